@@ -1,0 +1,82 @@
+// Finds a packet's listing and its service, by table.
+#pragma once
+
+#include "essential.h"
+
+static __always_inline __u32 tree_walk(const struct packet *packet, __u32 reference, __u32 depth)
+{
+	for (__u32 i = 0; i < depth && (reference & TREE_NODE); i++) {
+		const struct tree_node *node = array_at(&tree_nodes, reference & ~TREE_NODE);
+
+		if (!node)
+			return 0;
+		reference =
+			reference_at(&tree_slots, tree_slot(node, packet->field[node->field]), 0);
+	}
+	return reference;
+}
+
+VERIFIED_ONCE __u32 classify_walk_lists(const struct packet *packet)
+{
+	if (!packet)
+		return LISTING_NONE;
+	return tree_walk(packet,
+			 packet->field[FIELD_FAMILY] == FAMILY_V4 ? settings.list_root[FAMILY_V4]
+								  : settings.list_root[FAMILY_V6],
+			 settings.list_depth);
+}
+
+VERIFIED_ONCE __u32 classify_walk_services(const struct packet *packet, __u32 reference)
+{
+	return packet ? tree_walk(packet, reference, settings.classify_depth) : SERVICE_UNMATCHED;
+}
+
+static __always_inline void packet_swap_addresses(struct packet *packet)
+{
+	__u64 high = packet->field[FIELD_SOURCE_HIGH], low = packet->field[FIELD_SOURCE_LOW];
+
+	packet->field[FIELD_SOURCE_HIGH] = packet->field[FIELD_DESTINATION_HIGH];
+	packet->field[FIELD_SOURCE_LOW] = packet->field[FIELD_DESTINATION_LOW];
+	packet->field[FIELD_DESTINATION_HIGH] = high;
+	packet->field[FIELD_DESTINATION_LOW] = low;
+}
+
+// The lists speak of the other host. Only `allow` bears on what this host sends to it.
+static __always_inline enum listing classify_listing(struct packet *packet,
+						     enum direction direction)
+{
+	if (!settings.has_lists || unlikely(packet->traits & TRAIT_NO_ADDRESSES))
+		return LISTING_NONE;
+	if (direction == DIRECTION_IN)
+		return classify_walk_lists(packet);
+
+	packet_swap_addresses(packet);
+	enum listing listing = classify_walk_lists(packet);
+
+	packet_swap_addresses(packet);
+	return listing == LISTING_ALLOW ? listing : LISTING_NONE;
+}
+
+static __always_inline __u32 classify_port_row(enum direction direction, __u32 transport,
+					       __u64 port)
+{
+	return reference_at(&ports, direction * TARGET_COUNT + target_of(transport, (__u32)port),
+			    0);
+}
+
+// Returns an index into the service table.
+static __always_inline __u32 classify_service(const struct packet *packet, enum direction direction)
+{
+	__u32 service = SERVICE_UNMATCHED;
+
+	if (likely(packet->builtin == SERVICE_UNMATCHED) || is_essential(packet)) {
+		service = classify_port_row(direction, packet->transport,
+					    packet->field[FIELD_DESTINATION_PORT]) &
+			  ~PORT_NAMED;
+		if (settings.classify_depth && (service & TREE_NODE))
+			service = classify_walk_services(packet, service);
+	}
+	if (service != SERVICE_UNMATCHED)
+		return service;
+	return direction == DIRECTION_IN ? packet->builtin : SERVICE_UNLIMITED;
+}

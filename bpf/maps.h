@@ -1,0 +1,77 @@
+// Every map and load-time constant. The loader sets the size of each map that has none here.
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+#include "weir/plan.h"
+#include "weir/state.h"
+#include "weir/tree.h"
+
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+#define READ_ONCE(place) (*(const volatile typeof(place) *)&(place))
+
+// A global function is verified once, on its own, rather than on every path that reaches it. In
+// return the verifier takes each pointer argument to be possibly null.
+#define VERIFIED_ONCE __attribute__((noinline))
+
+// Being mappable also aligns an array's values to a page, and so its sets to cache lines.
+#define ARRAY(name, value_type, entries) \
+	struct { \
+		__uint(type, BPF_MAP_TYPE_ARRAY); \
+		__uint(map_flags, BPF_F_MMAPABLE); \
+		__uint(max_entries, entries); \
+		__type(key, __u32); \
+		__type(value, value_type); \
+	} name SEC(".maps")
+#define PLAN_TABLE(name, value_type) ARRAY(name, value_type, 0)
+
+// An array's values are padded to eight bytes, so tables of references hold them in pairs.
+struct reference_pair {
+	__u32 reference[2];
+};
+
+const volatile struct settings settings;
+struct simulation simulation;
+
+PLAN_TABLE(ports, struct reference_pair);
+PLAN_TABLE(tree_nodes, struct tree_node);
+PLAN_TABLE(tree_slots, struct reference_pair);
+PLAN_TABLE(services, struct service_plan);
+PLAN_TABLE(limits, struct limit_plan);
+PLAN_TABLE(limit_by_id, struct reference_pair);
+
+ARRAY(buckets, struct slot_set, 0);
+ARRAY(shared_buckets, struct shared_bucket, LIMIT_ID_COUNT);
+ARRAY(flows, struct slot_set, FLOW_SETS);
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__type(key, __u32);
+	__type(value, struct counter);
+} counters SEC(".maps");
+
+static __always_inline void *array_at(void *map, __u32 index)
+{
+	return bpf_map_lookup_elem(map, &index);
+}
+
+static __always_inline __u32 reference_at(void *map, __u32 index, __u32 past_the_end)
+{
+	const struct reference_pair *pair = array_at(map, index / 2);
+
+	return pair ? pair->reference[index % 2] : past_the_end;
+}
+
+static __always_inline void count(__u32 index, __u32 packets, __u32 bytes)
+{
+	struct counter *counter = array_at(&counters, index);
+
+	if (counter) {
+		counter->packets += packets;
+		counter->bytes += bytes;
+	}
+}

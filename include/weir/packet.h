@@ -1,0 +1,68 @@
+// What the parser learns of a packet. Every later stage reads this and never the frame.
+#pragma once
+
+#include <linux/types.h>
+#include <stdbool.h>
+
+enum direction { DIRECTION_IN, DIRECTION_OUT, DIRECTION_COUNT };
+enum family { FAMILY_V4, FAMILY_V6, FAMILY_COUNT };
+enum transport { TRANSPORT_TCP, TRANSPORT_UDP, TRANSPORT_ICMP, TRANSPORT_OTHER };
+
+// The values that a lookup tree can branch on, in host byte order. An IPv4 address fills the top
+// 32 bits of the high half, so that a prefix is the same mask in both families.
+enum field {
+	FIELD_SOURCE_HIGH,
+	FIELD_SOURCE_LOW,
+	FIELD_DESTINATION_HIGH,
+	FIELD_DESTINATION_LOW,
+	FIELD_SOURCE_PORT,
+	FIELD_DESTINATION_PORT,
+	FIELD_FAMILY,
+	FIELD_SPARED, // 1 for essential traffic and replies, which broad rules leave alone
+	FIELD_COUNT,
+};
+
+// A limit names the traits that put a packet outside it.
+enum trait {
+	TRAIT_NO_NEW_CONNECTION = 1 << 0,
+	TRAIT_FROM_PROXY = 1 << 1,
+	TRAIT_SPARED = 1 << 2,
+	TRAIT_FIRST_FRAGMENT = 1 << 3,
+	TRAIT_LATER_FRAGMENT = 1 << 4,
+	TRAIT_FOLLOWS_FIRST = 1 << 5, // a later fragment whose first was seen
+	TRAIT_NO_ADDRESSES = 1 << 6,
+};
+
+enum tcp_bit { TCP_BIT_FIN = 0x01, TCP_BIT_SYN = 0x02, TCP_BIT_RST = 0x04, TCP_BIT_ACK = 0x10 };
+
+struct packet {
+	__u64 field[FIELD_COUNT];
+	__u64 precise_ns; // 0 until a limit asks for the precise clock
+	__u32 bytes;	  // IP bytes on the wire, over all segments
+	__u32 segments;	  // above 1 for a GSO aggregate
+	__u32 fragment_id;
+	__u16 network_offset;
+	__u16 transport_offset;
+	__u16 traits;
+	__u8 transport;
+	__u8 tcp_bits;
+	__u8 builtin; // the enum builtin_service that owns it when no rule does
+	__u8 protocol;
+	__u8 hop_limit;
+	__u8 transport_header_bytes;
+};
+
+// The port table has a row for each TCP and UDP port, one for ICMP and one for everything else.
+enum {
+	PORT_COUNT = 65536,
+	TARGET_ICMP = 2 * PORT_COUNT,
+	TARGET_OTHER,
+	TARGET_COUNT,
+};
+
+static inline __u32 target_of(__u32 transport, __u32 port)
+{
+	if (transport <= TRANSPORT_UDP)
+		return transport * PORT_COUNT + port;
+	return transport == TRANSPORT_ICMP ? TARGET_ICMP : TARGET_OTHER;
+}

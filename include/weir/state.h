@@ -1,0 +1,60 @@
+// What the programs write, and what a simulation writes for them.
+#pragma once
+
+#include <linux/types.h>
+
+enum {
+	SET_SLOTS = 4,
+	// Twice the most limits that rules may have: a reload needs ids for both generations.
+	LIMIT_ID_COUNT = 65536,
+	FLOW_SETS = 32768,
+	FRAGMENT_SLOTS = 16384,
+	// The most that one packet is charged: a BIG TCP aggregate.
+	MAX_PACKET_BYTES = 512 * 1024,
+	MAX_PACKET_SEGMENTS = 4096,
+	MAX_DATAGRAM_BYTES = 65536,
+};
+
+// A bucket's tag is the top 48 bits of its key's hash over its limit's id; 0 is an unused slot.
+#define TAG_ID_MASK 0xffffULL
+
+struct slot {
+	__u64 tag;
+	__u64 word;
+};
+
+// One cache line.
+struct slot_set {
+	struct slot slot[SET_SLOTS];
+};
+
+// The bucket of a limit without `per`, alone on its cache line.
+struct shared_bucket {
+	__u64 word;
+	__u64 unused[7];
+};
+
+struct counter {
+	__u64 packets;
+	__u64 bytes;
+};
+
+struct simulation {
+	__u64 now_ns;
+	__u32 frame_bytes; // the frame's full length, of which a test run may carry only the start
+	__u32 unused;
+};
+
+// A bijection in which each input bit reaches the high bits: the finalizer of SplitMix64 without
+// its last step, which only improves the low ones.
+static inline __u64 hash_mix(__u64 value)
+{
+	value = (value ^ value >> 30) * 0xbf58476d1ce4e5b9ULL;
+	return (value ^ value >> 27) * 0x94d049bb133111ebULL;
+}
+
+// Uses only bits that the tag keeps, so that a table can be resized from its tags alone.
+static inline __u32 set_of_hash(__u64 hash, __u32 sets)
+{
+	return (__u32)((hash >> 32) * sets >> 32);
+}
