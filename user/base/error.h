@@ -1,0 +1,16 @@
+// Failures travel as one line of text that names the place and the cure.
+#pragma once
+
+#include <stdbool.h>
+
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+struct error {
+	bool invalid_input; // wrong usage or invalid rules, rather than a failure to act
+	bool located;	    // the text starts with FILE:LINE:COLUMN
+	char text[1024];
+};
+
+// Each fills in `error` and returns -1. Control characters in the text become '?'.
+PRINTF_LIKE(2) int fail(struct error *error, const char *format, ...);
+PRINTF_LIKE(2) int fail_invalid(struct error *error, const char *format, ...);

@@ -1,0 +1,29 @@
+// jansson, and short ways to read the members of an object. A missing member reads as zero.
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+
+static inline const char *json_text_at(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
+}
+
+static inline uint64_t json_count_at(const json_t *object, const char *key)
+{
+	return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+static inline void json_add_count(json_t *object, const char *key, uint64_t amount)
+{
+	json_object_set_new(object, key,
+			    json_integer((json_int_t)(json_count_at(object, key) + amount)));
+}
+
+// The object under `key`, made if it is missing.
+static inline json_t *json_object_at(json_t *object, const char *key)
+{
+	if (!json_object_get(object, key))
+		json_object_set_new(object, key, json_object());
+	return json_object_get(object, key);
+}

@@ -1,0 +1,61 @@
+// Allocation that cannot fail (the process ends instead), growing arrays, and scoped cleanup.
+#pragma once
+
+#include <stddef.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+
+#define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
+#define CLEANUP(function) __attribute__((cleanup(function)))
+#define AUTO_FREE CLEANUP(free_pointed_to)
+#define AUTO_CLOSE CLEANUP(close_pointed_to)
+
+void free_pointed_to(void *pointer_to_pointer);
+void close_pointed_to(int *descriptor);
+
+// Hands a descriptor out of its AUTO_CLOSE variable.
+int take_descriptor(int *descriptor);
+
+__attribute__((returns_nonnull)) void *must_exist(void *allocation);
+__attribute__((returns_nonnull)) void *allocate_zeroed(size_t count, size_t item_bytes);
+__attribute__((returns_nonnull)) PRINTF_LIKE(1) char *format_text(const char *format, ...);
+
+#define VECTOR(type) \
+	struct { \
+		type *items; \
+		size_t count; \
+		size_t capacity; \
+	}
+#define AUTO_VECTOR(type) CLEANUP(free_pointed_to) VECTOR(type)
+
+// Appends a zeroed item and yields its address, which holds until the next append.
+#define vector_append(vector) \
+	((vector)->items = vector_grow((vector)->items, (vector)->count, &(vector)->capacity, \
+				       sizeof(*(vector)->items)), \
+	 &(vector)->items[(vector)->count++])
+#define vector_for_each(item, vector) \
+	for (typeof((vector)->items + 0) item = (vector)->items; \
+	     item && item < (vector)->items + (vector)->count; item++)
+#define vector_sort(vector, compare) \
+	((vector)->count \
+		 ? qsort((vector)->items, (vector)->count, sizeof(*(vector)->items), compare) \
+		 : (void)0)
+
+__attribute__((returns_nonnull)) void *vector_grow(void *items, size_t count, size_t *capacity,
+						   size_t item_bytes);
+
+// For comparison functions.
+#define THREE_WAY(a, b) (((a) > (b)) - ((a) < (b)))
+
+// Allocations that are freed together.
+struct arena {
+	VECTOR(void *) blocks;
+};
+
+__attribute__((returns_nonnull)) void *arena_allocate(struct arena *arena, size_t count,
+						      size_t item_bytes);
+// Takes over a block from malloc.
+void *arena_adopt(struct arena *arena, void *block);
+char *arena_copy_text(struct arena *arena, const char *text);
+void arena_free(struct arena *arena);

@@ -1,0 +1,27 @@
+// Small things that readers of typed text share.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+// Cuts white space off both ends, in place.
+char *text_trim(char *text);
+
+// Copies `text` without its outer white space. Returns false if it does not fit.
+bool text_copy_trimmed(char *buffer, size_t buffer_bytes, const char *text);
+
+// Reads a whole decimal number of at most `max`, with nothing after it but white space.
+bool text_to_number(const char *text, unsigned long max, unsigned long *number);
+
+// Collects the words that would have been right, to offer them when another is typed.
+struct choices {
+	const char *typed;
+	const char *nearest;
+	size_t nearest_distance;
+	char all[512];
+};
+
+void choices_add(struct choices *choices, const char *word);
+
+// "did you mean X?" if one is close, and otherwise "choose from A, B, C". Call it once.
+const char *choices_advice(struct choices *choices);

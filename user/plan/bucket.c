@@ -1,0 +1,114 @@
+// Turns a rate and a burst into whole numbers for the programs' arithmetic.
+#include "plan/stages.h"
+#include "weir/state.h"
+
+// Where a cost cannot be exact it is at least this, so that rounding it up loses under 0.013%.
+#define MIN_ROUNDED_COST 8192
+// A word wraps around sooner the finer its unit is. Keeping debts under this makes the odds that
+// a bucket idle for a whole wrap reads as indebted 1 in 16,384 at most.
+#define MAX_EXACT_DEBT (1ULL << 50)
+// Covers CPUs whose clock readings differ, such as across a tick.
+#define CLOCK_SLACK_NS (100 * NS_PER_MS)
+#define MIN_SPARE_TICKS 4
+#define MIN_TICKS_FOR_LONE_COST 2000
+
+static uint128 greatest_common_divisor(uint128 a, uint128 b)
+{
+	while (b) {
+		uint128 rest = a % b;
+
+		a = b;
+		b = rest;
+	}
+	return a;
+}
+
+static uint128 divide_up(uint128 dividend, uint128 divisor)
+{
+	return (dividend + divisor - 1) / divisor;
+}
+
+static uint128 max_debt(const struct limit *limit, uint128 unit_cost, uint128 units_per_ns)
+{
+	uint64_t largest_packet =
+		limit->rate.amount.unit == UNIT_BYTES ? MAX_PACKET_BYTES : MAX_PACKET_SEGMENTS;
+
+	return (limit->burst.millionths / MILLIONTHS + largest_packet) * unit_cost +
+	       CLOCK_SLACK_NS * units_per_ns;
+}
+
+// One packet or byte takes `cost` / `units_per_ns` nanoseconds to earn.
+static void choose_unit(const struct limit *limit, struct limit_plan *compiled)
+{
+	uint128 time = (uint128)limit->rate.period_ns * MILLIONTHS;
+	uint128 amount = limit->rate.amount.millionths;
+	uint128 common = greatest_common_divisor(time, amount);
+	uint128 cost = time / common, units_per_ns = amount / common;
+
+	if (units_per_ns > 1 && max_debt(limit, cost, units_per_ns) > MAX_EXACT_DEBT) {
+		uint128 rounded_units_per_ns = divide_up(MIN_ROUNDED_COST * amount, time);
+
+		if (rounded_units_per_ns < units_per_ns) {
+			units_per_ns = rounded_units_per_ns;
+			cost = divide_up(time * units_per_ns, amount);
+		}
+	}
+	compiled->units_per_ns = (uint64_t)units_per_ns;
+	compiled->unit_cost = (uint64_t)cost;
+	compiled->depth = limit->burst.millionths / MILLIONTHS * compiled->unit_cost;
+	compiled->max_debt = (uint64_t)max_debt(limit, cost, units_per_ns);
+}
+
+// On the coarse clock, what a bucket earns in a tick arrives at once. None of it is lost if the
+// bucket has room for it beside a packet, and little if a tick is nothing beside a packet's cost.
+static bool needs_precise_clock(const struct limit_plan *compiled, uint64_t tick_ns)
+{
+	uint128 tick = (uint128)tick_ns * compiled->units_per_ns;
+	uint128 packet =
+		(uint128)compiled->unit_cost * (compiled->counts_bytes ? MAX_DATAGRAM_BYTES : 1);
+
+	return compiled->depth < packet + MIN_SPARE_TICKS * tick &&
+	       compiled->unit_cost < MIN_TICKS_FOR_LONE_COST * tick;
+}
+
+static uint64_t top_bits(unsigned count)
+{
+	return count >= 64 ? UINT64_MAX : ~(UINT64_MAX >> count);
+}
+
+static void plan_key(const struct limit *limit, struct limit_plan *compiled)
+{
+	if (limit->per & (PER_SOURCE | PER_NETWORK)) {
+		unsigned v6_length = limit->prefix_length[FAMILY_V6];
+
+		compiled->key_parts = KEY_SOURCE | (v6_length > 64 ? KEY_SOURCE_LOW : 0);
+		compiled->exempt_traits |= TRAIT_FROM_PROXY;
+		compiled->source_low_mask = v6_length > 64 ? top_bits(v6_length - 64) : 0;
+		for (int family = 0; family < FAMILY_COUNT; family++)
+			compiled->source_high_mask[family] = top_bits(limit->prefix_length[family]);
+	}
+	if (limit->per & PER_DESTINATION)
+		compiled->key_parts |= KEY_DESTINATION;
+	if (limit->per & PER_PORT)
+		compiled->key_parts |= KEY_PORT;
+	if (limit->per & PER_SOURCE_PORT)
+		compiled->key_parts |= KEY_SOURCE_PORT;
+}
+
+void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan *compiled)
+{
+	enum unit unit = limit->rate.amount.unit;
+
+	compiled->counts_bytes = unit == UNIT_BYTES;
+	if (unit == UNIT_CONNECTIONS)
+		compiled->exempt_traits |= TRAIT_NO_NEW_CONNECTION;
+	if (unit != UNIT_BYTES)
+		compiled->exempt_traits |= TRAIT_FOLLOWS_FIRST;
+	plan_key(limit, compiled);
+	if (!limit->rate.amount.millionths)
+		return;
+	choose_unit(limit, compiled);
+	compiled->precise_clock = needs_precise_clock(compiled, tick_ns);
+	compiled->units_per_clock_step =
+		compiled->units_per_ns * (compiled->precise_clock ? 1 : tick_ns);
+}

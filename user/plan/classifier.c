@@ -1,0 +1,371 @@
+// Compiles the services' matches into the port table, and into trees for the ports that services
+// share by address or source port.
+//
+// A match is a box: a set of intervals in each dimension. The first dimension is cut wherever a
+// box begins or ends, and each piece is decided among the boxes that cover it, by the dimensions
+// that remain. A service that ends up in no piece can never match.
+#include <sys/param.h>
+
+#include "plan/stages.h"
+
+// Bounds the time and memory that narrowed services can take by multiplying one another.
+enum { MAX_WORK = 20000000, WORK_PER_EDGE = 2, WORD_BITS = 64 };
+
+enum dimension {
+	DIMENSION_TARGET,
+	DIMENSION_SPARED,
+	DIMENSION_FAMILY,
+	DIMENSION_SOURCE_V4,
+	DIMENSION_SOURCE_V6,
+	DIMENSION_DESTINATION_V4,
+	DIMENSION_DESTINATION_V6,
+	DIMENSION_SOURCE_PORT,
+	DIMENSION_COUNT,
+};
+
+static const enum field field_of_dimension[DIMENSION_COUNT] = {
+	[DIMENSION_SPARED] = FIELD_SPARED,
+	[DIMENSION_FAMILY] = FIELD_FAMILY,
+	[DIMENSION_SOURCE_V4] = FIELD_SOURCE_HIGH,
+	[DIMENSION_SOURCE_V6] = FIELD_SOURCE_HIGH,
+	[DIMENSION_DESTINATION_V4] = FIELD_DESTINATION_HIGH,
+	[DIMENSION_DESTINATION_V6] = FIELD_DESTINATION_HIGH,
+	[DIMENSION_SOURCE_PORT] = FIELD_SOURCE_PORT,
+};
+
+// A number stands in the high half, as an address's first 64 bits do.
+struct interval {
+	uint128 first;
+	uint128 last;
+};
+
+// A dimension without intervals is not narrowed.
+struct box {
+	uint32_t service;
+	VECTOR(struct interval) intervals[DIMENSION_COUNT];
+};
+
+// What is still to decide: the boxes that cover a piece, in file order.
+struct question {
+	uint32_t dimension;
+	uint32_t spared;
+	uint32_t family;
+	uint32_t count;
+	uint32_t boxes[];
+};
+
+struct edge {
+	uint128 position;
+	uint32_t member; // index into the question's boxes
+	int32_t change;
+};
+
+struct classifier {
+	struct plan *plan;
+	VECTOR(struct box) boxes;
+	json_t *answers; // by question, so that equal pieces share a tree
+	bool *reachable; // by service
+	size_t work;
+};
+
+static void box_add_numbers(struct box *box, enum dimension dimension, uint64_t first,
+			    uint64_t last)
+{
+	*vector_append(&box->intervals[dimension]) =
+		(struct interval){ (uint128)first << 64, (uint128)last << 64 | UINT64_MAX };
+}
+
+// Returns a bit for each family that the prefixes leave possible.
+static unsigned box_add_prefixes(struct box *box, enum dimension v4_dimension,
+				 const struct prefixes *prefixes)
+{
+	unsigned families = prefixes->count ? 0 : (1 << FAMILY_COUNT) - 1;
+
+	vector_for_each(prefix, prefixes) {
+		*vector_append(&box->intervals[v4_dimension + prefix->family]) =
+			(struct interval){ prefix_first(prefix), prefix_last(prefix) };
+		families |= 1U << prefix->family;
+	}
+	return families;
+}
+
+static void add_box(struct classifier *classifier, const struct service *service, uint32_t index,
+		    bool broad)
+{
+	struct box *box = vector_append(&classifier->boxes);
+	unsigned families = box_add_prefixes(box, DIMENSION_SOURCE_V4, &service->from) &
+			    box_add_prefixes(box, DIMENSION_DESTINATION_V4, &service->to);
+	uint32_t last_target = service->from_ports.count ? TARGET_ICMP - 1 : TARGET_OTHER;
+
+	box->service = index;
+	if (broad)
+		box_add_numbers(box, DIMENSION_SPARED, 0, 0);
+	for (enum family family = 0; family < FAMILY_COUNT; family++)
+		if ((service->from.count || service->to.count) && (families & 1U << family))
+			box_add_numbers(box, DIMENSION_FAMILY, family, family);
+	vector_for_each(range, &service->from_ports)
+		box_add_numbers(box, DIMENSION_SOURCE_PORT, range->first, range->last);
+	vector_for_each(match, &service->matches)
+		if (families && match->broad == broad && match->first_target <= last_target)
+			box_add_numbers(box, DIMENSION_TARGET, match->first_target,
+					MIN(match->last_target, last_target));
+	// A box of no packets still needs an interval, or it would be a box of all.
+	if (!box->intervals[DIMENSION_TARGET].count)
+		box_add_numbers(box, DIMENSION_TARGET, TARGET_COUNT, TARGET_COUNT);
+}
+
+static bool box_narrows(const struct box *box, const struct question *question, uint32_t dimension)
+{
+	bool is_address = dimension >= DIMENSION_SOURCE_V4 && dimension <= DIMENSION_DESTINATION_V6;
+
+	if (is_address && (dimension - DIMENSION_SOURCE_V4) % FAMILY_COUNT != question->family)
+		return false;
+	return box->intervals[dimension].count > 0;
+}
+
+// Whether the box takes the whole piece, so that no later box matters.
+static bool box_settles(const struct box *box, const struct question *question)
+{
+	for (uint32_t dimension = question->dimension; dimension < DIMENSION_COUNT; dimension++)
+		if (box_narrows(box, question, dimension))
+			return false;
+	return true;
+}
+
+static size_t question_bytes(uint32_t count)
+{
+	return sizeof(struct question) + count * sizeof(uint32_t);
+}
+
+static int compare_edges(const void *a, const void *b)
+{
+	return THREE_WAY(((const struct edge *)a)->position, ((const struct edge *)b)->position);
+}
+
+struct edges {
+	struct edge *items;
+	size_t count;
+	size_t capacity;
+};
+
+static void collect_edges(const struct classifier *classifier, const struct question *question,
+			  struct edges *edges)
+{
+	*vector_append(edges) = (struct edge){ 0 };
+	for (uint32_t member = 0; member < question->count; member++) {
+		const struct box *box = &classifier->boxes.items[question->boxes[member]];
+
+		if (!box_narrows(box, question, question->dimension)) {
+			*vector_append(edges) = (struct edge){ 0, member, 1 };
+			continue;
+		}
+		vector_for_each(interval, &box->intervals[question->dimension]) {
+			*vector_append(edges) = (struct edge){ interval->first, member, 1 };
+			if (interval->last + 1)
+				*vector_append(edges) =
+					(struct edge){ interval->last + 1, member, -1 };
+		}
+	}
+	vector_sort(edges, compare_edges);
+}
+
+// Makes `piece` the question for the boxes whose bits are set in `covering`.
+static void ask_of_piece(const struct classifier *classifier, const struct question *question,
+			 const uint64_t *covering, uint64_t number, struct question *piece)
+{
+	*piece = (struct question){
+		.dimension = question->dimension + 1,
+		.spared = question->dimension == DIMENSION_SPARED ? number > 0 : question->spared,
+		.family = question->dimension == DIMENSION_FAMILY ? number > 0 : question->family,
+	};
+	for (uint32_t word = 0; word * WORD_BITS < question->count; word++) {
+		for (uint64_t bits = covering[word]; bits; bits &= bits - 1) {
+			uint32_t box =
+				question->boxes[word * WORD_BITS + (uint32_t)__builtin_ctzll(bits)];
+
+			piece->boxes[piece->count++] = box;
+			if (box_settles(&classifier->boxes.items[box], piece))
+				return;
+		}
+	}
+}
+
+static uint64_t number_count(uint32_t dimension)
+{
+	if (dimension == DIMENSION_TARGET)
+		return TARGET_COUNT;
+	if (dimension == DIMENSION_SOURCE_PORT)
+		return PORT_COUNT;
+	return dimension == DIMENSION_SPARED || dimension == DIMENSION_FAMILY ? 2 : 0;
+}
+
+static uint32_t answer(struct classifier *classifier, const struct question *question);
+
+// NOLINTNEXTLINE(misc-no-recursion): one level for each dimension
+static void cut(struct classifier *classifier, const struct question *question, struct steps *steps)
+{
+	CLEANUP(free_pointed_to) struct edges edges = { 0 };
+	AUTO_FREE int32_t *cover_counts = allocate_zeroed(question->count + 1, sizeof(int32_t));
+	AUTO_FREE uint64_t *covering =
+		allocate_zeroed(question->count / WORD_BITS + 1, sizeof(uint64_t));
+	AUTO_FREE struct question *piece = allocate_zeroed(1, question_bytes(question->count));
+	uint64_t end = number_count(question->dimension);
+
+	collect_edges(classifier, question, &edges);
+	classifier->work += edges.count * WORK_PER_EDGE;
+	for (size_t i = 0; i < edges.count && classifier->work <= MAX_WORK; i++) {
+		const struct edge *edge = &edges.items[i];
+		uint64_t bit = 1ULL << edge->member % WORD_BITS,
+			 number = (uint64_t)(edge->position >> 64);
+
+		if (end && number >= end)
+			break;
+		cover_counts[edge->member] += edge->change;
+		covering[edge->member / WORD_BITS] &= ~bit;
+		covering[edge->member / WORD_BITS] |= cover_counts[edge->member] > 0 ? bit : 0;
+		if (i + 1 < edges.count && edge[1].position == edge->position)
+			continue;
+		ask_of_piece(classifier, question, covering, number, piece);
+		classifier->work += piece->count;
+		steps_add(steps, edge->position, answer(classifier, piece));
+	}
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): one level for each dimension
+static uint32_t answer(struct classifier *classifier, const struct question *question)
+{
+	if (!question->count)
+		return SERVICE_UNMATCHED;
+
+	const struct box *first = &classifier->boxes.items[question->boxes[0]];
+
+	if (box_settles(first, question)) {
+		classifier->reachable[first->service] |= !question->spared;
+		return BUILTIN_SERVICE_COUNT + first->service;
+	}
+
+	const char *key = (const char *)question;
+	size_t key_bytes = question_bytes(question->count);
+	const json_t *known = json_object_getn(classifier->answers, key, key_bytes);
+
+	if (known)
+		return (uint32_t)json_integer_value(known);
+
+	CLEANUP(free_pointed_to) struct steps steps = { 0 };
+
+	cut(classifier, question, &steps);
+
+	uint32_t tree = forest_add(&classifier->plan->forest, &steps,
+				   field_of_dimension[question->dimension]);
+
+	json_object_setn_new_nocheck(classifier->answers, key, key_bytes, json_integer(tree));
+	return tree;
+}
+
+static void fill_port_table(struct classifier *classifier, const struct rules *rules,
+			    enum direction direction)
+{
+	struct plan *plan = classifier->plan;
+	uint32_t *rows = plan->ports + (size_t)direction * TARGET_COUNT;
+	AUTO_FREE struct question *question =
+		allocate_zeroed(1, question_bytes((uint32_t)classifier->boxes.count));
+	CLEANUP(free_pointed_to) struct steps steps = { 0 };
+
+	for (uint32_t box = 0; box < classifier->boxes.count; box++)
+		if (rules->services.items[classifier->boxes.items[box].service].direction ==
+		    direction)
+			question->boxes[question->count++] = box;
+	cut(classifier, question, &steps);
+	for (size_t i = 0; i < steps.count; i++) {
+		size_t end = i + 1 < steps.count ? (size_t)(steps.items[i + 1].start >> 64)
+						 : TARGET_COUNT;
+		uint32_t reference = steps.items[i].reference;
+
+		for (size_t row = (size_t)(steps.items[i].start >> 64); row < end; row++)
+			rows[row] = reference;
+		plan->settings.classify_depth =
+			MAX(plan->settings.classify_depth, forest_depth(&plan->forest, reference));
+	}
+}
+
+static void mark_named_ports(const struct rules *rules, struct plan *plan)
+{
+	AUTO_FREE int32_t *changes = allocate_zeroed(TARGET_COUNT + 1, sizeof(int32_t));
+	int32_t naming = 0;
+
+	vector_for_each(service, &rules->services) {
+		vector_for_each(match, &service->matches) {
+			if (service->direction == DIRECTION_IN && !match->broad) {
+				changes[match->first_target]++;
+				changes[match->last_target + 1]--;
+			}
+		}
+	}
+	for (size_t row = 0; row < TARGET_COUNT; row++) {
+		naming += changes[row];
+		plan->ports[row] |= naming ? PORT_NAMED : 0;
+	}
+}
+
+static bool has_family_in_common(const struct service *service)
+{
+	bool from[FAMILY_COUNT] = { 0 };
+
+	vector_for_each(prefix, &service->from)
+		from[prefix->family] = true;
+	vector_for_each(prefix, &service->to)
+		if (from[prefix->family])
+			return true;
+	return !service->from.count || !service->to.count;
+}
+
+static int fail_unreachable(const struct service *service, struct error *error)
+{
+	const char *why = "the services above it take all of its packets; move it above the "
+			  "broader one, or remove it";
+
+	if (!has_family_in_common(service))
+		why = "one of from and to is all IPv4 and the other all IPv6; give them a family "
+		      "in "
+		      "common";
+	else if (!service_matches_transport(service, TRANSPORT_TCP) &&
+		 !service_matches_transport(service, TRANSPORT_UDP) && service->from_ports.count)
+		why = "ICMP has no ports; remove from-port";
+	return fail_at(error, &service->place, "service '%s' can never match: %s", service->name,
+		       why);
+}
+
+static int check_outcome(const struct classifier *classifier, const struct rules *rules,
+			 struct error *error)
+{
+	if (classifier->work > MAX_WORK)
+		return fail_at(
+			error, &node_get(rules->document, "services")->place,
+			"too many services overlap on the same ports with different from, to "
+			"and from-port; merge some, or give them ports of their own");
+	for (size_t i = 0; i < rules->services.count; i++)
+		if (!classifier->reachable[i])
+			return fail_unreachable(&rules->services.items[i], error);
+	return 0;
+}
+
+int plan_classifier(const struct rules *rules, struct plan *plan, struct error *error)
+{
+	json_auto_t *answers = json_object();
+	AUTO_FREE bool *reachable = allocate_zeroed(rules->services.count, sizeof(bool));
+	struct classifier classifier = { .plan = plan, .answers = answers, .reachable = reachable };
+
+	plan->ports = allocate_zeroed((size_t)DIRECTION_COUNT * TARGET_COUNT, sizeof(uint32_t));
+	for (uint32_t i = 0; i < rules->services.count; i++) {
+		add_box(&classifier, &rules->services.items[i], i, false);
+		add_box(&classifier, &rules->services.items[i], i, true);
+	}
+	for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+		fill_port_table(&classifier, rules, direction);
+	mark_named_ports(rules, plan);
+	vector_for_each(box, &classifier.boxes)
+		for (int dimension = 0; dimension < DIMENSION_COUNT; dimension++)
+			free(box->intervals[dimension].items);
+	free(classifier.boxes.items);
+	return check_outcome(&classifier, rules, error);
+}

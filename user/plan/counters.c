@@ -1,0 +1,77 @@
+// The labels by which counters are known.
+#include "plan/stages.h"
+
+const char *const counter_kind_names[KIND_COUNT] = {
+	[KIND_PASSED] = "passed",
+	[KIND_REFUSED] = "refused",
+	[KIND_WOULD_REFUSE] = "would_refuse",
+	[KIND_EVICTED] = "evicted",
+};
+
+uint32_t plan_add_counter(struct plan *plan, enum counter_kind kind, struct counter_label label)
+{
+	json_array_append_new(plan->counter_labels,
+			      json_pack("{ss ss* ss* ss* ss*}", "kind", counter_kind_names[kind],
+					"service", label.service, "budget", label.budget, "reason",
+					label.reason, "limit", label.limit));
+	return (uint32_t)json_array_size(plan->counter_labels) - 1;
+}
+
+static char *key_of(const json_t *label)
+{
+	json_auto_t *names =
+		json_pack("[O? O? O? O? O?]", json_object_get(label, "kind"),
+			  json_object_get(label, "service"), json_object_get(label, "budget"),
+			  json_object_get(label, "reason"), json_object_get(label, "limit"));
+
+	return must_exist(json_dumps(names, JSON_COMPACT));
+}
+
+static void add_counts(json_t *to, const json_t *from)
+{
+	json_add_count(to, "packets", json_count_at(from, "packets"));
+	json_add_count(to, "bytes", json_count_at(from, "bytes"));
+}
+
+// What remains of a label whose limit or service is gone, so that totals never fall.
+static json_t *remainder_of(const json_t *label, const json_t *by_key)
+{
+	json_auto_t *passed = json_pack("{ss sO*}", "kind", counter_kind_names[KIND_PASSED],
+					"service", json_object_get(label, "service"));
+	AUTO_FREE char *key = key_of(passed);
+
+	return json_pack("{sO sO*}", "kind", json_object_get(label, "kind"), "service",
+			 json_object_get(by_key, key) ? json_object_get(label, "service") : NULL);
+}
+
+void counter_labels_carry(const json_t *from, json_t *to)
+{
+	json_auto_t *by_key = json_object();
+	json_t *label;
+	size_t i;
+
+	json_array_foreach(to, i, label) {
+		AUTO_FREE char *key = key_of(label);
+
+		json_object_set(by_key, key, label);
+	}
+	json_array_foreach(from, i, label) {
+		if (!json_count_at(label, "packets"))
+			continue;
+
+		AUTO_FREE char *key = key_of(label);
+		json_auto_t *heir = json_incref(json_object_get(by_key, key));
+
+		if (!heir) {
+			json_auto_t *remainder = remainder_of(label, by_key);
+			AUTO_FREE char *remainder_key = key_of(remainder);
+
+			if (!json_object_get(by_key, remainder_key)) {
+				json_object_set(by_key, remainder_key, remainder);
+				json_array_append(to, remainder);
+			}
+			heir = json_incref(json_object_get(by_key, remainder_key));
+		}
+		add_counts(heir, label);
+	}
+}

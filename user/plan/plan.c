@@ -1,0 +1,77 @@
+#include "plan/stages.h"
+#include "weir/state.h"
+
+// Replies are spared only by broad rules, so only those call for watching what leaves.
+static void plan_hooks(const struct rules *rules, struct plan *plan)
+{
+	plan->settings.tracks_replies = rules->limits.count > 0;
+	vector_for_each(service, &rules->services) {
+		plan->needs_egress |= service->direction == DIRECTION_OUT;
+		vector_for_each(match, &service->matches)
+			plan->settings.tracks_replies |= service->direction == DIRECTION_IN &&
+							 match->broad &&
+							 match->first_target < TARGET_ICMP;
+	}
+	plan->needs_egress |= plan->settings.tracks_replies;
+}
+
+int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan,
+		 struct error *error)
+{
+	*plan = (struct plan){
+		.settings = {
+			.tick_ns = inputs->tick_ns,
+			.bucket_sets = (rules->capacity + SET_SLOTS - 1) / SET_SLOTS,
+			.first_ephemeral_port = inputs->ephemeral_ports.first,
+			.last_ephemeral_port = inputs->ephemeral_ports.last,
+			.dry_deny = rules->dry_run,
+		},
+		.identities = json_object(),
+		.counter_labels = json_array(),
+	};
+	// In the order of enum fixed_counter.
+	plan_add_counter(plan, KIND_PASSED, (struct counter_label){ 0 });
+	plan_add_counter(plan, rules->dry_run ? KIND_WOULD_REFUSE : KIND_REFUSED,
+			 (struct counter_label){ .reason = "deny" });
+	plan_hooks(rules, plan);
+	plan_lists(rules, plan);
+	plan_services(rules, inputs, plan);
+	return plan_classifier(rules, plan, error);
+}
+
+void plan_free(struct plan *plan)
+{
+	free(plan->ports);
+	forest_free(&plan->forest);
+	free(plan->services.items);
+	free(plan->limits.items);
+	free(plan->limit_by_id.items);
+	free(plan->fresh_ids.items);
+	json_decref(plan->identities);
+	json_decref(plan->counter_labels);
+	*plan = (struct plan){ 0 };
+}
+
+bool plan_shuts_out(const struct plan *plan, const struct packet *packet)
+{
+	const struct forest *forest = &plan->forest;
+	enum listing listing = forest_look_up(
+		forest, plan->settings.list_root[packet->field[FIELD_FAMILY]], packet);
+
+	if (listing == LISTING_ALLOW)
+		return false;
+	if (listing == LISTING_DENY)
+		return !plan->settings.dry_deny;
+
+	uint32_t row =
+		target_of(packet->transport, (uint32_t)packet->field[FIELD_DESTINATION_PORT]);
+	uint32_t service = forest_look_up(forest, plan->ports[row] & ~PORT_NAMED, packet);
+	struct limit_group group = plan->services.items[service].enforced;
+	unsigned traits = packet->traits | (listing == LISTING_PROXY ? TRAIT_FROM_PROXY : 0);
+
+	for (uint32_t i = group.first; i < group.first + group.count; i++)
+		if (!plan->limits.items[i].unit_cost &&
+		    !(plan->limits.items[i].exempt_traits & traits))
+			return true;
+	return false;
+}

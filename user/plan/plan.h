@@ -1,0 +1,44 @@
+// Compiles rules into the tables that the programs read. Pure: no I/O, no clock.
+#pragma once
+
+#include "base/json.h"
+#include "plan/tree.h"
+#include "rules/rules.h"
+
+// What a plan depends on besides the rules.
+struct plan_inputs {
+	uint64_t tick_ns;
+	uint64_t seed; // secret, and fresh for each plan
+	struct port_range ephemeral_ports;
+	const json_t *identities; // of the plan that this one replaces, or null
+};
+
+// What a counter counts. Each counter of a plan has a label, by which reports and reloads know it.
+enum counter_kind { KIND_PASSED, KIND_REFUSED, KIND_WOULD_REFUSE, KIND_EVICTED, KIND_COUNT };
+extern const char *const counter_kind_names[KIND_COUNT];
+
+struct plan {
+	struct settings settings;
+	uint32_t *ports; // TARGET_COUNT rows for each direction
+	struct forest forest;
+	VECTOR(struct service_plan) services;
+	VECTOR(struct limit_plan) limits;
+	VECTOR(uint32_t) limit_by_id;
+	VECTOR(uint16_t) fresh_ids; // their buckets must start full
+	bool needs_egress;
+	json_t *identities;
+	// An array of {kind, service or budget, reason, limit}; all but the kind may be missing.
+	json_t *counter_labels;
+};
+
+// The plan must be freed even after a failure.
+int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan,
+		 struct error *error);
+void plan_free(struct plan *plan);
+
+// Adds the "packets" and "bytes" of each label to the same label in `to`. Counts whose label is
+// gone go to labels that are appended, past the plan's own counters.
+void counter_labels_carry(const json_t *from, json_t *to);
+
+// Whether the plan drops every inbound packet like this one, however few there are.
+bool plan_shuts_out(const struct plan *plan, const struct packet *packet);

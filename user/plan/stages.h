@@ -1,0 +1,43 @@
+// The stages of plan_compile().
+#pragma once
+
+#include "plan/plan.h"
+
+void plan_lists(const struct rules *rules, struct plan *plan);
+int plan_classifier(const struct rules *rules, struct plan *plan, struct error *error);
+void plan_services(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan);
+
+// Fills in the bucket's arithmetic and its key.
+void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan *compiled);
+
+// Hands out the ids and salts that tie state to names. A name keeps its identity for as long as
+// its signature stays the same, and never gets an id that the previous plan had for another.
+struct registry {
+	const json_t *previous;
+	json_t *current;
+	uint64_t random_state;
+	uint32_t next_id;
+	uint8_t *taken;
+};
+
+struct identity {
+	uint16_t id;
+	uint64_t salt;
+	bool fresh;
+};
+
+void registry_open(struct registry *registry, const json_t *previous, json_t *current,
+		   uint64_t seed);
+struct identity registry_identify(struct registry *registry, const char *name,
+				  const char *signature);
+void registry_close(struct registry *registry);
+
+// Any name may be null. Returns the counter's index.
+struct counter_label {
+	const char *service;
+	const char *budget;
+	const char *reason;
+	const char *limit;
+};
+
+uint32_t plan_add_counter(struct plan *plan, enum counter_kind kind, struct counter_label label);

@@ -1,0 +1,101 @@
+#include "rules/document.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+
+int fail_at(struct error *error, const struct place *place, const char *format, ...)
+{
+	char what[sizeof(error->text)];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(what, sizeof(what), format, arguments);
+	va_end(arguments);
+	if (!place->line)
+		return fail_invalid(error, "%s: %s", place->source, what);
+	fail_invalid(error, "%s:%u:%u: %s", place->source, place->line, place->column, what);
+	error->located = true;
+	return -1;
+}
+
+struct node *node_new(struct arena *arena, enum node_kind kind, const char *source)
+{
+	struct node *node = arena_allocate(arena, 1, sizeof(*node));
+
+	*node = (struct node){ .kind = kind, .place.source = source, .text = "" };
+	return node;
+}
+
+struct node *node_new_scalar(struct arena *arena, const char *text, const char *source)
+{
+	struct node *node = node_new(arena, NODE_SCALAR, source);
+
+	node->text = arena_copy_text(arena, text);
+	return node;
+}
+
+void node_append(struct arena *arena, struct node *parent, struct node *child)
+{
+	// The array doubles each time that its count reaches a power of two.
+	if (!(parent->count & (parent->count - 1))) {
+		struct node **children = (struct node **)arena_allocate(
+			arena, parent->count ? 2 * parent->count : 1, sizeof(*children));
+
+		for (size_t i = 0; i < parent->count; i++)
+			children[i] = parent->children[i];
+		parent->children = children;
+	}
+	parent->children[parent->count++] = child;
+}
+
+bool node_is_empty(const struct node *node)
+{
+	return node->kind == NODE_SCALAR && !node->text[0];
+}
+
+static size_t index_of_key(const struct node *map, const char *key)
+{
+	size_t i = 0;
+
+	while (i < map->count && strcasecmp(map->children[i]->text, key) != 0)
+		i += 2;
+	return i;
+}
+
+struct node *node_get(const struct node *map, const char *key)
+{
+	if (!map || map->kind != NODE_MAP)
+		return NULL;
+
+	size_t i = index_of_key(map, key);
+
+	return i < map->count ? map->children[i + 1] : NULL;
+}
+
+void node_set(struct arena *arena, struct node *map, const char *key, struct node *value)
+{
+	size_t i = index_of_key(map, key);
+
+	map->kind = NODE_MAP;
+	if (i < map->count && value) {
+		map->children[i + 1] = value;
+	} else if (i < map->count) {
+		for (map->count -= 2; i < map->count; i++)
+			map->children[i] = map->children[i + 2];
+	} else if (value) {
+		node_append(arena, map, node_new_scalar(arena, key, value->place.source));
+		node_append(arena, map, value);
+	}
+}
+
+size_t node_item_count(const struct node *node)
+{
+	return node->kind == NODE_LIST ? node->count : !node_is_empty(node);
+}
+
+struct node *node_item(struct node *node, size_t index)
+{
+	return node->kind == NODE_LIST ? node->children[index] : node;
+}

@@ -1,0 +1,60 @@
+// Changes one key of a document, for `weir set`.
+#include <string.h>
+
+#include "base/text.h"
+#include "rules/rules.h"
+
+static void offer_names(struct choices *choices, const struct node *map)
+{
+	for (size_t i = 0; map && i < map->count; i += 2)
+		choices_add(choices, map->children[i]->text);
+}
+
+static struct node *find_section(struct node *root, char *path, struct error *error)
+{
+	struct node *services = node_get(root, "services"), *top_limits = node_get(root, "limits");
+	char *limit_name = path;
+	const char *name = strsep(&limit_name, ".");
+	struct node *service = node_get(services, name);
+	struct choices choices = { .typed = name };
+
+	if (!limit_name && (service || node_get(top_limits, name)))
+		return service ? service : node_get(top_limits, name);
+	if (!service && !(limit_name && strcmp(name, "limits") == 0)) {
+		offer_names(&choices, services);
+		offer_names(&choices, top_limits);
+		fail_invalid(error, "no service or top-level limit is named '%s'; %s", name,
+			     choices_advice(&choices));
+		return NULL;
+	}
+
+	struct node *limits = service ? node_get(service, "limits") : top_limits;
+	struct node *limit = node_get(limits, limit_name);
+
+	if (!limit) {
+		choices.typed = limit_name;
+		offer_names(&choices, limits);
+		fail_invalid(error, "'%s' has no limit named '%s'; %s", name, limit_name,
+			     choices_advice(&choices));
+	}
+	return limit;
+}
+
+int rules_edit(struct rules *rules, const char *path, const char *key, const char *value,
+	       struct error *error)
+{
+	AUTO_FREE char *source = format_text("%s%s%s", path ? path : "", path ? " " : "", key);
+	struct node *section =
+		path ? find_section(rules->document, arena_copy_text(&rules->arena, path), error)
+		     : rules->document;
+	struct node *node =
+		section ? document_parse(&rules->arena, source, false, value, strlen(value), error)
+			: NULL;
+
+	if (!node)
+		return -1;
+	if (node_is_empty(node) && !node_get(section, key))
+		return fail_at(error, &node->place, "this key is not set, so it needs a value");
+	node_set(&rules->arena, section, key, node_is_empty(node) ? NULL : node);
+	return 0;
+}

@@ -1,0 +1,110 @@
+// Reads blocklists as feeds publish them: an address or prefix a line, with # and ; comments.
+#include <libgen.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/file.h"
+#include "base/json.h"
+#include "rules/reader.h"
+
+#define UTF8_BOM "\xef\xbb\xbf"
+#define BLANKS " \t\f\v"
+
+static const struct word list_file_keys[] = {
+	{ "allow-files", LISTING_ALLOW },
+	{ "deny-files", LISTING_DENY },
+	{ 0 },
+};
+
+static int read_line(struct rules *rules, char *line, struct place place, enum listing listing,
+		     struct error *error)
+{
+	line[strcspn(line, "#;")] = '\0';
+
+	size_t indent = strspn(line, BLANKS);
+	struct list_entry entry = { .listing = (uint8_t)listing };
+
+	if (!line[indent])
+		return 0;
+	place.column = (uint32_t)indent + 1;
+	if (prefix_parse(line + indent, &entry.prefix, error))
+		return fail_at(error, &place, "%s, one to a line, with comments after # or ;",
+			       error->text);
+	if (rules->inline_entries.count + rules->file_entries.count >= MAX_LIST_ENTRIES)
+		return fail_at(error, &place, "one entry too many; the most in all lists is %d",
+			       MAX_LIST_ENTRIES);
+	*vector_append(&rules->file_entries) = entry;
+	return 0;
+}
+
+static int read_list_file(struct rules *rules, const struct node *name, const char *path,
+			  enum listing listing, struct error *error)
+{
+	struct place place = { .source = path, .line = 1, .column = 1 };
+	size_t bytes;
+	AUTO_FREE char *text = file_read(path, MAX_LIST_FILE_BYTES, &bytes, error);
+
+	if (!text)
+		return fail_at(error, &name->place, "%s", error->text);
+	if (strlen(text) != bytes)
+		return fail_at(error, &place,
+			       "this is not UTF-8 text; unpack it if it is compressed, or save it "
+			       "as UTF-8 if it is UTF-16");
+	for (char *line = text; *line; place.line++) {
+		size_t length = strcspn(line, "\r\n");
+		char *next = line + length + (strncmp(line + length, "\r\n", 2) == 0) +
+			     (line[length] != '\0');
+
+		line[length] = '\0';
+		// Feeds that were joined with cat have a byte-order mark at each seam.
+		if (strncmp(line, UTF8_BOM, strlen(UTF8_BOM)) == 0)
+			line += strlen(UTF8_BOM);
+		if (read_line(rules, line, place, listing, error))
+			return -1;
+		line = next;
+	}
+	return 0;
+}
+
+static char *resolve_path(struct rules *rules, const char *rules_path, struct node *name,
+			  struct error *error)
+{
+	AUTO_FREE char *copy = format_text("%s", rules_path);
+	AUTO_FREE char *folder = name->text[0] == '/' ? NULL : realpath(dirname(copy), NULL);
+	char *path = arena_adopt(&rules->arena, format_text("%s%s%s", folder ? folder : "",
+							    folder ? "/" : "", name->text));
+	json_auto_t *as_utf8 = json_string(path);
+
+	if (path[0] != '/' || !as_utf8) {
+		fail_at(error, &name->place, "cannot name the folder of %s in UTF-8; move the file",
+			name->text);
+		return NULL;
+	}
+	name->text = path;
+	return path;
+}
+
+int rules_read_files(struct rules *rules, const char *rules_path, struct error *error)
+{
+	rules->file_entries.count = 0;
+	for (const struct word *key = list_file_keys; key->word; key++) {
+		struct node *names = node_get(rules->document, key->word);
+
+		for (size_t i = 0; names && i < node_item_count(names); i++) {
+			struct node *name = node_item(names, i);
+			const char *path = resolve_path(rules, rules_path, name, error);
+
+			if (!path || read_list_file(rules, name, path, key->meaning, error))
+				return -1;
+		}
+	}
+	return 0;
+}
+
+bool key_names_files(const char *key)
+{
+	for (const struct word *list = list_file_keys; list->word; list++)
+		if (strcasecmp(key, list->word) == 0)
+			return true;
+	return false;
+}

@@ -1,0 +1,195 @@
+#include "rules/reader.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/json.h"
+#include "base/text.h"
+
+static int fail_unknown_key(struct reader *reader, const struct node *key, const char *what,
+			    const struct key *keys)
+{
+	struct choices choices = { .typed = key->text };
+
+	if (strchr(key->text, ':'))
+		return fail_at(reader->error, &key->place,
+			       "'%.60s' is not a key; put a space after the colon", key->text);
+	for (; keys->name; keys++)
+		choices_add(&choices, keys->name);
+	return fail_at(reader->error, &key->place, "'%.60s' is not a key of %s; %s", key->text,
+		       what, choices_advice(&choices));
+}
+
+int read_section(struct reader *reader, struct node *map, const char *what, const struct key *keys,
+		 void *section)
+{
+	if (map->kind != NODE_MAP)
+		return fail_at(reader->error, &map->place,
+			       "expected the keys of %s here, like '%s: ...'", what, keys->name);
+	for (size_t i = 0; i < map->count; i += 2) {
+		struct node *name = map->children[i], *value = map->children[i + 1];
+		const struct key *key = keys;
+
+		while (key->name && strcasecmp(key->name, name->text) != 0)
+			key++;
+		if (!key->name)
+			return fail_unknown_key(reader, name, what, keys);
+		for (size_t earlier = 0; earlier < i; earlier += 2)
+			if (strcasecmp(map->children[earlier]->text, key->name) == 0)
+				return fail_at(reader->error, &name->place,
+					       "'%s' is given twice; keep one", key->name);
+		if (key->read(reader, value, (char *)section + key->offset))
+			return -1;
+	}
+	return 0;
+}
+
+// Writes the name in lower case, since names that differ only in case are the same.
+static bool fold_name(const char *name, char folded[MAX_NAME_LENGTH + 1])
+{
+	size_t length = 0;
+
+	for (; name[length] && length < MAX_NAME_LENGTH; length++) {
+		unsigned char c = (unsigned char)name[length];
+
+		if (!isalnum(c) && c != '_' && (c != '-' || !length))
+			return false;
+		folded[length] = (char)tolower(c);
+	}
+	folded[length] = '\0';
+	return length && !name[length];
+}
+
+int check_names(struct reader *reader, const struct node *map, const char *what, size_t max)
+{
+	json_auto_t *seen = json_object();
+
+	if (map->kind != NODE_MAP)
+		return fail_at(reader->error, &map->place,
+			       "expected each %s under a name of your choice, like 'main: {...}'",
+			       what);
+	for (size_t i = 0; i < map->count; i += 2) {
+		const struct node *name = map->children[i];
+		char folded[MAX_NAME_LENGTH + 1];
+
+		if (i / 2 >= max)
+			return fail_at(reader->error, &name->place,
+				       "one %s too many; the most here is %zu", what, max);
+		if (!fold_name(name->text, folded))
+			return fail_at(
+				reader->error, &name->place,
+				"'%.70s' cannot name a %s; use up to %d letters, digits, - and _",
+				name->text, what, MAX_NAME_LENGTH);
+		if (json_object_get(seen, folded))
+			return fail_at(reader->error, &name->place,
+				       "a second %s is named '%s'; rename one", what, name->text);
+		json_object_set_new(seen, folded, json_true());
+	}
+	return 0;
+}
+
+const char *read_text(struct reader *reader, const struct node *value, const char *example)
+{
+	if (value->kind == NODE_SCALAR && value->text[0])
+		return value->text;
+	fail_at(reader->error, &value->place, "expected one value here, like %s", example);
+	return NULL;
+}
+
+int read_word(struct reader *reader, const struct node *value, const struct word *words,
+	      unsigned *meaning)
+{
+	struct choices choices = { .typed = read_text(reader, value, words->word) };
+
+	if (!choices.typed)
+		return -1;
+	for (; words->word; words++) {
+		if (strcasecmp(words->word, choices.typed) == 0) {
+			*meaning = words->meaning;
+			return 0;
+		}
+		choices_add(&choices, words->word);
+	}
+	return fail_at(reader->error, &value->place, "'%.60s' does not belong here; %s",
+		       choices.typed, choices_advice(&choices));
+}
+
+int read_number(struct reader *reader, const struct node *value, unsigned long min,
+		unsigned long max, unsigned long *number)
+{
+	struct amount amount;
+
+	if (amount_parse(value->text, &amount, reader->error) || amount.unit != UNIT_NONE ||
+	    amount.millionths % MILLIONTHS || amount.millionths / MILLIONTHS < min ||
+	    amount.millionths / MILLIONTHS > max)
+		return fail_at(reader->error, &value->place,
+			       "expected a whole number from %lu to %lu here", min, max);
+	*number = amount.millionths / MILLIONTHS;
+	return 0;
+}
+
+void *read_items(struct reader *reader, struct node *list, value_reader *read_item,
+		 size_t item_bytes, size_t *count)
+{
+	*count = node_item_count(list);
+
+	char *items = arena_allocate(&reader->rules->arena, *count, item_bytes);
+
+	if (!*count) {
+		fail_at(reader->error, &list->place,
+			"this list is empty; fill it or remove its key");
+		return NULL;
+	}
+	for (size_t i = 0; i < *count; i++)
+		if (read_item(reader, node_item(list, i), items + i * item_bytes))
+			return NULL;
+	return items;
+}
+
+int fail_here(struct reader *reader, const struct node *node)
+{
+	return fail_at(reader->error, &node->place, "%s", reader->error->text);
+}
+
+int read_boolean(struct reader *reader, struct node *value, void *target)
+{
+	static const struct word words[] = {
+		{ "true", 1 }, { "false", 0 }, { "yes", 1 }, { "no", 0 },
+		{ "on", 1 },   { "off", 0 },   { 0 },
+	};
+	unsigned meaning = 0;
+
+	if (read_word(reader, value, words, &meaning))
+		return -1;
+	*(bool *)target = meaning;
+	return 0;
+}
+
+int read_rate(struct reader *reader, struct node *value, void *target)
+{
+	if (!read_text(reader, value, "100 packets/s"))
+		return -1;
+	return rate_parse(value->text, target, reader->error) ? fail_here(reader, value) : 0;
+}
+
+int read_amount(struct reader *reader, struct node *value, void *target)
+{
+	if (!read_text(reader, value, "200 or 64 KiB"))
+		return -1;
+	return amount_parse(value->text, target, reader->error) ? fail_here(reader, value) : 0;
+}
+
+int read_prefix(struct reader *reader, struct node *value, void *target)
+{
+	if (!read_text(reader, value, "192.0.2.0/24, or \"2001:db8::\" in quotes"))
+		return -1;
+	return prefix_parse(value->text, target, reader->error) ? fail_here(reader, value) : 0;
+}
+
+int read_port_range(struct reader *reader, struct node *value, void *target)
+{
+	if (!read_text(reader, value, "53 or 27000-27100"))
+		return -1;
+	return port_range_parse(value->text, target, reader->error) ? fail_here(reader, value) : 0;
+}

@@ -1,0 +1,50 @@
+// What the readers of the rules' sections share. A section's table of keys is all that says which
+// keys it has.
+#pragma once
+
+#include "rules/rules.h"
+
+struct reader {
+	struct rules *rules;
+	size_t limit_count;
+	struct error *error;
+};
+
+// Reads `value` into `target`, which is a member of the section's structure.
+typedef int value_reader(struct reader *reader, struct node *value, void *target);
+
+struct key {
+	const char *name; // null ends a table
+	value_reader *read;
+	size_t offset;
+};
+
+// A word and what it stands for; a null word ends a table.
+struct word {
+	const char *word;
+	unsigned meaning;
+};
+
+// `what` names the section in messages, like "a limit".
+int read_section(struct reader *reader, struct node *map, const char *what, const struct key *keys,
+		 void *section);
+
+// Checks that `map` is a map of at most `max` valid, distinct names.
+int check_names(struct reader *reader, const struct node *map, const char *what, size_t max);
+
+// Returns the text of a scalar that is not empty, or null. `example` shows what belongs there.
+const char *read_text(struct reader *reader, const struct node *value, const char *example);
+int read_word(struct reader *reader, const struct node *value, const struct word *words,
+	      unsigned *meaning);
+int read_number(struct reader *reader, const struct node *value, unsigned long min,
+		unsigned long max, unsigned long *number);
+
+// Reads each item of a list into a new array. Returns null on failure.
+void *read_items(struct reader *reader, struct node *list, value_reader *read_item,
+		 size_t item_bytes, size_t *count);
+
+// Puts the node's place in front of the error that a parser of values has just set.
+int fail_here(struct reader *reader, const struct node *node);
+
+value_reader read_boolean, read_rate, read_amount, read_prefix, read_port_range;
+value_reader read_services, read_service_limits, read_top_limits;

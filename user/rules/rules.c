@@ -1,0 +1,177 @@
+// The top level of the rules.
+#include <net/if.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "rules/reader.h"
+
+enum { MIN_CAPACITY = 4, DEFAULT_STRAY_PER_SECOND = 1000, DEFAULT_ESSENTIAL_PER_SECOND = 10000 };
+
+static bool is_interface_name(const char *name)
+{
+	for (const char *c = name; *c; c++)
+		if (*c <= ' ' || *c > '~' || strchr("/:,", *c))
+			return false;
+	return strlen(name) < IF_NAMESIZE;
+}
+
+static int read_interface(struct reader *reader, struct node *value, void *target)
+{
+	if (!read_text(reader, value, "eth0"))
+		return -1;
+	if (!is_interface_name(value->text))
+		return fail_at(
+			reader->error, &value->place,
+			"'%.60s' cannot be an interface; write names as `ip link` shows them, "
+			"and several as a list like [eth0, eth1]",
+			value->text);
+	*(const char **)target = value->text;
+	return 0;
+}
+
+static int read_interfaces(struct reader *reader, struct node *value, void *target)
+{
+	struct rules *rules = target;
+
+	if (node_item_count(value) > MAX_INTERFACES)
+		return fail_at(reader->error, &value->place, "too many interfaces; the most is %d",
+			       MAX_INTERFACES);
+	rules->interfaces.items = (const char **)read_items(
+		reader, value, read_interface, sizeof(const char *), &rules->interfaces.count);
+	if (!rules->interfaces.items)
+		return -1;
+	for (size_t i = 0; i < rules->interfaces.count; i++)
+		for (size_t earlier = 0; earlier < i; earlier++)
+			if (strcmp(rules->interfaces.items[earlier], rules->interfaces.items[i]) ==
+			    0)
+				return fail_at(reader->error, &node_item(value, i)->place,
+					       "%s is listed twice; keep one",
+					       rules->interfaces.items[i]);
+	return 0;
+}
+
+static int read_list(struct reader *reader, struct node *list, enum listing listing)
+{
+	for (size_t i = 0; i < node_item_count(list); i++) {
+		struct list_entry *entry = vector_append(&reader->rules->inline_entries);
+
+		entry->listing = (uint8_t)listing;
+		if (read_prefix(reader, node_item(list, i), &entry->prefix))
+			return -1;
+	}
+	return 0;
+}
+
+static int read_allow(struct reader *reader, struct node *value, void *target)
+{
+	(void)target;
+	return read_list(reader, value, LISTING_ALLOW);
+}
+
+static int read_deny(struct reader *reader, struct node *value, void *target)
+{
+	(void)target;
+	return read_list(reader, value, LISTING_DENY);
+}
+
+static int read_proxies(struct reader *reader, struct node *value, void *target)
+{
+	(void)target;
+	return read_list(reader, value, LISTING_PROXY);
+}
+
+// The files themselves are for rules_read_files().
+static int check_paths(struct reader *reader, struct node *value, void *target)
+{
+	(void)target;
+	for (size_t i = 0; i < node_item_count(value); i++)
+		if (!read_text(reader, node_item(value, i), "blocklist.netset"))
+			return -1;
+	return 0;
+}
+
+static int read_capacity(struct reader *reader, struct node *value, void *target)
+{
+	unsigned long slots = 0;
+
+	if (read_number(reader, value, MIN_CAPACITY, MAX_CAPACITY, &slots))
+		return -1;
+	*(uint32_t *)target = (uint32_t)slots;
+	return 0;
+}
+
+static int read_packet_rate(struct reader *reader, struct node *value, void *target)
+{
+	if (read_rate(reader, value, target))
+		return -1;
+	if (((struct rate *)target)->amount.unit != UNIT_PACKETS)
+		return fail_at(reader->error, &value->place,
+			       "this budget counts packets; write it like 1000 packets/s");
+	return 0;
+}
+
+static const struct key top_keys[] = {
+	{ "interfaces", read_interfaces, 0 },
+	{ "services", read_services, 0 },
+	{ "limits", read_top_limits, offsetof(struct rules, limits) },
+	{ "allow", read_allow, 0 },
+	{ "deny", read_deny, 0 },
+	{ "proxies", read_proxies, 0 },
+	{ "allow-files", check_paths, 0 },
+	{ "deny-files", check_paths, 0 },
+	{ "dry-run", read_boolean, offsetof(struct rules, dry_run) },
+	{ "capacity", read_capacity, offsetof(struct rules, capacity) },
+	{ "stray", read_packet_rate, offsetof(struct rules, stray_rate) },
+	{ "essential", read_packet_rate, offsetof(struct rules, essential_rate) },
+	{ 0 },
+};
+
+static struct rate packets_per_second(uint64_t packets)
+{
+	return (struct rate){ { UNIT_PACKETS, packets * MILLIONTHS }, NS_PER_SECOND };
+}
+
+int rules_read(struct rules *rules, struct error *error)
+{
+	struct reader reader = { .rules = rules, .error = error };
+
+	rules->capacity = DEFAULT_CAPACITY;
+	rules->stray_rate = packets_per_second(DEFAULT_STRAY_PER_SECOND);
+	rules->essential_rate = packets_per_second(DEFAULT_ESSENTIAL_PER_SECOND);
+	if (!node_is_empty(rules->document) &&
+	    read_section(&reader, rules->document, "a rules file", top_keys, rules))
+		return -1;
+
+	// A file that was cut short while it was saved must not lift every limit.
+	size_t idle_keys = node_get(rules->document, "interfaces") != NULL;
+
+	if (rules->document->count / 2 == idle_keys)
+		return fail_at(error, &rules->document->place,
+			       "there are no rules here; add services, limits or deny, or write "
+			       "'services: {}' to only count packets");
+	return 0;
+}
+
+int rules_parse_file(struct rules *rules, const char *path, struct error *error)
+{
+	size_t bytes;
+	AUTO_FREE char *text = file_read(path, DOCUMENT_MAX_BYTES, &bytes, error);
+
+	if (text)
+		rules->document = document_parse(&rules->arena, path, true, text, bytes, error);
+	return rules->document ? 0 : -1;
+}
+
+int rules_parse_text(struct rules *rules, const char *source, const char *text, struct error *error)
+{
+	rules->document = document_parse(&rules->arena, source, false, text, strlen(text), error);
+	return rules->document ? 0 : -1;
+}
+
+void rules_free(struct rules *rules)
+{
+	free(rules->inline_entries.items);
+	free(rules->file_entries.items);
+	arena_free(&rules->arena);
+	*rules = (struct rules){ 0 };
+}

@@ -1,0 +1,130 @@
+// The validated rules. A file, flags and `weir set` all arrive here through a document.
+#pragma once
+
+#include "rules/address.h"
+#include "rules/document.h"
+#include "rules/units.h"
+#include "weir/plan.h"
+
+enum {
+	MAX_INTERFACES = 256,
+	MAX_SERVICES = 16384,
+	MAX_LIMITS = 32000,
+	MAX_NAME_LENGTH = 63,
+	MAX_LIST_ENTRIES = 4000000,
+	MAX_LIST_FILE_BYTES = 256 * 1024 * 1024,
+	DEFAULT_CAPACITY = 262144,
+	MAX_CAPACITY = 64 * 1024 * 1024,
+};
+
+#define DEFAULT_RULES_PATH "/etc/weir/weir.yaml"
+
+enum per {
+	PER_SOURCE = 1 << 0,
+	PER_NETWORK = 1 << 1,
+	PER_DESTINATION = 1 << 2,
+	PER_PORT = 1 << 3,
+	PER_SOURCE_PORT = 1 << 4,
+};
+
+struct limit {
+	const char *name;
+	const struct node *node;
+	struct rate rate;
+	struct amount burst;
+	unsigned per; // of enum per
+	unsigned prefix_length[FAMILY_COUNT];
+	bool dry_run;
+};
+
+struct limits {
+	struct limit *items;
+	size_t count;
+};
+
+// Rows of the port table. A broad match names no port.
+struct match {
+	uint32_t first_target;
+	uint32_t last_target;
+	bool broad;
+};
+
+struct prefixes {
+	struct prefix *items;
+	size_t count;
+};
+
+struct service {
+	const char *name;
+	const struct node *node;
+	struct place place; // of its name
+	struct {
+		struct match *items;
+		size_t count;
+	} matches;
+	struct prefixes from;
+	struct prefixes to;
+	struct {
+		struct port_range *items;
+		size_t count;
+	} from_ports;
+	enum direction direction;
+	struct limits limits;
+	bool dry_run;
+};
+
+struct list_entry {
+	struct prefix prefix;
+	uint8_t listing;
+};
+
+struct list_entries {
+	struct list_entry *items;
+	size_t count;
+	size_t capacity;
+};
+
+struct rules {
+	struct arena arena;
+	struct node *document;
+	struct {
+		const char **items;
+		size_t count;
+	} interfaces;
+	struct list_entries inline_entries;
+	struct list_entries file_entries;
+	struct limits limits;
+	struct {
+		struct service *items;
+		size_t count;
+	} services;
+	struct rate stray_rate;
+	struct rate essential_rate;
+	uint32_t capacity;
+	bool dry_run;
+};
+
+// Each of these makes rules->document, in zeroed rules.
+int rules_parse_file(struct rules *rules, const char *path, struct error *error);
+int rules_parse_text(struct rules *rules, const char *source, const char *text,
+		     struct error *error);
+
+// Fills in the rest from the document, all but the entries of list files.
+int rules_read(struct rules *rules, struct error *error);
+
+// Reads the list files, and makes their paths in the document absolute. Relative paths start at
+// the folder of `rules_path`.
+int rules_read_files(struct rules *rules, const char *rules_path, struct error *error);
+
+// Whether a change to this top-level key calls for rules_read_files().
+bool key_names_files(const char *key);
+
+// Changes one key of the document. `path` is null for the top level, or SERVICE, SERVICE.LIMIT or
+// a top-level LIMIT. `value` is YAML; an empty one removes the key.
+int rules_edit(struct rules *rules, const char *path, const char *key, const char *value,
+	       struct error *error);
+
+struct amount default_burst(const struct rate *rate);
+bool service_matches_transport(const struct service *service, enum transport transport);
+
+void rules_free(struct rules *rules);

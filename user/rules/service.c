@@ -1,0 +1,157 @@
+// The keys of a service.
+#include <string.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "rules/reader.h"
+
+static const struct protocol {
+	const char *name;
+	uint32_t first_target;
+	uint32_t last_target;
+	bool has_ports;
+} protocols[] = {
+	{ "tcp", TRANSPORT_TCP *PORT_COUNT, (TRANSPORT_TCP + 1) * PORT_COUNT - 1, true },
+	{ "udp", TRANSPORT_UDP *PORT_COUNT, (TRANSPORT_UDP + 1) * PORT_COUNT - 1, true },
+	{ "icmp", TARGET_ICMP, TARGET_ICMP, false },
+	{ "any", 0, TARGET_OTHER, false },
+};
+
+static int read_match(struct reader *reader, struct node *value, void *target)
+{
+	char buffer[64], *ports = buffer;
+	struct port_range range;
+
+	if (!read_text(reader, value, "tcp/80"))
+		return -1;
+
+	const char *name = text_copy_trimmed(buffer, sizeof(buffer), value->text)
+				   ? text_trim(strsep(&ports, "/"))
+				   : "";
+
+	for (const struct protocol *protocol = protocols;
+	     protocol < protocols + ARRAY_LENGTH(protocols); protocol++) {
+		if (strcasecmp(name, protocol->name) != 0 || (ports && !protocol->has_ports))
+			continue;
+		if (ports && port_range_parse(ports, &range, reader->error))
+			return fail_here(reader, value);
+		*(struct match *)target =
+			ports ? (struct match){ protocol->first_target + range.first,
+						protocol->first_target + range.last, false }
+			      : (struct match){ protocol->first_target, protocol->last_target,
+						true };
+		return 0;
+	}
+	return fail_at(
+		reader->error, &value->place,
+		"cannot match '%.60s'; write tcp/80, udp/27000-27100, tcp, udp, icmp or any, "
+		"and several as a list like [tcp/80, tcp/443]",
+		value->text);
+}
+
+static int read_matches(struct reader *reader, struct node *value, void *target)
+{
+	struct service *service = target;
+
+	service->matches.items = read_items(reader, value, read_match, sizeof(struct match),
+					    &service->matches.count);
+	return service->matches.items ? 0 : -1;
+}
+
+static int read_prefixes(struct reader *reader, struct node *value, void *target)
+{
+	struct prefixes *prefixes = target;
+
+	prefixes->items =
+		read_items(reader, value, read_prefix, sizeof(struct prefix), &prefixes->count);
+	return prefixes->items ? 0 : -1;
+}
+
+static int read_from_ports(struct reader *reader, struct node *value, void *target)
+{
+	struct service *service = target;
+
+	service->from_ports.items =
+		read_items(reader, value, read_port_range, sizeof(struct port_range),
+			   &service->from_ports.count);
+	return service->from_ports.items ? 0 : -1;
+}
+
+static int read_direction(struct reader *reader, struct node *value, void *target)
+{
+	static const struct word words[] = { { "in", DIRECTION_IN },
+					     { "out", DIRECTION_OUT },
+					     { 0 } };
+
+	return read_word(reader, value, words, target);
+}
+
+static const struct key service_keys[] = {
+	{ "match", read_matches, 0 },
+	{ "from", read_prefixes, offsetof(struct service, from) },
+	{ "to", read_prefixes, offsetof(struct service, to) },
+	{ "from-port", read_from_ports, 0 },
+	{ "direction", read_direction, offsetof(struct service, direction) },
+	{ "limits", read_service_limits, offsetof(struct service, limits) },
+	{ "dry-run", read_boolean, offsetof(struct service, dry_run) },
+	{ 0 },
+};
+
+bool service_matches_transport(const struct service *service, enum transport transport)
+{
+	vector_for_each(match, &service->matches)
+		if (match->first_target <= target_of(transport, PORT_COUNT - 1) &&
+		    match->last_target >= target_of(transport, 0))
+			return true;
+	return false;
+}
+
+static int check_limit_suits(struct reader *reader, const struct service *service,
+			     const struct limit *limit)
+{
+	bool has_tcp = service_matches_transport(service, TRANSPORT_TCP);
+
+	if (limit->rate.amount.unit == UNIT_CONNECTIONS && !has_tcp)
+		return fail_at(reader->error, &node_get(limit->node, "rate")->place,
+			       "only TCP has connections, and service '%s' matches no TCP; count "
+			       "packets instead",
+			       service->name);
+	if ((limit->per & (PER_PORT | PER_SOURCE_PORT)) && !has_tcp &&
+	    !service_matches_transport(service, TRANSPORT_UDP))
+		return fail_at(reader->error, &node_get(limit->node, "per")->place,
+			       "service '%s' matches nothing with ports; count per source instead",
+			       service->name);
+	return 0;
+}
+
+static int read_service(struct reader *reader, const struct node *name, struct node *value,
+			struct service *service)
+{
+	*service = (struct service){ .name = name->text, .node = value, .place = name->place };
+	if (read_section(reader, value, "a service", service_keys, service))
+		return -1;
+	if (!service->matches.count)
+		return fail_at(reader->error, &name->place,
+			       "service '%s' has no match; add one like 'match: tcp/80'",
+			       service->name);
+	vector_for_each(limit, &service->limits)
+		if (check_limit_suits(reader, service, limit))
+			return -1;
+	return 0;
+}
+
+int read_services(struct reader *reader, struct node *value, void *target)
+{
+	struct rules *rules = target;
+
+	if (check_names(reader, value, "service", MAX_SERVICES))
+		return -1;
+	rules->services.count = value->count / 2;
+	rules->services.items =
+		arena_allocate(&rules->arena, rules->services.count, sizeof(struct service));
+	for (size_t i = 0; i < rules->services.count; i++)
+		if (read_service(reader, value->children[2 * i], value->children[2 * i + 1],
+				 &rules->services.items[i]))
+			return -1;
+	return 0;
+}
