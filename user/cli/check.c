@@ -1,0 +1,47 @@
+#include <stdio.h>
+
+#include "cli/rule_source.h"
+#include "plan/plan.h"
+
+static int run_check(const struct arguments *arguments, struct error *error)
+{
+	CLEANUP(rules_free) struct rules rules = { 0 };
+	CLEANUP(plan_free) struct plan plan = { 0 };
+	const char *path = arguments->operands.count ? arguments->operands.items[0] : NULL;
+	struct plan_inputs inputs = { .tick_ns = NS_PER_MS };
+
+	if (rule_source_parse(arguments, &path, &rules, error) ||
+	    rule_source_read(path, &rules, error) || plan_compile(&rules, &inputs, &plan, error)) {
+		json_auto_t *report =
+			json_pack("{sb so*}", "valid", false, "error", json_string(error->text));
+
+		print_if_json(arguments, report);
+		return -1;
+	}
+
+	size_t limits = rules.limits.count,
+	       listed = rules.inline_entries.count + rules.file_entries.count;
+
+	vector_for_each(service, &rules.services)
+		limits += service->limits.count;
+
+	json_auto_t *report = json_pack("{sb sI sI sI}", "valid", true, "services",
+					(json_int_t)rules.services.count, "limits",
+					(json_int_t)limits, "list_entries", (json_int_t)listed);
+
+	if (!print_if_json(arguments, report))
+		printf("The rules are valid. Services: %zu, limits: %zu, list entries: %zu.\n",
+		       rules.services.count, limits, listed);
+	return 0;
+}
+
+const struct command check_command = {
+	.name = "check",
+	.operands = "[FILE]",
+	.max_operands = 1,
+	.summary = "validate the rules, without privileges",
+	.examples = "  weir check\n"
+		    "  weir check -c new-rules.yaml\n",
+	.options = { rule_options },
+	.run = run_check,
+};

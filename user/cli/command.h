@@ -1,0 +1,52 @@
+// A command, its options and their parsing. One table of options feeds both parsing and help.
+#pragma once
+
+#include "base/json.h"
+#include "base/memory.h"
+
+struct option_spec {
+	const char *name; // null ends a table
+	char letter;
+	const char *value_name; // null for a flag
+	const char *help;
+	bool repeats;
+};
+
+struct given_option {
+	const struct option_spec *spec;
+	const char *value;
+};
+
+struct arguments {
+	VECTOR(struct given_option) options;
+	VECTOR(const char *) operands;
+};
+
+enum { MAX_OPTION_TABLES = 4, ANY_NUMBER = 1000000 };
+
+struct command {
+	const char *name;
+	const char *operands;
+	size_t min_operands;
+	size_t max_operands;
+	const char *summary;
+	const char *examples;
+	const struct option_spec *options[MAX_OPTION_TABLES];
+	int (*run)(const struct arguments *arguments, struct error *error);
+};
+
+extern const struct command check_command, up_command, down_command, status_command, show_command,
+	set_command, replay_command;
+
+// Every command takes --help and --json besides its own options.
+int arguments_parse(const struct command *command, int count, char **words,
+		    struct arguments *arguments, struct error *error);
+void arguments_free(struct arguments *arguments);
+
+// The option's value, "" for a flag, or null if it was not given.
+const char *option_value(const struct arguments *arguments, const char *name);
+
+void command_print_help(const struct command *command);
+
+// Prints `report` and returns true if --json was given.
+bool print_if_json(const struct arguments *arguments, const json_t *report);

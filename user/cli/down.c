@@ -1,0 +1,30 @@
+#include <stdio.h>
+
+#include "cli/command.h"
+#include "datapath/install.h"
+#include "datapath/kernel.h"
+
+static int run_down(const struct arguments *arguments, struct error *error)
+{
+	CLEANUP(store_close) struct store store = { 0 };
+
+	if (kernel_check_privileges(error) || store_open(&store, STORE_WRITE, error))
+		return -1;
+
+	bool was_up = store_is_up(&store);
+	json_auto_t *report = json_pack("{sb}", "was_up", was_up);
+
+	if (uninstall(&store, error))
+		return -1;
+	if (!print_if_json(arguments, report))
+		puts(was_up ? "weir is down." : "weir was not running.");
+	return 0;
+}
+
+const struct command down_command = {
+	.name = "down",
+	.operands = "",
+	.summary = "detach, and remove everything that up made",
+	.examples = "  weir down\n",
+	.run = run_down,
+};

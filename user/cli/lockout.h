@@ -1,0 +1,10 @@
+// Declines rules that would cut the operator or the host off.
+#pragma once
+
+#include "cli/command.h"
+#include "datapath/install.h"
+
+extern const struct option_spec lockout_options[];
+
+// Null under --force.
+install_guard *lockout_guard(const struct arguments *arguments);

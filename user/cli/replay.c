@@ -1,0 +1,52 @@
+#include "replay/replay.h"
+
+#include <string.h>
+
+#include "cli/rule_source.h"
+#include "report/snapshot.h"
+
+static const struct option_spec replay_options[] = {
+	{ "write", 'w', "FILE", "save the packets that passed, as pcap", false },
+	{ "local", 0, "PREFIX", "packets from here are outbound", true },
+	{ 0 },
+};
+
+static int run_replay(const struct arguments *arguments, struct error *error)
+{
+	CLEANUP(rules_free) struct rules rules = { 0 };
+	AUTO_VECTOR(struct prefix) local = { 0 };
+	json_auto_t *snapshot = NULL;
+	const char *path = NULL;
+
+	vector_for_each(option, &arguments->options)
+		if (strcmp(option->spec->name, "local") == 0 &&
+		    prefix_parse(option->value, vector_append(&local), error))
+			return fail_invalid(error, "--local: %s", error->text);
+	if (rule_source_parse(arguments, &path, &rules, error) ||
+	    rule_source_read(path, &rules, error))
+		return -1;
+
+	struct replay_options options = {
+		.capture_path = arguments->operands.items[0],
+		.passed_path = option_value(arguments, "write"),
+		.local = { local.items, local.count },
+	};
+	int result = replay(&rules, &options, &snapshot, error);
+
+	if (snapshot && !print_if_json(arguments, snapshot))
+		snapshot_print(snapshot, stdout);
+	return result;
+}
+
+const struct command replay_command = {
+	.name = "replay",
+	.operands = "CAPTURE",
+	.min_operands = 1,
+	.max_operands = 1,
+	.summary = "run a pcap or pcapng file through the rules, attached to nothing",
+	.examples = "  weir replay -c new-rules.yaml monday.pcap --local 192.0.2.1\n"
+		    "  weir replay flood.pcap --match udp/53 --per-source '100 pps' --write "
+		    "passed.pcap\n",
+	.options = { rule_options, replay_options },
+	.run = run_replay,
+};

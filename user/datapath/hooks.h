@@ -1,0 +1,45 @@
+// Attaches programs to interfaces. The entries of the store's hooks/ folder are the record of
+// what is attached: a pinned link, or a symbolic link that stands for a clsact filter.
+#pragma once
+
+#include "datapath/netlink.h"
+#include "datapath/store.h"
+
+enum xdp_mode { XDP_MODE_AUTO, XDP_MODE_NATIVE, XDP_MODE_GENERIC };
+
+struct hook {
+	enum hook_kind kind;
+	unsigned interface_index;
+};
+
+struct hooks {
+	struct hook *items;
+	size_t count;
+	size_t capacity;
+};
+
+struct attachment {
+	enum xdp_mode mode;    // what is asked for; hook_set() leaves what is running
+	char why_generic[320]; // set only by an attach that falls back
+};
+
+void hooks_list(const struct store *store, struct hooks *hooks);
+
+// Whether weir's program is on the hook now. It is not if the interface was deleted.
+bool hook_is_live(const struct store *store, struct hook hook);
+
+// Replaces the program in one step, or else attaches it. Only a change of XDP mode leaves a gap.
+int hook_set(const struct store *store, enum hook_kind kind, const struct interface *interface,
+	     int program, struct attachment *attachment, struct error *error);
+int hook_remove(const struct store *store, struct hook hook, struct error *error);
+
+// For the files of this module.
+enum xdp_mode xdp_running_mode(unsigned interface_index);
+// Each returns a link's descriptor. tcx_attach() fails with EINVAL where the kernel has no tcx.
+int xdp_attach(const struct interface *interface, int program, struct attachment *attachment,
+	       struct error *error);
+int tcx_attach(struct hook hook, int program);
+int clsact_set(const struct store *store, struct hook hook, const char *interface_name, int program,
+	       struct error *error);
+bool clsact_is_live(struct hook hook);
+int clsact_remove(const struct store *store, struct hook hook, struct error *error);

@@ -1,0 +1,257 @@
+#include "datapath/install.h"
+
+#include <linux/membarrier.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "datapath/kernel.h"
+#include "datapath/running.h"
+
+// One hook to be switched to the new generation.
+struct change {
+	enum hook_kind kind;
+	struct interface interface;
+	struct attachment attachment;
+	bool begun;
+	bool was_live;
+	enum xdp_mode former_mode;
+};
+
+struct installation {
+	const struct store *store;
+	const struct rules *rules;
+	const struct install_options *options;
+	json_t *previous; // manifest, or null
+	struct plan plan;
+	struct program program;
+	VECTOR(struct change) changes;
+	struct error *error;
+};
+
+static int read_previous(struct installation *job)
+{
+	if (!store_is_up(job->store))
+		return 0;
+	job->previous = running_manifest(job->store, job->error);
+	if (!job->previous)
+		return -1;
+	if (json_count_at(job->previous, "namespace") != kernel_namespace_cookie())
+		return fail(
+			job->error,
+			"%s belongs to a weir in another network namespace; set WEIR_PIN_DIR to "
+			"a folder for this one, or run `weir down`",
+			job->store->root);
+	return 0;
+}
+
+static int compile(struct installation *job)
+{
+	struct plan_inputs inputs = { .identities = json_object_get(job->previous, "identities") };
+
+	if (kernel_plan_inputs(&inputs, job->error))
+		return -1;
+	return plan_compile(job->rules, &inputs, &job->plan, job->error);
+}
+
+// XDP comes last, so that it finds the flows that tc has begun to note.
+static int list_changes(struct installation *job)
+{
+	bool guards_loopback = false;
+
+	for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++) {
+		if (kind == HOOK_KIND_EGRESS && !job->plan.needs_egress)
+			continue;
+		vector_for_each(name, &job->rules->interfaces) {
+			struct change *change = vector_append(&job->changes);
+
+			change->kind = kind;
+			change->attachment.mode = job->options->mode;
+			if (interface_find(*name, &change->interface, job->error))
+				return -1;
+			guards_loopback |= change->interface.is_loopback;
+		}
+	}
+	return job->options->guard ? job->options->guard(&job->plan, guards_loopback, job->error)
+				   : 0;
+}
+
+static int load(struct installation *job)
+{
+	struct program_options options = { .previous_folder =
+						   job->previous ? job->store->current : NULL };
+
+	vector_for_each(change, &job->changes)
+		options.wanted[change->kind][change->interface.link] = true;
+	if (program_load(&job->program, &job->plan, &options, job->error) ||
+	    store_begin(job->store, job->error))
+		return -1;
+	return program_pin(&job->program, job->store->next, job->error);
+}
+
+static int switch_hooks(struct installation *job)
+{
+	vector_for_each(change, &job->changes) {
+		const struct interface *interface = &change->interface;
+
+		change->begun = true;
+		change->was_live =
+			hook_is_live(job->store, (struct hook){ change->kind, interface->index });
+		change->former_mode = xdp_running_mode(interface->index);
+		if (hook_set(job->store, change->kind, interface,
+			     program_descriptor(&job->program, change->kind, interface->link),
+			     &change->attachment, job->error))
+			return -1;
+	}
+	return 0;
+}
+
+static void revert_hooks(struct installation *job)
+{
+	const struct store *store = job->store;
+	struct error ignored;
+
+	vector_for_each(change, &job->changes) {
+		const char *name = program_name(change->kind, change->interface.link);
+		struct attachment former = { .mode = change->former_mode };
+		AUTO_CLOSE int program =
+			change->was_live ? pin_open(store->current, name, &ignored) : -1;
+
+		if (program >= 0)
+			hook_set(store, change->kind, &change->interface, program, &former,
+				 &ignored);
+		else if (change->begun)
+			hook_remove(store, (struct hook){ change->kind, change->interface.index },
+				    &ignored);
+	}
+}
+
+static const char *why_generic(const struct installation *job, const struct change *change)
+{
+	const json_t *interface;
+	size_t i;
+
+	if (change->attachment.mode != XDP_MODE_GENERIC)
+		return NULL;
+	if (change->attachment.why_generic[0])
+		return change->attachment.why_generic;
+	json_array_foreach(json_object_get(job->previous, "interfaces"), i, interface)
+		if (json_count_at(interface, "index") == change->interface.index &&
+		    json_text_at(interface, "why"))
+			return json_text_at(interface, "why");
+	return "chosen with --mode generic";
+}
+
+static json_t *describe_interfaces(const struct installation *job)
+{
+	json_t *interfaces = json_array();
+
+	vector_for_each(change, &job->changes)
+		if (change->kind == HOOK_KIND_XDP)
+			json_array_append_new(
+				interfaces,
+				json_pack("{ss si ss ss*}", "name", change->interface.name, "index",
+					  change->interface.index, "mode",
+					  change->attachment.mode == XDP_MODE_NATIVE ? "native"
+										     : "generic",
+					  "why", why_generic(job, change)));
+	return interfaces;
+}
+
+// Counts follow their labels from one generation to the next.
+static int carry_counters(struct installation *job)
+{
+	if (!job->previous)
+		return 0;
+	// An RCU grace period, after which no packet is still inside the old programs. Where the
+	// kernel refuses it, a packet in flight may go uncounted.
+	syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0);
+
+	json_auto_t *old = running_counters(job->store, job->previous, job->error);
+
+	if (!old)
+		return -1;
+	counter_labels_carry(old, job->plan.counter_labels);
+	return 0;
+}
+
+static json_t *record(struct installation *job)
+{
+	AUTO_FREE char *rules = document_format(job->rules->document);
+	json_auto_t *manifest = must_exist(
+		json_pack("{si sI ss sO sO so sI}", "layout", LAYOUT_VERSION, "namespace",
+			  (json_int_t)kernel_namespace_cookie(), "rules", rules, "identities",
+			  job->plan.identities, "counters", job->plan.counter_labels, "interfaces",
+			  describe_interfaces(job), "memory_bytes",
+			  (json_int_t)program_memory_bytes(&job->program)));
+
+	if (carry_counters(job) || running_write(job->store, manifest, job->rules, job->error) ||
+	    store_commit(job->store, job->error))
+		return NULL;
+	return json_incref(manifest);
+}
+
+static int remove_hooks_but(const struct store *store, const struct installation *job,
+			    struct error *error)
+{
+	CLEANUP(free_pointed_to) struct hooks hooks = { 0 };
+	int result = 0;
+
+	hooks_list(store, &hooks);
+	vector_for_each(hook, &hooks) {
+		bool wanted = false;
+
+		for (size_t i = 0; job && i < job->changes.count; i++)
+			wanted |= job->changes.items[i].kind == hook->kind &&
+				  job->changes.items[i].interface.index == hook->interface_index;
+		if (!wanted && hook_remove(store, *hook, error))
+			result = -1;
+	}
+	return result;
+}
+
+// Signals wait, so that Ctrl-C or a lost terminal cannot stop it half way.
+static json_t *switch_over(struct installation *job)
+{
+	sigset_t all, former;
+
+	sigfillset(&all);
+	sigprocmask(SIG_BLOCK, &all, &former);
+
+	json_auto_t *manifest = load(job) || switch_hooks(job) ? NULL : record(job);
+	bool failed = !manifest || remove_hooks_but(job->store, job, job->error);
+
+	if (!manifest)
+		revert_hooks(job);
+	store_tidy(job->store);
+	sigprocmask(SIG_SETMASK, &former, NULL);
+	return failed ? NULL : json_incref(manifest);
+}
+
+json_t *install(const struct store *store, const struct rules *rules,
+		const struct install_options *options, struct error *error)
+{
+	struct installation job = {
+		.store = store, .rules = rules, .options = options, .error = error
+	};
+	json_t *manifest = NULL;
+
+	if (read_previous(&job) || compile(&job) || list_changes(&job))
+		store_tidy(store);
+	else
+		manifest = switch_over(&job);
+	json_decref(job.previous);
+	program_free(&job.program);
+	plan_free(&job.plan);
+	free(job.changes.items);
+	return manifest;
+}
+
+int uninstall(const struct store *store, struct error *error)
+{
+	if (store->lock < 0)
+		return 0;
+	kernel_init();
+	return remove_hooks_but(store, NULL, error) ? -1 : store_clear(store, error);
+}

@@ -1,0 +1,18 @@
+// Brings a generation up in place of the running one, and takes everything down.
+#pragma once
+
+#include "datapath/hooks.h"
+
+// May veto a plan before anything changes.
+typedef int install_guard(const struct plan *plan, bool guards_loopback, struct error *error);
+
+struct install_options {
+	enum xdp_mode mode;
+	install_guard *guard; // or null
+};
+
+// On failure, what was running still runs and nothing else is left. Returns the new manifest.
+json_t *install(const struct store *store, const struct rules *rules,
+		const struct install_options *options, struct error *error);
+
+int uninstall(const struct store *store, struct error *error);

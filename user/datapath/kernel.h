@@ -1,0 +1,21 @@
+// What weir needs of the kernel, and one-line explanations for when it is missing.
+#pragma once
+
+#include "plan/plan.h"
+
+// Silences libbpf, unless $WEIR_DEBUG is set.
+void kernel_init(void);
+
+int kernel_check_privileges(struct error *error);
+
+// Explains why loading failed with the positive errno `code`.
+int kernel_explain_load(int code, struct error *error);
+
+// The text that the kernel attached to its last netlink refusal, or "". Reading clears it.
+const char *kernel_take_message(void);
+
+// Fills in all but the identities.
+int kernel_plan_inputs(struct plan_inputs *inputs, struct error *error);
+
+// Tells this network namespace from every other since boot.
+uint64_t kernel_namespace_cookie(void);

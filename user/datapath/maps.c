@@ -1,0 +1,150 @@
+#include "datapath/maps.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "weir/state.h"
+
+enum { BLOB_CHUNK_BYTES = 4096, COUNTER_BATCH = 1024 };
+
+static struct bpf_map_info info_of(int map)
+{
+	struct bpf_map_info info = { 0 };
+	__u32 bytes = sizeof(info);
+
+	bpf_obj_get_info_by_fd(map, &info, &bytes);
+	return info;
+}
+
+size_t map_value_memory(int map)
+{
+	struct bpf_map_info info = info_of(map);
+	size_t copies =
+		info.type == BPF_MAP_TYPE_PERCPU_ARRAY ? (size_t)libbpf_num_possible_cpus() : 1;
+
+	return copies * info.max_entries * info.value_size;
+}
+
+int mapping_open(struct mapping *mapping, int map, bool writable, struct error *error)
+{
+	size_t bytes = map_value_memory(map);
+	void *data = mmap(NULL, bytes, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, map, 0);
+
+	if (data == MAP_FAILED)
+		return fail(error, "cannot map a table into memory: %s", strerror(errno));
+	*mapping = (struct mapping){ data, bytes };
+	return 0;
+}
+
+void mapping_close(struct mapping *mapping)
+{
+	if (mapping->data)
+		munmap(mapping->data, mapping->bytes);
+	*mapping = (struct mapping){ 0 };
+}
+
+struct blob {
+	uint64_t bytes;
+	char data[];
+};
+
+int blob_create(const char *name, const void *data, size_t bytes, struct error *error)
+{
+	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE);
+	__u32 chunks = (__u32)((sizeof(struct blob) + bytes) / BLOB_CHUNK_BYTES + 1);
+	AUTO_CLOSE int map = bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(__u32),
+					    BLOB_CHUNK_BYTES, chunks, &options);
+	CLEANUP(mapping_close) struct mapping mapping = { 0 };
+
+	if (map < 0)
+		return fail(error, "cannot store the %s: %s", name, strerror(errno));
+	if (mapping_open(&mapping, map, true, error))
+		return -1;
+
+	struct blob *blob = mapping.data;
+
+	blob->bytes = bytes;
+	if (bytes)
+		memcpy(blob->data, data, bytes);
+	return take_descriptor(&map);
+}
+
+void *blob_read(int map, size_t *bytes, struct error *error)
+{
+	CLEANUP(mapping_close) struct mapping mapping = { 0 };
+
+	if (mapping_open(&mapping, map, false, error))
+		return NULL;
+
+	const struct blob *blob = mapping.data;
+
+	if (mapping.bytes < sizeof(*blob) || blob->bytes > mapping.bytes - sizeof(*blob)) {
+		fail(error, "the pinned state is damaged; run `weir down`, then `weir up`");
+		return NULL;
+	}
+	*bytes = blob->bytes;
+	return memcpy(allocate_zeroed(*bytes + 1, 1), blob->data, *bytes);
+}
+
+int counters_add_to(int map, json_t *labels, struct error *error)
+{
+	size_t cpus = (size_t)libbpf_num_possible_cpus();
+	AUTO_FREE struct counter *values = allocate_zeroed(COUNTER_BATCH * cpus, sizeof(*values));
+	__u32 keys[COUNTER_BATCH], position = 0;
+
+	for (size_t done = 0, total = info_of(map).max_entries; done < total;) {
+		__u32 count = COUNTER_BATCH;
+		int result = bpf_map_lookup_batch(map, done ? &position : NULL, &position, keys,
+						  values, &count, NULL);
+
+		if ((result && result != -ENOENT) || !count)
+			return fail(error, "cannot read the counters: %s", strerror(-result));
+		for (size_t i = 0; i < count; i++) {
+			struct counter sum = { 0 };
+
+			for (size_t cpu = 0; cpu < cpus; cpu++) {
+				sum.packets += values[i * cpus + cpu].packets;
+				sum.bytes += values[i * cpus + cpu].bytes;
+			}
+			if (!sum.packets)
+				continue;
+			json_add_count(json_array_get(labels, keys[i]), "packets", sum.packets);
+			json_add_count(json_array_get(labels, keys[i]), "bytes", sum.bytes);
+		}
+		done += count;
+	}
+	return 0;
+}
+
+// Where a smaller table has no room, the bucket that is full the soonest gives way.
+static void place_slot(struct slot_set *set, struct slot slot)
+{
+	struct slot *earliest = set->slot;
+
+	for (struct slot *other = set->slot; other < set->slot + SET_SLOTS; other++)
+		if (!other->tag || (earliest->tag && (__s64)(other->word - earliest->word) < 0))
+			earliest = other;
+	if (!earliest->tag || (__s64)(earliest->word - slot.word) < 0)
+		*earliest = slot;
+}
+
+int buckets_copy(int from_map, int to_map, struct error *error)
+{
+	CLEANUP(mapping_close) struct mapping from = { 0 };
+	CLEANUP(mapping_close) struct mapping to = { 0 };
+
+	if (mapping_open(&from, from_map, false, error) || mapping_open(&to, to_map, true, error))
+		return -1;
+
+	const struct slot *slots = from.data;
+	struct slot_set *sets = to.data;
+	__u32 set_count = (__u32)(to.bytes / sizeof(*sets));
+
+	for (size_t i = 0; i < from.bytes / sizeof(*slots); i++)
+		if (slots[i].tag)
+			place_slot(&sets[set_of_hash(slots[i].tag, set_count)], slots[i]);
+	return 0;
+}

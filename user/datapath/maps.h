@@ -1,0 +1,28 @@
+// Reads and writes whole maps.
+#pragma once
+
+#include "base/json.h"
+#include "base/memory.h"
+
+struct mapping {
+	void *data;
+	size_t bytes;
+};
+
+// Maps all of an array's values into memory.
+int mapping_open(struct mapping *mapping, int map, bool writable, struct error *error);
+void mapping_close(struct mapping *mapping);
+
+// The bytes of kernel memory that a map's values take.
+size_t map_value_memory(int map);
+
+// A blob is an array map that holds one run of bytes. Returns its descriptor.
+int blob_create(const char *name, const void *data, size_t bytes, struct error *error);
+// Returns the bytes followed by a NUL, for the caller to free; null on failure.
+void *blob_read(int map, size_t *bytes, struct error *error);
+
+// Adds each counter, over all CPUs, to the "packets" and "bytes" of its label.
+int counters_add_to(int map, json_t *labels, struct error *error);
+
+// Moves the buckets into a table of another size.
+int buckets_copy(int from_map, int to_map, struct error *error);

@@ -1,0 +1,187 @@
+#include "datapath/program.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <string.h>
+
+#include "datapath/kernel.h"
+#include "datapath/skeleton.h"
+#include "datapath/store.h"
+
+// Shared with the generation before, so that debts and flows carry over.
+static const char *const state_maps[] = { "buckets", "shared_buckets", "flows" };
+
+struct table {
+	struct bpf_map *map;
+	const void *data;
+	size_t bytes;
+};
+
+struct tables {
+	struct table of[6];
+};
+
+#define TABLE_OF(map, vector) { map, (vector).items, (vector).count * sizeof(*(vector).items) }
+
+static struct tables tables_of(const struct weir_bpf *skeleton, const struct plan *plan)
+{
+	return (struct tables){ {
+		{ skeleton->maps.ports, plan->ports,
+		  sizeof(uint32_t) * DIRECTION_COUNT * TARGET_COUNT },
+		TABLE_OF(skeleton->maps.tree_nodes, plan->forest.nodes),
+		TABLE_OF(skeleton->maps.tree_slots, plan->forest.slots),
+		TABLE_OF(skeleton->maps.services, plan->services),
+		TABLE_OF(skeleton->maps.limits, plan->limits),
+		TABLE_OF(skeleton->maps.limit_by_id, plan->limit_by_id),
+	} };
+}
+
+const char *program_name(enum hook_kind hook, enum link_kind link)
+{
+	static const char *const names[HOOK_KIND_COUNT][LINK_KIND_COUNT] = {
+		[HOOK_KIND_EGRESS] = { "weir_out", "weir_out_ip" },
+		[HOOK_KIND_XDP] = { "weir_xdp", "weir_xdp_ip" },
+	};
+
+	return names[hook][link];
+}
+
+static struct bpf_program *find_program(const struct program *program, enum hook_kind hook,
+					enum link_kind link)
+{
+	return bpf_object__find_program_by_name(program->skeleton->obj, program_name(hook, link));
+}
+
+int program_descriptor(const struct program *program, enum hook_kind hook, enum link_kind link)
+{
+	return bpf_program__fd(find_program(program, hook, link));
+}
+
+static void size_maps(struct weir_bpf *skeleton, const struct plan *plan)
+{
+	struct tables tables = tables_of(skeleton, plan);
+
+	for (struct table *table = tables.of; table < tables.of + ARRAY_LENGTH(tables.of); table++)
+		bpf_map__set_max_entries(
+			table->map, (__u32)(table->bytes / bpf_map__value_size(table->map) + 1));
+	bpf_map__set_max_entries(skeleton->maps.buckets, plan->settings.bucket_sets);
+	bpf_map__set_max_entries(skeleton->maps.counters,
+				 (__u32)json_array_size(plan->counter_labels));
+}
+
+// A bucket table of another size cannot be shared; its descriptor is left in `resized_buckets`.
+static int share_state(struct weir_bpf *skeleton, const char *folder, int *resized_buckets,
+		       struct error *error)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(state_maps); i++) {
+		struct bpf_map *map = bpf_object__find_map_by_name(skeleton->obj, state_maps[i]);
+		AUTO_CLOSE int pinned = pin_open(folder, state_maps[i], error);
+
+		if (pinned < 0)
+			return -1;
+		if (map == skeleton->maps.buckets &&
+		    map_value_memory(pinned) != bpf_map__max_entries(map) * sizeof(struct slot_set))
+			*resized_buckets = take_descriptor(&pinned);
+		else if (bpf_map__reuse_fd(map, pinned))
+			return fail(error, "cannot share the running %s: %s", state_maps[i],
+				    strerror(errno));
+	}
+	return 0;
+}
+
+static int fill_table(const struct table *table, struct error *error)
+{
+	CLEANUP(mapping_close) struct mapping mapping = { 0 };
+
+	if (!table->bytes)
+		return 0;
+	if (mapping_open(&mapping, bpf_map__fd(table->map), true, error))
+		return -1;
+	memcpy(mapping.data, table->data, table->bytes);
+	return 0;
+}
+
+static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct error *error)
+{
+	CLEANUP(mapping_close) struct mapping mapping = { 0 };
+	struct tables tables = tables_of(skeleton, plan);
+
+	for (size_t i = 0; i < ARRAY_LENGTH(tables.of); i++)
+		if (fill_table(&tables.of[i], error))
+			return -1;
+	if (mapping_open(&mapping, bpf_map__fd(skeleton->maps.shared_buckets), true, error))
+		return -1;
+	vector_for_each(id, &plan->fresh_ids)
+		((struct shared_bucket *)mapping.data)[*id] = (struct shared_bucket){ 0 };
+	return 0;
+}
+
+int program_load(struct program *program, const struct plan *plan,
+		 const struct program_options *options, struct error *error)
+{
+	AUTO_CLOSE int resized_buckets = -1;
+
+	kernel_init();
+
+	struct weir_bpf *skeleton = program->skeleton = weir_bpf__open();
+
+	if (!skeleton)
+		return kernel_explain_load(errno, error);
+	skeleton->rodata->settings = plan->settings;
+	skeleton->rodata->settings.simulated = options->simulated;
+	for (enum hook_kind hook = 0; hook < HOOK_KIND_COUNT; hook++)
+		for (enum link_kind link = 0; link < LINK_KIND_COUNT; link++)
+			bpf_program__set_autoload(find_program(program, hook, link),
+						  options->wanted[hook][link]);
+	size_maps(skeleton, plan);
+	if (options->previous_folder &&
+	    share_state(skeleton, options->previous_folder, &resized_buckets, error))
+		return -1;
+
+	int result = weir_bpf__load(skeleton);
+
+	if (result)
+		return kernel_explain_load(-result, error);
+	if (fill_maps(skeleton, plan, error))
+		return -1;
+	return resized_buckets < 0
+		       ? 0
+		       : buckets_copy(resized_buckets, bpf_map__fd(skeleton->maps.buckets), error);
+}
+
+void program_free(struct program *program)
+{
+	weir_bpf__destroy(program->skeleton);
+	program->skeleton = NULL;
+}
+
+int program_pin(const struct program *program, const char *folder, struct error *error)
+{
+	struct bpf_object *object = program->skeleton->obj;
+	struct bpf_program *entry;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(state_maps); i++)
+		if (pin_create(folder, state_maps[i],
+			       bpf_object__find_map_fd_by_name(object, state_maps[i]), error))
+			return -1;
+	bpf_object__for_each_program(entry, object)
+		if (bpf_program__autoload(entry) &&
+		    pin_create(folder, bpf_program__name(entry), bpf_program__fd(entry), error))
+			return -1;
+	return pin_create(folder, "counters", bpf_map__fd(program->skeleton->maps.counters), error);
+}
+
+int program_add_counters(const struct program *program, json_t *labels, struct error *error)
+{
+	return counters_add_to(bpf_map__fd(program->skeleton->maps.counters), labels, error);
+}
+
+size_t program_memory_bytes(const struct program *program)
+{
+	struct bpf_map *map;
+	size_t bytes = 0;
+
+	bpf_object__for_each_map(map, program->skeleton->obj)
+		bytes += map_value_memory(bpf_map__fd(map));
+	return bytes;
+}

@@ -1,0 +1,34 @@
+// One generation of the programs and their maps, loaded from a plan.
+#pragma once
+
+#include "datapath/maps.h"
+#include "plan/plan.h"
+
+enum hook_kind { HOOK_KIND_EGRESS, HOOK_KIND_XDP, HOOK_KIND_COUNT };
+enum link_kind { LINK_KIND_ETHERNET, LINK_KIND_RAW_IP, LINK_KIND_COUNT };
+
+struct program_options {
+	bool wanted[HOOK_KIND_COUNT][LINK_KIND_COUNT];
+	bool simulated;
+	const char *previous_folder; // whose pinned state this generation shares, or null
+};
+
+struct program {
+	struct weir_bpf *skeleton;
+};
+
+// The program must be freed even after a failure.
+int program_load(struct program *program, const struct plan *plan,
+		 const struct program_options *options, struct error *error);
+void program_free(struct program *program);
+
+// Pins the loaded programs, and the maps that outlive this process's interest in them.
+int program_pin(const struct program *program, const char *folder, struct error *error);
+
+// Also the name of its pin.
+const char *program_name(enum hook_kind hook, enum link_kind link);
+// The program keeps ownership.
+int program_descriptor(const struct program *program, enum hook_kind hook, enum link_kind link);
+
+int program_add_counters(const struct program *program, json_t *labels, struct error *error);
+size_t program_memory_bytes(const struct program *program);

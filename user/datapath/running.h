@@ -1,0 +1,35 @@
+// What the running generation says of itself.
+//
+// Its manifest is a JSON object:
+//   layout      LAYOUT_VERSION
+//   namespace   the cookie of the network namespace
+//   rules       the rules, as YAML
+//   identities  what ties state to names (see plan/stages.h)
+//   counters    each counter's label, with what earlier generations counted under it
+//   interfaces  an array of {name, index, mode, why}
+//   memory_bytes
+#pragma once
+
+#include "datapath/store.h"
+#include "plan/plan.h"
+
+// Raise it whenever the meaning of anything pinned changes.
+enum { LAYOUT_VERSION = 1 };
+
+// Fails, saying so, if weir is not up. Returns null on failure.
+json_t *running_manifest(const struct store *store, struct error *error);
+
+// Makes rules->document, in zeroed rules.
+int running_parse_rules(const json_t *manifest, struct rules *rules, struct error *error);
+// Gives the rules the entries that their list files had when they were read.
+int running_file_entries(const struct store *store, struct rules *rules, struct error *error);
+
+// Returns the labels with their counts since the first `up`, or null on failure.
+json_t *running_counters(const struct store *store, const json_t *manifest, struct error *error);
+
+// Returns the manifest's interfaces, each with whether it is still "attached".
+json_t *running_interfaces(const struct store *store, const json_t *manifest);
+
+// Completes the generation in next/.
+int running_write(const struct store *store, const json_t *manifest, const struct rules *rules,
+		  struct error *error);

@@ -1,0 +1,31 @@
+// Runs frames through the real programs, attached to nothing, on a clock that the caller sets.
+#pragma once
+
+#include "datapath/program.h"
+
+struct simulator {
+	struct plan plan;
+	struct program program;
+};
+
+struct simulated_frame {
+	const void *data; // Ethernet
+	size_t held_bytes;
+	size_t full_bytes; // what is not held reads as zeros
+	enum direction direction;
+	uint64_t time_ns;
+	uint32_t segments; // of an outbound aggregate
+	uint32_t segment_bytes;
+};
+
+// A `tick_ns` of 1 makes both clocks exact. The simulator must be freed even after a failure.
+int simulator_start(struct simulator *simulator, const struct rules *rules, uint64_t tick_ns,
+		    struct error *error);
+void simulator_free(struct simulator *simulator);
+
+// Returns 1 if the frame passes, 0 if it is refused, and -1 on failure.
+int simulator_run(struct simulator *simulator, const struct simulated_frame *frame,
+		  struct error *error);
+
+// Returns the labels with their counts, or null on failure.
+json_t *simulator_counters(const struct simulator *simulator, struct error *error);

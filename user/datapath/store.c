@@ -1,0 +1,173 @@
+#include "datapath/store.h"
+
+#include <bpf/bpf.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+static bool is_on_bpffs(const char *path)
+{
+	struct statfs filesystem;
+
+	return statfs(path, &filesystem) == 0 && filesystem.f_type == BPF_FS_MAGIC;
+}
+
+static int make_root(const char *root, struct error *error)
+{
+	AUTO_FREE char *copy = format_text("%s", root);
+	const char *parent = dirname(copy);
+
+	if (is_on_bpffs(root))
+		return 0;
+	if (!is_on_bpffs(parent))
+		return fail(error,
+			    "%s is not on a BPF filesystem; run `mount -t bpf bpf %s`, or set "
+			    "WEIR_PIN_DIR to a folder on one",
+			    root, access(root, F_OK) == 0 ? root : parent);
+	if (mkdir(root, S_IRWXU) && errno != EEXIST)
+		return fail(error,
+			    "cannot make %s: %s; run weir as root, with the filesystem writable",
+			    root, strerror(errno));
+	return 0;
+}
+
+// `weir down` may remove the folder while this process waits for its lock.
+static bool is_still_named(int folder, const char *path)
+{
+	struct stat held, named;
+
+	return fstat(folder, &held) == 0 && stat(path, &named) == 0 && held.st_ino == named.st_ino;
+}
+
+int store_open(struct store *store, enum store_access access, struct error *error)
+{
+	const char *root = getenv("WEIR_PIN_DIR");
+
+	if (!root || !root[0])
+		root = DEFAULT_PIN_FOLDER;
+	*store = (struct store){
+		.root = format_text("%s", root),
+		.current = format_text("%s/current", root),
+		.next = format_text("%s/next", root),
+		.hooks = format_text("%s/hooks", root),
+		.lock = -1,
+	};
+	for (;;) {
+		if (access == STORE_CREATE && make_root(root, error))
+			return -1;
+
+		AUTO_CLOSE int folder = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+		if (folder < 0 && errno != ENOENT)
+			return fail(error, "cannot open %s: %s; run weir with sudo", root,
+				    strerror(errno));
+		// What lies in an ordinary folder is not weir's to read or remove.
+		if (access != STORE_CREATE && !is_on_bpffs(root))
+			return 0;
+		if (folder >= 0 && flock(folder, access == STORE_READ ? LOCK_SH : LOCK_EX))
+			return fail(error, "cannot lock %s: %s", root, strerror(errno));
+		if (is_still_named(folder, root)) {
+			store->lock = take_descriptor(&folder);
+			return 0;
+		}
+	}
+}
+
+void store_close(struct store *store)
+{
+	if (!store->root)
+		return;
+	close_pointed_to(&store->lock);
+	free(store->root);
+	free(store->current);
+	free(store->next);
+	free(store->hooks);
+	*store = (struct store){ 0 };
+}
+
+bool store_is_up(const struct store *store)
+{
+	return store->lock >= 0 && access(store->current, F_OK) == 0;
+}
+
+static int remove_generation(const char *path, struct error *error)
+{
+	DIR *folder = opendir(path);
+
+	if (folder) {
+		for (const struct dirent *entry; (entry = readdir(folder));)
+			if (entry->d_name[0] != '.')
+				unlinkat(dirfd(folder), entry->d_name, 0);
+		closedir(folder);
+	}
+	if (rmdir(path) && errno != ENOENT)
+		return fail(error, "cannot remove %s: %s", path, strerror(errno));
+	return 0;
+}
+
+int store_begin(const struct store *store, struct error *error)
+{
+	if (remove_generation(store->next, error))
+		return -1;
+	if (mkdir(store->next, S_IRWXU) || (mkdir(store->hooks, S_IRWXU) && errno != EEXIST))
+		return fail(error, "cannot make a folder in %s: %s", store->root, strerror(errno));
+	return 0;
+}
+
+int store_commit(const struct store *store, struct error *error)
+{
+	if (renameat2(AT_FDCWD, store->next, AT_FDCWD, store->current,
+		      store_is_up(store) ? RENAME_EXCHANGE : 0))
+		return fail(error, "cannot rename %s: %s", store->next, strerror(errno));
+	return 0;
+}
+
+void store_tidy(const struct store *store)
+{
+	struct error ignored;
+
+	remove_generation(store->next, &ignored);
+	if (store_is_up(store))
+		return;
+	// These fail, rightly, on a folder that still holds something or is a mount point.
+	rmdir(store->hooks);
+	rmdir(store->root);
+}
+
+int store_clear(const struct store *store, struct error *error)
+{
+	// By way of next/, so that current/ is never seen half removed.
+	if (remove_generation(store->next, error))
+		return -1;
+	if (rename(store->current, store->next) && errno != ENOENT)
+		return fail(error, "cannot rename %s: %s", store->current, strerror(errno));
+	store_tidy(store);
+	return 0;
+}
+
+int pin_create(const char *folder, const char *name, int object, struct error *error)
+{
+	AUTO_FREE char *path = format_text("%s/%s", folder, name);
+
+	return bpf_obj_pin(object, path) ? fail(error, "cannot pin %s: %s", path, strerror(errno))
+					 : 0;
+}
+
+int pin_open(const char *folder, const char *name, struct error *error)
+{
+	AUTO_FREE char *path = format_text("%s/%s", folder, name);
+	int object = bpf_obj_get(path);
+
+	if (object >= 0)
+		return object;
+	return fail(error, "cannot open %s: %s; %s", path, strerror(errno),
+		    errno == ENOENT ? "run `weir down`, then `weir up`" : "run weir with sudo");
+}

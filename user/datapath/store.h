@@ -1,0 +1,42 @@
+// The pin folder. It holds:
+//
+//   current/  the running generation: its manifest, programs and maps
+//   next/     a generation being installed, or one just replaced
+//   hooks/    an entry for each hook that weir holds
+//
+// A writer that is killed leaves at worst a stale next/, and hooks on either generation's
+// programs. The next writer clears the one and points the others at its own.
+#pragma once
+
+#include "base/memory.h"
+
+#define DEFAULT_PIN_FOLDER "/sys/fs/bpf/weir"
+
+enum store_access { STORE_READ, STORE_WRITE, STORE_CREATE };
+
+struct store {
+	char *root;
+	char *current;
+	char *next;
+	char *hooks;
+	int lock; // -1 if the folder does not exist
+};
+
+// Waits for the lock. The store must be closed even after a failure.
+int store_open(struct store *store, enum store_access access, struct error *error);
+void store_close(struct store *store);
+
+bool store_is_up(const struct store *store);
+
+// Makes an empty next/.
+int store_begin(const struct store *store, struct error *error);
+// Makes next/ the current generation, in one step.
+int store_commit(const struct store *store, struct error *error);
+// Removes next/, and with it the whole folder if weir is not up.
+void store_tidy(const struct store *store);
+// Removes both generations. The hooks must be gone already.
+int store_clear(const struct store *store, struct error *error);
+
+int pin_create(const char *folder, const char *name, int object, struct error *error);
+// Returns a descriptor.
+int pin_open(const char *folder, const char *name, struct error *error);

@@ -1,0 +1,20 @@
+// Reads pcap and pcapng files, and saves chosen packets. libpcap stays behind this header, since
+// its names clash with those of the kernel's BPF headers.
+#pragma once
+
+#include "replay/link.h"
+
+// Returns null on failure.
+struct capture *capture_open(const char *path, struct error *error);
+void capture_close(struct capture *capture);
+
+// Returns 1 for a packet, 0 at the end, and -1 on failure.
+int capture_next(struct capture *capture, struct ethernet_frame *frame, uint64_t *time_ns,
+		 struct error *error);
+// Returns -1 for a stream of unknown length.
+int capture_percent_read(const struct capture *capture);
+
+int capture_start_saving(struct capture *capture, const char *path, struct error *error);
+// Does nothing unless saving was started.
+void capture_save_last(struct capture *capture);
+int capture_finish_saving(struct capture *capture, struct error *error);

@@ -1,0 +1,107 @@
+#include "replay/link.h"
+
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <pcap/dlt.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/memory.h"
+
+enum {
+	TYPE_FROM_IP_VERSION = -1,
+	TYPE_OFFSET = 12,
+	VLAN_TAG_BYTES = 4,
+	PORTS_BYTES = 4,
+	TCP_THROUGH_FLAGS_BYTES = 14,
+};
+
+struct link_type {
+	int datalink;
+	unsigned header_bytes;
+	int type_offset;
+};
+
+static const struct link_type link_types[] = {
+	{ DLT_EN10MB, ETHER_HDR_LEN, TYPE_OFFSET },
+	{ DLT_LINUX_SLL, 16, 14 },
+	{ DLT_LINUX_SLL2, 20, 0 },
+	{ DLT_RAW, 0, TYPE_FROM_IP_VERSION },
+	{ DLT_IPV4, 0, TYPE_FROM_IP_VERSION },
+	{ DLT_IPV6, 0, TYPE_FROM_IP_VERSION },
+	// Their header is an address family, whose number and byte order vary with the system.
+	{ DLT_NULL, 4, TYPE_FROM_IP_VERSION },
+	{ DLT_LOOP, 4, TYPE_FROM_IP_VERSION },
+};
+
+const struct link_type *link_type_find(int datalink)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(link_types); i++)
+		if (link_types[i].datalink == datalink)
+			return &link_types[i];
+	return NULL;
+}
+
+static uint16_t read_u16(const uint8_t *bytes)
+{
+	return (uint16_t)(bytes[0] << 8 | bytes[1]);
+}
+
+static uint16_t type_of(const struct link_type *link, const uint8_t *data, size_t held_bytes)
+{
+	if (link->type_offset != TYPE_FROM_IP_VERSION)
+		return held_bytes >= link->header_bytes ? read_u16(data + link->type_offset) : 0;
+
+	int version = held_bytes > link->header_bytes ? data[link->header_bytes] >> 4 : 0;
+
+	if (version == 4)
+		return ETHERTYPE_IP;
+	return version == 6 ? ETHERTYPE_IPV6 : 0;
+}
+
+void link_to_ethernet(const struct link_type *link, const uint8_t *data, size_t held_bytes,
+		      size_t full_bytes, struct ethernet_frame *frame)
+{
+	size_t header_bytes = MIN(link->header_bytes, held_bytes);
+	size_t payload_bytes = MIN(held_bytes - header_bytes, sizeof(frame->data) - ETHER_HDR_LEN);
+	uint16_t type = htons(type_of(link, data, held_bytes));
+
+	memset(frame->data, 0, TYPE_OFFSET);
+	memcpy(frame->data + TYPE_OFFSET, &type, sizeof(type));
+	memcpy(frame->data + ETHER_HDR_LEN, data + header_bytes, payload_bytes);
+	frame->held_bytes = ETHER_HDR_LEN + payload_bytes;
+	frame->full_bytes = ETHER_HDR_LEN + MAX(full_bytes, held_bytes) - header_bytes;
+}
+
+struct frame_summary frame_summarise(const struct ethernet_frame *frame)
+{
+	struct frame_summary summary = { 0 };
+	size_t offset = ETHER_HDR_LEN;
+	uint16_t type = read_u16(frame->data + TYPE_OFFSET);
+
+	for (; (type == ETH_P_8021Q || type == ETH_P_8021AD) &&
+	       offset + VLAN_TAG_BYTES <= frame->held_bytes;
+	     offset += VLAN_TAG_BYTES)
+		type = read_u16(frame->data + offset + 2);
+	if (type != ETHERTYPE_IP && type != ETHERTYPE_IPV6)
+		return summary;
+
+	const uint8_t *ip = frame->data + offset;
+	bool v4 = type == ETHERTYPE_IP;
+	size_t needed_bytes = offset + (v4 ? sizeof(struct ip) : sizeof(struct ip6_hdr));
+
+	summary.has_source = needed_bytes <= frame->held_bytes;
+	if (summary.has_source) {
+		uint8_t protocol =
+			ip[v4 ? offsetof(struct ip, ip_p) : offsetof(struct ip6_hdr, ip6_nxt)];
+
+		summary.source.family = v4 ? FAMILY_V4 : FAMILY_V6;
+		summary.source.length = (uint8_t)family_bits(summary.source.family);
+		memcpy(summary.source.address,
+		       ip + (v4 ? offsetof(struct ip, ip_src) : offsetof(struct ip6_hdr, ip6_src)),
+		       summary.source.length / 8);
+		needed_bytes += protocol == IPPROTO_TCP ? TCP_THROUGH_FLAGS_BYTES : PORTS_BYTES;
+	}
+	summary.headers_cut = frame->held_bytes < MIN(needed_bytes, frame->full_bytes);
+	return summary;
+}

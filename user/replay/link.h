@@ -1,0 +1,28 @@
+// Gives frames of each captured link type the Ethernet header that the programs expect.
+#pragma once
+
+#include <net/ethernet.h>
+
+#include "rules/address.h"
+
+enum { LINK_MAX_HELD_BYTES = 4096 };
+
+struct ethernet_frame {
+	uint8_t data[LINK_MAX_HELD_BYTES];
+	size_t held_bytes;
+	size_t full_bytes;
+};
+
+// Returns null for a link type that weir cannot read.
+const struct link_type *link_type_find(int datalink);
+
+void link_to_ethernet(const struct link_type *link, const uint8_t *data, size_t held_bytes,
+		      size_t full_bytes, struct ethernet_frame *frame);
+
+struct frame_summary {
+	bool has_source;
+	struct prefix source;
+	bool headers_cut; // the capture ends before the ports and flags would
+};
+
+struct frame_summary frame_summarise(const struct ethernet_frame *frame);

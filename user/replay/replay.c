@@ -1,0 +1,135 @@
+#include "replay/replay.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "datapath/simulator.h"
+#include "replay/capture.h"
+#include "report/snapshot.h"
+
+enum { PACKETS_PER_PROGRESS_CHECK = 4096 };
+
+#define TERMINAL_PROGRESS_NS (250 * NS_PER_MS)
+#define LOGGED_PROGRESS_NS (2 * NS_PER_SECOND)
+
+struct run {
+	const struct replay_options *options;
+	struct capture *capture;
+	struct simulator simulator;
+	uint64_t packets;
+	uint64_t cut_packets;
+	uint64_t now_ns;
+	uint64_t clock_offset_ns;
+	uint64_t progress_shown_ns;
+	bool progress_on_screen;
+};
+
+static uint64_t monotonic_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+}
+
+static void show_progress(struct run *run)
+{
+	bool terminal = isatty(STDERR_FILENO);
+	int percent = capture_percent_read(run->capture);
+
+	if (monotonic_ns() - run->progress_shown_ns <
+	    (terminal ? TERMINAL_PROGRESS_NS : LOGGED_PROGRESS_NS))
+		return;
+	run->progress_shown_ns = monotonic_ns();
+	run->progress_on_screen = terminal;
+	fprintf(stderr, "replayed %" PRIu64 " packets", run->packets);
+	if (percent >= 0)
+		fprintf(stderr, " (%d%%)", percent);
+	fputc(terminal ? '\r' : '\n', stderr);
+}
+
+// Packets from several queues are often slightly out of order, and time waits for those. After a
+// longer step back, as where captures were joined, it carries on from where it was.
+static void advance_clock(struct run *run, uint64_t captured_ns)
+{
+	if (captured_ns + run->clock_offset_ns + NS_PER_SECOND < run->now_ns)
+		run->clock_offset_ns = run->now_ns - captured_ns;
+	run->now_ns = MAX(run->now_ns, captured_ns + run->clock_offset_ns);
+}
+
+static int run_frame(struct run *run, const struct ethernet_frame *frame, struct error *error)
+{
+	struct frame_summary summary = frame_summarise(frame);
+	struct simulated_frame simulated = {
+		.data = frame->data,
+		.held_bytes = frame->held_bytes,
+		.full_bytes = frame->full_bytes,
+		.time_ns = run->now_ns,
+	};
+
+	run->cut_packets += summary.headers_cut;
+	vector_for_each(prefix, &run->options->local)
+		if (summary.has_source && prefix_contains(prefix, &summary.source))
+			simulated.direction = DIRECTION_OUT;
+	return simulator_run(&run->simulator, &simulated, error);
+}
+
+static int run_capture(struct run *run, struct error *error)
+{
+	struct ethernet_frame frame;
+	uint64_t captured_ns;
+	int result;
+
+	run->progress_shown_ns = monotonic_ns();
+	while ((result = capture_next(run->capture, &frame, &captured_ns, error)) > 0) {
+		advance_clock(run, captured_ns);
+		result = run_frame(run, &frame, error);
+		if (result < 0)
+			break;
+		if (result)
+			capture_save_last(run->capture);
+		if (++run->packets % PACKETS_PER_PROGRESS_CHECK == 0)
+			show_progress(run);
+	}
+	if (run->progress_on_screen)
+		fputs("\033[K", stderr);
+	if (run->cut_packets)
+		fprintf(stderr,
+			"weir: %" PRIu64
+			" packets were captured without their ports or flags, which "
+			"read as zero; capture with a snap length of 128 or more\n",
+			run->cut_packets);
+	return result < 0 ? -1 : capture_finish_saving(run->capture, error);
+}
+
+static int run_and_report(struct run *run, const struct rules *rules, json_t **snapshot,
+			  struct error *error)
+{
+	const char *passed_path = run->options->passed_path;
+
+	if (simulator_start(&run->simulator, rules, 1, error) ||
+	    (passed_path && capture_start_saving(run->capture, passed_path, error)))
+		return -1;
+
+	int result = run_capture(run, error);
+	json_auto_t *counters = simulator_counters(&run->simulator, error);
+
+	if (!counters)
+		return -1;
+	*snapshot = snapshot_of(rules, counters);
+	return result;
+}
+
+int replay(const struct rules *rules, const struct replay_options *options, json_t **snapshot,
+	   struct error *error)
+{
+	struct run run = { .options = options,
+			   .capture = capture_open(options->capture_path, error) };
+	int result = run.capture ? run_and_report(&run, rules, snapshot, error) : -1;
+
+	simulator_free(&run.simulator);
+	capture_close(run.capture);
+	return result;
+}

@@ -1,0 +1,16 @@
+// Runs a capture through the real programs, on the capture's own clock.
+#pragma once
+
+#include "base/json.h"
+#include "rules/rules.h"
+
+struct replay_options {
+	const char *capture_path; // "-" is standard input
+	const char *passed_path;  // where to save what passed, or null
+	struct prefixes local;
+};
+
+// Progress and notes go to standard error. A capture that is damaged part of the way through
+// fails, but still leaves a snapshot of what came before.
+int replay(const struct rules *rules, const struct replay_options *options, json_t **snapshot,
+	   struct error *error);

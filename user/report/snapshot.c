@@ -1,0 +1,123 @@
+#include "report/snapshot.h"
+
+#include <string.h>
+
+#include "plan/plan.h"
+
+static json_t *new_tally(void)
+{
+	return json_pack("{si si si si si s{}}", "passed", 0, "refused", 0, "would_refuse", 0,
+			 "passed_bytes", 0, "refused_bytes", 0, "reasons");
+}
+
+// The words of a value, as the rules have them.
+static json_t *words_of(struct node *node)
+{
+	json_t *words = json_array();
+
+	for (size_t i = 0; node && i < node_item_count(node); i++)
+		json_array_append_new(words, json_string(node_item(node, i)->text));
+	return words;
+}
+
+// `by_path` finds each limit's entry from a counter's label.
+static json_t *describe_limits(const struct limits *limits, const char *service, bool dry_run,
+			       json_t *by_path)
+{
+	json_t *described = json_object();
+
+	vector_for_each(limit, limits) {
+		AUTO_FREE char *path =
+			format_text("%s%s%s", service, service[0] ? "." : "", limit->name);
+		json_t *entry = json_pack(
+			"{ss so sb si si si}", "rate", node_get(limit->node, "rate")->text, "per",
+			words_of(node_get(limit->node, "per")), "dry_run",
+			dry_run || limit->dry_run, "refused", 0, "would_refuse", 0, "evicted", 0);
+
+		json_object_set_new(described, limit->name, entry);
+		json_object_set(by_path, path, entry);
+	}
+	return described;
+}
+
+static json_t *describe_service(const struct service *service, bool dry_run, json_t *by_path)
+{
+	json_t *described = new_tally();
+
+	json_object_update_new(
+		described,
+		json_pack("{ss si so ss so}", "breaker", "closed", "concurrent", 0, "match",
+			  words_of(node_get(service->node, "match")), "direction",
+			  service->direction == DIRECTION_IN ? "in" : "out", "limits",
+			  describe_limits(&service->limits, service->name,
+					  dry_run || service->dry_run, by_path)));
+	return described;
+}
+
+static bool is_kind(const json_t *counter, enum counter_kind kind)
+{
+	return strcmp(json_text_at(counter, "kind"), counter_kind_names[kind]) == 0;
+}
+
+static void add_to_tally(json_t *tally, const json_t *counter, bool with_reason)
+{
+	const char *reason = json_text_at(counter, "reason");
+	uint64_t packets = json_count_at(counter, "packets");
+
+	json_add_count(tally, json_text_at(counter, "kind"), packets);
+	if (!is_kind(counter, KIND_WOULD_REFUSE))
+		json_add_count(tally,
+			       is_kind(counter, KIND_PASSED) ? "passed_bytes" : "refused_bytes",
+			       json_count_at(counter, "bytes"));
+	if (with_reason && reason && packets)
+		json_add_count(json_object_at(tally, is_kind(counter, KIND_REFUSED)
+							     ? "reasons"
+							     : "would_refuse_reasons"),
+			       reason, packets);
+}
+
+static void add_counter(json_t *snapshot, const json_t *counter, const json_t *by_path)
+{
+	const char *service = json_text_at(counter, "service"),
+		   *budget = json_text_at(counter, "budget");
+	const char *path = json_text_at(counter, "limit");
+	json_t *budgets = json_object_get(snapshot, "budgets");
+	uint64_t packets = json_count_at(counter, "packets");
+
+	if (path && json_object_get(by_path, path))
+		json_add_count(json_object_get(by_path, path), json_text_at(counter, "kind"),
+			       packets);
+	if (is_kind(counter, KIND_EVICTED)) {
+		json_add_count(json_object_get(snapshot, "table"), "evictions", packets);
+		return;
+	}
+	// The top level gives the reasons that are not some service's own.
+	add_to_tally(snapshot, counter, !service || (path && !strchr(path, '.')));
+	if (service)
+		add_to_tally(json_object_get(json_object_get(snapshot, "services"), service),
+			     counter, true);
+	if (budget && !json_object_get(budgets, budget))
+		json_object_set_new(budgets, budget, new_tally());
+	if (budget)
+		add_to_tally(json_object_get(budgets, budget), counter, true);
+}
+
+json_t *snapshot_of(const struct rules *rules, const json_t *counters)
+{
+	json_auto_t *by_path = json_object();
+	json_t *snapshot = new_tally(), *services = json_object_at(snapshot, "services");
+	const json_t *counter;
+	size_t i;
+
+	vector_for_each(service, &rules->services)
+		json_object_set_new(services, service->name,
+				    describe_service(service, rules->dry_run, by_path));
+	json_object_update_new(
+		snapshot, json_pack("{so s{} s{sI si} sb}", "limits",
+				    describe_limits(&rules->limits, "", rules->dry_run, by_path),
+				    "budgets", "table", "capacity", (json_int_t)rules->capacity,
+				    "evictions", 0, "dry_run", rules->dry_run));
+	json_array_foreach(counters, i, counter)
+		add_counter(snapshot, counter, by_path);
+	return snapshot;
+}

@@ -1,0 +1,159 @@
+// A snapshot as a person reads it.
+#include <inttypes.h>
+
+#include "report/snapshot.h"
+#include "report/table.h"
+
+void interfaces_print(const json_t *interfaces, FILE *out)
+{
+	const json_t *interface;
+	size_t i;
+
+	json_array_foreach(interfaces, i, interface) {
+		const char *why = json_text_at(interface, "why");
+
+		fprintf(out, "%s: ", json_text_at(interface, "name"));
+		if (!json_is_true(json_object_get(interface, "attached"))) {
+			fputs("NOT PROTECTED: the interface was removed; run `weir up` again\n",
+			      out);
+			continue;
+		}
+		fprintf(out, "%s XDP", json_text_at(interface, "mode"));
+		if (why)
+			fprintf(out, " (%s)", why);
+		fputs(json_is_true(json_object_get(interface, "egress"))
+			      ? ", and tc for what leaves\n"
+			      : "\n",
+		      out);
+	}
+}
+
+static char *join(const json_t *words, const char *separator)
+{
+	char *joined = NULL;
+	size_t bytes, i;
+	FILE *stream = must_exist(open_memstream(&joined, &bytes));
+	const json_t *word;
+
+	json_array_foreach(words, i, word)
+		fprintf(stream, "%s%s", i ? separator : "", json_string_value(word));
+	fclose(stream);
+	return joined;
+}
+
+static void add_refusals(struct table *table, uint64_t refused, uint64_t would_refuse)
+{
+	table_add_count(table, refused);
+	if (would_refuse)
+		table_add_count(table, would_refuse);
+	table_end_row(table);
+}
+
+static void add_tally(struct table *table, const json_t *tally)
+{
+	table_add_count(table, json_count_at(tally, "passed"));
+	add_refusals(table, json_count_at(tally, "refused"), json_count_at(tally, "would_refuse"));
+}
+
+// A row for each limit of a service or of the top level, and for each other reason that it has.
+static void add_reasons(struct table *table, const json_t *owner)
+{
+	json_t *limits = json_object_get(owner, "limits"), *value;
+	json_t *reasons = json_object_get(owner, "reasons");
+	json_t *dry_reasons = json_object_get(owner, "would_refuse_reasons");
+	json_auto_t *names = json_copy(limits);
+	const char *name;
+
+	json_object_update_missing(names, reasons);
+	json_object_update_missing(names, dry_reasons);
+	json_object_foreach(names, name, value) {
+		AUTO_FREE char *per = join(json_object_get(value, "per"), " and ");
+		const char *rate = json_text_at(value, "rate");
+
+		table_add(table, "  %s", name);
+		table_add(table, "%s%s%s%s", rate ? rate : "", per[0] ? " per " : "", per,
+			  json_is_true(json_object_get(value, "dry_run")) ? ", dry run" : "");
+		table_add(table, "%s", "");
+		add_refusals(table, json_count_at(reasons, name), json_count_at(dry_reasons, name));
+	}
+}
+
+static void print_counts(const json_t *snapshot, FILE *out)
+{
+	static const char *const headings[] = { "SERVICE", "RULE", "PASSED", "REFUSED",
+						"WOULD REFUSE" };
+	struct table table = { .alignments = "llrrr" };
+	const char *name;
+	json_t *entry;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(headings); i++)
+		table_add(&table, "%s", headings[i]);
+	json_object_foreach(json_object_get(snapshot, "services"), name, entry) {
+		AUTO_FREE char *match = join(json_object_get(entry, "match"), ", ");
+
+		table_add(&table, "%s", name);
+		table_add(&table, "%.40s%s", match,
+			  json_text_at(entry, "direction")[0] == 'o' ? " outbound" : "");
+		add_tally(&table, entry);
+		add_reasons(&table, entry);
+	}
+	json_object_foreach(json_object_get(snapshot, "budgets"), name, entry) {
+		if (!json_count_at(entry, "passed") && !json_count_at(entry, "refused"))
+			continue;
+		table_add(&table, "(%s)", name);
+		table_add(&table, "built-in budget");
+		add_tally(&table, entry);
+	}
+	table_add(&table, "all traffic");
+	table_add(&table, "%s",
+		  json_is_true(json_object_get(snapshot, "dry_run")) ? "dry run" : "");
+	add_tally(&table, snapshot);
+	add_reasons(&table, snapshot);
+	table_print(&table, out);
+}
+
+static void print_evictions(const json_t *owner, const char *service, FILE *out)
+{
+	const char *name;
+	json_t *limit;
+
+	json_object_foreach(json_object_get(owner, "limits"), name, limit)
+		if (json_count_at(limit, "evicted"))
+			fprintf(out, "  %s%s%s: %" PRIu64 "\n", service, service[0] ? "." : "",
+				name, json_count_at(limit, "evicted"));
+}
+
+static void print_table_pressure(const json_t *snapshot, FILE *out)
+{
+	const json_t *table = json_object_get(snapshot, "table");
+	uint64_t memory_bytes = json_count_at(snapshot, "memory_bytes");
+	const char *name;
+	json_t *service;
+
+	fprintf(out, "\nCounts are packets. Table: %" PRIu64 " slots, %" PRIu64 " evictions.",
+		json_count_at(table, "capacity"), json_count_at(table, "evictions"));
+	if (memory_bytes)
+		fprintf(out, " Memory: %.1f MiB.", (double)memory_bytes / (1 << 20));
+	fputc('\n', out);
+	if (!json_count_at(table, "evictions"))
+		return;
+	fputs("The table forgot buckets that were not yet full again. Heavy senders are still "
+	      "held, "
+	      "but\na slow limit can let a forgotten source start afresh; if that matters, raise "
+	      "`capacity`.\n",
+	      out);
+	print_evictions(snapshot, "", out);
+	json_object_foreach(json_object_get(snapshot, "services"), name, service)
+		print_evictions(service, name, out);
+}
+
+void snapshot_print(const json_t *snapshot, FILE *out)
+{
+	const json_t *interfaces = json_object_get(snapshot, "interfaces");
+
+	interfaces_print(interfaces, out);
+	if (interfaces)
+		fputc('\n', out);
+	print_counts(snapshot, out);
+	print_table_pressure(snapshot, out);
+}
