@@ -27,11 +27,16 @@ static __always_inline __u64 bucket_debt(const struct limit_plan *limit, struct 
 	return word - *now <= limit->max_debt ? word - *now : 0;
 }
 
+// A full bucket admits even a packet larger than itself, which would otherwise never pass.
+static __always_inline bool bucket_has_room(const struct limit_plan *limit, __u64 debt, __u64 cost)
+{
+	return debt + cost <= limit->depth || !debt;
+}
+
 static __always_inline bool bucket_fits(const struct limit_plan *limit, const struct packet *packet,
 					__u64 debt, __u64 cost)
 {
-	// A full bucket admits even a packet larger than itself, which would otherwise never pass.
-	if (debt + cost <= limit->depth || !debt)
+	if (bucket_has_room(limit, debt, cost))
 		return true;
 	// The rest of a datagram whose first fragment passed may overdraw.
 	return unlikely(packet->traits & TRAIT_FOLLOWS_FIRST) &&
@@ -66,10 +71,13 @@ VERIFIED_ONCE enum outcome bucket_open(const struct limit_plan *limit, struct pa
 {
 	if (!limit || !packet || !set)
 		return OUTCOME_REFUSED;
-	return table_insert(set, packet, limit, tag, clock_of_limit(limit, packet),
-			    bucket_cost(limit, packet))
-		       ? OUTCOME_FITS
-		       : OUTCOME_RACED;
+
+	__u64 now = clock_of_limit(limit, packet), cost = bucket_cost(limit, packet);
+	__u32 index = table_is_shared(set, limit)
+			      ? table_choose_among_limits(set, packet, limit, cost)
+			      : table_choose_own(set, limit, now);
+
+	return table_claim(set, index, tag, now + cost) ? OUTCOME_FITS : OUTCOME_RACED;
 }
 
 static __always_inline enum outcome bucket_apply(const struct limit_plan *limit,
@@ -81,7 +89,7 @@ static __always_inline enum outcome bucket_apply(const struct limit_plan *limit,
 		return OUTCOME_REFUSED;
 	if (limit->key_parts) {
 		__u64 tag = table_tag(limit, packet);
-		struct slot_set *set = table_set(tag);
+		struct slot_set *set = table_set(limit, tag);
 
 		if (!set)
 			return OUTCOME_FITS;

@@ -3,15 +3,25 @@
 
 #include "essential.h"
 
-static __always_inline __u32 tree_walk(const struct packet *packet, __u32 reference, __u32 depth)
+// A tree that is `of_source` alone needs no indexing of the packet, which can then stay in
+// registers.
+static __always_inline __u32 tree_walk(const struct packet *packet, __u32 reference, __u32 depth,
+				       bool of_source)
 {
 	for (__u32 i = 0; i < depth && (reference & TREE_NODE); i++) {
 		const struct tree_node *node = array_at(&tree_nodes, reference & ~TREE_NODE);
 
 		if (!node)
 			return 0;
-		reference =
-			reference_at(&tree_slots, tree_slot(node, packet->field[node->field]), 0);
+
+		__u64 value = packet->field[FIELD_SOURCE_HIGH];
+
+		if (!of_source)
+			value = packet->field[node->field];
+		else if (packet->field[FIELD_FAMILY] == FAMILY_V6 &&
+			 node->field == FIELD_SOURCE_LOW)
+			value = packet->field[FIELD_SOURCE_LOW];
+		reference = reference_at(&tree_slots, tree_slot(node, value), 0);
 	}
 	return reference;
 }
@@ -23,12 +33,13 @@ VERIFIED_ONCE __u32 classify_walk_lists(const struct packet *packet)
 	return tree_walk(packet,
 			 packet->field[FIELD_FAMILY] == FAMILY_V4 ? settings.list_root[FAMILY_V4]
 								  : settings.list_root[FAMILY_V6],
-			 settings.list_depth);
+			 settings.list_depth, true);
 }
 
 VERIFIED_ONCE __u32 classify_walk_services(const struct packet *packet, __u32 reference)
 {
-	return packet ? tree_walk(packet, reference, settings.classify_depth) : SERVICE_UNMATCHED;
+	return packet ? tree_walk(packet, reference, settings.classify_depth, false)
+		      : SERVICE_UNMATCHED;
 }
 
 static __always_inline void packet_swap_addresses(struct packet *packet)

@@ -22,8 +22,9 @@ static __always_inline bool decide_denied(const struct packet *packet)
 static __always_inline void decide_limits(struct packet *packet, const struct service_plan *service,
 					  struct verdict *verdict)
 {
-	if (!verdict->refused_counter)
-		verdict->refused_counter = limits_charge(packet, &service->enforced);
+	if (service->enforced.count && !verdict->refused_counter)
+		verdict->refused_counter = limits_charge_group(packet, service->enforced.first,
+							       service->enforced.count);
 	if (settings.has_dry_limits && service->dry.count && !verdict->refused_counter &&
 	    !verdict->dry_refused_counter)
 		verdict->dry_refused_counter =

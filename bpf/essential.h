@@ -7,10 +7,6 @@
 #include "maps.h"
 
 enum {
-	DHCP_SERVER_PORT = 67,
-	DHCP_CLIENT_PORT = 68,
-	DHCPV6_CLIENT_PORT = 546,
-	DHCPV6_SERVER_PORT = 547,
 	ON_LINK_HOP_LIMIT = 255, // no router forwards a packet and leaves this
 	MEMBERSHIP_HOP_LIMIT = 1,
 };

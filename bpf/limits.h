@@ -6,18 +6,10 @@
 // Each lost race means that another CPU made progress. A packet that loses them all is refused.
 #define MAX_CHARGE_ATTEMPTS 64
 
-static __always_inline enum outcome limit_try(const struct limit_plan *limit, struct packet *packet,
-					      enum operation operation)
-{
-	if (packet->traits & limit->exempt_traits)
-		return OUTCOME_FITS;
-	return bucket_apply(limit, packet, operation);
-}
-
 VERIFIED_ONCE enum outcome limit_try_once(const struct limit_plan *limit, struct packet *packet,
 					  enum operation operation)
 {
-	return limit && packet ? limit_try(limit, packet, operation) : OUTCOME_FITS;
+	return limit && packet ? bucket_apply(limit, packet, operation) : OUTCOME_FITS;
 }
 
 // Returns the limit's refusal counter, or 0 if the packet fits.
@@ -25,7 +17,7 @@ VERIFIED_ONCE __u32 limit_apply(__u32 index, struct packet *packet, enum operati
 {
 	const struct limit_plan *limit = array_at(&limits, index);
 
-	if (!limit)
+	if (!limit || !packet || (packet->traits & limit->exempt_traits))
 		return 0;
 	for (int attempt = 0; attempt < MAX_CHARGE_ATTEMPTS; attempt++) {
 		enum outcome outcome = limit_try_once(limit, packet, operation);
@@ -38,6 +30,8 @@ VERIFIED_ONCE __u32 limit_apply(__u32 index, struct packet *packet, enum operati
 	return limit->refused_counter;
 }
 
+// Returns the refusal counter of the first limit that the packet does not fit, or 0.
+//
 // Checking before charging keeps refused packets from taking slots in the table. The last limit
 // needs no check of its own, because it is the first to be charged.
 VERIFIED_ONCE __u32 limits_charge_group(struct packet *packet, __u32 first, __u32 count)
@@ -58,24 +52,4 @@ VERIFIED_ONCE __u32 limits_charge_group(struct packet *packet, __u32 first, __u3
 	for (__u32 i = 0; refused_counter && i < charged; i++)
 		limit_apply(last - i, packet, OPERATION_REFUND);
 	return refused_counter;
-}
-
-// Returns the refusal counter of the first limit that the packet does not fit, or 0.
-static __always_inline __u32 limits_charge(struct packet *packet, const struct limit_group *group)
-{
-	if (!group->count)
-		return 0;
-	// A lone limit, when no other CPU interferes, is decided without a call.
-	if (group->count == 1) {
-		const struct limit_plan *limit = array_at(&limits, group->first);
-
-		if (!limit)
-			return 0;
-
-		enum outcome outcome = limit_try(limit, packet, OPERATION_CHARGE);
-
-		if (likely(outcome != OUTCOME_RACED))
-			return outcome == OUTCOME_FITS ? 0 : limit->refused_counter;
-	}
-	return limits_charge_group(packet, group->first, group->count);
 }

@@ -70,7 +70,7 @@ static __always_inline void count(__u32 index, __u32 packets, __u32 bytes)
 {
 	struct counter *counter = array_at(&counters, index);
 
-	if (counter) {
+	if (likely(counter)) {
 		counter->packets += packets;
 		counter->bytes += bytes;
 	}

@@ -16,6 +16,7 @@
 #define MAX_VLAN_TAGS 2
 #define MAX_EXTENSION_HEADERS 12
 
+#define IPV4_WITHOUT_OPTIONS 0x45 // its first byte: version and header words
 #define IPV4_MORE_FRAGMENTS 0x2000
 #define IPV4_FRAGMENT_OFFSET 0x1fff
 #define IPV6_MORE_FRAGMENTS 0x0001
@@ -39,9 +40,20 @@ struct extension_header {
 	__be32 fragment_id;
 };
 
+static __always_inline __u64 ipv4_as_field(__be32 address)
+{
+	return __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? bpf_be64_to_cpu(address)
+							 : (__u64)address << 32;
+}
+
 static __always_inline bool is_vlan(__be16 type)
 {
 	return type == bpf_htons(ETH_P_8021Q) || type == bpf_htons(ETH_P_8021AD);
+}
+
+static __always_inline bool opens_connection(__u8 tcp_bits)
+{
+	return (tcp_bits & (TCP_BIT_SYN | TCP_BIT_ACK)) == TCP_BIT_SYN;
 }
 
 static __always_inline bool is_extension_header(__u8 protocol)
@@ -110,7 +122,7 @@ static __always_inline enum parsed parse_transport(const struct frame *frame, st
 		packet->transport_header_bytes = (__u8)(tcp->doff * 4);
 		parse_ports(packet, &tcp->source);
 		packet->tcp_bits = ((const __u8 *)tcp)[TCP_BITS_OFFSET];
-		if ((packet->tcp_bits & (TCP_BIT_SYN | TCP_BIT_ACK)) == TCP_BIT_SYN)
+		if (opens_connection(packet->tcp_bits))
 			packet->traits &= (__u16)~TRAIT_NO_NEW_CONNECTION;
 	} else if (protocol == (family == FAMILY_V4 ? IPPROTO_ICMP : IPPROTO_ICMPV6)) {
 		const __u8 *type = frame_at(frame, offset, ICMP_HEADER_BYTES);
@@ -136,14 +148,14 @@ static __always_inline enum parsed parse_ipv4(const struct frame *frame, struct 
 	if (!ip)
 		return PARSED_STRAY;
 	packet->traits = TRAIT_NO_NEW_CONNECTION;
-	packet->field[FIELD_SOURCE_HIGH] = (__u64)bpf_ntohl(ip->saddr) << 32;
-	packet->field[FIELD_DESTINATION_HIGH] = (__u64)bpf_ntohl(ip->daddr) << 32;
+	packet->field[FIELD_SOURCE_HIGH] = ipv4_as_field(ip->saddr);
+	packet->field[FIELD_DESTINATION_HIGH] = ipv4_as_field(ip->daddr);
 	packet->hop_limit = ip->ttl;
 
 	__u8 version_and_words = *(const __u8 *)ip;
 
 	if (!parse_length(frame, packet, ip, bpf_ntohs(ip->tot_len), 0) ||
-	    version_and_words < 0x45 || version_and_words > 0x4f)
+	    version_and_words < IPV4_WITHOUT_OPTIONS || version_and_words > 0x4f)
 		return PARSED_STRAY;
 	if (unlikely(ip->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_FRAGMENT_OFFSET))) {
 		bool later = ip->frag_off & bpf_htons(IPV4_FRAGMENT_OFFSET);

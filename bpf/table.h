@@ -4,12 +4,24 @@
 
 #include "clock.h"
 
+static __always_inline __u64 table_hash_source(const struct limit_plan *limit,
+					       const struct packet *packet)
+{
+	__u64 family = packet->field[FIELD_FAMILY] & 1;
+
+	return hash_mix(limit->salt[family] ^
+			(packet->field[FIELD_SOURCE_HIGH] & limit->source_high_mask[family]));
+}
+
+static __always_inline __u64 table_tag_of_hash(const struct limit_plan *limit, __u64 hash)
+{
+	return (hash & ~TAG_ID_MASK) | limit->id;
+}
+
 static __always_inline __u64 table_tag(const struct limit_plan *limit, const struct packet *packet)
 {
 	const __u64 *field = packet->field;
-	__u64 family = field[FIELD_FAMILY] & 1;
-	__u64 hash = hash_mix(limit->salt[family] ^
-			      (field[FIELD_SOURCE_HIGH] & limit->source_high_mask[family]));
+	__u64 hash = table_hash_source(limit, packet);
 
 	if (unlikely(limit->key_parts != KEY_SOURCE)) {
 		if (limit->key_parts & KEY_SOURCE_LOW)
@@ -23,12 +35,25 @@ static __always_inline __u64 table_tag(const struct limit_plan *limit, const str
 		if (limit->key_parts & KEY_SOURCE_PORT)
 			hash = hash_mix(hash ^ field[FIELD_SOURCE_PORT]);
 	}
-	return (hash & ~TAG_ID_MASK) | limit->id;
+	return table_tag_of_hash(limit, hash);
 }
 
-static __always_inline struct slot_set *table_set(__u64 tag)
+static __always_inline struct slot_set *table_set(const struct limit_plan *limit, __u64 tag)
 {
-	return array_at(&buckets, set_of_hash(tag, settings.bucket_sets));
+	return array_at(&buckets, limit->first_set + set_of_hash(tag, limit->set_count));
+}
+
+// Reads the word of the first slot with the tag. That is enough to refuse by: if it has no room,
+// a more indebted twin has none either.
+static __always_inline bool table_peek(const struct slot_set *set, __u64 tag, __u64 *word)
+{
+#pragma unroll
+	for (int i = 0; i < SET_SLOTS; i++) {
+		*word = READ_ONCE(set->slot[i].word);
+		if (READ_ONCE(set->slot[i].tag) == tag)
+			return true;
+	}
+	return false;
 }
 
 // CPUs that add one key at once can leave it in two slots. Everyone then uses the more indebted,
@@ -165,45 +190,50 @@ VERIFIED_ONCE __u32 table_choose_among_limits(const struct slot_set *set, struct
 	return best % SET_SLOTS;
 }
 
-static __always_inline __u32 table_choose(const struct slot_set *set, struct packet *packet,
-					  const struct limit_plan *limit, __u64 now, __u64 cost)
+// Whether the set has a slot that is unused or another limit's.
+static __always_inline bool table_is_shared(const struct slot_set *set,
+					    const struct limit_plan *limit)
 {
-	__u64 other_ids = 0, least = 0;
+	__u64 other_ids = 0;
 
 #pragma unroll
 	for (int i = 0; i < SET_SLOTS; i++)
 		other_ids |= set->slot[i].tag ^ limit->id;
-	if (other_ids & TAG_ID_MASK)
-		return table_choose_among_limits(set, packet, limit, cost);
+	return other_ids & TAG_ID_MASK;
+}
+
+// Chooses the slot to take in a set that is all the limit's own.
+static __always_inline __u32 table_choose_own(const struct slot_set *set,
+					      const struct limit_plan *limit, __u64 now)
+{
+	__u64 least = 0;
+
 #pragma unroll
 	for (__u32 i = 0; i < SET_SLOTS; i++) {
 		__u64 candidate = candidate_of(slot_debt(limit, set->slot[i].word, now), i);
 
 		least = i ? candidate_least(least, candidate) : candidate;
 	}
-	count(limit->evicted_counter, (__u32)negative_mask(SET_SLOTS - 1 - least) & 1, 0);
+	if (least >= SET_SLOTS)
+		count(limit->evicted_counter, 1, 0);
 	return least % SET_SLOTS;
 }
 
-// Gives a new key a slot that owes `cost`. Returns false if another CPU got in the way.
+// Gives a new key the chosen slot. Returns false if another CPU got in the way.
 //
 // The tag changes before the word. A packet of the same key that comes between the two charges
 // the old word, which makes the second exchange fail: its charge is never overwritten.
-static __always_inline bool table_insert(struct slot_set *set, struct packet *packet,
-					 const struct limit_plan *limit, __u64 tag, __u64 now,
-					 __u64 cost)
+static __always_inline bool table_claim(struct slot_set *set, __u64 index, __u64 tag, __u64 word)
 {
-	__u64 index = table_choose(set, packet, limit, now, cost);
-
 	barrier_var(index);
 
 	struct slot *slot = &set->slot[index % SET_SLOTS];
 	__u64 old_word = READ_ONCE(slot->word), old_tag = READ_ONCE(slot->tag);
 
-#pragma unroll
-	for (int i = 0; i < SET_SLOTS; i++)
-		if (READ_ONCE(set->slot[i].tag) == tag)
-			return false;
+	__u64 twin_word;
+
+	if (table_peek(set, tag, &twin_word))
+		return false;
 	return __sync_val_compare_and_swap(&slot->tag, old_tag, tag) == old_tag &&
-	       __sync_val_compare_and_swap(&slot->word, old_word, now + cost) == old_word;
+	       __sync_val_compare_and_swap(&slot->word, old_word, word) == old_word;
 }

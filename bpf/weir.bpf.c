@@ -2,18 +2,26 @@
 #include <linux/pkt_cls.h>
 
 #include "decide.h"
-#include "parse.h"
+#include "express.h"
 
 // How much of a packet to bring into its first buffer when the headers are not all there.
 #define HEADER_PULL_BYTES 2048
 
-static __always_inline int on_arrival(struct xdp_md *xdp, enum link link)
+VERIFIED_ONCE int decide_arrival(struct xdp_md *xdp, enum link link)
 {
 	struct frame frame = frame_of_xdp(xdp);
 	struct packet packet;
 
 	parse(&frame, &packet, link);
 	return decide(&packet, DIRECTION_IN) ? XDP_PASS : XDP_DROP;
+}
+
+static __always_inline int on_arrival(struct xdp_md *xdp, enum link link)
+{
+	struct frame frame = frame_of_xdp(xdp);
+	int verdict = express(&frame, link);
+
+	return likely(verdict != EXPRESS_UNSETTLED) ? verdict : decide_arrival(xdp, link);
 }
 
 VERIFIED_ONCE int parse_skb(struct __sk_buff *skb, struct packet *packet, enum link link)

@@ -35,6 +35,13 @@ enum trait {
 
 enum tcp_bit { TCP_BIT_FIN = 0x01, TCP_BIT_SYN = 0x02, TCP_BIT_RST = 0x04, TCP_BIT_ACK = 0x10 };
 
+enum {
+	DHCP_SERVER_PORT = 67,
+	DHCP_CLIENT_PORT = 68,
+	DHCPV6_CLIENT_PORT = 546,
+	DHCPV6_SERVER_PORT = 547,
+};
+
 struct packet {
 	__u64 field[FIELD_COUNT];
 	__u64 precise_ns; // 0 until a limit asks for the precise clock

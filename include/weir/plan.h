@@ -61,6 +61,8 @@ struct limit_plan {
 	__u64 source_high_mask[FAMILY_COUNT];
 	__u64 source_low_mask;
 	__u64 units_per_ns;
+	__u32 first_set; // with set_count, the part of the bucket table that it uses
+	__u32 set_count;
 	__u32 refused_counter;
 	__u32 evicted_counter;
 	__u16 id; // stays with the limit across reloads; never 0
@@ -70,11 +72,28 @@ struct limit_plan {
 	bool precise_clock;
 };
 
+// Services past this many are decided outside the express lane.
+enum { EXPRESS_PLAN_COUNT = 4096 };
+enum express_action { EXPRESS_ACTION_NONE, EXPRESS_ACTION_PASS, EXPRESS_ACTION_LIMIT };
+
+struct express_plan {
+	struct limit_plan limit; // the service's first
+	__u32 passed_counter;
+	__u8 action[2];	     // for other packets, and for one that opens a connection
+	bool settles_passes; // no other limit has a say
+	__u8 padding[17];    // to a power of two, so that indexing is a shift
+};
+
+struct express_tables {
+	__u16 row[2][PORT_COUNT]; // by transport, and by port in network order
+	struct express_plan plan[EXPRESS_PLAN_COUNT];
+};
+
 // Constants that are fixed at load, so that the verifier removes what the rules do not use.
 struct settings {
 	__u64 tick_ns;
 	__u64 flow_salt;
-	__u32 bucket_sets;
+
 	__u32 list_root[FAMILY_COUNT];
 	__u32 list_depth;
 	__u32 classify_depth;

@@ -131,7 +131,7 @@ static void place_slot(struct slot_set *set, struct slot slot)
 		*earliest = slot;
 }
 
-int buckets_copy(int from_map, int to_map, struct error *error)
+int buckets_copy(int from_map, int to_map, const struct plan *plan, struct error *error)
 {
 	CLEANUP(mapping_close) struct mapping from = { 0 };
 	CLEANUP(mapping_close) struct mapping to = { 0 };
@@ -141,10 +141,14 @@ int buckets_copy(int from_map, int to_map, struct error *error)
 
 	const struct slot *slots = from.data;
 	struct slot_set *sets = to.data;
-	__u32 set_count = (__u32)(to.bytes / sizeof(*sets));
 
-	for (size_t i = 0; i < from.bytes / sizeof(*slots); i++)
-		if (slots[i].tag)
-			place_slot(&sets[set_of_hash(slots[i].tag, set_count)], slots[i]);
+	for (size_t i = 0; i < from.bytes / sizeof(*slots); i++) {
+		const struct limit_plan *limit = plan_limit_of_id(plan, slots[i].tag & TAG_ID_MASK);
+
+		if (limit)
+			place_slot(&sets[limit->first_set +
+					 set_of_hash(slots[i].tag, limit->set_count)],
+				   slots[i]);
+	}
 	return 0;
 }

@@ -1,8 +1,7 @@
 // Reads and writes whole maps.
 #pragma once
 
-#include "base/json.h"
-#include "base/memory.h"
+#include "plan/plan.h"
 
 struct mapping {
 	void *data;
@@ -25,4 +24,4 @@ void *blob_read(int map, size_t *bytes, struct error *error);
 int counters_add_to(int map, json_t *labels, struct error *error);
 
 // Moves the buckets into a table of another size.
-int buckets_copy(int from_map, int to_map, struct error *error);
+int buckets_copy(int from_map, int to_map, const struct plan *plan, struct error *error);

@@ -64,7 +64,7 @@ static void size_maps(struct weir_bpf *skeleton, const struct plan *plan)
 	for (struct table *table = tables.of; table < tables.of + ARRAY_LENGTH(tables.of); table++)
 		bpf_map__set_max_entries(
 			table->map, (__u32)(table->bytes / bpf_map__value_size(table->map) + 1));
-	bpf_map__set_max_entries(skeleton->maps.buckets, plan->settings.bucket_sets);
+	bpf_map__set_max_entries(skeleton->maps.buckets, plan->bucket_sets);
 	bpf_map__set_max_entries(skeleton->maps.counters,
 				 (__u32)json_array_size(plan->counter_labels));
 }
@@ -129,6 +129,7 @@ int program_load(struct program *program, const struct plan *plan,
 		return kernel_explain_load(errno, error);
 	skeleton->rodata->settings = plan->settings;
 	skeleton->rodata->settings.simulated = options->simulated;
+	skeleton->bss->express_tables = *plan->express;
 	for (enum hook_kind hook = 0; hook < HOOK_KIND_COUNT; hook++)
 		for (enum link_kind link = 0; link < LINK_KIND_COUNT; link++)
 			bpf_program__set_autoload(find_program(program, hook, link),
@@ -144,9 +145,9 @@ int program_load(struct program *program, const struct plan *plan,
 		return kernel_explain_load(-result, error);
 	if (fill_maps(skeleton, plan, error))
 		return -1;
-	return resized_buckets < 0
-		       ? 0
-		       : buckets_copy(resized_buckets, bpf_map__fd(skeleton->maps.buckets), error);
+	return resized_buckets < 0 ? 0
+				   : buckets_copy(resized_buckets,
+						  bpf_map__fd(skeleton->maps.buckets), plan, error);
 }
 
 void program_free(struct program *program)

@@ -9,8 +9,8 @@
 #include "datapath/kernel.h"
 #include "datapath/skeleton.h"
 
-// A test run takes less than a page, and refuses a frame too short for an IP header.
-enum { MAX_RUN_BYTES = 3072, MIN_RUN_BYTES = 64 };
+// A test run takes less than a page, and at least an Ethernet header; at tc, an IP header too.
+enum { MAX_RUN_BYTES = 3072, MIN_XDP_BYTES = 14, MIN_TC_BYTES = 64 };
 
 // Fixed, so that one capture always gives one result.
 #define SIMULATION_SEED 0x7765697200000001ULL
@@ -42,9 +42,10 @@ int simulator_run(struct simulator *simulator, const struct simulated_frame *fra
 		  struct error *error)
 {
 	uint8_t data[MAX_RUN_BYTES];
-	size_t bytes = MIN(MAX(frame->full_bytes, MIN_RUN_BYTES), MAX_RUN_BYTES);
-	size_t copied_bytes = MIN(frame->held_bytes, bytes);
 	bool inbound = frame->direction == DIRECTION_IN;
+	size_t min_bytes = inbound ? MIN_XDP_BYTES : MIN_TC_BYTES;
+	size_t bytes = MIN(MAX(frame->full_bytes, min_bytes), MAX_RUN_BYTES);
+	size_t copied_bytes = MIN(frame->held_bytes, bytes);
 	struct __sk_buff skb = { .gso_segs = frame->segments, .gso_size = frame->segment_bytes };
 	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = data, .data_size_in = (__u32)bytes,
 		    .ctx_in = inbound ? NULL : &skb, .ctx_size_in = inbound ? 0 : sizeof(skb));

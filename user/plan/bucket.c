@@ -1,4 +1,6 @@
 // Turns a rate and a burst into whole numbers for the programs' arithmetic.
+#include <sys/param.h>
+
 #include "plan/stages.h"
 #include "weir/state.h"
 
@@ -11,6 +13,11 @@
 #define CLOCK_SLACK_NS (100 * NS_PER_MS)
 #define MIN_SPARE_TICKS 4
 #define MIN_TICKS_FOR_LONE_COST 2000
+// A limit that takes this long to earn a packet uses the whole bucket table.
+#define WHOLE_TABLE_PACKET_NS (50 * NS_PER_MS)
+#define MIN_TABLE_SHARE_DIVISOR 8
+#define MIN_LIMIT_SETS 8192
+#define TYPICAL_PACKET_BYTES 1500
 
 static uint128 greatest_common_divisor(uint128 a, uint128 b)
 {
@@ -111,4 +118,20 @@ void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan 
 	compiled->precise_clock = needs_precise_clock(compiled, tick_ns);
 	compiled->units_per_clock_step =
 		compiled->units_per_ns * (compiled->precise_clock ? 1 : tick_ns);
+}
+
+// A key is indebted only while it is admitted at the limit's rate, so the keys that a limit must
+// remember number the admitted packets a second over that rate. A fast limit therefore keeps to a
+// part of the table, which is small enough to stay in a processor's own cache under a flood.
+void plan_bucket_place(uint32_t table_sets, struct limit_plan *compiled)
+{
+	uint128 packet_cost =
+		(uint128)compiled->unit_cost * (compiled->counts_bytes ? TYPICAL_PACKET_BYTES : 1);
+	uint128 sets =
+		table_sets * packet_cost / MAX(compiled->units_per_ns, 1) / WHOLE_TABLE_PACKET_NS;
+	uint32_t least_sets = MAX(MIN_LIMIT_SETS, table_sets / MIN_TABLE_SHARE_DIVISOR);
+
+	compiled->set_count = (uint32_t)MIN(MAX(sets, least_sets), table_sets);
+	compiled->first_set =
+		(uint32_t)(compiled->salt[FAMILY_V4] % (table_sets - compiled->set_count + 1));
 }

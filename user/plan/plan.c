@@ -21,12 +21,14 @@ int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, st
 	*plan = (struct plan){
 		.settings = {
 			.tick_ns = inputs->tick_ns,
-			.bucket_sets = (rules->capacity + SET_SLOTS - 1) / SET_SLOTS,
+			
 			.first_ephemeral_port = inputs->ephemeral_ports.first,
 			.last_ephemeral_port = inputs->ephemeral_ports.last,
 			.dry_deny = rules->dry_run,
 		},
-		.identities = json_object(),
+		.bucket_sets = (rules->capacity + SET_SLOTS - 1) / SET_SLOTS,
+.has_top_limits = rules->limits.count > 0,
+.identities = json_object(),
 		.counter_labels = json_array(),
 	};
 	// In the order of enum fixed_counter.
@@ -36,12 +38,16 @@ int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, st
 	plan_hooks(rules, plan);
 	plan_lists(rules, plan);
 	plan_services(rules, inputs, plan);
-	return plan_classifier(rules, plan, error);
+	if (plan_classifier(rules, plan, error))
+		return -1;
+	plan_express(plan);
+	return 0;
 }
 
 void plan_free(struct plan *plan)
 {
 	free(plan->ports);
+	free(plan->express);
 	forest_free(&plan->forest);
 	free(plan->services.items);
 	free(plan->limits.items);
@@ -50,6 +56,16 @@ void plan_free(struct plan *plan)
 	json_decref(plan->identities);
 	json_decref(plan->counter_labels);
 	*plan = (struct plan){ 0 };
+}
+
+const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id)
+{
+	if (id >= plan->limit_by_id.count)
+		return NULL;
+
+	const struct limit_plan *limit = &plan->limits.items[plan->limit_by_id.items[id]];
+
+	return limit->id == id ? limit : NULL;
 }
 
 bool plan_shuts_out(const struct plan *plan, const struct packet *packet)

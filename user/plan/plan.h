@@ -26,6 +26,9 @@ struct plan {
 	VECTOR(uint32_t) limit_by_id;
 	VECTOR(uint16_t) fresh_ids; // their buckets must start full
 	bool needs_egress;
+	uint32_t bucket_sets;
+	bool has_top_limits;
+	struct express_tables *express;
 	json_t *identities;
 	// An array of {kind, service or budget, reason, limit}; all but the kind may be missing.
 	json_t *counter_labels;
@@ -35,6 +38,9 @@ struct plan {
 int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan,
 		 struct error *error);
 void plan_free(struct plan *plan);
+
+// Returns null if no limit has the id.
+const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id);
 
 // Adds the "packets" and "bytes" of each label to the same label in `to`. Counts whose label is
 // gone go to labels that are appended, past the plan's own counters.

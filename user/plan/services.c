@@ -66,6 +66,7 @@ static struct member *add_member(struct layout *layout, struct members *members,
 	compiled->salt[FAMILY_V6] = compiled->key_parts & (KEY_SOURCE | KEY_DESTINATION)
 					    ? hash_mix(identity.salt)
 					    : identity.salt;
+	plan_bucket_place(layout->plan->bucket_sets, compiled);
 	if (identity.fresh)
 		*vector_append(&layout->plan->fresh_ids) = identity.id;
 	if (compiled->key_parts)

@@ -5,10 +5,14 @@
 
 void plan_lists(const struct rules *rules, struct plan *plan);
 int plan_classifier(const struct rules *rules, struct plan *plan, struct error *error);
+void plan_express(struct plan *plan);
 void plan_services(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan);
 
 // Fills in the bucket's arithmetic and its key.
 void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan *compiled);
+
+// Chooses the part of the table that it uses, once it has its salt.
+void plan_bucket_place(uint32_t table_sets, struct limit_plan *compiled);
 
 // Hands out the ids and salts that tie state to names. A name keeps its identity for as long as
 // its signature stays the same, and never gets an id that the previous plan had for another.

@@ -1,0 +1,117 @@
+// Finds the ports whose packets the express lane can settle, from the finished tables.
+#include <arpa/inet.h>
+
+#include "plan/stages.h"
+
+// The first plan is left with no action.
+enum { EXPRESS_ROW_UNSETTLED, FIRST_SERVICE_ROW };
+
+static bool is_plain(const struct limit_plan *limit)
+{
+	return limit->key_parts == KEY_SOURCE && limit->unit_cost && !limit->precise_clock;
+}
+
+// Counts the limits that a packet with these traits is held to, and finds the first.
+static uint32_t count_binding(const struct plan *plan, struct limit_group group, unsigned traits,
+			      const struct limit_plan **first)
+{
+	uint32_t count = 0;
+
+	for (uint32_t i = group.first; i < group.first + group.count; i++)
+		if (!(plan->limits.items[i].exempt_traits & traits) && !count++)
+			*first = &plan->limits.items[i];
+	return count;
+}
+
+static struct express_plan plan_service(const struct plan *plan, const struct service_plan *service)
+{
+	struct express_plan express = { .passed_counter = service->passed_counter,
+					.settles_passes = true };
+
+	for (int opens = 1; opens >= 0; opens--) {
+		unsigned traits = opens ? 0 : TRAIT_NO_NEW_CONNECTION;
+		const struct limit_plan *first = NULL, *first_dry = NULL;
+		uint32_t binding = count_binding(plan, service->enforced, traits, &first) +
+				   count_binding(plan, service->dry, traits, &first_dry);
+
+		if (!binding) {
+			express.action[opens] = EXPRESS_ACTION_PASS;
+		} else if (first && is_plain(first) &&
+			   (!express.limit.id || express.limit.id == first->id)) {
+			express.action[opens] = EXPRESS_ACTION_LIMIT;
+			express.limit = *first;
+			express.settles_passes &= binding == 1;
+		}
+	}
+	return express;
+}
+
+static bool is_dhcp(enum transport transport, uint32_t port)
+{
+	return transport == TRANSPORT_UDP &&
+	       (port == DHCP_CLIENT_PORT || port == DHCPV6_CLIENT_PORT);
+}
+
+// Whether a packet to this port could be essential, or a reply.
+static bool may_be_spared(const struct settings *settings, enum transport transport, uint32_t port)
+{
+	if (transport == TRANSPORT_TCP)
+		return settings->tracks_replies;
+	return is_dhcp(transport, port) ||
+	       (settings->tracks_replies && port >= settings->first_ephemeral_port &&
+		port <= settings->last_ephemeral_port);
+}
+
+// Where only a broad rule's sparing splits a port, returns the service of the packets not spared.
+static uint32_t skip_sparing(const struct forest *forest, uint32_t reference)
+{
+	if (!(reference & TREE_NODE))
+		return reference;
+
+	const struct tree_node *node = &forest->nodes.items[reference & ~TREE_NODE];
+
+	return node->field == FIELD_SPARED ? forest->slots.items[tree_slot(node, 0)] : reference;
+}
+
+struct builder {
+	struct plan *plan;
+	uint16_t used;
+	uint16_t (*row_of_service)[2];
+};
+
+static uint16_t row_of(struct builder *builder, enum transport transport, uint32_t port)
+{
+	struct plan *plan = builder->plan;
+	uint32_t reference = plan->ports[target_of(transport, port)] & ~PORT_NAMED;
+	uint32_t index = skip_sparing(&plan->forest, reference);
+
+	if (index & TREE_NODE)
+		return EXPRESS_ROW_UNSETTLED;
+
+	const struct service_plan *service = &plan->services.items[index];
+	bool is_broad = index != reference || plan->has_top_limits ||
+			(index == SERVICE_UNMATCHED && is_dhcp(transport, port));
+	bool unsure = is_broad && may_be_spared(&plan->settings, transport, port);
+	uint16_t *row = &builder->row_of_service[index][unsure];
+
+	if (!*row && builder->used < EXPRESS_PLAN_COUNT) {
+		*row = builder->used++;
+		plan->express->plan[*row] = plan_service(plan, service);
+		// A SYN is never spared.
+		if (unsure)
+			plan->express->plan[*row].action[0] = EXPRESS_ACTION_NONE;
+	}
+	return *row ? *row : EXPRESS_ROW_UNSETTLED;
+}
+
+void plan_express(struct plan *plan)
+{
+	AUTO_FREE uint16_t(*rows)[2] = allocate_zeroed(plan->services.count, sizeof(*rows));
+	struct builder builder = { plan, FIRST_SERVICE_ROW, rows };
+
+	plan->express = allocate_zeroed(1, sizeof(*plan->express));
+	for (enum transport transport = TRANSPORT_TCP; transport <= TRANSPORT_UDP; transport++)
+		for (uint32_t port = 0; port < PORT_COUNT; port++)
+			plan->express->row[transport][htons((uint16_t)port)] =
+				row_of(&builder, transport, port);
+}
