@@ -1,0 +1,166 @@
+// Prints the cost of a decision under each set of rules, beside the textbook limiter's: nanoseconds
+// a packet above a program that only drops. Arguments select the rows whose names contain them.
+#include <arpa/inet.h>
+#include <bpf/bpf.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "datapath/kernel.h"
+#include "datapath/program.h"
+#include "flood.h"
+#include "sources.h"
+
+#include <peers.skel.h>
+
+enum { ROUNDS = 15, ROUND_PACKETS = 400000, MANY_SERVICES = 1000, MANY_ADDRESSES = 100000 };
+
+#define DNS(limits) "services:\n  dns: {match: [udp/53, tcp/53], limits: {" limits "}}\n"
+#define EACH "each: {per: source, rate: 100 packets/s}"
+
+static const struct crowd {
+	const char *name;
+	uint32_t sources;
+} crowds[] = { { "1 source", 1 }, { "1 Ki", 1 << 10 }, { "128 Ki", 1 << 17 }, { "4 Mi", 1 << 22 } };
+
+struct scenario {
+	const char *name;
+	const char *rules;
+	double targets[ARRAY_LENGTH(crowds)]; // the highest ratio allowed, or 0
+	enum family family;
+	bool sends_syn;
+	bool is_large; // the rules gain many services and denied addresses
+};
+
+static const struct scenario scenarios[] = {
+	{ "one per-source limit", DNS(EACH), .targets = { 0.6, 0, 0, 0.15 } },
+	{ "the same, IPv6", DNS(EACH), .family = FAMILY_V6 },
+	{ "among 1,000 services, 100,000 denied", DNS(EACH), .is_large = true },
+	{ "per source and in total", .rules = DNS(EACH ", all: {rate: 5000 packets/s}") },
+	{ "no service matches", .rules = "services: {web: {match: tcp/80, limits: {" EACH "}}}" },
+};
+
+static char *rules_text(const struct scenario *scenario)
+{
+	char *text;
+	size_t bytes;
+	FILE *out = must_exist(open_memstream(&text, &bytes));
+
+	fputs(scenario->rules, out);
+	for (int i = 1; scenario->is_large && i < MANY_SERVICES; i++)
+		fprintf(out, "  s%d: {match: udp/%d, limits: {" EACH "}}\n", i, 1000 + 7 * i);
+	// Scattered among the flood's own sources, where they cost the most.
+	for (uint32_t i = 1; scenario->is_large && i <= MANY_ADDRESSES; i++) {
+		struct in_addr address = { htonl(FLOOD_V4_NETWORK +
+						 flood_source(i * i * 2 + i, 1 << 22)) };
+
+		fprintf(out, "%s- %s\n", i == 1 ? "deny:\n" : "", inet_ntoa(address));
+	}
+	fclose(out);
+	return text;
+}
+
+static int load_weir(const struct scenario *scenario, struct program *program, struct error *error)
+{
+	CLEANUP(rules_free) struct rules rules = { 0 };
+	CLEANUP(plan_free) struct plan plan = { 0 };
+	AUTO_FREE char *text = rules_text(scenario);
+	struct plan_inputs inputs = { 0 };
+	struct program_options options = { .wanted[HOOK_KIND_XDP][LINK_KIND_ETHERNET] = true };
+
+	if (rules_parse_text(&rules, scenario->name, text, error) || rules_read(&rules, error) ||
+	    kernel_plan_inputs(&inputs, error) || plan_compile(&rules, &inputs, &plan, error))
+		return -1;
+	return program_load(program, &plan, &options, error);
+}
+
+static double time_packet_ns(struct peers_bpf *peers, int program, enum family family,
+			     bool sends_syn)
+{
+	uint8_t frame[FLOOD_FRAME_BYTES];
+	uint32_t slot = 0;
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = sizeof(frame),
+		    .repeat = ROUND_PACKETS);
+
+	flood_frame(frame, family, sends_syn ? TRANSPORT_TCP : TRANSPORT_UDP, FLOOD_PORT);
+	peers->bss->first_source = family == FAMILY_V4 ? FLOOD_V4_NETWORK : 1;
+	if (bpf_map_update_elem(bpf_map__fd(peers->maps.measured), &slot, &program, BPF_ANY) ||
+	    bpf_prog_test_run_opts(bpf_program__fd(peers->progs.drive), &run) ||
+	    run.retval == XDP_ABORTED) {
+		perror("cannot run the measured program");
+		exit(EXIT_FAILURE);
+	}
+	return run.duration;
+}
+
+// The three programs take turns, so that a change in the machine's pace reaches them all.
+static bool print_cell(struct peers_bpf *peers, int weir, const struct scenario *scenario,
+		       size_t crowd)
+{
+	double weir_ns[ROUNDS], textbook_ns[ROUNDS], ratios[ROUNDS],
+		target = scenario->targets[crowd];
+
+	peers->bss->source_count = crowds[crowd].sources;
+	for (int round = 0; round < ROUNDS; round++) {
+		double floor_ns = time_packet_ns(peers, bpf_program__fd(peers->progs.only_drop),
+						 FAMILY_V4, false);
+
+		weir_ns[round] =
+			time_packet_ns(peers, weir, scenario->family, scenario->sends_syn) -
+			floor_ns;
+		textbook_ns[round] = time_packet_ns(peers, bpf_program__fd(peers->progs.textbook),
+						    FAMILY_V4, false) -
+				     floor_ns;
+		ratios[round] = weir_ns[round] / textbook_ns[round];
+	}
+
+	double ratio = median(ratios, ROUNDS);
+	bool missed = target > 0 && ratio > target;
+
+	printf("%-38s %-9s %7.0f %11.0f %6.2f", crowd ? "" : scenario->name, crowds[crowd].name,
+	       median(weir_ns, ROUNDS), median(textbook_ns, ROUNDS), ratio);
+	if (target > 0)
+		printf("  %.2f %s", target, missed ? "MISSED" : "met");
+	putchar('\n');
+	fflush(stdout);
+	return !missed;
+}
+
+static bool is_selected(const struct scenario *scenario, int argc, char **argv)
+{
+	for (int i = 1; i < argc; i++)
+		if (strstr(scenario->name, argv[i]))
+			return true;
+	return argc == 1;
+}
+
+int main(int argc, char **argv)
+{
+	struct peers_bpf *peers = peers_bpf__open_and_load();
+	bool all_met = true;
+
+	if (!peers) {
+		perror("cannot load the peers");
+		return EXIT_FAILURE;
+	}
+	printf("%-38s %-9s %7s %11s %6s  %s\n", "RULES", "SOURCES", "weir ns", "textbook ns",
+	       "RATIO", "TARGET");
+	for (const struct scenario *scenario = scenarios;
+	     scenario < scenarios + ARRAY_LENGTH(scenarios); scenario++) {
+		CLEANUP(program_free) struct program program = { 0 };
+		struct error error;
+
+		if (!is_selected(scenario, argc, argv))
+			continue;
+		if (load_weir(scenario, &program, &error)) {
+			fprintf(stderr, "%s\n", error.text);
+			return EXIT_FAILURE;
+		}
+
+		int weir = program_descriptor(&program, HOOK_KIND_XDP, LINK_KIND_ETHERNET);
+
+		for (size_t crowd = 0; crowd < ARRAY_LENGTH(crowds); crowd++)
+			all_met &= print_cell(peers, weir, scenario, crowd);
+	}
+	peers_bpf__destroy(peers);
+	return all_met ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,80 @@
+// Usage: bench-wire SOURCES NAMESPACE_FILE:TAP...
+//
+// Prints, for each tap, the median nanoseconds that one frame takes. The whole receive path runs
+// inside write(): XDP, then the building of an skb, tc and netfilter. The taps take turns.
+#include <fcntl.h>
+#include <linux/if_tun.h>
+#include <net/if.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "flood.h"
+#include "sources.h"
+
+enum { ROUNDS = 15, ROUND_FRAMES = 100000, MAX_TAPS = 8 };
+
+static int open_tap(const char *name)
+{
+	struct ifreq request = { .ifr_flags = IFF_TAP | IFF_NO_PI };
+	int tap = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
+
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
+	if (tap < 0 || ioctl(tap, TUNSETIFF, &request)) {
+		perror(name);
+		exit(EXIT_FAILURE);
+	}
+	return tap;
+}
+
+static double time_frame_ns(int tap, uint32_t round, uint32_t source_count)
+{
+	uint8_t frame[FLOOD_FRAME_BYTES];
+	uint64_t start_ns = now_ns();
+
+	flood_frame(frame, FAMILY_V4, TRANSPORT_UDP, FLOOD_PORT);
+	for (uint32_t i = 0; i < ROUND_FRAMES; i++) {
+		flood_set_source(frame, FLOOD_V4_NETWORK + flood_source(round * ROUND_FRAMES + i,
+									source_count));
+		if (write(tap, frame, sizeof(frame)) < 0) {
+			perror("cannot write to the tap");
+			exit(EXIT_FAILURE);
+		}
+	}
+	return (double)(now_ns() - start_ns) / ROUND_FRAMES;
+}
+
+// A tap is named NAMESPACE_FILE:NAME, since each contender has a network namespace to itself.
+static int open_tap_in_namespace(char *place)
+{
+	AUTO_CLOSE int namespace = open(strsep(&place, ":"), O_RDONLY | O_CLOEXEC);
+
+	if (!place || setns(namespace, CLONE_NEWNET)) {
+		perror("cannot enter the tap's namespace");
+		exit(EXIT_FAILURE);
+	}
+	return open_tap(place);
+}
+
+int main(int argc, char **argv)
+{
+	double frame_ns[MAX_TAPS][ROUNDS];
+	int taps[MAX_TAPS], count = argc - 2;
+
+	if (count < 1 || count > MAX_TAPS) {
+		fputs("usage: bench-wire SOURCES NAMESPACE_FILE:TAP...\n", stderr);
+		return EXIT_FAILURE;
+	}
+	for (int i = 0; i < count; i++)
+		taps[i] = open_tap_in_namespace(argv[i + 2]);
+	for (uint32_t round = 0; round < ROUNDS; round++)
+		for (int i = 0; i < count; i++)
+			frame_ns[i][round] =
+				time_frame_ns(taps[i], round, (uint32_t)strtoul(argv[1], NULL, 10));
+	for (int i = 0; i < count; i++)
+		printf("%.0f%c", median(frame_ns[i], ROUNDS), i + 1 < count ? ' ' : '\n');
+	return EXIT_SUCCESS;
+}
