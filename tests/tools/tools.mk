@@ -1,0 +1,19 @@
+# The programs that the end-to-end tests and the demo use.
+TOOLS := $(addprefix $(BUILD)/tools/,traffic json-words old-kernel.so bystander.bpf.o)
+TOOL_BASE := $(addprefix $(BUILD)/objects/user/base/,memory.o text.o)
+
+.PHONY: tools
+tools: $(TOOLS)
+
+$(BUILD)/tools/traffic: $(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard tests/tools/traffic/*.c))
+$(BUILD)/tools/json-words: $(BUILD)/objects/tests/tools/json-words.o
+$(BUILD)/tools/traffic $(BUILD)/tools/json-words: $(TOOL_BASE)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -Wl,--as-needed $(LDLIBS)
+
+$(BUILD)/tools/old-kernel.so: tests/tools/old-kernel.c
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(CFLAGS) -shared -fPIC -o $@ $<
+
+$(BUILD)/tools/bystander.bpf.o: $(BUILD)/objects/tests/tools/bystander.bpf.o
+	install -D -m 644 $< $@

@@ -1,0 +1,138 @@
+// Builds frames that a real stack accepts, checksums and all.
+#include <err.h>
+#include <netinet/ether.h>
+#include <netinet/ip.h>
+#include <netinet/ip6.h>
+#include <netinet/tcp.h>
+#include <netinet/udp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "traffic.h"
+
+// A priority with VLAN id 0, which Linux delivers without a VLAN device.
+enum { TAG_CONTROL = 0x2000, HOP_LIMIT = 64, FIRST_SOURCE_PORT = 20000, SOURCE_PORTS = 10000 };
+
+static uint8_t *put(uint8_t *at, const void *data, size_t bytes)
+{
+	return mempcpy(at, data, bytes);
+}
+
+static uint8_t *put_16(uint8_t *at, uint16_t value)
+{
+	return put(at, &(uint16_t){ htons(value) }, sizeof(value));
+}
+
+// `bytes` is even.
+static uint32_t sum_of(const void *data, size_t bytes)
+{
+	const uint8_t *octets = data;
+	uint32_t sum = 0;
+
+	for (size_t i = 0; i < bytes; i += 2)
+		sum += (uint32_t)octets[i] << 8 | octets[i + 1];
+	return sum;
+}
+
+static uint16_t checksum_of(uint32_t sum)
+{
+	while (sum >> 16)
+		sum = (sum & UINT16_MAX) + (sum >> 16);
+	// To UDP, zero would mean that there is no checksum.
+	return sum == UINT16_MAX ? UINT16_MAX : htons((uint16_t)~sum);
+}
+
+static uint8_t *put_ethernet(uint8_t *at, const struct options *options, uint16_t type)
+{
+	static const struct ether_addr source = { { 0x02, 0, 0, 0, 0, 0xff } };
+	const struct ether_addr *target =
+		ether_aton(options->mac ? options->mac : "ff:ff:ff:ff:ff:ff");
+
+	if (!target)
+		errx(EXIT_FAILURE, "'%s' is not an Ethernet address", options->mac);
+	at = put(put(at, target, ETH_ALEN), &source, ETH_ALEN);
+	for (uint64_t left = options->tags; left; left--)
+		at = put_16(put_16(at, left > 1 ? ETH_P_8021AD : ETH_P_8021Q), TAG_CONTROL);
+	return put_16(at, type);
+}
+
+struct packet {
+	union address source, target;
+	uint8_t protocol;
+	uint16_t transport_bytes;
+};
+
+static uint8_t *put_ipv4(uint8_t *at, const struct packet *packet)
+{
+	struct iphdr ip = { .version = 4,
+			    .ihl = sizeof(ip) / 4,
+			    .tot_len = htons((uint16_t)(sizeof(ip) + packet->transport_bytes)),
+			    .ttl = HOP_LIMIT,
+			    .protocol = packet->protocol,
+			    .saddr = packet->source.v4.sin_addr.s_addr,
+			    .daddr = packet->target.v4.sin_addr.s_addr };
+
+	ip.check = checksum_of(sum_of(&ip, sizeof(ip)));
+	return put(at, &ip, sizeof(ip));
+}
+
+static uint8_t *put_ipv6(uint8_t *at, const struct packet *packet)
+{
+	struct ip6_hdr ip = { .ip6_flow = htonl(6U << 28),
+			      .ip6_plen = htons(packet->transport_bytes),
+			      .ip6_nxt = packet->protocol,
+			      .ip6_hlim = HOP_LIMIT,
+			      .ip6_src = packet->source.v6.sin6_addr,
+			      .ip6_dst = packet->target.v6.sin6_addr };
+
+	return put(at, &ip, sizeof(ip));
+}
+
+// `at` follows the IP header, which ends with its two addresses. The payload is all zeros.
+static uint8_t *put_transport(uint8_t *at, const struct packet *packet, size_t address_bytes)
+{
+	uint32_t sum = sum_of(at - 2 * address_bytes, 2 * address_bytes) + packet->protocol +
+		       packet->transport_bytes;
+	in_port_t from = packet->source.v4.sin_port, to = packet->target.v4.sin_port;
+
+	memset(at, 0, packet->transport_bytes);
+	if (packet->protocol == IPPROTO_TCP) {
+		struct tcphdr tcp = { .source = from,
+				      .dest = to,
+				      .doff = sizeof(tcp) / 4,
+				      .syn = 1,
+				      .window = UINT16_MAX };
+
+		tcp.check = checksum_of(sum + sum_of(&tcp, sizeof(tcp)));
+		put(at, &tcp, sizeof(tcp));
+	} else {
+		struct udphdr udp = { .source = from,
+				      .dest = to,
+				      .len = htons(packet->transport_bytes) };
+
+		udp.check = checksum_of(sum + sum_of(&udp, sizeof(udp)));
+		put(at, &udp, sizeof(udp));
+	}
+	return at + packet->transport_bytes;
+}
+
+size_t frame_build(const struct options *options, uint64_t index, uint8_t *frame)
+{
+	struct packet packet = {
+		.source = address_of_source(options, index),
+		.target = address_of_target(options),
+		.protocol = options->tcp ? IPPROTO_TCP : IPPROTO_UDP,
+		.transport_bytes =
+			(uint16_t)(options->tcp ? sizeof(struct tcphdr)
+						: sizeof(struct udphdr) + options->bytes),
+	};
+	bool v4 = packet.target.any.sa_family == AF_INET;
+	uint8_t *at = put_ethernet(frame, options, v4 ? ETH_P_IP : ETH_P_IPV6);
+
+	if (!options->from_port)
+		packet.source.v4.sin_port =
+			htons((uint16_t)(FIRST_SOURCE_PORT + index % SOURCE_PORTS));
+	at = v4 ? put_ipv4(at, &packet) : put_ipv6(at, &packet);
+	at = put_transport(at, &packet, v4 ? sizeof(struct in_addr) : sizeof(struct in6_addr));
+	return (size_t)(at - frame);
+}

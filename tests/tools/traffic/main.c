@@ -1,0 +1,131 @@
+#include <err.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "traffic.h"
+
+enum { EXIT_USAGE = 2, MAX_SECONDS = 600, MAX_COUNT = 1000000000 };
+
+static const struct command {
+	const char *name;
+	void (*run)(const struct options *options);
+	const char *help;
+} commands[] = {
+	{ "send", run_send, "send UDP datagrams" },
+	{ "ask", run_ask, "call an echo server, each time from a new socket" },
+	{ "stream", run_stream, "send --count blocks over one TCP connection" },
+	{ "serve", run_serve, "count what reaches a UDP and TCP port" },
+	{ "frames", run_frames, "build frames for an interface, a tun or tap, or a capture" },
+};
+
+enum kind { FLAG, NUMBER, TEXT, ADDRESS };
+
+#define AT(member) offsetof(struct options, member)
+
+static const struct option_spec {
+	const char *name;
+	enum kind kind;
+	size_t offset;
+	unsigned long max;
+	const char *help;
+} specs[] = {
+	{ "--to", ADDRESS, AT(to), 0, "the destination" },
+	{ "--port", NUMBER, AT(port), UINT16_MAX, "its port" },
+	{ "--from", ADDRESS, AT(from), 0, "the first source, which this host must own" },
+	{ "--from-port", NUMBER, AT(from_port), UINT16_MAX, "its port" },
+	{ "--sources", NUMBER, AT(sources), 1 << 22, "how many sources take turns (1)" },
+	{ "--count", NUMBER, AT(count), MAX_COUNT, "how many packets, calls or blocks (1)" },
+	{ "--rate", NUMBER, AT(rate), MAX_COUNT, "how many a second (as fast as it can)" },
+	{ "--seconds", NUMBER, AT(seconds), MAX_SECONDS, "when to stop at the latest (120)" },
+	{ "--bytes", NUMBER, AT(bytes), MAX_PAYLOAD_BYTES, "the payload of each (32)" },
+	{ "--tcp", FLAG, AT(tcp), 0, "ask: over TCP; frames: SYNs" },
+	{ "--retry", FLAG, AT(retry), 0, "send, frames: resend what this host's queues drop" },
+	{ "--segments", NUMBER, AT(segments), 64, "send: datagrams in each GSO aggregate (1)" },
+	{ "--timeout-ms", NUMBER, AT(timeout_ms), MAX_COUNT, "ask: patience at each step (10000)" },
+	{ "--echo", FLAG, AT(echo), 0, "serve: send everything back" },
+	{ "--work-us", NUMBER, AT(work_us), 999999, "serve: time taken over each datagram" },
+	{ "--report", TEXT, AT(report), 0, "serve: the file that holds the counts so far" },
+	{ "--interface", TEXT, AT(interface), 0, "frames: transmit them here" },
+	{ "--tun", TEXT, AT(tun), 0, "frames: make them arrive on this tun or tap" },
+	{ "--pcap", TEXT, AT(pcap), 0, "frames: save them here, timed by --rate" },
+	{ "--mac", TEXT, AT(mac), 0, "frames: the destination's Ethernet address (broadcast)" },
+	{ "--tags", NUMBER, AT(tags), MAX_TAGS, "frames: how many VLAN tags" },
+};
+
+static _Noreturn void exit_with_usage(void)
+{
+	fputs("Usage: traffic COMMAND [OPTIONS]\n\n", stderr);
+	for (size_t i = 0; i < ARRAY_LENGTH(commands); i++)
+		fprintf(stderr, "  %-13s %s\n", commands[i].name, commands[i].help);
+	fputc('\n', stderr);
+	for (size_t i = 0; i < ARRAY_LENGTH(specs); i++)
+		fprintf(stderr, "  %-13s %s\n", specs[i].name, specs[i].help);
+	exit(EXIT_USAGE);
+}
+
+static const struct option_spec *find_spec(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(specs); i++)
+		if (strcmp(specs[i].name, name) == 0)
+			return &specs[i];
+	warnx("there is no option %s", name);
+	exit_with_usage();
+}
+
+static void read_options(char **words, struct options *options)
+{
+	while (*words) {
+		const struct option_spec *spec = find_spec(*words++);
+		const char *value = spec->kind == FLAG ? "" : *words++;
+		void *member = (char *)options + spec->offset;
+
+		if (!value)
+			errx(EXIT_USAGE, "%s needs a value", spec->name);
+		if (spec->kind == FLAG)
+			*(bool *)member = true;
+		else if (spec->kind == TEXT)
+			*(const char **)member = value;
+		else if (spec->kind == ADDRESS)
+			*(union address *)member = address_parse(value);
+		else if (!text_to_number(value, spec->max, member))
+			errx(EXIT_USAGE, "%s takes a number up to %lu", spec->name, spec->max);
+	}
+	if (!options->sources || !options->segments ||
+	    options->bytes * options->segments > MAX_PAYLOAD_BYTES)
+		errx(EXIT_USAGE, "--sources or --segments is out of range");
+}
+
+int must(long result, const char *action)
+{
+	if (result < 0)
+		err(EXIT_FAILURE, "cannot %s", action);
+	return (int)result;
+}
+
+void set_socket_option(int socket, int level, int name, int value)
+{
+	must(setsockopt(socket, level, name, &value, sizeof(value)), "set a socket option");
+}
+
+int main(int argc, char **argv)
+{
+	struct options options = { .sources = 1,
+				   .count = 1,
+				   .seconds = 120,
+				   .bytes = 32,
+				   .segments = 1,
+				   .timeout_ms = 10000 };
+
+	for (size_t i = 0; argc > 1 && i < ARRAY_LENGTH(commands); i++) {
+		if (strcmp(commands[i].name, argv[1]) == 0) {
+			read_options(argv + 2, &options);
+			commands[i].run(&options);
+			return EXIT_SUCCESS;
+		}
+	}
+	exit_with_usage();
+}

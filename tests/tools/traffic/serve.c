@@ -1,0 +1,127 @@
+// A server on one port of both families, over UDP and TCP.
+#include <err.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "traffic.h"
+
+enum { REPORT_EVERY_MS = 10, RECEIVE_BUFFER_BYTES = 4 << 20 };
+
+struct server {
+	const struct options *options;
+	int events, udp, listener;
+	uint64_t datagrams, connections, stream_bytes;
+	char buffer[UINT16_MAX];
+};
+
+static int watch(const struct server *server, int descriptor)
+{
+	struct epoll_event event = { .events = EPOLLIN, .data.fd = descriptor };
+
+	must(epoll_ctl(server->events, EPOLL_CTL_ADD, descriptor, &event), "watch a socket");
+	return descriptor;
+}
+
+static int open_port(const struct server *server, int type)
+{
+	union address any = { .v6 = { .sin6_family = AF_INET6,
+				      .sin6_port = htons((uint16_t)server->options->port) } };
+	int port = must(socket(AF_INET6, type | SOCK_NONBLOCK, 0), "open a socket");
+
+	set_socket_option(port, SOL_SOCKET, SO_REUSEADDR, 1);
+	set_socket_option(port, SOL_SOCKET, SO_RCVBUFFORCE, RECEIVE_BUFFER_BYTES);
+	must(bind(port, &any.any, sizeof(any)), "bind to the port");
+	if (type == SOCK_STREAM)
+		must(listen(port, SOMAXCONN), "listen");
+	return watch(server, port);
+}
+
+static void take_datagram(struct server *server)
+{
+	union address peer;
+	socklen_t peer_bytes = sizeof(peer);
+	ssize_t bytes = recvfrom(server->udp, server->buffer, sizeof(server->buffer), 0, &peer.any,
+				 &peer_bytes);
+
+	if (bytes < 0)
+		return;
+	server->datagrams++;
+	if (server->options->work_us)
+		usleep((useconds_t)server->options->work_us);
+	if (server->options->echo)
+		sendto(server->udp, server->buffer, (size_t)bytes, 0, &peer.any, peer_bytes);
+}
+
+static void take_connection(struct server *server)
+{
+	int connection = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
+
+	if (connection < 0)
+		return;
+	server->connections++;
+	watch(server, connection);
+}
+
+static void take_stream(struct server *server, int connection)
+{
+	ssize_t bytes = recv(connection, server->buffer, sizeof(server->buffer), 0);
+
+	if (bytes <= 0) {
+		close(connection);
+		return;
+	}
+	server->stream_bytes += (uint64_t)bytes;
+	if (server->options->echo)
+		send(connection, server->buffer, (size_t)bytes, MSG_NOSIGNAL);
+}
+
+// The file is replaced whole, so a reader never sees half a line.
+static void write_report(const struct server *server)
+{
+	AUTO_FREE char *draft = format_text("%s.draft", server->options->report);
+	FILE *file = fopen(draft, "we");
+
+	if (!file)
+		err(EXIT_FAILURE, "cannot write %s", draft);
+	fprintf(file, "datagrams=%" PRIu64 " connections=%" PRIu64 " stream_bytes=%" PRIu64 "\n",
+		server->datagrams, server->connections, server->stream_bytes);
+	must(fclose(file), "write the report");
+	must(rename(draft, server->options->report), "replace the report");
+}
+
+void run_serve(const struct options *options)
+{
+	struct server server = { .options = options,
+				 .events = must(epoll_create1(EPOLL_CLOEXEC), "poll") };
+	struct pacer pacer = pacer_start(options);
+	uint64_t reported_ns = 0;
+	bool report_is_stale = true;
+
+	if (!options->report)
+		errx(EXIT_FAILURE, "serve needs --report");
+	server.udp = open_port(&server, SOCK_DGRAM);
+	server.listener = open_port(&server, SOCK_STREAM);
+	while (pacer_has_time(&pacer)) {
+		struct epoll_event event;
+
+		if (report_is_stale && now_ns() - reported_ns >= REPORT_EVERY_MS * NS_PER_MS) {
+			write_report(&server);
+			reported_ns = now_ns();
+			report_is_stale = false;
+		}
+		if (epoll_wait(server.events, &event, 1, report_is_stale ? REPORT_EVERY_MS : 1000) <
+		    1)
+			continue;
+		report_is_stale = true;
+		if (event.data.fd == server.udp)
+			take_datagram(&server);
+		else if (event.data.fd == server.listener)
+			take_connection(&server);
+		else
+			take_stream(&server, event.data.fd);
+	}
+	write_report(&server);
+}

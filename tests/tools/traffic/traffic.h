@@ -1,0 +1,61 @@
+// Test traffic. Every command stops by itself, and reports one line of NAME=COUNT words.
+#pragma once
+
+#include <netinet/in.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#define NS_PER_MS UINT64_C(1000000)
+#define NS_PER_SECOND UINT64_C(1000000000)
+
+enum { MAX_PAYLOAD_BYTES = 65000 };
+
+union address {
+	struct sockaddr any;
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+};
+
+// The table in main.c describes each.
+struct options {
+	union address to, from;
+	uint64_t port, from_port, sources, count, rate, seconds, bytes, segments, timeout_ms, tags;
+	uint64_t work_us;
+	const char *report, *interface, *tun, *pcap, *mac;
+	bool tcp, echo, retry;
+};
+
+void run_send(const struct options *options);
+void run_ask(const struct options *options);
+void run_stream(const struct options *options);
+void run_serve(const struct options *options);
+void run_frames(const struct options *options);
+
+// Returns the result of a system call, or ends the process if it is negative.
+int must(long result, const char *action);
+void set_socket_option(int socket, int level, int name, int value);
+
+// Ends the process unless the address lies in a range that is set aside for tests.
+union address address_parse(const char *text);
+union address address_of_target(const struct options *options);
+// Where the packet or call numbered `index` comes from. IPv6 sources lie a /64 apart.
+union address address_of_source(const struct options *options, uint64_t index);
+
+// Counts out turns at --rate until --count, --seconds or SIGTERM.
+struct pacer {
+	const struct options *options;
+	uint64_t start_ns;
+	uint64_t turns;
+};
+
+uint64_t now_ns(void);
+struct pacer pacer_start(const struct options *options);
+bool pacer_has_time(const struct pacer *pacer);
+bool pacer_await_turn(struct pacer *pacer);
+// After a failed send: whether --retry asks for another try.
+bool pacer_should_retry(const struct pacer *pacer);
+
+enum { ETHERNET_BYTES = 14, MAX_TAGS = 8, MAX_FRAME_BYTES = MAX_PAYLOAD_BYTES + 128 };
+
+// Writes a UDP datagram or a TCP SYN as an Ethernet frame, and returns its length.
+size_t frame_build(const struct options *options, uint64_t index, uint8_t *frame);
