@@ -1,0 +1,172 @@
+# shellcheck shell=bash disable=SC2154
+# Attaching, detaching, and living beside other programs.
+
+# Outbound rules need tc as well as XDP.
+both_ways_rules() {
+	dns_rules 5
+	echo "  leaving: {direction: out, match: udp/99, limits: {all: {rate: 5 packets/h}}}"
+}
+
+# `weir` with tc by whatever this kernel prefers, or by the clsact qdisc of Linux 6.1.
+weir_using() {
+	if [[ $1 == clsact ]]; then played_by 6.1 weir "${@:2}"; else weir "${@:2}"; fi
+}
+
+is_unloaded() {
+	! bpftool prog show id "$1" &>/dev/null
+}
+
+test_native_where_the_driver_has_it() {
+	up <<<"$(dns_rules 5)"
+	expect_status interfaces.0.{mode=native,why=,egress=false}
+	prints '* xdp *' ip link show server0
+}
+
+test_generic_on_request() {
+	serve 53
+	up --mode generic <<<"$(dns_rules 5)"
+	succeeds weir set dns.each burst 6
+	prints '*xdpgeneric*' ip link show server0
+	prints 'server0: generic XDP (chosen with --mode generic)*' weir status
+	send 53 10
+	expect_counts dns 6 4
+	expect_served 53 datagrams=6
+}
+
+# A bridge's driver has no XDP.
+test_falls_back_to_generic_and_says_why() {
+	ip link add bridge0 address "$SERVER_MAC" up type bridge
+	ip link set server0 master bridge0
+	write_rules <<<"$(dns_rules 5)"
+	fails 1 '*bridge0 refuses native XDP: *does not support XDP in native mode*' \
+		weir up bridge0 --mode native
+	expect_nothing_left bridge0
+	prints '*bridge0: generic XDP (*does not support XDP in native mode)*' weir up bridge0
+	succeeds weir up bridge0
+	expect_status interfaces.0.mode=generic 'interfaces.0.why=*does not support*'
+	send 53 10
+	expect_counts dns 5 5
+}
+
+variants test_foreign_xdp_program_is_kept_and_named xdpdrv xdpgeneric
+test_foreign_xdp_program_is_kept_and_named() {
+	serve 53
+	ip link set server0 "$1" object "$TOOLS/bystander.bpf.o" section xdp
+	read_json "$(ip -json link show server0)"
+	local id=${got[0.xdp.prog.id]}
+	write_rules <<<"$(both_ways_rules)"
+	fails 1 "*server0 already has the XDP program bystander_xdp (id $id)*" weir up
+	fails 1 '*bystander_xdp*' weir up --mode generic --force
+	expect_no_pins
+	succeeds weir down
+	prints "*prog/xdp id $id *" ip link show server0
+	send 53 3 --bytes 777
+	send 53 10
+	expect_served 53 datagrams=10
+}
+
+variants test_other_tc_filters_keep_running preferred clsact
+test_other_tc_filters_keep_running() {
+	serve_on_client 98
+	tc qdisc add dev server0 clsact
+	tc filter add dev server0 egress priority 1 bpf direct-action \
+		object-file "$TOOLS/bystander.bpf.o" section tc
+	write_rules <<<"$(both_ways_rules)"
+	succeeds weir_using "$1" up
+	succeeds weir_using "$1" up
+	from_server send --port 98 --count 3 --bytes 777
+	from_server send --port 98 --count 10
+	from_server send --port 99 --count 10
+	expect_served 98 datagrams=10
+	expect_counts leaving 5 5
+	succeeds weir down
+	prints '*bystander*' tc filter show dev server0 egress
+	expect_match "$out" '!(*weir*)'
+}
+
+test_filter_added_to_weirs_qdisc_outlives_it() {
+	write_rules <<<"$(both_ways_rules)"
+	succeeds weir_using clsact up
+	tc filter add dev server0 ingress bpf direct-action \
+		object-file "$TOOLS/bystander.bpf.o" section tc
+	succeeds weir down
+	prints '*bystander*' tc filter show dev server0 ingress
+	prints '' tc filter show dev server0 egress
+}
+
+test_ingress_qdisc_in_the_way_is_explained() {
+	tc qdisc add dev server0 ingress
+	write_rules <<<"$(both_ways_rules)"
+	fails 1 '*server0 has an ingress qdisc*clsact*' weir_using clsact up
+	expect_nothing_left server0
+	prints '*qdisc ingress*' tc qdisc show dev server0
+}
+
+variants test_failure_on_the_second_interface_leaves_nothing preferred clsact
+test_failure_on_the_second_interface_leaves_nothing() {
+	join_hosts 1
+	serve_on_client 99
+	write_rules <<<"$(both_ways_rules)"
+	fails 1 '*there is no interface absent0*' weir_using "$1" up server0 absent0
+	expect_nothing_left server0
+	ip link set server1 xdpdrv object "$TOOLS/bystander.bpf.o" section xdp
+	fails 1 '*server1 already has*' weir_using "$1" up server0 server1
+	expect_nothing_left server0
+	prints '!(*clsact*)' tc qdisc show dev server1
+	from_server send --port 99 --count 10
+	expect_served 99 datagrams=10
+}
+
+variants test_down_leaves_nothing preferred clsact
+test_down_leaves_nothing() {
+	local pin id ids=()
+	serve 53
+	serve_on_client 99
+	write_rules <<<"$(both_ways_rules)"
+	for _ in first reload; do
+		succeeds weir_using "$1" up
+		for pin in /sys/fs/bpf/weir/current/weir_*; do
+			read_json "$(bpftool --json prog show pinned "$pin")"
+			ids+=("${got[id]}")
+		done
+	done
+	expect "${#ids[@]} >= 4"
+	expect_status interfaces.0.egress=true
+	succeeds weir down
+	expect_nothing_left server0
+	send 53 10
+	from_server send --port 99 --count 10
+	expect_served 53 datagrams=10
+	expect_served 99 datagrams=10
+	# A link or a filter that was left behind would keep its program loaded.
+	for id in "${ids[@]}"; do
+		await is_unloaded "$id"
+	done
+}
+
+variants test_interface_that_was_removed preferred clsact
+test_interface_that_was_removed() {
+	write_rules <<<"$(both_ways_rules)"
+	succeeds weir_using "$1" up
+	ip link delete server0
+	prints 'server0: NOT PROTECTED*' weir status
+	join_hosts 0
+	succeeds weir_using "$1" up
+	send 53 10
+	from_server send --port 99 --count 10
+	expect_status services.{dns,leaving}.{passed=5,refused=5}
+	ip link delete server0
+	succeeds weir down
+	expect_no_pins
+}
+
+test_pin_folders_keep_instances_apart() {
+	join_hosts 1
+	up <<<"$(dns_rules 5)"
+	fails 1 '*another WEIR_PIN_DIR*' env WEIR_PIN_DIR=/sys/fs/bpf/second weir up
+	fails 1 '*another network namespace*' on_client weir up client0
+	WEIR_PIN_DIR=/sys/fs/bpf/second succeeds weir up server1
+	succeeds weir down
+	expect_nothing_left server0
+	WEIR_PIN_DIR=/sys/fs/bpf/second expect_status interfaces.0.{name=server1,attached=true}
+}

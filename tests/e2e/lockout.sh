@@ -1,0 +1,43 @@
+# shellcheck shell=bash disable=SC2154
+# The guards against rules that would cut off the operator.
+
+variants test_ssh_client 4 6
+test_ssh_client() {
+	use_family "$1"
+	export SSH_CONNECTION="$CROWD 50000 $SERVER 22"
+	fails 2 "*cut off your SSH client, $CROWD;*--force" weir up server0 --deny "$CROWD"
+	fails 2 '*cut off your SSH client*' weir up server0 --match tcp/22 --total '0 pps'
+	expect_nothing_left server0
+	succeeds weir up server0 --deny '0.0.0.0/0,::/0' --allow "$CROWD"
+	fails 2 '*cut off your SSH client*' weir set allow "['$OTHER']"
+	succeeds weir up server0 --deny "$CROWD" --dry-run
+	succeeds weir up server0 --deny "$CROWD" --force
+	send 53 3 --from "$CROWD"
+	expect_status refused=3
+}
+
+# As under sudo, only an ancestor has the variable.
+test_ssh_client_behind_a_cleared_environment() {
+	fails 2 "*cut off your SSH client, $CROWD;*" env SSH_CONNECTION="$CROWD 50000 $SERVER 22" \
+		bash -c "env -u SSH_CONNECTION weir up server0 --deny $CROWD; exit"
+	expect_nothing_left server0
+}
+
+variants test_resolver 4 6
+test_resolver() {
+	use_family "$1"
+	printf '# nameserver %s\nsearch example\nnameserver %s\n' "$CROWD" "$OTHER" >/etc/resolv.conf
+	fails 2 "*cut off this host's DNS resolver, $OTHER;*--force" weir up server0 --deny "$OTHER"
+	expect_nothing_left server0
+	succeeds weir up server0 --deny "$CROWD"
+	succeeds weir up server0 --match udp --total '0 pps'
+	succeeds weir up server0 --deny "$OTHER" --force
+}
+
+test_resolver_behind_a_local_stub() {
+	echo 'nameserver 127.0.0.53' >/etc/resolv.conf
+	succeeds weir up server0 --deny 0.0.0.0/0
+	mkdir -p /run/systemd/resolve
+	echo "nameserver $OTHER" >/run/systemd/resolve/resolv.conf
+	fails 2 "*DNS resolver, $OTHER;*" weir up server0 --deny 0.0.0.0/0
+}
