@@ -1,0 +1,57 @@
+# These targets install what they need and then make again, since make reads the machine (compiler,
+# libraries) before it runs any recipe.
+.PHONY: test test-e2e test-vm demo lint format lint-checks
+
+SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+TEST_PROGRAMS = $(BUILD)/weir tools $(BUILD)/tests/datapath
+
+test:
+	@scripts/setup build test
+	@$(MAKE) $(SUBMAKE_FLAGS) $(TEST_PROGRAMS) $(BUILD)/tests/unit
+	@$(MAKE) --no-print-directory -j1 --keep-going test-unit test-datapath test-e2e
+
+# ONLY names files or tests, as tests/e2e/run takes them.
+test-e2e: $(BUILD)/weir tools
+	tests/e2e/run $(ONLY)
+
+test-vm:
+	@scripts/setup build test vm
+	@$(MAKE) $(SUBMAKE_FLAGS) $(TEST_PROGRAMS)
+	scripts/test-in-vm scripts/vm/kernel-tests
+
+demo:
+	@scripts/setup build demo
+	@test -x $(BUILD)/weir || echo "Building weir..."
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent $(BUILD)/weir tools
+	@scripts/demo
+
+CLANG_FORMAT ?= clang-format-19
+CLANG_TIDY ?= clang-tidy-19
+C_FILES := $(sort $(shell find bpf include user tests -name '*.[ch]'))
+SHELL_FILES := $(sort $(shell grep -rlE '^.(!/bin/| shellcheck shell=)' .ci scripts tests))
+LINT_STAMPS := $(addprefix $(BUILD)/lint/,$(C_FILES:=.format) $(SHELL_FILES:=.shellcheck) \
+	$(addsuffix .tidy,$(filter %.c,$(C_FILES))))
+
+lint:
+	@scripts/setup build lint
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent --keep-going --output-sync lint-checks
+
+lint-checks: $(LINT_STAMPS)
+	@echo "lint: $(words $(C_FILES)) C files and $(words $(SHELL_FILES)) scripts are clean"
+
+format:
+	$(CLANG_FORMAT) -i $(C_FILES)
+
+$(BUILD)/lint/%.format: % .clang-format
+	$(CLANG_FORMAT) --dry-run --Werror $<
+	@mkdir -p $(@D) && touch $@
+
+# A file's object is rebuilt whenever one of its headers changes, so it stands in for them.
+$(BUILD)/lint/%.c.tidy: %.c $(BUILD)/objects/%.o .clang-tidy
+	$(CLANG_TIDY) --quiet $< -- -fno-caret-diagnostics \
+		$(if $(filter %.bpf.c,$<),$(BPF_FLAGS),$(USER_FLAGS) $(CPPFLAGS))
+	@mkdir -p $(@D) && touch $@
+
+$(BUILD)/lint/%.shellcheck: % $(wildcard tests/e2e/lib/*.sh)
+	shellcheck --external-sources --source-path=SCRIPTDIR $<
+	@mkdir -p $(@D) && touch $@
