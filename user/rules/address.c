@@ -34,13 +34,20 @@ static void unmap(struct prefix *prefix)
 	prefix_shorten(prefix, prefix->length - MAPPED_PREFIX_BITS);
 }
 
+static bool has_leading_zero(const char *text)
+{
+	for (const char *c = text; *c; c++)
+		if (*c == '0' && (c == text || c[-1] == '.') && c[1] >= '0' && c[1] <= '9')
+			return true;
+	return false;
+}
+
 static int fail_address(const char *text, struct error *error)
 {
 	if (strchr(text, '-') && text[0] >= '0' && text[0] <= '9')
 		return fail_invalid(
 			error, "'%.60s' is a range; write it as prefixes, like 192.0.2.0/24", text);
-	if ((text[0] == '0' && text[1] != '.') || strstr(text, ".00") || strstr(text, ".01") ||
-	    strstr(text, ".02"))
+	if (has_leading_zero(text))
 		return fail_invalid(error,
 				    "'%.60s' is not an address; leading zeros could mean octal, so "
 				    "leave them out",
