@@ -9,7 +9,8 @@ static const unsigned source_lengths[FAMILY_COUNT] = { 32, 64 };
 static const unsigned network_lengths[FAMILY_COUNT] = { 24, 48 };
 
 // They share the keys of `reasons` in reports with the names of limits.
-static const char *const reserved_names[] = { "ban", "switch", "breaker", "system" };
+static const char *const service_reasons[] = { "ban", "switch", "breaker", "system", NULL };
+static const char *const top_level_reasons[] = { "deny", "stray", NULL };
 
 static int read_per(struct reader *reader, struct node *value, void *target)
 {
@@ -141,12 +142,6 @@ static int read_limit(struct reader *reader, const struct node *name, struct nod
 		      struct limit *limit)
 {
 	*limit = (struct limit){ .name = name->text, .node = value };
-	for (size_t i = 0; i < ARRAY_LENGTH(reserved_names); i++)
-		if (strcasecmp(limit->name, reserved_names[i]) == 0)
-			return fail_at(
-				reader->error, &name->place,
-				"reports use '%s' for a reason of their own; rename the limit",
-				limit->name);
 	if (++reader->limit_count > MAX_LIMITS)
 		return fail_at(reader->error, &name->place,
 			       "one limit too many; the most in all is %d", MAX_LIMITS);
@@ -163,9 +158,23 @@ static int read_limit(struct reader *reader, const struct node *name, struct nod
 	return settle_burst(reader, limit) || settle_prefix(reader, limit) ? -1 : 0;
 }
 
+static int check_not_reserved(struct reader *reader, const struct node *map,
+			      const char *const *reasons)
+{
+	for (size_t i = 0; map->kind == NODE_MAP && i < map->count; i += 2)
+		for (const char *const *reason = reasons; *reason; reason++)
+			if (strcasecmp(map->children[i]->text, *reason) == 0)
+				return fail_at(reader->error, &map->children[i]->place,
+					       "reports use '%s' for a reason of their own; rename "
+					       "the limit",
+					       map->children[i]->text);
+	return 0;
+}
+
 static int read_limits(struct reader *reader, struct node *map, struct limits *limits, size_t max)
 {
-	if (check_names(reader, map, "limit", max))
+	if (check_names(reader, map, "limit", max) ||
+	    check_not_reserved(reader, map, service_reasons))
 		return -1;
 	limits->count = map->count / 2;
 	limits->items = arena_allocate(&reader->rules->arena, limits->count, sizeof(struct limit));
@@ -183,5 +192,7 @@ int read_service_limits(struct reader *reader, struct node *value, void *target)
 
 int read_top_limits(struct reader *reader, struct node *value, void *target)
 {
+	if (check_not_reserved(reader, value, top_level_reasons))
+		return -1;
 	return read_limits(reader, value, target, MAX_TOP_LIMITS);
 }
