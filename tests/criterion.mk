@@ -1,0 +1,29 @@
+# The Criterion suites. A new file in tests/unit, tests/datapath or tests/support needs no entry.
+# CRITERION_FLAGS='--filter fragments/*' runs some; WEIR_SEED=N varies the random input.
+CRITERION_FLAGS ?=
+CRITERION_LIBS = $(shell pkg-config --libs criterion) -lm -pthread
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+SUPPORT_SOURCES := $(wildcard tests/support/*.c)
+UNIT_SOURCES := $(wildcard tests/unit/*.c) $(SUPPORT_SOURCES) user/replay/link.c \
+	$(filter user/base/% user/rules/% user/plan/% user/report/%,$(USER_SOURCES))
+DATAPATH_SOURCES := $(wildcard tests/datapath/*.c) $(SUPPORT_SOURCES) \
+	$(filter-out user/cli/%,$(USER_SOURCES))
+
+.PHONY: test-unit test-datapath
+
+test-unit test-datapath: test-%: $(BUILD)/tests/%
+	$< $(CRITERION_FLAGS)
+
+# Not position-independent: GCC 12's ASan can fail to start where addresses have 32 random bits.
+$(BUILD)/tests/unit: $(UNIT_SOURCES:%.c=$(BUILD)/sanitized/%.o)
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZERS) -no-pie $(LDFLAGS) -o $@ $^ $(LDLIBS) $(CRITERION_LIBS)
+
+$(BUILD)/tests/datapath: $(DATAPATH_SOURCES:%.c=$(BUILD)/objects/%.o)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS) $(CRITERION_LIBS)
+
+$(BUILD)/sanitized/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(USER_FLAGS) $(CPPFLAGS) -O1 -g $(SANITIZERS) -MD -MP -c -o $@ $<

@@ -1,0 +1,11 @@
+// A folder of the test's own. A suite that uses it names these two as its .init and .fini.
+#pragma once
+
+#include <stddef.h>
+
+// Makes the folder, and makes it the current one.
+void scratch_enter(void);
+void scratch_remove(void);
+
+void scratch_write(const char *path, const char *text);
+void scratch_write_bytes(const char *path, const void *data, size_t bytes);

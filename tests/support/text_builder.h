@@ -1,0 +1,16 @@
+// Text that is written piece by piece, such as generated rules.
+#pragma once
+
+#include "base/memory.h"
+
+struct text {
+	char *data;
+	size_t bytes;
+	size_t capacity;
+};
+
+#define AUTO_TEXT CLEANUP(free_pointed_to) struct text
+
+PRINTF_LIKE(2) void text_add(struct text *text, const char *format, ...);
+// Takes back what was added since the text was `bytes` long.
+void text_cut(struct text *text, size_t bytes);

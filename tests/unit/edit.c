@@ -1,0 +1,77 @@
+// What `weir set` does to the running rules.
+#include "../support/compile.h"
+#include "../support/expect.h"
+
+static const char before[] = "limits:\n"
+			     "  top: {rate: 9 pps}\n"
+			     "services:\n"
+			     "  dns:\n"
+			     "    match: udp/53\n"
+			     "    limits:\n"
+			     "      each: {per: source, rate: 1 pps, burst: 2}\n";
+
+struct edit {
+	const char *path;
+	const char *key;
+	const char *value;
+	const char *expected;
+};
+
+static int try_edit(const struct edit *edit, struct rules *rules, struct error *error)
+{
+	assert_succeeds(rules_parse_text(rules, "the running rules", before, error), *error);
+	if (rules_edit(rules, edit->path, edit->key, edit->value, error))
+		return -1;
+	return rules_read(rules, error);
+}
+
+Test(edit, changes_adds_and_removes_one_key)
+{
+	static const struct edit cases[] = {
+		{ "dns.each", "rate", "200 packets/s",
+		  "{per: source, rate: 200 packets/s, burst: 2}" },
+		{ "DNS.Each", "Burst", "5", "{per: source, rate: 1 pps, burst: 5}" },
+		{ "dns.each", "per", "", "each: {rate: 1 pps, burst: 2}" },
+		{ "dns.each", "dry-run", "true", "burst: 2, dry-run: true}" },
+		{ "dns", "match", "[udp/53, tcp/53]", "    match: [udp/53, tcp/53]\n    limits:" },
+		{ "top", "rate", "8 pps", "top: {rate: 8 pps}" },
+		{ "limits.top", "rate", "7 pps", "top: {rate: 7 pps}" },
+		{ NULL, "deny", "2001:db8::/32", "burst: 2}\ndeny: 2001:db8::/32\n" },
+	};
+
+	for_each_case(edit, cases) {
+		AUTO_RULES rules = { 0 };
+		struct error error;
+
+		assert_succeeds(try_edit(edit, &rules, &error), error);
+
+		AUTO_FREE char *shown = document_format(rules.document);
+
+		expect_text_has(shown, edit->expected);
+	}
+}
+
+Test(edit, a_mistake_is_named_without_a_line_number)
+{
+	static const struct edit cases[] = {
+		{ "dnss.each", "rate", "1 pps", "is named 'dnss'; did you mean dns?" },
+		{ "website", "rate", "1 pps", "choose from dns, top" },
+		{ "dns.eahc", "rate", "1 pps",
+		  "'dns' has no limit named 'eahc'; did you mean each?" },
+		{ "limits.other", "rate", "1 pps", "choose from top" },
+		{ "dns.each", "rate", "5/s", "dns.each rate: '5/s' has no unit" },
+		{ "dns.each", "rte", "5 pps", "dns.each rte: 'rte' is not a key of a limit" },
+		{ "dns.each", "rate", "", "limit 'each' has no rate" },
+		{ "dns.each", "prefix", "", "dns.each prefix: this key is not set" },
+		{ "dns", "match", "[udp/53", "dns match: did not find expected" },
+	};
+
+	for_each_case(edit, cases) {
+		AUTO_RULES rules = { 0 };
+		struct error error;
+
+		cr_assert(try_edit(edit, &rules, &error), "accepted: %s", edit->expected);
+		expect_text_has(error.text, edit->expected);
+		cr_expect(error.invalid_input && !error.located);
+	}
+}

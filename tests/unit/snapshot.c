@@ -1,0 +1,180 @@
+// From counters to reports, and from one generation's counters to the next.
+#include "report/snapshot.h"
+
+#include "../support/compile.h"
+#include "../support/expect.h"
+
+enum { PACKET_BYTES = 100 };
+
+static const char rules_text[] = "limits: {top: {rate: 9 pps}}\n"
+				 "services:\n"
+				 "  dns:\n"
+				 "    match: [udp/53, tcp/53]\n"
+				 "    limits:\n"
+				 "      each: {per: [source, port], rate: 100 packets/s}\n"
+				 "      trial: {rate: 1 Mbit/s, dry-run: true}\n"
+				 "  calls: {match: tcp/443, direction: out}\n";
+
+static const struct count {
+	const char *kind;
+	const char *owner; // a service or a budget
+	const char *cause; // a limit's path, or another reason
+	uint64_t packets;
+} counts[] = {
+	{ "passed", "", "", 1 },
+	{ "refused", "", "deny", 2 },
+	{ "refused", "", "top", 4 },
+	{ "passed", "dns", "", 1000000 },
+	{ "refused", "dns", "dns.each", 8 },
+	{ "refused", "dns", "top", 16 },
+	{ "would_refuse", "dns", "dns.trial", 32 },
+	{ "evicted", "", "dns.each", 64 },
+	{ "passed", "calls", "", 128 },
+	{ "refused", "stray", "budgets/stray", 256 },
+};
+
+static const char *first_text_of(const json_t *label, const char *key, const char *other_key)
+{
+	const char *text = json_text_at(label, json_object_get(label, key) ? key : other_key);
+
+	return text ? text : "";
+}
+
+static void add_count(json_t *labels, const struct count *count)
+{
+	json_t *label;
+	size_t i;
+
+	json_array_foreach(labels, i, label) {
+		if (strcmp(json_text_at(label, "kind"), count->kind) == 0 &&
+		    strcmp(first_text_of(label, "service", "budget"), count->owner) == 0 &&
+		    strcmp(first_text_of(label, "limit", "reason"), count->cause) == 0) {
+			json_add_count(label, "packets", count->packets);
+			json_add_count(label, "bytes", count->packets * PACKET_BYTES);
+			return;
+		}
+	}
+	cr_assert_fail("no counter is %s, %s, %s", count->kind, count->owner, count->cause);
+}
+
+static json_t *counted_labels(void)
+{
+	AUTO_RULES rules = rules_of(rules_text);
+	AUTO_PLAN plan = plan_of(&rules, NULL);
+
+	for_each_case(count, counts)
+		add_count(plan.counter_labels, count);
+	return json_incref(plan.counter_labels);
+}
+
+// Replaces `labels` with those of new rules, as a reload does, and reports them.
+static json_t *reload(json_t **labels, const char *yaml)
+{
+	AUTO_RULES rules = rules_of(yaml);
+	AUTO_PLAN plan = plan_of(&rules, NULL);
+
+	counter_labels_carry(*labels, plan.counter_labels);
+	json_decref(*labels);
+	*labels = json_incref(plan.counter_labels);
+	return snapshot_of(&rules, *labels);
+}
+
+static json_t *counted_snapshot(void)
+{
+	AUTO_RULES rules = rules_of(rules_text);
+	json_auto_t *labels = counted_labels();
+
+	return snapshot_of(&rules, labels);
+}
+
+static void expect_totals(const json_t *snapshot)
+{
+	expect_number(count_at_path(snapshot, "passed"), 1000129);
+	expect_number(count_at_path(snapshot, "passed_bytes"), 1000129 * PACKET_BYTES);
+	expect_number(count_at_path(snapshot, "refused"), 286);
+	expect_number(count_at_path(snapshot, "refused_bytes"), 286 * PACKET_BYTES);
+	expect_number(count_at_path(snapshot, "would_refuse"), 32);
+	expect_number(count_at_path(snapshot, "table.evictions"), 64);
+}
+
+Test(snapshot, adds_up_by_service_limit_and_reason)
+{
+	static const struct {
+		const char *path;
+		uint64_t count;
+	} cases[] = {
+		{ "reasons.deny", 2 },
+		{ "reasons.top", 20 },
+		{ "limits.top.refused", 20 },
+		{ "services.dns.passed", 1000000 },
+		{ "services.dns.refused", 24 },
+		{ "services.dns.would_refuse", 32 },
+		{ "services.dns.concurrent", 0 },
+		{ "services.dns.reasons.each", 8 },
+		{ "services.dns.reasons.top", 16 },
+		{ "services.dns.would_refuse_reasons.trial", 32 },
+		{ "services.dns.limits.each.evicted", 64 },
+		{ "services.calls.refused", 0 },
+		{ "budgets.stray.refused", 256 },
+		{ "table.capacity", DEFAULT_CAPACITY },
+	};
+	json_auto_t *snapshot = counted_snapshot();
+	const json_t *dns = json_object_get(json_object_get(snapshot, "services"), "dns");
+
+	expect_totals(snapshot);
+	for_each_case(entry, cases)
+		expect_number(count_at_path(snapshot, "%s", entry->path), entry->count, "At %s.",
+			      entry->path);
+	expect_text(json_text_at(dns, "breaker"), "closed");
+	expect_number(json_object_size(json_object_get(dns, "reasons")), 2);
+}
+
+Test(snapshot, prints_as_an_aligned_table)
+{
+	json_auto_t *snapshot = counted_snapshot();
+	AUTO_FREE char *text = NULL;
+	size_t bytes;
+	FILE *stream = must_exist(open_memstream(&text, &bytes));
+
+	snapshot_print(snapshot, stream);
+	fclose(stream);
+	expect_text_has(
+		text,
+		"SERVICE      RULE                                  PASSED  REFUSED  WOULD REFUSE\n"
+		"dns          udp/53, tcp/53                     1,000,000       24            32\n"
+		"  each       100 packets/s per source and port                   8\n"
+		"  trial      1 Mbit/s, dry run                                   0            "
+		"32\n");
+	expect_text_has(text, "tcp/443 outbound");
+	expect_text_has(text, "(stray)");
+	expect_text_has(text, "64 evictions");
+	expect_text_has(text, "  dns.each: 64\n");
+	cr_expect(!strstr(text, "dhcp"), "a budget that saw nothing is listed");
+}
+
+Test(snapshot, is_the_same_after_reloading_the_same_rules)
+{
+	json_auto_t *labels = counted_labels();
+	json_auto_t *before = counted_snapshot();
+	json_auto_t *after = reload(&labels, rules_text);
+
+	cr_expect(json_equal(before, after));
+}
+
+Test(snapshot, totals_never_fall_as_limits_and_services_go)
+{
+	json_auto_t *labels = counted_labels();
+	json_auto_t *without_limits =
+		reload(&labels, "services: {new: {match: tcp/1}, dns: {match: udp/53}}");
+	json_auto_t *without_services = reload(&labels, "services: {}");
+	size_t label_count = json_array_size(labels);
+	json_auto_t *once_more = reload(&labels, "services: {}");
+
+	expect_totals(without_limits);
+	expect_number(count_at_path(without_limits, "services.dns.refused"), 24);
+	expect_number(count_at_path(without_limits, "services.new.passed"), 0);
+	expect_totals(without_services);
+	expect_number(json_object_size(json_object_get(without_services, "services")), 0);
+	cr_expect(json_equal(without_services, once_more));
+	expect_number(json_array_size(labels), label_count);
+}
