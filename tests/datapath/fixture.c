@@ -1,0 +1,165 @@
+#include "fixture.h"
+
+#include <stdio.h>
+
+#include "datapath/kernel.h"
+#include "report/snapshot.h"
+
+enum { MAX_DRAINED_PACKETS = 100000 };
+
+static struct {
+	struct rules rules;
+	struct simulator simulator;
+	uint64_t now_ns;
+	json_t *status;
+} fixture;
+
+void require_kernel(void)
+{
+	const char *ci = getenv("CI");
+	struct error error;
+
+	if (kernel_check_privileges(&error) == 0)
+		return;
+	cr_assert(!ci || strcmp(ci, "true") != 0, "%s", error.text);
+	cr_log_warn("skipped: %s", error.text);
+	cr_skip_test("%s", error.text);
+}
+
+void load_rules(uint64_t tick_ns, const char *yaml)
+{
+	struct error error;
+
+	require_kernel();
+	simulator_free(&fixture.simulator);
+	rules_free(&fixture.rules);
+	fixture.rules = rules_of(yaml);
+	fixture.now_ns = NS_PER_HOUR;
+	assert_succeeds(simulator_start(&fixture.simulator, &fixture.rules, tick_ns, &error),
+			error);
+}
+
+const struct rules *loaded_rules(void)
+{
+	return &fixture.rules;
+}
+
+const struct simulator *loaded_simulator(void)
+{
+	return &fixture.simulator;
+}
+
+uint64_t clock_now_ns(void)
+{
+	return fixture.now_ns;
+}
+
+void clock_advance(uint64_t duration_ns)
+{
+	fixture.now_ns += duration_ns;
+}
+
+bool passes(struct frame frame)
+{
+	struct simulated_frame simulated = {
+		.data = frame.data,
+		.held_bytes = frame.header_bytes < frame.full_bytes ? frame.header_bytes
+								    : frame.full_bytes,
+		.full_bytes = frame.full_bytes,
+		.direction = frame.direction,
+		.time_ns = fixture.now_ns,
+		.segments = frame.segments,
+		.segment_bytes = frame.segment_bytes,
+	};
+	struct error error;
+	int result = simulator_run(&fixture.simulator, &simulated, &error);
+
+	if (result < 0)
+		cr_assert_fail("%s", error.text);
+	return result;
+}
+
+unsigned passed_of(unsigned copies, struct frame frame)
+{
+	unsigned passed = 0;
+
+	while (copies--)
+		passed += passes(frame);
+	return passed;
+}
+
+unsigned drain(struct frame frame)
+{
+	unsigned passed = 0;
+
+	while (passes(frame))
+		if (++passed > MAX_DRAINED_PACKETS)
+			cr_assert_fail("no limit holds this frame");
+	return passed;
+}
+
+static json_t *read_counters(void)
+{
+	struct error error;
+	json_t *counters = simulator_counters(&fixture.simulator, &error);
+
+	cr_assert(counters, "%s", error.text);
+	return counters;
+}
+
+const json_t *status(void)
+{
+	json_auto_t *counters = read_counters();
+
+	json_decref(fixture.status);
+	fixture.status = snapshot_of(&fixture.rules, counters);
+	return fixture.status;
+}
+
+// The counter of this kind that has risen, holding only the rise; or null.
+static json_t *rise_of(const json_t *before, const json_t *after, enum counter_kind kind)
+{
+	json_t *counter, *risen = NULL;
+	size_t i;
+
+	json_array_foreach(after, i, counter) {
+		const json_t *earlier = json_array_get(before, i);
+
+		if (json_equal(earlier, counter) ||
+		    strcmp(json_text_at(counter, "kind"), counter_kind_names[kind]) != 0)
+			continue;
+		cr_assert(!risen, "one frame was counted twice as %s", counter_kind_names[kind]);
+		risen = json_copy(counter);
+		json_add_count(risen, "packets", -json_count_at(earlier, "packets"));
+		json_add_count(risen, "bytes", -json_count_at(earlier, "bytes"));
+	}
+	return risen;
+}
+
+static const char *owner_of(const json_t *counter)
+{
+	const char *service = json_text_at(counter, "service");
+	const char *budget = json_text_at(counter, "budget");
+
+	if (service)
+		return service;
+	return budget ? budget : "none";
+}
+
+struct fate fate_of(struct frame frame)
+{
+	json_auto_t *before = read_counters();
+	bool passed = passes(frame);
+	json_auto_t *after = read_counters();
+	json_auto_t *counted = rise_of(before, after, passed ? KIND_PASSED : KIND_REFUSED);
+	json_auto_t *contrary = rise_of(before, after, passed ? KIND_REFUSED : KIND_PASSED);
+	json_auto_t *dry = rise_of(before, after, KIND_WOULD_REFUSE);
+	struct fate fate = { .packets = json_count_at(counted, "packets"),
+			     .bytes = json_count_at(counted, "bytes") };
+
+	cr_assert(counted && !contrary, "the counters disagree with the verdict");
+	snprintf(fate.text, sizeof(fate.text), "%s: %s%s%s%s", owner_of(counted),
+		 passed ? "passed" : "refused by ", passed ? "" : json_text_at(counted, "reason"),
+		 dry ? ", would be refused by " : "", dry ? json_text_at(dry, "reason") : "");
+	return fate;
+}

@@ -1,0 +1,44 @@
+// The real programs, loaded for one test and attached to nothing. Time stands still unless the
+// test moves it. A load takes seconds under emulation, so a test gives each case a service or a
+// source of its own rather than loading again.
+#pragma once
+
+#include "../support/compile.h"
+#include "../support/expect.h"
+#include "../support/frame.h"
+#include "datapath/simulator.h"
+
+// Skips the test where programs cannot be loaded, or fails it if $CI is "true".
+void require_kernel(void);
+
+// The clock starts on a whole second.
+void load_rules(uint64_t tick_ns, const char *yaml);
+const struct rules *loaded_rules(void);
+const struct simulator *loaded_simulator(void);
+
+uint64_t clock_now_ns(void);
+void clock_advance(uint64_t duration_ns);
+
+// Threads may call these three at once, with frames of one length.
+bool passes(struct frame frame);
+unsigned passed_of(unsigned copies, struct frame frame);
+// Sends copies until one is refused.
+unsigned drain(struct frame frame);
+
+// What `status --json` would say now. It holds until the next call.
+const json_t *status(void);
+
+// Sends the frame, and tells how it was counted.
+struct fate {
+	// "dns: passed", "stray: refused by stray", "none: refused by deny", or
+	// "dns: passed, would be refused by total".
+	char text[256];
+	uint64_t packets;
+	uint64_t bytes;
+};
+
+struct fate fate_of(struct frame frame);
+
+#define expect_fate(frame, expected, ...) expect_text(fate_of(frame).text, expected, __VA_ARGS__)
+#define expect_status(path, expected) \
+	expect_number(count_at_path(status(), "%s", path), expected, "At %s.", path)

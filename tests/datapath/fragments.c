@@ -1,0 +1,76 @@
+#include "fixture.h"
+
+enum { FRAGMENT_BYTES = 1000 };
+
+static struct frame fragment(struct flow flow, uint16_t id, size_t index)
+{
+	struct frame frame = ip_frame(flow);
+
+	frame_add_fragment(&frame, id, index * FRAGMENT_BYTES, true);
+	if (index)
+		frame_add_protocol(&frame, IPPROTO_UDP, 0);
+	else
+		frame_add_udp(&frame, flow);
+	return with_ip_bytes(frame, FRAGMENT_BYTES);
+}
+
+static const char rules[] =
+	"stray: 5 pps\n"
+	"deny: [198.18.9.0/24, '2001:db8:9::/48']\n"
+	"services:\n"
+	"  dns: {match: udp/53, limits: {l: {per: source, rate: 2 pps}}}\n"
+	"  bulk: {match: udp/54, limits: {l: {per: [source, port], rate: 1 kB/s, burst: 3 kB}}}\n"
+	"  trial: {match: udp/55, dry-run: true, limits: {l: {rate: 0 pps}}}\n"
+	"  calls: {match: udp/53, direction: out, limits: {l: {rate: 0 pps}}}\n";
+
+Test(fragments, share_the_fate_of_their_first)
+{
+	load_rules(COARSE_TICK_NS, rules);
+	for_each_family(family) {
+		struct flow dns = flow_to(client(family, 1, 1), 53);
+		struct flow bulk = flow_to(client(family, 1, 1), 54);
+		struct flow trial = flow_to(client(family, 1, 1), 55);
+
+		for (size_t index = 0; index < 4; index++) {
+			expect_fate(fragment(dns, 1, index), "dns: passed");
+			expect_fate(fragment(dns, 2, index), "dns: passed");
+			expect_fate(fragment(dns, 3, index), "dns: refused by l");
+			expect_fate(fragment(trial, 4, index),
+				    "trial: passed, would be refused by l");
+			expect_fate(outbound(fragment(dns, 5, index)), "calls: refused by l");
+		}
+
+		// A datagram that has begun is let through whole, and its bytes are then owed.
+		for (size_t index = 0; index < 6; index++)
+			expect_fate(fragment(bulk, 6, index), "bulk: passed");
+		clock_advance(3 * NS_PER_SECOND);
+		expect_fate(udp_frame(bulk), "bulk: refused by l");
+		clock_advance(NS_PER_SECOND);
+		expect_number(drain(with_ip_bytes(udp_frame(bulk), 100)), 10);
+	}
+}
+
+Test(fragments, without_a_first_share_the_stray_budget)
+{
+	load_rules(COARSE_TICK_NS, rules);
+	for_each_family(family) {
+		struct flow flow = flow_to(client(family, 1, 1), 53), elsewhere = flow;
+
+		expect_fate(fragment(flow, 1, 0), "dns: passed");
+		expect_fate(fragment(flow, 2, 1), "stray: passed");
+		expect_fate(fragment(flow_to(client(family, 1, 2), 53), 1, 1), "stray: passed");
+		elsewhere.destination = server(family, 2);
+		expect_fate(fragment(elsewhere, 1, 1), "stray: passed");
+		expect_fate(fragment(flow_to(client(family, 9, 1), 53), 1, 1),
+			    "none: refused by deny");
+		expect_number(drain(fragment(flow, 2, 1)), 2);
+
+		// One first fragment vouches for one datagram's worth, and not for long.
+		expect_between(passed_of(1000, fragment(flow, 1, 1)), 65536 / 576, 200);
+		expect_fate(fragment(flow, 1, 1), "stray: refused by stray");
+		expect_fate(fragment(flow, 3, 0), "dns: passed");
+		clock_advance(60 * NS_PER_SECOND);
+		expect_fate(fragment(flow, 3, 1), "stray: passed");
+		clock_advance(NS_PER_SECOND);
+	}
+}

@@ -1,0 +1,114 @@
+// The most that rules can ask for: every feature, every count at its limit, and deep trees.
+#include <bpf/bpf.h>
+
+#include "../support/text_builder.h"
+#include "fixture.h"
+
+enum { VERIFIER_MAX_INSTRUCTIONS = 1000000, FULL_SERVICES = 2 };
+
+// Prefixes that each lie just inside the last, which is what makes a tree deep.
+static void add_nested_prefixes(struct text *yaml, unsigned first_length, bool as_siblings)
+{
+	for (unsigned length = first_length; length <= 128; length += 2) {
+		struct prefix prefix = address("2001:db8:5555:5555:5555:5555:5555:5555");
+		char text[PREFIX_TEXT_BYTES];
+
+		prefix.address[(length - 1) / 8] ^=
+			(uint8_t)(as_siblings << (7 - (length - 1) % 8));
+		prefix_shorten(&prefix, length);
+		text_add(yaml, "'%s', ", prefix_format(&prefix, text));
+	}
+}
+
+static void add_limits(struct text *yaml, unsigned count, bool dry_run)
+{
+	static const char *const kinds[] = {
+		"rate: 3 pps, per: source",
+		"rate: 1 Gbit/s, burst: 64 KiB",
+		"rate: 9 cps, per: [network, destination, port, source-port], prefix: {v6: 100}",
+	};
+
+	text_add(yaml, "limits: {");
+	for (unsigned i = 0; i < count; i++)
+		text_add(yaml, "l%u: {%s%s}, ", i, kinds[i % ARRAY_LENGTH(kinds)],
+			 dry_run ? ", dry-run: true" : "");
+	text_add(yaml, "}");
+}
+
+static void add_largest_rules(struct text *yaml)
+{
+	unsigned limits_left = MAX_LIMITS - MAX_TOP_LIMITS - FULL_SERVICES * MAX_SERVICE_LIMITS;
+
+	text_add(yaml, "proxies: [198.18.9.9]\nallow: [");
+	add_nested_prefixes(yaml, 35, false);
+	text_add(yaml, "]\ndeny: [");
+	add_nested_prefixes(yaml, 36, false);
+	text_add(yaml, "]\n");
+	add_limits(yaml, MAX_TOP_LIMITS, false);
+	text_add(yaml, "\nservices:\n  deep: {match: any, from-port: [1, 3, 70, 9000], from: [");
+	add_nested_prefixes(yaml, 36, true);
+	text_add(yaml, "], to: [");
+	add_nested_prefixes(yaml, 36, true);
+	text_add(yaml, "], ");
+	add_limits(yaml, MAX_SERVICE_LIMITS, false);
+	text_add(yaml, "}\n  leaving: {match: any, direction: out, ");
+	add_limits(yaml, MAX_SERVICE_LIMITS, true);
+	text_add(yaml, "}\n");
+	for (unsigned port = FULL_SERVICES; port < MAX_SERVICES; port++) {
+		unsigned count = limits_left / (MAX_SERVICES - port);
+
+		text_add(yaml, "  s%u: {match: tcp/%u, ", port, port);
+		add_limits(yaml, count, false);
+		text_add(yaml, "}\n");
+		limits_left -= count;
+	}
+}
+
+static unsigned verified_instructions(int program)
+{
+	struct bpf_prog_info info = { 0 };
+	__u32 bytes = sizeof(info);
+
+	cr_assert(bpf_obj_get_info_by_fd(program, &info, &bytes) == 0);
+	return info.verified_insns;
+}
+
+// The simulator's programs have the kernel's clocks pruned away, so this loads those of `up`.
+static void expect_room_in_the_verifier(const struct plan *plan)
+{
+	CLEANUP(program_free) struct program program = { 0 };
+	struct program_options options = { 0 };
+	struct error error;
+
+	memset(options.wanted, true, sizeof(options.wanted));
+	assert_succeeds(program_load(&program, plan, &options, &error), error);
+	for (enum hook_kind hook = 0; hook < HOOK_KIND_COUNT; hook++) {
+		for (enum link_kind link = 0; link < LINK_KIND_COUNT; link++) {
+			unsigned count =
+				verified_instructions(program_descriptor(&program, hook, link));
+
+			cr_log_info("%s: %u instructions verified", program_name(hook, link),
+				    count);
+			expect_between(count, 1, VERIFIER_MAX_INSTRUCTIONS / 2, "In %s.",
+				       program_name(hook, link));
+		}
+	}
+}
+
+Test(largest, rules_work_and_take_under_half_of_the_verifier)
+{
+	AUTO_TEXT yaml = { 0 };
+
+	require_kernel();
+	add_largest_rules(&yaml);
+	load_rules(COARSE_TICK_NS, yaml.data);
+	for_each_family(family) {
+		struct flow last = flow_to(client(family, 1, 1), MAX_SERVICES - 1);
+
+		expect_number(drain(tcp_frame(last, TCP_BIT_SYN)), 3);
+	}
+	cr_expect(passes(udp_frame(flow_to(address("2001:db8:5555:5555:5555:5555:5555:5554"), 1))));
+	cr_expect(
+		!passes(udp_frame(flow_to(address("2001:db8:5555:5555:5555:5555:5555:5555"), 1))));
+	expect_room_in_the_verifier(&loaded_simulator()->plan);
+}

@@ -1,0 +1,201 @@
+// What a broad rule never starves: essential traffic, and replies to this host.
+#include <netinet/icmp6.h>
+#include <netinet/ip_icmp.h>
+
+#include "datapath/kernel.h"
+#include "fixture.h"
+
+enum { ICMP6_MLD2_REPORT = 143 };
+
+static const struct icmp_case {
+	enum family family;
+	uint8_t type;
+	uint8_t hop_limit;
+	const char *fate;
+} icmp_cases[] = {
+	{ FAMILY_V4, ICMP_DEST_UNREACH, 60, "icmp-errors: passed" },
+	{ FAMILY_V4, ICMP_TIME_EXCEEDED, 60, "icmp-errors: passed" },
+	{ FAMILY_V4, ICMP_PARAMETERPROB, 60, "icmp-errors: passed" },
+	{ FAMILY_V6, ICMP6_DST_UNREACH, 60, "icmp-errors: passed" },
+	{ FAMILY_V6, ICMP6_PACKET_TOO_BIG, 60, "icmp-errors: passed" },
+	{ FAMILY_V6, ICMP6_PARAM_PROB, 60, "icmp-errors: passed" },
+	{ FAMILY_V6, ND_ROUTER_ADVERT, 255, "neighbour-discovery: passed" },
+	{ FAMILY_V6, ND_NEIGHBOR_SOLICIT, 255, "neighbour-discovery: passed" },
+	{ FAMILY_V6, ND_NEIGHBOR_ADVERT, 255, "neighbour-discovery: passed" },
+	{ FAMILY_V6, MLD_LISTENER_QUERY, 1, "multicast-membership: passed" },
+	{ FAMILY_V6, ICMP6_MLD2_REPORT, 1, "multicast-membership: passed" },
+	{ FAMILY_V4, ICMP_ECHO, 255, NULL },
+	{ FAMILY_V4, ND_NEIGHBOR_SOLICIT, 255, NULL },
+	{ FAMILY_V6, ICMP6_ECHO_REQUEST, 255, NULL },
+	{ FAMILY_V6, ND_NEIGHBOR_SOLICIT, 254, NULL }, // has crossed a router
+	{ FAMILY_V6, MLD_LISTENER_QUERY, 60, NULL },
+};
+
+static struct flow between_ports(struct flow flow, uint16_t source, uint16_t destination)
+{
+	flow.source_port = source;
+	flow.destination_port = destination;
+	return flow;
+}
+
+// `ordinary` is the fate of any other packet from this network.
+static void expect_essentials_spared(uint8_t network, const char *ordinary)
+{
+	struct flow v4 = flow_to(client(FAMILY_V4, network, 1), 0);
+	struct flow v6 = flow_to(client(FAMILY_V6, network, 1), 0);
+	struct frame alerted = with_hop_limit(ip_frame(v6), 1);
+
+	for_each_case(icmp, icmp_cases)
+		expect_fate(
+			with_hop_limit(icmp_frame(icmp->family == FAMILY_V4 ? v4 : v6, icmp->type),
+				       icmp->hop_limit),
+			icmp->fate ? icmp->fate : ordinary, "Type %d.", icmp->type);
+	frame_add_extension_header(&alerted, IPPROTO_HOPOPTS, 8);
+	frame_add_icmp(&alerted, MLD_LISTENER_QUERY);
+	expect_fate(alerted, "multicast-membership: passed");
+	expect_fate(with_hop_limit(protocol_frame(v4, IPPROTO_IGMP), 1),
+		    "multicast-membership: passed");
+	expect_fate(udp_frame(between_ports(v4, 67, 68)), "dhcp: passed");
+	expect_fate(udp_frame(between_ports(v6, 547, 546)), "dhcp: passed");
+	expect_fate(udp_frame(between_ports(v4, 53, 68)), ordinary);
+	expect_fate(udp_frame(between_ports(v4, 68, 67)), ordinary);
+	expect_fate(udp_frame(between_ports(v6, 67, 68)), ordinary);
+}
+
+Test(spared, essential_traffic_passes_rules_that_refuse_everything)
+{
+	struct flow v4 = flow_to(client(FAMILY_V4, 1, 1), 0),
+		    v6 = flow_to(client(FAMILY_V6, 1, 1), 0);
+	struct frame solicitation = with_hop_limit(icmp_frame(v6, ND_NEIGHBOR_SOLICIT), 255);
+	struct frame arp = frame_ethernet();
+
+	load_rules(COARSE_TICK_NS,
+		   "deny: [0.0.0.0/1, 198.18.9.0/24, '::/3', '2001:db8:9::/48']\n"
+		   "essential: 50 pps\n"
+		   "limits: {top: {rate: 0 pps}}\n"
+		   "services:\n"
+		   "  all: {match: [icmp, udp, any], limits: {l: {rate: 0 pps}}}\n"
+		   "  leaving: {match: any, direction: out, limits: {l: {rate: 0 pps}}}\n");
+	expect_essentials_spared(1, "all: refused by l");
+	expect_essentials_spared(9, "none: refused by deny");
+	frame_add_not_ip(&arp, ETHERTYPE_ARP);
+	expect_number(passed_of(200, arp) + passed_of(200, outbound(arp)), 400);
+	expect_fate(outbound(solicitation), "none: passed");
+	expect_fate(outbound(udp_frame(between_ports(v4, 68, 67))), "none: passed");
+	expect_fate(outbound(udp_frame(between_ports(v6, 546, 547))), "none: passed");
+	expect_fate(outbound(icmp_frame(v4, ICMP_ECHO)), "leaving: refused by l");
+
+	// Each kind has a budget, and a flood of one leaves the others theirs.
+	clock_advance(NS_PER_SECOND);
+	expect_number(drain(icmp_frame(v6, ICMP6_PACKET_TOO_BIG)), 50);
+	expect_fate(icmp_frame(v4, ICMP_DEST_UNREACH), "icmp-errors: refused by icmp-errors");
+	expect_number(drain(solicitation), 50);
+}
+
+#define SPARED "none: passed"
+#define NOT_SPARED "all: refused by l"
+
+static uint16_t ephemeral_port(void)
+{
+	return loaded_simulator()->plan.settings.first_ephemeral_port;
+}
+
+static struct flow call(enum family family, uint8_t network, uint16_t local_port)
+{
+	return (struct flow){ server(family, 1), client(family, network, 1), local_port, 443 };
+}
+
+static const char reply_rules[] = "deny: [198.18.9.0/24, '2001:db8:9::/48']\n"
+				  "limits: {top: {rate: 0 pps}}\n"
+				  "services:\n"
+				  "  named: {match: tcp/2000, limits: {l: {rate: 0 pps}}}\n"
+				  "  listening: {match: udp/%u}\n"
+				  "  all: {match: any, limits: {l: {rate: 0 pps}}}\n";
+
+static void load_reply_rules(void)
+{
+	struct plan_inputs inputs;
+	struct error error;
+
+	assert_succeeds(kernel_plan_inputs(&inputs, &error), error);
+
+	AUTO_FREE char *yaml = format_text(reply_rules, inputs.ephemeral_ports.first + 1);
+
+	load_rules(COARSE_TICK_NS, yaml);
+}
+
+static void open_connection(struct flow flow)
+{
+	cr_expect(passes(outbound(tcp_frame(flow, TCP_BIT_SYN))));
+}
+
+static struct frame tcp_reply(struct flow flow)
+{
+	return tcp_frame(flow_reversed(flow), TCP_BIT_ACK);
+}
+
+static void expect_tcp_replies_spared(enum family family)
+{
+	struct flow flow = call(family, 1, ephemeral_port());
+
+	expect_fate(tcp_reply(flow), NOT_SPARED);
+	open_connection(flow);
+	expect_fate(tcp_frame(flow_reversed(flow), TCP_BIT_SYN | TCP_BIT_ACK), SPARED);
+	expect_fate(tcp_frame(flow_reversed(flow), TCP_BIT_SYN), NOT_SPARED);
+	expect_fate(udp_frame(flow_reversed(flow)), NOT_SPARED);
+	expect_fate(tcp_reply(call(family, 2, ephemeral_port())), NOT_SPARED);
+	expect_fate(tcp_reply(between_ports(flow, flow.source_port, 444)), NOT_SPARED);
+
+	passes(outbound(tcp_frame(flow, TCP_BIT_ACK)));
+	clock_advance(3 * NS_PER_HOUR);
+	expect_fate(tcp_reply(flow), SPARED);
+	passes(outbound(tcp_frame(flow, TCP_BIT_FIN | TCP_BIT_ACK)));
+	expect_fate(tcp_reply(flow), SPARED);
+	passes(outbound(tcp_frame(flow, TCP_BIT_ACK)));
+	clock_advance(NS_PER_HOUR);
+	expect_fate(tcp_reply(flow), NOT_SPARED);
+
+	open_connection(flow);
+	passes(outbound(tcp_frame(flow, TCP_BIT_RST)));
+	expect_fate(tcp_reply(flow), NOT_SPARED);
+
+	// Answering a connection does not open one.
+	passes(outbound(tcp_frame(flow, TCP_BIT_SYN | TCP_BIT_ACK)));
+	expect_fate(tcp_reply(flow), NOT_SPARED);
+
+	open_connection(call(family, 9, ephemeral_port()));
+	expect_fate(tcp_reply(call(family, 9, ephemeral_port())), "none: refused by deny");
+	open_connection(call(family, 1, 2000));
+	expect_fate(tcp_reply(call(family, 1, 2000)), "named: refused by l");
+}
+
+static struct frame answer_to_datagram(struct flow flow)
+{
+	cr_expect(passes(outbound(udp_frame(flow))));
+	return udp_frame(flow_reversed(flow));
+}
+
+static void expect_udp_replies_spared(enum family family)
+{
+	struct frame answer = answer_to_datagram(call(family, 3, ephemeral_port()));
+
+	expect_fate(answer, SPARED);
+	clock_advance(30 * NS_PER_SECOND);
+	expect_fate(answer, SPARED);
+	clock_advance(NS_PER_HOUR);
+	expect_fate(answer, NOT_SPARED);
+
+	// A server's answers earn its clients nothing.
+	expect_fate(answer_to_datagram(call(family, 3, 53)), NOT_SPARED);
+	expect_fate(answer_to_datagram(call(family, 3, ephemeral_port() + 1)),
+		    "listening: refused by top");
+}
+
+Test(spared, replies_pass_broad_rules_while_their_flow_lives)
+{
+	load_reply_rules();
+	for_each_family(family) {
+		expect_tcp_replies_spared(family);
+		expect_udp_replies_spared(family);
+	}
+}
