@@ -17,6 +17,7 @@ Test(document, syntax_errors_have_a_place_and_a_cure)
 		{ "deny: []\nallow: a^: b", "check the indentation" },
 		{ "deny: []\n# caf^\xff\n", "save the file as UTF-8 text" },
 		{ "deny: [^\"a\\0b\"]", "a NUL character" },
+		{ "# a\u00a0note\ndry-run:^\u00a0true\ndeny: []", "a no-break space" },
 		{ "deny: ^*bad", "*bad has no anchor" },
 		{ "deny: &loop [^*loop]", "*loop has no anchor" },
 		{ "^[a]: b", "a key must be a plain word" },

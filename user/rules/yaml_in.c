@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "rules/document.h"
 
+#define NO_BREAK_SPACE "\xc2\xa0"
+
 // What a node would amount to with every alias written out.
 struct weight {
 	size_t nodes;
@@ -50,6 +52,15 @@ static yaml_mark_t mark_of_offset(const char *text, size_t offset)
 	return mark;
 }
 
+// Text pasted from a web page has these, and they look like spaces. Comments may keep theirs.
+static const char *find_no_break_space(const char *text)
+{
+	for (const char *c = text; *c; c += *c == '#' ? strcspn(c, "\n") : 1)
+		if (strncmp(c, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0)
+			return c;
+	return NULL;
+}
+
 static int fail_syntax(struct builder *builder)
 {
 	const yaml_parser_t *parser = &builder->parser;
@@ -62,8 +73,15 @@ static int fail_syntax(struct builder *builder)
 		return fail_at(builder->error, &place, "%s; save the file as UTF-8 text", problem);
 	}
 
-	struct place place = place_of(builder, parser->problem_mark);
+	const char *false_space = find_no_break_space(builder->text);
+	struct place place = place_of(
+		builder,
+		false_space ? mark_of_offset(builder->text, (size_t)(false_space - builder->text))
+			    : parser->problem_mark);
 
+	if (false_space)
+		return fail_at(builder->error, &place,
+			       "a no-break space; type a plain space instead");
 	if (strstr(problem, "cannot start any token") || strstr(problem, "tab character"))
 		return fail_at(builder->error, &place,
 			       "%s; indent with spaces rather than tabs, and quote a value that "
