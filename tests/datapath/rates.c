@@ -66,7 +66,7 @@ static void expect_saturating_rate(const struct rate_case *rate, uint64_t tick_n
 	struct frame frame = frame_of(rate);
 	double interval_ns = packet_interval_ns(rate);
 	uint64_t step_ns = (uint64_t)(2.7 * interval_ns);
-	uint64_t duration_ns = (uint64_t)(MEASURED_PACKETS * interval_ns);
+	uint64_t duration_ns = (uint64_t)((double)MEASURED_PACKETS * interval_ns);
 	unsigned passed = 0;
 
 	// A measurement that spans ticks starts and ends on one.
@@ -151,7 +151,7 @@ Test(rates, are_reached_with_a_burst_of_one)
 			for (unsigned poll = 0; poll < POLLS_PER_INTERVAL && !passes(frame); poll++)
 				clock_advance(interval_ns / POLLS_PER_INTERVAL);
 		}
-		expect_between((double)(clock_now_ns() - start_ns) / GAPS / (double)interval_ns,
+		expect_between((double)(clock_now_ns() - start_ns) / (double)(GAPS * interval_ns),
 			       1 - RATE_TOLERANCE, 1 + RATE_TOLERANCE, "On port %u.", i);
 	}
 }

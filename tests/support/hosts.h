@@ -3,6 +3,7 @@
 
 #include "rules/address.h"
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `family` is declared here
 #define for_each_family(family) for (enum family family = 0; family < FAMILY_COUNT; family++)
 
 struct flow {

@@ -18,11 +18,11 @@ static void add_transports(struct probes *probes, struct probe probe)
 	     probe.transport++)
 		*vector_append(probes) = probe;
 	for (probe.transport = TRANSPORT_TCP; probe.transport <= TRANSPORT_UDP; probe.transport++) {
-		for (uint16_t to = WORLD_FIRST_PORT; to <= WORLD_LAST_PORT; to++) {
-			for (uint16_t from = WORLD_FIRST_SOURCE_PORT;
+		for (unsigned to = WORLD_FIRST_PORT; to <= WORLD_LAST_PORT; to++) {
+			for (unsigned from = WORLD_FIRST_SOURCE_PORT;
 			     from <= WORLD_LAST_SOURCE_PORT; from++) {
-				probe.flow.source_port = from;
-				probe.flow.destination_port = to;
+				probe.flow.source_port = (uint16_t)from;
+				probe.flow.destination_port = (uint16_t)to;
 				*vector_append(probes) = probe;
 			}
 		}
@@ -33,17 +33,18 @@ static struct probes every_kind_of_packet(void)
 {
 	struct probes probes = { 0 };
 
-	for_each_family(family)
-		for (size_t pair = 0; pair < (size_t)WORLD_HOSTS * WORLD_HOSTS; pair++)
+	for_each_family(family) {
+		for (size_t pair = 0; pair < (size_t)WORLD_HOSTS * WORLD_HOSTS; pair++) {
+			struct flow flow = { .source = world_host(family, pair / WORLD_HOSTS),
+					     .destination =
+						     world_host(family, pair % WORLD_HOSTS) };
+
 			for (unsigned variant = 0; variant < 2 * DIRECTION_COUNT; variant++)
-				add_transports(
-					&probes,
-					(struct probe){
-						.flow = { world_host(family, pair / WORLD_HOSTS),
-							  world_host(family, pair % WORLD_HOSTS) },
-						.direction = variant / 2,
-						.spared = variant % 2,
-					});
+				add_transports(&probes, (struct probe){ .flow = flow,
+									.direction = variant / 2,
+									.spared = variant % 2 });
+		}
+	}
 	return probes;
 }
 

@@ -27,9 +27,7 @@ Test(list_files, are_read_as_feeds_publish_them)
 		"198.18.0.0/24\n2001:db8::1",
 		"#\n# Entries: 2\n#\n198.18.0.0/24\n\n2001:db8::1 # a scanner\n",
 		"; Expires: soon\n198.18.0.0/24 ; REF123\n2001:db8::1/128;REF456\n",
-		"\xef\xbb\xbf"
-		"198.18.0.0/24\r\n\r\n\xef\xbb\xbf"
-		"2001:DB8::1\r\n",
+		"\ufeff198.18.0.0/24\r\n\r\n\ufeff2001:DB8::1\r\n",
 		"198.18.0.0/24\r2001:db8::1\r",
 		" \t198.18.0.77/24\t\n \n2001:db8:0:0:0:0:0:1  \n",
 		"# Latin-1 in a comment: caf\xe9\n::ffff:198.18.0.0/120\n2001:db8::1\n",
