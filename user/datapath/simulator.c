@@ -41,6 +41,7 @@ void simulator_free(struct simulator *simulator)
 int simulator_run(struct simulator *simulator, const struct simulated_frame *frame,
 		  struct error *error)
 {
+	struct simulation *simulation = &simulator->program.skeleton->bss->simulation;
 	uint8_t data[MAX_RUN_BYTES];
 	bool inbound = frame->direction == DIRECTION_IN;
 	size_t min_bytes = inbound ? MIN_XDP_BYTES : MIN_TC_BYTES;
@@ -55,10 +56,9 @@ int simulator_run(struct simulator *simulator, const struct simulated_frame *fra
 
 	memcpy(data, frame->data, copied_bytes);
 	memset(data + copied_bytes, 0, bytes - copied_bytes);
-	simulator->program.skeleton->bss->simulation = (struct simulation){
-		.now_ns = frame->time_ns,
-		.frame_bytes = (__u32)frame->full_bytes,
-	};
+	// Field by field: assigning the structure may zero it first, under another thread's frame.
+	simulation->now_ns = frame->time_ns;
+	simulation->frame_bytes = (__u32)frame->full_bytes;
 	if (bpf_prog_test_run_opts(program, &run))
 		return fail(error, "the kernel did not run a frame of %zu bytes: %s",
 			    frame->full_bytes, strerror(errno));

@@ -23,7 +23,8 @@ int simulator_start(struct simulator *simulator, const struct rules *rules, uint
 		    struct error *error);
 void simulator_free(struct simulator *simulator);
 
-// Returns 1 if the frame passes, 0 if it is refused, and -1 on failure.
+// Returns 1 if the frame passes, 0 if it is refused, and -1 on failure. Threads may run frames
+// at once if those have the same time and length.
 int simulator_run(struct simulator *simulator, const struct simulated_frame *frame,
 		  struct error *error);
 
