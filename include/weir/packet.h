@@ -63,8 +63,8 @@ struct packet {
 enum {
 	PORT_COUNT = 65536,
 	TARGET_ICMP = 2 * PORT_COUNT,
-	TARGET_OTHER,
-	TARGET_COUNT,
+	TARGET_OTHER = TARGET_ICMP + 1,
+	TARGET_COUNT = TARGET_OTHER + 1,
 };
 
 static inline __u32 target_of(__u32 transport, __u32 port)

@@ -44,7 +44,7 @@ static double time_frame_ns(int tap, uint32_t round, uint32_t source_count)
 			exit(EXIT_FAILURE);
 		}
 	}
-	return (double)(now_ns() - start_ns) / ROUND_FRAMES;
+	return (double)(now_ns() - start_ns) / (double)ROUND_FRAMES;
 }
 
 // A tap is named NAMESPACE_FILE:NAME, since each contender has a network namespace to itself.

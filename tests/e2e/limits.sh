@@ -136,7 +136,7 @@ test_status_shows_table_pressure() {
 	expect_counts dns 1000 0
 	send 53 20 --from "$OTHER"
 	expect_status services.dns.{passed=1005,refused=15} 'table.evictions>900'
-	prints '*64 slots*raise `capacity`*dns.each: *' weir status
+	prints '*64 slots*raise ?capacity?*dns.each: *' weir status
 }
 
 test_default_memory_is_at_most_32_mib() {
@@ -150,7 +150,7 @@ test_default_memory_is_at_most_32_mib() {
 		bpftool --json prog show pinned "$pin" | json-words
 	done | sed -n 's/^map_ids.*=//p' | sort -u); do
 		read_json "$(bpftool --json map show id "$id")"
-		bytes=$((bytes + ${got[bytes_memlock]}))
+		bytes=$((bytes + got[bytes_memlock]))
 	done
 	weir_json status
 	expect "$bytes <= 32 << 20"

@@ -41,7 +41,7 @@ test_the_capabilities_that_it_names_are_enough() {
 test_without_bpffs_it_gives_the_cure() {
 	write_rules <<<"$(dns_rules 5)"
 	umount /sys/fs/bpf
-	fails 1 '*run `mount -t bpf bpf /sys/fs/bpf`*' weir up
+	fails 1 '*run ?mount -t bpf bpf /sys/fs/bpf?,*' weir up
 	expect_nothing_left server0
 	mount -t bpf bpf /sys/fs/bpf
 	succeeds weir up

@@ -59,6 +59,7 @@ static bool refuses(long command, const union bpf_attr *request)
 	return command == BPF_PROG_LOAD && refuses_program(request);
 }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's is reserved
 long syscall(long number, ...)
 {
 	long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall");

@@ -16,8 +16,9 @@ static inline uint64_t json_count_at(const json_t *object, const char *key)
 
 static inline void json_add_count(json_t *object, const char *key, uint64_t amount)
 {
-	json_object_set_new(object, key,
-			    json_integer((json_int_t)(json_count_at(object, key) + amount)));
+	uint64_t sum = json_count_at(object, key) + amount;
+
+	json_object_set_new(object, key, json_integer((json_int_t)sum));
 }
 
 // The object under `key`, made if it is missing.

@@ -34,9 +34,11 @@ __attribute__((returns_nonnull)) PRINTF_LIKE(1) char *format_text(const char *fo
 	((vector)->items = vector_grow((vector)->items, (vector)->count, &(vector)->capacity, \
 				       sizeof(*(vector)->items)), \
 	 &(vector)->items[(vector)->count++])
+// NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name to declare
 #define vector_for_each(item, vector) \
 	for (typeof((vector)->items + 0) item = (vector)->items; \
 	     item && item < (vector)->items + (vector)->count; item++)
+// NOLINTEND(bugprone-macro-parentheses)
 #define vector_sort(vector, compare) \
 	((vector)->count \
 		 ? qsort((vector)->items, (vector)->count, sizeof(*(vector)->items), compare) \

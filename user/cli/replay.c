@@ -18,10 +18,15 @@ static int run_replay(const struct arguments *arguments, struct error *error)
 	json_auto_t *snapshot = NULL;
 	const char *path = NULL;
 
-	vector_for_each(option, &arguments->options)
-		if (strcmp(option->spec->name, "local") == 0 &&
-		    prefix_parse(option->value, vector_append(&local), error))
+	vector_for_each(option, &arguments->options) {
+		if (strcmp(option->spec->name, "local") != 0)
+			continue;
+
+		struct prefix *prefix = vector_append(&local);
+
+		if (prefix_parse(option->value, prefix, error))
 			return fail_invalid(error, "--local: %s", error->text);
+	}
 	if (rule_source_parse(arguments, &path, &rules, error) ||
 	    rule_source_read(path, &rules, error))
 		return -1;

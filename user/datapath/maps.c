@@ -33,8 +33,10 @@ int mapping_open(struct mapping *mapping, int map, bool writable, struct error *
 	size_t bytes = map_value_memory(map);
 	void *data = mmap(NULL, bytes, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, map, 0);
 
-	if (data == MAP_FAILED)
-		return fail(error, "cannot map a table into memory: %s", strerror(errno));
+	if (data == MAP_FAILED) {
+		fail(error, "cannot map a table into memory: %s", strerror(errno));
+		return -1;
+	}
 	*mapping = (struct mapping){ data, bytes };
 	return 0;
 }

@@ -44,7 +44,8 @@ static bool is_still_named(int folder, const char *path)
 {
 	struct stat held, named;
 
-	return fstat(folder, &held) == 0 && stat(path, &named) == 0 && held.st_ino == named.st_ino;
+	return folder >= 0 && fstat(folder, &held) == 0 && stat(path, &named) == 0 &&
+	       held.st_ino == named.st_ino;
 }
 
 int store_open(struct store *store, enum store_access access, struct error *error)
@@ -103,9 +104,11 @@ static int remove_generation(const char *path, struct error *error)
 	DIR *folder = opendir(path);
 
 	if (folder) {
-		for (const struct dirent *entry; (entry = readdir(folder));)
+		int descriptor = dirfd(folder);
+
+		for (const struct dirent *entry; descriptor >= 0 && (entry = readdir(folder));)
 			if (entry->d_name[0] != '.')
-				unlinkat(dirfd(folder), entry->d_name, 0);
+				unlinkat(descriptor, entry->d_name, 0);
 		closedir(folder);
 	}
 	if (rmdir(path) && errno != ENOENT)

@@ -120,6 +120,8 @@ static bool box_narrows(const struct box *box, const struct question *question, 
 
 	if (is_address && (dimension - DIMENSION_SOURCE_V4) % FAMILY_COUNT != question->family)
 		return false;
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a question names only boxes that
+	// exist
 	return box->intervals[dimension].count > 0;
 }
 
@@ -240,6 +242,7 @@ static uint32_t answer(struct classifier *classifier, const struct question *que
 	const struct box *first = &classifier->boxes.items[question->boxes[0]];
 
 	if (box_settles(first, question)) {
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): as in box_narrows()
 		classifier->reachable[first->service] |= !question->spared;
 		return BUILTIN_SERVICE_COUNT + first->service;
 	}

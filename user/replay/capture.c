@@ -43,6 +43,7 @@ static int open_pcap(struct capture *capture, struct error *error)
 			    "through zcat into `weir replay -`",
 			    capture->path, problem);
 	}
+	// NOLINTNEXTLINE(clang-analyzer-unix.Stream): pcap_close() closes the file
 	capture->link = link_type_find(pcap_datalink(capture->pcap));
 	if (!capture->link)
 		return fail(error,

@@ -182,12 +182,17 @@ static struct node *build_node(struct builder *builder, size_t depth)
 	if (event->type == YAML_ALIAS_EVENT)
 		return follow_alias(builder, &place, depth);
 
-	enum node_kind kind = event->type == YAML_SCALAR_EVENT		 ? NODE_SCALAR
-			      : event->type == YAML_SEQUENCE_START_EVENT ? NODE_LIST
-									 : NODE_MAP;
-	const yaml_char_t *anchor = kind == NODE_SCALAR ? event->data.scalar.anchor
-				    : kind == NODE_LIST ? event->data.sequence_start.anchor
-							: event->data.mapping_start.anchor;
+	enum node_kind kind = NODE_MAP;
+	const yaml_char_t *anchor = event->data.mapping_start.anchor;
+
+	if (event->type == YAML_SCALAR_EVENT) {
+		kind = NODE_SCALAR;
+		anchor = event->data.scalar.anchor;
+	} else if (event->type == YAML_SEQUENCE_START_EVENT) {
+		kind = NODE_LIST;
+		anchor = event->data.sequence_start.anchor;
+	}
+
 	AUTO_FREE char *anchor_name = anchor ? format_text("%s", (const char *)anchor) : NULL;
 	struct node *node = node_new(builder->arena, kind, builder->source);
 	struct weight before = builder->total;

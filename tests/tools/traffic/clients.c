@@ -5,6 +5,7 @@
 #include <netinet/udp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -29,12 +30,9 @@ static int open_client(const struct options *options, int type, const union addr
 
 static bool send_from(int client, union address source, union address target, size_t bytes)
 {
-	struct {
+	union {
+		char space[CMSG_SPACE(sizeof(struct in6_pktinfo))];
 		struct cmsghdr header;
-		union {
-			struct in6_pktinfo v6;
-			struct in_pktinfo v4;
-		};
 	} control = { 0 };
 	struct msghdr message = { .msg_name = &target,
 				  .msg_namelen = sizeof(target),
@@ -44,13 +42,16 @@ static bool send_from(int client, union address source, union address target, si
 				  .msg_controllen = sizeof(control) };
 
 	if (source.any.sa_family == AF_INET) {
-		control.header =
-			(struct cmsghdr){ CMSG_LEN(sizeof(control.v4)), IPPROTO_IP, IP_PKTINFO };
-		control.v4.ipi_spec_dst = source.v4.sin_addr;
+		struct in_pktinfo info = { .ipi_spec_dst = source.v4.sin_addr };
+
+		control.header = (struct cmsghdr){ CMSG_LEN(sizeof(info)), IPPROTO_IP, IP_PKTINFO };
+		memcpy(CMSG_DATA(&control.header), &info, sizeof(info));
 	} else {
-		control.header = (struct cmsghdr){ CMSG_LEN(sizeof(control.v6)), IPPROTO_IPV6,
-						   IPV6_PKTINFO };
-		control.v6.ipi6_addr = source.v6.sin6_addr;
+		struct in6_pktinfo info = { .ipi6_addr = source.v6.sin6_addr };
+
+		control.header =
+			(struct cmsghdr){ CMSG_LEN(sizeof(info)), IPPROTO_IPV6, IPV6_PKTINFO };
+		memcpy(CMSG_DATA(&control.header), &info, sizeof(info));
 	}
 	return sendmsg(client, &message, 0) >= 0;
 }

@@ -26,11 +26,13 @@ static uint8_t *put_16(uint8_t *at, uint16_t value)
 // `bytes` is even.
 static uint32_t sum_of(const void *data, size_t bytes)
 {
-	const uint8_t *octets = data;
 	uint32_t sum = 0;
+	uint16_t word;
 
-	for (size_t i = 0; i < bytes; i += 2)
-		sum += (uint32_t)octets[i] << 8 | octets[i + 1];
+	for (size_t i = 0; i < bytes; i += sizeof(word)) {
+		memcpy(&word, (const uint8_t *)data + i, sizeof(word));
+		sum += ntohs(word);
+	}
 	return sum;
 }
 
