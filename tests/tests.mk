@@ -47,7 +47,7 @@ $(BUILD)/lint/%.format: % .clang-format
 	@mkdir -p $(@D) && touch $@
 
 # A file's object is rebuilt whenever one of its headers changes, so it stands in for them.
-# The analyser would assume that nothing in a system header frees a skeleton.
+# The analyser would not believe that libbpf, as a system header, frees a skeleton.
 $(BUILD)/lint/%.c.tidy: %.c $(BUILD)/objects/%.o .clang-tidy
 	$(CLANG_TIDY) --quiet $< -- -fno-caret-diagnostics --no-system-header-prefix=bpf/libbpf.h \
 		$(if $(filter %.bpf.c,$<),$(BPF_FLAGS),$(USER_FLAGS) $(CPPFLAGS))

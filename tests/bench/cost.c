@@ -2,6 +2,7 @@
 // a packet above a program that only drops. Arguments select the rows whose names contain them.
 #include <arpa/inet.h>
 #include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 #include <stdio.h>
 #include <string.h>
 

@@ -3,7 +3,7 @@
 
 # limit_leaving MATCH LIMIT
 limit_leaving() {
-	up --mode generic <<<"services: {leaving: {direction: out, match: $1, limits: {only: {$2}}}}"
+	up <<<"services: {leaving: {direction: out, match: $1, limits: {only: {$2}}}}"
 }
 
 # With `off`, the stack builds no TCP aggregates. The device always gets single packets, so that the

@@ -120,8 +120,7 @@ static bool box_narrows(const struct box *box, const struct question *question, 
 
 	if (is_address && (dimension - DIMENSION_SOURCE_V4) % FAMILY_COUNT != question->family)
 		return false;
-	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a question names only boxes that
-	// exist
+	// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): questions name only real boxes
 	return box->intervals[dimension].count > 0;
 }
 
