@@ -26,14 +26,18 @@ static __always_inline __u32 tree_walk(const struct packet *packet, __u32 refere
 	return reference;
 }
 
-VERIFIED_ONCE __u32 classify_walk_lists(const struct packet *packet)
+VERIFIED_ONCE __u32 classify_walk_source(const struct packet *packet, __u32 v4_root, __u32 v6_root)
 {
 	if (!packet)
-		return LISTING_NONE;
-	return tree_walk(packet,
-			 packet->field[FIELD_FAMILY] == FAMILY_V4 ? settings.list_root[FAMILY_V4]
-								  : settings.list_root[FAMILY_V6],
+		return 0;
+	return tree_walk(packet, packet->field[FIELD_FAMILY] == FAMILY_V4 ? v4_root : v6_root,
 			 settings.list_depth, true);
+}
+
+static __always_inline enum listing classify_walk_lists(const struct packet *packet)
+{
+	return classify_walk_source(packet, settings.list_root[FAMILY_V4],
+				    settings.list_root[FAMILY_V6]);
 }
 
 VERIFIED_ONCE __u32 classify_walk_services(const struct packet *packet, __u32 reference)
@@ -50,6 +54,15 @@ static __always_inline void packet_swap_addresses(struct packet *packet)
 	packet->field[FIELD_SOURCE_LOW] = packet->field[FIELD_DESTINATION_LOW];
 	packet->field[FIELD_DESTINATION_HIGH] = high;
 	packet->field[FIELD_DESTINATION_LOW] = low;
+}
+
+static __always_inline void packet_reverse(struct packet *packet)
+{
+	__u64 port = packet->field[FIELD_SOURCE_PORT];
+
+	packet_swap_addresses(packet);
+	packet->field[FIELD_SOURCE_PORT] = packet->field[FIELD_DESTINATION_PORT];
+	packet->field[FIELD_DESTINATION_PORT] = port;
 }
 
 // The lists speak of the other host. Only `allow` bears on what this host sends to it.
@@ -83,7 +96,7 @@ static __always_inline __u32 classify_service(const struct packet *packet, enum 
 	if (likely(packet->builtin == SERVICE_UNMATCHED) || is_essential(packet)) {
 		service = classify_port_row(direction, packet->transport,
 					    packet->field[FIELD_DESTINATION_PORT]) &
-			  ~PORT_NAMED;
+			  ~PORT_FLAGS;
 		if (settings.classify_depth && (service & TREE_NODE))
 			service = classify_walk_services(packet, service);
 	}

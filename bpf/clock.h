@@ -1,9 +1,10 @@
-// The two clocks. They do not share an origin, so a stored time belongs to one of them.
+// The clocks. Ticks have an origin of their own; the others are CLOCK_MONOTONIC.
 #pragma once
 
 #include "maps.h"
 
 #define NS_PER_SECOND 1000000000ULL
+#define NS_PER_MS 1000000ULL
 
 // The kernel inlines this to one load.
 static __always_inline __u64 clock_ticks(void)
@@ -11,9 +12,10 @@ static __always_inline __u64 clock_ticks(void)
 	return settings.simulated ? simulation.now_ns / settings.tick_ns : bpf_jiffies64();
 }
 
+// As of the last tick, on the precise clock's origin.
 static __always_inline __u64 clock_coarse_ns(void)
 {
-	return clock_ticks() * settings.tick_ns;
+	return settings.simulated ? simulation.now_ns : bpf_ktime_get_coarse_ns();
 }
 
 // Costs more than the rest of a packet's decision, so it is read at most once for each.
@@ -29,4 +31,12 @@ static __always_inline __u64 clock_of_limit(const struct limit_plan *limit, stru
 	__u64 steps = unlikely(limit->precise_clock) ? clock_precise_ns(packet) : clock_ticks();
 
 	return steps * limit->units_per_clock_step;
+}
+
+// Returns null unless an agent is running.
+static __always_inline struct agent_state *agent_if_alive(void)
+{
+	struct agent_state *state = array_at(&agent, 0);
+
+	return state && state->lease_ends_ns > clock_coarse_ns() ? state : NULL;
 }

@@ -1,22 +1,49 @@
 // The decision that both hooks make of a parsed packet.
 #pragma once
 
-#include "classify.h"
+#include "bans.h"
+#include "connections.h"
 #include "flows.h"
 #include "fragments.h"
-#include "limits.h"
+#include "queue.h"
+#include "refuse.h"
 
-static __always_inline void count_packet(__u32 counter, const struct packet *packet)
-{
-	count(counter, packet->segments, packet->bytes);
-}
-
-static __always_inline bool decide_denied(const struct packet *packet)
+static __always_inline enum fate decide_denied(const struct packet *packet)
 {
 	count_packet(COUNTER_DENIED, packet);
-	if (settings.dry_deny)
-		count_packet(COUNTER_UNMATCHED, packet);
-	return settings.dry_deny;
+	if (!settings.dry_deny)
+		return FATE_DROP;
+	count_packet(COUNTER_UNMATCHED, packet);
+	return FATE_PASS;
+}
+
+static __always_inline const struct service_plan *
+decide_service(struct packet *packet, enum direction direction, struct verdict *verdict)
+{
+	if (direction == DIRECTION_IN && settings.tracks_replies && flows_know_reply(packet))
+		packet_spare(packet);
+	if (likely(!(packet->traits & TRAIT_LATER_FRAGMENT)) || !fragments_recall(packet, verdict))
+		verdict->service = classify_service(packet, direction);
+	return array_at(&services, verdict->service);
+}
+
+// What shuts a packet out whatever its limits say.
+VERIFIED_ONCE int decide_gates(const struct packet *packet, const struct service_plan *service,
+			       struct verdict *verdict)
+{
+	if (!packet || !service || !verdict || (packet->traits & TRAIT_FOLLOWS_FIRST))
+		return 0;
+	if (settings.has_manual_bans)
+		bans_check_manual(packet, service, verdict);
+	if (!packet_is_new_work(packet))
+		return 0;
+	if (settings.has_switches)
+		verdict_refuse(verdict, service->switch_counter);
+	if (settings.has_bans) {
+		bans_check_group(packet, &service->enforced, verdict);
+		bans_check_group(packet, &service->dry, verdict);
+	}
+	return 0;
 }
 
 static __always_inline void decide_limits(struct packet *packet, const struct service_plan *service,
@@ -25,46 +52,88 @@ static __always_inline void decide_limits(struct packet *packet, const struct se
 	if (service->enforced.count && !verdict->refused_counter)
 		verdict->refused_counter = limits_charge_group(packet, service->enforced.first,
 							       service->enforced.count);
-	if (settings.has_dry_limits && service->dry.count && !verdict->refused_counter &&
-	    !verdict->dry_refused_counter)
-		verdict->dry_refused_counter =
-			limits_charge_group(packet, service->dry.first, service->dry.count);
+	if (!settings.has_dry_limits || !service->dry.count || verdict->refused_counter ||
+	    verdict->dry_refused_counter)
+		return;
+
+	// A dry run delays nothing either.
+	__u64 wait_ns = packet->wait_ns;
+	__u16 traits = packet->traits;
+
+	verdict->dry_refused_counter =
+		limits_charge_group(packet, service->dry.first, service->dry.count);
+	packet->wait_ns = wait_ns;
+	packet->traits = traits;
 }
 
-static __always_inline bool decide_count(const struct packet *packet,
+static __always_inline void decide_rules(const struct frame *frame, struct packet *packet,
+					 enum direction direction,
+					 const struct service_plan *service,
+					 struct verdict *verdict)
+{
+	if (settings.has_manual_bans || settings.has_switches || settings.has_bans)
+		decide_gates(packet, service, verdict);
+	if (settings.connection_sets && service->seating && packet_opens_connection(packet))
+		IN_HOOK(frame, connections_tidy, clock_coarse_ns());
+	decide_limits(packet, service, verdict);
+	if (settings.has_bans && (verdict->refused_counter | verdict->dry_refused_counter))
+		IN_HOOK(frame, bans_note_refusal, packet,
+			verdict->refused_counter ? verdict->refused_counter
+						 : verdict->dry_refused_counter,
+			direction);
+}
+
+static __always_inline void decide_count(const struct packet *packet,
 					 const struct service_plan *service,
 					 const struct verdict *verdict)
 {
-	__u32 refused_counter = verdict->refused_counter;
-
-	if (settings.has_dry_limits && verdict->dry_refused_counter && !refused_counter)
+	if (verdict->dry_refused_counter && !verdict->refused_counter)
 		count_packet(verdict->dry_refused_counter, packet);
-	count_packet(refused_counter ? refused_counter : service->passed_counter, packet);
-	return !refused_counter;
+	count_packet(verdict->refused_counter ? verdict->refused_counter : service->passed_counter,
+		     packet);
 }
 
-// Returns whether the packet passes, having counted it.
-static __always_inline bool decide(struct packet *packet, enum direction direction)
+// Only tc can have a packet held, so XDP leaves to it the arrivals of services that queue, and
+// tc leaves alone the rest, which XDP has decided.
+static __always_inline bool is_decided_elsewhere(const struct frame *frame,
+						 enum direction direction,
+						 const struct service_plan *service)
+{
+	return direction == DIRECTION_IN &&
+	       (settings.has_queues && service->queues) != (frame->hook == HOOK_TC);
+}
+
+// Counts the packet, and makes the frame the answer if there is to be one.
+static __always_inline enum fate decide(const struct frame *frame, struct packet *packet,
+					enum direction direction)
 {
 	struct verdict verdict = { 0 };
 	enum listing listing = classify_listing(packet, direction);
 
 	if (listing == LISTING_DENY && !is_essential(packet))
-		return decide_denied(packet);
+		return frame->hook == HOOK_XDP ? decide_denied(packet) : FATE_PASS;
 	if (listing == LISTING_PROXY)
 		packet->traits |= TRAIT_FROM_PROXY;
-	if (direction == DIRECTION_IN && settings.tracks_replies && flows_is_reply(packet))
-		packet_spare(packet);
-	if (likely(!(packet->traits & TRAIT_LATER_FRAGMENT)) || !fragments_recall(packet, &verdict))
-		verdict.service = classify_service(packet, direction);
 
-	const struct service_plan *service = array_at(&services, verdict.service);
+	const struct service_plan *service = decide_service(packet, direction, &verdict);
 
 	if (!service)
-		return true;
-	if (listing != LISTING_ALLOW)
-		decide_limits(packet, service, &verdict);
+		return FATE_PASS;
+	if (is_decided_elsewhere(frame, direction, service)) {
+		if (frame->hook == HOOK_XDP && (packet->traits & TRAIT_FIRST_FRAGMENT))
+			fragments_remember(packet, &verdict);
+		return FATE_PASS;
+	}
+
+	enum repeat repeat =
+		frame->hook == HOOK_TC && service->queues ? queue_find_repeat(packet) : REPEAT_NONE;
+
+	if (listing != LISTING_ALLOW && repeat == REPEAT_NONE)
+		decide_rules(frame, packet, direction, service, &verdict);
 	if (unlikely(packet->traits & TRAIT_FIRST_FRAGMENT))
 		fragments_remember(packet, &verdict);
-	return decide_count(packet, service, &verdict);
+	decide_count(packet, service, &verdict);
+	if (verdict.refused_counter)
+		return refuse(frame, packet, &verdict, direction, false);
+	return repeat == REPEAT_OF_HELD ? FATE_DROP : FATE_PASS;
 }

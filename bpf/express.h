@@ -98,8 +98,12 @@ static __always_inline bool express_is_listed(const void *ip, enum family family
 {
 	struct packet source = express_source(ip, family);
 
-	return tree_walk(&source, settings.list_root[family], settings.list_depth, true) !=
-	       LISTING_NONE;
+	__u32 depth = settings.list_depth;
+
+	return (settings.has_lists &&
+		tree_walk(&source, settings.list_root[family], depth, true)) ||
+	       (settings.has_manual_bans &&
+		tree_walk(&source, settings.manual_ban_root[family], depth, true));
 }
 
 // The frame holds at least the IP header and eight bytes more.
@@ -126,7 +130,8 @@ static __always_inline int express_ip(const void *ip, const void *end, __u8 prot
 	} else {
 		return EXPRESS_UNSETTLED;
 	}
-	if (unlikely(settings.has_lists) && express_is_listed(ip, family))
+	if (unlikely(settings.has_lists || settings.has_manual_bans) &&
+	    express_is_listed(ip, family))
 		return EXPRESS_UNSETTLED;
 	if (likely(action == EXPRESS_ACTION_LIMIT))
 		return express_limit(plan, ip, family);

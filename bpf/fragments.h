@@ -3,17 +3,11 @@
 #pragma once
 
 #include "clock.h"
+#include "verdict.h"
 
 #define FRAGMENT_LIFETIME_NS (2 * NS_PER_SECOND)
 // Enough for 64 KiB at an MTU of 576. Without a bound, one first fragment would admit a flood.
 #define MAX_LATER_FRAGMENTS 128
-
-// How a packet was decided.
-struct verdict {
-	__u32 service;
-	__u32 refused_counter;	   // 0 if it passes
-	__u32 dry_refused_counter; // 0 unless a dry run would have refused it
-};
 
 struct first_fragment {
 	__u64 tag;

@@ -48,3 +48,69 @@ static __always_inline void *frame_at(const struct frame *frame, __u64 offset, _
 	barrier_var(start);
 	return start + bytes <= frame->end ? start : NULL;
 }
+
+// Defines NAME_xdp and NAME_tc around the inline NAME_frame, as functions that are verified once;
+// only a context of a declared type can be passed to those. Call them with IN_HOOK().
+#define FOR_EACH_HOOK(name, parameters, arguments) \
+	VERIFIED_ONCE int name##_xdp(struct xdp_md *xdp, UNBRACKET parameters) \
+	{ \
+		struct frame frame = frame_of_xdp(xdp); \
+		return name##_frame(&frame, UNBRACKET arguments); \
+	} \
+	VERIFIED_ONCE int name##_tc(struct __sk_buff *skb, UNBRACKET parameters) \
+	{ \
+		struct frame frame = frame_of_skb(skb); \
+		return name##_frame(&frame, UNBRACKET arguments); \
+	}
+#define UNBRACKET(...) __VA_ARGS__
+#define IN_HOOK(frame, name, ...) \
+	((frame)->hook == HOOK_XDP ? name##_xdp((frame)->context, __VA_ARGS__) \
+				   : name##_tc((frame)->context, __VA_ARGS__))
+
+// These return 0 on success. After a change at tc, `data` and `end` are stale.
+static __always_inline long frame_load(const struct frame *frame, __u32 offset, void *to,
+				       __u32 bytes)
+{
+	return frame->hook == HOOK_XDP ? bpf_xdp_load_bytes(frame->context, offset, to, bytes)
+				       : bpf_skb_load_bytes(frame->context, offset, to, bytes);
+}
+
+static __always_inline long frame_store(const struct frame *frame, __u32 offset, void *from,
+					__u32 bytes)
+{
+	return frame->hook == HOOK_XDP
+		       ? bpf_xdp_store_bytes(frame->context, offset, from, bytes)
+		       : bpf_skb_store_bytes(frame->context, offset, from, bytes, 0);
+}
+
+// Ethernet and two VLAN tags.
+#define MAX_LINK_HEADER_BYTES 22
+
+// Keeps only the link header. XDP promises room before a frame but none after it, so it grows
+// there.
+static __always_inline long frame_resize(const struct frame *frame, __u32 bytes,
+					 __u32 link_header_bytes)
+{
+	__u8 header[MAX_LINK_HEADER_BYTES];
+
+	if (frame->hook == HOOK_TC)
+		return bpf_skb_change_tail(frame->context, bytes, 0);
+
+	int growth = (int)bytes - (int)bpf_xdp_get_buff_len(frame->context);
+
+	if (growth <= 0)
+		return bpf_xdp_adjust_tail(frame->context, growth);
+	if (!link_header_bytes)
+		return bpf_xdp_adjust_head(frame->context, -growth);
+	return frame_load(frame, 0, header, sizeof(header)) ||
+	       bpf_xdp_adjust_head(frame->context, -growth) ||
+	       frame_store(frame, 0, header, sizeof(header));
+}
+
+// In every network namespace.
+#define LOOPBACK_INTERFACE_INDEX 1
+
+static __always_inline bool skb_is_on_loopback(const struct __sk_buff *skb)
+{
+	return skb->ifindex == LOOPBACK_INTERFACE_INDEX && !settings.simulated;
+}

@@ -1,15 +1,45 @@
 // Holds a packet to a group of limits: it is charged to all of them or to none.
 #pragma once
 
-#include "bucket.h"
+#include "classify.h"
+#include "seats.h"
+#include "sliding.h"
 
 // Each lost race means that another CPU made progress. A packet that loses them all is refused.
 #define MAX_CHARGE_ATTEMPTS 64
 
+VERIFIED_ONCE __u32 limit_find_exception(const struct limit_plan *limit,
+					 const struct packet *packet)
+{
+	if (!limit || !packet)
+		return 0;
+	return tree_walk(packet, limit->exceptions[packet->field[FIELD_FAMILY] & 1],
+			 settings.exception_depth, false);
+}
+
+// The limit itself, or the exception that takes its place for this packet.
+static __always_inline const struct limit_plan *limit_for_key(const struct limit_plan *limit,
+							      const struct packet *packet)
+{
+	__u32 exception = settings.has_exceptions ? limit_find_exception(limit, packet) : 0;
+
+	return exception ? array_at(&limits, exception - 1) : limit;
+}
+
 VERIFIED_ONCE enum outcome limit_try_once(const struct limit_plan *limit, struct packet *packet,
 					  enum operation operation)
 {
-	return limit && packet ? bucket_apply(limit, packet, operation) : OUTCOME_FITS;
+	if (!limit || !packet)
+		return OUTCOME_FITS;
+	if (unlikely(!limit->unit_cost))
+		return OUTCOME_REFUSED;
+	// A seat is taken only once the handshake completes.
+	if (settings.connection_sets && limit->algorithm == ALGORITHM_CONCURRENT)
+		return seats_taken(table_tag(limit, packet)) < limit->depth ? OUTCOME_FITS
+									    : OUTCOME_REFUSED;
+	if (settings.has_sliding_windows && limit->algorithm == ALGORITHM_SLIDING_WINDOW)
+		return sliding_apply(limit, packet, operation);
+	return bucket_apply(limit, packet, operation);
 }
 
 // Returns the limit's refusal counter, or 0 if the packet fits.
@@ -19,8 +49,11 @@ VERIFIED_ONCE __u32 limit_apply(__u32 index, struct packet *packet, enum operati
 
 	if (!limit || !packet || (packet->traits & limit->exempt_traits))
 		return 0;
+
+	const struct limit_plan *applied = limit_for_key(limit, packet);
+
 	for (int attempt = 0; attempt < MAX_CHARGE_ATTEMPTS; attempt++) {
-		enum outcome outcome = limit_try_once(limit, packet, operation);
+		enum outcome outcome = limit_try_once(applied, packet, operation);
 
 		if (outcome == OUTCOME_FITS)
 			return 0;

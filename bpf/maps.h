@@ -6,8 +6,10 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
+#include "weir/agent.h"
+#include "weir/connections.h"
 #include "weir/plan.h"
-#include "weir/state.h"
+#include "weir/records.h"
 #include "weir/tree.h"
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
@@ -43,10 +45,12 @@ PLAN_TABLE(tree_slots, struct reference_pair);
 PLAN_TABLE(services, struct service_plan);
 PLAN_TABLE(limits, struct limit_plan);
 PLAN_TABLE(limit_by_id, struct reference_pair);
+PLAN_TABLE(refusals, struct refusal);
+PLAN_TABLE(manual_ban_ends_ns, __u64);
 
 ARRAY(buckets, struct slot_set, 0);
 ARRAY(shared_buckets, struct shared_bucket, LIMIT_ID_COUNT);
-ARRAY(flows, struct slot_set, FLOW_SETS);
+ARRAY(agent, struct agent_state, 1);
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -58,6 +62,18 @@ static __always_inline void *array_at(void *map, __u32 index)
 {
 	return bpf_map_lookup_elem(map, &index);
 }
+
+// An address within `holder`, or null if that is. Left alone, clang computes the address before
+// the test, which the verifier forbids.
+#define PLACE_IN(holder, place) \
+	({ \
+		typeof(place) found = NULL; \
+		if (holder) { \
+			barrier_var(holder); \
+			found = (place); \
+		} \
+		found; \
+	})
 
 static __always_inline __u32 reference_at(void *map, __u32 index, __u32 past_the_end)
 {
@@ -74,4 +90,9 @@ static __always_inline void count(__u32 index, __u32 packets, __u32 bytes)
 		counter->packets += packets;
 		counter->bytes += bytes;
 	}
+}
+
+static __always_inline void count_packet(__u32 counter, const struct packet *packet)
+{
+	count(counter, packet->segments, packet->bytes);
 }

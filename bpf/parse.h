@@ -110,6 +110,7 @@ static __always_inline enum parsed parse_transport(const struct frame *frame, st
 			return PARSED_STRAY;
 		header_bytes = sizeof(struct udphdr);
 		packet->transport = TRANSPORT_UDP;
+		packet->transport_header_bytes = sizeof(struct udphdr);
 		parse_ports(packet, udp);
 		essential_note_udp(packet, family);
 	} else if (protocol == IPPROTO_TCP) {
@@ -121,6 +122,8 @@ static __always_inline enum parsed parse_transport(const struct frame *frame, st
 		packet->transport = TRANSPORT_TCP;
 		packet->transport_header_bytes = (__u8)(tcp->doff * 4);
 		parse_ports(packet, &tcp->source);
+		packet->sequence = bpf_ntohl(tcp->seq);
+		packet->acknowledgement = bpf_ntohl(tcp->ack_seq);
 		packet->tcp_bits = ((const __u8 *)tcp)[TCP_BITS_OFFSET];
 		if (opens_connection(packet->tcp_bits))
 			packet->traits &= (__u16)~TRAIT_NO_NEW_CONNECTION;
@@ -132,12 +135,18 @@ static __always_inline enum parsed parse_transport(const struct frame *frame, st
 		header_bytes = ICMP_HEADER_BYTES;
 		packet->transport = TRANSPORT_ICMP;
 		essential_note_icmp(packet, family, *type);
+		if (*type == (family == FAMILY_V4 ? ICMP4_ECHO_REQUEST : ICMP6_ECHO_REQUEST))
+			packet->traits |= TRAIT_ECHO_REQUEST;
 	} else {
 		essential_note_other(packet, family);
 	}
+
 	// What lies past the IP length is the link's padding, not a header.
-	return offset + header_bytes <= packet->network_offset + packet->bytes ? PARSED_WHOLE
-									       : PARSED_STRAY;
+	__u32 end = packet->network_offset + packet->bytes;
+
+	if (offset + packet->transport_header_bytes < end)
+		packet->payload_bytes = end - offset - packet->transport_header_bytes;
+	return offset + header_bytes <= end ? PARSED_WHOLE : PARSED_STRAY;
 }
 
 static __always_inline enum parsed parse_ipv4(const struct frame *frame, struct packet *packet,
@@ -190,9 +199,11 @@ static __always_inline bool parse_extension_header(const struct frame *frame, st
 	return !(packet->traits & TRAIT_LATER_FRAGMENT);
 }
 
-static __always_inline bool parse_extension_headers(const struct frame *frame,
-						    struct packet *packet)
+static __always_inline bool parse_extension_headers_frame(const struct frame *frame,
+							  struct packet *packet)
 {
+	if (!packet)
+		return false;
 	for (int i = 0; i < MAX_EXTENSION_HEADERS; i++) {
 		if (!parse_extension_header(frame, packet))
 			return false;
@@ -202,19 +213,7 @@ static __always_inline bool parse_extension_headers(const struct frame *frame,
 	return false;
 }
 
-VERIFIED_ONCE int parse_xdp_extension_headers(struct xdp_md *xdp, struct packet *packet)
-{
-	struct frame frame = frame_of_xdp(xdp);
-
-	return packet && parse_extension_headers(&frame, packet);
-}
-
-VERIFIED_ONCE int parse_skb_extension_headers(struct __sk_buff *skb, struct packet *packet)
-{
-	struct frame frame = frame_of_skb(skb);
-
-	return packet && parse_extension_headers(&frame, packet);
-}
+FOR_EACH_HOOK(parse_extension_headers, (struct packet * packet), (packet))
 
 static __always_inline enum parsed parse_ipv6(const struct frame *frame, struct packet *packet,
 					      __u32 offset)
@@ -239,8 +238,7 @@ static __always_inline enum parsed parse_ipv6(const struct frame *frame, struct 
 	    ip->version != 6)
 		return PARSED_STRAY;
 	if (unlikely(is_extension_header(packet->protocol)) &&
-	    !(frame->hook == HOOK_XDP ? parse_xdp_extension_headers(frame->context, packet)
-				      : parse_skb_extension_headers(frame->context, packet)))
+	    !IN_HOOK(frame, parse_extension_headers, packet))
 		return PARSED_STRAY;
 	return parse_transport(frame, packet, packet->protocol, packet->transport_offset,
 			       FAMILY_V6);
@@ -305,9 +303,8 @@ static __always_inline void parse(const struct frame *frame, struct packet *pack
 static __always_inline void parse_segments(const struct __sk_buff *skb, struct packet *packet)
 {
 	__u32 segments = skb->gso_segs;
-	__u32 header_bytes = packet->transport_offset - packet->network_offset +
-			     (packet->transport == TRANSPORT_TCP ? packet->transport_header_bytes
-								 : sizeof(struct udphdr));
+	__u32 header_bytes =
+		packet->transport_offset - packet->network_offset + packet->transport_header_bytes;
 
 	if (packet->builtin || packet->bytes <= header_bytes)
 		return;

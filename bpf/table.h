@@ -18,8 +18,11 @@ static __always_inline __u64 table_tag_of_hash(const struct limit_plan *limit, _
 	return (hash & ~TAG_ID_MASK) | limit->id;
 }
 
-static __always_inline __u64 table_tag(const struct limit_plan *limit, const struct packet *packet)
+VERIFIED_ONCE __u64 table_tag(const struct limit_plan *limit, const struct packet *packet)
 {
+	if (!limit || !packet)
+		return 0;
+
 	const __u64 *field = packet->field;
 	__u64 hash = table_hash_source(limit, packet);
 
@@ -38,9 +41,14 @@ static __always_inline __u64 table_tag(const struct limit_plan *limit, const str
 	return table_tag_of_hash(limit, hash);
 }
 
+static __always_inline __u32 table_set_index(const struct limit_plan *limit, __u64 tag)
+{
+	return limit->first_set + set_of_hash(tag, limit->set_count);
+}
+
 static __always_inline struct slot_set *table_set(const struct limit_plan *limit, __u64 tag)
 {
-	return array_at(&buckets, limit->first_set + set_of_hash(tag, limit->set_count));
+	return array_at(&buckets, table_set_index(limit, tag));
 }
 
 // Reads the word of the first slot with the tag. That is enough to refuse by: if it has no room,
@@ -217,6 +225,15 @@ static __always_inline __u32 table_choose_own(const struct slot_set *set,
 	if (least >= SET_SLOTS)
 		count(limit->evicted_counter, 1, 0);
 	return least % SET_SLOTS;
+}
+
+static __always_inline __u32 table_choose(const struct slot_set *set,
+					  const struct limit_plan *limit, struct packet *packet,
+					  __u64 cost)
+{
+	if (table_is_shared(set, limit))
+		return table_choose_among_limits(set, packet, limit, cost);
+	return table_choose_own(set, limit, clock_of_limit(limit, packet));
 }
 
 // Gives a new key the chosen slot. Returns false if another CPU got in the way.

@@ -1,30 +1,36 @@
 // The entry points: one for each hook and kind of link. The loader picks those it needs.
-#include <linux/pkt_cls.h>
-
 #include "decide.h"
 #include "express.h"
+#include "watch.h"
 
 // How much of a packet to bring into its first buffer when the headers are not all there.
 #define HEADER_PULL_BYTES 2048
+// TC_ACT_OK would skip the programs and filters after this one.
+#define TC_CONTINUE TC_ACT_UNSPEC
 
-VERIFIED_ONCE int decide_arrival(struct xdp_md *xdp, enum link link)
+VERIFIED_ONCE int decide_xdp(struct xdp_md *xdp, enum link link)
 {
 	struct frame frame = frame_of_xdp(xdp);
 	struct packet packet;
 
 	parse(&frame, &packet, link);
-	return decide(&packet, DIRECTION_IN) ? XDP_PASS : XDP_DROP;
+
+	enum fate fate = decide(&frame, &packet, DIRECTION_IN);
+
+	if (fate == FATE_SEND_BACK)
+		return XDP_TX;
+	return fate == FATE_DROP ? XDP_DROP : XDP_PASS;
 }
 
-static __always_inline int on_arrival(struct xdp_md *xdp, enum link link)
+static __always_inline int on_xdp(struct xdp_md *xdp, enum link link)
 {
 	struct frame frame = frame_of_xdp(xdp);
 	int verdict = express(&frame, link);
 
-	return likely(verdict != EXPRESS_UNSETTLED) ? verdict : decide_arrival(xdp, link);
+	return likely(verdict != EXPRESS_UNSETTLED) ? verdict : decide_xdp(xdp, link);
 }
 
-VERIFIED_ONCE int parse_skb(struct __sk_buff *skb, struct packet *packet, enum link link)
+VERIFIED_ONCE int parse_skb_once(struct __sk_buff *skb, struct packet *packet, enum link link)
 {
 	struct frame frame = frame_of_skb(skb);
 
@@ -35,43 +41,144 @@ VERIFIED_ONCE int parse_skb(struct __sk_buff *skb, struct packet *packet, enum l
 	return 0;
 }
 
-static __always_inline int on_departure(struct __sk_buff *skb, enum link link)
+static __always_inline void parse_skb(struct __sk_buff *skb, struct packet *packet, enum link link)
+{
+	parse_skb_once(skb, packet, link);
+	if (packet->builtin == SERVICE_STRAY && !(packet->traits & TRAIT_LATER_FRAGMENT) &&
+	    !bpf_skb_pull_data(skb, skb->len < HEADER_PULL_BYTES ? skb->len : HEADER_PULL_BYTES))
+		parse_skb_once(skb, packet, link);
+}
+
+static __always_inline int tc_carry_out(struct __sk_buff *skb, const struct packet *packet,
+					enum direction direction, enum fate fate)
+{
+	if (fate == FATE_DROP)
+		return TC_ACT_SHOT;
+	// On loopback an answer needs only to go on, and a redirect would take its route from it.
+	if (fate == FATE_PASS || skb_is_on_loopback(skb))
+		return TC_CONTINUE;
+	if (fate == FATE_SEND_BACK)
+		return (int)bpf_redirect(skb->ifindex,
+					 direction == DIRECTION_OUT ? BPF_F_INGRESS : 0);
+	return direction == DIRECTION_OUT ? divert_mirror(skb, packet) : TC_CONTINUE;
+}
+
+static __always_inline enum fate tc_watch(struct __sk_buff *skb, struct packet *packet,
+					  enum direction direction)
+{
+	struct verdict verdict = { 0 };
+
+	watch(skb, packet, direction, &verdict);
+
+	struct frame frame = frame_of_skb(skb);
+
+	return verdict.refused_counter ? refuse(&frame, packet, &verdict, direction, true)
+				       : FATE_PASS;
+}
+
+static __always_inline int on_tc_ingress(struct __sk_buff *skb, enum link link)
+{
+	struct packet packet = { 0 };
+	enum fate fate = FATE_PASS;
+
+	parse_skb(skb, &packet, link);
+	if (settings.has_queues && !queue_take_released(skb)) {
+		struct frame frame = frame_of_skb(skb);
+
+		fate = decide(&frame, &packet, DIRECTION_IN);
+		if (fate == FATE_DROP || fate == FATE_SEND_BACK)
+			return tc_carry_out(skb, &packet, DIRECTION_IN, fate);
+
+		int action =
+			fate == FATE_PASS ? queue_hold(skb, &packet, DIRECTION_IN) : TC_CONTINUE;
+
+		if (action != TC_CONTINUE)
+			return action;
+	}
+
+	enum steering steering = divert_steer_arrival(skb, &packet);
+
+	if (steering == STEERING_FAILED)
+		fate = packet_opens_connection(&packet) && reject_tc(skb, &packet) ? FATE_SEND_BACK
+										   : FATE_DROP;
+	else if (steering == STEERING_NONE)
+		fate = tc_watch(skb, &packet, DIRECTION_IN);
+	return tc_carry_out(skb, &packet, DIRECTION_IN, fate);
+}
+
+static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 {
 	struct packet packet = { 0 };
 
 	parse_skb(skb, &packet, link);
-	if (packet.builtin == SERVICE_STRAY && !(packet.traits & TRAIT_LATER_FRAGMENT) &&
-	    !bpf_skb_pull_data(skb, skb->len < HEADER_PULL_BYTES ? skb->len : HEADER_PULL_BYTES))
-		parse_skb(skb, &packet, link);
 	essential_note_outbound(&packet);
-	if (!decide(&packet, DIRECTION_OUT))
-		return TC_ACT_SHOT;
-	if (settings.tracks_replies)
-		flows_note_outbound(skb, &packet);
-	// TC_ACT_OK would skip the programs and filters after this one.
-	return TC_ACT_UNSPEC;
+	if (divert_is_mirrored(&packet))
+		return divert_mirror(skb, &packet);
+	if (!settings.has_queues || !queue_take_released(skb)) {
+		struct frame frame = frame_of_skb(skb);
+		enum fate fate = decide(&frame, &packet, DIRECTION_OUT);
+		int action = fate == FATE_PASS ? queue_hold(skb, &packet, DIRECTION_OUT)
+					       : tc_carry_out(skb, &packet, DIRECTION_OUT, fate);
+
+		if (fate != FATE_PASS || action != TC_CONTINUE)
+			return action;
+	}
+	flows_note_outbound(skb, &packet);
+	return tc_carry_out(skb, &packet, DIRECTION_OUT, tc_watch(skb, &packet, DIRECTION_OUT));
 }
 
 SEC("xdp.frags")
 int weir_xdp(struct xdp_md *xdp)
 {
-	return on_arrival(xdp, LINK_ETHERNET);
+	return on_xdp(xdp, LINK_ETHERNET);
 }
 
 SEC("xdp.frags")
 int weir_xdp_ip(struct xdp_md *xdp)
 {
-	return on_arrival(xdp, LINK_RAW_IP);
+	return on_xdp(xdp, LINK_RAW_IP);
+}
+
+SEC("tc")
+int weir_in(struct __sk_buff *skb)
+{
+	return on_tc_ingress(skb, LINK_ETHERNET);
+}
+
+SEC("tc")
+int weir_in_ip(struct __sk_buff *skb)
+{
+	return on_tc_ingress(skb, LINK_RAW_IP);
 }
 
 SEC("tc")
 int weir_out(struct __sk_buff *skb)
 {
-	return on_departure(skb, LINK_ETHERNET);
+	return on_tc_egress(skb, LINK_ETHERNET);
 }
 
 SEC("tc")
 int weir_out_ip(struct __sk_buff *skb)
 {
-	return on_departure(skb, LINK_RAW_IP);
+	return on_tc_egress(skb, LINK_RAW_IP);
+}
+
+// On the agent's tap.
+SEC("tc")
+int weir_release(struct __sk_buff *skb)
+{
+	return queue_release(skb);
+}
+
+// Never attached; userspace runs it. Given a struct packet in place of a frame, it adopts that
+// packet's connection. Given less, it sweeps from the set in `mark`, and returns the next.
+SEC("tc")
+int weir_tend(struct __sk_buff *skb)
+{
+	struct verdict verdict = { 0 };
+	struct packet packet = { 0 };
+
+	if (bpf_skb_load_bytes(skb, ETH_HLEN, &packet, sizeof(packet)))
+		return connections_sweep_tc(skb, skb->mark);
+	return watch(skb, &packet, DIRECTION_IN, &verdict);
 }

@@ -31,6 +31,8 @@ enum trait {
 	TRAIT_LATER_FRAGMENT = 1 << 4,
 	TRAIT_FOLLOWS_FIRST = 1 << 5, // a later fragment whose first was seen
 	TRAIT_NO_ADDRESSES = 1 << 6,
+	TRAIT_QUEUED = 1 << 7, // a queue has given it a slot
+	TRAIT_ECHO_REQUEST = 1 << 8,
 };
 
 enum tcp_bit { TCP_BIT_FIN = 0x01, TCP_BIT_SYN = 0x02, TCP_BIT_RST = 0x04, TCP_BIT_ACK = 0x10 };
@@ -45,9 +47,13 @@ enum {
 struct packet {
 	__u64 field[FIELD_COUNT];
 	__u64 precise_ns; // 0 until a limit asks for the precise clock
+	__u64 wait_ns;	  // until its slot in a queue
 	__u32 bytes;	  // IP bytes on the wire, over all segments
 	__u32 segments;	  // above 1 for a GSO aggregate
 	__u32 fragment_id;
+	__u32 sequence;
+	__u32 acknowledgement;
+	__u32 payload_bytes; // of TCP or UDP
 	__u16 network_offset;
 	__u16 transport_offset;
 	__u16 traits;
@@ -72,4 +78,15 @@ static inline __u32 target_of(__u32 transport, __u32 port)
 	if (transport <= TRANSPORT_UDP)
 		return transport * PORT_COUNT + port;
 	return transport == TRANSPORT_ICMP ? TARGET_ICMP : TARGET_OTHER;
+}
+
+static inline bool packet_opens_connection(const struct packet *packet)
+{
+	return !(packet->traits & TRAIT_NO_NEW_CONNECTION);
+}
+
+// What a ban, a switch or a breaker refuses: anything but the rest of a TCP connection.
+static inline bool packet_is_new_work(const struct packet *packet)
+{
+	return packet->transport != TRANSPORT_TCP || packet_opens_connection(packet);
 }

@@ -7,6 +7,10 @@ enum {
 	MAX_SERVICE_LIMITS = 8,
 	MAX_TOP_LIMITS = 4,
 	MAX_PACKET_LIMITS = MAX_SERVICE_LIMITS + MAX_TOP_LIMITS,
+	// Of those, the `concurrent` ones.
+	MAX_SERVICE_SEATS = 4,
+	MAX_TOP_SEATS = 2,
+	MAX_SEATS = MAX_SERVICE_SEATS + MAX_TOP_SEATS,
 };
 
 enum listing { LISTING_NONE, LISTING_DENY, LISTING_PROXY, LISTING_ALLOW };
@@ -24,21 +28,52 @@ enum builtin_service {
 };
 
 // These come first in the counter table.
-enum fixed_counter { COUNTER_UNMATCHED, COUNTER_DENIED, FIXED_COUNTER_COUNT };
+enum fixed_counter {
+	COUNTER_UNMATCHED,
+	COUNTER_DENIED,
+	COUNTER_ANSWERED,
+	COUNTER_UNANSWERED,
+	COUNTER_HELD,
+	COUNTER_UNHELD,
+	COUNTER_UNTRACKED,
+	FIXED_COUNTER_COUNT,
+};
 
-// In a row of the port table, beside the tree reference: some service names this port.
-#define PORT_NAMED 0x40000000U
+// In a row of the port table, beside the tree reference.
+#define PORT_NAMED 0x40000000U	 // some inbound service names this port
+#define PORT_WATCHED 0x20000000U // some service on this port follows its connections
+#define PORT_FLAGS (PORT_NAMED | PORT_WATCHED)
+
+enum action { ACTION_NONE, ACTION_DROP, ACTION_REJECT, ACTION_DIVERT, ACTION_BUSY };
+
+// What the packets that a counter counts are given. A dry run's counter has ACTION_NONE.
+struct refusal {
+	__u32 banning_limit; // 1 + the index of the limit whose ban they count towards, or 0
+	__u32 retry_after_s;
+	__u16 divert_port;
+	__u16 busy_body; // 1 + an index into the plan's bodies, or 0
+	__u8 action;
+	bool is_rate;
+	__u16 unused;
+};
 
 // Limits that a packet must fit all of, and is charged to all or none of.
 struct limit_group {
 	__u32 first;
 	__u32 count;
+	__u32 ban_counter; // 0 if none of them bans
 };
 
 struct service_plan {
 	struct limit_group enforced;
-	struct limit_group dry;
+	struct limit_group dry; // follows `enforced` in the limit table
 	__u32 passed_counter;
+	__u32 manual_ban_counter;
+	__u32 switch_counter; // 0 unless it is switched off
+	__u32 seating;	      // changes with its `concurrent` limits; 0 without any
+	__u16 id;	      // stays with the name across reloads
+	bool queues;
+	bool watched;
 	__u32 unused;
 };
 
@@ -50,17 +85,41 @@ enum key_part {
 	KEY_SOURCE_LOW = 1 << 4, // the prefix is longer than 64 bits
 };
 
+enum algorithm {
+	ALGORITHM_TOKEN_BUCKET,
+	ALGORITHM_FIXED_WINDOW,
+	ALGORITHM_SLIDING_WINDOW,
+	ALGORITHM_CONCURRENT,
+};
+
+enum { COLD_FACTOR = 3 }; // how many times the cost a cold limit charges
+
+// In the limit's units of time.
+struct warm_up_plan {
+	__u64 period; // 0 if the limit does not warm up
+	__u64 step;
+	__u64 min_step_work; // a step that admits less lets the limit cool
+};
+
+struct ban_plan {
+	__u64 salt; // outlives changes to the limit's rate
+	__u64 duration_ns;
+	__u32 period_ms;
+	__u32 after;	     // 0 if the limit does not ban
+	__u32 proofs_needed; // completed handshakes; 0 for `unproven`
+	__u16 id;
+	__u16 unused;
+};
+
 // A bucket is one word: the time at which it will be full again. Each limit has a unit of time of
 // its own, in which a packet or a byte costs a whole number.
 struct limit_plan {
 	__u64 units_per_clock_step;
 	__u64 unit_cost; // of a packet, byte or connection; 0 refuses everything
-	__u64 depth;	 // the burst, as a debt
+	__u64 depth;	 // the burst, as a debt; of a window or `concurrent`, the count
 	__u64 max_debt;	 // no charge leaves more, so a larger one is a leftover
 	__u64 salt[FAMILY_COUNT];
 	__u64 source_high_mask[FAMILY_COUNT];
-	__u64 source_low_mask;
-	__u64 units_per_ns;
 	__u32 first_set; // with set_count, the part of the bucket table that it uses
 	__u32 set_count;
 	__u32 refused_counter;
@@ -68,20 +127,30 @@ struct limit_plan {
 	__u16 id; // stays with the limit across reloads; never 0
 	__u16 exempt_traits;
 	__u8 key_parts;
+	__u8 algorithm;
 	bool counts_bytes;
 	bool precise_clock;
+	__u64 source_low_mask;
+	__u64 units_per_ns;
+	__u64 window;	  // the length of a fixed window, or of a sliding one's cell
+	__u64 queue_lead; // the debt that a packet may find and still not wait
+	struct warm_up_plan warm_up;
+	struct ban_plan ban;
+	// Trees that yield 1 + the index of the limit to use in this one's place, or 0.
+	__u32 exceptions[FAMILY_COUNT];
+	bool queues;
 };
 
 // Services past this many are decided outside the express lane.
-enum { EXPRESS_PLAN_COUNT = 4096 };
+enum { EXPRESS_PLAN_COUNT = 2048, EXPRESS_PLAN_BYTES = 256 };
 enum express_action { EXPRESS_ACTION_NONE, EXPRESS_ACTION_PASS, EXPRESS_ACTION_LIMIT };
 
 struct express_plan {
-	struct limit_plan limit; // the service's first
 	__u32 passed_counter;
-	__u8 action[2];	     // for other packets, and for one that opens a connection
-	bool settles_passes; // no other limit has a say
-	__u8 padding[17];    // to a power of two, so that indexing is a shift
+	__u8 action[2];		 // for other packets, and for one that opens a connection
+	bool settles_passes;	 // no other limit has a say
+	struct limit_plan limit; // the service's first
+	__u8 padding[EXPRESS_PLAN_BYTES - sizeof(struct limit_plan) - sizeof(__u64)];
 };
 
 struct express_tables {
@@ -93,16 +162,32 @@ struct express_tables {
 struct settings {
 	__u64 tick_ns;
 	__u64 flow_salt;
-
 	__u32 list_root[FAMILY_COUNT];
-	__u32 list_depth;
+	__u32 manual_ban_root[FAMILY_COUNT];
+	__u32 list_depth; // of both
 	__u32 classify_depth;
+	__u32 exception_depth;
 	__u32 largest_group;
+	__u32 reject_budget; // indexes of limits
+	__u32 divert_budget;
+	__u32 connection_sets; // 0 unless connections are counted
 	__u16 first_ephemeral_port;
 	__u16 last_ephemeral_port;
 	bool simulated; // time and frame length come from struct simulation
 	bool has_lists;
+	bool has_manual_bans;
 	bool has_dry_limits;
 	bool dry_deny;
 	bool tracks_replies;
+	bool has_fixed_windows;
+	bool has_sliding_windows;
+	bool has_warm_ups;
+	bool has_queues;
+	bool has_exceptions;
+	bool has_bans;
+	bool has_switches;
+	bool has_answers;
+	bool has_diverts;
+	bool has_outbound_diverts;
+	bool watches;
 };

@@ -7,7 +7,7 @@ enum {
 	SET_SLOTS = 4,
 	// Twice the most limits that rules may have: a reload needs ids for both generations.
 	LIMIT_ID_COUNT = 65536,
-	FLOW_SETS = 32768,
+
 	FRAGMENT_SLOTS = 16384,
 	// The most that one packet is charged: a BIG TCP aggregate.
 	MAX_PACKET_BYTES = 512 * 1024,
@@ -28,10 +28,12 @@ struct slot_set {
 	struct slot slot[SET_SLOTS];
 };
 
-// The bucket of a limit without `per`, alone on its cache line.
-struct shared_bucket {
-	__u64 word;
-	__u64 unused[7];
+// A sliding window's counts, beside its slot. Each cell is a check, made of the key and the
+// cell's number in time, over a count; a cell of another key or another lap thus reads as empty.
+enum { WINDOW_CELLS = 32, CELL_COUNT_BITS = 40 };
+
+struct window {
+	__u64 cell[WINDOW_CELLS];
 };
 
 struct counter {
@@ -43,6 +45,7 @@ struct simulation {
 	__u64 now_ns;
 	__u32 frame_bytes; // the frame's full length, of which a test run may carry only the start
 	__u32 unused;
+	__u64 wait_ns; // written by the programs: how long a queue would hold the packet
 };
 
 // A bijection in which each input bit reaches the high bits: the finalizer of SplitMix64 without

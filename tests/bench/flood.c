@@ -7,10 +7,8 @@
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/memory.h"
-#include "rules/units.h"
 
 enum { CLIENT_PORT = 40000, HOP_LIMIT = 64, IP_BYTES = FLOOD_FRAME_BYTES - ETHER_HDR_LEN };
 
@@ -65,14 +63,6 @@ void flood_set_source(uint8_t frame[FLOOD_FRAME_BYTES], uint32_t source)
 		sum += header.words[i];
 	header.ip.ip_sum = (uint16_t)(UINT16_MAX - sum % UINT16_MAX);
 	memcpy(frame + ETHER_HDR_LEN, &header, sizeof(header));
-}
-
-uint64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
 static int compare_samples(const void *a, const void *b)

@@ -15,7 +15,5 @@ void flood_frame(uint8_t frame[FLOOD_FRAME_BYTES], enum family family, enum tran
 // Sets an IPv4 frame's source, and its header's checksum.
 void flood_set_source(uint8_t frame[FLOOD_FRAME_BYTES], uint32_t source);
 
-uint64_t now_ns(void);
-
 // Sorts the samples.
 double median(double *samples, size_t count);

@@ -11,6 +11,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "flood.h"
 #include "sources.h"
@@ -33,7 +34,7 @@ static int open_tap(const char *name)
 static double time_frame_ns(int tap, uint32_t round, uint32_t source_count)
 {
 	uint8_t frame[FLOOD_FRAME_BYTES];
-	uint64_t start_ns = now_ns();
+	uint64_t start_ns = monotonic_ns();
 
 	flood_frame(frame, FAMILY_V4, TRANSPORT_UDP, FLOOD_PORT);
 	for (uint32_t i = 0; i < ROUND_FRAMES; i++) {
@@ -44,7 +45,7 @@ static double time_frame_ns(int tap, uint32_t round, uint32_t source_count)
 			exit(EXIT_FAILURE);
 		}
 	}
-	return (double)(now_ns() - start_ns) / (double)ROUND_FRAMES;
+	return (double)(monotonic_ns() - start_ns) / (double)ROUND_FRAMES;
 }
 
 // A tap is named NAMESPACE_FILE:NAME, since each contender has a network namespace to itself.

@@ -36,7 +36,8 @@ struct command {
 };
 
 extern const struct command check_command, up_command, down_command, status_command, show_command,
-	set_command, replay_command;
+	set_command, replay_command, ban_command, unban_command, bans_command, switch_command,
+	agent_command;
 
 // Every command takes --help and --json besides its own options.
 int arguments_parse(const struct command *command, int count, char **words,

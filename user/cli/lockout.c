@@ -71,9 +71,7 @@ static bool set_address(struct packet *packet, enum field high_half, char *text)
 	text[strcspn(text, "%")] = '\0';
 	if (prefix_parse(text, &address, &ignored))
 		return false;
-	packet->field[FIELD_FAMILY] = address.family;
-	packet->field[high_half] = (uint64_t)(prefix_first(&address) >> 64);
-	packet->field[high_half + 1] = (uint64_t)prefix_first(&address);
+	prefix_to_fields(&address, packet, high_half);
 	return true;
 }
 

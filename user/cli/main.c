@@ -9,7 +9,8 @@ enum { EXIT_INVALID_INPUT = 2 };
 
 static const struct command *const commands[] = {
 	&check_command, &up_command,   &status_command, &show_command,
-	&set_command,	&down_command, &replay_command,
+	&set_command,	&down_command, &replay_command, &ban_command,
+	&unban_command, &bans_command, &switch_command, &agent_command,
 };
 
 static void print_overview(FILE *out)

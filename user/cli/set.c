@@ -3,6 +3,7 @@
 #include "cli/lockout.h"
 #include "datapath/kernel.h"
 #include "datapath/running.h"
+#include "report/snapshot.h"
 
 static int edit_running_rules(const struct store *store, const char *path, const char *key,
 			      const char *value, struct rules *rules, struct error *error)
@@ -16,8 +17,11 @@ static int edit_running_rules(const struct store *store, const char *path, const
 		return fail_invalid(error,
 				    "that would leave no interface; run `weir down` instead");
 	// A feed that has changed on disk waits for the next `up`.
-	return !path && key_names_files(key) ? rules_read_files(rules, ".", error)
-					     : running_file_entries(store, rules, error);
+	if (!path && key_names_files(key))
+		return rules_read_files(rules, ".", error);
+	return rules_check_busy_bodies(rules, ".", error)
+		       ? -1
+		       : running_file_entries(store, rules, error);
 }
 
 static int run_set(const struct arguments *arguments, struct error *error)
@@ -38,6 +42,10 @@ static int run_set(const struct arguments *arguments, struct error *error)
 
 	if (!manifest)
 		return -1;
+
+	json_auto_t *agent = running_agent(&store, manifest, error);
+
+	agent_print(agent, stderr);
 	if (!print_if_json(arguments, report))
 		printf("%s%s%s is %s until the next `weir up`.\n", path ? path : "",
 		       path ? " " : "", key, value[0] ? value : "unset");

@@ -14,11 +14,19 @@ static json_t *take_snapshot(struct error *error)
 	if (!counters || running_parse_rules(manifest, &rules, error) || rules_read(&rules, error))
 		return NULL;
 
-	json_t *snapshot = snapshot_of(&rules, counters);
+	json_auto_t *snapshot = snapshot_of(&rules, counters);
+	json_t *agent = running_agent(&store, manifest, error);
 
+	json_object_set_new(snapshot, "agent", agent);
 	json_object_set_new(snapshot, "interfaces", running_interfaces(&store, manifest));
 	json_object_set(snapshot, "memory_bytes", json_object_get(manifest, "memory_bytes"));
-	return snapshot;
+	running_sweep(&store, manifest);
+	if (!agent ||
+	    snapshot_add_state(snapshot, (struct state){ .folder = store.current },
+			       json_object_get(manifest, "identities"),
+			       json_object_get(manifest, "overrides"), monotonic_ns(), error))
+		return NULL;
+	return json_incref(snapshot);
 }
 
 static int run_status(const struct arguments *arguments, struct error *error)

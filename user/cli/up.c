@@ -69,9 +69,11 @@ static int run_up(const struct arguments *arguments, struct error *error)
 	if (!manifest)
 		return -1;
 
-	json_auto_t *report = json_pack("{sb so}", "reloaded", reloaded, "interfaces",
-					running_interfaces(&store, manifest));
+	json_auto_t *report = json_pack("{sb so so?}", "reloaded", reloaded, "interfaces",
+					running_interfaces(&store, manifest), "agent",
+					running_agent(&store, manifest, error));
 
+	agent_print(json_object_get(report, "agent"), stderr);
 	if (print_if_json(arguments, report))
 		return 0;
 	printf("weir %s%s.\n", reloaded ? "replaced its rules" : "is up",

@@ -12,6 +12,7 @@
 
 static const char *const entry_prefixes[HOOK_KIND_COUNT] = {
 	[HOOK_KIND_EGRESS] = "egress-",
+	[HOOK_KIND_INGRESS] = "ingress-",
 	[HOOK_KIND_XDP] = "xdp-",
 };
 

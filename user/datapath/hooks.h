@@ -33,6 +33,10 @@ int hook_set(const struct store *store, enum hook_kind kind, const struct interf
 	     int program, struct attachment *attachment, struct error *error);
 int hook_remove(const struct store *store, struct hook hook, struct error *error);
 
+// Attaches to the ingress of an interface that goes when this process does, so nothing is recorded.
+// `link` is left -1 where there is no tcx.
+int tc_attach_to_own_tap(unsigned interface_index, int program, int *link, struct error *error);
+
 // For the files of this module.
 enum xdp_mode xdp_running_mode(unsigned interface_index);
 // Each returns a link's descriptor. tcx_attach() fails with EINVAL where the kernel has no tcx.

@@ -8,6 +8,7 @@
 
 #include "datapath/kernel.h"
 #include "datapath/running.h"
+#include "datapath/tend.h"
 
 // One hook to be switched to the new generation.
 struct change {
@@ -24,6 +25,8 @@ struct installation {
 	const struct rules *rules;
 	const struct install_options *options;
 	json_t *previous; // manifest, or null
+	json_t *overrides;
+	VECTOR(struct interface) interfaces;
 	struct plan plan;
 	struct program program;
 	VECTOR(struct change) changes;
@@ -35,44 +38,49 @@ static int read_previous(struct installation *job)
 	if (!store_is_up(job->store))
 		return 0;
 	job->previous = running_manifest(job->store, job->error);
-	if (!job->previous)
-		return -1;
-	if (json_count_at(job->previous, "namespace") != kernel_namespace_cookie())
-		return fail(
-			job->error,
-			"%s belongs to a weir in another network namespace; set WEIR_PIN_DIR to "
-			"a folder for this one, or run `weir down`",
-			job->store->root);
-	return 0;
+	return job->previous ? running_check_namespace(job->store, job->previous, job->error) : -1;
 }
 
 static int compile(struct installation *job)
 {
+	const json_t *overrides = job->options->overrides
+					  ? job->options->overrides
+					  : json_object_get(job->previous, "overrides");
 	struct plan_inputs inputs = { .identities = json_object_get(job->previous, "identities") };
+
+	inputs.overrides = job->overrides =
+		overrides_still_in_force(overrides, job->rules, monotonic_ns());
 
 	if (kernel_plan_inputs(&inputs, job->error))
 		return -1;
 	return plan_compile(job->rules, &inputs, &job->plan, job->error);
 }
 
-// XDP comes last, so that it finds the flows that tc has begun to note.
+// Egress comes first, so that XDP finds the flows that it has begun to note. XDP leaves a queue's
+// packets to ingress, which must therefore take them on before XDP lets go, and the other way
+// round.
 static int list_changes(struct installation *job)
 {
-	bool guards_loopback = false;
+	bool queues = job->plan.settings.has_queues, guards_loopback = false;
+	const enum hook_kind order[HOOK_KIND_COUNT] = {
+		HOOK_KIND_EGRESS,
+		queues ? HOOK_KIND_INGRESS : HOOK_KIND_XDP,
+		queues ? HOOK_KIND_XDP : HOOK_KIND_INGRESS,
+	};
 
-	for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++) {
-		if (kind == HOOK_KIND_EGRESS && !job->plan.needs_egress)
-			continue;
-		vector_for_each(name, &job->rules->interfaces) {
-			struct change *change = vector_append(&job->changes);
+	vector_for_each(name, &job->rules->interfaces) {
+		struct interface *interface = vector_append(&job->interfaces);
 
-			change->kind = kind;
-			change->attachment.mode = job->options->mode;
-			if (interface_find(*name, &change->interface, job->error))
-				return -1;
-			guards_loopback |= change->interface.is_loopback;
-		}
+		if (interface_find(*name, interface, job->error))
+			return -1;
+		guards_loopback |= interface->is_loopback;
 	}
+	for (size_t i = 0; i < HOOK_KIND_COUNT; i++)
+		vector_for_each(interface, &job->interfaces)
+			if (plan_needs_hook(&job->plan, order[i]))
+				*vector_append(&job->changes) =
+					(struct change){ order[i], *interface,
+							 .attachment.mode = job->options->mode };
 	return job->options->guard ? job->options->guard(&job->plan, guards_loopback, job->error)
 				   : 0;
 }
@@ -87,7 +95,7 @@ static int load(struct installation *job)
 	if (program_load(&job->program, &job->plan, &options, job->error) ||
 	    store_begin(job->store, job->error))
 		return -1;
-	return program_pin(&job->program, job->store->next, job->error);
+	return program_pin(&job->program, &job->plan, job->store->next, job->error);
 }
 
 static int switch_hooks(struct installation *job)
@@ -186,6 +194,12 @@ static json_t *record(struct installation *job)
 			  describe_interfaces(job), "memory_bytes",
 			  (json_int_t)program_memory_bytes(&job->program)));
 
+	json_object_update_new(
+		manifest,
+		json_pack("{sO so sO sI sb}", "overrides", job->overrides, "needs_agent",
+			  plan_needs_agent_for(&job->plan), "busy_bodies", job->plan.busy_bodies,
+			  "flow_salt", (json_int_t)job->plan.settings.flow_salt,
+			  "counts_connections", job->plan.settings.connection_sets > 0));
 	if (carry_counters(job) || running_write(job->store, manifest, job->rules, job->error) ||
 	    store_commit(job->store, job->error))
 		return NULL;
@@ -211,6 +225,17 @@ static int remove_hooks_but(const struct store *store, const struct installation
 	return result;
 }
 
+static void adopt_connections(const struct installation *job)
+{
+	struct error ignored;
+	AUTO_CLOSE int program = job->plan.settings.connection_sets
+					 ? pin_open(job->store->current, TEND_PROGRAM, &ignored)
+					 : -1;
+
+	if (program >= 0)
+		tend_adopt(program, &job->plan, job->interfaces.items, job->interfaces.count);
+}
+
 // Signals wait, so that Ctrl-C or a lost terminal cannot stop it half way.
 static json_t *switch_over(struct installation *job)
 {
@@ -222,7 +247,9 @@ static json_t *switch_over(struct installation *job)
 	json_auto_t *manifest = load(job) || switch_hooks(job) ? NULL : record(job);
 	bool failed = !manifest || remove_hooks_but(job->store, job, job->error);
 
-	if (!manifest)
+	if (manifest)
+		adopt_connections(job);
+	else
 		revert_hooks(job);
 	store_tidy(job->store);
 	sigprocmask(SIG_SETMASK, &former, NULL);
@@ -245,6 +272,8 @@ json_t *install(const struct store *store, const struct rules *rules,
 	program_free(&job.program);
 	plan_free(&job.plan);
 	free(job.changes.items);
+	free(job.interfaces.items);
+	json_decref(job.overrides);
 	return manifest;
 }
 

@@ -8,7 +8,8 @@ typedef int install_guard(const struct plan *plan, bool guards_loopback, struct 
 
 struct install_options {
 	enum xdp_mode mode;
-	install_guard *guard; // or null
+	install_guard *guard;	 // or null
+	const json_t *overrides; // null keeps the running ones
 };
 
 // On failure, what was running still runs and nothing else is left. Returns the new manifest.

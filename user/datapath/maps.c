@@ -28,6 +28,11 @@ size_t map_value_memory(int map)
 	return copies * info.max_entries * info.value_size;
 }
 
+uint32_t map_id(int map)
+{
+	return info_of(map).id;
+}
+
 int mapping_open(struct mapping *mapping, int map, bool writable, struct error *error)
 {
 	size_t bytes = map_value_memory(map);

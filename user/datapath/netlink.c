@@ -2,9 +2,12 @@
 
 #include <errno.h>
 #include <libmnl/libmnl.h>
+#include <linux/inet_diag.h>
 #include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
+#include <linux/sock_diag.h>
 #include <net/if_arp.h>
+#include <netinet/tcp.h>
 #include <string.h>
 
 enum { BUFFER_BYTES = 32768, REQUEST_BYTES = 256 };
@@ -23,9 +26,9 @@ static struct nlmsghdr *request_start(struct request *request, uint16_t type, ui
 }
 
 // Returns 0, or a positive errno.
-static int exchange(const struct nlmsghdr *request, mnl_cb_t on_message, void *context)
+static int exchange(int bus, const struct nlmsghdr *request, mnl_cb_t on_message, void *context)
 {
-	struct mnl_socket *socket = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC);
+	struct mnl_socket *socket = mnl_socket_open2(bus, SOCK_CLOEXEC);
 	AUTO_FREE char *buffer = allocate_zeroed(BUFFER_BYTES, 1);
 
 	if (!socket)
@@ -62,7 +65,7 @@ int interface_find(const char *name, struct interface *interface, struct error *
 	mnl_nlmsg_put_extra_header(header, sizeof(link));
 	mnl_attr_put_strz(header, IFLA_IFNAME, name);
 
-	int code = exchange(header, on_link, &link);
+	int code = exchange(NETLINK_ROUTE, header, on_link, &link);
 
 	if (code == ENODEV)
 		return fail(error, "there is no interface %s; `ip link` lists them", name);
@@ -85,17 +88,25 @@ int interface_find(const char *name, struct interface *interface, struct error *
 	return 0;
 }
 
-static bool is_of_kind(const struct nlmsghdr *message, const char *kind)
+// Returns null if the message has none of that type.
+static const struct nlattr *find_attribute(const struct nlmsghdr *message, size_t header_bytes,
+					   uint16_t type)
 {
 	const char *end = mnl_nlmsg_get_payload_tail(message);
-	const struct nlattr *attribute =
-		mnl_nlmsg_get_payload_offset(message, sizeof(struct tcmsg));
+	const struct nlattr *attribute = mnl_nlmsg_get_payload_offset(message, header_bytes);
 
 	for (; mnl_attr_ok(attribute, (int)(end - (const char *)attribute));
 	     attribute = mnl_attr_next(attribute))
-		if (mnl_attr_get_type(attribute) == TCA_KIND)
-			return strcmp(mnl_attr_get_str(attribute), kind) == 0;
-	return false;
+		if (mnl_attr_get_type(attribute) == type)
+			return attribute;
+	return NULL;
+}
+
+static bool is_of_kind(const struct nlmsghdr *message, const char *kind)
+{
+	const struct nlattr *attribute = find_attribute(message, sizeof(struct tcmsg), TCA_KIND);
+
+	return attribute && strcmp(mnl_attr_get_str(attribute), kind) == 0;
 }
 
 struct tc_question {
@@ -114,7 +125,7 @@ static int dump_tc(uint16_t type, uint32_t parent, mnl_cb_t on_message,
 
 	selector->tcm_ifindex = (int)question->index;
 	selector->tcm_parent = parent;
-	return exchange(header, on_message, question);
+	return exchange(NETLINK_ROUTE, header, on_message, question);
 }
 
 static int on_qdisc(const struct nlmsghdr *message, void *context)
@@ -156,4 +167,87 @@ bool netlink_survey_filters(unsigned index, bool egress, uint32_t handle,
 
 	*survey = question.filters;
 	return !code;
+}
+
+static struct nlmsghdr *start_link_change(struct request *request, unsigned index, unsigned flags)
+{
+	struct nlmsghdr *header = request_start(request, RTM_SETLINK, NLM_F_ACK);
+	struct ifinfomsg *link = mnl_nlmsg_put_extra_header(header, sizeof(*link));
+
+	*link = (struct ifinfomsg){ .ifi_index = (int)index,
+				    .ifi_flags = flags,
+				    .ifi_change = flags };
+	return header;
+}
+
+int netlink_raise_quietly(unsigned index, uint32_t queue_length)
+{
+	struct request request = { 0 };
+	struct nlmsghdr *header = start_link_change(&request, index, IFF_NOARP);
+	struct nlattr *families = mnl_attr_nest_start(header, IFLA_AF_SPEC);
+	struct nlattr *v6 = mnl_attr_nest_start(header, AF_INET6);
+
+	mnl_attr_put_u8(header, IFLA_INET6_ADDR_GEN_MODE, IN6_ADDR_GEN_MODE_NONE);
+	mnl_attr_nest_end(header, v6);
+	mnl_attr_nest_end(header, families);
+	// A kernel without IPv6 refuses this, and is quiet anyway.
+	exchange(NETLINK_ROUTE, header, NULL, NULL);
+	header = start_link_change(&request, index, IFF_UP | IFF_NOARP);
+	mnl_attr_put_u32(header, IFLA_TXQLEN, queue_length);
+	return exchange(NETLINK_ROUTE, header, NULL, NULL);
+}
+
+static int on_route(const struct nlmsghdr *message, void *index)
+{
+	const struct nlattr *interface = find_attribute(message, sizeof(struct rtmsg), RTA_OIF);
+
+	*(unsigned *)index = interface ? mnl_attr_get_u32(interface) : 0;
+	return MNL_CB_STOP;
+}
+
+unsigned netlink_route_interface(const struct prefix *remote, const struct prefix *local)
+{
+	struct request request = { 0 };
+	struct nlmsghdr *header = request_start(&request, RTM_GETROUTE, 0);
+	struct rtmsg *route = mnl_nlmsg_put_extra_header(header, sizeof(*route));
+	unsigned index = 0;
+
+	*route = (struct rtmsg){
+		.rtm_family = remote->family == FAMILY_V4 ? AF_INET : AF_INET6,
+		.rtm_dst_len = remote->length,
+		.rtm_src_len = local->length,
+	};
+	mnl_attr_put(header, RTA_DST, remote->length / 8, remote->address);
+	mnl_attr_put(header, RTA_SRC, local->length / 8, local->address);
+	exchange(NETLINK_ROUTE, header, on_route, &index);
+	return index;
+}
+
+static int on_socket(const struct nlmsghdr *message, void *context)
+{
+	const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
+	enum family family = socket->idiag_family == AF_INET ? FAMILY_V4 : FAMILY_V6;
+	struct tcp_peer_list *list = context;
+
+	*vector_append(list) = (struct tcp_peers){
+		prefix_of_bytes(family, socket->id.idiag_src),
+		prefix_of_bytes(family, socket->id.idiag_dst),
+		ntohs(socket->id.idiag_sport),
+		ntohs(socket->id.idiag_dport),
+	};
+	return MNL_CB_OK;
+}
+
+void netlink_list_established(struct tcp_peer_list *list)
+{
+	for (enum family family = 0; family < FAMILY_COUNT; family++) {
+		struct request request = { 0 };
+		struct nlmsghdr *header = request_start(&request, SOCK_DIAG_BY_FAMILY, NLM_F_DUMP);
+		struct inet_diag_req_v2 *query = mnl_nlmsg_put_extra_header(header, sizeof(*query));
+
+		query->sdiag_family = family == FAMILY_V4 ? AF_INET : AF_INET6;
+		query->sdiag_protocol = IPPROTO_TCP;
+		query->idiag_states = 1U << TCP_ESTABLISHED;
+		exchange(NETLINK_SOCK_DIAG, header, on_socket, list);
+	}
 }

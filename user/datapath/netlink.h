@@ -1,4 +1,4 @@
-// Questions about interfaces and their tc objects.
+// Questions about interfaces, their tc objects, routes and sockets.
 #pragma once
 
 #include <net/if.h>
@@ -26,3 +26,24 @@ struct filter_survey {
 // Returns false if the filters could not be listed.
 bool netlink_survey_filters(unsigned index, bool egress, uint32_t handle,
 			    struct filter_survey *survey);
+
+// Brings an interface up without an IPv6 address or ARP. Returns 0, or a positive errno.
+int netlink_raise_quietly(unsigned index, uint32_t queue_length);
+
+// The interface by which this host reaches `remote` from `local`, or 0.
+unsigned netlink_route_interface(const struct prefix *remote, const struct prefix *local);
+
+struct tcp_peers {
+	struct prefix local;
+	struct prefix remote;
+	uint16_t local_port;
+	uint16_t remote_port;
+};
+
+struct tcp_peer_list {
+	struct tcp_peers *items;
+	size_t count;
+	size_t capacity;
+};
+
+void netlink_list_established(struct tcp_peer_list *list);

@@ -8,8 +8,40 @@
 #include "datapath/skeleton.h"
 #include "datapath/store.h"
 
-// Shared with the generation before, so that debts and flows carry over.
-static const char *const state_maps[] = { "buckets", "shared_buckets", "flows" };
+struct state_map {
+	const char *name;
+	uint32_t entries; // 0 if the rules have no use for it
+};
+
+struct state_maps {
+	struct state_map of[16];
+};
+
+// Each is shared with the generation before, unless its size has changed.
+static struct state_maps state_maps_of(const struct plan *plan)
+{
+	const struct settings *uses = &plan->settings;
+
+	return (struct state_maps){ {
+		{ "buckets", plan->bucket_sets },
+		{ "shared_buckets", LIMIT_ID_COUNT },
+		{ "windows",
+		  uses->has_sliding_windows ? plan_least_sets(plan->bucket_sets) * SET_SLOTS : 0 },
+		{ "warmths", uses->has_warm_ups ? RECORD_SETS : 0 },
+		{ "flows", uses->tracks_replies ? FLOW_SETS : 0 },
+		{ "bans", uses->has_bans ? RECORD_SETS : 0 },
+		{ "suspects", uses->has_bans ? RECORD_SETS : 0 },
+		{ "handshakes", uses->watches ? RECORD_SETS : 0 },
+		{ "connection_tags", uses->connection_sets },
+		{ "connections", uses->connection_sets * CONNECTION_SET_SLOTS },
+		{ "seat_sets", uses->connection_sets * SEAT_SETS_PER_CONNECTION_SET },
+		{ "diversions", uses->has_diverts ? RECORD_SETS : 0 },
+		{ "queued_syns", uses->has_queues ? RECORD_SETS : 0 },
+		{ "tickets", uses->has_queues ? 2 * TICKETS_EACH_WAY : 0 },
+		{ "holder", 1 },
+		{ "agent", 1 },
+	} };
+}
 
 struct table {
 	struct bpf_map *map;
@@ -18,7 +50,7 @@ struct table {
 };
 
 struct tables {
-	struct table of[6];
+	struct table of[8];
 };
 
 #define TABLE_OF(map, vector) { map, (vector).items, (vector).count * sizeof(*(vector).items) }
@@ -33,6 +65,8 @@ static struct tables tables_of(const struct weir_bpf *skeleton, const struct pla
 		TABLE_OF(skeleton->maps.services, plan->services),
 		TABLE_OF(skeleton->maps.limits, plan->limits),
 		TABLE_OF(skeleton->maps.limit_by_id, plan->limit_by_id),
+		TABLE_OF(skeleton->maps.refusals, plan->refusals),
+		TABLE_OF(skeleton->maps.manual_ban_ends_ns, plan->manual_ban_ends_ns),
 	} };
 }
 
@@ -40,6 +74,7 @@ const char *program_name(enum hook_kind hook, enum link_kind link)
 {
 	static const char *const names[HOOK_KIND_COUNT][LINK_KIND_COUNT] = {
 		[HOOK_KIND_EGRESS] = { "weir_out", "weir_out_ip" },
+		[HOOK_KIND_INGRESS] = { "weir_in", "weir_in_ip" },
 		[HOOK_KIND_XDP] = { "weir_xdp", "weir_xdp_ip" },
 	};
 
@@ -57,34 +92,53 @@ int program_descriptor(const struct program *program, enum hook_kind hook, enum 
 	return bpf_program__fd(find_program(program, hook, link));
 }
 
+int program_map(const struct program *program, const char *name)
+{
+	return bpf_object__find_map_fd_by_name(program->skeleton->obj, name);
+}
+
+bool plan_needs_hook(const struct plan *plan, enum hook_kind hook)
+{
+	return hook == HOOK_KIND_XDP ||
+	       (hook == HOOK_KIND_EGRESS ? plan->needs_egress : plan->needs_ingress);
+}
+
 static void size_maps(struct weir_bpf *skeleton, const struct plan *plan)
 {
 	struct tables tables = tables_of(skeleton, plan);
+	struct state_maps state = state_maps_of(plan);
 
 	for (struct table *table = tables.of; table < tables.of + ARRAY_LENGTH(tables.of); table++)
 		bpf_map__set_max_entries(
 			table->map, (__u32)(table->bytes / bpf_map__value_size(table->map) + 1));
-	bpf_map__set_max_entries(skeleton->maps.buckets, plan->bucket_sets);
+	for (struct state_map *map = state.of; map < state.of + ARRAY_LENGTH(state.of); map++)
+		bpf_map__set_max_entries(bpf_object__find_map_by_name(skeleton->obj, map->name),
+					 map->entries ? map->entries : 1);
 	bpf_map__set_max_entries(skeleton->maps.counters,
 				 (__u32)json_array_size(plan->counter_labels));
 }
 
-// A bucket table of another size cannot be shared; its descriptor is left in `resized_buckets`.
-static int share_state(struct weir_bpf *skeleton, const char *folder, int *resized_buckets,
-		       struct error *error)
+// A bucket table of another size is to be copied; its descriptor is left in `resized_buckets`.
+static int share_state(struct weir_bpf *skeleton, const struct plan *plan, const char *folder,
+		       int *resized_buckets, struct error *error)
 {
-	for (size_t i = 0; i < ARRAY_LENGTH(state_maps); i++) {
-		struct bpf_map *map = bpf_object__find_map_by_name(skeleton->obj, state_maps[i]);
-		AUTO_CLOSE int pinned = pin_open(folder, state_maps[i], error);
+	struct state_maps state = state_maps_of(plan);
+
+	for (size_t i = 0; i < ARRAY_LENGTH(state.of); i++) {
+		const char *name = state.of[i].name;
+		struct bpf_map *map = bpf_object__find_map_by_name(skeleton->obj, name);
+		AUTO_CLOSE int pinned = pin_open(folder, name, error);
 
 		if (pinned < 0)
 			return -1;
-		if (map == skeleton->maps.buckets &&
-		    map_value_memory(pinned) != bpf_map__max_entries(map) * sizeof(struct slot_set))
+		if (map_value_memory(pinned) ==
+		    (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map)) {
+			if (bpf_map__reuse_fd(map, pinned))
+				return fail(error, "cannot share the running %s: %s", name,
+					    strerror(errno));
+		} else if (map == skeleton->maps.buckets) {
 			*resized_buckets = take_descriptor(&pinned);
-		else if (bpf_map__reuse_fd(map, pinned))
-			return fail(error, "cannot share the running %s: %s", state_maps[i],
-				    strerror(errno));
+		}
 	}
 	return 0;
 }
@@ -98,6 +152,25 @@ static int fill_table(const struct table *table, struct error *error)
 	if (mapping_open(&mapping, bpf_map__fd(table->map), true, error))
 		return -1;
 	memcpy(mapping.data, table->data, table->bytes);
+	return 0;
+}
+
+// The bans of a limit that is gone must not be listed under the next limit to get its id.
+static int void_old_bans(struct weir_bpf *skeleton, const struct plan *plan, struct error *error)
+{
+	CLEANUP(mapping_close) struct mapping mapping = { 0 };
+	AUTO_FREE bool *is_fresh = allocate_zeroed(LIMIT_ID_COUNT, sizeof(bool));
+
+	if (!plan->fresh_ban_ids.count)
+		return 0;
+	if (mapping_open(&mapping, bpf_map__fd(skeleton->maps.bans), true, error))
+		return -1;
+	vector_for_each(id, &plan->fresh_ban_ids)
+		is_fresh[*id] = true;
+	for (struct record *ban = mapping.data; (char *)ban < (char *)mapping.data + mapping.bytes;
+	     ban++)
+		if (is_fresh[ban->tag & TAG_ID_MASK])
+			ban->lapses_ns = 0;
 	return 0;
 }
 
@@ -134,16 +207,19 @@ int program_load(struct program *program, const struct plan *plan,
 		for (enum link_kind link = 0; link < LINK_KIND_COUNT; link++)
 			bpf_program__set_autoload(find_program(program, hook, link),
 						  options->wanted[hook][link]);
+	bpf_program__set_autoload(skeleton->progs.weir_release,
+				  plan->settings.has_queues && !options->simulated);
+	bpf_program__set_autoload(skeleton->progs.weir_tend, plan->settings.connection_sets);
 	size_maps(skeleton, plan);
 	if (options->previous_folder &&
-	    share_state(skeleton, options->previous_folder, &resized_buckets, error))
+	    share_state(skeleton, plan, options->previous_folder, &resized_buckets, error))
 		return -1;
 
 	int result = weir_bpf__load(skeleton);
 
 	if (result)
 		return kernel_explain_load(-result, error);
-	if (fill_maps(skeleton, plan, error))
+	if (fill_maps(skeleton, plan, error) || void_old_bans(skeleton, plan, error))
 		return -1;
 	return resized_buckets < 0 ? 0
 				   : buckets_copy(resized_buckets,
@@ -156,14 +232,16 @@ void program_free(struct program *program)
 	program->skeleton = NULL;
 }
 
-int program_pin(const struct program *program, const char *folder, struct error *error)
+int program_pin(const struct program *program, const struct plan *plan, const char *folder,
+		struct error *error)
 {
 	struct bpf_object *object = program->skeleton->obj;
+	struct state_maps state = state_maps_of(plan);
 	struct bpf_program *entry;
 
-	for (size_t i = 0; i < ARRAY_LENGTH(state_maps); i++)
-		if (pin_create(folder, state_maps[i],
-			       bpf_object__find_map_fd_by_name(object, state_maps[i]), error))
+	for (size_t i = 0; i < ARRAY_LENGTH(state.of); i++)
+		if (pin_create(folder, state.of[i].name, program_map(program, state.of[i].name),
+			       error))
 			return -1;
 	bpf_object__for_each_program(entry, object)
 		if (bpf_program__autoload(entry) &&

@@ -4,8 +4,11 @@
 #include "datapath/maps.h"
 #include "plan/plan.h"
 
-enum hook_kind { HOOK_KIND_EGRESS, HOOK_KIND_XDP, HOOK_KIND_COUNT };
+enum hook_kind { HOOK_KIND_EGRESS, HOOK_KIND_INGRESS, HOOK_KIND_XDP, HOOK_KIND_COUNT };
 enum link_kind { LINK_KIND_ETHERNET, LINK_KIND_RAW_IP, LINK_KIND_COUNT };
+
+#define RELEASE_PROGRAM "weir_release"
+#define TEND_PROGRAM "weir_tend"
 
 struct program_options {
 	bool wanted[HOOK_KIND_COUNT][LINK_KIND_COUNT];
@@ -23,12 +26,17 @@ int program_load(struct program *program, const struct plan *plan,
 void program_free(struct program *program);
 
 // Pins the loaded programs, and the maps that outlive this process's interest in them.
-int program_pin(const struct program *program, const char *folder, struct error *error);
+int program_pin(const struct program *program, const struct plan *plan, const char *folder,
+		struct error *error);
 
 // Also the name of its pin.
 const char *program_name(enum hook_kind hook, enum link_kind link);
 // The program keeps ownership.
 int program_descriptor(const struct program *program, enum hook_kind hook, enum link_kind link);
+
+int program_map(const struct program *program, const char *name);
+
+bool plan_needs_hook(const struct plan *plan, enum hook_kind hook);
 
 int program_add_counters(const struct program *program, json_t *labels, struct error *error);
 size_t program_memory_bytes(const struct program *program);

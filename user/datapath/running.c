@@ -3,7 +3,10 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "datapath/agent_link.h"
 #include "datapath/hooks.h"
+#include "datapath/kernel.h"
+#include "datapath/tend.h"
 
 #define MANIFEST_PIN "manifest"
 #define FILE_ENTRIES_PIN "file_entries"
@@ -51,6 +54,51 @@ json_t *running_manifest(const struct store *store, struct error *error)
 	return NULL;
 }
 
+int running_check_namespace(const struct store *store, const json_t *manifest, struct error *error)
+{
+	if (json_count_at(manifest, "namespace") == kernel_namespace_cookie())
+		return 0;
+	return fail(error,
+		    "%s belongs to a weir in another network namespace; set WEIR_PIN_DIR to "
+		    "a folder for this one, or run `weir down`",
+		    store->root);
+}
+
+bool running_needs_agent_for(const json_t *manifest, const char *feature)
+{
+	const json_t *name;
+	size_t i;
+
+	json_array_foreach(json_object_get(manifest, "needs_agent"), i, name)
+		if (strcmp(json_string_value(name), feature) == 0)
+			return true;
+	return false;
+}
+
+json_t *running_agent(const struct store *store, const json_t *manifest, struct error *error)
+{
+	json_t *features = json_object_get(manifest, "needs_agent");
+	int running = agent_is_running((struct state){ .folder = store->current }, error);
+
+	if (running < 0)
+		return NULL;
+	return json_pack("{sb sO so}", "running", running, "needed_for", features, "inactive",
+			 running ? json_array() : json_copy(features));
+}
+
+void running_sweep(const struct store *store, const json_t *manifest)
+{
+	struct error ignored;
+
+	if (!json_is_true(json_object_get(manifest, "counts_connections")) ||
+	    running_check_namespace(store, manifest, &ignored))
+		return;
+
+	AUTO_CLOSE int program = pin_open(store->current, TEND_PROGRAM, &ignored);
+
+	tend_sweep(program);
+}
+
 int running_parse_rules(const json_t *manifest, struct rules *rules, struct error *error)
 {
 	return rules_parse_text(rules, "the running rules", json_text_at(manifest, "rules"), error);
@@ -82,9 +130,12 @@ json_t *running_interfaces(const struct store *store, const json_t *manifest)
 	json_array_foreach(interfaces, i, interface) {
 		struct hook xdp = { HOOK_KIND_XDP, (unsigned)json_count_at(interface, "index") };
 		struct hook egress = { HOOK_KIND_EGRESS, xdp.interface_index };
+		struct hook ingress = { HOOK_KIND_INGRESS, xdp.interface_index };
 
 		json_object_set_new(interface, "attached", json_boolean(hook_is_live(store, xdp)));
 		json_object_set_new(interface, "egress", json_boolean(hook_is_live(store, egress)));
+		json_object_set_new(interface, "ingress",
+				    json_boolean(hook_is_live(store, ingress)));
 	}
 	return interfaces;
 }

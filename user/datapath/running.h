@@ -7,7 +7,9 @@
 //   identities  what ties state to names (see plan/stages.h)
 //   counters    each counter's label, with what earlier generations counted under it
 //   interfaces  an array of {name, index, mode, why}
-//   memory_bytes
+//   overrides   bans and switches set by hand (see plan/overrides.h)
+//   needs_agent the names of the features in use that need one
+//   busy_bodies, flow_salt, counts_connections, memory_bytes
 #pragma once
 
 #include "datapath/store.h"
@@ -18,6 +20,16 @@ enum { LAYOUT_VERSION = 1 };
 
 // Fails, saying so, if weir is not up. Returns null on failure.
 json_t *running_manifest(const struct store *store, struct error *error);
+
+// Fails unless this process is in the network namespace that the generation protects.
+int running_check_namespace(const struct store *store, const json_t *manifest, struct error *error);
+bool running_needs_agent_for(const json_t *manifest, const char *feature);
+
+// Returns {running, needed_for, inactive}, or null on failure.
+json_t *running_agent(const struct store *store, const json_t *manifest, struct error *error);
+
+// Forgets the connections that have ended unseen, so that a count of them is true.
+void running_sweep(const struct store *store, const json_t *manifest);
 
 // Makes rules->document, in zeroed rules.
 int running_parse_rules(const json_t *manifest, struct rules *rules, struct error *error);

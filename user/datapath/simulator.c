@@ -8,9 +8,10 @@
 
 #include "datapath/kernel.h"
 #include "datapath/skeleton.h"
+#include "datapath/tend.h"
 
 // A test run takes less than a page, and at least an Ethernet header; at tc, an IP header too.
-enum { MAX_RUN_BYTES = 3072, MIN_XDP_BYTES = 14, MIN_TC_BYTES = 64 };
+enum { MIN_XDP_BYTES = 14, MIN_TC_BYTES = 64 };
 
 // Fixed, so that one capture always gives one result.
 #define SIMULATION_SEED 0x7765697200000001ULL
@@ -25,10 +26,12 @@ int simulator_start(struct simulator *simulator, const struct rules *rules, uint
 		return -1;
 	inputs.tick_ns = tick_ns;
 	inputs.seed = SIMULATION_SEED;
-	for (enum hook_kind hook = 0; hook < HOOK_KIND_COUNT; hook++)
-		options.wanted[hook][LINK_KIND_ETHERNET] = true;
 	if (plan_compile(rules, &inputs, &simulator->plan, error) || kernel_check_privileges(error))
 		return -1;
+	// Even where `up` would not attach it, egress counts the packets that leave.
+	for (enum hook_kind hook = 0; hook < HOOK_KIND_COUNT; hook++)
+		options.wanted[hook][LINK_KIND_ETHERNET] =
+			hook == HOOK_KIND_EGRESS || plan_needs_hook(&simulator->plan, hook);
 	return program_load(&simulator->program, &simulator->plan, &options, error);
 }
 
@@ -38,31 +41,56 @@ void simulator_free(struct simulator *simulator)
 	plan_free(&simulator->plan);
 }
 
+static int run_hook(struct simulator *simulator, enum hook_kind hook,
+		    const struct simulated_frame *frame, struct error *error)
+{
+	uint8_t data[SIMULATOR_MAX_FRAME_BYTES];
+	bool is_xdp = hook == HOOK_KIND_XDP;
+	size_t min_bytes = is_xdp ? MIN_XDP_BYTES : MIN_TC_BYTES;
+	size_t bytes = MIN(MAX(frame->full_bytes, min_bytes), sizeof(data));
+	size_t copied_bytes = MIN(frame->held_bytes, bytes);
+	struct __sk_buff skb = { .gso_segs = frame->segments, .gso_size = frame->segment_bytes };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = data, .data_size_in = (__u32)bytes,
+		    .data_out = frame->outcome ? frame->outcome->answer : NULL,
+		    .data_size_out = frame->outcome ? sizeof(frame->outcome->answer) : 0,
+		    .ctx_in = is_xdp ? NULL : &skb, .ctx_size_in = is_xdp ? 0 : sizeof(skb));
+
+	memcpy(data, frame->data, copied_bytes);
+	memset(data + copied_bytes, 0, bytes - copied_bytes);
+	if (bpf_prog_test_run_opts(
+		    program_descriptor(&simulator->program, hook, LINK_KIND_ETHERNET), &run))
+		return fail(error, "the kernel did not run a frame of %zu bytes: %s",
+			    frame->full_bytes, strerror(errno));
+	if (frame->outcome)
+		frame->outcome->answer_bytes =
+			run.retval == (is_xdp ? XDP_TX : TC_ACT_REDIRECT) ? run.data_size_out : 0;
+	return run.retval == (is_xdp ? XDP_PASS : (__u32)TC_ACT_UNSPEC);
+}
+
 int simulator_run(struct simulator *simulator, const struct simulated_frame *frame,
 		  struct error *error)
 {
 	struct simulation *simulation = &simulator->program.skeleton->bss->simulation;
-	uint8_t data[MAX_RUN_BYTES];
 	bool inbound = frame->direction == DIRECTION_IN;
-	size_t min_bytes = inbound ? MIN_XDP_BYTES : MIN_TC_BYTES;
-	size_t bytes = MIN(MAX(frame->full_bytes, min_bytes), MAX_RUN_BYTES);
-	size_t copied_bytes = MIN(frame->held_bytes, bytes);
-	struct __sk_buff skb = { .gso_segs = frame->segments, .gso_size = frame->segment_bytes };
-	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = data, .data_size_in = (__u32)bytes,
-		    .ctx_in = inbound ? NULL : &skb, .ctx_size_in = inbound ? 0 : sizeof(skb));
-	int program =
-		program_descriptor(&simulator->program, inbound ? HOOK_KIND_XDP : HOOK_KIND_EGRESS,
-				   LINK_KIND_ETHERNET);
 
-	memcpy(data, frame->data, copied_bytes);
-	memset(data + copied_bytes, 0, bytes - copied_bytes);
 	// Field by field: assigning the structure may zero it first, under another thread's frame.
 	simulation->now_ns = frame->time_ns;
 	simulation->frame_bytes = (__u32)frame->full_bytes;
-	if (bpf_prog_test_run_opts(program, &run))
-		return fail(error, "the kernel did not run a frame of %zu bytes: %s",
-			    frame->full_bytes, strerror(errno));
-	return run.retval == (inbound ? XDP_PASS : (__u32)TC_ACT_UNSPEC);
+	simulation->wait_ns = 0;
+
+	int passes = run_hook(simulator, inbound ? HOOK_KIND_XDP : HOOK_KIND_EGRESS, frame, error);
+
+	if (passes > 0 && inbound && simulator->plan.needs_ingress)
+		passes = run_hook(simulator, HOOK_KIND_INGRESS, frame, error);
+	if (frame->outcome)
+		frame->outcome->wait_ns = simulation->wait_ns;
+	return passes;
+}
+
+void simulator_sweep(const struct simulator *simulator)
+{
+	if (simulator->plan.settings.connection_sets)
+		tend_sweep(bpf_program__fd(simulator->program.skeleton->progs.weir_tend));
 }
 
 json_t *simulator_counters(const struct simulator *simulator, struct error *error)

@@ -8,6 +8,14 @@ struct simulator {
 	struct program program;
 };
 
+enum { SIMULATOR_MAX_FRAME_BYTES = 3072 };
+
+struct simulated_outcome {
+	uint64_t wait_ns;    // for which a queue would hold it
+	size_t answer_bytes; // 0 unless it was answered
+	uint8_t answer[SIMULATOR_MAX_FRAME_BYTES];
+};
+
 struct simulated_frame {
 	const void *data; // Ethernet
 	size_t held_bytes;
@@ -16,6 +24,7 @@ struct simulated_frame {
 	uint64_t time_ns;
 	uint32_t segments; // of an outbound aggregate
 	uint32_t segment_bytes;
+	struct simulated_outcome *outcome; // filled in unless it is null
 };
 
 // A `tick_ns` of 1 makes both clocks exact. The simulator must be freed even after a failure.
@@ -30,3 +39,6 @@ int simulator_run(struct simulator *simulator, const struct simulated_frame *fra
 
 // Returns the labels with their counts, or null on failure.
 json_t *simulator_counters(const struct simulator *simulator, struct error *error);
+
+// Forgets the connections that have been idle too long, by the clock of the last frame.
+void simulator_sweep(const struct simulator *simulator);

@@ -3,7 +3,9 @@
 
 #include <bpf/libbpf.h>
 
+#include "weir/agent.h"
+#include "weir/connections.h"
 #include "weir/plan.h"
-#include "weir/state.h"
+#include "weir/records.h"
 
 #include <weir.skel.h>

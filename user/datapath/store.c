@@ -48,12 +48,31 @@ static bool is_still_named(int folder, const char *path)
 	       held.st_ino == named.st_ino;
 }
 
-int store_open(struct store *store, enum store_access access, struct error *error)
+static const char *root_path(void)
 {
 	const char *root = getenv("WEIR_PIN_DIR");
 
-	if (!root || !root[0])
-		root = DEFAULT_PIN_FOLDER;
+	return root && root[0] ? root : DEFAULT_PIN_FOLDER;
+}
+
+uint64_t store_generation(void)
+{
+	AUTO_FREE char *path = format_text("%s/current", root_path());
+	struct stat folder;
+
+	return stat(path, &folder) ? 0 : folder.st_ino;
+}
+
+int store_open(struct store *store, enum store_access access, struct error *error)
+{
+	static const int locks[] = {
+		[STORE_READ] = LOCK_SH,
+		[STORE_TRY_READ] = LOCK_SH | LOCK_NB,
+		[STORE_WRITE] = LOCK_EX,
+		[STORE_CREATE] = LOCK_EX,
+	};
+	const char *root = root_path();
+
 	*store = (struct store){
 		.root = format_text("%s", root),
 		.current = format_text("%s/current", root),
@@ -73,8 +92,10 @@ int store_open(struct store *store, enum store_access access, struct error *erro
 		// What lies in an ordinary folder is not weir's to read or remove.
 		if (access != STORE_CREATE && !is_on_bpffs(root))
 			return 0;
-		if (folder >= 0 && flock(folder, access == STORE_READ ? LOCK_SH : LOCK_EX))
-			return fail(error, "cannot lock %s: %s", root, strerror(errno));
+		if (folder >= 0 && flock(folder, locks[access]))
+			return errno == EWOULDBLOCK
+				       ? STORE_BUSY
+				       : fail(error, "cannot lock %s: %s", root, strerror(errno));
 		if (is_still_named(folder, root)) {
 			store->lock = take_descriptor(&folder);
 			return 0;

@@ -8,11 +8,13 @@
 // programs. The next writer clears the one and points the others at its own.
 #pragma once
 
+#include <stdint.h>
+
 #include "base/memory.h"
 
 #define DEFAULT_PIN_FOLDER "/sys/fs/bpf/weir"
 
-enum store_access { STORE_READ, STORE_WRITE, STORE_CREATE };
+enum store_access { STORE_READ, STORE_TRY_READ, STORE_WRITE, STORE_CREATE };
 
 struct store {
 	char *root;
@@ -22,11 +24,17 @@ struct store {
 	int lock; // -1 if the folder does not exist
 };
 
-// Waits for the lock. The store must be closed even after a failure.
+enum { STORE_BUSY = 1 };
+
+// Waits for the lock, except that STORE_TRY_READ returns STORE_BUSY. The store must be closed even
+// after a failure.
 int store_open(struct store *store, enum store_access access, struct error *error);
 void store_close(struct store *store);
 
 bool store_is_up(const struct store *store);
+
+// A number that changes with each generation, and is 0 if there is none. It needs no lock.
+uint64_t store_generation(void);
 
 // Makes an empty next/.
 int store_begin(const struct store *store, struct error *error);

@@ -125,6 +125,21 @@ int clsact_remove(const struct store *store, struct hook hook, struct error *err
 
 	if (readlink(marker, target, sizeof(target)) >= 0 && has_no_filters(hook.interface_index))
 		bpf_tc_hook_destroy(&both);
-	unlink(marker);
+	hook.kind = is_egress(hook) ? HOOK_KIND_INGRESS : HOOK_KIND_EGRESS;
+	if (!clsact_is_live(hook))
+		unlink(marker);
 	return 0;
+}
+
+int tc_attach_to_own_tap(unsigned interface_index, int program, int *link, struct error *error)
+{
+	struct bpf_tc_hook point = tc_hook(interface_index, BPF_TC_INGRESS);
+	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = program);
+	int result = tcx_attach((struct hook){ HOOK_KIND_INGRESS, interface_index }, program);
+
+	*link = result < 0 ? -1 : result;
+	if (result >= 0 ||
+	    (result == -EINVAL && !bpf_tc_hook_create(&point) && !bpf_tc_attach(&point, &filter)))
+		return 0;
+	return fail(error, "cannot attach to the agent's tap: %s", strerror(errno));
 }

@@ -18,6 +18,9 @@
 #define MIN_TABLE_SHARE_DIVISOR 8
 #define MIN_LIMIT_SETS 8192
 #define TYPICAL_PACKET_BYTES 1500
+#define WARM_UP_STEPS 10
+#define MIN_UNITS_PER_COUNT 16
+#define MIN_TICKS_PER_WINDOW 2000
 
 static uint128 greatest_common_divisor(uint128 a, uint128 b)
 {
@@ -39,9 +42,10 @@ static uint128 max_debt(const struct limit *limit, uint128 unit_cost, uint128 un
 {
 	uint64_t largest_packet =
 		limit->rate.amount.unit == UNIT_BYTES ? MAX_PACKET_BYTES : MAX_PACKET_SEGMENTS;
+	uint64_t cold_factor = limit->warm_up_ns ? COLD_FACTOR : 1;
 
-	return (limit->burst.millionths / MILLIONTHS + largest_packet) * unit_cost +
-	       CLOCK_SLACK_NS * units_per_ns;
+	return (limit->burst.millionths / MILLIONTHS + largest_packet * cold_factor) * unit_cost +
+	       (CLOCK_SLACK_NS + limit->queue_ns + limit->warm_up_ns) * units_per_ns;
 }
 
 // One packet or byte takes `cost` / `units_per_ns` nanoseconds to earn.
@@ -102,10 +106,70 @@ static void plan_key(const struct limit *limit, struct limit_plan *compiled)
 		compiled->key_parts |= KEY_SOURCE_PORT;
 }
 
+// The cost of a packet, where bytes are counted that of a typical one.
+static uint128 packet_cost(const struct limit_plan *compiled)
+{
+	return (uint128)compiled->unit_cost * (compiled->counts_bytes ? TYPICAL_PACKET_BYTES : 1);
+}
+
+// Sentinel steps once a second. A step is also long enough for a cold limit to admit something.
+static void plan_warm_up(const struct limit *limit, struct limit_plan *compiled)
+{
+	uint64_t step_ns = MIN(NS_PER_SECOND, limit->warm_up_ns / WARM_UP_STEPS);
+	uint128 cold_packet_ns = COLD_FACTOR * packet_cost(compiled) / compiled->units_per_ns;
+
+	step_ns = (uint64_t)MIN(MAX(step_ns, cold_packet_ns), limit->warm_up_ns);
+
+	uint64_t step = step_ns * compiled->units_per_ns, cold_work = step / COLD_FACTOR;
+
+	compiled->warm_up = (struct warm_up_plan){
+		.period = limit->warm_up_ns * compiled->units_per_ns,
+		.step = step,
+		.min_step_work =
+			(uint64_t)MAX(cold_work - MIN(cold_work, packet_cost(compiled)), 1),
+	};
+}
+
+static void plan_token_bucket(const struct limit *limit, uint64_t tick_ns,
+			      struct limit_plan *compiled)
+{
+	choose_unit(limit, compiled);
+	if (limit->warm_up_ns)
+		plan_warm_up(limit, compiled);
+	if (limit->queue_ns) {
+		compiled->queues = true;
+		compiled->queue_lead = compiled->depth - compiled->unit_cost;
+		compiled->depth = compiled->queue_lead + limit->queue_ns * compiled->units_per_ns;
+	}
+	compiled->precise_clock =
+		limit->warm_up_ns || limit->queue_ns || needs_precise_clock(compiled, tick_ns);
+}
+
+// A fixed window's word holds its count in the units of time after its end, so there must be many
+// more of those in a window than it can count.
+static void plan_window(const struct limit *limit, uint64_t tick_ns, struct limit_plan *compiled)
+{
+	bool slides = limit->algorithm == ALGORITHM_SLIDING_WINDOW;
+	uint64_t window_ns =
+		(uint64_t)divide_up(limit->rate.period_ns, slides ? WINDOW_CELLS - 1 : 1);
+
+	compiled->unit_cost = 1;
+	compiled->depth = limit->rate.amount.millionths / MILLIONTHS;
+	compiled->units_per_ns =
+		slides ? 1
+		       : (uint64_t)divide_up(MIN_UNITS_PER_COUNT *
+						     ((uint128)compiled->depth + MAX_PACKET_BYTES),
+					     window_ns);
+	compiled->window = window_ns * compiled->units_per_ns;
+	compiled->max_debt = (3 * limit->rate.period_ns + CLOCK_SLACK_NS) * compiled->units_per_ns;
+	compiled->precise_clock = limit->rate.period_ns < MIN_TICKS_PER_WINDOW * tick_ns;
+}
+
 void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan *compiled)
 {
 	enum unit unit = limit->rate.amount.unit;
 
+	compiled->algorithm = (uint8_t)limit->algorithm;
 	compiled->counts_bytes = unit == UNIT_BYTES;
 	if (unit == UNIT_CONNECTIONS)
 		compiled->exempt_traits |= TRAIT_NO_NEW_CONNECTION;
@@ -114,10 +178,22 @@ void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan 
 	plan_key(limit, compiled);
 	if (!limit->rate.amount.millionths)
 		return;
-	choose_unit(limit, compiled);
-	compiled->precise_clock = needs_precise_clock(compiled, tick_ns);
+	if (limit->algorithm == ALGORITHM_CONCURRENT) {
+		compiled->unit_cost = 1;
+		compiled->depth = limit->rate.amount.millionths / MILLIONTHS;
+		return;
+	}
+	if (limit->algorithm == ALGORITHM_TOKEN_BUCKET)
+		plan_token_bucket(limit, tick_ns, compiled);
+	else
+		plan_window(limit, tick_ns, compiled);
 	compiled->units_per_clock_step =
 		compiled->units_per_ns * (compiled->precise_clock ? 1 : tick_ns);
+}
+
+uint32_t plan_least_sets(uint32_t table_sets)
+{
+	return MIN(MAX(MIN_LIMIT_SETS, table_sets / MIN_TABLE_SHARE_DIVISOR), table_sets);
 }
 
 // A key is indebted only while it is admitted at the limit's rate, so the keys that a limit must
@@ -125,13 +201,14 @@ void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan 
 // part of the table, which is small enough to stay in a processor's own cache under a flood.
 void plan_bucket_place(uint32_t table_sets, struct limit_plan *compiled)
 {
-	uint128 packet_cost =
-		(uint128)compiled->unit_cost * (compiled->counts_bytes ? TYPICAL_PACKET_BYTES : 1);
-	uint128 sets =
-		table_sets * packet_cost / MAX(compiled->units_per_ns, 1) / WHOLE_TABLE_PACKET_NS;
-	uint32_t least_sets = MAX(MIN_LIMIT_SETS, table_sets / MIN_TABLE_SHARE_DIVISOR);
+	uint128 sets = table_sets * packet_cost(compiled) / MAX(compiled->units_per_ns, 1) /
+		       WHOLE_TABLE_PACKET_NS;
 
-	compiled->set_count = (uint32_t)MIN(MAX(sets, least_sets), table_sets);
-	compiled->first_set =
-		(uint32_t)(compiled->salt[FAMILY_V4] % (table_sets - compiled->set_count + 1));
+	// A window remembers a key for its whole period, however little the key sends.
+	if (compiled->algorithm == ALGORITHM_FIXED_WINDOW)
+		sets = table_sets;
+	compiled->set_count = (uint32_t)MIN(MAX(sets, plan_least_sets(table_sets)), table_sets);
+	if (compiled->algorithm != ALGORITHM_SLIDING_WINDOW)
+		compiled->first_set = (uint32_t)(compiled->salt[FAMILY_V4] %
+						 (table_sets - compiled->set_count + 1));
 }

@@ -290,22 +290,32 @@ static void fill_port_table(struct classifier *classifier, const struct rules *r
 	}
 }
 
-static void mark_named_ports(const struct rules *rules, struct plan *plan)
+static bool deserves_flag(const struct plan *plan, size_t service, const struct match *match,
+			  uint32_t flag)
+{
+	return flag == PORT_NAMED ? !match->broad
+				  : plan->services.items[BUILTIN_SERVICE_COUNT + service].watched;
+}
+
+static void flag_ports(const struct rules *rules, struct plan *plan, enum direction direction,
+		       uint32_t flag)
 {
 	AUTO_FREE int32_t *changes = allocate_zeroed(TARGET_COUNT + 1, sizeof(int32_t));
-	int32_t naming = 0;
+	int32_t deserving = flag == PORT_WATCHED && direction == DIRECTION_IN &&
+			    plan->services.items[SERVICE_UNMATCHED].watched;
 
-	vector_for_each(service, &rules->services) {
-		vector_for_each(match, &service->matches) {
-			if (service->direction == DIRECTION_IN && !match->broad) {
+	for (size_t i = 0; i < rules->services.count; i++) {
+		vector_for_each(match, &rules->services.items[i].matches) {
+			if (rules->services.items[i].direction == direction &&
+			    deserves_flag(plan, i, match, flag)) {
 				changes[match->first_target]++;
 				changes[match->last_target + 1]--;
 			}
 		}
 	}
 	for (size_t row = 0; row < TARGET_COUNT; row++) {
-		naming += changes[row];
-		plan->ports[row] |= naming ? PORT_NAMED : 0;
+		deserving += changes[row];
+		plan->ports[(size_t)direction * TARGET_COUNT + row] |= deserving ? flag : 0;
 	}
 }
 
@@ -362,9 +372,11 @@ int plan_classifier(const struct rules *rules, struct plan *plan, struct error *
 		add_box(&classifier, &rules->services.items[i], i, false);
 		add_box(&classifier, &rules->services.items[i], i, true);
 	}
-	for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+	for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
 		fill_port_table(&classifier, rules, direction);
-	mark_named_ports(rules, plan);
+		flag_ports(rules, plan, direction, PORT_WATCHED);
+	}
+	flag_ports(rules, plan, DIRECTION_IN, PORT_NAMED);
 	vector_for_each(box, &classifier.boxes)
 		for (int dimension = 0; dimension < DIMENSION_COUNT; dimension++)
 			free(box->intervals[dimension].items);

@@ -6,10 +6,12 @@ const char *const counter_kind_names[KIND_COUNT] = {
 	[KIND_REFUSED] = "refused",
 	[KIND_WOULD_REFUSE] = "would_refuse",
 	[KIND_EVICTED] = "evicted",
+	[KIND_EVENT] = "event",
 };
 
 uint32_t plan_add_counter(struct plan *plan, enum counter_kind kind, struct counter_label label)
 {
+	vector_append(&plan->refusals)->action = kind == KIND_REFUSED ? ACTION_DROP : ACTION_NONE;
 	json_array_append_new(plan->counter_labels,
 			      json_pack("{ss ss* ss* ss* ss*}", "kind", counter_kind_names[kind],
 					"service", label.service, "budget", label.budget, "reason",
@@ -40,8 +42,13 @@ static json_t *remainder_of(const json_t *label, const json_t *by_key)
 					"service", json_object_get(label, "service"));
 	AUTO_FREE char *key = key_of(passed);
 
-	return json_pack("{sO sO*}", "kind", json_object_get(label, "kind"), "service",
-			 json_object_get(by_key, key) ? json_object_get(label, "service") : NULL);
+	bool has_owner = json_object_get(by_key, key),
+	     is_of_limit = json_object_get(label, "limit");
+
+	// A ban or a switch that is over is still the reason for what it refused.
+	return json_pack("{sO sO* sO*}", "kind", json_object_get(label, "kind"), "service",
+			 has_owner ? json_object_get(label, "service") : NULL, "reason",
+			 has_owner && !is_of_limit ? json_object_get(label, "reason") : NULL);
 }
 
 void counter_labels_carry(const json_t *from, json_t *to)

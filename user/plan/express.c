@@ -6,9 +6,18 @@
 // The first plan is left with no action.
 enum { EXPRESS_ROW_UNSETTLED, FIRST_SERVICE_ROW };
 
-static bool is_plain(const struct limit_plan *limit)
+static bool is_plain(const struct plan *plan, const struct limit_plan *limit)
 {
-	return limit->key_parts == KEY_SOURCE && limit->unit_cost && !limit->precise_clock;
+	return limit->key_parts == KEY_SOURCE && limit->algorithm == ALGORITHM_TOKEN_BUCKET &&
+	       limit->unit_cost && !limit->precise_clock && !limit->exceptions[FAMILY_V4] &&
+	       !limit->exceptions[FAMILY_V6] &&
+	       plan->refusals.items[limit->refused_counter].action == ACTION_DROP;
+}
+
+static bool has_gates(const struct service_plan *service)
+{
+	return service->switch_counter || service->enforced.ban_counter ||
+	       service->dry.ban_counter || service->queues;
 }
 
 // Counts the limits that a packet with these traits is held to, and finds the first.
@@ -28,7 +37,7 @@ static struct express_plan plan_service(const struct plan *plan, const struct se
 	struct express_plan express = { .passed_counter = service->passed_counter,
 					.settles_passes = true };
 
-	for (int opens = 1; opens >= 0; opens--) {
+	for (int opens = 1; opens >= 0 && !has_gates(service); opens--) {
 		unsigned traits = opens ? 0 : TRAIT_NO_NEW_CONNECTION;
 		const struct limit_plan *first = NULL, *first_dry = NULL;
 		uint32_t binding = count_binding(plan, service->enforced, traits, &first) +
@@ -36,7 +45,7 @@ static struct express_plan plan_service(const struct plan *plan, const struct se
 
 		if (!binding) {
 			express.action[opens] = EXPRESS_ACTION_PASS;
-		} else if (first && is_plain(first) &&
+		} else if (first && is_plain(plan, first) &&
 			   (!express.limit.id || express.limit.id == first->id)) {
 			express.action[opens] = EXPRESS_ACTION_LIMIT;
 			express.limit = *first;
@@ -82,7 +91,7 @@ struct builder {
 static uint16_t row_of(struct builder *builder, enum transport transport, uint32_t port)
 {
 	struct plan *plan = builder->plan;
-	uint32_t reference = plan->ports[target_of(transport, port)] & ~PORT_NAMED;
+	uint32_t reference = plan->ports[target_of(transport, port)] & ~PORT_FLAGS;
 	uint32_t index = skip_sparing(&plan->forest, reference);
 
 	if (index & TREE_NODE)

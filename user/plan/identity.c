@@ -30,7 +30,8 @@ void registry_open(struct registry *registry, const json_t *previous, json_t *cu
 struct identity registry_identify(struct registry *registry, const char *name,
 				  const char *signature)
 {
-	const json_t *entry = json_object_get(registry->previous, name);
+	const json_t *given = json_object_get(registry->current, name);
+	const json_t *entry = given ? given : json_object_get(registry->previous, name);
 	struct identity identity = { (uint16_t)json_count_at(entry, "id"),
 				     json_count_at(entry, "salt"), false };
 

@@ -50,3 +50,35 @@ void plan_lists(const struct rules *rules, struct plan *plan)
 		settings->list_depth = MAX(settings->list_depth, forest_depth(&plan->forest, root));
 	}
 }
+
+// Where bans nest, the one that ends last holds.
+void plan_manual_bans(const json_t *overrides, struct plan *plan)
+{
+	CLEANUP(free_pointed_to) struct manual_bans bans = { 0 };
+	struct settings *settings = &plan->settings;
+
+	overrides_list_bans(overrides, &bans);
+	settings->has_manual_bans = bans.count > 0;
+	for (enum family family = 0; family < FAMILY_COUNT; family++) {
+		struct prefix_sweep sweep = { 0 };
+
+		vector_for_each(ban, &bans) {
+			if (ban->prefix.family != family)
+				continue;
+
+			uint32_t outer = prefix_sweep_reach(&sweep, &ban->prefix);
+			uint64_t outer_ends_ns =
+				outer ? plan->manual_ban_ends_ns.items[outer - 1] : 0;
+
+			*vector_append(&plan->manual_ban_ends_ns) =
+				MAX(ban->ends_ns, outer_ends_ns);
+			prefix_sweep_add(&sweep, &ban->prefix,
+					 (uint32_t)plan->manual_ban_ends_ns.count);
+		}
+
+		uint32_t root = prefix_sweep_finish(&sweep, &plan->forest, FIELD_SOURCE_HIGH);
+
+		settings->manual_ban_root[family] = root;
+		settings->list_depth = MAX(settings->list_depth, forest_depth(&plan->forest, root));
+	}
+}

@@ -1,7 +1,11 @@
 #include "plan/stages.h"
 #include "weir/state.h"
 
-// Replies are spared only by broad rules, so only those call for watching what leaves.
+// After COUNTER_DENIED, in the order of enum fixed_counter.
+static const char *const event_names[] = { "answered", "unanswered", "held", "unheld",
+					   "untracked" };
+
+// Replies are spared only by broad rules, so only those call for remembering what leaves.
 static void plan_hooks(const struct rules *rules, struct plan *plan)
 {
 	plan->settings.tracks_replies = rules->limits.count > 0;
@@ -12,7 +16,9 @@ static void plan_hooks(const struct rules *rules, struct plan *plan)
 							 match->broad &&
 							 match->first_target < TARGET_ICMP;
 	}
-	plan->needs_egress |= plan->settings.tracks_replies;
+	plan->needs_egress |= plan->settings.tracks_replies || plan->settings.watches;
+	plan->needs_ingress =
+		plan->settings.watches || plan->settings.has_queues || plan->settings.has_diverts;
 }
 
 int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan,
@@ -28,6 +34,7 @@ int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, st
 		},
 		.bucket_sets = (rules->capacity + SET_SLOTS - 1) / SET_SLOTS,
 .has_top_limits = rules->limits.count > 0,
+.busy_bodies = json_object(),
 .identities = json_object(),
 		.counter_labels = json_array(),
 	};
@@ -35,9 +42,13 @@ int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, st
 	plan_add_counter(plan, KIND_PASSED, (struct counter_label){ 0 });
 	plan_add_counter(plan, rules->dry_run ? KIND_WOULD_REFUSE : KIND_REFUSED,
 			 (struct counter_label){ .reason = "deny" });
-	plan_hooks(rules, plan);
+	for (size_t i = 0; i < ARRAY_LENGTH(event_names); i++)
+		plan_add_counter(plan, KIND_EVENT,
+				 (struct counter_label){ .reason = event_names[i] });
 	plan_lists(rules, plan);
+	plan_manual_bans(inputs->overrides, plan);
 	plan_services(rules, inputs, plan);
+	plan_hooks(rules, plan);
 	if (plan_classifier(rules, plan, error))
 		return -1;
 	plan_express(plan);
@@ -53,9 +64,22 @@ void plan_free(struct plan *plan)
 	free(plan->limits.items);
 	free(plan->limit_by_id.items);
 	free(plan->fresh_ids.items);
+	free(plan->refusals.items);
+	free(plan->manual_ban_ends_ns.items);
+	free(plan->fresh_ban_ids.items);
+	json_decref(plan->busy_bodies);
 	json_decref(plan->identities);
 	json_decref(plan->counter_labels);
 	*plan = (struct plan){ 0 };
+}
+
+json_t *plan_needs_agent_for(const struct plan *plan)
+{
+	bool queues = false;
+
+	vector_for_each(service, &plan->services)
+		queues |= service->queues;
+	return json_pack("[s* s*]", queues ? "queue" : NULL, plan->answers_busy ? "busy" : NULL);
 }
 
 const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id)
@@ -66,6 +90,11 @@ const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id)
 	const struct limit_plan *limit = &plan->limits.items[plan->limit_by_id.items[id]];
 
 	return limit->id == id ? limit : NULL;
+}
+
+static bool refuses(const struct plan *plan, uint32_t counter)
+{
+	return plan->refusals.items[counter].action != ACTION_NONE;
 }
 
 bool plan_shuts_out(const struct plan *plan, const struct packet *packet)
@@ -81,13 +110,23 @@ bool plan_shuts_out(const struct plan *plan, const struct packet *packet)
 
 	uint32_t row =
 		target_of(packet->transport, (uint32_t)packet->field[FIELD_DESTINATION_PORT]);
-	uint32_t service = forest_look_up(forest, plan->ports[row] & ~PORT_NAMED, packet);
-	struct limit_group group = plan->services.items[service].enforced;
+	uint32_t service = forest_look_up(forest, plan->ports[row] & ~PORT_FLAGS, packet);
+	const struct service_plan *owner = &plan->services.items[service];
 	unsigned traits = packet->traits | (listing == LISTING_PROXY ? TRAIT_FROM_PROXY : 0);
 
-	for (uint32_t i = group.first; i < group.first + group.count; i++)
-		if (!plan->limits.items[i].unit_cost &&
-		    !(plan->limits.items[i].exempt_traits & traits))
+	if (refuses(plan, owner->switch_counter) ||
+	    (refuses(plan, owner->manual_ban_counter) &&
+	     forest_look_up(forest, plan->settings.manual_ban_root[packet->field[FIELD_FAMILY]],
+			    packet)))
+		return true;
+	for (uint32_t i = 0; i < owner->enforced.count; i++) {
+		const struct limit_plan *limit = &plan->limits.items[owner->enforced.first + i];
+		uint32_t exception = forest_look_up(
+			forest, limit->exceptions[packet->field[FIELD_FAMILY]], packet);
+
+		if (!(exception ? &plan->limits.items[exception - 1] : limit)->unit_cost &&
+		    !(limit->exempt_traits & traits))
 			return true;
+	}
 	return false;
 }

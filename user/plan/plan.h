@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "plan/overrides.h"
 #include "plan/tree.h"
 #include "rules/rules.h"
 
@@ -11,10 +12,18 @@ struct plan_inputs {
 	uint64_t seed; // secret, and fresh for each plan
 	struct port_range ephemeral_ports;
 	const json_t *identities; // of the plan that this one replaces, or null
+	const json_t *overrides;  // or null
 };
 
 // What a counter counts. Each counter of a plan has a label, by which reports and reloads know it.
-enum counter_kind { KIND_PASSED, KIND_REFUSED, KIND_WOULD_REFUSE, KIND_EVICTED, KIND_COUNT };
+enum counter_kind {
+	KIND_PASSED,
+	KIND_REFUSED,
+	KIND_WOULD_REFUSE,
+	KIND_EVICTED,
+	KIND_EVENT,
+	KIND_COUNT
+};
 extern const char *const counter_kind_names[KIND_COUNT];
 
 struct plan {
@@ -24,7 +33,13 @@ struct plan {
 	VECTOR(struct service_plan) services;
 	VECTOR(struct limit_plan) limits;
 	VECTOR(uint32_t) limit_by_id;
-	VECTOR(uint16_t) fresh_ids; // their buckets must start full
+	VECTOR(uint16_t) fresh_ids;	 // their buckets must start full
+	VECTOR(struct refusal) refusals; // one for each counter
+	VECTOR(uint64_t) manual_ban_ends_ns;
+	VECTOR(uint16_t) fresh_ban_ids;
+	json_t *busy_bodies; // each path, with 1 + its index
+	bool answers_busy;
+	bool needs_ingress;
 	bool needs_egress;
 	uint32_t bucket_sets;
 	bool has_top_limits;
@@ -38,6 +53,13 @@ struct plan {
 int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan,
 		 struct error *error);
 void plan_free(struct plan *plan);
+
+// The fewest sets of the bucket table that a limit uses. Sliding windows use just the first so
+// many.
+uint32_t plan_least_sets(uint32_t table_sets);
+
+// Returns the names of the features in use that need the agent.
+json_t *plan_needs_agent_for(const struct plan *plan);
 
 // Returns null if no limit has the id.
 const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id);

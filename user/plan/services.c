@@ -1,8 +1,11 @@
-// Lays out each service with its limits and counters.
+// Lays out each service with its limits, its counters and what its refusals get.
 #include <sys/param.h>
 
 #include "plan/stages.h"
+#include "weir/connections.h"
 #include "weir/state.h"
+
+enum { SLOTS_PER_CONNECTION_SLOT = 4, MIN_CONNECTION_SETS = 256, MAX_RETRY_AFTER_S = 86400 };
 
 static const char *const budget_names[BUILTIN_SERVICE_COUNT] = {
 	[SERVICE_STRAY] = "stray",
@@ -25,135 +28,245 @@ struct members {
 	size_t count;
 };
 
-struct layout {
-	const struct rules *rules;
-	const struct plan_inputs *inputs;
-	struct plan *plan;
-	struct registry registry;
-	struct members top;
-	struct arena arena;
+// A service on its way into the plan.
+struct draft {
+	const struct service *rule; // zeroed for a built-in one
+	struct counter_label label;
+	struct members members;
+	struct service_plan compiled;
 };
-
-// Everything that gives a stored word or tag its meaning.
-static char *signature_of(const struct limit *limit, const struct limit_plan *compiled)
-{
-	return format_text("%s %llu %llu %llu %u %u %u", unit_name(limit->rate.amount.unit),
-			   compiled->units_per_clock_step, compiled->unit_cost, compiled->depth,
-			   compiled->key_parts, limit->prefix_length[FAMILY_V4],
-			   limit->prefix_length[FAMILY_V6]);
-}
 
 // `owner` goes in front of the limit's name to make its path.
 static struct member *add_member(struct layout *layout, struct members *members, const char *owner,
 				 const struct limit *limit)
 {
 	struct member *member = &members->items[members->count++];
-	struct limit_plan *compiled = &member->compiled;
 
-	*member = (struct member){
-		.limit = limit,
-		.path = arena_adopt(&layout->arena, format_text("%s%s", owner, limit->name)),
-		.dry_run = limit->dry_run || layout->rules->dry_run,
-	};
-	plan_bucket(limit, layout->inputs->tick_ns, compiled);
-
-	AUTO_FREE char *signature = signature_of(limit, compiled);
-	struct identity identity = registry_identify(&layout->registry, member->path, signature);
-
-	compiled->id = identity.id;
-	compiled->salt[FAMILY_V4] = identity.salt;
-	// A key without addresses is one key for both families.
-	compiled->salt[FAMILY_V6] = compiled->key_parts & (KEY_SOURCE | KEY_DESTINATION)
-					    ? hash_mix(identity.salt)
-					    : identity.salt;
-	plan_bucket_place(layout->plan->bucket_sets, compiled);
-	if (identity.fresh)
-		*vector_append(&layout->plan->fresh_ids) = identity.id;
-	if (compiled->key_parts)
-		compiled->evicted_counter =
-			plan_add_counter(layout->plan, KIND_EVICTED,
-					 (struct counter_label){ .limit = member->path });
+	member->limit = limit;
+	member->path = arena_adopt(&layout->arena, format_text("%s%s", owner, limit->name));
+	member->dry_run = limit->dry_run || layout->rules->dry_run;
+	member->compiled = plan_limit(layout, limit, member->path);
 	return member;
 }
 
-static struct limit_group add_group(struct plan *plan, const struct members *members, bool dry_run,
-				    struct counter_label label)
+static uint16_t index_of_body(struct plan *plan, const struct node *body)
+{
+	if (!body)
+		return 0;
+	if (!json_object_get(plan->busy_bodies, body->text))
+		json_add_count(plan->busy_bodies, body->text,
+			       json_object_size(plan->busy_bodies) + 1);
+	return (uint16_t)json_count_at(plan->busy_bodies, body->text);
+}
+
+// One reason for which a service refuses.
+struct reason {
+	const char *name;
+	const char *limit_path;
+	const struct refusal_rule *own_refusal; // or null
+	enum action inbound_default;
+	bool dry_run;
+};
+
+// Returns the counter, whose refusal the caller may add to.
+static uint32_t add_reason(struct plan *plan, const struct draft *draft, struct reason reason)
+{
+	const struct refusal_rule *rule = reason.own_refusal && reason.own_refusal->action
+						  ? reason.own_refusal
+						  : &draft->rule->refusal;
+	bool outbound = draft->rule->direction == DIRECTION_OUT;
+	enum action action = rule->action ? rule->action
+			     : outbound	  ? ACTION_REJECT
+					  : reason.inbound_default;
+	struct counter_label label = draft->label;
+
+	label.reason = reason.name;
+	label.limit = reason.limit_path;
+
+	uint32_t counter =
+		plan_add_counter(plan, reason.dry_run ? KIND_WOULD_REFUSE : KIND_REFUSED, label);
+
+	if (reason.dry_run)
+		return counter;
+	plan->refusals.items[counter] = (struct refusal){
+		.action = (uint8_t)action,
+		.divert_port = rule->divert_port,
+		.busy_body = index_of_body(plan, rule->busy_body),
+	};
+	plan->settings.has_answers |= action >= ACTION_REJECT;
+	plan->settings.has_diverts |= action >= ACTION_DIVERT;
+	plan->settings.has_outbound_diverts |= action >= ACTION_DIVERT && outbound;
+	plan->answers_busy |= action == ACTION_BUSY;
+	return counter;
+}
+
+// The longest that a refused client can have to wait for its turn.
+static uint32_t retry_after_s(const struct limit *limit)
+{
+	uint128 wait_ns = limit->rate.period_ns;
+
+	if (limit->algorithm == ALGORITHM_TOKEN_BUCKET && limit->rate.amount.millionths)
+		wait_ns = wait_ns * MILLIONTHS / limit->rate.amount.millionths;
+	return (uint32_t)MIN(MAX((wait_ns + NS_PER_SECOND - 1) / NS_PER_SECOND, 1),
+			     MAX_RETRY_AFTER_S);
+}
+
+static void add_to_group(struct plan *plan, struct draft *draft, const struct member *member,
+			 struct limit_group *group)
+{
+	const struct limit *limit = member->limit;
+	struct limit_plan compiled = member->compiled;
+	struct reason reason = { limit->name, member->path, &limit->refusal, ACTION_DROP,
+				 member->dry_run };
+
+	compiled.refused_counter = add_reason(plan, draft, reason);
+
+	uint32_t index = plan_add_limit(plan, &compiled);
+	struct refusal *refusal = &plan->refusals.items[compiled.refused_counter];
+
+	refusal->banning_limit = limit->ban.after ? index + 1 : 0;
+	refusal->is_rate = limit->algorithm != ALGORITHM_CONCURRENT;
+	refusal->retry_after_s = retry_after_s(limit);
+	reason.name = "ban";
+	reason.limit_path = NULL;
+	if (limit->ban.after && !group->ban_counter)
+		group->ban_counter = add_reason(plan, draft, reason);
+	group->count++;
+	draft->compiled.queues |= limit->queue_ns && !member->dry_run;
+	draft->compiled.watched |= compiled.ban.proofs_needed > 0;
+	if (limit->algorithm == ALGORITHM_CONCURRENT) {
+		draft->compiled.watched = true;
+		draft->compiled.seating +=
+			(uint32_t)(hash_mix(compiled.salt[FAMILY_V4] ^ draft->compiled.id) >> 40) |
+			1;
+	}
+}
+
+static struct limit_group add_group(struct plan *plan, struct draft *draft, bool dry_run)
 {
 	struct limit_group group = { .first = (uint32_t)plan->limits.count };
 
-	for (const struct member *member = members->items; member < members->items + members->count;
-	     member++) {
-		if (member->dry_run != dry_run)
-			continue;
-		while (plan->limit_by_id.count <= member->compiled.id)
-			*vector_append(&plan->limit_by_id) = 0;
-		plan->limit_by_id.items[member->compiled.id] = (uint32_t)plan->limits.count;
-		label.reason = member->limit->name;
-		label.limit = member->path;
-
-		struct limit_plan *compiled = vector_append(&plan->limits);
-
-		*compiled = member->compiled;
-		compiled->refused_counter =
-			plan_add_counter(plan, dry_run ? KIND_WOULD_REFUSE : KIND_REFUSED, label);
-		group.count++;
-	}
+	for (size_t i = 0; i < draft->members.count; i++)
+		if (draft->members.items[i].dry_run == dry_run)
+			add_to_group(plan, draft, &draft->members.items[i], &group);
 	plan->settings.largest_group = MAX(plan->settings.largest_group, group.count);
 	plan->settings.has_dry_limits |= dry_run && group.count;
 	return group;
 }
 
-static void add_service(struct layout *layout, struct members *members, bool with_top_limits,
-			struct counter_label label)
+static void add_overrides(struct layout *layout, struct draft *draft)
 {
 	struct plan *plan = layout->plan;
-	struct service_plan service = { .passed_counter = COUNTER_UNMATCHED };
+	const struct service *rule = draft->rule;
+	bool dry_run = layout->rules->dry_run;
 
-	for (size_t i = 0; with_top_limits && i < layout->top.count; i++)
-		members->items[members->count++] = layout->top.items[i];
-	if (label.service || label.budget)
-		service.passed_counter = plan_add_counter(plan, KIND_PASSED, label);
-	service.enforced = add_group(plan, members, false, label);
-	service.dry = add_group(plan, members, true, label);
-	*vector_append(&plan->services) = service;
+	if (plan->settings.has_manual_bans && rule->direction == DIRECTION_IN)
+		draft->compiled.manual_ban_counter = add_reason(
+			plan, draft,
+			(struct reason){ "ban", .inbound_default = ACTION_DROP, dry_run });
+	if (rule->name && overrides_switch(layout->inputs->overrides, rule->name) == SWITCH_OFF) {
+		draft->compiled.switch_counter =
+			add_reason(plan, draft,
+				   (struct reason){ "switch", .inbound_default = ACTION_REJECT,
+						    dry_run || rule->dry_run });
+		plan->settings.has_switches = true;
+	}
 }
 
-static void add_builtin_service(struct layout *layout, enum builtin_service service)
+static void add_service(struct layout *layout, struct draft *draft, const struct members *top)
 {
-	const struct rules *rules = layout->rules;
-	struct members members = { 0 };
-	struct limit budget = {
-		.name = budget_names[service],
-		.rate = service == SERVICE_STRAY ? rules->stray_rate : rules->essential_rate,
-	};
+	struct plan *plan = layout->plan;
+	struct service_plan *compiled = &draft->compiled;
 
-	budget.burst = default_burst(&budget.rate);
+	for (size_t i = 0; top && i < top->count; i++)
+		draft->members.items[draft->members.count++] = top->items[i];
+	if (draft->label.service || draft->label.budget)
+		compiled->passed_counter = plan_add_counter(plan, KIND_PASSED, draft->label);
+	compiled->enforced = add_group(plan, draft, false);
+	compiled->dry = add_group(plan, draft, true);
+	if (top || draft->rule->name)
+		add_overrides(layout, draft);
+	plan->settings.watches |= compiled->watched;
+	*vector_append(&plan->services) = *compiled;
+}
+
+static struct limit budget_limit(const char *name, struct rate rate)
+{
+	return (struct limit){ .name = name, .rate = rate, .burst = default_burst(&rate) };
+}
+
+static void add_builtin_service(struct layout *layout, enum builtin_service service,
+				const struct members *top)
+{
+	static const struct service no_rule;
+	const struct rules *rules = layout->rules;
+	struct limit budget =
+		budget_limit(budget_names[service],
+			     service == SERVICE_STRAY ? rules->stray_rate : rules->essential_rate);
+	struct draft draft = { .rule = &no_rule, .label.budget = budget.name };
+
 	if (budget.name)
-		add_member(layout, &members, "budgets/", &budget);
-	add_service(layout, &members, service == SERVICE_UNMATCHED || service == SERVICE_STRAY,
-		    (struct counter_label){ .budget = budget.name });
+		add_member(layout, &draft.members, "budgets/", &budget);
+	add_service(layout, &draft,
+		    service == SERVICE_UNMATCHED || service == SERVICE_STRAY ? top : NULL);
+}
+
+static uint32_t add_answer_budget(struct layout *layout, const char *path)
+{
+	struct limit budget = budget_limit(path, layout->rules->answer_rate);
+	struct limit_plan compiled = plan_limit(layout, &budget, path);
+
+	compiled.refused_counter = COUNTER_UNANSWERED;
+	return plan_add_limit(layout->plan, &compiled);
+}
+
+// Room for twice the largest count, since a set that fills cannot evict.
+static void size_connection_table(const struct rules *rules, struct plan *plan)
+{
+	uint64_t slots = 0;
+
+	vector_for_each(limit, &plan->limits)
+		if (limit->algorithm == ALGORITHM_CONCURRENT)
+			slots = MAX(slots,
+				    MAX(2 * limit->depth,
+					MAX(rules->capacity / SLOTS_PER_CONNECTION_SLOT, 1)));
+	if (slots)
+		for (plan->settings.connection_sets = MIN_CONNECTION_SETS;
+		     (uint64_t)plan->settings.connection_sets * CONNECTION_SET_SLOTS < slots;)
+			plan->settings.connection_sets *= 2;
 }
 
 void plan_services(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan)
 {
 	struct layout layout = { .rules = rules, .inputs = inputs, .plan = plan };
+	struct members top = { 0 };
 
-	registry_open(&layout.registry, json_object_get(inputs->identities, "limits"),
+	registry_open(&layout.limit_ids, json_object_get(inputs->identities, "limits"),
 		      json_object_at(plan->identities, "limits"), inputs->seed);
+	registry_open(&layout.ban_ids, json_object_get(inputs->identities, "bans"),
+		      json_object_at(plan->identities, "bans"), ~inputs->seed);
+	registry_open(&layout.service_ids, json_object_get(inputs->identities, "services"),
+		      json_object_at(plan->identities, "services"), 0);
 	vector_for_each(limit, &rules->limits)
-		add_member(&layout, &layout.top, "", limit)->compiled.exempt_traits |= TRAIT_SPARED;
+		add_member(&layout, &top, "", limit)->compiled.exempt_traits |= TRAIT_SPARED;
 	for (enum builtin_service service = 0; service < BUILTIN_SERVICE_COUNT; service++)
-		add_builtin_service(&layout, service);
+		add_builtin_service(&layout, service, &top);
 	vector_for_each(service, &rules->services) {
 		AUTO_FREE char *owner = format_text("%s.", service->name);
-		struct members members = { 0 };
+		struct draft draft = { .rule = service, .label.service = service->name };
 
+		draft.compiled.id = registry_identify(&layout.service_ids, service->name, "").id;
 		vector_for_each(limit, &service->limits)
-			add_member(&layout, &members, owner, limit)->dry_run |= service->dry_run;
-		add_service(&layout, &members, service->direction == DIRECTION_IN,
-			    (struct counter_label){ .service = service->name });
+			add_member(&layout, &draft.members, owner, limit)->dry_run |=
+				service->dry_run;
+		add_service(&layout, &draft, service->direction == DIRECTION_IN ? &top : NULL);
 	}
-	plan->settings.flow_salt = registry_identify(&layout.registry, "tables/flows", "").salt;
-	registry_close(&layout.registry);
+	plan->settings.reject_budget = add_answer_budget(&layout, "budgets/rejections");
+	plan->settings.divert_budget = add_answer_budget(&layout, "budgets/diversions");
+	plan->settings.flow_salt = registry_identify(&layout.limit_ids, "tables/flows", "").salt;
+	size_connection_table(rules, plan);
+	registry_close(&layout.limit_ids);
+	registry_close(&layout.ban_ids);
+	registry_close(&layout.service_ids);
 	arena_free(&layout.arena);
 }

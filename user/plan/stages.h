@@ -4,6 +4,7 @@
 #include "plan/plan.h"
 
 void plan_lists(const struct rules *rules, struct plan *plan);
+void plan_manual_bans(const json_t *overrides, struct plan *plan);
 int plan_classifier(const struct rules *rules, struct plan *plan, struct error *error);
 void plan_express(struct plan *plan);
 void plan_services(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan);
@@ -35,6 +36,22 @@ void registry_open(struct registry *registry, const json_t *previous, json_t *cu
 struct identity registry_identify(struct registry *registry, const char *name,
 				  const char *signature);
 void registry_close(struct registry *registry);
+
+// What laying out the services needs at hand.
+struct layout {
+	const struct rules *rules;
+	const struct plan_inputs *inputs;
+	struct plan *plan;
+	struct registry limit_ids;
+	struct registry ban_ids;
+	struct registry service_ids;
+	struct arena arena;
+};
+
+// Compiles all but the refusal counter. The limit's exceptions go into the plan at once.
+struct limit_plan plan_limit(struct layout *layout, const struct limit *limit, const char *path);
+// Returns its index.
+uint32_t plan_add_limit(struct plan *plan, const struct limit_plan *compiled);
 
 // Any name may be null. Returns the counter's index.
 struct counter_label {

@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/memory.h"
-#include "rules/units.h"
+#include "base/clock.h"
+#include "control/schedule.h"
 
 #define MICROSECOND_PCAP_MAGIC 0xa1b2c3d4U
 
@@ -24,6 +24,14 @@ struct capture {
 	const char *saved_path;
 	pcap_dumper_t *saved;
 	bool saves_microseconds;
+	struct schedule delayed; // of struct delayed_packet
+	uint64_t last_time_ns;
+};
+
+struct delayed_packet {
+	struct pcap_pkthdr header;
+	uint64_t time_ns;
+	u_char data[];
 };
 
 static int open_pcap(struct capture *capture, struct error *error)
@@ -67,9 +75,12 @@ struct capture *capture_open(const char *path, struct error *error)
 
 void capture_close(struct capture *capture)
 {
-	if (capture && capture->saved)
+	if (!capture)
+		return;
+	schedule_free(&capture->delayed);
+	if (capture->saved)
 		pcap_dump_close(capture->saved);
-	if (capture && capture->pcap)
+	if (capture->pcap)
 		pcap_close(capture->pcap);
 	free(capture);
 }
@@ -89,7 +100,8 @@ int capture_next(struct capture *capture, struct ethernet_frame *frame, uint64_t
 	const struct pcap_pkthdr *header = capture->last_header;
 
 	capture->packets++;
-	*time_ns = (uint64_t)header->ts.tv_sec * NS_PER_SECOND + (uint64_t)header->ts.tv_usec;
+	*time_ns = capture->last_time_ns =
+		(uint64_t)header->ts.tv_sec * NS_PER_SECOND + (uint64_t)header->ts.tv_usec;
 	link_to_ethernet(capture->link, capture->last_data, header->caplen, header->len, frame);
 	return 1;
 }
@@ -136,20 +148,45 @@ int capture_start_saving(struct capture *capture, const char *path, struct error
 	return capture->saved ? 0 : -1;
 }
 
-void capture_save_last(struct capture *capture)
+static void save(struct capture *capture, struct pcap_pkthdr header, const u_char *data,
+		 uint64_t time_ns)
 {
+	header.ts.tv_sec = (time_t)(time_ns / NS_PER_SECOND);
+	header.ts.tv_usec =
+		(suseconds_t)(time_ns % NS_PER_SECOND / (capture->saves_microseconds ? 1000 : 1));
+	pcap_dump((u_char *)capture->saved, &header, data);
+}
+
+static void save_due(struct capture *capture, uint64_t now_ns)
+{
+	for (struct delayed_packet *due; (due = schedule_take(&capture->delayed, now_ns));
+	     free(due))
+		save(capture, due->header, due->data, due->time_ns);
+}
+
+void capture_save_last(struct capture *capture, uint64_t delay_ns)
+{
+	const struct pcap_pkthdr *header = capture->last_header;
+
 	if (!capture->saved)
 		return;
+	save_due(capture, capture->last_time_ns);
+	if (!delay_ns) {
+		save(capture, *header, capture->last_data, capture->last_time_ns);
+		return;
+	}
 
-	struct pcap_pkthdr header = *capture->last_header;
+	struct delayed_packet *packet = allocate_zeroed(1, sizeof(*packet) + header->caplen);
 
-	if (capture->saves_microseconds)
-		header.ts.tv_usec /= 1000;
-	pcap_dump((u_char *)capture->saved, &header, capture->last_data);
+	packet->header = *header;
+	packet->time_ns = capture->last_time_ns + delay_ns;
+	memcpy(packet->data, capture->last_data, header->caplen);
+	schedule_add(&capture->delayed, packet->time_ns, packet);
 }
 
 int capture_finish_saving(struct capture *capture, struct error *error)
 {
+	save_due(capture, UINT64_MAX);
 	if (capture->saved &&
 	    (pcap_dump_flush(capture->saved) || ferror(pcap_dump_file(capture->saved))))
 		return fail(error, "cannot write %s: %s", capture->saved_path, strerror(errno));

@@ -15,6 +15,6 @@ int capture_next(struct capture *capture, struct ethernet_frame *frame, uint64_t
 int capture_percent_read(const struct capture *capture);
 
 int capture_start_saving(struct capture *capture, const char *path, struct error *error);
-// Does nothing unless saving was started.
-void capture_save_last(struct capture *capture);
+// Saves it as if it had come `delay_ns` later. Does nothing unless saving was started.
+void capture_save_last(struct capture *capture, uint64_t delay_ns);
 int capture_finish_saving(struct capture *capture, struct error *error);

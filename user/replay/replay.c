@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 #include <sys/param.h>
-#include <time.h>
+
 #include <unistd.h>
 
 #include "datapath/simulator.h"
@@ -18,6 +18,7 @@ struct run {
 	const struct replay_options *options;
 	struct capture *capture;
 	struct simulator simulator;
+	struct simulated_outcome outcome;
 	uint64_t packets;
 	uint64_t cut_packets;
 	uint64_t now_ns;
@@ -25,14 +26,6 @@ struct run {
 	uint64_t progress_shown_ns;
 	bool progress_on_screen;
 };
-
-static uint64_t monotonic_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
-}
 
 static void show_progress(struct run *run)
 {
@@ -67,6 +60,7 @@ static int run_frame(struct run *run, const struct ethernet_frame *frame, struct
 		.held_bytes = frame->held_bytes,
 		.full_bytes = frame->full_bytes,
 		.time_ns = run->now_ns,
+		.outcome = run->simulator.plan.settings.has_queues ? &run->outcome : NULL,
 	};
 
 	run->cut_packets += summary.headers_cut;
@@ -89,7 +83,7 @@ static int run_capture(struct run *run, struct error *error)
 		if (result < 0)
 			break;
 		if (result)
-			capture_save_last(run->capture);
+			capture_save_last(run->capture, run->outcome.wait_ns);
 		if (++run->packets % PACKETS_PER_PROGRESS_CHECK == 0)
 			show_progress(run);
 	}
@@ -119,6 +113,10 @@ static int run_and_report(struct run *run, const struct rules *rules, json_t **s
 	if (!counters)
 		return -1;
 	*snapshot = snapshot_of(rules, counters);
+	simulator_sweep(&run->simulator);
+	if (snapshot_add_state(*snapshot, (struct state){ .program = &run->simulator.program },
+			       run->simulator.plan.identities, NULL, run->now_ns, error))
+		return -1;
 	return result;
 }
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "plan/plan.h"
+#include "report/bans.h"
 
 static json_t *new_tally(void)
 {
@@ -24,16 +24,26 @@ static json_t *words_of(struct node *node)
 static json_t *describe_limits(const struct limits *limits, const char *service, bool dry_run,
 			       json_t *by_path)
 {
+	static const char *const shown_keys[][2] = {
+		{ "rate", "rate" },	      { "concurrent", "concurrent" },
+		{ "algorithm", "algorithm" }, { "warm-up", "warm_up" },
+		{ "queue", "queue" },
+	};
 	json_t *described = json_object();
 
 	vector_for_each(limit, limits) {
 		AUTO_FREE char *path =
 			format_text("%s%s%s", service, service[0] ? "." : "", limit->name);
-		json_t *entry = json_pack(
-			"{ss so sb si si si}", "rate", node_get(limit->node, "rate")->text, "per",
-			words_of(node_get(limit->node, "per")), "dry_run",
-			dry_run || limit->dry_run, "refused", 0, "would_refuse", 0, "evicted", 0);
+		json_t *entry =
+			json_pack("{so sb si si si}", "per", words_of(node_get(limit->node, "per")),
+				  "dry_run", dry_run || limit->dry_run, "refused", 0,
+				  "would_refuse", 0, "evicted", 0);
 
+		for (size_t i = 0; i < ARRAY_LENGTH(shown_keys); i++)
+			if (node_get(limit->node, shown_keys[i][0]))
+				json_object_set_new(
+					entry, shown_keys[i][1],
+					json_string(node_get(limit->node, shown_keys[i][0])->text));
 		json_object_set_new(described, limit->name, entry);
 		json_object_set(by_path, path, entry);
 	}
@@ -91,6 +101,11 @@ static void add_counter(json_t *snapshot, const json_t *counter, const json_t *b
 		json_add_count(json_object_get(snapshot, "table"), "evictions", packets);
 		return;
 	}
+	if (is_kind(counter, KIND_EVENT)) {
+		json_add_count(json_object_at(snapshot, "events"), json_text_at(counter, "reason"),
+			       packets);
+		return;
+	}
 	// The top level gives the reasons that are not some service's own.
 	add_to_tally(snapshot, counter, !service || (path && !strchr(path, '.')));
 	if (service)
@@ -120,4 +135,25 @@ json_t *snapshot_of(const struct rules *rules, const json_t *counters)
 	json_array_foreach(counters, i, counter)
 		add_counter(snapshot, counter, by_path);
 	return snapshot;
+}
+
+int snapshot_add_state(json_t *snapshot, struct state state, const json_t *identities,
+		       const json_t *overrides, uint64_t now_ns, struct error *error)
+{
+	json_auto_t *connections = state_count_connections(state, identities, error);
+	json_auto_t *bans =
+		connections ? bans_of(state, identities, overrides, now_ns, error) : NULL;
+	const char *name;
+	json_t *service;
+
+	if (!bans)
+		return -1;
+	json_add_count(snapshot, "bans", json_array_size(bans));
+	json_object_foreach(json_object_get(snapshot, "services"), name, service) {
+		json_add_count(service, "concurrent", json_count_at(connections, name));
+		json_object_set_new(
+			service, "switch",
+			json_string(switch_position_names[overrides_switch(overrides, name)]));
+	}
+	return 0;
 }

@@ -3,12 +3,17 @@
 
 #include <stdio.h>
 
-#include "base/json.h"
-#include "rules/rules.h"
+#include "datapath/state.h"
 
 // `counters` is an array of the plan's labels, with their counts.
 json_t *snapshot_of(const struct rules *rules, const json_t *counters);
 
-// Prints "interfaces" and "memory_bytes" too, if the caller has added them.
+// Adds what lies in the programs' tables and in the overrides, which may be null.
+int snapshot_add_state(json_t *snapshot, struct state state, const json_t *identities,
+		       const json_t *overrides, uint64_t now_ns, struct error *error);
+
+// Prints "interfaces", "agent" and "memory_bytes" too, if the caller has added them.
 void snapshot_print(const json_t *snapshot, FILE *out);
 void interfaces_print(const json_t *interfaces, FILE *out);
+// Prints nothing unless rules are inactive for want of an agent.
+void agent_print(const json_t *agent, FILE *out);

@@ -30,6 +30,25 @@ void table_add_count(struct table *table, uint64_t count)
 	table_add(table, "%.*s", (int)(end - grouped), grouped);
 }
 
+void table_add_seconds(struct table *table, uint64_t seconds)
+{
+	static const struct {
+		char letter;
+		uint64_t seconds;
+	} units[] = { { 'd', 86400 }, { 'h', 3600 }, { 'm', 60 }, { 's', 1 } };
+
+	for (size_t i = 0; i + 1 < ARRAY_LENGTH(units); i++) {
+		if (seconds >= units[i].seconds) {
+			table_add(table, "%" PRIu64 "%c %" PRIu64 "%c", seconds / units[i].seconds,
+				  units[i].letter,
+				  seconds % units[i].seconds / units[i + 1].seconds,
+				  units[i + 1].letter);
+			return;
+		}
+	}
+	table_add(table, "%" PRIu64 "s", seconds);
+}
+
 void table_end_row(struct table *table)
 {
 	while (table->cells.count % strlen(table->alignments))

@@ -14,6 +14,8 @@ struct table {
 PRINTF_LIKE(2) void table_add(struct table *table, const char *format, ...);
 // With thousands separators.
 void table_add_count(struct table *table, uint64_t count);
+// In its two largest units, like 9m 59s.
+void table_add_seconds(struct table *table, uint64_t seconds);
 // Fills the rest of the row with empty cells.
 void table_end_row(struct table *table);
 // Leaves out a last column that is empty below its heading, and frees the cells.

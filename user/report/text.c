@@ -1,5 +1,6 @@
 // A snapshot as a person reads it.
 #include <inttypes.h>
+#include <string.h>
 
 #include "report/snapshot.h"
 #include "report/table.h"
@@ -21,10 +22,11 @@ void interfaces_print(const json_t *interfaces, FILE *out)
 		fprintf(out, "%s XDP", json_text_at(interface, "mode"));
 		if (why)
 			fprintf(out, " (%s)", why);
-		fputs(json_is_true(json_object_get(interface, "egress"))
-			      ? ", and tc for what leaves\n"
-			      : "\n",
-		      out);
+		if (json_is_true(json_object_get(interface, "ingress")))
+			fputs(", and tc", out);
+		else if (json_is_true(json_object_get(interface, "egress")))
+			fputs(", and tc for what leaves", out);
+		fputc('\n', out);
 	}
 }
 
@@ -39,6 +41,58 @@ static char *join(const json_t *words, const char *separator)
 		fprintf(stream, "%s%s", i ? separator : "", json_string_value(word));
 	fclose(stream);
 	return joined;
+}
+
+void agent_print(const json_t *agent, FILE *out)
+{
+	AUTO_FREE char *inactive = join(json_object_get(agent, "inactive"), ", ");
+
+	if (inactive[0])
+		fprintf(out,
+			"No agent is running, so these are inactive: %s. Start `weir agent`.\n",
+			inactive);
+}
+
+// `limit` is null, or a bare count, for a reason that is not a limit.
+static void add_rule(struct table *table, const json_t *limit)
+{
+	static const char *const parts[][3] = {
+		{ "rate", "", "" },
+		{ "concurrent", "", " open" },
+		{ "per", " per ", "" },
+		{ "algorithm", ", ", "" },
+		{ "warm_up", ", warm-up ", "" },
+		{ "queue", ", queue ", "" },
+	};
+	AUTO_FREE char *per = join(json_object_get(limit, "per"), " and ");
+	AUTO_FREE char *text = NULL;
+	size_t bytes;
+	FILE *stream = must_exist(open_memstream(&text, &bytes));
+
+	for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
+		const char *value =
+			strcmp(parts[i][0], "per") == 0 ? per : json_text_at(limit, parts[i][0]);
+
+		if (value && value[0])
+			fprintf(stream, "%s%s%s", parts[i][1], value, parts[i][2]);
+	}
+	fclose(stream);
+	table_add(table, "%s%s", text,
+		  json_is_true(json_object_get(limit, "dry_run")) ? ", dry run" : "");
+}
+
+static void add_match(struct table *table, const json_t *service)
+{
+	AUTO_FREE char *match = join(json_object_get(service, "match"), ", ");
+	const char *position = json_text_at(service, "switch");
+	bool is_switched = position && strcmp(position, "auto") != 0;
+	uint64_t open = json_count_at(service, "concurrent");
+	AUTO_FREE char *connections = open ? format_text(", %" PRIu64 " open", open) : NULL;
+
+	table_add(table, "%.40s%s%s%s%s", match,
+		  strcmp(json_text_at(service, "direction"), "out") == 0 ? " outbound" : "",
+		  open ? connections : "", is_switched ? ", switched " : "",
+		  is_switched ? position : "");
 }
 
 static void add_refusals(struct table *table, uint64_t refused, uint64_t would_refuse)
@@ -67,12 +121,8 @@ static void add_reasons(struct table *table, const json_t *owner)
 	json_object_update_missing(names, reasons);
 	json_object_update_missing(names, dry_reasons);
 	json_object_foreach(names, name, value) {
-		AUTO_FREE char *per = join(json_object_get(value, "per"), " and ");
-		const char *rate = json_text_at(value, "rate");
-
 		table_add(table, "  %s", name);
-		table_add(table, "%s%s%s%s", rate ? rate : "", per[0] ? " per " : "", per,
-			  json_is_true(json_object_get(value, "dry_run")) ? ", dry run" : "");
+		add_rule(table, value);
 		table_add(table, "%s", "");
 		add_refusals(table, json_count_at(reasons, name), json_count_at(dry_reasons, name));
 	}
@@ -89,11 +139,8 @@ static void print_counts(const json_t *snapshot, FILE *out)
 	for (size_t i = 0; i < ARRAY_LENGTH(headings); i++)
 		table_add(&table, "%s", headings[i]);
 	json_object_foreach(json_object_get(snapshot, "services"), name, entry) {
-		AUTO_FREE char *match = join(json_object_get(entry, "match"), ", ");
-
 		table_add(&table, "%s", name);
-		table_add(&table, "%.40s%s", match,
-			  json_text_at(entry, "direction")[0] == 'o' ? " outbound" : "");
+		add_match(&table, entry);
 		add_tally(&table, entry);
 		add_reasons(&table, entry);
 	}
@@ -147,13 +194,36 @@ static void print_table_pressure(const json_t *snapshot, FILE *out)
 		print_evictions(service, name, out);
 }
 
+static void print_events(const json_t *snapshot, FILE *out)
+{
+	static const char *const notes[][2] = {
+		{ "answered", "Refusals answered with a rejection or a fallback" },
+		{ "unanswered", "Refusals dropped instead, past the `answers` budget" },
+		{ "held", "Packets held in a queue" },
+		{ "unheld",
+		  "Packets that a queue let through at once, with no agent to hold them" },
+		{ "untracked", "Connections not counted, for want of room; raise `capacity`" },
+	};
+
+	if (json_count_at(snapshot, "bans"))
+		fprintf(out, "Bans in force: %" PRIu64 ".\n", json_count_at(snapshot, "bans"));
+	for (size_t i = 0; i < ARRAY_LENGTH(notes); i++) {
+		uint64_t count = json_count_at(json_object_get(snapshot, "events"), notes[i][0]);
+
+		if (count)
+			fprintf(out, "%s: %" PRIu64 ".\n", notes[i][1], count);
+	}
+}
+
 void snapshot_print(const json_t *snapshot, FILE *out)
 {
 	const json_t *interfaces = json_object_get(snapshot, "interfaces");
 
 	interfaces_print(interfaces, out);
+	agent_print(json_object_get(snapshot, "agent"), out);
 	if (interfaces)
 		fputc('\n', out);
 	print_counts(snapshot, out);
 	print_table_pressure(snapshot, out);
+	print_events(snapshot, out);
 }

@@ -91,6 +91,40 @@ const char *prefix_format(const struct prefix *prefix, char text[PREFIX_TEXT_BYT
 	return text;
 }
 
+struct prefix prefix_of_bytes(enum family family, const void *address)
+{
+	struct prefix prefix = { .family = (uint8_t)family,
+				 .length = (uint8_t)family_bits(family) };
+
+	memcpy(prefix.address, address, prefix.length / 8);
+	unmap(&prefix);
+	return prefix;
+}
+
+struct prefix prefix_of_halves(enum family family, uint64_t high, uint64_t low)
+{
+	uint64_t halves[2] = { htobe64(high), htobe64(low) };
+
+	return prefix_of_bytes(family, halves);
+}
+
+uint16_t prefix_of_socket_address(const struct sockaddr *address, struct prefix *prefix)
+{
+	const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
+	const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)address;
+
+	*prefix = address->sa_family == AF_INET ? prefix_of_bytes(FAMILY_V4, &v4->sin_addr)
+						: prefix_of_bytes(FAMILY_V6, &v6->sin6_addr);
+	return ntohs(address->sa_family == AF_INET ? v4->sin_port : v6->sin6_port);
+}
+
+void prefix_to_fields(const struct prefix *prefix, struct packet *packet, enum field high_half)
+{
+	packet->field[FIELD_FAMILY] = prefix->family;
+	packet->field[high_half] = (uint64_t)(prefix_first(prefix) >> 64);
+	packet->field[high_half + 1] = (uint64_t)prefix_first(prefix);
+}
+
 uint128 prefix_first(const struct prefix *prefix)
 {
 	uint64_t halves[2];

@@ -30,6 +30,14 @@ int prefix_parse(const char *text, struct prefix *prefix, struct error *error);
 const char *prefix_format(const struct prefix *prefix, char text[PREFIX_TEXT_BYTES]);
 void prefix_shorten(struct prefix *prefix, unsigned length);
 
+// A whole address, from network order, from enum field's halves, or from a socket. The last
+// returns the port.
+struct prefix prefix_of_bytes(enum family family, const void *address);
+struct prefix prefix_of_halves(enum family family, uint64_t high, uint64_t low);
+uint16_t prefix_of_socket_address(const struct sockaddr *address, struct prefix *prefix);
+// Sets the packet's family, and the two fields from `high_half` on.
+void prefix_to_fields(const struct prefix *prefix, struct packet *packet, enum field high_half);
+
 // The ends of the prefix, with the address in the top bits as in enum field.
 uint128 prefix_first(const struct prefix *prefix);
 uint128 prefix_last(const struct prefix *prefix);

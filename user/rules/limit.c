@@ -69,11 +69,25 @@ static int read_prefix_lengths(struct reader *reader, struct node *value, void *
 	return read_section(reader, value, "prefix", keys, target);
 }
 
+// Its values are read by settle_exceptions(), when the limit's other keys are known.
+static int accept_exceptions(struct reader *reader, struct node *value, void *target)
+{
+	(void)reader, (void)value, (void)target;
+	return 0;
+}
+
 static const struct key limit_keys[] = {
 	{ "rate", read_rate, offsetof(struct limit, rate) },
 	{ "burst", read_amount, offsetof(struct limit, burst) },
 	{ "per", read_per, offsetof(struct limit, per) },
 	{ "prefix", read_prefix_lengths, offsetof(struct limit, prefix_length) },
+	{ "algorithm", read_algorithm, offsetof(struct limit, algorithm) },
+	{ "warm-up", read_warm_up, offsetof(struct limit, warm_up_ns) },
+	{ "queue", read_queue, offsetof(struct limit, queue_ns) },
+	{ "concurrent", read_concurrent, offsetof(struct limit, rate) },
+	{ "except", accept_exceptions, 0 },
+	{ "ban", read_ban, offsetof(struct limit, ban) },
+	{ "refuse", read_refusal, offsetof(struct limit, refusal) },
 	{ "dry-run", read_boolean, offsetof(struct limit, dry_run) },
 	{ 0 },
 };
@@ -86,6 +100,11 @@ struct amount default_burst(const struct rate *rate)
 	return (struct amount){ rate->amount.unit, (whole > least ? whole : least) * MILLIONTHS };
 }
 
+struct amount queue_burst(const struct rate *rate)
+{
+	return (struct amount){ rate->amount.unit, MILLIONTHS };
+}
+
 static int settle_burst(struct reader *reader, struct limit *limit)
 {
 	const struct node *node = node_get(limit->node, "burst");
@@ -93,7 +112,7 @@ static int settle_burst(struct reader *reader, struct limit *limit)
 	struct amount *burst = &limit->burst;
 
 	if (!node) {
-		*burst = default_burst(&limit->rate);
+		*burst = limit->queue_ns ? queue_burst(&limit->rate) : default_burst(&limit->rate);
 		return 0;
 	}
 	if (burst->unit == UNIT_NONE && rate->unit == UNIT_BYTES)
@@ -151,11 +170,14 @@ static int read_limit(struct reader *reader, const struct node *name, struct nod
 			       "'each-client: {per: source, rate: 100 packets/s}'");
 	if (read_section(reader, value, "a limit", limit_keys, limit))
 		return -1;
-	if (!node_get(value, "rate"))
+	if (!node_get(value, "rate") && !node_get(value, "concurrent"))
 		return fail_at(reader->error, &name->place,
 			       "limit '%s' has no rate; add one like 'rate: 100 packets/s'",
 			       limit->name);
-	return settle_burst(reader, limit) || settle_prefix(reader, limit) ? -1 : 0;
+	if (settle_algorithm(reader, limit) || settle_burst(reader, limit) ||
+	    settle_prefix(reader, limit))
+		return -1;
+	return settle_exceptions(reader, limit);
 }
 
 static int check_not_reserved(struct reader *reader, const struct node *map,
@@ -171,7 +193,8 @@ static int check_not_reserved(struct reader *reader, const struct node *map,
 	return 0;
 }
 
-static int read_limits(struct reader *reader, struct node *map, struct limits *limits, size_t max)
+static int read_limits(struct reader *reader, struct node *map, struct limits *limits, size_t max,
+		       size_t max_bulkheads)
 {
 	if (check_names(reader, map, "limit", max) ||
 	    check_not_reserved(reader, map, service_reasons))
@@ -182,17 +205,25 @@ static int read_limits(struct reader *reader, struct node *map, struct limits *l
 		if (read_limit(reader, map->children[2 * i], map->children[2 * i + 1],
 			       &limits->items[i]))
 			return -1;
+
+	size_t bulkheads = 0;
+
+	vector_for_each(limit, limits)
+		if (limit->algorithm == ALGORITHM_CONCURRENT && ++bulkheads > max_bulkheads)
+			return fail_at(reader->error, &limit->node->place,
+				       "one concurrent limit too many; the most here is %zu",
+				       max_bulkheads);
 	return 0;
 }
 
 int read_service_limits(struct reader *reader, struct node *value, void *target)
 {
-	return read_limits(reader, value, target, MAX_SERVICE_LIMITS);
+	return read_limits(reader, value, target, MAX_SERVICE_LIMITS, MAX_SERVICE_SEATS);
 }
 
 int read_top_limits(struct reader *reader, struct node *value, void *target)
 {
 	if (check_not_reserved(reader, value, top_level_reasons))
 		return -1;
-	return read_limits(reader, value, target, MAX_TOP_LIMITS);
+	return read_limits(reader, value, target, MAX_TOP_LIMITS, MAX_TOP_SEATS);
 }

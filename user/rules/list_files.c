@@ -84,8 +84,24 @@ static char *resolve_path(struct rules *rules, const char *rules_path, struct no
 	return path;
 }
 
+int rules_check_busy_bodies(struct rules *rules, const char *rules_path, struct error *error)
+{
+	vector_for_each(name, &rules->busy_bodies) {
+		const char *path = resolve_path(rules, rules_path, *name, error);
+		size_t bytes;
+		AUTO_FREE char *body =
+			path ? file_read(path, MAX_BUSY_BODY_BYTES, &bytes, error) : NULL;
+
+		if (!body)
+			return path ? fail_at(error, &(*name)->place, "%s", error->text) : -1;
+	}
+	return 0;
+}
+
 int rules_read_files(struct rules *rules, const char *rules_path, struct error *error)
 {
+	if (rules_check_busy_bodies(rules, rules_path, error))
+		return -1;
 	rules->file_entries.count = 0;
 	for (const struct word *key = list_file_keys; key->word; key++) {
 		struct node *names = node_get(rules->document, key->word);

@@ -193,3 +193,21 @@ int read_port_range(struct reader *reader, struct node *value, void *target)
 		return -1;
 	return port_range_parse(value->text, target, reader->error) ? fail_here(reader, value) : 0;
 }
+
+int read_duration(struct reader *reader, struct node *value, void *target)
+{
+	if (!read_text(reader, value, "500ms or 10s"))
+		return -1;
+	return duration_parse(value->text, target, reader->error) ? fail_here(reader, value) : 0;
+}
+
+int read_duration_within(struct reader *reader, struct node *value, uint64_t min_ns,
+			 uint64_t max_ns, const char *range, uint64_t *duration_ns)
+{
+	if (read_duration(reader, value, duration_ns))
+		return -1;
+	if (*duration_ns < min_ns || *duration_ns > max_ns)
+		return fail_at(reader->error, &value->place,
+			       "'%s' is out of range; write a duration %s", value->text, range);
+	return 0;
+}

@@ -39,6 +39,10 @@ int read_word(struct reader *reader, const struct node *value, const struct word
 int read_number(struct reader *reader, const struct node *value, unsigned long min,
 		unsigned long max, unsigned long *number);
 
+// `range` says in words what the bounds are.
+int read_duration_within(struct reader *reader, struct node *value, uint64_t min_ns,
+			 uint64_t max_ns, const char *range, uint64_t *duration_ns);
+
 // Reads each item of a list into a new array. Returns null on failure.
 void *read_items(struct reader *reader, struct node *list, value_reader *read_item,
 		 size_t item_bytes, size_t *count);
@@ -47,4 +51,14 @@ void *read_items(struct reader *reader, struct node *list, value_reader *read_it
 int fail_here(struct reader *reader, const struct node *node);
 
 value_reader read_boolean, read_rate, read_amount, read_prefix, read_port_range;
+value_reader read_duration, read_refusal, read_algorithm, read_concurrent, read_queue, read_warm_up,
+	read_ban;
 value_reader read_services, read_service_limits, read_top_limits;
+
+// These run once all of a section's keys are read.
+int settle_algorithm(struct reader *reader, struct limit *limit);
+int settle_exceptions(struct reader *reader, struct limit *limit);
+int check_rate_suits(struct reader *reader, const struct limit *limit, const struct rate *rate,
+		     const struct node *node);
+int check_refusal_suits(struct reader *reader, const struct service *service,
+			const struct refusal_rule *refusal);

@@ -5,7 +5,12 @@
 #include "base/file.h"
 #include "rules/reader.h"
 
-enum { MIN_CAPACITY = 4, DEFAULT_STRAY_PER_SECOND = 1000, DEFAULT_ESSENTIAL_PER_SECOND = 10000 };
+enum {
+	MIN_CAPACITY = 4,
+	DEFAULT_STRAY_PER_SECOND = 1000,
+	DEFAULT_ANSWERS_PER_SECOND = 1000,
+	DEFAULT_ESSENTIAL_PER_SECOND = 10000
+};
 
 static bool is_interface_name(const char *name)
 {
@@ -123,6 +128,7 @@ static const struct key top_keys[] = {
 	{ "capacity", read_capacity, offsetof(struct rules, capacity) },
 	{ "stray", read_packet_rate, offsetof(struct rules, stray_rate) },
 	{ "essential", read_packet_rate, offsetof(struct rules, essential_rate) },
+	{ "answers", read_packet_rate, offsetof(struct rules, answer_rate) },
 	{ 0 },
 };
 
@@ -137,6 +143,7 @@ int rules_read(struct rules *rules, struct error *error)
 
 	rules->capacity = DEFAULT_CAPACITY;
 	rules->stray_rate = packets_per_second(DEFAULT_STRAY_PER_SECOND);
+	rules->answer_rate = packets_per_second(DEFAULT_ANSWERS_PER_SECOND);
 	rules->essential_rate = packets_per_second(DEFAULT_ESSENTIAL_PER_SECOND);
 	if (!node_is_empty(rules->document) &&
 	    read_section(&reader, rules->document, "a rules file", top_keys, rules))
@@ -168,10 +175,26 @@ int rules_parse_text(struct rules *rules, const char *source, const char *text, 
 	return rules->document ? 0 : -1;
 }
 
+bool rules_allow_all_of(const struct rules *rules, const struct prefix *prefix)
+{
+	const struct list_entries *lists[] = { &rules->inline_entries, &rules->file_entries };
+	int longest[LISTING_ALLOW + 1] = { -1, -1, -1, -1 };
+
+	for (size_t i = 0; i < ARRAY_LENGTH(lists); i++)
+		vector_for_each(entry, lists[i])
+			if (entry->prefix.length > longest[entry->listing] &&
+			    (prefix_contains(&entry->prefix, prefix) ||
+			     (entry->listing == LISTING_DENY &&
+			      prefix_contains(prefix, &entry->prefix))))
+				longest[entry->listing] = entry->prefix.length;
+	return longest[LISTING_ALLOW] >= 0 && longest[LISTING_ALLOW] >= longest[LISTING_DENY];
+}
+
 void rules_free(struct rules *rules)
 {
 	free(rules->inline_entries.items);
 	free(rules->file_entries.items);
+	free((void *)rules->busy_bodies.items);
 	arena_free(&rules->arena);
 	*rules = (struct rules){ 0 };
 }

@@ -13,6 +13,7 @@ enum {
 	MAX_NAME_LENGTH = 63,
 	MAX_LIST_ENTRIES = 4000000,
 	MAX_LIST_FILE_BYTES = 256 * 1024 * 1024,
+	MAX_BUSY_BODY_BYTES = 64 * 1024,
 	DEFAULT_CAPACITY = 262144,
 	MAX_CAPACITY = 64 * 1024 * 1024,
 };
@@ -27,13 +28,43 @@ enum per {
 	PER_SOURCE_PORT = 1 << 4,
 };
 
+struct refusal_rule {
+	const struct node *node;
+	enum action action; // ACTION_NONE if unset
+	uint16_t divert_port;
+	const struct node *busy_body; // a path, or null
+};
+
+struct exception {
+	const struct node *key;
+	struct prefix prefix;
+	struct port_range ports;
+	struct rate rate;
+};
+
+struct ban_rule {
+	unsigned long after; // 0 if the limit does not ban
+	uint64_t duration_ns;
+	bool unproven;
+};
+
 struct limit {
 	const char *name;
 	const struct node *node;
-	struct rate rate;
+	enum algorithm algorithm;
+	struct rate rate; // of `concurrent`, so many connections and no period
 	struct amount burst;
 	unsigned per; // of enum per
 	unsigned prefix_length[FAMILY_COUNT];
+	uint64_t warm_up_ns;
+	uint64_t queue_ns;
+	struct {
+		struct exception *items; // in order of prefix or port
+		size_t count;
+	} exceptions;
+	enum field except_field;
+	struct ban_rule ban;
+	struct refusal_rule refusal;
 	bool dry_run;
 };
 
@@ -70,6 +101,7 @@ struct service {
 	} from_ports;
 	enum direction direction;
 	struct limits limits;
+	struct refusal_rule refusal;
 	bool dry_run;
 };
 
@@ -100,6 +132,8 @@ struct rules {
 	} services;
 	struct rate stray_rate;
 	struct rate essential_rate;
+	struct rate answer_rate;
+	VECTOR(struct node *) busy_bodies;
 	uint32_t capacity;
 	bool dry_run;
 };
@@ -116,6 +150,9 @@ int rules_read(struct rules *rules, struct error *error);
 // the folder of `rules_path`.
 int rules_read_files(struct rules *rules, const char *rules_path, struct error *error);
 
+// Does the same for the bodies of `busy` alone, checking that the agent will be able to read them.
+int rules_check_busy_bodies(struct rules *rules, const char *rules_path, struct error *error);
+
 // Whether a change to this top-level key calls for rules_read_files().
 bool key_names_files(const char *key);
 
@@ -124,7 +161,13 @@ bool key_names_files(const char *key);
 int rules_edit(struct rules *rules, const char *path, const char *key, const char *value,
 	       struct error *error);
 
+// Whether `allow` covers the whole prefix, with no longer `deny` around or inside it.
+bool rules_allow_all_of(const struct rules *rules, const struct prefix *prefix);
+
 struct amount default_burst(const struct rate *rate);
+// The default under `queue`, with which no packet passes ahead of its slot.
+struct amount queue_burst(const struct rate *rate);
+bool limit_excepts_ports(const struct limit *limit);
 bool service_matches_transport(const struct service *service, enum transport transport);
 
 void rules_free(struct rules *rules);

@@ -93,6 +93,7 @@ static const struct key service_keys[] = {
 	{ "from-port", read_from_ports, 0 },
 	{ "direction", read_direction, offsetof(struct service, direction) },
 	{ "limits", read_service_limits, offsetof(struct service, limits) },
+	{ "refuse", read_refusal, offsetof(struct service, refusal) },
 	{ "dry-run", read_boolean, offsetof(struct service, dry_run) },
 	{ 0 },
 };
@@ -112,7 +113,11 @@ static int check_limit_suits(struct reader *reader, const struct service *servic
 	bool has_tcp = service_matches_transport(service, TRANSPORT_TCP);
 
 	if (limit->rate.amount.unit == UNIT_CONNECTIONS && !has_tcp)
-		return fail_at(reader->error, &node_get(limit->node, "rate")->place,
+		return fail_at(reader->error,
+			       &node_get(limit->node, limit->algorithm == ALGORITHM_CONCURRENT
+							      ? "concurrent"
+							      : "rate")
+					->place,
 			       "only TCP has connections, and service '%s' matches no TCP; count "
 			       "packets instead",
 			       service->name);
@@ -121,7 +126,11 @@ static int check_limit_suits(struct reader *reader, const struct service *servic
 		return fail_at(reader->error, &node_get(limit->node, "per")->place,
 			       "service '%s' matches nothing with ports; count per source instead",
 			       service->name);
-	return 0;
+	if (limit->ban.after && !limit->ban.unproven && !has_tcp)
+		return fail_at(reader->error, &node_get(limit->node, "ban")->place,
+			       "without TCP's handshake, forged packets could get anyone banned; "
+			       "to accept that, add 'unproven: true' to the ban");
+	return check_refusal_suits(reader, service, &limit->refusal);
 }
 
 static int read_service(struct reader *reader, const struct node *name, struct node *value,
@@ -137,7 +146,7 @@ static int read_service(struct reader *reader, const struct node *name, struct n
 	vector_for_each(limit, &service->limits)
 		if (check_limit_suits(reader, service, limit))
 			return -1;
-	return 0;
+	return check_refusal_suits(reader, service, &service->refusal);
 }
 
 int read_services(struct reader *reader, struct node *value, void *target)

@@ -3,12 +3,8 @@
 
 #include <stdint.h>
 
+#include "base/clock.h"
 #include "base/error.h"
-
-#define NS_PER_MS 1000000ULL
-#define NS_PER_SECOND 1000000000ULL
-#define NS_PER_HOUR (3600 * NS_PER_SECOND)
-#define NS_PER_DAY (24 * NS_PER_HOUR)
 
 // Amounts are in millionths, which keeps decimals and eighths of a byte exact.
 #define MILLIONTHS 1000000ULL

@@ -1,0 +1,27 @@
+// What the agent and the programs tell each other.
+#pragma once
+
+#include "weir/packet.h"
+
+// All of it holds only until the lease ends.
+struct agent_state {
+	__u64 lease_ends_ns;
+	__u64 next_ticket;
+	__u16 busy_port[FAMILY_COUNT]; // on the loopback address
+	__u32 unused;
+};
+
+// A held packet travels to the agent and back through a tap, with a ticket's number in place of
+// the last four bytes of its source MAC address. The programs issue the tickets in the first half
+// of the table, and the agent those in the second.
+enum { TICKETS_EACH_WAY = 16384, TICKET_NUMBER_OFFSET = 8 };
+
+struct ticket {
+	__u64 release_ns;
+	__u32 number;
+	__u32 replaced_bytes;
+	__u32 interface_index;
+	__u32 mark;
+	__u32 priority;
+	__u32 direction;
+};

@@ -1,0 +1,40 @@
+// The table of open connections, and the counts that `concurrent` limits keep of them.
+#pragma once
+
+#include "weir/plan.h"
+
+enum { CONNECTION_SET_SLOTS = 16, SEAT_SET_WORDS = 8, SEAT_SETS_PER_CONNECTION_SET = 4 };
+
+// Other tags are odd.
+enum { CONNECTION_FREE = 0, CONNECTION_CHANGING = 2 };
+
+struct connection_tags {
+	__u64 tag[CONNECTION_SET_SLOTS];
+};
+
+struct endpoint {
+	__u64 high;
+	__u64 low;
+	__u64 port;
+};
+
+struct connection {
+	struct endpoint local;
+	struct endpoint remote;
+	__u32 seats[MAX_SEATS]; // each 1 + the index of a seat word, or 0
+	__u32 seating;		// of its service, when it took them
+	__u32 seen_s;
+	__u16 service_id;
+	__u8 family;
+	__u8 direction;
+	bool has_socket;	 // so the kernel knows whether it is open; a forwarded one has none
+	bool verified;		 // its last ACK matched a SYN-ACK that weir saw
+	bool request_unanswered; // the initiator was the last to send data
+};
+
+// A seat word is the top of a key's tag over its count. With a count of 0 it is free.
+#define SEAT_COUNT_MASK 0xffffffULL
+
+struct seat_set {
+	__u64 word[SEAT_SET_WORDS];
+};

@@ -1,0 +1,98 @@
+// Tables of records that lapse. A record is found by a 64-bit tag, in a set of four; a set with
+// no lapsed record gives up the one nearest to lapsing. Times are CLOCK_MONOTONIC.
+#pragma once
+
+#include "weir/packet.h"
+#include "weir/state.h"
+
+enum { RECORD_SETS = 16384, FLOW_SETS = 2 * RECORD_SETS };
+
+// Keyed by the connection. It lapses with the kernel's own wait for the last ACK.
+struct handshake {
+	__u32 initiator_sequence;
+	__u32 expected_ack;
+	__u16 unproven_limits; // a bit for each of the service's limits whose ban awaits it
+	bool answered;
+};
+
+// A source's conduct under a limit that bans.
+struct suspect {
+	__u32 first_strike_ms;
+	__u32 strikes;
+	__s32 unproven; // granted connections whose handshakes are not complete
+	__u32 proven;
+};
+
+// The tag is the key's hash over the ban's id, with BAN_TAG_V6 for that family.
+#define BAN_TAG_V6 (TAG_ID_MASK + 1)
+
+struct ban {
+	__u64 source_high;
+	__u64 source_low;
+};
+
+// A connection that a fallback server on this host serves.
+struct diversion {
+	__u32 initiator_sequence;
+	__u32 retry_after_s;
+	__u16 port; // 0 on the caller's side of an outbound one
+	__u16 busy_body;
+	bool is_rate;
+	bool mirrored; // outbound, so what leaves is turned back to arrive
+};
+
+// A SYN that has a slot in a queue.
+struct queued_syn {
+	__u64 release_ns;
+	__u32 retransmissions;
+};
+
+// What a warming limit has admitted, as time at its full rate.
+struct warmth {
+	__u64 earned;	 // before this step
+	__u64 step_work; // in this step
+};
+
+struct record {
+	__u64 tag;
+	__u64 lapses_ns;
+	union {
+		__u64 words[2];
+		bool flow_is_closing;
+		struct handshake handshake;
+		struct suspect suspect;
+		struct ban ban;
+		struct diversion diversion;
+		struct queued_syn queued_syn;
+		struct warmth warmth;
+	};
+};
+
+struct record_set {
+	struct record record[SET_SLOTS];
+};
+
+// The state of a limit without `per`, alone on its cache line.
+struct shared_bucket {
+	__u64 word;
+	struct record warmth;
+	__u64 unused[3];
+};
+
+// Names a connection from this host's side, whichever way `packet` travels; never 0.
+static inline __attribute__((always_inline)) __u64 flow_tag(__u64 salt, const struct packet *packet,
+							    enum direction direction)
+{
+	const __u64 *field = packet->field;
+	bool in = direction == DIRECTION_IN;
+	__u64 hash = hash_mix(salt ^ field[in ? FIELD_SOURCE_HIGH : FIELD_DESTINATION_HIGH]);
+
+	hash = hash_mix(hash ^ field[in ? FIELD_DESTINATION_HIGH : FIELD_SOURCE_HIGH]);
+	if (field[FIELD_FAMILY] == FAMILY_V6) {
+		hash = hash_mix(hash ^ field[in ? FIELD_SOURCE_LOW : FIELD_DESTINATION_LOW]);
+		hash = hash_mix(hash ^ field[in ? FIELD_DESTINATION_LOW : FIELD_SOURCE_LOW]);
+	}
+	hash ^= field[in ? FIELD_SOURCE_PORT : FIELD_DESTINATION_PORT] << 32 |
+		field[in ? FIELD_DESTINATION_PORT : FIELD_SOURCE_PORT] << 16 | packet->transport;
+	return hash_mix(hash) | 1;
+}

@@ -1,0 +1,255 @@
+// The answer does not depend on the request, so none is parsed: a client is answered at its first
+// bytes, and has a fixed time and a fixed share of descriptors whatever it does.
+#include "agent/busy.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "agent/log.h"
+#include "base/file.h"
+
+// Past the most clients, the oldest makes way.
+enum { MAX_CLIENTS = 512, BACKLOG = 4096, CLIENT_SECONDS = 5, DEFAULT_RETRY_AFTER_S = 30 };
+
+struct body {
+	char *text; // null for the default
+	size_t bytes;
+	const char *type;
+};
+
+struct client {
+	TAILQ_ENTRY(client) by_age;
+	struct busy_server *server;
+	struct bufferevent *stream;
+	struct event *deadline;
+	struct diversion diversion;
+	bool answered;
+};
+
+struct busy_server {
+	struct event_base *loop;
+	const struct agent_link *link;
+	struct event *doors[FAMILY_COUNT];
+	uint16_t ports[FAMILY_COUNT];
+	VECTOR(struct body) bodies;
+	TAILQ_HEAD(, client) clients;
+	size_t client_count;
+};
+
+static const char *type_of(const char *path)
+{
+	static const char *const types[][2] = {
+		{ ".html", "text/html; charset=utf-8" },
+		{ ".htm", "text/html; charset=utf-8" },
+		{ ".json", "application/json" },
+		{ ".xml", "application/xml" },
+	};
+	const char *extension = strrchr(path, '.');
+
+	for (size_t i = 0; extension && i < ARRAY_LENGTH(types); i++)
+		if (strcasecmp(extension, types[i][0]) == 0)
+			return types[i][1];
+	return "text/plain; charset=utf-8";
+}
+
+void busy_load_bodies(struct busy_server *server, json_t *paths)
+{
+	const char *path;
+	json_t *number;
+
+	vector_for_each(body, &server->bodies)
+		free(body->text);
+	server->bodies.count = 0;
+	json_object_foreach(paths, path, number) {
+		struct body *body = vector_append(&server->bodies);
+		struct error error;
+
+		body->text = file_read(path, MAX_BUSY_BODY_BYTES, &body->bytes, &error);
+		body->type = type_of(path);
+		if (!body->text)
+			log_line("%s; busy answers have the default body", error.text);
+	}
+}
+
+static void dismiss(struct client *client)
+{
+	TAILQ_REMOVE(&client->server->clients, client, by_age);
+	client->server->client_count--;
+	bufferevent_free(client->stream);
+	event_free(client->deadline);
+	free(client);
+}
+
+static void answer(struct client *client, bool with_body)
+{
+	const struct diversion *why = &client->diversion;
+	const char *status = why->is_rate ? "429 Too Many Requests" : "503 Service Unavailable";
+	AUTO_FREE char *default_text = format_text("%s\n", status);
+	struct body body = { default_text, strlen(default_text), type_of("") };
+	struct evbuffer *out = bufferevent_get_output(client->stream);
+	size_t index = (size_t)why->busy_body - 1;
+
+	if (index < client->server->bodies.count && client->server->bodies.items[index].text)
+		body = client->server->bodies.items[index];
+	evbuffer_add_printf(
+		out,
+		"HTTP/1.1 %s\r\nRetry-After: %u\r\nContent-Type: %s\r\nContent-Length: %zu\r\n"
+		"Cache-Control: no-store\r\nConnection: close\r\n\r\n",
+		status, why->retry_after_s ? why->retry_after_s : DEFAULT_RETRY_AFTER_S, body.type,
+		body.bytes);
+	if (with_body)
+		evbuffer_add(out, body.text, body.bytes);
+	client->answered = true;
+}
+
+// The rest of the request is read and thrown away. Closing with it unread would send a reset,
+// which can overtake the answer.
+static void on_request(struct bufferevent *stream, void *context)
+{
+	struct client *client = context;
+	struct evbuffer *in = bufferevent_get_input(stream);
+	char method[sizeof("HEAD")] = "";
+
+	evbuffer_copyout(in, method, sizeof(method) - 1);
+	evbuffer_drain(in, evbuffer_get_length(in));
+	if (!client->answered)
+		answer(client, strcmp(method, "HEAD") != 0);
+}
+
+static void on_sent(struct bufferevent *stream, void *context)
+{
+	if (!(bufferevent_get_enabled(stream) & EV_READ))
+		dismiss(context);
+	else if (((struct client *)context)->answered)
+		shutdown(bufferevent_getfd(stream), SHUT_WR);
+}
+
+static void on_end(struct bufferevent *stream, short what, void *context)
+{
+	if ((what & BEV_EVENT_ERROR) || !evbuffer_get_length(bufferevent_get_output(stream)))
+		dismiss(context);
+}
+
+static void on_deadline(evutil_socket_t descriptor, short what, void *context)
+{
+	(void)descriptor, (void)what;
+	dismiss(context);
+}
+
+// A diverted connection keeps the addresses and ports that the client gave it.
+static struct packet packet_of_connection(int connection, const struct sockaddr *remote)
+{
+	struct sockaddr_storage local = { 0 };
+	socklen_t bytes = sizeof(local);
+	struct packet packet = { .transport = TRANSPORT_TCP };
+	struct prefix address;
+
+	getsockname(connection, (struct sockaddr *)&local, &bytes);
+	packet.field[FIELD_SOURCE_PORT] = prefix_of_socket_address(remote, &address);
+	prefix_to_fields(&address, &packet, FIELD_SOURCE_HIGH);
+	packet.field[FIELD_DESTINATION_PORT] =
+		prefix_of_socket_address((struct sockaddr *)&local, &address);
+	prefix_to_fields(&address, &packet, FIELD_DESTINATION_HIGH);
+	return packet;
+}
+
+// Takes one connection for each turn of the loop, so that a crowd at the door cannot keep those
+// inside, or the agent's other work, waiting.
+static void on_connection(evutil_socket_t door, short what, void *context)
+{
+	struct busy_server *server = context;
+	struct sockaddr_storage remote = { 0 };
+	socklen_t bytes = sizeof(remote);
+	int connection =
+		accept4(door, (struct sockaddr *)&remote, &bytes, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+	(void)what;
+	if (connection < 0)
+		return;
+
+	struct client *client = allocate_zeroed(1, sizeof(*client));
+	struct packet packet = packet_of_connection(connection, (struct sockaddr *)&remote);
+
+	if (server->client_count >= MAX_CLIENTS)
+		dismiss(TAILQ_FIRST(&server->clients));
+	client->server = server;
+	agent_link_find_diversion(server->link, &packet, &client->diversion);
+	client->stream =
+		must_exist(bufferevent_socket_new(server->loop, connection, BEV_OPT_CLOSE_ON_FREE));
+	client->deadline = must_exist(evtimer_new(server->loop, on_deadline, client));
+	TAILQ_INSERT_TAIL(&server->clients, client, by_age);
+	server->client_count++;
+	bufferevent_setcb(client->stream, on_request, on_sent, on_end, client);
+	bufferevent_enable(client->stream, EV_READ);
+	event_add(client->deadline, &(struct timeval){ .tv_sec = CLIENT_SECONDS });
+}
+
+static void listen_on_loopback(struct busy_server *server, enum family family)
+{
+	struct sockaddr_in v4 = { .sin_family = AF_INET,
+				  .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	struct sockaddr_in6 v6 = { .sin6_family = AF_INET6, .sin6_addr = in6addr_loopback };
+	struct sockaddr *address =
+		family == FAMILY_V4 ? (struct sockaddr *)&v4 : (struct sockaddr *)&v6;
+	socklen_t bytes = family == FAMILY_V4 ? sizeof(v4) : sizeof(v6);
+	AUTO_CLOSE int listener =
+		socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	struct prefix bound;
+	int on = 1;
+
+	// The address is only a name for the programs to find it by, so loopback may be down.
+	if (listener < 0 || setsockopt(listener, IPPROTO_IP, IP_FREEBIND, &on, sizeof(on)) ||
+	    bind(listener, address, bytes) || listen(listener, BACKLOG) ||
+	    getsockname(listener, address, &bytes))
+		return;
+	server->ports[family] = prefix_of_socket_address(address, &bound);
+	server->doors[family] = must_exist(event_new(server->loop, take_descriptor(&listener),
+						     EV_READ | EV_PERSIST, on_connection, server));
+	event_add(server->doors[family], NULL);
+}
+
+struct busy_server *busy_start(struct event_base *loop, const struct agent_link *link,
+			       struct error *error)
+{
+	struct busy_server *server = allocate_zeroed(1, sizeof(*server));
+
+	server->loop = loop;
+	server->link = link;
+	TAILQ_INIT(&server->clients);
+	for (enum family family = 0; family < FAMILY_COUNT; family++)
+		listen_on_loopback(server, family);
+	if (server->ports[FAMILY_V4] || server->ports[FAMILY_V6])
+		return server;
+	fail(error, "cannot listen for busy answers: %s", strerror(errno));
+	free(server);
+	return NULL;
+}
+
+void busy_stop(struct busy_server *server)
+{
+	if (!server)
+		return;
+	for (struct client *client = TAILQ_FIRST(&server->clients), *next; client; client = next) {
+		next = TAILQ_NEXT(client, by_age);
+		dismiss(client);
+	}
+	for (int family = 0; family < FAMILY_COUNT; family++) {
+		if (server->doors[family]) {
+			close(event_get_fd(server->doors[family]));
+			event_free(server->doors[family]);
+		}
+	}
+	busy_load_bodies(server, NULL);
+	free(server->bodies.items);
+	free(server);
+}
+
+uint16_t busy_port(const struct busy_server *server, enum family family)
+{
+	return server ? server->ports[family] : 0;
+}

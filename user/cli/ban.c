@@ -1,0 +1,134 @@
+// The commands ban and unban.
+#include <stdio.h>
+
+#include "cli/lockout.h"
+#include "cli/override.h"
+#include "datapath/state.h"
+
+static const struct option_spec ban_options[] = {
+	{ "for", 0, "DURATION", "how long, like 10m (until it is lifted)", false },
+	{ 0 },
+};
+
+// Returns an array for the caller to free, or null.
+static struct prefix *parse_operands(const struct arguments *arguments, struct error *error)
+{
+	struct prefix *prefixes = allocate_zeroed(arguments->operands.count, sizeof(*prefixes));
+
+	for (size_t i = 0; i < arguments->operands.count; i++) {
+		if (prefix_parse(arguments->operands.items[i], &prefixes[i], error)) {
+			free(prefixes);
+			return NULL;
+		}
+	}
+	return prefixes;
+}
+
+static int run_ban(const struct arguments *arguments, struct error *error)
+{
+	CLEANUP(override_edit_close) struct override_edit edit = { 0 };
+	AUTO_FREE struct prefix *prefixes = parse_operands(arguments, error);
+	const char *duration = option_value(arguments, "for");
+	json_auto_t *banned = json_array();
+	uint64_t duration_ns = 0;
+	char text[PREFIX_TEXT_BYTES];
+
+	if (!prefixes || (duration && duration_parse(duration, &duration_ns, error)) ||
+	    override_edit_open(&edit, error))
+		return -1;
+	for (size_t i = 0; i < arguments->operands.count; i++) {
+		prefix_format(&prefixes[i], text);
+		if (rules_allow_all_of(&edit.rules, &prefixes[i]))
+			return fail_invalid(error,
+					    "%s is in allow, which no ban overrides; take it out "
+					    "of allow first",
+					    text);
+		overrides_ban(edit.overrides, &prefixes[i],
+			      duration ? monotonic_ns() + duration_ns : BAN_NEVER_ENDS);
+		json_array_append_new(banned, json_string(text));
+	}
+	if (json_object_size(json_object_get(edit.overrides, "bans")) > MAX_MANUAL_BANS)
+		return fail_invalid(
+			error, "that makes more than %d bans by hand; put long lists in deny-files",
+			MAX_MANUAL_BANS);
+	if (override_edit_apply(&edit, lockout_guard(arguments), error))
+		return -1;
+
+	json_auto_t *report = json_pack("{sO}", "banned", banned);
+
+	if (print_if_json(arguments, report))
+		return 0;
+	for (size_t i = 0; i < json_array_size(banned); i++)
+		printf("%s is banned %s%s%s.\n", json_string_value(json_array_get(banned, i)),
+		       duration ? "for " : "until `weir unban`", duration ? duration : "",
+		       edit.rules.dry_run ? ", but the dry run refuses nothing" : "");
+	return 0;
+}
+
+static int check_not_covered(const json_t *overrides, const struct prefix *prefix,
+			     struct error *error)
+{
+	CLEANUP(free_pointed_to) struct manual_bans bans = { 0 };
+	char inner[PREFIX_TEXT_BYTES], outer[PREFIX_TEXT_BYTES];
+
+	overrides_list_bans(overrides, &bans);
+	vector_for_each(ban, &bans)
+		if (prefix_contains(&ban->prefix, prefix))
+			return fail_invalid(error, "%s lies inside the ban of %s; lift that one",
+					    prefix_format(prefix, inner),
+					    prefix_format(&ban->prefix, outer));
+	return 0;
+}
+
+static int run_unban(const struct arguments *arguments, struct error *error)
+{
+	CLEANUP(override_edit_close) struct override_edit edit = { 0 };
+	CLEANUP(free_pointed_to) struct automatic_bans automatic = { 0 };
+	AUTO_FREE struct prefix *prefixes = parse_operands(arguments, error);
+	size_t count = arguments->operands.count, lifted = 0;
+
+	if (!prefixes || override_edit_open(&edit, error))
+		return -1;
+	for (size_t i = 0; i < count; i++)
+		lifted += overrides_unban(edit.overrides, &prefixes[i]);
+	for (size_t i = 0; i < count; i++)
+		if (check_not_covered(edit.overrides, &prefixes[i], error))
+			return -1;
+	if (lifted && override_edit_apply(&edit, NULL, error))
+		return -1;
+	for (size_t i = 0; i < count; i++)
+		if (state_list_bans((struct state){ .folder = edit.store.current },
+				    json_object_get(edit.manifest, "identities"), monotonic_ns(),
+				    &prefixes[i], &automatic, error))
+			return -1;
+	lifted += automatic.count;
+
+	json_auto_t *report = json_pack("{sI}", "lifted", (json_int_t)lifted);
+
+	if (!print_if_json(arguments, report))
+		printf(lifted ? "Bans lifted: %zu.\n" : "There was no such ban.\n", lifted);
+	return 0;
+}
+
+const struct command ban_command = {
+	.name = "ban",
+	.operands = "ADDRESS...",
+	.min_operands = 1,
+	.max_operands = ANY_NUMBER,
+	.summary = "shut addresses or prefixes out of every service",
+	.examples = "  weir ban 203.0.113.7 --for 10m\n"
+		    "  weir ban 198.51.100.0/24 2001:db8:bad::/48\n",
+	.options = { ban_options, lockout_options },
+	.run = run_ban,
+};
+
+const struct command unban_command = {
+	.name = "unban",
+	.operands = "ADDRESS...",
+	.min_operands = 1,
+	.max_operands = ANY_NUMBER,
+	.summary = "lift the bans on addresses or within prefixes",
+	.examples = "  weir unban 203.0.113.7\n"
+		    "  weir unban 0.0.0.0/0 ::/0     # all of them\n",
+	.run = run_unban,
+};

@@ -1,0 +1,56 @@
+#include "datapath/agent_link.h"
+
+int agent_link_open(struct agent_link *link, struct state state, const json_t *manifest,
+		    struct error *error)
+{
+	*link = (struct agent_link){ .flow_salt = json_count_at(manifest, "flow_salt") };
+	if (state_map(state, "agent", true, &link->state, error))
+		return -1;
+	return state_map(state, "diversions", false, &link->diversions, error);
+}
+
+void agent_link_close(struct agent_link *link)
+{
+	mapping_close(&link->state);
+	mapping_close(&link->diversions);
+}
+
+void agent_link_lease(const struct agent_link *link, uint64_t ends_ns,
+		      const uint16_t busy_ports[FAMILY_COUNT])
+{
+	struct agent_state *state = link->state.data;
+
+	if (!state)
+		return;
+	for (int family = 0; family < FAMILY_COUNT; family++)
+		state->busy_port[family] = busy_ports[family];
+	__atomic_store_n(&state->lease_ends_ns, ends_ns, __ATOMIC_RELEASE);
+}
+
+bool agent_link_find_diversion(const struct agent_link *link, const struct packet *packet,
+			       struct diversion *diversion)
+{
+	const struct record_set *sets = link->diversions.data;
+	uint64_t tag = flow_tag(link->flow_salt, packet, DIRECTION_IN);
+
+	for (int i = 0; sets && i < SET_SLOTS; i++) {
+		const struct record *record =
+			&sets[set_of_hash(tag, (__u32)(link->diversions.bytes / sizeof(*sets)))]
+				 .record[i];
+
+		if (record->tag == tag) {
+			*diversion = record->diversion;
+			return true;
+		}
+	}
+	return false;
+}
+
+int agent_is_running(struct state state, struct error *error)
+{
+	CLEANUP(mapping_close) struct mapping mapping = { 0 };
+
+	if (state_map(state, "agent", false, &mapping, error))
+		return -1;
+	return ((const struct agent_state *)mapping.data)->lease_ends_ns > monotonic_ns();
+}

@@ -1,0 +1,51 @@
+// The agent's side of what it shares with the programs: its lease, its listeners and its tap.
+#pragma once
+
+#include "datapath/state.h"
+#include "weir/agent.h"
+#include "weir/records.h"
+
+// How long the programs trust an agent that has not renewed its lease.
+#define AGENT_LEASE_NS NS_PER_SECOND
+
+struct agent_link {
+	struct mapping state; // one struct agent_state
+	struct mapping diversions;
+	uint64_t flow_salt;
+};
+
+// The link must be closed even after a failure.
+int agent_link_open(struct agent_link *link, struct state state, const json_t *manifest,
+		    struct error *error);
+void agent_link_close(struct agent_link *link);
+
+// A lease that ends at 0 is given up.
+void agent_link_lease(const struct agent_link *link, uint64_t ends_ns,
+		      const uint16_t busy_ports[FAMILY_COUNT]);
+
+// Why the connection of this arriving packet was diverted. Returns false if that is forgotten.
+bool agent_link_find_diversion(const struct agent_link *link, const struct packet *packet,
+			       struct diversion *diversion);
+
+// Returns 1 if an agent holds the lease, 0 if none does, and -1 on failure.
+int agent_is_running(struct state state, struct error *error);
+
+// The tap through which packets come to be held. Closing it is all that withdraws it.
+struct holder_tap {
+	int frames;
+	int link;
+	struct mapping tickets;
+	uint32_t tickets_id;
+	uint32_t next_ticket;
+};
+
+// Returns null on failure.
+struct holder_tap *holder_tap_open(struct state state, struct error *error);
+void holder_tap_close(struct holder_tap *tap);
+// Whether the generation still issues its tickets in the table that the tap reads.
+bool holder_tap_serves(const struct holder_tap *tap, struct state state);
+
+// Returns the frame's length, 0 for a frame without a ticket, or -1 if there is none to read.
+ssize_t holder_tap_receive(struct holder_tap *tap, uint8_t *frame, size_t frame_bytes,
+			   struct ticket *ticket);
+void holder_tap_release(struct holder_tap *tap, uint8_t *frame, size_t bytes, struct ticket ticket);

@@ -1,0 +1,65 @@
+#include "datapath/tend.h"
+
+#include <bpf/bpf.h>
+#include <linux/if_ether.h>
+#include <string.h>
+
+void tend_sweep(int program)
+{
+	uint8_t frame[ETH_ZLEN] = { 0 };
+	struct __sk_buff skb = { 0 };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = sizeof(frame),
+		    .ctx_in = &skb, .ctx_size_in = sizeof(skb));
+
+	while (bpf_prog_test_run_opts(program, &run) == 0 && run.retval)
+		skb.mark = run.retval;
+}
+
+static bool is_watched(const struct plan *plan, const struct packet *arrival)
+{
+	const uint32_t *outbound_rows = plan->ports + TARGET_COUNT;
+
+	return (plan->ports[target_of(TRANSPORT_TCP,
+				      (uint32_t)arrival->field[FIELD_DESTINATION_PORT])] |
+		outbound_rows[target_of(TRANSPORT_TCP,
+					(uint32_t)arrival->field[FIELD_SOURCE_PORT])]) &
+	       PORT_WATCHED;
+}
+
+static bool runs_over(const struct tcp_peers *peers, const struct interface *interfaces,
+		      size_t count)
+{
+	unsigned index = netlink_route_interface(&peers->remote, &peers->local);
+
+	for (size_t i = 0; i < count; i++)
+		if (interfaces[i].index == index)
+			return true;
+	return false;
+}
+
+void tend_adopt(int program, const struct plan *plan, const struct interface *interfaces,
+		size_t interface_count)
+{
+	CLEANUP(free_pointed_to) struct tcp_peer_list established = { 0 };
+
+	netlink_list_established(&established);
+	vector_for_each(peers, &established) {
+		struct packet ack = {
+			.field = { [FIELD_SOURCE_PORT] = peers->remote_port,
+				   [FIELD_DESTINATION_PORT] = peers->local_port },
+			.traits = TRAIT_NO_NEW_CONNECTION,
+			.transport = TRANSPORT_TCP,
+			.tcp_bits = TCP_BIT_ACK,
+		};
+		uint8_t frame[ETH_HLEN + sizeof(ack)] = { 0 };
+		LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame,
+			    .data_size_in = sizeof(frame));
+
+		prefix_to_fields(&peers->remote, &ack, FIELD_SOURCE_HIGH);
+		prefix_to_fields(&peers->local, &ack, FIELD_DESTINATION_HIGH);
+		memcpy(frame + ETH_HLEN, &ack, sizeof(ack));
+		// One that is missed is adopted with its next packet.
+		if (is_watched(plan, &ack) && runs_over(peers, interfaces, interface_count))
+			bpf_prog_test_run_opts(program, &run);
+	}
+}

@@ -1,0 +1,189 @@
+// Compiles one limit, with its identity, its exceptions and its ban.
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "plan/stages.h"
+#include "weir/state.h"
+
+// Everything that gives a stored word or tag its meaning. A count of connections keeps its meaning
+// whatever it is held to.
+static char *signature_of(const struct limit *limit, const struct limit_plan *compiled)
+{
+	bool counts_seats = limit->algorithm == ALGORITHM_CONCURRENT;
+
+	return format_text("%s %u %llu %llu %llu %llu %llu %u %u %u",
+			   unit_name(limit->rate.amount.unit), limit->algorithm,
+			   compiled->units_per_clock_step, counts_seats ? 0 : compiled->unit_cost,
+			   counts_seats ? 0 : compiled->depth, compiled->window,
+			   compiled->warm_up.period, compiled->key_parts,
+			   limit->prefix_length[FAMILY_V4], limit->prefix_length[FAMILY_V6]);
+}
+
+static struct identity identify(struct layout *layout, const char *name, const char *signature)
+{
+	struct identity identity = registry_identify(&layout->limit_ids, name, signature);
+
+	if (identity.fresh)
+		*vector_append(&layout->plan->fresh_ids) = identity.id;
+	return identity;
+}
+
+static void compile_state(struct layout *layout, const struct limit *limit, const char *name,
+			  struct limit_plan *compiled)
+{
+	plan_bucket(limit, layout->inputs->tick_ns, compiled);
+
+	AUTO_FREE char *signature = signature_of(limit, compiled);
+	struct identity identity = identify(layout, name, signature);
+
+	compiled->id = identity.id;
+	compiled->salt[FAMILY_V4] = identity.salt;
+	// A key without addresses is one key for both families.
+	compiled->salt[FAMILY_V6] = compiled->key_parts & (KEY_SOURCE | KEY_DESTINATION)
+					    ? hash_mix(identity.salt)
+					    : identity.salt;
+	plan_bucket_place(layout->plan->bucket_sets, compiled);
+}
+
+// A source that is refused has just been granted a bucketful, so half of one is proof enough and
+// far more than a bystander has made of its own accord.
+static uint32_t proofs_needed(const struct limit *limit)
+{
+	uint64_t granted = MIN(limit->burst.millionths, limit->rate.amount.millionths) / MILLIONTHS;
+
+	if (limit->ban.unproven)
+		return 0;
+	return limit->rate.amount.unit == UNIT_CONNECTIONS
+		       ? (uint32_t)MIN(MAX(granted / 2, 1), INT32_MAX)
+		       : 1;
+}
+
+static void compile_ban(struct layout *layout, const struct limit *limit, const char *path,
+			struct limit_plan *compiled)
+{
+	AUTO_FREE char *name = format_text("bans/%s", path);
+	AUTO_FREE char *signature = format_text("%u %u", limit->prefix_length[FAMILY_V4],
+						limit->prefix_length[FAMILY_V6]);
+	struct identity identity = registry_identify(&layout->ban_ids, name, signature);
+	json_t *entry = json_object_get(layout->ban_ids.current, name);
+
+	json_object_update_new(entry, json_pack("{ss si si}", "limit", path, "v4",
+						limit->prefix_length[FAMILY_V4], "v6",
+						limit->prefix_length[FAMILY_V6]));
+	if (identity.fresh)
+		*vector_append(&layout->plan->fresh_ban_ids) = identity.id;
+	compiled->ban = (struct ban_plan){
+		.salt = identity.salt,
+		.duration_ns = limit->ban.duration_ns,
+		.period_ms = (uint32_t)MAX(limit->rate.period_ns / NS_PER_MS, 1),
+		.after = (uint32_t)limit->ban.after,
+		.proofs_needed = proofs_needed(limit),
+		.id = identity.id,
+	};
+}
+
+uint32_t plan_add_limit(struct plan *plan, const struct limit_plan *compiled)
+{
+	while (plan->limit_by_id.count <= compiled->id)
+		*vector_append(&plan->limit_by_id) = 0;
+	plan->limit_by_id.items[compiled->id] = (uint32_t)plan->limits.count;
+	*vector_append(&plan->limits) = *compiled;
+	return (uint32_t)plan->limits.count - 1;
+}
+
+struct excepted {
+	struct layout *layout;
+	const struct limit *limit;
+	const char *path;
+	const struct limit_plan *compiled;
+	json_t *by_rate;
+};
+
+// Exceptions with one rate share one limit, in which each key still has its own bucket.
+static uint32_t reference_to_variant(const struct excepted *parent, const struct rate *rate)
+{
+	AUTO_FREE char *name = format_text("%s/%" PRIu64 "/%" PRIu64, parent->path,
+					   rate->amount.millionths, rate->period_ns);
+	struct limit variant = *parent->limit;
+	struct limit_plan compiled = { .evicted_counter = parent->compiled->evicted_counter };
+
+	if (json_object_get(parent->by_rate, name))
+		return (uint32_t)json_count_at(parent->by_rate, name);
+	variant.rate = *rate;
+	variant.burst = variant.queue_ns ? queue_burst(rate) : default_burst(rate);
+	compile_state(parent->layout, &variant,
+		      variant.algorithm == ALGORITHM_CONCURRENT ? parent->path : name, &compiled);
+	compiled.ban.proofs_needed = proofs_needed(&variant);
+
+	uint32_t reference = plan_add_limit(parent->layout->plan, &compiled) + 1;
+
+	json_add_count(parent->by_rate, name, reference);
+	return reference;
+}
+
+static uint32_t add_port_tree(const struct excepted *parent)
+{
+	CLEANUP(free_pointed_to) struct steps steps = { 0 };
+
+	steps_add(&steps, 0, 0);
+	vector_for_each(exception, &parent->limit->exceptions) {
+		steps_add(&steps, (uint128)exception->ports.first << 64,
+			  reference_to_variant(parent, &exception->rate));
+		steps_add(&steps, ((uint128)exception->ports.last + 1) << 64, 0);
+	}
+	return forest_add(&parent->layout->plan->forest, &steps, parent->limit->except_field);
+}
+
+static uint32_t add_prefix_tree(const struct excepted *parent, enum family family)
+{
+	struct prefix_sweep sweep = { 0 };
+
+	vector_for_each(exception, &parent->limit->exceptions) {
+		if (exception->prefix.family != family)
+			continue;
+		prefix_sweep_reach(&sweep, &exception->prefix);
+		prefix_sweep_add(&sweep, &exception->prefix,
+				 reference_to_variant(parent, &exception->rate));
+	}
+	return prefix_sweep_finish(&sweep, &parent->layout->plan->forest,
+				   parent->limit->except_field);
+}
+
+static void compile_exceptions(struct layout *layout, const struct limit *limit, const char *path,
+			       struct limit_plan *compiled)
+{
+	json_auto_t *by_rate = json_object();
+	struct excepted parent = { layout, limit, path, compiled, by_rate };
+	struct plan *plan = layout->plan;
+
+	for (enum family family = 0; family < FAMILY_COUNT; family++) {
+		uint32_t root = limit_excepts_ports(limit) ? add_port_tree(&parent)
+							   : add_prefix_tree(&parent, family);
+
+		compiled->exceptions[family] = root;
+		plan->settings.exception_depth =
+			MAX(plan->settings.exception_depth, forest_depth(&plan->forest, root));
+	}
+}
+
+struct limit_plan plan_limit(struct layout *layout, const struct limit *limit, const char *path)
+{
+	struct settings *settings = &layout->plan->settings;
+	struct limit_plan compiled = { 0 };
+
+	compile_state(layout, limit, path, &compiled);
+	if (compiled.key_parts || limit->algorithm == ALGORITHM_SLIDING_WINDOW)
+		compiled.evicted_counter = plan_add_counter(
+			layout->plan, KIND_EVICTED, (struct counter_label){ .limit = path });
+	if (limit->ban.after)
+		compile_ban(layout, limit, path, &compiled);
+	if (limit->exceptions.count)
+		compile_exceptions(layout, limit, path, &compiled);
+	settings->has_fixed_windows |= limit->algorithm == ALGORITHM_FIXED_WINDOW;
+	settings->has_sliding_windows |= limit->algorithm == ALGORITHM_SLIDING_WINDOW;
+	settings->has_warm_ups |= limit->warm_up_ns > 0;
+	settings->has_queues |= limit->queue_ns > 0;
+	settings->has_exceptions |= limit->exceptions.count > 0;
+	settings->has_bans |= limit->ban.after > 0;
+	return compiled;
+}

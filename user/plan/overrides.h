@@ -1,0 +1,41 @@
+// What an operator has set by hand, which outlives `weir up`. It is a JSON object, stored as it
+// is, so later releases must go on reading it:
+//
+//   {"switches": {SERVICE: "off" or "on"}, "bans": {PREFIX: {"ends_ns": N}}}
+//
+// A ban ends on CLOCK_MONOTONIC; one without "ends_ns" lasts until it is lifted.
+#pragma once
+
+#include "base/json.h"
+#include "rules/rules.h"
+
+enum { MAX_MANUAL_BANS = 100000 };
+enum switch_position { SWITCH_AUTO, SWITCH_OFF, SWITCH_ON, SWITCH_POSITION_COUNT };
+extern const char *const switch_position_names[SWITCH_POSITION_COUNT];
+
+#define BAN_NEVER_ENDS UINT64_MAX
+
+enum switch_position overrides_switch(const json_t *overrides, const char *service);
+void overrides_set_switch(json_t *overrides, const char *service, enum switch_position position);
+
+void overrides_ban(json_t *overrides, const struct prefix *prefix, uint64_t ends_ns);
+// Lifts the bans that lie within the prefix, and returns how many.
+size_t overrides_unban(json_t *overrides, const struct prefix *prefix);
+
+struct manual_ban {
+	struct prefix prefix;
+	uint64_t ends_ns;
+};
+
+struct manual_bans {
+	struct manual_ban *items;
+	size_t count;
+	size_t capacity;
+};
+
+// In prefix_compare() order.
+void overrides_list_bans(const json_t *overrides, struct manual_bans *bans);
+
+// Returns a copy without the bans that have ended and the switches of services that are gone.
+json_t *overrides_still_in_force(const json_t *overrides, const struct rules *rules,
+				 uint64_t now_ns);

@@ -1,0 +1,70 @@
+#include "report/bans.h"
+
+#include "report/table.h"
+
+static void add_ban(json_t *bans, const struct prefix *prefix, const char *cause, uint64_t ends_ns,
+		    uint64_t now_ns)
+{
+	char address[PREFIX_TEXT_BYTES];
+
+	if (ends_ns <= now_ns)
+		return;
+	json_array_append_new(bans,
+			      json_pack("{ss ss so}", "address", prefix_format(prefix, address),
+					"cause", cause, "seconds_left",
+					ends_ns == BAN_NEVER_ENDS
+						? json_null()
+						: json_integer((json_int_t)((ends_ns - now_ns - 1) /
+										    NS_PER_SECOND +
+									    1))));
+}
+
+static int compare_bans(const void *a, const void *b)
+{
+	return prefix_compare(&((const struct automatic_ban *)a)->prefix,
+			      &((const struct automatic_ban *)b)->prefix);
+}
+
+json_t *bans_of(struct state state, const json_t *identities, const json_t *overrides,
+		uint64_t now_ns, struct error *error)
+{
+	CLEANUP(free_pointed_to) struct manual_bans manual = { 0 };
+	CLEANUP(free_pointed_to) struct automatic_bans automatic = { 0 };
+
+	if (state_list_bans(state, identities, now_ns, NULL, &automatic, error))
+		return NULL;
+
+	json_t *bans = json_array();
+
+	overrides_list_bans(overrides, &manual);
+	vector_sort(&automatic, compare_bans);
+	vector_for_each(ban, &manual)
+		add_ban(bans, &ban->prefix, "by hand", ban->ends_ns, now_ns);
+	vector_for_each(ban, &automatic)
+		add_ban(bans, &ban->prefix, ban->limit_path, ban->ends_ns, now_ns);
+	return bans;
+}
+
+void bans_print(const json_t *bans, FILE *out)
+{
+	struct table table = { .alignments = "lll" };
+	const json_t *ban;
+	size_t i;
+
+	if (!json_array_size(bans)) {
+		fputs("Nobody is banned.\n", out);
+		return;
+	}
+	table_add(&table, "ADDRESS");
+	table_add(&table, "CAUSE");
+	table_add(&table, "TIME LEFT");
+	json_array_foreach(bans, i, ban) {
+		table_add(&table, "%s", json_text_at(ban, "address"));
+		table_add(&table, "%s", json_text_at(ban, "cause"));
+		if (json_is_null(json_object_get(ban, "seconds_left")))
+			table_add(&table, "until lifted");
+		else
+			table_add_seconds(&table, json_count_at(ban, "seconds_left"));
+	}
+	table_print(&table, out);
+}

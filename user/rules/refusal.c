@@ -1,0 +1,62 @@
+// The `refuse` key: what a refused packet gets.
+#include <string.h>
+#include <strings.h>
+
+#include "rules/reader.h"
+
+static int read_divert(struct reader *reader, struct node *value, void *target)
+{
+	struct refusal_rule *refusal = target;
+	unsigned long port = 0;
+
+	if (read_number(reader, value, 1, UINT16_MAX, &port))
+		return -1;
+	refusal->action = ACTION_DIVERT;
+	refusal->divert_port = (uint16_t)port;
+	return 0;
+}
+
+static int read_busy(struct reader *reader, struct node *value, void *target)
+{
+	struct refusal_rule *refusal = target;
+
+	if (!read_text(reader, value, "busy.html"))
+		return -1;
+	refusal->action = ACTION_BUSY;
+	refusal->busy_body = value;
+	*vector_append(&reader->rules->busy_bodies) = value;
+	return 0;
+}
+
+int read_refusal(struct reader *reader, struct node *value, void *target)
+{
+	static const struct word words[] = {
+		{ "drop", ACTION_DROP },
+		{ "reject", ACTION_REJECT },
+		{ "busy", ACTION_BUSY },
+		{ 0 },
+	};
+	static const struct key keys[] = { { "divert", read_divert, 0 },
+					   { "busy", read_busy, 0 },
+					   { 0 } };
+	struct refusal_rule *refusal = target;
+
+	refusal->node = value;
+	if (value->kind == NODE_MAP && value->count == 2)
+		return read_section(reader, value, "refuse", keys, refusal);
+	if (value->kind != NODE_SCALAR || strncasecmp(value->text, "divert", strlen("divert")) == 0)
+		return fail_at(reader->error, &value->place,
+			       "write one of drop, reject, busy, {busy: FILE} or {divert: PORT}");
+	return read_word(reader, value, words, &refusal->action);
+}
+
+int check_refusal_suits(struct reader *reader, const struct service *service,
+			const struct refusal_rule *refusal)
+{
+	if (refusal->action < ACTION_DIVERT || service_matches_transport(service, TRANSPORT_TCP))
+		return 0;
+	return fail_at(reader->error, &refusal->node->place,
+		       "only a TCP connection can be diverted or told busy, and service '%s' "
+		       "matches no TCP; write reject or drop",
+		       service->name);
+}
