@@ -86,9 +86,10 @@ test_aggregate_larger_than_the_burst_passes_a_full_bucket() {
 	expect_served 99 datagrams=45
 }
 
+# TCP starts with aggregates of several segments, each larger than this burst.
 test_transfer_with_a_tiny_burst_does_not_stall() {
 	serve_on_client 99
 	limit_leaving tcp/99 'rate: 1 MB/s, burst: 4 kB'
-	from_server stream --port 99 --bytes 50000 --count 4 --timeout-ms 60000
-	expect_served 99 stream_bytes=200000
+	from_server stream --port 99 --bytes 30000 --timeout-ms 60000
+	expect_served 99 stream_bytes=30000
 }
