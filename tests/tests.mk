@@ -5,10 +5,12 @@
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 TEST_PROGRAMS = $(BUILD)/weir tools $(BUILD)/tests/datapath
 
+# A Criterion test that skips says why in a warning, which would otherwise fail the run.
 test:
 	@scripts/setup build test
 	@$(MAKE) $(SUBMAKE_FLAGS) $(TEST_PROGRAMS) $(BUILD)/tests/unit
-	@$(MAKE) --no-print-directory -j1 --keep-going test-unit test-datapath test-e2e
+	@$(MAKE) --no-print-directory -j1 --keep-going test-unit test-datapath test-e2e \
+		CRITERION_FLAGS="--ignore-warnings $(CRITERION_FLAGS)"
 
 # ONLY names files or tests, as tests/e2e/run takes them.
 test-e2e: $(BUILD)/weir tools
