@@ -4,11 +4,9 @@ CRITERION_FLAGS ?=
 CRITERION_LIBS = $(shell pkg-config --libs criterion) -lm -pthread
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-SUPPORT_SOURCES := $(wildcard tests/support/*.c)
-UNIT_SOURCES := $(wildcard tests/unit/*.c) $(SUPPORT_SOURCES) user/replay/link.c \
-	$(filter user/base/% user/rules/% user/plan/% user/report/%,$(USER_SOURCES))
-DATAPATH_SOURCES := $(wildcard tests/datapath/*.c) $(SUPPORT_SOURCES) \
-	$(filter-out user/cli/%,$(USER_SOURCES))
+COMMON_SOURCES := $(wildcard tests/support/*.c) $(filter-out user/cli/% user/agent/%,$(USER_SOURCES))
+UNIT_SOURCES := $(wildcard tests/unit/*.c) $(COMMON_SOURCES)
+DATAPATH_SOURCES := $(wildcard tests/datapath/*.c) $(COMMON_SOURCES)
 
 .PHONY: test-unit test-datapath
 
@@ -24,6 +22,6 @@ $(BUILD)/tests/datapath: $(DATAPATH_SOURCES:%.c=$(BUILD)/objects/%.o)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS) $(CRITERION_LIBS)
 
-$(BUILD)/sanitized/%.o: %.c
+$(BUILD)/sanitized/%.o: %.c | $(SKELETON)
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(CPPFLAGS) -O1 -g $(SANITIZERS) -MD -MP -c -o $@ $<

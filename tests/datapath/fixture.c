@@ -22,8 +22,7 @@ void require_kernel(void)
 	if (kernel_check_privileges(&error) == 0)
 		return;
 	cr_assert(!ci || strcmp(ci, "true") != 0, "%s", error.text);
-	cr_log_warn("skipped: %s", error.text);
-	cr_skip_test("%s", error.text);
+	skip_because("%s", error.text);
 }
 
 void load_rules(uint64_t tick_ns, const char *yaml)

@@ -50,10 +50,8 @@ Test(real_captures, agree_with_libpcap)
 	glob_t found;
 
 	require_kernel();
-	if (glob(pattern, 0, NULL, &found)) {
-		cr_log_warn("skipped: nothing matches %s; set WEIR_SHARED", pattern);
-		cr_skip_test("no captures");
-	}
+	if (glob(pattern, 0, NULL, &found))
+		skip_because("nothing matches %s; set WEIR_SHARED", pattern);
 	for (size_t i = 0; i < found.gl_pathc; i++)
 		expect_counts_agree(&rules, found.gl_pathv[i]);
 	globfree(&found);

@@ -39,6 +39,19 @@ void expect_text_at(const char *file, int line, const char *actual, const char *
 		       whole ? "is not" : "lacks", expected, note);
 }
 
+void skip_because(const char *format, ...)
+{
+	char reason[MAX_NOTE_BYTES];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(reason, sizeof(reason), format, arguments);
+	va_end(arguments);
+	// A warning through Criterion would fail the whole run.
+	fprintf(stderr, "skipped: %s\n", reason);
+	cr_skip_test("%s", reason);
+}
+
 uint64_t count_at_path(const json_t *root, const char *format, ...)
 {
 	char path[MAX_NOTE_BYTES];

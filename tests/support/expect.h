@@ -39,5 +39,8 @@ PRINTF_LIKE(6)
 void expect_text_at(const char *file, int line, const char *actual, const char *expected,
 		    bool whole, const char *format, ...);
 
+// Ends the test, and says why even when Criterion is not verbose.
+PRINTF_LIKE(1) void skip_because(const char *format, ...);
+
 // The count at a path like "services.dns.passed". The test fails if there is none.
 PRINTF_LIKE(2) uint64_t count_at_path(const json_t *root, const char *format, ...);
