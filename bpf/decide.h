@@ -33,7 +33,9 @@ VERIFIED_ONCE int decide_gates(const struct packet *packet, const struct service
 {
 	if (!packet || !service || !verdict || (packet->traits & TRAIT_FOLLOWS_FIRST))
 		return 0;
-	if (settings.has_manual_bans)
+	// A diverted connection is the ban's own answer.
+	if (settings.has_manual_bans &&
+	    (packet_is_new_work(packet) || !divert_knows(packet, DIRECTION_IN)))
 		bans_check_manual(packet, service, verdict);
 	if (!packet_is_new_work(packet))
 		return 0;
