@@ -13,7 +13,7 @@
 
 static char payload[MAX_PAYLOAD_BYTES];
 
-static int open_client(const struct options *options, int type, const union address *source)
+int open_client(const struct options *options, int type, const union address *source)
 {
 	int client = must(socket(source->any.sa_family, type, 0), "open a socket");
 	struct timeval patience = { (time_t)(options->timeout_ms / 1000),
@@ -74,6 +74,7 @@ void run_send(const struct options *options)
 		union address source = address_of_source(options, pacer.turns - 1);
 		bool done;
 
+		memcpy(payload, &pacer.turns, sizeof(pacer.turns));
 		do
 			done = send_from(client, source, target,
 					 options->bytes * options->segments);
@@ -102,7 +103,7 @@ static bool is_answered(const struct options *options, uint64_t index)
 void run_ask(const struct options *options)
 {
 	struct pacer pacer = pacer_start(options);
-	uint64_t answered = 0, unanswered = 0;
+	uint64_t answered = 0, unanswered = 0, rejected = 0;
 
 	while (pacer_await_turn(&pacer)) {
 		errno = 0;
@@ -110,8 +111,10 @@ void run_ask(const struct options *options)
 			answered++;
 		else if (errno != EINTR)
 			unanswered++;
+		rejected += errno == ECONNREFUSED || errno == EHOSTUNREACH || errno == EACCES;
 	}
-	printf("answered=%" PRIu64 " unanswered=%" PRIu64 "\n", answered, unanswered);
+	printf("answered=%" PRIu64 " unanswered=%" PRIu64 " rejected=%" PRIu64 "\n", answered,
+	       unanswered, rejected);
 }
 
 void run_stream(const struct options *options)

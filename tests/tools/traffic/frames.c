@@ -7,6 +7,7 @@
 #include <linux/if_tun.h>
 #include <net/if.h>
 #include <pcap/pcap.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -96,4 +97,29 @@ void run_frames(const struct options *options)
 	if (!options->from.any.sa_family || !(options->interface || options->tun || options->pcap))
 		errx(EXIT_FAILURE, "frames needs --from, and --interface, --tun or --pcap");
 	printf("sent=%" PRIu64 "\n", options->pcap ? save(options) : transmit(options));
+}
+
+void run_relay(const struct options *options)
+{
+	bool has_ethernet;
+
+	if (!options->tun || !options->interface)
+		errx(EXIT_FAILURE, "relay needs --tun and --interface");
+
+	AUTO_CLOSE int near = open_tun(options->tun, &has_ethernet);
+	AUTO_CLOSE int far = open_tun(options->interface, &has_ethernet);
+	struct pollfd ends[] = { { .fd = near, .events = POLLIN },
+				 { .fd = far, .events = POLLIN } };
+	struct pacer pacer = pacer_start(options);
+	uint64_t relayed = 0;
+
+	while (pacer_has_time(&pacer) && poll(ends, ARRAY_LENGTH(ends), 1000) >= 0) {
+		for (size_t i = 0; i < ARRAY_LENGTH(ends); i++) {
+			ssize_t bytes =
+				ends[i].revents ? read(ends[i].fd, frame, sizeof(frame)) : 0;
+
+			relayed += bytes > 0 && write(ends[!i].fd, frame, (size_t)bytes) > 0;
+		}
+	}
+	printf("relayed=%" PRIu64 "\n", relayed);
 }

@@ -2,6 +2,7 @@
 #include <err.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@ enum { REPORT_EVERY_MS = 10, RECEIVE_BUFFER_BYTES = 4 << 20 };
 struct server {
 	const struct options *options;
 	int events, udp, listener;
+	FILE *log;
 	uint64_t datagrams, connections, stream_bytes;
 	char buffer[UINT16_MAX];
 };
@@ -39,9 +41,19 @@ static int open_port(const struct server *server, int type)
 	return watch(server, port);
 }
 
+static void log_arrival(const struct server *server, const union address *peer, uint64_t turn)
+{
+	if (!server->log)
+		return;
+	fprintf(server->log, "%" PRIu64 " %u %" PRIu64 "\n", now_ns() / NS_PER_MS,
+		ntohs(peer->v6.sin6_port), turn);
+	must(fflush(server->log), "write the log");
+}
+
 static void take_datagram(struct server *server)
 {
-	union address peer;
+	union address peer = { .v6 = { 0 } };
+	uint64_t turn;
 	socklen_t peer_bytes = sizeof(peer);
 	ssize_t bytes = recvfrom(server->udp, server->buffer, sizeof(server->buffer), 0, &peer.any,
 				 &peer_bytes);
@@ -49,6 +61,8 @@ static void take_datagram(struct server *server)
 	if (bytes < 0)
 		return;
 	server->datagrams++;
+	memcpy(&turn, server->buffer, sizeof(turn));
+	log_arrival(server, &peer, turn);
 	if (server->options->work_us)
 		usleep((useconds_t)server->options->work_us);
 	if (server->options->echo)
@@ -57,11 +71,14 @@ static void take_datagram(struct server *server)
 
 static void take_connection(struct server *server)
 {
-	int connection = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
+	union address peer = { .v6 = { 0 } };
+	socklen_t peer_bytes = sizeof(peer);
+	int connection = accept4(server->listener, &peer.any, &peer_bytes, SOCK_CLOEXEC);
 
 	if (connection < 0)
 		return;
 	server->connections++;
+	log_arrival(server, &peer, 0);
 	watch(server, connection);
 }
 
@@ -78,18 +95,28 @@ static void take_stream(struct server *server, int connection)
 		send(connection, server->buffer, (size_t)bytes, MSG_NOSIGNAL);
 }
 
-// The file is replaced whole, so a reader never sees half a line.
-static void write_report(const struct server *server)
+void replace_report(const struct options *options, const char *line)
 {
-	AUTO_FREE char *draft = format_text("%s.draft", server->options->report);
+	if (!options->report)
+		errx(EXIT_FAILURE, "this command needs --report");
+
+	AUTO_FREE char *draft = format_text("%s.draft", options->report);
 	FILE *file = fopen(draft, "we");
 
 	if (!file)
 		err(EXIT_FAILURE, "cannot write %s", draft);
-	fprintf(file, "datagrams=%" PRIu64 " connections=%" PRIu64 " stream_bytes=%" PRIu64 "\n",
-		server->datagrams, server->connections, server->stream_bytes);
+	fprintf(file, "%s\n", line);
 	must(fclose(file), "write the report");
-	must(rename(draft, server->options->report), "replace the report");
+	must(rename(draft, options->report), "replace the report");
+}
+
+static void write_report(const struct server *server)
+{
+	AUTO_FREE char *line =
+		format_text("datagrams=%" PRIu64 " connections=%" PRIu64 " stream_bytes=%" PRIu64,
+			    server->datagrams, server->connections, server->stream_bytes);
+
+	replace_report(server->options, line);
 }
 
 void run_serve(const struct options *options)
@@ -100,8 +127,9 @@ void run_serve(const struct options *options)
 	uint64_t reported_ns = 0;
 	bool report_is_stale = true;
 
-	if (!options->report)
-		errx(EXIT_FAILURE, "serve needs --report");
+	server.log = options->log ? fopen(options->log, "we") : NULL;
+	if (options->log && !server.log)
+		err(EXIT_FAILURE, "cannot write %s", options->log);
 	server.udp = open_port(&server, SOCK_DGRAM);
 	server.listener = open_port(&server, SOCK_STREAM);
 	while (pacer_has_time(&pacer)) {
@@ -124,4 +152,6 @@ void run_serve(const struct options *options)
 			take_stream(&server, event.data.fd);
 	}
 	write_report(&server);
+	if (server.log)
+		fclose(server.log);
 }

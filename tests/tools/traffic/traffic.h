@@ -21,8 +21,8 @@ struct options {
 	union address to, from;
 	uint64_t port, from_port, sources, count, rate, seconds, bytes, segments, timeout_ms, tags;
 	uint64_t work_us;
-	const char *report, *interface, *tun, *pcap, *mac;
-	bool tcp, echo, retry;
+	const char *report, *log, *interface, *tun, *pcap, *mac;
+	bool tcp, echo, retry, reset;
 };
 
 void run_send(const struct options *options);
@@ -30,6 +30,12 @@ void run_ask(const struct options *options);
 void run_stream(const struct options *options);
 void run_serve(const struct options *options);
 void run_frames(const struct options *options);
+void run_hold(const struct options *options);
+void run_relay(const struct options *options);
+
+int open_client(const struct options *options, int type, const union address *source);
+// Replaces the file of --report whole, so that a reader never sees half a line.
+void replace_report(const struct options *options, const char *line);
 
 // Returns the result of a system call, or ends the process if it is negative.
 int must(long result, const char *action);

@@ -1,0 +1,119 @@
+# shellcheck shell=bash disable=SC2154
+# The agent's life, and the state that outlives it and reloads.
+
+readonly NEEDY_RULES='services:
+  dns: {match: udp/53, limits: {paced: {rate: 5 packets/s, queue: 10s}}}
+  web: {match: tcp/80, refuse: busy, limits: {none: {rate: 0 connections/s}}}'
+
+answers_busy() {
+	[[ $(fetch "$URL") == 429* ]]
+}
+
+has_no_tap() {
+	[[ ! -e /sys/class/net/weir-queue0 ]]
+}
+
+test_up_and_status_say_when_it_is_missing() {
+	local missing='*No agent is running*@(queue, busy|busy, queue)*weir agent*'
+	up <<<"$(dns_rules 1)"
+	expect_match "$err" ''
+	up <<<"$NEEDY_RULES"
+	expect_match "$err" "$missing"
+	prints "$missing" weir status
+	start_agent
+	succeeds weir up
+	expect_match "$err" ''
+	prints '!(*No agent*)' weir status
+	stop agent
+	prints "$missing" weir status
+}
+
+test_it_follows_reloads_and_down() {
+	local round
+	arrange in-4
+	serve 53
+	start agent weir agent
+	for round in 1 2; do
+		up <<<"$(dns_rules 1)"
+		expect_status agent.running=true
+		up <<<"$NEEDY_RULES"
+		await answers_busy
+		send 53 5
+		expect_served 53 datagrams=$((round * 5))
+		expect_status 'events.held>0' 'events.unheld=?(0)'
+		succeeds weir down
+		await has_no_tap
+		expect_nothing_left server0
+	done
+	stop agent
+}
+
+test_it_follows_a_down_and_up_that_it_did_not_see() {
+	arrange in-4
+	serve 53
+	up <<<"$NEEDY_RULES"
+	start_agent
+	signal_agent STOP
+	succeeds weir down
+	succeeds weir up
+	signal_agent CONT
+	await answers_busy
+	send 53 5
+	expect_served 53 datagrams=5
+	expect_status 'events.held>0' 'events.unheld=?(0)'
+}
+
+test_it_refuses_to_run_twice() {
+	arrange in-4
+	up <<<"$NEEDY_RULES"
+	start_agent
+	fails 1 '*already running*' timeout "$PATIENCE_SECONDS" weir agent
+	await answers_busy
+	stop agent
+	has_no_tap
+	start_agent
+}
+
+variants test_bans_and_debts_outlive_reloads_and_the_agent in-4 in-6
+test_bans_and_debts_outlive_reloads_and_the_agent() {
+	local by_hand seconds_left
+	arrange "$1"
+	by_hand=$CLIENT
+	serve 53
+	up <<-END
+		services:
+		  dns:
+		    match: udp/53
+		    limits:
+		      each: {per: source, rate: 5 packets/h}
+		  strict:
+		    match: udp/54
+		    limits:
+		      each: {per: source, rate: 1 packet/h, ban: {after: 1, for: 1h, unproven: true}}
+		  web: {match: tcp/80, refuse: busy, limits: {all: {rate: 9 connections/s, queue: 1s}}}
+	END
+	start_agent
+	succeeds weir ban "$by_hand" --for 1h
+	send 53 5 --from "$OTHER"
+	send 54 2 --from "$CROWD"
+	expect_status bans=2 services.dns.passed=5
+	weir_json bans
+	seconds_left=${got[bans.1.seconds_left]}
+	start_flood 53 --from "$OTHER" --rate 200
+	start banned "${ON_CLIENT[@]}" traffic send --retry --to "$SERVER" --port 53 --from "$by_hand" \
+		--rate 200 --count 60000
+	expect_status 'services.dns.reasons.'{each,ban}'>0'
+	succeeds weir up
+	succeeds weir set web.all rate '8 connections/s'
+	signal_agent KILL
+	succeeds weir up
+	start_agent
+	stop flood
+	stop banned
+	send 54 1 --from "$CROWD"
+	expect_status services.dns.passed=5 services.strict.{passed=1,reasons.ban=1}
+	expect_served 53 datagrams=5
+	weir_json bans
+	expect_got bans.{0,1}.'seconds_left>3300'
+	expect "${got[bans.1.seconds_left]} <= $seconds_left"
+}

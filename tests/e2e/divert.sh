@@ -1,0 +1,106 @@
+# shellcheck shell=bash disable=SC2154
+# Refused connections, served by nginx as the fallback.
+
+# start_fallback [LISTEN...]
+start_fallback() {
+	(($#)) || set -- 8080 '[::]:8080'
+	seq 200000 >large
+	start_nginx <<-END
+		server {
+			$(printf 'listen %s;' "$@")
+			location = / { return 200 'fallback \$remote_addr \$server_port'; }
+		}
+	END
+}
+
+divert_all() {
+	guard tcp/80 'rate: 0 connections/s' 'refuse: {divert: 8080}'
+}
+
+variants test_large_response in-{4,6}-{native,generic,tun,lo} out-{4,6}{,-tun,-lo}
+test_large_response() {
+	arrange "$1"
+	listen 80 --echo
+	start_fallback
+	guard tcp/80 'rate: 1 connection/h' 'refuse: {divert: 8080}'
+	call ask 80 --tcp
+	expect_got answered=1
+	prints "fallback $CLIENT 80" fetch "$URL"
+	succeeds fetch "$URL/large" --output copy
+	succeeds cmp large copy
+	expect_status services.app.refused=2
+	expect_served 80 connections=1
+}
+
+variants test_loopback_listener in-{4,6}-{native,generic} out-{4,6}
+test_loopback_listener() {
+	arrange "$1"
+	start_fallback 127.0.0.1:8080 '[::1]:8080'
+	divert_all
+	prints "fallback $CLIENT *" fetch "$URL"
+}
+
+test_one_listener_for_both_families() {
+	arrange in-4
+	start_fallback '[::]:8080 ipv6only=off'
+	divert_all
+	prints "fallback ::ffff:$CLIENT 80" fetch "$URL"
+	arrange in-6
+	prints "fallback $CLIENT 80" fetch "$URL"
+}
+
+variants test_no_listener in-{4,6}-{native,generic} out-{4,6}
+test_no_listener() {
+	arrange "$1"
+	listen 80 --echo
+	divert_all
+	call ask 80 --tcp --count 2
+	expect_got rejected=2
+	start_fallback
+	prints 'fallback*' fetch "$URL"
+	stop nginx
+	call ask 80 --tcp
+	expect_got rejected=1
+	expect_served 80 connections=0
+}
+
+variants test_syn_cookies {in,out}-{4,6} in-4-generic in-6-lo
+test_syn_cookies() {
+	arrange "$1"
+	echo 2 >/proc/sys/net/ipv4/tcp_syncookies
+	listen 80
+	start_fallback 127.0.0.1:8080 '[::1]:8080'
+	divert_all
+	succeeds fetch "$URL/large" --output copy
+	succeeds cmp large copy
+	prints '*TcpExtSyncookiesRecv+( )1 *' nstat -asz TcpExtSyncookiesRecv
+	expect_served 80 connections=0
+}
+
+variants test_a_diverted_connection_takes_no_seat in-4 out-6
+test_a_diverted_connection_takes_no_seat() {
+	arrange "$1"
+	listen 80
+	serve 8080
+	guard tcp/80 'concurrent: 2' 'refuse: {divert: 8080}'
+	hold seated 80 2
+	expect_served 80 connections=2
+	hold diverted 80 3
+	expect_served 8080 connections=3
+	succeeds weir set app.only concurrent 3
+	expect_status services.app.concurrent=2
+	stop seated
+	expect_status services.app.concurrent=0
+	expect_held diverted open=3
+}
+
+test_diversions_have_a_budget() {
+	arrange in-4
+	serve 8080
+	divert_all
+	succeeds weir set answers '3 packets/h'
+	hold callers 80 8
+	expect_status events.answered=3 'events.unanswered>4'
+	expect_held callers open=3 waiting=5
+	expect_served 8080 connections=3
+}
