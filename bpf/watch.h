@@ -214,6 +214,13 @@ VERIFIED_ONCE int watch_connection(struct __sk_buff *skb, const struct packet *p
 		connection->request_unanswered = watched->from_initiator;
 	if (!(packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)))
 		return 0;
+
+	// A handshake that reused a connection still in the table is left over, and would let the
+	// ACK of this FIN open it again.
+	struct record *handshake = records_find(&handshakes, watched->tag);
+
+	if (handshake)
+		handshake->lapses_ns = 0;
 	if (connection->has_socket && watched_arrives(watched))
 		connections_doubt(skb, index);
 	else if (!watched_arrives(watched) || !watched->from_initiator ||
