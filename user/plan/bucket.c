@@ -112,10 +112,12 @@ static uint128 packet_cost(const struct limit_plan *compiled)
 	return (uint128)compiled->unit_cost * (compiled->counts_bytes ? TYPICAL_PACKET_BYTES : 1);
 }
 
-// Sentinel steps once a second. A step is also long enough for a cold limit to admit something.
+// Sentinel steps once a second. A step is also long enough for a cold limit to admit something,
+// and spans the pauses of a sender that comes once for each burst, which would otherwise cool it.
 static void plan_warm_up(const struct limit *limit, struct limit_plan *compiled)
 {
-	uint64_t step_ns = MIN(NS_PER_SECOND, limit->warm_up_ns / WARM_UP_STEPS);
+	uint64_t burst_ns = compiled->depth / compiled->units_per_ns;
+	uint64_t step_ns = MIN(MAX(NS_PER_SECOND, burst_ns), limit->warm_up_ns / WARM_UP_STEPS);
 	uint128 cold_packet_ns = COLD_FACTOR * packet_cost(compiled) / compiled->units_per_ns;
 
 	step_ns = (uint64_t)MIN(MAX(step_ns, cold_packet_ns), limit->warm_up_ns);
