@@ -43,6 +43,16 @@ struct rules rules_of(const char *yaml)
 	return rules;
 }
 
+struct plan plan_overridden(const struct rules *rules, const json_t *overrides)
+{
+	struct plan_inputs inputs = { .tick_ns = COARSE_TICK_NS, .overrides = overrides };
+	struct plan plan;
+	struct error error;
+
+	assert_succeeds(plan_compile(rules, &inputs, &plan, &error), error);
+	return plan;
+}
+
 struct plan plan_of(const struct rules *rules, const struct plan *previous)
 {
 	struct plan plan;

@@ -2,6 +2,7 @@
 
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
+#include <netinet/ip_icmp.h>
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
 
@@ -197,6 +198,50 @@ struct frame outbound(struct frame frame)
 struct frame with_hop_limit(struct frame frame, uint8_t hop_limit)
 {
 	*IP_FIELD(&frame, ip_ttl, ip6_hlim) = hop_limit;
+	return frame;
+}
+
+struct frame with_numbers(struct frame frame, uint32_t sequence, uint32_t acknowledgement)
+{
+	uint32_t numbers[] = { htonl(sequence), htonl(acknowledgement) };
+
+	memcpy(frame.data + frame.next_type_offset + offsetof(struct tcphdr, th_seq), numbers,
+	       sizeof(numbers));
+	return frame;
+}
+
+static size_t sum_of_words(const uint8_t *data, size_t bytes)
+{
+	size_t sum = 0;
+
+	for (size_t i = 0; i < bytes; i++)
+		sum += i % 2 ? data[i] : (size_t)data[i] << 8;
+	return sum;
+}
+
+static void write_checksum(uint8_t *place, size_t sum)
+{
+	while (sum >> 16)
+		sum = (sum & 0xffff) + (sum >> 16);
+	write_u16(place, ~sum);
+}
+
+struct frame with_checksums(struct frame frame, uint8_t protocol)
+{
+	uint8_t *ip = frame.data + frame.network_offset;
+	uint8_t *transport = frame.data + frame.next_type_offset;
+	size_t bytes = frame.header_bytes - frame.next_type_offset;
+	size_t pseudo_header =
+		sum_of_words(IP_FIELD(&frame, ip_src, ip6_src), 2 * family_bits(frame.family) / 8) +
+		protocol + bytes;
+
+	write_checksum(transport + (protocol == IPPROTO_TCP ? offsetof(struct tcphdr, th_sum)
+							    : offsetof(struct icmp, icmp_cksum)),
+		       sum_of_words(transport, bytes) +
+			       (protocol == IPPROTO_ICMP ? 0 : pseudo_header));
+	if (frame.family == FAMILY_V4)
+		write_checksum(ip + offsetof(struct ip, ip_sum),
+			       sum_of_words(ip, sizeof(struct ip)));
 	return frame;
 }
 

@@ -1,5 +1,5 @@
 // Builds Ethernet frames layer by layer. Each layer names itself in the one before, and keeps the
-// IP length true. Checksums stay zero, since weir reads none.
+// IP length true. Checksums stay zero unless asked for, since weir reads none.
 #pragma once
 
 #include <net/ethernet.h>
@@ -44,6 +44,10 @@ struct frame protocol_frame(struct flow flow, uint8_t protocol);
 // Each returns a changed copy.
 struct frame outbound(struct frame frame);
 struct frame with_hop_limit(struct frame frame, uint8_t hop_limit);
+// For a frame whose last layer is TCP.
+struct frame with_numbers(struct frame frame, uint32_t sequence, uint32_t acknowledgement);
+// For a frame that is all headers, and has only TCP or ICMP after a plain IP header.
+struct frame with_checksums(struct frame frame, uint8_t protocol);
 // Past what the length field can say it says 0, as in BIG TCP.
 struct frame with_ip_bytes(struct frame frame, size_t bytes);
 // Changes only the length field.

@@ -1,7 +1,7 @@
 // Which limits keep their buckets across a reload.
 #include "../support/compile.h"
 #include "../support/expect.h"
-#include "../support/hosts.h"
+#include "packets.h"
 
 #define DNS(limits) "services:\n  dns: {match: udp/53, limits: {" limits "}}\n"
 #define EACH "each: {per: source, rate: 10 pps}"
@@ -11,7 +11,7 @@ static const struct limit_plan *limit_at(const struct plan *plan, const char *pa
 	vector_for_each(limit, &plan->limits) {
 		const json_t *label = json_array_get(plan->counter_labels, limit->refused_counter);
 
-		if (strcmp(json_text_at(label, "limit"), path) == 0)
+		if (json_text_at(label, "limit") && strcmp(json_text_at(label, "limit"), path) == 0)
 			return limit;
 	}
 	cr_assert_fail("there is no limit %s", path);
@@ -86,4 +86,136 @@ Test(identity, a_rate_that_is_changed_back_does_not_meet_its_old_debts)
 
 	cr_expect(starts_full(&third, again));
 	cr_expect(again->salt[FAMILY_V4] != limit_at(&first, "dns.each")->salt[FAMILY_V4]);
+}
+
+#define WEB(keys) "services:\n  web: {match: tcp/80, limits: {l: {per: source, " keys "}}}\n"
+#define RATE "rate: 10 cps"
+#define OTHERS "limits: {other: {rate: 1 pps, warm-up: 1s}}\n"
+#define BAN ", ban: {after: 5, for: 1m}"
+
+struct reload {
+	const char *before;
+	const char *after;
+	bool keeps;
+};
+
+// Names what a reload can keep or lose, by a number that is secret or unique to it.
+typedef uint64_t identity_reader(const struct plan *plan);
+
+static void expect_reloads(const struct reload *cases, size_t count, identity_reader *identity_in)
+{
+	for (const struct reload *reload = cases; reload < cases + count; reload++) {
+		AUTO_RULES old_rules = rules_of(reload->before);
+		AUTO_RULES rules = rules_of(reload->after);
+		AUTO_PLAN old_plan = plan_of(&old_rules, NULL);
+		AUTO_PLAN plan = plan_of(&rules, &old_plan);
+
+		expect_number(identity_in(&plan) == identity_in(&old_plan), reload->keeps,
+			      "From %s to %s", reload->before, reload->after);
+	}
+}
+
+static uint64_t limit_identity(const struct plan *plan)
+{
+	const struct limit_plan *limit = limit_at(plan, "web.l");
+
+	return limit->id ^ limit->salt[FAMILY_V4];
+}
+
+Test(identity, a_limit_starts_afresh_only_when_its_arithmetic_changes)
+{
+	static const struct reload cases[] = {
+		{ WEB(RATE), WEB(RATE ", algorithm: token-bucket"), true },
+		{ WEB(RATE), WEB(RATE ", refuse: reject" BAN), true },
+		{ WEB(RATE), WEB(RATE ", except: {198.18.1.1: 99 cps}"), true },
+		{ WEB(RATE ", warm-up: 10s"), WEB(RATE ", warm-up: 10s") OTHERS, true },
+		{ WEB(RATE ", queue: 1s"), WEB(RATE ", queue: 1000ms") OTHERS, true },
+		{ WEB(RATE ", algorithm: sliding-window"),
+		  WEB(RATE ", algorithm: sliding-window") OTHERS, true },
+		{ WEB("concurrent: 10"), WEB("concurrent: 20"), true },
+		{ WEB("concurrent: 10"), WEB("concurrent: 0"), true },
+		{ WEB(RATE), WEB(RATE ", algorithm: fixed-window"), false },
+		{ WEB(RATE ", algorithm: fixed-window"), WEB(RATE ", algorithm: sliding-window"),
+		  false },
+		{ WEB(RATE ", algorithm: sliding-window"),
+		  WEB("rate: 10 connections/2s, algorithm: sliding-window"), false },
+		{ WEB(RATE), WEB(RATE ", warm-up: 10s"), false },
+		{ WEB(RATE ", warm-up: 10s"), WEB(RATE ", warm-up: 20s"), false },
+		{ WEB(RATE), WEB(RATE ", queue: 1s"), false },
+		{ WEB(RATE ", queue: 1s"), WEB(RATE ", queue: 2s"), false },
+		{ WEB(RATE), WEB("concurrent: 10"), false },
+		{ WEB("concurrent: 10"), WEB("concurrent: 10, prefix: {v4: 24}"), false },
+	};
+
+	expect_reloads(cases, ARRAY_LENGTH(cases), limit_identity);
+}
+
+static uint64_t ban_identity(const struct plan *plan)
+{
+	const struct limit_plan *limit = limit_at(plan, "web.l");
+
+	return limit->ban.id ^ limit->ban.salt;
+}
+
+Test(identity, bans_outlive_every_change_but_one_of_prefix)
+{
+	static const struct reload cases[] = {
+		{ WEB(RATE BAN), WEB(RATE BAN) OTHERS, true },
+		{ WEB(RATE BAN), WEB("rate: 99 pps, algorithm: fixed-window" BAN), true },
+		{ WEB(RATE BAN), WEB(RATE ", ban: {after: 9, for: 1h, unproven: true}"), true },
+		{ WEB(RATE BAN), WEB(RATE ", prefix: {v6: 56}" BAN), false },
+		{ WEB(RATE BAN), WEB(RATE), false },
+	};
+
+	expect_reloads(cases, ARRAY_LENGTH(cases), ban_identity);
+}
+
+static uint64_t exception_identity(const struct plan *plan)
+{
+	struct packet packet =
+		packet_of(&(struct probe){ .flow = flow_to(client(FAMILY_V4, 1, 1), 80) });
+	uint32_t found = look_up_within(plan, limit_at(plan, "web.l")->exceptions[FAMILY_V4],
+					plan->settings.exception_depth, &packet);
+
+	cr_assert(found, "the client has no exception");
+	return plan->limits.items[found - 1].id ^ plan->limits.items[found - 1].salt[FAMILY_V4];
+}
+
+#define EXCEPTED(value) ", except: {198.18.1.1: " value "}"
+
+Test(identity, an_exception_keeps_its_debts_unless_its_own_rate_changes)
+{
+	static const struct reload cases[] = {
+		{ WEB(RATE EXCEPTED("50 cps")), WEB("rate: 20 cps" EXCEPTED("50 cps")), true },
+		{ WEB(RATE EXCEPTED("50 cps")), WEB(RATE EXCEPTED("50 cps, 198.18.0.1: 7 cps")),
+		  true },
+		{ WEB("concurrent: 1" EXCEPTED("5")), WEB("concurrent: 1" EXCEPTED("9")), true },
+		{ WEB(RATE EXCEPTED("50 cps")), WEB(RATE EXCEPTED("51 cps")), false },
+	};
+
+	expect_reloads(cases, ARRAY_LENGTH(cases), exception_identity);
+}
+
+static uint64_t seating_identity(const struct plan *plan)
+{
+	const struct service_plan *last = &plan->services.items[plan->services.count - 1];
+
+	return (uint64_t)last->id << 32 | last->seating;
+}
+
+Test(identity, connections_keep_their_seats_unless_the_bulkheads_change)
+{
+	static const struct reload cases[] = {
+		{ WEB("concurrent: 10"), WEB("concurrent: 20") OTHERS, true },
+		{ WEB("concurrent: 10"),
+		  "services: {first: {match: udp/1}, "
+		  "web: {match: tcp/80, limits: {l: {per: source, concurrent: 10}}}}",
+		  true },
+		{ WEB("concurrent: 10"), WEB("concurrent: 10") "limits: {all: {concurrent: 9}}",
+		  false },
+		{ WEB("concurrent: 10"), WEB("concurrent: 10, prefix: {v4: 24}"), false },
+		{ WEB("concurrent: 10"), WEB(RATE), false },
+	};
+
+	expect_reloads(cases, ARRAY_LENGTH(cases), seating_identity);
 }

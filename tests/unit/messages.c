@@ -22,3 +22,9 @@ void expect_refusal(const char *marked_yaml, const char *message_part)
 	expect_text_has(error.text, message_part, "For %.200s", marked_yaml);
 	cr_expect(error.invalid_input && error.located);
 }
+
+void expect_refusals(const refusal *cases, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		expect_refusal(cases[i][0], cases[i][1]);
+}

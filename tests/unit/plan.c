@@ -45,6 +45,9 @@ Test(plan, knows_whom_it_shuts_out)
 		{ SHUT_SSH(""), true },
 		{ SHUT_SSH("dry-run: true"), false },
 		{ SHUT_SSH("") "proxies: 198.18.1.1", true },
+		{ SHUT_SSH("per: source, except: {198.18.1.1: 1 cps}"), false },
+		{ "limits: {l: {per: source, rate: 9 pps, except: {198.18.1.0/24: 0 pps}}}", true },
+		{ "limits: {l: {concurrent: 0}}", true },
 		{ SHUT_SSH("per: source") "proxies: 198.18.1.1", false },
 	};
 	struct packet syn = packet_of(&(struct probe){ .flow = flow_to(client(FAMILY_V4, 1, 1), 22),
@@ -55,5 +58,76 @@ Test(plan, knows_whom_it_shuts_out)
 		AUTO_PLAN plan = plan_of(&rules, NULL);
 
 		expect_number(plan_shuts_out(&plan, &syn), given->shuts_out, "%s", given->yaml);
+	}
+}
+
+#define WEB(keys) "services: {s: {match: tcp/80, limits: {l: {per: source, " keys "}}}}"
+
+Test(plan, asks_for_tc_and_the_agent_only_when_a_rule_needs_them)
+{
+	static const struct {
+		const char *yaml;
+		bool needs_ingress;
+		bool needs_egress;
+		const char *agent_for;
+	} cases[] = {
+		{ WEB("rate: 1 cps, algorithm: sliding-window, refuse: reject"), false, false,
+		  "[]" },
+		{ WEB("rate: 1 cps, warm-up: 1s, except: {198.18.1.1: 2 cps}"), false, false,
+		  "[]" },
+		{ WEB("rate: 1 cps, ban: {after: 1, for: 1s, unproven: true}"), false, false,
+		  "[]" },
+		{ WEB("rate: 1 cps, ban: {after: 1, for: 1s}"), true, true, "[]" },
+		{ WEB("concurrent: 1"), true, true, "[]" },
+		{ WEB("rate: 1 cps, refuse: {divert: 8080}"), true, false, "[]" },
+		{ WEB("rate: 1 cps, queue: 1s"), true, false, "[\"queue\"]" },
+		{ WEB("rate: 1 cps, refuse: busy"), true, false, "[\"busy\"]" },
+		{ WEB("rate: 1 cps, refuse: busy, dry-run: true"), false, false, "[]" },
+	};
+
+	for_each_case(given, cases) {
+		AUTO_RULES rules = rules_of(given->yaml);
+		AUTO_PLAN plan = plan_of(&rules, NULL);
+		json_auto_t *features = plan_needs_agent_for(&plan);
+		AUTO_FREE char *agent_for = json_dumps(features, JSON_COMPACT);
+
+		expect_number(plan.needs_ingress, given->needs_ingress, "%s", given->yaml);
+		expect_number(plan.needs_egress, given->needs_egress, "%s", given->yaml);
+		expect_text(agent_for, given->agent_for, "%s", given->yaml);
+	}
+}
+
+#define REFUSING(service_keys, limit_keys) \
+	"services: {s: {match: tcp/80, " service_keys " limits: {l: {" limit_keys "}}}}"
+
+Test(plan, gives_each_refusal_its_action_and_its_time_to_retry)
+{
+	static const struct {
+		const char *yaml;
+		enum action action;
+		bool is_rate;
+		unsigned retry_after_s;
+	} cases[] = {
+		{ REFUSING("", "rate: 10 cps"), ACTION_DROP, true, 1 },
+		{ REFUSING("direction: out,", "rate: 5 connections/min"), ACTION_REJECT, true, 12 },
+		{ REFUSING("direction: out, refuse: drop,", "rate: 7 connections/min"), ACTION_DROP,
+		  true, 9 },
+		{ REFUSING("refuse: busy,", "rate: 5 connections/min, algorithm: fixed-window"),
+		  ACTION_BUSY, true, 60 },
+		{ REFUSING("refuse: busy,", "concurrent: 5, refuse: {divert: 81}"), ACTION_DIVERT,
+		  false, 1 },
+		{ REFUSING("refuse: reject,", "rate: 1 cps, dry-run: true"), ACTION_NONE, true, 1 },
+	};
+
+	for_each_case(given, cases) {
+		AUTO_RULES rules = rules_of(given->yaml);
+		AUTO_PLAN plan = plan_of(&rules, NULL);
+		uint32_t limit = plan.services.items[BUILTIN_SERVICE_COUNT].enforced.first;
+		const struct refusal *refusal =
+			&plan.refusals.items[plan.limits.items[limit].refused_counter];
+
+		expect_number(refusal->action, given->action, "%s", given->yaml);
+		expect_number(refusal->is_rate, given->is_rate, "%s", given->yaml);
+		expect_number(refusal->retry_after_s, given->retry_after_s, "%s", given->yaml);
 	}
 }

@@ -3,6 +3,8 @@
 
 #include "../support/compile.h"
 #include "../support/expect.h"
+#include "../support/hosts.h"
+#include "report/bans.h"
 
 enum { PACKET_BYTES = 100 };
 
@@ -129,15 +131,22 @@ Test(snapshot, adds_up_by_service_limit_and_reason)
 	expect_number(json_object_size(json_object_get(dns, "reasons")), 2);
 }
 
-Test(snapshot, prints_as_an_aligned_table)
+static char *printed(void (*print)(const json_t *, FILE *), const json_t *report)
 {
-	json_auto_t *snapshot = counted_snapshot();
-	AUTO_FREE char *text = NULL;
+	char *text = NULL;
 	size_t bytes;
 	FILE *stream = must_exist(open_memstream(&text, &bytes));
 
-	snapshot_print(snapshot, stream);
+	print(report, stream);
 	fclose(stream);
+	return text;
+}
+
+Test(snapshot, prints_as_an_aligned_table)
+{
+	json_auto_t *snapshot = counted_snapshot();
+	AUTO_FREE char *text = printed(snapshot_print, snapshot);
+
 	expect_text_has(
 		text,
 		"SERVICE      RULE                                  PASSED  REFUSED  WOULD REFUSE\n"
@@ -177,4 +186,96 @@ Test(snapshot, totals_never_fall_as_limits_and_services_go)
 	expect_number(json_object_size(json_object_get(without_services, "services")), 0);
 	cr_expect(json_equal(without_services, once_more));
 	expect_number(json_array_size(labels), label_count);
+}
+
+static const char flow_control_text[] = "services:\n"
+					"  web:\n"
+					"    match: tcp/80\n"
+					"    limits:\n"
+					"      open: {per: source, concurrent: 10}\n"
+					"      quota: {rate: 5 cps, algorithm: fixed-window}\n"
+					"      paced: {rate: 9 cps, warm-up: 10s, queue: 550ms}\n";
+
+// As they stand after a while with the service switched off and a source banned by hand.
+static json_t *overridden_labels(void)
+{
+	static const struct count overridden_counts[] = {
+		{ "refused", "web", "switch", 1 },   { "refused", "web", "ban", 2 },
+		{ "refused", "web", "web.open", 4 }, { "event", "", "unanswered", 8 },
+		{ "event", "", "held", 16 },
+	};
+	AUTO_RULES rules = rules_of(flow_control_text);
+	json_auto_t *overrides = json_object();
+	struct prefix banned = address("198.18.1.1");
+
+	overrides_set_switch(overrides, "web", SWITCH_OFF);
+	overrides_ban(overrides, &banned, BAN_NEVER_ENDS);
+
+	AUTO_PLAN plan = plan_overridden(&rules, overrides);
+
+	for_each_case(count, overridden_counts)
+		add_count(plan.counter_labels, count);
+	return json_incref(plan.counter_labels);
+}
+
+Test(snapshot, keeps_the_reasons_of_bans_and_switches_that_are_over)
+{
+	static const char *const reloads[] = { flow_control_text, flow_control_text,
+					       "services: {web: {match: tcp/80}}" };
+	json_auto_t *labels = overridden_labels();
+
+	for_each_case(yaml, reloads) {
+		json_auto_t *snapshot = reload(&labels, *yaml);
+
+		expect_number(count_at_path(snapshot, "services.web.reasons.switch"), 1);
+		expect_number(count_at_path(snapshot, "services.web.reasons.ban"), 2);
+		expect_number(count_at_path(snapshot, "services.web.refused"), 7);
+		expect_number(count_at_path(snapshot, "refused"), 7);
+		expect_number(count_at_path(snapshot, "events.unanswered"), 8);
+		expect_number(count_at_path(snapshot, "events.held"), 16);
+	}
+}
+
+Test(snapshot, prints_algorithms_state_and_events)
+{
+	static const char *const parts[] = {
+		"No agent is running, so these are inactive: queue, busy.",
+		"tcp/80, 3 open, switched off",
+		"10 open per source",
+		"5 cps, fixed-window",
+		"9 cps, warm-up 10s, queue 550ms",
+		"\n  switch ",
+		"\n  ban ",
+		"Bans in force: 2.\n",
+		"past the `answers` budget: 8.\n",
+		"held in a queue: 16.\n",
+	};
+	json_auto_t *labels = overridden_labels();
+	json_auto_t *snapshot = reload(&labels, flow_control_text);
+	json_auto_t *state =
+		json_pack("{si s{s[ss]} s{s{si ss}}}", "bans", 2, "agent", "inactive", "queue",
+			  "busy", "services", "web", "concurrent", 3, "switch", "off");
+
+	json_object_update_recursive(snapshot, state);
+
+	AUTO_FREE char *text = printed(snapshot_print, snapshot);
+
+	for_each_case(part, parts)
+		expect_text_has(text, *part);
+	cr_expect(!strstr(text, "not counted"), "an event that never happened is listed");
+}
+
+Test(snapshot, prints_bans_with_their_cause_and_time_left)
+{
+	json_auto_t *none = json_array();
+	json_auto_t *bans = json_pack("[{ss ss sn} {ss ss si}]", "address", "198.18.0.0/24",
+				      "cause", "by hand", "seconds_left", "address",
+				      "2001:db8:1:1::/64", "cause", "web.each", "seconds_left", 45);
+	AUTO_FREE char *empty = printed(bans_print, none);
+	AUTO_FREE char *text = printed(bans_print, bans);
+
+	expect_text(empty, "Nobody is banned.\n");
+	expect_text(text, "ADDRESS            CAUSE     TIME LEFT\n"
+			  "198.18.0.0/24      by hand   until lifted\n"
+			  "2001:db8:1:1::/64  web.each  45s\n");
 }

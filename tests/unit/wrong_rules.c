@@ -8,14 +8,6 @@
 #define LIMIT(keys) "services:\n  dns:\n    match: udp/53\n    limits:\n      l: {" keys "}\n"
 #define TEN "abcdefghij"
 
-typedef const char *const refusal[2];
-
-static void expect_refusals(const refusal *cases, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		expect_refusal(cases[i][0], cases[i][1]);
-}
-
 Test(wrong_rules, at_the_top_level)
 {
 	static const refusal cases[] = {
