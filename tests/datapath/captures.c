@@ -105,10 +105,14 @@ struct capture_totals capture_total(const char *path, const char *filter)
 	while (pcap_next_ex(pcap, &header, &data) == 1) {
 		if (!pcap_offline_filter(&program, header, data))
 			continue;
+
+		uint64_t time_ns =
+			(uint64_t)header->ts.tv_sec * NS_PER_SECOND + (uint64_t)header->ts.tv_usec;
+
 		totals.packets++;
 		totals.bytes += header->len;
-		totals.last_time_ns =
-			(uint64_t)header->ts.tv_sec * NS_PER_SECOND + (uint64_t)header->ts.tv_usec;
+		totals.steps_back += time_ns < totals.last_time_ns;
+		totals.last_time_ns = time_ns;
 	}
 	pcap_freecode(&program);
 	pcap_close(pcap);

@@ -31,6 +31,7 @@ struct capture_totals {
 	uint64_t packets;
 	uint64_t bytes; // on the wire, with the link's header
 	uint64_t last_time_ns;
+	uint64_t steps_back; // packets earlier than the one before
 };
 
 // Of the packets that one of libpcap's own filters takes.

@@ -1,8 +1,10 @@
 #include "fixture.h"
 
+#include <bpf/bpf.h>
 #include <stdio.h>
 
 #include "datapath/kernel.h"
+#include "report/bans.h"
 #include "report/snapshot.h"
 
 enum { MAX_DRAINED_PACKETS = 100000 };
@@ -58,7 +60,12 @@ void clock_advance(uint64_t duration_ns)
 	fixture.now_ns += duration_ns;
 }
 
-bool passes(struct frame frame)
+void clock_advance_to_next(uint64_t multiple_ns)
+{
+	clock_advance(multiple_ns - fixture.now_ns % multiple_ns);
+}
+
+bool passes_with(struct frame frame, struct simulated_outcome *outcome)
 {
 	struct simulated_frame simulated = {
 		.data = frame.data,
@@ -69,6 +76,7 @@ bool passes(struct frame frame)
 		.time_ns = fixture.now_ns,
 		.segments = frame.segments,
 		.segment_bytes = frame.segment_bytes,
+		.outcome = outcome,
 	};
 	struct error error;
 	int result = simulator_run(&fixture.simulator, &simulated, &error);
@@ -76,6 +84,28 @@ bool passes(struct frame frame)
 	if (result < 0)
 		cr_assert_fail("%s", error.text);
 	return result;
+}
+
+bool passes(struct frame frame)
+{
+	return passes_with(frame, NULL);
+}
+
+void run_in_hook(enum hook_kind hook, const struct frame *frame, unsigned copies,
+		 struct simulated_outcome *outcome)
+{
+	AUTO_FREE uint8_t *data = allocate_zeroed(frame->full_bytes, 1);
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = data,
+		    .data_size_in = (__u32)frame->full_bytes, .repeat = (int)copies,
+		    .data_out = outcome ? outcome->answer : NULL,
+		    .data_size_out = outcome ? sizeof(outcome->answer) : 0);
+
+	memcpy(data, frame->data, frame->header_bytes);
+	if (bpf_prog_test_run_opts(
+		    program_descriptor(&fixture.simulator.program, hook, LINK_KIND_ETHERNET), &run))
+		cr_assert_fail("the kernel did not run a frame of %zu bytes", frame->full_bytes);
+	if (outcome)
+		outcome->answer_bytes = run.data_size_out;
 }
 
 unsigned passed_of(unsigned copies, struct frame frame)
@@ -97,6 +127,44 @@ unsigned drain(struct frame frame)
 	return passed;
 }
 
+unsigned passed_of_steady(unsigned copies, struct frame frame, uint64_t duration_ns)
+{
+	uint64_t start_ns = fixture.now_ns;
+	unsigned passed = 0;
+
+	for (unsigned sent = 1; sent <= copies; sent++) {
+		passed += passes(frame);
+		fixture.now_ns = start_ns + duration_ns * sent / copies;
+	}
+	return passed;
+}
+
+unsigned passed_of_saturating(struct frame frame, uint64_t duration_ns, uint64_t pause_ns)
+{
+	unsigned passed = 0;
+
+	for (uint64_t elapsed_ns = 0; elapsed_ns < duration_ns; elapsed_ns += pause_ns) {
+		passed += drain(frame);
+		clock_advance(pause_ns);
+	}
+	return passed;
+}
+
+static struct state loaded_state(void)
+{
+	return (struct state){ .program = &fixture.simulator.program };
+}
+
+json_t *listed_bans(void)
+{
+	struct error error;
+	json_t *bans = bans_of(loaded_state(), fixture.simulator.plan.identities, NULL,
+			       fixture.now_ns, &error);
+
+	cr_assert(bans, "%s", error.text);
+	return bans;
+}
+
 static json_t *read_counters(void)
 {
 	struct error error;
@@ -109,9 +177,15 @@ static json_t *read_counters(void)
 const json_t *status(void)
 {
 	json_auto_t *counters = read_counters();
+	struct error error;
 
 	json_decref(fixture.status);
 	fixture.status = snapshot_of(&fixture.rules, counters);
+	simulator_sweep(&fixture.simulator);
+	assert_succeeds(snapshot_add_state(fixture.status, loaded_state(),
+					   fixture.simulator.plan.identities, NULL, fixture.now_ns,
+					   &error),
+			error);
 	return fixture.status;
 }
 

@@ -18,12 +18,25 @@ const struct simulator *loaded_simulator(void);
 
 uint64_t clock_now_ns(void);
 void clock_advance(uint64_t duration_ns);
+void clock_advance_to_next(uint64_t multiple_ns);
 
 // Threads may call these three at once, with frames of one length.
 bool passes(struct frame frame);
 unsigned passed_of(unsigned copies, struct frame frame);
 // Sends copies until one is refused.
 unsigned drain(struct frame frame);
+
+// These move the clock on by `duration_ns`, and return how many copies passed.
+unsigned passed_of_steady(unsigned copies, struct frame frame, uint64_t duration_ns);
+unsigned passed_of_saturating(struct frame frame, uint64_t duration_ns, uint64_t pause_ns);
+
+// Like passes(), and also tells how long the frame would be held and what it was answered.
+bool passes_with(struct frame frame, struct simulated_outcome *outcome);
+
+// Runs the whole frame, however long, through one hook `copies` times in one system call. The
+// clock and the frame's length stay as the last frame left them.
+void run_in_hook(enum hook_kind hook, const struct frame *frame, unsigned copies,
+		 struct simulated_outcome *outcome);
 
 // What `status --json` would say now. It holds until the next call.
 const json_t *status(void);
@@ -38,6 +51,9 @@ struct fate {
 };
 
 struct fate fate_of(struct frame frame);
+
+// The bans in force, as `bans --json` lists them.
+json_t *listed_bans(void);
 
 #define expect_fate(frame, expected, ...) expect_text(fate_of(frame).text, expected, __VA_ARGS__)
 #define expect_status(path, expected) \

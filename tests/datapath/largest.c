@@ -2,12 +2,14 @@
 #include <bpf/bpf.h>
 
 #include "../support/text_builder.h"
+#include "datapath/skeleton.h"
 #include "fixture.h"
 
-enum { VERIFIER_MAX_INSTRUCTIONS = 1000000, FULL_SERVICES = 2 };
+enum { VERIFIER_MAX_INSTRUCTIONS = 1000000, FULL_SERVICES = 4, EXCEPTED_RATES = 4 };
 
 // Prefixes that each lie just inside the last, which is what makes a tree deep.
-static void add_nested_prefixes(struct text *yaml, unsigned first_length, bool as_siblings)
+static void add_nested_prefixes(struct text *yaml, unsigned first_length, bool as_siblings,
+				const char *suffix)
 {
 	for (unsigned length = first_length; length <= 128; length += 2) {
 		struct prefix prefix = address("2001:db8:5555:5555:5555:5555:5555:5555");
@@ -16,7 +18,7 @@ static void add_nested_prefixes(struct text *yaml, unsigned first_length, bool a
 		prefix.address[(length - 1) / 8] ^=
 			(uint8_t)(as_siblings << (7 - (length - 1) % 8));
 		prefix_shorten(&prefix, length);
-		text_add(yaml, "'%s', ", prefix_format(&prefix, text));
+		text_add(yaml, "'%s'%s, ", prefix_format(&prefix, text), suffix);
 	}
 }
 
@@ -35,20 +37,43 @@ static void add_limits(struct text *yaml, unsigned count, bool dry_run)
 	text_add(yaml, "}");
 }
 
+// Has one excepted rate and one excepted count.
+static void add_every_feature(struct text *yaml, const char *name, const char *direction)
+{
+	text_add(yaml,
+		 "  %s: {match: tcp/1, direction: %s, refuse: {divert: 8080}, limits: {"
+		 "fixed: {rate: 5 pps, algorithm: fixed-window, refuse: reject}, "
+		 "sliding: {rate: 5 MB/s, algorithm: sliding-window, per: network, refuse: busy}, "
+		 "paced: {rate: 5 pps, warm-up: 10s, queue: 1s, per: source}, "
+		 "bans: {rate: 5 cps, per: source, ban: {after: 5, for: 1h}}, "
+		 "dry: {rate: 5 pps, per: source, dry-run: true, "
+		 "ban: {after: 5, for: 1h, unproven: true}}, "
+		 "open: {concurrent: 5}, "
+		 "ports: {concurrent: 5, per: source-port, except: {1: 9, 70-9000: 9}}, "
+		 "sources: {rate: 5 pps, per: source, except: {",
+		 name, direction);
+	add_nested_prefixes(yaml, 36, true, ": 9 pps");
+	text_add(yaml, "}}}}\n");
+}
+
 static void add_largest_rules(struct text *yaml)
 {
-	unsigned limits_left = MAX_LIMITS - MAX_TOP_LIMITS - FULL_SERVICES * MAX_SERVICE_LIMITS;
+	unsigned limits_left =
+		MAX_LIMITS - MAX_TOP_LIMITS - FULL_SERVICES * MAX_SERVICE_LIMITS - EXCEPTED_RATES;
 
 	text_add(yaml, "proxies: [198.18.9.9]\nallow: [");
-	add_nested_prefixes(yaml, 35, false);
+	add_nested_prefixes(yaml, 35, false, "");
 	text_add(yaml, "]\ndeny: [");
-	add_nested_prefixes(yaml, 36, false);
+	add_nested_prefixes(yaml, 36, false, "");
 	text_add(yaml, "]\n");
 	add_limits(yaml, MAX_TOP_LIMITS, false);
-	text_add(yaml, "\nservices:\n  deep: {match: any, from-port: [1, 3, 70, 9000], from: [");
-	add_nested_prefixes(yaml, 36, true);
+	text_add(yaml, "\nservices:\n");
+	add_every_feature(yaml, "all-in", "in");
+	add_every_feature(yaml, "all-out", "out");
+	text_add(yaml, "  deep: {match: any, from-port: [1, 3, 70, 9000], from: [");
+	add_nested_prefixes(yaml, 36, true, "");
 	text_add(yaml, "], to: [");
-	add_nested_prefixes(yaml, 36, true);
+	add_nested_prefixes(yaml, 36, true, "");
 	text_add(yaml, "], ");
 	add_limits(yaml, MAX_SERVICE_LIMITS, false);
 	text_add(yaml, "}\n  leaving: {match: any, direction: out, ");
@@ -73,25 +98,41 @@ static unsigned verified_instructions(int program)
 	return info.verified_insns;
 }
 
-// The simulator's programs have the kernel's clocks pruned away, so this loads those of `up`.
-static void expect_room_in_the_verifier(const struct plan *plan)
+static json_t *every_override(void)
 {
+	json_t *overrides = json_object();
+
+	overrides_set_switch(overrides, "all-in", SWITCH_OFF);
+	for (unsigned length = 128; length > 32; length--) {
+		struct prefix prefix = address("2001:db8:5555:5555:5555:5555:5555:5555");
+
+		prefix_shorten(&prefix, length);
+		overrides_ban(overrides, &prefix, NS_PER_HOUR * length);
+	}
+	return overrides;
+}
+
+// The simulator's programs have the kernel's clocks pruned away, so this loads those of `up`.
+static void expect_room_in_the_verifier(const struct rules *rules)
+{
+	json_auto_t *overrides = every_override();
+	AUTO_PLAN plan = plan_overridden(rules, overrides);
 	CLEANUP(program_free) struct program program = { 0 };
 	struct program_options options = { 0 };
+	struct bpf_program *entry;
 	struct error error;
 
 	memset(options.wanted, true, sizeof(options.wanted));
-	assert_succeeds(program_load(&program, plan, &options, &error), error);
-	for (enum hook_kind hook = 0; hook < HOOK_KIND_COUNT; hook++) {
-		for (enum link_kind link = 0; link < LINK_KIND_COUNT; link++) {
-			unsigned count =
-				verified_instructions(program_descriptor(&program, hook, link));
+	assert_succeeds(program_load(&program, &plan, &options, &error), error);
+	bpf_object__for_each_program(entry, program.skeleton->obj) {
+		const char *name = bpf_program__name(entry);
 
-			cr_log_info("%s: %u instructions verified", program_name(hook, link),
-				    count);
-			expect_between(count, 1, VERIFIER_MAX_INSTRUCTIONS / 2, "In %s.",
-				       program_name(hook, link));
-		}
+		cr_assert(bpf_program__autoload(entry), "these rules have no use for %s", name);
+
+		unsigned count = verified_instructions(bpf_program__fd(entry));
+
+		cr_log_info("%s: %u instructions verified", name, count);
+		expect_between(count, 1, VERIFIER_MAX_INSTRUCTIONS / 2, "In %s.", name);
 	}
 }
 
@@ -110,5 +151,5 @@ Test(largest, rules_work_and_take_under_half_of_the_verifier)
 	cr_expect(passes(udp_frame(flow_to(address("2001:db8:5555:5555:5555:5555:5555:5554"), 1))));
 	cr_expect(
 		!passes(udp_frame(flow_to(address("2001:db8:5555:5555:5555:5555:5555:5555"), 1))));
-	expect_room_in_the_verifier(&loaded_simulator()->plan);
+	expect_room_in_the_verifier(loaded_rules());
 }

@@ -129,6 +129,54 @@ Test(replay, follows_local_prefixes_and_a_clock_that_steps_back)
 	expect_number(count_at_path(snapshot, "services.dns.refused"), 3);
 }
 
+Test(replay, writes_queued_packets_at_their_slots_and_reports_state)
+{
+	enum { FIRST_PORT = 5000, AT_ONCE = 10, ADMITTED = 6 };
+	CLEANUP(free_pointed_to) struct records records = { 0 };
+	AUTO_RULES rules = rules_of("services:\n"
+				    "  paced:\n"
+				    "    match: tcp/80\n"
+				    "    limits:\n"
+				    "      l: {per: source, rate: 10 cps, queue: 550ms,\n"
+				    "          ban: {after: 4, for: 1h, unproven: true}}\n"
+				    "      open: {concurrent: 100}\n");
+	struct replay_options options = { .capture_path = plain.path, .passed_path = "out.pcap" };
+	json_auto_t *snapshot = NULL;
+	struct error error;
+
+	for_each_family(family) {
+		struct flow flow = flow_to(client(family, 1, 1), 80);
+
+		for (flow.source_port = FIRST_PORT; flow.source_port < FIRST_PORT + AT_ONCE;
+		     flow.source_port++)
+			add_record(&records, tcp_frame(flow, TCP_BIT_SYN), START_NS);
+	}
+	for_each_family(family) {
+		struct flow flow = flow_to(client(family, 1, 1), 80);
+
+		flow.source_port = FIRST_PORT;
+		add_record(&records, tcp_frame(flow, TCP_BIT_ACK), START_NS + 250 * NS_PER_MS);
+	}
+	capture_write(&plain, &records);
+	require_kernel();
+	assert_succeeds(replay(&rules, &options, &snapshot, &error), error);
+	for (unsigned i = 1; i < ADMITTED; i++) {
+		AUTO_FREE char *filter = format_text("src port %u", FIRST_PORT + i);
+		struct capture_totals saved = capture_total("out.pcap", filter);
+
+		expect_number(saved.packets, FAMILY_COUNT, "For %s.", filter);
+		expect_number(saved.last_time_ns, START_NS + 100 * NS_PER_MS * i, "For %s.",
+			      filter);
+	}
+	expect_number(capture_total("out.pcap", "src port 5000").last_time_ns,
+		      START_NS + 250 * NS_PER_MS);
+	expect_number(capture_total("out.pcap", "").packets, FAMILY_COUNT * (ADMITTED + 1));
+	expect_number(capture_total("out.pcap", "").steps_back, 0);
+	expect_number(count_at_path(snapshot, "events.held"), FAMILY_COUNT * (ADMITTED - 1));
+	expect_number(count_at_path(snapshot, "services.paced.concurrent"), FAMILY_COUNT);
+	expect_number(count_at_path(snapshot, "bans"), FAMILY_COUNT);
+}
+
 Test(replay, says_so_when_ports_were_not_captured)
 {
 	char note[256] = "";

@@ -1,0 +1,214 @@
+// `concurrent`, from packets alone: as for forwarded connections, there are no sockets to ask.
+#include "lanes.h"
+#include "race.h"
+
+enum { SEATS = 3, RACED_SEATS = 200, RACED_HANDSHAKES = 500, SPARE = 900 };
+
+#define IDLE_LIMIT_NS (15 * 60 * NS_PER_SECOND)
+#define FIN (TCP_BIT_FIN | TCP_BIT_ACK)
+
+static struct tcp_connection numbered(const struct lane *lane, unsigned number)
+{
+	return lane_connection(lane, 1, number);
+}
+
+static bool has_room(const struct lane *lane)
+{
+	return passes(from_initiator(numbered(lane, SPARE), TCP_BIT_SYN));
+}
+
+static void fill(const struct lane *lane)
+{
+	for (unsigned i = 0; i < SEATS; i++)
+		expect_lane(lane, connects(numbered(lane, i)), true);
+	expect_lane(lane, has_room(lane), false);
+}
+
+static void expect_count_held(const struct lane *lane)
+{
+	fill(lane);
+	expect_lane(lane, lane_status(lane, "concurrent"), SEATS);
+	expect_lane(lane, lane_status(lane, "reasons.l"), 1);
+	expect_lane(lane, passed_of(10, from_initiator(numbered(lane, 0), TCP_BIT_ACK)), 10);
+	expect_lane(lane, passes(lane_udp(lane, 1)), true);
+	expect_lane(lane, connects(lane_connection(lane, 2, 0)), lane->keyed);
+}
+
+static void expect_forgeries_take_no_seat(const struct lane *lane)
+{
+	for (unsigned i = 100; i < 200; i++) {
+		struct tcp_connection forged = numbered(lane, i);
+
+		expect_lane(lane, half_opens(forged), true);
+		forged.responder_sequence += i % 2 ? i * 40503 : -1U;
+		passes(from_initiator(forged, TCP_BIT_ACK));
+		passes(from_initiator(numbered(lane, i + 100), TCP_BIT_ACK));
+	}
+	expect_lane(lane, lane_status(lane, "concurrent"), 0);
+	fill(lane);
+}
+
+static void expect_simultaneous_handshakes_held(const struct lane *lane)
+{
+	for (unsigned i = 0; i < 10; i++)
+		expect_lane(lane, half_opens(numbered(lane, i)), true);
+	for (unsigned round = 0; round < 2; round++)
+		for (unsigned i = 0; i < 10; i++)
+			expect_lane(lane, passes(from_initiator(numbered(lane, i), TCP_BIT_ACK)),
+				    i < SEATS);
+	expect_lane(lane, lane_status(lane, "concurrent"), SEATS);
+	expect_lane(lane, lane_status(lane, "refused"), 2 * (10 - SEATS));
+	expect_lane(lane, lane_status(lane, "passed"), 10 + 2 * SEATS);
+	passes(from_responder(numbered(lane, 0), FIN));
+	expect_lane(lane, passes(from_initiator(numbered(lane, 9), TCP_BIT_ACK)), true);
+	expect_lane(lane, has_room(lane), false);
+}
+
+// Each way frees one seat, however often it is repeated, and the same ports then connect again.
+static void expect_each_close_frees_one_seat(const struct lane *lane)
+{
+	static const struct {
+		struct frame (*from)(struct tcp_connection, uint8_t);
+		uint8_t bits;
+	} closes[] = { { from_initiator, FIN },
+		       { from_responder, FIN },
+		       { from_initiator, TCP_BIT_RST },
+		       { from_responder, TCP_BIT_RST },
+		       { from_responder, TCP_BIT_RST | TCP_BIT_ACK } };
+	struct tcp_connection reused = numbered(lane, 0);
+
+	fill(lane);
+	for_each_case(close, closes) {
+		passed_of(3, close->from(reused, close->bits));
+		passes(from_initiator(reused, TCP_BIT_ACK));
+		passes(from_responder(reused, TCP_BIT_ACK));
+		expect_lane(lane, lane_status(lane, "concurrent"), SEATS - 1);
+		reused.initiator_sequence += 1000000;
+		reused.responder_sequence += 2000000;
+		expect_lane(lane, connects(reused), true);
+		expect_lane(lane, has_room(lane), false);
+	}
+}
+
+static void expect_reuse_without_a_close_counts_once(const struct lane *lane)
+{
+	struct tcp_connection reused = numbered(lane, 0);
+
+	for (unsigned i = 0; i < 2 * SEATS; i++) {
+		expect_lane(lane, connects(reused), true);
+		reused.initiator_sequence += 1000000;
+	}
+	expect_lane(lane, lane_status(lane, "concurrent"), 1);
+	passes(from_responder(reused, FIN));
+	passes(from_initiator(reused, TCP_BIT_ACK));
+	expect_lane(lane, lane_status(lane, "concurrent"), 0);
+}
+
+static void expect_unanswered_request_keeps_its_seat(const struct lane *lane)
+{
+	struct tcp_connection leaving = numbered(lane, 0);
+
+	fill(lane);
+	passes(with_ip_bytes(from_initiator(leaving, TCP_BIT_ACK), 200));
+	passes(from_initiator(leaving, FIN));
+	// Outbound, the initiator is this host, which no longer waits for the answer.
+	expect_lane(lane, has_room(lane), lane->direction == DIRECTION_OUT);
+	passes(from_responder(leaving, FIN));
+	expect_lane(lane, has_room(lane), true);
+}
+
+static void expect_silence_frees_seats(const struct lane *lane)
+{
+	fill(lane);
+	clock_advance(IDLE_LIMIT_NS - NS_PER_SECOND);
+	passes(from_responder(numbered(lane, 0), TCP_BIT_ACK));
+	expect_lane(lane, has_room(lane), false);
+	clock_advance(NS_PER_SECOND);
+	expect_lane(lane, has_room(lane), true);
+	expect_lane(lane, lane_status(lane, "concurrent"), 1);
+}
+
+static void expect_one_direction_is_enough(const struct lane *lane)
+{
+	for (unsigned i = 0; i < SEATS; i++) {
+		passes(from_initiator(numbered(lane, i), TCP_BIT_SYN));
+		passes(with_ip_bytes(from_initiator(numbered(lane, i), TCP_BIT_ACK), 200));
+	}
+	expect_lane(lane, has_room(lane), false);
+	passes(from_initiator(numbered(lane, 0), FIN));
+	passes(from_initiator(numbered(lane, 1), TCP_BIT_RST));
+	expect_lane(lane, lane_status(lane, "concurrent"), SEATS - 2);
+}
+
+static void expect_dry_run_only_counts(const struct lane *lane)
+{
+	for (unsigned i = 0; i < SEATS + 2; i++)
+		expect_lane(lane, connects(numbered(lane, i)), true);
+	expect_lane(lane, lane_status(lane, "would_refuse"), 2);
+	expect_lane(lane, lane_status(lane, "concurrent"), SEATS + 2);
+}
+
+static void expect_listed_sources_spared(const struct lane *lane)
+{
+	enum { ALLOWED = 50, PROXY = 60 };
+
+	if (lane->direction == DIRECTION_OUT)
+		return;
+	for (unsigned i = 0; i < 2 * SEATS; i++)
+		expect_lane(lane, connects(lane_connection(lane, ALLOWED, i)), true);
+	for (unsigned i = 0; i < 2 * SEATS; i++)
+		expect_lane(lane, connects(lane_connection(lane, PROXY, i)),
+			    lane->keyed || i < SEATS);
+}
+
+static struct lane raced_lane;
+
+static struct frame last_ack_of(unsigned number)
+{
+	return from_initiator(numbered(&raced_lane, number), TCP_BIT_ACK);
+}
+
+static struct frame reset_of(unsigned number)
+{
+	return from_responder(numbered(&raced_lane, number), TCP_BIT_RST);
+}
+
+static void expect_exact_under_a_race(const struct lane *lane)
+{
+	raced_lane = *lane;
+	for (unsigned round = 0; round < 2; round++) {
+		struct race opening = { last_ack_of, .keys = RACED_HANDSHAKES,
+					.packets_per_key = 1 };
+		struct race closing = { reset_of, .keys = RACED_HANDSHAKES, .packets_per_key = 2 };
+
+		for (unsigned i = 0; i < RACED_HANDSHAKES; i++)
+			cr_assert(half_opens(numbered(lane, i)));
+		run_race(&opening);
+		expect_lane(lane, opening.passed, RACED_SEATS);
+		expect_lane(lane, lane_status(lane, "concurrent"), RACED_SEATS);
+		run_race(&closing);
+		expect_lane(lane, lane_status(lane, "concurrent"), 0);
+		clock_advance(IDLE_LIMIT_NS);
+	}
+}
+
+Test(bulkheads, count_open_connections_and_nothing_else)
+{
+	static const struct lane_case cases[] = {
+		{ "concurrent: 3", expect_count_held },
+		{ "concurrent: 3", expect_forgeries_take_no_seat },
+		{ "concurrent: 3, refuse: drop", expect_simultaneous_handshakes_held },
+		{ "concurrent: 3", expect_each_close_frees_one_seat },
+		{ "concurrent: 3", expect_reuse_without_a_close_counts_once },
+		{ "concurrent: 3", expect_unanswered_request_keeps_its_seat },
+		{ "concurrent: 3", expect_silence_frees_seats },
+		{ "concurrent: 3", expect_one_direction_is_enough },
+		{ "concurrent: 3, dry-run: true", expect_dry_run_only_counts },
+		{ "concurrent: 3", expect_listed_sources_spared },
+		{ "concurrent: 200", expect_exact_under_a_race },
+	};
+
+	check_lanes("allow: [198.18.1.50, '2001:db8:1:32::/64']\n"
+		    "proxies: [198.18.1.60, '2001:db8:1:3c::/64']",
+		    cases, ARRAY_LENGTH(cases));
+}

@@ -1,0 +1,125 @@
+// Warm-up, against the figures that Sentinel's formulas give.
+#include "lanes.h"
+
+enum { THOUSAND, ONE, TWO, TEN, SHORT, LONG, BYTES, SMALL_BURST };
+
+static const char *const limits[] = {
+	[THOUSAND] = "rate: 1000 pps, warm-up: 10s",
+	[ONE] = "rate: 1 pps, warm-up: 10s",
+	[TWO] = "rate: 2 pps, warm-up: 10s",
+	[TEN] = "rate: 10 pps, warm-up: 10s",
+	[SHORT] = "rate: 10000 pps, burst: 100, warm-up: 100ms",
+	[LONG] = "rate: 1 pps, burst: 30, warm-up: 1h",
+	[BYTES] = "rate: 1 MB/s, warm-up: 10s",
+	[SMALL_BURST] = "rate: 1000 pps, burst: 100, warm-up: 10s",
+};
+
+// What 1000 a second with a warm-up of 10 s admits in each second of saturation.
+static const unsigned curve[] = {
+	333, 348, 366, 387, 412, 442, 479, 528, 594, 692, 856, 1000, 1000
+};
+
+#define PAUSE_NS (20 * NS_PER_MS)
+#define COLD_AGAIN_NS (20 * NS_PER_SECOND)
+
+#define expect_within_a_tenth(lane, actual, expected, step) \
+	expect_between(actual, 0.9 * (expected), 1.1 * (expected), "In %s, at step %zu.", \
+		       (lane)->service, (size_t)(step))
+
+static unsigned passed_in_a_second(const struct lane *lane, uint8_t sender)
+{
+	return passed_of_saturating(with_ip_bytes(lane_udp(lane, sender), 1000), NS_PER_SECOND,
+				    PAUSE_NS);
+}
+
+static void expect_curve(const struct lane *lane)
+{
+	clock_advance(COLD_AGAIN_NS + 123456789);
+	for (size_t second = 0; second < ARRAY_LENGTH(curve); second++)
+		expect_within_a_tenth(lane, passed_in_a_second(lane, 1), curve[second], second);
+}
+
+static void expect_curves(uint64_t tick_ns)
+{
+	load_lanes(tick_ns, "", limits, ARRAY_LENGTH(limits));
+	for_each_lane(lane, THOUSAND) {
+		expect_curve(&lane);
+		expect_within_a_tenth(&lane, passed_in_a_second(&lane, 2), lane.keyed ? 333 : 1000,
+				      0);
+	}
+}
+
+Test(warm_up, follows_the_curve_on_the_tick)
+{
+	expect_curves(COARSE_TICK_NS);
+}
+
+Test(warm_up, follows_the_curve_on_the_exact_clock_in_bytes_and_with_a_small_burst)
+{
+	struct lane bytes = lane_of(BYTES, 3), small_burst = lane_of(SMALL_BURST, 4);
+
+	expect_curves(EXACT_TICK_NS);
+	expect_curve(&bytes);
+	expect_curve(&small_burst);
+}
+
+static void expect_cooling(void)
+{
+	static const unsigned after_idle_seconds[] = { 615, 493, 412, 353, 333, 333 };
+
+	for (unsigned i = 0; i < ARRAY_LENGTH(after_idle_seconds); i++) {
+		struct lane lane = lane_of(THOUSAND, i);
+
+		expect_curve(&lane);
+		clock_advance((i + 1) * NS_PER_SECOND);
+		expect_within_a_tenth(&lane, passed_in_a_second(&lane, 1), after_idle_seconds[i],
+				      i + 1);
+	}
+}
+
+static void expect_light_load_passes_and_does_not_warm(const struct lane *lane)
+{
+	clock_advance(COLD_AGAIN_NS);
+	expect_lane(lane, passed_of_steady(12 * 300, lane_udp(lane, 1), 12 * NS_PER_SECOND),
+		    12 * 300);
+	expect_within_a_tenth(lane, passed_in_a_second(lane, 1), 347, 0);
+}
+
+Test(warm_up, cools_when_idle_and_stays_cold_under_a_light_load)
+{
+	load_lanes(COARSE_TICK_NS, "", limits, ARRAY_LENGTH(limits));
+	expect_cooling();
+	for_each_lane(lane, THOUSAND)
+		expect_light_load_passes_and_does_not_warm(&lane);
+}
+
+// The curve admits 46% of the rate over its period, and is at the full rate soon after.
+static void expect_climb(const struct lane *lane, uint64_t period_ns, unsigned per_period)
+{
+	struct frame frame = lane_udp(lane, 1);
+	uint64_t pause_ns = period_ns / 500;
+
+	expect_lane_between(lane, passed_of_saturating(frame, period_ns, pause_ns),
+			    0.33 * per_period, 0.55 * per_period + 1);
+	passed_of_saturating(frame, period_ns / 2, pause_ns);
+	expect_lane_between(lane, passed_of_saturating(frame, period_ns, pause_ns),
+			    0.95 * per_period, 1.05 * per_period);
+}
+
+Test(warm_up, climbs_at_low_rates_and_over_short_and_long_periods)
+{
+	static const struct {
+		size_t limit;
+		uint64_t period_ns;
+		unsigned per_period;
+	} cases[] = {
+		{ ONE, 10 * NS_PER_SECOND, 10 },  { TWO, 10 * NS_PER_SECOND, 20 },
+		{ TEN, 10 * NS_PER_SECOND, 100 }, { SHORT, 100 * NS_PER_MS, 1000 },
+		{ LONG, NS_PER_HOUR, 3600 },
+	};
+
+	load_lanes(COARSE_TICK_NS, "", limits, ARRAY_LENGTH(limits));
+	for_each_case(climb, cases)
+		for_each_lane(lane, climb->limit)
+			expect_climb(&lane, climb->period_ns, climb->per_period);
+}
