@@ -26,10 +26,10 @@ static __always_inline const struct limit_plan *limit_for_key(const struct limit
 	return exception ? array_at(&limits, exception - 1) : limit;
 }
 
-VERIFIED_ONCE enum outcome limit_try_once(const struct limit_plan *limit, struct packet *packet,
-					  enum operation operation)
+static __always_inline enum outcome limit_try_once(const struct limit_plan *limit,
+						   struct packet *packet, enum operation operation)
 {
-	if (!limit || !packet)
+	if (!limit)
 		return OUTCOME_FITS;
 	if (unlikely(!limit->unit_cost))
 		return OUTCOME_REFUSED;

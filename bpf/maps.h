@@ -18,6 +18,9 @@
 
 // A global function is verified once, on its own, rather than on every path that reaches it. In
 // return the verifier takes each pointer argument to be possibly null.
+//
+// On Linux 6.1 a chain of calls may be 8 deep and use 512 bytes of stack, with each frame rounded
+// up to 32. That holds even for calls that the rules make unreachable.
 #define VERIFIED_ONCE __attribute__((noinline))
 
 // Being mappable also aligns an array's values to a page, and so its sets to cache lines.

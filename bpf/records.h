@@ -9,8 +9,10 @@
 
 static __always_inline struct record *record_in_set(struct record_set *set, __u64 index)
 {
+	if (index >= SET_SLOTS)
+		return NULL;
 	barrier_var(index);
-	return index < SET_SLOTS ? &set->record[index] : NULL;
+	return &set->record[index % SET_SLOTS];
 }
 
 VERIFIED_ONCE __u32 records_index_of(const struct record_set *set, __u64 tag, __u64 now_ns)

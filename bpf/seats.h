@@ -78,7 +78,7 @@ VERIFIED_ONCE __u32 seats_try_to_take(__u64 tag, __u64 most)
 }
 
 // Takes a seat unless `most` are taken.
-VERIFIED_ONCE __u32 seats_take(__u64 tag, __u64 most)
+static __always_inline __u32 seats_take(__u64 tag, __u64 most)
 {
 	for (int attempt = 0; attempt < MAX_SEAT_ATTEMPTS; attempt++) {
 		__u32 seat = seats_try_to_take(tag, most);

@@ -116,11 +116,9 @@ struct occupant {
 };
 
 // A slot of a limit that no longer exists has no debt.
-VERIFIED_ONCE int table_read_occupant(const struct slot *slot, struct packet *packet,
-				      struct occupant *occupant)
+static __always_inline void table_read_occupant(const struct slot *slot, struct packet *packet,
+						struct occupant *occupant)
 {
-	if (!slot || !packet || !occupant)
-		return 0;
 	occupant->id = slot->tag & TAG_ID_MASK;
 	occupant->debt_ns = 0;
 
@@ -128,14 +126,13 @@ VERIFIED_ONCE int table_read_occupant(const struct slot *slot, struct packet *pa
 		array_at(&limits, reference_at(&limit_by_id, occupant->id, 0));
 
 	if (!limit || limit->id != occupant->id)
-		return 0;
+		return;
 
 	__u64 debt = slot_debt(limit, slot->word, clock_of_limit(limit, packet));
 
 	if (debt)
 		occupant->debt_ns = debt / limit->units_per_ns + 1;
 	occupant->evicted_counter = limit->evicted_counter;
-	return 0;
 }
 
 struct occupants {
@@ -145,14 +142,12 @@ struct occupants {
 // How readily the newcomer's limit takes this slot; the highest goes. A limit that holds more of
 // the set than the newcomer's pays first, and then the newcomer's own, so that one limit's churn
 // cannot flush another's debts. A limit's only slot is kept if it owes more than the newcomer will.
-VERIFIED_ONCE int table_eviction_rank(const struct occupants *occupants,
-				      const struct occupant *candidate,
-				      const struct occupant *newcomer)
+static __always_inline int table_eviction_rank(const struct occupants *occupants,
+					       const struct occupant *candidate,
+					       const struct occupant *newcomer)
 {
 	int held = 0, held_by_newcomer = 0;
 
-	if (!occupants || !candidate || !newcomer)
-		return 0;
 	for (int i = 0; i < SET_SLOTS; i++) {
 		held += occupants->of[i].id == candidate->id;
 		held_by_newcomer += occupants->of[i].id == newcomer->id;
@@ -169,7 +164,7 @@ VERIFIED_ONCE __u32 table_choose_among_limits(const struct slot_set *set, struct
 	struct occupants occupants = { 0 };
 	__u64 best = ~0ULL;
 
-	if (!set || !limit)
+	if (!set || !packet || !limit)
 		return 0;
 #pragma unroll
 	for (__u32 i = 0; i < SET_SLOTS; i++) {

@@ -49,12 +49,10 @@ VERIFIED_ONCE __u32 watch_take_seat(__u32 index, const struct packet *packet, bo
 }
 
 // Returns the counter of a limit that has no seat left, or 0.
-VERIFIED_ONCE __u32 watch_take_seats(const struct packet *packet,
-				     const struct service_plan *service,
-				     struct connection *connection, bool may_refuse)
+static __always_inline __u32 watch_take_seats(const struct packet *packet,
+					      const struct service_plan *service,
+					      struct connection *connection, bool may_refuse)
 {
-	if (!service || !connection)
-		return 0;
 	for (__u32 i = 0;
 	     i < 2 * settings.largest_group && i < service->enforced.count + service->dry.count;
 	     i++) {
@@ -165,21 +163,24 @@ static __always_inline bool watch_can_adopt(struct __sk_buff *skb, const struct 
 	       sockets_listen_at(skb, packet->field[FIELD_FAMILY], &local) == inbound;
 }
 
-// For a packet of no known connection. Returns the connection that it opens, if it does.
-VERIFIED_ONCE __u32 watch_stranger(struct __sk_buff *skb, const struct packet *packet,
-				   const struct service_plan *service, struct watched *watched)
+enum opening { OPENING_NONE, OPENING_BY_HANDSHAKE, OPENING_BY_ADOPTION };
+
+// For a packet of no known connection.
+VERIFIED_ONCE enum opening watch_find_opening(struct __sk_buff *skb, const struct packet *packet,
+					      const struct service_plan *service,
+					      struct watched *watched)
 {
 	if (!packet || !service || !watched ||
 	    (packet->tcp_bits & (TCP_BIT_ACK | TCP_BIT_RST)) != TCP_BIT_ACK)
-		return NO_CONNECTION;
+		return OPENING_NONE;
 
 	struct record *record =
 		watched->from_initiator ? records_find(&handshakes, watched->tag) : NULL;
 
 	if (!record && !service->seating)
-		return NO_CONNECTION;
+		return OPENING_NONE;
 
-	__u32 state = sockets_state_of(skb, packet, watched->direction), index;
+	__u32 state = sockets_state_of(skb, packet, watched->direction);
 
 	watched->has_socket = socket_state_is_connection(state);
 	if (record && watch_completes(packet, &record->handshake, state)) {
@@ -187,14 +188,33 @@ VERIFIED_ONCE __u32 watch_stranger(struct __sk_buff *skb, const struct packet *p
 		if (watched->verified || settings.simulated)
 			watch_prove(packet, service, &record->handshake);
 	} else if (watch_can_adopt(skb, packet, watched, state)) {
-		return watch_open(packet, service, watched, false);
+		return OPENING_BY_ADOPTION;
 	} else if (record || !watched->from_initiator || state != BPF_TCP_NEW_SYN_RECV ||
 		   divert_knows(packet, watched->direction)) {
-		return NO_CONNECTION;
+		return OPENING_NONE;
 	}
-	index = watch_open(packet, service, watched, true);
+	return OPENING_BY_HANDSHAKE;
+}
+
+// Returns the connection that the packet opens, if it does.
+static __always_inline __u32 watch_stranger(struct __sk_buff *skb, const struct packet *packet,
+					    const struct service_plan *service,
+					    struct watched *watched)
+{
+	enum opening opening = watch_find_opening(skb, packet, service, watched);
+
+	if (opening == OPENING_NONE)
+		return NO_CONNECTION;
+
+	__u32 index = watch_open(packet, service, watched, opening == OPENING_BY_HANDSHAKE);
+
 	// After a refusal the record stays, so that the initiator's next packet is refused too.
-	if (record && !watched->verdict.refused_counter)
+	if (opening == OPENING_BY_ADOPTION || watched->verdict.refused_counter)
+		return index;
+
+	struct record *record = records_find(&handshakes, watched->tag);
+
+	if (record)
 		record->lapses_ns = 0;
 	if (!watched->verified && watched->has_socket && index != NO_CONNECTION)
 		connections_doubt(skb, index);
@@ -290,10 +310,10 @@ static __always_inline void watch_recount(const struct packet *packet,
 }
 
 // `packet` travels in `direction`. Sets `verdict` only if it is refused after all.
-VERIFIED_ONCE int watch(struct __sk_buff *skb, struct packet *packet, enum direction direction,
-			struct verdict *verdict)
+static __always_inline int watch(struct __sk_buff *skb, struct packet *packet,
+				 enum direction direction, struct verdict *verdict)
 {
-	if (!settings.watches || !packet || !verdict || packet->transport != TRANSPORT_TCP)
+	if (!settings.watches || packet->transport != TRANSPORT_TCP)
 		return 0;
 
 	bool is_syn_ack = (packet->tcp_bits & TCP_BIT_SYN) && !packet_opens_connection(packet);
