@@ -49,7 +49,7 @@ static const char *banned_in(const struct lane *lane)
 	expect_text(banned_in(lane), (lane)->family == FAMILY_V4 ? (v4) : (v6), "In %s.", \
 		    (lane)->service)
 #define expect_first_client_banned(lane) expect_banned(lane, "198.18.1.1", "2001:db8:1:1::/64")
-#define expect_nobody_banned(lane) expect_banned(lane, "nobody", "nobody")
+#define expect_nobody_banned(lane) expect_text(banned_in(lane), "nobody", "In %s.", (lane)->service)
 
 static void expect_ban_from_start_to_end(const struct lane *lane)
 {

@@ -147,9 +147,10 @@ Test(replay, writes_queued_packets_at_their_slots_and_reports_state)
 	for_each_family(family) {
 		struct flow flow = flow_to(client(family, 1, 1), 80);
 
-		for (flow.source_port = FIRST_PORT; flow.source_port < FIRST_PORT + AT_ONCE;
-		     flow.source_port++)
+		for (unsigned i = 0; i < AT_ONCE; i++) {
+			flow.source_port = (uint16_t)(FIRST_PORT + i);
 			add_record(&records, tcp_frame(flow, TCP_BIT_SYN), START_NS);
+		}
 	}
 	for_each_family(family) {
 		struct flow flow = flow_to(client(family, 1, 1), 80);
