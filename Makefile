@@ -12,8 +12,8 @@ LIBRARIES := libbpf yaml-0.1 jansson libpcap libmnl libevent_core
 USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -DWEIR_VERSION='"$(VERSION)"' $(WARNINGS) \
 	-Iinclude -Iuser -isystem $(BUILD)/skeletons
 BPF_FLAGS := -std=gnu11 -O2 -g -target bpf -mcpu=v3 $(WARNINGS) -Iinclude \
-	-idirafter /usr/include/$(shell $(CC) -dumpmachine)
-LDLIBS = $(shell pkg-config --libs $(LIBRARIES))
+	-idirafter /usr/include/$(shell $(CC) -dumpmachine 2>/dev/null)
+LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -lm
 
 USER_SOURCES := $(wildcard user/*/*.c)
 SKELETON := $(BUILD)/skeletons/weir.skel.h

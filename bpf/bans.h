@@ -10,6 +10,9 @@
 #include "sockets.h"
 #include "verdict.h"
 
+// More incomplete handshakes than can be made up within a period.
+#define NEVER_PROVEN 0x40000000
+
 RECORD_TABLE(bans);
 RECORD_TABLE(suspects);
 
@@ -160,13 +163,19 @@ static __always_inline int bans_note_refusal_frame(const struct frame *frame,
 
 	if (!tag || !limit || !packet)
 		return 0;
-	if (limit->ban.proofs_needed &&
-	    (packet->transport != TRANSPORT_TCP ||
-	     (!packet_opens_connection(packet) && !settings.simulated &&
-	      sockets_state_of(frame->context, packet, direction) != BPF_TCP_ESTABLISHED)))
-		return 0;
+	bool counts_connections = limit->exempt_traits & TRAIT_NO_NEW_CONNECTION;
+	bool needs_socket = limit->ban.proofs_needed && !counts_connections;
 
 	struct record *record = suspect_of(limit, tag);
+
+	// Under a packet or byte rate, a packet of no open connection may be what drained the
+	// bucket.
+	if (record && needs_socket &&
+	    (packet_is_new_work(packet) ||
+	     (!settings.simulated &&
+	      !socket_state_is_connection(sockets_state_of(frame->context, packet, direction))))) {
+		record->suspect.unproven = NEVER_PROVEN;
+	}
 
 	if (!record || suspect_strike(limit, &record->suspect) < limit->ban.after ||
 	    record->suspect.unproven > 0 || !suspect_is_proven(limit, packet, &record->suspect))

@@ -46,25 +46,6 @@ VERIFIED_ONCE __u32 classify_walk_services(const struct packet *packet, __u32 re
 		      : SERVICE_UNMATCHED;
 }
 
-static __always_inline void packet_swap_addresses(struct packet *packet)
-{
-	__u64 high = packet->field[FIELD_SOURCE_HIGH], low = packet->field[FIELD_SOURCE_LOW];
-
-	packet->field[FIELD_SOURCE_HIGH] = packet->field[FIELD_DESTINATION_HIGH];
-	packet->field[FIELD_SOURCE_LOW] = packet->field[FIELD_DESTINATION_LOW];
-	packet->field[FIELD_DESTINATION_HIGH] = high;
-	packet->field[FIELD_DESTINATION_LOW] = low;
-}
-
-static __always_inline void packet_reverse(struct packet *packet)
-{
-	__u64 port = packet->field[FIELD_SOURCE_PORT];
-
-	packet_swap_addresses(packet);
-	packet->field[FIELD_SOURCE_PORT] = packet->field[FIELD_DESTINATION_PORT];
-	packet->field[FIELD_DESTINATION_PORT] = port;
-}
-
 // The lists speak of the other host. Only `allow` bears on what this host sends to it.
 static __always_inline enum listing classify_listing(struct packet *packet,
 						     enum direction direction)

@@ -18,6 +18,11 @@ static __always_inline __u64 clock_coarse_ns(void)
 	return settings.simulated ? simulation.now_ns : bpf_ktime_get_coarse_ns();
 }
 
+static __always_inline __u32 clock_seconds(void)
+{
+	return (__u32)(clock_coarse_ns() / NS_PER_SECOND);
+}
+
 // Costs more than the rest of a packet's decision, so it is read at most once for each.
 static __always_inline __u64 clock_precise_ns(struct packet *packet)
 {

@@ -26,11 +26,6 @@ struct {
 	__u32 doubted[DOUBT_SLOTS]; // 1 + the index of a connection that a packet claims to close
 } tidying;
 
-static __always_inline __u32 clock_seconds(void)
-{
-	return (__u32)(clock_coarse_ns() / NS_PER_SECOND);
-}
-
 static __always_inline __u64 *connection_tag_at(__u64 index)
 {
 	struct connection_tags *set =
@@ -103,9 +98,9 @@ static __always_inline bool connection_is_open(struct connection *connection, __
 		return clock_seconds() - connection->seen_s < FORWARDED_IDLE_S;
 	if (state == BPF_TCP_NEW_SYN_RECV)
 		return connection->verified;
-	// A client that sends its request and its FIN still has the server working for it.
+	// A client that has sent its FIN may still have the server working for it.
 	if (state == BPF_TCP_CLOSE_WAIT)
-		return connection->direction == DIRECTION_IN && connection->request_unanswered;
+		return connection->direction == DIRECTION_IN;
 	return state == BPF_TCP_ESTABLISHED || state == BPF_TCP_SYN_RECV;
 }
 

@@ -5,6 +5,7 @@
 #include "connections.h"
 #include "flows.h"
 #include "fragments.h"
+#include "gates.h"
 #include "queue.h"
 #include "refuse.h"
 
@@ -17,12 +18,16 @@ static __always_inline enum fate decide_denied(const struct packet *packet)
 	return FATE_PASS;
 }
 
-static __always_inline const struct service_plan *
-decide_service(struct packet *packet, enum direction direction, struct verdict *verdict)
+static __always_inline const struct service_plan *decide_service(const struct frame *frame,
+								 struct packet *packet,
+								 enum direction direction,
+								 struct verdict *verdict)
 {
 	if (direction == DIRECTION_IN && settings.tracks_replies && flows_know_reply(packet))
 		packet_spare(packet);
-	if (likely(!(packet->traits & TRAIT_LATER_FRAGMENT)) || !fragments_recall(packet, verdict))
+	if (likely(!(packet->traits & TRAIT_LATER_FRAGMENT)) ||
+	    !fragments_recall(packet, verdict,
+			      direction == DIRECTION_OUT || frame->hook == HOOK_XDP))
 		verdict->service = classify_service(packet, direction);
 	return array_at(&services, verdict->service);
 }
@@ -33,9 +38,7 @@ VERIFIED_ONCE int decide_gates(const struct packet *packet, const struct service
 {
 	if (!packet || !service || !verdict || (packet->traits & TRAIT_FOLLOWS_FIRST))
 		return 0;
-	// A diverted connection is the ban's own answer.
-	if (settings.has_manual_bans &&
-	    (packet_is_new_work(packet) || !divert_knows(packet, DIRECTION_IN)))
+	if (settings.has_manual_bans)
 		bans_check_manual(packet, service, verdict);
 	if (!packet_is_new_work(packet))
 		return 0;
@@ -68,16 +71,42 @@ static __always_inline void decide_limits(struct packet *packet, const struct se
 	packet->traits = traits;
 }
 
+// New work, of a service on which the agent gives verdicts.
+static __always_inline void decide_under_agent(struct packet *packet,
+					       const struct service_plan *service,
+					       struct verdict *verdict)
+{
+	bool is_probe = gates_consult_breaker(packet, service, verdict, false) == ADMISSION_PROBE;
+	bool is_counted = !verdict->refused_counter && gates_shed(packet, service, verdict);
+
+	decide_limits(packet, service, verdict);
+	if (is_probe && !verdict->refused_counter)
+		gates_consult_breaker(packet, service, verdict, true);
+	if (is_counted && !verdict->refused_counter)
+		gates_count_admitted(packet, service);
+}
+
+static __always_inline __u32 first_counter_of(const struct service_plan *service)
+{
+	const struct limit_plan *limit = array_at(&limits, service->enforced.first);
+
+	return limit ? limit->refused_counter : 0;
+}
+
 static __always_inline void decide_rules(const struct frame *frame, struct packet *packet,
 					 enum direction direction,
 					 const struct service_plan *service,
 					 struct verdict *verdict)
 {
-	if (settings.has_manual_bans || settings.has_switches || settings.has_bans)
-		decide_gates(packet, service, verdict);
+	if (unlikely(packet->traits & TRAIT_SPLIT_HEADER))
+		verdict_refuse(verdict, first_counter_of(service));
 	if (settings.connection_sets && service->seating && packet_opens_connection(packet))
 		IN_HOOK(frame, connections_tidy, clock_coarse_ns());
-	decide_limits(packet, service, verdict);
+	if (settings.observes && service->gate_id && packet_is_new_work(packet) &&
+	    !verdict->refused_counter && !(packet->traits & TRAIT_LATER_FRAGMENT))
+		decide_under_agent(packet, service, verdict);
+	else
+		decide_limits(packet, service, verdict);
 	if (settings.has_bans && (verdict->refused_counter | verdict->dry_refused_counter))
 		IN_HOOK(frame, bans_note_refusal, packet,
 			verdict->refused_counter ? verdict->refused_counter
@@ -117,7 +146,7 @@ static __always_inline enum fate decide(const struct frame *frame, struct packet
 	if (listing == LISTING_PROXY)
 		packet->traits |= TRAIT_FROM_PROXY;
 
-	const struct service_plan *service = decide_service(packet, direction, &verdict);
+	const struct service_plan *service = decide_service(frame, packet, direction, &verdict);
 
 	if (!service)
 		return FATE_PASS;
@@ -130,12 +159,22 @@ static __always_inline enum fate decide(const struct frame *frame, struct packet
 	enum repeat repeat =
 		frame->hook == HOOK_TC && service->queues ? queue_find_repeat(packet) : REPEAT_NONE;
 
+	if (listing != LISTING_ALLOW &&
+	    (settings.has_manual_bans || settings.has_switches || settings.has_bans))
+		decide_gates(packet, service, &verdict);
 	if (listing != LISTING_ALLOW && repeat == REPEAT_NONE)
 		decide_rules(frame, packet, direction, service, &verdict);
+	if (repeat == REPEAT_OF_HELD && !verdict.refused_counter)
+		verdict.refused_counter = COUNTER_REPEATED;
+	if (settings.has_diverts && verdict.refused_counter &&
+	    divert_is_answering(packet, &verdict, direction))
+		verdict.refused_counter = 0;
 	if (unlikely(packet->traits & TRAIT_FIRST_FRAGMENT))
 		fragments_remember(packet, &verdict);
 	decide_count(packet, service, &verdict);
+	if (settings.simulated && settings.observes && verdict.refused_counter)
+		calls_disregard(packet, direction);
 	if (verdict.refused_counter)
 		return refuse(frame, packet, &verdict, direction, false);
-	return repeat == REPEAT_OF_HELD ? FATE_DROP : FATE_PASS;
+	return FATE_PASS;
 }

@@ -102,6 +102,17 @@ static __always_inline bool divert_knows(const struct packet *packet, enum direc
 	return settings.has_diverts && records_find(&diversions, flow_of(packet, direction));
 }
 
+// A rule that diverts a connection must let the rest of it through, or the answer would never come.
+VERIFIED_ONCE int divert_is_answering(const struct packet *packet, const struct verdict *verdict,
+				      enum direction direction)
+{
+	const struct refusal *refusal =
+		verdict ? array_at(&refusals, verdict->refused_counter) : NULL;
+
+	return packet && refusal && refusal->action >= ACTION_DIVERT &&
+	       !packet_is_new_work(packet) && divert_knows(packet, direction);
+}
+
 // The record of the packet's connection, kept fresh. A SYN that reuses the ports ends it.
 static __always_inline const struct diversion *divert_follow(const struct packet *packet,
 							     enum direction direction)
@@ -158,16 +169,6 @@ VERIFIED_ONCE int divert_is_mirrored(const struct packet *packet)
 						    : NULL;
 
 	return diversion && diversion->mirrored;
-}
-
-static __always_inline long frame_swap(const struct frame *frame, __u32 offset, __u32 half_bytes)
-{
-	__u8 first[sizeof(struct in6_addr)], second[sizeof(first)];
-
-	return frame_load(frame, offset, first, half_bytes) ||
-	       frame_load(frame, offset + half_bytes, second, half_bytes) ||
-	       frame_store(frame, offset, second, half_bytes) ||
-	       frame_store(frame, offset + half_bytes, first, half_bytes);
 }
 
 // Swapping the addresses leaves every checksum as it was.

@@ -52,7 +52,8 @@ VERIFIED_ONCE int fragments_remember(const struct packet *packet, const struct v
 }
 
 // On success the packet has its first fragment's ports, and `verdict` its fate.
-VERIFIED_ONCE int fragments_recall(struct packet *packet, struct verdict *verdict)
+VERIFIED_ONCE int fragments_recall(struct packet *packet, struct verdict *verdict,
+				   bool is_first_sight)
 {
 	if (!packet || !verdict)
 		return false;
@@ -62,7 +63,7 @@ VERIFIED_ONCE int fragments_recall(struct packet *packet, struct verdict *verdic
 
 	if (!first || first->tag != tag || first->lapses_ns < clock_coarse_ns())
 		return false;
-	if (!first->verdict.refused_counter) {
+	if (is_first_sight && !first->verdict.refused_counter) {
 		__u16 left = first->fragments_left;
 
 		if (!left)

@@ -83,6 +83,17 @@ static __always_inline long frame_store(const struct frame *frame, __u32 offset,
 		       : bpf_skb_store_bytes(frame->context, offset, from, bytes, 0);
 }
 
+// Swaps two neighbouring fields of at most an IPv6 address each.
+static __always_inline long frame_swap(const struct frame *frame, __u32 offset, __u32 half_bytes)
+{
+	__u8 first[16], second[sizeof(first)];
+
+	return frame_load(frame, offset, first, half_bytes) ||
+	       frame_load(frame, offset + half_bytes, second, half_bytes) ||
+	       frame_store(frame, offset, second, half_bytes) ||
+	       frame_store(frame, offset + half_bytes, first, half_bytes);
+}
+
 // Ethernet and two VLAN tags.
 #define MAX_LINK_HEADER_BYTES 22
 
@@ -113,4 +124,16 @@ static __always_inline long frame_resize(const struct frame *frame, __u32 bytes,
 static __always_inline bool skb_is_on_loopback(const struct __sk_buff *skb)
 {
 	return skb->ifindex == LOOPBACK_INTERFACE_INDEX && !settings.simulated;
+}
+
+// Marks that one tc hook leaves for the next in tc_index, which nothing on the way reads or clears:
+// the packet has served its time in a queue, or is an answer of weir's own.
+enum { RELEASED_INDEX = 0x7765, ANSWER_INDEX };
+
+static __always_inline bool skb_take_mark(struct __sk_buff *skb, __u32 mark)
+{
+	if (skb->tc_index != mark)
+		return false;
+	skb->tc_index = 0;
+	return true;
 }

@@ -1,4 +1,5 @@
-// Every map and load-time constant. The loader sets the size of each map that has none here.
+// The load-time constants, and the maps that several stages use. The loader sets the size of each
+// map that has none here.
 #pragma once
 
 #include <linux/bpf.h>
@@ -25,6 +26,7 @@
 
 // Being mappable also aligns an array's values to a page, and so its sets to cache lines.
 #define ARRAY(name, value_type, entries) \
+	_Static_assert(sizeof(value_type) % 8 == 0, "the kernel pads values to eight bytes"); \
 	struct { \
 		__uint(type, BPF_MAP_TYPE_ARRAY); \
 		__uint(map_flags, BPF_F_MMAPABLE); \

@@ -215,6 +215,17 @@ static __always_inline bool parse_extension_headers_frame(const struct frame *fr
 
 FOR_EACH_HOOK(parse_extension_headers, (struct packet * packet), (packet))
 
+static __always_inline void parse_ipv6_addresses(struct packet *packet, const struct ipv6hdr *ip)
+{
+	const __be64 *addresses = (const __be64 *)&ip->saddr;
+
+	packet->field[FIELD_FAMILY] = FAMILY_V6;
+	packet->field[FIELD_SOURCE_HIGH] = bpf_be64_to_cpu(addresses[0]);
+	packet->field[FIELD_SOURCE_LOW] = bpf_be64_to_cpu(addresses[1]);
+	packet->field[FIELD_DESTINATION_HIGH] = bpf_be64_to_cpu(addresses[2]);
+	packet->field[FIELD_DESTINATION_LOW] = bpf_be64_to_cpu(addresses[3]);
+}
+
 static __always_inline enum parsed parse_ipv6(const struct frame *frame, struct packet *packet,
 					      __u32 offset)
 {
@@ -223,14 +234,8 @@ static __always_inline enum parsed parse_ipv6(const struct frame *frame, struct 
 	if (!ip)
 		return PARSED_STRAY;
 
-	const __be64 *addresses = (const __be64 *)&ip->saddr;
-
 	packet->traits = TRAIT_NO_NEW_CONNECTION;
-	packet->field[FIELD_FAMILY] = FAMILY_V6;
-	packet->field[FIELD_SOURCE_HIGH] = bpf_be64_to_cpu(addresses[0]);
-	packet->field[FIELD_SOURCE_LOW] = bpf_be64_to_cpu(addresses[1]);
-	packet->field[FIELD_DESTINATION_HIGH] = bpf_be64_to_cpu(addresses[2]);
-	packet->field[FIELD_DESTINATION_LOW] = bpf_be64_to_cpu(addresses[3]);
+	parse_ipv6_addresses(packet, ip);
 	packet->hop_limit = ip->hop_limit;
 	packet->protocol = ip->nexthdr;
 	packet->transport_offset = (__u16)(offset + sizeof(*ip));
@@ -296,6 +301,8 @@ static __always_inline void parse(const struct frame *frame, struct packet *pack
 		packet->builtin = parsed == PARSED_STRAY ? SERVICE_STRAY : SERVICE_UNLIMITED;
 		packet->transport = TRANSPORT_OTHER;
 		packet->traits &= (__u16)~TRAIT_SPARED;
+		if ((packet->traits & TRAIT_FIRST_FRAGMENT) && packet->protocol == IPPROTO_TCP)
+			packet->traits |= TRAIT_SPLIT_HEADER;
 	}
 }
 

@@ -9,8 +9,6 @@
 #include "frame.h"
 #include "records.h"
 
-// In tc_index, which nothing else on the way reads or clears.
-#define RELEASED_INDEX 0x7765
 #define QUEUED_SYN_GRACE_NS (8 * NS_PER_SECOND)
 #define MAX_FREE_RETRANSMISSIONS 3
 
@@ -25,18 +23,10 @@ struct {
 	__type(value, __u32);
 } holder SEC(".maps");
 
-// Returns whether the packet has just been released, and forgets it.
-static __always_inline bool queue_take_released(struct __sk_buff *skb)
-{
-	if (skb->tc_index != RELEASED_INDEX)
-		return false;
-	skb->tc_index = 0;
-	return true;
-}
-
 static __always_inline __u64 queued_syn_tag(const struct packet *packet)
 {
-	return hash_mix(flow_of(packet, DIRECTION_IN) ^ packet->sequence);
+	return hash_mix(flow_of(packet, DIRECTION_IN) ^
+			(packet->sequence - !packet_opens_connection(packet)));
 }
 
 enum repeat { REPEAT_NONE, REPEAT_OF_HELD, REPEAT_OF_RELEASED };
@@ -44,12 +34,17 @@ enum repeat { REPEAT_NONE, REPEAT_OF_HELD, REPEAT_OF_RELEASED };
 // A retransmitted SYN takes no second slot.
 VERIFIED_ONCE enum repeat queue_find_repeat(struct packet *packet)
 {
-	struct record *record = settings.has_queues && packet && packet_opens_connection(packet)
+	struct record *record = settings.has_queues && packet && packet->transport == TRANSPORT_TCP
 					? records_find(&queued_syns, queued_syn_tag(packet))
 					: NULL;
 
 	if (!record)
 		return REPEAT_NONE;
+	// The packet after the SYN has come, so another like it would be a new connection.
+	if (!packet_opens_connection(packet)) {
+		record->lapses_ns = 0;
+		return REPEAT_NONE;
+	}
 	if (clock_precise_ns(packet) < record->queued_syn.release_ns &&
 	    (settings.simulated || array_at(&holder, 0)))
 		return REPEAT_OF_HELD;

@@ -1,6 +1,7 @@
 // Gives a refused packet what its rule says: nothing, a rejection or a fallback.
 #pragma once
 
+#include "divert.h"
 #include "limits.h"
 #include "reply.h"
 
@@ -78,5 +79,24 @@ static __always_inline enum fate refuse(const struct frame *frame, struct packet
 	if (diverts && !settings.simulated &&
 	    IN_HOOK(frame, divert_begin, packet, verdict, direction))
 		return FATE_DIVERT;
+	if (diverts && !settings.simulated)
+		count(COUNTER_NO_FALLBACK, 1, 0);
 	return IN_HOOK(frame, reject, packet) ? FATE_SEND_BACK : FATE_DROP;
+}
+
+// The frame is the reset for the sender of `packet`. This sends it, and makes the frame a reset
+// for the other end, which would otherwise keep its half of the connection.
+VERIFIED_ONCE int refuse_reset_other_end(struct __sk_buff *skb, struct packet *packet,
+					 enum direction direction)
+{
+	struct reply reply = { .icmp = { 0 } };
+
+	if (!settings.has_answers || !packet)
+		return false;
+	bpf_clone_redirect(skb, skb->ifindex,
+			   direction == DIRECTION_OUT && !skb_is_on_loopback(skb) ? BPF_F_INGRESS
+										  : 0);
+	packet_reverse(packet);
+	reply_make_tcp(&reply, packet, TCP_BIT_RST, packet->sequence, 0);
+	return reply_write_tc(skb, packet, &reply);
 }

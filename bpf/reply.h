@@ -2,8 +2,8 @@
 // computed afresh, since those of a packet from this host or a veth may be unfinished.
 #pragma once
 
-#include "divert.h"
 #include "parse.h"
+#include "sockets.h"
 
 #define REPLY_HOP_LIMIT 64
 #define MAX_QUOTED_BYTES 96

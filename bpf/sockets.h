@@ -3,6 +3,10 @@
 
 #include "maps.h"
 
+// What a server may have sent of its own accord when a handshake's last ACK is lost. It also widens
+// the odds of guessing that ACK.
+#define MAX_GREETING_BYTES 1024
+
 enum { SOCKET_STATE_NONE = 0 }; // beside the BPF_TCP_ states
 
 static __always_inline struct endpoint endpoint_of(const struct packet *packet, bool source)
@@ -88,4 +92,16 @@ static __always_inline bool sockets_listen_at(void *context, __u64 family,
 	struct endpoint nobody = { 0 };
 
 	return sockets_state(context, family, &nobody, local) == BPF_TCP_LISTEN;
+}
+
+// Whether a socket in `state` is an open connection that was made in `direction`. `packet` runs
+// from the initiator to the responder.
+static __always_inline bool sockets_has_role(void *context, const struct packet *packet,
+					     enum direction direction, __u32 state)
+{
+	bool inbound = direction == DIRECTION_IN;
+	struct endpoint local = endpoint_of(packet, !inbound);
+
+	return state == BPF_TCP_ESTABLISHED &&
+	       sockets_listen_at(context, packet->field[FIELD_FAMILY], &local) == inbound;
 }

@@ -1,4 +1,4 @@
-// Follows TCP connections at tc, in both directions, for the services that count them or ban.
+// Follows connections and calls at tc, in both directions, for the services that need it.
 //
 // Here a packet's fields always run from the connection's initiator to its responder, whichever
 // of them sent it.
@@ -6,7 +6,8 @@
 
 #include "bans.h"
 #include "connections.h"
-#include "divert.h"
+#include "observe_tcp.h"
+#include "observe_udp.h"
 
 // The kernel gives up on a handshake after 63 seconds.
 #define HANDSHAKE_LIFETIME_NS (64 * NS_PER_SECOND)
@@ -15,10 +16,11 @@ RECORD_TABLE(handshakes);
 
 struct watched {
 	__u64 tag;
-	struct verdict verdict; // refuses only the ACK that completes a handshake
-	__u32 direction;	// of the service
+	struct verdict
+		verdict; // refuses only the ACK that completes a handshake, or a next request
+	__u32 direction; // of the service
 	bool from_initiator;
-	bool is_allowed;
+
 	bool verified;
 	bool has_socket;
 };
@@ -90,7 +92,7 @@ VERIFIED_ONCE __u32 watch_open(const struct packet *packet, const struct service
 		.verified = watched->verified,
 	};
 
-	if (!watched->is_allowed)
+	if (!(packet->traits & TRAIT_ALLOWED))
 		watched->verdict.refused_counter =
 			watch_take_seats(packet, service, &connection, may_refuse);
 	return watched->verdict.refused_counter ? NO_CONNECTION
@@ -119,8 +121,8 @@ VERIFIED_ONCE int watch_syn(const struct packet *packet, const struct service_pl
 	if (!record)
 		return 0;
 	record->handshake.initiator_sequence = packet->sequence;
-	for (__u32 i = 0; settings.has_bans && !watched->is_allowed && i < MAX_PACKET_LIMITS &&
-			  i < service->enforced.count + service->dry.count;
+	for (__u32 i = 0; settings.has_bans && !(packet->traits & TRAIT_ALLOWED) &&
+			  i < MAX_PACKET_LIMITS && i < service->enforced.count + service->dry.count;
 	     i++)
 		record->handshake.unproven_limits |=
 			(__u16)((bans_note_grant(array_at(&limits, service->enforced.first + i),
@@ -136,7 +138,7 @@ static __always_inline bool watch_completes(const struct packet *packet,
 					    const struct handshake *handshake, __u32 state)
 {
 	if (handshake->answered)
-		return packet->acknowledgement - handshake->expected_ack < MAX_DATAGRAM_BYTES / 64;
+		return packet->acknowledgement - handshake->expected_ack < MAX_GREETING_BYTES;
 	return settings.simulated || state == BPF_TCP_NEW_SYN_RECV;
 }
 
@@ -156,29 +158,27 @@ static __always_inline void watch_prove(const struct packet *packet,
 static __always_inline bool watch_can_adopt(struct __sk_buff *skb, const struct packet *packet,
 					    const struct watched *watched, __u32 state)
 {
-	bool inbound = watched->direction == DIRECTION_IN;
-	struct endpoint local = endpoint_of(packet, !inbound);
-
-	return state == BPF_TCP_ESTABLISHED && !divert_knows(packet, watched->direction) &&
-	       sockets_listen_at(skb, packet->field[FIELD_FAMILY], &local) == inbound;
+	return sockets_has_role(skb, packet, watched->direction, state) &&
+	       !divert_knows(packet, watched->direction);
 }
 
-enum opening { OPENING_NONE, OPENING_BY_HANDSHAKE, OPENING_BY_ADOPTION };
+enum beginning { BEGINNING_NONE, BEGINNING_BY_HANDSHAKE, BEGINNING_BY_ADOPTION };
 
 // For a packet of no known connection.
-VERIFIED_ONCE enum opening watch_find_opening(struct __sk_buff *skb, const struct packet *packet,
-					      const struct service_plan *service,
-					      struct watched *watched)
+VERIFIED_ONCE enum beginning watch_find_beginning(struct __sk_buff *skb,
+						  const struct packet *packet,
+						  const struct service_plan *service,
+						  struct watched *watched)
 {
 	if (!packet || !service || !watched ||
 	    (packet->tcp_bits & (TCP_BIT_ACK | TCP_BIT_RST)) != TCP_BIT_ACK)
-		return OPENING_NONE;
+		return BEGINNING_NONE;
 
 	struct record *record =
 		watched->from_initiator ? records_find(&handshakes, watched->tag) : NULL;
 
 	if (!record && !service->seating)
-		return OPENING_NONE;
+		return BEGINNING_NONE;
 
 	__u32 state = sockets_state_of(skb, packet, watched->direction);
 
@@ -188,12 +188,12 @@ VERIFIED_ONCE enum opening watch_find_opening(struct __sk_buff *skb, const struc
 		if (watched->verified || settings.simulated)
 			watch_prove(packet, service, &record->handshake);
 	} else if (watch_can_adopt(skb, packet, watched, state)) {
-		return OPENING_BY_ADOPTION;
+		return BEGINNING_BY_ADOPTION;
 	} else if (record || !watched->from_initiator || state != BPF_TCP_NEW_SYN_RECV ||
 		   divert_knows(packet, watched->direction)) {
-		return OPENING_NONE;
+		return BEGINNING_NONE;
 	}
-	return OPENING_BY_HANDSHAKE;
+	return BEGINNING_BY_HANDSHAKE;
 }
 
 // Returns the connection that the packet opens, if it does.
@@ -201,15 +201,15 @@ static __always_inline __u32 watch_stranger(struct __sk_buff *skb, const struct 
 					    const struct service_plan *service,
 					    struct watched *watched)
 {
-	enum opening opening = watch_find_opening(skb, packet, service, watched);
+	enum beginning beginning = watch_find_beginning(skb, packet, service, watched);
 
-	if (opening == OPENING_NONE)
+	if (beginning == BEGINNING_NONE)
 		return NO_CONNECTION;
 
-	__u32 index = watch_open(packet, service, watched, opening == OPENING_BY_HANDSHAKE);
+	__u32 index = watch_open(packet, service, watched, beginning == BEGINNING_BY_HANDSHAKE);
 
 	// After a refusal the record stays, so that the initiator's next packet is refused too.
-	if (opening == OPENING_BY_ADOPTION || watched->verdict.refused_counter)
+	if (beginning == BEGINNING_BY_ADOPTION || watched->verdict.refused_counter)
 		return index;
 
 	struct record *record = records_find(&handshakes, watched->tag);
@@ -230,8 +230,6 @@ VERIFIED_ONCE int watch_connection(struct __sk_buff *skb, const struct packet *p
 		return 0;
 	if (!connection->has_socket)
 		connection->seen_s = clock_seconds();
-	if (packet->payload_bytes && connection->request_unanswered != watched->from_initiator)
-		connection->request_unanswered = watched->from_initiator;
 	if (!(packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)))
 		return 0;
 
@@ -243,8 +241,7 @@ VERIFIED_ONCE int watch_connection(struct __sk_buff *skb, const struct packet *p
 		handshake->lapses_ns = 0;
 	if (connection->has_socket && watched_arrives(watched))
 		connections_doubt(skb, index);
-	else if (!watched_arrives(watched) || !watched->from_initiator ||
-		 !connection->request_unanswered || !connection->verified ||
+	else if (!watched_arrives(watched) || !watched->from_initiator || !connection->verified ||
 		 (packet->tcp_bits & TCP_BIT_RST))
 		connections_close(index, watched->tag);
 	return 0;
@@ -266,6 +263,33 @@ static __always_inline __u32 watch_find(const struct packet *packet,
 	return watch_open(packet, service, watched, false);
 }
 
+static __always_inline int watch_handshakes(struct __sk_buff *skb, const struct packet *packet,
+					    const struct service_plan *service,
+					    struct watched *watched)
+{
+	if (packet->tcp_bits & TCP_BIT_SYN)
+		return watch_syn(packet, service, watched);
+
+	__u32 index = watch_find(packet, service, watched);
+
+	if (index == NO_CONNECTION)
+		index = watch_stranger(skb, packet, service, watched);
+	return watch_connection(skb, packet, watched, index);
+}
+
+static __always_inline void watch_calls(struct __sk_buff *skb, struct packet *packet,
+					const struct service_plan *service, struct watched *watched)
+{
+	if (packet->transport == TRANSPORT_UDP && watched->from_initiator)
+		observe_datagram(skb, packet, service, watched->tag);
+	else if (packet->transport == TRANSPORT_UDP)
+		observe_reply(skb, packet, watched->tag);
+	else if (!watched->from_initiator)
+		observe_responder(skb, packet, watched->tag);
+	else
+		observe_initiator(skb, packet, service, watched->tag, &watched->verdict);
+}
+
 VERIFIED_ONCE int watch_side(struct __sk_buff *skb, struct packet *packet, struct watched *watched)
 {
 	if (!settings.watches || !packet || !watched)
@@ -280,19 +304,21 @@ VERIFIED_ONCE int watch_side(struct __sk_buff *skb, struct packet *packet, struc
 
 	if (!service || !service->watched)
 		return 0;
-	// On loopback one connection can be an inbound and an outbound service's at once.
-	watched->tag = flow_of(packet, direction) ^ direction << 1;
-	watched->is_allowed = listing == LISTING_ALLOW;
+	watched->tag = service_flow_of(packet, direction);
+	packet->traits &= (__u16) ~(TRAIT_ALLOWED | TRAIT_FROM_PROXY);
+	if (listing == LISTING_ALLOW)
+		packet->traits |= TRAIT_ALLOWED;
 	if (listing == LISTING_PROXY)
 		packet->traits |= TRAIT_FROM_PROXY;
-	if (packet->tcp_bits & TCP_BIT_SYN)
-		return watch_syn(packet, service, watched);
-
-	__u32 index = watch_find(packet, service, watched);
-
-	if (index == NO_CONNECTION)
-		index = watch_stranger(skb, packet, service, watched);
-	return watch_connection(skb, packet, watched, index);
+	if (settings.follows_handshakes && service->follows_handshakes &&
+	    packet->transport == TRANSPORT_TCP)
+		watch_handshakes(skb, packet, service, watched);
+	if (settings.observes && service->gate_id && !watched->verdict.refused_counter &&
+	    agent_if_alive())
+		watch_calls(skb, packet, service, watched);
+	if (watched->verdict.dry_refused_counter)
+		count_packet(watched->verdict.dry_refused_counter, packet);
+	return 0;
 }
 
 // The packet was counted as passed when it was decided.
@@ -313,15 +339,19 @@ static __always_inline void watch_recount(const struct packet *packet,
 static __always_inline int watch(struct __sk_buff *skb, struct packet *packet,
 				 enum direction direction, struct verdict *verdict)
 {
-	if (!settings.watches || packet->transport != TRANSPORT_TCP)
+	if (!settings.watches)
+		return 0;
+	if (settings.observes && packet->builtin == SERVICE_ICMP_ERRORS)
+		return observe_icmp_error(skb, packet, direction);
+	if (packet->transport > (settings.observes ? TRANSPORT_UDP : TRANSPORT_TCP))
 		return 0;
 
 	bool is_syn_ack = (packet->tcp_bits & TCP_BIT_SYN) && !packet_opens_connection(packet);
 	struct watched watched = { .direction = direction, .from_initiator = true };
 
 	packet->field[FIELD_SPARED] = 0;
-	packet->traits &= (__u16) ~(TRAIT_SPARED | TRAIT_FROM_PROXY);
-	if (!is_syn_ack && (classify_port_row(direction & 1, TRANSPORT_TCP,
+	packet->traits &= (__u16)~TRAIT_SPARED;
+	if (!is_syn_ack && (classify_port_row(direction & 1, packet->transport,
 					      packet->field[FIELD_DESTINATION_PORT]) &
 			    PORT_WATCHED))
 		watch_side(skb, packet, &watched);
@@ -329,7 +359,8 @@ static __always_inline int watch(struct __sk_buff *skb, struct packet *packet,
 		*verdict = watched.verdict;
 		watch_recount(packet, verdict);
 	} else if (!packet_opens_connection(packet) &&
-		   (classify_port_row(!direction, TRANSPORT_TCP, packet->field[FIELD_SOURCE_PORT]) &
+		   (classify_port_row(!direction, packet->transport,
+				      packet->field[FIELD_SOURCE_PORT]) &
 		    PORT_WATCHED)) {
 		watched = (struct watched){ .direction = !direction };
 		packet_reverse(packet);

@@ -8,14 +8,33 @@
 // TC_ACT_OK would skip the programs and filters after this one.
 #define TC_CONTINUE TC_ACT_UNSPEC
 
+// A packet is too large for the stack that its stages share. One hook can interrupt another on a
+// CPU, but not itself, so each has its own.
+enum workspace {
+	WORKSPACE_XDP,
+	WORKSPACE_INGRESS,
+	WORKSPACE_EGRESS,
+	WORKSPACE_ADOPT,
+	WORKSPACE_COUNT
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, WORKSPACE_COUNT);
+	__type(key, __u32);
+	__type(value, struct packet);
+} workspaces SEC(".maps");
+
 VERIFIED_ONCE int decide_xdp(struct xdp_md *xdp, enum link link)
 {
 	struct frame frame = frame_of_xdp(xdp);
-	struct packet packet;
+	struct packet *packet = array_at(&workspaces, WORKSPACE_XDP);
 
-	parse(&frame, &packet, link);
+	if (!packet)
+		return XDP_PASS;
+	parse(&frame, packet, link);
 
-	enum fate fate = decide(&frame, &packet, DIRECTION_IN);
+	enum fate fate = decide(&frame, packet, DIRECTION_IN);
 
 	if (fate == FATE_SEND_BACK)
 		return XDP_TX;
@@ -54,6 +73,8 @@ static __always_inline int tc_carry_out(struct __sk_buff *skb, const struct pack
 {
 	if (fate == FATE_DROP)
 		return TC_ACT_SHOT;
+	if (fate == FATE_SEND_BACK)
+		skb->tc_index = ANSWER_INDEX;
 	// On loopback an answer needs only to go on, and a redirect would take its route from it.
 	if (fate == FATE_PASS || skb_is_on_loopback(skb))
 		return TC_CONTINUE;
@@ -72,59 +93,67 @@ static __always_inline enum fate tc_watch(struct __sk_buff *skb, struct packet *
 
 	struct frame frame = frame_of_skb(skb);
 
-	return verdict.refused_counter ? refuse(&frame, packet, &verdict, direction, true)
-				       : FATE_PASS;
+	enum fate fate = verdict.refused_counter ? refuse(&frame, packet, &verdict, direction, true)
+						 : FATE_PASS;
+
+	if (fate != FATE_SEND_BACK || settings.simulated)
+		return fate;
+	return refuse_reset_other_end(skb, packet, direction) ? FATE_PASS : FATE_DROP;
 }
 
 static __always_inline int on_tc_ingress(struct __sk_buff *skb, enum link link)
 {
-	struct packet packet = { 0 };
+	struct packet *packet = array_at(&workspaces, WORKSPACE_INGRESS);
 	enum fate fate = FATE_PASS;
 
-	parse_skb(skb, &packet, link);
-	if (settings.has_queues && !queue_take_released(skb)) {
+	if (!packet || (settings.has_answers && skb_take_mark(skb, ANSWER_INDEX)))
+		return TC_CONTINUE;
+	parse_skb(skb, packet, link);
+	if (settings.has_queues && !skb_take_mark(skb, RELEASED_INDEX)) {
 		struct frame frame = frame_of_skb(skb);
 
-		fate = decide(&frame, &packet, DIRECTION_IN);
+		fate = decide(&frame, packet, DIRECTION_IN);
 		if (fate == FATE_DROP || fate == FATE_SEND_BACK)
-			return tc_carry_out(skb, &packet, DIRECTION_IN, fate);
+			return tc_carry_out(skb, packet, DIRECTION_IN, fate);
 
 		int action =
-			fate == FATE_PASS ? queue_hold(skb, &packet, DIRECTION_IN) : TC_CONTINUE;
+			fate == FATE_PASS ? queue_hold(skb, packet, DIRECTION_IN) : TC_CONTINUE;
 
 		if (action != TC_CONTINUE)
 			return action;
 	}
 
-	enum steering steering = divert_steer_arrival(skb, &packet);
+	enum steering steering = divert_steer_arrival(skb, packet);
 
 	if (steering == STEERING_FAILED)
-		fate = packet_opens_connection(&packet) && reject_tc(skb, &packet) ? FATE_SEND_BACK
-										   : FATE_DROP;
+		fate = packet_opens_connection(packet) && reject_tc(skb, packet) ? FATE_SEND_BACK
+										 : FATE_DROP;
 	else if (steering == STEERING_NONE)
-		fate = tc_watch(skb, &packet, DIRECTION_IN);
-	return tc_carry_out(skb, &packet, DIRECTION_IN, fate);
+		fate = tc_watch(skb, packet, DIRECTION_IN);
+	return tc_carry_out(skb, packet, DIRECTION_IN, fate);
 }
 
 static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 {
-	struct packet packet = { 0 };
+	struct packet *packet = array_at(&workspaces, WORKSPACE_EGRESS);
 
-	parse_skb(skb, &packet, link);
-	essential_note_outbound(&packet);
-	if (divert_is_mirrored(&packet))
-		return divert_mirror(skb, &packet);
-	if (!settings.has_queues || !queue_take_released(skb)) {
+	if (!packet || (settings.has_answers && skb_take_mark(skb, ANSWER_INDEX)))
+		return TC_CONTINUE;
+	parse_skb(skb, packet, link);
+	essential_note_outbound(packet);
+	if (divert_is_mirrored(packet))
+		return divert_mirror(skb, packet);
+	if (!settings.has_queues || !skb_take_mark(skb, RELEASED_INDEX)) {
 		struct frame frame = frame_of_skb(skb);
-		enum fate fate = decide(&frame, &packet, DIRECTION_OUT);
-		int action = fate == FATE_PASS ? queue_hold(skb, &packet, DIRECTION_OUT)
-					       : tc_carry_out(skb, &packet, DIRECTION_OUT, fate);
+		enum fate fate = decide(&frame, packet, DIRECTION_OUT);
+		int action = fate == FATE_PASS ? queue_hold(skb, packet, DIRECTION_OUT)
+					       : tc_carry_out(skb, packet, DIRECTION_OUT, fate);
 
 		if (fate != FATE_PASS || action != TC_CONTINUE)
 			return action;
 	}
-	flows_note_outbound(skb, &packet);
-	return tc_carry_out(skb, &packet, DIRECTION_OUT, tc_watch(skb, &packet, DIRECTION_OUT));
+	flows_note_outbound(skb, packet);
+	return tc_carry_out(skb, packet, DIRECTION_OUT, tc_watch(skb, packet, DIRECTION_OUT));
 }
 
 SEC("xdp.frags")
@@ -170,15 +199,23 @@ int weir_release(struct __sk_buff *skb)
 	return queue_release(skb);
 }
 
-// Never attached; userspace runs it. Given a struct packet in place of a frame, it adopts that
-// packet's connection. Given less, it sweeps from the set in `mark`, and returns the next.
+// The last two are never attached; userspace runs them.
+
+// Given a struct packet after the Ethernet header, it adopts that packet's connection.
 SEC("tc")
-int weir_tend(struct __sk_buff *skb)
+int weir_adopt(struct __sk_buff *skb)
 {
 	struct verdict verdict = { 0 };
-	struct packet packet = { 0 };
+	struct packet *packet = array_at(&workspaces, WORKSPACE_ADOPT);
 
-	if (bpf_skb_load_bytes(skb, ETH_HLEN, &packet, sizeof(packet)))
-		return connections_sweep_tc(skb, skb->mark);
-	return watch(skb, &packet, DIRECTION_IN, &verdict);
+	return !packet || bpf_skb_load_bytes(skb, ETH_HLEN, packet, sizeof(*packet))
+		       ? 0
+		       : watch(skb, packet, DIRECTION_IN, &verdict);
+}
+
+// Sweeps connections from the set in `mark`, and returns the set to go on from.
+SEC("tc")
+int weir_sweep(struct __sk_buff *skb)
+{
+	return connections_sweep_tc(skb, skb->mark);
 }

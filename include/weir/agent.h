@@ -1,6 +1,7 @@
 // What the agent and the programs tell each other.
 #pragma once
 
+#include "weir/calls.h"
 #include "weir/packet.h"
 
 // All of it holds only until the lease ends.
@@ -9,6 +10,7 @@ struct agent_state {
 	__u64 next_ticket;
 	__u16 busy_port[FAMILY_COUNT]; // on the loopback address
 	__u32 unused;
+	__u32 shed_share[PRIORITY_COUNT];
 };
 
 // A held packet travels to the agent and back through a tap, with a ticket's number in place of

@@ -5,7 +5,8 @@
 
 enum { CONNECTION_SET_SLOTS = 16, SEAT_SET_WORDS = 8, SEAT_SETS_PER_CONNECTION_SET = 4 };
 
-// Other tags are odd.
+// Other tags are odd, and have this bit for an outbound service.
+#define CONNECTION_TAG_OUTBOUND 2ULL
 enum { CONNECTION_FREE = 0, CONNECTION_CHANGING = 2 };
 
 struct connection_tags {
@@ -27,9 +28,8 @@ struct connection {
 	__u16 service_id;
 	__u8 family;
 	__u8 direction;
-	bool has_socket;	 // so the kernel knows whether it is open; a forwarded one has none
-	bool verified;		 // its last ACK matched a SYN-ACK that weir saw
-	bool request_unanswered; // the initiator was the last to send data
+	bool has_socket; // so the kernel knows whether it is open; a forwarded one has none
+	bool verified;	 // its last ACK matched a SYN-ACK that weir saw
 };
 
 // A seat word is the top of a key's tag over its count. With a count of 0 it is free.

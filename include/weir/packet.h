@@ -33,6 +33,10 @@ enum trait {
 	TRAIT_NO_ADDRESSES = 1 << 6,
 	TRAIT_QUEUED = 1 << 7, // a queue has given it a slot
 	TRAIT_ECHO_REQUEST = 1 << 8,
+	// A first fragment without its whole TCP header, which serves only to slip past filters
+	// (RFC 1858).
+	TRAIT_SPLIT_HEADER = 1 << 9,
+	TRAIT_ALLOWED = 1 << 10,
 };
 
 enum tcp_bit { TCP_BIT_FIN = 0x01, TCP_BIT_SYN = 0x02, TCP_BIT_RST = 0x04, TCP_BIT_ACK = 0x10 };
@@ -89,4 +93,23 @@ static inline bool packet_opens_connection(const struct packet *packet)
 static inline bool packet_is_new_work(const struct packet *packet)
 {
 	return packet->transport != TRANSPORT_TCP || packet_opens_connection(packet);
+}
+
+static inline void packet_swap_addresses(struct packet *packet)
+{
+	__u64 high = packet->field[FIELD_SOURCE_HIGH], low = packet->field[FIELD_SOURCE_LOW];
+
+	packet->field[FIELD_SOURCE_HIGH] = packet->field[FIELD_DESTINATION_HIGH];
+	packet->field[FIELD_SOURCE_LOW] = packet->field[FIELD_DESTINATION_LOW];
+	packet->field[FIELD_DESTINATION_HIGH] = high;
+	packet->field[FIELD_DESTINATION_LOW] = low;
+}
+
+static inline void packet_reverse(struct packet *packet)
+{
+	__u64 port = packet->field[FIELD_SOURCE_PORT];
+
+	packet_swap_addresses(packet);
+	packet->field[FIELD_SOURCE_PORT] = packet->field[FIELD_DESTINATION_PORT];
+	packet->field[FIELD_DESTINATION_PORT] = port;
 }

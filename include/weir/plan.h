@@ -31,11 +31,14 @@ enum builtin_service {
 enum fixed_counter {
 	COUNTER_UNMATCHED,
 	COUNTER_DENIED,
+	COUNTER_REPEATED, // a SYN whose first copy is still held
 	COUNTER_ANSWERED,
 	COUNTER_UNANSWERED,
+	COUNTER_NO_FALLBACK,
 	COUNTER_HELD,
 	COUNTER_UNHELD,
 	COUNTER_UNTRACKED,
+	COUNTER_UNREPORTED,
 	FIXED_COUNTER_COUNT,
 };
 
@@ -72,8 +75,17 @@ struct service_plan {
 	__u32 switch_counter; // 0 unless it is switched off
 	__u32 seating;	      // changes with its `concurrent` limits; 0 without any
 	__u16 id;	      // stays with the name across reloads
+	__u16 gate_id; // 0 unless its calls are observed; changes when its breaker starts afresh
+	__u32 breaker_counter;
+	__u32 shed_counter;
+	__u8 direction;
+	__u8 priority;
+	bool offers_work; // system protection counts its new work
+	bool breaks_per_destination;
+	bool cuts;
 	bool queues;
-	bool watched;
+	bool watched; // tc follows its connections or its calls
+	bool follows_handshakes;
 	__u32 unused;
 };
 
@@ -190,4 +202,7 @@ struct settings {
 	bool has_diverts;
 	bool has_outbound_diverts;
 	bool watches;
+	bool follows_handshakes;
+	bool observes;
+	bool sheds;
 };

@@ -2,8 +2,8 @@
 // no lapsed record gives up the one nearest to lapsing. Times are CLOCK_MONOTONIC.
 #pragma once
 
+#include "weir/calls.h"
 #include "weir/packet.h"
-#include "weir/state.h"
 
 enum { RECORD_SETS = 16384, FLOW_SETS = 2 * RECORD_SETS };
 
@@ -65,6 +65,7 @@ struct record {
 		struct diversion diversion;
 		struct queued_syn queued_syn;
 		struct warmth warmth;
+		struct gate gate;
 	};
 };
 

@@ -1,35 +1,75 @@
 #include "agent/agent.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/stat.h>
 
 #include "agent/busy.h"
 #include "agent/holder.h"
 #include "agent/log.h"
+#include "agent/sensors.h"
+#include "agent/sockets.h"
 #include "datapath/kernel.h"
 #include "datapath/running.h"
+#include "datapath/tend.h"
 
-enum { TICK_US = 100000 };
+#define RETRY_NS (2 * NS_PER_SECOND)
+#define SWEEP_NS NS_PER_SECOND
+#define COMPLAINT_NS (10 * NS_PER_SECOND)
 
 struct agent {
 	struct event_base *loop;
 	uint64_t generation; // as store_generation() names it
-	bool has_looked;
+	uint64_t retry_ns;   // when to take it up again, even if it is the same
+	struct rules *rules;
 	struct agent_link link;
 	struct holder *holder;
 	struct busy_server *busy;
+	struct supervisor supervisor;
+	struct sensors sensors;
+	int sweep_program;
+	uint64_t swept_ns;
+	struct error last_complaint;
+	uint64_t complained_ns;
 };
+
+// Says a thing once, however often it recurs, and not much more often than every few seconds.
+static void complain(struct agent *agent, const struct error *error)
+{
+	uint64_t now_ns = monotonic_ns();
+
+	if (strcmp(error->text, agent->last_complaint.text) == 0 ||
+	    (error->invalid_input && now_ns - agent->complained_ns < COMPLAINT_NS))
+		return;
+	agent->last_complaint = *error;
+	agent->complained_ns = error->invalid_input ? now_ns : agent->complained_ns;
+	log_line("%s", error->text);
+}
+
+static void announce(const char *line)
+{
+	log_line("%s", line);
+}
 
 static void renew_lease(const struct agent *agent, uint64_t ends_ns)
 {
-	uint16_t ports[FAMILY_COUNT] = { busy_port(agent->busy, FAMILY_V4),
-					 busy_port(agent->busy, FAMILY_V6) };
+	struct agent_state offered = {
+		.lease_ends_ns = ends_ns,
+		.busy_port = { busy_port(agent->busy, FAMILY_V4),
+			       busy_port(agent->busy, FAMILY_V6) },
+	};
 
-	agent_link_lease(&agent->link, ends_ns, ports);
+	for (int priority = 0; priority < PRIORITY_COUNT; priority++)
+		offered.shed_share[priority] =
+			(uint32_t)(agent->supervisor.shedder.shed[priority] * WHOLE_SHARE);
+	agent_link_lease(&agent->link, &offered);
+}
+
+static void replace_rules(struct agent *agent, struct rules *rules)
+{
+	if (agent->rules)
+		rules_free(agent->rules);
+	free(agent->rules);
+	agent->rules = rules;
 }
 
 static void let_go(struct agent *agent)
@@ -37,44 +77,93 @@ static void let_go(struct agent *agent)
 	renew_lease(agent, 0);
 	holder_stop(agent->holder);
 	busy_stop(agent->busy);
+	supervisor_free(&agent->supervisor);
+	replace_rules(agent, NULL);
 	agent_link_close(&agent->link);
+	close_pointed_to(&agent->sweep_program);
 	agent->holder = NULL;
 	agent->busy = NULL;
 }
 
-// What the new generation needs too carries on undisturbed.
-static int serve(struct agent *agent, struct state state, const json_t *manifest,
-		 struct error *error)
+// Each duty takes up a generation, and leaves undisturbed what the one before needed too.
+typedef int duty(struct agent *agent, struct state state, const json_t *manifest,
+		 struct error *error);
+
+static int hold_queues(struct agent *agent, struct state state, const json_t *manifest,
+		       struct error *error)
 {
-	agent_link_close(&agent->link);
-	if (agent_link_open(&agent->link, state, manifest, error))
-		return -1;
 	if (agent->holder && !holder_serves(agent->holder, state)) {
 		holder_stop(agent->holder);
 		agent->holder = NULL;
 	}
-	if (!agent->holder && running_needs_agent_for(manifest, "queue")) {
-		agent->holder = holder_start(agent->loop, state, error);
-		if (!agent->holder)
-			return -1;
-	}
-	if (!agent->busy && running_needs_agent_for(manifest, "busy")) {
+	if (agent->holder || !running_needs_agent_for(manifest, "queue"))
+		return 0;
+	agent->holder = holder_start(agent->loop, state, error);
+	return agent->holder ? 0 : -1;
+}
+
+static int answer_busy(struct agent *agent, struct state state, const json_t *manifest,
+		       struct error *error)
+{
+	(void)state;
+	if (!running_needs_agent_for(manifest, "busy"))
+		return 0;
+	if (!agent->busy)
 		agent->busy = busy_start(agent->loop, &agent->link, error);
-		if (!agent->busy)
-			return -1;
-	}
 	if (agent->busy)
 		busy_load_bodies(agent->busy, json_object_get(manifest, "busy_bodies"));
-	return 0;
+	return agent->busy ? 0 : -1;
+}
+
+static int supervise(struct agent *agent, struct state state, const json_t *manifest,
+		     struct error *error)
+{
+	bool is_needed = running_needs_agent_for(manifest, "observe");
+	struct rules *rules = allocate_zeroed(1, sizeof(*rules));
+	struct supervised generation = { rules, state, json_object_get(manifest, "identities"),
+					 json_object_get(manifest, "overrides"),
+					 json_count_at(manifest, "flow_salt") };
+	bool follows = is_needed && !running_parse_rules(manifest, rules, error) &&
+		       !rules_read(rules, error) &&
+		       !supervisor_follow(&agent->supervisor, &generation, monotonic_ns(), error);
+
+	if (!follows)
+		supervisor_free(&agent->supervisor);
+	replace_rules(agent, rules);
+	return is_needed && !follows ? -1 : 0;
+}
+
+static int sweep_connections(struct agent *agent, struct state state, const json_t *manifest,
+			     struct error *error)
+{
+	close_pointed_to(&agent->sweep_program);
+	if (!json_is_true(json_object_get(manifest, "counts_connections")))
+		return 0;
+	agent->sweep_program = state_open(state, SWEEP_PROGRAM, error);
+	return agent->sweep_program < 0 ? -1 : 0;
 }
 
 static int take_up(struct agent *agent, const struct store *store, struct error *error)
 {
+	static duty *const duties[] = { hold_queues, answer_busy, supervise, sweep_connections };
+	struct state state = { .folder = store->current };
 	json_auto_t *manifest = running_manifest(store, error);
+	uint32_t former_id = agent->link.id;
+	int result = 0;
 
-	if (!manifest || running_check_namespace(store, manifest, error))
+	agent_link_close(&agent->link);
+	if (!manifest || running_check_namespace(store, manifest, error) ||
+	    agent_link_open(&agent->link, state, manifest, error)) {
+		let_go(agent);
 		return -1;
-	return serve(agent, (struct state){ .folder = store->current }, manifest, error);
+	}
+	// After `down` and `up`, the ids that breakers are kept by mean nothing.
+	if (agent->link.id != former_id)
+		supervisor_free(&agent->supervisor);
+	for (size_t i = 0; i < ARRAY_LENGTH(duties); i++)
+		result |= duties[i](agent, state, manifest, error);
+	renew_lease(agent, monotonic_ns() + AGENT_LEASE_NS);
+	return result;
 }
 
 // A writer's lock is not waited for; the next tick tries again.
@@ -83,25 +172,36 @@ static void follow_reloads(struct agent *agent)
 	CLEANUP(store_close) struct store store = { 0 };
 	struct error error;
 
-	if (agent->has_looked && store_generation() == agent->generation)
+	if (monotonic_ns() < agent->retry_ns && store_generation() == agent->generation)
 		return;
 
 	int result = store_open(&store, STORE_TRY_READ, &error);
 
 	if (result == STORE_BUSY)
 		return;
-	agent->has_looked = true;
 	agent->generation = store_generation();
+	agent->retry_ns = UINT64_MAX;
 	if (result == 0 && !store_is_up(&store)) {
 		let_go(agent);
 		log_line("weir is not up; waiting for `weir up`");
 	} else if (result || take_up(agent, &store, &error)) {
-		let_go(agent);
-		log_line("%s; waiting for the next `weir up`", error.text);
+		agent->retry_ns = monotonic_ns() + RETRY_NS;
+		complain(agent, &error);
 	} else {
-		renew_lease(agent, monotonic_ns() + AGENT_LEASE_NS);
+		agent->last_complaint.text[0] = '\0';
 		log_line("following the running rules");
 	}
+}
+
+static void control(struct agent *agent, uint64_t now_ns)
+{
+	struct host_sample host;
+	struct error error;
+
+	if (sensors_sample(&agent->sensors, &agent->rules->system, now_ns, &host, &error))
+		complain(agent, &error);
+	supervisor_tick(&agent->supervisor, &host,
+			sensors_listeners_overflow(&agent->sensors, now_ns), now_ns);
 }
 
 static void on_tick(evutil_socket_t descriptor, short what, void *context)
@@ -110,37 +210,46 @@ static void on_tick(evutil_socket_t descriptor, short what, void *context)
 
 	(void)descriptor, (void)what;
 	follow_reloads(agent);
+
+	uint64_t now_ns = monotonic_ns();
+
+	if (agent->sweep_program >= 0 && now_ns - agent->swept_ns >= SWEEP_NS) {
+		agent->swept_ns = now_ns;
+		tend_sweep(agent->sweep_program);
+	}
+	if (agent->supervisor.tables)
+		control(agent, now_ns);
 	renew_lease(agent, monotonic_ns() + AGENT_LEASE_NS);
 }
 
-static void on_stop(evutil_socket_t signal_number, short what, void *context)
+static void on_report(void *context, char *line)
 {
-	(void)signal_number, (void)what;
-	event_base_loopbreak(((struct agent *)context)->loop);
+	struct agent *agent = context;
+	struct error error;
+
+	if (supervisor_report(&agent->supervisor, line, monotonic_ns(), &error))
+		complain(agent, &error);
 }
 
-// Returns the descriptor that holds the lock.
-static int lock_run_folder(struct error *error)
+static json_t *describe(void *context)
 {
-	const char *folder = getenv("WEIR_RUN_DIR");
+	struct agent *agent = context;
 
-	if (!folder || !folder[0])
-		folder = DEFAULT_RUN_FOLDER;
+	follow_reloads(agent);
+	if (agent->supervisor.tables)
+		supervisor_drain(&agent->supervisor, monotonic_ns());
+	return supervisor_describe(&agent->supervisor, monotonic_ns());
+}
 
-	AUTO_FREE char *path = format_text("%s/agent.lock", folder);
-	bool has_folder = mkdir(folder, S_IRWXU | S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH) == 0 ||
-			  errno == EEXIST;
-	AUTO_CLOSE int lock = has_folder ? open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC,
-						S_IRUSR | S_IWUSR)
-					 : -1;
+static void on_signal(evutil_socket_t signal_number, short what, void *context)
+{
+	struct agent *agent = context;
 
-	if (lock < 0)
-		return fail(error, "cannot write in %s: %s; set WEIR_RUN_DIR to another folder",
-			    folder, strerror(errno));
-	if (flock(lock, LOCK_EX | LOCK_NB))
-		return fail(error, "an agent is already running (it holds %s); stop that one first",
-			    path);
-	return take_descriptor(&lock);
+	(void)what;
+	if (signal_number == SIGHUP)
+		agent->retry_ns = 0;
+	else
+		event_base_loopbreak(agent->loop);
 }
 
 static struct event_base *new_loop(void)
@@ -157,30 +266,46 @@ static struct event_base *new_loop(void)
 	return loop;
 }
 
-int agent_run(struct error *error)
+static void run_loop(struct agent *agent)
 {
-	AUTO_CLOSE int lock = kernel_check_privileges(error) ? -1 : lock_run_folder(error);
-
-	if (lock < 0)
-		return -1;
-
-	struct agent agent = { .loop = new_loop() };
+	struct timeval tick = { .tv_usec = SUPERVISOR_TICK_NS / 1000 };
 	struct event *events[] = {
-		must_exist(event_new(agent.loop, -1, EV_PERSIST, on_tick, &agent)),
-		must_exist(evsignal_new(agent.loop, SIGTERM, on_stop, &agent)),
-		must_exist(evsignal_new(agent.loop, SIGINT, on_stop, &agent)),
+		must_exist(event_new(agent->loop, -1, EV_PERSIST, on_tick, agent)),
+		must_exist(evsignal_new(agent->loop, SIGTERM, on_signal, agent)),
+		must_exist(evsignal_new(agent->loop, SIGINT, on_signal, agent)),
+		must_exist(evsignal_new(agent->loop, SIGHUP, on_signal, agent)),
 	};
 
 	kernel_init();
 	signal(SIGPIPE, SIG_IGN);
+	sensors_open(&agent->sensors, "");
 	for (size_t i = 0; i < ARRAY_LENGTH(events); i++)
-		event_add(events[i], i ? NULL : &(struct timeval){ .tv_usec = TICK_US });
-	follow_reloads(&agent);
-	event_base_dispatch(agent.loop);
-	let_go(&agent);
+		event_add(events[i], i ? NULL : &tick);
+	follow_reloads(agent);
+	event_base_dispatch(agent->loop);
+	let_go(agent);
 	log_line("stopped");
+	sensors_close(&agent->sensors);
 	for (size_t i = 0; i < ARRAY_LENGTH(events); i++)
 		event_free(events[i]);
+}
+
+int agent_run(const char *report_group, struct error *error)
+{
+	if (kernel_check_privileges(error))
+		return -1;
+
+	struct agent agent = { .loop = new_loop(),
+			       .supervisor.announce = announce,
+			       .sweep_program = -1 };
+	struct agent_sockets *sockets = agent_sockets_open(
+		agent.loop, (struct socket_handlers){ on_report, describe, &agent }, report_group,
+		error);
+
+	if (sockets) {
+		run_loop(&agent);
+		agent_sockets_close(sockets);
+	}
 	event_base_free(agent.loop);
-	return 0;
+	return sockets ? 0 : -1;
 }

@@ -4,7 +4,5 @@
 
 #include "base/error.h"
 
-#define DEFAULT_RUN_FOLDER "/run/weir"
-
-// Returns when it is told to stop.
-int agent_run(struct error *error);
+// Returns when it is told to stop. `report_group` may also report outcomes, unless it is null.
+int agent_run(const char *report_group, struct error *error);

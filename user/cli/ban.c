@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "cli/lockout.h"
-#include "cli/override.h"
+#include "cli/reload.h"
 #include "datapath/state.h"
 
 static const struct option_spec ban_options[] = {
@@ -26,7 +26,7 @@ static struct prefix *parse_operands(const struct arguments *arguments, struct e
 
 static int run_ban(const struct arguments *arguments, struct error *error)
 {
-	CLEANUP(override_edit_close) struct override_edit edit = { 0 };
+	CLEANUP(running_edit_close) struct running_edit edit = { 0 };
 	AUTO_FREE struct prefix *prefixes = parse_operands(arguments, error);
 	const char *duration = option_value(arguments, "for");
 	json_auto_t *banned = json_array();
@@ -34,7 +34,7 @@ static int run_ban(const struct arguments *arguments, struct error *error)
 	char text[PREFIX_TEXT_BYTES];
 
 	if (!prefixes || (duration && duration_parse(duration, &duration_ns, error)) ||
-	    override_edit_open(&edit, error))
+	    running_edit_open(&edit, error) || running_edit_read(&edit, false, error))
 		return -1;
 	for (size_t i = 0; i < arguments->operands.count; i++) {
 		prefix_format(&prefixes[i], text);
@@ -43,15 +43,19 @@ static int run_ban(const struct arguments *arguments, struct error *error)
 					    "%s is in allow, which no ban overrides; take it out "
 					    "of allow first",
 					    text);
-		overrides_ban(edit.overrides, &prefixes[i],
-			      duration ? monotonic_ns() + duration_ns : BAN_NEVER_ENDS);
+		if (!overrides_ban(edit.overrides, &prefixes[i],
+				   duration ? monotonic_ns() + duration_ns : BAN_NEVER_ENDS))
+			fprintf(stderr,
+				"%s keeps the longer ban that it has; to shorten it, unban it "
+				"first.\n",
+				text);
 		json_array_append_new(banned, json_string(text));
 	}
 	if (json_object_size(json_object_get(edit.overrides, "bans")) > MAX_MANUAL_BANS)
 		return fail_invalid(
 			error, "that makes more than %d bans by hand; put long lists in deny-files",
 			MAX_MANUAL_BANS);
-	if (override_edit_apply(&edit, lockout_guard(arguments), error))
+	if (running_edit_apply(&edit, option_value(arguments, "force"), error))
 		return -1;
 
 	json_auto_t *report = json_pack("{sO}", "banned", banned);
@@ -61,7 +65,7 @@ static int run_ban(const struct arguments *arguments, struct error *error)
 	for (size_t i = 0; i < json_array_size(banned); i++)
 		printf("%s is banned %s%s%s.\n", json_string_value(json_array_get(banned, i)),
 		       duration ? "for " : "until `weir unban`", duration ? duration : "",
-		       edit.rules.dry_run ? ", but the dry run refuses nothing" : "");
+		       edit.rules.dry_run ? DRY_RUN_CAVEAT : "");
 	return 0;
 }
 
@@ -82,25 +86,26 @@ static int check_not_covered(const json_t *overrides, const struct prefix *prefi
 
 static int run_unban(const struct arguments *arguments, struct error *error)
 {
-	CLEANUP(override_edit_close) struct override_edit edit = { 0 };
+	CLEANUP(running_edit_close) struct running_edit edit = { 0 };
 	CLEANUP(free_pointed_to) struct automatic_bans automatic = { 0 };
 	AUTO_FREE struct prefix *prefixes = parse_operands(arguments, error);
 	size_t count = arguments->operands.count, lifted = 0;
 
-	if (!prefixes || override_edit_open(&edit, error))
+	if (!prefixes || running_edit_open(&edit, error) || running_edit_read(&edit, false, error))
 		return -1;
 	for (size_t i = 0; i < count; i++)
 		lifted += overrides_unban(edit.overrides, &prefixes[i]);
 	for (size_t i = 0; i < count; i++)
 		if (check_not_covered(edit.overrides, &prefixes[i], error))
 			return -1;
-	if (lifted && override_edit_apply(&edit, NULL, error))
-		return -1;
+
 	for (size_t i = 0; i < count; i++)
 		if (state_list_bans((struct state){ .folder = edit.store.current },
 				    json_object_get(edit.manifest, "identities"), monotonic_ns(),
 				    &prefixes[i], &automatic, error))
 			return -1;
+	if (lifted && running_edit_apply(&edit, true, error))
+		return -1;
 	lifted += automatic.count;
 
 	json_auto_t *report = json_pack("{sI}", "lifted", (json_int_t)lifted);
@@ -115,7 +120,7 @@ const struct command ban_command = {
 	.operands = "ADDRESS...",
 	.min_operands = 1,
 	.max_operands = ANY_NUMBER,
-	.summary = "shut addresses or prefixes out of every service",
+	.summary = "shut addresses or prefixes out of every inbound service",
 	.examples = "  weir ban 203.0.113.7 --for 10m\n"
 		    "  weir ban 198.51.100.0/24 2001:db8:bad::/48\n",
 	.options = { ban_options, lockout_options },

@@ -77,12 +77,10 @@ static int check_operands(const struct command *command, const struct arguments 
 	if (option_value(arguments, "help"))
 		return 0;
 	if (count > command->max_operands)
-		return fail_invalid(
-			error,
-			"'%s' is one word too many for `weir %s%s%s`; quote a value that "
-			"has spaces",
-			arguments->operands.items[command->max_operands], command->name,
-			command->operands[0] ? " " : "", command->operands);
+		return fail_invalid(error, "'%s' is one word too many for `weir %s%s%s`%s",
+				    arguments->operands.items[command->max_operands], command->name,
+				    command->operands[0] ? " " : "", command->operands,
+				    command->max_operands ? "; quote a value that has spaces" : "");
 	if (count < command->min_operands)
 		return fail_invalid(error, "write `weir %s %s`; see `weir %s --help`",
 				    command->name, command->operands, command->name);

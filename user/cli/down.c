@@ -4,6 +4,11 @@
 #include "datapath/install.h"
 #include "datapath/kernel.h"
 
+static const struct option_spec down_options[] = {
+	{ "force", 0, NULL, "even if it protects another network namespace", false },
+	{ 0 },
+};
+
 static int run_down(const struct arguments *arguments, struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };
@@ -14,7 +19,7 @@ static int run_down(const struct arguments *arguments, struct error *error)
 	bool was_up = store_is_up(&store);
 	json_auto_t *report = json_pack("{sb}", "was_up", was_up);
 
-	if (uninstall(&store, error))
+	if (uninstall(&store, option_value(arguments, "force"), error))
 		return -1;
 	if (!print_if_json(arguments, report))
 		puts(was_up ? "weir is down." : "weir was not running.");
@@ -26,5 +31,6 @@ const struct command down_command = {
 	.operands = "",
 	.summary = "detach, and remove everything that up made",
 	.examples = "  weir down\n",
+	.options = { down_options },
 	.run = run_down,
 };

@@ -85,7 +85,14 @@ static bool is_from_loopback(const struct packet *packet)
 static int check_peer(const struct plan *plan, bool guards_loopback, const struct packet *packet,
 		      const char *role, const char *address, struct error *error)
 {
-	if ((is_from_loopback(packet) && !guards_loopback) || !plan_shuts_out(plan, packet))
+	struct packet answer = *packet;
+
+	packet_reverse(&answer);
+	answer.field[FIELD_SPARED] = 0;
+	answer.traits = TRAIT_NO_NEW_CONNECTION;
+	if ((is_from_loopback(packet) && !guards_loopback) ||
+	    (!plan_shuts_out(plan, packet, DIRECTION_IN) &&
+	     !plan_shuts_out(plan, &answer, DIRECTION_OUT)))
 		return 0;
 	return fail_invalid(error,
 			    "these rules would cut off %s, %s; add it to allow, or pass --force",
@@ -138,7 +145,7 @@ static int check_resolvers(const struct plan *plan, bool guards_loopback, const 
 	return 0;
 }
 
-static int check_lockout(const struct plan *plan, bool guards_loopback, struct error *error)
+int check_lockout(const struct plan *plan, bool guards_loopback, struct error *error)
 {
 	if (check_ssh_client(plan, guards_loopback, error))
 		return -1;
@@ -146,9 +153,4 @@ static int check_lockout(const struct plan *plan, bool guards_loopback, struct e
 		if (check_resolvers(plan, guards_loopback, resolver_files[i], error))
 			return -1;
 	return 0;
-}
-
-install_guard *lockout_guard(const struct arguments *arguments)
-{
-	return option_value(arguments, "force") ? NULL : check_lockout;
 }

@@ -6,5 +6,4 @@
 
 extern const struct option_spec lockout_options[];
 
-// Null under --force.
-install_guard *lockout_guard(const struct arguments *arguments);
+install_guard check_lockout;

@@ -38,8 +38,11 @@ static int run_replay(const struct arguments *arguments, struct error *error)
 	};
 	int result = replay(&rules, &options, &snapshot, error);
 
-	if (snapshot && !print_if_json(arguments, snapshot))
-		snapshot_print(snapshot, stdout);
+	if (!snapshot || print_if_json(arguments, snapshot))
+		return result;
+	snapshot_print(snapshot, stdout);
+	if (!local.count)
+		puts("Every packet was taken as inbound; --local PREFIX names this host's own.");
 	return result;
 }
 

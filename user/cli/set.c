@@ -1,54 +1,36 @@
 #include <stdio.h>
+#include <string.h>
 
 #include "cli/lockout.h"
-#include "datapath/kernel.h"
-#include "datapath/running.h"
-#include "report/snapshot.h"
-
-static int edit_running_rules(const struct store *store, const char *path, const char *key,
-			      const char *value, struct rules *rules, struct error *error)
-{
-	json_auto_t *manifest = running_manifest(store, error);
-
-	if (!manifest || running_parse_rules(manifest, rules, error) ||
-	    rules_edit(rules, path, key, value, error) || rules_read(rules, error))
-		return -1;
-	if (!rules->interfaces.count)
-		return fail_invalid(error,
-				    "that would leave no interface; run `weir down` instead");
-	// A feed that has changed on disk waits for the next `up`.
-	if (!path && key_names_files(key))
-		return rules_read_files(rules, ".", error);
-	return rules_check_busy_bodies(rules, ".", error)
-		       ? -1
-		       : running_file_entries(store, rules, error);
-}
+#include "cli/reload.h"
 
 static int run_set(const struct arguments *arguments, struct error *error)
 {
-	CLEANUP(rules_free) struct rules rules = { 0 };
-	CLEANUP(store_close) struct store store = { 0 };
-	struct install_options options = { .guard = lockout_guard(arguments) };
+	CLEANUP(running_edit_close) struct running_edit edit = { 0 };
 	const char *const *words = arguments->operands.items;
 	const char *path = arguments->operands.count == 3 ? *words++ : NULL;
 	const char *key = words[0], *value = words[1];
 
-	if (kernel_check_privileges(error) || store_open(&store, STORE_WRITE, error) ||
-	    edit_running_rules(&store, path, key, value, &rules, error))
+	if (!path && strchr(key, '.'))
+		return fail_invalid(error, "write the name, the key and the value as three words, "
+					   "like: weir set dns.each-client rate '200 packets/s'");
+	// A feed that has changed on disk waits for the next `up`.
+	if (running_edit_open(&edit, error) || rules_edit(&edit.rules, path, key, value, error) ||
+	    running_edit_read(&edit, !path && key_names_files(key), error) ||
+	    rules_check_busy_bodies(&edit.rules, ".", error))
+		return -1;
+	if (!edit.rules.interfaces.count)
+		return fail_invalid(error,
+				    "that would leave no interface; run `weir down` instead");
+	if (running_edit_apply(&edit, option_value(arguments, "force"), error))
 		return -1;
 
-	json_auto_t *manifest = install(&store, &rules, &options, error);
 	json_auto_t *report = json_pack("{ss? ss ss}", "path", path, "key", key, "value", value);
 
-	if (!manifest)
-		return -1;
-
-	json_auto_t *agent = running_agent(&store, manifest, error);
-
-	agent_print(agent, stderr);
 	if (!print_if_json(arguments, report))
-		printf("%s%s%s is %s until the next `weir up`.\n", path ? path : "",
-		       path ? " " : "", key, value[0] ? value : "unset");
+		printf("%s%s%s is %s until the next `weir up`%s.\n", path ? path : "",
+		       path ? " " : "", key, value[0] ? value : "unset",
+		       edit.rules.dry_run ? DRY_RUN_CAVEAT : "");
 	return 0;
 }
 

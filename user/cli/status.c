@@ -1,6 +1,9 @@
+#include "agent/sockets.h"
 #include "cli/command.h"
 #include "datapath/running.h"
 #include "report/snapshot.h"
+
+enum { AGENT_PATIENCE_MS = 1000 };
 
 // The lock is let go before printing, so that a pager cannot hold up a reload.
 static json_t *take_snapshot(struct error *error)
@@ -17,6 +20,13 @@ static json_t *take_snapshot(struct error *error)
 	json_auto_t *snapshot = snapshot_of(&rules, counters);
 	json_t *agent = running_agent(&store, manifest, error);
 
+	json_auto_t *supervised = json_is_true(json_object_get(agent, "running")) &&
+						  running_needs_agent_for(manifest, "observe")
+					  ? agent_ask_status(AGENT_PATIENCE_MS)
+					  : NULL;
+
+	snapshot_add_supervised(snapshot, supervised);
+	json_object_set(snapshot, "list_entries", json_object_get(manifest, "list_entries"));
 	json_object_set_new(snapshot, "agent", agent);
 	json_object_set_new(snapshot, "interfaces", running_interfaces(&store, manifest));
 	json_object_set(snapshot, "memory_bytes", json_object_get(manifest, "memory_bytes"));

@@ -3,22 +3,23 @@
 
 #include "base/text.h"
 #include "cli/lockout.h"
-#include "cli/override.h"
+#include "cli/reload.h"
 
 static const char *const effects[SWITCH_POSITION_COUNT] = {
 	[SWITCH_AUTO] = "follows its rules again",
 	[SWITCH_OFF] = "is off: it refuses new work",
-	[SWITCH_ON] = "is on: only its limits and bans refuse",
+	[SWITCH_ON] = "is on: no breaker or shedding refuses it",
 };
 
-// Returns the name as the rules have it, or null.
-static const char *find_service(const struct rules *rules, const char *name, struct error *error)
+// Returns null on failure.
+static const struct service *find_service(const struct rules *rules, const char *name,
+					  struct error *error)
 {
 	struct choices choices = { .typed = name };
 
 	vector_for_each(service, &rules->services) {
 		if (strcasecmp(service->name, name) == 0)
-			return service->name;
+			return service;
 		choices_add(&choices, service->name);
 	}
 	fail_invalid(error, "no service is named '%s'; %s", name, choices_advice(&choices));
@@ -27,7 +28,7 @@ static const char *find_service(const struct rules *rules, const char *name, str
 
 static int run_switch(const struct arguments *arguments, struct error *error)
 {
-	CLEANUP(override_edit_close) struct override_edit edit = { 0 };
+	CLEANUP(running_edit_close) struct running_edit edit = { 0 };
 	const char *word = arguments->operands.items[1];
 	enum switch_position position = 0;
 
@@ -36,23 +37,29 @@ static int run_switch(const struct arguments *arguments, struct error *error)
 		position++;
 	if (position == SWITCH_POSITION_COUNT)
 		return fail_invalid(error, "a switch is off, on or auto, not '%s'", word);
-	if (override_edit_open(&edit, error))
+	if (running_edit_open(&edit, error) || running_edit_read(&edit, false, error))
 		return -1;
 
-	const char *service = find_service(&edit.rules, arguments->operands.items[0], error);
+	const struct service *rule = find_service(&edit.rules, arguments->operands.items[0], error);
 
-	if (!service)
+	if (!rule)
 		return -1;
+
+	const char *service = rule->name;
 	overrides_set_switch(edit.overrides, service, position);
-	if (override_edit_apply(&edit, position == SWITCH_OFF ? lockout_guard(arguments) : NULL,
-				error))
+	overrides_note_switched(edit.overrides, service, monotonic_ns());
+	if (running_edit_apply(&edit, position != SWITCH_OFF || option_value(arguments, "force"),
+			       error))
 		return -1;
 
 	json_auto_t *report =
 		json_pack("{ss ss}", "service", service, "switch", switch_position_names[position]);
 
 	if (!print_if_json(arguments, report))
-		printf("%s %s.\n", service, effects[position]);
+		printf("%s %s%s.\n", service, effects[position],
+		       position == SWITCH_OFF && (edit.rules.dry_run || rule->dry_run)
+			       ? DRY_RUN_CAVEAT
+			       : "");
 	return 0;
 }
 

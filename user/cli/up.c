@@ -2,6 +2,7 @@
 #include <strings.h>
 
 #include "cli/lockout.h"
+#include "cli/reload.h"
 #include "cli/rule_source.h"
 #include "datapath/kernel.h"
 #include "datapath/running.h"
@@ -56,7 +57,8 @@ static int run_up(const struct arguments *arguments, struct error *error)
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
 	CLEANUP(store_close) struct store store = { 0 };
-	struct install_options options = { .guard = lockout_guard(arguments) };
+	struct install_options options = { .guard = check_lockout,
+					   .force = option_value(arguments, "force") };
 
 	if (read_mode(option_value(arguments, "mode"), &options.mode, error) ||
 	    read_rules(arguments, &rules, error) || kernel_check_privileges(error) ||
@@ -69,16 +71,19 @@ static int run_up(const struct arguments *arguments, struct error *error)
 	if (!manifest)
 		return -1;
 
-	json_auto_t *report = json_pack("{sb so so?}", "reloaded", reloaded, "interfaces",
-					running_interfaces(&store, manifest), "agent",
-					running_agent(&store, manifest, error));
+	json_auto_t *report =
+		json_pack("{sb sb sO so}", "reloaded", reloaded, "dry_run", rules.dry_run,
+			  "list_entries", json_object_get(manifest, "list_entries"), "interfaces",
+			  running_interfaces(&store, manifest));
 
-	agent_print(json_object_get(report, "agent"), stderr);
+	json_object_set_new(report, "agent", reload_hand_over(&store, manifest));
 	if (print_if_json(arguments, report))
 		return 0;
 	printf("weir %s%s.\n", reloaded ? "replaced its rules" : "is up",
 	       rules.dry_run ? ", as a dry run that refuses nothing" : "");
 	interfaces_print(json_object_get(report, "interfaces"), stdout);
+	if (node_get(rules.document, "deny-files") || node_get(rules.document, "allow-files"))
+		printf("Entries read from list files: %zu.\n", rules.file_entries.count);
 	return 0;
 }
 
@@ -88,7 +93,7 @@ const struct command up_command = {
 	.max_operands = ANY_NUMBER,
 	.summary = "attach, or replace the running rules in one step",
 	.examples = "  weir up\n"
-		    "  weir up -c new-rules.yaml --dry-run\n"
+		    "  weir up -c new-rules.yaml\n"
 		    "  weir up eth0 --match udp/53 --per-source '100 packets/s'\n",
 	.options = { rule_options, up_options, lockout_options },
 	.run = run_up,

@@ -3,8 +3,11 @@
 int agent_link_open(struct agent_link *link, struct state state, const json_t *manifest,
 		    struct error *error)
 {
-	*link = (struct agent_link){ .flow_salt = json_count_at(manifest, "flow_salt") };
-	if (state_map(state, "agent", true, &link->state, error))
+	AUTO_CLOSE int map = state_open(state, "agent", error);
+
+	*link = (struct agent_link){ .flow_salt = json_count_at(manifest, "flow_salt"),
+				     .id = map_id(map) };
+	if (map < 0 || mapping_open(&link->state, map, true, error))
 		return -1;
 	return state_map(state, "diversions", false, &link->diversions, error);
 }
@@ -15,16 +18,17 @@ void agent_link_close(struct agent_link *link)
 	mapping_close(&link->diversions);
 }
 
-void agent_link_lease(const struct agent_link *link, uint64_t ends_ns,
-		      const uint16_t busy_ports[FAMILY_COUNT])
+void agent_link_lease(const struct agent_link *link, const struct agent_state *offered)
 {
 	struct agent_state *state = link->state.data;
 
 	if (!state)
 		return;
 	for (int family = 0; family < FAMILY_COUNT; family++)
-		state->busy_port[family] = busy_ports[family];
-	__atomic_store_n(&state->lease_ends_ns, ends_ns, __ATOMIC_RELEASE);
+		state->busy_port[family] = offered->busy_port[family];
+	for (int priority = 0; priority < PRIORITY_COUNT; priority++)
+		state->shed_share[priority] = offered->shed_share[priority];
+	__atomic_store_n(&state->lease_ends_ns, offered->lease_ends_ns, __ATOMIC_RELEASE);
 }
 
 bool agent_link_find_diversion(const struct agent_link *link, const struct packet *packet,

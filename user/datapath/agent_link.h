@@ -12,6 +12,7 @@ struct agent_link {
 	struct mapping state; // one struct agent_state
 	struct mapping diversions;
 	uint64_t flow_salt;
+	uint32_t id; // the same from `up` to `down`
 };
 
 // The link must be closed even after a failure.
@@ -20,8 +21,7 @@ int agent_link_open(struct agent_link *link, struct state state, const json_t *m
 void agent_link_close(struct agent_link *link);
 
 // A lease that ends at 0 is given up.
-void agent_link_lease(const struct agent_link *link, uint64_t ends_ns,
-		      const uint16_t busy_ports[FAMILY_COUNT]);
+void agent_link_lease(const struct agent_link *link, const struct agent_state *offered);
 
 // Why the connection of this arriving packet was diverted. Returns false if that is forgotten.
 bool agent_link_find_diversion(const struct agent_link *link, const struct packet *packet,

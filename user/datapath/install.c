@@ -26,6 +26,7 @@ struct installation {
 	const struct install_options *options;
 	json_t *previous; // manifest, or null
 	json_t *overrides;
+	struct error veto; // the guard's, if it was overruled
 	VECTOR(struct interface) interfaces;
 	struct plan plan;
 	struct program program;
@@ -56,6 +57,29 @@ static int compile(struct installation *job)
 	return plan_compile(job->rules, &inputs, &job->plan, job->error);
 }
 
+static bool was_listed(const struct installation *job, const char *name)
+{
+	const json_t *interface;
+	size_t i;
+
+	json_array_foreach(json_object_get(job->previous, "interfaces"), i, interface)
+		if (strcmp(json_text_at(interface, "name"), name) == 0)
+			return true;
+	return false;
+}
+
+static int consult_guard(struct installation *job, bool guards_loopback)
+{
+	const struct install_options *options = job->options;
+	const char *overruled = options->is_edit ? json_text_at(job->previous, "overruled") : NULL;
+
+	if (!options->guard || !options->guard(&job->plan, guards_loopback, &job->veto) ||
+	    options->force || (overruled && strcmp(overruled, job->veto.text) == 0))
+		return 0;
+	*job->error = job->veto;
+	return -1;
+}
+
 // Egress comes first, so that XDP finds the flows that it has begun to note. XDP leaves a queue's
 // packets to ingress, which must therefore take them on before XDP lets go, and the other way
 // round.
@@ -69,6 +93,9 @@ static int list_changes(struct installation *job)
 	};
 
 	vector_for_each(name, &job->rules->interfaces) {
+		if (job->options->is_edit && was_listed(job, *name) && !if_nametoindex(*name))
+			continue;
+
 		struct interface *interface = vector_append(&job->interfaces);
 
 		if (interface_find(*name, interface, job->error))
@@ -81,8 +108,7 @@ static int list_changes(struct installation *job)
 				*vector_append(&job->changes) =
 					(struct change){ order[i], *interface,
 							 .attachment.mode = job->options->mode };
-	return job->options->guard ? job->options->guard(&job->plan, guards_loopback, job->error)
-				   : 0;
+	return consult_guard(job, guards_loopback);
 }
 
 static int load(struct installation *job)
@@ -164,6 +190,10 @@ static json_t *describe_interfaces(const struct installation *job)
 					  change->attachment.mode == XDP_MODE_NATIVE ? "native"
 										     : "generic",
 					  "why", why_generic(job, change)));
+	vector_for_each(name, &job->rules->interfaces)
+		if (!if_nametoindex(*name))
+			json_array_append_new(interfaces,
+					      json_pack("{ss si}", "name", *name, "index", 0));
 	return interfaces;
 }
 
@@ -200,6 +230,9 @@ static json_t *record(struct installation *job)
 			  plan_needs_agent_for(&job->plan), "busy_bodies", job->plan.busy_bodies,
 			  "flow_salt", (json_int_t)job->plan.settings.flow_salt,
 			  "counts_connections", job->plan.settings.connection_sets > 0));
+	json_object_set_new(manifest, "overruled", json_string(job->veto.text));
+	json_add_count(manifest, "list_entries",
+		       job->rules->inline_entries.count + job->rules->file_entries.count);
 	if (carry_counters(job) || running_write(job->store, manifest, job->rules, job->error) ||
 	    store_commit(job->store, job->error))
 		return NULL;
@@ -229,7 +262,7 @@ static void adopt_connections(const struct installation *job)
 {
 	struct error ignored;
 	AUTO_CLOSE int program = job->plan.settings.connection_sets
-					 ? pin_open(job->store->current, TEND_PROGRAM, &ignored)
+					 ? pin_open(job->store->current, ADOPT_PROGRAM, &ignored)
 					 : -1;
 
 	if (program >= 0)
@@ -277,10 +310,31 @@ json_t *install(const struct store *store, const struct rules *rules,
 	return manifest;
 }
 
-int uninstall(const struct store *store, struct error *error)
+// A namespace that has gone takes its interfaces, and so weir's hooks, with it.
+static bool protects_another_namespace(const struct store *store)
+{
+	CLEANUP(free_pointed_to) struct hooks hooks = { 0 };
+	struct error ignored;
+	json_auto_t *manifest = running_manifest(store, &ignored);
+
+	if (!manifest || !running_check_namespace(store, manifest, &ignored))
+		return false;
+	hooks_list(store, &hooks);
+	vector_for_each(hook, &hooks)
+		if (hook->kind == HOOK_KIND_XDP && hook_is_live(store, *hook))
+			return true;
+	return false;
+}
+
+int uninstall(const struct store *store, bool force, struct error *error)
 {
 	if (store->lock < 0)
 		return 0;
 	kernel_init();
+	if (!force && protects_another_namespace(store))
+		return fail(error,
+			    "%s belongs to a weir that protects another network namespace; run "
+			    "`weir down` there, or pass --force",
+			    store->root);
 	return remove_hooks_but(store, NULL, error) ? -1 : store_clear(store, error);
 }

@@ -8,7 +8,11 @@ typedef int install_guard(const struct plan *plan, bool guards_loopback, struct 
 
 struct install_options {
 	enum xdp_mode mode;
-	install_guard *guard;	 // or null
+	install_guard *guard; // or null
+	bool force;	      // overrules the guard
+	// An edit of what is running puts up with what that did: a veto overruled, an interface
+	// gone.
+	bool is_edit;
 	const json_t *overrides; // null keeps the running ones
 };
 
@@ -16,4 +20,5 @@ struct install_options {
 json_t *install(const struct store *store, const struct rules *rules,
 		const struct install_options *options, struct error *error);
 
-int uninstall(const struct store *store, struct error *error);
+// Without `force`, declines to take down what protects another network namespace.
+int uninstall(const struct store *store, bool force, struct error *error);

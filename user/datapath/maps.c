@@ -25,7 +25,13 @@ size_t map_value_memory(int map)
 	size_t copies =
 		info.type == BPF_MAP_TYPE_PERCPU_ARRAY ? (size_t)libbpf_num_possible_cpus() : 1;
 
-	return copies * info.max_entries * info.value_size;
+	return copies * info.max_entries *
+	       (info.type == BPF_MAP_TYPE_RINGBUF ? 1 : info.value_size);
+}
+
+uint32_t map_entries(int map)
+{
+	return info_of(map).max_entries;
 }
 
 uint32_t map_id(int map)

@@ -15,6 +15,7 @@ void mapping_close(struct mapping *mapping);
 // The bytes of kernel memory that a map's values take.
 size_t map_value_memory(int map);
 uint32_t map_id(int map);
+uint32_t map_entries(int map);
 
 // A blob is an array map that holds one run of bytes. Returns its descriptor.
 int blob_create(const char *name, const void *data, size_t bytes, struct error *error);

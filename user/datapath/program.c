@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "datapath/kernel.h"
 #include "datapath/skeleton.h"
@@ -14,7 +15,7 @@ struct state_map {
 };
 
 struct state_maps {
-	struct state_map of[16];
+	struct state_map of[22];
 };
 
 // Each is shared with the generation before, unless its size has changed.
@@ -31,13 +32,19 @@ static struct state_maps state_maps_of(const struct plan *plan)
 		{ "flows", uses->tracks_replies ? FLOW_SETS : 0 },
 		{ "bans", uses->has_bans ? RECORD_SETS : 0 },
 		{ "suspects", uses->has_bans ? RECORD_SETS : 0 },
-		{ "handshakes", uses->watches ? RECORD_SETS : 0 },
+		{ "handshakes", uses->follows_handshakes ? RECORD_SETS : 0 },
 		{ "connection_tags", uses->connection_sets },
 		{ "connections", uses->connection_sets * CONNECTION_SET_SLOTS },
 		{ "seat_sets", uses->connection_sets * SEAT_SETS_PER_CONNECTION_SET },
 		{ "diversions", uses->has_diverts ? RECORD_SETS : 0 },
 		{ "queued_syns", uses->has_queues ? RECORD_SETS : 0 },
 		{ "tickets", uses->has_queues ? 2 * TICKETS_EACH_WAY : 0 },
+		{ "calls", uses->observes ? CALL_SETS : 0 },
+		{ "busy_sets", 1 },
+		{ "call_events", uses->observes ? CALL_EVENT_RING_BYTES : (uint32_t)getpagesize() },
+		{ "gates", uses->observes ? LIMIT_ID_COUNT : 0 },
+		{ "peer_gates", uses->observes ? PEER_GATE_SETS : 0 },
+		{ "new_work", PRIORITY_COUNT },
 		{ "holder", 1 },
 		{ "agent", 1 },
 	} };
@@ -131,8 +138,7 @@ static int share_state(struct weir_bpf *skeleton, const struct plan *plan, const
 
 		if (pinned < 0)
 			return -1;
-		if (map_value_memory(pinned) ==
-		    (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map)) {
+		if (map_entries(pinned) == bpf_map__max_entries(map)) {
 			if (bpf_map__reuse_fd(map, pinned))
 				return fail(error, "cannot share the running %s: %s", name,
 					    strerror(errno));
@@ -186,6 +192,11 @@ static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct 
 		return -1;
 	vector_for_each(id, &plan->fresh_ids)
 		((struct shared_bucket *)mapping.data)[*id] = (struct shared_bucket){ 0 };
+	mapping_close(&mapping);
+	if (mapping_open(&mapping, bpf_map__fd(skeleton->maps.gates), true, error))
+		return -1;
+	vector_for_each(id, &plan->fresh_gate_ids)
+		((struct gate *)mapping.data)[*id] = (struct gate){ 0 };
 	return 0;
 }
 
@@ -209,7 +220,9 @@ int program_load(struct program *program, const struct plan *plan,
 						  options->wanted[hook][link]);
 	bpf_program__set_autoload(skeleton->progs.weir_release,
 				  plan->settings.has_queues && !options->simulated);
-	bpf_program__set_autoload(skeleton->progs.weir_tend, plan->settings.connection_sets);
+	bpf_program__set_autoload(skeleton->progs.weir_sweep, plan->settings.connection_sets);
+	bpf_program__set_autoload(skeleton->progs.weir_adopt,
+				  plan->settings.connection_sets && !options->simulated);
 	size_maps(skeleton, plan);
 	if (options->previous_folder &&
 	    share_state(skeleton, plan, options->previous_folder, &resized_buckets, error))

@@ -8,7 +8,8 @@ enum hook_kind { HOOK_KIND_EGRESS, HOOK_KIND_INGRESS, HOOK_KIND_XDP, HOOK_KIND_C
 enum link_kind { LINK_KIND_ETHERNET, LINK_KIND_RAW_IP, LINK_KIND_COUNT };
 
 #define RELEASE_PROGRAM "weir_release"
-#define TEND_PROGRAM "weir_tend"
+#define ADOPT_PROGRAM "weir_adopt"
+#define SWEEP_PROGRAM "weir_sweep"
 
 struct program_options {
 	bool wanted[HOOK_KIND_COUNT][LINK_KIND_COUNT];

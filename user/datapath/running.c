@@ -60,7 +60,7 @@ int running_check_namespace(const struct store *store, const json_t *manifest, s
 		return 0;
 	return fail(error,
 		    "%s belongs to a weir in another network namespace; set WEIR_PIN_DIR to "
-		    "a folder for this one, or run `weir down`",
+		    "a folder for this one",
 		    store->root);
 }
 
@@ -94,7 +94,7 @@ void running_sweep(const struct store *store, const json_t *manifest)
 	    running_check_namespace(store, manifest, &ignored))
 		return;
 
-	AUTO_CLOSE int program = pin_open(store->current, TEND_PROGRAM, &ignored);
+	AUTO_CLOSE int program = pin_open(store->current, SWEEP_PROGRAM, &ignored);
 
 	tend_sweep(program);
 }

@@ -57,7 +57,8 @@ static struct automatic_ban describe_ban(const struct record *record, const json
 
 	prefix_shorten(&prefix,
 		       (unsigned)json_count_at(identity, family == FAMILY_V4 ? "v4" : "v6"));
-	return (struct automatic_ban){ prefix, json_text_at(identity, "limit"), record->lapses_ns };
+	return (struct automatic_ban){ prefix, json_text_at(identity, "limit"), record->lapses_ns,
+				       json_is_true(json_object_get(identity, "dry_run")) };
 }
 
 int state_list_bans(struct state state, const json_t *identities, uint64_t now_ns,

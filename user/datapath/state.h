@@ -21,6 +21,7 @@ struct automatic_ban {
 	struct prefix prefix;
 	const char *limit_path; // belongs to the identities
 	uint64_t ends_ns;
+	bool dry_run;
 };
 
 struct automatic_bans {

@@ -32,24 +32,30 @@ static uint32_t count_binding(const struct plan *plan, struct limit_group group,
 	return count;
 }
 
-static struct express_plan plan_service(const struct plan *plan, const struct service_plan *service)
+static struct express_plan plan_service(const struct plan *plan, const struct service_plan *service,
+					enum transport transport)
 {
 	struct express_plan express = { .passed_counter = service->passed_counter,
 					.settles_passes = true };
 
-	for (int opens = 1; opens >= 0 && !has_gates(service); opens--) {
+	for (int opens = transport == TRANSPORT_TCP; opens >= 0 && !has_gates(service); opens--) {
 		unsigned traits = opens ? 0 : TRAIT_NO_NEW_CONNECTION;
 		const struct limit_plan *first = NULL, *first_dry = NULL;
 		uint32_t binding = count_binding(plan, service->enforced, traits, &first) +
 				   count_binding(plan, service->dry, traits, &first_dry);
 
+		// What the agent's verdicts bear on may be refused here, but not passed.
+		bool is_gated = (service->breaker_counter || service->offers_work) &&
+				(opens || transport == TRANSPORT_UDP);
+
 		if (!binding) {
-			express.action[opens] = EXPRESS_ACTION_PASS;
+			express.action[opens] =
+				is_gated ? EXPRESS_ACTION_NONE : EXPRESS_ACTION_PASS;
 		} else if (first && is_plain(plan, first) &&
 			   (!express.limit.id || express.limit.id == first->id)) {
 			express.action[opens] = EXPRESS_ACTION_LIMIT;
 			express.limit = *first;
-			express.settles_passes &= binding == 1;
+			express.settles_passes &= binding == 1 && !is_gated;
 		}
 	}
 	return express;
@@ -85,7 +91,7 @@ static uint32_t skip_sparing(const struct forest *forest, uint32_t reference)
 struct builder {
 	struct plan *plan;
 	uint16_t used;
-	uint16_t (*row_of_service)[2];
+	uint16_t (*row_of_service)[4]; // by transport, and by whether a packet may be spared
 };
 
 static uint16_t row_of(struct builder *builder, enum transport transport, uint32_t port)
@@ -101,11 +107,11 @@ static uint16_t row_of(struct builder *builder, enum transport transport, uint32
 	bool is_broad = index != reference || plan->has_top_limits ||
 			(index == SERVICE_UNMATCHED && is_dhcp(transport, port));
 	bool unsure = is_broad && may_be_spared(&plan->settings, transport, port);
-	uint16_t *row = &builder->row_of_service[index][unsure];
+	uint16_t *row = &builder->row_of_service[index][2 * transport + unsure];
 
 	if (!*row && builder->used < EXPRESS_PLAN_COUNT) {
 		*row = builder->used++;
-		plan->express->plan[*row] = plan_service(plan, service);
+		plan->express->plan[*row] = plan_service(plan, service, transport);
 		// A SYN is never spared.
 		if (unsure)
 			plan->express->plan[*row].action[0] = EXPRESS_ACTION_NONE;
@@ -115,7 +121,7 @@ static uint16_t row_of(struct builder *builder, enum transport transport, uint32
 
 void plan_express(struct plan *plan)
 {
-	AUTO_FREE uint16_t(*rows)[2] = allocate_zeroed(plan->services.count, sizeof(*rows));
+	AUTO_FREE uint16_t(*rows)[4] = allocate_zeroed(plan->services.count, sizeof(*rows));
 	struct builder builder = { plan, FIRST_SERVICE_ROW, rows };
 
 	plan->express = allocate_zeroed(1, sizeof(*plan->express));

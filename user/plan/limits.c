@@ -62,14 +62,15 @@ static void compile_ban(struct layout *layout, const struct limit *limit, const 
 			struct limit_plan *compiled)
 {
 	AUTO_FREE char *name = format_text("bans/%s", path);
-	AUTO_FREE char *signature = format_text("%u %u", limit->prefix_length[FAMILY_V4],
-						limit->prefix_length[FAMILY_V6]);
+	AUTO_FREE char *signature = format_text("%u %u %d", limit->prefix_length[FAMILY_V4],
+						limit->prefix_length[FAMILY_V6], limit->dry_run);
 	struct identity identity = registry_identify(&layout->ban_ids, name, signature);
 	json_t *entry = json_object_get(layout->ban_ids.current, name);
 
-	json_object_update_new(entry, json_pack("{ss si si}", "limit", path, "v4",
-						limit->prefix_length[FAMILY_V4], "v6",
-						limit->prefix_length[FAMILY_V6]));
+	json_object_update_new(entry,
+			       json_pack("{ss sb si si}", "limit", path, "dry_run", limit->dry_run,
+					 "v4", limit->prefix_length[FAMILY_V4], "v6",
+					 limit->prefix_length[FAMILY_V6]));
 	if (identity.fresh)
 		*vector_append(&layout->plan->fresh_ban_ids) = identity.id;
 	compiled->ban = (struct ban_plan){

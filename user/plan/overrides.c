@@ -30,14 +30,38 @@ void overrides_set_switch(json_t *overrides, const char *service, enum switch_po
 				    json_string(switch_position_names[position]));
 }
 
-void overrides_ban(json_t *overrides, const struct prefix *prefix, uint64_t ends_ns)
+uint64_t overrides_switched_ns(const json_t *overrides, const char *service)
+{
+	return json_count_at(json_object_get(overrides, "switched_ns"), service);
+}
+
+void overrides_note_switched(json_t *overrides, const char *service, uint64_t now_ns)
+{
+	if (now_ns)
+		json_object_set_new(json_object_at(overrides, "switched_ns"), service,
+				    json_integer((json_int_t)now_ns));
+}
+
+static uint64_t end_of(const json_t *ban)
+{
+	return json_object_get(ban, "ends_ns") ? json_count_at(ban, "ends_ns") : BAN_NEVER_ENDS;
+}
+
+bool overrides_ban(json_t *overrides, const struct prefix *prefix, uint64_t ends_ns)
 {
 	char text[PREFIX_TEXT_BYTES];
+	const json_t *former =
+		json_object_get(json_object_get(overrides, "bans"), prefix_format(prefix, text));
+
+	if (former && end_of(former) > ends_ns)
+		return false;
+
 	json_t *ban = json_object();
 
 	if (ends_ns != BAN_NEVER_ENDS)
 		json_add_count(ban, "ends_ns", ends_ns);
-	json_object_set_new(json_object_at(overrides, "bans"), prefix_format(prefix, text), ban);
+	json_object_set_new(json_object_at(overrides, "bans"), text, ban);
+	return true;
 }
 
 static int compare_bans(const void *a, const void *b)
@@ -55,10 +79,7 @@ void overrides_list_bans(const json_t *overrides, struct manual_bans *bans)
 
 	json_object_foreach(json_object_get(overrides, "bans"), text, ban)
 		if (prefix_parse(text, &prefix, &ignored) == 0)
-			*vector_append(bans) =
-				(struct manual_ban){ prefix, json_object_get(ban, "ends_ns")
-								     ? json_count_at(ban, "ends_ns")
-								     : BAN_NEVER_ENDS };
+			*vector_append(bans) = (struct manual_ban){ prefix, end_of(ban) };
 	vector_sort(bans, compare_bans);
 }
 
@@ -86,8 +107,11 @@ json_t *overrides_still_in_force(const json_t *overrides, const struct rules *ru
 	vector_for_each(ban, &bans)
 		if (ban->ends_ns > now_ns)
 			overrides_ban(kept, &ban->prefix, ban->ends_ns);
-	vector_for_each(service, &rules->services)
+	vector_for_each(service, &rules->services) {
 		overrides_set_switch(kept, service->name,
 				     overrides_switch(overrides, service->name));
+		overrides_note_switched(kept, service->name,
+					overrides_switched_ns(overrides, service->name));
+	}
 	return kept;
 }

@@ -1,7 +1,8 @@
 // What an operator has set by hand, which outlives `weir up`. It is a JSON object, stored as it
 // is, so later releases must go on reading it:
 //
-//   {"switches": {SERVICE: "off" or "on"}, "bans": {PREFIX: {"ends_ns": N}}}
+//   {"switches": {SERVICE: "off" or "on"}, "switched_ns": {SERVICE: N}, "bans": {PREFIX:
+//   {"ends_ns": N}}}
 //
 // A ban ends on CLOCK_MONOTONIC; one without "ends_ns" lasts until it is lifted.
 #pragma once
@@ -18,7 +19,12 @@ extern const char *const switch_position_names[SWITCH_POSITION_COUNT];
 enum switch_position overrides_switch(const json_t *overrides, const char *service);
 void overrides_set_switch(json_t *overrides, const char *service, enum switch_position position);
 
-void overrides_ban(json_t *overrides, const struct prefix *prefix, uint64_t ends_ns);
+// When the service was last switched, even to auto; 0 if never.
+uint64_t overrides_switched_ns(const json_t *overrides, const char *service);
+void overrides_note_switched(json_t *overrides, const char *service, uint64_t now_ns);
+
+// Returns false, and changes nothing, if the prefix has a longer ban already.
+bool overrides_ban(json_t *overrides, const struct prefix *prefix, uint64_t ends_ns);
 // Lifts the bans that lie within the prefix, and returns how many.
 size_t overrides_unban(json_t *overrides, const struct prefix *prefix);
 

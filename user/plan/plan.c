@@ -1,9 +1,21 @@
 #include "plan/stages.h"
 #include "weir/state.h"
 
-// After COUNTER_DENIED, in the order of enum fixed_counter.
-static const char *const event_names[] = { "answered", "unanswered", "held", "unheld",
-					   "untracked" };
+static const struct {
+	enum counter_kind kind;
+	const char *reason;
+} fixed_counters[FIXED_COUNTER_COUNT] = {
+	[COUNTER_UNMATCHED] = { KIND_PASSED, NULL },
+	[COUNTER_DENIED] = { KIND_REFUSED, "deny" },
+	[COUNTER_REPEATED] = { KIND_REFUSED, "repeat" },
+	[COUNTER_ANSWERED] = { KIND_EVENT, "answered" },
+	[COUNTER_UNANSWERED] = { KIND_EVENT, "unanswered" },
+	[COUNTER_NO_FALLBACK] = { KIND_EVENT, "no_fallback" },
+	[COUNTER_HELD] = { KIND_EVENT, "held" },
+	[COUNTER_UNHELD] = { KIND_EVENT, "unheld" },
+	[COUNTER_UNTRACKED] = { KIND_EVENT, "untracked" },
+	[COUNTER_UNREPORTED] = { KIND_EVENT, "unreported" },
+};
 
 // Replies are spared only by broad rules, so only those call for remembering what leaves.
 static void plan_hooks(const struct rules *rules, struct plan *plan)
@@ -38,13 +50,11 @@ int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, st
 .identities = json_object(),
 		.counter_labels = json_array(),
 	};
-	// In the order of enum fixed_counter.
-	plan_add_counter(plan, KIND_PASSED, (struct counter_label){ 0 });
-	plan_add_counter(plan, rules->dry_run ? KIND_WOULD_REFUSE : KIND_REFUSED,
-			 (struct counter_label){ .reason = "deny" });
-	for (size_t i = 0; i < ARRAY_LENGTH(event_names); i++)
-		plan_add_counter(plan, KIND_EVENT,
-				 (struct counter_label){ .reason = event_names[i] });
+	for (enum fixed_counter i = 0; i < FIXED_COUNTER_COUNT; i++)
+		plan_add_counter(plan,
+				 i == COUNTER_DENIED && rules->dry_run ? KIND_WOULD_REFUSE
+								       : fixed_counters[i].kind,
+				 (struct counter_label){ .reason = fixed_counters[i].reason });
 	plan_lists(rules, plan);
 	plan_manual_bans(inputs->overrides, plan);
 	plan_services(rules, inputs, plan);
@@ -67,6 +77,7 @@ void plan_free(struct plan *plan)
 	free(plan->refusals.items);
 	free(plan->manual_ban_ends_ns.items);
 	free(plan->fresh_ban_ids.items);
+	free(plan->fresh_gate_ids.items);
 	json_decref(plan->busy_bodies);
 	json_decref(plan->identities);
 	json_decref(plan->counter_labels);
@@ -79,7 +90,10 @@ json_t *plan_needs_agent_for(const struct plan *plan)
 
 	vector_for_each(service, &plan->services)
 		queues |= service->queues;
-	return json_pack("[s* s*]", queues ? "queue" : NULL, plan->answers_busy ? "busy" : NULL);
+	return json_pack("[s* s* s* s* s*]", queues ? "queue" : NULL,
+			 plan->answers_busy ? "busy" : NULL, plan->has_breakers ? "breaker" : NULL,
+			 plan->settings.sheds ? "system" : NULL,
+			 plan->settings.observes ? "observe" : NULL);
 }
 
 const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id)
@@ -97,24 +111,34 @@ static bool refuses(const struct plan *plan, uint32_t counter)
 	return plan->refusals.items[counter].action != ACTION_NONE;
 }
 
-bool plan_shuts_out(const struct plan *plan, const struct packet *packet)
+bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum direction direction)
 {
 	const struct forest *forest = &plan->forest;
+	struct packet from_peer = *packet;
+
+	if (direction == DIRECTION_OUT)
+		packet_swap_addresses(&from_peer);
+
 	enum listing listing = forest_look_up(
-		forest, plan->settings.list_root[packet->field[FIELD_FAMILY]], packet);
+		forest, plan->settings.list_root[packet->field[FIELD_FAMILY]], &from_peer);
 
 	if (listing == LISTING_ALLOW)
 		return false;
-	if (listing == LISTING_DENY)
+	if (listing == LISTING_DENY && direction == DIRECTION_IN)
 		return !plan->settings.dry_deny;
 
 	uint32_t row =
+		direction * TARGET_COUNT +
 		target_of(packet->transport, (uint32_t)packet->field[FIELD_DESTINATION_PORT]);
 	uint32_t service = forest_look_up(forest, plan->ports[row] & ~PORT_FLAGS, packet);
-	const struct service_plan *owner = &plan->services.items[service];
-	unsigned traits = packet->traits | (listing == LISTING_PROXY ? TRAIT_FROM_PROXY : 0);
+	const struct service_plan *owner =
+		&plan->services.items[!service && direction == DIRECTION_OUT ? SERVICE_UNLIMITED
+									     : service];
+	unsigned traits =
+		packet->traits |
+		(listing == LISTING_PROXY && direction == DIRECTION_IN ? TRAIT_FROM_PROXY : 0);
 
-	if (refuses(plan, owner->switch_counter) ||
+	if ((refuses(plan, owner->switch_counter) && packet_is_new_work(packet)) ||
 	    (refuses(plan, owner->manual_ban_counter) &&
 	     forest_look_up(forest, plan->settings.manual_ban_root[packet->field[FIELD_FAMILY]],
 			    packet)))

@@ -37,8 +37,10 @@ struct plan {
 	VECTOR(struct refusal) refusals; // one for each counter
 	VECTOR(uint64_t) manual_ban_ends_ns;
 	VECTOR(uint16_t) fresh_ban_ids;
+	VECTOR(uint16_t) fresh_gate_ids;
 	json_t *busy_bodies; // each path, with 1 + its index
 	bool answers_busy;
+	bool has_breakers;
 	bool needs_ingress;
 	bool needs_egress;
 	uint32_t bucket_sets;
@@ -68,5 +70,5 @@ const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id);
 // gone go to labels that are appended, past the plan's own counters.
 void counter_labels_carry(const json_t *from, json_t *to);
 
-// Whether the plan drops every inbound packet like this one, however few there are.
-bool plan_shuts_out(const struct plan *plan, const struct packet *packet);
+// Whether the plan drops every packet like this one, however few there are.
+bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum direction direction);

@@ -1,4 +1,5 @@
 // Lays out each service with its limits, its counters and what its refusals get.
+#include <inttypes.h>
 #include <sys/param.h>
 
 #include "plan/stages.h"
@@ -38,14 +39,15 @@ struct draft {
 
 // `owner` goes in front of the limit's name to make its path.
 static struct member *add_member(struct layout *layout, struct members *members, const char *owner,
-				 const struct limit *limit)
+				 const struct limit *limit, bool dry_run)
 {
+	struct limit effective = *limit;
 	struct member *member = &members->items[members->count++];
 
 	member->limit = limit;
 	member->path = arena_adopt(&layout->arena, format_text("%s%s", owner, limit->name));
-	member->dry_run = limit->dry_run || layout->rules->dry_run;
-	member->compiled = plan_limit(layout, limit, member->path);
+	member->dry_run = effective.dry_run = limit->dry_run || dry_run || layout->rules->dry_run;
+	member->compiled = plan_limit(layout, &effective, member->path);
 	return member;
 }
 
@@ -75,9 +77,8 @@ static uint32_t add_reason(struct plan *plan, const struct draft *draft, struct 
 						  ? reason.own_refusal
 						  : &draft->rule->refusal;
 	bool outbound = draft->rule->direction == DIRECTION_OUT;
-	enum action action = rule->action ? rule->action
-			     : outbound	  ? ACTION_REJECT
-					  : reason.inbound_default;
+	enum action usual = outbound ? ACTION_REJECT : reason.inbound_default;
+	enum action action = rule->action ? rule->action : usual;
 	struct counter_label label = draft->label;
 
 	label.reason = reason.name;
@@ -111,6 +112,11 @@ static uint32_t retry_after_s(const struct limit *limit)
 			     MAX_RETRY_AFTER_S);
 }
 
+static void add_seating(struct service_plan *compiled, uint64_t salt)
+{
+	compiled->seating += (uint32_t)(hash_mix(salt ^ compiled->id) >> 40) | 1;
+}
+
 static void add_to_group(struct plan *plan, struct draft *draft, const struct member *member,
 			 struct limit_group *group)
 {
@@ -133,13 +139,9 @@ static void add_to_group(struct plan *plan, struct draft *draft, const struct me
 		group->ban_counter = add_reason(plan, draft, reason);
 	group->count++;
 	draft->compiled.queues |= limit->queue_ns && !member->dry_run;
-	draft->compiled.watched |= compiled.ban.proofs_needed > 0;
-	if (limit->algorithm == ALGORITHM_CONCURRENT) {
-		draft->compiled.watched = true;
-		draft->compiled.seating +=
-			(uint32_t)(hash_mix(compiled.salt[FAMILY_V4] ^ draft->compiled.id) >> 40) |
-			1;
-	}
+	draft->compiled.follows_handshakes |= compiled.ban.proofs_needed > 0;
+	if (limit->algorithm == ALGORITHM_CONCURRENT)
+		add_seating(&draft->compiled, compiled.salt[FAMILY_V4]);
 }
 
 static struct limit_group add_group(struct plan *plan, struct draft *draft, bool dry_run)
@@ -173,6 +175,53 @@ static void add_overrides(struct layout *layout, struct draft *draft)
 	}
 }
 
+// A breaker starts afresh when its rule changes, and whenever its service is switched.
+static uint16_t identify_gate(struct layout *layout, const struct service *rule)
+{
+	AUTO_FREE char *breaker = rule->breaker.node ? document_format(rule->breaker.node) : NULL;
+	AUTO_FREE char *signature =
+		format_text("%u %" PRIu64 " %s", rule->direction,
+			    overrides_switched_ns(layout->inputs->overrides, rule->name),
+			    breaker ? breaker : "");
+	struct identity identity = registry_identify(&layout->gate_ids, rule->name, signature);
+
+	if (identity.fresh)
+		*vector_append(&layout->plan->fresh_gate_ids) = identity.id;
+	return identity.id;
+}
+
+static void add_protection(struct layout *layout, struct draft *draft)
+{
+	struct plan *plan = layout->plan;
+	struct service_plan *compiled = &draft->compiled;
+	const struct service *rule = draft->rule;
+	const struct breaker_rule *breaker = &rule->breaker;
+	const struct system_rule *system = &layout->rules->system;
+	bool is_automatic = overrides_switch(layout->inputs->overrides, rule->name) == SWITCH_AUTO;
+	bool dry_run = layout->rules->dry_run || rule->dry_run;
+
+	compiled->gate_id = identify_gate(layout, rule);
+	compiled->breaks_per_destination = breaker->per == PER_DESTINATION;
+	compiled->cuts = breaker->cuts;
+	compiled->offers_work = system->node && rule->direction == DIRECTION_IN;
+	compiled->priority = (uint8_t)(is_automatic ? rule->priority : PRIORITY_CRITICAL);
+	if (breaker->node && is_automatic)
+		compiled->breaker_counter =
+			add_reason(plan, draft,
+				   (struct reason){ "breaker", NULL, &breaker->refusal,
+						    ACTION_REJECT, dry_run || breaker->dry_run });
+	if (compiled->offers_work && compiled->priority != PRIORITY_CRITICAL)
+		compiled->shed_counter =
+			add_reason(plan, draft,
+				   (struct reason){ "system", .inbound_default = ACTION_REJECT,
+						    dry_run || system->dry_run });
+	if (compiled->offers_work && system->thresholds[SIGNAL_CONCURRENT] > 0)
+		add_seating(compiled, 0);
+	plan->settings.observes = true;
+	plan->settings.sheds |= compiled->offers_work;
+	plan->has_breakers |= breaker->node != NULL;
+}
+
 static void add_service(struct layout *layout, struct draft *draft, const struct members *top)
 {
 	struct plan *plan = layout->plan;
@@ -186,6 +235,12 @@ static void add_service(struct layout *layout, struct draft *draft, const struct
 	compiled->dry = add_group(plan, draft, true);
 	if (top || draft->rule->name)
 		add_overrides(layout, draft);
+	if (draft->rule->name && service_is_observed(layout->rules, draft->rule))
+		add_protection(layout, draft);
+	compiled->direction = (uint8_t)draft->rule->direction;
+	compiled->follows_handshakes |= compiled->seating != 0;
+	compiled->watched = compiled->follows_handshakes || compiled->gate_id;
+	plan->settings.follows_handshakes |= compiled->follows_handshakes;
 	plan->settings.watches |= compiled->watched;
 	*vector_append(&plan->services) = *compiled;
 }
@@ -206,7 +261,7 @@ static void add_builtin_service(struct layout *layout, enum builtin_service serv
 	struct draft draft = { .rule = &no_rule, .label.budget = budget.name };
 
 	if (budget.name)
-		add_member(layout, &draft.members, "budgets/", &budget);
+		add_member(layout, &draft.members, "budgets/", &budget, false);
 	add_service(layout, &draft,
 		    service == SERVICE_UNMATCHED || service == SERVICE_STRAY ? top : NULL);
 }
@@ -223,17 +278,26 @@ static uint32_t add_answer_budget(struct layout *layout, const char *path)
 // Room for twice the largest count, since a set that fills cannot evict.
 static void size_connection_table(const struct rules *rules, struct plan *plan)
 {
-	uint64_t slots = 0;
+	uint64_t slots = (uint64_t)(2 * rules->system.thresholds[SIGNAL_CONCURRENT]);
 
 	vector_for_each(limit, &plan->limits)
 		if (limit->algorithm == ALGORITHM_CONCURRENT)
-			slots = MAX(slots,
-				    MAX(2 * limit->depth,
-					MAX(rules->capacity / SLOTS_PER_CONNECTION_SLOT, 1)));
-	if (slots)
-		for (plan->settings.connection_sets = MIN_CONNECTION_SETS;
-		     (uint64_t)plan->settings.connection_sets * CONNECTION_SET_SLOTS < slots;)
-			plan->settings.connection_sets *= 2;
+			slots = MAX(slots, MAX(2 * limit->depth, 1));
+	if (!slots)
+		return;
+	slots = MAX(slots, rules->capacity / SLOTS_PER_CONNECTION_SLOT);
+	for (plan->settings.connection_sets = MIN_CONNECTION_SETS;
+	     (uint64_t)plan->settings.connection_sets * CONNECTION_SET_SLOTS < slots;)
+		plan->settings.connection_sets *= 2;
+}
+
+static void open_registry(struct layout *layout, struct registry *registry, const char *kind)
+{
+	json_t *identities = layout->plan->identities;
+
+	registry_open(registry, json_object_get(layout->inputs->identities, kind),
+		      json_object_at(identities, kind),
+		      hash_mix(layout->inputs->seed + (uint8_t)kind[0]));
 }
 
 void plan_services(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan)
@@ -241,14 +305,12 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 	struct layout layout = { .rules = rules, .inputs = inputs, .plan = plan };
 	struct members top = { 0 };
 
-	registry_open(&layout.limit_ids, json_object_get(inputs->identities, "limits"),
-		      json_object_at(plan->identities, "limits"), inputs->seed);
-	registry_open(&layout.ban_ids, json_object_get(inputs->identities, "bans"),
-		      json_object_at(plan->identities, "bans"), ~inputs->seed);
-	registry_open(&layout.service_ids, json_object_get(inputs->identities, "services"),
-		      json_object_at(plan->identities, "services"), 0);
+	open_registry(&layout, &layout.limit_ids, "limits");
+	open_registry(&layout, &layout.ban_ids, "bans");
+	open_registry(&layout, &layout.service_ids, "services");
+	open_registry(&layout, &layout.gate_ids, "gates");
 	vector_for_each(limit, &rules->limits)
-		add_member(&layout, &top, "", limit)->compiled.exempt_traits |= TRAIT_SPARED;
+		add_member(&layout, &top, "", limit, false)->compiled.exempt_traits |= TRAIT_SPARED;
 	for (enum builtin_service service = 0; service < BUILTIN_SERVICE_COUNT; service++)
 		add_builtin_service(&layout, service, &top);
 	vector_for_each(service, &rules->services) {
@@ -257,8 +319,7 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 
 		draft.compiled.id = registry_identify(&layout.service_ids, service->name, "").id;
 		vector_for_each(limit, &service->limits)
-			add_member(&layout, &draft.members, owner, limit)->dry_run |=
-				service->dry_run;
+			add_member(&layout, &draft.members, owner, limit, service->dry_run);
 		add_service(&layout, &draft, service->direction == DIRECTION_IN ? &top : NULL);
 	}
 	plan->settings.reject_budget = add_answer_budget(&layout, "budgets/rejections");
@@ -268,5 +329,6 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 	registry_close(&layout.limit_ids);
 	registry_close(&layout.ban_ids);
 	registry_close(&layout.service_ids);
+	registry_close(&layout.gate_ids);
 	arena_free(&layout.arena);
 }

@@ -45,6 +45,7 @@ struct layout {
 	struct registry limit_ids;
 	struct registry ban_ids;
 	struct registry service_ids;
+	struct registry gate_ids;
 	struct arena arena;
 };
 

@@ -5,9 +5,11 @@
 
 #include <unistd.h>
 
+#include "datapath/agent_link.h"
 #include "datapath/simulator.h"
 #include "replay/capture.h"
 #include "report/snapshot.h"
+#include "supervisor/supervisor.h"
 
 enum { PACKETS_PER_PROGRESS_CHECK = 4096 };
 
@@ -19,6 +21,8 @@ struct run {
 	struct capture *capture;
 	struct simulator simulator;
 	struct simulated_outcome outcome;
+	struct supervisor supervisor;
+	uint64_t outbound_packets;
 	uint64_t packets;
 	uint64_t cut_packets;
 	uint64_t now_ns;
@@ -52,6 +56,46 @@ static void advance_clock(struct run *run, uint64_t captured_ns)
 	run->now_ns = MAX(run->now_ns, captured_ns + run->clock_offset_ns);
 }
 
+// The programs take a simulated agent to be always there.
+static int start_supervising(struct run *run, const struct rules *rules, struct error *error)
+{
+	const struct plan *plan = &run->simulator.plan;
+	struct supervised generation = { rules,
+					 { .program = &run->simulator.program },
+					 plan->identities,
+					 NULL,
+					 plan->settings.flow_salt };
+	CLEANUP(agent_link_close) struct agent_link link = { 0 };
+
+	if (rules->system.node)
+		fputs("weir: a capture does not show the host's load, so nothing is shed\n",
+		      stderr);
+	if (!plan->settings.observes)
+		return 0;
+	if (agent_link_open(&link, generation.state, NULL, error))
+		return -1;
+	agent_link_lease(&link, &(struct agent_state){ .lease_ends_ns = UINT64_MAX });
+	return supervisor_follow(&run->supervisor, &generation, 0, error);
+}
+
+// Gives the supervisor the ticks that an agent would have had by now, but for those that could
+// change nothing. Without this host's packets, every SYN would seem unanswered.
+static void supervise(struct run *run)
+{
+	struct supervisor *supervisor = &run->supervisor;
+	uint64_t last_tick_ns = run->now_ns - run->now_ns % SUPERVISOR_TICK_NS;
+
+	for (bool is_first = true; supervisor->tables && supervisor->ticked_ns < last_tick_ns;
+	     is_first = false) {
+		bool must_step =
+			supervisor->ticked_ns && (is_first || supervisor_is_waiting(supervisor));
+
+		supervisor_tick(supervisor, NULL, run->outbound_packets > 0,
+				must_step ? supervisor->ticked_ns + SUPERVISOR_TICK_NS
+					  : last_tick_ns);
+	}
+}
+
 static int run_frame(struct run *run, const struct ethernet_frame *frame, struct error *error)
 {
 	struct frame_summary summary = frame_summarise(frame);
@@ -67,7 +111,14 @@ static int run_frame(struct run *run, const struct ethernet_frame *frame, struct
 	vector_for_each(prefix, &run->options->local)
 		if (summary.has_source && prefix_contains(prefix, &summary.source))
 			simulated.direction = DIRECTION_OUT;
-	return simulator_run(&run->simulator, &simulated, error);
+	run->outbound_packets += simulated.direction == DIRECTION_OUT;
+	supervise(run);
+
+	int passes = simulator_run(&run->simulator, &simulated, error);
+
+	if (run->supervisor.tables)
+		supervisor_drain(&run->supervisor, run->now_ns);
+	return passes;
 }
 
 static int run_capture(struct run *run, struct error *error)
@@ -104,6 +155,7 @@ static int run_and_report(struct run *run, const struct rules *rules, json_t **s
 	const char *passed_path = run->options->passed_path;
 
 	if (simulator_start(&run->simulator, rules, 1, error) ||
+	    start_supervising(run, rules, error) ||
 	    (passed_path && capture_start_saving(run->capture, passed_path, error)))
 		return -1;
 
@@ -113,6 +165,10 @@ static int run_and_report(struct run *run, const struct rules *rules, json_t **s
 	if (!counters)
 		return -1;
 	*snapshot = snapshot_of(rules, counters);
+
+	json_auto_t *supervised = supervisor_describe(&run->supervisor, run->now_ns);
+
+	snapshot_add_supervised(*snapshot, supervised);
 	simulator_sweep(&run->simulator);
 	if (snapshot_add_state(*snapshot, (struct state){ .program = &run->simulator.program },
 			       run->simulator.plan.identities, NULL, run->now_ns, error))
@@ -127,6 +183,7 @@ int replay(const struct rules *rules, const struct replay_options *options, json
 			   .capture = capture_open(options->capture_path, error) };
 	int result = run.capture ? run_and_report(&run, rules, snapshot, error) : -1;
 
+	supervisor_free(&run.supervisor);
 	simulator_free(&run.simulator);
 	capture_close(run.capture);
 	return result;

@@ -40,8 +40,12 @@ json_t *bans_of(struct state state, const json_t *identities, const json_t *over
 	vector_sort(&automatic, compare_bans);
 	vector_for_each(ban, &manual)
 		add_ban(bans, &ban->prefix, "by hand", ban->ends_ns, now_ns);
-	vector_for_each(ban, &automatic)
-		add_ban(bans, &ban->prefix, ban->limit_path, ban->ends_ns, now_ns);
+	vector_for_each(ban, &automatic) {
+		AUTO_FREE char *cause =
+			format_text("%s%s", ban->limit_path, ban->dry_run ? " (dry run)" : "");
+
+		add_ban(bans, &ban->prefix, cause, ban->ends_ns, now_ns);
+	}
 	return bans;
 }
 

@@ -157,3 +157,14 @@ int snapshot_add_state(json_t *snapshot, struct state state, const json_t *ident
 	}
 	return 0;
 }
+
+void snapshot_add_supervised(json_t *snapshot, const json_t *supervised)
+{
+	const char *name;
+	json_t *service;
+
+	json_object_foreach(json_object_get(snapshot, "services"), name, service)
+		json_object_update(service,
+				   json_object_get(json_object_get(supervised, "services"), name));
+	json_object_set(snapshot, "system", json_object_get(supervised, "system"));
+}

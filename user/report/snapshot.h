@@ -12,8 +12,12 @@ json_t *snapshot_of(const struct rules *rules, const json_t *counters);
 int snapshot_add_state(json_t *snapshot, struct state state, const json_t *identities,
 		       const json_t *overrides, uint64_t now_ns, struct error *error);
 
+// Merges in what a supervisor says of calls, breakers and shedding. Takes null.
+void snapshot_add_supervised(json_t *snapshot, const json_t *supervised);
+
 // Prints "interfaces", "agent" and "memory_bytes" too, if the caller has added them.
 void snapshot_print(const json_t *snapshot, FILE *out);
 void interfaces_print(const json_t *interfaces, FILE *out);
 // Prints nothing unless rules are inactive for want of an agent.
 void agent_print(const json_t *agent, FILE *out);
+void protection_print(const json_t *snapshot, FILE *out);

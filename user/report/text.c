@@ -58,7 +58,7 @@ static void add_rule(struct table *table, const json_t *limit)
 {
 	static const char *const parts[][3] = {
 		{ "rate", "", "" },
-		{ "concurrent", "", " open" },
+		{ "concurrent", "at most ", " open" },
 		{ "per", " per ", "" },
 		{ "algorithm", ", ", "" },
 		{ "warm_up", ", warm-up ", "" },
@@ -197,12 +197,15 @@ static void print_table_pressure(const json_t *snapshot, FILE *out)
 static void print_events(const json_t *snapshot, FILE *out)
 {
 	static const char *const notes[][2] = {
-		{ "answered", "Refusals answered with a rejection or a fallback" },
+
 		{ "unanswered", "Refusals dropped instead, past the `answers` budget" },
+		{ "answered", "Refusals answered with a rejection or a fallback" },
+		{ "no_fallback", "Of those, rejected because no fallback or agent was listening" },
 		{ "held", "Packets held in a queue" },
 		{ "unheld",
 		  "Packets that a queue let through at once, with no agent to hold them" },
 		{ "untracked", "Connections not counted, for want of room; raise `capacity`" },
+		{ "unreported", "Calls not counted, because the agent fell behind" },
 	};
 
 	if (json_count_at(snapshot, "bans"))
@@ -224,6 +227,7 @@ void snapshot_print(const json_t *snapshot, FILE *out)
 	if (interfaces)
 		fputc('\n', out);
 	print_counts(snapshot, out);
+	protection_print(snapshot, out);
 	print_table_pressure(snapshot, out);
 	print_events(snapshot, out);
 }

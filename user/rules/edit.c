@@ -1,5 +1,6 @@
 // Changes one key of a document, for `weir set`.
 #include <string.h>
+#include <strings.h>
 
 #include "base/text.h"
 #include "rules/rules.h"
@@ -10,7 +11,15 @@ static void offer_names(struct choices *choices, const struct node *map)
 		choices_add(choices, map->children[i]->text);
 }
 
-static struct node *find_section(struct node *root, char *path, struct error *error)
+static struct node *section_under(struct arena *arena, struct node *parent, const char *key)
+{
+	if (!node_get(parent, key))
+		node_set(arena, parent, key, node_new(arena, NODE_MAP, key));
+	return node_get(parent, key);
+}
+
+static struct node *find_section(struct arena *arena, struct node *root, char *path,
+				 struct error *error)
 {
 	struct node *services = node_get(root, "services"), *top_limits = node_get(root, "limits");
 	char *limit_name = path;
@@ -18,6 +27,10 @@ static struct node *find_section(struct node *root, char *path, struct error *er
 	struct node *service = node_get(services, name);
 	struct choices choices = { .typed = name };
 
+	if (!limit_name && !service && strcasecmp(name, "system") == 0)
+		return section_under(arena, root, "system");
+	if (service && limit_name && strcasecmp(limit_name, "breaker") == 0)
+		return section_under(arena, service, "breaker");
 	if (!limit_name && (service || node_get(top_limits, name)))
 		return service ? service : node_get(top_limits, name);
 	if (!service && !(limit_name && strcmp(name, "limits") == 0)) {
@@ -44,9 +57,9 @@ int rules_edit(struct rules *rules, const char *path, const char *key, const cha
 	       struct error *error)
 {
 	AUTO_FREE char *source = format_text("%s%s%s", path ? path : "", path ? " " : "", key);
-	struct node *section =
-		path ? find_section(rules->document, arena_copy_text(&rules->arena, path), error)
-		     : rules->document;
+	struct node *section = path ? find_section(&rules->arena, rules->document,
+						   arena_copy_text(&rules->arena, path), error)
+				    : rules->document;
 	struct node *node =
 		section ? document_parse(&rules->arena, source, false, value, strlen(value), error)
 			: NULL;

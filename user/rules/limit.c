@@ -10,7 +10,7 @@ static const unsigned network_lengths[FAMILY_COUNT] = { 24, 48 };
 
 // They share the keys of `reasons` in reports with the names of limits.
 static const char *const service_reasons[] = { "ban", "switch", "breaker", "system", NULL };
-static const char *const top_level_reasons[] = { "deny", "stray", NULL };
+static const char *const top_level_reasons[] = { "deny", "stray", "repeat", NULL };
 
 static int read_per(struct reader *reader, struct node *value, void *target)
 {

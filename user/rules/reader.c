@@ -17,6 +17,12 @@ static int fail_unknown_key(struct reader *reader, const struct node *key, const
 			       "'%.60s' is not a key; put a space after the colon", key->text);
 	for (; keys->name; keys++)
 		choices_add(&choices, keys->name);
+	if (!choices.nearest && strstr(choices.all, "limits") &&
+	    (strcasecmp(key->text, "rate") == 0 || strcasecmp(key->text, "per") == 0))
+		return fail_at(reader->error, &key->place,
+			       "'%s' belongs in a named limit, like 'limits: {each-client: {per: "
+			       "source, rate: 100 packets/s}}'",
+			       key->text);
 	return fail_at(reader->error, &key->place, "'%.60s' is not a key of %s; %s", key->text,
 		       what, choices_advice(&choices));
 }
@@ -24,6 +30,13 @@ static int fail_unknown_key(struct reader *reader, const struct node *key, const
 int read_section(struct reader *reader, struct node *map, const char *what, const struct key *keys,
 		 void *section)
 {
+	// In braces, the comma of 1,000 ends a value and starts a key.
+	for (size_t i = 2; map->kind == NODE_MAP && i < map->count; i += 2)
+		if (isdigit((unsigned char)map->children[i]->text[0]) &&
+		    node_is_empty(map->children[i + 1]))
+			return fail_at(reader->error, &map->children[i]->place,
+				       "a comma ends a value here; write numbers like 1000 or 1.5, "
+				       "and lists like [80, 443]");
 	if (map->kind != NODE_MAP)
 		return fail_at(reader->error, &map->place,
 			       "expected the keys of %s here, like '%s: ...'", what, keys->name);
@@ -210,4 +223,11 @@ int read_duration_within(struct reader *reader, struct node *value, uint64_t min
 		return fail_at(reader->error, &value->place,
 			       "'%s' is out of range; write a duration %s", value->text, range);
 	return 0;
+}
+
+int read_ratio(struct reader *reader, struct node *value, void *target)
+{
+	if (!read_text(reader, value, "50%"))
+		return -1;
+	return ratio_parse(value->text, target, reader->error) ? fail_here(reader, value) : 0;
 }

@@ -53,6 +53,15 @@ int read_refusal(struct reader *reader, struct node *value, void *target)
 int check_refusal_suits(struct reader *reader, const struct service *service,
 			const struct refusal_rule *refusal)
 {
+	uint32_t fallback = target_of(TRANSPORT_TCP, refusal->divert_port);
+
+	vector_for_each(match, &service->matches)
+		if (refusal->action == ACTION_DIVERT && service->direction == DIRECTION_IN &&
+		    match->first_target == fallback && match->last_target == fallback)
+			return fail_at(reader->error, &refusal->node->place,
+				       "port %u is the service's own, so it would serve what is "
+				       "refused; divert to another",
+				       refusal->divert_port);
 	if (refusal->action < ACTION_DIVERT || service_matches_transport(service, TRANSPORT_TCP))
 		return 0;
 	return fail_at(reader->error, &refusal->node->place,

@@ -1,4 +1,5 @@
 // The top level of the rules.
+#include <ctype.h>
 #include <net/if.h>
 #include <string.h>
 
@@ -55,14 +56,28 @@ static int read_interfaces(struct reader *reader, struct node *value, void *targ
 	return 0;
 }
 
+static bool looks_like_a_file(const char *text)
+{
+	const char *ending = strrchr(text, '.');
+
+	return ending && isalpha((unsigned char)ending[1]) && !isdigit((unsigned char)text[0]);
+}
+
 static int read_list(struct reader *reader, struct node *list, enum listing listing)
 {
 	for (size_t i = 0; i < node_item_count(list); i++) {
 		struct list_entry *entry = vector_append(&reader->rules->inline_entries);
 
 		entry->listing = (uint8_t)listing;
-		if (read_prefix(reader, node_item(list, i), &entry->prefix))
-			return -1;
+		if (!read_prefix(reader, node_item(list, i), &entry->prefix))
+			continue;
+		if (listing != LISTING_PROXY && looks_like_a_file(node_item(list, i)->text))
+			fail_at(reader->error, &node_item(list, i)->place,
+				"'%.60s' is not an address or prefix; names are not looked up, and "
+				"a list file goes under %s-files",
+				node_item(list, i)->text,
+				listing == LISTING_ALLOW ? "allow" : "deny");
+		return -1;
 	}
 	return 0;
 }
@@ -119,6 +134,7 @@ static const struct key top_keys[] = {
 	{ "interfaces", read_interfaces, 0 },
 	{ "services", read_services, 0 },
 	{ "limits", read_top_limits, offsetof(struct rules, limits) },
+	{ "system", read_system, offsetof(struct rules, system) },
 	{ "allow", read_allow, 0 },
 	{ "deny", read_deny, 0 },
 	{ "proxies", read_proxies, 0 },
@@ -137,6 +153,14 @@ static struct rate packets_per_second(uint64_t packets)
 	return (struct rate){ { UNIT_PACKETS, packets * MILLIONTHS }, NS_PER_SECOND };
 }
 
+static bool has_inbound_service(const struct rules *rules)
+{
+	vector_for_each(service, &rules->services)
+		if (service->direction == DIRECTION_IN)
+			return true;
+	return false;
+}
+
 int rules_read(struct rules *rules, struct error *error)
 {
 	struct reader reader = { .rules = rules, .error = error };
@@ -148,6 +172,11 @@ int rules_read(struct rules *rules, struct error *error)
 	if (!node_is_empty(rules->document) &&
 	    read_section(&reader, rules->document, "a rules file", top_keys, rules))
 		return -1;
+
+	if (rules->system.node && !has_inbound_service(rules))
+		return fail_at(error, &rules->system.node->place,
+			       "system protection sheds only the inbound services that are named "
+			       "here; add one");
 
 	// A file that was cut short while it was saved must not lift every limit.
 	size_t idle_keys = node_get(rules->document, "interfaces") != NULL;

@@ -4,6 +4,7 @@
 #include "rules/address.h"
 #include "rules/document.h"
 #include "rules/units.h"
+#include "weir/calls.h"
 #include "weir/plan.h"
 
 enum {
@@ -85,6 +86,43 @@ struct prefixes {
 	size_t count;
 };
 
+// A trigger that is not set is 0.
+struct breaker_rule {
+	const struct node *node; // null if the service has no breaker
+	double error_ratio;
+	unsigned long error_count;
+	double slow_ratio;
+	uint64_t slow_ns;
+	uint64_t timeout_ns;
+	uint64_t window_ns;
+	unsigned long min_calls;
+	uint64_t open_ns;
+	uint64_t max_open_ns;
+	uint64_t recover_ns;
+	unsigned long probes;
+	unsigned per; // 0 or PER_DESTINATION
+	bool cuts;
+	bool dry_run;
+	struct refusal_rule refusal;
+};
+
+enum signal {
+	SIGNAL_CPU,
+	SIGNAL_LOAD,
+	SIGNAL_PRESSURE,
+	SIGNAL_CONCURRENT,
+	SIGNAL_RATE,
+	SIGNAL_LATENCY,
+	SIGNAL_COUNT
+};
+
+// Shares of 1, a load average, connections, connections a second, and seconds. 0 where not set.
+struct system_rule {
+	const struct node *node; // null without system protection
+	double thresholds[SIGNAL_COUNT];
+	bool dry_run;
+};
+
 struct service {
 	const char *name;
 	const struct node *node;
@@ -102,6 +140,9 @@ struct service {
 	enum direction direction;
 	struct limits limits;
 	struct refusal_rule refusal;
+	struct breaker_rule breaker;
+	enum priority priority;
+	bool observe;
 	bool dry_run;
 };
 
@@ -133,6 +174,7 @@ struct rules {
 	struct rate stray_rate;
 	struct rate essential_rate;
 	struct rate answer_rate;
+	struct system_rule system;
 	VECTOR(struct node *) busy_bodies;
 	uint32_t capacity;
 	bool dry_run;
@@ -168,6 +210,9 @@ struct amount default_burst(const struct rate *rate);
 // The default under `queue`, with which no packet passes ahead of its slot.
 struct amount queue_burst(const struct rate *rate);
 bool limit_excepts_ports(const struct limit *limit);
+bool service_is_observed(const struct rules *rules, const struct service *service);
+const char *signal_name(enum signal signal);
+const char *priority_name(enum priority priority);
 bool service_matches_transport(const struct service *service, enum transport transport);
 
 void rules_free(struct rules *rules);

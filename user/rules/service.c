@@ -5,6 +5,8 @@
 #include "base/text.h"
 #include "rules/reader.h"
 
+enum { SSH_PORT = 22 };
+
 static const struct protocol {
 	const char *name;
 	uint32_t first_target;
@@ -94,6 +96,9 @@ static const struct key service_keys[] = {
 	{ "direction", read_direction, offsetof(struct service, direction) },
 	{ "limits", read_service_limits, offsetof(struct service, limits) },
 	{ "refuse", read_refusal, offsetof(struct service, refusal) },
+	{ "breaker", read_breaker, offsetof(struct service, breaker) },
+	{ "priority", read_priority, offsetof(struct service, priority) },
+	{ "observe", read_boolean, offsetof(struct service, observe) },
 	{ "dry-run", read_boolean, offsetof(struct service, dry_run) },
 	{ 0 },
 };
@@ -133,6 +138,44 @@ static int check_limit_suits(struct reader *reader, const struct service *servic
 	return check_refusal_suits(reader, service, &limit->refusal);
 }
 
+static bool has_calls(const struct service *service)
+{
+	return service_matches_transport(service, TRANSPORT_TCP) ||
+	       service_matches_transport(service, TRANSPORT_UDP);
+}
+
+bool service_is_observed(const struct rules *rules, const struct service *service)
+{
+	return service->observe || service->breaker.node ||
+	       (rules->system.node && service->direction == DIRECTION_IN);
+}
+
+static int settle_protection(struct reader *reader, struct service *service)
+{
+	const struct node *priority = node_get(service->node, "priority");
+	const struct node *observing =
+		service->observe ? node_get(service->node, "observe") : service->breaker.node;
+
+	if (observing && !has_calls(service))
+		return fail_at(reader->error, &observing->place,
+			       "only TCP and UDP have calls, and service '%s' matches neither; "
+			       "remove this key",
+			       service->name);
+	if (priority && service->direction == DIRECTION_OUT)
+		return fail_at(reader->error, &priority->place,
+			       "only inbound services are shed; remove priority, or give this one "
+			       "a breaker");
+	if (!priority) {
+		service->priority = PRIORITY_NORMAL;
+		vector_for_each(match, &service->matches)
+			if (!match->broad &&
+			    match->first_target <= target_of(TRANSPORT_TCP, SSH_PORT) &&
+			    match->last_target >= target_of(TRANSPORT_TCP, SSH_PORT))
+				service->priority = PRIORITY_CRITICAL;
+	}
+	return check_refusal_suits(reader, service, &service->breaker.refusal);
+}
+
 static int read_service(struct reader *reader, const struct node *name, struct node *value,
 			struct service *service)
 {
@@ -146,7 +189,9 @@ static int read_service(struct reader *reader, const struct node *name, struct n
 	vector_for_each(limit, &service->limits)
 		if (check_limit_suits(reader, service, limit))
 			return -1;
-	return check_refusal_suits(reader, service, &service->refusal);
+	return check_refusal_suits(reader, service, &service->refusal)
+		       ? -1
+		       : settle_protection(reader, service);
 }
 
 int read_services(struct reader *reader, struct node *value, void *target)

@@ -185,7 +185,8 @@ static bool read_duration(const char *text, bool number_is_optional, uint64_t *d
 		     MILLIONTHS;
 
 	*duration_ns = (uint64_t)ns;
-	return ns > 0 && ns <= MAX_DURATION_NS;
+	// A capital M could as well be months.
+	return strcmp(text, "M") != 0 && ns > 0 && ns <= MAX_DURATION_NS;
 }
 
 int duration_parse(const char *text, uint64_t *duration_ns, struct error *error)
@@ -248,4 +249,19 @@ int rate_parse(const char *text, struct rate *rate, struct error *error)
 			error, "'%s' needs a period; write %s/s, or /min, /h, /d or one like /10s",
 			text, amount);
 	return check_range(text, rate, error);
+}
+
+int ratio_parse(const char *text, double *ratio, struct error *error)
+{
+	const char *rest = text;
+	uint128 millionths;
+
+	if (!read_number(&rest, &millionths) || strcmp(rest, "%") != 0 || !millionths ||
+	    millionths > (uint128)100 * MILLIONTHS)
+		return fail_invalid(
+			error,
+			"'%.60s' is not a percentage above 0 and up to 100; write one like 50%%",
+			text);
+	*ratio = (double)millionths / (100.0 * MILLIONTHS);
+	return 0;
 }

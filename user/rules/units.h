@@ -31,3 +31,6 @@ int rate_parse(const char *text, struct rate *rate, struct error *error);
 
 // `500ms`, `10s`, `1.5 h`. Never zero.
 int duration_parse(const char *text, uint64_t *duration_ns, struct error *error);
+
+// `50%`, `0.5 %`: above 0 and up to 100. The ratio is a share of 1.
+int ratio_parse(const char *text, double *ratio, struct error *error);

@@ -1,0 +1,127 @@
+// Calls, as the programs observe them and the agent judges them. A call is a request and the first
+// byte of its answer.
+#pragma once
+
+#include <stdbool.h>
+
+#include "weir/state.h"
+
+enum { CALL_SETS = 16384, PEER_GATE_SETS = 2048, CALL_EVENT_RING_BYTES = 1 << 20 };
+
+// The low bits of a call's state, under the time at which it began. Both sides change the state
+// only by exchange, so exactly one of them reports each outcome.
+enum call_flag {
+	CALL_PENDING = 1 << 0,
+	CALL_CONNECTING = 1 << 1, // it awaits the answer to its SYN
+	CALL_COUNTED = 1 << 2,	  // as slow, by the agent, while it was still pending
+	CALL_UNTIMED = 1 << 3,	  // the wait is not, or may not be, the responder's doing
+	CALL_FAILED = 1 << 4,	  // the agent has timed it out
+	CALL_DATAGRAM = 1 << 5,
+	CALL_FLAG_MASK = 0xff,
+};
+
+static inline __u64 call_started_ns(__u64 state)
+{
+	return state & ~(__u64)CALL_FLAG_MASK;
+}
+
+// Whom a call is between. The source is an IPv4 address or a /64.
+struct parties {
+	__u64 source;
+	__u64 destination_high;
+	__u64 destination_low;
+};
+
+// One for each TCP connection or UDP flow that is observed, on a cache line.
+struct call {
+	__u64 tag;
+	__u64 state;
+	struct parties parties;
+	__u32 seen_s;
+	__u32 probe;	   // the epoch of the gate that let it through as a probe, or 0
+	__u32 request_end; // the sequence number after the initiator's last byte
+	union {
+		__u32 expected_ack;	      // until the handshake completes
+		__u32 provisional_latency_us; // of a TLS record that may be a ticket or the answer
+		__u32 outstanding;	      // datagrams without a reply
+	};
+	__u16 gate_id;
+	__u16 remembered; // the length of a TLS ticket, or a datagram's first two bytes
+	__u16 marks;
+	__u8 protocol;
+	__u8 family;
+};
+
+struct call_set {
+	struct call call[SET_SLOTS];
+};
+
+// A byte for each set that may hold a pending call, so that the agent need not read the rest.
+struct busy_sets {
+	__u8 is_busy[CALL_SETS];
+};
+
+enum event_flag {
+	EVENT_CALL = 1 << 0,  // the first report of this call
+	EVENT_TIMED = 1 << 1, // it was answered, after latency_ns
+	EVENT_ERROR = 1 << 2,
+	EVENT_SLOW = 1 << 3,
+	EVENT_UNREACHABLE = 1 << 4, // the error is that nothing took the request
+	EVENT_REACHED = 1 << 5,	    // not an outcome: a probe has got through
+	EVENT_FIRST = 1 << 6,	    // of its connection or flow
+	EVENT_HIDDEN = 1 << 7,	    // not an outcome: a connection's protocol hides its calls
+	EVENT_REPORTED = 1 << 8,    // by an application
+	EVENT_ANONYMOUS = 1 << 9,   // its parties are not known
+};
+
+struct call_event {
+	__u64 started_ns;
+	__u64 latency_ns;
+	struct parties parties;
+	__u32 probe;
+	__u16 gate_id;
+	__u16 flags;
+	__u16 weight; // how many calls it stands for
+	__u8 family;
+	__u8 unused[5];
+};
+
+enum gate_state { GATE_CLOSED, GATE_OPEN, GATE_HALF_OPEN };
+
+// Shares are in 65536ths.
+enum { WHOLE_SHARE = 1 << 16 };
+
+// A breaker's verdict.
+struct gate {
+	__s32 probes_left;
+	__u32 epoch; // names one spell of being half-open
+	__u16 retry_after_s;
+	__u16 refused_share; // of new work while it recovers
+	__u8 state;
+	bool has_source_gates;
+	__u16 unused;
+};
+
+enum peer_kind { PEER_SOURCE, PEER_DESTINATION };
+
+// Names the gate of one source or destination of a service.
+static inline __attribute__((always_inline)) __u64 peer_gate_tag(__u64 salt, __u32 gate_id,
+								 enum peer_kind kind, __u32 family,
+								 const struct parties *parties)
+{
+	__u64 hash = hash_mix(salt ^ (gate_id << 2 | kind << 1 | family));
+
+	if (kind == PEER_SOURCE)
+		return hash_mix(hash ^ parties->source) | 1;
+	return hash_mix(hash_mix(hash ^ parties->destination_high) ^ parties->destination_low) | 1;
+}
+
+// System protection sheds in this order, and never the last.
+enum priority { PRIORITY_LOW, PRIORITY_NORMAL, PRIORITY_HIGH, PRIORITY_CRITICAL, PRIORITY_COUNT };
+
+// Counted for each priority.
+struct new_work {
+	__u64 shed;
+	__u64 admitted;
+	__u64 admitted_connections;
+};

@@ -1,0 +1,206 @@
+#include "agent/sockets.h"
+
+#include <errno.h>
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+
+#define REPORT_SOCKET "report.sock"
+#define STATUS_SOCKET "status.sock"
+
+enum { MAX_REPORT_BYTES = 8192, REPORTS_PER_WAKE = 64, STATUS_BACKLOG = 16, STATUS_SECONDS = 2 };
+
+struct agent_sockets {
+	struct event_base *loop;
+	struct socket_handlers handlers;
+	int lock;
+	struct event *reports;
+	struct event *status;
+};
+
+static const char *run_folder(void)
+{
+	const char *folder = getenv("WEIR_RUN_DIR");
+
+	return folder && folder[0] ? folder : DEFAULT_RUN_FOLDER;
+}
+
+// The path is empty if it would not fit.
+static struct sockaddr_un address_of(const char *name)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+	if (snprintf(address.sun_path, sizeof(address.sun_path), "%s/%s", run_folder(), name) >=
+	    (int)sizeof(address.sun_path))
+		address.sun_path[0] = '\0';
+	return address;
+}
+
+static int lock_folder(struct error *error)
+{
+	const char *folder = run_folder();
+	AUTO_FREE char *path = format_text("%s/agent.lock", folder);
+	bool has_folder = mkdir(folder, S_IRWXU | S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH) == 0 ||
+			  errno == EEXIST;
+	AUTO_CLOSE int lock = has_folder ? open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC,
+						S_IRUSR | S_IWUSR)
+					 : -1;
+
+	if (lock < 0)
+		return fail(error, "cannot write in %s: %s; set WEIR_RUN_DIR to another folder",
+			    folder, strerror(errno));
+	if (flock(lock, LOCK_EX | LOCK_NB))
+		return fail(error, "an agent is already running (it holds %s); stop that one first",
+			    path);
+	return take_descriptor(&lock);
+}
+
+static void on_reports(evutil_socket_t descriptor, short what, void *context)
+{
+	const struct socket_handlers *handlers = &((struct agent_sockets *)context)->handlers;
+	char text[MAX_REPORT_BYTES + 1];
+	ssize_t bytes;
+
+	(void)what;
+	for (int i = 0;
+	     i < REPORTS_PER_WAKE && (bytes = recv(descriptor, text, MAX_REPORT_BYTES, 0)) >= 0;
+	     i++) {
+		text[bytes] = '\0';
+		for (char *lines = text; lines;)
+			handlers->on_report(handlers->context, strsep(&lines, "\n"));
+	}
+}
+
+static void on_status_sent(struct bufferevent *stream, void *context)
+{
+	(void)context;
+	bufferevent_free(stream);
+}
+
+static void on_status_failed(struct bufferevent *stream, short what, void *context)
+{
+	(void)what;
+	on_status_sent(stream, context);
+}
+
+static void on_status(evutil_socket_t descriptor, short what, void *context)
+{
+	struct agent_sockets *sockets = context;
+	int connection = accept4(descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+	(void)what;
+	if (connection < 0)
+		return;
+
+	json_auto_t *status = sockets->handlers.describe(sockets->handlers.context);
+	AUTO_FREE char *text = must_exist(json_dumps(status, JSON_COMPACT));
+	struct bufferevent *stream = must_exist(
+		bufferevent_socket_new(sockets->loop, connection, BEV_OPT_CLOSE_ON_FREE));
+
+	bufferevent_setcb(stream, NULL, on_status_sent, on_status_failed, NULL);
+	bufferevent_set_timeouts(stream, NULL, &(struct timeval){ .tv_sec = STATUS_SECONDS });
+	bufferevent_write(stream, text, strlen(text));
+}
+
+// Only this user may use it, and `group` unless that is -1. Returns null on failure.
+static struct event *serve(struct agent_sockets *sockets, const char *name, int type, gid_t group,
+			   event_callback_fn on_ready, struct error *error)
+{
+	struct sockaddr_un address = address_of(name);
+	AUTO_CLOSE int descriptor = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	if (!address.sun_path[0]) {
+		fail(error, "%s is too long a path for a socket; set WEIR_RUN_DIR to a shorter one",
+		     run_folder());
+		return NULL;
+	}
+	unlink(address.sun_path);
+
+	mode_t former_mask = umask(S_IXUSR | S_IRWXG | S_IRWXO);
+	bool is_bound = bind(descriptor, (struct sockaddr *)&address, sizeof(address)) == 0;
+
+	umask(former_mask);
+	if (!is_bound || (type == SOCK_STREAM && listen(descriptor, STATUS_BACKLOG)) ||
+	    (group != (gid_t)-1 &&
+	     (chown(address.sun_path, (uid_t)-1, group) ||
+	      chmod(address.sun_path, S_IRUSR | S_IWUSR | S_IRGRP | S_IWGRP)))) {
+		fail(error, "cannot make %s: %s", address.sun_path, strerror(errno));
+		return NULL;
+	}
+
+	struct event *event = must_exist(event_new(sockets->loop, take_descriptor(&descriptor),
+						   EV_READ | EV_PERSIST, on_ready, sockets));
+
+	event_add(event, NULL);
+	return event;
+}
+
+static void stop_serving(struct event *event, const char *name)
+{
+	if (!event)
+		return;
+	unlink(address_of(name).sun_path);
+	close(event_get_fd(event));
+	event_free(event);
+}
+
+struct agent_sockets *agent_sockets_open(struct event_base *loop, struct socket_handlers handlers,
+					 const char *report_group, struct error *error)
+{
+	const struct group *group = report_group ? getgrnam(report_group) : NULL;
+
+	if (report_group && !group) {
+		fail_invalid(error, "there is no group '%s'; make it with groupadd", report_group);
+		return NULL;
+	}
+
+	struct agent_sockets *sockets = allocate_zeroed(1, sizeof(*sockets));
+
+	*sockets = (struct agent_sockets){ .loop = loop,
+					   .handlers = handlers,
+					   .lock = lock_folder(error) };
+	if (sockets->lock >= 0)
+		sockets->reports = serve(sockets, REPORT_SOCKET, SOCK_DGRAM,
+					 group ? group->gr_gid : (gid_t)-1, on_reports, error);
+	if (sockets->reports)
+		sockets->status =
+			serve(sockets, STATUS_SOCKET, SOCK_STREAM, (gid_t)-1, on_status, error);
+	if (sockets->status)
+		return sockets;
+	agent_sockets_close(sockets);
+	return NULL;
+}
+
+void agent_sockets_close(struct agent_sockets *sockets)
+{
+	stop_serving(sockets->reports, REPORT_SOCKET);
+	stop_serving(sockets->status, STATUS_SOCKET);
+	close_pointed_to(&sockets->lock);
+	free(sockets);
+}
+
+json_t *agent_ask_status(int patience_ms)
+{
+	struct sockaddr_un address = address_of(STATUS_SOCKET);
+	struct timeval patience = { patience_ms / 1000, (suseconds_t)(patience_ms % 1000) * 1000 };
+	AUTO_CLOSE int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
+	    setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
+	    connect(connection, (struct sockaddr *)&address, sizeof(address)))
+		return NULL;
+
+	FILE *stream = must_exist(fdopen(take_descriptor(&connection), "r"));
+	json_t *status = json_loadf(stream, 0, NULL);
+
+	fclose(stream);
+	return status;
+}

@@ -1,0 +1,63 @@
+#include "cli/reload.h"
+
+#include "agent/sockets.h"
+#include "cli/lockout.h"
+#include "datapath/kernel.h"
+#include "datapath/running.h"
+#include "report/snapshot.h"
+
+enum { AGENT_PATIENCE_MS = 1000 };
+
+int running_edit_open(struct running_edit *edit, struct error *error)
+{
+	if (kernel_check_privileges(error) || store_open(&edit->store, STORE_WRITE, error))
+		return -1;
+	edit->manifest = running_manifest(&edit->store, error);
+	return edit->manifest ? running_parse_rules(edit->manifest, &edit->rules, error) : -1;
+}
+
+int running_edit_read(struct running_edit *edit, bool rereads_lists, struct error *error)
+{
+	if (rules_read(&edit->rules, error))
+		return -1;
+	edit->overrides = overrides_still_in_force(json_object_get(edit->manifest, "overrides"),
+						   &edit->rules, monotonic_ns());
+	return rereads_lists ? rules_read_files(&edit->rules, ".", error)
+			     : running_file_entries(&edit->store, &edit->rules, error);
+}
+
+int running_edit_apply(struct running_edit *edit, bool force, struct error *error)
+{
+	struct install_options options = { .guard = check_lockout,
+					   .force = force,
+					   .overrides = edit->overrides,
+					   .is_edit = true };
+	json_auto_t *manifest = install(&edit->store, &edit->rules, &options, error);
+
+	if (!manifest)
+		return -1;
+	json_decref(reload_hand_over(&edit->store, manifest));
+	return 0;
+}
+
+void running_edit_close(struct running_edit *edit)
+{
+	json_decref(edit->overrides);
+	json_decref(edit->manifest);
+	rules_free(&edit->rules);
+	store_close(&edit->store);
+}
+
+json_t *reload_hand_over(struct store *store, const json_t *manifest)
+{
+	struct error ignored;
+
+	close_pointed_to(&store->lock);
+	if (json_array_size(json_object_get(manifest, "needs_agent")))
+		json_decref(agent_ask_status(AGENT_PATIENCE_MS));
+
+	json_t *agent = running_agent(store, manifest, &ignored);
+
+	agent_print(agent, stderr);
+	return agent;
+}

@@ -1,0 +1,26 @@
+// What the commands that load a generation share.
+#pragma once
+
+#include "datapath/install.h"
+
+#define DRY_RUN_CAVEAT ", but the dry run refuses nothing"
+
+// The running generation, locked for a change to its rules or its overrides.
+struct running_edit {
+	struct store store;
+	struct rules rules; // only its document, until running_edit_read()
+	json_t *manifest;
+	json_t *overrides;
+};
+
+// The edit must be closed even after a failure.
+int running_edit_open(struct running_edit *edit, struct error *error);
+// Reads the document. List files are read again only if `rereads_lists`.
+int running_edit_read(struct running_edit *edit, bool rereads_lists, struct error *error);
+// Loads the result, and lets go of the lock.
+int running_edit_apply(struct running_edit *edit, bool force, struct error *error);
+void running_edit_close(struct running_edit *edit);
+
+// Lets go of the lock and has a running agent take up the new generation, so that all of it is in
+// force when the command returns. Warns of what is inactive without one. Returns running_agent().
+json_t *reload_hand_over(struct store *store, const json_t *manifest);

@@ -1,0 +1,168 @@
+#include "control/breaker.h"
+
+#include <sys/param.h>
+
+// Probes that have given no outcome by then are taken as lost, and others are let through.
+#define PROBE_PATIENCE_NS (3 * NS_PER_SECOND)
+// How long probes that have only got through are watched for an error.
+#define REACH_PATIENCE_NS NS_PER_SECOND
+#define FIRST_RECOVERED_SHARE 0.1
+
+const char *gate_state_name(enum gate_state state)
+{
+	static const char *const names[] = {
+		[GATE_CLOSED] = "closed", [GATE_OPEN] = "open", [GATE_HALF_OPEN] = "half-open"
+	};
+
+	return names[state];
+}
+
+// A ratio such as 0.1 is a hair above a tenth.
+static bool reaches(uint64_t part, uint64_t whole, double ratio)
+{
+	return ratio > 0 && (double)part >= ratio * (double)whole * (1 - 1e-12);
+}
+
+unsigned breaker_triggered(const struct breaker *breaker, const struct breaker_rule *rule)
+{
+	const struct tally *total = &breaker->window.total;
+	bool by_errors = reaches(total->errors, total->calls, rule->error_ratio) ||
+			 (rule->error_count && total->errors >= rule->error_count);
+
+	if (breaker->state != GATE_CLOSED || total->calls < rule->min_calls)
+		return 0;
+	return (by_errors ? EVENT_ERROR : 0) |
+	       (reaches(total->slow, total->calls, rule->slow_ratio) ? EVENT_SLOW : 0);
+}
+
+static void enter(struct breaker *breaker, enum gate_state state, uint64_t now_ns)
+{
+	breaker->state = state;
+	breaker->since_ns = now_ns;
+	breaker->window = (struct tally_window){ 0 };
+	breaker->successes = breaker->wire_successes = breaker->reached = 0;
+}
+
+void breaker_open(struct breaker *breaker, const struct breaker_rule *rule, uint64_t now_ns)
+{
+	breaker->open_ns =
+		breaker->open_ns ? MIN(2 * breaker->open_ns, rule->max_open_ns) : rule->open_ns;
+	enter(breaker, GATE_OPEN, now_ns);
+}
+
+static void close_breaker(struct breaker *breaker, const struct breaker_rule *rule, uint64_t now_ns)
+{
+	enter(breaker, GATE_CLOSED, now_ns);
+	if (!rule->recover_ns)
+		breaker->open_ns = 0;
+}
+
+static void note_failure(struct breaker *breaker, const struct call_event *event, uint64_t now_ns)
+{
+	*(event->flags & EVENT_UNREACHABLE ? &breaker->unreachable_ns : &breaker->misanswered_ns) =
+		now_ns;
+	breaker->by_reports = event->flags & EVENT_REPORTED;
+}
+
+static void note_probe(struct breaker *breaker, const struct breaker_rule *rule,
+		       const struct call_event *event, uint64_t now_ns)
+{
+	bool counts_errors = rule->error_ratio > 0 || rule->error_count;
+
+	// Under slow-ratio alone, an answer that is an error but prompt is as good as any.
+	if ((event->flags & EVENT_SLOW) || ((event->flags & EVENT_ERROR) && counts_errors)) {
+		note_failure(breaker, event, now_ns);
+		breaker_open(breaker, rule, now_ns);
+	} else if (event->flags & EVENT_REACHED) {
+		breaker->reached++;
+		breaker->reached_ns = now_ns;
+	} else if (!(event->flags & EVENT_CALL)) {
+		return;
+	} else if (breaker->by_reports && !(event->flags & EVENT_REPORTED)) {
+		breaker->wire_successes++;
+	} else if (++breaker->successes >= rule->probes) {
+		close_breaker(breaker, rule, now_ns);
+	}
+}
+
+bool breaker_note(struct breaker *breaker, const struct breaker_rule *rule,
+		  const struct call_event *event, uint64_t now_ns)
+{
+	bool is_current = event->started_ns >= call_started_ns(breaker->since_ns);
+
+	// An application cannot know which of its calls were probes, but only those can be new.
+	if (breaker->state == GATE_HALF_OPEN &&
+	    (event->flags & EVENT_REPORTED ? is_current && breaker->by_reports
+					   : event->probe == breaker->epoch)) {
+		note_probe(breaker, rule, event, now_ns);
+		return false;
+	}
+	if (breaker->state != GATE_CLOSED || !is_current || (event->flags & EVENT_REACHED))
+		return false;
+	if (event->flags & (EVENT_ERROR | EVENT_SLOW))
+		note_failure(breaker, event, now_ns);
+	tally_window_add(&breaker->window, rule->window_ns, event, now_ns);
+	return true;
+}
+
+static void grant_probes(struct breaker *breaker, uint64_t now_ns)
+{
+	breaker->grants++;
+	breaker->granted_ns = now_ns;
+}
+
+static void tick_half_open(struct breaker *breaker, const struct breaker_rule *rule,
+			   uint64_t now_ns)
+{
+	uint64_t longest_wait_ns = MAX(rule->slow_ns, rule->timeout_ns);
+	// One-way datagrams and bare connections are never answered. If all that was wrong was that
+	// nothing took them, it is enough that something does.
+	bool was_unreachable = breaker->unreachable_ns > breaker->misanswered_ns;
+
+	if (was_unreachable && breaker->reached >= rule->probes &&
+	    now_ns >= breaker->reached_ns + longest_wait_ns + REACH_PATIENCE_NS) {
+		close_breaker(breaker, rule, now_ns);
+	} else if (now_ns >= breaker->granted_ns + longest_wait_ns + PROBE_PATIENCE_NS) {
+		// The application may have stopped reporting.
+		breaker->successes = MAX(breaker->successes, breaker->wire_successes);
+		if (breaker->successes >= rule->probes)
+			close_breaker(breaker, rule, now_ns);
+		else
+			grant_probes(breaker, now_ns);
+	}
+}
+
+void breaker_tick(struct breaker *breaker, const struct breaker_rule *rule, uint32_t epoch,
+		  uint64_t now_ns)
+{
+	if (breaker->state == GATE_HALF_OPEN) {
+		tick_half_open(breaker, rule, now_ns);
+	} else if (breaker->state == GATE_OPEN && now_ns >= breaker->since_ns + breaker->open_ns) {
+		enter(breaker, GATE_HALF_OPEN, now_ns);
+		breaker->epoch = epoch;
+		grant_probes(breaker, now_ns);
+	} else if (breaker->state == GATE_CLOSED) {
+		tally_window_add(&breaker->window, rule->window_ns, NULL, now_ns);
+		if (now_ns >= breaker->since_ns + rule->recover_ns)
+			breaker->open_ns = 0;
+	}
+}
+
+struct gate breaker_gate(const struct breaker *breaker, const struct breaker_rule *rule,
+			 uint64_t now_ns)
+{
+	struct gate gate = { .state = (uint8_t)breaker->state, .retry_after_s = 1 };
+	uint64_t age_ns = now_ns - breaker->since_ns;
+
+	if (breaker->state == GATE_HALF_OPEN) {
+		gate.epoch = breaker->epoch;
+		gate.probes_left = (int32_t)(rule->probes - breaker->successes);
+	} else if (breaker->state == GATE_OPEN && age_ns < breaker->open_ns) {
+		gate.retry_after_s = (uint16_t)MIN(
+			(breaker->open_ns - age_ns - 1) / NS_PER_SECOND + 1, UINT16_MAX);
+	} else if (breaker->state == GATE_CLOSED && breaker->open_ns && age_ns < rule->recover_ns) {
+		gate.refused_share = (uint16_t)(WHOLE_SHARE * (1 - FIRST_RECOVERED_SHARE) *
+						(1 - (double)age_ns / (double)rule->recover_ns));
+	}
+	return gate;
+}

@@ -1,0 +1,45 @@
+// One circuit breaker: closed, open or half-open. It does not open by itself; its owner asks what
+// has been triggered, and decides whom to open it for.
+#pragma once
+
+#include "control/window.h"
+#include "rules/rules.h"
+
+// A zeroed one is closed.
+struct breaker {
+	enum gate_state state;
+	uint64_t since_ns; // when it entered that state
+	uint64_t open_ns;  // how long it stayed open last; 0 once it has recovered
+	struct tally_window window;
+	uint64_t unreachable_ns; // the last such error
+	uint64_t misanswered_ns; // the last error or slow call of any other kind
+	bool by_reports;	 // an application's reports opened it
+
+	// While it is half-open.
+	uint32_t epoch;
+	uint32_t grants; // raised to ask for the gate's probes to be topped up
+	uint64_t granted_ns;
+	uint64_t successes;
+	uint64_t wire_successes; // that reports have yet to confirm
+	uint64_t reached;
+	uint64_t reached_ns;
+};
+
+// Returns the flags (EVENT_ERROR, EVENT_SLOW) of the triggers that have been reached.
+unsigned breaker_triggered(const struct breaker *breaker, const struct breaker_rule *rule);
+
+void breaker_open(struct breaker *breaker, const struct breaker_rule *rule, uint64_t now_ns);
+
+// Returns whether the event counted towards the triggers.
+bool breaker_note(struct breaker *breaker, const struct breaker_rule *rule,
+		  const struct call_event *event, uint64_t now_ns);
+
+// `epoch` is used if it becomes half-open; it must be new, and not 0.
+void breaker_tick(struct breaker *breaker, const struct breaker_rule *rule, uint32_t epoch,
+		  uint64_t now_ns);
+
+// Its probes_left is how many are due.
+struct gate breaker_gate(const struct breaker *breaker, const struct breaker_rule *rule,
+			 uint64_t now_ns);
+
+const char *gate_state_name(enum gate_state state);

@@ -1,0 +1,292 @@
+#include "control/circuits.h"
+
+#include <string.h>
+
+// A source with less than this share of the recent failures is a bystander, whose odd error must
+// not turn one client's fault into everyone's.
+enum { MIN_SOURCES_TO_OPEN_FOR_ALL = 3, CULPRIT_SHARE_DIVISOR = 10, SOURCE_V6_BITS = 64 };
+
+struct circuit_key {
+	enum circuit_kind kind;
+	enum family family;
+	struct parties parties;
+};
+
+static int compare(const struct circuit_key *key, const struct circuit *circuit)
+{
+	if (key->kind != circuit->kind)
+		return THREE_WAY(key->kind, circuit->kind);
+	if (key->family != circuit->family)
+		return THREE_WAY(key->family, circuit->family);
+	return memcmp(&key->parties, &circuit->parties, sizeof(key->parties));
+}
+
+// Returns null if there is none and `may_add` is false.
+static struct circuit *find(struct circuits *circuits, struct circuit_key key, bool may_add)
+{
+	size_t low = 0, high = circuits->all.count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+		int order = compare(&key, circuits->all.items[middle]);
+
+		if (!order)
+			return circuits->all.items[middle];
+		*(order < 0 ? &high : &low) = order < 0 ? middle : middle + 1;
+	}
+	if (!may_add)
+		return NULL;
+
+	struct circuit *added = allocate_zeroed(1, sizeof(*added));
+
+	added->kind = key.kind;
+	added->family = key.family;
+	added->parties = key.parties;
+	(void)vector_append(&circuits->all);
+	for (size_t i = circuits->all.count - 1; i > low; i--)
+		circuits->all.items[i] = circuits->all.items[i - 1];
+	circuits->source_count += key.kind == CIRCUIT_SOURCE;
+	return circuits->all.items[low] = added;
+}
+
+static struct circuit_key key_of_source(enum family family, uint64_t source)
+{
+	return (struct circuit_key){ CIRCUIT_SOURCE, family, { .source = source } };
+}
+
+static struct circuit *circuit_of_server(struct circuits *circuits, const struct call_event *event)
+{
+	struct circuit_key key = { CIRCUIT_DESTINATION,
+				   event->family,
+				   { 0, event->parties.destination_high,
+				     event->parties.destination_low } };
+
+	if (circuits->rule->per != PER_DESTINATION)
+		return find(circuits, (struct circuit_key){ CIRCUIT_SERVICE }, true);
+	if (event->flags & EVENT_ANONYMOUS)
+		return NULL;
+	return find(circuits, key,
+		    circuits->all.count - circuits->source_count < MAX_DESTINATION_CIRCUITS);
+}
+
+struct culprit {
+	struct failure last;
+	size_t failures;
+};
+
+struct culprits {
+	struct culprit of[RECENT_FAILURES];
+	size_t count;
+	size_t failures;
+	bool some_anonymous;
+};
+
+static void gather_culprits(const struct circuit *circuit, unsigned flags, uint64_t since_ns,
+			    struct culprits *culprits)
+{
+	for (size_t i = 0; i < circuit->failure_count && i < RECENT_FAILURES; i++) {
+		const struct failure *failure = &circuit->failures[i];
+		size_t place = 0;
+
+		if (!(failure->flags & flags) || failure->at_ns < since_ns)
+			continue;
+		while (place < culprits->count &&
+		       (culprits->of[place].last.source != failure->source ||
+			culprits->of[place].last.family != failure->family))
+			place++;
+		culprits->count += place == culprits->count;
+		culprits->of[place].last = *failure;
+		culprits->of[place].failures++;
+		culprits->failures++;
+		culprits->some_anonymous |= failure->flags & EVENT_ANONYMOUS;
+	}
+}
+
+static int compare_culprits(const void *a, const void *b)
+{
+	return THREE_WAY(((const struct culprit *)b)->failures,
+			 ((const struct culprit *)a)->failures);
+}
+
+static bool is_significant(const struct culprits *culprits, size_t failures)
+{
+	return failures * CULPRIT_SHARE_DIVISOR >= culprits->failures;
+}
+
+static bool are_widespread(const struct circuits *circuits, const struct culprits *culprits)
+{
+	size_t of_the_rest =
+		culprits->failures - culprits->of[0].failures - culprits->of[1].failures;
+
+	return culprits->some_anonymous || circuits->source_count >= MAX_SOURCE_CIRCUITS ||
+	       (culprits->count >= MIN_SOURCES_TO_OPEN_FOR_ALL &&
+		is_significant(culprits, of_the_rest));
+}
+
+static void open_circuit(struct circuits *circuits, struct circuit *circuit, uint64_t now_ns)
+{
+	breaker_open(&circuit->breaker, circuits->rule, now_ns);
+	circuit->failure_count = 0;
+	circuits->opened++;
+}
+
+// The sources' own breakers are no longer needed: they close, and are pruned.
+static void open_for_all(struct circuits *circuits, struct circuit *server, uint64_t now_ns)
+{
+	open_circuit(circuits, server, now_ns);
+	vector_for_each(circuit, &circuits->all)
+		if ((*circuit)->kind == CIRCUIT_SOURCE && server->kind == CIRCUIT_SERVICE)
+			(*circuit)->breaker = (struct breaker){ 0 };
+}
+
+// Returns whether it opened anything.
+static bool respond_to_trigger(struct circuits *circuits, struct circuit *server, unsigned flags,
+			       uint64_t now_ns)
+{
+	uint64_t window_ns = circuits->rule->window_ns;
+	struct culprits culprits = { 0 };
+	bool opened = false;
+
+	gather_culprits(server, flags, now_ns > window_ns ? now_ns - window_ns : 0, &culprits);
+	qsort(culprits.of, culprits.count, sizeof(*culprits.of), compare_culprits);
+	if (!circuits->inbound || are_widespread(circuits, &culprits)) {
+		open_for_all(circuits, server, now_ns);
+		return true;
+	}
+	for (size_t i = 0; i < culprits.count && i < MIN_SOURCES_TO_OPEN_FOR_ALL - 1; i++) {
+		const struct failure *last = &culprits.of[i].last;
+		struct circuit *source =
+			is_significant(&culprits, culprits.of[i].failures)
+				? find(circuits, key_of_source(last->family, last->source), true)
+				: NULL;
+
+		if (!source || source->breaker.state != GATE_CLOSED)
+			continue;
+		*(last->flags & EVENT_UNREACHABLE ? &source->breaker.unreachable_ns
+						  : &source->breaker.misanswered_ns) = now_ns;
+		source->breaker.by_reports = last->flags & EVENT_REPORTED;
+		open_circuit(circuits, source, now_ns);
+		opened = true;
+	}
+	return opened;
+}
+
+// What a source did before it was shut out must not be held against it again.
+static void forget_failures(struct circuits *circuits)
+{
+	vector_for_each(circuit, &circuits->all) {
+		(*circuit)->breaker.window = (struct tally_window){ 0 };
+		(*circuit)->failure_count = 0;
+	}
+}
+
+static bool note_of_source(struct circuits *circuits, struct circuit *source,
+			   const struct call_event *event, uint64_t now_ns)
+{
+	enum gate_state before = source->breaker.state;
+
+	breaker_note(&source->breaker, circuits->rule, event, now_ns);
+	if (source->breaker.state == GATE_CLOSED)
+		forget_failures(circuits);
+	return source->breaker.state != before;
+}
+
+bool circuits_note(struct circuits *circuits, const struct call_event *event, uint64_t now_ns)
+{
+	struct circuit *source =
+		circuits->source_count
+			? find(circuits, key_of_source(event->family, event->parties.source), false)
+			: NULL;
+
+	if (source && source->breaker.state != GATE_CLOSED && !(event->flags & EVENT_ANONYMOUS))
+		return note_of_source(circuits, source, event, now_ns);
+
+	struct circuit *server = circuit_of_server(circuits, event);
+
+	if (!server)
+		return false;
+
+	enum gate_state before = server->breaker.state;
+	bool was_triggered = breaker_triggered(&server->breaker, circuits->rule);
+	bool is_failure = event->flags & (EVENT_ERROR | EVENT_SLOW);
+
+	if (!breaker_note(&server->breaker, circuits->rule, event, now_ns))
+		return server->breaker.state != before;
+	if (is_failure)
+		server->failures[server->failure_count++ % RECENT_FAILURES] =
+			(struct failure){ event->parties.source, now_ns, event->flags,
+					  event->family };
+
+	unsigned triggered = breaker_triggered(&server->breaker, circuits->rule);
+
+	return triggered && (is_failure || !was_triggered) &&
+	       respond_to_trigger(circuits, server, triggered, now_ns);
+}
+
+void circuits_tick(struct circuits *circuits, uint32_t *last_epoch, uint64_t now_ns)
+{
+	vector_for_each(entry, &circuits->all) {
+		struct circuit *circuit = *entry;
+		enum gate_state before = circuit->breaker.state;
+		uint32_t epoch = *last_epoch + 1 ? *last_epoch + 1 : 1;
+
+		breaker_tick(&circuit->breaker, circuits->rule, epoch, now_ns);
+		if (circuit->breaker.epoch == epoch)
+			*last_epoch = epoch;
+		if (circuit->kind == CIRCUIT_SOURCE && before != GATE_CLOSED &&
+		    circuit->breaker.state == GATE_CLOSED)
+			forget_failures(circuits);
+	}
+}
+
+void circuits_prune(struct circuits *circuits)
+{
+	size_t kept = 0;
+
+	vector_for_each(entry, &circuits->all) {
+		struct circuit *circuit = *entry;
+		const struct breaker *breaker = &circuit->breaker;
+
+		if (circuit->kind == CIRCUIT_SERVICE || breaker->state != GATE_CLOSED ||
+		    breaker->open_ns || breaker->window.total.calls) {
+			circuits->all.items[kept++] = circuit;
+			continue;
+		}
+		circuits->source_count -= circuit->kind == CIRCUIT_SOURCE;
+		free(circuit);
+	}
+	circuits->all.count = kept;
+}
+
+enum gate_state circuits_state(const struct circuits *circuits)
+{
+	enum gate_state worst = GATE_CLOSED;
+
+	vector_for_each(circuit, &circuits->all)
+		if ((*circuit)->kind != CIRCUIT_SOURCE && worst != GATE_OPEN &&
+		    (*circuit)->breaker.state != GATE_CLOSED)
+			worst = (*circuit)->breaker.state;
+	return worst;
+}
+
+struct prefix circuit_peer(const struct circuit *circuit)
+{
+	const struct parties *parties = &circuit->parties;
+
+	if (circuit->kind == CIRCUIT_DESTINATION)
+		return prefix_of_halves(circuit->family, parties->destination_high,
+					parties->destination_low);
+
+	struct prefix source = prefix_of_halves(circuit->family, parties->source, 0);
+
+	if (circuit->family == FAMILY_V6)
+		prefix_shorten(&source, SOURCE_V6_BITS);
+	return source;
+}
+
+void circuits_free(struct circuits *circuits)
+{
+	vector_for_each(circuit, &circuits->all)
+		free(*circuit);
+	free((void *)circuits->all.items);
+}

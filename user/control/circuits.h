@@ -1,0 +1,54 @@
+// The breakers of one service: its own or one for each destination, and, inbound, those of the few
+// sources that have failed it alone.
+#pragma once
+
+#include "control/breaker.h"
+
+enum { RECENT_FAILURES = 64, MAX_DESTINATION_CIRCUITS = 1024, MAX_SOURCE_CIRCUITS = 64 };
+
+enum circuit_kind { CIRCUIT_SERVICE, CIRCUIT_DESTINATION, CIRCUIT_SOURCE };
+
+struct failure {
+	uint64_t source;
+	uint64_t at_ns;
+	uint16_t flags;
+	uint8_t family;
+};
+
+struct circuit {
+	enum circuit_kind kind;
+	enum family family;
+	struct parties parties; // of which only those that its kind names are set
+	struct breaker breaker;
+	struct failure failures[RECENT_FAILURES]; // a ring
+	size_t failure_count;
+
+	// What its owner has written to the kernel, and announced.
+	uint32_t written_grants;
+	enum gate_state announced_state;
+};
+
+struct circuits {
+	const struct breaker_rule *rule;
+	bool inbound;
+	VECTOR(struct circuit *) all; // in a fixed order, for searching
+	size_t source_count;
+	uint64_t opened;
+};
+
+// Returns whether a breaker changed state.
+bool circuits_note(struct circuits *circuits, const struct call_event *event, uint64_t now_ns);
+
+// `last_epoch` is raised for each breaker that becomes half-open.
+void circuits_tick(struct circuits *circuits, uint32_t *last_epoch, uint64_t now_ns);
+
+// Forgets those that are closed and have nothing to remember. Call it after writing their gates.
+void circuits_prune(struct circuits *circuits);
+
+// That of the service's breaker, or of the worst of its destinations'.
+enum gate_state circuits_state(const struct circuits *circuits);
+
+// The address that a circuit is for, which must not be CIRCUIT_SERVICE.
+struct prefix circuit_peer(const struct circuit *circuit);
+
+void circuits_free(struct circuits *circuits);

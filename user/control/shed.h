@@ -1,0 +1,50 @@
+// System protection: how much new work of each priority to refuse.
+//
+// Each signal that is past its threshold proposes how much work to admit, as a multiple of what
+// the services are getting done. Starting from that, rather than from what was admitted, means that
+// a backlog cannot wind the controller up. The lowest proposal is spent from the highest priority
+// down.
+#pragma once
+
+#include "rules/rules.h"
+
+// One step's measurements. Counts are for that step alone.
+struct load_sample {
+	double seconds;
+	double cpu; // shares of 1
+	double pressure;
+	double load;
+	double connections;
+	struct new_work work[PRIORITY_COUNT];
+	double finished_work; // connections and flows that had their first answer
+	double answers;
+	double answer_seconds; // their latencies, summed
+	double in_flight;
+	double in_flight_seconds; // their ages, summed
+	double carried;		  // the calls in flight that the services have shown they can carry
+};
+
+// A zeroed one sheds nothing.
+struct shedder {
+	bool has_samples;
+	// Smoothed, and per second where they are counts.
+	double cpu, pressure, offered[PRIORITY_COUNT], admitted[PRIORITY_COUNT],
+		admitted_connections;
+	double finished_work, answers, answer_seconds, in_flight, departures;
+	double connections;
+	double calm_latency_s;
+
+	struct signal_state {
+		double value;
+		bool is_engaged;      // it has been past its threshold in this episode
+		bool is_excused;      // something other than the services drives it
+		double unshed_excess; // its ratio to the threshold before the shedding bit
+		double unmoved_s;
+	} signals[SIGNAL_COUNT];
+	double shed[PRIORITY_COUNT]; // the verdict, as shares of 1
+};
+
+// `highest_sheddable` is the highest priority below critical that a service has.
+void shedder_step(struct shedder *shedder, const struct system_rule *rule,
+		  enum priority highest_sheddable, const struct load_sample *sample);
+bool shedder_is_shedding(const struct shedder *shedder);

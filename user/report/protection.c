@@ -1,0 +1,115 @@
+// The part of the text report that is about calls, breakers and shedding.
+#include <inttypes.h>
+#include <string.h>
+
+#include "report/snapshot.h"
+#include "report/table.h"
+
+static double real_at(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}
+
+static void add_calls(struct table *table, const char *name, const json_t *service)
+{
+	const json_t *observed = json_object_get(service, "observed"),
+		     *latency = json_object_get(observed, "latency");
+	bool is_hidden = json_is_true(json_object_get(observed, "hidden")),
+	     is_reported = json_is_true(json_object_get(observed, "reported"));
+
+	table_add(table, "%s", name);
+	table_add(table, "%gs", real_at(observed, "window_s"));
+	table_add_count(table, json_count_at(observed, "calls"));
+	table_add_count(table, json_count_at(observed, "errors"));
+	table_add_count(table, json_count_at(observed, "slow"));
+	table_add_count(table, json_count_at(observed, "in_flight"));
+	if (json_is_null(json_object_get(latency, "mean_ms")))
+		table_add(table, "-");
+	else
+		table_add(table, "%.1f ms", real_at(latency, "mean_ms"));
+	if (is_reported || is_hidden)
+		table_add(table, is_reported ? "as the application reports"
+					     : "HTTP/2 or QUIC hides some calls");
+	table_end_row(table);
+}
+
+static void print_breakers(const char *name, const json_t *service, FILE *out)
+{
+	const json_t *breaker;
+	size_t i;
+
+	json_array_foreach(json_object_get(service, "breakers"), i, breaker) {
+		const char *source = json_text_at(breaker, "source"),
+			   *destination = json_text_at(breaker, "destination");
+
+		fprintf(out, "The breaker of %s is %s", name, json_text_at(breaker, "state"));
+		if (source || destination)
+			fprintf(out, source ? " for calls from %s" : " for calls to %s",
+				source ? source : destination);
+		if (json_object_get(breaker, "seconds_left"))
+			fprintf(out, ", with probes in %" PRIu64 "s",
+				json_count_at(breaker, "seconds_left"));
+		fputs(".\n", out);
+	}
+}
+
+static void print_signal_value(const char *name, double value, FILE *out)
+{
+	if (strcmp(name, signal_name(SIGNAL_CPU)) == 0 ||
+	    strcmp(name, signal_name(SIGNAL_PRESSURE)) == 0)
+		fprintf(out, "%.0f%%", 100 * value);
+	else if (strcmp(name, signal_name(SIGNAL_LATENCY)) == 0)
+		fprintf(out, "%.1f ms", 1000 * value);
+	else
+		fprintf(out, "%.*f", strcmp(name, signal_name(SIGNAL_LOAD)) == 0, value);
+}
+
+static void print_system(const json_t *system, FILE *out)
+{
+	const char *name;
+	json_t *value;
+
+	fputs("\nSystem protection is ", out);
+	fputs(json_is_true(json_object_get(system, "shedding")) ? "shedding new work:"
+								: "not shedding.",
+	      out);
+	json_object_foreach(json_object_get(system, "shed"), name, value)
+		if (json_number_value(value) > 0)
+			fprintf(out, " %s %.0f%%", name, 100 * json_number_value(value));
+	fputc('\n', out);
+	json_object_foreach(json_object_get(system, "signals"), name, value) {
+		fprintf(out, "  %s: ", name);
+		print_signal_value(name, real_at(value, "value"), out);
+		fputs(", threshold ", out);
+		print_signal_value(name, real_at(value, "threshold"), out);
+		fputs(json_is_true(json_object_get(value, "excused"))
+			      ? "; shedding did not lower it, so the cause is elsewhere\n"
+			      : "\n",
+		      out);
+	}
+}
+
+void protection_print(const json_t *snapshot, FILE *out)
+{
+	static const char *const headings[] = { "SERVICE", "IN THE LAST", "CALLS",	  "ERRORS",
+						"SLOW",	   "IN FLIGHT",	  "MEAN LATENCY", "" };
+	struct table table = { .alignments = "lrrrrrrl" };
+	json_t *services = json_object_get(snapshot, "services"), *service;
+	const char *name;
+
+	json_object_foreach(services, name, service) {
+		if (!json_object_get(service, "observed"))
+			continue;
+		if (!table.cells.count) {
+			fputc('\n', out);
+			for (size_t i = 0; i < ARRAY_LENGTH(headings); i++)
+				table_add(&table, "%s", headings[i]);
+		}
+		add_calls(&table, name, service);
+	}
+	table_print(&table, out);
+	json_object_foreach(services, name, service)
+		print_breakers(name, service, out);
+	if (json_object_get(snapshot, "system"))
+		print_system(json_object_get(snapshot, "system"), out);
+}

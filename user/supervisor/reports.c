@@ -1,0 +1,81 @@
+// Outcomes that an application reports, because the wire hides them.
+#include <string.h>
+#include <strings.h>
+
+#include "supervisor/supervisor.h"
+
+#define BLANKS " \t\r"
+#define USAGE "write SERVICE ok|error [LATENCY] [ADDRESS]"
+
+static struct observed *find_service(const struct supervisor *supervisor, const char *name)
+{
+	vector_for_each(service, &supervisor->services)
+		if (strcasecmp((*service)->rule->name, name) == 0)
+			return *service;
+	return NULL;
+}
+
+// The address is the other host's: the client of an inbound service, the server of an outbound one.
+static int read_detail(const char *word, struct call_event *event, struct error *error)
+{
+	struct prefix peer;
+	struct packet packet;
+	uint64_t latency_ns = 0;
+
+	if (prefix_parse(word, &peer, error) == 0) {
+		prefix_to_fields(&peer, &packet, FIELD_DESTINATION_HIGH);
+		event->family = peer.family;
+		event->parties = (struct parties){ packet.field[FIELD_DESTINATION_HIGH],
+						   packet.field[FIELD_DESTINATION_HIGH],
+						   packet.field[FIELD_DESTINATION_LOW] };
+		event->flags &= (uint16_t)~EVENT_ANONYMOUS;
+		return 0;
+	}
+	// A fast call may round to nothing.
+	if (duration_parse(word, &latency_ns, error) && strcmp(word, "0ms") != 0 &&
+	    strcmp(word, "0s") != 0)
+		return fail_invalid(error,
+				    "'%.60s' is neither a latency like 12ms nor an address; " USAGE,
+				    word);
+	event->latency_ns = latency_ns;
+	event->flags |= EVENT_TIMED;
+	return 0;
+}
+
+int supervisor_report(struct supervisor *supervisor, char *line, uint64_t now_ns,
+		      struct error *error)
+{
+	char *rest;
+	const char *name = strtok_r(line, BLANKS, &rest), *outcome = strtok_r(NULL, BLANKS, &rest);
+
+	if (!name)
+		return 0;
+
+	struct observed *service = find_service(supervisor, name);
+	struct call_event event = { .flags = EVENT_CALL | EVENT_REPORTED | EVENT_ANONYMOUS,
+				    .weight = 1 };
+
+	if (!service)
+		return fail_invalid(error,
+				    "no service named '%.70s' is observed; give it a breaker, or "
+				    "'observe: true'",
+				    name);
+	if (!outcome || (strcasecmp(outcome, "ok") != 0 && strcasecmp(outcome, "error") != 0))
+		return fail_invalid(error, "a report on %s has no outcome; " USAGE, name);
+	for (const char *word; (word = strtok_r(NULL, BLANKS, &rest));)
+		if (read_detail(word, &event, error))
+			return -1;
+	if (service->rule->breaker.per == PER_DESTINATION &&
+	    ((event.flags & EVENT_ANONYMOUS) || service->rule->direction == DIRECTION_IN))
+		return fail_invalid(error,
+				    "%s has a breaker for each destination, so a report must be "
+				    "outbound and end in the server's address",
+				    name);
+	if (strcasecmp(outcome, "error") == 0)
+		event.flags |= EVENT_ERROR;
+	event.gate_id = service->gate_id;
+	event.started_ns = now_ns > event.latency_ns ? now_ns - event.latency_ns : 0;
+	supervisor->now_ns = service->reported_ns = now_ns;
+	supervisor_note(supervisor, event);
+	return 0;
+}

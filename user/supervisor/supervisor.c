@@ -1,0 +1,339 @@
+#include "supervisor/supervisor.h"
+
+#include <sys/param.h>
+
+#include "datapath/agent_link.h"
+
+#define DEFAULT_WINDOW_NS (10 * NS_PER_SECOND)
+// When the initiator's own kernel takes its SYN for lost.
+#define SYN_PATIENCE_NS NS_PER_SECOND
+// A datagram that has waited so long, with no timeout set, was never going to be answered.
+#define DATAGRAM_PATIENCE_NS (5 * NS_PER_SECOND)
+// A connection can end without a packet, and leave its call pending.
+#define CALL_PATIENCE_NS (600 * NS_PER_SECOND)
+
+uint64_t observed_window_ns(const struct observed *service)
+{
+	return service->rule->breaker.node ? service->rule->breaker.window_ns : DEFAULT_WINDOW_NS;
+}
+
+static void announce_change(const struct supervisor *supervisor, const struct observed *service,
+			    const struct circuit *circuit)
+{
+	char address[PREFIX_TEXT_BYTES] = "";
+
+	if (circuit->kind != CIRCUIT_SERVICE) {
+		struct prefix peer = circuit_peer(circuit);
+
+		prefix_format(&peer, address);
+	}
+
+	AUTO_FREE char *line = format_text("the breaker of %s%s%s is %s", service->rule->name,
+					   address[0] ? " for " : "", address,
+					   gate_state_name(circuit->breaker.state));
+
+	supervisor->announce(line);
+}
+
+static void write_gates(struct supervisor *supervisor, struct observed *service)
+{
+	struct call_tables *tables = supervisor->tables;
+
+	vector_for_each(entry, &service->circuits.all) {
+		struct circuit *circuit = *entry;
+		struct gate verdict =
+			breaker_gate(&circuit->breaker, service->circuits.rule, supervisor->now_ns);
+		bool has_changed = circuit->announced_state != circuit->breaker.state;
+		bool refuses = verdict.state != GATE_CLOSED || verdict.refused_share;
+		uint64_t tag = peer_gate_tag(tables->salt, service->gate_id,
+					     circuit->kind == CIRCUIT_SOURCE ? PEER_SOURCE
+									     : PEER_DESTINATION,
+					     circuit->family, &circuit->parties);
+
+		if (circuit->kind == CIRCUIT_SERVICE)
+			gate_write(call_tables_gate(tables, service->gate_id), verdict,
+				   circuit->written_grants != circuit->breaker.grants);
+		else if (refuses || has_changed)
+			gate_write(call_tables_peer_gate(
+					   tables, tag,
+					   refuses ? supervisor->now_ns + AGENT_LEASE_NS : 0),
+				   verdict, circuit->written_grants != circuit->breaker.grants);
+		if (has_changed && supervisor->announce)
+			announce_change(supervisor, service, circuit);
+		circuit->written_grants = circuit->breaker.grants;
+		circuit->announced_state = circuit->breaker.state;
+	}
+	call_tables_gate(tables, service->gate_id)->has_source_gates =
+		service->circuits.source_count > 0;
+}
+
+// While an application reports on its calls, the answers on the wire would count each one twice.
+static bool is_superseded(const struct observed *service, const struct call_event *event,
+			  uint64_t now_ns)
+{
+	return service->reported_ns &&
+	       now_ns - service->reported_ns < observed_window_ns(service) &&
+	       !(event->flags & (EVENT_REPORTED | EVENT_UNREACHABLE)) && !event->probe;
+}
+
+void supervisor_note(struct supervisor *supervisor, struct call_event event)
+{
+	struct observed *service = supervisor->by_gate_id[event.gate_id];
+	uint64_t now_ns = supervisor->now_ns;
+
+	if (!service)
+		return;
+
+	uint64_t slow_ns = service->rule->breaker.slow_ns;
+
+	if (event.flags & EVENT_HIDDEN) {
+		service->hidden_ns = now_ns;
+		return;
+	}
+	if (slow_ns && (event.flags & EVENT_CALL) && event.latency_ns >= slow_ns)
+		event.flags |= EVENT_SLOW;
+	if ((event.flags & EVENT_FIRST) && service->rule->direction == DIRECTION_IN)
+		supervisor->sample.finished_work += event.weight;
+	if (is_superseded(service, &event, now_ns))
+		return;
+	if (event.flags & EVENT_TIMED) {
+		service->answers += event.weight;
+		service->answer_ns += event.weight * event.latency_ns;
+	}
+	tally_add(&service->totals, &event);
+	tally_window_add(&service->outcomes, observed_window_ns(service), &event, now_ns);
+	latency_window_add(&service->latencies, observed_window_ns(service), &event, now_ns);
+	if (service->breaks && circuits_note(&service->circuits, &event, now_ns))
+		write_gates(supervisor, service);
+}
+
+static void on_event(void *context, const struct call_event *event)
+{
+	supervisor_note(context, *event);
+}
+
+// How long the call may wait before it is an error; 0 for ever.
+static uint64_t timeout_of(const struct observed *service, uint64_t state)
+{
+	uint64_t timeout_ns = service->rule->breaker.timeout_ns;
+
+	if (state & CALL_CONNECTING)
+		return timeout_ns ? MIN(timeout_ns, SYN_PATIENCE_NS) : SYN_PATIENCE_NS;
+	return timeout_ns;
+}
+
+static void note_in_flight(struct supervisor *supervisor, struct observed *service, uint64_t state,
+			   uint64_t age_ns)
+{
+	// Datagrams to a service that never answers are not waiting for anything.
+	if ((state & CALL_DATAGRAM) && !service->totals.calls)
+		return;
+	service->in_flight++;
+	if (service->rule->direction == DIRECTION_IN) {
+		supervisor->sample.in_flight++;
+		supervisor->sample.in_flight_seconds += (double)age_ns / NS_PER_SECOND;
+	}
+}
+
+static void on_pending(void *context, struct call *call, uint64_t state)
+{
+	struct supervisor *supervisor = context;
+	struct observed *service = supervisor->by_gate_id[call->gate_id];
+	uint64_t started_ns = call_started_ns(state),
+		 age_ns = supervisor->now_ns - MIN(started_ns, supervisor->now_ns);
+	uint64_t timeout_ns = service ? timeout_of(service, state) : 0,
+		 slow_ns = service ? service->rule->breaker.slow_ns : 0;
+	uint64_t patience_ns = MAX(state & CALL_DATAGRAM ? DATAGRAM_PATIENCE_NS : CALL_PATIENCE_NS,
+				   2 * MAX(timeout_ns, slow_ns));
+	bool is_excused = service && (state & CALL_CONNECTING) &&
+			  service->rule->direction == DIRECTION_IN &&
+			  !supervisor->listeners_overflow;
+	struct call_event event = {
+		.started_ns = started_ns,
+		.latency_ns = age_ns,
+		.parties = call->parties,
+		.probe = call->probe,
+		.gate_id = call->gate_id,
+		.flags = state & CALL_COUNTED ? 0 : EVENT_CALL,
+		.weight = 1,
+		.family = call->family,
+	};
+
+	if (!service || age_ns > patience_ns || (is_excused && age_ns >= timeout_ns)) {
+		call_exchange_state(call, state,
+				    CALL_FAILED | (state & (CALL_CONNECTING | CALL_DATAGRAM)));
+	} else if (is_excused || (state & CALL_UNTIMED)) {
+		return;
+	} else if (timeout_ns && age_ns >= timeout_ns) {
+		event.flags |= EVENT_ERROR | (state & CALL_CONNECTING ? EVENT_UNREACHABLE : 0);
+		if ((state & CALL_DATAGRAM) && !(state & CALL_COUNTED))
+			event.weight = (uint16_t)MAX(call->outstanding, 1);
+		if (call_exchange_state(call, state,
+					CALL_FAILED | (state & (CALL_CONNECTING | CALL_DATAGRAM))))
+			supervisor_note(supervisor, event);
+	} else {
+		note_in_flight(supervisor, service, state, age_ns);
+		if (slow_ns && age_ns >= slow_ns && !(state & CALL_COUNTED) &&
+		    call_exchange_state(call, state, state | CALL_COUNTED))
+			supervisor_note(supervisor, event);
+	}
+}
+
+void supervisor_drain(struct supervisor *supervisor, uint64_t now_ns)
+{
+	supervisor->now_ns = now_ns;
+	call_tables_drain_events(supervisor->tables);
+}
+
+static void sample_service(struct supervisor *supervisor, struct observed *service)
+{
+	struct load_sample *sample = &supervisor->sample;
+
+	if (supervisor->rules->system.node && service->rule->direction == DIRECTION_IN) {
+		capacity_note(&service->capacity, service->answers, service->answer_ns,
+			      supervisor->now_ns);
+		sample->carried += capacity_in_flight(&service->capacity);
+		sample->answers += (double)service->answers;
+		sample->answer_seconds += (double)service->answer_ns / NS_PER_SECOND;
+	}
+	service->answers = service->answer_ns = 0;
+}
+
+static void protect_system(struct supervisor *supervisor, const struct host_sample *host)
+{
+	struct load_sample *sample = &supervisor->sample;
+	struct new_work work[PRIORITY_COUNT];
+	bool was_shedding = shedder_is_shedding(&supervisor->shedder);
+
+	call_tables_read_new_work(supervisor->tables, work);
+	for (int i = 0; i < PRIORITY_COUNT; i++) {
+		const struct new_work *before = &supervisor->work_before[i];
+
+		sample->work[i] = (struct new_work){ work[i].shed - before->shed,
+						     work[i].admitted - before->admitted,
+						     work[i].admitted_connections -
+							     before->admitted_connections };
+		supervisor->work_before[i] = work[i];
+	}
+	sample->seconds = (double)(supervisor->now_ns - supervisor->ticked_ns) / NS_PER_SECOND;
+	sample->cpu = host->cpu;
+	sample->pressure = host->pressure;
+	sample->load = host->load;
+	sample->connections = (double)call_tables_count_inbound_connections(supervisor->tables);
+	shedder_step(&supervisor->shedder, &supervisor->rules->system,
+		     supervisor->highest_sheddable, sample);
+	if (supervisor->announce && was_shedding != shedder_is_shedding(&supervisor->shedder))
+		supervisor->announce(was_shedding ? "no longer shedding load" : "shedding load");
+}
+
+void supervisor_tick(struct supervisor *supervisor, const struct host_sample *host,
+		     bool listeners_overflow, uint64_t now_ns)
+{
+	supervisor_drain(supervisor, now_ns);
+	supervisor->listeners_overflow = listeners_overflow;
+	vector_for_each(service, &supervisor->services)
+		(*service)->in_flight = 0;
+	call_tables_visit_pending(supervisor->tables, on_pending);
+	vector_for_each(entry, &supervisor->services) {
+		struct observed *service = *entry;
+
+		sample_service(supervisor, service);
+		circuits_tick(&service->circuits, &supervisor->last_epoch, now_ns);
+		write_gates(supervisor, service);
+		circuits_prune(&service->circuits);
+	}
+	if (host && supervisor->rules->system.node && now_ns > supervisor->ticked_ns)
+		protect_system(supervisor, host);
+	supervisor->sample = (struct load_sample){ 0 };
+	supervisor->ticked_ns = now_ns;
+}
+
+bool supervisor_is_waiting(const struct supervisor *supervisor)
+{
+	vector_for_each(service, &supervisor->services) {
+		if ((*service)->in_flight)
+			return true;
+		vector_for_each(circuit, &(*service)->circuits.all)
+			if ((*circuit)->breaker.state == GATE_OPEN)
+				return true;
+	}
+	return false;
+}
+
+static void free_service(struct observed *service)
+{
+	if (service)
+		circuits_free(&service->circuits);
+	free(service);
+}
+
+static void add_service(struct supervisor *supervisor, const struct supervised *generation,
+			const struct service *rule, struct observed **former)
+{
+	const json_t *identity =
+		json_object_get(json_object_get(generation->identities, "gates"), rule->name);
+	uint16_t gate_id = (uint16_t)json_count_at(identity, "id");
+	uint64_t gate_salt = json_count_at(identity, "salt");
+	bool is_automatic = overrides_switch(generation->overrides, rule->name) == SWITCH_AUTO;
+	struct observed *service = former ? former[gate_id] : NULL;
+
+	// Two reloads in quick succession can hand an id to another gate.
+	if (service && service->gate_salt == gate_salt)
+		former[gate_id] = NULL;
+	else
+		service = allocate_zeroed(1, sizeof(*service));
+	service->rule = rule;
+	service->gate_id = gate_id;
+	service->gate_salt = gate_salt;
+	service->breaks = rule->breaker.node && is_automatic;
+	service->circuits.rule = &rule->breaker;
+	service->circuits.inbound = rule->direction == DIRECTION_IN;
+	if (!service->circuits.all.count)
+		*call_tables_gate(supervisor->tables, gate_id) = (struct gate){ 0 };
+	if (rule->direction == DIRECTION_IN && is_automatic && rule->priority != PRIORITY_CRITICAL)
+		supervisor->highest_sheddable = MAX(supervisor->highest_sheddable, rule->priority);
+	*vector_append(&supervisor->services) = supervisor->by_gate_id[gate_id] = service;
+}
+
+int supervisor_follow(struct supervisor *supervisor, const struct supervised *generation,
+		      uint64_t now_ns, struct error *error)
+{
+	struct call_tables *tables = call_tables_open(generation->state, generation->flow_salt,
+						      on_event, supervisor, error);
+	struct observed **former = supervisor->by_gate_id;
+
+	if (!tables)
+		return -1;
+	if (!supervisor->tables) {
+		call_tables_clear(tables);
+		supervisor->last_epoch = (uint32_t)(now_ns / NS_PER_MS);
+	}
+	call_tables_close(supervisor->tables);
+	call_tables_read_new_work(tables, supervisor->work_before);
+	supervisor->tables = tables;
+	supervisor->rules = generation->rules;
+	supervisor->now_ns = supervisor->ticked_ns = now_ns;
+	supervisor->by_gate_id =
+		(struct observed **)allocate_zeroed(LIMIT_ID_COUNT, sizeof(*former));
+	supervisor->services.count = 0;
+	supervisor->highest_sheddable = PRIORITY_LOW;
+	if (!generation->rules->system.node)
+		supervisor->shedder = (struct shedder){ 0 };
+	vector_for_each(rule, &generation->rules->services)
+		if (service_is_observed(generation->rules, rule))
+			add_service(supervisor, generation, rule, former);
+	for (size_t id = 0; former && id < LIMIT_ID_COUNT; id++)
+		free_service(former[id]);
+	free((void *)former);
+	return 0;
+}
+
+void supervisor_free(struct supervisor *supervisor)
+{
+	vector_for_each(service, &supervisor->services)
+		free_service(*service);
+	free((void *)supervisor->services.items);
+	free((void *)supervisor->by_gate_id);
+	call_tables_close(supervisor->tables);
+	*supervisor = (struct supervisor){ .announce = supervisor->announce };
+}

@@ -1,0 +1,92 @@
+// Feeds what the programs observe to the controllers, and writes their verdicts back. The agent
+// runs it on the real clock, and replay on a capture's.
+#pragma once
+
+#include "control/capacity.h"
+#include "control/circuits.h"
+#include "control/shed.h"
+#include "datapath/calls.h"
+
+#define SUPERVISOR_TICK_NS (100 * NS_PER_MS)
+
+// What is known of one service whose calls are observed.
+struct observed {
+	const struct service *rule;
+	uint16_t gate_id;
+	uint64_t gate_salt;
+	bool breaks; // it has a breaker, and no switch overrides it
+	struct circuits circuits;
+	struct tally_window outcomes;
+	struct latency_window latencies;
+	struct capacity capacity;
+	struct tally totals;
+	uint64_t hidden_ns;   // when a connection last turned out to hide its calls
+	uint64_t reported_ns; // when an application last reported on one
+	uint64_t in_flight;
+
+	// Since the last tick.
+	uint64_t answers;
+	uint64_t answer_ns;
+};
+
+// The state of the host, as far as it is known.
+struct host_sample {
+	double cpu;
+	double pressure;
+	double load;
+};
+
+// Told of each change of a breaker, and of shedding starting and ending.
+typedef void announcer(const char *line);
+
+struct supervisor {
+	const struct rules *rules;
+	struct call_tables *tables;
+	announcer *announce; // or null
+	struct observed **by_gate_id;
+	VECTOR(struct observed *) services;
+	enum priority highest_sheddable;
+	struct shedder shedder;
+	struct new_work work_before[PRIORITY_COUNT];
+	struct load_sample sample; // being gathered
+	bool listeners_overflow;
+	uint32_t last_epoch;
+	uint64_t now_ns;
+	uint64_t ticked_ns;
+};
+
+// What a generation gives the supervisor. The rules must last until it follows another.
+struct supervised {
+	const struct rules *rules;
+	struct state state;
+	const json_t *identities;
+	const json_t *overrides;
+	uint64_t flow_salt;
+};
+
+// Starts on a generation, or moves on to the next, in which a service that keeps its gate keeps its
+// breakers. The supervisor starts zeroed, and must be freed even after a failure.
+int supervisor_follow(struct supervisor *supervisor, const struct supervised *generation,
+		      uint64_t now_ns, struct error *error);
+void supervisor_free(struct supervisor *supervisor);
+
+// Takes in the outcomes so far, and opens and closes breakers by them.
+void supervisor_drain(struct supervisor *supervisor, uint64_t now_ns);
+// Also times out the calls that wait, and moves every controller on. Without `host` nothing is
+// shed. A firewall or a forger also leaves inbound SYNs unanswered, so those are errors only while
+// `listeners_overflow`.
+void supervisor_tick(struct supervisor *supervisor, const struct host_sample *host,
+		     bool listeners_overflow, uint64_t now_ns);
+// Whether time alone could change anything.
+bool supervisor_is_waiting(const struct supervisor *supervisor);
+
+// Takes an application's line: SERVICE ok|error [LATENCY] [ADDRESS].
+int supervisor_report(struct supervisor *supervisor, char *line, uint64_t now_ns,
+		      struct error *error);
+
+// Returns {services: {NAME: {...}}, system: {...}}, to be merged into a snapshot.
+json_t *supervisor_describe(struct supervisor *supervisor, uint64_t now_ns);
+
+// For the files of this folder.
+void supervisor_note(struct supervisor *supervisor, struct call_event event);
+uint64_t observed_window_ns(const struct observed *service);
