@@ -26,10 +26,10 @@ static unsigned granted_of(unsigned count, bool (*attempt)(struct tcp_connection
 }
 
 // Returns the address of the lane's one ban, or "nobody". It holds until the next call.
-static const char *banned_in(const struct lane *lane)
+static const char *banned_as(const struct lane *lane, const char *mark)
 {
 	static char address_text[PREFIX_TEXT_BYTES];
-	AUTO_FREE char *cause = format_text("%s.l", lane->service);
+	AUTO_FREE char *cause = format_text("%s.l%s", lane->service, mark);
 	json_auto_t *bans = listed_bans();
 	const json_t *ban;
 	unsigned found = 0;
@@ -45,6 +45,7 @@ static const char *banned_in(const struct lane *lane)
 	return found ? address_text : "nobody";
 }
 
+#define banned_in(lane) banned_as(lane, "")
 #define expect_banned(lane, v4, v6) \
 	expect_text(banned_in(lane), (lane)->family == FAMILY_V4 ? (v4) : (v6), "In %s.", \
 		    (lane)->service)
@@ -137,6 +138,25 @@ static void expect_datagrams_frame_nobody(const struct lane *lane)
 	expect_nobody_banned(lane);
 }
 
+static void flood_a_connection(const struct lane *lane, uint8_t sender, bool with_a_refused_syn)
+{
+	struct tcp_connection open = next_from(lane, sender);
+
+	cr_assert(connects(open) && connects(next_from(lane, sender)));
+	drain(from_initiator(open, TCP_BIT_ACK));
+	if (with_a_refused_syn)
+		expect_lane(lane, half_opens(next_from(lane, sender)), false);
+	passed_of(2 * AFTER, from_initiator(open, TCP_BIT_ACK));
+}
+
+static void expect_only_packets_of_connections_ban(const struct lane *lane)
+{
+	flood_a_connection(lane, 2, true);
+	expect_nobody_banned(lane);
+	flood_a_connection(lane, 1, false);
+	expect_first_client_banned(lane);
+}
+
 static void expect_unproven_datagrams_ban(const struct lane *lane)
 {
 	expect_lane(lane, passed_of(BURST + AFTER - 1, lane_udp(lane, 1)), BURST);
@@ -173,6 +193,9 @@ static void expect_dry_run_shuts_nobody_out(const struct lane *lane)
 	expect_lane(lane, lane_status(lane, "would_refuse_reasons.l"), AFTER);
 	expect_lane(lane, lane_status(lane, "would_refuse_reasons.ban"), 1);
 	expect_lane(lane, lane_status(lane, "refused"), 0);
+	expect_nobody_banned(lane);
+	expect_text_has(banned_as(lane, " (dry run)"),
+			lane->family == FAMILY_V4 ? "198.18.1.1" : "2001:db8:1:1:");
 }
 
 Test(bans, fall_on_proven_sources_and_end_on_time)
@@ -184,6 +207,7 @@ Test(bans, fall_on_proven_sources_and_end_on_time)
 		{ PROVEN, expect_ban_waits_for_handshakes_under_way },
 		{ PROVEN, expect_lost_handshake_is_no_shield },
 		{ "per: source, rate: 4 pps, " BAN "}", expect_datagrams_frame_nobody },
+		{ "per: source, rate: 4 pps, " BAN "}", expect_only_packets_of_connections_ban },
 		{ UNPROVEN("4 pps"), expect_unproven_datagrams_ban },
 		{ UNPROVEN("4 pps, algorithm: sliding-window"), expect_unproven_datagrams_ban },
 		{ UNPROVEN("4 cps"), expect_unproven_syns_ban },

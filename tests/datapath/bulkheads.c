@@ -70,8 +70,7 @@ static void expect_each_close_frees_one_seat(const struct lane *lane)
 	static const struct {
 		struct frame (*from)(struct tcp_connection, uint8_t);
 		uint8_t bits;
-	} closes[] = { { from_initiator, FIN },
-		       { from_responder, FIN },
+	} closes[] = { { from_responder, FIN },
 		       { from_initiator, TCP_BIT_RST },
 		       { from_responder, TCP_BIT_RST },
 		       { from_responder, TCP_BIT_RST | TCP_BIT_ACK } };
@@ -104,17 +103,18 @@ static void expect_reuse_without_a_close_counts_once(const struct lane *lane)
 	expect_lane(lane, lane_status(lane, "concurrent"), 0);
 }
 
-static void expect_unanswered_request_keeps_its_seat(const struct lane *lane)
+static void expect_half_closed_keeps_its_seat(const struct lane *lane)
 {
 	struct tcp_connection leaving = numbered(lane, 0);
 
 	fill(lane);
 	passes(with_ip_bytes(from_initiator(leaving, TCP_BIT_ACK), 200));
-	passes(from_initiator(leaving, FIN));
-	// Outbound, the initiator is this host, which no longer waits for the answer.
+	passes(with_ip_bytes(from_responder(leaving, TCP_BIT_ACK), 200));
+	passed_of(3, from_initiator(leaving, FIN));
+	// Outbound, the initiator is this host, which has let the connection go.
 	expect_lane(lane, has_room(lane), lane->direction == DIRECTION_OUT);
 	passes(from_responder(leaving, FIN));
-	expect_lane(lane, has_room(lane), true);
+	expect_lane(lane, lane_status(lane, "concurrent"), SEATS - 1);
 }
 
 static void expect_silence_frees_seats(const struct lane *lane)
@@ -200,7 +200,7 @@ Test(bulkheads, count_open_connections_and_nothing_else)
 		{ "concurrent: 3, refuse: drop", expect_simultaneous_handshakes_held },
 		{ "concurrent: 3", expect_each_close_frees_one_seat },
 		{ "concurrent: 3", expect_reuse_without_a_close_counts_once },
-		{ "concurrent: 3", expect_unanswered_request_keeps_its_seat },
+		{ "concurrent: 3", expect_half_closed_keeps_its_seat },
 		{ "concurrent: 3", expect_silence_frees_seats },
 		{ "concurrent: 3", expect_one_direction_is_enough },
 		{ "concurrent: 3, dry-run: true", expect_dry_run_only_counts },

@@ -74,3 +74,16 @@ Test(fragments, without_a_first_share_the_stray_budget)
 		clock_advance(NS_PER_SECOND);
 	}
 }
+
+Test(fragments, that_split_a_tcp_header_are_always_refused)
+{
+	load_rules(COARSE_TICK_NS, rules);
+	for_each_family(family) {
+		struct frame first = ip_frame(flow_to(client(family, 1, 1), 80));
+
+		frame_add_fragment(&first, 1, 0, true);
+		frame_add_protocol(&first, IPPROTO_TCP, 8);
+		expect_fate(first, "stray: refused by stray");
+		expect_fate(fragment(flow_to(client(family, 1, 1), 53), 2, 1), "stray: passed");
+	}
+}

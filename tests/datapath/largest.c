@@ -41,7 +41,9 @@ static void add_limits(struct text *yaml, unsigned count, bool dry_run)
 static void add_every_feature(struct text *yaml, const char *name, const char *direction)
 {
 	text_add(yaml,
-		 "  %s: {match: tcp/1, direction: %s, refuse: {divert: 8080}, limits: {"
+		 "  %s: {match: tcp/1, direction: %s, refuse: {divert: 8080}, "
+		 "breaker: {error-ratio: 50%%, slow: 1s, slow-ratio: 50%%, per: destination, "
+		 "cut: true, recover: 5s, refuse: busy}, limits: {"
 		 "fixed: {rate: 5 pps, algorithm: fixed-window, refuse: reject}, "
 		 "sliding: {rate: 5 MB/s, algorithm: sliding-window, per: network, refuse: busy}, "
 		 "paced: {rate: 5 pps, warm-up: 10s, queue: 1s, per: source}, "
@@ -61,7 +63,7 @@ static void add_largest_rules(struct text *yaml)
 	unsigned limits_left =
 		MAX_LIMITS - MAX_TOP_LIMITS - FULL_SERVICES * MAX_SERVICE_LIMITS - EXCEPTED_RATES;
 
-	text_add(yaml, "proxies: [198.18.9.9]\nallow: [");
+	text_add(yaml, "system: {cpu: 80%%, concurrent: 5000}\nproxies: [198.18.9.9]\nallow: [");
 	add_nested_prefixes(yaml, 35, false, "");
 	text_add(yaml, "]\ndeny: [");
 	add_nested_prefixes(yaml, 36, false, "");

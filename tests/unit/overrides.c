@@ -76,6 +76,17 @@ Test(overrides, are_still_written_that_way)
 	cr_expect(json_equal(overrides, expected));
 }
 
+Test(overrides, never_shorten_a_ban)
+{
+	json_auto_t *overrides = stored_overrides();
+
+	ban(overrides, "198.18.0.0/16", 9000);
+	ban(overrides, "198.18.1.1", 4999);
+	ban(overrides, "2001:db8:1::/48", 7001);
+	expect_bans(overrides,
+		    "198.18.0.0/16; 198.18.1.1 until 5000; 2001:db8:1::/48 until 7001; ");
+}
+
 Test(overrides, lift_the_bans_within_a_prefix)
 {
 	json_auto_t *overrides = stored_overrides();
@@ -129,8 +140,8 @@ Test(overrides, shut_out_all_but_the_allowed_unless_it_is_a_dry_run)
 		AUTO_PLAN plan = plan_overridden(&rules, overrides);
 		struct packet syn = syn_from(given->source, given->port);
 
-		expect_number(plan_shuts_out(&plan, &syn), given->shuts_out, "%s to %u, under %s",
-			      given->source, given->port, given->yaml);
+		expect_number(plan_shuts_out(&plan, &syn, DIRECTION_IN), given->shuts_out,
+			      "%s to %u, under %s", given->source, given->port, given->yaml);
 	}
 }
 

@@ -17,7 +17,7 @@ Test(wrong_rules, at_the_top_level)
 		{ "^- deny\n", "expected the keys of a rules file" },
 		{ "^servces: {}",
 		  "'servces' is not a key of a rules file; did you mean services?" },
-		{ "^colour: red", "choose from interfaces, services, limits, allow" },
+		{ "^colour: red", "choose from interfaces, services, limits, system" },
 		{ "deny: []\n^Deny: []", "'deny' is given twice" },
 		{ "interfaces: ^[]", "this list is empty" },
 		{ "interfaces: ^eth0, eth1", "several as a list like [eth0, eth1]" },
@@ -180,4 +180,19 @@ Test(wrong_rules, whose_services_multiply_each_other)
 Test(wrong_rules, never_print_control_characters)
 {
 	expect_refusal("deny: [^\"\\e[2Ja\\nb\"]", "'?[2Ja?b' is not an address");
+}
+
+Test(wrong_rules, that_are_near_misses)
+{
+	static const refusal cases[] = {
+		{ SERVICE("match: udp/53, ^rate: 5 pps"), "'rate' belongs in a named limit" },
+		{ LIMIT("rate: 5 pps, burst: 1,^000"), "a comma ends a value here" },
+		{ "deny: [^blocklist.netset]", "a list file goes under deny-files" },
+		{ "allow: [^office.example]", "names are not looked up" },
+		{ "limits: {^repeat: {rate: 5 pps}}", "repeat" },
+		{ LIMIT("rate: 5 pps, warm-up: ^1M"), "1M" },
+		{ SERVICE("match: tcp/80, refuse: ^{divert: 80}"), "port 80 is the service's own" },
+	};
+
+	expect_refusals(cases, ARRAY_LENGTH(cases));
 }
