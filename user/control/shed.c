@@ -3,25 +3,36 @@
 #include <math.h>
 
 #define SMOOTHING_S 0.4
-#define CALM_LATENCY_MEMORY_S 60.0
-// The share of its throughput by which a queue is drained, or let grow, when it is off by its whole
-// target.
-#define QUEUE_GAIN 0.25
-#define MAX_QUEUE_CUT 0.7
+// A queue that is off its target is brought back over about this long. Quicker would overshoot,
+// since a queue shows in the answers only once they come.
+#define QUEUE_SETTLING_S 0.8
+// Shares of the throughput by which it is corrected when a signal is off by its whole threshold.
+#define MAX_GAIN 0.25
+#define MIN_GAIN 0.05
+#define MAX_CUT 0.7
 // The most by which one step's proposal exceeds what is being done.
 #define MAX_GROWTH 1.5
 // So that admitting nothing is not where it stays.
 #define SEED_SHARE 0.01
 #define CONNECTION_SETTLING_S 1.0
+// Past this, a share no longer tells how much too much there is.
+#define SATURATED_SHARE 0.97
+#define SATURATED_CUT 0.2
 // A tenth, and a margin for the luck of the draw.
 #define KEPT_SHARE 0.12
 // Calls arrive unevenly, so even a server that keeps up has a few waiting.
 #define SPARE_CALLS 3.0
-// A signal is excused when it has stayed put for so long under shedding this deep.
-#define EXCUSING_ADMITTED_SHARE 0.5
-#define EXCUSING_S 1.0
+
+// Answers are prompt within so many times their calm latency, or within the margin of it.
 #define PROMPT_FACTOR 3.0
-#define PROMPT_MARGIN_S 0.05
+#define PROMPT_MARGIN_S 0.1
+#define CALM_LATENCY_FALL_S 2.0
+#define CALM_LATENCY_RISE_S 60.0
+// A signal is excused when it has stayed put for so long with the work cut to this share.
+#define EXCUSING_S 1.0
+#define EXCUSING_WORK_SHARE 0.5
+// The other cause may end unnoticed while the services are overloaded too.
+#define EXCUSED_SHEDDING_S 60.0
 
 static void smooth(double *average, double value, double weight)
 {
@@ -40,11 +51,12 @@ static double sum_below(const double *by_priority, enum priority end)
 static void absorb(struct shedder *shedder, const struct load_sample *sample)
 {
 	double weight = shedder->has_samples ? 1 - exp(-sample->seconds / SMOOTHING_S) : 1,
-	       connections = 0;
+	       connections = 0, meant = 0;
 
 	for (enum priority priority = 0; priority < PRIORITY_COUNT; priority++) {
 		const struct new_work *work = &sample->work[priority];
 
+		meant += shedder->offered[priority] * (1 - shedder->shed[priority]);
 		smooth(&shedder->offered[priority],
 		       (double)(work->admitted + work->shed) / sample->seconds, weight);
 		smooth(&shedder->admitted[priority], (double)work->admitted / sample->seconds,
@@ -52,33 +64,44 @@ static void absorb(struct shedder *shedder, const struct load_sample *sample)
 		connections += (double)work->admitted_connections;
 	}
 
-	double growth = shedder->has_samples ? sample->connections - shedder->connections : 0;
+	double opened = shedder->has_samples ? sample->connections - shedder->connections : 0;
+	double queued = shedder->has_samples ? sample->in_flight - shedder->in_flight : 0;
 
+	// Each proposal builds on the last, so the luck of the draw would add up.
+	if (shedder_is_shedding(shedder))
+		smooth(&shedder->let_in, meant, weight);
+	else
+		shedder->let_in = sum_below(shedder->admitted, PRIORITY_COUNT);
 	smooth(&shedder->cpu, sample->cpu, weight);
 	smooth(&shedder->pressure, sample->pressure, weight);
 	smooth(&shedder->admitted_connections, connections / sample->seconds, weight);
-	smooth(&shedder->departures, (connections - growth) / sample->seconds, weight);
+	smooth(&shedder->departures, (connections - opened) / sample->seconds, weight);
+	smooth(&shedder->backlog_growth, queued / sample->seconds, weight);
 	smooth(&shedder->finished_work, sample->finished_work / sample->seconds, weight);
 	smooth(&shedder->answers, sample->answers / sample->seconds, weight);
 	smooth(&shedder->answer_seconds, sample->answer_seconds / sample->seconds, weight);
-	smooth(&shedder->in_flight, sample->in_flight, weight);
 	shedder->connections = sample->connections;
+	shedder->in_flight = sample->in_flight;
 	shedder->has_samples = true;
+}
+
+static bool is_answering(const struct shedder *shedder)
+{
+	return shedder->answers * SMOOTHING_S >= 0.5;
 }
 
 // A server that has stopped answering shows only in how long its calls have waited.
 static double mean_latency_s(const struct shedder *shedder, const struct load_sample *sample)
 {
-	bool is_answering = shedder->answers * SMOOTHING_S >= 0.5;
+	bool is_stalled = !(sample->answers > 0) && sample->in_flight > SPARE_CALLS;
 
-	if (is_answering)
-		return shedder->answer_seconds / shedder->answers;
-	return sample->in_flight > SPARE_CALLS ? sample->in_flight_seconds / sample->in_flight : 0;
+	return fmax(is_answering(shedder) ? shedder->answer_seconds / shedder->answers : 0,
+		    is_stalled ? sample->in_flight_seconds / sample->in_flight : 0);
 }
 
 static void measure(struct shedder *shedder, const struct load_sample *sample)
 {
-	double latency_s = mean_latency_s(shedder, sample);
+	double latency_s = mean_latency_s(shedder, sample), *calm_s = &shedder->calm_latency_s;
 
 	shedder->signals[SIGNAL_CPU].value = shedder->cpu;
 	shedder->signals[SIGNAL_LOAD].value = sample->load;
@@ -86,81 +109,146 @@ static void measure(struct shedder *shedder, const struct load_sample *sample)
 	shedder->signals[SIGNAL_CONCURRENT].value = sample->connections;
 	shedder->signals[SIGNAL_RATE].value = shedder->admitted_connections;
 	shedder->signals[SIGNAL_LATENCY].value = latency_s;
-	if (latency_s > 0 &&
-	    (latency_s < shedder->calm_latency_s || !(shedder->calm_latency_s > 0)))
-		shedder->calm_latency_s = latency_s;
-	else if (latency_s > 0 && !shedder_is_shedding(shedder))
-		smooth(&shedder->calm_latency_s, fmin(latency_s, 2 * shedder->calm_latency_s),
-		       sample->seconds / CALM_LATENCY_MEMORY_S);
+	if (!is_answering(shedder))
+		return;
+	if (!(*calm_s > 0))
+		*calm_s = latency_s;
+	else if (latency_s < *calm_s)
+		smooth(calm_s, latency_s, fmin(sample->seconds / CALM_LATENCY_FALL_S, 1));
+	else if (!shedder_is_shedding(shedder))
+		smooth(calm_s, fmin(latency_s, PROMPT_FACTOR * *calm_s),
+		       fmin(sample->seconds / CALM_LATENCY_RISE_S, 1));
 }
 
-// How far past its threshold the signal is; 1 is at it.
-static double excess_of(const struct shedder *shedder, const struct system_rule *rule,
-			enum signal signal, const struct load_sample *sample)
+static double prompt_latency_s(const struct shedder *shedder)
 {
-	double excess = shedder->signals[signal].value / rule->thresholds[signal];
-
-	// The load average takes a minute to move, so it only arms a check that is quick.
-	if (signal == SIGNAL_LOAD && excess > 1)
-		return shedder->in_flight / (sample->carried + SPARE_CALLS);
-	return signal == SIGNAL_LOAD ? 0 : excess;
+	return fmax(PROMPT_FACTOR * shedder->calm_latency_s,
+		    shedder->calm_latency_s + PROMPT_MARGIN_S);
 }
 
-// New work a second, of every priority, that would bring the signal to its threshold.
-static double propose(const struct shedder *shedder, const struct system_rule *rule,
-		      enum signal signal, double excess)
+// What a signal asks for.
+struct proposal {
+	double excess; // how far past its threshold it is; 1 is at it
+	double work;   // new work a second, of every priority, that would bring it there
+};
+
+// Whatever was let in and is no longer waiting. Counting answers instead would miss the work that
+// never asks for one.
+static double work_done(const struct shedder *shedder)
 {
-	double admitted = sum_below(shedder->admitted, PRIORITY_COUNT);
-	// Where work is not answered, or not visibly, what was admitted is all that is known.
-	bool is_backlogged = shedder->in_flight > SPARE_CALLS &&
-			     (shedder->finished_work > 0 || signal == SIGNAL_LATENCY);
-	double done = is_backlogged ? shedder->finished_work : admitted;
-	double work_per_connection =
-		shedder->admitted_connections > 0 ? admitted / shedder->admitted_connections : 1;
+	return fmax(shedder->let_in - shedder->backlog_growth, 0);
+}
+
+static struct proposal propose_for_queue(const struct shedder *shedder, double excess,
+					 double target_s)
+{
+	double gain = fmin(target_s / QUEUE_SETTLING_S, MAX_GAIN);
+	double correction = gain * (1 - excess) + fmax(MIN_GAIN - gain, 0) * fmax(1 - excess, -1);
+
+	return (struct proposal){ excess, work_done(shedder) * (1 + fmax(correction, -MAX_CUT)) };
+}
+
+static struct proposal propose_promptness(const struct shedder *shedder)
+{
+	double target_s = prompt_latency_s(shedder);
+	struct proposal proposal = propose_for_queue(
+		shedder, shedder->signals[SIGNAL_LATENCY].value / target_s, target_s);
+
+	if (shedder->in_flight <= SPARE_CALLS)
+		proposal.excess = fmin(proposal.excess, 1);
+	return proposal;
+}
+
+// For `cpu` and `pressure`, which are shares of the time.
+static struct proposal propose_for_share(const struct shedder *shedder, enum signal signal,
+					 double excess)
+{
+	const struct signal_state *state = &shedder->signals[signal];
+	struct proposal prompt = propose_promptness(shedder);
+	double factor = signal == SIGNAL_CPU ? 1 / fmax(excess, 1 / MAX_GROWTH)
+					     : fmax(1 + MAX_GAIN * (1 - excess), 1 - MAX_GAIN);
+
+	if (state->is_excused)
+		return prompt;
+	if (excess > 1 && state->value >= SATURATED_SHARE)
+		return (struct proposal){ excess,
+					  fmin(work_done(shedder) * fmin(factor, 1 - SATURATED_CUT),
+					       prompt.work) };
+	return (struct proposal){ excess, work_done(shedder) * factor };
+}
+
+// The load average takes a minute to move, so it only arms a check that is quick. That then holds
+// until the demand falls, or the average would swing about its threshold.
+static struct proposal propose_for_load(const struct shedder *shedder, double excess,
+					const struct load_sample *sample)
+{
+	double target_s = prompt_latency_s(shedder);
+	double carried = fmax(sample->carried + SPARE_CALLS, shedder->answers * target_s);
+
+	if (excess <= 1 && !shedder->signals[SIGNAL_LOAD].is_engaged)
+		return (struct proposal){ excess, INFINITY };
+	return propose_for_queue(shedder, shedder->in_flight / carried, target_s);
+}
+
+static struct proposal propose(const struct shedder *shedder, enum signal signal, double threshold,
+			       const struct load_sample *sample)
+{
+	double excess = shedder->signals[signal].value / threshold;
+	double work_per_connection = shedder->admitted_connections > 0
+					     ? sum_below(shedder->admitted, PRIORITY_COUNT) /
+						       shedder->admitted_connections
+					     : 1;
 
 	switch (signal) {
-	case SIGNAL_RATE:
-		return work_per_connection * rule->thresholds[signal];
+	case SIGNAL_LOAD:
+		return propose_for_load(shedder, excess, sample);
 	case SIGNAL_CONCURRENT:
-		return work_per_connection *
-		       (shedder->departures +
-			rule->thresholds[signal] * (1 - excess) / CONNECTION_SETTLING_S);
-	case SIGNAL_CPU:
-		return done / fmax(excess, 1 / MAX_GROWTH);
+		return (struct proposal){ excess,
+					  work_per_connection * (shedder->departures +
+								 threshold * (1 - excess) /
+									 CONNECTION_SETTLING_S) };
+	case SIGNAL_RATE:
+		return (struct proposal){ excess, work_per_connection * threshold };
+	case SIGNAL_LATENCY:
+		return propose_for_queue(shedder, excess, threshold);
 	default:
-		return done * fmax(1 + QUEUE_GAIN * (1 - excess), 1 - MAX_QUEUE_CUT);
+		return propose_for_share(shedder, signal, excess);
 	}
 }
 
-static bool is_prompt(const struct shedder *shedder)
-{
-	double calm_s = shedder->calm_latency_s;
-
-	return shedder->signals[SIGNAL_LATENCY].value <=
-	       fmax(PROMPT_FACTOR * calm_s, calm_s + PROMPT_MARGIN_S);
-}
-
-// Decides whether the signal would stay past its threshold even with no work admitted.
-static void consider_excusing(struct shedder *shedder, struct signal_state *state, double excess,
-			      double seconds)
+// Whether the signal would stay past its threshold even with no work admitted. Work that is
+// answered is measured by that, since what an overloaded server drops costs it little.
+static bool seems_driven_elsewhere(const struct shedder *shedder, const struct signal_state *state,
+				   double excess)
 {
 	double offered = sum_below(shedder->offered, PRIORITY_CRITICAL);
 	double admitted_share =
 		offered > 0 ? sum_below(shedder->admitted, PRIORITY_CRITICAL) / offered : 1;
+	bool is_answered = state->unshed_work > 0;
+	double work_share =
+		is_answered ? fmax(shedder->finished_work / state->unshed_work, admitted_share)
+			    : admitted_share;
 
-	if (excess <= 1 || !is_prompt(shedder)) {
-		state->is_excused = false;
-		state->unmoved_s = 0;
-		state->unshed_excess = excess;
-	} else if (admitted_share > EXCUSING_ADMITTED_SHARE) {
-		state->unshed_excess = fmax(state->unshed_excess, excess);
-		state->unmoved_s = 0;
-	} else if (state->unshed_excess - (state->unshed_excess - excess) / (1 - admitted_share) >
-		   1) {
-		state->unmoved_s += seconds;
-		state->is_excused |= state->unmoved_s >= EXCUSING_S &&
-				     (admitted_share <= 2 * KEPT_SHARE || shedder->answers > 0);
+	return work_share <= (is_answered ? EXCUSING_WORK_SHARE : 2 * KEPT_SHARE) &&
+	       state->unshed_excess - (state->unshed_excess - excess) / (1 - work_share) > 1;
+}
+
+static void consider_excusing(const struct shedder *shedder, struct signal_state *state,
+			      double excess, double seconds)
+{
+	if (state->is_excused && state->is_engaged)
+		state->excused_shedding_s += seconds;
+	if (excess <= 1 || state->excused_shedding_s >= EXCUSED_SHEDDING_S) {
+		*state = (struct signal_state){ state->value, .is_engaged = state->is_engaged };
+		return;
 	}
+	state->unshed_excess = fmax(state->unshed_excess, excess);
+	state->unshed_work = fmax(state->unshed_work, shedder->finished_work);
+	if (propose_promptness(shedder).excess > 1)
+		state->unmoved_s = 0;
+	else if (seems_driven_elsewhere(shedder, state, excess))
+		state->unmoved_s += seconds;
+	state->is_excused |= state->unmoved_s >= EXCUSING_S;
 }
 
 static void spend(struct shedder *shedder, double budget, enum priority highest_sheddable)
@@ -172,7 +260,7 @@ static void spend(struct shedder *shedder, double budget, enum priority highest_
 		double share = budget >= offered ? 1 : fmax(budget / fmax(offered, 1e-9), least);
 
 		shedder->shed[priority] = 1 - share;
-		budget -= share * offered;
+		budget = share < 1 ? 0 : budget - offered;
 	}
 }
 
@@ -193,23 +281,22 @@ void shedder_step(struct shedder *shedder, const struct system_rule *rule,
 
 	for (enum signal signal = 0; signal < SIGNAL_COUNT; signal++) {
 		struct signal_state *state = &shedder->signals[signal];
+		double threshold = rule->thresholds[signal];
 
-		if (!(rule->thresholds[signal] > 0))
+		if (!(threshold > 0))
 			continue;
+		if (signal == SIGNAL_CPU || signal == SIGNAL_PRESSURE)
+			consider_excusing(shedder, state, state->value / threshold,
+					  sample->seconds);
 
-		double excess = excess_of(shedder, rule, signal, sample);
-		double proposal = propose(shedder, rule, signal, excess);
+		struct proposal proposal = propose(shedder, signal, threshold, sample);
 
-		if (signal <= SIGNAL_PRESSURE)
-			consider_excusing(shedder, state, excess, sample->seconds);
-		if (excess < 1 && signal != SIGNAL_RATE)
-			proposal += SEED_SHARE * offered * (1 - excess);
+		if (proposal.excess < 1 && signal != SIGNAL_RATE)
+			proposal.work += SEED_SHARE * offered * (1 - proposal.excess);
 		state->is_engaged =
-			!state->is_excused &&
-			(excess > 1 || (state->is_engaged && proposal < offered)) &&
-			(signal != SIGNAL_LOAD || state->value > rule->thresholds[signal]);
+			proposal.excess > 1 || (state->is_engaged && proposal.work < offered);
 		if (state->is_engaged)
-			budget = fmin(budget, proposal);
+			budget = fmin(budget, proposal.work);
 	}
 	spend(shedder, budget, highest_sheddable);
 }

@@ -1,9 +1,9 @@
 // System protection: how much new work of each priority to refuse.
 //
 // Each signal that is past its threshold proposes how much work to admit, as a multiple of what
-// the services are getting done. Starting from that, rather than from what was admitted, means that
-// a backlog cannot wind the controller up. The lowest proposal is spent from the highest priority
-// down.
+// the services are getting done. Starting from that, rather than from all that was admitted, means
+// that a backlog cannot wind the controller up. The lowest proposal is spent from the highest
+// priority down.
 #pragma once
 
 #include "rules/rules.h"
@@ -30,16 +30,21 @@ struct shedder {
 	// Smoothed, and per second where they are counts.
 	double cpu, pressure, offered[PRIORITY_COUNT], admitted[PRIORITY_COUNT],
 		admitted_connections;
-	double finished_work, answers, answer_seconds, in_flight, departures;
-	double connections;
+	double let_in; // as meant, while it sheds
+	double finished_work, answers, answer_seconds, backlog_growth, departures;
+	// As last sampled.
+	double connections, in_flight;
 	double calm_latency_s;
 
 	struct signal_state {
 		double value;
-		bool is_engaged;      // it has been past its threshold in this episode
-		bool is_excused;      // something other than the services drives it
-		double unshed_excess; // its ratio to the threshold before the shedding bit
+		bool is_engaged; // it has been past its threshold in this episode
+		bool is_excused; // something else drives it, so it only keeps answers prompt
+		// The most since it passed its threshold: its ratio to that, and finished_work.
+		double unshed_excess;
+		double unshed_work;
 		double unmoved_s;
+		double excused_shedding_s;
 	} signals[SIGNAL_COUNT];
 	double shed[PRIORITY_COUNT]; // the verdict, as shares of 1
 };
