@@ -93,9 +93,14 @@ VERIFIED_ONCE int refuse_reset_other_end(struct __sk_buff *skb, struct packet *p
 
 	if (!settings.has_answers || !packet)
 		return false;
-	bpf_clone_redirect(skb, skb->ifindex,
-			   direction == DIRECTION_OUT && !skb_is_on_loopback(skb) ? BPF_F_INGRESS
-										  : 0);
+
+	bool turns_back = direction == DIRECTION_OUT && !skb_is_on_loopback(skb);
+
+	// On loopback the copy runs this hook again at once, and must leave `packet` alone.
+	if (direction == DIRECTION_OUT && !turns_back)
+		skb->tc_index = ANSWER_INDEX;
+	bpf_clone_redirect(skb, skb->ifindex, turns_back ? BPF_F_INGRESS : 0);
+	skb_take_mark(skb, ANSWER_INDEX);
 	packet_reverse(packet);
 	reply_make_tcp(&reply, packet, TCP_BIT_RST, packet->sequence, 0);
 	return reply_write_tc(skb, packet, &reply);
