@@ -117,3 +117,14 @@ test_bans_and_debts_outlive_reloads_and_the_agent() {
 	expect_got bans.{0,1}.'seconds_left>3300'
 	expect "${got[bans.1.seconds_left]} <= $seconds_left"
 }
+
+test_up_finds_an_agent_that_was_waiting() {
+	arrange in-4
+	start agent weir agent
+	await test -S /run/weir/status.sock
+	write_rules <<<"$NEEDY_RULES"
+	weir_json up
+	expect_got agent.running=true
+	expect_match "$err" ''
+	answers_busy
+}

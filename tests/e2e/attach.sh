@@ -170,3 +170,28 @@ test_pin_folders_keep_instances_apart() {
 	expect_nothing_left server0
 	WEIR_PIN_DIR=/sys/fs/bpf/second expect_status interfaces.0.{name=server1,attached=true}
 }
+
+test_edits_while_an_interface_is_missing() {
+	join_hosts 1
+	up server0 server1 <<<"$(dns_rules 1)"
+	ip link delete server1
+	succeeds weir set dns.each burst 3
+	succeeds weir ban "$CROWD" "$OTHER"
+	succeeds weir unban "$OTHER"
+	send 53 2 --from "$CROWD"
+	send 53 4 --from "$OTHER"
+	expect_status services.dns.{passed=3,reasons.{ban=2,each=1}}
+	succeeds weir switch dns off
+	send 53 1
+	expect_status services.dns.reasons.switch=1
+	prints '*server1*' weir show
+}
+
+test_down_from_another_namespace() {
+	up <<<"$(dns_rules 1)"
+	fails 1 '*another network namespace*--force' on_client weir down
+	send 53 2
+	expect_counts dns 1 1
+	succeeds on_client weir down --force
+	expect_nothing_left server0
+}

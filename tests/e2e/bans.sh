@@ -60,7 +60,11 @@ test_a_ban_by_hand_expires() {
 	start_flood 53 --from "$CROWD" --rate 20
 	expect_status 'services.dns.reasons.ban>0' services.dns.passed=0
 	succeeds weir ban "$CROWD" --for 2s
-	expect_status bans=0 'services.dns.passed>0'
+	expect_match "$err" '*keeps the longer ban*'
+	succeeds weir unban "$CROWD"
+	succeeds weir ban "$CROWD" --for 2s
+	weir_json status
+	expect_status bans=0 "services.dns.passed>${got[services.dns.passed]}"
 }
 
 variants test_automatic in-{4,6}-{native,generic}

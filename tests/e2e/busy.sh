@@ -53,6 +53,18 @@ test_the_operators_body() {
 	echo changed >/etc/weir/sorry.html
 	succeeds weir up
 	await body_is changed
+	echo 'changed again' >/etc/weir/sorry.html
+	signal_agent HUP
+	await body_is 'changed again'
+}
+
+variants test_a_spent_packet_rate_lets_the_answer_through in-4 out-6
+test_a_spent_packet_rate_lets_the_answer_through() {
+	arrange "$1"
+	guard tcp/80 'rate: 1 packet/h' 'refuse: busy'
+	start_agent
+	is_rejected
+	expect_answer 429 '3???'
 }
 
 # curl would not show a body that followed the headers.

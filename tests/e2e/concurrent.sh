@@ -24,12 +24,6 @@ is_admitted() {
 	has answered=1
 }
 
-# callee_has COUNT STATE
-callee_has() {
-	read_words "sockets=$("${ON_CALLEE[@]}" ss -Htn state "$2" sport 80 | wc -l)"
-	has "sockets=$1"
-}
-
 variants test_closes_and_resets_give_seats_back in-{4,6}-{native,generic} in-4-{tun,lo} out-{4,6} out-4-lo
 test_closes_and_resets_give_seats_back() {
 	bulkhead "$1" 3
@@ -223,4 +217,20 @@ test_churn_settles_at_zero() {
 		--duration 3 --header 'Connection: close' "$URL:80"
 	expect_status services.app.concurrent=0 'events.untracked=?(0)'
 	expect_room 8
+}
+
+variants test_a_half_closed_client_keeps_its_seat in-4 in-6
+test_a_half_closed_client_keeps_its_seat() {
+	arrange "$1"
+	respond 80
+	guard tcp/80 'concurrent: 2' 'refuse: reject'
+	connect waiting 80
+	tell waiting 'GET /200/200000 HTTP/1.1\r\n\r\n'
+	expect_served 80 requests=1
+	hang_up waiting
+	await callee_has 1 close-wait
+	expect_open 1
+	expect_room 1
+	stop port-80
+	expect_open 0
 }

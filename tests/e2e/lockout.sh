@@ -41,3 +41,27 @@ test_resolver_behind_a_local_stub() {
 	echo "nameserver $OTHER" >/run/systemd/resolve/resolv.conf
 	fails 2 "*DNS resolver, $OTHER;*" weir up server0 --deny 0.0.0.0/0
 }
+
+test_outbound_rules() {
+	local closed='limits: {none: {rate: 0 packets/s}}'
+	export SSH_CONNECTION="$CROWD 50000 $SERVER 22"
+	echo "nameserver $OTHER" >/etc/resolv.conf
+	write_rules <<<"services: {out: {direction: out, match: tcp, $closed}}"
+	fails 2 "*cut off your SSH client, $CROWD;*" weir up
+	write_rules <<<"services: {out: {direction: out, match: udp/53, $closed}}"
+	fails 2 "*DNS resolver, $OTHER;*" weir up
+	expect_nothing_left server0
+	up <<<'services: {out: {direction: out, match: tcp, limits: {none: {rate: 0 connections/s}}}}'
+}
+
+test_what_was_forced_is_not_asked_again() {
+	echo "nameserver $OTHER" >/etc/resolv.conf
+	export SSH_CONNECTION="$CLIENT 50000 $SERVER 22"
+	up --force <<<"deny: [$OTHER]"$'\n'"$(dns_rules 1)"
+	succeeds weir ban "$CROWD"
+	succeeds weir unban "$CROWD"
+	succeeds weir switch dns off
+	succeeds weir set dns.each burst 2
+	fails 2 '*cut off your SSH client*' weir ban "$CLIENT"
+	fails 2 '*DNS resolver*' weir up
+}

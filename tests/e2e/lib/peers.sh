@@ -88,6 +88,12 @@ expect_held() {
 	expect_served "$@"
 }
 
+# callee_has COUNT STATE [PORT]
+callee_has() {
+	read_words "sockets=$("${ON_CALLEE[@]}" ss -Htn state "$2" sport "${3:-80}" | wc -l)"
+	has "sockets=$1"
+}
+
 # lose caller|callee input|output MATCH: that host loses such packets, until `heal`.
 lose() {
 	local -n on_host=ON_${1^^}
@@ -100,7 +106,8 @@ heal() {
 	"${on_host[@]}" nft delete table inet loss
 }
 
-# start_nginx <HTTP_BLOCK, on the server. Its files are those of the working folder.
+# start_nginx [COMMAND...] <HTTP_BLOCK, on the server or under that command. Its files are those of
+# the working folder.
 start_nginx() {
 	cat >nginx.conf <<-END
 		daemon off; master_process off; user root; pid nginx.pid;
@@ -112,7 +119,7 @@ start_nginx() {
 			$(cat)
 		}
 	END
-	start nginx nginx -p "$PWD" -c nginx.conf -e stderr
+	start nginx "$@" nginx -p "$PWD" -c nginx.conf -e stderr
 	await test -s nginx.pid
 }
 

@@ -1,4 +1,5 @@
 #include <err.h>
+#include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,6 +22,8 @@ static const struct command {
 	{ "hold", run_hold, "open --count TCP connections at once, and keep them" },
 	{ "relay", run_relay, "join the tuns --tun and --interface, as a tunnel does" },
 	{ "serve", run_serve, "count what reaches a UDP and TCP port" },
+	{ "request", run_request, "time calls that --say something, and sort their outcomes" },
+	{ "respond", run_respond, "answer GET /STATUS/DELAY_MS, over UDP and TCP" },
 	{ "frames", run_frames, "build frames for an interface, a tun or tap, or a capture" },
 };
 
@@ -44,14 +47,20 @@ static const struct option_spec {
 	{ "--rate", NUMBER, AT(rate), MAX_COUNT, "how many a second (as fast as it can)" },
 	{ "--seconds", NUMBER, AT(seconds), MAX_SECONDS, "when to stop at the latest (120)" },
 	{ "--bytes", NUMBER, AT(bytes), MAX_PAYLOAD_BYTES, "the payload of each (32)" },
-	{ "--tcp", FLAG, AT(tcp), 0, "ask: over TCP; frames: SYNs" },
+	{ "--tcp", FLAG, AT(tcp), 0, "ask, request: over TCP; frames: SYNs" },
 	{ "--retry", FLAG, AT(retry), 0, "send, frames: resend what this host's queues drop" },
 	{ "--segments", NUMBER, AT(segments), 64, "send: datagrams in each GSO aggregate (1)" },
-	{ "--timeout-ms", NUMBER, AT(timeout_ms), MAX_COUNT, "ask: patience at each step (10000)" },
+	{ "--timeout-ms", NUMBER, AT(timeout_ms), MAX_COUNT, "ask, request: patience (10000)" },
 	{ "--echo", FLAG, AT(echo), 0, "serve: send everything back" },
-	{ "--work-us", NUMBER, AT(work_us), 999999, "serve: time taken over each datagram" },
-	{ "--report", TEXT, AT(report), 0, "serve, hold: the file for the counts so far" },
-	{ "--log", TEXT, AT(log), 0, "serve: a file for each arrival's time, port and turn" },
+	{ "--work-us", NUMBER, AT(work_us), 999999, "serve, respond: time taken over each" },
+	{ "--say", TEXT, AT(say), 0, "request: what to send" },
+	{ "--callers", NUMBER, AT(callers), 4096, "request: how many calls may wait at once (1)" },
+	{ "--keep-alive", FLAG, AT(keep_alive), 0, "request: each caller keeps its socket" },
+	{ "--workers", NUMBER, AT(workers), 4096, "respond: how many it serves at once (16)" },
+	{ "--delay-ms", NUMBER, AT(delay_ms), MAX_COUNT, "respond: a delay that SIGUSR1 toggles" },
+	{ "--greeting", TEXT, AT(greeting), 0, "respond: what to say first on a connection" },
+	{ "--report", TEXT, AT(report), 0, "serve, respond, hold: a file for the counts so far" },
+	{ "--log", TEXT, AT(log), 0, "serve, request: a file for a line on each" },
 	{ "--reset", FLAG, AT(reset), 0, "hold: end with resets" },
 	{ "--interface", TEXT, AT(interface), 0, "frames: transmit them here" },
 	{ "--tun", TEXT, AT(tun), 0, "frames: make them arrive on this tun or tap" },
@@ -115,6 +124,19 @@ void set_socket_option(int socket, int level, int name, int value)
 	must(setsockopt(socket, level, name, &value, sizeof(value)), "set a socket option");
 }
 
+pthread_t start_thread(void *(*run)(void *context), void *context)
+{
+	pthread_t thread;
+	sigset_t all, former;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &former);
+	if (pthread_create(&thread, NULL, run, context))
+		errx(EXIT_FAILURE, "cannot start a thread");
+	pthread_sigmask(SIG_SETMASK, &former, NULL);
+	return thread;
+}
+
 int main(int argc, char **argv)
 {
 	struct options options = { .sources = 1,
@@ -122,6 +144,8 @@ int main(int argc, char **argv)
 				   .seconds = 120,
 				   .bytes = 32,
 				   .segments = 1,
+				   .callers = 1,
+				   .workers = 16,
 				   .timeout_ms = 10000 };
 
 	for (size_t i = 0; argc > 1 && i < ARRAY_LENGTH(commands); i++) {

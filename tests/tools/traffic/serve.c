@@ -27,18 +27,27 @@ static int watch(const struct server *server, int descriptor)
 	return descriptor;
 }
 
-static int open_port(const struct server *server, int type)
+int open_server(const struct options *options, int type)
 {
 	union address any = { .v6 = { .sin6_family = AF_INET6,
-				      .sin6_port = htons((uint16_t)server->options->port) } };
-	int port = must(socket(AF_INET6, type | SOCK_NONBLOCK, 0), "open a socket");
+				      .sin6_port = htons((uint16_t)options->port) } };
+	int port = must(socket(AF_INET6, type, 0), "open a socket");
 
 	set_socket_option(port, SOL_SOCKET, SO_REUSEADDR, 1);
 	set_socket_option(port, SOL_SOCKET, SO_RCVBUFFORCE, RECEIVE_BUFFER_BYTES);
 	must(bind(port, &any.any, sizeof(any)), "bind to the port");
-	if (type == SOCK_STREAM)
+	if ((type & ~SOCK_NONBLOCK) == SOCK_STREAM)
 		must(listen(port, SOMAXCONN), "listen");
-	return watch(server, port);
+	return port;
+}
+
+FILE *open_log(const struct options *options)
+{
+	FILE *log = options->log ? fopen(options->log, "we") : NULL;
+
+	if (options->log && !log)
+		err(EXIT_FAILURE, "cannot write %s", options->log);
+	return log;
 }
 
 static void log_arrival(const struct server *server, const union address *peer, uint64_t turn)
@@ -127,11 +136,9 @@ void run_serve(const struct options *options)
 	uint64_t reported_ns = 0;
 	bool report_is_stale = true;
 
-	server.log = options->log ? fopen(options->log, "we") : NULL;
-	if (options->log && !server.log)
-		err(EXIT_FAILURE, "cannot write %s", options->log);
-	server.udp = open_port(&server, SOCK_DGRAM);
-	server.listener = open_port(&server, SOCK_STREAM);
+	server.log = open_log(options);
+	server.udp = watch(&server, open_server(options, SOCK_DGRAM | SOCK_NONBLOCK));
+	server.listener = watch(&server, open_server(options, SOCK_STREAM | SOCK_NONBLOCK));
 	while (pacer_has_time(&pacer)) {
 		struct epoll_event event;
 

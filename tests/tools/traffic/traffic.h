@@ -2,9 +2,12 @@
 #pragma once
 
 #include <netinet/in.h>
+#include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 
+#define NS_PER_US UINT64_C(1000)
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_SECOND UINT64_C(1000000000)
 
@@ -20,26 +23,34 @@ union address {
 struct options {
 	union address to, from;
 	uint64_t port, from_port, sources, count, rate, seconds, bytes, segments, timeout_ms, tags;
-	uint64_t work_us;
-	const char *report, *log, *interface, *tun, *pcap, *mac;
-	bool tcp, echo, retry, reset;
+	uint64_t callers, workers, delay_ms, work_us;
+	const char *report, *log, *interface, *tun, *pcap, *mac, *say, *greeting;
+	bool tcp, echo, retry, reset, keep_alive;
 };
 
 void run_send(const struct options *options);
 void run_ask(const struct options *options);
 void run_stream(const struct options *options);
 void run_serve(const struct options *options);
+void run_request(const struct options *options);
+void run_respond(const struct options *options);
 void run_frames(const struct options *options);
 void run_hold(const struct options *options);
 void run_relay(const struct options *options);
 
 int open_client(const struct options *options, int type, const union address *source);
+// Binds to --port in both families, and listens if it is a stream.
+int open_server(const struct options *options, int type);
+// Returns null without --log.
+FILE *open_log(const struct options *options);
 // Replaces the file of --report whole, so that a reader never sees half a line.
 void replace_report(const struct options *options, const char *line);
 
 // Returns the result of a system call, or ends the process if it is negative.
 int must(long result, const char *action);
 void set_socket_option(int socket, int level, int name, int value);
+// The thread takes no signals, so none interrupts its calls.
+pthread_t start_thread(void *(*run)(void *context), void *context);
 
 // Ends the process unless the address lies in a range that is set aside for tests.
 union address address_parse(const char *text);
