@@ -2,6 +2,7 @@
 // full again (GCRA), and the fixed window, kept as the window's end plus its count.
 #pragma once
 
+#include "contest.h"
 #include "table.h"
 #include "warm_up.h"
 
@@ -41,10 +42,11 @@ static __always_inline bool bucket_has_room(const struct limit_plan *limit, __u6
 }
 
 static __always_inline bool bucket_fits(const struct limit_plan *limit, const struct packet *packet,
-					__u64 debt, __u64 cost)
+					__u64 debt, __u64 cost, __u64 reserve)
 {
 	// A queue bounds the wait, which is the debt that a packet finds.
-	if (bucket_has_room(limit, debt, settings.has_queues && limit->queues ? 0 : cost))
+	if (bucket_has_room(limit, debt,
+			    reserve + (settings.has_queues && limit->queues ? 0 : cost)))
 		return true;
 	// The rest of a datagram whose first fragment passed may overdraw.
 	return unlikely(packet->traits & TRAIT_FOLLOWS_FIRST) &&
@@ -95,13 +97,14 @@ VERIFIED_ONCE enum outcome bucket_apply_to_word(const struct limit_plan *limit,
 		return OUTCOME_FITS;
 	}
 
+	__u64 reserve = settings.trust_sets && limit->contest ? contest_reserve(limit, packet) : 0;
 	__u64 word = READ_ONCE(*place), debt = bucket_debt(limit, packet, word, &price.now);
 	__u64 charged = price.now + debt + price.cost;
 
 	// A CPU that has yet to see a new window begin finds whole windows above the count.
 	if (is_fixed_window(limit))
 		debt %= limit->window;
-	if (!bucket_fits(limit, packet, debt, price.cost))
+	if (!bucket_fits(limit, packet, debt, price.cost, reserve))
 		return OUTCOME_REFUSED;
 	if (operation == OPERATION_CHECK)
 		return OUTCOME_FITS;

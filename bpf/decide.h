@@ -3,6 +3,7 @@
 
 #include "bans.h"
 #include "connections.h"
+#include "defend.h"
 #include "flows.h"
 #include "fragments.h"
 #include "gates.h"
@@ -98,6 +99,10 @@ static __always_inline void decide_rules(const struct frame *frame, struct packe
 					 const struct service_plan *service,
 					 struct verdict *verdict)
 {
+	bool defends = settings.trust_sets && direction == DIRECTION_IN && service->has_budget;
+
+	if (defends)
+		IN_HOOK(frame, defend_assess, packet, false);
 	if (unlikely(packet->traits & TRAIT_SPLIT_HEADER))
 		verdict_refuse(verdict, first_counter_of(service));
 	if (settings.connection_sets && service->seating && packet_opens_connection(packet))
@@ -107,6 +112,11 @@ static __always_inline void decide_rules(const struct frame *frame, struct packe
 		decide_under_agent(packet, service, verdict);
 	else
 		decide_limits(packet, service, verdict);
+	if (defends && defend_reconsiders(frame, packet, verdict))
+		verdict->refused_counter = limits_charge_group(packet, service->enforced.first,
+							       service->enforced.count);
+	if (defends)
+		defend_conclude(packet, verdict);
 	if (settings.has_bans && (verdict->refused_counter | verdict->dry_refused_counter))
 		IN_HOOK(frame, bans_note_refusal, packet,
 			verdict->refused_counter ? verdict->refused_counter

@@ -2,8 +2,8 @@
 // whose service starts with a plain limit. Whatever it cannot settle goes, with nothing changed,
 // to decide(), which would give the same verdicts.
 //
-// It reads each header field only where it is used, so that BPF's ten registers
-// suffice. `family` is always a constant.
+// It reads each header field only where it is used, and makes a call only as its last act, so that
+// BPF's ten registers suffice. `family` is always a constant.
 #pragma once
 
 #include "bucket.h"
@@ -16,6 +16,11 @@
 // A global variable is read without even an inlined map look-up.
 struct express_tables express_tables;
 
+static __always_inline __u32 ip_header_bytes(enum family family)
+{
+	return family == FAMILY_V4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr);
+}
+
 static __always_inline __u32 express_bytes(const void *ip, enum family family)
 {
 	if (family == FAMILY_V4)
@@ -24,19 +29,23 @@ static __always_inline __u32 express_bytes(const void *ip, enum family family)
 	       sizeof(struct ipv6hdr);
 }
 
-// Only the source is filled in.
-static __always_inline struct packet express_source(const void *ip, enum family family)
+// The high half, or with `half` 1 the low.
+static __always_inline __u64 express_source(const void *ip, enum family family, int half)
 {
-	const __be64 *v6_source = (const __be64 *)&((const struct ipv6hdr *)ip)->saddr;
-	struct packet packet = { .field[FIELD_FAMILY] = family };
+	if (family == FAMILY_V4)
+		return half ? 0 : ipv4_as_field(READ_ONCE(((const struct iphdr *)ip)->saddr));
+	return bpf_be64_to_cpu(
+		READ_ONCE(((const __be64 *)&((const struct ipv6hdr *)ip)->saddr)[half]));
+}
 
-	if (family == FAMILY_V4) {
-		packet.field[FIELD_SOURCE_HIGH] = ipv4_as_field(((const struct iphdr *)ip)->saddr);
-	} else {
-		packet.field[FIELD_SOURCE_HIGH] = bpf_be64_to_cpu(v6_source[0]);
-		packet.field[FIELD_SOURCE_LOW] = bpf_be64_to_cpu(v6_source[1]);
-	}
-	return packet;
+static __always_inline __u64 express_looks(const void *ip, enum family family)
+{
+	const struct udphdr *header = ip + ip_header_bytes(family);
+
+	return looks_of(family,
+			family == FAMILY_V4 ? ((const struct iphdr *)ip)->ttl
+					    : ((const struct ipv6hdr *)ip)->hop_limit,
+			express_bytes(ip, family), bpf_ntohs(header->source));
 }
 
 static __always_inline __u64 express_cost(const struct limit_plan *limit, __u32 bytes)
@@ -44,12 +53,11 @@ static __always_inline __u64 express_cost(const struct limit_plan *limit, __u32 
 	return unlikely(limit->counts_bytes) ? limit->unit_cost * bytes : limit->unit_cost;
 }
 
-// Charges a packet to the only limit that binds it. A call of its own, since inlined it would
-// crowd the registers of the path that refuses.
+// Charges a packet to the only limit that binds it.
 VERIFIED_ONCE int express_admit(const struct express_plan *plan, struct slot_set *set, __u64 tag,
 				__u32 bytes)
 {
-	if (!plan || !set || !plan->settles_passes)
+	if (!plan || !set)
 		return EXPRESS_UNSETTLED;
 
 	const struct limit_plan *limit = &plan->limit;
@@ -70,20 +78,61 @@ VERIFIED_ONCE int express_admit(const struct express_plan *plan, struct slot_set
 	return XDP_PASS;
 }
 
+// Refuses a stranger's first datagram to a flooded budget.
+VERIFIED_ONCE int express_flood(__u32 budget, __u64 source, __u64 looks)
+{
+	struct visitor visitor = { source, looks };
+	__u64 hash = trust_hash(visitor), of_retry = retry_hash(hash, visitor), now = clock_ticks();
+	__u64 *retry = settings.trust_sets ? retry_word(of_retry) : NULL;
+	const struct limit_plan *limit = array_at(&limits, budget - 1);
+
+	if (!retry || !limit)
+		return EXPRESS_UNSETTLED;
+
+	struct contest *contest = array_at(&contests, limit->contest - 1);
+
+	if (!contest || now >= contest->flooded_until || retry_is_in(*retry, of_retry) ||
+	    standing_is_known(trust_standing(hash)))
+		return EXPRESS_UNSETTLED;
+
+	const struct shared_bucket *bucket = array_at(&shared_buckets, limit->id);
+	enum tier tier = stranger_tier(contest_suspects(contest, visitor), false);
+	__u32 bytes = (__u32)((looks & LOOKS_BYTES) >> 16);
+	__u64 debt = bucket ? READ_ONCE(bucket->word) - now * limit->units_per_clock_step : 0;
+
+	if (debt > limit->max_debt ||
+	    bucket_has_room(limit, debt,
+			    express_cost(limit, bytes) +
+				    contest_reserve_over(contest, limit, tier, now)))
+		return EXPRESS_UNSETTLED;
+	retry_remember(retry, of_retry);
+	contest_note_seen(contest, tier, now);
+	count(limit->first_tier_counter + 2 * tier + 1, 1, bytes);
+
+	struct counter *refused = array_at(&counters, limit->refused_counter);
+
+	if (!refused)
+		return XDP_DROP;
+	refused->bytes += bytes;
+	if (unlikely(is_mark(refused->packets++)))
+		contest_mark(limit->contest, source, looks);
+	return XDP_DROP;
+}
+
 static __always_inline int express_limit(const struct express_plan *plan, const void *ip,
 					 enum family family)
 {
 	const struct limit_plan *limit = &plan->limit;
-	struct packet source = express_source(ip, family);
-	__u64 tag = table_tag_of_hash(limit, table_hash_source(limit, &source));
-	__u64 now = clock_ticks() * limit->units_per_clock_step, word;
+	__u64 tag = table_tag_of_hash(
+		      limit, table_hash_source(limit, family, express_source(ip, family, 0))),
+	      word;
 	struct slot_set *set = table_set(limit, tag);
 
 	if (unlikely(!set))
 		return EXPRESS_UNSETTLED;
 	if (likely(table_peek(set, tag, &word))) {
+		__u64 debt = word - clock_ticks() * limit->units_per_clock_step;
 		__u32 bytes = express_bytes(ip, family);
-		__u64 debt = word - now;
 
 		if (likely(debt <= limit->max_debt &&
 			   !bucket_has_room(limit, debt, express_cost(limit, bytes)))) {
@@ -91,54 +140,106 @@ static __always_inline int express_limit(const struct express_plan *plan, const 
 			return XDP_DROP;
 		}
 	}
-	return express_admit(plan, set, tag, express_bytes(ip, family));
+	if (plan->settles_passes)
+		return express_admit(plan, set, tag, express_bytes(ip, family));
+	return plan->budget ? express_flood(plan->budget, express_source(ip, family, 0),
+					    express_looks(ip, family))
+			    : EXPRESS_UNSETTLED;
 }
 
-static __always_inline bool express_is_listed(const void *ip, enum family family)
+// May say yes of a source that is not listed or banned, but never no of one that is.
+static __always_inline bool express_may_be_listed(const void *ip, enum family family)
 {
-	struct packet source = express_source(ip, family);
+	__u64 source = express_source(ip, family, 0);
+	__u64 bit = host_filter_bit(source, settings.host_filter_multiplier,
+				    settings.host_filter_shift);
+	struct packet packet = { .field[FIELD_SOURCE_HIGH] = source };
 
-	__u32 depth = settings.list_depth;
+	barrier_var(bit);
+	return (express_tables.host_filter[bit / 8 % HOST_FILTER_MAX_BYTES] >> bit % 8 & 1) ||
+	       (settings.network_depth &&
+		tree_walk(&packet, settings.network_root[family], settings.network_depth, true));
+}
 
-	return (settings.has_lists &&
-		tree_walk(&source, settings.list_root[family], depth, true)) ||
-	       (settings.has_manual_bans &&
-		tree_walk(&source, settings.manual_ban_root[family], depth, true));
+VERIFIED_ONCE int express_deny(__u64 high, __u64 low, enum family family, __u32 bytes)
+{
+	struct packet packet = { .field = { [FIELD_SOURCE_HIGH] = high,
+					    [FIELD_SOURCE_LOW] = low,
+					    [FIELD_FAMILY] = FAMILY_V6 } };
+	__u32 root =
+		family == FAMILY_V4 ? settings.list_root[FAMILY_V4] : settings.list_root[FAMILY_V6];
+
+	if (settings.dry_deny ||
+	    tree_walk(&packet, root, settings.list_depth, true) != LISTING_DENY)
+		return EXPRESS_UNSETTLED;
+	count(COUNTER_DENIED, 1, bytes);
+	return XDP_DROP;
+}
+
+// Passes a TCP segment that no limit binds, unless it could make its source known.
+VERIFIED_ONCE int express_vouch(__u32 passed_counter, __u64 source, __u64 looks)
+{
+	if (!settings.trust_sets ||
+	    (trust_standing(trust_hash((struct visitor){ source, looks })) & STANDING_CONNECTING))
+		return EXPRESS_UNSETTLED;
+	count(passed_counter, 1, (__u32)((looks & LOOKS_BYTES) >> 16));
+	return XDP_PASS;
+}
+
+static __always_inline int express_act(const struct express_plan *plan, __u8 action, const void *ip,
+				       enum family family)
+{
+	if (unlikely(settings.host_filter_shift) && action != EXPRESS_ACTION_NONE &&
+	    unlikely(express_may_be_listed(ip, family)))
+		return express_deny(express_source(ip, family, 0), express_source(ip, family, 1),
+				    family, express_bytes(ip, family));
+	if (likely(action == EXPRESS_ACTION_LIMIT))
+		return express_limit(plan, ip, family);
+	if (likely(action == EXPRESS_ACTION_PASS)) {
+		count(plan->passed_counter, 1, express_bytes(ip, family));
+		return XDP_PASS;
+	}
+	if (action == EXPRESS_ACTION_BUDGET)
+		return express_flood(plan->budget, express_source(ip, family, 0),
+				     express_looks(ip, family));
+	if (action == EXPRESS_ACTION_VOUCH)
+		return express_vouch(plan->passed_counter, express_source(ip, family, 0),
+				     express_looks(ip, family));
+	return EXPRESS_UNSETTLED;
 }
 
 // The frame holds at least the IP header and eight bytes more.
 static __always_inline int express_ip(const void *ip, const void *end, __u8 protocol,
 				      enum family family)
 {
-	const __u32 ip_bytes = family == FAMILY_V4 ? sizeof(struct iphdr) : sizeof(struct ipv6hdr);
-	const struct tcphdr *header = ip + ip_bytes;
-	__u64 bytes = express_bytes(ip, family), row;
+	const struct tcphdr *header = ip + ip_header_bytes(family);
+	__u64 bytes = express_bytes(ip, family);
 	const struct express_plan *plan;
 	__u8 action;
 
 	if (unlikely(bytes > (__u64)(end - ip)))
 		return EXPRESS_UNSETTLED;
-	if (likely(protocol == IPPROTO_UDP && bytes >= ip_bytes + sizeof(struct udphdr))) {
-		row = express_tables.row[TRANSPORT_UDP][header->dest];
-		plan = &express_tables.plan[row % EXPRESS_PLAN_COUNT];
+	if (likely(protocol == IPPROTO_UDP &&
+		   bytes >= ip_header_bytes(family) + sizeof(struct udphdr))) {
+		plan = &express_tables.plan[express_tables.row[TRANSPORT_UDP][header->dest] %
+					    EXPRESS_PLAN_COUNT];
+		barrier_var(plan);
 		action = plan->action[false];
-	} else if (protocol == IPPROTO_TCP && bytes >= ip_bytes + sizeof(*header) &&
+	} else if (protocol == IPPROTO_TCP && bytes >= ip_header_bytes(family) + sizeof(*header) &&
 		   (const void *)(header + 1) <= end) {
-		row = express_tables.row[TRANSPORT_TCP][header->dest];
-		plan = &express_tables.plan[row % EXPRESS_PLAN_COUNT];
-		action = plan->action[opens_connection(((const __u8 *)header)[TCP_BITS_OFFSET])];
+		__u8 bits = ((const __u8 *)header)[TCP_BITS_OFFSET];
+
+		plan = &express_tables.plan[express_tables.row[TRANSPORT_TCP][header->dest] %
+					    EXPRESS_PLAN_COUNT];
+		barrier_var(plan);
+		action = plan->action[opens_connection(bits)];
+		// A reset may be the answer to a challenge.
+		if (unlikely(bits & TCP_BIT_RST) && action == EXPRESS_ACTION_VOUCH)
+			return EXPRESS_UNSETTLED;
 	} else {
 		return EXPRESS_UNSETTLED;
 	}
-	if (unlikely(settings.has_lists || settings.has_manual_bans) &&
-	    express_is_listed(ip, family))
-		return EXPRESS_UNSETTLED;
-	if (likely(action == EXPRESS_ACTION_LIMIT))
-		return express_limit(plan, ip, family);
-	if (unlikely(action != EXPRESS_ACTION_PASS))
-		return EXPRESS_UNSETTLED;
-	count(plan->passed_counter, 1, express_bytes(ip, family));
-	return XDP_PASS;
+	return express_act(plan, action, ip, family);
 }
 
 static __always_inline int express_ipv4(const struct iphdr *ip, const void *end)

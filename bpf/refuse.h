@@ -1,6 +1,7 @@
 // Gives a refused packet what its rule says: nothing, a rejection or a fallback.
 #pragma once
 
+#include "challenge.h"
 #include "divert.h"
 #include "limits.h"
 #include "reply.h"
@@ -67,6 +68,9 @@ static __always_inline enum fate refuse(const struct frame *frame, struct packet
 	const struct refusal *refusal =
 		settings.has_answers ? array_at(&refusals, verdict->refused_counter) : NULL;
 
+	if (settings.challenges && (packet->traits & TRAIT_TO_CHALLENGE) &&
+	    may_be_answered(frame, packet))
+		return IN_HOOK(frame, challenge, packet) ? FATE_SEND_BACK : FATE_DROP;
 	if (!refusal || refusal->action == ACTION_DROP ||
 	    !(packet_is_new_work(packet) || ends_connection) || !may_be_answered(frame, packet))
 		return FATE_DROP;

@@ -41,7 +41,7 @@ VERIFIED_ONCE enum outcome sliding_apply_to_slot(const struct limit_plan *limit,
 	for (__u64 age = 1; age < WINDOW_CELLS; age++)
 		used += cell_count(window->cell[(newest - age) % WINDOW_CELLS],
 				   cell_check(tag, newest - age));
-	if (!bucket_fits(limit, packet, used, cost))
+	if (!bucket_fits(limit, packet, used, cost, 0))
 		return OUTCOME_REFUSED;
 	if (operation == OPERATION_CHECK)
 		return OUTCOME_FITS;

@@ -4,13 +4,11 @@
 
 #include "clock.h"
 
-static __always_inline __u64 table_hash_source(const struct limit_plan *limit,
-					       const struct packet *packet)
+static __always_inline __u64 table_hash_source(const struct limit_plan *limit, __u64 family,
+					       __u64 source_high)
 {
-	__u64 family = packet->field[FIELD_FAMILY] & 1;
-
-	return hash_mix(limit->salt[family] ^
-			(packet->field[FIELD_SOURCE_HIGH] & limit->source_high_mask[family]));
+	return hash_mix(limit->salt[family & 1] ^
+			(source_high & limit->source_high_mask[family & 1]));
 }
 
 static __always_inline __u64 table_tag_of_hash(const struct limit_plan *limit, __u64 hash)
@@ -24,7 +22,7 @@ VERIFIED_ONCE __u64 table_tag(const struct limit_plan *limit, const struct packe
 		return 0;
 
 	const __u64 *field = packet->field;
-	__u64 hash = table_hash_source(limit, packet);
+	__u64 hash = table_hash_source(limit, field[FIELD_FAMILY], field[FIELD_SOURCE_HIGH]);
 
 	if (unlikely(limit->key_parts != KEY_SOURCE)) {
 		if (limit->key_parts & KEY_SOURCE_LOW)

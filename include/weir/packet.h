@@ -37,6 +37,9 @@ enum trait {
 	// (RFC 1858).
 	TRAIT_SPLIT_HEADER = 1 << 9,
 	TRAIT_ALLOWED = 1 << 10,
+	TRAIT_KNOWN = 1 << 11,	    // its source is
+	TRAIT_IN_TURMOIL = 1 << 12, // a budget of its service is contested, or lately was flooded
+	TRAIT_TO_CHALLENGE = 1 << 13,
 };
 
 enum tcp_bit { TCP_BIT_FIN = 0x01, TCP_BIT_SYN = 0x02, TCP_BIT_RST = 0x04, TCP_BIT_ACK = 0x10 };
@@ -55,6 +58,7 @@ struct packet {
 	__u32 bytes;	  // IP bytes on the wire, over all segments
 	__u32 segments;	  // above 1 for a GSO aggregate
 	__u32 fragment_id;
+	__u32 tier_counter; // 0 unless it met a contested budget
 	__u32 sequence;
 	__u32 acknowledgement;
 	__u32 payload_bytes; // of TCP or UDP
@@ -66,6 +70,7 @@ struct packet {
 	__u8 builtin; // the enum builtin_service that owns it when no rule does
 	__u8 protocol;
 	__u8 hop_limit;
+	__u8 tier;
 	__u8 transport_header_bytes;
 };
 

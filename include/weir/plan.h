@@ -39,6 +39,8 @@ enum fixed_counter {
 	COUNTER_UNHELD,
 	COUNTER_UNTRACKED,
 	COUNTER_UNREPORTED,
+	COUNTER_CHALLENGED,
+	COUNTER_PROVED,
 	FIXED_COUNTER_COUNT,
 };
 
@@ -57,7 +59,7 @@ struct refusal {
 	__u16 busy_body; // 1 + an index into the plan's bodies, or 0
 	__u8 action;
 	bool is_rate;
-	__u16 unused;
+	__u16 contest; // 1 + the index of the budget's, or 0
 };
 
 // Limits that a packet must fit all of, and is charged to all or none of.
@@ -86,7 +88,8 @@ struct service_plan {
 	bool queues;
 	bool watched; // tc follows its connections or its calls
 	bool follows_handshakes;
-	__u32 unused;
+	bool has_budget; // a shared limit that is spent in order of trust
+	__u8 unused[3];
 };
 
 enum key_part {
@@ -150,30 +153,62 @@ struct limit_plan {
 	struct ban_plan ban;
 	// Trees that yield 1 + the index of the limit to use in this one's place, or 0.
 	__u32 exceptions[FAMILY_COUNT];
+	// While it is contested, what a packet must leave for the known and for each other higher
+	// tier.
+	__u64 known_reserve;
+	__u64 tier_reserve;
+	__u32 first_tier_counter; // each tier has one for what passed, then one for what was
+				  // refused
+	__u16 contest;		  // 1 + an index into the contests; 0 if it is spent in no order
 	bool queues;
 };
 
 // Services past this many are decided outside the express lane.
 enum { EXPRESS_PLAN_COUNT = 2048, EXPRESS_PLAN_BYTES = 256 };
-enum express_action { EXPRESS_ACTION_NONE, EXPRESS_ACTION_PASS, EXPRESS_ACTION_LIMIT };
+enum express_action {
+	EXPRESS_ACTION_NONE,
+	EXPRESS_ACTION_PASS,
+	EXPRESS_ACTION_LIMIT,  // starts with a plain per-source limit
+	EXPRESS_ACTION_BUDGET, // starts with the shared budget
+	EXPRESS_ACTION_VOUCH,  // passes, but may show that its source is real
+};
 
 struct express_plan {
 	__u32 passed_counter;
 	__u8 action[2];		 // for other packets, and for one that opens a connection
 	bool settles_passes;	 // no other limit has a say
+	__u32 budget;		 // 1 + the index of the shared limit that comes next for UDP, or 0
 	struct limit_plan limit; // the service's first
-	__u8 padding[EXPRESS_PLAN_BYTES - sizeof(struct limit_plan) - sizeof(__u64)];
+	__u8 padding[EXPRESS_PLAN_BYTES - sizeof(struct limit_plan) - 2 * sizeof(__u64)];
 };
 
+enum { HOST_FILTER_MAX_BYTES = 1 << 20 };
+
+static inline __u64 host_filter_bit(__u64 source, __u64 multiplier, __u32 shift)
+{
+	return (source ^ source >> 32) * multiplier >> shift;
+}
+
 struct express_tables {
-	__u16 row[2][PORT_COUNT]; // by transport, and by port in network order
 	struct express_plan plan[EXPRESS_PLAN_COUNT];
+	__u16 row[2][PORT_COUNT]; // by transport, and by port in network order
+	// A bit for each IPv4 address and each /64 that is listed or banned, or has a part that is.
+	__u8 host_filter[HOST_FILTER_MAX_BYTES];
 };
 
 // Constants that are fixed at load, so that the verifier removes what the rules do not use.
 struct settings {
 	__u64 tick_ns;
 	__u64 flow_salt;
+	__u64 ticks_per_second;
+	__u64 trust_salt;
+	__u64 cookie_key[2];
+	__u64 host_filter_multiplier;
+	__u32 host_filter_shift;	  // 0 if nothing is listed or banned
+	__u32 network_root[FAMILY_COUNT]; // of trees of the prefixes that are too short for the
+					  // filter
+	__u32 network_depth;
+	__u32 trust_sets; // 0 unless there is a shared inbound budget
 	__u32 list_root[FAMILY_COUNT];
 	__u32 manual_ban_root[FAMILY_COUNT];
 	__u32 list_depth; // of both
@@ -205,4 +240,5 @@ struct settings {
 	bool follows_handshakes;
 	bool observes;
 	bool sheds;
+	bool challenges;
 };

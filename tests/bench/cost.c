@@ -28,17 +28,46 @@ struct scenario {
 	const char *rules;
 	double targets[ARRAY_LENGTH(crowds)]; // the highest ratio allowed, or 0
 	enum family family;
+	uint32_t exceptions; // that take the place of %s
+	bool is_brief;	     // only the smallest and the largest crowd
 	bool sends_syn;
 	bool is_large; // the rules gain many services and denied addresses
 };
 
+#define EACH_WITH(keys) "each: {per: source, rate: 100 packets/s, " keys "}"
+#define SHARED(rate) "all: {rate: " rate "}"
+
 static const struct scenario scenarios[] = {
-	{ "one per-source limit", DNS(EACH), .targets = { 0.6, 0, 0, 0.15 } },
+	{ "one per-source limit", DNS(EACH), .targets = { 0.4, 0, 0, 0.1 } },
 	{ "the same, IPv6", DNS(EACH), .family = FAMILY_V6 },
-	{ "among 1,000 services, 100,000 denied", DNS(EACH), .is_large = true },
-	{ "per source and in total", .rules = DNS(EACH ", all: {rate: 5000 packets/s}") },
-	{ "no service matches", .rules = "services: {web: {match: tcp/80, limits: {" EACH "}}}" },
+	{ "among 1,000 services, 100,000 denied", DNS(EACH), .targets = { 0.6, 0, 0, 0.2 },
+	  .is_large = true },
+	{ "per source and in total, contested", DNS(EACH ", " SHARED("5000 packets/s")),
+	  .targets = { 0.8, 0, 0, 0.2 } },
+	{ "no service matches", "services: {web: {match: tcp/80, limits: {" EACH "}}}",
+	  .targets = { 0.2 } },
+	{ "SYNs, challenged",
+	  DNS("each: {per: source, rate: 20 connections/s}, " SHARED("1000 connections/s")),
+	  .sends_syn = true },
+	{ "fixed window", DNS(EACH_WITH("algorithm: fixed-window")), .is_brief = true },
+	{ "sliding window", DNS(EACH_WITH("algorithm: sliding-window")), .is_brief = true },
+	{ "warm-up", DNS(EACH_WITH("warm-up: 10s")), .is_brief = true },
+	{ "queue, without the holding", DNS(EACH_WITH("queue: 100ms, dry-run: true")),
+	  .is_brief = true },
+	{ "1 exception", DNS(EACH_WITH("except: {%s}")), .is_brief = true, .exceptions = 1 },
+	{ "10,000 exceptions", DNS(EACH_WITH("except: {%s}")), .is_brief = true,
+	  .exceptions = 10000 },
+	{ "ban", DNS(EACH_WITH("ban: {after: 200, for: 10m, unproven: true}")), .is_brief = true },
+	{ "concurrent, the check of a SYN", DNS("open: {per: source, concurrent: 10}"),
+	  .is_brief = true, .sends_syn = true },
 };
+
+// Among the flood's own sources, where a list costs the most. Each differs from the others.
+static const char *scattered_address(uint32_t number)
+{
+	return inet_ntoa((struct in_addr){
+		htonl(FLOOD_V4_NETWORK + flood_source(number * number * 2 + number, 1 << 22)) });
+}
 
 static char *rules_text(const struct scenario *scenario)
 {
@@ -46,16 +75,17 @@ static char *rules_text(const struct scenario *scenario)
 	size_t bytes;
 	FILE *out = must_exist(open_memstream(&text, &bytes));
 
-	fputs(scenario->rules, out);
+	const char *gap = strstr(scenario->rules, "%s");
+
+	fwrite(scenario->rules, 1, gap ? (size_t)(gap - scenario->rules) : strlen(scenario->rules),
+	       out);
+	for (uint32_t i = 1; i <= scenario->exceptions; i++)
+		fprintf(out, "%s: 500 packets/s, ", scattered_address(i));
+	fputs(gap ? gap + strlen("%s") : "", out);
 	for (int i = 1; scenario->is_large && i < MANY_SERVICES; i++)
 		fprintf(out, "  s%d: {match: udp/%d, limits: {" EACH "}}\n", i, 1000 + 7 * i);
-	// Scattered among the flood's own sources, where they cost the most.
-	for (uint32_t i = 1; scenario->is_large && i <= MANY_ADDRESSES; i++) {
-		struct in_addr address = { htonl(FLOOD_V4_NETWORK +
-						 flood_source(i * i * 2 + i, 1 << 22)) };
-
-		fprintf(out, "%s- %s\n", i == 1 ? "deny:\n" : "", inet_ntoa(address));
-	}
+	for (uint32_t i = 1; scenario->is_large && i <= MANY_ADDRESSES; i++)
+		fprintf(out, "%s- %s\n", i == 1 ? "deny:\n" : "", scattered_address(i));
 	fclose(out);
 	return text;
 }
@@ -159,7 +189,8 @@ int main(int argc, char **argv)
 
 		int weir = program_descriptor(&program, HOOK_KIND_XDP, LINK_KIND_ETHERNET);
 
-		for (size_t crowd = 0; crowd < ARRAY_LENGTH(crowds); crowd++)
+		for (size_t crowd = 0; crowd < ARRAY_LENGTH(crowds);
+		     crowd += scenario->is_brief ? ARRAY_LENGTH(crowds) - 1 : 1)
 			all_met &= print_cell(peers, weir, scenario, crowd);
 	}
 	peers_bpf__destroy(peers);

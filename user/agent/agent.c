@@ -11,6 +11,7 @@
 #include "datapath/kernel.h"
 #include "datapath/running.h"
 #include "datapath/tend.h"
+#include "supervisor/floods.h"
 
 #define RETRY_NS (2 * NS_PER_SECOND)
 #define SWEEP_NS NS_PER_SECOND
@@ -26,6 +27,7 @@ struct agent {
 	struct busy_server *busy;
 	struct supervisor supervisor;
 	struct sensors sensors;
+	struct flood_watch floods;
 	int sweep_program;
 	uint64_t swept_ns;
 	struct error last_complaint;
@@ -78,6 +80,7 @@ static void let_go(struct agent *agent)
 	holder_stop(agent->holder);
 	busy_stop(agent->busy);
 	supervisor_free(&agent->supervisor);
+	flood_watch_close(&agent->floods);
 	replace_rules(agent, NULL);
 	agent_link_close(&agent->link);
 	close_pointed_to(&agent->sweep_program);
@@ -143,9 +146,17 @@ static int sweep_connections(struct agent *agent, struct state state, const json
 	return agent->sweep_program < 0 ? -1 : 0;
 }
 
+static int watch_floods(struct agent *agent, struct state state, const json_t *manifest,
+			struct error *error)
+{
+	return flood_watch_follow(&agent->floods, state, json_object_get(manifest, "contests"),
+				  error);
+}
+
 static int take_up(struct agent *agent, const struct store *store, struct error *error)
 {
-	static duty *const duties[] = { hold_queues, answer_busy, supervise, sweep_connections };
+	static duty *const duties[] = { hold_queues, answer_busy, supervise, sweep_connections,
+					watch_floods };
 	struct state state = { .folder = store->current };
 	json_auto_t *manifest = running_manifest(store, error);
 	uint32_t former_id = agent->link.id;
@@ -219,6 +230,7 @@ static void on_tick(evutil_socket_t descriptor, short what, void *context)
 	}
 	if (agent->supervisor.tables)
 		control(agent, now_ns);
+	flood_watch_tick(&agent->floods, now_ns);
 	renew_lease(agent, monotonic_ns() + AGENT_LEASE_NS);
 }
 
@@ -297,6 +309,7 @@ int agent_run(const char *report_group, struct error *error)
 
 	struct agent agent = { .loop = new_loop(),
 			       .supervisor.announce = announce,
+			       .floods.announce = announce,
 			       .sweep_program = -1 };
 	struct agent_sockets *sockets = agent_sockets_open(
 		agent.loop, (struct socket_handlers){ on_report, describe, &agent }, report_group,

@@ -32,6 +32,8 @@ static json_t *take_snapshot(struct error *error)
 	json_object_set(snapshot, "memory_bytes", json_object_get(manifest, "memory_bytes"));
 	running_sweep(&store, manifest);
 	if (!agent ||
+	    snapshot_add_contests(snapshot, (struct state){ .folder = store.current },
+				  json_object_get(manifest, "contests"), monotonic_ns(), error) ||
 	    snapshot_add_state(snapshot, (struct state){ .folder = store.current },
 			       json_object_get(manifest, "identities"),
 			       json_object_get(manifest, "overrides"), monotonic_ns(), error))

@@ -230,6 +230,7 @@ static json_t *record(struct installation *job)
 			  plan_needs_agent_for(&job->plan), "busy_bodies", job->plan.busy_bodies,
 			  "flow_salt", (json_int_t)job->plan.settings.flow_salt,
 			  "counts_connections", job->plan.settings.connection_sets > 0));
+	json_object_set(manifest, "contests", job->plan.contest_paths);
 	json_object_set_new(manifest, "overruled", json_string(job->veto.text));
 	json_add_count(manifest, "list_entries",
 		       job->rules->inline_entries.count + job->rules->file_entries.count);

@@ -15,7 +15,7 @@ struct state_map {
 };
 
 struct state_maps {
-	struct state_map of[22];
+	struct state_map of[24];
 };
 
 // Each is shared with the generation before, unless its size has changed.
@@ -45,10 +45,15 @@ static struct state_maps state_maps_of(const struct plan *plan)
 		{ "gates", uses->observes ? LIMIT_ID_COUNT : 0 },
 		{ "peer_gates", uses->observes ? PEER_GATE_SETS : 0 },
 		{ "new_work", PRIORITY_COUNT },
+		{ "trust", uses->trust_sets },
+		{ "retries", uses->trust_sets ? RETRY_WORDS : 0 },
 		{ "holder", 1 },
 		{ "agent", 1 },
 	} };
 }
+
+// These belong to one generation, but other processes read them.
+static const char *const own_maps[] = { "counters", "contests", "flood_samples" };
 
 struct table {
 	struct bpf_map *map;
@@ -121,6 +126,8 @@ static void size_maps(struct weir_bpf *skeleton, const struct plan *plan)
 	for (struct state_map *map = state.of; map < state.of + ARRAY_LENGTH(state.of); map++)
 		bpf_map__set_max_entries(bpf_object__find_map_by_name(skeleton->obj, map->name),
 					 map->entries ? map->entries : 1);
+	bpf_map__set_max_entries(skeleton->maps.contests,
+				 (__u32)json_array_size(plan->contest_paths) + 1);
 	bpf_map__set_max_entries(skeleton->maps.counters,
 				 (__u32)json_array_size(plan->counter_labels));
 }
@@ -260,7 +267,10 @@ int program_pin(const struct program *program, const struct plan *plan, const ch
 		if (bpf_program__autoload(entry) &&
 		    pin_create(folder, bpf_program__name(entry), bpf_program__fd(entry), error))
 			return -1;
-	return pin_create(folder, "counters", bpf_map__fd(program->skeleton->maps.counters), error);
+	for (size_t i = 0; i < ARRAY_LENGTH(own_maps); i++)
+		if (pin_create(folder, own_maps[i], program_map(program, own_maps[i]), error))
+			return -1;
+	return 0;
 }
 
 int program_add_counters(const struct program *program, json_t *labels, struct error *error)

@@ -9,7 +9,7 @@
 //   interfaces  an array of {name, index, mode, why}
 //   overrides   bans and switches set by hand (see plan/overrides.h)
 //   needs_agent the names of the features in use that need one
-//   busy_bodies, flow_salt, counts_connections, list_entries, memory_bytes
+//   busy_bodies, contests, flow_salt, counts_connections, list_entries, memory_bytes
 //   overruled   the lock-out warning that --force overruled, or ""
 #pragma once
 

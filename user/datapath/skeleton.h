@@ -5,6 +5,7 @@
 
 #include "weir/agent.h"
 #include "weir/connections.h"
+#include "weir/floods.h"
 #include "weir/plan.h"
 #include "weir/records.h"
 

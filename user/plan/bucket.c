@@ -106,8 +106,7 @@ static void plan_key(const struct limit *limit, struct limit_plan *compiled)
 		compiled->key_parts |= KEY_SOURCE_PORT;
 }
 
-// The cost of a packet, where bytes are counted that of a typical one.
-static uint128 packet_cost(const struct limit_plan *compiled)
+uint128 packet_cost(const struct limit_plan *compiled)
 {
 	return (uint128)compiled->unit_cost * (compiled->counts_bytes ? TYPICAL_PACKET_BYTES : 1);
 }

@@ -7,6 +7,14 @@ const char *const counter_kind_names[KIND_COUNT] = {
 	[KIND_WOULD_REFUSE] = "would_refuse",
 	[KIND_EVICTED] = "evicted",
 	[KIND_EVENT] = "event",
+	[KIND_TIER_PASSED] = "tier_passed",
+	[KIND_TIER_REFUSED] = "tier_refused",
+};
+
+const char *const tier_names[TIER_COUNT] = {
+	[TIER_SUSPECT] = "suspects",   [TIER_SUSPECT_RETRY] = "retrying suspects",
+	[TIER_STRANGER] = "strangers", [TIER_RETRY] = "retrying strangers",
+	[TIER_KNOWN] = "known",
 };
 
 uint32_t plan_add_counter(struct plan *plan, enum counter_kind kind, struct counter_label label)

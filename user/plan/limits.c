@@ -5,6 +5,14 @@
 #include "plan/stages.h"
 #include "weir/state.h"
 
+enum {
+	KNOWN_RESERVE_DIVISOR = 2,
+	TIER_RESERVE_DIVISOR = 8,
+	TIER_RESERVE_PACKETS = 24,
+	SLOTS_PER_TRUST_SLOT = 2,
+	MIN_TRUST_SETS = 1024
+};
+
 // Everything that gives a stored word or tag its meaning. A count of connections keeps its meaning
 // whatever it is held to.
 static char *signature_of(const struct limit *limit, const struct limit_plan *compiled)
@@ -187,4 +195,31 @@ struct limit_plan plan_limit(struct layout *layout, const struct limit *limit, c
 	settings->has_exceptions |= limit->exceptions.count > 0;
 	settings->has_bans |= limit->ban.after > 0;
 	return compiled;
+}
+
+// The known may come in bursts, as a TCP sender's window does. The other tiers' packets come one by
+// one, and their reserve is kept small, since it is taken out of an honest surge's burst too.
+void plan_contest(struct layout *layout, const char *path, struct limit_plan *compiled)
+{
+	struct plan *plan = layout->plan;
+
+	if (compiled->algorithm != ALGORITHM_TOKEN_BUCKET || !compiled->unit_cost ||
+	    (compiled->key_parts & (KEY_SOURCE | KEY_SOURCE_PORT)))
+		return;
+	json_array_append_new(plan->contest_paths, json_string(path));
+	compiled->contest = (uint16_t)json_array_size(plan->contest_paths);
+	compiled->known_reserve = compiled->depth / KNOWN_RESERVE_DIVISOR;
+	compiled->tier_reserve = (uint64_t)MIN(compiled->depth / TIER_RESERVE_DIVISOR,
+					       TIER_RESERVE_PACKETS * packet_cost(compiled));
+	compiled->first_tier_counter = (uint32_t)json_array_size(plan->counter_labels);
+	for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
+		plan_add_counter(
+			plan, KIND_TIER_PASSED,
+			(struct counter_label){ .reason = tier_names[tier], .limit = path });
+		plan_add_counter(
+			plan, KIND_TIER_REFUSED,
+			(struct counter_label){ .reason = tier_names[tier], .limit = path });
+	}
+	plan->settings.trust_sets = MAX(
+		layout->rules->capacity / SLOTS_PER_TRUST_SLOT / TRUST_SET_SLOTS, MIN_TRUST_SETS);
 }

@@ -15,6 +15,8 @@ static const struct {
 	[COUNTER_UNHELD] = { KIND_EVENT, "unheld" },
 	[COUNTER_UNTRACKED] = { KIND_EVENT, "untracked" },
 	[COUNTER_UNREPORTED] = { KIND_EVENT, "unreported" },
+	[COUNTER_CHALLENGED] = { KIND_EVENT, "challenged" },
+	[COUNTER_PROVED] = { KIND_EVENT, "proved" },
 };
 
 // Replies are spared only by broad rules, so only those call for remembering what leaves.
@@ -39,6 +41,7 @@ int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, st
 	*plan = (struct plan){
 		.settings = {
 			.tick_ns = inputs->tick_ns,
+.ticks_per_second = NS_PER_SECOND / inputs->tick_ns,
 			
 			.first_ephemeral_port = inputs->ephemeral_ports.first,
 			.last_ephemeral_port = inputs->ephemeral_ports.last,
@@ -46,6 +49,7 @@ int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, st
 		},
 		.bucket_sets = (rules->capacity + SET_SLOTS - 1) / SET_SLOTS,
 .has_top_limits = rules->limits.count > 0,
+.contest_paths = json_array(),
 .busy_bodies = json_object(),
 .identities = json_object(),
 		.counter_labels = json_array(),
@@ -62,6 +66,7 @@ int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, st
 	if (plan_classifier(rules, plan, error))
 		return -1;
 	plan_express(plan);
+	plan_host_filter(rules, inputs, plan);
 	return 0;
 }
 
@@ -79,6 +84,7 @@ void plan_free(struct plan *plan)
 	free(plan->fresh_ban_ids.items);
 	free(plan->fresh_gate_ids.items);
 	json_decref(plan->busy_bodies);
+	json_decref(plan->contest_paths);
 	json_decref(plan->identities);
 	json_decref(plan->counter_labels);
 	*plan = (struct plan){ 0 };

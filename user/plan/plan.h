@@ -5,6 +5,7 @@
 #include "plan/overrides.h"
 #include "plan/tree.h"
 #include "rules/rules.h"
+#include "weir/floods.h"
 
 // What a plan depends on besides the rules.
 struct plan_inputs {
@@ -22,9 +23,12 @@ enum counter_kind {
 	KIND_WOULD_REFUSE,
 	KIND_EVICTED,
 	KIND_EVENT,
+	KIND_TIER_PASSED,
+	KIND_TIER_REFUSED,
 	KIND_COUNT
 };
 extern const char *const counter_kind_names[KIND_COUNT];
+extern const char *const tier_names[TIER_COUNT];
 
 struct plan {
 	struct settings settings;
@@ -38,7 +42,8 @@ struct plan {
 	VECTOR(uint64_t) manual_ban_ends_ns;
 	VECTOR(uint16_t) fresh_ban_ids;
 	VECTOR(uint16_t) fresh_gate_ids;
-	json_t *busy_bodies; // each path, with 1 + its index
+	json_t *busy_bodies;   // each path, with 1 + its index
+	json_t *contest_paths; // the limit of each contest
 	bool answers_busy;
 	bool has_breakers;
 	bool needs_ingress;

@@ -51,6 +51,13 @@ static struct member *add_member(struct layout *layout, struct members *members,
 	return member;
 }
 
+static void add_contests(struct layout *layout, struct members *members)
+{
+	for (struct member *member = members->items; member < members->items + members->count;
+	     member++)
+		plan_contest(layout, member->path, &member->compiled);
+}
+
 static uint16_t index_of_body(struct plan *plan, const struct node *body)
 {
 	if (!body)
@@ -131,6 +138,7 @@ static void add_to_group(struct plan *plan, struct draft *draft, const struct me
 	struct refusal *refusal = &plan->refusals.items[compiled.refused_counter];
 
 	refusal->banning_limit = limit->ban.after ? index + 1 : 0;
+	refusal->contest = compiled.contest;
 	refusal->is_rate = limit->algorithm != ALGORITHM_CONCURRENT;
 	refusal->retry_after_s = retry_after_s(limit);
 	reason.name = "ban";
@@ -138,6 +146,7 @@ static void add_to_group(struct plan *plan, struct draft *draft, const struct me
 	if (limit->ban.after && !group->ban_counter)
 		group->ban_counter = add_reason(plan, draft, reason);
 	group->count++;
+	draft->compiled.has_budget |= compiled.contest > 0;
 	draft->compiled.queues |= limit->queue_ns && !member->dry_run;
 	draft->compiled.follows_handshakes |= compiled.ban.proofs_needed > 0;
 	if (limit->algorithm == ALGORITHM_CONCURRENT)
@@ -311,6 +320,7 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 	open_registry(&layout, &layout.gate_ids, "gates");
 	vector_for_each(limit, &rules->limits)
 		add_member(&layout, &top, "", limit, false)->compiled.exempt_traits |= TRAIT_SPARED;
+	add_contests(&layout, &top);
 	for (enum builtin_service service = 0; service < BUILTIN_SERVICE_COUNT; service++)
 		add_builtin_service(&layout, service, &top);
 	vector_for_each(service, &rules->services) {
@@ -320,11 +330,17 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 		draft.compiled.id = registry_identify(&layout.service_ids, service->name, "").id;
 		vector_for_each(limit, &service->limits)
 			add_member(&layout, &draft.members, owner, limit, service->dry_run);
+		if (service->direction == DIRECTION_IN)
+			add_contests(&layout, &draft.members);
 		add_service(&layout, &draft, service->direction == DIRECTION_IN ? &top : NULL);
 	}
 	plan->settings.reject_budget = add_answer_budget(&layout, "budgets/rejections");
 	plan->settings.divert_budget = add_answer_budget(&layout, "budgets/diversions");
 	plan->settings.flow_salt = registry_identify(&layout.limit_ids, "tables/flows", "").salt;
+	plan->settings.trust_salt = registry_identify(&layout.limit_ids, "tables/trust", "").salt;
+	plan->settings.cookie_key[0] = registry_identify(&layout.limit_ids, "cookies/0", "").salt;
+	plan->settings.cookie_key[1] = registry_identify(&layout.limit_ids, "cookies/1", "").salt;
+	plan->settings.challenges = rules->challenges && plan->settings.trust_sets;
 	size_connection_table(rules, plan);
 	registry_close(&layout.limit_ids);
 	registry_close(&layout.ban_ids);

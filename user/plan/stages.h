@@ -7,11 +7,15 @@ void plan_lists(const struct rules *rules, struct plan *plan);
 void plan_manual_bans(const json_t *overrides, struct plan *plan);
 int plan_classifier(const struct rules *rules, struct plan *plan, struct error *error);
 void plan_express(struct plan *plan);
+void plan_host_filter(const struct rules *rules, const struct plan_inputs *inputs,
+		      struct plan *plan);
 void plan_services(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan);
 
 // Fills in the bucket's arithmetic and its key.
 void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan *compiled);
 
+// The cost of a packet, where bytes are counted that of a typical one.
+uint128 packet_cost(const struct limit_plan *compiled);
 // Chooses the part of the table that it uses, once it has its salt.
 void plan_bucket_place(uint32_t table_sets, struct limit_plan *compiled);
 
@@ -51,6 +55,8 @@ struct layout {
 
 // Compiles all but the refusal counter. The limit's exceptions go into the plan at once.
 struct limit_plan plan_limit(struct layout *layout, const struct limit *limit, const char *path);
+// Has a shared inbound token bucket spent in order of trust; leaves any other limit as it is.
+void plan_contest(struct layout *layout, const char *path, struct limit_plan *compiled);
 // Returns its index.
 uint32_t plan_add_limit(struct plan *plan, const struct limit_plan *compiled);
 

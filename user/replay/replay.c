@@ -9,7 +9,7 @@
 #include "datapath/simulator.h"
 #include "replay/capture.h"
 #include "report/snapshot.h"
-#include "supervisor/supervisor.h"
+#include "supervisor/floods.h"
 
 enum { PACKETS_PER_PROGRESS_CHECK = 4096 };
 
@@ -22,6 +22,8 @@ struct run {
 	struct simulator simulator;
 	struct simulated_outcome outcome;
 	struct supervisor supervisor;
+	struct flood_watch floods;
+	uint64_t floods_ticked_ns;
 	uint64_t outbound_packets;
 	uint64_t packets;
 	uint64_t cut_packets;
@@ -70,12 +72,12 @@ static int start_supervising(struct run *run, const struct rules *rules, struct 
 	if (rules->system.node)
 		fputs("weir: a capture does not show the host's load, so nothing is shed\n",
 		      stderr);
-	if (!plan->settings.observes)
-		return 0;
-	if (agent_link_open(&link, generation.state, NULL, error))
+	if (agent_link_open(&link, generation.state, NULL, error) ||
+	    flood_watch_follow(&run->floods, generation.state, plan->contest_paths, error))
 		return -1;
 	agent_link_lease(&link, &(struct agent_state){ .lease_ends_ns = UINT64_MAX });
-	return supervisor_follow(&run->supervisor, &generation, 0, error);
+	return plan->settings.observes ? supervisor_follow(&run->supervisor, &generation, 0, error)
+				       : 0;
 }
 
 // Gives the supervisor the ticks that an agent would have had by now, but for those that could
@@ -85,6 +87,10 @@ static void supervise(struct run *run)
 	struct supervisor *supervisor = &run->supervisor;
 	uint64_t last_tick_ns = run->now_ns - run->now_ns % SUPERVISOR_TICK_NS;
 
+	if (run->floods_ticked_ns < last_tick_ns) {
+		run->floods_ticked_ns = last_tick_ns;
+		flood_watch_tick(&run->floods, last_tick_ns);
+	}
 	for (bool is_first = true; supervisor->tables && supervisor->ticked_ns < last_tick_ns;
 	     is_first = false) {
 		bool must_step =
@@ -170,7 +176,9 @@ static int run_and_report(struct run *run, const struct rules *rules, json_t **s
 
 	snapshot_add_supervised(*snapshot, supervised);
 	simulator_sweep(&run->simulator);
-	if (snapshot_add_state(*snapshot, (struct state){ .program = &run->simulator.program },
+	if (snapshot_add_contests(*snapshot, (struct state){ .program = &run->simulator.program },
+				  run->simulator.plan.contest_paths, run->now_ns, error) ||
+	    snapshot_add_state(*snapshot, (struct state){ .program = &run->simulator.program },
 			       run->simulator.plan.identities, NULL, run->now_ns, error))
 		return -1;
 	return result;
@@ -183,6 +191,7 @@ int replay(const struct rules *rules, const struct replay_options *options, json
 			   .capture = capture_open(options->capture_path, error) };
 	int result = run.capture ? run_and_report(&run, rules, snapshot, error) : -1;
 
+	flood_watch_close(&run.floods);
 	supervisor_free(&run.supervisor);
 	simulator_free(&run.simulator);
 	capture_close(run.capture);

@@ -86,6 +86,22 @@ static void add_to_tally(json_t *tally, const json_t *counter, bool with_reason)
 			       reason, packets);
 }
 
+static void add_to_tier(json_t *snapshot, const json_t *counter)
+{
+	const char *path = json_text_at(counter, "limit");
+
+	if (!path || !json_count_at(counter, "packets"))
+		return;
+
+	json_t *tiers =
+		json_object_at(json_object_at(json_object_at(snapshot, "contests"), path), "tiers");
+	json_t *tier = json_object_at(tiers, json_text_at(counter, "reason"));
+	bool passed = is_kind(counter, KIND_TIER_PASSED);
+
+	json_add_count(tier, "passed", passed ? json_count_at(counter, "packets") : 0);
+	json_add_count(tier, "refused", passed ? 0 : json_count_at(counter, "packets"));
+}
+
 static void add_counter(json_t *snapshot, const json_t *counter, const json_t *by_path)
 {
 	const char *service = json_text_at(counter, "service"),
@@ -94,6 +110,10 @@ static void add_counter(json_t *snapshot, const json_t *counter, const json_t *b
 	json_t *budgets = json_object_get(snapshot, "budgets");
 	uint64_t packets = json_count_at(counter, "packets");
 
+	if (is_kind(counter, KIND_TIER_PASSED) || is_kind(counter, KIND_TIER_REFUSED)) {
+		add_to_tier(snapshot, counter);
+		return;
+	}
 	if (path && json_object_get(by_path, path))
 		json_add_count(json_object_get(by_path, path), json_text_at(counter, "kind"),
 			       packets);

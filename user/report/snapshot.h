@@ -12,6 +12,10 @@ json_t *snapshot_of(const struct rules *rules, const json_t *counters);
 int snapshot_add_state(json_t *snapshot, struct state state, const json_t *identities,
 		       const json_t *overrides, uint64_t now_ns, struct error *error);
 
+// `budgets` is the plan's contest_paths.
+int snapshot_add_contests(json_t *snapshot, struct state state, const json_t *budgets,
+			  uint64_t now_ns, struct error *error);
+
 // Merges in what a supervisor says of calls, breakers and shedding. Takes null.
 void snapshot_add_supervised(json_t *snapshot, const json_t *supervised);
 
@@ -21,3 +25,4 @@ void interfaces_print(const json_t *interfaces, FILE *out);
 // Prints nothing unless rules are inactive for want of an agent.
 void agent_print(const json_t *agent, FILE *out);
 void protection_print(const json_t *snapshot, FILE *out);
+void contests_print(const json_t *snapshot, FILE *out);

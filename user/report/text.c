@@ -201,6 +201,8 @@ static void print_events(const json_t *snapshot, FILE *out)
 		{ "unanswered", "Refusals dropped instead, past the `answers` budget" },
 		{ "answered", "Refusals answered with a rejection or a fallback" },
 		{ "no_fallback", "Of those, rejected because no fallback or agent was listening" },
+		{ "challenged", "SYNs answered with a challenge" },
+		{ "proved", "Sources that proved their address by answering one" },
 		{ "held", "Packets held in a queue" },
 		{ "unheld",
 		  "Packets that a queue let through at once, with no agent to hold them" },
@@ -227,6 +229,7 @@ void snapshot_print(const json_t *snapshot, FILE *out)
 	if (interfaces)
 		fputc('\n', out);
 	print_counts(snapshot, out);
+	contests_print(snapshot, out);
 	protection_print(snapshot, out);
 	print_table_pressure(snapshot, out);
 	print_events(snapshot, out);

@@ -141,6 +141,7 @@ static const struct key top_keys[] = {
 	{ "allow-files", check_paths, 0 },
 	{ "deny-files", check_paths, 0 },
 	{ "dry-run", read_boolean, offsetof(struct rules, dry_run) },
+	{ "challenge", read_boolean, offsetof(struct rules, challenges) },
 	{ "capacity", read_capacity, offsetof(struct rules, capacity) },
 	{ "stray", read_packet_rate, offsetof(struct rules, stray_rate) },
 	{ "essential", read_packet_rate, offsetof(struct rules, essential_rate) },
@@ -165,6 +166,7 @@ int rules_read(struct rules *rules, struct error *error)
 {
 	struct reader reader = { .rules = rules, .error = error };
 
+	rules->challenges = true;
 	rules->capacity = DEFAULT_CAPACITY;
 	rules->stray_rate = packets_per_second(DEFAULT_STRAY_PER_SECOND);
 	rules->answer_rate = packets_per_second(DEFAULT_ANSWERS_PER_SECOND);

@@ -175,6 +175,7 @@ struct rules {
 	struct rate essential_rate;
 	struct rate answer_rate;
 	struct system_rule system;
+	bool challenges;
 	VECTOR(struct node *) busy_bodies;
 	uint32_t capacity;
 	bool dry_run;

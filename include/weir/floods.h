@@ -1,0 +1,69 @@
+// A shared budget under a flood is spent in order of trust. This is the state of that contest.
+#pragma once
+
+#include "weir/packet.h"
+
+// From the least trusted. A suspect is a stranger that fits a pattern of the flood, and a retry
+// comes from a source and port that the budget has just refused.
+enum tier { TIER_SUSPECT, TIER_SUSPECT_RETRY, TIER_STRANGER, TIER_RETRY, TIER_KNOWN, TIER_COUNT };
+
+enum { MAX_PATTERNS = 4, FLOOD_SAMPLES = 2048, RETRY_WORDS = 1 << 17, TRUST_SET_SLOTS = 4 };
+
+// What a pattern can fix besides the network: a packet's source port, length, TTL and family.
+#define LOOKS_SOURCE_PORT 0xffffULL
+#define LOOKS_BYTES 0xffffffff0000ULL
+#define LOOKS_HOP_LIMIT 0xff000000000000ULL
+#define LOOKS_FAMILY 0x100000000000000ULL
+
+static inline __u64 looks_of(__u64 family, __u64 hop_limit, __u64 bytes, __u64 source_port)
+{
+	return family << 56 | hop_limit << 48 | bytes << 16 | source_port;
+}
+
+// All that the defence goes by.
+struct visitor {
+	__u64 source; // an IPv4 address or a /64
+	__u64 looks;
+};
+
+struct pattern {
+	struct visitor value;
+	struct visitor mask;
+};
+
+static inline bool pattern_fits(const struct pattern *pattern, struct visitor visitor)
+{
+	return !(((visitor.source ^ pattern->value.source) & pattern->mask.source) |
+		 ((visitor.looks ^ pattern->value.looks) & pattern->mask.looks));
+}
+
+// One for each shared inbound token bucket. Times are in ticks, but for those in nanoseconds, which
+// are for userspace.
+struct contest {
+	__u64 contested_until;	      // known clients have a reserve
+	__u64 flooded_until;	      // every tier has
+	__u64 seen_until[TIER_COUNT]; // a tier that has not come lately needs none
+	__u64 calm_from;
+	__u64 marked_at;
+	__u64 contested_until_ns;
+	__u64 flooded_until_ns;
+	__u64 pattern_count; // written by the agent
+	struct pattern patterns[MAX_PATTERNS];
+	__u64 unused[4];
+};
+
+struct flood_sample {
+	struct visitor visitor;
+	__u64 contest; // 1 + its index
+};
+
+// A ring that overwrites.
+struct flood_samples {
+	__u64 next;
+	struct flood_sample sample[FLOOD_SAMPLES];
+};
+
+// A slot is a source's tag, over the second in which it was last admitted, over its standing.
+struct trust_set {
+	__u64 slot[TRUST_SET_SLOTS];
+};

@@ -1,0 +1,76 @@
+// What a report says of contested budgets.
+#include "control/patterns.h"
+#include "report/snapshot.h"
+#include "report/table.h"
+
+int snapshot_add_contests(json_t *snapshot, struct state state, const json_t *budgets,
+			  uint64_t now_ns, struct error *error)
+{
+	CLEANUP(mapping_close) struct mapping contests = { 0 };
+	const json_t *path;
+	size_t i;
+
+	if (json_array_size(budgets) && state_map(state, "contests", false, &contests, error))
+		return -1;
+	json_array_foreach(budgets, i, path) {
+		const struct contest *contest = (const struct contest *)contests.data + i;
+		bool is_flooded = contest->flooded_until_ns > now_ns;
+		json_t *patterns = json_array();
+
+		for (size_t p = 0; is_flooded && p < contest->pattern_count && p < MAX_PATTERNS;
+		     p++) {
+			AUTO_FREE char *words = pattern_describe(&contest->patterns[p]);
+
+			json_array_append_new(patterns, json_string(words));
+		}
+		json_object_update_new(json_object_at(json_object_at(snapshot, "contests"),
+						      json_string_value(path)),
+				       json_pack("{sb sb so}", "contested",
+						 contest->contested_until_ns > now_ns, "flooded",
+						 is_flooded, "patterns", patterns));
+	}
+	return 0;
+}
+
+static void print_tiers(json_t *tiers, FILE *out)
+{
+	struct table table = { .alignments = "lrr" };
+
+	table_add(&table, "  WHILE CONTESTED");
+	table_add(&table, "PASSED");
+	table_add(&table, "REFUSED");
+	for (int tier = TIER_COUNT - 1; tier >= 0; tier--) {
+		const json_t *counts = json_object_get(tiers, tier_names[tier]);
+
+		if (!json_count_at(counts, "passed") && !json_count_at(counts, "refused"))
+			continue;
+		table_add(&table, "  %s", tier_names[tier]);
+		table_add_count(&table, json_count_at(counts, "passed"));
+		table_add_count(&table, json_count_at(counts, "refused"));
+	}
+	table_print(&table, out);
+}
+
+void contests_print(const json_t *snapshot, FILE *out)
+{
+	const json_t *pattern;
+	const char *path;
+	json_t *contest;
+	size_t i;
+
+	json_object_foreach(json_object_get(snapshot, "contests"), path, contest) {
+		json_t *tiers = json_object_get(contest, "tiers");
+
+		if (json_is_true(json_object_get(contest, "contested")))
+			fprintf(out, "\n%s is contested%s, and is spent in order of trust.\n", path,
+				json_is_true(json_object_get(contest, "flooded")) ? " by a flood"
+										  : "");
+		else if (tiers)
+			fprintf(out, "\n%s was contested, and is calm now.\n", path);
+		json_array_foreach(json_object_get(contest, "patterns"), i, pattern)
+			fprintf(out, "  The flood's packets are: %s.\n",
+				json_string_value(pattern));
+		if (tiers)
+			print_tiers(tiers, out);
+	}
+}
