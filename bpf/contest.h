@@ -10,6 +10,9 @@
 #define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 // Long enough that the lulls between pulses are not calm.
 #define FLOOD_AFTERMATH_S 5
+// In an eighth of a second: a million refusals a second, at which the retry table forgets in half
+// of one.
+#define SWAMPING_MARKS 1024
 #define SEEN_MEMORY_S 4
 #define KNOWN_SEEN_MEMORY_S 60
 // A word of the retry table is a queue of five fingerprints.
@@ -25,9 +28,11 @@ static __always_inline __u64 retry_hash(__u64 trust_hash, struct visitor visitor
 	return (trust_hash + (visitor.looks & LOOKS_SOURCE_PORT)) * GOLDEN_RATIO;
 }
 
-static __always_inline __u64 *retry_word(__u64 hash)
+// Returns null while the budget is swamped.
+static __always_inline __u64 *retry_word(const struct contest *contest, __u64 hash, __u64 now)
 {
-	return array_at(&retries, set_of_hash(hash, RETRY_WORDS));
+	return array_at(&retries, now < contest->swamped_until ? RETRY_WORDS
+							       : set_of_hash(hash, RETRY_WORDS));
 }
 
 static __always_inline __u64 retry_fingerprint(__u64 hash)
@@ -121,7 +126,7 @@ VERIFIED_ONCE __u64 contest_reserve(const struct limit_plan *limit, struct packe
 	if (tier != TIER_KNOWN && now < contest->flooded_until) {
 		struct visitor visitor = visitor_of(packet);
 		__u64 hash = retry_hash(trust_hash(visitor), visitor);
-		const __u64 *word = retry_word(hash);
+		const __u64 *word = retry_word(contest, hash, now);
 
 		tier = stranger_tier(contest_suspects(contest, visitor),
 				     word && retry_is_in(*word, hash));
@@ -150,6 +155,8 @@ VERIFIED_ONCE int contest_mark(__u32 contest_number, __u64 source, __u64 looks)
 		return 0;
 	if (contest->marked_at && now - contest->marked_at < second &&
 	    contest->flooded_until + second / 8 < now + second) {
+		contest->swamped_until = contest->marks >= SWAMPING_MARKS ? now + second : 0;
+		contest->marks = 0;
 		contest->flooded_until = now + second;
 		contest->flooded_until_ns = clock_coarse_ns() + NS_PER_SECOND;
 		contest->calm_from = now + FLOOD_AFTERMATH_S * second;
@@ -157,8 +164,8 @@ VERIFIED_ONCE int contest_mark(__u32 contest_number, __u64 source, __u64 looks)
 		if (!agent_if_alive())
 			contest->pattern_count = 0;
 	}
-	if (contest->marked_at != now)
-		contest->marked_at = now;
+	contest->marked_at = now;
+	contest->marks++;
 
 	__u64 index = __sync_fetch_and_add(&samples->next, 1) % FLOOD_SAMPLES;
 
@@ -191,7 +198,7 @@ VERIFIED_ONCE int contest_note_refusal(const struct packet *packet, __u32 counte
 		return false;
 
 	__u64 hash = retry_hash(trust_hash(visitor), visitor);
-	__u64 *word = retry_word(hash);
+	__u64 *word = retry_word(contest, hash, now);
 
 	if (word && !retry_is_in(*word, hash))
 		retry_remember(word, hash);

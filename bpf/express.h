@@ -78,25 +78,26 @@ VERIFIED_ONCE int express_admit(const struct express_plan *plan, struct slot_set
 	return XDP_PASS;
 }
 
-// Refuses a stranger's first datagram to a flooded budget.
+// Refuses a stranger's datagram to a flooded budget.
 VERIFIED_ONCE int express_flood(__u32 budget, __u64 source, __u64 looks)
 {
+	const struct limit_plan *limit = settings.trust_sets ? array_at(&limits, budget - 1) : NULL;
+	struct contest *contest = limit ? array_at(&contests, limit->contest - 1) : NULL;
 	struct visitor visitor = { source, looks };
 	__u64 hash = trust_hash(visitor), of_retry = retry_hash(hash, visitor), now = clock_ticks();
-	__u64 *retry = settings.trust_sets ? retry_word(of_retry) : NULL;
-	const struct limit_plan *limit = array_at(&limits, budget - 1);
 
-	if (!retry || !limit)
+	if (!contest || now >= contest->flooded_until)
 		return EXPRESS_UNSETTLED;
 
-	struct contest *contest = array_at(&contests, limit->contest - 1);
+	// Read early, so that the wait for it overlaps that for the source's standing.
+	__u64 *retry = retry_word(contest, of_retry, now), retried = retry ? READ_ONCE(*retry) : 0;
 
-	if (!contest || now >= contest->flooded_until || retry_is_in(*retry, of_retry) ||
-	    standing_is_known(trust_standing(hash)))
+	if (standing_is_known(trust_standing(hash)))
 		return EXPRESS_UNSETTLED;
 
 	const struct shared_bucket *bucket = array_at(&shared_buckets, limit->id);
-	enum tier tier = stranger_tier(contest_suspects(contest, visitor), false);
+	bool is_retry = retry_is_in(retried, of_retry);
+	enum tier tier = stranger_tier(contest_suspects(contest, visitor), is_retry);
 	__u32 bytes = (__u32)((looks & LOOKS_BYTES) >> 16);
 	__u64 debt = bucket ? READ_ONCE(bucket->word) - now * limit->units_per_clock_step : 0;
 
@@ -105,7 +106,8 @@ VERIFIED_ONCE int express_flood(__u32 budget, __u64 source, __u64 looks)
 			    express_cost(limit, bytes) +
 				    contest_reserve_over(contest, limit, tier, now)))
 		return EXPRESS_UNSETTLED;
-	retry_remember(retry, of_retry);
+	if (retry && !is_retry)
+		retry_remember(retry, of_retry);
 	contest_note_seen(contest, tier, now);
 	count(limit->first_tier_counter + 2 * tier + 1, 1, bytes);
 
@@ -119,25 +121,50 @@ VERIFIED_ONCE int express_flood(__u32 budget, __u64 source, __u64 looks)
 	return XDP_DROP;
 }
 
+static __always_inline int express_refuse(struct counter *refused, const void *ip,
+					  enum family family)
+{
+	refused->packets++;
+	refused->bytes += express_bytes(ip, family);
+	return XDP_DROP;
+}
+
+// Never 0.
+static __always_inline __u64 express_moment(enum family family)
+{
+	return clock_ticks() * 4 + 1 + family;
+}
+
 static __always_inline int express_limit(const struct express_plan *plan, const void *ip,
 					 enum family family)
 {
 	const struct limit_plan *limit = &plan->limit;
-	__u64 tag = table_tag_of_hash(
-		      limit, table_hash_source(limit, family, express_source(ip, family, 0))),
-	      word;
+	struct counter *refused = array_at(&counters, limit->refused_counter);
+	__u64 source = express_source(ip, family, 0), word;
+
+	if (unlikely(!refused))
+		return EXPRESS_UNSETTLED;
+	// A bucket earns nothing within a tick, so a heavy sender needs one look-up in each.
+	if (source == refused->refused_source &&
+	    likely(refused->refused_at == express_moment(family)))
+		return express_refuse(refused, ip, family);
+
+	__u64 tag = table_tag_of_hash(limit, table_hash_source(limit, family, source));
 	struct slot_set *set = table_set(limit, tag);
 
 	if (unlikely(!set))
 		return EXPRESS_UNSETTLED;
-	if (likely(table_peek(set, tag, &word))) {
-		__u64 debt = word - clock_ticks() * limit->units_per_clock_step;
-		__u32 bytes = express_bytes(ip, family);
+	if (table_peek(set, tag, &word)) {
+		__u64 moment = express_moment(family),
+		      debt = word - moment / 4 * limit->units_per_clock_step;
 
 		if (likely(debt <= limit->max_debt &&
-			   !bucket_has_room(limit, debt, express_cost(limit, bytes)))) {
-			count(limit->refused_counter, 1, bytes);
-			return XDP_DROP;
+			   !bucket_has_room(limit, debt,
+					    express_cost(limit, express_bytes(ip, family))))) {
+			refused->refused_source = express_source(ip, family, 0);
+			// A smaller packet might fit a byte limit.
+			refused->refused_at = limit->counts_bytes ? 0 : moment;
+			return express_refuse(refused, ip, family);
 		}
 	}
 	if (plan->settles_passes)

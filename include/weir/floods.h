@@ -43,13 +43,17 @@ struct contest {
 	__u64 contested_until;	      // known clients have a reserve
 	__u64 flooded_until;	      // every tier has
 	__u64 seen_until[TIER_COUNT]; // a tier that has not come lately needs none
+	__u64 swamped_until;	      // too many are refused for a retry to be remembered
 	__u64 calm_from;
-	__u64 marked_at;
 	__u64 contested_until_ns;
 	__u64 flooded_until_ns;
 	__u64 pattern_count; // written by the agent
 	struct pattern patterns[MAX_PATTERNS];
+	// Written at each mark, so on a cache line of their own.
 	__u64 unused[4];
+	__u64 marked_at;
+	__u64 marks; // since flooded_until last moved
+	__u64 also_unused[6];
 };
 
 struct flood_sample {

@@ -39,6 +39,10 @@ struct window {
 struct counter {
 	__u64 packets;
 	__u64 bytes;
+	// The express lane's note of the source that it last refused on this CPU, and in which
+	// tick.
+	__u64 refused_source;
+	__u64 refused_at;
 };
 
 struct simulation {
