@@ -7,7 +7,7 @@
 #include "reply.h"
 
 // What the hook is to do with the frame.
-enum fate { FATE_PASS, FATE_DROP, FATE_SEND_BACK, FATE_DIVERT };
+enum fate { FATE_PASS, FATE_DROP, FATE_SEND_BACK, FATE_DIVERT, FATE_SWALLOW };
 
 // Multicast, broadcast, or no address at all.
 static __always_inline bool is_no_single_host(__u64 family, __u64 high, __u64 low)

@@ -73,6 +73,10 @@ static __always_inline int tc_carry_out(struct __sk_buff *skb, const struct pack
 {
 	if (fate == FATE_DROP)
 		return TC_ACT_SHOT;
+	// A redirect to nowhere is a drop that the sender is not told of. Told, TCP would use up
+	// its retries within seconds, while its SYN is still queued.
+	if (fate == FATE_SWALLOW)
+		return settings.simulated ? TC_ACT_SHOT : (int)bpf_redirect(0, 0);
 	if (fate == FATE_SEND_BACK)
 		skb->tc_index = ANSWER_INDEX;
 	// On loopback an answer needs only to go on, and a redirect would take its route from it.

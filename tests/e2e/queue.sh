@@ -81,6 +81,16 @@ test_a_retransmitted_syn_takes_no_slot() {
 	expect_held second open=1
 }
 
+# Told that its retransmissions were dropped on this host, TCP would use them up in a few seconds.
+test_an_outbound_connect_outlasts_a_long_wait() {
+	arrange out-4
+	listen 80
+	guard tcp/80 'rate: 1 connection/10s, queue: 11s'
+	start_agent
+	hold callers 80 2
+	expect_held callers open=2
+}
+
 syn_was_retransmitted() {
 	[[ $("${ON_CALLER[@]}" ss -Htin state syn-sent) == *retrans:* ]]
 }
