@@ -62,7 +62,7 @@ test_answers_have_a_budget() {
 	send 53 50 --from "$CROWD" --sources 50
 	expect_status services.dns.refused=50 events.{answered=5,unanswered=45}
 	await unreachables_are 5
-	prints '*`answers`*' weir status
+	prints '*?answers?*' weir status
 	# This host's own calls need no budget.
 	serve_on_client 99 --echo
 	from_server ask --port 99 --tcp --count 8

@@ -57,9 +57,10 @@ arrange() {
 
 # guard MATCH LIMIT [KEY...]: the only rule is `app.only`. The keys are the service's.
 guard() {
-	local IFS=,
+	local keys
+	printf -v keys ', %s' "${@:3}"
 	up "${UP_OPTIONS[@]}" <<<"services:
-  app: {direction: $DIRECTION, match: $1, limits: {only: {$2}}, ${*:3}}"
+  app: {direction: $DIRECTION, match: $1, limits: {only: {$2}}$keys}"
 }
 
 # listen PORT [OPTION...]: `serve`, on the callee.
