@@ -5,7 +5,7 @@ CRITERION_LIBS = $(shell pkg-config --libs criterion) -lm -pthread
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 COMMON_SOURCES := $(wildcard tests/support/*.c) $(filter-out user/cli/% user/agent/%,$(USER_SOURCES))
-UNIT_SOURCES := $(wildcard tests/unit/*.c) $(COMMON_SOURCES)
+UNIT_SOURCES := $(wildcard tests/unit/*.c) user/agent/sensors.c $(COMMON_SOURCES)
 DATAPATH_SOURCES := $(wildcard tests/datapath/*.c) $(COMMON_SOURCES)
 
 .PHONY: test-unit test-datapath

@@ -52,6 +52,30 @@ void skip_because(const char *format, ...)
 	cr_skip_test("%s", reason);
 }
 
+static const json_t *follow_path(const json_t *root, const char *path)
+{
+	for (const char *key = path; *key;) {
+		size_t length = strcspn(key, ".");
+
+		root = json_object_getn(root, key, length);
+		key += length + (key[length] == '.');
+	}
+	return root;
+}
+
+const json_t *value_at_path(const json_t *root, const char *format, ...)
+{
+	char path[MAX_NOTE_BYTES];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(path, sizeof(path), format, arguments);
+	va_end(arguments);
+	root = follow_path(root, path);
+	cr_assert(root, "there is nothing at %s", path);
+	return root;
+}
+
 uint64_t count_at_path(const json_t *root, const char *format, ...)
 {
 	char path[MAX_NOTE_BYTES];
@@ -60,12 +84,7 @@ uint64_t count_at_path(const json_t *root, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(path, sizeof(path), format, arguments);
 	va_end(arguments);
-	for (const char *key = path; *key;) {
-		size_t length = strcspn(key, ".");
-
-		root = json_object_getn(root, key, length);
-		key += length + (key[length] == '.');
-	}
+	root = follow_path(root, path);
 	cr_assert(json_is_integer(root), "there is no count at %s", path);
 	return (uint64_t)json_integer_value(root);
 }

@@ -42,5 +42,7 @@ void expect_text_at(const char *file, int line, const char *actual, const char *
 // Ends the test, and says why even when Criterion is not verbose.
 PRINTF_LIKE(1) void skip_because(const char *format, ...);
 
+// The value at a path like "services.dns.breaker". The test fails if there is none.
+PRINTF_LIKE(2) const json_t *value_at_path(const json_t *root, const char *format, ...);
 // The count at a path like "services.dns.passed". The test fails if there is none.
 PRINTF_LIKE(2) uint64_t count_at_path(const json_t *root, const char *format, ...);

@@ -102,6 +102,11 @@ uint8_t *frame_add_protocol(struct frame *frame, uint8_t protocol, size_t bytes)
 	return grow(frame, bytes);
 }
 
+void frame_add_data(struct frame *frame, const void *data, size_t bytes)
+{
+	memcpy(grow(frame, bytes), data, bytes);
+}
+
 void frame_add_extension_header(struct frame *frame, uint8_t protocol, size_t bytes)
 {
 	frame_add_protocol(frame, protocol, bytes)[offsetof(struct ip6_ext, ip6e_len)] =

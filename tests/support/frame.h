@@ -33,6 +33,7 @@ void frame_add_tcp(struct frame *frame, struct flow flow, uint8_t bits);
 void frame_add_icmp(struct frame *frame, uint8_t type);
 // Returns the new header, which is all zeros.
 uint8_t *frame_add_protocol(struct frame *frame, uint8_t protocol, size_t bytes);
+void frame_add_data(struct frame *frame, const void *data, size_t bytes);
 
 // Whole frames. Those without a transport can take further layers.
 struct frame ip_frame(struct flow flow);

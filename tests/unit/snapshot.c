@@ -4,6 +4,7 @@
 #include "../support/compile.h"
 #include "../support/expect.h"
 #include "../support/hosts.h"
+#include "../support/text_builder.h"
 #include "report/bans.h"
 
 enum { PACKET_BYTES = 100 };
@@ -129,17 +130,6 @@ Test(snapshot, adds_up_by_service_limit_and_reason)
 			      entry->path);
 	expect_text(json_text_at(dns, "breaker"), "closed");
 	expect_number(json_object_size(json_object_get(dns, "reasons")), 2);
-}
-
-static char *printed(void (*print)(const json_t *, FILE *), const json_t *report)
-{
-	char *text = NULL;
-	size_t bytes;
-	FILE *stream = must_exist(open_memstream(&text, &bytes));
-
-	print(report, stream);
-	fclose(stream);
-	return text;
 }
 
 Test(snapshot, prints_as_an_aligned_table)

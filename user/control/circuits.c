@@ -6,6 +6,9 @@
 // not turn one client's fault into everyone's.
 enum { MIN_SOURCES_TO_OPEN_FOR_ALL = 3, CULPRIT_SHARE_DIVISOR = 10, SOURCE_V6_BITS = 64 };
 
+// A source or destination that leaves its probes unused for so long, past the window, has gone.
+#define ABSENT_PEER_NS (60 * NS_PER_SECOND)
+
 struct circuit_key {
 	enum circuit_kind kind;
 	enum family family;
@@ -223,20 +226,36 @@ bool circuits_note(struct circuits *circuits, const struct call_event *event, ui
 	       respond_to_trigger(circuits, server, triggered, now_ns);
 }
 
+static void tick_circuit(struct circuits *circuits, struct circuit *circuit, uint32_t *last_epoch,
+			 uint64_t now_ns)
+{
+	struct breaker *breaker = &circuit->breaker;
+	enum gate_state before = breaker->state;
+	bool was_triggered = breaker_triggered(breaker, circuits->rule);
+	uint32_t epoch = *last_epoch + 1 ? *last_epoch + 1 : 1;
+
+	breaker_tick(breaker, circuits->rule, epoch, now_ns);
+	if (breaker->epoch == epoch)
+		*last_epoch = epoch;
+	if (circuit->kind == CIRCUIT_SOURCE && before != GATE_CLOSED &&
+	    breaker->state == GATE_CLOSED)
+		forget_failures(circuits);
+	if (circuit->kind != CIRCUIT_SERVICE && breaker->state == GATE_HALF_OPEN &&
+	    now_ns >= breaker->since_ns + circuits->rule->window_ns + ABSENT_PEER_NS)
+		*breaker = (struct breaker){ 0 };
+
+	// Successes that leave the window raise the ratios.
+	unsigned triggered = breaker_triggered(breaker, circuits->rule);
+
+	if (triggered && !was_triggered)
+		respond_to_trigger(circuits, circuit, triggered, now_ns);
+}
+
 void circuits_tick(struct circuits *circuits, uint32_t *last_epoch, uint64_t now_ns)
 {
-	vector_for_each(entry, &circuits->all) {
-		struct circuit *circuit = *entry;
-		enum gate_state before = circuit->breaker.state;
-		uint32_t epoch = *last_epoch + 1 ? *last_epoch + 1 : 1;
-
-		breaker_tick(&circuit->breaker, circuits->rule, epoch, now_ns);
-		if (circuit->breaker.epoch == epoch)
-			*last_epoch = epoch;
-		if (circuit->kind == CIRCUIT_SOURCE && before != GATE_CLOSED &&
-		    circuit->breaker.state == GATE_CLOSED)
-			forget_failures(circuits);
-	}
+	// A tick may add those of sources, which come last.
+	for (size_t i = 0; i < circuits->all.count; i++)
+		tick_circuit(circuits, circuits->all.items[i], last_epoch, now_ns);
 }
 
 void circuits_prune(struct circuits *circuits)

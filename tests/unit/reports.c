@@ -1,0 +1,128 @@
+// The lines that applications report, and how calls, breakers and shedding are printed.
+#include "../support/compile.h"
+#include "../support/expect.h"
+#include "../support/text_builder.h"
+#include "report/snapshot.h"
+#include "supervisor/supervisor.h"
+
+enum { WEB, POOL, SERVICE_COUNT };
+
+static struct rules rules;
+static struct observed services[SERVICE_COUNT];
+static struct observed *by_gate_id[] = { &services[WEB], &services[POOL] };
+static struct supervisor supervisor = { &rules, .by_gate_id = by_gate_id,
+					.services = { by_gate_id, SERVICE_COUNT } };
+
+// Reports reach no breaker here, since there are no gates to write.
+static void start(void)
+{
+	rules = rules_of("system: {cpu: 80%, load: 10, latency: 200ms}\n"
+			 "services:\n"
+			 "  web: {match: tcp/80, breaker: {slow: 1s, slow-ratio: 50%}}\n"
+			 "  pool: {match: tcp/81, direction: out, "
+			 "breaker: {error-count: 10, per: destination}}\n");
+	for (size_t i = 0; i < SERVICE_COUNT; i++)
+		services[i] = (struct observed){ &rules.services.items[i], (uint16_t)i,
+						 .circuits = { &rules.services.items[i].breaker,
+							       .inbound = i == WEB } };
+}
+
+static void stop(void)
+{
+	for_each_case(service, services)
+		circuits_free(&service->circuits);
+	rules_free(&rules);
+}
+
+TestSuite(reports, .init = start, .fini = stop);
+
+// Returns the complaint, or "".
+static const char *report(const char *line)
+{
+	static struct error error;
+	AUTO_FREE char *copy = format_text("%s", line);
+
+	return supervisor_report(&supervisor, copy, NS_PER_HOUR, &error) ? error.text : "";
+}
+
+static void expect_printed(const char *part)
+{
+	json_auto_t *described = supervisor_describe(&supervisor, NS_PER_HOUR);
+	AUTO_FREE char *text = printed(protection_print, described);
+
+	expect_text_has(text, part);
+}
+
+Test(reports, are_counted_with_their_latency)
+{
+	static const char *const lines[] = {
+		"web ok",     "WEB Error 1.5s",		  "\tweb  ok 198.18.0.1 500ms\r",
+		"web ok 0ms", "web error 2001:db8::1",	  "",
+		" \r",	      "pool ok 12ms 2001:db8::7", "web ok 0s",
+	};
+
+	for_each_case(line, lines)
+		expect_text(report(*line), "", "For '%s'.", *line);
+	expect_printed(
+		"SERVICE  IN THE LAST  CALLS  ERRORS  SLOW  IN FLIGHT  MEAN LATENCY\n"
+		"web              10s      6       2     1          0      500.0 ms  as the "
+		"application reports\n"
+		"pool             10s      1       0     0          0       12.0 ms  as the");
+}
+
+Test(reports, that_are_wrong_count_for_nothing_and_say_why)
+{
+	static const char *const cases[][2] = {
+		{ "nobody ok", "no service named 'nobody' is observed" },
+		{ "web", "has no outcome; write SERVICE ok|error [LATENCY] [ADDRESS]" },
+		{ "web 500", "has no outcome" },
+		{ "web error 12", "'12' is neither a latency like 12ms nor an address" },
+		{ "web error \033[2J", "'?[2J' is neither" },
+		{ "pool error 5ms", "end in the server's address" },
+	};
+
+	for_each_case(given, cases)
+		expect_text_has(report((*given)[0]), (*given)[1]);
+	expect_number(services[WEB].totals.calls + services[POOL].totals.calls, 0);
+	expect_printed("0             -\n");
+}
+
+static void fail_ten_calls(struct observed *service, enum family family, uint64_t address_high)
+{
+	struct call_event event = { NS_PER_HOUR, .parties = { address_high, address_high, 7 },
+				    .flags = EVENT_CALL | EVENT_ERROR | EVENT_SLOW, .weight = 10,
+				    .family = (uint8_t)family };
+
+	circuits_note(&service->circuits, &event, NS_PER_HOUR);
+}
+
+Test(reports, name_each_breaker_that_refuses_and_what_is_hidden)
+{
+	fail_ten_calls(&services[WEB], FAMILY_V4, 0xc612000100000000);
+	fail_ten_calls(&services[WEB], FAMILY_V6, 0x20010db800010002);
+	fail_ten_calls(&services[POOL], FAMILY_V6, 0x20010db800000000);
+	services[POOL].hidden_ns = NS_PER_HOUR;
+	expect_printed(
+		"HTTP/2 or QUIC hides some calls\n"
+		"The breaker of web is open for calls from 198.18.0.1, with probes in 10s.\n"
+		"The breaker of web is open for calls from 2001:db8:1:2::/64, with probes in 10s.\n"
+		"The breaker of pool is open for calls to 2001:db8::7, with probes in 10s.\n");
+}
+
+Test(reports, show_each_signal_and_what_is_shed)
+{
+	supervisor.shedder = (struct shedder){
+		.has_samples = true,
+		.signals = { [SIGNAL_CPU] = { 0.97, .is_excused = true },
+			     [SIGNAL_LOAD] = { 3.5 },
+			     [SIGNAL_LATENCY] = { 0.25 } },
+	};
+	expect_printed("System protection is not shedding.\n"
+		       "  cpu: 97%, threshold 80%; shedding did not lower it, so the cause is "
+		       "elsewhere\n"
+		       "  load: 3.5, threshold 10.0\n"
+		       "  latency: 250.0 ms, threshold 200.0 ms\n");
+	supervisor.shedder.shed[PRIORITY_LOW] = 1;
+	supervisor.shedder.shed[PRIORITY_NORMAL] = 0.4;
+	expect_printed("is shedding new work: low 100% normal 40%\n");
+}
