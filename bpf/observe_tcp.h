@@ -168,6 +168,10 @@ VERIFIED_ONCE int observe_answer(struct __sk_buff *skb, struct packet *packet, s
 	bool is_http = opening.words[0] == WORD('H', 'T', 'T', 'P') && opening.bytes[4] == '/';
 	bool switches = status[0] == '1' && status[2] == '1';
 
+	// After 100 Continue it is the initiator's turn, unless it has gone on already.
+	if (is_http && opening.words[2] == WORD(' ', '1', '0', '0') &&
+	    packet->acknowledgement == call->request_end)
+		__sync_fetch_and_or(&call->state, CALL_UNTIMED);
 	// Neither an interim response nor the end of the last one is the answer.
 	if (is_http ? status[0] == '1' && !switches
 		    : call->protocol == PROTOCOL_HTTP && opening.words[0])

@@ -150,7 +150,7 @@ unsigned passed_of_saturating(struct frame frame, uint64_t duration_ns, uint64_t
 	return passed;
 }
 
-static struct state loaded_state(void)
+struct state loaded_state(void)
 {
 	return (struct state){ .program = &fixture.simulator.program };
 }

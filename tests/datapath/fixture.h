@@ -7,6 +7,7 @@
 #include "../support/expect.h"
 #include "../support/frame.h"
 #include "datapath/simulator.h"
+#include "datapath/state.h"
 
 // Skips the test where programs cannot be loaded, or fails it if $CI is "true".
 void require_kernel(void);
@@ -15,6 +16,7 @@ void require_kernel(void);
 void load_rules(uint64_t tick_ns, const char *yaml);
 const struct rules *loaded_rules(void);
 const struct simulator *loaded_simulator(void);
+struct state loaded_state(void);
 
 uint64_t clock_now_ns(void);
 void clock_advance(uint64_t duration_ns);

@@ -7,7 +7,7 @@
 
 #include "../support/scratch.h"
 #include "captures.h"
-#include "fixture.h"
+#include "lanes.h"
 
 // After criterion.h, without which it declares other assertions.
 #include <criterion/redirect.h>
@@ -229,4 +229,66 @@ Test(replay, explains_files_that_it_cannot_use)
 		expect_text_has(error.text, bad->message);
 	}
 	expect_number(capture_total(plain.path, "").packets, 2 * FLOOD_PACKETS + 2);
+}
+
+// The capture has the whole call, whatever the rules would have made of its SYN.
+static void add_call(struct records *records, struct tcp_connection connection, const char *answer,
+		     uint64_t time_ns)
+{
+	struct frame request = from_initiator(connection, TCP_BIT_ACK),
+		     response = from_responder(connection, TCP_BIT_ACK);
+
+	frame_add_data(&request, "GET /\n\n", strlen("GET /\n\n"));
+	frame_add_data(&response, answer, strlen(answer));
+	add_record(records, from_initiator(connection, TCP_BIT_SYN), time_ns);
+	add_record(records, from_responder(connection, TCP_BIT_SYN | TCP_BIT_ACK), time_ns);
+	add_record(records, request, time_ns);
+	add_record(records, response, time_ns + NS_PER_MS);
+}
+
+Test(replay, runs_breakers_on_the_clock_of_the_capture)
+{
+	enum { ATTEMPTS = 30, MIN_CALLS = 5, SENT_BEFORE_FIVE_TIME_OUT = 14, LATER_CALLS = 8 };
+	struct prefix local[] = { address("198.18.0.0/16"), address("2001:db8:1::/48") };
+	AUTO_RULES rules = rules_of("services:\n"
+				    "  dead: {match: tcp/1, direction: out, "
+				    "breaker: {error-ratio: 100%, min-calls: 5}}\n"
+				    "  failing: {match: tcp/2, direction: out, "
+				    "breaker: {error-ratio: 100%, min-calls: 5}}\n");
+
+	require_kernel();
+	for_each_family(family) {
+		CLEANUP(free_pointed_to) struct records records = { 0 };
+		struct lane dead = { .port = 1, .family = family },
+			    failing = { .port = 2, .family = family };
+		struct replay_options options = { .capture_path = plain.path,
+						  .local = { local, ARRAY_LENGTH(local) } };
+		json_auto_t *snapshot = NULL;
+		struct error error;
+
+		for (unsigned i = 0; i < ATTEMPTS; i++) {
+			uint64_t time_ns = START_NS + 100 * NS_PER_MS * i;
+
+			add_record(&records,
+				   from_initiator(lane_connection(&dead, 1, i), TCP_BIT_SYN),
+				   time_ns);
+			add_call(&records, lane_connection(&failing, 1, i), "HTTP/1.1 500",
+				 time_ns);
+		}
+		for (unsigned i = 0; i < LATER_CALLS; i++)
+			add_call(&records, lane_connection(&failing, 2, i), "HTTP/1.1 200",
+				 START_NS + NS_PER_DAY + 10 * NS_PER_MS * i);
+		capture_write(&plain, &records);
+		assert_succeeds(replay(&rules, &options, &snapshot, &error), error);
+		expect_number(count_at_path(snapshot, "services.dead.passed"),
+			      SENT_BEFORE_FIVE_TIME_OUT);
+		expect_text(json_string_value(value_at_path(snapshot, "services.dead.breaker")),
+			    "half-open");
+		expect_number(count_at_path(snapshot, "services.failing.reasons.breaker"),
+			      ATTEMPTS - MIN_CALLS);
+		expect_number(count_at_path(snapshot, "services.failing.observed.total.calls"),
+			      MIN_CALLS + LATER_CALLS);
+		expect_text(json_string_value(value_at_path(snapshot, "services.failing.breaker")),
+			    "closed");
+	}
 }

@@ -1,0 +1,154 @@
+// Shedding, as the programs carry it out and as the supervisor drives it.
+#include "agent.h"
+
+enum { LOW = 1, NORMAL, HIGH, TRIAL, OUTBOUND, UNMATCHED, CRITICAL = 22, ALLOWED = 50 };
+
+#define SERVICES \
+	"allow: [198.18.1.50, '2001:db8:1:32::/64']\n" \
+	"services:\n" \
+	"  low: {match: [tcp/1, udp/1], priority: low}\n" \
+	"  normal: {match: [tcp/2, udp/2]}\n" \
+	"  high: {match: [tcp/3, udp/3], priority: high}\n" \
+	"  trial: {match: tcp/4, dry-run: true}\n" \
+	"  calls: {match: tcp/5, direction: out, observe: true}\n" \
+	"  ssh: {match: tcp/22}\n"
+
+static struct tcp_connection next_to(enum family family, unsigned port, uint8_t sender)
+{
+	static unsigned number;
+	struct lane lane = { .port = port,
+			     .family = family,
+			     .direction = port == OUTBOUND ? DIRECTION_OUT : DIRECTION_IN };
+
+	return lane_connection(&lane, sender, number++ % 50000);
+}
+
+static bool is_served(struct tcp_connection connection)
+{
+	return connects(connection) && initiator_sends(&connection, "question") &&
+	       responder_sends(&connection, "answer") &&
+	       passes(from_responder(connection, TCP_BIT_FIN | TCP_BIT_ACK));
+}
+
+static unsigned admitted_of(unsigned count, enum family family, unsigned port)
+{
+	unsigned admitted = 0;
+
+	while (count--)
+		admitted += half_opens(next_to(family, port, 1));
+	return admitted;
+}
+
+static void start(const char *yaml)
+{
+	load_rules(EXACT_TICK_NS, yaml);
+	agent_start();
+}
+
+Test(shedding, takes_its_share_of_new_work_and_nothing_else)
+{
+	start(SERVICES "system: {cpu: 80%}");
+	for_each_family(family) {
+		struct tcp_connection open = next_to(family, LOW, 1),
+				      flow = next_to(family, LOW, 2);
+		struct simulated_outcome outcome;
+
+		agent_shed((double[PRIORITY_COUNT]){ 0 });
+		cr_assert(connects(open));
+		cr_assert(passes(datagram_of(flow, "a")) && passes(reply_of(flow, "a")));
+
+		agent_shed((double[]){ 1, 0.75, 0.25, 1 });
+		cr_expect(!passes_with(from_initiator(next_to(family, LOW, 1), TCP_BIT_SYN),
+				       &outcome) &&
+			  outcome.answer_bytes);
+		expect_number(admitted_of(200, family, LOW), 0);
+		expect_between(admitted_of(2000, family, NORMAL), 390, 610);
+		expect_between(admitted_of(2000, family, HIGH), 1390, 1610);
+		expect_fate(datagram_of(next_to(family, LOW, 1), "a"), "low: refused by system");
+
+		agent_shed((double[]){ 1, 1, 1, 1 });
+		expect_number(admitted_of(50, family, CRITICAL), 50);
+		expect_number(admitted_of(50, family, UNMATCHED), 50);
+		expect_number(admitted_of(50, family, OUTBOUND), 50);
+		expect_fate(from_initiator(next_to(family, TRIAL, 1), TCP_BIT_SYN),
+			    "trial: passed, would be refused by system");
+		cr_expect(is_served(next_to(family, LOW, ALLOWED)));
+		cr_expect(initiator_sends(&open, "GET /\n\n") &&
+			  responder_sends(&open, "HTTP/1.1 200") &&
+			  initiator_sends(&open, "GET /\n\n"));
+		cr_expect(passes(datagram_of(flow, "b")));
+
+		clock_advance(NS_PER_SECOND);
+		expect_number(admitted_of(50, family, LOW), 50);
+	}
+}
+
+// Offers each port 200 connections a second, and returns how many were admitted to each.
+static void offer_evenly(unsigned seconds, unsigned admitted[HIGH + 1])
+{
+	for (unsigned port = LOW; port <= HIGH; port++)
+		admitted[port] = 0;
+	for (unsigned tenth = 0; tenth < 10 * seconds; tenth++) {
+		for (unsigned port = LOW; port <= HIGH; port++)
+			admitted[port] += admitted_of(20, tenth % FAMILY_COUNT, port);
+		agent_run_ms(100);
+	}
+}
+
+Test(shedding, holds_a_rate_by_priority)
+{
+	unsigned admitted[HIGH + 1];
+
+	start(SERVICES "system: {rate: 300 connections/s}");
+	offer_evenly(3, admitted);
+	offer_evenly(5, admitted);
+	expect_number(admitted[LOW], 0);
+	expect_between(admitted[NORMAL], 400, 600);
+	expect_number(admitted[HIGH], 1000);
+	cr_expect(json_is_true(value_at_path(agent_status(), "system.shedding")));
+	agent_run_ms(2000);
+	cr_expect(json_is_false(value_at_path(agent_status(), "system.shedding")));
+}
+
+static double signal_value(const char *name)
+{
+	agent_run_ms(100);
+	return json_number_value(value_at_path(agent_status(), "system.signals.%s.value", name));
+}
+
+Test(shedding, measures_inbound_services_only)
+{
+	start(SERVICES "system: {concurrent: 100, latency: 1s}");
+	for_each_family(family) {
+		struct tcp_connection in = next_to(family, HIGH, 1),
+				      out = next_to(family, OUTBOUND, 1);
+
+		cr_assert(connects(in) && connects(out) && half_opens(next_to(family, LOW, 1)) &&
+			  connects(next_to(family, UNMATCHED, 1)));
+		cr_assert(initiator_sends(&out, "question"));
+		agent_run_ms(500);
+		cr_assert(initiator_sends(&in, "question"));
+		agent_run_ms(40);
+		cr_assert(responder_sends(&in, "answer") && responder_sends(&out, "answer"));
+		expect_between(signal_value("latency"), 0.039, 0.041);
+	}
+	expect_number(signal_value("concurrent"), FAMILY_COUNT);
+}
+
+Test(shedding, backs_off_when_the_cpu_is_busy_with_something_else)
+{
+	unsigned least_served = 20, served = 0;
+
+	start(SERVICES "system: {cpu: 80%}");
+	simulated_host.sample.cpu = 1;
+	for (unsigned tenth = 0; tenth < 120; tenth++) {
+		served = 0;
+		for (unsigned i = 0; i < 20; i++)
+			served += is_served(next_to(i % FAMILY_COUNT, NORMAL, 1));
+		least_served = served < least_served ? served : least_served;
+		agent_run_ms(100);
+	}
+	expect_between(least_served, 0, 10);
+	expect_number(served, 20);
+	cr_expect(json_is_true(value_at_path(agent_status(), "system.signals.cpu.excused")));
+}
