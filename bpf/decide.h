@@ -112,9 +112,10 @@ static __always_inline void decide_rules(const struct frame *frame, struct packe
 		decide_under_agent(packet, service, verdict);
 	else
 		decide_limits(packet, service, verdict);
-	if (defends && defend_reconsiders(frame, packet, verdict))
-		verdict->refused_counter = limits_charge_group(packet, service->enforced.first,
-							       service->enforced.count);
+	if (defends && defend_reconsiders(frame, packet, verdict)) {
+		verdict->refused_counter = 0;
+		decide_limits(packet, service, verdict);
+	}
 	if (defends)
 		defend_conclude(packet, verdict);
 	if (settings.has_bans && (verdict->refused_counter | verdict->dry_refused_counter))
