@@ -3,6 +3,7 @@
 #include <string.h>
 
 struct group {
+	const struct service *service;
 	const struct limit *limits[MAX_PACKET_LIMITS];
 	size_t count;
 };
@@ -57,6 +58,32 @@ static struct model_bucket *filled_bucket(struct model *model, const struct limi
 	return bucket;
 }
 
+static struct model_refusals *refusals_of(struct model *model, const struct limit *limit)
+{
+	vector_for_each(refusals, &model->refusals)
+		if (refusals->limit == limit)
+			return refusals;
+
+	struct model_refusals *refusals = vector_append(&model->refusals);
+
+	*refusals = (struct model_refusals){ .limit = limit };
+	return refusals;
+}
+
+// Only a shared inbound budget may, for a second after a refusal, and never its last eighth.
+static bool keeps_in_reserve(struct model *model, const struct service *service,
+			     const struct limit *limit, const struct model_packet *packet)
+{
+	const struct model_refusals *refusals = refusals_of(model, limit);
+	__int128 left = filled_bucket(model, limit, packet)->tokens - cost_of(limit, packet);
+
+	return packet->probe.direction == DIRECTION_IN &&
+	       !(limit->per & (PER_SOURCE | PER_NETWORK | PER_SOURCE_PORT)) && refusals->count &&
+	       packet->time_ns - refusals->last_ns < NS_PER_SECOND &&
+	       left < size_of(limit) / 8 * 7 &&
+	       model->refusals_by(service, limit) > refusals->count;
+}
+
 // Returns the first limit that the packet does not fit, or charges them all.
 static const struct limit *charge(struct model *model, const struct group *group,
 				  const struct model_packet *packet)
@@ -66,8 +93,12 @@ static const struct limit *charge(struct model *model, const struct group *group
 		__int128 tokens = filled_bucket(model, limit, packet)->tokens;
 
 		if (!limit->rate.amount.millionths ||
-		    (tokens < cost_of(limit, packet) && tokens < size_of(limit)))
+		    (tokens < cost_of(limit, packet) && tokens < size_of(limit)) ||
+		    keeps_in_reserve(model, group->service, limit, packet)) {
+			refusals_of(model, limit)->count++;
+			refusals_of(model, limit)->last_ns = packet->time_ns;
 			return limit;
+		}
 	}
 	for (size_t i = 0; i < group->count; i++)
 		filled_bucket(model, group->limits[i], packet)->tokens -=
@@ -101,7 +132,8 @@ struct model_verdict model_decide(struct model *model, const struct model_packet
 	enum listing listing = model_listing(model->rules, inbound ? &probe->flow.source
 								   : &probe->flow.destination);
 	struct model_verdict verdict = { .service = model_service(model->rules, probe) };
-	struct group by_dryness[2] = { 0 };
+	struct group by_dryness[2] = { { .service = verdict.service },
+				       { .service = verdict.service } };
 
 	if (listing == LISTING_ALLOW)
 		return verdict;

@@ -17,8 +17,18 @@ struct model_bucket {
 	uint64_t filled_ns;
 };
 
+struct model_refusals {
+	const struct limit *limit;
+	uint64_t count;
+	uint64_t last_ns;
+};
+
 struct model {
 	const struct rules *rules;
+	// How many packets the programs have refused by a limit, the one being decided included.
+	// The model asks only where a contested budget has the choice of keeping a reserve.
+	uint64_t (*refusals_by)(const struct service *service, const struct limit *limit);
+	VECTOR(struct model_refusals) refusals;
 	VECTOR(struct model_bucket) buckets;
 };
 

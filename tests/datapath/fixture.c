@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "datapath/kernel.h"
+#include "datapath/skeleton.h"
 #include "report/bans.h"
 #include "report/snapshot.h"
 
@@ -148,6 +149,26 @@ unsigned passed_of_saturating(struct frame frame, uint64_t duration_ns, uint64_t
 		clock_advance(pause_ns);
 	}
 	return passed;
+}
+
+void make_known(struct frame frame)
+{
+	cr_assert(passed_of_steady(4, frame, 4 * NS_PER_SECOND) == 4);
+}
+
+uint64_t counted_packets(size_t counter)
+{
+	size_t cpus = (size_t)libbpf_num_possible_cpus();
+	AUTO_FREE struct counter *values = allocate_zeroed(cpus, sizeof(*values));
+	uint64_t packets = 0;
+
+	if (bpf_map__lookup_elem(fixture.simulator.program.skeleton->maps.counters,
+				 &(__u32){ (__u32)counter }, sizeof(__u32), values,
+				 cpus * sizeof(*values), 0))
+		cr_assert_fail("there is no counter %zu", counter);
+	for (size_t cpu = 0; cpu < cpus; cpu++)
+		packets += values[cpu].packets;
+	return packets;
 }
 
 struct state loaded_state(void)

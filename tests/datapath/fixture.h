@@ -32,6 +32,9 @@ unsigned drain(struct frame frame);
 unsigned passed_of_steady(unsigned copies, struct frame frame, uint64_t duration_ns);
 unsigned passed_of_saturating(struct frame frame, uint64_t duration_ns, uint64_t pause_ns);
 
+// Sends the frame in four seconds running, which in calm times makes its source known.
+void make_known(struct frame frame);
+
 // Like passes(), and also tells how long the frame would be held and what it was answered.
 bool passes_with(struct frame frame, struct simulated_outcome *outcome);
 
@@ -42,6 +45,9 @@ void run_in_hook(enum hook_kind hook, const struct frame *frame, unsigned copies
 
 // What `status --json` would say now. It holds until the next call.
 const json_t *status(void);
+
+// The packets in one counter, without the cost of reading them all.
+uint64_t counted_packets(size_t counter);
 
 // Sends the frame, and tells how it was counted.
 struct fate {

@@ -133,6 +133,28 @@ static void tally(json_t *counts, const struct model_verdict *verdict)
 		json_add_count(counts, reason_path, 1);
 }
 
+static uint64_t refusals_by(const struct service *service, const struct limit *limit)
+{
+	bool is_top = !strncmp(limit->name, "top", strlen("top"));
+	const struct plan *plan = &loaded_simulator()->plan;
+	uint64_t packets = 0;
+	const json_t *label;
+	size_t i;
+
+	json_array_foreach(plan->counter_labels, i, label) {
+		const char *reason = json_string_value(json_object_get(label, "reason"));
+
+		if (!reason || strcmp(reason, limit->name) != 0)
+			continue;
+
+		const char *owner = json_text_at(label, "service");
+
+		if (is_top || (owner && !strcmp(owner, service->name)))
+			packets += counted_packets(i);
+	}
+	return packets;
+}
+
 // Packets arrive on whole ticks, where the coarse clock and the precise one agree.
 static void compare_with_model(uint64_t tick_ns, void (*add_first_rules)(struct text *yaml))
 {
@@ -143,7 +165,7 @@ static void compare_with_model(uint64_t tick_ns, void (*add_first_rules)(struct 
 	add_random_services(&yaml);
 	load_rules(tick_ns, yaml.data);
 
-	struct model model = { .rules = loaded_rules() };
+	struct model model = { .rules = loaded_rules(), .refusals_by = refusals_by };
 
 	for (unsigned sent = 0; sent < PACKETS;) {
 		struct model_packet packet = random_packet();
@@ -154,9 +176,10 @@ static void compare_with_model(uint64_t tick_ns, void (*add_first_rules)(struct 
 			clock_advance(gap_ns - gap_ns % tick_ns);
 			packet.time_ns = clock_now_ns();
 
+			bool passed = passes(frame_of(&packet));
 			struct model_verdict verdict = model_decide(&model, &packet);
 
-			if (passes(frame_of(&packet)) != !(verdict.denied || verdict.refusing))
+			if (passed != !(verdict.denied || verdict.refusing))
 				cr_assert_fail(
 					"the model disagrees on packet %u, of service %s:\n%s",
 					sent, verdict.service ? verdict.service->name : "none",
@@ -173,6 +196,7 @@ static void compare_with_model(uint64_t tick_ns, void (*add_first_rules)(struct 
 			      "At %s.", path);
 	expect_between(json_count_at(counts, "refused"), PACKETS / 100, PACKETS - PACKETS / 100);
 	free(model.buckets.items);
+	free(model.refusals.items);
 }
 
 Test(random_rules, agree_with_the_model_in_exact_time)

@@ -43,6 +43,9 @@ static void expect_curves(uint64_t tick_ns)
 {
 	load_lanes(tick_ns, "", limits, ARRAY_LENGTH(limits));
 	for_each_lane(lane, THOUSAND) {
+		// Otherwise the second sender would wait while a reserve is kept for the first.
+		clock_advance(COLD_AGAIN_NS);
+		make_known(lane_udp(&lane, 2));
 		expect_curve(&lane);
 		expect_within_a_tenth(&lane, passed_in_a_second(&lane, 2), lane.keyed ? 333 : 1000,
 				      0);
