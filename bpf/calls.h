@@ -7,6 +7,8 @@
 #define HEALTHY_SAMPLE 16
 // A UDP flow is no new work for so long after an answer.
 #define ESTABLISHED_FLOW_S 10
+// A connection that awaits an answer is quiet, but is given up as if it were so much newer.
+#define WAITING_CALL_GRACE_S 600
 
 enum protocol {
 	PROTOCOL_UNKNOWN,
@@ -25,11 +27,12 @@ enum call_mark {
 	MARK_ANSWERED = 1 << 2,	 // some call was
 	MARK_ABANDONED = 1 << 3, // the initiator has closed
 	MARK_FAREWELL = 1 << 4,	 // the request is so short that it may be a goodbye
-	MARK_HEADERS_ONLY = 1 << 5,
+	MARK_ENDS_IN_BLANK_LINE = 1 << 5, // the request has no body, or a chunked one
 	MARK_TUNNELS = 1 << 6,
 	MARK_CIPHER_CHANGED = 1 << 7,
 	MARK_PROVISIONAL = 1 << 8,
 	MARK_ECHOES = 1 << 9, // replies repeat a datagram's first two bytes, as DNS does
+	MARK_SIZED = 1 << 10, // the request is not whole before body_end
 };
 
 ARRAY(calls, struct call_set, 0);
@@ -63,8 +66,12 @@ VERIFIED_ONCE __u32 calls_index_of(const struct call_set *set, __u64 tag, bool o
 		if (set->call[i].tag == tag)
 			return i;
 	for (__u32 i = 0; set && or_oldest && i < SET_SLOTS; i++) {
-		if (set->call[i].seen_s < oldest_s) {
-			oldest_s = set->call[i].seen_s;
+		bool waits = (set->call[i].state &
+			      (CALL_PENDING | CALL_CONNECTING | CALL_DATAGRAM)) == CALL_PENDING;
+		__u32 seen_s = set->call[i].seen_s + waits * WAITING_CALL_GRACE_S;
+
+		if (seen_s < oldest_s) {
+			oldest_s = seen_s;
 			oldest = i;
 		}
 	}

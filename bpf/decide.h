@@ -78,7 +78,8 @@ static __always_inline void decide_under_agent(struct packet *packet,
 					       struct verdict *verdict)
 {
 	bool is_probe = gates_consult_breaker(packet, service, verdict, false) == ADMISSION_PROBE;
-	bool is_counted = !verdict->refused_counter && gates_shed(packet, service, verdict);
+	bool is_counted =
+		!verdict->refused_counter && gates_shed_or_count(packet, service, verdict);
 
 	decide_limits(packet, service, verdict);
 	if (is_probe && !verdict->refused_counter)

@@ -63,6 +63,9 @@ VERIFIED_ONCE enum admission gate_admit_probe(struct gate *gate, const struct pa
 	__u64 tag = service_flow_of(packet, service->direction);
 	struct call *call = calls_find(tag);
 
+	// A caller that tries both families must not spend the probes on the one that never works.
+	if (gate->unserved_families >> (packet->field[FIELD_FAMILY] & 1) & 1)
+		return ADMISSION_PASS;
 	// A probe's SYN may have to be sent again.
 	if (call && call->probe == gate->epoch && (call->state & CALL_CONNECTING) &&
 	    call->request_end == packet->sequence + 1)
@@ -110,9 +113,9 @@ VERIFIED_ONCE enum admission gates_consult_breaker(const struct packet *packet,
 	return admission;
 }
 
-// Returns whether the packet is new work that system protection counts.
-VERIFIED_ONCE int gates_shed(const struct packet *packet, const struct service_plan *service,
-			     struct verdict *verdict)
+// Sheds the packet, or else returns whether it is new work that system protection counts.
+VERIFIED_ONCE int gates_shed_or_count(const struct packet *packet,
+				      const struct service_plan *service, struct verdict *verdict)
 {
 	const struct agent_state *state = settings.sheds ? agent_if_alive() : NULL;
 

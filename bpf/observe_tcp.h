@@ -4,7 +4,7 @@
 
 #include "divert.h"
 #include "gates.h"
-#include "payload.h"
+#include "http_body.h"
 
 // MySQL's, PostgreSQL's and memcached's goodbyes get no answer but a close.
 #define MAX_FAREWELL_BYTES 6
@@ -47,43 +47,65 @@ static __always_inline void settle_provisional(struct call *call)
 	call->protocol = PROTOCOL_TLS;
 }
 
-static __always_inline void learn_protocol(struct call *call, const union opening *opening)
+static __always_inline void learn_protocol(struct call *call, const union opening *opening,
+					   __u32 bytes)
 {
 	if (opening->words[0] == WORD('P', 'R', 'I', ' '))
 		call_hide(call);
 	else if (is_tls_record(opening->bytes) && opening->bytes[0] == TLS_HANDSHAKE)
 		call->protocol = PROTOCOL_TLS_HANDSHAKE;
+	else if (call->protocol == PROTOCOL_UNKNOWN && is_websocket_frame(opening, bytes))
+		call->protocol = PROTOCOL_NO_CALLS;
 	else if (call->protocol == PROTOCOL_UNKNOWN)
 		call->protocol = is_tls_record(opening->bytes) ? PROTOCOL_TLS : PROTOCOL_OPAQUE;
 }
 
-// Returns whether the data starts a request, or goes on with one.
-VERIFIED_ONCE int observe_reads_request(struct __sk_buff *skb, const struct packet *packet,
-					struct call *call)
+enum request_part {
+	REQUEST_NONE,
+	REQUEST_SOME,	   // it starts one, or goes on with one
+	REQUEST_WITH_BODY, // it starts one of HTTP/1 that may have a body
+};
+
+VERIFIED_ONCE enum request_part observe_read_request(struct __sk_buff *skb,
+						     const struct packet *packet, struct call *call)
 {
 	if (!packet || !call)
-		return false;
+		return REQUEST_NONE;
 
 	union opening opening = payload_opening(skb, packet);
 
 	// An opaque protocol may yet start TLS, as SMTP and PostgreSQL do.
 	if (call->protocol == PROTOCOL_UNKNOWN ||
-	    (call->protocol == PROTOCOL_OPAQUE && !(call->state & CALL_PENDING)))
-		learn_protocol(call, &opening);
+	    (call->protocol == PROTOCOL_OPAQUE && !(call->state & CALL_PENDING))) {
+		learn_protocol(call, &opening, packet->payload_bytes);
+		// A hung server never gets past the hello, so that is waited on like a request.
+		if (call->protocol == PROTOCOL_TLS_HANDSHAKE) {
+			tls_carries_request(skb, packet, call);
+			return REQUEST_SOME;
+		}
+	}
 	if (is_tls(call))
-		return tls_carries_request(skb, packet, call);
+		return tls_carries_request(skb, packet, call) ? REQUEST_SOME : REQUEST_NONE;
 	if (call->protocol == PROTOCOL_NO_CALLS)
-		return false;
+		return REQUEST_NONE;
+	// A request pipelined behind a whole one does not shorten that one's wait.
 	if (call->state & (CALL_PENDING | CALL_FAILED))
-		return true;
-	call_unmark(call, MARK_HEADERS_ONLY | MARK_TUNNELS);
-	if (is_bodiless_method(opening.words[0]) &&
-	    (opening.bytes[4] == '/' || opening.bytes[5] == '/'))
-		call->marks |= MARK_HEADERS_ONLY;
+		return (call->state & CALL_UNTIMED) ||
+				       !(call->marks & (MARK_ENDS_IN_BLANK_LINE | MARK_SIZED)) ||
+				       !is_http_method(opening.words[0])
+			       ? REQUEST_SOME
+			       : REQUEST_NONE;
+	call_unmark(call, MARK_ENDS_IN_BLANK_LINE | MARK_SIZED | MARK_TUNNELS);
 	if (opening.words[0] == WORD('C', 'O', 'N', 'N'))
 		call->marks |= MARK_TUNNELS;
 	// After an early answer, the rest of the body is no new request.
-	return call->protocol != PROTOCOL_HTTP || is_http_method(opening.words[0]);
+	if (!is_http_method(opening.words[0]))
+		return call->protocol == PROTOCOL_HTTP ? REQUEST_NONE : REQUEST_SOME;
+	if (!is_bodiless_method(opening.words[0]))
+		return REQUEST_WITH_BODY;
+	if (opening.bytes[4] == '/' || opening.bytes[5] == '/')
+		call->marks |= MARK_ENDS_IN_BLANK_LINE;
+	return REQUEST_SOME;
 }
 
 // The wait runs from the request's last byte, so a slow upload is not a slow call.
@@ -100,7 +122,8 @@ VERIFIED_ONCE int observe_request(struct __sk_buff *skb, struct packet *packet,
 		return 0;
 	settle_provisional(call);
 
-	bool is_request = observe_reads_request(skb, packet, call);
+	enum request_part part = observe_read_request(skb, packet, call);
+	bool is_request = part != REQUEST_NONE;
 	bool is_next = !(call->state & CALL_PENDING) && (call->marks & MARK_ANSWERED);
 
 	if (is_next && (service->cuts || (is_request && call->protocol == PROTOCOL_HTTP)) &&
@@ -117,8 +140,10 @@ VERIFIED_ONCE int observe_request(struct __sk_buff *skb, struct packet *packet,
 	    packet->payload_bytes <= MAX_FAREWELL_BYTES)
 		call->marks |= MARK_FAREWELL;
 
-	bool is_unfinished =
-		(call->marks & MARK_HEADERS_ONLY) && !payload_ends_headers(skb, packet);
+	if (part == REQUEST_WITH_BODY)
+		http_note_body(skb, packet, call);
+
+	bool is_unfinished = http_request_is_unfinished(skb, packet, call);
 
 	call_begin(call, clock_precise_ns(packet),
 		   (call->state & CALL_PENDING ? call->state & CALL_COUNTED : 0) |
@@ -155,6 +180,8 @@ VERIFIED_ONCE int observe_answer(struct __sk_buff *skb, struct packet *packet, s
 		call->state = 0;
 		call->marks |= MARK_ANSWERED;
 	}
+	if (call->protocol == PROTOCOL_TLS_HANDSHAKE)
+		call->state = 0;
 	if (call->protocol == PROTOCOL_TLS_TICKETS ||
 	    (call->protocol == PROTOCOL_TLS && (call->state & CALL_PENDING))) {
 		observe_tls_answer(skb, packet, call);
@@ -215,10 +242,11 @@ VERIFIED_ONCE int observe_responder(struct __sk_buff *skb, struct packet *packet
 	if (!(packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)))
 		return 0;
 	settle_provisional(call);
-	if (!(call->state & CALL_UNTIMED) && !(call->marks & MARK_FAREWELL))
+	if (!(call->state & (CALL_UNTIMED | CALL_ABANDONED)) && !(call->marks & MARK_FAREWELL))
 		call_end(call, clock_precise_ns(packet), EVENT_ERROR);
 	call->state = 0;
 	call->protocol = PROTOCOL_NO_CALLS;
+	call->seen_s = 1; // the first to be given up
 	return 0;
 }
 
@@ -258,11 +286,15 @@ VERIFIED_ONCE int observe_initiator(struct __sk_buff *skb, struct packet *packet
 	if (!(packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)))
 		return 0;
 	// The initiator has given up, or has only finished sending: an answer still counts.
+	// This host's callers often give up sooner than the timeout, which must not hide a hang.
 	settle_provisional(call);
 	call->marks |= MARK_ABANDONED;
 	if (packet->tcp_bits & TCP_BIT_RST)
 		call->state = 0;
 	else if (call->state)
-		__sync_fetch_and_or(&call->state, CALL_UNTIMED);
+		__sync_fetch_and_or(&call->state, service->direction == DIRECTION_OUT &&
+								  !(call->marks & MARK_FAREWELL)
+							  ? CALL_ABANDONED
+							  : CALL_UNTIMED);
 	return 0;
 }

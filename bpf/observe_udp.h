@@ -5,8 +5,6 @@
 #include "parse.h"
 #include "payload.h"
 
-// A datagram that has waited so long no longer keeps the next from being timed.
-#define DATAGRAM_PATIENCE_NS (5 * NS_PER_SECOND)
 #define MAX_OUTSTANDING 255
 #define MIN_QUIC_INITIAL_BYTES 1200
 #define QUIC_LONG_HEADER 0xc0

@@ -71,6 +71,23 @@ static __always_inline bool payload_ends_headers(struct __sk_buff *skb, const st
 	return !end[2] || (end[2] == '\n' && (end[1] == '\n' || end[0] == '\n'));
 }
 
+// A client's frame: final, of text, binary or control, masked, and as long as it says.
+static __always_inline bool is_websocket_frame(const union opening *opening, __u32 bytes)
+{
+	enum {
+		FINAL = 0x80,
+		MASKED = 0x80,
+		OPCODES = 0x706,
+		FIRST_LONG_LENGTH = 126,
+		HEADER_BYTES = 6
+	};
+	__u32 length = opening->bytes[1] & (MASKED - 1);
+
+	return (opening->bytes[0] & FINAL) && (OPCODES >> (opening->bytes[0] & 0xf) & 1) &&
+	       (opening->bytes[1] & MASKED) &&
+	       (length < FIRST_LONG_LENGTH ? bytes == length + HEADER_BYTES : bytes > length);
+}
+
 static __always_inline bool is_tls_record(const __u8 *header)
 {
 	return header[0] >= TLS_CHANGE_CIPHER && header[0] <= TLS_DATA &&

@@ -313,8 +313,10 @@ VERIFIED_ONCE int watch_side(struct __sk_buff *skb, struct packet *packet, struc
 	if (settings.follows_handshakes && service->follows_handshakes &&
 	    packet->transport == TRANSPORT_TCP)
 		watch_handshakes(skb, packet, service, watched);
+	// What ends a call is noted even while the agent stalls, or it would find that timed out.
 	if (settings.observes && service->gate_id && !watched->verdict.refused_counter &&
-	    agent_if_alive())
+	    (!watched->from_initiator || (packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)) ||
+	     agent_if_alive()))
 		watch_calls(skb, packet, service, watched);
 	if (watched->verdict.dry_refused_counter)
 		count_packet(watched->verdict.dry_refused_counter, packet);

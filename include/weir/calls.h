@@ -8,6 +8,9 @@
 
 enum { CALL_SETS = 16384, PEER_GATE_SETS = 2048, CALL_EVENT_RING_BYTES = 1 << 20 };
 
+// A datagram that has waited so long, with no timeout set, was never going to be answered.
+#define DATAGRAM_PATIENCE_NS 5000000000ULL
+
 // The low bits of a call's state, under the time at which it began. Both sides change the state
 // only by exchange, so exactly one of them reports each outcome.
 enum call_flag {
@@ -17,6 +20,7 @@ enum call_flag {
 	CALL_UNTIMED = 1 << 3,	  // the wait is not, or may not be, the responder's doing
 	CALL_FAILED = 1 << 4,	  // the agent has timed it out
 	CALL_DATAGRAM = 1 << 5,
+	CALL_ABANDONED = 1 << 6, // the initiator has closed, but the answer can still be late
 	CALL_FLAG_MASK = 0xff,
 };
 
@@ -44,6 +48,7 @@ struct call {
 		__u32 expected_ack;	      // until the handshake completes
 		__u32 provisional_latency_us; // of a TLS record that may be a ticket or the answer
 		__u32 outstanding;	      // datagrams without a reply
+		__u32 body_end;		      // the sequence number after an HTTP request's body
 	};
 	__u16 gate_id;
 	__u16 remembered; // the length of a TLS ticket, or a datagram's first two bytes
@@ -99,7 +104,8 @@ struct gate {
 	__u16 refused_share; // of new work while it recovers
 	__u8 state;
 	bool has_source_gates;
-	__u16 unused;
+	__u8 unserved_families; // a bit for each that the service has never answered in
+	__u8 unused;
 };
 
 enum peer_kind { PEER_SOURCE, PEER_DESTINATION };

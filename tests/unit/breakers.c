@@ -376,3 +376,37 @@ Test(windows, sort_latencies_into_buckets_and_forget_them)
 	latency_window_add(&window, span_ns, NULL, NS_PER_DAY + span_ns);
 	expect_number(latency_window_total(&window).answers, 0);
 }
+
+Test(breakers, ignore_a_family_that_the_service_never_had)
+{
+	start(DIRECTION_OUT, COUNTED);
+	calls(1, OK, .family = FAMILY_V4);
+	calls(50, REFUSED, .family = FAMILY_V6);
+	expect_state("closed");
+	calls(5, REFUSED, .family = FAMILY_V4);
+	expect_state("open");
+}
+
+Test(breakers, leave_the_probes_to_others_when_one_source_keeps_failing_them)
+{
+	start(DIRECTION_IN, COUNTED);
+	for (unsigned source = 1; source <= 5; source++)
+		calls(1, FAILED, FROM(source));
+	for (int round = 0; round < 2; round++) {
+		ms_until_probes();
+		probes(1, FAILED, FROM(9));
+	}
+	cr_expect(service.circuits.source_count == 1);
+	ms_until_probes();
+	note(PROBES, (struct call_event){ .flags = OK, FROM(1), .probe = gate().epoch });
+	expect_state("closed");
+}
+
+Test(breakers, close_on_the_calls_of_a_pool_that_makes_no_probes)
+{
+	open_until_probes(COUNTED, FAILED);
+	calls(PROBES, OK);
+	expect_state("half-open");
+	wait_ms(3100);
+	expect_state("closed");
+}

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "agent/busy.h"
 #include "agent/holder.h"
@@ -16,6 +17,8 @@
 #define RETRY_NS (2 * NS_PER_SECOND)
 #define SWEEP_NS NS_PER_SECOND
 #define COMPLAINT_NS (10 * NS_PER_SECOND)
+// The agent is needed most when the CPUs are overloaded.
+#define AGENT_NICENESS (-10)
 
 struct agent {
 	struct event_base *loop;
@@ -289,6 +292,7 @@ static void run_loop(struct agent *agent)
 	};
 
 	kernel_init();
+	setpriority(PRIO_PROCESS, 0, AGENT_NICENESS);
 	signal(SIGPIPE, SIG_IGN);
 	sensors_open(&agent->sensors, "");
 	for (size_t i = 0; i < ARRAY_LENGTH(events); i++)

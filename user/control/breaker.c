@@ -97,6 +97,10 @@ bool breaker_note(struct breaker *breaker, const struct breaker_rule *rule,
 		note_probe(breaker, rule, event, now_ns);
 		return false;
 	}
+	if (breaker->state == GATE_HALF_OPEN && is_current && (event->flags & EVENT_CALL) &&
+	    !(event->flags & EVENT_REPORTED))
+		breaker->wire_successes =
+			event->flags & (EVENT_ERROR | EVENT_SLOW) ? 0 : breaker->wire_successes + 1;
 	if (breaker->state != GATE_CLOSED || !is_current || (event->flags & EVENT_REACHED))
 		return false;
 	if (event->flags & (EVENT_ERROR | EVENT_SLOW))
@@ -122,8 +126,9 @@ static void tick_half_open(struct breaker *breaker, const struct breaker_rule *r
 	if (was_unreachable && breaker->reached >= rule->probes &&
 	    now_ns >= breaker->reached_ns + longest_wait_ns + REACH_PATIENCE_NS) {
 		close_breaker(breaker, rule, now_ns);
-	} else if (now_ns >= breaker->granted_ns + longest_wait_ns + PROBE_PATIENCE_NS) {
-		// The application may have stopped reporting.
+	} else if (now_ns >= MAX(breaker->granted_ns, breaker->reached_ns) + longest_wait_ns +
+				     PROBE_PATIENCE_NS) {
+		// The application may have stopped reporting, or have all the connections it needs.
 		breaker->successes = MAX(breaker->successes, breaker->wire_successes);
 		if (breaker->successes >= rule->probes)
 			close_breaker(breaker, rule, now_ns);

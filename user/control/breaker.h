@@ -20,7 +20,7 @@ struct breaker {
 	uint32_t grants; // raised to ask for the gate's probes to be topped up
 	uint64_t granted_ns;
 	uint64_t successes;
-	uint64_t wire_successes; // that reports have yet to confirm
+	uint64_t wire_successes; // of probes that reports have yet to confirm, or of other calls
 	uint64_t reached;
 	uint64_t reached_ns;
 };

@@ -1,6 +1,7 @@
 #include "control/circuits.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 // A source with less than this share of the recent failures is a bystander, whose odd error must
 // not turn one client's fault into everyone's.
@@ -130,6 +131,7 @@ static void open_circuit(struct circuits *circuits, struct circuit *circuit, uin
 {
 	breaker_open(&circuit->breaker, circuits->rule, now_ns);
 	circuit->failure_count = 0;
+	circuit->failed_probe = (struct failure){ 0 };
 	circuits->opened++;
 }
 
@@ -159,7 +161,8 @@ static bool respond_to_trigger(struct circuits *circuits, struct circuit *server
 	for (size_t i = 0; i < culprits.count && i < MIN_SOURCES_TO_OPEN_FOR_ALL - 1; i++) {
 		const struct failure *last = &culprits.of[i].last;
 		struct circuit *source =
-			is_significant(&culprits, culprits.of[i].failures)
+			is_significant(&culprits, culprits.of[i].failures) &&
+					culprits.of[i].failures >= MIN(2, culprits.of[0].failures)
 				? find(circuits, key_of_source(last->family, last->source), true)
 				: NULL;
 
@@ -194,6 +197,30 @@ static bool note_of_source(struct circuits *circuits, struct circuit *source,
 	return source->breaker.state != before;
 }
 
+// A service that listens in one family refuses callers who try the other first, and is healthy.
+static uint8_t unserved_families(const struct circuit *circuit)
+{
+	return circuit->answered_families ? ~circuit->answered_families & ((1U << FAMILY_COUNT) - 1)
+					  : 0;
+}
+
+// A source that fails a server's probes twice running may be asking for something broken. It goes
+// on with probes of its own, and leaves the server's to the rest.
+static void note_failed_probe(struct circuits *circuits, struct circuit *server,
+			      const struct call_event *event, uint64_t now_ns)
+{
+	struct failure former = server->failed_probe;
+
+	server->failed_probe =
+		(struct failure){ event->parties.source, now_ns, event->flags, event->family };
+	if (!circuits->inbound || (event->flags & (EVENT_UNREACHABLE | EVENT_ANONYMOUS)) ||
+	    !former.at_ns || former.source != event->parties.source ||
+	    former.family != event->family)
+		return;
+	find(circuits, key_of_source(event->family, event->parties.source), true)->breaker =
+		server->breaker;
+}
+
 bool circuits_note(struct circuits *circuits, const struct call_event *event, uint64_t now_ns)
 {
 	struct circuit *source =
@@ -208,13 +235,20 @@ bool circuits_note(struct circuits *circuits, const struct call_event *event, ui
 
 	if (!server)
 		return false;
+	if ((event->flags & EVENT_TIMED) && !(event->flags & EVENT_REPORTED))
+		server->answered_families |= (uint8_t)(1U << event->family);
+	if ((event->flags & EVENT_UNREACHABLE) && (unserved_families(server) >> event->family & 1))
+		return false;
 
 	enum gate_state before = server->breaker.state;
 	bool was_triggered = breaker_triggered(&server->breaker, circuits->rule);
 	bool is_failure = event->flags & (EVENT_ERROR | EVENT_SLOW);
 
-	if (!breaker_note(&server->breaker, circuits->rule, event, now_ns))
+	if (!breaker_note(&server->breaker, circuits->rule, event, now_ns)) {
+		if (before == GATE_HALF_OPEN && server->breaker.state == GATE_OPEN)
+			note_failed_probe(circuits, server, event, now_ns);
 		return server->breaker.state != before;
+	}
 	if (is_failure)
 		server->failures[server->failure_count++ % RECENT_FAILURES] =
 			(struct failure){ event->parties.source, now_ns, event->flags,
@@ -275,6 +309,15 @@ void circuits_prune(struct circuits *circuits)
 		free(circuit);
 	}
 	circuits->all.count = kept;
+}
+
+struct gate circuit_gate(const struct circuit *circuit, const struct breaker_rule *rule,
+			 uint64_t now_ns)
+{
+	struct gate gate = breaker_gate(&circuit->breaker, rule, now_ns);
+
+	gate.unserved_families = unserved_families(circuit);
+	return gate;
 }
 
 enum gate_state circuits_state(const struct circuits *circuits)

@@ -22,6 +22,8 @@ struct circuit {
 	struct breaker breaker;
 	struct failure failures[RECENT_FAILURES]; // a ring
 	size_t failure_count;
+	uint8_t answered_families;   // a bit for each
+	struct failure failed_probe; // the last
 
 	// What its owner has written to the kernel, and announced.
 	uint32_t written_grants;
@@ -44,6 +46,10 @@ void circuits_tick(struct circuits *circuits, uint32_t *last_epoch, uint64_t now
 
 // Forgets those that are closed and have nothing to remember. Call it after writing their gates.
 void circuits_prune(struct circuits *circuits);
+
+// Its probes_left is how many are due.
+struct gate circuit_gate(const struct circuit *circuit, const struct breaker_rule *rule,
+			 uint64_t now_ns);
 
 // That of the service's breaker, or of the worst of its destinations'.
 enum gate_state circuits_state(const struct circuits *circuits);

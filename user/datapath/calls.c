@@ -132,6 +132,7 @@ void gate_write(struct gate *gate, struct gate verdict, bool grant)
 	gate->epoch = verdict.epoch;
 	gate->retry_after_s = verdict.retry_after_s;
 	gate->refused_share = verdict.refused_share;
+	gate->unserved_families = verdict.unserved_families;
 	if (grant)
 		__atomic_store_n(&gate->probes_left, verdict.probes_left, __ATOMIC_RELEASE);
 	__atomic_store_n(&gate->state, verdict.state, __ATOMIC_RELEASE);

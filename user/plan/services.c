@@ -215,10 +215,10 @@ static void add_protection(struct layout *layout, struct draft *draft)
 	compiled->offers_work = system->node && rule->direction == DIRECTION_IN;
 	compiled->priority = (uint8_t)(is_automatic ? rule->priority : PRIORITY_CRITICAL);
 	if (breaker->node && is_automatic)
-		compiled->breaker_counter =
-			add_reason(plan, draft,
-				   (struct reason){ "breaker", NULL, &breaker->refusal,
-						    ACTION_REJECT, dry_run || breaker->dry_run });
+		compiled->breaker_counter = add_reason(
+			plan, draft,
+			(struct reason){ "breaker", NULL, &breaker->refusal, ACTION_REJECT,
+					 service_dry_runs_breaker(layout->rules, rule) });
 	if (compiled->offers_work && compiled->priority != PRIORITY_CRITICAL)
 		compiled->shed_counter =
 			add_reason(plan, draft,

@@ -100,6 +100,10 @@ struct frame_summary frame_summarise(const struct ethernet_frame *frame)
 		memcpy(summary.source.address,
 		       ip + (v4 ? offsetof(struct ip, ip_src) : offsetof(struct ip6_hdr, ip6_src)),
 		       summary.source.length / 8);
+		summary.destination = summary.source;
+		memcpy(summary.destination.address,
+		       ip + (v4 ? offsetof(struct ip, ip_dst) : offsetof(struct ip6_hdr, ip6_dst)),
+		       summary.source.length / 8);
 		needed_bytes += protocol == IPPROTO_TCP ? TCP_THROUGH_FLAGS_BYTES : PORTS_BYTES;
 	}
 	summary.headers_cut = frame->held_bytes < MIN(needed_bytes, frame->full_bytes);

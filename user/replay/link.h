@@ -22,6 +22,7 @@ void link_to_ethernet(const struct link_type *link, const uint8_t *data, size_t 
 struct frame_summary {
 	bool has_source;
 	struct prefix source;
+	struct prefix destination;
 	bool headers_cut; // the capture ends before the ports and flags would
 };
 

@@ -102,6 +102,14 @@ static void supervise(struct run *run)
 	}
 }
 
+static bool is_local(const struct run *run, const struct prefix *address)
+{
+	vector_for_each(prefix, &run->options->local)
+		if (prefix_contains(prefix, address))
+			return true;
+	return false;
+}
+
 static int run_frame(struct run *run, const struct ethernet_frame *frame, struct error *error)
 {
 	struct frame_summary summary = frame_summarise(frame);
@@ -114,14 +122,19 @@ static int run_frame(struct run *run, const struct ethernet_frame *frame, struct
 	};
 
 	run->cut_packets += summary.headers_cut;
-	vector_for_each(prefix, &run->options->local)
-		if (summary.has_source && prefix_contains(prefix, &summary.source))
-			simulated.direction = DIRECTION_OUT;
+	if (summary.has_source && is_local(run, &summary.source))
+		simulated.direction = DIRECTION_OUT;
 	run->outbound_packets += simulated.direction == DIRECTION_OUT;
 	supervise(run);
 
 	int passes = simulator_run(&run->simulator, &simulated, error);
 
+	// A call from this host to itself is whole only if each packet leaves and then arrives.
+	if (passes > 0 && run->supervisor.tables && simulated.direction == DIRECTION_OUT &&
+	    is_local(run, &summary.destination)) {
+		simulated.direction = DIRECTION_IN;
+		passes = simulator_run(&run->simulator, &simulated, error);
+	}
 	if (run->supervisor.tables)
 		supervisor_drain(&run->supervisor, run->now_ns);
 	return passes;
@@ -146,6 +159,9 @@ static int run_capture(struct run *run, struct error *error)
 	}
 	if (run->progress_on_screen)
 		fputs("\033[K", stderr);
+	if (run->options->local.count && run->packets && !run->outbound_packets)
+		fputs("weir: no packet came from a --local address, so all were taken as inbound\n",
+		      stderr);
 	if (run->cut_packets)
 		fprintf(stderr,
 			"weir: %" PRIu64

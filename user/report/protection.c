@@ -49,8 +49,14 @@ static void print_breakers(const char *name, const json_t *service, FILE *out)
 		if (json_object_get(breaker, "seconds_left"))
 			fprintf(out, ", with probes in %" PRIu64 "s",
 				json_count_at(breaker, "seconds_left"));
-		fputs(".\n", out);
+		fputs(json_object_get(service, "breaker_dry_run")
+			      ? ". It is a dry run, so nothing is refused.\n"
+			      : ".\n",
+		      out);
 	}
+	if (!i && json_count_at(service, "breaker_openings"))
+		fprintf(out, "The breaker of %s is closed. Times opened: %" PRIu64 ".\n", name,
+			json_count_at(service, "breaker_openings"));
 }
 
 static void print_signal_value(const char *name, double value, FILE *out)

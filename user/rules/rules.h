@@ -143,6 +143,7 @@ struct service {
 	struct breaker_rule breaker;
 	enum priority priority;
 	bool observe;
+	bool ignores_calls; // `observe` is false, not just unset
 	bool dry_run;
 };
 
@@ -212,6 +213,7 @@ struct amount default_burst(const struct rate *rate);
 struct amount queue_burst(const struct rate *rate);
 bool limit_excepts_ports(const struct limit *limit);
 bool service_is_observed(const struct rules *rules, const struct service *service);
+bool service_dry_runs_breaker(const struct rules *rules, const struct service *service);
 const char *signal_name(enum signal signal);
 const char *priority_name(enum priority priority);
 bool service_matches_transport(const struct service *service, enum transport transport);

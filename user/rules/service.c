@@ -150,6 +150,11 @@ bool service_is_observed(const struct rules *rules, const struct service *servic
 	       (rules->system.node && service->direction == DIRECTION_IN);
 }
 
+bool service_dry_runs_breaker(const struct rules *rules, const struct service *service)
+{
+	return rules->dry_run || service->dry_run || service->breaker.dry_run;
+}
+
 static int settle_protection(struct reader *reader, struct service *service)
 {
 	const struct node *priority = node_get(service->node, "priority");
@@ -161,6 +166,11 @@ static int settle_protection(struct reader *reader, struct service *service)
 			       "only TCP and UDP have calls, and service '%s' matches neither; "
 			       "remove this key",
 			       service->name);
+	service->ignores_calls = !service->observe && node_get(service->node, "observe");
+	if (service->ignores_calls && service->breaker.node)
+		return fail_at(reader->error, &node_get(service->node, "observe")->place,
+			       "a breaker needs its service's calls observed; remove 'observe: "
+			       "false', or the breaker");
 	if (priority && service->direction == DIRECTION_OUT)
 		return fail_at(reader->error, &priority->place,
 			       "only inbound services are shed; remove priority, or give this one "

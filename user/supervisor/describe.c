@@ -87,6 +87,10 @@ static json_t *describe_service(const struct supervisor *supervisor, struct obse
 		"observed", observed, "breakers", describe_circuits(&service->circuits, now_ns),
 		"breaker_openings", (json_int_t)service->circuits.opened);
 
+	if (rule->ignores_calls)
+		json_object_del(described, "observed");
+	if (rule->breaker.node && service_dry_runs_breaker(supervisor->rules, rule))
+		json_object_set_new(described, "breaker_dry_run", json_true());
 	if (supervisor->rules->system.node && rule->direction == DIRECTION_IN)
 		json_object_set_new(described, "priority",
 				    json_string(priority_name(rule->priority)));

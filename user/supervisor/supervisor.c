@@ -5,16 +5,20 @@
 #include "datapath/agent_link.h"
 
 #define DEFAULT_WINDOW_NS (10 * NS_PER_SECOND)
-// When the initiator's own kernel takes its SYN for lost.
-#define SYN_PATIENCE_NS NS_PER_SECOND
-// A datagram that has waited so long, with no timeout set, was never going to be answered.
-#define DATAGRAM_PATIENCE_NS (5 * NS_PER_SECOND)
-// A connection can end without a packet, and leave its call pending.
-#define CALL_PATIENCE_NS (600 * NS_PER_SECOND)
 
 uint64_t observed_window_ns(const struct observed *service)
 {
 	return service->rule->breaker.node ? service->rule->breaker.window_ns : DEFAULT_WINDOW_NS;
+}
+
+static const char *cause_of(const struct breaker *breaker)
+{
+	if (breaker->state != GATE_OPEN)
+		return "";
+	if (breaker->by_reports)
+		return ", on the application's reports";
+	return breaker->unreachable_ns > breaker->misanswered_ns ? ", as calls did not reach it"
+								 : ", as calls failed or were slow";
 }
 
 static void announce_change(const struct supervisor *supervisor, const struct observed *service,
@@ -28,9 +32,10 @@ static void announce_change(const struct supervisor *supervisor, const struct ob
 		prefix_format(&peer, address);
 	}
 
-	AUTO_FREE char *line = format_text("the breaker of %s%s%s is %s", service->rule->name,
-					   address[0] ? " for " : "", address,
-					   gate_state_name(circuit->breaker.state));
+	AUTO_FREE char *line = format_text(
+		"the breaker of %s%s%s is %s%s%s", service->rule->name, address[0] ? " for " : "",
+		address, gate_state_name(circuit->breaker.state), cause_of(&circuit->breaker),
+		service_dry_runs_breaker(supervisor->rules, service->rule) ? " (a dry run)" : "");
 
 	supervisor->announce(line);
 }
@@ -42,7 +47,7 @@ static void write_gates(struct supervisor *supervisor, struct observed *service)
 	vector_for_each(entry, &service->circuits.all) {
 		struct circuit *circuit = *entry;
 		struct gate verdict =
-			breaker_gate(&circuit->breaker, service->circuits.rule, supervisor->now_ns);
+			circuit_gate(circuit, service->circuits.rule, supervisor->now_ns);
 		bool has_changed = circuit->announced_state != circuit->breaker.state;
 		bool refuses = verdict.state != GATE_CLOSED || verdict.refused_share;
 		uint64_t tag = peer_gate_tag(tables->salt, service->gate_id,
@@ -58,7 +63,10 @@ static void write_gates(struct supervisor *supervisor, struct observed *service)
 					   tables, tag,
 					   refuses ? supervisor->now_ns + AGENT_LEASE_NS : 0),
 				   verdict, circuit->written_grants != circuit->breaker.grants);
-		if (has_changed && supervisor->announce)
+		// A source's breaker also closes when the service's takes over from it.
+		if (has_changed && supervisor->announce &&
+		    (circuit->kind != CIRCUIT_SOURCE || refuses ||
+		     circuits_state(&service->circuits) != GATE_OPEN))
 			announce_change(supervisor, service, circuit);
 		circuit->written_grants = circuit->breaker.grants;
 		circuit->announced_state = circuit->breaker.state;
@@ -88,13 +96,18 @@ void supervisor_note(struct supervisor *supervisor, struct call_event event)
 
 	if (event.flags & EVENT_HIDDEN) {
 		service->hidden_ns = now_ns;
+		// A probe that gets this far has shown all that it can.
+		event.flags = EVENT_CALL;
+		if (event.probe && service->breaks &&
+		    circuits_note(&service->circuits, &event, now_ns))
+			write_gates(supervisor, service);
 		return;
 	}
 	if (slow_ns && (event.flags & EVENT_CALL) && event.latency_ns >= slow_ns)
 		event.flags |= EVENT_SLOW;
 	if ((event.flags & EVENT_FIRST) && service->rule->direction == DIRECTION_IN)
 		supervisor->sample.finished_work += event.weight;
-	if (is_superseded(service, &event, now_ns))
+	if (service->rule->ignores_calls || is_superseded(service, &event, now_ns))
 		return;
 	if (event.flags & EVENT_TIMED) {
 		service->answers += event.weight;
@@ -110,73 +123,6 @@ void supervisor_note(struct supervisor *supervisor, struct call_event event)
 static void on_event(void *context, const struct call_event *event)
 {
 	supervisor_note(context, *event);
-}
-
-// How long the call may wait before it is an error; 0 for ever.
-static uint64_t timeout_of(const struct observed *service, uint64_t state)
-{
-	uint64_t timeout_ns = service->rule->breaker.timeout_ns;
-
-	if (state & CALL_CONNECTING)
-		return timeout_ns ? MIN(timeout_ns, SYN_PATIENCE_NS) : SYN_PATIENCE_NS;
-	return timeout_ns;
-}
-
-static void note_in_flight(struct supervisor *supervisor, struct observed *service, uint64_t state,
-			   uint64_t age_ns)
-{
-	// Datagrams to a service that never answers are not waiting for anything.
-	if ((state & CALL_DATAGRAM) && !service->totals.calls)
-		return;
-	service->in_flight++;
-	if (service->rule->direction == DIRECTION_IN) {
-		supervisor->sample.in_flight++;
-		supervisor->sample.in_flight_seconds += (double)age_ns / NS_PER_SECOND;
-	}
-}
-
-static void on_pending(void *context, struct call *call, uint64_t state)
-{
-	struct supervisor *supervisor = context;
-	struct observed *service = supervisor->by_gate_id[call->gate_id];
-	uint64_t started_ns = call_started_ns(state),
-		 age_ns = supervisor->now_ns - MIN(started_ns, supervisor->now_ns);
-	uint64_t timeout_ns = service ? timeout_of(service, state) : 0,
-		 slow_ns = service ? service->rule->breaker.slow_ns : 0;
-	uint64_t patience_ns = MAX(state & CALL_DATAGRAM ? DATAGRAM_PATIENCE_NS : CALL_PATIENCE_NS,
-				   2 * MAX(timeout_ns, slow_ns));
-	bool is_excused = service && (state & CALL_CONNECTING) &&
-			  service->rule->direction == DIRECTION_IN &&
-			  !supervisor->listeners_overflow;
-	struct call_event event = {
-		.started_ns = started_ns,
-		.latency_ns = age_ns,
-		.parties = call->parties,
-		.probe = call->probe,
-		.gate_id = call->gate_id,
-		.flags = state & CALL_COUNTED ? 0 : EVENT_CALL,
-		.weight = 1,
-		.family = call->family,
-	};
-
-	if (!service || age_ns > patience_ns || (is_excused && age_ns >= timeout_ns)) {
-		call_exchange_state(call, state,
-				    CALL_FAILED | (state & (CALL_CONNECTING | CALL_DATAGRAM)));
-	} else if (is_excused || (state & CALL_UNTIMED)) {
-		return;
-	} else if (timeout_ns && age_ns >= timeout_ns) {
-		event.flags |= EVENT_ERROR | (state & CALL_CONNECTING ? EVENT_UNREACHABLE : 0);
-		if ((state & CALL_DATAGRAM) && !(state & CALL_COUNTED))
-			event.weight = (uint16_t)MAX(call->outstanding, 1);
-		if (call_exchange_state(call, state,
-					CALL_FAILED | (state & (CALL_CONNECTING | CALL_DATAGRAM))))
-			supervisor_note(supervisor, event);
-	} else {
-		note_in_flight(supervisor, service, state, age_ns);
-		if (slow_ns && age_ns >= slow_ns && !(state & CALL_COUNTED) &&
-		    call_exchange_state(call, state, state | CALL_COUNTED))
-			supervisor_note(supervisor, event);
-	}
 }
 
 void supervisor_drain(struct supervisor *supervisor, uint64_t now_ns)
@@ -233,7 +179,7 @@ void supervisor_tick(struct supervisor *supervisor, const struct host_sample *ho
 	supervisor->listeners_overflow = listeners_overflow;
 	vector_for_each(service, &supervisor->services)
 		(*service)->in_flight = 0;
-	call_tables_visit_pending(supervisor->tables, on_pending);
+	call_tables_visit_pending(supervisor->tables, supervisor_judge_pending);
 	vector_for_each(entry, &supervisor->services) {
 		struct observed *service = *entry;
 

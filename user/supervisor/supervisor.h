@@ -89,4 +89,5 @@ json_t *supervisor_describe(struct supervisor *supervisor, uint64_t now_ns);
 
 // For the files of this folder.
 void supervisor_note(struct supervisor *supervisor, struct call_event event);
+pending_call_handler supervisor_judge_pending;
 uint64_t observed_window_ns(const struct observed *service);

@@ -1,0 +1,79 @@
+// Judges the calls that are still waiting for an answer.
+#include <sys/param.h>
+
+#include "supervisor/supervisor.h"
+
+// When the initiator's own kernel takes its SYN for lost.
+#define SYN_PATIENCE_NS NS_PER_SECOND
+// A connection can end without a packet, and leave its call pending.
+#define CALL_PATIENCE_NS (600 * NS_PER_SECOND)
+
+// How long the call may wait before it is an error; 0 for ever.
+static uint64_t timeout_of(const struct observed *service, uint64_t state)
+{
+	uint64_t timeout_ns = service->rule->breaker.timeout_ns;
+
+	if (state & CALL_CONNECTING)
+		return timeout_ns ? MIN(timeout_ns, SYN_PATIENCE_NS) : SYN_PATIENCE_NS;
+	return timeout_ns;
+}
+
+static void note_in_flight(struct supervisor *supervisor, struct observed *service, uint64_t state,
+			   uint64_t age_ns)
+{
+	// Nobody waits on a call that was given up, or on a service that never answers datagrams.
+	if ((state & CALL_ABANDONED) || ((state & CALL_DATAGRAM) && !service->totals.calls))
+		return;
+	service->in_flight++;
+	if (service->rule->direction == DIRECTION_IN) {
+		supervisor->sample.in_flight++;
+		supervisor->sample.in_flight_seconds += (double)age_ns / NS_PER_SECOND;
+	}
+}
+
+void supervisor_judge_pending(void *context, struct call *call, uint64_t state)
+{
+	struct supervisor *supervisor = context;
+	struct observed *service = supervisor->by_gate_id[call->gate_id];
+	uint64_t started_ns = call_started_ns(state),
+		 age_ns = supervisor->now_ns - MIN(started_ns, supervisor->now_ns);
+	uint64_t timeout_ns = service ? timeout_of(service, state) : 0,
+		 slow_ns = service ? service->rule->breaker.slow_ns : 0;
+	uint64_t patience_ns = MAX(state & CALL_DATAGRAM ? DATAGRAM_PATIENCE_NS : CALL_PATIENCE_NS,
+				   2 * MAX(timeout_ns, slow_ns));
+	bool is_excused = service && (state & CALL_CONNECTING) &&
+			  service->rule->direction == DIRECTION_IN &&
+			  !supervisor->listeners_overflow;
+	struct call_event event = {
+		.started_ns = started_ns,
+		.latency_ns = age_ns,
+		.parties = call->parties,
+		.probe = call->probe,
+		.gate_id = call->gate_id,
+		.flags = state & CALL_COUNTED ? 0 : EVENT_CALL,
+		.weight = 1,
+		.family = call->family,
+	};
+
+	if (!service || service->rule->ignores_calls || age_ns > patience_ns ||
+	    (is_excused && age_ns >= timeout_ns)) {
+		call_exchange_state(call, state,
+				    CALL_FAILED | (state & (CALL_CONNECTING | CALL_DATAGRAM)));
+	} else if (is_excused || (state & CALL_UNTIMED)) {
+		return;
+	} else if (timeout_ns && age_ns >= timeout_ns) {
+		event.flags |= EVENT_ERROR | (state & CALL_CONNECTING ? EVENT_UNREACHABLE : 0);
+		if (slow_ns && !(state & CALL_COUNTED))
+			event.flags |= EVENT_SLOW;
+		if ((state & CALL_DATAGRAM) && !(state & CALL_COUNTED))
+			event.weight = (uint16_t)MAX(call->outstanding, 1);
+		if (call_exchange_state(call, state,
+					CALL_FAILED | (state & (CALL_CONNECTING | CALL_DATAGRAM))))
+			supervisor_note(supervisor, event);
+	} else {
+		note_in_flight(supervisor, service, state, age_ns);
+		if (slow_ns && age_ns >= slow_ns && !(state & CALL_COUNTED) &&
+		    call_exchange_state(call, state, state | CALL_COUNTED))
+			supervisor_note(supervisor, event);
+	}
+}
