@@ -186,9 +186,6 @@ static __always_inline enum fate decide(const struct frame *frame, struct packet
 	decide_count(packet, service, &verdict);
 	if (settings.simulated && settings.observes && verdict.refused_counter)
 		calls_disregard(packet, direction);
-	if (settings.has_queues && direction == DIRECTION_OUT &&
-	    verdict.refused_counter == COUNTER_REPEATED)
-		return FATE_SWALLOW;
 	if (verdict.refused_counter)
 		return refuse(frame, packet, &verdict, direction, false);
 	return FATE_PASS;

@@ -71,6 +71,9 @@ static __always_inline enum fate refuse(const struct frame *frame, struct packet
 	if (settings.challenges && (packet->traits & TRAIT_TO_CHALLENGE) &&
 	    may_be_answered(frame, packet))
 		return IN_HOOK(frame, challenge, packet) ? FATE_SEND_BACK : FATE_DROP;
+	if (settings.has_queues && direction == DIRECTION_OUT &&
+	    verdict->refused_counter == COUNTER_REPEATED)
+		return FATE_SWALLOW;
 	if (!refusal || refusal->action == ACTION_DROP ||
 	    !(packet_is_new_work(packet) || ends_connection) || !may_be_answered(frame, packet))
 		return FATE_DROP;
