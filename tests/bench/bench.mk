@@ -1,5 +1,5 @@
 # Speed targets. Nothing else should run on the machine meanwhile.
-BENCH_PROGRAMS := $(BUILD)/tests/bench-cost $(BUILD)/tests/bench-wire
+BENCH_PROGRAMS := $(BUILD)/tests/bench-cost $(BUILD)/tests/bench-wire $(BUILD)/tests/bench-queue
 BENCH_LIBRARY := $(filter-out $(BUILD)/objects/user/cli/%,$(USER_SOURCES:%.c=$(BUILD)/objects/%.o))
 PEERS_SKELETON := $(BUILD)/skeletons/peers.skel.h
 

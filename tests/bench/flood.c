@@ -1,12 +1,17 @@
 #include "flood.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
+#include <linux/if_tun.h>
 #include <net/ethernet.h>
+#include <net/if.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
 #include <netinet/tcp.h>
 #include <netinet/udp.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #include "base/memory.h"
 
@@ -63,6 +68,19 @@ void flood_set_source(uint8_t frame[FLOOD_FRAME_BYTES], uint32_t source)
 		sum += header.words[i];
 	header.ip.ip_sum = (uint16_t)(UINT16_MAX - sum % UINT16_MAX);
 	memcpy(frame + ETHER_HDR_LEN, &header, sizeof(header));
+}
+
+int flood_open_tap(const char *name)
+{
+	struct ifreq request = { .ifr_flags = IFF_TAP | IFF_NO_PI };
+	int tap = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
+
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
+	if (tap < 0 || ioctl(tap, TUNSETIFF, &request)) {
+		perror(name);
+		exit(EXIT_FAILURE);
+	}
+	return tap;
 }
 
 static int compare_samples(const void *a, const void *b)

@@ -15,5 +15,8 @@ void flood_frame(uint8_t frame[FLOOD_FRAME_BYTES], enum family family, enum tran
 // Sets an IPv4 frame's source, and its header's checksum.
 void flood_set_source(uint8_t frame[FLOOD_FRAME_BYTES], uint32_t source);
 
+// Ends the process if it cannot.
+int flood_open_tap(const char *name);
+
 // Sorts the samples.
 double median(double *samples, size_t count);

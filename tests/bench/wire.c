@@ -3,12 +3,9 @@
 // Prints, for each tap, the median nanoseconds that one frame takes. The whole receive path runs
 // inside write(): XDP, then the building of an skb, tc and netfilter. The taps take turns.
 #include <fcntl.h>
-#include <linux/if_tun.h>
-#include <net/if.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -17,19 +14,6 @@
 #include "sources.h"
 
 enum { ROUNDS = 15, ROUND_FRAMES = 100000, MAX_TAPS = 8 };
-
-static int open_tap(const char *name)
-{
-	struct ifreq request = { .ifr_flags = IFF_TAP | IFF_NO_PI };
-	int tap = open("/dev/net/tun", O_RDWR | O_CLOEXEC);
-
-	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
-	if (tap < 0 || ioctl(tap, TUNSETIFF, &request)) {
-		perror(name);
-		exit(EXIT_FAILURE);
-	}
-	return tap;
-}
 
 static double time_frame_ns(int tap, uint32_t round, uint32_t source_count)
 {
@@ -57,7 +41,7 @@ static int open_tap_in_namespace(char *place)
 		perror("cannot enter the tap's namespace");
 		exit(EXIT_FAILURE);
 	}
-	return open_tap(place);
+	return flood_open_tap(place);
 }
 
 int main(int argc, char **argv)
