@@ -94,7 +94,7 @@ struct call_event {
 enum gate_state { GATE_CLOSED, GATE_OPEN, GATE_HALF_OPEN };
 
 // Shares are in 65536ths.
-enum { WHOLE_SHARE = 1 << 16 };
+#define WHOLE_SHARE 65536
 
 // A breaker's verdict.
 struct gate {

@@ -22,7 +22,7 @@ static bool asks(struct tcp_connection *connection)
 	return connects(*connection) && initiator_sends(connection, REQUEST);
 }
 
-static bool gets(struct tcp_connection connection, const char *answer)
+static bool is_answered(struct tcp_connection connection, const char *answer)
 {
 	return asks(&connection) && responder_sends(&connection, answer);
 }
@@ -47,7 +47,7 @@ static const char *state_of(const struct lane *lane)
 static void trip(const struct lane *lane)
 {
 	for (unsigned sender = 1; sender <= MIN_CALLS; sender++)
-		expect_lane(lane, gets(next_from(lane, (uint8_t)sender), FAILED), true);
+		expect_lane(lane, is_answered(next_from(lane, (uint8_t)sender), FAILED), true);
 	expect_state(lane, "open");
 }
 
@@ -61,7 +61,7 @@ static void expect_probes_close(const struct lane *lane)
 {
 	for (unsigned i = 0; i < PROBES; i++) {
 		expect_state(lane, "half-open");
-		expect_lane(lane, gets(next_from(lane, 9), OK), true);
+		expect_lane(lane, is_answered(next_from(lane, 9), OK), true);
 	}
 	expect_state(lane, "closed");
 }
@@ -77,7 +77,7 @@ static void expect_whole_cycle(const struct lane *lane)
 	expect_lane(lane, passes(lane_udp(lane, 9)), false);
 	expect_lane(lane, lane_status(lane, "reasons.breaker"), 2);
 	await_probes(lane);
-	expect_lane(lane, gets(next_from(lane, 9), FAILED), true);
+	expect_lane(lane, is_answered(next_from(lane, 9), FAILED), true);
 	agent_run_ms(OPEN_MS + 100);
 	expect_state(lane, "open");
 	await_probes(lane);
@@ -262,7 +262,7 @@ static void expect_other_destinations_spared(const struct lane *lane)
 	expect_lane(lane, admitted_of(1, lane, 9), 0);
 	await_probes(lane);
 	for (unsigned i = 0; i < 2 * PROBES; i++)
-		expect_lane(lane, gets(to_second_server(lane), OK), true);
+		expect_lane(lane, is_answered(to_second_server(lane), OK), true);
 	expect_probes_close(lane);
 	expect_lane(lane, admitted_of(10, lane, 9), 10);
 }
@@ -270,13 +270,13 @@ static void expect_other_destinations_spared(const struct lane *lane)
 static void expect_lone_source_shut_out_alone(const struct lane *lane)
 {
 	for (unsigned i = 0; i < MIN_CALLS; i++)
-		gets(next_from(lane, 9), FAILED);
+		is_answered(next_from(lane, 9), FAILED);
 	expect_state(lane, lane->direction == DIRECTION_IN ? "closed" : "open");
 	expect_lane(lane, admitted_of(1, lane, 9), 0);
 	expect_lane(lane, admitted_of(1, lane, 1), lane->direction == DIRECTION_IN);
 	agent_run_ms(OPEN_MS + 100);
 	for (unsigned i = 0; i < PROBES; i++)
-		expect_lane(lane, gets(next_from(lane, 9), OK), true);
+		expect_lane(lane, is_answered(next_from(lane, 9), OK), true);
 	agent_run_ms(0);
 	expect_lane(lane, admitted_of(10, lane, 9), 10);
 }
@@ -330,13 +330,13 @@ static void expect_reports_replace_the_wire(const struct lane *lane)
 {
 	report(lane, MIN_CALLS - 1, "error 30ms");
 	for (unsigned sender = 1; sender <= MIN_CALLS; sender++)
-		gets(next_from(lane, (uint8_t)sender), FAILED);
+		is_answered(next_from(lane, (uint8_t)sender), FAILED);
 	expect_text(seen_in(lane), "4 calls, 4 errors, 30 ms");
 	report(lane, 1, "error");
 	expect_lane(lane, admitted_of(1, lane, 9), 0);
 	await_probes(lane);
 	for (unsigned i = 0; i < PROBES; i++)
-		expect_lane(lane, gets(next_from(lane, 9), OK), true);
+		expect_lane(lane, is_answered(next_from(lane, 9), OK), true);
 	expect_state(lane, "half-open");
 	report(lane, PROBES, "ok");
 	expect_state(lane, "closed");

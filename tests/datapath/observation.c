@@ -284,7 +284,7 @@ Test(observation, samples_healthy_calls_but_not_errors_when_the_agent_falls_behi
 	const json_t *observed =
 		value_at_path(agent_status(), "services.%s.observed", lane.service);
 
-	expect_between(json_count_at(observed, "calls"), 0.85 * CALLS, 1.15 * CALLS);
+	expect_between(json_count_at(observed, "calls"), CALLS * 85 / 100, CALLS * 115 / 100);
 	expect_number(json_count_at(observed, "errors"), CALLS / ERROR_ODDS);
 	expect_status("events.unreported", 0);
 }

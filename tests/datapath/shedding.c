@@ -1,7 +1,9 @@
 // Shedding, as the programs carry it out and as the supervisor drives it.
 #include "agent.h"
 
-enum { LOW = 1, NORMAL, HIGH, TRIAL, OUTBOUND, UNMATCHED, CRITICAL = 22, ALLOWED = 50 };
+// The ports of the services, and the number of a client.
+enum { LOW = 1, NORMAL, HIGH, TRIAL, OUTBOUND, UNMATCHED };
+enum { CRITICAL = 22, ALLOWED = 50 };
 
 #define SERVICES \
 	"allow: [198.18.1.50, '2001:db8:1:32::/64']\n" \

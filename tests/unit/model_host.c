@@ -7,7 +7,7 @@
 
 enum { STEPS_PER_SECOND = 10, BATCH_THREADS = 16 };
 
-#define STEP_S (1.0 / STEPS_PER_SECOND)
+#define STEP_S (1 / (double)STEPS_PER_SECOND)
 #define CRITICAL_LATENCY_S 0.001
 #define LOAD_MEMORY_S 60.0
 // /proc/stat counts in ticks, of which a step has few.

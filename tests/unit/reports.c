@@ -11,7 +11,7 @@ static struct rules rules;
 static struct observed services[SERVICE_COUNT];
 static struct observed *by_gate_id[] = { &services[WEB], &services[POOL] };
 static struct supervisor supervisor = { &rules, .by_gate_id = by_gate_id,
-					.services = { by_gate_id, SERVICE_COUNT } };
+					.services = { by_gate_id, .count = SERVICE_COUNT } };
 
 // Reports reach no breaker here, since there are no gates to write.
 static void start(void)
@@ -114,8 +114,8 @@ Test(reports, show_each_signal_and_what_is_shed)
 	supervisor.shedder = (struct shedder){
 		.has_samples = true,
 		.signals = { [SIGNAL_CPU] = { 0.97, .is_excused = true },
-			     [SIGNAL_LOAD] = { 3.5 },
-			     [SIGNAL_LATENCY] = { 0.25 } },
+			     [SIGNAL_LOAD] = { .value = 3.5 },
+			     [SIGNAL_LATENCY] = { .value = 0.25 } },
 	};
 	expect_printed("System protection is not shedding.\n"
 		       "  cpu: 97%, threshold 80%; shedding did not lower it, so the cause is "

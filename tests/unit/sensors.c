@@ -6,7 +6,8 @@
 #include "../support/expect.h"
 #include "../support/scratch.h"
 
-enum { HOST_CORES = 16, TICKS_PER_SECOND = 100 };
+#define HOST_CORES 16.0
+#define TICKS_PER_SECOND 100.0
 
 #define CGROUPS "sys/fs/cgroup/"
 

@@ -8,7 +8,9 @@
 #define NORMAL offered[PRIORITY_NORMAL]
 #define for_each_signal(signal) for (enum signal signal = 0; (signal) < SIGNAL_COUNT; (signal)++)
 
-enum { SETTLING_S = 10, STEADY_S = 20, USUAL_CAPACITY = 2000 };
+#define USUAL_CAPACITY 2000.0
+
+enum { SETTLING_S = 10, STEADY_S = 20 };
 
 // Holding pressure or CPU down costs throughput; the rest keep the server busy.
 static const double least_goodputs[SIGNAL_COUNT] = {

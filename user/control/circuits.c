@@ -66,7 +66,7 @@ static struct circuit *circuit_of_server(struct circuits *circuits, const struct
 				     event->parties.destination_low } };
 
 	if (circuits->rule->per != PER_DESTINATION)
-		return find(circuits, (struct circuit_key){ CIRCUIT_SERVICE }, true);
+		return find(circuits, (struct circuit_key){ .kind = CIRCUIT_SERVICE }, true);
 	if (event->flags & EVENT_ANONYMOUS)
 		return NULL;
 	return find(circuits, key,
