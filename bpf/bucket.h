@@ -49,7 +49,7 @@ static __always_inline bool bucket_fits(const struct limit_plan *limit, const st
 			    reserve + (settings.has_queues && limit->queues ? 0 : cost)))
 		return true;
 	// The rest of a datagram whose first fragment passed may overdraw.
-	return unlikely(packet->traits & TRAIT_FOLLOWS_FIRST) &&
+	return unlikely(packet->traits & TRAIT_FOLLOWS_FIRST) && !reserve &&
 	       debt + cost <= limit->depth + MAX_DATAGRAM_BYTES * limit->unit_cost;
 }
 

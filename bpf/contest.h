@@ -3,58 +3,23 @@
 // times nothing is reserved.
 #pragma once
 
-#include "trust.h"
+#include "retries.h"
 
 // One refusal in 2^7 is a mark. Two marks within a second are a flood.
 #define MARK_BITS 7
-#define GOLDEN_RATIO 0x9e3779b97f4a7c15ULL
 // Long enough that the lulls between pulses are not calm.
 #define FLOOD_AFTERMATH_S 5
-// In an eighth of a second: a million refusals a second, at which the retry table forgets in half
-// of one.
+// In an eighth of a second: a million refusals a second, at which the retry table forgets in about
+// one.
 #define SWAMPING_MARKS 1024
-#define SEEN_MEMORY_S 4
 #define KNOWN_SEEN_MEMORY_S 60
-// A word of the retry table is a queue of five fingerprints.
-#define FINGERPRINT_BITS 12
-#define FINGERPRINT_LANES 0x001001001001001ULL
+// The reserve for the known starts at a part of a tier's, and grows by that part of the refill.
+// Taken at once from an empty bucket, it would shut everyone else out until it had filled.
+#define RESERVE_GROWTH_DIVISOR 4
+#define RESERVE_GROWTH_MAX_S 8
 
 ARRAY(contests, struct contest, 0);
-ARRAY(retries, __u64, 0);
 ARRAY(flood_samples, struct flood_samples, 1);
-
-static __always_inline __u64 retry_hash(__u64 trust_hash, struct visitor visitor)
-{
-	return (trust_hash + (visitor.looks & LOOKS_SOURCE_PORT)) * GOLDEN_RATIO;
-}
-
-// Returns null while the budget is swamped.
-static __always_inline __u64 *retry_word(const struct contest *contest, __u64 hash, __u64 now)
-{
-	return array_at(&retries, now < contest->swamped_until ? RETRY_WORDS
-							       : set_of_hash(hash, RETRY_WORDS));
-}
-
-static __always_inline __u64 retry_fingerprint(__u64 hash)
-{
-	__u64 fingerprint = hash >> 32 & ((1 << FINGERPRINT_BITS) - 1);
-
-	return fingerprint ? fingerprint : 1;
-}
-
-// Whether any lane of the word equals the fingerprint, by the borrow that a zero lane makes.
-static __always_inline bool retry_is_in(__u64 word, __u64 hash)
-{
-	__u64 differences = word ^ retry_fingerprint(hash) * FINGERPRINT_LANES;
-
-	return (differences - FINGERPRINT_LANES) & ~differences &
-	       FINGERPRINT_LANES << (FINGERPRINT_BITS - 1);
-}
-
-static __always_inline void retry_remember(__u64 *word, __u64 hash)
-{
-	*word = *word << FINGERPRINT_BITS | retry_fingerprint(hash);
-}
 
 static __always_inline bool contest_suspects(const struct contest *contest, struct visitor visitor)
 {
@@ -64,79 +29,100 @@ static __always_inline bool contest_suspects(const struct contest *contest, stru
 	return false;
 }
 
-static __always_inline enum tier stranger_tier(bool is_suspect, bool is_retry)
+static __always_inline enum tier stranger_tier(bool is_suspect, __u64 doubt)
 {
-	return (is_suspect ? TIER_SUSPECT : TIER_STRANGER) + is_retry;
+	return (is_suspect ? TIER_SUSPECT : TIER_STRANGER) + (doubt < FULL_DOUBT);
 }
 
-// Each of these writes at most a few times a second, however many packets call it.
-static __always_inline void contest_note_seen(struct contest *contest, enum tier tier, __u64 now)
+// Writes once a second, however many packets call it.
+static __always_inline void contest_note_known(struct contest *contest, __u64 now)
 {
-	__u64 until = now + settings.ticks_per_second *
-				    (tier == TIER_KNOWN ? KNOWN_SEEN_MEMORY_S : SEEN_MEMORY_S);
-	__u64 index = tier;
+	__u64 until = now + KNOWN_SEEN_MEMORY_S * settings.ticks_per_second;
 
-	barrier_var(index);
-	if (index < TIER_COUNT &&
-	    unlikely(contest->seen_until[index] + settings.ticks_per_second < until))
-		contest->seen_until[index] = until;
+	if (likely(contest->known_seen_until + settings.ticks_per_second >= until))
+		return;
+	if (contest->known_seen_until <= now)
+		contest->reserving_from = now;
+	contest->known_seen_until = until;
 }
 
-static __always_inline void contest_prolong(struct contest *contest, __u64 now)
+static __always_inline void contest_renew(struct contest *contest, __u64 now)
 {
 	__u64 until = now + settings.ticks_per_second;
 
-	if (likely(contest->contested_until + settings.ticks_per_second / 8 >= until))
-		return;
+	if (now >= contest->contested_until)
+		contest->reserving_from = now;
 	contest->contested_until = until;
 	contest->contested_until_ns = clock_coarse_ns() + NS_PER_SECOND;
 	if (contest->calm_from < until)
 		contest->calm_from = until;
 }
 
-// What a packet of the tier must leave in the bucket.
-static __always_inline __u64 contest_reserve_over(const struct contest *contest,
-						  const struct limit_plan *limit, enum tier tier,
-						  __u64 now)
+static __always_inline bool is_due_for_renewal(__u64 until, __u64 now)
 {
-	__u64 reserve = tier < TIER_KNOWN && contest->seen_until[TIER_KNOWN] > now
-				? limit->known_reserve
-				: 0;
+	return until + settings.ticks_per_second / 8 < now + settings.ticks_per_second;
+}
 
-#pragma unroll
-	for (enum tier higher = TIER_SUSPECT_RETRY; higher < TIER_KNOWN; higher++)
-		if (tier < higher && contest->seen_until[higher] > now)
-			reserve += limit->tier_reserve;
-	return reserve;
+static __always_inline __u64 contest_known_reserve(const struct contest *contest,
+						   const struct limit_plan *limit, __u64 now)
+{
+	__u64 ticks = now > contest->reserving_from ? now - contest->reserving_from : 0;
+
+	if (contest->known_seen_until <= now)
+		return 0;
+	if (likely(ticks >= RESERVE_GROWTH_MAX_S * settings.ticks_per_second))
+		return limit->known_reserve;
+
+	__u64 grown = (limit->tier_reserve + ticks * settings.tick_ns * limit->units_per_ns) /
+		      RESERVE_GROWTH_DIVISOR;
+
+	return grown < limit->known_reserve ? grown : limit->known_reserve;
+}
+
+// What a packet of a flood must leave for the tiers between its own and the known. Retries are
+// ranked among themselves too, within their tier's reserve.
+static __always_inline __u64 flood_reserve(const struct limit_plan *limit, enum tier tier,
+					   __u64 doubt)
+{
+	return limit->tier_reserve / FULL_DOUBT *
+	       ((TIER_RETRY - tier) * FULL_DOUBT + doubt % FULL_DOUBT);
 }
 
 // Also gives the packet its tier.
 VERIFIED_ONCE __u64 contest_reserve(const struct limit_plan *limit, struct packet *packet)
 {
 	struct contest *contest = limit ? array_at(&contests, limit->contest - 1) : NULL;
-	__u64 now = clock_ticks();
+	__u64 now = clock_ticks(), reserve = 0;
 
-	if (!limit || !packet || !contest || (packet->traits & TRAIT_FOLLOWS_FIRST))
+	if (!limit || !packet || !contest)
 		return 0;
 
 	enum tier tier = packet->traits & TRAIT_KNOWN ? TIER_KNOWN : TIER_STRANGER;
 
+	// The rest of a stranger's datagram may dip into the reserve, but not empty it.
+	if (packet->traits & TRAIT_FOLLOWS_FIRST)
+		return tier != TIER_KNOWN && now < contest->contested_until
+			       ? contest_known_reserve(contest, limit, now) / 2
+			       : 0;
 	if (now < contest->calm_from)
 		packet->traits |= TRAIT_IN_TURMOIL;
 	if (tier != TIER_KNOWN && now < contest->flooded_until) {
 		struct visitor visitor = visitor_of(packet);
-		__u64 hash = retry_hash(trust_hash(visitor), visitor);
+		__u64 hash = trust_hash(visitor);
 		const __u64 *word = retry_word(contest, hash, now);
+		__u64 doubt = word ? retry_doubt(READ_ONCE(*word), retry_entry(hash, visitor, now))
+				   : FULL_DOUBT;
 
-		tier = stranger_tier(contest_suspects(contest, visitor),
-				     word && retry_is_in(*word, hash));
+		tier = stranger_tier(contest_suspects(contest, visitor), doubt);
+		reserve = flood_reserve(limit, tier, doubt);
 	}
 	packet->tier = (__u8)tier;
-	contest_note_seen(contest, tier, now);
+	if (tier == TIER_KNOWN)
+		contest_note_known(contest, now);
 	if (now >= contest->contested_until)
 		return 0;
 	packet->tier_counter = limit->first_tier_counter + 2 * tier;
-	return contest_reserve_over(contest, limit, tier, now);
+	return tier == TIER_KNOWN ? 0 : reserve + contest_known_reserve(contest, limit, now);
 }
 
 // Counts that are evenly spaced could keep step with a flood that alternates.
@@ -154,13 +140,13 @@ VERIFIED_ONCE int contest_mark(__u32 contest_number, __u64 source, __u64 looks)
 	if (!contest || !samples)
 		return 0;
 	if (contest->marked_at && now - contest->marked_at < second &&
-	    contest->flooded_until + second / 8 < now + second) {
+	    is_due_for_renewal(contest->flooded_until, now)) {
 		contest->swamped_until = contest->marks >= SWAMPING_MARKS ? now + second : 0;
 		contest->marks = 0;
 		contest->flooded_until = now + second;
 		contest->flooded_until_ns = clock_coarse_ns() + NS_PER_SECOND;
 		contest->calm_from = now + FLOOD_AFTERMATH_S * second;
-		contest_prolong(contest, now);
+		contest_renew(contest, now);
 		if (!agent_if_alive())
 			contest->pattern_count = 0;
 	}
@@ -188,8 +174,11 @@ VERIFIED_ONCE int contest_note_refusal(const struct packet *packet, __u32 counte
 
 	struct visitor visitor = visitor_of(packet);
 
-	if (packet->tier == TIER_KNOWN || now < contest->contested_until)
-		contest_prolong(contest, now);
+	// A flood's marks renew the contest, since the express lane does not come here.
+	if ((packet->tier == TIER_KNOWN ||
+	     (now < contest->contested_until && now >= contest->flooded_until)) &&
+	    is_due_for_renewal(contest->contested_until, now))
+		contest_renew(contest, now);
 	if (packet->tier == TIER_KNOWN)
 		return false;
 	if (is_mark(refused->packets))
@@ -197,10 +186,10 @@ VERIFIED_ONCE int contest_note_refusal(const struct packet *packet, __u32 counte
 	if (now >= contest->flooded_until)
 		return false;
 
-	__u64 hash = retry_hash(trust_hash(visitor), visitor);
+	__u64 hash = trust_hash(visitor), entry = retry_entry(hash, visitor, now);
 	__u64 *word = retry_word(contest, hash, now);
 
-	if (word && !retry_is_in(*word, hash))
-		retry_remember(word, hash);
+	if (word && retry_doubt(READ_ONCE(*word), entry) == FULL_DOUBT)
+		retry_remember(word, entry);
 	return true;
 }

@@ -84,31 +84,31 @@ VERIFIED_ONCE int express_flood(__u32 budget, __u64 source, __u64 looks)
 	const struct limit_plan *limit = settings.trust_sets ? array_at(&limits, budget - 1) : NULL;
 	struct contest *contest = limit ? array_at(&contests, limit->contest - 1) : NULL;
 	struct visitor visitor = { source, looks };
-	__u64 hash = trust_hash(visitor), of_retry = retry_hash(hash, visitor), now = clock_ticks();
+	__u64 hash = trust_hash(visitor), now = clock_ticks();
 
 	if (!contest || now >= contest->flooded_until)
 		return EXPRESS_UNSETTLED;
 
 	// Read early, so that the wait for it overlaps that for the source's standing.
-	__u64 *retry = retry_word(contest, of_retry, now), retried = retry ? READ_ONCE(*retry) : 0;
+	__u64 *retry = retry_word(contest, hash, now), retried = retry ? READ_ONCE(*retry) : 0;
 
 	if (standing_is_known(trust_standing(hash)))
 		return EXPRESS_UNSETTLED;
 
 	const struct shared_bucket *bucket = array_at(&shared_buckets, limit->id);
-	bool is_retry = retry_is_in(retried, of_retry);
-	enum tier tier = stranger_tier(contest_suspects(contest, visitor), is_retry);
+	__u64 entry = retry ? retry_entry(hash, visitor, now) : 0;
+	__u64 doubt = retry ? retry_doubt(retried, entry) : FULL_DOUBT;
+	enum tier tier = stranger_tier(contest_suspects(contest, visitor), doubt);
 	__u32 bytes = (__u32)((looks & LOOKS_BYTES) >> 16);
 	__u64 debt = bucket ? READ_ONCE(bucket->word) - now * limit->units_per_clock_step : 0;
 
 	if (debt > limit->max_debt ||
 	    bucket_has_room(limit, debt,
-			    express_cost(limit, bytes) +
-				    contest_reserve_over(contest, limit, tier, now)))
+			    express_cost(limit, bytes) + flood_reserve(limit, tier, doubt) +
+				    contest_known_reserve(contest, limit, now)))
 		return EXPRESS_UNSETTLED;
-	if (retry && !is_retry)
-		retry_remember(retry, of_retry);
-	contest_note_seen(contest, tier, now);
+	if (retry && doubt == FULL_DOUBT)
+		retry_remember(retry, entry);
 	count(limit->first_tier_counter + 2 * tier + 1, 1, bytes);
 
 	struct counter *refused = array_at(&counters, limit->refused_counter);

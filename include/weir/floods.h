@@ -4,10 +4,10 @@
 #include "weir/packet.h"
 
 // From the least trusted. A suspect is a stranger that fits a pattern of the flood, and a retry
-// comes from a source and port that the budget has just refused.
+// comes from a source that the budget has just refused.
 enum tier { TIER_SUSPECT, TIER_SUSPECT_RETRY, TIER_STRANGER, TIER_RETRY, TIER_KNOWN, TIER_COUNT };
 
-enum { MAX_PATTERNS = 4, FLOOD_SAMPLES = 2048, RETRY_WORDS = 1 << 17, TRUST_SET_SLOTS = 4 };
+enum { MAX_PATTERNS = 4, FLOOD_SAMPLES = 2048, RETRY_WORDS = 3 << 18, TRUST_SET_SLOTS = 4 };
 
 // What a pattern can fix besides the network: a packet's source port, length, TTL and family.
 #define LOOKS_SOURCE_PORT 0xffffULL
@@ -40,17 +40,18 @@ static inline bool pattern_fits(const struct pattern *pattern, struct visitor vi
 // One for each shared inbound token bucket. Times are in ticks, but for those in nanoseconds, which
 // are for userspace.
 struct contest {
-	__u64 contested_until;	      // known clients have a reserve
-	__u64 flooded_until;	      // every tier has
-	__u64 seen_until[TIER_COUNT]; // a tier that has not come lately needs none
-	__u64 swamped_until;	      // too many are refused for a retry to be remembered
+	__u64 contested_until;	// known clients have a reserve
+	__u64 flooded_until;	// every tier has
+	__u64 known_seen_until; // the known need none unless they have come lately
+	__u64 swamped_until;	// too many are refused for a retry to be remembered
+	__u64 reserving_from;	// when the reserve for the known began to grow
 	__u64 calm_from;
 	__u64 contested_until_ns;
 	__u64 flooded_until_ns;
 	__u64 pattern_count; // written by the agent
 	struct pattern patterns[MAX_PATTERNS];
 	// Written at each mark, so on a cache line of their own.
-	__u64 unused[4];
+	__u64 unused[7];
 	__u64 marked_at;
 	__u64 marks; // since flooded_until last moved
 	__u64 also_unused[6];

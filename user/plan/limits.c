@@ -8,7 +8,7 @@
 enum {
 	KNOWN_RESERVE_DIVISOR = 2,
 	TIER_RESERVE_DIVISOR = 8,
-	TIER_RESERVE_PACKETS = 24,
+	TIER_RESERVE_PACKETS = 768,
 	SLOTS_PER_TRUST_SLOT = 2,
 	MIN_TRUST_SETS = 1024
 };
@@ -198,7 +198,7 @@ struct limit_plan plan_limit(struct layout *layout, const struct limit *limit, c
 }
 
 // The known may come in bursts, as a TCP sender's window does. The other tiers' packets come one by
-// one, and their reserve is kept small, since it is taken out of an honest surge's burst too.
+// one, and their reserve need only be deep enough to rank retries within it.
 void plan_contest(struct layout *layout, const char *path, struct limit_plan *compiled)
 {
 	struct plan *plan = layout->plan;
@@ -208,8 +208,14 @@ void plan_contest(struct layout *layout, const char *path, struct limit_plan *co
 		return;
 	json_array_append_new(plan->contest_paths, json_string(path));
 	compiled->contest = (uint16_t)json_array_size(plan->contest_paths);
-	compiled->known_reserve = compiled->depth / KNOWN_RESERVE_DIVISOR;
-	compiled->tier_reserve = (uint64_t)MIN(compiled->depth / TIER_RESERVE_DIVISOR,
+
+	// The lowest tier needs room for a whole refill, or some of it would go to waste.
+	uint64_t spare = compiled->depth -
+			 (uint64_t)MIN(compiled->depth,
+				       compiled->units_per_clock_step + packet_cost(compiled));
+
+	compiled->known_reserve = spare / KNOWN_RESERVE_DIVISOR;
+	compiled->tier_reserve = (uint64_t)MIN(spare / TIER_RESERVE_DIVISOR,
 					       TIER_RESERVE_PACKETS * packet_cost(compiled));
 	compiled->first_tier_counter = (uint32_t)json_array_size(plan->counter_labels);
 	for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
