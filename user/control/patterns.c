@@ -107,6 +107,22 @@ static void narrow(struct visitor *members, size_t count, struct pattern *patter
 		bits++;
 }
 
+// Takes in the other half of each larger network for as long as that half is in the flood too, so
+// that one network does not use up several patterns.
+static void widen(struct visitor *samples, size_t count, struct pattern *pattern)
+{
+	while (pattern->mask.source << SHORTEST_NETWORK_BITS) {
+		struct pattern wider = *pattern;
+		size_t members = gather(samples, count, pattern);
+
+		wider.mask.source <<= 1;
+		wider.value.source &= wider.mask.source;
+		if (gather(samples, count, &wider) < members + members / 2)
+			return;
+		*pattern = wider;
+	}
+}
+
 // Among the samples of the commoner family.
 static bool find_start(struct visitor *samples, size_t count, struct pattern *pattern)
 {
@@ -135,6 +151,7 @@ size_t patterns_find(struct visitor *samples, size_t count, struct pattern patte
 	if (count < MIN_PATTERN_SAMPLES)
 		return 0;
 	for (; found < MAX_PATTERNS && find_start(samples, count, &patterns[found]); found++) {
+		widen(samples, count, &patterns[found]);
 		narrow(samples, gather(samples, count, &patterns[found]), &patterns[found]);
 
 		size_t explained = gather(samples, count, &patterns[found]);
