@@ -68,7 +68,8 @@ test_concurrent_sheds_until_connections_close() {
 	expect_status system.shed.{low=1.0,high='0.[1-9]*'} 'system.signals.concurrent.value=3?.0'
 	expect_untouched
 	weir_json status
-	expect_status "services.high.observed.total.calls>$((got[services.high.observed.total.calls] + 5))"
+	local calls=services.high.observed.total.calls
+	expect_status "$calls>$((${got[$calls]} + 5))"
 	succeeds weir switch low on
 	expect_requests ok=10 81 200 10
 	expect_held crowd open=30

@@ -125,7 +125,8 @@ static struct event *serve(struct agent_sockets *sockets, const char *name, int 
 	unlink(address.sun_path);
 
 	mode_t former_mask = umask(S_IXUSR | S_IRWXG | S_IRWXO);
-	bool is_bound = bind(descriptor, (struct sockaddr *)&address, sizeof(address)) == 0;
+	bool is_bound = descriptor >= 0 &&
+			bind(descriptor, (struct sockaddr *)&address, sizeof(address)) == 0;
 
 	umask(former_mask);
 	if (!is_bound || (type == SOCK_STREAM && listen(descriptor, STATUS_BACKLOG)) ||
@@ -193,7 +194,8 @@ json_t *agent_ask_status(int patience_ms)
 	struct timeval patience = { patience_ms / 1000, (suseconds_t)(patience_ms % 1000) * 1000 };
 	AUTO_CLOSE int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
-	if (setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
+	if (connection < 0 ||
+	    setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
 	    setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
 	    connect(connection, (struct sockaddr *)&address, sizeof(address)))
 		return NULL;
