@@ -235,6 +235,14 @@ static __always_inline int express_act(const struct express_plan *plan, __u8 act
 	return EXPRESS_UNSETTLED;
 }
 
+static __always_inline bool express_passes_unmatched(__u32 row, __u32 bytes)
+{
+	if (settings.host_filter_shift || row != EXPRESS_ROW_UNMATCHED)
+		return false;
+	count(COUNTER_UNMATCHED, 1, bytes);
+	return true;
+}
+
 // The frame holds at least the IP header and eight bytes more.
 static __always_inline int express_ip(const void *ip, const void *end, __u8 protocol,
 				      enum family family)
@@ -248,16 +256,21 @@ static __always_inline int express_ip(const void *ip, const void *end, __u8 prot
 		return EXPRESS_UNSETTLED;
 	if (likely(protocol == IPPROTO_UDP &&
 		   bytes >= ip_header_bytes(family) + sizeof(struct udphdr))) {
-		plan = &express_tables.plan[express_tables.row[TRANSPORT_UDP][header->dest] %
-					    EXPRESS_PLAN_COUNT];
+		__u32 row = express_tables.row[TRANSPORT_UDP][header->dest];
+
+		if (likely(express_passes_unmatched(row, (__u32)bytes)))
+			return XDP_PASS;
+		plan = &express_tables.plan[row % EXPRESS_PLAN_COUNT];
 		barrier_var(plan);
 		action = plan->action[false];
 	} else if (protocol == IPPROTO_TCP && bytes >= ip_header_bytes(family) + sizeof(*header) &&
 		   (const void *)(header + 1) <= end) {
 		__u8 bits = ((const __u8 *)header)[TCP_BITS_OFFSET];
+		__u32 row = express_tables.row[TRANSPORT_TCP][header->dest];
 
-		plan = &express_tables.plan[express_tables.row[TRANSPORT_TCP][header->dest] %
-					    EXPRESS_PLAN_COUNT];
+		if (express_passes_unmatched(row, (__u32)bytes))
+			return XDP_PASS;
+		plan = &express_tables.plan[row % EXPRESS_PLAN_COUNT];
 		barrier_var(plan);
 		action = plan->action[opens_connection(bits)];
 		// A reset may be the answer to a challenge.

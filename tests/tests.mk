@@ -19,7 +19,7 @@ test-e2e: $(BUILD)/weir tools
 test-vm:
 	@scripts/setup build test vm
 	@$(MAKE) $(SUBMAKE_FLAGS) $(TEST_PROGRAMS)
-	scripts/test-in-vm scripts/vm/kernel-tests
+	scripts/test-in-vm scripts/vm/kernel-tests $(VM_TESTS)
 
 demo:
 	@scripts/setup build demo

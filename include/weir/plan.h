@@ -173,6 +173,9 @@ enum express_action {
 	EXPRESS_ACTION_VOUCH,  // passes, but may show that its source is real
 };
 
+// The first plan has no action. The second passes what no service matches.
+enum { EXPRESS_ROW_UNSETTLED, EXPRESS_ROW_UNMATCHED, EXPRESS_FIRST_SERVICE_ROW };
+
 struct express_plan {
 	__u32 passed_counter;
 	__u8 action[2];		 // for other packets, and for one that opens a connection

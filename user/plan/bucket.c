@@ -14,7 +14,7 @@
 #define MIN_SPARE_TICKS 4
 #define MIN_TICKS_FOR_LONE_COST 2000
 // A limit that takes this long to earn a packet uses the whole bucket table.
-#define WHOLE_TABLE_PACKET_NS (50 * NS_PER_MS)
+#define WHOLE_TABLE_PACKET_NS (80 * NS_PER_MS)
 #define MIN_TABLE_SHARE_DIVISOR 8
 #define MIN_LIMIT_SETS 8192
 #define TYPICAL_PACKET_BYTES 1500

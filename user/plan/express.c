@@ -3,9 +3,6 @@
 
 #include "plan/stages.h"
 
-// The first plan is left with no action.
-enum { EXPRESS_ROW_UNSETTLED, FIRST_SERVICE_ROW };
-
 static bool is_plain(const struct plan *plan, const struct limit_plan *limit, unsigned key_parts)
 {
 	return limit->key_parts == key_parts && limit->algorithm == ALGORITHM_TOKEN_BUCKET &&
@@ -124,6 +121,13 @@ struct builder {
 	uint16_t (*row_of_service)[4]; // by transport, and by whether a packet may be spared
 };
 
+static bool passes_unmatched(const struct express_plan *express, enum transport transport)
+{
+	return express->passed_counter == COUNTER_UNMATCHED &&
+	       express->action[false] == EXPRESS_ACTION_PASS &&
+	       (transport == TRANSPORT_UDP || express->action[true] == EXPRESS_ACTION_PASS);
+}
+
 static uint16_t row_of(struct builder *builder, enum transport transport, uint32_t port)
 {
 	struct plan *plan = builder->plan;
@@ -144,6 +148,8 @@ static uint16_t row_of(struct builder *builder, enum transport transport, uint32
 		// A SYN is never spared.
 		if (unsure)
 			plan->express->plan[*row].action[0] = EXPRESS_ACTION_NONE;
+		if (passes_unmatched(&plan->express->plan[*row], transport))
+			*row = EXPRESS_ROW_UNMATCHED;
 	}
 	return *row ? *row : EXPRESS_ROW_UNSETTLED;
 }
@@ -151,9 +157,12 @@ static uint16_t row_of(struct builder *builder, enum transport transport, uint32
 void plan_express(struct plan *plan)
 {
 	AUTO_FREE uint16_t(*rows)[4] = allocate_zeroed(plan->services.count, sizeof(*rows));
-	struct builder builder = { plan, FIRST_SERVICE_ROW, rows };
+	struct builder builder = { plan, EXPRESS_FIRST_SERVICE_ROW, rows };
 
 	plan->express = allocate_zeroed(1, sizeof(*plan->express));
+	plan->express->plan[EXPRESS_ROW_UNMATCHED] =
+		(struct express_plan){ COUNTER_UNMATCHED,
+				       .action = { EXPRESS_ACTION_PASS, EXPRESS_ACTION_PASS } };
 	for (enum transport transport = TRANSPORT_TCP; transport <= TRANSPORT_UDP; transport++)
 		for (uint32_t port = 0; port < PORT_COUNT; port++)
 			plan->express->row[transport][htons((uint16_t)port)] =
