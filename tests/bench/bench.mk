@@ -2,6 +2,7 @@
 BENCH_PROGRAMS := $(BUILD)/tests/bench-cost $(BUILD)/tests/bench-wire $(BUILD)/tests/bench-queue
 BENCH_LIBRARY := $(filter-out $(BUILD)/objects/user/cli/%,$(USER_SOURCES:%.c=$(BUILD)/objects/%.o))
 PEERS_SKELETON := $(BUILD)/skeletons/peers.skel.h
+REPLAYER_SKELETON := $(BUILD)/skeletons/replayer.skel.h
 
 .PHONY: bench bench-programs
 
@@ -12,11 +13,16 @@ bench:
 
 bench-programs: $(BUILD)/weir $(BENCH_PROGRAMS)
 
-$(PEERS_SKELETON): $(BUILD)/objects/tests/bench/peers.bpf.o
+$(PEERS_SKELETON) $(REPLAYER_SKELETON): $(BUILD)/skeletons/%.skel.h: $(BUILD)/objects/tests/bench/%.bpf.o
 	@mkdir -p $(@D)
-	$(BPFTOOL) gen skeleton $< name peers_bpf >$@
+	$(BPFTOOL) gen skeleton $< name $*_bpf >$@
 
-$(BUILD)/objects/tests/bench/cost.o: $(PEERS_SKELETON)
+$(BUILD)/objects/tests/bench/replayed.o: $(REPLAYER_SKELETON)
+
+DRIVEN := cost scaling
+bench-programs: tools $(BUILD)/tests/bench-replayed $(DRIVEN:%=$(BUILD)/tests/bench-%)
+$(patsubst %,$(BUILD)/objects/tests/bench/%.o,driver $(DRIVEN)): $(PEERS_SKELETON)
+$(DRIVEN:%=$(BUILD)/tests/bench-%): $(BUILD)/objects/tests/bench/driver.o
 
 $(BUILD)/tests/bench-%: $(BUILD)/objects/tests/bench/%.o $(BUILD)/objects/tests/bench/flood.o $(BENCH_LIBRARY)
 	@mkdir -p $(@D)

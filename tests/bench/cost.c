@@ -1,22 +1,13 @@
 // Prints the cost of a decision under each set of rules, beside the textbook limiter's: nanoseconds
 // a packet above a program that only drops. Arguments select the rows whose names contain them.
 #include <arpa/inet.h>
-#include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "datapath/kernel.h"
-#include "datapath/program.h"
-#include "flood.h"
+#include "driver.h"
 #include "sources.h"
 
-#include <peers.skel.h>
-
 enum { ROUNDS = 15, ROUND_PACKETS = 400000, MANY_SERVICES = 1000, MANY_ADDRESSES = 100000 };
-
-#define DNS(limits) "services:\n  dns: {match: [udp/53, tcp/53], limits: {" limits "}}\n"
-#define EACH "each: {per: source, rate: 100 packets/s}"
 
 static const struct crowd {
 	const char *name;
@@ -35,7 +26,6 @@ struct scenario {
 };
 
 #define EACH_WITH(keys) "each: {per: source, rate: 100 packets/s, " keys "}"
-#define SHARED(rate) "all: {rate: " rate "}"
 
 static const struct scenario scenarios[] = {
 	{ "one per-source limit", DNS(EACH), .targets = { 0.4, 0, 0, 0.1 } },
@@ -87,37 +77,12 @@ static char *rules_text(const struct scenario *scenario)
 	return text;
 }
 
-static int load_weir(const struct scenario *scenario, struct program *program, struct error *error)
-{
-	CLEANUP(rules_free) struct rules rules = { 0 };
-	CLEANUP(plan_free) struct plan plan = { 0 };
-	AUTO_FREE char *text = rules_text(scenario);
-	struct plan_inputs inputs = { 0 };
-	struct program_options options = { .wanted[HOOK_KIND_XDP][LINK_KIND_ETHERNET] = true };
-
-	if (rules_parse_text(&rules, scenario->name, text, error) || rules_read(&rules, error) ||
-	    kernel_plan_inputs(&inputs, error) || plan_compile(&rules, &inputs, &plan, error))
-		return -1;
-	return program_load(program, &plan, &options, error);
-}
-
 static double time_packet_ns(struct peers_bpf *peers, int program, enum family family,
 			     bool sends_syn)
 {
-	uint8_t frame[FLOOD_FRAME_BYTES];
-	uint32_t slot = 0;
-	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = sizeof(frame),
-		    .repeat = ROUND_PACKETS);
-
-	flood_frame(frame, family, sends_syn ? TRANSPORT_TCP : TRANSPORT_UDP, FLOOD_PORT);
-	peers->bss->first_source = family == FAMILY_V4 ? FLOOD_V4_NETWORK : 1;
-	if (bpf_map_update_elem(bpf_map__fd(peers->maps.measured), &slot, &program, BPF_ANY) ||
-	    bpf_prog_test_run_opts(bpf_program__fd(peers->progs.drive), &run) ||
-	    run.retval == XDP_ABORTED) {
-		perror("cannot run the measured program");
-		exit(EXIT_FAILURE);
-	}
-	return run.duration;
+	return driver_run(peers, program,
+			  (struct volley){ family, sends_syn ? TRANSPORT_TCP : TRANSPORT_UDP,
+					   ROUND_PACKETS });
 }
 
 // The three programs take turns, so that a change in the machine's pace reaches them all.
@@ -163,28 +128,20 @@ static bool is_selected(const struct scenario *scenario, int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	struct peers_bpf *peers = peers_bpf__open_and_load();
+	struct peers_bpf *peers = driver_load();
 	bool all_met = true;
 
-	if (!peers) {
-		perror("cannot load the peers");
-		return EXIT_FAILURE;
-	}
 	printf("%-38s %-9s %7s %11s %6s  %s\n", "RULES", "SOURCES", "weir ns", "textbook ns",
 	       "RATIO", "TARGET");
 	for (const struct scenario *scenario = scenarios;
 	     scenario < scenarios + ARRAY_LENGTH(scenarios); scenario++) {
 		CLEANUP(program_free) struct program program = { 0 };
-		struct error error;
 
 		if (!is_selected(scenario, argc, argv))
 			continue;
-		if (load_weir(scenario, &program, &error)) {
-			fprintf(stderr, "%s\n", error.text);
-			return EXIT_FAILURE;
-		}
 
-		int weir = program_descriptor(&program, HOOK_KIND_XDP, LINK_KIND_ETHERNET);
+		AUTO_FREE char *rules = rules_text(scenario);
+		int weir = driver_load_weir(rules, &program);
 
 		for (size_t crowd = 0; crowd < ARRAY_LENGTH(crowds);
 		     crowd += scenario->is_brief ? ARRAY_LENGTH(crowds) - 1 : 1)

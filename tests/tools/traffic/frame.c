@@ -44,66 +44,83 @@ static uint16_t checksum_of(uint32_t sum)
 	return sum == UINT16_MAX ? UINT16_MAX : htons((uint16_t)~sum);
 }
 
+static uint8_t *put_mac(uint8_t *at, const char *text)
+{
+	const struct ether_addr *address = ether_aton(text);
+
+	if (!address)
+		errx(EXIT_FAILURE, "'%s' is not an Ethernet address", text);
+	return put(at, address, ETH_ALEN);
+}
+
 static uint8_t *put_ethernet(uint8_t *at, const struct options *options, uint16_t type)
 {
-	static const struct ether_addr source = { { 0x02, 0, 0, 0, 0, 0xff } };
-	const struct ether_addr *target =
-		ether_aton(options->mac ? options->mac : "ff:ff:ff:ff:ff:ff");
-
-	if (!target)
-		errx(EXIT_FAILURE, "'%s' is not an Ethernet address", options->mac);
-	at = put(put(at, target, ETH_ALEN), &source, ETH_ALEN);
+	at = put_mac(at, options->mac ? options->mac : "ff:ff:ff:ff:ff:ff");
+	at = put_mac(at, options->from_mac ? options->from_mac : "02:00:00:00:00:ff");
 	for (uint64_t left = options->tags; left; left--)
 		at = put_16(put_16(at, left > 1 ? ETH_P_8021AD : ETH_P_8021Q), TAG_CONTROL);
 	return put_16(at, type);
 }
-
-struct packet {
-	union address source, target;
-	uint8_t protocol;
-	uint16_t transport_bytes;
-};
 
 static uint8_t *put_ipv4(uint8_t *at, const struct packet *packet)
 {
 	struct iphdr ip = { .version = 4,
 			    .ihl = sizeof(ip) / 4,
 			    .tot_len = htons((uint16_t)(sizeof(ip) + packet->transport_bytes)),
+			    .id = (uint16_t)packet->serial,
 			    .ttl = HOP_LIMIT,
 			    .protocol = packet->protocol,
 			    .saddr = packet->source.v4.sin_addr.s_addr,
 			    .daddr = packet->target.v4.sin_addr.s_addr };
 
+	if (packet->piece != PIECE_WHOLE)
+		ip.frag_off =
+			htons(packet->piece == PIECE_LAST ? packet->transport_bytes / 8 : IP_MF);
 	ip.check = checksum_of(sum_of(&ip, sizeof(ip)));
 	return put(at, &ip, sizeof(ip));
 }
 
 static uint8_t *put_ipv6(uint8_t *at, const struct packet *packet)
 {
+	struct ip6_frag fragment = { .ip6f_nxt = packet->protocol,
+				     .ip6f_offlg = packet->piece == PIECE_LAST
+							   ? htons(packet->transport_bytes)
+							   : IP6F_MORE_FRAG,
+				     .ip6f_ident = packet->serial };
+	size_t fragment_bytes = packet->piece == PIECE_WHOLE ? 0 : sizeof(fragment);
 	struct ip6_hdr ip = { .ip6_flow = htonl(6U << 28),
-			      .ip6_plen = htons(packet->transport_bytes),
-			      .ip6_nxt = packet->protocol,
+			      .ip6_plen =
+				      htons((uint16_t)(fragment_bytes + packet->transport_bytes)),
+			      .ip6_nxt = fragment_bytes ? IPPROTO_FRAGMENT : packet->protocol,
 			      .ip6_hlim = HOP_LIMIT,
 			      .ip6_src = packet->source.v6.sin6_addr,
 			      .ip6_dst = packet->target.v6.sin6_addr };
 
-	return put(at, &ip, sizeof(ip));
+	return put(put(at, &ip, sizeof(ip)), &fragment, fragment_bytes);
 }
 
-// `at` follows the IP header, which ends with its two addresses. The payload is all zeros.
-static uint8_t *put_transport(uint8_t *at, const struct packet *packet, size_t address_bytes)
+static uint32_t sum_of_address(const union address *address)
 {
-	uint32_t sum = sum_of(at - 2 * address_bytes, 2 * address_bytes) + packet->protocol +
-		       packet->transport_bytes;
+	return address->any.sa_family == AF_INET
+		       ? sum_of(&address->v4.sin_addr, sizeof(struct in_addr))
+		       : sum_of(&address->v6.sin6_addr, sizeof(struct in6_addr));
+}
+
+// The payload is all zeros.
+static uint8_t *put_transport(uint8_t *at, const struct packet *packet)
+{
+	uint32_t sum = sum_of_address(&packet->source) + sum_of_address(&packet->target) +
+		       packet->protocol + packet->transport_bytes;
 	in_port_t from = packet->source.v4.sin_port, to = packet->target.v4.sin_port;
 
 	memset(at, 0, packet->transport_bytes);
 	if (packet->protocol == IPPROTO_TCP) {
-		struct tcphdr tcp = { .source = from,
-				      .dest = to,
-				      .doff = sizeof(tcp) / 4,
-				      .syn = 1,
-				      .window = UINT16_MAX };
+		struct tcphdr tcp = { .th_sport = from,
+				      .th_dport = to,
+				      .th_seq = packet->serial,
+				      .th_off = sizeof(tcp) / 4,
+				      .th_flags = packet->tcp_flags,
+				      .th_win = UINT16_MAX };
 
 		tcp.check = checksum_of(sum + sum_of(&tcp, sizeof(tcp)));
 		put(at, &tcp, sizeof(tcp));
@@ -118,23 +135,29 @@ static uint8_t *put_transport(uint8_t *at, const struct packet *packet, size_t a
 	return at + packet->transport_bytes;
 }
 
+size_t frame_write(const struct options *options, const struct packet *packet, uint8_t *frame)
+{
+	bool v4 = packet->target.any.sa_family == AF_INET;
+	uint8_t *at = put_ethernet(frame, options, v4 ? ETH_P_IP : ETH_P_IPV6);
+
+	at = v4 ? put_ipv4(at, packet) : put_ipv6(at, packet);
+	return (size_t)(put_transport(at, packet) - frame);
+}
+
 size_t frame_build(const struct options *options, uint64_t index, uint8_t *frame)
 {
 	struct packet packet = {
 		.source = address_of_source(options, index),
 		.target = address_of_target(options),
 		.protocol = options->tcp ? IPPROTO_TCP : IPPROTO_UDP,
+		.tcp_flags = TH_SYN,
 		.transport_bytes =
 			(uint16_t)(options->tcp ? sizeof(struct tcphdr)
 						: sizeof(struct udphdr) + options->bytes),
 	};
-	bool v4 = packet.target.any.sa_family == AF_INET;
-	uint8_t *at = put_ethernet(frame, options, v4 ? ETH_P_IP : ETH_P_IPV6);
 
 	if (!options->from_port)
 		packet.source.v4.sin_port =
 			htons((uint16_t)(FIRST_SOURCE_PORT + index % SOURCE_PORTS));
-	at = v4 ? put_ipv4(at, &packet) : put_ipv6(at, &packet);
-	at = put_transport(at, &packet, v4 ? sizeof(struct in_addr) : sizeof(struct in6_addr));
-	return (size_t)(at - frame);
+	return frame_write(options, &packet, frame);
 }

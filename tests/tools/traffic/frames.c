@@ -18,7 +18,7 @@ enum { CAPTURE_START_SECONDS = 1700000000, US_PER_SECOND = 1000000 };
 
 static uint8_t frame[MAX_FRAME_BYTES];
 
-static int open_interface(const char *name)
+int open_interface(const char *name)
 {
 	struct sockaddr_ll link = { .sll_family = AF_PACKET,
 				    .sll_ifindex = (int)if_nametoindex(name) };

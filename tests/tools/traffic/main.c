@@ -25,6 +25,8 @@ static const struct command {
 	{ "request", run_request, "time calls that --say something, and sort their outcomes" },
 	{ "respond", run_respond, "answer GET /STATUS/DELAY_MS, over UDP and TCP" },
 	{ "frames", run_frames, "build frames for an interface, a tun or tap, or a capture" },
+	{ "forge", run_forge, "flood --interface from random sources and ports, evenly paced" },
+	{ "visit", run_visit, "like ask, but no call waits for another" },
 };
 
 enum kind { FLAG, NUMBER, TEXT, ADDRESS };
@@ -47,10 +49,11 @@ static const struct option_spec {
 	{ "--rate", NUMBER, AT(rate), MAX_COUNT, "how many a second (as fast as it can)" },
 	{ "--seconds", NUMBER, AT(seconds), MAX_SECONDS, "when to stop at the latest (120)" },
 	{ "--bytes", NUMBER, AT(bytes), MAX_PAYLOAD_BYTES, "the payload of each (32)" },
-	{ "--tcp", FLAG, AT(tcp), 0, "ask, request: over TCP; frames: SYNs" },
+	{ "--tcp", FLAG, AT(tcp), 0, "ask, visit, request: over TCP; frames: SYNs" },
 	{ "--retry", FLAG, AT(retry), 0, "send, frames: resend what this host's queues drop" },
 	{ "--segments", NUMBER, AT(segments), 64, "send: datagrams in each GSO aggregate (1)" },
-	{ "--timeout-ms", NUMBER, AT(timeout_ms), MAX_COUNT, "ask, request: patience (10000)" },
+	{ "--timeout-ms", NUMBER, AT(timeout_ms), MAX_COUNT,
+	  "ask, visit, request: patience (10000)" },
 	{ "--echo", FLAG, AT(echo), 0, "serve: send everything back" },
 	{ "--work-us", NUMBER, AT(work_us), 999999, "serve, respond: time taken over each" },
 	{ "--say", TEXT, AT(say), 0, "request: what to send" },
@@ -66,6 +69,12 @@ static const struct option_spec {
 	{ "--tun", TEXT, AT(tun), 0, "frames: make them arrive on this tun or tap" },
 	{ "--pcap", TEXT, AT(pcap), 0, "frames: save them here, timed by --rate" },
 	{ "--mac", TEXT, AT(mac), 0, "frames: the destination's Ethernet address (broadcast)" },
+	{ "--from-mac", TEXT, AT(from_mac), 0,
+	  "frames, forge: the source's (one that no host has)" },
+	{ "--kind", TEXT, AT(kind), 0, "forge: udp, syn, ack, rst or fragment" },
+	{ "--pulse-ms", NUMBER, AT(pulse_ms), MAX_COUNT, "forge: how long each pulse lasts" },
+	{ "--lull-ms", NUMBER, AT(lull_ms), MAX_COUNT, "forge: the pause after each" },
+	{ "--tries", NUMBER, AT(tries), 10, "visit: how often a datagram is sent at most (1)" },
 	{ "--tags", NUMBER, AT(tags), MAX_TAGS, "frames: how many VLAN tags" },
 };
 
@@ -145,6 +154,8 @@ int main(int argc, char **argv)
 				   .bytes = 32,
 				   .segments = 1,
 				   .callers = 1,
+				   .tries = 1,
+				   .kind = "udp",
 				   .workers = 16,
 				   .timeout_ms = 10000 };
 

@@ -23,8 +23,8 @@ union address {
 struct options {
 	union address to, from;
 	uint64_t port, from_port, sources, count, rate, seconds, bytes, segments, timeout_ms, tags;
-	uint64_t callers, workers, delay_ms, work_us;
-	const char *report, *log, *interface, *tun, *pcap, *mac, *say, *greeting;
+	uint64_t callers, workers, delay_ms, work_us, tries, pulse_ms, lull_ms;
+	const char *report, *log, *interface, *tun, *pcap, *mac, *from_mac, *say, *greeting, *kind;
 	bool tcp, echo, retry, reset, keep_alive;
 };
 
@@ -35,12 +35,16 @@ void run_serve(const struct options *options);
 void run_request(const struct options *options);
 void run_respond(const struct options *options);
 void run_frames(const struct options *options);
+void run_forge(const struct options *options);
+void run_visit(const struct options *options);
 void run_hold(const struct options *options);
 void run_relay(const struct options *options);
 
 int open_client(const struct options *options, int type, const union address *source);
 // Binds to --port in both families, and listens if it is a stream.
 int open_server(const struct options *options, int type);
+// A packet socket that transmits on the interface.
+int open_interface(const char *name);
 // Returns null without --log.
 FILE *open_log(const struct options *options);
 // Replaces the file of --report whole, so that a reader never sees half a line.
@@ -74,5 +78,18 @@ bool pacer_should_retry(const struct pacer *pacer);
 
 enum { ETHERNET_BYTES = 14, MAX_TAGS = 8, MAX_FRAME_BYTES = MAX_PAYLOAD_BYTES + 128 };
 
-// Writes a UDP datagram or a TCP SYN as an Ethernet frame, and returns its length.
+// A datagram in two fragments has `transport_bytes` in each.
+enum piece { PIECE_WHOLE, PIECE_FIRST, PIECE_LAST };
+
+struct packet {
+	union address source, target;
+	uint8_t protocol, tcp_flags;
+	uint16_t transport_bytes;
+	uint32_t serial; // its TCP sequence number, and its fragments' id
+	enum piece piece;
+};
+
+// Writes the packet as an Ethernet frame, and returns its length.
+size_t frame_write(const struct options *options, const struct packet *packet, uint8_t *frame);
+// The same, of the UDP datagram or TCP SYN numbered `index`.
 size_t frame_build(const struct options *options, uint64_t index, uint8_t *frame);
