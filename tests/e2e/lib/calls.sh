@@ -63,8 +63,8 @@ connect() {
 	# shellcheck disable=SC2016
 	start "$1" "${ON_CALLER[@]}" bash -c 'exec socat -d -t 300 - "$1" <"$2" 2>&1' - \
 		"TCP:${URL#http://}:$2,nodelay" "/run/talk-$1"
-	# shellcheck disable=SC2016
-	start "$1-open" bash -c 'exec sleep 300 >"$1"' - "/run/talk-$1"
+	# A writer that stays keeps the end of each `tell` from being the end of the input.
+	start "$1-open" sleep 300 3<>"/run/talk-$1"
 }
 
 # tell NAME TEXT, with printf's escapes.
