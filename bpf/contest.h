@@ -189,7 +189,7 @@ VERIFIED_ONCE int contest_note_refusal(const struct packet *packet, __u32 counte
 	__u64 hash = trust_hash(visitor), entry = retry_entry(hash, visitor, now);
 	__u64 *word = retry_word(contest, hash, now);
 
-	if (word && retry_doubt(READ_ONCE(*word), entry) == FULL_DOUBT)
-		retry_remember(word, entry);
+	if (word)
+		retry_remember(word, entry, retry_doubt(READ_ONCE(*word), entry));
 	return true;
 }

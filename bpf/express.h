@@ -107,8 +107,8 @@ VERIFIED_ONCE int express_flood(__u32 budget, __u64 source, __u64 looks)
 			    express_cost(limit, bytes) + flood_reserve(limit, tier, doubt) +
 				    contest_known_reserve(contest, limit, now)))
 		return EXPRESS_UNSETTLED;
-	if (retry && doubt == FULL_DOUBT)
-		retry_remember(retry, entry);
+	if (retry)
+		retry_remember(retry, entry, doubt);
 	count(limit->first_tier_counter + 2 * tier + 1, 1, bytes);
 
 	struct counter *refused = array_at(&counters, limit->refused_counter);

@@ -58,8 +58,16 @@ static __always_inline __u64 retry_doubt(__u64 word, __u64 entry)
 	return FULL_DOUBT;
 }
 
-// An entry is never renewed, or a source that keeps sending would always be the least in doubt.
-static __always_inline void retry_remember(__u64 *word, __u64 entry)
+// A new port is remembered, since the source's entry may be of a packet that forged its address. It
+// inherits a young entry's age, or a source that keeps sending would always be the least in doubt.
+static __always_inline void retry_remember(__u64 *word, __u64 entry, __u64 doubt)
 {
+	if (doubt < RETRY_MEMORY_STEPS)
+		return;
+
+	__u64 age = doubt - RETRY_MEMORY_STEPS;
+
+	if (unlikely(age < RETRY_MEMORY_STEPS / 2))
+		entry += LOW_BITS(entry - age, RETRY_STEP_BITS) - LOW_BITS(entry, RETRY_STEP_BITS);
 	*word = *word << RETRY_ENTRY_BITS | entry;
 }
