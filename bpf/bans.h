@@ -14,7 +14,7 @@
 #define NEVER_PROVEN 0x40000000
 
 RECORD_TABLE(bans);
-RECORD_TABLE(suspects);
+RECORD_TABLE(offenders);
 
 static __always_inline __u32 seconds_until(__u64 end_ns, __u64 now_ns)
 {
@@ -85,24 +85,25 @@ VERIFIED_ONCE int bans_check_group(const struct packet *packet, const struct lim
 	return 0;
 }
 
-static __always_inline struct record *suspect_of(const struct limit_plan *limit, __u64 tag)
+static __always_inline struct record *offender_of(const struct limit_plan *limit, __u64 tag)
 {
 	__u64 lifetime_ns = 2 * NS_PER_MS * limit->ban.period_ms + 2 * NS_PER_SECOND;
-	struct record *record = records_find(&suspects, tag);
+	struct record *record = records_find(&offenders, tag);
 
 	if (!record)
-		return records_take(&suspects, tag, lifetime_ns);
+		return records_take(&offenders, tag, lifetime_ns);
 	record_renew(record, lifetime_ns);
 	return record;
 }
 
-static __always_inline bool suspect_is_proven(const struct limit_plan *limit,
-					      const struct packet *packet,
-					      const struct suspect *suspect)
+static __always_inline bool offender_is_proven(const struct limit_plan *limit,
+					       const struct packet *packet,
+					       const struct offender *offender)
 {
 	const struct limit_plan *applied = limit_for_key(limit, packet);
 
-	return applied && suspect->proven + (__u32)suspect->unproven >= applied->ban.proofs_needed;
+	return applied &&
+	       offender->proven + (__u32)offender->unproven >= applied->ban.proofs_needed;
 }
 
 // Notes a connection that the limit granted. Returns whether its handshake is now awaited.
@@ -110,45 +111,46 @@ VERIFIED_ONCE int bans_note_grant(const struct limit_plan *limit, const struct p
 {
 	__u64 tag = bans_tag(limit, packet);
 	struct record *record =
-		tag && limit && limit->ban.proofs_needed ? suspect_of(limit, tag) : NULL;
+		tag && limit && limit->ban.proofs_needed ? offender_of(limit, tag) : NULL;
 
 	if (!record || !packet)
 		return false;
 	// Once a ban is due, it waits only for the handshakes already under way. A source that
 	// never pauses would otherwise always have one.
-	if (record->suspect.strikes >= limit->ban.after &&
-	    suspect_is_proven(limit, packet, &record->suspect))
+	if (record->offender.strikes >= limit->ban.after &&
+	    offender_is_proven(limit, packet, &record->offender))
 		return false;
-	__sync_fetch_and_add(&record->suspect.unproven, 1);
+	__sync_fetch_and_add(&record->offender.unproven, 1);
 	return true;
 }
 
 VERIFIED_ONCE int bans_note_handshake(const struct limit_plan *limit, const struct packet *packet)
 {
-	struct record *record = records_find(&suspects, bans_tag(limit, packet));
+	struct record *record = records_find(&offenders, bans_tag(limit, packet));
 
-	if (record && record->suspect.unproven > 0) {
-		__sync_fetch_and_add(&record->suspect.proven, 1);
-		__sync_fetch_and_sub(&record->suspect.unproven, 1);
+	if (record && record->offender.unproven > 0) {
+		__sync_fetch_and_add(&record->offender.proven, 1);
+		__sync_fetch_and_sub(&record->offender.unproven, 1);
 	}
 	return 0;
 }
 
 // Returns the strikes within the current period, with this one.
-static __always_inline __u32 suspect_strike(const struct limit_plan *limit, struct suspect *suspect)
+static __always_inline __u32 offender_strike(const struct limit_plan *limit,
+					     struct offender *offender)
 {
 	__u32 now_ms = (__u32)(clock_coarse_ns() / NS_PER_MS);
 
-	if (!suspect->strikes || now_ms - suspect->first_strike_ms >= limit->ban.period_ms) {
+	if (!offender->strikes || now_ms - offender->first_strike_ms >= limit->ban.period_ms) {
 		// A handshake that was lost must not protect the source for ever.
-		if (suspect->strikes && suspect->unproven)
-			*suspect = (struct suspect){ 0 };
-		suspect->first_strike_ms = now_ms;
-		suspect->strikes = 0;
+		if (offender->strikes && offender->unproven)
+			*offender = (struct offender){ 0 };
+		offender->first_strike_ms = now_ms;
+		offender->strikes = 0;
 	}
-	if (suspect->strikes >= limit->ban.after)
-		return suspect->strikes;
-	return __sync_fetch_and_add(&suspect->strikes, 1) + 1;
+	if (offender->strikes >= limit->ban.after)
+		return offender->strikes;
+	return __sync_fetch_and_add(&offender->strikes, 1) + 1;
 }
 
 // Counts a refusal towards the ban of the limit that made it.
@@ -166,7 +168,7 @@ static __always_inline int bans_note_refusal_frame(const struct frame *frame,
 	bool counts_connections = limit->exempt_traits & TRAIT_NO_NEW_CONNECTION;
 	bool needs_socket = limit->ban.proofs_needed && !counts_connections;
 
-	struct record *record = suspect_of(limit, tag);
+	struct record *record = offender_of(limit, tag);
 
 	// Under a packet or byte rate, a packet of no open connection may be what drained the
 	// bucket.
@@ -174,11 +176,11 @@ static __always_inline int bans_note_refusal_frame(const struct frame *frame,
 	    (packet_is_new_work(packet) ||
 	     (!settings.simulated &&
 	      !socket_state_is_connection(sockets_state_of(frame->context, packet, direction))))) {
-		record->suspect.unproven = NEVER_PROVEN;
+		record->offender.unproven = NEVER_PROVEN;
 	}
 
-	if (!record || suspect_strike(limit, &record->suspect) < limit->ban.after ||
-	    record->suspect.unproven > 0 || !suspect_is_proven(limit, packet, &record->suspect))
+	if (!record || offender_strike(limit, &record->offender) < limit->ban.after ||
+	    record->offender.unproven > 0 || !offender_is_proven(limit, packet, &record->offender))
 		return 0;
 	record->lapses_ns = 0;
 	record = records_take(&bans, tag, limit->ban.duration_ns);

@@ -101,6 +101,8 @@ VERIFIED_ONCE enum outcome bucket_apply_to_word(const struct limit_plan *limit,
 	__u64 word = READ_ONCE(*place), debt = bucket_debt(limit, packet, word, &price.now);
 	__u64 charged = price.now + debt + price.cost;
 
+	if (unlikely(reserve && !debt))
+		contest_note_full(limit->contest);
 	// A CPU that has yet to see a new window begin finds whole windows above the count.
 	if (is_fixed_window(limit))
 		debt %= limit->window;

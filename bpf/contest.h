@@ -53,6 +53,7 @@ static __always_inline void contest_renew(struct contest *contest, __u64 now)
 	if (now >= contest->contested_until)
 		contest->reserving_from = now;
 	contest->contested_until = until;
+	contest->has_filled = false;
 	contest->contested_until_ns = clock_coarse_ns() + NS_PER_SECOND;
 	if (contest->calm_from < until)
 		contest->calm_from = until;
@@ -125,6 +126,16 @@ VERIFIED_ONCE __u64 contest_reserve(const struct limit_plan *limit, struct packe
 	return tier == TIER_KNOWN ? 0 : reserve + contest_known_reserve(contest, limit, now);
 }
 
+// Demand is within the budget, so refusals for the reserve's sake must not keep the contest going.
+VERIFIED_ONCE int contest_note_full(__u32 contest_number)
+{
+	struct contest *contest = array_at(&contests, contest_number - 1);
+
+	if (contest)
+		contest->has_filled = true;
+	return 0;
+}
+
 // Counts that are evenly spaced could keep step with a flood that alternates.
 static __always_inline bool is_mark(__u64 refusals_on_this_cpu)
 {
@@ -176,7 +187,8 @@ VERIFIED_ONCE int contest_note_refusal(const struct packet *packet, __u32 counte
 
 	// A flood's marks renew the contest, since the express lane does not come here.
 	if ((packet->tier == TIER_KNOWN ||
-	     (now < contest->contested_until && now >= contest->flooded_until)) &&
+	     (now < contest->contested_until && now >= contest->flooded_until &&
+	      !contest->has_filled)) &&
 	    is_due_for_renewal(contest->contested_until, now))
 		contest_renew(contest, now);
 	if (packet->tier == TIER_KNOWN)

@@ -69,7 +69,7 @@ static __always_inline void decide_limits(struct packet *packet, const struct se
 	verdict->dry_refused_counter =
 		limits_charge_group(packet, service->dry.first, service->dry.count);
 	packet->wait_ns = wait_ns;
-	packet->traits = traits;
+	packet->traits = traits | (packet->traits & TRAIT_IN_TURMOIL);
 }
 
 // New work, of a service on which the agent gives verdicts.

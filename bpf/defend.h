@@ -5,13 +5,20 @@
 #include "challenge.h"
 #include "verdict.h"
 
-// The kernel has it, so its source has finished a handshake. A capture cannot show that, and there
-// it is enough that the source's SYN was admitted.
+// A capture has no sockets to ask. There an admitted SYN leaves a second entry in the table, which
+// only a segment that follows on from it can find.
+static __always_inline __u64 simulated_handshake_hash(const struct packet *packet, __u32 sequence)
+{
+	return hash_mix(trust_hash(visitor_of(packet)) + sequence);
+}
+
+// The kernel has it, so its source has finished a handshake.
 static __always_inline bool is_of_open_connection(const struct frame *frame,
-						  const struct packet *packet, __u32 standing)
+						  const struct packet *packet)
 {
 	if (settings.simulated)
-		return (standing & STANDING_CONNECTING) && !(packet->tcp_bits & TCP_BIT_RST);
+		return !(packet->tcp_bits & TCP_BIT_RST) &&
+		       trust_standing(simulated_handshake_hash(packet, packet->sequence));
 
 	__u32 state = sockets_state_of(frame->context, packet, DIRECTION_IN);
 
@@ -36,7 +43,7 @@ static __always_inline int defend_assess_frame(const struct frame *frame, struct
 		if (!tries_harder && settings.challenges && challenge_is_answered_by(packet))
 			count(COUNTER_PROVED, 1, 0);
 		else if (!(tries_harder || (standing & STANDING_CONNECTING)) ||
-			 !is_of_open_connection(frame, packet, standing))
+			 !is_of_open_connection(frame, packet))
 			return false;
 		trust_credit(hash, CREDIT_PROOF);
 	}
@@ -82,11 +89,13 @@ VERIFIED_ONCE int defend_conclude(struct packet *packet, const struct verdict *v
 	if (counter || (packet->traits & TRAIT_FROM_PROXY))
 		return 0;
 
-	// Any segment of a source can be forged, so under TCP only its SYNs earn anything.
-	bool is_calm = !(packet->traits & TRAIT_IN_TURMOIL) && packet_is_new_work(packet);
+	// Any segment can be forged, and TCP has a handshake by which to earn trust.
+	bool is_calm = !(packet->traits & TRAIT_IN_TURMOIL) && packet->transport != TRANSPORT_TCP;
 
 	trust_credit(trust_hash(visitor_of(packet)),
 		     (is_calm ? CREDIT_CALM : CREDIT_NONE) |
 			     (packet_opens_connection(packet) ? CREDIT_SYN : CREDIT_NONE));
+	if (settings.simulated && packet_opens_connection(packet))
+		trust_credit(simulated_handshake_hash(packet, packet->sequence + 1), CREDIT_SYN);
 	return 0;
 }

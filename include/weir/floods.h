@@ -50,8 +50,10 @@ struct contest {
 	__u64 flooded_until_ns;
 	__u64 pattern_count; // written by the agent
 	struct pattern patterns[MAX_PATTERNS];
+	__u64 name_hash;  // by which the next generation finds it
+	__u64 has_filled; // the bucket has, since contested_until last moved
+	__u64 unused[5];
 	// Written at each mark, so on a cache line of their own.
-	__u64 unused[7];
 	__u64 marked_at;
 	__u64 marks; // since flooded_until last moved
 	__u64 also_unused[6];

@@ -16,7 +16,7 @@ struct handshake {
 };
 
 // A source's conduct under a limit that bans.
-struct suspect {
+struct offender {
 	__u32 first_strike_ms;
 	__u32 strikes;
 	__s32 unproven; // granted connections whose handshakes are not complete
@@ -60,7 +60,7 @@ struct record {
 		__u64 words[2];
 		bool flow_is_closing;
 		struct handshake handshake;
-		struct suspect suspect;
+		struct offender offender;
 		struct ban ban;
 		struct diversion diversion;
 		struct queued_syn queued_syn;

@@ -147,7 +147,8 @@ Test(challenges, a_cookie_is_good_for_eight_seconds_and_never_for_sixteen)
 
 static bool opens(struct flow flow)
 {
-	return passes(syn_of(flow)) && passes(tcp_frame(flow, TCP_BIT_ACK));
+	return passes(with_numbers(syn_of(flow), 1, 0)) &&
+	       passes(with_numbers(tcp_frame(flow, TCP_BIT_ACK), 2, 0));
 }
 
 // As Linux does, it resets a challenge and soon sends its SYN again.

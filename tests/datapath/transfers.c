@@ -75,8 +75,9 @@ static void expect_transfers_survive(const struct attack *attack, unsigned first
 
 	clock_advance(NS_PER_HOUR);
 	for_each_family(family)
-		cr_assert(passes(
-			tcp_frame(client_flow(first_client + family, flooded_port), TCP_BIT_SYN)));
+		cr_assert(passes(with_numbers(
+			tcp_frame(client_flow(first_client + family, flooded_port), TCP_BIT_SYN), 1,
+			0)));
 
 	uint64_t start_ns = clock_now_ns(),
 		 before = count_at_path(status(), "services.%s", counted);
@@ -87,7 +88,8 @@ static void expect_transfers_survive(const struct attack *attack, unsigned first
 
 		passed[family] +=
 			passed_of(WINDOW_SEGMENTS,
-				  with_ip_bytes(tcp_frame(flow, TCP_BIT_ACK), SEGMENT_BYTES));
+				  with_ip_bytes(with_numbers(tcp_frame(flow, TCP_BIT_ACK), 2, 0),
+						SEGMENT_BYTES));
 		flood_for(&forger, WINDOW_GAP_MS * NS_PER_MS);
 	}
 	for_each_family(family) {

@@ -100,3 +100,42 @@ Test(trust, forging_a_known_client_gains_only_its_own_limit)
 	for_each_family(family)
 		expect_between(gained[family], SECONDS * DNS_EACH, (SECONDS + 1) * DNS_EACH);
 }
+
+Test(trust, is_not_earned_by_unanswered_syns)
+{
+	load_for_flood(OBVIOUS_SERVICES);
+	passed_of_steady(10, tcp_frame(client_flow(0, WEB_PORT), TCP_BIT_SYN), 10 * NS_PER_SECOND);
+	start_flood();
+	cr_expect(!is_known(0));
+}
+
+Test(trust, is_not_earned_in_a_flood_that_is_only_a_dry_run)
+{
+	load_for_flood("services: {dns: {match: udp/53, limits: {all: {rate: 5000 packets/s, "
+		       "dry-run: true}}}}");
+	for (int second = 0; second < 5; second++) {
+		start_flood();
+		clock_advance(NS_PER_SECOND);
+		passes(client_query(0));
+	}
+	start_flood();
+	cr_expect(!is_known(0));
+}
+
+Test(trust, reserves_nothing_once_demand_is_back_within_the_budget)
+{
+	enum { BATCH = 70 };
+
+	load_for_flood("services: {dns: {match: udp/53, limits: {all: {rate: 100 packets/s}}}}");
+	make_regulars(1);
+	passed_of_steady(150, client_query(0), NS_PER_MS);
+	for (unsigned batch = 0; batch < 20; batch++) {
+		unsigned passed = 0;
+
+		clock_advance(800 * NS_PER_MS);
+		for (unsigned i = 0; i < BATCH; i++)
+			passed += passes(client_query(100 + batch * BATCH + i));
+		if (batch >= 10)
+			expect_number(passed, BATCH);
+	}
+}

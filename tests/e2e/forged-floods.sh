@@ -67,3 +67,10 @@ test_status_describes_the_flood() {
 	stop flood
 	await status_says '*dns.all was contested, and is calm now.*'
 }
+
+test_a_reload_keeps_the_contest() {
+	flood_with_syns 4-native
+	stop flood
+	succeeds weir set web.all rate '30 connections/s'
+	prints '*"calm_from": [1-9]*' bpftool map dump pinned /sys/fs/bpf/weir/current/contests
+}

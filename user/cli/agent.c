@@ -17,7 +17,7 @@ static int run_agent(const struct arguments *arguments, struct error *error)
 const struct command agent_command = {
 	.name = "agent",
 	.operands = "",
-	.summary = "run the controller of breakers, shedding, queue and busy",
+	.summary = "run the controller of breakers, shedding, flood patterns, queue and busy",
 	.examples = "  weir agent\n"
 		    "  weir agent --report-group www-data\n",
 	.options = { agent_options },

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "datapath/contests.h"
 #include "datapath/kernel.h"
 #include "datapath/skeleton.h"
 #include "datapath/store.h"
@@ -31,7 +32,7 @@ static struct state_maps state_maps_of(const struct plan *plan)
 		{ "warmths", uses->has_warm_ups ? RECORD_SETS : 0 },
 		{ "flows", uses->tracks_replies ? FLOW_SETS : 0 },
 		{ "bans", uses->has_bans ? RECORD_SETS : 0 },
-		{ "suspects", uses->has_bans ? RECORD_SETS : 0 },
+		{ "offenders", uses->has_bans ? RECORD_SETS : 0 },
 		{ "handshakes", uses->follows_handshakes ? RECORD_SETS : 0 },
 		{ "connection_tags", uses->connection_sets },
 		{ "connections", uses->connection_sets * CONNECTION_SET_SLOTS },
@@ -239,7 +240,9 @@ int program_load(struct program *program, const struct plan *plan,
 
 	if (result)
 		return kernel_explain_load(-result, error);
-	if (fill_maps(skeleton, plan, error) || void_old_bans(skeleton, plan, error))
+	if (fill_maps(skeleton, plan, error) || void_old_bans(skeleton, plan, error) ||
+	    contests_start(bpf_map__fd(skeleton->maps.contests), plan->contest_paths,
+			   options->previous_folder, error))
 		return -1;
 	return resized_buckets < 0 ? 0
 				   : buckets_copy(resized_buckets,

@@ -70,6 +70,9 @@ void contests_print(const json_t *snapshot, FILE *out)
 		json_array_foreach(json_object_get(contest, "patterns"), i, pattern)
 			fprintf(out, "  The flood's packets are: %s.\n",
 				json_string_value(pattern));
+		if (json_is_true(json_object_get(contest, "flooded")) &&
+		    json_is_false(json_object_get(json_object_get(snapshot, "agent"), "running")))
+			fputs("  Start `weir agent` to have the flood's pattern found.\n", out);
 		if (tiers)
 			print_tiers(tiers, out);
 	}

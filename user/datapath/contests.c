@@ -1,0 +1,40 @@
+#include "datapath/contests.h"
+
+#include "datapath/maps.h"
+#include "datapath/store.h"
+#include "weir/floods.h"
+
+static uint64_t hash_of_name(const char *name)
+{
+	uint64_t hash = 1;
+
+	while (*name)
+		hash = hash_mix(hash ^ (uint8_t)*name++);
+	return hash;
+}
+
+int contests_start(int map, const json_t *budgets, const char *previous_folder, struct error *error)
+{
+	if (!json_array_size(budgets))
+		return 0;
+
+	AUTO_CLOSE int previous_map =
+		previous_folder ? pin_open(previous_folder, "contests", error) : -1;
+	CLEANUP(mapping_close) struct mapping previous = { 0 };
+	CLEANUP(mapping_close) struct mapping current = { 0 };
+
+	if (mapping_open(&current, map, true, error) ||
+	    (previous_folder &&
+	     (previous_map < 0 || mapping_open(&previous, previous_map, false, error))))
+		return -1;
+	for (size_t i = 0; i < json_array_size(budgets); i++) {
+		struct contest *contest = (struct contest *)current.data + i;
+		const struct contest *formers = previous.data;
+
+		contest->name_hash = hash_of_name(json_string_value(json_array_get(budgets, i)));
+		for (size_t former = 0; former < previous.bytes / sizeof(*formers); former++)
+			if (formers[former].name_hash == contest->name_hash)
+				*contest = formers[former];
+	}
+	return 0;
+}
