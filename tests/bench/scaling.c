@@ -5,7 +5,8 @@
 
 #include "driver.h"
 
-enum { CPUS = 2, ROUNDS = 15, ROUND_PACKETS = 2000000 };
+// The kernel starts two runs tens of milliseconds apart, so short ones would hardly overlap.
+enum { CPUS = 2, ROUNDS = 7, ROUND_NS = 500000000, FIRST_PACKETS = 2000000 };
 
 static const struct scenario {
 	const char *name;
@@ -25,7 +26,7 @@ static const struct scenario {
 struct runner {
 	struct peers_bpf *peers;
 	size_t cpu;
-	int program;
+	int program, packets;
 	pthread_barrier_t *start;
 	double packet_ns;
 };
@@ -40,8 +41,9 @@ static void *run(void *context)
 	if (sched_setaffinity(0, sizeof(cpus), &cpus))
 		err(EXIT_FAILURE, "cannot run on CPU %zu", runner->cpu);
 	pthread_barrier_wait(runner->start);
-	runner->packet_ns = driver_run(runner->peers, runner->program,
-				       (struct volley){ FAMILY_V4, TRANSPORT_UDP, ROUND_PACKETS });
+	runner->packet_ns =
+		driver_run(runner->peers, runner->program,
+			   (struct volley){ FAMILY_V4, TRANSPORT_UDP, runner->packets });
 	return NULL;
 }
 
@@ -76,7 +78,10 @@ static bool print_row(struct runner runners[CPUS], const struct scenario *scenar
 	for (uint32_t cpu = 0; cpu < CPUS; cpu++) {
 		runners[cpu].program = measured;
 		runners[cpu].peers->bss->source_count = scenario->sources;
+		runners[cpu].packets = FIRST_PACKETS;
 	}
+	million_packets_per_second(runners, 1);
+	runners[0].packets = runners[1].packets = (int)(ROUND_NS / runners[0].packet_ns);
 	for (int round = 0; round < ROUNDS; round++) {
 		one[round] = million_packets_per_second(&runners[round % CPUS], 1);
 		// Out of step, or one CPU's packets would be retries of the other's.
