@@ -1,7 +1,9 @@
 // Usage: bench-wire SOURCES NAMESPACE_FILE:TAP...
 //
-// Prints, for each tap, the median nanoseconds that one frame takes. The whole receive path runs
-// inside write(): XDP, then the building of an skb, tc and netfilter. The taps take turns.
+// Prints, for each tap after the first, the median nanoseconds that a frame takes above the
+// first's. The whole receive path runs inside write(): XDP, then the building of an skb, tc and
+// netfilter. The taps take short turns, since the differences are far smaller than the machine's
+// drift.
 #include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
@@ -13,7 +15,7 @@
 #include "flood.h"
 #include "sources.h"
 
-enum { ROUNDS = 15, ROUND_FRAMES = 100000, MAX_TAPS = 8 };
+enum { ROUNDS = 501, ROUND_FRAMES = 3000, MAX_TAPS = 8 };
 
 static double time_frame_ns(int tap, uint32_t round, uint32_t source_count)
 {
@@ -59,7 +61,10 @@ int main(int argc, char **argv)
 		for (int i = 0; i < count; i++)
 			frame_ns[i][round] =
 				time_frame_ns(taps[i], round, (uint32_t)strtoul(argv[1], NULL, 10));
-	for (int i = 0; i < count; i++)
+	for (int i = 1; i < count; i++)
+		for (uint32_t round = 0; round < ROUNDS; round++)
+			frame_ns[i][round] -= frame_ns[0][round];
+	for (int i = 1; i < count; i++)
 		printf("%.0f%c", median(frame_ns[i], ROUNDS), i + 1 < count ? ' ' : '\n');
 	return EXIT_SUCCESS;
 }
