@@ -12,6 +12,13 @@ static __always_inline __u64 simulated_handshake_hash(const struct packet *packe
 	return hash_mix(trust_hash(visitor_of(packet)) + sequence);
 }
 
+// Any live host resets a stray challenge, so that alone makes nobody known. It leaves an entry of
+// the least standing, for the SYN that a real client then sends again from the same port.
+static __always_inline __u64 answered_challenge_hash(const struct packet *packet, __u64 source_hash)
+{
+	return hash_mix(~source_hash + packet->field[FIELD_SOURCE_PORT]);
+}
+
 // The kernel has it, so its source has finished a handshake.
 static __always_inline bool is_of_open_connection(const struct frame *frame,
 						  const struct packet *packet)
@@ -37,15 +44,23 @@ static __always_inline int defend_assess_frame(const struct frame *frame, struct
 	__u64 hash = trust_hash(visitor_of(packet));
 	__u32 standing = trust_standing(hash);
 
-	if (!standing_is_known(standing) && !(packet->traits & TRAIT_FROM_PROXY)) {
-		if (packet_is_new_work(packet))
+	if (standing_is_known(standing) || (packet->traits & TRAIT_FROM_PROXY)) {
+		packet->traits |= TRAIT_KNOWN;
+		return true;
+	}
+	if (packet_is_new_work(packet)) {
+		if (!settings.challenges || !packet_opens_connection(packet) ||
+		    !trust_standing(answered_challenge_hash(packet, hash)))
 			return false;
-		if (!tries_harder && settings.challenges && challenge_is_answered_by(packet))
-			count(COUNTER_PROVED, 1, 0);
-		else if (!(tries_harder || (standing & STANDING_CONNECTING)) ||
-			 !is_of_open_connection(frame, packet))
-			return false;
+	} else if (!tries_harder && settings.challenges && challenge_is_answered_by(packet)) {
+		count(COUNTER_PROVED, 1, 0);
+		trust_credit(answered_challenge_hash(packet, hash), CREDIT_SYN);
+		return false;
+	} else if ((tries_harder || (standing & STANDING_CONNECTING)) &&
+		   is_of_open_connection(frame, packet)) {
 		trust_credit(hash, CREDIT_PROOF);
+	} else {
+		return false;
 	}
 	packet->traits |= TRAIT_KNOWN;
 	return true;

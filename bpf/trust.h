@@ -1,5 +1,5 @@
-// The sources that are known: those that have finished a TCP handshake or answered a challenge, and
-// those admitted in four separate seconds of calm. With two, forged noise would earn it.
+// The sources that are known: those that have finished a TCP handshake, and those admitted over UDP
+// in four separate seconds of calm. With two, forged noise would earn it.
 #pragma once
 
 #include "clock.h"

@@ -119,7 +119,7 @@ Test(challenges, only_a_reset_with_the_cookie_of_its_own_flow_proves_an_address)
 
 		passes(reset_of(flow, cookie));
 		expect_status("events.proved", family + 1);
-		cr_expect(is_known(flow) && is_known(other_port));
+		cr_expect(is_known(flow) && !is_known(other_port));
 		cr_expect(!is_known(other_source));
 	}
 }
@@ -184,6 +184,27 @@ Test(challenges, returning_and_first_time_clients_connect_during_a_flood)
 	expect_budget_spent(returned + newly_served + syn_flood.passed, WEB_BUDGET, start_ns);
 	expect_between(count_at_path(status(), "events.challenged"), 0.9 * (double)syn_flood.sent,
 		       syn_flood.sent + CLIENTS);
+}
+
+Test(challenges, live_hosts_that_reset_stray_ones_displace_nobody)
+{
+	enum { RETURNING = 50, LIVE_HOSTS = 20000 };
+	struct simulated_outcome outcome;
+
+	load_for_flood("capacity: 8192\n" OBVIOUS_SERVICES);
+	for (unsigned number = 0; number < RETURNING; number++)
+		cr_assert(opens(client_flow(number, WEB_PORT)));
+	clock_advance(2 * NS_PER_SECOND);
+	start_flood();
+	for (unsigned i = 0; i < LIVE_HOSTS; i++) {
+		struct flow forged = forged_flow(WEB_PORT);
+
+		if (!passes_with(syn_of(forged), &outcome))
+			passes(reset_of(forged, cookie_in(&outcome)));
+	}
+	expect_between(count_at_path(status(), "events.proved"), 0.9 * LIVE_HOSTS, LIVE_HOSTS);
+	for (unsigned number = 0; number < RETURNING; number++)
+		cr_expect(is_known(client_flow(number, WEB_PORT)));
 }
 
 // Each sends its SYN again after a second.
