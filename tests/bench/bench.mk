@@ -11,7 +11,7 @@ bench:
 	@$(MAKE) --no-print-directory -s -j$$(nproc) bench-programs
 	@tests/bench/run $(BENCH)
 
-bench-programs: $(BUILD)/weir $(BENCH_PROGRAMS)
+bench-programs: $(BUILD)/weir tools $(BENCH_PROGRAMS)
 
 $(PEERS_SKELETON) $(REPLAYER_SKELETON): $(BUILD)/skeletons/%.skel.h: $(BUILD)/objects/tests/bench/%.bpf.o
 	@mkdir -p $(@D)
