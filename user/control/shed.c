@@ -99,10 +99,19 @@ static double mean_latency_s(const struct shedder *shedder, const struct load_sa
 		    is_stalled ? sample->in_flight_seconds / sample->in_flight : 0);
 }
 
+static double prompt_latency_s(const struct shedder *shedder)
+{
+	return fmax(PROMPT_FACTOR * shedder->calm_latency_s,
+		    shedder->calm_latency_s + PROMPT_MARGIN_S);
+}
+
 static void measure(struct shedder *shedder, const struct load_sample *sample)
 {
 	double latency_s = mean_latency_s(shedder, sample), *calm_s = &shedder->calm_latency_s;
 
+	// The average would take a second to get near its ceiling, and a queue is already growing.
+	if (sample->cpu >= SATURATED_SHARE && latency_s > prompt_latency_s(shedder))
+		shedder->cpu = fmax(shedder->cpu, sample->cpu);
 	shedder->signals[SIGNAL_CPU].value = shedder->cpu;
 	shedder->signals[SIGNAL_LOAD].value = sample->load;
 	shedder->signals[SIGNAL_PRESSURE].value = shedder->pressure;
@@ -118,12 +127,6 @@ static void measure(struct shedder *shedder, const struct load_sample *sample)
 	else if (!shedder_is_shedding(shedder))
 		smooth(calm_s, fmin(latency_s, PROMPT_FACTOR * *calm_s),
 		       fmin(sample->seconds / CALM_LATENCY_RISE_S, 1));
-}
-
-static double prompt_latency_s(const struct shedder *shedder)
-{
-	return fmax(PROMPT_FACTOR * shedder->calm_latency_s,
-		    shedder->calm_latency_s + PROMPT_MARGIN_S);
 }
 
 // What a signal asks for.
