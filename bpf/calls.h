@@ -36,6 +36,7 @@ enum call_mark {
 };
 
 ARRAY(calls, struct call_set, 0);
+ARRAY(gates, struct gate, 0);
 ARRAY(busy_sets, struct busy_sets, 1);
 
 struct {
@@ -113,17 +114,30 @@ static __always_inline void call_unmark(struct call *call, __u32 marks)
 	call->marks &= (__u16)~marks;
 }
 
+// How many reports this one, of no error, stands for; 0 if it is left out.
+static __always_inline __u32 call_draw_weight(const struct call *call, __u32 flags)
+{
+	const struct gate *gate = array_at(&gates, call->gate_id);
+	__u32 weight = gate && (flags & EVENT_CALL) ? gate->sample_every : 1;
+
+	if (weight <= 1)
+		weight = 1;
+	else if (bpf_get_prandom_u32() % weight)
+		return 0;
+	if (bpf_ringbuf_query(&call_events, BPF_RB_AVAIL_DATA) <= CALL_EVENT_RING_BYTES / 4)
+		return weight;
+	return bpf_get_prandom_u32() % HEALTHY_SAMPLE ? 0 : weight * HEALTHY_SAMPLE;
+}
+
 VERIFIED_ONCE int call_report(struct call *call, __u64 started_ns, __u64 latency_ns, __u32 flags,
 			      __u32 weight)
 {
 	if (!call)
 		return 0;
-	if (!call->probe && !(flags & EVENT_ERROR) &&
-	    bpf_ringbuf_query(&call_events, BPF_RB_AVAIL_DATA) > CALL_EVENT_RING_BYTES / 4) {
-		if (bpf_get_prandom_u32() % HEALTHY_SAMPLE)
-			return 0;
-		weight *= HEALTHY_SAMPLE;
-	}
+	if (!call->probe && !(flags & EVENT_ERROR))
+		weight *= call_draw_weight(call, flags);
+	if (!weight)
+		return 0;
 
 	struct call_event event = {
 		.started_ns = started_ns,

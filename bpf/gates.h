@@ -4,7 +4,6 @@
 #include "calls.h"
 #include "verdict.h"
 
-ARRAY(gates, struct gate, 0);
 RECORD_TABLE(peer_gates);
 
 struct {

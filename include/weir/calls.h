@@ -105,7 +105,7 @@ struct gate {
 	__u8 state;
 	bool has_source_gates;
 	__u8 unserved_families; // a bit for each that the service has never answered in
-	__u8 unused;
+	__u8 sample_every;	// of a busy service's healthy calls, one in so many is reported
 };
 
 enum peer_kind { PEER_SOURCE, PEER_DESTINATION };

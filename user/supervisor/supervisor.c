@@ -5,6 +5,9 @@
 #include "datapath/agent_link.h"
 
 #define DEFAULT_WINDOW_NS (10 * NS_PER_SECOND)
+// A busy service reports about so many healthy calls a second, which counts them to 0.5% over the
+// default window.
+#define SAMPLED_CALLS_PER_SECOND 4000
 
 uint64_t observed_window_ns(const struct observed *service)
 {
@@ -131,6 +134,16 @@ void supervisor_drain(struct supervisor *supervisor, uint64_t now_ns)
 	call_tables_drain_events(supervisor->tables);
 }
 
+// Eases off over a few ticks, so that it lasts from one burst to the next.
+static void thin_reports(const struct supervisor *supervisor, const struct observed *service)
+{
+	struct gate *gate = call_tables_gate(supervisor->tables, service->gate_id);
+	uint64_t elapsed_ns = MAX(supervisor->now_ns - supervisor->ticked_ns, SUPERVISOR_TICK_NS);
+	uint64_t every = service->answers * NS_PER_SECOND / elapsed_ns / SAMPLED_CALLS_PER_SECOND;
+
+	gate->sample_every = (uint8_t)MIN(MAX(every, gate->sample_every * 3U / 4), UINT8_MAX);
+}
+
 static void sample_service(struct supervisor *supervisor, struct observed *service)
 {
 	struct load_sample *sample = &supervisor->sample;
@@ -183,6 +196,9 @@ void supervisor_tick(struct supervisor *supervisor, const struct host_sample *ho
 	vector_for_each(entry, &supervisor->services) {
 		struct observed *service = *entry;
 
+		// A replay has the time to be exact.
+		if (host)
+			thin_reports(supervisor, service);
 		sample_service(supervisor, service);
 		circuits_tick(&service->circuits, &supervisor->last_epoch, now_ns);
 		write_gates(supervisor, service);
