@@ -81,7 +81,7 @@ static bool print_row(struct runner runners[CPUS], const struct scenario *scenar
 		runners[cpu].packets = FIRST_PACKETS;
 	}
 	million_packets_per_second(runners, 1);
-	runners[0].packets = runners[1].packets = (int)(ROUND_NS / runners[0].packet_ns);
+	runners[0].packets = runners[1].packets = (int)((double)ROUND_NS / runners[0].packet_ns);
 	for (int round = 0; round < ROUNDS; round++) {
 		one[round] = million_packets_per_second(&runners[round % CPUS], 1);
 		// Out of step, or one CPU's packets would be retries of the other's.

@@ -202,7 +202,7 @@ Test(challenges, live_hosts_that_reset_stray_ones_displace_nobody)
 		if (!passes_with(syn_of(forged), &outcome))
 			passes(reset_of(forged, cookie_in(&outcome)));
 	}
-	expect_between(count_at_path(status(), "events.proved"), 0.9 * LIVE_HOSTS, LIVE_HOSTS);
+	expect_between(count_at_path(status(), "events.proved"), LIVE_HOSTS * 9 / 10, LIVE_HOSTS);
 	for (unsigned number = 0; number < RETURNING; number++)
 		cr_expect(is_known(client_flow(number, WEB_PORT)));
 }

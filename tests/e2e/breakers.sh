@@ -248,23 +248,24 @@ test_a_limit_wastes_no_probe() {
 	expect_breaker closed
 }
 
-# A responder answers a request when its last byte comes.
+# A responder answers a request when its last byte comes. weir times a POST whose headers are split,
+# since it cannot tell where that ends.
 variants test_an_old_call_is_no_probe 200 500
 test_an_old_call_is_no_probe() {
 	arrange out-4
 	respond 80
 	break_on "$THREE_ERRORS, open: 1s, probes: 1, timeout: 2m"
 	connect old 80
-	tell old "POST /$1 HTTP/1.1\r\nContent-Length: 1\r\n\r\n"
+	tell old "POST /$1 HTTP/1.1\r\n"
 	expect_observed app in_flight=1
 	trip
 	expect_breaker half-open
 	connect probe 80
-	tell probe 'POST /200 HTTP/1.1\r\nContent-Length: 1\r\n\r\n'
+	tell probe 'POST /200 HTTP/1.1\r\n'
 	expect_observed app in_flight=2
-	tell old .
+	tell old '\r\n'
 	expect_status services.app.{observed.total.calls=4,breaker=half-open,breaker_openings=1}
-	tell probe .
+	tell probe '\r\n'
 	expect_breaker closed
 }
 
