@@ -176,8 +176,9 @@ test_an_upload_is_timed_from_its_last_byte() {
 	respond 80
 	observe tcp/80
 	connect upload 80
-	tell upload 'POST /200 HTTP/1.1\r\nContent-Length: 8\r\n\r\nslow'
+	tell upload 'POST /200 HTTP/1.1\r\n'
 	expect_observed app in_flight=1
+	tell upload 'Content-Length: 8\r\n\r\nslow'
 	before_us=${EPOCHREALTIME/./}
 	tell upload body
 	await hears upload '*200*'

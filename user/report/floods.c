@@ -10,7 +10,9 @@ int snapshot_add_contests(json_t *snapshot, struct state state, const json_t *bu
 	const json_t *path;
 	size_t i;
 
-	if (json_array_size(budgets) && state_map(state, "contests", false, &contests, error))
+	if (!json_array_size(budgets))
+		return 0;
+	if (state_map(state, "contests", false, &contests, error))
 		return -1;
 	json_array_foreach(budgets, i, path) {
 		const struct contest *contest = (const struct contest *)contests.data + i;
