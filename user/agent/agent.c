@@ -15,6 +15,7 @@
 #include "datapath/kernel.h"
 #include "datapath/running.h"
 #include "datapath/tend.h"
+#include "report/journal.h"
 #include "report/lookout.h"
 #include "supervisor/floods.h"
 #include "supervisor/supervisor.h"
@@ -144,7 +145,7 @@ static int sweep_connections(struct agent *agent, struct state state, const json
 			     struct error *error)
 {
 	close_pointed_to(&agent->sweep_program);
-	if (!json_is_true(json_object_get(manifest, "counts_connections")))
+	if (!json_flag_at(manifest, "counts_connections"))
 		return 0;
 	agent->sweep_program = state_open(state, SWEEP_PROGRAM, error);
 	return agent->sweep_program < 0 ? -1 : 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 static inline const char *json_text_at(const json_t *object, const char *key)
@@ -12,6 +13,16 @@ static inline const char *json_text_at(const json_t *object, const char *key)
 static inline uint64_t json_count_at(const json_t *object, const char *key)
 {
 	return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+static inline double json_real_at(const json_t *object, const char *key)
+{
+	return json_number_value(json_object_get(object, key));
+}
+
+static inline bool json_flag_at(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
 }
 
 static inline void json_add_count(json_t *object, const char *key, uint64_t amount)

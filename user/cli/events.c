@@ -6,6 +6,8 @@
 #include "cli/command.h"
 #include "datapath/agent_link.h"
 #include "datapath/running.h"
+#include "report/journal.h"
+#include "report/live.h"
 #include "report/lookout.h"
 
 static const struct option_spec events_options[] = {
@@ -90,8 +92,7 @@ static int look_out(struct lookout *lookout, uint64_t *generation, struct error 
 static int check_up(struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };
-	json_auto_t *manifest =
-		store_open(&store, STORE_READ, error) ? NULL : running_manifest(&store, error);
+	json_auto_t *manifest = live_manifest(&store, error);
 
 	return manifest ? 0 : -1;
 }

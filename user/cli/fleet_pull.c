@@ -15,6 +15,7 @@
 #include "fleet/shelf.h"
 #include "plan/deeds.h"
 #include "report/journal.h"
+#include "report/live.h"
 
 static int install_revision(struct running_edit *edit, const struct bundle *bundle,
 			    struct error *error)
@@ -70,9 +71,7 @@ static int read_host(struct standing *standing, struct error *error)
 	CLEANUP(store_close) struct store store = { 0 };
 	struct rules *rules = &standing->rules;
 	json_auto_t *manifest =
-		kernel_check_privileges(error) || store_open(&store, STORE_READ, error)
-			? NULL
-			: running_manifest(&store, error);
+		kernel_check_privileges(error) ? NULL : live_manifest(&store, error);
 
 	if (!manifest || running_parse_rules(manifest, rules, error) || rules_read(rules, error))
 		return -1;

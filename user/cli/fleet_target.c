@@ -6,6 +6,7 @@
 #include "datapath/running.h"
 #include "fleet/adopt.h"
 #include "plan/deeds.h"
+#include "report/live.h"
 
 void target_close(struct target *target)
 {
@@ -19,7 +20,7 @@ static json_t *manifest_if_any(void)
 	CLEANUP(store_close) struct store store = { 0 };
 	struct error ignored;
 
-	return store_open(&store, STORE_READ, &ignored) ? NULL : running_manifest(&store, &ignored);
+	return live_manifest(&store, &ignored);
 }
 
 int target_open(struct target *target, const char *path, const char *tried_path,

@@ -96,7 +96,7 @@ json_t *reload_hand_over(struct store *store, const json_t *manifest)
 
 	close_pointed_to(&store->lock);
 	if (json_array_size(json_object_get(manifest, "needs_agent")))
-		json_decref(agent_ask_status(AGENT_PATIENCE_MS));
+		json_decref(agent_ask_status());
 
 	json_t *agent = running_agent(store, manifest, &ignored);
 

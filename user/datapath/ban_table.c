@@ -30,7 +30,7 @@ void ban_table_close(struct ban_table *table)
 
 static const json_t *unless_dry_run(const json_t *identity)
 {
-	return json_is_true(json_object_get(identity, "dry_run")) ? NULL : identity;
+	return json_flag_at(identity, "dry_run") ? NULL : identity;
 }
 
 static const json_t *identity_of_tag(const struct ban_table *table, uint64_t tag)

@@ -59,7 +59,7 @@ struct automatic_ban state_describe_ban(const struct record *record, size_t slot
 	prefix_shorten(&prefix,
 		       (unsigned)json_count_at(identity, family == FAMILY_V4 ? "v4" : "v6"));
 	return (struct automatic_ban){ prefix, json_text_at(identity, "limit"), record->lapses_ns,
-				       json_is_true(json_object_get(identity, "dry_run")), slot };
+				       json_flag_at(identity, "dry_run"), slot };
 }
 
 // A record that a CPU is still writing does not match its tag.

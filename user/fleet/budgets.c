@@ -186,7 +186,7 @@ static void take_lease(const struct leased_limit *limit, struct budget *budget, 
 		return;
 	lease_grant(limit, budget->leased_share, limit->bucket->lease.fallback_share, now_ns);
 	lease_add_tokens(limit, (uint32_t)json_count_at(lease, "tokens"), now_ns);
-	end_burst_if_spent(limit, budget, json_is_true(json_object_get(lease, "is_spent")), now_ns);
+	end_burst_if_spent(limit, budget, json_flag_at(lease, "is_spent"), now_ns);
 }
 
 void budgets_accept(struct budgets *budgets, const struct answer *answer, uint64_t asked_ns,

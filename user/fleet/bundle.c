@@ -82,7 +82,7 @@ int bundle_read(struct bytes numbered, struct bundle *bundle, struct error *erro
 	bundle->header = json_loadb(line.data, line.count, 0, NULL);
 	bundle->fleet_name = json_text_at(bundle->header, "fleet");
 	bundle->author = json_text_at(bundle->header, "author");
-	bundle->is_forced = json_is_true(json_object_get(bundle->header, "forced"));
+	bundle->is_forced = json_flag_at(bundle->header, "forced");
 	if (json_count_at(bundle->header, "format") > BUNDLE_FORMAT)
 		return fail_invalid(
 			error, "revision %" PRIu64 " was pushed by a later weir; upgrade this one",
@@ -149,7 +149,7 @@ static bool read_file_number(const struct bundle *bundle, const char *name, unsi
 int bundle_name_files(const struct bundle *bundle, struct rules *rules, file_keeper *keep,
 		      struct error *error)
 {
-	CLEANUP(free_pointed_to) struct file_names names = { 0 };
+	AUTO_FREE struct file_names names = { 0 };
 	const char **paths =
 		(const char **)arena_allocate(&rules->arena, bundle->parts.count, sizeof(*paths));
 
@@ -199,7 +199,7 @@ int bundle_outline(const struct bundle *bundle, struct node *fleet, struct rules
 // A file that is named twice travels once.
 static int gather_files(struct rules *rules, struct bundle *bundle, struct error *error)
 {
-	CLEANUP(free_pointed_to) struct file_names names = { 0 };
+	AUTO_FREE struct file_names names = { 0 };
 	json_auto_t *numbers = json_object();
 
 	rules_list_file_names(rules, &names);

@@ -116,8 +116,8 @@ int answer_decode(struct bytes text, struct answer *answer, struct error *error)
 
 	*answer = (struct answer){
 		.now_ms = json_count_at(root, "now_ms"),
-		.starts_over = json_is_true(json_object_get(root, "starts_over")),
-		.has_more = json_is_true(json_object_get(root, "has_more")),
+		.starts_over = json_flag_at(root, "starts_over"),
+		.has_more = json_flag_at(root, "has_more"),
 		.hosts = (uint32_t)json_count_at(root, "hosts"),
 		.departures = json_count_at(root, "departures"),
 		.revision = { json_count_at(root, "number"), json_count_at(root, "stamp") },

@@ -52,7 +52,7 @@ int order_sync_follow(struct order_sync *sync, struct state state, const json_t 
 
 void order_sync_gather(struct order_sync *sync, uint64_t now_ns)
 {
-	CLEANUP(free_pointed_to) struct automatic_bans imposed = { 0 };
+	AUTO_FREE struct automatic_bans imposed = { 0 };
 	struct moment now = { moment_redis_ms(sync->last_heard, now_ns), now_ns };
 
 	ledger_add_deeds(&sync->ledger, sync->deeds, now);

@@ -20,7 +20,7 @@ static json_t *printable(const char *text)
 
 static double figure_at(const json_t *object, const char *key)
 {
-	return fmin(fmax(json_number_value(json_object_get(object, key)), 0), MAX_FIGURE);
+	return fmin(fmax(json_real_at(object, key), 0), MAX_FIGURE);
 }
 
 static json_int_t whole_at(const json_t *object, const char *key)
@@ -50,20 +50,20 @@ static json_t *budgets_of(const json_t *report)
 
 static const char *health_of(const json_t *entry, const json_t *report, json_int_t revision)
 {
-	if (!json_is_true(json_object_get(entry, "is_live")))
+	if (!json_flag_at(entry, "is_live"))
 		return "silent";
 	if (!json_is_object(report) || json_text_at(report, "problem"))
 		return "failing";
 	if (whole_at(report, "revision") != revision)
 		return "behind";
-	return json_is_true(json_object_get(report, "edited")) ? "edited" : "ok";
+	return json_flag_at(report, "edited") ? "edited" : "ok";
 }
 
 static json_t *host_of(const json_t *entry, json_int_t revision)
 {
 	const char *text = json_text_at(entry, "report");
 	json_auto_t *report = json_loads(text ? text : "", 0, NULL);
-	const json_t *rates = json_is_true(json_object_get(entry, "is_live")) ? report : NULL;
+	const json_t *rates = json_flag_at(entry, "is_live") ? report : NULL;
 	const char *problem =
 		json_is_object(report) ? json_text_at(report, "problem") : "its report is damaged";
 

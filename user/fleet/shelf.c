@@ -54,7 +54,7 @@ static bool is_of_shelf(const char *name)
 static void remove_files_but(const struct rules *rules)
 {
 	AUTO_FREE char *applied = slot_name(SHELF_APPLIED, &rules->fleet);
-	CLEANUP(free_pointed_to) struct file_names names = { 0 };
+	AUTO_FREE struct file_names names = { 0 };
 	DIR *folder = opendir(state_folder());
 
 	rules_list_file_names(rules, &names);

@@ -25,8 +25,8 @@ static int compare_bans(const void *a, const void *b)
 json_t *bans_of(struct state state, const json_t *identities, const json_t *overrides,
 		uint64_t now_ns, struct error *error)
 {
-	CLEANUP(free_pointed_to) struct manual_bans manual = { 0 };
-	CLEANUP(free_pointed_to) struct automatic_bans automatic = { 0 };
+	AUTO_FREE struct manual_bans manual = { 0 };
+	AUTO_FREE struct automatic_bans automatic = { 0 };
 
 	if (state_list_bans(state, identities, now_ns, NULL, &automatic, error))
 		return NULL;

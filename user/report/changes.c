@@ -2,6 +2,7 @@
 
 #include "plan/overrides.h"
 #include "report/table.h"
+#include "report/throttle.h"
 
 static json_t *overrides_of(const json_t *manifest, const char *kind)
 {

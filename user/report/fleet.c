@@ -28,9 +28,9 @@ json_t *fleet_summary(const json_t *overrides, const json_t *from_agent)
 void fleet_reach_print(const json_t *overrides, FILE *out)
 {
 	const char *name = json_text_at(overrides_fleet(overrides), "name");
-	json_auto_t *status = name ? agent_ask_status(AGENT_PATIENCE_MS) : NULL;
+	json_auto_t *status = name ? agent_ask_status() : NULL;
 
-	if (json_is_true(json_object_get(json_object_get(status, "fleet"), "connected")))
+	if (json_flag_at(json_object_get(status, "fleet"), "connected"))
 		fprintf(out, "That goes to every host of fleet %s.\n", name);
 	else if (name)
 		fprintf(out, "That holds here only, until the agent is in touch with fleet %s.\n",
@@ -39,7 +39,7 @@ void fleet_reach_print(const json_t *overrides, FILE *out)
 
 static double percent_of(const json_t *budget)
 {
-	return 100 * json_number_value(json_object_get(budget, "share"));
+	return 100 * json_real_at(budget, "share");
 }
 
 void fleet_print(const json_t *snapshot, FILE *out)
@@ -57,7 +57,7 @@ void fleet_print(const json_t *snapshot, FILE *out)
 		fputs("runs a revision from another Redis", out);
 	else
 		fputs("runs this host's own rules", out);
-	if (json_is_true(json_object_get(fleet, "connected")))
+	if (json_flag_at(fleet, "connected"))
 		fprintf(out, "; hosts in touch: %" PRIu64 ".\n", json_count_at(fleet, "hosts"));
 	else
 		fputs("; out of touch.\n", out);
@@ -65,7 +65,7 @@ void fleet_print(const json_t *snapshot, FILE *out)
 		fprintf(out, "  Problem: %s\n", json_text_at(fleet, "problem"));
 	json_object_foreach(json_object_get(fleet, "budgets"), path, budget)
 		fprintf(out, "  %s: %s share of %.1f%%, %" PRIu64 " %s/s\n", path,
-			json_is_true(json_object_get(budget, "leased")) ? "a leased" : "a fallback",
+			json_flag_at(budget, "leased") ? "a leased" : "a fallback",
 			percent_of(budget), json_count_at(budget, "rate"),
 			json_text_at(budget, "unit"));
 }

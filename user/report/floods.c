@@ -63,16 +63,15 @@ void contests_print(const json_t *snapshot, FILE *out)
 	json_object_foreach(json_object_get(snapshot, "contests"), path, contest) {
 		json_t *tiers = json_object_get(contest, "tiers");
 
-		if (json_is_true(json_object_get(contest, "contested")))
+		if (json_flag_at(contest, "contested"))
 			fprintf(out, "\n%s is contested%s, and is spent in order of trust.\n", path,
-				json_is_true(json_object_get(contest, "flooded")) ? " by a flood"
-										  : "");
+				json_flag_at(contest, "flooded") ? " by a flood" : "");
 		else if (tiers)
 			fprintf(out, "\n%s was contested, and is calm now.\n", path);
 		json_array_foreach(json_object_get(contest, "patterns"), i, pattern)
 			fprintf(out, "  The flood's packets are: %s.\n",
 				json_string_value(pattern));
-		if (json_is_true(json_object_get(contest, "flooded")) &&
+		if (json_flag_at(contest, "flooded") &&
 		    json_is_false(json_object_get(json_object_get(snapshot, "agent"), "running")))
 			fputs("  Start `weir agent` to have the flood's pattern found.\n", out);
 		if (tiers)

@@ -1,58 +1,11 @@
 #include "report/journal.h"
 
-#include <inttypes.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/printable.h"
 #include "datapath/maps.h"
 #include "datapath/store.h"
 #include "weir/journal.h"
-
-enum { MAX_TEXT_BYTES = 240, THROTTLE_BURST = 20 };
-
-#define SUMMARY_NS (5 * NS_PER_SECOND)
-
-static const char *const type_names[EVENT_TYPE_COUNT] = {
-	[EVENT_TYPE_RELOAD] = "reload",	  [EVENT_TYPE_BAN] = "ban",
-	[EVENT_TYPE_UNBAN] = "unban",	  [EVENT_TYPE_SWITCH] = "switch",
-	[EVENT_TYPE_BREAKER] = "breaker", [EVENT_TYPE_SHEDDING] = "shedding",
-	[EVENT_TYPE_FLOOD] = "flood",	  [EVENT_TYPE_INTERFACE] = "interface",
-	[EVENT_TYPE_FLEET] = "fleet",
-};
-
-static json_t *time_now(void)
-{
-	char seconds[sizeof("2000-01-01T00:00:00")] = "";
-	struct timespec now;
-	struct tm utc;
-
-	clock_gettime(CLOCK_REALTIME, &now);
-	strftime(seconds, sizeof(seconds), "%FT%T", gmtime_r(&now.tv_sec, &utc));
-	return json_sprintf("%s.%03ldZ", seconds, now.tv_nsec / (long)NS_PER_MS);
-}
-
-json_t *event_of(enum event_type type, json_t *details, const char *format, ...)
-{
-	char text[MAX_TEXT_BYTES];
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(text, sizeof(text), format, arguments);
-	va_end(arguments);
-
-	json_t *event = json_pack("{so ss ss}", "time", time_now(), "type", type_names[type],
-				  "text", text_make_printable(text));
-
-	json_object_update_missing_new(event, details);
-	return event;
-}
-
-bool event_is(const json_t *event, enum event_type type)
-{
-	return strcmp(json_text_at(event, "type"), type_names[type]) == 0;
-}
 
 // Returns the map's id, or 0 if there is no journal.
 static uint32_t journal_open(struct mapping *mapping)
@@ -147,34 +100,4 @@ json_t *journal_read(struct journal_cursor *cursor)
 json_t *journal_recent(void)
 {
 	return journal_read(&(struct journal_cursor){ 0 });
-}
-
-static bool throttle_take(struct throttle *throttle, uint64_t now_ns)
-{
-	uint64_t open_at_ns = MAX(throttle->open_at_ns, now_ns) + NS_PER_SECOND;
-
-	if (open_at_ns > now_ns + THROTTLE_BURST * NS_PER_SECOND)
-		return false;
-	throttle->open_at_ns = open_at_ns;
-	return true;
-}
-
-bool throttle_admits(struct throttle *throttle, uint64_t now_ns)
-{
-	if (throttle_take(throttle, now_ns))
-		return true;
-	if (!throttle->withheld++)
-		throttle->first_withheld_ns = now_ns;
-	return false;
-}
-
-void throttle_sum_up(struct throttle *throttle, enum event_type type, const char *things,
-		     announcer *announce, uint64_t now_ns)
-{
-	if (!throttle->withheld || now_ns - throttle->first_withheld_ns < SUMMARY_NS)
-		return;
-	announce(event_of(type, json_pack("{sI}", "withheld", (json_int_t)throttle->withheld),
-			  "%" PRIu64 " more %s came too fast to be listed", throttle->withheld,
-			  things));
-	throttle->withheld = 0;
 }

@@ -2,9 +2,27 @@
 
 #include "datapath/running.h"
 #include "datapath/trial.h"
+#include "report/bans.h"
 #include "report/fleet.h"
 #include "report/run_folder.h"
 #include "report/snapshot.h"
+
+json_t *live_manifest(struct store *store, struct error *error)
+{
+	return store_open(store, STORE_READ, error) ? NULL : running_manifest(store, error);
+}
+
+json_t *live_bans(struct error *error)
+{
+	CLEANUP(store_close) struct store store = { 0 };
+	json_auto_t *manifest = live_manifest(&store, error);
+
+	if (!manifest)
+		return NULL;
+	return bans_of((struct state){ .folder = store.current },
+		       json_object_get(manifest, "identities"),
+		       json_object_get(manifest, "overrides"), monotonic_ns(), error);
+}
 
 json_t *live_snapshot_of(const struct store *store, const json_t *manifest, struct rules *rules,
 			 struct error *error)
@@ -18,9 +36,9 @@ json_t *live_snapshot_of(const struct store *store, const json_t *manifest, stru
 	json_t *agent = running_agent(store, manifest, error);
 
 	json_auto_t *supervised =
-		json_is_true(json_object_get(agent, "running")) &&
+		json_flag_at(agent, "running") &&
 				(running_needs_agent_for(manifest, "observe") || rules->fleet.node)
-			? agent_ask_status(AGENT_PATIENCE_MS)
+			? agent_ask_status()
 			: NULL;
 
 	snapshot_add_supervised(snapshot, supervised);
@@ -50,8 +68,7 @@ json_t *live_snapshot(struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };
 	CLEANUP(rules_free) struct rules rules = { 0 };
-	json_auto_t *manifest =
-		store_open(&store, STORE_READ, error) ? NULL : running_manifest(&store, error);
+	json_auto_t *manifest = live_manifest(&store, error);
 
 	return manifest ? live_snapshot_of(&store, manifest, &rules, error) : NULL;
 }

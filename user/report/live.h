@@ -1,9 +1,16 @@
-// The snapshot of the running weir, as `status --json` prints it.
+// Reads the running weir. Its snapshot is what `status --json` prints.
 #pragma once
 
 #include "base/json.h"
 #include "datapath/store.h"
 #include "rules/rules.h"
+
+// Opens the store for reading, and returns its manifest, or null on failure. The store must be
+// closed either way.
+json_t *live_manifest(struct store *store, struct error *error);
+
+// As bans_of().
+json_t *live_bans(struct error *error);
 
 // Waits for a writer to finish and for the agent to answer, so the agent's loop must not call it.
 // Returns null on failure.

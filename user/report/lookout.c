@@ -224,7 +224,7 @@ static void measure(struct lookout *lookout, struct surge *surge,
 
 static void look_for_floods(struct lookout *lookout, struct state state, uint64_t now_ns)
 {
-	CLEANUP(free_pointed_to) struct heavy_sources sources = { 0 };
+	AUTO_FREE struct heavy_sources sources = { 0 };
 	size_t kept = 0;
 
 	sources_list(state, now_ns, &sources);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "datapath/state.h"
-#include "report/journal.h"
+#include "report/throttle.h"
 
 #define LOOKOUT_PERIOD_NS (250 * NS_PER_MS)
 

@@ -5,20 +5,15 @@
 #include "report/snapshot.h"
 #include "report/table.h"
 
-static double real_at(const json_t *object, const char *key)
-{
-	return json_number_value(json_object_get(object, key));
-}
-
 static void add_calls(struct table *table, const char *name, const json_t *service)
 {
 	const json_t *observed = json_object_get(service, "observed"),
 		     *latency = json_object_get(observed, "latency");
-	bool is_hidden = json_is_true(json_object_get(observed, "hidden")),
-	     is_reported = json_is_true(json_object_get(observed, "reported"));
+	bool is_hidden = json_flag_at(observed, "hidden"),
+	     is_reported = json_flag_at(observed, "reported");
 
 	table_add(table, "%s", name);
-	table_add(table, "%gs", real_at(observed, "window_s"));
+	table_add(table, "%gs", json_real_at(observed, "window_s"));
 	table_add_count(table, json_count_at(observed, "calls"));
 	table_add_count(table, json_count_at(observed, "errors"));
 	table_add_count(table, json_count_at(observed, "slow"));
@@ -26,7 +21,7 @@ static void add_calls(struct table *table, const char *name, const json_t *servi
 	if (json_is_null(json_object_get(latency, "mean_ms")))
 		table_add(table, "-");
 	else
-		table_add(table, "%.1f ms", real_at(latency, "mean_ms"));
+		table_add(table, "%.1f ms", json_real_at(latency, "mean_ms"));
 	if (is_reported || is_hidden)
 		table_add(table, is_reported ? "as the application reports"
 					     : "HTTP/2 or QUIC hides some calls");
@@ -75,22 +70,21 @@ static void print_system(const json_t *system, FILE *out)
 	const char *name;
 	json_t *value;
 
-	if (!json_is_true(json_object_get(system, "shedding")))
+	if (!json_flag_at(system, "shedding"))
 		fputs("\nSystem protection is not shedding.", out);
 	else
 		fprintf(out, "\nSystem protection %s new work:",
-			json_is_true(json_object_get(system, "dry_run")) ? "would be shedding"
-									 : "is shedding");
+			json_flag_at(system, "dry_run") ? "would be shedding" : "is shedding");
 	json_object_foreach(json_object_get(system, "shed"), name, value)
 		if (json_number_value(value) > 0)
 			fprintf(out, " %s %.0f%%", name, 100 * json_number_value(value));
 	fputc('\n', out);
 	json_object_foreach(json_object_get(system, "signals"), name, value) {
 		fprintf(out, "  %s: ", name);
-		print_signal_value(name, real_at(value, "value"), out);
+		print_signal_value(name, json_real_at(value, "value"), out);
 		fputs(", threshold ", out);
-		print_signal_value(name, real_at(value, "threshold"), out);
-		fputs(json_is_true(json_object_get(value, "excused"))
+		print_signal_value(name, json_real_at(value, "threshold"), out);
+		fputs(json_flag_at(value, "excused")
 			      ? "; shedding did not lower it, so the cause is elsewhere\n"
 			      : "\n",
 		      out);

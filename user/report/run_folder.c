@@ -24,10 +24,10 @@ struct sockaddr_un run_folder_socket(const char *name)
 	return address;
 }
 
-json_t *agent_ask_status(int patience_ms)
+json_t *agent_ask_status(void)
 {
 	struct sockaddr_un address = run_folder_socket(STATUS_SOCKET);
-	struct timeval patience = { patience_ms / 1000, (suseconds_t)(patience_ms % 1000) * 1000 };
+	struct timeval patience = { .tv_sec = 1 };
 	AUTO_CLOSE int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
 	if (connection < 0 ||

@@ -8,11 +8,9 @@
 #define REPORT_SOCKET "report.sock"
 #define STATUS_SOCKET "status.sock"
 
-enum { AGENT_PATIENCE_MS = 1000 };
-
 const char *run_folder(void);
 // The path is empty if it would not fit.
 struct sockaddr_un run_folder_socket(const char *name);
 
-// Returns null if no agent answers within `patience_ms`.
-json_t *agent_ask_status(int patience_ms);
+// Returns null if no agent answers within a second.
+json_t *agent_ask_status(void);

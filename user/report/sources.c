@@ -60,7 +60,7 @@ static json_t *list_first(const struct heavy_sources *sources, const json_t *lab
 void snapshot_add_sources(json_t *snapshot, struct state state, const json_t *labels,
 			  uint64_t now_ns)
 {
-	CLEANUP(free_pointed_to) struct heavy_sources sources = { 0 };
+	AUTO_FREE struct heavy_sources sources = { 0 };
 	json_t *described = json_object_at(snapshot, "sources");
 
 	sources_list(state, now_ns, &sources);

@@ -13,7 +13,7 @@ static bool print_if_unprotected(const json_t *interface, FILE *out)
 	const char *name = json_text_at(interface, "name"),
 		   *refusal = json_text_at(interface, "refusal");
 
-	if (json_is_true(json_object_get(interface, "attached")))
+	if (json_flag_at(interface, "attached"))
 		return false;
 	fprintf(out, "%s: %sNOT PROTECTED%s: ", name, colour(out, STYLE_BAD),
 		colour(out, STYLE_PLAIN));
@@ -60,16 +60,16 @@ void interfaces_print(const json_t *interfaces, FILE *out)
 		fprintf(out, "%s XDP", json_text_at(interface, "mode"));
 		if (why)
 			fprintf(out, " (%s)", why);
-		if (json_is_true(json_object_get(interface, "ingress")))
+		if (json_flag_at(interface, "ingress"))
 			fputs(", and tc", out);
-		else if (json_is_true(json_object_get(interface, "egress")))
+		else if (json_flag_at(interface, "egress"))
 			fputs(", and tc for what leaves", out);
 		fputc('\n', out);
-		if (json_is_true(json_object_get(interface, "cannot_divert")))
+		if (json_flag_at(interface, "cannot_divert"))
 			fputs("  It is a bridge's port under br_netfilter, so divert and busy "
 			      "reject instead. Attach weir to the bridge.\n",
 			      out);
-		if (json_is_true(json_object_get(interface, "outranked")))
+		if (json_flag_at(interface, "outranked"))
 			fputs("  Another tc filter runs before weir's, and weir misses what that "
 			      "one passes. Give it a higher `pref` than weir's has in `tc filter "
 			      "show`.\n",
@@ -131,7 +131,7 @@ char *limit_describe(const json_t *limit)
 		if (value && value[0])
 			fprintf(stream, "%s%s%s", parts[i][1], value, parts[i][2]);
 	}
-	if (json_is_true(json_object_get(limit, "dry_run")))
+	if (json_flag_at(limit, "dry_run"))
 		fputs(", dry run", stream);
 	fclose(stream);
 	return text;
@@ -212,8 +212,7 @@ static void print_counts(const json_t *snapshot, FILE *out)
 		add_tally(&table, entry);
 	}
 	table_add(&table, "all traffic");
-	table_add(&table, "%s",
-		  json_is_true(json_object_get(snapshot, "dry_run")) ? "dry run" : "");
+	table_add(&table, "%s", json_flag_at(snapshot, "dry_run") ? "dry run" : "");
 	add_tally(&table, snapshot);
 	add_reasons(&table, snapshot);
 	table_print(&table, out);
@@ -274,7 +273,7 @@ void snapshot_print(const json_t *snapshot, FILE *out)
 	const json_t *interfaces = json_object_get(snapshot, "interfaces");
 
 	interfaces_print(interfaces, out);
-	if (json_is_true(json_object_get(snapshot, "interrupted")))
+	if (json_flag_at(snapshot, "interrupted"))
 		fputs("A command was interrupted, so other rules than these may be in force. Run "
 		      "`weir reattach`.\n",
 		      out);

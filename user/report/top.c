@@ -8,11 +8,6 @@
 
 enum { MOST_SOURCES = 10, FEWEST_SOURCES = 3, TABLE_COUNT = 3 };
 
-static double real_at(const json_t *object, const char *key)
-{
-	return json_number_value(json_object_get(object, key));
-}
-
 // Counts start again after `down` and `up`.
 static double rate_of(const json_t *before, const json_t *after, const char *key, double seconds)
 {
@@ -58,7 +53,7 @@ static json_t *sending_now(const json_t *sources)
 	size_t i;
 
 	json_array_foreach(sources, i, source)
-		if (real_at(source, "per_second") > 0)
+		if (json_real_at(source, "per_second") > 0)
 			json_array_append(sending, source);
 	return sending;
 }
@@ -122,19 +117,19 @@ static void write_warnings(struct screen *screen, const json_t *frame)
 		AUTO_FREE char *line =
 			format_text("%s is NOT PROTECTED.", json_text_at(interface, "name"));
 
-		if (!json_is_true(json_object_get(interface, "attached")))
+		if (!json_flag_at(interface, "attached"))
 			write_line(screen, STYLE_BAD, line);
 	}
 	if (json_array_size(json_object_get(json_object_get(frame, "agent"), "inactive")))
 		write_line(screen, STYLE_WARNING,
 			   "No agent is running, so some rules are inactive.");
-	if (json_is_true(json_object_get(frame, "dry_run")))
+	if (json_flag_at(frame, "dry_run"))
 		write_line(screen, STYLE_WARNING, "This is a dry run, which refuses nothing.");
 	if (json_object_get(frame, "confirm_within_s"))
 		write_line(screen, STYLE_WARNING, trial);
-	if (json_is_true(json_object_get(system, "shedding")))
+	if (json_flag_at(system, "shedding"))
 		write_line(screen, STYLE_BAD,
-			   json_is_true(json_object_get(system, "dry_run"))
+			   json_flag_at(system, "dry_run")
 				   ? "System protection would be shedding new work."
 				   : "System protection is shedding new work.");
 }
@@ -152,21 +147,21 @@ static void add_service(struct table *table, const char *name, const json_t *ser
 {
 	const char *position = json_text_at(service, "switch"),
 		   *breaker = json_text_at(service, "breaker");
-	double would_refuse = real_at(service, "would_refuse_per_second");
+	double would_refuse = json_real_at(service, "would_refuse_per_second");
 
 	table_add(table, "%s", name);
-	add_rate(table, real_at(service, "passed_per_second"), STYLE_PLAIN);
-	add_rate(table, real_at(service, "refused_per_second"), STYLE_BAD);
+	add_rate(table, json_real_at(service, "passed_per_second"), STYLE_PLAIN);
+	add_rate(table, json_real_at(service, "refused_per_second"), STYLE_BAD);
 	if (position && strcmp(position, "auto") != 0)
 		table_add(table, "switch %s", position);
 	else
 		table_add(table, "%s", breaker ? breaker : "-");
 	table_style(table, breaker && strcmp(breaker, "closed") != 0 ? STYLE_BAD : STYLE_PLAIN);
 	table_add(table, json_is_number(json_object_get(service, "latency_ms")) ? "%.1f ms" : "-",
-		  real_at(service, "latency_ms"));
+		  json_real_at(service, "latency_ms"));
 	table_add(table, json_object_get(service, "shed") ? "%.0f%%" : "-",
-		  100 * real_at(service, "shed"));
-	table_style(table, real_at(service, "shed") > 0 ? STYLE_BAD : STYLE_PLAIN);
+		  100 * json_real_at(service, "shed"));
+	table_style(table, json_real_at(service, "shed") > 0 ? STYLE_BAD : STYLE_PLAIN);
 	if (would_refuse > 0)
 		add_rate(table, would_refuse, STYLE_WARNING);
 	table_end_row(table);
@@ -184,9 +179,9 @@ static int compare_rows(const void *a, const void *b)
 	const struct row *first = a, *second = b;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
-		if (real_at(first->service, keys[i]) != real_at(second->service, keys[i]))
-			return THREE_WAY(real_at(second->service, keys[i]),
-					 real_at(first->service, keys[i]));
+		if (json_real_at(first->service, keys[i]) != json_real_at(second->service, keys[i]))
+			return THREE_WAY(json_real_at(second->service, keys[i]),
+					 json_real_at(first->service, keys[i]));
 	return THREE_WAY(first->place_in_rules, second->place_in_rules);
 }
 
@@ -234,7 +229,7 @@ static void write_sources(struct screen *screen, const json_t *sources, bool are
 
 		table_add(&table, "%s", json_text_at(source, "address"));
 		table_add_rule_of_source(&table, source);
-		add_rate(&table, real_at(source, "per_second"),
+		add_rate(&table, json_real_at(source, "per_second"),
 			 are_refused ? STYLE_BAD : STYLE_PLAIN);
 	}
 	if (!json_array_size(sources)) {
@@ -252,8 +247,8 @@ void top_write(const json_t *frame, int columns, int lines, text_writer *write, 
 	char bans[COUNT_TEXT_BYTES];
 	AUTO_FREE char *title =
 		format_text("weir: %.1f Mbit/s passed, %.1f Mbit/s refused, %s banned",
-			    real_at(frame, "passed_bytes_per_second") * 8 / 1e6,
-			    real_at(frame, "refused_bytes_per_second") * 8 / 1e6,
+			    json_real_at(frame, "passed_bytes_per_second") * 8 / 1e6,
+			    json_real_at(frame, "refused_bytes_per_second") * 8 / 1e6,
 			    count_format(json_count_at(frame, "bans"), bans));
 
 	write_line(&screen, STYLE_HEADING, title);

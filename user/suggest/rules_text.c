@@ -56,11 +56,10 @@ static void print_preface(FILE *out, const json_t *proposal)
 		"Suggested by weir from %s: %" PRIu64 " packets in %.1f s. Limits are at least %gx "
 		"the busiest second, rounded up, unless a load test sets them.",
 		json_text_at(proposal, "source"), json_count_at(proposal, "packets"),
-		json_real_value(json_object_get(proposal, "seconds")),
-		json_real_value(json_object_get(proposal, "headroom")));
+		json_real_at(proposal, "seconds"), json_real_at(proposal, "headroom"));
 
 	print_comment(out, "", origin);
-	if (json_is_true(json_object_get(proposal, "local_is_guessed")))
+	if (json_flag_at(proposal, "local_is_guessed"))
 		print_guess(out, json_object_get(proposal, "local"));
 	print_remarks(out, "", "", json_object_get(proposal, "notes"));
 	print_remarks(out, "", "WARNING: ", json_object_get(proposal, "warnings"));

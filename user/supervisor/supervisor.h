@@ -6,7 +6,7 @@
 #include "control/circuits.h"
 #include "control/shed.h"
 #include "datapath/calls.h"
-#include "report/journal.h"
+#include "report/throttle.h"
 
 #define SUPERVISOR_TICK_NS (100 * NS_PER_MS)
 

@@ -4,8 +4,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "datapath/running.h"
-#include "report/bans.h"
 #include "report/journal.h"
 #include "report/live.h"
 #include "report/metrics.h"
@@ -97,23 +95,10 @@ static json_t *shown_events(void)
 	return shown;
 }
 
-static json_t *open_manifest(struct store *store, struct error *error)
-{
-	return store_open(store, STORE_READ, error) ? NULL : running_manifest(store, error);
-}
-
 // A snapshot only counts them. Returns null on failure.
 static json_t *first_bans(struct error *error)
 {
-	CLEANUP(store_close) struct store store = { 0 };
-	json_auto_t *manifest = open_manifest(&store, error);
-
-	if (!manifest)
-		return NULL;
-
-	json_t *bans = bans_of((struct state){ .folder = store.current },
-			       json_object_get(manifest, "identities"),
-			       json_object_get(manifest, "overrides"), monotonic_ns(), error);
+	json_t *bans = live_bans(error);
 
 	while (json_array_size(bans) > LISTED_BANS)
 		json_array_remove(bans, json_array_size(bans) - 1);
@@ -138,7 +123,7 @@ static char *make_state(struct reading *reading, struct error *error)
 static char *make_rules(struct reading *reading, struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };
-	json_auto_t *manifest = open_manifest(&store, error);
+	json_auto_t *manifest = live_manifest(&store, error);
 
 	(void)reading;
 	return manifest ? format_text("%s", json_text_at(manifest, "rules")) : NULL;
