@@ -4,7 +4,7 @@
 
 #include "cli/lockout.h"
 #include "cli/reload.h"
-#include "datapath/state.h"
+#include "datapath/ban_table.h"
 #include "plan/deeds.h"
 #include "report/fleet.h"
 
@@ -146,9 +146,9 @@ static int run_unban(const struct arguments *arguments, struct error *error)
 	}
 
 	for (size_t i = 0; i < count; i++)
-		if (state_list_bans((struct state){ .folder = edit.store.current },
-				    json_object_get(edit.manifest, "identities"), monotonic_ns(),
-				    &prefixes[i], &automatic, error))
+		if (automatic_bans_lift((struct state){ .folder = edit.store.current },
+					json_object_get(edit.manifest, "identities"),
+					monotonic_ns(), &prefixes[i], &automatic, error))
 			return -1;
 	// Other hosts may have a ban that this one has not heard of.
 	if ((lifted || edit.rules.fleet.node) && running_edit_apply(&edit, true, error))

@@ -33,9 +33,9 @@ int former_rules(const struct store *store, const json_t *former, struct rules *
 static int list_bans(const struct store *store, const json_t *manifest, struct automatic_bans *bans,
 		     struct error *error)
 {
-	return state_list_bans((struct state){ .folder = store->current },
-			       json_object_get(manifest, "identities"), monotonic_ns(), NULL, bans,
-			       error);
+	return automatic_bans_list((struct state){ .folder = store->current },
+				   json_object_get(manifest, "identities"), monotonic_ns(), bans,
+				   error);
 }
 
 static json_t *describe_ban(const struct automatic_ban *ban)

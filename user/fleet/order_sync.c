@@ -45,21 +45,27 @@ int order_sync_follow(struct order_sync *sync, struct state state, const json_t 
 
 	json_decref(sync->deeds);
 	sync->deeds = json_incref(json_object_get(fleet, "deeds"));
-	if (changed > 0)
+	if (changed > 0) {
+		ban_table_forget_seen(&sync->table);
 		ledger_tell_imposed_again(&sync->ledger);
+	}
 	return changed < 0 ? -1 : 0;
 }
 
 void order_sync_gather(struct order_sync *sync, uint64_t now_ns)
 {
-	AUTO_FREE struct automatic_bans imposed = { 0 };
+	AUTO_FREE struct automatic_bans changes = { 0 };
 	struct moment now = { moment_redis_ms(sync->last_heard, now_ns), now_ns };
 
 	ledger_add_deeds(&sync->ledger, sync->deeds, now);
 	// Until then, the table may hold what an earlier agent took from Redis.
 	if (sync->is_caught_up)
-		ban_table_list_news(&sync->table, now_ns, IMPOSED_PER_TURN, &imposed);
-	vector_for_each(ban, &imposed) {
+		ban_table_list_changes(&sync->table, now_ns, IMPOSED_PER_TURN, &changes);
+	vector_for_each(ban, &changes) {
+		// A lift travels as the deed that made it.
+		if (!ban->ends_ns || ban->dry_run)
+			continue;
+
 		uint64_t duration_ns = ban_table_duration_ns(&sync->table, ban->limit_path);
 
 		ledger_add_imposed(&sync->ledger, &ban->prefix, ban->limit_path,

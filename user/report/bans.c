@@ -1,5 +1,6 @@
 #include "report/bans.h"
 
+#include "datapath/ban_table.h"
 #include "report/table.h"
 
 static json_t *describe_ban(const struct prefix *prefix, const char *cause, uint64_t ends_ns,
@@ -28,7 +29,7 @@ json_t *bans_of(struct state state, const json_t *identities, const json_t *over
 	AUTO_FREE struct manual_bans manual = { 0 };
 	AUTO_FREE struct automatic_bans automatic = { 0 };
 
-	if (state_list_bans(state, identities, now_ns, NULL, &automatic, error))
+	if (automatic_bans_list(state, identities, now_ns, &automatic, error))
 		return NULL;
 
 	json_t *bans = json_array();

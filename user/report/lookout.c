@@ -47,38 +47,15 @@ static json_t *lifted_event(const struct automatic_ban *ban)
 	return lifted_ban_event(prefix_format(&ban->prefix, address));
 }
 
-// Both lists are in the order of the table's slots.
-static void compare_bans(struct lookout *lookout, const struct automatic_bans *now, uint64_t now_ns)
+static void look_at_bans(struct lookout *lookout, bool are_news, uint64_t now_ns)
 {
-	const struct automatic_bans *before = &lookout->bans;
+	AUTO_FREE struct automatic_bans changes = { 0 };
 
-	for (size_t b = 0, n = 0; b < before->count || n < now->count;) {
-		size_t old_slot = b < before->count ? before->items[b].slot : SIZE_MAX;
-		size_t new_slot = n < now->count ? now->items[n].slot : SIZE_MAX;
-		const struct automatic_ban *old = old_slot <= new_slot ? &before->items[b++] : NULL;
-		const struct automatic_ban *new = new_slot <= old_slot ? &now->items[n++] : NULL;
-		bool is_same = old && new && old->ends_ns == new->ends_ns;
-		bool is_lifted = !new && old && old->ends_ns > now_ns;
-
-		if (((new && !is_same) || is_lifted) &&
-		    throttle_admits(&lookout->ban_throttle, now_ns))
-			lookout->announce(new ? ban_event(new, now_ns) : lifted_event(old));
-	}
-}
-
-static void look_at_bans(struct lookout *lookout, struct state state, bool are_news,
-			 uint64_t now_ns)
-{
-	struct automatic_bans bans = { 0 };
-	struct error ignored;
-
-	if (json_object_size(json_object_get(lookout->identities, "bans")) &&
-	    state_list_bans(state, lookout->identities, now_ns, NULL, &bans, &ignored))
-		return;
-	if (are_news)
-		compare_bans(lookout, &bans, now_ns);
-	free(lookout->bans.items);
-	lookout->bans = bans;
+	ban_table_list_changes(&lookout->bans, now_ns, SIZE_MAX, &changes);
+	vector_for_each(ban, &changes)
+		if (are_news && throttle_admits(&lookout->ban_throttle, now_ns))
+			lookout->announce(ban->ends_ns ? ban_event(ban, now_ns)
+						       : lifted_event(ban));
 }
 
 // A breaker, a switch and shedding refuse ordinary traffic, and have events of their own.
@@ -244,7 +221,7 @@ void lookout_look(struct lookout *lookout, struct state state, uint64_t now_ns)
 {
 	if (!lookout->labels)
 		return;
-	look_at_bans(lookout, state, true, now_ns);
+	look_at_bans(lookout, true, now_ns);
 	look_for_floods(lookout, state, now_ns);
 
 	throttle_sum_up(&lookout->ban_throttle, EVENT_TYPE_BAN, "bans", lookout->announce, now_ns);
@@ -262,25 +239,23 @@ static void leave_generation(struct lookout *lookout, const json_t *next_labels)
 	if (lookout->labels)
 		close(lookout->counters);
 	json_decref(lookout->labels);
-	json_decref(lookout->identities);
 }
 
-int lookout_follow(struct lookout *lookout, struct state state, json_t *labels, json_t *identities,
-		   struct error *error)
+int lookout_follow(struct lookout *lookout, struct state state, json_t *labels,
+		   const json_t *identities, struct error *error)
 {
 	bool is_first = !lookout->labels;
-	int counters = state_open(state, "counters", error);
+	AUTO_CLOSE int counters = state_open(state, "counters", error);
 
-	if (counters < 0) {
+	if (counters < 0 || ban_table_follow(&lookout->bans, state, identities, error) < 0) {
 		lookout_close(lookout);
 		return -1;
 	}
 	leave_generation(lookout, labels);
-	lookout->counters = counters;
+	lookout->counters = take_descriptor(&counters);
 	lookout->labels = json_incref(labels);
-	lookout->identities = json_incref(identities);
 	if (is_first)
-		look_at_bans(lookout, state, false, monotonic_ns());
+		look_at_bans(lookout, false, monotonic_ns());
 	return 0;
 }
 
@@ -290,6 +265,6 @@ void lookout_close(struct lookout *lookout)
 	vector_for_each(surge, &lookout->surges)
 		json_decref(surge->label);
 	free(lookout->surges.items);
-	free(lookout->bans.items);
+	ban_table_close(&lookout->bans);
 	*lookout = (struct lookout){ .announce = lookout->announce };
 }

@@ -2,7 +2,7 @@
 // floods. The packet path does nothing for it.
 #pragma once
 
-#include "datapath/state.h"
+#include "datapath/ban_table.h"
 #include "report/throttle.h"
 
 #define LOOKOUT_PERIOD_NS (250 * NS_PER_MS)
@@ -11,9 +11,8 @@
 struct lookout {
 	announcer *announce;
 	json_t *labels;
-	json_t *identities;
 	int counters; // open while there are labels
-	struct automatic_bans bans;
+	struct ban_table bans;
 
 	VECTOR(struct surge) surges;
 	struct throttle ban_throttle;
@@ -21,7 +20,7 @@ struct lookout {
 };
 
 // Starts on a generation, or moves on to the next, in which floods under way go on.
-int lookout_follow(struct lookout *lookout, struct state state, json_t *labels, json_t *identities,
-		   struct error *error);
+int lookout_follow(struct lookout *lookout, struct state state, json_t *labels,
+		   const json_t *identities, struct error *error);
 void lookout_look(struct lookout *lookout, struct state state, uint64_t now_ns);
 void lookout_close(struct lookout *lookout);
