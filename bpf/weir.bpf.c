@@ -39,6 +39,13 @@ int weir_out_ip(struct __sk_buff *skb)
 	return on_tc_egress(skb, LINK_RAW_IP);
 }
 
+// On the network namespace.
+SEC("sk_lookup")
+int weir_guard(struct bpf_sk_lookup *lookup)
+{
+	return divert_guard(lookup);
+}
+
 // On the agent's tap.
 SEC("tc")
 int weir_release(struct __sk_buff *skb)

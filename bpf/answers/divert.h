@@ -1,11 +1,16 @@
 // Hands a refused connection to a fallback server on this host, with its addresses and ports as
 // they are: the refusal leaves a record, and tc gives the SYN to the fallback's listener.
 //
+// A packet can lose that listener on its way up, as it does under br_netfilter, or never have got
+// it. It must then reach no other: divert_guard() stands before this host's, and divert_confine()
+// keeps it from being routed to another host's.
+//
 // An outbound connection is mirrored too. Each packet that leaves has its addresses swapped and
 // arrives instead, so the fallback takes it for a connection from the dependency.
 #pragma once
 
 #include <linux/if_ether.h>
+#include <linux/if_packet.h>
 #include <linux/ip.h>
 #include <linux/ipv6.h>
 #include <linux/pkt_cls.h>
@@ -14,6 +19,7 @@
 #include "core/records.h"
 #include "core/sockets.h"
 #include "core/verdict.h"
+#include "core/workspace.h"
 #include "packet/classify.h"
 
 #define DIVERT_HANDSHAKE_NS (64 * NS_PER_SECOND)
@@ -21,16 +27,16 @@
 
 RECORD_TABLE(diversions);
 
-// Interfaces' indexes, ended by 0. Behind a bridge's port, br_netfilter takes the assigned socket
-// from a packet, which would let a refused connection reach the service after all.
+// Interfaces' indexes, ended by 0, on which no packet would keep its listener.
 const volatile __u32 undivertable_indexes[MAX_INTERFACES];
 
-static __always_inline bool divert_is_possible_on(__u32 interface_index)
+// A frame for another link address may be bridged to a machine that knows nothing of diversions.
+static __always_inline bool divert_is_possible(const struct __sk_buff *skb)
 {
 	for (__u32 i = 0; i < MAX_INTERFACES && undivertable_indexes[i]; i++)
-		if (undivertable_indexes[i] == interface_index)
+		if (undivertable_indexes[i] == skb->ifindex)
 			return false;
-	return true;
+	return skb->pkt_type == PACKET_HOST;
 }
 
 // At the address that the connection was made to, or else on loopback. The agent's is only there.
@@ -154,6 +160,22 @@ static __always_inline const struct diversion *divert_follow(const struct packet
 	return &record->diversion;
 }
 
+// Leaves the packet one hop, which is enough to be delivered and too few to be forwarded. Returns 0
+// on success.
+static __always_inline long divert_confine(struct __sk_buff *skb, const struct packet *packet)
+{
+	__u32 header = packet->network_offset;
+	__u8 one = 1;
+
+	if (packet->field[FIELD_FAMILY] == FAMILY_V6)
+		return bpf_skb_store_bytes(skb, header + offsetof(struct ipv6hdr, hop_limit), &one,
+					   sizeof(one), BPF_F_RECOMPUTE_CSUM);
+	return bpf_l3_csum_replace(skb, header + offsetof(struct iphdr, check),
+				   bpf_htons((__u16)(packet->hop_limit << 8)), bpf_htons(1 << 8),
+				   sizeof(__u16)) ||
+	       bpf_skb_store_bytes(skb, header + offsetof(struct iphdr, ttl), &one, sizeof(one), 0);
+}
+
 enum steering { STEERING_NONE, STEERING_DIVERTED, STEERING_FAILED };
 
 VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const struct packet *packet)
@@ -168,7 +190,7 @@ VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const st
 	    (!packet_opens_connection(packet) &&
 	     socket_state_is_connection(sockets_state_of(skb, packet, DIRECTION_IN))))
 		return STEERING_DIVERTED;
-	if (!divert_is_possible_on(skb->ifindex))
+	if (!divert_is_possible(skb) || divert_confine(skb, packet))
 		return STEERING_FAILED;
 
 	struct bpf_sock *listener = divert_find_listener(
@@ -182,6 +204,54 @@ VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const st
 
 	bpf_sk_release(listener);
 	return failed ? STEERING_FAILED : STEERING_DIVERTED;
+}
+
+#define ADDRESS_FAMILY_INET 2 // AF_INET, which no header of the kernel's defines
+
+#define ADDRESS_HALF(first, second) ((__u64)bpf_ntohl(first) << 32 | bpf_ntohl(second))
+
+static __always_inline void packet_of_lookup(const struct bpf_sk_lookup *lookup,
+					     struct packet *packet)
+{
+	__u64 *field = packet->field;
+
+	field[FIELD_SOURCE_PORT] = bpf_ntohs(lookup->remote_port);
+	field[FIELD_DESTINATION_PORT] = lookup->local_port;
+	if (lookup->family == ADDRESS_FAMILY_INET) {
+		field[FIELD_FAMILY] = FAMILY_V4;
+		field[FIELD_SOURCE_HIGH] = ADDRESS_HALF(lookup->remote_ip4, 0);
+		field[FIELD_DESTINATION_HIGH] = ADDRESS_HALF(lookup->local_ip4, 0);
+		return;
+	}
+	field[FIELD_FAMILY] = FAMILY_V6;
+	field[FIELD_SOURCE_HIGH] = ADDRESS_HALF(lookup->remote_ip6[0], lookup->remote_ip6[1]);
+	field[FIELD_SOURCE_LOW] = ADDRESS_HALF(lookup->remote_ip6[2], lookup->remote_ip6[3]);
+	field[FIELD_DESTINATION_HIGH] = ADDRESS_HALF(lookup->local_ip6[0], lookup->local_ip6[1]);
+	field[FIELD_DESTINATION_LOW] = ADDRESS_HALF(lookup->local_ip6[2], lookup->local_ip6[3]);
+}
+
+// The kernel looks for a listener only for a packet that has none. It answers SK_DROP as it does a
+// closed port.
+static __always_inline int divert_guard(const struct bpf_sk_lookup *lookup)
+{
+	if (lookup->protocol != IPPROTO_TCP)
+		return SK_PASS;
+
+	const struct packet *arrived = array_at(&workspaces, WORKSPACE_INGRESS);
+	struct packet sought = { .transport = TRANSPORT_TCP };
+
+	packet_of_lookup(lookup, &sought);
+
+	// NAT may have changed the destination since tc saw the packet, a moment ago on this CPU.
+	bool is_the_same = arrived &&
+			   arrived->field[FIELD_SOURCE_PORT] == sought.field[FIELD_SOURCE_PORT] &&
+			   arrived->field[FIELD_SOURCE_HIGH] == sought.field[FIELD_SOURCE_HIGH] &&
+			   arrived->field[FIELD_SOURCE_LOW] == sought.field[FIELD_SOURCE_LOW];
+
+	return divert_knows(&sought, DIRECTION_IN) ||
+			       (is_the_same && divert_knows(arrived, DIRECTION_IN))
+		       ? SK_DROP
+		       : SK_PASS;
 }
 
 VERIFIED_ONCE int divert_is_mirrored(const struct packet *packet)

@@ -104,3 +104,35 @@ test_diversions_have_a_budget() {
 	expect_held callers open=3 waiting=5
 	expect_served 8080 connections=3
 }
+
+variants test_a_syn_that_gets_no_listener_from_tc_is_rejected in-{4,6} out-4
+test_a_syn_that_gets_no_listener_from_tc_is_rejected() {
+	arrange "$1"
+	serve 80 --echo
+	serve 81 --echo
+	serve 8080 --echo
+	played_by 6.1 divert_all
+	played_by 6.1 succeeds weir set answers '500 packets/s'
+	tc filter delete dev server0 ingress
+	call ask 80 --tcp
+	expect_got rejected=1
+	from_client ask --port 81 --tcp
+	expect_got answered=1
+	expect_served 80 connections=0
+}
+
+variants test_a_connection_to_a_bridged_machine_is_rejected 4 6
+test_a_connection_to_a_bridged_machine_is_rejected() {
+	arrange "in-$1"
+	make_guest
+	ip link add bridge0 address "$SERVER_MAC" up type bridge
+	ip link set server0 master bridge0
+	ip link set guest0 master bridge0
+	on_client ip address add "${GUEST_NETWORK}1/$GUEST_PREFIX_LENGTH" dev client0
+	await on_client ping -c 1 -W 1 "$GUEST" >/dev/null
+	serve 8080 --echo
+	divert_all
+	from_client ask --to "$GUEST" --port 80 --tcp
+	expect_got rejected=1
+	expect_served guest connections=0
+}

@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
@@ -189,4 +190,20 @@ int hook_set(const struct store *store, enum hook_kind kind, const struct interf
 		return fail(error, "cannot replace the program on %s: %s", interface->name,
 			    strerror(errno));
 	return 0;
+}
+
+int hooks_attach_guard(const struct store *store, struct error *error)
+{
+	AUTO_CLOSE int program = pin_open(store->next, GUARD_PROGRAM, error);
+
+	if (program < 0)
+		return -1;
+
+	AUTO_CLOSE int network = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int link =
+		network < 0 ? -1 : bpf_link_create(program, network, BPF_SK_LOOKUP, NULL);
+
+	if (link < 0)
+		return fail(error, "cannot attach to this network namespace: %s", strerror(errno));
+	return pin_create(store->next, "guard_link", link, error);
 }

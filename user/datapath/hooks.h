@@ -44,6 +44,10 @@ int hook_remove(const struct store *store, struct hook hook, struct error *error
 // which would be in the way of new ones.
 int hooks_remove_dead(const struct store *store, struct error *error);
 
+// Attaches the next generation's guard of diverted connections to this network namespace, beside
+// the running one's. Its link is among that generation's pins, and goes with them.
+int hooks_attach_guard(const struct store *store, struct error *error);
+
 // Attaches to the ingress of an interface that goes when this process does, so nothing is recorded.
 // `link` is left -1 where there is no tcx.
 int tc_attach_to_own_tap(unsigned interface_index, int program, int *link, struct error *error);

@@ -248,6 +248,8 @@ int program_load(struct program *program, const struct plan *plan,
 						  options->wanted[hook][link]);
 	bpf_program__set_autoload(skeleton->progs.weir_release,
 				  plan->settings.has_queues && !options->simulated);
+	bpf_program__set_autoload(skeleton->progs.weir_guard,
+				  plan->settings.has_diverts && !options->simulated);
 	bpf_program__set_autoload(skeleton->progs.weir_sweep, plan->settings.connection_sets);
 	bpf_program__set_autoload(skeleton->progs.weir_adopt,
 				  plan->settings.connection_sets && !options->simulated);

@@ -119,7 +119,8 @@ bool sites_are_as_before(const struct sites *sites, const struct store *store,
 int sites_attach(struct sites *sites, const struct store *store, const struct plan *plan,
 		 const struct program *program, struct error *error)
 {
-	if (hooks_remove_dead(store, error))
+	if (hooks_remove_dead(store, error) ||
+	    (plan->settings.has_diverts && hooks_attach_guard(store, error)))
 		return -1;
 	for (size_t turn = 0; turn < HOOK_KIND_COUNT; turn++) {
 		enum hook_kind kind = hook_in_turn(turn, plan->settings.has_queues);

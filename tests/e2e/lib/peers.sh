@@ -19,6 +19,25 @@ make_vlan() {
 	address_second_link vlan7 vlan7
 }
 
+# A third host, GUEST, at the far end of guest0. It serves port 80, under the name `guest`, and its
+# gateway is the first address of its network.
+make_guest() {
+	local guest=(nsenter --net=/run/guest) flags=
+	GUEST_NETWORK=198.19.1. GUEST_PREFIX_LENGTH=24
+	[[ $SERVER != *:* ]] || GUEST_NETWORK=2001:db8:2:: GUEST_PREFIX_LENGTH=64 flags=nodad
+	GUEST=${GUEST_NETWORK}2
+	: >/run/guest
+	unshare --net=/run/guest true
+	ip link add guest0 up type veth peer guest1 netns /run/guest
+	"${guest[@]}" ip -batch - <<-END
+		link set guest1 up
+		address add $GUEST/$GUEST_PREFIX_LENGTH dev guest1 $flags
+		route add default via ${GUEST_NETWORK}1
+	END
+	start guest "${guest[@]}" traffic serve --seconds 300 --report /run/port-guest --port 80 --echo
+	await test -e /run/port-guest
+}
+
 # address_second_link SERVER_END CLIENT_END
 address_second_link() {
 	local network=198.19.0. length=24 flags=
