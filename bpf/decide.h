@@ -28,7 +28,7 @@ static __always_inline const struct service_plan *find_service(const struct fram
 	if (direction == DIRECTION_IN && settings.tracks_replies && flows_know_reply(packet))
 		packet_spare(packet);
 	if (likely(!(packet->traits & TRAIT_LATER_FRAGMENT)) ||
-	    !fragments_recall(packet, verdict,
+	    !fragments_recall(packet, direction, verdict,
 			      direction == DIRECTION_OUT || frame->hook == HOOK_XDP))
 		verdict->service = classify_service(packet, direction);
 	return array_at(&services, verdict->service);
@@ -49,16 +49,28 @@ static __always_inline enum fate leave_to_other_hook(const struct frame *frame,
 						     const struct verdict *verdict)
 {
 	if (frame->hook == HOOK_XDP && (packet->traits & TRAIT_FIRST_FRAGMENT))
-		fragments_remember(packet, verdict);
+		fragments_remember(packet, DIRECTION_IN, verdict);
 	return FATE_PASS;
+}
+
+static __always_inline void record_fragment(const struct packet *packet, enum direction direction,
+					    const struct verdict *verdict)
+{
+	if (packet->traits & TRAIT_FIRST_FRAGMENT)
+		fragments_remember(packet, direction, verdict);
+	if (verdict->refused_counter)
+		return;
+	if (packet->prepaid_bytes < 0)
+		fragments_use_prepaid(packet, direction);
+	prepay_note(packet);
 }
 
 static __always_inline void record_verdict(struct packet *packet, enum direction direction,
 					   const struct service_plan *service,
 					   const struct verdict *verdict)
 {
-	if (unlikely(packet->traits & TRAIT_FIRST_FRAGMENT))
-		fragments_remember(packet, verdict);
+	if (unlikely(packet->traits & (TRAIT_FIRST_FRAGMENT | TRAIT_LATER_FRAGMENT)))
+		record_fragment(packet, direction, verdict);
 	if (verdict->dry_refused_counter && !verdict->refused_counter)
 		count_verdict(verdict->dry_refused_counter, packet, true, direction);
 	count_verdict(verdict->refused_counter ? verdict->refused_counter : service->passed_counter,

@@ -14,7 +14,8 @@ static __always_inline bool is_leased(const struct limit_plan *limit)
 static __always_inline __u64 limit_amount(const struct limit_plan *limit,
 					  const struct packet *packet)
 {
-	return limit->counts_bytes ? packet->bytes : packet->segments;
+	return limit->counts_bytes ? packet->bytes + (__u32)packet->prepaid_bytes
+				   : packet->segments;
 }
 
 VERIFIED_ONCE __u64 lease_cost(const struct limit_plan *limit, __u64 amount)

@@ -100,6 +100,16 @@ static __always_inline void parse_ports(struct packet *packet, const __be16 *hea
 	packet->field[FIELD_DESTINATION_PORT] = bpf_ntohs(header[1]);
 }
 
+// In IPv6 a length of zero stands for all that there is.
+static __always_inline void parse_udp_claim(struct packet *packet, const struct udphdr *udp)
+{
+	__s32 claimed_bytes = udp->len ? bpf_ntohs(udp->len) : MAX_DATAGRAM_BYTES;
+	__s32 held_bytes =
+		(__s32)(packet->network_offset + packet->bytes - packet->transport_offset);
+
+	packet->prepaid_bytes = claimed_bytes > held_bytes ? claimed_bytes - held_bytes : 0;
+}
+
 static __always_inline enum parsed parse_transport(const struct frame *frame, struct packet *packet,
 						   __u8 protocol, __u32 offset, enum family family)
 {
@@ -108,15 +118,17 @@ static __always_inline enum parsed parse_transport(const struct frame *frame, st
 	packet->protocol = protocol;
 	packet->transport_offset = (__u16)offset;
 	if (protocol == IPPROTO_UDP) {
-		const __be16 *udp = frame_at(frame, offset, sizeof(struct udphdr));
+		const struct udphdr *udp = frame_at(frame, offset, sizeof(*udp));
 
 		if (!udp)
 			return PARSED_STRAY;
-		header_bytes = sizeof(struct udphdr);
+		header_bytes = sizeof(*udp);
 		packet->transport = TRANSPORT_UDP;
-		packet->transport_header_bytes = sizeof(struct udphdr);
-		parse_ports(packet, udp);
+		packet->transport_header_bytes = sizeof(*udp);
+		parse_ports(packet, &udp->source);
 		essential_note_udp(packet, family);
+		if (unlikely(packet->traits & TRAIT_FIRST_FRAGMENT))
+			parse_udp_claim(packet, udp);
 	} else if (protocol == IPPROTO_TCP) {
 		const struct tcphdr *tcp = frame_at(frame, offset, sizeof(*tcp));
 

@@ -40,6 +40,7 @@ enum trait {
 	TRAIT_KNOWN = 1 << 11,	    // its source is
 	TRAIT_IN_TURMOIL = 1 << 12, // a budget of its service is contested, or lately was flooded
 	TRAIT_TO_CHALLENGE = 1 << 13,
+	TRAIT_PREPAYS = 1 << 14, // a byte limit has believed its prepaid_bytes
 };
 
 // How far the parser goes. The last counts extension headers, and is within what tc can pull.
@@ -75,6 +76,9 @@ struct packet {
 	__u8 hop_limit;
 	__u8 tier;
 	__u8 transport_header_bytes;
+	// What a first UDP fragment pays for the rest of its datagram. A later fragment has the
+	// part that was paid for it, negated.
+	__s32 prepaid_bytes;
 };
 
 // The port table has a row for each TCP and UDP port, one for ICMP and one for everything else.

@@ -256,6 +256,14 @@ struct frame with_ip_bytes(struct frame frame, size_t bytes)
 	return claiming_ip_bytes(frame, bytes);
 }
 
+struct frame claiming_udp_bytes(struct frame frame, size_t bytes)
+{
+	write_u16(frame.data + frame.header_bytes - sizeof(struct udphdr) +
+			  offsetof(struct udphdr, len),
+		  bytes);
+	return frame;
+}
+
 struct frame claiming_ip_bytes(struct frame frame, size_t bytes)
 {
 	write_ip_length(&frame, bytes);

@@ -53,5 +53,7 @@ struct frame with_checksums(struct frame frame, uint8_t protocol);
 struct frame with_ip_bytes(struct frame frame, size_t bytes);
 // Changes only the length field.
 struct frame claiming_ip_bytes(struct frame frame, size_t bytes);
+// For a first fragment whose last layer is UDP.
+struct frame claiming_udp_bytes(struct frame frame, size_t bytes);
 
 size_t frame_ip_bytes(const struct frame *frame);

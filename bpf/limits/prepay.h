@@ -1,0 +1,57 @@
+// Byte limits charge a fragmented UDP datagram whole, to its first fragment, by the length that
+// this claims. The kernel joins fragments in any order and for up to a minute, so a sender could
+// otherwise pass the rest off as strays, or as another service's.
+//
+// A forged claim costs its sender nothing, and so could drain a budget. Claims therefore draw on
+// one allowance, which later fragments refill as they really come.
+#pragma once
+
+#include "core/clock.h"
+
+// The allowance is a bucket that earns a byte in this time, or 122 kB a second.
+#define CLAIMED_BYTE_NS 8192ULL
+// As much as the kernel keeps for reassembly.
+#define MAX_CLAIMED_BYTES (4ULL << 20)
+// So that it lasts even if half of the later fragments are lost.
+#define REFILL_PER_BYTE 2
+
+ARRAY(claims_full_ns, __u64, 1);
+
+// What the allowance lacks, as a time.
+static __always_inline __u64 claims_debt_ns(__u64 full_ns, __u64 now_ns)
+{
+	return full_ns > now_ns ? full_ns - now_ns : 0;
+}
+
+// Whether a byte limit may believe the packet's claim. If so, it draws on the allowance once it has
+// passed.
+VERIFIED_ONCE int prepay_is_allowed(struct packet *packet)
+{
+	const __u64 *full_ns = array_at(&claims_full_ns, 0);
+
+	if (!packet || !full_ns)
+		return true;
+	packet->traits |= TRAIT_PREPAYS;
+	return claims_debt_ns(READ_ONCE(*full_ns), clock_coarse_ns()) <
+	       MAX_CLAIMED_BYTES * CLAIMED_BYTE_NS;
+}
+
+// For a fragment that has passed. CPUs that race may leave the allowance a datagram out.
+VERIFIED_ONCE int prepay_note(const struct packet *packet)
+{
+	__u64 *full_ns = array_at(&claims_full_ns, 0), now_ns = clock_coarse_ns();
+
+	if (!packet || !full_ns)
+		return 0;
+
+	__u64 debt_ns = claims_debt_ns(READ_ONCE(*full_ns), now_ns);
+
+	if (debt_ns && (packet->traits & TRAIT_LATER_FRAGMENT))
+		__sync_fetch_and_sub(full_ns, REFILL_PER_BYTE * CLAIMED_BYTE_NS * packet->bytes);
+	if (!(packet->traits & TRAIT_PREPAYS))
+		return 0;
+	if (!debt_ns)
+		*full_ns = now_ns;
+	__sync_fetch_and_add(full_ns, CLAIMED_BYTE_NS * (__u64)packet->prepaid_bytes);
+	return 0;
+}
