@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #include "agent/log.h"
-#include "agent/loop.h"
 #include "base/file.h"
+#include "base/loop.h"
 
 // Past the most clients, the oldest makes way.
 enum { MAX_CLIENTS = 512, BACKLOG = 4096, CLIENT_SECONDS = 5, DEFAULT_RETRY_AFTER_S = 30 };

@@ -1,58 +1,131 @@
 #include "agent/chore.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/pidfd.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/loop.h"
 #include "base/memory.h"
 #include "base/printable.h"
+#include "base/spawn.h"
+#include "base/text.h"
 
 // After a success, so that even a stream of changes leaves the lock free for others.
 #define REST_NS (100 * NS_PER_MS)
 #define FIRST_PAUSE_NS NS_PER_SECOND
 #define LONGEST_PAUSE_NS (30 * NS_PER_SECOND)
 
+struct chore_run {
+	struct chore *chore; // null once it is abandoned
+	pid_t process;
+	int complaints; // its standard error
+	struct event *ended;
+};
+
 bool chore_is_ready(const struct chore *chore, uint64_t now_ns)
 {
-	return !chore->errand && now_ns >= chore->ready_ns;
+	return !chore->run && now_ns >= chore->ready_ns;
 }
 
-static void on_done(void *context, bool succeeded, const char *complaint)
+static void note_success(struct chore *chore)
 {
-	struct chore *chore = context;
-	AUTO_FREE char *why = text_make_printable(
-		format_text("%.*s", (int)sizeof(chore->failure.text) - 1,
-			    complaint[0] ? complaint : "it failed without a word"));
-	bool is_new = strcmp(why, chore->failure.text) != 0;
+	chore_forget_failure(chore);
+	chore->ready_ns = monotonic_ns() + REST_NS;
+}
 
-	chore->errand = NULL;
-	if (succeeded) {
-		chore_forget_failure(chore);
-		chore->ready_ns = monotonic_ns() + REST_NS;
-		return;
-	}
-	fail(&chore->failure, "%s", why);
+static void note_failure(struct chore *chore, const char *complaint)
+{
+	struct error failure;
+
+	fail(&failure, "%s", complaint[0] ? complaint : "it failed without a word");
+	text_make_printable(failure.text);
+
+	bool is_new = strcmp(failure.text, chore->failure.text) != 0;
+
+	chore->failure = failure;
 	chore->pause_ns = MIN(MAX(2 * chore->pause_ns, FIRST_PAUSE_NS), LONGEST_PAUSE_NS);
 	chore->ready_ns = monotonic_ns() + chore->pause_ns;
 	if (is_new)
-		chore->on_new_failure(chore->context, why);
+		chore->on_new_failure(chore->context, failure.text);
+}
+
+static const char *last_line(int file, char *text, size_t text_bytes)
+{
+	off_t start = MAX(lseek(file, 0, SEEK_END) - (off_t)text_bytes + 1, 0);
+	ssize_t bytes = pread(file, text, text_bytes - 1, start);
+
+	text[MAX(bytes, 0)] = '\0';
+	text = text_trim(text);
+	text = strrchr(text, '\n') ? strrchr(text, '\n') + 1 : text;
+	return strncmp(text, "weir: ", strlen("weir: ")) == 0 ? text + strlen("weir: ") : text;
+}
+
+static void on_ended(evutil_socket_t descriptor, short what, void *context)
+{
+	AUTO_FREE struct chore_run *run = context;
+	AUTO_CLOSE int complaints = run->complaints;
+	struct chore *chore = run->chore;
+	char text[sizeof(chore->failure.text)];
+	int status = -1;
+
+	(void)descriptor, (void)what;
+	waitpid(run->process, &status, 0);
+	event_close(run->ended);
+	if (!chore)
+		return;
+	chore->run = NULL;
+	if (status == 0)
+		note_success(chore);
+	else if (WIFSIGNALED(status))
+		note_failure(chore, "its process was killed");
+	else
+		note_failure(chore, last_line(complaints, text, sizeof(text)));
+}
+
+// Returns 0 or an errno.
+static int start_run(struct chore *chore, const char *const *words, const json_t *input)
+{
+	AUTO_CLOSE int file = input ? memfd_create("input", MFD_CLOEXEC) : -1;
+	AUTO_FREE char *text = input ? must_exist(json_dumps(input, JSON_COMPACT)) : NULL;
+
+	if (text && (file < 0 || pwrite(file, text, strlen(text), 0) != (ssize_t)strlen(text)))
+		return errno ? errno : ENOSPC;
+
+	AUTO_CLOSE int complaints = memfd_create("complaints", MFD_CLOEXEC);
+	pid_t process = complaints < 0 ? -1 : spawn_weir(words, file, complaints);
+	int ended = process < 0 ? -1 : pidfd_open(process, 0), cause = errno;
+
+	if (ended < 0) {
+		if (process > 0 && kill(process, SIGKILL) == 0)
+			waitpid(process, NULL, 0);
+		return cause;
+	}
+	setpriority(PRIO_PROCESS, (id_t)process, 0);
+	chore->run = allocate_zeroed(1, sizeof(*chore->run));
+	*chore->run = (struct chore_run){ chore, process, take_descriptor(&complaints),
+					  must_exist(event_new(chore->loop, ended, EV_READ,
+							       on_ended, chore->run)) };
+	event_add(chore->run->ended, NULL);
+	return 0;
 }
 
 void chore_start(struct chore *chore, const char *const *words, const json_t *input)
 {
-	AUTO_FREE char *text = input ? must_exist(json_dumps(input, JSON_COMPACT)) : NULL;
-	AUTO_CLOSE int file = text ? memfd_create("input", MFD_CLOEXEC) : -1;
-	struct error error;
+	int cause = start_run(chore, words, input);
 
-	if (text && (file < 0 || pwrite(file, text, strlen(text), 0) != (ssize_t)strlen(text)))
-		fail(&error, "cannot run `weir %s`: %s", words[0], strerror(errno));
-	else
-		chore->errand = errand_start(chore->loop, words, file, on_done, chore, &error);
-	if (!chore->errand)
-		on_done(chore, false, error.text);
+	if (cause) {
+		AUTO_FREE char *why =
+			format_text("cannot run `weir %s`: %s", words[0], strerror(cause));
+
+		note_failure(chore, why);
+	}
 }
 
 void chore_hasten(struct chore *chore)
@@ -72,6 +145,7 @@ void chore_forget_failure(struct chore *chore)
 
 void chore_abandon(struct chore *chore)
 {
-	errand_abandon(chore->errand);
-	chore->errand = NULL;
+	if (chore->run)
+		chore->run->chore = NULL;
+	chore->run = NULL;
 }

@@ -1,11 +1,9 @@
 #include "agent/membership.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/chore.h"
-#include "agent/sparing.h"
+#include "agent/fleet_chores.h"
 #include "datapath/running.h"
 #include "fleet/adopt.h"
 #include "fleet/budgets.h"
@@ -41,12 +39,8 @@ struct membership {
 	struct traffic traffic;
 	json_t *report;
 	uint64_t reported_ns;
-	struct revision_id running;
-	struct revision_id current; // the fleet's
 	bool is_edited;
-	struct chore pulling;
-	struct chore enforcing;
-	struct sparing sparing;
+	struct fleet_chores chores;
 };
 
 static bool is_too_slow(const struct membership *member)
@@ -57,11 +51,8 @@ static bool is_too_slow(const struct membership *member)
 // Returns null if there is none.
 static const char *problem_of(const struct membership *member)
 {
-	const struct error *problems[] = { &member->pulling.failure, &member->enforcing.failure };
-
-	for (size_t i = 0; i < ARRAY_LENGTH(problems); i++)
-		if (problems[i]->text[0])
-			return problems[i]->text;
+	if (fleet_chores_problem(&member->chores))
+		return fleet_chores_problem(&member->chores);
 	if (member->orders.ledger.has_left_out)
 		return full_problem;
 	return is_too_slow(member) ? slow_problem : NULL;
@@ -72,7 +63,7 @@ static void add_report(struct membership *member, uint64_t now_ns)
 {
 	AUTO_FREE char *name = host_name();
 	json_auto_t *health = json_pack("{ss sI sb ss?}", "host", name, "revision",
-					(json_int_t)member->running.number, "edited",
+					(json_int_t)member->chores.running.number, "edited",
 					member->is_edited, "problem", problem_of(member));
 	bool is_due = now_ns - member->reported_ns >= REPORT_NS || !member->is_connected;
 	const char *key;
@@ -111,7 +102,7 @@ static void note_outage(struct membership *member, const struct error *error, ui
 {
 	if (!member->outage.text[0])
 		journal_add(
-			event_of(EVENT_TYPE_FLEET, json_pack("{ss}", "state", "lost"),
+			event_of(EVENT_TYPE_FLEET, event_state("lost"),
 				 "out of touch with the fleet, so its last rules and a fallback "
 				 "share hold: %s",
 				 error->text));
@@ -123,63 +114,17 @@ static void note_outage(struct membership *member, const struct error *error, ui
 static void note_contact(struct membership *member, const struct answer *answer)
 {
 	if (!member->is_connected)
-		journal_add(event_of(EVENT_TYPE_FLEET, json_pack("{ss}", "state", "connected"),
+		journal_add(event_of(EVENT_TYPE_FLEET, event_state("connected"),
 				     "in touch with fleet %s", member->rules.fleet.name));
 	if (answer->bad_order.text[0] &&
 	    strcmp(answer->bad_order.text, member->bad_order.text) != 0) {
 		member->bad_order = answer->bad_order;
-		journal_add(event_of(EVENT_TYPE_FLEET, json_pack("{ss}", "state", "bad data"), "%s",
+		journal_add(event_of(EVENT_TYPE_FLEET, event_state("bad data"), "%s",
 				     member->bad_order.text));
 	}
 	member->is_connected = true;
 	member->outage.text[0] = '\0';
 	member->hosts = answer->hosts;
-}
-
-static void on_pull_failed(void *context, const char *why)
-{
-	const struct membership *member = context;
-	bool is_ahead = revision_compare(member->running, member->current) > 0;
-	uint64_t number = is_ahead ? member->running.number : member->current.number;
-
-	// The pull may have found a later revision than the agent has heard of.
-	if (revision_blamed_in(why))
-		number = revision_blamed_in(why);
-
-	journal_add(
-		event_of(EVENT_TYPE_FLEET,
-			 json_pack("{ss sI}", "state", "refused", "revision", (json_int_t)number),
-			 is_ahead ? "revision %" PRIu64 " cannot be given back to Redis: %s"
-				  : "revision %" PRIu64 " is refused, and the rules stay: %s",
-			 number, why));
-}
-
-static void on_enforcing_failed(void *context, const char *why)
-{
-	(void)context;
-	journal_add(event_of(EVENT_TYPE_FLEET, json_pack("{ss}", "state", "refused"),
-			     "the fleet's bans and switches cannot be applied: %s", why));
-}
-
-static void run_chores(struct membership *member, uint64_t now_ns)
-{
-	static const char *const pull[] = { "fleet", "pull", NULL };
-	static const char *const enforce[] = { "fleet", "enforce", NULL };
-	struct ledger *ledger = &member->orders.ledger;
-
-	if (!revision_compare(member->running, member->current))
-		chore_forget_failure(&member->pulling);
-	else if (member->is_connected && chore_is_ready(&member->pulling, now_ns))
-		chore_start(&member->pulling, pull, NULL);
-	if ((ledger->has_news_by_hand || member->enforcing.failure.text[0]) &&
-	    member->orders.is_caught_up && chore_is_ready(&member->enforcing, now_ns)) {
-		AUTO_FREE char *identity = fleet_identity(&member->rules.fleet);
-		json_auto_t *input =
-			json_pack("{ss so}", "fleet", identity, "ledger", ledger_save(ledger));
-
-		ledger->has_news_by_hand = false;
-		chore_start(&member->enforcing, enforce, input);
-	}
 }
 
 static void keep_record(struct membership *member)
@@ -214,19 +159,16 @@ static void on_answer(void *context, struct bytes text, const struct error *erro
 	note_contact(member, &answer);
 	budgets_accept(&member->budgets, &answer, member->asked_ns, now_ns);
 	keep_record(member);
-	if (revision_compare(answer.revision, member->current))
-		chore_forget_failure(&member->pulling);
-	member->current = answer.revision;
 
 	bool has_more = order_sync_accept(&member->orders, member->request, &answer, now_ns);
 
 	if (is_too_slow(member) && !was_too_slow)
-		journal_add(event_of(EVENT_TYPE_FLEET, json_pack("{ss}", "state", "slow"), "%s",
-				     slow_problem));
+		journal_add(event_of(EVENT_TYPE_FLEET, event_state("slow"), "%s", slow_problem));
 	if (member->orders.ledger.has_left_out && !had_left_out)
-		journal_add(event_of(EVENT_TYPE_FLEET, json_pack("{ss}", "state", "refused"), "%s",
-				     full_problem));
-	run_chores(member, now_ns);
+		journal_add(event_of(EVENT_TYPE_FLEET, event_state("refused"), "%s", full_problem));
+	fleet_chores_pull(&member->chores, answer.revision, now_ns);
+	if (member->orders.is_caught_up)
+		fleet_chores_enforce(&member->chores, &member->orders.ledger, now_ns);
 	if (has_more)
 		exchange(member, now_ns);
 }
@@ -242,11 +184,12 @@ static void take_turn(struct membership *member, uint64_t now_ns)
 static void on_timer(evutil_socket_t descriptor, short what, void *context)
 {
 	struct membership *member = context;
+	json_auto_t *addresses = redis_addresses(member->redis);
 	uint64_t now_ns = monotonic_ns();
 
 	(void)descriptor, (void)what;
 	budgets_measure(&member->budgets, now_ns);
-	sparing_tend(&member->sparing, &member->rules.fleet, member->redis, now_ns);
+	fleet_chores_spare(&member->chores, addresses, now_ns);
 	take_turn(member, now_ns);
 }
 
@@ -263,10 +206,8 @@ static struct membership *membership_start(struct event_base *loop, const char *
 		.redis = redis_open(loop, &member->rules.fleet),
 		.budgets.fleet = &member->rules.fleet,
 		.report = json_object(),
-		.pulling = { loop, on_pull_failed, .context = member },
-		.enforcing = { loop, on_enforcing_failed, .context = member },
-		.sparing = sparing_open(loop),
 	};
+	fleet_chores_open(&member->chores, loop, &member->rules.fleet);
 	order_sync_open(&member->orders, overrides);
 	event_add(member->timer, &(struct timeval){ .tv_usec = EXCHANGE_INTERVAL_MS * 1000 });
 	if (rules_parse_text(&member->rules, "the running rules", section, error) ||
@@ -288,9 +229,7 @@ void membership_stop(struct membership **place)
 		return;
 	event_free(membership->timer);
 	redis_close(membership->redis);
-	chore_abandon(&membership->pulling);
-	chore_abandon(&membership->enforcing);
-	sparing_close(&membership->sparing);
+	fleet_chores_close(&membership->chores);
 	budgets_close(&membership->budgets);
 	order_sync_close(&membership->orders);
 	traffic_close(&membership->traffic);
@@ -327,8 +266,7 @@ void membership_leave(struct membership **place)
 	if (!member)
 		return;
 	event_del(member->timer);
-	chore_abandon(&member->pulling);
-	chore_abandon(&member->enforcing);
+	fleet_chores_close(&member->chores);
 	// An exchange may be under way.
 	redis_close(member->redis);
 	member->redis = redis_open(event_get_base(member->timer), &member->rules.fleet);
@@ -338,11 +276,8 @@ void membership_leave(struct membership **place)
 static int take_up(struct membership *member, struct state state, const json_t *manifest,
 		   struct error *error)
 {
-	member->running = revision_noted(json_object_get(manifest, "overrides"));
 	member->is_edited = revision_is_edited(manifest);
-	sparing_follow(&member->sparing, json_object_get(manifest, "overrides"));
-	// What stood in the way may have gone with this reload.
-	chore_hasten(&member->pulling);
+	fleet_chores_follow(&member->chores, json_object_get(manifest, "overrides"));
 	if (budgets_follow(&member->budgets, state, manifest, monotonic_ns(), error) ||
 	    order_sync_follow(&member->orders, state, manifest, error) ||
 	    traffic_follow(&member->traffic, state, json_object_get(manifest, "counters"), error))
@@ -393,7 +328,7 @@ json_t *membership_describe(const struct membership *membership)
 		return NULL;
 	return json_pack("{sb si sI ss? so}", "connected", membership->is_connected, "hosts",
 			 membership->hosts, "fleet_revision",
-			 (json_int_t)membership->current.number, "problem",
+			 (json_int_t)membership->chores.current.number, "problem",
 			 membership->outage.text[0] ? membership->outage.text
 						    : problem_of(membership),
 			 "budgets", budgets_describe(&membership->budgets));

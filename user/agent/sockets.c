@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "agent/log.h"
-#include "agent/loop.h"
+#include "base/loop.h"
 #include "base/memory.h"
 #include "report/run_folder.h"
 

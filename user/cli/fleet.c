@@ -2,9 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "cli/fleet_enforce.h"
-#include "cli/fleet_pull.h"
-#include "cli/fleet_push.h"
+#include "cli/fleet_actions.h"
 #include "cli/fleet_target.h"
 #include "report/fleet.h"
 #include "rules/differences.h"
@@ -66,34 +64,26 @@ static int run_show(const struct arguments *arguments, struct error *error)
 	return 0;
 }
 
+static const char *const publishing_options[] = { "config", "replacing", "force", "wait", NULL };
+static const char *const reading_options[] = { "config", NULL };
+static const char *const no_options[] = { NULL };
+
 static const struct action_spec {
 	const char *name;
 	const char *usage;
 	size_t min_operands;
 	size_t max_operands;
-	const char *options[ARRAY_LENGTH(fleet_options)]; // those that it takes, up to a null
-	int (*run)(const struct arguments *arguments, struct error *error);
+	fleet_action *run;
+	const char *const *options;
 	bool is_internal; // and so not offered
 } actions[] = {
-	{ "push",
-	  " [FILE]",
-	  0,
-	  1,
-	  { "config", "replacing", "force", "wait" },
-	  run_fleet_push,
-	  false },
-	{ "status", "", 0, 0, { "config" }, run_status, false },
-	{ "history", "", 0, 0, { "config" }, run_history, false },
-	{ "show", " REVISION", 1, 1, { "config" }, run_show, false },
-	{ "restore",
-	  " REVISION",
-	  1,
-	  1,
-	  { "config", "replacing", "force", "wait" },
-	  run_fleet_restore,
-	  false },
-	{ "pull", "", 0, 0, { NULL }, run_fleet_pull, false },
-	{ "enforce", "", 0, 0, { NULL }, run_fleet_enforce, true },
+	{ "push", " [FILE]", 0, 1, run_fleet_push, publishing_options, false },
+	{ "status", "", 0, 0, run_status, reading_options, false },
+	{ "history", "", 0, 0, run_history, reading_options, false },
+	{ "show", " REVISION", 1, 1, run_show, reading_options, false },
+	{ "restore", " REVISION", 1, 1, run_fleet_restore, publishing_options, false },
+	{ "pull", "", 0, 0, run_fleet_pull, no_options, false },
+	{ "enforce", "", 0, 0, run_fleet_enforce, no_options, true },
 };
 
 static bool action_takes(const struct action_spec *action, const char *option)

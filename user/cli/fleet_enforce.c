@@ -1,8 +1,7 @@
-#include "cli/fleet_enforce.h"
-
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/fleet_actions.h"
 #include "cli/reload.h"
 #include "fleet/ledger.h"
 

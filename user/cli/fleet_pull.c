@@ -1,10 +1,9 @@
-#include "cli/fleet_pull.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "cli/adoption.h"
+#include "cli/fleet_actions.h"
 #include "cli/lockout.h"
 #include "cli/reload.h"
 #include "datapath/kernel.h"

@@ -1,10 +1,9 @@
-#include "cli/fleet_push.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "cli/fleet_actions.h"
 #include "cli/fleet_target.h"
 #include "fleet/host.h"
 #include "plan/plan.h"
@@ -125,9 +124,6 @@ static void print_report(const json_t *report)
 static int publish(const struct arguments *arguments, struct target *target,
 		   struct publication publication, struct error *error)
 {
-	AUTO_FREE char *author = host_author();
-
-	publication.author = author;
 	publication.least_number = target->running_number + 1;
 
 	uint64_t number = registrar_publish(&target->registrar, &publication, error);
@@ -175,8 +171,7 @@ static int check_not_idle(const struct rules *rules, struct error *error)
 		return 0;
 	return fail_at(error, &rules->document->place,
 		       "there are no rules here to push, so every host would lose its own; name a "
-		       "file with "
-		       "services, limits or deny, or push 'services: {}' with --force");
+		       "file with services, limits or deny, or push 'services: {}' with --force");
 }
 
 static int open_target_of_push(struct target *target, const char *fleet_path,
@@ -198,7 +193,7 @@ int run_fleet_push(const struct arguments *arguments, struct error *error)
 	const char *operand = arguments->operands.count > 1 ? arguments->operands.items[1] : NULL;
 	const char *path = operand ? operand : configured;
 	AUTO_FREE char *author = host_author();
-	struct publication publication = { 0 };
+	struct publication publication = { .author = author };
 	struct error unreachable;
 
 	path = path ? path : DEFAULT_RULES_PATH;
@@ -213,7 +208,8 @@ int run_fleet_push(const struct arguments *arguments, struct error *error)
 			 node_get(target.rules.document, "fleet"));
 
 	// A mistake in the rules is reported even if Redis is away.
-	int is_unreachable = find_replaced(arguments, &target, &publication.replaced, &unreachable);
+	bool is_unreachable =
+		find_replaced(arguments, &target, &publication.replaced, &unreachable);
 
 	if (rules_read(&rules, error) || rules_read_files(&rules, path, error) ||
 	    validate(&rules, error) ||
@@ -235,7 +231,8 @@ int run_fleet_restore(const struct arguments *arguments, struct error *error)
 {
 	CLEANUP(target_close) struct target target = { 0 };
 	CLEANUP(bundle_free) struct bundle bundle = { 0 };
-	struct publication publication = { 0 };
+	AUTO_FREE char *author = host_author();
+	struct publication publication = { .author = author };
 	uint64_t number = 0;
 
 	if (revision_parse(arguments->operands.items[1], &number, error) ||
@@ -244,7 +241,6 @@ int run_fleet_restore(const struct arguments *arguments, struct error *error)
 	    target_fetch(&target, number, &bundle, error))
 		return -1;
 
-	AUTO_FREE char *author = host_author();
 	AUTO_FREE char *text = bundle_repack(&bundle, author, option_value(arguments, "force"),
 					     &publication.bundle.count);
 

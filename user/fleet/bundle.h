@@ -8,7 +8,8 @@
 #pragma once
 
 #include "base/json.h"
-#include "fleet/redis.h"
+#include "fleet/bytes.h"
+#include "rules/rules.h"
 
 enum {
 	MAX_BUNDLE_FILES = 1024,

@@ -16,6 +16,7 @@
 #include "control/shares.h"
 #include "fleet/bundle.h"
 #include "fleet/order.h"
+#include "fleet/redis.h"
 
 enum {
 	EXCHANGE_INTERVAL_MS = 200,

@@ -4,12 +4,13 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "fleet/lifts.h"
 #include "plan/deeds.h"
 
 // One ban's end reads a little differently after a trip to Redis's clock and back.
 #define END_TOLERANCE_NS NS_PER_SECOND
 
-enum { MAX_PREFIX_LENGTH = 128, SAVED_ENDS = 2, SAVED_LEARNED = 3, ROOM_WORTH_FILLING = 1000 };
+enum { SAVED_ENDS = 2, SAVED_LEARNED = 3, ROOM_WORTH_FILLING = 1000 };
 
 void ledger_open(struct ledger *ledger)
 {
@@ -187,77 +188,6 @@ void ledger_add_imposed(struct ledger *ledger, const struct prefix *prefix, cons
 		merge(ledger, &order);
 }
 
-struct lift {
-	struct prefix prefix;
-	uint64_t stamp_ms;
-	bool is_unsent;
-};
-
-struct lifts {
-	VECTOR(struct lift) sorted;
-	bool has_length[MAX_PREFIX_LENGTH + 1];
-	bool has_fresh;
-};
-
-static int compare_lifts(const void *a, const void *b)
-{
-	return prefix_compare(&((const struct lift *)a)->prefix, &((const struct lift *)b)->prefix);
-}
-
-static void list_lifts(const struct ledger *ledger, struct lifts *lifts)
-{
-	vector_for_each(order, &ledger->orders) {
-		if (order->kind != ORDER_LIFT)
-			continue;
-		*vector_append(&lifts->sorted) =
-			(struct lift){ order->prefix, order->stamp_ms, order->is_unsent };
-		lifts->has_length[order->prefix.length] = true;
-		lifts->has_fresh |= order->is_fresh;
-	}
-	vector_sort(&lifts->sorted, compare_lifts);
-}
-
-static size_t first_lift_from(const struct lifts *lifts, const struct prefix *prefix)
-{
-	size_t low = 0, high = lifts->sorted.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (prefix_compare(&lifts->sorted.items[middle].prefix, prefix) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-// As with `weir unban` on one host, a lift also ends an imposed ban that lies around it.
-static const struct lift *lift_that_voids(const struct lifts *lifts, const struct order *ban)
-{
-	const struct lift *items = lifts->sorted.items;
-	size_t count = lifts->sorted.count;
-
-	for (unsigned length = 0; length <= ban->prefix.length; length++) {
-		struct prefix around = ban->prefix;
-
-		if (!lifts->has_length[length])
-			continue;
-		prefix_shorten(&around, length);
-
-		size_t i = first_lift_from(lifts, &around);
-
-		if (i < count && prefix_compare(&items[i].prefix, &around) == 0 &&
-		    items[i].stamp_ms > ban->stamp_ms)
-			return &items[i];
-	}
-	for (size_t i = ban->kind == ORDER_IMPOSED ? first_lift_from(lifts, &ban->prefix) : count;
-	     i < count && prefix_contains(&ban->prefix, &items[i].prefix); i++)
-		if (items[i].stamp_ms > ban->stamp_ms)
-			return &items[i];
-	return NULL;
-}
-
 static void drop(struct ledger *ledger, struct order *order)
 {
 	const struct order *last = &ledger->orders.items[--ledger->orders.count];
@@ -272,18 +202,19 @@ static void drop(struct ledger *ledger, struct order *order)
 
 void ledger_settle(struct ledger *ledger, uint64_t now_ns, imposed_handler *handler, void *context)
 {
-	struct lifts lifts = { 0 };
-
 	if (!ledger->is_unsettled && now_ns < ledger->soonest_end_ns)
 		return;
 	ledger->is_unsettled = false;
 	ledger->soonest_end_ns = BAN_NEVER_ENDS;
-	list_lifts(ledger, &lifts);
+
+	CLEANUP(lifts_free)
+	struct lifts lifts = lifts_among(ledger->orders.items, ledger->orders.count);
+
 	for (size_t i = ledger->orders.count; i-- > 0;) {
 		struct order *order = &ledger->orders.items[i];
 		bool is_ban = order->kind == ORDER_BAN || order->kind == ORDER_IMPOSED;
 		const struct lift *lift = is_ban && (order->is_fresh || lifts.has_fresh)
-						  ? lift_that_voids(&lifts, order)
+						  ? lifts_find_voiding(&lifts, order)
 						  : NULL;
 
 		// The lift's own host clears Redis of the ban, and so does any that finds it left.
@@ -297,7 +228,6 @@ void ledger_settle(struct ledger *ledger, uint64_t now_ns, imposed_handler *hand
 		else
 			ledger->soonest_end_ns = MIN(ledger->soonest_end_ns, order->ends_ns);
 	}
-	free(lifts.sorted.items);
 }
 
 void ledger_tell_imposed_again(struct ledger *ledger)

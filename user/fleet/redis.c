@@ -1,44 +1,26 @@
 #include "fleet/redis.h"
 
-#include <errno.h>
 #include <event2/buffer.h>
 #include <hiredis/hiredis.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
-#include <openssl/ssl.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "fleet/lookup.h"
+#include "fleet/dialer.h"
 #include "fleet/objection.h"
 #include "fleet/password.h"
-#include "fleet/tls.h"
 
 enum {
-	LOOKUP_PATIENCE_S = 15,
-	CONNECT_PATIENCE_S = 2,
 	MAX_WORDS = 3 + FLEET_KEY_COUNT + MAX_CALL_ARGUMENTS,
 	PROTOCOL_BYTES = 1024, // what an answer may take besides its text
 };
 
-enum phase {
-	PHASE_IDLE,
-	PHASE_STARTING,
-	PHASE_LOOKING_UP,
-	PHASE_CONNECTING,
-	PHASE_AUTHENTICATING,
-	PHASE_CALLING,
-};
+enum phase { PHASE_IDLE, PHASE_CONNECTING, PHASE_AUTHENTICATING, PHASE_CALLING };
 
 struct redis {
 	struct event_base *loop;
 	const struct fleet_rule *fleet;
 	enum phase phase;
 	struct event *timer;
-	struct event *lookup;
-	struct found_addresses found;
-	unsigned address_index;
-	SSL_CTX *tls;
+	struct dialer *dialer;
 	struct bufferevent *stream;
 	redisReader *reader;
 	size_t received_bytes;
@@ -50,31 +32,19 @@ struct redis {
 	void *context;
 };
 
-struct bytes bytes_of_text(const char *text)
-{
-	return (struct bytes){ text, strlen(text) };
-}
-
-static void enter(struct redis *redis, enum phase phase, unsigned patience_s)
+static void await_answer(struct redis *redis, enum phase phase)
 {
 	redis->phase = phase;
 	redis->received_bytes = 0;
-	evtimer_add(redis->timer, &(struct timeval){ .tv_sec = patience_s });
+	evtimer_add(redis->timer, &(struct timeval){ .tv_sec = redis->call.patience_s });
 }
 
 static void hang_up(struct redis *redis)
 {
-	if (redis->lookup) {
-		int answer = event_get_fd(redis->lookup);
-
-		event_free(redis->lookup);
-		close(answer);
-	}
 	if (redis->stream) {
 		bufferevent_free(redis->stream);
 		redisReaderFree(redis->reader);
 	}
-	redis->lookup = NULL;
 	redis->stream = NULL;
 	redis->has_answered = false;
 }
@@ -144,7 +114,7 @@ static void send_call(struct redis *redis, bool with_script)
 	for (size_t i = 0; i < MAX_CALL_ARGUMENTS && redis->call.arguments[i].data; i++)
 		words[count++] = redis->call.arguments[i];
 	redis->has_sent_script = with_script;
-	enter(redis, PHASE_CALLING, redis->call.patience_s);
+	await_answer(redis, PHASE_CALLING);
 	send_words(redis, words, count);
 }
 
@@ -162,7 +132,7 @@ static void authenticate(struct redis *redis)
 	struct bytes words[] = { bytes_of_text("AUTH"), bytes_of_text(user ? user : "default"),
 				 bytes_of_text(password) };
 
-	enter(redis, PHASE_AUTHENTICATING, redis->call.patience_s);
+	await_answer(redis, PHASE_AUTHENTICATING);
 	send_words(redis, words, ARRAY_LENGTH(words));
 }
 
@@ -221,129 +191,46 @@ static void on_readable(struct bufferevent *stream, void *context)
 	freeReplyObject(reply);
 }
 
-static void on_stream_event(struct bufferevent *stream, short what, void *context);
-
-// Tries the addresses from `address_index` on.
-static void connect_or_give_up(struct redis *redis, const char *why)
+// A port that expects TLS takes the connection, and then hangs up or says nothing.
+static void lose_stream(struct redis *redis, const char *cause)
 {
-	const struct redis_address *server = &redis->fleet->redis;
+	bool may_want_tls = !redis->fleet->redis.uses_tls && !redis->has_answered;
+	AUTO_FREE char *why = format_text(
+		"%s%s", cause, may_want_tls ? "; if that port speaks TLS, write rediss://" : "");
 
-	for (; redis->address_index < redis->found.count; redis->address_index++) {
-		hang_up(redis);
-		redis->reader = must_exist(redisReaderCreate());
-		redis->stream = server->uses_tls
-					? tls_stream_new(redis->loop, redis->tls, server->host)
-					: must_exist(bufferevent_socket_new(
-						  redis->loop, -1,
-						  BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS));
-		if (bufferevent_socket_connect(redis->stream,
-					       &redis->found.items[redis->address_index].any,
-					       sizeof(union socket_address)) == 0) {
-			bufferevent_setcb(redis->stream, on_readable, NULL, on_stream_event, redis);
-			bufferevent_enable(redis->stream, EV_READ | EV_WRITE);
-			evutil_make_socket_closeonexec(bufferevent_getfd(redis->stream));
-			enter(redis, PHASE_CONNECTING, CONNECT_PATIENCE_S);
-			return;
-		}
-		why = strerror(errno);
-	}
 	give_up(redis, why);
 }
 
-// A port that expects the other scheme takes the connection, and then hangs up or says nothing.
-static const char *hint_at_scheme(const struct redis *redis)
+static void on_stream_failed(struct bufferevent *stream, short what, void *context)
 {
-	union socket_address peer;
-	socklen_t bytes = sizeof(peer);
+	struct redis *redis = context;
+	struct error error;
 
-	if (!redis->fleet->redis.uses_tls)
-		return redis->phase != PHASE_CONNECTING && !redis->has_answered
-			       ? "; if that port speaks TLS, write rediss://"
-			       : "";
-	return redis->phase == PHASE_CONNECTING &&
-			       getpeername(bufferevent_getfd(redis->stream), &peer.any, &bytes) == 0
-		       ? NO_TLS_HINT
-		       : "";
+	dialer_explain_loss(redis->dialer, stream, what, &error);
+	lose_stream(redis, error.text);
 }
 
-static void lose_stream(struct redis *redis, const char *cause)
+static void on_timeout(evutil_socket_t descriptor, short what, void *context)
 {
-	AUTO_FREE char *why = format_text("%s%s", cause, hint_at_scheme(redis));
+	(void)descriptor, (void)what;
+	lose_stream(context, "it does not answer");
+}
 
-	if (redis->phase == PHASE_CONNECTING) {
-		redis->address_index++;
-		connect_or_give_up(redis, why);
-	} else {
+static void on_dialed(void *context, struct bufferevent *stream, const char *why)
+{
+	struct redis *redis = context;
+
+	if (!stream) {
 		give_up(redis, why);
-	}
-}
-
-static void on_stream_event(struct bufferevent *stream, short what, void *context)
-{
-	struct redis *redis = context;
-	int cause = errno, yes = 1;
-	struct error error;
-
-	if (what & BEV_EVENT_CONNECTED) {
-		setsockopt(bufferevent_getfd(stream), IPPROTO_TCP, TCP_NODELAY, &yes, sizeof(yes));
-		if (redis->fleet->password_file)
-			authenticate(redis);
-		else
-			send_call(redis, false);
-	} else if (redis->tls && tls_explain(stream, &error)) {
-		// The next attempt reads ca-file again.
-		SSL_CTX_free(redis->tls);
-		redis->tls = NULL;
-		give_up(redis, error.text);
-	} else {
-		lose_stream(redis, (what & BEV_EVENT_EOF) || !cause ? "it closed the connection"
-								    : strerror(cause));
-	}
-}
-
-static void on_found(evutil_socket_t answer, short what, void *context)
-{
-	struct redis *redis = context;
-
-	(void)what;
-	if (recv(answer, &redis->found, sizeof(redis->found), 0) != sizeof(redis->found))
-		redis->found = (struct found_addresses){ .status = EAI_FAIL };
-	redis->address_index = 0;
-	connect_or_give_up(redis, gai_strerror(redis->found.status));
-}
-
-static void start_connecting(struct redis *redis)
-{
-	const struct fleet_rule *fleet = redis->fleet;
-	struct error error;
-
-	if (fleet->redis.uses_tls && !redis->tls)
-		redis->tls = tls_context_new(fleet->ca_file ? fleet->ca_file->text : NULL, &error);
-
-	int answer = fleet->redis.uses_tls && !redis->tls
-			     ? -1
-			     : lookup_start(fleet->redis.host, fleet->redis.port, &error);
-
-	if (answer < 0) {
-		give_up(redis, error.text);
 		return;
 	}
-	redis->lookup = must_exist(event_new(redis->loop, answer, EV_READ, on_found, redis));
-	event_add(redis->lookup, NULL);
-	enter(redis, PHASE_LOOKING_UP, LOOKUP_PATIENCE_S);
-}
-
-static void on_timer(evutil_socket_t descriptor, short what, void *context)
-{
-	struct redis *redis = context;
-
-	(void)descriptor, (void)what;
-	if (redis->phase == PHASE_STARTING)
-		start_connecting(redis);
-	else if (redis->phase == PHASE_LOOKING_UP)
-		give_up(redis, "looking its name up takes too long");
+	redis->stream = stream;
+	redis->reader = must_exist(redisReaderCreate());
+	bufferevent_setcb(stream, on_readable, NULL, on_stream_failed, redis);
+	if (redis->fleet->password_file)
+		authenticate(redis);
 	else
-		lose_stream(redis, "it does not answer");
+		send_call(redis, false);
 }
 
 struct redis *redis_open(struct event_base *loop, const struct fleet_rule *fleet)
@@ -352,7 +239,8 @@ struct redis *redis_open(struct event_base *loop, const struct fleet_rule *fleet
 
 	*redis = (struct redis){ .loop = loop,
 				 .fleet = fleet,
-				 .timer = must_exist(evtimer_new(loop, on_timer, redis)) };
+				 .timer = must_exist(evtimer_new(loop, on_timeout, redis)),
+				 .dialer = dialer_open(loop, fleet, on_dialed, redis) };
 	return redis;
 }
 
@@ -362,7 +250,7 @@ void redis_close(struct redis *redis)
 		return;
 	hang_up(redis);
 	event_free(redis->timer);
-	SSL_CTX_free(redis->tls);
+	dialer_close(redis->dialer);
 	arena_free(&redis->copies);
 	free(redis);
 }
@@ -377,10 +265,12 @@ void redis_call(struct redis *redis, const struct redis_call *call, answer_handl
 		redis->call.arguments[i].data =
 			memcpy(arena_allocate(&redis->copies, call->arguments[i].count + 1, 1),
 			       call->arguments[i].data, call->arguments[i].count);
-	if (redis->stream)
+	if (redis->stream) {
 		send_call(redis, false);
-	else
-		enter(redis, PHASE_STARTING, 0);
+	} else {
+		redis->phase = PHASE_CONNECTING;
+		dialer_dial(redis->dialer);
+	}
 }
 
 bool redis_is_busy(const struct redis *redis)
@@ -426,13 +316,5 @@ char *redis_call_and_wait(struct redis *redis, const struct redis_call *call, si
 
 json_t *redis_addresses(const struct redis *redis)
 {
-	json_t *addresses = json_array();
-	char text[PREFIX_TEXT_BYTES];
-	struct prefix address;
-
-	for (unsigned i = 0; i < redis->found.count; i++) {
-		prefix_of_socket_address(&redis->found.items[i].any, &address);
-		json_array_append_new(addresses, json_string(prefix_format(&address, text)));
-	}
-	return addresses;
+	return dialer_addresses(redis->dialer);
 }

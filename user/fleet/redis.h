@@ -5,15 +5,9 @@
 #include <event2/event.h>
 
 #include "base/json.h"
+#include "fleet/bytes.h"
 #include "fleet/scripts.h"
 #include "rules/rules.h"
-
-struct bytes {
-	const char *data;
-	size_t count;
-};
-
-struct bytes bytes_of_text(const char *text);
 
 enum { MAX_CALL_ARGUMENTS = 4 };
 

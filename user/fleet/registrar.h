@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fleet/bundle.h"
+#include "fleet/redis.h"
 
 struct registrar {
 	struct event_base *loop;

@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/memory.h"
+
 #define DEFAULT_STATE_FOLDER "/var/lib/weir"
 
 // A weir with a run folder of its own is one of several on the host.

@@ -1,7 +1,8 @@
 // The folder for what a host keeps across a reboot.
 #pragma once
 
-#include "fleet/redis.h"
+#include "base/error.h"
+#include "fleet/bytes.h"
 
 const char *state_folder(void);
 

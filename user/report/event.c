@@ -43,6 +43,11 @@ json_t *event_of(enum event_type type, json_t *details, const char *format, ...)
 	return event;
 }
 
+json_t *event_state(const char *state)
+{
+	return json_pack("{ss}", "state", state);
+}
+
 bool event_is(const json_t *event, enum event_type type)
 {
 	return strcmp(json_text_at(event, "type"), type_names[type]) == 0;

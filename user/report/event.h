@@ -20,6 +20,9 @@ enum event_type {
 // Makes an event of this moment. Takes over `details`, an object or null.
 PRINTF_LIKE(3) json_t *event_of(enum event_type type, json_t *details, const char *format, ...);
 
+// The details of an event that has only a state.
+json_t *event_state(const char *state);
+
 bool event_is(const json_t *event, enum event_type type);
 
 // Takes over the event.

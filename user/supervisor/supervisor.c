@@ -169,7 +169,7 @@ static json_t *shedding_event(const struct shedder *shedder, const struct rules 
 	enum signal cause = 0;
 
 	if (!shedder_is_shedding(shedder))
-		return event_of(EVENT_TYPE_SHEDDING, json_pack("{ss}", "state", "ended"),
+		return event_of(EVENT_TYPE_SHEDDING, event_state("ended"),
 				"no longer shedding load");
 	while (cause + 1 < SIGNAL_COUNT && !shedder->signals[cause].is_engaged)
 		cause++;

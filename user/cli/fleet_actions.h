@@ -1,0 +1,17 @@
+// The actions of `weir fleet` that have files of their own.
+#pragma once
+
+#include "cli/command.h"
+
+typedef int fleet_action(const struct arguments *arguments, struct error *error);
+
+// Each publishes a revision.
+fleet_action run_fleet_push, run_fleet_restore;
+
+// Brings a host and its Redis to the newer of their revisions.
+fleet_action run_fleet_pull;
+
+// The agent has what it knows put into the running overrides by this. Its input is
+// {fleet: fleet_identity(), ledger: ledger_save(), redis_addresses}, with either of the last two or
+// both.
+fleet_action run_fleet_enforce;

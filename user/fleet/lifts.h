@@ -1,0 +1,26 @@
+// An index of the lifts among some orders, to find the bans that they void.
+#pragma once
+
+#include "fleet/order.h"
+
+enum { MAX_PREFIX_LENGTH = 128 };
+
+struct lift {
+	struct prefix prefix;
+	uint64_t stamp_ms;
+	bool is_unsent;
+};
+
+struct lifts {
+	VECTOR(struct lift) sorted;
+	bool has_length[MAX_PREFIX_LENGTH + 1];
+	bool has_fresh;
+};
+
+// It holds copies, so the orders may change afterwards.
+struct lifts lifts_among(const struct order *orders, size_t count);
+void lifts_free(struct lifts *lifts);
+
+// Returns null if the ban stands. As with `weir unban` on one host, a lift also ends an imposed ban
+// that lies around it.
+const struct lift *lifts_find_voiding(const struct lifts *lifts, const struct order *ban);
