@@ -2,18 +2,14 @@
 #include "report/metrics.h"
 
 #include "../support/expect.h"
+#include "../support/text_builder.h"
 
 static char *metrics_of(const char *snapshot_text)
 {
 	json_auto_t *snapshot =
 		snapshot_text ? must_exist(json_loads(snapshot_text, 0, NULL)) : NULL;
-	char *text = NULL;
-	size_t bytes;
-	FILE *stream = must_exist(open_memstream(&text, &bytes));
 
-	metrics_print(snapshot, stream);
-	fclose(stream);
-	return text;
+	return printed(metrics_print, snapshot);
 }
 
 Test(metrics, give_each_kind_of_value_exactly)

@@ -17,6 +17,11 @@ const char *gate_state_name(enum gate_state state)
 	return names[state];
 }
 
+bool gate_refuses(struct gate gate)
+{
+	return gate.state != GATE_CLOSED || gate.refused_share;
+}
+
 // A ratio such as 0.1 is a hair above a tenth.
 static bool reaches(uint64_t part, uint64_t whole, double ratio)
 {
@@ -57,11 +62,13 @@ static void close_breaker(struct breaker *breaker, const struct breaker_rule *ru
 		breaker->open_ns = 0;
 }
 
-static void note_failure(struct breaker *breaker, const struct call_event *event, uint64_t now_ns)
+void breaker_note_cause(struct breaker *breaker, unsigned flags, uint64_t now_ns)
 {
-	*(event->flags & EVENT_UNREACHABLE ? &breaker->unreachable_ns : &breaker->misanswered_ns) =
-		now_ns;
-	breaker->by_reports = event->flags & EVENT_REPORTED;
+	if (flags & EVENT_UNREACHABLE)
+		breaker->unreachable_ns = now_ns;
+	else
+		breaker->misanswered_ns = now_ns;
+	breaker->by_reports = flags & EVENT_REPORTED;
 }
 
 static void note_probe(struct breaker *breaker, const struct breaker_rule *rule,
@@ -71,7 +78,7 @@ static void note_probe(struct breaker *breaker, const struct breaker_rule *rule,
 
 	// Under slow-ratio alone, an answer that is an error but prompt is as good as any.
 	if ((event->flags & EVENT_SLOW) || ((event->flags & EVENT_ERROR) && counts_errors)) {
-		note_failure(breaker, event, now_ns);
+		breaker_note_cause(breaker, event->flags, now_ns);
 		breaker_open(breaker, rule, now_ns);
 	} else if (event->flags & EVENT_REACHED) {
 		breaker->reached++;
@@ -104,7 +111,7 @@ bool breaker_note(struct breaker *breaker, const struct breaker_rule *rule,
 	if (breaker->state != GATE_CLOSED || !is_current || (event->flags & EVENT_REACHED))
 		return false;
 	if (event->flags & (EVENT_ERROR | EVENT_SLOW))
-		note_failure(breaker, event, now_ns);
+		breaker_note_cause(breaker, event->flags, now_ns);
 	tally_window_add(&breaker->window, rule->window_ns, event, now_ns);
 	return true;
 }
@@ -163,8 +170,8 @@ struct gate breaker_gate(const struct breaker *breaker, const struct breaker_rul
 		gate.epoch = breaker->epoch;
 		gate.probes_left = (int32_t)(rule->probes - breaker->successes);
 	} else if (breaker->state == GATE_OPEN && age_ns < breaker->open_ns) {
-		gate.retry_after_s = (uint16_t)MIN(
-			(breaker->open_ns - age_ns - 1) / NS_PER_SECOND + 1, UINT16_MAX);
+		gate.retry_after_s =
+			(uint16_t)MIN(whole_seconds_until(breaker->open_ns, age_ns), UINT16_MAX);
 	} else if (breaker->state == GATE_CLOSED && breaker->open_ns && age_ns < rule->recover_ns) {
 		gate.refused_share = (uint16_t)(WHOLE_SHARE * (1 - FIRST_RECOVERED_SHARE) *
 						(1 - (double)age_ns / (double)rule->recover_ns));

@@ -30,6 +30,9 @@ unsigned breaker_triggered(const struct breaker *breaker, const struct breaker_r
 
 void breaker_open(struct breaker *breaker, const struct breaker_rule *rule, uint64_t now_ns);
 
+// Remembers what kind of failure the last was, from its flags.
+void breaker_note_cause(struct breaker *breaker, unsigned flags, uint64_t now_ns);
+
 // Returns whether the event counted towards the triggers.
 bool breaker_note(struct breaker *breaker, const struct breaker_rule *rule,
 		  const struct call_event *event, uint64_t now_ns);
@@ -41,5 +44,8 @@ void breaker_tick(struct breaker *breaker, const struct breaker_rule *rule, uint
 // Its probes_left is how many are due.
 struct gate breaker_gate(const struct breaker *breaker, const struct breaker_rule *rule,
 			 uint64_t now_ns);
+
+// Whether it refuses anything.
+bool gate_refuses(struct gate gate);
 
 const char *gate_state_name(enum gate_state state);

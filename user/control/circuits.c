@@ -36,7 +36,10 @@ static struct circuit *find(struct circuits *circuits, struct circuit_key key, b
 
 		if (!order)
 			return circuits->all.items[middle];
-		*(order < 0 ? &high : &low) = order < 0 ? middle : middle + 1;
+		if (order < 0)
+			high = middle;
+		else
+			low = middle + 1;
 	}
 	if (!may_add)
 		return NULL;
@@ -160,17 +163,18 @@ static bool respond_to_trigger(struct circuits *circuits, struct circuit *server
 	}
 	for (size_t i = 0; i < culprits.count && i < MIN_SOURCES_TO_OPEN_FOR_ALL - 1; i++) {
 		const struct failure *last = &culprits.of[i].last;
-		struct circuit *source =
-			is_significant(&culprits, culprits.of[i].failures) &&
-					culprits.of[i].failures >= MIN(2, culprits.of[0].failures)
-				? find(circuits, key_of_source(last->family, last->source), true)
-				: NULL;
+		size_t failures = culprits.of[i].failures;
 
-		if (!source || source->breaker.state != GATE_CLOSED)
+		if (!is_significant(&culprits, failures) ||
+		    failures < MIN(2, culprits.of[0].failures))
 			continue;
-		*(last->flags & EVENT_UNREACHABLE ? &source->breaker.unreachable_ns
-						  : &source->breaker.misanswered_ns) = now_ns;
-		source->breaker.by_reports = last->flags & EVENT_REPORTED;
+
+		struct circuit *source =
+			find(circuits, key_of_source(last->family, last->source), true);
+
+		if (source->breaker.state != GATE_CLOSED)
+			continue;
+		breaker_note_cause(&source->breaker, last->flags, now_ns);
 		open_circuit(circuits, source, now_ns);
 		opened = true;
 	}
@@ -204,6 +208,11 @@ static uint8_t unserved_families(const struct circuit *circuit)
 					  : 0;
 }
 
+static struct failure failure_of(const struct call_event *event, uint64_t now_ns)
+{
+	return (struct failure){ event->parties.source, now_ns, event->flags, event->family };
+}
+
 // A source that fails a server's probes twice running may be asking for something broken. It goes
 // on with probes of its own, and leaves the server's to the rest.
 static void note_failed_probe(struct circuits *circuits, struct circuit *server,
@@ -211,8 +220,7 @@ static void note_failed_probe(struct circuits *circuits, struct circuit *server,
 {
 	struct failure former = server->failed_probe;
 
-	server->failed_probe =
-		(struct failure){ event->parties.source, now_ns, event->flags, event->family };
+	server->failed_probe = failure_of(event, now_ns);
 	if (!circuits->inbound || (event->flags & (EVENT_UNREACHABLE | EVENT_ANONYMOUS)) ||
 	    !former.at_ns || former.source != event->parties.source ||
 	    former.family != event->family)
@@ -251,8 +259,7 @@ bool circuits_note(struct circuits *circuits, const struct call_event *event, ui
 	}
 	if (is_failure)
 		server->failures[server->failure_count++ % RECENT_FAILURES] =
-			(struct failure){ event->parties.source, now_ns, event->flags,
-					  event->family };
+			failure_of(event, now_ns);
 
 	unsigned triggered = breaker_triggered(&server->breaker, circuits->rule);
 

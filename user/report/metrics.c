@@ -186,7 +186,7 @@ static json_t *reasons_of(const json_t *owner)
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by the path
-static void print_path(struct walk *walk, size_t label_count, json_t *value, const char *path)
+static void print_path(struct walk *walk, size_t label_count, const json_t *value, const char *path)
 {
 	size_t length = strcspn(path, "."), i;
 	const char *rest = path + length + (path[length] == '.'), *name;
@@ -197,7 +197,7 @@ static void print_path(struct walk *walk, size_t label_count, json_t *value, con
 	if (!length) {
 		print_value(walk, label_count, value);
 	} else if (path[0] == '*') {
-		json_object_foreach(value, name, member) {
+		json_object_foreach((json_t *)value, name, member) {
 			walk->label_values[label_count] = name;
 			print_path(walk, label_count + 1, member, rest);
 		}
@@ -214,7 +214,7 @@ static void print_path(struct walk *walk, size_t label_count, json_t *value, con
 	}
 }
 
-void metrics_print(json_t *snapshot, FILE *out)
+void metrics_print(const json_t *snapshot, FILE *out)
 {
 	print_heading("build_info", "The version of the agent.", out);
 	fputs("weir_build_info{version=\"" WEIR_VERSION "\"} 1\n", out);

@@ -8,4 +8,4 @@
 #define METRICS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
 // A null snapshot says that weir is not up.
-void metrics_print(json_t *snapshot, FILE *out);
+void metrics_print(const json_t *snapshot, FILE *out);

@@ -1,11 +1,29 @@
 #include "suggest/margins.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/text.h"
 
+#define MAX_PER_SECOND 1000000000000ULL
 #define MAX_HEADROOM 1000.0
 #define MIN_CAPACITY_PER_SECOND 0.01
+
+uint64_t rate_round_up(double least)
+{
+	const uint64_t steps[] = { 10, 15, 20, 25, 30, 40, 50, 60, 80 };
+
+	for (uint64_t scale = 1; scale < MAX_PER_SECOND / 10; scale *= 10)
+		for (size_t i = 0; i < ARRAY_LENGTH(steps); i++)
+			if ((double)(steps[i] * scale) >= least)
+				return steps[i] * scale;
+	return MAX_PER_SECOND;
+}
+
+uint64_t rate_above(uint64_t peak, double headroom, uint64_t floor)
+{
+	return MAX(rate_round_up((double)peak * headroom), floor);
+}
 
 int headroom_parse(const char *text, double *factor, struct error *error)
 {

@@ -17,6 +17,11 @@ struct margins {
 	VECTOR(struct load_test) load_tests;
 };
 
+// The least of 10, 15, 20, 25, 30, 40, 50, 60, 80, 100, 150 and so on that is enough.
+uint64_t rate_round_up(double least);
+// Such a rate with the headroom over the peak, or `floor` if that is more.
+uint64_t rate_above(uint64_t peak, double headroom, uint64_t floor);
+
 // `3`, `1.5x` or `50%`, which is 1.5x.
 int headroom_parse(const char *text, double *factor, struct error *error);
 

@@ -55,7 +55,7 @@ static json_t *describe_circuits(const struct circuits *circuits, uint64_t now_n
 		}
 		if (gate.state == GATE_OPEN)
 			json_add_count(one, "seconds_left", gate.retry_after_s);
-		if (gate.state != GATE_CLOSED || gate.refused_share)
+		if (gate_refuses(gate))
 			json_array_append(described, one);
 	}
 	return described;

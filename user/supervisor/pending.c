@@ -31,18 +31,41 @@ static void note_in_flight(struct supervisor *supervisor, struct observed *servi
 	}
 }
 
+// Returns false if the call has moved on meanwhile.
+static bool stop_waiting(struct call *call, uint64_t state)
+{
+	return call_exchange_state(call, state,
+				   CALL_FAILED | (state & (CALL_CONNECTING | CALL_DATAGRAM)));
+}
+
+static void time_out(struct supervisor *supervisor, const struct observed *service,
+		     struct call *call, uint64_t state, struct call_event event)
+{
+	event.flags |= EVENT_ERROR | (state & CALL_CONNECTING ? EVENT_UNREACHABLE : 0);
+	if (service->rule->breaker.slow_ns && !(state & CALL_COUNTED))
+		event.flags |= EVENT_SLOW;
+	if ((state & CALL_DATAGRAM) && !(state & CALL_COUNTED))
+		event.weight = (uint16_t)MAX(call->outstanding, 1);
+	if (stop_waiting(call, state))
+		supervisor_note(supervisor, event);
+}
+
 void supervisor_judge_pending(void *context, struct call *call, uint64_t state)
 {
 	struct supervisor *supervisor = context;
 	struct observed *service = supervisor->by_gate_id[call->gate_id];
-	uint64_t started_ns = call_started_ns(state),
-		 age_ns = supervisor->now_ns - MIN(started_ns, supervisor->now_ns);
-	uint64_t timeout_ns = service ? timeout_of(service, state) : 0,
-		 slow_ns = service ? service->rule->breaker.slow_ns : 0;
+
+	if (!service || service->rule->ignores_calls) {
+		stop_waiting(call, state);
+		return;
+	}
+
+	uint64_t started_ns = call_started_ns(state);
+	uint64_t age_ns = supervisor->now_ns - MIN(started_ns, supervisor->now_ns);
+	uint64_t timeout_ns = timeout_of(service, state), slow_ns = service->rule->breaker.slow_ns;
 	uint64_t patience_ns = MAX(state & CALL_DATAGRAM ? DATAGRAM_PATIENCE_NS : CALL_PATIENCE_NS,
 				   2 * MAX(timeout_ns, slow_ns));
-	bool is_excused = service && (state & CALL_CONNECTING) &&
-			  service->rule->direction == DIRECTION_IN &&
+	bool is_excused = (state & CALL_CONNECTING) && service->rule->direction == DIRECTION_IN &&
 			  !supervisor->listeners_overflow;
 	struct call_event event = {
 		.started_ns = started_ns,
@@ -55,21 +78,12 @@ void supervisor_judge_pending(void *context, struct call *call, uint64_t state)
 		.family = call->family,
 	};
 
-	if (!service || service->rule->ignores_calls || age_ns > patience_ns ||
-	    (is_excused && age_ns >= timeout_ns)) {
-		call_exchange_state(call, state,
-				    CALL_FAILED | (state & (CALL_CONNECTING | CALL_DATAGRAM)));
+	if (age_ns > patience_ns || (is_excused && age_ns >= timeout_ns)) {
+		stop_waiting(call, state);
 	} else if (is_excused || (state & CALL_UNTIMED)) {
 		return;
 	} else if (timeout_ns && age_ns >= timeout_ns) {
-		event.flags |= EVENT_ERROR | (state & CALL_CONNECTING ? EVENT_UNREACHABLE : 0);
-		if (slow_ns && !(state & CALL_COUNTED))
-			event.flags |= EVENT_SLOW;
-		if ((state & CALL_DATAGRAM) && !(state & CALL_COUNTED))
-			event.weight = (uint16_t)MAX(call->outstanding, 1);
-		if (call_exchange_state(call, state,
-					CALL_FAILED | (state & (CALL_CONNECTING | CALL_DATAGRAM))))
-			supervisor_note(supervisor, event);
+		time_out(supervisor, service, call, state, event);
 	} else {
 		note_in_flight(supervisor, service, state, age_ns);
 		if (slow_ns && age_ns >= slow_ns && !(state & CALL_COUNTED) &&

@@ -58,7 +58,8 @@ static void write_gates(struct supervisor *supervisor, struct observed *service)
 		struct gate verdict =
 			circuit_gate(circuit, service->circuits.rule, supervisor->now_ns);
 		bool has_changed = circuit->announced_state != circuit->breaker.state;
-		bool refuses = verdict.state != GATE_CLOSED || verdict.refused_share;
+		bool refuses = gate_refuses(verdict);
+		bool grants_probes = circuit->written_grants != circuit->breaker.grants;
 		uint64_t tag = peer_gate_tag(tables->salt, service->gate_id,
 					     circuit->kind == CIRCUIT_SOURCE ? PEER_SOURCE
 									     : PEER_DESTINATION,
@@ -66,12 +67,12 @@ static void write_gates(struct supervisor *supervisor, struct observed *service)
 
 		if (circuit->kind == CIRCUIT_SERVICE)
 			gate_write(call_tables_gate(tables, service->gate_id), verdict,
-				   circuit->written_grants != circuit->breaker.grants);
+				   grants_probes);
 		else if (refuses || has_changed)
 			gate_write(call_tables_peer_gate(
 					   tables, tag,
 					   refuses ? supervisor->now_ns + AGENT_LEASE_NS : 0),
-				   verdict, circuit->written_grants != circuit->breaker.grants);
+				   verdict, grants_probes);
 		// A source's breaker also closes when the service's takes over from it.
 		if (has_changed && supervisor->announce &&
 		    (circuit->kind != CIRCUIT_SOURCE || refuses ||
