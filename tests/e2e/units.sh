@@ -168,3 +168,46 @@ test_no_capability_is_spare() {
 	done
 	succeeds systemctl start weir
 }
+
+# log_in PORT: the client has a session, as logind records one, over a connection to that port.
+log_in() {
+	serve "$1"
+	hold "login-$1" "$1" 1
+	mkdir -p /run/systemd/sessions
+	printf '%s\n' UID=0 STATE=active REMOTE=1 "REMOTE_HOST=$CLIENT" >/run/systemd/sessions/7
+}
+
+reload_with_closed_port() {
+	write_rules <<<"services: {closed: {match: tcp/$1, limits: {none: {rate: 0 pps}}}}"
+	systemctl reload weir
+}
+
+variants test_a_reload_locks_out_nobody_who_is_logged_in 4 6
+test_a_reload_locks_out_nobody_who_is_logged_in() {
+	arrange "in-$1"
+	install_units
+	write_rules <<<"$(dns_rules 5)"
+	succeeds systemctl start weir
+	log_in 2222
+	exits 1 reload_with_closed_port 2222
+	expect_match "$out$err" "*cut off a client that is logged in, $CLIENT;*"
+	succeeds reload_with_closed_port 22
+	succeeds reload_with_closed_port 80
+	log_in 22
+	exits 1 reload_with_closed_port 22
+	write_rules <<<"deny: ['$CLIENT']"
+	exits 1 systemctl reload weir
+	write_rules <<<"deny: ['$OTHER']"
+	succeeds systemctl reload weir
+}
+
+test_a_reload_confirms_no_trial() {
+	install_units
+	write_rules <<<"$(dns_rules 5)"
+	succeeds systemctl start weir
+	up --confirm-within 1h <<<"deny: [$CLIENT]"
+	succeeds systemctl reload weir
+	expect_status 'confirm_within_s>3000'
+	succeeds weir rollback
+	prints '*burst: 5*' weir show
+}

@@ -1,12 +1,20 @@
 #include "cli/lockout.h"
 
 #include <string.h>
+#include <systemd/sd-login.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/text.h"
+#include "datapath/netlink.h"
 
-enum { MAX_FILE_BYTES = 4 << 20, MAX_ANCESTORS = 32, DNS_PORT = 53, MAX_SSH_WORDS = 4 };
+enum {
+	MAX_FILE_BYTES = 4 << 20,
+	MAX_ANCESTORS = 32,
+	SSH_PORT = 22,
+	DNS_PORT = 53,
+	MAX_SSH_WORDS = 4
+};
 
 const struct option_spec lockout_options[] = {
 	{ "force", 0, NULL, "even if it cuts off your SSH client or the DNS resolver", false },
@@ -118,6 +126,56 @@ static int check_ssh_client(const struct plan *plan, bool guards_loopback, struc
 	return check_peer(plan, guards_loopback, &packet, "your SSH client", words[0], error);
 }
 
+// logind knows a session's address but not its port. That is the usual one if the host has a
+// connection to it, and otherwise could be any of the host's.
+static int check_login(const struct plan *plan, bool guards_loopback, char *host,
+		       const struct tcp_peer_list *connections, struct error *error)
+{
+	struct prefix remote;
+	bool has_any = false, keeps_any = false;
+
+	host[strcspn(host, "%")] = '\0';
+	if (prefix_parse(host, &remote, &(struct error){ 0 }))
+		return 0;
+	vector_for_each(connection, connections) {
+		struct packet packet = { .field[FIELD_SOURCE_PORT] = connection->remote_port,
+					 .field[FIELD_DESTINATION_PORT] = connection->local_port,
+					 .transport = TRANSPORT_TCP };
+
+		if (prefix_compare(&connection->remote, &remote))
+			continue;
+		prefix_to_fields(&connection->local, &packet, FIELD_DESTINATION_HIGH);
+		prefix_to_fields(&remote, &packet, FIELD_SOURCE_HIGH);
+
+		int result = check_peer(plan, guards_loopback, &packet,
+					"a client that is logged in", host, error);
+
+		if (connection->local_port == SSH_PORT)
+			return result;
+		has_any = true;
+		keeps_any |= !result;
+	}
+	return has_any && !keeps_any ? -1 : 0;
+}
+
+static int check_logins(const struct plan *plan, bool guards_loopback, struct error *error)
+{
+	CLEANUP(free_pointed_to) struct tcp_peer_list connections = { 0 };
+	AUTO_FREE char **sessions = NULL;
+	int count = sd_get_sessions(&sessions), result = 0;
+
+	if (count > 0)
+		netlink_list_established(&connections);
+	for (int i = 0; i < count; i++) {
+		AUTO_FREE char *session = sessions[i];
+		AUTO_FREE char *host = NULL;
+
+		if (!result && sd_session_get_remote_host(session, &host) >= 0)
+			result = check_login(plan, guards_loopback, host, &connections, error);
+	}
+	return result;
+}
+
 static int check_resolvers(const struct plan *plan, bool guards_loopback, const char *path,
 			   struct error *error)
 {
@@ -153,4 +211,11 @@ int check_lockout(const struct plan *plan, bool guards_loopback, struct error *e
 		if (check_resolvers(plan, guards_loopback, resolver_files[i], error))
 			return -1;
 	return 0;
+}
+
+int check_lockout_of_anyone(const struct plan *plan, bool guards_loopback, struct error *error)
+{
+	if (check_lockout(plan, guards_loopback, error))
+		return -1;
+	return check_logins(plan, guards_loopback, error);
 }

@@ -10,3 +10,5 @@
 extern const struct option_spec lockout_options[];
 
 install_guard check_lockout;
+// For a command that cannot know whose it is: also guards every client that is logged in.
+install_guard check_lockout_of_anyone;

@@ -24,6 +24,7 @@ static const struct option_spec up_options[] = {
 	{ "confirm-within", 0, "DURATION", "roll back unless `weir confirm` follows in time",
 	  false },
 	{ "allow-missing", 0, NULL, "leave absent interfaces for the agent to attach", false },
+	{ "unattended", 0, NULL, "guard all who are logged in, and do not end a trial", false },
 	{ 0 },
 };
 
@@ -62,12 +63,15 @@ static int read_options(const struct arguments *arguments, struct install_option
 			struct error *error)
 {
 	const char *patience = option_value(arguments, "confirm-within");
+	bool is_unattended = option_value(arguments, "unattended");
 
-	*options = (struct install_options){ .guard = check_lockout,
-					     .is_undoable = true,
-					     .force = option_value(arguments, "force"),
-					     .allows_missing =
-						     option_value(arguments, "allow-missing") };
+	*options = (struct install_options){
+		.guard = is_unattended ? check_lockout_of_anyone : check_lockout,
+		.keeps_trial = is_unattended,
+		.is_undoable = true,
+		.force = option_value(arguments, "force"),
+		.allows_missing = option_value(arguments, "allow-missing")
+	};
 	if (patience && duration_parse(patience, &options->trial_ns, error))
 		return fail_invalid(error, "--confirm-within: %s", error->text);
 	return xdp_mode_parse(option_value(arguments, "mode"), &options->mode, error);

@@ -111,7 +111,8 @@ static int keep_way_back(const struct installation *job, const char *rules)
 
 	if (options->trial_ns
 		    ? trial_begin(job->store, monotonic_ns() + options->trial_ns, job->error)
-		    : options->is_edit && trial_carry(job->store, job->error))
+		    : (options->is_edit || options->keeps_trial) &&
+			      trial_carry(job->store, job->error))
 		return -1;
 	if (!trial_is_under_way(job->store) &&
 	    (options->trial_ns || (options->is_undoable && changes_rules)))

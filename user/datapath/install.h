@@ -14,6 +14,7 @@ struct install_options {
 	// An edit of what is running keeps what that had: a veto overruled, an interface gone or
 	// renamed, a trial.
 	bool is_edit;
+	bool keeps_trial;	 // though it is no edit
 	bool is_undoable;	 // a rollback can go back to what it replaces
 	bool ends_way_back;	 // no rollback can go back past it
 	const json_t *former;	 // in a rollback, the record of what it goes back to
