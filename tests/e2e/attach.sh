@@ -196,16 +196,97 @@ test_down_from_another_namespace() {
 	expect_nothing_left server0
 }
 
+# add_bystander SIDE OPTION...
+add_bystander() {
+	tc filter add dev server0 "$@" bpf direct-action object-file "$TOOLS/bystander.bpf.o" section tc
+}
+
+# expect_leaving_refused COUNT: of ten more.
+expect_leaving_refused() {
+	from_server send --port 99 --count 10
+	expect_counts leaving 5 "$1"
+}
+
 # Priority 1 is the first there is, and filters of two protocols cannot share one.
 test_a_tc_filter_that_runs_before_weirs_is_named() {
-	local bystander=(protocol ip bpf direct-action object-file "$TOOLS/bystander.bpf.o" section tc)
+	local cure='tc filter delete dev server0 egress priority 1'
 	tc qdisc add dev server0 clsact
-	tc filter add dev server0 egress priority 1 "${bystander[@]}"
+	add_bystander egress priority 1 protocol ip
 	write_rules <<<"$(both_ways_rules)"
-	prints "*Another tc filter runs before weir's*" weir_using clsact up
-	expect_status interfaces.0.outranked=true
-	tc filter delete dev server0 egress priority 1
-	tc filter add dev server0 egress priority 3 "${bystander[@]}"
-	tc filter add dev server0 egress priority 1 chain 7 "${bystander[@]}"
-	prints '!(*Another tc filter*)' weir status
+	fails 1 "*another tc filter on server0*\`$cure\`*above 2" weir_using clsact up
+	expect_no_pins
+	prints '!(*weir*)' tc filter show dev server0 egress
+
+	up <<<"$(dns_rules 5)"
+	write_rules <<<"$(both_ways_rules)"
+	fails 1 "*$cure*" weir_using clsact up
+	fails 1 "*$cure*" weir_using clsact set dns direction out
+	send 53 10
+	expect_counts dns 5 5
+
+	$cure
+	add_bystander egress priority 3 protocol ip
+	add_bystander egress priority 1 chain 7 protocol ip
+	add_bystander egress priority 1 protocol arp
+	succeeds weir_using clsact up
+	expect_status interfaces.0.{attached=true,outranked=false}
+	expect_leaving_refused 5
+}
+
+variants test_an_obstacle_at_boot_costs_only_its_own_hook filter qdisc
+test_an_obstacle_at_boot_costs_only_its_own_hook() {
+	local cure=(filter delete dev server0 egress priority 1)
+	if [[ $1 == filter ]]; then
+		tc qdisc add dev server0 clsact
+		add_bystander egress priority 1 protocol ip
+	else
+		tc qdisc add dev server0 ingress
+		cure=(qdisc delete dev server0 ingress)
+	fi
+	write_rules <<<"$(both_ways_rules)"
+	prints "*server0: NOT PROTECTED*tc ${cure[*]}*" weir_using clsact up --allow-missing
+	succeeds weir_using clsact ban "$OTHER"
+	expect_match "$err" 'server0: NOT PROTECTED*'
+	succeeds weir_using clsact set dns.each burst 4
+	succeeds weir_using clsact rollback
+	send 53 10
+	send 53 1 --from "$OTHER"
+	expect_status interfaces.0.attached=false services.dns.{passed=5,refused=6}
+
+	played_by 6.1 start_agent
+	tc "${cure[@]}"
+	expect_status interfaces.0.attached=true
+	expect_leaving_refused 5
+}
+
+variants test_weir_goes_back_before_a_later_filter preferred clsact
+test_weir_goes_back_before_a_later_filter() {
+	write_rules <<<"$(both_ways_rules)"
+	succeeds weir_using "$1" up
+	go_before_weir
+	prints "server0: NOT PROTECTED: another tc filter has come before weir's*" weir status
+	expect_status interfaces.0.{attached=false,outranked=true}
+	prints 'server0 is attached.' weir_using "$1" reattach
+	expect_leaving_refused 5
+
+	if [[ $1 == clsact ]]; then played_by 6.1 start_agent; else start_agent; fi
+	go_before_weir
+	await bash -c 'weir events --past | grep -c "server0 has appeared or lost a hook" | grep -qx 2'
+	expect_status interfaces.0.attached=true
+	expect_leaving_refused 15
+	succeeds weir down
+	serve_on_client 98
+	from_server send --port 98 --count 3 --bytes 777
+	from_server send --port 98 --count 2
+	expect_served 98 datagrams=2
+}
+
+# Puts a bystander first at egress, in the way that weir is attached there.
+go_before_weir() {
+	if [[ $(tc filter show dev server0 egress) ]]; then
+		add_bystander egress priority 1
+	else
+		succeeds tcx-first "$TOOLS/bystander.bpf.o" bystander_tc server0 \
+			"$(mktemp -d -p /sys/fs/bpf XXXXXX)/link"
+	fi
 }

@@ -1,5 +1,5 @@
 # The programs that the end-to-end tests and the demo use.
-TOOLS := $(addprefix $(BUILD)/tools/,traffic json-words old-kernel.so bystander.bpf.o)
+TOOLS := $(addprefix $(BUILD)/tools/,traffic json-words tcx-first old-kernel.so bystander.bpf.o)
 TOOL_BASE := $(addprefix $(BUILD)/objects/user/base/,memory.o text.o)
 
 .PHONY: tools
@@ -7,7 +7,8 @@ tools: $(TOOLS)
 
 $(BUILD)/tools/traffic: $(patsubst %.c,$(BUILD)/objects/%.o,$(wildcard tests/tools/traffic/*.c))
 $(BUILD)/tools/json-words: $(BUILD)/objects/tests/tools/json-words.o
-$(BUILD)/tools/traffic $(BUILD)/tools/json-words: $(TOOL_BASE)
+$(BUILD)/tools/tcx-first: $(BUILD)/objects/tests/tools/tcx-first.o
+$(BUILD)/tools/traffic $(BUILD)/tools/json-words $(BUILD)/tools/tcx-first: $(TOOL_BASE)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -Wl,--as-needed $(LDLIBS)
 

@@ -2,10 +2,13 @@
 
 #include "agent/chore.h"
 #include "agent/log.h"
-#include "datapath/netlink.h"
+#include "datapath/hooks.h"
 #include "datapath/running.h"
 #include "datapath/trial.h"
 #include "report/journal.h"
+
+// The kernel announces no tcx program, so one that has come before weir's must be looked for.
+#define PATROL_PERIOD_NS (2 * NS_PER_SECOND)
 
 struct caretaker {
 	struct link_watch *links;
@@ -14,6 +17,7 @@ struct caretaker {
 	struct chore rollback;
 	bool must_look;
 	bool must_reattach;
+	uint64_t patrol_due_ns;
 	uint64_t trial_ends_ns; // 0 if there is none
 	json_t *lost; // the interfaces whose loss is announced, with the index that each had
 };
@@ -78,6 +82,17 @@ static void look(struct caretaker *caretaker)
 		chore_forget_failure(&caretaker->reattach);
 }
 
+static void patrol(struct caretaker *caretaker, uint64_t now_ns)
+{
+	CLEANUP(store_close) struct store store = { 0 };
+	struct error ignored;
+
+	caretaker->patrol_due_ns = now_ns + PATROL_PERIOD_NS;
+	if (!caretaker->must_reattach && !store_open(&store, STORE_TRY_READ, &ignored) &&
+	    hooks_any_outranked(&store))
+		caretaker_alert(caretaker);
+}
+
 // Whether it did its work is for the next look to find.
 static void start(struct caretaker *caretaker, struct chore *chore, const char *const *words,
 		  uint64_t now_ns)
@@ -93,6 +108,8 @@ void caretaker_tick(struct caretaker *caretaker, uint64_t now_ns)
 	static const char *const rollback[] = { "rollback", "--when-due", NULL };
 	static const char *const reattach[] = { "reattach", NULL };
 
+	if (now_ns >= caretaker->patrol_due_ns)
+		patrol(caretaker, now_ns);
 	caretaker->must_look |= store_is_changing();
 	if (caretaker->must_look)
 		look(caretaker);

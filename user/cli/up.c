@@ -23,7 +23,8 @@ static const struct option_spec up_options[] = {
 	{ "mode", 0, "MODE", "native or generic XDP (native where the driver has it)", false },
 	{ "confirm-within", 0, "DURATION", "roll back unless `weir confirm` follows in time",
 	  false },
-	{ "allow-missing", 0, NULL, "leave absent interfaces for the agent to attach", false },
+	{ "allow-missing", 0, NULL, "leave absent interfaces and blocked tc hooks to the agent",
+	  false },
 	{ "unattended", 0, NULL, "guard all who are logged in, and do not end a trial", false },
 	{ 0 },
 };

@@ -62,6 +62,7 @@ static enum entry read_entry(const char *path)
 struct pinned_link {
 	int descriptor;
 	unsigned interface_index; // 0 if there is no link, or its interface is gone
+	uint32_t program_id;
 };
 
 static void link_close(struct pinned_link *link)
@@ -83,6 +84,7 @@ static int link_open(const char *path, struct pinned_link *link, struct error *e
 		return fail(error, "cannot open %s: %s", path, strerror(errno));
 	// A tcx link reports its interface in the same place as an XDP link.
 	link->interface_index = info.xdp.ifindex;
+	link->program_id = info.prog_id;
 	return 0;
 }
 
@@ -101,9 +103,29 @@ bool hook_is_live(const struct store *store, struct hook hook)
 
 bool hook_is_outranked(const struct store *store, struct hook hook)
 {
-	AUTO_FREE char *path = entry_path(store, hook);
+	if (hook.kind == HOOK_KIND_XDP)
+		return false;
 
-	return read_entry(path) == ENTRY_FILTER_HERE && clsact_is_outranked(hook);
+	AUTO_FREE char *path = entry_path(store, hook);
+	AUTO_LINK(link);
+	struct error ignored;
+
+	if (read_entry(path) == ENTRY_FILTER_HERE)
+		return clsact_is_outranked(hook);
+	return !link_open(path, &link, &ignored) && link.interface_index &&
+	       tcx_is_outranked(hook, link.program_id);
+}
+
+bool hooks_any_outranked(const struct store *store)
+{
+	CLEANUP(free_pointed_to) struct hooks hooks = { 0 };
+	struct error ignored;
+
+	hooks_list(store, &hooks, &ignored);
+	vector_for_each(hook, &hooks)
+		if (hook_is_outranked(store, *hook))
+			return true;
+	return false;
 }
 
 int hook_remove(const struct store *store, struct hook hook, struct error *error)
@@ -156,7 +178,7 @@ static int attach(const struct store *store, struct hook hook, const struct inte
 	// The entry comes first, because a filter outlives this process.
 	if (symlink(cookie, path))
 		return fail(error, "cannot write %s: %s", path, strerror(errno));
-	return clsact_set(store, hook, interface->name, program, error);
+	return clsact_set(store, hook, interface->name, program, &attachment->obstacle, error);
 }
 
 int hook_set(const struct store *store, enum hook_kind kind, const struct interface *interface,
@@ -167,11 +189,13 @@ int hook_set(const struct store *store, enum hook_kind kind, const struct interf
 	AUTO_LINK(link);
 
 	if (read_entry(path) == ENTRY_FILTER_HERE)
-		return clsact_set(store, hook, interface->name, program, error);
+		return clsact_set(store, hook, interface->name, program, &attachment->obstacle,
+				  error);
 	if (link_open(path, &link, error))
 		return -1;
 
-	bool can_update = link.interface_index == interface->index;
+	bool can_update =
+		link.interface_index == interface->index && !hook_is_outranked(store, hook);
 
 	if (can_update && kind == HOOK_KIND_XDP) {
 		enum xdp_mode running;

@@ -24,6 +24,7 @@ struct hooks {
 struct attachment {
 	enum xdp_mode mode;    // what is asked for; hook_set() leaves what is running
 	char why_generic[320]; // set only by an attach that falls back
+	struct error obstacle; // set only if something keeps a tc program from running first
 };
 
 int hooks_list(const struct store *store, struct hooks *hooks, struct error *error);
@@ -32,10 +33,18 @@ int hooks_list(const struct store *store, struct hooks *hooks, struct error *err
 // kernel cannot tell, it is taken to be.
 bool hook_is_live(const struct store *store, struct hook hook);
 
-// Whether weir's is a clsact filter behind another, whose verdict would keep packets from it.
+// Whether weir's is a tc program behind another, whose verdict would keep packets from it.
 bool hook_is_outranked(const struct store *store, struct hook hook);
+bool hooks_any_outranked(const struct store *store);
 
-// Replaces the program in one step, or else attaches it. Only a change of XDP mode leaves a gap.
+// Whether every packet at the hook comes to weir's program.
+static inline bool hook_is_sound(const struct store *store, struct hook hook)
+{
+	return hook_is_live(store, hook) && !hook_is_outranked(store, hook);
+}
+
+// Replaces the program in one step, or else attaches it. Only a change of XDP mode, or a move back
+// to the front at tc, leaves a gap. An obstacle is no failure: it does what it can.
 int hook_set(const struct store *store, enum hook_kind kind, const struct interface *interface,
 	     int program, struct attachment *attachment, struct error *error);
 int hook_remove(const struct store *store, struct hook hook, struct error *error);
@@ -58,8 +67,9 @@ int xdp_running_mode(const struct interface *interface, enum xdp_mode *mode, str
 int xdp_attach(const struct interface *interface, int program, struct attachment *attachment,
 	       struct error *error);
 int tcx_attach(struct hook hook, int program);
+bool tcx_is_outranked(struct hook hook, uint32_t program_id);
 int clsact_set(const struct store *store, struct hook hook, const char *interface_name, int program,
-	       struct error *error);
+	       struct error *obstacle, struct error *error);
 bool clsact_is_live(struct hook hook);
 bool clsact_is_outranked(struct hook hook);
 int clsact_remove(const struct store *store, struct hook hook, struct error *error);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <libmnl/libmnl.h>
+#include <linux/if_ether.h>
 #include <linux/inet_diag.h>
 #include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
@@ -220,20 +221,36 @@ int netlink_ingress_qdisc(unsigned index, enum ingress_qdisc *qdisc, struct erro
 	return result;
 }
 
+static bool may_be_ip(uint16_t protocol)
+{
+	return protocol == ETH_P_ALL || protocol == ETH_P_IP || protocol == ETH_P_IPV6 ||
+	       protocol == ETH_P_8021Q || protocol == ETH_P_8021AD;
+}
+
 // Filters come in the order in which they run. A packet starts in chain 0, and a message without a
-// handle only heads a priority.
+// handle only heads a priority, whose filters all have one kind and one protocol.
 static int on_filter(const struct nlmsghdr *message, void *context)
 {
 	const struct tcmsg *filter = mnl_nlmsg_get_payload(message);
 	const struct nlattr *chain = find_attribute(message, sizeof(*filter), TCA_CHAIN);
+	uint16_t priority = (uint16_t)(TC_H_MAJ(filter->tcm_info) >> 16);
+	uint16_t protocol = ntohs((uint16_t)TC_H_MIN(filter->tcm_info));
+	bool is_like_ours = is_of_kind(message, "bpf") && protocol == ETH_P_ALL;
 	struct tc_question *question = context;
+	struct filter_survey *filters = &question->filters;
 
-	question->filters.any = true;
-	if (!filter->tcm_handle || (chain && mnl_attr_get_u32(chain)))
+	filters->any = true;
+	if (chain && mnl_attr_get_u32(chain))
 		return MNL_CB_OK;
-	if (filter->tcm_handle == question->handle && is_of_kind(message, "bpf")) {
-		question->filters.priority = (uint16_t)(TC_H_MAJ(filter->tcm_info) >> 16);
-		question->filters.is_outranked = question->has_seen_another;
+	if (priority == filters->vacancy && !is_like_ours)
+		filters->vacancy++;
+	if (!filter->tcm_handle || !may_be_ip(protocol))
+		return MNL_CB_OK;
+	if (priority < filters->vacancy && !filters->obstacle)
+		filters->obstacle = priority;
+	if (is_like_ours && filter->tcm_handle == question->handle) {
+		filters->priority = priority;
+		filters->is_outranked = question->has_seen_another;
 	}
 	question->has_seen_another = true;
 	return MNL_CB_OK;
@@ -242,7 +259,7 @@ static int on_filter(const struct nlmsghdr *message, void *context)
 int netlink_survey_filters(unsigned index, bool egress, uint32_t handle,
 			   struct filter_survey *survey, struct error *error)
 {
-	struct tc_question question = { .index = index, .handle = handle };
+	struct tc_question question = { .index = index, .handle = handle, .filters.vacancy = 1 };
 	uint32_t parent = TC_H_MAKE(TC_H_CLSACT, egress ? TC_H_MIN_EGRESS : TC_H_MIN_INGRESS);
 	int result = dump_tc(RTM_GETTFILTER, parent, on_filter, &question, error);
 

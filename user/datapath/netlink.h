@@ -30,7 +30,9 @@ int netlink_ingress_qdisc(unsigned index, enum ingress_qdisc *qdisc, struct erro
 struct filter_survey {
 	bool any;
 	uint16_t priority; // of the BPF filter with the handle that was asked for, or 0
-	bool is_outranked; // another runs before that one
+	bool is_outranked; // another that takes IP packets runs before that one
+	uint16_t vacancy;  // the first priority that takes a BPF filter for every protocol
+	uint16_t obstacle; // the first priority before the vacancy that takes IP packets, or 0
 };
 
 int netlink_survey_filters(unsigned index, bool egress, uint32_t handle,

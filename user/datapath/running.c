@@ -143,7 +143,7 @@ static bool has_every_hook(const struct store *store, unsigned interface_index)
 {
 	for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
 		if (running_needs_hook(store, kind) &&
-		    !hook_is_live(store, (struct hook){ kind, interface_index }))
+		    !hook_is_sound(store, (struct hook){ kind, interface_index }))
 			return false;
 	return true;
 }

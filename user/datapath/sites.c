@@ -51,6 +51,15 @@ static enum xdp_mode mode_for(const struct site *site, const struct install_opti
 	return options->mode;
 }
 
+// An obstacle at tc must not cost a host its other hooks at boot, nor stand in the way of a
+// rollback, or of an edit that asks nothing new of that hook.
+static bool may_be_obstructed(const struct store *store, enum hook_kind kind,
+			      const struct install_options *options)
+{
+	return options->is_edit ? running_needs_hook(store, kind)
+				: options->allows_missing || options->former;
+}
+
 int sites_find(struct sites *sites, const struct store *store, const struct rules *rules,
 	       const json_t *previous, const struct install_options *options, struct error *error)
 {
@@ -71,14 +80,18 @@ int sites_find(struct sites *sites, const struct store *store, const struct rule
 		site->may_refuse =
 			(options->is_edit || options->former) &&
 			!hook_is_live(store, (struct hook){ HOOK_KIND_XDP, site->interface.index });
+		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
+			site->may_be_obstructed[kind] = may_be_obstructed(store, kind, options);
 	}
 	return 0;
 }
 
 void sites_free(struct sites *sites)
 {
-	vector_for_each(site, sites)
+	vector_for_each(site, sites) {
 		free(site->refusal);
+		free(site->obstacle);
+	}
 	free(sites->items);
 }
 
@@ -110,10 +123,30 @@ bool sites_are_as_before(const struct sites *sites, const struct store *store,
 			return false;
 		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
 			if (plan_needs_hook(plan, kind) &&
-			    !hook_is_live(store, (struct hook){ kind, site->interface.index }))
+			    !hook_is_sound(store, (struct hook){ kind, site->interface.index }))
 				return false;
 	}
 	return sites->count == json_array_size(json_object_get(previous, "interfaces"));
+}
+
+static int set_hook(struct site *site, const struct store *store, enum hook_kind kind,
+		    const struct program *program, struct error *error)
+{
+	struct error *obstacle = &site->attachment.obstacle;
+
+	obstacle->text[0] = '\0';
+	if (hook_set(store, kind, &site->interface,
+		     program_descriptor(program, kind, site->interface.link), &site->attachment,
+		     error))
+		return -1;
+	if (!obstacle->text[0])
+		return 0;
+	if (!site->may_be_obstructed[kind])
+		return fail(error, "%s", obstacle->text);
+	if (!site->obstacle)
+		site->obstacle = text_make_printable(format_text(
+			"rules that need tc are not sure to hold, since %s", obstacle->text));
+	return 0;
 }
 
 int sites_attach(struct sites *sites, const struct store *store, const struct plan *plan,
@@ -127,9 +160,7 @@ int sites_attach(struct sites *sites, const struct store *store, const struct pl
 
 		vector_for_each(site, sites) {
 			if (!plan_needs_hook(plan, kind) || !site_is_usable(site) ||
-			    !hook_set(store, kind, &site->interface,
-				      program_descriptor(program, kind, site->interface.link),
-				      &site->attachment, error))
+			    !set_hook(site, store, kind, program, error))
 				continue;
 			if (!site->may_refuse)
 				return -1;
@@ -158,9 +189,10 @@ static json_t *describe(const struct site *site, const struct plan *plan)
 	if (!site_is_usable(site))
 		return json_pack("{ss si ss* ss*}", "name", name, "index", 0, "refusal",
 				 site->refusal, "why", why_generic(site));
-	return json_pack("{ss si ss ss* sb}", "name", name, "index", site->interface.index, "mode",
-			 site->attachment.mode == XDP_MODE_NATIVE ? "native" : "generic", "why",
-			 why_generic(site), "cannot_divert", cannot_divert_on(site, plan));
+	return json_pack("{ss si ss ss* ss* sb}", "name", name, "index", site->interface.index,
+			 "mode", site->attachment.mode == XDP_MODE_NATIVE ? "native" : "generic",
+			 "why", why_generic(site), "refusal", site->obstacle, "cannot_divert",
+			 cannot_divert_on(site, plan));
 }
 
 json_t *sites_describe(const struct sites *sites, const struct plan *plan)

@@ -8,7 +8,9 @@ struct site {
 	const json_t *before;	    // its entry in the previous manifest, or null
 	struct attachment attachment;
 	bool may_refuse;
-	char *refusal; // why it could not be attached, if so
+	bool may_be_obstructed[HOOK_KIND_COUNT];
+	char *refusal;	// why it could not be attached, if so
+	char *obstacle; // why a tc hook misses packets though the others work, if so
 };
 
 struct sites {

@@ -6,24 +6,40 @@
 #include <unistd.h>
 
 #include "datapath/hooks.h"
+#include "datapath/kernel.h"
 
 // From Linux 6.6's uapi/linux/bpf.h, which is newer than the headers that weir builds with.
 enum { TCX_ATTACH_INGRESS = 46, TCX_ATTACH_EGRESS = 47, TCX_FLAG_FIRST = 8 };
 
-enum { FILTER_HANDLE = 0x77656972 /* "weir" */, MAX_FILTER_PRIORITY = 64 };
+enum { FILTER_HANDLE = 0x77656972 /* "weir" */, MAX_TCX_PROGRAMS = 64 };
 
 static bool is_egress(struct hook hook)
 {
 	return hook.kind == HOOK_KIND_EGRESS;
 }
 
+static enum bpf_attach_type tcx_type(struct hook hook)
+{
+	return (enum bpf_attach_type)(is_egress(hook) ? TCX_ATTACH_EGRESS : TCX_ATTACH_INGRESS);
+}
+
 int tcx_attach(struct hook hook, int program)
 {
 	LIBBPF_OPTS(bpf_link_create_opts, options, .flags = TCX_FLAG_FIRST);
-	int type = is_egress(hook) ? TCX_ATTACH_EGRESS : TCX_ATTACH_INGRESS;
 
-	return bpf_link_create(program, (int)hook.interface_index, (enum bpf_attach_type)type,
-			       &options);
+	return bpf_link_create(program, (int)hook.interface_index, tcx_type(hook), &options);
+}
+
+bool tcx_is_outranked(struct hook hook, uint32_t program_id)
+{
+	__u32 ids[MAX_TCX_PROGRAMS], count = ARRAY_LENGTH(ids);
+
+	if (bpf_prog_query((int)hook.interface_index, tcx_type(hook), 0, NULL, ids, &count))
+		return false;
+	for (__u32 place = 1; place < count; place++)
+		if (ids[place] == program_id)
+			return true;
+	return false;
 }
 
 static struct bpf_tc_hook tc_hook(unsigned interface_index, enum bpf_tc_attach_point point)
@@ -39,24 +55,13 @@ static char *qdisc_marker(const struct store *store, struct hook hook)
 	return format_text("%s/clsact-%u", store->hooks, hook.interface_index);
 }
 
-static int ensure_qdisc(const struct store *store, struct hook hook, const char *interface_name,
-			struct error *error)
+static int add_qdisc(const struct store *store, struct hook hook, const char *interface_name,
+		     struct error *error)
 {
 	struct bpf_tc_hook both = tc_hook(hook.interface_index, BPF_TC_INGRESS | BPF_TC_EGRESS);
-	enum ingress_qdisc qdisc;
 	AUTO_FREE char *marker = qdisc_marker(store, hook);
 
-	if (netlink_ingress_qdisc(hook.interface_index, &qdisc, error))
-		return -1;
-	// An ingress qdisc would take an egress filter too, and run it on the wrong packets.
-	if (qdisc == INGRESS_QDISC_OTHER)
-		return fail(
-			error,
-			"%s has an ingress qdisc where this kernel needs clsact, which serves the "
-			"same filters; swap it with `tc qdisc`",
-			interface_name);
-	if (qdisc == INGRESS_QDISC_NONE &&
-	    ((symlink("weir", marker) && errno != EEXIST) || bpf_tc_hook_create(&both)))
+	if ((symlink("weir", marker) && errno != EEXIST) || bpf_tc_hook_create(&both))
 		return fail(error,
 			    "cannot add a clsact qdisc to %s: %s; run `modprobe sch_ingress`",
 			    interface_name, strerror(errno));
@@ -69,32 +74,76 @@ static int survey(struct hook hook, struct filter_survey *filters, struct error 
 				      error);
 }
 
-int clsact_set(const struct store *store, struct hook hook, const char *interface_name, int program,
-	       struct error *error)
+static struct bpf_tc_hook side_of(struct hook hook)
 {
-	struct bpf_tc_hook point =
-		tc_hook(hook.interface_index, is_egress(hook) ? BPF_TC_EGRESS : BPF_TC_INGRESS);
-	struct filter_survey filters;
-	int result = -EINVAL;
+	return tc_hook(hook.interface_index, is_egress(hook) ? BPF_TC_EGRESS : BPF_TC_INGRESS);
+}
 
-	if (ensure_qdisc(store, hook, interface_name, error) || survey(hook, &filters, error))
-		return -1;
+static int remove_filter(struct hook hook, uint16_t priority, struct error *error)
+{
+	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = FILTER_HANDLE, .priority = priority);
+	struct bpf_tc_hook side = side_of(hook);
 
-	uint16_t running = filters.priority;
-
-	// A priority that holds filters of another kind or protocol gives EINVAL.
-	for (__u32 priority = running ? running : 1;
-	     result == -EINVAL && priority <= (running ? running : MAX_FILTER_PRIORITY);
-	     priority++) {
-		LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = program, .flags = BPF_TC_F_REPLACE,
-			    .handle = FILTER_HANDLE, .priority = priority);
-
-		result = bpf_tc_attach(&point, &filter);
-	}
-	if (result)
-		return fail(error, "cannot add a tc filter to %s: %s; run `modprobe cls_bpf`",
-			    interface_name, strerror(-result));
+	if (priority && bpf_tc_detach(&side, &filter))
+		return fail(error, "cannot remove weir's tc filter: %s", strerror(errno));
 	return 0;
+}
+
+// A new filter runs before the others of its priority, and a replacement keeps its place.
+static int set_filter(struct hook hook, uint16_t priority, const char *interface_name, int program,
+		      struct error *error)
+{
+	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = program, .flags = BPF_TC_F_REPLACE,
+		    .handle = FILTER_HANDLE, .priority = priority);
+	struct bpf_tc_hook side = side_of(hook);
+
+	kernel_take_message();
+
+	int code = -bpf_tc_attach(&side, &filter);
+	const char *message = kernel_take_message();
+
+	if (code)
+		return fail(error, "cannot add a tc filter to %s: %s%s", interface_name,
+			    message[0] ? message : strerror(code),
+			    code == ENOENT ? "; run `modprobe cls_bpf`" : "");
+	return 0;
+}
+
+// No priority comes before 1, and another's filter cannot be moved without hiding it from its
+// owner. So one of another kind there is an obstacle that only its owner can take away.
+int clsact_set(const struct store *store, struct hook hook, const char *interface_name, int program,
+	       struct error *obstacle, struct error *error)
+{
+	const char *side = is_egress(hook) ? "egress" : "ingress";
+	struct filter_survey filters;
+	enum ingress_qdisc qdisc;
+
+	if (netlink_ingress_qdisc(hook.interface_index, &qdisc, error))
+		return -1;
+	// An ingress qdisc would take an egress filter too, and run it on the wrong packets.
+	if (qdisc == INGRESS_QDISC_OTHER) {
+		fail(obstacle,
+		     "%s has an ingress qdisc where this kernel needs clsact; run `tc qdisc delete "
+		     "dev %s ingress; tc qdisc add dev %s clsact`, and add its filters again",
+		     interface_name, interface_name, interface_name);
+		return 0;
+	}
+	if ((qdisc == INGRESS_QDISC_NONE && add_qdisc(store, hook, interface_name, error)) ||
+	    survey(hook, &filters, error))
+		return -1;
+	if (filters.obstacle) {
+		fail(obstacle,
+		     "another tc filter on %s comes before weir's, which misses what that one "
+		     "passes; run `tc filter delete dev %s %s priority %u`, and add it again with "
+		     "a priority above %u",
+		     interface_name, interface_name, side, filters.obstacle, filters.vacancy);
+	} else if (filters.is_outranked) {
+		if (remove_filter(hook, filters.priority, error))
+			return -1;
+		filters.priority = 0;
+	}
+	return set_filter(hook, filters.priority ? filters.priority : filters.vacancy,
+			  interface_name, program, error);
 }
 
 bool clsact_is_live(struct hook hook)
@@ -137,17 +186,10 @@ static int give_up_qdisc(const struct store *store, struct hook hook, struct err
 
 int clsact_remove(const struct store *store, struct hook hook, struct error *error)
 {
-	struct bpf_tc_hook point =
-		tc_hook(hook.interface_index, is_egress(hook) ? BPF_TC_EGRESS : BPF_TC_INGRESS);
 	struct filter_survey filters;
 
-	if (survey(hook, &filters, error))
+	if (survey(hook, &filters, error) || remove_filter(hook, filters.priority, error))
 		return -1;
-
-	LIBBPF_OPTS(bpf_tc_opts, filter, .handle = FILTER_HANDLE, .priority = filters.priority);
-
-	if (filter.priority && bpf_tc_detach(&point, &filter))
-		return fail(error, "cannot remove weir's tc filter: %s", strerror(errno));
 	return give_up_qdisc(store, hook, error);
 }
 

@@ -19,9 +19,13 @@ static bool print_if_unprotected(const json_t *interface, FILE *out)
 		colour(out, STYLE_PLAIN));
 	if (!if_nametoindex(name))
 		fputs("it does not exist; the agent attaches it when it does\n", out);
+	else if (refusal)
+		fprintf(out, "%s\n", refusal);
 	else
-		fprintf(out, "%s\n",
-			refusal ? refusal : "it is new; run `weir reattach`, or the agent");
+		fprintf(out, "%s; run `weir reattach`, or the agent\n",
+			json_flag_at(interface, "outranked")
+				? "another tc filter has come before weir's"
+				: "it is new");
 	return true;
 }
 
@@ -68,11 +72,6 @@ void interfaces_print(const json_t *interfaces, FILE *out)
 		if (json_flag_at(interface, "cannot_divert"))
 			fputs("  It is a bridge's port under br_netfilter, so divert and busy "
 			      "reject instead. Attach weir to the bridge.\n",
-			      out);
-		if (json_flag_at(interface, "outranked"))
-			fputs("  Another tc filter runs before weir's, and weir misses what that "
-			      "one passes. Give it a higher `pref` than weir's has in `tc filter "
-			      "show`.\n",
 			      out);
 	}
 }
