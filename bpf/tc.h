@@ -114,6 +114,9 @@ static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 		int action = fate == FATE_PASS ? queue_hold(skb, packet, DIRECTION_OUT)
 					       : tc_carry_out(skb, packet, DIRECTION_OUT, fate);
 
+		// Generic XDP sees the rejection arrive, and must take it for a reply.
+		if (fate == FATE_SEND_BACK)
+			flows_note_outbound(skb, packet);
 		if (fate != FATE_PASS || action != TC_CONTINUE)
 			return action;
 	}

@@ -25,7 +25,7 @@ struct reply {
 			__u8 type;
 			__u8 code;
 			__sum16 checksum;
-			__be32 unused;
+			__be16 unused[2];
 			__u8 quote[MAX_QUOTED_BYTES];
 		} icmp;
 	};
@@ -33,25 +33,31 @@ struct reply {
 	__u32 protocol;
 };
 
-static __always_inline __sum16 checksum_of(void *data, __u32 bytes, __u64 sum)
+static __always_inline __u16 sum_of(void *data, __u32 bytes, __u64 sum)
 {
 	sum += (__u32)bpf_csum_diff(NULL, 0, data, bytes, 0);
 	for (int i = 0; i < 3; i++)
 		sum = (sum & 0xffff) + (sum >> 16);
-	return (__sum16)~sum;
+	return (__u16)sum;
 }
 
+// The frame may still be marked for a device to finish its TCP or UDP checksum, which no helper
+// undoes. Over a valid reply, a device writes the pseudo-header's sum. So that sum is put in its
+// place already, and another field makes the reply valid: a reset's window means nothing.
 static __always_inline void reply_sign(struct reply *reply, void *addresses, __u32 address_bytes)
 {
-	__u64 pseudo_header = (__u64)(__u32)bpf_csum_diff(NULL, 0, addresses, address_bytes, 0) +
-			      bpf_htons((__u16)reply->bytes) + bpf_htons((__u16)reply->protocol);
-	__sum16 checksum = checksum_of(reply, sizeof(reply->icmp),
-				       reply->protocol == IPPROTO_ICMP ? 0 : pseudo_header);
+	__u16 pseudo_header = reply->protocol == IPPROTO_ICMP
+				      ? 0
+				      : sum_of(addresses, address_bytes,
+					       bpf_htons((__u16)(reply->bytes + reply->protocol)));
 
-	if (reply->protocol == IPPROTO_TCP)
-		reply->tcp.check = checksum;
-	else
-		reply->icmp.checksum = checksum;
+	if (reply->protocol == IPPROTO_TCP) {
+		reply->tcp.check = pseudo_header;
+		reply->tcp.window = ~sum_of(reply, sizeof(reply->tcp), pseudo_header);
+	} else {
+		reply->icmp.unused[1] = pseudo_header;
+		reply->icmp.checksum = ~sum_of(reply, sizeof(reply->icmp), pseudo_header);
+	}
 }
 
 // Returns the offset past the header, or 0.
@@ -71,7 +77,7 @@ static __always_inline __u32 reply_write_ipv4(const struct frame *frame,
 	};
 	__u32 end = packet->network_offset + sizeof(ip);
 
-	ip.check = checksum_of(&ip, sizeof(ip), 0);
+	ip.check = ~sum_of(&ip, sizeof(ip), 0);
 	reply_sign(reply, &ip.saddr, 2 * sizeof(ip.saddr));
 	return frame_resize(frame, end + reply->bytes, packet->network_offset) ||
 			       frame_store(frame, packet->network_offset, &ip, sizeof(ip))
@@ -100,7 +106,22 @@ static __always_inline __u32 reply_write_ipv6(const struct frame *frame,
 		       : end;
 }
 
-// VLAN tags stay as they are. Returns whether the frame is now the reply.
+// Returns 0 on success. VLAN tags stay as they are.
+static __always_inline long reply_write_link(const struct frame *frame, const struct packet *packet)
+{
+	__be16 type = bpf_htons(packet->field[FIELD_FAMILY] == FAMILY_V4 ? ETH_P_IP : ETH_P_IPV6);
+
+	if (packet->network_offset)
+		return frame_swap(frame, 0, ETH_ALEN);
+	// Generic XDP takes any frame for Ethernet. If what would be the type has changed, it reads
+	// the new one from just before the frame, and a tunnel goes by that.
+	return frame->hook == HOOK_XDP &&
+	       (bpf_xdp_adjust_head(frame->context, -(int)sizeof(type)) ||
+		frame_store(frame, 0, &type, sizeof(type)) ||
+		bpf_xdp_adjust_head(frame->context, sizeof(type)));
+}
+
+// Returns whether the frame is now the reply.
 static __always_inline int reply_write_frame(const struct frame *frame, const struct packet *packet,
 					     struct reply *reply)
 {
@@ -115,7 +136,7 @@ static __always_inline int reply_write_frame(const struct frame *frame, const st
 	barrier_var(last);
 	return offset && last < sizeof(reply->icmp) &&
 	       !frame_store(frame, offset, reply, (__u32)last + 1) &&
-	       !(packet->network_offset && frame_swap(frame, 0, ETH_ALEN));
+	       !reply_write_link(frame, packet);
 }
 
 FOR_EACH_HOOK(reply_write, (const struct packet *packet, struct reply *reply), (packet, reply))

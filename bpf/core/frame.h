@@ -78,9 +78,9 @@ static __always_inline long frame_load(const struct frame *frame, __u32 offset, 
 static __always_inline long frame_store(const struct frame *frame, __u32 offset, void *from,
 					__u32 bytes)
 {
-	return frame->hook == HOOK_XDP
-		       ? bpf_xdp_store_bytes(frame->context, offset, from, bytes)
-		       : bpf_skb_store_bytes(frame->context, offset, from, bytes, 0);
+	return frame->hook == HOOK_XDP ? bpf_xdp_store_bytes(frame->context, offset, from, bytes)
+				       : bpf_skb_store_bytes(frame->context, offset, from, bytes,
+							     BPF_F_RECOMPUTE_CSUM);
 }
 
 // Swaps two neighbouring fields of at most an IPv6 address each.

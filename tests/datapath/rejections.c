@@ -1,4 +1,6 @@
 // What `reject` sends, byte for byte, and what it never answers.
+#include <bpf/bpf.h>
+#include <errno.h>
 #include <netinet/icmp6.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
@@ -205,6 +207,27 @@ Test(rejections, are_correct_to_the_byte)
 		expect_tcp_and_udp_answers(flow_to(flow.source, 4), shapes, DIRECTION_IN);
 		expect_handshake_past_the_bulkhead_reset(family);
 	}
+}
+
+// A card may have summed the frame as it came, and the stack goes by that sum. A reply of the same
+// length keeps it.
+Test(rejections, keep_a_cards_sum_true)
+{
+	enum { TEST_SKB_CHECKSUM_COMPLETE = 1 << 2 };
+	struct frame syn = tcp_frame(flow_to(client(FAMILY_V6, 1, 1), 4), TCP_BIT_SYN);
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = syn.data,
+		    .data_size_in = (__u32)syn.full_bytes, .flags = TEST_SKB_CHECKSUM_COMPLETE);
+
+	load_rules(COARSE_TICK_NS, rules_text);
+
+	int result =
+		bpf_prog_test_run_opts(program_descriptor(&loaded_simulator()->program,
+							  HOOK_KIND_INGRESS, LINK_KIND_ETHERNET),
+				       &run);
+
+	// Before Linux 6.11 a test run cannot check the sum.
+	cr_expect(result == 0 || result == -EINVAL, "%s", strerror(-result));
+	expect_status("events.answered", result == 0);
 }
 
 static void expect_silence(struct frame frame, const char *name)

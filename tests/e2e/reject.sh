@@ -20,6 +20,66 @@ test_tcp_and_udp() {
 	expect_served 80 connections=2 datagrams=2
 }
 
+# A packet from this host, a guest or GRO is marked as needing its checksum finished, and so is the
+# answer made of it. A veth would leave that undone, where a network card does it.
+finish_checksums() {
+	succeeds ethtool -K server0 tx off
+}
+
+expect_rejections() {
+	call ask 80 --tcp "$@"
+	expect_got rejected=1
+	call ask 80 --bytes 101 "$@"
+	expect_got rejected=1
+	expect_status events.answered=2
+}
+
+variants test_answers_from_tc_outlast_checksum_offload in-{4,6}
+test_answers_from_tc_outlast_checksum_offload() {
+	arrange "$1"
+	finish_checksums
+	guard '[tcp/80, udp/80]' 'rate: 0 pps, queue: 1s' 'refuse: reject'
+	expect_rejections
+	call ask 80 --bytes 1
+	expect_got rejected=1
+}
+
+variants test_answers_from_generic_xdp_outlast_checksum_offload in-{4,6}
+test_answers_from_generic_xdp_outlast_checksum_offload() {
+	arrange "$1"
+	finish_checksums
+	ip link add upper0 link server0 type macvlan || skip "this kernel has no macvlan devices"
+	echo 1 >/proc/sys/net/ipv4/conf/server0/arp_ignore
+	address_second_link upper0 client0
+	CALLEE=$SERVER UP_OPTIONS=(upper0)
+	guard '[tcp/80, udp/80]' 'rate: 0 pps' 'refuse: reject'
+	expect_rejections
+}
+
+# Generic XDP reads an IP header as if it were Ethernet's, and sees the type change when the
+# addresses differ early on.
+variants test_a_distant_caller_over_a_tunnel in-{4,6}-tun
+test_a_distant_caller_over_a_tunnel() {
+	arrange "$1"
+	ip route add "$CROWD" dev tunnel0
+	guard '[tcp/80, udp/80]' 'rate: 0 pps' 'refuse: reject'
+	expect_rejections --from "$CROWD"
+	call ask 80 --bytes 1 --from "$CROWD"
+	expect_got rejected=1
+}
+
+# Generic XDP sees what tc turns back.
+variants test_broad_inbound_rules_spare_an_outbound_rejection out-4-{native,generic}
+test_broad_inbound_rules_spare_an_outbound_rejection() {
+	arrange "$1"
+	up "${UP_OPTIONS[@]}" <<-END
+		services:
+		  leaving: {direction: out, match: [tcp/80, udp/80], limits: {none: {rate: 0 pps}}}
+		  rest: {match: any, limits: {none: {rate: 0 pps}}}
+	END
+	expect_rejections
+}
+
 variants test_default in-4 out-4
 test_default() {
 	arrange "$1"

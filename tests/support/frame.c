@@ -224,11 +224,16 @@ static size_t sum_of_words(const uint8_t *data, size_t bytes)
 	return sum;
 }
 
-static void write_checksum(uint8_t *place, size_t sum)
+static size_t folded(size_t sum)
 {
 	while (sum >> 16)
 		sum = (sum & 0xffff) + (sum >> 16);
-	write_u16(place, ~sum);
+	return sum;
+}
+
+static void write_checksum(uint8_t *place, size_t sum)
+{
+	write_u16(place, ~folded(sum));
 }
 
 struct frame with_checksums(struct frame frame, uint8_t protocol)
@@ -239,11 +244,16 @@ struct frame with_checksums(struct frame frame, uint8_t protocol)
 	size_t pseudo_header =
 		sum_of_words(IP_FIELD(&frame, ip_src, ip6_src), 2 * family_bits(frame.family) / 8) +
 		protocol + bytes;
+	bool is_tcp = protocol == IPPROTO_TCP;
+	uint8_t *offloaded = transport + (is_tcp ? offsetof(struct tcphdr, th_sum)
+						 : offsetof(struct udphdr, uh_sum));
 
-	write_checksum(transport + (protocol == IPPROTO_TCP ? offsetof(struct tcphdr, th_sum)
-							    : offsetof(struct icmp, icmp_cksum)),
-		       sum_of_words(transport, bytes) +
-			       (protocol == IPPROTO_ICMP ? 0 : pseudo_header));
+	if (protocol == IPPROTO_ICMP)
+		pseudo_header = 0;
+	write_u16(offloaded, folded(pseudo_header));
+	write_checksum(transport + (is_tcp ? offsetof(struct tcphdr, th_win)
+					   : offsetof(struct icmp, icmp_cksum)),
+		       sum_of_words(transport, bytes) + pseudo_header);
 	if (frame.family == FAMILY_V4)
 		write_checksum(ip + offsetof(struct ip, ip_sum),
 			       sum_of_words(ip, sizeof(struct ip)));

@@ -47,7 +47,8 @@ struct frame outbound(struct frame frame);
 struct frame with_hop_limit(struct frame frame, uint8_t hop_limit);
 // For a frame whose last layer is TCP.
 struct frame with_numbers(struct frame frame, uint32_t sequence, uint32_t acknowledgement);
-// For a frame that is all headers, and has only TCP or ICMP after a plain IP header.
+// For a frame that is all headers, and has only TCP or ICMP after a plain IP header. As in
+// weir's answers, finishing a TCP or UDP checksum over it changes nothing.
 struct frame with_checksums(struct frame frame, uint8_t protocol);
 // Past what the length field can say it says 0, as in BIG TCP.
 struct frame with_ip_bytes(struct frame frame, size_t bytes);

@@ -31,14 +31,14 @@ int open_interface(const char *name)
 }
 
 // The device must exist, and takes only its own kind of attachment.
-static int open_tun(const char *name, bool *has_ethernet)
+static int open_tun(const char *name, short flags, bool *has_ethernet)
 {
 	int output = must(open("/dev/net/tun", O_RDWR | O_CLOEXEC), "open /dev/net/tun");
-	struct ifreq request = { .ifr_flags = IFF_TAP | IFF_NO_PI };
+	struct ifreq request = { .ifr_flags = IFF_TAP | flags };
 
 	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
 	*has_ethernet = ioctl(output, TUNSETIFF, &request) == 0;
-	request.ifr_flags = IFF_TUN | IFF_NO_PI;
+	request.ifr_flags = IFF_TUN | flags;
 	if (!*has_ethernet)
 		must(ioctl(output, TUNSETIFF, &request), "attach to the tun");
 	return output;
@@ -47,7 +47,7 @@ static int open_tun(const char *name, bool *has_ethernet)
 static uint64_t transmit(const struct options *options)
 {
 	bool has_ethernet = true;
-	AUTO_CLOSE int output = options->tun ? open_tun(options->tun, &has_ethernet)
+	AUTO_CLOSE int output = options->tun ? open_tun(options->tun, IFF_NO_PI, &has_ethernet)
 					     : open_interface(options->interface);
 	size_t skipped_bytes = has_ethernet ? 0 : ETHERNET_BYTES;
 	struct pacer pacer = pacer_start(options);
@@ -99,6 +99,7 @@ void run_frames(const struct options *options)
 	printf("sent=%" PRIu64 "\n", options->pcap ? save(options) : transmit(options));
 }
 
+// Each packet goes with the type that the kernel gave it, which real tunnels go by too.
 void run_relay(const struct options *options)
 {
 	bool has_ethernet;
@@ -106,8 +107,8 @@ void run_relay(const struct options *options)
 	if (!options->tun || !options->interface)
 		errx(EXIT_FAILURE, "relay needs --tun and --interface");
 
-	AUTO_CLOSE int near = open_tun(options->tun, &has_ethernet);
-	AUTO_CLOSE int far = open_tun(options->interface, &has_ethernet);
+	AUTO_CLOSE int near = open_tun(options->tun, 0, &has_ethernet);
+	AUTO_CLOSE int far = open_tun(options->interface, 0, &has_ethernet);
 	struct pollfd ends[] = { { .fd = near, .events = POLLIN },
 				 { .fd = far, .events = POLLIN } };
 	struct pacer pacer = pacer_start(options);
