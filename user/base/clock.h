@@ -14,11 +14,5 @@ static inline uint64_t whole_seconds_until(uint64_t end_ns, uint64_t now_ns)
 	return end_ns > now_ns ? (end_ns - now_ns - 1) / NS_PER_SECOND + 1 : 0;
 }
 
-// The clock that the programs keep their records on.
-static inline uint64_t monotonic_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
-}
+// The clock that the programs keep their records on: CLOCK_MONOTONIC outside any time namespace.
+uint64_t monotonic_ns(void);
