@@ -91,9 +91,28 @@ VERIFIED_ONCE __u32 connections_add(__u64 tag, const struct connection *connecti
 	return NO_CONNECTION;
 }
 
-static __always_inline bool connection_is_open(struct connection *connection, __u32 state)
+// Returns the state of the connection's socket, and notes what there is to know of it.
+static __always_inline __u32 connection_look_up(void *context, struct connection *connection)
 {
-	connection->has_socket |= socket_state_is_connection(state);
+	struct socket_view socket =
+		sockets_view(context, connection->family, &connection->remote, &connection->local);
+
+	if (socket_state_is_connection(socket.state)) {
+		connection->has_socket = true;
+		connection->is_bound = socket.bound_interface > LOOPBACK_INTERFACE_INDEX;
+	}
+	return socket.state;
+}
+
+static __always_inline bool connection_is_open(const struct frame *frame,
+					       struct connection *connection)
+{
+	// The sweeps that userspace runs come from loopback, where it would not be found.
+	if (connection->is_bound && frame->hook == HOOK_TC && skb_is_on_loopback(frame->context))
+		return true;
+
+	__u32 state = connection_look_up(frame->context, connection);
+
 	if (!connection->has_socket)
 		return clock_seconds() - connection->seen_s < FORWARDED_IDLE_S;
 	if (state == BPF_TCP_NEW_SYN_RECV)
@@ -114,9 +133,7 @@ static __always_inline int connections_verify_frame(const struct frame *frame, _
 	if (!connection || !(tag & 1))
 		return 0;
 	// A twin is left by two CPUs that added the connection at once.
-	if (connections_search(tag, tag) != index ||
-	    !connection_is_open(connection, sockets_state(frame->context, connection->family,
-							  &connection->remote, &connection->local)))
+	if (connections_search(tag, tag) != index || !connection_is_open(frame, connection))
 		connections_close(index, tag);
 	return 1;
 }

@@ -20,7 +20,6 @@ struct watched {
 		verdict; // refuses only the ACK that completes a handshake, or a next request
 	__u32 direction; // of the service
 	bool from_initiator;
-
 	bool verified;
 	bool has_socket;
 };
@@ -73,8 +72,9 @@ static __always_inline __u32 watch_take_seats(const struct packet *packet,
 }
 
 // Only a connection whose handshake is just completing may be refused.
-VERIFIED_ONCE __u32 watch_open(const struct packet *packet, const struct service_plan *service,
-			       struct watched *watched, bool may_refuse)
+VERIFIED_ONCE __u32 watch_open(struct __sk_buff *skb, const struct packet *packet,
+			       const struct service_plan *service, struct watched *watched,
+			       bool may_refuse)
 {
 	if (!settings.connection_sets || !packet || !service || !watched || !service->seating)
 		return NO_CONNECTION;
@@ -92,6 +92,8 @@ VERIFIED_ONCE __u32 watch_open(const struct packet *packet, const struct service
 		.verified = watched->verified,
 	};
 
+	connection_look_up(skb, &connection);
+	watched->has_socket = connection.has_socket;
 	if (!(packet->traits & TRAIT_ALLOWED))
 		watched->verdict.refused_counter =
 			watch_take_seats(packet, service, &connection, may_refuse);
@@ -132,14 +134,13 @@ VERIFIED_ONCE int watch_syn(const struct packet *packet, const struct service_pl
 	return 0;
 }
 
-// Whether the packet may be the ACK that ends the handshake. Where the SYN-ACK left by another
-// interface, the most that can be known is that the kernel is waiting for one.
+// A capture may hold only one direction.
 static __always_inline bool watch_completes(const struct packet *packet,
-					    const struct handshake *handshake, __u32 state)
+					    const struct handshake *handshake)
 {
-	if (handshake->answered)
-		return packet->acknowledgement - handshake->expected_ack < MAX_GREETING_BYTES;
-	return settings.simulated || state == BPF_TCP_NEW_SYN_RECV;
+	return handshake->answered
+		       ? packet->acknowledgement - handshake->expected_ack < MAX_GREETING_BYTES
+		       : settings.simulated;
 }
 
 static __always_inline void watch_prove(const struct packet *packet,
@@ -152,14 +153,6 @@ static __always_inline void watch_prove(const struct packet *packet,
 	for (__u32 i = 0; settings.has_bans && i < MAX_PACKET_LIMITS; i++)
 		if (unproven_limits >> i & 1)
 			bans_note_handshake(array_at(&limits, service->enforced.first + i), packet);
-}
-
-// A connection older than weir or than its limit, or one whose handshake was crowded out.
-static __always_inline bool watch_can_adopt(struct __sk_buff *skb, const struct packet *packet,
-					    const struct watched *watched, __u32 state)
-{
-	return sockets_has_role(skb, packet, watched->direction, state) &&
-	       !divert_knows(packet, watched->direction);
 }
 
 enum beginning { BEGINNING_NONE, BEGINNING_BY_HANDSHAKE, BEGINNING_BY_ADOPTION };
@@ -177,23 +170,27 @@ VERIFIED_ONCE enum beginning watch_find_beginning(struct __sk_buff *skb,
 	struct record *record =
 		watched->from_initiator ? records_find(&handshakes, watched->tag) : NULL;
 
+	if (record && watch_completes(packet, &record->handshake)) {
+		watched->verified = record->handshake.answered;
+		watch_prove(packet, service, &record->handshake);
+		return BEGINNING_BY_HANDSHAKE;
+	}
 	if (!record && !service->seating)
 		return BEGINNING_NONE;
 
 	__u32 state = sockets_state_of(skb, packet, watched->direction);
 
-	watched->has_socket = socket_state_is_connection(state);
-	if (record && watch_completes(packet, &record->handshake, state)) {
-		watched->verified = record->handshake.answered;
-		if (watched->verified || settings.simulated)
-			watch_prove(packet, service, &record->handshake);
-	} else if (watch_can_adopt(skb, packet, watched, state)) {
-		return BEGINNING_BY_ADOPTION;
-	} else if (record || !watched->from_initiator || state != BPF_TCP_NEW_SYN_RECV ||
-		   divert_knows(packet, watched->direction)) {
+	// Where the SYN-ACK left by another interface, or the record was crowded out, the most that
+	// can be known is that the kernel is waiting for an ACK.
+	if (state == BPF_TCP_NEW_SYN_RECV && record)
+		return record->handshake.answered ? BEGINNING_NONE : BEGINNING_BY_HANDSHAKE;
+	if (divert_knows(packet, watched->direction))
 		return BEGINNING_NONE;
-	}
-	return BEGINNING_BY_HANDSHAKE;
+	if (state == BPF_TCP_NEW_SYN_RECV)
+		return watched->from_initiator ? BEGINNING_BY_HANDSHAKE : BEGINNING_NONE;
+	// A connection older than weir or than its limit.
+	return sockets_has_role(skb, packet, watched->direction, state) ? BEGINNING_BY_ADOPTION
+									: BEGINNING_NONE;
 }
 
 // Returns the connection that the packet opens, if it does.
@@ -206,7 +203,8 @@ static __always_inline __u32 watch_stranger(struct __sk_buff *skb, const struct 
 	if (beginning == BEGINNING_NONE)
 		return NO_CONNECTION;
 
-	__u32 index = watch_open(packet, service, watched, beginning == BEGINNING_BY_HANDSHAKE);
+	__u32 index =
+		watch_open(skb, packet, service, watched, beginning == BEGINNING_BY_HANDSHAKE);
 
 	// After a refusal the record stays, so that the initiator's next packet is refused too.
 	if (beginning == BEGINNING_BY_ADOPTION || watched->verdict.refused_counter)
@@ -239,6 +237,9 @@ VERIFIED_ONCE int watch_connection(struct __sk_buff *skb, const struct packet *p
 
 	if (handshake)
 		handshake->lapses_ns = 0;
+	// Under SYN cookies it had no socket yet when it opened.
+	if (!connection->has_socket)
+		connection_look_up(skb, connection);
 	if (connection->has_socket && watched_arrives(watched))
 		connections_doubt(skb, index);
 	else if (!watched_arrives(watched) || !watched->from_initiator || !connection->verified ||
@@ -248,7 +249,7 @@ VERIFIED_ONCE int watch_connection(struct __sk_buff *skb, const struct packet *p
 }
 
 // Finds the packet's connection, unless it was seated under other limits than today's.
-static __always_inline __u32 watch_find(const struct packet *packet,
+static __always_inline __u32 watch_find(struct __sk_buff *skb, const struct packet *packet,
 					const struct service_plan *service, struct watched *watched)
 {
 	__u32 index = settings.connection_sets ? connections_search(watched->tag, watched->tag)
@@ -260,7 +261,7 @@ static __always_inline __u32 watch_find(const struct packet *packet,
 	watched->has_socket = connection->has_socket;
 	watched->verified = connection->verified;
 	connections_close(index, watched->tag);
-	return watch_open(packet, service, watched, false);
+	return watch_open(skb, packet, service, watched, false);
 }
 
 static __always_inline int watch_handshakes(struct __sk_buff *skb, const struct packet *packet,
@@ -270,7 +271,7 @@ static __always_inline int watch_handshakes(struct __sk_buff *skb, const struct 
 	if (packet->tcp_bits & TCP_BIT_SYN)
 		return watch_syn(packet, service, watched);
 
-	__u32 index = watch_find(packet, service, watched);
+	__u32 index = watch_find(skb, packet, service, watched);
 
 	if (index == NO_CONNECTION)
 		index = watch_stranger(skb, packet, service, watched);

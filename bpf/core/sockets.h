@@ -54,21 +54,26 @@ static __always_inline struct bpf_sock *sockets_find_tcp(void *context, __u64 fa
 				  0);
 }
 
+struct socket_view {
+	__u32 state;
+	__u32 bound_interface; // unless it is 0, the socket is found only from there
+};
+
 // A simulation has no sockets.
-static __always_inline __u32 sockets_state(void *context, __u64 family,
-					   const struct endpoint *remote,
-					   const struct endpoint *local)
+static __always_inline struct socket_view sockets_view(void *context, __u64 family,
+						       const struct endpoint *remote,
+						       const struct endpoint *local)
 {
 	struct bpf_sock *socket =
 		settings.simulated ? NULL : sockets_find_tcp(context, family, remote, local);
 
 	if (!socket)
-		return SOCKET_STATE_NONE;
+		return (struct socket_view){ .state = SOCKET_STATE_NONE };
 
-	__u32 state = socket->state;
+	struct socket_view view = { socket->state, socket->bound_dev_if };
 
 	bpf_sk_release(socket);
-	return state;
+	return view;
 }
 
 // `packet` travels in `direction`.
@@ -78,7 +83,7 @@ static __always_inline __u32 sockets_state_of(void *context, const struct packet
 	struct endpoint remote = endpoint_of(packet, direction == DIRECTION_IN);
 	struct endpoint local = endpoint_of(packet, direction != DIRECTION_IN);
 
-	return sockets_state(context, packet->field[FIELD_FAMILY], &remote, &local);
+	return sockets_view(context, packet->field[FIELD_FAMILY], &remote, &local).state;
 }
 
 static __always_inline bool socket_state_is_connection(__u32 state)
@@ -91,7 +96,7 @@ static __always_inline bool sockets_listen_at(void *context, __u64 family,
 {
 	struct endpoint nobody = { 0 };
 
-	return sockets_state(context, family, &nobody, local) == BPF_TCP_LISTEN;
+	return sockets_view(context, family, &nobody, local).state == BPF_TCP_LISTEN;
 }
 
 // Whether a socket in `state` is an open connection that was made in `direction`. `packet` runs

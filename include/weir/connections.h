@@ -30,6 +30,7 @@ struct connection {
 	__u8 direction;
 	bool has_socket; // so the kernel knows whether it is open; a forwarded one has none
 	bool verified;	 // its last ACK matched a SYN-ACK that weir saw
+	bool is_bound;	 // its socket is, to a device other than loopback
 };
 
 // A seat word is the top of a key's tag over its count. With a count of 0 it is free.

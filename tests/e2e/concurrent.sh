@@ -190,6 +190,52 @@ test_simultaneous_handshakes() {
 	expect_open 0
 }
 
+variants test_the_callee_hears_of_a_refused_handshake out-{4,6}
+test_the_callee_hears_of_a_refused_handshake() {
+	bulkhead "$1" 1
+	# The reset's checksum is then finished on the way out, as a network card would.
+	succeeds ethtool -K server0 tx off
+	lose callee output 'tcp flags & ack == ack'
+	hold callers 80 3
+	await callee_has 3 syn-recv
+	# From here on, only weir's resets say that a connection is gone.
+	lose caller output 'tcp flags & rst == rst'
+	heal callee
+	expect_held callers open=1 reset=2
+	await callee_has 0 syn-recv
+}
+
+# The kernel makes no socket until a cookie comes back, which is after weir has seen that packet.
+variants test_a_forged_reset_frees_no_seat {0,2}
+test_a_forged_reset_frees_no_seat() {
+	echo "$1" >/proc/sys/net/ipv4/tcp_syncookies
+	bulkhead in-4 1
+	hold caller 80 1 --from-port 20000
+	expect_served 80 connections=1
+	call forge 80 --kind rst --interface client0 --mac "$SERVER_MAC" --from "$CLIENT" \
+		--from-port 20000 --rate 1000
+	expect_room 0
+	expect_held caller open=1
+}
+
+# Such a socket cannot be found from another interface, nor by `weir status`.
+variants test_a_server_bound_to_its_device in-{4,6}
+test_a_server_bound_to_its_device() {
+	arrange "$1"
+	start server socat TCP6-LISTEN:80,ipv6only=0,so-bindtodevice=server0,fork PIPE
+	await callee_has 1 listening
+	hold older 80 1
+	await callee_has 1 established
+	guard tcp/80 'concurrent: 3' 'refuse: reject'
+	hold newer 80 2 --reset
+	await callee_has 3 established
+	expect_open 3
+	expect_room 0
+	stop newer
+	await callee_has 1 established
+	expect_room 2
+}
+
 test_a_dropped_handshake_waits_for_room() {
 	arrange in-4
 	listen 80

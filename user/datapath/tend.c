@@ -26,15 +26,16 @@ static bool is_watched(const struct plan *plan, const struct packet *arrival)
 	       PORT_WATCHED;
 }
 
-static bool runs_over(const struct tcp_peers *peers, const struct interface *interfaces,
-		      size_t count)
+// Returns 0 unless the connection runs over one of the interfaces.
+static unsigned interface_of(const struct tcp_peers *peers, const struct interface *interfaces,
+			     size_t count)
 {
 	unsigned index = netlink_route_interface(&peers->remote, &peers->local);
 
 	for (size_t i = 0; i < count; i++)
 		if (interfaces[i].index == index)
-			return true;
-	return false;
+			return index;
+	return 0;
 }
 
 void tend_adopt(int program, const struct plan *plan, const struct interface *interfaces,
@@ -52,14 +53,17 @@ void tend_adopt(int program, const struct plan *plan, const struct interface *in
 			.tcp_bits = TCP_BIT_ACK,
 		};
 		uint8_t frame[ETH_HLEN + sizeof(ack)] = { 0 };
-		LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame,
-			    .data_size_in = sizeof(frame));
+		struct __sk_buff skb = { 0 };
+		LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = sizeof(frame),
+			    .ctx_in = &skb, .ctx_size_in = sizeof(skb));
 
 		prefix_to_fields(&peers->remote, &ack, FIELD_SOURCE_HIGH);
 		prefix_to_fields(&peers->local, &ack, FIELD_DESTINATION_HIGH);
 		memcpy(frame + ETH_HLEN, &ack, sizeof(ack));
+		if (is_watched(plan, &ack))
+			skb.ifindex = interface_of(peers, interfaces, interface_count);
 		// One that is missed is adopted with its next packet.
-		if (is_watched(plan, &ack) && runs_over(peers, interfaces, interface_count))
+		if (skb.ifindex)
 			bpf_prog_test_run_opts(program, &run);
 	}
 }
