@@ -215,34 +215,32 @@ const json_t *status(void)
 	return fixture.status;
 }
 
-// The counter of this kind that has risen, holding only the rise; or null.
-static json_t *rise_of(const json_t *before, const json_t *after, enum counter_kind kind)
+// The counter of this kind that has risen, holding only the rise; or one without packets.
+static struct counter_label rise_of(const json_t *before, const json_t *after,
+				    enum counter_kind kind)
 {
-	json_t *counter, *risen = NULL;
-	size_t i;
+	struct counter_label risen = { 0 };
 
-	json_array_foreach(after, i, counter) {
-		const json_t *earlier = json_array_get(before, i);
+	for (size_t i = 0; i < counter_labels_count(after); i++) {
+		struct counter_label counter = counter_label_at(after, i),
+				     earlier = counter_label_at(before, i);
 
-		if (json_equal(earlier, counter) ||
-		    strcmp(json_text_at(counter, "kind"), counter_kind_names[kind]) != 0)
+		counter.packets -= earlier.packets;
+		counter.bytes -= earlier.bytes;
+		if (counter.kind != kind || (!counter.packets && !counter.bytes))
 			continue;
-		cr_assert(!risen, "one frame was counted twice as %s", counter_kind_names[kind]);
-		risen = json_copy(counter);
-		json_add_count(risen, "packets", -json_count_at(earlier, "packets"));
-		json_add_count(risen, "bytes", -json_count_at(earlier, "bytes"));
+		cr_assert(!risen.packets && counter.packets, "one frame was counted twice as %s",
+			  counter_kind_names[kind]);
+		risen = counter;
 	}
 	return risen;
 }
 
-static const char *owner_of(const json_t *counter)
+static const char *owner_of(const struct counter_label *counter)
 {
-	const char *service = json_text_at(counter, "service");
-	const char *budget = json_text_at(counter, "budget");
-
-	if (service)
-		return service;
-	return budget ? budget : "none";
+	if (counter->service)
+		return counter->service;
+	return counter->budget ? counter->budget : "none";
 }
 
 struct fate fate_of(struct frame frame)
@@ -250,15 +248,14 @@ struct fate fate_of(struct frame frame)
 	json_auto_t *before = read_counters();
 	bool passed = passes(frame);
 	json_auto_t *after = read_counters();
-	json_auto_t *counted = rise_of(before, after, passed ? KIND_PASSED : KIND_REFUSED);
-	json_auto_t *contrary = rise_of(before, after, passed ? KIND_REFUSED : KIND_PASSED);
-	json_auto_t *dry = rise_of(before, after, KIND_WOULD_REFUSE);
-	struct fate fate = { .packets = json_count_at(counted, "packets"),
-			     .bytes = json_count_at(counted, "bytes") };
+	struct counter_label counted = rise_of(before, after, passed ? KIND_PASSED : KIND_REFUSED);
+	struct counter_label contrary = rise_of(before, after, passed ? KIND_REFUSED : KIND_PASSED);
+	struct counter_label dry = rise_of(before, after, KIND_WOULD_REFUSE);
+	struct fate fate = { .packets = counted.packets, .bytes = counted.bytes };
 
-	cr_assert(counted && !contrary, "the counters disagree with the verdict");
-	snprintf(fate.text, sizeof(fate.text), "%s: %s%s%s%s", owner_of(counted),
-		 passed ? "passed" : "refused by ", passed ? "" : json_text_at(counted, "reason"),
-		 dry ? ", would be refused by " : "", dry ? json_text_at(dry, "reason") : "");
+	cr_assert(counted.packets && !contrary.packets, "the counters disagree with the verdict");
+	snprintf(fate.text, sizeof(fate.text), "%s: %s%s%s%s", owner_of(&counted),
+		 passed ? "passed" : "refused by ", passed ? "" : counted.reason,
+		 dry.packets ? ", would be refused by " : "", dry.packets ? dry.reason : "");
 	return fate;
 }

@@ -138,18 +138,13 @@ static uint64_t refusals_by(const struct service *service, const struct limit *l
 	bool is_top = !strncmp(limit->name, "top", strlen("top"));
 	const struct plan *plan = &loaded_simulator()->plan;
 	uint64_t packets = 0;
-	const json_t *label;
-	size_t i;
 
-	json_array_foreach(plan->counter_labels, i, label) {
-		const char *reason = json_string_value(json_object_get(label, "reason"));
+	for (size_t i = 0; i < counter_labels_count(plan->counter_labels); i++) {
+		struct counter_label label = counter_label_at(plan->counter_labels, i);
 
-		if (!reason || strcmp(reason, limit->name) != 0)
+		if (!label.reason || strcmp(label.reason, limit->name) != 0)
 			continue;
-
-		const char *owner = json_text_at(label, "service");
-
-		if (is_top || (owner && !strcmp(owner, service->name)))
+		if (is_top || (label.service && !strcmp(label.service, service->name)))
 			packets += counted_packets(i);
 	}
 	return packets;

@@ -20,7 +20,7 @@ static struct heavy_source tally_of(struct prefix source, enum counter_kind kind
 	sources_list(loaded_state(), clock_now_ns(), &sources);
 	vector_for_each(listed, &sources)
 		if (prefix_contains(&listed->prefix, &source) &&
-		    counter_label_is(json_array_get(labels, listed->counter), kind))
+		    counter_label_at(labels, listed->counter).kind == kind)
 			return *listed;
 	return (struct heavy_source){ 0 };
 }

@@ -72,8 +72,12 @@ void require_sound_rules(struct rules *rules)
 	REQUIRE(compile(&reread, &replan, &error) == 0);
 
 	AUTO_FREE char *shown_again = document_format(reread.document);
+	json_auto_t *packed = document_pack(rules->document);
+	AUTO_FREE char *unpacked =
+		document_format(document_unpack(&reread.arena, "packed", packed));
 
 	REQUIRE(strcmp(shown, shown_again) == 0);
+	REQUIRE(strcmp(shown, unpacked) == 0);
 	REQUIRE(json_equal(plan.identities, replan.identities));
 	REQUIRE(json_equal(plan.counter_labels, replan.counter_labels));
 	REQUIRE(SAME_ITEMS(plan.services, replan.services));

@@ -9,9 +9,10 @@
 static const struct limit_plan *limit_at(const struct plan *plan, const char *path)
 {
 	vector_for_each(limit, &plan->limits) {
-		const json_t *label = json_array_get(plan->counter_labels, limit->refused_counter);
+		const char *named =
+			counter_label_at(plan->counter_labels, limit->refused_counter).limit;
 
-		if (json_text_at(label, "limit") && strcmp(json_text_at(label, "limit"), path) == 0)
+		if (named && strcmp(named, path) == 0)
 			return limit;
 	}
 	cr_assert_fail("there is no limit %s", path);

@@ -26,11 +26,11 @@ uint32_t look_up_within(const struct plan *plan, uint32_t reference, uint32_t de
 			const struct packet *packet)
 {
 	for (uint32_t steps = 0; reference & TREE_NODE; steps++) {
-		const struct tree_node *node = &plan->forest.nodes.items[reference & ~TREE_NODE];
+		const struct tree_node *node = forest_node(&plan->forest, reference);
 
 		if (steps == depth)
 			cr_assert_fail("a tree is deeper than the %u steps planned", depth);
-		reference = plan->forest.slots.items[tree_slot(node, packet->field[node->field])];
+		reference = forest_child(&plan->forest, node, packet->field[node->field]);
 	}
 	return reference;
 }

@@ -36,24 +36,23 @@ static const struct count {
 	{ "refused", "stray", "budgets/stray", 256 },
 };
 
-static const char *first_text_of(const json_t *label, const char *key, const char *other_key)
+static const char *first_of(const char *text, const char *other)
 {
-	const char *text = json_text_at(label, json_object_get(label, key) ? key : other_key);
-
-	return text ? text : "";
+	if (text)
+		return text;
+	return other ? other : "";
 }
 
 static void add_count(json_t *labels, const struct count *count)
 {
-	json_t *label;
-	size_t i;
+	for (size_t i = 0; i < counter_labels_count(labels); i++) {
+		struct counter_label label = counter_label_at(labels, i);
 
-	json_array_foreach(labels, i, label) {
-		if (strcmp(json_text_at(label, "kind"), count->kind) == 0 &&
-		    strcmp(first_text_of(label, "service", "budget"), count->owner) == 0 &&
-		    strcmp(first_text_of(label, "limit", "reason"), count->cause) == 0) {
-			json_add_count(label, "packets", count->packets);
-			json_add_count(label, "bytes", count->packets * PACKET_BYTES);
+		if (strcmp(counter_kind_names[label.kind], count->kind) == 0 &&
+		    strcmp(first_of(label.service, label.budget), count->owner) == 0 &&
+		    strcmp(first_of(label.limit, label.reason), count->cause) == 0) {
+			counter_labels_add(labels, i, count->packets,
+					   count->packets * PACKET_BYTES);
 			return;
 		}
 	}
@@ -75,10 +74,9 @@ static json_t *reload(json_t **labels, const char *yaml)
 {
 	AUTO_RULES rules = rules_of(yaml);
 	AUTO_PLAN plan = plan_of(&rules, NULL);
+	json_auto_t *old = *labels;
 
-	counter_labels_carry(*labels, plan.counter_labels);
-	json_decref(*labels);
-	*labels = json_incref(plan.counter_labels);
+	*labels = counter_labels_carry(old, plan.counter_labels);
 	return snapshot_of(&rules, *labels);
 }
 
@@ -166,7 +164,7 @@ Test(snapshot, totals_never_fall_as_limits_and_services_go)
 	json_auto_t *without_limits =
 		reload(&labels, "services: {new: {match: tcp/1}, dns: {match: udp/53}}");
 	json_auto_t *without_services = reload(&labels, "services: {}");
-	size_t label_count = json_array_size(labels);
+	size_t label_count = counter_labels_count(labels);
 	json_auto_t *once_more = reload(&labels, "services: {}");
 
 	expect_totals(without_limits);
@@ -175,7 +173,7 @@ Test(snapshot, totals_never_fall_as_limits_and_services_go)
 	expect_totals(without_services);
 	expect_number(json_object_size(json_object_get(without_services, "services")), 0);
 	cr_expect(json_equal(without_services, once_more));
-	expect_number(json_array_size(labels), label_count);
+	expect_number(counter_labels_count(labels), label_count);
 }
 
 static const char flow_control_text[] = "services:\n"

@@ -85,8 +85,7 @@ static int supervise(struct duties *duties, struct state state, const json_t *ma
 	struct supervised generation = { rules, state, json_object_get(manifest, "identities"),
 					 json_object_get(manifest, "overrides"),
 					 json_count_at(manifest, "flow_salt") };
-	bool follows = is_needed && !running_parse_rules(manifest, rules, error) &&
-		       !rules_read(rules, error) &&
+	bool follows = is_needed && !running_rules(manifest, rules, error) &&
 		       !supervisor_follow(&duties->supervisor, &generation, monotonic_ns(), error);
 
 	if (!follows)

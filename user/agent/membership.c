@@ -299,9 +299,8 @@ int membership_follow(struct membership **membership, struct event_base *loop, s
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
 
-	if (running_needs_agent_for(manifest, "fleet") &&
-	    running_parse_rules(manifest, &rules, error))
-		return -1;
+	if (running_needs_agent_for(manifest, "fleet"))
+		running_document(manifest, &rules);
 
 	const struct node *node = node_get(rules.document, "fleet");
 	AUTO_FREE char *section = node ? document_format(node) : NULL;

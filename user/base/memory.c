@@ -3,7 +3,20 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
+
+// ASan sees an overflow only at the end of a whole block. GCC and Clang announce it differently.
+#if defined(__SANITIZE_ADDRESS__)
+#define CUTS_BLOCKS false
+#elif defined(__has_feature)
+#define CUTS_BLOCKS (!__has_feature(address_sanitizer))
+#else
+#define CUTS_BLOCKS true
+#endif
+
+enum { SMALL_BYTES = 2048, BLOCK_BYTES = 64 * 1024 };
 
 void free_pointed_to(void *pointer_to_pointer)
 {
@@ -63,26 +76,55 @@ void *vector_grow(void *items, size_t count, size_t *capacity, size_t item_bytes
 	return items;
 }
 
+void mapping_close(struct mapping *mapping)
+{
+	if (mapping->data)
+		munmap(mapping->data, mapping->bytes);
+	*mapping = (struct mapping){ 0 };
+}
+
 void *arena_adopt(struct arena *arena, void *block)
 {
 	*vector_append(&arena->blocks) = block;
 	return block;
 }
 
+void arena_adopt_mapping(struct arena *arena, struct mapping mapping)
+{
+	*vector_append(&arena->mappings) = mapping;
+}
+
 void *arena_allocate(struct arena *arena, size_t count, size_t item_bytes)
 {
-	return arena_adopt(arena, allocate_zeroed(count, item_bytes));
+	if (!CUTS_BLOCKS || count > SMALL_BYTES || item_bytes > SMALL_BYTES ||
+	    count * item_bytes > SMALL_BYTES)
+		return arena_adopt(arena, allocate_zeroed(count, item_bytes));
+
+	size_t bytes = roundup(MAX(count * item_bytes, 1), _Alignof(max_align_t));
+
+	if (bytes > arena->spare_bytes) {
+		arena->spare = arena_adopt(arena, allocate_zeroed(1, BLOCK_BYTES));
+		arena->spare_bytes = BLOCK_BYTES;
+	}
+	arena->spare += bytes;
+	arena->spare_bytes -= bytes;
+	return arena->spare - bytes;
 }
 
 char *arena_copy_text(struct arena *arena, const char *text)
 {
-	return arena_adopt(arena, must_exist(strdup(text)));
+	size_t bytes = strlen(text) + 1;
+
+	return memcpy(arena_allocate(arena, bytes, 1), text, bytes);
 }
 
 void arena_free(struct arena *arena)
 {
 	vector_for_each(block, &arena->blocks)
 		free(*block);
+	vector_for_each(mapping, &arena->mappings)
+		mapping_close(mapping);
 	free((void *)arena->blocks.items);
+	free(arena->mappings.items);
 	*arena = (struct arena){ 0 };
 }

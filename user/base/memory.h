@@ -50,14 +50,27 @@ __attribute__((returns_nonnull)) void *vector_grow(void *items, size_t count, si
 // For comparison functions.
 #define THREE_WAY(a, b) (((a) > (b)) - ((a) < (b)))
 
+// Memory from mmap().
+struct mapping {
+	void *data;
+	size_t bytes;
+};
+
+void mapping_close(struct mapping *mapping);
+
 // Allocations that are freed together.
 struct arena {
 	VECTOR(void *) blocks;
+	VECTOR(struct mapping) mappings;
+	char *spare; // the rest of the block that small allocations are cut from
+	size_t spare_bytes;
 };
 
+// The memory is zeroed.
 __attribute__((returns_nonnull)) void *arena_allocate(struct arena *arena, size_t count,
 						      size_t item_bytes);
 // Takes over a block from malloc.
 void *arena_adopt(struct arena *arena, void *block);
+void arena_adopt_mapping(struct arena *arena, struct mapping mapping);
 char *arena_copy_text(struct arena *arena, const char *text);
 void arena_free(struct arena *arena);

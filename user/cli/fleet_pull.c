@@ -72,7 +72,7 @@ static int read_host(struct standing *standing, struct error *error)
 	json_auto_t *manifest =
 		kernel_check_privileges(error) ? NULL : live_manifest(&store, error);
 
-	if (!manifest || running_parse_rules(manifest, rules, error) || rules_read(rules, error))
+	if (!manifest || running_rules(manifest, rules, error))
 		return -1;
 	standing->running = revision_noted(json_object_get(manifest, "overrides"));
 	return rules->fleet.node ? 0

@@ -33,9 +33,10 @@ int target_open(struct target *target, const char *path, const char *tried_path,
 
 	if (!path && !joined && access(DEFAULT_RULES_PATH, F_OK) == 0)
 		path = DEFAULT_RULES_PATH;
-	if (path ? rules_parse_file(rules, path, error)
-		 : joined && running_parse_rules(manifest, rules, error))
+	if (path && rules_parse_file(rules, path, error))
 		return -1;
+	if (!path && joined)
+		running_document(manifest, rules);
 
 	const char *lacking = path ? path : "this host";
 

@@ -14,7 +14,10 @@ int running_edit_open(struct running_edit *edit, struct error *error)
 	if (kernel_check_privileges(error) || store_open(&edit->store, STORE_WRITE, error))
 		return -1;
 	edit->manifest = running_manifest(&edit->store, error);
-	return edit->manifest ? running_parse_rules(edit->manifest, &edit->rules, error) : -1;
+	if (!edit->manifest)
+		return -1;
+	running_document(edit->manifest, &edit->rules);
+	return 0;
 }
 
 int running_edit_read(struct running_edit *edit, bool rereads_lists, struct error *error)

@@ -29,8 +29,7 @@ static json_t *overrides_to_restore(const json_t *manifest, const json_t *former
 				    const struct rules *rules)
 {
 	json_auto_t *overrides = json_deep_copy(json_object_get(manifest, "overrides"));
-	const json_t *running =
-		json_object_get(json_object_get(manifest, "identities"), "services");
+	json_auto_t *running = identities_of_services(json_object_get(manifest, "identities"));
 	const char *service;
 	json_t *position;
 
@@ -50,7 +49,7 @@ static int roll_back(struct store *store, const char *cause, struct error *error
 	CLEANUP(rules_free) struct rules rules = { 0 };
 	json_auto_t *former = former_read(store, error);
 
-	if (former && !json_object_get(former, "rules"))
+	if (former && !json_object_get(former, "document"))
 		return uninstall(store, false, error);
 
 	json_auto_t *undone = former ? running_manifest(store, error) : NULL;

@@ -6,23 +6,19 @@
 #include "report/snapshot.h"
 #include "rules/differences.h"
 
-// Returns the rules as they were, or null on failure.
-static json_t *edit_rules(struct running_edit *edit, const char *path, const char *key,
-			  const char *value, struct error *error)
+static int edit_rules(struct running_edit *edit, const char *path, const char *key,
+		      const char *value, struct error *error)
 {
-	json_auto_t *before =
-		running_edit_open(edit, error) ? NULL : document_to_json(edit->rules.document);
-
 	// A feed that has changed on disk waits for the next `up`.
-	if (!before || rules_edit(&edit->rules, path, key, value, error) ||
+	if (rules_edit(&edit->rules, path, key, value, error) ||
 	    running_edit_read(edit, !path && key_names_files(key), error) ||
 	    rules_check_busy_bodies(&edit->rules, ".", error) ||
 	    rules_place_fleet_files(&edit->rules, ".", error))
-		return NULL;
-	if (edit->rules.interfaces.count)
-		return json_incref(before);
-	fail_invalid(error, "that would leave no interface; run `weir down` instead");
-	return NULL;
+		return -1;
+	if (!edit->rules.interfaces.count)
+		return fail_invalid(error,
+				    "that would leave no interface; run `weir down` instead");
+	return 0;
 }
 
 static int run_set(const struct arguments *arguments, struct error *error)
@@ -43,12 +39,14 @@ static int run_set(const struct arguments *arguments, struct error *error)
 		return fail_invalid(error, "write the name, the key and the value as three words, "
 					   "like: weir set dns.each-client rate '200 packets/s'");
 
-	json_auto_t *before = edit_rules(&edit, path, key, value, error);
-
-	if (!before)
+	if (running_edit_open(&edit, error))
 		return -1;
 
-	json_auto_t *after = document_to_json(edit.rules.document);
+	const struct node *before = edit.rules.document;
+
+	if (edit_rules(&edit, path, key, value, error))
+		return -1;
+
 	AUTO_FREE char *change = format_text("%s%s%s is %s", path ? path : "", path ? " " : "", key,
 					     value[0] ? value : "unset");
 	AUTO_FREE char *cause = format_text("by `weir set`: %s", change);
@@ -57,8 +55,9 @@ static int run_set(const struct arguments *arguments, struct error *error)
 	if (running_edit_apply(&edit, option_value(arguments, "force"), error))
 		return -1;
 
-	json_auto_t *report = json_pack("{ss? ss ss so}", "path", path, "key", key, "value", value,
-					"changes", rules_differences(before, after));
+	json_auto_t *report =
+		json_pack("{ss? ss ss so}", "path", path, "key", key, "value", value, "changes",
+			  document_differences(before, edit.rules.document));
 
 	if (print_if_json(arguments, report))
 		return 0;

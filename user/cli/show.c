@@ -2,23 +2,25 @@
 
 #include "cli/command.h"
 #include "datapath/running.h"
+#include "report/live.h"
 #include "rules/differences.h"
 
 static int run_show(const struct arguments *arguments, struct error *error)
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
 	struct store store;
-	json_auto_t *manifest =
-		store_open(&store, STORE_READ, error) ? NULL : running_manifest(&store, error);
+	json_auto_t *manifest = live_manifest(&store, error);
 
 	store_close(&store);
-	if (!manifest || running_parse_rules(manifest, &rules, error))
+	if (!manifest)
 		return -1;
+	running_document(manifest, &rules);
 
 	json_auto_t *report = document_to_json(rules.document);
+	AUTO_FREE char *text = document_format(rules.document);
 
 	if (!print_if_json(arguments, report))
-		fputs(json_text_at(manifest, "rules"), stdout);
+		fputs(text, stdout);
 	return 0;
 }
 

@@ -94,14 +94,11 @@ static int start_rollback_timer(struct error *error)
 static json_t *differences_from_running(const json_t *manifest, const struct rules *rules)
 {
 	CLEANUP(rules_free) struct rules running = { 0 };
-	struct error ignored;
-	if (!manifest || running_parse_rules(manifest, &running, &ignored))
+
+	if (!manifest)
 		return NULL;
-
-	json_auto_t *before = document_to_json(running.document);
-	json_auto_t *after = document_to_json(rules->document);
-
-	return rules_differences(before, after);
+	running_document(manifest, &running);
+	return document_differences(running.document, rules->document);
 }
 
 static char *cause_of(const json_t *changes, bool is_trial)

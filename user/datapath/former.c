@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "datapath/ban_table.h"
+#include "datapath/manifest.h"
+#include "datapath/upgrade.h"
 
 #define FORMER_PIN "former"
 #define FORMER_ENTRIES_PIN "former_file_entries"
-
-static const char *const pins[] = { FORMER_PIN, FORMER_ENTRIES_PIN };
 
 bool former_is_kept(const struct store *store)
 {
@@ -16,16 +16,15 @@ bool former_is_kept(const struct store *store)
 
 json_t *former_read(const struct store *store, struct error *error)
 {
-	size_t bytes = 0;
-	AUTO_FREE char *text = pin_read_blob(store->current, FORMER_PIN, &bytes, error);
+	json_auto_t *former = manifest_read(store->current, FORMER_PIN, error);
 
-	return text ? must_exist(json_loadb(text, bytes, 0, NULL)) : NULL;
+	return !former || upgrade_record(former, error) ? NULL : json_incref(former);
 }
 
 int former_rules(const struct store *store, const json_t *former, struct rules *rules,
 		 struct error *error)
 {
-	if (running_parse_rules(former, rules, error) || rules_read(rules, error))
+	if (running_rules(former, rules, error))
 		return -1;
 	return running_read_entries(store, FORMER_ENTRIES_PIN, rules, error);
 }
@@ -50,38 +49,32 @@ int former_keep_current(const struct store *store, const json_t *manifest, struc
 {
 	CLEANUP(free_pointed_to) struct automatic_bans bans = { 0 };
 	const json_t *overrides = json_object_get(manifest, "overrides");
-	json_auto_t *former =
-		json_pack("{sO* sO* sO* sO* s[]}", "rules", json_object_get(manifest, "rules"),
-			  "interfaces", json_object_get(manifest, "interfaces"), "switches",
-			  json_object_get(overrides, "switches"), "revision",
-			  json_object_get(overrides_fleet(overrides), "revision"), "bans");
+	json_auto_t *former = json_pack(
+		"{sO* sO* sO* sO* s[]}", "document", json_object_get(manifest, "document"),
+		"interfaces", json_object_get(manifest, "interfaces"), "switches",
+		json_object_get(overrides, "switches"), "revision",
+		json_object_get(overrides_fleet(overrides), "revision"), "bans");
 
 	if (manifest && (list_bans(store, manifest, &bans, error) ||
 			 store_carry_pin(store, FILE_ENTRIES_PIN, FORMER_ENTRIES_PIN, error)))
 		return -1;
 	vector_for_each(ban, &bans)
 		json_array_append_new(json_object_get(former, "bans"), describe_ban(ban));
-
-	AUTO_FREE char *text = must_exist(json_dumps(former, JSON_COMPACT));
-
-	return pin_create_blob(store->next, FORMER_PIN, text, strlen(text), error);
+	return manifest_write(store->next, FORMER_PIN, former, error);
 }
 
 int former_carry(const struct store *store, struct error *error)
 {
-	for (size_t i = 0; i < ARRAY_LENGTH(pins); i++)
-		if (pin_exists(store->current, pins[i]) &&
-		    store_carry_pin(store, pins[i], pins[i], error))
-			return -1;
-	return 0;
+	if (manifest_carry(store, FORMER_PIN, error))
+		return -1;
+	return store_carry_pin(store, FORMER_ENTRIES_PIN, FORMER_ENTRIES_PIN, error);
 }
 
 int former_discard(const struct store *store, struct error *error)
 {
-	for (size_t i = 0; i < ARRAY_LENGTH(pins); i++)
-		if (pin_remove(store->next, pins[i], error))
-			return -1;
-	return 0;
+	if (manifest_remove(store->next, FORMER_PIN, error))
+		return -1;
+	return pin_remove(store->next, FORMER_ENTRIES_PIN, error);
 }
 
 static bool limit_kept_its_bans(const char *path, const json_t *undone, const json_t *restored)

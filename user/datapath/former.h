@@ -1,11 +1,11 @@
 // What ran before the last change of the rules, which a rollback goes back to. A fleet's
-// revision discards it. The running generation keeps it in two pins: the entries of its list files,
-// and a JSON object:
+// revision discards it. The running generation pins the entries of its list files, and a JSON
+// object:
 //
-//   rules, interfaces  as in its manifest; missing if weir was not up
-//   switches           as they were, since later rules may lack their services
-//   revision           the fleet's, if they were of one
-//   bans               those that limits had imposed, each as [address, limit, ends_ns]
+//   document, interfaces  as in its manifest; missing if weir was not up
+//   switches              as they were, since later rules may lack their services
+//   revision              the fleet's, if they were of one
+//   bans                  those that limits had imposed, each as [address, limit, ends_ns]
 #pragma once
 
 #include "datapath/running.h"

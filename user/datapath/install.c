@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "datapath/former.h"
+#include "datapath/kept_lists.h"
 #include "datapath/kernel.h"
 #include "datapath/recover.h"
 #include "datapath/retune.h"
@@ -22,6 +23,7 @@ struct installation {
 	json_t *overrides;
 	struct error veto; // the guard's, if it was overruled
 	struct sites sites;
+	struct kept_lists lists;
 	struct plan plan;
 	uint64_t shape;
 	struct program program;
@@ -43,12 +45,14 @@ static int compile(struct installation *job)
 	const json_t *overrides = job->options->overrides
 					  ? job->options->overrides
 					  : json_object_get(job->previous, "overrides");
-	struct plan_inputs inputs = { .identities = json_object_get(job->previous, "identities") };
+	struct plan_inputs inputs = { .identities = json_object_get(job->previous, "identities"),
+				      .lists = &job->lists.tables };
 
 	inputs.overrides = job->overrides =
 		overrides_still_in_force(overrides, job->rules, monotonic_ns());
 
 	if (kernel_plan_inputs(&inputs, job->error) ||
+	    (job->previous && kept_lists_open(&job->lists, job->store, job->error)) ||
 	    plan_compile(job->rules, &inputs, &job->plan, job->error))
 		return -1;
 	job->shape = program_shape(&job->plan);
@@ -88,26 +92,29 @@ static int carry_counters(struct installation *job)
 {
 	if (!job->previous)
 		return 0;
-	// Where the kernel will not wait, a packet in flight may go uncounted.
-	await_packets_in_flight();
+	if (await_packets_in_flight(job->error))
+		return -1;
 
 	json_auto_t *old = running_counters(job->store, job->previous, job->error);
 
 	if (!old)
 		return -1;
-	counter_labels_carry(old, job->plan.counter_labels);
+
+	json_auto_t *uncounted = job->plan.counter_labels;
+
+	job->plan.counter_labels = counter_labels_carry(old, uncounted);
 	sources_carry((struct state){ .folder = job->store->current }, old,
 		      (struct state){ .program = &job->program }, job->plan.counter_labels);
 	return 0;
 }
 
 // A trial goes back to the last rules that were not on trial, whatever has been tried since.
-static int keep_way_back(const struct installation *job, const char *rules)
+static int keep_way_back(const struct installation *job, const json_t *document)
 {
 	const struct install_options *options = job->options;
-	const char *running = json_text_at(job->previous, "rules");
+	const json_t *running = json_object_get(job->previous, "document");
 	bool changes_rules =
-		running && (strcmp(running, rules) != 0 || job->rules->file_entries.count);
+		running && (!json_equal(running, document) || job->rules->file_entries.count);
 
 	if (options->trial_ns
 		    ? trial_begin(job->store, monotonic_ns() + options->trial_ns, job->error)
@@ -123,14 +130,14 @@ static int keep_way_back(const struct installation *job, const char *rules)
 // `manifest` comes with what it says of the programs, and gains what it says of the rules.
 static int write_manifest(struct installation *job, json_t *manifest)
 {
-	AUTO_FREE char *rules = document_format(job->rules->document);
+	json_auto_t *document = document_pack(job->rules->document);
 	const struct plan *plan = &job->plan;
 	size_t entries = job->rules->inline_entries.count + job->rules->file_entries.count;
 
 	json_object_update_new(
 		manifest,
-		must_exist(json_pack("{sI ss sO sI sI}", "namespace",
-				     (json_int_t)kernel_namespace_cookie(), "rules", rules,
+		must_exist(json_pack("{sI sO sO sI sI}", "namespace",
+				     (json_int_t)kernel_namespace_cookie(), "document", document,
 				     "identities", plan->identities, "shape",
 				     (json_int_t)job->shape, "list_entries", (json_int_t)entries)));
 	json_object_update_new(
@@ -141,9 +148,17 @@ static int write_manifest(struct installation *job, json_t *manifest)
 				     (json_int_t)plan->settings.flow_salt, "counts_connections",
 				     plan->settings.connection_sets > 0, "contests",
 				     plan->contest_paths, "overruled", job->veto.text)));
-	return keep_way_back(job, rules)
-		       ? -1
-		       : running_write(job->store, manifest, job->rules, job->error);
+	if (keep_way_back(job, document) ||
+	    kept_lists_write(&job->lists, job->store, plan, job->error))
+		return -1;
+	return running_write(job->store, manifest, job->error);
+}
+
+// Null where an earlier release began the counting.
+static json_t *counting_since_ns(const struct installation *job)
+{
+	return job->previous ? json_incref(json_object_get(job->previous, "counting_since_ns"))
+			     : json_integer((json_int_t)monotonic_ns());
 }
 
 // This and keep_programs() fill next/, and return its manifest.
@@ -159,6 +174,7 @@ static json_t *replace_programs(struct installation *job)
 		"interfaces", sites_describe(&job->sites, &job->plan), "memory_bytes",
 		(json_int_t)program_memory_bytes(&job->program)));
 
+	json_object_set_new(manifest, "counting_since_ns", counting_since_ns(job));
 	return write_manifest(job, manifest) ? NULL : json_incref(manifest);
 }
 
@@ -166,8 +182,9 @@ static json_t *keep_programs(struct installation *job)
 {
 	json_auto_t *manifest = must_exist(json_copy(job->previous));
 
-	if (store_begin(job->store, job->error) || write_manifest(job, manifest) ||
-	    retune_prepare(job->store, &job->plan, job->error) ||
+	// The wait empties the spare rows of the last retuning's packets.
+	if (await_packets_in_flight(job->error) || store_begin(job->store, job->error) ||
+	    write_manifest(job, manifest) || retune_prepare(job->store, &job->plan, job->error) ||
 	    store_link_rest(job->store, job->error))
 		return NULL;
 	return json_incref(manifest);
@@ -175,11 +192,8 @@ static json_t *keep_programs(struct installation *job)
 
 static bool can_keep_programs(const struct installation *job)
 {
-	if (!job->options->is_edit || json_count_at(job->previous, "shape") != job->shape ||
-	    !sites_are_as_before(&job->sites, job->store, &job->plan, job->previous))
-		return false;
-	// The wait also empties the spare rows of the last retuning's packets.
-	return await_packets_in_flight();
+	return job->options->is_edit && json_count_at(job->previous, "shape") == job->shape &&
+	       sites_are_as_before(&job->sites, job->store, &job->plan, job->previous);
 }
 
 static void adopt_connections(const struct installation *job)
@@ -260,6 +274,7 @@ json_t *install(const struct store *store, const struct rules *rules,
 	json_decref(job.previous);
 	program_free(&job.program);
 	plan_free(&job.plan);
+	kept_lists_close(&job.lists);
 	sites_free(&job.sites);
 	json_decref(job.overrides);
 

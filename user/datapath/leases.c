@@ -8,25 +8,18 @@
 
 enum { KEPT_BURST_DIVISOR = 32 };
 
-static bool label_has(const json_t *label, const char *key, const char *text)
-{
-	return json_text_at(label, key) && strcmp(json_text_at(label, key), text) == 0;
-}
-
 static void find_counters(struct leased_limit *limit, const json_t *labels)
 {
-	const json_t *label;
-	size_t i;
+	for (uint32_t i = 0; i < counter_labels_count(labels); i++) {
+		struct counter_label label = counter_label_at(labels, i);
 
-	json_array_foreach(labels, i, label) {
-		if (!label_has(label, "limit", limit->path))
+		if (!label.limit || strcmp(label.limit, limit->path) != 0)
 			continue;
-		if (label_has(label, "kind", counter_kind_names[KIND_REFUSED]) ||
-		    label_has(label, "kind", counter_kind_names[KIND_WOULD_REFUSE]))
-			*vector_append(&limit->refusal_counters) = (uint32_t)i;
-		if (label_has(label, "kind", counter_kind_names[KIND_TIER_REFUSED]) &&
-		    label_has(label, "reason", tier_names[TIER_KNOWN]))
-			limit->known_refusal_counter = (uint32_t)i;
+		if (label.kind == KIND_REFUSED || label.kind == KIND_WOULD_REFUSE)
+			*vector_append(&limit->refusal_counters) = i;
+		if (label.kind == KIND_TIER_REFUSED &&
+		    strcmp(label.reason, tier_names[TIER_KNOWN]) == 0)
+			limit->known_refusal_counter = i;
 	}
 }
 

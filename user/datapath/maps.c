@@ -58,19 +58,12 @@ int mapping_open(struct mapping *mapping, int map, bool writable, struct error *
 	return 0;
 }
 
-void mapping_close(struct mapping *mapping)
-{
-	if (mapping->data)
-		munmap(mapping->data, mapping->bytes);
-	*mapping = (struct mapping){ 0 };
-}
-
 bool record_end(struct record *record, uint64_t lapses_ns)
 {
 	return __sync_bool_compare_and_swap(&record->lapses_ns, lapses_ns, 0);
 }
 
-struct blob {
+struct stored_blob {
 	uint64_t bytes;
 	char data[];
 };
@@ -78,7 +71,7 @@ struct blob {
 int blob_create(const char *name, const void *data, size_t bytes, struct error *error)
 {
 	LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE);
-	__u32 chunks = (__u32)((sizeof(struct blob) + bytes) / BLOB_CHUNK_BYTES + 1);
+	__u32 chunks = (__u32)((sizeof(struct stored_blob) + bytes) / BLOB_CHUNK_BYTES + 1);
 	AUTO_CLOSE int map = bpf_map_create(BPF_MAP_TYPE_ARRAY, name, sizeof(__u32),
 					    BLOB_CHUNK_BYTES, chunks, &options);
 	CLEANUP(mapping_close) struct mapping mapping = { 0 };
@@ -88,7 +81,7 @@ int blob_create(const char *name, const void *data, size_t bytes, struct error *
 	if (mapping_open(&mapping, map, true, error))
 		return -1;
 
-	struct blob *blob = mapping.data;
+	struct stored_blob *blob = mapping.data;
 
 	blob->bytes = bytes;
 	if (bytes)
@@ -96,21 +89,24 @@ int blob_create(const char *name, const void *data, size_t bytes, struct error *
 	return take_descriptor(&map);
 }
 
-void *blob_read(int map, size_t *bytes, struct error *error)
+int blob_open(struct blob *blob, int map, struct error *error)
 {
-	CLEANUP(mapping_close) struct mapping mapping = { 0 };
+	if (mapping_open(&blob->mapping, map, false, error))
+		return -1;
 
-	if (mapping_open(&mapping, map, false, error))
-		return NULL;
+	const struct stored_blob *stored = blob->mapping.data;
 
-	const struct blob *blob = mapping.data;
+	if (blob->mapping.bytes < sizeof(*stored) ||
+	    stored->bytes > blob->mapping.bytes - sizeof(*stored))
+		return fail(error, "the pinned state is damaged; run `weir down`, then `weir up`");
+	blob->data = stored->data;
+	blob->bytes = stored->bytes;
+	return 0;
+}
 
-	if (mapping.bytes < sizeof(*blob) || blob->bytes > mapping.bytes - sizeof(*blob)) {
-		fail(error, "the pinned state is damaged; run `weir down`, then `weir up`");
-		return NULL;
-	}
-	*bytes = blob->bytes;
-	return memcpy(allocate_zeroed(*bytes + 1, 1), blob->data, *bytes);
+void blob_close(struct blob *blob)
+{
+	mapping_close(&blob->mapping);
 }
 
 // Every release's counters start with the same two counts, but they differ in size.
@@ -138,7 +134,7 @@ uint64_t counter_packets(int map, uint32_t index)
 		       : sum_over_cpus(values, value_bytes).packets;
 }
 
-static int add_counts(int map, json_t *labels, bool copies, struct error *error)
+int counters_add_to(int map, json_t *labels, struct error *error)
 {
 	size_t value_bytes = info_of(map).value_size;
 	size_t counter_bytes = (size_t)libbpf_num_possible_cpus() * value_bytes;
@@ -155,27 +151,12 @@ static int add_counts(int map, json_t *labels, bool copies, struct error *error)
 		for (size_t i = 0; i < count; i++) {
 			struct count sum = sum_over_cpus(values + i * counter_bytes, value_bytes);
 
-			if (!sum.packets)
-				continue;
-			if (copies)
-				json_array_set_new(labels, keys[i],
-						   json_copy(json_array_get(labels, keys[i])));
-			json_add_count(json_array_get(labels, keys[i]), "packets", sum.packets);
-			json_add_count(json_array_get(labels, keys[i]), "bytes", sum.bytes);
+			if (sum.packets)
+				counter_labels_add(labels, keys[i], sum.packets, sum.bytes);
 		}
 		done += count;
 	}
 	return 0;
-}
-
-int counters_add_to(int map, json_t *labels, struct error *error)
-{
-	return add_counts(map, labels, false, error);
-}
-
-int counters_add_to_copies(int map, json_t *labels, struct error *error)
-{
-	return add_counts(map, labels, true, error);
 }
 
 // Where a smaller table has no room, the bucket that is full the soonest gives way.

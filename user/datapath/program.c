@@ -55,28 +55,34 @@ static struct state_maps state_maps_of(const struct plan *plan)
 }
 
 // These belong to one generation, but other processes use them.
-static const char *const own_maps[] = { "counters", "contests", "flood_samples", "sources",
-					"services", "limits",	"limit_by_id",	 "refusals" };
+static const char *const own_maps[] = { "counters",   "contests",  "flood_samples", "sources",
+					"services",   "limits",	   "limit_by_id",   "refusals",
+					"tree_nodes", "tree_slots" };
 
 struct table {
 	struct bpf_map *map;
 	const void *data;
 	size_t bytes;
+	const void *inherited; // rows that come before those
+	size_t inherited_bytes;
 };
 
 struct tables {
 	struct table of[8];
 };
 
-#define TABLE_OF(map, vector) { map, (vector).items, (vector).count * sizeof(*(vector).items) }
+#define ROWS_OF(vector) (vector).items, (vector).count * sizeof(*(vector).items)
+#define TABLE_OF(map, vector) { map, ROWS_OF(vector), NULL, 0 }
+#define FOREST_TABLE_OF(map, forest, rows) \
+	{ map, ROWS_OF((forest).rows), ROWS_OF((forest).inherited.rows) }
 
 static struct tables tables_of(const struct weir_bpf *skeleton, const struct plan *plan)
 {
 	return (struct tables){ {
 		{ skeleton->maps.ports, plan->ports,
-		  sizeof(uint32_t) * DIRECTION_COUNT * TARGET_COUNT },
-		TABLE_OF(skeleton->maps.tree_nodes, plan->forest.nodes),
-		TABLE_OF(skeleton->maps.tree_slots, plan->forest.slots),
+		  sizeof(uint32_t) * DIRECTION_COUNT * TARGET_COUNT, NULL, 0 },
+		FOREST_TABLE_OF(skeleton->maps.tree_nodes, plan->forest, nodes),
+		FOREST_TABLE_OF(skeleton->maps.tree_slots, plan->forest, slots),
 		TABLE_OF(skeleton->maps.services, plan->services),
 		TABLE_OF(skeleton->maps.limits, plan->limits),
 		TABLE_OF(skeleton->maps.limit_by_id, plan->limit_by_id),
@@ -124,8 +130,10 @@ static void size_maps(struct weir_bpf *skeleton, const struct plan *plan)
 	struct state_maps state = state_maps_of(plan);
 
 	for (struct table *table = tables.of; table < tables.of + ARRAY_LENGTH(tables.of); table++)
-		bpf_map__set_max_entries(
-			table->map, (__u32)(table->bytes / bpf_map__value_size(table->map) + 1));
+		bpf_map__set_max_entries(table->map,
+					 (__u32)((table->inherited_bytes + table->bytes) /
+							 bpf_map__value_size(table->map) +
+						 1));
 	for (struct state_map *map = state.of; map < state.of + ARRAY_LENGTH(state.of); map++)
 		bpf_map__set_max_entries(bpf_object__find_map_by_name(skeleton->obj, map->name),
 					 map->entries ? map->entries : 1);
@@ -133,8 +141,7 @@ static void size_maps(struct weir_bpf *skeleton, const struct plan *plan)
 	bpf_map__set_max_entries(skeleton->maps.limits, (__u32)(2 * plan->limits.count + 1));
 	bpf_map__set_max_entries(skeleton->maps.contests,
 				 (__u32)json_array_size(plan->contest_paths) + 1);
-	bpf_map__set_max_entries(skeleton->maps.counters,
-				 (__u32)json_array_size(plan->counter_labels));
+	bpf_map__set_max_entries(skeleton->maps.counters, (__u32)plan->refusals.count);
 }
 
 // A bucket table of another size is to be copied; its descriptor is left in `resized_buckets`.
@@ -168,11 +175,14 @@ static int fill_table(const struct table *table, struct error *error)
 {
 	CLEANUP(mapping_close) struct mapping mapping = { 0 };
 
-	if (!table->bytes)
+	if (!table->inherited_bytes && !table->bytes)
 		return 0;
 	if (mapping_open(&mapping, bpf_map__fd(table->map), true, error))
 		return -1;
-	memcpy(mapping.data, table->data, table->bytes);
+	if (table->inherited_bytes)
+		memcpy(mapping.data, table->inherited, table->inherited_bytes);
+	if (table->bytes)
+		memcpy((char *)mapping.data + table->inherited_bytes, table->data, table->bytes);
 	return 0;
 }
 
@@ -242,6 +252,7 @@ int program_load(struct program *program, const struct plan *plan,
 	memcpy(skeleton->rodata->undivertable_indexes, options->undivertable_indexes,
 	       sizeof(options->undivertable_indexes));
 	skeleton->bss->express_tables = *plan->express;
+	plan_fill_host_filter(plan, skeleton->bss->express_tables.host_filter);
 	for (enum hook_kind hook = 0; hook < HOOK_KIND_COUNT; hook++)
 		for (enum link_kind link = 0; link < LINK_KIND_COUNT; link++)
 			bpf_program__set_autoload(find_program(program, hook, link),

@@ -3,17 +3,16 @@
 // can be reading them. The express lane, which has copies, stands aside meanwhile.
 #include "datapath/retune.h"
 
-#include <linux/membarrier.h>
+#include <bpf/bpf.h>
+#include <errno.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "datapath/skeleton.h"
 #include "datapath/state.h"
 #include "weir/state.h"
 
 #define PUBLISH(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
-#define ROWS_OF(mapping, type) ((mapping).bytes / sizeof(type))
+#define ROWS_OF(blob, type) ((blob).bytes / sizeof(type))
 #define BYTES_OF(vector) ((vector).count * sizeof(*(vector).items))
 
 enum part { PART_SERVICES, PART_LIMITS, PART_LIMIT_BY_ID, PART_REFUSALS, PART_EXPRESS, PART_COUNT };
@@ -31,13 +30,25 @@ static const struct {
 
 struct tuning {
 	struct mapping live[PART_COUNT];
-	struct mapping wanted[PART_COUNT]; // from malloc
+	struct blob wanted[PART_COUNT];
 };
 
-bool await_packets_in_flight(void)
+// The kernel returns from a change to a map of maps only once every program that may have seen the
+// old value has ended.
+int await_packets_in_flight(struct error *error)
 {
-	// The kernel does it by an RCU grace period.
-	return syscall(SYS_membarrier, MEMBARRIER_CMD_GLOBAL, 0, 0) == 0;
+	const __u32 first = 0;
+	AUTO_CLOSE int inner =
+		bpf_map_create(BPF_MAP_TYPE_ARRAY, "fence", sizeof(first), sizeof(first), 1, NULL);
+	LIBBPF_OPTS(bpf_map_create_opts, options, .inner_map_fd = (__u32)inner);
+	AUTO_CLOSE int outer = inner < 0
+				       ? -1
+				       : bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, "fence",
+							sizeof(first), sizeof(inner), 1, &options);
+
+	if (outer < 0 || bpf_map_update_elem(outer, &first, &inner, BPF_ANY))
+		return fail(error, "cannot wait for the packets in flight: %s", strerror(errno));
+	return 0;
 }
 
 int retune_prepare(const struct store *store, const struct plan *plan, struct error *error)
@@ -64,25 +75,22 @@ static void tuning_close(struct tuning *tuning)
 {
 	for (enum part i = 0; i < PART_COUNT; i++) {
 		mapping_close(&tuning->live[i]);
-		free(tuning->wanted[i].data);
+		blob_close(&tuning->wanted[i]);
 	}
 }
 
 static int tuning_open(struct tuning *tuning, const char *folder, struct error *error)
 {
-	for (enum part i = 0; i < PART_COUNT; i++) {
-		struct mapping *wanted = &tuning->wanted[i];
-
-		wanted->data = pin_read_blob(folder, pins[i].record, &wanted->bytes, error);
-		if (!wanted->data || state_map((struct state){ .folder = folder }, pins[i].live,
-					       true, &tuning->live[i], error))
+	for (enum part i = 0; i < PART_COUNT; i++)
+		if (pin_open_blob(folder, pins[i].record, &tuning->wanted[i], error) ||
+		    state_map((struct state){ .folder = folder }, pins[i].live, true,
+			      &tuning->live[i], error))
 			return -1;
-	}
 	return 0;
 }
 
 // For rows that are read meanwhile, where each word makes sense alone.
-static void copy_words(void *to, const struct mapping *from)
+static void copy_words(void *to, const struct blob *from)
 {
 	for (size_t i = 0; i < ROWS_OF(*from, uint64_t); i++)
 		PUBLISH(((uint64_t *)to)[i], ((const uint64_t *)from->data)[i]);
@@ -139,7 +147,8 @@ int retune_apply(const struct store *store, struct error *error)
 	copy_words(limits + rows, &tuning.wanted[PART_LIMITS]);
 	close_lane(plans);
 	send_to_rows(&tuning, rows);
-	await_packets_in_flight();
+	if (await_packets_in_flight(error))
+		return -1;
 	copy_words(limits, &tuning.wanted[PART_LIMITS]);
 	copy_words(tuning.live[PART_REFUSALS].data, &tuning.wanted[PART_REFUSALS]);
 	send_to_rows(&tuning, 0);

@@ -5,9 +5,8 @@
 #include "datapath/program.h"
 #include "datapath/store.h"
 
-// Waits until every packet that is inside a program has left it. Returns false where the kernel
-// will not, as with nohz_full.
-bool await_packets_in_flight(void);
+// Waits until every packet that is inside a program has left it.
+int await_packets_in_flight(struct error *error);
 
 // Records the numbers in next/, for a plan of the running one's program_shape().
 int retune_prepare(const struct store *store, const struct plan *plan, struct error *error);

@@ -6,14 +6,14 @@
 #include "datapath/agent_link.h"
 #include "datapath/hooks.h"
 #include "datapath/kernel.h"
+#include "datapath/manifest.h"
 #include "datapath/tend.h"
+#include "datapath/upgrade.h"
 
 #define MANIFEST_PIN "manifest"
 
 json_t *running_manifest(const struct store *store, struct error *error)
 {
-	size_t bytes;
-
 	if (!store_is_up(store) && store_was_interrupted(store)) {
 		fail(error, "not running, but a command was interrupted and may have left rules in "
 			    "force; run `weir up` or `weir down`");
@@ -25,16 +25,13 @@ json_t *running_manifest(const struct store *store, struct error *error)
 		return NULL;
 	}
 
-	AUTO_FREE char *text = pin_read_blob(store->current, MANIFEST_PIN, &bytes, error);
+	json_auto_t *manifest = manifest_read(store->current, MANIFEST_PIN, error);
 
-	if (!text)
+	if (!manifest)
 		return NULL;
-
-	json_auto_t *manifest = json_loadb(text, bytes, 0, NULL);
-
 	if (json_count_at(manifest, "layout") >= 1 &&
 	    json_count_at(manifest, "layout") <= LAYOUT_VERSION)
-		return json_incref(manifest);
+		return upgrade_record(manifest, error) ? NULL : json_incref(manifest);
 	fail(error,
 	     "the state in %s has layout %" PRIu64
 	     " and this weir reads 1 to %d; use the weir that made "
@@ -109,9 +106,24 @@ void running_sweep(const struct store *store, const json_t *manifest)
 	tend_sweep(program);
 }
 
-int running_parse_rules(const json_t *manifest, struct rules *rules, struct error *error)
+void running_document(const json_t *manifest, struct rules *rules)
 {
-	return rules_parse_text(rules, "the running rules", json_text_at(manifest, "rules"), error);
+	rules->document = document_unpack(&rules->arena, "the running rules",
+					  json_object_get(manifest, "document"));
+}
+
+int running_rules(const json_t *manifest, struct rules *rules, struct error *error)
+{
+	running_document(manifest, rules);
+	return rules_read(rules, error);
+}
+
+char *running_rules_text(const json_t *manifest)
+{
+	CLEANUP(rules_free) struct rules rules = { 0 };
+
+	running_document(manifest, &rules);
+	return document_format(rules.document);
 }
 
 int running_file_entries(const struct store *store, struct rules *rules, struct error *error)
@@ -122,21 +134,22 @@ int running_file_entries(const struct store *store, struct rules *rules, struct 
 int running_read_entries(const struct store *store, const char *pin, struct rules *rules,
 			 struct error *error)
 {
-	size_t bytes = 0;
-	struct list_entry *entries = pin_read_blob(store->current, pin, &bytes, error);
-	size_t count = bytes / sizeof(*entries);
+	struct blob blob = { 0 };
+	int result = pin_open_blob(store->current, pin, &blob, error);
 
-	rules->file_entries = (struct list_entries){ entries, count, count };
-	return entries ? 0 : -1;
+	arena_adopt_mapping(&rules->arena, blob.mapping);
+	rules->file_entries =
+		(struct list_entries){ .items = (struct list_entry *)blob.data,
+				       .count = blob.bytes / sizeof(struct list_entry) };
+	return result;
 }
 
 json_t *running_counters(const struct store *store, const json_t *manifest, struct error *error)
 {
 	AUTO_CLOSE int map = pin_open(store->current, "counters", error);
-	json_auto_t *counters = json_copy(json_object_get(manifest, "counters"));
+	json_auto_t *counters = must_exist(json_copy(json_object_get(manifest, "counters")));
 
-	return map < 0 || counters_add_to_copies(map, counters, error) ? NULL
-								       : json_incref(counters);
+	return map < 0 || counters_add_to(map, counters, error) ? NULL : json_incref(counters);
 }
 
 static bool has_every_hook(const struct store *store, unsigned interface_index)
@@ -197,13 +210,7 @@ json_t *running_unattached(const struct store *store, const json_t *manifest)
 	return names;
 }
 
-int running_write(const struct store *store, const json_t *manifest, const struct rules *rules,
-		  struct error *error)
+int running_write(const struct store *store, const json_t *manifest, struct error *error)
 {
-	AUTO_FREE char *text = must_exist(json_dumps(manifest, JSON_COMPACT));
-
-	if (pin_create_blob(store->next, MANIFEST_PIN, text, strlen(text), error))
-		return -1;
-	return pin_create_blob(store->next, FILE_ENTRIES_PIN, rules->file_entries.items,
-			       rules->file_entries.count * sizeof(struct list_entry), error);
+	return manifest_write(store->next, MANIFEST_PIN, manifest, error);
 }

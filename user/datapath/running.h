@@ -3,9 +3,10 @@
 // Its manifest is a JSON object:
 //   layout      LAYOUT_VERSION
 //   namespace   the cookie of the network namespace
-//   rules       the rules, as YAML
-//   identities  what ties state to names (see plan/stages.h)
+//   document    the rules, as document_pack() makes them
+//   identities  what ties state to names (see plan/identity.h)
 //   counters    each counter's label, with what earlier generations counted under it
+//               (see plan/counters.h)
 //   interfaces  an array of {name, index, mode, why}, or {name, refusal} for one left out
 //   overrides   bans and switches set by hand (see plan/overrides.h)
 //   needs_agent the names of the features in use that need one
@@ -19,9 +20,8 @@
 
 #define FILE_ENTRIES_PIN "file_entries"
 
-// Raise it whenever the meaning of anything pinned changes. Every released layout is read:
-//   1  has smaller counters, and no journal, table of sources or program to inspect with
-enum { LAYOUT_VERSION = 2 };
+// Raise it whenever the meaning of anything pinned changes. upgrade.h has the earlier ones.
+enum { LAYOUT_VERSION = 3 };
 
 // Fails, saying so, if weir is not up. Returns null on failure.
 json_t *running_manifest(const struct store *store, struct error *error);
@@ -39,7 +39,12 @@ json_t *running_agent(const struct store *store, const json_t *manifest, struct 
 void running_sweep(const struct store *store, const json_t *manifest);
 
 // Makes rules->document, in zeroed rules.
-int running_parse_rules(const json_t *manifest, struct rules *rules, struct error *error);
+void running_document(const json_t *manifest, struct rules *rules);
+// The same, and then rules_read().
+int running_rules(const json_t *manifest, struct rules *rules, struct error *error);
+// Returns them as YAML, for the caller to free.
+char *running_rules_text(const json_t *manifest);
+
 // Gives the rules the entries that their list files had when they were read.
 int running_file_entries(const struct store *store, struct rules *rules, struct error *error);
 
@@ -61,5 +66,4 @@ json_t *running_interfaces(const struct store *store, const json_t *manifest);
 json_t *running_unattached(const struct store *store, const json_t *manifest);
 
 // Completes the generation in next/.
-int running_write(const struct store *store, const json_t *manifest, const struct rules *rules,
-		  struct error *error);
+int running_write(const struct store *store, const json_t *manifest, struct error *error);

@@ -96,7 +96,7 @@ void simulator_sweep(const struct simulator *simulator)
 
 json_t *simulator_counters(const struct simulator *simulator, struct error *error)
 {
-	json_auto_t *counters = json_deep_copy(simulator->plan.counter_labels);
+	json_auto_t *counters = must_exist(json_copy(simulator->plan.counter_labels));
 
 	return program_add_counters(&simulator->program, counters, error) ? NULL
 									  : json_incref(counters);

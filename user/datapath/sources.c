@@ -50,7 +50,7 @@ void sources_carry(struct state from, const json_t *from_labels, struct state to
 {
 	CLEANUP(mapping_close) struct mapping old = { 0 };
 	CLEANUP(mapping_close) struct mapping new = { 0 };
-	json_auto_t *indexes = counter_labels_index(to_labels);
+	CLEANUP(hash_index_free) struct hash_index indexes = counter_labels_index(to_labels);
 	struct error ignored;
 
 	if (state_map(from, "sources", false, &old, &ignored) ||
@@ -60,8 +60,9 @@ void sources_carry(struct state from, const json_t *from_labels, struct state to
 		struct source_tally tally = ((const struct source_tally *)old.data)[i];
 
 		if (tally.packets &&
-		    counter_labels_find(indexes, json_array_get(from_labels, tally.counter),
-					&tally.counter))
+		    hash_index_get(&indexes,
+				   counter_label_key(counter_label_at(from_labels, tally.counter)),
+				   &tally.counter))
 			((struct source_tally *)new.data)[i] = tally;
 	}
 }

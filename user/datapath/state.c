@@ -32,7 +32,7 @@ json_t *state_count_connections(struct state state, const json_t *identities, st
 	CLEANUP(mapping_close) struct mapping connections = { 0 };
 	AUTO_FREE uint32_t *counts = allocate_zeroed(LIMIT_ID_COUNT, sizeof(*counts));
 	const char *name;
-	json_t *identity;
+	json_t *id;
 
 	if (state_map(state, "connection_tags", false, &tags, error) ||
 	    state_map(state, "connections", false, &connections, error))
@@ -41,9 +41,9 @@ json_t *state_count_connections(struct state state, const json_t *identities, st
 		if (((const __u64 *)tags.data)[i] & 1)
 			counts[((const struct connection *)connections.data)[i].service_id]++;
 
-	json_t *by_name = json_object();
+	json_t *by_name = identities_of_services(identities);
 
-	json_object_foreach(json_object_get(identities, "services"), name, identity)
-		json_add_count(by_name, name, counts[(uint16_t)json_count_at(identity, "id")]);
+	json_object_foreach(by_name, name, id)
+		json_integer_set(id, counts[json_integer_value(id)]);
 	return by_name;
 }

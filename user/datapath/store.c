@@ -14,8 +14,6 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-#include "datapath/maps.h"
-
 static bool is_on_bpffs(const char *path)
 {
 	struct statfs filesystem;
@@ -280,16 +278,19 @@ int pin_create_blob(const char *folder, const char *name, const void *data, size
 	return map < 0 ? -1 : pin_create(folder, name, map, error);
 }
 
-void *pin_read_blob(const char *folder, const char *name, size_t *bytes, struct error *error)
+int pin_open_blob(const char *folder, const char *name, struct blob *blob, struct error *error)
 {
 	AUTO_CLOSE int map = pin_open(folder, name, error);
 
-	return map < 0 ? NULL : blob_read(map, bytes, error);
+	return map < 0 ? -1 : blob_open(blob, map, error);
 }
 
 int store_carry_pin(const struct store *store, const char *name, const char *next_name,
 		    struct error *error)
 {
+	if (!pin_exists(store->current, name))
+		return 0;
+
 	AUTO_CLOSE int object = pin_open(store->current, name, error);
 
 	return object < 0 ? -1 : pin_create(store->next, next_name, object, error);

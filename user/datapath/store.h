@@ -10,7 +10,7 @@
 
 #include <stdint.h>
 
-#include "base/memory.h"
+#include "datapath/maps.h"
 
 #define DEFAULT_PIN_FOLDER "/sys/fs/bpf/weir"
 
@@ -47,7 +47,7 @@ char *store_current_folder(void);
 int store_begin(const struct store *store, struct error *error);
 // Gives next/ each pin of current/ that it has none of its own for.
 int store_link_rest(const struct store *store, struct error *error);
-// Pins in next/ what current/ has pinned.
+// Pins in next/ what current/ has pinned under `name`, if anything.
 int store_carry_pin(const struct store *store, const char *name, const char *next_name,
 		    struct error *error);
 // Makes next/ the current generation, in one step.
@@ -66,5 +66,5 @@ int pin_remove(const char *folder, const char *name, struct error *error);
 
 int pin_create_blob(const char *folder, const char *name, const void *data, size_t bytes,
 		    struct error *error);
-// Returns the bytes followed by a NUL, for the caller to free; null on failure.
-void *pin_read_blob(const char *folder, const char *name, size_t *bytes, struct error *error);
+// The blob must be closed even after a failure.
+int pin_open_blob(const char *folder, const char *name, struct blob *blob, struct error *error);

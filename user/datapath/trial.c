@@ -13,10 +13,11 @@ uint64_t trial_ends_ns(void)
 {
 	AUTO_FREE char *folder = store_current_folder();
 	struct error ignored;
-	size_t bytes = 0;
-	AUTO_FREE uint64_t *ends_ns = pin_read_blob(folder, TRIAL_PIN, &bytes, &ignored);
+	CLEANUP(blob_close) struct blob ends_ns = { 0 };
 
-	return bytes == sizeof(*ends_ns) ? *ends_ns : 0;
+	return pin_open_blob(folder, TRIAL_PIN, &ends_ns, &ignored)
+		       ? 0
+		       : *(const uint64_t *)ends_ns.data;
 }
 
 json_t *trial_seconds_left(const struct store *store)
@@ -33,7 +34,7 @@ int trial_begin(const struct store *store, uint64_t ends_ns, struct error *error
 
 int trial_carry(const struct store *store, struct error *error)
 {
-	return trial_is_under_way(store) ? store_carry_pin(store, TRIAL_PIN, TRIAL_PIN, error) : 0;
+	return store_carry_pin(store, TRIAL_PIN, TRIAL_PIN, error);
 }
 
 int trial_confirm(const struct store *store, struct error *error)

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "datapath/running.h"
 #include "fleet/digest.h"
 #include "plan/overrides.h"
 
@@ -250,7 +251,8 @@ struct revision_id revision_noted(const json_t *overrides)
 bool revision_is_edited(const json_t *manifest)
 {
 	const char *noted = json_text_at(note_in(json_object_get(manifest, "overrides")), "digest");
-	AUTO_FREE char *digest = noted ? digest_of_rules(json_text_at(manifest, "rules")) : NULL;
+	AUTO_FREE char *text = noted ? running_rules_text(manifest) : NULL;
+	AUTO_FREE char *digest = noted ? digest_of_rules(text) : NULL;
 
 	return noted && strcmp(noted, digest) != 0;
 }

@@ -4,14 +4,13 @@
 #include "datapath/state.h"
 
 struct traffic {
-	int counters; // open if there are sums
-	json_t *sums; // for each counter, `passed`, `refused` or null
-	json_t *passed;
-	json_t *refused;
+	int counters; // open if there are labels
+	json_t *labels;
+	uint64_t packets[KIND_COUNT]; // as last read
 	uint64_t read_ns;
 };
 
-int traffic_follow(struct traffic *traffic, struct state state, const json_t *labels,
+int traffic_follow(struct traffic *traffic, struct state state, json_t *labels,
 		   struct error *error);
 void traffic_close(struct traffic *traffic);
 

@@ -1,9 +1,4 @@
-// The labels by which counters are known.
 #include "plan/counters.h"
-
-#include <string.h>
-
-#include "plan/stages.h"
 
 const char *const counter_kind_names[KIND_COUNT] = {
 	[KIND_PASSED] = "passed",
@@ -21,118 +16,124 @@ const char *const tier_names[TIER_COUNT] = {
 	[TIER_KNOWN] = "known",
 };
 
-static const char *const label_parts[] = { "kind", "service", "budget", "reason", "limit" };
+// It is pinned as it is, with the numbers of enum counter_kind.
+struct row {
+	uint64_t packets;
+	uint64_t bytes;
+	uint32_t owner;
+	uint32_t reason;
+	uint32_t limit;
+	uint8_t kind;
+	bool is_of_budget;
+};
 
-// Labels share their texts, since there can be hundreds of thousands.
-uint32_t plan_add_counter(struct plan *plan, enum counter_kind kind, struct counter_label label)
+uint32_t counter_labels_append(struct packer *labels, const struct counter_label *label)
 {
-	const char *names[ARRAY_LENGTH(label_parts)] = { counter_kind_names[kind], label.service,
-							 label.budget, label.reason, label.limit };
-	json_t *entry = must_exist(json_object());
+	struct row *row = packer_add_row(labels, sizeof(*row));
 
-	for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
-		plan->labels_hash =
-			hash_bytes(plan->labels_hash, names[i], names[i] ? strlen(names[i]) : 0);
-		if (!names[i])
-			continue;
-		if (!json_object_get(plan->label_texts, names[i]))
-			json_object_set_new(plan->label_texts, names[i], json_string(names[i]));
-		json_object_set_nocheck(entry, label_parts[i],
-					json_object_get(plan->label_texts, names[i]));
+	row->packets = label->packets;
+	row->bytes = label->bytes;
+	row->owner = packer_add_text(labels, label->budget ? label->budget : label->service);
+	row->reason = packer_add_text(labels, label->reason);
+	row->limit = packer_add_text(labels, label->limit);
+	row->kind = (uint8_t)label->kind;
+	row->is_of_budget = label->budget;
+	return (uint32_t)(row - (struct row *)labels->rows.items);
+}
+
+size_t counter_labels_count(const json_t *labels)
+{
+	return packed_open(labels, sizeof(struct row)).count;
+}
+
+struct counter_label counter_label_at(const json_t *labels, size_t index)
+{
+	struct packed table = packed_open(labels, sizeof(struct row));
+
+	if (index >= table.count)
+		return (struct counter_label){ .kind = KIND_COUNT };
+
+	const struct row *row = (const struct row *)table.rows + index;
+	const char *owner = packed_text(&table, row->owner);
+
+	return (struct counter_label){
+		.kind = row->kind,
+		.service = row->is_of_budget ? NULL : owner,
+		.budget = row->is_of_budget ? owner : NULL,
+		.reason = packed_text(&table, row->reason),
+		.limit = packed_text(&table, row->limit),
+		.packets = row->packets,
+		.bytes = row->bytes,
+	};
+}
+
+static void add_to_row(struct packed table, size_t index, uint64_t packets, uint64_t bytes)
+{
+	struct row *rows = table.rows;
+
+	if (index < table.count) {
+		rows[index].packets += packets;
+		rows[index].bytes += bytes;
 	}
-	vector_append(&plan->refusals)->action = kind == KIND_REFUSED ? ACTION_DROP : ACTION_NONE;
-	json_array_append_new(plan->counter_labels, entry);
-	return (uint32_t)json_array_size(plan->counter_labels) - 1;
 }
 
-// No name has a bar in it.
-static char *key_of(const json_t *label)
+void counter_labels_add(json_t *labels, size_t index, uint64_t packets, uint64_t bytes)
 {
-	const char *names[ARRAY_LENGTH(label_parts)];
-
-	for (size_t i = 0; i < ARRAY_LENGTH(label_parts); i++)
-		names[i] = json_text_at(label, label_parts[i]) ? json_text_at(label, label_parts[i])
-							       : "";
-	return format_text("%s|%s|%s|%s|%s", names[0], names[1], names[2], names[3], names[4]);
+	add_to_row(packed_open(labels, sizeof(struct row)), index, packets, bytes);
 }
 
-bool counter_label_is(const json_t *label, enum counter_kind kind)
+uint64_t counter_label_key(struct counter_label label)
 {
-	return strcmp(json_text_at(label, "kind"), counter_kind_names[kind]) == 0;
+	const char *names[] = { label.service, label.budget, label.reason, label.limit };
+	uint64_t key = label.kind;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+		key = hash_text(key, names[i]);
+	return key;
 }
 
-json_t *counter_labels_index(const json_t *labels)
+struct hash_index counter_labels_index(const json_t *labels)
 {
-	json_t *indexes = json_object();
-	const json_t *label;
-	size_t i;
+	struct hash_index index = { 0 };
 
-	json_array_foreach(labels, i, label) {
-		AUTO_FREE char *key = key_of(label);
-
-		json_object_set_new(indexes, key, json_integer((json_int_t)i));
-	}
-	return indexes;
-}
-
-bool counter_labels_find(const json_t *indexes, const json_t *label, uint32_t *index)
-{
-	AUTO_FREE char *key = key_of(label);
-
-	*index = (uint32_t)json_count_at(indexes, key);
-	return json_object_get(indexes, key);
-}
-
-static void add_counts(json_t *to, const json_t *from)
-{
-	json_add_count(to, "packets", json_count_at(from, "packets"));
-	json_add_count(to, "bytes", json_count_at(from, "bytes"));
+	for (uint32_t i = 0; i < counter_labels_count(labels); i++)
+		hash_index_set(&index, counter_label_key(counter_label_at(labels, i)), i);
+	return index;
 }
 
 // What remains of a label whose limit or service is gone, so that totals never fall.
-static json_t *remainder_of(const json_t *label, const json_t *by_key)
+static struct counter_label remainder_of(struct counter_label label, const struct hash_index *index)
 {
-	json_auto_t *passed = json_pack("{ss sO*}", "kind", counter_kind_names[KIND_PASSED],
-					"service", json_object_get(label, "service"));
-	AUTO_FREE char *key = key_of(passed);
-
-	bool has_owner = json_object_get(by_key, key),
-	     is_of_limit = json_object_get(label, "limit");
+	struct counter_label passed = { KIND_PASSED, .service = label.service };
+	bool has_owner = hash_index_get(index, counter_label_key(passed), &(uint32_t){ 0 });
 
 	// A ban or a switch that is over is still the reason for what it refused.
-	return json_pack("{sO sO* sO*}", "kind", json_object_get(label, "kind"), "service",
-			 has_owner ? json_object_get(label, "service") : NULL, "reason",
-			 has_owner && !is_of_limit ? json_object_get(label, "reason") : NULL);
+	return (struct counter_label){ label.kind, .service = has_owner ? label.service : NULL,
+				       .reason = has_owner && !label.limit ? label.reason : NULL };
 }
 
-void counter_labels_carry(const json_t *from, json_t *to)
+json_t *counter_labels_carry(const json_t *from, const json_t *to)
 {
-	json_auto_t *by_key = json_object();
-	json_t *label;
-	size_t i;
+	CLEANUP(hash_index_free) struct hash_index index = counter_labels_index(to);
+	struct packer carried = { 0 };
 
-	json_array_foreach(to, i, label) {
-		AUTO_FREE char *key = key_of(label);
+	packer_resume(&carried, to);
+	for (size_t i = 0; i < counter_labels_count(from); i++) {
+		struct counter_label label = counter_label_at(from, i);
+		uint32_t heir = 0;
 
-		json_object_set(by_key, key, label);
-	}
-	json_array_foreach(from, i, label) {
-		if (!json_count_at(label, "packets"))
+		if (!label.packets)
 			continue;
+		if (!hash_index_get(&index, counter_label_key(label), &heir)) {
+			struct counter_label remainder = remainder_of(label, &index);
+			uint64_t key = counter_label_key(remainder);
 
-		AUTO_FREE char *key = key_of(label);
-		json_auto_t *heir = json_incref(json_object_get(by_key, key));
-
-		if (!heir) {
-			json_auto_t *remainder = remainder_of(label, by_key);
-			AUTO_FREE char *remainder_key = key_of(remainder);
-
-			if (!json_object_get(by_key, remainder_key)) {
-				json_object_set(by_key, remainder_key, remainder);
-				json_array_append(to, remainder);
-			}
-			heir = json_incref(json_object_get(by_key, remainder_key));
+			if (!hash_index_get(&index, key, &heir))
+				heir = counter_labels_append(&carried, &remainder);
+			hash_index_set(&index, key, heir);
 		}
-		add_counts(heir, label);
+		add_to_row(packer_view(&carried, sizeof(struct row)), heir, label.packets,
+			   label.bytes);
 	}
+	return packer_finish(&carried);
 }

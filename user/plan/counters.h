@@ -1,10 +1,41 @@
-// Finds counters by their labels.
+// The labels by which reports and reloads know counters. They are a packed table (base/packed.h)
+// with a row for each counter, which also holds what has been counted under it.
 #pragma once
 
-#include "plan/plan.h"
+#include "base/hash.h"
+#include "base/packed.h"
+#include "weir/floods.h"
+#include "weir/reasons.h"
 
-bool counter_label_is(const json_t *label, enum counter_kind kind);
+extern const char *const counter_kind_names[KIND_COUNT];
+extern const char *const tier_names[TIER_COUNT];
 
-// Returns what counter_labels_find() looks in.
-json_t *counter_labels_index(const json_t *labels);
-bool counter_labels_find(const json_t *indexes, const json_t *label, uint32_t *index);
+// Any name may be null, and `service` or `budget` always is. The names belong to the table.
+struct counter_label {
+	enum counter_kind kind;
+	const char *service;
+	const char *budget;
+	const char *reason;
+	const char *limit; // its path
+	uint64_t packets;
+	uint64_t bytes;
+};
+
+// Returns its index.
+uint32_t counter_labels_append(struct packer *labels, const struct counter_label *label);
+
+size_t counter_labels_count(const json_t *labels);
+// Past the last, it has no names and is of KIND_COUNT.
+struct counter_label counter_label_at(const json_t *labels, size_t index);
+
+// Changes the table, which must be the caller's own.
+void counter_labels_add(json_t *labels, size_t index, uint64_t packets, uint64_t bytes);
+
+// The same for one label in any generation, whatever it has counted.
+uint64_t counter_label_key(struct counter_label label);
+// From each key to its counter. The caller frees it.
+struct hash_index counter_labels_index(const json_t *labels);
+
+// Returns `to`, with the counts of each label of `from` added to the same label. Counts whose label
+// is gone go to labels that are appended, past the plan's own counters.
+json_t *counter_labels_carry(const json_t *from, const json_t *to);

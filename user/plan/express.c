@@ -110,9 +110,9 @@ static uint32_t skip_sparing(const struct forest *forest, uint32_t reference)
 	if (!(reference & TREE_NODE))
 		return reference;
 
-	const struct tree_node *node = &forest->nodes.items[reference & ~TREE_NODE];
+	const struct tree_node *node = forest_node(forest, reference);
 
-	return node->field == FIELD_SPARED ? forest->slots.items[tree_slot(node, 0)] : reference;
+	return node->field == FIELD_SPARED ? forest_child(forest, node, 0) : reference;
 }
 
 struct builder {

@@ -1,7 +1,26 @@
+#include "plan/identity.h"
+
 #include <string.h>
 
-#include "plan/stages.h"
 #include "weir/state.h"
+
+#define REGISTRY_KEY "registry"
+
+const char *const identity_kind_names[IDENTITY_KIND_COUNT] = {
+	[IDENTITY_LIMIT] = "limits",
+	[IDENTITY_BAN] = "bans",
+	[IDENTITY_SERVICE] = "services",
+	[IDENTITY_GATE] = "gates",
+};
+
+// It is pinned as it is.
+struct row {
+	uint64_t salt;
+	uint32_t name;
+	uint32_t signature;
+	uint16_t id;
+	uint8_t kind;
+};
 
 static uint64_t next_random(uint64_t *state)
 {
@@ -10,44 +29,91 @@ static uint64_t next_random(uint64_t *state)
 	return mixed ^ mixed >> 31;
 }
 
-void registry_open(struct registry *registry, const json_t *previous, json_t *current,
-		   uint64_t seed)
+static struct packed table_in(const json_t *identities)
 {
-	const char *name;
-	json_t *entry;
-
-	*registry = (struct registry){
-		.previous = previous,
-		.current = current,
-		.random_state = seed,
-		.next_id = 1,
-		.taken = allocate_zeroed(LIMIT_ID_COUNT, 1),
-	};
-	json_object_foreach((json_t *)previous, name, entry)
-		registry->taken[(uint16_t)json_count_at(entry, "id")] = true;
+	return packed_open(json_object_get(identities, REGISTRY_KEY), sizeof(struct row));
 }
 
-struct identity registry_identify(struct registry *registry, const char *name,
-				  const char *signature)
+void registry_open(struct registry *registry, const json_t *previous, uint64_t seed)
 {
-	const json_t *given = json_object_get(registry->current, name);
-	const json_t *entry = given ? given : json_object_get(registry->previous, name);
-	struct identity identity = { (uint16_t)json_count_at(entry, "id"),
-				     json_count_at(entry, "salt"), false };
-
-	if (!entry || strcmp(json_text_at(entry, "signature"), signature) != 0) {
-		while (registry->taken[registry->next_id])
-			registry->next_id++;
-		identity = (struct identity){ (uint16_t)registry->next_id++,
-					      next_random(&registry->random_state), true };
+	*registry = (struct registry){ .previous = table_in(previous) };
+	for (enum identity_kind kind = 0; kind < IDENTITY_KIND_COUNT; kind++) {
+		registry->kinds[kind].random_state =
+			hash_mix(seed + (uint8_t)identity_kind_names[kind][0]);
+		registry->kinds[kind].next_id = 1;
+		registry->kinds[kind].taken = allocate_zeroed(LIMIT_ID_COUNT, sizeof(bool));
 	}
-	json_object_set_new(registry->current, name,
-			    json_pack("{si sI ss}", "id", identity.id, "salt",
-				      (json_int_t)identity.salt, "signature", signature));
+	for (uint32_t i = 0; i < registry->previous.count; i++) {
+		const struct row *row = (const struct row *)registry->previous.rows + i;
+
+		registry->kinds[row->kind].taken[row->id] = true;
+		hash_index_set(&registry->rows,
+			       hash_text(row->kind, packed_text(&registry->previous, row->name)),
+			       i);
+	}
+}
+
+void registry_record(struct registry *registry, enum identity_kind kind, const char *name,
+		     const char *signature, struct identity identity)
+{
+	size_t earlier = packer_view(&registry->current, sizeof(struct row)).count;
+	struct row *row = packer_add_row(&registry->current, sizeof(*row));
+
+	row->salt = identity.salt;
+	row->name = packer_add_text(&registry->current, name);
+	row->signature = packer_add_text(&registry->current, signature);
+	row->id = identity.id;
+	row->kind = (uint8_t)kind;
+	hash_index_set(&registry->rows, hash_text(kind, name),
+		       (uint32_t)(registry->previous.count + earlier));
+}
+
+static struct identity new_identity(struct registry *registry, enum identity_kind kind)
+{
+	typeof(registry->kinds[0]) *source = &registry->kinds[kind];
+
+	while (source->taken[source->next_id])
+		source->next_id++;
+	return (struct identity){ (uint16_t)source->next_id++, next_random(&source->random_state),
+				  true };
+}
+
+struct identity registry_identify(struct registry *registry, enum identity_kind kind,
+				  const char *name, const char *signature)
+{
+	uint32_t number = 0;
+	bool is_known = hash_index_get(&registry->rows, hash_text(kind, name), &number);
+	bool is_given = is_known && number >= registry->previous.count;
+	struct packed table =
+		is_given ? packer_view(&registry->current, sizeof(struct row)) : registry->previous;
+	const struct row *row = is_known ? (const struct row *)table.rows + number -
+						   (is_given ? registry->previous.count : 0)
+					 : NULL;
+	bool is_kept = row && strcmp(packed_text(&table, row->signature), signature) == 0;
+	struct identity identity = is_kept ? (struct identity){ row->id, row->salt, false }
+					   : new_identity(registry, kind);
+
+	if (!is_given || !is_kept)
+		registry_record(registry, kind, name, signature, identity);
 	return identity;
 }
 
-void registry_close(struct registry *registry)
+void registry_close(struct registry *registry, json_t *identities)
 {
-	free(registry->taken);
+	json_object_set_new(identities, REGISTRY_KEY, packer_finish(&registry->current));
+	hash_index_free(&registry->rows);
+	for (enum identity_kind kind = 0; kind < IDENTITY_KIND_COUNT; kind++)
+		free(registry->kinds[kind].taken);
+}
+
+json_t *identities_of_services(const json_t *identities)
+{
+	struct packed table = table_in(identities);
+	const struct row *rows = table.rows;
+	json_t *ids = json_object();
+
+	for (size_t i = 0; i < table.count; i++)
+		if (rows[i].kind == IDENTITY_SERVICE)
+			json_add_count(ids, packed_text(&table, rows[i].name), rows[i].id);
+	return ids;
 }

@@ -33,7 +33,8 @@ static char *signature_of(const struct limit *limit, const struct limit_plan *co
 
 static struct identity identify(struct layout *layout, const char *name, const char *signature)
 {
-	struct identity identity = registry_identify(&layout->limit_ids, name, signature);
+	struct identity identity =
+		registry_identify(&layout->registry, IDENTITY_LIMIT, name, signature);
 
 	if (identity.fresh)
 		*vector_append(&layout->plan->fresh_ids) = identity.id;
@@ -76,14 +77,15 @@ static void compile_ban(struct layout *layout, const struct limit *limit, const 
 	AUTO_FREE char *name = format_text("bans/%s", path);
 	AUTO_FREE char *signature = format_text("%u %u %d", limit->prefix_length[FAMILY_V4],
 						limit->prefix_length[FAMILY_V6], limit->dry_run);
-	struct identity identity = registry_identify(&layout->ban_ids, name, signature);
-	json_t *entry = json_object_get(layout->ban_ids.current, name);
+	struct identity identity =
+		registry_identify(&layout->registry, IDENTITY_BAN, name, signature);
 
-	json_object_update_new(entry,
-			       json_pack("{ss sI sb si si}", "limit", path, "duration_ns",
-					 (json_int_t)limit->ban.duration_ns, "dry_run",
-					 limit->dry_run, "v4", limit->prefix_length[FAMILY_V4],
-					 "v6", limit->prefix_length[FAMILY_V6]));
+	json_object_set_new(json_object_at(layout->plan->identities, "bans"), name,
+			    json_pack("{si sI ss sI sb si si}", "id", identity.id, "salt",
+				      (json_int_t)identity.salt, "limit", path, "duration_ns",
+				      (json_int_t)limit->ban.duration_ns, "dry_run", limit->dry_run,
+				      "v4", limit->prefix_length[FAMILY_V4], "v6",
+				      limit->prefix_length[FAMILY_V6]));
 	if (identity.fresh)
 		*vector_append(&layout->plan->fresh_ban_ids) = identity.id;
 	compiled->ban = (struct ban_plan){
@@ -252,7 +254,7 @@ void plan_contest(struct layout *layout, const char *path, struct limit_plan *co
 			compiled->tier_reserve,
 			MAX((uint128)LEASED_TIER_RESERVE_MS * NS_PER_MS * compiled->units_per_ns,
 			    LEASED_TIER_RESERVE_PACKETS * packet_cost(compiled)));
-	compiled->first_tier_counter = (uint32_t)json_array_size(plan->counter_labels);
+	compiled->first_tier_counter = (uint32_t)plan->refusals.count;
 	for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
 		plan_add_counter(
 			plan, KIND_TIER_PASSED,

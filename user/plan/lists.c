@@ -4,6 +4,9 @@
 #include "plan/stages.h"
 #include "weir/state.h"
 
+// An IPv4 prefix this long or longer is worth a bit for each of its addresses.
+enum { SHORTEST_FILTERED_V4 = 29, FILTER_BITS_PER_HOST = 16, MIN_FILTER_BITS = 4096 };
+
 // Among equal prefixes the kindest listing comes first, and is the one that counts.
 static int compare_entries(const void *a, const void *b)
 {
@@ -33,44 +36,101 @@ static uint32_t add_family(const struct list_entries *entries, enum family famil
 	return prefix_sweep_finish(&sweep, forest, FIELD_SOURCE_HIGH);
 }
 
-static struct list_entries all_entries(const struct rules *rules)
+// Sorts the entries. Returns the depth of the deeper tree.
+static uint32_t add_trees(struct list_entries *entries, struct forest *forest,
+			  uint32_t roots[FAMILY_COUNT])
 {
-	struct list_entries entries = { 0 };
+	uint32_t depth = 0;
 
-	vector_for_each(entry, &rules->inline_entries)
-		*vector_append(&entries) = *entry;
-	vector_for_each(entry, &rules->file_entries)
-		*vector_append(&entries) = *entry;
-	return entries;
+	vector_sort(entries, compare_entries);
+	for (enum family family = 0; family < FAMILY_COUNT; family++) {
+		roots[family] = add_family(entries, family, forest);
+		depth = MAX(depth, forest_depth(forest, roots[family]));
+	}
+	return depth;
 }
 
-void plan_lists(const struct rules *rules, struct plan *plan)
+// Most entries of a long list are single hosts, and a tree of them outgrows the processor's cache.
+// The express lane has a filter of those, and a tree of only the rest, for which this is 0.
+static uint64_t hosts_in(const struct prefix *prefix)
 {
-	CLEANUP(free_pointed_to) struct list_entries entries = all_entries(rules);
+	if (prefix->family == FAMILY_V6)
+		return prefix->length >= 64;
+	return prefix->length >= SHORTEST_FILTERED_V4 ? 1ULL << (32 - prefix->length) : 0;
+}
+
+static void add_if_network(struct list_entries *networks, const struct prefix *prefix)
+{
+	if (!hosts_in(prefix))
+		*vector_append(networks) = (struct list_entry){ *prefix, LISTING_DENY };
+}
+
+// `networks` comes with those that are banned.
+static void make_list_trees(struct plan *plan, struct list_entries *networks)
+{
+	CLEANUP(free_pointed_to) struct list_entries entries = { 0 };
+	struct list_summary *lists = &plan->lists;
+
+	vector_for_each(entry, &plan->rules->inline_entries)
+		*vector_append(&entries) = *entry;
+	vector_for_each(entry, &plan->rules->file_entries)
+		*vector_append(&entries) = *entry;
+	vector_for_each(entry, &entries) {
+		lists->hosts += hosts_in(&entry->prefix);
+		add_if_network(networks, &entry->prefix);
+	}
+	lists->list_depth = add_trees(&entries, &plan->forest, lists->list_root);
+	if (networks->count)
+		lists->network_depth = add_trees(networks, &plan->forest, lists->network_root);
+	lists->network_depth = MAX(lists->network_depth, networks->count > 0);
+	lists->node_count = (uint32_t)plan->forest.nodes.count;
+	lists->slot_count = (uint32_t)plan->forest.slots.count;
+}
+
+static void inherit_list_trees(struct plan *plan, const struct list_tables *previous)
+{
+	plan->lists = previous->summary;
+	plan->forest.inherited.nodes.items = previous->nodes;
+	plan->forest.inherited.nodes.count = previous->summary.node_count;
+	plan->forest.inherited.slots.items = previous->slots;
+	plan->forest.inherited.slots.count = previous->summary.slot_count;
+}
+
+void plan_lists(const struct list_tables *previous, struct plan *plan)
+{
+	CLEANUP(free_pointed_to) struct list_entries networks = { 0 };
+	const struct rules *rules = plan->rules;
+	struct list_summary *lists = &plan->lists;
 	struct settings *settings = &plan->settings;
 
-	vector_sort(&entries, compare_entries);
-	settings->has_lists = entries.count > 0;
+	vector_for_each(ban, &plan->manual_bans)
+		add_if_network(&networks, &ban->prefix);
+	lists->files_digest = HASH_ITEMS(0, rules->file_entries);
+	lists->digest =
+		HASH_ITEMS(HASH_ITEMS(lists->files_digest, rules->inline_entries), networks);
+	if (previous && previous->nodes && previous->summary.digest == lists->digest)
+		inherit_list_trees(plan, previous);
+	else
+		make_list_trees(plan, &networks);
+	settings->has_lists = rules->inline_entries.count || rules->file_entries.count;
+	settings->list_depth = lists->list_depth;
+	settings->network_depth = lists->network_depth;
 	for (enum family family = 0; family < FAMILY_COUNT; family++) {
-		uint32_t root = add_family(&entries, family, &plan->forest);
-
-		settings->list_root[family] = root;
-		settings->list_depth = MAX(settings->list_depth, forest_depth(&plan->forest, root));
+		settings->list_root[family] = lists->list_root[family];
+		settings->network_root[family] = lists->network_root[family];
 	}
 }
 
 // Where bans nest, the one that ends last holds.
-void plan_manual_bans(const json_t *overrides, struct plan *plan)
+void plan_manual_bans(struct plan *plan)
 {
-	CLEANUP(free_pointed_to) struct manual_bans bans = { 0 };
 	struct settings *settings = &plan->settings;
 
-	overrides_list_bans(overrides, &bans);
-	settings->has_manual_bans = bans.count > 0;
+	settings->has_manual_bans = plan->manual_bans.count > 0;
 	for (enum family family = 0; family < FAMILY_COUNT; family++) {
 		struct prefix_sweep sweep = { 0 };
 
-		vector_for_each(ban, &bans) {
+		vector_for_each(ban, &plan->manual_bans) {
 			if (ban->prefix.family != family)
 				continue;
 
@@ -108,70 +168,47 @@ void plan_redis(const json_t *overrides, struct plan *plan)
 			*vector_append(&entries) = entry;
 	if (!plan->fleet || !entries.count)
 		return;
-	vector_sort(&entries, compare_entries);
+
+	uint32_t depth = add_trees(&entries, &plan->forest, settings->redis_root);
+
 	settings->redis_port = plan->fleet->redis.port;
-	for (enum family family = 0; family < FAMILY_COUNT; family++) {
-		uint32_t root = add_family(&entries, family, &plan->forest);
-
-		settings->redis_root[family] = root;
-		settings->list_depth = MAX(settings->list_depth, forest_depth(&plan->forest, root));
-	}
+	settings->list_depth = MAX(settings->list_depth, depth);
 }
 
-// An IPv4 prefix this long or longer is worth a bit for each of its addresses.
-enum { SHORTEST_FILTERED_V4 = 29, FILTER_BITS_PER_HOST = 16, MIN_FILTER_BITS = 4096 };
-
-static uint64_t hosts_in(const struct prefix *prefix)
+void plan_host_filter(struct plan *plan)
 {
-	if (prefix->family == FAMILY_V6)
-		return prefix->length >= 64;
-	return prefix->length >= SHORTEST_FILTERED_V4 ? 1ULL << (32 - prefix->length) : 0;
-}
-
-static void add_to_filter(const struct prefix *prefix, struct plan *plan)
-{
-	for (uint64_t i = 0; i < hosts_in(prefix); i++) {
-		uint64_t bit = host_filter_bit((uint64_t)(prefix_first(prefix) >> 64) + (i << 32),
-					       plan->settings.host_filter_multiplier,
-					       plan->settings.host_filter_shift);
-
-		plan->express->host_filter[bit / 8] |= (uint8_t)(1 << bit % 8);
-	}
-}
-
-// Most entries of a long list are single hosts, and a tree of them outgrows the processor's cache.
-// The express lane has a filter of those, and a tree of only the rest.
-void plan_host_filter(const struct rules *rules, const struct plan_inputs *inputs,
-		      struct plan *plan)
-{
-	CLEANUP(free_pointed_to) struct list_entries entries = all_entries(rules), networks = { 0 };
-	CLEANUP(free_pointed_to) struct manual_bans bans = { 0 };
 	struct settings *settings = &plan->settings;
-	uint64_t hosts = 0, bits = MIN_FILTER_BITS;
+	uint64_t hosts = plan->lists.hosts, bits = MIN_FILTER_BITS;
 
-	overrides_list_bans(inputs->overrides, &bans);
-	vector_for_each(ban, &bans)
-		vector_append(&entries)->prefix = ban->prefix;
-	if (!entries.count)
+	if (!settings->has_lists && !settings->has_manual_bans)
 		return;
-	vector_for_each(entry, &entries)
-		hosts += hosts_in(&entry->prefix);
+	vector_for_each(ban, &plan->manual_bans)
+		hosts += hosts_in(&ban->prefix);
 	while (bits < hosts * FILTER_BITS_PER_HOST && bits < 8ULL * HOST_FILTER_MAX_BYTES)
 		bits *= 2;
 	settings->host_filter_multiplier = hash_mix(settings->flow_salt + 1) | 1;
 	settings->host_filter_shift = 64 - (uint32_t)__builtin_ctzll(bits);
-	vector_for_each(entry, &entries) {
-		add_to_filter(&entry->prefix, plan);
-		if (!hosts_in(&entry->prefix))
-			*vector_append(&networks) =
-				(struct list_entry){ entry->prefix, LISTING_DENY };
-	}
-	vector_sort(&networks, compare_entries);
-	for (enum family family = 0; networks.count && family < FAMILY_COUNT; family++) {
-		uint32_t root = settings->network_root[family] =
-			add_family(&networks, family, &plan->forest);
+}
 
-		settings->network_depth =
-			MAX(settings->network_depth, MAX(forest_depth(&plan->forest, root), 1));
+static void add_to_filter(const struct prefix *prefix, const struct settings *settings,
+			  uint8_t *filter)
+{
+	uint64_t first = (uint64_t)(prefix_first(prefix) >> 64);
+
+	for (uint64_t i = 0; i < hosts_in(prefix); i++) {
+		uint64_t bit = host_filter_bit(first + (i << 32), settings->host_filter_multiplier,
+					       settings->host_filter_shift);
+
+		filter[bit / 8] |= (uint8_t)(1 << bit % 8);
 	}
+}
+
+void plan_fill_host_filter(const struct plan *plan, uint8_t filter[HOST_FILTER_MAX_BYTES])
+{
+	vector_for_each(entry, &plan->rules->inline_entries)
+		add_to_filter(&entry->prefix, &plan->settings, filter);
+	vector_for_each(entry, &plan->rules->file_entries)
+		add_to_filter(&entry->prefix, &plan->settings, filter);
+	vector_for_each(ban, &plan->manual_bans)
+		add_to_filter(&ban->prefix, &plan->settings, filter);
 }

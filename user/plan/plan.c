@@ -17,41 +17,46 @@ static void plan_hooks(const struct rules *rules, struct plan *plan)
 		plan->settings.watches || plan->settings.has_queues || plan->settings.has_diverts;
 }
 
+uint32_t plan_add_counter(struct plan *plan, enum counter_kind kind, struct counter_label label)
+{
+	label.kind = kind;
+	vector_append(&plan->refusals)->action = kind == KIND_REFUSED ? ACTION_DROP : ACTION_NONE;
+	return counter_labels_append(&plan->unfinished_labels, &label);
+}
+
 int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan,
 		 struct error *error)
 {
 	*plan = (struct plan){
-		.settings = {
-			.tick_ns = inputs->tick_ns,
-.ticks_per_second = NS_PER_SECOND / inputs->tick_ns,
-			
-			.first_ephemeral_port = inputs->ephemeral_ports.first,
-			.last_ephemeral_port = inputs->ephemeral_ports.last,
-			.dry_deny = rules->dry_run,
-		},
+		.rules = rules,
+		.settings.tick_ns = inputs->tick_ns,
+		.settings.ticks_per_second = NS_PER_SECOND / inputs->tick_ns,
+		.settings.first_ephemeral_port = inputs->ephemeral_ports.first,
+		.settings.last_ephemeral_port = inputs->ephemeral_ports.last,
+		.settings.dry_deny = rules->dry_run,
 		.bucket_sets = (rules->capacity + SET_SLOTS - 1) / SET_SLOTS,
-.fleet = rules->fleet.node ? &rules->fleet : NULL,
-.has_top_limits = rules->limits.count > 0,
-.contest_paths = json_array(),
-.busy_bodies = json_object(),
-.identities = json_object(),
-		.counter_labels = json_array(),
-		.label_texts = json_object(),
+		.fleet = rules->fleet.node ? &rules->fleet : NULL,
+		.has_top_limits = rules->limits.count > 0,
+		.contest_paths = json_array(),
+		.busy_bodies = json_object(),
+		.identities = json_pack("{s{} s{}}", "bans", "gates"),
 	};
 	for (enum fixed_counter i = 0; i < FIXED_COUNTER_COUNT; i++)
 		plan_add_counter(plan,
 				 i == COUNTER_DENIED && rules->dry_run ? KIND_WOULD_REFUSE
 								       : fixed_counter_row(i)->kind,
 				 (struct counter_label){ .reason = fixed_counter_row(i)->name });
-	plan_lists(rules, plan);
-	plan_manual_bans(inputs->overrides, plan);
+	overrides_list_bans(inputs->overrides, &plan->manual_bans);
+	plan_lists(inputs->lists, plan);
+	plan_manual_bans(plan);
 	plan_redis(inputs->overrides, plan);
 	plan_services(rules, inputs, plan);
+	plan->counter_labels = packer_finish(&plan->unfinished_labels);
 	plan_hooks(rules, plan);
 	if (plan_classifier(rules, plan, error))
 		return -1;
 	plan_express(plan);
-	plan_host_filter(rules, inputs, plan);
+	plan_host_filter(plan);
 	return 0;
 }
 
@@ -72,7 +77,7 @@ void plan_free(struct plan *plan)
 	json_decref(plan->contest_paths);
 	json_decref(plan->identities);
 	json_decref(plan->counter_labels);
-	json_decref(plan->label_texts);
+	free(plan->manual_bans.items);
 	*plan = (struct plan){ 0 };
 }
 

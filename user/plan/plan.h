@@ -2,24 +2,48 @@
 #pragma once
 
 #include "base/json.h"
+#include "plan/counters.h"
+#include "plan/identity.h"
 #include "plan/overrides.h"
 #include "plan/tree.h"
 #include "rules/rules.h"
 #include "weir/floods.h"
+
+// The trees of the lists come first in a plan's forest. They take the longest to make, so the next
+// plan inherits them if its digest is the same. This is pinned as it is.
+struct list_summary {
+	uint64_t files_digest; // of the entries of list files
+	uint64_t digest;       // of all that the trees are made from
+	uint64_t hosts;	       // that the express lane's filter takes from the lists
+	uint32_t node_count;
+	uint32_t slot_count;
+	uint32_t list_root[FAMILY_COUNT];
+	uint32_t network_root[FAMILY_COUNT];
+	uint32_t list_depth;
+	uint32_t network_depth;
+};
+
+struct list_tables {
+	struct list_summary summary;
+	const struct tree_node *nodes; // null if there are none to inherit
+	const uint32_t *slots;
+};
 
 // What a plan depends on besides the rules.
 struct plan_inputs {
 	uint64_t tick_ns;
 	uint64_t seed; // secret, and fresh for each plan
 	struct port_range ephemeral_ports;
-	const json_t *identities; // of the plan that this one replaces, or null
-	const json_t *overrides;  // or null
+	const json_t *identities;	 // of the plan that this one replaces, or null
+	const json_t *overrides;	 // or null
+	const struct list_tables *lists; // of the plan that this one replaces, or null
 };
 
-extern const char *const counter_kind_names[KIND_COUNT];
-extern const char *const tier_names[TIER_COUNT];
-
+// It refers to its rules, and to the lists of its inputs.
 struct plan {
+	const struct rules *rules;
+	struct manual_bans manual_bans;
+	struct list_summary lists;
 	struct settings settings;
 	uint32_t *ports; // TARGET_COUNT rows for each direction
 	struct forest forest;
@@ -40,13 +64,10 @@ struct plan {
 	bool needs_egress;
 	uint32_t bucket_sets;
 	bool has_top_limits;
-	struct express_tables *express;
+	struct express_tables *express; // but for plan_fill_host_filter()
 	json_t *identities;
-	// Reports and reloads know each counter by its label.
-	// An array of {kind, service or budget, reason, limit}; all but the kind may be missing.
 	json_t *counter_labels;
-	json_t *label_texts;
-	uint64_t labels_hash;
+	struct packer unfinished_labels;
 };
 
 // The plan must be freed even after a failure.
@@ -57,7 +78,10 @@ void plan_free(struct plan *plan);
 // Is the same for two plans, one after the other, if they differ only in the numbers of limits that
 // services and the top level have, and so can run on the same programs and maps.
 uint64_t plan_shape(const struct plan *plan);
-uint64_t hash_bytes(uint64_t hash, const void *data, size_t bytes);
+
+// Sets the bits of the express lane's filter. It reads every list entry, which an edit that keeps
+// the programs is spared.
+void plan_fill_host_filter(const struct plan *plan, uint8_t filter[HOST_FILTER_MAX_BYTES]);
 
 // The fewest sets of the bucket table that a limit uses. Sliding windows use just the first so
 // many.
@@ -68,10 +92,6 @@ json_t *plan_needs_agent_for(const struct plan *plan);
 
 // Returns null if no limit has the id.
 const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id);
-
-// Adds the "packets" and "bytes" of each label to the same label in `to`. Counts whose label is
-// gone go to labels that are appended, past the plan's own counters.
-void counter_labels_carry(const json_t *from, json_t *to);
 
 // Whether the plan drops every packet like this one, however few there are.
 bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum direction direction);

@@ -194,8 +194,12 @@ static uint16_t identify_gate(struct layout *layout, const struct service *rule)
 		format_text("%u %" PRIu64 " %s", rule->direction,
 			    overrides_switched_ns(layout->inputs->overrides, rule->name),
 			    breaker ? breaker : "");
-	struct identity identity = registry_identify(&layout->gate_ids, rule->name, signature);
+	struct identity identity =
+		registry_identify(&layout->registry, IDENTITY_GATE, rule->name, signature);
 
+	json_object_set_new(
+		json_object_at(layout->plan->identities, "gates"), rule->name,
+		json_pack("{si sI}", "id", identity.id, "salt", (json_int_t)identity.salt));
 	if (identity.fresh)
 		*vector_append(&layout->plan->fresh_gate_ids) = identity.id;
 	return identity.id;
@@ -304,13 +308,9 @@ static void size_connection_table(const struct rules *rules, struct plan *plan)
 		plan->settings.connection_sets *= 2;
 }
 
-static void open_registry(struct layout *layout, struct registry *registry, const char *kind)
+static uint64_t salt_of(struct layout *layout, const char *name)
 {
-	json_t *identities = layout->plan->identities;
-
-	registry_open(registry, json_object_get(layout->inputs->identities, kind),
-		      json_object_at(identities, kind),
-		      hash_mix(layout->inputs->seed + (uint8_t)kind[0]));
+	return registry_identify(&layout->registry, IDENTITY_LIMIT, name, "").salt;
 }
 
 void plan_services(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan)
@@ -318,10 +318,7 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 	struct layout layout = { .rules = rules, .inputs = inputs, .plan = plan };
 	struct members top = { 0 };
 
-	open_registry(&layout, &layout.limit_ids, "limits");
-	open_registry(&layout, &layout.ban_ids, "bans");
-	open_registry(&layout, &layout.service_ids, "services");
-	open_registry(&layout, &layout.gate_ids, "gates");
+	registry_open(&layout.registry, inputs->identities, inputs->seed);
 	vector_for_each(limit, &rules->limits)
 		add_member(&layout, &top, "", limit, false)->compiled.exempt_traits |= TRAIT_SPARED;
 	add_contests(&layout, &top);
@@ -331,7 +328,8 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 		AUTO_FREE char *owner = format_text("%s.", service->name);
 		struct draft draft = { .rule = service, .label.service = service->name };
 
-		draft.compiled.id = registry_identify(&layout.service_ids, service->name, "").id;
+		draft.compiled.id =
+			registry_identify(&layout.registry, IDENTITY_SERVICE, service->name, "").id;
 		vector_for_each(limit, &service->limits)
 			add_member(&layout, &draft.members, owner, limit, service->dry_run);
 		if (service->direction == DIRECTION_IN)
@@ -340,15 +338,12 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 	}
 	plan->settings.reject_budget = add_answer_budget(&layout, "budgets/rejections");
 	plan->settings.divert_budget = add_answer_budget(&layout, "budgets/diversions");
-	plan->settings.flow_salt = registry_identify(&layout.limit_ids, "tables/flows", "").salt;
-	plan->settings.trust_salt = registry_identify(&layout.limit_ids, "tables/trust", "").salt;
-	plan->settings.cookie_key[0] = registry_identify(&layout.limit_ids, "cookies/0", "").salt;
-	plan->settings.cookie_key[1] = registry_identify(&layout.limit_ids, "cookies/1", "").salt;
+	plan->settings.flow_salt = salt_of(&layout, "tables/flows");
+	plan->settings.trust_salt = salt_of(&layout, "tables/trust");
+	plan->settings.cookie_key[0] = salt_of(&layout, "cookies/0");
+	plan->settings.cookie_key[1] = salt_of(&layout, "cookies/1");
 	plan->settings.challenges = rules->challenges && plan->settings.trust_sets;
 	size_connection_table(rules, plan);
-	registry_close(&layout.limit_ids);
-	registry_close(&layout.ban_ids);
-	registry_close(&layout.service_ids);
-	registry_close(&layout.gate_ids);
+	registry_close(&layout.registry, plan->identities);
 	arena_free(&layout.arena);
 }

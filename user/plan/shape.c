@@ -1,25 +1,6 @@
 // Tells apart the plans that differ in more than the numbers of their services' limits.
-#include <string.h>
-
 #include "plan/stages.h"
 #include "weir/state.h"
-
-#define ADD_ITEMS(hash, vector) \
-	hash_bytes(hash, (vector).items, (vector).count * sizeof(*(vector).items))
-
-uint64_t hash_bytes(uint64_t hash, const void *data, size_t bytes)
-{
-	uint64_t word;
-	size_t done = 0;
-
-	for (; done + sizeof(word) <= bytes; done += sizeof(word)) {
-		memcpy(&word, (const char *)data + done, sizeof(word));
-		hash = hash_mix(hash ^ word) + 1;
-	}
-	for (; done < bytes; done++)
-		hash = hash_mix(hash ^ ((const uint8_t *)data)[done]) + 1;
-	return hash_mix(hash ^ bytes) + 1;
-}
 
 // Exceptions and the budgets for answers are found by their index, and not through a service.
 static uint64_t add_ungrouped_limits(uint64_t hash, const struct plan *plan)
@@ -35,19 +16,37 @@ static uint64_t add_ungrouped_limits(uint64_t hash, const struct plan *plan)
 	return hash_bytes(hash, limits + next, (plan->limits.count - next) * sizeof(*limits));
 }
 
+// The lists' digest stands for their trees.
+static uint64_t add_forest(uint64_t hash, const struct plan *plan)
+{
+	const struct forest *forest = &plan->forest;
+	size_t list_nodes = plan->lists.node_count - forest->inherited.nodes.count;
+	size_t list_slots = plan->lists.slot_count - forest->inherited.slots.count;
+
+	hash = hash_bytes(hash, &plan->lists, sizeof(plan->lists));
+	if (forest->nodes.count == list_nodes)
+		return hash;
+	hash = hash_bytes(hash, forest->nodes.items + list_nodes,
+			  (forest->nodes.count - list_nodes) * sizeof(*forest->nodes.items));
+	return hash_bytes(hash, forest->slots.items + list_slots,
+			  (forest->slots.count - list_slots) * sizeof(*forest->slots.items));
+}
+
 uint64_t plan_shape(const struct plan *plan)
 {
 	const size_t sizes[] = { plan->limit_by_id.count, plan->bucket_sets };
-	uint64_t hash = hash_bytes(plan->labels_hash, &plan->settings, sizeof(plan->settings));
+	uint64_t hash = hash_bytes(0, &plan->settings, sizeof(plan->settings));
 
+	hash = hash_bytes(hash, json_string_value(plan->counter_labels),
+			  json_string_length(plan->counter_labels));
 	hash = hash_bytes(hash, sizes, sizeof(sizes));
 	hash = hash_bytes(hash, plan->ports, sizeof(*plan->ports) * DIRECTION_COUNT * TARGET_COUNT);
 	hash = hash_bytes(hash, plan->express->row, sizeof(plan->express->row));
-	hash = hash_bytes(hash, plan->express->host_filter, sizeof(plan->express->host_filter));
-	hash = ADD_ITEMS(hash, plan->forest.nodes);
-	hash = ADD_ITEMS(hash, plan->forest.slots);
-	hash = ADD_ITEMS(hash, plan->services);
-	hash = ADD_ITEMS(hash, plan->manual_ban_ends_ns);
+	vector_for_each(ban, &plan->manual_bans)
+		hash = hash_bytes(hash, &ban->prefix, sizeof(ban->prefix));
+	hash = add_forest(hash, plan);
+	hash = HASH_ITEMS(hash, plan->services);
+	hash = HASH_ITEMS(hash, plan->manual_ban_ends_ns);
 	vector_for_each(limit, &plan->limits)
 		hash = hash_bytes(hash, &limit->ban.salt, sizeof(limit->ban.salt));
 	vector_for_each(refusal, &plan->refusals) {

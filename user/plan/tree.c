@@ -20,7 +20,9 @@ void steps_add(struct steps *steps, uint128 start, uint32_t reference)
 
 uint32_t forest_depth(const struct forest *forest, uint32_t reference)
 {
-	return reference & TREE_NODE ? forest->heights.items[reference & ~TREE_NODE] : 0;
+	if (!(reference & TREE_NODE))
+		return 0;
+	return forest->heights.items[(reference & ~TREE_NODE) - forest->inherited.nodes.count];
 }
 
 // Slots are as wide as the boundaries' alignment allows, and wider if there would be too many.
@@ -74,12 +76,12 @@ static uint32_t add_node(struct forest *forest, enum field field, uint32_t below
 	*vector_append(&forest->heights) = (uint8_t)(depth + 1);
 	*vector_append(&forest->nodes) = (struct tree_node){
 		.base = base,
-		.first_slot = first_slot,
+		.first_slot = (uint32_t)forest->inherited.slots.count + first_slot,
 		.last_step = last_step & 0x7fffff,
 		.field = field & 7,
 		.shift = shift & 63,
 	};
-	return TREE_NODE | (uint32_t)(forest->nodes.count - 1);
+	return TREE_NODE | (uint32_t)(forest->inherited.nodes.count + forest->nodes.count - 1);
 }
 
 uint32_t forest_add(struct forest *forest, const struct steps *steps, enum field field)
@@ -112,13 +114,29 @@ uint32_t forest_add(struct forest *forest, const struct steps *steps, enum field
 			   : 0;
 }
 
+const struct tree_node *forest_node(const struct forest *forest, uint32_t reference)
+{
+	size_t index = reference & ~TREE_NODE, inherited = forest->inherited.nodes.count;
+
+	return index < inherited ? &forest->inherited.nodes.items[index]
+				 : &forest->nodes.items[index - inherited];
+}
+
+uint32_t forest_child(const struct forest *forest, const struct tree_node *node, uint64_t value)
+{
+	size_t index = tree_slot(node, value), inherited = forest->inherited.slots.count;
+
+	return index < inherited ? forest->inherited.slots.items[index]
+				 : forest->slots.items[index - inherited];
+}
+
 uint32_t forest_look_up(const struct forest *forest, uint32_t reference,
 			const struct packet *packet)
 {
 	while (reference & TREE_NODE) {
-		const struct tree_node *node = &forest->nodes.items[reference & ~TREE_NODE];
+		const struct tree_node *node = forest_node(forest, reference);
 
-		reference = forest->slots.items[tree_slot(node, packet->field[node->field])];
+		reference = forest_child(forest, node, packet->field[node->field]);
 	}
 	return reference;
 }

@@ -6,6 +6,17 @@
 #include "weir/tree.h"
 
 struct forest {
+	// The first rows of each table may be another forest's. Their trees' depths are not known.
+	struct {
+		struct {
+			const struct tree_node *items;
+			size_t count;
+		} nodes;
+		struct {
+			const uint32_t *items;
+			size_t count;
+		} slots;
+	} inherited;
 	VECTOR(struct tree_node) nodes;
 	VECTOR(uint32_t) slots;
 	VECTOR(uint8_t) heights; // of each node
@@ -31,6 +42,8 @@ uint32_t forest_add(struct forest *forest, const struct steps *steps, enum field
 
 // The most nodes that a look-up from `reference` visits.
 uint32_t forest_depth(const struct forest *forest, uint32_t reference);
+const struct tree_node *forest_node(const struct forest *forest, uint32_t reference);
+uint32_t forest_child(const struct forest *forest, const struct tree_node *node, uint64_t value);
 uint32_t forest_look_up(const struct forest *forest, uint32_t reference,
 			const struct packet *packet);
 void forest_free(struct forest *forest);

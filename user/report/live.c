@@ -29,7 +29,7 @@ json_t *live_snapshot_of(const struct store *store, const json_t *manifest, stru
 {
 	json_auto_t *counters = running_counters(store, manifest, error);
 
-	if (!counters || running_parse_rules(manifest, rules, error) || rules_read(rules, error))
+	if (!counters || running_rules(manifest, rules, error))
 		return NULL;
 
 	json_auto_t *snapshot = snapshot_of(rules, counters);

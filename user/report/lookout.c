@@ -14,7 +14,8 @@
 
 // A rule that has lately refused something.
 struct surge {
-	json_t *label;
+	json_t *labels; // of the generation in which it began, which hold the names of `label`
+	struct counter_label label;
 	uint32_t counter;
 	uint64_t refused; // since the first `up`, as of the last look
 	uint64_t looked_ns;
@@ -59,17 +60,16 @@ static void look_at_bans(struct lookout *lookout, bool are_news, uint64_t now_ns
 }
 
 // A breaker, a switch and shedding refuse ordinary traffic, and have events of their own.
-static bool can_be_flooded(const json_t *label)
+static bool can_be_flooded(const struct counter_label *label)
 {
-	const char *reason = json_text_at(label, "reason");
-
-	return reason && (json_object_get(label, "limit") || json_object_get(label, "budget") ||
-			  strcmp(reason, "deny") == 0 || strcmp(reason, "ban") == 0);
+	return label->reason &&
+	       (label->limit || label->budget || strcmp(label->reason, "deny") == 0 ||
+		strcmp(label->reason, "ban") == 0);
 }
 
 static uint64_t refused_under(const struct lookout *lookout, uint32_t counter)
 {
-	return json_count_at(json_array_get(lookout->labels, counter), "packets") +
+	return counter_label_at(lookout->labels, counter).packets +
 	       counter_packets(lookout->counters, counter);
 }
 
@@ -88,19 +88,21 @@ static void add_surges(struct lookout *lookout, const struct heavy_sources *sour
 		       uint64_t now_ns)
 {
 	AUTO_FREE bool *is_watched =
-		allocate_zeroed(json_array_size(lookout->labels), sizeof(bool));
+		allocate_zeroed(counter_labels_count(lookout->labels), sizeof(bool));
 
 	vector_for_each(surge, &lookout->surges)
 		is_watched[surge->counter] = true;
 	vector_for_each(source, sources) {
-		json_t *label = json_array_get(lookout->labels, source->counter);
+		struct counter_label label = counter_label_at(lookout->labels, source->counter);
 
-		if (source->seconds_ago > 1 || !label || is_watched[source->counter])
+		if (source->seconds_ago > 1 || label.kind == KIND_COUNT ||
+		    is_watched[source->counter])
 			continue;
 		is_watched[source->counter] = true;
-		if (can_be_flooded(label))
+		if (can_be_flooded(&label))
 			*vector_append(&lookout->surges) =
-				(struct surge){ json_incref(label),
+				(struct surge){ json_incref(lookout->labels),
+						label,
 						source->counter,
 						refused_under(lookout, source->counter),
 						now_ns,
@@ -109,20 +111,18 @@ static void add_surges(struct lookout *lookout, const struct heavy_sources *sour
 	}
 }
 
-static char *rule_of(const json_t *label)
+static char *rule_of(const struct counter_label *label)
 {
-	const char *limit = json_text_at(label, "limit"), *service = json_text_at(label, "service");
-
-	if (limit)
-		return format_text("%s", limit);
-	return format_text("%s%s%s", service ? service : "", service ? "." : "",
-			   json_text_at(label, "reason"));
+	if (label->limit)
+		return format_text("%s", label->limit);
+	return format_text("%s%s%s", label->service ? label->service : "",
+			   label->service ? "." : "", label->reason);
 }
 
 static json_t *flood_details(const struct surge *surge, const char *rule, const char *state)
 {
-	return json_pack("{ss ss sO*}", "state", state, "rule", rule, "service",
-			 json_object_get(surge->label, "service"));
+	return json_pack("{ss ss ss*}", "state", state, "rule", rule, "service",
+			 surge->label.service);
 }
 
 // Whether the same source leads as before, and has sent over half of the `packets` since.
@@ -137,7 +137,7 @@ static bool is_culprit(const struct heavy_source *leader, const struct heavy_sou
 static json_t *beginning_of(const struct surge *surge, uint64_t per_second,
 			    const struct prefix *culprit)
 {
-	AUTO_FREE char *rule = rule_of(surge->label);
+	AUTO_FREE char *rule = rule_of(&surge->label);
 	char address[PREFIX_TEXT_BYTES] = "", rate[COUNT_TEXT_BYTES];
 	json_t *details = flood_details(surge, rule, "begun");
 
@@ -147,14 +147,13 @@ static json_t *beginning_of(const struct surge *surge, uint64_t per_second,
 				    json_string(prefix_format(culprit, address)));
 	return event_of(EVENT_TYPE_FLOOD, details, "the flood of %s has begun: %s packets/s %s%s%s",
 			rule, count_format(per_second, rate),
-			counter_label_is(surge->label, KIND_REFUSED) ? "refused"
-								     : "would be refused",
+			surge->label.kind == KIND_REFUSED ? "refused" : "would be refused",
 			culprit ? ", most from " : "", address);
 }
 
 static json_t *end_of(const struct surge *surge)
 {
-	AUTO_FREE char *rule = rule_of(surge->label);
+	AUTO_FREE char *rule = rule_of(&surge->label);
 	uint64_t packets = surge->refused - surge->refused_before_flood;
 	uint64_t seconds = (surge->busy_ns - surge->began_ns) / NS_PER_SECOND + 1;
 	char count[COUNT_TEXT_BYTES], duration[SECONDS_TEXT_BYTES];
@@ -170,7 +169,7 @@ static void end_surge(const struct lookout *lookout, const struct surge *surge)
 {
 	if (surge->is_announced)
 		lookout->announce(end_of(surge));
-	json_decref(surge->label);
+	json_decref(surge->labels);
 }
 
 static void measure(struct lookout *lookout, struct surge *surge,
@@ -232,10 +231,13 @@ void lookout_look(struct lookout *lookout, struct state state, uint64_t now_ns)
 // A flood whose rule is gone ends at the next look.
 static void leave_generation(struct lookout *lookout, const json_t *next_labels)
 {
-	json_auto_t *indexes = lookout->surges.count ? counter_labels_index(next_labels) : NULL;
+	CLEANUP(hash_index_free)
+	struct hash_index indexes =
+		counter_labels_index(lookout->surges.count ? next_labels : NULL);
 
 	vector_for_each(surge, &lookout->surges)
-		surge->is_gone = !counter_labels_find(indexes, surge->label, &surge->counter);
+		surge->is_gone =
+			!hash_index_get(&indexes, counter_label_key(surge->label), &surge->counter);
 	if (lookout->labels)
 		close(lookout->counters);
 	json_decref(lookout->labels);
@@ -263,7 +265,7 @@ void lookout_close(struct lookout *lookout)
 {
 	leave_generation(lookout, NULL);
 	vector_for_each(surge, &lookout->surges)
-		json_decref(surge->label);
+		json_decref(surge->labels);
 	free(lookout->surges.items);
 	ban_table_close(&lookout->bans);
 	*lookout = (struct lookout){ .announce = lookout->announce };

@@ -65,63 +65,53 @@ static json_t *describe_service(const struct service *service, bool dry_run, jso
 	return described;
 }
 
-static void add_to_tally(json_t *tally, const json_t *counter, bool with_reason)
+static void add_to_tally(json_t *tally, const struct counter_label *counter, bool with_reason)
 {
-	const char *reason = json_text_at(counter, "reason");
-	uint64_t packets = json_count_at(counter, "packets");
-
-	json_add_count(tally, json_text_at(counter, "kind"), packets);
-	if (!counter_label_is(counter, KIND_WOULD_REFUSE))
+	json_add_count(tally, counter_kind_names[counter->kind], counter->packets);
+	if (counter->kind != KIND_WOULD_REFUSE)
 		json_add_count(tally,
-			       counter_label_is(counter, KIND_PASSED) ? "passed_bytes"
-								      : "refused_bytes",
-			       json_count_at(counter, "bytes"));
-	if (with_reason && reason && packets)
-		json_add_count(json_object_at(tally, counter_label_is(counter, KIND_REFUSED)
+			       counter->kind == KIND_PASSED ? "passed_bytes" : "refused_bytes",
+			       counter->bytes);
+	if (with_reason && counter->reason && counter->packets)
+		json_add_count(json_object_at(tally, counter->kind == KIND_REFUSED
 							     ? "reasons"
 							     : "would_refuse_reasons"),
-			       reason, packets);
+			       counter->reason, counter->packets);
 }
 
-static void add_to_tier(json_t *snapshot, const json_t *counter)
+static void add_to_tier(json_t *snapshot, const struct counter_label *counter)
 {
-	const char *path = json_text_at(counter, "limit");
-
-	if (!path || !json_count_at(counter, "packets"))
+	if (!counter->limit)
 		return;
 
-	json_t *tiers =
-		json_object_at(json_object_at(json_object_at(snapshot, "contests"), path), "tiers");
-	json_t *tier = json_object_at(tiers, json_text_at(counter, "reason"));
-	bool passed = counter_label_is(counter, KIND_TIER_PASSED);
+	json_t *contest = json_object_at(json_object_at(snapshot, "contests"), counter->limit);
+	json_t *tier = json_object_at(json_object_at(contest, "tiers"), counter->reason);
+	bool passed = counter->kind == KIND_TIER_PASSED;
 
-	json_add_count(tier, "passed", passed ? json_count_at(counter, "packets") : 0);
-	json_add_count(tier, "refused", passed ? 0 : json_count_at(counter, "packets"));
+	json_add_count(tier, "passed", passed ? counter->packets : 0);
+	json_add_count(tier, "refused", passed ? 0 : counter->packets);
 }
 
-static void add_counter(json_t *snapshot, const json_t *counter, const json_t *by_path)
+static void add_counter(json_t *snapshot, const struct counter_label *counter,
+			const json_t *by_path)
 {
-	const char *service = json_text_at(counter, "service"),
-		   *budget = json_text_at(counter, "budget");
-	const char *path = json_text_at(counter, "limit");
+	const char *service = counter->service, *budget = counter->budget, *path = counter->limit;
 	json_t *budgets = json_object_get(snapshot, "budgets");
-	uint64_t packets = json_count_at(counter, "packets");
 
-	if (counter_label_is(counter, KIND_TIER_PASSED) ||
-	    counter_label_is(counter, KIND_TIER_REFUSED)) {
+	if (counter->kind == KIND_TIER_PASSED || counter->kind == KIND_TIER_REFUSED) {
 		add_to_tier(snapshot, counter);
 		return;
 	}
 	if (path && json_object_get(by_path, path))
-		json_add_count(json_object_get(by_path, path), json_text_at(counter, "kind"),
-			       packets);
-	if (counter_label_is(counter, KIND_EVICTED)) {
-		json_add_count(json_object_get(snapshot, "table"), "evictions", packets);
+		json_add_count(json_object_get(by_path, path), counter_kind_names[counter->kind],
+			       counter->packets);
+	if (counter->kind == KIND_EVICTED) {
+		json_add_count(json_object_get(snapshot, "table"), "evictions", counter->packets);
 		return;
 	}
-	if (counter_label_is(counter, KIND_EVENT)) {
-		json_add_count(json_object_at(snapshot, "events"), json_text_at(counter, "reason"),
-			       packets);
+	if (counter->kind == KIND_EVENT) {
+		json_add_count(json_object_at(snapshot, "events"), counter->reason,
+			       counter->packets);
 		return;
 	}
 	// The top level gives the reasons that are not some service's own.
@@ -139,8 +129,6 @@ json_t *snapshot_of(const struct rules *rules, const json_t *counters)
 {
 	json_auto_t *by_path = json_object();
 	json_t *snapshot = new_tally(), *services = json_object_at(snapshot, "services");
-	const json_t *counter;
-	size_t i;
 
 	vector_for_each(service, &rules->services)
 		json_object_set_new(services, service->name,
@@ -150,8 +138,13 @@ json_t *snapshot_of(const struct rules *rules, const json_t *counters)
 				    describe_limits(&rules->limits, "", rules->dry_run, by_path),
 				    "budgets", "table", "capacity", (json_int_t)rules->capacity,
 				    "evictions", 0, "dry_run", rules->dry_run));
-	json_array_foreach(counters, i, counter)
-		add_counter(snapshot, counter, by_path);
+	for (size_t i = 0; i < counter_labels_count(counters); i++) {
+		struct counter_label counter = counter_label_at(counters, i);
+
+		// Only their counters bring budgets and events into a snapshot.
+		if (counter.packets || counter.budget || counter.kind == KIND_EVENT)
+			add_counter(snapshot, &counter, by_path);
+	}
 	return snapshot;
 }
 

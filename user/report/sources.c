@@ -29,17 +29,16 @@ static int compare_totals(const void *a, const void *b)
 						 : compare_sources(a, b);
 }
 
-static json_t *describe(const struct heavy_source *source, const json_t *label)
+static json_t *describe(const struct heavy_source *source, const struct counter_label *label)
 {
 	char address[PREFIX_TEXT_BYTES];
 
-	return json_pack("{ss sO* sO* sI sf sI so*}", "address",
-			 prefix_format(&source->prefix, address), "service",
-			 json_object_get(label, "service"), "reason",
-			 json_object_get(label, "reason"), "packets", (json_int_t)source->packets,
+	return json_pack("{ss ss* ss* sI sf sI so*}", "address",
+			 prefix_format(&source->prefix, address), "service", label->service,
+			 "reason", label->reason, "packets", (json_int_t)source->packets,
 			 "per_second", round(source->per_second * 10) / 10, "seconds_ago",
 			 (json_int_t)source->seconds_ago, "dry_run",
-			 counter_label_is(label, KIND_WOULD_REFUSE) ? json_true() : NULL);
+			 label->kind == KIND_WOULD_REFUSE ? json_true() : NULL);
 }
 
 static json_t *list_first(const struct heavy_sources *sources, const json_t *labels, bool admitted)
@@ -47,12 +46,12 @@ static json_t *list_first(const struct heavy_sources *sources, const json_t *lab
 	json_t *listed = json_array();
 
 	vector_for_each(source, sources) {
-		const json_t *label = json_array_get(labels, source->counter);
+		struct counter_label label = counter_label_at(labels, source->counter);
 
-		if (label && counter_label_is(label, KIND_PASSED) == admitted &&
+		if (label.kind != KIND_COUNT && (label.kind == KIND_PASSED) == admitted &&
 		    source->seconds_ago < SOURCE_MEMORY_S &&
 		    json_array_size(listed) < LISTED_SOURCES)
-			json_array_append_new(listed, describe(source, label));
+			json_array_append_new(listed, describe(source, &label));
 	}
 	return listed;
 }

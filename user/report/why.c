@@ -254,8 +254,7 @@ json_t *why_answer(const struct question *question, struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };
 	CLEANUP(rules_free) struct rules rules = { 0 };
-	json_auto_t *manifest =
-		store_open(&store, STORE_READ, error) ? NULL : running_manifest(&store, error);
+	json_auto_t *manifest = live_manifest(&store, error);
 	AUTO_CLOSE int program = manifest ? inspect_open(&store, error) : -1;
 	struct state state = { .folder = store.current };
 	json_auto_t *snapshot =

@@ -79,7 +79,7 @@ static void add_limit(struct inquest *inquest, const struct service *service,
 		      const struct limit *limit, const struct inquiry *inquiry)
 {
 	const struct standing *standing = &inquiry->standing;
-	const json_t *label = json_array_get(inquest->labels, standing->refused_counter);
+	struct counter_label label = counter_label_at(inquest->labels, standing->refused_counter);
 	const json_t *owner =
 		service ? json_object_get(json_object_get(inquest->snapshot, "services"),
 					  service->name)
@@ -98,7 +98,7 @@ static void add_limit(struct inquest *inquest, const struct service *service,
 
 	// A bucket under steady pressure has room for a moment after each refill.
 	if (refused || (!option && !standing->is_exempt && !standing->fits))
-		finding.ruling = refusal_ruling(!counter_label_is(label, KIND_REFUSED));
+		finding.ruling = refusal_ruling(label.kind != KIND_REFUSED);
 	else if (option)
 		finding.ruling = RULING_UNSURE;
 	if (!option && !standing->fits)
@@ -118,8 +118,7 @@ static void add_limit(struct inquest *inquest, const struct service *service,
 			    limit->algorithm == ALGORITHM_CONCURRENT
 				    ? "connections"
 				    : unit_name(limit->rate.amount.unit),
-			    lately,
-			    contest_note(inquest, json_text_at(label, "limit"), inquiry->is_known));
+			    lately, contest_note(inquest, label.limit, inquiry->is_known));
 }
 
 int inquest_add_limits(struct inquest *inquest, const struct service *service, struct error *error)
@@ -135,15 +134,14 @@ int inquest_add_limits(struct inquest *inquest, const struct service *service, s
 		if (!inquiry.standing.refused_counter)
 			break;
 
-		const json_t *label =
-			json_array_get(inquest->labels, inquiry.standing.refused_counter);
-		const char *path = json_text_at(label, "limit");
+		struct counter_label label =
+			counter_label_at(inquest->labels, inquiry.standing.refused_counter);
 
 		// A service's group has the top level's limits too.
-		if (!path || !service != !strchr(path, '.'))
+		if (!label.limit || !service != !strchr(label.limit, '.'))
 			continue;
 		vector_for_each(limit, limits)
-			if (strcmp(limit->name, json_text_at(label, "reason")) == 0)
+			if (strcmp(limit->name, label.reason) == 0)
 				add_limit(inquest, service, limit, &inquiry);
 	}
 	return 0;

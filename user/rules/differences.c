@@ -94,6 +94,38 @@ static void compare(json_t *lines, const char *path, bool holds_names, json_t *b
 	}
 }
 
+static bool are_equal(const struct node *a, const struct node *b)
+{
+	if (a == b)
+		return true;
+
+	bool is_equal = a->kind == b->kind && a->count == b->count && strcmp(a->text, b->text) == 0;
+
+	for (size_t i = 0; is_equal && i < a->count; i++)
+		is_equal = are_equal(a->children[i], b->children[i]);
+	return is_equal;
+}
+
+// As document_to_json(), without the keys that have the same place and value in `other`.
+static json_t *to_json_apart_from(const struct node *node, const struct node *other)
+{
+	if (node->kind != NODE_MAP || other->kind != NODE_MAP)
+		return document_to_json(node);
+
+	json_t *json = json_object();
+
+	for (size_t i = 0; i < node->count; i += 2) {
+		const struct node *key = node->children[i], *value = node->children[i + 1];
+
+		if (i >= other->count || !are_equal(key, other->children[i]))
+			json_object_set_new(json, key->text, document_to_json(value));
+		else if (!are_equal(value, other->children[i + 1]))
+			json_object_set_new(json, key->text,
+					    to_json_apart_from(value, other->children[i + 1]));
+	}
+	return json;
+}
+
 // NOLINTEND(misc-no-recursion)
 
 json_t *rules_differences(const json_t *before, const json_t *after)
@@ -102,4 +134,12 @@ json_t *rules_differences(const json_t *before, const json_t *after)
 
 	compare(lines, "", false, (json_t *)before, (json_t *)after);
 	return lines;
+}
+
+json_t *document_differences(const struct node *before, const struct node *after)
+{
+	json_auto_t *old = to_json_apart_from(before, after);
+	json_auto_t *new = to_json_apart_from(after, before);
+
+	return rules_differences(old, new);
 }

@@ -62,17 +62,25 @@ struct node *node_new_scalar(struct arena *arena, const char *text, const char *
 	return node;
 }
 
+// The size is a power of two, so the array can be full only when its count is one.
+void node_make_room(struct arena *arena, struct node *parent, size_t count)
+{
+	size_t size = 1;
+
+	while (size < count)
+		size *= 2;
+
+	struct node **children = (struct node **)arena_allocate(arena, size, sizeof(*children));
+
+	for (size_t i = 0; i < parent->count; i++)
+		children[i] = parent->children[i];
+	parent->children = children;
+}
+
 void node_append(struct arena *arena, struct node *parent, struct node *child)
 {
-	// The array doubles each time that its count reaches a power of two.
-	if (!(parent->count & (parent->count - 1))) {
-		struct node **children = (struct node **)arena_allocate(
-			arena, parent->count ? 2 * parent->count : 1, sizeof(*children));
-
-		for (size_t i = 0; i < parent->count; i++)
-			children[i] = parent->children[i];
-		parent->children = children;
-	}
+	if (!(parent->count & (parent->count - 1)))
+		node_make_room(arena, parent, parent->count + 1);
 	parent->children[parent->count++] = child;
 }
 

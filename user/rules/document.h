@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "base/json.h"
 #include "base/memory.h"
 
 enum {
@@ -49,8 +50,15 @@ int document_check_size(const struct node *root, struct error *error);
 // Returns YAML for the caller to free.
 char *document_format(const struct node *root);
 
+// To and from a packed table (base/packed.h), which keeps all but the places. `source` must outlive
+// the nodes.
+json_t *document_pack(const struct node *root);
+struct node *document_unpack(struct arena *arena, const char *source, const json_t *packed);
+
 struct node *node_new(struct arena *arena, enum node_kind kind, const char *source);
 struct node *node_new_scalar(struct arena *arena, const char *text, const char *source);
+// So that `count` children fit in all.
+void node_make_room(struct arena *arena, struct node *parent, size_t count);
 void node_append(struct arena *arena, struct node *parent, struct node *child);
 bool node_is_empty(const struct node *node);
 

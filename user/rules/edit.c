@@ -60,20 +60,38 @@ static int check_not_for_a_limit(struct rules *rules, const char *path, const ch
 		       : 0;
 }
 
+static struct node *shallow_copy(struct arena *arena, const struct node *node)
+{
+	struct node *copy = node_new(arena, node->kind, node->place.source);
+
+	*copy = *node;
+	node_make_room(arena, copy, copy->count);
+	return copy;
+}
+
+// As node_get(), but puts a copy in its place that may be changed.
+static struct node *open_key(struct arena *arena, struct node *map, const char *key)
+{
+	if (node_get(map, key))
+		node_set(arena, map, key, shallow_copy(arena, node_get(map, key)));
+	return node_get(map, key);
+}
+
 static struct node *section_under(struct arena *arena, struct node *parent, const char *key)
 {
 	if (!node_get(parent, key))
 		node_set(arena, parent, key, node_new(arena, NODE_MAP, key));
-	return node_get(parent, key);
+	return open_key(arena, parent, key);
 }
 
 static struct node *find_section(struct arena *arena, struct node *root, char *path,
 				 struct error *error)
 {
-	struct node *services = node_get(root, "services"), *top_limits = node_get(root, "limits");
+	struct node *services = open_key(arena, root, "services"),
+		    *top_limits = open_key(arena, root, "limits");
 	char *limit_name = path;
 	const char *name = strsep(&limit_name, ".");
-	struct node *service = node_get(services, name);
+	struct node *service = open_key(arena, services, name);
 	struct choices choices = { .typed = name };
 
 	if (!limit_name && !service && strcasecmp(name, "system") == 0)
@@ -81,14 +99,14 @@ static struct node *find_section(struct arena *arena, struct node *root, char *p
 	if (service && limit_name && strcasecmp(limit_name, "breaker") == 0)
 		return section_under(arena, service, "breaker");
 	if (!limit_name && (service || node_get(top_limits, name)))
-		return service ? service : node_get(top_limits, name);
+		return service ? service : open_key(arena, top_limits, name);
 	if (!service && !(limit_name && strcmp(name, "limits") == 0)) {
 		fail_unknown_name(arena, root, name, error);
 		return NULL;
 	}
 
-	struct node *limits = service ? node_get(service, "limits") : top_limits;
-	struct node *limit = node_get(limits, limit_name);
+	struct node *limits = service ? open_key(arena, service, "limits") : top_limits;
+	struct node *limit = open_key(arena, limits, limit_name);
 
 	if (!limit) {
 		choices.typed = limit_name;
@@ -102,6 +120,8 @@ static struct node *find_section(struct arena *arena, struct node *root, char *p
 int rules_edit(struct rules *rules, const char *path, const char *key, const char *value,
 	       struct error *error)
 {
+	rules->document = shallow_copy(&rules->arena, rules->document);
+
 	AUTO_FREE char *source = format_text("%s%s%s", path ? path : "", path ? " " : "", key);
 	struct node *section = path ? find_section(&rules->arena, rules->document,
 						   arena_copy_text(&rules->arena, path), error)

@@ -129,7 +129,9 @@ int rules_read_files(struct rules *rules, const char *rules_path, struct error *
 	if (rules_check_busy_bodies(rules, rules_path, error) ||
 	    rules_place_fleet_files(rules, rules_path, error))
 		return -1;
-	rules->file_entries.count = 0;
+	if (rules->file_entries.capacity)
+		free(rules->file_entries.items);
+	rules->file_entries = (struct list_entries){ 0 };
 	for (const struct word *key = list_file_keys; key->word; key++) {
 		struct node *names = node_get(rules->document, key->word);
 

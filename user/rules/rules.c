@@ -234,7 +234,8 @@ bool rules_allow_all_of(const struct rules *rules, const struct prefix *prefix)
 void rules_free(struct rules *rules)
 {
 	free(rules->inline_entries.items);
-	free(rules->file_entries.items);
+	if (rules->file_entries.capacity)
+		free(rules->file_entries.items);
 	free((void *)rules->busy_bodies.items);
 	arena_free(&rules->arena);
 	*rules = (struct rules){ 0 };

@@ -189,7 +189,7 @@ struct rules {
 		size_t count;
 	} interfaces;
 	struct list_entries inline_entries;
-	struct list_entries file_entries;
+	struct list_entries file_entries; // without capacity, they are read-only and in the arena
 	struct limits limits;
 	struct {
 		struct service *items;
@@ -240,7 +240,8 @@ int rules_place_fleet_files(struct rules *rules, const char *rules_path, struct 
 bool key_names_files(const char *key);
 
 // Changes one key of the document. `path` is null for the top level, or SERVICE, SERVICE.LIMIT or
-// a top-level LIMIT. `value` is YAML; an empty one removes the key.
+// a top-level LIMIT. `value` is YAML; an empty one removes the key. The former root
+// still holds the document as it was.
 int rules_edit(struct rules *rules, const char *path, const char *key, const char *value,
 	       struct error *error);
 

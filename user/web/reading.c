@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "datapath/running.h"
 #include "report/journal.h"
 #include "report/live.h"
 #include "report/metrics.h"
@@ -126,7 +127,7 @@ static char *make_rules(struct reading *reading, struct error *error)
 	json_auto_t *manifest = live_manifest(&store, error);
 
 	(void)reading;
-	return manifest ? format_text("%s", json_text_at(manifest, "rules")) : NULL;
+	return manifest ? running_rules_text(manifest) : NULL;
 }
 
 json_t *reading_document(struct reading *reading, enum document document, struct error *error)

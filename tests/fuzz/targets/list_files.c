@@ -24,7 +24,7 @@ static void require_found(const struct rules *rules, const struct plan *plan, en
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
-	CLEANUP(plan_free) struct plan plan = { 0 };
+	CLEANUP(plan_free) struct plan plan = { .rules = &rules };
 	AUTO_FREE char *yaml = format_text("deny-files: %s", fuzz_file(data, bytes));
 	struct error error;
 
@@ -34,7 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 		require_clear(&error);
 		return 0;
 	}
-	plan_lists(&rules, &plan);
+	plan_lists(NULL, &plan);
 	vector_for_each(entry, &rules.file_entries) {
 		for (uint128 outside = 0; outside <= 1; outside++) {
 			require_found(&rules, &plan, entry->prefix.family,

@@ -1,0 +1,19 @@
+// What one generation hands the next of its lists: the entries of its files, and its trees.
+#pragma once
+
+#include "datapath/store.h"
+
+// It starts zeroed, as for a first generation.
+struct kept_lists {
+	struct list_tables tables;
+	struct mapping nodes;
+	struct mapping slots;
+};
+
+// Of the current generation. They must be closed even after a failure.
+int kept_lists_open(struct kept_lists *kept, const struct store *store, struct error *error);
+void kept_lists_close(struct kept_lists *kept);
+
+// Pins the plan's in next/.
+int kept_lists_write(const struct kept_lists *kept, const struct store *store,
+		     const struct plan *plan, struct error *error);

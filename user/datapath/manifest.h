@@ -1,0 +1,15 @@
+// Pins a JSON object that has packed tables in it: a manifest, or the record of a former one. Each
+// table gets a pin of its own, beside that of the rest.
+#pragma once
+
+#include "base/json.h"
+#include "datapath/store.h"
+
+// Returns null on failure.
+json_t *manifest_read(const char *folder, const char *pin, struct error *error);
+int manifest_write(const char *folder, const char *pin, const json_t *manifest,
+		   struct error *error);
+
+// From current/ to next/, if it is there.
+int manifest_carry(const struct store *store, const char *pin, struct error *error);
+int manifest_remove(const char *folder, const char *pin, struct error *error);

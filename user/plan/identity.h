@@ -1,0 +1,53 @@
+// The ids and salts that tie state to names. A name keeps its identity for as long as its signature
+// stays the same, and never gets an id that the previous plan had for another.
+//
+// A plan's identities are a JSON object:
+//   registry  a packed table (base/packed.h) of them all, for the next plan
+//   bans      for each limit that bans, {id, salt, limit, duration_ns, dry_run, v4, v6}
+//   gates     for each observed service, {id, salt}
+//   leases    for each limit of the fleet's, what the agent needs to lease a share
+#pragma once
+
+#include "base/hash.h"
+#include "base/packed.h"
+
+// Each has ids of its own. The numbers are pinned.
+enum identity_kind {
+	IDENTITY_LIMIT,
+	IDENTITY_BAN,
+	IDENTITY_SERVICE,
+	IDENTITY_GATE,
+	IDENTITY_KIND_COUNT
+};
+
+extern const char *const identity_kind_names[IDENTITY_KIND_COUNT];
+
+struct identity {
+	uint16_t id;
+	uint64_t salt;
+	bool fresh;
+};
+
+struct registry {
+	struct packed previous;
+	struct packer current;
+	struct hash_index rows; // those of `current` are numbered on from those of `previous`
+	struct {
+		uint64_t random_state;
+		uint32_t next_id;
+		bool *taken;
+	} kinds[IDENTITY_KIND_COUNT];
+};
+
+// `previous` is the identities of the plan before, or null.
+void registry_open(struct registry *registry, const json_t *previous, uint64_t seed);
+struct identity registry_identify(struct registry *registry, enum identity_kind kind,
+				  const char *name, const char *signature);
+// Enters one that is known already.
+void registry_record(struct registry *registry, enum identity_kind kind, const char *name,
+		     const char *signature, struct identity identity);
+// Leaves the table in `identities`.
+void registry_close(struct registry *registry, json_t *identities);
+
+// Returns an object with the id of each service, under its name.
+json_t *identities_of_services(const json_t *identities);
