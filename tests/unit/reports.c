@@ -71,6 +71,16 @@ Test(reports, are_counted_with_their_latency)
 		"pool             10s      1       0     0          0       12.0 ms  as the");
 }
 
+Test(reports, take_a_latency_that_rounds_to_nothing)
+{
+	static const char *const lines[] = { "web ok 0.0ms", "web ok 0.000s", "web ok 00ms" };
+
+	for_each_case(line, lines)
+		expect_text(report(*line), "", "For '%s'.", *line);
+	expect_number(services[WEB].totals.calls, ARRAY_LENGTH(lines));
+	expect_printed(" 0.0 ms");
+}
+
 Test(reports, that_are_wrong_count_for_nothing_and_say_why)
 {
 	static const char *const cases[][2] = {
@@ -78,6 +88,8 @@ Test(reports, that_are_wrong_count_for_nothing_and_say_why)
 		{ "web", "has no outcome; write SERVICE ok|error [LATENCY] [ADDRESS]" },
 		{ "web 500", "has no outcome" },
 		{ "web error 12", "'12' is neither a latency like 12ms nor an address" },
+		{ "web error 0", "'0' is neither" },
+		{ "web error 0.0kg", "'0.0kg' is neither" },
 		{ "web error \033[2J", "'?[2J' is neither" },
 		{ "pool error 5ms", "end in the server's address" },
 	};

@@ -1,4 +1,5 @@
 // Outcomes that an application reports, because the wire hides them.
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
@@ -26,6 +27,18 @@ static struct observed *find_service(struct supervisor *supervisor, const char *
 	return id ? supervisor->by_gate_id[json_integer_value(id)] : NULL;
 }
 
+// A fast call may round to nothing, like 0ms or 0.000s, which is no duration in the rules.
+static bool is_no_time(const char *word)
+{
+	const char *unit = word + strspn(word, "0.");
+	AUTO_FREE char *one_of_it = format_text("1%s", unit);
+	struct error ignored;
+	uint64_t ns;
+
+	return word[0] == '0' && isalpha((unsigned char)*unit) &&
+	       !duration_parse(one_of_it, &ns, &ignored);
+}
+
 // The address is the other host's: the client of an inbound service, the server of an outbound one.
 static int read_detail(const char *word, struct call_event *event, struct error *error)
 {
@@ -42,9 +55,7 @@ static int read_detail(const char *word, struct call_event *event, struct error 
 		event->flags &= (uint16_t)~EVENT_ANONYMOUS;
 		return 0;
 	}
-	// A fast call may round to nothing.
-	if (duration_parse(word, &latency_ns, error) && strcmp(word, "0ms") != 0 &&
-	    strcmp(word, "0s") != 0)
+	if (duration_parse(word, &latency_ns, error) && !is_no_time(word))
 		return fail_invalid(error,
 				    "'%.60s' is neither a latency like 12ms nor an address; " USAGE,
 				    word);
