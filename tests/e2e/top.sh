@@ -34,6 +34,17 @@ test_status_names_the_most_refused() {
 	prints "*MOST REFUSED*"$'\n'"$heavy *dns.each *[23],??? *" weir status
 }
 
+test_status_folds_to_fit_a_terminal_but_not_a_pipe() {
+	local rule='1 packet/h per source and destination and port, sliding-window'
+	up <<<'services: {dns: {match: udp/53, limits: {each-client:
+  {per: [source, destination, port], rate: 1 packet/h, algorithm: sliding-window}}}}'
+	send 53 5
+	expect_counts dns 1 4
+	prints "*each-client *$rule  * 4"$'\n*' weir status
+	in_terminal weir status
+	await screen_shows $'*\n  each-client  1 packet/h*port, +( )4\n+( )sliding-window\nall traffic*'
+}
+
 test_it_shows_rates_and_sources_without_an_agent() {
 	up <<<"$(dns_rules 5)"
 	start_flood 53 --from "$OTHER"

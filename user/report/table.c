@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 
 enum { GAP_WIDTH = 2, NARROWEST_CUT = 6 };
@@ -96,8 +97,35 @@ static void narrow(const struct table *table, int *widths, size_t columns)
 	}
 }
 
-static void write_row(const struct table *table, const struct cell *cells, const int *widths,
-		      size_t columns, text_writer *write, void *context)
+// Folds at the last space that fits, if there is one after the indentation.
+static int shown_length(const struct table *table, const char *text, int width)
+{
+	int length = (int)strlen(text);
+
+	for (int end = width; table->folds && length > width && end > (int)strspn(text, " "); end--)
+		if (text[end] == ' ')
+			return end;
+	return MIN(length, width);
+}
+
+// Leaves in the cells what did not fit in a line. Returns whether there is any.
+static bool keep_unshown(const struct table *table, struct cell *cells, const int *widths,
+			 size_t columns)
+{
+	bool has_more = false;
+
+	for (size_t i = 0; i < columns; i++) {
+		const char *rest = cells[i].text + shown_length(table, cells[i].text, widths[i]);
+
+		rest += strspn(rest, " ");
+		has_more |= rest[0] != '\0';
+		memmove(cells[i].text, rest, strlen(rest) + 1);
+	}
+	return has_more;
+}
+
+static void write_line(const struct table *table, const struct cell *cells, const int *widths,
+		       size_t columns, text_writer *write, void *context)
 {
 	bool is_headings = cells == table->cells.items;
 
@@ -107,10 +135,10 @@ static void write_row(const struct table *table, const struct cell *cells, const
 		int left_width = i + 1 < columns ? -widths[i] : 0;
 		AUTO_FREE char *text =
 			format_text("%*s%*.*s", i ? GAP_WIDTH : 0, "",
-				    table->alignments[i] == 'r' ? widths[i] : left_width, widths[i],
-				    cells[i].text);
+				    table->alignments[i] == 'r' ? widths[i] : left_width,
+				    shown_length(table, cells[i].text, widths[i]), cells[i].text);
 
-		if ((int)strlen(cells[i].text) > widths[i])
+		if (!table->folds && (int)strlen(cells[i].text) > widths[i])
 			text[strlen(text) - 1] = '~';
 		write(context, text, is_headings ? STYLE_HEADING : cells[i].style);
 	}
@@ -129,10 +157,17 @@ void table_write(struct table *table, text_writer *write, void *context)
 		widths[i % columns] = MAX(widths[i % columns], (int)strlen(text));
 		last_is_used |= i >= columns && i % columns == columns - 1 && text[0];
 	}
-	narrow(table, widths, columns - !last_is_used);
-	for (size_t i = 0; i + columns <= table->cells.count; i += columns)
-		write_row(table, table->cells.items + i, widths, columns - !last_is_used, write,
-			  context);
+
+	size_t shown = columns - !last_is_used;
+
+	narrow(table, widths, shown);
+	for (size_t i = 0; i + columns <= table->cells.count; i += columns) {
+		struct cell *row = table->cells.items + i;
+
+		do
+			write_line(table, row, widths, shown, write, context);
+		while (table->folds && keep_unshown(table, row, widths, shown));
+	}
 	vector_for_each(cell, &table->cells)
 		free(cell->text);
 	free(table->cells.items);
@@ -149,5 +184,11 @@ void write_to_stream(void *context, const char *text, enum style style)
 
 void table_print(struct table *table, FILE *out)
 {
+	struct winsize terminal;
+
+	if (ioctl(fileno(out), TIOCGWINSZ, &terminal) == 0) {
+		table->max_width = terminal.ws_col;
+		table->folds = true;
+	}
 	table_write(table, write_to_stream, out);
 }

@@ -15,6 +15,7 @@ struct table {
 	const char *alignments; // a letter for each column: l or r
 	// If not 0, the widest columns of text are cut until a row fits.
 	int max_width;
+	bool folds; // what is cut goes on in further lines
 	VECTOR(struct cell) cells;
 };
 
@@ -38,6 +39,7 @@ typedef void text_writer(void *context, const char *text, enum style style);
 
 // Each leaves out a last column that is empty below its heading, and frees the cells.
 void table_write(struct table *table, text_writer *write, void *context);
+// On a terminal it folds, to fit the width.
 void table_print(struct table *table, FILE *out);
 
 // The context is a FILE.

@@ -242,10 +242,9 @@ static void print_table_pressure(const json_t *snapshot, FILE *out)
 	fputc('\n', out);
 	if (!json_count_at(table, "evictions"))
 		return;
-	fputs("The table forgot buckets that were not yet full again. Heavy senders are still "
-	      "held, "
-	      "but\na slow limit can let a forgotten source start afresh; if that matters, raise "
-	      "`capacity`.\n",
+	fputs("The table forgot buckets that were not yet full again. Heavy senders are still\n"
+	      "held, but a slow limit can let a forgotten source start afresh; if that matters,\n"
+	      "raise `capacity`.\n",
 	      out);
 	print_evictions(snapshot, "", out);
 	json_object_foreach(json_object_get(snapshot, "services"), name, service)
