@@ -266,7 +266,7 @@ VERIFIED_ONCE int observe_initiator(struct __sk_buff *skb, struct packet *packet
 {
 	if (!packet || !service)
 		return 0;
-	if (packet->tcp_bits & TCP_BIT_SYN)
+	if (packet_opens_connection(packet))
 		return observe_syn(packet, service, tag);
 
 	struct call *call = calls_find(tag);

@@ -268,7 +268,8 @@ static __always_inline int watch_handshakes(struct __sk_buff *skb, const struct 
 					    const struct service_plan *service,
 					    struct watched *watched)
 {
-	if (packet->tcp_bits & TCP_BIT_SYN)
+	if (watched->from_initiator ? packet_opens_connection(packet)
+				    : packet->tcp_bits & TCP_BIT_SYN)
 		return watch_syn(packet, service, watched);
 
 	__u32 index = watch_find(skb, packet, service, watched);
@@ -349,14 +350,16 @@ static __always_inline int watch(struct __sk_buff *skb, struct packet *packet,
 	if (packet->transport > (settings.observes ? TRANSPORT_UDP : TRANSPORT_TCP))
 		return 0;
 
-	bool is_syn_ack = (packet->tcp_bits & TCP_BIT_SYN) && !packet_opens_connection(packet);
+	// A SYN-ACK that arrives may be an initiator's, since Linux lets one end a handshake.
+	bool may_be_initiators = direction == DIRECTION_IN || packet_opens_connection(packet) ||
+				 !(packet->tcp_bits & TCP_BIT_SYN);
 	struct watched watched = { .direction = direction, .from_initiator = true };
 
 	packet->field[FIELD_SPARED] = 0;
 	packet->traits &= (__u16)~TRAIT_SPARED;
-	if (!is_syn_ack && (classify_port_row(direction & 1, packet->transport,
-					      packet->field[FIELD_DESTINATION_PORT]) &
-			    PORT_WATCHED))
+	if (may_be_initiators && (classify_port_row(direction & 1, packet->transport,
+						    packet->field[FIELD_DESTINATION_PORT]) &
+				  PORT_WATCHED))
 		watch_side(skb, packet, &watched);
 	if (watched.verdict.refused_counter) {
 		*verdict = watched.verdict;

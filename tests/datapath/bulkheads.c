@@ -64,6 +64,23 @@ static void expect_simultaneous_handshakes_held(const struct lane *lane)
 	expect_lane(lane, has_room(lane), false);
 }
 
+// Linux takes that for the last ACK if it has the first SYN's number and some data.
+static void expect_a_syn_ack_takes_a_seat_too(const struct lane *lane)
+{
+	if (lane->direction == DIRECTION_OUT)
+		return;
+	for (unsigned i = 0; i < 2 * SEATS; i++)
+		expect_lane(lane, half_opens(numbered(lane, i)), true);
+	for (unsigned i = 0; i < 2 * SEATS; i++) {
+		struct tcp_connection crossed = numbered(lane, i);
+		struct frame last =
+			with_numbers(from_initiator(crossed, TCP_BIT_SYN | TCP_BIT_ACK),
+				     crossed.initiator_sequence, crossed.responder_sequence + 1);
+
+		expect_lane(lane, passes(with_ip_bytes(last, 100)), i < SEATS);
+	}
+}
+
 // Each way frees one seat, however often it is repeated, and the same ports then connect again.
 static void expect_each_close_frees_one_seat(const struct lane *lane)
 {
@@ -198,6 +215,7 @@ Test(bulkheads, count_open_connections_and_nothing_else)
 		{ "concurrent: 3", expect_count_held },
 		{ "concurrent: 3", expect_forgeries_take_no_seat },
 		{ "concurrent: 3, refuse: drop", expect_simultaneous_handshakes_held },
+		{ "concurrent: 3, refuse: drop", expect_a_syn_ack_takes_a_seat_too },
 		{ "concurrent: 3", expect_each_close_frees_one_seat },
 		{ "concurrent: 3", expect_reuse_without_a_close_counts_once },
 		{ "concurrent: 3", expect_half_closed_keeps_its_seat },

@@ -7,9 +7,9 @@ shift_clock() {
 	"${SHIFTED[@]}" true || skip "this kernel has no time namespaces"
 }
 
-variants test_the_agents_lease_holds_until_it_is_killed 86400 -2
+variants test_the_agents_lease_holds_until_it_is_killed ahead behind
 test_the_agents_lease_holds_until_it_is_killed() {
-	shift_clock "$1"
+	shift_clock "$([[ $1 == ahead ]] && echo 86400 || echo -2)"
 	up <<<"$(dns_rules 5)"
 	start agent "${SHIFTED[@]}" weir agent
 	expect_status agent.running=true
