@@ -216,7 +216,7 @@ static double share_in(const struct budgets *budgets)
 {
 	json_auto_t *described = budgets_describe(budgets);
 
-	return json_number_value(json_object_get(json_object_get(described, "s.l"), "share"));
+	return json_real_at(json_object_get(described, "s.l"), "share");
 }
 
 Test(leases, count_from_when_they_were_asked_for)

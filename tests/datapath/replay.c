@@ -32,7 +32,7 @@ static void add_record(struct records *records, struct frame frame, uint64_t tim
 // A second of ten times the limit in each family, then a frame of many pages in each.
 static void write_traffic(const struct capture_file *file)
 {
-	CLEANUP(free_pointed_to) struct records records = { 0 };
+	AUTO_FREE struct records records = { 0 };
 
 	for (unsigned i = 0; i < FLOOD_PACKETS; i++)
 		for_each_family(family)
@@ -104,7 +104,7 @@ static const struct capture_file plain = { "in.pcap", PCAP_NANOSECONDS, DLT_EN10
 
 Test(replay, follows_local_prefixes_and_a_clock_that_steps_back)
 {
-	CLEANUP(free_pointed_to) struct records records = { 0 };
+	AUTO_FREE struct records records = { 0 };
 	struct prefix local[] = { address("198.19.0.0/24"), address("2001:db8:ffff::/48") };
 	struct frame query = udp_frame(flow_to(client(FAMILY_V4, 1, 1), 53));
 
@@ -132,7 +132,7 @@ Test(replay, follows_local_prefixes_and_a_clock_that_steps_back)
 Test(replay, writes_queued_packets_at_their_slots_and_reports_state)
 {
 	enum { FIRST_PORT = 5000, AT_ONCE = 10, ADMITTED = 6 };
-	CLEANUP(free_pointed_to) struct records records = { 0 };
+	AUTO_FREE struct records records = { 0 };
 	AUTO_RULES rules = rules_of("services:\n"
 				    "  paced:\n"
 				    "    match: tcp/80\n"
@@ -258,7 +258,7 @@ Test(replay, runs_breakers_on_the_clock_of_the_capture)
 
 	require_kernel();
 	for_each_family(family) {
-		CLEANUP(free_pointed_to) struct records records = { 0 };
+		AUTO_FREE struct records records = { 0 };
 		struct lane dead = { .port = 1, .family = family },
 			    failing = { .port = 2, .family = family };
 		struct replay_options options = { .capture_path = plain.path,

@@ -100,7 +100,7 @@ const char *seen_in(const struct lane *lane)
 				 (*count)[1]);
 	if (mean_ms >= 0.5)
 		text_add(&seen, ", %.0f ms", mean_ms);
-	if (json_is_true(json_object_get(observed, "hidden")))
+	if (json_flag_at(observed, "hidden"))
 		text_add(&seen, ", hidden");
 	return seen.bytes ? seen.data + strlen(", ") : "nothing";
 }

@@ -14,7 +14,7 @@ static void load_with_sampling(void)
 // It has no packets if the source is not listed.
 static struct heavy_source tally_of(struct prefix source, enum counter_kind kind)
 {
-	CLEANUP(free_pointed_to) struct heavy_sources sources = { 0 };
+	AUTO_FREE struct heavy_sources sources = { 0 };
 	const json_t *labels = loaded_simulator()->plan.counter_labels;
 
 	sources_list(loaded_state(), clock_now_ns(), &sources);
@@ -75,7 +75,7 @@ Test(sources, a_heavy_sender_stands_out_from_a_forged_flood)
 	}
 	expect_between(tally_of(heavy, KIND_REFUSED).per_second, 4400, 5400);
 
-	CLEANUP(free_pointed_to) struct heavy_sources sources = { 0 };
+	AUTO_FREE struct heavy_sources sources = { 0 };
 	size_t overrated = 0;
 
 	sources_list(loaded_state(), clock_now_ns(), &sources);

@@ -3,6 +3,7 @@
 #include "datapath/agent_link.h"
 #include "forger.h"
 #include "report/snapshot.h"
+#include "report/text.h"
 #include "supervisor/floods.h"
 
 enum { TICK_MS = SUPERVISOR_TICK_NS / NS_PER_MS, TICKS_PER_SECOND = 1000 / TICK_MS };

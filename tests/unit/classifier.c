@@ -104,7 +104,7 @@ static bool compare_with_model(const char *yaml, const struct probes *probes)
 
 Test(classifier, agrees_with_file_order_and_finds_services_that_never_match)
 {
-	CLEANUP(free_pointed_to) struct probes probes = every_kind_of_packet();
+	AUTO_FREE struct probes probes = every_kind_of_packet();
 	unsigned valid = 0;
 
 	for (unsigned round = 0; round < ROUNDS; round++) {

@@ -17,7 +17,7 @@ static json_t *stored_overrides(void)
 
 static void expect_bans(const json_t *overrides, const char *expected)
 {
-	CLEANUP(free_pointed_to) struct manual_bans bans = { 0 };
+	AUTO_FREE struct manual_bans bans = { 0 };
 	AUTO_TEXT listed = { 0 };
 	char text[PREFIX_TEXT_BYTES];
 

@@ -6,6 +6,7 @@
 #include "../support/hosts.h"
 #include "../support/text_builder.h"
 #include "report/bans.h"
+#include "report/text.h"
 
 enum { PACKET_BYTES = 100 };
 

@@ -46,7 +46,7 @@ static void announce_losses(struct caretaker *caretaker, const json_t *interface
 		const char *name = json_text_at(interface, "name");
 		json_t *index = json_object_get(interface, "index");
 
-		if (json_is_true(json_object_get(interface, "attached"))) {
+		if (json_flag_at(interface, "attached")) {
 			json_object_del(caretaker->lost, name);
 		} else if (json_integer_value(index) &&
 			   !json_equal(index, json_object_get(caretaker->lost, name))) {

@@ -108,7 +108,7 @@ static int run_ban(const struct arguments *arguments, struct error *error)
 static int check_not_covered(const json_t *overrides, const struct prefix *prefix,
 			     struct error *error)
 {
-	CLEANUP(free_pointed_to) struct manual_bans bans = { 0 };
+	AUTO_FREE struct manual_bans bans = { 0 };
 	char inner[PREFIX_TEXT_BYTES], outer[PREFIX_TEXT_BYTES];
 
 	overrides_list_bans(overrides, &bans);
@@ -123,7 +123,7 @@ static int check_not_covered(const json_t *overrides, const struct prefix *prefi
 static int run_unban(const struct arguments *arguments, struct error *error)
 {
 	CLEANUP(running_edit_close) struct running_edit edit = { 0 };
-	CLEANUP(free_pointed_to) struct automatic_bans automatic = { 0 };
+	AUTO_FREE struct automatic_bans automatic = { 0 };
 	AUTO_FREE struct prefix *prefixes = parse_operands(arguments, error);
 	size_t count = arguments->operands.count, lifted = 0;
 

@@ -160,7 +160,7 @@ static int check_login(const struct plan *plan, bool guards_loopback, char *host
 
 static int check_logins(const struct plan *plan, bool guards_loopback, struct error *error)
 {
-	CLEANUP(free_pointed_to) struct tcp_peer_list connections = { 0 };
+	AUTO_FREE struct tcp_peer_list connections = { 0 };
 	AUTO_FREE char **sessions = NULL;
 	int count = sd_get_sessions(&sessions), result = 0;
 

@@ -3,7 +3,7 @@
 #include "datapath/kernel.h"
 #include "datapath/running.h"
 #include "report/journal.h"
-#include "report/snapshot.h"
+#include "report/text.h"
 
 // Returns the names of those that were waiting, or null on failure.
 static json_t *attach_waiting(struct error *error)

@@ -7,7 +7,7 @@
 #include "fleet/adopt.h"
 #include "report/changes.h"
 #include "report/run_folder.h"
-#include "report/snapshot.h"
+#include "report/text.h"
 
 int running_edit_open(struct running_edit *edit, struct error *error)
 {

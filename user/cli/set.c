@@ -3,7 +3,7 @@
 
 #include "cli/lockout.h"
 #include "cli/reload.h"
-#include "report/snapshot.h"
+#include "report/text.h"
 #include "rules/differences.h"
 
 static int edit_rules(struct running_edit *edit, const char *path, const char *key,

@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "report/live.h"
-#include "report/snapshot.h"
+#include "report/text.h"
 
 static int run_status(const struct arguments *arguments, struct error *error)
 {

@@ -16,7 +16,7 @@
 #include "fleet/shelf.h"
 #include "plan/deeds.h"
 #include "report/journal.h"
-#include "report/snapshot.h"
+#include "report/text.h"
 #include "rules/differences.h"
 
 static const struct option_spec up_options[] = {
@@ -139,8 +139,7 @@ static void print_membership(const json_t *report, const struct rules *rules)
 
 static void print_report(const json_t *report, const struct rules *rules, bool was_on_trial)
 {
-	printf("weir %s%s.\n",
-	       json_is_true(json_object_get(report, "reloaded")) ? "replaced its rules" : "is up",
+	printf("weir %s%s.\n", json_flag_at(report, "reloaded") ? "replaced its rules" : "is up",
 	       rules->dry_run ? ", as a dry run that refuses nothing" : "");
 	interfaces_print(json_object_get(report, "interfaces"), stdout);
 	if (node_get(rules->document, "deny-files") || node_get(rules->document, "allow-files"))

@@ -5,7 +5,7 @@
 
 // A source with less than this share of the recent failures is a bystander, whose odd error must
 // not turn one client's fault into everyone's.
-enum { MIN_SOURCES_TO_OPEN_FOR_ALL = 3, CULPRIT_SHARE_DIVISOR = 10, SOURCE_V6_BITS = 64 };
+enum { MIN_SOURCES_TO_OPEN_FOR_ALL = 3, CULPRIT_SHARE_DIVISOR = 10 };
 
 // A source or destination that leaves its probes unused for so long, past the window, has gone.
 #define ABSENT_PEER_NS (60 * NS_PER_SECOND)
@@ -349,7 +349,7 @@ struct prefix circuit_peer(const struct circuit *circuit)
 	struct prefix source = prefix_of_halves(circuit->family, parties->source, 0);
 
 	if (circuit->family == FAMILY_V6)
-		prefix_shorten(&source, SOURCE_V6_BITS);
+		prefix_shorten(&source, V6_SOURCE_BITS);
 	return source;
 }
 

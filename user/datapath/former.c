@@ -47,7 +47,7 @@ static json_t *describe_ban(const struct automatic_ban *ban)
 
 int former_keep_current(const struct store *store, const json_t *manifest, struct error *error)
 {
-	CLEANUP(free_pointed_to) struct automatic_bans bans = { 0 };
+	AUTO_FREE struct automatic_bans bans = { 0 };
 	const json_t *overrides = json_object_get(manifest, "overrides");
 	json_auto_t *former = json_pack(
 		"{sO* sO* sO* sO* s[]}", "document", json_object_get(manifest, "document"),
@@ -95,7 +95,7 @@ static bool limit_kept_its_bans(const char *path, const json_t *undone, const js
 int former_restore_bans(const struct store *store, const json_t *former, const json_t *undone,
 			const json_t *restored, struct error *error)
 {
-	CLEANUP(free_pointed_to) struct automatic_bans in_force = { 0 };
+	AUTO_FREE struct automatic_bans in_force = { 0 };
 	CLEANUP(ban_table_close) struct ban_table table = { 0 };
 	json_auto_t *older = json_object();
 	json_t *described;

@@ -284,7 +284,7 @@ json_t *install(const struct store *store, const struct rules *rules,
 // A namespace that has gone takes its interfaces, and so weir's hooks, with it.
 static bool protects_another_namespace(const struct store *store)
 {
-	CLEANUP(free_pointed_to) struct hooks hooks = { 0 };
+	AUTO_FREE struct hooks hooks = { 0 };
 	struct error ignored;
 	json_auto_t *manifest = running_manifest(store, &ignored);
 

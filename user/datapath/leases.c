@@ -43,13 +43,13 @@ int leases_open(struct leases *leases, struct state state, json_t *identities, c
 		*limit = (struct leased_limit){
 			.path = path,
 			.unit = json_text_at(entry, "unit"),
-			.per_second = json_number_value(json_object_get(entry, "per_second")),
+			.per_second = json_real_at(entry, "per_second"),
 			.id = (uint16_t)json_count_at(entry, "id"),
 			.units_per_ns = json_count_at(entry, "units_per_ns"),
 			.depth = json_count_at(entry, "depth"),
 			.warm_up.period = json_count_at(entry, "warm_up_period"),
 			.warm_up.step = json_count_at(entry, "warm_up_step"),
-			.queues = json_is_true(json_object_get(entry, "queues")),
+			.queues = json_flag_at(entry, "queues"),
 		};
 		limit->bucket = (struct shared_bucket *)leases->buckets.data + limit->id;
 		find_counters(limit, labels);

@@ -33,7 +33,7 @@ static bool is_needed(const struct store *store, const json_t *manifest, struct 
 
 int remove_spare_hooks(const struct store *store, const json_t *manifest, struct error *error)
 {
-	CLEANUP(free_pointed_to) struct hooks hooks = { 0 };
+	AUTO_FREE struct hooks hooks = { 0 };
 	int result = hooks_list(store, &hooks, error);
 
 	vector_for_each(hook, &hooks)

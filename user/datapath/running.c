@@ -97,7 +97,7 @@ void running_sweep(const struct store *store, const json_t *manifest)
 {
 	struct error ignored;
 
-	if (!json_is_true(json_object_get(manifest, "counts_connections")) ||
+	if (!json_flag_at(manifest, "counts_connections") ||
 	    running_check_namespace(store, manifest, &ignored))
 		return;
 

@@ -4,8 +4,6 @@
 #include "datapath/state.h"
 #include "plan/counters.h"
 
-enum { V6_SOURCE_BITS = 64 };
-
 struct heavy_source {
 	struct prefix prefix;
 	uint32_t counter;

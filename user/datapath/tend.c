@@ -41,7 +41,7 @@ static unsigned interface_of(const struct tcp_peers *peers, const struct interfa
 void tend_adopt(int program, const struct plan *plan, const struct interface *interfaces,
 		size_t interface_count)
 {
-	CLEANUP(free_pointed_to) struct tcp_peer_list established = { 0 };
+	AUTO_FREE struct tcp_peer_list established = { 0 };
 
 	netlink_list_established(&established);
 	vector_for_each(peers, &established) {

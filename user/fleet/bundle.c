@@ -43,7 +43,7 @@ static struct bytes take_line(struct bytes *rest, size_t most)
 	return take(rest, end ? (size_t)(end - rest->data) + 1 : 0);
 }
 
-int bundle_read_id(struct bytes numbered, struct bundle *bundle, struct error *error)
+static int read_id(struct bytes numbered, struct bundle *bundle, struct error *error)
 {
 	char text[MAX_ID_BYTES + 1] = "", *stamp = text;
 
@@ -74,7 +74,7 @@ static bool split(struct bytes rest, const json_t *sizes, struct bundle *bundle)
 
 int bundle_read(struct bytes numbered, struct bundle *bundle, struct error *error)
 {
-	if (bundle_read_id(numbered, bundle, error))
+	if (read_id(numbered, bundle, error))
 		return -1;
 
 	struct bytes rest = bundle->whole, line = take_line(&rest, MAX_HEADER_BYTES);

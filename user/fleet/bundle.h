@@ -47,8 +47,6 @@ struct bundle {
 	char *own_text;		    // if it has taken the text over
 };
 
-// Reads only the line in front.
-int bundle_read_id(struct bytes numbered, struct bundle *bundle, struct error *error);
 // The bundle must be freed even after a failure.
 int bundle_read(struct bytes numbered, struct bundle *bundle, struct error *error);
 // The same, of text from malloc, which it takes over. Null text fails, and leaves `error` as it is.

@@ -205,7 +205,7 @@ static uint32_t answer(struct classifier *classifier, const struct question *que
 // NOLINTNEXTLINE(misc-no-recursion): one level for each dimension
 static void cut(struct classifier *classifier, const struct question *question, struct steps *steps)
 {
-	CLEANUP(free_pointed_to) struct edges edges = { 0 };
+	AUTO_FREE struct edges edges = { 0 };
 	AUTO_FREE int32_t *cover_counts = allocate_zeroed(question->count + 1, sizeof(int32_t));
 	AUTO_FREE uint64_t *covering =
 		allocate_zeroed(question->count / WORD_BITS + 1, sizeof(uint64_t));
@@ -253,7 +253,7 @@ static uint32_t answer(struct classifier *classifier, const struct question *que
 	if (known)
 		return (uint32_t)json_integer_value(known);
 
-	CLEANUP(free_pointed_to) struct steps steps = { 0 };
+	AUTO_FREE struct steps steps = { 0 };
 
 	cut(classifier, question, &steps);
 
@@ -271,7 +271,7 @@ static void fill_port_table(struct classifier *classifier, const struct rules *r
 	uint32_t *rows = plan->ports + (size_t)direction * TARGET_COUNT;
 	AUTO_FREE struct question *question =
 		allocate_zeroed(1, question_bytes((uint32_t)classifier->boxes.count));
-	CLEANUP(free_pointed_to) struct steps steps = { 0 };
+	AUTO_FREE struct steps steps = { 0 };
 
 	for (uint32_t box = 0; box < classifier->boxes.count; box++)
 		if (rules->services.items[classifier->boxes.items[box].service].direction ==

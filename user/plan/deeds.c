@@ -33,7 +33,7 @@ bool deed_read(const json_t *entry, struct deed *deed)
 		.ends_ns = json_count_at(entry, "ends_ns"),
 		.service = json_text_at(entry, deed_names[DEED_SWITCH]),
 		.position = (enum switch_position)json_count_at(entry, "position"),
-		.is_brought = json_is_true(json_object_get(entry, "brought")),
+		.is_brought = json_flag_at(entry, "brought"),
 	};
 	while (deed->kind < DEED_KIND_COUNT && !json_text_at(entry, deed_names[deed->kind]))
 		deed->kind++;
@@ -67,7 +67,7 @@ void overrides_redo_deeds_after(json_t *overrides, uint64_t done_ns)
 
 static void join_fleet(json_t *overrides, const struct rules *rules, uint64_t now_ns)
 {
-	CLEANUP(free_pointed_to) struct manual_bans bans = { 0 };
+	AUTO_FREE struct manual_bans bans = { 0 };
 	AUTO_FREE char *identity = fleet_identity(&rules->fleet);
 	char text[PREFIX_TEXT_BYTES];
 	struct error ignored;

@@ -161,7 +161,7 @@ static uint32_t reference_to_variant(const struct excepted *parent, const struct
 
 static uint32_t add_port_tree(const struct excepted *parent)
 {
-	CLEANUP(free_pointed_to) struct steps steps = { 0 };
+	AUTO_FREE struct steps steps = { 0 };
 
 	steps_add(&steps, 0, 0);
 	vector_for_each(exception, &parent->limit->exceptions) {

@@ -68,7 +68,7 @@ static void add_if_network(struct list_entries *networks, const struct prefix *p
 // `networks` comes with those that are banned.
 static void make_list_trees(struct plan *plan, struct list_entries *networks)
 {
-	CLEANUP(free_pointed_to) struct list_entries entries = { 0 };
+	AUTO_FREE struct list_entries entries = { 0 };
 	struct list_summary *lists = &plan->lists;
 
 	vector_for_each(entry, &plan->rules->inline_entries)
@@ -98,7 +98,7 @@ static void inherit_list_trees(struct plan *plan, const struct list_tables *prev
 
 void plan_lists(const struct list_tables *previous, struct plan *plan)
 {
-	CLEANUP(free_pointed_to) struct list_entries networks = { 0 };
+	AUTO_FREE struct list_entries networks = { 0 };
 	const struct rules *rules = plan->rules;
 	struct list_summary *lists = &plan->lists;
 	struct settings *settings = &plan->settings;
@@ -154,7 +154,7 @@ void plan_manual_bans(struct plan *plan)
 // A host that its rules cut off from Redis could never be told to take them back.
 void plan_redis(const json_t *overrides, struct plan *plan)
 {
-	CLEANUP(free_pointed_to) struct list_entries entries = { 0 };
+	AUTO_FREE struct list_entries entries = { 0 };
 	struct list_entry entry = { .listing = LISTING_ALLOW };
 	struct settings *settings = &plan->settings;
 	const json_t *address;

@@ -87,7 +87,7 @@ void overrides_list_bans(const json_t *overrides, struct manual_bans *bans)
 
 size_t overrides_unban(json_t *overrides, const struct prefix *prefix)
 {
-	CLEANUP(free_pointed_to) struct manual_bans bans = { 0 };
+	AUTO_FREE struct manual_bans bans = { 0 };
 	char text[PREFIX_TEXT_BYTES];
 	size_t lifted = 0;
 
@@ -114,7 +114,7 @@ json_t *overrides_fleet(const json_t *overrides)
 json_t *overrides_still_in_force(const json_t *overrides, const struct rules *rules,
 				 uint64_t now_ns)
 {
-	CLEANUP(free_pointed_to) struct manual_bans bans = { 0 };
+	AUTO_FREE struct manual_bans bans = { 0 };
 	json_t *kept = json_object();
 
 	overrides_list_bans(overrides, &bans);

@@ -2,6 +2,7 @@
 #include "control/patterns.h"
 #include "report/snapshot.h"
 #include "report/table.h"
+#include "report/text.h"
 
 int snapshot_add_contests(json_t *snapshot, struct state state, const json_t *budgets,
 			  uint64_t now_ns, struct error *error)

@@ -6,6 +6,7 @@
 
 #include "report/snapshot.h"
 #include "report/table.h"
+#include "report/text.h"
 
 enum { LISTED_SOURCES = 20, PRINTED_SOURCES = 5, SOURCE_MEMORY_S = 3600 };
 

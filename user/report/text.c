@@ -1,12 +1,12 @@
-// A snapshot as a person reads it.
+#include "report/text.h"
+
 #include <inttypes.h>
 #include <net/if.h>
 #include <string.h>
 
 #include "base/printable.h"
 #include "report/fleet.h"
-#include "report/snapshot.h"
-#include "report/table.h"
+#include "weir/reasons.h"
 
 static bool print_if_unprotected(const json_t *interface, FILE *out)
 {

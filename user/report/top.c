@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "report/snapshot.h"
+#include "report/text.h"
 
 enum { MOST_SOURCES = 10, FEWEST_SOURCES = 3, TABLE_COUNT = 3 };
 

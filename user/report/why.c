@@ -117,8 +117,7 @@ static void add_ban(struct inquest *inquest, const json_t *ban)
 	struct finding finding = {
 		service,
 		"ban",
-		refusal_ruling(inquest->rules->dry_run ||
-			       json_is_true(json_object_get(ban, "dry_run"))),
+		refusal_ruling(inquest->rules->dry_run || json_flag_at(ban, "dry_run")),
 		.wait_ns = has_end ? json_count_at(ban, "seconds_left") * NS_PER_SECOND
 				   : WAIT_WITHOUT_END,
 	};
@@ -166,7 +165,7 @@ static void add_verdicts(struct inquest *inquest, const struct service *service)
 	const json_t *shares =
 		json_object_get(json_object_get(inquest->snapshot, "system"), "shed");
 	bool is_dry = inquest->rules->dry_run || inquest->rules->system.dry_run || service->dry_run;
-	double shed = priority ? json_number_value(json_object_get(shares, priority)) : 0;
+	double shed = priority ? json_real_at(shares, priority) : 0;
 
 	if (position && strcmp(position, switch_position_names[SWITCH_OFF]) == 0)
 		inquest_add(inquest,
@@ -241,8 +240,7 @@ static json_t *conclude(const struct question *question, json_t *findings, const
 			continue;
 		is_refused = true;
 		has_end &= !json_is_null(json_object_get(finding, "seconds_left"));
-		seconds_left = MAX(seconds_left,
-				   json_number_value(json_object_get(finding, "seconds_left")));
+		seconds_left = MAX(seconds_left, json_real_at(finding, "seconds_left"));
 	}
 	return json_pack("{ss sb so sO sO}", "address", prefix_format(&question->address, address),
 			 "refused", is_refused, "seconds_left",

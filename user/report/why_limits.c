@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "datapath/inspect.h"
-#include "report/snapshot.h"
+#include "report/text.h"
 #include "report/why.h"
 
 enum { ASSUMED_PACKET_BYTES = 1500 };
@@ -70,7 +70,7 @@ static const char *contest_note(const struct inquest *inquest, const char *path,
 	const json_t *contest =
 		json_object_get(json_object_get(inquest->snapshot, "contests"), path);
 
-	if (!json_is_true(json_object_get(contest, "contested")))
+	if (!json_flag_at(contest, "contested"))
 		return "";
 	return is_known ? "; contested, and it goes first" : "; contested, and the known go first";
 }

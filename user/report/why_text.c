@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "report/snapshot.h"
+#include "report/text.h"
 #include "report/why.h"
 
 // Past this many findings, those that pass are left out.
@@ -84,7 +84,7 @@ static void add_finding(struct table *table, const json_t *finding)
 {
 	static const enum style styles[RULING_COUNT] = { STYLE_GOOD, STYLE_WARNING, STYLE_WARNING,
 							 STYLE_BAD };
-	double seconds_left = json_number_value(json_object_get(finding, "seconds_left"));
+	double seconds_left = json_real_at(finding, "seconds_left");
 	AUTO_FREE char *name = name_of(finding);
 	char wait[SECONDS_TEXT_BYTES];
 

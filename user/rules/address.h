@@ -23,6 +23,9 @@ struct port_range {
 
 enum { PREFIX_TEXT_BYTES = INET6_ADDRSTRLEN + sizeof("/128") };
 
+// Of an IPv6 address, those that name a source.
+enum { V6_SOURCE_BITS = 64 };
+
 unsigned family_bits(enum family family);
 
 // A bare address is a prefix of full length. An IPv4-mapped IPv6 address is its IPv4 address.

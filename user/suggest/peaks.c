@@ -4,7 +4,7 @@
 
 #include "weir/state.h"
 
-enum { TALLY_SETS = 1 << 17, TALLIES_PER_SET = 4, IPV6_SOURCE_BITS = 64 };
+enum { TALLY_SETS = 1 << 17, TALLIES_PER_SET = 4 };
 
 #define TENTH_NS (NS_PER_SECOND / 10)
 
@@ -109,7 +109,7 @@ static struct prefix source_of(const struct sighting *sighting)
 	struct prefix source = sighting->source;
 
 	if (source.family == FAMILY_V6)
-		prefix_shorten(&source, IPV6_SOURCE_BITS);
+		prefix_shorten(&source, V6_SOURCE_BITS);
 	return source;
 }
 

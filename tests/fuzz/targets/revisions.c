@@ -24,7 +24,7 @@ static char *keep(struct bytes content, const char *label, struct error *error)
 
 static void require_local_part_in_force(const struct rules *rules)
 {
-	CLEANUP(free_pointed_to) struct file_names names = { 0 };
+	AUTO_FREE struct file_names names = { 0 };
 	struct prefix allowed;
 	struct error error;
 
