@@ -1,6 +1,7 @@
 #include "cli/reload.h"
 
 #include "cli/lockout.h"
+#include "datapath/kept_lists.h"
 #include "datapath/kernel.h"
 #include "datapath/recover.h"
 #include "datapath/running.h"
@@ -27,7 +28,7 @@ int running_edit_read(struct running_edit *edit, bool rereads_lists, struct erro
 	edit->overrides = overrides_still_in_force(json_object_get(edit->manifest, "overrides"),
 						   &edit->rules, monotonic_ns());
 	if (!rereads_lists)
-		return running_file_entries(&edit->store, &edit->rules, error);
+		return kept_file_entries(&edit->store, &edit->rules, error);
 	if (rules_read_files(&edit->rules, ".", error))
 		return -1;
 	return revision_spare_allowed(&edit->rules, edit->overrides, error);

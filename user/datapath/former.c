@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "datapath/ban_table.h"
+#include "datapath/kept_lists.h"
 #include "datapath/manifest.h"
 #include "datapath/upgrade.h"
 
@@ -26,7 +27,7 @@ int former_rules(const struct store *store, const json_t *former, struct rules *
 {
 	if (running_rules(former, rules, error))
 		return -1;
-	return running_read_entries(store, FORMER_ENTRIES_PIN, rules, error);
+	return kept_entries_at(store, FORMER_ENTRIES_PIN, rules, error);
 }
 
 static int list_bans(const struct store *store, const json_t *manifest, struct automatic_bans *bans,

@@ -1,24 +1,36 @@
 #include "datapath/kept_lists.h"
 
-#include "datapath/running.h"
 #include "datapath/state.h"
 
 #define SUMMARY_PIN "list_summary"
 
-int kept_lists_open(struct kept_lists *kept, const struct store *store, struct error *error)
+// Leaves it alone in an earlier layout, which has none.
+static int read_summary(const struct store *store, struct list_summary *summary,
+			struct error *error)
 {
-	CLEANUP(blob_close) struct blob summary = { 0 };
-	struct state state = { .folder = store->current };
+	CLEANUP(blob_close) struct blob blob = { 0 };
 
-	// Earlier layouts kept no trees.
 	if (!pin_exists(store->current, SUMMARY_PIN))
 		return 0;
-	if (pin_open_blob(store->current, SUMMARY_PIN, &summary, error) ||
-	    state_map(state, "tree_nodes", false, &kept->nodes, error) ||
+	if (pin_open_blob(store->current, SUMMARY_PIN, &blob, error))
+		return -1;
+	*summary = *(const struct list_summary *)blob.data;
+	return 0;
+}
+
+int kept_lists_open(struct kept_lists *kept, const struct store *store, struct error *error)
+{
+	struct state state = { .folder = store->current };
+
+	if (read_summary(store, &kept->tables.summary, error))
+		return -1;
+	if (!kept->tables.summary.digest)
+		return 0;
+	if (state_map(state, "tree_nodes", false, &kept->nodes, error) ||
 	    state_map(state, "tree_slots", false, &kept->slots, error))
 		return -1;
-	kept->tables = (struct list_tables){ *(const struct list_summary *)summary.data,
-					     kept->nodes.data, kept->slots.data };
+	kept->tables.nodes = kept->nodes.data;
+	kept->tables.slots = kept->slots.data;
 	return 0;
 }
 
@@ -39,4 +51,27 @@ int kept_lists_write(const struct kept_lists *kept, const struct store *store,
 		return store_carry_pin(store, FILE_ENTRIES_PIN, FILE_ENTRIES_PIN, error);
 	return pin_create_blob(store->next, FILE_ENTRIES_PIN, entries->items,
 			       entries->count * sizeof(*entries->items), error);
+}
+
+int kept_entries_at(const struct store *store, const char *pin, struct rules *rules,
+		    struct error *error)
+{
+	struct blob blob = { 0 };
+	int result = pin_open_blob(store->current, pin, &blob, error);
+
+	arena_adopt_mapping(&rules->arena, blob.mapping);
+	rules->file_entries =
+		(struct list_entries){ .items = (struct list_entry *)blob.data,
+				       .count = blob.bytes / sizeof(struct list_entry) };
+	return result;
+}
+
+int kept_file_entries(const struct store *store, struct rules *rules, struct error *error)
+{
+	struct list_summary summary = { 0 };
+
+	if (read_summary(store, &summary, error))
+		return -1;
+	rules->file_entries_digest = summary.files_digest;
+	return kept_entries_at(store, FILE_ENTRIES_PIN, rules, error);
 }

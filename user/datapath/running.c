@@ -126,24 +126,6 @@ char *running_rules_text(const json_t *manifest)
 	return document_format(rules.document);
 }
 
-int running_file_entries(const struct store *store, struct rules *rules, struct error *error)
-{
-	return running_read_entries(store, FILE_ENTRIES_PIN, rules, error);
-}
-
-int running_read_entries(const struct store *store, const char *pin, struct rules *rules,
-			 struct error *error)
-{
-	struct blob blob = { 0 };
-	int result = pin_open_blob(store->current, pin, &blob, error);
-
-	arena_adopt_mapping(&rules->arena, blob.mapping);
-	rules->file_entries =
-		(struct list_entries){ .items = (struct list_entry *)blob.data,
-				       .count = blob.bytes / sizeof(struct list_entry) };
-	return result;
-}
-
 json_t *running_counters(const struct store *store, const json_t *manifest, struct error *error)
 {
 	AUTO_CLOSE int map = pin_open(store->current, "counters", error);

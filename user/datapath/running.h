@@ -18,8 +18,6 @@
 #include "datapath/program.h"
 #include "datapath/store.h"
 
-#define FILE_ENTRIES_PIN "file_entries"
-
 // Raise it whenever the meaning of anything pinned changes. upgrade.h has the earlier ones.
 enum { LAYOUT_VERSION = 3 };
 
@@ -44,13 +42,6 @@ void running_document(const json_t *manifest, struct rules *rules);
 int running_rules(const json_t *manifest, struct rules *rules, struct error *error);
 // Returns them as YAML, for the caller to free.
 char *running_rules_text(const json_t *manifest);
-
-// Gives the rules the entries that their list files had when they were read.
-int running_file_entries(const struct store *store, struct rules *rules, struct error *error);
-
-// The same from another pin.
-int running_read_entries(const struct store *store, const char *pin, struct rules *rules,
-			 struct error *error);
 
 // Returns the labels with their counts since the first `up`, or null on failure.
 json_t *running_counters(const struct store *store, const json_t *manifest, struct error *error);

@@ -89,6 +89,12 @@ static unsigned box_add_prefixes(struct box *box, enum dimension v4_dimension,
 	return families;
 }
 
+static void box_free(struct box *box)
+{
+	for (int dimension = 0; dimension < DIMENSION_COUNT; dimension++)
+		free(box->intervals[dimension].items);
+}
+
 static void add_box(struct classifier *classifier, const struct service *service, uint32_t index,
 		    bool broad)
 {
@@ -109,9 +115,9 @@ static void add_box(struct classifier *classifier, const struct service *service
 		if (families && match->broad == broad && match->first_target <= last_target)
 			box_add_numbers(box, DIMENSION_TARGET, match->first_target,
 					MIN(match->last_target, last_target));
-	// A box of no packets still needs an interval, or it would be a box of all.
+	// Without an interval, a box of no packets would be a box of all.
 	if (!box->intervals[DIMENSION_TARGET].count)
-		box_add_numbers(box, DIMENSION_TARGET, TARGET_COUNT, TARGET_COUNT);
+		box_free(&classifier->boxes.items[--classifier->boxes.count]);
 }
 
 static bool box_narrows(const struct box *box, const struct question *question, uint32_t dimension)
@@ -378,8 +384,7 @@ int plan_classifier(const struct rules *rules, struct plan *plan, struct error *
 	}
 	flag_ports(rules, plan, DIRECTION_IN, PORT_NAMED);
 	vector_for_each(box, &classifier.boxes)
-		for (int dimension = 0; dimension < DIMENSION_COUNT; dimension++)
-			free(box->intervals[dimension].items);
+		box_free(box);
 	free(classifier.boxes.items);
 	return check_outcome(&classifier, rules, error);
 }

@@ -105,7 +105,8 @@ void plan_lists(const struct list_tables *previous, struct plan *plan)
 
 	vector_for_each(ban, &plan->manual_bans)
 		add_if_network(&networks, &ban->prefix);
-	lists->files_digest = HASH_ITEMS(0, rules->file_entries);
+	lists->files_digest = rules->file_entries_digest ? rules->file_entries_digest
+							 : HASH_ITEMS(0, rules->file_entries);
 	lists->digest =
 		HASH_ITEMS(HASH_ITEMS(lists->files_digest, rules->inline_entries), networks);
 	if (previous && previous->nodes && previous->summary.digest == lists->digest)

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "datapath/inspect.h"
+#include "datapath/kept_lists.h"
 #include "datapath/running.h"
 #include "report/bans.h"
 #include "report/live.h"
@@ -262,7 +263,7 @@ json_t *why_answer(const struct question *question, struct error *error)
 				   json_object_get(manifest, "overrides"), monotonic_ns(), error)
 			 : NULL;
 
-	if (!bans || running_file_entries(&store, &rules, error))
+	if (!bans || kept_file_entries(&store, &rules, error))
 		return NULL;
 
 	json_auto_t *findings = json_array();

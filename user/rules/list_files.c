@@ -132,6 +132,7 @@ int rules_read_files(struct rules *rules, const char *rules_path, struct error *
 	if (rules->file_entries.capacity)
 		free(rules->file_entries.items);
 	rules->file_entries = (struct list_entries){ 0 };
+	rules->file_entries_digest = 0;
 	for (const struct word *key = list_file_keys; key->word; key++) {
 		struct node *names = node_get(rules->document, key->word);
 

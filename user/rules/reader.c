@@ -4,7 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/json.h"
+#include "base/hash.h"
 #include "base/text.h"
 
 // Returns null if there is none.
@@ -113,7 +113,7 @@ int check_name(struct reader *reader, const struct node *name, const char *what)
 
 int check_names(struct reader *reader, const struct node *map, const char *what, size_t max)
 {
-	json_auto_t *seen = json_object();
+	CLEANUP(hash_index_free) struct hash_index seen = { 0 };
 
 	if (map->kind != NODE_MAP)
 		return fail_at(reader->error, &map->place,
@@ -129,10 +129,10 @@ int check_names(struct reader *reader, const struct node *map, const char *what,
 		if (check_name(reader, name, what))
 			return -1;
 		name_fold(name->text, folded);
-		if (json_object_get(seen, folded))
+		hash_index_set(&seen, hash_text(0, folded), 0);
+		if (seen.count <= i / 2)
 			return fail_at(reader->error, &name->place,
 				       "a second %s is named '%s'; rename one", what, name->text);
-		json_object_set_new(seen, folded, json_true());
 	}
 	return 0;
 }

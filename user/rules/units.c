@@ -109,7 +109,7 @@ static bool read_unit(const char *word, uint64_t *multiplier, const struct unit_
 		*multiplier =
 			split ? factor_of(multipliers, ARRAY_LENGTH(multipliers), word, split) : 1;
 		*unit = NULL;
-		for (size_t i = 0; i < ARRAY_LENGTH(unit_words); i++)
+		for (size_t i = 0; *multiplier && !*unit && i < ARRAY_LENGTH(unit_words); i++)
 			if (is_among(unit_words[i].names, rest, strlen(rest)))
 				*unit = &unit_words[i];
 		if (*multiplier && (*unit || !*rest))
