@@ -3,13 +3,13 @@
 #include "tc.h"
 #include "xdp.h"
 
-SEC("xdp.frags")
+SEC("xdp")
 int weir_xdp(struct xdp_md *xdp)
 {
 	return on_xdp(xdp, LINK_ETHERNET);
 }
 
-SEC("xdp.frags")
+SEC("xdp")
 int weir_xdp_ip(struct xdp_md *xdp)
 {
 	return on_xdp(xdp, LINK_RAW_IP);

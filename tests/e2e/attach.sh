@@ -12,10 +12,6 @@ weir_using() {
 	if [[ $1 == clsact ]]; then played_by 6.1 weir "${@:2}"; else weir "${@:2}"; fi
 }
 
-is_unloaded() {
-	! bpftool prog show id "$1" &>/dev/null
-}
-
 test_native_where_the_driver_has_it() {
 	up <<<"$(dns_rules 5)"
 	expect_status interfaces.0.{mode=native,why=,egress=false}
@@ -289,4 +285,27 @@ go_before_weir() {
 		succeeds tcx-first "$TOOLS/bystander.bpf.o" bystander_tc server0 \
 			"$(mktemp -d -p /sys/fs/bpf XXXXXX)/link"
 	fi
+}
+
+# Given the chance, that driver leaves the first buffer of every frame empty.
+test_jumbo_frames_on_mlx5_get_generic_xdp() {
+	write_rules <<<"$(dns_rules 5)"
+	LD_PRELOAD=$TOOLS/mlx5-driver.so prints '*native XDP*' weir up
+	exits 2 on_client ip link set client0 mtu 9000
+	succeeds weir down
+	ip link set server0 mtu 9000
+	on_client ip link set client0 mtu 9000
+	LD_PRELOAD=$TOOLS/mlx5-driver.so prints '*generic XDP (*MTU*' weir up
+	send 53 10 --bytes 8000
+	expect_counts dns 5 5
+}
+
+test_stacked_interfaces_are_not_both_taken() {
+	join_hosts 1
+	ip link add bridge0 up type bridge
+	ip link set server0 master bridge0
+	write_rules <<<"$(dns_rules 5)"
+	fails 1 '*bridge0 is stacked on server0*charged twice*' weir up server0 bridge0
+	expect_nothing_left server0 bridge0
+	succeeds weir up bridge0 server1
 }

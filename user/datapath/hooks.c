@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "datapath/devices.h"
 #include "datapath/kernel.h"
 
 static const char *const entry_prefixes[HOOK_KIND_COUNT] = {
@@ -23,6 +24,23 @@ static char *entry_path(const struct store *store, struct hook hook)
 			   hook.interface_index);
 }
 
+#define RELAY_PREFIX "relay-"
+
+static char *relay_path(const struct store *store, struct hook hook)
+{
+	return format_text("%s/" RELAY_PREFIX "%u", store->hooks, hook.interface_index);
+}
+
+static void append_if_named(struct hooks *hooks, const char *name, const char *prefix,
+			    enum hook_kind kind)
+{
+	unsigned long index;
+
+	if (strncmp(name, prefix, strlen(prefix)) == 0 &&
+	    text_to_number(name + strlen(prefix), INT32_MAX, &index))
+		*vector_append(hooks) = (struct hook){ kind, (unsigned)index };
+}
+
 int hooks_list(const struct store *store, struct hooks *hooks, struct error *error)
 {
 	DIR *folder = opendir(store->hooks);
@@ -32,14 +50,10 @@ int hooks_list(const struct store *store, struct hooks *hooks, struct error *err
 			       ? 0
 			       : fail(error, "cannot open %s: %s", store->hooks, strerror(errno));
 	for (const struct dirent *entry; (entry = readdir(folder));) {
-		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++) {
-			size_t length = strlen(entry_prefixes[kind]);
-			unsigned long index;
-
-			if (strncmp(entry->d_name, entry_prefixes[kind], length) == 0 &&
-			    text_to_number(entry->d_name + length, INT32_MAX, &index))
-				*vector_append(hooks) = (struct hook){ kind, (unsigned)index };
-		}
+		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
+			append_if_named(hooks, entry->d_name, entry_prefixes[kind], kind);
+		// A writer that is killed can leave a relay without its link.
+		append_if_named(hooks, entry->d_name, RELAY_PREFIX, HOOK_KIND_XDP);
 	}
 	closedir(folder);
 	return 0;
@@ -131,6 +145,7 @@ bool hooks_any_outranked(const struct store *store)
 int hook_remove(const struct store *store, struct hook hook, struct error *error)
 {
 	AUTO_FREE char *path = entry_path(store, hook);
+	AUTO_FREE char *relay = relay_path(store, hook);
 	AUTO_LINK(link);
 
 	if (link_open(path, &link, error))
@@ -139,6 +154,8 @@ int hook_remove(const struct store *store, struct hook hook, struct error *error
 	if (link.interface_index && bpf_link_detach(link.descriptor))
 		return fail(error, "cannot detach %s: %s", path, strerror(errno));
 	if (read_entry(path) == ENTRY_FILTER_HERE && clsact_remove(store, hook, error))
+		return -1;
+	if (hook.kind == HOOK_KIND_XDP && relay_remove(relay, error))
 		return -1;
 	if (unlink(path) && errno != ENOENT)
 		return fail(error, "cannot remove %s: %s", path, strerror(errno));
@@ -206,13 +223,25 @@ int hook_set(const struct store *store, enum hook_kind kind, const struct interf
 			attachment->mode = running;
 		can_update = attachment->mode == running;
 	}
+	if (!can_update && hook_remove(store, hook, error))
+		return -1;
+
+	AUTO_FREE char *relay_folder = relay_path(store, hook);
+	AUTO_CLOSE int relay = -1;
+
+	if (kind == HOOK_KIND_XDP && device_is_bond(interface->index))
+		program = relay = relay_to(relay_folder, program, error);
+	if (program < 0)
+		return -1;
 	if (!can_update)
-		return hook_remove(store, hook, error)
-			       ? -1
-			       : attach(store, hook, interface, program, attachment, error);
+		return attach(store, hook, interface, program, attachment, error);
+	// The driver hears nothing of a replacement by the same program, as a relay's is.
 	if (bpf_link_update(link.descriptor, program, NULL))
-		return fail(error, "cannot replace the program on %s: %s", interface->name,
-			    strerror(errno));
+		return fail(error, "cannot replace the program on %s: %s%s", interface->name,
+			    strerror(errno),
+			    kind == HOOK_KIND_XDP && attachment->mode == XDP_MODE_NATIVE
+				    ? "; if its driver refuses, run `weir up --mode generic`"
+				    : "");
 	return 0;
 }
 

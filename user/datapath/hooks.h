@@ -27,6 +27,7 @@ struct attachment {
 	struct error obstacle; // set only if something keeps a tc program from running first
 };
 
+// A hook may be listed twice.
 int hooks_list(const struct store *store, struct hooks *hooks, struct error *error);
 
 // Whether weir's program is on the hook now. It is not if the interface was deleted. Where the
@@ -67,6 +68,9 @@ int xdp_running_mode(const struct interface *interface, enum xdp_mode *mode, str
 int xdp_attach(const struct interface *interface, int program, struct attachment *attachment,
 	       struct error *error);
 int tcx_attach(struct hook hook, int program);
+// Returns the descriptor of the relay that is pinned in `folder`, and that now jumps to `program`.
+int relay_to(const char *folder, int program, struct error *error);
+int relay_remove(const char *folder, struct error *error);
 bool tcx_is_outranked(struct hook hook, uint32_t program_id);
 int clsact_set(const struct store *store, struct hook hook, const char *interface_name, int program,
 	       struct error *obstacle, struct error *error);

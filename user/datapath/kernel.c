@@ -124,8 +124,6 @@ int kernel_plan_inputs(struct plan_inputs *inputs, struct error *error)
 	return 0;
 }
 
-// A wrong answer would disown the running generation, so without one the process ends, as it does
-// without memory.
 static bool sysctl_is_on(const char *path)
 {
 	struct error ignored;
@@ -141,6 +139,8 @@ bool kernel_filters_bridges(void)
 	       sysctl_is_on("/proc/sys/net/bridge/bridge-nf-call-ip6tables");
 }
 
+// A wrong answer would disown the running generation, so without one the process ends, as it does
+// without memory.
 uint64_t kernel_namespace_cookie(void)
 {
 	static uint64_t cookie;

@@ -257,6 +257,9 @@ int program_load(struct program *program, const struct plan *plan,
 		for (enum link_kind link = 0; link < LINK_KIND_COUNT; link++)
 			bpf_program__set_autoload(find_program(program, hook, link),
 						  options->wanted[hook][link]);
+	for (enum link_kind link = 0; link < LINK_KIND_COUNT; link++)
+		bpf_program__set_flags(find_program(program, HOOK_KIND_XDP, link),
+				       options->takes_single_buffers ? 0 : BPF_F_XDP_HAS_FRAGS);
 	bpf_program__set_autoload(skeleton->progs.weir_release,
 				  plan->settings.has_queues && !options->simulated);
 	bpf_program__set_autoload(skeleton->progs.weir_guard,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/printable.h"
+#include "datapath/devices.h"
 #include "datapath/recover.h"
 #include "datapath/running.h"
 
@@ -60,6 +61,24 @@ static bool may_be_obstructed(const struct store *store, enum hook_kind kind,
 				: options->allows_missing || options->former;
 }
 
+static int check_unstacked(const struct sites *sites, struct error *error)
+{
+	vector_for_each(upper, sites) {
+		CLEANUP(free_pointed_to) struct interface_indexes below = { 0 };
+
+		device_list_below(upper->interface.index, &below);
+		vector_for_each(index, &below)
+			vector_for_each(lower, sites)
+				if (lower->interface.index == *index)
+					return fail(
+						error,
+						"%s is stacked on %s, so their packets would be "
+						"charged twice; name only one of them",
+						upper->interface.name, lower->interface.name);
+	}
+	return 0;
+}
+
 int sites_find(struct sites *sites, const struct store *store, const struct rules *rules,
 	       const json_t *previous, const struct install_options *options, struct error *error)
 {
@@ -83,7 +102,10 @@ int sites_find(struct sites *sites, const struct store *store, const struct rule
 		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
 			site->may_be_obstructed[kind] = may_be_obstructed(store, kind, options);
 	}
-	return 0;
+	// At boot, and for what is running already, limits that are too strict beat none.
+	return options->is_edit || options->former || options->allows_missing
+		       ? 0
+		       : check_unstacked(sites, error);
 }
 
 void sites_free(struct sites *sites)
@@ -109,6 +131,7 @@ void sites_want(const struct sites *sites, const struct plan *plan, struct progr
 			continue;
 		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
 			options->wanted[kind][site->interface.link] = plan_needs_hook(plan, kind);
+		options->takes_single_buffers |= device_may_hide_headers(site->interface.index);
 		if (cannot_divert_on(site, plan))
 			options->undivertable_indexes[undivertable_count++] = site->interface.index;
 	}

@@ -65,7 +65,12 @@ static const char *ask_why(const struct interface *interface, int program, __u32
 
 	const char *message = kernel_take_message();
 
-	return message[0] ? message : strerror(code);
+	if (message[0])
+		return message;
+	// As mlx5, ixgbe and gve do, over LRO, the MTU or their queues.
+	return code == EINVAL || code == EOPNOTSUPP
+		       ? "its driver says why only in `dmesg`, if at all"
+		       : strerror(code);
 }
 
 int xdp_attach(const struct interface *interface, int program, struct attachment *attachment,

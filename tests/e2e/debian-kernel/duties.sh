@@ -143,3 +143,34 @@ test_jumbo_frames_on_virtio() {
 	expect_got rejected=1
 	expect_status "interfaces.0.mode=$mode" services.big.{passed_bytes=90000,refused_bytes=9000}
 }
+
+test_reloads_on_a_bond_leave_no_program_loaded() {
+	local id ids=()
+	make_bond active-backup
+	write_rules <<<"$(dns_rules 5)"
+	for _ in first second third; do
+		succeeds weir up bond0
+		read_json "$(bpftool --json prog show pinned /sys/fs/bpf/weir/current/weir_xdp)"
+		ids+=("${got[id]}")
+	done
+	expect_status interfaces.0.mode=native
+	await is_unloaded "${ids[0]}"
+	await is_unloaded "${ids[1]}"
+	LD_PRELOAD=$TOOLS/mlx5-driver.so succeeds weir set dns.each per network
+	succeeds weir rollback
+	send 53 10
+	expect_counts dns 5 5
+	succeeds weir up bond0 --mode generic
+	send 53 10
+	expect_counts dns 5 15
+	succeeds weir down
+	expect_nothing_left bond0
+	await is_unloaded "${ids[2]}"
+}
+
+test_a_vlan_device_and_the_member_of_its_bond_are_not_both_taken() {
+	make_bond active-backup
+	ip link add vlan7 link bond0 up type vlan id 7
+	write_rules <<<"$(dns_rules 5)"
+	fails 1 '*vlan7 is stacked on member1*' weir up member1 vlan7
+}

@@ -49,6 +49,10 @@ played_by() {
 	OLD_KERNEL=$1 LD_PRELOAD=$TOOLS/old-kernel.so "${@:2}"
 }
 
+is_unloaded() {
+	! bpftool prog show id "$1" &>/dev/null
+}
+
 expect_no_pins() {
 	[[ ! -e /sys/fs/bpf/weir ]] || fail "left pinned: $(find /sys/fs/bpf/weir)"
 }

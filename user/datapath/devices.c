@@ -1,0 +1,69 @@
+#include "datapath/devices.h"
+
+#include <dirent.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "base/text.h"
+
+#define HEADER_HIDING_DRIVER "mlx5_core"
+#define LOWER_PREFIX "lower_"
+
+static bool has_driver(unsigned index, const char *driver)
+{
+	struct ethtool_drvinfo info = { .cmd = ETHTOOL_GDRVINFO };
+	struct ifreq request = { .ifr_data = (char *)&info };
+	AUTO_CLOSE int any_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	return if_indextoname(index, request.ifr_name) &&
+	       ioctl(any_socket, SIOCETHTOOL, &request) == 0 && strcmp(info.driver, driver) == 0;
+}
+
+bool device_is_bond(unsigned index)
+{
+	return has_driver(index, "bonding");
+}
+
+// A bond hands its program to each member, and any interface may yet become one.
+bool device_may_hide_headers(unsigned index)
+{
+	struct if_nameindex *all = device_is_bond(index) ? if_nameindex() : NULL;
+	bool may = has_driver(index, HEADER_HIDING_DRIVER);
+
+	if (!all)
+		return may;
+	for (const struct if_nameindex *other = all; !may && other->if_name; other++)
+		may = has_driver(other->if_index, HEADER_HIDING_DRIVER);
+	if_freenameindex(all);
+	return may;
+}
+
+static void append_lowers(unsigned index, struct interface_indexes *indexes)
+{
+	char name[IF_NAMESIZE];
+
+	if (!if_indextoname(index, name))
+		return;
+
+	AUTO_FREE char *path = format_text("/sys/class/net/%s", name);
+	DIR *folder = opendir(path);
+
+	if (!folder)
+		return;
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		if (strncmp(entry->d_name, LOWER_PREFIX, strlen(LOWER_PREFIX)) == 0)
+			*vector_append(indexes) =
+				if_nametoindex(entry->d_name + strlen(LOWER_PREFIX));
+	closedir(folder);
+}
+
+// The kernel allows no loop.
+void device_list_below(unsigned index, struct interface_indexes *below)
+{
+	append_lowers(index, below);
+	for (size_t i = 0; i < below->count; i++)
+		append_lowers(below->items[i], below);
+}
