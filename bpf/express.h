@@ -118,7 +118,7 @@ VERIFIED_ONCE int express_flood(__u32 budget, __u64 source, __u64 looks)
 
 	const struct shared_bucket *bucket = array_at(&shared_buckets, limit->id);
 	struct rank rank = rank_stranger(contest, visitor, hash, retry ? &retried : NULL, now);
-	__u32 bytes = (__u32)((looks & LOOKS_BYTES) >> 16);
+	__u32 bytes = looks_bytes(looks);
 	__u64 debt = bucket ? READ_ONCE(bucket->word) - now * limit->units_per_clock_step : 0;
 
 	if (debt > limit->max_debt ||
@@ -231,7 +231,7 @@ VERIFIED_ONCE int express_vouch(__u32 passed_counter, __u64 source, __u64 looks)
 	if (!settings.trust_sets ||
 	    (trust_standing(trust_hash((struct visitor){ source, looks })) & STANDING_CONNECTING))
 		return EXPRESS_UNSETTLED;
-	return express_count(passed_counter, (__u32)((looks & LOOKS_BYTES) >> 16), XDP_PASS);
+	return express_count(passed_counter, looks_bytes(looks), XDP_PASS);
 }
 
 static __always_inline int express_act(const struct express_plan *plan, __u8 action, const void *ip,

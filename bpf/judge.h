@@ -34,8 +34,7 @@ judge_by_limits(struct packet *packet, const struct service_plan *service, struc
 	if (service->enforced.count && !verdict->refused_counter)
 		verdict->refused_counter = limits_charge_group(packet, service->enforced.first,
 							       service->enforced.count);
-	if (!settings.has_dry_limits || !service->dry.count || verdict->refused_counter ||
-	    verdict->dry_refused_counter)
+	if (!settings.has_dry_limits || !service->dry.count || verdict_objection(verdict))
 		return;
 
 	// A dry run delays nothing either.
@@ -100,11 +99,8 @@ static __always_inline void judge_by_rules(const struct frame *frame, struct pac
 	}
 	if (defends)
 		defend_conclude(packet, verdict);
-	if (settings.has_bans && (verdict->refused_counter | verdict->dry_refused_counter))
-		IN_HOOK(frame, bans_note_refusal, packet,
-			verdict->refused_counter ? verdict->refused_counter
-						 : verdict->dry_refused_counter,
-			direction);
+	if (settings.has_bans && verdict_objection(verdict))
+		IN_HOOK(frame, bans_note_refusal, packet, verdict_objection(verdict), direction);
 }
 
 static __always_inline void judge(const struct frame *frame, struct packet *packet,

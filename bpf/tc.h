@@ -34,8 +34,10 @@ static __always_inline int tc_carry_out(struct __sk_buff *skb, const struct pack
 {
 	if (fate == FATE_DROP)
 		return TC_ACT_SHOT;
-	// A redirect to nowhere is a drop that the sender is not told of. Told, TCP would use up
-	// its retries within seconds, while its SYN is still queued.
+	if (fate == FATE_HOLD)
+		return TC_ACT_REDIRECT;
+	// Told of a drop, TCP would use up its retries within seconds, while its SYN is still
+	// queued.
 	if (fate == FATE_SWALLOW)
 		return settings.simulated ? TC_ACT_SHOT : (int)bpf_redirect(0, 0);
 	if (fate == FATE_SEND_BACK)
@@ -49,77 +51,90 @@ static __always_inline int tc_carry_out(struct __sk_buff *skb, const struct pack
 	return direction == DIRECTION_OUT ? divert_mirror(skb, packet) : TC_CONTINUE;
 }
 
+// A packet that is back from a queue has been decided already.
+static __always_inline enum fate tc_decide(struct __sk_buff *skb, struct packet *packet,
+					   enum direction direction)
+{
+	if (settings.has_queues && skb_take_mark(skb, RELEASED_INDEX))
+		return FATE_PASS;
+
+	struct frame frame = frame_of_skb(skb);
+	enum fate fate = decide(&frame, packet, direction);
+
+	return settings.has_queues && fate == FATE_PASS ? queue_hold(skb, packet, direction) : fate;
+}
+
 static __always_inline enum fate tc_watch(struct __sk_buff *skb, struct packet *packet,
 					  enum direction direction)
 {
 	struct verdict verdict = { 0 };
 
 	watch(skb, packet, direction, &verdict);
+	if (!verdict.refused_counter)
+		return FATE_PASS;
 
 	struct frame frame = frame_of_skb(skb);
-
-	enum fate fate = verdict.refused_counter ? refuse(&frame, packet, &verdict, direction, true)
-						 : FATE_PASS;
+	enum fate fate = refuse(&frame, packet, &verdict, direction, true);
 
 	if (fate != FATE_SEND_BACK || settings.simulated)
 		return fate;
 	return refuse_reset_other_end(skb, packet, direction) ? FATE_PASS : FATE_DROP;
 }
 
-static __always_inline int on_tc_ingress(struct __sk_buff *skb, enum link link)
+// For an arrival that is to reach a socket.
+static __always_inline enum fate tc_steer_or_watch(struct __sk_buff *skb, struct packet *packet)
 {
-	struct packet *packet = array_at(&workspaces, WORKSPACE_INGRESS);
-	enum fate fate = FATE_PASS;
-
-	if (!packet || (settings.has_answers && skb_take_mark(skb, ANSWER_INDEX)))
-		return TC_CONTINUE;
-	parse_skb(skb, packet, link);
-	if (settings.has_queues && !skb_take_mark(skb, RELEASED_INDEX)) {
-		struct frame frame = frame_of_skb(skb);
-
-		fate = decide(&frame, packet, DIRECTION_IN);
-		if (fate == FATE_DROP || fate == FATE_SEND_BACK)
-			return tc_carry_out(skb, packet, DIRECTION_IN, fate);
-
-		int action =
-			fate == FATE_PASS ? queue_hold(skb, packet, DIRECTION_IN) : TC_CONTINUE;
-
-		if (action != TC_CONTINUE)
-			return action;
-	}
-
 	enum steering steering = divert_steer_arrival(skb, packet);
 
-	if (steering == STEERING_FAILED)
-		fate = packet_opens_connection(packet) && reject_tc(skb, packet) ? FATE_SEND_BACK
-										 : FATE_DROP;
-	else if (steering == STEERING_NONE)
-		fate = tc_watch(skb, packet, DIRECTION_IN);
+	if (steering == STEERING_NONE)
+		return tc_watch(skb, packet, DIRECTION_IN);
+	if (steering == STEERING_DIVERTED)
+		return FATE_PASS;
+	return packet_opens_connection(packet) && reject_tc(skb, packet) ? FATE_SEND_BACK
+									 : FATE_DROP;
+}
+
+// Returns null for an answer of weir's own, which is to be left alone.
+static __always_inline struct packet *tc_read(struct __sk_buff *skb, enum workspace workspace,
+					      enum link link)
+{
+	struct packet *packet = array_at(&workspaces, workspace);
+
+	if (!packet || (settings.has_answers && skb_take_mark(skb, ANSWER_INDEX)))
+		return NULL;
+	parse_skb(skb, packet, link);
+	return packet;
+}
+
+static __always_inline int on_tc_ingress(struct __sk_buff *skb, enum link link)
+{
+	struct packet *packet = tc_read(skb, WORKSPACE_INGRESS, link);
+
+	if (!packet)
+		return TC_CONTINUE;
+
+	enum fate fate = settings.has_queues ? tc_decide(skb, packet, DIRECTION_IN) : FATE_PASS;
+
+	if (fate == FATE_PASS || fate == FATE_DIVERT)
+		fate = tc_steer_or_watch(skb, packet);
 	return tc_carry_out(skb, packet, DIRECTION_IN, fate);
 }
 
 static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 {
-	struct packet *packet = array_at(&workspaces, WORKSPACE_EGRESS);
+	struct packet *packet = tc_read(skb, WORKSPACE_EGRESS, link);
 
-	if (!packet || (settings.has_answers && skb_take_mark(skb, ANSWER_INDEX)))
+	if (!packet)
 		return TC_CONTINUE;
-	parse_skb(skb, packet, link);
 	essential_note_outbound(packet);
-	if (divert_is_mirrored(packet))
-		return divert_mirror(skb, packet);
-	if (!settings.has_queues || !skb_take_mark(skb, RELEASED_INDEX)) {
-		struct frame frame = frame_of_skb(skb);
-		enum fate fate = decide(&frame, packet, DIRECTION_OUT);
-		int action = fate == FATE_PASS ? queue_hold(skb, packet, DIRECTION_OUT)
-					       : tc_carry_out(skb, packet, DIRECTION_OUT, fate);
 
-		// Generic XDP sees the rejection arrive, and must take it for a reply.
-		if (fate == FATE_SEND_BACK)
-			flows_note_outbound(skb, packet);
-		if (fate != FATE_PASS || action != TC_CONTINUE)
-			return action;
-	}
-	flows_note_outbound(skb, packet);
-	return tc_carry_out(skb, packet, DIRECTION_OUT, tc_watch(skb, packet, DIRECTION_OUT));
+	enum fate fate =
+		divert_is_mirrored(packet) ? FATE_DIVERT : tc_decide(skb, packet, DIRECTION_OUT);
+
+	// A rejection is a reply too, which generic XDP sees arrive.
+	if (fate == FATE_PASS || fate == FATE_SEND_BACK)
+		flows_note_outbound(skb, packet);
+	if (fate == FATE_PASS)
+		fate = tc_watch(skb, packet, DIRECTION_OUT);
+	return tc_carry_out(skb, packet, DIRECTION_OUT, fate);
 }

@@ -6,9 +6,6 @@
 #include "floods/challenge.h"
 #include "limits/limits.h"
 
-// What the hook is to do with the frame.
-enum fate { FATE_PASS, FATE_DROP, FATE_SEND_BACK, FATE_DIVERT, FATE_SWALLOW };
-
 // Multicast, broadcast, or no address at all.
 static __always_inline bool is_no_single_host(__u64 family, __u64 high, __u64 low)
 {
@@ -83,11 +80,11 @@ static __always_inline enum fate refuse(const struct frame *frame, struct packet
 	if (!refuse_can_afford(packet, direction,
 			       diverts ? settings.divert_budget : settings.reject_budget))
 		return FATE_DROP;
-	if (diverts && !settings.simulated &&
-	    IN_HOOK(frame, divert_begin, packet, verdict, direction))
-		return FATE_DIVERT;
-	if (diverts && !settings.simulated)
+	if (diverts && !settings.simulated) {
+		if (IN_HOOK(frame, divert_begin, packet, verdict, direction))
+			return FATE_DIVERT;
 		count(COUNTER_NO_FALLBACK, 1, 0);
+	}
 	return IN_HOOK(frame, reject, packet) ? FATE_SEND_BACK : FATE_DROP;
 }
 

@@ -109,7 +109,7 @@ static __always_inline __u32 reply_write_ipv6(const struct frame *frame,
 // Returns 0 on success. VLAN tags stay as they are.
 static __always_inline long reply_write_link(const struct frame *frame, const struct packet *packet)
 {
-	__be16 type = bpf_htons(packet->field[FIELD_FAMILY] == FAMILY_V4 ? ETH_P_IP : ETH_P_IPV6);
+	__be16 type = ethernet_type_of(packet);
 
 	if (packet->network_offset)
 		return frame_swap(frame, 0, ETH_ALEN);

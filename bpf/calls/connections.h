@@ -114,7 +114,7 @@ static __always_inline bool connection_is_open(const struct frame *frame,
 	__u32 state = connection_look_up(frame->context, connection);
 
 	if (!connection->has_socket)
-		return clock_seconds() - connection->seen_s < FORWARDED_IDLE_S;
+		return (__s32)(clock_seconds() - connection->seen_s) < FORWARDED_IDLE_S;
 	if (state == BPF_TCP_NEW_SYN_RECV)
 		return connection->verified;
 	// A client that has sent its FIN may still have the server working for it.
@@ -130,7 +130,7 @@ static __always_inline int connections_verify_frame(const struct frame *frame, _
 	struct connection *connection = array_at(&connections, index);
 	__u64 tag = place ? READ_ONCE(*place) : CONNECTION_FREE;
 
-	if (!connection || !(tag & 1))
+	if (!connection || !connection_tag_is_taken(tag))
 		return 0;
 	// A twin is left by two CPUs that added the connection at once.
 	if (connections_search(tag, tag) != index || !connection_is_open(frame, connection))
@@ -155,7 +155,7 @@ static __always_inline void connections_doubt(struct __sk_buff *skb, __u32 index
 }
 
 struct sweep {
-	struct frame frame;
+	void *context;
 	__u32 first_set;
 	__u32 lookups;
 };
@@ -163,7 +163,7 @@ struct sweep {
 static __always_inline long sweep_set(__u32 step, struct sweep *sweep, enum hook hook)
 {
 	const struct connection_tags *set = array_at(&connection_tags, sweep->first_set + step);
-	struct frame frame = { .context = sweep->frame.context, .hook = hook };
+	struct frame frame = { .context = sweep->context, .hook = hook };
 	__u64 any = 0;
 
 	if (!set)
@@ -191,7 +191,7 @@ static long sweep_set_tc(__u32 step, void *sweep)
 // Verifies some connections from `first_set` on. Returns the set to go on from, or 0 at the end.
 static __always_inline int connections_sweep_frame(const struct frame *frame, __u32 first_set)
 {
-	struct sweep sweep = { .frame.context = frame->context, .first_set = first_set };
+	struct sweep sweep = { .context = frame->context, .first_set = first_set };
 
 	if (!settings.connection_sets)
 		return 0;

@@ -8,7 +8,6 @@
 
 // MySQL's, PostgreSQL's and memcached's goodbyes get no answer but a close.
 #define MAX_FAREWELL_BYTES 6
-#define NS_PER_US 1000
 
 static __always_inline bool is_tls(const struct call *call)
 {

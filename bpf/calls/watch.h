@@ -16,8 +16,8 @@ RECORD_TABLE(handshakes);
 
 struct watched {
 	__u64 tag;
-	struct verdict
-		verdict; // refuses only the ACK that completes a handshake, or a next request
+	// Refuses only the ACK that completes a handshake, or a next request.
+	struct verdict verdict;
 	__u32 direction; // of the service
 	bool from_initiator;
 	bool verified;

@@ -5,6 +5,7 @@
 
 #define NS_PER_SECOND 1000000000ULL
 #define NS_PER_MS 1000000ULL
+#define NS_PER_US 1000
 
 // The kernel inlines this to one load.
 static __always_inline __u64 clock_ticks(void)

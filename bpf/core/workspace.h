@@ -3,7 +3,7 @@
 #include "core/maps.h"
 
 // A packet is too large for the stack that its stages share. One hook can interrupt another on a
-// CPU, but not itself, so each has its own.
+// CPU, but not itself, since each runs with soft interrupts off. So each has its own.
 enum workspace {
 	WORKSPACE_XDP,
 	WORKSPACE_INGRESS,

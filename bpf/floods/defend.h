@@ -92,8 +92,7 @@ VERIFIED_ONCE int defend_conclude(struct packet *packet, const struct verdict *v
 	    (packet->traits & (TRAIT_NO_ADDRESSES | TRAIT_LATER_FRAGMENT)))
 		return 0;
 
-	__u32 counter =
-		verdict->refused_counter ? verdict->refused_counter : verdict->dry_refused_counter;
+	__u32 counter = verdict_objection(verdict);
 	__u32 contest = contest_of_refusal(counter);
 
 	if (packet->tier_counter && (contest || !counter))

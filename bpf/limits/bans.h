@@ -162,21 +162,20 @@ static __always_inline int bans_note_refusal_frame(const struct frame *frame,
 
 	if (!tag || !limit || !packet)
 		return 0;
-	bool counts_connections = limit->exempt_traits & TRAIT_NO_NEW_CONNECTION;
-	bool needs_socket = limit->ban.proofs_needed && !counts_connections;
 
+	bool counts_connections = limit->exempt_traits & TRAIT_NO_NEW_CONNECTION;
 	struct record *record = offender_of(limit, tag);
 
+	if (!record)
+		return 0;
 	// Under a packet or byte rate, a packet of no open connection may be what drained the
 	// bucket.
-	if (record && needs_socket &&
+	if (limit->ban.proofs_needed && !counts_connections &&
 	    (packet_is_new_work(packet) ||
 	     (!settings.simulated &&
-	      !socket_state_is_connection(sockets_state_of(frame->context, packet, direction))))) {
+	      !socket_state_is_connection(sockets_state_of(frame->context, packet, direction)))))
 		record->offender.unproven = NEVER_PROVEN;
-	}
-
-	if (!record || offender_strike(limit, &record->offender) < limit->ban.after ||
+	if (offender_strike(limit, &record->offender) < limit->ban.after ||
 	    record->offender.unproven > 0 || !offender_is_proven(limit, packet, &record->offender))
 		return 0;
 	record->lapses_ns = 0;

@@ -3,11 +3,11 @@
 // the limit polices.
 #pragma once
 
-#include <linux/if_ether.h>
 #include <linux/pkt_cls.h>
 
-#include "core/frame.h"
 #include "core/records.h"
+#include "core/verdict.h"
+#include "packet/parse.h"
 
 #define QUEUED_SYN_GRACE_NS (8 * NS_PER_SECOND)
 #define MAX_FREE_RETRANSMISSIONS 3
@@ -66,8 +66,7 @@ static __always_inline bool queue_attach_ticket(struct __sk_buff *skb, const str
 	struct agent_state *state = array_at(&agent, 0);
 	__u32 number = state ? (__u32)__sync_fetch_and_add(&state->next_ticket, 1) : 0;
 	struct ticket *ticket = array_at(&tickets, number % TICKETS_EACH_WAY);
-	__be16 type = packet->field[FIELD_FAMILY] == FAMILY_V4 ? bpf_htons(ETH_P_IP)
-							       : bpf_htons(ETH_P_IPV6);
+	__be16 type = ethernet_type_of(packet);
 
 	if (!ticket)
 		return false;
@@ -89,11 +88,12 @@ static __always_inline bool queue_attach_ticket(struct __sk_buff *skb, const str
 	       !bpf_skb_store_bytes(skb, TICKET_NUMBER_OFFSET, &number, sizeof(number), 0);
 }
 
-// Returns TC_ACT_UNSPEC if the packet is to go on now.
-VERIFIED_ONCE int queue_hold(struct __sk_buff *skb, struct packet *packet, enum direction direction)
+// For a packet that has passed.
+VERIFIED_ONCE enum fate queue_hold(struct __sk_buff *skb, struct packet *packet,
+				   enum direction direction)
 {
 	if (!settings.has_queues || !packet || !(packet->traits & TRAIT_QUEUED))
-		return TC_ACT_UNSPEC;
+		return FATE_PASS;
 
 	__u32 tap = queue_holder(skb);
 	__u64 wait_ns = tap || settings.simulated ? packet->wait_ns : 0,
@@ -113,9 +113,11 @@ VERIFIED_ONCE int queue_hold(struct __sk_buff *skb, struct packet *packet, enum 
 	// Even a packet that need not wait goes by way of the agent, or it could overtake the one
 	// before it. A SYN has none before it.
 	if (!tap || (syn && !wait_ns))
-		return TC_ACT_UNSPEC;
-	return queue_attach_ticket(skb, packet, direction) ? (int)bpf_redirect(tap, 0)
-							   : TC_ACT_SHOT;
+		return FATE_PASS;
+	if (!queue_attach_ticket(skb, packet, direction))
+		return FATE_DROP;
+	bpf_redirect(tap, 0);
+	return FATE_HOLD;
 }
 
 // For a frame that the agent has written to its tap.

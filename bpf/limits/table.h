@@ -238,9 +238,7 @@ static __always_inline bool table_claim(struct slot_set *set, __u64 index, __u64
 	barrier_var(index);
 
 	struct slot *slot = &set->slot[index % SET_SLOTS];
-	__u64 old_word = READ_ONCE(slot->word), old_tag = READ_ONCE(slot->tag);
-
-	__u64 twin_word;
+	__u64 old_word = READ_ONCE(slot->word), old_tag = READ_ONCE(slot->tag), twin_word;
 
 	if (table_peek(set, tag, &twin_word))
 		return false;

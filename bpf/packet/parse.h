@@ -44,6 +44,12 @@ static __always_inline __u64 ipv4_as_field(__be32 address)
 							 : (__u64)address << 32;
 }
 
+static __always_inline __be16 ethernet_type_of(const struct packet *packet)
+{
+	return packet->field[FIELD_FAMILY] == FAMILY_V4 ? bpf_htons(ETH_P_IP)
+							: bpf_htons(ETH_P_IPV6);
+}
+
 static __always_inline bool is_vlan(__be16 type)
 {
 	return type == bpf_htons(ETH_P_8021Q) || type == bpf_htons(ETH_P_8021AD);

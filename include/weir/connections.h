@@ -9,6 +9,11 @@ enum { CONNECTION_SET_SLOTS = 16, SEAT_SET_WORDS = 8, SEAT_SETS_PER_CONNECTION_S
 #define CONNECTION_TAG_OUTBOUND 2ULL
 enum { CONNECTION_FREE = 0, CONNECTION_CHANGING = 2 };
 
+static inline bool connection_tag_is_taken(__u64 tag)
+{
+	return tag & 1;
+}
+
 struct connection_tags {
 	__u64 tag[CONNECTION_SET_SLOTS];
 };

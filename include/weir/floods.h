@@ -20,6 +20,11 @@ static inline __u64 looks_of(__u64 family, __u64 hop_limit, __u64 bytes, __u64 s
 	return family << 56 | hop_limit << 48 | bytes << 16 | source_port;
 }
 
+static inline __u32 looks_bytes(__u64 looks)
+{
+	return (__u32)((looks & LOOKS_BYTES) >> 16);
+}
+
 // All that the defence goes by.
 struct visitor {
 	__u64 source; // an IPv4 address or a /64

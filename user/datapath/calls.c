@@ -11,7 +11,8 @@ static int on_sample(void *context, void *data, size_t bytes)
 {
 	struct call_tables *tables = context;
 
-	if (bytes == sizeof(struct call_event) && tables->on_event)
+	(void)bytes;
+	if (tables->on_event)
 		tables->on_event(tables->context, data);
 	return --tables->events_left ? 0 : -EAGAIN;
 }
@@ -164,6 +165,6 @@ size_t call_tables_count_inbound_connections(const struct call_tables *tables)
 	size_t count = 0;
 
 	for (size_t i = 0; i < tables->connection_tags.bytes / sizeof(*tags); i++)
-		count += (tags[i] & (CONNECTION_TAG_OUTBOUND | 1)) == 1;
+		count += connection_tag_is_taken(tags[i]) && !(tags[i] & CONNECTION_TAG_OUTBOUND);
 	return count;
 }
