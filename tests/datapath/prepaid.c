@@ -97,8 +97,9 @@ Test(prepaid, no_order_of_fragments_delivers_more_than_the_limit)
 				clock_advance(3 * NS_PER_SECOND);
 				for (unsigned sent = 0; sent < 30; sent++)
 					delivered += order->is_delivered(flow, ++id);
-				expect_between(delivered * DATAGRAM_BYTES, 0.9 * LIMIT_BYTES,
-					       LIMIT_BYTES, "Port %u, %s.", port, order->name);
+				expect_between(delivered * DATAGRAM_BYTES,
+					       LIMIT_BYTES - DATAGRAM_BYTES, LIMIT_BYTES,
+					       "Port %u, %s.", port, order->name);
 			}
 }
 
