@@ -60,8 +60,10 @@ static int follow_generation(struct lookout *lookout, uint64_t *generation, stru
 	if (store_open(&store, STORE_READ, error))
 		return -1;
 	*generation = store_generation();
-	if (!store_is_up(&store))
+	if (!store_is_up(&store)) {
+		lookout_close(lookout);
 		return 0;
+	}
 
 	json_auto_t *manifest = running_manifest(&store, error);
 
