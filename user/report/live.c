@@ -24,6 +24,37 @@ json_t *live_bans(struct error *error)
 		       json_object_get(manifest, "overrides"), monotonic_ns(), error);
 }
 
+static int add_agent(json_t *snapshot, const struct store *store, const json_t *manifest,
+		     const struct rules *rules, struct error *error)
+{
+	json_t *agent = running_agent(store, manifest, error);
+	bool has_more_to_tell = json_flag_at(agent, "running") &&
+				(running_needs_agent_for(manifest, "observe") || rules->fleet.node);
+	json_auto_t *told = has_more_to_tell ? agent_ask_status() : NULL;
+
+	snapshot_add_supervised(snapshot, told);
+	json_object_set_new(snapshot, "fleet",
+			    fleet_summary(json_object_get(manifest, "overrides"),
+					  json_object_get(told, "fleet")));
+	json_object_set_new(snapshot, "agent", agent);
+	return agent ? 0 : -1;
+}
+
+static void add_installation(json_t *snapshot, const struct store *store, const json_t *manifest,
+			     uint64_t now_ns)
+{
+	uint64_t since_ns = json_count_at(manifest, "counting_since_ns");
+
+	json_object_set(snapshot, "list_entries", json_object_get(manifest, "list_entries"));
+	json_object_set_new(snapshot, "interfaces", running_interfaces(store, manifest));
+	json_object_set(snapshot, "memory_bytes", json_object_get(manifest, "memory_bytes"));
+	json_object_set_new(snapshot, "confirm_within_s", trial_seconds_left(store));
+	json_object_set_new(snapshot, "interrupted", json_boolean(store_was_interrupted(store)));
+	// An earlier layout did not record it.
+	if (since_ns)
+		json_add_count(snapshot, "counted_s", (now_ns - since_ns) / NS_PER_SECOND);
+}
+
 json_t *live_snapshot_of(const struct store *store, const json_t *manifest, struct rules *rules,
 			 struct error *error)
 {
@@ -33,33 +64,20 @@ json_t *live_snapshot_of(const struct store *store, const json_t *manifest, stru
 		return NULL;
 
 	json_auto_t *snapshot = snapshot_of(rules, counters);
-	json_t *agent = running_agent(store, manifest, error);
+	struct state state = { .folder = store->current };
 
-	json_auto_t *supervised =
-		json_flag_at(agent, "running") &&
-				(running_needs_agent_for(manifest, "observe") || rules->fleet.node)
-			? agent_ask_status()
-			: NULL;
+	if (add_agent(snapshot, store, manifest, rules, error))
+		return NULL;
 
-	snapshot_add_supervised(snapshot, supervised);
-	json_object_set_new(snapshot, "fleet",
-			    fleet_summary(json_object_get(manifest, "overrides"),
-					  json_object_get(supervised, "fleet")));
-	json_object_set(snapshot, "list_entries", json_object_get(manifest, "list_entries"));
-	json_object_set_new(snapshot, "agent", agent);
-	json_object_set_new(snapshot, "interfaces", running_interfaces(store, manifest));
-	json_object_set(snapshot, "memory_bytes", json_object_get(manifest, "memory_bytes"));
-	snapshot_add_sources(snapshot, (struct state){ .folder = store->current }, counters,
-			     monotonic_ns());
-	json_object_set_new(snapshot, "confirm_within_s", trial_seconds_left(store));
-	json_object_set_new(snapshot, "interrupted", json_boolean(store_was_interrupted(store)));
+	uint64_t now_ns = monotonic_ns();
+
+	add_installation(snapshot, store, manifest, now_ns);
+	snapshot_add_sources(snapshot, state, counters, now_ns);
 	running_sweep(store, manifest);
-	if (!agent ||
-	    snapshot_add_contests(snapshot, (struct state){ .folder = store->current },
-				  json_object_get(manifest, "contests"), monotonic_ns(), error) ||
-	    snapshot_add_state(snapshot, (struct state){ .folder = store->current },
-			       json_object_get(manifest, "identities"),
-			       json_object_get(manifest, "overrides"), monotonic_ns(), error))
+	if (snapshot_add_contests(snapshot, state, json_object_get(manifest, "contests"), now_ns,
+				  error) ||
+	    snapshot_add_state(snapshot, state, json_object_get(manifest, "identities"),
+			       json_object_get(manifest, "overrides"), now_ns, error))
 		return NULL;
 	return json_incref(snapshot);
 }

@@ -136,15 +136,25 @@ char *limit_describe(const json_t *limit)
 	return text;
 }
 
+// A long list is cut between its items, since part of a port's number would name another port.
+static int shown_length_of(const char *match)
+{
+	enum { MOST_SHOWN = 40 };
+	const char *comma = strlen(match) > MOST_SHOWN ? memrchr(match, ',', MOST_SHOWN + 1) : NULL;
+
+	return (int)(comma ? (size_t)(comma - match) : strlen(match));
+}
+
 static void add_match(struct table *table, const json_t *service)
 {
 	AUTO_FREE char *match = join(json_object_get(service, "match"), ", ");
+	int shown = shown_length_of(match);
 	const char *position = json_text_at(service, "switch");
 	bool is_switched = position && strcmp(position, "auto") != 0;
 	uint64_t open = json_count_at(service, "concurrent");
 	AUTO_FREE char *connections = open ? format_text(", %" PRIu64 " open", open) : NULL;
 
-	table_add(table, "%.40s%s%s%s%s", match,
+	table_add(table, "%.*s%s%s%s%s%s", shown, match, match[shown] ? ", ..." : "",
 		  strcmp(json_text_at(service, "direction"), "out") == 0 ? " outbound" : "",
 		  open ? connections : "", is_switched ? ", switched " : "",
 		  is_switched ? position : "");
@@ -228,6 +238,15 @@ static void print_evictions(const json_t *owner, const char *service, FILE *out)
 				name, json_count_at(limit, "evicted"));
 }
 
+static void print_counted_time(const json_t *snapshot, FILE *out)
+{
+	char ago[SECONDS_TEXT_BYTES];
+
+	if (json_object_get(snapshot, "counted_s"))
+		fprintf(out, "Counted since weir came up, %s ago.\n",
+			seconds_format(json_count_at(snapshot, "counted_s"), ago));
+}
+
 static void print_table_pressure(const json_t *snapshot, FILE *out)
 {
 	const json_t *table = json_object_get(snapshot, "table");
@@ -235,7 +254,7 @@ static void print_table_pressure(const json_t *snapshot, FILE *out)
 	const char *name;
 	json_t *service;
 
-	fprintf(out, "\nCounts are packets. Table: %" PRIu64 " slots, %" PRIu64 " evictions.",
+	fprintf(out, "Counts are packets. Table: %" PRIu64 " slots, %" PRIu64 " evictions.",
 		json_count_at(table, "capacity"), json_count_at(table, "evictions"));
 	if (memory_bytes)
 		fprintf(out, " Memory: %.1f MiB.", (double)memory_bytes / (1 << 20));
@@ -284,6 +303,8 @@ void snapshot_print(const json_t *snapshot, FILE *out)
 	sources_print(snapshot, out);
 	contests_print(snapshot, out);
 	protection_print(snapshot, out);
+	fputc('\n', out);
+	print_counted_time(snapshot, out);
 	print_table_pressure(snapshot, out);
 	print_events(snapshot, out);
 }
