@@ -7,14 +7,6 @@ enum { BURST = 4, AFTER = 5, BAN_SECONDS = 600, PROXY = 60 };
 #define PROVEN "per: source, rate: 4 cps, " BAN "}"
 #define UNPROVEN(rate) "per: source, rate: " rate ", " BAN ", unproven: true}"
 
-// Each connection is a new one.
-static struct tcp_connection next_from(const struct lane *lane, uint8_t sender)
-{
-	static unsigned number;
-
-	return lane_connection(lane, sender, number++ % 50000);
-}
-
 static unsigned granted_of(unsigned count, bool (*attempt)(struct tcp_connection),
 			   const struct lane *lane, uint8_t sender)
 {

@@ -9,14 +9,6 @@ enum { MIN_CALLS = 5, PROBES = 3, OPEN_MS = 2000, LOST_PROBE_MS = 3100, ALLOWED 
 #define OK "HTTP/1.1 200 OK\r\n\r\n"
 #define FAILED "HTTP/1.1 500 No\r\n\r\n"
 
-// Each connection is a new one.
-static struct tcp_connection next_from(const struct lane *lane, uint8_t sender)
-{
-	static unsigned number;
-
-	return lane_connection(lane, sender, number++ % 50000);
-}
-
 static bool asks(struct tcp_connection *connection)
 {
 	return connects(*connection) && initiator_sends(connection, REQUEST);

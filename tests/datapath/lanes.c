@@ -106,3 +106,10 @@ bool connects(struct tcp_connection connection)
 {
 	return half_opens(connection) && passes(from_initiator(connection, TCP_BIT_ACK));
 }
+
+struct tcp_connection next_from(const struct lane *lane, uint8_t sender)
+{
+	static unsigned number;
+
+	return lane_connection(lane, sender, number++ % 50000);
+}

@@ -53,6 +53,8 @@ struct tcp_connection {
 
 // Each `number` has a source port of its own.
 struct tcp_connection lane_connection(const struct lane *lane, uint8_t sender, unsigned number);
+// Each call gives the sender another connection.
+struct tcp_connection next_from(const struct lane *lane, uint8_t sender);
 
 // With the numbers of a connection that has carried no data.
 struct frame from_initiator(struct tcp_connection connection, uint8_t bits);

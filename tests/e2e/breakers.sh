@@ -176,16 +176,16 @@ test_open_connections() {
 	connect cut 82
 	for name in http spared cut; do
 		tell "$name" 'GET /200 HTTP/1.1\r\n\r\n'
-		await hears "$name" '*200*'
+		await said "$name" '*200*'
 		report <<<"$name error"
 	done
 	expect_status services.{http,spared,cut}.breaker=open
 	for name in http spared cut; do
 		tell "$name" 'GET /204 HTTP/1.1\r\n\r\n'
 	done
-	await hears spared '*204*'
-	await hears http '*reset by peer*'
-	await hears cut '*reset by peer*'
+	await said spared '*204*'
+	await said http '*reset by peer*'
+	await said cut '*reset by peer*'
 	await callee_has 0 established 80
 	await callee_has 0 established 82
 	expect_served 80 requests=1

@@ -40,10 +40,6 @@ test_anything_else_is_503() {
 	expect_answer 503 '3[3-6]??'
 }
 
-body_is() {
-	[[ $(fetch "$URL") == "$1" ]]
-}
-
 test_the_operators_body() {
 	arrange in-4
 	seq 12000 >/etc/weir/sorry.html

@@ -7,13 +7,6 @@ readonly BANNING_RULES='services:
     limits: {each: {per: source, rate: 1 packet/h, ban: {after: 1, for: 1h, unproven: true}}}
   game: {match: udp/54, limits: {each: {per: source, rate: 1 packet/h}}}'
 
-# said JOB PATTERN
-said() {
-	mismatch=$(<"/run/job-$1")
-	# shellcheck disable=SC2053
-	[[ $mismatch == $2 ]]
-}
-
 start_logging_agent() {
 	start agent bash -c 'exec weir agent 2>&1'
 	expect_status agent.running=true
@@ -41,6 +34,21 @@ test_bans_and_floods_are_told_once() {
 	[[ $1 == alone ]] || await said agent '*has begun*is banned*is lifted*has ended*'
 	succeeds weir down
 	await said events '*weir is down'
+}
+
+holds_no_table() {
+	local process=/proc/${job_ids[events]}
+	matches "$(readlink "$process"/fd/*; cat "$process/maps")" '!(*bpf-map*)'
+}
+
+test_a_follower_lets_go_of_the_tables_when_weir_is_down() {
+	up <<<"$BANNING_RULES"
+	follow_events
+	send 53 2
+	await said events '*is banned*'
+	exits 1 holds_no_table
+	succeeds weir down
+	await holds_no_table
 }
 
 test_changes_by_hand_are_kept_and_logged() {

@@ -43,13 +43,6 @@ test_a_client_whose_answer_is_lost_gets_in() {
 	expect_status 'events.proved=@(0|)' 'contests.web.all.tiers.retrying strangers.passed>0'
 }
 
-status_says() {
-	succeeds weir status
-	mismatch=" got $out"
-	# shellcheck disable=SC2053
-	[[ $out == $1 ]]
-}
-
 variants test_status_describes_the_flood 4 6
 test_status_describes_the_flood() {
 	local network=100.100.0.0/24
@@ -58,14 +51,14 @@ test_status_describes_the_flood() {
 	serve 53 --echo
 	supervise <<<"services: {dns: {match: udp/53, limits: {all: {rate: 200 packets/s}}}}"
 	forge udp 53 10000 --from "$OTHER" --sources 255 --from-port 123 --bytes $((460 - IP_HEADER_BYTES))
-	await status_says "*dns.all is contested by a flood, and is spent in order of trust.
-  The flood's packets are: from $network, source port 123, 468 bytes, TTL 64.*"
+	await shows "*dns.all is contested by a flood, and is spent in order of trust.
+  The flood's packets are: from $network, source port 123, 468 bytes, TTL 64.*" weir status
 	visit newcomers 53 "$NEWCOMERS" 5 5 5 --tries 10
 	finish newcomers
 	expect_got answered=5
-	await status_says '*WHILE CONTESTED*PASSED*REFUSED*  strangers *suspects *'
+	await shows '*WHILE CONTESTED*PASSED*REFUSED*  strangers *suspects *' weir status
 	stop flood
-	await status_says '*dns.all was contested, and is calm now.*'
+	await shows '*dns.all was contested, and is calm now.*' weir status
 }
 
 test_a_reload_keeps_the_contest() {

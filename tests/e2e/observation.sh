@@ -145,23 +145,23 @@ test_healthy_silence_is_no_error() {
 	call send 514 --count 20 --retry
 	connect socket 80
 	tell socket 'GET /101 HTTP/1.1\r\nUpgrade: websocket\r\n\r\n'
-	await hears socket '*101*'
+	await said socket '*101*'
 	tell socket '\x81\x16HTTP/1.1 500 in a frame'
-	await hears socket '*in a frame'
+	await said socket '*in a frame'
 	connect greeted 25
-	await hears greeted '220 ready*'
+	await said greeted '220 ready*'
 	hang_up greeted
 	finish greeted
 	connect mail 25
-	await hears mail '220 ready*'
+	await said mail '220 ready*'
 	connect upload 80
 	tell upload 'POST /200 HTTP/1.1\r\nContent-Length: 8\r\n\r\nslow'
 	start_requests abandoned 80 200/60000 1 --timeout-ms 300
 	expect_requests ok=1 80 200/5500 1 --timeout-ms 60000
 	tell upload body
 	tell mail 'GET /250 \r\n\r\n'
-	await hears upload '*200*'
-	await hears mail '*250*'
+	await said upload '*200*'
+	await said mail '*250*'
 	expect_served 514 datagrams=20
 	stop port-80
 	await callee_has 0 established
@@ -181,7 +181,7 @@ test_an_upload_is_timed_from_its_last_byte() {
 	tell upload 'Content-Length: 8\r\n\r\nslow'
 	before_us=${EPOCHREALTIME/./}
 	tell upload body
-	await hears upload '*200*'
+	await said upload '*200*'
 	local waited_ms=$(((${EPOCHREALTIME/./} - before_us) / 1000))
 	expect_observed app calls=1 errors=0 in_flight=0
 	expect "${got[services.app.observed.latency.mean_ms]%[.e]*} <= $waited_ms"

@@ -28,13 +28,13 @@ expect_untouched() {
 	expect_requests ok=10 84 200 10 --rate 20
 	expect_requests ok=10 81 200 10 --rate 20 --from "$OTHER"
 	tell established 'GET /204 HTTP/1.1\r\n\r\n'
-	await hears established '*204*'
+	await said established '*204*'
 }
 
 establish() {
 	connect established 81
 	tell established 'GET /200 HTTP/1.1\r\n\r\n'
-	await hears established '*200*'
+	await said established '*200*'
 }
 
 variants test_rate_sheds_the_lowest_priority_first in-4 in-6

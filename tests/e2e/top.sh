@@ -13,10 +13,7 @@ in_terminal() {
 }
 
 screen_shows() {
-	out=$(tmux -S /run/tmux capture-pane -p "${@:2}")
-	mismatch=$out
-	# shellcheck disable=SC2053
-	[[ $out == $1 ]]
+	shows "$1" tmux -S /run/tmux capture-pane -p "${@:2}"
 }
 
 variants test_status_names_the_most_refused 4 6
@@ -32,6 +29,20 @@ test_status_names_the_most_refused() {
 		sources.most_refused.1.packets=5
 	succeeds weir set dns.each burst 6
 	prints "*MOST REFUSED*"$'\n'"$heavy *dns.each *[23],??? *" weir status
+}
+
+test_status_says_for_how_long_it_has_counted() {
+	up <<<"$(dns_rules 5)"
+	expect_status 'counted_s>1'
+	succeeds weir set dns dry-run true
+	weir_json status
+	expect_got 'counted_s>1'
+	prints '*Counted since weir came up, +([0-9ms ]) ago.*' weir status
+}
+
+test_status_cuts_a_long_match_between_its_ports() {
+	up <<<'services: {web: {match: [tcp/8080, tcp/8081, tcp/8082, tcp/443, tcp/8083]}}'
+	prints '*tcp/8082, tcp/443, ... *' weir status
 }
 
 test_status_folds_to_fit_a_terminal_but_not_a_pipe() {

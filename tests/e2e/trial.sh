@@ -1,13 +1,6 @@
 # shellcheck shell=bash disable=SC2016,SC2034,SC2154
 # `up --confirm-within`, the ways in which a trial ends, and `rollback`.
 
-shows() {
-	succeeds weir show
-	mismatch=$out
-	# shellcheck disable=SC2053
-	[[ $out == $1 ]]
-}
-
 # The test's PID namespace holds no process that it did not start.
 timer_id() {
 	pgrep -f '^weir rollback --when-due'
@@ -27,7 +20,7 @@ test_unconfirmed_rules_are_rolled_back_though_the_terminal_is_gone() {
 	start terminal setsid bash -c 'weir up --confirm-within 2s; kill -HUP 0'
 	exits 129 wait "${job_ids[terminal]}"
 	expect_match "$(</run/job-terminal)" '*Run `weir confirm` within 2s*'
-	await shows '*feed.netset*burst: 5*'
+	await shows '*feed.netset*burst: 5*' weir show
 	expect_status services.dns.switch=off confirm_within_s=
 	prints '*refused by deny*' weir why "$OTHER"
 	fails 1 '*no rules are waiting*not confirmed in time' weir confirm
@@ -41,7 +34,7 @@ test_confirmed_rules_stay() {
 	prints '*Run `weir confirm` within @(1h|59m)*' weir status
 	prints 'The rules are confirmed*' weir confirm
 	await has_no_timer
-	shows '*burst: 6*'
+	prints '*burst: 6*' weir show
 	
 }
 
@@ -60,7 +53,7 @@ test_edits_and_further_trials_go_back_to_the_confirmed_rules() {
 	up --confirm-within 2h <<<"$(dns_rules 5)"$'\n  web: {match: tcp/80}'
 	expect_status 'confirm_within_s>7000'
 	prints 'The former rules are back*' weir rollback
-	shows '!(*web*|*dry-run*)'
+	prints '!(*web*|*dry-run*)' weir show
 	send 53 1
 	expect_counts dns 5 1
 	expect_got bans=1 interfaces.0.mode=native
@@ -71,7 +64,7 @@ test_a_plain_up_ends_the_trial() {
 	up --confirm-within 1h <<<"$(dns_rules 6)"
 	prints '*these rules stay.' weir up
 	await has_no_timer
-	shows '*burst: 6*'
+	prints '*burst: 6*' weir show
 }
 
 test_the_agent_rolls_back_if_the_timer_is_killed() {
@@ -79,7 +72,7 @@ test_the_agent_rolls_back_if_the_timer_is_killed() {
 	up --confirm-within 3s <<<"$(dns_rules 6)"
 	kill -KILL "$(timer_id)"
 	start agent weir agent
-	await shows '*burst: 5*'
+	await shows '*burst: 5*' weir show
 }
 
 test_a_failed_up_starts_no_trial() {
@@ -96,13 +89,13 @@ test_the_last_change_is_named_and_can_be_undone() {
 	prints "*allow: removed $OTHER"$'\n'"  allow: added $CROWD" weir set allow "$CROWD"
 	succeeds weir ban 100.70.0.1
 	succeeds weir rollback
-	shows "*$OTHER*"
+	prints "*$OTHER*" weir show
 	fails 1 '*to undo*' weir rollback
 	prints '*dns.each burst: 5 -> 7' weir set dns.each burst 7
 	prints '*Changes*allow: removed*dns: removed*deny: added*' weir up server0 --deny "$CROWD"
 	succeeds weir up server0 --deny "$CROWD"
 	succeeds weir rollback
-	shows '*burst: 7*'
+	prints '*burst: 7*' weir show
 	expect_status bans=1
 }
 

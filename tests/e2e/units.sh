@@ -90,10 +90,6 @@ expect_trace_allowed() {
 	expect_allowed RestrictAddressFamilies <families
 }
 
-body_is() {
-	[[ $(fetch "$URL") == "$1" ]]
-}
-
 # Linux 6.1 attaches to tc in another way.
 variants test_the_sandbox_allows_every_duty this-kernel 6.1
 test_the_sandbox_allows_every_duty() {

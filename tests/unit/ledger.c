@@ -1,6 +1,7 @@
 // Bans, lifts and switches on their way between hosts.
 #include "fleet/ledger.h"
 #include "../support/expect.h"
+#include "../support/hosts.h"
 #include "../support/random.h"
 #include "plan/deeds.h"
 
@@ -38,15 +39,6 @@ static void pass_ms(struct host *host, uint64_t duration_ms)
 	host->now.local_ns += duration_ms * NS_PER_MS;
 }
 
-static struct prefix prefix_of(const char *text)
-{
-	struct prefix prefix;
-	struct error error;
-
-	assert_succeeds(prefix_parse(text, &prefix, &error), error);
-	return prefix;
-}
-
 static void count_imposed(void *context, const struct order *order, bool stands)
 {
 	(void)order;
@@ -63,8 +55,8 @@ static void settle(struct host *host)
 static void record(struct host *host, enum deed_kind kind, const char *prefix, uint64_t ends_ns)
 {
 	overrides_record_deed(host->overrides,
-			      &(struct deed){ kind, ++host->now.local_ns,
-					      .prefix = prefix_of(prefix), .ends_ns = ends_ns });
+			      &(struct deed){ kind, ++host->now.local_ns, .prefix = address(prefix),
+					      .ends_ns = ends_ns });
 }
 
 static void act(struct host *host, enum deed_kind kind, const char *prefix)
@@ -75,7 +67,7 @@ static void act(struct host *host, enum deed_kind kind, const char *prefix)
 
 static void impose(struct host *host, const char *text)
 {
-	struct prefix prefix = prefix_of(text);
+	struct prefix prefix = address(text);
 	uint64_t now_ns = ++host->now.local_ns;
 
 	ledger_add_imposed(&host->ledger, &prefix, "dns.each", now_ns, now_ns + NS_PER_HOUR,
@@ -114,7 +106,7 @@ Test(ledger, that_is_full_says_so_and_keeps_its_own_hosts_bans)
 			format_text("100.%u.%u.%u", 64 + (i >> 16), i >> 8 & 255, i & 255);
 
 		cr_assert(!host.ledger.has_left_out);
-		order.prefix = prefix_of(text);
+		order.prefix = address(text);
 		ledger_hear(&host.ledger, order, host.now);
 	}
 	cr_expect(host.ledger.has_left_out && !ledger_has_room_again(&host.ledger));

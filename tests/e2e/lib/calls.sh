@@ -56,7 +56,8 @@ expect_observed() {
 	expect_status "${claims[@]/#/services.$1.observed.}"
 }
 
-# connect NAME PORT: a connection from the caller, which `tell`, `hears` and `hang_up` use.
+# connect NAME PORT: a connection from the caller, which `tell` and `hang_up` use. `said` gives all
+# that has come back, and the reason if the connection broke.
 connect() {
 	mkfifo "/run/talk-$1"
 	: >"/run/job-$1"
@@ -70,13 +71,6 @@ connect() {
 # tell NAME TEXT, with printf's escapes.
 tell() {
 	printf '%b' "$2" >"/run/talk-$1"
-}
-
-# hears NAME PATTERN: all that has come back, and the reason if the connection broke.
-hears() {
-	mismatch=" got $(<"/run/job-$1")"
-	# shellcheck disable=SC2053
-	[[ $(<"/run/job-$1") == $2 ]]
 }
 
 # Closes only the caller's half.

@@ -48,6 +48,19 @@ expect_match() {
 	[[ $1 == $2 ]] || fail "expected: $2"$'\n'"but got:  $1"
 }
 
+# matches TEXT PATTERN: the same, as a condition.
+matches() {
+	mismatch=" got $1"
+	# shellcheck disable=SC2053
+	[[ $1 == $2 ]]
+}
+
+# shows PATTERN COMMAND...: `prints`, as a condition.
+shows() {
+	succeeds "${@:2}"
+	matches "$out" "$1"
+}
+
 # expect ARITHMETIC
 expect() {
 	(($1)) || fail "not true: $1"
@@ -117,4 +130,15 @@ finish() {
 stop() {
 	kill "${job_ids[$1]}" || fail "$1 ended early"
 	finish "$1"
+}
+
+# kill_job NAME
+kill_job() {
+	kill -KILL "${job_ids[$1]}"
+	wait "${job_ids[$1]}" 2>/dev/null || true
+}
+
+# said NAME PATTERN: all that it has printed so far.
+said() {
+	matches "$(<"/run/job-$1")" "$2"
 }

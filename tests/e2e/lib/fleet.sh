@@ -73,12 +73,6 @@ start_delaying_proxy() {
 	FLEET=${FLEET/6379/6380}
 }
 
-# kill_job NAME
-kill_job() {
-	kill -KILL "${job_ids[$1]}"
-	wait "${job_ids[$1]}" 2>/dev/null || true
-}
-
 # host_up HOST [OPTION...] <RULES: its own file is those rules, with its interface and the fleet.
 host_up() {
 	printf 'interfaces: [eth0]\n%s\n%s\n' "$FLEET" "$(cat)" >"host$1.yaml"

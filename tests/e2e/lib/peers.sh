@@ -149,6 +149,10 @@ fetch() {
 	"${ON_CALLER[@]}" "${CURL[@]}" "$@"
 }
 
+body_is() {
+	[[ $(fetch "$URL") == "$1" ]]
+}
+
 # catches_term ID
 catches_term() {
 	(($(sed -n 's/^SigCgt:\s*/0x/p' "/proc/$1/status") >> 14 & 1)) && [[ $(<"/proc/$1/comm") == weir ]]
