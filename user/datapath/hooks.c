@@ -227,10 +227,11 @@ int hook_set(const struct store *store, enum hook_kind kind, const struct interf
 		return -1;
 
 	AUTO_FREE char *relay_folder = relay_path(store, hook);
-	AUTO_CLOSE int relay = -1;
+	bool is_relayed = kind == HOOK_KIND_XDP && device_is_bond(interface->index);
+	AUTO_CLOSE int relay = is_relayed ? relay_to(relay_folder, program, error) : -1;
 
-	if (kind == HOOK_KIND_XDP && device_is_bond(interface->index))
-		program = relay = relay_to(relay_folder, program, error);
+	if (is_relayed)
+		program = relay;
 	if (program < 0)
 		return -1;
 	if (!can_update)
