@@ -149,7 +149,7 @@ static void expect_room_in_the_verifier(const struct rules *rules)
 	json_auto_t *overrides = every_override();
 	AUTO_PLAN plan = plan_overridden(rules, overrides);
 	CLEANUP(program_free) struct program program = { 0 };
-	struct program_options options = { 0 };
+	struct program_options options = { .adopts = true };
 	struct bpf_program *entry;
 	struct error error;
 
@@ -159,9 +159,10 @@ static void expect_room_in_the_verifier(const struct rules *rules)
 	bpf_object__for_each_program(entry, program.skeleton->obj) {
 		const char *name = bpf_program__name(entry);
 
-		cr_assert(bpf_program__autoload(entry), "these rules have no use for %s", name);
+		cr_assert(program_entry(&program, name) >= 0, "these rules have no use for %s",
+			  name);
 
-		unsigned count = verified_instructions(bpf_program__fd(entry));
+		unsigned count = verified_instructions(program_entry(&program, name));
 
 		cr_log_info("%s: %u instructions verified", name, count);
 		expect_between(count, 1, VERIFIER_MAX_INSTRUCTIONS / 2, "In %s.", name);

@@ -4,7 +4,7 @@
 //
 // It exits as the command did. It appends to LOG a line for each BPF object that the command makes
 // ("map 17"), then "harmed CALL" if it came to that, and last "calls COUNT". An N of 0 harms none.
-// The command's children are left alone.
+// The command's threads count as one, and its children are left alone.
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -28,9 +28,10 @@
 enum { EXIT_USAGE = 2, EXIT_SIGNALLED = 128, SYSCALL_STOP = SIGTRAP | 0x80 };
 
 struct call {
-	pid_t process;
+	pid_t process; // the thread that makes it
 	uint64_t number;
 	uint64_t arguments[6];
+	bool is_target;
 };
 
 static bool is_bpf(const struct call *call, enum bpf_cmd command)
@@ -142,6 +143,9 @@ static void log_object(const struct call *call, int64_t descriptor, FILE *log)
 	FILE *facts = fopen(path, "re");
 	char line[256];
 
+	// Another thread's call may just have been the one to be killed at.
+	if (!facts && errno == ENOENT)
+		return;
 	if (!facts)
 		err(EXIT_FAILURE, "cannot read %s", path);
 	while (fgets(line, sizeof(line), facts))
@@ -154,27 +158,38 @@ struct sabotage {
 	const struct harm *harm;
 	unsigned long target, count;
 	FILE *log;
-	struct call call;
-	bool is_at_target;
+	pid_t process;
+	VECTOR(struct call) calls; // the latest of each thread
 };
 
-static void on_call(struct sabotage *job)
+static struct call *call_of(struct sabotage *job, pid_t thread)
+{
+	vector_for_each(call, &job->calls)
+		if (call->process == thread)
+			return call;
+
+	struct call *first = vector_append(&job->calls);
+
+	first->process = thread;
+	return first;
+}
+
+static void on_call(struct sabotage *job, struct call *call)
 {
 	struct __ptrace_syscall_info info;
-	struct call *call = &job->call;
 
 	if (ptrace(PTRACE_GET_SYSCALL_INFO, call->process, sizeof(info), &info) < 0)
 		return;
 	if (info.op == PTRACE_SYSCALL_INFO_ENTRY) {
 		call->number = info.entry.nr;
 		memcpy(call->arguments, info.entry.args, sizeof(call->arguments));
-		job->is_at_target = job->harm->counts(call) && ++job->count == job->target;
-		if (job->is_at_target && !job->harm->kills)
+		call->is_target = job->harm->counts(call) && ++job->count == job->target;
+		if (call->is_target && !job->harm->kills)
 			set_register(call->process, offsetof(struct user, regs.orig_rax), -1);
 		return;
 	}
 	log_object(call, info.exit.rval, job->log);
-	if (!job->is_at_target)
+	if (!call->is_target)
 		return;
 	fprintf(job->log, "harmed %lu(%lu)\n", call->number, call->arguments[0]);
 	if (job->harm->kills)
@@ -193,7 +208,8 @@ static pid_t start_traced(char **words)
 		err(EXIT_FAILURE, "cannot run %s", words[0]);
 	}
 	if (process < 0 || waitpid(process, NULL, 0) < 0 ||
-	    ptrace(PTRACE_SETOPTIONS, process, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL))
+	    ptrace(PTRACE_SETOPTIONS, process, 0,
+		   PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_EXITKILL))
 		err(EXIT_FAILURE, "cannot trace %s", words[0]);
 	return process;
 }
@@ -201,15 +217,26 @@ static pid_t start_traced(char **words)
 // Returns the command's wait status.
 static int follow(struct sabotage *job)
 {
-	for (int status = 0, passed_signal = 0;;) {
-		ptrace(PTRACE_SYSCALL, job->call.process, 0, passed_signal);
-		if (waitpid(job->call.process, &status, 0) < 0)
+	ptrace(PTRACE_SYSCALL, job->process, 0, 0);
+	for (;;) {
+		int status = 0;
+		pid_t thread = waitpid(-1, &status, __WALL);
+
+		if (thread < 0)
 			err(EXIT_FAILURE, "cannot wait");
-		if (!WIFSTOPPED(status))
+		if (!WIFSTOPPED(status) && thread == job->process)
 			return status;
-		passed_signal = WSTOPSIG(status) == SYSCALL_STOP ? 0 : WSTOPSIG(status);
-		if (!passed_signal)
-			on_call(job);
+		if (!WIFSTOPPED(status))
+			continue;
+
+		// A new thread makes two stops that are the tracing's own.
+		int signal = WSTOPSIG(status);
+		bool is_own = signal == SYSCALL_STOP || signal == SIGTRAP ||
+			      (signal == SIGSTOP && thread != job->process);
+
+		if (signal == SYSCALL_STOP)
+			on_call(job, call_of(job, thread));
+		ptrace(PTRACE_SYSCALL, thread, 0, is_own ? 0 : signal);
 	}
 }
 
@@ -226,11 +253,12 @@ int main(int argc, char **argv)
 	if (!job.log)
 		err(EXIT_FAILURE, "cannot write %s", argv[3]);
 	setlinebuf(job.log);
-	job.call.process = start_traced(argv + 4);
+	job.process = start_traced(argv + 4);
 
 	int status = follow(&job);
 
 	fprintf(job.log, "calls %lu\n", job.count);
 	fclose(job.log);
+	free(job.calls.items);
 	return WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
 }

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -117,6 +118,10 @@ int main(int argc, char **argv)
 	struct error error = { 0 };
 
 	json_set_alloc_funcs(allocate_for_json, free);
+	// A heap for each thread would reserve 64 MiB, and fast bins make a large report slow to
+	// free.
+	mallopt(M_ARENA_MAX, 1);
+	mallopt(M_MXFAST, 0);
 
 	if (argc < 2) {
 		print_overview(stderr);

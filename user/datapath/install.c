@@ -20,6 +20,7 @@ struct installation {
 	const struct rules *rules;
 	const struct install_options *options;
 	json_t *previous; // manifest, or null
+	json_t *document; // packed
 	json_t *overrides;
 	struct error veto; // the guard's, if it was overruled
 	struct sites sites;
@@ -56,6 +57,7 @@ static int compile(struct installation *job)
 	    plan_compile(job->rules, &inputs, &job->plan, job->error))
 		return -1;
 	job->shape = program_shape(&job->plan);
+	job->document = document_pack(job->rules->document);
 	return 0;
 }
 
@@ -75,11 +77,25 @@ static int consult_guard(struct installation *job)
 	return -1;
 }
 
+static bool keeps_document(const struct installation *job)
+{
+	return json_equal(json_object_get(job->previous, "document"), job->document);
+}
+
+static bool is_edit_in_place(const struct installation *job)
+{
+	return job->options->is_edit &&
+	       sites_are_as_before(&job->sites, job->store, &job->plan, job->previous);
+}
+
 static int load(struct installation *job)
 {
 	struct program_options options = { .previous_folder =
 						   job->previous ? job->store->current : NULL };
 
+	// A ban or a switch brings no connection under a count.
+	options.adopts = !is_edit_in_place(job) || !keeps_document(job) ||
+			 job->lists.tables.summary.files_digest != job->plan.lists.files_digest;
 	sites_want(&job->sites, &job->plan, &options);
 	if (program_load(&job->program, &job->plan, &options, job->error) ||
 	    store_begin(job->store, job->error))
@@ -109,12 +125,11 @@ static int carry_counters(struct installation *job)
 }
 
 // A trial goes back to the last rules that were not on trial, whatever has been tried since.
-static int keep_way_back(const struct installation *job, const json_t *document)
+static int keep_way_back(const struct installation *job)
 {
 	const struct install_options *options = job->options;
-	const json_t *running = json_object_get(job->previous, "document");
 	bool changes_rules =
-		running && (!json_equal(running, document) || job->rules->file_entries.count);
+		job->previous && (!keeps_document(job) || job->rules->file_entries.count);
 
 	if (options->trial_ns
 		    ? trial_begin(job->store, monotonic_ns() + options->trial_ns, job->error)
@@ -130,15 +145,15 @@ static int keep_way_back(const struct installation *job, const json_t *document)
 // `manifest` comes with what it says of the programs, and gains what it says of the rules.
 static int write_manifest(struct installation *job, json_t *manifest)
 {
-	json_auto_t *document = document_pack(job->rules->document);
+
 	const struct plan *plan = &job->plan;
 	size_t entries = job->rules->inline_entries.count + job->rules->file_entries.count;
 
 	json_object_update_new(
 		manifest,
 		must_exist(json_pack("{sI sO sO sI sI}", "namespace",
-				     (json_int_t)kernel_namespace_cookie(), "document", document,
-				     "identities", plan->identities, "shape",
+				     (json_int_t)kernel_namespace_cookie(), "document",
+				     job->document, "identities", plan->identities, "shape",
 				     (json_int_t)job->shape, "list_entries", (json_int_t)entries)));
 	json_object_update_new(
 		manifest,
@@ -148,8 +163,7 @@ static int write_manifest(struct installation *job, json_t *manifest)
 				     (json_int_t)plan->settings.flow_salt, "counts_connections",
 				     plan->settings.connection_sets > 0, "contests",
 				     plan->contest_paths, "overruled", job->veto.text)));
-	if (keep_way_back(job, document) ||
-	    kept_lists_write(&job->lists, job->store, plan, job->error))
+	if (keep_way_back(job) || kept_lists_write(&job->lists, job->store, plan, job->error))
 		return -1;
 	return running_write(job->store, manifest, job->error);
 }
@@ -192,16 +206,12 @@ static json_t *keep_programs(struct installation *job)
 
 static bool can_keep_programs(const struct installation *job)
 {
-	return job->options->is_edit && json_count_at(job->previous, "shape") == job->shape &&
-	       sites_are_as_before(&job->sites, job->store, &job->plan, job->previous);
+	return json_count_at(job->previous, "shape") == job->shape && is_edit_in_place(job);
 }
 
 static void adopt_connections(const struct installation *job)
 {
-	struct error ignored;
-	AUTO_CLOSE int program = job->plan.settings.connection_sets
-					 ? pin_open(job->store->current, ADOPT_PROGRAM, &ignored)
-					 : -1;
+	int program = program_entry(&job->program, ADOPT_PROGRAM);
 	AUTO_VECTOR(struct interface) interfaces = { 0 };
 
 	vector_for_each(site, &job->sites)
@@ -277,6 +287,7 @@ json_t *install(const struct store *store, const struct rules *rules,
 	kept_lists_close(&job.lists);
 	sites_free(&job.sites);
 	json_decref(job.overrides);
+	json_decref(job.document);
 
 	return manifest;
 }

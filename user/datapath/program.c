@@ -102,15 +102,17 @@ const char *program_name(enum hook_kind hook, enum link_kind link)
 	return names[hook][link];
 }
 
-static struct bpf_program *find_program(const struct program *program, enum hook_kind hook,
-					enum link_kind link)
+int program_entry(const struct program *program, const char *name)
 {
-	return bpf_object__find_program_by_name(program->skeleton->obj, program_name(hook, link));
+	vector_for_each(entry, &program->entries)
+		if (strcmp(entry->name, name) == 0)
+			return entry->descriptor;
+	return -1;
 }
 
 int program_descriptor(const struct program *program, enum hook_kind hook, enum link_kind link)
 {
-	return bpf_program__fd(find_program(program, hook, link));
+	return program_entry(program, program_name(hook, link));
 }
 
 int program_map(const struct program *program, const char *name)
@@ -122,6 +124,37 @@ bool plan_needs_hook(const struct plan *plan, enum hook_kind hook)
 {
 	return hook == HOOK_KIND_XDP ||
 	       (hook == HOOK_KIND_EGRESS ? plan->needs_egress : plan->needs_ingress);
+}
+
+// Each hook's programs have a thread, and the small ones share the last.
+static void choose_entries(struct entry_points *entries, const struct plan *plan,
+			   const struct program_options *options)
+{
+	const struct settings *uses = &plan->settings;
+	uint32_t xdp_flags = options->takes_single_buffers ? 0 : BPF_F_XDP_HAS_FRAGS;
+	const struct {
+		const char *name;
+		bool is_needed;
+	} others[] = {
+		{ RELEASE_PROGRAM, uses->has_queues && !options->simulated },
+		{ GUARD_PROGRAM, uses->has_diverts && !options->simulated },
+		{ SWEEP_PROGRAM, uses->connection_sets },
+		{ ADOPT_PROGRAM, uses->connection_sets && options->adopts },
+		{ INSPECT_PROGRAM, !options->simulated },
+	};
+
+	_Static_assert(VERIFIER_THREADS == HOOK_KIND_COUNT + 1, "one more than there are hooks");
+	for (enum hook_kind hook = 0; hook < HOOK_KIND_COUNT; hook++)
+		for (enum link_kind link = 0; link < LINK_KIND_COUNT; link++)
+			if (options->wanted[hook][link])
+				*vector_append(entries) =
+					(struct entry_point){ program_name(hook, link), hook,
+							      hook == HOOK_KIND_XDP ? xdp_flags : 0,
+							      -1 };
+	for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
+		if (others[i].is_needed)
+			*vector_append(entries) =
+				(struct entry_point){ others[i].name, HOOK_KIND_COUNT, 0, -1 };
 }
 
 static void size_maps(struct weir_bpf *skeleton, const struct plan *plan)
@@ -224,6 +257,8 @@ static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct 
 	CLEANUP(mapping_close) struct mapping mapping = { 0 };
 	struct tables tables = tables_of(skeleton, plan);
 
+	skeleton->bss->express_tables = *plan->express;
+	plan_fill_host_filter(plan, skeleton->bss->express_tables.host_filter);
 	for (size_t i = 0; i < ARRAY_LENGTH(tables.of); i++)
 		if (fill_table(&tables.of[i], error))
 			return -1;
@@ -233,6 +268,18 @@ static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct 
 	vector_for_each(id, &plan->fresh_gate_ids)
 		((struct gate *)mapping.data)[*id] = (struct gate){ 0 };
 	return 0;
+}
+
+static int verify_and_fill(struct program *program, const struct plan *plan, struct error *error)
+{
+	struct verifier verifier;
+
+	verifier_start(&verifier, program->skeleton->obj, &program->entries);
+
+	int result = fill_maps(program->skeleton, plan, error);
+	int problem = verifier_finish(&verifier);
+
+	return problem ? kernel_explain_load(problem, error) : result;
 }
 
 int program_load(struct program *program, const struct plan *plan,
@@ -251,23 +298,8 @@ int program_load(struct program *program, const struct plan *plan,
 	skeleton->rodata->ignores_sources = options->ignores_sources;
 	memcpy(skeleton->rodata->undivertable_indexes, options->undivertable_indexes,
 	       sizeof(options->undivertable_indexes));
-	skeleton->bss->express_tables = *plan->express;
-	plan_fill_host_filter(plan, skeleton->bss->express_tables.host_filter);
-	for (enum hook_kind hook = 0; hook < HOOK_KIND_COUNT; hook++)
-		for (enum link_kind link = 0; link < LINK_KIND_COUNT; link++)
-			bpf_program__set_autoload(find_program(program, hook, link),
-						  options->wanted[hook][link]);
-	for (enum link_kind link = 0; link < LINK_KIND_COUNT; link++)
-		bpf_program__set_flags(find_program(program, HOOK_KIND_XDP, link),
-				       options->takes_single_buffers ? 0 : BPF_F_XDP_HAS_FRAGS);
-	bpf_program__set_autoload(skeleton->progs.weir_release,
-				  plan->settings.has_queues && !options->simulated);
-	bpf_program__set_autoload(skeleton->progs.weir_guard,
-				  plan->settings.has_diverts && !options->simulated);
-	bpf_program__set_autoload(skeleton->progs.weir_sweep, plan->settings.connection_sets);
-	bpf_program__set_autoload(skeleton->progs.weir_adopt,
-				  plan->settings.connection_sets && !options->simulated);
-	bpf_program__set_autoload(skeleton->progs.weir_inspect, !options->simulated);
+	verifier_leave_out_all(skeleton->obj);
+	choose_entries(&program->entries, plan, options);
 	size_maps(skeleton, plan);
 	if (options->previous_folder &&
 	    share_state(skeleton, plan, options->previous_folder, &resized_buckets, error))
@@ -277,7 +309,7 @@ int program_load(struct program *program, const struct plan *plan,
 
 	if (result)
 		return kernel_explain_load(-result, error);
-	if (fill_maps(skeleton, plan, error) || void_old_bans(skeleton, plan, error) ||
+	if (verify_and_fill(program, plan, error) || void_old_bans(skeleton, plan, error) ||
 	    contests_start(bpf_map__fd(skeleton->maps.contests), plan->contest_paths,
 			   options->previous_folder, error))
 		return -1;
@@ -288,24 +320,24 @@ int program_load(struct program *program, const struct plan *plan,
 
 void program_free(struct program *program)
 {
+	vector_for_each(entry, &program->entries)
+		close_pointed_to(&entry->descriptor);
+	free(program->entries.items);
 	weir_bpf__destroy(program->skeleton);
-	program->skeleton = NULL;
+	*program = (struct program){ 0 };
 }
 
 int program_pin(const struct program *program, const struct plan *plan, const char *folder,
 		struct error *error)
 {
-	struct bpf_object *object = program->skeleton->obj;
 	struct state_maps state = state_maps_of(plan);
-	struct bpf_program *entry;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(state.of); i++)
 		if (pin_create(folder, state.of[i].name, program_map(program, state.of[i].name),
 			       error))
 			return -1;
-	bpf_object__for_each_program(entry, object)
-		if (bpf_program__autoload(entry) &&
-		    pin_create(folder, bpf_program__name(entry), bpf_program__fd(entry), error))
+	vector_for_each(entry, &program->entries)
+		if (pin_create(folder, entry->name, entry->descriptor, error))
 			return -1;
 	for (size_t i = 0; i < ARRAY_LENGTH(own_maps); i++)
 		if (pin_create(folder, own_maps[i], program_map(program, own_maps[i]), error))

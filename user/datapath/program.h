@@ -2,6 +2,7 @@
 #pragma once
 
 #include "datapath/maps.h"
+#include "datapath/verifier.h"
 #include "plan/plan.h"
 
 enum hook_kind { HOOK_KIND_EGRESS, HOOK_KIND_INGRESS, HOOK_KIND_XDP, HOOK_KIND_COUNT };
@@ -16,6 +17,7 @@ enum link_kind { LINK_KIND_ETHERNET, LINK_KIND_RAW_IP, LINK_KIND_COUNT };
 
 struct program_options {
 	bool wanted[HOOK_KIND_COUNT][LINK_KIND_COUNT];
+	bool adopts; // connections that are open already, where any are counted
 	bool simulated;
 	bool takes_single_buffers; // at XDP, which rules out a large MTU in native mode
 	bool ignores_sources; // takes no samples of them, so that the express lane settles all it
@@ -25,7 +27,8 @@ struct program_options {
 };
 
 struct program {
-	struct weir_bpf *skeleton;
+	struct weir_bpf *skeleton; // for the maps
+	struct entry_points entries;
 };
 
 // The program must be freed even after a failure.
@@ -44,7 +47,8 @@ int shared_buckets_start(int map, const struct plan *plan, struct error *error);
 
 // Also the name of its pin.
 const char *program_name(enum hook_kind hook, enum link_kind link);
-// The program keeps ownership.
+// The program keeps ownership. These return -1 for one that was not loaded.
+int program_entry(const struct program *program, const char *name);
 int program_descriptor(const struct program *program, enum hook_kind hook, enum link_kind link);
 
 int program_map(const struct program *program, const char *name);

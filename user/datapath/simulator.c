@@ -91,7 +91,7 @@ int simulator_run(struct simulator *simulator, const struct simulated_frame *fra
 void simulator_sweep(const struct simulator *simulator)
 {
 	if (simulator->plan.settings.connection_sets)
-		tend_sweep(bpf_program__fd(simulator->program.skeleton->progs.weir_sweep));
+		tend_sweep(program_entry(&simulator->program, SWEEP_PROGRAM));
 }
 
 json_t *simulator_counters(const struct simulator *simulator, struct error *error)
