@@ -132,3 +132,49 @@ test_writers_take_turns() {
 	weir_json show
 	expect_got services.s1.match=udp/101 services.s2.match=udp/102 services.s3.match=udp/103
 }
+
+# Prints the running rules, and a digest of each table. The second half of the limits is spare.
+running_tables() {
+	local table rows pins=/sys/fs/bpf/weir/current
+	weir show
+	for table in services limit_by_id refusals tree_nodes tree_slots ${also-}; do
+		echo "$table $(bpftool -j map dump pinned $pins/$table | cksum)"
+	done
+	rows=$(bpftool map show pinned $pins/limits | grep -oP 'max_entries \K\d+')
+	bpftool -j map dump pinned $pins/limits | sed 's/{"key":\[/\n&/g' | sed -n "2,$((rows / 2 + 1))p" | cksum
+}
+
+# Without its summary of the lists, `up` inherits no tree.
+expect_as_after_up() {
+	succeeds weir "$@"
+	running_tables >edited
+	weir show >shown.yaml
+	rm /sys/fs/bpf/weir/current/list_summary
+	succeeds weir up -c shown.yaml
+	running_tables >loaded
+	diff edited loaded || fail "\`weir $*\` differs from an up of its result"
+}
+
+test_an_edit_gives_the_tables_that_up_would() {
+	printf '%s\n' 100.64.{1..40}.{1,9} 100.65.0.0/16 2001:db8:8000:{1..9}::/64 >/etc/weir/feed
+	up <<-END
+		deny-files: feed
+		allow: [100.65.1.0/24]
+		limits: {top: {rate: 1000 pps}}
+		$(dns_rules 5)
+		  web:
+		    match: tcp/80
+		    from: [100.66.0.0/16, 100.68.0.0/16]
+		    limits: {each: {per: source, rate: 9 cps, except: {100.66.0.1: 99 cps}}}
+	END
+	# The express lane is slow to print.
+	also=globals expect_as_after_up set dns.each burst 7
+	expect_as_after_up set top rate '1 packet/min'
+	expect_as_after_up set web from 100.67.0.0/16
+	expect_as_after_up ban 100.69.0.1
+	expect_as_after_up ban 100.70.0.0/16
+	expect_as_after_up unban 100.69.0.1
+	expect_as_after_up set allow 100.65.2.0/24
+	echo 100.71.0.1 >>/etc/weir/feed
+	expect_as_after_up set deny-files /etc/weir/feed
+}
