@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 # Resets and ICMP errors that a real stack believes, and their budget.
 
 variants test_tcp_and_udp in-{4,6}-{native,generic,tun,lo} out-{4,6}{,-tun,-lo}
