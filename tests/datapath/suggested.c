@@ -203,6 +203,21 @@ static void add_burst(struct records *records, struct frame frame, unsigned coun
 		*vector_append(records) = (struct record){ frame, START_NS + at_ns };
 }
 
+// Of a thousand further frames at the peak, all but one are refused.
+static void expect_room_for_one_more(struct records *records, struct frame frame)
+{
+	capture_write(&plain, records);
+	expect_nothing_refused(plain.path, (struct prefixes){ 0 });
+
+	json_auto_t *suggestion = suggestion_for(plain.path, (struct prefixes){ 0 }, 1);
+
+	add_burst(records, frame, 1000, NS_PER_SECOND);
+	capture_write(&plain, records);
+	expect_number(refused_under(json_text_at(suggestion, "rules"), plain.path,
+				    (struct prefixes){ 0 }),
+		      999);
+}
+
 Test(suggested, a_burst_across_two_seconds_fits_and_a_flood_does_not)
 {
 	AUTO_FREE struct records records = { 0 };
@@ -211,16 +226,7 @@ Test(suggested, a_burst_across_two_seconds_fits_and_a_flood_does_not)
 	add_burst(&records, query, 1, 0);
 	add_burst(&records, query, 2999, NS_PER_SECOND - 1);
 	add_burst(&records, query, 3000, NS_PER_SECOND);
-	capture_write(&plain, &records);
-	expect_nothing_refused(plain.path, (struct prefixes){ 0 });
-
-	json_auto_t *suggestion = suggestion_for(plain.path, (struct prefixes){ 0 }, 1);
-
-	add_burst(&records, query, 1000, NS_PER_SECOND);
-	capture_write(&plain, &records);
-	expect_number(refused_under(json_text_at(suggestion, "rules"), plain.path,
-				    (struct prefixes){ 0 }),
-		      999);
+	expect_room_for_one_more(&records, query);
 }
 
 Test(suggested, a_kept_alive_client_fits_and_a_flood_from_it_does_not)
@@ -231,16 +237,7 @@ Test(suggested, a_kept_alive_client_fits_and_a_flood_from_it_does_not)
 	add_burst(&records, tcp_frame(flow, TCP_BIT_SYN), 1, 0);
 	add_burst(&records, tcp_frame(flow, TCP_BIT_ACK), 7499, NS_PER_SECOND - 1);
 	add_burst(&records, tcp_frame(flow, TCP_BIT_ACK), 7500, NS_PER_SECOND);
-	capture_write(&plain, &records);
-	expect_nothing_refused(plain.path, (struct prefixes){ 0 });
-
-	json_auto_t *suggestion = suggestion_for(plain.path, (struct prefixes){ 0 }, 1);
-
-	add_burst(&records, tcp_frame(flow, TCP_BIT_ACK), 1000, NS_PER_SECOND);
-	capture_write(&plain, &records);
-	expect_number(refused_under(json_text_at(suggestion, "rules"), plain.path,
-				    (struct prefixes){ 0 }),
-		      999);
+	expect_room_for_one_more(&records, tcp_frame(flow, TCP_BIT_ACK));
 }
 
 // Floors would hide a small difference between how suggestions and the programs read a frame.

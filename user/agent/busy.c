@@ -8,7 +8,6 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/queue.h>
-#include <unistd.h>
 
 #include "agent/log.h"
 #include "base/file.h"

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/text.h"
 #include "cli/local.h"
 #include "datapath/netlink.h"
 #include "suggest/new_file.h"

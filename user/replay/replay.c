@@ -1,7 +1,6 @@
 #include "replay/replay.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
 
 #include <unistd.h>
 
