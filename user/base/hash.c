@@ -73,12 +73,16 @@ static struct hash_slot *slot_for(const struct hash_index *index, uint64_t hash)
 	}
 }
 
-static void grow(struct hash_index *index)
+void hash_index_reserve(struct hash_index *index, size_t count)
 {
+	if (4 * count <= 3 * index->slot_count)
+		return;
+
 	AUTO_FREE struct hash_slot *old = index->slots;
 	size_t old_count = index->slot_count;
 
-	index->slot_count = old_count ? 2 * old_count : FIRST_SLOT_COUNT;
+	for (index->slot_count = FIRST_SLOT_COUNT; 4 * count > 3 * index->slot_count;)
+		index->slot_count *= 2;
 	index->slots = allocate_zeroed(index->slot_count, sizeof(*old));
 	for (size_t i = 0; i < old_count; i++)
 		if (old[i].is_used)
@@ -87,8 +91,7 @@ static void grow(struct hash_index *index)
 
 void hash_index_set(struct hash_index *index, uint64_t hash, uint32_t number)
 {
-	if (4 * index->count >= 3 * index->slot_count)
-		grow(index);
+	hash_index_reserve(index, index->count + 1);
 
 	struct hash_slot *slot = slot_for(index, hash);
 

@@ -20,6 +20,8 @@ struct hash_index {
 	size_t count;
 };
 
+// Makes room for so many in all, which spares it growing by steps.
+void hash_index_reserve(struct hash_index *index, size_t count);
 void hash_index_set(struct hash_index *index, uint64_t hash, uint32_t number);
 // Leaves `number` alone if the hash is not there.
 bool hash_index_get(const struct hash_index *index, uint64_t hash, uint32_t *number);

@@ -4,8 +4,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/hash.h"
-
 static void *extend(struct packer_bytes *bytes, size_t more)
 {
 	if (!bytes->items || bytes->count + more > bytes->capacity) {
@@ -40,13 +38,16 @@ uint32_t packer_add_text(struct packer *packer, const char *text)
 	if (!text)
 		return 0;
 
-	size_t bytes = strlen(text) + 1;
-	uint32_t *recent =
-		&packer->recent_texts[(hash_bytes(0, text, bytes) >> 32) % PACKER_RECENT_TEXTS];
+	size_t length = 0, hash = 0;
+
+	for (; text[length]; length++)
+		hash = hash * 33 + (unsigned char)text[length];
+
+	uint32_t *recent = &packer->recent_texts[hash % PACKER_RECENT_TEXTS];
 
 	if (!*recent || strcmp(packer->texts.items + *recent - 1, text) != 0) {
 		*recent = (uint32_t)packer->texts.count + 1;
-		append(&packer->texts, text, bytes);
+		append(&packer->texts, text, length + 1);
 	}
 	return *recent;
 }

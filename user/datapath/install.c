@@ -196,11 +196,14 @@ static json_t *keep_programs(struct installation *job)
 {
 	json_auto_t *manifest = must_exist(json_copy(job->previous));
 
+	// The labels are the same, so their pin is linked with the rest.
+	json_object_del(manifest, "counters");
 	// The wait empties the spare rows of the last retuning's packets.
 	if (await_packets_in_flight(job->error) || store_begin(job->store, job->error) ||
 	    write_manifest(job, manifest) || retune_prepare(job->store, &job->plan, job->error) ||
 	    store_link_rest(job->store, job->error))
 		return NULL;
+	json_object_set(manifest, "counters", json_object_get(job->previous, "counters"));
 	return json_incref(manifest);
 }
 

@@ -1,11 +1,12 @@
 // A row of the limit table is too large to change in one store, so the table has a spare half. The
-// new rows go there, each service is sent to them, and its own rows are rewritten once no packet
-// can be reading them. The express lane, which has copies, stands aside meanwhile.
+// new rows go there, their services are sent to them, and the rows' own places are rewritten once
+// no packet can be reading them. The express lane, which has copies, stands aside meanwhile.
 #include "datapath/retune.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "datapath/skeleton.h"
 #include "datapath/state.h"
@@ -14,6 +15,9 @@
 #define PUBLISH(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #define ROWS_OF(blob, type) ((blob).bytes / sizeof(type))
 #define BYTES_OF(vector) ((vector).count * sizeof(*(vector).items))
+#define SPAN_OF(vector, span) \
+	{ (vector).items + (span).first, ((span).end - (span).first) * sizeof(*(vector).items) }
+#define STARTS_PIN "tuned_starts"
 
 enum part { PART_SERVICES, PART_LIMITS, PART_LIMIT_BY_ID, PART_REFUSALS, PART_EXPRESS, PART_COUNT };
 
@@ -28,9 +32,22 @@ static const struct {
 	[PART_EXPRESS] = { GLOBALS_PIN, "tuned_express" },
 };
 
+// Of the two large tables, a record has only the span of rows that change. This says where those
+// start. It is pinned as it is; layout 2 recorded whole tables.
+struct starts {
+	size_t limit;
+	size_t refusal;
+};
+
+struct span {
+	size_t first;
+	size_t end;
+};
+
 struct tuning {
 	struct mapping live[PART_COUNT];
 	struct blob wanted[PART_COUNT];
+	struct starts starts;
 };
 
 // The kernel returns from a change to a map of maps only once every program that may have seen the
@@ -51,24 +68,60 @@ int await_packets_in_flight(struct error *error)
 	return 0;
 }
 
+static int find_changes(const struct store *store, enum part part, const void *wanted, size_t count,
+			size_t row_bytes, struct span *span, struct error *error)
+{
+	CLEANUP(mapping_close) struct mapping live = { 0 };
+
+	if (state_map((struct state){ .folder = store->current }, pins[part].live, false, &live,
+		      error))
+		return -1;
+	for (size_t i = 0; i < count; i++)
+		if (memcmp((char *)live.data + i * row_bytes, (const char *)wanted + i * row_bytes,
+			   row_bytes) != 0)
+			*span = (struct span){ span->end ? span->first : i, i + 1 };
+	return 0;
+}
+
+// A service's rows move together.
+static void widen_to_services(struct span *span, const struct plan *plan)
+{
+	vector_for_each(service, &plan->services) {
+		size_t first = service->enforced.first,
+		       end = service->dry.first + service->dry.count;
+
+		if (first < span->end && end > span->first)
+			*span = (struct span){ MIN(span->first, first), MAX(span->end, end) };
+	}
+}
+
 int retune_prepare(const struct store *store, const struct plan *plan, struct error *error)
 {
+	AUTO_CLOSE int buckets = pin_open(store->current, "shared_buckets", error);
+	struct span limits = { 0 }, refusals = { 0 };
+
+	if (buckets < 0 || shared_buckets_start(buckets, plan, error) ||
+	    find_changes(store, PART_LIMITS, plan->limits.items, plan->limits.count,
+			 sizeof(struct limit_plan), &limits, error) ||
+	    find_changes(store, PART_REFUSALS, plan->refusals.items, plan->refusals.count,
+			 sizeof(struct refusal), &refusals, error))
+		return -1;
+	widen_to_services(&limits, plan);
+
+	const struct starts starts = { limits.first, refusals.first };
 	const struct mapping parts[PART_COUNT] = {
 		[PART_SERVICES] = { plan->services.items, BYTES_OF(plan->services) },
-		[PART_LIMITS] = { plan->limits.items, BYTES_OF(plan->limits) },
+		[PART_LIMITS] = SPAN_OF(plan->limits, limits),
 		[PART_LIMIT_BY_ID] = { plan->limit_by_id.items, BYTES_OF(plan->limit_by_id) },
-		[PART_REFUSALS] = { plan->refusals.items, BYTES_OF(plan->refusals) },
+		[PART_REFUSALS] = SPAN_OF(plan->refusals, refusals),
 		[PART_EXPRESS] = { plan->express->plan, sizeof(plan->express->plan) },
 	};
-	AUTO_CLOSE int buckets = pin_open(store->current, "shared_buckets", error);
 
-	if (buckets < 0 || shared_buckets_start(buckets, plan, error))
-		return -1;
 	for (enum part i = 0; i < PART_COUNT; i++)
 		if (pin_create_blob(store->next, pins[i].record, parts[i].data, parts[i].bytes,
 				    error))
 			return -1;
-	return 0;
+	return pin_create_blob(store->next, STARTS_PIN, &starts, sizeof(starts), error);
 }
 
 static void tuning_close(struct tuning *tuning)
@@ -81,6 +134,12 @@ static void tuning_close(struct tuning *tuning)
 
 static int tuning_open(struct tuning *tuning, const char *folder, struct error *error)
 {
+	CLEANUP(blob_close) struct blob starts = { 0 };
+
+	if (pin_exists(folder, STARTS_PIN) && pin_open_blob(folder, STARTS_PIN, &starts, error))
+		return -1;
+	if (starts.data)
+		tuning->starts = *(const struct starts *)starts.data;
 	for (enum part i = 0; i < PART_COUNT; i++)
 		if (pin_open_blob(folder, pins[i].record, &tuning->wanted[i], error) ||
 		    state_map((struct state){ .folder = folder }, pins[i].live, true,
@@ -96,7 +155,16 @@ static void copy_words(void *to, const struct blob *from)
 		PUBLISH(((uint64_t *)to)[i], ((const uint64_t *)from->data)[i]);
 }
 
-static void send_to_rows(const struct tuning *tuning, uint32_t first_row)
+static uint32_t place_of(const struct tuning *tuning, uint32_t row, uint32_t half)
+{
+	bool changes = row - tuning->starts.limit <
+		       ROWS_OF(tuning->wanted[PART_LIMITS], struct limit_plan);
+
+	return changes ? half + row : row;
+}
+
+// `half` is the first row of the half in which those that change are to be read.
+static void send_to_rows(const struct tuning *tuning, uint32_t half)
 {
 	const struct service_plan *wanted = tuning->wanted[PART_SERVICES].data;
 	const uint32_t *wanted_by_id = tuning->wanted[PART_LIMIT_BY_ID].data;
@@ -104,10 +172,11 @@ static void send_to_rows(const struct tuning *tuning, uint32_t first_row)
 	uint32_t *by_id = tuning->live[PART_LIMIT_BY_ID].data;
 
 	for (size_t i = 0; i < ROWS_OF(tuning->wanted[PART_LIMIT_BY_ID], *by_id); i++)
-		PUBLISH(by_id[i], first_row + wanted_by_id[i]);
+		PUBLISH(by_id[i], place_of(tuning, wanted_by_id[i], half));
 	for (size_t i = 0; i < ROWS_OF(tuning->wanted[PART_SERVICES], *services); i++) {
-		PUBLISH(services[i].enforced.first, first_row + wanted[i].enforced.first);
-		PUBLISH(services[i].dry.first, first_row + wanted[i].dry.first);
+		PUBLISH(services[i].enforced.first,
+			place_of(tuning, wanted[i].enforced.first, half));
+		PUBLISH(services[i].dry.first, place_of(tuning, wanted[i].dry.first, half));
 	}
 }
 
@@ -139,18 +208,21 @@ int retune_apply(const struct store *store, struct error *error)
 	if (tuning_open(&tuning, store->current, error))
 		return -1;
 
-	struct limit_plan *limits = tuning.live[PART_LIMITS].data;
+	struct limit_plan *limits =
+		(struct limit_plan *)tuning.live[PART_LIMITS].data + tuning.starts.limit;
+	struct refusal *refusals =
+		(struct refusal *)tuning.live[PART_REFUSALS].data + tuning.starts.refusal;
 	struct express_plan *plans =
 		((struct weir_bpf__bss *)tuning.live[PART_EXPRESS].data)->express_tables.plan;
-	uint32_t rows = (uint32_t)ROWS_OF(tuning.wanted[PART_LIMITS], *limits);
+	uint32_t spare = (uint32_t)(ROWS_OF(tuning.live[PART_LIMITS], *limits) / 2);
 
-	copy_words(limits + rows, &tuning.wanted[PART_LIMITS]);
+	copy_words(limits + spare, &tuning.wanted[PART_LIMITS]);
 	close_lane(plans);
-	send_to_rows(&tuning, rows);
+	send_to_rows(&tuning, spare);
 	if (await_packets_in_flight(error))
 		return -1;
 	copy_words(limits, &tuning.wanted[PART_LIMITS]);
-	copy_words(tuning.live[PART_REFUSALS].data, &tuning.wanted[PART_REFUSALS]);
+	copy_words(refusals, &tuning.wanted[PART_REFUSALS]);
 	send_to_rows(&tuning, 0);
 	open_lane(plans, tuning.wanted[PART_EXPRESS].data);
 	return 0;

@@ -96,6 +96,7 @@ struct hash_index counter_labels_index(const json_t *labels)
 {
 	struct hash_index index = { 0 };
 
+	hash_index_reserve(&index, counter_labels_count(labels));
 	for (uint32_t i = 0; i < counter_labels_count(labels); i++)
 		hash_index_set(&index, counter_label_key(counter_label_at(labels, i)), i);
 	return index;

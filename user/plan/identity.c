@@ -43,6 +43,7 @@ void registry_open(struct registry *registry, const json_t *previous, uint64_t s
 		registry->kinds[kind].next_id = 1;
 		registry->kinds[kind].taken = allocate_zeroed(LIMIT_ID_COUNT, sizeof(bool));
 	}
+	hash_index_reserve(&registry->rows, registry->previous.count);
 	for (uint32_t i = 0; i < registry->previous.count; i++) {
 		const struct row *row = (const struct row *)registry->previous.rows + i;
 

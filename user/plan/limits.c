@@ -1,5 +1,6 @@
 // Compiles one limit, with its identity, its exceptions and its ban.
 #include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "plan/stages.h"
@@ -14,21 +15,47 @@ enum {
 	SLOTS_PER_TRUST_SLOT = 2,
 	MIN_TRUST_SETS = 1024,
 	LIMIT_IDS_PER_STEP = 1024,
+	MOST_DIGITS = 20,
+	SIGNATURE_BYTES = 256,
 };
+
+// printf() would take a tenth of the time of a large edit.
+static char *append_number(char *end, uint64_t number)
+{
+	char digits[MOST_DIGITS], *first = digits + sizeof(digits);
+
+	do
+		*--first = (char)('0' + number % 10);
+	while (number /= 10);
+	*end++ = ' ';
+	return mempcpy(end, first, (size_t)(digits + sizeof(digits) - first));
+}
 
 // Everything that gives a stored word or tag its meaning. A count of connections keeps its meaning
 // whatever it is held to.
-static char *signature_of(const struct limit *limit, const struct limit_plan *compiled)
+static void write_signature(const struct limit *limit, const struct limit_plan *compiled,
+			    char signature[SIGNATURE_BYTES])
 {
 	bool counts_seats = limit->algorithm == ALGORITHM_CONCURRENT;
+	const uint64_t numbers[] = {
+		limit->algorithm,
+		compiled->units_per_clock_step,
+		counts_seats ? 0 : compiled->unit_cost,
+		counts_seats ? 0 : compiled->depth,
+		compiled->window,
+		compiled->warm_up.period,
+		compiled->key_parts,
+		limit->prefix_length[FAMILY_V4],
+		limit->prefix_length[FAMILY_V6],
+	};
+	char *end = stpcpy(signature, unit_name(limit->rate.amount.unit));
 
-	return format_text("%s %u %llu %llu %llu %llu %llu %u %u %u%s",
-			   unit_name(limit->rate.amount.unit), limit->algorithm,
-			   compiled->units_per_clock_step, counts_seats ? 0 : compiled->unit_cost,
-			   counts_seats ? 0 : compiled->depth, compiled->window,
-			   compiled->warm_up.period, compiled->key_parts,
-			   limit->prefix_length[FAMILY_V4], limit->prefix_length[FAMILY_V6],
-			   limit->scope == SCOPE_FLEET ? " fleet" : "");
+	_Static_assert(sizeof("connections fleet") + ARRAY_LENGTH(numbers) * (MOST_DIGITS + 1) <=
+			       SIGNATURE_BYTES,
+		       "the longest fits");
+	for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++)
+		end = append_number(end, numbers[i]);
+	stpcpy(end, limit->scope == SCOPE_FLEET ? " fleet" : "");
 }
 
 static struct identity identify(struct layout *layout, const char *name, const char *signature)
@@ -44,9 +71,11 @@ static struct identity identify(struct layout *layout, const char *name, const c
 static void compile_state(struct layout *layout, const struct limit *limit, const char *name,
 			  struct limit_plan *compiled)
 {
-	plan_bucket(limit, layout->inputs->tick_ns, compiled);
+	char signature[SIGNATURE_BYTES];
 
-	AUTO_FREE char *signature = signature_of(limit, compiled);
+	plan_bucket(limit, layout->inputs->tick_ns, compiled);
+	write_signature(limit, compiled, signature);
+
 	struct identity identity = identify(layout, name, signature);
 
 	compiled->id = identity.id;

@@ -1,5 +1,6 @@
 // Lays out each service with its limits, its counters and what its refusals get.
 #include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "plan/stages.h"
@@ -19,7 +20,7 @@ static const char *const budget_names[BUILTIN_SERVICE_COUNT] = {
 // A top-level limit is compiled once, and then stands in the groups of many services.
 struct member {
 	const struct limit *limit;
-	const char *path;
+	char path[2 * (MAX_NAME_LENGTH + 1)];
 	struct limit_plan compiled;
 	bool dry_run;
 };
@@ -37,15 +38,15 @@ struct draft {
 	struct service_plan compiled;
 };
 
-// `owner` goes in front of the limit's name to make its path.
+// `owner` and `separator` go in front of the limit's name to make its path.
 static struct member *add_member(struct layout *layout, struct members *members, const char *owner,
-				 const struct limit *limit, bool dry_run)
+				 const char *separator, const struct limit *limit, bool dry_run)
 {
 	struct limit effective = *limit;
 	struct member *member = &members->items[members->count++];
 
+	stpcpy(stpcpy(stpcpy(member->path, owner), separator), limit->name);
 	member->limit = limit;
-	member->path = arena_adopt(&layout->arena, format_text("%s%s", owner, limit->name));
 	member->dry_run = effective.dry_run = limit->dry_run || dry_run || layout->rules->dry_run;
 	member->compiled = plan_limit(layout, &effective, member->path);
 	return member;
@@ -278,7 +279,7 @@ static void add_builtin_service(struct layout *layout, enum builtin_service serv
 	struct draft draft = { .rule = &no_rule, .label.budget = budget.name };
 
 	if (budget.name)
-		add_member(layout, &draft.members, "budgets/", &budget, false);
+		add_member(layout, &draft.members, "budgets", "/", &budget, false);
 	add_service(layout, &draft,
 		    service == SERVICE_UNMATCHED || service == SERVICE_STRAY ? top : NULL);
 }
@@ -320,18 +321,20 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 
 	registry_open(&layout.registry, inputs->identities, inputs->seed);
 	vector_for_each(limit, &rules->limits)
-		add_member(&layout, &top, "", limit, false)->compiled.exempt_traits |= TRAIT_SPARED;
+		add_member(&layout, &top, "", "", limit, false)->compiled.exempt_traits |=
+			TRAIT_SPARED;
 	add_contests(&layout, &top);
 	for (enum builtin_service service = 0; service < BUILTIN_SERVICE_COUNT; service++)
 		add_builtin_service(&layout, service, &top);
 	vector_for_each(service, &rules->services) {
-		AUTO_FREE char *owner = format_text("%s.", service->name);
+
 		struct draft draft = { .rule = service, .label.service = service->name };
 
 		draft.compiled.id =
 			registry_identify(&layout.registry, IDENTITY_SERVICE, service->name, "").id;
 		vector_for_each(limit, &service->limits)
-			add_member(&layout, &draft.members, owner, limit, service->dry_run);
+			add_member(&layout, &draft.members, service->name, ".", limit,
+				   service->dry_run);
 		if (service->direction == DIRECTION_IN)
 			add_contests(&layout, &draft.members);
 		add_service(&layout, &draft, service->direction == DIRECTION_IN ? &top : NULL);
@@ -345,5 +348,4 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 	plan->settings.challenges = rules->challenges && plan->settings.trust_sets;
 	size_connection_table(rules, plan);
 	registry_close(&layout.registry, plan->identities);
-	arena_free(&layout.arena);
 }

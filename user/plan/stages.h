@@ -26,7 +26,6 @@ struct layout {
 	const struct plan_inputs *inputs;
 	struct plan *plan;
 	struct registry registry;
-	struct arena arena;
 };
 
 // Compiles all but the refusal counter. The limit's exceptions go into the plan at once.

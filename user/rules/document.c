@@ -5,6 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+enum { CASE_BIT = 'a' - 'A' };
+
 int fail_at(struct error *error, const struct place *place, const char *format, ...)
 {
 	char what[sizeof(error->text)];
@@ -89,11 +91,18 @@ bool node_is_empty(const struct node *node)
 	return node->kind == NODE_SCALAR && !node->text[0];
 }
 
+// Most differ in their first letter, which spares the call.
+static bool is_key(const struct node *node, const char *key)
+{
+	return (node->text[0] | CASE_BIT) == (key[0] | CASE_BIT) &&
+	       strcasecmp(node->text, key) == 0;
+}
+
 static size_t index_of_key(const struct node *map, const char *key)
 {
 	size_t i = 0;
 
-	while (i < map->count && strcasecmp(map->children[i]->text, key) != 0)
+	while (i < map->count && !is_key(map->children[i], key))
 		i += 2;
 	return i;
 }
