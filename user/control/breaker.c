@@ -172,9 +172,12 @@ struct gate breaker_gate(const struct breaker *breaker, const struct breaker_rul
 	} else if (breaker->state == GATE_OPEN && age_ns < breaker->open_ns) {
 		gate.retry_after_s =
 			(uint16_t)MIN(whole_seconds_until(breaker->open_ns, age_ns), UINT16_MAX);
-	} else if (breaker->state == GATE_CLOSED && breaker->open_ns && age_ns < rule->recover_ns) {
-		gate.refused_share = (uint16_t)(WHOLE_SHARE * (1 - FIRST_RECOVERED_SHARE) *
-						(1 - (double)age_ns / (double)rule->recover_ns));
+	} else if (breaker->state == GATE_CLOSED && breaker->open_ns) {
+		double left = 1 - (double)age_ns / (double)rule->recover_ns;
+
+		// Only a tick ends the recovery, since only then does the kernel hear of it.
+		gate.refused_share =
+			(uint16_t)MAX(WHOLE_SHARE * (1 - FIRST_RECOVERED_SHARE) * left, 1);
 	}
 	return gate;
 }
