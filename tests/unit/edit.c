@@ -1,6 +1,7 @@
 // What `weir set` does to the running rules.
 #include "../support/compile.h"
 #include "../support/expect.h"
+#include "rules/differences.h"
 
 static const char before[] = "limits:\n"
 			     "  top: {rate: 9 pps}\n"
@@ -75,5 +76,33 @@ Test(edit, a_mistake_is_named_without_a_line_number)
 		cr_assert(try_edit(edit, &rules, &error), "accepted: %s", edit->expected);
 		expect_text_has(error.text, edit->expected);
 		cr_expect(error.invalid_input && !error.located);
+	}
+}
+
+Test(edit, leaves_the_former_document_to_compare_with)
+{
+	static const struct edit cases[] = {
+		{ "dns.each", "rate", "2 pps", "[\"dns.each rate: 1 pps -> 2 pps\"]" },
+		{ "dns.each", "per", "", "[\"dns.each per: source -> unset\"]" },
+		{ "dns.each", "burst", "2", "[]" },
+		{ "dns.breaker", "error-count", "5", "[\"dns breaker: added\"]" },
+		{ "dns", "limits", "", "[\"dns.each: removed\"]" },
+		{ "top", "rate", "8 pps", "[\"top rate: 9 pps -> 8 pps\"]" },
+		{ "limits.top", "rate", "7 pps", "[\"top rate: 9 pps -> 7 pps\"]" },
+		{ NULL, "limits", "", "[\"top: removed\"]" },
+	};
+
+	for_each_case(edit, cases) {
+		AUTO_RULES rules = rules_of(before);
+		const struct node *former = rules.document;
+		struct error error;
+
+		assert_succeeds(rules_edit(&rules, edit->path, edit->key, edit->value, &error),
+				error);
+
+		json_auto_t *lines = document_differences(former, rules.document);
+		AUTO_FREE char *text = json_dumps(lines, 0);
+
+		expect_text(text, edit->expected);
 	}
 }

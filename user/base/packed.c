@@ -61,10 +61,15 @@ json_t *packer_finish(struct packer *packer)
 
 	json_t *table = must_exist(json_stringn_nocheck(packer->rows.items, packer->rows.count));
 
+	packer_free(packer);
+	return table;
+}
+
+void packer_free(struct packer *packer)
+{
 	free(packer->rows.items);
 	free(packer->texts.items);
 	*packer = (struct packer){ 0 };
-	return table;
 }
 
 struct packed packed_open(const json_t *table, size_t row_bytes)

@@ -30,6 +30,7 @@ void *packer_add_row(struct packer *packer, size_t row_bytes);
 uint32_t packer_add_text(struct packer *packer, const char *text);
 // Returns the table, and leaves the packer empty.
 json_t *packer_finish(struct packer *packer);
+void packer_free(struct packer *packer);
 
 // A view of a table, whose rows only its sole holder may change.
 struct packed {

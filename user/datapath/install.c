@@ -28,7 +28,6 @@ struct installation {
 	struct plan plan;
 	uint64_t shape;
 	struct program program;
-
 	struct error *error;
 };
 
@@ -54,7 +53,7 @@ static int compile(struct installation *job)
 
 	if (kernel_plan_inputs(&inputs, job->error) ||
 	    (job->previous && kept_lists_open(&job->lists, job->store, job->error)) ||
-	    plan_compile(job->rules, &inputs, &job->plan, job->error))
+	    plan_outline(job->rules, &inputs, &job->plan, job->error))
 		return -1;
 	job->shape = program_shape(&job->plan);
 	job->document = document_pack(job->rules->document);
@@ -145,7 +144,6 @@ static int keep_way_back(const struct installation *job)
 // `manifest` comes with what it says of the programs, and gains what it says of the rules.
 static int write_manifest(struct installation *job, json_t *manifest)
 {
-
 	const struct plan *plan = &job->plan;
 	size_t entries = job->rules->inline_entries.count + job->rules->file_entries.count;
 
@@ -178,6 +176,7 @@ static json_t *counting_since_ns(const struct installation *job)
 // This and keep_programs() fill next/, and return its manifest.
 static json_t *replace_programs(struct installation *job)
 {
+	plan_complete(&job->plan);
 	if (load(job) ||
 	    sites_attach(&job->sites, job->store, &job->plan, &job->program, job->error) ||
 	    carry_counters(job))

@@ -3,7 +3,7 @@
 
 #include "datapath/hooks.h"
 
-// May veto a plan before anything changes.
+// May veto the outline of a plan before anything changes.
 typedef int install_guard(const struct plan *plan, bool guards_loopback, struct error *error);
 
 struct install_options {

@@ -258,7 +258,7 @@ static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct 
 	struct tables tables = tables_of(skeleton, plan);
 
 	skeleton->bss->express_tables = *plan->express;
-	plan_fill_host_filter(plan, skeleton->bss->express_tables.host_filter);
+
 	for (size_t i = 0; i < ARRAY_LENGTH(tables.of); i++)
 		if (fill_table(&tables.of[i], error))
 			return -1;

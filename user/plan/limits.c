@@ -15,6 +15,7 @@ enum {
 	SLOTS_PER_TRUST_SLOT = 2,
 	MIN_TRUST_SETS = 1024,
 	LIMIT_IDS_PER_STEP = 1024,
+	COUNTERS_PER_TIER = 2,
 	MOST_DIGITS = 20,
 	SIGNATURE_BYTES = 256,
 };
@@ -283,15 +284,31 @@ void plan_contest(struct layout *layout, const char *path, struct limit_plan *co
 			compiled->tier_reserve,
 			MAX((uint128)LEASED_TIER_RESERVE_MS * NS_PER_MS * compiled->units_per_ns,
 			    LEASED_TIER_RESERVE_PACKETS * packet_cost(compiled)));
-	compiled->first_tier_counter = (uint32_t)plan->refusals.count;
-	for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
-		plan_add_counter(
-			plan, KIND_TIER_PASSED,
-			(struct counter_label){ .reason = tier_names[tier], .limit = path });
-		plan_add_counter(
-			plan, KIND_TIER_REFUSED,
-			(struct counter_label){ .reason = tier_names[tier], .limit = path });
-	}
 	plan->settings.trust_sets = MAX(
 		layout->rules->capacity / SLOTS_PER_TRUST_SLOT / TRUST_SET_SLOTS, MIN_TRUST_SETS);
+}
+
+void plan_tier_places(struct plan *plan)
+{
+	vector_for_each(limit, &plan->limits)
+		if (limit->contest)
+			limit->first_tier_counter =
+				(uint32_t)plan->refusals.count +
+				(limit->contest - 1U) * COUNTERS_PER_TIER * TIER_COUNT;
+}
+
+void plan_tier_counters(struct plan *plan)
+{
+	const json_t *path;
+	size_t i;
+
+	json_array_foreach(plan->contest_paths, i, path) {
+		for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
+			struct counter_label label = { .reason = tier_names[tier],
+						       .limit = json_string_value(path) };
+
+			plan_add_counter(plan, KIND_TIER_PASSED, label);
+			plan_add_counter(plan, KIND_TIER_REFUSED, label);
+		}
+	}
 }

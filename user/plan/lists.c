@@ -204,8 +204,10 @@ static void add_to_filter(const struct prefix *prefix, const struct settings *se
 	}
 }
 
-void plan_fill_host_filter(const struct plan *plan, uint8_t filter[HOST_FILTER_MAX_BYTES])
+void plan_host_filter_bits(struct plan *plan)
 {
+	uint8_t *filter = plan->express->host_filter;
+
 	vector_for_each(entry, &plan->rules->inline_entries)
 		add_to_filter(&entry->prefix, &plan->settings, filter);
 	vector_for_each(entry, &plan->rules->file_entries)

@@ -24,7 +24,7 @@ uint32_t plan_add_counter(struct plan *plan, enum counter_kind kind, struct coun
 	return counter_labels_append(&plan->unfinished_labels, &label);
 }
 
-int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan,
+int plan_outline(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan,
 		 struct error *error)
 {
 	*plan = (struct plan){
@@ -51,7 +51,8 @@ int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, st
 	plan_manual_bans(plan);
 	plan_redis(inputs->overrides, plan);
 	plan_services(rules, inputs, plan);
-	plan->counter_labels = packer_finish(&plan->unfinished_labels);
+
+	plan_tier_places(plan);
 	plan_hooks(rules, plan);
 	if (plan_classifier(rules, plan, error))
 		return -1;
@@ -60,8 +61,25 @@ int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, st
 	return 0;
 }
 
+void plan_complete(struct plan *plan)
+{
+	plan_tier_counters(plan);
+	plan->counter_labels = packer_finish(&plan->unfinished_labels);
+	plan_host_filter_bits(plan);
+}
+
+int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan,
+		 struct error *error)
+{
+	if (plan_outline(rules, inputs, plan, error))
+		return -1;
+	plan_complete(plan);
+	return 0;
+}
+
 void plan_free(struct plan *plan)
 {
+	packer_free(&plan->unfinished_labels);
 	free(plan->ports);
 	free(plan->express);
 	forest_free(&plan->forest);

@@ -64,7 +64,7 @@ struct plan {
 	bool needs_egress;
 	uint32_t bucket_sets;
 	bool has_top_limits;
-	struct express_tables *express; // but for plan_fill_host_filter()
+	struct express_tables *express;
 	json_t *identities;
 	json_t *counter_labels;
 	struct packer unfinished_labels;
@@ -75,13 +75,15 @@ int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, st
 		 struct error *error);
 void plan_free(struct plan *plan);
 
-// Is the same for two plans, one after the other, if they differ only in the numbers of limits that
-// services and the top level have, and so can run on the same programs and maps.
-uint64_t plan_shape(const struct plan *plan);
+// plan_compile() in two halves. The first is enough for an edit that keeps the programs. The second
+// adds what only a load needs: the tiers' counters, `counter_labels`, and the host filter's bits.
+int plan_outline(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan,
+		 struct error *error);
+void plan_complete(struct plan *plan);
 
-// Sets the bits of the express lane's filter. It reads every list entry, which an edit that keeps
-// the programs is spared.
-void plan_fill_host_filter(const struct plan *plan, uint8_t filter[HOST_FILTER_MAX_BYTES]);
+// Is the same for two outlines, one after the other, if they differ only in the numbers of limits
+// that services and the top level have, and so can run on the same programs and maps.
+uint64_t plan_shape(const struct plan *plan);
 
 // The fewest sets of the bucket table that a limit uses. Sliding windows use just the first so
 // many.

@@ -37,8 +37,8 @@ uint64_t plan_shape(const struct plan *plan)
 	const size_t sizes[] = { plan->limit_by_id.count, plan->bucket_sets };
 	uint64_t hash = hash_bytes(0, &plan->settings, sizeof(plan->settings));
 
-	hash = hash_bytes(hash, json_string_value(plan->counter_labels),
-			  json_string_length(plan->counter_labels));
+	hash = HASH_ITEMS(hash, plan->unfinished_labels.rows);
+	hash = HASH_ITEMS(hash, plan->unfinished_labels.texts);
 	hash = hash_bytes(hash, sizes, sizeof(sizes));
 	hash = hash_bytes(hash, plan->ports, sizeof(*plan->ports) * DIRECTION_COUNT * TARGET_COUNT);
 	hash = hash_bytes(hash, plan->express->row, sizeof(plan->express->row));

@@ -10,6 +10,7 @@ void plan_redis(const json_t *overrides, struct plan *plan);
 int plan_classifier(const struct rules *rules, struct plan *plan, struct error *error);
 void plan_express(struct plan *plan);
 void plan_host_filter(struct plan *plan);
+void plan_host_filter_bits(struct plan *plan);
 void plan_services(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan);
 
 // Fills in the bucket's arithmetic and its key.
@@ -32,6 +33,10 @@ struct layout {
 struct limit_plan plan_limit(struct layout *layout, const struct limit *limit, const char *path);
 // Has a shared inbound token bucket spent in order of trust; leaves any other limit as it is.
 void plan_contest(struct layout *layout, const char *path, struct limit_plan *compiled);
+// The tiers' counters come after all others. The first of these tells the limits where, and the
+// second adds them.
+void plan_tier_places(struct plan *plan);
+void plan_tier_counters(struct plan *plan);
 // Returns its index.
 uint32_t plan_add_limit(struct plan *plan, const struct limit_plan *compiled);
 

@@ -1,0 +1,77 @@
+// A plan takes over the trees of lists that have not changed.
+#include "../support/compile.h"
+#include "../support/expect.h"
+#include "../support/hosts.h"
+
+#define LISTS "deny: [100.64.0.0/16, 100.65.0.1, 2001:db8::/48]\nallow: [100.64.1.0/24]\n"
+#define SERVICE "services: {a: {match: udp/1, from: [100.66.0.0/16, 100.68.0.0/16]}}\n"
+
+static struct plan plan_after(const struct rules *rules, const json_t *overrides,
+			      const struct plan *previous)
+{
+	struct list_tables lists = { previous->lists, previous->forest.nodes.items,
+				     previous->forest.slots.items };
+	struct plan_inputs inputs = { COARSE_TICK_NS, .overrides = overrides, .lists = &lists };
+	struct plan plan;
+	struct error error;
+
+	assert_succeeds(plan_compile(rules, &inputs, &plan, &error), error);
+	return plan;
+}
+
+static void expect_same_forest(const struct forest *actual, const struct forest *made)
+{
+	cr_assert(actual->inherited.nodes.count + actual->nodes.count == made->nodes.count);
+	for (uint32_t i = 0; i < made->nodes.count; i++) {
+		const struct tree_node *node = forest_node(actual, TREE_NODE | i);
+
+		cr_assert(memcmp(node, &made->nodes.items[i], sizeof(*node)) == 0);
+		for (uint64_t step = 0; step <= node->last_step + 1U; step++) {
+			uint64_t value = node->base + (step << node->shift) - 1;
+
+			expect_number(forest_child(actual, node, value),
+				      forest_child(made, node, value));
+		}
+	}
+}
+
+Test(inheritance, only_unchanged_lists_are_inherited_and_the_plan_is_the_same)
+{
+	static const struct {
+		const char *yaml;
+		const char *banned;
+		bool inherits;
+	} cases[] = {
+		{ LISTS, NULL, true },
+		{ LISTS SERVICE, NULL, true },
+		{ LISTS SERVICE, "100.70.0.1", true },
+		{ LISTS SERVICE, "100.70.0.0/16", false },
+		{ LISTS "proxies: 100.71.0.1", NULL, false },
+		{ "allow: [100.64.0.0/16, 100.65.0.1, 2001:db8::/48]\ndeny: [100.64.1.0/24]", NULL,
+		  false },
+		{ SERVICE, NULL, false },
+	};
+	AUTO_RULES old_rules = rules_of(LISTS);
+	AUTO_PLAN old_plan = plan_of(&old_rules, NULL);
+
+	for_each_case(edit, cases) {
+		AUTO_RULES rules = rules_of(edit->yaml);
+		json_auto_t *overrides = json_object();
+
+		if (edit->banned) {
+			struct prefix banned = address(edit->banned);
+
+			overrides_ban(overrides, &banned, BAN_NEVER_ENDS);
+		}
+
+		AUTO_PLAN plan = plan_after(&rules, overrides, &old_plan);
+		AUTO_PLAN made = plan_overridden(&rules, overrides);
+
+		expect_number(plan.forest.inherited.nodes.count > 0, edit->inherits, "%s",
+			      edit->yaml);
+		expect_same_forest(&plan.forest, &made.forest);
+		expect_number(plan_shape(&plan), plan_shape(&made), "%s", edit->yaml);
+		cr_expect(memcmp(plan.express->host_filter, made.express->host_filter,
+				 HOST_FILTER_MAX_BYTES) == 0);
+	}
+}
