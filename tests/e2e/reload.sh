@@ -137,7 +137,7 @@ test_writers_take_turns() {
 running_tables() {
 	local table rows pins=/sys/fs/bpf/weir/current
 	weir show
-	for table in services limit_by_id refusals tree_nodes tree_slots ${also-}; do
+	for table in services limit_by_id refusals tree_nodes tree_slots ${also:+"$also"}; do
 		echo "$table $(bpftool -j map dump pinned $pins/$table | cksum)"
 	done
 	rows=$(bpftool map show pinned $pins/limits | grep -oP 'max_entries \K\d+')
