@@ -138,7 +138,7 @@ running_tables() {
 	local table rows pins=/sys/fs/bpf/weir/current
 	weir show
 	for table in services limit_by_id refusals tree_nodes tree_slots ${also:+"$also"}; do
-		echo "$table $(bpftool -j map dump pinned $pins/$table | cksum)"
+		echo "$table $(bpftool -j map dump pinned "$pins/$table" | cksum)"
 	done
 	rows=$(bpftool map show pinned $pins/limits | grep -oP 'max_entries \K\d+')
 	bpftool -j map dump pinned $pins/limits | sed 's/{"key":\[/\n&/g' | sed -n "2,$((rows / 2 + 1))p" | cksum
