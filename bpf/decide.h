@@ -3,6 +3,7 @@
 
 #include "answers/refuse.h"
 #include "judge.h"
+#include "limits/prepay.h"
 #include "packet/flows.h"
 #include "packet/fragments.h"
 #include "sources.h"
@@ -94,6 +95,8 @@ static __always_inline enum fate decide(const struct frame *frame, struct packet
 
 	if (!service || is_decided_elsewhere(frame, direction, service))
 		return leave_to_other_hook(frame, packet, &verdict);
+	if (unlikely(packet->prepaid_bytes > 0))
+		prepay_check_claim(packet);
 	judge(frame, packet, direction, service, listing == LISTING_ALLOW, &verdict);
 	divert_spare_answers(packet, direction, &verdict);
 	record_verdict(packet, direction, service, &verdict);

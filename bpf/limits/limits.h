@@ -1,7 +1,6 @@
 // Holds a packet to a group of limits: it is charged to all of them or to none.
 #pragma once
 
-#include "limits/prepay.h"
 #include "limits/seats.h"
 #include "limits/sliding.h"
 #include "packet/classify.h"
@@ -50,10 +49,8 @@ VERIFIED_ONCE __u32 limit_apply(__u32 index, struct packet *packet, enum operati
 
 	if (!limit || !packet || (packet->traits & limit->exempt_traits))
 		return 0;
-
-	if (unlikely(packet->prepaid_bytes > 0) && limit->counts_bytes &&
-	    operation != OPERATION_REFUND && !prepay_is_allowed(packet))
-		return limit->refused_counter;
+	if (unlikely(packet->prepaid_bytes > 0) && limit->counts_bytes)
+		packet->traits |= TRAIT_PREPAYS;
 
 	const struct limit_plan *applied = limit_for_key(limit, packet);
 

@@ -3,7 +3,8 @@
 // otherwise pass the rest off as strays, or as another service's.
 //
 // A forged claim costs its sender nothing, and so could drain a budget. Claims therefore draw on
-// one allowance, which later fragments refill as they really come.
+// one allowance, which later fragments refill as they really come. While it is used up, fragments
+// pay as they come: to refuse them would let one forger stop every large datagram on the host.
 #pragma once
 
 #include "core/clock.h"
@@ -12,8 +13,6 @@
 #define CLAIMED_BYTE_NS 8192ULL
 // As much as the kernel keeps for reassembly.
 #define MAX_CLAIMED_BYTES (4ULL << 20)
-// So that it lasts even if half of the later fragments are lost.
-#define REFILL_PER_BYTE 2
 
 ARRAY(claims_full_ns, __u64, 1);
 
@@ -23,17 +22,16 @@ static __always_inline __u64 claims_debt_ns(__u64 full_ns, __u64 now_ns)
 	return full_ns > now_ns ? full_ns - now_ns : 0;
 }
 
-// Whether a byte limit may believe the packet's claim. If so, it draws on the allowance once it has
-// passed.
-VERIFIED_ONCE int prepay_is_allowed(struct packet *packet)
+// Forgets a first fragment's claim if the allowance is used up.
+VERIFIED_ONCE int prepay_check_claim(struct packet *packet)
 {
 	const __u64 *full_ns = array_at(&claims_full_ns, 0);
 
-	if (!packet || !full_ns)
-		return true;
-	packet->traits |= TRAIT_PREPAYS;
-	return claims_debt_ns(READ_ONCE(*full_ns), clock_coarse_ns()) <
-	       MAX_CLAIMED_BYTES * CLAIMED_BYTE_NS;
+	if (packet && full_ns &&
+	    claims_debt_ns(READ_ONCE(*full_ns), clock_coarse_ns()) >=
+		    MAX_CLAIMED_BYTES * CLAIMED_BYTE_NS)
+		packet->prepaid_bytes = 0;
+	return 0;
 }
 
 // For a fragment that has passed. CPUs that race may leave the allowance a datagram out.
@@ -47,7 +45,7 @@ VERIFIED_ONCE int prepay_note(const struct packet *packet)
 	__u64 debt_ns = claims_debt_ns(READ_ONCE(*full_ns), now_ns);
 
 	if (debt_ns && (packet->traits & TRAIT_LATER_FRAGMENT))
-		__sync_fetch_and_sub(full_ns, REFILL_PER_BYTE * CLAIMED_BYTE_NS * packet->bytes);
+		__sync_fetch_and_sub(full_ns, CLAIMED_BYTE_NS * packet->bytes);
 	if (!(packet->traits & TRAIT_PREPAYS))
 		return 0;
 	if (!debt_ns)

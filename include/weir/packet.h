@@ -40,7 +40,7 @@ enum trait {
 	TRAIT_KNOWN = 1 << 11,	    // its source is
 	TRAIT_IN_TURMOIL = 1 << 12, // a budget of its service is contested, or lately was flooded
 	TRAIT_TO_CHALLENGE = 1 << 13,
-	TRAIT_PREPAYS = 1 << 14, // a byte limit has believed its prepaid_bytes
+	TRAIT_PREPAYS = 1 << 14, // a byte limit has met its prepaid_bytes
 };
 
 // How far the parser goes. The last counts extension headers, and is within what tc can pull.

@@ -130,18 +130,62 @@ Test(prepaid, a_length_of_zero_pays_for_the_largest_datagram)
 	expect_fate(claiming_udp_bytes(piece(flow, 2, 0), 0), "bucket: refused by l");
 }
 
+static struct frame forged_claim(void)
+{
+	struct flow flow = flow_to(client(FAMILY_V4, 2, 1), SHARED_PORT);
+
+	return with_ip_bytes(claiming_udp_bytes(piece(flow, 1, 0), UINT16_MAX), 60);
+}
+
+// Believed, they would cost 131 MB.
 Test(prepaid, forged_claims_cannot_drain_a_budget)
 {
-	struct flow flow = flow_to(client(FAMILY_V4, 1, 1), SHARED_PORT);
-	struct frame forged = with_ip_bytes(claiming_udp_bytes(piece(flow, 1, 0), UINT16_MAX), 60);
+	struct frame kilobyte =
+		with_ip_bytes(udp_frame(flow_to(client(FAMILY_V4, 1, 1), SHARED_PORT)), 1000);
+
+	load_rules(COARSE_TICK_NS, "services: {s: {match: udp/5, limits: {l: {rate: 10 MB/s}}}}");
+	expect_number(passed_of(2000, forged_claim()), 2000);
+	expect_between(passed_of(10000, kilobyte), 5600, 5700);
+}
+
+Test(prepaid, forged_claims_stop_no_true_datagram)
+{
+	struct flow flow = flow_to(client(FAMILY_V4, 1, 1), BUCKET_PORT);
+	unsigned delivered = 0;
 
 	load_rules(COARSE_TICK_NS, rules);
-	expect_between(passed_of(2000, forged), 64, 65);
-	expect_between(passed_of_steady(2000, forged, 10 * NS_PER_SECOND), 17, 20);
-	expect_fate(udp_frame(flow), "shared: passed");
-	cr_expect(false_first_passes(flow, 2), "Without a byte limit, no claim is refused.");
-	clock_advance(NS_PER_SECOND);
-	cr_expect(in_order(flow, 3));
+	for (unsigned id = 1; id <= 30; id++) {
+		passed_of(100, forged_claim());
+		delivered += in_order(flow, id);
+	}
+	expect_between(delivered * DATAGRAM_BYTES, LIMIT_BYTES - DATAGRAM_BYTES, LIMIT_BYTES);
+	for (size_t index = 0; index < PIECES; index++)
+		expect_fate(outbound(piece(flow, 1, index)), "sent: passed");
+}
+
+// They cost 9.2 MB, the allowance is 4.2 MB, and their later fragments are 8.3 MB.
+Test(prepaid, true_datagrams_earn_a_forger_no_more_than_their_size)
+{
+	struct flow flow = flow_to(client(FAMILY_V4, 1, 1), SHARED_PORT);
+	struct frame kilobyte = with_ip_bytes(udp_frame(flow), 1000);
+
+	load_rules(COARSE_TICK_NS, "services: {s: {match: udp/5, limits: {l: {rate: 25 MB/s}}}}");
+	for (unsigned id = 2; id < 902; id++)
+		cr_assert(in_order(flow, id) && passes(forged_claim()));
+	expect_between(passed_of(10000, kilobyte), 3300, 5000);
+}
+
+// What escapes refills the allowance, so the next claims are believed again.
+Test(prepaid, using_up_the_allowance_gains_a_sender_little)
+{
+	struct flow flow = flow_to(client(FAMILY_V4, 1, 1), BUCKET_PORT);
+	unsigned delivered = 0;
+
+	load_rules(COARSE_TICK_NS, rules);
+	passed_of(100, forged_claim());
+	for (unsigned id = 1; id <= 100; id++)
+		delivered += rest_behind_a_false_first(flow, id);
+	expect_between(delivered * DATAGRAM_BYTES, LIMIT_BYTES, 3 * LIMIT_BYTES);
 }
 
 Test(prepaid, true_claims_are_never_short_of_allowance)
@@ -150,8 +194,12 @@ Test(prepaid, true_claims_are_never_short_of_allowance)
 
 	load_rules(COARSE_TICK_NS, rules);
 	for (unsigned id = 1; id <= 2000; id++)
-		cr_assert(id % 2 ? in_order(flow, id) : passes(piece(flow, id, 0)),
-			  "Datagram %u, with the rest of every other one lost.", id);
+		cr_assert(in_order(flow, id), "Datagram %u.", id);
+
+	struct frame largest = claiming_udp_bytes(
+		piece(flow_to(client(FAMILY_V4, 1, 1), BUCKET_PORT), 1, 0), UINT16_MAX);
+
+	expect_number(passed_of(2, largest), 1);
 }
 
 Test(prepaid, a_forwarded_datagram_keeps_a_service_for_each_direction)
