@@ -60,9 +60,14 @@ static bool has_capability(unsigned capability)
 	       (sets[capability / 32].effective & 1U << capability % 32);
 }
 
+bool kernel_grants_network_admin(void)
+{
+	return has_capability(CAP_NET_ADMIN);
+}
+
 int kernel_check_privileges(struct error *error)
 {
-	if (has_capability(CAP_NET_ADMIN) &&
+	if (kernel_grants_network_admin() &&
 	    (has_capability(CAP_SYS_ADMIN) ||
 	     (has_capability(CAP_BPF) && has_capability(CAP_PERFMON))))
 		return 0;

@@ -7,6 +7,7 @@
 void kernel_init(void);
 
 int kernel_check_privileges(struct error *error);
+bool kernel_grants_network_admin(void);
 
 // Explains why loading failed with the positive errno `code`.
 int kernel_explain_load(int code, struct error *error);

@@ -34,7 +34,9 @@ bool tcx_is_outranked(struct hook hook, uint32_t program_id)
 {
 	__u32 ids[MAX_TCX_PROGRAMS], count = ARRAY_LENGTH(ids);
 
-	if (bpf_prog_query((int)hook.interface_index, tcx_type(hook), 0, NULL, ids, &count))
+	// The web server may not ask, and leaves this to the agent.
+	if (!kernel_grants_network_admin() ||
+	    bpf_prog_query((int)hook.interface_index, tcx_type(hook), 0, NULL, ids, &count))
 		return false;
 	for (__u32 place = 1; place < count; place++)
 		if (ids[place] == program_id)
