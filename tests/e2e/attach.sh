@@ -309,3 +309,16 @@ test_stacked_interfaces_are_not_both_taken() {
 	expect_nothing_left server0 bridge0
 	succeeds weir up bridge0 server1
 }
+
+test_a_stack_that_runs_already_can_be_reloaded() {
+	ip link add bridge0 up type bridge
+	up server0 bridge0 <<<"$(dns_rules 5)"
+	ip link set server0 master bridge0
+	up server0 bridge0 <<<"$(dns_rules 6)"
+}
+
+test_a_tunnel_and_its_carrier_are_no_stack() {
+	ip link add vxlan0 up type vxlan id 7 dev server0 dstport 4789 ||
+		skip "this kernel has no VXLAN"
+	up server0 vxlan0 <<<"$(dns_rules 5)"
+}

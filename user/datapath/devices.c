@@ -41,11 +41,23 @@ bool device_may_hide_headers(unsigned index)
 	return may;
 }
 
+// VXLAN and MACsec have a lower interface too, on which their packets look like others.
+static bool passes_packets_as_they_are(unsigned index)
+{
+	static const char *const drivers[] = { "bonding", "team",   "bridge",
+					       "macvlan", "ipvlan", "802.1Q VLAN Support" };
+
+	for (size_t i = 0; i < ARRAY_LENGTH(drivers); i++)
+		if (has_driver(index, drivers[i]))
+			return true;
+	return false;
+}
+
 static void append_lowers(unsigned index, struct interface_indexes *indexes)
 {
 	char name[IF_NAMESIZE];
 
-	if (!if_indextoname(index, name))
+	if (!passes_packets_as_they_are(index) || !if_indextoname(index, name))
 		return;
 
 	AUTO_FREE char *path = format_text("/sys/class/net/%s", name);

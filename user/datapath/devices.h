@@ -15,5 +15,6 @@ struct interface_indexes {
 	size_t capacity;
 };
 
-// What a bond, bridge or VLAN device is stacked on, however far down. `below` must start empty.
+// What a bond, bridge or VLAN device is stacked on, however far down, but not what carries a
+// tunnel. `below` must start empty.
 void device_list_below(unsigned index, struct interface_indexes *below);

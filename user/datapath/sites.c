@@ -52,15 +52,20 @@ static enum xdp_mode mode_for(const struct site *site, const struct install_opti
 	return options->mode;
 }
 
-// An obstacle at tc must not cost a host its other hooks at boot, nor stand in the way of a
-// rollback, or of an edit that asks nothing new of that hook.
+// At boot and in a rollback, rules that hold in part beat none.
+static bool must_do_its_best(const struct install_options *options)
+{
+	return options->allows_missing || options->former;
+}
+
+// Nor does an obstacle at tc stand in the way of an edit that asks nothing new of that hook.
 static bool may_be_obstructed(const struct store *store, enum hook_kind kind,
 			      const struct install_options *options)
 {
-	return options->is_edit ? running_needs_hook(store, kind)
-				: options->allows_missing || options->former;
+	return options->is_edit ? running_needs_hook(store, kind) : must_do_its_best(options);
 }
 
+// For a pair that is running already, limits that are too strict beat a reload that fails.
 static int check_unstacked(const struct sites *sites, struct error *error)
 {
 	vector_for_each(upper, sites) {
@@ -69,7 +74,8 @@ static int check_unstacked(const struct sites *sites, struct error *error)
 		device_list_below(upper->interface.index, &below);
 		vector_for_each(index, &below)
 			vector_for_each(lower, sites)
-				if (lower->interface.index == *index)
+				if (lower->interface.index == *index &&
+				    !(upper->before && lower->before))
 					return fail(
 						error,
 						"%s is stacked on %s, so their packets would be "
@@ -102,10 +108,7 @@ int sites_find(struct sites *sites, const struct store *store, const struct rule
 		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
 			site->may_be_obstructed[kind] = may_be_obstructed(store, kind, options);
 	}
-	// At boot, and for what is running already, limits that are too strict beat none.
-	return options->is_edit || options->former || options->allows_missing
-		       ? 0
-		       : check_unstacked(sites, error);
+	return options->is_edit || must_do_its_best(options) ? 0 : check_unstacked(sites, error);
 }
 
 void sites_free(struct sites *sites)
