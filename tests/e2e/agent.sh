@@ -188,3 +188,11 @@ test_the_wall_clock_means_nothing_to_it() {
 	prints "*rules were loaded*$OTHER is banned*$CROWD is banned*" weir events --past
 	stop agent
 }
+
+test_the_first_unattended_up_leaves_the_agent_time_to_start() {
+	write_rules <<<'services: {web: {match: tcp/80, breaker: {error-count: 3}}}'
+	succeeds weir up --unattended
+	expect_match "$err" ''
+	succeeds weir up --unattended
+	expect_match "$err" '*No agent is running*breaker*'
+}

@@ -10,15 +10,15 @@ blob_text() {
 		sed '1,/^value/d' | tr -d ' \n' | sed 's/../\\x&/g')" | tr -cd '[:print:]'
 }
 
-# pin_manifest TEXT: a blob is a length of eight bytes, and then the bytes.
-pin_manifest() {
+# pin_blob PIN TEXT: a blob is a length of eight bytes, and then the bytes.
+pin_blob() {
 	local bytes
-	read -ra bytes < <(printf "%-$((CHUNK_BYTES - 8))s" "$1" | od -An -v -tu1 | tr '\n' ' ' && echo)
-	rm $CURRENT/manifest
-	bpftool map create $CURRENT/manifest type array key 4 value $CHUNK_BYTES entries 1 \
-		name manifest flags 1024
-	bpftool map update pinned $CURRENT/manifest key 0 0 0 0 \
-		value $((${#1} % 256)) $((${#1} / 256)) 0 0 0 0 0 0 "${bytes[@]}"
+	read -ra bytes < <(printf "%-$((CHUNK_BYTES - 8))s" "$2" | od -An -v -tu1 | tr '\n' ' ' && echo)
+	rm -f "$CURRENT/$1"
+	bpftool map create "$CURRENT/$1" type array key 4 value $CHUNK_BYTES entries 1 \
+		name blob flags 1024
+	bpftool map update pinned "$CURRENT/$1" key 0 0 0 0 \
+		value $((${#2} % 256)) $((${#2} / 256)) 0 0 0 0 0 0 "${bytes[@]}"
 }
 
 # become_layout 1|2: puts in place a manifest that layout 2 wrote, with this host's namespace,
@@ -30,7 +30,7 @@ become_layout() {
 		-e "s/\"index\":0/\"index\":$(</sys/class/net/server0/ifindex)/" \
 		-e "s/packets 0 4000000 /$(blob_text manifest_registry | grep -oP 'packets 0 \d+ ' | sed -n 1p)/g" \
 		"$ROOT/tests/e2e/lib/manifest-layout-2.json")
-	pin_manifest "$text"
+	pin_blob manifest "$text"
 	rm -f $CURRENT/{manifest_*,former*,list_summary,tree_*,counters}
 	[[ $1 != 1 ]] || rm $CURRENT/{journal,sources,weir_inspect}
 	entries=$(grep -o '"kind"' <<<"$text" | wc -l)
@@ -65,6 +65,19 @@ test_an_earlier_layout_is_read_and_carried_on_whole() {
 	prints '*refused by*dns.each*' weir why "$CLIENT"
 	succeeds weir rollback
 	[[ $(weir show) == "$shown" ]] || fail "the rollback gave: $(weir show)"
+}
+
+# The earlier weir's timer cannot read what an edit leaves. The test's PID namespace holds no process
+# that it did not start.
+test_a_trial_of_an_earlier_layout_ends_though_it_is_edited() {
+	up <<<"$(dns_rules 5)"
+	up --confirm-within 3s <<<"$(dns_rules 6)"
+	kill -KILL "$(pgrep -f '^weir rollback --when-due')"
+	become_layout 2
+	pin_blob former '{"rules":"{interfaces: server0, deny: 100.70.0.9}","bans":[]}'
+	bpftool map pin pinned $CURRENT/file_entries $CURRENT/former_file_entries
+	succeeds weir ban "$OTHER"
+	await shows '*deny: 100.70.0.9*' weir show
 }
 
 if [[ ${WEIR_OF_LAYOUT_2-} ]]; then
@@ -103,6 +116,7 @@ if [[ ${WEIR_OF_LAYOUT_2-} ]]; then
 		expect_status reasons.deny=3 services.web.switch=off services.ntp.passed=1
 		prints "*$CLIENT*ntp.each*" weir bans
 		fails 1 '*weir down*' "$WEIR_OF_LAYOUT_2" status
+		fails 1 '*weir down*' "$WEIR_OF_LAYOUT_2" rollback
 		succeeds "$WEIR_OF_LAYOUT_2" down
 		expect_nothing_left server0
 	}
@@ -112,10 +126,29 @@ test_an_unknown_layout_is_left_alone_but_can_be_taken_down() {
 	local command
 	serve 53
 	up <<<"$(dns_rules 5)"
-	pin_manifest '{"layout":9}'
-	for command in up status show bans top events reattach "why $CLIENT" "ban $OTHER" 'set dry-run true'; do
+	pin_blob manifest '{"layout":9}'
+	pin_blob former '{}'
+	for command in up rollback status show bans top events reattach "why $CLIENT" "ban $OTHER" 'set dry-run true'; do
 		# shellcheck disable=SC2086
 		fails 1 '*has layout 9*weir down*' weir $command
+	done
+	send 53 9
+	expect_served 53 datagrams=5
+	succeeds weir down
+	expect_nothing_left server0
+}
+
+variants test_a_lost_or_cut_table_is_refused manifest_{document,counters,registry} former_document
+test_a_lost_or_cut_table_is_refused() {
+	local text
+	serve 53
+	up <<<"$(dns_rules 4)"
+	succeeds weir set dns.each burst 5
+	rm "$CURRENT/$1"
+	fails 1 "*$1*weir down*" weir rollback
+	for text in short 'longer than its trailer'; do
+		pin_blob "$1" "$text"
+		fails 1 '*damaged*weir down*' weir rollback
 	done
 	send 53 9
 	expect_served 53 datagrams=5

@@ -47,6 +47,8 @@ test_status_cuts_a_long_match_between_its_ports() {
 
 test_status_folds_to_fit_a_terminal_but_not_a_pipe() {
 	local rule='1 packet/h per source and destination and port, sliding-window'
+	# A router solicitation would add a row for its budget.
+	on_client tee /proc/sys/net/ipv6/conf/client0/disable_ipv6 <<<1 >/dev/null
 	up <<<'services: {dns: {match: udp/53, limits: {each-client:
   {per: [source, destination, port], rate: 1 packet/h, algorithm: sliding-window}}}}'
 	send 53 5

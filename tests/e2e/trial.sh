@@ -35,7 +35,6 @@ test_confirmed_rules_stay() {
 	prints 'The rules are confirmed*' weir confirm
 	await has_no_timer
 	prints '*burst: 6*' weir show
-	
 }
 
 test_a_first_up_is_rolled_back_to_nothing() {
@@ -97,6 +96,20 @@ test_the_last_change_is_named_and_can_be_undone() {
 	succeeds weir rollback
 	prints '*burst: 7*' weir show
 	expect_status bans=1
+}
+
+test_a_list_file_is_a_change_only_if_its_entries_change() {
+	echo "$OTHER" >/etc/weir/feed
+	up <<<"deny-files: feed"
+	: >/etc/weir/feed
+	succeeds weir up
+	succeeds weir rollback
+	expect_status list_entries=1
+	echo "$OTHER" >/etc/weir/feed
+	succeeds weir set dry-run true
+	succeeds weir set deny-files /etc/weir/feed
+	succeeds weir rollback
+	prints '!(*dry-run*)' weir show
 }
 
 banning_rules() {

@@ -72,6 +72,17 @@ void packer_free(struct packer *packer)
 	*packer = (struct packer){ 0 };
 }
 
+bool packed_is_whole(const char *data, size_t bytes)
+{
+	uint64_t rows_bytes;
+
+	if (bytes < sizeof(rows_bytes))
+		return false;
+	bytes -= sizeof(rows_bytes);
+	memcpy(&rows_bytes, data + bytes, sizeof(rows_bytes));
+	return rows_bytes && (rows_bytes == bytes || (rows_bytes < bytes && !data[bytes - 1]));
+}
+
 struct packed packed_open(const json_t *table, size_t row_bytes)
 {
 	char *data = (char *)json_string_value(table);

@@ -40,6 +40,8 @@ struct packed {
 	size_t text_bytes;
 };
 
+// Whether bytes from elsewhere frame some rows and their texts. What the rows say is not checked.
+bool packed_is_whole(const char *data, size_t bytes);
 // A null table has no rows.
 struct packed packed_open(const json_t *table, size_t row_bytes);
 // What has been added so far. The view holds until more is.

@@ -23,7 +23,8 @@ static int install_revision(struct running_edit *edit, const struct bundle *bund
 	struct adoption adoption = { .options = { .guard = check_lockout,
 						  .allows_missing = true,
 						  .is_edit = true,
-						  .ends_way_back = true } };
+						  .ends_way_back = true,
+						  .running = edit->manifest } };
 	const json_t *overrides = json_object_get(edit->manifest, "overrides");
 	AUTO_FREE char *local_part = local_part_of(edit->rules.document, overrides);
 	AUTO_FREE char *cause = format_text("by revision %" PRIu64 " of the fleet, from %.100s",
@@ -47,7 +48,7 @@ static int install_revision(struct running_edit *edit, const struct bundle *bund
 	if (shelf_put_revision(bundle, &adoption.rules, &unkept))
 		journal_add(event_of(EVENT_TYPE_FLEET, NULL, "it will not outlive a reboot: %s",
 				     unkept.text));
-	json_decref(reload_hand_over(&edit->store, manifest));
+	reload_hand_over(&edit->store, manifest);
 	return 0;
 }
 

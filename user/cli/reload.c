@@ -1,10 +1,15 @@
 #include "cli/reload.h"
 
+#include <errno.h>
+#include <string.h>
+
+#include "base/spawn.h"
 #include "cli/lockout.h"
 #include "datapath/kept_lists.h"
 #include "datapath/kernel.h"
 #include "datapath/recover.h"
 #include "datapath/running.h"
+#include "datapath/trial.h"
 #include "fleet/adopt.h"
 #include "report/changes.h"
 #include "report/run_folder.h"
@@ -52,7 +57,7 @@ int running_edit_apply(struct running_edit *edit, bool force, struct error *erro
 
 	json_decref(edit->manifest);
 	edit->manifest = json_incref(manifest);
-	json_decref(reload_hand_over(&edit->store, manifest));
+	reload_hand_over(&edit->store, manifest);
 	unprotected_print(interfaces, stderr);
 	return 0;
 }
@@ -77,33 +82,54 @@ int reload_recover(const struct store *store, struct error *error)
 	return was_interrupted;
 }
 
+// The timer of an earlier weir cannot read the generation that its trial is carried on to.
+static bool needs_rollback_timer(const struct store *store, const struct install_options *options)
+{
+	return options->trial_ns ||
+	       ((options->is_edit || options->keeps_trial) && trial_is_under_way(store) &&
+		json_count_at(options->running, "layout") != LAYOUT_VERSION);
+}
+
+// It starts before the rules do and waits for the lock, so at no moment are they on trial without
+// it.
+static int start_rollback_timer(const struct store *store, struct error *error)
+{
+	static const char *const words[] = { "rollback", "--when-due", NULL };
+
+	if (spawn_weir(words, -1, -1) >= 0)
+		return 0;
+	fail(error, "cannot start the process that would roll back: %s", strerror(errno));
+	recover(store, &(struct error){ 0 });
+	return -1;
+}
+
 json_t *reload_install(const struct store *store, const struct rules *rules,
 		       const struct install_options *options, const char *cause,
 		       struct error *error)
 {
-	json_auto_t *before = json_incref(options->running);
-	struct install_options knowing = *options;
+	if (needs_rollback_timer(store, options) && start_rollback_timer(store, error))
+		return NULL;
 
-	if (!before && store_is_up(store))
-		knowing.running = before = running_manifest(store, error);
-
-	json_t *after = install(store, rules, &knowing, error);
+	json_t *after = install(store, rules, options, error);
 
 	if (after)
-		changes_announce(before, after, cause, journal_add);
+		changes_announce(options->running, after, cause, journal_add);
 	return after;
 }
 
-json_t *reload_hand_over(struct store *store, const json_t *manifest)
+json_t *reload_hand_over_quietly(struct store *store, const json_t *manifest)
 {
 	struct error ignored;
 
 	close_pointed_to(&store->lock);
 	if (json_array_size(json_object_get(manifest, "needs_agent")))
 		json_decref(agent_ask_status());
+	return running_agent(store, manifest, &ignored);
+}
 
-	json_t *agent = running_agent(store, manifest, &ignored);
+void reload_hand_over(struct store *store, const json_t *manifest)
+{
+	json_auto_t *agent = reload_hand_over_quietly(store, manifest);
 
 	agent_print(agent, stderr);
-	return agent;
 }

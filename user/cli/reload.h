@@ -26,12 +26,14 @@ void running_edit_close(struct running_edit *edit);
 // one.
 int reload_recover(const struct store *store, struct error *error);
 
-// Installs, and writes in the journal what changed. `cause` completes "the rules were replaced
-// ...", and is null where the rules are the same.
+// Installs, sees that a trial has its timer, and writes in the journal what changed. `cause`
+// completes "the rules were replaced ...", and is null where the rules are the same.
 json_t *reload_install(const struct store *store, const struct rules *rules,
 		       const struct install_options *options, const char *cause,
 		       struct error *error);
 
 // Lets go of the lock and has a running agent take up the new generation, so that all of it is in
-// force when the command returns. Warns of what is inactive without one. Returns running_agent().
-json_t *reload_hand_over(struct store *store, const json_t *manifest);
+// force when the command returns. Returns running_agent().
+json_t *reload_hand_over_quietly(struct store *store, const json_t *manifest);
+// The same, and warns of what is inactive without an agent.
+void reload_hand_over(struct store *store, const json_t *manifest);

@@ -47,14 +47,12 @@ static json_t *overrides_to_restore(const json_t *manifest, const json_t *former
 static int roll_back(struct store *store, const char *cause, struct error *error)
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
-	json_auto_t *former = former_read(store, error);
+	json_auto_t *undone = running_manifest(store, error);
+	json_auto_t *former = undone ? former_read(store, error) : NULL;
 
 	if (former && !json_object_get(former, "document"))
 		return uninstall(store, false, error);
-
-	json_auto_t *undone = former ? running_manifest(store, error) : NULL;
-
-	if (!undone || former_rules(store, former, &rules, error))
+	if (!former || former_rules(store, former, &rules, error))
 		return -1;
 
 	json_auto_t *overrides = overrides_to_restore(undone, former, &rules);
@@ -62,12 +60,13 @@ static int roll_back(struct store *store, const char *cause, struct error *error
 					   .force = true,
 					   .allows_missing = true,
 					   .former = former,
+					   .running = undone,
 					   .overrides = overrides };
 	json_auto_t *restored = reload_install(store, &rules, &options, cause, error);
 
 	if (!restored || former_restore_bans(store, former, undone, restored, error))
 		return -1;
-	json_decref(reload_hand_over(store, restored));
+	reload_hand_over(store, restored);
 	return 0;
 }
 

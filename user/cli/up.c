@@ -1,15 +1,11 @@
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-
-#include "base/spawn.h"
 
 #include "cli/adoption.h"
 #include "cli/lockout.h"
 #include "cli/reload.h"
 #include "cli/rule_source.h"
 #include "datapath/kernel.h"
-#include "datapath/recover.h"
 #include "datapath/running.h"
 #include "datapath/trial.h"
 #include "fleet/adopt.h"
@@ -78,18 +74,6 @@ static int read_options(const struct arguments *arguments, struct install_option
 	return xdp_mode_parse(option_value(arguments, "mode"), &options->mode, error);
 }
 
-// It starts before the rules do and waits for the lock, so at no moment are they on trial without
-// it.
-static int start_rollback_timer(struct error *error)
-{
-	static const char *const words[] = { "rollback", "--when-due", NULL };
-
-	if (spawn_weir(words, -1, -1) < 0)
-		return fail(error, "cannot start the process that would roll back: %s",
-			    strerror(errno));
-	return 0;
-}
-
 // Returns null if weir is not up.
 static json_t *differences_from_running(const json_t *manifest, const struct rules *rules)
 {
@@ -154,18 +138,6 @@ static void print_report(const json_t *report, const struct rules *rules, bool w
 		puts("That ends the wait for `weir confirm`: these rules stay.");
 }
 
-static int open_store(struct store *store, const struct install_options *options,
-		      struct error *error)
-{
-	if (store_open(store, STORE_CREATE, error))
-		return -1;
-	if (options->trial_ns && start_rollback_timer(error)) {
-		recover(store, &(struct error){ 0 });
-		return -1;
-	}
-	return 0;
-}
-
 static json_t *keys_not_local(const struct node *document)
 {
 	json_t *keys = json_array();
@@ -205,7 +177,10 @@ static int bring_up(const struct arguments *arguments, struct store *store, cons
 	if (!rules->fleet.node || !overrides_are_of_fleet(former, &rules->fleet))
 		json_object_set(report, "left_fleet",
 				json_object_get(overrides_fleet(former), "identity"));
-	json_object_set_new(report, "agent", reload_hand_over(store, manifest));
+	json_object_set_new(report, "agent", reload_hand_over_quietly(store, manifest));
+	// At boot, systemd starts the agent next.
+	if (reloaded || !option_value(arguments, "unattended"))
+		agent_print(json_object_get(report, "agent"), stderr);
 	if (!print_if_json(arguments, report))
 		print_report(report, rules, was_on_trial);
 	return 0;
@@ -242,7 +217,7 @@ static int bring_member_up(const struct arguments *arguments, struct store *stor
 			return -1;
 		// The failure took the empty pin folder away, and its lock with it.
 		store_close(store);
-		if (open_store(store, &options, error))
+		if (store_open(store, STORE_CREATE, error))
 			return -1;
 	}
 
@@ -257,8 +232,8 @@ static int bring_member_up(const struct arguments *arguments, struct store *stor
 		return -1;
 	if (found) {
 		fprintf(stderr, "The fleet's %s\n", warning);
-		journal_add(event_of(EVENT_TYPE_FLEET, json_pack("{ss}", "state", "refused"),
-				     "the fleet's %s", warning));
+		journal_add(event_of(EVENT_TYPE_FLEET, event_state("refused"), "the fleet's %s",
+				     warning));
 	}
 	return 0;
 }
@@ -270,7 +245,7 @@ static int run_up(const struct arguments *arguments, struct error *error)
 	struct install_options options;
 
 	if (read_options(arguments, &options, error) || read_rules(arguments, &rules, error) ||
-	    kernel_check_privileges(error) || open_store(&store, &options, error))
+	    kernel_check_privileges(error) || store_open(&store, STORE_CREATE, error))
 		return -1;
 	// If it cannot be read, the installation says why.
 	json_auto_t *running = running_manifest(&store, &(struct error){ 0 });

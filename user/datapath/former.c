@@ -50,11 +50,12 @@ int former_keep_current(const struct store *store, const json_t *manifest, struc
 {
 	AUTO_FREE struct automatic_bans bans = { 0 };
 	const json_t *overrides = json_object_get(manifest, "overrides");
-	json_auto_t *former = json_pack(
-		"{sO* sO* sO* sO* s[]}", "document", json_object_get(manifest, "document"),
-		"interfaces", json_object_get(manifest, "interfaces"), "switches",
-		json_object_get(overrides, "switches"), "revision",
-		json_object_get(overrides_fleet(overrides), "revision"), "bans");
+	json_auto_t *former =
+		json_pack("{sn sO* sO* sO* sO* s[]}", "rules", "document",
+			  json_object_get(manifest, "document"), "interfaces",
+			  json_object_get(manifest, "interfaces"), "switches",
+			  json_object_get(overrides, "switches"), "revision",
+			  json_object_get(overrides_fleet(overrides), "revision"), "bans");
 
 	if (manifest && (list_bans(store, manifest, &bans, error) ||
 			 store_carry_pin(store, FILE_ENTRIES_PIN, FORMER_ENTRIES_PIN, error)))

@@ -7,6 +7,7 @@
 #include "datapath/former.h"
 #include "datapath/kept_lists.h"
 #include "datapath/kernel.h"
+#include "datapath/manifest.h"
 #include "datapath/recover.h"
 #include "datapath/retune.h"
 #include "datapath/running.h"
@@ -76,9 +77,10 @@ static int consult_guard(struct installation *job)
 	return -1;
 }
 
-static bool keeps_document(const struct installation *job)
+static bool keeps_rules(const struct installation *job)
 {
-	return json_equal(json_object_get(job->previous, "document"), job->document);
+	return json_equal(json_object_get(job->previous, "document"), job->document) &&
+	       kept_lists_have_files_of(&job->lists, &job->plan);
 }
 
 static bool is_edit_in_place(const struct installation *job)
@@ -93,8 +95,7 @@ static int load(struct installation *job)
 						   job->previous ? job->store->current : NULL };
 
 	// A ban or a switch brings no connection under a count.
-	options.adopts = !is_edit_in_place(job) || !keeps_document(job) ||
-			 job->lists.tables.summary.files_digest != job->plan.lists.files_digest;
+	options.adopts = !is_edit_in_place(job) || !keeps_rules(job);
 	sites_want(&job->sites, &job->plan, &options);
 	if (program_load(&job->program, &job->plan, &options, job->error) ||
 	    store_begin(job->store, job->error))
@@ -127,8 +128,7 @@ static int carry_counters(struct installation *job)
 static int keep_way_back(const struct installation *job)
 {
 	const struct install_options *options = job->options;
-	bool changes_rules =
-		job->previous && (!keeps_document(job) || job->rules->file_entries.count);
+	bool changes_rules = job->previous && !keeps_rules(job);
 
 	if (options->trial_ns
 		    ? trial_begin(job->store, monotonic_ns() + options->trial_ns, job->error)
@@ -196,7 +196,7 @@ static json_t *keep_programs(struct installation *job)
 	json_auto_t *manifest = must_exist(json_copy(job->previous));
 
 	// The labels are the same, so their pin is linked with the rest.
-	json_object_del(manifest, "counters");
+	json_object_set_new(manifest, "counters", MANIFEST_PINNED_TABLE);
 	// The wait empties the spare rows of the last retuning's packets.
 	if (await_packets_in_flight(job->error) || store_begin(job->store, job->error) ||
 	    write_manifest(job, manifest) || retune_prepare(job->store, &job->plan, job->error) ||
@@ -266,11 +266,9 @@ static json_t *switch_over(struct installation *job)
 json_t *install(const struct store *store, const struct rules *rules,
 		const struct install_options *options, struct error *error)
 {
-	struct installation job = { .store = store,
-				    .rules = rules,
-				    .options = options,
-
-				    .error = error };
+	struct installation job = {
+		.store = store, .rules = rules, .options = options, .error = error
+	};
 	json_t *manifest = NULL;
 	struct error ignored;
 

@@ -20,7 +20,7 @@ struct install_options {
 	const json_t *former;	 // in a rollback, the record of what it goes back to
 	uint64_t trial_ns;	 // how long there is to confirm it, or 0
 	const json_t *overrides; // null keeps the running ones
-	json_t *running;	 // the manifest, if the caller has read it
+	json_t *running;	 // the manifest; null if weir is not up, or it cannot be read
 };
 
 // On failure, unless the error says otherwise, what was running still runs and nothing else is

@@ -4,17 +4,19 @@
 
 #define SUMMARY_PIN "list_summary"
 
-// Leaves it alone in an earlier layout, which has none.
+// An earlier layout has none, and only the digest of its files can be made up for.
 static int read_summary(const struct store *store, struct list_summary *summary,
 			struct error *error)
 {
 	CLEANUP(blob_close) struct blob blob = { 0 };
+	bool is_pinned = pin_exists(store->current, SUMMARY_PIN);
 
-	if (!pin_exists(store->current, SUMMARY_PIN))
-		return 0;
-	if (pin_open_blob(store->current, SUMMARY_PIN, &blob, error))
+	if (pin_open_blob(store->current, is_pinned ? SUMMARY_PIN : FILE_ENTRIES_PIN, &blob, error))
 		return -1;
-	*summary = *(const struct list_summary *)blob.data;
+	if (is_pinned)
+		*summary = *(const struct list_summary *)blob.data;
+	else
+		summary->files_digest = hash_bytes(0, blob.data, blob.bytes);
 	return 0;
 }
 
@@ -40,6 +42,11 @@ void kept_lists_close(struct kept_lists *kept)
 	mapping_close(&kept->slots);
 }
 
+bool kept_lists_have_files_of(const struct kept_lists *kept, const struct plan *plan)
+{
+	return kept->tables.summary.files_digest == plan->lists.files_digest;
+}
+
 int kept_lists_write(const struct kept_lists *kept, const struct store *store,
 		     const struct plan *plan, struct error *error)
 {
@@ -47,7 +54,7 @@ int kept_lists_write(const struct kept_lists *kept, const struct store *store,
 
 	if (pin_create_blob(store->next, SUMMARY_PIN, &plan->lists, sizeof(plan->lists), error))
 		return -1;
-	if (kept->tables.nodes && kept->tables.summary.files_digest == plan->lists.files_digest)
+	if (kept_lists_have_files_of(kept, plan))
 		return store_carry_pin(store, FILE_ENTRIES_PIN, FILE_ENTRIES_PIN, error);
 	return pin_create_blob(store->next, FILE_ENTRIES_PIN, entries->items,
 			       entries->count * sizeof(*entries->items), error);

@@ -16,6 +16,8 @@ struct kept_lists {
 int kept_lists_open(struct kept_lists *kept, const struct store *store, struct error *error);
 void kept_lists_close(struct kept_lists *kept);
 
+bool kept_lists_have_files_of(const struct kept_lists *kept, const struct plan *plan);
+
 // Pins the plan's in next/.
 int kept_lists_write(const struct kept_lists *kept, const struct store *store,
 		     const struct plan *plan, struct error *error);

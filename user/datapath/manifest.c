@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/packed.h"
+
 static const struct table {
 	const char *section; // null at the top level
 	const char *key;
@@ -34,12 +36,17 @@ json_t *manifest_read(const char *folder, const char *pin, struct error *error)
 	for (const struct table *table = tables; table->key; table++) {
 		CLEANUP(blob_close) struct blob blob = { 0 };
 		AUTO_FREE char *name = pin_of(pin, table);
+		json_t *holder = holder_of(manifest, table);
 
-		if (!pin_exists(folder, name))
+		if (json_object_get(holder, table->key) != MANIFEST_PINNED_TABLE)
 			continue;
 		if (pin_open_blob(folder, name, &blob, error))
 			return NULL;
-		json_object_set_new(holder_of(manifest, table), table->key,
+		if (!packed_is_whole(blob.data, blob.bytes)) {
+			fail(error, DAMAGED_STATE);
+			return NULL;
+		}
+		json_object_set_new(holder, table->key,
 				    must_exist(json_stringn_nocheck(blob.data, blob.bytes)));
 	}
 	// What is not JSON is of no layout that this weir knows.
@@ -54,7 +61,7 @@ int manifest_write(const char *folder, const char *pin, const json_t *manifest, 
 		const json_t *packed = json_object_get(holder_of(rest, table), table->key);
 		AUTO_FREE char *name = pin_of(pin, table);
 
-		if (!packed)
+		if (!json_is_string(packed))
 			continue;
 		if (pin_create_blob(folder, name, json_string_value(packed),
 				    json_string_length(packed), error))
@@ -62,7 +69,7 @@ int manifest_write(const char *folder, const char *pin, const json_t *manifest, 
 		if (table->section)
 			json_object_set_new(rest, table->section,
 					    must_exist(json_copy(holder_of(rest, table))));
-		json_object_del(holder_of(rest, table), table->key);
+		json_object_set_new(holder_of(rest, table), table->key, MANIFEST_PINNED_TABLE);
 	}
 
 	AUTO_FREE char *text = must_exist(json_dumps(rest, JSON_COMPACT));

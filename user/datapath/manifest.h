@@ -5,6 +5,10 @@
 #include "base/json.h"
 #include "datapath/store.h"
 
+// What stands in a table's place in the pinned JSON. Given to manifest_write(), it says that the
+// caller sees to that table's pin.
+#define MANIFEST_PINNED_TABLE json_true()
+
 // Returns null on failure.
 json_t *manifest_read(const char *folder, const char *pin, struct error *error);
 int manifest_write(const char *folder, const char *pin, const json_t *manifest,

@@ -98,7 +98,7 @@ int blob_open(struct blob *blob, int map, struct error *error)
 
 	if (blob->mapping.bytes < sizeof(*stored) ||
 	    stored->bytes > blob->mapping.bytes - sizeof(*stored))
-		return fail(error, "the pinned state is damaged; run `weir down`, then `weir up`");
+		return fail(error, DAMAGED_STATE);
 	blob->data = stored->data;
 	blob->bytes = stored->bytes;
 	return 0;

@@ -3,6 +3,8 @@
 
 #include "plan/plan.h"
 
+#define DAMAGED_STATE "the pinned state is damaged; run `weir down`, then `weir up`"
+
 struct record;
 
 // Maps all of an array's values into memory.

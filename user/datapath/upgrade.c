@@ -56,7 +56,7 @@ int upgrade_record(json_t *record, struct error *error)
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
 
-	if (!json_object_get(record, "rules"))
+	if (!json_text_at(record, "rules"))
 		return 0;
 	if (rules_parse_text(&rules, "the running rules", json_text_at(record, "rules"), error))
 		return -1;

@@ -327,7 +327,6 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 	for (enum builtin_service service = 0; service < BUILTIN_SERVICE_COUNT; service++)
 		add_builtin_service(&layout, service, &top);
 	vector_for_each(service, &rules->services) {
-
 		struct draft draft = { .rule = service, .label.service = service->name };
 
 		draft.compiled.id =

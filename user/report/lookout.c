@@ -63,8 +63,9 @@ static void look_at_bans(struct lookout *lookout, bool are_news, uint64_t now_ns
 static bool can_be_flooded(const struct counter_label *label)
 {
 	return label->reason &&
-	       (label->limit || label->budget || strcmp(label->reason, "deny") == 0 ||
-		strcmp(label->reason, "ban") == 0);
+	       (label->limit || label->budget ||
+		strcmp(label->reason, fixed_counter_row(COUNTER_DENIED)->name) == 0 ||
+		strcmp(label->reason, service_reason_name(REASON_BAN)) == 0);
 }
 
 static uint64_t refused_under(const struct lookout *lookout, uint32_t counter)

@@ -190,8 +190,7 @@ struct rules {
 	} interfaces;
 	struct list_entries inline_entries;
 	struct list_entries file_entries; // without capacity, they are read-only and in the arena
-	uint64_t
-		file_entries_digest; // as plan_lists() makes it, or 0; known only of read-only ones
+	uint64_t file_entries_digest;	  // of read-only ones, as plan_lists() makes it; or 0
 	struct limits limits;
 	struct {
 		struct service *items;
