@@ -27,16 +27,32 @@
 
 RECORD_TABLE(diversions);
 
-// Interfaces' indexes, ended by 0, on which no packet would keep its listener.
-const volatile __u32 undivertable_indexes[MAX_INTERFACES];
+// Ended by an index of 0.
+const volatile struct bridge_port bridge_ports[MAX_INTERFACES];
 
-// A frame for another link address may be bridged to a machine that knows nothing of diversions.
-static __always_inline bool divert_is_possible(const struct __sk_buff *skb)
+static __always_inline bool is_for_bridge(struct __sk_buff *skb,
+					  const volatile struct bridge_port *port)
 {
-	for (__u32 i = 0; i < MAX_INTERFACES && undivertable_indexes[i]; i++)
-		if (undivertable_indexes[i] == skb->ifindex)
-			return false;
-	return skb->pkt_type == PACKET_HOST;
+	__u8 destination[ETH_ALEN], differences = 0;
+
+	if (bpf_skb_load_bytes(skb, 0, destination, sizeof(destination)))
+		return false;
+	for (int i = 0; i < ETH_ALEN; i++)
+		differences |= destination[i] ^ port->bridge_address[i];
+	return !differences;
+}
+
+// Under br_netfilter no packet keeps its listener, and a frame that a bridge passes on goes to a
+// machine that knows nothing of diversions. On other interfaces, a frame for another link address
+// is for a device above, such as VRRP's.
+static __always_inline bool divert_is_possible(struct __sk_buff *skb)
+{
+	for (__u32 i = 0; i < MAX_INTERFACES && bridge_ports[i].index; i++)
+		if (bridge_ports[i].index == skb->ifindex)
+			return !bridge_ports[i].is_filtered &&
+			       (skb->pkt_type == PACKET_HOST ||
+				is_for_bridge(skb, &bridge_ports[i]));
+	return true;
 }
 
 // At the address that the connection was made to, or else on loopback. The agent's is only there.

@@ -1,6 +1,8 @@
 // The read-only tables that one generation of rules compiles to.
 #pragma once
 
+#include <linux/if_ether.h>
+
 #include "weir/packet.h"
 #include "weir/reasons.h"
 
@@ -13,6 +15,13 @@ enum {
 	MAX_SERVICE_SEATS = 4,
 	MAX_TOP_SEATS = 2,
 	MAX_SEATS = MAX_SERVICE_SEATS + MAX_TOP_SEATS,
+};
+
+// An interface of weir's that is a port of a bridge.
+struct bridge_port {
+	__u32 index;
+	__u8 bridge_address[ETH_ALEN];
+	bool is_filtered; // br_netfilter sees what arrives
 };
 
 enum listing { LISTING_NONE, LISTING_DENY, LISTING_PROXY, LISTING_ALLOW };

@@ -136,3 +136,26 @@ test_a_connection_to_a_bridged_machine_is_rejected() {
 	expect_got rejected=1
 	expect_served guest connections=0
 }
+
+# The macvlan device stands for a VRRP router's virtual one.
+variants test_an_address_on_a_device_above_is_diverted {macvlan,bridge}-{4,6}
+test_an_address_on_a_device_above_is_diverted() {
+	arrange "in-${1#*-}"
+	if [[ $1 == bridge* ]]; then
+		[[ ! -d /proc/sys/net/bridge ]] ||
+			tee /proc/sys/net/bridge/bridge-nf-call-ip{,6}tables <<<0 >/dev/null
+		ip link add upper0 address 02:00:00:00:00:09 type bridge
+		ip link set server0 master upper0
+	else
+		ip link add upper0 link server0 type macvlan || skip "this kernel has no macvlan devices"
+		echo 1 >/proc/sys/net/ipv4/conf/server0/arp_ignore
+	fi
+	address_second_link upper0 client0
+	serve 80 --echo
+	serve 8080 --echo
+	divert_all
+	from_client ask --port 80 --tcp
+	expect_got answered=1
+	expect_served 8080 connections=1
+	expect_served 80 connections=0
+}

@@ -74,11 +74,17 @@ static const struct nlattr *find_attribute(const struct nlmsghdr *message, size_
 
 struct link_facts {
 	struct ifinfomsg header;
-	bool is_bridge_port;
+	unsigned bridge_index; // 0 unless it is a port
+	uint8_t address[ETH_ALEN];
 };
 
-static int on_link(const struct nlmsghdr *message, void *facts)
+static int on_link(const struct nlmsghdr *message, void *context)
 {
+	struct link_facts *facts = context;
+	const struct nlattr *address =
+		find_attribute(message, sizeof(struct ifinfomsg), IFLA_ADDRESS);
+	const struct nlattr *master =
+		find_attribute(message, sizeof(struct ifinfomsg), IFLA_MASTER);
 	const struct nlattr *info =
 		find_attribute(message, sizeof(struct ifinfomsg), IFLA_LINKINFO);
 	const struct nlattr *master_kind =
@@ -87,12 +93,25 @@ static int on_link(const struct nlmsghdr *message, void *facts)
 				    IFLA_INFO_SLAVE_KIND)
 		     : NULL;
 
-	*(struct link_facts *)facts = (struct link_facts){
-		.header = *(const struct ifinfomsg *)mnl_nlmsg_get_payload(message),
-		.is_bridge_port =
-			master_kind && strcmp(mnl_attr_get_str(master_kind), "bridge") == 0,
-	};
+	facts->header = *(const struct ifinfomsg *)mnl_nlmsg_get_payload(message);
+	if (master && master_kind && strcmp(mnl_attr_get_str(master_kind), "bridge") == 0)
+		facts->bridge_index = mnl_attr_get_u32(master);
+	if (address && mnl_attr_get_payload_len(address) == ETH_ALEN)
+		memcpy(facts->address, mnl_attr_get_payload(address), ETH_ALEN);
 	return MNL_CB_STOP;
+}
+
+// By its name, or else by its index. Returns 0, or a positive errno.
+static int ask_about_link(const char *name, unsigned index, struct link_facts *facts)
+{
+	struct request request = { 0 };
+	struct nlmsghdr *header = request_start(&request, RTM_GETLINK, 0);
+	struct ifinfomsg *link = mnl_nlmsg_put_extra_header(header, sizeof(*link));
+
+	link->ifi_index = (int)index;
+	if (name)
+		mnl_attr_put_strz(header, IFLA_IFNAME, name);
+	return exchange(NETLINK_ROUTE, header, on_link, facts);
 }
 
 char *interface_nearest_to(const char *name)
@@ -122,14 +141,8 @@ static int fail_for_missing(const char *name, struct error *error)
 
 int interface_find(const char *name, struct interface *interface, struct error *error)
 {
-	struct request request = { 0 };
-	struct nlmsghdr *header = request_start(&request, RTM_GETLINK, 0);
-	struct link_facts link = { 0 };
-
-	mnl_nlmsg_put_extra_header(header, sizeof(link.header));
-	mnl_attr_put_strz(header, IFLA_IFNAME, name);
-
-	int code = exchange(NETLINK_ROUTE, header, on_link, &link);
+	struct link_facts link = { 0 }, bridge = { 0 };
+	int code = ask_about_link(name, 0, &link);
 
 	if (code == ENODEV)
 		return fail_for_missing(name, error);
@@ -138,10 +151,14 @@ int interface_find(const char *name, struct interface *interface, struct error *
 	*interface = (struct interface){
 		.index = (unsigned)link.header.ifi_index,
 		.is_loopback = link.header.ifi_type == ARPHRD_LOOPBACK,
-		.is_filtered_bridge_port = link.is_bridge_port && kernel_filters_bridges(),
 		.is_up = link.header.ifi_flags & IFF_UP,
 	};
 	snprintf(interface->name, sizeof(interface->name), "%s", name);
+	if (link.bridge_index && !ask_about_link(NULL, link.bridge_index, &bridge)) {
+		interface->port.index = interface->index;
+		interface->port.is_filtered = kernel_filters_bridges();
+		memcpy(interface->port.bridge_address, bridge.address, ETH_ALEN);
+	}
 	if (link.header.ifi_type == ARPHRD_NONE || link.header.ifi_type == ARPHRD_RAWIP ||
 	    link.header.ifi_type == ARPHRD_PPP)
 		interface->link = LINK_KIND_RAW_IP;

@@ -10,8 +10,8 @@ struct interface {
 	unsigned index;
 	enum link_kind link;
 	bool is_loopback;
-	bool is_filtered_bridge_port; // br_netfilter sees what arrives
 	bool is_up;
+	struct bridge_port port; // its index is 0 if it is none
 };
 
 // For a name that is misspelt. Returns one for the caller to free, or null if none is close.

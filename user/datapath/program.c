@@ -296,8 +296,8 @@ int program_load(struct program *program, const struct plan *plan,
 	skeleton->rodata->settings = plan->settings;
 	skeleton->rodata->settings.simulated = options->simulated;
 	skeleton->rodata->ignores_sources = options->ignores_sources;
-	memcpy(skeleton->rodata->undivertable_indexes, options->undivertable_indexes,
-	       sizeof(options->undivertable_indexes));
+	memcpy(skeleton->rodata->bridge_ports, options->bridge_ports,
+	       sizeof(options->bridge_ports));
 	verifier_leave_out_all(skeleton->obj);
 	choose_entries(&program->entries, plan, options);
 	size_maps(skeleton, plan);

@@ -22,7 +22,7 @@ struct program_options {
 	bool takes_single_buffers; // at XDP, which rules out a large MTU in native mode
 	bool ignores_sources; // takes no samples of them, so that the express lane settles all it
 			      // can
-	uint32_t undivertable_indexes[MAX_INTERFACES]; // of interfaces, ended by 0
+	struct bridge_port bridge_ports[MAX_INTERFACES]; // ended by an index of 0
 	const char *previous_folder; // whose pinned state this generation shares, or null
 };
 

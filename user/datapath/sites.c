@@ -122,12 +122,12 @@ void sites_free(struct sites *sites)
 
 static bool cannot_divert_on(const struct site *site, const struct plan *plan)
 {
-	return plan->settings.has_diverts && site->interface.is_filtered_bridge_port;
+	return plan->settings.has_diverts && site->interface.port.is_filtered;
 }
 
 void sites_want(const struct sites *sites, const struct plan *plan, struct program_options *options)
 {
-	size_t undivertable_count = 0;
+	size_t port_count = 0;
 
 	vector_for_each(site, sites) {
 		if (!site_is_usable(site))
@@ -135,8 +135,8 @@ void sites_want(const struct sites *sites, const struct plan *plan, struct progr
 		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
 			options->wanted[kind][site->interface.link] = plan_needs_hook(plan, kind);
 		options->takes_single_buffers |= device_may_hide_headers(site->interface.index);
-		if (cannot_divert_on(site, plan))
-			options->undivertable_indexes[undivertable_count++] = site->interface.index;
+		if (site->interface.port.index)
+			options->bridge_ports[port_count++] = site->interface.port;
 	}
 }
 
