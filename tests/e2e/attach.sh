@@ -305,15 +305,29 @@ test_stacked_interfaces_are_not_both_taken() {
 	ip link add bridge0 up type bridge
 	ip link set server0 master bridge0
 	write_rules <<<"$(dns_rules 5)"
-	fails 1 '*bridge0 is stacked on server0*charged twice*' weir up server0 bridge0
+	fails 2 '*bridge0 is stacked on server0*charged twice*' weir up server0 bridge0
 	expect_nothing_left server0 bridge0
 	succeeds weir up bridge0 server1
+	fails 1 '*server0 refuses XDP while an interface above*weir down*' weir up server0
+}
+
+test_a_stack_at_boot_is_protected_and_named() {
+	ip link add bridge0 address "$SERVER_MAC" up type bridge
+	ip link set server0 master bridge0
+	write_rules <<<"$(dns_rules 5)"
+	prints '*bridge0: generic XDP*stacked on server0*charged twice*' \
+		weir up --allow-missing server0 bridge0
+	succeeds weir down
+	prints '*server0: NOT PROTECTED*only one of a stack*' weir up --allow-missing bridge0 server0
+	send 53 10
+	expect_counts dns 5 5
 }
 
 test_a_stack_that_runs_already_can_be_reloaded() {
 	ip link add bridge0 up type bridge
 	up server0 bridge0 <<<"$(dns_rules 5)"
 	ip link set server0 master bridge0
+	expect_status interfaces.{0.stacked_on=,1.stacked_on=server0}
 	up server0 bridge0 <<<"$(dns_rules 6)"
 }
 
@@ -321,4 +335,23 @@ test_a_tunnel_and_its_carrier_are_no_stack() {
 	ip link add vxlan0 up type vxlan id 7 dev server0 dstport 4789 ||
 		skip "this kernel has no VXLAN"
 	up server0 vxlan0 <<<"$(dns_rules 5)"
+}
+
+variants test_the_agent_replaces_a_link_that_was_detached xdp egress
+test_the_agent_replaces_a_link_that_was_detached() {
+	local link
+	link=/sys/fs/bpf/weir/hooks/$1-$(</sys/class/net/server0/ifindex)
+	up <<<"$(both_ways_rules)"
+	# Before Linux 6.6 only XDP has one.
+	[[ ! -L $link ]] || link=${link/egress/xdp}
+	bpftool link detach pinned "$link"
+	prints 'server0: NOT PROTECTED*has lost a hook*' weir status
+	succeeds weir reattach
+	start_agent
+	expect_status agent.running=true
+	bpftool link detach pinned "$link"
+	expect_status interfaces.0.attached=true
+	send 53 10
+	expect_counts dns 5 5
+	expect_leaving_refused 5
 }

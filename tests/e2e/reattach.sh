@@ -101,6 +101,7 @@ test_limits_outlast_a_link_going_down_and_a_new_name() {
 	ip link set server0 down
 	ip link set server0 name wan0
 	raise_link wan0
+	prints 'server0 (now wan0): native XDP*' weir status
 	succeeds played_by "$1" weir ban "$OTHER"
 	expect_refusals 3
 	succeeds weir down

@@ -7,7 +7,7 @@
 #include "datapath/trial.h"
 #include "report/journal.h"
 
-// The kernel announces no tcx program, so one that has come before weir's must be looked for.
+// The kernel announces neither a link that is detached nor a tcx program that comes before weir's.
 #define PATROL_PERIOD_NS (2 * NS_PER_SECOND)
 
 struct caretaker {
@@ -89,7 +89,7 @@ static void patrol(struct caretaker *caretaker, uint64_t now_ns)
 
 	caretaker->patrol_due_ns = now_ns + PATROL_PERIOD_NS;
 	if (!caretaker->must_reattach && !store_open(&store, STORE_TRY_READ, &ignored) &&
-	    hooks_any_outranked(&store))
+	    !hooks_are_sound(&store))
 		caretaker_alert(caretaker);
 }
 

@@ -130,16 +130,16 @@ bool hook_is_outranked(const struct store *store, struct hook hook)
 	       tcx_is_outranked(hook, link.program_id);
 }
 
-bool hooks_any_outranked(const struct store *store)
+bool hooks_are_sound(const struct store *store)
 {
 	CLEANUP(free_pointed_to) struct hooks hooks = { 0 };
 	struct error ignored;
 
 	hooks_list(store, &hooks, &ignored);
 	vector_for_each(hook, &hooks)
-		if (hook_is_outranked(store, *hook))
-			return true;
-	return false;
+		if (!hook_is_sound(store, *hook))
+			return false;
+	return true;
 }
 
 int hook_remove(const struct store *store, struct hook hook, struct error *error)

@@ -36,13 +36,14 @@ bool hook_is_live(const struct store *store, struct hook hook);
 
 // Whether weir's is a tc program behind another, whose verdict would keep packets from it.
 bool hook_is_outranked(const struct store *store, struct hook hook);
-bool hooks_any_outranked(const struct store *store);
 
 // Whether every packet at the hook comes to weir's program.
 static inline bool hook_is_sound(const struct store *store, struct hook hook)
 {
 	return hook_is_live(store, hook) && !hook_is_outranked(store, hook);
 }
+
+bool hooks_are_sound(const struct store *store);
 
 // Replaces the program in one step, or else attaches it. Only a change of XDP mode, or a move back
 // to the front at tc, leaves a gap. An obstacle is no failure: it does what it can.

@@ -3,7 +3,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/printable.h"
 #include "datapath/agent_link.h"
+#include "datapath/devices.h"
 #include "datapath/hooks.h"
 #include "datapath/kernel.h"
 #include "datapath/manifest.h"
@@ -154,6 +156,30 @@ const json_t *running_interface_named(const json_t *manifest, const char *name)
 	return NULL;
 }
 
+static void note_new_name(json_t *interface, unsigned index)
+{
+	char name[IF_NAMESIZE];
+
+	if (json_flag_at(interface, "attached") && if_indextoname(index, name) &&
+	    strcmp(name, json_text_at(interface, "name")) != 0)
+		json_object_set_new(interface, "renamed_to",
+				    json_string(text_make_printable(name)));
+}
+
+static void note_stack(json_t *interface, unsigned index, const json_t *interfaces)
+{
+	CLEANUP(free_pointed_to) struct interface_indexes below = { 0 };
+	const json_t *lower;
+	size_t i;
+
+	device_list_below(index, &below);
+	vector_for_each(lower_index, &below)
+		json_array_foreach(interfaces, i, lower)
+			if (*lower_index && json_count_at(lower, "index") == *lower_index)
+				json_object_set(interface, "stacked_on",
+						json_object_get(lower, "name"));
+}
+
 json_t *running_interfaces(const struct store *store, const json_t *manifest)
 {
 	json_t *interfaces = json_deep_copy(json_object_get(manifest, "interfaces")), *interface;
@@ -172,6 +198,8 @@ json_t *running_interfaces(const struct store *store, const json_t *manifest)
 		json_object_set_new(interface, "egress", json_boolean(hook_is_live(store, egress)));
 		json_object_set_new(interface, "ingress",
 				    json_boolean(hook_is_live(store, ingress)));
+		note_new_name(interface, index);
+		note_stack(interface, index, interfaces);
 	}
 	return interfaces;
 }

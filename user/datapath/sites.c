@@ -52,6 +52,11 @@ static enum xdp_mode mode_for(const struct site *site, const struct install_opti
 	return options->mode;
 }
 
+static bool is_held(const struct site *site, const struct store *store)
+{
+	return hook_is_live(store, (struct hook){ HOOK_KIND_XDP, site->interface.index });
+}
+
 // At boot and in a rollback, rules that hold in part beat none.
 static bool must_do_its_best(const struct install_options *options)
 {
@@ -65,8 +70,22 @@ static bool may_be_obstructed(const struct store *store, enum hook_kind kind,
 	return options->is_edit ? running_needs_hook(store, kind) : must_do_its_best(options);
 }
 
-// For a pair that is running already, limits that are too strict beat a reload that fails.
-static int check_unstacked(const struct sites *sites, struct error *error)
+// For a pair that is running already, limits that are too strict beat a reload that fails. The
+// kernel keeps XDP from the lower if the upper has it first, which must not cost a host the rest.
+static int check_stacked(const struct site *upper, struct site *lower, const struct store *store,
+			 const struct install_options *options, struct error *error)
+{
+	if (!options->is_edit && !must_do_its_best(options) && !(upper->before && lower->before))
+		return fail_invalid(error,
+				    "%s is stacked on %s, so their packets would be charged twice; "
+				    "name only one of them",
+				    upper->interface.name, lower->interface.name);
+	lower->may_refuse = !is_held(lower, store);
+	return 0;
+}
+
+static int check_stacks(struct sites *sites, const struct store *store,
+			const struct install_options *options, struct error *error)
 {
 	vector_for_each(upper, sites) {
 		CLEANUP(free_pointed_to) struct interface_indexes below = { 0 };
@@ -75,12 +94,8 @@ static int check_unstacked(const struct sites *sites, struct error *error)
 		vector_for_each(index, &below)
 			vector_for_each(lower, sites)
 				if (lower->interface.index == *index &&
-				    !(upper->before && lower->before))
-					return fail(
-						error,
-						"%s is stacked on %s, so their packets would be "
-						"charged twice; name only one of them",
-						upper->interface.name, lower->interface.name);
+				    check_stacked(upper, lower, store, options, error))
+					return -1;
 	}
 	return 0;
 }
@@ -102,13 +117,11 @@ int sites_find(struct sites *sites, const struct store *store, const struct rule
 		snprintf(site->interface.name, sizeof(site->interface.name), "%s", *name);
 		site->attachment.mode = mode_for(site, options);
 		// One that weir does not hold must not stand in the way of a ban or a rollback.
-		site->may_refuse =
-			(options->is_edit || options->former) &&
-			!hook_is_live(store, (struct hook){ HOOK_KIND_XDP, site->interface.index });
+		site->may_refuse = (options->is_edit || options->former) && !is_held(site, store);
 		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
 			site->may_be_obstructed[kind] = may_be_obstructed(store, kind, options);
 	}
-	return options->is_edit || must_do_its_best(options) ? 0 : check_unstacked(sites, error);
+	return check_stacks(sites, store, options, error);
 }
 
 void sites_free(struct sites *sites)

@@ -97,6 +97,12 @@ int xdp_attach(const struct interface *interface, int program, struct attachment
 	}
 	attachment->mode = XDP_MODE_GENERIC;
 	link = create_link(interface, program, XDP_FLAGS_SKB_MODE);
+	if (link == -EEXIST)
+		return fail(
+			error,
+			"%s refuses XDP while an interface above it has a program; name only one "
+			"of a stack, and run `weir down` to move from the upper to the lower",
+			interface->name);
 	if (link < 0)
 		return fail(error, "%s refuses XDP: %s", interface->name,
 			    ask_why(interface, program, XDP_FLAGS_SKB_MODE, -link));

@@ -25,7 +25,7 @@ static bool print_if_unprotected(const json_t *interface, FILE *out)
 		fprintf(out, "%s; run `weir reattach`, or the agent\n",
 			json_flag_at(interface, "outranked")
 				? "another tc filter has come before weir's"
-				: "it is new");
+				: "it is new, or has lost a hook");
 	return true;
 }
 
@@ -57,11 +57,15 @@ void interfaces_print(const json_t *interfaces, FILE *out)
 
 	json_array_foreach(interfaces, i, interface) {
 		const char *why = json_text_at(interface, "why");
+		const char *new_name = json_text_at(interface, "renamed_to");
+		const char *lower = json_text_at(interface, "stacked_on");
 
 		if (print_if_unprotected(interface, out))
 			continue;
-		fprintf(out, "%s: ", json_text_at(interface, "name"));
-		fprintf(out, "%s XDP", json_text_at(interface, "mode"));
+		fputs(json_text_at(interface, "name"), out);
+		if (new_name)
+			fprintf(out, " (now %s)", new_name);
+		fprintf(out, ": %s XDP", json_text_at(interface, "mode"));
 		if (why)
 			fprintf(out, " (%s)", why);
 		if (json_flag_at(interface, "ingress"))
@@ -69,6 +73,11 @@ void interfaces_print(const json_t *interfaces, FILE *out)
 		else if (json_flag_at(interface, "egress"))
 			fputs(", and tc for what leaves", out);
 		fputc('\n', out);
+		if (lower)
+			fprintf(out,
+				"  It is stacked on %s, so their packets are charged twice. Name "
+				"only one of them.\n",
+				lower);
 		if (json_flag_at(interface, "cannot_divert"))
 			fputs("  It is a bridge's port under br_netfilter, so divert and busy "
 			      "reject instead. Attach weir to the bridge.\n",
