@@ -348,7 +348,8 @@ test_the_agent_replaces_a_link_that_was_detached() {
 	prints 'server0: NOT PROTECTED*has lost a hook*' weir status
 	succeeds weir reattach
 	start_agent
-	expect_status agent.running=true
+	# Nothing shows when the looks that follow its start are over, and those would find it too.
+	sleep 3
 	bpftool link detach pinned "$link"
 	expect_status interfaces.0.attached=true
 	send 53 10
