@@ -356,3 +356,9 @@ test_the_agent_replaces_a_link_that_was_detached() {
 	expect_counts dns 5 5
 	expect_leaving_refused 5
 }
+
+test_too_few_descriptors_are_not_blamed_on_the_kernel() {
+	write_rules <<<"$(both_ways_rules)"
+	fails 1 '*ulimit -n*' prlimit --nofile=32 weir up
+	expect_nothing_left server0
+}

@@ -99,6 +99,8 @@ int kernel_explain_load(int code, struct error *error)
 	if (code == ENOMEM)
 		return fail(error, "the kernel has no memory for weir's tables; lower capacity, or "
 				   "raise this process's memory limit");
+	if (code == EMFILE)
+		return fail(error, "loading needs a few hundred open files; raise `ulimit -n`");
 	for (const struct feature *feature = features; feature < features + ARRAY_LENGTH(features);
 	     feature++)
 		if (libbpf_probe_bpf_helper(feature->program_type, feature->helper, NULL) != 1)
