@@ -21,20 +21,21 @@ VERIFIED_ONCE int inspect_bucket(const struct limit_plan *limit, struct packet *
 	struct price price = bucket_price(limit, packet, table_tag(limit, packet));
 	__u64 debt = word ? bucket_debt(limit, packet, *word, &price.now) : 0;
 	__u64 wait = debt + (limit->queues ? 0 : price.cost) - limit->depth;
+	__u64 unit_cost = price.cost / (limit->counts_bytes ? packet->bytes : 1);
 
 	if (is_fixed_window(limit)) {
+		wait = price.now - clock_of_limit(limit, packet) + debt - debt % limit->window;
 		debt %= limit->window;
-		wait = price.now - clock_of_limit(limit, packet);
+		unit_cost = limit->unit_cost;
 	}
-	standing_set_room(standing, limit, debt,
-			  price.cost / (limit->counts_bytes ? packet->bytes : 1));
+	standing_set_room(standing, limit, debt, unit_cost);
 	standing->fits = bucket_fits(limit, packet, debt, price.cost, 0);
 	standing->wait_ns = standing->fits ? 0 : wait / limit->units_per_ns;
 	return 0;
 }
 
 VERIFIED_ONCE int inspect_window(const struct limit_plan *limit, struct packet *packet,
-				 const struct window *window, struct standing *standing)
+				 const struct window *window, __u64 word, struct standing *standing)
 {
 	if (!settings.has_sliding_windows || !limit || !packet || !standing)
 		return 0;
@@ -48,11 +49,13 @@ VERIFIED_ONCE int inspect_window(const struct limit_plan *limit, struct packet *
 				   cell_check(tag, newest - age));
 		cells_to_wait += negative_mask(limit->depth - used - cost) & 1;
 	}
-	standing_set_room(standing, limit, used, limit->unit_cost);
-	standing->fits = bucket_fits(limit, packet, used, cost, 0);
-	if (!standing->fits)
-		standing->wait_ns =
-			(cells_to_wait * limit->window - now % limit->window) / limit->units_per_ns;
+
+	__u64 owed = window ? sliding_time_owed(limit, word, now) : 0;
+	__u64 wait = owed ? owed : cells_to_wait * limit->window - now % limit->window;
+
+	standing_set_room(standing, limit, owed ? limit->depth : used, limit->unit_cost);
+	standing->fits = !owed && bucket_fits(limit, packet, used, cost, 0);
+	standing->wait_ns = standing->fits ? 0 : wait / limit->units_per_ns;
 	return 0;
 }
 
@@ -82,7 +85,7 @@ VERIFIED_ONCE int inspect_limit(const struct limit_plan *limit, struct packet *p
 	if (slides)
 		return inspect_window(limit, packet,
 				      slot ? sliding_window_of(limit, tag, set, slot) : NULL,
-				      standing);
+				      slot ? slot->word : 0, standing);
 	return inspect_bucket(limit, packet, PLACE_IN(slot, &slot->word), standing);
 }
 

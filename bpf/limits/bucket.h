@@ -59,6 +59,12 @@ static __always_inline bool bucket_fits(const struct limit_plan *limit, const st
 	       debt + cost <= limit->depth + bucket_cost_of(limit, MAX_DATAGRAM_BYTES);
 }
 
+// A packet that is larger than its window fills this many.
+static __always_inline __u64 windows_filled_by(const struct limit_plan *limit, __u64 cost)
+{
+	return (cost - 1) / limit->depth + 1;
+}
+
 static __always_inline struct price bucket_price(const struct limit_plan *limit,
 						 struct packet *packet, __u64 tag)
 {
@@ -66,18 +72,22 @@ static __always_inline struct price bucket_price(const struct limit_plan *limit,
 
 	if (is_fixed_window(limit))
 		price.now += limit->window - price.now % limit->window;
+	if (is_fixed_window(limit) && unlikely(price.cost > limit->depth))
+		price.cost =
+			(windows_filled_by(limit, price.cost) - 1) * limit->window + limit->depth;
 	if (settings.has_warm_ups && limit->warm_up.period)
 		warm_up_adjust(limit, packet, tag, &price);
 	return price;
 }
 
 static __always_inline enum outcome bucket_admit(const struct limit_plan *limit,
-						 struct packet *packet, __u64 tag, __u64 debt)
+						 struct packet *packet, __u64 tag, __u64 debt,
+						 __u64 cost)
 {
 	if (is_leased(limit))
 		lease_count(limit, packet, 1);
 	if (settings.has_warm_ups && limit->warm_up.period)
-		warm_up_note(limit, packet, tag, bucket_cost(limit, packet));
+		warm_up_note(limit, packet, tag, bucket_cost(limit, packet), cost);
 	if (settings.has_queues && limit->queues) {
 		__u64 wait_ns = debt > limit->queue_lead
 					? (debt - limit->queue_lead) / limit->units_per_ns
@@ -113,7 +123,7 @@ VERIFIED_ONCE enum outcome bucket_apply_to_word(const struct limit_plan *limit,
 
 	if (unlikely(reserve && !debt))
 		contest_note_full(limit->contest);
-	// A CPU that has yet to see a new window begin finds whole windows above the count.
+	// Whole windows above the count are owed, or have begun unseen by this CPU.
 	if (is_fixed_window(limit))
 		debt %= limit->window;
 	if (!bucket_fits(limit, packet, debt, price.cost, reserve))
@@ -122,7 +132,7 @@ VERIFIED_ONCE enum outcome bucket_apply_to_word(const struct limit_plan *limit,
 		return OUTCOME_FITS;
 	if (__sync_val_compare_and_swap(place, word, charged) != word)
 		return OUTCOME_RACED;
-	return bucket_admit(limit, packet, tag, debt);
+	return bucket_admit(limit, packet, tag, debt, price.cost);
 }
 
 VERIFIED_ONCE enum outcome bucket_open(const struct limit_plan *limit, struct packet *packet,
@@ -136,7 +146,7 @@ VERIFIED_ONCE enum outcome bucket_open(const struct limit_plan *limit, struct pa
 	if (!table_claim(set, table_choose(set, limit, packet, price.cost), tag,
 			 price.now + price.cost))
 		return OUTCOME_RACED;
-	return bucket_admit(limit, packet, tag, 0);
+	return bucket_admit(limit, packet, tag, 0, price.cost);
 }
 
 static __always_inline enum outcome bucket_apply(const struct limit_plan *limit,

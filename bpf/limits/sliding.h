@@ -27,7 +27,24 @@ static __always_inline struct window *sliding_window_of(const struct limit_plan 
 			table_set_index(limit, tag) * SET_SLOTS + (__u32)(slot - set->slot));
 }
 
-// The word of the key's slot serves only to keep it in the table, the heaviest the longest.
+// The word of a key's slot keeps it in the table, the heaviest the longest, for up to two laps of
+// the ring. Any more is the time for which it owes for a packet larger than the window.
+static __always_inline __u64 sliding_time_owed(const struct limit_plan *limit, __u64 word,
+					       __u64 now)
+{
+	return slot_debt(limit, word, now + 2 * WINDOW_CELLS * limit->window);
+}
+
+static __always_inline __u64 sliding_word(const struct limit_plan *limit, __u64 used, __u64 cost,
+					  __u64 now)
+{
+
+	__u64 cells = used < limit->depth ? used * WINDOW_CELLS / limit->depth : WINDOW_CELLS;
+
+	if (unlikely(cost > limit->depth))
+		cells = WINDOW_CELLS + windows_filled_by(limit, cost) * (WINDOW_CELLS - 1);
+	return now + limit->window * (WINDOW_CELLS + cells);
+}
 VERIFIED_ONCE enum outcome sliding_apply_to_slot(const struct limit_plan *limit,
 						 struct packet *packet, struct slot *slot,
 						 struct window *window, enum operation operation)
@@ -49,16 +66,17 @@ VERIFIED_ONCE enum outcome sliding_apply_to_slot(const struct limit_plan *limit,
 	for (__u64 age = 1; age < WINDOW_CELLS; age++)
 		used += cell_count(window->cell[(newest - age) % WINDOW_CELLS],
 				   cell_check(tag, newest - age));
-	if (!bucket_fits(limit, packet, used, cost, 0))
+	bool owes = sliding_time_owed(limit, slot->word, now);
+
+	if (!bucket_fits(limit, packet, used, cost, 0) ||
+	    (owes && !(packet->traits & TRAIT_FOLLOWS_FIRST)))
 		return OUTCOME_REFUSED;
 	if (operation == OPERATION_CHECK)
 		return OUTCOME_FITS;
 	if (__sync_val_compare_and_swap(place, cell, check | (in_newest + cost)) != cell)
 		return OUTCOME_RACED;
-	slot->word =
-		now + limit->window * (WINDOW_CELLS + (used < limit->depth
-							       ? used * WINDOW_CELLS / limit->depth
-							       : WINDOW_CELLS));
+	if (!owes)
+		slot->word = sliding_word(limit, used, cost, now);
 	return OUTCOME_FITS;
 }
 

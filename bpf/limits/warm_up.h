@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/records.h"
+#include "limits/lease.h"
 
 #define FACTOR_ONE 1024
 
@@ -49,9 +50,10 @@ warm_up_state_of(const struct limit_plan *limit, const struct record *record, __
 	__u64 start_ns = record->lapses_ns - warm_up_memory_ns(limit);
 	__u64 age_ns = now_ns > start_ns ? now_ns - start_ns : 0,
 	      step_ns = plan->step / limit->units_per_ns;
-	__u64 steps = age_ns / step_ns, earned = record->warmth.earned;
+	__u64 steps = age_ns / step_ns, earned = READ_ONCE(record->warmth.earned);
 	__u64 work = steps == 1 ? record->warmth.step_work : 0;
 
+	earned = earned < plan->period ? earned : plan->period;
 	if (earned > plan->period / 2 || work < plan->min_step_work)
 		earned -= earned < steps * plan->step ? earned : steps * plan->step;
 	earned = earned + work < plan->period ? earned + work : plan->period;
@@ -84,9 +86,11 @@ VERIFIED_ONCE int warm_up_adjust(const struct limit_plan *limit, struct packet *
 	return 0;
 }
 
-// `work` is the plain cost of what was admitted.
+// `work` is the plain cost of what was admitted, and `cost` what it was charged. A large packet can
+// keep the bucket empty through steps that would then pass for idle, so it earns its warmth at
+// once, and puts the step's end off by its cost.
 VERIFIED_ONCE int warm_up_note(const struct limit_plan *limit, struct packet *packet, __u64 tag,
-			       __u64 work)
+			       __u64 work, __u64 cost)
 {
 	if (!settings.has_warm_ups || !limit || !packet)
 		return 0;
@@ -102,7 +106,14 @@ VERIFIED_ONCE int warm_up_note(const struct limit_plan *limit, struct packet *pa
 	else if (state.is_new_step && __sync_val_compare_and_swap(&record->lapses_ns, old_lapses_ns,
 								  lapses_ns) == old_lapses_ns)
 		record->warmth = (struct warmth){ .earned = state.earned };
-	if (record)
+	if (!record)
+		return 0;
+	if (likely(limit_amount(limit, packet) <=
+		   (limit->counts_bytes ? TYPICAL_PACKET_BYTES : 1))) {
 		__sync_fetch_and_add(&record->warmth.step_work, work);
+	} else {
+		__sync_fetch_and_add(&record->warmth.earned, work);
+		__sync_fetch_and_add(&record->lapses_ns, cost / limit->units_per_ns);
+	}
 	return 0;
 }

@@ -126,3 +126,36 @@ Test(warm_up, climbs_at_low_rates_and_over_short_and_long_periods)
 		for_each_lane(lane, climb->limit)
 			expect_climb(&lane, climb->period_ns, climb->per_period);
 }
+
+// One takes up to a second of a cold limit, which is ten of the shorter warm-up's steps.
+Test(warm_up, climbs_and_cools_with_large_packets)
+{
+	static const char *const slow[] = { "rate: 200 kB/s, warm-up: 10s",
+					    "rate: 200 kB/s, warm-up: 1s" };
+	static const unsigned sizes[] = { 9000, 20000, 60000 };
+
+	load_lanes(EXACT_TICK_NS, "", slow, ARRAY_LENGTH(slow));
+	for_each_case(bytes, sizes)
+		for_each_lane(lane, 0) {
+			struct frame large = with_ip_bytes(lane_udp(&lane, 1), *bytes);
+			struct lane brief = lane_of(1, 0);
+
+			clock_advance(COLD_AGAIN_NS);
+			passed_of_steady(20, large, 20ULL * *bytes * NS_PER_SECOND / 30000);
+			expect_between(
+				*bytes * passed_of_saturating(large, 3 * NS_PER_SECOND, PAUSE_NS),
+				180000, 360000, "Still cold in %s, with %u bytes.", lane.service,
+				*bytes);
+			passed_of_saturating(large, 9 * NS_PER_SECOND, PAUSE_NS);
+			expect_within_a_tenth(
+				&lane,
+				*bytes * passed_of_saturating(large, 6 * NS_PER_SECOND, PAUSE_NS),
+				1200000, *bytes);
+			large = with_ip_bytes(lane_udp(&brief, 1), *bytes);
+			passed_of_saturating(large, 3 * NS_PER_SECOND, PAUSE_NS);
+			expect_within_a_tenth(
+				&brief,
+				*bytes * passed_of_saturating(large, 6 * NS_PER_SECOND, PAUSE_NS),
+				1200000, *bytes);
+		}
+}

@@ -148,3 +148,26 @@ Test(windows, count_bytes_connections_and_racing_packets_exactly)
 
 	check_lanes("", counted, ARRAY_LENGTH(counted));
 }
+
+Test(windows, repay_a_packet_larger_than_themselves)
+{
+	static const char *const small[] = { "rate: 10 kB/s, algorithm: fixed-window",
+					     "rate: 10 kB/s, algorithm: sliding-window" };
+
+	load_lanes(COARSE_TICK_NS, "", small, ARRAY_LENGTH(small));
+	for (size_t i = 0; i < ARRAY_LENGTH(small); i++)
+		for_each_lane(lane, i) {
+			struct frame large = with_ip_bytes(lane_udp(&lane, 1), 60000);
+			struct frame kilobyte = with_ip_bytes(large, 1000);
+
+			clock_advance_to_next(NS_PER_HOUR);
+			expect_between(passed_of_steady(599, large, 59900 * NS_PER_MS), 9, 10,
+				       "In %s.", lane.service);
+			clock_advance(10 * NS_PER_SECOND);
+			cr_assert(passes(large));
+			expect_number(passed_of_steady(49, kilobyte, 4900 * NS_PER_MS), 0, "In %s.",
+				      lane.service);
+			clock_advance(1200 * NS_PER_MS);
+			expect_number(drain(kilobyte), 10, "In %s.", lane.service);
+		}
+}

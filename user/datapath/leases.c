@@ -203,7 +203,7 @@ double lease_warmth(const struct leased_limit *limit, uint64_t now_ns)
 	if (!limit->warm_up.period ||
 	    record->lapses_ns < now_ns + limit->warm_up.period / limit->units_per_ns)
 		return 0;
-	return (double)record->warmth.earned / (double)limit->warm_up.period;
+	return MIN((double)record->warmth.earned / (double)limit->warm_up.period, 1);
 }
 
 void lease_raise_warmth(const struct leased_limit *limit, double warmth)

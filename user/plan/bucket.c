@@ -17,7 +17,7 @@
 #define WHOLE_TABLE_PACKET_NS (80 * NS_PER_MS)
 #define MIN_TABLE_SHARE_DIVISOR 8
 #define MIN_LIMIT_SETS 8192
-#define TYPICAL_PACKET_BYTES 1500
+
 #define WARM_UP_STEPS 10
 #define MIN_UNITS_PER_COUNT 16
 #define MIN_TICKS_PER_WINDOW 2000
@@ -38,15 +38,18 @@ static uint128 divide_up(uint128 dividend, uint128 divisor)
 	return (dividend + divisor - 1) / divisor;
 }
 
+static uint64_t largest_packet(const struct limit *limit)
+{
+	return limit->rate.amount.unit == UNIT_BYTES ? MAX_PACKET_BYTES : MAX_PACKET_SEGMENTS;
+}
+
 static uint128 max_debt(const struct limit *limit, uint128 unit_cost, uint128 units_per_ns)
 {
-	uint64_t largest_packet =
-		limit->rate.amount.unit == UNIT_BYTES ? MAX_PACKET_BYTES : MAX_PACKET_SEGMENTS;
 	uint64_t cold_factor = limit->warm_up_ns ? COLD_FACTOR : 1;
 	uint64_t share_factor = limit->scope == SCOPE_FLEET ? SHARE_OF_ALL / LEAST_SHARE : 1;
 
 	return (limit->burst.millionths / MILLIONTHS +
-		largest_packet * cold_factor * share_factor) *
+		largest_packet(limit) * cold_factor * share_factor) *
 		       unit_cost +
 	       (CLOCK_SLACK_NS + limit->queue_ns + limit->warm_up_ns) * units_per_ns;
 }
@@ -173,7 +176,10 @@ static void plan_window(const struct limit *limit, uint64_t tick_ns, struct limi
 						     ((uint128)compiled->depth + MAX_PACKET_BYTES),
 					     window_ns);
 	compiled->window = window_ns * compiled->units_per_ns;
-	compiled->max_debt = (3 * limit->rate.period_ns + CLOCK_SLACK_NS) * compiled->units_per_ns;
+	uint64_t most_periods = 4 + largest_packet(limit) / compiled->depth;
+
+	compiled->max_debt =
+		(most_periods * limit->rate.period_ns + CLOCK_SLACK_NS) * compiled->units_per_ns;
 	compiled->precise_clock = limit->rate.period_ns < MIN_TICKS_PER_WINDOW * tick_ns;
 }
 
