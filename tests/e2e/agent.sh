@@ -196,3 +196,12 @@ test_the_first_unattended_up_leaves_the_agent_time_to_start() {
 	succeeds weir up --unattended
 	expect_match "$err" '*No agent is running*breaker*'
 }
+
+test_an_agent_that_does_nothing_is_told_from_none() {
+	up <<<'services: {web: {match: tcp/80, breaker: {error-count: 3}}}'
+	start_agent
+	kill -STOP "${job_ids[agent]}"
+	await shows '*agent is stuck*breaker. Restart it.*' weir status
+	kill_job agent
+	prints '*No agent is running*' weir status
+}

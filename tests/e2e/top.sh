@@ -124,3 +124,13 @@ test_a_lifted_ban_keeps_its_culprit() {
 	succeeds weir unban "$CLIENT"
 	prints "*MOST REFUSED*$CLIENT *dns.ban *" weir status
 }
+
+test_a_long_wait_for_the_lock_is_explained() {
+	up <<<"$(dns_rules 5)"
+	start writer flock --no-fork /sys/fs/bpf/weir sh -c 'echo locked; exec sleep 300'
+	await said writer locked
+	in_terminal weir bans
+	await screen_shows 'Waiting for another weir command*'
+	kill_job writer
+	await screen_shows '*exited 0'
+}

@@ -32,6 +32,7 @@ test_confirmed_rules_stay() {
 	up <<<"$(dns_rules 5)"
 	up --confirm-within 1h <<<"$(dns_rules 6)"
 	prints '*Run `weir confirm` within @(1h|59m)*' weir status
+	await shows weir cat "/proc/$(timer_id)/comm"
 	prints 'The rules are confirmed*' weir confirm
 	await has_no_timer
 	prints '*burst: 6*' weir show
@@ -70,6 +71,7 @@ test_the_agent_rolls_back_if_the_timer_is_killed() {
 	up <<<"$(dns_rules 5)"
 	up --confirm-within 3s <<<"$(dns_rules 6)"
 	kill -KILL "$(timer_id)"
+	await shows '*time to confirm these rules is up*weir rollback*' weir status
 	start agent weir agent
 	await shows '*burst: 5*' weir show
 }
@@ -102,14 +104,26 @@ test_a_list_file_is_a_change_only_if_its_entries_change() {
 	echo "$OTHER" >/etc/weir/feed
 	up <<<"deny-files: feed"
 	: >/etc/weir/feed
-	succeeds weir up
-	succeeds weir rollback
+	prints '*Changes*list files: entries changed, 1 -> 0' weir up
+	prints '*list files: entries changed, 0 -> 1' weir rollback
 	expect_status list_entries=1
 	echo "$OTHER" >/etc/weir/feed
 	succeeds weir set dry-run true
-	succeeds weir set deny-files /etc/weir/feed
-	succeeds weir rollback
+	prints '!(*list files*)' weir set deny-files /etc/weir/feed
+	prints '*dry-run: true*' weir rollback
 	prints '!(*dry-run*)' weir show
+	echo "$CROWD" >/etc/weir/feed
+	prints '*list files: entries changed, 1 -> 1' weir set deny-files /etc/weir/feed
+}
+
+test_a_rollback_by_hand_is_guarded() {
+	export SSH_CONNECTION="$CROWD 50000 $SERVER 22"
+	succeeds weir up server0 --deny "$CROWD" --force
+	succeeds weir set capacity 5000
+	succeeds weir rollback
+	succeeds weir up server0 --deny "$OTHER"
+	fails 2 '*cut off your SSH client*--force' weir rollback
+	prints "*deny: added $CROWD*" weir rollback --force
 }
 
 banning_rules() {

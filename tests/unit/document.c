@@ -10,6 +10,7 @@
 Test(document, syntax_errors_have_a_place_and_a_cure)
 {
 	static const char *const cases[][2] = {
+		{ "^```yaml\nservices: {}\n```", "delete the ``` lines" },
 		{ "services:\n^\tdns: {}", "indent with spaces rather than tabs" },
 		{ "deny: ^@home", "quote a value that starts with a symbol" },
 		{ "deny: [198.18.0.1\nallow^: []", "from line 1; check the indentation, brackets" },

@@ -2,6 +2,7 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 #include "base/colour.h"
 #include "base/text.h"
@@ -117,6 +118,8 @@ int main(int argc, char **argv)
 {
 	struct error error = { 0 };
 
+	// Otherwise what spawn_weir() starts is named "exe".
+	prctl(PR_SET_NAME, "weir");
 	json_set_alloc_funcs(allocate_for_json, free);
 	// A heap for each thread would reserve 64 MiB, and fast bins make a large report slow to
 	// free.

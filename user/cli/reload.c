@@ -12,8 +12,10 @@
 #include "datapath/trial.h"
 #include "fleet/adopt.h"
 #include "report/changes.h"
+#include "report/live.h"
 #include "report/run_folder.h"
 #include "report/text.h"
+#include "rules/differences.h"
 
 int running_edit_open(struct running_edit *edit, struct error *error)
 {
@@ -82,6 +84,43 @@ int reload_recover(const struct store *store, struct error *error)
 	return was_interrupted;
 }
 
+static bool keeps_file_entries(const struct rules *running, const struct rules *rules)
+{
+	const struct list_entries *old = &running->file_entries, *new = &rules->file_entries;
+
+	// Only the running ones come with a digest.
+	return rules->file_entries_digest ||
+	       (old->count == new->count &&
+		(!old->count ||
+		 memcmp(old->items, new->items, old->count * sizeof(*old->items)) == 0));
+}
+
+json_t *reload_changes(const struct store *store, const struct node *before,
+		       const struct rules *rules)
+{
+	CLEANUP(rules_free) struct rules running = { 0 };
+	json_t *changes = document_differences(before, rules->document);
+
+	if (!kept_file_entries(store, &running, &(struct error){ 0 }) &&
+	    !keeps_file_entries(&running, rules))
+		json_array_append_new(changes,
+				      json_sprintf("list files: entries changed, %zu -> %zu",
+						   running.file_entries.count,
+						   rules->file_entries.count));
+	return changes;
+}
+
+json_t *reload_changes_from(const struct store *store, const json_t *manifest,
+			    const struct rules *rules)
+{
+	CLEANUP(rules_free) struct rules running = { 0 };
+
+	if (!manifest)
+		return NULL;
+	running_document(manifest, &running);
+	return reload_changes(store, running.document, rules);
+}
+
 // The timer of an earlier weir cannot read the generation that its trial is carried on to.
 static bool needs_rollback_timer(const struct store *store, const struct install_options *options)
 {
@@ -124,7 +163,7 @@ json_t *reload_hand_over_quietly(struct store *store, const json_t *manifest)
 	close_pointed_to(&store->lock);
 	if (json_array_size(json_object_get(manifest, "needs_agent")))
 		json_decref(agent_ask_status());
-	return running_agent(store, manifest, &ignored);
+	return live_agent(store, manifest, &ignored);
 }
 
 void reload_hand_over(struct store *store, const json_t *manifest)

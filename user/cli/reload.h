@@ -26,6 +26,13 @@ void running_edit_close(struct running_edit *edit);
 // one.
 int reload_recover(const struct store *store, struct error *error);
 
+// Returns lines that say how `rules` differ from the running ones, whose document is `before`.
+json_t *reload_changes(const struct store *store, const struct node *before,
+		       const struct rules *rules);
+// The same from their manifest. Returns null if that is.
+json_t *reload_changes_from(const struct store *store, const json_t *manifest,
+			    const struct rules *rules);
+
 // Installs, sees that a trial has its timer, and writes in the journal what changed. `cause`
 // completes "the rules were replaced ...", and is null where the rules are the same.
 json_t *reload_install(const struct store *store, const struct rules *rules,
@@ -33,7 +40,7 @@ json_t *reload_install(const struct store *store, const struct rules *rules,
 		       struct error *error);
 
 // Lets go of the lock and has a running agent take up the new generation, so that all of it is in
-// force when the command returns. Returns running_agent().
+// force when the command returns. Returns live_agent().
 json_t *reload_hand_over_quietly(struct store *store, const json_t *manifest);
 // The same, and warns of what is inactive without an agent.
 void reload_hand_over(struct store *store, const json_t *manifest);

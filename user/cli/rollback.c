@@ -8,6 +8,7 @@
 #include "datapath/trial.h"
 #include "fleet/adopt.h"
 #include "report/journal.h"
+#include "report/text.h"
 
 enum { WAIT_STEP_US = 100000 };
 
@@ -44,7 +45,9 @@ static json_t *overrides_to_restore(const json_t *manifest, const json_t *former
 	return restored;
 }
 
-static int roll_back(struct store *store, const char *cause, struct error *error)
+// `report` gains the "changes", unless it is null or weir goes down.
+static int roll_back(struct store *store, const char *cause, bool force, json_t *report,
+		     struct error *error)
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
 	json_auto_t *undone = running_manifest(store, error);
@@ -54,10 +57,11 @@ static int roll_back(struct store *store, const char *cause, struct error *error
 		return uninstall(store, false, error);
 	if (!former || former_rules(store, former, &rules, error))
 		return -1;
+	json_object_set_new(report, "changes", reload_changes_from(store, undone, &rules));
 
 	json_auto_t *overrides = overrides_to_restore(undone, former, &rules);
 	struct install_options options = { .guard = check_lockout,
-					   .force = true,
+					   .force = force,
 					   .allows_missing = true,
 					   .former = former,
 					   .running = undone,
@@ -86,7 +90,8 @@ static int roll_back_if_due(struct error *error)
 		return fail(error, "cannot read when the trial ends");
 	if (ends_ns > monotonic_ns())
 		return 1;
-	return roll_back(&store, "by a rollback, as they were not confirmed in time", error);
+	return roll_back(&store, "by a rollback, as they were not confirmed in time", true, NULL,
+			 error);
 }
 
 // Nobody may be there to try again after a failure, so it does, for as long as the trial lasts.
@@ -133,17 +138,20 @@ static int run_rollback(const struct arguments *arguments, struct error *error)
 	if (!former_is_kept(&store))
 		return fail(error, "there is no `up` or `set` to undo; %s",
 			    advice_without_former(&store));
-	if (roll_back(&store, "by `weir rollback`", error))
+
+	json_auto_t *report = json_pack("{sb}", "rolled_back", true);
+
+	if (roll_back(&store, "by `weir rollback`", option_value(arguments, "force"), report,
+		      error))
 		return -1;
-
-	bool is_up = store_generation();
-	json_auto_t *report = json_pack("{sb sb}", "rolled_back", true, "up", is_up);
-
-	if (!print_if_json(arguments, report))
-		puts(is_up ? "The former rules are back. The rules file is as you left it, and the "
-			     "next "
-			     "`weir up` or boot loads it."
-			   : "weir is down, as it was before.");
+	json_object_set_new(report, "up", json_boolean(store_generation()));
+	if (print_if_json(arguments, report))
+		return 0;
+	puts(json_flag_at(report, "up")
+		     ? "The former rules are back. The rules file is as you left it, and the next "
+		       "`weir up` or boot loads it."
+		     : "weir is down, as it was before.");
+	differences_print(json_object_get(report, "changes"), stdout);
 	return 0;
 }
 
@@ -154,6 +162,6 @@ COMMAND(rollback_command) = {
 	.summary = "undo the last up or set",
 	.examples = "  weir set web.each-client rate '2 connections/s'\n"
 		    "  weir rollback\n",
-	.options = { rollback_options },
+	.options = { rollback_options, lockout_options },
 	.run = run_rollback,
 };

@@ -4,7 +4,6 @@
 #include "cli/lockout.h"
 #include "cli/reload.h"
 #include "report/text.h"
-#include "rules/differences.h"
 
 static int edit_rules(struct running_edit *edit, const char *path, const char *key,
 		      const char *value, struct error *error)
@@ -50,14 +49,14 @@ static int run_set(const struct arguments *arguments, struct error *error)
 	AUTO_FREE char *change = format_text("%s%s%s is %s", path ? path : "", path ? " " : "", key,
 					     value[0] ? value : "unset");
 	AUTO_FREE char *cause = format_text("by `weir set`: %s", change);
+	json_auto_t *changes = reload_changes(&edit.store, before, &edit.rules);
 
 	edit.cause = cause;
 	if (running_edit_apply(&edit, option_value(arguments, "force"), error))
 		return -1;
 
-	json_auto_t *report =
-		json_pack("{ss? ss ss so}", "path", path, "key", key, "value", value, "changes",
-			  document_differences(before, edit.rules.document));
+	json_auto_t *report = json_pack("{ss? ss ss sO}", "path", path, "key", key, "value", value,
+					"changes", changes);
 
 	if (print_if_json(arguments, report))
 		return 0;
@@ -65,7 +64,7 @@ static int run_set(const struct arguments *arguments, struct error *error)
 	       edit.rules.fleet.node ? "on this host only, until the next revision or"
 				     : "until the next",
 	       edit.rules.dry_run ? DRY_RUN_CAVEAT : "");
-	differences_print(json_object_get(report, "changes"), stdout);
+	differences_print(changes, stdout);
 	return 0;
 }
 

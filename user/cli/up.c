@@ -13,7 +13,6 @@
 #include "plan/deeds.h"
 #include "report/journal.h"
 #include "report/text.h"
-#include "rules/differences.h"
 
 static const struct option_spec up_options[] = {
 	{ "mode", 0, "MODE", "native or generic XDP (native where the driver has it)", false },
@@ -72,17 +71,6 @@ static int read_options(const struct arguments *arguments, struct install_option
 	if (patience && duration_parse(patience, &options->trial_ns, error))
 		return fail_invalid(error, "--confirm-within: %s", error->text);
 	return xdp_mode_parse(option_value(arguments, "mode"), &options->mode, error);
-}
-
-// Returns null if weir is not up.
-static json_t *differences_from_running(const json_t *manifest, const struct rules *rules)
-{
-	CLEANUP(rules_free) struct rules running = { 0 };
-
-	if (!manifest)
-		return NULL;
-	running_document(manifest, &running);
-	return document_differences(running.document, rules->document);
 }
 
 static char *cause_of(const json_t *changes, bool is_trial)
@@ -157,7 +145,7 @@ static int bring_up(const struct arguments *arguments, struct store *store, cons
 	const json_t *former = json_object_get(options->running, "overrides");
 	bool reloaded = store_is_up(store);
 	bool was_on_trial = trial_is_under_way(store);
-	json_auto_t *changes = differences_from_running(options->running, rules);
+	json_auto_t *changes = reload_changes_from(store, options->running, rules);
 	AUTO_FREE char *cause = cause_of(changes, options->trial_ns);
 	json_auto_t *manifest = reload_install(store, rules, options, cause, error);
 

@@ -64,7 +64,9 @@ static int compile(struct installation *job)
 static int consult_guard(struct installation *job)
 {
 	const struct install_options *options = job->options;
-	const char *overruled = options->is_edit ? json_text_at(job->previous, "overruled") : NULL;
+	const char *overruled = options->is_edit || options->former
+					? json_text_at(job->previous, "overruled")
+					: NULL;
 	bool guards_loopback = false;
 
 	vector_for_each(site, &job->sites)

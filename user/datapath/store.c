@@ -91,6 +91,32 @@ static void defer_suspension(bool defers)
 	sigprocmask(defers ? SIG_BLOCK : SIG_UNBLOCK, &suspension, NULL);
 }
 
+static void say_waiting(int signal_number)
+{
+	static const char note[] =
+		"Waiting for another weir command; `lslocks` shows which, in case it is stopped.\n";
+	int cause = errno;
+
+	(void)signal_number;
+	if (write(STDERR_FILENO, note, sizeof(note) - 1) < 0)
+		errno = cause;
+}
+
+// As flock(), but someone at a terminal learns why it takes over a second.
+static int lock_folder(int folder, int operation)
+{
+	if (!isatty(STDERR_FILENO))
+		return flock(folder, operation);
+	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = say_waiting, .sa_flags = SA_RESTART },
+		  NULL);
+	alarm(1);
+
+	int result = flock(folder, operation);
+
+	alarm(0);
+	return result;
+}
+
 int store_open(struct store *store, enum store_access access, struct error *error)
 {
 	static const int locks[] = {
@@ -121,7 +147,7 @@ int store_open(struct store *store, enum store_access access, struct error *erro
 		if (access != STORE_CREATE && !is_on_bpffs(root))
 			return 0;
 		defer_suspension(true);
-		if (folder >= 0 && flock(folder, locks[access]))
+		if (folder >= 0 && lock_folder(folder, locks[access]))
 			return errno == EWOULDBLOCK
 				       ? STORE_BUSY
 				       : fail(error, "cannot lock %s: %s", root, strerror(errno));

@@ -24,10 +24,19 @@ json_t *live_bans(struct error *error)
 		       json_object_get(manifest, "overrides"), monotonic_ns(), error);
 }
 
+json_t *live_agent(const struct store *store, const json_t *manifest, struct error *error)
+{
+	json_t *agent = running_agent(store, manifest, error);
+
+	if (json_array_size(json_object_get(agent, "inactive")) && agent_listens())
+		json_object_set_new(agent, "needs_restart", json_true());
+	return agent;
+}
+
 static int add_agent(json_t *snapshot, const struct store *store, const json_t *manifest,
 		     const struct rules *rules, struct error *error)
 {
-	json_t *agent = running_agent(store, manifest, error);
+	json_t *agent = live_agent(store, manifest, error);
 	bool has_more_to_tell = json_flag_at(agent, "running") &&
 				(running_needs_agent_for(manifest, "observe") || rules->fleet.node);
 	json_auto_t *told = has_more_to_tell ? agent_ask_status() : NULL;

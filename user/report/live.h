@@ -12,6 +12,9 @@ json_t *live_manifest(struct store *store, struct error *error);
 // As bans_of().
 json_t *live_bans(struct error *error);
 
+// As running_agent(), with "needs_restart" if one is there that does not do what the rules need.
+json_t *live_agent(const struct store *store, const json_t *manifest, struct error *error);
+
 // Waits for a writer to finish and for the agent to answer, so the agent's loop must not call it.
 // Returns null on failure.
 json_t *live_snapshot(struct error *error);

@@ -24,6 +24,15 @@ struct sockaddr_un run_folder_socket(const char *name)
 	return address;
 }
 
+bool agent_listens(void)
+{
+	struct sockaddr_un address = run_folder_socket(STATUS_SOCKET);
+	AUTO_CLOSE int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	return connection >= 0 &&
+	       connect(connection, (struct sockaddr *)&address, sizeof(address)) == 0;
+}
+
 json_t *agent_ask_status(void)
 {
 	struct sockaddr_un address = run_folder_socket(STATUS_SOCKET);

@@ -12,5 +12,7 @@ const char *run_folder(void);
 // The path is empty if it would not fit.
 struct sockaddr_un run_folder_socket(const char *name);
 
+// It does not wait for an answer.
+bool agent_listens(void);
 // Returns null if no agent answers within a second.
 json_t *agent_ask_status(void);

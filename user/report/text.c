@@ -102,20 +102,36 @@ void agent_print(const json_t *agent, FILE *out)
 {
 	AUTO_FREE char *inactive = join(json_object_get(agent, "inactive"), ", ");
 
-	if (inactive[0])
+	if (json_flag_at(agent, "needs_restart"))
+		fprintf(out,
+			"The agent is stuck or from before an upgrade, so these are inactive: %s. "
+			"Restart it.\n",
+			inactive);
+	else if (inactive[0])
 		fprintf(out,
 			"No agent is running, so these are inactive: %s. Start `weir agent`.\n",
 			inactive);
 }
 
-void trial_print(const json_t *report, FILE *out)
+char *trial_describe(const json_t *report)
 {
+	uint64_t seconds = json_count_at(report, "confirm_within_s");
 	char left[SECONDS_TEXT_BYTES];
 
-	if (json_object_get(report, "confirm_within_s"))
-		fprintf(out, "%sRun `weir confirm` within %s, or these rules are rolled back.%s\n",
-			colour(out, STYLE_WARNING),
-			seconds_format(json_count_at(report, "confirm_within_s"), left),
+	if (!json_object_get(report, "confirm_within_s"))
+		return NULL;
+	if (!seconds)
+		return format_text("The time to confirm these rules is up; run `weir rollback`.");
+	return format_text("Run `weir confirm` within %s, or these rules are rolled back.",
+			   seconds_format(seconds, left));
+}
+
+void trial_print(const json_t *report, FILE *out)
+{
+	AUTO_FREE char *trial = trial_describe(report);
+
+	if (trial)
+		fprintf(out, "%s%s%s\n", colour(out, STYLE_WARNING), trial,
 			colour(out, STYLE_PLAIN));
 }
 

@@ -14,7 +14,9 @@ void unprotected_print(const json_t *interfaces, FILE *out);
 void differences_print(const json_t *lines, FILE *out);
 // Prints nothing unless rules are inactive for want of an agent.
 void agent_print(const json_t *agent, FILE *out);
-// Prints nothing unless the report has "confirm_within_s".
+// Returns a sentence for the caller to free, or null unless the report has "confirm_within_s".
+char *trial_describe(const json_t *report);
+// Prints that, if there is one.
 void trial_print(const json_t *report, FILE *out);
 void protection_print(const json_t *snapshot, FILE *out);
 void contests_print(const json_t *snapshot, FILE *out);

@@ -107,10 +107,7 @@ static void write_table(struct screen *screen, struct table *table)
 static void write_warnings(struct screen *screen, const json_t *frame)
 {
 	const json_t *system = json_object_get(frame, "system"), *interface;
-	char left[SECONDS_TEXT_BYTES];
-	AUTO_FREE char *trial =
-		format_text("Run `weir confirm` within %s, or these rules are rolled back.",
-			    seconds_format(json_count_at(frame, "confirm_within_s"), left));
+	AUTO_FREE char *trial = trial_describe(frame);
 	size_t i;
 
 	json_array_foreach(json_object_get(frame, "interfaces"), i, interface) {
@@ -122,10 +119,10 @@ static void write_warnings(struct screen *screen, const json_t *frame)
 	}
 	if (json_array_size(json_object_get(json_object_get(frame, "agent"), "inactive")))
 		write_line(screen, STYLE_WARNING,
-			   "No agent is running, so some rules are inactive.");
+			   "Some rules are inactive without an agent; see `weir status`.");
 	if (json_flag_at(frame, "dry_run"))
 		write_line(screen, STYLE_WARNING, "This is a dry run, which refuses nothing.");
-	if (json_object_get(frame, "confirm_within_s"))
+	if (trial)
 		write_line(screen, STYLE_WARNING, trial);
 	if (json_flag_at(system, "shedding"))
 		write_line(screen, STYLE_BAD,

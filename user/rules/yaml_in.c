@@ -119,6 +119,9 @@ static int fail_syntax(struct builder *builder)
 	if (false_space)
 		return fail_at(builder->error, &place,
 			       "a no-break space; type a plain space instead");
+	if (place.column == 1 && memmem(builder->text, builder->bytes, "```", strlen("```")))
+		return fail_at(builder->error, &place,
+			       "%s; delete the ``` lines that Markdown puts around code", problem);
 	if (strstr(problem, "cannot start any token") || strstr(problem, "tab character"))
 		return fail_at(builder->error, &place,
 			       "%s; indent with spaces rather than tabs, and quote a value that "
