@@ -50,6 +50,7 @@ int former_keep_current(const struct store *store, const json_t *manifest, struc
 {
 	AUTO_FREE struct automatic_bans bans = { 0 };
 	const json_t *overrides = json_object_get(manifest, "overrides");
+	// An earlier weir takes a record without "rules" to mean that weir was down.
 	json_auto_t *former =
 		json_pack("{sn sO* sO* sO* sO* s[]}", "rules", "document",
 			  json_object_get(manifest, "document"), "interfaces",
