@@ -309,6 +309,9 @@ int program_load(struct program *program, const struct plan *plan,
 
 	if (result)
 		return kernel_explain_load(-result, error);
+	// libbpf takes a probe that was refused memory to mean that arrays cannot be mapped.
+	if (!skeleton->bss)
+		return kernel_explain_load(ENOMEM, error);
 	if (verify_and_fill(program, plan, error) || void_old_bans(skeleton, plan, error) ||
 	    contests_start(bpf_map__fd(skeleton->maps.contests), plan->contest_paths,
 			   options->previous_folder, error))
