@@ -201,13 +201,21 @@ VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const st
 
 	if (!diversion)
 		return STEERING_NONE;
+	if (!diversion->port)
+		return STEERING_DIVERTED;
+
+	__u32 state = sockets_state_of(skb, packet, DIRECTION_IN);
+
 	// After the SYN the kernel finds the connection itself, unless it answered with a cookie.
-	if (!diversion->port ||
-	    (!packet_opens_connection(packet) &&
-	     socket_state_is_connection(sockets_state_of(skb, packet, DIRECTION_IN))))
+	if (!packet_opens_connection(packet) && socket_state_is_connection(state))
 		return STEERING_DIVERTED;
 	if (!divert_is_possible(skb) || divert_confine(skb, packet))
 		return STEERING_FAILED;
+	// A listener cannot take ports that are in TIME-WAIT. Left alone, and kept from the service
+	// by divert_guard(), the SYN gets an old ACK; the client resets that, and sends its SYN
+	// again.
+	if (state == BPF_TCP_TIME_WAIT)
+		return STEERING_DIVERTED;
 
 	struct bpf_sock *listener = divert_find_listener(
 		skb, packet->field[FIELD_FAMILY], endpoint_of(packet, false), diversion->port);

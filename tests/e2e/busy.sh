@@ -40,6 +40,18 @@ test_anything_else_is_503() {
 	expect_answer 503 '3[3-6]??'
 }
 
+# The agent closes first, and so keeps each connection's ports in TIME-WAIT.
+variants test_a_client_that_reuses_its_port_is_answered in-{4,6}-{native,generic} out-4
+test_a_client_that_reuses_its_port_is_answered() {
+	arrange "$1"
+	listen 80 --echo
+	busy_for_all
+	for _ in {1..20}; do
+		expect_answer 429 '*' --local-port 40000 --ignore-content-length
+	done
+	expect_served 80 connections=0
+}
+
 test_the_operators_body() {
 	arrange in-4
 	seq 12000 >/etc/weir/sorry.html
