@@ -98,6 +98,22 @@ test_it_says_when_weir_is_down_and_when_the_agent_is_lost() {
 	expect_clean_page
 }
 
+test_it_says_how_long_a_trial_has_left() {
+	up <<<"$(dns_rules 5)"
+	start_web
+	open_page "$SITE/"
+	up --confirm-within 3h <<<"$(dns_rules 6)"
+	expect_shown '#notices' 'On trial.*rolled back in 3 h, unless weir confirm follows.'
+	succeeds weir confirm
+	signal_agent STOP
+	up --confirm-within 3s <<<"$(dns_rules 7)"
+	kill -KILL "$(timer_id)"
+	expect_shown '#notices' '*On trial.*The time to confirm these rules is up; run weir rollback.'
+	signal_agent CONT
+	expect_shown '#notices' ''
+	expect_clean_page
+}
+
 test_it_names_the_banned_and_labels_every_source() {
 	up <<<"$(dns_rules 1)"
 	start_web

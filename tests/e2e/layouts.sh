@@ -72,7 +72,7 @@ test_an_earlier_layout_is_read_and_carried_on_whole() {
 test_a_trial_of_an_earlier_layout_ends_though_it_is_edited() {
 	up <<<"$(dns_rules 5)"
 	up --confirm-within 3s <<<"$(dns_rules 6)"
-	kill -KILL "$(pgrep -f '^weir rollback --when-due')"
+	kill -KILL "$(timer_id)"
 	become_layout 2
 	pin_blob former '{"rules":"{interfaces: server0, deny: 100.70.0.9}","bans":[]}'
 	bpftool map pin pinned $CURRENT/file_entries $CURRENT/former_file_entries

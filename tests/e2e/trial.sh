@@ -1,11 +1,6 @@
 # shellcheck shell=bash disable=SC2016,SC2034,SC2154
 # `up --confirm-within`, the ways in which a trial ends, and `rollback`.
 
-# The test's PID namespace holds no process that it did not start.
-timer_id() {
-	pgrep -f '^weir rollback --when-due'
-}
-
 has_no_timer() {
 	! timer_id >/dev/null
 }

@@ -110,3 +110,8 @@ served_has() {
 expect_served() {
 	await served_has "$@"
 }
+
+# The process that ends a trial. The test's PID namespace holds no process that it did not start.
+timer_id() {
+	pgrep -f '^weir rollback --when-due'
+}

@@ -2,7 +2,7 @@
 import { History } from "./history.js";
 import { showPanels } from "./panels.js";
 import { showServices } from "./services.js";
-import { badge, byId, element, fill, prose, timeOfDay } from "./widgets.js";
+import { badge, byId, duration, element, fill, prose, timeOfDay } from "./widgets.js";
 
 const POLL_MS = 1000;
 const PATIENCE_MS = 10000;
@@ -26,7 +26,9 @@ function noticesOf({ status, generation, problem }) {
       `Limits still hold${status.agent.inactive.length ? `, but these are inactive: ${status.agent.inactive.join(", ")}` : ""}. See its log.`),
     ...status.interfaces.map(({ name, attached }) => !attached && notice("refused", `${name} is not protected.`, "See `weir status`.")),
     status.dry_run && notice("warn", "Dry run.", "The rules count what they would refuse, and refuse nothing."),
-    status.confirm_within_s !== undefined && notice("warn", "On trial.", `These rules are rolled back in ${status.confirm_within_s} s, unless \`weir confirm\` follows.`),
+    status.confirm_within_s !== undefined && notice("warn", "On trial.", status.confirm_within_s
+      ? `These rules are rolled back in ${duration(status.confirm_within_s)}, unless \`weir confirm\` follows.`
+      : "The time to confirm these rules is up; run `weir rollback`."),
     status.fleet && !status.fleet.connected && notice("warn", `Out of touch with fleet ${status.fleet.name}.`, status.fleet.problem ?? "See `weir status`."),
     ...Object.entries(status.contests ?? {}).filter(([, { flooded }]) => flooded).slice(0, 5).map(([path, { patterns }]) =>
       notice("refused", `${path} is flooded.`, `Known clients go first.${patterns.length ? ` The flood's packets are: ${patterns.join("; ")}.` : ""}`)),

@@ -1,7 +1,7 @@
 // Every panel but the services'.
 import { TIMELINE_SECONDS } from "./history.js";
 import {
-  Chart, TrafficView, amount, badge, byId, day, element, figure, fill, milliseconds, note, percent, prose, table, timeOfDay,
+  Chart, TrafficView, amount, badge, byId, day, duration, element, figure, fill, milliseconds, note, percent, prose, table, timeOfDay,
 } from "./widgets.js";
 
 const LEAST_TIMELINE_SECONDS = 60;
@@ -34,11 +34,6 @@ function showSystem({ host, status: { system } }, history) {
   fill(byId("shedding"), system && !system.shedding && badge("good", "not shedding"),
     ...Object.entries(system?.shed ?? {}).map(([priority, share]) => share > 0 && badge(verb === "shedding" ? "refused" : "warn", `${verb} ${percent(share)} of ${priority}`)));
   fill(byId("signals"), system ? Object.entries(system.signals ?? {}).map(describeSignal).join(" · ") : "System protection is not in force.");
-}
-
-function duration(seconds) {
-  if (seconds < 120) return `${seconds} s`;
-  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
 }
 
 // Each built-in budget counts a source apart, and here they are all "no service".

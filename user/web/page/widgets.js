@@ -30,6 +30,11 @@ export const milliseconds = (ms) => `${ms < 100 ? ms.toFixed(1) : Math.round(ms)
 export const timeOfDay = (seconds) => clock.format(1000 * seconds);
 export const day = (seconds) => calendar.format(1000 * seconds);
 
+export function duration(seconds) {
+  if (seconds < 120) return `${seconds} s`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${Math.round(seconds / 3600)} h`;
+}
+
 export const badge = (tone, text) => element("span", `badge ${tone}`, text);
 export const note = (text) => element("p", "note", text);
 // What stands between backticks becomes code.
