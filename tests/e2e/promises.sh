@@ -4,6 +4,7 @@
 test_each_promise_names_tests_that_exist() {
 	local row name names rows=0
 	while read -r row; do
+		[[ $row == *' |' ]] || fail "this row does not end: $row"
 		names=$(grep -oP '`\K[a-z_-]+[:/][a-z_0-9*]+(?=`)' <<<"${row##* | }") ||
 			fail "no test holds this promise: $row"
 		for name in $names; do
@@ -14,6 +15,6 @@ test_each_promise_names_tests_that_exist() {
 			fi || fail "there is no test $name"
 		done
 		rows=$((rows + 1))
-	done < <(grep -P '^\| (?!Fault).* \| .* \| .* \|$' "$ROOT/docs/faults.md")
+	done < <(sed '/^## The long runs/q' "$ROOT/docs/faults.md" | grep -P '^\| (?!Fault)')
 	expect "$rows > 0"
 }

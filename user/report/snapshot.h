@@ -3,7 +3,7 @@
 
 #include "datapath/state.h"
 
-// `counters` is an array of the plan's labels, with their counts.
+// `counters` is the plan's labels (plan/counters.h), with their counts.
 json_t *snapshot_of(const struct rules *rules, const json_t *counters);
 
 // Adds what lies in the programs' tables and in the overrides, which may be null.
