@@ -36,6 +36,24 @@ test_bans_and_floods_are_told_once() {
 	await said events '*weir is down'
 }
 
+# Bans by hand and a limit's are refusals under one name.
+test_a_flood_from_a_banned_source_is_told_once_through_reloads() {
+	local round
+	up <<<"$BANNING_RULES"
+	succeeds weir ban 100.102.0.1
+	follow_events
+	start_flood 53 --from "$OTHER"
+	await said events '*the flood of dns.ban has begun*'
+	for round in 2 3 4; do
+		succeeds weir ban "100.102.0.$round"
+		weir_json status
+		expect_status "refused>$((got[refused] + 2000))"
+	done
+	stop flood
+	await said events '*the flood of dns.ban has ended*'
+	expect "$(grep -c 'the flood of dns.ban' /run/job-events) == 2"
+}
+
 holds_no_table() {
 	local process=/proc/${job_ids[events]}
 	matches "$(readlink "$process"/fd/*; cat "$process/maps")" '!(*bpf-map*)'

@@ -25,6 +25,7 @@ struct row {
 	uint32_t limit;
 	uint8_t kind;
 	bool is_of_budget;
+	bool is_by_hand;
 };
 
 uint32_t counter_labels_append(struct packer *labels, const struct counter_label *label)
@@ -38,6 +39,7 @@ uint32_t counter_labels_append(struct packer *labels, const struct counter_label
 	row->limit = packer_add_text(labels, label->limit);
 	row->kind = (uint8_t)label->kind;
 	row->is_of_budget = label->budget;
+	row->is_by_hand = label->is_by_hand;
 	return (uint32_t)(row - (struct row *)labels->rows.items);
 }
 
@@ -62,6 +64,7 @@ struct counter_label counter_label_at(const json_t *labels, size_t index)
 		.budget = row->is_of_budget ? owner : NULL,
 		.reason = packed_text(&table, row->reason),
 		.limit = packed_text(&table, row->limit),
+		.is_by_hand = row->is_by_hand,
 		.packets = row->packets,
 		.bytes = row->bytes,
 	};
@@ -85,7 +88,7 @@ void counter_labels_add(json_t *labels, size_t index, uint64_t packets, uint64_t
 uint64_t counter_label_key(struct counter_label label)
 {
 	const char *names[] = { label.service, label.budget, label.reason, label.limit };
-	uint64_t key = label.kind;
+	uint64_t key = label.kind + KIND_COUNT * (uint64_t)label.is_by_hand;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
 		key = hash_text(key, names[i]);
@@ -110,7 +113,8 @@ static struct counter_label remainder_of(struct counter_label label, const struc
 
 	// A ban or a switch that is over is still the reason for what it refused.
 	return (struct counter_label){ label.kind, .service = has_owner ? label.service : NULL,
-				       .reason = has_owner && !label.limit ? label.reason : NULL };
+				       .reason = has_owner && !label.limit ? label.reason : NULL,
+				       .is_by_hand = label.is_by_hand };
 }
 
 json_t *counter_labels_carry(const json_t *from, const json_t *to)

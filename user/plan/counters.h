@@ -10,13 +10,15 @@
 extern const char *const counter_kind_names[KIND_COUNT];
 extern const char *const tier_names[TIER_COUNT];
 
-// Any name may be null, and `service` or `budget` always is. The names belong to the table.
+// Any name may be null, and `service` or `budget` always is. The names belong to the table. No two
+// counters of a plan may have the same label.
 struct counter_label {
 	enum counter_kind kind;
 	const char *service;
 	const char *budget;
 	const char *reason;
 	const char *limit; // its path
+	bool is_by_hand;   // tells bans by hand from those of limits, which have the same reason
 	uint64_t packets;
 	uint64_t bytes;
 };

@@ -76,6 +76,7 @@ struct reason {
 	const struct refusal_rule *own_refusal; // or null
 	enum action inbound_default;
 	bool dry_run;
+	bool is_by_hand;
 };
 
 // Returns the counter, whose refusal the caller may add to.
@@ -91,6 +92,7 @@ static uint32_t add_reason(struct plan *plan, const struct draft *draft, struct 
 
 	label.reason = reason.name;
 	label.limit = reason.limit_path;
+	label.is_by_hand = reason.is_by_hand;
 
 	uint32_t counter =
 		plan_add_counter(plan, reason.dry_run ? KIND_WOULD_REFUSE : KIND_REFUSED, label);
@@ -131,7 +133,7 @@ static void add_to_group(struct plan *plan, struct draft *draft, const struct me
 	const struct limit *limit = member->limit;
 	struct limit_plan compiled = member->compiled;
 	struct reason reason = { limit->name, member->path, &limit->refusal, ACTION_DROP,
-				 member->dry_run };
+				 .dry_run = member->dry_run };
 
 	compiled.refused_counter = add_reason(plan, draft, reason);
 
@@ -176,7 +178,8 @@ static void add_overrides(struct layout *layout, struct draft *draft)
 		draft->compiled.manual_ban_counter =
 			add_reason(plan, draft,
 				   (struct reason){ service_reason_name(REASON_BAN),
-						    .inbound_default = ACTION_DROP, dry_run });
+						    .inbound_default = ACTION_DROP, dry_run,
+						    .is_by_hand = true });
 	if (rule->name && overrides_switch(layout->inputs->overrides, rule->name) == SWITCH_OFF) {
 		draft->compiled.switch_counter =
 			add_reason(plan, draft,
@@ -222,11 +225,12 @@ static void add_protection(struct layout *layout, struct draft *draft)
 	compiled->offers_work = system->node && rule->direction == DIRECTION_IN;
 	compiled->priority = (uint8_t)(is_automatic ? rule->priority : PRIORITY_CRITICAL);
 	if (breaker->node && is_automatic)
-		compiled->breaker_counter = add_reason(
-			plan, draft,
-			(struct reason){ service_reason_name(REASON_BREAKER), NULL,
-					 &breaker->refusal, ACTION_REJECT,
-					 service_dry_runs_breaker(layout->rules, rule) });
+		compiled->breaker_counter =
+			add_reason(plan, draft,
+				   (struct reason){ service_reason_name(REASON_BREAKER), NULL,
+						    &breaker->refusal, ACTION_REJECT,
+						    .dry_run = service_dry_runs_breaker(
+							    layout->rules, rule) });
 	if (compiled->offers_work && compiled->priority != PRIORITY_CRITICAL)
 		compiled->shed_counter =
 			add_reason(plan, draft,

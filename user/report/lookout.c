@@ -14,7 +14,7 @@
 
 // A rule that has lately refused something.
 struct surge {
-	json_t *labels; // of the generation in which it began, which hold the names of `label`
+	json_t *labels; // of the last generation that had the rule; they hold the names of `label`
 	struct counter_label label;
 	uint32_t counter;
 	uint64_t refused; // since the first `up`, as of the last look
@@ -230,15 +230,24 @@ void lookout_look(struct lookout *lookout, struct state state, uint64_t now_ns)
 }
 
 // A flood whose rule is gone ends at the next look.
-static void leave_generation(struct lookout *lookout, const json_t *next_labels)
+static void carry_surge(struct surge *surge, json_t *labels, const struct hash_index *indexes)
+{
+	surge->is_gone = !hash_index_get(indexes, counter_label_key(surge->label), &surge->counter);
+	if (surge->is_gone)
+		return;
+	json_decref(surge->labels);
+	surge->labels = json_incref(labels);
+	surge->label = counter_label_at(labels, surge->counter);
+}
+
+static void leave_generation(struct lookout *lookout, json_t *next_labels)
 {
 	CLEANUP(hash_index_free)
 	struct hash_index indexes =
 		counter_labels_index(lookout->surges.count ? next_labels : NULL);
 
 	vector_for_each(surge, &lookout->surges)
-		surge->is_gone =
-			!hash_index_get(&indexes, counter_label_key(surge->label), &surge->counter);
+		carry_surge(surge, next_labels, &indexes);
 	if (lookout->labels)
 		close(lookout->counters);
 	json_decref(lookout->labels);
