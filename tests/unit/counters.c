@@ -1,6 +1,7 @@
 // A reload finds each counter again by its label.
 #include "../support/compile.h"
 #include "../support/expect.h"
+#include "../support/hosts.h"
 
 #define BANNING "per: source, rate: 10 cps, ban: {after: 5, for: 1m}"
 #define EVERY_REASON \
@@ -20,10 +21,8 @@
 static struct plan plan_with_overrides(const struct rules *rules)
 {
 	json_auto_t *overrides = json_object();
-	struct prefix banned;
-	struct error error;
+	struct prefix banned = address("198.18.2.2");
 
-	assert_succeeds(prefix_parse("198.18.2.2", &banned, &error), error);
 	overrides_ban(overrides, &banned, BAN_NEVER_ENDS);
 	overrides_set_switch(overrides, "closed", SWITCH_OFF);
 	return plan_overridden(rules, overrides);

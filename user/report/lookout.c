@@ -14,9 +14,8 @@
 
 // A rule that has lately refused something.
 struct surge {
-	json_t *labels; // of the last generation that had the rule; they hold the names of `label`
-	struct counter_label label;
-	uint32_t counter;
+	json_t *labels;	  // of the last generation that had the rule
+	uint32_t counter; // among those
 	uint64_t refused; // since the first `up`, as of the last look
 	uint64_t looked_ns;
 	uint64_t refused_before_flood;
@@ -103,7 +102,6 @@ static void add_surges(struct lookout *lookout, const struct heavy_sources *sour
 		if (can_be_flooded(&label))
 			*vector_append(&lookout->surges) =
 				(struct surge){ json_incref(lookout->labels),
-						label,
 						source->counter,
 						refused_under(lookout, source->counter),
 						now_ns,
@@ -112,18 +110,25 @@ static void add_surges(struct lookout *lookout, const struct heavy_sources *sour
 	}
 }
 
-static char *rule_of(const struct counter_label *label)
+static struct counter_label label_of(const struct surge *surge)
 {
-	if (label->limit)
-		return format_text("%s", label->limit);
-	return format_text("%s%s%s", label->service ? label->service : "",
-			   label->service ? "." : "", label->reason);
+	return counter_label_at(surge->labels, surge->counter);
+}
+
+static char *rule_of(const struct surge *surge)
+{
+	struct counter_label label = label_of(surge);
+
+	if (label.limit)
+		return format_text("%s", label.limit);
+	return format_text("%s%s%s", label.service ? label.service : "", label.service ? "." : "",
+			   label.reason);
 }
 
 static json_t *flood_details(const struct surge *surge, const char *rule, const char *state)
 {
 	return json_pack("{ss ss ss*}", "state", state, "rule", rule, "service",
-			 surge->label.service);
+			 label_of(surge).service);
 }
 
 // Whether the same source leads as before, and has sent over half of the `packets` since.
@@ -138,7 +143,7 @@ static bool is_culprit(const struct heavy_source *leader, const struct heavy_sou
 static json_t *beginning_of(const struct surge *surge, uint64_t per_second,
 			    const struct prefix *culprit)
 {
-	AUTO_FREE char *rule = rule_of(&surge->label);
+	AUTO_FREE char *rule = rule_of(surge);
 	char address[PREFIX_TEXT_BYTES] = "", rate[COUNT_TEXT_BYTES];
 	json_t *details = flood_details(surge, rule, "begun");
 
@@ -148,13 +153,13 @@ static json_t *beginning_of(const struct surge *surge, uint64_t per_second,
 				    json_string(prefix_format(culprit, address)));
 	return event_of(EVENT_TYPE_FLOOD, details, "the flood of %s has begun: %s packets/s %s%s%s",
 			rule, count_format(per_second, rate),
-			surge->label.kind == KIND_REFUSED ? "refused" : "would be refused",
+			label_of(surge).kind == KIND_REFUSED ? "refused" : "would be refused",
 			culprit ? ", most from " : "", address);
 }
 
 static json_t *end_of(const struct surge *surge)
 {
-	AUTO_FREE char *rule = rule_of(&surge->label);
+	AUTO_FREE char *rule = rule_of(surge);
 	uint64_t packets = surge->refused - surge->refused_before_flood;
 	uint64_t seconds = (surge->busy_ns - surge->began_ns) / NS_PER_SECOND + 1;
 	char count[COUNT_TEXT_BYTES], duration[SECONDS_TEXT_BYTES];
@@ -232,12 +237,12 @@ void lookout_look(struct lookout *lookout, struct state state, uint64_t now_ns)
 // A flood whose rule is gone ends at the next look.
 static void carry_surge(struct surge *surge, json_t *labels, const struct hash_index *indexes)
 {
-	surge->is_gone = !hash_index_get(indexes, counter_label_key(surge->label), &surge->counter);
+	surge->is_gone =
+		!hash_index_get(indexes, counter_label_key(label_of(surge)), &surge->counter);
 	if (surge->is_gone)
 		return;
 	json_decref(surge->labels);
 	surge->labels = json_incref(labels);
-	surge->label = counter_label_at(labels, surge->counter);
 }
 
 static void leave_generation(struct lookout *lookout, json_t *next_labels)
