@@ -105,6 +105,7 @@ test_it_says_how_long_a_trial_has_left() {
 	up --confirm-within 3h <<<"$(dns_rules 6)"
 	expect_shown '#notices' 'On trial.*rolled back in 3 h, unless weir confirm follows.'
 	succeeds weir confirm
+	await has_no_timer
 	signal_agent STOP
 	up --confirm-within 3s <<<"$(dns_rules 7)"
 	kill -KILL "$(timer_id)"

@@ -1,10 +1,6 @@
 # shellcheck shell=bash disable=SC2016,SC2034,SC2154
 # `up --confirm-within`, the ways in which a trial ends, and `rollback`.
 
-has_no_timer() {
-	! timer_id >/dev/null
-}
-
 test_unconfirmed_rules_are_rolled_back_though_the_terminal_is_gone() {
 	echo "$OTHER" >/etc/weir/feed.netset
 	up <<<"deny-files: [feed.netset]"$'\n'"$(dns_rules 5)"

@@ -115,3 +115,7 @@ expect_served() {
 timer_id() {
 	pgrep -f '^weir rollback --when-due'
 }
+
+has_no_timer() {
+	! timer_id >/dev/null
+}
