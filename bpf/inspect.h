@@ -18,7 +18,7 @@ VERIFIED_ONCE int inspect_bucket(const struct limit_plan *limit, struct packet *
 	if (!limit || !packet || !standing)
 		return 0;
 
-	struct price price = bucket_price(limit, packet, table_tag(limit, packet));
+	struct price price = bucket_price(limit, packet, table_tag(limit, packet), 0);
 	__u64 debt = word ? bucket_debt(limit, packet, *word, &price.now) : 0;
 	__u64 wait = debt + (limit->queues ? 0 : price.cost) - limit->depth;
 	__u64 unit_cost = price.cost / (limit->counts_bytes ? packet->bytes : 1);

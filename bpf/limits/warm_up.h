@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/records.h"
+#include "floods/contest.h"
 #include "limits/lease.h"
 
 #define FACTOR_ONE 1024
@@ -10,10 +11,11 @@
 // For limits with `per`. A record's lapses_ns holds its step's start plus the time to cool fully.
 RECORD_TABLE(warmths);
 
-// What a packet costs, and the time at which it pays.
+// What a packet costs, the time at which it pays, and what it must leave for higher tiers.
 struct price {
 	__u64 now;
 	__u64 cost;
+	__u64 reserve;
 };
 
 static __always_inline __u64 warm_up_memory_ns(const struct limit_plan *limit)
@@ -52,7 +54,12 @@ warm_up_state_of(const struct limit_plan *limit, const struct record *record, __
 	      step_ns = plan->step / limit->units_per_ns;
 	__u64 steps = age_ns / step_ns, earned = READ_ONCE(record->warmth.earned);
 	__u64 work = steps == 1 ? record->warmth.step_work : 0;
+	// What a step must admit for the limit not to cool.
+	__u64 upkeep = earned > plan->period / 2 ? plan->step : plan->min_step_work;
 
+	// Under a contest, it may have admitted less for its reserves' sake.
+	if (work && work < upkeep && contest_was_on(limit, start_ns))
+		work = upkeep;
 	earned = earned < plan->period ? earned : plan->period;
 	if (earned > plan->period / 2 || work < plan->min_step_work)
 		earned -= earned < steps * plan->step ? earned : steps * plan->step;
@@ -79,16 +86,21 @@ VERIFIED_ONCE int warm_up_adjust(const struct limit_plan *limit, struct packet *
 
 	price->cost +=
 		price->cost / FACTOR_ONE * extra + price->cost % FACTOR_ONE * extra / FACTOR_ONE;
+	if (limit->depth < limit->warm_up.step || limit->queues)
+		return 0;
+
+	__u64 rest_of_step = limit->warm_up.step - state.into_step_ns * limit->units_per_ns;
+
 	// A step's refill comes all at its start, as an advance. Otherwise the first step would
 	// admit a burst and a refill, twice its share.
-	if (limit->depth >= limit->warm_up.step && !limit->queues)
-		price->now += limit->warm_up.step - state.into_step_ns * limit->units_per_ns;
+	price->now += rest_of_step;
+	// A reserve that outlasted its step would be lost under the next refill.
+	price->reserve =
+		price->reserve / FACTOR_ONE * (rest_of_step / (limit->warm_up.step / FACTOR_ONE));
 	return 0;
 }
 
-// `work` is the plain cost of what was admitted, and `cost` what it was charged. A large packet can
-// keep the bucket empty through steps that would then pass for idle, so it earns its warmth at
-// once, and puts the step's end off by its cost.
+// `work` is the plain cost of what was admitted, and `cost` what it was charged.
 VERIFIED_ONCE int warm_up_note(const struct limit_plan *limit, struct packet *packet, __u64 tag,
 			       __u64 work, __u64 cost)
 {
@@ -108,12 +120,16 @@ VERIFIED_ONCE int warm_up_note(const struct limit_plan *limit, struct packet *pa
 		record->warmth = (struct warmth){ .earned = state.earned };
 	if (!record)
 		return 0;
-	if (likely(limit_amount(limit, packet) <=
-		   (limit->counts_bytes ? TYPICAL_PACKET_BYTES : 1))) {
-		__sync_fetch_and_add(&record->warmth.step_work, work);
-	} else {
-		__sync_fetch_and_add(&record->warmth.earned, work);
-		__sync_fetch_and_add(&record->lapses_ns, cost / limit->units_per_ns);
-	}
+
+	__u64 step_work = __sync_add_and_fetch(&record->warmth.step_work, work);
+
+	// A step that has no room for another packet of this size is as busy as it can be.
+	if (unlikely(step_work < limit->warm_up.min_step_work &&
+		     step_work + work > limit->warm_up.step / COLD_FACTOR))
+		record->warmth.step_work = limit->warm_up.min_step_work;
+	// The steps that repay a larger packet would pass for idle, so this one lasts as long.
+	if (unlikely(cost > limit->warm_up.step))
+		record->lapses_ns = now_ns + (cost - limit->warm_up.step) / limit->units_per_ns +
+				    warm_up_memory_ns(limit);
 	return 0;
 }

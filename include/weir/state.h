@@ -13,7 +13,6 @@ enum {
 	MAX_PACKET_BYTES = 512 * 1024,
 	MAX_PACKET_SEGMENTS = 4096,
 	MAX_DATAGRAM_BYTES = 65536,
-	TYPICAL_PACKET_BYTES = 1500,
 };
 
 // A bucket's tag is the top 48 bits of its key's hash over its limit's id; 0 is an unused slot.

@@ -50,6 +50,21 @@ Test(fragments, share_the_fate_of_their_first)
 	}
 }
 
+Test(fragments, pass_a_window_that_is_smaller_than_one_of_them)
+{
+	load_rules(
+		COARSE_TICK_NS,
+		"services:\n"
+		"  fixed: {match: udp/1, limits: {l: {rate: 600 B/s, algorithm: fixed-window}}}\n"
+		"  sliding: {match: udp/2, limits: {l: {rate: 600 B/s, algorithm: "
+		"sliding-window}}}\n");
+	for (unsigned port = 1; port <= 2; port++)
+		for (size_t index = 0; index < 3; index++)
+			cr_expect(
+				passes(fragment(flow_to(client(FAMILY_V4, 1, 1), port), 1, index)),
+				"Port %u, fragment %zu.", port, index);
+}
+
 Test(fragments, without_a_first_share_the_stray_budget)
 {
 	load_rules(COARSE_TICK_NS, rules);

@@ -159,3 +159,56 @@ Test(warm_up, climbs_and_cools_with_large_packets)
 				1200000, *bytes);
 		}
 }
+
+// The last of the climb is left out, since a flood then has its reserves set aside.
+Test(warm_up, follows_the_curve_under_a_steady_flood_of_any_size)
+{
+	static const unsigned sizes[] = { 1000, 9000 };
+	enum { CLIMB_S = 11 };
+
+	load_lanes(COARSE_TICK_NS, "", limits, ARRAY_LENGTH(limits));
+	for_each_case(bytes, sizes)
+		for_each_lane(lane, BYTES) {
+			struct frame frame = with_ip_bytes(lane_udp(&lane, 1), *bytes);
+			unsigned copies = 3000000 / *bytes;
+
+			clock_advance(COLD_AGAIN_NS);
+			for (size_t second = 0; second < CLIMB_S + 4; second++) {
+				unsigned passed_kb =
+					passed_of_steady(copies, frame, NS_PER_SECOND) * *bytes /
+					1000;
+
+				if (second == CLIMB_S)
+					expect_lane_between(&lane, passed_kb, 600, 1010);
+				else
+					expect_within_a_tenth(
+						&lane, passed_kb,
+						second < CLIMB_S ? curve[second] : 1000, second);
+			}
+		}
+}
+
+Test(warm_up, serves_the_known_and_warms_under_a_flood)
+{
+	enum { CALLS_A_SECOND = 100, FLOOD_PER_CALL = 20 };
+	struct lane lane = lane_of(THOUSAND, 0);
+	struct frame regular = lane_udp(&lane, 1), flood = lane_udp(&lane, 2);
+
+	cr_assert(!lane.keyed && lane.direction == DIRECTION_IN);
+	load_lanes(COARSE_TICK_NS, "", limits, ARRAY_LENGTH(limits));
+	make_known(regular);
+	clock_advance(COLD_AGAIN_NS);
+	for (unsigned second = 0; second < 18; second++) {
+		unsigned served = 0, others = 0;
+
+		for (unsigned call = 0; call < CALLS_A_SECOND; call++) {
+			served += passes(regular);
+			others += passed_of_steady(FLOOD_PER_CALL, flood,
+						   NS_PER_SECOND / CALLS_A_SECOND);
+		}
+		if (second >= 2)
+			expect_between(served, 98, CALLS_A_SECOND, "In second %u.", second);
+		if (second >= 13)
+			expect_within_a_tenth(&lane, served + others, 1000, second);
+	}
+}
