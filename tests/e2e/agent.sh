@@ -202,6 +202,8 @@ test_an_agent_that_does_nothing_is_told_from_none() {
 	start_agent
 	kill -STOP "${job_ids[agent]}"
 	await shows '*agent is stuck*breaker. Restart it.*' weir status
+	# More looks than its backlog holds.
+	for _ in {1..20}; do prints '*agent is stuck*' weir status; done
 	kill_job agent
 	prints '*No agent is running*' weir status
 }

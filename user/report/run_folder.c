@@ -1,5 +1,6 @@
 #include "report/run_folder.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <sys/socket.h>
 
@@ -29,8 +30,10 @@ bool agent_listens(void)
 	struct sockaddr_un address = run_folder_socket(STATUS_SOCKET);
 	AUTO_CLOSE int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
+	// Such looks fill the backlog of one that is stuck.
 	return connection >= 0 &&
-	       connect(connection, (struct sockaddr *)&address, sizeof(address)) == 0;
+	       (connect(connection, (struct sockaddr *)&address, sizeof(address)) == 0 ||
+		errno == EAGAIN);
 }
 
 json_t *agent_ask_status(void)
