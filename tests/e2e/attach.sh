@@ -267,7 +267,7 @@ test_weir_goes_back_before_a_later_filter() {
 
 	if [[ $1 == clsact ]]; then played_by 6.1 start_agent; else start_agent; fi
 	go_before_weir
-	await bash -c 'weir events --past | grep -c "server0 has appeared or lost a hook" | grep -qx 2'
+	await bash -c 'weir events --past | grep -c "server0 has appeared, changed or lost a hook" | grep -qx 2'
 	expect_status interfaces.0.attached=true
 	expect_leaving_refused 15
 	succeeds weir down
@@ -329,6 +329,17 @@ test_a_stack_that_runs_already_can_be_reloaded() {
 	ip link set server0 master bridge0
 	expect_status interfaces.{0.stacked_on=,1.stacked_on=server0}
 	up server0 bridge0 <<<"$(dns_rules 6)"
+}
+
+test_a_rollback_goes_back_down_a_stack() {
+	ip link add bridge0 address "$SERVER_MAC" up type bridge
+	ip link set server0 master bridge0
+	up server0 <<<"$(dns_rules 5)"
+	succeeds weir up bridge0
+	succeeds weir rollback
+	expect_status interfaces.{0.name=server0,0.attached=true}
+	send 53 10
+	expect_counts dns 5 5
 }
 
 test_a_tunnel_and_its_carrier_are_no_stack() {

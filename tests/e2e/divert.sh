@@ -124,17 +124,34 @@ test_a_syn_that_gets_no_listener_from_tc_is_rejected() {
 variants test_a_connection_to_a_bridged_machine_is_rejected 4 6
 test_a_connection_to_a_bridged_machine_is_rejected() {
 	arrange "in-$1"
+	bridge_to_guest
+	serve 8080 --echo
+	divert_all
+	from_client ask --to "$GUEST" --port 80 --tcp
+	expect_got rejected=1
+	expect_served guest connections=0
+}
+
+test_a_bridge_that_comes_later_is_taken_up() {
+	arrange in-4
+	serve 8080 --echo
+	divert_all
+	bridge_to_guest
+	prints '*bridge has changed*weir reattach*' weir status
+	start_agent
+	expect_status interfaces.0.bridge_changed=false
+	from_client ask --to "$GUEST" --port 80 --tcp
+	expect_got rejected=1
+	expect_served guest connections=0
+}
+
+bridge_to_guest() {
 	make_guest
 	ip link add bridge0 address "$SERVER_MAC" up type bridge
 	ip link set server0 master bridge0
 	ip link set guest0 master bridge0
 	on_client ip address add "${GUEST_NETWORK}1/$GUEST_PREFIX_LENGTH" dev client0
 	await on_client ping -c 1 -W 1 "$GUEST" >/dev/null
-	serve 8080 --echo
-	divert_all
-	from_client ask --to "$GUEST" --port 80 --tcp
-	expect_got rejected=1
-	expect_served guest connections=0
 }
 
 # The macvlan device stands for a VRRP router's virtual one.

@@ -135,6 +135,18 @@ test_a_tc_filter_that_someone_removed_is_put_back() {
 	expect_refusals 2
 }
 
+test_a_renamed_interface_gets_its_tc_filter_back() {
+	leaving_rules | write_rules
+	succeeds played_by 6.1 weir up
+	ip link set server0 down
+	ip link set server0 name wan0
+	raise_link wan0
+	tc qdisc delete dev wan0 clsact
+	prints 'server0: NOT PROTECTED*lost a hook*' weir status
+	succeeds played_by 6.1 weir reattach
+	expect_refusals 1
+}
+
 # It gets a new index because its own is taken in the other namespace.
 test_an_interface_that_comes_back_under_another_index() {
 	local index

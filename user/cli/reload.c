@@ -12,6 +12,7 @@
 #include "datapath/trial.h"
 #include "fleet/adopt.h"
 #include "report/changes.h"
+#include "report/journal.h"
 #include "report/live.h"
 #include "report/run_folder.h"
 #include "report/text.h"
@@ -70,6 +71,44 @@ void running_edit_close(struct running_edit *edit)
 	json_decref(edit->manifest);
 	rules_free(&edit->rules);
 	store_close(&edit->store);
+}
+
+json_t *reload_attach_waiting(struct error *error)
+{
+	CLEANUP(running_edit_close) struct running_edit edit = { 0 };
+
+	if (running_edit_open(&edit, error))
+		return NULL;
+
+	json_auto_t *names = running_unattached(&edit.store, edit.manifest);
+	const json_t *name;
+	int result = 0;
+	size_t i;
+
+	if (!json_array_size(names)) {
+		json_auto_t *interfaces = running_interfaces(&edit.store, edit.manifest);
+
+		unprotected_print(interfaces, stderr);
+	}
+	// The rules were judged when they were loaded.
+	if (json_array_size(names) &&
+	    (running_edit_read(&edit, false, error) || running_edit_apply(&edit, true, error)))
+		return NULL;
+
+	json_array_foreach(names, i, name) {
+		const char *refusal = json_text_at(
+			running_interface_named(edit.manifest, json_string_value(name)), "refusal");
+
+		if (refusal)
+			result = fail(error, "%s", refusal);
+		else
+			journal_add(event_of(
+				EVENT_TYPE_INTERFACE,
+				json_pack("{sO ss}", "interface", name, "state", "attached"),
+				"%s has appeared, changed or lost a hook, and is protected",
+				json_string_value(name)));
+	}
+	return result ? NULL : json_incref(names);
 }
 
 int reload_recover(const struct store *store, struct error *error)

@@ -22,6 +22,10 @@ int running_edit_read(struct running_edit *edit, bool rereads_lists, struct erro
 int running_edit_apply(struct running_edit *edit, bool force, struct error *error);
 void running_edit_close(struct running_edit *edit);
 
+// Attaches the running rules wherever they are missing, and takes the lock to do it. Returns the
+// names of the interfaces that were waiting, or null on failure.
+json_t *reload_attach_waiting(struct error *error);
+
 // Clears up after a command that was killed, and says so in the journal. Returns 1 if there was
 // one.
 int reload_recover(const struct store *store, struct error *error);

@@ -182,6 +182,16 @@ int interface_at(unsigned index, struct interface *interface, struct error *erro
 		       : fail(error, "cannot look up interface %u: %s", index, strerror(errno));
 }
 
+uint64_t interface_bridge_facts(const struct interface *interface)
+{
+	const struct bridge_port *port = &interface->port;
+	uint64_t facts = port->index ? 1 + port->is_filtered : 0;
+
+	for (size_t i = 0; i < ETH_ALEN; i++)
+		facts = facts << 8 | port->bridge_address[i];
+	return facts;
+}
+
 static bool is_of_kind(const struct nlmsghdr *message, const char *kind)
 {
 	const struct nlattr *attribute = find_attribute(message, sizeof(struct tcmsg), TCA_KIND);

@@ -23,6 +23,9 @@ enum { INTERFACE_GONE = 1 };
 // Returns INTERFACE_GONE if none has that index.
 int interface_at(unsigned index, struct interface *interface, struct error *error);
 
+// All that the programs are told of its bridge, as one number; 0 if it has none.
+uint64_t interface_bridge_facts(const struct interface *interface);
+
 enum ingress_qdisc { INGRESS_QDISC_NONE, INGRESS_QDISC_CLSACT, INGRESS_QDISC_OTHER };
 
 int netlink_ingress_qdisc(unsigned index, enum ingress_qdisc *qdisc, struct error *error);

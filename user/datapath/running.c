@@ -156,11 +156,27 @@ const json_t *running_interface_named(const json_t *manifest, const char *name)
 	return NULL;
 }
 
-static void note_new_name(json_t *interface, unsigned index)
+bool running_bridge_has_changed(const json_t *interface)
+{
+	struct interface now;
+	struct error ignored;
+
+	return json_object_get(interface, "bridge_facts") &&
+	       !interface_at((unsigned)json_count_at(interface, "index"), &now, &ignored) &&
+	       interface_bridge_facts(&now) != json_count_at(interface, "bridge_facts");
+}
+
+// An index may be given out again, so only weir's XDP link proves that it is the same interface.
+static bool is_still_held(const struct store *store, unsigned index)
+{
+	return hook_is_live(store, (struct hook){ HOOK_KIND_XDP, index });
+}
+
+static void note_new_name(json_t *interface, unsigned index, const struct store *store)
 {
 	char name[IF_NAMESIZE];
 
-	if (json_flag_at(interface, "attached") && if_indextoname(index, name) &&
+	if (is_still_held(store, index) && if_indextoname(index, name) &&
 	    strcmp(name, json_text_at(interface, "name")) != 0)
 		json_object_set_new(interface, "renamed_to",
 				    json_string(text_make_printable(name)));
@@ -198,7 +214,10 @@ json_t *running_interfaces(const struct store *store, const json_t *manifest)
 		json_object_set_new(interface, "egress", json_boolean(hook_is_live(store, egress)));
 		json_object_set_new(interface, "ingress",
 				    json_boolean(hook_is_live(store, ingress)));
-		note_new_name(interface, index);
+		json_object_set_new(interface, "bridge_changed",
+				    json_boolean(running_bridge_has_changed(interface)));
+		json_object_del(interface, "bridge_facts");
+		note_new_name(interface, index, store);
 		note_stack(interface, index, interfaces);
 	}
 	return interfaces;
@@ -212,9 +231,12 @@ json_t *running_unattached(const struct store *store, const json_t *manifest)
 
 	json_array_foreach(json_object_get(manifest, "interfaces"), i, interface) {
 		unsigned index = if_nametoindex(json_text_at(interface, "name"));
+		unsigned former_index = (unsigned)json_count_at(interface, "index");
 
-		if (index &&
-		    (index != json_count_at(interface, "index") || !has_every_hook(store, index)))
+		if (!index && is_still_held(store, former_index))
+			index = former_index;
+		if (index && (index != former_index || !has_every_hook(store, index) ||
+			      running_bridge_has_changed(interface)))
 			json_array_append(names, json_object_get(interface, "name"));
 	}
 	return names;

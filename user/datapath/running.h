@@ -52,8 +52,11 @@ const json_t *running_interface_named(const json_t *manifest, const char *name);
 // Returns the manifest's interfaces, each with whether it is still "attached".
 json_t *running_interfaces(const struct store *store, const json_t *manifest);
 
-// Returns the names of those that exist, but have appeared, been made anew or lost a hook since it
-// was loaded.
+// Whether the programs divert by what is no longer true of the bridge of an entry in "interfaces".
+bool running_bridge_has_changed(const json_t *interface);
+
+// Returns the names of those that exist, but have appeared, been made anew, lost a hook or had
+// their bridge change since it was loaded.
 json_t *running_unattached(const struct store *store, const json_t *manifest);
 
 // Completes the generation in next/.

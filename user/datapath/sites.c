@@ -158,7 +158,8 @@ bool sites_are_as_before(const struct sites *sites, const struct store *store,
 {
 	vector_for_each(site, sites) {
 		if (!site_is_usable(site) ||
-		    json_count_at(site->before, "index") != site->interface.index)
+		    json_count_at(site->before, "index") != site->interface.index ||
+		    running_bridge_has_changed(site->before))
 			return false;
 		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
 			if (plan_needs_hook(plan, kind) &&
@@ -228,10 +229,16 @@ static json_t *describe(const struct site *site, const struct plan *plan)
 	if (!site_is_usable(site))
 		return json_pack("{ss si ss* ss*}", "name", name, "index", 0, "refusal",
 				 site->refusal, "why", why_generic(site));
-	return json_pack("{ss si ss ss* ss* sb}", "name", name, "index", site->interface.index,
+
+	json_t *bridge =
+		plan->settings.has_diverts
+			? json_integer((json_int_t)interface_bridge_facts(&site->interface))
+			: NULL;
+
+	return json_pack("{ss si ss ss* ss* sb so*}", "name", name, "index", site->interface.index,
 			 "mode", site->attachment.mode == XDP_MODE_NATIVE ? "native" : "generic",
 			 "why", why_generic(site), "refusal", site->obstacle, "cannot_divert",
-			 cannot_divert_on(site, plan));
+			 cannot_divert_on(site, plan), "bridge_facts", bridge);
 }
 
 json_t *sites_describe(const struct sites *sites, const struct plan *plan)

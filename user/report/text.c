@@ -17,7 +17,7 @@ static bool print_if_unprotected(const json_t *interface, FILE *out)
 		return false;
 	fprintf(out, "%s: %sNOT PROTECTED%s: ", name, colour(out, STYLE_BAD),
 		colour(out, STYLE_PLAIN));
-	if (!if_nametoindex(name))
+	if (!if_nametoindex(name) && !json_text_at(interface, "renamed_to"))
 		fputs("it does not exist; the agent attaches it when it does\n", out);
 	else if (refusal)
 		fprintf(out, "%s\n", refusal);
@@ -78,7 +78,11 @@ void interfaces_print(const json_t *interfaces, FILE *out)
 				"  It is stacked on %s, so their packets are charged twice. Name "
 				"only one of them.\n",
 				lower);
-		if (json_flag_at(interface, "cannot_divert"))
+		if (json_flag_at(interface, "bridge_changed"))
+			fputs("  Its bridge has changed, so divert and busy may not hold; run "
+			      "`weir reattach`, or the agent.\n",
+			      out);
+		else if (json_flag_at(interface, "cannot_divert"))
 			fputs("  It is a bridge's port under br_netfilter, so divert and busy "
 			      "reject instead. Attach weir to the bridge.\n",
 			      out);
