@@ -16,6 +16,11 @@ test_a_pipe_with_a_slow_or_silent_writer_is_read() {
 	prints '*list entries: 0.' weir check rules.yaml < <(:)
 }
 
+test_no_break_spaces_are_named() {
+	printf 'services:\n\xc2\xa0\xc2\xa0dns: {match: udp/53}\n' >rules.yaml
+	fails 2 'rules.yaml:2:1: this is a no-break space*' weir check rules.yaml
+}
+
 test_an_endless_list_is_refused_within_a_gibibyte() {
 	ulimit -v $((1 << 20))
 	fails 2 '*/dev/zero is larger than the 256 MiB*' weir check <(echo 'deny-files: /dev/zero')

@@ -71,6 +71,8 @@ Test(list_files, a_wrong_line_is_named)
 		{ "# list\r\n198.18.0.1\r\n  oops\r\n", "/feed:3:3: 'oops' is not an address" },
 		{ "<!DOCTYPE html>\n", "/feed:1:1: '<!DOCTYPE html>' is not an address" },
 		{ "198.18.0.1 198.18.0.2\n", "one to a line, with comments after # or ;" },
+		{ "198.18.0.1\xc2\xa0\n", "'198.18.0.1<no-break space>' is not an address" },
+		{ "\xe2\x80\x8b::1\n", "'<zero-width space>::1' is not an address" },
 		{ "\n198.18.0.1-198.18.0.9\n", "/feed:2:1: '198.18.0.1-198.18.0.9' is a range" },
 	};
 	static const char gzip_start[] = { 0x1f, (char)0x8b, 8, 0 };

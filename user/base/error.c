@@ -6,6 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/memory.h"
+#include "base/text.h"
+
 // Returns the length of the character that `text` starts with, or 0 unless it is printable.
 static size_t printable_bytes(const char *text)
 {
@@ -21,13 +24,36 @@ static size_t printable_bytes(const char *text)
 	return as_utf8 && !is_c1_control ? bytes : 0;
 }
 
-static void make_printable(char *text)
+// Text that is pasted from a page brings these along, and a message would look wrong without cause.
+static const char *name_if_invisible(const char *text)
+{
+	static const char *const names[][2] = {
+		{ NO_BREAK_SPACE, "<no-break space>" },
+		{ "\xe2\x80\xaf", "<narrow no-break space>" },
+		{ "\xe2\x80\x8b", "<zero-width space>" },
+		{ BYTE_ORDER_MARK, "<byte-order mark>" },
+		{ "\t", "<tab>" },
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+		if (strncmp(text, names[i][0], strlen(names[i][0])) == 0)
+			return names[i][1];
+	return NULL;
+}
+
+// `shown` must start as zeros.
+static void copy_printable(char *shown, size_t room_bytes, const char *text)
 {
 	while (*text) {
 		size_t bytes = printable_bytes(text);
+		const char *name = name_if_invisible(text);
+		const char *piece = name ? name : bytes ? text : "?";
+		size_t piece_bytes = piece == text ? bytes : strlen(piece);
 
-		if (!bytes)
-			*text = '?';
+		if (piece_bytes >= room_bytes)
+			return;
+		shown = mempcpy(shown, piece, piece_bytes);
+		room_bytes -= piece_bytes;
 		text += bytes ? bytes : 1;
 	}
 }
@@ -37,9 +63,10 @@ static __attribute__((format(printf, 3, 0))) void describe(struct error *error, 
 {
 	// Built apart, so that the old text can be one of the arguments.
 	struct error described = { .invalid_input = invalid_input };
+	char text[sizeof(described.text)];
 
-	vsnprintf(described.text, sizeof(described.text), format, arguments);
-	make_printable(described.text);
+	vsnprintf(text, sizeof(text), format, arguments);
+	copy_printable(described.text, sizeof(described.text), text);
 	*error = described;
 }
 

@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 // Cuts white space off both ends, in place.
 char *text_trim(char *text);

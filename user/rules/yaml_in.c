@@ -213,6 +213,11 @@ static int read_scalar(struct builder *builder, struct node *node)
 			   : event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
 				       (strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0);
 
+	// YAML takes them for a part of the key, and the error would then be about something else.
+	if (event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+	    strncmp(text, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0)
+		return fail_at(builder->error, &node->place,
+			       "this is a no-break space; replace it with a plain one");
 	if (strlen(text) != event->data.scalar.length)
 		return fail_at(builder->error, &node->place, "a NUL character; remove it");
 	if (!is_null)
