@@ -84,6 +84,17 @@ test_status_tells_of_a_killed_command_and_the_agent_undoes_it() {
 	await is_answered
 }
 
+test_why_and_bans_tell_of_a_killed_command_and_unban_undoes_it() {
+	prepare_faults preferred
+	up <<<"$(dns_rules 5)"
+	kill_after_the_switch
+	exits 1 is_answered
+	prints '*was interrupted*' weir why "$CLIENT"
+	prints '*was interrupted*' weir bans
+	succeeds weir unban "$CLIENT"
+	is_answered
+}
+
 test_status_tells_of_a_killed_first_up() {
 	prepare_faults preferred
 	write_rules <<<"deny: [$CLIENT]"

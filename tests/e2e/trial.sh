@@ -19,6 +19,33 @@ test_unconfirmed_rules_are_rolled_back_though_the_terminal_is_gone() {
 	await has_no_timer
 }
 
+test_a_set_that_waits_for_a_pipe_holds_up_no_rollback() {
+	up <<<"$(dns_rules 5)"
+	up --confirm-within 1h <<<"$(dns_rules 6)"
+	mkfifo feed
+	start slow weir set deny-files feed
+	exec 3>feed
+	succeeds timeout 20 weir rollback
+	echo "$OTHER" >&3
+	exec 3>&-
+	wait "${job_ids[slow]}"
+	prints '*burst: 5*' weir show
+	prints '*refused by deny*' weir why "$OTHER"
+}
+
+test_a_set_loses_no_list_that_changed_while_it_read() {
+	up <<<"$(dns_rules 5)"
+	mkfifo feed
+	echo "$OTHER" >friends
+	start slow weir set deny-files feed 2>slow.err
+	exec 3>feed
+	succeeds timeout 20 weir set allow-files friends
+	exec 3>&-
+	exits 1 wait "${job_ids[slow]}"
+	expect_match "$(<slow.err)" '*another command changed allow-files*run this one again'
+	expect_status list_entries=1
+}
+
 test_confirmed_rules_stay() {
 	up <<<"$(dns_rules 5)"
 	up --confirm-within 1h <<<"$(dns_rules 6)"

@@ -61,7 +61,7 @@ static int run_ban(const struct arguments *arguments, struct error *error)
 	char text[PREFIX_TEXT_BYTES];
 
 	if (!prefixes || (duration && duration_parse(duration, &duration_ns, error)) ||
-	    running_edit_open(&edit, error) || running_edit_read(&edit, false, error))
+	    running_edit_open(&edit, error) || running_edit_read(&edit, NULL, error))
 		return -1;
 
 	struct deed deed = { DEED_BAN, .done_ns = monotonic_ns() };
@@ -127,7 +127,7 @@ static int run_unban(const struct arguments *arguments, struct error *error)
 	AUTO_FREE struct prefix *prefixes = parse_operands(arguments, error);
 	size_t count = arguments->operands.count, lifted = 0;
 
-	if (!prefixes || running_edit_open(&edit, error) || running_edit_read(&edit, false, error))
+	if (!prefixes || running_edit_open(&edit, error) || running_edit_read(&edit, NULL, error))
 		return -1;
 
 	struct deed deed = { DEED_UNBAN, .done_ns = monotonic_ns() };
@@ -150,8 +150,9 @@ static int run_unban(const struct arguments *arguments, struct error *error)
 					json_object_get(edit.manifest, "identities"),
 					monotonic_ns(), &prefixes[i], &automatic, error))
 			return -1;
-	// Other hosts may have a ban that this one has not heard of.
-	if ((lifted || edit.rules.fleet.node) && running_edit_apply(&edit, true, error))
+	// Other hosts, or a command that was killed, may have left a ban that is not listed here.
+	if ((lifted || edit.rules.fleet.node || store_was_interrupted(&edit.store)) &&
+	    running_edit_apply(&edit, true, error))
 		return -1;
 	lifted += automatic.count;
 

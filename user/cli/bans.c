@@ -1,18 +1,18 @@
 #include "report/bans.h"
 #include "cli/command.h"
 #include "report/live.h"
+#include "report/text.h"
 
 static int run_bans(const struct arguments *arguments, struct error *error)
 {
-	json_auto_t *bans = live_bans(error);
+	json_auto_t *report = live_bans(error);
 
-	if (!bans)
+	if (!report)
 		return -1;
-
-	json_auto_t *report = json_pack("{sO}", "bans", bans);
-
-	if (!print_if_json(arguments, report))
-		bans_print(bans, stdout);
+	if (print_if_json(arguments, report))
+		return 0;
+	interruption_print(report, stdout);
+	bans_print(json_object_get(report, "bans"), stdout);
 	return 0;
 }
 

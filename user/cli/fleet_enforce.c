@@ -18,7 +18,7 @@ int run_fleet_enforce(const struct arguments *arguments, struct error *error)
 	if (!identity)
 		return fail_invalid(
 			error, "`weir fleet enforce` is the agent's to run; start `weir agent`");
-	if (running_edit_open(&edit, error) || running_edit_read(&edit, false, error))
+	if (running_edit_open(&edit, error) || running_edit_read(&edit, NULL, error))
 		return -1;
 
 	const char *joined = json_text_at(overrides_fleet(edit.overrides), "identity");

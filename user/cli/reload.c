@@ -29,15 +29,15 @@ int running_edit_open(struct running_edit *edit, struct error *error)
 	return 0;
 }
 
-int running_edit_read(struct running_edit *edit, bool rereads_lists, struct error *error)
+int running_edit_read(struct running_edit *edit, struct rules *read_ahead, struct error *error)
 {
 	if (rules_read(&edit->rules, error))
 		return -1;
 	edit->overrides = overrides_still_in_force(json_object_get(edit->manifest, "overrides"),
 						   &edit->rules, monotonic_ns());
-	if (!rereads_lists)
+	if (!read_ahead)
 		return kept_file_entries(&edit->store, &edit->rules, error);
-	if (rules_read_files(&edit->rules, ".", error))
+	if (rules_take_files(&edit->rules, ".", read_ahead, error))
 		return -1;
 	return revision_spare_allowed(&edit->rules, edit->overrides, error);
 }
@@ -92,7 +92,7 @@ json_t *reload_attach_waiting(struct error *error)
 	}
 	// The rules were judged when they were loaded.
 	if (json_array_size(names) &&
-	    (running_edit_read(&edit, false, error) || running_edit_apply(&edit, true, error)))
+	    (running_edit_read(&edit, NULL, error) || running_edit_apply(&edit, true, error)))
 		return NULL;
 
 	json_array_foreach(names, i, name) {

@@ -5,24 +5,40 @@
 #include "cli/reload.h"
 #include "report/text.h"
 
-static int edit_rules(struct running_edit *edit, const char *path, const char *key,
-		      const char *value, struct error *error)
+// Without the lock, since a list may come down a slow pipe while a trial's time runs out.
+static int read_lists_ahead(struct running_edit *draft, const char *key, const char *value,
+			    struct error *error)
 {
-	// A feed that has changed on disk waits for the next `up`.
+	if (running_edit_open(draft, error))
+		return -1;
+	store_close(&draft->store);
+	if (rules_edit(&draft->rules, NULL, key, value, error) || rules_read(&draft->rules, error))
+		return -1;
+	return rules_read_files(&draft->rules, ".", error);
+}
+
+static int edit_rules(struct running_edit *edit, const char *path, const char *key,
+		      const char *value, struct rules *read_ahead, struct error *error)
+{
 	if (rules_edit(&edit->rules, path, key, value, error) ||
-	    running_edit_read(edit, !path && key_names_files(key), error) ||
+	    running_edit_read(edit, read_ahead, error) ||
 	    rules_check_busy_bodies(&edit->rules, ".", error) ||
 	    rules_place_fleet_files(&edit->rules, ".", error))
 		return -1;
 	if (!edit->rules.interfaces.count)
 		return fail_invalid(error,
 				    "that would leave no interface; run `weir down` instead");
+	if (edit->rules.inline_entries.count + edit->rules.file_entries.count > MAX_LIST_ENTRIES)
+		return fail_invalid(error,
+				    "that makes more than %d entries in all lists; shorten one",
+				    MAX_LIST_ENTRIES);
 	return 0;
 }
 
 static int run_set(const struct arguments *arguments, struct error *error)
 {
 	CLEANUP(running_edit_close) struct running_edit edit = { 0 };
+	CLEANUP(running_edit_close) struct running_edit draft = { 0 };
 	const char *const *words = arguments->operands.items;
 
 	if (arguments->operands.count > 3)
@@ -38,12 +54,16 @@ static int run_set(const struct arguments *arguments, struct error *error)
 		return fail_invalid(error, "write the name, the key and the value as three words, "
 					   "like: weir set dns.each-client rate '200 packets/s'");
 
-	if (running_edit_open(&edit, error))
+	// Otherwise a feed that has changed on disk waits for the next `up`.
+	bool rereads_lists = !path && key_names_files(key);
+
+	if ((rereads_lists && read_lists_ahead(&draft, key, value, error)) ||
+	    running_edit_open(&edit, error))
 		return -1;
 
 	const struct node *before = edit.rules.document;
 
-	if (edit_rules(&edit, path, key, value, error))
+	if (edit_rules(&edit, path, key, value, rereads_lists ? &draft.rules : NULL, error))
 		return -1;
 
 	AUTO_FREE char *change = format_text("%s%s%s is %s", path ? path : "", path ? " " : "", key,

@@ -42,7 +42,7 @@ static int run_switch(const struct arguments *arguments, struct error *error)
 				    "a switch is off, on or auto, not '%s'; write it last, like "
 				    "`weir switch web off`",
 				    word);
-	if (running_edit_open(&edit, error) || running_edit_read(&edit, false, error))
+	if (running_edit_open(&edit, error) || running_edit_read(&edit, NULL, error))
 		return -1;
 
 	const struct service *rule = find_service(&edit.rules, arguments->operands.items[0], error);

@@ -19,9 +19,14 @@ json_t *live_bans(struct error *error)
 
 	if (!manifest)
 		return NULL;
-	return bans_of((struct state){ .folder = store.current },
-		       json_object_get(manifest, "identities"),
-		       json_object_get(manifest, "overrides"), monotonic_ns(), error);
+
+	json_t *bans = bans_of((struct state){ .folder = store.current },
+			       json_object_get(manifest, "identities"),
+			       json_object_get(manifest, "overrides"), monotonic_ns(), error);
+
+	return bans ? json_pack("{so sb}", "bans", bans, "interrupted",
+				store_was_interrupted(&store))
+		    : NULL;
 }
 
 json_t *live_agent(const struct store *store, const json_t *manifest, struct error *error)

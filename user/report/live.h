@@ -9,7 +9,7 @@
 // closed either way.
 json_t *live_manifest(struct store *store, struct error *error);
 
-// As bans_of().
+// Returns the "bans" of bans_of(), and whether a command was "interrupted".
 json_t *live_bans(struct error *error);
 
 // As running_agent(), with "needs_restart" if one is there that does not do what the rules need.

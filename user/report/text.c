@@ -73,6 +73,10 @@ void interfaces_print(const json_t *interfaces, FILE *out)
 		else if (json_flag_at(interface, "egress"))
 			fputs(", and tc for what leaves", out);
 		fputc('\n', out);
+		if (json_flag_at(interface, "displaced"))
+			fputs("  Another has taken its name in the rules, so it is protected only "
+			      "until the next `weir up`.\n",
+			      out);
 		if (lower)
 			fprintf(out,
 				"  It is stacked on %s, so their packets are charged twice. Name "
@@ -137,6 +141,14 @@ void trial_print(const json_t *report, FILE *out)
 	if (trial)
 		fprintf(out, "%s%s%s\n", colour(out, STYLE_WARNING), trial,
 			colour(out, STYLE_PLAIN));
+}
+
+void interruption_print(const json_t *report, FILE *out)
+{
+	if (json_flag_at(report, "interrupted"))
+		fputs("A command was interrupted, so other rules than these may be in force. Run "
+		      "`weir reattach`.\n",
+		      out);
 }
 
 char *limit_describe(const json_t *limit)
@@ -319,10 +331,7 @@ void snapshot_print(const json_t *snapshot, FILE *out)
 	const json_t *interfaces = json_object_get(snapshot, "interfaces");
 
 	interfaces_print(interfaces, out);
-	if (json_flag_at(snapshot, "interrupted"))
-		fputs("A command was interrupted, so other rules than these may be in force. Run "
-		      "`weir reattach`.\n",
-		      out);
+	interruption_print(snapshot, out);
 	agent_print(json_object_get(snapshot, "agent"), out);
 	trial_print(snapshot, out);
 	fleet_print(snapshot, out);

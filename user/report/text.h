@@ -18,6 +18,8 @@ void agent_print(const json_t *agent, FILE *out);
 char *trial_describe(const json_t *report);
 // Prints that, if there is one.
 void trial_print(const json_t *report, FILE *out);
+// Prints nothing unless the report is "interrupted".
+void interruption_print(const json_t *report, FILE *out);
 void protection_print(const json_t *snapshot, FILE *out);
 void contests_print(const json_t *snapshot, FILE *out);
 void sources_print(const json_t *snapshot, FILE *out);

@@ -243,10 +243,13 @@ static json_t *conclude(const struct question *question, json_t *findings, const
 		has_end &= !json_is_null(json_object_get(finding, "seconds_left"));
 		seconds_left = MAX(seconds_left, json_real_at(finding, "seconds_left"));
 	}
-	return json_pack("{ss sb so sO sO}", "address", prefix_format(&question->address, address),
-			 "refused", is_refused, "seconds_left",
-			 has_end ? json_real(seconds_left) : json_null(), "findings", findings,
-			 "interfaces", json_object_get(snapshot, "interfaces"));
+	return json_pack("{ss sb so sO sO sO sO*}", "address",
+			 prefix_format(&question->address, address), "refused", is_refused,
+			 "seconds_left", has_end ? json_real(seconds_left) : json_null(),
+			 "findings", findings, "interfaces",
+			 json_object_get(snapshot, "interfaces"), "interrupted",
+			 json_object_get(snapshot, "interrupted"), "confirm_within_s",
+			 json_object_get(snapshot, "confirm_within_s"));
 }
 
 json_t *why_answer(const struct question *question, struct error *error)

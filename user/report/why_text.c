@@ -104,7 +104,9 @@ void why_print(const json_t *answer, FILE *out)
 	size_t i, left_out = 0;
 
 	unprotected_print(json_object_get(answer, "interfaces"), out);
+	interruption_print(answer, out);
 	print_conclusion(answer, out);
+	trial_print(answer, out);
 	if (!json_array_size(findings)) {
 		fputs("No list, ban or limit bears on it.\n", out);
 		return;

@@ -40,7 +40,7 @@ static int read_line(struct rules *rules, char *line, struct place place, enum l
 		return 0;
 	place.column = (uint32_t)indent + 1;
 	if (prefix_parse(line + indent, &entry.prefix, error))
-		return fail_at(error, &place, "%s, one to a line, with comments after # or ;",
+		return fail_at(error, &place, "%s (one to a line, with comments after # or ;)",
 			       error->text);
 	if (rules->inline_entries.count + rules->file_entries.count >= MAX_LIST_ENTRIES)
 		return fail_at(error, &place, "one entry too many; the most in all lists is %d",
@@ -145,6 +145,34 @@ int rules_read_files(struct rules *rules, const char *rules_path, struct error *
 				return -1;
 		}
 	}
+	return document_check_size(rules->document, error);
+}
+
+int rules_take_files(struct rules *rules, const char *rules_path, struct rules *reader,
+		     struct error *error)
+{
+	for (const struct word *key = list_file_keys; key->word; key++) {
+		struct node *names = node_get(rules->document, key->word);
+		struct node *read = node_get(reader->document, key->word);
+		size_t count = names ? node_item_count(names) : 0;
+		bool is_same = count == (read ? node_item_count(read) : 0);
+
+		for (size_t i = 0; is_same && i < count; i++) {
+			const char *path =
+				resolve_path(rules, rules_path, node_item(names, i), error);
+
+			if (!path)
+				return -1;
+			is_same = strcmp(path, node_item(read, i)->text) == 0;
+		}
+		if (!is_same)
+			return fail(error,
+				    "another command changed %s while the lists were being read; "
+				    "run this one again",
+				    key->word);
+	}
+	rules->file_entries = reader->file_entries;
+	reader->file_entries = (struct list_entries){ 0 };
 	return document_check_size(rules->document, error);
 }
 

@@ -222,7 +222,12 @@ int rules_read_fleet(struct rules *rules, struct node *section, struct error *er
 // the folder of `rules_path`.
 int rules_read_files(struct rules *rules, const char *rules_path, struct error *error);
 
-// Does the same for the bodies of `busy` alone, checking that the agent will be able to read them.
+// In place of that, takes the entries that `reader` has read. Fails unless it names the same files.
+int rules_take_files(struct rules *rules, const char *rules_path, struct rules *reader,
+		     struct error *error);
+
+// Like rules_read_files(), for the bodies of `busy` alone, checking that the agent will be able to
+// read them.
 int rules_check_busy_bodies(struct rules *rules, const char *rules_path, struct error *error);
 
 struct file_names {
