@@ -12,7 +12,7 @@ two_link_rules() {
 
 test_a_late_interface_is_attached() {
 	two_link_rules | write_rules
-	fails 1 '*no interface server1; did you mean server0? *--allow-missing' weir up
+	fails 1 '*no interface server1; did you mean server0? *--allow-missing?' weir up
 	prints '*server1: NOT PROTECTED*' weir up --allow-missing --mode generic
 	start_agent
 	join_hosts 1
@@ -98,9 +98,7 @@ test_limits_outlast_a_link_going_down_and_a_new_name() {
 	succeeds played_by "$1" weir up
 	raise_link server0
 	expect_refusals 2
-	ip link set server0 down
-	ip link set server0 name wan0
-	raise_link wan0
+	rename_link server0 wan0
 	prints 'server0 (now wan0): native XDP*' weir status
 	succeeds played_by "$1" weir ban "$OTHER"
 	expect_refusals 3
@@ -138,13 +136,57 @@ test_a_tc_filter_that_someone_removed_is_put_back() {
 test_a_renamed_interface_gets_its_tc_filter_back() {
 	leaving_rules | write_rules
 	succeeds played_by 6.1 weir up
-	ip link set server0 down
-	ip link set server0 name wan0
-	raise_link wan0
+	rename_link server0 wan0
 	tc qdisc delete dev wan0 clsact
 	prints 'server0: NOT PROTECTED*lost a hook*' weir status
 	succeeds played_by 6.1 weir reattach
 	expect_refusals 1
+}
+
+rename_link() {
+	ip link set "$1" down
+	ip link set "$1" name "$2"
+	raise_link "$2"
+}
+
+test_a_rollback_keeps_a_renamed_interface_protected() {
+	up < <(leaving_rules)
+	rename_link server0 wan0
+	succeeds weir up wan0
+	succeeds weir rollback
+	prints 'server0 (now wan0): native XDP*' weir status
+	expect_refusals 1
+}
+
+test_a_rollback_warns_of_an_interface_that_is_gone() {
+	join_hosts 1
+	up server1 <<<"$(dns_rules 5)"
+	succeeds weir up server0
+	ip link delete server1
+	succeeds weir rollback
+	expect_match "$err" 'server1: NOT PROTECTED*'
+}
+
+test_one_whose_name_is_taken_stays_protected_beside_the_taker() {
+	up < <(leaving_rules)
+	rename_link server0 old0
+	ip link add server0 type veth peer name spare0
+	prints 'server0 is attached.' weir reattach
+	succeeds weir set dns.each per '[source]'
+	succeeds weir ban "$OTHER"
+	expect_status interfaces.{0.name=server0,1.name=old0,1.displaced=true,{0,1}.attached=true}
+	expect_refusals 1
+	ip link delete old0
+	expect_status interfaces.1.name=
+	prints 'No interface is waiting*' weir reattach
+}
+
+test_one_that_moves_to_another_namespace_is_missed() {
+	up <<<"$(dns_rules 5)"
+	: >/run/elsewhere
+	unshare --net=/run/elsewhere true
+	ip link set server0 netns /run/elsewhere
+	prints 'server0: NOT PROTECTED*does not exist*' weir status
 }
 
 # It gets a new index because its own is taken in the other namespace.

@@ -5,7 +5,6 @@
 #include "cli/reload.h"
 #include "datapath/former.h"
 #include "datapath/kernel.h"
-#include "datapath/running.h"
 #include "datapath/trial.h"
 #include "fleet/adopt.h"
 #include "report/journal.h"
@@ -71,13 +70,10 @@ static int roll_back(struct store *store, const char *cause, bool force, json_t 
 
 	if (!restored || former_restore_bans(store, former, undone, restored, error))
 		return -1;
-
-	json_auto_t *unattached = running_unattached(store, restored);
-
 	reload_hand_over(store, restored);
-	// The kernel keeps XDP from an interface until the one above it has lost its program.
-	if (json_array_size(unattached))
-		json_decref(reload_attach_waiting(&(struct error){ 0 }));
+	// The kernel keeps XDP from an interface until the one above it has lost its program. This
+	// also warns of any that stays unprotected.
+	json_decref(reload_attach_waiting(&(struct error){ 0 }));
 	return 0;
 }
 

@@ -133,10 +133,11 @@ static int fail_for_missing(const char *name, struct error *error)
 {
 	AUTO_FREE char *nearest = interface_nearest_to(name);
 
-	return fail(error,
-		    "there is no interface %s; %s%s%s If it comes later, add --allow-missing", name,
-		    nearest ? "did you mean " : "`ip link` lists them.", nearest ? nearest : "",
-		    nearest ? "?" : "");
+	return fail(
+		error,
+		"there is no interface %s; %s%s%s If it comes later, use `weir up --allow-missing`",
+		name, nearest ? "did you mean " : "`ip link` lists them.", nearest ? nearest : "",
+		nearest ? "?" : "");
 }
 
 int interface_find(const char *name, struct interface *interface, struct error *error)

@@ -1,5 +1,6 @@
 #include "datapath/running.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -196,9 +197,35 @@ static void note_stack(json_t *interface, unsigned index, const json_t *interfac
 						json_object_get(lower, "name"));
 }
 
+// An interface takes its hooks along to another namespace.
+static bool has_left(const struct store *store, const json_t *manifest, unsigned index)
+{
+	char name[IF_NAMESIZE];
+
+	return !if_indextoname(index, name) && errno == ENXIO &&
+	       !running_check_namespace(store, manifest, &(struct error){ 0 });
+}
+
+// Nothing waits for the return of one that the rules do not name.
+static json_t *interfaces_expected(const struct store *store, const json_t *manifest)
+{
+	json_t *expected = json_array();
+	const json_t *interface;
+	size_t i;
+
+	json_array_foreach(json_object_get(manifest, "interfaces"), i, interface) {
+		unsigned index = (unsigned)json_count_at(interface, "index");
+
+		if (!json_flag_at(interface, "displaced") ||
+		    (is_still_held(store, index) && !has_left(store, manifest, index)))
+			json_array_append_new(expected, json_deep_copy(interface));
+	}
+	return expected;
+}
+
 json_t *running_interfaces(const struct store *store, const json_t *manifest)
 {
-	json_t *interfaces = json_deep_copy(json_object_get(manifest, "interfaces")), *interface;
+	json_t *interfaces = interfaces_expected(store, manifest), *interface;
 	size_t i;
 
 	json_array_foreach(interfaces, i, interface) {
@@ -207,7 +234,8 @@ json_t *running_interfaces(const struct store *store, const json_t *manifest)
 		struct hook ingress = { HOOK_KIND_INGRESS, index };
 
 		json_object_set_new(interface, "attached",
-				    json_boolean(has_every_hook(store, index)));
+				    json_boolean(has_every_hook(store, index) &&
+						 !has_left(store, manifest, index)));
 		json_object_set_new(interface, "outranked",
 				    json_boolean(hook_is_outranked(store, egress) ||
 						 hook_is_outranked(store, ingress)));
@@ -225,15 +253,17 @@ json_t *running_interfaces(const struct store *store, const json_t *manifest)
 
 json_t *running_unattached(const struct store *store, const json_t *manifest)
 {
+	json_auto_t *expected = interfaces_expected(store, manifest);
 	json_t *names = json_array();
 	const json_t *interface;
 	size_t i;
 
-	json_array_foreach(json_object_get(manifest, "interfaces"), i, interface) {
+	json_array_foreach(expected, i, interface) {
 		unsigned index = if_nametoindex(json_text_at(interface, "name"));
 		unsigned former_index = (unsigned)json_count_at(interface, "index");
 
-		if (!index && is_still_held(store, former_index))
+		if (!index && is_still_held(store, former_index) &&
+		    !has_left(store, manifest, former_index))
 			index = former_index;
 		if (index && (index != former_index || !has_every_hook(store, index) ||
 			      running_bridge_has_changed(interface)))

@@ -18,14 +18,22 @@ static bool is_named(const struct rules *rules, const char *name)
 	return false;
 }
 
-// An interface that has been renamed stays protected, unless the rules have its new name too.
-static int find_renamed(struct site *site, const struct store *store, const struct rules *rules,
+// The interface of a manifest's entry, under whatever name. Returns INTERFACE_GONE unless weir is
+// on it.
+static int find_if_held(const json_t *entry, const struct store *store, struct interface *interface,
 			struct error *error)
 {
-	struct hook former = { HOOK_KIND_XDP, (unsigned)json_count_at(site->before, "index") };
-	int result = hook_is_live(store, former)
-			     ? interface_at(former.interface_index, &site->interface, error)
-			     : INTERFACE_GONE;
+	struct hook hook = { HOOK_KIND_XDP, (unsigned)json_count_at(entry, "index") };
+
+	return hook_is_live(store, hook) ? interface_at(hook.interface_index, interface, error)
+					 : INTERFACE_GONE;
+}
+
+// An interface that has been renamed stays protected, unless the rules have its new name too.
+static int find_renamed(struct site *site, const json_t *entry, const struct store *store,
+			const struct rules *rules, struct error *error)
+{
+	int result = find_if_held(entry, store, &site->interface, error);
 
 	if (result || is_named(rules, site->interface.name))
 		site->interface.index = 0;
@@ -100,6 +108,53 @@ static int check_stacks(struct sites *sites, const struct store *store,
 	return 0;
 }
 
+static void choose_terms(struct site *site, const struct store *store,
+			 const struct install_options *options)
+{
+	site->attachment.mode = mode_for(site, options);
+	// One that weir does not hold must not stand in the way of a ban or a rollback.
+	site->may_refuse = (options->is_edit || options->former) && !is_held(site, store);
+	for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
+		site->may_be_obstructed[kind] = may_be_obstructed(store, kind, options);
+}
+
+static bool has_site_at(const struct sites *sites, uint64_t index)
+{
+	vector_for_each(site, sites)
+		if (site->interface.index == index)
+			return true;
+	return false;
+}
+
+// A renamed interface whose name another has taken stays protected too, under its new one.
+static int add_displaced(struct sites *sites, const struct store *store, const struct rules *rules,
+			 const json_t *previous, const struct install_options *options,
+			 struct error *error)
+{
+	const json_t *entry;
+	size_t i;
+
+	json_array_foreach(json_object_get(previous, "interfaces"), i, entry) {
+		if (!(json_flag_at(entry, "displaced") ||
+		      is_named(rules, json_text_at(entry, "name"))) ||
+		    has_site_at(sites, json_count_at(entry, "index")) ||
+		    sites->count == MAX_INTERFACES)
+			continue;
+
+		struct site site = { .before = entry, .is_displaced = true };
+		int result = find_if_held(entry, store, &site.interface, error);
+
+		if (result < 0)
+			return -1;
+		if (result == INTERFACE_GONE)
+			continue;
+		text_make_printable(site.interface.name);
+		choose_terms(&site, store, options);
+		*vector_append(sites) = site;
+	}
+	return 0;
+}
+
 int sites_find(struct sites *sites, const struct store *store, const struct rules *rules,
 	       const json_t *previous, const struct install_options *options, struct error *error)
 {
@@ -109,18 +164,20 @@ int sites_find(struct sites *sites, const struct store *store, const struct rule
 		site->before = running_interface_named(previous, *name);
 
 		bool may_be_missing = options->allows_missing || (options->is_edit && site->before);
+		const json_t *last_seen = site->before
+						  ? site->before
+						  : running_interface_named(options->former, *name);
 
 		if (may_be_missing && !if_nametoindex(*name) && errno == ENODEV
-			    ? find_renamed(site, store, rules, error)
+			    ? find_renamed(site, last_seen, store, rules, error)
 			    : interface_find(*name, &site->interface, error))
 			return -1;
 		snprintf(site->interface.name, sizeof(site->interface.name), "%s", *name);
-		site->attachment.mode = mode_for(site, options);
-		// One that weir does not hold must not stand in the way of a ban or a rollback.
-		site->may_refuse = (options->is_edit || options->former) && !is_held(site, store);
-		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
-			site->may_be_obstructed[kind] = may_be_obstructed(store, kind, options);
+		choose_terms(site, store, options);
 	}
+	if ((options->is_edit || options->former) &&
+	    add_displaced(sites, store, rules, previous, options, error))
+		return -1;
 	return check_stacks(sites, store, options, error);
 }
 
@@ -245,7 +302,12 @@ json_t *sites_describe(const struct sites *sites, const struct plan *plan)
 {
 	json_t *interfaces = json_array();
 
-	vector_for_each(site, sites)
-		json_array_append_new(interfaces, describe(site, plan));
+	vector_for_each(site, sites) {
+		json_t *entry = describe(site, plan);
+
+		if (site->is_displaced)
+			json_object_set_new(entry, "displaced", json_true());
+		json_array_append_new(interfaces, entry);
+	}
 	return interfaces;
 }

@@ -7,6 +7,7 @@ struct site {
 	struct interface interface; // under the rules' name for it; the index is 0 if it is missing
 	const json_t *before;	    // its entry in the previous manifest, or null
 	struct attachment attachment;
+	bool is_displaced; // the rules do not name it, since another has taken its name
 	bool may_refuse;
 	bool may_be_obstructed[HOOK_KIND_COUNT];
 	char *refusal;	// why it could not be attached, if so
