@@ -47,12 +47,13 @@ static void copy_printable(char *shown, size_t room_bytes, const char *text)
 	while (*text) {
 		size_t bytes = printable_bytes(text);
 		const char *name = name_if_invisible(text);
-		const char *piece = name ? name : bytes ? text : "?";
-		size_t piece_bytes = piece == text ? bytes : strlen(piece);
+		const char *stand_in = bytes ? NULL : "?";
+		const char *piece = name ? name : stand_in;
+		size_t piece_bytes = piece ? strlen(piece) : bytes;
 
 		if (piece_bytes >= room_bytes)
 			return;
-		shown = mempcpy(shown, piece, piece_bytes);
+		shown = mempcpy(shown, piece ? piece : text, piece_bytes);
 		room_bytes -= piece_bytes;
 		text += bytes ? bytes : 1;
 	}
