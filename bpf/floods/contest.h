@@ -29,15 +29,6 @@ static __always_inline bool contest_suspects(const struct contest *contest, stru
 	return false;
 }
 
-static __always_inline bool contest_was_on(const struct limit_plan *limit, __u64 since_ns)
-{
-	const struct contest *contest = settings.trust_sets && limit->contest
-						? array_at(&contests, limit->contest - 1)
-						: NULL;
-
-	return contest && contest->contested_until_ns > since_ns;
-}
-
 // Where a packet that is not known stands in a flood.
 struct rank {
 	enum tier tier;

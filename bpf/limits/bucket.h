@@ -66,15 +66,13 @@ static __always_inline __u64 windows_filled_by(const struct limit_plan *limit, _
 }
 
 static __always_inline struct price bucket_price(const struct limit_plan *limit,
-						 struct packet *packet, __u64 tag, __u64 reserve)
+						 struct packet *packet, __u64 tag)
 {
-	struct price price = { clock_of_limit(limit, packet), bucket_cost(limit, packet), reserve };
+	struct price price = { clock_of_limit(limit, packet), bucket_cost(limit, packet) };
 
 	if (is_fixed_window(limit))
 		price.now += limit->window - price.now % limit->window;
-	// A later fragment overdraws instead, which whole windows would leave it no room to do.
-	if (is_fixed_window(limit) && unlikely(price.cost > limit->depth) &&
-	    !(packet->traits & TRAIT_FOLLOWS_FIRST))
+	if (is_fixed_window(limit) && unlikely(price.cost > limit->depth))
 		price.cost =
 			(windows_filled_by(limit, price.cost) - 1) * limit->window + limit->depth;
 	if (settings.has_warm_ups && limit->warm_up.period)
@@ -110,9 +108,7 @@ VERIFIED_ONCE enum outcome bucket_apply_to_word(const struct limit_plan *limit,
 	if (!limit || !packet || !place)
 		return OUTCOME_FITS;
 
-	bool has_tiers = settings.trust_sets && limit->contest && operation != OPERATION_REFUND;
-	struct price price =
-		bucket_price(limit, packet, tag, has_tiers ? contest_reserve(limit, packet) : 0);
+	struct price price = bucket_price(limit, packet, tag);
 
 	if (operation == OPERATION_REFUND) {
 		__sync_fetch_and_sub(place, price.cost);
@@ -121,15 +117,16 @@ VERIFIED_ONCE enum outcome bucket_apply_to_word(const struct limit_plan *limit,
 		return OUTCOME_FITS;
 	}
 
+	__u64 reserve = settings.trust_sets && limit->contest ? contest_reserve(limit, packet) : 0;
 	__u64 word = READ_ONCE(*place), debt = bucket_debt(limit, packet, word, &price.now);
 	__u64 charged = price.now + debt + price.cost;
 
-	if (unlikely(price.reserve && !debt))
+	if (unlikely(reserve && !debt))
 		contest_note_full(limit->contest);
 	// Whole windows above the count are owed, or have begun unseen by this CPU.
 	if (is_fixed_window(limit))
 		debt %= limit->window;
-	if (!bucket_fits(limit, packet, debt, price.cost, price.reserve))
+	if (!bucket_fits(limit, packet, debt, price.cost, reserve))
 		return OUTCOME_REFUSED;
 	if (operation == OPERATION_CHECK)
 		return OUTCOME_FITS;
@@ -144,7 +141,7 @@ VERIFIED_ONCE enum outcome bucket_open(const struct limit_plan *limit, struct pa
 	if (!limit || !packet || !set)
 		return OUTCOME_REFUSED;
 
-	struct price price = bucket_price(limit, packet, tag, 0);
+	struct price price = bucket_price(limit, packet, tag);
 
 	if (!table_claim(set, table_choose(set, limit, packet, price.cost), tag,
 			 price.now + price.cost))

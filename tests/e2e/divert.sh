@@ -145,6 +145,19 @@ test_a_bridge_that_comes_later_is_taken_up() {
 	expect_served guest connections=0
 }
 
+test_the_agent_notices_br_netfilter_coming() {
+	[[ -d /proc/sys/net/bridge ]] || skip "this kernel has no br_netfilter"
+	tee /proc/sys/net/bridge/bridge-nf-call-ip{,6}tables <<<0 >/dev/null
+	arrange in-4
+	bridge_to_guest
+	divert_all
+	start_agent
+	# Nothing shows when the looks that follow its start are over, and those would find it too.
+	sleep 3
+	echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables
+	expect_status interfaces.0.{cannot_divert=true,bridge_changed=false}
+}
+
 bridge_to_guest() {
 	make_guest
 	ip link add bridge0 address "$SERVER_MAC" up type bridge

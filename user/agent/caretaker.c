@@ -3,11 +3,13 @@
 #include "agent/chore.h"
 #include "agent/log.h"
 #include "datapath/hooks.h"
+#include "datapath/kernel.h"
 #include "datapath/running.h"
 #include "datapath/trial.h"
 #include "report/journal.h"
 
-// The kernel announces neither a link that is detached nor a tcx program that comes before weir's.
+// The kernel does not announce a link that is detached, a tcx program that comes before weir's, or
+// br_netfilter going on or off.
 #define PATROL_PERIOD_NS (2 * NS_PER_SECOND)
 
 struct caretaker {
@@ -17,6 +19,7 @@ struct caretaker {
 	struct chore rollback;
 	bool must_look;
 	bool must_reattach;
+	bool bridges_were_filtered;
 	uint64_t patrol_due_ns;
 	uint64_t trial_ends_ns; // 0 if there is none
 	json_t *lost; // the interfaces whose loss is announced, with the index that each had
@@ -86,8 +89,12 @@ static void patrol(struct caretaker *caretaker, uint64_t now_ns)
 {
 	CLEANUP(store_close) struct store store = { 0 };
 	struct error ignored;
+	bool are_bridges_filtered = kernel_filters_bridges();
 
 	caretaker->patrol_due_ns = now_ns + PATROL_PERIOD_NS;
+	if (are_bridges_filtered != caretaker->bridges_were_filtered)
+		caretaker_alert(caretaker);
+	caretaker->bridges_were_filtered = are_bridges_filtered;
 	if (!caretaker->must_reattach && !store_open(&store, STORE_TRY_READ, &ignored) &&
 	    !hooks_are_sound(&store))
 		caretaker_alert(caretaker);
