@@ -13,10 +13,6 @@
 // one.
 #define SWAMPING_MARKS 1024
 #define KNOWN_SEEN_MEMORY_S 60
-// The reserve for the known starts at a part of a tier's, and grows by that part of the refill.
-// Taken at once from an empty bucket, it would shut everyone else out until it had filled.
-#define RESERVE_GROWTH_DIVISOR 4
-#define RESERVE_GROWTH_MAX_S 8
 
 ARRAY(contests, struct contest, 0);
 ARRAY(flood_samples, struct flood_samples, 1);
@@ -27,6 +23,13 @@ static __always_inline bool contest_suspects(const struct contest *contest, stru
 		if (pattern_fits(&contest->patterns[i], visitor))
 			return true;
 	return false;
+}
+
+// Returns null for a limit that is spent in no order.
+static __always_inline struct contest *contest_of(const struct limit_plan *limit)
+{
+	return settings.trust_sets && limit->contest ? array_at(&contests, limit->contest - 1)
+						     : NULL;
 }
 
 // Where a packet that is not known stands in a flood.
@@ -89,7 +92,7 @@ static __always_inline __u64 contest_known_reserve(const struct contest *contest
 
 	if (contest->known_seen_until <= now)
 		return 0;
-	if (likely(ticks >= RESERVE_GROWTH_MAX_S * settings.ticks_per_second))
+	if (likely(ticks >= limit->reserve_growth_s * settings.ticks_per_second))
 		return limit->known_reserve;
 
 	__u64 grown = (limit->tier_reserve + ticks * settings.tick_ns * limit->units_per_ns) /

@@ -65,14 +65,24 @@ static __always_inline __u64 windows_filled_by(const struct limit_plan *limit, _
 	return (cost - 1) / limit->depth + 1;
 }
 
-static __always_inline struct price bucket_price(const struct limit_plan *limit,
-						 struct packet *packet, __u64 tag)
+// Only whole ones count, or a datagram that ends just past a window's count would close the next.
+static __always_inline __u64 windows_overdrawn_by(const struct limit_plan *limit, __u64 count)
 {
-	struct price price = { clock_of_limit(limit, packet), bucket_cost(limit, packet) };
+	return count > limit->depth ? count / limit->depth - 1 : 0;
+}
+
+static __always_inline struct price bucket_price(const struct limit_plan *limit,
+						 struct packet *packet, __u64 tag, __u64 reserve)
+{
+	struct price price = { .now = clock_of_limit(limit, packet),
+			       .cost = bucket_cost(limit, packet),
+			       .reserve = reserve };
 
 	if (is_fixed_window(limit))
 		price.now += limit->window - price.now % limit->window;
-	if (is_fixed_window(limit) && unlikely(price.cost > limit->depth))
+	// A later fragment overdraws instead, which whole windows would leave it no room to do.
+	if (is_fixed_window(limit) && unlikely(price.cost > limit->depth) &&
+	    !(packet->traits & TRAIT_FOLLOWS_FIRST))
 		price.cost =
 			(windows_filled_by(limit, price.cost) - 1) * limit->window + limit->depth;
 	if (settings.has_warm_ups && limit->warm_up.period)
@@ -100,7 +110,8 @@ static __always_inline enum outcome bucket_admit(const struct limit_plan *limit,
 	return OUTCOME_FITS;
 }
 
-// A refusal writes nothing, so a flood does not bounce the cache line between CPUs.
+// A refusal writes nothing, so a flood does not bounce the cache line between CPUs. A warm-up hears
+// of one in each step.
 VERIFIED_ONCE enum outcome bucket_apply_to_word(const struct limit_plan *limit,
 						struct packet *packet, __u64 tag, __u64 *place,
 						enum operation operation)
@@ -108,7 +119,9 @@ VERIFIED_ONCE enum outcome bucket_apply_to_word(const struct limit_plan *limit,
 	if (!limit || !packet || !place)
 		return OUTCOME_FITS;
 
-	struct price price = bucket_price(limit, packet, tag);
+	bool has_tiers = settings.trust_sets && limit->contest && operation != OPERATION_REFUND;
+	struct price price =
+		bucket_price(limit, packet, tag, has_tiers ? contest_reserve(limit, packet) : 0);
 
 	if (operation == OPERATION_REFUND) {
 		__sync_fetch_and_sub(place, price.cost);
@@ -117,19 +130,24 @@ VERIFIED_ONCE enum outcome bucket_apply_to_word(const struct limit_plan *limit,
 		return OUTCOME_FITS;
 	}
 
-	__u64 reserve = settings.trust_sets && limit->contest ? contest_reserve(limit, packet) : 0;
 	__u64 word = READ_ONCE(*place), debt = bucket_debt(limit, packet, word, &price.now);
 	__u64 charged = price.now + debt + price.cost;
 
-	if (unlikely(reserve && !debt))
+	if (unlikely(price.reserve && !debt))
 		contest_note_full(limit->contest);
 	// Whole windows above the count are owed, or have begun unseen by this CPU.
 	if (is_fixed_window(limit))
 		debt %= limit->window;
-	if (!bucket_fits(limit, packet, debt, price.cost, reserve))
+	if (!bucket_fits(limit, packet, debt, price.cost, price.reserve)) {
+		if (settings.has_warm_ups && unlikely(price.is_refusal_news))
+			warm_up_note(limit, packet, tag, 0, 0);
 		return OUTCOME_REFUSED;
+	}
 	if (operation == OPERATION_CHECK)
 		return OUTCOME_FITS;
+	if (is_fixed_window(limit) && unlikely(packet->traits & TRAIT_FOLLOWS_FIRST))
+		charged += limit->window * (windows_overdrawn_by(limit, debt + price.cost) -
+					    windows_overdrawn_by(limit, debt));
 	if (__sync_val_compare_and_swap(place, word, charged) != word)
 		return OUTCOME_RACED;
 	return bucket_admit(limit, packet, tag, debt, price.cost);
@@ -141,7 +159,7 @@ VERIFIED_ONCE enum outcome bucket_open(const struct limit_plan *limit, struct pa
 	if (!limit || !packet || !set)
 		return OUTCOME_REFUSED;
 
-	struct price price = bucket_price(limit, packet, tag);
+	struct price price = bucket_price(limit, packet, tag, 0);
 
 	if (!table_claim(set, table_choose(set, limit, packet, price.cost), tag,
 			 price.now + price.cost))

@@ -38,13 +38,13 @@ static __always_inline __u64 sliding_time_owed(const struct limit_plan *limit, _
 static __always_inline __u64 sliding_word(const struct limit_plan *limit, __u64 used, __u64 cost,
 					  __u64 now)
 {
-
 	__u64 cells = used < limit->depth ? used * WINDOW_CELLS / limit->depth : WINDOW_CELLS;
 
 	if (unlikely(cost > limit->depth))
 		cells = WINDOW_CELLS + windows_filled_by(limit, cost) * (WINDOW_CELLS - 1);
 	return now + limit->window * (WINDOW_CELLS + cells);
 }
+
 VERIFIED_ONCE enum outcome sliding_apply_to_slot(const struct limit_plan *limit,
 						 struct packet *packet, struct slot *slot,
 						 struct window *window, enum operation operation)
@@ -75,8 +75,13 @@ VERIFIED_ONCE enum outcome sliding_apply_to_slot(const struct limit_plan *limit,
 		return OUTCOME_FITS;
 	if (__sync_val_compare_and_swap(place, cell, check | (in_newest + cost)) != cell)
 		return OUTCOME_RACED;
-	if (!owes)
-		slot->word = sliding_word(limit, used, cost, now);
+
+	// Fragments that have overdrawn a whole window are owed for as one packet.
+	__u64 word = sliding_word(limit, used, used + cost >= 2 * limit->depth ? used + cost : cost,
+				  now);
+
+	if (!owes || word > slot->word)
+		slot->word = word;
 	return OUTCOME_FITS;
 }
 

@@ -7,6 +7,9 @@
 #include "limits/lease.h"
 
 #define FACTOR_ONE 1024
+#define FULL_COLDNESS ((COLD_FACTOR - 1ULL) * FACTOR_ONE)
+// In a step's work. Reserves or a small burst can keep a step that is refusing from admitting much.
+#define STEP_HAS_REFUSED (1ULL << 63)
 
 // For limits with `per`. A record's lapses_ns holds its step's start plus the time to cool fully.
 RECORD_TABLE(warmths);
@@ -16,6 +19,7 @@ struct price {
 	__u64 now;
 	__u64 cost;
 	__u64 reserve;
+	bool is_refusal_news; // to a warm-up, whose step has had none
 };
 
 static __always_inline __u64 warm_up_memory_ns(const struct limit_plan *limit)
@@ -38,6 +42,7 @@ struct warm_up_state {
 	__u64 earned;
 	__u64 into_step_ns;
 	bool is_new_step;
+	bool has_refused;
 };
 
 // Brings a record up to the present, without writing to it.
@@ -53,18 +58,44 @@ warm_up_state_of(const struct limit_plan *limit, const struct record *record, __
 	__u64 age_ns = now_ns > start_ns ? now_ns - start_ns : 0,
 	      step_ns = plan->step / limit->units_per_ns;
 	__u64 steps = age_ns / step_ns, earned = READ_ONCE(record->warmth.earned);
-	__u64 work = steps == 1 ? record->warmth.step_work : 0;
-	// What a step must admit for the limit not to cool.
-	__u64 upkeep = earned > plan->period / 2 ? plan->step : plan->min_step_work;
+	__u64 step_work = steps <= 1 ? READ_ONCE(record->warmth.step_work) : 0;
+	__u64 work = step_work & ~STEP_HAS_REFUSED;
+	bool has_refused = step_work & STEP_HAS_REFUSED;
 
-	// Under a contest, it may have admitted less for its reserves' sake.
-	if (work && work < upkeep && contest_was_on(limit, start_ns))
-		work = upkeep;
-	earned = earned < plan->period ? earned : plan->period;
-	if (earned > plan->period / 2 || work < plan->min_step_work)
+	if (!steps)
+		return (struct warm_up_state){ earned, age_ns, .has_refused = has_refused };
+	if (earned > plan->period / 2 && has_refused && work < plan->step)
+		work = plan->step;
+	if (earned > plan->period / 2 || (work < plan->min_step_work && !has_refused))
 		earned -= earned < steps * plan->step ? earned : steps * plan->step;
 	earned = earned + work < plan->period ? earned + work : plan->period;
-	return (struct warm_up_state){ earned, age_ns % step_ns, steps > 0 };
+	return (struct warm_up_state){ earned, age_ns % step_ns, .is_new_step = true };
+}
+
+// A step's refill comes all at its start, as an advance. Otherwise the first step would admit a
+// burst and a refill, twice its share.
+static __always_inline void warm_up_advance(const struct limit_plan *limit,
+					    const struct packet *packet, __u64 into_step_ns,
+					    struct price *price)
+{
+	const struct contest *contest = contest_of(limit);
+	__u64 rest_of_step = limit->warm_up.step - into_step_ns * limit->units_per_ns;
+	// A flood takes the advance before there is any reserve, so the known may draw on the next.
+	bool borrows =
+		contest && (packet->traits & TRAIT_KNOWN) && clock_ticks() < contest->flooded_until;
+
+	price->now += borrows ? limit->warm_up.step : rest_of_step;
+	// A reserve that outlasted its step would be lost under the next refill.
+	price->reserve = price->reserve / FACTOR_ONE * (rest_of_step / (limit->depth / FACTOR_ONE));
+}
+
+// From now on the reserve for the known is kept, so it must be built up as in any contest.
+static __always_inline void warm_up_note_end(const struct limit_plan *limit)
+{
+	struct contest *contest = contest_of(limit);
+
+	if (contest)
+		contest->reserving_from = clock_ticks();
 }
 
 VERIFIED_ONCE int warm_up_adjust(const struct limit_plan *limit, struct packet *packet, __u64 tag,
@@ -76,31 +107,23 @@ VERIFIED_ONCE int warm_up_adjust(const struct limit_plan *limit, struct packet *
 	__u64 now_ns = clock_precise_ns(packet);
 	struct warm_up_state state =
 		warm_up_state_of(limit, warm_up_record(limit, tag, now_ns), now_ns);
-	__u64 range = (__u64)(COLD_FACTOR - 1) * FACTOR_ONE;
-	__u64 eased = state.earned / (limit->warm_up.period / 2 / range);
+	__u64 eased = state.earned / (limit->warm_up.period / 2 / FULL_COLDNESS);
 
-	if (eased >= range)
+	price->is_refusal_news = !state.has_refused;
+	if (eased >= FULL_COLDNESS)
 		return 0;
 
-	__u64 extra = range - eased;
+	__u64 coldness = FULL_COLDNESS - eased;
 
-	price->cost +=
-		price->cost / FACTOR_ONE * extra + price->cost % FACTOR_ONE * extra / FACTOR_ONE;
-	if (limit->depth < limit->warm_up.step || limit->queues)
-		return 0;
-
-	__u64 rest_of_step = limit->warm_up.step - state.into_step_ns * limit->units_per_ns;
-
-	// A step's refill comes all at its start, as an advance. Otherwise the first step would
-	// admit a burst and a refill, twice its share.
-	price->now += rest_of_step;
-	// A reserve that outlasted its step would be lost under the next refill.
-	price->reserve =
-		price->reserve / FACTOR_ONE * (rest_of_step / (limit->warm_up.step / FACTOR_ONE));
+	price->cost += price->cost / FACTOR_ONE * coldness +
+		       price->cost % FACTOR_ONE * coldness / FACTOR_ONE;
+	if (limit->depth >= limit->warm_up.step && !limit->queues)
+		warm_up_advance(limit, packet, state.into_step_ns, price);
 	return 0;
 }
 
-// `work` is the plain cost of what was admitted, and `cost` what it was charged.
+// `work` is the plain cost of what was admitted, and `cost` what it was charged. Both are 0 for a
+// refusal.
 VERIFIED_ONCE int warm_up_note(const struct limit_plan *limit, struct packet *packet, __u64 tag,
 			       __u64 work, __u64 cost)
 {
@@ -113,6 +136,9 @@ VERIFIED_ONCE int warm_up_note(const struct limit_plan *limit, struct packet *pa
 	struct warm_up_state state = warm_up_state_of(limit, record, now_ns);
 	__u64 lapses_ns = now_ns - state.into_step_ns + warm_up_memory_ns(limit);
 
+	if (record && record->warmth.earned < limit->warm_up.period / 2 &&
+	    state.earned >= limit->warm_up.period / 2)
+		warm_up_note_end(limit);
 	if (!record)
 		record = records_take_in(&warmths, RECORD_SETS, tag, lapses_ns);
 	else if (state.is_new_step && __sync_val_compare_and_swap(&record->lapses_ns, old_lapses_ns,
@@ -120,6 +146,10 @@ VERIFIED_ONCE int warm_up_note(const struct limit_plan *limit, struct packet *pa
 		record->warmth = (struct warmth){ .earned = state.earned };
 	if (!record)
 		return 0;
+	if (!work) {
+		__sync_fetch_and_or(&record->warmth.step_work, STEP_HAS_REFUSED);
+		return 0;
+	}
 
 	__u64 step_work = __sync_add_and_fetch(&record->warmth.step_work, work);
 

@@ -159,7 +159,12 @@ struct limit_plan {
 	__u16 contest;		  // 1 + an index into the contests; 0 if it is spent in no order
 	bool queues;
 	__u32 fallback_share; // until an agent has written a lease; 0 unless its scope is the fleet
+	__u32 reserve_growth_s; // after which known_reserve is whole
 };
+
+// The reserve for the known starts at a part of a tier's, and grows by that part of the refill.
+// Taken at once from an empty bucket, it would shut everyone else out until it had filled.
+enum { RESERVE_GROWTH_DIVISOR = 4 };
 
 // Services past this many are decided outside the express lane.
 enum { EXPRESS_PLAN_COUNT = 2048, EXPRESS_PLAN_BYTES = 256 };

@@ -281,3 +281,20 @@ Test(floods, ten_times_more_sources_than_the_table_holds)
 	}
 	expect_budget_spent(total + forger.passed, DNS_BUDGET, start_ns);
 }
+
+Test(floods, a_long_period_leaves_strangers_no_long_gap)
+{
+	struct frame regular = udp_frame(flow_to(client(FAMILY_V4, 1, 1), 53));
+	struct frame stranger = udp_frame(flow_to(client(FAMILY_V4, 1, 2), 53));
+
+	load_rules(COARSE_TICK_NS,
+		   "services: {s: {match: udp/53, limits: {l: {rate: 6000 packets/min}}}}");
+	make_known(regular);
+	passed_of_steady(10000, stranger, NS_PER_SECOND);
+	passed_of_steady(1000, stranger, 2 * NS_PER_SECOND);
+	for (unsigned round = 0; round < 70; round++) {
+		cr_expect(passes(regular), "In round %u.", round);
+		expect_between(passed_of_steady(2000, stranger, 2 * NS_PER_SECOND), 50, 300,
+			       "In round %u.", round);
+	}
+}

@@ -50,7 +50,8 @@ Test(fragments, share_the_fate_of_their_first)
 	}
 }
 
-Test(fragments, pass_a_window_that_is_smaller_than_one_of_them)
+// The first claims no more than it holds, so the rest are charged as they come.
+Test(fragments, pass_a_window_that_is_smaller_than_one_of_them_and_repay_it)
 {
 	load_rules(
 		COARSE_TICK_NS,
@@ -58,11 +59,17 @@ Test(fragments, pass_a_window_that_is_smaller_than_one_of_them)
 		"  fixed: {match: udp/1, limits: {l: {rate: 600 B/s, algorithm: fixed-window}}}\n"
 		"  sliding: {match: udp/2, limits: {l: {rate: 600 B/s, algorithm: "
 		"sliding-window}}}\n");
-	for (unsigned port = 1; port <= 2; port++)
-		for (size_t index = 0; index < 3; index++)
-			cr_expect(
-				passes(fragment(flow_to(client(FAMILY_V4, 1, 1), port), 1, index)),
-				"Port %u, fragment %zu.", port, index);
+	for (unsigned port = 1; port <= 2; port++) {
+		struct flow flow = flow_to(client(FAMILY_V4, 1, 1), port);
+
+		for (size_t index = 0; index < 12; index++)
+			cr_expect(passes(fragment(flow, 1, index)), "Port %u, fragment %zu.", port,
+				  index);
+		clock_advance(18 * NS_PER_SECOND);
+		cr_expect(!passes(udp_frame(flow)), "Port %u.", port);
+		clock_advance(4 * NS_PER_SECOND);
+		cr_expect(passes(udp_frame(flow)), "Port %u.", port);
+	}
 }
 
 Test(fragments, without_a_first_share_the_stray_budget)

@@ -206,9 +206,43 @@ Test(warm_up, serves_the_known_and_warms_under_a_flood)
 			others += passed_of_steady(FLOOD_PER_CALL, flood,
 						   NS_PER_SECOND / CALLS_A_SECOND);
 		}
-		if (second >= 2)
-			expect_between(served, 98, CALLS_A_SECOND, "In second %u.", second);
+		expect_between(served, second ? 98 : 75, CALLS_A_SECOND, "In second %u.", second);
 		if (second >= 13)
 			expect_within_a_tenth(&lane, served + others, 1000, second);
 	}
+}
+
+// The first two have reserves of more than a step; the others lose refill between two arrivals.
+Test(warm_up, ends_under_refusals_whatever_the_burst)
+{
+	static const char *const awkward[] = {
+		"rate: 1000 pps, warm-up: 2s",
+		"rate: 1000 pps, warm-up: 10s, burst: 5000",
+		"rate: 1000 pps, warm-up: 10s, burst: 1",
+		"rate: 1000 pps, warm-up: 10s, burst: 3",
+	};
+
+	load_lanes(EXACT_TICK_NS, "", awkward, ARRAY_LENGTH(awkward));
+	for (size_t i = 0; i < ARRAY_LENGTH(awkward); i++) {
+		struct lane lane = lane_of(i, 0);
+		struct frame frame = lane_udp(&lane, 1);
+
+		passed_of_steady(20 * 1900, frame, 20 * NS_PER_SECOND);
+		expect_lane_between(&lane, passed_of_steady(5 * 1900, frame, 5 * NS_PER_SECOND),
+				    4700, 5300);
+	}
+}
+
+Test(warm_up, a_flood_on_one_key_warms_no_other)
+{
+	struct frame flood = udp_frame(flow_to(client(FAMILY_V4, 1, 1), 53));
+	struct frame trickle = udp_frame(flow_to(client(FAMILY_V4, 1, 2), 54));
+
+	load_rules(COARSE_TICK_NS, "services: {s: {match: udp/53-54, limits: "
+				   "{l: {rate: 1000 pps, per: port, warm-up: 10s}}}}");
+	for (unsigned half_second = 0; half_second < 40; half_second++) {
+		cr_assert(passes(trickle));
+		passed_of_steady(1500, flood, NS_PER_SECOND / 2);
+	}
+	expect_between(passed_of_steady(3000, trickle, NS_PER_SECOND), 300, 367);
 }

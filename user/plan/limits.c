@@ -10,8 +10,9 @@ enum {
 	KNOWN_RESERVE_DIVISOR = 2,
 	TIER_RESERVE_DIVISOR = 8,
 	TIER_RESERVE_PACKETS = 768,
+	LEAST_TIER_RESERVE_PACKETS = 2,
+	TIER_RESERVE_MS = 500,
 	LEASED_TIER_RESERVE_MS = 25,
-	LEASED_TIER_RESERVE_PACKETS = 2,
 	SLOTS_PER_TRUST_SLOT = 2,
 	MIN_TRUST_SETS = 1024,
 	LIMIT_IDS_PER_STEP = 1024,
@@ -258,6 +259,17 @@ struct limit_plan plan_limit(struct layout *layout, const struct limit *limit, c
 	return compiled;
 }
 
+// A tier's reserve is set aside at once, and the tiers below get nothing meanwhile. What it holds
+// back when a sender changes tier would also show in a fleet's total.
+static uint128 most_tier_reserve(const struct limit_plan *compiled)
+{
+	uint64_t span_ms = compiled->fallback_share ? LEASED_TIER_RESERVE_MS : TIER_RESERVE_MS;
+	uint128 refill = (uint128)span_ms * NS_PER_MS * compiled->units_per_ns;
+
+	return MIN(MAX(refill, LEAST_TIER_RESERVE_PACKETS * packet_cost(compiled)),
+		   TIER_RESERVE_PACKETS * packet_cost(compiled));
+}
+
 // The known may come in bursts, as a TCP sender's window does. The other tiers' packets come one by
 // one, and their reserve need only be deep enough to rank retries within it.
 void plan_contest(struct layout *layout, const char *path, struct limit_plan *compiled)
@@ -276,14 +288,12 @@ void plan_contest(struct layout *layout, const char *path, struct limit_plan *co
 				       compiled->units_per_clock_step + packet_cost(compiled));
 
 	compiled->known_reserve = spare / KNOWN_RESERVE_DIVISOR;
-	compiled->tier_reserve = (uint64_t)MIN(spare / TIER_RESERVE_DIVISOR,
-					       TIER_RESERVE_PACKETS * packet_cost(compiled));
-	// What a reserve holds back when a sender changes tier would show in a fleet's total.
-	if (compiled->fallback_share)
-		compiled->tier_reserve = (uint64_t)MIN(
-			compiled->tier_reserve,
-			MAX((uint128)LEASED_TIER_RESERVE_MS * NS_PER_MS * compiled->units_per_ns,
-			    LEASED_TIER_RESERVE_PACKETS * packet_cost(compiled)));
+	compiled->reserve_growth_s =
+		(uint32_t)MIN((compiled->known_reserve / compiled->units_per_ns / NS_PER_SECOND +
+			       1) * RESERVE_GROWTH_DIVISOR,
+			      UINT32_MAX);
+	compiled->tier_reserve =
+		(uint64_t)MIN(spare / TIER_RESERVE_DIVISOR, most_tier_reserve(compiled));
 	plan->settings.trust_sets = MAX(
 		layout->rules->capacity / SLOTS_PER_TRUST_SLOT / TRUST_SET_SLOTS, MIN_TRUST_SETS);
 }
