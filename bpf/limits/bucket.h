@@ -96,7 +96,8 @@ static __always_inline enum outcome bucket_admit(const struct limit_plan *limit,
 {
 	if (is_leased(limit))
 		lease_count(limit, packet, 1);
-	if (settings.has_warm_ups && limit->warm_up.period)
+	// A fragment that is prepaid costs nothing, which would be taken for a refusal.
+	if (settings.has_warm_ups && limit->warm_up.period && cost)
 		warm_up_note(limit, packet, tag, bucket_cost(limit, packet), cost);
 	if (settings.has_queues && limit->queues) {
 		__u64 wait_ns = debt > limit->queue_lead

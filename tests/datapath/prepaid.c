@@ -212,3 +212,16 @@ Test(prepaid, a_forwarded_datagram_keeps_a_service_for_each_direction)
 		expect_fate(outbound(piece(flow, 1, index)), "sent: passed");
 	}
 }
+
+Test(prepaid, a_light_load_of_fragments_does_not_warm_a_limit)
+{
+	struct flow flow = flow_to(client(FAMILY_V4, 1, 1), BUCKET_PORT);
+
+	load_rules(COARSE_TICK_NS,
+		   "services: {s: {match: udp/1, limits: {l: {rate: 1 MB/s, warm-up: 10s}}}}");
+	for (unsigned id = 1; id <= 600; id++) {
+		cr_assert(in_order(flow, id));
+		clock_advance(50 * NS_PER_MS);
+	}
+	expect_between(drain(with_ip_bytes(udp_frame(flow), 1000)), 300, 367);
+}
