@@ -4,8 +4,8 @@
 readonly FLOOD_RULES="services:
   dns: {match: udp/53, limits: {each: {per: source, rate: 100 packets/s}, all: {rate: 5000 packets/s}}}
   web: {match: tcp/80, limits: {each: {per: source, rate: 20 connections/s}, all: {rate: 1000 connections/s}}}"
-# What runs a flood, besides "${ON_CLIENT[@]}".
-AS_FLOOD=()
+# What runs a flood, and its real clients, besides "${ON_CLIENT[@]}".
+AS_FLOOD=() AS_VISITOR=()
 
 # prepare_floods FAMILY. Regulars come from CROWD and first-time clients from NEWCOMERS, both among
 # the flood's own sources.
@@ -30,6 +30,6 @@ forge() {
 
 # visit NAME PORT FIRST_SOURCE SOURCES CALLS RATE [OPTION...]: until `finish NAME`.
 visit() {
-	start "$1" "${ON_CLIENT[@]}" traffic visit --to "$SERVER" --port "$2" --from "$3" \
-		--sources "$4" --count "$5" --timeout-ms 1000 --rate "${@:6}"
+	start "$1" "${AS_VISITOR[@]}" "${ON_CLIENT[@]}" traffic visit --to "$SERVER" --port "$2" \
+		--from "$3" --sources "$4" --count "$5" --timeout-ms 1000 --rate "${@:6}"
 }
