@@ -43,6 +43,12 @@ static inline bool hook_is_sound(const struct store *store, struct hook hook)
 	return hook_is_live(store, hook) && !hook_is_outranked(store, hook);
 }
 
+// An index may be given out again, so only weir's XDP link proves that it is the same interface.
+static inline bool hooks_hold(const struct store *store, unsigned interface_index)
+{
+	return hook_is_live(store, (struct hook){ HOOK_KIND_XDP, interface_index });
+}
+
 bool hooks_are_sound(const struct store *store);
 
 // Replaces the program in one step, or else attaches it. Only a change of XDP mode, or a move back

@@ -45,15 +45,15 @@ int remove_spare_hooks(const struct store *store, const json_t *manifest, struct
 static int restore_hook(const struct store *store, enum hook_kind kind, const json_t *listed,
 			struct error *error)
 {
-	struct hook xdp = { HOOK_KIND_XDP, (unsigned)json_count_at(listed, "index") };
+	unsigned index = (unsigned)json_count_at(listed, "index");
 	struct attachment attachment = { 0 };
 	struct interface interface;
-	int result = interface_at(xdp.interface_index, &interface, error);
+	int result = interface_at(index, &interface, error);
 
 	if (result)
 		return result == INTERFACE_GONE ? 0 : -1;
 	// It has not been renamed, so it is another interface that has come by the index.
-	if (strcmp(interface.name, json_text_at(listed, "name")) != 0 && !hook_is_live(store, xdp))
+	if (strcmp(interface.name, json_text_at(listed, "name")) != 0 && !hooks_hold(store, index))
 		return 0;
 
 	AUTO_CLOSE int program =

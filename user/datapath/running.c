@@ -167,18 +167,12 @@ bool running_bridge_has_changed(const json_t *interface)
 	       interface_bridge_facts(&now) != json_count_at(interface, "bridge_facts");
 }
 
-// An index may be given out again, so only weir's XDP link proves that it is the same interface.
-static bool is_still_held(const struct store *store, unsigned index)
-{
-	return hook_is_live(store, (struct hook){ HOOK_KIND_XDP, index });
-}
-
 static void note_new_name(json_t *interface, unsigned index, const struct store *store)
 {
 	char name[IF_NAMESIZE];
 
-	if (is_still_held(store, index) && if_indextoname(index, name) &&
-	    strcmp(name, json_text_at(interface, "name")) != 0)
+	if (if_indextoname(index, name) && strcmp(name, json_text_at(interface, "name")) != 0 &&
+	    hooks_hold(store, index))
 		json_object_set_new(interface, "renamed_to",
 				    json_string(text_make_printable(name)));
 }
@@ -206,28 +200,26 @@ static bool has_left(const struct store *store, const json_t *manifest, unsigned
 	       !running_check_namespace(store, manifest, &(struct error){ 0 });
 }
 
-// Nothing waits for the return of one that the rules do not name.
-static json_t *interfaces_expected(const struct store *store, const json_t *manifest)
+static bool is_held_here(const struct store *store, const json_t *manifest, unsigned index)
 {
-	json_t *expected = json_array();
-	const json_t *interface;
-	size_t i;
+	return hooks_hold(store, index) && !has_left(store, manifest, index);
+}
 
-	json_array_foreach(json_object_get(manifest, "interfaces"), i, interface) {
-		unsigned index = (unsigned)json_count_at(interface, "index");
-
-		if (!json_flag_at(interface, "displaced") ||
-		    (is_still_held(store, index) && !has_left(store, manifest, index)))
-			json_array_append_new(expected, json_deep_copy(interface));
-	}
-	return expected;
+// Nothing waits for the return of one that the rules do not name.
+static bool is_expected(const struct store *store, const json_t *manifest, const json_t *interface)
+{
+	return !json_flag_at(interface, "displaced") ||
+	       is_held_here(store, manifest, (unsigned)json_count_at(interface, "index"));
 }
 
 json_t *running_interfaces(const struct store *store, const json_t *manifest)
 {
-	json_t *interfaces = interfaces_expected(store, manifest), *interface;
+	json_t *interfaces = json_array(), *interface;
 	size_t i;
 
+	json_array_foreach(json_object_get(manifest, "interfaces"), i, interface)
+		if (is_expected(store, manifest, interface))
+			json_array_append_new(interfaces, json_deep_copy(interface));
 	json_array_foreach(interfaces, i, interface) {
 		unsigned index = (unsigned)json_count_at(interface, "index");
 		struct hook egress = { HOOK_KIND_EGRESS, index };
@@ -253,17 +245,18 @@ json_t *running_interfaces(const struct store *store, const json_t *manifest)
 
 json_t *running_unattached(const struct store *store, const json_t *manifest)
 {
-	json_auto_t *expected = interfaces_expected(store, manifest);
 	json_t *names = json_array();
 	const json_t *interface;
 	size_t i;
 
-	json_array_foreach(expected, i, interface) {
+	json_array_foreach(json_object_get(manifest, "interfaces"), i, interface) {
+		if (!is_expected(store, manifest, interface))
+			continue;
+
 		unsigned index = if_nametoindex(json_text_at(interface, "name"));
 		unsigned former_index = (unsigned)json_count_at(interface, "index");
 
-		if (!index && is_still_held(store, former_index) &&
-		    !has_left(store, manifest, former_index))
+		if (!index && is_held_here(store, manifest, former_index))
 			index = former_index;
 		if (index && (index != former_index || !has_every_hook(store, index) ||
 			      running_bridge_has_changed(interface)))

@@ -23,10 +23,9 @@ static bool is_named(const struct rules *rules, const char *name)
 static int find_if_held(const json_t *entry, const struct store *store, struct interface *interface,
 			struct error *error)
 {
-	struct hook hook = { HOOK_KIND_XDP, (unsigned)json_count_at(entry, "index") };
+	unsigned index = (unsigned)json_count_at(entry, "index");
 
-	return hook_is_live(store, hook) ? interface_at(hook.interface_index, interface, error)
-					 : INTERFACE_GONE;
+	return hooks_hold(store, index) ? interface_at(index, interface, error) : INTERFACE_GONE;
 }
 
 // An interface that has been renamed stays protected, unless the rules have its new name too.
@@ -60,11 +59,6 @@ static enum xdp_mode mode_for(const struct site *site, const struct install_opti
 	return options->mode;
 }
 
-static bool is_held(const struct site *site, const struct store *store)
-{
-	return hook_is_live(store, (struct hook){ HOOK_KIND_XDP, site->interface.index });
-}
-
 // At boot and in a rollback, rules that hold in part beat none.
 static bool must_do_its_best(const struct install_options *options)
 {
@@ -88,7 +82,7 @@ static int check_stacked(const struct site *upper, struct site *lower, const str
 				    "%s is stacked on %s, so their packets would be charged twice; "
 				    "name only one of them",
 				    upper->interface.name, lower->interface.name);
-	lower->may_refuse = !is_held(lower, store);
+	lower->may_refuse = !hooks_hold(store, lower->interface.index);
 	return 0;
 }
 
@@ -113,7 +107,8 @@ static void choose_terms(struct site *site, const struct store *store,
 {
 	site->attachment.mode = mode_for(site, options);
 	// One that weir does not hold must not stand in the way of a ban or a rollback.
-	site->may_refuse = (options->is_edit || options->former) && !is_held(site, store);
+	site->may_refuse =
+		(options->is_edit || options->former) && !hooks_hold(store, site->interface.index);
 	for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
 		site->may_be_obstructed[kind] = may_be_obstructed(store, kind, options);
 }
