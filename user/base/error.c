@@ -24,9 +24,10 @@ static size_t printable_bytes(const char *text)
 	return as_utf8 && !is_c1_control ? bytes : 0;
 }
 
-// Text that is pasted from a page brings these along, and a message would look wrong without cause.
-static const char *name_if_invisible(const char *text)
+// What to show for the character that `text` starts with, or null to show it as it is.
+static const char *stand_in_for(const char *text, bool is_printable)
 {
+	// Text that is pasted from a page brings these along, unseen.
 	static const char *const names[][2] = {
 		{ NO_BREAK_SPACE, "<no-break space>" },
 		{ "\xe2\x80\xaf", "<narrow no-break space>" },
@@ -38,7 +39,7 @@ static const char *name_if_invisible(const char *text)
 	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
 		if (strncmp(text, names[i][0], strlen(names[i][0])) == 0)
 			return names[i][1];
-	return NULL;
+	return is_printable ? NULL : "?";
 }
 
 // `shown` must start as zeros.
@@ -46,14 +47,12 @@ static void copy_printable(char *shown, size_t room_bytes, const char *text)
 {
 	while (*text) {
 		size_t bytes = printable_bytes(text);
-		const char *name = name_if_invisible(text);
-		const char *stand_in = bytes ? NULL : "?";
-		const char *piece = name ? name : stand_in;
-		size_t piece_bytes = piece ? strlen(piece) : bytes;
+		const char *stand_in = stand_in_for(text, bytes > 0);
+		size_t piece_bytes = stand_in ? strlen(stand_in) : bytes;
 
 		if (piece_bytes >= room_bytes)
 			return;
-		shown = mempcpy(shown, piece ? piece : text, piece_bytes);
+		shown = mempcpy(shown, stand_in ? stand_in : text, piece_bytes);
 		room_bytes -= piece_bytes;
 		text += bytes ? bytes : 1;
 	}
