@@ -160,7 +160,7 @@ Test(warm_up, climbs_and_cools_with_large_packets)
 		}
 }
 
-// The last of the climb is left out, since a flood then has its reserves set aside.
+// The first warm second admits less, since a flood then has its reserves set aside.
 Test(warm_up, follows_the_curve_under_a_steady_flood_of_any_size)
 {
 	static const unsigned sizes[] = { 1000, 9000 };

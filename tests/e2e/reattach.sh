@@ -12,7 +12,7 @@ two_link_rules() {
 
 test_a_late_interface_is_attached() {
 	two_link_rules | write_rules
-	fails 1 '*no interface server1; did you mean server0? *--allow-missing?' weir up
+	fails 1 '*no interface server1; did you mean server0? *`weir up --allow-missing`' weir up
 	prints '*server1: NOT PROTECTED*' weir up --allow-missing --mode generic
 	start_agent
 	join_hosts 1

@@ -21,6 +21,13 @@ test_no_break_spaces_are_named() {
 	fails 2 'rules.yaml:2:1: this is a no-break space*' weir check rules.yaml
 }
 
+test_set_cannot_pass_the_most_list_entries() {
+	head -n 4000000 < <(yes "$OTHER") >/etc/weir/feed
+	up <<<'deny-files: feed'
+	fails 2 '*more than 4000000 entries in all lists*' weir set allow "$CLIENT"
+	expect_status list_entries=4000000
+}
+
 test_an_endless_list_is_refused_within_a_gibibyte() {
 	ulimit -v $((1 << 20))
 	fails 2 '*/dev/zero is larger than the 256 MiB*' weir check <(echo 'deny-files: /dev/zero')

@@ -50,6 +50,7 @@ test_confirmed_rules_stay() {
 	up <<<"$(dns_rules 5)"
 	up --confirm-within 1h <<<"$(dns_rules 6)"
 	prints '*Run `weir confirm` within @(1h|59m)*' weir status
+	prints '*Run `weir confirm` within @(1h|59m)*' weir why "$OTHER"
 	await shows weir cat "/proc/$(timer_id)/comm"
 	prints 'The rules are confirmed*' weir confirm
 	await has_no_timer
