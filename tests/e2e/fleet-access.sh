@@ -79,6 +79,14 @@ test_a_server_that_is_set_up_wrongly_is_met_with_advice() {
 	fails 1 '*does not let this user*+evalsha*' fleet status
 }
 
+# In protected mode, Redis objects unasked and hangs up. strace holds weir back until it has.
+test_an_objection_that_comes_with_the_connection_is_heard() {
+	start_redis --protected-mode yes
+	echo "$FLEET" >operator.yaml
+	fails 1 '*protected mode; set requirepass*' strace -o /dev/null -e trace=connect \
+		-e inject=connect:delay_exit=300ms weir fleet status -c operator.yaml
+}
+
 # certify NAME SUBJECT_NAMES: a certificate that is its own authority.
 certify() {
 	succeeds openssl req -config /dev/null -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes \

@@ -69,7 +69,6 @@ static void try_next_address(struct dialer *dialer, const char *why)
 		if (bufferevent_socket_connect(dialer->stream, &address->any, sizeof(*address)) ==
 		    0) {
 			bufferevent_setcb(dialer->stream, NULL, NULL, on_stream_event, dialer);
-			bufferevent_enable(dialer->stream, EV_READ | EV_WRITE);
 			evutil_make_socket_closeonexec(bufferevent_getfd(dialer->stream));
 			wait_for(dialer, CONNECT_PATIENCE_S);
 			return;

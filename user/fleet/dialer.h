@@ -7,7 +7,8 @@
 #include "base/json.h"
 #include "rules/rules.h"
 
-// Takes over the stream. If that is null, `why` says what went wrong.
+// Takes over the stream. If that is null, `why` says what went wrong. Reading is for the handler to
+// enable: a server may speak first, and libevent would call nobody for what it had read before.
 typedef void dial_handler(void *context, struct bufferevent *stream, const char *why);
 
 // The rule must outlive the dialer.

@@ -227,6 +227,7 @@ static void on_dialed(void *context, struct bufferevent *stream, const char *why
 	redis->stream = stream;
 	redis->reader = must_exist(redisReaderCreate());
 	bufferevent_setcb(stream, on_readable, NULL, on_stream_failed, redis);
+	bufferevent_enable(stream, EV_READ);
 	if (redis->fleet->password_file)
 		authenticate(redis);
 	else
