@@ -107,7 +107,9 @@ VERIFIED_ONCE int express_flood(__u32 budget, __u64 source, __u64 looks)
 	struct visitor visitor = { source, looks };
 	__u64 hash = trust_hash(visitor), now = clock_ticks();
 
-	if (!contest || now >= contest->flooded_until)
+	// A refusal that is to renew the contest takes the long way.
+	if (!contest || now >= contest->flooded_until ||
+	    is_due_for_renewal(contest->contested_until, now))
 		return EXPRESS_UNSETTLED;
 
 	// Read early, so that the wait for it overlaps that for the source's standing.

@@ -204,10 +204,8 @@ VERIFIED_ONCE int contest_note_refusal(const struct packet *packet, __u32 counte
 
 	struct visitor visitor = visitor_of(packet);
 
-	// A flood's marks renew the contest, since the express lane does not come here.
 	if ((packet->tier == TIER_KNOWN ||
-	     (now < contest->contested_until && now >= contest->flooded_until &&
-	      !contest->has_filled)) &&
+	     (now < contest->contested_until && !contest->has_filled)) &&
 	    is_due_for_renewal(contest->contested_until, now))
 		contest_renew(contest, now);
 	if (packet->tier == TIER_KNOWN)

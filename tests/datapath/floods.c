@@ -298,3 +298,23 @@ Test(floods, a_long_period_leaves_strangers_no_long_gap)
 			       "In round %u.", round);
 	}
 }
+
+// At these rates the marks are about a second apart, so a budget is flooded only on and off.
+Test(floods, a_regular_is_served_through_a_weak_flood)
+{
+	enum { QUERIES = 120 };
+
+	for (unsigned per_second = 100; per_second <= 260; per_second += 20) {
+		struct forger forger = { forged_query, .per_second = per_second };
+		unsigned served = 0;
+
+		load_for_flood("services: {dns: {match: udp/53, limits: {all: {rate: 11 pps}}}}");
+		make_known(client_query(0));
+		for (unsigned query = 0; query < QUERIES; query++) {
+			flood_for(&forger, NS_PER_SECOND / 2);
+			served += passes(client_query(0));
+		}
+		// It takes one refusal to contest a budget that is not yet flooded.
+		expect_between(served, QUERIES - 1, QUERIES, "At %u a second.", per_second);
+	}
+}
