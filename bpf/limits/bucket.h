@@ -96,9 +96,8 @@ static __always_inline enum outcome bucket_admit(const struct limit_plan *limit,
 {
 	if (is_leased(limit))
 		lease_count(limit, packet, 1);
-	// A fragment that is prepaid costs nothing, which would be taken for a refusal.
-	if (settings.has_warm_ups && limit->warm_up.period && cost)
-		warm_up_note(limit, packet, tag, bucket_cost(limit, packet), cost);
+	if (settings.has_warm_ups && limit->warm_up.period)
+		warm_up_note_work(limit, packet, tag, bucket_cost(limit, packet), cost);
 	if (settings.has_queues && limit->queues) {
 		__u64 wait_ns = debt > limit->queue_lead
 					? (debt - limit->queue_lead) / limit->units_per_ns
@@ -141,7 +140,7 @@ VERIFIED_ONCE enum outcome bucket_apply_to_word(const struct limit_plan *limit,
 		debt %= limit->window;
 	if (!bucket_fits(limit, packet, debt, price.cost, price.reserve)) {
 		if (settings.has_warm_ups && unlikely(price.is_refusal_news))
-			warm_up_note(limit, packet, tag, 0, 0);
+			warm_up_note_refusal(limit, packet, tag);
 		return OUTCOME_REFUSED;
 	}
 	if (operation == OPERATION_CHECK)

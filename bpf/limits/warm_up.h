@@ -122,34 +122,51 @@ VERIFIED_ONCE int warm_up_adjust(const struct limit_plan *limit, struct packet *
 	return 0;
 }
 
-// `work` is the plain cost of what was admitted, and `cost` what it was charged. Both are 0 for a
-// refusal.
-VERIFIED_ONCE int warm_up_note(const struct limit_plan *limit, struct packet *packet, __u64 tag,
-			       __u64 work, __u64 cost)
+// Brings the record into the present step. Returns null if there is no room for one.
+static __always_inline struct record *warm_up_enter_step(const struct limit_plan *limit, __u64 tag,
+							 __u64 now_ns)
 {
-	if (!settings.has_warm_ups || !limit || !packet)
-		return 0;
-
-	__u64 now_ns = clock_precise_ns(packet);
 	struct record *record = warm_up_record(limit, tag, now_ns);
 	__u64 old_lapses_ns = record ? READ_ONCE(record->lapses_ns) : 0;
 	struct warm_up_state state = warm_up_state_of(limit, record, now_ns);
 	__u64 lapses_ns = now_ns - state.into_step_ns + warm_up_memory_ns(limit);
 
-	if (record && record->warmth.earned < limit->warm_up.period / 2 &&
+	if (!record)
+		return records_take_in(&warmths, RECORD_SETS, tag, lapses_ns);
+	if (record->warmth.earned < limit->warm_up.period / 2 &&
 	    state.earned >= limit->warm_up.period / 2)
 		warm_up_note_end(limit);
-	if (!record)
-		record = records_take_in(&warmths, RECORD_SETS, tag, lapses_ns);
-	else if (state.is_new_step && __sync_val_compare_and_swap(&record->lapses_ns, old_lapses_ns,
-								  lapses_ns) == old_lapses_ns)
+	if (state.is_new_step && __sync_val_compare_and_swap(&record->lapses_ns, old_lapses_ns,
+							     lapses_ns) == old_lapses_ns)
 		record->warmth = (struct warmth){ .earned = state.earned };
+	return record;
+}
+
+VERIFIED_ONCE int warm_up_note_refusal(const struct limit_plan *limit, struct packet *packet,
+				       __u64 tag)
+{
+	if (!settings.has_warm_ups || !limit || !packet)
+		return 0;
+
+	struct record *record = warm_up_enter_step(limit, tag, clock_precise_ns(packet));
+
+	if (record)
+		__sync_fetch_and_or(&record->warmth.step_work, STEP_HAS_REFUSED);
+	return 0;
+}
+
+// `work` is the plain cost of what was admitted, and `cost` what it was charged.
+VERIFIED_ONCE int warm_up_note_work(const struct limit_plan *limit, struct packet *packet,
+				    __u64 tag, __u64 work, __u64 cost)
+{
+	if (!settings.has_warm_ups || !limit || !packet)
+		return 0;
+
+	__u64 now_ns = clock_precise_ns(packet);
+	struct record *record = warm_up_enter_step(limit, tag, now_ns);
+
 	if (!record)
 		return 0;
-	if (!work) {
-		__sync_fetch_and_or(&record->warmth.step_work, STEP_HAS_REFUSED);
-		return 0;
-	}
 
 	__u64 step_work = __sync_add_and_fetch(&record->warmth.step_work, work);
 
