@@ -74,6 +74,9 @@ Test(list_files, a_wrong_line_is_named)
 		{ "198.18.0.1\xc2\xa0\n", "'198.18.0.1<no-break space>' is not an address" },
 		{ "\xe2\x80\x8b::1\n", "'<zero-width space>::1' is not an address" },
 		{ "\n198.18.0.1-198.18.0.9\n", "/feed:2:1: '198.18.0.1-198.18.0.9' is a range" },
+		{ "198.18.0.1\n198.18.7.0/2",
+		  "/feed:2:1: the file seems cut off in '198.18.7.0/2'" },
+		{ "2001:db8::7/12", "/feed:1:1: the file seems cut off in '2001:db8::7/12'" },
 	};
 	static const char gzip_start[] = { 0x1f, (char)0x8b, 8, 0 };
 	struct error error;
@@ -86,6 +89,20 @@ Test(list_files, a_wrong_line_is_named)
 	scratch_write_bytes("feed", gzip_start, sizeof(gzip_start));
 	cr_assert(try_check("deny-files: feed", &error));
 	expect_text_has(error.text, "/feed:1:1: this is not UTF-8 text; unpack it");
+}
+
+Test(list_files, a_last_line_that_is_whole_is_not_taken_for_cut_off)
+{
+	static const char *const feeds[] = {
+		"198.18.7.0/2\n", "198.18.7.0/2 # wide", "192.0.0.0/2",
+		"198.18.7.7/24",  "198.18.7.7/0",
+	};
+	struct error error;
+
+	for_each_case(feed, feeds) {
+		scratch_write("feed", *feed);
+		assert_succeeds(try_check("deny-files: feed", &error), error);
+	}
 }
 
 Test(list_files, hold_a_bounded_number_of_entries)

@@ -28,8 +28,20 @@ static char *cut_line(char *c)
 	return next;
 }
 
-static int read_line(struct rules *rules, char *line, struct place place, enum listing listing,
-		     struct error *error)
+// A download that stops one digit short turns 203.0.113.0/24 into a quarter of all addresses.
+static bool has_lost_a_digit(const char *last_line, const struct prefix *prefix)
+{
+	AUTO_FREE char *address_text = format_text("%.*s", (int)strcspn(last_line, "/"), last_line);
+	struct prefix address;
+	struct error ignored;
+
+	return prefix->length > 0 && prefix->length * 10U <= family_bits(prefix->family) &&
+	       prefix_parse(address_text, &address, &ignored) == 0 &&
+	       prefix_first(&address) != prefix_first(prefix);
+}
+
+static int read_line(struct rules *rules, char *line, bool is_unfinished, struct place place,
+		     enum listing listing, struct error *error)
 {
 	struct list_entry entry = { .listing = (uint8_t)listing };
 	size_t indent = 0;
@@ -42,6 +54,11 @@ static int read_line(struct rules *rules, char *line, struct place place, enum l
 	if (prefix_parse(line + indent, &entry.prefix, error))
 		return fail_at(error, &place, "%s (one to a line, with comments after # or ;)",
 			       error->text);
+	if (is_unfinished && has_lost_a_digit(line + indent, &entry.prefix))
+		return fail_at(error, &place,
+			       "the file seems cut off in '%.60s'; fetch it again, or end the line "
+			       "if so wide a prefix is meant",
+			       line + indent);
 	if (rules->inline_entries.count + rules->file_entries.count >= MAX_LIST_ENTRIES)
 		return fail_at(error, &place, "one entry too many; the most in all lists is %d",
 			       MAX_LIST_ENTRIES);
@@ -74,7 +91,10 @@ static int read_list_file(struct rules *rules, const struct node *name, const ch
 		    strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
 			line += strlen(BYTE_ORDER_MARK);
 		next = cut_line(line);
-		if (read_line(rules, line, place, listing, error))
+
+		bool is_unfinished = !*next && line + strlen(line) == next;
+
+		if (read_line(rules, line, is_unfinished, place, listing, error))
 			return -1;
 	}
 	return 0;
