@@ -128,8 +128,8 @@ static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 		return TC_CONTINUE;
 	essential_note_outbound(packet);
 
-	enum fate fate =
-		divert_is_mirrored(packet) ? FATE_DIVERT : tc_decide(skb, packet, DIRECTION_OUT);
+	enum fate fate = divert_follow_departure(packet) ? FATE_DIVERT
+							 : tc_decide(skb, packet, DIRECTION_OUT);
 
 	// A rejection is a reply too, which generic XDP sees arrive.
 	if (fate == FATE_PASS || fate == FATE_SEND_BACK)

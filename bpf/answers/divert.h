@@ -22,8 +22,11 @@
 #include "core/workspace.h"
 #include "packet/classify.h"
 
-#define DIVERT_HANDSHAKE_NS (64 * NS_PER_SECOND)
-#define DIVERT_IDLE_NS (3600 * NS_PER_SECOND)
+// How long a record outlives its last packet: while the connection opens or closes, and between.
+#define DIVERT_BRIEF_NS (64 * NS_PER_SECOND)
+#define DIVERT_OPEN_NS (7ULL * 24 * 3600 * NS_PER_SECOND)
+// One that has been silent for longer may have ended unseen.
+#define DIVERT_SURELY_OPEN_NS (3600 * NS_PER_SECOND)
 
 RECORD_TABLE(diversions);
 
@@ -79,7 +82,28 @@ static __always_inline __u16 divert_port(const struct refusal *refusal, __u64 fa
 	return state ? state->busy_port[family & 1] : refusal->divert_port;
 }
 
-// Returns false if nothing listens.
+// Without its record, an open connection would break if it is mirrored, and else be counted as the
+// service's if that is watched. Only in those cases are both of its ends in sight.
+static __always_inline bool divert_must_keep(const struct record *record)
+{
+	return (record->diversion.mirrored || settings.watches) &&
+	       record->lapses_ns > clock_coarse_ns() + DIVERT_OPEN_NS - DIVERT_SURELY_OPEN_NS;
+}
+
+// Returns null if there is no room.
+static __always_inline struct record *divert_record(__u64 tag, const struct diversion *diversion)
+{
+	struct record *record = records_place_for(&diversions, RECORD_SETS, tag);
+
+	if (!record || (record->tag != tag && divert_must_keep(record)))
+		return NULL;
+	*record = (struct record){ .tag = tag,
+				   .lapses_ns = clock_coarse_ns() + DIVERT_BRIEF_NS,
+				   .diversion = *diversion };
+	return record;
+}
+
+// Returns false if nothing listens, or there is no room for its records.
 static __always_inline int divert_begin_frame(const struct frame *frame, struct packet *packet,
 					      const struct verdict *verdict,
 					      enum direction direction)
@@ -111,20 +135,23 @@ static __always_inline int divert_begin_frame(const struct frame *frame, struct 
 		.is_rate = refusal->is_rate,
 		.mirrored = mirrored,
 	};
-	struct record *record = direction == DIRECTION_OUT
-					? records_take(&diversions, flow_of(packet, DIRECTION_OUT),
-						       DIVERT_HANDSHAKE_NS)
-					: NULL;
+	struct record *callers = NULL;
 
-	if (record)
-		record->diversion = diversion;
+	if (direction == DIRECTION_OUT) {
+		callers = divert_record(flow_of(packet, DIRECTION_OUT), &diversion);
+		if (!callers)
+			return false;
+	}
 	if (mirrored)
 		packet_swap_addresses(packet);
 	diversion.port = port;
-	record = records_take(&diversions, flow_of(packet, DIRECTION_IN), DIVERT_HANDSHAKE_NS);
-	if (record)
-		record->diversion = diversion;
-	return true;
+	if (divert_record(flow_of(packet, DIRECTION_IN), &diversion))
+		return true;
+	if (mirrored)
+		packet_swap_addresses(packet);
+	if (callers)
+		callers->lapses_ns = 0;
+	return false;
 }
 
 FOR_EACH_HOOK(divert_begin,
@@ -155,25 +182,55 @@ static __always_inline void divert_spare_answers(const struct packet *packet,
 		verdict->refused_counter = 0;
 }
 
-// The record of the packet's connection, kept fresh. A SYN that reuses the ports ends it.
-static __always_inline const struct diversion *divert_follow(const struct packet *packet,
-							     enum direction direction)
+static __always_inline void divert_note_ends(struct diversion *diversion, __u8 tcp_bits,
+					     enum direction direction)
+{
+	if (tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST))
+		diversion->has_ended[DIRECTION_IN] = diversion->has_ended[DIRECTION_OUT] =
+			tcp_bits & TCP_BIT_RST;
+	else if (tcp_bits & TCP_BIT_FIN)
+		diversion->has_ended[direction & 1] = true;
+}
+
+// A mirrored connection needs its records for as long as either side may send.
+static __always_inline bool divert_is_closing(const struct diversion *diversion)
+{
+	const bool *has_ended = diversion->has_ended;
+
+	return diversion->mirrored ? has_ended[DIRECTION_IN] && has_ended[DIRECTION_OUT]
+				   : has_ended[DIRECTION_IN] || has_ended[DIRECTION_OUT];
+}
+
+// The record of the packet's connection. A SYN that reuses the ports ends it.
+static __always_inline struct record *divert_find(const struct packet *packet,
+						  enum direction direction)
 {
 	struct record *record = packet->transport == TRANSPORT_TCP
 					? records_find(&diversions, flow_of(packet, direction))
 					: NULL;
 
-	if (!record)
-		return NULL;
-	if (packet_opens_connection(packet) &&
+	if (record && packet_opens_connection(packet) &&
 	    packet->sequence != record->diversion.initiator_sequence) {
 		record->lapses_ns = 0;
 		return NULL;
 	}
-	record_renew(record, packet->tcp_bits & (TCP_BIT_SYN | TCP_BIT_FIN | TCP_BIT_RST)
-				     ? DIVERT_HANDSHAKE_NS
-				     : DIVERT_IDLE_NS);
-	return &record->diversion;
+	return record;
+}
+
+static __always_inline bool divert_is_inbound(const struct diversion *diversion)
+{
+	return diversion->port && !diversion->mirrored;
+}
+
+// A packet that `may_be_forged` leaves a record that can give way, so that none can fill the table.
+static __always_inline void divert_renew(struct record *record, __u8 tcp_bits,
+					 enum direction direction, bool may_be_forged)
+{
+	divert_note_ends(&record->diversion, tcp_bits, direction);
+	if ((tcp_bits & TCP_BIT_SYN) || divert_is_closing(&record->diversion))
+		record_renew(record, DIVERT_BRIEF_NS);
+	else
+		record_renew(record, DIVERT_OPEN_NS - (may_be_forged ? DIVERT_SURELY_OPEN_NS : 0));
 }
 
 // Leaves the packet one hop, which is enough to be delivered and too few to be forwarded. Returns 0
@@ -196,16 +253,19 @@ enum steering { STEERING_NONE, STEERING_DIVERTED, STEERING_FAILED };
 
 VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const struct packet *packet)
 {
-	const struct diversion *diversion =
-		settings.has_diverts && packet ? divert_follow(packet, DIRECTION_IN) : NULL;
+	struct record *record =
+		settings.has_diverts && packet ? divert_find(packet, DIRECTION_IN) : NULL;
 
-	if (!diversion)
+	if (!record)
 		return STEERING_NONE;
-	if (!diversion->port)
-		return STEERING_DIVERTED;
 
+	const struct diversion *diversion = &record->diversion;
 	__u32 state = sockets_state_of(skb, packet, DIRECTION_IN);
 
+	divert_renew(record, packet->tcp_bits, DIRECTION_IN,
+		     divert_is_inbound(diversion) && state != BPF_TCP_ESTABLISHED);
+	if (!diversion->port)
+		return STEERING_DIVERTED;
 	// After the SYN the kernel finds the connection itself, unless it answered with a cookie.
 	if (!packet_opens_connection(packet) && socket_state_is_connection(state))
 		return STEERING_DIVERTED;
@@ -278,13 +338,21 @@ static __always_inline int divert_guard(const struct bpf_sk_lookup *lookup)
 		       : SK_PASS;
 }
 
-VERIFIED_ONCE int divert_is_mirrored(const struct packet *packet)
+// Returns whether the packet is to be mirrored. Of an inbound connection, only the end matters.
+VERIFIED_ONCE int divert_follow_departure(const struct packet *packet)
 {
-	const struct diversion *diversion = settings.has_outbound_diverts && packet
-						    ? divert_follow(packet, DIRECTION_OUT)
-						    : NULL;
+	if (!settings.has_diverts || !packet)
+		return false;
 
-	return diversion && diversion->mirrored;
+	bool ends = packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST);
+	struct record *record =
+		settings.has_outbound_diverts || ends ? divert_find(packet, DIRECTION_OUT) : NULL;
+
+	if (!record)
+		return false;
+	if (ends || !divert_is_inbound(&record->diversion))
+		divert_renew(record, packet->tcp_bits, DIRECTION_OUT, false);
+	return settings.has_outbound_diverts && record->diversion.mirrored;
 }
 
 // Swapping the addresses leaves every checksum as it was.

@@ -48,12 +48,19 @@ static __always_inline struct record *records_find_in(void *table, __u32 sets, _
 	return set ? record_in_set(set, records_index_of(set, tag, now_ns)) : NULL;
 }
 
+// The record that would give way to the tag's.
+static __always_inline struct record *records_place_for(void *table, __u32 sets, __u64 tag)
+{
+	struct record_set *set = array_at(table, set_of_hash(tag, sets));
+
+	return set ? record_in_set(set, records_index_for(set, tag)) : NULL;
+}
+
 // Returns a zeroed record.
 static __always_inline struct record *records_take_in(void *table, __u32 sets, __u64 tag,
 						      __u64 lapses_ns)
 {
-	struct record_set *set = array_at(table, set_of_hash(tag, sets));
-	struct record *record = set ? record_in_set(set, records_index_for(set, tag)) : NULL;
+	struct record *record = records_place_for(table, sets, tag);
 
 	if (record)
 		*record = (struct record){ .tag = tag, .lapses_ns = lapses_ns };

@@ -23,7 +23,7 @@
 	ROW(COUNTER_ANSWERED, KIND_EVENT, "answered", \
 	    "Refusals answered with a rejection or a fallback") \
 	ROW(COUNTER_NO_FALLBACK, KIND_EVENT, "no_fallback", \
-	    "Of those, rejected because no fallback or agent was listening") \
+	    "Of those, rejected because no fallback or agent could take them") \
 	ROW(COUNTER_CHALLENGED, KIND_EVENT, "challenged", "SYNs answered with a challenge") \
 	ROW(COUNTER_PROVED, KIND_EVENT, "proved", \
 	    "Sources that proved their address by answering one") \

@@ -47,6 +47,7 @@ struct diversion {
 	__u16 busy_body;
 	bool is_rate;
 	bool mirrored; // outbound, so what leaves is turned back to arrive
+	bool has_ended[DIRECTION_COUNT];
 };
 
 // A SYN that has a slot in a queue.

@@ -94,6 +94,83 @@ test_a_diverted_connection_takes_no_seat() {
 	expect_held diverted open=3
 }
 
+# keep_at_the_fallback COUNT: from ports that no other call uses, behind two at the service.
+keep_at_the_fallback() {
+	ulimit -n 8192
+	listen 80
+	serve 8080 --echo
+	up "${UP_OPTIONS[@]}" <<-END
+		answers: 1000000 packets/s
+		services:
+		  app: {direction: $DIRECTION, match: tcp/80, refuse: {divert: 8080}, limits: {only: {concurrent: 2}}}
+	END
+	hold seated 80 2
+	expect_served 80 connections=2
+	hold kept 80 "$1" --from-port 2000
+	expect_held kept waiting=0
+	await fallback_keeps "${got[open]}"
+}
+
+fallback_keeps() {
+	read_words "sockets=$(ss -Htn exclude time-wait sport 80 | grep -cE ':[0-9]{4} *$')"
+	has "sockets=$1"
+}
+
+# `up` counts each open connection that it does not know to be diverted. The fallback sees one end
+# only if its packets still come there.
+expect_them_still_diverted() {
+	succeeds weir up "${UP_OPTIONS[@]}"
+	expect_status services.app.concurrent=2
+	stop kept
+	await fallback_keeps 0
+}
+
+variants test_an_idle_connection_outlasts_many_short_ones in-4 out-6
+test_an_idle_connection_outlasts_many_short_ones() {
+	arrange "$1"
+	keep_at_the_fallback 300
+	call ask 80 --tcp --count 14000
+	expect_got 'answered>13000'
+	expect_them_still_diverted
+}
+
+test_open_connections_do_not_give_way_to_new_ones() {
+	arrange out-4
+	keep_at_the_fallback 4000
+	call ask 80 --tcp --count 8000
+	expect_got 'rejected>0' 'answered>7800'
+	expect_status 'events.no_fallback>0'
+	expect_them_still_diverted
+}
+
+# The resets that answer these would end their records, but a forger can avoid them.
+test_forged_handshakes_leave_room_for_true_ones() {
+	local kind
+	arrange in-4
+	keep_at_the_fallback 5
+	lose callee output 'tcp flags rst'
+	lose caller input 'ip daddr 100.64.0.0/10'
+	for kind in syn ack; do
+		from_client forge --interface client0 --mac "$SERVER_MAC" --kind $kind --port 80 \
+			--from "$CROWD" --sources 30000 --from-port 20000 --count 60000 --rate 60000
+	done
+	expect_status 'events.answered>30000' events.no_fallback=0
+	call ask 80 --tcp --count 500
+	expect_got rejected=0
+}
+
+variants test_open_connections_outlast_the_rule_that_diverted_them in-4 out-{4,6}
+test_open_connections_outlast_the_rule_that_diverted_them() {
+	arrange "$1"
+	keep_at_the_fallback 5
+	succeeds weir set dry-run true
+	expect_status services.app.concurrent=2
+	sed -i 's/{divert: 8080}/reject/' /etc/weir/weir.yaml
+	expect_them_still_diverted
+	call ask 80 --tcp
+	expect_got rejected=1
+}
+
 test_diversions_have_a_budget() {
 	arrange in-4
 	serve 8080

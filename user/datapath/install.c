@@ -51,7 +51,9 @@ static int compile(struct installation *job)
 
 	inputs.overrides = job->overrides =
 		overrides_still_in_force(overrides, job->rules, monotonic_ns());
-
+	if (job->previous)
+		inputs.diversions =
+			state_find_diversions((struct state){ .folder = job->store->current });
 	if (kernel_plan_inputs(&inputs, job->error) ||
 	    (job->previous && kept_lists_open(&job->lists, job->store, job->error)) ||
 	    plan_outline(job->rules, &inputs, &job->plan, job->error))

@@ -6,6 +6,7 @@
 
 #include "datapath/store.h"
 #include "weir/connections.h"
+#include "weir/records.h"
 
 int state_open(struct state state, const char *name, struct error *error)
 {
@@ -46,4 +47,23 @@ json_t *state_count_connections(struct state state, const json_t *identities, st
 	json_object_foreach(by_name, name, id)
 		json_integer_set(id, counts[json_integer_value(id)]);
 	return by_name;
+}
+
+struct open_diversions state_find_diversions(struct state state)
+{
+	CLEANUP(mapping_close) struct mapping table = { 0 };
+	struct open_diversions open = { 0 };
+	uint64_t now_ns = monotonic_ns();
+	struct error ignored;
+
+	state_map(state, "diversions", false, &table, &ignored);
+	for (size_t i = 0; i < table.bytes / sizeof(struct record); i++) {
+		const struct record *record = (const struct record *)table.data + i;
+
+		if (record->lapses_ns > now_ns) {
+			open.any = true;
+			open.mirrored |= record->diversion.mirrored;
+		}
+	}
+	return open;
 }

@@ -1,6 +1,14 @@
 #include "plan/stages.h"
 #include "weir/state.h"
 
+// Diverted connections outlive their rule. Forgotten, a mirrored one would break, and any other be
+// counted as its service's.
+static void plan_open_diversions(struct open_diversions open, struct settings *settings)
+{
+	settings->has_outbound_diverts |= open.mirrored;
+	settings->has_diverts |= open.mirrored || (open.any && settings->watches);
+}
+
 // Replies are spared only by broad rules, so only those call for remembering what leaves.
 static void plan_hooks(const struct rules *rules, struct plan *plan)
 {
@@ -12,7 +20,8 @@ static void plan_hooks(const struct rules *rules, struct plan *plan)
 							 match->broad &&
 							 match->first_target < TARGET_ICMP;
 	}
-	plan->needs_egress |= plan->settings.tracks_replies || plan->settings.watches;
+	plan->needs_egress |= plan->settings.tracks_replies || plan->settings.watches ||
+			      plan->settings.has_outbound_diverts;
 	plan->needs_ingress =
 		plan->settings.watches || plan->settings.has_queues || plan->settings.has_diverts;
 }
@@ -53,6 +62,7 @@ int plan_outline(const struct rules *rules, const struct plan_inputs *inputs, st
 	plan_services(rules, inputs, plan);
 
 	plan_tier_places(plan);
+	plan_open_diversions(inputs->diversions, &plan->settings);
 	plan_hooks(rules, plan);
 	if (plan_classifier(rules, plan, error))
 		return -1;

@@ -30,10 +30,17 @@ struct list_tables {
 };
 
 // What a plan depends on besides the rules.
+// Whether earlier rules have diverted connections that may still be open.
+struct open_diversions {
+	bool any;
+	bool mirrored;
+};
+
 struct plan_inputs {
 	uint64_t tick_ns;
 	uint64_t seed; // secret, and fresh for each plan
 	struct port_range ephemeral_ports;
+	struct open_diversions diversions;
 	const json_t *identities;	 // of the plan that this one replaces, or null
 	const json_t *overrides;	 // or null
 	const struct list_tables *lists; // of the plan that this one replaces, or null
