@@ -342,6 +342,14 @@ test_a_rollback_goes_back_down_a_stack() {
 	expect_counts dns 5 5
 }
 
+test_an_edit_that_cannot_go_down_a_stack_changes_nothing() {
+	ip link add bridge0 address "$SERVER_MAC" up type bridge
+	ip link set server0 master bridge0
+	up bridge0 <<<"$(dns_rules 5)"
+	fails 1 '*refuses XDP while an interface above*' weir set interfaces '[server0]'
+	expect_status interfaces.{0.name=bridge0,0.attached=true}
+}
+
 test_a_tunnel_and_its_carrier_are_no_stack() {
 	ip link add vxlan0 up type vxlan id 7 dev server0 dstport 4789 ||
 		skip "this kernel has no VXLAN"

@@ -158,6 +158,15 @@ test_a_rollback_keeps_a_renamed_interface_protected() {
 	expect_refusals 1
 }
 
+test_a_rollback_from_both_of_an_interfaces_names_keeps_it_protected() {
+	up < <(leaving_rules)
+	rename_link server0 wan0
+	succeeds weir set interfaces '[server0, wan0]'
+	succeeds weir rollback
+	prints 'server0 (now wan0): native XDP*' weir status
+	expect_refusals 1
+}
+
 test_a_rollback_warns_of_an_interface_that_is_gone() {
 	join_hosts 1
 	up server1 <<<"$(dns_rules 5)"
@@ -167,11 +176,15 @@ test_a_rollback_warns_of_an_interface_that_is_gone() {
 	expect_match "$err" 'server1: NOT PROTECTED*'
 }
 
-test_one_whose_name_is_taken_stays_protected_beside_the_taker() {
+displace_server0() {
 	up < <(leaving_rules)
 	rename_link server0 old0
 	ip link add server0 type veth peer name spare0
 	prints 'server0 is attached.' weir reattach
+}
+
+test_one_whose_name_is_taken_stays_protected_beside_the_taker() {
+	displace_server0
 	succeeds weir set dns.each per '[source]'
 	succeeds weir ban "$OTHER"
 	expect_status interfaces.{0.name=server0,1.name=old0,1.displaced=true,{0,1}.attached=true}
@@ -179,6 +192,43 @@ test_one_whose_name_is_taken_stays_protected_beside_the_taker() {
 	ip link delete old0
 	expect_status interfaces.1.name=
 	prints 'No interface is waiting*' weir reattach
+}
+
+test_one_whose_name_is_taken_is_protected_after_a_failed_trial() {
+	displace_server0
+	succeeds weir up --confirm-within 1h
+	succeeds weir rollback
+	expect_refusals 1
+}
+
+test_one_whose_name_is_taken_twice_passes_no_claim_on() {
+	displace_server0
+	rename_link old0 old1
+	ip link add old0 type veth peer name spare1
+	prints 'No interface is waiting*' weir reattach
+	expect_refusals 1
+}
+
+# The one that leaves takes its links along, and they still report its index.
+variants test_one_that_comes_by_the_index_of_one_that_left_is_attached reattach agent up
+test_one_that_comes_by_the_index_of_one_that_left_is_attached() {
+	local index
+	join_hosts 1
+	index=$(</sys/class/net/server1/ifindex)
+	up server1 < <(leaving_rules)
+	: >/run/elsewhere
+	unshare --net=/run/elsewhere true
+	ip link set server1 netns /run/elsewhere
+	ip link add server1 index "$index" type veth peer name spare1
+	prints 'server1: NOT PROTECTED*' weir status
+	case $1 in
+	reattach) prints 'server1 is attached.' weir reattach ;;
+	agent) start_agent ;;
+	up) succeeds weir up server1 ;;
+	esac
+	expect_status interfaces.0.{attached,egress}=true
+	prints '*prog/xdp*' ip link show server1
+	prints '!(*xdp*)' nsenter --net=/run/elsewhere ip link show server1
 }
 
 test_one_that_moves_to_another_namespace_is_missed() {

@@ -115,6 +115,22 @@ bool hook_is_live(const struct store *store, struct hook hook)
 	       (link.interface_index && link.interface_index == hook.interface_index);
 }
 
+static bool has_left(const struct store *store, unsigned interface_index)
+{
+	AUTO_FREE char *path = entry_path(store, (struct hook){ HOOK_KIND_XDP, interface_index });
+	AUTO_LINK(link);
+	struct error ignored;
+
+	return !link_open(path, &link, &ignored) && link.interface_index &&
+	       interface_lacks_xdp_program(interface_index, link.program_id);
+}
+
+bool hooks_hold(const struct store *store, unsigned interface_index)
+{
+	return hook_is_live(store, (struct hook){ HOOK_KIND_XDP, interface_index }) &&
+	       !has_left(store, interface_index);
+}
+
 bool hook_is_outranked(const struct store *store, struct hook hook)
 {
 	if (hook.kind == HOOK_KIND_XDP)
@@ -168,9 +184,14 @@ int hooks_remove_dead(const struct store *store, struct error *error)
 
 	if (hooks_list(store, &hooks, error))
 		return -1;
-	vector_for_each(hook, &hooks)
-		if (!hook_is_live(store, *hook) && hook_remove(store, *hook, error))
-			return -1;
+	// The XDP link is what shows that an interface has left, so it goes last.
+	for (enum hook_kind kind = 0; kind <= HOOK_KIND_XDP; kind++)
+		vector_for_each(hook, &hooks)
+			if (hook->kind == kind &&
+			    (!hook_is_live(store, *hook) ||
+			     has_left(store, hook->interface_index)) &&
+			    hook_remove(store, *hook, error))
+				return -1;
 	return 0;
 }
 

@@ -43,11 +43,9 @@ static inline bool hook_is_sound(const struct store *store, struct hook hook)
 	return hook_is_live(store, hook) && !hook_is_outranked(store, hook);
 }
 
-// An index may be given out again, so only weir's XDP link proves that it is the same interface.
-static inline bool hooks_hold(const struct store *store, unsigned interface_index)
-{
-	return hook_is_live(store, (struct hook){ HOOK_KIND_XDP, interface_index });
-}
+// Whether the interface that has this index in the caller's namespace is one that weir is on. An
+// index may be given out again, and one that leaves takes its live hooks and its index along.
+bool hooks_hold(const struct store *store, unsigned interface_index);
 
 bool hooks_are_sound(const struct store *store);
 
@@ -57,8 +55,8 @@ int hook_set(const struct store *store, enum hook_kind kind, const struct interf
 	     int program, struct attachment *attachment, struct error *error);
 int hook_remove(const struct store *store, struct hook hook, struct error *error);
 
-// An interface that comes back from another namespace under a new index still has its old links,
-// which would be in the way of new ones.
+// An interface that has left for another namespace, or come back under a new index, still has its
+// old links, which would be in the way of new ones.
 int hooks_remove_dead(const struct store *store, struct error *error);
 
 // Attaches the next generation's guard of diverted connections to this network namespace, beside

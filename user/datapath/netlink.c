@@ -72,8 +72,23 @@ static const struct nlattr *find_attribute(const struct nlmsghdr *message, size_
 			    mnl_nlmsg_get_payload_tail(message), type);
 }
 
+// Null stands for a nest that is empty.
+static const struct nlattr *find_nested(const struct nlattr *nest, uint16_t type)
+{
+	return nest ? find_between(mnl_attr_get_payload(nest),
+				   (const char *)nest + mnl_attr_get_len(nest), type)
+		    : NULL;
+}
+
+static uint32_t number_or_zero(const struct nlattr *attribute)
+{
+	return attribute ? mnl_attr_get_u32(attribute) : 0;
+}
+
 struct link_facts {
 	struct ifinfomsg header;
+	uint32_t native_program_id;
+	uint32_t generic_program_id;
 	unsigned bridge_index; // 0 unless it is a port
 	uint8_t address[ETH_ALEN];
 };
@@ -87,13 +102,12 @@ static int on_link(const struct nlmsghdr *message, void *context)
 		find_attribute(message, sizeof(struct ifinfomsg), IFLA_MASTER);
 	const struct nlattr *info =
 		find_attribute(message, sizeof(struct ifinfomsg), IFLA_LINKINFO);
-	const struct nlattr *master_kind =
-		info ? find_between(mnl_attr_get_payload(info),
-				    (const char *)info + mnl_attr_get_len(info),
-				    IFLA_INFO_SLAVE_KIND)
-		     : NULL;
+	const struct nlattr *master_kind = find_nested(info, IFLA_INFO_SLAVE_KIND);
+	const struct nlattr *xdp = find_attribute(message, sizeof(struct ifinfomsg), IFLA_XDP);
 
 	facts->header = *(const struct ifinfomsg *)mnl_nlmsg_get_payload(message);
+	facts->native_program_id = number_or_zero(find_nested(xdp, IFLA_XDP_DRV_PROG_ID));
+	facts->generic_program_id = number_or_zero(find_nested(xdp, IFLA_XDP_SKB_PROG_ID));
 	if (master && master_kind && strcmp(mnl_attr_get_str(master_kind), "bridge") == 0)
 		facts->bridge_index = mnl_attr_get_u32(master);
 	if (address && mnl_attr_get_payload_len(address) == ETH_ALEN)
@@ -181,6 +195,15 @@ int interface_at(unsigned index, struct interface *interface, struct error *erro
 	return errno == ENXIO
 		       ? INTERFACE_GONE
 		       : fail(error, "cannot look up interface %u: %s", index, strerror(errno));
+}
+
+bool interface_lacks_xdp_program(unsigned index, uint32_t program_id)
+{
+	struct link_facts link = { 0 };
+	int code = ask_about_link(NULL, index, &link);
+
+	return code ? code == ENODEV
+		    : link.native_program_id != program_id && link.generic_program_id != program_id;
 }
 
 uint64_t interface_bridge_facts(const struct interface *interface)
@@ -327,7 +350,7 @@ static int on_route(const struct nlmsghdr *message, void *index)
 {
 	const struct nlattr *interface = find_attribute(message, sizeof(struct rtmsg), RTA_OIF);
 
-	*(unsigned *)index = interface ? mnl_attr_get_u32(interface) : 0;
+	*(unsigned *)index = number_or_zero(interface);
 	return MNL_CB_STOP;
 }
 

@@ -23,6 +23,9 @@ enum { INTERFACE_GONE = 1 };
 // Returns INTERFACE_GONE if none has that index.
 int interface_at(unsigned index, struct interface *interface, struct error *error);
 
+// True if no interface has that index, too; false if the kernel does not say.
+bool interface_lacks_xdp_program(unsigned index, uint32_t program_id);
+
 // All that the programs are told of its bridge, as one number; 0 if it has none.
 uint64_t interface_bridge_facts(const struct interface *interface);
 

@@ -1,6 +1,5 @@
 #include "datapath/running.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -191,25 +190,19 @@ static void note_stack(json_t *interface, unsigned index, const json_t *interfac
 						json_object_get(lower, "name"));
 }
 
-// An interface takes its hooks along to another namespace.
-static bool has_left(const struct store *store, const json_t *manifest, unsigned index)
+// From another namespace, only the link can be asked.
+static bool is_held(const struct store *store, const json_t *manifest, unsigned index)
 {
-	char name[IF_NAMESIZE];
-
-	return !if_indextoname(index, name) && errno == ENXIO &&
-	       !running_check_namespace(store, manifest, &(struct error){ 0 });
-}
-
-static bool is_held_here(const struct store *store, const json_t *manifest, unsigned index)
-{
-	return hooks_hold(store, index) && !has_left(store, manifest, index);
+	return running_check_namespace(store, manifest, &(struct error){ 0 })
+		       ? hook_is_live(store, (struct hook){ HOOK_KIND_XDP, index })
+		       : hooks_hold(store, index);
 }
 
 // Nothing waits for the return of one that the rules do not name.
 static bool is_expected(const struct store *store, const json_t *manifest, const json_t *interface)
 {
 	return !json_flag_at(interface, "displaced") ||
-	       is_held_here(store, manifest, (unsigned)json_count_at(interface, "index"));
+	       is_held(store, manifest, (unsigned)json_count_at(interface, "index"));
 }
 
 json_t *running_interfaces(const struct store *store, const json_t *manifest)
@@ -227,7 +220,7 @@ json_t *running_interfaces(const struct store *store, const json_t *manifest)
 
 		json_object_set_new(interface, "attached",
 				    json_boolean(has_every_hook(store, index) &&
-						 !has_left(store, manifest, index)));
+						 is_held(store, manifest, index)));
 		json_object_set_new(interface, "outranked",
 				    json_boolean(hook_is_outranked(store, egress) ||
 						 hook_is_outranked(store, ingress)));
@@ -253,13 +246,18 @@ json_t *running_unattached(const struct store *store, const json_t *manifest)
 		if (!is_expected(store, manifest, interface))
 			continue;
 
-		unsigned index = if_nametoindex(json_text_at(interface, "name"));
+		// The name of a displaced one is not the rules', so it is no claim on another.
+		unsigned index = json_flag_at(interface, "displaced")
+					 ? 0
+					 : if_nametoindex(json_text_at(interface, "name"));
 		unsigned former_index = (unsigned)json_count_at(interface, "index");
+		bool holds_former = is_held(store, manifest, former_index);
 
-		if (!index && is_held_here(store, manifest, former_index))
+		if (!index && holds_former)
 			index = former_index;
-		if (index && (index != former_index || !has_every_hook(store, index) ||
-			      running_bridge_has_changed(interface)))
+		if (index &&
+		    (index != former_index || !holds_former || !has_every_hook(store, index) ||
+		     running_bridge_has_changed(interface)))
 			json_array_append(names, json_object_get(interface, "name"));
 	}
 	return names;

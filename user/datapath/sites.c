@@ -106,9 +106,10 @@ static void choose_terms(struct site *site, const struct store *store,
 			 const struct install_options *options)
 {
 	site->attachment.mode = mode_for(site, options);
-	// One that weir does not hold must not stand in the way of a ban or a rollback.
-	site->may_refuse =
-		(options->is_edit || options->former) && !hooks_hold(store, site->interface.index);
+	// One that weir does not hold must not stand in the way of a ban or a rollback. One that an
+	// edit adds must take, or the edit might leave nothing protected.
+	site->may_refuse = ((options->is_edit && site->before) || options->former) &&
+			   !hooks_hold(store, site->interface.index);
 	for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
 		site->may_be_obstructed[kind] = may_be_obstructed(store, kind, options);
 }
@@ -159,7 +160,7 @@ int sites_find(struct sites *sites, const struct store *store, const struct rule
 		site->before = running_interface_named(previous, *name);
 
 		bool may_be_missing = options->allows_missing || (options->is_edit && site->before);
-		const json_t *last_seen = site->before
+		const json_t *last_seen = json_count_at(site->before, "index")
 						  ? site->before
 						  : running_interface_named(options->former, *name);
 
@@ -170,7 +171,8 @@ int sites_find(struct sites *sites, const struct store *store, const struct rule
 		snprintf(site->interface.name, sizeof(site->interface.name), "%s", *name);
 		choose_terms(site, store, options);
 	}
-	if ((options->is_edit || options->former) &&
+	// No rollback could find one again, so a trial keeps it too.
+	if ((options->is_edit || options->former || options->trial_ns) &&
 	    add_displaced(sites, store, rules, previous, options, error))
 		return -1;
 	return check_stacks(sites, store, options, error);
@@ -211,6 +213,7 @@ bool sites_are_as_before(const struct sites *sites, const struct store *store,
 	vector_for_each(site, sites) {
 		if (!site_is_usable(site) ||
 		    json_count_at(site->before, "index") != site->interface.index ||
+		    !hooks_hold(store, site->interface.index) ||
 		    running_bridge_has_changed(site->before))
 			return false;
 		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
