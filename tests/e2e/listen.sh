@@ -222,9 +222,24 @@ test_a_client_that_does_not_stop_is_cut_off() {
 	serve_large_answers
 	exec {connection}<>/dev/tcp/127.0.0.1/9747
 	expect_cut_off
-	ask_for /metrics
-	expect_cut_off
 	answers 200 /metrics
+}
+
+test_a_client_is_not_read_while_its_answer_waits() {
+	serve_large_answers
+	ask_for /metrics
+	exits 124 timeout 1 bash -c "exec head -c 64M /dev/zero >&$connection"
+	read_words "unread=$(ss -Htn state established sport 9747 | awk '{ print $1 }')"
+	expect_got 'unread>0'
+	answers 200 /metrics
+}
+
+variants test_a_client_that_closes_its_side_gets_the_whole_answer 1.0 1.1
+test_a_client_that_closes_its_side_gets_the_whole_answer() {
+	serve_large_answers
+	printf 'GET /metrics HTTP/%s\r\nHost: localhost\r\n\r\n' "$1" |
+		timeout "$PATIENCE_SECONDS" socat -t 300 - TCP:127.0.0.1:9747 >page
+	succeeds grep '^weir_memory_bytes ' page
 }
 
 test_many_clients_at_once_get_whole_answers() {

@@ -84,7 +84,7 @@ static void pause_accepting(struct clients *clients, const struct timeval *pause
 	evtimer_add(clients->sweep, pause);
 }
 
-// evhttp goes on reading while it waits to send an answer.
+// Requests may come faster than evhttp takes them.
 static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *stream)
 {
 	if (change->n_added && evbuffer_get_length(input) > MAX_REQUEST_BYTES)
@@ -138,11 +138,9 @@ static bool shares_with_later(const struct clients *clients, size_t index)
 	return false;
 }
 
-void clients_make_room(struct clients *clients, struct evhttp_request *request, const void *body,
-		       size_t bytes)
+static void make_room(struct clients *clients, struct bufferevent *asker, const void *body,
+		      size_t bytes)
 {
-	struct bufferevent *asker =
-		evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
 	size_t held_bytes = bytes;
 
 	for (size_t i = clients->count; i--;) {
@@ -157,4 +155,17 @@ void clients_make_room(struct clients *clients, struct evhttp_request *request, 
 				drop(clients, i);
 		}
 	}
+}
+
+void clients_answer(struct clients *clients, struct evhttp_request *request, int status,
+		    const void *body, size_t bytes)
+{
+	struct bufferevent *asker =
+		evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
+
+	make_room(clients, asker, body, bytes);
+	evhttp_send_reply(request, status, NULL, NULL);
+	// evhttp would abandon the answer on finding that the client has no more to send. It reads
+	// again once the answer is out.
+	bufferevent_disable(asker, EV_READ);
 }

@@ -27,6 +27,6 @@ struct clients {
 void clients_accept(struct clients *clients, struct event_base *loop, struct evhttp *http,
 		    const int *sockets, size_t socket_count);
 
-// Call it before answering `request` with `body`.
-void clients_make_room(struct clients *clients, struct evhttp_request *request, const void *body,
-		       size_t bytes);
+// Sends the request's output, which refers to `body`.
+void clients_answer(struct clients *clients, struct evhttp_request *request, int status,
+		    const void *body, size_t bytes);

@@ -51,14 +51,13 @@ static void answer(struct server *server, struct evhttp_request *request, int st
 {
 	struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
 
-	clients_make_room(&server->clients, request, body, bytes);
 	for (size_t i = 0; i < ARRAY_LENGTH(common_headers); i++)
 		evhttp_add_header(headers, common_headers[i][0], common_headers[i][1]);
 	evhttp_add_header(headers, "Content-Type", content_type);
 	if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
 		evbuffer_add_reference(evhttp_request_get_output_buffer(request), body, bytes,
 				       release, json_incref(owner));
-	evhttp_send_reply(request, status, NULL, NULL);
+	clients_answer(&server->clients, request, status, body, bytes);
 }
 
 static void answer_text(struct server *server, struct evhttp_request *request, int status,
