@@ -98,6 +98,31 @@ start_tls_redis() {
 		--tls-cert-file "$PWD/$1.pem" --tls-key-file "$PWD/$1.key"
 }
 
+# strace holds weir back until Redis has sent its alert and reset the connection.
+test_a_server_that_wants_a_certificate_is_met_with_advice() {
+	certify numbered "IP:$REDIS_ADDRESS"
+	start_redis --port 0 --tls-port 6379 --tls-ca-cert-file "$PWD/numbered.pem" \
+		--tls-cert-file "$PWD/numbered.pem" --tls-key-file "$PWD/numbered.key"
+	use_redis "rediss://$REDIS_ADDRESS" 'ca-file: numbered.pem'
+	fails 1 '*tls-auth-clients no*' fleet status
+	fails 1 '*tls-auth-clients no*' strace -o /dev/null -e trace=write \
+		-e inject=write:delay_enter=100ms weir fleet status -c operator.yaml
+}
+
+test_a_full_server_is_not_said_to_refuse_the_password() {
+	start_redis --maxclients 1
+	await is_the_only_client
+	echo secret >password
+	use_redis "redis://$REDIS_ADDRESS" 'password-file: password'
+	fails 1 '*as many clients as it takes; raise maxclients*' fleet status
+}
+
+is_the_only_client() {
+	exec {only}<>"/dev/tcp/$REDIS_ADDRESS/6379"
+	printf 'PING\r\n' >&"$only"
+	[[ $(head -c 5 <&"$only") == +PONG ]]
+}
+
 test_tls_verifies_the_servers_name() {
 	echo "$REDIS_ADDRESS redis.test other.test" >/etc/hosts
 	certify named DNS:redis.test

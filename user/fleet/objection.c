@@ -4,8 +4,10 @@
 
 #include "base/memory.h"
 
+// Redis makes these unasked, as the connection opens.
 static const char protected_mode[] =
 	"it is in protected mode; set requirepass there, and add password-file to fleet";
+static const char full[] = "it has as many clients as it takes; raise maxclients there";
 
 static const char *advice_on(const char *objection)
 {
@@ -17,11 +19,9 @@ static const char *advice_on(const char *objection)
 		const char *sign;
 		const char *advice;
 	} cures[] = {
-		{ "NOAUTH", wants_password },
-		{ "unauthenticated", wants_password },
-		{ "DENIED", protected_mode },
-		{ "NOPERM", forbids },
-		{ "The user executing the script", forbids },
+		{ "NOAUTH", wants_password }, { "unauthenticated", wants_password },
+		{ "DENIED", protected_mode }, { "max number of clients", full },
+		{ "NOPERM", forbids },	      { "The user executing the script", forbids },
 		{ "ACL failure", forbids },
 	};
 
@@ -40,7 +40,9 @@ char *objection_explain(const char *objection)
 
 const char *objection_to_password(const char *objection)
 {
-	return advice_on(objection) == protected_mode
-		       ? protected_mode
+	const char *advice = advice_on(objection);
+
+	return advice == protected_mode || advice == full
+		       ? advice
 		       : "it refuses the password; check password-file and user";
 }

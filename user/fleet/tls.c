@@ -48,9 +48,31 @@ static const char *advice_on(int reason)
 	return "";
 }
 
+static bool explain_code(unsigned long code, struct error *error)
+{
+	return ERR_GET_LIB(code) == ERR_LIB_SSL && ERR_reason_error_string(code) &&
+	       fail(error, "TLS failed: %s%s", ERR_reason_error_string(code),
+		    advice_on(ERR_GET_REASON(code)));
+}
+
+// A write can meet the server's reset before anything has read the alert that came ahead of it.
+static bool explain_unread_alert(SSL *session, struct error *error)
+{
+	char byte;
+
+	ERR_clear_error();
+	SSL_peek(session, &byte, sizeof(byte));
+
+	unsigned long code = ERR_get_error();
+
+	ERR_clear_error();
+	return ERR_GET_REASON(code) >= SSL_AD_REASON_OFFSET && explain_code(code, error);
+}
+
 bool tls_explain(struct bufferevent *stream, struct error *error)
 {
-	long verdict = SSL_get_verify_result(bufferevent_openssl_get_ssl(stream));
+	SSL *session = bufferevent_openssl_get_ssl(stream);
+	long verdict = SSL_get_verify_result(session);
 
 	if (verdict != X509_V_OK)
 		return fail(error,
@@ -58,8 +80,7 @@ bool tls_explain(struct bufferevent *stream, struct error *error)
 			    "redis",
 			    X509_verify_cert_error_string(verdict));
 	for (unsigned long code; (code = bufferevent_get_openssl_error(stream));)
-		if (ERR_GET_LIB(code) == ERR_LIB_SSL && ERR_reason_error_string(code))
-			return fail(error, "TLS failed: %s%s", ERR_reason_error_string(code),
-				    advice_on(ERR_GET_REASON(code)));
-	return false;
+		if (explain_code(code, error))
+			return true;
+	return SSL_is_init_finished(session) && explain_unread_alert(session, error);
 }
