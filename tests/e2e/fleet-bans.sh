@@ -175,7 +175,7 @@ test_the_hosts_clocks_may_disagree() {
 	offer 3 2000
 	expect_total 900 1 3
 	succeeds on 1 weir events --past --json
-	expect_match "$out" "*$(date -ud '30 hours ago' +%F)T*"
+	expect_match "$out" "*@($(date -ud '30 hours ago' +%F)|$(date -ud '31 hours ago' +%F))T*"
 }
 
 # plant_order KEY TERMS

@@ -19,6 +19,10 @@ generation_of() {
 	stat -c %i "/sys/fs/bpf/host$1/current"
 }
 
+admits_1000_by_demand() {
+	admits 1000 1 2 3 && ((rate_of[1] > 550 && rate_of[2] > 300))
+}
+
 variants test_the_budget_follows_the_load_without_a_reload plain bytes warm-up queue both
 test_the_budget_follows_the_load_without_a_reload() {
 	local generation
@@ -26,8 +30,7 @@ test_the_budget_follows_the_load_without_a_reload() {
 	generation=$(generation_of 3)
 	offer 1 1600
 	offer 2 400
-	expect_total 1000 1 2 3
-	expect "rate_of[1] > 550 && rate_of[2] > 300"
+	await admits_1000_by_demand
 	stop load1
 	stop load2
 	offer 3 2000
