@@ -51,11 +51,11 @@ static __always_inline int tc_carry_out(struct __sk_buff *skb, const struct pack
 	return direction == DIRECTION_OUT ? divert_mirror(skb, packet) : TC_CONTINUE;
 }
 
-// A packet that is back from a queue has been decided already.
+// A packet that is back from a queue has been decided already, if only by the rules before these.
 static __always_inline enum fate tc_decide(struct __sk_buff *skb, struct packet *packet,
 					   enum direction direction)
 {
-	if (settings.has_queues && skb_take_mark(skb, RELEASED_INDEX))
+	if (skb_take_mark(skb, RELEASED_INDEX))
 		return FATE_PASS;
 
 	struct frame frame = frame_of_skb(skb);

@@ -193,6 +193,7 @@ test_reload_that_removes_the_queue() {
 	guard udp/53 'rate: 2 packets/s, queue: 10s'
 	start_agent
 	call send 53 --count 8
-	guard udp/53 'rate: 100 packets/s'
+	# What was held has been admitted, so it does not meet the new limit.
+	guard udp/53 'rate: 1 packet/h'
 	expect_in_order 8
 }
