@@ -8,8 +8,6 @@
 
 #define FACTOR_ONE 1024
 #define FULL_COLDNESS ((COLD_FACTOR - 1ULL) * FACTOR_ONE)
-// In a step's work. Reserves or a small burst can keep a step that is refusing from admitting much.
-#define STEP_HAS_REFUSED (1ULL << 63)
 
 // For limits with `per`. A record's lapses_ns holds its step's start plus the time to cool fully.
 RECORD_TABLE(warmths);

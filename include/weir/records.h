@@ -56,6 +56,9 @@ struct queued_syn {
 	__u32 retransmissions;
 };
 
+// In a step's work. Reserves or a small burst can keep a step that is refusing from admitting much.
+#define STEP_HAS_REFUSED (1ULL << 63)
+
 // What a warming limit has admitted, as time at its full rate.
 struct warmth {
 	__u64 earned;	 // before this step

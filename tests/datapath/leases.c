@@ -162,6 +162,17 @@ Test(leases, warm_up_on_the_share_or_take_on_the_fleets_warmth)
 	expect_number(lease_warmth(leases.limits.items, clock_now_ns()), 0);
 }
 
+// On a share of 1%, this packet stands for three seconds of the whole budget's work.
+Test(leases, earn_no_warmth_for_an_overdraft_that_a_larger_share_forgives)
+{
+	load_leased(RULES("", "rate: 30 pps, warm-up: 20s"));
+	grant(PERCENT);
+	expect_number(drain(packet_from(1)), 1);
+	grant(100 * PERCENT);
+	passed_in_seconds(12);
+	expect_between(lease_warmth(leases.limits.items, clock_now_ns()), 0.17, 0.26);
+}
+
 Test(leases, count_what_was_offered_and_by_whom)
 {
 	load_leased(RULES("", "rate: 100 kB/s, burst: 100 kB"));

@@ -154,14 +154,36 @@ static uint64_t repriced(const struct leased_limit *limit, uint64_t debt, uint32
 	return limit->depth - scaled(limit->depth - debt, former_share, share);
 }
 
+// A packet that costs more than a step of a warm-up puts off that step's end until it is repaid,
+// and counts as work for as long. What the larger share forgives of its cost is neither.
+static void reprice_warmth(const struct leased_limit *limit, uint32_t share, uint64_t now_ns)
+{
+	struct record *record = &limit->bucket->warmth;
+	const struct warm_up_plan *plan = &limit->warm_up;
+	uint64_t usual_lapse_ns = now_ns + (plan->period + 2 * plan->step) / limit->units_per_ns;
+
+	if (record->lapses_ns <= usual_lapse_ns)
+		return;
+
+	uint64_t delay_ns = record->lapses_ns - usual_lapse_ns;
+	uint32_t former_share = limit->bucket->lease.share;
+	uint64_t work = record->warmth.step_work & ~STEP_HAS_REFUSED;
+
+	record->lapses_ns = usual_lapse_ns + scaled(delay_ns, former_share, share);
+	__atomic_fetch_sub(&record->warmth.step_work, work - scaled(work, former_share, share),
+			   __ATOMIC_RELAXED);
+}
+
 void lease_grant(const struct leased_limit *limit, uint32_t share, uint32_t fallback_share,
 		 uint64_t now_ns)
 {
 	struct lease *lease = &limit->bucket->lease;
 
 	// First, so that no packet finds the old fullness at the new price.
-	if (lease->share && lease->share < share)
+	if (lease->share && lease->share < share) {
 		change_debt(limit, repriced, share, now_ns);
+		reprice_warmth(limit, share, now_ns);
+	}
 	__atomic_store_n(&lease->share, share, __ATOMIC_RELAXED);
 	__atomic_store_n(&lease->fallback_share, fallback_share, __ATOMIC_RELAXED);
 }
