@@ -22,8 +22,10 @@
 #include "core/workspace.h"
 #include "packet/classify.h"
 
-// How long a record outlives its last packet: while the connection opens or closes, and between.
+// How long a record outlives its last packet: while the connection opens or closes, while no socket
+// vouches for it, and once it is open. The shorter lives give way first.
 #define DIVERT_BRIEF_NS (64 * NS_PER_SECOND)
+#define DIVERT_UNPROVEN_NS (3600 * NS_PER_SECOND)
 #define DIVERT_OPEN_NS (7ULL * 24 * 3600 * NS_PER_SECOND)
 // One that has been silent for longer may have ended unseen.
 #define DIVERT_SURELY_OPEN_NS (3600 * NS_PER_SECOND)
@@ -145,7 +147,11 @@ static __always_inline int divert_begin_frame(const struct frame *frame, struct 
 	if (mirrored)
 		packet_swap_addresses(packet);
 	diversion.port = port;
-	if (divert_record(flow_of(packet, DIRECTION_IN), &diversion))
+
+	const struct record *fallbacks = divert_record(flow_of(packet, DIRECTION_IN), &diversion);
+
+	// In a crowded set, the second record may have taken the first one's place.
+	if (fallbacks && fallbacks != callers)
 		return true;
 	if (mirrored)
 		packet_swap_addresses(packet);
@@ -182,16 +188,6 @@ static __always_inline void divert_spare_answers(const struct packet *packet,
 		verdict->refused_counter = 0;
 }
 
-static __always_inline void divert_note_ends(struct diversion *diversion, __u8 tcp_bits,
-					     enum direction direction)
-{
-	if (tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST))
-		diversion->has_ended[DIRECTION_IN] = diversion->has_ended[DIRECTION_OUT] =
-			tcp_bits & TCP_BIT_RST;
-	else if (tcp_bits & TCP_BIT_FIN)
-		diversion->has_ended[direction & 1] = true;
-}
-
 // A mirrored connection needs its records for as long as either side may send.
 static __always_inline bool divert_is_closing(const struct diversion *diversion)
 {
@@ -222,15 +218,34 @@ static __always_inline bool divert_is_inbound(const struct diversion *diversion)
 	return diversion->port && !diversion->mirrored;
 }
 
-// A packet that `may_be_forged` leaves a record that can give way, so that none can fill the table.
+// A reset is not remembered, since the kernel may ignore it. After a true one, each packet draws
+// another.
 static __always_inline void divert_renew(struct record *record, __u8 tcp_bits,
-					 enum direction direction, bool may_be_forged)
+					 enum direction direction, __u64 open_ns)
 {
-	divert_note_ends(&record->diversion, tcp_bits, direction);
-	if ((tcp_bits & TCP_BIT_SYN) || divert_is_closing(&record->diversion))
-		record_renew(record, DIVERT_BRIEF_NS);
-	else
-		record_renew(record, DIVERT_OPEN_NS - (may_be_forged ? DIVERT_SURELY_OPEN_NS : 0));
+	bool *has_ended = record->diversion.has_ended;
+
+	if (tcp_bits & TCP_BIT_SYN)
+		has_ended[DIRECTION_IN] = has_ended[DIRECTION_OUT] = false;
+	else if (tcp_bits & TCP_BIT_FIN)
+		has_ended[direction & 1] = true;
+	record_renew(record, (tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST)) ||
+					     divert_is_closing(&record->diversion)
+				     ? DIVERT_BRIEF_NS
+				     : open_ns);
+}
+
+// What comes from outside may be forged, so the `state` of its socket decides.
+static __always_inline void divert_renew_on_arrival(struct record *record, __u8 tcp_bits,
+						    __u32 state)
+{
+	bool is_inbound = divert_is_inbound(&record->diversion);
+
+	if (is_inbound && state == BPF_TCP_ESTABLISHED && record->diversion.has_ended[DIRECTION_IN])
+		record->diversion.has_ended[DIRECTION_IN] = false;
+	divert_renew(record, tcp_bits, DIRECTION_IN,
+		     is_inbound && state != BPF_TCP_ESTABLISHED ? DIVERT_UNPROVEN_NS
+								: DIVERT_OPEN_NS);
 }
 
 // Leaves the packet one hop, which is enough to be delivered and too few to be forwarded. Returns 0
@@ -260,10 +275,10 @@ VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const st
 		return STEERING_NONE;
 
 	const struct diversion *diversion = &record->diversion;
-	__u32 state = sockets_state_of(skb, packet, DIRECTION_IN);
+	__u32 state =
+		diversion->port ? sockets_state_of(skb, packet, DIRECTION_IN) : SOCKET_STATE_NONE;
 
-	divert_renew(record, packet->tcp_bits, DIRECTION_IN,
-		     divert_is_inbound(diversion) && state != BPF_TCP_ESTABLISHED);
+	divert_renew_on_arrival(record, packet->tcp_bits, state);
 	if (!diversion->port)
 		return STEERING_DIVERTED;
 	// After the SYN the kernel finds the connection itself, unless it answered with a cookie.
@@ -351,7 +366,7 @@ VERIFIED_ONCE int divert_follow_departure(const struct packet *packet)
 	if (!record)
 		return false;
 	if (ends || !divert_is_inbound(&record->diversion))
-		divert_renew(record, packet->tcp_bits, DIRECTION_OUT, false);
+		divert_renew(record, packet->tcp_bits, DIRECTION_OUT, DIVERT_OPEN_NS);
 	return settings.has_outbound_diverts && record->diversion.mirrored;
 }
 

@@ -46,8 +46,8 @@ struct diversion {
 	__u16 port; // 0 on the caller's side of an outbound one
 	__u16 busy_body;
 	bool is_rate;
-	bool mirrored; // outbound, so what leaves is turned back to arrive
-	bool has_ended[DIRECTION_COUNT];
+	bool mirrored;			 // outbound, so what leaves is turned back to arrive
+	bool has_ended[DIRECTION_COUNT]; // with a FIN
 };
 
 // A SYN that has a slot in a queue.

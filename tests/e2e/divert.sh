@@ -159,7 +159,35 @@ test_forged_handshakes_leave_room_for_true_ones() {
 	expect_got rejected=0
 }
 
-variants test_open_connections_outlast_the_rule_that_diverted_them in-4 out-{4,6}
+# records_for_days COUNT
+records_for_days() {
+	read_words "records=$(bpftool map dump pinned /sys/fs/bpf/weir/current/diversions |
+		awk -v now="$(cut -d ' ' -f 1 /proc/uptime)" \
+			'/"lapses_ns"/ && $2 / 1e9 > now + 86400 { n++ } END { print n + 0 }')"
+	has "records=$1"
+}
+
+echoes() {
+	echo "$1" >&"$connection"
+	prints "$1" head -n 1 <&"$connection"
+}
+
+test_a_stray_reset_does_not_end_a_diversion() {
+	arrange out-4
+	serve 8080 --echo
+	divert_all
+	echo 2000 2000 >/proc/sys/net/ipv4/ip_local_port_range
+	exec {connection}<>"/dev/tcp/$CALLEE/80"
+	echoes before
+	from_client forge --interface client0 --mac "$SERVER_MAC" --kind rst --port 2000 \
+		--from "$CLIENT" --from-port 80 --count 1 --rate 100
+	echoes after
+	await records_for_days 2
+	exec {connection}>&-
+	await records_for_days 0
+}
+
+variants test_open_connections_outlast_the_rule_that_diverted_them in-4{,-generic} out-{4,6}
 test_open_connections_outlast_the_rule_that_diverted_them() {
 	arrange "$1"
 	keep_at_the_fallback 5

@@ -29,13 +29,13 @@ struct list_tables {
 	const uint32_t *slots;
 };
 
-// What a plan depends on besides the rules.
 // Whether earlier rules have diverted connections that may still be open.
 struct open_diversions {
 	bool any;
 	bool mirrored;
 };
 
+// What a plan depends on besides the rules.
 struct plan_inputs {
 	uint64_t tick_ns;
 	uint64_t seed; // secret, and fresh for each plan
