@@ -347,6 +347,10 @@ test_an_edit_that_cannot_go_down_a_stack_changes_nothing() {
 	ip link set server0 master bridge0
 	up bridge0 <<<"$(dns_rules 5)"
 	fails 1 '*refuses XDP while an interface above*' weir set interfaces '[server0]'
+	fails 2 '*name only one of them*' weir set interfaces '[bridge0, server0]'
+	expect_status interfaces.{0.name=bridge0,0.attached=true}
+	succeeds weir up bridge0 server0 --allow-missing
+	fails 1 '*refuses XDP while an interface above*' weir set interfaces '[server0]'
 	expect_status interfaces.{0.name=bridge0,0.attached=true}
 }
 

@@ -194,10 +194,14 @@ test_one_whose_name_is_taken_stays_protected_beside_the_taker() {
 	prints 'No interface is waiting*' weir reattach
 }
 
-test_one_whose_name_is_taken_is_protected_after_a_failed_trial() {
+variants test_one_whose_name_is_taken_is_protected_after_a_rollback left-out named
+test_one_whose_name_is_taken_is_protected_after_a_rollback() {
+	local names=(server0)
 	displace_server0
-	succeeds weir up --confirm-within 1h
+	[[ $1 == left-out ]] || names+=(old0)
+	succeeds weir up "${names[@]}" --confirm-within 1h
 	succeeds weir rollback
+	expect_status interfaces.1.{name=old0,displaced=true,attached=true}
 	expect_refusals 1
 }
 
@@ -210,25 +214,31 @@ test_one_whose_name_is_taken_twice_passes_no_claim_on() {
 }
 
 # The one that leaves takes its links along, and they still report its index.
-variants test_one_that_comes_by_the_index_of_one_that_left_is_attached reattach agent up
+variants test_one_that_comes_by_the_index_of_one_that_left_is_attached reattach agent up detached
 test_one_that_comes_by_the_index_of_one_that_left_is_attached() {
 	local index
 	join_hosts 1
 	index=$(</sys/class/net/server1/ifindex)
 	up server1 < <(leaving_rules)
+	[[ $1 != detached ]] || bpftool link detach pinned "/sys/fs/bpf/weir/hooks/xdp-$index"
 	: >/run/elsewhere
 	unshare --net=/run/elsewhere true
 	ip link set server1 netns /run/elsewhere
 	ip link add server1 index "$index" type veth peer name spare1
 	prints 'server1: NOT PROTECTED*' weir status
 	case $1 in
-	reattach) prints 'server1 is attached.' weir reattach ;;
+	reattach | detached) prints 'server1 is attached.' weir reattach ;;
 	agent) start_agent ;;
 	up) succeeds weir up server1 ;;
 	esac
 	expect_status interfaces.0.{attached,egress}=true
 	prints '*prog/xdp*' ip link show server1
 	prints '!(*xdp*)' nsenter --net=/run/elsewhere ip link show server1
+	ip link set spare1 up
+	ip link set server1 up arp off
+	ip address add 198.18.1.2/24 dev server1
+	succeeds traffic send --to 198.18.1.1 --port 99 --count 10
+	expect_status services.leaving.{passed,refused}=5
 }
 
 test_one_that_moves_to_another_namespace_is_missed() {

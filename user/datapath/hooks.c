@@ -115,20 +115,28 @@ bool hook_is_live(const struct store *store, struct hook hook)
 	       (link.interface_index && link.interface_index == hook.interface_index);
 }
 
-static bool has_left(const struct store *store, unsigned interface_index)
+// Whether its link is on another interface than the one that has its index here.
+static bool has_left(const struct store *store, struct hook hook)
 {
-	AUTO_FREE char *path = entry_path(store, (struct hook){ HOOK_KIND_XDP, interface_index });
+	AUTO_FREE char *path = entry_path(store, hook);
 	AUTO_LINK(link);
 	struct error ignored;
 
-	return !link_open(path, &link, &ignored) && link.interface_index &&
-	       interface_lacks_xdp_program(interface_index, link.program_id);
+	if (link_open(path, &link, &ignored) || !link.interface_index)
+		return false;
+	return hook.kind == HOOK_KIND_XDP
+		       ? interface_lacks_xdp_program(hook.interface_index, link.program_id)
+		       : tcx_lacks(hook, link.program_id);
+}
+
+static bool is_live_here(const struct store *store, struct hook hook)
+{
+	return hook_is_live(store, hook) && !has_left(store, hook);
 }
 
 bool hooks_hold(const struct store *store, unsigned interface_index)
 {
-	return hook_is_live(store, (struct hook){ HOOK_KIND_XDP, interface_index }) &&
-	       !has_left(store, interface_index);
+	return is_live_here(store, (struct hook){ HOOK_KIND_XDP, interface_index });
 }
 
 bool hook_is_outranked(const struct store *store, struct hook hook)
@@ -184,14 +192,9 @@ int hooks_remove_dead(const struct store *store, struct error *error)
 
 	if (hooks_list(store, &hooks, error))
 		return -1;
-	// The XDP link is what shows that an interface has left, so it goes last.
-	for (enum hook_kind kind = 0; kind <= HOOK_KIND_XDP; kind++)
-		vector_for_each(hook, &hooks)
-			if (hook->kind == kind &&
-			    (!hook_is_live(store, *hook) ||
-			     has_left(store, hook->interface_index)) &&
-			    hook_remove(store, *hook, error))
-				return -1;
+	vector_for_each(hook, &hooks)
+		if (!is_live_here(store, *hook) && hook_remove(store, *hook, error))
+			return -1;
 	return 0;
 }
 

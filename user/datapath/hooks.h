@@ -77,6 +77,7 @@ int tcx_attach(struct hook hook, int program);
 int relay_to(const char *folder, int program, struct error *error);
 int relay_remove(const char *folder, struct error *error);
 bool tcx_is_outranked(struct hook hook, uint32_t program_id);
+bool tcx_lacks(struct hook hook, uint32_t program_id);
 int clsact_set(const struct store *store, struct hook hook, const char *interface_name, int program,
 	       struct error *obstacle, struct error *error);
 bool clsact_is_live(struct hook hook);

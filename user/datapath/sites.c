@@ -77,7 +77,7 @@ static bool may_be_obstructed(const struct store *store, enum hook_kind kind,
 static int check_stacked(const struct site *upper, struct site *lower, const struct store *store,
 			 const struct install_options *options, struct error *error)
 {
-	if (!options->is_edit && !must_do_its_best(options) && !(upper->before && lower->before))
+	if (!must_do_its_best(options) && !(upper->before && lower->before))
 		return fail_invalid(error,
 				    "%s is stacked on %s, so their packets would be charged twice; "
 				    "name only one of them",
@@ -102,14 +102,26 @@ static int check_stacks(struct sites *sites, const struct store *store,
 	return 0;
 }
 
+static bool names_the_same(const struct rules *rules, const json_t *previous)
+{
+	const json_t *entry;
+	size_t named = 0, i;
+
+	json_array_foreach(json_object_get(previous, "interfaces"), i, entry) {
+		if (json_flag_at(entry, "displaced"))
+			continue;
+		if (!is_named(rules, json_text_at(entry, "name")))
+			return false;
+		named++;
+	}
+	return named == rules->interfaces.count;
+}
+
 static void choose_terms(struct site *site, const struct store *store,
-			 const struct install_options *options)
+			 const struct install_options *options, bool is_lenient)
 {
 	site->attachment.mode = mode_for(site, options);
-	// One that weir does not hold must not stand in the way of a ban or a rollback. One that an
-	// edit adds must take, or the edit might leave nothing protected.
-	site->may_refuse = ((options->is_edit && site->before) || options->former) &&
-			   !hooks_hold(store, site->interface.index);
+	site->may_refuse = is_lenient && !hooks_hold(store, site->interface.index);
 	for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
 		site->may_be_obstructed[kind] = may_be_obstructed(store, kind, options);
 }
@@ -122,15 +134,27 @@ static bool has_site_at(const struct sites *sites, uint64_t index)
 	return false;
 }
 
+// What a rollback goes back to may have been let go since, and is then known by its index and name.
+static int find_displaced(const json_t *entry, bool may_be_let_go, const struct store *store,
+			  struct interface *interface, struct error *error)
+{
+	unsigned index = (unsigned)json_count_at(entry, "index");
+
+	return may_be_let_go && index && if_nametoindex(json_text_at(entry, "name")) == index
+		       ? interface_at(index, interface, error)
+		       : find_if_held(entry, store, interface, error);
+}
+
 // A renamed interface whose name another has taken stays protected too, under its new one.
+// `record` is the previous manifest, or what a rollback goes back to.
 static int add_displaced(struct sites *sites, const struct store *store, const struct rules *rules,
-			 const json_t *previous, const struct install_options *options,
+			 const json_t *record, const struct install_options *options,
 			 struct error *error)
 {
 	const json_t *entry;
 	size_t i;
 
-	json_array_foreach(json_object_get(previous, "interfaces"), i, entry) {
+	json_array_foreach(json_object_get(record, "interfaces"), i, entry) {
 		if (!(json_flag_at(entry, "displaced") ||
 		      is_named(rules, json_text_at(entry, "name"))) ||
 		    has_site_at(sites, json_count_at(entry, "index")) ||
@@ -138,14 +162,14 @@ static int add_displaced(struct sites *sites, const struct store *store, const s
 			continue;
 
 		struct site site = { .before = entry, .is_displaced = true };
-		int result = find_if_held(entry, store, &site.interface, error);
+		int result = find_displaced(entry, record == options->former, store,
+					    &site.interface, error);
 
 		if (result < 0)
 			return -1;
 		if (result == INTERFACE_GONE)
 			continue;
 		text_make_printable(site.interface.name);
-		choose_terms(&site, store, options);
 		*vector_append(sites) = site;
 	}
 	return 0;
@@ -169,12 +193,18 @@ int sites_find(struct sites *sites, const struct store *store, const struct rule
 			    : interface_find(*name, &site->interface, error))
 			return -1;
 		snprintf(site->interface.name, sizeof(site->interface.name), "%s", *name);
-		choose_terms(site, store, options);
 	}
-	// No rollback could find one again, so a trial keeps it too.
-	if ((options->is_edit || options->former || options->trial_ns) &&
-	    add_displaced(sites, store, rules, previous, options, error))
+	if ((options->is_edit || options->former) &&
+	    (add_displaced(sites, store, rules, previous, options, error) ||
+	     add_displaced(sites, store, rules, options->former, options, error)))
 		return -1;
+
+	// One that weir does not hold must not stand in the way of a ban or a rollback. An edit of
+	// the interfaces themselves could leave nothing protected, so it has the terms of `up`.
+	bool is_lenient = options->former || (options->is_edit && names_the_same(rules, previous));
+
+	vector_for_each(site, sites)
+		choose_terms(site, store, options, is_lenient);
 	return check_stacks(sites, store, options, error);
 }
 

@@ -44,6 +44,18 @@ bool tcx_is_outranked(struct hook hook, uint32_t program_id)
 	return false;
 }
 
+bool tcx_lacks(struct hook hook, uint32_t program_id)
+{
+	__u32 ids[MAX_TCX_PROGRAMS], count = ARRAY_LENGTH(ids);
+
+	if (bpf_prog_query((int)hook.interface_index, tcx_type(hook), 0, NULL, ids, &count))
+		return errno == ENODEV;
+	for (__u32 place = 0; place < count; place++)
+		if (ids[place] == program_id)
+			return false;
+	return true;
+}
+
 static struct bpf_tc_hook tc_hook(unsigned interface_index, enum bpf_tc_attach_point point)
 {
 	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = (int)interface_index, .attach_point = point);
