@@ -22,7 +22,7 @@ struct price {
 
 static __always_inline __u64 warm_up_memory_ns(const struct limit_plan *limit)
 {
-	return (limit->warm_up.period + 2 * limit->warm_up.step) / limit->units_per_ns;
+	return warm_up_memory(&limit->warm_up) / limit->units_per_ns;
 }
 
 static __always_inline struct record *warm_up_record(const struct limit_plan *limit, __u64 tag,

@@ -113,6 +113,12 @@ struct warm_up_plan {
 	__u64 min_step_work; // a step that admits less lets the limit cool
 };
 
+// From the start of a step until a limit that does no more work is fully cold.
+static inline __u64 warm_up_memory(const struct warm_up_plan *plan)
+{
+	return plan->period + 2 * plan->step;
+}
+
 struct ban_plan {
 	__u64 salt; // outlives changes to the limit's rate
 	__u64 duration_ns;

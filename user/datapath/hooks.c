@@ -126,7 +126,7 @@ static bool has_left(const struct store *store, struct hook hook)
 		return false;
 	return hook.kind == HOOK_KIND_XDP
 		       ? interface_lacks_xdp_program(hook.interface_index, link.program_id)
-		       : tcx_lacks(hook, link.program_id);
+		       : tcx_place_of(hook, link.program_id) == TCX_PLACE_NONE;
 }
 
 static bool is_live_here(const struct store *store, struct hook hook)
@@ -151,7 +151,7 @@ bool hook_is_outranked(const struct store *store, struct hook hook)
 	if (read_entry(path) == ENTRY_FILTER_HERE)
 		return clsact_is_outranked(hook);
 	return !link_open(path, &link, &ignored) && link.interface_index &&
-	       tcx_is_outranked(hook, link.program_id);
+	       tcx_place_of(hook, link.program_id) == TCX_PLACE_BEHIND;
 }
 
 bool hooks_are_sound(const struct store *store)

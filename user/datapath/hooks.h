@@ -76,8 +76,8 @@ int tcx_attach(struct hook hook, int program);
 // Returns the descriptor of the relay that is pinned in `folder`, and that now jumps to `program`.
 int relay_to(const char *folder, int program, struct error *error);
 int relay_remove(const char *folder, struct error *error);
-bool tcx_is_outranked(struct hook hook, uint32_t program_id);
-bool tcx_lacks(struct hook hook, uint32_t program_id);
+enum tcx_place { TCX_PLACE_UNKNOWN, TCX_PLACE_NONE, TCX_PLACE_FIRST, TCX_PLACE_BEHIND };
+enum tcx_place tcx_place_of(struct hook hook, uint32_t program_id);
 int clsact_set(const struct store *store, struct hook hook, const char *interface_name, int program,
 	       struct error *obstacle, struct error *error);
 bool clsact_is_live(struct hook hook);

@@ -159,8 +159,7 @@ static uint64_t repriced(const struct leased_limit *limit, uint64_t debt, uint32
 static void reprice_warmth(const struct leased_limit *limit, uint32_t share, uint64_t now_ns)
 {
 	struct record *record = &limit->bucket->warmth;
-	const struct warm_up_plan *plan = &limit->warm_up;
-	uint64_t usual_lapse_ns = now_ns + (plan->period + 2 * plan->step) / limit->units_per_ns;
+	uint64_t usual_lapse_ns = now_ns + warm_up_memory(&limit->warm_up) / limit->units_per_ns;
 
 	if (record->lapses_ns <= usual_lapse_ns)
 		return;

@@ -136,13 +136,21 @@ json_t *running_counters(const struct store *store, const json_t *manifest, stru
 	return map < 0 || counters_add_to(map, counters, error) ? NULL : json_incref(counters);
 }
 
-static bool has_every_hook(const struct store *store, unsigned interface_index)
+// From another namespace, only the link can be asked.
+static bool is_held(const struct store *store, const json_t *manifest, unsigned index)
+{
+	return running_check_namespace(store, manifest, &(struct error){ 0 })
+		       ? hook_is_live(store, (struct hook){ HOOK_KIND_XDP, index })
+		       : hooks_hold(store, index);
+}
+
+static bool is_attached(const struct store *store, const json_t *manifest, unsigned index)
 {
 	for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
 		if (running_needs_hook(store, kind) &&
-		    !hook_is_sound(store, (struct hook){ kind, interface_index }))
+		    !hook_is_sound(store, (struct hook){ kind, index }))
 			return false;
-	return true;
+	return is_held(store, manifest, index);
 }
 
 const json_t *running_interface_named(const json_t *manifest, const char *name)
@@ -190,14 +198,6 @@ static void note_stack(json_t *interface, unsigned index, const json_t *interfac
 						json_object_get(lower, "name"));
 }
 
-// From another namespace, only the link can be asked.
-static bool is_held(const struct store *store, const json_t *manifest, unsigned index)
-{
-	return running_check_namespace(store, manifest, &(struct error){ 0 })
-		       ? hook_is_live(store, (struct hook){ HOOK_KIND_XDP, index })
-		       : hooks_hold(store, index);
-}
-
 // Nothing waits for the return of one that the rules do not name.
 static bool is_expected(const struct store *store, const json_t *manifest, const json_t *interface)
 {
@@ -219,8 +219,7 @@ json_t *running_interfaces(const struct store *store, const json_t *manifest)
 		struct hook ingress = { HOOK_KIND_INGRESS, index };
 
 		json_object_set_new(interface, "attached",
-				    json_boolean(has_every_hook(store, index) &&
-						 is_held(store, manifest, index)));
+				    json_boolean(is_attached(store, manifest, index)));
 		json_object_set_new(interface, "outranked",
 				    json_boolean(hook_is_outranked(store, egress) ||
 						 hook_is_outranked(store, ingress)));
@@ -251,13 +250,11 @@ json_t *running_unattached(const struct store *store, const json_t *manifest)
 					 ? 0
 					 : if_nametoindex(json_text_at(interface, "name"));
 		unsigned former_index = (unsigned)json_count_at(interface, "index");
-		bool holds_former = is_held(store, manifest, former_index);
 
-		if (!index && holds_former)
+		if (!index && is_held(store, manifest, former_index))
 			index = former_index;
-		if (index &&
-		    (index != former_index || !holds_former || !has_every_hook(store, index) ||
-		     running_bridge_has_changed(interface)))
+		if (index && (index != former_index || !is_attached(store, manifest, index) ||
+			      running_bridge_has_changed(interface)))
 			json_array_append(names, json_object_get(interface, "name"));
 	}
 	return names;

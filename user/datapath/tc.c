@@ -30,30 +30,19 @@ int tcx_attach(struct hook hook, int program)
 	return bpf_link_create(program, (int)hook.interface_index, tcx_type(hook), &options);
 }
 
-bool tcx_is_outranked(struct hook hook, uint32_t program_id)
+enum tcx_place tcx_place_of(struct hook hook, uint32_t program_id)
 {
 	__u32 ids[MAX_TCX_PROGRAMS], count = ARRAY_LENGTH(ids);
 
 	// The web server may not ask, and leaves this to the agent.
-	if (!kernel_grants_network_admin() ||
-	    bpf_prog_query((int)hook.interface_index, tcx_type(hook), 0, NULL, ids, &count))
-		return false;
-	for (__u32 place = 1; place < count; place++)
-		if (ids[place] == program_id)
-			return true;
-	return false;
-}
-
-bool tcx_lacks(struct hook hook, uint32_t program_id)
-{
-	__u32 ids[MAX_TCX_PROGRAMS], count = ARRAY_LENGTH(ids);
-
+	if (!kernel_grants_network_admin())
+		return TCX_PLACE_UNKNOWN;
 	if (bpf_prog_query((int)hook.interface_index, tcx_type(hook), 0, NULL, ids, &count))
-		return errno == ENODEV;
+		return errno == ENODEV ? TCX_PLACE_NONE : TCX_PLACE_UNKNOWN;
 	for (__u32 place = 0; place < count; place++)
 		if (ids[place] == program_id)
-			return false;
-	return true;
+			return place ? TCX_PLACE_BEHIND : TCX_PLACE_FIRST;
+	return TCX_PLACE_NONE;
 }
 
 static struct bpf_tc_hook tc_hook(unsigned interface_index, enum bpf_tc_attach_point point)
