@@ -144,12 +144,18 @@ running_tables() {
 	bpftool -j map dump pinned $pins/limits | sed 's/{"key":\[/\n&/g' | sed -n "2,$((rows / 2 + 1))p" | cksum
 }
 
-# Without its summary of the lists, `up` inherits no tree.
+# So that `up` inherits no tree. The digest follows the blob's length and the digest of the files.
+forget_digest_of_lists() {
+	local summary=(pinned /sys/fs/bpf/weir/current/list_summary key 0 0 0 0) bytes
+	read -ra bytes < <(bpftool map lookup "${summary[@]}" | sed '1,/^value/d' | xargs)
+	bpftool map update "${summary[@]}" value hex "${bytes[@]:0:16}" 0 0 0 0 0 0 0 0 "${bytes[@]:24}"
+}
+
 expect_as_after_up() {
 	succeeds weir "$@"
 	running_tables >edited
 	weir show >shown.yaml
-	rm /sys/fs/bpf/weir/current/list_summary
+	forget_digest_of_lists
 	succeeds weir up -c shown.yaml
 	running_tables >loaded
 	diff edited loaded || fail "\`weir $*\` differs from an up of its result"

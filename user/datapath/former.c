@@ -5,7 +5,6 @@
 #include "datapath/ban_table.h"
 #include "datapath/kept_lists.h"
 #include "datapath/manifest.h"
-#include "datapath/upgrade.h"
 
 #define FORMER_PIN "former"
 #define FORMER_ENTRIES_PIN "former_file_entries"
@@ -15,11 +14,26 @@ bool former_is_kept(const struct store *store)
 	return store_is_up(store) && pin_exists(store->current, FORMER_PIN);
 }
 
+// A generation of layout 3 may have been handed a record whose "rules" are YAML, and hands it on as
+// it is. With no document, it would be taken to say that weir was down.
+static int pack_rules(json_t *former, struct error *error)
+{
+	CLEANUP(rules_free) struct rules rules = { 0 };
+	const char *text = json_text_at(former, "rules");
+
+	if (!text)
+		return 0;
+	if (rules_parse_text(&rules, "the former rules", text, error))
+		return -1;
+	json_object_set_new(former, "document", document_pack(rules.document));
+	return 0;
+}
+
 json_t *former_read(const struct store *store, struct error *error)
 {
 	json_auto_t *former = manifest_read(store->current, FORMER_PIN, error);
 
-	return !former || upgrade_record(former, error) ? NULL : json_incref(former);
+	return !former || pack_rules(former, error) ? NULL : json_incref(former);
 }
 
 int former_rules(const struct store *store, const json_t *former, struct rules *rules,
@@ -50,13 +64,11 @@ int former_keep_current(const struct store *store, const json_t *manifest, struc
 {
 	AUTO_FREE struct automatic_bans bans = { 0 };
 	const json_t *overrides = json_object_get(manifest, "overrides");
-	// An earlier weir takes a record without "rules" to mean that weir was down.
-	json_auto_t *former =
-		json_pack("{sn sO* sO* sO* sO* s[]}", "rules", "document",
-			  json_object_get(manifest, "document"), "interfaces",
-			  json_object_get(manifest, "interfaces"), "switches",
-			  json_object_get(overrides, "switches"), "revision",
-			  json_object_get(overrides_fleet(overrides), "revision"), "bans");
+	json_auto_t *former = json_pack(
+		"{sO* sO* sO* sO* s[]}", "document", json_object_get(manifest, "document"),
+		"interfaces", json_object_get(manifest, "interfaces"), "switches",
+		json_object_get(overrides, "switches"), "revision",
+		json_object_get(overrides_fleet(overrides), "revision"), "bans");
 
 	if (manifest && (list_bans(store, manifest, &bans, error) ||
 			 store_carry_pin(store, FILE_ENTRIES_PIN, FORMER_ENTRIES_PIN, error)))

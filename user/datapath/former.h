@@ -3,7 +3,6 @@
 // object:
 //
 //   document, interfaces  as in its manifest; missing if weir was not up
-//   rules                 null; without it, a weir of layout 2 would roll back to being down
 //   switches              as they were, since later rules may lack their services
 //   revision              the fleet's, if they were of one
 //   bans                  those that limits had imposed, each as [address, limit, ends_ns]

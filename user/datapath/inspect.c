@@ -9,9 +9,6 @@
 
 int inspect_open(const struct store *store, struct error *error)
 {
-	if (!pin_exists(store->current, INSPECT_PROGRAM))
-		return fail(error, "an earlier weir loaded the running programs, which cannot say; "
-				   "run `weir up` to replace them");
 	return pin_open(store->current, INSPECT_PROGRAM, error);
 }
 

@@ -170,7 +170,7 @@ static int write_manifest(struct installation *job, json_t *manifest)
 	return running_write(job->store, manifest, job->error);
 }
 
-// Null where an earlier release began the counting.
+// Null where layout 3 was handed counts without the time at which they began.
 static json_t *counting_since_ns(const struct installation *job)
 {
 	return job->previous ? json_incref(json_object_get(job->previous, "counting_since_ns"))

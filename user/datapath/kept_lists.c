@@ -4,19 +4,16 @@
 
 #define SUMMARY_PIN "list_summary"
 
-// An earlier layout has none, and only the digest of its files can be made up for.
 static int read_summary(const struct store *store, struct list_summary *summary,
 			struct error *error)
 {
 	CLEANUP(blob_close) struct blob blob = { 0 };
-	bool is_pinned = pin_exists(store->current, SUMMARY_PIN);
 
-	if (pin_open_blob(store->current, is_pinned ? SUMMARY_PIN : FILE_ENTRIES_PIN, &blob, error))
+	if (pin_open_blob(store->current, SUMMARY_PIN, &blob, error))
 		return -1;
-	if (is_pinned)
-		*summary = *(const struct list_summary *)blob.data;
-	else
-		summary->files_digest = hash_bytes(0, blob.data, blob.bytes);
+	if (blob.bytes != sizeof(*summary))
+		return fail(error, DAMAGED_STATE);
+	*summary = *(const struct list_summary *)blob.data;
 	return 0;
 }
 

@@ -109,7 +109,7 @@ void blob_close(struct blob *blob)
 	mapping_close(&blob->mapping);
 }
 
-// Every release's counters start with the same two counts, but they differ in size.
+// The counters of every layout start with the same two counts, but may differ in size.
 static struct count sum_over_cpus(const void *values, size_t value_bytes)
 {
 	struct count sum = { 0 };

@@ -33,7 +33,7 @@ static const struct {
 };
 
 // Of the two large tables, a record has only the span of rows that change. This says where those
-// start. It is pinned as it is; layout 2 recorded whole tables.
+// start. It is pinned as it is.
 struct starts {
 	size_t limit;
 	size_t refusal;
@@ -136,10 +136,9 @@ static int tuning_open(struct tuning *tuning, const char *folder, struct error *
 {
 	CLEANUP(blob_close) struct blob starts = { 0 };
 
-	if (pin_exists(folder, STARTS_PIN) && pin_open_blob(folder, STARTS_PIN, &starts, error))
+	if (pin_open_blob(folder, STARTS_PIN, &starts, error))
 		return -1;
-	if (starts.data)
-		tuning->starts = *(const struct starts *)starts.data;
+	tuning->starts = *(const struct starts *)starts.data;
 	for (enum part i = 0; i < PART_COUNT; i++)
 		if (pin_open_blob(folder, pins[i].record, &tuning->wanted[i], error) ||
 		    state_map((struct state){ .folder = folder }, pins[i].live, true,

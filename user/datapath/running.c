@@ -10,7 +10,6 @@
 #include "datapath/kernel.h"
 #include "datapath/manifest.h"
 #include "datapath/tend.h"
-#include "datapath/upgrade.h"
 
 #define MANIFEST_PIN "manifest"
 
@@ -31,14 +30,15 @@ json_t *running_manifest(const struct store *store, struct error *error)
 
 	if (!manifest)
 		return NULL;
-	if (json_count_at(manifest, "layout") >= 1 &&
-	    json_count_at(manifest, "layout") <= LAYOUT_VERSION)
-		return upgrade_record(manifest, error) ? NULL : json_incref(manifest);
+
+	uint64_t layout = json_count_at(manifest, "layout");
+
+	if (layout >= OLDEST_LAYOUT && layout <= LAYOUT_VERSION)
+		return json_incref(manifest);
 	fail(error,
-	     "the state in %s has layout %" PRIu64
-	     " and this weir reads 1 to %d; use the weir that made "
-	     "it, or run `weir down` first",
-	     store->root, json_count_at(manifest, "layout"), LAYOUT_VERSION);
+	     "the state in %s has layout %" PRIu64 " and this weir reads %d to %d; use the weir "
+	     "that made it, or run `weir down` first",
+	     store->root, layout, OLDEST_LAYOUT, LAYOUT_VERSION);
 	return NULL;
 }
 

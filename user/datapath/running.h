@@ -18,8 +18,8 @@
 #include "datapath/program.h"
 #include "datapath/store.h"
 
-// Raise it whenever the meaning of anything pinned changes. upgrade.h has the earlier ones.
-enum { LAYOUT_VERSION = 3 };
+// Raise it whenever the meaning of anything pinned changes.
+enum { LAYOUT_VERSION = 3, OLDEST_LAYOUT = 3 };
 
 // Fails, saying so, if weir is not up. Returns null on failure.
 json_t *running_manifest(const struct store *store, struct error *error);

@@ -64,7 +64,6 @@ static void add_installation(json_t *snapshot, const struct store *store, const 
 	json_object_set(snapshot, "memory_bytes", json_object_get(manifest, "memory_bytes"));
 	json_object_set_new(snapshot, "confirm_within_s", trial_seconds_left(store));
 	json_object_set_new(snapshot, "interrupted", json_boolean(store_was_interrupted(store)));
-	// An earlier layout did not record it.
 	if (since_ns)
 		json_add_count(snapshot, "counted_s", (now_ns - since_ns) / NS_PER_SECOND);
 }
