@@ -1,18 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # Pinned state that this weir cannot use. upgrades.sh has what it can.
-
-readonly CURRENT=/sys/fs/bpf/weir/current CHUNK_BYTES=4096
-
-# pin_blob PIN TEXT: a blob is a length of eight bytes, and then the bytes.
-pin_blob() {
-	local bytes
-	read -ra bytes < <(printf "%-$((CHUNK_BYTES - 8))s" "$2" | od -An -v -tu1 | tr '\n' ' ' && echo)
-	rm -f "$CURRENT/$1"
-	bpftool map create "$CURRENT/$1" type array key 4 value $CHUNK_BYTES entries 1 \
-		name blob flags 1024
-	bpftool map update pinned "$CURRENT/$1" key 0 0 0 0 \
-		value $((${#2} % 256)) $((${#2} / 256)) 0 0 0 0 0 0 "${bytes[@]}"
-}
+# shellcheck source=lib/pins.sh
+. "$ROOT/tests/e2e/lib/pins.sh"
 
 variants test_an_unknown_layout_is_left_alone_but_can_be_taken_down 1 2 9
 test_an_unknown_layout_is_left_alone_but_can_be_taken_down() {
@@ -29,6 +18,45 @@ test_an_unknown_layout_is_left_alone_but_can_be_taken_down() {
 	expect_served 53 datagrams=5
 	succeeds weir down
 	expect_nothing_left server0
+}
+
+# form_of TABLE: fills `got`.
+form_of() {
+	succeeds bpftool -j map show pinned "$CURRENT/$1"
+	read_json "$out"
+}
+
+variants test_a_table_of_another_form_is_refused {buckets,shared_buckets,contests,sources,tree_nodes}-value \
+	tree_slots-flags flows-type new_work-key bans-lost
+test_a_table_of_another_form_is_refused() {
+	local table=${1%-*} before command
+	serve 53
+	up <<<"deny: [$OTHER]"$'\n'"$(dns_rules 4)"
+	succeeds weir set dns.each burst 5
+	send 53 2
+	form_of "$table"
+	mv "$CURRENT/$table" /sys/fs/bpf/aside
+	case ${1#*-} in
+	value) got[bytes_value]=$((got[bytes_value] + 8)) ;;
+	flags) got[flags]=0 ;;
+	type) got[type]=percpu_array got[flags]=0 ;;
+	key) got[type]=percpu_hash got[bytes_key]=8 ;;
+	esac
+	[[ $1 == *-lost ]] || bpftool map create "$CURRENT/$table" name other type "${got[type]}" \
+		flags "${got[flags]}" key "${got[bytes_key]}" value "${got[bytes_value]}" \
+		entries "${got[max_entries]}"
+	before=$(ls -iR /sys/fs/bpf/weir && ip link show server0)
+	for command in up rollback "ban $CROWD" 'set dns.each burst 9' 'set capacity 1024'; do
+		# shellcheck disable=SC2086
+		fails 1 "*the running $table table *weir down*" weir $command
+	done
+	[[ $(ls -iR /sys/fs/bpf/weir && ip link show server0) == "$before" ]] ||
+		fail "the pins or the program have changed"
+	send 53 9
+	mv /sys/fs/bpf/aside "$CURRENT/$table"
+	succeeds weir ban "$CROWD"
+	expect_counts dns 5 6
+	expect_served 53 datagrams=5
 }
 
 variants test_a_lost_or_cut_table_is_refused manifest_{document,counters,registry} former_document list_summary

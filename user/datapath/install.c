@@ -38,7 +38,10 @@ static int read_previous(struct installation *job)
 		return 0;
 	job->previous = job->options->running ? json_incref(job->options->running)
 					      : running_manifest(job->store, job->error);
-	return job->previous ? running_check_namespace(job->store, job->previous, job->error) : -1;
+	if (!job->previous || running_check_namespace(job->store, job->previous, job->error))
+		return -1;
+	return program_check_pins(job->store->current, json_count_at(job->previous, "layout"),
+				  job->error);
 }
 
 static int compile(struct installation *job)
@@ -212,7 +215,8 @@ static json_t *keep_programs(struct installation *job)
 
 static bool can_keep_programs(const struct installation *job)
 {
-	return json_count_at(job->previous, "shape") == job->shape && is_edit_in_place(job);
+	return running_is_of_this_layout(job->previous) &&
+	       json_count_at(job->previous, "shape") == job->shape && is_edit_in_place(job);
 }
 
 static void adopt_connections(const struct installation *job)

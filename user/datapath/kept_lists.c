@@ -28,6 +28,9 @@ int kept_lists_open(struct kept_lists *kept, const struct store *store, struct e
 	if (state_map(state, "tree_nodes", false, &kept->nodes, error) ||
 	    state_map(state, "tree_slots", false, &kept->slots, error))
 		return -1;
+	if (kept->nodes.bytes < kept->tables.summary.node_count * sizeof(*kept->tables.nodes) ||
+	    kept->slots.bytes < kept->tables.summary.slot_count * sizeof(*kept->tables.slots))
+		return fail(error, DAMAGED_STATE);
 	kept->tables.nodes = kept->nodes.data;
 	kept->tables.slots = kept->slots.data;
 	return 0;

@@ -16,6 +16,10 @@ struct count {
 	uint64_t bytes;
 };
 
+_Static_assert(offsetof(struct counter, packets) == offsetof(struct count, packets) &&
+		       offsetof(struct counter, bytes) == offsetof(struct count, bytes),
+	       "the counters of every layout are read alike");
+
 static struct bpf_map_info info_of(int map)
 {
 	struct bpf_map_info info = { 0 };
@@ -43,6 +47,15 @@ uint32_t map_entries(int map)
 uint32_t map_id(int map)
 {
 	return info_of(map).id;
+}
+
+struct map_form map_form(int map)
+{
+	struct bpf_map_info info = info_of(map);
+	__u32 kernels_own = info.type == BPF_MAP_TYPE_DEVMAP ? BPF_F_RDONLY_PROG : 0;
+
+	return (struct map_form){ info.type, info.map_flags & ~kernels_own, info.key_size,
+				  info.value_size };
 }
 
 int mapping_open(struct mapping *mapping, int map, bool writable, struct error *error)

@@ -15,6 +15,17 @@ size_t map_value_memory(int map);
 uint32_t map_id(int map);
 uint32_t map_entries(int map);
 
+// All that the kernel knows of a map's layout.
+struct map_form {
+	uint32_t type;
+	uint32_t flags;
+	uint32_t key_bytes;
+	uint32_t value_bytes;
+};
+
+// As it was asked for when it was made.
+struct map_form map_form(int map);
+
 // Ends the record, unless the programs have given its place to another since `lapses_ns` was read.
 bool record_end(struct record *record, uint64_t lapses_ns);
 

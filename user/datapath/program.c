@@ -12,6 +12,7 @@
 
 struct state_map {
 	const char *name;
+	uint32_t layout;  // as in struct carried_table
 	uint32_t entries; // 0 if the rules have no use for it
 };
 
@@ -25,33 +26,53 @@ static struct state_maps state_maps_of(const struct plan *plan)
 	const struct settings *uses = &plan->settings;
 
 	return (struct state_maps){ {
-		{ "buckets", plan->bucket_sets },
-		{ "shared_buckets", LIMIT_ID_COUNT },
-		{ "windows",
+		{ "buckets", 3, plan->bucket_sets },
+		{ "shared_buckets", 3, LIMIT_ID_COUNT },
+		{ "windows", 3,
 		  uses->has_sliding_windows ? plan_least_sets(plan->bucket_sets) * SET_SLOTS : 0 },
-		{ "warmths", uses->has_warm_ups ? RECORD_SETS : 0 },
-		{ "flows", uses->tracks_replies ? FLOW_SETS : 0 },
-		{ "bans", uses->has_bans ? RECORD_SETS : 0 },
-		{ "offenders", uses->has_bans ? RECORD_SETS : 0 },
-		{ "handshakes", uses->follows_handshakes ? RECORD_SETS : 0 },
-		{ "connection_tags", uses->connection_sets },
-		{ "connections", uses->connection_sets * CONNECTION_SET_SLOTS },
-		{ "seat_sets", uses->connection_sets * SEAT_SETS_PER_CONNECTION_SET },
-		{ "diversions", uses->has_diverts ? RECORD_SETS : 0 },
-		{ "queued_syns", uses->has_queues ? RECORD_SETS : 0 },
-		{ "tickets", uses->has_queues ? 2 * TICKETS_EACH_WAY : 0 },
-		{ "calls", uses->observes ? CALL_SETS : 0 },
-		{ "busy_sets", 1 },
-		{ "call_events", uses->observes ? CALL_EVENT_RING_BYTES : (uint32_t)getpagesize() },
-		{ "gates", uses->observes ? LIMIT_ID_COUNT : 0 },
-		{ "peer_gates", uses->observes ? PEER_GATE_SETS : 0 },
-		{ "new_work", PRIORITY_COUNT },
-		{ "trust", uses->trust_sets },
-		{ "retries", uses->trust_sets ? RETRY_WORDS : 0 },
-		{ "holder", 1 },
-		{ "agent", 1 },
-		{ "journal", 1 },
+		{ "warmths", 3, uses->has_warm_ups ? RECORD_SETS : 0 },
+		{ "flows", 3, uses->tracks_replies ? FLOW_SETS : 0 },
+		{ "bans", 3, uses->has_bans ? RECORD_SETS : 0 },
+		{ "offenders", 3, uses->has_bans ? RECORD_SETS : 0 },
+		{ "handshakes", 3, uses->follows_handshakes ? RECORD_SETS : 0 },
+		{ "connection_tags", 3, uses->connection_sets },
+		{ "connections", 3, uses->connection_sets * CONNECTION_SET_SLOTS },
+		{ "seat_sets", 3, uses->connection_sets * SEAT_SETS_PER_CONNECTION_SET },
+		{ "diversions", 3, uses->has_diverts ? RECORD_SETS : 0 },
+		{ "queued_syns", 3, uses->has_queues ? RECORD_SETS : 0 },
+		{ "tickets", 3, uses->has_queues ? 2 * TICKETS_EACH_WAY : 0 },
+		{ "calls", 3, uses->observes ? CALL_SETS : 0 },
+		{ "busy_sets", 3, 1 },
+		{ "call_events", 3,
+		  uses->observes ? CALL_EVENT_RING_BYTES : (uint32_t)getpagesize() },
+		{ "gates", 3, uses->observes ? LIMIT_ID_COUNT : 0 },
+		{ "peer_gates", 3, uses->observes ? PEER_GATE_SETS : 0 },
+		{ "new_work", 3, PRIORITY_COUNT },
+		{ "trust", 3, uses->trust_sets },
+		{ "retries", 3, uses->trust_sets ? RETRY_WORDS : 0 },
+		{ "holder", 3, 1 },
+		{ "agent", 3, 1 },
+		{ "journal", 3, 1 },
 	} };
+}
+
+// These are not shared, but a later weir reads their values: to copy them, or as the agent.
+static const struct carried_table read_maps[] = {
+	{ "contests", 3 },   { "flood_samples", 3 }, { "sources", 3 },
+	{ "tree_nodes", 3 }, { "tree_slots", 3 },
+};
+
+struct carried_tables program_carried_tables(void)
+{
+	struct state_maps state = state_maps_of(&(struct plan){ 0 });
+	struct carried_tables tables = { 0 };
+
+	for (size_t i = 0; i < ARRAY_LENGTH(state.of); i++)
+		*vector_append(&tables) =
+			(struct carried_table){ state.of[i].name, state.of[i].layout };
+	for (size_t i = 0; i < ARRAY_LENGTH(read_maps); i++)
+		*vector_append(&tables) = read_maps[i];
+	return tables;
 }
 
 // These belong to one generation, but other processes use them.
@@ -177,6 +198,41 @@ static void size_maps(struct weir_bpf *skeleton, const struct plan *plan)
 	bpf_map__set_max_entries(skeleton->maps.counters, (__u32)plan->refusals.count);
 }
 
+static int check_pin(const struct weir_bpf *skeleton, const struct carried_table *table,
+		     const char *folder, uint64_t layout, struct error *error)
+{
+	const struct bpf_map *map = bpf_object__find_map_by_name(skeleton->obj, table->name);
+	struct map_form wanted = { bpf_map__type(map), bpf_map__map_flags(map),
+				   bpf_map__key_size(map), bpf_map__value_size(map) };
+	AUTO_CLOSE int pinned = pin_open(folder, table->name, error);
+
+	if (pinned < 0)
+		return pin_exists(folder, table->name)
+			       ? -1
+			       : layout_check_table(table, &wanted, NULL, layout, error);
+
+	struct map_form found = map_form(pinned);
+
+	return layout_check_table(table, &wanted, &found, layout, error);
+}
+
+int program_check_pins(const char *folder, uint64_t layout, struct error *error)
+{
+	AUTO_FREE struct carried_tables tables = program_carried_tables();
+	int result = 0;
+
+	kernel_init();
+
+	struct weir_bpf *skeleton = weir_bpf__open();
+
+	if (!skeleton)
+		return kernel_explain_load(errno, error);
+	for (size_t i = 0; !result && i < tables.count; i++)
+		result = check_pin(skeleton, &tables.items[i], folder, layout, error);
+	weir_bpf__destroy(skeleton);
+	return result;
+}
+
 // A bucket table of another size is to be copied; its descriptor is left in `resized_buckets`.
 static int share_state(struct weir_bpf *skeleton, const struct plan *plan, const char *folder,
 		       int *resized_buckets, struct error *error)
@@ -188,7 +244,7 @@ static int share_state(struct weir_bpf *skeleton, const struct plan *plan, const
 		struct bpf_map *map = bpf_object__find_map_by_name(skeleton->obj, name);
 		AUTO_CLOSE int pinned = pin_open(folder, name, error);
 
-		// The generation of an earlier release has fewer maps.
+		// It is newer than the running layout.
 		if (pinned < 0 && !pin_exists(folder, name))
 			continue;
 		if (pinned < 0)

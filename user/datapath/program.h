@@ -1,7 +1,7 @@
 // One generation of the programs and their maps, loaded from a plan.
 #pragma once
 
-#include "datapath/maps.h"
+#include "datapath/layout.h"
 #include "datapath/verifier.h"
 #include "plan/plan.h"
 
@@ -23,13 +23,19 @@ struct program_options {
 	bool ignores_sources; // takes no samples of them, so that the express lane settles all it
 			      // can
 	struct bridge_port bridge_ports[MAX_INTERFACES]; // ended by an index of 0
-	const char *previous_folder; // whose pinned state this generation shares, or null
+	// Whose pinned state this generation shares, or null. It has passed program_check_pins().
+	const char *previous_folder;
 };
 
 struct program {
 	struct weir_bpf *skeleton; // for the maps
 	struct entry_points entries;
 };
+
+// The caller frees the items.
+struct carried_tables program_carried_tables(void);
+// Fails unless each of those, as a generation of that layout has pinned it, can be used as it is.
+int program_check_pins(const char *folder, uint64_t layout, struct error *error);
 
 // The program must be freed even after a failure.
 int program_load(struct program *program, const struct plan *plan,

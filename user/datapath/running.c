@@ -42,6 +42,11 @@ json_t *running_manifest(const struct store *store, struct error *error)
 	return NULL;
 }
 
+bool running_is_of_this_layout(const json_t *manifest)
+{
+	return json_count_at(manifest, "layout") == LAYOUT_VERSION;
+}
+
 int running_check_namespace(const struct store *store, const json_t *manifest, struct error *error)
 {
 	if (json_count_at(manifest, "namespace") == kernel_namespace_cookie())

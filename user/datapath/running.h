@@ -18,11 +18,11 @@
 #include "datapath/program.h"
 #include "datapath/store.h"
 
-// Raise it whenever the meaning of anything pinned changes.
-enum { LAYOUT_VERSION = 3, OLDEST_LAYOUT = 3 };
-
 // Fails, saying so, if weir is not up. Returns null on failure.
 json_t *running_manifest(const struct store *store, struct error *error);
+
+// Whether this weir knows the rows of the generation's plan, and so may write them.
+bool running_is_of_this_layout(const json_t *manifest);
 
 // Fails unless this process is in the network namespace that the generation protects.
 int running_check_namespace(const struct store *store, const json_t *manifest, struct error *error);

@@ -4,6 +4,12 @@
 
 enum { TALLY_COUNT = SOURCE_SETS * SOURCE_SET_SLOTS };
 
+static bool open_tallies(struct state state, bool writable, struct mapping *table)
+{
+	return !state_map(state, "sources", writable, table, &(struct error){ 0 }) &&
+	       table->bytes == TALLY_COUNT * sizeof(struct source_tally);
+}
+
 static struct prefix prefix_of_key(uint64_t key)
 {
 	if ((key & SOURCE_KEY_V4) == SOURCE_KEY_V4)
@@ -29,9 +35,8 @@ void sources_list(struct state state, uint64_t now_ns, struct heavy_sources *sou
 {
 	CLEANUP(mapping_close) struct mapping table = { 0 };
 	uint64_t second = now_ns / NS_PER_SECOND;
-	struct error ignored;
 
-	if (state_map(state, "sources", false, &table, &ignored))
+	if (!open_tallies(state, false, &table))
 		return;
 	for (size_t i = 0; i < TALLY_COUNT; i++) {
 		struct source_tally tally = ((const struct source_tally *)table.data)[i];
@@ -51,10 +56,8 @@ void sources_carry(struct state from, const json_t *from_labels, struct state to
 	CLEANUP(mapping_close) struct mapping old = { 0 };
 	CLEANUP(mapping_close) struct mapping new = { 0 };
 	CLEANUP(hash_index_free) struct hash_index indexes = counter_labels_index(to_labels);
-	struct error ignored;
 
-	if (state_map(from, "sources", false, &old, &ignored) ||
-	    state_map(to, "sources", true, &new, &ignored))
+	if (!open_tallies(from, false, &old) || !open_tallies(to, true, &new))
 		return;
 	for (size_t i = 0; i < TALLY_COUNT; i++) {
 		struct source_tally tally = ((const struct source_tally *)old.data)[i];

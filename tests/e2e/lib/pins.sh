@@ -1,0 +1,15 @@
+# shellcheck shell=bash
+# Putting other things in the place of what weir has pinned.
+
+readonly CURRENT=/sys/fs/bpf/weir/current CHUNK_BYTES=4096
+
+# pin_blob PIN TEXT: a blob is a length of eight bytes, and then the bytes.
+pin_blob() {
+	local bytes
+	read -ra bytes < <(printf "%-$((CHUNK_BYTES - 8))s" "$2" | od -An -v -tu1 | tr '\n' ' ' && echo)
+	rm -f "$CURRENT/$1"
+	bpftool map create "$CURRENT/$1" type array key 4 value $CHUNK_BYTES entries 1 \
+		name blob flags 1024
+	bpftool map update pinned "$CURRENT/$1" key 0 0 0 0 \
+		value $((${#2} % 256)) $((${#2} / 256)) 0 0 0 0 0 0 "${bytes[@]}"
+}
