@@ -10,6 +10,7 @@
 #include "datapath/recover.h"
 #include "datapath/running.h"
 #include "datapath/trial.h"
+#include "datapath/upgrade.h"
 #include "fleet/adopt.h"
 #include "report/changes.h"
 #include "report/journal.h"
@@ -111,10 +112,48 @@ json_t *reload_attach_waiting(struct error *error)
 	return result ? NULL : json_incref(names);
 }
 
+static int start_rollback_timer(struct error *error)
+{
+	static const char *const words[] = { "rollback", "--when-due", NULL };
+
+	if (spawn_weir(words, -1, -1) >= 0)
+		return 0;
+	return fail(error, "cannot start the process that would roll back: %s", strerror(errno));
+}
+
+// Returns the new manifest, or null on failure.
+static json_t *load_committed_rules(const struct store *store, json_t *manifest,
+				    struct error *error)
+{
+	CLEANUP(rules_free) struct rules rules = { 0 };
+	// The rules were judged when they were committed.
+	struct install_options options = {
+		.guard = check_lockout, .force = true, .is_edit = true, .running = manifest
+	};
+
+	if (running_rules(manifest, &rules, error) || kept_file_entries(store, &rules, error))
+		return NULL;
+
+	json_t *loaded = install(store, &rules, &options, error);
+
+	// Only afterwards: a timer comes here too, and would start another at each failure.
+	if (loaded && trial_is_under_way(store))
+		start_rollback_timer(&(struct error){ 0 });
+	return loaded;
+}
+
 int reload_recover(const struct store *store, struct error *error)
 {
 	bool was_interrupted = store_was_interrupted(store);
+	json_auto_t *manifest =
+		was_interrupted ? running_manifest(store, &(struct error){ 0 }) : NULL;
 
+	if (upgrade_is_half_retuned(store, manifest)) {
+		json_auto_t *loaded = load_committed_rules(store, manifest, error);
+
+		if (!loaded)
+			return -1;
+	}
 	if (recover(store, error))
 		return -1;
 	if (was_interrupted)
@@ -165,30 +204,30 @@ static bool needs_rollback_timer(const struct store *store, const struct install
 {
 	return options->trial_ns ||
 	       ((options->is_edit || options->keeps_trial) && trial_is_under_way(store) &&
-		json_count_at(options->running, "layout") != LAYOUT_VERSION);
-}
-
-// It starts before the rules do and waits for the lock, so at no moment are they on trial without
-// it.
-static int start_rollback_timer(const struct store *store, struct error *error)
-{
-	static const char *const words[] = { "rollback", "--when-due", NULL };
-
-	if (spawn_weir(words, -1, -1) >= 0)
-		return 0;
-	fail(error, "cannot start the process that would roll back: %s", strerror(errno));
-	recover(store, &(struct error){ 0 });
-	return -1;
+		!running_is_of_this_layout(options->running));
 }
 
 json_t *reload_install(const struct store *store, const struct rules *rules,
 		       const struct install_options *options, const char *cause,
 		       struct error *error)
 {
-	if (needs_rollback_timer(store, options) && start_rollback_timer(store, error))
-		return NULL;
+	struct install_options settled = *options;
+	json_auto_t *reloaded = NULL;
 
-	json_t *after = install(store, rules, options, error);
+	// First, since the rows that are left have ids that new rules would take for fresh. Those
+	// rules may yet be the cure for a failure.
+	if (upgrade_is_half_retuned(store, options->running))
+		reloaded = load_committed_rules(store, options->running, &(struct error){ 0 });
+	if (reloaded)
+		settled.running = reloaded;
+	// It starts before the rules do and waits for the lock, so at no moment are they on trial
+	// without it.
+	if (needs_rollback_timer(store, &settled) && start_rollback_timer(error)) {
+		recover(store, &(struct error){ 0 });
+		return NULL;
+	}
+
+	json_t *after = install(store, rules, &settled, error);
 
 	if (after)
 		changes_announce(options->running, after, cause, journal_add);

@@ -5,6 +5,7 @@
 #include "datapath/kernel.h"
 #include "datapath/retune.h"
 #include "datapath/running.h"
+#include "datapath/upgrade.h"
 
 // Egress comes first, so that XDP finds the flows that it has begun to note. XDP leaves a queue's
 // packets to ingress, which must therefore take them on before XDP lets go, and the other way
@@ -81,6 +82,16 @@ static int restore_hooks(const struct store *store, const json_t *manifest, stru
 	return result;
 }
 
+static int finish_retuning(const struct store *store, const json_t *manifest, struct error *error)
+{
+	if (running_is_of_this_layout(manifest))
+		return retune_apply(store, error);
+	if (upgrade_is_half_retuned(store, manifest))
+		return fail(error, "an earlier weir was interrupted while it changed a limit; run "
+				   "`weir reattach`");
+	return 0;
+}
+
 int recover_hooks(const struct store *store, struct error *error)
 {
 	if (!store_was_interrupted(store))
@@ -94,7 +105,8 @@ int recover_hooks(const struct store *store, struct error *error)
 	if (!manifest || running_check_namespace(store, manifest, error))
 		return -1;
 
-	int result = retune_apply(store, error) | restore_hooks(store, manifest, error);
+	int result =
+		finish_retuning(store, manifest, error) | restore_hooks(store, manifest, error);
 
 	return remove_spare_hooks(store, manifest, error) ? -1 : result;
 }

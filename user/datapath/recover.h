@@ -8,7 +8,8 @@
 // Returns the kind of hook that is switched in that turn.
 enum hook_kind hook_in_turn(size_t turn, bool has_queues);
 
-// After a writer that was killed or has failed; otherwise it does nothing.
+// After a writer that was killed or has failed; otherwise it does nothing. It fails on what
+// upgrade_is_half_retuned() finds, which then stays marked as interrupted.
 int recover_hooks(const struct store *store, struct error *error);
 
 // The same, and then store_tidy().
