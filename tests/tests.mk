@@ -3,7 +3,7 @@
 .PHONY: test test-e2e test-install test-vm demo lint format lint-checks
 
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
-TEST_PROGRAMS = all tools $(BUILD)/tests/datapath
+TEST_PROGRAMS = all tools earlier-weir $(BUILD)/tests/datapath
 
 # A Criterion test that skips says why in a warning, which would otherwise fail the run.
 test:
@@ -13,7 +13,7 @@ test:
 		CRITERION_FLAGS="--ignore-warnings $(CRITERION_FLAGS)"
 
 # ONLY names files or tests, as tests/e2e/run takes them.
-test-e2e: all tools
+test-e2e: all tools earlier-weir
 	tests/e2e/run $(ONLY)
 
 test-install: deb

@@ -1,10 +1,6 @@
 # shellcheck shell=bash disable=SC2154
 # An edit of a limit's numbers keeps the running programs, and acts as a whole reload would.
 
-program_id() {
-	ip link show server0 | grep -o 'prog/xdp id [0-9]*'
-}
-
 # set_in_place WORD...
 set_in_place() {
 	local before

@@ -15,9 +15,13 @@ write_fault_rules() {
 		'  web: {match: tcp/80, limits: {open: {concurrent: 9}}}' >wide.yaml
 }
 
+need_saboteur() {
+	[[ -x $TOOLS/saboteur ]] || skip "the saboteur runs only on x86-64"
+}
+
 # prepare_faults preferred|clsact: tc is attached as this kernel prefers, or as on Linux 6.1.
 prepare_faults() {
-	[[ -x $TOOLS/saboteur ]] || skip "the saboteur runs only on x86-64"
+	need_saboteur
 	[[ $1 != clsact ]] || export OLD_KERNEL=6.1 LD_PRELOAD=$TOOLS/old-kernel.so
 	join_hosts 1
 	write_fault_rules

@@ -49,6 +49,10 @@ played_by() {
 	OLD_KERNEL=$1 LD_PRELOAD=$TOOLS/old-kernel.so "${@:2}"
 }
 
+program_id() {
+	ip link show server0 | grep -o 'prog/xdp id [0-9]*'
+}
+
 is_unloaded() {
 	! bpftool prog show id "$1" &>/dev/null
 }
