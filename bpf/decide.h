@@ -1,38 +1,51 @@
-// A packet's way, from its parsed headers to its fate. Every hook takes it; read decide() first.
+// A packet's way, from its parsed headers to what the hook is to do with it. Every packet of every
+// hook takes it; read decide() first.
 #pragma once
 
 #include "answers/refuse.h"
-#include "judge.h"
 #include "limits/prepay.h"
 #include "packet/flows.h"
 #include "packet/fragments.h"
+#include "police.h"
 #include "sources.h"
 
 // Only XDP counts and drops them, so tc sees one only in a dry run.
-static __always_inline enum fate deny(const struct frame *frame, const struct packet *packet)
+static __always_inline enum action deny(const struct frame *frame, const struct workspace *work)
 {
 	if (frame->hook != HOOK_XDP)
-		return FATE_PASS;
-	count_verdict(COUNTER_DENIED, packet, true, DIRECTION_IN);
+		return ACTION_PASS;
+	count_verdict(COUNTER_DENIED, &work->packet, &work->clock, true, DIRECTION_IN);
 	if (!settings.dry_deny)
-		return FATE_DROP;
-	count_packet(COUNTER_UNMATCHED, packet);
-	return FATE_PASS;
+		return ACTION_DROP;
+	count_packet(COUNTER_UNMATCHED, &work->packet);
+	return ACTION_PASS;
 }
 
-// A later fragment takes its service, and any refusal, from its first.
-static __always_inline const struct service_plan *find_service(const struct frame *frame,
-							       struct packet *packet,
-							       enum direction direction,
-							       struct verdict *verdict)
+static __always_inline bool is_fragment(const struct packet *packet)
 {
-	if (direction == DIRECTION_IN && settings.tracks_replies && flows_know_reply(packet))
+	return unlikely(packet->traits & (TRAIT_FIRST_FRAGMENT | TRAIT_LATER_FRAGMENT));
+}
+
+// Completes the packet, which nothing changes after this. A later fragment takes its service, and
+// any refusal, from its first.
+static __always_inline const struct service_plan *
+find_service(const struct frame *frame, struct workspace *work, enum direction direction)
+{
+	struct packet *packet = &work->packet;
+
+	if (direction == DIRECTION_IN && settings.tracks_replies &&
+	    flows_know_reply(packet, &work->clock))
 		packet_spare(packet);
-	if (likely(!(packet->traits & TRAIT_LATER_FRAGMENT)) ||
-	    !fragments_recall(packet, direction, verdict,
-			      direction == DIRECTION_OUT || frame->hook == HOOK_XDP))
-		verdict->service = classify_service(packet, direction);
-	return array_at(&services, verdict->service);
+	if (is_fragment(packet)) {
+		if (packet->prepaid_bytes > 0)
+			prepay_check_claim(packet, &work->clock);
+		if ((packet->traits & TRAIT_LATER_FRAGMENT) &&
+		    fragments_recall(work, direction,
+				     direction == DIRECTION_OUT || frame->hook == HOOK_XDP))
+			return array_at(&services, work->verdict.service);
+	}
+	work->verdict.service = classify_service(packet, direction);
+	return array_at(&services, work->verdict.service);
 }
 
 // Only tc can have a packet held, so XDP leaves to it the arrivals of services that queue, and
@@ -41,65 +54,62 @@ static __always_inline bool is_decided_elsewhere(const struct frame *frame,
 						 enum direction direction,
 						 const struct service_plan *service)
 {
-	return direction == DIRECTION_IN &&
-	       (settings.has_queues && service->queues) != (frame->hook == HOOK_TC);
+	return direction == DIRECTION_IN && service->queues != (frame->hook == HOOK_TC);
 }
 
-static __always_inline enum fate leave_to_other_hook(const struct frame *frame,
-						     const struct packet *packet,
-						     const struct verdict *verdict)
+VERIFIED_ONCE int record_fragment(const struct workspace *work, enum direction direction,
+				  bool is_decided)
 {
-	if (frame->hook == HOOK_XDP && (packet->traits & TRAIT_FIRST_FRAGMENT))
-		fragments_remember(packet, DIRECTION_IN, verdict);
-	return FATE_PASS;
+	if (!work)
+		return 0;
+	if (work->packet.traits & TRAIT_FIRST_FRAGMENT)
+		fragments_remember(work, direction);
+	if (!is_decided || work->verdict.refused_counter)
+		return 0;
+	if (work->packet.prepaid_bytes < 0)
+		fragments_use_prepaid(work, direction);
+	prepay_note(work);
+	return 0;
 }
 
-static __always_inline void record_fragment(const struct packet *packet, enum direction direction,
-					    const struct verdict *verdict)
+static __always_inline void record_verdict(const struct workspace *work, enum direction direction,
+					   const struct service_plan *service)
 {
-	if (packet->traits & TRAIT_FIRST_FRAGMENT)
-		fragments_remember(packet, direction, verdict);
-	if (verdict->refused_counter)
+	const struct packet *packet = &work->packet;
+	const struct verdict *verdict = &work->verdict;
+
+	if (is_fragment(packet))
+		record_fragment(work, direction, true);
+	if (verdict->refused_counter) {
+		count_verdict(verdict->refused_counter, packet, &work->clock, true, direction);
+		// A capture goes on with a connection that was refused.
+		if (service->breaker_id && settings.simulated)
+			calls_disregard(packet, direction, &work->clock);
 		return;
-	if (packet->prepaid_bytes < 0)
-		fragments_use_prepaid(packet, direction);
-	prepay_note(packet);
-}
-
-static __always_inline void record_verdict(struct packet *packet, enum direction direction,
-					   const struct service_plan *service,
-					   const struct verdict *verdict)
-{
-	if (unlikely(packet->traits & (TRAIT_FIRST_FRAGMENT | TRAIT_LATER_FRAGMENT)))
-		record_fragment(packet, direction, verdict);
-	if (verdict->dry_refused_counter && !verdict->refused_counter)
-		count_verdict(verdict->dry_refused_counter, packet, true, direction);
-	count_verdict(verdict->refused_counter ? verdict->refused_counter : service->passed_counter,
-		      packet, verdict->refused_counter, direction);
-	// A capture goes on with a connection that was refused.
-	if (settings.simulated && settings.observes && verdict->refused_counter)
-		calls_disregard(packet, direction);
+	}
+	if (verdict->dry_refused_counter)
+		count_verdict(verdict->dry_refused_counter, packet, &work->clock, true, direction);
+	count_verdict(service->passed_counter, packet, &work->clock, false, direction);
 }
 
 // Makes the frame the answer, if there is to be one.
-static __always_inline enum fate decide(const struct frame *frame, struct packet *packet,
-					enum direction direction)
+static __always_inline enum action decide(const struct frame *frame, struct workspace *work,
+					  enum direction direction)
 {
-	struct verdict verdict = { 0 };
-	enum listing listing = classify_listing(packet, direction);
+	work->verdict = (struct verdict){ 0 };
+	if (classify_listing(&work->packet, direction) == LISTING_DENY && !is_essential(&work->packet))
+		return deny(frame, work);
 
-	if (listing == LISTING_DENY && !is_essential(packet))
-		return deny(frame, packet);
+	const struct service_plan *service = find_service(frame, work, direction);
 
-	const struct service_plan *service = find_service(frame, packet, direction, &verdict);
-
-	if (!service || is_decided_elsewhere(frame, direction, service))
-		return leave_to_other_hook(frame, packet, &verdict);
-	if (unlikely(packet->prepaid_bytes > 0))
-		prepay_check_claim(packet);
-	judge(frame, packet, direction, service, listing == LISTING_ALLOW, &verdict);
-	divert_spare_answers(packet, direction, &verdict);
-	record_verdict(packet, direction, service, &verdict);
-	return verdict.refused_counter ? refuse(frame, packet, &verdict, direction, false)
-				       : FATE_PASS;
+	if (unlikely(!service || is_decided_elsewhere(frame, direction, service))) {
+		if (frame->hook == HOOK_XDP && is_fragment(&work->packet))
+			record_fragment(work, direction, false);
+		return ACTION_PASS;
+	}
+	police(frame, work, direction, service);
+	if (work->verdict.refused_counter && divert_spares(work, direction))
+		work->verdict.refused_counter = 0;
+	record_verdict(work, direction, service);
+	return work->verdict.refused_counter ? refuse(frame, work, direction) : ACTION_PASS;
 }

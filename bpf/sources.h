@@ -5,7 +5,7 @@
 // Tallies are written without atomics, since a lost sample only blurs an estimate.
 #pragma once
 
-#include "limits/table.h"
+#include "core/clock.h"
 #include "weir/sources.h"
 
 #define PACE_EPOCH_NS (16 * NS_PER_MS)
@@ -35,23 +35,19 @@ struct {
 
 static __always_inline bool sample_is_due(const struct counter *counter)
 {
-	return !ignores_sources && unlikely(counter->packets >= counter->next_sample);
+	return counter->packets >= counter->next_sample;
 }
 
-// Where the clock is at hand, the gap that a flood left does not hide the slow traffic after it.
-static __always_inline bool sample_is_overdue(const struct counter *counter, __u64 ticks)
+// So that the gap which a flood left does not hide the slow traffic after it.
+static __always_inline bool sample_is_overdue(const struct counter *counter,
+					      const struct clock *clock)
 {
-	return !ignores_sources && unlikely((__s32)((__u32)ticks - counter->overdue_tick) > 0);
+	return (__s32)((__u32)clock->ticks - counter->overdue_tick) > 0;
 }
 
 static __always_inline __u64 halved(__u64 value, __u64 times)
 {
 	return value >> (times & 63) & negative_mask(times - 64);
-}
-
-static __always_inline __u64 least_of(__u64 a, __u64 b)
-{
-	return a < b ? a : b;
 }
 
 // The slot of this source and counter, or else the one with the least claim.
@@ -102,16 +98,16 @@ static __always_inline void sources_add(__u64 key, __u32 counter, __u32 packets,
 }
 
 // Lets the packet stand for those that its counter counted since the last sample.
-VERIFIED_ONCE int sources_sample(__u32 index, const struct packet *packet, bool is_refused,
-				 enum direction direction)
+VERIFIED_ONCE int sources_sample(__u32 index, const struct packet *packet, const struct clock *clock,
+				 bool is_refused, enum direction direction)
 {
 	struct counter *counter = array_at(&counters, index);
 	struct pace *pace = array_at(&paces, is_refused);
-	__u64 now_ns = clock_coarse_ns(), epoch = now_ns / PACE_EPOCH_NS;
 
-	if (ignores_sources || !counter || !pace || !packet)
+	if (ignores_sources || !counter || !pace || !packet || !clock)
 		return 0;
 
+	__u64 epoch = clock->coarse_ns / PACE_EPOCH_NS;
 	__u64 lately = halved(pace->packets, epoch - pace->epoch);
 	// The first packet after a flood must not be blamed for the flood's tail.
 	__u64 skipped = sample_is_due(counter) ? least_of(counter->skipped, lately) : 0;
@@ -125,23 +121,25 @@ VERIFIED_ONCE int sources_sample(__u32 index, const struct packet *packet, bool 
 	counter->skipped =
 		(__u32)(gap - (hash_mix(counter->packets) >> 32) % (gap / 2 + 1 + (gap == 1)));
 	counter->overdue_tick =
-		(__u32)(clock_ticks() + settings.ticks_per_second / SAMPLES_EACH_SECOND_AT_LEAST);
+		(__u32)(clock->ticks + settings.ticks_per_second / SAMPLES_EACH_SECOND_AT_LEAST);
 	counter->next_sample = counter->packets + packet->segments + counter->skipped;
 	if (direction == DIRECTION_IN && !(packet->traits & TRAIT_NO_ADDRESSES))
 		sources_add(
 			source_key(packet->field[FIELD_FAMILY], packet->field[FIELD_SOURCE_HIGH]),
-			index, packet->segments, (__u32)skipped, (__u32)(now_ns / NS_PER_SECOND));
+			index, packet->segments, (__u32)skipped, clock->coarse_s);
 	return 0;
 }
 
-static __always_inline void count_verdict(__u32 index, const struct packet *packet, bool is_refused,
+static __always_inline void count_verdict(__u32 index, const struct packet *packet,
+					  const struct clock *clock, bool is_refused,
 					  enum direction direction)
 {
 	struct counter *counter = array_at(&counters, index);
 
 	if (unlikely(!counter))
 		return;
-	if (sample_is_due(counter) || sample_is_overdue(counter, clock_ticks()))
-		sources_sample(index, packet, is_refused, direction);
+	if (unlikely(sample_is_due(counter) || sample_is_overdue(counter, clock)) &&
+	    !ignores_sources)
+		sources_sample(index, packet, clock, is_refused, direction);
 	counter_add(counter, packet->segments, packet->bytes);
 }

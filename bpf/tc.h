@@ -1,8 +1,15 @@
-// What happens at tc: the decision on what leaves or is queued, then diverting and watching.
+// What happens at tc, in stages that tail calls join. Each has all of the stack and depth of calls
+// that a program may use, and is loaded only if the rules need it.
+//
+//   the hook's own  decides on what leaves or is queued, and diverts
+//   conntrack       finds the packet's sides, and follows their connections
+//   observe         finds their calls
+//   reset           ends a connection that either of those two has refused
 #pragma once
 
-#include "calls/watch.h"
-#include "core/workspace.h"
+#include "answers/reset.h"
+#include "calls/observe.h"
+#include "conntrack/conntrack.h"
 #include "decide.h"
 
 // How much of a packet to bring into its first buffer when the headers are not all there.
@@ -10,131 +17,188 @@
 // TC_ACT_OK would skip the programs and filters after this one.
 #define TC_CONTINUE TC_ACT_UNSPEC
 
-VERIFIED_ONCE int parse_skb_once(struct __sk_buff *skb, struct packet *packet, enum link link)
+struct {
+	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
+	__uint(max_entries, STAGE_COUNT);
+	__type(key, __u32);
+	__type(value, __u32);
+} stages SEC(".maps");
+
+// Returns only if the stage is not loaded, and the packet then goes on. A tail call is quick only
+// if its index is a constant.
+#define GO_TO_STAGE(skb, stage) \
+	({ \
+		bpf_tail_call_static(skb, &stages, stage); \
+		TC_CONTINUE; \
+	})
+
+static __always_inline void parse_first_buffer(struct __sk_buff *skb, struct packet *packet,
+					       enum link link)
 {
 	struct frame frame = frame_of_skb(skb);
 
-	if (!packet)
-		return 0;
 	parse(&frame, packet, link);
-	parse_segments(skb, packet);
+}
+
+VERIFIED_ONCE int parse_after_pulling(struct __sk_buff *skb, struct packet *packet, enum link link)
+{
+	if (packet && !bpf_skb_pull_data(skb, (__u32)least_of(skb->len, HEADER_PULL_BYTES)))
+		parse_first_buffer(skb, packet, link);
 	return 0;
 }
 
-static __always_inline void parse_skb(struct __sk_buff *skb, struct packet *packet, enum link link)
+// Returns null for an answer of weir's own, which is to be left alone.
+static __always_inline struct workspace *tc_read(struct __sk_buff *skb, __u32 workspace,
+						 enum link link)
 {
-	parse_skb_once(skb, packet, link);
-	if (packet->builtin == SERVICE_STRAY && !(packet->traits & TRAIT_LATER_FRAGMENT) &&
-	    !bpf_skb_pull_data(skb, skb->len < HEADER_PULL_BYTES ? skb->len : HEADER_PULL_BYTES))
-		parse_skb_once(skb, packet, link);
+	struct workspace *work = array_at(&workspaces, workspace);
+
+	if (!work || (settings.has_answers && skb_take_mark(skb, ANSWER_INDEX)))
+		return NULL;
+
+	struct packet *packet = &work->packet;
+
+	clock_start(&work->clock);
+	parse_first_buffer(skb, packet, link);
+	if (unlikely(packet->builtin == SERVICE_STRAY) && !(packet->traits & TRAIT_LATER_FRAGMENT))
+		parse_after_pulling(skb, packet, link);
+	parse_segments(skb, packet);
+	return work;
 }
 
 static __always_inline int tc_carry_out(struct __sk_buff *skb, const struct packet *packet,
-					enum direction direction, enum fate fate)
+					enum direction direction, enum action action)
 {
-	if (fate == FATE_DROP)
+	if (action == ACTION_DROP)
 		return TC_ACT_SHOT;
-	if (fate == FATE_HOLD)
+	if (action == ACTION_HOLD)
 		return TC_ACT_REDIRECT;
 	// Told of a drop, TCP would use up its retries within seconds, while its SYN is still
 	// queued.
-	if (fate == FATE_SWALLOW)
+	if (action == ACTION_SWALLOW)
 		return settings.simulated ? TC_ACT_SHOT : (int)bpf_redirect(0, 0);
-	if (fate == FATE_SEND_BACK)
+	if (action == ACTION_SEND_BACK)
 		skb->tc_index = ANSWER_INDEX;
 	// On loopback an answer needs only to go on, and a redirect would take its route from it.
-	if (fate == FATE_PASS || skb_is_on_loopback(skb))
+	if (action == ACTION_PASS || skb_is_on_loopback(skb))
 		return TC_CONTINUE;
-	if (fate == FATE_SEND_BACK)
+	if (action == ACTION_SEND_BACK)
 		return (int)bpf_redirect(skb->ifindex,
 					 direction == DIRECTION_OUT ? BPF_F_INGRESS : 0);
 	return direction == DIRECTION_OUT ? divert_mirror(skb, packet) : TC_CONTINUE;
 }
 
 // A packet that is back from a queue has been decided already, if only by the rules before these.
-static __always_inline enum fate tc_decide(struct __sk_buff *skb, struct packet *packet,
-					   enum direction direction)
+static __always_inline enum action tc_decide(struct __sk_buff *skb, struct workspace *work,
+					     enum direction direction)
 {
-	if (skb_take_mark(skb, RELEASED_INDEX))
-		return FATE_PASS;
+	if (unlikely(skb_take_mark(skb, RELEASED_INDEX)))
+		return ACTION_PASS;
 
-	struct frame frame = frame_of_skb(skb);
-	enum fate fate = decide(&frame, packet, direction);
+	struct frame frame = { .context = skb, .hook = HOOK_TC };
+	enum action action = decide(&frame, work, direction);
 
-	return settings.has_queues && fate == FATE_PASS ? queue_hold(skb, packet, direction) : fate;
+	return action == ACTION_PASS && unlikely(work->verdict.is_queued)
+		       ? queue_hold(skb, work, direction)
+		       : action;
 }
 
-static __always_inline enum fate tc_watch(struct __sk_buff *skb, struct packet *packet,
-					  enum direction direction)
+// For a packet that has passed.
+static __always_inline int tc_track(struct __sk_buff *skb, const struct workspace *work,
+				    enum direction direction)
 {
-	struct verdict verdict = { 0 };
+	const struct sides *sides = settings.has_conntrack ? sides_start(SIDES_OF_HOOKS, &work->packet,
+									 &work->clock, direction)
+							   : NULL;
 
-	watch(skb, packet, direction, &verdict);
-	if (!verdict.refused_counter)
-		return FATE_PASS;
-
-	struct frame frame = frame_of_skb(skb);
-	enum fate fate = refuse(&frame, packet, &verdict, direction, true);
-
-	if (fate != FATE_SEND_BACK || settings.simulated)
-		return fate;
-	return refuse_reset_other_end(skb, packet, direction) ? FATE_PASS : FATE_DROP;
-}
-
-// For an arrival that is to reach a socket.
-static __always_inline enum fate tc_steer_or_watch(struct __sk_buff *skb, struct packet *packet)
-{
-	enum steering steering = divert_steer_arrival(skb, packet);
-
-	if (steering == STEERING_NONE)
-		return tc_watch(skb, packet, DIRECTION_IN);
-	if (steering == STEERING_DIVERTED)
-		return FATE_PASS;
-	return packet_opens_connection(packet) && reject_tc(skb, packet) ? FATE_SEND_BACK
-									 : FATE_DROP;
-}
-
-// Returns null for an answer of weir's own, which is to be left alone.
-static __always_inline struct packet *tc_read(struct __sk_buff *skb, enum workspace workspace,
-					      enum link link)
-{
-	struct packet *packet = array_at(&workspaces, workspace);
-
-	if (!packet || (settings.has_answers && skb_take_mark(skb, ANSWER_INDEX)))
-		return NULL;
-	parse_skb(skb, packet, link);
-	return packet;
+	if (!sides)
+		return TC_CONTINUE;
+	if (unlikely(sides->is_icmp_error))
+		return GO_TO_STAGE(skb, STAGE_OBSERVE);
+	return GO_TO_STAGE(skb, STAGE_CONNTRACK);
 }
 
 static __always_inline int on_tc_ingress(struct __sk_buff *skb, enum link link)
 {
-	struct packet *packet = tc_read(skb, WORKSPACE_INGRESS, link);
+	struct workspace *work = tc_read(skb, WORKSPACE_INGRESS, link);
 
-	if (!packet)
+	if (!work)
 		return TC_CONTINUE;
 
-	enum fate fate = settings.has_queues ? tc_decide(skb, packet, DIRECTION_IN) : FATE_PASS;
+	const struct packet *packet = &work->packet;
+	enum action action = settings.has_queues ? tc_decide(skb, work, DIRECTION_IN) : ACTION_PASS;
 
-	if (fate == FATE_PASS || fate == FATE_DIVERT)
-		fate = tc_steer_or_watch(skb, packet);
-	return tc_carry_out(skb, packet, DIRECTION_IN, fate);
+	if (action != ACTION_PASS && action != ACTION_DIVERT)
+		return tc_carry_out(skb, packet, DIRECTION_IN, action);
+
+	enum steering steering =
+		settings.has_diverts ? divert_steer_arrival(skb, packet, &work->clock) : STEERING_NONE;
+
+	if (steering == STEERING_NONE)
+		return tc_track(skb, work, DIRECTION_IN);
+	if (steering == STEERING_DIVERTED)
+		return TC_CONTINUE;
+	return tc_carry_out(skb, packet, DIRECTION_IN,
+			    packet_opens_connection(packet) && reject_tc(skb, packet)
+				    ? ACTION_SEND_BACK
+				    : ACTION_DROP);
 }
 
 static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 {
-	struct packet *packet = tc_read(skb, WORKSPACE_EGRESS, link);
+	struct workspace *work = tc_read(skb, WORKSPACE_EGRESS, link);
 
-	if (!packet)
+	if (!work)
 		return TC_CONTINUE;
-	essential_note_outbound(packet);
+	essential_note_outbound(&work->packet);
 
-	enum fate fate = divert_follow_departure(packet) ? FATE_DIVERT
-							 : tc_decide(skb, packet, DIRECTION_OUT);
+	const struct packet *packet = &work->packet;
+	enum action action = settings.has_diverts && divert_follow_departure(packet, &work->clock)
+				     ? ACTION_DIVERT
+				     : tc_decide(skb, work, DIRECTION_OUT);
 
 	// A rejection is a reply too, which generic XDP sees arrive.
-	if (fate == FATE_PASS || fate == FATE_SEND_BACK)
-		flows_note_outbound(skb, packet);
-	if (fate == FATE_PASS)
-		fate = tc_watch(skb, packet, DIRECTION_OUT);
-	return tc_carry_out(skb, packet, DIRECTION_OUT, fate);
+	if (settings.tracks_replies && (action == ACTION_PASS || action == ACTION_SEND_BACK))
+		flows_note_outbound(skb, packet, &work->clock);
+	return action == ACTION_PASS ? tc_track(skb, work, DIRECTION_OUT)
+				     : tc_carry_out(skb, packet, DIRECTION_OUT, action);
+}
+
+static __always_inline int on_conntrack(struct __sk_buff *skb)
+{
+	struct sides *sides = array_at(&packet_sides, SIDES_OF_HOOKS);
+
+	if (!sides)
+		return TC_CONTINUE;
+	conntrack(skb, sides);
+	if (unlikely(sides->initiators.verdict.refused_counter))
+		return GO_TO_STAGE(skb, STAGE_RESET);
+	if (sides->initiators.is_observed || sides->responders.is_observed)
+		return GO_TO_STAGE(skb, STAGE_OBSERVE);
+	return TC_CONTINUE;
+}
+
+static __always_inline int on_observe(struct __sk_buff *skb)
+{
+	struct sides *sides = array_at(&packet_sides, SIDES_OF_HOOKS);
+
+	if (!sides)
+		return TC_CONTINUE;
+	observe(skb, sides);
+	if (unlikely(sides->initiators.verdict.refused_counter))
+		return GO_TO_STAGE(skb, STAGE_RESET);
+	return TC_CONTINUE;
+}
+
+static __always_inline int on_reset(struct __sk_buff *skb)
+{
+	struct sides *sides = array_at(&packet_sides, SIDES_OF_HOOKS);
+
+	if (!sides)
+		return TC_CONTINUE;
+
+	struct side *side = &sides->initiators;
+	enum direction direction = side->direction;
+
+	return tc_carry_out(skb, &side->packet, direction, reset_connection(skb, side));
 }

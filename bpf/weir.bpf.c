@@ -39,6 +39,26 @@ int weir_out_ip(struct __sk_buff *skb)
 	return on_tc_egress(skb, LINK_RAW_IP);
 }
 
+// The later stages of tc.
+
+SEC("tc")
+int weir_conntrack(struct __sk_buff *skb)
+{
+	return on_conntrack(skb);
+}
+
+SEC("tc")
+int weir_observe(struct __sk_buff *skb)
+{
+	return on_observe(skb);
+}
+
+SEC("tc")
+int weir_reset(struct __sk_buff *skb)
+{
+	return on_reset(skb);
+}
+
 // On the network namespace.
 SEC("sk_lookup")
 int weir_guard(struct bpf_sk_lookup *lookup)
@@ -59,19 +79,27 @@ int weir_release(struct __sk_buff *skb)
 SEC("tc")
 int weir_adopt(struct __sk_buff *skb)
 {
-	struct verdict verdict = { 0 };
-	struct packet *packet = array_at(&workspaces, WORKSPACE_ADOPT);
+	struct packet packet;
+	struct clock clock = { 0 };
 
-	return !packet || bpf_skb_load_bytes(skb, ETH_HLEN, packet, sizeof(*packet))
-		       ? 0
-		       : watch(skb, packet, DIRECTION_IN, &verdict);
+	if (bpf_skb_load_bytes(skb, ETH_HLEN, &packet, sizeof(packet)))
+		return 0;
+	clock_set(&clock);
+
+	struct sides *sides = sides_start(SIDES_OF_USERSPACE, &packet, &clock, DIRECTION_IN);
+
+	if (sides)
+		conntrack(skb, sides);
+	return 0;
 }
 
 // Sweeps connections from the set in `mark`, and returns the set to go on from.
 SEC("tc")
 int weir_sweep(struct __sk_buff *skb)
 {
-	return connections_sweep_tc(skb, skb->mark);
+	struct frame frame = { .context = skb, .hook = HOOK_TC };
+
+	return (int)connections_sweep(&frame, skb->mark);
 }
 
 // Answers the struct inquiry after the Ethernet header, in place.

@@ -18,7 +18,6 @@
 #include "core/frame.h"
 #include "core/records.h"
 #include "core/sockets.h"
-#include "core/verdict.h"
 #include "core/workspace.h"
 #include "packet/classify.h"
 
@@ -77,46 +76,60 @@ static __always_inline struct bpf_sock *divert_find_listener(void *context, __u6
 	return sockets_find_tcp(context, family, &nobody, &local);
 }
 
-static __always_inline __u16 divert_port(const struct refusal *refusal, __u64 family)
+static __always_inline __u16 divert_port(const struct refusal *refusal, __u64 family,
+ const struct clock *clock)
 {
-	const struct agent_state *state = refusal->action == ACTION_BUSY ? agent_if_alive() : NULL;
+	const struct agent_state *state = refusal->action == REFUSE_BUSY ? agent_if_alive(clock) : NULL;
 
 	return state ? state->busy_port[family & 1] : refusal->divert_port;
 }
 
 // Without its record, an open connection would break if it is mirrored, and else be counted as the
-// service's if that is watched. Only in those cases are both of its ends in sight.
-static __always_inline bool divert_must_keep(const struct record *record)
+// service's if that is tracked. Only in those cases are both of its ends in sight.
+static __always_inline bool divert_must_keep(const struct record *record, const struct clock *clock)
 {
-	return (record->diversion.mirrored || settings.watches) &&
-	       record->lapses_ns > clock_coarse_ns() + DIVERT_OPEN_NS - DIVERT_SURELY_OPEN_NS;
+	return (record->diversion.mirrored || settings.has_conntrack) &&
+	       record->lapses_ns > clock->coarse_ns + DIVERT_OPEN_NS - DIVERT_SURELY_OPEN_NS;
 }
 
 // Returns null if there is no room.
-static __always_inline struct record *divert_record(__u64 tag, const struct diversion *diversion)
+static __always_inline struct record *divert_record(__u64 tag, const struct diversion *diversion,
+ const struct clock *clock)
 {
 	struct record *record = records_place_for(&diversions, RECORD_SETS, tag);
 
-	if (!record || (record->tag != tag && divert_must_keep(record)))
+	if (!record || (record->tag != tag && divert_must_keep(record, clock)))
 		return NULL;
 	*record = (struct record){ .tag = tag,
-				   .lapses_ns = clock_coarse_ns() + DIVERT_BRIEF_NS,
+				   .lapses_ns = clock->coarse_ns + DIVERT_BRIEF_NS,
 				   .diversion = *diversion };
 	return record;
 }
 
-// Returns false if nothing listens, or there is no room for its records.
-static __always_inline int divert_begin_frame(const struct frame *frame, struct packet *packet,
-					      const struct verdict *verdict,
-					      enum direction direction)
+// The flow of a packet that leaves, once it has been turned back to arrive.
+static __always_inline __u64 flow_of_mirrored(const struct packet *packet)
 {
-	const struct refusal *refusal =
-		verdict ? array_at(&refusals, verdict->refused_counter) : NULL;
+	struct packet mirrored = *packet;
 
-	if (!settings.has_diverts || !packet || !refusal)
+	packet_swap_addresses(&mirrored);
+	return flow_of(&mirrored, DIRECTION_IN);
+}
+
+// Returns false if nothing listens, or there is no room for its records.
+static __always_inline int divert_begin_frame(const struct frame *frame,
+					      const struct workspace *work, enum direction direction)
+{
+	const struct refusal *refusal = settings.has_diverts && work
+						? array_at(&refusals, work->verdict.refused_counter)
+						: NULL;
+
+	if (!work || !refusal)
 		return false;
 
-	__u16 port = divert_port(refusal, packet->field[FIELD_FAMILY]);
+	const struct packet *packet = &work->packet;
+	const struct verdict *verdict = &work->verdict;
+	const struct clock *clock = &work->clock;
+	__u16 port = divert_port(refusal, packet->field[FIELD_FAMILY], clock);
 	// On loopback, what leaves arrives as it is.
 	bool mirrored = frame->hook == HOOK_TC && direction == DIRECTION_OUT &&
 			!skb_is_on_loopback(frame->context);
@@ -140,52 +153,42 @@ static __always_inline int divert_begin_frame(const struct frame *frame, struct 
 	struct record *callers = NULL;
 
 	if (direction == DIRECTION_OUT) {
-		callers = divert_record(flow_of(packet, DIRECTION_OUT), &diversion);
+		callers = divert_record(flow_of(packet, DIRECTION_OUT), &diversion, clock);
 		if (!callers)
 			return false;
 	}
-	if (mirrored)
-		packet_swap_addresses(packet);
 	diversion.port = port;
 
-	const struct record *fallbacks = divert_record(flow_of(packet, DIRECTION_IN), &diversion);
+	const struct record *fallbacks = divert_record(
+		mirrored ? flow_of_mirrored(packet) : flow_of(packet, DIRECTION_IN), &diversion, clock);
 
 	// In a crowded set, the second record may have taken the first one's place.
 	if (fallbacks && fallbacks != callers)
 		return true;
-	if (mirrored)
-		packet_swap_addresses(packet);
 	if (callers)
 		callers->lapses_ns = 0;
 	return false;
 }
 
-FOR_EACH_HOOK(divert_begin,
-	      (struct packet * packet, const struct verdict *verdict, enum direction direction),
-	      (packet, verdict, direction))
+FOR_EACH_HOOK(divert_begin, (const struct workspace *work, enum direction direction),
+	      (work, direction))
 
-static __always_inline bool divert_knows(const struct packet *packet, enum direction direction)
+VERIFIED_ONCE int divert_knows(const struct packet *packet, enum direction direction,
+			       const struct clock *clock)
 {
-	return settings.has_diverts && records_find(&diversions, flow_of(packet, direction));
-}
-
-VERIFIED_ONCE int divert_is_answering(const struct packet *packet, const struct verdict *verdict,
-				      enum direction direction)
-{
-	const struct refusal *refusal =
-		verdict ? array_at(&refusals, verdict->refused_counter) : NULL;
-
-	return packet && refusal && refusal->action >= ACTION_DIVERT &&
-	       !packet_is_new_work(packet) && divert_knows(packet, direction);
+	return settings.has_diverts && packet && clock &&
+	       records_find(&diversions, flow_of(packet, direction), clock);
 }
 
 // A rule that diverts a connection must let the rest of it through, or the answer would never come.
-static __always_inline void divert_spare_answers(const struct packet *packet,
-						 enum direction direction, struct verdict *verdict)
+static __always_inline bool divert_spares(const struct workspace *work, enum direction direction)
 {
-	if (settings.has_diverts && verdict->refused_counter &&
-	    divert_is_answering(packet, verdict, direction))
-		verdict->refused_counter = 0;
+	const struct refusal *refusal = settings.has_diverts && !packet_is_new_work(&work->packet)
+						? array_at(&refusals, work->verdict.refused_counter)
+						: NULL;
+
+	return refusal && refusal->action >= REFUSE_DIVERT &&
+	       divert_knows(&work->packet, direction, &work->clock);
 }
 
 // A mirrored connection needs its records for as long as either side may send.
@@ -199,10 +202,10 @@ static __always_inline bool divert_is_closing(const struct diversion *diversion)
 
 // The record of the packet's connection. A SYN that reuses the ports ends it.
 static __always_inline struct record *divert_find(const struct packet *packet,
-						  enum direction direction)
+ enum direction direction, const struct clock *clock)
 {
 	struct record *record = packet->transport == TRANSPORT_TCP
-					? records_find(&diversions, flow_of(packet, direction))
+					? records_find(&diversions, flow_of(packet, direction), clock)
 					: NULL;
 
 	if (record && packet_opens_connection(packet) &&
@@ -221,7 +224,7 @@ static __always_inline bool divert_is_inbound(const struct diversion *diversion)
 // A reset is not remembered, since the kernel may ignore it. After a true one, each packet draws
 // another.
 static __always_inline void divert_renew(struct record *record, __u8 tcp_bits,
-					 enum direction direction, __u64 open_ns)
+					 enum direction direction, __u64 open_ns, const struct clock *clock)
 {
 	bool *has_ended = record->diversion.has_ended;
 
@@ -232,12 +235,12 @@ static __always_inline void divert_renew(struct record *record, __u8 tcp_bits,
 	record_renew(record, (tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST)) ||
 					     divert_is_closing(&record->diversion)
 				     ? DIVERT_BRIEF_NS
-				     : open_ns);
+				     : open_ns, clock);
 }
 
 // What comes from outside may be forged, so the `state` of its socket decides.
 static __always_inline void divert_renew_on_arrival(struct record *record, __u8 tcp_bits,
-						    __u32 state)
+						    __u32 state, const struct clock *clock)
 {
 	bool is_inbound = divert_is_inbound(&record->diversion);
 
@@ -245,7 +248,7 @@ static __always_inline void divert_renew_on_arrival(struct record *record, __u8 
 		record->diversion.has_ended[DIRECTION_IN] = false;
 	divert_renew(record, tcp_bits, DIRECTION_IN,
 		     is_inbound && state != BPF_TCP_ESTABLISHED ? DIVERT_UNPROVEN_NS
-								: DIVERT_OPEN_NS);
+								: DIVERT_OPEN_NS, clock);
 }
 
 // Leaves the packet one hop, which is enough to be delivered and too few to be forwarded. Returns 0
@@ -266,10 +269,11 @@ static __always_inline long divert_confine(struct __sk_buff *skb, const struct p
 
 enum steering { STEERING_NONE, STEERING_DIVERTED, STEERING_FAILED };
 
-VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const struct packet *packet)
+VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const struct packet *packet,
+ const struct clock *clock)
 {
 	struct record *record =
-		settings.has_diverts && packet ? divert_find(packet, DIRECTION_IN) : NULL;
+		settings.has_diverts && packet && clock ? divert_find(packet, DIRECTION_IN, clock) : NULL;
 
 	if (!record)
 		return STEERING_NONE;
@@ -278,7 +282,7 @@ VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const st
 	__u32 state =
 		diversion->port ? sockets_state_of(skb, packet, DIRECTION_IN) : SOCKET_STATE_NONE;
 
-	divert_renew_on_arrival(record, packet->tcp_bits, state);
+	divert_renew_on_arrival(record, packet->tcp_bits, state, clock);
 	if (!diversion->port)
 		return STEERING_DIVERTED;
 	// After the SYN the kernel finds the connection itself, unless it answered with a cookie.
@@ -336,7 +340,9 @@ static __always_inline int divert_guard(const struct bpf_sk_lookup *lookup)
 	if (lookup->protocol != IPPROTO_TCP)
 		return SK_PASS;
 
-	const struct packet *arrived = array_at(&workspaces, WORKSPACE_INGRESS);
+	const struct workspace *ingress = array_at(&workspaces, WORKSPACE_INGRESS);
+	const struct packet *arrived = PLACE_IN(ingress, &ingress->packet);
+	const struct clock clock = { .coarse_ns = bpf_ktime_get_coarse_ns() };
 	struct packet sought = { .transport = TRANSPORT_TCP };
 
 	packet_of_lookup(lookup, &sought);
@@ -347,26 +353,26 @@ static __always_inline int divert_guard(const struct bpf_sk_lookup *lookup)
 			   arrived->field[FIELD_SOURCE_HIGH] == sought.field[FIELD_SOURCE_HIGH] &&
 			   arrived->field[FIELD_SOURCE_LOW] == sought.field[FIELD_SOURCE_LOW];
 
-	return divert_knows(&sought, DIRECTION_IN) ||
-			       (is_the_same && divert_knows(arrived, DIRECTION_IN))
+	return divert_knows(&sought, DIRECTION_IN, &clock) ||
+			       (is_the_same && divert_knows(arrived, DIRECTION_IN, &clock))
 		       ? SK_DROP
 		       : SK_PASS;
 }
 
 // Returns whether the packet is to be mirrored. Of an inbound connection, only the end matters.
-VERIFIED_ONCE int divert_follow_departure(const struct packet *packet)
+VERIFIED_ONCE int divert_follow_departure(const struct packet *packet, const struct clock *clock)
 {
-	if (!settings.has_diverts || !packet)
+	if (!settings.has_diverts || !packet || !clock)
 		return false;
 
 	bool ends = packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST);
 	struct record *record =
-		settings.has_outbound_diverts || ends ? divert_find(packet, DIRECTION_OUT) : NULL;
+		settings.has_outbound_diverts || ends ? divert_find(packet, DIRECTION_OUT, clock) : NULL;
 
 	if (!record)
 		return false;
 	if (ends || !divert_is_inbound(&record->diversion))
-		divert_renew(record, packet->tcp_bits, DIRECTION_OUT, DIVERT_OPEN_NS);
+		divert_renew(record, packet->tcp_bits, DIRECTION_OUT, DIVERT_OPEN_NS, clock);
 	return settings.has_outbound_diverts && record->diversion.mirrored;
 }
 
@@ -376,7 +382,7 @@ VERIFIED_ONCE int divert_mirror(struct __sk_buff *skb, const struct packet *pack
 	struct frame frame = { .context = skb, .hook = HOOK_TC };
 
 	if (!settings.has_outbound_diverts || !packet ||
-	    (packet->network_offset && frame_swap(&frame, 0, ETH_ALEN)))
+	    (packet->network_offset && frame_swap_link_addresses(&frame)))
 		return TC_ACT_SHOT;
 	if (packet->field[FIELD_FAMILY] == FAMILY_V4
 		    ? frame_swap(&frame, packet->network_offset + offsetof(struct iphdr, saddr),

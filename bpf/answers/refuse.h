@@ -4,7 +4,8 @@
 #include "answers/divert.h"
 #include "answers/reply.h"
 #include "floods/challenge.h"
-#include "limits/limits.h"
+#include "limits/keys.h"
+#include "limits/limit.h"
 
 // Multicast, broadcast, or no address at all.
 static __always_inline bool is_no_single_host(__u64 family, __u64 high, __u64 low)
@@ -17,7 +18,8 @@ static __always_inline bool is_no_single_host(__u64 family, __u64 high, __u64 lo
 static __always_inline bool may_be_answered(const struct frame *frame, const struct packet *packet)
 {
 	const __u64 *field = packet->field;
-	const __u8 *ethernet = frame_at(frame, 0, ETH_HLEN);
+	struct frame now = frame_reread(frame);
+	const __u8 *ethernet = frame_at(&now, 0, ETH_HLEN);
 
 	if (packet->network_offset && (!ethernet || ((ethernet[0] | ethernet[ETH_ALEN]) & 1)))
 		return false;
@@ -29,13 +31,18 @@ static __always_inline bool may_be_answered(const struct frame *frame, const str
 				  field[FIELD_DESTINATION_LOW]);
 }
 
-// What this host sends is answered without a budget, since the answer never leaves it.
-static __always_inline bool refuse_can_afford(struct packet *packet, enum direction direction,
-					      __u32 budget)
+// What this host sends is answered without a budget, since the answer never leaves it. `charge` is
+// for its use.
+static __always_inline bool refuse_can_afford(enum direction direction, __u32 budget,
+					      struct clock *clock, struct charge *charge)
 {
-	packet->segments = 1;
+	const struct limit_plan *limit = direction == DIRECTION_IN ? array_at(&limits, budget) : NULL;
 
-	bool affords = direction == DIRECTION_OUT || !limit_apply(budget, packet, OPERATION_CHARGE);
+	charge->amount = 1;
+	charge->reserve = 0;
+	charge->may_overdraw = false;
+
+	bool affords = !limit || limit_charge(limit, clock, charge);
 
 	count(affords ? COUNTER_ANSWERED : COUNTER_UNANSWERED, 1, 0);
 	return affords;
@@ -44,68 +51,53 @@ static __always_inline bool refuse_can_afford(struct packet *packet, enum direct
 // Returns whether the frame is now the rejection.
 static __always_inline int reject_frame(const struct frame *frame, const struct packet *packet)
 {
-	struct reply reply = { .icmp = { 0 } };
-
 	if (!settings.has_answers || !packet)
 		return false;
-	if (packet->transport == TRANSPORT_TCP)
-		reply_make_reset(&reply, packet);
-	else if (!reply_make_unreachable(&reply, frame, packet))
-		return false;
-	return IN_HOOK(frame, reply_write, packet, &reply);
+	return packet->transport == TRANSPORT_TCP ? reply_tcp(frame, packet, reset_for(packet))
+						  : reply_unreachable(frame, packet);
 }
 
 FOR_EACH_HOOK(reject, (const struct packet *packet), (packet))
 
-// A packet in the middle of a connection is only dropped, unless the refusal `ends_connection`.
-static __always_inline enum fate refuse(const struct frame *frame, struct packet *packet,
-					const struct verdict *verdict, enum direction direction,
-					bool ends_connection)
+// Returns null unless the refusal's rule and the packet both allow an answer.
+static __always_inline const struct refusal *refusal_that_answers(const struct frame *frame,
+								  const struct packet *packet,
+								  const struct verdict *verdict)
 {
-	const struct refusal *refusal =
-		settings.has_answers ? array_at(&refusals, verdict->refused_counter) : NULL;
+	const struct refusal *refusal = array_at(&refusals, verdict->refused_counter);
 
-	if (settings.challenges && (packet->traits & TRAIT_TO_CHALLENGE) &&
-	    may_be_answered(frame, packet))
-		return IN_HOOK(frame, challenge, packet) ? FATE_SEND_BACK : FATE_DROP;
-	if (settings.has_queues && direction == DIRECTION_OUT &&
-	    verdict->refused_counter == COUNTER_REPEATED)
-		return FATE_SWALLOW;
-	if (!refusal || refusal->action == ACTION_DROP ||
-	    !(packet_is_new_work(packet) || ends_connection) || !may_be_answered(frame, packet))
-		return FATE_DROP;
-
-	bool diverts = refusal->action != ACTION_REJECT && packet_opens_connection(packet);
-
-	if (!refuse_can_afford(packet, direction,
-			       diverts ? settings.divert_budget : settings.reject_budget))
-		return FATE_DROP;
-	if (diverts && !settings.simulated) {
-		if (IN_HOOK(frame, divert_begin, packet, verdict, direction))
-			return FATE_DIVERT;
-		count(COUNTER_NO_FALLBACK, 1, 0);
-	}
-	return IN_HOOK(frame, reject, packet) ? FATE_SEND_BACK : FATE_DROP;
+	return refusal && refusal->action != REFUSE_DROP && may_be_answered(frame, packet) ? refusal
+											   : NULL;
 }
 
-// The frame is the reset for the sender of `packet`. This sends it, and makes the frame a reset
-// for the other end, which would otherwise keep its half of the connection.
-VERIFIED_ONCE int refuse_reset_other_end(struct __sk_buff *skb, struct packet *packet,
-					 enum direction direction)
+// A packet in the middle of a connection is only dropped.
+static __always_inline enum action refuse(const struct frame *frame, struct workspace *work,
+					  enum direction direction)
 {
-	struct reply reply = { .icmp = { 0 } };
+	const struct packet *packet = &work->packet;
 
-	if (!settings.has_answers || !packet)
-		return false;
+	if (direction == DIRECTION_IN && work->verdict.is_challenged && settings.challenges &&
+	    may_be_answered(frame, packet))
+		return challenge(frame, packet, &work->clock) ? ACTION_SEND_BACK : ACTION_DROP;
+	if (direction == DIRECTION_OUT && work->verdict.refused_counter == COUNTER_REPEATED)
+		return ACTION_SWALLOW;
 
-	bool turns_back = direction == DIRECTION_OUT && !skb_is_on_loopback(skb);
+	const struct refusal *refusal = settings.has_answers && packet_is_new_work(packet)
+						? refusal_that_answers(frame, packet, &work->verdict)
+						: NULL;
 
-	// On loopback the copy runs this hook again at once, and must leave `packet` alone.
-	if (direction == DIRECTION_OUT && !turns_back)
-		skb->tc_index = ANSWER_INDEX;
-	bpf_clone_redirect(skb, skb->ifindex, turns_back ? BPF_F_INGRESS : 0);
-	skb_take_mark(skb, ANSWER_INDEX);
-	packet_reverse(packet);
-	reply_make_tcp(&reply, packet, TCP_BIT_RST, packet->sequence, 0);
-	return reply_write_tc(skb, packet, &reply);
+	if (!refusal)
+		return ACTION_DROP;
+
+	bool diverts = refusal->action != REFUSE_REJECT && packet_opens_connection(packet);
+
+	if (!refuse_can_afford(direction, diverts ? settings.divert_budget : settings.reject_budget,
+			       &work->clock, work->charges))
+		return ACTION_DROP;
+	if (diverts && !settings.simulated) {
+		if (IN_HOOK(frame, divert_begin, work, direction))
+			return ACTION_DIVERT;
+		count(COUNTER_NO_FALLBACK, 1, 0);
+	}
+	return IN_HOOK(frame, reject, packet) ? ACTION_SEND_BACK : ACTION_DROP;
 }

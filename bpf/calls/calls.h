@@ -22,7 +22,7 @@ enum protocol {
 };
 
 enum call_mark {
-	MARK_GRANTED = 1 << 0,	 // a gate has made it a probe, and tc has yet to see the packet
+	MARK_GRANTED = 1 << 0,	 // a breaker has made it a probe, and tc has yet to see the packet
 	MARK_OPENING = 1 << 1,	 // the handshake is not complete
 	MARK_ANSWERED = 1 << 2,	 // some call was
 	MARK_ABANDONED = 1 << 3, // the initiator has closed
@@ -36,7 +36,8 @@ enum call_mark {
 };
 
 ARRAY(calls, struct call_set, 0);
-ARRAY(gates, struct gate, 0);
+// Each observed service's breaker, pinned under this name.
+ARRAY(gates, struct breaker_state, 0);
 ARRAY(busy_sets, struct busy_sets, 1);
 
 struct {
@@ -58,54 +59,55 @@ static __always_inline __u64 service_flow_of(const struct packet *packet, enum d
 	       (direction == DIRECTION_OUT ? CONNECTION_TAG_OUTBOUND : 0);
 }
 
-// With `or_oldest` false, returns SET_SLOTS if the tag is not there.
-VERIFIED_ONCE __u32 calls_index_of(const struct call_set *set, __u64 tag, bool or_oldest)
+static __always_inline struct call *calls_find(__u64 tag)
+{
+	struct call_set *set = array_at(&calls, set_of_hash(tag, CALL_SETS));
+
+#pragma unroll
+	for (__u64 i = 0; likely(set) && i < SET_SLOTS; i++)
+		if (set->call[i].tag == tag)
+			return &set->call[opaque(i) % SET_SLOTS];
+	return NULL;
+}
+
+// The tag's own slot, or else that of the flow that has been quiet the longest.
+VERIFIED_ONCE __u32 calls_index_for(const struct call_set *set, __u64 tag)
 {
 	__u32 oldest = 0, oldest_s = ~0U;
 
-	for (__u32 i = 0; set && i < SET_SLOTS; i++)
-		if (set->call[i].tag == tag)
-			return i;
-	for (__u32 i = 0; set && or_oldest && i < SET_SLOTS; i++) {
+	for (__u32 i = 0; set && i < SET_SLOTS; i++) {
 		bool waits = (set->call[i].state &
 			      (CALL_PENDING | CALL_CONNECTING | CALL_DATAGRAM)) == CALL_PENDING;
 		__u32 seen_s = set->call[i].seen_s + waits * WAITING_CALL_GRACE_S;
 
+		if (set->call[i].tag == tag)
+			return i;
 		if (seen_s < oldest_s) {
 			oldest_s = seen_s;
 			oldest = i;
 		}
 	}
-	return or_oldest ? oldest : SET_SLOTS;
+	return oldest;
 }
 
-static __always_inline struct call *calls_slot(__u64 tag, bool or_oldest)
+// Starts the flow afresh.
+static __always_inline struct call *calls_take(__u64 tag, const struct packet *packet,
+					       const struct clock *clock)
 {
 	struct call_set *set = array_at(&calls, set_of_hash(tag, CALL_SETS));
-	__u64 index = calls_index_of(set, tag, or_oldest);
 
-	barrier_var(index);
-	return index < SET_SLOTS ? PLACE_IN(set, &set->call[index]) : NULL;
-}
+	if (!set)
+		return NULL;
 
-static __always_inline struct call *calls_find(__u64 tag)
-{
-	return calls_slot(tag, false);
-}
+	struct call *call = &set->call[opaque(calls_index_for(set, tag)) % SET_SLOTS];
 
-// Starts the flow afresh, in the place of the one that has been quiet the longest.
-static __always_inline struct call *calls_take(__u64 tag, const struct packet *packet)
-{
-	struct call *call = calls_slot(tag, true);
-
-	if (call)
-		*call = (struct call){
-			.tag = tag,
-			.parties = parties_of(packet),
-			.seen_s = clock_seconds(),
-			.request_end = packet->sequence,
-			.family = (__u8)packet->field[FIELD_FAMILY],
-		};
+	*call = (struct call){
+		.tag = tag,
+		.parties = parties_of(packet),
+		.seen_s = clock->coarse_s,
+		.request_end = packet->sequence,
+		.family = (__u8)packet->field[FIELD_FAMILY],
+	};
 	return call;
 }
 
@@ -117,8 +119,8 @@ static __always_inline void call_unmark(struct call *call, __u32 marks)
 // How many reports this one, of no error, stands for; 0 if it is left out.
 static __always_inline __u32 call_draw_weight(const struct call *call, __u32 flags)
 {
-	const struct gate *gate = array_at(&gates, call->gate_id);
-	__u32 weight = gate && (flags & EVENT_CALL) ? gate->sample_every : 1;
+	const struct breaker_state *breaker = array_at(&gates, call->breaker_id);
+	__u32 weight = breaker && (flags & EVENT_CALL) ? breaker->sample_every : 1;
 
 	if (weight <= 1)
 		weight = 1;
@@ -129,22 +131,20 @@ static __always_inline __u32 call_draw_weight(const struct call *call, __u32 fla
 	return bpf_get_prandom_u32() % HEALTHY_SAMPLE ? 0 : weight * HEALTHY_SAMPLE;
 }
 
-VERIFIED_ONCE int call_report(struct call *call, __u64 started_ns, __u64 latency_ns, __u32 flags,
-			      __u32 weight)
+static __always_inline void call_report(struct call *call, __u64 started_ns, __u64 latency_ns,
+					__u32 flags)
 {
-	if (!call)
-		return 0;
-	if (!call->probe && !(flags & EVENT_ERROR))
-		weight *= call_draw_weight(call, flags);
+	__u32 weight = call->probe || (flags & EVENT_ERROR) ? 1 : call_draw_weight(call, flags);
+
 	if (!weight)
-		return 0;
+		return;
 
 	struct call_event event = {
 		.started_ns = started_ns,
 		.latency_ns = latency_ns,
 		.parties = call->parties,
 		.probe = call->probe,
-		.gate_id = call->gate_id,
+		.breaker_id = call->breaker_id,
 		.flags = (__u16)flags,
 		.weight = (__u16)weight,
 		.family = call->family,
@@ -152,6 +152,13 @@ VERIFIED_ONCE int call_report(struct call *call, __u64 started_ns, __u64 latency
 
 	if (bpf_ringbuf_output(&call_events, &event, sizeof(event), BPF_RB_NO_WAKEUP))
 		count(COUNTER_UNREPORTED, weight, 0);
+}
+
+// For what has no latency.
+VERIFIED_ONCE int call_report_untimed(struct call *call, __u64 started_ns, __u32 flags)
+{
+	if (call)
+		call_report(call, started_ns, 0, flags);
 	return 0;
 }
 
@@ -181,7 +188,7 @@ VERIFIED_ONCE int call_end(struct call *call, __u64 now_ns, __u32 flags)
 		return 0;
 	flags |= (state & CALL_COUNTED ? 0 : EVENT_CALL) |
 		 (call->marks & MARK_ANSWERED ? 0 : EVENT_FIRST);
-	call_report(call, started_ns, now_ns > started_ns ? now_ns - started_ns : 0, flags, 1);
+	call_report(call, started_ns, now_ns > started_ns ? now_ns - started_ns : 0, flags);
 	call->probe = 0;
 	call_unmark(call, MARK_PROVISIONAL);
 	if (flags & EVENT_TIMED)
@@ -189,29 +196,35 @@ VERIFIED_ONCE int call_end(struct call *call, __u64 now_ns, __u32 flags)
 	return 0;
 }
 
+// Its protocol hides its calls.
 static __always_inline void call_hide(struct call *call)
 {
 	call->state = 0;
 	call->protocol = PROTOCOL_NO_CALLS;
-	call_report(call, 0, 0, EVENT_HIDDEN, 1);
+	call_report_untimed(call, 0, EVENT_HIDDEN);
 }
 
-// Whether the UDP flow has been answered lately, and is not waiting in vain.
-static __always_inline bool call_is_established(const struct call *call)
+// Whether the packet is of a UDP flow that has been answered lately, and is not waiting in vain.
+static __always_inline bool calls_know_flow(const struct packet *packet, enum direction direction,
+					    const struct clock *clock)
 {
+	const struct call *call = packet->transport == TRANSPORT_UDP
+					  ? calls_find(service_flow_of(packet, direction))
+					  : NULL;
+
 	return call && (call->marks & MARK_ANSWERED) && !(call->state & CALL_FAILED) &&
-	       (__s32)(clock_seconds() - call->seen_s) < ESTABLISHED_FLOW_S;
+	       (__s32)(clock->coarse_s - call->seen_s) < ESTABLISHED_FLOW_S;
 }
 
 // A capture goes on with a connection that the rules have refused, but its calls would not have
 // been.
-VERIFIED_ONCE int calls_disregard(const struct packet *packet, enum direction direction)
+static __always_inline void calls_disregard(const struct packet *packet, enum direction direction,
+					    const struct clock *clock)
 {
-	struct call *call = packet && packet_opens_connection(packet)
-				    ? calls_take(service_flow_of(packet, direction), packet)
+	struct call *call = packet_opens_connection(packet)
+				    ? calls_take(service_flow_of(packet, direction), packet, clock)
 				    : NULL;
 
 	if (call)
 		call->protocol = PROTOCOL_NO_CALLS;
-	return 0;
 }

@@ -1,10 +1,10 @@
 // Finds the calls in a TCP connection: each turn from the initiator's data to the responder's.
-// As in watch.h, a packet's fields run from the initiator to the responder.
 #pragma once
 
 #include "answers/divert.h"
-#include "calls/gates.h"
+#include "calls/breakers.h"
 #include "calls/http_body.h"
+#include "conntrack/sides.h"
 
 // MySQL's, PostgreSQL's and memcached's goodbyes get no answer but a close.
 #define MAX_FAREWELL_BYTES 6
@@ -14,25 +14,23 @@ static __always_inline bool is_tls(const struct call *call)
 	return call->protocol >= PROTOCOL_TLS_HANDSHAKE && call->protocol <= PROTOCOL_TLS;
 }
 
-VERIFIED_ONCE int observe_syn(struct packet *packet, const struct service_plan *service, __u64 tag)
+static __always_inline void observe_syn(struct side *side, const struct service_plan *service,
+					const struct call *earlier)
 {
-	struct call *call = calls_find(tag);
+	if (earlier && (earlier->marks & MARK_OPENING) &&
+	    earlier->request_end == side->packet.sequence + 1)
+		return;
 
-	if (!packet || !service ||
-	    (call && (call->marks & MARK_OPENING) && call->request_end == packet->sequence + 1))
-		return 0;
+	__u32 probe = earlier && (earlier->marks & MARK_GRANTED) ? earlier->probe : 0;
+	struct call *call = calls_take(side->tag, &side->packet, &side->clock);
 
-	__u32 probe = call && (call->marks & MARK_GRANTED) ? call->probe : 0;
-
-	call = calls_take(tag, packet);
 	if (!call)
-		return 0;
+		return;
 	call->probe = probe;
-	call->gate_id = service->gate_id;
+	call->breaker_id = service->breaker_id;
 	call->marks = MARK_OPENING;
 	call->request_end++;
-	call_begin(call, clock_precise_ns(packet), CALL_CONNECTING);
-	return 0;
+	call_begin(call, clock_precise_ns(&side->clock), CALL_CONNECTING);
 }
 
 // Nothing more came after a record that could have been a ticket, so it was the answer.
@@ -49,9 +47,7 @@ static __always_inline void settle_provisional(struct call *call)
 static __always_inline void learn_protocol(struct call *call, const union opening *opening,
 					   __u32 bytes)
 {
-	if (opening->words[0] == WORD('P', 'R', 'I', ' '))
-		call_hide(call);
-	else if (is_tls_record(opening->bytes) && opening->bytes[0] == TLS_HANDSHAKE)
+	if (is_tls_record(opening->bytes) && opening->bytes[0] == TLS_HANDSHAKE)
 		call->protocol = PROTOCOL_TLS_HANDSHAKE;
 	else if (call->protocol == PROTOCOL_UNKNOWN && is_websocket_frame(opening, bytes))
 		call->protocol = PROTOCOL_NO_CALLS;
@@ -59,32 +55,24 @@ static __always_inline void learn_protocol(struct call *call, const union openin
 		call->protocol = is_tls_record(opening->bytes) ? PROTOCOL_TLS : PROTOCOL_OPAQUE;
 }
 
-enum request_part {
-	REQUEST_NONE,
-	REQUEST_SOME,	   // it starts one, or goes on with one
-	REQUEST_WITH_BODY, // it starts one of HTTP/1 that may have a body
-};
-
-VERIFIED_ONCE enum request_part observe_read_request(struct __sk_buff *skb,
-						     const struct packet *packet, struct call *call)
+static __always_inline enum request_part
+observe_read_request(struct __sk_buff *skb, const struct packet *packet, struct call *call)
 {
-	if (!packet || !call)
-		return REQUEST_NONE;
-
 	union opening opening = payload_opening(skb, packet);
 
 	// An opaque protocol may yet start TLS, as SMTP and PostgreSQL do.
 	if (call->protocol == PROTOCOL_UNKNOWN ||
 	    (call->protocol == PROTOCOL_OPAQUE && !(call->state & CALL_PENDING))) {
+		if (opening.words[0] == WORD('P', 'R', 'I', ' '))
+			return REQUEST_HIDDEN;
 		learn_protocol(call, &opening, packet->payload_bytes);
 		// A hung server never gets past the hello, so that is waited on like a request.
-		if (call->protocol == PROTOCOL_TLS_HANDSHAKE) {
-			tls_carries_request(skb, packet, call);
-			return REQUEST_SOME;
-		}
+		if (call->protocol == PROTOCOL_TLS_HANDSHAKE)
+			return tls_read_request(skb, packet, call) == REQUEST_HIDDEN ? REQUEST_HIDDEN
+										     : REQUEST_SOME;
 	}
 	if (is_tls(call))
-		return tls_carries_request(skb, packet, call) ? REQUEST_SOME : REQUEST_NONE;
+		return tls_read_request(skb, packet, call);
 	if (call->protocol == PROTOCOL_NO_CALLS)
 		return REQUEST_NONE;
 	// A request pipelined behind a whole one does not shorten that one's wait.
@@ -108,32 +96,33 @@ VERIFIED_ONCE enum request_part observe_read_request(struct __sk_buff *skb,
 }
 
 // The wait runs from the request's last byte, so a slow upload is not a slow call.
-VERIFIED_ONCE int observe_request(struct __sk_buff *skb, struct packet *packet,
-				  const struct service_plan *service, struct call *call,
-				  struct verdict *verdict)
+static __always_inline void observe_request(struct __sk_buff *skb, struct side *side,
+					    const struct service_plan *service, struct call *call)
 {
-	if (!packet || !service || !call)
-		return 0;
-
+	const struct packet *packet = &side->packet;
 	__u32 end = packet->sequence + packet->payload_bytes;
 
 	if ((__s32)(end - call->request_end) <= 0)
-		return 0;
+		return;
 	settle_provisional(call);
 
 	enum request_part part = observe_read_request(skb, packet, call);
-	bool is_request = part != REQUEST_NONE;
+
+	if (part == REQUEST_HIDDEN)
+		call_hide(call);
+
+	bool is_request = part == REQUEST_SOME || part == REQUEST_WITH_BODY;
 	bool is_next = !(call->state & CALL_PENDING) && (call->marks & MARK_ANSWERED);
 
 	if (is_next && (service->cuts || (is_request && call->protocol == PROTOCOL_HTTP)) &&
-	    verdict && !(packet->traits & TRAIT_ALLOWED) &&
-	    gates_consult_breaker(packet, service, verdict, true) == ADMISSION_REFUSE &&
-	    verdict->refused_counter)
-		return 0;
+	    !(packet->traits & TRAIT_ALLOWED))
+		breakers_consult(packet, &side->clock, service, &side->verdict, true);
+	if (side->verdict.refused_counter)
+		return;
 	call->request_end = end;
 	if (!is_request || ((call->state & CALL_FAILED) && call->protocol == PROTOCOL_HTTP))
-		return 0;
-	call->gate_id = service->gate_id;
+		return;
+	call->breaker_id = service->breaker_id;
 	call_unmark(call, MARK_FAREWELL);
 	if (is_next && call->protocol == PROTOCOL_OPAQUE &&
 	    packet->payload_bytes <= MAX_FAREWELL_BYTES)
@@ -144,25 +133,24 @@ VERIFIED_ONCE int observe_request(struct __sk_buff *skb, struct packet *packet,
 
 	bool is_unfinished = http_request_is_unfinished(skb, packet, call);
 
-	call_begin(call, clock_precise_ns(packet),
+	call_begin(call, clock_precise_ns(&side->clock),
 		   (call->state & CALL_PENDING ? call->state & CALL_COUNTED : 0) |
 			   (is_unfinished ? CALL_UNTIMED : 0));
-	return 0;
 }
 
-static __always_inline void observe_tls_answer(struct __sk_buff *skb, struct packet *packet,
-					       struct call *call)
+static __always_inline void observe_tls_answer(struct __sk_buff *skb, struct side *side, struct call *call)
 {
+	const struct packet *packet = &side->packet;
 	enum tls_answer answer = tls_carries_answer(skb, packet, call);
 	__u64 state = call->state;
 
 	if (answer == TLS_ANSWER && (state & CALL_PENDING)) {
-		call_end(call, clock_precise_ns(packet), EVENT_TIMED);
+		call_end(call, clock_precise_ns(&side->clock), EVENT_TIMED);
 		call->protocol = PROTOCOL_TLS;
 	} else if (answer == TLS_PERHAPS_ANSWER && (state & CALL_PENDING) &&
 		   packet->acknowledgement == call->request_end) {
 		call->provisional_latency_us =
-			(__u32)((clock_precise_ns(packet) - call_started_ns(state)) / NS_PER_US);
+			(__u32)((clock_precise_ns(&side->clock) - call_started_ns(state)) / NS_PER_US);
 		call->marks |= MARK_PROVISIONAL;
 		__sync_fetch_and_or(&call->state, CALL_UNTIMED);
 	} else if (!(call->marks & MARK_PROVISIONAL) && (state & CALL_PENDING) &&
@@ -171,10 +159,10 @@ static __always_inline void observe_tls_answer(struct __sk_buff *skb, struct pac
 	}
 }
 
-VERIFIED_ONCE int observe_answer(struct __sk_buff *skb, struct packet *packet, struct call *call)
+static __always_inline void observe_answer(struct __sk_buff *skb, struct side *side, struct call *call)
 {
-	if (!packet || !call)
-		return 0;
+	const struct packet *packet = &side->packet;
+
 	if (call->state & CALL_FAILED) {
 		call->state = 0;
 		call->marks |= MARK_ANSWERED;
@@ -183,11 +171,11 @@ VERIFIED_ONCE int observe_answer(struct __sk_buff *skb, struct packet *packet, s
 		call->state = 0;
 	if (call->protocol == PROTOCOL_TLS_TICKETS ||
 	    (call->protocol == PROTOCOL_TLS && (call->state & CALL_PENDING))) {
-		observe_tls_answer(skb, packet, call);
-		return 0;
+		observe_tls_answer(skb, side, call);
+		return;
 	}
 	if (!(call->state & CALL_PENDING))
-		return 0;
+		return;
 
 	union opening opening = payload_opening(skb, packet);
 	const __u8 *status = &opening.bytes[sizeof("HTTP/1.1")];
@@ -201,89 +189,90 @@ VERIFIED_ONCE int observe_answer(struct __sk_buff *skb, struct packet *packet, s
 	// Neither an interim response nor the end of the last one is the answer.
 	if (is_http ? status[0] == '1' && !switches
 		    : call->protocol == PROTOCOL_HTTP && opening.words[0])
-		return 0;
-	call_end(call, clock_precise_ns(packet),
+		return;
+	call_end(call, clock_precise_ns(&side->clock),
 		 EVENT_TIMED | (is_http && status[0] == '5' ? EVENT_ERROR : 0));
 	if (is_http)
 		call->protocol = switches || ((call->marks & MARK_TUNNELS) && status[0] == '2')
 					 ? PROTOCOL_NO_CALLS
 					 : PROTOCOL_HTTP;
-	return 0;
 }
 
-static __always_inline void observe_handshake_reply(struct packet *packet, struct call *call)
+static __always_inline void observe_handshake_reply(struct side *side, struct call *call)
 {
+	const struct packet *packet = &side->packet;
+
 	if (!(packet->tcp_bits & TCP_BIT_ACK) ||
 	    packet->acknowledgement - call->request_end >= MAX_DATAGRAM_BYTES)
 		return;
 	if (packet->tcp_bits & TCP_BIT_RST) {
-		call_end(call, clock_precise_ns(packet), EVENT_ERROR | EVENT_UNREACHABLE);
+		call_end(call, clock_precise_ns(&side->clock), EVENT_ERROR | EVENT_UNREACHABLE);
 	} else if (packet->tcp_bits & TCP_BIT_SYN) {
 		call->state = 0;
 		call->expected_ack = packet->sequence + 1;
 		if (call->probe)
-			call_report(call, 0, 0, EVENT_REACHED, 1);
+			call_report_untimed(call, 0, EVENT_REACHED);
 	}
 }
 
-VERIFIED_ONCE int observe_responder(struct __sk_buff *skb, struct packet *packet, __u64 tag)
+static __always_inline void observe_responder(struct __sk_buff *skb, struct side *side, struct call *call)
 {
-	struct call *call = calls_find(tag);
+	const struct packet *packet = &side->packet;
 
-	if (!packet || !call)
-		return 0;
 	if (call->marks & MARK_OPENING) {
-		observe_handshake_reply(packet, call);
-		return 0;
+		observe_handshake_reply(side, call);
+		return;
 	}
 	if (packet->payload_bytes && !(packet->tcp_bits & TCP_BIT_RST))
-		observe_answer(skb, packet, call);
+		observe_answer(skb, side, call);
 	if (!(packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)))
-		return 0;
+		return;
 	settle_provisional(call);
 	if (!(call->state & (CALL_UNTIMED | CALL_ABANDONED)) && !(call->marks & MARK_FAREWELL))
-		call_end(call, clock_precise_ns(packet), EVENT_ERROR);
+		call_end(call, clock_precise_ns(&side->clock), EVENT_ERROR);
 	call->state = 0;
 	call->protocol = PROTOCOL_NO_CALLS;
 	call->seen_s = 1; // the first to be given up
-	return 0;
 }
 
 // A connection whose SYN went unseen is taken up only if it is real, or else a forged segment
 // and the reset that it draws would be an error.
-VERIFIED_ONCE int observe_can_adopt(struct __sk_buff *skb, const struct packet *packet,
-				    enum direction direction)
+VERIFIED_ONCE int observe_can_adopt(struct __sk_buff *skb, const struct side *side)
 {
-	return packet && packet->payload_bytes && !divert_knows(packet, direction) &&
-	       (settings.simulated ||
-		sockets_has_role(skb, packet, direction, sockets_state_of(skb, packet, direction)));
+	if (!side)
+		return false;
+
+	const struct packet *packet = &side->packet;
+
+	return !divert_knows(packet, side->direction, &side->clock) &&
+	       (settings.simulated || sockets_has_role(skb, packet, side->direction,
+						       sockets_state_of(skb, packet, side->direction)));
 }
 
-VERIFIED_ONCE int observe_initiator(struct __sk_buff *skb, struct packet *packet,
-				    const struct service_plan *service, __u64 tag,
-				    struct verdict *verdict)
+// `call` may be null.
+static __always_inline void observe_initiator(struct __sk_buff *skb, struct side *side,
+					      const struct service_plan *service, struct call *call)
 {
-	if (!packet || !service)
-		return 0;
-	if (packet_opens_connection(packet))
-		return observe_syn(packet, service, tag);
+	const struct packet *packet = &side->packet;
 
-	struct call *call = calls_find(tag);
-
-	if (!call && observe_can_adopt(skb, packet, service->direction))
-		call = calls_take(tag, packet);
+	if (packet_opens_connection(packet)) {
+		observe_syn(side, service, call);
+		return;
+	}
+	if (!call && packet->payload_bytes && observe_can_adopt(skb, side))
+		call = calls_take(side->tag, packet, &side->clock);
 	if (!call)
-		return 0;
+		return;
 	if (call->marks & MARK_OPENING) {
 		if (call->state ||
 		    packet->acknowledgement - call->expected_ack >= MAX_GREETING_BYTES)
-			return 0;
+			return;
 		call_unmark(call, MARK_OPENING);
 	}
 	if (packet->payload_bytes && !(packet->tcp_bits & TCP_BIT_RST))
-		observe_request(skb, packet, service, call, verdict);
+		observe_request(skb, side, service, call);
 	if (!(packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)))
-		return 0;
+		return;
 	// The initiator has given up, or has only finished sending: an answer still counts.
 	// This host's callers often give up sooner than the timeout, which must not hide a hang.
 	settle_provisional(call);
@@ -295,5 +284,4 @@ VERIFIED_ONCE int observe_initiator(struct __sk_buff *skb, struct packet *packet
 								  !(call->marks & MARK_FAREWELL)
 							  ? CALL_ABANDONED
 							  : CALL_UNTIMED);
-	return 0;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "calls/payload.h"
+#include "conntrack/sides.h"
 #include "packet/parse.h"
 
 #define MAX_OUTSTANDING 255
@@ -25,21 +26,19 @@ static __always_inline __u16 datagram_id(const union opening *opening)
 	return (__u16)(opening->bytes[0] << 8 | opening->bytes[1]);
 }
 
-VERIFIED_ONCE int observe_datagram(struct __sk_buff *skb, struct packet *packet,
-				   const struct service_plan *service, __u64 tag)
+// `call` may be null.
+static __always_inline void observe_datagram(struct __sk_buff *skb, struct side *side,
+					     const struct service_plan *service, struct call *call)
 {
-	if (!packet || !service)
-		return 0;
-
-	struct call *call = calls_find(tag);
+	const struct packet *packet = &side->packet;
 	union opening opening = payload_opening(skb, packet);
 
 	if (!call)
-		call = calls_take(tag, packet);
+		call = calls_take(side->tag, packet, &side->clock);
 	if (!call || call->protocol == PROTOCOL_NO_CALLS)
-		return 0;
+		return;
 
-	__u64 now_ns = clock_precise_ns(packet), state = call->state;
+	__u64 now_ns = clock_precise_ns(&side->clock), state = call->state;
 
 	if (is_quic_initial(packet, &opening))
 		call->protocol = PROTOCOL_QUIC_HANDSHAKE;
@@ -47,47 +46,41 @@ VERIFIED_ONCE int observe_datagram(struct __sk_buff *skb, struct packet *packet,
 	    now_ns - call_started_ns(state) < DATAGRAM_PATIENCE_NS &&
 	    !(call->marks & MARK_GRANTED)) {
 		call->outstanding += call->outstanding < MAX_OUTSTANDING;
-		return 0;
+		return;
 	}
 	// A flow that has waited in vain is new work again.
 	if ((state & CALL_FAILED) ||
 	    ((state & CALL_PENDING) && now_ns - call_started_ns(state) >= DATAGRAM_PATIENCE_NS))
 		call_unmark(call, MARK_ANSWERED);
 	call->outstanding = state ? 1 : (call->outstanding % MAX_OUTSTANDING) + 1;
-	call->gate_id = service->gate_id;
+	call->breaker_id = service->breaker_id;
 	call->remembered = datagram_id(&opening);
 	if (call->marks & MARK_GRANTED)
-		call_report(call, 0, 0, EVENT_REACHED, 1);
+		call_report_untimed(call, 0, EVENT_REACHED);
 	call_unmark(call, MARK_GRANTED);
 	call_begin(call, now_ns, CALL_DATAGRAM);
-	return 0;
 }
 
-VERIFIED_ONCE int observe_reply(struct __sk_buff *skb, struct packet *packet, __u64 tag)
+static __always_inline void observe_reply(struct __sk_buff *skb, struct side *side, struct call *call)
 {
-	struct call *call = calls_find(tag);
-
-	if (!packet || !call)
-		return 0;
-
+	const struct packet *packet = &side->packet;
 	union opening opening = payload_opening(skb, packet);
 	bool echoes = datagram_id(&opening) == call->remembered;
 
-	call->seen_s = clock_seconds();
+	call->seen_s = side->clock.coarse_s;
 	if (call->protocol == PROTOCOL_NO_CALLS || !call->outstanding ||
 	    (call->state & CALL_FAILED))
-		return 0;
+		return;
 	call->outstanding--;
 	if (echoes)
 		call->marks |= MARK_ECHOES;
 	if ((call->state & CALL_PENDING) &&
 	    (echoes || !call->outstanding || !(call->marks & MARK_ECHOES)))
-		call_end(call, clock_precise_ns(packet), EVENT_TIMED);
+		call_end(call, clock_precise_ns(&side->clock), EVENT_TIMED);
 	else
-		call_report(call, clock_precise_ns(packet), 0, EVENT_CALL, 1);
+		call_report_untimed(call, clock_precise_ns(&side->clock), EVENT_CALL);
 	if (call->protocol == PROTOCOL_QUIC_HANDSHAKE)
 		call_hide(call);
-	return 0;
 }
 
 // Makes `quoted` the addresses and ports of the packet that an ICMP error is about.
@@ -124,15 +117,17 @@ static __always_inline bool parse_quote(struct __sk_buff *skb, const struct pack
 	return true;
 }
 
-// `error` travels in `direction`. TCP takes one to heart only while it connects.
-VERIFIED_ONCE int observe_icmp_error(struct __sk_buff *skb, struct packet *error,
-				     enum direction direction)
+// TCP takes one to heart only while it connects.
+VERIFIED_ONCE int observe_icmp_error(struct __sk_buff *skb, struct side *side)
 {
 	struct packet quoted = { 0 };
 	__u8 type_and_code[2] = { 0 };
 
-	if (!error)
+	if (!side)
 		return 0;
+
+	const struct packet *error = &side->packet;
+
 	bpf_skb_load_bytes(skb, error->transport_offset, type_and_code, sizeof(type_and_code));
 	if (error->field[FIELD_FAMILY] == FAMILY_V4
 		    ? type_and_code[0] != ICMP4_UNREACHABLE ||
@@ -141,12 +136,12 @@ VERIFIED_ONCE int observe_icmp_error(struct __sk_buff *skb, struct packet *error
 		return 0;
 
 	struct call *call = parse_quote(skb, error, &quoted)
-				    ? calls_find(service_flow_of(&quoted, !direction))
+				    ? calls_find(service_flow_of(&quoted, !side->direction))
 				    : NULL;
 
 	if (!call || !(call->state & (CALL_CONNECTING | CALL_DATAGRAM)))
 		return 0;
-	call_end(call, clock_precise_ns(error), EVENT_ERROR | EVENT_UNREACHABLE);
+	call_end(call, clock_precise_ns(&side->clock), EVENT_ERROR | EVENT_UNREACHABLE);
 	call_unmark(call, MARK_ANSWERED);
 	call->outstanding = 0;
 	return 0;

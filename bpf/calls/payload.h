@@ -121,18 +121,25 @@ VERIFIED_ONCE int tls_next_record(struct __sk_buff *skb, const struct packet *pa
 	return true;
 }
 
-// Follows the handshake through one of the initiator's records. Returns whether it is a request.
-VERIFIED_ONCE int tls_note_sent(struct call *call, const struct tls_walk *record)
+enum request_part {
+	REQUEST_NONE,
+	REQUEST_SOME,	   // it starts one, or goes on with one
+	REQUEST_WITH_BODY, // it starts one of HTTP/1 that may have a body
+	REQUEST_HIDDEN,	   // it shows that the protocol hides its calls
+};
+
+// Follows the handshake through one of the initiator's records.
+static __always_inline enum request_part tls_note_sent(struct call *call,
+						       const struct tls_walk *record)
 {
-	if (!call || !record)
-		return false;
 	if (call->protocol != PROTOCOL_TLS_HANDSHAKE) {
+		if (record->type != TLS_DATA)
+			return REQUEST_NONE;
 		// No request is as short as HTTP/2's acknowledgement of the settings.
-		if (record->type == TLS_DATA &&
-		    record->bytes == (call->marks & MARK_CIPHER_CHANGED ? TLS12_HTTP2_ACK_BYTES
-									: TLS13_HTTP2_ACK_BYTES))
-			call_hide(call);
-		return record->type == TLS_DATA;
+		return record->bytes == (call->marks & MARK_CIPHER_CHANGED ? TLS12_HTTP2_ACK_BYTES
+									   : TLS13_HTTP2_ACK_BYTES)
+			       ? REQUEST_HIDDEN
+			       : REQUEST_SOME;
 	}
 	if (record->type == TLS_CHANGE_CIPHER) {
 		call->marks |= MARK_CIPHER_CHANGED;
@@ -143,30 +150,36 @@ VERIFIED_ONCE int tls_note_sent(struct call *call, const struct tls_walk *record
 		   record->bytes <= MAX_TLS12_FINISHED_BYTES) {
 		call->protocol = PROTOCOL_TLS;
 	}
-	return false;
+	return REQUEST_NONE;
 }
 
-VERIFIED_ONCE int tls_carries_request(struct __sk_buff *skb, const struct packet *packet,
-				      struct call *call)
+VERIFIED_ONCE enum request_part tls_read_request(struct __sk_buff *skb, const struct packet *packet,
+						 struct call *call)
 {
 	struct tls_walk walk = { 0 };
-	int carries = false;
+	enum request_part most = REQUEST_NONE;
 
-	for (int i = 0; call && i < MAX_TLS_RECORDS && tls_next_record(skb, packet, &walk); i++)
-		carries |= tls_note_sent(call, &walk);
+	if (!call)
+		return REQUEST_NONE;
+	for (int i = 0; i < MAX_TLS_RECORDS && tls_next_record(skb, packet, &walk); i++) {
+		enum request_part part = tls_note_sent(call, &walk);
+
+		if (part == REQUEST_HIDDEN)
+			return part;
+		most |= part;
+	}
 	// Where no record starts, one goes on.
-	return call && call->protocol != PROTOCOL_NO_CALLS &&
-	       (walk.offset ? carries : (call->state & CALL_PENDING) != 0);
+	if (!walk.offset)
+		return call->state & CALL_PENDING ? REQUEST_SOME : REQUEST_NONE;
+	return most;
 }
 
 enum tls_answer { TLS_NO_ANSWER, TLS_PERHAPS_ANSWER, TLS_ANSWER };
 
 // A TLS 1.3 server's first records may be session tickets, which look like data. Tickets are
 // small, and where there are several they are of one length.
-VERIFIED_ONCE enum tls_answer tls_note_received(struct call *call, const struct tls_walk *record)
+static __always_inline enum tls_answer tls_note_received(struct call *call, const struct tls_walk *record)
 {
-	if (!call || !record || record->type != TLS_DATA)
-		return TLS_NO_ANSWER;
 	if (call->protocol != PROTOCOL_TLS_TICKETS)
 		return TLS_ANSWER;
 	if (record->bytes == call->remembered) {
@@ -187,7 +200,7 @@ VERIFIED_ONCE enum tls_answer tls_carries_answer(struct __sk_buff *skb, const st
 	enum tls_answer answer = TLS_NO_ANSWER;
 
 	for (int i = 0;
-	     i < MAX_TLS_RECORDS && answer != TLS_ANSWER && tls_next_record(skb, packet, &walk);
+	     call && i < MAX_TLS_RECORDS && answer != TLS_ANSWER && tls_next_record(skb, packet, &walk);
 	     i++)
 		if (walk.type == TLS_DATA)
 			answer = tls_note_received(call, &walk);

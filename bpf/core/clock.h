@@ -1,4 +1,6 @@
-// The clocks. Ticks have an origin of their own; the others are CLOCK_MONOTONIC.
+// The time at which a packet is decided. Reading the ticks is one load, and reading any other clock
+// costs more than the rest of a decision. So each hook of each CPU keeps a struct clock, which it
+// brings up to date once in a tick.
 #pragma once
 
 #include "core/maps.h"
@@ -7,42 +9,77 @@
 #define NS_PER_MS 1000000ULL
 #define NS_PER_US 1000
 
+// Two CPUs' coarse readings differ by up to a tick.
+struct clock {
+	__u64 ticks; // from an origin of their own
+	__u64 tick_half_seconds;
+	// CLOCK_MONOTONIC, at some moment of this tick.
+	__u64 coarse_ns;
+	__u32 coarse_ms;
+	__u32 coarse_s;
+	__u64 precise_ns; // 0 until something asks for it
+};
+
 // The kernel inlines this to one load.
-static __always_inline __u64 clock_ticks(void)
+static __always_inline __u64 clock_read_ticks(void)
 {
 	return settings.simulated ? simulation.now_ns / settings.tick_ns : bpf_jiffies64();
 }
 
-// As of the last tick, on the precise clock's origin.
-static __always_inline __u64 clock_coarse_ns(void)
+static __always_inline __u64 clock_read_ns(void)
 {
-	return settings.simulated ? simulation.now_ns : bpf_ktime_get_coarse_ns();
+	return settings.simulated ? simulation.now_ns : bpf_ktime_get_ns();
 }
 
-static __always_inline __u32 clock_seconds(void)
+// The kernel's own coarse clock moves only after the ticks do, so in a flood it would be read a
+// tick late.
+VERIFIED_ONCE int clock_set(struct clock *clock)
 {
-	return (__u32)(clock_coarse_ns() / NS_PER_SECOND);
+	if (!clock)
+		return 0;
+	clock->ticks = clock_read_ticks();
+	clock->tick_half_seconds = 2 * clock->ticks / settings.ticks_per_second;
+	clock->coarse_ns = clock->precise_ns = clock_read_ns();
+	clock->coarse_ms = (__u32)(clock->coarse_ns / NS_PER_MS);
+	clock->coarse_s = (__u32)(clock->coarse_ns / NS_PER_SECOND);
+	return 0;
 }
 
-// Costs more than the rest of a packet's decision, so it is read at most once for each.
-static __always_inline __u64 clock_precise_ns(struct packet *packet)
+// For each packet.
+static __always_inline void clock_start(struct clock *clock)
 {
-	if (!packet->precise_ns)
-		packet->precise_ns = settings.simulated ? simulation.now_ns : bpf_ktime_get_ns();
-	return packet->precise_ns;
+	clock->precise_ns = 0;
+	if (unlikely(clock->ticks != bpf_jiffies64() || settings.simulated))
+		clock_set(clock);
 }
 
-static __always_inline __u64 clock_of_limit(const struct limit_plan *limit, struct packet *packet)
+static __always_inline __u64 clock_precise_ns(struct clock *clock)
 {
-	__u64 steps = unlikely(limit->precise_clock) ? clock_precise_ns(packet) : clock_ticks();
+	if (!clock->precise_ns)
+		clock->precise_ns = clock_read_ns();
+	return clock->precise_ns;
+}
 
-	return steps * limit->units_per_clock_step;
+// In the steps of the limit's clock, which are ticks or nanoseconds.
+static __always_inline __u64 clock_steps(struct clock *clock, const struct limit_plan *limit)
+{
+	if (likely(limit->clock == LIMIT_CLOCK_TICKS))
+		return clock->ticks;
+	if (limit->clock == LIMIT_CLOCK_PRECISE)
+		return clock_precise_ns(clock);
+	return settings.simulated ? clock->ticks * settings.tick_ns : clock->coarse_ns;
+}
+
+// In the limit's units.
+static __always_inline __u64 clock_of_limit(struct clock *clock, const struct limit_plan *limit)
+{
+	return clock_steps(clock, limit) * limit->units_per_clock_step;
 }
 
 // Returns null unless an agent is running.
-static __always_inline struct agent_state *agent_if_alive(void)
+static __always_inline struct agent_state *agent_if_alive(const struct clock *clock)
 {
 	struct agent_state *state = array_at(&agent, 0);
 
-	return state && state->lease_ends_ns > clock_coarse_ns() ? state : NULL;
+	return state && state->lease_ends_ns > clock->coarse_ns ? state : NULL;
 }

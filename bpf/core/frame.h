@@ -23,6 +23,15 @@ static __always_inline struct frame frame_of_skb(struct __sk_buff *skb)
 	return (struct frame){ skb, (void *)(long)skb->data, (void *)(long)skb->data_end, HOOK_TC };
 }
 
+// With `data` and `end` as they are now, which any change of the frame's size makes stale.
+static __always_inline struct frame frame_reread(const struct frame *frame)
+{
+	void *context = frame->context;
+
+	barrier();
+	return frame->hook == HOOK_XDP ? frame_of_xdp(context) : frame_of_skb(context);
+}
+
 // The whole length, of which only the first buffer lies between data and end.
 static __always_inline __u32 frame_bytes(const struct frame *frame)
 {
@@ -94,6 +103,24 @@ static __always_inline long frame_swap(const struct frame *frame, __u32 offset, 
 	       frame_store(frame, offset + half_bytes, first, half_bytes);
 }
 
+static __always_inline long frame_swap_link_addresses(const struct frame *frame)
+{
+	if (frame->hook == HOOK_TC)
+		return frame_swap(frame, 0, ETH_ALEN);
+
+	struct frame now = frame_reread(frame);
+	__u16 *words = frame_at(&now, 0, 2 * ETH_ALEN);
+
+#pragma unroll
+	for (int i = 0; likely(words) && i < ETH_ALEN / 2; i++) {
+		__u16 destination = words[i];
+
+		words[i] = words[ETH_ALEN / 2 + i];
+		words[ETH_ALEN / 2 + i] = destination;
+	}
+	return !words;
+}
+
 // Ethernet and two VLAN tags.
 #define MAX_LINK_HEADER_BYTES 22
 
@@ -116,6 +143,30 @@ static __always_inline long frame_resize(const struct frame *frame, __u32 bytes,
 	return frame_load(frame, 0, header, sizeof(header)) ||
 	       bpf_xdp_adjust_head(frame->context, -growth) ||
 	       frame_store(frame, 0, header, sizeof(header));
+}
+
+// Cuts the frame of `packet` down to a length that its first buffer holds. At XDP it calls as few
+// helpers as it can, and so leaves what Ethernet would add again as padding.
+static __always_inline long frame_trim(const struct frame *frame, const struct packet *packet,
+				       __u32 bytes)
+{
+	if (frame->hook == HOOK_TC)
+		return bpf_skb_change_tail(frame->context, bytes, 0);
+
+	struct frame now = frame_reread(frame);
+	long held_bytes = now.end - now.data;
+	long padded_bytes = packet->network_offset && bytes < ETH_ZLEN ? ETH_ZLEN : bytes;
+
+	if (likely(held_bytes <= padded_bytes && packet->network_offset + packet->bytes <= held_bytes))
+		return 0;
+	// This takes from any later buffers first, so it is enough only if there are none.
+	if (held_bytes > bytes && !bpf_xdp_adjust_tail(frame->context, (int)(bytes - held_bytes))) {
+		now = frame_reread(frame);
+		if (likely(now.end - now.data == bytes))
+			return 0;
+	}
+	return bpf_xdp_adjust_tail(frame->context,
+				   (int)bytes - (int)bpf_xdp_get_buff_len(frame->context));
 }
 
 // In every network namespace.

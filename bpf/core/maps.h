@@ -15,15 +15,18 @@
 #include "weir/records.h"
 #include "weir/tree.h"
 
+// libbpf has these from 1.6 on.
+#ifndef likely
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+#endif
 #define READ_ONCE(place) (*(const volatile typeof(place) *)&(place))
 
 // A global function is verified once, on its own, rather than on every path that reaches it. In
 // return the verifier takes each pointer argument to be possibly null.
 //
-// On Linux 6.1 a chain of calls may be 8 deep and use 512 bytes of stack, with each frame rounded
-// up to 32. That holds even for calls that the rules make unreachable.
+// Under the mitigations for speculative returns, a call costs as much as a limit. So these are for
+// work that is rare, and whatever a flood's packets need is inlined.
 #define VERIFIED_ONCE __attribute__((noinline))
 
 // Being mappable also aligns an array's values to a page, and so its sets to cache lines.
@@ -45,8 +48,11 @@ struct reference_pair {
 
 const volatile struct settings settings;
 struct simulation simulation;
+struct lookup_tables lookup_tables;
 
-PLAN_TABLE(ports, struct reference_pair);
+// Always 0, which the verifier cannot know.
+__u64 opaque_zero;
+
 PLAN_TABLE(tree_nodes, struct tree_node);
 PLAN_TABLE(tree_slots, struct reference_pair);
 PLAN_TABLE(services, struct service_plan);
@@ -82,6 +88,34 @@ static __always_inline void *array_at(void *map, __u32 index)
 		} \
 		found; \
 	})
+
+// Has the verifier forget what it knows of a value, so that paths which differ only in that value
+// become one.
+static __always_inline __u64 opaque(__u64 value)
+{
+	return value ^ READ_ONCE(opaque_zero);
+}
+
+// All ones if the value is negative. BPF has no conditional move, and some choices are branches
+// that no processor predicts; the barrier keeps clang from making this one.
+static __always_inline __u64 negative_mask(__u64 value)
+{
+	__u64 mask = (__u64)((__s64)value >> 63);
+
+	barrier_var(mask);
+	return mask;
+}
+
+static __always_inline __u64 least_of(__u64 a, __u64 b)
+{
+	return a < b ? a : b;
+}
+
+// Of two that differ by less than 2^63.
+static __always_inline __u64 branchless_least(__u64 a, __u64 b)
+{
+	return b + ((a - b) & negative_mask(a - b));
+}
 
 static __always_inline __u32 reference_at(void *map, __u32 index, __u32 past_the_end)
 {

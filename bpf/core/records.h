@@ -9,18 +9,21 @@
 
 static __always_inline struct record *record_in_set(struct record_set *set, __u64 index)
 {
-	if (index >= SET_SLOTS)
-		return NULL;
-	barrier_var(index);
-	return &set->record[index % SET_SLOTS];
+	return &set->record[opaque(index) % SET_SLOTS];
 }
 
-VERIFIED_ONCE __u32 records_index_of(const struct record_set *set, __u64 tag, __u64 now_ns)
+static __always_inline struct record *records_find_in(void *table, __u32 sets, __u64 tag,
+						      const struct clock *clock)
 {
-	for (__u32 i = 0; set && i < SET_SLOTS; i++)
-		if (set->record[i].tag == tag && set->record[i].lapses_ns > now_ns)
-			return i;
-	return SET_SLOTS;
+	struct record_set *set = array_at(table, set_of_hash(tag, sets));
+
+	if (unlikely(!set))
+		return NULL;
+#pragma unroll
+	for (__u64 i = 0; i < SET_SLOTS; i++)
+		if (set->record[i].tag == tag && set->record[i].lapses_ns > clock->coarse_ns)
+			return record_in_set(set, i);
+	return NULL;
 }
 
 // The tag's own record, even a lapsed one, or else the one nearest to lapsing.
@@ -38,14 +41,6 @@ VERIFIED_ONCE __u32 records_index_for(const struct record_set *set, __u64 tag)
 		}
 	}
 	return soonest;
-}
-
-static __always_inline struct record *records_find_in(void *table, __u32 sets, __u64 tag,
-						      __u64 now_ns)
-{
-	struct record_set *set = array_at(table, set_of_hash(tag, sets));
-
-	return set ? record_in_set(set, records_index_of(set, tag, now_ns)) : NULL;
 }
 
 // The record that would give way to the tag's.
@@ -67,26 +62,29 @@ static __always_inline struct record *records_take_in(void *table, __u32 sets, _
 	return record;
 }
 
-static __always_inline struct record *records_find(void *table, __u64 tag)
+static __always_inline struct record *records_find(void *table, __u64 tag,
+						   const struct clock *clock)
 {
-	return records_find_in(table, RECORD_SETS, tag, clock_coarse_ns());
+	return records_find_in(table, RECORD_SETS, tag, clock);
 }
 
-static __always_inline struct record *records_take(void *table, __u64 tag, __u64 lifetime_ns)
+static __always_inline struct record *records_take(void *table, __u64 tag, __u64 lifetime_ns,
+						   const struct clock *clock)
 {
-	return records_take_in(table, RECORD_SETS, tag, clock_coarse_ns() + lifetime_ns);
+	return records_take_in(table, RECORD_SETS, tag, clock->coarse_ns + lifetime_ns);
 }
 
 // Moves in whole seconds, so that a busy record's cache line is rarely written.
-static __always_inline void record_renew(struct record *record, __u64 lifetime_ns)
+static __always_inline void record_renew(struct record *record, __u64 lifetime_ns,
+					 const struct clock *clock)
 {
-	__u64 now_ns = clock_coarse_ns(), lapses_ns = now_ns - now_ns % NS_PER_SECOND + lifetime_ns;
+	__u64 lapses_ns = clock->coarse_s * NS_PER_SECOND + lifetime_ns;
 
 	if (record->lapses_ns != lapses_ns)
 		record->lapses_ns = lapses_ns;
 }
 
-VERIFIED_ONCE __u64 flow_of(const struct packet *packet, enum direction direction)
+static __always_inline __u64 flow_of(const struct packet *packet, enum direction direction)
 {
-	return packet ? flow_tag(settings.flow_salt, packet, direction) : 0;
+	return flow_tag(settings.flow_salt, packet, direction);
 }

@@ -1,7 +1,7 @@
 // Asks the kernel's socket tables about connections. `context` is the hook's.
 #pragma once
 
-#include "core/maps.h"
+#include "core/frame.h"
 
 // What a server may have sent of its own accord when a handshake's last ACK is lost. It also widens
 // the odds of guessing that ACK.
@@ -86,7 +86,17 @@ static __always_inline __u32 sockets_state_of(void *context, const struct packet
 	return sockets_view(context, packet->field[FIELD_FAMILY], &remote, &local).state;
 }
 
-static __always_inline bool socket_state_is_connection(__u32 state)
+static __always_inline int sockets_ask_frame(const struct frame *frame, const struct packet *packet,
+					     enum direction direction)
+{
+	return packet ? (int)sockets_state_of(frame->context, packet, direction) : SOCKET_STATE_NONE;
+}
+
+// sockets_state_of(), for callers that are verified on many paths.
+FOR_EACH_HOOK(sockets_ask, (const struct packet *packet, enum direction direction),
+	      (packet, direction))
+
+static __always_inline bool socket_state_is_connection(__s64 state)
 {
 	return state != SOCKET_STATE_NONE && state != BPF_TCP_LISTEN;
 }

@@ -8,33 +8,43 @@ struct verdict {
 	__u32 refused_counter;	   // 0 if it passes
 	__u32 dry_refused_counter; // 0 unless a dry run would have refused it
 	__u32 retry_after_s;	   // 0 unless the refusal knows better than its rule
+	__u64 wait_ns;		   // until its slot in a queue
+	__u32 refusing_limit; // 1 + the index of the limit that refused it or would have, or 0
+	bool is_queued;		   // a queue has given it a slot
+	bool is_prepaid;	   // a byte limit has charged it for the rest of its datagram
+	bool is_challenged;
+	bool awaits_probe; // a half-open breaker lets it through if nothing else refuses it
+	bool is_offered;   // system protection counts it as new work
 };
 
 // What the hook is to do with the frame.
-enum fate {
-	FATE_PASS,
-	FATE_DROP,
-	FATE_SEND_BACK, // it is now the answer
-	FATE_DIVERT,
-	FATE_HOLD,    // it is set to be redirected to the agent
-	FATE_SWALLOW, // a drop that the sender is not told of
+enum action {
+	ACTION_PASS,
+	ACTION_DROP,
+	ACTION_SEND_BACK, // it is now the answer
+	ACTION_DIVERT,
+	ACTION_HOLD,	// it is set to be redirected to the agent
+	ACTION_SWALLOW, // a drop that the sender is not told of
 };
 
 // The counter of what refused the packet or would have, or 0.
-static __always_inline __u32 verdict_objection(const struct verdict *verdict)
+static __always_inline __u32 verdict_drop_reason(const struct verdict *verdict)
 {
 	return verdict->refused_counter ? verdict->refused_counter : verdict->dry_refused_counter;
 }
 
-// Refuses the packet under the counter, or notes that it would have if that is a dry run's.
-static __always_inline void verdict_refuse(struct verdict *verdict, __u32 counter)
+// Refuses the packet under the counter. If that is a dry run's, it only notes that it would have.
+static __always_inline void verdict_refuse(struct verdict *verdict, __u32 counter,
+					   __u32 retry_after_s)
 {
 	const struct refusal *refusal = array_at(&refusals, counter);
 
 	if (!counter || !refusal || verdict->refused_counter)
 		return;
-	if (refusal->action != ACTION_NONE)
+	if (refusal->action != REFUSE_NONE) {
 		verdict->refused_counter = counter;
-	else if (!verdict->dry_refused_counter)
+		verdict->retry_after_s = retry_after_s;
+	} else if (!verdict->dry_refused_counter) {
 		verdict->dry_refused_counter = counter;
+	}
 }

@@ -1,20 +1,40 @@
+// All that a hook knows of the packet that it is deciding. It is in a map rather than on the stack:
+// it is too large for that, the clock outlives the packet, and the verifier does not follow what a
+// map holds, so the paths through one stage do not multiply those through the next.
 #pragma once
 
-#include "core/maps.h"
+#include "core/charge.h"
+#include "core/clock.h"
+#include "core/verdict.h"
 
-// A packet is too large for the stack that its stages share. One hook can interrupt another on a
-// CPU, but not itself, since each runs with soft interrupts off. So each has its own.
-enum workspace {
-	WORKSPACE_XDP,
-	WORKSPACE_INGRESS,
-	WORKSPACE_EGRESS,
-	WORKSPACE_ADOPT,
-	WORKSPACE_COUNT
+// Where the packet's source stands with the budgets of one group of limits.
+struct rank {
+	__u64 hash;	   // of the source
+	__u64 trust;	   // its slot of the table of the known, or 0
+	__u64 retry_entry;
+	__u32 retry_score; // 0, the best, unless the retry table was consulted
+	__u32 tier_counter; // 0 unless it met a contested budget
+	__u8 tier;
+	bool is_known;
+	bool is_under_flood; // a budget is contested, or lately was flooded
+	bool is_dry_run;
 };
+
+struct workspace {
+	struct packet packet;
+	struct verdict verdict;
+	struct clock clock;
+	struct rank rank;
+	struct charge charges[MAX_PACKET_LIMITS]; // one for each limit of a group
+};
+
+// One hook can interrupt another on a CPU, but not itself, since each runs with soft interrupts
+// off. So each has its own.
+enum { WORKSPACE_XDP, WORKSPACE_INGRESS, WORKSPACE_EGRESS, WORKSPACE_COUNT };
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, WORKSPACE_COUNT);
 	__type(key, __u32);
-	__type(value, struct packet);
+	__type(value, struct workspace);
 } workspaces SEC(".maps");

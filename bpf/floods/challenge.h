@@ -1,12 +1,15 @@
 // Has a client prove its address with no state kept and no listener involved. Its SYN is answered
-// with a cookie where the acknowledgement number should be. A real client takes that for an old
-// connection's, and sends a reset that echoes it (RFC 9293, 3.10.7.3), and then its SYN again.
+// by a bare ACK of a cookie. A real client takes that for an old connection's, and sends a reset
+// that echoes it (RFC 9293, 3.10.7.3), and then its SYN again.
 #pragma once
 
 #include "answers/reply.h"
 #include "floods/contest.h"
 
-#define COOKIE_EPOCH_S 8
+#define COOKIE_EPOCH_HALF_SECONDS 16
+
+// The epoch by which the last challenge's cookie has lapsed. Until then, a reset may be an answer.
+__u64 cookies_lapse_by_epoch;
 
 struct sip {
 	__u64 v0, v1, v2, v3;
@@ -39,7 +42,7 @@ static __always_inline void sip_absorb(struct sip *s, __u64 word)
 }
 
 // SipHash-1-3 of two words. Clients see the result, so the tables' quick hash would not do.
-VERIFIED_ONCE __u64 siphash(__u64 first, __u64 second)
+static __always_inline __u64 siphash(__u64 first, __u64 second)
 {
 	__u64 k0 = settings.cookie_key[0], k1 = settings.cookie_key[1];
 	struct sip s = { k0 ^ 0x736f6d6570736575, k1 ^ 0x646f72616e646f6d, k0 ^ 0x6c7967656e657261,
@@ -49,14 +52,15 @@ VERIFIED_ONCE __u64 siphash(__u64 first, __u64 second)
 	sip_absorb(&s, second);
 	sip_absorb(&s, (2 * sizeof(first)) << 56);
 	s.v2 ^= 0xff;
+#pragma unroll
 	for (int i = 0; i < 3; i++)
 		sip_round(&s);
 	return s.v0 ^ s.v1 ^ s.v2 ^ s.v3;
 }
 
-static __always_inline __u64 cookie_epoch(void)
+static __always_inline __u64 cookie_epoch(const struct clock *clock)
 {
-	return clock_ticks() / (COOKIE_EPOCH_S * settings.ticks_per_second);
+	return clock->tick_half_seconds / COOKIE_EPOCH_HALF_SECONDS;
 }
 
 // The lowest bit says which of two epochs it is from.
@@ -69,27 +73,30 @@ static __always_inline __u32 cookie_of(const struct packet *packet, __u64 epoch)
 	return ((__u32)siphash(field[FIELD_SOURCE_HIGH], rest) & ~1U) | (epoch & 1);
 }
 
-static __always_inline bool challenge_is_answered_by(const struct packet *packet)
+VERIFIED_ONCE int cookie_is_echoed_by(const struct packet *packet, __u64 epoch)
 {
-	__u64 epoch = cookie_epoch();
-
-	return (packet->tcp_bits & TCP_BIT_RST) &&
+	return settings.challenges && packet &&
 	       packet->sequence == cookie_of(packet, epoch - ((epoch ^ packet->sequence) & 1));
 }
 
-// Returns whether the frame is now the challenge, which is as small as a TCP segment can be.
-static __always_inline int challenge_frame(const struct frame *frame, const struct packet *packet)
+static __always_inline bool challenge_is_answered_by(const struct packet *packet,
+						     const struct clock *clock)
 {
-	struct reply reply = { .icmp = { 0 } };
-
-	if (!settings.challenges || !packet)
-		return false;
-
-	__u32 cookie = cookie_of(packet, cookie_epoch());
-
-	reply_make_tcp(&reply, packet, TCP_BIT_SYN | TCP_BIT_ACK, cookie, cookie);
-	count(COUNTER_CHALLENGED, 1, 0);
-	return IN_HOOK(frame, reply_write, packet, &reply);
+	return unlikely(packet->tcp_bits & TCP_BIT_RST) && settings.challenges &&
+	       cookie_epoch(clock) < READ_ONCE(cookies_lapse_by_epoch) &&
+	       cookie_is_echoed_by(packet, cookie_epoch(clock));
 }
 
-FOR_EACH_HOOK(challenge, (const struct packet *packet), (packet))
+// Returns whether the frame is now the challenge, which is as small as a TCP segment can be.
+static __always_inline bool challenge(const struct frame *frame, const struct packet *packet,
+				      const struct clock *clock)
+{
+	__u64 epoch = cookie_epoch(clock);
+
+	if (unlikely(READ_ONCE(cookies_lapse_by_epoch) < epoch + 2))
+		cookies_lapse_by_epoch = epoch + 2;
+	count(COUNTER_CHALLENGED, 1, 0);
+	// With SYN set, a Linux NAT would take the sequence number for the server's. It is 0 because
+	// conntrack lets by a reset whose acknowledgement field, which is 0, equals it.
+	return reply_tcp(frame, packet, (struct segment){ TCP_BIT_ACK, 0, cookie_of(packet, epoch) });
+}

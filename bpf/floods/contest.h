@@ -17,10 +17,10 @@
 ARRAY(contests, struct contest, 0);
 ARRAY(flood_samples, struct flood_samples, 1);
 
-static __always_inline bool contest_suspects(const struct contest *contest, struct visitor visitor)
+static __always_inline bool contest_suspects(const struct contest *contest, struct source source)
 {
 	for (__u64 i = 0; i < MAX_PATTERNS && i < contest->pattern_count; i++)
-		if (pattern_fits(&contest->patterns[i], visitor))
+		if (pattern_fits(&contest->patterns[i], source))
 			return true;
 	return false;
 }
@@ -28,31 +28,8 @@ static __always_inline bool contest_suspects(const struct contest *contest, stru
 // Returns null for a limit that is spent in no order.
 static __always_inline struct contest *contest_of(const struct limit_plan *limit)
 {
-	return settings.trust_sets && limit->contest ? array_at(&contests, limit->contest - 1)
+	return limit->contest && settings.trust_sets ? array_at(&contests, limit->contest - 1)
 						     : NULL;
-}
-
-// Where a packet that is not known stands in a flood.
-struct rank {
-	enum tier tier;
-	__u64 doubt;
-	__u64 retry_entry;
-};
-
-// `retries_seen` is the source's word of the retry table, read already, or null if there is none.
-static __always_inline struct rank rank_stranger(const struct contest *contest,
-						 struct visitor visitor, __u64 hash,
-						 const __u64 *retries_seen, __u64 now)
-{
-	struct rank rank = { .doubt = FULL_DOUBT };
-
-	if (retries_seen) {
-		rank.retry_entry = retry_entry(hash, visitor, now);
-		rank.doubt = retry_doubt(*retries_seen, rank.retry_entry);
-	}
-	rank.tier = (contest_suspects(contest, visitor) ? TIER_SUSPECT : TIER_STRANGER) +
-		    (rank.doubt < FULL_DOUBT);
-	return rank;
 }
 
 // Writes once a second, however many packets call it.
@@ -67,15 +44,15 @@ static __always_inline void contest_note_known(struct contest *contest, __u64 no
 	contest->known_seen_until = until;
 }
 
-static __always_inline void contest_renew(struct contest *contest, __u64 now)
+static __always_inline void contest_renew(struct contest *contest, const struct clock *clock)
 {
-	__u64 until = now + settings.ticks_per_second;
+	__u64 until = clock->ticks + settings.ticks_per_second;
 
-	if (now >= contest->contested_until)
-		contest->reserving_from = now;
+	if (clock->ticks >= contest->contested_until)
+		contest->reserving_from = clock->ticks;
 	contest->contested_until = until;
 	contest->has_filled = false;
-	contest->contested_until_ns = clock_coarse_ns() + NS_PER_SECOND;
+	contest->contested_until_ns = clock->coarse_ns + NS_PER_SECOND;
 	if (contest->calm_from < until)
 		contest->calm_from = until;
 }
@@ -92,7 +69,7 @@ static __always_inline __u64 contest_known_reserve(const struct contest *contest
 
 	if (contest->known_seen_until <= now)
 		return 0;
-	if (likely(ticks >= limit->reserve_growth_s * settings.ticks_per_second))
+	if (likely(ticks >= limit->reserve_growth_ticks))
 		return limit->known_reserve;
 
 	__u64 grown = (limit->tier_reserve + ticks * settings.tick_ns * limit->units_per_ns) /
@@ -101,58 +78,67 @@ static __always_inline __u64 contest_known_reserve(const struct contest *contest
 	return grown < limit->known_reserve ? grown : limit->known_reserve;
 }
 
-// What a packet of a flood must leave for the tiers between its own and the known. Retries are
-// ranked among themselves too, within their tier's reserve.
-static __always_inline __u64 flood_reserve(const struct limit_plan *limit, struct rank rank)
+// Gives a stranger in a flood its tier. Returns what it must leave for the tiers between its own and
+// the known. Retries are ranked among themselves too, within their tier's reserve.
+static __always_inline __u64 contest_rank_stranger(const struct contest *contest,
+						   const struct limit_plan *limit,
+						   const struct packet *packet,
+						   const struct clock *clock, struct rank *rank)
 {
-	return limit->tier_reserve / FULL_DOUBT *
-	       ((TIER_RETRY - rank.tier) * FULL_DOUBT + rank.doubt % FULL_DOUBT);
+	const __u64 *retried = retry_word(contest, rank, clock);
+	__u64 score = SCORE_OF_NO_RETRY;
+
+	rank->retry_score = 0;
+	if (retried) {
+		rank->retry_entry = retry_entry(rank->hash, packet->field[FIELD_SOURCE_PORT], clock);
+		score = retry_score(READ_ONCE(*retried), rank->retry_entry);
+		rank->retry_score = (__u32)score;
+	}
+
+	__u64 tier = contest->pattern_count && contest_suspects(contest, source_of(packet))
+			     ? TIER_SUSPECT
+			     : TIER_STRANGER;
+
+	tier += score < SCORE_OF_NO_RETRY;
+	rank->tier = (__u8)tier;
+	return limit->tier_reserve / SCORE_OF_NO_RETRY *
+	       ((TIER_RETRY - tier) * SCORE_OF_NO_RETRY + score % SCORE_OF_NO_RETRY);
 }
 
-// Also gives the packet its tier.
-VERIFIED_ONCE __u64 contest_reserve(const struct limit_plan *limit, struct packet *packet)
+// Ranks the packet's source for one budget, and returns what it must leave for higher tiers.
+static __always_inline __u64 contest_reserve(struct contest *contest, const struct limit_plan *limit,
+					     const struct packet *packet, const struct clock *clock,
+					     struct rank *rank)
 {
-	struct contest *contest = limit ? array_at(&contests, limit->contest - 1) : NULL;
-	__u64 now = clock_ticks(), reserve = 0;
-
-	if (!limit || !packet || !contest)
-		return 0;
-
-	enum tier tier = packet->traits & TRAIT_KNOWN ? TIER_KNOWN : TIER_STRANGER;
+	__u64 now = clock->ticks, reserve = 0;
 
 	// The rest of a stranger's datagram may dip into the reserve, but not empty it.
-	if (packet->traits & TRAIT_FOLLOWS_FIRST)
-		return tier != TIER_KNOWN && now < contest->contested_until
+	if (unlikely(packet->traits & TRAIT_FOLLOWS_FIRST))
+		return !rank->is_known && now < contest->contested_until
 			       ? contest_known_reserve(contest, limit, now) / 2
 			       : 0;
 	if (now < contest->calm_from)
-		packet->traits |= TRAIT_IN_TURMOIL;
-	if (tier != TIER_KNOWN && now < contest->flooded_until) {
-		struct visitor visitor = visitor_of(packet);
-		__u64 hash = trust_hash(visitor);
-		struct rank rank =
-			rank_stranger(contest, visitor, hash, retry_word(contest, hash, now), now);
-
-		tier = rank.tier;
-		reserve = flood_reserve(limit, rank);
-	}
-	packet->tier = (__u8)tier;
-	if (tier == TIER_KNOWN)
+		rank->is_under_flood = true;
+	rank->tier = TIER_STRANGER;
+	if (rank->is_known) {
+		rank->tier = TIER_KNOWN;
 		contest_note_known(contest, now);
+	} else if (now < contest->flooded_until) {
+		reserve = contest_rank_stranger(contest, limit, packet, clock, rank);
+	}
 	if (now >= contest->contested_until)
 		return 0;
-	packet->tier_counter = limit->first_tier_counter + 2 * tier;
-	return tier == TIER_KNOWN ? 0 : reserve + contest_known_reserve(contest, limit, now);
+	rank->tier_counter = limit->first_tier_counter + 2U * rank->tier;
+	return rank->is_known ? 0 : reserve + contest_known_reserve(contest, limit, now);
 }
 
 // Demand is within the budget, so refusals for the reserve's sake must not keep the contest going.
-VERIFIED_ONCE int contest_note_full(__u32 contest_number)
+static __always_inline void contest_note_full(const struct limit_plan *limit)
 {
-	struct contest *contest = array_at(&contests, contest_number - 1);
+	struct contest *contest = contest_of(limit);
 
-	if (contest)
+	if (contest && !contest->has_filled)
 		contest->has_filled = true;
-	return 0;
 }
 
 // Counts that are evenly spaced could keep step with a flood that alternates.
@@ -161,23 +147,26 @@ static __always_inline bool is_mark(__u64 refusals_on_this_cpu)
 	return (refusals_on_this_cpu + 1) * GOLDEN_RATIO >> (64 - MARK_BITS) == 0;
 }
 
-VERIFIED_ONCE int contest_mark(__u32 contest_number, __u64 source, __u64 looks)
+VERIFIED_ONCE int contest_mark(__u32 contest_number, const struct packet *packet,
+			       const struct clock *clock)
 {
 	struct contest *contest = array_at(&contests, contest_number - 1);
 	struct flood_samples *samples = array_at(&flood_samples, 0);
-	__u64 now = clock_ticks(), second = settings.ticks_per_second;
 
-	if (!contest || !samples)
+	if (!settings.trust_sets || !contest || !samples || !packet || !clock)
 		return 0;
+
+	__u64 now = clock->ticks, second = settings.ticks_per_second;
+
 	if (contest->marked_at && now - contest->marked_at < second &&
 	    is_due_for_renewal(contest->flooded_until, now)) {
 		contest->swamped_until = contest->marks >= SWAMPING_MARKS ? now + second : 0;
 		contest->marks = 0;
 		contest->flooded_until = now + second;
-		contest->flooded_until_ns = clock_coarse_ns() + NS_PER_SECOND;
+		contest->flooded_until_ns = clock->coarse_ns + NS_PER_SECOND;
 		contest->calm_from = now + FLOOD_AFTERMATH_S * second;
-		contest_renew(contest, now);
-		if (!agent_if_alive())
+		contest_renew(contest, clock);
+		if (!agent_if_alive(clock))
 			contest->pattern_count = 0;
 	}
 	contest->marked_at = now;
@@ -187,38 +176,34 @@ VERIFIED_ONCE int contest_mark(__u32 contest_number, __u64 source, __u64 looks)
 
 	barrier_var(index);
 	if (index < FLOOD_SAMPLES)
-		samples->sample[index] = (struct flood_sample){ { source, looks }, contest_number };
+		samples->sample[index] = (struct flood_sample){ source_of(packet), contest_number };
 	return 0;
 }
 
 // For a packet that the budget has refused. Returns whether the budget is flooded.
-VERIFIED_ONCE int contest_note_refusal(const struct packet *packet, __u32 counter,
-				       __u32 contest_number)
+static __always_inline bool contest_note_refusal(const struct limit_plan *limit,
+						 const struct packet *packet,
+						 const struct clock *clock, const struct rank *rank)
 {
-	struct contest *contest = array_at(&contests, contest_number - 1);
-	const struct counter *refused = array_at(&counters, counter);
-	__u64 now = clock_ticks();
+	const struct counter *refused = array_at(&counters, limit->refused_counter);
 
-	if (!packet || !contest || !refused)
+	if (rank->tier != TIER_KNOWN && likely(refused) && unlikely(is_mark(refused->packets)))
+		contest_mark(limit->contest, packet, clock);
+
+	struct contest *contest = contest_of(limit);
+	__u64 now = clock->ticks;
+
+	if (unlikely(!contest))
+		return false;
+	if (unlikely(is_due_for_renewal(contest->contested_until, now)) &&
+	    (rank->tier == TIER_KNOWN || (now < contest->contested_until && !contest->has_filled)))
+		contest_renew(contest, clock);
+	if (rank->tier == TIER_KNOWN || now >= contest->flooded_until)
 		return false;
 
-	struct visitor visitor = visitor_of(packet);
-
-	if ((packet->tier == TIER_KNOWN ||
-	     (now < contest->contested_until && !contest->has_filled)) &&
-	    is_due_for_renewal(contest->contested_until, now))
-		contest_renew(contest, now);
-	if (packet->tier == TIER_KNOWN)
-		return false;
-	if (is_mark(refused->packets))
-		contest_mark(contest_number, visitor.source, visitor.looks);
-	if (now >= contest->flooded_until)
-		return false;
-
-	__u64 hash = trust_hash(visitor), entry = retry_entry(hash, visitor, now);
-	__u64 *word = retry_word(contest, hash, now);
+	__u64 *word = retry_is_news(rank->retry_score) ? retry_word(contest, rank, clock) : NULL;
 
 	if (word)
-		retry_remember(word, entry, retry_doubt(READ_ONCE(*word), entry));
+		retry_remember(word, rank->retry_entry, rank->retry_score);
 	return true;
 }

@@ -1,31 +1,33 @@
-// What a service with a shared inbound budget does around its limits, so that a flood from forged
+// What a group of limits with a shared inbound budget does around them, so that a flood from forged
 // sources does not crowd out real clients.
 #pragma once
 
-#include "core/verdict.h"
 #include "floods/challenge.h"
 
 // A capture has no sockets to ask. There an admitted SYN leaves a second entry in the table, which
 // only a segment that follows on from it can find.
-static __always_inline __u64 simulated_handshake_hash(const struct packet *packet, __u32 sequence)
+static __always_inline __u64 simulated_handshake_hash(const struct rank *rank, __u32 sequence)
 {
-	return hash_mix(trust_hash(visitor_of(packet)) + sequence);
+	return hash_mix(rank->hash + sequence);
 }
 
 // Any live host resets a stray challenge, so that alone makes nobody known. It leaves an entry of
-// the least standing, for the SYN that a real client then sends again from the same port.
-static __always_inline __u64 answered_challenge_hash(const struct packet *packet, __u64 source_hash)
+// the least trust, for the SYN that a real client then sends again from the same port.
+static __always_inline __u64 answered_challenge_hash(const struct workspace *work)
 {
-	return hash_mix(~source_hash + packet->field[FIELD_SOURCE_PORT]);
+	return hash_mix(~work->rank.hash + work->packet.field[FIELD_SOURCE_PORT]);
 }
 
 // The kernel has it, so its source has finished a handshake.
 static __always_inline bool is_of_open_connection(const struct frame *frame,
-						  const struct packet *packet)
+						  const struct workspace *work)
 {
+	const struct packet *packet = &work->packet;
+
 	if (settings.simulated)
 		return !(packet->tcp_bits & TCP_BIT_RST) &&
-		       trust_standing(simulated_handshake_hash(packet, packet->sequence));
+		       trust_of(&work->rank, simulated_handshake_hash(&work->rank, packet->sequence),
+				&work->clock);
 
 	__u32 state = sockets_state_of(frame->context, packet, DIRECTION_IN);
 
@@ -33,83 +35,94 @@ static __always_inline bool is_of_open_connection(const struct frame *frame,
 	       state != BPF_TCP_SYN_RECV;
 }
 
-// Gives the packet TRAIT_KNOWN if its source is, or has just become so. Sockets are consulted for a
-// source that is connecting, and with `tries_harder` for any.
-static __always_inline int defend_assess_frame(const struct frame *frame, struct packet *packet,
-					       bool tries_harder)
+// Makes the source known if the packet is of an open connection, and returns whether it is.
+static __always_inline int defend_seek_proof_frame(const struct frame *frame,
+						   struct workspace *work)
 {
-	if (!settings.trust_sets || !packet || (packet->traits & TRAIT_NO_ADDRESSES))
+	if (!settings.trust_sets || !work || !is_of_open_connection(frame, work))
 		return false;
-
-	__u64 hash = trust_hash(visitor_of(packet));
-	__u32 standing = trust_standing(hash);
-
-	if (standing_is_known(standing) || (packet->traits & TRAIT_FROM_PROXY)) {
-		packet->traits |= TRAIT_KNOWN;
-		return true;
-	}
-	if (packet_is_new_work(packet)) {
-		if (!settings.challenges || !packet_opens_connection(packet) ||
-		    !trust_standing(answered_challenge_hash(packet, hash)))
-			return false;
-	} else if (!tries_harder && settings.challenges && challenge_is_answered_by(packet)) {
-		count(COUNTER_PROVED, 1, 0);
-		trust_credit(answered_challenge_hash(packet, hash), CREDIT_SYN);
-		return false;
-	} else if ((tries_harder || (standing & STANDING_CONNECTING)) &&
-		   is_of_open_connection(frame, packet)) {
-		trust_credit(hash, CREDIT_PROOF);
-	} else {
-		return false;
-	}
-	packet->traits |= TRAIT_KNOWN;
+	trust_credit(&work->rank, work->rank.hash, CREDIT_PROOF, &work->clock);
+	work->rank.is_known = true;
 	return true;
 }
 
-FOR_EACH_HOOK(defend_assess, (struct packet * packet, bool tries_harder), (packet, tries_harder))
+FOR_EACH_HOOK(defend_seek_proof, (struct workspace * work), (work))
 
-// 1 + the index of the contest of the budget that made the refusal, or 0.
-static __always_inline __u32 contest_of_refusal(__u32 counter)
+// Finds whether the packet's source is known, or has just become so.
+static __always_inline void defend_assess(const struct frame *frame, struct workspace *work,
+					  bool is_dry_run)
 {
-	const struct refusal *refusal = array_at(&refusals, counter);
+	const struct packet *packet = &work->packet;
+	struct rank *rank = &work->rank;
 
-	return refusal ? refusal->contest : 0;
+	*rank = (struct rank){ .hash = trust_hash(packet), .is_dry_run = is_dry_run };
+	if (unlikely(packet->traits & TRAIT_NO_ADDRESSES))
+		return;
+	rank->trust = trust_find(rank, rank->hash);
+
+	__u32 level = rank->trust ? slot_trust(rank->trust, &work->clock) : 0;
+
+	if ((level & TRUST_KNOWN) || (packet->traits & TRAIT_FROM_PROXY)) {
+		rank->is_known = true;
+	} else if (packet_opens_connection(packet)) {
+		rank->is_known = !is_dry_run && settings.challenges &&
+				 trust_of(rank, answered_challenge_hash(work), &work->clock);
+	} else if (packet->transport != TRANSPORT_TCP) {
+		return;
+	} else if (!is_dry_run && challenge_is_answered_by(packet, &work->clock)) {
+		count(COUNTER_PROVED, 1, 0);
+		trust_credit(rank, answered_challenge_hash(work), CREDIT_SYN, &work->clock);
+	} else if (level & TRUST_CONNECTING) {
+		IN_HOOK(frame, defend_seek_proof, work);
+	}
 }
 
-// Whether the verdict should be given again, because the packet is an open connection's after all.
-static __always_inline bool defend_reconsiders(const struct frame *frame, struct packet *packet,
-					       const struct verdict *verdict)
+// Whether a TCP segment has just made its source known.
+static __always_inline bool defend_finds_proof(const struct frame *frame, struct workspace *work)
 {
-	return verdict->refused_counter && !packet_is_new_work(packet) &&
-	       !(packet->traits & TRAIT_KNOWN) && contest_of_refusal(verdict->refused_counter) &&
-	       IN_HOOK(frame, defend_assess, packet, true);
+	return !work->rank.is_known && IN_HOOK(frame, defend_seek_proof, work);
 }
 
-// Learns from the verdict, and may mark the packet to be challenged.
-VERIFIED_ONCE int defend_conclude(struct packet *packet, const struct verdict *verdict)
+static __always_inline bool defend_learns_from(const struct packet *packet)
 {
-	if (!settings.trust_sets || !packet || !verdict ||
-	    (packet->traits & (TRAIT_NO_ADDRESSES | TRAIT_LATER_FRAGMENT)))
-		return 0;
+	return likely(!(packet->traits & (TRAIT_NO_ADDRESSES | TRAIT_LATER_FRAGMENT)));
+}
 
-	__u32 counter = verdict_objection(verdict);
-	__u32 contest = contest_of_refusal(counter);
+// For a packet that a budget has refused. Returns whether it is to be challenged.
+static __always_inline bool defend_note_refusal(const struct workspace *work,
+						const struct limit_plan *budget)
+{
+	const struct packet *packet = &work->packet;
 
-	if (packet->tier_counter && (contest || !counter))
-		count_packet(packet->tier_counter + (contest > 0), packet);
-	if (contest && contest_note_refusal(packet, counter, contest) && verdict->refused_counter &&
-	    packet_opens_connection(packet))
-		packet->traits |= TRAIT_TO_CHALLENGE;
-	if (counter || (packet->traits & TRAIT_FROM_PROXY))
-		return 0;
+	if (!defend_learns_from(packet))
+		return false;
+	if (work->rank.tier_counter)
+		count_packet(work->rank.tier_counter + 1, packet);
+	return contest_note_refusal(budget, packet, &work->clock, &work->rank) &&
+	       packet_opens_connection(packet);
+}
+
+// For a packet that the group has admitted.
+static __always_inline void defend_note_admission(const struct workspace *work)
+{
+	const struct packet *packet = &work->packet;
+	const struct rank *rank = &work->rank;
+
+	if (!defend_learns_from(packet))
+		return;
+	if (rank->tier_counter)
+		count_packet(rank->tier_counter, packet);
+	if (packet->traits & TRAIT_FROM_PROXY)
+		return;
 
 	// Any segment can be forged, and TCP has a handshake by which to earn trust.
-	bool is_calm = !(packet->traits & TRAIT_IN_TURMOIL) && packet->transport != TRANSPORT_TCP;
+	bool is_calm = !rank->is_under_flood && packet->transport != TRANSPORT_TCP;
 
-	trust_credit(trust_hash(visitor_of(packet)),
-		     (is_calm ? CREDIT_CALM : CREDIT_NONE) |
-			     (packet_opens_connection(packet) ? CREDIT_SYN : CREDIT_NONE));
+	trust_note_admission(rank,
+			     (is_calm ? CREDIT_CALM : CREDIT_NONE) |
+				     (packet_opens_connection(packet) ? CREDIT_SYN : CREDIT_NONE),
+			     &work->clock);
 	if (settings.simulated && packet_opens_connection(packet))
-		trust_credit(simulated_handshake_hash(packet, packet->sequence + 1), CREDIT_SYN);
-	return 0;
+		trust_credit(rank, simulated_handshake_hash(rank, packet->sequence + 1), CREDIT_SYN,
+			     &work->clock);
 }

@@ -12,27 +12,30 @@
 #define RETRY_PORT_BITS 5
 #define RETRY_STEP_BITS 6
 #define RETRY_ENTRY_BITS (RETRY_SOURCE_BITS + RETRY_PORT_BITS + RETRY_STEP_BITS)
-#define RETRY_STEPS_PER_SECOND 2
-#define RETRY_MEMORY_STEPS 16
-// The doubt in which a packet is held that is no retry.
-#define FULL_DOUBT (2ULL * RETRY_MEMORY_STEPS)
+#define RETRY_MEMORY_STEPS 16 // of half a second
+// A lower score is more surely a retry.
+#define SCORE_OF_NO_RETRY (2ULL * RETRY_MEMORY_STEPS)
 
 #define LOW_BITS(value, bits) ((value) & ((1ULL << (bits)) - 1))
 
 ARRAY(retries, __u64, 0);
+ARRAY(dry_retries, __u64, 0);
 
 // Returns null while the budget is swamped.
-static __always_inline __u64 *retry_word(const struct contest *contest, __u64 trust_hash, __u64 now)
+static __always_inline __u64 *retry_word(const struct contest *contest, const struct rank *rank,
+					 const struct clock *clock)
 {
-	return array_at(&retries, now < contest->swamped_until
-					  ? RETRY_WORDS
-					  : set_of_hash(trust_hash, RETRY_WORDS));
+	if (clock->ticks < contest->swamped_until)
+		return NULL;
+	return array_at(rank_has_own_tables(rank) ? (void *)&dry_retries : &retries,
+			set_of_hash(rank->hash, RETRY_WORDS));
 }
 
-static __always_inline __u64 retry_entry(__u64 trust_hash, struct visitor visitor, __u64 now)
+static __always_inline __u64 retry_entry(__u64 trust_hash, __u64 source_port,
+					 const struct clock *clock)
 {
-	__u64 port = (visitor.looks & LOOKS_SOURCE_PORT) * GOLDEN_RATIO >> (64 - RETRY_PORT_BITS);
-	__u64 step = now * RETRY_STEPS_PER_SECOND / settings.ticks_per_second;
+	__u64 port = source_port * GOLDEN_RATIO >> (64 - RETRY_PORT_BITS);
+	__u64 step = clock->tick_half_seconds;
 
 	return (LOW_BITS(trust_hash, RETRY_SOURCE_BITS) << RETRY_PORT_BITS | port)
 		       << RETRY_STEP_BITS |
@@ -40,7 +43,7 @@ static __always_inline __u64 retry_entry(__u64 trust_hash, struct visitor visito
 }
 
 // The steps since the source was refused, and as many as are remembered more if its port is new.
-static __always_inline __u64 retry_doubt(__u64 word, __u64 entry)
+static __always_inline __u64 retry_score(__u64 word, __u64 entry)
 {
 #pragma unroll
 	for (int i = 0; i < RETRY_ENTRIES; i++, word >>= RETRY_ENTRY_BITS) {
@@ -55,17 +58,19 @@ static __always_inline __u64 retry_doubt(__u64 word, __u64 entry)
 			break;
 		return differences ? age + RETRY_MEMORY_STEPS : age;
 	}
-	return FULL_DOUBT;
+	return SCORE_OF_NO_RETRY;
+}
+
+static __always_inline bool retry_is_news(__u64 score)
+{
+	return score >= RETRY_MEMORY_STEPS;
 }
 
 // A new port is remembered, since the source's entry may be of a packet that forged its address. It
-// inherits a young entry's age, or a source that keeps sending would always be the least in doubt.
-static __always_inline void retry_remember(__u64 *word, __u64 entry, __u64 doubt)
+// inherits a young entry's age, or a source that keeps sending would always have the best score.
+static __always_inline void retry_remember(__u64 *word, __u64 entry, __u64 score)
 {
-	if (doubt < RETRY_MEMORY_STEPS)
-		return;
-
-	__u64 age = doubt - RETRY_MEMORY_STEPS;
+	__u64 age = score - RETRY_MEMORY_STEPS;
 
 	if (unlikely(age < RETRY_MEMORY_STEPS / 2))
 		entry += LOW_BITS(entry - age, RETRY_STEP_BITS) - LOW_BITS(entry, RETRY_STEP_BITS);

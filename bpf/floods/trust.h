@@ -2,124 +2,156 @@
 // in four separate seconds of calm. With two, forged noise would earn it.
 #pragma once
 
-#include "core/clock.h"
+#include "core/workspace.h"
 
 #define TRUST_IDLE_S 600
-#define STANDING_SECONDS 0x7 // of calm in which it was admitted
-#define STANDING_KNOWN 4
-#define STANDING_CONNECTING 0x8 // a SYN of its has been admitted
-#define STANDING_BITS 4
+#define TRUST_SECONDS 0x7 // of calm in which it was admitted
+#define TRUST_KNOWN 4
+#define TRUST_CONNECTING 0x8 // a SYN of its has been admitted
+#define TRUST_BITS 4
 #define TRUST_SECOND_MASK 0xfffffff
 
 ARRAY(trust, struct trust_set, 0);
+// Beside enforced budgets, those in a dry run have tables of their own, and so change no verdict.
+ARRAY(dry_trust, struct trust_set, 0);
 
-static __always_inline struct visitor visitor_of(const struct packet *packet)
+static __always_inline bool rank_has_own_tables(const struct rank *rank)
+{
+	return settings.has_dry_trust && rank->is_dry_run;
+}
+
+static __always_inline struct source source_of(const struct packet *packet)
 {
 	const __u64 *field = packet->field;
 
-	return (struct visitor){ field[FIELD_SOURCE_HIGH],
-				 looks_of(field[FIELD_FAMILY], packet->hop_limit, packet->bytes,
+	return (struct source){ field[FIELD_SOURCE_HIGH],
+				 fingerprint_of(field[FIELD_FAMILY], packet->hop_limit, packet->bytes,
 					  field[FIELD_SOURCE_PORT]) };
 }
 
 // The high half chooses the set, and the low half is the tag.
-static __always_inline __u64 trust_hash(struct visitor visitor)
+static __always_inline __u64 trust_hash(const struct packet *packet)
 {
-	__u64 hash =
-		hash_mix(visitor.source ^ (visitor.looks & LOOKS_FAMILY ? ~settings.trust_salt
-									: settings.trust_salt));
+	// The salt's bits are turned over for IPv6.
+	__u64 hash = hash_mix(packet->field[FIELD_SOURCE_HIGH] ^ settings.trust_salt ^
+			      -packet->field[FIELD_FAMILY]);
 
 	return hash ^ hash >> 32;
 }
 
-static __always_inline struct trust_set *trust_set_of(__u64 hash)
+static __always_inline struct trust_set *trust_set_of(const struct rank *rank, __u64 hash)
 {
-	return array_at(&trust, set_of_hash(hash, settings.trust_sets));
+	return array_at(rank_has_own_tables(rank) ? (void *)&dry_trust : &trust,
+			set_of_hash(hash, settings.trust_sets));
 }
 
-static __always_inline __u32 trust_second(void)
+static __always_inline __u32 trust_second(const struct clock *clock)
 {
-	return (__u32)(clock_ticks() / settings.ticks_per_second) & TRUST_SECOND_MASK;
+	return (__u32)(clock->tick_half_seconds / 2) & TRUST_SECOND_MASK;
 }
 
-static __always_inline __u32 slot_idle_s(__u64 slot)
+// Another CPU may have begun the next second.
+static __always_inline __u32 slot_idle_s(__u64 slot, const struct clock *clock)
 {
-	return (trust_second() - ((__u32)slot >> STANDING_BITS)) & TRUST_SECOND_MASK;
+	__u32 idle_s = (trust_second(clock) + 1 - ((__u32)slot >> TRUST_BITS)) & TRUST_SECOND_MASK;
+
+	return idle_s - (idle_s > 0);
 }
 
-static __always_inline __u32 slot_standing(__u64 slot)
+static __always_inline __u32 slot_trust(__u64 slot, const struct clock *clock)
 {
-	return slot_idle_s(slot) < TRUST_IDLE_S ? slot & ((1 << STANDING_BITS) - 1) : 0;
+	return slot_idle_s(slot, clock) < TRUST_IDLE_S ? slot & ((1 << TRUST_BITS) - 1) : 0;
 }
 
-// 0 for a source that is not in the table.
-static __always_inline __u32 trust_standing(__u64 hash)
+// The slot of a hash, or 0.
+static __always_inline __u64 trust_find(const struct rank *rank, __u64 hash)
 {
-	const struct trust_set *set = trust_set_of(hash);
+	const struct trust_set *set = trust_set_of(rank, hash);
 
 #pragma unroll
-	for (int i = 0; set && i < TRUST_SET_SLOTS; i++) {
+	for (int i = 0; likely(set) && i < TRUST_SET_SLOTS; i++) {
 		__u64 slot = READ_ONCE(set->slot[i]);
 
 		if (unlikely(slot >> 32 == (__u32)hash))
-			return slot_standing(slot);
+			return slot;
 	}
 	return 0;
 }
 
-static __always_inline bool standing_is_known(__u32 standing)
+// 0 for a hash that is not in the table.
+static __always_inline __u32 trust_of(const struct rank *rank, __u64 hash, const struct clock *clock)
 {
-	return standing & STANDING_KNOWN;
+	__u64 slot = trust_find(rank, hash);
+
+	return slot ? slot_trust(slot, clock) : 0;
 }
 
-// The source's own slot, or else that of the least standing and then the longest idle.
-VERIFIED_ONCE __u32 trust_choose_slot(const struct trust_set *set, __u32 tag)
+// The source's own slot, or else that of the least trust and then the longest idle.
+static __always_inline __u64 trust_choose_slot(const struct trust_set *set, __u32 tag,
+					       const struct clock *clock)
 {
-	__u64 least = ~0ULL;
+	__u64 least = 0;
 
-	for (__u32 i = 0; set && i < TRUST_SET_SLOTS; i++) {
+#pragma unroll
+	for (__u64 i = 0; i < TRUST_SET_SLOTS; i++) {
 		__u64 slot = set->slot[i];
-		__u64 worth = (__u64)(slot_standing(slot) & STANDING_SECONDS) << 32 |
-			      (TRUST_SECOND_MASK - slot_idle_s(slot)) << 2 | i;
+		__u64 worth = (__u64)(slot_trust(slot, clock) & TRUST_SECONDS) << 32 |
+			      (TRUST_SECOND_MASK - slot_idle_s(slot, clock)) << 2 | i;
 
 		if (slot >> 32 == tag)
 			return i;
-		least = worth < least ? worth : least;
+		least = i ? branchless_least(least, worth) : worth;
 	}
-	return least % TRUST_SET_SLOTS;
+	return least;
 }
 
 enum credit { CREDIT_NONE = 0, CREDIT_CALM = 1 << 0, CREDIT_SYN = 1 << 1, CREDIT_PROOF = 1 << 2 };
 
-// Notes that the source was admitted. Only a proof can take the slot of a known source.
-VERIFIED_ONCE int trust_credit(__u64 hash, __u32 credit)
+// What the slot of `hash` becomes. `slot` is its own, or 0.
+static __always_inline __u64 slot_credited(__u64 slot, __u64 hash, __u32 credit,
+					   const struct clock *clock)
 {
-	struct trust_set *set = trust_set_of(hash);
-	__u64 index = trust_choose_slot(set, (__u32)hash);
+	__u32 level = slot_trust(slot, clock);
 
-	barrier_var(index);
-	if (!set)
+	if ((credit & CREDIT_CALM) && !(level & TRUST_KNOWN) &&
+	    (!(level & TRUST_SECONDS) || slot_idle_s(slot, clock)))
+		level++;
+	if ((credit & CREDIT_PROOF) || (level & TRUST_KNOWN))
+		level = TRUST_KNOWN;
+	else if (credit & CREDIT_SYN)
+		level |= TRUST_CONNECTING;
+	return hash << 32 | trust_second(clock) << TRUST_BITS | level;
+}
+
+// Only a proof can take the slot of a known source.
+VERIFIED_ONCE int trust_credit(const struct rank *rank, __u64 hash, __u32 credit,
+			       const struct clock *clock)
+{
+	struct trust_set *set = settings.trust_sets && rank ? trust_set_of(rank, hash) : NULL;
+
+	if (!set || !clock)
 		return 0;
 
+	__u64 index = opaque(trust_choose_slot(set, (__u32)hash, clock));
 	__u64 *place = &set->slot[index % TRUST_SET_SLOTS], slot = READ_ONCE(*place);
-	__u32 standing = slot_standing(slot);
+	bool is_own = slot >> 32 == (__u32)hash;
 
-	if (slot >> 32 != (__u32)hash) {
-		if (!credit || (standing_is_known(standing) && !(credit & CREDIT_PROOF)))
-			return 0;
-		standing = 0;
-	}
-	if ((credit & CREDIT_CALM) && !standing_is_known(standing) &&
-	    (!(standing & STANDING_SECONDS) || slot_idle_s(slot)))
-		standing++;
-	if (credit & CREDIT_SYN)
-		standing |= STANDING_CONNECTING;
-	if ((credit & CREDIT_PROOF) || standing_is_known(standing))
-		standing = STANDING_KNOWN;
+	if (!is_own &&
+	    (!credit || ((slot_trust(slot, clock) & TRUST_KNOWN) && !(credit & CREDIT_PROOF))))
+		return 0;
 
-	__u64 renewed = hash << 32 | trust_second() << STANDING_BITS | standing;
+	__u64 credited = slot_credited(is_own ? slot : 0, hash, credit, clock);
 
-	if (renewed != slot)
-		*place = renewed;
+	if (credited != slot)
+		*place = credited;
 	return 0;
+}
+
+// Notes that the ranked source was admitted, which is news at most once or twice in a second.
+static __always_inline void trust_note_admission(const struct rank *rank, __u32 credit,
+						 const struct clock *clock)
+{
+	if (rank->trust ? slot_credited(rank->trust, rank->hash, credit, clock) != rank->trust
+			: credit != CREDIT_NONE)
+		trust_credit(rank, rank->hash, credit, clock);
 }

@@ -7,11 +7,14 @@
 
 #include "core/frame.h"
 #include "core/sockets.h"
-#include "core/verdict.h"
-#include "limits/limits.h"
+#include "core/records.h"
+#include "core/workspace.h"
+#include "limits/keys.h"
 
 // More incomplete handshakes than can be made up within a period.
 #define NEVER_PROVEN 0x40000000
+// More than two CPUs' clocks differ by.
+#define CLOCK_SLACK_MS 100
 
 RECORD_TABLE(bans);
 RECORD_TABLE(offenders);
@@ -24,23 +27,21 @@ static __always_inline __u32 seconds_until(__u64 end_ns, __u64 now_ns)
 	return seconds < 0x7fffffff ? (__u32)seconds : 0;
 }
 
-static __always_inline void bans_check_manual(const struct packet *packet,
-					      const struct service_plan *service,
-					      struct verdict *verdict)
+static __always_inline void bans_check_manual(struct workspace *work,
+					      const struct service_plan *service)
 {
-	if (!service->manual_ban_counter || is_essential(packet) ||
-	    (packet->traits & TRAIT_NO_ADDRESSES))
+	const struct packet *packet = &work->packet;
+
+	if (likely(!(packet->traits & TRAIT_MAY_BE_LISTED)) || !service->manual_ban_counter ||
+	    is_essential(packet))
 		return;
 
-	__u32 ban = classify_walk_source(packet, settings.manual_ban_root[FAMILY_V4],
-					 settings.manual_ban_root[FAMILY_V6]);
+	__u32 ban = tree_walk(packet, ROOT_FOR(packet, settings.manual_ban_root), SUBJECT_AS_BUILT);
 	const __u64 *ends_ns = array_at(&manual_ban_ends_ns, ban - 1);
-	__u64 now_ns = clock_coarse_ns();
 
-	if (ends_ns && *ends_ns > now_ns) {
-		verdict_refuse(verdict, service->manual_ban_counter);
-		verdict->retry_after_s = seconds_until(*ends_ns, now_ns);
-	}
+	if (ends_ns && *ends_ns > work->clock.coarse_ns)
+		verdict_refuse(&work->verdict, service->manual_ban_counter,
+			       seconds_until(*ends_ns, work->clock.coarse_ns));
 }
 
 static __always_inline struct ban banned_key(const struct limit_plan *limit,
@@ -53,43 +54,50 @@ static __always_inline struct ban banned_key(const struct limit_plan *limit,
 	};
 }
 
-// The same in both tables. Returns 0 if the limit cannot ban this packet's source.
-VERIFIED_ONCE __u64 bans_tag(const struct limit_plan *limit, const struct packet *packet)
+static __always_inline bool limit_can_ban(const struct limit_plan *limit,
+					  const struct packet *packet)
 {
-	if (!limit || !packet || !limit->ban.after ||
-	    (packet->traits & limit->exempt_traits & (TRAIT_FROM_PROXY | TRAIT_SPARED)))
-		return 0;
+	return limit->ban.after &&
+	       !(packet->traits & limit->exempt_traits & (TRAIT_FROM_PROXY | TRAIT_SPARED));
+}
 
+// The same in both tables.
+static __always_inline __u64 bans_tag(const struct limit_plan *limit, const struct packet *packet)
+{
 	return ban_tag(limit->ban.salt, limit->ban.id, packet->field[FIELD_FAMILY],
 		       banned_key(limit, packet));
 }
 
-VERIFIED_ONCE int bans_check_group(const struct packet *packet, const struct limit_group *group,
-				   struct verdict *verdict)
+static __always_inline void bans_check_group(struct workspace *work,
+					     const struct limit_group *group)
 {
-	if (!settings.has_bans || !group || !verdict || !group->ban_counter)
-		return 0;
-	for (__u32 i = 0; i < settings.largest_group && i < group->count; i++) {
-		__u64 tag = bans_tag(array_at(&limits, group->first + i), packet);
-		const struct record *ban = tag ? records_find(&bans, tag) : NULL;
+	for (__u32 i = 0; i < group->banning_count && i < settings.most_banning; i++) {
+		const struct limit_plan *limit =
+			array_at(&limits, group->first + group->first_banning + i);
+
+		if (unlikely(!limit) || !limit_can_ban(limit, &work->packet))
+			continue;
+
+		const struct record *ban =
+			records_find(&bans, bans_tag(limit, &work->packet), &work->clock);
 
 		if (ban) {
-			verdict_refuse(verdict, group->ban_counter);
-			verdict->retry_after_s = seconds_until(ban->lapses_ns, clock_coarse_ns());
-			break;
+			verdict_refuse(&work->verdict, group->ban_counter,
+				       seconds_until(ban->lapses_ns, work->clock.coarse_ns));
+			return;
 		}
 	}
-	return 0;
 }
 
-static __always_inline struct record *offender_of(const struct limit_plan *limit, __u64 tag)
+static __always_inline struct record *offender_of(const struct limit_plan *limit, __u64 tag,
+						  const struct clock *clock)
 {
+	struct record *record = records_find(&offenders, tag, clock);
 	__u64 lifetime_ns = 2 * NS_PER_MS * limit->ban.period_ms + 2 * NS_PER_SECOND;
-	struct record *record = records_find(&offenders, tag);
 
 	if (!record)
-		return records_take(&offenders, tag, lifetime_ns);
-	record_renew(record, lifetime_ns);
+		return records_take(&offenders, tag, lifetime_ns, clock);
+	record_renew(record, lifetime_ns, clock);
 	return record;
 }
 
@@ -104,13 +112,16 @@ static __always_inline bool offender_is_proven(const struct limit_plan *limit,
 }
 
 // Notes a connection that the limit granted. Returns whether its handshake is now awaited.
-VERIFIED_ONCE int bans_note_grant(const struct limit_plan *limit, const struct packet *packet)
+VERIFIED_ONCE int bans_note_grant(const struct limit_plan *limit, const struct packet *packet,
+				  const struct clock *clock)
 {
-	__u64 tag = bans_tag(limit, packet);
-	struct record *record =
-		tag && limit && limit->ban.proofs_needed ? offender_of(limit, tag) : NULL;
+	if (!settings.has_bans || !limit || !packet || !clock || !limit_can_ban(limit, packet) ||
+	    !limit->ban.proofs_needed)
+		return false;
 
-	if (!record || !packet)
+	struct record *record = offender_of(limit, bans_tag(limit, packet), clock);
+
+	if (!record)
 		return false;
 	// Once a ban is due, it waits only for the handshakes already under way. A source that
 	// never pauses would otherwise always have one.
@@ -121,9 +132,13 @@ VERIFIED_ONCE int bans_note_grant(const struct limit_plan *limit, const struct p
 	return true;
 }
 
-VERIFIED_ONCE int bans_note_handshake(const struct limit_plan *limit, const struct packet *packet)
+VERIFIED_ONCE int bans_note_handshake(const struct limit_plan *limit, const struct packet *packet,
+				      const struct clock *clock)
 {
-	struct record *record = records_find(&offenders, bans_tag(limit, packet));
+	if (!settings.has_bans || !limit || !packet || !clock || !limit_can_ban(limit, packet))
+		return 0;
+
+	struct record *record = records_find(&offenders, bans_tag(limit, packet), clock);
 
 	if (record && record->offender.unproven > 0) {
 		__sync_fetch_and_add(&record->offender.proven, 1);
@@ -134,15 +149,15 @@ VERIFIED_ONCE int bans_note_handshake(const struct limit_plan *limit, const stru
 
 // Returns the strikes within the current period, with this one.
 static __always_inline __u32 offender_strike(const struct limit_plan *limit,
-					     struct offender *offender)
+					     struct offender *offender, const struct clock *clock)
 {
-	__u32 now_ms = (__u32)(clock_coarse_ns() / NS_PER_MS);
+	__u32 slack_age_ms = clock->coarse_ms + CLOCK_SLACK_MS - offender->first_strike_ms;
 
-	if (!offender->strikes || now_ms - offender->first_strike_ms >= limit->ban.period_ms) {
+	if (unlikely(!offender->strikes || slack_age_ms >= limit->ban.period_ms + CLOCK_SLACK_MS)) {
 		// A handshake that was lost must not protect the source for ever.
 		if (offender->strikes && offender->unproven)
 			*offender = (struct offender){ 0 };
-		offender->first_strike_ms = now_ms;
+		offender->first_strike_ms = clock->coarse_ms;
 		offender->strikes = 0;
 	}
 	if (offender->strikes >= limit->ban.after)
@@ -150,41 +165,51 @@ static __always_inline __u32 offender_strike(const struct limit_plan *limit,
 	return __sync_fetch_and_add(&offender->strikes, 1) + 1;
 }
 
-// Counts a refusal towards the ban of the limit that made it.
-static __always_inline int bans_note_refusal_frame(const struct frame *frame,
-						   const struct packet *packet, __u32 counter,
-						   enum direction direction)
+// Under a packet or byte rate, a packet of no open connection may be what drained the bucket.
+static __always_inline void offender_doubt(const struct frame *frame, const struct packet *packet,
+					   enum direction direction, struct offender *offender)
 {
-	const struct refusal *refusal = settings.has_bans ? array_at(&refusals, counter) : NULL;
-	const struct limit_plan *limit =
-		refusal ? array_at(&limits, refusal->banning_limit - 1) : NULL;
-	__u64 tag = bans_tag(limit, packet);
-
-	if (!tag || !limit || !packet)
-		return 0;
-
-	bool counts_connections = limit->exempt_traits & TRAIT_NO_NEW_CONNECTION;
-	struct record *record = offender_of(limit, tag);
-
-	if (!record)
-		return 0;
-	// Under a packet or byte rate, a packet of no open connection may be what drained the
-	// bucket.
-	if (limit->ban.proofs_needed && !counts_connections &&
+	if (offender->unproven < NEVER_PROVEN / 2 &&
 	    (packet_is_new_work(packet) ||
 	     (!settings.simulated &&
-	      !socket_state_is_connection(sockets_state_of(frame->context, packet, direction)))))
-		record->offender.unproven = NEVER_PROVEN;
-	if (offender_strike(limit, &record->offender) < limit->ban.after ||
-	    record->offender.unproven > 0 || !offender_is_proven(limit, packet, &record->offender))
+	      !socket_state_is_connection(IN_HOOK(frame, sockets_ask, packet, direction)))))
+		offender->unproven = NEVER_PROVEN;
+}
+
+VERIFIED_ONCE int bans_impose(const struct limit_plan *limit, const struct packet *packet,
+			      const struct clock *clock)
+{
+	if (!settings.has_bans || !limit || !packet || !clock)
 		return 0;
-	record->lapses_ns = 0;
-	record = records_take(&bans, tag, limit->ban.duration_ns);
+
+	struct record *record =
+		records_take(&bans, bans_tag(limit, packet), limit->ban.duration_ns, clock);
+
 	if (record)
 		record->ban = banned_key(limit, packet);
 	return 0;
 }
 
-FOR_EACH_HOOK(bans_note_refusal,
-	      (const struct packet *packet, __u32 counter, enum direction direction),
-	      (packet, counter, direction))
+// Counts a refusal towards the ban of the limit that made it.
+static __always_inline void bans_note_refusal(const struct frame *frame,
+					      const struct workspace *work,
+					      enum direction direction,
+					      const struct limit_plan *limit)
+{
+	const struct packet *packet = &work->packet;
+
+	if (!limit || !limit_can_ban(limit, packet))
+		return;
+
+	struct record *record = offender_of(limit, bans_tag(limit, packet), &work->clock);
+
+	if (unlikely(!record))
+		return;
+	if (limit->ban.proofs_needed && !(limit->exempt_traits & TRAIT_NO_NEW_CONNECTION))
+		offender_doubt(frame, packet, direction, &record->offender);
+	if (offender_strike(limit, &record->offender, &work->clock) < limit->ban.after ||
+	    record->offender.unproven > 0 || !offender_is_proven(limit, packet, &record->offender))
+		return;
+	record->lapses_ns = 0;
+	bans_impose(limit, packet, &work->clock);
+}

@@ -2,64 +2,21 @@
 // full again (GCRA), and the fixed window, kept as the window's end plus its count.
 #pragma once
 
-#include "floods/contest.h"
 #include "limits/lease.h"
 #include "limits/table.h"
 #include "limits/warm_up.h"
 
-enum operation { OPERATION_CHECK, OPERATION_CHARGE, OPERATION_REFUND };
-enum outcome { OUTCOME_FITS, OUTCOME_REFUSED, OUTCOME_RACED };
-
-static __always_inline __u64 bucket_cost_of(const struct limit_plan *limit, __u64 amount)
-{
-	return is_leased(limit) ? lease_cost(limit, amount) : limit->unit_cost * amount;
-}
-
-static __always_inline __u64 bucket_cost(const struct limit_plan *limit,
-					 const struct packet *packet)
-{
-	return bucket_cost_of(limit, limit_amount(limit, packet));
-}
-
-// May move `now` forward.
-static __always_inline __u64 bucket_debt(const struct limit_plan *limit, struct packet *packet,
-					 __u64 word, __u64 *now)
-{
-	if (likely(word - *now <= limit->max_debt))
-		return word - *now;
-	if ((__s64)(word - *now) < 0)
-		return 0;
-	// Either the word is a leftover, or this CPU stalled after reading the clock while others
-	// went on charging. Only a fresh reading tells which.
-	packet->precise_ns = 0;
-	*now = clock_of_limit(limit, packet);
-	return word - *now <= limit->max_debt ? word - *now : 0;
-}
-
 static __always_inline bool is_fixed_window(const struct limit_plan *limit)
 {
-	return settings.has_fixed_windows && limit->algorithm == ALGORITHM_FIXED_WINDOW;
+	return limit->algorithm == ALGORITHM_FIXED_WINDOW && settings.has_fixed_windows;
 }
 
-// A full bucket admits even a packet larger than itself, which would otherwise never pass.
-static __always_inline bool bucket_has_room(const struct limit_plan *limit, __u64 debt, __u64 cost)
+static __always_inline bool is_queue(const struct limit_plan *limit)
 {
-	return debt + cost <= limit->depth || !debt;
+	return unlikely(limit->queues) && settings.has_queues;
 }
 
-static __always_inline bool bucket_fits(const struct limit_plan *limit, const struct packet *packet,
-					__u64 debt, __u64 cost, __u64 reserve)
-{
-	// A queue bounds the wait, which is the debt that a packet finds.
-	if (bucket_has_room(limit, debt,
-			    reserve + (settings.has_queues && limit->queues ? 0 : cost)))
-		return true;
-	// The rest of a datagram whose first fragment passed may overdraw.
-	return unlikely(packet->traits & TRAIT_FOLLOWS_FIRST) && !reserve &&
-	       debt + cost <= limit->depth + bucket_cost_of(limit, MAX_DATAGRAM_BYTES);
-}
-
-// A packet that is larger than its window fills this many.
+// A charge that is larger than its window fills this many.
 static __always_inline __u64 windows_filled_by(const struct limit_plan *limit, __u64 cost)
 {
 	return (cost - 1) / limit->depth + 1;
@@ -71,114 +28,175 @@ static __always_inline __u64 windows_overdrawn_by(const struct limit_plan *limit
 	return count > limit->depth ? count / limit->depth - 1 : 0;
 }
 
-static __always_inline struct price bucket_price(const struct limit_plan *limit,
-						 struct packet *packet, __u64 tag, __u64 reserve)
+static __always_inline void fixed_window_reprice(const struct limit_plan *limit,
+						 struct charge *charge)
 {
-	struct price price = { .now = clock_of_limit(limit, packet),
-			       .cost = bucket_cost(limit, packet),
-			       .reserve = reserve };
-
-	if (is_fixed_window(limit))
-		price.now += limit->window - price.now % limit->window;
-	// A later fragment overdraws instead, which whole windows would leave it no room to do.
-	if (is_fixed_window(limit) && unlikely(price.cost > limit->depth) &&
-	    !(packet->traits & TRAIT_FOLLOWS_FIRST))
-		price.cost =
-			(windows_filled_by(limit, price.cost) - 1) * limit->window + limit->depth;
-	if (settings.has_warm_ups && limit->warm_up.period)
-		warm_up_adjust(limit, packet, tag, &price);
-	return price;
+	charge->now += limit->window - charge->now % limit->window;
+	// One that may overdraw does that instead, which whole windows would leave it no room to do.
+	if (unlikely(charge->cost > limit->depth) && !charge->may_overdraw)
+		charge->cost =
+			(windows_filled_by(limit, charge->cost) - 1) * limit->window + limit->depth;
 }
 
-static __always_inline enum outcome bucket_admit(const struct limit_plan *limit,
-						 struct packet *packet, __u64 tag, __u64 debt,
-						 __u64 cost)
+// Sets what the charge costs, and the time at which it pays.
+static __always_inline void bucket_price(const struct limit_plan *limit, struct clock *clock,
+					 struct charge *charge)
 {
+	charge->now = clock_of_limit(clock, limit);
+	charge->cost = limit->unit_cost * charge->amount;
+	charge->kept = charge->reserve;
+	if (likely(!limit->is_repriced))
+		return;
 	if (is_leased(limit))
-		lease_count(limit, packet, 1);
-	if (settings.has_warm_ups && limit->warm_up.period)
-		warm_up_note_work(limit, packet, tag, bucket_cost(limit, packet), cost);
-	if (settings.has_queues && limit->queues) {
-		__u64 wait_ns = debt > limit->queue_lead
-					? (debt - limit->queue_lead) / limit->units_per_ns
-					: 0;
+		charge->cost = lease_cost(limit, clock, charge->amount);
+	if (is_fixed_window(limit))
+		fixed_window_reprice(limit, charge);
+	if (warms_up(limit))
+		warm_up_reprice(limit, clock, charge);
+}
 
-		packet->traits |= TRAIT_QUEUED;
-		if (wait_ns > packet->wait_ns)
-			packet->wait_ns = wait_ns;
+// The word is further ahead than any charge leaves it. Either it is a leftover, or this CPU stalled
+// after reading the clock while others went on charging. Only a fresh reading tells which.
+VERIFIED_ONCE __u64 bucket_doubted_debt(const struct limit_plan *limit, struct clock *clock,
+					struct charge *charge)
+{
+	if (!limit || !clock || !charge)
+		return 0;
+	clock_set(clock);
+	charge->now = clock_of_limit(clock, limit);
+	return slot_debt(limit, charge->word, charge->now);
+}
+
+// May move `charge->now` forward.
+static __always_inline __u64 bucket_debt(const struct limit_plan *limit, struct clock *clock,
+					 struct charge *charge)
+{
+	__u64 debt = charge->word - charge->now;
+
+	debt &= ~negative_mask(debt);
+	return likely(debt <= limit->max_debt) ? debt : bucket_doubted_debt(limit, clock, charge);
+}
+
+// The rest of a datagram whose first fragment passed may overdraw.
+VERIFIED_ONCE int bucket_allows_overdraft(const struct limit_plan *limit, const struct clock *clock,
+					  const struct charge *charge)
+{
+	return limit && clock && charge && !charge->kept &&
+	       charge->used + charge->cost <=
+		       limit->depth + limit_cost(limit, clock, MAX_DATAGRAM_BYTES);
+}
+
+// A full bucket admits even a charge larger than itself, which would otherwise never pass.
+static __always_inline bool bucket_fits(const struct limit_plan *limit, const struct clock *clock,
+					const struct charge *charge)
+{
+	// A queue bounds the wait, which is the debt that a charge finds.
+	__u64 needed = charge->kept + (is_queue(limit) ? 0 : charge->cost);
+
+	return charge->used + needed <= limit->depth || !charge->used ||
+	       (unlikely(charge->may_overdraw) && bucket_allows_overdraft(limit, clock, charge));
+}
+
+// Gives the charge its word. Returns false for a new key.
+static __always_inline bool bucket_find(const struct limit_plan *limit, struct charge *charge)
+{
+	if (limit->storage == STORAGE_KEYED_WORD)
+		return table_find(limit, charge);
+
+	const struct shared_bucket *bucket = array_at(&shared_buckets, limit->id);
+
+	charge->slot = 0;
+	charge->word = bucket ? READ_ONCE(bucket->word) : 0;
+	return true;
+}
+
+static __always_inline bool bucket_check(const struct limit_plan *limit, struct clock *clock,
+					 struct charge *charge)
+{
+	bucket_price(limit, clock, charge);
+	if (!bucket_find(limit, charge)) {
+		charge->used = charge->debt = 0;
+		return true;
 	}
+	charge->used = charge->debt = bucket_debt(limit, clock, charge);
+	// Whole windows above the count are owed, or have begun unseen by this CPU.
+	if (unlikely(is_fixed_window(limit)))
+		charge->used %= limit->window;
+	return bucket_fits(limit, clock, charge);
+}
+
+// The word that the check read, or null if its slot has gone to another key.
+static __always_inline __u64 *bucket_word(const struct limit_plan *limit,
+					  const struct charge *charge)
+{
+	if (limit->storage != STORAGE_KEYED_WORD)
+		return array_at(&shared_buckets, limit->id);
+
+	struct slot_set *set = table_set(limit, charge->tag);
+	struct slot *slot = likely(set) ? table_found(set, charge) : NULL;
+
+	return PLACE_IN(slot, &slot->word);
+}
+
+static __always_inline enum outcome bucket_take(const struct limit_plan *limit, struct clock *clock,
+						struct charge *charge)
+{
+	if (charge->slot == SLOT_OF_NEW_KEY) {
+		struct slot_set *set = table_set(limit, charge->tag);
+
+		return likely(set) ? table_claim(set, limit, clock, charge, charge->cost)
+				   : OUTCOME_FITS;
+	}
+
+	__u64 *word = bucket_word(limit, charge), charged = charge->now + charge->debt + charge->cost;
+
+	if (unlikely(charge->may_overdraw) && is_fixed_window(limit))
+		charged += limit->window * (windows_overdrawn_by(limit, charge->used + charge->cost) -
+					    windows_overdrawn_by(limit, charge->used));
+	return likely(word && __sync_val_compare_and_swap(word, charge->word, charged) == charge->word)
+		       ? OUTCOME_FITS
+		       : OUTCOME_RACED;
+}
+
+static __always_inline enum outcome bucket_commit(const struct limit_plan *limit,
+						  struct clock *clock, struct charge *charge)
+{
+	if (unlikely(bucket_take(limit, clock, charge) != OUTCOME_FITS))
+		return OUTCOME_RACED;
+	if (likely(!limit->is_repriced))
+		return OUTCOME_FITS;
+	if (is_leased(limit))
+		lease_count(limit, charge, 1);
+	if (warms_up(limit))
+		warm_up_note_work(limit, clock, charge);
 	return OUTCOME_FITS;
 }
 
-// A refusal writes nothing, so a flood does not bounce the cache line between CPUs. A warm-up hears
-// of one in each step.
-VERIFIED_ONCE enum outcome bucket_apply_to_word(const struct limit_plan *limit,
-						struct packet *packet, __u64 tag, __u64 *place,
-						enum operation operation)
+static __always_inline void bucket_refund(const struct limit_plan *limit,
+					  const struct charge *charge)
 {
-	if (!limit || !packet || !place)
-		return OUTCOME_FITS;
+	__u64 *word = bucket_word(limit, charge);
 
-	bool has_tiers = settings.trust_sets && limit->contest && operation != OPERATION_REFUND;
-	struct price price =
-		bucket_price(limit, packet, tag, has_tiers ? contest_reserve(limit, packet) : 0);
+	if (word)
+		__sync_fetch_and_sub(word, charge->cost);
+	if (is_leased(limit))
+		lease_count(limit, charge, -1);
+}
 
-	if (operation == OPERATION_REFUND) {
-		__sync_fetch_and_sub(place, price.cost);
-		if (is_leased(limit))
-			lease_count(limit, packet, -1);
-		return OUTCOME_FITS;
-	}
+// How long a charge that a queue has admitted must wait for its slot.
+static __always_inline __u64 bucket_wait_ns(const struct limit_plan *limit,
+					    const struct charge *charge)
+{
+	return charge->debt > limit->queue_lead
+		       ? (charge->debt - limit->queue_lead) / limit->units_per_ns
+		       : 0;
+}
 
-	__u64 word = READ_ONCE(*place), debt = bucket_debt(limit, packet, word, &price.now);
-	__u64 charged = price.now + debt + price.cost;
-
-	if (unlikely(price.reserve && !debt))
-		contest_note_full(limit->contest);
-	// Whole windows above the count are owed, or have begun unseen by this CPU.
+// In the limit's units, until a refused charge would fit.
+static __always_inline __u64 bucket_time_to_fit(const struct limit_plan *limit, struct clock *clock,
+						const struct charge *charge)
+{
 	if (is_fixed_window(limit))
-		debt %= limit->window;
-	if (!bucket_fits(limit, packet, debt, price.cost, price.reserve)) {
-		if (settings.has_warm_ups && unlikely(price.is_refusal_news))
-			warm_up_note_refusal(limit, packet, tag);
-		return OUTCOME_REFUSED;
-	}
-	if (operation == OPERATION_CHECK)
-		return OUTCOME_FITS;
-	if (is_fixed_window(limit) && unlikely(packet->traits & TRAIT_FOLLOWS_FIRST))
-		charged += limit->window * (windows_overdrawn_by(limit, debt + price.cost) -
-					    windows_overdrawn_by(limit, debt));
-	if (__sync_val_compare_and_swap(place, word, charged) != word)
-		return OUTCOME_RACED;
-	return bucket_admit(limit, packet, tag, debt, price.cost);
-}
-
-VERIFIED_ONCE enum outcome bucket_open(const struct limit_plan *limit, struct packet *packet,
-				       struct slot_set *set, __u64 tag)
-{
-	if (!limit || !packet || !set)
-		return OUTCOME_REFUSED;
-
-	struct price price = bucket_price(limit, packet, tag, 0);
-
-	if (!table_claim(set, table_choose(set, limit, packet, price.cost), tag,
-			 price.now + price.cost))
-		return OUTCOME_RACED;
-	return bucket_admit(limit, packet, tag, 0, price.cost);
-}
-
-static __always_inline enum outcome bucket_apply(const struct limit_plan *limit,
-						 struct packet *packet, enum operation operation)
-{
-	if (!limit->key_parts)
-		return bucket_apply_to_word(limit, packet, 0, array_at(&shared_buckets, limit->id),
-					    operation);
-
-	__u64 tag = table_tag(limit, packet);
-	struct slot_set *set = table_set(limit, tag);
-	struct slot *slot = set ? table_find(set, tag) : NULL;
-
-	if (slot)
-		return bucket_apply_to_word(limit, packet, tag, &slot->word, operation);
-	return operation == OPERATION_CHARGE ? bucket_open(limit, packet, set, tag) : OUTCOME_FITS;
+		return charge->now - clock_of_limit(clock, limit) + charge->debt - charge->used;
+	return charge->debt + (limit->queues ? 0 : charge->cost) - limit->depth;
 }

@@ -3,30 +3,23 @@
 // agent reprices it when the share grows (see datapath/leases.h).
 #pragma once
 
+#include "core/charge.h"
 #include "core/clock.h"
 
 static __always_inline bool is_leased(const struct limit_plan *limit)
 {
-	return settings.has_leases && limit->fallback_share;
+	return limit->fallback_share && settings.has_leases;
 }
 
-// In the limit's packets, bytes or connections.
-static __always_inline __u64 limit_amount(const struct limit_plan *limit,
-					  const struct packet *packet)
+static __always_inline __u64 lease_cost(const struct limit_plan *limit, const struct clock *clock,
+					__u64 amount)
 {
-	return limit->counts_bytes ? packet->bytes + (__u32)packet->prepaid_bytes
-				   : packet->segments;
-}
+	const struct shared_bucket *bucket = array_at(&shared_buckets, limit->id);
 
-VERIFIED_ONCE __u64 lease_cost(const struct limit_plan *limit, __u64 amount)
-{
-	const struct shared_bucket *bucket =
-		settings.has_leases && limit ? array_at(&shared_buckets, limit->id) : NULL;
-
-	if (!bucket || !limit)
+	if (!bucket)
 		return 0;
 
-	__u64 share = agent_if_alive() ? READ_ONCE(bucket->lease.share) : 0;
+	__u64 share = agent_if_alive(clock) ? READ_ONCE(bucket->lease.share) : 0;
 
 	if (!share)
 		share = READ_ONCE(bucket->lease.fallback_share);
@@ -35,20 +28,23 @@ VERIFIED_ONCE __u64 lease_cost(const struct limit_plan *limit, __u64 amount)
 	return limit->unit_cost * amount * SHARE_OF_ALL / share;
 }
 
-// `sign` is -1 for a refund.
-VERIFIED_ONCE int lease_count(const struct limit_plan *limit, const struct packet *packet,
-			      __s64 sign)
+// What the amount costs a limit that is warm.
+static __always_inline __u64 limit_cost(const struct limit_plan *limit, const struct clock *clock,
+					__u64 amount)
 {
-	struct shared_bucket *bucket =
-		settings.has_leases && limit ? array_at(&shared_buckets, limit->id) : NULL;
+	return is_leased(limit) ? lease_cost(limit, clock, amount) : limit->unit_cost * amount;
+}
 
-	if (!bucket || !limit || !packet)
-		return 0;
+// `sign` is -1 for a refund.
+static __always_inline void lease_count(const struct limit_plan *limit, const struct charge *charge,
+					__s64 sign)
+{
+	struct shared_bucket *bucket = array_at(&shared_buckets, limit->id);
+	__u64 amount = charge->amount * (__u64)sign;
 
-	__u64 amount = limit_amount(limit, packet) * (__u64)sign;
-
+	if (!bucket)
+		return;
 	__sync_fetch_and_add(&bucket->lease.admitted, amount);
-	if (packet->traits & TRAIT_KNOWN)
+	if (charge->is_known)
 		__sync_fetch_and_add(&bucket->lease.admitted_known, amount);
-	return 0;
 }

@@ -7,7 +7,7 @@
 // pay as they come: to refuse them would let one forger stop every large datagram on the host.
 #pragma once
 
-#include "core/clock.h"
+#include "core/workspace.h"
 
 // The allowance is a bucket that earns a byte in this time, or 122 kB a second.
 #define CLAIMED_BYTE_NS 8192ULL
@@ -23,33 +23,31 @@ static __always_inline __u64 claims_debt_ns(__u64 full_ns, __u64 now_ns)
 }
 
 // Forgets a first fragment's claim if the allowance is used up.
-VERIFIED_ONCE int prepay_check_claim(struct packet *packet)
+static __always_inline void prepay_check_claim(struct packet *packet, const struct clock *clock)
 {
 	const __u64 *full_ns = array_at(&claims_full_ns, 0);
 
-	if (packet && full_ns &&
-	    claims_debt_ns(READ_ONCE(*full_ns), clock_coarse_ns()) >=
-		    MAX_CLAIMED_BYTES * CLAIMED_BYTE_NS)
+	if (full_ns && claims_debt_ns(READ_ONCE(*full_ns), clock->coarse_ns) >=
+			       MAX_CLAIMED_BYTES * CLAIMED_BYTE_NS)
 		packet->prepaid_bytes = 0;
-	return 0;
 }
 
 // For a fragment that has passed. CPUs that race may leave the allowance a datagram out.
-VERIFIED_ONCE int prepay_note(const struct packet *packet)
+static __always_inline void prepay_note(const struct workspace *work)
 {
-	__u64 *full_ns = array_at(&claims_full_ns, 0), now_ns = clock_coarse_ns();
+	const struct packet *packet = &work->packet;
+	__u64 *full_ns = array_at(&claims_full_ns, 0), now_ns = work->clock.coarse_ns;
 
-	if (!packet || !full_ns)
-		return 0;
+	if (!full_ns)
+		return;
 
 	__u64 debt_ns = claims_debt_ns(READ_ONCE(*full_ns), now_ns);
 
 	if (debt_ns && (packet->traits & TRAIT_LATER_FRAGMENT))
 		__sync_fetch_and_sub(full_ns, CLAIMED_BYTE_NS * packet->bytes);
-	if (!(packet->traits & TRAIT_PREPAYS))
-		return 0;
+	if (!work->verdict.is_prepaid)
+		return;
 	if (!debt_ns)
 		*full_ns = now_ns;
 	__sync_fetch_and_add(full_ns, CLAIMED_BYTE_NS * (__u64)packet->prepaid_bytes);
-	return 0;
 }

@@ -6,7 +6,7 @@
 #include <linux/pkt_cls.h>
 
 #include "core/records.h"
-#include "core/verdict.h"
+#include "core/workspace.h"
 #include "packet/parse.h"
 
 #define QUEUED_SYN_GRACE_NS (8 * NS_PER_SECOND)
@@ -15,7 +15,8 @@
 ARRAY(tickets, struct ticket, 0);
 RECORD_TABLE(queued_syns);
 
-// The kernel empties it the moment that the tap goes, as it does with the agent.
+// The tap of the agent's delay queue, pinned under this name. The kernel empties it the moment that
+// the tap goes, as it does with the agent.
 struct {
 	__uint(type, BPF_MAP_TYPE_DEVMAP);
 	__uint(max_entries, 1);
@@ -32,11 +33,12 @@ static __always_inline __u64 queued_syn_tag(const struct packet *packet)
 enum repeat { REPEAT_NONE, REPEAT_OF_HELD, REPEAT_OF_RELEASED };
 
 // A retransmitted SYN takes no second slot.
-VERIFIED_ONCE enum repeat queue_find_repeat(struct packet *packet)
+VERIFIED_ONCE enum repeat queue_find_repeat(const struct packet *packet, struct clock *clock)
 {
-	struct record *record = settings.has_queues && packet && packet->transport == TRANSPORT_TCP
-					? records_find(&queued_syns, queued_syn_tag(packet))
-					: NULL;
+	if (!settings.has_queues || !packet || !clock || packet->transport != TRANSPORT_TCP)
+		return REPEAT_NONE;
+
+	struct record *record = records_find(&queued_syns, queued_syn_tag(packet), clock);
 
 	if (!record)
 		return REPEAT_NONE;
@@ -45,7 +47,7 @@ VERIFIED_ONCE enum repeat queue_find_repeat(struct packet *packet)
 		record->lapses_ns = 0;
 		return REPEAT_NONE;
 	}
-	if (clock_precise_ns(packet) < record->queued_syn.release_ns &&
+	if (clock_precise_ns(clock) < record->queued_syn.release_ns &&
 	    (settings.simulated || array_at(&holder, 0)))
 		return REPEAT_OF_HELD;
 	return record->queued_syn.retransmissions++ < MAX_FREE_RETRANSMISSIONS ? REPEAT_OF_RELEASED
@@ -53,15 +55,15 @@ VERIFIED_ONCE enum repeat queue_find_repeat(struct packet *packet)
 }
 
 // Returns the tap's interface index, or 0. A packet on loopback would lose its route on the way.
-static __always_inline __u32 queue_holder(const struct __sk_buff *skb)
+static __always_inline __u32 queue_tap(const struct __sk_buff *skb, const struct clock *clock)
 {
 	const __u32 *tap = array_at(&holder, 0);
 
-	return tap && agent_if_alive() && !skb_is_on_loopback(skb) ? *tap : 0;
+	return tap && agent_if_alive(clock) && !skb_is_on_loopback(skb) ? *tap : 0;
 }
 
 static __always_inline bool queue_attach_ticket(struct __sk_buff *skb, const struct packet *packet,
-						enum direction direction)
+						enum direction direction, __u64 release_ns)
 {
 	struct agent_state *state = array_at(&agent, 0);
 	__u32 number = state ? (__u32)__sync_fetch_and_add(&state->next_ticket, 1) : 0;
@@ -71,7 +73,7 @@ static __always_inline bool queue_attach_ticket(struct __sk_buff *skb, const str
 	if (!ticket)
 		return false;
 	*ticket = (struct ticket){
-		.release_ns = packet->precise_ns + packet->wait_ns,
+		.release_ns = release_ns,
 		.number = number,
 		.interface_index = skb->ifindex,
 		.mark = skb->mark,
@@ -89,23 +91,24 @@ static __always_inline bool queue_attach_ticket(struct __sk_buff *skb, const str
 }
 
 // For a packet that has passed.
-VERIFIED_ONCE enum fate queue_hold(struct __sk_buff *skb, struct packet *packet,
-				   enum direction direction)
+VERIFIED_ONCE enum action queue_hold(struct __sk_buff *skb, struct workspace *work,
+				     enum direction direction)
 {
-	if (!settings.has_queues || !packet || !(packet->traits & TRAIT_QUEUED))
-		return FATE_PASS;
+	if (!settings.has_queues || !work)
+		return ACTION_PASS;
 
-	__u32 tap = queue_holder(skb);
-	__u64 wait_ns = tap || settings.simulated ? packet->wait_ns : 0,
-	      now_ns = clock_precise_ns(packet);
+	const struct packet *packet = &work->packet;
+	__u32 tap = queue_tap(skb, &work->clock);
+	__u64 wait_ns = tap || settings.simulated ? work->verdict.wait_ns : 0,
+	      now_ns = clock_precise_ns(&work->clock);
 	struct record *syn = packet_opens_connection(packet)
 				     ? records_take(&queued_syns, queued_syn_tag(packet),
-						    wait_ns + QUEUED_SYN_GRACE_NS)
+						    wait_ns + QUEUED_SYN_GRACE_NS, &work->clock)
 				     : NULL;
 
 	if (syn)
 		syn->queued_syn.release_ns = now_ns + wait_ns;
-	if (packet->wait_ns)
+	if (work->verdict.wait_ns)
 		count(tap || settings.simulated ? COUNTER_HELD : COUNTER_UNHELD, packet->segments,
 		      0);
 	if (settings.simulated)
@@ -113,11 +116,11 @@ VERIFIED_ONCE enum fate queue_hold(struct __sk_buff *skb, struct packet *packet,
 	// Even a packet that need not wait goes by way of the agent, or it could overtake the one
 	// before it. A SYN has none before it.
 	if (!tap || (syn && !wait_ns))
-		return FATE_PASS;
-	if (!queue_attach_ticket(skb, packet, direction))
-		return FATE_DROP;
+		return ACTION_PASS;
+	if (!queue_attach_ticket(skb, packet, direction, now_ns + wait_ns))
+		return ACTION_DROP;
 	bpf_redirect(tap, 0);
-	return FATE_HOLD;
+	return ACTION_HOLD;
 }
 
 // For a frame that the agent has written to its tap.

@@ -19,12 +19,10 @@ static __always_inline __u64 cell_count(__u64 cell, __u64 check)
 	return cell & CELL_COUNT_MASK & negative_mask(((cell ^ check) >> CELL_COUNT_BITS) - 1);
 }
 
-static __always_inline struct window *sliding_window_of(const struct limit_plan *limit, __u64 tag,
-							const struct slot_set *set,
-							const struct slot *slot)
+static __always_inline struct window *sliding_window_of(const struct limit_plan *limit,
+							const struct charge *charge)
 {
-	return array_at(&windows,
-			table_set_index(limit, tag) * SET_SLOTS + (__u32)(slot - set->slot));
+	return array_at(&windows, table_set_index(limit, charge->tag) * SET_SLOTS + charge->slot);
 }
 
 // The word of a key's slot keeps it in the table, the heaviest the longest, for up to two laps of
@@ -45,67 +43,124 @@ static __always_inline __u64 sliding_word(const struct limit_plan *limit, __u64 
 	return now + limit->window * (WINDOW_CELLS + cells);
 }
 
-VERIFIED_ONCE enum outcome sliding_apply_to_slot(const struct limit_plan *limit,
-						 struct packet *packet, struct slot *slot,
-						 struct window *window, enum operation operation)
+// What the key was admitted so many cells before the newest.
+static __always_inline __u64 sliding_count_at(const struct window *window, __u64 tag, __u64 newest,
+					      __u64 age)
 {
-	if (!settings.has_sliding_windows || !limit || !packet || !slot || !window)
-		return OUTCOME_FITS;
+	return cell_count(window->cell[(newest - age) % WINDOW_CELLS], cell_check(tag, newest - age));
+}
 
-	__u64 now = clock_of_limit(limit, packet), newest = now / limit->window, tag = slot->tag;
-	__u64 *place = &window->cell[newest % WINDOW_CELLS];
-	__u64 cell = READ_ONCE(*place), check = cell_check(tag, newest);
-	__u64 in_newest = cell_count(cell, check), used = in_newest,
-	      cost = bucket_cost(limit, packet);
+// For a charge that has its slot's word, which it exchanges for that of the newest cell.
+VERIFIED_ONCE int sliding_check_cells(const struct limit_plan *limit, const struct clock *clock,
+				      struct charge *charge)
+{
+	const struct window *window = settings.has_sliding_windows && limit && charge
+					      ? sliding_window_of(limit, charge)
+					      : NULL;
 
-	if (operation == OPERATION_REFUND) {
-		if (in_newest >= cost)
-			__sync_val_compare_and_swap(place, cell, cell - cost);
-		return OUTCOME_FITS;
-	}
+	if (!window || !limit || !clock || !charge)
+		return true;
+
+	__u64 newest = charge->now / limit->window;
+	__u64 cell = READ_ONCE(window->cell[newest % WINDOW_CELLS]);
+	__u64 used = cell_count(cell, cell_check(charge->tag, newest));
+
 	for (__u64 age = 1; age < WINDOW_CELLS; age++)
-		used += cell_count(window->cell[(newest - age) % WINDOW_CELLS],
-				   cell_check(tag, newest - age));
-	bool owes = sliding_time_owed(limit, slot->word, now);
+		used += sliding_count_at(window, charge->tag, newest, age);
+	charge->used = used;
+	charge->debt = sliding_time_owed(limit, charge->word, charge->now);
+	charge->word = cell;
+	return bucket_fits(limit, clock, charge) && (!charge->debt || charge->may_overdraw);
+}
 
-	if (!bucket_fits(limit, packet, used, cost, 0) ||
-	    (owes && !(packet->traits & TRAIT_FOLLOWS_FIRST)))
-		return OUTCOME_REFUSED;
-	if (operation == OPERATION_CHECK)
+static __always_inline bool sliding_check(const struct limit_plan *limit, struct clock *clock,
+					  struct charge *charge)
+{
+	charge->now = clock_of_limit(clock, limit);
+	charge->cost = charge->amount;
+	charge->used = charge->debt = charge->kept = 0;
+	return !table_find(limit, charge) || sliding_check_cells(limit, clock, charge);
+}
+
+// A slot's cells may be the key's own, from before it was evicted, so they are checked too.
+static __always_inline enum outcome sliding_open(struct slot_set *set,
+						 const struct limit_plan *limit,
+						 struct clock *clock, struct charge *charge)
+{
+	__u64 span = limit->window * WINDOW_CELLS;
+
+	if (table_claim(set, limit, clock, charge, span) != OUTCOME_FITS)
+		return OUTCOME_RACED;
+	charge->word = charge->now + span;
+	return charge->slot == SLOT_OF_NEW_KEY || sliding_check_cells(limit, clock, charge)
+		       ? OUTCOME_FITS
+		       : OUTCOME_REFUSED;
+}
+
+VERIFIED_ONCE enum outcome sliding_commit(const struct limit_plan *limit, struct clock *clock,
+					  struct charge *charge)
+{
+	struct slot_set *set = settings.has_sliding_windows && limit && charge
+				       ? table_set(limit, charge->tag)
+				       : NULL;
+
+	if (!set || !limit || !clock || !charge)
 		return OUTCOME_FITS;
-	if (__sync_val_compare_and_swap(place, cell, check | (in_newest + cost)) != cell)
+
+	enum outcome outcome = charge->slot == SLOT_OF_NEW_KEY
+				       ? sliding_open(set, limit, clock, charge)
+				       : OUTCOME_FITS;
+
+	if (outcome != OUTCOME_FITS || charge->slot == SLOT_OF_NEW_KEY)
+		return outcome;
+
+	struct window *window = sliding_window_of(limit, charge);
+	struct slot *slot = table_found(set, charge);
+	__u64 newest = charge->now / limit->window, check = cell_check(charge->tag, newest);
+	__u64 cost = charge->cost, total = charge->used + cost;
+
+	if (!window || !slot ||
+	    __sync_val_compare_and_swap(&window->cell[newest % WINDOW_CELLS], charge->word,
+					check | (cell_count(charge->word, check) + cost)) !=
+		    charge->word)
 		return OUTCOME_RACED;
 
 	// Fragments that have overdrawn a whole window are owed for as one packet.
-	__u64 word = sliding_word(limit, used, used + cost >= 2 * limit->depth ? used + cost : cost,
-				  now);
+	__u64 word = sliding_word(limit, charge->used, total >= 2 * limit->depth ? total : cost,
+				  charge->now);
 
-	if (!owes || word > slot->word)
+	if (!charge->debt || word > slot->word)
 		slot->word = word;
 	return OUTCOME_FITS;
 }
 
-VERIFIED_ONCE enum outcome sliding_apply(const struct limit_plan *limit, struct packet *packet,
-					 enum operation operation)
+static __always_inline void sliding_refund(const struct limit_plan *limit,
+					   const struct charge *charge)
 {
-	if (!settings.has_sliding_windows || !limit || !packet)
-		return OUTCOME_FITS;
+	struct window *window = sliding_window_of(limit, charge);
+	__u64 newest = charge->now / limit->window;
 
-	__u64 tag = table_tag(limit, packet), span = limit->window * WINDOW_CELLS;
-	struct slot_set *set = table_set(limit, tag);
+	if (!window)
+		return;
 
-	if (!set)
-		return OUTCOME_FITS;
+	__u64 *place = &window->cell[newest % WINDOW_CELLS], cell = READ_ONCE(*place);
 
-	struct slot *slot = table_find(set, tag);
+	if (cell_count(cell, cell_check(charge->tag, newest)) >= charge->cost)
+		__sync_val_compare_and_swap(place, cell, cell - charge->cost);
+}
 
-	if (slot)
-		return sliding_apply_to_slot(limit, packet, slot,
-					     sliding_window_of(limit, tag, set, slot), operation);
-	if (operation != OPERATION_CHARGE)
-		return OUTCOME_FITS;
-	// Whoever makes the slot, the next attempt finds it and charges it.
-	table_claim(set, table_choose(set, limit, packet, span), tag,
-		    clock_of_limit(limit, packet) + span);
-	return OUTCOME_RACED;
+// In the limit's units, until a refused charge would fit.
+static __always_inline __u64 sliding_time_to_fit(const struct limit_plan *limit,
+						 const struct charge *charge)
+{
+	const struct window *window = sliding_window_of(limit, charge);
+	__u64 newest = charge->now / limit->window, used = 0, cells_to_wait = 0;
+
+	if (charge->debt || !window)
+		return charge->debt;
+	for (__u64 age = 0; age < WINDOW_CELLS; age++) {
+		used += sliding_count_at(window, charge->tag, newest, age);
+		cells_to_wait += negative_mask(limit->depth - used - charge->cost) & 1;
+	}
+	return cells_to_wait * limit->window - charge->now % limit->window;
 }

@@ -3,98 +3,112 @@
 
 #include "packet/essential.h"
 
-// A tree that is `of_source` alone needs no indexing of the packet, which can then stay in
-// registers.
-static __always_inline __u32 tree_walk(const struct packet *packet, __u32 reference, __u32 depth,
-				       bool of_source)
+// A tree over sources can be asked about a packet's destination instead.
+enum tree_subject {
+	SUBJECT_AS_BUILT = 0,
+	SUBJECT_DESTINATION = FIELD_DESTINATION_HIGH - FIELD_SOURCE_HIGH,
+};
+
+// Few look-ups go further, and each step that is inlined is verified again on every path.
+#define INLINED_TREE_STEPS 3
+
+static __always_inline __u32 tree_steps(const struct packet *packet, __u32 reference,
+					enum tree_subject subject, __u32 steps)
 {
-	for (__u32 i = 0; i < depth && (reference & TREE_NODE); i++) {
+	for (__u32 i = 0; i < steps && (reference & TREE_NODE); i++) {
 		const struct tree_node *node = array_at(&tree_nodes, reference & ~TREE_NODE);
 
-		if (!node)
+		if (unlikely(!node))
 			return 0;
-
-		__u64 value = packet->field[FIELD_SOURCE_HIGH];
-
-		if (!of_source)
-			value = packet->field[node->field];
-		else if (packet->field[FIELD_FAMILY] == FAMILY_V6 &&
-			 node->field == FIELD_SOURCE_LOW)
-			value = packet->field[FIELD_SOURCE_LOW];
-		reference = reference_at(&tree_slots, tree_slot(node, value), 0);
+		reference = reference_at(
+			&tree_slots,
+			tree_slot(node, packet->field[(node->field + subject) % FIELD_COUNT]), 0);
 	}
 	return reference;
 }
 
-VERIFIED_ONCE __u32 classify_walk_source(const struct packet *packet, __u32 v4_root, __u32 v6_root)
+VERIFIED_ONCE __u32 tree_walk_on(const struct packet *packet, __u32 reference,
+				 enum tree_subject subject)
 {
-	if (!packet)
-		return 0;
-	return tree_walk(packet, packet->field[FIELD_FAMILY] == FAMILY_V4 ? v4_root : v6_root,
-			 settings.list_depth, true);
+	return packet ? tree_steps(packet, reference, subject, settings.tree_depth) : 0;
 }
 
-static __always_inline enum listing classify_walk_lists(const struct packet *packet)
+static __always_inline __u32 tree_walk(const struct packet *packet, __u32 reference,
+				       enum tree_subject subject)
 {
-	return classify_walk_source(packet, settings.list_root[FAMILY_V4],
-				    settings.list_root[FAMILY_V6]);
+	reference = tree_steps(packet, reference, subject, INLINED_TREE_STEPS);
+	return unlikely(reference & TREE_NODE) ? tree_walk_on(packet, reference, subject) : reference;
 }
 
-VERIFIED_ONCE __u32 classify_walk_services(const struct packet *packet, __u32 reference)
+#define ROOT_FOR(packet, roots) \
+	((packet)->field[FIELD_FAMILY] == FAMILY_V4 ? (roots)[FAMILY_V4] : (roots)[FAMILY_V6])
+
+// The lists speak of the other host.
+static __always_inline enum tree_subject other_host(enum direction direction)
 {
-	return packet ? tree_walk(packet, reference, settings.classify_depth, false)
-		      : SERVICE_UNMATCHED;
+	return direction == DIRECTION_OUT ? SUBJECT_DESTINATION : SUBJECT_AS_BUILT;
 }
 
 // Whether it is of a connection that this host opens to its fleet's Redis.
-static __always_inline bool classify_is_with_redis(struct packet *packet, enum direction direction)
+static __always_inline bool classify_is_with_redis(const struct packet *packet,
+						   enum direction direction)
 {
 	bool is_out = direction == DIRECTION_OUT;
 	__u64 port =
 		is_out ? packet->field[FIELD_DESTINATION_PORT] : packet->field[FIELD_SOURCE_PORT];
 
-	if (port != settings.redis_port || packet->transport != TRANSPORT_TCP ||
-	    (!is_out && packet_opens_connection(packet)))
-		return false;
-	if (is_out)
-		packet_swap_addresses(packet);
-
-	bool is_redis = classify_walk_source(packet, settings.redis_root[FAMILY_V4],
-					     settings.redis_root[FAMILY_V6]);
-
-	if (is_out)
-		packet_swap_addresses(packet);
-	return is_redis;
+	return unlikely(port == settings.redis_port) && packet->transport == TRANSPORT_TCP &&
+	       (is_out || !packet_opens_connection(packet)) &&
+	       tree_walk_on(packet, ROOT_FOR(packet, settings.redis_root), other_host(direction));
 }
 
-// The lists speak of the other host. Only `allow` bears on what this host sends to it. A proxy's
-// packet gets its trait.
+// The tree of a long list outgrows the processor's cache, so a filter of its hosts and a tree of
+// only its networks come first. They may say yes of an address that is not listed, but never no
+// of one that is.
+static __always_inline bool classify_may_be_listed(const struct packet *packet,
+						   enum direction direction)
+{
+	__u64 high = direction == DIRECTION_OUT ? packet->field[FIELD_DESTINATION_HIGH]
+						: packet->field[FIELD_SOURCE_HIGH];
+	__u64 bit =
+		host_filter_bit(high, settings.host_filter_multiplier, settings.host_filter_shift);
+
+	barrier_var(bit);
+	return (lookup_tables.host_filter[bit / 8 % HOST_FILTER_MAX_BYTES] >> bit % 8 & 1) ||
+	       (settings.lists_networks &&
+		tree_walk(packet, ROOT_FOR(packet, settings.network_root), other_host(direction)));
+}
+
+// Gives the packet the traits of its listing. Only `allow` bears on what this host sends.
 static __always_inline enum listing classify_listing(struct packet *packet,
 						     enum direction direction)
 {
-	if (settings.redis_port && classify_is_with_redis(packet, direction))
+	if (settings.redis_port && classify_is_with_redis(packet, direction)) {
+		packet->traits |= TRAIT_ALLOWED;
 		return LISTING_ALLOW;
-	if (!settings.has_lists || unlikely(packet->traits & TRAIT_NO_ADDRESSES))
-		return LISTING_NONE;
-	if (direction == DIRECTION_OUT)
-		packet_swap_addresses(packet);
-
-	enum listing listing = classify_walk_lists(packet);
-
-	if (direction == DIRECTION_OUT) {
-		packet_swap_addresses(packet);
-		return listing == LISTING_ALLOW ? listing : LISTING_NONE;
 	}
-	if (listing == LISTING_PROXY)
-		packet->traits |= TRAIT_FROM_PROXY;
+	if (!settings.host_filter_shift || likely(!classify_may_be_listed(packet, direction)) ||
+	    unlikely(packet->traits & TRAIT_NO_ADDRESSES))
+		return LISTING_NONE;
+
+	enum listing listing =
+		tree_walk(packet, ROOT_FOR(packet, settings.list_root), other_host(direction));
+
+	if (listing == LISTING_ALLOW)
+		packet->traits |= TRAIT_ALLOWED;
+	if (direction == DIRECTION_OUT)
+		return listing == LISTING_ALLOW ? listing : LISTING_NONE;
+	packet->traits |= TRAIT_MAY_BE_LISTED | (listing == LISTING_PROXY ? TRAIT_FROM_PROXY : 0);
 	return listing;
 }
 
 static __always_inline __u32 classify_port_row(enum direction direction, __u32 transport,
 					       __u64 port)
 {
-	return reference_at(&ports, direction * TARGET_COUNT + target_of(transport, (__u32)port),
-			    0);
+	__u64 target = target_of(transport, (__u16)port);
+
+	barrier_var(target);
+	return likely(target < TARGET_COUNT) ? lookup_tables.ports[direction & 1][target] : 0;
 }
 
 // Returns an index into the service table.
@@ -106,8 +120,8 @@ static __always_inline __u32 classify_service(const struct packet *packet, enum 
 		service = classify_port_row(direction, packet->transport,
 					    packet->field[FIELD_DESTINATION_PORT]) &
 			  ~PORT_FLAGS;
-		if (settings.classify_depth && (service & TREE_NODE))
-			service = classify_walk_services(packet, service);
+		if (unlikely(service & TREE_NODE) && settings.shares_ports)
+			service = tree_walk(packet, service, SUBJECT_AS_BUILT);
 	}
 	if (service != SERVICE_UNMATCHED)
 		return service;

@@ -15,14 +15,13 @@ static __always_inline bool is_ephemeral(__u64 port)
 	return port >= settings.first_ephemeral_port && port <= settings.last_ephemeral_port;
 }
 
-VERIFIED_ONCE int flows_know_reply(const struct packet *packet)
+static __always_inline bool flows_know_reply(const struct packet *packet, const struct clock *clock)
 {
-	if (!packet || packet->transport > TRANSPORT_UDP || packet_opens_connection(packet) ||
+	if (packet->transport > TRANSPORT_UDP || packet_opens_connection(packet) ||
 	    (packet->transport == TRANSPORT_UDP &&
 	     !is_ephemeral(packet->field[FIELD_DESTINATION_PORT])))
 		return false;
-	return records_find_in(&flows, FLOW_SETS, flow_of(packet, DIRECTION_IN),
-			       clock_coarse_ns()) != NULL;
+	return records_find_in(&flows, FLOW_SETS, flow_of(packet, DIRECTION_IN), clock) != NULL;
 }
 
 static __always_inline bool flow_is_opened_by(struct __sk_buff *skb, const struct packet *packet)
@@ -46,13 +45,14 @@ static __always_inline bool flow_is_opened_by(struct __sk_buff *skb, const struc
 	       !sockets_listen_at(skb, packet->field[FIELD_FAMILY], &local);
 }
 
-VERIFIED_ONCE int flows_note_outbound(struct __sk_buff *skb, const struct packet *packet)
+VERIFIED_ONCE int flows_note_outbound(struct __sk_buff *skb, const struct packet *packet,
+ const struct clock *clock)
 {
-	if (!settings.tracks_replies || !packet || packet->transport > TRANSPORT_UDP)
+	if (!settings.tracks_replies || !packet || !clock || packet->transport > TRANSPORT_UDP)
 		return 0;
 
 	__u64 tag = flow_of(packet, DIRECTION_OUT);
-	struct record *flow = records_find_in(&flows, FLOW_SETS, tag, clock_coarse_ns());
+	struct record *flow = records_find_in(&flows, FLOW_SETS, tag, clock);
 
 	if (!flow && flow_is_opened_by(skb, packet))
 		flow = records_take_in(&flows, FLOW_SETS, tag, 0);
@@ -63,8 +63,8 @@ VERIFIED_ONCE int flows_note_outbound(struct __sk_buff *skb, const struct packet
 	if (packet->tcp_bits & TCP_BIT_RST)
 		flow->lapses_ns = 0;
 	else if (packet_is_new_work(packet) || flow->flow_is_closing)
-		record_renew(flow, FLOW_BRIEF_NS);
+		record_renew(flow, FLOW_BRIEF_NS, clock);
 	else
-		record_renew(flow, FLOW_ESTABLISHED_NS);
+		record_renew(flow, FLOW_ESTABLISHED_NS, clock);
 	return 0;
 }

@@ -1,9 +1,8 @@
-// Lets later fragments share the fate of their first. The table is direct-mapped: a record need
+// Lets later fragments share the verdict of their first. The table is direct-mapped: a record need
 // only outlive the rest of its datagram, and a fragment that finds none is stray.
 #pragma once
 
-#include "core/clock.h"
-#include "core/verdict.h"
+#include "core/workspace.h"
 
 #define FRAGMENT_LIFETIME_NS (2 * NS_PER_SECOND)
 // Enough for 64 KiB at an MTU of 576. Without a bound, one first fragment would admit a flood.
@@ -12,7 +11,10 @@
 struct first_fragment {
 	__u64 tag;
 	__u64 lapses_ns;
-	struct verdict verdict;
+	__u32 service;
+	__u32 refused_counter;
+	__u32 dry_refused_counter;
+	__u32 refusing_limit;
 	__u16 source_port;
 	__u16 destination_port;
 	__u16 prepaid_bytes; // for later fragments that have yet to come
@@ -38,48 +40,48 @@ static __always_inline struct first_fragment *fragments_slot(__u64 tag)
 	return array_at(&first_fragments, set_of_hash(tag, FRAGMENT_SLOTS));
 }
 
-static __always_inline struct first_fragment *fragments_find(const struct packet *packet,
+static __always_inline struct first_fragment *fragments_find(const struct workspace *work,
 							     enum direction direction)
 {
-	__u64 tag = fragment_tag(packet, direction);
+	__u64 tag = fragment_tag(&work->packet, direction);
 	struct first_fragment *first = fragments_slot(tag);
 
-	return first && first->tag == tag && first->lapses_ns >= clock_coarse_ns() ? first : NULL;
+	return first && first->tag == tag && first->lapses_ns >= work->clock.coarse_ns ? first : NULL;
 }
 
-VERIFIED_ONCE int fragments_remember(const struct packet *packet, enum direction direction,
-				     const struct verdict *verdict)
+static __always_inline void fragments_remember(const struct workspace *work,
+					       enum direction direction)
 {
-	if (!packet || !verdict)
-		return 0;
-
+	const struct packet *packet = &work->packet;
 	__u64 tag = fragment_tag(packet, direction);
 	struct first_fragment *first = fragments_slot(tag);
 
 	if (first)
 		*first = (struct first_fragment){
 			.tag = tag,
-			.lapses_ns = clock_coarse_ns() + FRAGMENT_LIFETIME_NS,
-			.verdict = *verdict,
+			.lapses_ns = work->clock.coarse_ns + FRAGMENT_LIFETIME_NS,
+			.service = work->verdict.service,
+			.refused_counter = work->verdict.refused_counter,
+			.dry_refused_counter = work->verdict.dry_refused_counter,
+			.refusing_limit = work->verdict.refusing_limit,
 			.source_port = (__u16)packet->field[FIELD_SOURCE_PORT],
 			.destination_port = (__u16)packet->field[FIELD_DESTINATION_PORT],
 			.prepaid_bytes = (__u16)packet->prepaid_bytes,
 			.fragments_left = MAX_LATER_FRAGMENTS,
 			.is_spared = packet->traits & TRAIT_SPARED,
 		};
-	return 0;
 }
 
-// On success the packet has its first fragment's ports and its part of what that prepaid, and
-// `verdict` its fate.
-VERIFIED_ONCE int fragments_recall(struct packet *packet, enum direction direction,
-				   struct verdict *verdict, bool is_first_sight)
+// On success the packet has its first fragment's ports, its part of what that prepaid, and its
+// service and refusal.
+VERIFIED_ONCE int fragments_recall(struct workspace *work, enum direction direction,
+				   bool is_first_sight)
 {
-	struct first_fragment *first = packet ? fragments_find(packet, direction) : NULL;
+	struct first_fragment *first = work ? fragments_find(work, direction) : NULL;
 
-	if (!packet || !verdict || !first)
+	if (!work || !first)
 		return false;
-	if (is_first_sight && !first->verdict.refused_counter) {
+	if (is_first_sight && !first->refused_counter) {
 		__u8 left = first->fragments_left;
 
 		if (!left)
@@ -87,27 +89,29 @@ VERIFIED_ONCE int fragments_recall(struct packet *packet, enum direction directi
 		first->fragments_left = left - 1;
 	}
 
-	__u32 prepaid_bytes = READ_ONCE(first->prepaid_bytes);
+	struct packet *packet = &work->packet;
 
-	*verdict = first->verdict;
+	work->verdict.service = first->service;
+	work->verdict.refused_counter = first->refused_counter;
+	work->verdict.dry_refused_counter = first->dry_refused_counter;
+	work->verdict.refusing_limit = first->refusing_limit;
 	packet->field[FIELD_SOURCE_PORT] = first->source_port;
 	packet->field[FIELD_DESTINATION_PORT] = first->destination_port;
-	packet->prepaid_bytes =
-		-(__s32)(prepaid_bytes < packet->bytes ? prepaid_bytes : packet->bytes);
+	packet->prepaid_bytes = -(__s32)least_of(READ_ONCE(first->prepaid_bytes), packet->bytes);
 	packet->traits |= TRAIT_FOLLOWS_FIRST | (first->is_spared ? TRAIT_SPARED : 0);
 	return true;
 }
 
 // For a later fragment that has passed.
-VERIFIED_ONCE int fragments_use_prepaid(const struct packet *packet, enum direction direction)
+static __always_inline void fragments_use_prepaid(const struct workspace *work,
+						  enum direction direction)
 {
-	struct first_fragment *first = packet ? fragments_find(packet, direction) : NULL;
+	struct first_fragment *first = fragments_find(work, direction);
 
-	if (!packet || !first)
-		return 0;
+	if (!first)
+		return;
 
-	__s32 left_bytes = READ_ONCE(first->prepaid_bytes) + packet->prepaid_bytes;
+	__s32 left_bytes = READ_ONCE(first->prepaid_bytes) + work->packet.prepaid_bytes;
 
 	first->prepaid_bytes = left_bytes > 0 ? (__u16)left_bytes : 0;
-	return 0;
 }

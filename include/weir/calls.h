@@ -6,7 +6,7 @@
 
 #include "weir/state.h"
 
-enum { CALL_SETS = 16384, PEER_GATE_SETS = 2048, CALL_EVENT_RING_BYTES = 1 << 20 };
+enum { CALL_SETS = 16384, PEER_BREAKER_SETS = 2048, CALL_EVENT_RING_BYTES = 1 << 20 };
 
 // A datagram that has waited so long, with no timeout set, was never going to be answered.
 #define DATAGRAM_PATIENCE_NS 5000000000ULL
@@ -50,7 +50,7 @@ struct call {
 		__u32 outstanding;	      // datagrams without a reply
 		__u32 body_end;		      // the sequence number after an HTTP request's body
 	};
-	__u16 gate_id;
+	__u16 breaker_id;
 	__u16 remembered; // the length of a TLS ticket, or a datagram's first two bytes
 	__u16 marks;
 	__u8 protocol;
@@ -84,26 +84,26 @@ struct call_event {
 	__u64 latency_ns;
 	struct parties parties;
 	__u32 probe;
-	__u16 gate_id;
+	__u16 breaker_id;
 	__u16 flags;
 	__u16 weight; // how many calls it stands for
 	__u8 family;
 	__u8 unused[5];
 };
 
-enum gate_state { GATE_CLOSED, GATE_OPEN, GATE_HALF_OPEN };
+enum breaker_phase { BREAKER_CLOSED, BREAKER_OPEN, BREAKER_HALF_OPEN };
 
 // Shares are in 65536ths.
 #define WHOLE_SHARE 65536
 
 // A breaker's verdict.
-struct gate {
+struct breaker_state {
 	__s32 probes_left;
 	__u32 epoch; // names one spell of being half-open
 	__u16 retry_after_s;
 	__u16 refused_share; // of new work while it recovers
 	__u8 state;
-	bool has_source_gates;
+	bool has_source_breakers;
 	__u8 unserved_families; // a bit for each that the service has never answered in
 	__u8 sample_every;	// of a busy service's healthy calls, one in so many is reported
 };
@@ -111,11 +111,11 @@ struct gate {
 enum peer_kind { PEER_SOURCE, PEER_DESTINATION };
 
 // Names the gate of one source or destination of a service.
-static inline __attribute__((always_inline)) __u64 peer_gate_tag(__u64 salt, __u32 gate_id,
+static inline __attribute__((always_inline)) __u64 peer_breaker_tag(__u64 salt, __u32 breaker_id,
 								 enum peer_kind kind, __u32 family,
 								 const struct parties *parties)
 {
-	__u64 hash = hash_mix(salt ^ (gate_id << 2 | kind << 1 | family));
+	__u64 hash = hash_mix(salt ^ (breaker_id << 2 | kind << 1 | family));
 
 	if (kind == PEER_SOURCE)
 		return hash_mix(hash ^ parties->source) | 1;

@@ -3,7 +3,7 @@
 
 #include "weir/plan.h"
 
-enum { CONNECTION_SET_SLOTS = 16, SEAT_SET_WORDS = 8, SEAT_SETS_PER_CONNECTION_SET = 4 };
+enum { CONNECTION_SET_SLOTS = 16, CONN_COUNT_SET_WORDS = 8, CONN_COUNT_SETS_PER_CONNECTION_SET = 4 };
 
 // Other tags are odd, and have this bit for an outbound service.
 #define CONNECTION_TAG_OUTBOUND 2ULL
@@ -27,8 +27,8 @@ struct endpoint {
 struct connection {
 	struct endpoint local;
 	struct endpoint remote;
-	__u32 seats[MAX_SEATS]; // each 1 + the index of a seat word, or 0
-	__u32 seating;		// of its service, when it took them
+	__u32 counts[MAX_CONNLIMITS]; // that it is in: each 1 + the index of a word, or 0
+	__u32 connlimit_hash;		// of its service, when it was counted
 	__u32 seen_s;
 	__u16 service_id;
 	__u8 family;
@@ -38,9 +38,9 @@ struct connection {
 	bool is_bound;	 // its socket is, to a device other than loopback
 };
 
-// A seat word is the top of a key's tag over its count. With a count of 0 it is free.
-#define SEAT_COUNT_MASK 0xffffffULL
+// A word is the top of a key's tag over its count of connections. With a count of 0 it is free.
+#define CONN_COUNT_MASK 0xffffffULL
 
-struct seat_set {
-	__u64 word[SEAT_SET_WORDS];
+struct conn_count_set {
+	__u64 word[CONN_COUNT_SET_WORDS];
 };

@@ -10,36 +10,31 @@ enum tier { TIER_SUSPECT, TIER_SUSPECT_RETRY, TIER_STRANGER, TIER_RETRY, TIER_KN
 enum { MAX_PATTERNS = 4, FLOOD_SAMPLES = 2048, RETRY_WORDS = 3 << 18, TRUST_SET_SLOTS = 4 };
 
 // What a pattern can fix besides the network: a packet's source port, length, TTL and family.
-#define LOOKS_SOURCE_PORT 0xffffULL
-#define LOOKS_BYTES 0xffffffff0000ULL
-#define LOOKS_HOP_LIMIT 0xff000000000000ULL
-#define LOOKS_FAMILY 0x100000000000000ULL
+#define FINGERPRINT_SOURCE_PORT 0xffffULL
+#define FINGERPRINT_BYTES 0xffffffff0000ULL
+#define FINGERPRINT_HOP_LIMIT 0xff000000000000ULL
+#define FINGERPRINT_FAMILY 0x100000000000000ULL
 
-static inline __u64 looks_of(__u64 family, __u64 hop_limit, __u64 bytes, __u64 source_port)
+static inline __u64 fingerprint_of(__u64 family, __u64 hop_limit, __u64 bytes, __u64 source_port)
 {
 	return family << 56 | hop_limit << 48 | bytes << 16 | source_port;
 }
 
-static inline __u32 looks_bytes(__u64 looks)
-{
-	return (__u32)((looks & LOOKS_BYTES) >> 16);
-}
-
 // All that the defence goes by.
-struct visitor {
-	__u64 source; // an IPv4 address or a /64
-	__u64 looks;
+struct source {
+	__u64 address; // an IPv4 address or a /64
+	__u64 fingerprint;
 };
 
 struct pattern {
-	struct visitor value;
-	struct visitor mask;
+	struct source value;
+	struct source mask;
 };
 
-static inline bool pattern_fits(const struct pattern *pattern, struct visitor visitor)
+static inline bool pattern_fits(const struct pattern *pattern, struct source source)
 {
-	return !(((visitor.source ^ pattern->value.source) & pattern->mask.source) |
-		 ((visitor.looks ^ pattern->value.looks) & pattern->mask.looks));
+	return !(((source.address ^ pattern->value.address) & pattern->mask.address) |
+		 ((source.fingerprint ^ pattern->value.fingerprint) & pattern->mask.fingerprint));
 }
 
 // One for each shared inbound token bucket. Times are in ticks, but for those in nanoseconds, which
@@ -57,7 +52,8 @@ struct contest {
 	struct pattern patterns[MAX_PATTERNS];
 	__u64 name_hash;  // by which the next generation finds it
 	__u64 has_filled; // the bucket has, since contested_until last moved
-	__u64 unused[5];
+	__u64 is_dry_run;
+	__u64 unused[4];
 	// Written at each mark, so on a cache line of their own.
 	__u64 marked_at;
 	__u64 marks; // since flooded_until last moved
@@ -65,7 +61,7 @@ struct contest {
 };
 
 struct flood_sample {
-	struct visitor visitor;
+	struct source source;
 	__u64 contest; // 1 + its index
 };
 

@@ -4,7 +4,7 @@
 #include "weir/packet.h"
 
 // How one limit stands. Amounts are in its unit: packets, bytes or connections.
-struct standing {
+struct limit_status {
 	__u64 room;
 	__u64 size;
 	__u64 wait_ns;	       // until it fits; 0 if it fits now, or if time alone will not do
@@ -15,8 +15,12 @@ struct standing {
 	__u8 unused;
 };
 
+// Layout 3's programs answer it too, and take 128 bytes for the packet.
 struct inquiry {
-	struct packet packet;
+	union {
+		struct packet packet;
+		__u8 room[128];
+	};
 	__u32 service;
 	__u32 limit; // among the service's
 	__u32 direction;
@@ -24,5 +28,5 @@ struct inquiry {
 	__u8 listing;
 	bool is_known;
 	__u16 unused;
-	struct standing standing;
+	struct limit_status status;
 };

@@ -1,4 +1,4 @@
-// What the parser learns of a packet. Every later stage reads this and never the frame.
+// What parsing and classifying learn of a packet. Every later stage only reads it.
 #pragma once
 
 #include <linux/types.h>
@@ -31,16 +31,12 @@ enum trait {
 	TRAIT_LATER_FRAGMENT = 1 << 4,
 	TRAIT_FOLLOWS_FIRST = 1 << 5, // a later fragment whose first was seen
 	TRAIT_NO_ADDRESSES = 1 << 6,
-	TRAIT_QUEUED = 1 << 7, // a queue has given it a slot
-	TRAIT_ECHO_REQUEST = 1 << 8,
+	TRAIT_ECHO_REQUEST = 1 << 7,
 	// The kernel might find a transport header where the parser cannot, which serves only to
 	// slip past filters (RFC 1858, RFC 7112).
-	TRAIT_HIDES_HEADER = 1 << 9,
-	TRAIT_ALLOWED = 1 << 10,
-	TRAIT_KNOWN = 1 << 11,	    // its source is
-	TRAIT_IN_TURMOIL = 1 << 12, // a budget of its service is contested, or lately was flooded
-	TRAIT_TO_CHALLENGE = 1 << 13,
-	TRAIT_PREPAYS = 1 << 14, // a byte limit has met its prepaid_bytes
+	TRAIT_HIDES_HEADER = 1 << 8,
+	TRAIT_ALLOWED = 1 << 9,
+	TRAIT_MAY_BE_LISTED = 1 << 10, // without it, the other host is neither listed nor banned by hand
 };
 
 // How far the parser goes. The last counts extension headers, and is within what tc can pull.
@@ -57,15 +53,15 @@ enum {
 
 struct packet {
 	__u64 field[FIELD_COUNT];
-	__u64 precise_ns; // 0 until a limit asks for the precise clock
-	__u64 wait_ns;	  // until its slot in a queue
-	__u32 bytes;	  // IP bytes on the wire, over all segments
-	__u32 segments;	  // above 1 for a GSO aggregate
-	__u32 fragment_id;
-	__u32 tier_counter; // 0 unless it met a contested budget
 	__u32 sequence;
 	__u32 acknowledgement;
 	__u32 payload_bytes; // of TCP or UDP
+	__u32 fragment_id;
+	__u32 bytes;	// IP bytes on the wire, over all segments
+	__u32 segments; // above 1 for a GSO aggregate
+	// What a first UDP fragment pays for the rest of its datagram. A later fragment has the
+	// part that was paid for it, negated.
+	__s32 prepaid_bytes;
 	__u16 network_offset;
 	__u16 transport_offset;
 	__u16 traits;
@@ -74,11 +70,7 @@ struct packet {
 	__u8 builtin; // the enum builtin_service that owns it when no rule does
 	__u8 protocol;
 	__u8 hop_limit;
-	__u8 tier;
 	__u8 transport_header_bytes;
-	// What a first UDP fragment pays for the rest of its datagram. A later fragment has the
-	// part that was paid for it, negated.
-	__s32 prepaid_bytes;
 };
 
 // The port table has a row for each TCP and UDP port, one for ICMP and one for everything else.

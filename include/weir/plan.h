@@ -12,9 +12,9 @@ enum {
 	MAX_TOP_LIMITS = 4,
 	MAX_PACKET_LIMITS = MAX_SERVICE_LIMITS + MAX_TOP_LIMITS,
 	// Of those, the `concurrent` ones.
-	MAX_SERVICE_SEATS = 4,
-	MAX_TOP_SEATS = 2,
-	MAX_SEATS = MAX_SERVICE_SEATS + MAX_TOP_SEATS,
+	MAX_SERVICE_CONNLIMITS = 4,
+	MAX_TOP_CONNLIMITS = 2,
+	MAX_CONNLIMITS = MAX_SERVICE_CONNLIMITS + MAX_TOP_CONNLIMITS,
 };
 
 // An interface of weir's that is a port of a bridge.
@@ -40,27 +40,30 @@ enum builtin_service {
 
 // In a row of the port table, beside the tree reference.
 #define PORT_NAMED 0x40000000U	 // some inbound service names this port
-#define PORT_WATCHED 0x20000000U // some service on this port follows its connections
-#define PORT_FLAGS (PORT_NAMED | PORT_WATCHED)
+#define PORT_TRACKED 0x20000000U // some service on this port follows its connections
+#define PORT_FLAGS (PORT_NAMED | PORT_TRACKED)
 
-enum action { ACTION_NONE, ACTION_DROP, ACTION_REJECT, ACTION_DIVERT, ACTION_BUSY };
+enum refusal_kind { REFUSE_NONE, REFUSE_DROP, REFUSE_REJECT, REFUSE_DIVERT, REFUSE_BUSY };
 
-// What the packets that a counter counts are given. A dry run's counter has ACTION_NONE.
+// What the packets that a counter counts are given. A dry run's counter has REFUSE_NONE.
 struct refusal {
-	__u32 banning_limit; // 1 + the index of the limit whose ban they count towards, or 0
 	__u32 retry_after_s;
 	__u16 divert_port;
 	__u16 busy_body; // 1 + an index into the plan's bodies, or 0
 	__u8 action;
 	bool is_rate;
-	__u16 contest; // 1 + the index of the budget's, or 0
+	__u8 unused[6];
 };
 
 // Limits that a packet must fit all of, and is charged to all or none of.
 struct limit_group {
 	__u32 first;
-	__u32 count;
 	__u32 ban_counter; // 0 if none of them bans
+	__u8 count;
+	// The shortest run of them that holds all that ban, counted from `first`.
+	__u8 first_banning;
+	__u8 banning_count;
+	bool has_budget; // a shared limit that is spent in order of trust
 };
 
 struct service_plan {
@@ -69,9 +72,9 @@ struct service_plan {
 	__u32 passed_counter;
 	__u32 manual_ban_counter;
 	__u32 switch_counter; // 0 unless it is switched off
-	__u32 seating;	      // changes with its `concurrent` limits; 0 without any
+	__u32 connlimit_hash; // changes with its `concurrent` limits; 0 without any
 	__u16 id;	      // stays with the name across reloads
-	__u16 gate_id; // 0 unless its calls are observed; changes when its breaker starts afresh
+	__u16 breaker_id; // 0 unless its calls are observed; changes when its breaker starts afresh
 	__u32 breaker_counter;
 	__u32 shed_counter;
 	__u8 direction;
@@ -80,9 +83,9 @@ struct service_plan {
 	bool breaks_per_destination;
 	bool cuts;
 	bool queues;
-	bool watched; // tc follows its connections or its calls
+	bool is_tracked; // tc follows its connections or its calls
 	bool follows_handshakes;
-	bool has_budget; // a shared limit that is spent in order of trust
+	bool shuts_out; // it has a ban of either kind, or is switched off
 	__u8 unused[3];
 };
 
@@ -101,16 +104,31 @@ enum algorithm {
 	ALGORITHM_CONCURRENT,
 };
 
+// Where a limit keeps what it has admitted.
+enum storage {
+	STORAGE_KEYED_WORD,  // in a slot of the bucket table
+	STORAGE_SHARED_WORD, // in its shared bucket
+	STORAGE_CONN_COUNT,
+	STORAGE_WINDOW_CELLS,
+	STORAGE_NONE, // it admits nothing
+};
+
+// Ticks cost a packet nothing. The other two are CLOCK_MONOTONIC, as of this tick or to the
+// nanosecond.
+enum limit_clock { LIMIT_CLOCK_TICKS, LIMIT_CLOCK_COARSE, LIMIT_CLOCK_PRECISE };
+
 // A host's share of a fleet's budget, in millionths.
 enum { SHARE_OF_ALL = 1000000, LEAST_SHARE = 16 };
 
 enum { COLD_FACTOR = 3 }; // how many times the cost a cold limit charges
 
-// In the limit's units of time.
+// In the limit's units of time, unless a name says otherwise.
 struct warm_up_plan {
 	__u64 period; // 0 if the limit does not warm up
 	__u64 step;
 	__u64 min_step_work; // a step that admits less lets the limit cool
+	__u64 step_ns;
+	__u64 memory_ns; // warm_up_memory()
 };
 
 // From the start of a step until a limit that does no more work is fully cold.
@@ -145,54 +163,37 @@ struct limit_plan {
 	__u16 id; // stays with the limit across reloads; never 0
 	__u16 exempt_traits;
 	__u8 key_parts;
-	__u8 algorithm;
+	__u8 storage;
 	bool counts_bytes;
-	bool precise_clock;
+	__u8 clock;
+	// Trees that yield 1 + the index of the limit to use in this one's place, or 0.
+	__u32 exceptions[FAMILY_COUNT];
+	__u16 contest; // 1 + an index into the contests; 0 if it is spent in no order
+	__u8 algorithm;
+	bool is_repriced; // it is a fixed window, warms up or is leased
+	bool queues;
+	bool has_exceptions;
+	bool is_dry_run;
+	__u8 unused;
 	__u64 source_low_mask;
 	__u64 units_per_ns;
 	__u64 window;	  // the length of a fixed window, or of a sliding one's cell
 	__u64 queue_lead; // the debt that a packet may find and still not wait
-	struct warm_up_plan warm_up;
-	struct ban_plan ban;
-	// Trees that yield 1 + the index of the limit to use in this one's place, or 0.
-	__u32 exceptions[FAMILY_COUNT];
 	// While it is contested, what a packet must leave for the known and for each other higher
 	// tier.
 	__u64 known_reserve;
 	__u64 tier_reserve;
-	__u32 first_tier_counter; // each tier has one for what passed, then one for what was
-				  // refused
-	__u16 contest;		  // 1 + an index into the contests; 0 if it is spent in no order
-	bool queues;
+	__u64 reserve_growth_ticks; // after which known_reserve is whole
+	// Each tier has one for what passed, then one for what was refused.
+	__u32 first_tier_counter;
 	__u32 fallback_share; // until an agent has written a lease; 0 unless its scope is the fleet
-	__u32 reserve_growth_s; // after which known_reserve is whole
+	struct ban_plan ban;
+	struct warm_up_plan warm_up;
 };
 
 // The reserve for the known starts at a part of a tier's, and grows by that part of the refill.
 // Taken at once from an empty bucket, it would shut everyone else out until it had filled.
 enum { RESERVE_GROWTH_DIVISOR = 4 };
-
-// Services past this many are decided outside the express lane.
-enum { EXPRESS_PLAN_COUNT = 2048, EXPRESS_PLAN_BYTES = 256 };
-enum express_action {
-	EXPRESS_ACTION_NONE,
-	EXPRESS_ACTION_PASS,
-	EXPRESS_ACTION_LIMIT,  // starts with a plain per-source limit
-	EXPRESS_ACTION_BUDGET, // starts with the shared budget
-	EXPRESS_ACTION_VOUCH,  // passes, but may show that its source is real
-};
-
-// The first plan has no action. The second passes what no service matches.
-enum { EXPRESS_ROW_UNSETTLED, EXPRESS_ROW_UNMATCHED, EXPRESS_FIRST_SERVICE_ROW };
-
-struct express_plan {
-	__u32 passed_counter;
-	__u8 action[2];		 // for other packets, and for one that opens a connection
-	bool settles_passes;	 // no other limit has a say
-	__u32 budget;		 // 1 + the index of the shared limit that comes next for UDP, or 0
-	struct limit_plan limit; // the service's first
-	__u8 padding[EXPRESS_PLAN_BYTES - sizeof(struct limit_plan) - 2 * sizeof(__u64)];
-};
 
 enum { HOST_FILTER_MAX_BYTES = 1 << 20 };
 
@@ -201,12 +202,16 @@ static inline __u64 host_filter_bit(__u64 source, __u64 multiplier, __u32 shift)
 	return (source ^ source >> 32) * multiplier >> shift;
 }
 
-struct express_tables {
-	struct express_plan plan[EXPRESS_PLAN_COUNT];
-	__u16 row[2][PORT_COUNT]; // by transport, and by port in network order
+// The tables that every packet reads first. They are a global variable, which is read without even
+// an inlined map look-up.
+struct lookup_tables {
+	__u32 ports[DIRECTION_COUNT][TARGET_COUNT];
 	// A bit for each IPv4 address and each /64 that is listed or banned, or has a part that is.
 	__u8 host_filter[HOST_FILTER_MAX_BYTES];
 };
+
+// The programs that tc reaches by tail calls.
+enum stage { STAGE_CONNTRACK, STAGE_OBSERVE, STAGE_RESET, STAGE_COUNT };
 
 // Constants that are fixed at load, so that the verifier removes what the rules do not use.
 struct settings {
@@ -219,14 +224,12 @@ struct settings {
 	__u32 host_filter_shift;	  // 0 if nothing is listed or banned
 	__u32 network_root[FAMILY_COUNT]; // of trees of the prefixes that are too short for the
 					  // filter
-	__u32 network_depth;
 	__u32 trust_sets; // 0 unless there is a shared inbound budget
 	__u32 list_root[FAMILY_COUNT];
 	__u32 manual_ban_root[FAMILY_COUNT];
 	__u32 redis_root[FAMILY_COUNT];
-	__u32 list_depth; // of all three
-	__u32 classify_depth;
-	__u32 exception_depth;
+	__u32 tree_depth; // of the deepest
+	__u32 most_banning; // the largest banning_count
 	__u32 largest_group;
 	__u32 reject_budget; // indexes of limits
 	__u32 divert_budget;
@@ -235,9 +238,11 @@ struct settings {
 	__u16 last_ephemeral_port;
 	__u16 redis_port; // 0 unless traffic with a fleet's Redis is spared
 	bool simulated;	  // time and frame length come from struct simulation
-	bool has_lists;
+	bool lists_networks;
+	bool shares_ports; // some port leads to a tree
 	bool has_manual_bans;
 	bool has_dry_limits;
+	bool has_dry_trust; // some budgets are enforced and some are in a dry run
 	bool dry_deny;
 	bool tracks_replies;
 	bool has_fixed_windows;
@@ -250,7 +255,7 @@ struct settings {
 	bool has_answers;
 	bool has_diverts;
 	bool has_outbound_diverts;
-	bool watches;
+	bool has_conntrack;
 	bool follows_handshakes;
 	bool observes;
 	bool sheds;

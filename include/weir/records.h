@@ -77,7 +77,7 @@ struct record {
 		struct diversion diversion;
 		struct queued_syn queued_syn;
 		struct warmth warmth;
-		struct gate gate;
+		struct breaker_state breaker;
 	};
 };
 

@@ -40,12 +40,8 @@ struct counter {
 	__u64 packets;
 	__u64 bytes;
 	__u64 next_sample;  // the count at which a packet is next sampled for its source
-	__u32 overdue_tick; // or, on most paths, the time
+	__u32 overdue_tick; // or the time
 	__u32 skipped;	    // between the last sample and that count
-	// The express lane's note of the source that it last refused on this CPU, and in which
-	// tick.
-	__u64 refused_source;
-	__u64 refused_at;
 };
 
 struct simulation {

@@ -66,7 +66,7 @@ static void note(unsigned count, struct call_event event)
 #define expect_state(state, ...) \
 	expect_text(gate_state_name(circuits_state(&service.circuits)), state, __VA_ARGS__)
 
-static struct gate gate(void)
+static struct breaker_state gate(void)
 {
 	return breaker_gate(&service.circuits.all.items[0]->breaker, service.circuits.rule,
 			    service.now_ns);
@@ -76,7 +76,7 @@ static unsigned ms_until_probes(void)
 {
 	unsigned waited_ms = 0;
 
-	for (; circuits_state(&service.circuits) == GATE_OPEN; waited_ms += TICK_MS)
+	for (; circuits_state(&service.circuits) == BREAKER_OPEN; waited_ms += TICK_MS)
 		wait_ms(TICK_MS);
 	return waited_ms;
 }

@@ -33,20 +33,20 @@ Test(flow_control, reads_every_key)
 	const struct limit *limits = service->limits.items;
 
 	expect_number(rules.answer_rate.amount.millionths, 7 * MILLIONTHS);
-	cr_expect(service->refusal.action == ACTION_DIVERT && service->refusal.divert_port == 8080);
+	cr_expect(service->refusal.action == REFUSE_DIVERT && service->refusal.divert_port == 8080);
 	expect_number(limits[0].algorithm, ALGORITHM_SLIDING_WINDOW);
-	expect_number(limits[0].refusal.action, ACTION_REJECT);
+	expect_number(limits[0].refusal.action, REFUSE_REJECT);
 	expect_number(limits[1].algorithm, ALGORITHM_FIXED_WINDOW);
-	cr_expect(limits[1].refusal.action == ACTION_BUSY && !limits[1].refusal.busy_body);
+	cr_expect(limits[1].refusal.action == REFUSE_BUSY && !limits[1].refusal.busy_body);
 	expect_number(limits[2].warm_up_ns, 1500 * NS_PER_MS);
 	expect_number(limits[2].burst.millionths, 5 * MILLIONTHS);
 	expect_text_has(limits[2].refusal.busy_body->text, "/busy.html");
 	expect_number(limits[3].queue_ns, 550 * NS_PER_MS);
 	expect_number(limits[3].burst.millionths, MILLIONTHS);
-	expect_number(limits[3].refusal.action, ACTION_DROP);
+	expect_number(limits[3].refusal.action, REFUSE_DROP);
 	expect_number(limits[4].algorithm, ALGORITHM_CONCURRENT);
 	expect_number(limits[4].rate.amount.millionths, 10000 * MILLIONTHS);
-	expect_number(limits[4].refusal.action, ACTION_NONE);
+	expect_number(limits[4].refusal.action, REFUSE_NONE);
 	expect_number(limits[5].algorithm, ALGORITHM_TOKEN_BUCKET);
 	expect_number(limits[5].ban.duration_ns, 600 * NS_PER_SECOND);
 	cr_expect(limits[5].ban.after == 200 && limits[5].ban.unproven);

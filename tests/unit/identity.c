@@ -197,11 +197,11 @@ Test(identity, an_exception_keeps_its_debts_unless_its_own_rate_changes)
 	expect_reloads(cases, ARRAY_LENGTH(cases), exception_identity);
 }
 
-static uint64_t seating_identity(const struct plan *plan)
+static uint64_t connlimit_identity(const struct plan *plan)
 {
 	const struct service_plan *last = &plan->services.items[plan->services.count - 1];
 
-	return (uint64_t)last->id << 32 | last->seating;
+	return (uint64_t)last->id << 32 | last->connlimit_hash;
 }
 
 Test(identity, connections_keep_their_seats_unless_the_bulkheads_change)
@@ -218,5 +218,5 @@ Test(identity, connections_keep_their_seats_unless_the_bulkheads_change)
 		{ WEB("concurrent: 10"), WEB(RATE), false },
 	};
 
-	expect_reloads(cases, ARRAY_LENGTH(cases), seating_identity);
+	expect_reloads(cases, ARRAY_LENGTH(cases), connlimit_identity);
 }

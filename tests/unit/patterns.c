@@ -20,13 +20,13 @@ struct sender {
 
 #define V4_NETWORK(number, bits) .network = (uint64_t)(number) << 32, .network_bits = (bits)
 
-static struct visitor sample_of(const struct sender *sender)
+static struct source sample_of(const struct sender *sender)
 {
 	uint64_t host = sender->network_bits < 64 ? random_next() >> sender->network_bits : 0;
 
-	return (struct visitor){
+	return (struct source){
 		(sender->network | host) & (sender->family == FAMILY_V4 ? ~0ULL << 32 : ~0ULL),
-		looks_of(sender->family, sender->hop_limit ?: random_between(30, 250),
+		fingerprint_of(sender->family, sender->hop_limit ?: random_between(30, 250),
 			 sender->bytes ?: random_between(60, 1500),
 			 sender->source_port ?: random_between(1024, 65535))
 	};
@@ -34,7 +34,7 @@ static struct visitor sample_of(const struct sender *sender)
 
 static void expect_patterns(const struct sender *senders, size_t sender_count, const char *expected)
 {
-	struct visitor samples[SAMPLES];
+	struct source samples[SAMPLES];
 	struct pattern patterns[MAX_PATTERNS];
 	AUTO_TEXT words = { 0 };
 	size_t count = 0;

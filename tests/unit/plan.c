@@ -105,19 +105,19 @@ Test(plan, gives_each_refusal_its_action_and_its_time_to_retry)
 {
 	static const struct {
 		const char *yaml;
-		enum action action;
+		enum refusal_kind action;
 		bool is_rate;
 		unsigned retry_after_s;
 	} cases[] = {
-		{ REFUSING("", "rate: 10 cps"), ACTION_DROP, true, 1 },
-		{ REFUSING("direction: out,", "rate: 5 connections/min"), ACTION_REJECT, true, 12 },
-		{ REFUSING("direction: out, refuse: drop,", "rate: 7 connections/min"), ACTION_DROP,
+		{ REFUSING("", "rate: 10 cps"), REFUSE_DROP, true, 1 },
+		{ REFUSING("direction: out,", "rate: 5 connections/min"), REFUSE_REJECT, true, 12 },
+		{ REFUSING("direction: out, refuse: drop,", "rate: 7 connections/min"), REFUSE_DROP,
 		  true, 9 },
 		{ REFUSING("refuse: busy,", "rate: 5 connections/min, algorithm: fixed-window"),
-		  ACTION_BUSY, true, 60 },
-		{ REFUSING("refuse: busy,", "concurrent: 5, refuse: {divert: 81}"), ACTION_DIVERT,
+		  REFUSE_BUSY, true, 60 },
+		{ REFUSING("refuse: busy,", "concurrent: 5, refuse: {divert: 81}"), REFUSE_DIVERT,
 		  false, 1 },
-		{ REFUSING("refuse: reject,", "rate: 1 cps, dry-run: true"), ACTION_NONE, true, 1 },
+		{ REFUSING("refuse: reject,", "rate: 1 cps, dry-run: true"), REFUSE_NONE, true, 1 },
 	};
 
 	for_each_case(given, cases) {

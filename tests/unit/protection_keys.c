@@ -27,7 +27,7 @@ Test(protection_keys, of_a_breaker_are_read)
 	expect_number(breaker->probes, 7);
 	expect_number(breaker->recover_ns, 9 * NS_PER_SECOND);
 	expect_number(breaker->per, PER_DESTINATION);
-	cr_expect(breaker->cuts && breaker->dry_run && breaker->refusal.action == ACTION_DROP);
+	cr_expect(breaker->cuts && breaker->dry_run && breaker->refusal.action == REFUSE_DROP);
 }
 
 Test(protection_keys, of_a_breaker_have_the_documented_defaults)
@@ -97,8 +97,8 @@ Test(protection_keys, start_a_breaker_afresh_only_if_they_change)
 	AUTO_PLAN changed = plan_of(&other, &before);
 
 	expect_number(gate_salt(&kept), gate_salt(&before));
-	expect_number(kept.fresh_gate_ids.count, 0);
-	expect_number(changed.fresh_gate_ids.count, 1);
+	expect_number(kept.fresh_breaker_ids.count, 0);
+	expect_number(changed.fresh_breaker_ids.count, 1);
 }
 
 Test(protection_keys, give_way_to_a_switch_that_is_on)
@@ -114,7 +114,7 @@ Test(protection_keys, give_way_to_a_switch_that_is_on)
 
 		expect_number(!service->breaker_counter, is_on);
 		expect_number(!service->shed_counter, is_on);
-		cr_expect(service->gate_id);
+		cr_expect(service->breaker_id);
 	}
 }
 

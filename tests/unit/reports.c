@@ -9,9 +9,9 @@ enum { WEB, POOL, SERVICE_COUNT };
 
 static struct rules rules;
 static struct observed services[SERVICE_COUNT];
-static struct observed *by_gate_id[] = { &services[WEB], &services[POOL] };
-static struct supervisor supervisor = { &rules, .by_gate_id = by_gate_id,
-					.services = { by_gate_id, .count = SERVICE_COUNT } };
+static struct observed *by_breaker_id[] = { &services[WEB], &services[POOL] };
+static struct supervisor supervisor = { &rules, .by_breaker_id = by_breaker_id,
+					.services = { by_breaker_id, .count = SERVICE_COUNT } };
 
 // Reports reach no breaker here, since there are no gates to write.
 static void start(void)
@@ -31,7 +31,7 @@ static void stop(void)
 {
 	for_each_case(service, services)
 		circuits_free(&service->circuits);
-	json_decref(supervisor.gate_ids);
+	json_decref(supervisor.breaker_ids);
 	rules_free(&rules);
 }
 

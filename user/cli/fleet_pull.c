@@ -53,20 +53,20 @@ static int install_revision(struct running_edit *edit, const struct bundle *bund
 }
 
 // A host and its fleet, as they stood when the command began.
-struct standing {
+struct limit_status {
 	struct rules rules;
 	struct registrar registrar;
 	struct revision_id running;
 	struct revision_id current;
 };
 
-static void standing_close(struct standing *standing)
+static void standing_close(struct limit_status *standing)
 {
 	registrar_close(&standing->registrar);
 	rules_free(&standing->rules);
 }
 
-static int read_host(struct standing *standing, struct error *error)
+static int read_host(struct limit_status *standing, struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };
 	struct rules *rules = &standing->rules;
@@ -81,14 +81,14 @@ static int read_host(struct standing *standing, struct error *error)
 					       "its rules, and run `weir up`");
 }
 
-static int read_current(struct standing *standing, struct error *error)
+static int read_current(struct limit_status *standing, struct error *error)
 {
 	return registrar_current(&standing->registrar, standing->running, &standing->current,
 				 error);
 }
 
 // One that was refused as damaged is fetched again, since Redis may have been given it anew.
-static bool recall_refused(const struct standing *standing, struct bundle *bundle)
+static bool recall_refused(const struct limit_status *standing, struct bundle *bundle)
 {
 	struct error ignored;
 
@@ -99,7 +99,7 @@ static bool recall_refused(const struct standing *standing, struct bundle *bundl
 	return false;
 }
 
-static int download(struct standing *standing, struct bundle *bundle, struct error *error)
+static int download(struct limit_status *standing, struct bundle *bundle, struct error *error)
 {
 	size_t bytes = 0;
 	char *text = registrar_catch_up(&standing->registrar, standing->running, &bytes, error);
@@ -107,7 +107,7 @@ static int download(struct standing *standing, struct bundle *bundle, struct err
 	return bundle_take(text, bytes, bundle, error);
 }
 
-static int catch_up(struct standing *standing, struct error *error)
+static int catch_up(struct limit_status *standing, struct error *error)
 {
 	CLEANUP(bundle_free) struct bundle bundle = { 0 };
 	CLEANUP(running_edit_close) struct running_edit edit = { 0 };
@@ -148,7 +148,7 @@ static int blame(uint64_t number, struct error *error)
 	return -1;
 }
 
-static int give_back(struct standing *standing, struct error *error)
+static int give_back(struct limit_status *standing, struct error *error)
 {
 	CLEANUP(bundle_free) struct bundle bundle = { 0 };
 
@@ -168,7 +168,7 @@ static int give_back(struct standing *standing, struct error *error)
 
 int run_fleet_pull(const struct arguments *arguments, struct error *error)
 {
-	CLEANUP(standing_close) struct standing standing = { 0 };
+	CLEANUP(standing_close) struct limit_status standing = { 0 };
 
 	if (read_host(&standing, error))
 		return -1;

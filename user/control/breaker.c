@@ -8,18 +8,18 @@
 #define REACH_PATIENCE_NS NS_PER_SECOND
 #define FIRST_RECOVERED_SHARE 0.1
 
-const char *gate_state_name(enum gate_state state)
+const char *gate_state_name(enum breaker_phase state)
 {
 	static const char *const names[] = {
-		[GATE_CLOSED] = "closed", [GATE_OPEN] = "open", [GATE_HALF_OPEN] = "half-open"
+		[BREAKER_CLOSED] = "closed", [BREAKER_OPEN] = "open", [BREAKER_HALF_OPEN] = "half-open"
 	};
 
 	return names[state];
 }
 
-bool gate_refuses(struct gate gate)
+bool gate_refuses(struct breaker_state gate)
 {
-	return gate.state != GATE_CLOSED || gate.refused_share;
+	return gate.state != BREAKER_CLOSED || gate.refused_share;
 }
 
 // A ratio such as 0.1 is a hair above a tenth.
@@ -34,13 +34,13 @@ unsigned breaker_triggered(const struct breaker *breaker, const struct breaker_r
 	bool by_errors = reaches(total->errors, total->calls, rule->error_ratio) ||
 			 (rule->error_count && total->errors >= rule->error_count);
 
-	if (breaker->state != GATE_CLOSED || total->calls < rule->min_calls)
+	if (breaker->state != BREAKER_CLOSED || total->calls < rule->min_calls)
 		return 0;
 	return (by_errors ? EVENT_ERROR : 0) |
 	       (reaches(total->slow, total->calls, rule->slow_ratio) ? EVENT_SLOW : 0);
 }
 
-static void enter(struct breaker *breaker, enum gate_state state, uint64_t now_ns)
+static void enter(struct breaker *breaker, enum breaker_phase state, uint64_t now_ns)
 {
 	breaker->state = state;
 	breaker->since_ns = now_ns;
@@ -52,12 +52,12 @@ void breaker_open(struct breaker *breaker, const struct breaker_rule *rule, uint
 {
 	breaker->open_ns =
 		breaker->open_ns ? MIN(2 * breaker->open_ns, rule->max_open_ns) : rule->open_ns;
-	enter(breaker, GATE_OPEN, now_ns);
+	enter(breaker, BREAKER_OPEN, now_ns);
 }
 
 static void close_breaker(struct breaker *breaker, const struct breaker_rule *rule, uint64_t now_ns)
 {
-	enter(breaker, GATE_CLOSED, now_ns);
+	enter(breaker, BREAKER_CLOSED, now_ns);
 	if (!rule->recover_ns)
 		breaker->open_ns = 0;
 }
@@ -98,17 +98,17 @@ bool breaker_note(struct breaker *breaker, const struct breaker_rule *rule,
 	bool is_current = event->started_ns >= call_started_ns(breaker->since_ns);
 
 	// An application cannot know which of its calls were probes, but only those can be new.
-	if (breaker->state == GATE_HALF_OPEN &&
+	if (breaker->state == BREAKER_HALF_OPEN &&
 	    (event->flags & EVENT_REPORTED ? is_current && breaker->by_reports
 					   : event->probe == breaker->epoch)) {
 		note_probe(breaker, rule, event, now_ns);
 		return false;
 	}
-	if (breaker->state == GATE_HALF_OPEN && is_current && (event->flags & EVENT_CALL) &&
+	if (breaker->state == BREAKER_HALF_OPEN && is_current && (event->flags & EVENT_CALL) &&
 	    !(event->flags & EVENT_REPORTED))
 		breaker->wire_successes =
 			event->flags & (EVENT_ERROR | EVENT_SLOW) ? 0 : breaker->wire_successes + 1;
-	if (breaker->state != GATE_CLOSED || !is_current || (event->flags & EVENT_REACHED))
+	if (breaker->state != BREAKER_CLOSED || !is_current || (event->flags & EVENT_REACHED))
 		return false;
 	if (event->flags & (EVENT_ERROR | EVENT_SLOW))
 		breaker_note_cause(breaker, event->flags, now_ns);
@@ -147,32 +147,32 @@ static void tick_half_open(struct breaker *breaker, const struct breaker_rule *r
 void breaker_tick(struct breaker *breaker, const struct breaker_rule *rule, uint32_t epoch,
 		  uint64_t now_ns)
 {
-	if (breaker->state == GATE_HALF_OPEN) {
+	if (breaker->state == BREAKER_HALF_OPEN) {
 		tick_half_open(breaker, rule, now_ns);
-	} else if (breaker->state == GATE_OPEN && now_ns >= breaker->since_ns + breaker->open_ns) {
-		enter(breaker, GATE_HALF_OPEN, now_ns);
+	} else if (breaker->state == BREAKER_OPEN && now_ns >= breaker->since_ns + breaker->open_ns) {
+		enter(breaker, BREAKER_HALF_OPEN, now_ns);
 		breaker->epoch = epoch;
 		grant_probes(breaker, now_ns);
-	} else if (breaker->state == GATE_CLOSED) {
+	} else if (breaker->state == BREAKER_CLOSED) {
 		tally_window_add(&breaker->window, rule->window_ns, NULL, now_ns);
 		if (now_ns >= breaker->since_ns + rule->recover_ns)
 			breaker->open_ns = 0;
 	}
 }
 
-struct gate breaker_gate(const struct breaker *breaker, const struct breaker_rule *rule,
+struct breaker_state breaker_gate(const struct breaker *breaker, const struct breaker_rule *rule,
 			 uint64_t now_ns)
 {
-	struct gate gate = { .state = (uint8_t)breaker->state, .retry_after_s = 1 };
+	struct breaker_state gate = { .state = (uint8_t)breaker->state, .retry_after_s = 1 };
 	uint64_t age_ns = now_ns - breaker->since_ns;
 
-	if (breaker->state == GATE_HALF_OPEN) {
+	if (breaker->state == BREAKER_HALF_OPEN) {
 		gate.epoch = breaker->epoch;
 		gate.probes_left = (int32_t)(rule->probes - breaker->successes);
-	} else if (breaker->state == GATE_OPEN && age_ns < breaker->open_ns) {
+	} else if (breaker->state == BREAKER_OPEN && age_ns < breaker->open_ns) {
 		gate.retry_after_s =
 			(uint16_t)MIN(whole_seconds_until(breaker->open_ns, age_ns), UINT16_MAX);
-	} else if (breaker->state == GATE_CLOSED && breaker->open_ns) {
+	} else if (breaker->state == BREAKER_CLOSED && breaker->open_ns) {
 		double left = 1 - (double)age_ns / (double)rule->recover_ns;
 
 		// Only a tick ends the recovery, since only then does the kernel hear of it.

@@ -7,7 +7,7 @@
 
 // A zeroed one is closed.
 struct breaker {
-	enum gate_state state;
+	enum breaker_phase state;
 	uint64_t since_ns; // when it entered that state
 	uint64_t open_ns;  // how long it stayed open last; 0 once it has recovered
 	struct tally_window window;
@@ -42,10 +42,10 @@ void breaker_tick(struct breaker *breaker, const struct breaker_rule *rule, uint
 		  uint64_t now_ns);
 
 // Its probes_left is how many are due.
-struct gate breaker_gate(const struct breaker *breaker, const struct breaker_rule *rule,
+struct breaker_state breaker_gate(const struct breaker *breaker, const struct breaker_rule *rule,
 			 uint64_t now_ns);
 
 // Whether it refuses anything.
-bool gate_refuses(struct gate gate);
+bool gate_refuses(struct breaker_state gate);
 
-const char *gate_state_name(enum gate_state state);
+const char *gate_state_name(enum breaker_phase state);

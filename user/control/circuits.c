@@ -172,7 +172,7 @@ static bool respond_to_trigger(struct circuits *circuits, struct circuit *server
 		struct circuit *source =
 			find(circuits, key_of_source(last->family, last->source), true);
 
-		if (source->breaker.state != GATE_CLOSED)
+		if (source->breaker.state != BREAKER_CLOSED)
 			continue;
 		breaker_note_cause(&source->breaker, last->flags, now_ns);
 		open_circuit(circuits, source, now_ns);
@@ -193,10 +193,10 @@ static void forget_failures(struct circuits *circuits)
 static bool note_of_source(struct circuits *circuits, struct circuit *source,
 			   const struct call_event *event, uint64_t now_ns)
 {
-	enum gate_state before = source->breaker.state;
+	enum breaker_phase before = source->breaker.state;
 
 	breaker_note(&source->breaker, circuits->rule, event, now_ns);
-	if (source->breaker.state == GATE_CLOSED)
+	if (source->breaker.state == BREAKER_CLOSED)
 		forget_failures(circuits);
 	return source->breaker.state != before;
 }
@@ -236,7 +236,7 @@ bool circuits_note(struct circuits *circuits, const struct call_event *event, ui
 			? find(circuits, key_of_source(event->family, event->parties.source), false)
 			: NULL;
 
-	if (source && source->breaker.state != GATE_CLOSED && !(event->flags & EVENT_ANONYMOUS))
+	if (source && source->breaker.state != BREAKER_CLOSED && !(event->flags & EVENT_ANONYMOUS))
 		return note_of_source(circuits, source, event, now_ns);
 
 	struct circuit *server = circuit_of_server(circuits, event);
@@ -248,12 +248,12 @@ bool circuits_note(struct circuits *circuits, const struct call_event *event, ui
 	if ((event->flags & EVENT_UNREACHABLE) && (unserved_families(server) >> event->family & 1))
 		return false;
 
-	enum gate_state before = server->breaker.state;
+	enum breaker_phase before = server->breaker.state;
 	bool was_triggered = breaker_triggered(&server->breaker, circuits->rule);
 	bool is_failure = event->flags & (EVENT_ERROR | EVENT_SLOW);
 
 	if (!breaker_note(&server->breaker, circuits->rule, event, now_ns)) {
-		if (before == GATE_HALF_OPEN && server->breaker.state == GATE_OPEN)
+		if (before == BREAKER_HALF_OPEN && server->breaker.state == BREAKER_OPEN)
 			note_failed_probe(circuits, server, event, now_ns);
 		return server->breaker.state != before;
 	}
@@ -271,17 +271,17 @@ static void tick_circuit(struct circuits *circuits, struct circuit *circuit, uin
 			 uint64_t now_ns)
 {
 	struct breaker *breaker = &circuit->breaker;
-	enum gate_state before = breaker->state;
+	enum breaker_phase before = breaker->state;
 	bool was_triggered = breaker_triggered(breaker, circuits->rule);
 	uint32_t epoch = *last_epoch + 1 ? *last_epoch + 1 : 1;
 
 	breaker_tick(breaker, circuits->rule, epoch, now_ns);
 	if (breaker->epoch == epoch)
 		*last_epoch = epoch;
-	if (circuit->kind == CIRCUIT_SOURCE && before != GATE_CLOSED &&
-	    breaker->state == GATE_CLOSED)
+	if (circuit->kind == CIRCUIT_SOURCE && before != BREAKER_CLOSED &&
+	    breaker->state == BREAKER_CLOSED)
 		forget_failures(circuits);
-	if (circuit->kind != CIRCUIT_SERVICE && breaker->state == GATE_HALF_OPEN &&
+	if (circuit->kind != CIRCUIT_SERVICE && breaker->state == BREAKER_HALF_OPEN &&
 	    now_ns >= breaker->since_ns + circuits->rule->window_ns + ABSENT_PEER_NS)
 		*breaker = (struct breaker){ 0 };
 
@@ -307,7 +307,7 @@ void circuits_prune(struct circuits *circuits)
 		struct circuit *circuit = *entry;
 		const struct breaker *breaker = &circuit->breaker;
 
-		if (circuit->kind == CIRCUIT_SERVICE || breaker->state != GATE_CLOSED ||
+		if (circuit->kind == CIRCUIT_SERVICE || breaker->state != BREAKER_CLOSED ||
 		    breaker->open_ns || breaker->window.total.calls) {
 			circuits->all.items[kept++] = circuit;
 			continue;
@@ -318,22 +318,22 @@ void circuits_prune(struct circuits *circuits)
 	circuits->all.count = kept;
 }
 
-struct gate circuit_gate(const struct circuit *circuit, const struct breaker_rule *rule,
+struct breaker_state circuit_gate(const struct circuit *circuit, const struct breaker_rule *rule,
 			 uint64_t now_ns)
 {
-	struct gate gate = breaker_gate(&circuit->breaker, rule, now_ns);
+	struct breaker_state gate = breaker_gate(&circuit->breaker, rule, now_ns);
 
 	gate.unserved_families = unserved_families(circuit);
 	return gate;
 }
 
-enum gate_state circuits_state(const struct circuits *circuits)
+enum breaker_phase circuits_state(const struct circuits *circuits)
 {
-	enum gate_state worst = GATE_CLOSED;
+	enum breaker_phase worst = BREAKER_CLOSED;
 
 	vector_for_each(circuit, &circuits->all)
-		if ((*circuit)->kind != CIRCUIT_SOURCE && worst != GATE_OPEN &&
-		    (*circuit)->breaker.state != GATE_CLOSED)
+		if ((*circuit)->kind != CIRCUIT_SOURCE && worst != BREAKER_OPEN &&
+		    (*circuit)->breaker.state != BREAKER_CLOSED)
 			worst = (*circuit)->breaker.state;
 	return worst;
 }

@@ -27,7 +27,7 @@ struct circuit {
 
 	// What its owner has written to the kernel, and announced.
 	uint32_t written_grants;
-	enum gate_state announced_state;
+	enum breaker_phase announced_state;
 };
 
 struct circuits {
@@ -48,11 +48,11 @@ void circuits_tick(struct circuits *circuits, uint32_t *last_epoch, uint64_t now
 void circuits_prune(struct circuits *circuits);
 
 // Its probes_left is how many are due.
-struct gate circuit_gate(const struct circuit *circuit, const struct breaker_rule *rule,
+struct breaker_state circuit_gate(const struct circuit *circuit, const struct breaker_rule *rule,
 			 uint64_t now_ns);
 
 // That of the service's breaker, or of the worst of its destinations'.
-enum gate_state circuits_state(const struct circuits *circuits);
+enum breaker_phase circuits_state(const struct circuits *circuits);
 
 // The address that a circuit is for, which must not be CIRCUIT_SERVICE.
 struct prefix circuit_peer(const struct circuit *circuit);

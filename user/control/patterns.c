@@ -18,32 +18,32 @@ enum {
 #define NETWORK(bits) (~0ULL << (64 - (bits)))
 
 // In order of how well each tells a flood from its bystanders.
-static const struct visitor starting_traits[FAMILY_COUNT][6] = {
-	[FAMILY_V4] = { { 0, LOOKS_SOURCE_PORT },
+static const struct source starting_traits[FAMILY_COUNT][6] = {
+	[FAMILY_V4] = { { 0, FINGERPRINT_SOURCE_PORT },
 			{ NETWORK(24), 0 },
 			{ NETWORK(16), 0 },
-			{ 0, LOOKS_BYTES },
+			{ 0, FINGERPRINT_BYTES },
 			{ NETWORK(8), 0 },
-			{ 0, LOOKS_HOP_LIMIT } },
-	[FAMILY_V6] = { { 0, LOOKS_SOURCE_PORT },
+			{ 0, FINGERPRINT_HOP_LIMIT } },
+	[FAMILY_V6] = { { 0, FINGERPRINT_SOURCE_PORT },
 			{ NETWORK(48), 0 },
 			{ NETWORK(40), 0 },
-			{ 0, LOOKS_BYTES },
+			{ 0, FINGERPRINT_BYTES },
 			{ NETWORK(32), 0 },
-			{ 0, LOOKS_HOP_LIMIT } },
+			{ 0, FINGERPRINT_HOP_LIMIT } },
 };
 
 static int compare_under_mask(const void *a, const void *b, void *context)
 {
-	const struct visitor *first = a, *second = b, *mask = context;
-	int order = THREE_WAY(first->looks & mask->looks, second->looks & mask->looks);
+	const struct source *first = a, *second = b, *mask = context;
+	int order = THREE_WAY(first->fingerprint & mask->fingerprint, second->fingerprint & mask->fingerprint);
 
 	return order ? order
-		     : THREE_WAY(first->source & mask->source, second->source & mask->source);
+		     : THREE_WAY(first->address & mask->address, second->address & mask->address);
 }
 
 // Makes `pattern` the commonest value under its mask, and returns how many samples have it.
-static size_t find_commonest(struct visitor *samples, size_t count, struct pattern *pattern)
+static size_t find_commonest(struct source *samples, size_t count, struct pattern *pattern)
 {
 	size_t most = 0;
 
@@ -53,20 +53,20 @@ static size_t find_commonest(struct visitor *samples, size_t count, struct patte
 			first = i;
 		if (i - first + 1 > most) {
 			most = i - first + 1;
-			pattern->value = (struct visitor){ samples[i].source & pattern->mask.source,
-							   samples[i].looks & pattern->mask.looks };
+			pattern->value = (struct source){ samples[i].address & pattern->mask.address,
+							   samples[i].fingerprint & pattern->mask.fingerprint };
 		}
 	}
 	return most;
 }
 
 // Moves the samples that fit to the front, and returns how many they are.
-static size_t gather(struct visitor *samples, size_t count, const struct pattern *pattern)
+static size_t gather(struct source *samples, size_t count, const struct pattern *pattern)
 {
 	size_t fitting = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		struct visitor sample = samples[i];
+		struct source sample = samples[i];
 
 		if (pattern_fits(pattern, sample)) {
 			samples[i] = samples[fitting];
@@ -76,11 +76,11 @@ static size_t gather(struct visitor *samples, size_t count, const struct pattern
 	return fitting;
 }
 
-static bool try_to_narrow(struct visitor *members, size_t count, struct pattern *pattern,
-			  struct visitor trait)
+static bool try_to_narrow(struct source *members, size_t count, struct pattern *pattern,
+			  struct source trait)
 {
-	struct pattern narrower = { .mask = { pattern->mask.source | trait.source,
-					      pattern->mask.looks | trait.looks } };
+	struct pattern narrower = { .mask = { pattern->mask.address | trait.address,
+					      pattern->mask.fingerprint | trait.fingerprint } };
 	size_t fitting = find_commonest(members, count, &narrower);
 
 	if (fitting * 100 < count * JOINING_PERCENT && fitting + ODD_ONES_OUT < count)
@@ -89,34 +89,34 @@ static bool try_to_narrow(struct visitor *members, size_t count, struct pattern 
 	return true;
 }
 
-static enum family family_of(struct visitor visitor)
+static enum family family_of(struct source source)
 {
-	return visitor.looks & LOOKS_FAMILY ? FAMILY_V6 : FAMILY_V4;
+	return source.fingerprint & FINGERPRINT_FAMILY ? FAMILY_V6 : FAMILY_V4;
 }
 
-static void narrow(struct visitor *members, size_t count, struct pattern *pattern)
+static void narrow(struct source *members, size_t count, struct pattern *pattern)
 {
-	static const uint64_t looks[] = { LOOKS_SOURCE_PORT, LOOKS_BYTES, LOOKS_HOP_LIMIT };
+	static const uint64_t fingerprint[] = { FINGERPRINT_SOURCE_PORT, FINGERPRINT_BYTES, FINGERPRINT_HOP_LIMIT };
 	int longest = family_of(pattern->value) == FAMILY_V4 ? 32 : 64;
 
-	for (size_t i = 0; i < ARRAY_LENGTH(looks); i++)
-		try_to_narrow(members, count, pattern, (struct visitor){ 0, looks[i] });
+	for (size_t i = 0; i < ARRAY_LENGTH(fingerprint); i++)
+		try_to_narrow(members, count, pattern, (struct source){ 0, fingerprint[i] });
 	for (int bits = SHORTEST_NETWORK_BITS;
 	     bits <= longest &&
-	     try_to_narrow(members, count, pattern, (struct visitor){ NETWORK(bits), 0 });)
+	     try_to_narrow(members, count, pattern, (struct source){ NETWORK(bits), 0 });)
 		bits++;
 }
 
 // Takes in the other half of each larger network for as long as that half is in the flood too, so
 // that one network does not use up several patterns.
-static void widen(struct visitor *samples, size_t count, struct pattern *pattern)
+static void widen(struct source *samples, size_t count, struct pattern *pattern)
 {
-	while (pattern->mask.source << SHORTEST_NETWORK_BITS) {
+	while (pattern->mask.address << SHORTEST_NETWORK_BITS) {
 		struct pattern wider = *pattern;
 		size_t members = gather(samples, count, pattern);
 
-		wider.mask.source <<= 1;
-		wider.value.source &= wider.mask.source;
+		wider.mask.address <<= 1;
+		wider.value.address &= wider.mask.address;
 		if (gather(samples, count, &wider) < members + members / 2)
 			return;
 		*pattern = wider;
@@ -124,17 +124,17 @@ static void widen(struct visitor *samples, size_t count, struct pattern *pattern
 }
 
 // Among the samples of the commoner family.
-static bool find_start(struct visitor *samples, size_t count, struct pattern *pattern)
+static bool find_start(struct source *samples, size_t count, struct pattern *pattern)
 {
-	*pattern = (struct pattern){ .mask.looks = LOOKS_FAMILY };
+	*pattern = (struct pattern){ .mask.fingerprint = FINGERPRINT_FAMILY };
 	find_commonest(samples, count, pattern);
 	count = gather(samples, count, pattern);
 
-	const struct visitor *traits = starting_traits[family_of(pattern->value)];
+	const struct source *traits = starting_traits[family_of(pattern->value)];
 
 	for (size_t i = 0; i < ARRAY_LENGTH(starting_traits[0]); i++) {
 		pattern->mask =
-			(struct visitor){ traits[i].source, traits[i].looks | LOOKS_FAMILY };
+			(struct source){ traits[i].address, traits[i].fingerprint | FINGERPRINT_FAMILY };
 
 		size_t members = find_commonest(samples, count, pattern);
 
@@ -144,7 +144,7 @@ static bool find_start(struct visitor *samples, size_t count, struct pattern *pa
 	return false;
 }
 
-size_t patterns_find(struct visitor *samples, size_t count, struct pattern patterns[MAX_PATTERNS])
+size_t patterns_find(struct source *samples, size_t count, struct pattern patterns[MAX_PATTERNS])
 {
 	size_t found = 0;
 
@@ -162,30 +162,30 @@ size_t patterns_find(struct visitor *samples, size_t count, struct pattern patte
 	return found;
 }
 
-static unsigned long long looks_part(const struct pattern *pattern, uint64_t part)
+static unsigned long long fingerprint_part(const struct pattern *pattern, uint64_t part)
 {
-	return (pattern->value.looks & part) >> __builtin_ctzll(part);
+	return (pattern->value.fingerprint & part) >> __builtin_ctzll(part);
 }
 
 char *pattern_describe(const struct pattern *pattern)
 {
 	enum family family = family_of(pattern->value);
-	struct prefix network = prefix_of_halves(family, pattern->value.source, 0);
+	struct prefix network = prefix_of_halves(family, pattern->value.address, 0);
 	char *text = NULL, address[PREFIX_TEXT_BYTES];
 	size_t bytes;
 	FILE *out = must_exist(open_memstream(&text, &bytes));
 
-	prefix_shorten(&network, (unsigned)__builtin_popcountll(pattern->mask.source));
+	prefix_shorten(&network, (unsigned)__builtin_popcountll(pattern->mask.address));
 	if (network.length)
 		fprintf(out, "from %s", prefix_format(&network, address));
 	else
 		fputs(family == FAMILY_V4 ? "IPv4" : "IPv6", out);
-	if (pattern->mask.looks & LOOKS_SOURCE_PORT)
-		fprintf(out, ", source port %llu", looks_part(pattern, LOOKS_SOURCE_PORT));
-	if (pattern->mask.looks & LOOKS_BYTES)
-		fprintf(out, ", %llu bytes", looks_part(pattern, LOOKS_BYTES));
-	if (pattern->mask.looks & LOOKS_HOP_LIMIT)
-		fprintf(out, ", TTL %llu", looks_part(pattern, LOOKS_HOP_LIMIT));
+	if (pattern->mask.fingerprint & FINGERPRINT_SOURCE_PORT)
+		fprintf(out, ", source port %llu", fingerprint_part(pattern, FINGERPRINT_SOURCE_PORT));
+	if (pattern->mask.fingerprint & FINGERPRINT_BYTES)
+		fprintf(out, ", %llu bytes", fingerprint_part(pattern, FINGERPRINT_BYTES));
+	if (pattern->mask.fingerprint & FINGERPRINT_HOP_LIMIT)
+		fprintf(out, ", TTL %llu", fingerprint_part(pattern, FINGERPRINT_HOP_LIMIT));
 	fclose(out);
 	return text;
 }

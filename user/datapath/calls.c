@@ -109,15 +109,15 @@ bool call_exchange_state(struct call *call, uint64_t state, uint64_t new_state)
 	return __sync_bool_compare_and_swap(&call->state, state, new_state);
 }
 
-struct gate *call_tables_gate(struct call_tables *tables, uint16_t gate_id)
+struct breaker_state *call_tables_gate(struct call_tables *tables, uint16_t breaker_id)
 {
-	return (struct gate *)tables->gates.data + gate_id;
+	return (struct breaker_state *)tables->gates.data + breaker_id;
 }
 
-struct gate *call_tables_peer_gate(struct call_tables *tables, uint64_t tag, uint64_t lapses_ns)
+struct breaker_state *call_tables_peer_gate(struct call_tables *tables, uint64_t tag, uint64_t lapses_ns)
 {
 	struct record *records =
-		((struct record_set *)tables->peer_gates.data)[set_of_hash(tag, PEER_GATE_SETS)]
+		((struct record_set *)tables->peer_gates.data)[set_of_hash(tag, PEER_BREAKER_SETS)]
 			.record;
 	struct record *chosen = records;
 
@@ -128,10 +128,10 @@ struct gate *call_tables_peer_gate(struct call_tables *tables, uint64_t tag, uin
 	if (chosen->tag != tag)
 		*chosen = (struct record){ .tag = tag };
 	chosen->lapses_ns = lapses_ns;
-	return &chosen->gate;
+	return &chosen->breaker;
 }
 
-void gate_write(struct gate *gate, struct gate verdict, bool grant)
+void gate_write(struct breaker_state *gate, struct breaker_state verdict, bool grant)
 {
 	gate->epoch = verdict.epoch;
 	gate->retry_after_s = verdict.retry_after_s;

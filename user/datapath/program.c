@@ -17,7 +17,7 @@ struct state_map {
 };
 
 struct state_maps {
-	struct state_map of[25];
+	struct state_map of[27];
 };
 
 // Each is shared with the generation before, unless its size has changed.
@@ -37,7 +37,7 @@ static struct state_maps state_maps_of(const struct plan *plan)
 		{ "handshakes", 3, uses->follows_handshakes ? RECORD_SETS : 0 },
 		{ "connection_tags", 3, uses->connection_sets },
 		{ "connections", 3, uses->connection_sets * CONNECTION_SET_SLOTS },
-		{ "seat_sets", 3, uses->connection_sets * SEAT_SETS_PER_CONNECTION_SET },
+		{ "seat_sets", 3, uses->connection_sets * CONN_COUNT_SETS_PER_CONNECTION_SET },
 		{ "diversions", 3, uses->has_diverts ? RECORD_SETS : 0 },
 		{ "queued_syns", 3, uses->has_queues ? RECORD_SETS : 0 },
 		{ "tickets", 3, uses->has_queues ? 2 * TICKETS_EACH_WAY : 0 },
@@ -46,10 +46,12 @@ static struct state_maps state_maps_of(const struct plan *plan)
 		{ "call_events", 3,
 		  uses->observes ? CALL_EVENT_RING_BYTES : (uint32_t)getpagesize() },
 		{ "gates", 3, uses->observes ? LIMIT_ID_COUNT : 0 },
-		{ "peer_gates", 3, uses->observes ? PEER_GATE_SETS : 0 },
+		{ "peer_gates", 3, uses->observes ? PEER_BREAKER_SETS : 0 },
 		{ "new_work", 3, PRIORITY_COUNT },
 		{ "trust", 3, uses->trust_sets },
 		{ "retries", 3, uses->trust_sets ? RETRY_WORDS : 0 },
+		{ "dry_trust", 4, uses->has_dry_trust ? uses->trust_sets : 0 },
+		{ "dry_retries", 4, uses->has_dry_trust ? RETRY_WORDS : 0 },
 		{ "holder", 3, 1 },
 		{ "agent", 3, 1 },
 		{ "journal", 3, 1 },
@@ -75,10 +77,11 @@ struct carried_tables program_carried_tables(void)
 	return tables;
 }
 
-// These belong to one generation, but other processes use them.
+// These belong to one generation, but other processes use them. The kernel would empty `stages`
+// once no process or pin held it.
 static const char *const own_maps[] = { "counters",   "contests",  "flood_samples", "sources",
 					"services",   "limits",	   "limit_by_id",   "refusals",
-					"tree_nodes", "tree_slots" };
+					"tree_nodes", "tree_slots", "stages" };
 
 struct table {
 	struct bpf_map *map;
@@ -89,7 +92,7 @@ struct table {
 };
 
 struct tables {
-	struct table of[8];
+	struct table of[7];
 };
 
 #define ROWS_OF(vector) (vector).items, (vector).count * sizeof(*(vector).items)
@@ -100,8 +103,6 @@ struct tables {
 static struct tables tables_of(const struct weir_bpf *skeleton, const struct plan *plan)
 {
 	return (struct tables){ {
-		{ skeleton->maps.ports, plan->ports,
-		  sizeof(uint32_t) * DIRECTION_COUNT * TARGET_COUNT, NULL, 0 },
 		FOREST_TABLE_OF(skeleton->maps.tree_nodes, plan->forest, nodes),
 		FOREST_TABLE_OF(skeleton->maps.tree_slots, plan->forest, slots),
 		TABLE_OF(skeleton->maps.services, plan->services),
@@ -111,6 +112,12 @@ static struct tables tables_of(const struct weir_bpf *skeleton, const struct pla
 		TABLE_OF(skeleton->maps.manual_ban_ends_ns, plan->manual_ban_ends_ns),
 	} };
 }
+
+static const char *const stage_names[STAGE_COUNT] = {
+	[STAGE_CONNTRACK] = "weir_conntrack",
+	[STAGE_OBSERVE] = "weir_observe",
+	[STAGE_RESET] = "weir_reset",
+};
 
 const char *program_name(enum hook_kind hook, enum link_kind link)
 {
@@ -147,7 +154,7 @@ bool plan_needs_hook(const struct plan *plan, enum hook_kind hook)
 	       (hook == HOOK_KIND_EGRESS ? plan->needs_egress : plan->needs_ingress);
 }
 
-// Each hook's programs have a thread, and the small ones share the last.
+// Each hook's programs have a thread, and the others share the last.
 static void choose_entries(struct entry_points *entries, const struct plan *plan,
 			   const struct program_options *options)
 {
@@ -157,6 +164,9 @@ static void choose_entries(struct entry_points *entries, const struct plan *plan
 		const char *name;
 		bool is_needed;
 	} others[] = {
+		{ stage_names[STAGE_CONNTRACK], uses->has_conntrack },
+		{ stage_names[STAGE_OBSERVE], uses->observes },
+		{ stage_names[STAGE_RESET], uses->connection_sets || plan->has_breakers },
 		{ RELEASE_PROGRAM, uses->has_queues && !options->simulated },
 		{ GUARD_PROGRAM, uses->has_diverts && !options->simulated },
 		{ SWEEP_PROGRAM, uses->connection_sets },
@@ -313,16 +323,27 @@ static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct 
 	CLEANUP(mapping_close) struct mapping mapping = { 0 };
 	struct tables tables = tables_of(skeleton, plan);
 
-	skeleton->bss->express_tables = *plan->express;
-
+	skeleton->bss->lookup_tables = *plan->lookup;
 	for (size_t i = 0; i < ARRAY_LENGTH(tables.of); i++)
 		if (fill_table(&tables.of[i], error))
 			return -1;
 	if (shared_buckets_start(bpf_map__fd(skeleton->maps.shared_buckets), plan, error) ||
 	    mapping_open(&mapping, bpf_map__fd(skeleton->maps.gates), true, error))
 		return -1;
-	vector_for_each(id, &plan->fresh_gate_ids)
-		((struct gate *)mapping.data)[*id] = (struct gate){ 0 };
+	vector_for_each(id, &plan->fresh_breaker_ids)
+		((struct breaker_state *)mapping.data)[*id] = (struct breaker_state){ 0 };
+	return 0;
+}
+
+static int join_stages(const struct program *program, struct error *error)
+{
+	for (__u32 stage = 0; stage < STAGE_COUNT; stage++) {
+		int entry = program_entry(program, stage_names[stage]);
+
+		if (entry >= 0 && bpf_map_update_elem(bpf_map__fd(program->skeleton->maps.stages),
+						      &stage, &entry, BPF_ANY))
+			return kernel_explain_load(errno, error);
+	}
 	return 0;
 }
 
@@ -335,7 +356,9 @@ static int verify_and_fill(struct program *program, const struct plan *plan, str
 	int result = fill_maps(program->skeleton, plan, error);
 	int problem = verifier_finish(&verifier);
 
-	return problem ? kernel_explain_load(problem, error) : result;
+	if (problem)
+		return kernel_explain_load(problem, error);
+	return result ? result : join_stages(program, error);
 }
 
 int program_load(struct program *program, const struct plan *plan,
@@ -401,7 +424,7 @@ int program_pin(const struct program *program, const struct plan *plan, const ch
 	for (size_t i = 0; i < ARRAY_LENGTH(own_maps); i++)
 		if (pin_create(folder, own_maps[i], program_map(program, own_maps[i]), error))
 			return -1;
-	return pin_create(folder, GLOBALS_PIN, bpf_map__fd(program->skeleton->maps.bss), error);
+	return 0;
 }
 
 uint64_t program_shape(const struct plan *plan)

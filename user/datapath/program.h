@@ -13,15 +13,13 @@ enum link_kind { LINK_KIND_ETHERNET, LINK_KIND_RAW_IP, LINK_KIND_COUNT };
 #define ADOPT_PROGRAM "weir_adopt"
 #define SWEEP_PROGRAM "weir_sweep"
 #define INSPECT_PROGRAM "weir_inspect"
-#define GLOBALS_PIN "globals"
 
 struct program_options {
 	bool wanted[HOOK_KIND_COUNT][LINK_KIND_COUNT];
 	bool adopts; // connections that are open already, where any are counted
 	bool simulated;
 	bool takes_single_buffers; // at XDP, which rules out a large MTU in native mode
-	bool ignores_sources; // takes no samples of them, so that the express lane settles all it
-			      // can
+	bool ignores_sources; // takes no samples of them
 	struct bridge_port bridge_ports[MAX_INTERFACES]; // ended by an index of 0
 	// Whose pinned state this generation shares, or null. It has passed program_check_pins().
 	const char *previous_folder;

@@ -1,6 +1,6 @@
 // A row of the limit table is too large to change in one store, so the table has a spare half. The
 // new rows go there, their services are sent to them, and the rows' own places are rewritten once
-// no packet can be reading them. The express lane, which has copies, stands aside meanwhile.
+// no packet can be reading them.
 #include "datapath/retune.h"
 
 #include <bpf/bpf.h>
@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "datapath/skeleton.h"
 #include "datapath/state.h"
 #include "weir/state.h"
 
@@ -19,7 +18,7 @@
 	{ (vector).items + (span).first, ((span).end - (span).first) * sizeof(*(vector).items) }
 #define STARTS_PIN "tuned_starts"
 
-enum part { PART_SERVICES, PART_LIMITS, PART_LIMIT_BY_ID, PART_REFUSALS, PART_EXPRESS, PART_COUNT };
+enum part { PART_SERVICES, PART_LIMITS, PART_LIMIT_BY_ID, PART_REFUSALS, PART_COUNT };
 
 static const struct {
 	const char *live;
@@ -29,7 +28,6 @@ static const struct {
 	[PART_LIMITS] = { "limits", "tuned_limits" },
 	[PART_LIMIT_BY_ID] = { "limit_by_id", "tuned_by_id" },
 	[PART_REFUSALS] = { "refusals", "tuned_refusals" },
-	[PART_EXPRESS] = { GLOBALS_PIN, "tuned_express" },
 };
 
 // Of the two large tables, a record has only the span of rows that change. This says where those
@@ -114,7 +112,6 @@ int retune_prepare(const struct store *store, const struct plan *plan, struct er
 		[PART_LIMITS] = SPAN_OF(plan->limits, limits),
 		[PART_LIMIT_BY_ID] = { plan->limit_by_id.items, BYTES_OF(plan->limit_by_id) },
 		[PART_REFUSALS] = SPAN_OF(plan->refusals, refusals),
-		[PART_EXPRESS] = { plan->express->plan, sizeof(plan->express->plan) },
 	};
 
 	for (enum part i = 0; i < PART_COUNT; i++)
@@ -179,25 +176,6 @@ static void send_to_rows(const struct tuning *tuning, uint32_t half)
 	}
 }
 
-static void close_lane(struct express_plan *plans)
-{
-	for (size_t i = 0; i < EXPRESS_PLAN_COUNT; i++)
-		for (size_t opens = 0; opens < ARRAY_LENGTH(plans->action); opens++)
-			PUBLISH(plans[i].action[opens], EXPRESS_ACTION_NONE);
-}
-
-static void open_lane(struct express_plan *plans, const struct express_plan *wanted)
-{
-	for (size_t i = 0; i < EXPRESS_PLAN_COUNT; i++) {
-		struct express_plan closed = wanted[i];
-
-		memset(closed.action, EXPRESS_ACTION_NONE, sizeof(closed.action));
-		plans[i] = closed;
-		for (size_t opens = 0; opens < ARRAY_LENGTH(plans->action); opens++)
-			PUBLISH(plans[i].action[opens], wanted[i].action[opens]);
-	}
-}
-
 int retune_apply(const struct store *store, struct error *error)
 {
 	CLEANUP(tuning_close) struct tuning tuning = { 0 };
@@ -211,18 +189,14 @@ int retune_apply(const struct store *store, struct error *error)
 		(struct limit_plan *)tuning.live[PART_LIMITS].data + tuning.starts.limit;
 	struct refusal *refusals =
 		(struct refusal *)tuning.live[PART_REFUSALS].data + tuning.starts.refusal;
-	struct express_plan *plans =
-		((struct weir_bpf__bss *)tuning.live[PART_EXPRESS].data)->express_tables.plan;
 	uint32_t spare = (uint32_t)(ROWS_OF(tuning.live[PART_LIMITS], *limits) / 2);
 
 	copy_words(limits + spare, &tuning.wanted[PART_LIMITS]);
-	close_lane(plans);
 	send_to_rows(&tuning, spare);
 	if (await_packets_in_flight(error))
 		return -1;
 	copy_words(limits, &tuning.wanted[PART_LIMITS]);
 	copy_words(refusals, &tuning.wanted[PART_REFUSALS]);
 	send_to_rows(&tuning, 0);
-	open_lane(plans, tuning.wanted[PART_EXPRESS].data);
 	return 0;
 }

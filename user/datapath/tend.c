@@ -15,15 +15,13 @@ void tend_sweep(int program)
 		skb.mark = run.retval;
 }
 
-static bool is_watched(const struct plan *plan, const struct packet *arrival)
+static bool is_tracked(const struct plan *plan, const struct packet *arrival)
 {
-	const uint32_t *outbound_rows = plan->ports + TARGET_COUNT;
+	uint32_t local = target_of(TRANSPORT_TCP, (uint32_t)arrival->field[FIELD_DESTINATION_PORT]);
+	uint32_t remote = target_of(TRANSPORT_TCP, (uint32_t)arrival->field[FIELD_SOURCE_PORT]);
 
-	return (plan->ports[target_of(TRANSPORT_TCP,
-				      (uint32_t)arrival->field[FIELD_DESTINATION_PORT])] |
-		outbound_rows[target_of(TRANSPORT_TCP,
-					(uint32_t)arrival->field[FIELD_SOURCE_PORT])]) &
-	       PORT_WATCHED;
+	return (plan->lookup->ports[DIRECTION_IN][local] | plan->lookup->ports[DIRECTION_OUT][remote]) &
+	       PORT_TRACKED;
 }
 
 // Returns 0 unless the connection runs over one of the interfaces.
@@ -60,7 +58,7 @@ void tend_adopt(int program, const struct plan *plan, const struct interface *in
 		prefix_to_fields(&peers->remote, &ack, FIELD_SOURCE_HIGH);
 		prefix_to_fields(&peers->local, &ack, FIELD_DESTINATION_HIGH);
 		memcpy(frame + ETH_HLEN, &ack, sizeof(ack));
-		if (is_watched(plan, &ack))
+		if (is_tracked(plan, &ack))
 			skb.ifindex = interface_of(peers, interfaces, interface_count);
 		// One that is missed is adopted with its next packet.
 		if (skb.ifindex)

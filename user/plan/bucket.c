@@ -87,7 +87,8 @@ static bool needs_precise_clock(const struct limit_plan *compiled, uint64_t tick
 {
 	uint128 tick = (uint128)tick_ns * compiled->units_per_ns;
 	uint128 packet =
-		(uint128)compiled->unit_cost * (compiled->counts_bytes ? MAX_DATAGRAM_BYTES : 1);
+		(uint128)compiled->unit_cost * (compiled->counts_bytes ? MAX_DATAGRAM_BYTES : 1) *
+ (compiled->warm_up.period ? COLD_FACTOR : 1);
 
 	return compiled->depth < packet + MIN_SPARE_TICKS * tick &&
 	       compiled->unit_cost < MIN_TICKS_FOR_LONE_COST * tick;
@@ -139,7 +140,9 @@ static void plan_warm_up(const struct limit *limit, struct limit_plan *compiled)
 		.step = step,
 		.min_step_work =
 			(uint64_t)MAX(cold_work - MIN(cold_work, packet_cost(compiled)), 1),
+		.step_ns = step_ns,
 	};
+	compiled->warm_up.memory_ns = warm_up_memory(&compiled->warm_up) / compiled->units_per_ns;
 }
 
 static void plan_token_bucket(const struct limit *limit, uint64_t tick_ns,
@@ -153,11 +156,12 @@ static void plan_token_bucket(const struct limit *limit, uint64_t tick_ns,
 		compiled->queue_lead = compiled->depth - compiled->unit_cost;
 		compiled->depth = compiled->queue_lead + limit->queue_ns * compiled->units_per_ns;
 	}
-	// A share of a burst may be less than a tick's refill. This clock also keeps a fleet's
-	// budget out of the express lane, which knows no shares.
-	compiled->precise_clock = limit->warm_up_ns || limit->queue_ns ||
-				  limit->scope == SCOPE_FLEET ||
-				  needs_precise_clock(compiled, tick_ns);
+	// A share of a burst may be less than a tick's refill.
+	if (limit->queue_ns || limit->scope == SCOPE_FLEET || needs_precise_clock(compiled, tick_ns))
+		compiled->clock = LIMIT_CLOCK_PRECISE;
+	else if (limit->warm_up_ns)
+		compiled->clock = LIMIT_CLOCK_COARSE;
+	compiled->is_repriced = limit->warm_up_ns || limit->scope == SCOPE_FLEET;
 }
 
 // A fixed window's word holds its count in the units of time after its end, so there must be many
@@ -180,7 +184,20 @@ static void plan_window(const struct limit *limit, uint64_t tick_ns, struct limi
 
 	compiled->max_debt =
 		(most_periods * limit->rate.period_ns + CLOCK_SLACK_NS) * compiled->units_per_ns;
-	compiled->precise_clock = limit->rate.period_ns < MIN_TICKS_PER_WINDOW * tick_ns;
+	compiled->is_repriced = !slides;
+	if (limit->rate.period_ns < MIN_TICKS_PER_WINDOW * tick_ns)
+		compiled->clock = LIMIT_CLOCK_PRECISE;
+}
+
+static enum storage storage_of(const struct limit *limit, const struct limit_plan *compiled)
+{
+	if (!limit->rate.amount.millionths)
+		return STORAGE_NONE;
+	if (limit->algorithm == ALGORITHM_CONCURRENT)
+		return STORAGE_CONN_COUNT;
+	if (limit->algorithm == ALGORITHM_SLIDING_WINDOW)
+		return STORAGE_WINDOW_CELLS;
+	return compiled->key_parts ? STORAGE_KEYED_WORD : STORAGE_SHARED_WORD;
 }
 
 void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan *compiled)
@@ -194,7 +211,8 @@ void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan 
 	if (unit != UNIT_BYTES)
 		compiled->exempt_traits |= TRAIT_FOLLOWS_FIRST;
 	plan_key(limit, compiled);
-	if (!limit->rate.amount.millionths)
+	compiled->storage = (uint8_t)storage_of(limit, compiled);
+	if (compiled->storage == STORAGE_NONE)
 		return;
 	if (limit->algorithm == ALGORITHM_CONCURRENT) {
 		compiled->unit_cost = 1;
@@ -206,7 +224,7 @@ void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan 
 	else
 		plan_window(limit, tick_ns, compiled);
 	compiled->units_per_clock_step =
-		compiled->units_per_ns * (compiled->precise_clock ? 1 : tick_ns);
+		compiled->units_per_ns * (compiled->clock == LIMIT_CLOCK_TICKS ? tick_ns : 1);
 }
 
 uint32_t plan_least_sets(uint32_t table_sets)

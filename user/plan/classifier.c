@@ -274,7 +274,7 @@ static void fill_port_table(struct classifier *classifier, const struct rules *r
 			    enum direction direction)
 {
 	struct plan *plan = classifier->plan;
-	uint32_t *rows = plan->ports + (size_t)direction * TARGET_COUNT;
+	uint32_t *rows = plan->lookup->ports[direction];
 	AUTO_FREE struct question *question =
 		allocate_zeroed(1, question_bytes((uint32_t)classifier->boxes.count));
 	AUTO_FREE struct steps steps = { 0 };
@@ -291,8 +291,8 @@ static void fill_port_table(struct classifier *classifier, const struct rules *r
 
 		for (size_t row = (size_t)(steps.items[i].start >> 64); row < end; row++)
 			rows[row] = reference;
-		plan->settings.classify_depth =
-			MAX(plan->settings.classify_depth, forest_depth(&plan->forest, reference));
+		plan->settings.shares_ports |= (reference & TREE_NODE) != 0;
+		plan_note_depth(plan, forest_depth(&plan->forest, reference));
 	}
 }
 
@@ -300,15 +300,15 @@ static bool deserves_flag(const struct plan *plan, size_t service, const struct 
 			  uint32_t flag)
 {
 	return flag == PORT_NAMED ? !match->broad
-				  : plan->services.items[BUILTIN_SERVICE_COUNT + service].watched;
+				  : plan->services.items[BUILTIN_SERVICE_COUNT + service].is_tracked;
 }
 
 static void flag_ports(const struct rules *rules, struct plan *plan, enum direction direction,
 		       uint32_t flag)
 {
 	AUTO_FREE int32_t *changes = allocate_zeroed(TARGET_COUNT + 1, sizeof(int32_t));
-	int32_t deserving = flag == PORT_WATCHED && direction == DIRECTION_IN &&
-			    plan->services.items[SERVICE_UNMATCHED].watched;
+	int32_t deserving = flag == PORT_TRACKED && direction == DIRECTION_IN &&
+			    plan->services.items[SERVICE_UNMATCHED].is_tracked;
 
 	for (size_t i = 0; i < rules->services.count; i++) {
 		vector_for_each(match, &rules->services.items[i].matches) {
@@ -321,7 +321,7 @@ static void flag_ports(const struct rules *rules, struct plan *plan, enum direct
 	}
 	for (size_t row = 0; row < TARGET_COUNT; row++) {
 		deserving += changes[row];
-		plan->ports[(size_t)direction * TARGET_COUNT + row] |= deserving ? flag : 0;
+		plan->lookup->ports[direction][row] |= deserving ? flag : 0;
 	}
 }
 
@@ -373,14 +373,13 @@ int plan_classifier(const struct rules *rules, struct plan *plan, struct error *
 	AUTO_FREE bool *reachable = allocate_zeroed(rules->services.count, sizeof(bool));
 	struct classifier classifier = { .plan = plan, .answers = answers, .reachable = reachable };
 
-	plan->ports = allocate_zeroed((size_t)DIRECTION_COUNT * TARGET_COUNT, sizeof(uint32_t));
 	for (uint32_t i = 0; i < rules->services.count; i++) {
 		add_box(&classifier, &rules->services.items[i], i, false);
 		add_box(&classifier, &rules->services.items[i], i, true);
 	}
 	for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
 		fill_port_table(&classifier, rules, direction);
-		flag_ports(rules, plan, direction, PORT_WATCHED);
+		flag_ports(rules, plan, direction, PORT_TRACKED);
 	}
 	flag_ports(rules, plan, DIRECTION_IN, PORT_NAMED);
 	vector_for_each(box, &classifier.boxes)

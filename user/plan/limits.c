@@ -38,12 +38,12 @@ static char *append_number(char *end, uint64_t number)
 static void write_signature(const struct limit *limit, const struct limit_plan *compiled,
 			    char signature[SIGNATURE_BYTES])
 {
-	bool counts_seats = limit->algorithm == ALGORITHM_CONCURRENT;
+	bool is_connlimit = limit->algorithm == ALGORITHM_CONCURRENT;
 	const uint64_t numbers[] = {
 		limit->algorithm,
 		compiled->units_per_clock_step,
-		counts_seats ? 0 : compiled->unit_cost,
-		counts_seats ? 0 : compiled->depth,
+		is_connlimit ? 0 : compiled->unit_cost,
+		is_connlimit ? 0 : compiled->depth,
 		compiled->window,
 		compiled->warm_up.period,
 		compiled->key_parts,
@@ -81,6 +81,7 @@ static void compile_state(struct layout *layout, const struct limit *limit, cons
 	struct identity identity = identify(layout, name, signature);
 
 	compiled->id = identity.id;
+	compiled->is_dry_run = limit->dry_run;
 	compiled->salt[FAMILY_V4] = identity.salt;
 	// A key without addresses is one key for both families.
 	compiled->salt[FAMILY_V6] = compiled->key_parts & (KEY_SOURCE | KEY_DESTINATION)
@@ -225,13 +226,13 @@ static void compile_exceptions(struct layout *layout, const struct limit *limit,
 	struct excepted parent = { layout, limit, path, compiled, by_rate };
 	struct plan *plan = layout->plan;
 
+	compiled->has_exceptions = true;
 	for (enum family family = 0; family < FAMILY_COUNT; family++) {
 		uint32_t root = limit_excepts_ports(limit) ? add_port_tree(&parent)
 							   : add_prefix_tree(&parent, family);
 
 		compiled->exceptions[family] = root;
-		plan->settings.exception_depth =
-			MAX(plan->settings.exception_depth, forest_depth(&plan->forest, root));
+		plan_note_depth(plan, forest_depth(&plan->forest, root));
 	}
 }
 
@@ -281,6 +282,8 @@ void plan_contest(struct layout *layout, const char *path, struct limit_plan *co
 		return;
 	json_array_append_new(plan->contest_paths, json_string(path));
 	compiled->contest = (uint16_t)json_array_size(plan->contest_paths);
+	*vector_append(&plan->contest_is_dry_run) = compiled->is_dry_run;
+	plan->settings.has_dry_trust |= compiled->is_dry_run != plan->contest_is_dry_run.items[0];
 
 	// The lowest tier needs room for a whole refill, or some of it would go to waste.
 	uint64_t spare = compiled->depth -
@@ -288,10 +291,9 @@ void plan_contest(struct layout *layout, const char *path, struct limit_plan *co
 				       compiled->units_per_clock_step + packet_cost(compiled));
 
 	compiled->known_reserve = spare / KNOWN_RESERVE_DIVISOR;
-	compiled->reserve_growth_s =
-		(uint32_t)MIN((compiled->known_reserve / compiled->units_per_ns / NS_PER_SECOND +
-			       1) * RESERVE_GROWTH_DIVISOR,
-			      UINT32_MAX);
+	compiled->reserve_growth_ticks =
+		(compiled->known_reserve / compiled->units_per_ns / NS_PER_SECOND + 1) *
+		RESERVE_GROWTH_DIVISOR * plan->settings.ticks_per_second;
 	compiled->tier_reserve =
 		(uint64_t)MIN(spare / TIER_RESERVE_DIVISOR, most_tier_reserve(compiled));
 	plan->settings.trust_sets = MAX(

@@ -51,7 +51,7 @@ static uint32_t add_trees(struct list_entries *entries, struct forest *forest,
 }
 
 // Most entries of a long list are single hosts, and a tree of them outgrows the processor's cache.
-// The express lane has a filter of those, and a tree of only the rest, for which this is 0.
+// The programs have a filter of those, and a tree of only the rest, for which this is 0.
 static uint64_t hosts_in(const struct prefix *prefix)
 {
 	if (prefix->family == FAMILY_V6)
@@ -113,9 +113,8 @@ void plan_lists(const struct list_tables *previous, struct plan *plan)
 		inherit_list_trees(plan, previous);
 	else
 		make_list_trees(plan, &networks);
-	settings->has_lists = rules->inline_entries.count || rules->file_entries.count;
-	settings->list_depth = lists->list_depth;
-	settings->network_depth = lists->network_depth;
+	settings->lists_networks = lists->network_depth > 0;
+	plan_note_depth(plan, MAX(lists->list_depth, lists->network_depth));
 	for (enum family family = 0; family < FAMILY_COUNT; family++) {
 		settings->list_root[family] = lists->list_root[family];
 		settings->network_root[family] = lists->network_root[family];
@@ -148,7 +147,7 @@ void plan_manual_bans(struct plan *plan)
 		uint32_t root = prefix_sweep_finish(&sweep, &plan->forest, FIELD_SOURCE_HIGH);
 
 		settings->manual_ban_root[family] = root;
-		settings->list_depth = MAX(settings->list_depth, forest_depth(&plan->forest, root));
+		plan_note_depth(plan, forest_depth(&plan->forest, root));
 	}
 }
 
@@ -169,11 +168,8 @@ void plan_redis(const json_t *overrides, struct plan *plan)
 			*vector_append(&entries) = entry;
 	if (!plan->fleet || !entries.count)
 		return;
-
-	uint32_t depth = add_trees(&entries, &plan->forest, settings->redis_root);
-
+	plan_note_depth(plan, add_trees(&entries, &plan->forest, settings->redis_root));
 	settings->redis_port = plan->fleet->redis.port;
-	settings->list_depth = MAX(settings->list_depth, depth);
 }
 
 void plan_host_filter(struct plan *plan)
@@ -181,7 +177,8 @@ void plan_host_filter(struct plan *plan)
 	struct settings *settings = &plan->settings;
 	uint64_t hosts = plan->lists.hosts, bits = MIN_FILTER_BITS;
 
-	if (!settings->has_lists && !settings->has_manual_bans)
+	if (!plan->rules->inline_entries.count && !plan->rules->file_entries.count &&
+ !settings->has_manual_bans)
 		return;
 	vector_for_each(ban, &plan->manual_bans)
 		hosts += hosts_in(&ban->prefix);
@@ -206,7 +203,7 @@ static void add_to_filter(const struct prefix *prefix, const struct settings *se
 
 void plan_host_filter_bits(struct plan *plan)
 {
-	uint8_t *filter = plan->express->host_filter;
+	uint8_t *filter = plan->lookup->host_filter;
 
 	vector_for_each(entry, &plan->rules->inline_entries)
 		add_to_filter(&entry->prefix, &plan->settings, filter);

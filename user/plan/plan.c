@@ -1,3 +1,5 @@
+#include <sys/param.h>
+
 #include "plan/stages.h"
 #include "weir/state.h"
 
@@ -6,7 +8,7 @@
 static void plan_open_diversions(struct open_diversions open, struct settings *settings)
 {
 	settings->has_outbound_diverts |= open.mirrored;
-	settings->has_diverts |= open.mirrored || (open.any && settings->watches);
+	settings->has_diverts |= open.mirrored || (open.any && settings->has_conntrack);
 }
 
 // Replies are spared only by broad rules, so only those call for remembering what leaves.
@@ -20,17 +22,22 @@ static void plan_hooks(const struct rules *rules, struct plan *plan)
 							 match->broad &&
 							 match->first_target < TARGET_ICMP;
 	}
-	plan->needs_egress |= plan->settings.tracks_replies || plan->settings.watches ||
+	plan->needs_egress |= plan->settings.tracks_replies || plan->settings.has_conntrack ||
 			      plan->settings.has_outbound_diverts;
 	plan->needs_ingress =
-		plan->settings.watches || plan->settings.has_queues || plan->settings.has_diverts;
+		plan->settings.has_conntrack || plan->settings.has_queues || plan->settings.has_diverts;
 }
 
 uint32_t plan_add_counter(struct plan *plan, enum counter_kind kind, struct counter_label label)
 {
 	label.kind = kind;
-	vector_append(&plan->refusals)->action = kind == KIND_REFUSED ? ACTION_DROP : ACTION_NONE;
+	vector_append(&plan->refusals)->action = kind == KIND_REFUSED ? REFUSE_DROP : REFUSE_NONE;
 	return counter_labels_append(&plan->unfinished_labels, &label);
+}
+
+void plan_note_depth(struct plan *plan, uint32_t depth)
+{
+	plan->settings.tree_depth = MAX(plan->settings.tree_depth, depth);
 }
 
 int plan_outline(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan,
@@ -43,9 +50,9 @@ int plan_outline(const struct rules *rules, const struct plan_inputs *inputs, st
 		.settings.first_ephemeral_port = inputs->ephemeral_ports.first,
 		.settings.last_ephemeral_port = inputs->ephemeral_ports.last,
 		.settings.dry_deny = rules->dry_run,
+		.lookup = allocate_zeroed(1, sizeof(*plan->lookup)),
 		.bucket_sets = (rules->capacity + SET_SLOTS - 1) / SET_SLOTS,
 		.fleet = rules->fleet.node ? &rules->fleet : NULL,
-		.has_top_limits = rules->limits.count > 0,
 		.contest_paths = json_array(),
 		.busy_bodies = json_object(),
 		.identities = json_pack("{s{} s{}}", "bans", "gates"),
@@ -66,7 +73,6 @@ int plan_outline(const struct rules *rules, const struct plan_inputs *inputs, st
 	plan_hooks(rules, plan);
 	if (plan_classifier(rules, plan, error))
 		return -1;
-	plan_express(plan);
 	plan_host_filter(plan);
 	return 0;
 }
@@ -90,8 +96,7 @@ int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, st
 void plan_free(struct plan *plan)
 {
 	packer_free(&plan->unfinished_labels);
-	free(plan->ports);
-	free(plan->express);
+	free(plan->lookup);
 	forest_free(&plan->forest);
 	free(plan->services.items);
 	free(plan->limits.items);
@@ -99,8 +104,9 @@ void plan_free(struct plan *plan)
 	free(plan->fresh_ids.items);
 	free(plan->refusals.items);
 	free(plan->manual_ban_ends_ns.items);
+	free(plan->contest_is_dry_run.items);
 	free(plan->fresh_ban_ids.items);
-	free(plan->fresh_gate_ids.items);
+	free(plan->fresh_breaker_ids.items);
 	json_decref(plan->busy_bodies);
 	json_decref(plan->contest_paths);
 	json_decref(plan->identities);
@@ -133,7 +139,7 @@ const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id)
 
 static bool refuses(const struct plan *plan, uint32_t counter)
 {
-	return plan->refusals.items[counter].action != ACTION_NONE;
+	return plan->refusals.items[counter].action != REFUSE_NONE;
 }
 
 bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum direction direction)
@@ -152,10 +158,9 @@ bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum d
 	if (listing == LISTING_DENY && direction == DIRECTION_IN)
 		return !plan->settings.dry_deny;
 
-	uint32_t row =
-		direction * TARGET_COUNT +
-		target_of(packet->transport, (uint32_t)packet->field[FIELD_DESTINATION_PORT]);
-	uint32_t service = forest_look_up(forest, plan->ports[row] & ~PORT_FLAGS, packet);
+	uint32_t row = plan->lookup->ports[direction][target_of(
+		packet->transport, (uint32_t)packet->field[FIELD_DESTINATION_PORT])];
+	uint32_t service = forest_look_up(forest, row & ~PORT_FLAGS, packet);
 	const struct service_plan *owner =
 		&plan->services.items[!service && direction == DIRECTION_OUT ? SERVICE_UNLIMITED
 									     : service];

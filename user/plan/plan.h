@@ -14,7 +14,7 @@
 struct list_summary {
 	uint64_t files_digest; // of the entries of list files
 	uint64_t digest;       // of all that the trees are made from
-	uint64_t hosts;	       // that the express lane's filter takes from the lists
+	uint64_t hosts;	       // that the host filter takes from the lists
 	uint32_t node_count;
 	uint32_t slot_count;
 	uint32_t list_root[FAMILY_COUNT];
@@ -52,7 +52,7 @@ struct plan {
 	struct manual_bans manual_bans;
 	struct list_summary lists;
 	struct settings settings;
-	uint32_t *ports; // TARGET_COUNT rows for each direction
+	struct lookup_tables *lookup;
 	struct forest forest;
 	VECTOR(struct service_plan) services;
 	VECTOR(struct limit_plan) limits;
@@ -61,17 +61,16 @@ struct plan {
 	VECTOR(struct refusal) refusals; // one for each counter
 	VECTOR(uint64_t) manual_ban_ends_ns;
 	VECTOR(uint16_t) fresh_ban_ids;
-	VECTOR(uint16_t) fresh_gate_ids;
+	VECTOR(uint16_t) fresh_breaker_ids;
 	json_t *busy_bodies;   // each path, with 1 + its index
 	json_t *contest_paths; // the limit of each contest
+	VECTOR(bool) contest_is_dry_run;
 	bool answers_busy;
 	bool has_breakers;
 	const struct fleet_rule *fleet; // the rules' own; null on a host that is in none
 	bool needs_ingress;
 	bool needs_egress;
 	uint32_t bucket_sets;
-	bool has_top_limits;
-	struct express_tables *express;
 	json_t *identities;
 	json_t *counter_labels;
 	struct packer unfinished_labels;

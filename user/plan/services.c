@@ -74,7 +74,7 @@ struct reason {
 	const char *name;
 	const char *limit_path;
 	const struct refusal_rule *own_refusal; // or null
-	enum action inbound_default;
+	enum refusal_kind inbound_default;
 	bool dry_run;
 	bool is_by_hand;
 };
@@ -86,8 +86,8 @@ static uint32_t add_reason(struct plan *plan, const struct draft *draft, struct 
 						  ? reason.own_refusal
 						  : &draft->rule->refusal;
 	bool outbound = draft->rule->direction == DIRECTION_OUT;
-	enum action usual = outbound ? ACTION_REJECT : reason.inbound_default;
-	enum action action = rule->action ? rule->action : usual;
+	enum refusal_kind usual = outbound ? REFUSE_REJECT : reason.inbound_default;
+	enum refusal_kind action = rule->action ? rule->action : usual;
 	struct counter_label label = draft->label;
 
 	label.reason = reason.name;
@@ -104,10 +104,10 @@ static uint32_t add_reason(struct plan *plan, const struct draft *draft, struct 
 		.divert_port = rule->divert_port,
 		.busy_body = index_of_body(plan, rule->busy_body),
 	};
-	plan->settings.has_answers |= action >= ACTION_REJECT;
-	plan->settings.has_diverts |= action >= ACTION_DIVERT;
-	plan->settings.has_outbound_diverts |= action >= ACTION_DIVERT && outbound;
-	plan->answers_busy |= action == ACTION_BUSY;
+	plan->settings.has_answers |= action >= REFUSE_REJECT;
+	plan->settings.has_diverts |= action >= REFUSE_DIVERT;
+	plan->settings.has_outbound_diverts |= action >= REFUSE_DIVERT && outbound;
+	plan->answers_busy |= action == REFUSE_BUSY;
 	return counter;
 }
 
@@ -122,9 +122,9 @@ static uint32_t retry_after_s(const struct limit *limit)
 			     MAX_RETRY_AFTER_S);
 }
 
-static void add_seating(struct service_plan *compiled, uint64_t salt)
+static void add_connlimit(struct service_plan *compiled, uint64_t salt)
 {
-	compiled->seating += (uint32_t)(hash_mix(salt ^ compiled->id) >> 40) | 1;
+	compiled->connlimit_hash += (uint32_t)(hash_mix(salt ^ compiled->id) >> 40) | 1;
 }
 
 static void add_to_group(struct plan *plan, struct draft *draft, const struct member *member,
@@ -132,28 +132,30 @@ static void add_to_group(struct plan *plan, struct draft *draft, const struct me
 {
 	const struct limit *limit = member->limit;
 	struct limit_plan compiled = member->compiled;
-	struct reason reason = { limit->name, member->path, &limit->refusal, ACTION_DROP,
+	struct reason reason = { limit->name, member->path, &limit->refusal, REFUSE_DROP,
 				 .dry_run = member->dry_run };
 
 	compiled.refused_counter = add_reason(plan, draft, reason);
+	plan_add_limit(plan, &compiled);
 
-	uint32_t index = plan_add_limit(plan, &compiled);
 	struct refusal *refusal = &plan->refusals.items[compiled.refused_counter];
 
-	refusal->banning_limit = limit->ban.after ? index + 1 : 0;
-	refusal->contest = compiled.contest;
 	refusal->is_rate = limit->algorithm != ALGORITHM_CONCURRENT;
 	refusal->retry_after_s = retry_after_s(limit);
 	reason.name = service_reason_name(REASON_BAN);
 	reason.limit_path = NULL;
-	if (limit->ban.after && !group->ban_counter)
+	if (limit->ban.after && !group->ban_counter) {
 		group->ban_counter = add_reason(plan, draft, reason);
+		group->first_banning = group->count;
+	}
 	group->count++;
-	draft->compiled.has_budget |= compiled.contest > 0;
+	if (limit->ban.after)
+		group->banning_count = group->count - group->first_banning;
+	group->has_budget |= compiled.contest > 0;
 	draft->compiled.queues |= limit->queue_ns && !member->dry_run;
 	draft->compiled.follows_handshakes |= compiled.ban.proofs_needed > 0;
 	if (limit->algorithm == ALGORITHM_CONCURRENT)
-		add_seating(&draft->compiled, compiled.salt[FAMILY_V4]);
+		add_connlimit(&draft->compiled, compiled.salt[FAMILY_V4]);
 }
 
 static struct limit_group add_group(struct plan *plan, struct draft *draft, bool dry_run)
@@ -164,6 +166,7 @@ static struct limit_group add_group(struct plan *plan, struct draft *draft, bool
 		if (draft->members.items[i].dry_run == dry_run)
 			add_to_group(plan, draft, &draft->members.items[i], &group);
 	plan->settings.largest_group = MAX(plan->settings.largest_group, group.count);
+	plan->settings.most_banning = MAX(plan->settings.most_banning, group.banning_count);
 	plan->settings.has_dry_limits |= dry_run && group.count;
 	return group;
 }
@@ -178,13 +181,13 @@ static void add_overrides(struct layout *layout, struct draft *draft)
 		draft->compiled.manual_ban_counter =
 			add_reason(plan, draft,
 				   (struct reason){ service_reason_name(REASON_BAN),
-						    .inbound_default = ACTION_DROP, dry_run,
+						    .inbound_default = REFUSE_DROP, dry_run,
 						    .is_by_hand = true });
 	if (rule->name && overrides_switch(layout->inputs->overrides, rule->name) == SWITCH_OFF) {
 		draft->compiled.switch_counter =
 			add_reason(plan, draft,
 				   (struct reason){ service_reason_name(REASON_SWITCH),
-						    .inbound_default = ACTION_REJECT,
+						    .inbound_default = REFUSE_REJECT,
 						    dry_run || rule->dry_run });
 		plan->settings.has_switches = true;
 	}
@@ -205,7 +208,7 @@ static uint16_t identify_gate(struct layout *layout, const struct service *rule)
 		json_object_at(layout->plan->identities, "gates"), rule->name,
 		json_pack("{si sI}", "id", identity.id, "salt", (json_int_t)identity.salt));
 	if (identity.fresh)
-		*vector_append(&layout->plan->fresh_gate_ids) = identity.id;
+		*vector_append(&layout->plan->fresh_breaker_ids) = identity.id;
 	return identity.id;
 }
 
@@ -219,7 +222,7 @@ static void add_protection(struct layout *layout, struct draft *draft)
 	bool is_automatic = overrides_switch(layout->inputs->overrides, rule->name) == SWITCH_AUTO;
 	bool dry_run = layout->rules->dry_run || rule->dry_run;
 
-	compiled->gate_id = identify_gate(layout, rule);
+	compiled->breaker_id = identify_gate(layout, rule);
 	compiled->breaks_per_destination = breaker->per == PER_DESTINATION;
 	compiled->cuts = breaker->cuts;
 	compiled->offers_work = system->node && rule->direction == DIRECTION_IN;
@@ -228,17 +231,17 @@ static void add_protection(struct layout *layout, struct draft *draft)
 		compiled->breaker_counter =
 			add_reason(plan, draft,
 				   (struct reason){ service_reason_name(REASON_BREAKER), NULL,
-						    &breaker->refusal, ACTION_REJECT,
+						    &breaker->refusal, REFUSE_REJECT,
 						    .dry_run = service_dry_runs_breaker(
 							    layout->rules, rule) });
 	if (compiled->offers_work && compiled->priority != PRIORITY_CRITICAL)
 		compiled->shed_counter =
 			add_reason(plan, draft,
 				   (struct reason){ service_reason_name(REASON_SYSTEM),
-						    .inbound_default = ACTION_REJECT,
+						    .inbound_default = REFUSE_REJECT,
 						    dry_run || system->dry_run });
 	if (compiled->offers_work && system->thresholds[SIGNAL_CONCURRENT] > 0)
-		add_seating(compiled, 0);
+		add_connlimit(compiled, 0);
 	plan->settings.observes = true;
 	plan->settings.sheds |= compiled->offers_work;
 	plan->has_breakers |= breaker->node != NULL;
@@ -260,10 +263,12 @@ static void add_service(struct layout *layout, struct draft *draft, const struct
 	if (draft->rule->name && service_is_observed(layout->rules, draft->rule))
 		add_protection(layout, draft);
 	compiled->direction = (uint8_t)draft->rule->direction;
-	compiled->follows_handshakes |= compiled->seating != 0;
-	compiled->watched = compiled->follows_handshakes || compiled->gate_id;
+	compiled->shuts_out = compiled->manual_ban_counter || compiled->switch_counter ||
+ compiled->enforced.ban_counter || compiled->dry.ban_counter;
+	compiled->follows_handshakes |= compiled->connlimit_hash != 0;
+	compiled->is_tracked = compiled->follows_handshakes || compiled->breaker_id;
 	plan->settings.follows_handshakes |= compiled->follows_handshakes;
-	plan->settings.watches |= compiled->watched;
+	plan->settings.has_conntrack |= compiled->is_tracked;
 	*vector_append(&plan->services) = *compiled;
 }
 

@@ -8,7 +8,6 @@ void plan_lists(const struct list_tables *previous, struct plan *plan);
 void plan_manual_bans(struct plan *plan);
 void plan_redis(const json_t *overrides, struct plan *plan);
 int plan_classifier(const struct rules *rules, struct plan *plan, struct error *error);
-void plan_express(struct plan *plan);
 void plan_host_filter(struct plan *plan);
 void plan_host_filter_bits(struct plan *plan);
 void plan_services(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan);
@@ -39,6 +38,9 @@ void plan_tier_places(struct plan *plan);
 void plan_tier_counters(struct plan *plan);
 // Returns its index.
 uint32_t plan_add_limit(struct plan *plan, const struct limit_plan *compiled);
+
+// Lets the programs walk a tree of this depth to its end.
+void plan_note_depth(struct plan *plan, uint32_t depth);
 
 // Returns the counter's index.
 uint32_t plan_add_counter(struct plan *plan, enum counter_kind kind, struct counter_label label);

@@ -78,8 +78,8 @@ static const char *contest_note(const struct inquest *inquest, const char *path,
 static void add_limit(struct inquest *inquest, const struct service *service,
 		      const struct limit *limit, const struct inquiry *inquiry)
 {
-	const struct standing *standing = &inquiry->standing;
-	struct counter_label label = counter_label_at(inquest->labels, standing->refused_counter);
+	const struct limit_status *status = &inquiry->status;
+	struct counter_label label = counter_label_at(inquest->labels, status->refused_counter);
 	const json_t *owner =
 		service ? json_object_get(json_object_get(inquest->snapshot, "services"),
 					  service->name)
@@ -87,7 +87,7 @@ static void add_limit(struct inquest *inquest, const struct service *service,
 	AUTO_FREE char *rule =
 		limit_describe(json_object_get(json_object_get(owner, "limits"), limit->name));
 	const char *option = missing_option(inquest->question, limit, inquiry);
-	uint64_t refused = refused_per_second(inquest, standing->refused_counter);
+	uint64_t refused = refused_per_second(inquest, status->refused_counter);
 	struct finding finding = { .service = service ? service->name : NULL,
 				   .rule = limit->name,
 				   .singles_it_out = limit->per & PER_DESTINATION };
@@ -97,13 +97,13 @@ static void add_limit(struct inquest *inquest, const struct service *service,
 			: format_text("%s", "");
 
 	// A bucket under steady pressure has room for a moment after each refill.
-	if (refused || (!option && !standing->is_exempt && !standing->fits))
+	if (refused || (!option && !status->is_exempt && !status->fits))
 		finding.ruling = refusal_ruling(label.kind != KIND_REFUSED);
 	else if (option)
 		finding.ruling = RULING_UNSURE;
-	if (!option && !standing->fits)
-		finding.wait_ns = standing->wait_ns ? standing->wait_ns : WAIT_WITHOUT_END;
-	if (standing->is_exempt)
+	if (!option && !status->fits)
+		finding.wait_ns = status->wait_ns ? status->wait_ns : WAIT_WITHOUT_END;
+	if (status->is_exempt)
 		inquest_add(
 			inquest,
 			(struct finding){ finding.service, finding.rule, .ruling = RULING_PASSES },
@@ -113,8 +113,8 @@ static void add_limit(struct inquest *inquest, const struct service *service,
 			    lately);
 	else
 		inquest_add(inquest, finding, "%s%s: %s of %s %s left%s%s", rule,
-			    standing->is_excepted ? ", with an exception" : "",
-			    count_format(standing->room, room), count_format(standing->size, size),
+			    status->is_excepted ? ", with an exception" : "",
+			    count_format(status->room, room), count_format(status->size, size),
 			    limit->algorithm == ALGORITHM_CONCURRENT
 				    ? "connections"
 				    : unit_name(limit->rate.amount.unit),
@@ -131,11 +131,11 @@ int inquest_add_limits(struct inquest *inquest, const struct service *service, s
 		inquiry.limit = i;
 		if (inspect(inquest->program, &inquiry, error))
 			return -1;
-		if (!inquiry.standing.refused_counter)
+		if (!inquiry.status.refused_counter)
 			break;
 
 		struct counter_label label =
-			counter_label_at(inquest->labels, inquiry.standing.refused_counter);
+			counter_label_at(inquest->labels, inquiry.status.refused_counter);
 
 		// A service's group has the top level's limits too.
 		if (!label.limit || !service != !strchr(label.limit, '.'))

@@ -241,10 +241,10 @@ static int read_limits(struct reader *reader, struct node *map, struct limits *l
 
 int read_service_limits(struct reader *reader, struct node *value, void *target)
 {
-	return read_limits(reader, value, target, MAX_SERVICE_LIMITS, MAX_SERVICE_SEATS);
+	return read_limits(reader, value, target, MAX_SERVICE_LIMITS, MAX_SERVICE_CONNLIMITS);
 }
 
 int read_top_limits(struct reader *reader, struct node *value, void *target)
 {
-	return read_limits(reader, value, target, MAX_TOP_LIMITS, MAX_TOP_SEATS);
+	return read_limits(reader, value, target, MAX_TOP_LIMITS, MAX_TOP_CONNLIMITS);
 }

@@ -11,7 +11,7 @@ static int read_divert(struct reader *reader, struct node *value, void *target)
 
 	if (read_number(reader, value, 1, UINT16_MAX, &port))
 		return -1;
-	refusal->action = ACTION_DIVERT;
+	refusal->action = REFUSE_DIVERT;
 	refusal->divert_port = (uint16_t)port;
 	return 0;
 }
@@ -22,7 +22,7 @@ static int read_busy(struct reader *reader, struct node *value, void *target)
 
 	if (!read_text(reader, value, "busy.html"))
 		return -1;
-	refusal->action = ACTION_BUSY;
+	refusal->action = REFUSE_BUSY;
 	refusal->busy_body = value;
 	*vector_append(&reader->rules->busy_bodies) = value;
 	return 0;
@@ -31,9 +31,9 @@ static int read_busy(struct reader *reader, struct node *value, void *target)
 int read_refusal(struct reader *reader, struct node *value, void *target)
 {
 	static const struct word words[] = {
-		{ "drop", ACTION_DROP },
-		{ "reject", ACTION_REJECT },
-		{ "busy", ACTION_BUSY },
+		{ "drop", REFUSE_DROP },
+		{ "reject", REFUSE_REJECT },
+		{ "busy", REFUSE_BUSY },
 		{ 0 },
 	};
 	static const struct key keys[] = { { "divert", read_divert, 0 },
@@ -56,13 +56,13 @@ int check_refusal_suits(struct reader *reader, const struct service *service,
 	uint32_t fallback = target_of(TRANSPORT_TCP, refusal->divert_port);
 
 	vector_for_each(match, &service->matches)
-		if (refusal->action == ACTION_DIVERT && service->direction == DIRECTION_IN &&
+		if (refusal->action == REFUSE_DIVERT && service->direction == DIRECTION_IN &&
 		    match->first_target == fallback && match->last_target == fallback)
 			return fail_at(reader->error, &refusal->node->place,
 				       "port %u is the service's own, so it would serve what is "
 				       "refused; divert to another",
 				       refusal->divert_port);
-	if (refusal->action < ACTION_DIVERT || service_matches_transport(service, TRANSPORT_TCP))
+	if (refusal->action < REFUSE_DIVERT || service_matches_transport(service, TRANSPORT_TCP))
 		return 0;
 	return fail_at(reader->error, &refusal->node->place,
 		       "only a TCP connection can be diverted or told busy, and service '%s' "

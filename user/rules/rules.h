@@ -34,7 +34,7 @@ enum per {
 
 struct refusal_rule {
 	const struct node *node;
-	enum action action; // ACTION_NONE if unset
+	enum refusal_kind action; // REFUSE_NONE if unset
 	uint16_t divert_port;
 	const struct node *busy_body; // a path, or null
 };

@@ -41,7 +41,7 @@ static json_t *describe_circuits(const struct circuits *circuits, uint64_t now_n
 
 	vector_for_each(entry, &circuits->all) {
 		const struct circuit *circuit = *entry;
-		struct gate gate = breaker_gate(&circuit->breaker, circuits->rule, now_ns);
+		struct breaker_state gate = breaker_gate(&circuit->breaker, circuits->rule, now_ns);
 		json_auto_t *one =
 			json_pack("{ss}", "state",
 				  gate.refused_share ? "recovering" : gate_state_name(gate.state));
@@ -53,7 +53,7 @@ static json_t *describe_circuits(const struct circuits *circuits, uint64_t now_n
 				one, circuit->kind == CIRCUIT_SOURCE ? "source" : "destination",
 				json_string(prefix_format(&peer, address)));
 		}
-		if (gate.state == GATE_OPEN)
+		if (gate.state == BREAKER_OPEN)
 			json_add_count(one, "seconds_left", gate.retry_after_s);
 		if (gate_refuses(gate))
 			json_array_append(described, one);

@@ -7,14 +7,14 @@
 
 enum { KEPT_SAMPLES = 256 };
 
-// A flood that changes its looks is followed within about this long.
+// A flood that changes its fingerprint is followed within about this long.
 #define SAMPLE_LIFETIME_NS (4 * NS_PER_SECOND)
 // Patterns outlast a flood by this, to be ready for its next pulse.
 #define FLOOD_MEMORY_NS (10 * NS_PER_SECOND)
 
 struct flood {
 	size_t contest;
-	struct visitor samples[KEPT_SAMPLES]; // a ring
+	struct source samples[KEPT_SAMPLES]; // a ring
 	uint64_t sampled_ns[KEPT_SAMPLES];
 	size_t sample_count;
 	uint64_t last_sample_ns;
@@ -53,7 +53,7 @@ static void read_samples(struct flood_watch *watch, uint64_t now_ns)
 
 		struct flood *flood = flood_of(watch, sample.contest - 1);
 
-		flood->samples[flood->sample_count % KEPT_SAMPLES] = sample.visitor;
+		flood->samples[flood->sample_count % KEPT_SAMPLES] = sample.source;
 		flood->sampled_ns[flood->sample_count++ % KEPT_SAMPLES] = flood->last_sample_ns =
 			now_ns;
 	}
@@ -62,7 +62,7 @@ static void read_samples(struct flood_watch *watch, uint64_t now_ns)
 
 static void write_patterns(struct contest *contest, const struct flood *flood, uint64_t now_ns)
 {
-	struct visitor recent[KEPT_SAMPLES];
+	struct source recent[KEPT_SAMPLES];
 	struct pattern patterns[MAX_PATTERNS];
 	size_t count = 0;
 

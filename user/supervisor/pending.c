@@ -53,7 +53,7 @@ static void time_out(struct supervisor *supervisor, const struct observed *servi
 void supervisor_judge_pending(void *context, struct call *call, uint64_t state)
 {
 	struct supervisor *supervisor = context;
-	struct observed *service = supervisor->by_gate_id[call->gate_id];
+	struct observed *service = supervisor->by_breaker_id[call->breaker_id];
 
 	if (!service || service->rule->ignores_calls) {
 		stop_waiting(call, state);
@@ -72,7 +72,7 @@ void supervisor_judge_pending(void *context, struct call *call, uint64_t state)
 		.latency_ns = age_ns,
 		.parties = call->parties,
 		.probe = call->probe,
-		.gate_id = call->gate_id,
+		.breaker_id = call->breaker_id,
 		.flags = state & CALL_COUNTED ? 0 : EVENT_CALL,
 		.weight = 1,
 		.family = call->family,

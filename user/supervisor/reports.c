@@ -13,18 +13,18 @@ static struct observed *find_service(struct supervisor *supervisor, const char *
 {
 	char folded[MAX_NAME_LENGTH + 1];
 
-	if (!supervisor->gate_ids) {
-		supervisor->gate_ids = json_object();
+	if (!supervisor->breaker_ids) {
+		supervisor->breaker_ids = json_object();
 		vector_for_each(service, &supervisor->services) {
 			name_fold((*service)->rule->name, folded);
-			json_add_count(supervisor->gate_ids, folded, (*service)->gate_id);
+			json_add_count(supervisor->breaker_ids, folded, (*service)->breaker_id);
 		}
 	}
 
 	const json_t *id =
-		name_fold(name, folded) ? json_object_get(supervisor->gate_ids, folded) : NULL;
+		name_fold(name, folded) ? json_object_get(supervisor->breaker_ids, folded) : NULL;
 
-	return id ? supervisor->by_gate_id[json_integer_value(id)] : NULL;
+	return id ? supervisor->by_breaker_id[json_integer_value(id)] : NULL;
 }
 
 // A fast call may round to nothing, like 0ms or 0.000s, which is no duration in the rules.
@@ -95,7 +95,7 @@ int supervisor_report(struct supervisor *supervisor, char *line, uint64_t now_ns
 				    name);
 	if (strcasecmp(outcome, "error") == 0)
 		event.flags |= EVENT_ERROR;
-	event.gate_id = service->gate_id;
+	event.breaker_id = service->breaker_id;
 	event.started_ns = now_ns > event.latency_ns ? now_ns - event.latency_ns : 0;
 	supervisor->now_ns = service->reported_ns = now_ns;
 	supervisor_note(supervisor, event);

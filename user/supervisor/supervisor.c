@@ -16,7 +16,7 @@ uint64_t observed_window_ns(const struct observed *service)
 
 static const char *cause_of(const struct breaker *breaker)
 {
-	if (breaker->state != GATE_OPEN)
+	if (breaker->state != BREAKER_OPEN)
 		return "";
 	if (breaker->by_reports)
 		return ", on the application's reports";
@@ -55,18 +55,18 @@ static void write_gates(struct supervisor *supervisor, struct observed *service)
 
 	vector_for_each(entry, &service->circuits.all) {
 		struct circuit *circuit = *entry;
-		struct gate verdict =
+		struct breaker_state verdict =
 			circuit_gate(circuit, service->circuits.rule, supervisor->now_ns);
 		bool has_changed = circuit->announced_state != circuit->breaker.state;
 		bool refuses = gate_refuses(verdict);
 		bool grants_probes = circuit->written_grants != circuit->breaker.grants;
-		uint64_t tag = peer_gate_tag(tables->salt, service->gate_id,
+		uint64_t tag = peer_breaker_tag(tables->salt, service->breaker_id,
 					     circuit->kind == CIRCUIT_SOURCE ? PEER_SOURCE
 									     : PEER_DESTINATION,
 					     circuit->family, &circuit->parties);
 
 		if (circuit->kind == CIRCUIT_SERVICE)
-			gate_write(call_tables_gate(tables, service->gate_id), verdict,
+			gate_write(call_tables_gate(tables, service->breaker_id), verdict,
 				   grants_probes);
 		else if (refuses || has_changed)
 			gate_write(call_tables_peer_gate(
@@ -76,12 +76,12 @@ static void write_gates(struct supervisor *supervisor, struct observed *service)
 		// A source's breaker also closes when the service's takes over from it.
 		if (has_changed && supervisor->announce &&
 		    (circuit->kind != CIRCUIT_SOURCE || refuses ||
-		     circuits_state(&service->circuits) != GATE_OPEN))
+		     circuits_state(&service->circuits) != BREAKER_OPEN))
 			announce_change(supervisor, service, circuit);
 		circuit->written_grants = circuit->breaker.grants;
 		circuit->announced_state = circuit->breaker.state;
 	}
-	call_tables_gate(tables, service->gate_id)->has_source_gates =
+	call_tables_gate(tables, service->breaker_id)->has_source_breakers =
 		service->circuits.source_count > 0;
 }
 
@@ -96,7 +96,7 @@ static bool is_superseded(const struct observed *service, const struct call_even
 
 void supervisor_note(struct supervisor *supervisor, struct call_event event)
 {
-	struct observed *service = supervisor->by_gate_id[event.gate_id];
+	struct observed *service = supervisor->by_breaker_id[event.breaker_id];
 	uint64_t now_ns = supervisor->now_ns;
 
 	if (!service)
@@ -144,7 +144,7 @@ void supervisor_drain(struct supervisor *supervisor, uint64_t now_ns)
 // Eases off over a few ticks, so that it lasts from one burst to the next.
 static void thin_reports(const struct supervisor *supervisor, const struct observed *service)
 {
-	struct gate *gate = call_tables_gate(supervisor->tables, service->gate_id);
+	struct breaker_state *gate = call_tables_gate(supervisor->tables, service->breaker_id);
 	uint64_t elapsed_ns = MAX(supervisor->now_ns - supervisor->ticked_ns, SUPERVISOR_TICK_NS);
 	uint64_t every = service->answers * NS_PER_SECOND / elapsed_ns / SAMPLED_CALLS_PER_SECOND;
 
@@ -241,7 +241,7 @@ bool supervisor_is_waiting(const struct supervisor *supervisor)
 		if ((*service)->in_flight)
 			return true;
 		vector_for_each(circuit, &(*service)->circuits.all)
-			if ((*circuit)->breaker.state == GATE_OPEN)
+			if ((*circuit)->breaker.state == BREAKER_OPEN)
 				return true;
 	}
 	return false;
@@ -259,27 +259,27 @@ static void add_service(struct supervisor *supervisor, const struct supervised *
 {
 	const json_t *identity =
 		json_object_get(json_object_get(generation->identities, "gates"), rule->name);
-	uint16_t gate_id = (uint16_t)json_count_at(identity, "id");
+	uint16_t breaker_id = (uint16_t)json_count_at(identity, "id");
 	uint64_t gate_salt = json_count_at(identity, "salt");
 	bool is_automatic = overrides_switch(generation->overrides, rule->name) == SWITCH_AUTO;
-	struct observed *service = former ? former[gate_id] : NULL;
+	struct observed *service = former ? former[breaker_id] : NULL;
 
 	// Two reloads in quick succession can hand an id to another gate.
 	if (service && service->gate_salt == gate_salt)
-		former[gate_id] = NULL;
+		former[breaker_id] = NULL;
 	else
 		service = allocate_zeroed(1, sizeof(*service));
 	service->rule = rule;
-	service->gate_id = gate_id;
+	service->breaker_id = breaker_id;
 	service->gate_salt = gate_salt;
 	service->breaks = rule->breaker.node && is_automatic;
 	service->circuits.rule = &rule->breaker;
 	service->circuits.inbound = rule->direction == DIRECTION_IN;
 	if (!service->circuits.all.count)
-		*call_tables_gate(supervisor->tables, gate_id) = (struct gate){ 0 };
+		*call_tables_gate(supervisor->tables, breaker_id) = (struct breaker_state){ 0 };
 	if (rule->direction == DIRECTION_IN && is_automatic && rule->priority != PRIORITY_CRITICAL)
 		supervisor->highest_sheddable = MAX(supervisor->highest_sheddable, rule->priority);
-	*vector_append(&supervisor->services) = supervisor->by_gate_id[gate_id] = service;
+	*vector_append(&supervisor->services) = supervisor->by_breaker_id[breaker_id] = service;
 }
 
 int supervisor_follow(struct supervisor *supervisor, const struct supervised *generation,
@@ -287,7 +287,7 @@ int supervisor_follow(struct supervisor *supervisor, const struct supervised *ge
 {
 	struct call_tables *tables = call_tables_open(generation->state, generation->flow_salt,
 						      on_event, supervisor, error);
-	struct observed **former = supervisor->by_gate_id;
+	struct observed **former = supervisor->by_breaker_id;
 
 	if (!tables)
 		return -1;
@@ -300,11 +300,11 @@ int supervisor_follow(struct supervisor *supervisor, const struct supervised *ge
 	supervisor->tables = tables;
 	supervisor->rules = generation->rules;
 	supervisor->now_ns = supervisor->ticked_ns = now_ns;
-	supervisor->by_gate_id =
+	supervisor->by_breaker_id =
 		(struct observed **)allocate_zeroed(LIMIT_ID_COUNT, sizeof(*former));
 	supervisor->services.count = 0;
-	json_decref(supervisor->gate_ids);
-	supervisor->gate_ids = NULL;
+	json_decref(supervisor->breaker_ids);
+	supervisor->breaker_ids = NULL;
 	supervisor->highest_sheddable = PRIORITY_LOW;
 	if (!generation->rules->system.node)
 		supervisor->shedder = (struct shedder){ 0 };
@@ -322,8 +322,8 @@ void supervisor_free(struct supervisor *supervisor)
 	vector_for_each(service, &supervisor->services)
 		free_service(*service);
 	free((void *)supervisor->services.items);
-	free((void *)supervisor->by_gate_id);
-	json_decref(supervisor->gate_ids);
+	free((void *)supervisor->by_breaker_id);
+	json_decref(supervisor->breaker_ids);
 	call_tables_close(supervisor->tables);
 	*supervisor = (struct supervisor){ .announce = supervisor->announce };
 }

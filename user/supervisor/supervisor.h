@@ -13,7 +13,7 @@
 // What is known of one service whose calls are observed.
 struct observed {
 	const struct service *rule;
-	uint16_t gate_id;
+	uint16_t breaker_id;
 	uint64_t gate_salt;
 	bool breaks; // it has a breaker, and no switch overrides it
 	struct circuits circuits;
@@ -42,8 +42,8 @@ struct supervisor {
 	struct call_tables *tables;
 	announcer *announce; // of changes of breakers and of shedding, or null
 	struct throttle peer_throttle;
-	struct observed **by_gate_id;
-	json_t *gate_ids; // by name in lower case; null until a report needs it
+	struct observed **by_breaker_id;
+	json_t *breaker_ids; // by name in lower case; null until a report needs it
 	VECTOR(struct observed *) services;
 	enum priority highest_sheddable;
 	struct shedder shedder;

@@ -13,9 +13,9 @@ static const char yaml[] =
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
 	static struct rules rules;
-	struct observed services[SERVICE_COUNT], *by_gate_id[] = { &services[0], &services[1] };
-	struct supervisor supervisor = { &rules, .by_gate_id = by_gate_id,
-					 .services = { by_gate_id, .count = SERVICE_COUNT } };
+	struct observed services[SERVICE_COUNT], *by_breaker_id[] = { &services[0], &services[1] };
+	struct supervisor supervisor = { &rules, .by_breaker_id = by_breaker_id,
+					 .services = { by_breaker_id, .count = SERVICE_COUNT } };
 	AUTO_FREE char *text = fuzz_text(data, bytes);
 	uint64_t now_ns = NS_PER_HOUR, accepted = 0;
 	struct error error;
@@ -40,6 +40,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 
 	REQUIRE(json_object_size(json_object_get(described, "services")) == SERVICE_COUNT);
 	REQUIRE(services[0].totals.calls + services[1].totals.calls == accepted);
-	json_decref(supervisor.gate_ids);
+	json_decref(supervisor.breaker_ids);
 	return 0;
 }

@@ -5,9 +5,9 @@
 #include "core/clock.h"
 #include "core/frame.h"
 #include "core/sockets.h"
-#include "limits/seats.h"
+#include "limits/conn_count.h"
 
-#define SWEEP_INTERVAL_NS (200 * NS_PER_MS)
+#define SWEEPS_PER_SECOND 5
 // Bounds the time that a sweep takes from one packet.
 #define SWEEP_MAX_LOOKUPS 256
 #define SWEEP_MAX_SETS 4096
@@ -20,7 +20,7 @@ ARRAY(connection_tags, struct connection_tags, 0);
 ARRAY(connections, struct connection, 0);
 
 struct {
-	__u64 next_sweep_ns;
+	__u64 next_sweep_tick;
 	__u32 next_set;
 	__u32 has_doubts;
 	__u32 doubted[DOUBT_SLOTS]; // 1 + the index of a connection that a packet claims to close
@@ -36,21 +36,22 @@ static __always_inline __u64 *connection_tag_at(__u64 index)
 }
 
 // Finds `wanted` in the set of `tag`.
-VERIFIED_ONCE __u32 connections_search(__u64 tag, __u64 wanted)
+static __always_inline __u32 connections_search(__u64 tag, __u64 wanted)
 {
 	__u32 set_index = set_of_hash(tag, settings.connection_sets);
 	const struct connection_tags *set = array_at(&connection_tags, set_index);
 
+#pragma unroll
 	for (__u32 i = 0; set && i < CONNECTION_SET_SLOTS; i++)
 		if (READ_ONCE(set->tag[i]) == wanted)
-			return set_index * CONNECTION_SET_SLOTS + i;
+			return set_index * CONNECTION_SET_SLOTS + (__u32)opaque(i);
 	return NO_CONNECTION;
 }
 
-static __always_inline void connection_give_back_seats(const struct connection *connection)
+static __always_inline void connection_leave_counts(const struct connection *connection)
 {
-	for (int i = 0; i < MAX_SEATS; i++)
-		seats_give_back(connection->seats[i]);
+	for (int i = 0; i < MAX_CONNLIMITS; i++)
+		conn_count_leave(connection->counts[i]);
 }
 
 // The exchanges of the tag order the writes to the connection, and pick one CPU of those that try.
@@ -61,13 +62,13 @@ VERIFIED_ONCE int connections_close(__u32 index, __u64 tag)
 
 	if (place && connection &&
 	    __sync_val_compare_and_swap(place, tag, CONNECTION_CHANGING) == tag) {
-		connection_give_back_seats(connection);
+		connection_leave_counts(connection);
 		__sync_lock_test_and_set(place, CONNECTION_FREE);
 	}
 	return 0;
 }
 
-// Takes over the connection's seats, and gives them back if there is no room for it.
+// If there is no room for the connection, it leaves the counts that it has joined.
 VERIFIED_ONCE __u32 connections_add(__u64 tag, const struct connection *connection)
 {
 	if (!connection)
@@ -86,7 +87,7 @@ VERIFIED_ONCE __u32 connections_add(__u64 tag, const struct connection *connecti
 		__sync_lock_test_and_set(place, tag);
 		return index;
 	}
-	connection_give_back_seats(connection);
+	connection_leave_counts(connection);
 	count(COUNTER_UNTRACKED, 1, 0);
 	return NO_CONNECTION;
 }
@@ -114,7 +115,7 @@ static __always_inline bool connection_is_open(const struct frame *frame,
 	__u32 state = connection_look_up(frame->context, connection);
 
 	if (!connection->has_socket)
-		return (__s32)(clock_seconds() - connection->seen_s) < FORWARDED_IDLE_S;
+		return (__s32)((__u32)(clock_read_ns() / NS_PER_SECOND) - connection->seen_s) < FORWARDED_IDLE_S;
 	if (state == BPF_TCP_NEW_SYN_RECV)
 		return connection->verified;
 	// A client that has sent its FIN may still have the server working for it.
@@ -189,7 +190,7 @@ static long sweep_set_tc(__u32 step, void *sweep)
 }
 
 // Verifies some connections from `first_set` on. Returns the set to go on from, or 0 at the end.
-static __always_inline int connections_sweep_frame(const struct frame *frame, __u32 first_set)
+static __always_inline __u32 connections_sweep(const struct frame *frame, __u32 first_set)
 {
 	struct sweep sweep = { .context = frame->context, .first_set = first_set };
 
@@ -201,13 +202,10 @@ static __always_inline int connections_sweep_frame(const struct frame *frame, __
 					    frame->hook == HOOK_XDP ? sweep_set_xdp : sweep_set_tc,
 					    &sweep, 0);
 
-	return next_set < settings.connection_sets ? (int)next_set : 0;
+	return next_set < settings.connection_sets ? next_set : 0;
 }
 
-FOR_EACH_HOOK(connections_sweep, (__u32 first_set), (first_set))
-
-// Brings the counts nearer the truth. A SYN calls it before they are consulted.
-static __always_inline int connections_tidy_frame(const struct frame *frame, __u64 now_ns)
+static __always_inline int connections_tidy_now_frame(const struct frame *frame, __u64 ticks)
 {
 	if (!settings.connection_sets)
 		return 0;
@@ -218,14 +216,21 @@ static __always_inline int connections_tidy_frame(const struct frame *frame, __u
 				IN_HOOK(frame, connections_verify,
 					__sync_lock_test_and_set(&tidying.doubted[i], 0) - 1);
 	}
-	if (now_ns >= tidying.next_sweep_ns) {
+	if (ticks >= tidying.next_sweep_tick) {
 		// The pieces of one pass come a tick apart.
-		tidying.next_sweep_ns = now_ns + 1;
-		tidying.next_set = (__u32)IN_HOOK(frame, connections_sweep, tidying.next_set);
+		tidying.next_sweep_tick = ticks + 1;
+		tidying.next_set = connections_sweep(frame, tidying.next_set);
 		if (!tidying.next_set)
-			tidying.next_sweep_ns = now_ns + SWEEP_INTERVAL_NS;
+			tidying.next_sweep_tick += settings.ticks_per_second / SWEEPS_PER_SECOND - 1;
 	}
 	return 0;
 }
 
-FOR_EACH_HOOK(connections_tidy, (__u64 now_ns), (now_ns))
+FOR_EACH_HOOK(connections_tidy_now, (__u64 ticks), (ticks))
+
+// Brings the counts nearer the truth. A SYN calls it before they are consulted.
+static __always_inline void connections_tidy(const struct frame *frame, const struct clock *clock)
+{
+	if (unlikely(tidying.has_doubts || clock->ticks >= tidying.next_sweep_tick))
+		IN_HOOK(frame, connections_tidy_now, clock->ticks);
+}

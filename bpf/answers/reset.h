@@ -1,0 +1,54 @@
+// The stage that ends a connection which conntrack or a breaker has refused in mid-course.
+#pragma once
+
+#include "answers/refuse.h"
+#include "conntrack/sides.h"
+
+// The packet was counted as passed when it was decided.
+static __always_inline void reset_recount(const struct side *side)
+{
+	const struct service_plan *service = array_at(&services, side->verdict.service);
+	struct counter *passed = service ? array_at(&counters, service->passed_counter) : NULL;
+
+	if (passed) {
+		passed->packets -= side->packet.segments;
+		passed->bytes -= side->packet.bytes;
+	}
+	count_packet(side->verdict.refused_counter, &side->packet);
+}
+
+// The frame is the reset for the initiator. This sends it, and makes the frame a reset for the
+// other end, which would otherwise keep its half of the connection.
+VERIFIED_ONCE int reset_other_end(struct __sk_buff *skb, const struct side *side)
+{
+	if (!side)
+		return false;
+
+	// A copy, since sending may run a hook, which would overwrite the side.
+	struct packet reset = side->packet;
+	struct frame frame = { .context = skb, .hook = HOOK_TC };
+	bool is_out = side->direction == DIRECTION_OUT, turns_back = is_out && !skb_is_on_loopback(skb);
+
+	packet_reverse(&reset);
+	if (is_out && !turns_back)
+		skb->tc_index = ANSWER_INDEX;
+	bpf_clone_redirect(skb, skb->ifindex, turns_back ? BPF_F_INGRESS : 0);
+	skb_take_mark(skb, ANSWER_INDEX);
+	return reply_tcp(&frame, &reset, (struct segment){ TCP_BIT_RST, reset.sequence, 0 });
+}
+
+// `side` is the initiator's, and so travels in the direction of its service.
+static __always_inline enum action reset_connection(struct __sk_buff *skb, struct side *side)
+{
+	struct frame frame = frame_of_skb(skb);
+	struct charge charge = { 0 };
+
+	reset_recount(side);
+	if (!settings.has_answers || !refusal_that_answers(&frame, &side->packet, &side->verdict) ||
+	    !refuse_can_afford(side->direction, settings.reject_budget, &side->clock, &charge) ||
+	    !reject_tc(skb, &side->packet))
+		return ACTION_DROP;
+	if (settings.simulated)
+		return ACTION_SEND_BACK;
+	return reset_other_end(skb, side) ? ACTION_PASS : ACTION_DROP;
+}

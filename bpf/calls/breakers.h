@@ -1,0 +1,116 @@
+// Enforces the agent's verdicts on a service's breakers.
+#pragma once
+
+#include "calls/calls.h"
+#include "core/verdict.h"
+
+// The breakers of single sources and destinations, pinned under this name.
+RECORD_TABLE(peer_gates);
+
+static __always_inline bool is_drawn(__u32 share)
+{
+	return share && bpf_get_prandom_u32() % WHOLE_SHARE < share;
+}
+
+static __always_inline struct breaker_state *breaker_of_peer(const struct packet *packet,
+							     const struct clock *clock,
+							     const struct service_plan *service,
+							     enum peer_kind kind)
+{
+	struct parties parties = parties_of(packet);
+	__u64 tag = peer_breaker_tag(settings.flow_salt, service->breaker_id, kind,
+				     (__u32)packet->field[FIELD_FAMILY], &parties);
+	struct record *record = records_find_in(&peer_gates, PEER_BREAKER_SETS, tag, clock);
+
+	return PLACE_IN(record, &record->breaker);
+}
+
+static __always_inline struct breaker_state *breaker_of(const struct packet *packet,
+							const struct clock *clock,
+							const struct service_plan *service)
+{
+	struct breaker_state *whole = array_at(&gates, service->breaker_id);
+	struct breaker_state *of_source = whole && unlikely(whole->has_source_breakers)
+						  ? breaker_of_peer(packet, clock, service, PEER_SOURCE)
+						  : NULL;
+
+	if (of_source)
+		return of_source;
+	return service->breaks_per_destination
+		       ? breaker_of_peer(packet, clock, service, PEER_DESTINATION)
+		       : whole;
+}
+
+enum admission { ADMISSION_PASS, ADMISSION_REFUSE, ADMISSION_PROBE };
+
+static __always_inline enum admission breaker_admit_probe(struct breaker_state *breaker,
+							  const struct packet *packet,
+							  const struct clock *clock,
+							  const struct service_plan *service,
+							  bool grants)
+{
+	__u64 tag = service_flow_of(packet, service->direction);
+	struct call *call = calls_find(tag);
+
+	// A caller that tries both families must not spend the probes on the one that never works.
+	if (breaker->unserved_families >> (packet->field[FIELD_FAMILY] & 1) & 1)
+		return ADMISSION_PASS;
+	// A probe's SYN may have to be sent again.
+	if (call && call->probe == breaker->epoch && (call->state & CALL_CONNECTING) &&
+	    call->request_end == packet->sequence + 1)
+		return ADMISSION_PASS;
+	if (READ_ONCE(breaker->probes_left) <= 0)
+		return ADMISSION_REFUSE;
+	if (!grants)
+		return ADMISSION_PROBE;
+	if (__sync_fetch_and_add(&breaker->probes_left, -1) <= 0)
+		return ADMISSION_REFUSE;
+	if (!call)
+		call = calls_take(tag, packet, clock);
+	if (call) {
+		call->probe = breaker->epoch;
+		call->marks |= MARK_GRANTED;
+	}
+	return ADMISSION_PROBE;
+}
+
+// For a breaker that is not wholly closed.
+VERIFIED_ONCE int breakers_enforce(const struct packet *packet, const struct clock *clock,
+				   const struct service_plan *service, struct verdict *verdict,
+				   bool grants)
+{
+	if (!settings.observes || !packet || !clock || !service || !verdict)
+		return 0;
+
+	struct breaker_state *breaker = breaker_of(packet, clock, service);
+
+	if (!breaker ||
+	    (breaker->state == BREAKER_CLOSED &&
+	     !(packet_is_new_work(packet) && is_drawn(breaker->refused_share))) ||
+	    calls_know_flow(packet, service->direction, clock))
+		return 0;
+
+	enum admission admission = breaker->state == BREAKER_HALF_OPEN
+					   ? breaker_admit_probe(breaker, packet, clock, service, grants)
+					   : ADMISSION_REFUSE;
+
+	if (admission == ADMISSION_REFUSE)
+		verdict_refuse(verdict, service->breaker_counter, breaker->retry_after_s);
+	verdict->awaits_probe = admission == ADMISSION_PROBE;
+	return 0;
+}
+
+// For new work, or the next request on a connection. A probe is spent only if it `grants`, which is
+// for when nothing else can refuse the packet.
+static __always_inline void breakers_consult(const struct packet *packet, const struct clock *clock,
+					     const struct service_plan *service,
+					     struct verdict *verdict, bool grants)
+{
+	if (!service->breaker_counter || packet->transport > TRANSPORT_UDP || !agent_if_alive(clock))
+		return;
+
+	const struct breaker_state *breaker = breaker_of(packet, clock, service);
+
+	if (breaker && unlikely(breaker->state != BREAKER_CLOSED || breaker->refused_share))
+		breakers_enforce(packet, clock, service, verdict, grants);
+}

@@ -1,0 +1,37 @@
+// The stage that finds the service of each side of a packet, and follows its connection.
+#pragma once
+
+#include "calls/calls.h"
+#include "conntrack/handshakes.h"
+
+static __always_inline void conntrack_side(struct __sk_buff *skb, struct side *side)
+{
+	if (!side->is_tracked)
+		return;
+
+	struct packet *packet = &side->packet;
+
+	side->verdict.service = classify_service(packet, side->direction & 1);
+	classify_listing(packet, side->direction & 1);
+
+	const struct service_plan *service = array_at(&services, side->verdict.service);
+
+	if (!service || !service->is_tracked)
+		return;
+	side->tag = service_flow_of(packet, side->direction);
+	if (service->follows_handshakes && settings.follows_handshakes &&
+	    packet->transport == TRANSPORT_TCP)
+		ct_follow(skb, side, service);
+	// What ends a call is noted even while the agent stalls, or it would find that timed out.
+	side->is_observed = service->breaker_id && settings.observes &&
+			    (!side->from_initiator ||
+			     (packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)) ||
+			     agent_if_alive(&side->clock));
+}
+
+static __always_inline void conntrack(struct __sk_buff *skb, struct sides *sides)
+{
+	conntrack_side(skb, &sides->initiators);
+	if (!sides->initiators.verdict.refused_counter)
+		conntrack_side(skb, &sides->responders);
+}

@@ -1,0 +1,280 @@
+// Follows a TCP connection from its handshake to its end: a completed handshake is a proof for the
+// limits that ban, and puts the connection in the counts of the `concurrent` ones.
+#pragma once
+
+#include "answers/divert.h"
+#include "conntrack/connections.h"
+#include "conntrack/sides.h"
+#include "limits/bans.h"
+
+// The kernel gives up on a handshake after 63 seconds.
+#define HANDSHAKE_LIFETIME_NS (64 * NS_PER_SECOND)
+
+RECORD_TABLE(handshakes);
+
+static __always_inline struct record *ct_find_handshake(const struct side *side)
+{
+	return records_find(&handshakes, side->tag, &side->clock);
+}
+
+static __always_inline void ct_forget_handshake(const struct side *side)
+{
+	struct record *record = ct_find_handshake(side);
+
+	if (record)
+		record->lapses_ns = 0;
+}
+
+static __always_inline __u32 limit_count_of(const struct service_plan *service)
+{
+	return (__u32)service->enforced.count + service->dry.count;
+}
+
+// Counts the connection under one limit. Returns 0 unless it is one that counts this connection.
+VERIFIED_ONCE __u32 ct_join_count(__u32 index, const struct packet *packet, bool may_refuse)
+{
+	const struct limit_plan *limit = settings.connection_sets ? array_at(&limits, index) : NULL;
+
+	if (!limit || !packet || limit->algorithm != ALGORITHM_CONCURRENT ||
+	    (packet->traits & limit->exempt_traits & TRAIT_FROM_PROXY))
+		return 0;
+	limit = limit_for_key(limit, packet);
+	if (!limit)
+		return 0;
+
+	__u32 place = conn_count_join(packet_tag(limit, packet),
+				      may_refuse ? limit->depth : CONN_COUNT_MASK);
+
+	if (place == CONN_UNCOUNTED)
+		count(COUNTER_UNTRACKED, 1, 0);
+	return place;
+}
+
+// Returns the counter of a limit that has no room for the side's opening connection, or 0.
+static __always_inline __u32 ct_join_counts(struct side *side, const struct service_plan *service,
+					    bool may_refuse)
+{
+	__u32 *counts = side->opening.counts;
+
+	for (__u32 i = 0; i < 2 * settings.largest_group && i < limit_count_of(service); i++) {
+		__u32 place = ct_join_count(service->enforced.first + i, &side->packet,
+					    may_refuse && i < service->enforced.count);
+
+		if (place == CONN_REFUSED) {
+			const struct limit_plan *limit =
+				array_at(&limits, service->enforced.first + i);
+
+			connection_leave_counts(&side->opening);
+			return limit ? limit->refused_counter : 0;
+		}
+		for (int older = MAX_CONNLIMITS - 1; place && older >= 0; older--)
+			counts[older] = older ? counts[older - 1] : place;
+	}
+	return 0;
+}
+
+// Returns the connection's index. Only one whose handshake is just completing may be refused.
+VERIFIED_ONCE __u32 ct_open(struct __sk_buff *skb, struct side *side,
+			    const struct service_plan *service, bool may_refuse)
+{
+	if (!settings.connection_sets || !side || !service || !service->connlimit_hash)
+		return NO_CONNECTION;
+
+	const struct packet *packet = &side->packet;
+	bool inbound = side->direction == DIRECTION_IN;
+
+	side->opening = (struct connection){
+		.connlimit_hash = service->connlimit_hash,
+		.seen_s = side->clock.coarse_s,
+		.service_id = service->id,
+		.family = (__u8)packet->field[FIELD_FAMILY],
+		.direction = side->direction,
+		.has_socket = side->has_socket,
+		.verified = side->verified,
+	};
+	side->opening.local = endpoint_of(packet, !inbound);
+	side->opening.remote = endpoint_of(packet, inbound);
+	connection_look_up(skb, &side->opening);
+	side->has_socket = side->opening.has_socket;
+	if (!(packet->traits & TRAIT_ALLOWED))
+		side->verdict.refused_counter = ct_join_counts(side, service, may_refuse);
+	return side->verdict.refused_counter ? NO_CONNECTION
+					     : connections_add(side->tag, &side->opening);
+}
+
+static __always_inline void ct_note_syn(const struct side *side, const struct service_plan *service)
+{
+	const struct packet *packet = &side->packet;
+	struct record *record = ct_find_handshake(side);
+
+	if (!side->from_initiator) {
+		if (record && packet->acknowledgement - record->handshake.initiator_sequence - 1 <
+				      MAX_DATAGRAM_BYTES) {
+			record->handshake.expected_ack = packet->sequence + 1;
+			record->handshake.answered = true;
+		}
+		return;
+	}
+	if (record && record->handshake.initiator_sequence == packet->sequence)
+		return;
+	record = records_take(&handshakes, side->tag, HANDSHAKE_LIFETIME_NS, &side->clock);
+	if (!record)
+		return;
+	record->handshake.initiator_sequence = packet->sequence;
+	if (!service->shuts_out || !settings.has_bans || (packet->traits & TRAIT_ALLOWED))
+		return;
+	for (__u32 i = 0; i < MAX_PACKET_LIMITS && i < limit_count_of(service); i++) {
+		const struct limit_plan *limit = array_at(&limits, service->enforced.first + i);
+
+		if (limit && limit->ban.after && bans_note_grant(limit, packet, &side->clock))
+			record->handshake.unproven_limits |= (__u16)(1U << i);
+	}
+}
+
+// A capture may hold only one direction.
+static __always_inline bool handshake_is_completed_by(const struct handshake *handshake,
+						      const struct packet *packet)
+{
+	return handshake->answered
+		       ? packet->acknowledgement - handshake->expected_ack < MAX_GREETING_BYTES
+		       : settings.simulated;
+}
+
+static __always_inline void ct_prove(const struct side *side, const struct service_plan *service,
+				     struct handshake *handshake)
+{
+	__u16 unproven_limits = handshake->unproven_limits;
+
+	handshake->unproven_limits = 0;
+	for (__u32 i = 0; settings.has_bans && i < MAX_PACKET_LIMITS; i++)
+		if (opaque(unproven_limits) >> i & 1)
+			bans_note_handshake(array_at(&limits, service->enforced.first + i),
+					    &side->packet, &side->clock);
+}
+
+enum beginning { BEGINNING_NONE, BEGINNING_BY_HANDSHAKE, BEGINNING_BY_ADOPTION };
+
+// For a packet of no known connection, whose handshake weir has not seen complete. `handshake` is
+// null unless it saw one begin.
+VERIFIED_ONCE enum beginning ct_ask_kernel(struct __sk_buff *skb, const struct side *side,
+					   const struct handshake *handshake)
+{
+	if (!settings.follows_handshakes || !side)
+		return BEGINNING_NONE;
+
+	const struct packet *packet = &side->packet;
+	__u32 state = sockets_state_of(skb, packet, side->direction);
+
+	// Where the SYN-ACK left by another interface, or the record was crowded out, the most that
+	// can be known is that the kernel is waiting for an ACK.
+	if (state == BPF_TCP_NEW_SYN_RECV && handshake)
+		return handshake->answered ? BEGINNING_NONE : BEGINNING_BY_HANDSHAKE;
+	if (divert_knows(packet, side->direction, &side->clock))
+		return BEGINNING_NONE;
+	if (state == BPF_TCP_NEW_SYN_RECV)
+		return side->from_initiator ? BEGINNING_BY_HANDSHAKE : BEGINNING_NONE;
+	// A connection older than weir or than its limit.
+	return sockets_has_role(skb, packet, side->direction, state) ? BEGINNING_BY_ADOPTION
+								     : BEGINNING_NONE;
+}
+
+// For a packet of no known connection.
+static __always_inline enum beginning ct_find_beginning(struct __sk_buff *skb, struct side *side,
+							const struct service_plan *service)
+{
+	if ((side->packet.tcp_bits & (TCP_BIT_ACK | TCP_BIT_RST)) != TCP_BIT_ACK)
+		return BEGINNING_NONE;
+
+	struct record *record = side->from_initiator ? ct_find_handshake(side) : NULL;
+
+	if (!record)
+		return service->connlimit_hash ? ct_ask_kernel(skb, side, NULL) : BEGINNING_NONE;
+	if (!handshake_is_completed_by(&record->handshake, &side->packet))
+		return ct_ask_kernel(skb, side, &record->handshake);
+	side->verified = record->handshake.answered;
+	ct_prove(side, service, &record->handshake);
+	return BEGINNING_BY_HANDSHAKE;
+}
+
+// Returns the connection that the packet opens, if it does.
+static __always_inline __u32 ct_note_stranger(struct __sk_buff *skb, struct side *side,
+					      const struct service_plan *service)
+{
+	enum beginning beginning = ct_find_beginning(skb, side, service);
+
+	if (beginning == BEGINNING_NONE)
+		return NO_CONNECTION;
+
+	__u32 index = ct_open(skb, side, service, beginning == BEGINNING_BY_HANDSHAKE);
+
+	// After a refusal the record stays, so that the initiator's next packet is refused too.
+	if (beginning == BEGINNING_BY_ADOPTION || side->verdict.refused_counter)
+		return index;
+	ct_forget_handshake(side);
+	if (!side->verified && side->has_socket && index != NO_CONNECTION)
+		connections_doubt(skb, index);
+	return index;
+}
+
+// For a FIN or a reset.
+VERIFIED_ONCE int ct_note_end(struct __sk_buff *skb, const struct side *side, __u32 index)
+{
+	struct connection *connection =
+		settings.connection_sets ? array_at(&connections, index) : NULL;
+
+	if (!side || !connection)
+		return 0;
+	// A handshake that reused a connection still in the table is left over, and would let the
+	// ACK of this FIN open it again.
+	ct_forget_handshake(side);
+	// Under SYN cookies it had no socket yet when it opened.
+	if (!connection->has_socket)
+		connection_look_up(skb, connection);
+	if (connection->has_socket && side_arrives(side))
+		connections_doubt(skb, index);
+	else if (!side_arrives(side) || !side->from_initiator || !connection->verified ||
+		 (side->packet.tcp_bits & TCP_BIT_RST))
+		connections_close(index, side->tag);
+	return 0;
+}
+
+// Finds the packet's connection, and counts it afresh if it was counted under other limits.
+static __always_inline __u32 ct_find(struct __sk_buff *skb, struct side *side,
+				     const struct service_plan *service)
+{
+	__u32 index =
+		settings.connection_sets ? connections_search(side->tag, side->tag) : NO_CONNECTION;
+	const struct connection *connection = array_at(&connections, index);
+
+	if (!connection || connection->connlimit_hash == service->connlimit_hash)
+		return index;
+	side->has_socket = connection->has_socket;
+	side->verified = connection->verified;
+	connections_close(index, side->tag);
+	return ct_open(skb, side, service, false);
+}
+
+VERIFIED_ONCE int ct_follow(struct __sk_buff *skb, struct side *side,
+			    const struct service_plan *service)
+{
+	if (!settings.follows_handshakes || !side || !service)
+		return 0;
+	if (side->from_initiator ? packet_opens_connection(&side->packet)
+				 : side->packet.tcp_bits & TCP_BIT_SYN) {
+		ct_note_syn(side, service);
+		return 0;
+	}
+
+	__u32 index = ct_find(skb, side, service);
+
+	if (index == NO_CONNECTION)
+		index = ct_note_stranger(skb, side, service);
+
+	struct connection *connection = array_at(&connections, index);
+
+	if (connection && !connection->has_socket)
+		connection->seen_s = side->clock.coarse_s;
+	if (connection && (side->packet.tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)))
+		ct_note_end(skb, side, index);
+	return 0;
+}

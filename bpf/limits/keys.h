@@ -1,0 +1,60 @@
+// Makes a charge of a packet: finds its key under a limit, any exception for that key, and its
+// amount.
+#pragma once
+
+#include "limits/table.h"
+#include "packet/classify.h"
+
+static __always_inline __u64 packet_tag(const struct limit_plan *limit, const struct packet *packet)
+{
+	const __u64 *field = packet->field;
+	__u64 family = field[FIELD_FAMILY] & 1;
+	__u64 hash = hash_mix(limit->salt[family] ^
+			      (field[FIELD_SOURCE_HIGH] & limit->source_high_mask[family]));
+
+	if (unlikely(limit->key_parts > KEY_SOURCE)) {
+		if (limit->key_parts & KEY_SOURCE_LOW)
+			hash = hash_mix(hash ^ (field[FIELD_SOURCE_LOW] & limit->source_low_mask));
+		if (limit->key_parts & KEY_DESTINATION) {
+			hash = hash_mix(hash ^ field[FIELD_DESTINATION_HIGH]);
+			hash = hash_mix(hash ^ field[FIELD_DESTINATION_LOW]);
+		}
+		if (limit->key_parts & KEY_PORT)
+			hash = hash_mix(hash ^ field[FIELD_DESTINATION_PORT]);
+		if (limit->key_parts & KEY_SOURCE_PORT)
+			hash = hash_mix(hash ^ field[FIELD_SOURCE_PORT]);
+	}
+	return limit_tag(limit, hash);
+}
+
+// Returns 1 + the index of the limit that takes this one's place for the packet, or 0.
+static __always_inline __u32 limit_find_exception(const struct limit_plan *limit,
+						  const struct packet *packet)
+{
+	if (likely(!limit->has_exceptions) || !settings.has_exceptions)
+		return 0;
+	return tree_walk(packet, limit->exceptions[packet->field[FIELD_FAMILY] & 1],
+			 SUBJECT_AS_BUILT);
+}
+
+// The limit itself, or the exception that takes its place for this packet.
+static __always_inline const struct limit_plan *limit_for_key(const struct limit_plan *limit,
+							      const struct packet *packet)
+{
+	__u32 exception = limit_find_exception(limit, packet);
+
+	return exception ? array_at(&limits, exception - 1) : limit;
+}
+
+// `limit` is the one that applies. The charge leaves no reserve, and is nobody's who is known.
+static __always_inline void charge_packet(struct charge *charge, const struct limit_plan *limit,
+					  const struct packet *packet)
+{
+	if (limit->storage != STORAGE_SHARED_WORD)
+		charge->tag = packet_tag(limit, packet);
+	charge->amount = limit->counts_bytes ? packet->bytes + (__u32)packet->prepaid_bytes
+					     : packet->segments;
+	charge->reserve = 0;
+	charge->may_overdraw = packet->traits & TRAIT_FOLLOWS_FIRST;
+	charge->is_known = false;
+}
