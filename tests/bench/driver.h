@@ -1,23 +1,30 @@
-// Floods a program in BPF_PROG_TEST_RUN, through a driver that varies the frame's source. Each of
-// these ends the process if it fails.
+// Floods a program in BPF_PROG_TEST_RUN, through a driver that varies the frame's source and
+// restores a frame that was answered. Each of these ends the process if it fails.
 #pragma once
 
-#include "datapath/program.h"
 #include "flood.h"
 
-#include <peers.skel.h>
-
-// Set its `source_count` before a run.
-struct peers_bpf *driver_load(void);
-
-// Returns the descriptor of the XDP program, which `program` owns.
-int driver_load_weir(const char *rules_text, bool ignores_sources, struct program *program);
-
-struct volley {
-	enum family family;
-	enum transport transport;
-	int packets;
+struct driver {
+	struct peers_bpf *peers;
+	int tap;
+	unsigned tap_index;
 };
 
-// Returns the nanoseconds that each packet took.
-double driver_run(struct peers_bpf *peers, int program, struct volley volley);
+// Moves the calling thread to a network namespace of its own.
+struct driver driver_open(void);
+void driver_close(struct driver *driver);
+
+// These return programs. A floor only drops at XDP, and does nothing at tc.
+int driver_floor(const struct driver *driver, enum direction direction);
+int driver_textbook(const struct driver *driver);
+
+struct volley {
+	int program; // of XDP for an inbound flood, and of tc for an outbound one
+	struct flood flood;
+	uint32_t packets;
+	uint32_t turn;	      // each run goes on from the last one's
+	bool always_restores; // as if every frame were answered
+};
+
+// Returns the nanoseconds of CPU time that each packet took.
+double driver_run(const struct driver *driver, struct volley *volley);

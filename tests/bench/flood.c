@@ -15,42 +15,101 @@
 
 #include "base/memory.h"
 
-enum { CLIENT_PORT = 40000, HOP_LIMIT = 64, IP_BYTES = FLOOD_FRAME_BYTES - ETHER_HDR_LEN };
+enum { CLIENT_PORT = 40000, HOP_LIMIT = 64, VLAN_ID = 7, VLAN_TAG_BYTES = 4 };
 
-void flood_frame(uint8_t frame[FLOOD_FRAME_BYTES], enum family family, enum transport transport,
-		 uint16_t port)
+static const struct {
+	const char *name;
+	uint8_t tcp_flags;
+} kinds[FLOOD_KIND_COUNT] = {
+	[FLOOD_UDP] = { "UDP", 0 },
+	[FLOOD_SYN] = { "SYN", TH_SYN },
+	[FLOOD_ACK] = { "ACK", TH_ACK },
+	[FLOOD_RST] = { "RST", TH_RST },
+};
+
+const char *flood_kind_name(enum flood_kind kind)
 {
-	bool v4 = family == FAMILY_V4;
-	uint8_t protocol = transport == TRANSPORT_TCP ? IPPROTO_TCP : IPPROTO_UDP;
-	size_t header_bytes = v4 ? sizeof(struct ip) : sizeof(struct ip6_hdr);
-	uint16_t payload_bytes = htons((uint16_t)(IP_BYTES - header_bytes));
-	struct ether_header ethernet = { { 2, [5] = 2 },
-					 { 2, [5] = 1 },
-					 htons(v4 ? ETHERTYPE_IP : ETHERTYPE_IPV6) };
+	return kinds[kind].name;
+}
+
+struct flood_layout flood_layout_of(const struct flood *flood)
+{
+	bool v4 = flood->family == FAMILY_V4;
+	size_t link_bytes = ETHER_HDR_LEN + (flood->has_vlan_tag ? VLAN_TAG_BYTES : 0);
+	size_t transport_offset = link_bytes + (v4 ? sizeof(struct ip) : sizeof(struct ip6_hdr));
+	size_t usual_bytes = flood->kind == FLOOD_UDP ? FLOOD_FRAME_BYTES
+						      : transport_offset + sizeof(struct tcphdr);
+
+	return (struct flood_layout){
+		(uint8_t)(link_bytes +
+			  (v4 ? offsetof(struct ip, ip_src) : offsetof(struct ip6_hdr, ip6_src))),
+		(uint8_t)transport_offset,
+		flood->frame_bytes ? flood->frame_bytes : (uint16_t)usual_bytes,
+	};
+}
+
+static uint8_t *write_link_header(const struct flood *flood, uint8_t *frame)
+{
+	const uint8_t addresses[2][ETH_ALEN] = { { 2, [5] = 2 }, { 2, [5] = 1 } };
+	const uint16_t tag[] = { htons(ETHERTYPE_VLAN), htons(VLAN_ID) };
+	uint16_t type = htons(flood->family == FAMILY_V4 ? ETHERTYPE_IP : ETHERTYPE_IPV6);
+
+	frame = mempcpy(frame, addresses, sizeof(addresses));
+	if (flood->has_vlan_tag)
+		frame = mempcpy(frame, tag, sizeof(tag));
+	return mempcpy(frame, &type, sizeof(type));
+}
+
+static uint8_t *write_ip_header(const struct flood *flood, uint16_t payload_bytes, uint8_t *header)
+{
+	uint8_t protocol = flood->kind == FLOOD_UDP ? IPPROTO_UDP : IPPROTO_TCP;
 	struct ip ip = { .ip_v = 4,
 			 .ip_hl = 5,
-			 .ip_len = htons(IP_BYTES),
+			 .ip_len = htons((uint16_t)(sizeof(ip) + payload_bytes)),
 			 .ip_ttl = HOP_LIMIT,
 			 .ip_p = protocol };
 	struct ip6_hdr ip6 = { .ip6_flow = htonl(6U << 28),
-			       .ip6_plen = payload_bytes,
+			       .ip6_plen = htons(payload_bytes),
 			       .ip6_nxt = protocol,
 			       .ip6_hlim = HOP_LIMIT };
-	struct udphdr udp = { .source = htons(CLIENT_PORT),
-			      .dest = htons(port),
-			      .len = payload_bytes };
-	struct tcphdr tcp = { .source = udp.source, .dest = udp.dest, .doff = 5, .syn = 1 };
 
 	inet_pton(AF_INET, "198.18.0.2", &ip.ip_dst);
 	inet_pton(AF_INET6, "2001:db8::1", &ip6.ip6_src);
 	inet_pton(AF_INET6, "2001:db8::2", &ip6.ip6_dst);
-	memset(frame, 0, FLOOD_FRAME_BYTES);
-	frame = mempcpy(frame, &ethernet, sizeof(ethernet));
-	frame = mempcpy(frame, v4 ? (void *)&ip : &ip6, header_bytes);
-	if (transport == TRANSPORT_TCP)
-		memcpy(frame, &tcp, sizeof(tcp));
-	else
+	ip.ip_dst.s_addr |= htonl((uint32_t)flood->destination_network << 8);
+	ip6.ip6_dst.s6_addr[7] = flood->destination_network;
+	return flood->family == FAMILY_V4 ? mempcpy(header, &ip, sizeof(ip))
+					  : mempcpy(header, &ip6, sizeof(ip6));
+}
+
+void flood_write_frame(const struct flood *flood, uint8_t *frame)
+{
+	struct flood_layout layout = flood_layout_of(flood);
+	uint16_t payload_bytes = (uint16_t)(layout.frame_bytes - layout.transport_offset);
+	struct udphdr udp = { .source =
+				      htons(flood->source_port ? flood->source_port : CLIENT_PORT),
+			      .dest = htons(flood->port ? flood->port : FLOOD_PORT),
+			      .len = htons(payload_bytes) };
+	struct tcphdr tcp = { .th_sport = udp.source,
+			      .th_dport = udp.dest,
+			      .th_off = 5,
+			      .th_flags = kinds[flood->kind].tcp_flags };
+
+	memset(frame, 0, layout.frame_bytes);
+	frame = write_ip_header(flood, payload_bytes, write_link_header(flood, frame));
+	if (flood->kind == FLOOD_UDP)
 		memcpy(frame, &udp, sizeof(udp));
+	else
+		memcpy(frame, &tcp, sizeof(tcp));
+}
+
+void flood_frame(uint8_t frame[FLOOD_FRAME_BYTES], enum family family, enum transport transport,
+		 uint16_t port)
+{
+	struct flood flood = { family, transport == TRANSPORT_TCP ? FLOOD_SYN : FLOOD_UDP,
+			       .port = port, .frame_bytes = FLOOD_FRAME_BYTES };
+
+	flood_write_frame(&flood, frame);
 }
 
 void flood_set_source(uint8_t frame[FLOOD_FRAME_BYTES], uint32_t source)

@@ -1,4 +1,4 @@
-// The frame that the benchmarks send, and the median that they report.
+// The frames that the benchmarks send, and the median that they report.
 #pragma once
 
 #include <stddef.h>
@@ -6,14 +6,43 @@
 
 #include "weir/packet.h"
 
-enum { FLOOD_FRAME_BYTES = 80, FLOOD_PORT = 53 };
+enum { FLOOD_FRAME_BYTES = 80, FLOOD_MAX_FRAME_BYTES = 1518, FLOOD_PORT = 53 };
 
 // Pieces of rules for that port.
 #define DNS(limits) "services:\n  dns: {match: [udp/53, tcp/53], limits: {" limits "}}\n"
 #define EACH "each: {per: source, rate: 100 packets/s}"
 #define SHARED(rate) "all: {rate: " rate "}"
 
-// UDP or a SYN, to 198.18.0.2 or 2001:db8::2 at the MAC address 02:00:00:00:00:02.
+enum flood_kind { FLOOD_UDP, FLOOD_SYN, FLOOD_ACK, FLOOD_RST, FLOOD_KIND_COUNT };
+
+// It goes to 198.18.N.2 or 2001:db8:0:N::2, at the MAC address 02:00:00:00:00:02. What is left 0
+// is as in the usual flood: 80 bytes of UDP, or the least TCP segment, to FLOOD_PORT.
+struct flood {
+	enum family family;
+	enum flood_kind kind;
+	enum direction direction;
+	uint32_t sources; // a power of two
+	uint16_t port;
+	uint16_t source_port;
+	uint16_t frame_bytes;
+	uint8_t destination_network; // N
+	bool has_vlan_tag;
+	bool varies_source_port;
+};
+
+struct flood_layout {
+	uint8_t source_offset;
+	uint8_t transport_offset;
+	uint16_t frame_bytes;
+};
+
+const char *flood_kind_name(enum flood_kind kind);
+struct flood_layout flood_layout_of(const struct flood *flood);
+
+// `frame` must have room for the layout's bytes.
+void flood_write_frame(const struct flood *flood, uint8_t *frame);
+
+// UDP or a SYN, of the usual flood's length.
 void flood_frame(uint8_t frame[FLOOD_FRAME_BYTES], enum family family, enum transport transport,
 		 uint16_t port);
 

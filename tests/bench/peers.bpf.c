@@ -1,28 +1,29 @@
-// The driver that varies a frame's source, and the programs that weir is measured against.
+// The drivers that vary a frame's source, and the programs that weir is measured against.
 #include <linux/bpf.h>
 #include <linux/if_ether.h>
 #include <linux/in.h>
 #include <linux/ip.h>
+#include <linux/pkt_cls.h>
 #include <linux/udp.h>
+#include <stdbool.h>
 
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
+#include "script.h"
 #include "sources.h"
 
 enum { TEXTBOOK_PORT = 53, TEXTBOOK_KEYS = 262144, TEXTBOOK_BURST = 100 };
 #define TEXTBOOK_PACKET_NS 10000000ULL
 
-__u32 source_count;
-__u32 first_source;
-__u32 turn;
+struct script script;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
 	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, __u32);
-} measured SEC(".maps");
+} measured_at_xdp SEC(".maps"), measured_at_tc SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
@@ -31,18 +32,82 @@ struct {
 	__type(value, __u64);
 } textbook_buckets SEC(".maps");
 
-_Static_assert(FLOOD_V4_SOURCE_OFFSET == FLOOD_V6_SUBNET_OFFSET, "one store serves both families");
+// Every repeat of a test run gets the same buffer, and an answer swaps its MAC addresses.
+static __always_inline bool needs_restoring(const __u64 *start, const void *end)
+{
+	return (const void *)(start + 1) > end || *start != script.intact_start;
+}
+
+static __always_inline __u32 restored_bytes(void)
+{
+	return ((script.header_bytes - 1) & (SCRIPT_HEADER_BYTES - 1)) + 1;
+}
+
+// The store is as wide as any load of the address, which would otherwise stall on it.
+static __always_inline bool vary_source(void *data, const void *end)
+{
+	__u32 turn = script.turn++;
+	__u64 number = flood_scattered_source(turn, script.source_count);
+	__be64 *source = data + script.source_offset;
+
+	if ((void *)(source + 1) > end)
+		return false;
+	*source = bpf_cpu_to_be64(script.first_source + (number << script.source_shift));
+	if (!script.varied_port_offset)
+		return true;
+
+	__be16 *port = data + script.varied_port_offset;
+
+	if ((void *)(port + 1) > end)
+		return false;
+	*port = bpf_htons((__u16)(FIRST_VARIED_PORT + turn * 0x9e3779b1U / (1U << 17)));
+	return true;
+}
+
+// An answer grows a frame at its head, and shrinks it at its tail.
+static __always_inline long restore_at_xdp(struct xdp_md *xdp)
+{
+	int growth_bytes = (int)(xdp->data_end - xdp->data - script.frame_bytes);
+
+	return (growth_bytes > 0 && bpf_xdp_adjust_head(xdp, growth_bytes)) ||
+	       (growth_bytes < 0 && bpf_xdp_adjust_tail(xdp, -growth_bytes)) ||
+	       bpf_xdp_store_bytes(xdp, 0, script.header, restored_bytes());
+}
+
+// weir marks its own answers, so as to leave them alone.
+static __always_inline long restore_at_tc(struct __sk_buff *skb)
+{
+	skb->tc_index = 0;
+	return (skb->len != script.frame_bytes &&
+		bpf_skb_change_tail(skb, script.frame_bytes, 0)) ||
+	       bpf_skb_store_bytes(skb, 0, script.header, restored_bytes(), 0);
+}
+
+#define FRAME_OF(context) (void *)(long)(context)->data, (void *)(long)(context)->data_end
 
 SEC("xdp.frags")
-int drive(struct xdp_md *xdp)
+int drive_xdp(struct xdp_md *xdp)
 {
-	__be32 *source = (void *)(long)xdp->data + FLOOD_V4_SOURCE_OFFSET;
-
-	if ((void *)(source + 1) <= (void *)(long)xdp->data_end) {
-		*source = bpf_htonl(first_source + flood_source(turn++, source_count));
-		bpf_tail_call(xdp, &measured, 0);
-	}
+	if (!(needs_restoring(FRAME_OF(xdp)) && restore_at_xdp(xdp)) && vary_source(FRAME_OF(xdp)))
+		bpf_tail_call(xdp, &measured_at_xdp, 0);
+	script.failures++;
 	return XDP_ABORTED;
+}
+
+SEC("tc")
+int drive_tc(struct __sk_buff *skb)
+{
+	if (!(needs_restoring(FRAME_OF(skb)) && restore_at_tc(skb)) && vary_source(FRAME_OF(skb)))
+		bpf_tail_call(skb, &measured_at_tc, 0);
+	script.failures++;
+	return TC_ACT_SHOT;
+}
+
+SEC("tc")
+int do_nothing(struct __sk_buff *skb)
+{
+	(void)skb;
+	return TC_ACT_UNSPEC;
 }
 
 SEC("xdp.frags")

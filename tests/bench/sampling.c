@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "driver.h"
+#include "subject.h"
 
 enum { ROUNDS = 61, ROUND_PACKETS = 400000 };
 
@@ -19,25 +20,26 @@ static const struct scenario {
 	{ "no service matches", "services: {web: {match: tcp/80}}", 1 << 10 },
 };
 
-static bool print_row(struct peers_bpf *peers, const struct scenario *scenario)
+static bool print_row(const struct driver *driver, const struct scenario *scenario)
 {
-	CLEANUP(program_free) struct program sampling = { 0 };
-	CLEANUP(program_free) struct program plain = { 0 };
-	int with = driver_load_weir(scenario->rules, false, &sampling);
-	int without = driver_load_weir(scenario->rules, true, &plain);
-	struct volley volley = { FAMILY_V4, TRANSPORT_UDP, ROUND_PACKETS };
+	CLEANUP(subject_free) struct subject sampling = { 0 };
+	CLEANUP(subject_free) struct subject plain = { .ignores_sources = true };
+	struct flood flood = { .sources = scenario->sources };
+	struct volley with = { subject_load(&sampling, scenario->rules, DIRECTION_IN), flood,
+			       .packets = ROUND_PACKETS };
+	struct volley without = { subject_load(&plain, scenario->rules, DIRECTION_IN), flood,
+				  .packets = ROUND_PACKETS };
 	double with_ns[ROUNDS], without_ns[ROUNDS], ratios[ROUNDS];
 
-	peers->bss->source_count = scenario->sources;
 	for (int round = 0; round < ROUNDS; round++) {
-		with_ns[round] = driver_run(peers, with, volley);
-		without_ns[round] = driver_run(peers, without, volley);
+		with_ns[round] = driver_run(driver, &with);
+		without_ns[round] = driver_run(driver, &without);
 		ratios[round] = with_ns[round] / without_ns[round];
 	}
 
 	double ratio = median(ratios, ROUNDS);
 
-	printf("%-22s %6.0f %8.0f %6.2f  %.2f %s\n", scenario->name, median(with_ns, ROUNDS),
+	printf("%-22s %6.1f %8.1f %6.2f  %.2f %s\n", scenario->name, median(with_ns, ROUNDS),
 	       median(without_ns, ROUNDS), ratio, TARGET_RATIO,
 	       ratio > TARGET_RATIO ? "MISSED" : "met");
 	return ratio <= TARGET_RATIO;
@@ -45,12 +47,11 @@ static bool print_row(struct peers_bpf *peers, const struct scenario *scenario)
 
 int main(void)
 {
-	struct peers_bpf *peers = driver_load();
+	CLEANUP(driver_close) struct driver driver = driver_open();
 	bool all_met = true;
 
 	printf("%-22s %6s %8s %6s  %s\n", "RULES", "WITH", "WITHOUT", "RATIO", "TARGET");
 	for (size_t i = 0; i < ARRAY_LENGTH(scenarios); i++)
-		all_met &= print_row(peers, &scenarios[i]);
-	peers_bpf__destroy(peers);
+		all_met &= print_row(&driver, &scenarios[i]);
 	return all_met ? EXIT_SUCCESS : EXIT_FAILURE;
 }

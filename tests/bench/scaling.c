@@ -4,8 +4,9 @@
 #include <sched.h>
 
 #include "driver.h"
+#include "subject.h"
 
-// The kernel starts two runs tens of milliseconds apart, so short ones would hardly overlap.
+// Two runs do not start at the same moment, so short ones would hardly overlap.
 enum { CPUS = 2, ROUNDS = 7, ROUND_NS = 500000000, FIRST_PACKETS = 2000000 };
 
 static const struct scenario {
@@ -24,9 +25,9 @@ static const struct scenario {
 
 // Each has a driver of its own, so that the CPUs share only the measured program.
 struct runner {
-	struct peers_bpf *peers;
+	struct driver driver;
 	size_t cpu;
-	int program, packets;
+	struct volley volley;
 	pthread_barrier_t *start;
 	double packet_ns;
 };
@@ -41,9 +42,7 @@ static void *run(void *context)
 	if (sched_setaffinity(0, sizeof(cpus), &cpus))
 		err(EXIT_FAILURE, "cannot run on CPU %zu", runner->cpu);
 	pthread_barrier_wait(runner->start);
-	runner->packet_ns =
-		driver_run(runner->peers, runner->program,
-			   (struct volley){ FAMILY_V4, TRANSPORT_UDP, runner->packets });
+	runner->packet_ns = driver_run(&runner->driver, &runner->volley);
 	return NULL;
 }
 
@@ -70,22 +69,22 @@ static double million_packets_per_second(struct runner *runners, unsigned count)
 
 static bool print_row(struct runner runners[CPUS], const struct scenario *scenario)
 {
-	CLEANUP(program_free) struct program program = { 0 };
-	int measured = scenario->rules ? driver_load_weir(scenario->rules, false, &program)
-				       : bpf_program__fd(runners[0].peers->progs.only_drop);
+	CLEANUP(subject_free) struct subject subject = { 0 };
+	int measured = scenario->rules ? subject_load(&subject, scenario->rules, DIRECTION_IN)
+				       : driver_floor(&runners[0].driver, DIRECTION_IN);
 	double one[ROUNDS], two[ROUNDS], ratios[ROUNDS];
 
-	for (uint32_t cpu = 0; cpu < CPUS; cpu++) {
-		runners[cpu].program = measured;
-		runners[cpu].peers->bss->source_count = scenario->sources;
-		runners[cpu].packets = FIRST_PACKETS;
-	}
+	for (uint32_t cpu = 0; cpu < CPUS; cpu++)
+		runners[cpu].volley = (struct volley){ measured,
+						       { .sources = scenario->sources },
+						       .packets = FIRST_PACKETS };
 	million_packets_per_second(runners, 1);
-	runners[0].packets = runners[1].packets = (int)((double)ROUND_NS / runners[0].packet_ns);
+	runners[0].volley.packets = runners[1].volley.packets =
+		(uint32_t)((double)ROUND_NS / runners[0].packet_ns);
 	for (int round = 0; round < ROUNDS; round++) {
 		one[round] = million_packets_per_second(&runners[round % CPUS], 1);
 		// Out of step, or one CPU's packets would be retries of the other's.
-		runners[1].peers->bss->turn = runners[0].peers->bss->turn + scenario->sources / 2;
+		runners[1].volley.turn = runners[0].volley.turn + scenario->sources / 2;
 		two[round] = million_packets_per_second(runners, CPUS);
 		ratios[round] = two[round] / one[round];
 	}
@@ -106,12 +105,12 @@ int main(void)
 	bool all_met = true;
 
 	for (size_t cpu = 0; cpu < CPUS; cpu++)
-		runners[cpu] = (struct runner){ .peers = driver_load(), .cpu = cpu };
+		runners[cpu] = (struct runner){ .driver = driver_open(), .cpu = cpu };
 	printf("%-38s %8s %7s %7s %6s  %s\n", "RULES", "SOURCES", "1 CPU", "2 CPUs", "RATIO",
 	       "TARGET");
 	for (size_t i = 0; i < ARRAY_LENGTH(scenarios); i++)
 		all_met &= print_row(runners, &scenarios[i]);
 	for (size_t cpu = 0; cpu < CPUS; cpu++)
-		peers_bpf__destroy(runners[cpu].peers);
+		driver_close(&runners[cpu].driver);
 	return all_met ? EXIT_SUCCESS : EXIT_FAILURE;
 }

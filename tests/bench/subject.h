@@ -1,0 +1,32 @@
+// weir, loaded as `up` loads it but attached to nothing. Each of these ends the process if it
+// fails.
+#pragma once
+
+#include "datapath/program.h"
+
+struct subject {
+	bool ignores_sources; // set before the load
+	struct rules rules;
+	struct plan plan;
+	struct program program;
+};
+
+// Returns the program of XDP, or for DIRECTION_OUT of tc egress. The salts are fresh, and the
+// agent's lease is alive.
+int subject_load(struct subject *subject, const char *rules_text, enum direction direction);
+void subject_free(struct subject *subject);
+
+// Packets since the load.
+struct tally {
+	uint64_t passed;       // by the service
+	uint64_t refused;      // by the service
+	uint64_t would_refuse; // of those passed
+	uint64_t answered;     // of those refused
+	uint64_t denied;       // by a list, before any service
+};
+
+// A null `service` stands for the packets that have none.
+struct tally subject_tally(const struct subject *subject, const char *service);
+
+// Returns null for a null name.
+const struct service *subject_service(const struct subject *subject, const char *name);
