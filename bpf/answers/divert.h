@@ -173,11 +173,10 @@ static __always_inline int divert_begin_frame(const struct frame *frame,
 FOR_EACH_HOOK(divert_begin, (const struct workspace *work, enum direction direction),
 	      (work, direction))
 
-VERIFIED_ONCE int divert_knows(const struct packet *packet, enum direction direction,
+static __always_inline bool divert_knows(const struct packet *packet, enum direction direction,
 			       const struct clock *clock)
 {
-	return settings.has_diverts && packet && clock &&
-	       records_find(&diversions, flow_of(packet, direction), clock);
+	return settings.has_diverts && records_find(&diversions, flow_of(packet, direction), clock);
 }
 
 // A rule that diverts a connection must let the rest of it through, or the answer would never come.

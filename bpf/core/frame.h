@@ -146,7 +146,7 @@ static __always_inline long frame_resize(const struct frame *frame, __u32 bytes,
 }
 
 // Cuts the frame of `packet` down to a length that its first buffer holds. At XDP it calls as few
-// helpers as it can, and so leaves what Ethernet would add again as padding.
+// helpers as it can, and so leaves a frame of Ethernet's least size, which would be padded again.
 static __always_inline long frame_trim(const struct frame *frame, const struct packet *packet,
 				       __u32 bytes)
 {
@@ -155,9 +155,10 @@ static __always_inline long frame_trim(const struct frame *frame, const struct p
 
 	struct frame now = frame_reread(frame);
 	long held_bytes = now.end - now.data;
-	long padded_bytes = packet->network_offset && bytes < ETH_ZLEN ? ETH_ZLEN : bytes;
+	bool is_least = held_bytes == ETH_ZLEN && packet->network_offset;
 
-	if (likely(held_bytes <= padded_bytes && packet->network_offset + packet->bytes <= held_bytes))
+	if (likely((held_bytes == bytes || is_least) &&
+		   packet->network_offset + packet->bytes <= held_bytes))
 		return 0;
 	// This takes from any later buffers first, so it is enough only if there are none.
 	if (held_bytes > bytes && !bpf_xdp_adjust_tail(frame->context, (int)(bytes - held_bytes))) {

@@ -133,9 +133,13 @@ static __always_inline __u64 *bucket_word(const struct limit_plan *limit,
 		return array_at(&shared_buckets, limit->id);
 
 	struct slot_set *set = table_set(limit, charge->tag);
-	struct slot *slot = likely(set) ? table_found(set, charge) : NULL;
 
-	return PLACE_IN(slot, &slot->word);
+	if (unlikely(!set))
+		return NULL;
+
+	struct slot *slot = table_slot(set, charge);
+
+	return likely(READ_ONCE(slot->tag) == charge->tag) ? &slot->word : NULL;
 }
 
 static __always_inline enum outcome bucket_take(const struct limit_plan *limit, struct clock *clock,

@@ -115,11 +115,11 @@ VERIFIED_ONCE enum outcome sliding_commit(const struct limit_plan *limit, struct
 		return outcome;
 
 	struct window *window = sliding_window_of(limit, charge);
-	struct slot *slot = table_found(set, charge);
+	struct slot *slot = table_slot(set, charge);
 	__u64 newest = charge->now / limit->window, check = cell_check(charge->tag, newest);
 	__u64 cost = charge->cost, total = charge->used + cost;
 
-	if (!window || !slot ||
+	if (!window || READ_ONCE(slot->tag) != charge->tag ||
 	    __sync_val_compare_and_swap(&window->cell[newest % WINDOW_CELLS], charge->word,
 					check | (cell_count(charge->word, check) + cost)) !=
 		    charge->word)

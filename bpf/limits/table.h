@@ -47,16 +47,13 @@ static __always_inline bool table_find(const struct limit_plan *limit, struct ch
 	return found != SLOT_OF_NEW_KEY;
 }
 
-// The slot that table_find() found, or null if another key has taken it since.
-static __always_inline struct slot *table_found(struct slot_set *set, const struct charge *charge)
+// The slot that table_find() found. Another key may have taken it since.
+static __always_inline struct slot *table_slot(struct slot_set *set, const struct charge *charge)
 {
 	__u64 index = charge->slot;
 
 	barrier_var(index);
-
-	struct slot *slot = &set->slot[index % SET_SLOTS];
-
-	return likely(READ_ONCE(slot->tag) == charge->tag) ? slot : NULL;
+	return &set->slot[index % SET_SLOTS];
 }
 
 static __always_inline __u64 slot_debt(const struct limit_plan *limit, __u64 word, __u64 now)

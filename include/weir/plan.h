@@ -211,7 +211,7 @@ struct lookup_tables {
 };
 
 // The programs that tc reaches by tail calls.
-enum stage { STAGE_CONNTRACK, STAGE_OBSERVE, STAGE_RESET, STAGE_COUNT };
+enum tc_stage { STAGE_CONNTRACK, STAGE_OBSERVE, STAGE_RESET, STAGE_COUNT };
 
 // Constants that are fixed at load, so that the verifier removes what the rules do not use.
 struct settings {

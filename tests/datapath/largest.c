@@ -7,7 +7,7 @@
 #include "datapath/skeleton.h"
 #include "fixture.h"
 
-enum { VERIFIER_MAX_INSTRUCTIONS = 1000000, FULL_SERVICES = 4, EXCEPTED_RATES = 4 };
+enum { VERIFIER_MAX_INSTRUCTIONS = 1000000, FULL_SERVICES = 5, EXCEPTED_RATES = 4 };
 
 // Prefixes that each lie just inside the last, which is what makes a tree deep.
 static void add_nested_prefixes(struct text *yaml, unsigned first_length, bool as_siblings,
@@ -78,6 +78,7 @@ static void add_deepest_rules(struct text *yaml)
 	add_nested_prefixes(yaml, 36, true, "");
 	text_add(yaml, "], ");
 	add_limits(yaml, MAX_SERVICE_LIMITS, false);
+	text_add(yaml, "}\n  tried: {match: udp/1, limits: {l: {rate: 5 pps, dry-run: true}}");
 	text_add(yaml, "}\n  leaving: {match: any, direction: out, ");
 	add_limits(yaml, MAX_SERVICE_LIMITS, true);
 	text_add(yaml, "}\n");

@@ -82,6 +82,5 @@ void require_sound_rules(struct rules *rules)
 	REQUIRE(json_equal(plan.counter_labels, replan.counter_labels));
 	REQUIRE(SAME_ITEMS(plan.services, replan.services));
 	REQUIRE(SAME_ITEMS(plan.forest.slots, replan.forest.slots));
-	REQUIRE(memcmp(plan.ports, replan.ports,
-		       sizeof(*plan.ports) * DIRECTION_COUNT * TARGET_COUNT) == 0);
+	REQUIRE(memcmp(plan.lookup->ports, replan.lookup->ports, sizeof(plan.lookup->ports)) == 0);
 }

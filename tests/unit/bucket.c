@@ -25,7 +25,7 @@ static void expect_faithful(const struct limit *limit, const char *text)
 	expect_between(compiled.max_debt, (burst + largest_packet) * compiled.unit_cost,
 		       UINT64_MAX >> 3, "%s", text);
 	expect_number(compiled.units_per_clock_step,
-		      compiled.units_per_ns * (compiled.precise_clock ? 1 : COARSE_TICK_NS), "%s",
+		      compiled.units_per_ns * (compiled.clock == LIMIT_CLOCK_TICKS ? COARSE_TICK_NS : 1), "%s",
 		      text);
 }
 
@@ -70,7 +70,9 @@ Test(bucket, the_precise_clock_is_used_only_where_ticks_would_lose_rate)
 		{ "rate: 10M pps", false },
 		{ "rate: 1 packet/h", false },
 		{ "rate: 400 Gbit/s", false },
+		{ "rate: 1000 cps, warm-up: 30s", false },
 		{ "rate: 100 pps, burst: 1", true },
+		{ "rate: 100 pps, burst: 4, warm-up: 10s", true },
 		{ "rate: 1M pps, burst: 1000", true },
 		{ "rate: 1 Gbit/s, burst: 64 KiB", true },
 	};
@@ -81,6 +83,6 @@ Test(bucket, the_precise_clock_is_used_only_where_ticks_would_lose_rate)
 		struct limit_plan compiled = { 0 };
 
 		plan_bucket(rules.limits.items, COARSE_TICK_NS, &compiled);
-		expect_number(compiled.precise_clock, given->precise, "%s", given->keys);
+		expect_number(compiled.clock == LIMIT_CLOCK_PRECISE, given->precise, "%s", given->keys);
 	}
 }

@@ -176,7 +176,7 @@ static uint64_t exception_identity(const struct plan *plan)
 	struct packet packet =
 		packet_of(&(struct probe){ .flow = flow_to(client(FAMILY_V4, 1, 1), 80) });
 	uint32_t found = look_up_within(plan, limit_at(plan, "web.l")->exceptions[FAMILY_V4],
-					plan->settings.exception_depth, &packet);
+					plan->settings.tree_depth, &packet);
 
 	cr_assert(found, "the client has no exception");
 	return plan->limits.items[found - 1].id ^ plan->limits.items[found - 1].salt[FAMILY_V4];

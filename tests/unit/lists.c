@@ -46,7 +46,7 @@ static enum listing listing_of(const struct plan *plan, struct prefix host)
 	struct packet packet = packet_of(&(struct probe){ .flow = flow_to(host, 0) });
 
 	return look_up_within(plan, plan->settings.list_root[host.family],
-			      plan->settings.list_depth, &packet);
+			      plan->settings.tree_depth, &packet);
 }
 
 static void assert_edges_agree(const struct rules *rules, const struct plan *plan,
@@ -114,5 +114,5 @@ Test(lists, a_long_list_makes_a_shallow_tree)
 	vector_for_each(entry, &rules.inline_entries)
 		found += listing_of(&plan, entry->prefix) == LISTING_DENY;
 	expect_number(found, ENTRIES);
-	expect_between(plan.settings.list_depth, 1, 6);
+	expect_between(plan.settings.tree_depth, 1, 6);
 }

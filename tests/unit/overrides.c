@@ -163,7 +163,7 @@ Test(overrides, that_nest_hold_until_the_later_end)
 	for_each_case(given, cases) {
 		struct packet syn = syn_from(given->source, 80);
 		uint32_t found = look_up_within(&plan, plan.settings.manual_ban_root[FAMILY_V4],
-						plan.settings.list_depth, &syn);
+						plan.settings.tree_depth, &syn);
 
 		cr_assert(found, "%s is not banned", given->source);
 		expect_number(plan.manual_ban_ends_ns.items[found - 1], given->ends_ns, "For %s.",
