@@ -19,12 +19,13 @@ $(PEERS_SKELETON) $(REPLAYER_SKELETON): $(BUILD)/skeletons/%.skel.h: $(BUILD)/ob
 
 $(BUILD)/objects/tests/bench/replayed.o: $(REPLAYER_SKELETON)
 
-DRIVEN := cost scaling sampling
+DRIVEN := cost random scaling sampling
 bench_objects = $(patsubst %,$(BUILD)/objects/tests/bench/%.o,$(1))
 bench-programs: tools $(BUILD)/tests/bench-replayed $(DRIVEN:%=$(BUILD)/tests/bench-%)
 $(call bench_objects,driver): $(PEERS_SKELETON)
 $(DRIVEN:%=$(BUILD)/tests/bench-%): $(call bench_objects,driver subject)
 $(BUILD)/tests/bench-cost: $(call bench_objects,cell target crowd examples)
+$(BUILD)/tests/bench-random: $(call bench_objects,cell target crowd draw)
 
 $(BUILD)/tests/bench-%: $(BUILD)/objects/tests/bench/%.o $(BUILD)/objects/tests/bench/flood.o $(BENCH_LIBRARY)
 	@mkdir -p $(@D)

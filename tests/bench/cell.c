@@ -151,9 +151,10 @@ static struct shares read_shares(struct bout *bout)
 
 	if (passed + refused + denied != sent || (double)denied > MAX_DENIED_SHARE * sent)
 		errx(EXIT_FAILURE,
-		     "of %u packets meant for %s, it counted %" PRIu64 ", and %" PRIu64
+		     "%s: of %u packets meant for %s, it counted %" PRIu64 ", and %" PRIu64
 		     " were denied",
-		     sent, service ? service : "no service", passed + refused, denied);
+		     bout->cell->name, sent, service ? service : "no service", passed + refused,
+		     denied);
 	bout->tally = now;
 	bout->tallied_turn = bout->weir.measured.turn;
 

@@ -4,6 +4,7 @@
 #include "driver.h"
 
 struct cell {
+	const char *name;
 	const char *rules;
 	const char *service; // that the flood is meant for; null for none
 	struct flood flood;

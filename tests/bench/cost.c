@@ -148,12 +148,11 @@ static bool is_selected(const struct table *table, const char *name)
 	return !*table->selection;
 }
 
-static struct line measure(struct table *table, const char *name, const struct cell *cell,
-			   enum target_class class)
+static struct line measure(struct table *table, const struct cell *cell, enum target_class class)
 {
 	struct reading reading = cell_measure(&table->meter, cell);
 
-	return (struct line){ name, cell->flood, reading,
+	return (struct line){ cell->name, cell->flood, reading,
 			      target_of_reading(class, &cell->flood, &reading) };
 }
 
@@ -169,13 +168,12 @@ static void add_line(struct table *table, const struct line *line)
 	table->misses += !target_is_met(line->target, &line->reading);
 }
 
-static void add_crowds(struct table *table, const char *name, struct cell cell,
-		       enum target_class class)
+static void add_crowds(struct table *table, struct cell cell, enum target_class class)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(crowds); i++) {
 		cell.flood.sources = crowds[i];
 
-		struct line line = measure(table, name, &cell, class);
+		struct line line = measure(table, &cell, class);
 		struct line *worst = &table->worst_examples[crowds[i] < FLOOD_MAX_SOURCES];
 
 		add_line(table, &line);
@@ -187,11 +185,12 @@ static void add_crowds(struct table *table, const char *name, struct cell cell,
 static void add_scenario(struct table *table, const struct scenario *scenario, enum family family)
 {
 	AUTO_FREE char *rules = rules_text(scenario, family);
-	struct cell cell = { rules,
+	struct cell cell = { scenario->name,
+			     rules,
 			     scenario->class == TARGET_CLASS_UNMATCHED ? NULL : "dns",
 			     { family, .kind = scenario->kind } };
 
-	add_crowds(table, scenario->name, cell, scenario->class);
+	add_crowds(table, cell, scenario->class);
 }
 
 static int compare_lines(const void *a, const void *b)
@@ -205,10 +204,10 @@ static void measure_loads(struct table *table, const struct scenario *scenario, 
 			  struct line *lines, size_t count)
 {
 	AUTO_FREE char *rules = rules_text(scenario, family);
-	struct cell cell = { rules, "dns", { family, .sources = 1 } };
+	struct cell cell = { scenario->name, rules, "dns", { family, .sources = 1 } };
 
 	for (size_t i = 0; i < count; i++)
-		lines[i] = measure(table, scenario->name, &cell, scenario->class);
+		lines[i] = measure(table, &cell, scenario->class);
 	qsort(lines, count, sizeof(*lines), compare_lines);
 }
 
@@ -239,12 +238,12 @@ static void add_cliffs(struct table *table, enum family family)
 static void add_examples(struct table *table, const struct examples *examples)
 {
 	vector_for_each(example, examples) {
-		struct cell cell = example->cell;
+		struct cell cell = *example;
 
 		for (cell.flood.family = 0;
 		     is_selected(table, example->name) && cell.flood.family < FAMILY_COUNT;
 		     cell.flood.family++)
-			add_crowds(table, example->name, cell, TARGET_CLASS_EXAMPLE);
+			add_crowds(table, cell, TARGET_CLASS_EXAMPLE);
 	}
 }
 

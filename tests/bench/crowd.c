@@ -2,13 +2,18 @@
 
 #include <stdio.h>
 
-struct prefix crowd_address(enum family family, uint32_t turn)
-{
-	uint64_t number = flood_scattered_source(turn, FLOOD_MAX_SOURCES);
+enum { NETWORK_SOURCES = 256 };
 
+static struct prefix address_of(enum family family, uint64_t number)
+{
 	return family == FAMILY_V4
 		       ? prefix_of_halves(family, (FLOOD_V4_NETWORK + number) << CROWD_V4_SHIFT, 0)
 		       : prefix_of_halves(family, CROWD_V6_NETWORK + (number << CROWD_V6_SHIFT), 1);
+}
+
+struct prefix crowd_address(enum family family, uint32_t turn)
+{
+	return address_of(family, flood_scattered_source(turn, FLOOD_MAX_SOURCES));
 }
 
 // 2n² + n permutes the numbers under a power of two, and leaves 0 where it is.
@@ -17,6 +22,15 @@ struct prefix crowd_listed_address(enum family family, uint32_t entry)
 	uint32_t n = entry + 1;
 
 	return crowd_address(family, 2 * n * n + n);
+}
+
+struct prefix crowd_network(enum family family, uint32_t entry)
+{
+	struct prefix network = address_of(
+		family, flood_source(entry, FLOOD_MAX_SOURCES / NETWORK_SOURCES) * NETWORK_SOURCES);
+
+	prefix_shorten(&network, family == FAMILY_V4 ? 24 : 48);
+	return network;
 }
 
 const char *crowd_name(uint32_t sources)

@@ -16,5 +16,8 @@ struct prefix crowd_address(enum family family, uint32_t turn);
 // and never include its first source.
 struct prefix crowd_listed_address(enum family family, uint32_t entry);
 
+// A /24 or a /48 of the crowd's range. The first 16,384 differ from one another.
+struct prefix crowd_network(enum family family, uint32_t entry);
+
 // Such as "1 Ki". The text lasts until the next call.
 const char *crowd_name(uint32_t sources);

@@ -64,11 +64,13 @@ static void add_flood(struct examples *examples, const struct file *file, const 
 	const char *rules[] = { file->enforced_rules, file->shipped_rules };
 
 	for (size_t i = 0; i < ARRAY_LENGTH(rules); i++)
-		*vector_append(examples) = (struct example){
+		*vector_append(examples) = (struct cell){
 			arena_adopt(arena, format_text("%s %s, %s, %s", file->name, service,
 						       flood_kind_name(flood.kind),
 						       i ? "dry run" : "enforced")),
-			{ rules[i], arena_copy_text(arena, service), flood },
+			rules[i],
+			arena_copy_text(arena, service),
+			flood,
 		};
 }
 

@@ -4,13 +4,8 @@
 #include "base/memory.h"
 #include "cell.h"
 
-struct example {
-	const char *name;
-	struct cell cell; // its flood has no family or sources yet
-};
-
 struct examples {
-	struct example *items;
+	struct cell *items; // their floods have no family or sources yet
 	size_t count;
 	size_t capacity;
 	struct arena arena;
