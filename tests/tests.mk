@@ -1,6 +1,6 @@
 # These targets install what they need and then make again, since make reads the machine (compiler,
 # libraries) before it runs any recipe.
-.PHONY: test test-e2e test-install test-vm demo lint format lint-checks
+.PHONY: test test-e2e test-install test-vm demo lint format lint-checks lint-stack
 
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 TEST_PROGRAMS = all tools earlier-weir $(BUILD)/tests/datapath
@@ -43,9 +43,12 @@ lint:
 	@scripts/setup build lint
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent --keep-going --output-sync lint-checks
 
-lint-checks: $(LINT_STAMPS)
+lint-checks: $(LINT_STAMPS) lint-stack
 	@scripts/check-layers
 	@echo "lint: $(words $(C_FILES)) C files and $(words $(SHELL_FILES)) scripts are clean"
+
+lint-stack: $(BUILD)/objects/bpf/weir.bpf.o
+	@scripts/check-stack $<
 
 format:
 	$(CLANG_FORMAT) -i $(C_FILES)
