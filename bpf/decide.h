@@ -21,9 +21,17 @@ static __always_inline enum action deny(const struct frame *frame, const struct 
 	return ACTION_PASS;
 }
 
-static __always_inline bool is_fragment(const struct packet *packet)
+// Gives the packet the traits that come of who the other host is. Returns whether that is denied.
+static __always_inline bool look_up_peer(struct workspace *work, enum direction direction)
 {
-	return unlikely(packet->traits & (TRAIT_FIRST_FRAGMENT | TRAIT_LATER_FRAGMENT));
+	struct packet *packet = &work->packet;
+
+	if (classify_listing(packet, direction) == LISTING_DENY && !is_essential(packet))
+		return true;
+	if (direction == DIRECTION_IN && settings.tracks_replies &&
+	    flows_know_reply(packet, &work->clock))
+		packet_spare(packet);
+	return false;
 }
 
 // Completes the packet, which nothing changes after this. A later fragment takes its service, and
@@ -33,19 +41,16 @@ find_service(const struct frame *frame, struct workspace *work, enum direction d
 {
 	struct packet *packet = &work->packet;
 
-	if (direction == DIRECTION_IN && settings.tracks_replies &&
-	    flows_know_reply(packet, &work->clock))
-		packet_spare(packet);
-	if (is_fragment(packet)) {
+	if (unlikely(packet_is_fragment(packet))) {
 		if (packet->prepaid_bytes > 0)
 			prepay_check_claim(packet, &work->clock);
 		if ((packet->traits & TRAIT_LATER_FRAGMENT) &&
 		    fragments_recall(work, direction,
 				     direction == DIRECTION_OUT || frame->hook == HOOK_XDP))
-			return array_at(&services, work->verdict.service);
+			return service_at(work->verdict.service);
 	}
 	work->verdict.service = classify_service(packet, direction);
-	return array_at(&services, work->verdict.service);
+	return service_at(work->verdict.service);
 }
 
 // Only tc can have a packet held, so XDP leaves to it the arrivals of services that queue, and
@@ -78,16 +83,16 @@ static __always_inline void record_verdict(const struct workspace *work, enum di
 	const struct packet *packet = &work->packet;
 	const struct verdict *verdict = &work->verdict;
 
-	if (is_fragment(packet))
+	if (unlikely(packet_is_fragment(packet)))
 		record_fragment(work, direction, true);
-	if (verdict->refused_counter) {
+	if (likely(verdict->refused_counter)) {
 		count_verdict(verdict->refused_counter, packet, &work->clock, true, direction);
 		// A capture goes on with a connection that was refused.
-		if (service->breaker_id && settings.simulated)
+		if (settings.simulated && service->breaker_id)
 			calls_disregard(packet, direction, &work->clock);
 		return;
 	}
-	if (verdict->dry_refused_counter)
+	if (unlikely(verdict->dry_refused_counter))
 		count_verdict(verdict->dry_refused_counter, packet, &work->clock, true, direction);
 	count_verdict(service->passed_counter, packet, &work->clock, false, direction);
 }
@@ -97,18 +102,18 @@ static __always_inline enum action decide(const struct frame *frame, struct work
 					  enum direction direction)
 {
 	work->verdict = (struct verdict){ 0 };
-	if (classify_listing(&work->packet, direction) == LISTING_DENY && !is_essential(&work->packet))
+	if (settings.looks_up_peers && look_up_peer(work, direction))
 		return deny(frame, work);
 
 	const struct service_plan *service = find_service(frame, work, direction);
 
 	if (unlikely(!service || is_decided_elsewhere(frame, direction, service))) {
-		if (frame->hook == HOOK_XDP && is_fragment(&work->packet))
+		if (frame->hook == HOOK_XDP && packet_is_fragment(&work->packet))
 			record_fragment(work, direction, false);
 		return ACTION_PASS;
 	}
 	police(frame, work, direction, service);
-	if (work->verdict.refused_counter && divert_spares(work, direction))
+	if (settings.has_diverts && work->verdict.refused_counter && divert_spares(work, direction))
 		work->verdict.refused_counter = 0;
 	record_verdict(work, direction, service);
 	return work->verdict.refused_counter ? refuse(frame, work, direction) : ACTION_PASS;

@@ -12,16 +12,16 @@ VERIFIED_ONCE int inspect_limit(const struct limit_plan *limit, const struct pac
 {
 	struct charge charge = { 0 };
 
-	if (!limit || !packet || !clock || !status || limit->storage == STORAGE_NONE)
+	if (!limit || !packet || !clock || !status || (limit->features & FEATURE_ADMITS_NOTHING))
 		return 0;
-	charge_packet(&charge, limit, packet);
-	status->fits = limit_check(limit, clock, &charge);
+	charge_packet(&charge, limit, features_of(limit), packet, false);
+	status->fits = limit_check(limit, features_of(limit), clock, &charge);
 	status->wait_ns = status->fits ? 0 : limit_retry_after_ns(limit, clock, &charge);
 
 	// A cold or leased bucket holds as many fewer as each costs more.
 	__u64 unit_cost = limit->algorithm == ALGORITHM_TOKEN_BUCKET ? charge.cost / charge.amount
 								     : limit->unit_cost;
-	bool owes = limit->storage == STORAGE_WINDOW_CELLS && charge.debt;
+	bool owes = (limit->features & FEATURE_SLIDING_WINDOW) && charge.debt;
 
 	status->size = limit->depth / unit_cost;
 	status->room = !owes && charge.used < limit->depth ? (limit->depth - charge.used) / unit_cost
@@ -40,13 +40,13 @@ static __always_inline void inspect(struct inquiry *inquiry)
 	inquiry->is_known =
 		settings.trust_sets && (trust_of(&rank, trust_hash(packet), &clock) & TRUST_KNOWN);
 
-	const struct service_plan *service = array_at(&services, inquiry->service);
+	const struct service_plan *service = service_at(inquiry->service);
 
 	if (!service || inquiry->limit >= (__u32)service->enforced.count + service->dry.count)
 		return;
 
 	const struct limit_plan *limit =
-		array_at(&limits, service->enforced.first + inquiry->limit);
+		limit_at(service->enforced.first + inquiry->limit);
 
 	if (!limit)
 		return;

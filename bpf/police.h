@@ -26,34 +26,57 @@ static __always_inline void police_bans_and_switch(struct workspace *work,
 }
 
 // Whether the agent's verdicts bear on the packet.
-static __always_inline bool is_under_agent(const struct packet *packet,
-					   const struct service_plan *service)
+static __always_inline bool is_under_agent(const struct packet *packet)
 {
-	return unlikely(service->breaker_id) && settings.observes && packet_is_new_work(packet) &&
+	return settings.observes && packet_is_new_work(packet) &&
 	       !(packet->traits & TRAIT_LATER_FRAGMENT);
 }
 
 static __always_inline bool defends(const struct limit_group *group, enum direction direction)
 {
-	return direction == DIRECTION_IN && group->has_budget && settings.trust_sets;
+	return direction == DIRECTION_IN && unlikely(group->has_budget) && settings.trust_sets;
 }
 
 static __always_inline void police_note_refusal(struct workspace *work, enum direction direction,
-						__u32 index, bool is_dry_run)
+						const struct limit_plan *limit, bool is_dry_run)
 {
-	const struct limit_plan *limit = array_at(&limits, index);
 	struct verdict *verdict = &work->verdict;
 
-	if (unlikely(!limit))
-		return;
 	if (is_dry_run)
 		verdict->dry_refused_counter = limit->refused_counter;
 	else
 		verdict->refused_counter = limit->refused_counter;
-	verdict->refusing_limit = index + 1;
-	if (direction == DIRECTION_IN && limit->contest && settings.trust_sets &&
-	    defend_note_refusal(work, limit) && !is_dry_run)
+	verdict->banning_limit = limit->banning_limit;
+	if (direction == DIRECTION_IN && unlikely(limit->contest) && settings.trust_sets &&
+	    defend_note_refusal(work, limit->contest, limit->refused_counter) && !is_dry_run)
 		verdict->is_challenged = true;
+}
+
+// For a packet that fits the enforced limits, before they are charged.
+static __always_inline bool police_sheds(struct workspace *work, const struct service_plan *service)
+{
+	if (!service->offers_work || !is_under_agent(&work->packet))
+		return false;
+	shedding_consult(work, service);
+	return work->verdict.refused_counter;
+}
+
+// For a packet that the enforced limits have been charged for. Another CPU may yet have taken the
+// probe that it awaits.
+static __always_inline bool police_admits(struct workspace *work, const struct service_plan *service)
+{
+	struct verdict *verdict = &work->verdict;
+
+	if (!service->breaker_id || !settings.observes)
+		return true;
+	if (unlikely(verdict->awaits_probe)) {
+		breakers_enforce(&work->packet, &work->clock, service, verdict, true);
+		if (verdict->refused_counter)
+			return false;
+	}
+	if (verdict->is_offered)
+		shedding_count_admitted(&work->packet, service);
+	return true;
 }
 
 // Applies the service's enforced limits, or those in a dry run. Neither group sees what the other
@@ -63,80 +86,83 @@ static __always_inline void police_limits(const struct frame *frame, struct work
 					  const struct service_plan *service, bool is_dry_run)
 {
 	const struct limit_group *group = is_dry_run ? &service->dry : &service->enforced;
-	struct verdict *verdict = &work->verdict;
 
 	if (defends(group, direction))
 		defend_assess(frame, work, is_dry_run);
 
+	const struct limit_plan *rows = limit_rows();
 	// Read once, since an edit moves the group to and from the spare half of the table.
-	__u32 first = READ_ONCE(group->first);
-	__u64 refusing = group_check(frame, work, first, group_count(group));
+	const struct limit_plan *first_limit = limit_in(rows, READ_ONCE(group->first));
 
-	if (refusing == GROUP_FITS) {
-		if (!is_dry_run && service->offers_work && is_under_agent(&work->packet, service)) {
-			shedding_consult(work, service);
-			if (verdict->refused_counter)
-				return;
-		}
-		refusing = group_commit(work, group_count(group), is_dry_run);
-	}
-	if (refusing != GROUP_FITS) {
-		police_note_refusal(work, direction, first + (__u32)refusing, is_dry_run);
+	if (unlikely(!first_limit))
+		return;
+
+	const struct limit_plan *refusing =
+		group_check(frame, work, first_limit, group_pending_bytes(group));
+
+	if (!refusing && !is_dry_run && police_sheds(work, service))
+		return;
+	if (!refusing)
+		refusing = group_commit(work, first_limit, group);
+	if (refusing) {
+		police_note_refusal(work, direction, refusing, is_dry_run);
 		return;
 	}
-	if (!is_dry_run && unlikely(verdict->awaits_probe) && settings.observes) {
-		breakers_enforce(&work->packet, &work->clock, service, verdict, true);
-		if (verdict->refused_counter)
-			return;
-	}
-	if (!is_dry_run && verdict->is_offered && settings.sheds)
-		shedding_count_admitted(&work->packet, service);
+	if (!is_dry_run && !police_admits(work, service))
+		return;
 	if (defends(group, direction))
 		defend_note_admission(work);
 }
 
 static __always_inline __u32 first_counter_of(const struct service_plan *service)
 {
-	const struct limit_plan *limit = array_at(&limits, service->enforced.first);
+	const struct limit_plan *limit = limit_at(service->enforced.first);
 
 	return limit ? limit->refused_counter : 0;
 }
 
-static __always_inline void police_by_rules(const struct frame *frame, struct workspace *work,
-					    enum direction direction,
-					    const struct service_plan *service)
+// All that comes before the limits. Returns whether they are to be applied.
+static __always_inline bool police_preliminaries(const struct frame *frame, struct workspace *work,
+						 const struct service_plan *service)
 {
 	const struct packet *packet = &work->packet;
 	struct verdict *verdict = &work->verdict;
+	// A SYN that is sent again has had its slot in the queue, and is not charged twice.
+	enum repeat repeat = frame->hook == HOOK_TC && service->queues
+				     ? queue_find_repeat(packet, &work->clock)
+				     : REPEAT_NONE;
 
+	if (service->shuts_out && likely(!(packet->traits & TRAIT_ALLOWED)))
+		police_bans_and_switch(work, service);
+	if (repeat == REPEAT_OF_HELD && !verdict->refused_counter)
+		verdict->refused_counter = COUNTER_REPEATED;
+	if (repeat != REPEAT_NONE || unlikely(packet->traits & TRAIT_ALLOWED))
+		return false;
 	if (unlikely(packet->traits & TRAIT_HIDES_HEADER))
 		verdict_refuse(verdict, first_counter_of(service), 0);
 	if (service->connlimit_hash && settings.connection_sets && packet_opens_connection(packet))
 		connections_tidy(frame, &work->clock);
-	if (is_under_agent(packet, service) && !verdict->refused_counter)
+	if (unlikely(service->breaker_counter) && is_under_agent(packet) &&
+	    !verdict->refused_counter)
 		breakers_consult(packet, &work->clock, service, verdict, false);
-	if (!verdict->refused_counter)
-		police_limits(frame, work, direction, service, false);
-	if (service->dry.count && settings.has_dry_limits && !verdict_drop_reason(verdict))
-		police_limits(frame, work, direction, service, true);
-	if (service->shuts_out && settings.has_bans && verdict->refusing_limit)
-		bans_note_refusal(frame, work, direction,
-				  array_at(&limits, verdict->refusing_limit - 1));
+	return !verdict->refused_counter;
 }
 
 static __always_inline void police(const struct frame *frame, struct workspace *work,
 				   enum direction direction, const struct service_plan *service)
 {
-	// A SYN that is sent again has had its slot in the queue, and is not charged twice.
-	enum repeat repeat = frame->hook == HOOK_TC && service->queues
-				     ? queue_find_repeat(&work->packet, &work->clock)
-				     : REPEAT_NONE;
-	bool is_allowed = work->packet.traits & TRAIT_ALLOWED;
+	const struct verdict *verdict = &work->verdict;
 
-	if (service->shuts_out && !is_allowed)
-		police_bans_and_switch(work, service);
-	if (repeat == REPEAT_NONE && likely(!is_allowed))
-		police_by_rules(frame, work, direction, service);
-	else if (repeat == REPEAT_OF_HELD && !work->verdict.refused_counter)
-		work->verdict.refused_counter = COUNTER_REPEATED;
+	if (!(work->packet.traits & service->detour_traits) ||
+	    police_preliminaries(frame, work, service)) {
+		if (service->enforced.count)
+			police_limits(frame, work, direction, service, false);
+		else if (service->breaker_id && !police_sheds(work, service))
+			police_admits(work, service);
+		if (unlikely(service->dry.count) && settings.has_dry_limits &&
+		    !verdict_drop_reason(verdict))
+			police_limits(frame, work, direction, service, true);
+	}
+	if (unlikely(verdict->banning_limit) && settings.has_bans)
+		bans_note_refusal(frame, work, direction, limit_at(verdict->banning_limit - 1));
 }

@@ -32,21 +32,6 @@ struct {
 		TC_CONTINUE; \
 	})
 
-static __always_inline void parse_first_buffer(struct __sk_buff *skb, struct packet *packet,
-					       enum link link)
-{
-	struct frame frame = frame_of_skb(skb);
-
-	parse(&frame, packet, link);
-}
-
-VERIFIED_ONCE int parse_after_pulling(struct __sk_buff *skb, struct packet *packet, enum link link)
-{
-	if (packet && !bpf_skb_pull_data(skb, (__u32)least_of(skb->len, HEADER_PULL_BYTES)))
-		parse_first_buffer(skb, packet, link);
-	return 0;
-}
-
 // Returns null for an answer of weir's own, which is to be left alone.
 static __always_inline struct workspace *tc_read(struct __sk_buff *skb, __u32 workspace,
 						 enum link link)
@@ -59,9 +44,14 @@ static __always_inline struct workspace *tc_read(struct __sk_buff *skb, __u32 wo
 	struct packet *packet = &work->packet;
 
 	clock_start(&work->clock);
-	parse_first_buffer(skb, packet, link);
-	if (unlikely(packet->builtin == SERVICE_STRAY) && !(packet->traits & TRAIT_LATER_FRAGMENT))
-		parse_after_pulling(skb, packet, link);
+
+	struct frame frame = frame_of_skb(skb);
+
+	parse(&frame, packet, link);
+	if (unlikely(packet->builtin == SERVICE_STRAY) && !(packet->traits & TRAIT_LATER_FRAGMENT) &&
+	    !bpf_skb_pull_data(skb, (__u32)least_of(skb->len, HEADER_PULL_BYTES)))
+		parse_any_tc(skb, packet, link);
+	packet->payload_bytes = parse_payload_bytes(packet);
 	parse_segments(skb, packet);
 	return work;
 }
@@ -92,8 +82,10 @@ static __always_inline int tc_carry_out(struct __sk_buff *skb, const struct pack
 static __always_inline enum action tc_decide(struct __sk_buff *skb, struct workspace *work,
 					     enum direction direction)
 {
-	if (unlikely(skb_take_mark(skb, RELEASED_INDEX)))
+	if (unlikely(skb_take_mark(skb, RELEASED_INDEX))) {
+		work->verdict.service = SERVICE_UNMATCHED;
 		return ACTION_PASS;
+	}
 
 	struct frame frame = { .context = skb, .hook = HOOK_TC };
 	enum action action = decide(&frame, work, direction);
@@ -107,7 +99,7 @@ static __always_inline enum action tc_decide(struct __sk_buff *skb, struct works
 static __always_inline int tc_track(struct __sk_buff *skb, const struct workspace *work,
 				    enum direction direction)
 {
-	const struct sides *sides = settings.has_conntrack ? sides_start(SIDES_OF_HOOKS, &work->packet,
+	struct sides *sides = settings.has_conntrack ? sides_start(SIDES_OF_HOOKS, &work->packet,
 									 &work->clock, direction)
 							   : NULL;
 
@@ -115,6 +107,8 @@ static __always_inline int tc_track(struct __sk_buff *skb, const struct workspac
 		return TC_CONTINUE;
 	if (unlikely(sides->is_icmp_error))
 		return GO_TO_STAGE(skb, STAGE_OBSERVE);
+	if (direction == DIRECTION_OUT && sides->initiators.is_tracked && work->verdict.service)
+		side_take_classification(&sides->initiators, work);
 	return GO_TO_STAGE(skb, STAGE_CONNTRACK);
 }
 
@@ -153,7 +147,7 @@ static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 	essential_note_outbound(&work->packet);
 
 	const struct packet *packet = &work->packet;
-	enum action action = settings.has_diverts && divert_follow_departure(packet, &work->clock)
+	enum action action = divert_follows(packet) && divert_follow_departure(packet, &work->clock)
 				     ? ACTION_DIVERT
 				     : tc_decide(skb, work, DIRECTION_OUT);
 

@@ -9,6 +9,8 @@ static __always_inline int on_xdp(struct xdp_md *xdp, enum link link)
 
 	if (unlikely(!work))
 		return XDP_PASS;
+	// Or clang would hold on to a second copy, from before the test.
+	barrier_var(work);
 	clock_start(&work->clock);
 
 	struct frame frame = frame_of_xdp(xdp);

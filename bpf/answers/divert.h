@@ -182,7 +182,7 @@ static __always_inline bool divert_knows(const struct packet *packet, enum direc
 // A rule that diverts a connection must let the rest of it through, or the answer would never come.
 static __always_inline bool divert_spares(const struct workspace *work, enum direction direction)
 {
-	const struct refusal *refusal = settings.has_diverts && !packet_is_new_work(&work->packet)
+	const struct refusal *refusal = !packet_is_new_work(&work->packet)
 						? array_at(&refusals, work->verdict.refused_counter)
 						: NULL;
 
@@ -358,19 +358,27 @@ static __always_inline int divert_guard(const struct bpf_sk_lookup *lookup)
 		       : SK_PASS;
 }
 
-// Returns whether the packet is to be mirrored. Of an inbound connection, only the end matters.
+static __always_inline bool ends_connection(const struct packet *packet)
+{
+	return packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST);
+}
+
+// For a packet that leaves. Of an inbound connection, only the end matters.
+static __always_inline bool divert_follows(const struct packet *packet)
+{
+	return settings.has_diverts && (settings.has_outbound_diverts || ends_connection(packet));
+}
+
+// Returns whether the packet is to be mirrored.
 VERIFIED_ONCE int divert_follow_departure(const struct packet *packet, const struct clock *clock)
 {
-	if (!settings.has_diverts || !packet || !clock)
-		return false;
-
-	bool ends = packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST);
-	struct record *record =
-		settings.has_outbound_diverts || ends ? divert_find(packet, DIRECTION_OUT, clock) : NULL;
+	struct record *record = settings.has_diverts && packet && clock
+					? divert_find(packet, DIRECTION_OUT, clock)
+					: NULL;
 
 	if (!record)
 		return false;
-	if (ends || !divert_is_inbound(&record->diversion))
+	if (ends_connection(packet) || !divert_is_inbound(&record->diversion))
 		divert_renew(record, packet->tcp_bits, DIRECTION_OUT, DIVERT_OPEN_NS, clock);
 	return settings.has_outbound_diverts && record->diversion.mirrored;
 }

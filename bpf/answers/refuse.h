@@ -36,13 +36,17 @@ static __always_inline bool may_be_answered(const struct frame *frame, const str
 static __always_inline bool refuse_can_afford(enum direction direction, __u32 budget,
 					      struct clock *clock, struct charge *charge)
 {
-	const struct limit_plan *limit = direction == DIRECTION_IN ? array_at(&limits, budget) : NULL;
+	const struct limit_plan *limit = direction == DIRECTION_IN ? limit_at(budget) : NULL;
 
 	charge->amount = 1;
 	charge->reserve = 0;
 	charge->may_overdraw = false;
 
-	bool affords = !limit || limit_charge(limit, clock, charge);
+	// Such a budget is a plain shared bucket, or admits nothing.
+	__u32 features = FEATURE_SHARED |
+			 (limit ? limit->features & (FEATURE_PRECISE_CLOCK | FEATURE_ADMITS_NOTHING) : 0);
+	bool affords = !limit || (limit_check(limit, features, clock, charge) &&
+				  limit_take(limit, features, clock, charge));
 
 	count(affords ? COUNTER_ANSWERED : COUNTER_UNANSWERED, 1, 0);
 	return affords;
@@ -53,7 +57,7 @@ static __always_inline int reject_frame(const struct frame *frame, const struct 
 {
 	if (!settings.has_answers || !packet)
 		return false;
-	return packet->transport == TRANSPORT_TCP ? reply_tcp(frame, packet, reset_for(packet))
+	return packet->transport == TRANSPORT_TCP ? reply_tcp(frame, packet, reset_for(frame, packet))
 						  : reply_unreachable(frame, packet);
 }
 
@@ -76,7 +80,7 @@ static __always_inline enum action refuse(const struct frame *frame, struct work
 {
 	const struct packet *packet = &work->packet;
 
-	if (direction == DIRECTION_IN && work->verdict.is_challenged && settings.challenges &&
+	if (direction == DIRECTION_IN && unlikely(work->verdict.is_challenged) && settings.challenges &&
 	    may_be_answered(frame, packet))
 		return challenge(frame, packet, &work->clock) ? ACTION_SEND_BACK : ACTION_DROP;
 	if (direction == DIRECTION_OUT && work->verdict.refused_counter == COUNTER_REPEATED)
@@ -92,7 +96,7 @@ static __always_inline enum action refuse(const struct frame *frame, struct work
 	bool diverts = refusal->action != REFUSE_REJECT && packet_opens_connection(packet);
 
 	if (!refuse_can_afford(direction, diverts ? settings.divert_budget : settings.reject_budget,
-			       &work->clock, work->charges))
+			       &work->clock, &work->pending[0].charge))
 		return ACTION_DROP;
 	if (diverts && !settings.simulated) {
 		if (IN_HOOK(frame, divert_begin, work, direction))

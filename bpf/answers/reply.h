@@ -6,7 +6,7 @@
 #include "packet/parse.h"
 
 #define REPLY_HOP_LIMIT 64
-#define MAX_QUOTED_BYTES 96
+#define MAX_QUOTED_WORDS 24
 #define QUOTED_TRANSPORT_BYTES 8
 #define IPV4_DONT_FRAGMENT 0x4000
 
@@ -21,14 +21,6 @@ struct segment {
 	__u8 tcp_bits;
 	__u32 sequence;
 	__u32 acknowledgement;
-};
-
-struct icmp_error {
-	__u8 type;
-	__u8 code;
-	__sum16 checksum;
-	__be16 unused[2];
-	__u8 quote[MAX_QUOTED_BYTES]; // zeroed past its end
 };
 
 // Sums are of numbers in host order, as the packet has them.
@@ -132,27 +124,21 @@ static __always_inline long reply_turn_link(const struct frame *frame, const str
 		bpf_xdp_adjust_head(frame->context, sizeof(type)));
 }
 
-// XDP writes in place. At tc that would have the kernel copy every cloned packet that the program
-// sees, which is each one that TCP sends.
 static __always_inline bool reply_tcp_in_family(const struct frame *frame,
 						const struct packet *packet, enum family family,
 						struct segment segment)
 {
 	__u32 bytes = ip_header_bytes(family) + sizeof(struct tcphdr);
 	__u32 buffer[(sizeof(struct ipv6hdr) + sizeof(struct tcphdr)) / sizeof(__u32)];
-
-	if (frame_trim(frame, packet, packet->network_offset + bytes))
-		return false;
-
-	struct frame trimmed = frame_reread(frame);
-	void *ip = frame->hook == HOOK_XDP ? frame_at(&trimmed, packet->network_offset, bytes)
-					   : buffer;
+	void *ip = frame_resize(frame, packet, packet->network_offset + bytes, false)
+			   ? NULL
+			   : frame_draft(frame, packet->network_offset, bytes, buffer);
 
 	if (unlikely(!ip))
 		return false;
 	reply_put_ip(ip, packet, family, IPPROTO_TCP, sizeof(struct tcphdr));
 	reply_put_tcp(ip + ip_header_bytes(family), packet, family, segment);
-	return frame->hook == HOOK_XDP || !frame_store(frame, packet->network_offset, buffer, bytes);
+	return !frame_finish(frame, packet->network_offset, bytes, buffer);
 }
 
 // For a TCP packet. Returns whether the frame is now the reply.
@@ -166,9 +152,10 @@ static __always_inline bool reply_tcp(const struct frame *frame, const struct pa
 }
 
 // As a closed port answers (RFC 9293, 3.10.7.1).
-static __always_inline struct segment reset_for(const struct packet *packet)
+static __always_inline struct segment reset_for(const struct frame *frame, const struct packet *packet)
 {
-	__u32 length = packet->payload_bytes + !!(packet->tcp_bits & TCP_BIT_SYN) +
+	__u32 payload_bytes = frame->hook == HOOK_TC ? packet->payload_bytes : parse_payload_bytes(packet);
+	__u32 length = payload_bytes + !!(packet->tcp_bits & TCP_BIT_SYN) +
 		       !!(packet->tcp_bits & TCP_BIT_FIN);
 
 	if (packet->tcp_bits & TCP_BIT_ACK)
@@ -176,47 +163,100 @@ static __always_inline struct segment reset_for(const struct packet *packet)
 	return (struct segment){ TCP_BIT_RST | TCP_BIT_ACK, 0, packet->sequence + length };
 }
 
-// The pseudo-header's sum is put where UDP has its checksum, for the reason at reply_put_tcp().
-static __always_inline void icmp_error_sign(struct icmp_error *error, __u16 pseudo_header)
+// The start of a packet, which an ICMP error repeats.
+struct quote {
+	__u32 words[MAX_QUOTED_WORDS]; // zeroed past its end
+	__u64 last;		       // the offset of its last byte
+};
+
+// That of a packet with neither options nor extension headers, which XDP copies without a helper.
+static __always_inline bool quote_is_usual(const struct frame *frame, const struct quote *quote,
+					   enum family family)
 {
-	error->unused[1] = bpf_htons(pseudo_header);
-	error->checksum = ~sum_fold((__u64)bpf_htons(pseudo_header) +
-				    (__u32)bpf_csum_diff(NULL, 0, (void *)error, sizeof(*error), 0));
+	return frame->hook == HOOK_XDP &&
+	       quote->last + 1 == ip_header_bytes(family) + QUOTED_TRANSPORT_BYTES;
+}
+
+// Copies the quote out of the frame or, if it `stores`, into it. Returns 0 on success.
+static __always_inline long quote_copy(const struct frame *frame, __u32 offset, struct quote *quote,
+				       enum family family, bool stores)
+{
+	const __u32 usual_bytes = ip_header_bytes(family) + QUOTED_TRANSPORT_BYTES;
+	__u32 *words = quote_is_usual(frame, quote, family)
+			       ? frame_draft(frame, offset, usual_bytes, NULL)
+			       : NULL;
+	__u64 last = opaque(quote->last);
+
+	if (words) {
+#pragma unroll
+		for (__u32 i = 0; i < usual_bytes / sizeof(*words); i++)
+			*(stores ? &words[i] : &quote->words[i]) = stores ? quote->words[i] : words[i];
+		return 0;
+	}
+	barrier_var(last);
+	if (last >= sizeof(quote->words))
+		return -1;
+	return stores ? frame_store(frame, offset, quote->words, (__u32)last + 1)
+		      : frame_load(frame, offset, quote->words, (__u32)last + 1);
+}
+
+// The pseudo-header's sum is put where UDP has its checksum, for the reason at reply_put_tcp().
+static __always_inline void reply_put_icmp(__u32 *words, const struct packet *packet,
+					   enum family family, const struct quote *quote)
+{
+	bool is_udp = packet->transport == TRANSPORT_UDP;
+	__u32 type = ICMP4_UNREACHABLE, code = is_udp ? ICMP4_CODE_PORT : ICMP4_CODE_PROHIBITED;
+	__u64 pseudo_header = 0, quote_sum = 0;
+
+	if (family == FAMILY_V6) {
+		type = ICMP6_UNREACHABLE;
+		code = is_udp ? ICMP6_CODE_PORT : ICMP6_CODE_PROHIBITED;
+		pseudo_header = sum_fold(sum_of_addresses(packet, family) + ICMP_HEADER_BYTES +
+					 quote->last + 1 + IPPROTO_ICMPV6);
+	}
+#pragma unroll
+	for (int i = 0; i < MAX_QUOTED_WORDS; i++)
+		quote_sum += quote->words[i];
+
+	__u32 first = type << 24 | code << 16;
+	__u16 sum = sum_fold(2 * pseudo_header + first + bpf_ntohs(sum_fold(quote_sum)));
+
+	words[0] = bpf_htonl(first | (__u16)~sum);
+	words[1] = bpf_htonl((__u32)pseudo_header);
+}
+
+static __always_inline bool reply_unreachable_in_family(const struct frame *frame,
+							const struct packet *packet,
+							enum family family, struct quote *quote)
+{
+	const __u32 head_bytes = ip_header_bytes(family) + ICMP_HEADER_BYTES;
+	__u32 buffer[(sizeof(struct ipv6hdr) + ICMP_HEADER_BYTES) / sizeof(__u32)];
+	__u32 offset = packet->network_offset, quoted_bytes = (__u32)quote->last + 1;
+
+	if (quote_copy(frame, offset, quote, family, false) ||
+	    frame_resize(frame, packet, offset + head_bytes + quoted_bytes, true) ||
+	    quote_copy(frame, offset + head_bytes, quote, family, true))
+		return false;
+
+	void *ip = frame_draft(frame, offset, head_bytes, buffer);
+
+	if (!ip)
+		return false;
+	reply_put_ip(ip, packet, family, family == FAMILY_V4 ? IPPROTO_ICMP : IPPROTO_ICMPV6,
+		     ICMP_HEADER_BYTES + quoted_bytes);
+	reply_put_icmp(ip + ip_header_bytes(family), packet, family, quote);
+	return !frame_finish(frame, offset, head_bytes, buffer);
 }
 
 // Quotes no more than the sender needs to find its socket. Returns whether the frame is now the
 // reply.
 static __always_inline bool reply_unreachable(const struct frame *frame, const struct packet *packet)
 {
-	bool v4 = packet->field[FIELD_FAMILY] == FAMILY_V4,
-	     is_udp = packet->transport == TRANSPORT_UDP;
 	__u32 needed = packet->transport_offset - packet->network_offset + QUOTED_TRANSPORT_BYTES;
-	__u64 last = least_of(needed, packet->bytes) - 1;
-	struct icmp_error error = { .type = v4 ? ICMP4_UNREACHABLE : ICMP6_UNREACHABLE };
-	struct ipv6hdr ip;
+	struct quote quote = { .last = least_of(needed, packet->bytes) - 1 };
 
-	if (v4)
-		error.code = is_udp ? ICMP4_CODE_PORT : ICMP4_CODE_PROHIBITED;
-	else
-		error.code = is_udp ? ICMP6_CODE_PORT : ICMP6_CODE_PROHIBITED;
-	barrier_var(last);
-	if (last >= MAX_QUOTED_BYTES ||
-	    frame_load(frame, packet->network_offset, error.quote, (__u32)last + 1))
-		return false;
-
-	__u32 bytes = ICMP_HEADER_BYTES + (__u32)last + 1, offset = packet->network_offset;
-
-	icmp_error_sign(&error, v4 ? 0
-				   : sum_fold(sum_of_addresses(packet, FAMILY_V6) + bytes +
-					      IPPROTO_ICMPV6));
-	if (frame_resize(frame, offset + ip_header_bytes(!v4) + bytes, offset))
-		return false;
-	reply_put_ip(&ip, packet, !v4, v4 ? IPPROTO_ICMP : IPPROTO_ICMPV6, bytes);
-	last = opaque(bytes - 1);
-	barrier_var(last);
-	return last < sizeof(error) &&
-	       !frame_store(frame, offset + ip_header_bytes(!v4), &error, (__u32)last + 1) &&
-	       !(v4 ? frame_store(frame, offset, &ip, sizeof(struct iphdr))
-		    : frame_store(frame, offset, &ip, sizeof(ip))) &&
+	return (packet->field[FIELD_FAMILY] == FAMILY_V4
+			? reply_unreachable_in_family(frame, packet, FAMILY_V4, &quote)
+			: reply_unreachable_in_family(frame, packet, FAMILY_V6, &quote)) &&
 	       !reply_turn_link(frame, packet);
 }

@@ -7,7 +7,7 @@
 // The packet was counted as passed when it was decided.
 static __always_inline void reset_recount(const struct side *side)
 {
-	const struct service_plan *service = array_at(&services, side->verdict.service);
+	const struct service_plan *service = service_at(side->verdict.service);
 	struct counter *passed = service ? array_at(&counters, service->passed_counter) : NULL;
 
 	if (passed) {

@@ -9,7 +9,7 @@ static __always_inline void observe_side(struct __sk_buff *skb, struct side *sid
 					 bool from_initiator)
 {
 	const struct service_plan *service =
-		side->is_observed ? array_at(&services, side->verdict.service) : NULL;
+		side->is_observed ? service_at(side->verdict.service) : NULL;
 
 	if (!service)
 		return;

@@ -11,10 +11,12 @@ static __always_inline void conntrack_side(struct __sk_buff *skb, struct side *s
 
 	struct packet *packet = &side->packet;
 
-	side->verdict.service = classify_service(packet, side->direction & 1);
-	classify_listing(packet, side->direction & 1);
+	if (!side->is_classified) {
+		side->verdict.service = classify_service(packet, side->direction & 1);
+		classify_listing(packet, side->direction & 1);
+	}
 
-	const struct service_plan *service = array_at(&services, side->verdict.service);
+	const struct service_plan *service = service_at(side->verdict.service);
 
 	if (!service || !service->is_tracked)
 		return;

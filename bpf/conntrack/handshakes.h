@@ -33,7 +33,7 @@ static __always_inline __u32 limit_count_of(const struct service_plan *service)
 // Counts the connection under one limit. Returns 0 unless it is one that counts this connection.
 VERIFIED_ONCE __u32 ct_join_count(__u32 index, const struct packet *packet, bool may_refuse)
 {
-	const struct limit_plan *limit = settings.connection_sets ? array_at(&limits, index) : NULL;
+	const struct limit_plan *limit = settings.connection_sets ? limit_at(index) : NULL;
 
 	if (!limit || !packet || limit->algorithm != ALGORITHM_CONCURRENT ||
 	    (packet->traits & limit->exempt_traits & TRAIT_FROM_PROXY))
@@ -42,7 +42,7 @@ VERIFIED_ONCE __u32 ct_join_count(__u32 index, const struct packet *packet, bool
 	if (!limit)
 		return 0;
 
-	__u32 place = conn_count_join(packet_tag(limit, packet),
+	__u32 place = conn_count_join(packet_tag(limit, features_of(limit), packet),
 				      may_refuse ? limit->depth : CONN_COUNT_MASK);
 
 	if (place == CONN_UNCOUNTED)
@@ -62,7 +62,7 @@ static __always_inline __u32 ct_join_counts(struct side *side, const struct serv
 
 		if (place == CONN_REFUSED) {
 			const struct limit_plan *limit =
-				array_at(&limits, service->enforced.first + i);
+				limit_at(service->enforced.first + i);
 
 			connection_leave_counts(&side->opening);
 			return limit ? limit->refused_counter : 0;
@@ -124,7 +124,7 @@ static __always_inline void ct_note_syn(const struct side *side, const struct se
 	if (!service->shuts_out || !settings.has_bans || (packet->traits & TRAIT_ALLOWED))
 		return;
 	for (__u32 i = 0; i < MAX_PACKET_LIMITS && i < limit_count_of(service); i++) {
-		const struct limit_plan *limit = array_at(&limits, service->enforced.first + i);
+		const struct limit_plan *limit = limit_at(service->enforced.first + i);
 
 		if (limit && limit->ban.after && bans_note_grant(limit, packet, &side->clock))
 			record->handshake.unproven_limits |= (__u16)(1U << i);
@@ -148,7 +148,7 @@ static __always_inline void ct_prove(const struct side *side, const struct servi
 	handshake->unproven_limits = 0;
 	for (__u32 i = 0; settings.has_bans && i < MAX_PACKET_LIMITS; i++)
 		if (opaque(unproven_limits) >> i & 1)
-			bans_note_handshake(array_at(&limits, service->enforced.first + i),
+			bans_note_handshake(limit_at(service->enforced.first + i),
 					    &side->packet, &side->clock);
 }
 

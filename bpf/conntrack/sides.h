@@ -16,6 +16,7 @@ struct side {
 	__u8 direction; // of the service
 	bool from_initiator;
 	bool is_tracked; // its port is; without that, only `is_observed` and `verdict` mean anything
+	bool is_classified; // the packet has its traits, and the verdict its service
 	bool is_observed;
 	bool verified;
 	bool has_socket;
@@ -75,11 +76,21 @@ static __always_inline void side_start(struct side *side, const struct packet *p
 	side->clock = *clock;
 	side->direction = (__u8)(from_initiator ? direction : !direction);
 	side->from_initiator = from_initiator;
-	side->verified = side->has_socket = false;
+	side->is_classified = side->verified = side->has_socket = false;
 	side->packet.field[FIELD_SPARED] = 0;
 	side->packet.traits &= (__u16) ~(TRAIT_SPARED | TRAIT_ALLOWED | TRAIT_FROM_PROXY);
 	if (!from_initiator)
 		packet_reverse(&side->packet);
+}
+
+// Spares conntrack the look-ups that decide() has just made.
+static __always_inline void side_take_classification(struct side *side, const struct workspace *work)
+{
+	if (work->packet.traits & TRAIT_SPARED)
+		return;
+	side->packet.traits = work->packet.traits;
+	side->verdict.service = work->verdict.service;
+	side->is_classified = true;
 }
 
 // `packet` travels in `direction`. Returns null if no later stage has a use for it.

@@ -16,20 +16,33 @@ enum { SLOT_OF_NEW_KEY = SET_SLOTS };
 // Times, costs and debts are in the limit's units.
 struct charge {
 	// From its maker.
-	__u64 tag;     // the key's hash over the limit's id; see limit_tag()
-	__u64 amount;  // packets, bytes or connections
-	__u64 reserve; // what it must leave for higher tiers
+	__u64 tag;	   // the key's hash over the limit's id; see limit_tag()
+	__u64 amount;	   // packets, bytes or connections
+	__u64 reserve;	   // what it must leave for higher tiers
 	bool may_overdraw; // it is the rest of something that was admitted
 	bool is_known;	   // its source is
 
 	// From the check.
 	bool is_refusal_news; // to a warm-up, whose step has had none
 	__u8 slot;
-	__u32 limit; // 1 + the index of a limit to which its maker has yet to commit it, or 0
+	__u32 set;
 	__u64 now;
 	__u64 cost;
 	__u64 kept; // of the reserve, which a warm-up releases in the course of each step
-	__u64 word; // as it was read, and must still be at the commit
 	__u64 debt;
-	__u64 used; // of the limit's depth
+	__u64 used;    // of the limit's depth
+	__u64 word;    // as it was read, and must still be at the commit
+	__u64 charged; // what the commit makes of that word
 };
+
+// Copies all that is needed to commit or refund a charge to a plain token bucket. The compiler
+// can then keep the rest of `from` in registers.
+static __always_inline void charge_keep(struct charge *to, const struct charge *from)
+{
+	to->tag = from->tag;
+	to->set = from->set;
+	to->slot = from->slot;
+	to->cost = from->cost;
+	to->word = from->word;
+	to->charged = from->charged;
+}

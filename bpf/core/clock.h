@@ -11,7 +11,8 @@
 
 // Two CPUs' coarse readings differ by up to a tick.
 struct clock {
-	__u64 ticks; // from an origin of their own
+	__u64 jiffies; // the kernel's, when this was set; a simulation leaves it 0
+	__u64 ticks;   // from an origin of their own
 	__u64 tick_half_seconds;
 	// CLOCK_MONOTONIC, at some moment of this tick.
 	__u64 coarse_ns;
@@ -38,6 +39,7 @@ VERIFIED_ONCE int clock_set(struct clock *clock)
 	if (!clock)
 		return 0;
 	clock->ticks = clock_read_ticks();
+	clock->jiffies = settings.simulated ? 0 : clock->ticks;
 	clock->tick_half_seconds = 2 * clock->ticks / settings.ticks_per_second;
 	clock->coarse_ns = clock->precise_ns = clock_read_ns();
 	clock->coarse_ms = (__u32)(clock->coarse_ns / NS_PER_MS);
@@ -49,7 +51,7 @@ VERIFIED_ONCE int clock_set(struct clock *clock)
 static __always_inline void clock_start(struct clock *clock)
 {
 	clock->precise_ns = 0;
-	if (unlikely(clock->ticks != bpf_jiffies64() || settings.simulated))
+	if (unlikely(bpf_jiffies64() != READ_ONCE(clock->jiffies)))
 		clock_set(clock);
 }
 
@@ -61,19 +63,20 @@ static __always_inline __u64 clock_precise_ns(struct clock *clock)
 }
 
 // In the steps of the limit's clock, which are ticks or nanoseconds.
-static __always_inline __u64 clock_steps(struct clock *clock, const struct limit_plan *limit)
+static __always_inline __u64 clock_steps(struct clock *clock, __u32 features)
 {
-	if (likely(limit->clock == LIMIT_CLOCK_TICKS))
+	if (!(features & (FEATURE_PRECISE_CLOCK | FEATURE_COARSE_CLOCK)))
 		return clock->ticks;
-	if (limit->clock == LIMIT_CLOCK_PRECISE)
+	if (features & FEATURE_PRECISE_CLOCK)
 		return clock_precise_ns(clock);
 	return settings.simulated ? clock->ticks * settings.tick_ns : clock->coarse_ns;
 }
 
 // In the limit's units.
-static __always_inline __u64 clock_of_limit(struct clock *clock, const struct limit_plan *limit)
+static __always_inline __u64 clock_of_limit(struct clock *clock, const struct limit_plan *limit,
+					    __u32 features)
 {
-	return clock_steps(clock, limit) * limit->units_per_clock_step;
+	return clock_steps(clock, features) * limit->units_per_clock_step;
 }
 
 // Returns null unless an agent is running.

@@ -121,53 +121,77 @@ static __always_inline long frame_swap_link_addresses(const struct frame *frame)
 	return !words;
 }
 
-// Ethernet and two VLAN tags.
-#define MAX_LINK_HEADER_BYTES 22
+// Ethernet and two VLAN tags, and what rounds those up to whole words.
+#define LINK_HEADER_WORDS 6
 
-// Keeps only the link header. XDP promises room before a frame but none after it, so it grows
-// there.
-static __always_inline long frame_resize(const struct frame *frame, __u32 bytes,
-					 __u32 link_header_bytes)
+// XDP promises room before a frame but none after it, so it grows there, and the link header moves.
+static __always_inline long frame_grow(const struct frame *frame, __u64 growth_bytes)
 {
-	__u8 header[MAX_LINK_HEADER_BYTES];
-
-	if (frame->hook == HOOK_TC)
-		return bpf_skb_change_tail(frame->context, bytes, 0);
-
-	int growth = (int)bytes - (int)bpf_xdp_get_buff_len(frame->context);
-
-	if (growth <= 0)
-		return bpf_xdp_adjust_tail(frame->context, growth);
-	if (!link_header_bytes)
-		return bpf_xdp_adjust_head(frame->context, -growth);
-	return frame_load(frame, 0, header, sizeof(header)) ||
-	       bpf_xdp_adjust_head(frame->context, -growth) ||
-	       frame_store(frame, 0, header, sizeof(header));
-}
-
-// Cuts the frame of `packet` down to a length that its first buffer holds. At XDP it calls as few
-// helpers as it can, and so leaves a frame of Ethernet's least size, which would be padded again.
-static __always_inline long frame_trim(const struct frame *frame, const struct packet *packet,
-				       __u32 bytes)
-{
-	if (frame->hook == HOOK_TC)
-		return bpf_skb_change_tail(frame->context, bytes, 0);
+	if (bpf_xdp_adjust_head(frame->context, -(int)growth_bytes))
+		return -1;
 
 	struct frame now = frame_reread(frame);
-	long held_bytes = now.end - now.data;
-	bool is_least = held_bytes == ETH_ZLEN && packet->network_offset;
+	__u32 *to = frame_at(&now, 0, LINK_HEADER_WORDS * sizeof(*to));
+	const __u32 *from = frame_at(&now, growth_bytes, LINK_HEADER_WORDS * sizeof(*from));
 
-	if (likely((held_bytes == bytes || is_least) &&
-		   packet->network_offset + packet->bytes <= held_bytes))
-		return 0;
+	if (!to || !from)
+		return -1;
+#pragma unroll
+	for (int i = 0; i < LINK_HEADER_WORDS; i++)
+		to[i] = from[i];
+	return 0;
+}
+
+// Cuts an XDP frame down to a length that its first buffer holds.
+static __always_inline long frame_cut(const struct frame *frame, long held_bytes, long bytes)
+{
 	// This takes from any later buffers first, so it is enough only if there are none.
 	if (held_bytes > bytes && !bpf_xdp_adjust_tail(frame->context, (int)(bytes - held_bytes))) {
-		now = frame_reread(frame);
+		struct frame now = frame_reread(frame);
+
 		if (likely(now.end - now.data == bytes))
 			return 0;
 	}
 	return bpf_xdp_adjust_tail(frame->context,
 				   (int)bytes - (int)bpf_xdp_get_buff_len(frame->context));
+}
+
+// Gives the frame of `packet` a new length, and keeps only its link header. `may_grow` is a
+// constant. At XDP it calls as few helpers as it can, and so leaves a frame of Ethernet's least
+// size, which would be padded again.
+static __always_inline long frame_resize(const struct frame *frame, const struct packet *packet,
+					 long bytes, bool may_grow)
+{
+	if (frame->hook == HOOK_TC)
+		return bpf_skb_change_tail(frame->context, (__u32)bytes, 0);
+
+	struct frame now = frame_reread(frame);
+	long held_bytes = now.end - now.data;
+	bool is_whole = packet->network_offset + packet->bytes <= held_bytes;
+
+	if (may_grow && held_bytes < bytes)
+		return (!is_whole && frame_cut(frame, held_bytes, held_bytes)) ||
+		       frame_grow(frame, (__u64)(bytes - held_bytes));
+	if (is_whole && (held_bytes == bytes || (held_bytes == ETH_ZLEN && packet->network_offset)))
+		return 0;
+	return frame_cut(frame, held_bytes, bytes);
+}
+
+// Where to write `bytes` of the frame from `offset` on, which frame_finish() then puts there. XDP
+// writes in place. At tc that would have the kernel copy every cloned packet that the program sees,
+// which is each one that TCP sends, so it uses `buffer`.
+static __always_inline void *frame_draft(const struct frame *frame, __u32 offset, __u32 bytes,
+					 void *buffer)
+{
+	struct frame now = frame_reread(frame);
+
+	return frame->hook == HOOK_XDP ? frame_at(&now, offset, bytes) : buffer;
+}
+
+static __always_inline long frame_finish(const struct frame *frame, __u32 offset, __u32 bytes,
+					 void *buffer)
+{
+	return frame->hook == HOOK_XDP ? 0 : frame_store(frame, offset, buffer, bytes);
 }
 
 // In every network namespace.

@@ -48,18 +48,26 @@ struct reference_pair {
 
 const volatile struct settings settings;
 struct simulation simulation;
-struct lookup_tables lookup_tables;
+struct lookup_tables lookup_tables __attribute__((aligned(64)));
 
 // Always 0, which the verifier cannot know.
 __u64 opaque_zero;
 
 PLAN_TABLE(tree_nodes, struct tree_node);
 PLAN_TABLE(tree_slots, struct reference_pair);
-PLAN_TABLE(services, struct service_plan);
-PLAN_TABLE(limits, struct limit_plan);
 PLAN_TABLE(limit_by_id, struct reference_pair);
 PLAN_TABLE(refusals, struct refusal);
 PLAN_TABLE(manual_ban_ends_ns, __u64);
+
+// All of its rows are one value, so that one look-up reaches a whole group. The loader sets its size,
+// with room for a group after the last row.
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(__u32));
+	__uint(value_size, sizeof(struct limit_plan));
+} limits SEC(".maps");
 
 ARRAY(buckets, struct slot_set, 0);
 ARRAY(shared_buckets, struct shared_bucket, LIMIT_ID_COUNT);
@@ -75,6 +83,42 @@ struct {
 static __always_inline void *array_at(void *map, __u32 index)
 {
 	return bpf_map_lookup_elem(map, &index);
+}
+
+static __always_inline const struct service_plan *service_at(__u64 index)
+{
+	barrier_var(index);
+	if (unlikely(index >= SERVICE_ROWS))
+		return NULL;
+	barrier_var(index);
+	return &lookup_tables.services[index];
+}
+
+static __always_inline const struct limit_plan *limit_rows(void)
+{
+	return array_at(&limits, 0);
+}
+
+static __always_inline const struct limit_plan *limit_in(const struct limit_plan *rows, __u64 index)
+{
+	if (unlikely(!rows))
+		return NULL;
+	barrier_var(index);
+	if (unlikely(index >= settings.limit_rows))
+		return NULL;
+	barrier_var(index);
+	return rows + index;
+}
+
+static __always_inline const struct limit_plan *limit_at(__u64 index)
+{
+	return limit_in(limit_rows(), index);
+}
+
+// The limit's features, in a form from which the verifier can tell those that no limit has.
+static __always_inline __u32 features_of(const struct limit_plan *limit)
+{
+	return limit->features & settings.limit_features;
 }
 
 // An address within `holder`, or null if that is. Left alone, clang computes the address before

@@ -11,13 +11,32 @@
 struct rank {
 	__u64 hash;	   // of the source
 	__u64 trust;	   // its slot of the table of the known, or 0
-	__u64 retry_entry;
-	__u32 retry_score; // 0, the best, unless the retry table was consulted
-	__u32 tier_counter; // 0 unless it met a contested budget
-	__u8 tier;
-	bool is_known;
-	bool is_under_flood; // a budget is contested, or lately was flooded
+	__u64 retry_entry; // goes with the score
+	union {
+		struct {
+			__u32 tier_counter; // 0 unless it met a contested budget
+			__u8 retry_score;   // 0, the best, unless the retry table was consulted
+			__u8 tier;
+			bool is_known;
+			bool is_under_flood; // a budget is contested, or lately was flooded
+		};
+		__u64 findings; // all of those, to be cleared in one store
+	};
 	bool is_dry_run;
+};
+
+enum pending_state {
+	PENDING_NONE,  // there is nothing to commit
+	PENDING_KEPT, // the charge has only what charge_keep() copies
+	PENDING_WHOLE,
+};
+
+// A packet's charge to one limit of a group, between its check and its commit.
+struct pending {
+	struct charge charge;
+	__u32 exception; // of a whole one: 1 + the index of the limit that applies instead, or 0
+	__u8 state;
+	__u8 padding[35]; // to a power of two
 };
 
 struct workspace {
@@ -25,7 +44,7 @@ struct workspace {
 	struct verdict verdict;
 	struct clock clock;
 	struct rank rank;
-	struct charge charges[MAX_PACKET_LIMITS]; // one for each limit of a group
+	struct pending pending[MAX_PACKET_LIMITS];
 };
 
 // One hook can interrupt another on a CPU, but not itself, since each runs with soft interrupts

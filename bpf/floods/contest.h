@@ -25,10 +25,15 @@ static __always_inline bool contest_suspects(const struct contest *contest, stru
 	return false;
 }
 
+static __always_inline struct contest *contest_at(__u32 number)
+{
+	return array_at(&contests, number - 1);
+}
+
 // Returns null for a limit that is spent in no order.
 static __always_inline struct contest *contest_of(const struct limit_plan *limit)
 {
-	return limit->contest && settings.trust_sets ? array_at(&contests, limit->contest - 1)
+	return features_of(limit) & FEATURE_BUDGET ? contest_at(limit->contest)
 						     : NULL;
 }
 
@@ -59,19 +64,20 @@ static __always_inline void contest_renew(struct contest *contest, const struct 
 
 static __always_inline bool is_due_for_renewal(__u64 until, __u64 now)
 {
-	return until + settings.ticks_per_second / 8 < now + settings.ticks_per_second;
+	__u64 second = settings.ticks_per_second;
+
+	return until + second / 8 < now + second;
 }
 
 static __always_inline __u64 contest_known_reserve(const struct contest *contest,
 						   const struct limit_plan *limit, __u64 now)
 {
-	__u64 ticks = now > contest->reserving_from ? now - contest->reserving_from : 0;
-
 	if (contest->known_seen_until <= now)
 		return 0;
-	if (likely(ticks >= limit->reserve_growth_ticks))
+	if (likely(now >= contest->reserving_from + limit->reserve_growth_ticks))
 		return limit->known_reserve;
 
+	__u64 ticks = now > contest->reserving_from ? now - contest->reserving_from : 0;
 	__u64 grown = (limit->tier_reserve + ticks * settings.tick_ns * limit->units_per_ns) /
 		      RESERVE_GROWTH_DIVISOR;
 
@@ -82,54 +88,58 @@ static __always_inline __u64 contest_known_reserve(const struct contest *contest
 // the known. Retries are ranked among themselves too, within their tier's reserve.
 static __always_inline __u64 contest_rank_stranger(const struct contest *contest,
 						   const struct limit_plan *limit,
-						   const struct packet *packet,
-						   const struct clock *clock, struct rank *rank)
+						   struct workspace *work)
 {
-	const __u64 *retried = retry_word(contest, rank, clock);
-	__u64 score = SCORE_OF_NO_RETRY;
+	struct rank *rank = &work->rank;
+	const __u64 *retried = retry_word(contest, rank, &work->clock);
+	__u64 score = SCORE_OF_NO_RETRY, tier = TIER_STRANGER;
 
-	rank->retry_score = 0;
 	if (retried) {
-		rank->retry_entry = retry_entry(rank->hash, packet->field[FIELD_SOURCE_PORT], clock);
+		rank->retry_entry =
+			retry_entry(rank->hash, work->packet.field[FIELD_SOURCE_PORT], &work->clock);
 		score = retry_score(READ_ONCE(*retried), rank->retry_entry);
-		rank->retry_score = (__u32)score;
+		rank->retry_score = (__u8)score;
 	}
-
-	__u64 tier = contest->pattern_count && contest_suspects(contest, source_of(packet))
-			     ? TIER_SUSPECT
-			     : TIER_STRANGER;
-
-	tier += score < SCORE_OF_NO_RETRY;
+	if (unlikely(contest->pattern_count) && contest_suspects(contest, source_of(&work->packet)))
+		tier = TIER_SUSPECT;
+	if (score < SCORE_OF_NO_RETRY)
+		tier++;
 	rank->tier = (__u8)tier;
 	return limit->tier_reserve / SCORE_OF_NO_RETRY *
 	       ((TIER_RETRY - tier) * SCORE_OF_NO_RETRY + score % SCORE_OF_NO_RETRY);
 }
 
-// Ranks the packet's source for one budget, and returns what it must leave for higher tiers.
+// What the packet must leave of one budget for higher tiers. Also gives its source a tier.
 static __always_inline __u64 contest_reserve(struct contest *contest, const struct limit_plan *limit,
-					     const struct packet *packet, const struct clock *clock,
-					     struct rank *rank)
+					     struct workspace *work, bool may_be_fragment)
 {
-	__u64 now = clock->ticks, reserve = 0;
+	const struct packet *packet = &work->packet;
+	struct rank *rank = &work->rank;
+	__u64 now = work->clock.ticks, reserve;
 
 	// The rest of a stranger's datagram may dip into the reserve, but not empty it.
-	if (unlikely(packet->traits & TRAIT_FOLLOWS_FIRST))
+	if (may_be_fragment && (packet->traits & TRAIT_FOLLOWS_FIRST))
 		return !rank->is_known && now < contest->contested_until
 			       ? contest_known_reserve(contest, limit, now) / 2
 			       : 0;
 	if (now < contest->calm_from)
 		rank->is_under_flood = true;
-	rank->tier = TIER_STRANGER;
 	if (rank->is_known) {
 		rank->tier = TIER_KNOWN;
 		contest_note_known(contest, now);
-	} else if (now < contest->flooded_until) {
-		reserve = contest_rank_stranger(contest, limit, packet, clock, rank);
+		if (now < contest->contested_until)
+			rank->tier_counter = limit->first_tier_counter + 2 * TIER_KNOWN;
+		return 0;
 	}
+	rank->tier = TIER_STRANGER;
+	// A flooded budget is contested too.
 	if (now >= contest->contested_until)
 		return 0;
+	reserve = contest_known_reserve(contest, limit, now);
+	if (now < contest->flooded_until)
+		reserve += contest_rank_stranger(contest, limit, work);
 	rank->tier_counter = limit->first_tier_counter + 2U * rank->tier;
-	return rank->is_known ? 0 : reserve + contest_known_reserve(contest, limit, now);
+	return reserve;
 }
 
 // Demand is within the budget, so refusals for the reserve's sake must not keep the contest going.
@@ -150,7 +160,7 @@ static __always_inline bool is_mark(__u64 refusals_on_this_cpu)
 VERIFIED_ONCE int contest_mark(__u32 contest_number, const struct packet *packet,
 			       const struct clock *clock)
 {
-	struct contest *contest = array_at(&contests, contest_number - 1);
+	struct contest *contest = contest_at(contest_number);
 	struct flood_samples *samples = array_at(&flood_samples, 0);
 
 	if (!settings.trust_sets || !contest || !samples || !packet || !clock)
@@ -181,16 +191,23 @@ VERIFIED_ONCE int contest_mark(__u32 contest_number, const struct packet *packet
 }
 
 // For a packet that the budget has refused. Returns whether the budget is flooded.
-static __always_inline bool contest_note_refusal(const struct limit_plan *limit,
-						 const struct packet *packet,
-						 const struct clock *clock, const struct rank *rank)
+static __always_inline bool contest_note_refusal(__u32 contest_number, __u32 counter,
+						 const struct workspace *work)
 {
-	const struct counter *refused = array_at(&counters, limit->refused_counter);
+	const struct clock *clock = &work->clock;
+	const struct rank *rank = &work->rank;
+	// Whichever it is, it counts this CPU's refusals.
+	struct counter *refused =
+		array_at(&counters, rank->tier_counter ? rank->tier_counter + 1 : counter);
 
-	if (rank->tier != TIER_KNOWN && likely(refused) && unlikely(is_mark(refused->packets)))
-		contest_mark(limit->contest, packet, clock);
+	if (unlikely(!refused))
+		return false;
+	if (rank->tier_counter)
+		counter_add(refused, work->packet.segments, work->packet.bytes);
+	if (unlikely(is_mark(refused->packets)) && rank->tier != TIER_KNOWN)
+		contest_mark(contest_number, &work->packet, clock);
 
-	struct contest *contest = contest_of(limit);
+	struct contest *contest = contest_at(contest_number);
 	__u64 now = clock->ticks;
 
 	if (unlikely(!contest))
@@ -198,7 +215,7 @@ static __always_inline bool contest_note_refusal(const struct limit_plan *limit,
 	if (unlikely(is_due_for_renewal(contest->contested_until, now)) &&
 	    (rank->tier == TIER_KNOWN || (now < contest->contested_until && !contest->has_filled)))
 		contest_renew(contest, clock);
-	if (rank->tier == TIER_KNOWN || now >= contest->flooded_until)
+	if (unlikely(rank->tier == TIER_KNOWN || now >= contest->flooded_until))
 		return false;
 
 	__u64 *word = retry_is_news(rank->retry_score) ? retry_word(contest, rank, clock) : NULL;

@@ -36,17 +36,22 @@ static __always_inline bool is_of_open_connection(const struct frame *frame,
 }
 
 // Makes the source known if the packet is of an open connection, and returns whether it is.
-static __always_inline int defend_seek_proof_frame(const struct frame *frame,
-						   struct workspace *work)
+static __always_inline bool defend_seek_proof(const struct frame *frame, struct workspace *work)
 {
-	if (!settings.trust_sets || !work || !is_of_open_connection(frame, work))
+	if (!is_of_open_connection(frame, work))
 		return false;
 	trust_credit(&work->rank, work->rank.hash, CREDIT_PROOF, &work->clock);
 	work->rank.is_known = true;
 	return true;
 }
 
-FOR_EACH_HOOK(defend_seek_proof, (struct workspace * work), (work))
+// For a segment whose source is connecting.
+static __always_inline int defend_follow_up_frame(const struct frame *frame, struct workspace *work)
+{
+	return settings.trust_sets && work && defend_seek_proof(frame, work);
+}
+
+FOR_EACH_HOOK(defend_follow_up, (struct workspace * work), (work))
 
 // Finds whether the packet's source is known, or has just become so.
 static __always_inline void defend_assess(const struct frame *frame, struct workspace *work,
@@ -55,32 +60,32 @@ static __always_inline void defend_assess(const struct frame *frame, struct work
 	const struct packet *packet = &work->packet;
 	struct rank *rank = &work->rank;
 
-	*rank = (struct rank){ .hash = trust_hash(packet), .is_dry_run = is_dry_run };
-	if (unlikely(packet->traits & TRAIT_NO_ADDRESSES))
-		return;
+	rank->findings = 0;
+	rank->is_dry_run = is_dry_run;
+	rank->hash = trust_hash(packet);
 	rank->trust = trust_find(rank, rank->hash);
 
-	__u32 level = rank->trust ? slot_trust(rank->trust, &work->clock) : 0;
+	__u32 level = 0;
 
-	if ((level & TRUST_KNOWN) || (packet->traits & TRAIT_FROM_PROXY)) {
+	if (rank->trust)
+		level = slot_is_known_now(rank->trust, &work->clock)
+				? TRUST_KNOWN
+				: slot_trust(rank->trust, &work->clock);
+	if (unlikely(packet->traits & (TRAIT_NO_ADDRESSES | TRAIT_FROM_PROXY))) {
+		rank->is_known = packet->traits & TRAIT_FROM_PROXY;
+	} else if (level & TRUST_KNOWN) {
 		rank->is_known = true;
+	} else if (packet->transport != TRANSPORT_TCP) {
+		return;
 	} else if (packet_opens_connection(packet)) {
 		rank->is_known = !is_dry_run && settings.challenges &&
 				 trust_of(rank, answered_challenge_hash(work), &work->clock);
-	} else if (packet->transport != TRANSPORT_TCP) {
-		return;
 	} else if (!is_dry_run && challenge_is_answered_by(packet, &work->clock)) {
 		count(COUNTER_PROVED, 1, 0);
 		trust_credit(rank, answered_challenge_hash(work), CREDIT_SYN, &work->clock);
 	} else if (level & TRUST_CONNECTING) {
-		IN_HOOK(frame, defend_seek_proof, work);
+		IN_HOOK(frame, defend_follow_up, work);
 	}
-}
-
-// Whether a TCP segment has just made its source known.
-static __always_inline bool defend_finds_proof(const struct frame *frame, struct workspace *work)
-{
-	return !work->rank.is_known && IN_HOOK(frame, defend_seek_proof, work);
 }
 
 static __always_inline bool defend_learns_from(const struct packet *packet)
@@ -89,17 +94,14 @@ static __always_inline bool defend_learns_from(const struct packet *packet)
 }
 
 // For a packet that a budget has refused. Returns whether it is to be challenged.
-static __always_inline bool defend_note_refusal(const struct workspace *work,
-						const struct limit_plan *budget)
+static __always_inline bool defend_note_refusal(const struct workspace *work, __u32 contest_number,
+						__u32 counter)
 {
 	const struct packet *packet = &work->packet;
 
 	if (!defend_learns_from(packet))
 		return false;
-	if (work->rank.tier_counter)
-		count_packet(work->rank.tier_counter + 1, packet);
-	return contest_note_refusal(budget, packet, &work->clock, &work->rank) &&
-	       packet_opens_connection(packet);
+	return contest_note_refusal(contest_number, counter, work) && packet_opens_connection(packet);
 }
 
 // For a packet that the group has admitted.

@@ -17,7 +17,7 @@ ARRAY(dry_trust, struct trust_set, 0);
 
 static __always_inline bool rank_has_own_tables(const struct rank *rank)
 {
-	return settings.has_dry_trust && rank->is_dry_run;
+	return rank->is_dry_run && settings.has_dry_trust;
 }
 
 static __always_inline struct source source_of(const struct packet *packet)
@@ -63,18 +63,28 @@ static __always_inline __u32 slot_trust(__u64 slot, const struct clock *clock)
 	return slot_idle_s(slot, clock) < TRUST_IDLE_S ? slot & ((1 << TRUST_BITS) - 1) : 0;
 }
 
-// The slot of a hash, or 0.
+// Known, and admitted in this very second, as most sources of honest traffic are.
+static __always_inline bool slot_is_known_now(__u64 slot, const struct clock *clock)
+{
+	return (__u32)slot == (trust_second(clock) << TRUST_BITS | TRUST_KNOWN);
+}
+
+// Reads only the top half, which clang would get by shifting.
+static __always_inline __u32 slot_tag_at(const __u64 *slot)
+{
+	return ((const volatile __u32 *)slot)[__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__];
+}
+
+// The slot of a hash, or 0. If another source takes it in that instant, this one has the other's
+// trust for one packet.
 static __always_inline __u64 trust_find(const struct rank *rank, __u64 hash)
 {
 	const struct trust_set *set = trust_set_of(rank, hash);
 
 #pragma unroll
-	for (int i = 0; likely(set) && i < TRUST_SET_SLOTS; i++) {
-		__u64 slot = READ_ONCE(set->slot[i]);
-
-		if (unlikely(slot >> 32 == (__u32)hash))
-			return slot;
-	}
+	for (int i = 0; likely(set) && i < TRUST_SET_SLOTS; i++)
+		if (unlikely(slot_tag_at(&set->slot[i]) == (__u32)hash))
+			return READ_ONCE(set->slot[i]);
 	return 0;
 }
 
@@ -151,7 +161,8 @@ VERIFIED_ONCE int trust_credit(const struct rank *rank, __u64 hash, __u32 credit
 static __always_inline void trust_note_admission(const struct rank *rank, __u32 credit,
 						 const struct clock *clock)
 {
-	if (rank->trust ? slot_credited(rank->trust, rank->hash, credit, clock) != rank->trust
+	if (rank->trust ? !slot_is_known_now(rank->trust, clock) &&
+				  slot_credited(rank->trust, rank->hash, credit, clock) != rank->trust
 			: credit != CREDIT_NONE)
 		trust_credit(rank, rank->hash, credit, clock);
 }

@@ -73,7 +73,7 @@ static __always_inline void bans_check_group(struct workspace *work,
 {
 	for (__u32 i = 0; i < group->banning_count && i < settings.most_banning; i++) {
 		const struct limit_plan *limit =
-			array_at(&limits, group->first + group->first_banning + i);
+			limit_at(group->first + group->first_banning + i);
 
 		if (unlikely(!limit) || !limit_can_ban(limit, &work->packet))
 			continue;

@@ -1,20 +1,13 @@
 // The algorithms whose state is one word: the token bucket, kept as the time at which it will be
 // full again (GCRA), and the fixed window, kept as the window's end plus its count.
+//
+// `features` is always the limit's, in a form from which the compiler or the verifier can tell which
+// of them it cannot have.
 #pragma once
 
 #include "limits/lease.h"
 #include "limits/table.h"
 #include "limits/warm_up.h"
-
-static __always_inline bool is_fixed_window(const struct limit_plan *limit)
-{
-	return limit->algorithm == ALGORITHM_FIXED_WINDOW && settings.has_fixed_windows;
-}
-
-static __always_inline bool is_queue(const struct limit_plan *limit)
-{
-	return unlikely(limit->queues) && settings.has_queues;
-}
 
 // A charge that is larger than its window fills this many.
 static __always_inline __u64 windows_filled_by(const struct limit_plan *limit, __u64 cost)
@@ -39,100 +32,95 @@ static __always_inline void fixed_window_reprice(const struct limit_plan *limit,
 }
 
 // Sets what the charge costs, and the time at which it pays.
-static __always_inline void bucket_price(const struct limit_plan *limit, struct clock *clock,
-					 struct charge *charge)
+static __always_inline void bucket_price(const struct limit_plan *limit, __u32 features,
+					 struct clock *clock, struct charge *charge)
 {
-	charge->now = clock_of_limit(clock, limit);
-	charge->cost = limit->unit_cost * charge->amount;
+	charge->now = clock_of_limit(clock, limit, features);
+	charge->cost = features & FEATURE_LEASE ? lease_cost(limit, clock, charge->amount)
+						: limit->unit_cost * charge->amount;
 	charge->kept = charge->reserve;
-	if (likely(!limit->is_repriced))
-		return;
-	if (is_leased(limit))
-		charge->cost = lease_cost(limit, clock, charge->amount);
-	if (is_fixed_window(limit))
+	if (features & FEATURE_FIXED_WINDOW)
 		fixed_window_reprice(limit, charge);
-	if (warms_up(limit))
+	if (features & FEATURE_WARM_UP)
 		warm_up_reprice(limit, clock, charge);
 }
 
-// The word is further ahead than any charge leaves it. Either it is a leftover, or this CPU stalled
-// after reading the clock while others went on charging. Only a fresh reading tells which.
-VERIFIED_ONCE __u64 bucket_doubted_debt(const struct limit_plan *limit, struct clock *clock,
-					struct charge *charge)
-{
-	if (!limit || !clock || !charge)
-		return 0;
-	clock_set(clock);
-	charge->now = clock_of_limit(clock, limit);
-	return slot_debt(limit, charge->word, charge->now);
-}
-
 // May move `charge->now` forward.
-static __always_inline __u64 bucket_debt(const struct limit_plan *limit, struct clock *clock,
+static __always_inline __u64 bucket_debt(const struct limit_plan *limit, __u32 features, struct clock *clock,
 					 struct charge *charge)
 {
 	__u64 debt = charge->word - charge->now;
 
-	debt &= ~negative_mask(debt);
-	return likely(debt <= limit->max_debt) ? debt : bucket_doubted_debt(limit, clock, charge);
+	if (likely(debt <= limit->max_debt))
+		return debt;
+	if (likely((__s64)debt < 0))
+		return 0;
+	// Either the word is a leftover, or this CPU stalled after reading the clock while others
+	// went on charging. Only a fresh reading tells which.
+	clock_set(clock);
+	charge->now = clock_of_limit(clock, limit, features);
+	return slot_debt(limit, charge->word, charge->now);
 }
 
-// The rest of a datagram whose first fragment passed may overdraw.
-VERIFIED_ONCE int bucket_allows_overdraft(const struct limit_plan *limit, const struct clock *clock,
-					  const struct charge *charge)
+// A full bucket admits even a charge larger than itself, which would otherwise never pass.
+static __always_inline bool bucket_fits(const struct limit_plan *limit, __u32 features,
+					const struct clock *clock, const struct charge *charge)
 {
-	return limit && clock && charge && !charge->kept &&
+	// A queue bounds the wait, which is the debt that a charge finds.
+	__u64 needed = charge->kept + (features & FEATURE_QUEUE ? 0 : charge->cost);
+
+	if (charge->used + needed <= limit->depth || unlikely(!charge->used))
+		return true;
+	// The rest of a datagram whose first fragment passed may overdraw.
+	return charge->may_overdraw && !charge->kept &&
 	       charge->used + charge->cost <=
 		       limit->depth + limit_cost(limit, clock, MAX_DATAGRAM_BYTES);
 }
 
-// A full bucket admits even a charge larger than itself, which would otherwise never pass.
-static __always_inline bool bucket_fits(const struct limit_plan *limit, const struct clock *clock,
-					const struct charge *charge)
-{
-	// A queue bounds the wait, which is the debt that a charge finds.
-	__u64 needed = charge->kept + (is_queue(limit) ? 0 : charge->cost);
-
-	return charge->used + needed <= limit->depth || !charge->used ||
-	       (unlikely(charge->may_overdraw) && bucket_allows_overdraft(limit, clock, charge));
-}
-
 // Gives the charge its word. Returns false for a new key.
-static __always_inline bool bucket_find(const struct limit_plan *limit, struct charge *charge)
+static __always_inline bool bucket_find(const struct limit_plan *limit, __u32 features, struct charge *charge)
 {
-	if (limit->storage == STORAGE_KEYED_WORD)
+	if (!(features & FEATURE_SHARED))
 		return table_find(limit, charge);
 
 	const struct shared_bucket *bucket = array_at(&shared_buckets, limit->id);
 
 	charge->slot = 0;
-	charge->word = bucket ? READ_ONCE(bucket->word) : 0;
+	charge->word = likely(bucket) ? READ_ONCE(bucket->word) : 0;
 	return true;
 }
 
-static __always_inline bool bucket_check(const struct limit_plan *limit, struct clock *clock,
-					 struct charge *charge)
+static __always_inline bool bucket_check(const struct limit_plan *limit, __u32 features,
+					 struct clock *clock, struct charge *charge)
 {
-	bucket_price(limit, clock, charge);
-	if (!bucket_find(limit, charge)) {
-		charge->used = charge->debt = 0;
-		return true;
+	bool is_found = bucket_find(limit, features, charge);
+
+	bucket_price(limit, features, clock, charge);
+	charge->used = charge->debt = 0;
+	if (is_found) {
+		charge->used = charge->debt = bucket_debt(limit, features, clock, charge);
+		// Whole windows above the count are owed, or have begun unseen by this CPU.
+		if (features & FEATURE_FIXED_WINDOW)
+			charge->used %= limit->window;
+		if (!bucket_fits(limit, features, clock, charge))
+			return false;
 	}
-	charge->used = charge->debt = bucket_debt(limit, clock, charge);
-	// Whole windows above the count are owed, or have begun unseen by this CPU.
-	if (unlikely(is_fixed_window(limit)))
-		charge->used %= limit->window;
-	return bucket_fits(limit, clock, charge);
+	charge->charged = charge->now + charge->debt + charge->cost;
+	if ((features & FEATURE_FIXED_WINDOW) && charge->may_overdraw && is_found)
+		charge->charged +=
+			limit->window * (windows_overdrawn_by(limit, charge->used + charge->cost) -
+					 windows_overdrawn_by(limit, charge->used));
+	return true;
 }
 
 // The word that the check read, or null if its slot has gone to another key.
-static __always_inline __u64 *bucket_word(const struct limit_plan *limit,
+static __always_inline __u64 *bucket_word(const struct limit_plan *limit, __u32 features,
 					  const struct charge *charge)
 {
-	if (limit->storage != STORAGE_KEYED_WORD)
+	if (features & FEATURE_SHARED)
 		return array_at(&shared_buckets, limit->id);
 
-	struct slot_set *set = table_set(limit, charge->tag);
+	struct slot_set *set = table_set(charge);
 
 	if (unlikely(!set))
 		return NULL;
@@ -142,36 +130,31 @@ static __always_inline __u64 *bucket_word(const struct limit_plan *limit,
 	return likely(READ_ONCE(slot->tag) == charge->tag) ? &slot->word : NULL;
 }
 
-static __always_inline enum outcome bucket_take(const struct limit_plan *limit, struct clock *clock,
+static __always_inline enum outcome bucket_take(const struct limit_plan *limit, __u32 features, struct clock *clock,
 						struct charge *charge)
 {
-	if (charge->slot == SLOT_OF_NEW_KEY) {
-		struct slot_set *set = table_set(limit, charge->tag);
+	if (unlikely(charge->slot == SLOT_OF_NEW_KEY)) {
+		struct slot_set *set = table_set(charge);
 
-		return likely(set) ? table_claim(set, limit, clock, charge, charge->cost)
+		return likely(set) ? table_claim(set, limit, features, clock, charge, charge->cost)
 				   : OUTCOME_FITS;
 	}
 
-	__u64 *word = bucket_word(limit, charge), charged = charge->now + charge->debt + charge->cost;
+	__u64 *word = bucket_word(limit, features, charge), seen = charge->word;
 
-	if (unlikely(charge->may_overdraw) && is_fixed_window(limit))
-		charged += limit->window * (windows_overdrawn_by(limit, charge->used + charge->cost) -
-					    windows_overdrawn_by(limit, charge->used));
-	return likely(word && __sync_val_compare_and_swap(word, charge->word, charged) == charge->word)
+	return likely(word && __sync_val_compare_and_swap(word, seen, charge->charged) == seen)
 		       ? OUTCOME_FITS
 		       : OUTCOME_RACED;
 }
 
-static __always_inline enum outcome bucket_commit(const struct limit_plan *limit,
+static __always_inline enum outcome bucket_commit(const struct limit_plan *limit, __u32 features,
 						  struct clock *clock, struct charge *charge)
 {
-	if (unlikely(bucket_take(limit, clock, charge) != OUTCOME_FITS))
+	if (unlikely(bucket_take(limit, features, clock, charge) != OUTCOME_FITS))
 		return OUTCOME_RACED;
-	if (likely(!limit->is_repriced))
-		return OUTCOME_FITS;
-	if (is_leased(limit))
+	if (features & FEATURE_LEASE)
 		lease_count(limit, charge, 1);
-	if (warms_up(limit))
+	if (features & FEATURE_WARM_UP)
 		warm_up_note_work(limit, clock, charge);
 	return OUTCOME_FITS;
 }
@@ -179,11 +162,11 @@ static __always_inline enum outcome bucket_commit(const struct limit_plan *limit
 static __always_inline void bucket_refund(const struct limit_plan *limit,
 					  const struct charge *charge)
 {
-	__u64 *word = bucket_word(limit, charge);
+	__u64 *word = bucket_word(limit, features_of(limit), charge);
 
 	if (word)
 		__sync_fetch_and_sub(word, charge->cost);
-	if (is_leased(limit))
+	if (features_of(limit) & FEATURE_LEASE)
 		lease_count(limit, charge, -1);
 }
 
@@ -200,7 +183,7 @@ static __always_inline __u64 bucket_wait_ns(const struct limit_plan *limit,
 static __always_inline __u64 bucket_time_to_fit(const struct limit_plan *limit, struct clock *clock,
 						const struct charge *charge)
 {
-	if (is_fixed_window(limit))
-		return charge->now - clock_of_limit(clock, limit) + charge->debt - charge->used;
-	return charge->debt + (limit->queues ? 0 : charge->cost) - limit->depth;
+	if (limit->features & FEATURE_FIXED_WINDOW)
+		return charge->now - clock_of_limit(clock, limit, features_of(limit)) + charge->debt - charge->used;
+	return charge->debt + (limit->features & FEATURE_QUEUE ? 0 : charge->cost) - limit->depth;
 }

@@ -1,105 +1,180 @@
 // Holds a packet to a group of limits: it is charged to all of them or to none. Each key is hashed
-// and looked up once, by the check, which leaves a charge for the commit. So a refused packet takes
-// no slot in the table, and the waits for the limits' cache lines overlap.
+// and searched for once, by the check, which leaves a pending charge for the commit. So a refused
+// packet takes no slot in the table, and the waits for the limits' cache lines overlap.
 //
-// A group's limits are numbered from 0.
+// The check of a limit is written once, and compiled for several masks of features: inline for
+// none, for a plain budget's and for all that cost little, and as a function for any.
 #pragma once
 
 #include "floods/defend.h"
 #include "limits/keys.h"
 #include "limits/limit.h"
 
-// In place of the number of the limit that refuses.
-#define GROUP_FITS MAX_PACKET_LIMITS
+#define INLINED_FEATURES \
+	(FEATURE_SHARED | FEATURE_WIDE_KEY | FEATURE_BUDGET | FEATURE_CONN_COUNT | \
+	 FEATURE_ADMITS_NOTHING | FEATURE_PRECISE_CLOCK)
 
-// Tells the verifier that the rules have no larger group.
-static __always_inline __u64 group_count(const struct limit_group *group)
+// The bytes that its pending charges take, in a form that tells the verifier that the rules have no
+// larger group. The loops count in those, which leaves the compiler nothing to keep in a register
+// of its own.
+static __always_inline __u64 group_pending_bytes(const struct limit_group *group)
 {
 	__u64 count = group->count, largest = settings.largest_group;
 
 	barrier_var(count);
-	return least_of(least_of(count, largest), MAX_PACKET_LIMITS);
+	return likely(count <= largest) ? count * sizeof(struct pending) : 0;
 }
 
-// Returns whether the packet fits the limit of that index, or is exempt from it.
-static __always_inline bool group_check_limit(struct workspace *work, __u32 index,
+static __always_inline struct pending *pending_at(struct workspace *work, __u64 offset)
+{
+	barrier_var(offset);
+	return (void *)work->pending + offset;
+}
+
+// `limit` is the one that applies. Returns whether the packet fits it.
+static __always_inline bool group_check_limit(struct workspace *work, const struct limit_plan *limit,
+					      __u32 features, bool may_be_fragment,
 					      struct charge *charge)
 {
-	const struct packet *packet = &work->packet;
-	const struct limit_plan *limit = array_at(&limits, index);
+	struct contest *contest = features & FEATURE_BUDGET ? contest_at(limit->contest) : NULL;
+	__u64 reserve = contest ? contest_reserve(contest, limit, work, may_be_fragment) : 0;
 
-	charge->limit = 0;
-	if (unlikely(!limit) || (packet->traits & limit->exempt_traits))
-		return true;
-	charge->limit = index + 1;
-
-	__u32 exception = limit_find_exception(limit, packet);
-
-	if (unlikely(exception)) {
-		charge->limit = exception;
-		limit = array_at(&limits, exception - 1);
-		if (!limit)
-			return true;
-	}
-	charge_packet(charge, limit, packet);
-
-	struct contest *contest = contest_of(limit);
-
-	if (contest) {
-		charge->reserve = contest_reserve(contest, limit, packet, &work->clock, &work->rank);
-		charge->is_known = work->rank.is_known;
-	}
-	if (!limit_check(limit, &work->clock, charge)) {
-		limit_note_refusal(limit, &work->clock, charge);
+	charge_packet(charge, limit, features, &work->packet, may_be_fragment);
+	charge->reserve = reserve;
+	charge->is_known = (features & FEATURE_BUDGET) && work->rank.is_known;
+	if (!limit_check(limit, features, &work->clock, charge)) {
+		limit_note_refusal(limit, features, &work->clock, charge);
 		return false;
 	}
-	if (unlikely(limit->contest && charge->kept && !charge->debt) &&
+	if ((features & FEATURE_BUDGET) && !charge->debt && charge->kept &&
 	    charge->slot != SLOT_OF_NEW_KEY)
 		contest_note_full(limit);
 	return true;
 }
 
-VERIFIED_ONCE int group_check_limit_again(struct workspace *work, __u32 index, struct charge *charge)
+static __always_inline bool group_check_inline(struct workspace *work, const struct limit_plan *limit,
+					       __u32 features, __u64 offset)
 {
-	return settings.trust_sets && work && charge && group_check_limit(work, index, charge);
+	struct charge charge = { 0 };
+
+	if (!group_check_limit(work, limit, features, false, &charge))
+		return false;
+
+	struct pending *pending = pending_at(work, offset);
+
+	pending->state = PENDING_KEPT;
+	if (!(features & FEATURES_WITHOUT_COMMIT))
+		charge_keep(&pending->charge, &charge);
+	return true;
 }
 
-static __always_inline bool is_budget(__u32 index)
+static __always_inline const struct limit_plan *applied_limit(const struct limit_plan *limit,
+							      const struct pending *pending)
 {
-	const struct limit_plan *limit = settings.trust_sets ? array_at(&limits, index) : NULL;
-
-	return limit && limit->contest;
+	return pending->exception ? limit_at(pending->exception - 1) : limit;
 }
 
-// Returns the number of the first limit that the packet does not fit.
-static __always_inline __u64 group_check(const struct frame *frame, struct workspace *work,
-					 __u32 first, __u64 count)
+// `exception` is what limit_find_exception() says.
+VERIFIED_ONCE int group_check_any(struct workspace *work, const struct limit_plan *limit,
+				  __u32 exception, struct pending *pending)
 {
-	struct charge *charge = work->charges;
+	if (!work || !limit || !pending)
+		return true;
+	pending->state = PENDING_WHOLE;
+	pending->exception = exception;
+	limit = applied_limit(limit, pending);
+	return !limit || group_check_limit(work, limit, features_of(limit), true, &pending->charge);
+}
 
+// A segment that a budget refuses may be an open connection's, and so known after all. Returns
+// whether it is, and now fits.
+static __always_inline int group_reconsider_frame(const struct frame *frame, struct workspace *work,
+						  const struct limit_plan *limit,
+						  struct pending *pending)
+{
+	return settings.trust_sets && work && limit && !work->rank.is_known &&
+	       defend_seek_proof(frame, work) &&
+	       group_check_any(work, limit, limit_find_exception(limit, &work->packet), pending);
+}
+
+FOR_EACH_HOOK(group_reconsider,
+	      (struct workspace * work, const struct limit_plan *limit, struct pending *pending),
+	      (work, limit, pending))
+
+enum detour { DETOUR_FITS, DETOUR_REFUSED, DETOUR_NEEDLESS };
+
+static __always_inline enum detour detour_of(bool fits)
+{
+	return fits ? DETOUR_FITS : DETOUR_REFUSED;
+}
+
+static __always_inline enum detour group_check_featured(struct workspace *work,
+							const struct limit_plan *limit, __u64 offset)
+{
+	const __u32 plain_budget = FEATURE_SHARED | FEATURE_BUDGET;
+	const struct packet *packet = &work->packet;
+
+	if (limit->features == plain_budget && !packet_is_fragment(packet) && settings.trust_sets)
+		return detour_of(group_check_inline(work, limit, plain_budget, offset));
+
+	__u32 exception = limit_find_exception(limit, packet);
+	__u32 features = features_of(limit) & ~(__u32)FEATURE_EXCEPTIONS;
+
+	if (exception || (features & ~(__u32)INLINED_FEATURES) || packet_is_fragment(packet))
+		return detour_of(group_check_any(work, limit, exception, pending_at(work, offset)));
+	if (!features)
+		return DETOUR_NEEDLESS;
+	return detour_of(group_check_inline(work, limit, features & INLINED_FEATURES, offset));
+}
+
+// For a limit that has features, or that the packet's traits bear on.
+static __always_inline enum detour group_check_detour(const struct frame *frame,
+						      struct workspace *work,
+						      const struct limit_plan *limit, __u64 offset)
+{
+	const struct packet *packet = &work->packet;
+
+	if (packet->traits & limit->exempt_traits) {
+		pending_at(work, offset)->state = PENDING_NONE;
+		return DETOUR_FITS;
+	}
+
+	enum detour detour = group_check_featured(work, limit, offset);
+
+	if (detour != DETOUR_REFUSED || packet_is_new_work(packet) || !limit->contest)
+		return detour;
+	return detour_of(IN_HOOK(frame, group_reconsider, work, limit, pending_at(work, offset)));
+}
+
+// Finds the first limit of a group that the packet does not fit. `limit` is the group's first.
+static __always_inline const struct limit_plan *group_check(const struct frame *frame,
+							    struct workspace *work,
+							    const struct limit_plan *limit,
+							    __u64 pending_bytes)
+{
 #pragma nounroll
-	for (__u64 number = 0; number < count; number++, charge++) {
-		__u32 index = first + (__u32)number;
+	for (__u64 offset = 0; offset < pending_bytes; offset += sizeof(struct pending), limit++) {
+		barrier_var(offset);
 
-		if (group_check_limit(work, index, charge))
-			continue;
-		// A segment that a budget refuses may be an open connection's, and so known after all.
-		if (packet_is_new_work(&work->packet) || !is_budget(index) ||
-		    !defend_finds_proof(frame, work) || !group_check_limit_again(work, index, charge))
-			return opaque(number);
+		enum detour detour = work->packet.traits & limit->detour_traits
+					     ? group_check_detour(frame, work, limit, offset)
+					     : DETOUR_NEEDLESS;
+
+		if (detour == DETOUR_NEEDLESS ? !group_check_inline(work, limit, 0, offset)
+					      : detour == DETOUR_REFUSED)
+			return limit;
 	}
-	return GROUP_FITS;
+	return NULL;
 }
 
-// Gives back what the limits after `refusing` have taken.
-VERIFIED_ONCE int group_refund(struct workspace *work, __u64 refusing, __u64 count)
+VERIFIED_ONCE int group_refund_one(const struct limit_plan *limit, const struct pending *pending)
 {
-	for (__u64 number = 1; work && number < MAX_PACKET_LIMITS; number++) {
-		const struct charge *charge = &work->charges[number];
-
-		if (number > refusing && number < count)
-			limit_refund(array_at(&limits, charge->limit - 1), charge);
-	}
+	if (!limit || !pending || pending->state == PENDING_NONE)
+		return 0;
+	if (pending->state == PENDING_WHOLE)
+		limit = applied_limit(limit, pending);
+	if (limit)
+		limit_refund(limit, &pending->charge);
 	return 0;
 }
 
@@ -110,39 +185,72 @@ static __always_inline void verdict_note_queue(struct verdict *verdict, __u64 wa
 		verdict->wait_ns = wait_ns;
 }
 
-// Returns false if another CPU took the room between the check and now.
-static __always_inline bool group_commit_limit(struct workspace *work, struct charge *charge,
-					       bool is_dry_run)
+VERIFIED_ONCE int group_commit_any(struct workspace *work, const struct limit_plan *limit,
+				   struct pending *pending)
 {
-	const struct limit_plan *limit = charge->limit ? array_at(&limits, charge->limit - 1) : NULL;
-
+	if (!work || !limit || !pending)
+		return true;
+	limit = applied_limit(limit, pending);
 	if (!limit)
 		return true;
-
-	enum outcome outcome = limit_commit(limit, &work->clock, charge);
-
-	if (unlikely(outcome != OUTCOME_FITS) &&
-	    (outcome == OUTCOME_REFUSED || !limit_retry(limit, &work->clock, charge)))
+	if (!limit_take(limit, features_of(limit), &work->clock, &pending->charge))
 		return false;
-	if (is_dry_run)
+	if (limit->is_dry_run)
 		return true;
-	if (is_queue(limit))
-		verdict_note_queue(&work->verdict, bucket_wait_ns(limit, charge));
-	if (unlikely(work->packet.prepaid_bytes > 0) && limit->counts_bytes)
+	if (features_of(limit) & FEATURE_QUEUE)
+		verdict_note_queue(&work->verdict, bucket_wait_ns(limit, &pending->charge));
+	if (work->packet.prepaid_bytes > 0 && limit->counts_bytes)
 		work->verdict.is_prepaid = true;
 	return true;
 }
 
-// For a packet that group_check() found to fit. The last limit comes first, since shared ones
-// stand there, for which CPUs race. Returns the number of a limit that refuses it after all.
-static __always_inline __u64 group_commit(struct workspace *work, __u64 count, bool is_dry_run)
+// Returns false if other CPUs took the room between the check and now.
+static __always_inline bool group_commit_one(struct workspace *work, const struct limit_plan *limit,
+					     __u64 offset)
 {
-#pragma nounroll
-	for (__u64 left = count; left; left--) {
-		if (likely(group_commit_limit(work, &work->charges[left - 1], is_dry_run)))
-			continue;
-		group_refund(work, left - 1, count);
-		return opaque(left - 1);
+	struct pending *pending = pending_at(work, offset);
+
+	if (pending->state == PENDING_NONE)
+		return true;
+	if (likely(pending->state == PENDING_KEPT)) {
+		if (likely(limit_commit(limit, limit->features & INLINED_FEATURES, &work->clock,
+					&pending->charge) == OUTCOME_FITS))
+			return true;
+		if (!group_check_any(work, limit, 0, pending))
+			return false;
 	}
-	return GROUP_FITS;
+	return group_commit_any(work, limit, pending);
+}
+
+// Gives back what was taken by the limits of a group that come after the one at `offset`. `first` is
+// the index of the group's first limit.
+VERIFIED_ONCE int group_refund(const struct workspace *work, __u32 first, __u64 offset,
+			       __u64 pending_bytes)
+{
+	for (__u32 number = 1; work && number < MAX_PACKET_LIMITS; number++)
+		if (number * sizeof(struct pending) > opaque(offset) &&
+		    number * sizeof(struct pending) < opaque(pending_bytes))
+			group_refund_one(limit_at(first + number), &work->pending[number]);
+	return 0;
+}
+
+// For a packet that group_check() found to fit. The last limit comes first, since shared ones
+// stand there, for which CPUs race. Returns a limit that refuses it after all. `limit` is the
+// group's first.
+static __always_inline const struct limit_plan *
+group_commit(struct workspace *work, const struct limit_plan *limit, const struct limit_group *group)
+{
+	__u64 offset = group_pending_bytes(group);
+
+#pragma nounroll
+	for (limit += offset / sizeof(struct pending); offset;) {
+		offset -= sizeof(struct pending);
+		limit--;
+		barrier_var(offset);
+		if (unlikely(!group_commit_one(work, limit, offset))) {
+			group_refund(work, group->first, offset, group_pending_bytes(group));
+			return limit;
+		}
+	}
+	return NULL;
 }

@@ -5,14 +5,14 @@
 #include "limits/table.h"
 #include "packet/classify.h"
 
-static __always_inline __u64 packet_tag(const struct limit_plan *limit, const struct packet *packet)
+static __always_inline __u64 packet_tag(const struct limit_plan *limit, __u32 features, const struct packet *packet)
 {
 	const __u64 *field = packet->field;
 	__u64 family = field[FIELD_FAMILY] & 1;
 	__u64 hash = hash_mix(limit->salt[family] ^
 			      (field[FIELD_SOURCE_HIGH] & limit->source_high_mask[family]));
 
-	if (unlikely(limit->key_parts > KEY_SOURCE)) {
+	if (features & FEATURE_WIDE_KEY) {
 		if (limit->key_parts & KEY_SOURCE_LOW)
 			hash = hash_mix(hash ^ (field[FIELD_SOURCE_LOW] & limit->source_low_mask));
 		if (limit->key_parts & KEY_DESTINATION) {
@@ -31,7 +31,7 @@ static __always_inline __u64 packet_tag(const struct limit_plan *limit, const st
 static __always_inline __u32 limit_find_exception(const struct limit_plan *limit,
 						  const struct packet *packet)
 {
-	if (likely(!limit->has_exceptions) || !settings.has_exceptions)
+	if (!(features_of(limit) & FEATURE_EXCEPTIONS))
 		return 0;
 	return tree_walk(packet, limit->exceptions[packet->field[FIELD_FAMILY] & 1],
 			 SUBJECT_AS_BUILT);
@@ -43,18 +43,22 @@ static __always_inline const struct limit_plan *limit_for_key(const struct limit
 {
 	__u32 exception = limit_find_exception(limit, packet);
 
-	return exception ? array_at(&limits, exception - 1) : limit;
+	return exception ? limit_at(exception - 1) : limit;
 }
 
 // `limit` is the one that applies. The charge leaves no reserve, and is nobody's who is known.
 static __always_inline void charge_packet(struct charge *charge, const struct limit_plan *limit,
-					  const struct packet *packet)
+					  __u32 features, const struct packet *packet,
+					  bool may_be_fragment)
 {
-	if (limit->storage != STORAGE_SHARED_WORD)
-		charge->tag = packet_tag(limit, packet);
-	charge->amount = limit->counts_bytes ? packet->bytes + (__u32)packet->prepaid_bytes
-					     : packet->segments;
+	charge->tag = features & FEATURE_SHARED ? 0 : packet_tag(limit, features, packet);
+	__u64 unit = limit->counts_bytes;
+
+	barrier_var(unit);
+	charge->amount = packet->amounts[unit & 1];
+	if (may_be_fragment && limit->counts_bytes)
+		charge->amount = packet->bytes + (__u32)packet->prepaid_bytes;
 	charge->reserve = 0;
-	charge->may_overdraw = packet->traits & TRAIT_FOLLOWS_FIRST;
+	charge->may_overdraw = may_be_fragment && (packet->traits & TRAIT_FOLLOWS_FIRST);
 	charge->is_known = false;
 }

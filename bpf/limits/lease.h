@@ -6,11 +6,6 @@
 #include "core/charge.h"
 #include "core/clock.h"
 
-static __always_inline bool is_leased(const struct limit_plan *limit)
-{
-	return limit->fallback_share && settings.has_leases;
-}
-
 static __always_inline __u64 lease_cost(const struct limit_plan *limit, const struct clock *clock,
 					__u64 amount)
 {
@@ -32,7 +27,7 @@ static __always_inline __u64 lease_cost(const struct limit_plan *limit, const st
 static __always_inline __u64 limit_cost(const struct limit_plan *limit, const struct clock *clock,
 					__u64 amount)
 {
-	return is_leased(limit) ? lease_cost(limit, clock, amount) : limit->unit_cost * amount;
+	return features_of(limit) & FEATURE_LEASE ? lease_cost(limit, clock, amount) : limit->unit_cost * amount;
 }
 
 // `sign` is -1 for a refund.

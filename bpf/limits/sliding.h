@@ -4,8 +4,6 @@
 
 #include "limits/bucket.h"
 
-#define CELL_COUNT_MASK ((1ULL << CELL_COUNT_BITS) - 1)
-
 // One for each slot of the sets that sliding windows use, which are the first of the table.
 ARRAY(windows, struct window, 0);
 
@@ -16,13 +14,14 @@ static __always_inline __u64 cell_check(__u64 tag, __u64 cell_number)
 
 static __always_inline __u64 cell_count(__u64 cell, __u64 check)
 {
-	return cell & CELL_COUNT_MASK & negative_mask(((cell ^ check) >> CELL_COUNT_BITS) - 1);
+	__u64 count = cell ^ check;
+
+	return count & negative_mask((count >> CELL_COUNT_BITS) - 1);
 }
 
-static __always_inline struct window *sliding_window_of(const struct limit_plan *limit,
-							const struct charge *charge)
+static __always_inline struct window *sliding_window_of(const struct charge *charge)
 {
-	return array_at(&windows, table_set_index(limit, charge->tag) * SET_SLOTS + charge->slot);
+	return array_at(&windows, charge->set * SET_SLOTS + charge->slot);
 }
 
 // The word of a key's slot keeps it in the table, the heaviest the longest, for up to two laps of
@@ -50,33 +49,48 @@ static __always_inline __u64 sliding_count_at(const struct window *window, __u64
 	return cell_count(window->cell[(newest - age) % WINDOW_CELLS], cell_check(tag, newest - age));
 }
 
-// For a charge that has its slot's word, which it exchanges for that of the newest cell.
-VERIFIED_ONCE int sliding_check_cells(const struct limit_plan *limit, const struct clock *clock,
-				      struct charge *charge)
+// What the key was admitted in the whole ring. The cells up to the newest are of this lap, and the
+// rest of the one before.
+static __always_inline __u64 sliding_sum(const struct window *window, __u64 tag, __u64 newest)
 {
-	const struct window *window = settings.has_sliding_windows && limit && charge
-					      ? sliding_window_of(limit, charge)
-					      : NULL;
+	__u64 place = opaque(newest) % WINDOW_CELLS, check = cell_check(tag, newest - place), sum = 0;
 
-	if (!window || !limit || !clock || !charge)
+#pragma unroll
+	for (__u64 i = 0; i < WINDOW_CELLS; i++) {
+		sum += cell_count(window->cell[i], check);
+		check += 1ULL << CELL_COUNT_BITS;
+		if (unlikely(i == place)) {
+			check -= (__u64)WINDOW_CELLS << CELL_COUNT_BITS;
+			barrier_var(check);
+		}
+		barrier_var(sum);
+	}
+	return sum;
+}
+
+// For a charge that has its slot's word, which it exchanges for that of the newest cell.
+static __always_inline bool sliding_check_cells(const struct limit_plan *limit,
+						const struct clock *clock, struct charge *charge)
+{
+	const struct window *window = sliding_window_of(charge);
+
+	if (unlikely(!window))
 		return true;
 
 	__u64 newest = charge->now / limit->window;
 	__u64 cell = READ_ONCE(window->cell[newest % WINDOW_CELLS]);
-	__u64 used = cell_count(cell, cell_check(charge->tag, newest));
 
-	for (__u64 age = 1; age < WINDOW_CELLS; age++)
-		used += sliding_count_at(window, charge->tag, newest, age);
-	charge->used = used;
 	charge->debt = sliding_time_owed(limit, charge->word, charge->now);
 	charge->word = cell;
-	return bucket_fits(limit, clock, charge) && (!charge->debt || charge->may_overdraw);
+	// After the newest cell was read, so that whatever this misses fails the commit.
+	charge->used = sliding_sum(window, charge->tag, newest);
+	return bucket_fits(limit, 0, clock, charge) && (!charge->debt || charge->may_overdraw);
 }
 
 static __always_inline bool sliding_check(const struct limit_plan *limit, struct clock *clock,
 					  struct charge *charge)
 {
-	charge->now = clock_of_limit(clock, limit);
+	charge->now = clock_of_limit(clock, limit, features_of(limit));
 	charge->cost = charge->amount;
 	charge->used = charge->debt = charge->kept = 0;
 	return !table_find(limit, charge) || sliding_check_cells(limit, clock, charge);
@@ -89,22 +103,20 @@ static __always_inline enum outcome sliding_open(struct slot_set *set,
 {
 	__u64 span = limit->window * WINDOW_CELLS;
 
-	if (table_claim(set, limit, clock, charge, span) != OUTCOME_FITS)
+	charge->word = charge->charged = charge->now + span;
+	if (table_claim(set, limit, features_of(limit), clock, charge, span) != OUTCOME_FITS)
 		return OUTCOME_RACED;
-	charge->word = charge->now + span;
 	return charge->slot == SLOT_OF_NEW_KEY || sliding_check_cells(limit, clock, charge)
 		       ? OUTCOME_FITS
 		       : OUTCOME_REFUSED;
 }
 
-VERIFIED_ONCE enum outcome sliding_commit(const struct limit_plan *limit, struct clock *clock,
-					  struct charge *charge)
+static __always_inline enum outcome sliding_commit(const struct limit_plan *limit,
+						   struct clock *clock, struct charge *charge)
 {
-	struct slot_set *set = settings.has_sliding_windows && limit && charge
-				       ? table_set(limit, charge->tag)
-				       : NULL;
+	struct slot_set *set = table_set(charge);
 
-	if (!set || !limit || !clock || !charge)
+	if (unlikely(!set))
 		return OUTCOME_FITS;
 
 	enum outcome outcome = charge->slot == SLOT_OF_NEW_KEY
@@ -114,7 +126,7 @@ VERIFIED_ONCE enum outcome sliding_commit(const struct limit_plan *limit, struct
 	if (outcome != OUTCOME_FITS || charge->slot == SLOT_OF_NEW_KEY)
 		return outcome;
 
-	struct window *window = sliding_window_of(limit, charge);
+	struct window *window = sliding_window_of(charge);
 	struct slot *slot = table_slot(set, charge);
 	__u64 newest = charge->now / limit->window, check = cell_check(charge->tag, newest);
 	__u64 cost = charge->cost, total = charge->used + cost;
@@ -137,7 +149,7 @@ VERIFIED_ONCE enum outcome sliding_commit(const struct limit_plan *limit, struct
 static __always_inline void sliding_refund(const struct limit_plan *limit,
 					   const struct charge *charge)
 {
-	struct window *window = sliding_window_of(limit, charge);
+	struct window *window = sliding_window_of(charge);
 	__u64 newest = charge->now / limit->window;
 
 	if (!window)
@@ -153,7 +165,7 @@ static __always_inline void sliding_refund(const struct limit_plan *limit,
 static __always_inline __u64 sliding_time_to_fit(const struct limit_plan *limit,
 						 const struct charge *charge)
 {
-	const struct window *window = sliding_window_of(limit, charge);
+	const struct window *window = sliding_window_of(charge);
 	__u64 newest = charge->now / limit->window, used = 0, cells_to_wait = 0;
 
 	if (charge->debt || !window)

@@ -11,40 +11,51 @@ static __always_inline __u64 limit_tag(const struct limit_plan *limit, __u64 key
 	return (key_hash & ~TAG_ID_MASK) | limit->id;
 }
 
-static __always_inline __u32 table_set_index(const struct limit_plan *limit, __u64 tag)
+// For a charge that table_find() has seen.
+static __always_inline struct slot_set *table_set(const struct charge *charge)
 {
-	return limit->first_set + set_of_hash(tag, limit->set_count);
+	return array_at(&buckets, charge->set);
 }
 
-static __always_inline struct slot_set *table_set(const struct limit_plan *limit, __u64 tag)
-{
-	return array_at(&buckets, table_set_index(limit, tag));
-}
-
-// Gives the charge its key's slot and that slot's word. Returns false for a new key.
+// If the slot is the key's, gives it and its word to the charge.
 //
 // CPUs that add one key at once can leave it in two slots. Everyone then uses the more indebted,
 // so the other has admitted only the packet that made it.
-static __always_inline bool table_find(const struct limit_plan *limit, struct charge *charge)
+static __always_inline bool table_try_slot(const struct slot_set *set, __u8 index,
+					   struct charge *charge)
 {
-	const struct slot_set *set = table_set(limit, charge->tag);
-	__u64 tag = charge->tag, found = SLOT_OF_NEW_KEY, word = 0;
-
+	if (READ_ONCE(set->slot[index].tag) != charge->tag)
+		return false;
+	charge->slot = index;
+	charge->word = READ_ONCE(set->slot[index].word);
 #pragma unroll
-	for (__u64 i = 0; likely(set) && i < SET_SLOTS; i++) {
-		if (READ_ONCE(set->slot[i].tag) != tag)
+	for (__u8 twin = 1; twin < SET_SLOTS; twin++) {
+		if (twin <= index || likely(READ_ONCE(set->slot[twin].tag) != charge->tag))
 			continue;
 
-		__u64 candidate = READ_ONCE(set->slot[i].word);
+		__u64 word = READ_ONCE(set->slot[twin].word);
 
-		if (likely(found == SLOT_OF_NEW_KEY) || (__s64)(candidate - word) > 0) {
-			found = i;
-			word = candidate;
+		if ((__s64)(word - charge->word) > 0) {
+			charge->slot = twin;
+			charge->word = word;
 		}
 	}
-	charge->slot = (__u8)found;
-	charge->word = word;
-	return found != SLOT_OF_NEW_KEY;
+	return true;
+}
+
+// Gives the charge its key's set, its slot and that slot's word. Returns false for a new key.
+static __always_inline bool table_find(const struct limit_plan *limit, struct charge *charge)
+{
+	charge->set = limit->first_set + set_of_hash(charge->tag, limit->set_count);
+
+	const struct slot_set *set = table_set(charge);
+
+	charge->slot = SLOT_OF_NEW_KEY;
+	if (unlikely(!set))
+		return false;
+	_Static_assert(SET_SLOTS == 4, "each is tried");
+	return table_try_slot(set, 0, charge) || table_try_slot(set, 1, charge) ||
+	       table_try_slot(set, 2, charge) || table_try_slot(set, 3, charge);
 }
 
 // The slot that table_find() found. Another key may have taken it since.
@@ -84,12 +95,12 @@ static __always_inline void table_read_occupant(const struct slot *slot, struct 
 	occupant->debt_ns = 0;
 
 	const struct limit_plan *limit =
-		array_at(&limits, reference_at(&limit_by_id, occupant->id, 0));
+		limit_at(reference_at(&limit_by_id, occupant->id, 0));
 
 	if (!limit || limit->id != occupant->id)
 		return;
 
-	__u64 debt = slot_debt(limit, slot->word, clock_of_limit(clock, limit));
+	__u64 debt = slot_debt(limit, slot->word, clock_of_limit(clock, limit, features_of(limit)));
 
 	if (debt)
 		occupant->debt_ns = debt / limit->units_per_ns + 1;
@@ -202,18 +213,18 @@ static __always_inline bool table_has(const struct slot_set *set, __u64 tag)
 	return false;
 }
 
-// Gives a new key a slot with the word `charge->now + cost`, and the charge that slot. A dry run
+// Gives a new key a slot with the word `charge->charged`, and the charge that slot. A dry run
 // may find no room, which leaves the key new.
 //
 // The tag changes before the word. A packet of the same key that comes between the two charges
 // the old word, which makes the second exchange fail: its charge is never overwritten.
 static __always_inline enum outcome table_claim(struct slot_set *set,
-						const struct limit_plan *limit, struct clock *clock,
-						struct charge *charge, __u64 cost)
+						const struct limit_plan *limit, __u32 features, struct clock *clock,
+ struct charge *charge, __u64 cost)
 {
 	__u64 index = unlikely(table_is_shared(set, limit))
 			      ? table_choose_among_limits(set, clock, limit, cost)
-			      : table_choose_own(set, limit, clock_of_limit(clock, limit));
+			      : table_choose_own(set, limit, clock_of_limit(clock, limit, features));
 
 	barrier_var(index);
 	if (unlikely(index >= SET_SLOTS))
@@ -227,7 +238,7 @@ static __always_inline enum outcome table_claim(struct slot_set *set,
 			       __sync_val_compare_and_swap(&slot->tag, old_tag, charge->tag) ==
 				       old_tag &&
 			       __sync_val_compare_and_swap(&slot->word, old_word,
-							   charge->now + cost) == old_word
+							   charge->charged) == old_word
 		       ? OUTCOME_FITS
 		       : OUTCOME_RACED;
 }

@@ -12,11 +12,6 @@
 // For limits with `per`. A record's lapses_ns holds its step's start plus the time to cool fully.
 RECORD_TABLE(warmths);
 
-static __always_inline bool warms_up(const struct limit_plan *limit)
-{
-	return limit->warm_up.period && settings.has_warm_ups;
-}
-
 static __always_inline struct record *warm_up_record(const struct limit_plan *limit, __u64 tag,
 						     const struct clock *clock)
 {
@@ -90,35 +85,31 @@ static __always_inline void warm_up_note_end(const struct limit_plan *limit, con
 }
 
 // A limit that warms up has a clock whose steps are nanoseconds.
-VERIFIED_ONCE int warm_up_reprice(const struct limit_plan *limit, struct clock *clock,
+static __always_inline void warm_up_reprice(const struct limit_plan *limit, struct clock *clock,
 				  struct charge *charge)
 {
-	if (!settings.has_warm_ups || !limit || !clock || !charge)
-		return 0;
-
-	__u64 now_ns = clock_steps(clock, limit);
+	__u64 now_ns = clock_steps(clock, features_of(limit));
 	struct warm_up_state state =
 		warm_up_state_of(limit, warm_up_record(limit, charge->tag, clock), now_ns);
 	__u64 work_to_ease = limit->warm_up.period / 2 / FULL_COLDNESS;
 
 	charge->is_refusal_news = !state.has_refused;
 	if (state.earned >= FULL_COLDNESS * work_to_ease)
-		return 0;
+		return;
 
 	__u64 coldness = FULL_COLDNESS - state.earned / work_to_ease;
 
 	charge->cost += charge->cost / FACTOR_ONE * coldness +
 			charge->cost % FACTOR_ONE * coldness / FACTOR_ONE;
-	if (limit->depth >= limit->warm_up.step && !limit->queues)
+	if (limit->depth >= limit->warm_up.step && !(limit->features & FEATURE_QUEUE))
 		warm_up_advance(limit, clock, state.into_step_ns, charge);
-	return 0;
 }
 
 // Brings the record into the present step. Returns null if there is no room for one.
 static __always_inline struct record *warm_up_enter_step(const struct limit_plan *limit,
 							 struct clock *clock, __u64 tag)
 {
-	__u64 now_ns = clock_steps(clock, limit);
+	__u64 now_ns = clock_steps(clock, features_of(limit));
 	struct record *record = warm_up_record(limit, tag, clock);
 	__u64 old_lapses_ns = record ? READ_ONCE(record->lapses_ns) : 0;
 	struct warm_up_state state = warm_up_state_of(limit, record, now_ns);
@@ -138,7 +129,7 @@ static __always_inline struct record *warm_up_enter_step(const struct limit_plan
 VERIFIED_ONCE int warm_up_note_refusal(const struct limit_plan *limit, struct clock *clock,
 				       const struct charge *charge)
 {
-	if (!settings.has_warm_ups || !limit || !clock || !charge)
+	if (!(settings.limit_features & FEATURE_WARM_UP) || !limit || !clock || !charge)
 		return 0;
 
 	struct record *record = warm_up_enter_step(limit, clock, charge->tag);
@@ -152,7 +143,7 @@ VERIFIED_ONCE int warm_up_note_refusal(const struct limit_plan *limit, struct cl
 VERIFIED_ONCE int warm_up_note_work(const struct limit_plan *limit, struct clock *clock,
 				    const struct charge *charge)
 {
-	if (!settings.has_warm_ups || !limit || !clock || !charge)
+	if (!(settings.limit_features & FEATURE_WARM_UP) || !limit || !clock || !charge)
 		return 0;
 
 	__u64 work = limit_cost(limit, clock, charge->amount);
@@ -169,7 +160,7 @@ VERIFIED_ONCE int warm_up_note_work(const struct limit_plan *limit, struct clock
 		record->warmth.step_work = plan->min_step_work;
 	// The steps that repay a larger charge would pass for idle, so this one lasts as long.
 	if (unlikely(charge->cost > plan->step))
-		record->lapses_ns = clock_steps(clock, limit) +
+		record->lapses_ns = clock_steps(clock, features_of(limit)) +
 				    (charge->cost - plan->step) / limit->units_per_ns +
 				    plan->memory_ns;
 	return 0;

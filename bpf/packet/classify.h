@@ -102,13 +102,19 @@ static __always_inline enum listing classify_listing(struct packet *packet,
 	return listing;
 }
 
-static __always_inline __u32 classify_port_row(enum direction direction, __u32 transport,
-					       __u64 port)
+static __always_inline __u32 classify_port_row(enum direction direction, __u64 transport, __u64 port)
 {
-	__u64 target = target_of(transport, (__u16)port);
+	const __u32 *rows = lookup_tables.ports[direction & 1];
 
-	barrier_var(target);
-	return likely(target < TARGET_COUNT) ? lookup_tables.ports[direction & 1][target] : 0;
+	barrier_var(transport);
+	if (unlikely(transport > TRANSPORT_UDP))
+		return rows[transport == TRANSPORT_ICMP ? TARGET_ICMP : TARGET_OTHER];
+
+	// Left alone, clang would join the two with an OR, whose bounds Linux 6.1 does not follow.
+	__u64 first_row = transport * PORT_COUNT;
+
+	barrier_var(first_row);
+	return rows[first_row + (__u16)port];
 }
 
 // Returns an index into the service table.
@@ -116,11 +122,15 @@ static __always_inline __u32 classify_service(const struct packet *packet, enum 
 {
 	__u32 service = SERVICE_UNMATCHED;
 
-	if (likely(packet->builtin == SERVICE_UNMATCHED) || is_essential(packet)) {
+	// No rule owns what was not read whole, and that has no transport.
+	if (likely(packet->transport <= TRANSPORT_UDP) || packet->builtin == SERVICE_UNMATCHED ||
+	    is_essential(packet)) {
 		service = classify_port_row(direction, packet->transport,
 					    packet->field[FIELD_DESTINATION_PORT]) &
 			  ~PORT_FLAGS;
-		if (unlikely(service & TREE_NODE) && settings.shares_ports)
+		if (likely((__s32)service > 0))
+			return service;
+		if (settings.shares_ports)
 			service = tree_walk(packet, service, SUBJECT_AS_BUILT);
 	}
 	if (service != SERVICE_UNMATCHED)

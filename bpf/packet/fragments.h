@@ -14,7 +14,7 @@ struct first_fragment {
 	__u32 service;
 	__u32 refused_counter;
 	__u32 dry_refused_counter;
-	__u32 refusing_limit;
+	__u32 banning_limit;
 	__u16 source_port;
 	__u16 destination_port;
 	__u16 prepaid_bytes; // for later fragments that have yet to come
@@ -63,7 +63,7 @@ static __always_inline void fragments_remember(const struct workspace *work,
 			.service = work->verdict.service,
 			.refused_counter = work->verdict.refused_counter,
 			.dry_refused_counter = work->verdict.dry_refused_counter,
-			.refusing_limit = work->verdict.refusing_limit,
+			.banning_limit = work->verdict.banning_limit,
 			.source_port = (__u16)packet->field[FIELD_SOURCE_PORT],
 			.destination_port = (__u16)packet->field[FIELD_DESTINATION_PORT],
 			.prepaid_bytes = (__u16)packet->prepaid_bytes,
@@ -94,7 +94,7 @@ VERIFIED_ONCE int fragments_recall(struct workspace *work, enum direction direct
 	work->verdict.service = first->service;
 	work->verdict.refused_counter = first->refused_counter;
 	work->verdict.dry_refused_counter = first->dry_refused_counter;
-	work->verdict.refusing_limit = first->refusing_limit;
+	work->verdict.banning_limit = first->banning_limit;
 	packet->field[FIELD_SOURCE_PORT] = first->source_port;
 	packet->field[FIELD_DESTINATION_PORT] = first->destination_port;
 	packet->prepaid_bytes = -(__s32)least_of(READ_ONCE(first->prepaid_bytes), packet->bytes);

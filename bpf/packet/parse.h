@@ -23,7 +23,15 @@
 
 enum link { LINK_ETHERNET, LINK_RAW_IP };
 // The kernel delivers no stray packet on its own, but might find a header that is hidden from here.
-enum parsed { PARSED_WHOLE, PARSED_NOT_IP, PARSED_STRAY, PARSED_HIDDEN };
+enum parsed {
+	PARSED_WHOLE,
+	PARSED_ODD_IP, // so far, only its addresses
+	PARSED_STRAY,
+	PARSED_HIDDEN,
+	PARSED_NO_ADDRESSES, // it is stray too
+	PARSED_SURPLUS_TAG,  // and so is this
+	PARSED_NOT_IP,
+};
 
 struct vlan_tag {
 	__be16 control;
@@ -73,15 +81,22 @@ static __always_inline bool is_extension_header(__u8 protocol)
 	       protocol == IPPROTO_DSTOPTS;
 }
 
+#define PARSED_TRAITS (TRAIT_ALWAYS | TRAIT_NO_NEW_CONNECTION)
+
+// Nearly every header claims a length that the frame's first buffer holds.
+static __always_inline bool length_is_held(const struct frame *frame, const void *ip, __u32 bytes)
+{
+	return (long)bytes <= frame->end - ip &&
+ (!settings.simulated || ip - frame->data + bytes <= frame_bytes(frame));
+}
+
 // A header may not claim more than the frame holds, or a small frame could drain a byte budget.
 // Aggregates past 64 KiB claim nothing, and take the frame's length.
 static __always_inline bool parse_length(const struct frame *frame, struct packet *packet,
-					 const void *ip, __u16 claimed_bytes, __u32 uncounted_bytes)
+					 const void *ip, __u16 claimed_bytes, __u32 bytes)
 {
-	__u32 bytes = claimed_bytes + uncounted_bytes;
-
 	packet->bytes = bytes;
-	if (likely(claimed_bytes && (long)bytes <= frame->end - ip && !settings.simulated))
+	if (likely(claimed_bytes && length_is_held(frame, ip, bytes)))
 		return true;
 
 	__u32 held_bytes = frame_bytes(frame) - packet->network_offset;
@@ -116,87 +131,108 @@ static __always_inline void parse_udp_claim(struct packet *packet, const struct 
 	packet->prepaid_bytes = claimed_bytes > held_bytes ? claimed_bytes - held_bytes : 0;
 }
 
-static __always_inline enum parsed parse_transport(const struct frame *frame, struct packet *packet,
-						   __u8 protocol, __u32 offset, enum family family)
+static __always_inline bool frame_holds(const struct frame *frame, const void *start, __u32 bytes)
 {
-	__u32 header_bytes = 0;
-
-	packet->protocol = protocol;
-	packet->transport_offset = (__u16)offset;
-	if (protocol == IPPROTO_UDP) {
-		const struct udphdr *udp = frame_at(frame, offset, sizeof(*udp));
-
-		if (!udp)
-			return PARSED_STRAY;
-		header_bytes = sizeof(*udp);
-		packet->transport = TRANSPORT_UDP;
-		packet->transport_header_bytes = sizeof(*udp);
-		parse_ports(packet, &udp->source);
-		essential_note_udp(packet, family);
-		if (unlikely(packet->traits & TRAIT_FIRST_FRAGMENT))
-			parse_udp_claim(packet, udp);
-	} else if (protocol == IPPROTO_TCP) {
-		const struct tcphdr *tcp = frame_at(frame, offset, sizeof(*tcp));
-
-		if (!tcp)
-			return PARSED_STRAY;
-		header_bytes = sizeof(*tcp);
-		packet->transport = TRANSPORT_TCP;
-		packet->transport_header_bytes = (__u8)(tcp->doff * 4);
-		parse_ports(packet, &tcp->source);
-		packet->sequence = bpf_ntohl(tcp->seq);
-		packet->acknowledgement = bpf_ntohl(tcp->ack_seq);
-		packet->tcp_bits = ((const __u8 *)tcp)[TCP_BITS_OFFSET];
-		if (opens_connection(packet->tcp_bits))
-			packet->traits &= (__u16)~TRAIT_NO_NEW_CONNECTION;
-	} else if (protocol == (family == FAMILY_V4 ? IPPROTO_ICMP : IPPROTO_ICMPV6)) {
-		const __u8 *type = frame_at(frame, offset, ICMP_HEADER_BYTES);
-
-		if (!type)
-			return PARSED_STRAY;
-		header_bytes = ICMP_HEADER_BYTES;
-		packet->transport = TRANSPORT_ICMP;
-		essential_note_icmp(packet, family, *type);
-		if (*type == (family == FAMILY_V4 ? ICMP4_ECHO_REQUEST : ICMP6_ECHO_REQUEST))
-			packet->traits |= TRAIT_ECHO_REQUEST;
-	} else {
-		essential_note_other(packet, family);
-	}
-
-	// What lies past the IP length is the link's padding, not a header.
-	__u32 end = packet->network_offset + packet->bytes;
-
-	if (offset + packet->transport_header_bytes < end)
-		packet->payload_bytes = end - offset - packet->transport_header_bytes;
-	return offset + header_bytes <= end ? PARSED_WHOLE : PARSED_STRAY;
+	return likely(start + bytes <= frame->end);
 }
 
-static __always_inline enum parsed parse_ipv4(const struct frame *frame, struct packet *packet,
-					      __u32 offset)
+// `header` is in the frame, and the IP length leaves `left_bytes` from there on. What lies past that
+// is the link's padding.
+static __always_inline enum parsed parse_transport(const struct frame *frame, struct packet *packet,
+						   __u8 protocol, const void *header,
+						   __s64 left_bytes, enum family family)
 {
-	const struct iphdr *ip = frame_at(frame, offset, sizeof(*ip));
+	packet->protocol = protocol;
+	if (likely(protocol == IPPROTO_UDP)) {
+		if (!frame_holds(frame, header, sizeof(struct udphdr)))
+			return PARSED_STRAY;
+		packet->transport = TRANSPORT_UDP;
+		packet->transport_header_bytes = sizeof(struct udphdr);
+		parse_ports(packet, header);
+		essential_note_udp(packet, family);
+		return likely(left_bytes >= (long)sizeof(struct udphdr)) ? PARSED_WHOLE : PARSED_STRAY;
+	}
+	if (likely(protocol == IPPROTO_TCP)) {
+		const struct tcphdr *tcp = header;
+
+		if (!frame_holds(frame, tcp, sizeof(*tcp)))
+			return PARSED_STRAY;
+
+		__u8 tcp_bits = ((const __u8 *)tcp)[TCP_BITS_OFFSET];
+
+		packet->transport = TRANSPORT_TCP;
+		packet->transport_header_bytes = (__u8)(tcp->doff * 4);
+		parse_ports(packet, header);
+		packet->sequence = bpf_ntohl(tcp->seq);
+		packet->acknowledgement = bpf_ntohl(tcp->ack_seq);
+		packet->tcp_bits = tcp_bits;
+		if (opens_connection(tcp_bits))
+			packet->traits &= (__u16)~TRAIT_NO_NEW_CONNECTION;
+		return likely(left_bytes >= (long)sizeof(*tcp)) ? PARSED_WHOLE : PARSED_STRAY;
+	}
+	packet->field[FIELD_SOURCE_PORT] = packet->field[FIELD_DESTINATION_PORT] = 0;
+	if (protocol != (family == FAMILY_V4 ? IPPROTO_ICMP : IPPROTO_ICMPV6)) {
+		packet->transport = TRANSPORT_OTHER;
+		essential_note_other(packet, family);
+		return left_bytes >= 0 ? PARSED_WHOLE : PARSED_STRAY;
+	}
+	if (!frame_holds(frame, header, ICMP_HEADER_BYTES))
+		return PARSED_STRAY;
+
+	__u8 type = *(const __u8 *)header;
+
+	packet->transport = TRANSPORT_ICMP;
+	essential_note_icmp(packet, family, type);
+	if (type == (family == FAMILY_V4 ? ICMP4_ECHO_REQUEST : ICMP6_ECHO_REQUEST))
+		packet->traits |= TRAIT_ECHO_REQUEST;
+	return left_bytes >= ICMP_HEADER_BYTES ? PARSED_WHOLE : PARSED_STRAY;
+}
+
+// For a header at packet->transport_offset.
+static __always_inline enum parsed parse_transport_at_offset(const struct frame *frame,
+							     struct packet *packet, __u8 protocol,
+							     enum family family)
+{
+	__u64 offset = packet->transport_offset;
+
+	barrier_var(offset);
+	if (offset > FRAME_MAX_HEADER_OFFSET)
+		return PARSED_STRAY;
+
+	const void *header = frame->data + offset;
+	enum parsed parsed =
+		parse_transport(frame, packet, protocol, header,
+				(__s64)packet->network_offset + packet->bytes - (__s64)offset, family);
+
+	barrier_var(header);
+	if (protocol == IPPROTO_UDP && (packet->traits & TRAIT_FIRST_FRAGMENT) &&
+	    frame_holds(frame, header, sizeof(struct udphdr)))
+		parse_udp_claim(packet, header);
+	return parsed;
+}
+
+// Goes on with a packet that has options, is a fragment or has an odd length.
+static __always_inline enum parsed parse_odd_ipv4(const struct frame *frame, struct packet *packet)
+{
+	const struct iphdr *ip = frame_at(frame, packet->network_offset, sizeof(*ip));
 
 	if (!ip)
 		return PARSED_STRAY;
-	packet->traits = TRAIT_NO_NEW_CONNECTION;
-	packet->field[FIELD_SOURCE_HIGH] = ipv4_as_field(ip->saddr);
-	packet->field[FIELD_DESTINATION_HIGH] = ipv4_as_field(ip->daddr);
-	packet->hop_limit = ip->ttl;
 
 	__u8 version_and_words = *(const __u8 *)ip;
 
-	if (!parse_length(frame, packet, ip, bpf_ntohs(ip->tot_len), 0) ||
+	if (!parse_length(frame, packet, ip, bpf_ntohs(ip->tot_len), bpf_ntohs(ip->tot_len)) ||
 	    version_and_words < IPV4_WITHOUT_OPTIONS || version_and_words > 0x4f)
 		return PARSED_STRAY;
-	if (unlikely(ip->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_FRAGMENT_OFFSET))) {
+	if (ip->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_FRAGMENT_OFFSET)) {
 		bool later = ip->frag_off & bpf_htons(IPV4_FRAGMENT_OFFSET);
 
 		parse_fragment(packet, (__u32)ip->protocol << 16 | ip->id, later, true);
 		if (later)
 			return PARSED_STRAY;
 	}
-	return parse_transport(frame, packet, ip->protocol, offset + (version_and_words & 0xfU) * 4,
-			       FAMILY_V4);
+	packet->transport_offset = (__u16)(packet->network_offset + (version_and_words & 0xfU) * 4);
+	return parse_transport_at_offset(frame, packet, ip->protocol, FAMILY_V4);
 }
 
 // Moves packet->protocol and packet->transport_offset past one extension header.
@@ -221,24 +257,29 @@ static __always_inline bool parse_extension_header(const struct frame *frame, st
 	return !(packet->traits & TRAIT_LATER_FRAGMENT);
 }
 
-// Returns an enum parsed.
-static __always_inline int parse_extension_headers_frame(const struct frame *frame,
-							 struct packet *packet)
+// Goes on with a packet that has extension headers or an odd length.
+static __always_inline enum parsed parse_odd_ipv6(const struct frame *frame, struct packet *packet)
 {
-	if (!packet)
+	const struct ipv6hdr *ip = frame_at(frame, packet->network_offset, sizeof(*ip));
+
+	if (!ip)
 		return PARSED_STRAY;
-	for (int i = 0; i < MAX_EXTENSION_HEADERS; i++) {
+	packet->protocol = ip->nexthdr;
+	packet->transport_offset = packet->network_offset + sizeof(*ip);
+	if (!parse_length(frame, packet, ip, bpf_ntohs(ip->payload_len),
+			  bpf_ntohs(ip->payload_len) + sizeof(*ip)) ||
+	    ip->version != 6)
+		return PARSED_STRAY;
+	for (int i = 0; is_extension_header(packet->protocol); i++) {
+		if (i == MAX_EXTENSION_HEADERS)
+			return PARSED_HIDDEN;
 		if (!parse_extension_header(frame, packet))
 			return PARSED_STRAY;
 		if (packet->transport_offset > packet->network_offset + MAX_IP_HEADER_BYTES)
-			break;
-		if (!is_extension_header(packet->protocol))
-			return PARSED_WHOLE;
+			return PARSED_HIDDEN;
 	}
-	return PARSED_HIDDEN;
+	return parse_transport_at_offset(frame, packet, packet->protocol, FAMILY_V6);
 }
-
-FOR_EACH_HOOK(parse_extension_headers, (struct packet * packet), (packet))
 
 static __always_inline void parse_ipv6_addresses(struct packet *packet, const struct ipv6hdr *ip)
 {
@@ -251,106 +292,176 @@ static __always_inline void parse_ipv6_addresses(struct packet *packet, const st
 	packet->field[FIELD_DESTINATION_LOW] = bpf_be64_to_cpu(addresses[3]);
 }
 
-static __always_inline enum parsed parse_ipv6(const struct frame *frame, struct packet *packet,
-					      __u32 offset)
+// `ip` is at `offset`.
+static __always_inline enum parsed parse_ipv4(const struct frame *frame, struct packet *packet,
+					      const struct iphdr *ip, __u32 offset)
 {
-	const struct ipv6hdr *ip = frame_at(frame, offset, sizeof(*ip));
+	if (!frame_holds(frame, ip, sizeof(*ip)))
+		return PARSED_NO_ADDRESSES;
+	packet->field[FIELD_FAMILY] = FAMILY_V4;
+	packet->field[FIELD_SOURCE_LOW] = packet->field[FIELD_DESTINATION_LOW] = 0;
+	packet->field[FIELD_SOURCE_HIGH] = ipv4_as_field(ip->saddr);
+	packet->field[FIELD_DESTINATION_HIGH] = ipv4_as_field(ip->daddr);
+	packet->hop_limit = ip->ttl;
 
-	if (!ip)
-		return PARSED_STRAY;
+	__u16 bytes = bpf_ntohs(ip->tot_len);
 
-	packet->traits = TRAIT_NO_NEW_CONNECTION;
+	if (unlikely(*(const __u8 *)ip != IPV4_WITHOUT_OPTIONS ||
+		     (ip->frag_off & bpf_htons(IPV4_MORE_FRAGMENTS | IPV4_FRAGMENT_OFFSET)) ||
+		     !length_is_held(frame, ip, bytes)))
+		return PARSED_ODD_IP;
+	packet->bytes = bytes;
+	packet->transport_offset = (__u16)(offset + sizeof(*ip));
+	return parse_transport(frame, packet, ip->protocol, ip + 1, bytes - (__s64)sizeof(*ip),
+			       FAMILY_V4);
+}
+
+static __always_inline enum parsed parse_ipv6(const struct frame *frame, struct packet *packet,
+					      const struct ipv6hdr *ip, __u32 offset)
+{
+	if (!frame_holds(frame, ip, sizeof(*ip)))
+		return PARSED_NO_ADDRESSES;
 	parse_ipv6_addresses(packet, ip);
 	packet->hop_limit = ip->hop_limit;
-	packet->protocol = ip->nexthdr;
-	packet->transport_offset = (__u16)(offset + sizeof(*ip));
-	if (!parse_length(frame, packet, ip, bpf_ntohs(ip->payload_len), sizeof(*ip)) ||
-	    ip->version != 6)
-		return PARSED_STRAY;
-	if (unlikely(is_extension_header(packet->protocol))) {
-		enum parsed parsed = (enum parsed)IN_HOOK(frame, parse_extension_headers, packet);
 
-		if (parsed != PARSED_WHOLE)
-			return parsed;
-	}
-	return parse_transport(frame, packet, packet->protocol, packet->transport_offset,
-			       FAMILY_V6);
+	__u16 payload_bytes = bpf_ntohs(ip->payload_len);
+	__u32 bytes = payload_bytes + sizeof(*ip);
+	__u8 protocol = ip->nexthdr;
+
+	if (unlikely(ip->version != 6 || !payload_bytes || !length_is_held(frame, ip, bytes) ||
+		     (protocol != IPPROTO_UDP && protocol != IPPROTO_TCP &&
+		      is_extension_header(protocol))))
+		return PARSED_ODD_IP;
+	packet->bytes = bytes;
+	packet->transport_offset = (__u16)(offset + sizeof(*ip));
+	return parse_transport(frame, packet, protocol, ip + 1, payload_bytes, FAMILY_V6);
+}
+
+// `type` is that of what starts at `offset`.
+static __always_inline enum parsed parse_network(const struct frame *frame, struct packet *packet,
+						 __be16 type, __u32 offset)
+{
+	const void *header = frame->data + offset;
+
+	packet->network_offset = (__u16)offset;
+	if (likely(type == bpf_htons(ETH_P_IP)))
+		return parse_ipv4(frame, packet, header, offset);
+	if (likely(type == bpf_htons(ETH_P_IPV6)))
+		return parse_ipv6(frame, packet, header, offset);
+	return is_vlan(type) ? PARSED_SURPLUS_TAG : PARSED_NOT_IP;
 }
 
 static __always_inline enum parsed parse_layers(const struct frame *frame, struct packet *packet,
 						enum link link)
 {
-	__u32 offset = 0;
-	bool has_priority_tag = false;
-	__be16 type;
+	__u32 offset = ETH_HLEN;
 
-	if (link == LINK_ETHERNET) {
-		const struct ethhdr *ethernet = frame_at(frame, 0, sizeof(*ethernet));
-
-		if (!ethernet)
+	if (link == LINK_RAW_IP) {
+		if (!frame_holds(frame, frame->data, 1))
 			return PARSED_NOT_IP;
-		type = ethernet->h_proto;
-		offset = sizeof(*ethernet);
-		for (int i = 0; i < MAX_VLAN_TAGS && unlikely(is_vlan(type)); i++) {
-			const struct vlan_tag *tag = frame_at(frame, offset, sizeof(*tag));
 
-			if (!tag)
-				return PARSED_STRAY;
-			has_priority_tag |= is_priority_tag(tag);
-			type = tag->inner_type;
-			offset += sizeof(*tag);
-		}
-	} else {
-		const __u8 *first = frame_at(frame, 0, 1);
+		__u8 version = *(const __u8 *)frame->data >> 4;
 
-		if (!first || (*first >> 4 != 4 && *first >> 4 != 6))
+		if (version != 4 && version != 6)
 			return PARSED_NOT_IP;
-		type = *first >> 4 == 4 ? bpf_htons(ETH_P_IP) : bpf_htons(ETH_P_IPV6);
+		return parse_network(frame, packet,
+				     version == 4 ? bpf_htons(ETH_P_IP) : bpf_htons(ETH_P_IPV6), 0);
 	}
-	packet->network_offset = (__u16)offset;
-	if (type == bpf_htons(ETH_P_IP))
-		return parse_ipv4(frame, packet, offset);
-	if (type == bpf_htons(ETH_P_IPV6))
-		return parse_ipv6(frame, packet, offset);
-	if (!is_vlan(type))
+	if (!frame_holds(frame, frame->data, ETH_HLEN))
 		return PARSED_NOT_IP;
 
-	const struct vlan_tag *surplus = frame_at(frame, offset, sizeof(*surplus));
+	__be16 type = ((const __be16 *)(frame->data + offset))[-1];
 
-	return surplus && (has_priority_tag || is_priority_tag(surplus)) ? PARSED_HIDDEN
-									 : PARSED_STRAY;
+#pragma unroll
+	for (int i = 0;
+	     i < MAX_VLAN_TAGS && unlikely(type != bpf_htons(ETH_P_IP)) && unlikely(is_vlan(type));
+	     i++) {
+		const struct vlan_tag *tag = frame->data + offset;
+
+		if (!frame_holds(frame, tag, sizeof(*tag)))
+			return PARSED_NO_ADDRESSES;
+		type = tag->inner_type;
+		offset += sizeof(*tag);
+	}
+	return parse_network(frame, packet, type, offset);
+}
+
+// For a frame with more tags than are read. The kernel might still find an IP header in it.
+static __always_inline bool has_priority_tag(const struct frame *frame)
+{
+	const struct vlan_tag *tags = frame_at(frame, ETH_HLEN, (MAX_VLAN_TAGS + 1) * sizeof(*tags));
+	bool has_one = false;
+
+	for (int i = 0; tags && i <= MAX_VLAN_TAGS; i++)
+		has_one |= is_priority_tag(&tags[i]);
+	return has_one;
 }
 
 // Whether the headers that a stray packet lacks could be in its next fragment or its next buffer.
 static __always_inline bool goes_on_unseen(const struct frame *frame, const struct packet *packet)
 {
-	if (packet->traits & (TRAIT_FIRST_FRAGMENT | TRAIT_LATER_FRAGMENT))
+	if (packet_is_fragment(packet))
 		return packet->traits & TRAIT_FIRST_FRAGMENT;
 	return !settings.simulated &&
 	       (long)packet->network_offset + packet->bytes > frame->end - frame->data;
 }
 
-// A packet that cannot be read whole is left to a built-in service. That includes a later
-// fragment, until the fragment table finds its first.
-static __always_inline void parse(const struct frame *frame, struct packet *packet, enum link link)
+static __always_inline enum parsed parse_with_oddities(const struct frame *frame,
+						       struct packet *packet, enum link link)
 {
-	*packet = (struct packet){
-		.segments = 1,
-		.traits = TRAIT_NO_NEW_CONNECTION | TRAIT_NO_ADDRESSES,
-		.transport = TRANSPORT_OTHER,
-	};
-
 	enum parsed parsed = parse_layers(frame, packet, link);
 
-	if (unlikely(parsed != PARSED_WHOLE)) {
-		packet->builtin = parsed == PARSED_NOT_IP ? SERVICE_UNLIMITED : SERVICE_STRAY;
-		packet->transport = TRANSPORT_OTHER;
-		packet->traits &= (__u16)~TRAIT_SPARED;
-		if (parsed == PARSED_HIDDEN ||
-		    (parsed == PARSED_STRAY && goes_on_unseen(frame, packet)))
-			packet->traits = (packet->traits & (__u16)~TRAIT_LATER_FRAGMENT) |
-					 TRAIT_HIDES_HEADER;
-	}
+	if (parsed == PARSED_NOT_IP || parsed == PARSED_NO_ADDRESSES || parsed == PARSED_SURPLUS_TAG)
+		packet->traits |= TRAIT_NO_ADDRESSES;
+	else if (parsed != PARSED_WHOLE)
+		return packet->field[FIELD_FAMILY] == FAMILY_V4 ? parse_odd_ipv4(frame, packet)
+								: parse_odd_ipv6(frame, packet);
+	return parsed;
+}
+
+// For any frame. A packet that cannot be read whole is left to a built-in service. That includes a
+// later fragment, until the fragment table finds its first.
+static __always_inline int parse_any_frame(const struct frame *frame, struct packet *packet,
+					   enum link link)
+{
+	if (!packet)
+		return 0;
+	*packet = (struct packet){ .segments = 1, .traits = PARSED_TRAITS };
+
+	enum parsed parsed = parse_with_oddities(frame, packet, link);
+
+	if (parsed == PARSED_WHOLE)
+		return 0;
+	packet->builtin = parsed == PARSED_NOT_IP ? SERVICE_UNLIMITED : SERVICE_STRAY;
+	packet->transport = TRANSPORT_OTHER;
+	packet->traits &= (__u16)~TRAIT_SPARED;
+	if (parsed == PARSED_HIDDEN || (parsed == PARSED_SURPLUS_TAG && has_priority_tag(frame)) ||
+	    (parsed != PARSED_NOT_IP && goes_on_unseen(frame, packet)))
+		packet->traits = (packet->traits & (__u16)~TRAIT_LATER_FRAGMENT) | TRAIT_HIDES_HEADER;
+	return 0;
+}
+
+FOR_EACH_HOOK(parse_any, (struct packet * packet, enum link link), (packet, link))
+
+// Nearly every packet is whole after parse_layers(), in which each layer sets all of its own fields.
+// So only the rest start as zeros.
+static __always_inline void parse(const struct frame *frame, struct packet *packet, enum link link)
+{
+	__builtin_memset(&packet->field[FIELD_SPARED], 0,
+			 sizeof(*packet) - offsetof(struct packet, field[FIELD_SPARED]));
+	packet->segments = 1;
+	packet->traits = PARSED_TRAITS;
+	if (unlikely(parse_layers(frame, packet, link) != PARSED_WHOLE))
+		IN_HOOK(frame, parse_any, packet, link);
+}
+
+// Of one TCP or UDP packet, or of an aggregate before parse_segments().
+static __always_inline __u32 parse_payload_bytes(const struct packet *packet)
+{
+	__u32 end = packet->network_offset + packet->bytes;
+	__u32 start = packet->transport_offset + packet->transport_header_bytes;
+
+	return start < end ? end - start : 0;
 }
 
 // Makes a GSO aggregate count as the packets that it will be on the wire.

@@ -37,6 +37,7 @@ enum trait {
 	TRAIT_HIDES_HEADER = 1 << 8,
 	TRAIT_ALLOWED = 1 << 9,
 	TRAIT_MAY_BE_LISTED = 1 << 10, // without it, the other host is neither listed nor banned by hand
+	TRAIT_ALWAYS = 1 << 11, // of every packet that was parsed
 };
 
 // How far the parser goes. The last counts extension headers, and is within what tc can pull.
@@ -55,10 +56,15 @@ struct packet {
 	__u64 field[FIELD_COUNT];
 	__u32 sequence;
 	__u32 acknowledgement;
-	__u32 payload_bytes; // of TCP or UDP
+	__u32 payload_bytes; // of TCP or UDP; only tc finds it
+	union {
+		struct {
+			__u32 segments; // above 1 for a GSO aggregate
+			__u32 bytes;	// IP bytes on the wire, over all segments
+		};
+		__u32 amounts[2]; // by whether a limit counts bytes
+	};
 	__u32 fragment_id;
-	__u32 bytes;	// IP bytes on the wire, over all segments
-	__u32 segments; // above 1 for a GSO aggregate
 	// What a first UDP fragment pays for the rest of its datagram. A later fragment has the
 	// part that was paid for it, negated.
 	__s32 prepaid_bytes;
@@ -91,6 +97,11 @@ static inline __u32 target_of(__u32 transport, __u32 port)
 static inline bool packet_opens_connection(const struct packet *packet)
 {
 	return !(packet->traits & TRAIT_NO_NEW_CONNECTION);
+}
+
+static inline bool packet_is_fragment(const struct packet *packet)
+{
+	return packet->traits & (TRAIT_FIRST_FRAGMENT | TRAIT_LATER_FRAGMENT);
 }
 
 // What a ban, a switch or a breaker refuses: anything but the rest of a TCP connection.

@@ -8,6 +8,7 @@
 
 enum {
 	MAX_INTERFACES = 256,
+	MAX_SERVICES = 16384,
 	MAX_SERVICE_LIMITS = 8,
 	MAX_TOP_LIMITS = 4,
 	MAX_PACKET_LIMITS = MAX_SERVICE_LIMITS + MAX_TOP_LIMITS,
@@ -37,6 +38,8 @@ enum builtin_service {
 	SERVICE_ICMP_ERRORS,
 	BUILTIN_SERVICE_COUNT,
 };
+
+enum { SERVICE_ROWS = BUILTIN_SERVICE_COUNT + MAX_SERVICES };
 
 // In a row of the port table, beside the tree reference.
 #define PORT_NAMED 0x40000000U	 // some inbound service names this port
@@ -86,8 +89,19 @@ struct service_plan {
 	bool is_tracked; // tc follows its connections or its calls
 	bool follows_handshakes;
 	bool shuts_out; // it has a ban of either kind, or is switched off
-	__u8 unused[3];
+	__u8 unused;
+	__u16 detour_traits; // see service_detour_traits()
 };
+
+// One test of a packet's traits against these finds whether anything comes before its limits.
+static inline __u16 service_detour_traits(const struct service_plan *service)
+{
+	bool has_preliminaries = service->shuts_out || service->queues || service->connlimit_hash ||
+				 service->breaker_counter;
+
+	return TRAIT_ALLOWED | TRAIT_HIDES_HEADER | TRAIT_FOLLOWS_FIRST |
+	       (has_preliminaries ? TRAIT_ALWAYS : 0);
+}
 
 enum key_part {
 	KEY_SOURCE = 1 << 0,
@@ -104,18 +118,25 @@ enum algorithm {
 	ALGORITHM_CONCURRENT,
 };
 
-// Where a limit keeps what it has admitted.
-enum storage {
-	STORAGE_KEYED_WORD,  // in a slot of the bucket table
-	STORAGE_SHARED_WORD, // in its shared bucket
-	STORAGE_CONN_COUNT,
-	STORAGE_WINDOW_CELLS,
-	STORAGE_NONE, // it admits nothing
+// What sets a limit apart from a token bucket for each source or network, on the clock of ticks. The
+// programs know these by nothing but this mask, so code that is compiled for only some of them is
+// right for any limit that has no others.
+enum limit_feature {
+	FEATURE_SHARED = 1 << 0,   // its state is in its shared bucket, and not in the bucket table
+	FEATURE_WIDE_KEY = 1 << 1, // its key has other parts than the top half of the source
+	FEATURE_BUDGET = 1 << 2,   // it is spent in order of trust
+	FEATURE_CONN_COUNT = 1 << 3,
+	FEATURE_ADMITS_NOTHING = 1 << 4,
+	FEATURE_EXCEPTIONS = 1 << 5,
+	// Its clock is CLOCK_MONOTONIC, to the nanosecond or as of this tick.
+	FEATURE_PRECISE_CLOCK = 1 << 6,
+	FEATURE_COARSE_CLOCK = 1 << 7,
+	FEATURE_FIXED_WINDOW = 1 << 8,
+	FEATURE_SLIDING_WINDOW = 1 << 9,
+	FEATURE_WARM_UP = 1 << 10,
+	FEATURE_QUEUE = 1 << 11,
+	FEATURE_LEASE = 1 << 12,
 };
-
-// Ticks cost a packet nothing. The other two are CLOCK_MONOTONIC, as of this tick or to the
-// nanosecond.
-enum limit_clock { LIMIT_CLOCK_TICKS, LIMIT_CLOCK_COARSE, LIMIT_CLOCK_PRECISE };
 
 // A host's share of a fleet's budget, in millionths.
 enum { SHARE_OF_ALL = 1000000, LEAST_SHARE = 16 };
@@ -159,22 +180,19 @@ struct limit_plan {
 	__u32 first_set; // with set_count, the part of the bucket table that it uses
 	__u32 set_count;
 	__u32 refused_counter;
-	__u32 evicted_counter;
+	__u32 banning_limit; // 1 + its own index if it bans, or 0
 	__u16 id; // stays with the limit across reloads; never 0
 	__u16 exempt_traits;
+	__u16 detour_traits; // see limit_detour_traits()
+	__u16 contest;	     // 1 + an index into the contests; 0 if it is spent in no order
+	__u16 features;
 	__u8 key_parts;
-	__u8 storage;
+	__u8 algorithm;
 	bool counts_bytes;
-	__u8 clock;
+	bool is_dry_run;
+	__u16 unused;
 	// Trees that yield 1 + the index of the limit to use in this one's place, or 0.
 	__u32 exceptions[FAMILY_COUNT];
-	__u16 contest; // 1 + an index into the contests; 0 if it is spent in no order
-	__u8 algorithm;
-	bool is_repriced; // it is a fixed window, warms up or is leased
-	bool queues;
-	bool has_exceptions;
-	bool is_dry_run;
-	__u8 unused;
 	__u64 source_low_mask;
 	__u64 units_per_ns;
 	__u64 window;	  // the length of a fixed window, or of a sliding one's cell
@@ -189,7 +207,16 @@ struct limit_plan {
 	__u32 fallback_share; // until an agent has written a lease; 0 unless its scope is the fleet
 	struct ban_plan ban;
 	struct warm_up_plan warm_up;
+	__u32 evicted_counter;
+	__u32 padding[3]; // to whole cache lines
 };
+
+// One test of a packet's traits against these finds all that is out of the ordinary for a limit.
+static inline __u16 limit_detour_traits(const struct limit_plan *limit)
+{
+	return limit->exempt_traits | TRAIT_FIRST_FRAGMENT | TRAIT_LATER_FRAGMENT |
+	       (limit->features ? TRAIT_ALWAYS : 0);
+}
 
 // The reserve for the known starts at a part of a tier's, and grows by that part of the refill.
 // Taken at once from an empty bucket, it would shut everyone else out until it had filled.
@@ -205,6 +232,7 @@ static inline __u64 host_filter_bit(__u64 source, __u64 multiplier, __u32 shift)
 // The tables that every packet reads first. They are a global variable, which is read without even
 // an inlined map look-up.
 struct lookup_tables {
+	struct service_plan services[SERVICE_ROWS];
 	__u32 ports[DIRECTION_COUNT][TARGET_COUNT];
 	// A bit for each IPv4 address and each /64 that is listed or banned, or has a part that is.
 	__u8 host_filter[HOST_FILTER_MAX_BYTES];
@@ -231,13 +259,16 @@ struct settings {
 	__u32 tree_depth; // of the deepest
 	__u32 most_banning; // the largest banning_count
 	__u32 largest_group;
+	__u32 limit_rows; // in which a group may start
 	__u32 reject_budget; // indexes of limits
 	__u32 divert_budget;
 	__u32 connection_sets; // 0 unless connections are counted
 	__u16 first_ephemeral_port;
 	__u16 last_ephemeral_port;
 	__u16 redis_port; // 0 unless traffic with a fleet's Redis is spared
+	__u16 limit_features; // that any limit has
 	bool simulated;	  // time and frame length come from struct simulation
+	bool looks_up_peers; // by the host filter, for Redis or for replies
 	bool lists_networks;
 	bool shares_ports; // some port leads to a tree
 	bool has_manual_bans;
@@ -245,11 +276,7 @@ struct settings {
 	bool has_dry_trust; // some budgets are enforced and some are in a dry run
 	bool dry_deny;
 	bool tracks_replies;
-	bool has_fixed_windows;
-	bool has_sliding_windows;
-	bool has_warm_ups;
 	bool has_queues;
-	bool has_exceptions;
 	bool has_bans;
 	bool has_switches;
 	bool has_answers;
@@ -260,5 +287,4 @@ struct settings {
 	bool observes;
 	bool sheds;
 	bool challenges;
-	bool has_leases;
 };

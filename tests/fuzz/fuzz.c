@@ -82,5 +82,5 @@ void require_sound_rules(struct rules *rules)
 	REQUIRE(json_equal(plan.counter_labels, replan.counter_labels));
 	REQUIRE(SAME_ITEMS(plan.services, replan.services));
 	REQUIRE(SAME_ITEMS(plan.forest.slots, replan.forest.slots));
-	REQUIRE(memcmp(plan.lookup->ports, replan.lookup->ports, sizeof(plan.lookup->ports)) == 0);
+	REQUIRE(memcmp(plan.ports, replan.ports, DIRECTION_COUNT * sizeof(*plan.ports)) == 0);
 }

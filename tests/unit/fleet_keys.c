@@ -98,7 +98,7 @@ Test(fleet_keys, cost_other_limits_nothing)
 	AUTO_PLAN before = plan_of(&own, NULL);
 	AUTO_PLAN after = plan_of(&shared, &before);
 
-	cr_expect(!before.settings.has_leases);
-	cr_expect(after.settings.has_leases);
+	cr_expect(!(before.settings.limit_features & FEATURE_LEASE));
+	cr_expect(after.settings.limit_features & FEATURE_LEASE);
 	expect_number(after.fresh_ids.count, 1);
 }

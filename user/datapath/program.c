@@ -29,8 +29,8 @@ static struct state_maps state_maps_of(const struct plan *plan)
 		{ "buckets", 3, plan->bucket_sets },
 		{ "shared_buckets", 3, LIMIT_ID_COUNT },
 		{ "windows", 3,
-		  uses->has_sliding_windows ? plan_least_sets(plan->bucket_sets) * SET_SLOTS : 0 },
-		{ "warmths", 3, uses->has_warm_ups ? RECORD_SETS : 0 },
+		  uses->limit_features & FEATURE_SLIDING_WINDOW ? plan_least_sets(plan->bucket_sets) * SET_SLOTS : 0 },
+		{ "warmths", 3, uses->limit_features & FEATURE_WARM_UP ? RECORD_SETS : 0 },
 		{ "flows", 3, uses->tracks_replies ? FLOW_SETS : 0 },
 		{ "bans", 3, uses->has_bans ? RECORD_SETS : 0 },
 		{ "offenders", 3, uses->has_bans ? RECORD_SETS : 0 },
@@ -80,7 +80,7 @@ struct carried_tables program_carried_tables(void)
 // These belong to one generation, but other processes use them. The kernel would empty `stages`
 // once no process or pin held it.
 static const char *const own_maps[] = { "counters",   "contests",  "flood_samples", "sources",
-					"services",   "limits",	   "limit_by_id",   "refusals",
+					"limits",	   "limit_by_id",   "refusals",
 					"tree_nodes", "tree_slots", "stages" };
 
 struct table {
@@ -92,7 +92,7 @@ struct table {
 };
 
 struct tables {
-	struct table of[7];
+	struct table of[6];
 };
 
 #define ROWS_OF(vector) (vector).items, (vector).count * sizeof(*(vector).items)
@@ -105,7 +105,6 @@ static struct tables tables_of(const struct weir_bpf *skeleton, const struct pla
 	return (struct tables){ {
 		FOREST_TABLE_OF(skeleton->maps.tree_nodes, plan->forest, nodes),
 		FOREST_TABLE_OF(skeleton->maps.tree_slots, plan->forest, slots),
-		TABLE_OF(skeleton->maps.services, plan->services),
 		TABLE_OF(skeleton->maps.limits, plan->limits),
 		TABLE_OF(skeleton->maps.limit_by_id, plan->limit_by_id),
 		TABLE_OF(skeleton->maps.refusals, plan->refusals),
@@ -201,8 +200,10 @@ static void size_maps(struct weir_bpf *skeleton, const struct plan *plan)
 	for (struct state_map *map = state.of; map < state.of + ARRAY_LENGTH(state.of); map++)
 		bpf_map__set_max_entries(bpf_object__find_map_by_name(skeleton->obj, map->name),
 					 map->entries ? map->entries : 1);
-	// The second half is for retune_apply().
-	bpf_map__set_max_entries(skeleton->maps.limits, (__u32)(2 * plan->limits.count + 1));
+	bpf_map__set_max_entries(skeleton->maps.limits, 1);
+	bpf_map__set_value_size(skeleton->maps.limits,
+				(plan->settings.limit_rows + MAX_PACKET_LIMITS) *
+					(__u32)sizeof(struct limit_plan));
 	bpf_map__set_max_entries(skeleton->maps.contests,
 				 (__u32)json_array_size(plan->contest_paths) + 1);
 	bpf_map__set_max_entries(skeleton->maps.counters, (__u32)plan->refusals.count);
@@ -322,8 +323,12 @@ static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct 
 {
 	CLEANUP(mapping_close) struct mapping mapping = { 0 };
 	struct tables tables = tables_of(skeleton, plan);
+	struct lookup_tables *lookup = &skeleton->bss->lookup_tables;
 
-	skeleton->bss->lookup_tables = *plan->lookup;
+	memcpy(lookup->services, ROWS_OF(plan->services));
+	memcpy(lookup->ports, plan->ports, sizeof(lookup->ports));
+	if (plan->host_filter.count)
+		memcpy(lookup->host_filter, ROWS_OF(plan->host_filter));
 	for (size_t i = 0; i < ARRAY_LENGTH(tables.of); i++)
 		if (fill_table(&tables.of[i], error))
 			return -1;
@@ -424,7 +429,7 @@ int program_pin(const struct program *program, const struct plan *plan, const ch
 	for (size_t i = 0; i < ARRAY_LENGTH(own_maps); i++)
 		if (pin_create(folder, own_maps[i], program_map(program, own_maps[i]), error))
 			return -1;
-	return 0;
+	return pin_create(folder, GLOBALS_PIN, bpf_map__fd(program->skeleton->maps.bss), error);
 }
 
 uint64_t program_shape(const struct plan *plan)

@@ -13,6 +13,7 @@ enum link_kind { LINK_KIND_ETHERNET, LINK_KIND_RAW_IP, LINK_KIND_COUNT };
 #define ADOPT_PROGRAM "weir_adopt"
 #define SWEEP_PROGRAM "weir_sweep"
 #define INSPECT_PROGRAM "weir_inspect"
+#define GLOBALS_PIN "globals"
 
 struct program_options {
 	bool wanted[HOOK_KIND_COUNT][LINK_KIND_COUNT];

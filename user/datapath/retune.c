@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "datapath/skeleton.h"
 #include "datapath/state.h"
 #include "weir/state.h"
 
@@ -24,7 +25,7 @@ static const struct {
 	const char *live;
 	const char *record;
 } pins[PART_COUNT] = {
-	[PART_SERVICES] = { "services", "tuned_services" },
+	[PART_SERVICES] = { GLOBALS_PIN, "tuned_services" },
 	[PART_LIMITS] = { "limits", "tuned_limits" },
 	[PART_LIMIT_BY_ID] = { "limit_by_id", "tuned_by_id" },
 	[PART_REFUSALS] = { "refusals", "tuned_refusals" },
@@ -164,7 +165,8 @@ static void send_to_rows(const struct tuning *tuning, uint32_t half)
 {
 	const struct service_plan *wanted = tuning->wanted[PART_SERVICES].data;
 	const uint32_t *wanted_by_id = tuning->wanted[PART_LIMIT_BY_ID].data;
-	struct service_plan *services = tuning->live[PART_SERVICES].data;
+	struct service_plan *services =
+ ((struct weir_bpf__bss *)tuning->live[PART_SERVICES].data)->lookup_tables.services;
 	uint32_t *by_id = tuning->live[PART_LIMIT_BY_ID].data;
 
 	for (size_t i = 0; i < ROWS_OF(tuning->wanted[PART_LIMIT_BY_ID], *by_id); i++)
@@ -189,7 +191,7 @@ int retune_apply(const struct store *store, struct error *error)
 		(struct limit_plan *)tuning.live[PART_LIMITS].data + tuning.starts.limit;
 	struct refusal *refusals =
 		(struct refusal *)tuning.live[PART_REFUSALS].data + tuning.starts.refusal;
-	uint32_t spare = (uint32_t)(ROWS_OF(tuning.live[PART_LIMITS], *limits) / 2);
+	uint32_t spare = (uint32_t)(ROWS_OF(tuning.live[PART_LIMITS], *limits) - MAX_PACKET_LIMITS) / 2;
 
 	copy_words(limits + spare, &tuning.wanted[PART_LIMITS]);
 	send_to_rows(&tuning, spare);

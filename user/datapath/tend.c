@@ -20,7 +20,7 @@ static bool is_tracked(const struct plan *plan, const struct packet *arrival)
 	uint32_t local = target_of(TRANSPORT_TCP, (uint32_t)arrival->field[FIELD_DESTINATION_PORT]);
 	uint32_t remote = target_of(TRANSPORT_TCP, (uint32_t)arrival->field[FIELD_SOURCE_PORT]);
 
-	return (plan->lookup->ports[DIRECTION_IN][local] | plan->lookup->ports[DIRECTION_OUT][remote]) &
+	return (plan->ports[DIRECTION_IN][local] | plan->ports[DIRECTION_OUT][remote]) &
 	       PORT_TRACKED;
 }
 

@@ -116,6 +116,8 @@ static void plan_key(const struct limit *limit, struct limit_plan *compiled)
 		compiled->key_parts |= KEY_PORT;
 	if (limit->per & PER_SOURCE_PORT)
 		compiled->key_parts |= KEY_SOURCE_PORT;
+	if (compiled->key_parts > KEY_SOURCE)
+		compiled->features |= FEATURE_WIDE_KEY;
 }
 
 uint128 packet_cost(const struct limit_plan *compiled)
@@ -152,16 +154,17 @@ static void plan_token_bucket(const struct limit *limit, uint64_t tick_ns,
 	if (limit->warm_up_ns)
 		plan_warm_up(limit, compiled);
 	if (limit->queue_ns) {
-		compiled->queues = true;
 		compiled->queue_lead = compiled->depth - compiled->unit_cost;
 		compiled->depth = compiled->queue_lead + limit->queue_ns * compiled->units_per_ns;
 	}
 	// A share of a burst may be less than a tick's refill.
 	if (limit->queue_ns || limit->scope == SCOPE_FLEET || needs_precise_clock(compiled, tick_ns))
-		compiled->clock = LIMIT_CLOCK_PRECISE;
+		compiled->features |= FEATURE_PRECISE_CLOCK;
 	else if (limit->warm_up_ns)
-		compiled->clock = LIMIT_CLOCK_COARSE;
-	compiled->is_repriced = limit->warm_up_ns || limit->scope == SCOPE_FLEET;
+		compiled->features |= FEATURE_COARSE_CLOCK;
+	compiled->features |= (limit->warm_up_ns ? FEATURE_WARM_UP : 0) |
+			      (limit->queue_ns ? FEATURE_QUEUE : 0) |
+			      (limit->scope == SCOPE_FLEET ? FEATURE_LEASE : 0);
 }
 
 // A fixed window's word holds its count in the units of time after its end, so there must be many
@@ -184,20 +187,9 @@ static void plan_window(const struct limit *limit, uint64_t tick_ns, struct limi
 
 	compiled->max_debt =
 		(most_periods * limit->rate.period_ns + CLOCK_SLACK_NS) * compiled->units_per_ns;
-	compiled->is_repriced = !slides;
+	compiled->features |= slides ? FEATURE_SLIDING_WINDOW : FEATURE_FIXED_WINDOW;
 	if (limit->rate.period_ns < MIN_TICKS_PER_WINDOW * tick_ns)
-		compiled->clock = LIMIT_CLOCK_PRECISE;
-}
-
-static enum storage storage_of(const struct limit *limit, const struct limit_plan *compiled)
-{
-	if (!limit->rate.amount.millionths)
-		return STORAGE_NONE;
-	if (limit->algorithm == ALGORITHM_CONCURRENT)
-		return STORAGE_CONN_COUNT;
-	if (limit->algorithm == ALGORITHM_SLIDING_WINDOW)
-		return STORAGE_WINDOW_CELLS;
-	return compiled->key_parts ? STORAGE_KEYED_WORD : STORAGE_SHARED_WORD;
+		compiled->features |= FEATURE_PRECISE_CLOCK;
 }
 
 void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan *compiled)
@@ -211,20 +203,24 @@ void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan 
 	if (unit != UNIT_BYTES)
 		compiled->exempt_traits |= TRAIT_FOLLOWS_FIRST;
 	plan_key(limit, compiled);
-	compiled->storage = (uint8_t)storage_of(limit, compiled);
-	if (compiled->storage == STORAGE_NONE)
+	if (!limit->rate.amount.millionths) {
+		compiled->features |= FEATURE_ADMITS_NOTHING;
 		return;
+	}
 	if (limit->algorithm == ALGORITHM_CONCURRENT) {
+		compiled->features |= FEATURE_CONN_COUNT;
 		compiled->unit_cost = 1;
 		compiled->depth = limit->rate.amount.millionths / MILLIONTHS;
 		return;
 	}
+	if (!compiled->key_parts && limit->algorithm != ALGORITHM_SLIDING_WINDOW)
+		compiled->features |= FEATURE_SHARED;
 	if (limit->algorithm == ALGORITHM_TOKEN_BUCKET)
 		plan_token_bucket(limit, tick_ns, compiled);
 	else
 		plan_window(limit, tick_ns, compiled);
 	compiled->units_per_clock_step =
-		compiled->units_per_ns * (compiled->clock == LIMIT_CLOCK_TICKS ? tick_ns : 1);
+		compiled->units_per_ns * (compiled->features & (FEATURE_PRECISE_CLOCK | FEATURE_COARSE_CLOCK) ? 1 : tick_ns);
 }
 
 uint32_t plan_least_sets(uint32_t table_sets)
@@ -235,7 +231,7 @@ uint32_t plan_least_sets(uint32_t table_sets)
 // A key is indebted only while it is admitted at the limit's rate, so the keys that a limit must
 // remember number the admitted packets a second over that rate. A fast limit therefore keeps to a
 // part of the table, which is small enough to stay in a processor's own cache under a flood.
-void plan_bucket_place(uint32_t table_sets, struct limit_plan *compiled)
+static uint32_t count_sets(uint32_t table_sets, const struct limit_plan *compiled)
 {
 	uint128 sets = table_sets * packet_cost(compiled) / MAX(compiled->units_per_ns, 1) /
 		       WHOLE_TABLE_PACKET_NS;
@@ -243,8 +239,27 @@ void plan_bucket_place(uint32_t table_sets, struct limit_plan *compiled)
 	// A window remembers a key for its whole period, however little the key sends.
 	if (compiled->algorithm == ALGORITHM_FIXED_WINDOW)
 		sets = table_sets;
-	compiled->set_count = (uint32_t)MIN(MAX(sets, plan_least_sets(table_sets)), table_sets);
-	if (compiled->algorithm != ALGORITHM_SLIDING_WINDOW)
-		compiled->first_set = (uint32_t)(compiled->salt[FAMILY_V4] %
-						 (table_sets - compiled->set_count + 1));
+	return (uint32_t)MIN(MAX(sets, plan_least_sets(table_sets)), table_sets);
+}
+
+static uint32_t count_starts(uint32_t table_sets, const struct limit_plan *compiled)
+{
+	return compiled->algorithm == ALGORITHM_SLIDING_WINDOW
+		       ? 1
+		       : table_sets - count_sets(table_sets, compiled) + 1;
+}
+
+void plan_bucket_place(uint32_t table_sets, struct limit_plan *compiled)
+{
+	compiled->set_count = count_sets(table_sets, compiled);
+	compiled->first_set =
+		(uint32_t)(compiled->salt[FAMILY_V4] % count_starts(table_sets, compiled));
+}
+
+uint64_t plan_bucket_salt(uint32_t table_sets, const struct limit_plan *compiled, uint64_t salt,
+			  uint32_t first_set)
+{
+	uint32_t starts = count_starts(table_sets, compiled);
+
+	return salt / 2 - salt / 2 % starts + (first_set < starts ? first_set : 0);
 }

@@ -274,7 +274,7 @@ static void fill_port_table(struct classifier *classifier, const struct rules *r
 			    enum direction direction)
 {
 	struct plan *plan = classifier->plan;
-	uint32_t *rows = plan->lookup->ports[direction];
+	uint32_t *rows = plan->ports[direction];
 	AUTO_FREE struct question *question =
 		allocate_zeroed(1, question_bytes((uint32_t)classifier->boxes.count));
 	AUTO_FREE struct steps steps = { 0 };
@@ -321,7 +321,7 @@ static void flag_ports(const struct rules *rules, struct plan *plan, enum direct
 	}
 	for (size_t row = 0; row < TARGET_COUNT; row++) {
 		deserving += changes[row];
-		plan->lookup->ports[direction][row] |= deserving ? flag : 0;
+		plan->ports[direction][row] |= deserving ? flag : 0;
 	}
 }
 

@@ -6,7 +6,7 @@
 
 #define REGISTRY_KEY "registry"
 
-const char *const identity_kind_names[IDENTITY_KIND_COUNT] = {
+static const char *const identity_kind_names[IDENTITY_KIND_COUNT] = {
 	[IDENTITY_LIMIT] = "limits",
 	[IDENTITY_BAN] = "bans",
 	[IDENTITY_SERVICE] = "services",
@@ -54,7 +54,7 @@ void registry_open(struct registry *registry, const json_t *previous, uint64_t s
 	}
 }
 
-void registry_record(struct registry *registry, enum identity_kind kind, const char *name,
+static void registry_record(struct registry *registry, enum identity_kind kind, const char *name,
 		     const char *signature, struct identity identity)
 {
 	size_t earlier = packer_view(&registry->current, sizeof(struct row)).count;
@@ -97,6 +97,13 @@ struct identity registry_identify(struct registry *registry, enum identity_kind 
 	if (!is_given || !is_kept)
 		registry_record(registry, kind, name, signature, identity);
 	return identity;
+}
+
+void registry_resalt(struct registry *registry, uint64_t salt)
+{
+	struct packed table = packer_view(&registry->current, sizeof(struct row));
+
+	((struct row *)table.rows)[table.count - 1].salt = salt;
 }
 
 void registry_close(struct registry *registry, json_t *identities)

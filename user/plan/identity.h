@@ -20,8 +20,6 @@ enum identity_kind {
 	IDENTITY_KIND_COUNT
 };
 
-extern const char *const identity_kind_names[IDENTITY_KIND_COUNT];
-
 struct identity {
 	uint16_t id;
 	uint64_t salt;
@@ -43,9 +41,8 @@ struct registry {
 void registry_open(struct registry *registry, const json_t *previous, uint64_t seed);
 struct identity registry_identify(struct registry *registry, enum identity_kind kind,
 				  const char *name, const char *signature);
-// Enters one that is known already.
-void registry_record(struct registry *registry, enum identity_kind kind, const char *name,
-		     const char *signature, struct identity identity);
+// Changes the salt of the identity that was given last, which must be fresh.
+void registry_resalt(struct registry *registry, uint64_t salt);
 // Leaves the table in `identities`.
 void registry_close(struct registry *registry, json_t *identities);
 

@@ -70,6 +70,11 @@ static struct identity identify(struct layout *layout, const char *name, const c
 	return identity;
 }
 
+static bool uses_bucket_table(const struct limit_plan *compiled)
+{
+	return !(compiled->features & (FEATURE_SHARED | FEATURE_CONN_COUNT | FEATURE_ADMITS_NOTHING));
+}
+
 static void compile_state(struct layout *layout, const struct limit *limit, const char *name,
 			  struct limit_plan *compiled)
 {
@@ -79,7 +84,14 @@ static void compile_state(struct layout *layout, const struct limit *limit, cons
 	write_signature(limit, compiled, signature);
 
 	struct identity identity = identify(layout, name, signature);
+	uint32_t table_sets = layout->plan->bucket_sets;
 
+	// Limits that meet one flood had best not share sets, where a choice among their debts costs
+	// as much as all the rest of a decision. So each new one starts where the last one ended.
+	if (identity.fresh && uses_bucket_table(compiled)) {
+		identity.salt = plan_bucket_salt(table_sets, compiled, identity.salt, layout->next_set);
+		registry_resalt(&layout->registry, identity.salt);
+	}
 	compiled->id = identity.id;
 	compiled->is_dry_run = limit->dry_run;
 	compiled->salt[FAMILY_V4] = identity.salt;
@@ -87,7 +99,9 @@ static void compile_state(struct layout *layout, const struct limit *limit, cons
 	compiled->salt[FAMILY_V6] = compiled->key_parts & (KEY_SOURCE | KEY_DESTINATION)
 					    ? hash_mix(identity.salt)
 					    : identity.salt;
-	plan_bucket_place(layout->plan->bucket_sets, compiled);
+	plan_bucket_place(table_sets, compiled);
+	if (uses_bucket_table(compiled))
+		layout->next_set = compiled->first_set + compiled->set_count;
 }
 
 // A source that is refused has just been granted a bucketful, so half of one is proof enough and
@@ -139,14 +153,13 @@ static void plan_lease(struct layout *layout, const struct limit *limit, const c
 	if (!compiled->unit_cost)
 		return;
 	compiled->fallback_share = SHARE_OF_ALL / fleet_assumed_hosts(&layout->rules->fleet);
-	layout->plan->settings.has_leases = true;
 	json_object_set_new(json_object_at(layout->plan->identities, "leases"), path,
 			    json_pack("{si sf ss sI sI sb sI sI}", "id", compiled->id, "per_second",
 				      (double)rate->amount.millionths / MILLIONTHS * NS_PER_SECOND /
 					      (double)rate->period_ns,
 				      "unit", unit_name(rate->amount.unit), "units_per_ns",
 				      (json_int_t)compiled->units_per_ns, "depth",
-				      (json_int_t)compiled->depth, "queues", compiled->queues,
+				      (json_int_t)compiled->depth, "queues", limit->queue_ns > 0,
 				      "warm_up_period", (json_int_t)compiled->warm_up.period,
 				      "warm_up_step", (json_int_t)compiled->warm_up.step));
 }
@@ -157,7 +170,13 @@ uint32_t plan_add_limit(struct plan *plan, const struct limit_plan *compiled)
 	while (plan->limit_by_id.count <= (compiled->id | (LIMIT_IDS_PER_STEP - 1U)))
 		*vector_append(&plan->limit_by_id) = 0;
 	plan->limit_by_id.items[compiled->id] = (uint32_t)plan->limits.count;
-	*vector_append(&plan->limits) = *compiled;
+
+	struct limit_plan *row = vector_append(&plan->limits);
+
+	*row = *compiled;
+	row->detour_traits = limit_detour_traits(row);
+	row->banning_limit = row->ban.after ? (uint32_t)plan->limits.count : 0;
+	plan->settings.limit_features |= row->features;
 	return (uint32_t)plan->limits.count - 1;
 }
 
@@ -226,7 +245,7 @@ static void compile_exceptions(struct layout *layout, const struct limit *limit,
 	struct excepted parent = { layout, limit, path, compiled, by_rate };
 	struct plan *plan = layout->plan;
 
-	compiled->has_exceptions = true;
+	compiled->features |= FEATURE_EXCEPTIONS;
 	for (enum family family = 0; family < FAMILY_COUNT; family++) {
 		uint32_t root = limit_excepts_ports(limit) ? add_port_tree(&parent)
 							   : add_prefix_tree(&parent, family);
@@ -251,11 +270,7 @@ struct limit_plan plan_limit(struct layout *layout, const struct limit *limit, c
 		plan_lease(layout, limit, path, &compiled);
 	if (limit->exceptions.count)
 		compile_exceptions(layout, limit, path, &compiled);
-	settings->has_fixed_windows |= limit->algorithm == ALGORITHM_FIXED_WINDOW;
-	settings->has_sliding_windows |= limit->algorithm == ALGORITHM_SLIDING_WINDOW;
-	settings->has_warm_ups |= limit->warm_up_ns > 0;
 	settings->has_queues |= limit->queue_ns > 0;
-	settings->has_exceptions |= limit->exceptions.count > 0;
 	settings->has_bans |= limit->ban.after > 0;
 	return compiled;
 }
@@ -282,6 +297,7 @@ void plan_contest(struct layout *layout, const char *path, struct limit_plan *co
 		return;
 	json_array_append_new(plan->contest_paths, json_string(path));
 	compiled->contest = (uint16_t)json_array_size(plan->contest_paths);
+	compiled->features |= FEATURE_BUDGET;
 	*vector_append(&plan->contest_is_dry_run) = compiled->is_dry_run;
 	plan->settings.has_dry_trust |= compiled->is_dry_run != plan->contest_is_dry_run.items[0];
 

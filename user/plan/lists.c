@@ -203,7 +203,11 @@ static void add_to_filter(const struct prefix *prefix, const struct settings *se
 
 void plan_host_filter_bits(struct plan *plan)
 {
-	uint8_t *filter = plan->lookup->host_filter;
+	if (!plan->settings.host_filter_shift)
+		return;
+	plan->host_filter.count = (1ULL << (64 - plan->settings.host_filter_shift)) / 8;
+
+	uint8_t *filter = plan->host_filter.items = allocate_zeroed(plan->host_filter.count, 1);
 
 	vector_for_each(entry, &plan->rules->inline_entries)
 		add_to_filter(&entry->prefix, &plan->settings, filter);

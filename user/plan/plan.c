@@ -50,7 +50,7 @@ int plan_outline(const struct rules *rules, const struct plan_inputs *inputs, st
 		.settings.first_ephemeral_port = inputs->ephemeral_ports.first,
 		.settings.last_ephemeral_port = inputs->ephemeral_ports.last,
 		.settings.dry_deny = rules->dry_run,
-		.lookup = allocate_zeroed(1, sizeof(*plan->lookup)),
+		.ports = allocate_zeroed(DIRECTION_COUNT, sizeof(*plan->ports)),
 		.bucket_sets = (rules->capacity + SET_SLOTS - 1) / SET_SLOTS,
 		.fleet = rules->fleet.node ? &rules->fleet : NULL,
 		.contest_paths = json_array(),
@@ -68,12 +68,16 @@ int plan_outline(const struct rules *rules, const struct plan_inputs *inputs, st
 	plan_redis(inputs->overrides, plan);
 	plan_services(rules, inputs, plan);
 
+	// The second half is for an edit's new numbers.
+	plan->settings.limit_rows = 2 * (uint32_t)plan->limits.count;
 	plan_tier_places(plan);
 	plan_open_diversions(inputs->diversions, &plan->settings);
 	plan_hooks(rules, plan);
 	if (plan_classifier(rules, plan, error))
 		return -1;
 	plan_host_filter(plan);
+	plan->settings.looks_up_peers = plan->settings.host_filter_shift || plan->settings.redis_port ||
+ plan->settings.tracks_replies;
 	return 0;
 }
 
@@ -96,7 +100,8 @@ int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, st
 void plan_free(struct plan *plan)
 {
 	packer_free(&plan->unfinished_labels);
-	free(plan->lookup);
+	free(plan->ports);
+	free(plan->host_filter.items);
 	forest_free(&plan->forest);
 	free(plan->services.items);
 	free(plan->limits.items);
@@ -158,7 +163,7 @@ bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum d
 	if (listing == LISTING_DENY && direction == DIRECTION_IN)
 		return !plan->settings.dry_deny;
 
-	uint32_t row = plan->lookup->ports[direction][target_of(
+	uint32_t row = plan->ports[direction][target_of(
 		packet->transport, (uint32_t)packet->field[FIELD_DESTINATION_PORT])];
 	uint32_t service = forest_look_up(forest, row & ~PORT_FLAGS, packet);
 	const struct service_plan *owner =

@@ -52,7 +52,8 @@ struct plan {
 	struct manual_bans manual_bans;
 	struct list_summary lists;
 	struct settings settings;
-	struct lookup_tables *lookup;
+	uint32_t (*ports)[TARGET_COUNT]; // for each direction
+	VECTOR(uint8_t) host_filter;
 	struct forest forest;
 	VECTOR(struct service_plan) services;
 	VECTOR(struct limit_plan) limits;

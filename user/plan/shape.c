@@ -40,7 +40,7 @@ uint64_t plan_shape(const struct plan *plan)
 	hash = HASH_ITEMS(hash, plan->unfinished_labels.rows);
 	hash = HASH_ITEMS(hash, plan->unfinished_labels.texts);
 	hash = hash_bytes(hash, sizes, sizeof(sizes));
-	hash = hash_bytes(hash, plan->lookup->ports, sizeof(plan->lookup->ports));
+	hash = hash_bytes(hash, plan->ports, DIRECTION_COUNT * sizeof(*plan->ports));
 	vector_for_each(ban, &plan->manual_bans)
 		hash = hash_bytes(hash, &ban->prefix, sizeof(ban->prefix));
 	hash = add_forest(hash, plan);

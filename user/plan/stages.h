@@ -19,6 +19,10 @@ void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan 
 uint128 packet_cost(const struct limit_plan *compiled);
 // Chooses the part of the table that it uses, once it has its salt.
 void plan_bucket_place(uint32_t table_sets, struct limit_plan *compiled);
+// Returns a salt like this one, for which that part starts at `first_set` if it fits there, and
+// otherwise at 0.
+uint64_t plan_bucket_salt(uint32_t table_sets, const struct limit_plan *compiled, uint64_t salt,
+			  uint32_t first_set);
 
 // What laying out the services needs at hand.
 struct layout {
@@ -26,6 +30,7 @@ struct layout {
 	const struct plan_inputs *inputs;
 	struct plan *plan;
 	struct registry registry;
+	uint32_t next_set; // of the bucket table, after the part that the last limit uses
 };
 
 // Compiles all but the refusal counter. The limit's exceptions go into the plan at once.

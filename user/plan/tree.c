@@ -57,6 +57,8 @@ static uint32_t add_node(struct forest *forest, enum field field, uint32_t below
 	*vector_append(&forest->slots) = below;
 	for (uint32_t step = 0; step <= last_step; step++)
 		*vector_append(&forest->slots) = 0;
+	// Without a slot of their own, the values above the span would walk down its whole last side.
+	*vector_append(&forest->slots) = boundaries[count - 1].reference;
 	for (size_t step = 0, next = 0; step <= last_step; step++) {
 		if (boundaries[next].start - base == (uint64_t)step << shift)
 			below = boundaries[next++].reference;
@@ -77,7 +79,7 @@ static uint32_t add_node(struct forest *forest, enum field field, uint32_t below
 	*vector_append(&forest->nodes) = (struct tree_node){
 		.base = base,
 		.first_slot = (uint32_t)forest->inherited.slots.count + first_slot,
-		.last_step = last_step & 0x7fffff,
+		.last_step = (last_step + 1) & 0x7fffff,
 		.field = field & 7,
 		.shift = shift & 63,
 	};

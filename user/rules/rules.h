@@ -8,7 +8,6 @@
 #include "weir/plan.h"
 
 enum {
-	MAX_SERVICES = 16384,
 	MAX_LIMITS = 32000,
 	MAX_FLEET_LIMITS = 64,
 	MAX_FLEET_HOSTS = 10000,
