@@ -59,8 +59,8 @@ static struct frame challenge_to(struct flow flow, bool is_tagged, uint32_t cook
 	frame_add_ip(&challenge, flow_reversed(flow));
 	if (challenge.family == FAMILY_V4)
 		challenge.data[challenge.network_offset + offsetof(struct ip, ip_off)] = IP_DF >> 8;
-	frame_add_tcp(&challenge, flow_reversed(flow), TCP_BIT_SYN | TCP_BIT_ACK);
-	return with_checksums(with_numbers(challenge, cookie, cookie), IPPROTO_TCP);
+	frame_add_tcp(&challenge, flow_reversed(flow), TCP_BIT_ACK);
+	return with_checksums(with_numbers(challenge, 0, cookie), IPPROTO_TCP);
 }
 
 Test(challenges, are_correct_to_the_byte_and_no_larger_than_the_syn)

@@ -43,6 +43,59 @@ test_a_client_whose_answer_is_lost_gets_in() {
 	expect_status 'events.proved=@(0|)' 'contests.web.all.tiers.retrying strangers.passed>0'
 }
 
+# Makes the client a router that translates the addresses of a third host, the home, from INSIDE on.
+# A source is new only once, so each has a public address of its own, from NEWCOMERS on.
+make_nat() {
+	local family=ip link=198.19.2. length=24 flags='' inside=198.19.3. outside=100.65.0. block=24
+	[[ $SERVER != *:* ]] || family=ip6 link=2001:db8:2:: length=64 flags=nodad \
+		inside=2001:db8:3:: outside=2001:db8:8001:: block=48
+	INSIDE=${inside}1 AT_HOME=(nsenter --net=/run/home) DOWNLOADERS=(198.19.3.{101..103})
+	[[ $SERVER != *:* ]] || DOWNLOADERS=(2001:db8:3:{101..103}::1)
+	: >/run/home
+	unshare --net=/run/home ip link set lo up
+	on_client ip -batch - <<-END
+		link add router0 up address $CLIENT_MAC type veth peer home0 netns /run/home
+		address add ${link}1/$length dev router0 $flags
+		route add ${inside}0/$block via ${link}2
+	END
+	"${AT_HOME[@]}" ip -batch - <<-END
+		link set home0 up
+		address add ${link}2/$length dev home0 $flags
+		route add local ${inside}0/$block dev lo
+		route add default via ${link}1
+	END
+	on_client tee /proc/sys/net/ipv{4,6}/conf/all/forwarding <<<1 >/dev/null
+	"${AT_HOME[@]}" tee /proc/sys/net/ipv6/ip_nonlocal_bind <<<1 >/dev/null
+	on_client nft "table $family nat { chain out { type nat hook postrouting priority srcnat;
+		$family saddr ${inside}0/$block snat $family prefix to ${outside}0/$block; }; }" ||
+		skip "this kernel has no NAT"
+	succeeds "${AT_HOME[@]}" ping -c 1 -w "$PATIENCE_SECONDS" -I "$INSIDE" "$SERVER"
+}
+
+# A NAT that took the challenge for the server's SYN-ACK would lose track of half of these.
+variants test_clients_behind_a_nat_are_served {4,6}-native
+test_clients_behind_a_nat_are_served() {
+	local source proved
+	flood_with_syns "$1"
+	make_nat
+	succeeds "${AT_HOME[@]}" traffic visit --to "$SERVER" --port 80 --tcp --from "$INSIDE" \
+		--sources 40 --count 40 --rate 10 --timeout-ms $((PATIENCE_SECONDS * 1000))
+	read_words "$out"
+	expect_got answered=40
+	# The rest were admitted by luck, as strangers.
+	expect_status 'events.proved>29'
+	proved=${got[events.proved]}
+
+	stop port-80
+	head -c 4M /dev/urandom >large
+	start_nginx <<<"server { listen ${URL#http://}:80; }"
+	for source in "${DOWNLOADERS[@]}"; do
+		succeeds "${AT_HOME[@]}" "${CURL[@]}" --interface "$source" -o copy "$URL/large"
+		cmp large copy
+	done
+	expect_status "events.proved>$proved"
+}
+
 variants test_status_describes_the_flood 4 6
 test_status_describes_the_flood() {
 	local network=100.100.0.0/24
