@@ -80,7 +80,7 @@ static void send_words(struct redis *redis, const struct bytes *words, size_t co
 		lengths[i] = words[i].count;
 	}
 
-	int bytes = redisFormatCommandArgv(&command, (int)count, texts, lengths);
+	long long bytes = redisFormatCommandArgv(&command, (int)count, texts, lengths);
 
 	bufferevent_write(redis->stream, must_exist(command), (size_t)bytes);
 	redisFreeCommand(command);
