@@ -1,6 +1,6 @@
 # These targets install what they need and then make again, since make reads the machine (compiler,
 # libraries) before it runs any recipe.
-.PHONY: test test-e2e test-install test-vm demo lint format lint-checks lint-stack
+.PHONY: test test-e2e test-install test-vm test-newer-libbpf demo lint format lint-checks lint-stack
 
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 TEST_PROGRAMS = all tools earlier-weir $(BUILD)/tests/datapath
@@ -8,7 +8,7 @@ TEST_PROGRAMS = all tools earlier-weir $(BUILD)/tests/datapath
 # A Criterion test that skips says why in a warning, which would otherwise fail the run.
 test:
 	@scripts/setup build test
-	@$(MAKE) $(SUBMAKE_FLAGS) $(TEST_PROGRAMS) $(BUILD)/tests/unit
+	@$(MAKE) $(SUBMAKE_FLAGS) $(TEST_PROGRAMS) $(BUILD)/tests/unit test-newer-libbpf
 	@$(MAKE) --no-print-directory -j1 --keep-going test-unit test-datapath test-e2e \
 		CRITERION_FLAGS="--ignore-warnings $(CRITERION_FLAGS)"
 
@@ -20,6 +20,10 @@ test-install: deb
 	@scripts/setup test test-install
 	@$(MAKE) $(SUBMAKE_FLAGS) tools
 	tests/e2e/run tests/e2e/installed/*.sh
+
+# libbpf's headers define these from 1.6, which no stable Debian has.
+test-newer-libbpf:
+	$(BPF_CLANG) $(BPF_FLAGS) '-Dlikely(x)=(x)' '-Dunlikely(x)=(x)' -fsyntax-only bpf/weir.bpf.c
 
 test-vm:
 	@scripts/setup build test vm
