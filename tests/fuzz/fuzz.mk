@@ -5,7 +5,8 @@ FUZZ_CLANG ?= clang-19
 FUZZ_SECONDS ?= 60
 FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
-FUZZ_TARGETS := $(or $(ONLY),$(basename $(notdir $(wildcard tests/fuzz/targets/*.c))))
+# ONLY may be meant for the live tests, and a colon in it would end a rule's targets.
+FUZZ_TARGETS := $(or $(subst :,-,$(ONLY)),$(basename $(notdir $(wildcard tests/fuzz/targets/*.c))))
 FUZZED_SOURCES := $(wildcard $(addprefix user/,base/*.c rules/*.c plan/*.c control/*.c \
 	supervisor/*.c replay/link.c replay/capture.c suggest/sighting.c \
 	$(patsubst %,fleet/%.c,adopt bundle exchange ledger lifts order roster)))
