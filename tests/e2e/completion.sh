@@ -3,6 +3,8 @@
 
 # Prints what Tab would offer at the end of the line $1.
 offers() {
+	# From 2.12, bash-completion keeps its older functions in /etc, which the tests hide.
+	local -x BASH_COMPLETION_COMPAT_DIR=/run/etc/bash_completion.d
 	# shellcheck disable=SC2016
 	bash -c '. /usr/share/bash-completion/bash_completion; . "$0"
 		COMP_LINE=$1 COMP_POINT=${#1}
