@@ -1,6 +1,6 @@
 # These targets install what they need and then make again, since make reads the machine (compiler,
 # libraries) before it runs any recipe.
-.PHONY: test test-e2e test-install test-vm test-newer-libbpf demo lint format lint-checks lint-stack
+.PHONY: test test-e2e test-install test-bare test-vm test-newer-libbpf demo lint format lint-checks lint-stack
 
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 TEST_PROGRAMS = all tools earlier-weir $(BUILD)/tests/datapath
@@ -25,15 +25,20 @@ test-install: deb
 test-newer-libbpf:
 	$(BPF_CLANG) $(BPF_FLAGS) '-Dlikely(x)=(x)' '-Dunlikely(x)=(x)' -fsyntax-only bpf/weir.bpf.c
 
+test-bare:
+	scripts/test-in-bare-debian bookworm tests/follow-readme demo test install
+	scripts/test-in-bare-debian trixie tests/follow-readme install test
+
 test-vm:
 	@scripts/setup build test vm
 	@$(MAKE) $(SUBMAKE_FLAGS) $(TEST_PROGRAMS)
 	scripts/test-in-vm scripts/vm/kernel-tests $(VM_TESTS)
 
+# It makes `all`, so that a `make` without sudo then finds nothing to write in root's folder.
 demo:
 	@scripts/setup build demo
 	@test -x $(BUILD)/weir || echo "Building weir..."
-	@$(MAKE) $(SUBMAKE_FLAGS) --silent $(BUILD)/weir tools
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent all tools
 	@scripts/demo
 
 CLANG_FORMAT ?= clang-format-19
