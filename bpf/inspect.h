@@ -24,8 +24,8 @@ VERIFIED_ONCE int inspect_limit(const struct limit_plan *limit, const struct pac
 	bool owes = (limit->features & FEATURE_SLIDING_WINDOW) && charge.debt;
 
 	status->size = limit->depth / unit_cost;
-	status->room = !owes && charge.used < limit->depth ? (limit->depth - charge.used) / unit_cost
-							   : 0;
+	status->room =
+		!owes && charge.used < limit->depth ? (limit->depth - charge.used) / unit_cost : 0;
 	return 0;
 }
 
@@ -45,8 +45,7 @@ static __always_inline void inspect(struct inquiry *inquiry)
 	if (!service || inquiry->limit >= (__u32)service->enforced.count + service->dry.count)
 		return;
 
-	const struct limit_plan *limit =
-		limit_at(service->enforced.first + inquiry->limit);
+	const struct limit_plan *limit = limit_at(service->enforced.first + inquiry->limit);
 
 	if (!limit)
 		return;

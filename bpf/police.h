@@ -63,7 +63,8 @@ static __always_inline bool police_sheds(struct workspace *work, const struct se
 
 // For a packet that the enforced limits have been charged for. Another CPU may yet have taken the
 // probe that it awaits.
-static __always_inline bool police_admits(struct workspace *work, const struct service_plan *service)
+static __always_inline bool police_admits(struct workspace *work,
+					  const struct service_plan *service)
 {
 	struct verdict *verdict = &work->verdict;
 

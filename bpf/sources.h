@@ -98,8 +98,9 @@ static __always_inline void sources_add(__u64 key, __u32 counter, __u32 packets,
 }
 
 // Lets the packet stand for those that its counter counted since the last sample.
-VERIFIED_ONCE int sources_sample(__u32 index, const struct packet *packet, const struct clock *clock,
-				 bool is_refused, enum direction direction)
+VERIFIED_ONCE int sources_sample(__u32 index, const struct packet *packet,
+				 const struct clock *clock, bool is_refused,
+				 enum direction direction)
 {
 	struct counter *counter = array_at(&counters, index);
 	struct pace *pace = array_at(&paces, is_refused);

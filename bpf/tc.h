@@ -48,7 +48,8 @@ static __always_inline struct workspace *tc_read(struct __sk_buff *skb, __u32 wo
 	struct frame frame = frame_of_skb(skb);
 
 	parse(&frame, packet, link);
-	if (unlikely(packet->builtin == SERVICE_STRAY) && !(packet->traits & TRAIT_LATER_FRAGMENT) &&
+	if (unlikely(packet->builtin == SERVICE_STRAY) &&
+	    !(packet->traits & TRAIT_LATER_FRAGMENT) &&
 	    !bpf_skb_pull_data(skb, (__u32)least_of(skb->len, HEADER_PULL_BYTES)))
 		parse_any_tc(skb, packet, link);
 	packet->payload_bytes = parse_payload_bytes(packet);
@@ -100,8 +101,8 @@ static __always_inline int tc_track(struct __sk_buff *skb, const struct workspac
 				    enum direction direction)
 {
 	struct sides *sides = settings.has_conntrack ? sides_start(SIDES_OF_HOOKS, &work->packet,
-									 &work->clock, direction)
-							   : NULL;
+								   &work->clock, direction)
+						     : NULL;
 
 	if (!sides)
 		return TC_CONTINUE;
@@ -125,8 +126,9 @@ static __always_inline int on_tc_ingress(struct __sk_buff *skb, enum link link)
 	if (action != ACTION_PASS && action != ACTION_DIVERT)
 		return tc_carry_out(skb, packet, DIRECTION_IN, action);
 
-	enum steering steering =
-		settings.has_diverts ? divert_steer_arrival(skb, packet, &work->clock) : STEERING_NONE;
+	enum steering steering = settings.has_diverts
+					 ? divert_steer_arrival(skb, packet, &work->clock)
+					 : STEERING_NONE;
 
 	if (steering == STEERING_NONE)
 		return tc_track(skb, work, DIRECTION_IN);

@@ -5,9 +5,10 @@
 BEGIN {
 	MAX_FRAMES = 8
 	MAX_BYTES = 512
-	MAX_TC_FRAMES = 6
-	MAX_TC_BYTES = 384
+	MAX_STAGE_FRAMES = 6
+	MAX_STAGE_BYTES = 384
 	MAX_BYTES_ABOVE_TAIL_CALL = 255
+	STAGES_THAT_READ_PAYLOADS = "^weir_(conntrack|observe)$"
 	FRAME_STEP_BYTES = 32
 	INSTRUCTION_BYTES = 8
 }
@@ -130,15 +131,15 @@ function hold(program, figure, most, unit, why) {
 	status = 1
 }
 
-function report(program,    is_tc, why) {
+function report(program,    is_stage, why) {
 	walk(program)
 	printf "%-16s %3d frames: %s\n", program, frames[program], frames_chain[program]
 	printf "%-16s %3d bytes:  %s\n", "", bytes[program], bytes_chain[program]
 	fflush()
-	is_tc = section_of[program] ~ /^(tcx?|classifier)(\/|$)/
-	why = is_tc ? "at tc, to leave room for a request parser" : "on Linux 6.1"
-	hold(program, frames[program], is_tc ? MAX_TC_FRAMES : MAX_FRAMES, "frames", why)
-	hold(program, bytes[program], is_tc ? MAX_TC_BYTES : MAX_BYTES, "bytes of stack", why)
+	is_stage = program ~ STAGES_THAT_READ_PAYLOADS
+	why = is_stage ? "in this stage, to leave room for a request parser" : "on Linux 6.1"
+	hold(program, frames[program], is_stage ? MAX_STAGE_FRAMES : MAX_FRAMES, "frames", why)
+	hold(program, bytes[program], is_stage ? MAX_STAGE_BYTES : MAX_BYTES, "bytes of stack", why)
 	hold(program, bytes_above_tail_call[program], MAX_BYTES_ABOVE_TAIL_CALL,
 	     "bytes of stack above a tail call", "on Linux 6.1")
 }

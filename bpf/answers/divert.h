@@ -77,9 +77,10 @@ static __always_inline struct bpf_sock *divert_find_listener(void *context, __u6
 }
 
 static __always_inline __u16 divert_port(const struct refusal *refusal, __u64 family,
- const struct clock *clock)
+					 const struct clock *clock)
 {
-	const struct agent_state *state = refusal->action == REFUSE_BUSY ? agent_if_alive(clock) : NULL;
+	const struct agent_state *state =
+		refusal->action == REFUSE_BUSY ? agent_if_alive(clock) : NULL;
 
 	return state ? state->busy_port[family & 1] : refusal->divert_port;
 }
@@ -94,7 +95,7 @@ static __always_inline bool divert_must_keep(const struct record *record, const 
 
 // Returns null if there is no room.
 static __always_inline struct record *divert_record(__u64 tag, const struct diversion *diversion,
- const struct clock *clock)
+						    const struct clock *clock)
 {
 	struct record *record = records_place_for(&diversions, RECORD_SETS, tag);
 
@@ -117,7 +118,8 @@ static __always_inline __u64 flow_of_mirrored(const struct packet *packet)
 
 // Returns false if nothing listens, or there is no room for its records.
 static __always_inline int divert_begin_frame(const struct frame *frame,
-					      const struct workspace *work, enum direction direction)
+					      const struct workspace *work,
+					      enum direction direction)
 {
 	const struct refusal *refusal = settings.has_diverts && work
 						? array_at(&refusals, work->verdict.refused_counter)
@@ -159,8 +161,9 @@ static __always_inline int divert_begin_frame(const struct frame *frame,
 	}
 	diversion.port = port;
 
-	const struct record *fallbacks = divert_record(
-		mirrored ? flow_of_mirrored(packet) : flow_of(packet, DIRECTION_IN), &diversion, clock);
+	const struct record *fallbacks =
+		divert_record(mirrored ? flow_of_mirrored(packet) : flow_of(packet, DIRECTION_IN),
+			      &diversion, clock);
 
 	// In a crowded set, the second record may have taken the first one's place.
 	if (fallbacks && fallbacks != callers)
@@ -174,7 +177,7 @@ FOR_EACH_HOOK(divert_begin, (const struct workspace *work, enum direction direct
 	      (work, direction))
 
 static __always_inline bool divert_knows(const struct packet *packet, enum direction direction,
-			       const struct clock *clock)
+					 const struct clock *clock)
 {
 	return settings.has_diverts && records_find(&diversions, flow_of(packet, direction), clock);
 }
@@ -200,12 +203,13 @@ static __always_inline bool divert_is_closing(const struct diversion *diversion)
 }
 
 // The record of the packet's connection. A SYN that reuses the ports ends it.
-static __always_inline struct record *divert_find(const struct packet *packet,
- enum direction direction, const struct clock *clock)
+static __always_inline struct record *
+divert_find(const struct packet *packet, enum direction direction, const struct clock *clock)
 {
-	struct record *record = packet->transport == TRANSPORT_TCP
-					? records_find(&diversions, flow_of(packet, direction), clock)
-					: NULL;
+	struct record *record =
+		packet->transport == TRANSPORT_TCP
+			? records_find(&diversions, flow_of(packet, direction), clock)
+			: NULL;
 
 	if (record && packet_opens_connection(packet) &&
 	    packet->sequence != record->diversion.initiator_sequence) {
@@ -223,7 +227,8 @@ static __always_inline bool divert_is_inbound(const struct diversion *diversion)
 // A reset is not remembered, since the kernel may ignore it. After a true one, each packet draws
 // another.
 static __always_inline void divert_renew(struct record *record, __u8 tcp_bits,
-					 enum direction direction, __u64 open_ns, const struct clock *clock)
+					 enum direction direction, __u64 open_ns,
+					 const struct clock *clock)
 {
 	bool *has_ended = record->diversion.has_ended;
 
@@ -231,10 +236,12 @@ static __always_inline void divert_renew(struct record *record, __u8 tcp_bits,
 		has_ended[DIRECTION_IN] = has_ended[DIRECTION_OUT] = false;
 	else if (tcp_bits & TCP_BIT_FIN)
 		has_ended[direction & 1] = true;
-	record_renew(record, (tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST)) ||
-					     divert_is_closing(&record->diversion)
-				     ? DIVERT_BRIEF_NS
-				     : open_ns, clock);
+	record_renew(record,
+		     (tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST)) ||
+				     divert_is_closing(&record->diversion)
+			     ? DIVERT_BRIEF_NS
+			     : open_ns,
+		     clock);
 }
 
 // What comes from outside may be forged, so the `state` of its socket decides.
@@ -247,7 +254,8 @@ static __always_inline void divert_renew_on_arrival(struct record *record, __u8 
 		record->diversion.has_ended[DIRECTION_IN] = false;
 	divert_renew(record, tcp_bits, DIRECTION_IN,
 		     is_inbound && state != BPF_TCP_ESTABLISHED ? DIVERT_UNPROVEN_NS
-								: DIVERT_OPEN_NS, clock);
+								: DIVERT_OPEN_NS,
+		     clock);
 }
 
 // Leaves the packet one hop, which is enough to be delivered and too few to be forwarded. Returns 0
@@ -269,10 +277,11 @@ static __always_inline long divert_confine(struct __sk_buff *skb, const struct p
 enum steering { STEERING_NONE, STEERING_DIVERTED, STEERING_FAILED };
 
 VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const struct packet *packet,
- const struct clock *clock)
+						 const struct clock *clock)
 {
-	struct record *record =
-		settings.has_diverts && packet && clock ? divert_find(packet, DIRECTION_IN, clock) : NULL;
+	struct record *record = settings.has_diverts && packet && clock
+					? divert_find(packet, DIRECTION_IN, clock)
+					: NULL;
 
 	if (!record)
 		return STEERING_NONE;

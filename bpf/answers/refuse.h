@@ -43,8 +43,9 @@ static __always_inline bool refuse_can_afford(enum direction direction, __u32 bu
 	charge->may_overdraw = false;
 
 	// Such a budget is a plain shared bucket, or admits nothing.
-	__u32 features = FEATURE_SHARED |
-			 (limit ? limit->features & (FEATURE_PRECISE_CLOCK | FEATURE_ADMITS_NOTHING) : 0);
+	__u32 features =
+		FEATURE_SHARED |
+		(limit ? limit->features & (FEATURE_PRECISE_CLOCK | FEATURE_ADMITS_NOTHING) : 0);
 	bool affords = !limit || (limit_check(limit, features, clock, charge) &&
 				  limit_take(limit, features, clock, charge));
 
@@ -57,8 +58,9 @@ static __always_inline int reject_frame(const struct frame *frame, const struct 
 {
 	if (!settings.has_answers || !packet)
 		return false;
-	return packet->transport == TRANSPORT_TCP ? reply_tcp(frame, packet, reset_for(frame, packet))
-						  : reply_unreachable(frame, packet);
+	return packet->transport == TRANSPORT_TCP
+		       ? reply_tcp(frame, packet, reset_for(frame, packet))
+		       : reply_unreachable(frame, packet);
 }
 
 FOR_EACH_HOOK(reject, (const struct packet *packet), (packet))
@@ -80,15 +82,16 @@ static __always_inline enum action refuse(const struct frame *frame, struct work
 {
 	const struct packet *packet = &work->packet;
 
-	if (direction == DIRECTION_IN && unlikely(work->verdict.is_challenged) && settings.challenges &&
-	    may_be_answered(frame, packet))
+	if (direction == DIRECTION_IN && unlikely(work->verdict.is_challenged) &&
+	    settings.challenges && may_be_answered(frame, packet))
 		return challenge(frame, packet, &work->clock) ? ACTION_SEND_BACK : ACTION_DROP;
 	if (direction == DIRECTION_OUT && work->verdict.refused_counter == COUNTER_REPEATED)
 		return ACTION_SWALLOW;
 
-	const struct refusal *refusal = settings.has_answers && packet_is_new_work(packet)
-						? refusal_that_answers(frame, packet, &work->verdict)
-						: NULL;
+	const struct refusal *refusal =
+		settings.has_answers && packet_is_new_work(packet)
+			? refusal_that_answers(frame, packet, &work->verdict)
+			: NULL;
 
 	if (!refusal)
 		return ACTION_DROP;

@@ -54,7 +54,8 @@ static __always_inline void reply_put_ipv4(struct iphdr *ip, const struct packet
 					   __u8 protocol, __u32 payload_bytes)
 {
 	struct endpoint sender = endpoint_of(packet, true), receiver = endpoint_of(packet, false);
-	__u32 *words = (__u32 *)ip, first = IPV4_WITHOUT_OPTIONS << 24 | (sizeof(*ip) + payload_bytes);
+	__u32 *words = (__u32 *)ip,
+	      first = IPV4_WITHOUT_OPTIONS << 24 | (sizeof(*ip) + payload_bytes);
 	__u32 third = (__u32)(REPLY_HOP_LIMIT << 24 | protocol << 16);
 	__u16 sum =
 		sum_fold(sum_of_addresses(packet, FAMILY_V4) + first + IPV4_DONT_FRAGMENT + third);
@@ -98,8 +99,8 @@ static __always_inline void reply_put_tcp(__u32 *words, const struct packet *pac
 	__u32 bits = (__u32)(sizeof(struct tcphdr) / 4 << 28 | (__u32)segment.tcp_bits << 16);
 	__u64 pseudo_header =
 		sum_fold(sum_of_addresses(packet, family) + sizeof(struct tcphdr) + IPPROTO_TCP);
-	__u16 sum = sum_fold(2 * pseudo_header + ports + segment.sequence + segment.acknowledgement +
-			     bits);
+	__u16 sum = sum_fold(2 * pseudo_header + ports + segment.sequence +
+			     segment.acknowledgement + bits);
 
 	words[0] = bpf_htonl(ports);
 	words[1] = bpf_htonl(segment.sequence);
@@ -152,9 +153,11 @@ static __always_inline bool reply_tcp(const struct frame *frame, const struct pa
 }
 
 // As a closed port answers (RFC 9293, 3.10.7.1).
-static __always_inline struct segment reset_for(const struct frame *frame, const struct packet *packet)
+static __always_inline struct segment reset_for(const struct frame *frame,
+						const struct packet *packet)
 {
-	__u32 payload_bytes = frame->hook == HOOK_TC ? packet->payload_bytes : parse_payload_bytes(packet);
+	__u32 payload_bytes =
+		frame->hook == HOOK_TC ? packet->payload_bytes : parse_payload_bytes(packet);
 	__u32 length = payload_bytes + !!(packet->tcp_bits & TCP_BIT_SYN) +
 		       !!(packet->tcp_bits & TCP_BIT_FIN);
 
@@ -190,7 +193,8 @@ static __always_inline long quote_copy(const struct frame *frame, __u32 offset, 
 	if (words) {
 #pragma unroll
 		for (__u32 i = 0; i < usual_bytes / sizeof(*words); i++)
-			*(stores ? &words[i] : &quote->words[i]) = stores ? quote->words[i] : words[i];
+			*(stores ? &words[i] : &quote->words[i]) =
+				stores ? quote->words[i] : words[i];
 		return 0;
 	}
 	barrier_var(last);
@@ -250,7 +254,8 @@ static __always_inline bool reply_unreachable_in_family(const struct frame *fram
 
 // Quotes no more than the sender needs to find its socket. Returns whether the frame is now the
 // reply.
-static __always_inline bool reply_unreachable(const struct frame *frame, const struct packet *packet)
+static __always_inline bool reply_unreachable(const struct frame *frame,
+					      const struct packet *packet)
 {
 	__u32 needed = packet->transport_offset - packet->network_offset + QUOTED_TRANSPORT_BYTES;
 	struct quote quote = { .last = least_of(needed, packet->bytes) - 1 };

@@ -27,7 +27,8 @@ VERIFIED_ONCE int reset_other_end(struct __sk_buff *skb, const struct side *side
 	// A copy, since sending may run a hook, which would overwrite the side.
 	struct packet reset = side->packet;
 	struct frame frame = { .context = skb, .hook = HOOK_TC };
-	bool is_out = side->direction == DIRECTION_OUT, turns_back = is_out && !skb_is_on_loopback(skb);
+	bool is_out = side->direction == DIRECTION_OUT,
+	     turns_back = is_out && !skb_is_on_loopback(skb);
 
 	packet_reverse(&reset);
 	if (is_out && !turns_back)

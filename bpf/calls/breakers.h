@@ -30,9 +30,10 @@ static __always_inline struct breaker_state *breaker_of(const struct packet *pac
 							const struct service_plan *service)
 {
 	struct breaker_state *whole = array_at(&gates, service->breaker_id);
-	struct breaker_state *of_source = whole && unlikely(whole->has_source_breakers)
-						  ? breaker_of_peer(packet, clock, service, PEER_SOURCE)
-						  : NULL;
+	struct breaker_state *of_source =
+		whole && unlikely(whole->has_source_breakers)
+			? breaker_of_peer(packet, clock, service, PEER_SOURCE)
+			: NULL;
 
 	if (of_source)
 		return of_source;
@@ -43,11 +44,9 @@ static __always_inline struct breaker_state *breaker_of(const struct packet *pac
 
 enum admission { ADMISSION_PASS, ADMISSION_REFUSE, ADMISSION_PROBE };
 
-static __always_inline enum admission breaker_admit_probe(struct breaker_state *breaker,
-							  const struct packet *packet,
-							  const struct clock *clock,
-							  const struct service_plan *service,
-							  bool grants)
+static __always_inline enum admission
+breaker_admit_probe(struct breaker_state *breaker, const struct packet *packet,
+		    const struct clock *clock, const struct service_plan *service, bool grants)
 {
 	__u64 tag = service_flow_of(packet, service->direction);
 	struct call *call = calls_find(tag);
@@ -90,9 +89,10 @@ VERIFIED_ONCE int breakers_enforce(const struct packet *packet, const struct clo
 	    calls_know_flow(packet, service->direction, clock))
 		return 0;
 
-	enum admission admission = breaker->state == BREAKER_HALF_OPEN
-					   ? breaker_admit_probe(breaker, packet, clock, service, grants)
-					   : ADMISSION_REFUSE;
+	enum admission admission =
+		breaker->state == BREAKER_HALF_OPEN
+			? breaker_admit_probe(breaker, packet, clock, service, grants)
+			: ADMISSION_REFUSE;
 
 	if (admission == ADMISSION_REFUSE)
 		verdict_refuse(verdict, service->breaker_counter, breaker->retry_after_s);
@@ -106,7 +106,8 @@ static __always_inline void breakers_consult(const struct packet *packet, const 
 					     const struct service_plan *service,
 					     struct verdict *verdict, bool grants)
 {
-	if (!service->breaker_counter || packet->transport > TRANSPORT_UDP || !agent_if_alive(clock))
+	if (!service->breaker_counter || packet->transport > TRANSPORT_UDP ||
+	    !agent_if_alive(clock))
 		return;
 
 	const struct breaker_state *breaker = breaker_of(packet, clock, service);

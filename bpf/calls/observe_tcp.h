@@ -68,8 +68,9 @@ observe_read_request(struct __sk_buff *skb, const struct packet *packet, struct 
 		learn_protocol(call, &opening, packet->payload_bytes);
 		// A hung server never gets past the hello, so that is waited on like a request.
 		if (call->protocol == PROTOCOL_TLS_HANDSHAKE)
-			return tls_read_request(skb, packet, call) == REQUEST_HIDDEN ? REQUEST_HIDDEN
-										     : REQUEST_SOME;
+			return tls_read_request(skb, packet, call) == REQUEST_HIDDEN
+				       ? REQUEST_HIDDEN
+				       : REQUEST_SOME;
 	}
 	if (is_tls(call))
 		return tls_read_request(skb, packet, call);
@@ -138,7 +139,8 @@ static __always_inline void observe_request(struct __sk_buff *skb, struct side *
 			   (is_unfinished ? CALL_UNTIMED : 0));
 }
 
-static __always_inline void observe_tls_answer(struct __sk_buff *skb, struct side *side, struct call *call)
+static __always_inline void observe_tls_answer(struct __sk_buff *skb, struct side *side,
+					       struct call *call)
 {
 	const struct packet *packet = &side->packet;
 	enum tls_answer answer = tls_carries_answer(skb, packet, call);
@@ -150,7 +152,8 @@ static __always_inline void observe_tls_answer(struct __sk_buff *skb, struct sid
 	} else if (answer == TLS_PERHAPS_ANSWER && (state & CALL_PENDING) &&
 		   packet->acknowledgement == call->request_end) {
 		call->provisional_latency_us =
-			(__u32)((clock_precise_ns(&side->clock) - call_started_ns(state)) / NS_PER_US);
+			(__u32)((clock_precise_ns(&side->clock) - call_started_ns(state)) /
+				NS_PER_US);
 		call->marks |= MARK_PROVISIONAL;
 		__sync_fetch_and_or(&call->state, CALL_UNTIMED);
 	} else if (!(call->marks & MARK_PROVISIONAL) && (state & CALL_PENDING) &&
@@ -159,7 +162,8 @@ static __always_inline void observe_tls_answer(struct __sk_buff *skb, struct sid
 	}
 }
 
-static __always_inline void observe_answer(struct __sk_buff *skb, struct side *side, struct call *call)
+static __always_inline void observe_answer(struct __sk_buff *skb, struct side *side,
+					   struct call *call)
 {
 	const struct packet *packet = &side->packet;
 
@@ -215,7 +219,8 @@ static __always_inline void observe_handshake_reply(struct side *side, struct ca
 	}
 }
 
-static __always_inline void observe_responder(struct __sk_buff *skb, struct side *side, struct call *call)
+static __always_inline void observe_responder(struct __sk_buff *skb, struct side *side,
+					      struct call *call)
 {
 	const struct packet *packet = &side->packet;
 
@@ -245,8 +250,9 @@ VERIFIED_ONCE int observe_can_adopt(struct __sk_buff *skb, const struct side *si
 	const struct packet *packet = &side->packet;
 
 	return !divert_knows(packet, side->direction, &side->clock) &&
-	       (settings.simulated || sockets_has_role(skb, packet, side->direction,
-						       sockets_state_of(skb, packet, side->direction)));
+	       (settings.simulated ||
+		sockets_has_role(skb, packet, side->direction,
+				 sockets_state_of(skb, packet, side->direction)));
 }
 
 // `call` may be null.

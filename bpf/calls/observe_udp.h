@@ -61,7 +61,8 @@ static __always_inline void observe_datagram(struct __sk_buff *skb, struct side 
 	call_begin(call, now_ns, CALL_DATAGRAM);
 }
 
-static __always_inline void observe_reply(struct __sk_buff *skb, struct side *side, struct call *call)
+static __always_inline void observe_reply(struct __sk_buff *skb, struct side *side,
+					  struct call *call)
 {
 	const struct packet *packet = &side->packet;
 	union opening opening = payload_opening(skb, packet);

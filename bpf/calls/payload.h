@@ -178,7 +178,8 @@ enum tls_answer { TLS_NO_ANSWER, TLS_PERHAPS_ANSWER, TLS_ANSWER };
 
 // A TLS 1.3 server's first records may be session tickets, which look like data. Tickets are
 // small, and where there are several they are of one length.
-static __always_inline enum tls_answer tls_note_received(struct call *call, const struct tls_walk *record)
+static __always_inline enum tls_answer tls_note_received(struct call *call,
+							 const struct tls_walk *record)
 {
 	if (call->protocol != PROTOCOL_TLS_TICKETS)
 		return TLS_ANSWER;
@@ -199,8 +200,8 @@ VERIFIED_ONCE enum tls_answer tls_carries_answer(struct __sk_buff *skb, const st
 	struct tls_walk walk = { 0 };
 	enum tls_answer answer = TLS_NO_ANSWER;
 
-	for (int i = 0;
-	     call && i < MAX_TLS_RECORDS && answer != TLS_ANSWER && tls_next_record(skb, packet, &walk);
+	for (int i = 0; call && i < MAX_TLS_RECORDS && answer != TLS_ANSWER &&
+			tls_next_record(skb, packet, &walk);
 	     i++)
 		if (walk.type == TLS_DATA)
 			answer = tls_note_received(call, &walk);

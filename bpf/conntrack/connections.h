@@ -115,7 +115,8 @@ static __always_inline bool connection_is_open(const struct frame *frame,
 	__u32 state = connection_look_up(frame->context, connection);
 
 	if (!connection->has_socket)
-		return (__s32)((__u32)(clock_read_ns() / NS_PER_SECOND) - connection->seen_s) < FORWARDED_IDLE_S;
+		return (__s32)((__u32)(clock_read_ns() / NS_PER_SECOND) - connection->seen_s) <
+		       FORWARDED_IDLE_S;
 	if (state == BPF_TCP_NEW_SYN_RECV)
 		return connection->verified;
 	// A client that has sent its FIN may still have the server working for it.
@@ -221,7 +222,8 @@ static __always_inline int connections_tidy_now_frame(const struct frame *frame,
 		tidying.next_sweep_tick = ticks + 1;
 		tidying.next_set = connections_sweep(frame, tidying.next_set);
 		if (!tidying.next_set)
-			tidying.next_sweep_tick += settings.ticks_per_second / SWEEPS_PER_SECOND - 1;
+			tidying.next_sweep_tick +=
+				settings.ticks_per_second / SWEEPS_PER_SECOND - 1;
 	}
 	return 0;
 }

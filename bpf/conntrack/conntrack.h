@@ -25,10 +25,10 @@ static __always_inline void conntrack_side(struct __sk_buff *skb, struct side *s
 	    packet->transport == TRANSPORT_TCP)
 		ct_follow(skb, side, service);
 	// What ends a call is noted even while the agent stalls, or it would find that timed out.
-	side->is_observed = service->breaker_id && settings.observes &&
-			    (!side->from_initiator ||
-			     (packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)) ||
-			     agent_if_alive(&side->clock));
+	side->is_observed =
+		service->breaker_id && settings.observes &&
+		(!side->from_initiator || (packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)) ||
+		 agent_if_alive(&side->clock));
 }
 
 static __always_inline void conntrack(struct __sk_buff *skb, struct sides *sides)

@@ -61,8 +61,7 @@ static __always_inline __u32 ct_join_counts(struct side *side, const struct serv
 					    may_refuse && i < service->enforced.count);
 
 		if (place == CONN_REFUSED) {
-			const struct limit_plan *limit =
-				limit_at(service->enforced.first + i);
+			const struct limit_plan *limit = limit_at(service->enforced.first + i);
 
 			connection_leave_counts(&side->opening);
 			return limit ? limit->refused_counter : 0;
@@ -148,8 +147,8 @@ static __always_inline void ct_prove(const struct side *side, const struct servi
 	handshake->unproven_limits = 0;
 	for (__u32 i = 0; settings.has_bans && i < MAX_PACKET_LIMITS; i++)
 		if (opaque(unproven_limits) >> i & 1)
-			bans_note_handshake(limit_at(service->enforced.first + i),
-					    &side->packet, &side->clock);
+			bans_note_handshake(limit_at(service->enforced.first + i), &side->packet,
+					    &side->clock);
 }
 
 enum beginning { BEGINNING_NONE, BEGINNING_BY_HANDSHAKE, BEGINNING_BY_ADOPTION };

@@ -15,7 +15,8 @@ struct side {
 	__u64 tag;
 	__u8 direction; // of the service
 	bool from_initiator;
-	bool is_tracked; // its port is; without that, only `is_observed` and `verdict` mean anything
+	bool is_tracked;    // its port is; without that, only `is_observed` and `verdict` mean
+			    // anything
 	bool is_classified; // the packet has its traits, and the verdict its service
 	bool is_observed;
 	bool verified;
@@ -84,7 +85,8 @@ static __always_inline void side_start(struct side *side, const struct packet *p
 }
 
 // Spares conntrack the look-ups that decide() has just made.
-static __always_inline void side_take_classification(struct side *side, const struct workspace *work)
+static __always_inline void side_take_classification(struct side *side,
+						     const struct workspace *work)
 {
 	if (work->packet.traits & TRAIT_SPARED)
 		return;
@@ -95,14 +97,16 @@ static __always_inline void side_take_classification(struct side *side, const st
 
 // `packet` travels in `direction`. Returns null if no later stage has a use for it.
 static __always_inline struct sides *sides_start(__u32 owner, const struct packet *packet,
-						 const struct clock *clock, enum direction direction)
+						 const struct clock *clock,
+						 enum direction direction)
 {
 	bool is_icmp_error = unlikely(packet->builtin == SERVICE_ICMP_ERRORS) && settings.observes;
 	bool has_ports = packet->transport <= (settings.observes ? TRANSPORT_UDP : TRANSPORT_TCP);
 	bool is_initiators = has_ports && may_be_initiators(packet, direction);
 	bool is_responders = has_ports && may_be_responders(packet, direction);
-	struct sides *sides =
-		is_icmp_error || is_initiators || is_responders ? array_at(&packet_sides, owner) : NULL;
+	struct sides *sides = is_icmp_error || is_initiators || is_responders
+				      ? array_at(&packet_sides, owner)
+				      : NULL;
 
 	if (!sides)
 		return NULL;

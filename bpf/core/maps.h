@@ -59,8 +59,8 @@ PLAN_TABLE(limit_by_id, struct reference_pair);
 PLAN_TABLE(refusals, struct refusal);
 PLAN_TABLE(manual_ban_ends_ns, __u64);
 
-// All of its rows are one value, so that one look-up reaches a whole group. The loader sets its size,
-// with room for a group after the last row.
+// All of its rows are one value, so that one look-up reaches a whole group. The loader sets its
+// size, with room for a group after the last row.
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);

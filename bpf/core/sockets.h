@@ -89,7 +89,8 @@ static __always_inline __u32 sockets_state_of(void *context, const struct packet
 static __always_inline int sockets_ask_frame(const struct frame *frame, const struct packet *packet,
 					     enum direction direction)
 {
-	return packet ? (int)sockets_state_of(frame->context, packet, direction) : SOCKET_STATE_NONE;
+	return packet ? (int)sockets_state_of(frame->context, packet, direction)
+		      : SOCKET_STATE_NONE;
 }
 
 // sockets_state_of(), for callers that are verified on many paths.

@@ -9,9 +9,10 @@ struct verdict {
 	__u32 refused_counter;	   // 0 if it passes
 	__u32 dry_refused_counter; // 0 unless a dry run would have refused it
 	__u32 retry_after_s;	   // 0 unless the refusal knows better than its rule
-	__u32 banning_limit; // 1 + the index of the limit towards whose ban the refusal counts, or 0
-	bool is_queued;		   // a queue has given it a slot
-	bool is_prepaid;	   // a byte limit has charged it for the rest of its datagram
+	__u32 banning_limit; // 1 + the index of the limit towards whose ban the refusal counts, or
+			     // 0
+	bool is_queued;	     // a queue has given it a slot
+	bool is_prepaid;     // a byte limit has charged it for the rest of its datagram
 	bool is_challenged;
 	bool awaits_probe; // a half-open breaker lets it through if nothing else refuses it
 	bool is_offered;   // system protection counts it as new work

@@ -26,7 +26,7 @@ struct rank {
 };
 
 enum pending_state {
-	PENDING_NONE,  // there is nothing to commit
+	PENDING_NONE, // there is nothing to commit
 	PENDING_KEPT, // the charge has only what charge_keep() copies
 	PENDING_WHOLE,
 };

@@ -88,15 +88,33 @@ static __always_inline bool challenge_is_answered_by(const struct packet *packet
 }
 
 // Returns whether the frame is now the challenge, which is as small as a TCP segment can be.
-static __always_inline bool challenge(const struct frame *frame, const struct packet *packet,
-				      const struct clock *clock)
+static __always_inline bool challenge_in_frame(const struct frame *frame,
+					       const struct packet *packet,
+					       const struct clock *clock)
 {
 	__u64 epoch = cookie_epoch(clock);
 
 	if (unlikely(READ_ONCE(cookies_lapse_by_epoch) < epoch + 2))
 		cookies_lapse_by_epoch = epoch + 2;
 	count(COUNTER_CHALLENGED, 1, 0);
-	// With SYN set, a Linux NAT would take the sequence number for the server's. It is 0 because
-	// conntrack lets by a reset whose acknowledgement field, which is 0, equals it.
-	return reply_tcp(frame, packet, (struct segment){ TCP_BIT_ACK, 0, cookie_of(packet, epoch) });
+	// With SYN set, a Linux NAT would take the sequence number for the server's. It is 0
+	// because conntrack lets by a reset whose acknowledgement field, which is 0, equals it.
+	return reply_tcp(frame, packet,
+			 (struct segment){ TCP_BIT_ACK, 0, cookie_of(packet, epoch) });
+}
+
+VERIFIED_ONCE int challenge_at_tc(struct __sk_buff *skb, const struct packet *packet,
+				  const struct clock *clock)
+{
+	struct frame frame = { .context = skb, .hook = HOOK_TC };
+
+	return settings.challenges && packet && clock && challenge_in_frame(&frame, packet, clock);
+}
+
+// At tc a reply is drafted on the stack, which a function of its own keeps apart from the limits'.
+static __always_inline bool challenge(const struct frame *frame, const struct packet *packet,
+				      const struct clock *clock)
+{
+	return frame->hook == HOOK_XDP ? challenge_in_frame(frame, packet, clock)
+				       : challenge_at_tc(frame->context, packet, clock);
 }

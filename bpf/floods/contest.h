@@ -33,8 +33,7 @@ static __always_inline struct contest *contest_at(__u32 number)
 // Returns null for a limit that is spent in no order.
 static __always_inline struct contest *contest_of(const struct limit_plan *limit)
 {
-	return features_of(limit) & FEATURE_BUDGET ? contest_at(limit->contest)
-						     : NULL;
+	return features_of(limit) & FEATURE_BUDGET ? contest_at(limit->contest) : NULL;
 }
 
 // Writes once a second, however many packets call it.
@@ -84,8 +83,8 @@ static __always_inline __u64 contest_known_reserve(const struct contest *contest
 	return grown < limit->known_reserve ? grown : limit->known_reserve;
 }
 
-// Gives a stranger in a flood its tier. Returns what it must leave for the tiers between its own and
-// the known. Retries are ranked among themselves too, within their tier's reserve.
+// Gives a stranger in a flood its tier. Returns what it must leave for the tiers between its own
+// and the known. Retries are ranked among themselves too, within their tier's reserve.
 static __always_inline __u64 contest_rank_stranger(const struct contest *contest,
 						   const struct limit_plan *limit,
 						   struct workspace *work)
@@ -95,8 +94,8 @@ static __always_inline __u64 contest_rank_stranger(const struct contest *contest
 	__u64 score = SCORE_OF_NO_RETRY, tier = TIER_STRANGER;
 
 	if (retried) {
-		rank->retry_entry =
-			retry_entry(rank->hash, work->packet.field[FIELD_SOURCE_PORT], &work->clock);
+		rank->retry_entry = retry_entry(rank->hash, work->packet.field[FIELD_SOURCE_PORT],
+						&work->clock);
 		score = retry_score(READ_ONCE(*retried), rank->retry_entry);
 		rank->retry_score = (__u8)score;
 	}
@@ -110,8 +109,9 @@ static __always_inline __u64 contest_rank_stranger(const struct contest *contest
 }
 
 // What the packet must leave of one budget for higher tiers. Also gives its source a tier.
-static __always_inline __u64 contest_reserve(struct contest *contest, const struct limit_plan *limit,
-					     struct workspace *work, bool may_be_fragment)
+static __always_inline __u64 contest_reserve(struct contest *contest,
+					     const struct limit_plan *limit, struct workspace *work,
+					     bool may_be_fragment)
 {
 	const struct packet *packet = &work->packet;
 	struct rank *rank = &work->rank;

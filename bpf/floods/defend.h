@@ -26,7 +26,8 @@ static __always_inline bool is_of_open_connection(const struct frame *frame,
 
 	if (settings.simulated)
 		return !(packet->tcp_bits & TCP_BIT_RST) &&
-		       trust_of(&work->rank, simulated_handshake_hash(&work->rank, packet->sequence),
+		       trust_of(&work->rank,
+				simulated_handshake_hash(&work->rank, packet->sequence),
 				&work->clock);
 
 	__u32 state = sockets_state_of(frame->context, packet, DIRECTION_IN);
@@ -101,7 +102,8 @@ static __always_inline bool defend_note_refusal(const struct workspace *work, __
 
 	if (!defend_learns_from(packet))
 		return false;
-	return contest_note_refusal(contest_number, counter, work) && packet_opens_connection(packet);
+	return contest_note_refusal(contest_number, counter, work) &&
+	       packet_opens_connection(packet);
 }
 
 // For a packet that the group has admitted.

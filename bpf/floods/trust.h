@@ -5,11 +5,6 @@
 #include "core/workspace.h"
 
 #define TRUST_IDLE_S 600
-#define TRUST_SECONDS 0x7 // of calm in which it was admitted
-#define TRUST_KNOWN 4
-#define TRUST_CONNECTING 0x8 // a SYN of its has been admitted
-#define TRUST_BITS 4
-#define TRUST_SECOND_MASK 0xfffffff
 
 ARRAY(trust, struct trust_set, 0);
 // Beside enforced budgets, those in a dry run have tables of their own, and so change no verdict.
@@ -25,8 +20,8 @@ static __always_inline struct source source_of(const struct packet *packet)
 	const __u64 *field = packet->field;
 
 	return (struct source){ field[FIELD_SOURCE_HIGH],
-				 fingerprint_of(field[FIELD_FAMILY], packet->hop_limit, packet->bytes,
-					  field[FIELD_SOURCE_PORT]) };
+				fingerprint_of(field[FIELD_FAMILY], packet->hop_limit,
+					       packet->bytes, field[FIELD_SOURCE_PORT]) };
 }
 
 // The high half chooses the set, and the low half is the tag.
@@ -89,7 +84,8 @@ static __always_inline __u64 trust_find(const struct rank *rank, __u64 hash)
 }
 
 // 0 for a hash that is not in the table.
-static __always_inline __u32 trust_of(const struct rank *rank, __u64 hash, const struct clock *clock)
+static __always_inline __u32 trust_of(const struct rank *rank, __u64 hash,
+				      const struct clock *clock)
 {
 	__u64 slot = trust_find(rank, hash);
 
@@ -161,8 +157,9 @@ VERIFIED_ONCE int trust_credit(const struct rank *rank, __u64 hash, __u32 credit
 static __always_inline void trust_note_admission(const struct rank *rank, __u32 credit,
 						 const struct clock *clock)
 {
-	if (rank->trust ? !slot_is_known_now(rank->trust, clock) &&
-				  slot_credited(rank->trust, rank->hash, credit, clock) != rank->trust
-			: credit != CREDIT_NONE)
+	if (rank->trust
+		    ? !slot_is_known_now(rank->trust, clock) &&
+			      slot_credited(rank->trust, rank->hash, credit, clock) != rank->trust
+		    : credit != CREDIT_NONE)
 		trust_credit(rank, rank->hash, credit, clock);
 }

@@ -6,8 +6,8 @@
 #pragma once
 
 #include "core/frame.h"
-#include "core/sockets.h"
 #include "core/records.h"
+#include "core/sockets.h"
 #include "core/workspace.h"
 #include "limits/keys.h"
 
@@ -72,8 +72,7 @@ static __always_inline void bans_check_group(struct workspace *work,
 					     const struct limit_group *group)
 {
 	for (__u32 i = 0; i < group->banning_count && i < settings.most_banning; i++) {
-		const struct limit_plan *limit =
-			limit_at(group->first + group->first_banning + i);
+		const struct limit_plan *limit = limit_at(group->first + group->first_banning + i);
 
 		if (unlikely(!limit) || !limit_can_ban(limit, &work->packet))
 			continue;

@@ -1,8 +1,8 @@
 // The algorithms whose state is one word: the token bucket, kept as the time at which it will be
 // full again (GCRA), and the fixed window, kept as the window's end plus its count.
 //
-// `features` is always the limit's, in a form from which the compiler or the verifier can tell which
-// of them it cannot have.
+// `features` is always the limit's, in a form from which the compiler or the verifier can tell
+// which of them it cannot have.
 #pragma once
 
 #include "limits/lease.h"
@@ -25,7 +25,8 @@ static __always_inline void fixed_window_reprice(const struct limit_plan *limit,
 						 struct charge *charge)
 {
 	charge->now += limit->window - charge->now % limit->window;
-	// One that may overdraw does that instead, which whole windows would leave it no room to do.
+	// One that may overdraw does that instead, which whole windows would leave it no room to
+	// do.
 	if (unlikely(charge->cost > limit->depth) && !charge->may_overdraw)
 		charge->cost =
 			(windows_filled_by(limit, charge->cost) - 1) * limit->window + limit->depth;
@@ -46,8 +47,8 @@ static __always_inline void bucket_price(const struct limit_plan *limit, __u32 f
 }
 
 // May move `charge->now` forward.
-static __always_inline __u64 bucket_debt(const struct limit_plan *limit, __u32 features, struct clock *clock,
-					 struct charge *charge)
+static __always_inline __u64 bucket_debt(const struct limit_plan *limit, __u32 features,
+					 struct clock *clock, struct charge *charge)
 {
 	__u64 debt = charge->word - charge->now;
 
@@ -78,7 +79,8 @@ static __always_inline bool bucket_fits(const struct limit_plan *limit, __u32 fe
 }
 
 // Gives the charge its word. Returns false for a new key.
-static __always_inline bool bucket_find(const struct limit_plan *limit, __u32 features, struct charge *charge)
+static __always_inline bool bucket_find(const struct limit_plan *limit, __u32 features,
+					struct charge *charge)
 {
 	if (!(features & FEATURE_SHARED))
 		return table_find(limit, charge);
@@ -130,8 +132,8 @@ static __always_inline __u64 *bucket_word(const struct limit_plan *limit, __u32 
 	return likely(READ_ONCE(slot->tag) == charge->tag) ? &slot->word : NULL;
 }
 
-static __always_inline enum outcome bucket_take(const struct limit_plan *limit, __u32 features, struct clock *clock,
-						struct charge *charge)
+static __always_inline enum outcome bucket_take(const struct limit_plan *limit, __u32 features,
+						struct clock *clock, struct charge *charge)
 {
 	if (unlikely(charge->slot == SLOT_OF_NEW_KEY)) {
 		struct slot_set *set = table_set(charge);
@@ -184,6 +186,7 @@ static __always_inline __u64 bucket_time_to_fit(const struct limit_plan *limit, 
 						const struct charge *charge)
 {
 	if (limit->features & FEATURE_FIXED_WINDOW)
-		return charge->now - clock_of_limit(clock, limit, features_of(limit)) + charge->debt - charge->used;
+		return charge->now - clock_of_limit(clock, limit, features_of(limit)) +
+		       charge->debt - charge->used;
 	return charge->debt + (limit->features & FEATURE_QUEUE ? 0 : charge->cost) - limit->depth;
 }

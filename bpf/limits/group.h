@@ -14,6 +14,10 @@
 	(FEATURE_SHARED | FEATURE_WIDE_KEY | FEATURE_BUDGET | FEATURE_CONN_COUNT | \
 	 FEATURE_ADMITS_NOTHING | FEATURE_PRECISE_CLOCK)
 
+// Linux 6.1's verifier takes time exponential in the turns of a loop that has many branches. So
+// only a group's first four limits are applied inline, and the rest by calls.
+#define INLINED_PENDING_BYTES (4 * sizeof(struct pending))
+
 // The bytes that its pending charges take, in a form that tells the verifier that the rules have no
 // larger group. The loops count in those, which leaves the compiler nothing to keep in a register
 // of its own.
@@ -32,9 +36,9 @@ static __always_inline struct pending *pending_at(struct workspace *work, __u64 
 }
 
 // `limit` is the one that applies. Returns whether the packet fits it.
-static __always_inline bool group_check_limit(struct workspace *work, const struct limit_plan *limit,
-					      __u32 features, bool may_be_fragment,
-					      struct charge *charge)
+static __always_inline bool group_check_limit(struct workspace *work,
+					      const struct limit_plan *limit, __u32 features,
+					      bool may_be_fragment, struct charge *charge)
 {
 	struct contest *contest = features & FEATURE_BUDGET ? contest_at(limit->contest) : NULL;
 	__u64 reserve = contest ? contest_reserve(contest, limit, work, may_be_fragment) : 0;
@@ -52,8 +56,9 @@ static __always_inline bool group_check_limit(struct workspace *work, const stru
 	return true;
 }
 
-static __always_inline bool group_check_inline(struct workspace *work, const struct limit_plan *limit,
-					       __u32 features, __u64 offset)
+static __always_inline bool group_check_inline(struct workspace *work,
+					       const struct limit_plan *limit, __u32 features,
+					       __u64 offset)
 {
 	struct charge charge = { 0 };
 
@@ -86,20 +91,44 @@ VERIFIED_ONCE int group_check_any(struct workspace *work, const struct limit_pla
 	return !limit || group_check_limit(work, limit, features_of(limit), true, &pending->charge);
 }
 
-// A segment that a budget refuses may be an open connection's, and so known after all. Returns
-// whether it is, and now fits.
-static __always_inline int group_reconsider_frame(const struct frame *frame, struct workspace *work,
-						  const struct limit_plan *limit,
-						  struct pending *pending)
+// Returns whether the limit lets the packet by unchecked.
+static __always_inline bool group_exempts(const struct workspace *work,
+					  const struct limit_plan *limit, struct pending *pending)
 {
-	return settings.trust_sets && work && limit && !work->rank.is_known &&
-	       defend_seek_proof(frame, work) &&
-	       group_check_any(work, limit, limit_find_exception(limit, &work->packet), pending);
+	if (!(work->packet.traits & limit->exempt_traits))
+		return false;
+	pending->state = PENDING_NONE;
+	return true;
 }
 
-FOR_EACH_HOOK(group_reconsider,
-	      (struct workspace * work, const struct limit_plan *limit, struct pending *pending),
-	      (work, limit, pending))
+// A segment that a budget refuses may be an open connection's, and so known after all.
+static __always_inline bool may_be_reconsidered(const struct workspace *work,
+						const struct limit_plan *limit)
+{
+	return !packet_is_new_work(&work->packet) && limit->contest;
+}
+
+// Returns whether the packet fits, at first or once it has been reconsidered.
+static __always_inline int group_check_by_call_frame(const struct frame *frame,
+						     struct workspace *work,
+						     const struct limit_plan *limit,
+						     struct pending *pending, bool is_refused)
+{
+	if (!work || !limit || !pending || group_exempts(work, limit, pending))
+		return true;
+
+	__u32 exception = limit_find_exception(limit, &work->packet);
+
+	if (!is_refused && group_check_any(work, limit, exception, pending))
+		return true;
+	return settings.trust_sets && may_be_reconsidered(work, limit) && !work->rank.is_known &&
+	       defend_seek_proof(frame, work) && group_check_any(work, limit, exception, pending);
+}
+
+FOR_EACH_HOOK(group_check_by_call,
+	      (struct workspace * work, const struct limit_plan *limit, struct pending *pending,
+	       bool is_refused),
+	      (work, limit, pending, is_refused))
 
 enum detour { DETOUR_FITS, DETOUR_REFUSED, DETOUR_NEEDLESS };
 
@@ -108,8 +137,8 @@ static __always_inline enum detour detour_of(bool fits)
 	return fits ? DETOUR_FITS : DETOUR_REFUSED;
 }
 
-static __always_inline enum detour group_check_featured(struct workspace *work,
-							const struct limit_plan *limit, __u64 offset)
+static __always_inline enum detour
+group_check_featured(struct workspace *work, const struct limit_plan *limit, __u64 offset)
 {
 	const __u32 plain_budget = FEATURE_SHARED | FEATURE_BUDGET;
 	const struct packet *packet = &work->packet;
@@ -132,18 +161,15 @@ static __always_inline enum detour group_check_detour(const struct frame *frame,
 						      struct workspace *work,
 						      const struct limit_plan *limit, __u64 offset)
 {
-	const struct packet *packet = &work->packet;
-
-	if (packet->traits & limit->exempt_traits) {
-		pending_at(work, offset)->state = PENDING_NONE;
+	if (group_exempts(work, limit, pending_at(work, offset)))
 		return DETOUR_FITS;
-	}
 
 	enum detour detour = group_check_featured(work, limit, offset);
 
-	if (detour != DETOUR_REFUSED || packet_is_new_work(packet) || !limit->contest)
+	if (detour != DETOUR_REFUSED || !may_be_reconsidered(work, limit))
 		return detour;
-	return detour_of(IN_HOOK(frame, group_reconsider, work, limit, pending_at(work, offset)));
+	return detour_of(
+		IN_HOOK(frame, group_check_by_call, work, limit, pending_at(work, offset), true));
 }
 
 // Finds the first limit of a group that the packet does not fit. `limit` is the group's first.
@@ -155,6 +181,12 @@ static __always_inline const struct limit_plan *group_check(const struct frame *
 #pragma nounroll
 	for (__u64 offset = 0; offset < pending_bytes; offset += sizeof(struct pending), limit++) {
 		barrier_var(offset);
+		if (unlikely(offset >= INLINED_PENDING_BYTES)) {
+			if (!IN_HOOK(frame, group_check_by_call, work, limit,
+				     pending_at(work, offset), false))
+				return limit;
+			continue;
+		}
 
 		enum detour detour = work->packet.traits & limit->detour_traits
 					     ? group_check_detour(frame, work, limit, offset)
@@ -212,7 +244,7 @@ static __always_inline bool group_commit_one(struct workspace *work, const struc
 
 	if (pending->state == PENDING_NONE)
 		return true;
-	if (likely(pending->state == PENDING_KEPT)) {
+	if (likely(offset < INLINED_PENDING_BYTES && pending->state == PENDING_KEPT)) {
 		if (likely(limit_commit(limit, limit->features & INLINED_FEATURES, &work->clock,
 					&pending->charge) == OUTCOME_FITS))
 			return true;
@@ -222,8 +254,8 @@ static __always_inline bool group_commit_one(struct workspace *work, const struc
 	return group_commit_any(work, limit, pending);
 }
 
-// Gives back what was taken by the limits of a group that come after the one at `offset`. `first` is
-// the index of the group's first limit.
+// Gives back what was taken by the limits of a group that come after the one at `offset`. `first`
+// is the index of the group's first limit.
 VERIFIED_ONCE int group_refund(const struct workspace *work, __u32 first, __u64 offset,
 			       __u64 pending_bytes)
 {
@@ -235,18 +267,24 @@ VERIFIED_ONCE int group_refund(const struct workspace *work, __u32 first, __u64 
 }
 
 // For a packet that group_check() found to fit. The last limit comes first, since shared ones
-// stand there, for which CPUs race. Returns a limit that refuses it after all. `limit` is the
-// group's first.
-static __always_inline const struct limit_plan *
-group_commit(struct workspace *work, const struct limit_plan *limit, const struct limit_group *group)
+// stand there, for which CPUs race. Returns a limit that refuses it after all.
+static __always_inline const struct limit_plan *group_commit(struct workspace *work,
+							     const struct limit_plan *first,
+							     const struct limit_group *group)
 {
 	__u64 offset = group_pending_bytes(group);
 
+	_Static_assert(sizeof(*first) % sizeof(struct pending) == 0, "one offset finds both");
+	// Otherwise clang tests it against 0, from which Linux 6.1 learns no lower bound.
+	barrier_var(offset);
 #pragma nounroll
-	for (limit += offset / sizeof(struct pending); offset;) {
+	while (offset >= sizeof(struct pending)) {
 		offset -= sizeof(struct pending);
-		limit--;
 		barrier_var(offset);
+
+		const struct limit_plan *limit =
+			(const void *)first + offset * (sizeof(*first) / sizeof(struct pending));
+
 		if (unlikely(!group_commit_one(work, limit, offset))) {
 			group_refund(work, group->first, offset, group_pending_bytes(group));
 			return limit;

@@ -5,7 +5,8 @@
 #include "limits/table.h"
 #include "packet/classify.h"
 
-static __always_inline __u64 packet_tag(const struct limit_plan *limit, __u32 features, const struct packet *packet)
+static __always_inline __u64 packet_tag(const struct limit_plan *limit, __u32 features,
+					const struct packet *packet)
 {
 	const __u64 *field = packet->field;
 	__u64 family = field[FIELD_FAMILY] & 1;

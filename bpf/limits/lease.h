@@ -27,7 +27,8 @@ static __always_inline __u64 lease_cost(const struct limit_plan *limit, const st
 static __always_inline __u64 limit_cost(const struct limit_plan *limit, const struct clock *clock,
 					__u64 amount)
 {
-	return features_of(limit) & FEATURE_LEASE ? lease_cost(limit, clock, amount) : limit->unit_cost * amount;
+	return features_of(limit) & FEATURE_LEASE ? lease_cost(limit, clock, amount)
+						  : limit->unit_cost * amount;
 }
 
 // `sign` is -1 for a refund.

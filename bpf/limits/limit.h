@@ -41,11 +41,13 @@ static __always_inline enum outcome limit_commit(const struct limit_plan *limit,
 {
 	if (features & FEATURE_SLIDING_WINDOW)
 		return sliding_commit(limit, clock, charge);
-	return features & FEATURES_WITHOUT_COMMIT ? OUTCOME_FITS : bucket_commit(limit, features, clock, charge);
+	return features & FEATURES_WITHOUT_COMMIT ? OUTCOME_FITS
+						  : bucket_commit(limit, features, clock, charge);
 }
 
 // For a charge that was committed.
-static __always_inline void limit_refund(const struct limit_plan *limit, const struct charge *charge)
+static __always_inline void limit_refund(const struct limit_plan *limit,
+					 const struct charge *charge)
 {
 	if ((limit->features & FEATURES_WITHOUT_COMMIT) || charge->slot == SLOT_OF_NEW_KEY)
 		return;
@@ -65,27 +67,18 @@ VERIFIED_ONCE enum outcome limit_try(const struct limit_plan *limit, struct cloc
 		       : OUTCOME_REFUSED;
 }
 
-// Checks and commits again, for a charge that has lost a race. Returns whether it fits.
-VERIFIED_ONCE int limit_retry(const struct limit_plan *limit, struct clock *clock,
-			      struct charge *charge)
-{
-	for (int attempt = 1; attempt < MAX_CHARGE_ATTEMPTS; attempt++) {
-		enum outcome outcome = limit_try(limit, clock, charge);
-
-		if (outcome != OUTCOME_RACED)
-			return outcome == OUTCOME_FITS;
-	}
-	return false;
-}
-
-// Commits a charge that fits, through any races. Returns false if other CPUs took its room.
+// Commits a charge that fits, and checks it again after each race that it loses. Returns false if
+// other CPUs took its room.
 static __always_inline bool limit_take(const struct limit_plan *limit, __u32 features,
 				       struct clock *clock, struct charge *charge)
 {
 	enum outcome outcome = limit_commit(limit, features, clock, charge);
 
-	return likely(outcome == OUTCOME_FITS) ||
-	       (outcome == OUTCOME_RACED && limit_retry(limit, clock, charge));
+#pragma nounroll
+	for (int attempt = 1; unlikely(outcome == OUTCOME_RACED) && attempt < MAX_CHARGE_ATTEMPTS;
+	     attempt++)
+		outcome = limit_try(limit, clock, charge);
+	return outcome == OUTCOME_FITS;
 }
 
 // Until a charge that did not fit would, or 0 if time alone will not do.

@@ -46,14 +46,16 @@ static __always_inline __u64 sliding_word(const struct limit_plan *limit, __u64 
 static __always_inline __u64 sliding_count_at(const struct window *window, __u64 tag, __u64 newest,
 					      __u64 age)
 {
-	return cell_count(window->cell[(newest - age) % WINDOW_CELLS], cell_check(tag, newest - age));
+	return cell_count(window->cell[(newest - age) % WINDOW_CELLS],
+			  cell_check(tag, newest - age));
 }
 
 // What the key was admitted in the whole ring. The cells up to the newest are of this lap, and the
 // rest of the one before.
 static __always_inline __u64 sliding_sum(const struct window *window, __u64 tag, __u64 newest)
 {
-	__u64 place = opaque(newest) % WINDOW_CELLS, check = cell_check(tag, newest - place), sum = 0;
+	__u64 place = opaque(newest) % WINDOW_CELLS, check = cell_check(tag, newest - place),
+	      sum = 0;
 
 #pragma unroll
 	for (__u64 i = 0; i < WINDOW_CELLS; i++) {

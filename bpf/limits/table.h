@@ -80,99 +80,95 @@ static __always_inline __u64 candidate_of(__u64 debt, __u32 index)
 	return debt * SET_SLOTS + index;
 }
 
-struct occupant {
-	__u64 debt_ns;
-	__u32 evicted_counter;
-	__u16 id;
-	bool is_dry_run;
-};
-
-// A slot of a limit that no longer exists has no debt.
-static __always_inline void table_read_occupant(const struct slot *slot, struct clock *clock,
-						struct occupant *occupant)
+static __always_inline __u32 slot_id(const struct slot *slot)
 {
-	occupant->id = slot->tag & TAG_ID_MASK;
-	occupant->debt_ns = 0;
-
-	const struct limit_plan *limit =
-		limit_at(reference_at(&limit_by_id, occupant->id, 0));
-
-	if (!limit || limit->id != occupant->id)
-		return;
-
-	__u64 debt = slot_debt(limit, slot->word, clock_of_limit(clock, limit, features_of(limit)));
-
-	if (debt)
-		occupant->debt_ns = debt / limit->units_per_ns + 1;
-	occupant->evicted_counter = limit->evicted_counter;
-	occupant->is_dry_run = limit->is_dry_run;
+	return slot->tag & TAG_ID_MASK;
 }
 
-struct occupants {
-	struct occupant of[SET_SLOTS];
+// Null for a slot that is unused, or of a limit that no longer exists.
+static __always_inline const struct limit_plan *slot_owner(const struct slot *slot)
+{
+	const struct limit_plan *limit = limit_at(reference_at(&limit_by_id, slot_id(slot), 0));
+
+	return limit && limit->id == slot_id(slot) ? limit : NULL;
+}
+
+// How many of the set's slots are that limit's.
+static __always_inline __u64 table_count_held(const struct slot_set *set, __u64 id)
+{
+	__u64 held = 0;
+
+#pragma unroll
+	for (int i = 0; i < SET_SLOTS; i++)
+		held -= negative_mask((slot_id(&set->slot[i]) ^ id) - 1);
+	return held;
+}
+
+// The order in which a new key takes slots, the least first.
+enum reluctance {
+	RELUCTANCE_FOR_DRY_RUN,
+	// Less by one for each slot of the set that it holds.
+	RELUCTANCE_FOR_LARGER_HOLDER = SET_SLOTS + 1,
+	RELUCTANCE_FOR_OWN,
+	RELUCTANCE_FOR_OTHER,
+	RELUCTANCE_FOR_LAST_OWN,
+	RELUCTANCE_UTTER,
 };
 
-enum { EVICTS_NEVER, EVICTS_FIRST = 4 + SET_SLOTS };
-
-// How readily the newcomer's limit takes this slot; the highest goes. A limit that holds more of
-// the set than the newcomer's pays first, and then the newcomer's own, so that one limit's churn
-// cannot flush another's debts. A limit's only slot is kept if it owes more than the newcomer will.
-// A dry run has only the room that enforced limits leave.
-static __always_inline int table_eviction_rank(const struct occupants *occupants,
-					       const struct occupant *candidate,
-					       const struct occupant *newcomer)
+// A limit that holds more of the set than the newcomer's pays first, and then the newcomer's own,
+// so that one limit's churn cannot flush another's debts. A limit's only slot is kept if it owes
+// more than the newcomer will. A dry run has only the room that enforced limits leave.
+static __always_inline __u64 table_reluctance(const struct slot_set *set,
+					      const struct limit_plan *owner,
+					      const struct limit_plan *newcomer, bool owes_more)
 {
-	int held = 0, held_by_newcomer = 0;
+	if (owner->is_dry_run != newcomer->is_dry_run)
+		return owner->is_dry_run ? RELUCTANCE_FOR_DRY_RUN : RELUCTANCE_UTTER;
 
-	if (candidate->is_dry_run != newcomer->is_dry_run)
-		return candidate->is_dry_run ? EVICTS_FIRST : EVICTS_NEVER;
-	for (int i = 0; i < SET_SLOTS; i++) {
-		held += occupants->of[i].id == candidate->id;
-		held_by_newcomer += occupants->of[i].id == newcomer->id;
-	}
-	if (candidate->id != newcomer->id)
-		return held > held_by_newcomer ? 3 + held : 2;
-	return held > 1 || candidate->debt_ns <= newcomer->debt_ns ? 3 : 1;
+	__u64 held = table_count_held(set, owner->id);
+
+	if (owner->id == newcomer->id)
+		return held == 1 && owes_more ? RELUCTANCE_FOR_LAST_OWN : RELUCTANCE_FOR_OWN;
+	return held > table_count_held(set, newcomer->id) ? RELUCTANCE_FOR_LARGER_HOLDER - held
+							  : RELUCTANCE_FOR_OTHER;
 }
+
+#define RELUCTANCE_SHIFT 59
 
 // Chooses the slot to take in a set that several limits share, or SET_SLOTS for none.
 VERIFIED_ONCE __u32 table_choose_among_limits(const struct slot_set *set, struct clock *clock,
 					      const struct limit_plan *limit, __u64 cost)
 {
-	struct occupants occupants = { 0 };
+	__u64 least = (__u64)RELUCTANCE_UTTER << RELUCTANCE_SHIFT;
 
 	if (!set || !clock || !limit)
 		return 0;
-#pragma unroll
+
+	__u32 evicted_counter = limit->evicted_counter;
+
+#pragma nounroll
 	for (__u32 i = 0; i < SET_SLOTS; i++) {
-		if (!set->slot[i].tag)
+		const struct slot *slot = &set->slot[i];
+		const struct limit_plan *owner =
+			slot_id(slot) == limit->id ? limit : slot_owner(slot);
+		__u64 debt = owner ? slot_debt(owner, slot->word,
+					       clock_of_limit(clock, owner, features_of(owner)))
+				   : 0;
+
+		if (!owner || !debt)
 			return i;
-		table_read_occupant(&set->slot[i], clock, &occupants.of[i]);
-		if (!occupants.of[i].debt_ns)
-			return i;
-	}
 
-	struct occupant newcomer = { .debt_ns = cost / limit->units_per_ns + 1,
-				     .id = limit->id,
-				     .is_dry_run = limit->is_dry_run };
-	__u64 best = (__u64)(EVICTS_FIRST - EVICTS_NEVER) << 60;
-	__u32 chosen = SET_SLOTS, evicted_counter = limit->evicted_counter;
+		__u64 candidate = table_reluctance(set, owner, limit, debt > cost)
+					  << RELUCTANCE_SHIFT |
+				  candidate_of(debt / owner->units_per_ns >> 7, i);
 
-#pragma unroll
-	for (__u32 i = 0; i < SET_SLOTS; i++) {
-		const struct occupant *occupant = &occupants.of[i];
-		__u64 reluctance =
-			EVICTS_FIRST - (__u64)table_eviction_rank(&occupants, occupant, &newcomer);
-		__u64 candidate = reluctance << 60 | occupant->debt_ns >> 4;
-
-		if (candidate < best) {
-			best = candidate;
-			chosen = i;
-			evicted_counter = occupant->evicted_counter;
+		if (candidate < least) {
+			least = candidate;
+			evicted_counter = owner->evicted_counter;
 		}
 	}
 	count(evicted_counter, 1, 0);
-	return chosen;
+	return least >> RELUCTANCE_SHIFT == RELUCTANCE_UTTER ? SET_SLOTS : least % SET_SLOTS;
 }
 
 // Whether the set has a slot that is unused or another limit's.
@@ -219,12 +215,14 @@ static __always_inline bool table_has(const struct slot_set *set, __u64 tag)
 // The tag changes before the word. A packet of the same key that comes between the two charges
 // the old word, which makes the second exchange fail: its charge is never overwritten.
 static __always_inline enum outcome table_claim(struct slot_set *set,
-						const struct limit_plan *limit, __u32 features, struct clock *clock,
- struct charge *charge, __u64 cost)
+						const struct limit_plan *limit, __u32 features,
+						struct clock *clock, struct charge *charge,
+						__u64 cost)
 {
-	__u64 index = unlikely(table_is_shared(set, limit))
-			      ? table_choose_among_limits(set, clock, limit, cost)
-			      : table_choose_own(set, limit, clock_of_limit(clock, limit, features));
+	__u64 index =
+		unlikely(table_is_shared(set, limit))
+			? table_choose_among_limits(set, clock, limit, cost)
+			: table_choose_own(set, limit, clock_of_limit(clock, limit, features));
 
 	barrier_var(index);
 	if (unlikely(index >= SET_SLOTS))

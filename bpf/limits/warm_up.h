@@ -71,12 +71,13 @@ static __always_inline void warm_up_advance(const struct limit_plan *limit,
 	charge->now += borrows ? limit->warm_up.step : rest_of_step;
 	// A reserve that outlasted its step would be lost under the next refill.
 	if (charge->kept)
-		charge->kept = charge->kept / FACTOR_ONE *
-				  (rest_of_step / (limit->depth / FACTOR_ONE));
+		charge->kept =
+			charge->kept / FACTOR_ONE * (rest_of_step / (limit->depth / FACTOR_ONE));
 }
 
 // From now on the reserve for the known is kept, so it must be built up as in any contest.
-static __always_inline void warm_up_note_end(const struct limit_plan *limit, const struct clock *clock)
+static __always_inline void warm_up_note_end(const struct limit_plan *limit,
+					     const struct clock *clock)
 {
 	struct contest *contest = contest_of(limit);
 
@@ -86,7 +87,7 @@ static __always_inline void warm_up_note_end(const struct limit_plan *limit, con
 
 // A limit that warms up has a clock whose steps are nanoseconds.
 static __always_inline void warm_up_reprice(const struct limit_plan *limit, struct clock *clock,
-				  struct charge *charge)
+					    struct charge *charge)
 {
 	__u64 now_ns = clock_steps(clock, features_of(limit));
 	struct warm_up_state state =
@@ -156,7 +157,8 @@ VERIFIED_ONCE int warm_up_note_work(const struct limit_plan *limit, struct clock
 	__u64 step_work = __sync_add_and_fetch(&record->warmth.step_work, work);
 
 	// A step that has no room for another charge of this size is as busy as it can be.
-	if (unlikely(step_work < plan->min_step_work && step_work + work > plan->step / COLD_FACTOR))
+	if (unlikely(step_work < plan->min_step_work &&
+		     step_work + work > plan->step / COLD_FACTOR))
 		record->warmth.step_work = plan->min_step_work;
 	// The steps that repay a larger charge would pass for idle, so this one lasts as long.
 	if (unlikely(charge->cost > plan->step))

@@ -37,7 +37,8 @@ static __always_inline __u32 tree_walk(const struct packet *packet, __u32 refere
 				       enum tree_subject subject)
 {
 	reference = tree_steps(packet, reference, subject, INLINED_TREE_STEPS);
-	return unlikely(reference & TREE_NODE) ? tree_walk_on(packet, reference, subject) : reference;
+	return unlikely(reference & TREE_NODE) ? tree_walk_on(packet, reference, subject)
+					       : reference;
 }
 
 #define ROOT_FOR(packet, roots) \
@@ -102,7 +103,8 @@ static __always_inline enum listing classify_listing(struct packet *packet,
 	return listing;
 }
 
-static __always_inline __u32 classify_port_row(enum direction direction, __u64 transport, __u64 port)
+static __always_inline __u32 classify_port_row(enum direction direction, __u64 transport,
+					       __u64 port)
 {
 	const __u32 *rows = lookup_tables.ports[direction & 1];
 

@@ -46,7 +46,7 @@ static __always_inline bool flow_is_opened_by(struct __sk_buff *skb, const struc
 }
 
 VERIFIED_ONCE int flows_note_outbound(struct __sk_buff *skb, const struct packet *packet,
- const struct clock *clock)
+				      const struct clock *clock)
 {
 	if (!settings.tracks_replies || !packet || !clock || packet->transport > TRANSPORT_UDP)
 		return 0;

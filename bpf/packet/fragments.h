@@ -46,7 +46,8 @@ static __always_inline struct first_fragment *fragments_find(const struct worksp
 	__u64 tag = fragment_tag(&work->packet, direction);
 	struct first_fragment *first = fragments_slot(tag);
 
-	return first && first->tag == tag && first->lapses_ns >= work->clock.coarse_ns ? first : NULL;
+	return first && first->tag == tag && first->lapses_ns >= work->clock.coarse_ns ? first
+										       : NULL;
 }
 
 static __always_inline void fragments_remember(const struct workspace *work,

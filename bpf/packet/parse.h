@@ -87,7 +87,7 @@ static __always_inline bool is_extension_header(__u8 protocol)
 static __always_inline bool length_is_held(const struct frame *frame, const void *ip, __u32 bytes)
 {
 	return (long)bytes <= frame->end - ip &&
- (!settings.simulated || ip - frame->data + bytes <= frame_bytes(frame));
+	       (!settings.simulated || ip - frame->data + bytes <= frame_bytes(frame));
 }
 
 // A header may not claim more than the frame holds, or a small frame could drain a byte budget.
@@ -136,8 +136,8 @@ static __always_inline bool frame_holds(const struct frame *frame, const void *s
 	return likely(start + bytes <= frame->end);
 }
 
-// `header` is in the frame, and the IP length leaves `left_bytes` from there on. What lies past that
-// is the link's padding.
+// `header` is in the frame, and the IP length leaves `left_bytes` from there on. What lies past
+// that is the link's padding.
 static __always_inline enum parsed parse_transport(const struct frame *frame, struct packet *packet,
 						   __u8 protocol, const void *header,
 						   __s64 left_bytes, enum family family)
@@ -150,7 +150,8 @@ static __always_inline enum parsed parse_transport(const struct frame *frame, st
 		packet->transport_header_bytes = sizeof(struct udphdr);
 		parse_ports(packet, header);
 		essential_note_udp(packet, family);
-		return likely(left_bytes >= (long)sizeof(struct udphdr)) ? PARSED_WHOLE : PARSED_STRAY;
+		return likely(left_bytes >= (long)sizeof(struct udphdr)) ? PARSED_WHOLE
+									 : PARSED_STRAY;
 	}
 	if (likely(protocol == IPPROTO_TCP)) {
 		const struct tcphdr *tcp = header;
@@ -200,9 +201,9 @@ static __always_inline enum parsed parse_transport_at_offset(const struct frame 
 		return PARSED_STRAY;
 
 	const void *header = frame->data + offset;
-	enum parsed parsed =
-		parse_transport(frame, packet, protocol, header,
-				(__s64)packet->network_offset + packet->bytes - (__s64)offset, family);
+	enum parsed parsed = parse_transport(
+		frame, packet, protocol, header,
+		(__s64)packet->network_offset + packet->bytes - (__s64)offset, family);
 
 	barrier_var(header);
 	if (protocol == IPPROTO_UDP && (packet->traits & TRAIT_FIRST_FRAGMENT) &&
@@ -389,7 +390,8 @@ static __always_inline enum parsed parse_layers(const struct frame *frame, struc
 // For a frame with more tags than are read. The kernel might still find an IP header in it.
 static __always_inline bool has_priority_tag(const struct frame *frame)
 {
-	const struct vlan_tag *tags = frame_at(frame, ETH_HLEN, (MAX_VLAN_TAGS + 1) * sizeof(*tags));
+	const struct vlan_tag *tags =
+		frame_at(frame, ETH_HLEN, (MAX_VLAN_TAGS + 1) * sizeof(*tags));
 	bool has_one = false;
 
 	for (int i = 0; tags && i <= MAX_VLAN_TAGS; i++)
@@ -411,7 +413,8 @@ static __always_inline enum parsed parse_with_oddities(const struct frame *frame
 {
 	enum parsed parsed = parse_layers(frame, packet, link);
 
-	if (parsed == PARSED_NOT_IP || parsed == PARSED_NO_ADDRESSES || parsed == PARSED_SURPLUS_TAG)
+	if (parsed == PARSED_NOT_IP || parsed == PARSED_NO_ADDRESSES ||
+	    parsed == PARSED_SURPLUS_TAG)
 		packet->traits |= TRAIT_NO_ADDRESSES;
 	else if (parsed != PARSED_WHOLE)
 		return packet->field[FIELD_FAMILY] == FAMILY_V4 ? parse_odd_ipv4(frame, packet)
@@ -437,14 +440,15 @@ static __always_inline int parse_any_frame(const struct frame *frame, struct pac
 	packet->traits &= (__u16)~TRAIT_SPARED;
 	if (parsed == PARSED_HIDDEN || (parsed == PARSED_SURPLUS_TAG && has_priority_tag(frame)) ||
 	    (parsed != PARSED_NOT_IP && goes_on_unseen(frame, packet)))
-		packet->traits = (packet->traits & (__u16)~TRAIT_LATER_FRAGMENT) | TRAIT_HIDES_HEADER;
+		packet->traits =
+			(packet->traits & (__u16)~TRAIT_LATER_FRAGMENT) | TRAIT_HIDES_HEADER;
 	return 0;
 }
 
 FOR_EACH_HOOK(parse_any, (struct packet * packet, enum link link), (packet, link))
 
-// Nearly every packet is whole after parse_layers(), in which each layer sets all of its own fields.
-// So only the rest start as zeros.
+// Nearly every packet is whole after parse_layers(), in which each layer sets all of its own
+// fields. So only the rest start as zeros.
 static __always_inline void parse(const struct frame *frame, struct packet *packet, enum link link)
 {
 	__builtin_memset(&packet->field[FIELD_SPARED], 0,

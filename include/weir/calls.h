@@ -112,8 +112,9 @@ enum peer_kind { PEER_SOURCE, PEER_DESTINATION };
 
 // Names the gate of one source or destination of a service.
 static inline __attribute__((always_inline)) __u64 peer_breaker_tag(__u64 salt, __u32 breaker_id,
-								 enum peer_kind kind, __u32 family,
-								 const struct parties *parties)
+								    enum peer_kind kind,
+								    __u32 family,
+								    const struct parties *parties)
 {
 	__u64 hash = hash_mix(salt ^ (breaker_id << 2 | kind << 1 | family));
 

@@ -3,7 +3,11 @@
 
 #include "weir/plan.h"
 
-enum { CONNECTION_SET_SLOTS = 16, CONN_COUNT_SET_WORDS = 8, CONN_COUNT_SETS_PER_CONNECTION_SET = 4 };
+enum {
+	CONNECTION_SET_SLOTS = 16,
+	CONN_COUNT_SET_WORDS = 8,
+	CONN_COUNT_SETS_PER_CONNECTION_SET = 4
+};
 
 // Other tags are odd, and have this bit for an outbound service.
 #define CONNECTION_TAG_OUTBOUND 2ULL
@@ -28,7 +32,7 @@ struct connection {
 	struct endpoint local;
 	struct endpoint remote;
 	__u32 counts[MAX_CONNLIMITS]; // that it is in: each 1 + the index of a word, or 0
-	__u32 connlimit_hash;		// of its service, when it was counted
+	__u32 connlimit_hash;	      // of its service, when it was counted
 	__u32 seen_s;
 	__u16 service_id;
 	__u8 family;

@@ -71,7 +71,13 @@ struct flood_samples {
 	struct flood_sample sample[FLOOD_SAMPLES];
 };
 
-// A slot is a source's tag, over the second in which it was last admitted, over its standing.
+#define TRUST_SECONDS 0x7 // of calm in which it was admitted
+#define TRUST_KNOWN 4
+#define TRUST_CONNECTING 0x8 // a SYN of its has been admitted
+#define TRUST_BITS 4
+#define TRUST_SECOND_MASK 0xfffffff
+
+// A slot is a source's tag, over the second in which it was last admitted, over its trust.
 struct trust_set {
 	__u64 slot[TRUST_SET_SLOTS];
 };

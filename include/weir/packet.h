@@ -36,7 +36,8 @@ enum trait {
 	// slip past filters (RFC 1858, RFC 7112).
 	TRAIT_HIDES_HEADER = 1 << 8,
 	TRAIT_ALLOWED = 1 << 9,
-	TRAIT_MAY_BE_LISTED = 1 << 10, // without it, the other host is neither listed nor banned by hand
+	TRAIT_MAY_BE_LISTED =
+		1 << 10,	// without it, the other host is neither listed nor banned by hand
 	TRAIT_ALWAYS = 1 << 11, // of every packet that was parsed
 };
 

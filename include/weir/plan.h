@@ -118,9 +118,9 @@ enum algorithm {
 	ALGORITHM_CONCURRENT,
 };
 
-// What sets a limit apart from a token bucket for each source or network, on the clock of ticks. The
-// programs know these by nothing but this mask, so code that is compiled for only some of them is
-// right for any limit that has no others.
+// What sets a limit apart from a token bucket for each source or network, on the clock of ticks.
+// The programs know these by nothing but this mask, so code that is compiled for only some of them
+// is right for any limit that has no others.
 enum limit_feature {
 	FEATURE_SHARED = 1 << 0,   // its state is in its shared bucket, and not in the bucket table
 	FEATURE_WIDE_KEY = 1 << 1, // its key has other parts than the top half of the source
@@ -181,7 +181,7 @@ struct limit_plan {
 	__u32 set_count;
 	__u32 refused_counter;
 	__u32 banning_limit; // 1 + its own index if it bans, or 0
-	__u16 id; // stays with the limit across reloads; never 0
+	__u16 id;	     // stays with the limit across reloads; never 0
 	__u16 exempt_traits;
 	__u16 detour_traits; // see limit_detour_traits()
 	__u16 contest;	     // 1 + an index into the contests; 0 if it is spent in no order
@@ -252,23 +252,23 @@ struct settings {
 	__u32 host_filter_shift;	  // 0 if nothing is listed or banned
 	__u32 network_root[FAMILY_COUNT]; // of trees of the prefixes that are too short for the
 					  // filter
-	__u32 trust_sets; // 0 unless there is a shared inbound budget
+	__u32 trust_sets;		  // 0 unless there is a shared inbound budget
 	__u32 list_root[FAMILY_COUNT];
 	__u32 manual_ban_root[FAMILY_COUNT];
 	__u32 redis_root[FAMILY_COUNT];
-	__u32 tree_depth; // of the deepest
+	__u32 tree_depth;   // of the deepest
 	__u32 most_banning; // the largest banning_count
 	__u32 largest_group;
-	__u32 limit_rows; // in which a group may start
+	__u32 limit_rows;    // in which a group may start
 	__u32 reject_budget; // indexes of limits
 	__u32 divert_budget;
 	__u32 connection_sets; // 0 unless connections are counted
 	__u16 first_ephemeral_port;
 	__u16 last_ephemeral_port;
-	__u16 redis_port; // 0 unless traffic with a fleet's Redis is spared
+	__u16 redis_port;     // 0 unless traffic with a fleet's Redis is spared
 	__u16 limit_features; // that any limit has
-	bool simulated;	  // time and frame length come from struct simulation
-	bool looks_up_peers; // by the host filter, for Redis or for replies
+	bool simulated;	      // time and frame length come from struct simulation
+	bool looks_up_peers;  // by the host filter, for Redis or for replies
 	bool lists_networks;
 	bool shares_ports; // some port leads to a tree
 	bool has_manual_bans;

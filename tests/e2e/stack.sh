@@ -1,10 +1,10 @@
 # shellcheck shell=bash disable=SC2154
 # The check of the stack counts as Linux 6.1 does, and catches what it is there for.
 
-# compile SECTION FUNCTION...: a program that calls the first function. Each is NAME:BYTES:BODY, and
+# compile PROGRAM FUNCTION...: a program that calls the first function. Each is NAME:BYTES:BODY, and
 # they are defined last to first. Those whose names start with "own" are static.
 compile() {
-	local section=$1 name bytes body i
+	local program=$1 name bytes body i
 	{
 		echo 'static long (*loop)(int, void *, void *, long) = (void *)181;'
 		echo 'static long (*tail_call)(void *, void *, int) = (void *)12;'
@@ -14,11 +14,11 @@ compile() {
 			echo "__attribute__((noinline)) int $name(void) { char room[$bytes];"
 			echo "asm volatile(\"\" :: \"r\"(room) : \"memory\"); return 1 + ${body:-0}; }"
 		done
-		echo "__attribute__((section(\"$section\"))) int entry(void) { return ${2%%:*}(); }"
+		echo "__attribute__((section(\"tc\"))) int $program(void) { return ${2%%:*}(); }"
 	} | clang-19 -O2 -target bpf -mcpu=v3 -x c -c -o program.o -
 }
 
-# chain SECTION FRAMES: with the program's own.
+# chain PROGRAM FRAMES: with the program's own.
 chain() {
 	local functions=() i
 	for ((i = 2; i < $2; i++)); do
@@ -28,32 +28,32 @@ chain() {
 }
 
 test_chains_are_named() {
-	compile xdp 'own_fork:33:wide() + own_deep()' 'wide:200' 'own_deep:32:loop(1, own_step, 0, 0)' \
+	compile entry 'own_fork:33:wide() + own_deep()' 'wide:200' 'own_deep:32:loop(1, own_step, 0, 0)' \
 		'own_step:1'
 	prints '*4 frames: entry > own_fork > own_deep > own_step
 *320 bytes:  entry 32 > own_fork 64 > wide 224' "$ROOT/scripts/check-stack" program.o
 }
 
 test_the_kernels_limits_hold() {
-	chain xdp 8
+	chain entry 8
 	succeeds "$ROOT/scripts/check-stack" program.o
-	chain xdp 9
+	chain entry 9
 	fails 1 'entry: 9 frames, and the most is 8*' "$ROOT/scripts/check-stack" program.o
-	compile xdp 'f:448:g()' 'g:32'
+	compile entry 'f:448:g()' 'g:32'
 	succeeds "$ROOT/scripts/check-stack" program.o
-	compile xdp 'f:448:g()' 'g:33'
+	compile entry 'f:448:g()' 'g:33'
 	fails 1 'entry: 544 bytes of stack, and the most is 512*' "$ROOT/scripts/check-stack" program.o
-	compile xdp 'f:224:g()' 'g:8:tail_call(0, 0, 0)'
+	compile entry 'f:224:g()' 'g:8:tail_call(0, 0, 0)'
 	fails 1 'entry: 256 bytes of stack above a tail call*' "$ROOT/scripts/check-stack" program.o
 }
 
-test_tc_keeps_room() {
-	chain tc 6
+test_the_stages_keep_room() {
+	chain weir_observe 6
 	succeeds "$ROOT/scripts/check-stack" program.o
-	chain tc 7
-	fails 1 'entry: 7 frames*request parser' "$ROOT/scripts/check-stack" program.o
-	compile tc 'f:352'
+	chain weir_observe 7
+	fails 1 'weir_observe: 7 frames*request parser' "$ROOT/scripts/check-stack" program.o
+	compile weir_observe 'f:352'
 	succeeds "$ROOT/scripts/check-stack" program.o
-	compile tc 'f:353'
-	fails 1 'entry: 416 bytes*request parser' "$ROOT/scripts/check-stack" program.o
+	compile weir_observe 'f:353'
+	fails 1 'weir_observe: 416 bytes*request parser' "$ROOT/scripts/check-stack" program.o
 }

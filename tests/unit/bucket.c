@@ -25,8 +25,11 @@ static void expect_faithful(const struct limit *limit, const char *text)
 	expect_between(compiled.max_debt, (burst + largest_packet) * compiled.unit_cost,
 		       UINT64_MAX >> 3, "%s", text);
 	expect_number(compiled.units_per_clock_step,
-		      compiled.units_per_ns * (compiled.features & (FEATURE_PRECISE_CLOCK | FEATURE_COARSE_CLOCK) ? 1 : COARSE_TICK_NS), "%s",
-		      text);
+		      compiled.units_per_ns *
+			      (compiled.features & (FEATURE_PRECISE_CLOCK | FEATURE_COARSE_CLOCK)
+				       ? 1
+				       : COARSE_TICK_NS),
+		      "%s", text);
 }
 
 // Spread evenly over the orders of magnitude.
@@ -83,6 +86,7 @@ Test(bucket, the_precise_clock_is_used_only_where_ticks_would_lose_rate)
 		struct limit_plan compiled = { 0 };
 
 		plan_bucket(rules.limits.items, COARSE_TICK_NS, &compiled);
-		expect_number((compiled.features & FEATURE_PRECISE_CLOCK) != 0, given->precise, "%s", given->keys);
+		expect_number((compiled.features & FEATURE_PRECISE_CLOCK) != 0, given->precise,
+			      "%s", given->keys);
 	}
 }

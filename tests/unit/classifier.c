@@ -52,7 +52,8 @@ static const struct service *planned_service(const struct rules *rules, const st
 					     const struct probe *probe)
 {
 	struct packet packet = packet_of(probe);
-	uint32_t row = plan->ports[probe->direction][target_of(probe->transport, probe->flow.destination_port)];
+	uint32_t row = plan->ports[probe->direction]
+				  [target_of(probe->transport, probe->flow.destination_port)];
 	uint32_t index =
 		look_up_within(plan, row & ~PORT_NAMED, plan->settings.tree_depth, &packet);
 

@@ -27,8 +27,8 @@ static struct source sample_of(const struct sender *sender)
 	return (struct source){
 		(sender->network | host) & (sender->family == FAMILY_V4 ? ~0ULL << 32 : ~0ULL),
 		fingerprint_of(sender->family, sender->hop_limit ?: random_between(30, 250),
-			 sender->bytes ?: random_between(60, 1500),
-			 sender->source_port ?: random_between(1024, 65535))
+			       sender->bytes ?: random_between(60, 1500),
+			       sender->source_port ?: random_between(1024, 65535))
 	};
 }
 

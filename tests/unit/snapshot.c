@@ -19,7 +19,7 @@ static const char rules_text[] = "limits: {top: {rate: 9 pps}}\n"
 				 "      trial: {rate: 1 Mbit/s, dry-run: true}\n"
 				 "  calls: {match: tcp/443, direction: out}\n";
 
-static const struct count {
+static const struct labelled_count {
 	const char *kind;
 	const char *owner; // a service or a budget
 	const char *cause; // a limit's path, or another reason
@@ -44,7 +44,7 @@ static const char *first_of(const char *text, const char *other)
 	return other ? other : "";
 }
 
-static void add_count(json_t *labels, const struct count *count)
+static void add_count(json_t *labels, const struct labelled_count *count)
 {
 	for (size_t i = 0; i < counter_labels_count(labels); i++) {
 		struct counter_label label = counter_label_at(labels, i);
@@ -188,7 +188,7 @@ static const char flow_control_text[] = "services:\n"
 // As they stand after a while with the service switched off and a source banned by hand.
 static json_t *overridden_labels(void)
 {
-	static const struct count overridden_counts[] = {
+	static const struct labelled_count overridden_counts[] = {
 		{ "refused", "web", "switch", 1 },   { "refused", "web", "ban", 2 },
 		{ "refused", "web", "web.open", 4 }, { "event", "", "unanswered", 8 },
 		{ "event", "", "held", 16 },

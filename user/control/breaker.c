@@ -10,9 +10,9 @@
 
 const char *gate_state_name(enum breaker_phase state)
 {
-	static const char *const names[] = {
-		[BREAKER_CLOSED] = "closed", [BREAKER_OPEN] = "open", [BREAKER_HALF_OPEN] = "half-open"
-	};
+	static const char *const names[] = { [BREAKER_CLOSED] = "closed",
+					     [BREAKER_OPEN] = "open",
+					     [BREAKER_HALF_OPEN] = "half-open" };
 
 	return names[state];
 }
@@ -149,7 +149,8 @@ void breaker_tick(struct breaker *breaker, const struct breaker_rule *rule, uint
 {
 	if (breaker->state == BREAKER_HALF_OPEN) {
 		tick_half_open(breaker, rule, now_ns);
-	} else if (breaker->state == BREAKER_OPEN && now_ns >= breaker->since_ns + breaker->open_ns) {
+	} else if (breaker->state == BREAKER_OPEN &&
+		   now_ns >= breaker->since_ns + breaker->open_ns) {
 		enter(breaker, BREAKER_HALF_OPEN, now_ns);
 		breaker->epoch = epoch;
 		grant_probes(breaker, now_ns);
@@ -161,7 +162,7 @@ void breaker_tick(struct breaker *breaker, const struct breaker_rule *rule, uint
 }
 
 struct breaker_state breaker_gate(const struct breaker *breaker, const struct breaker_rule *rule,
-			 uint64_t now_ns)
+				  uint64_t now_ns)
 {
 	struct breaker_state gate = { .state = (uint8_t)breaker->state, .retry_after_s = 1 };
 	uint64_t age_ns = now_ns - breaker->since_ns;

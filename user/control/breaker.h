@@ -43,7 +43,7 @@ void breaker_tick(struct breaker *breaker, const struct breaker_rule *rule, uint
 
 // Its probes_left is how many are due.
 struct breaker_state breaker_gate(const struct breaker *breaker, const struct breaker_rule *rule,
-			 uint64_t now_ns);
+				  uint64_t now_ns);
 
 // Whether it refuses anything.
 bool gate_refuses(struct breaker_state gate);

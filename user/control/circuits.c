@@ -319,7 +319,7 @@ void circuits_prune(struct circuits *circuits)
 }
 
 struct breaker_state circuit_gate(const struct circuit *circuit, const struct breaker_rule *rule,
-			 uint64_t now_ns)
+				  uint64_t now_ns)
 {
 	struct breaker_state gate = breaker_gate(&circuit->breaker, rule, now_ns);
 

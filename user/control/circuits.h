@@ -49,7 +49,7 @@ void circuits_prune(struct circuits *circuits);
 
 // Its probes_left is how many are due.
 struct breaker_state circuit_gate(const struct circuit *circuit, const struct breaker_rule *rule,
-			 uint64_t now_ns);
+				  uint64_t now_ns);
 
 // That of the service's breaker, or of the worst of its destinations'.
 enum breaker_phase circuits_state(const struct circuits *circuits);

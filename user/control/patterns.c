@@ -36,7 +36,8 @@ static const struct source starting_traits[FAMILY_COUNT][6] = {
 static int compare_under_mask(const void *a, const void *b, void *context)
 {
 	const struct source *first = a, *second = b, *mask = context;
-	int order = THREE_WAY(first->fingerprint & mask->fingerprint, second->fingerprint & mask->fingerprint);
+	int order = THREE_WAY(first->fingerprint & mask->fingerprint,
+			      second->fingerprint & mask->fingerprint);
 
 	return order ? order
 		     : THREE_WAY(first->address & mask->address, second->address & mask->address);
@@ -53,8 +54,10 @@ static size_t find_commonest(struct source *samples, size_t count, struct patter
 			first = i;
 		if (i - first + 1 > most) {
 			most = i - first + 1;
-			pattern->value = (struct source){ samples[i].address & pattern->mask.address,
-							   samples[i].fingerprint & pattern->mask.fingerprint };
+			pattern->value =
+				(struct source){ samples[i].address & pattern->mask.address,
+						 samples[i].fingerprint &
+							 pattern->mask.fingerprint };
 		}
 	}
 	return most;
@@ -96,7 +99,8 @@ static enum family family_of(struct source source)
 
 static void narrow(struct source *members, size_t count, struct pattern *pattern)
 {
-	static const uint64_t fingerprint[] = { FINGERPRINT_SOURCE_PORT, FINGERPRINT_BYTES, FINGERPRINT_HOP_LIMIT };
+	static const uint64_t fingerprint[] = { FINGERPRINT_SOURCE_PORT, FINGERPRINT_BYTES,
+						FINGERPRINT_HOP_LIMIT };
 	int longest = family_of(pattern->value) == FAMILY_V4 ? 32 : 64;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(fingerprint); i++)
@@ -133,8 +137,8 @@ static bool find_start(struct source *samples, size_t count, struct pattern *pat
 	const struct source *traits = starting_traits[family_of(pattern->value)];
 
 	for (size_t i = 0; i < ARRAY_LENGTH(starting_traits[0]); i++) {
-		pattern->mask =
-			(struct source){ traits[i].address, traits[i].fingerprint | FINGERPRINT_FAMILY };
+		pattern->mask = (struct source){ traits[i].address,
+						 traits[i].fingerprint | FINGERPRINT_FAMILY };
 
 		size_t members = find_commonest(samples, count, pattern);
 
@@ -181,7 +185,8 @@ char *pattern_describe(const struct pattern *pattern)
 	else
 		fputs(family == FAMILY_V4 ? "IPv4" : "IPv6", out);
 	if (pattern->mask.fingerprint & FINGERPRINT_SOURCE_PORT)
-		fprintf(out, ", source port %llu", fingerprint_part(pattern, FINGERPRINT_SOURCE_PORT));
+		fprintf(out, ", source port %llu",
+			fingerprint_part(pattern, FINGERPRINT_SOURCE_PORT));
 	if (pattern->mask.fingerprint & FINGERPRINT_BYTES)
 		fprintf(out, ", %llu bytes", fingerprint_part(pattern, FINGERPRINT_BYTES));
 	if (pattern->mask.fingerprint & FINGERPRINT_HOP_LIMIT)

@@ -114,7 +114,8 @@ struct breaker_state *call_tables_gate(struct call_tables *tables, uint16_t brea
 	return (struct breaker_state *)tables->gates.data + breaker_id;
 }
 
-struct breaker_state *call_tables_peer_gate(struct call_tables *tables, uint64_t tag, uint64_t lapses_ns)
+struct breaker_state *call_tables_peer_gate(struct call_tables *tables, uint64_t tag,
+					    uint64_t lapses_ns)
 {
 	struct record *records =
 		((struct record_set *)tables->peer_gates.data)[set_of_hash(tag, PEER_BREAKER_SETS)]

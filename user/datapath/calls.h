@@ -41,7 +41,8 @@ bool call_exchange_state(struct call *call, uint64_t state, uint64_t new_state);
 
 // Where the programs read a service's gate, or a peer's, which lapses unless it is asked for again.
 struct breaker_state *call_tables_gate(struct call_tables *tables, uint16_t breaker_id);
-struct breaker_state *call_tables_peer_gate(struct call_tables *tables, uint64_t tag, uint64_t lapses_ns);
+struct breaker_state *call_tables_peer_gate(struct call_tables *tables, uint64_t tag,
+					    uint64_t lapses_ns);
 
 // Leaves the probes that remain as they are, unless it is to `grant` those of `verdict`.
 void gate_write(struct breaker_state *gate, struct breaker_state verdict, bool grant);

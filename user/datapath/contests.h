@@ -1,9 +1,8 @@
 // Carries the state of contested budgets across a reload, which is often made in mid-flood.
 #pragma once
 
-#include "base/error.h"
-#include "base/json.h"
+#include "plan/plan.h"
 
-// `budgets` names each contest in the map. `previous_folder` is null unless this is a reload.
-int contests_start(int map, const json_t *budgets, const char *previous_folder,
+// `previous_folder` is null unless this is a reload.
+int contests_start(int map, int trust_map, const struct plan *plan, const char *previous_folder,
 		   struct error *error);

@@ -1,7 +1,5 @@
 #include "datapath/leases.h"
 
-#include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -72,15 +70,9 @@ void leases_close(struct leases *leases)
 static uint64_t counted(const struct leases *leases, const struct leased_limit *limit,
 			uint32_t counter)
 {
-	size_t cpus = (size_t)libbpf_num_possible_cpus();
-	AUTO_FREE struct counter *values = allocate_zeroed(cpus, sizeof(*values));
-	bool counts_bytes = strcmp(limit->unit, unit_name(UNIT_BYTES)) == 0;
-	uint64_t sum = 0;
+	struct count count = counter_read(leases->counters, counter);
 
-	bpf_map_lookup_elem(leases->counters, &counter, values);
-	for (size_t cpu = 0; cpu < cpus; cpu++)
-		sum += counts_bytes ? values[cpu].bytes : values[cpu].packets;
-	return sum;
+	return strcmp(limit->unit, unit_name(UNIT_BYTES)) == 0 ? count.bytes : count.packets;
 }
 
 struct demand_sample lease_sample(const struct leases *leases, const struct leased_limit *limit,

@@ -11,11 +11,6 @@
 
 enum { BLOB_CHUNK_BYTES = 4096, COUNTER_BATCH = 1024 };
 
-struct count {
-	uint64_t packets;
-	uint64_t bytes;
-};
-
 _Static_assert(offsetof(struct counter, packets) == offsetof(struct count, packets) &&
 		       offsetof(struct counter, bytes) == offsetof(struct count, bytes),
 	       "the counters of every layout are read alike");
@@ -137,14 +132,13 @@ static struct count sum_over_cpus(const void *values, size_t value_bytes)
 	return sum;
 }
 
-uint64_t counter_packets(int map, uint32_t index)
+struct count counter_read(int map, uint32_t index)
 {
 	size_t value_bytes = info_of(map).value_size;
 	AUTO_FREE void *values = allocate_zeroed((size_t)libbpf_num_possible_cpus(), value_bytes);
 
-	return bpf_map_lookup_elem(map, &index, values)
-		       ? 0
-		       : sum_over_cpus(values, value_bytes).packets;
+	return bpf_map_lookup_elem(map, &index, values) ? (struct count){ 0 }
+							: sum_over_cpus(values, value_bytes);
 }
 
 int counters_add_to(int map, json_t *labels, struct error *error)

@@ -45,8 +45,13 @@ void blob_close(struct blob *blob);
 // Adds each counter, over all CPUs, to its label, as counter_labels_add() does.
 int counters_add_to(int map, json_t *labels, struct error *error);
 
+struct count {
+	uint64_t packets;
+	uint64_t bytes;
+};
+
 // What one counter has counted in its own generation.
-uint64_t counter_packets(int map, uint32_t index);
+struct count counter_read(int map, uint32_t index);
 
 // Moves the buckets into a table of another size.
 int buckets_copy(int from_map, int to_map, const struct plan *plan, struct error *error);

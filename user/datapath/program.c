@@ -29,7 +29,9 @@ static struct state_maps state_maps_of(const struct plan *plan)
 		{ "buckets", 3, plan->bucket_sets },
 		{ "shared_buckets", 3, LIMIT_ID_COUNT },
 		{ "windows", 3,
-		  uses->limit_features & FEATURE_SLIDING_WINDOW ? plan_least_sets(plan->bucket_sets) * SET_SLOTS : 0 },
+		  uses->limit_features & FEATURE_SLIDING_WINDOW
+			  ? plan_least_sets(plan->bucket_sets) * SET_SLOTS
+			  : 0 },
 		{ "warmths", 3, uses->limit_features & FEATURE_WARM_UP ? RECORD_SETS : 0 },
 		{ "flows", 3, uses->tracks_replies ? FLOW_SETS : 0 },
 		{ "bans", 3, uses->has_bans ? RECORD_SETS : 0 },
@@ -79,9 +81,9 @@ struct carried_tables program_carried_tables(void)
 
 // These belong to one generation, but other processes use them. The kernel would empty `stages`
 // once no process or pin held it.
-static const char *const own_maps[] = { "counters",   "contests",  "flood_samples", "sources",
-					"limits",	   "limit_by_id",   "refusals",
-					"tree_nodes", "tree_slots", "stages" };
+static const char *const own_maps[] = { "counters",   "contests",    "flood_samples", "sources",
+					"limits",     "limit_by_id", "refusals",      "tree_nodes",
+					"tree_slots", "stages" };
 
 struct table {
 	struct bpf_map *map;
@@ -397,8 +399,8 @@ int program_load(struct program *program, const struct plan *plan,
 	if (!skeleton->bss)
 		return kernel_explain_load(ENOMEM, error);
 	if (verify_and_fill(program, plan, error) || void_old_bans(skeleton, plan, error) ||
-	    contests_start(bpf_map__fd(skeleton->maps.contests), plan->contest_paths,
-			   options->previous_folder, error))
+	    contests_start(bpf_map__fd(skeleton->maps.contests), bpf_map__fd(skeleton->maps.trust),
+			   plan, options->previous_folder, error))
 		return -1;
 	return resized_buckets < 0 ? 0
 				   : buckets_copy(resized_buckets,

@@ -20,7 +20,7 @@ struct program_options {
 	bool adopts; // connections that are open already, where any are counted
 	bool simulated;
 	bool takes_single_buffers; // at XDP, which rules out a large MTU in native mode
-	bool ignores_sources; // takes no samples of them
+	bool ignores_sources;	   // takes no samples of them
 	struct bridge_port bridge_ports[MAX_INTERFACES]; // ended by an index of 0
 	// Whose pinned state this generation shares, or null. It has passed program_check_pins().
 	const char *previous_folder;

@@ -166,7 +166,7 @@ static void send_to_rows(const struct tuning *tuning, uint32_t half)
 	const struct service_plan *wanted = tuning->wanted[PART_SERVICES].data;
 	const uint32_t *wanted_by_id = tuning->wanted[PART_LIMIT_BY_ID].data;
 	struct service_plan *services =
- ((struct weir_bpf__bss *)tuning->live[PART_SERVICES].data)->lookup_tables.services;
+		((struct weir_bpf__bss *)tuning->live[PART_SERVICES].data)->lookup_tables.services;
 	uint32_t *by_id = tuning->live[PART_LIMIT_BY_ID].data;
 
 	for (size_t i = 0; i < ROWS_OF(tuning->wanted[PART_LIMIT_BY_ID], *by_id); i++)
@@ -191,7 +191,8 @@ int retune_apply(const struct store *store, struct error *error)
 		(struct limit_plan *)tuning.live[PART_LIMITS].data + tuning.starts.limit;
 	struct refusal *refusals =
 		(struct refusal *)tuning.live[PART_REFUSALS].data + tuning.starts.refusal;
-	uint32_t spare = (uint32_t)(ROWS_OF(tuning.live[PART_LIMITS], *limits) - MAX_PACKET_LIMITS) / 2;
+	uint32_t spare =
+		(uint32_t)(ROWS_OF(tuning.live[PART_LIMITS], *limits) - MAX_PACKET_LIMITS) / 2;
 
 	copy_words(limits + spare, &tuning.wanted[PART_LIMITS]);
 	send_to_rows(&tuning, spare);

@@ -86,9 +86,9 @@ static void choose_unit(const struct limit *limit, struct limit_plan *compiled)
 static bool needs_precise_clock(const struct limit_plan *compiled, uint64_t tick_ns)
 {
 	uint128 tick = (uint128)tick_ns * compiled->units_per_ns;
-	uint128 packet =
-		(uint128)compiled->unit_cost * (compiled->counts_bytes ? MAX_DATAGRAM_BYTES : 1) *
- (compiled->warm_up.period ? COLD_FACTOR : 1);
+	uint128 packet = (uint128)compiled->unit_cost *
+			 (compiled->counts_bytes ? MAX_DATAGRAM_BYTES : 1) *
+			 (compiled->warm_up.period ? COLD_FACTOR : 1);
 
 	return compiled->depth < packet + MIN_SPARE_TICKS * tick &&
 	       compiled->unit_cost < MIN_TICKS_FOR_LONE_COST * tick;
@@ -158,7 +158,8 @@ static void plan_token_bucket(const struct limit *limit, uint64_t tick_ns,
 		compiled->depth = compiled->queue_lead + limit->queue_ns * compiled->units_per_ns;
 	}
 	// A share of a burst may be less than a tick's refill.
-	if (limit->queue_ns || limit->scope == SCOPE_FLEET || needs_precise_clock(compiled, tick_ns))
+	if (limit->queue_ns || limit->scope == SCOPE_FLEET ||
+	    needs_precise_clock(compiled, tick_ns))
 		compiled->features |= FEATURE_PRECISE_CLOCK;
 	else if (limit->warm_up_ns)
 		compiled->features |= FEATURE_COARSE_CLOCK;
@@ -220,7 +221,8 @@ void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan 
 	else
 		plan_window(limit, tick_ns, compiled);
 	compiled->units_per_clock_step =
-		compiled->units_per_ns * (compiled->features & (FEATURE_PRECISE_CLOCK | FEATURE_COARSE_CLOCK) ? 1 : tick_ns);
+		compiled->units_per_ns *
+		(compiled->features & (FEATURE_PRECISE_CLOCK | FEATURE_COARSE_CLOCK) ? 1 : tick_ns);
 }
 
 uint32_t plan_least_sets(uint32_t table_sets)

@@ -299,8 +299,9 @@ static void fill_port_table(struct classifier *classifier, const struct rules *r
 static bool deserves_flag(const struct plan *plan, size_t service, const struct match *match,
 			  uint32_t flag)
 {
-	return flag == PORT_NAMED ? !match->broad
-				  : plan->services.items[BUILTIN_SERVICE_COUNT + service].is_tracked;
+	return flag == PORT_NAMED
+		       ? !match->broad
+		       : plan->services.items[BUILTIN_SERVICE_COUNT + service].is_tracked;
 }
 
 static void flag_ports(const struct rules *rules, struct plan *plan, enum direction direction,

@@ -55,7 +55,7 @@ void registry_open(struct registry *registry, const json_t *previous, uint64_t s
 }
 
 static void registry_record(struct registry *registry, enum identity_kind kind, const char *name,
-		     const char *signature, struct identity identity)
+			    const char *signature, struct identity identity)
 {
 	size_t earlier = packer_view(&registry->current, sizeof(struct row)).count;
 	struct row *row = packer_add_row(&registry->current, sizeof(*row));

@@ -72,7 +72,8 @@ static struct identity identify(struct layout *layout, const char *name, const c
 
 static bool uses_bucket_table(const struct limit_plan *compiled)
 {
-	return !(compiled->features & (FEATURE_SHARED | FEATURE_CONN_COUNT | FEATURE_ADMITS_NOTHING));
+	return !(compiled->features &
+		 (FEATURE_SHARED | FEATURE_CONN_COUNT | FEATURE_ADMITS_NOTHING));
 }
 
 static void compile_state(struct layout *layout, const struct limit *limit, const char *name,
@@ -86,10 +87,12 @@ static void compile_state(struct layout *layout, const struct limit *limit, cons
 	struct identity identity = identify(layout, name, signature);
 	uint32_t table_sets = layout->plan->bucket_sets;
 
-	// Limits that meet one flood had best not share sets, where a choice among their debts costs
-	// as much as all the rest of a decision. So each new one starts where the last one ended.
+	// Limits that meet one flood had best not share sets, where a choice among their debts
+	// costs as much as all the rest of a decision. So each new one starts where the last one
+	// ended.
 	if (identity.fresh && uses_bucket_table(compiled)) {
-		identity.salt = plan_bucket_salt(table_sets, compiled, identity.salt, layout->next_set);
+		identity.salt =
+			plan_bucket_salt(table_sets, compiled, identity.salt, layout->next_set);
 		registry_resalt(&layout->registry, identity.salt);
 	}
 	compiled->id = identity.id;

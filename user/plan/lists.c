@@ -178,7 +178,7 @@ void plan_host_filter(struct plan *plan)
 	uint64_t hosts = plan->lists.hosts, bits = MIN_FILTER_BITS;
 
 	if (!plan->rules->inline_entries.count && !plan->rules->file_entries.count &&
- !settings->has_manual_bans)
+	    !settings->has_manual_bans)
 		return;
 	vector_for_each(ban, &plan->manual_bans)
 		hosts += hosts_in(&ban->prefix);

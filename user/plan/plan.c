@@ -24,8 +24,8 @@ static void plan_hooks(const struct rules *rules, struct plan *plan)
 	}
 	plan->needs_egress |= plan->settings.tracks_replies || plan->settings.has_conntrack ||
 			      plan->settings.has_outbound_diverts;
-	plan->needs_ingress =
-		plan->settings.has_conntrack || plan->settings.has_queues || plan->settings.has_diverts;
+	plan->needs_ingress = plan->settings.has_conntrack || plan->settings.has_queues ||
+			      plan->settings.has_diverts;
 }
 
 uint32_t plan_add_counter(struct plan *plan, enum counter_kind kind, struct counter_label label)
@@ -76,8 +76,8 @@ int plan_outline(const struct rules *rules, const struct plan_inputs *inputs, st
 	if (plan_classifier(rules, plan, error))
 		return -1;
 	plan_host_filter(plan);
-	plan->settings.looks_up_peers = plan->settings.host_filter_shift || plan->settings.redis_port ||
- plan->settings.tracks_replies;
+	plan->settings.looks_up_peers = plan->settings.host_filter_shift ||
+					plan->settings.redis_port || plan->settings.tracks_replies;
 	return 0;
 }
 

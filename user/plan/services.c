@@ -264,7 +264,7 @@ static void add_service(struct layout *layout, struct draft *draft, const struct
 		add_protection(layout, draft);
 	compiled->direction = (uint8_t)draft->rule->direction;
 	compiled->shuts_out = compiled->manual_ban_counter || compiled->switch_counter ||
- compiled->enforced.ban_counter || compiled->dry.ban_counter;
+			      compiled->enforced.ban_counter || compiled->dry.ban_counter;
 	compiled->detour_traits = service_detour_traits(compiled);
 	compiled->follows_handshakes |= compiled->connlimit_hash != 0;
 	compiled->is_tracked = compiled->follows_handshakes || compiled->breaker_id;

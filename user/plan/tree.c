@@ -57,7 +57,8 @@ static uint32_t add_node(struct forest *forest, enum field field, uint32_t below
 	*vector_append(&forest->slots) = below;
 	for (uint32_t step = 0; step <= last_step; step++)
 		*vector_append(&forest->slots) = 0;
-	// Without a slot of their own, the values above the span would walk down its whole last side.
+	// Without a slot of their own, the values above the span would walk down its whole last
+	// side.
 	*vector_append(&forest->slots) = boundaries[count - 1].reference;
 	for (size_t step = 0, next = 0; step <= last_step; step++) {
 		if (boundaries[next].start - base == (uint64_t)step << shift)

@@ -70,7 +70,7 @@ static bool can_be_flooded(const struct counter_label *label)
 static uint64_t refused_under(const struct lookout *lookout, uint32_t counter)
 {
 	return counter_label_at(lookout->labels, counter).packets +
-	       counter_packets(lookout->counters, counter);
+	       counter_read(lookout->counters, counter).packets;
 }
 
 static struct heavy_source leader_of(const struct heavy_sources *sources, uint32_t counter)

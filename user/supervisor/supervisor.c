@@ -61,9 +61,9 @@ static void write_gates(struct supervisor *supervisor, struct observed *service)
 		bool refuses = gate_refuses(verdict);
 		bool grants_probes = circuit->written_grants != circuit->breaker.grants;
 		uint64_t tag = peer_breaker_tag(tables->salt, service->breaker_id,
-					     circuit->kind == CIRCUIT_SOURCE ? PEER_SOURCE
-									     : PEER_DESTINATION,
-					     circuit->family, &circuit->parties);
+						circuit->kind == CIRCUIT_SOURCE ? PEER_SOURCE
+										: PEER_DESTINATION,
+						circuit->family, &circuit->parties);
 
 		if (circuit->kind == CIRCUIT_SERVICE)
 			gate_write(call_tables_gate(tables, service->breaker_id), verdict,
