@@ -12,7 +12,7 @@
 // Skips the test where programs cannot be loaded, or fails it if $CI is "true".
 void require_kernel(void);
 
-// For the rules loaded after it. Slow traffic then misses the express lane.
+// For the rules loaded after it.
 void sample_sources(void);
 
 // The clock starts on a whole second.

@@ -89,3 +89,21 @@ Test(table, churn_in_one_limit_leaves_the_debts_of_another)
 	for_each_family(family)
 		expect_number(passed_of(5, udp_frame(flow_to(client(family, 1, 1), 1))), 1);
 }
+
+Test(table, a_dry_run_has_only_the_room_that_enforced_limits_leave)
+{
+	enum { DEBTORS = 200, CHURN = 20000 };
+
+	load_rules(COARSE_TICK_NS,
+		   "capacity: 4096\n"
+		   "services:\n"
+		   "  login: {match: udp/1, limits: {l: {rate: 1 packet/h, per: source}}}\n"
+		   "  tried:\n"
+		   "    match: udp/2\n"
+		   "    limits: {l: {rate: 1 packet/d, per: source, dry-run: true}}\n");
+	expect_number(passed_of_strangers(CHURN, 2), CHURN);
+	expect_number(passed_of_strangers(DEBTORS, 1), DEBTORS);
+	expect_number(passed_of_strangers(CHURN, 2), CHURN);
+	expect_number(passed_of_strangers(DEBTORS, 1), 0);
+	expect_status("services.login.limits.l.evicted", 0);
+}

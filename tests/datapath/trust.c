@@ -122,6 +122,17 @@ Test(trust, is_not_earned_in_a_flood_that_is_only_a_dry_run)
 	cr_expect(!is_known(0));
 }
 
+Test(trust, that_a_dry_run_gives_counts_with_no_enforced_budget)
+{
+	load_for_flood(OBVIOUS_SERVICES
+		       "  tried: {match: udp/1, limits: {all: {rate: 5000 pps, dry-run: true}}}\n");
+	make_known(udp_frame(client_flow(0, 1)));
+	make_known(client_query(1));
+	start_flood();
+	cr_expect(!is_known(0));
+	cr_expect(is_known(1));
+}
+
 Test(trust, reserves_nothing_once_demand_is_back_within_the_budget)
 {
 	enum { BATCH = 70 };

@@ -23,6 +23,23 @@ test_a_rate_is_429() {
 	expect_match "$(<body)" '429 Too Many Requests'
 }
 
+test_a_dry_run_has_no_say_in_retry_after() {
+	arrange in-4
+	listen 80 --echo
+	up <<-END
+		services:
+		  app:
+		    match: tcp/80
+		    refuse: busy
+		    limits:
+		      real: {rate: 6 connections/h, burst: 1}
+		      tried: {rate: 1 connection/d, burst: 1, dry-run: true}
+	END
+	start_agent
+	call ask 80 --tcp
+	expect_answer 429 600
+}
+
 variants test_anything_else_is_503 in-4 in-6
 test_anything_else_is_503() {
 	arrange "$1"

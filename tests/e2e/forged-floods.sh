@@ -120,3 +120,20 @@ test_a_reload_keeps_the_contest() {
 	succeeds weir set web.all rate '30 connections/s'
 	prints '*"calm_from": [1-9]*' bpftool map dump pinned /sys/fs/bpf/weir/current/contests
 }
+
+test_those_known_to_a_dry_run_are_known_when_it_ends() {
+	arrange in-4-native
+	prepare_floods 4
+	serve 80 --echo
+	up <<-END
+		services:
+		  web: {match: tcp/80, limits: {all: {rate: 20 connections/s, burst: 80, dry-run: true}}}
+		  dns: {match: udp/53, limits: {all: {rate: 200 packets/s}}}
+	END
+	five_newcomers_connect
+	succeeds weir set web.all dry-run false
+	forge syn 80 5000 --bytes 0
+	expect_status contests.web.all.flooded=true
+	five_newcomers_connect
+	expect_status 'events.proved=@(0|)' contests.web.all.tiers.known.passed=5
+}

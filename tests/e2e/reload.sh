@@ -173,7 +173,7 @@ test_an_edit_gives_the_tables_that_up_would() {
 		    from: [100.66.0.0/16, 100.68.0.0/16]
 		    limits: {each: {per: source, rate: 9 cps, except: {100.66.0.1: 99 cps}}}
 	END
-	# The express lane is slow to print.
+	# The globals are slow to print.
 	also=globals expect_as_after_up set dns.each burst 7
 	expect_as_after_up set top rate '1 packet/min'
 	expect_as_after_up set web from 100.67.0.0/16

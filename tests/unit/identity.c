@@ -220,3 +220,18 @@ Test(identity, connections_keep_their_seats_unless_the_bulkheads_change)
 
 	expect_reloads(cases, ARRAY_LENGTH(cases), connlimit_identity);
 }
+
+Test(identity, new_limits_get_parts_of_the_table_that_do_not_overlap)
+{
+	for (int load = 0; load < 20; load++) {
+		AUTO_RULES rules = rules_of(DNS("each: {per: source, rate: 100 pps}, "
+						"nets: {per: network, rate: 900 pps}"));
+		AUTO_PLAN plan = plan_of(&rules, NULL);
+		const struct limit_plan *each = limit_at(&plan, "dns.each");
+		const struct limit_plan *nets = limit_at(&plan, "dns.nets");
+
+		cr_assert(each->set_count + nets->set_count <= plan.bucket_sets);
+		cr_assert(each->first_set + each->set_count <= nets->first_set ||
+			  nets->first_set + nets->set_count <= each->first_set);
+	}
+}

@@ -71,7 +71,8 @@ Test(inheritance, only_unchanged_lists_are_inherited_and_the_plan_is_the_same)
 			      edit->yaml);
 		expect_same_forest(&plan.forest, &made.forest);
 		expect_number(plan_shape(&plan), plan_shape(&made), "%s", edit->yaml);
-		cr_expect(memcmp(plan.express->host_filter, made.express->host_filter,
-				 HOST_FILTER_MAX_BYTES) == 0);
+		expect_number(plan.host_filter.count, made.host_filter.count, "%s", edit->yaml);
+		for (size_t i = 0; i < plan.host_filter.count; i++)
+			cr_assert(plan.host_filter.items[i] == made.host_filter.items[i]);
 	}
 }
