@@ -42,7 +42,7 @@ static __always_inline void inspect(struct inquiry *inquiry)
 
 	const struct service_plan *service = service_at(inquiry->service);
 
-	if (!service || inquiry->limit >= (__u32)service->enforced.count + service->dry.count)
+	if (!service || inquiry->limit >= limit_count_of(service))
 		return;
 
 	const struct limit_plan *limit = limit_at(service->enforced.first + inquiry->limit);

@@ -5,7 +5,7 @@
 #include "calls/shedding.h"
 #include "conntrack/connections.h"
 #include "limits/bans.h"
-#include "limits/group.h"
+#include "limits/commit.h"
 #include "limits/queue.h"
 
 // What shuts a packet out whatever its limits say.
@@ -93,7 +93,8 @@ static __always_inline void police_limits(const struct frame *frame, struct work
 
 	const struct limit_plan *rows = limit_rows();
 	// Read once, since an edit moves the group to and from the spare half of the table.
-	const struct limit_plan *first_limit = limit_in(rows, READ_ONCE(group->first));
+	__u32 first_index = work->first_limit_index = READ_ONCE(group->first);
+	const struct limit_plan *first_limit = limit_in(rows, first_index);
 
 	if (unlikely(!first_limit))
 		return;
@@ -122,7 +123,8 @@ static __always_inline __u32 first_counter_of(const struct service_plan *service
 	return limit ? limit->refused_counter : 0;
 }
 
-// All that comes before the limits. Returns whether they are to be applied.
+// All that comes before the limits. Returns whether they are to be applied. It runs only for the
+// packets that service_detour_traits() picks out.
 static __always_inline bool police_preliminaries(const struct frame *frame, struct workspace *work,
 						 const struct service_plan *service)
 {

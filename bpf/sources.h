@@ -6,6 +6,7 @@
 #pragma once
 
 #include "core/clock.h"
+#include "core/counters.h"
 #include "weir/sources.h"
 
 #define PACE_EPOCH_NS (16 * NS_PER_MS)

@@ -80,7 +80,7 @@ static __always_inline __u16 divert_port(const struct refusal *refusal, __u64 fa
 					 const struct clock *clock)
 {
 	const struct agent_state *state =
-		refusal->action == REFUSE_BUSY ? agent_if_alive(clock) : NULL;
+		refusal->kind == REFUSE_BUSY ? agent_if_alive(clock) : NULL;
 
 	return state ? state->busy_port[family & 1] : refusal->divert_port;
 }
@@ -97,7 +97,7 @@ static __always_inline bool divert_must_keep(const struct record *record, const 
 static __always_inline struct record *divert_record(__u64 tag, const struct diversion *diversion,
 						    const struct clock *clock)
 {
-	struct record *record = records_place_for(&diversions, RECORD_SETS, tag);
+	struct record *record = records_place_for(&diversions, RECORD_SETS, tag, OWNER_NONE, clock);
 
 	if (!record || (record->tag != tag && divert_must_keep(record, clock)))
 		return NULL;
@@ -189,7 +189,7 @@ static __always_inline bool divert_spares(const struct workspace *work, enum dir
 						? array_at(&refusals, work->verdict.refused_counter)
 						: NULL;
 
-	return refusal && refusal->action >= REFUSE_DIVERT &&
+	return refusal && refusal->kind >= REFUSE_DIVERT &&
 	       divert_knows(&work->packet, direction, &work->clock);
 }
 

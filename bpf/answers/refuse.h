@@ -32,7 +32,7 @@ static __always_inline bool may_be_answered(const struct frame *frame, const str
 }
 
 // What this host sends is answered without a budget, since the answer never leaves it. `charge` is
-// for its use.
+// scratch space, which a caller may borrow from the workspace to save stack.
 static __always_inline bool refuse_can_afford(enum direction direction, __u32 budget,
 					      struct clock *clock, struct charge *charge)
 {
@@ -72,8 +72,8 @@ static __always_inline const struct refusal *refusal_that_answers(const struct f
 {
 	const struct refusal *refusal = array_at(&refusals, verdict->refused_counter);
 
-	return refusal && refusal->action != REFUSE_DROP && may_be_answered(frame, packet) ? refusal
-											   : NULL;
+	return refusal && refusal->kind != REFUSE_DROP && may_be_answered(frame, packet) ? refusal
+											 : NULL;
 }
 
 // A packet in the middle of a connection is only dropped.
@@ -96,7 +96,7 @@ static __always_inline enum action refuse(const struct frame *frame, struct work
 	if (!refusal)
 		return ACTION_DROP;
 
-	bool diverts = refusal->action != REFUSE_REJECT && packet_opens_connection(packet);
+	bool diverts = refusal->kind != REFUSE_REJECT && packet_opens_connection(packet);
 
 	if (!refuse_can_afford(direction, diverts ? settings.divert_budget : settings.reject_budget,
 			       &work->clock, &work->pending[0].charge))

@@ -13,7 +13,7 @@
 #define SWEEP_MAX_SETS 4096
 // How long a connection that has no socket on this host counts without a packet.
 #define FORWARDED_IDLE_S 900
-#define DOUBT_SLOTS 64
+#define CHECK_QUEUE_SLOTS 64
 #define NO_CONNECTION 0xffffffffU
 
 ARRAY(connection_tags, struct connection_tags, 0);
@@ -22,8 +22,9 @@ ARRAY(connections, struct connection, 0);
 struct {
 	__u64 next_sweep_tick;
 	__u32 next_set;
-	__u32 has_doubts;
-	__u32 doubted[DOUBT_SLOTS]; // 1 + the index of a connection that a packet claims to close
+	__u32 has_checks_queued;
+	__u32 to_check[CHECK_QUEUE_SLOTS]; // 1 + the index of a connection that a packet claims to
+					   // close
 } tidying;
 
 static __always_inline __u64 *connection_tag_at(__u64 index)
@@ -143,15 +144,16 @@ static __always_inline int connections_verify_frame(const struct frame *frame, _
 FOR_EACH_HOOK(connections_verify, (__u32 index), (index))
 
 // Has the connection verified before the next one opens, when the stack has seen this packet.
-static __always_inline void connections_doubt(struct __sk_buff *skb, __u32 index)
+static __always_inline void connections_queue_check(struct __sk_buff *skb, __u32 index)
 {
 	__u64 slot = index;
 
 	barrier_var(slot);
 
-	__u32 displaced = __sync_lock_test_and_set(&tidying.doubted[slot % DOUBT_SLOTS], index + 1);
+	__u32 displaced =
+		__sync_lock_test_and_set(&tidying.to_check[slot % CHECK_QUEUE_SLOTS], index + 1);
 
-	tidying.has_doubts = true;
+	tidying.has_checks_queued = true;
 	if (displaced && displaced != index + 1)
 		connections_verify_tc(skb, displaced - 1);
 }
@@ -210,12 +212,12 @@ static __always_inline int connections_tidy_now_frame(const struct frame *frame,
 {
 	if (!settings.connection_sets)
 		return 0;
-	if (tidying.has_doubts) {
-		tidying.has_doubts = false;
-		for (int i = 0; i < DOUBT_SLOTS; i++)
-			if (tidying.doubted[i])
+	if (tidying.has_checks_queued) {
+		tidying.has_checks_queued = false;
+		for (int i = 0; i < CHECK_QUEUE_SLOTS; i++)
+			if (tidying.to_check[i])
 				IN_HOOK(frame, connections_verify,
-					__sync_lock_test_and_set(&tidying.doubted[i], 0) - 1);
+					__sync_lock_test_and_set(&tidying.to_check[i], 0) - 1);
 	}
 	if (ticks >= tidying.next_sweep_tick) {
 		// The pieces of one pass come a tick apart.
@@ -233,6 +235,6 @@ FOR_EACH_HOOK(connections_tidy_now, (__u64 ticks), (ticks))
 // Brings the counts nearer the truth. A SYN calls it before they are consulted.
 static __always_inline void connections_tidy(const struct frame *frame, const struct clock *clock)
 {
-	if (unlikely(tidying.has_doubts || clock->ticks >= tidying.next_sweep_tick))
+	if (unlikely(tidying.has_checks_queued || clock->ticks >= tidying.next_sweep_tick))
 		IN_HOOK(frame, connections_tidy_now, clock->ticks);
 }

@@ -25,11 +25,6 @@ static __always_inline void ct_forget_handshake(const struct side *side)
 		record->lapses_ns = 0;
 }
 
-static __always_inline __u32 limit_count_of(const struct service_plan *service)
-{
-	return (__u32)service->enforced.count + service->dry.count;
-}
-
 // Counts the connection under one limit. Returns 0 unless it is one that counts this connection.
 VERIFIED_ONCE __u32 ct_join_count(__u32 index, const struct packet *packet, bool may_refuse)
 {
@@ -116,7 +111,8 @@ static __always_inline void ct_note_syn(const struct side *side, const struct se
 	}
 	if (record && record->handshake.initiator_sequence == packet->sequence)
 		return;
-	record = records_take(&handshakes, side->tag, HANDSHAKE_LIFETIME_NS, &side->clock);
+	record = records_take(&handshakes, side->tag, OWNER_NONE, HANDSHAKE_LIFETIME_NS,
+			      &side->clock);
 	if (!record)
 		return;
 	record->handshake.initiator_sequence = packet->sequence;
@@ -211,7 +207,7 @@ static __always_inline __u32 ct_note_stranger(struct __sk_buff *skb, struct side
 		return index;
 	ct_forget_handshake(side);
 	if (!side->verified && side->has_socket && index != NO_CONNECTION)
-		connections_doubt(skb, index);
+		connections_queue_check(skb, index);
 	return index;
 }
 
@@ -230,7 +226,7 @@ VERIFIED_ONCE int ct_note_end(struct __sk_buff *skb, const struct side *side, __
 	if (!connection->has_socket)
 		connection_look_up(skb, connection);
 	if (connection->has_socket && side_arrives(side))
-		connections_doubt(skb, index);
+		connections_queue_check(skb, index);
 	else if (!side_arrives(side) || !side->from_initiator || !connection->verified ||
 		 (side->packet.tcp_bits & TCP_BIT_RST))
 		connections_close(index, side->tag);

@@ -30,7 +30,8 @@ struct sides {
 	bool is_icmp_error; // which stands as it is in `initiators`
 };
 
-// The hooks share theirs, since no stage that uses them runs a hook. Userspace, which a hook can
+// The hooks share theirs. One hook runs inside another only through bpf_clone_redirect(), which
+// only the reset stage calls, and it reads no side afterwards. Userspace, which a hook can
 // interrupt, has its own.
 enum { SIDES_OF_HOOKS, SIDES_OF_USERSPACE, SIDES_COUNT };
 

@@ -26,36 +26,68 @@ static __always_inline struct record *records_find_in(void *table, __u32 sets, _
 	return NULL;
 }
 
-// The tag's own record, even a lapsed one, or else the one nearest to lapsing.
-VERIFIED_ONCE __u32 records_index_for(const struct record_set *set, __u64 tag)
-{
-	__u64 soonest_ns = ~0ULL;
-	__u32 soonest = 0;
+// Whose id is in the tags of a table.
+enum record_owner { OWNER_NONE, OWNER_BAN, OWNER_LIMIT };
 
-	for (__u32 i = 0; set && i < SET_SLOTS; i++) {
-		if (set->record[i].tag == tag)
-			return i;
-		if (set->record[i].lapses_ns < soonest_ns) {
-			soonest_ns = set->record[i].lapses_ns;
-			soonest = i;
-		}
-	}
-	return soonest;
+static __always_inline bool tag_is_of_dry_run(__u64 tag, enum record_owner owner)
+{
+	__u64 id = tag & TAG_ID_MASK;
+
+	if (!settings.has_dry_limits || owner == OWNER_NONE)
+		return false;
+	if (owner == OWNER_BAN)
+		return lookup_tables.dry_ban_ids[id / 8] >> id % 8 & 1;
+
+	const struct limit_plan *limit = limit_of_id((__u32)id);
+
+	return limit && limit->is_dry_run;
 }
 
-// The record that would give way to the tag's.
-static __always_inline struct record *records_place_for(void *table, __u32 sets, __u64 tag)
+#define RECORD_IS_SAFE_FROM_DRY_RUN (1ULL << 63)
+
+// The tag's own record, even a lapsed one, or else the one nearest to lapsing. A dry run's records
+// give way first, and take the place of no others, in which case this is SET_SLOTS.
+VERIFIED_ONCE __u32 records_index_for(const struct record_set *set, __u64 tag,
+				      enum record_owner owner, __u64 now_ns)
+{
+	__u64 least = ~0ULL;
+
+	for (__u32 i = 0; set && i < SET_SLOTS; i++) {
+		const struct record *record = &set->record[i];
+		__u64 candidate = record->lapses_ns / SET_SLOTS * SET_SLOTS + i;
+
+		if (record->tag == tag)
+			return i;
+		if (record->lapses_ns > now_ns && !tag_is_of_dry_run(record->tag, owner))
+			candidate |= RECORD_IS_SAFE_FROM_DRY_RUN;
+		least = opaque(least_of(least, candidate));
+	}
+	return (least & RECORD_IS_SAFE_FROM_DRY_RUN) && tag_is_of_dry_run(tag, owner)
+		       ? SET_SLOTS
+		       : least % SET_SLOTS;
+}
+
+// The record that would give way to the tag's, or null.
+static __always_inline struct record *records_place_for(void *table, __u32 sets, __u64 tag,
+							enum record_owner owner,
+							const struct clock *clock)
 {
 	struct record_set *set = array_at(table, set_of_hash(tag, sets));
 
-	return set ? record_in_set(set, records_index_for(set, tag)) : NULL;
+	if (unlikely(!set))
+		return NULL;
+
+	__u32 index = records_index_for(set, tag, owner, clock->coarse_ns);
+
+	return index < SET_SLOTS ? record_in_set(set, index) : NULL;
 }
 
-// Returns a zeroed record.
+// Returns a zeroed record, or null if a dry run finds no room.
 static __always_inline struct record *records_take_in(void *table, __u32 sets, __u64 tag,
-						      __u64 lapses_ns)
+						      enum record_owner owner, __u64 lapses_ns,
+						      const struct clock *clock)
 {
-	struct record *record = records_place_for(table, sets, tag);
+	struct record *record = records_place_for(table, sets, tag, owner, clock);
 
 	if (record)
 		*record = (struct record){ .tag = tag, .lapses_ns = lapses_ns };
@@ -68,10 +100,11 @@ static __always_inline struct record *records_find(void *table, __u64 tag,
 	return records_find_in(table, RECORD_SETS, tag, clock);
 }
 
-static __always_inline struct record *records_take(void *table, __u64 tag, __u64 lifetime_ns,
-						   const struct clock *clock)
+static __always_inline struct record *records_take(void *table, __u64 tag, enum record_owner owner,
+						   __u64 lifetime_ns, const struct clock *clock)
 {
-	return records_take_in(table, RECORD_SETS, tag, clock->coarse_ns + lifetime_ns);
+	return records_take_in(table, RECORD_SETS, tag, owner, clock->coarse_ns + lifetime_ns,
+			       clock);
 }
 
 // Moves in whole seconds, so that a busy record's cache line is rarely written.

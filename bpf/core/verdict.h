@@ -1,6 +1,7 @@
 // How a packet was decided.
 #pragma once
 
+#include "core/counters.h"
 #include "core/maps.h"
 
 struct verdict {
@@ -42,7 +43,7 @@ static __always_inline void verdict_refuse(struct verdict *verdict, __u32 counte
 
 	if (!counter || !refusal || verdict->refused_counter)
 		return;
-	if (refusal->action != REFUSE_NONE) {
+	if (refusal->kind != REFUSE_NONE) {
 		verdict->refused_counter = counter;
 		verdict->retry_after_s = retry_after_s;
 	} else if (!verdict->dry_refused_counter) {

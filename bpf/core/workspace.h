@@ -44,11 +44,12 @@ struct workspace {
 	struct verdict verdict;
 	struct clock clock;
 	struct rank rank;
+	__u32 first_limit_index; // of the group that the charges are pending with
 	struct pending pending[MAX_PACKET_LIMITS];
 };
 
-// One hook can interrupt another on a CPU, but not itself, since each runs with soft interrupts
-// off. So each has its own.
+// Each hook has its own, and runs with soft interrupts off, so nothing else on its CPU writes to
+// it.
 enum { WORKSPACE_XDP, WORKSPACE_INGRESS, WORKSPACE_EGRESS, WORKSPACE_COUNT };
 
 struct {

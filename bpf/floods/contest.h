@@ -33,7 +33,7 @@ static __always_inline struct contest *contest_at(__u32 number)
 // Returns null for a limit that is spent in no order.
 static __always_inline struct contest *contest_of(const struct limit_plan *limit)
 {
-	return features_of(limit) & FEATURE_BUDGET ? contest_at(limit->contest) : NULL;
+	return features_of(limit) & FEATURE_CONTEST ? contest_at(limit->contest) : NULL;
 }
 
 // Writes once a second, however many packets call it.

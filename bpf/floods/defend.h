@@ -37,22 +37,17 @@ static __always_inline bool is_of_open_connection(const struct frame *frame,
 }
 
 // Makes the source known if the packet is of an open connection, and returns whether it is.
-static __always_inline bool defend_seek_proof(const struct frame *frame, struct workspace *work)
+static __always_inline int defend_seek_proof_frame(const struct frame *frame,
+						   struct workspace *work)
 {
-	if (!is_of_open_connection(frame, work))
+	if (!settings.trust_sets || !work || !is_of_open_connection(frame, work))
 		return false;
 	trust_credit(&work->rank, work->rank.hash, CREDIT_PROOF, &work->clock);
 	work->rank.is_known = true;
 	return true;
 }
 
-// For a segment whose source is connecting.
-static __always_inline int defend_follow_up_frame(const struct frame *frame, struct workspace *work)
-{
-	return settings.trust_sets && work && defend_seek_proof(frame, work);
-}
-
-FOR_EACH_HOOK(defend_follow_up, (struct workspace * work), (work))
+FOR_EACH_HOOK(defend_seek_proof, (struct workspace * work), (work))
 
 // Finds whether the packet's source is known, or has just become so.
 static __always_inline void defend_assess(const struct frame *frame, struct workspace *work,
@@ -69,9 +64,9 @@ static __always_inline void defend_assess(const struct frame *frame, struct work
 	__u32 level = 0;
 
 	if (rank->trust)
-		level = slot_is_known_now(rank->trust, &work->clock)
+		level = trust_slot_is_known_now(rank->trust, &work->clock)
 				? TRUST_KNOWN
-				: slot_trust(rank->trust, &work->clock);
+				: trust_slot_level(rank->trust, &work->clock);
 	if (unlikely(packet->traits & (TRAIT_NO_ADDRESSES | TRAIT_FROM_PROXY))) {
 		rank->is_known = packet->traits & TRAIT_FROM_PROXY;
 	} else if (level & TRUST_KNOWN) {
@@ -85,7 +80,7 @@ static __always_inline void defend_assess(const struct frame *frame, struct work
 		count(COUNTER_PROVED, 1, 0);
 		trust_credit(rank, answered_challenge_hash(work), CREDIT_SYN, &work->clock);
 	} else if (level & TRUST_CONNECTING) {
-		IN_HOOK(frame, defend_follow_up, work);
+		IN_HOOK(frame, defend_seek_proof, work);
 	}
 }
 

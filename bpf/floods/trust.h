@@ -46,26 +46,26 @@ static __always_inline __u32 trust_second(const struct clock *clock)
 }
 
 // Another CPU may have begun the next second.
-static __always_inline __u32 slot_idle_s(__u64 slot, const struct clock *clock)
+static __always_inline __u32 trust_slot_idle_s(__u64 slot, const struct clock *clock)
 {
 	__u32 idle_s = (trust_second(clock) + 1 - ((__u32)slot >> TRUST_BITS)) & TRUST_SECOND_MASK;
 
 	return idle_s - (idle_s > 0);
 }
 
-static __always_inline __u32 slot_trust(__u64 slot, const struct clock *clock)
+static __always_inline __u32 trust_slot_level(__u64 slot, const struct clock *clock)
 {
-	return slot_idle_s(slot, clock) < TRUST_IDLE_S ? slot & ((1 << TRUST_BITS) - 1) : 0;
+	return trust_slot_idle_s(slot, clock) < TRUST_IDLE_S ? slot & ((1 << TRUST_BITS) - 1) : 0;
 }
 
 // Known, and admitted in this very second, as most sources of honest traffic are.
-static __always_inline bool slot_is_known_now(__u64 slot, const struct clock *clock)
+static __always_inline bool trust_slot_is_known_now(__u64 slot, const struct clock *clock)
 {
 	return (__u32)slot == (trust_second(clock) << TRUST_BITS | TRUST_KNOWN);
 }
 
 // Reads only the top half, which clang would get by shifting.
-static __always_inline __u32 slot_tag_at(const __u64 *slot)
+static __always_inline __u32 trust_slot_tag_at(const __u64 *slot)
 {
 	return ((const volatile __u32 *)slot)[__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__];
 }
@@ -78,7 +78,7 @@ static __always_inline __u64 trust_find(const struct rank *rank, __u64 hash)
 
 #pragma unroll
 	for (int i = 0; likely(set) && i < TRUST_SET_SLOTS; i++)
-		if (unlikely(slot_tag_at(&set->slot[i]) == (__u32)hash))
+		if (unlikely(trust_slot_tag_at(&set->slot[i]) == (__u32)hash))
 			return READ_ONCE(set->slot[i]);
 	return 0;
 }
@@ -89,7 +89,7 @@ static __always_inline __u32 trust_of(const struct rank *rank, __u64 hash,
 {
 	__u64 slot = trust_find(rank, hash);
 
-	return slot ? slot_trust(slot, clock) : 0;
+	return slot ? trust_slot_level(slot, clock) : 0;
 }
 
 // The source's own slot, or else that of the least trust and then the longest idle.
@@ -101,8 +101,8 @@ static __always_inline __u64 trust_choose_slot(const struct trust_set *set, __u3
 #pragma unroll
 	for (__u64 i = 0; i < TRUST_SET_SLOTS; i++) {
 		__u64 slot = set->slot[i];
-		__u64 worth = (__u64)(slot_trust(slot, clock) & TRUST_SECONDS) << 32 |
-			      (TRUST_SECOND_MASK - slot_idle_s(slot, clock)) << 2 | i;
+		__u64 worth = (__u64)(trust_slot_level(slot, clock) & TRUST_SECONDS) << 32 |
+			      (TRUST_SECOND_MASK - trust_slot_idle_s(slot, clock)) << 2 | i;
 
 		if (slot >> 32 == tag)
 			return i;
@@ -114,13 +114,13 @@ static __always_inline __u64 trust_choose_slot(const struct trust_set *set, __u3
 enum credit { CREDIT_NONE = 0, CREDIT_CALM = 1 << 0, CREDIT_SYN = 1 << 1, CREDIT_PROOF = 1 << 2 };
 
 // What the slot of `hash` becomes. `slot` is its own, or 0.
-static __always_inline __u64 slot_credited(__u64 slot, __u64 hash, __u32 credit,
-					   const struct clock *clock)
+static __always_inline __u64 trust_slot_credited(__u64 slot, __u64 hash, __u32 credit,
+						 const struct clock *clock)
 {
-	__u32 level = slot_trust(slot, clock);
+	__u32 level = trust_slot_level(slot, clock);
 
 	if ((credit & CREDIT_CALM) && !(level & TRUST_KNOWN) &&
-	    (!(level & TRUST_SECONDS) || slot_idle_s(slot, clock)))
+	    (!(level & TRUST_SECONDS) || trust_slot_idle_s(slot, clock)))
 		level++;
 	if ((credit & CREDIT_PROOF) || (level & TRUST_KNOWN))
 		level = TRUST_KNOWN;
@@ -142,11 +142,11 @@ VERIFIED_ONCE int trust_credit(const struct rank *rank, __u64 hash, __u32 credit
 	__u64 *place = &set->slot[index % TRUST_SET_SLOTS], slot = READ_ONCE(*place);
 	bool is_own = slot >> 32 == (__u32)hash;
 
-	if (!is_own &&
-	    (!credit || ((slot_trust(slot, clock) & TRUST_KNOWN) && !(credit & CREDIT_PROOF))))
+	if (!is_own && (!credit || ((trust_slot_level(slot, clock) & TRUST_KNOWN) &&
+				    !(credit & CREDIT_PROOF))))
 		return 0;
 
-	__u64 credited = slot_credited(is_own ? slot : 0, hash, credit, clock);
+	__u64 credited = trust_slot_credited(is_own ? slot : 0, hash, credit, clock);
 
 	if (credited != slot)
 		*place = credited;
@@ -157,9 +157,9 @@ VERIFIED_ONCE int trust_credit(const struct rank *rank, __u64 hash, __u32 credit
 static __always_inline void trust_note_admission(const struct rank *rank, __u32 credit,
 						 const struct clock *clock)
 {
-	if (rank->trust
-		    ? !slot_is_known_now(rank->trust, clock) &&
-			      slot_credited(rank->trust, rank->hash, credit, clock) != rank->trust
-		    : credit != CREDIT_NONE)
+	if (rank->trust ? !trust_slot_is_known_now(rank->trust, clock) &&
+				  trust_slot_credited(rank->trust, rank->hash, credit, clock) !=
+					  rank->trust
+			: credit != CREDIT_NONE)
 		trust_credit(rank, rank->hash, credit, clock);
 }

@@ -95,7 +95,7 @@ static __always_inline struct record *offender_of(const struct limit_plan *limit
 	__u64 lifetime_ns = 2 * NS_PER_MS * limit->ban.period_ms + 2 * NS_PER_SECOND;
 
 	if (!record)
-		return records_take(&offenders, tag, lifetime_ns, clock);
+		return records_take(&offenders, tag, OWNER_BAN, lifetime_ns, clock);
 	record_renew(record, lifetime_ns, clock);
 	return record;
 }
@@ -165,8 +165,10 @@ static __always_inline __u32 offender_strike(const struct limit_plan *limit,
 }
 
 // Under a packet or byte rate, a packet of no open connection may be what drained the bucket.
-static __always_inline void offender_doubt(const struct frame *frame, const struct packet *packet,
-					   enum direction direction, struct offender *offender)
+static __always_inline void offender_note_stray_packet(const struct frame *frame,
+						       const struct packet *packet,
+						       enum direction direction,
+						       struct offender *offender)
 {
 	if (offender->unproven < NEVER_PROVEN / 2 &&
 	    (packet_is_new_work(packet) ||
@@ -181,8 +183,8 @@ VERIFIED_ONCE int bans_impose(const struct limit_plan *limit, const struct packe
 	if (!settings.has_bans || !limit || !packet || !clock)
 		return 0;
 
-	struct record *record =
-		records_take(&bans, bans_tag(limit, packet), limit->ban.duration_ns, clock);
+	struct record *record = records_take(&bans, bans_tag(limit, packet), OWNER_BAN,
+					     limit->ban.duration_ns, clock);
 
 	if (record)
 		record->ban = banned_key(limit, packet);
@@ -205,7 +207,7 @@ static __always_inline void bans_note_refusal(const struct frame *frame,
 	if (unlikely(!record))
 		return;
 	if (limit->ban.proofs_needed && !(limit->exempt_traits & TRAIT_NO_NEW_CONNECTION))
-		offender_doubt(frame, packet, direction, &record->offender);
+		offender_note_stray_packet(frame, packet, direction, &record->offender);
 	if (offender_strike(limit, &record->offender, &work->clock) < limit->ban.after ||
 	    record->offender.unproven > 0 || !offender_is_proven(limit, packet, &record->offender))
 		return;

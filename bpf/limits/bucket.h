@@ -37,8 +37,7 @@ static __always_inline void bucket_price(const struct limit_plan *limit, __u32 f
 					 struct clock *clock, struct charge *charge)
 {
 	charge->now = clock_of_limit(clock, limit, features);
-	charge->cost = features & FEATURE_LEASE ? lease_cost(limit, clock, charge->amount)
-						: limit->unit_cost * charge->amount;
+	charge->cost = limit_cost(limit, features, clock, charge->amount);
 	charge->kept = charge->reserve;
 	if (features & FEATURE_FIXED_WINDOW)
 		fixed_window_reprice(limit, charge);
@@ -75,7 +74,7 @@ static __always_inline bool bucket_fits(const struct limit_plan *limit, __u32 fe
 	// The rest of a datagram whose first fragment passed may overdraw.
 	return charge->may_overdraw && !charge->kept &&
 	       charge->used + charge->cost <=
-		       limit->depth + limit_cost(limit, clock, MAX_DATAGRAM_BYTES);
+		       limit->depth + limit_cost(limit, features, clock, MAX_DATAGRAM_BYTES);
 }
 
 // Gives the charge its word. Returns false for a new key.

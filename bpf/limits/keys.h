@@ -38,13 +38,18 @@ static __always_inline __u32 limit_find_exception(const struct limit_plan *limit
 			 SUBJECT_AS_BUILT);
 }
 
+// `exception` is what limit_find_exception() says.
+static __always_inline const struct limit_plan *limit_or_exception(const struct limit_plan *limit,
+								   __u32 exception)
+{
+	return exception ? limit_at(exception - 1) : limit;
+}
+
 // The limit itself, or the exception that takes its place for this packet.
 static __always_inline const struct limit_plan *limit_for_key(const struct limit_plan *limit,
 							      const struct packet *packet)
 {
-	__u32 exception = limit_find_exception(limit, packet);
-
-	return exception ? limit_at(exception - 1) : limit;
+	return limit_or_exception(limit, limit_find_exception(limit, packet));
 }
 
 // `limit` is the one that applies. The charge leaves no reserve, and is nobody's who is known.

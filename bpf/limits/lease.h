@@ -24,11 +24,11 @@ static __always_inline __u64 lease_cost(const struct limit_plan *limit, const st
 }
 
 // What the amount costs a limit that is warm.
-static __always_inline __u64 limit_cost(const struct limit_plan *limit, const struct clock *clock,
-					__u64 amount)
+static __always_inline __u64 limit_cost(const struct limit_plan *limit, __u32 features,
+					const struct clock *clock, __u64 amount)
 {
-	return features_of(limit) & FEATURE_LEASE ? lease_cost(limit, clock, amount)
-						  : limit->unit_cost * amount;
+	return features & FEATURE_LEASE ? lease_cost(limit, clock, amount)
+					: limit->unit_cost * amount;
 }
 
 // `sign` is -1 for a refund.

@@ -101,10 +101,11 @@ VERIFIED_ONCE enum action queue_hold(struct __sk_buff *skb, struct workspace *wo
 	__u32 tap = queue_tap(skb, &work->clock);
 	__u64 wait_ns = tap || settings.simulated ? work->verdict.wait_ns : 0,
 	      now_ns = clock_precise_ns(&work->clock);
-	struct record *syn = packet_opens_connection(packet)
-				     ? records_take(&queued_syns, queued_syn_tag(packet),
-						    wait_ns + QUEUED_SYN_GRACE_NS, &work->clock)
-				     : NULL;
+	struct record *syn =
+		packet_opens_connection(packet)
+			? records_take(&queued_syns, queued_syn_tag(packet), OWNER_NONE,
+				       wait_ns + QUEUED_SYN_GRACE_NS, &work->clock)
+			: NULL;
 
 	if (syn)
 		syn->queued_syn.release_ns = now_ns + wait_ns;

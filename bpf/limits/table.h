@@ -4,6 +4,7 @@
 
 #include "core/charge.h"
 #include "core/clock.h"
+#include "core/counters.h"
 
 // `key_hash` must be salted with the limit's salt.
 static __always_inline __u64 limit_tag(const struct limit_plan *limit, __u64 key_hash)
@@ -85,14 +86,6 @@ static __always_inline __u32 slot_id(const struct slot *slot)
 	return slot->tag & TAG_ID_MASK;
 }
 
-// Null for a slot that is unused, or of a limit that no longer exists.
-static __always_inline const struct limit_plan *slot_owner(const struct slot *slot)
-{
-	const struct limit_plan *limit = limit_at(reference_at(&limit_by_id, slot_id(slot), 0));
-
-	return limit && limit->id == slot_id(slot) ? limit : NULL;
-}
-
 // How many of the set's slots are that limit's.
 static __always_inline __u64 table_count_held(const struct slot_set *set, __u64 id)
 {
@@ -108,7 +101,7 @@ static __always_inline __u64 table_count_held(const struct slot_set *set, __u64 
 enum reluctance {
 	RELUCTANCE_FOR_DRY_RUN,
 	// Less by one for each slot of the set that it holds.
-	RELUCTANCE_FOR_LARGER_HOLDER = SET_SLOTS + 1,
+	RELUCTANCE_FOR_LARGER_OWNER = SET_SLOTS + 1,
 	RELUCTANCE_FOR_OWN,
 	RELUCTANCE_FOR_OTHER,
 	RELUCTANCE_FOR_LAST_OWN,
@@ -129,7 +122,7 @@ static __always_inline __u64 table_reluctance(const struct slot_set *set,
 
 	if (owner->id == newcomer->id)
 		return held == 1 && owes_more ? RELUCTANCE_FOR_LAST_OWN : RELUCTANCE_FOR_OWN;
-	return held > table_count_held(set, newcomer->id) ? RELUCTANCE_FOR_LARGER_HOLDER - held
+	return held > table_count_held(set, newcomer->id) ? RELUCTANCE_FOR_LARGER_OWNER - held
 							  : RELUCTANCE_FOR_OTHER;
 }
 
@@ -150,7 +143,7 @@ VERIFIED_ONCE __u32 table_choose_among_limits(const struct slot_set *set, struct
 	for (__u32 i = 0; i < SET_SLOTS; i++) {
 		const struct slot *slot = &set->slot[i];
 		const struct limit_plan *owner =
-			slot_id(slot) == limit->id ? limit : slot_owner(slot);
+			slot_id(slot) == limit->id ? limit : limit_of_id(slot_id(slot));
 		__u64 debt = owner ? slot_debt(owner, slot->word,
 					       clock_of_limit(clock, owner, features_of(owner)))
 				   : 0;

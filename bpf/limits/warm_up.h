@@ -117,7 +117,7 @@ static __always_inline struct record *warm_up_enter_step(const struct limit_plan
 	__u64 lapses_ns = now_ns - state.into_step_ns + limit->warm_up.memory_ns;
 
 	if (!record)
-		return records_take_in(&warmths, RECORD_SETS, tag, lapses_ns);
+		return records_take_in(&warmths, RECORD_SETS, tag, OWNER_LIMIT, lapses_ns, clock);
 	if (record->warmth.earned < limit->warm_up.period / 2 &&
 	    state.earned >= limit->warm_up.period / 2)
 		warm_up_note_end(limit, clock);
@@ -147,7 +147,7 @@ VERIFIED_ONCE int warm_up_note_work(const struct limit_plan *limit, struct clock
 	if (!(settings.limit_features & FEATURE_WARM_UP) || !limit || !clock || !charge)
 		return 0;
 
-	__u64 work = limit_cost(limit, clock, charge->amount);
+	__u64 work = limit_cost(limit, features_of(limit), clock, charge->amount);
 	struct record *record = warm_up_enter_step(limit, clock, charge->tag);
 
 	if (!record)

@@ -55,7 +55,7 @@ VERIFIED_ONCE int flows_note_outbound(struct __sk_buff *skb, const struct packet
 	struct record *flow = records_find_in(&flows, FLOW_SETS, tag, clock);
 
 	if (!flow && flow_is_opened_by(skb, packet))
-		flow = records_take_in(&flows, FLOW_SETS, tag, 0);
+		flow = records_take_in(&flows, FLOW_SETS, tag, OWNER_NONE, 0, clock);
 	if (!flow)
 		return 0;
 	if (packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_SYN))

@@ -42,7 +42,7 @@ struct call {
 	__u64 state;
 	struct parties parties;
 	__u32 seen_s;
-	__u32 probe;	   // the epoch of the gate that let it through as a probe, or 0
+	__u32 probe;	   // the epoch of the breaker that let it through as a probe, or 0
 	__u32 request_end; // the sequence number after the initiator's last byte
 	union {
 		__u32 expected_ack;	      // until the handshake completes
@@ -110,7 +110,7 @@ struct breaker_state {
 
 enum peer_kind { PEER_SOURCE, PEER_DESTINATION };
 
-// Names the gate of one source or destination of a service.
+// Names the breaker's state for one source or destination of a service.
 static inline __attribute__((always_inline)) __u64 peer_breaker_tag(__u64 salt, __u32 breaker_id,
 								    enum peer_kind kind,
 								    __u32 family,

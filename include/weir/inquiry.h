@@ -15,11 +15,17 @@ struct limit_status {
 	__u8 unused;
 };
 
-// Layout 3's programs answer it too, and take 128 bytes for the packet.
+// Layout 3's programs answer it too. Of the packet they read only its fields, bytes and segments.
 struct inquiry {
 	union {
 		struct packet packet;
-		__u8 room[128];
+		struct {
+			__u64 field[FIELD_COUNT];
+			__u64 unread[2];
+			__u32 bytes;
+			__u32 segments;
+			__u64 also_unread[5];
+		} of_layout_3;
 	};
 	__u32 service;
 	__u32 limit; // among the service's
@@ -30,3 +36,10 @@ struct inquiry {
 	__u16 unused;
 	struct limit_status status;
 };
+
+_Static_assert(__builtin_offsetof(struct inquiry, of_layout_3.bytes) ==
+			       __builtin_offsetof(struct packet, bytes) &&
+		       __builtin_offsetof(struct inquiry, of_layout_3.segments) ==
+			       __builtin_offsetof(struct packet, fragment_id) &&
+		       sizeof(struct packet) <= 128,
+	       "one inquiry suits both layouts");

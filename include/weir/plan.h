@@ -5,6 +5,7 @@
 
 #include "weir/packet.h"
 #include "weir/reasons.h"
+#include "weir/state.h"
 
 enum {
 	MAX_INTERFACES = 256,
@@ -53,7 +54,7 @@ struct refusal {
 	__u32 retry_after_s;
 	__u16 divert_port;
 	__u16 busy_body; // 1 + an index into the plan's bodies, or 0
-	__u8 action;
+	__u8 kind;
 	bool is_rate;
 	__u8 unused[6];
 };
@@ -93,7 +94,13 @@ struct service_plan {
 	__u16 detour_traits; // see service_detour_traits()
 };
 
-// One test of a packet's traits against these finds whether anything comes before its limits.
+static inline __u32 limit_count_of(const struct service_plan *service)
+{
+	return (__u32)service->enforced.count + service->dry.count;
+}
+
+// One test of a packet's traits against these finds whether police_preliminaries() has anything to
+// do, so each of its steps needs a line here. A later fragment may have inherited a refusal.
 static inline __u16 service_detour_traits(const struct service_plan *service)
 {
 	bool has_preliminaries = service->shuts_out || service->queues || service->connlimit_hash ||
@@ -119,12 +126,11 @@ enum algorithm {
 };
 
 // What sets a limit apart from a token bucket for each source or network, on the clock of ticks.
-// The programs know these by nothing but this mask, so code that is compiled for only some of them
-// is right for any limit that has no others.
+// Code that is compiled for only some of them is right for any limit that has no others.
 enum limit_feature {
 	FEATURE_SHARED = 1 << 0,   // its state is in its shared bucket, and not in the bucket table
 	FEATURE_WIDE_KEY = 1 << 1, // its key has other parts than the top half of the source
-	FEATURE_BUDGET = 1 << 2,   // it is spent in order of trust
+	FEATURE_CONTEST = 1 << 2,  // it is spent in order of trust
 	FEATURE_CONN_COUNT = 1 << 3,
 	FEATURE_ADMITS_NOTHING = 1 << 4,
 	FEATURE_EXCEPTIONS = 1 << 5,
@@ -236,6 +242,7 @@ struct lookup_tables {
 	__u32 ports[DIRECTION_COUNT][TARGET_COUNT];
 	// A bit for each IPv4 address and each /64 that is listed or banned, or has a part that is.
 	__u8 host_filter[HOST_FILTER_MAX_BYTES];
+	__u8 dry_ban_ids[LIMIT_ID_COUNT / 8]; // a bit for each
 };
 
 // The programs that tc reaches by tail calls.
@@ -285,6 +292,5 @@ struct settings {
 	bool has_conntrack;
 	bool follows_handshakes;
 	bool observes;
-	bool sheds;
 	bool challenges;
 };

@@ -1,5 +1,6 @@
 // The bans that limits impose.
 #include "lanes.h"
+#include "weir/records.h"
 
 enum { BURST = 4, AFTER = 5, BAN_SECONDS = 600, PROXY = 60 };
 
@@ -208,4 +209,29 @@ Test(bans, fall_on_proven_sources_and_end_on_time)
 	};
 
 	check_lanes("proxies: [198.18.1.60, '2001:db8:1:3c::/64']", cases, ARRAY_LENGTH(cases));
+}
+
+// Twice as many sources as the tables have records, each banned for longer than the real ones.
+Test(bans, of_a_dry_run_displace_no_enforced_ban_or_strike)
+{
+	enum { OFFENDERS = 100, CHURN = 2 * RECORD_SETS * SET_SLOTS };
+
+	load_rules(COARSE_TICK_NS, "services:\n"
+				   "  real:\n"
+				   "    match: udp/1\n"
+				   "    limits: {l: {per: source, rate: 0 packets/h, "
+				   "ban: {after: 2, for: 10m, unproven: true}}}\n"
+				   "  tried:\n"
+				   "    match: udp/2\n"
+				   "    dry-run: true\n"
+				   "    limits: {l: {per: source, rate: 0 packets/d, "
+				   "ban: {after: 2, for: 1d, unproven: true}}}\n");
+	// Half of them are banned now, and the others have one strike.
+	for (unsigned i = 0; i < OFFENDERS; i++)
+		passed_of(1 + i % 2, udp_frame(flow_to(stranger(FAMILY_V4, i), 1)));
+	for (unsigned i = 0; i < CHURN; i++)
+		passed_of(1 + i % 2, udp_frame(flow_to(stranger(FAMILY_V6, i), 2)));
+	for (unsigned i = 0; i < OFFENDERS; i++)
+		passed_of(2 - i % 2, udp_frame(flow_to(stranger(FAMILY_V4, i), 1)));
+	expect_status("services.real.reasons.ban", OFFENDERS);
 }

@@ -46,6 +46,20 @@ test_new_numbers_hold_and_other_debts_stay() {
 	expect_nothing_left server0
 }
 
+test_a_keyed_limit_is_closed_and_made_exact_in_place() {
+	up <<<"$(dns_rules 5)"
+	set_in_place dns.each rate '0 packets/s'
+	set_in_place dns.each rate '100000 packets/s'
+}
+
+test_a_budget_that_opens_gets_a_contest_of_its_own() {
+	up <<-END
+		services:
+		  dns: {match: udp/53, limits: {first: {rate: 0 pps}, second: {rate: 50 pps}}}
+	END
+	set_by_loading dns.first rate '100 pps'
+}
+
 test_all_else_loads_anew() {
 	up <<-END
 		services:

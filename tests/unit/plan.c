@@ -127,7 +127,7 @@ Test(plan, gives_each_refusal_its_action_and_its_time_to_retry)
 		const struct refusal *refusal =
 			&plan.refusals.items[plan.limits.items[limit].refused_counter];
 
-		expect_number(refusal->action, given->action, "%s", given->yaml);
+		expect_number(refusal->kind, given->action, "%s", given->yaml);
 		expect_number(refusal->is_rate, given->is_rate, "%s", given->yaml);
 		expect_number(refusal->retry_after_s, given->retry_after_s, "%s", given->yaml);
 	}

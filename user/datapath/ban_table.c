@@ -183,20 +183,32 @@ uint64_t ban_table_duration_ns(const struct ban_table *table, const char *limit_
 	return json_count_at(identity_of_path(table, limit_path), "duration_ns");
 }
 
-// The tag's own record, or else the one nearest to lapsing.
+// 0 unless it has an enforced ban in force.
+static uint64_t enforced_until_ns(const struct ban_table *table, size_t slot)
+{
+	const json_t *identity = identity_at(table, slot, monotonic_ns());
+
+	return identity && !json_flag_at(identity, "dry_run") ? record_at(table, slot)->lapses_ns
+							      : 0;
+}
+
+// The tag's own record, or else one with no enforced ban, or else the one nearest to lapsing.
 static struct record *record_for(const struct ban_table *table, uint64_t tag)
 {
-	struct record_set *set =
-		(struct record_set *)table->records.data + set_of_hash(tag, RECORD_SETS);
-	struct record *soonest = set->record;
+	size_t first = (size_t)set_of_hash(tag, RECORD_SETS) * SET_SLOTS, chosen = first;
 
-	for (struct record *record = set->record; record < set->record + SET_SLOTS; record++) {
-		if (record->tag == tag)
-			return record;
-		if (record->lapses_ns < soonest->lapses_ns)
-			soonest = record;
+	for (size_t slot = first; slot < first + SET_SLOTS; slot++) {
+		uint64_t until_ns = enforced_until_ns(table, slot);
+		uint64_t least_ns = enforced_until_ns(table, chosen);
+
+		if (record_at(table, slot)->tag == tag)
+			return record_at(table, slot);
+		if (until_ns < least_ns ||
+		    (until_ns == least_ns &&
+		     record_at(table, slot)->lapses_ns < record_at(table, chosen)->lapses_ns))
+			chosen = slot;
 	}
-	return soonest;
+	return record_at(table, chosen);
 }
 
 void ban_table_write(struct ban_table *table, const struct automatic_ban *ban)

@@ -9,6 +9,7 @@
 #include "datapath/kernel.h"
 #include "datapath/skeleton.h"
 #include "datapath/store.h"
+#include "datapath/trust.h"
 
 struct state_map {
 	const char *name;
@@ -331,6 +332,9 @@ static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct 
 	memcpy(lookup->ports, plan->ports, sizeof(lookup->ports));
 	if (plan->host_filter.count)
 		memcpy(lookup->host_filter, ROWS_OF(plan->host_filter));
+	vector_for_each(limit, &plan->limits)
+		if (limit->ban.after && limit->is_dry_run)
+			lookup->dry_ban_ids[limit->ban.id / 8] |= (uint8_t)(1 << limit->ban.id % 8);
 	for (size_t i = 0; i < ARRAY_LENGTH(tables.of); i++)
 		if (fill_table(&tables.of[i], error))
 			return -1;
@@ -340,6 +344,25 @@ static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct 
 	vector_for_each(id, &plan->fresh_breaker_ids)
 		((struct breaker_state *)mapping.data)[*id] = (struct breaker_state){ 0 };
 	return 0;
+}
+
+// A dry run starts with the sources that are known already. When it ends, often in mid-flood, its
+// own must be known before its budget refuses anything, so this does not wait for the commit.
+static int start_defence(const struct weir_bpf *skeleton, const struct plan *plan,
+			 const char *previous_dir, struct error *error)
+{
+	bool ends_dry_run = false;
+
+	if (contests_start(bpf_map__fd(skeleton->maps.contests), plan, previous_dir, &ends_dry_run,
+			   error))
+		return -1;
+	if (ends_dry_run &&
+	    trust_merge(previous_dir, "dry_trust", bpf_map__fd(skeleton->maps.trust), error))
+		return -1;
+	return previous_dir && plan->settings.has_dry_trust
+		       ? trust_merge(previous_dir, "trust", bpf_map__fd(skeleton->maps.dry_trust),
+				     error)
+		       : 0;
 }
 
 static int join_stages(const struct program *program, struct error *error)
@@ -399,8 +422,7 @@ int program_load(struct program *program, const struct plan *plan,
 	if (!skeleton->bss)
 		return kernel_explain_load(ENOMEM, error);
 	if (verify_and_fill(program, plan, error) || void_old_bans(skeleton, plan, error) ||
-	    contests_start(bpf_map__fd(skeleton->maps.contests), bpf_map__fd(skeleton->maps.trust),
-			   plan, options->previous_folder, error))
+	    start_defence(skeleton, plan, options->previous_folder, error))
 		return -1;
 	return resized_buckets < 0 ? 0
 				   : buckets_copy(resized_buckets,

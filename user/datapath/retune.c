@@ -19,6 +19,9 @@
 	{ (vector).items + (span).first, ((span).end - (span).first) * sizeof(*(vector).items) }
 #define STARTS_PIN "tuned_starts"
 
+_Static_assert(offsetof(struct weir_bpf__bss, lookup_tables.services) == 64,
+	       "a later build may finish this one's retuning, so moving these takes a new layout");
+
 enum part { PART_SERVICES, PART_LIMITS, PART_LIMIT_BY_ID, PART_REFUSALS, PART_COUNT };
 
 static const struct {

@@ -10,7 +10,7 @@ static const char *const identity_kind_names[IDENTITY_KIND_COUNT] = {
 	[IDENTITY_LIMIT] = "limits",
 	[IDENTITY_BAN] = "bans",
 	[IDENTITY_SERVICE] = "services",
-	[IDENTITY_GATE] = "gates",
+	[IDENTITY_BREAKER] = "gates",
 };
 
 // It is pinned as it is.

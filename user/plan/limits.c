@@ -179,7 +179,11 @@ uint32_t plan_add_limit(struct plan *plan, const struct limit_plan *compiled)
 	*row = *compiled;
 	row->detour_traits = limit_detour_traits(row);
 	row->banning_limit = row->ban.after ? (uint32_t)plan->limits.count : 0;
-	plan->settings.limit_features |= row->features;
+	// Those that come and go with a limit's numbers are always allowed for, so that an edit of
+	// the numbers keeps the programs.
+	plan->settings.limit_features |=
+		row->features | FEATURE_PRECISE_CLOCK | FEATURE_ADMITS_NOTHING |
+		(row->features & FEATURE_WARM_UP ? FEATURE_COARSE_CLOCK : 0);
 	return (uint32_t)plan->limits.count - 1;
 }
 
@@ -300,7 +304,7 @@ void plan_contest(struct layout *layout, const char *path, struct limit_plan *co
 		return;
 	json_array_append_new(plan->contest_paths, json_string(path));
 	compiled->contest = (uint16_t)json_array_size(plan->contest_paths);
-	compiled->features |= FEATURE_BUDGET;
+	compiled->features |= FEATURE_CONTEST;
 	*vector_append(&plan->contest_is_dry_run) = compiled->is_dry_run;
 	plan->settings.has_dry_trust |= compiled->is_dry_run != plan->contest_is_dry_run.items[0];
 

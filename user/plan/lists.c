@@ -87,6 +87,9 @@ static void make_list_trees(struct plan *plan, struct list_entries *networks)
 	lists->slot_count = (uint32_t)plan->forest.slots.count;
 }
 
+// Raised when trees are built in a new way, so that the old ones are not inherited.
+enum { TREE_FORM = 1 };
+
 static void inherit_list_trees(struct plan *plan, const struct list_tables *previous)
 {
 	plan->lists = previous->summary;
@@ -107,8 +110,8 @@ void plan_lists(const struct list_tables *previous, struct plan *plan)
 		add_if_network(&networks, &ban->prefix);
 	lists->files_digest = rules->file_entries_digest ? rules->file_entries_digest
 							 : HASH_ITEMS(0, rules->file_entries);
-	lists->digest =
-		HASH_ITEMS(HASH_ITEMS(lists->files_digest, rules->inline_entries), networks);
+	lists->digest = HASH_ITEMS(
+		HASH_ITEMS(lists->files_digest + TREE_FORM, rules->inline_entries), networks);
 	if (previous && previous->nodes && previous->summary.digest == lists->digest)
 		inherit_list_trees(plan, previous);
 	else

@@ -31,7 +31,7 @@ static void plan_hooks(const struct rules *rules, struct plan *plan)
 uint32_t plan_add_counter(struct plan *plan, enum counter_kind kind, struct counter_label label)
 {
 	label.kind = kind;
-	vector_append(&plan->refusals)->action = kind == KIND_REFUSED ? REFUSE_DROP : REFUSE_NONE;
+	vector_append(&plan->refusals)->kind = kind == KIND_REFUSED ? REFUSE_DROP : REFUSE_NONE;
 	return counter_labels_append(&plan->unfinished_labels, &label);
 }
 
@@ -128,8 +128,8 @@ json_t *plan_needs_agent_for(const struct plan *plan)
 		queues |= service->queues;
 	return json_pack("[s* s* s* s* s* s*]", queues ? "queue" : NULL,
 			 plan->answers_busy ? "busy" : NULL, plan->has_breakers ? "breaker" : NULL,
-			 plan->settings.sheds ? "system" : NULL,
-			 plan->settings.observes ? "observe" : NULL, plan->fleet ? "fleet" : NULL);
+			 plan->sheds ? "system" : NULL, plan->settings.observes ? "observe" : NULL,
+			 plan->fleet ? "fleet" : NULL);
 }
 
 const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id)
@@ -144,7 +144,7 @@ const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id)
 
 static bool refuses(const struct plan *plan, uint32_t counter)
 {
-	return plan->refusals.items[counter].action != REFUSE_NONE;
+	return plan->refusals.items[counter].kind != REFUSE_NONE;
 }
 
 bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum direction direction)

@@ -68,6 +68,7 @@ struct plan {
 	VECTOR(bool) contest_is_dry_run;
 	bool answers_busy;
 	bool has_breakers;
+	bool sheds;
 	const struct fleet_rule *fleet; // the rules' own; null on a host that is in none
 	bool needs_ingress;
 	bool needs_egress;

@@ -100,7 +100,7 @@ static uint32_t add_reason(struct plan *plan, const struct draft *draft, struct 
 	if (reason.dry_run)
 		return counter;
 	plan->refusals.items[counter] = (struct refusal){
-		.action = (uint8_t)action,
+		.kind = (uint8_t)action,
 		.divert_port = rule->divert_port,
 		.busy_body = index_of_body(plan, rule->busy_body),
 	};
@@ -194,7 +194,7 @@ static void add_overrides(struct layout *layout, struct draft *draft)
 }
 
 // A breaker starts afresh when its rule changes, and whenever its service is switched.
-static uint16_t identify_gate(struct layout *layout, const struct service *rule)
+static uint16_t identify_breaker(struct layout *layout, const struct service *rule)
 {
 	AUTO_FREE char *breaker = rule->breaker.node ? document_format(rule->breaker.node) : NULL;
 	AUTO_FREE char *signature =
@@ -202,7 +202,7 @@ static uint16_t identify_gate(struct layout *layout, const struct service *rule)
 			    overrides_switched_ns(layout->inputs->overrides, rule->name),
 			    breaker ? breaker : "");
 	struct identity identity =
-		registry_identify(&layout->registry, IDENTITY_GATE, rule->name, signature);
+		registry_identify(&layout->registry, IDENTITY_BREAKER, rule->name, signature);
 
 	json_object_set_new(
 		json_object_at(layout->plan->identities, "gates"), rule->name,
@@ -222,7 +222,7 @@ static void add_protection(struct layout *layout, struct draft *draft)
 	bool is_automatic = overrides_switch(layout->inputs->overrides, rule->name) == SWITCH_AUTO;
 	bool dry_run = layout->rules->dry_run || rule->dry_run;
 
-	compiled->breaker_id = identify_gate(layout, rule);
+	compiled->breaker_id = identify_breaker(layout, rule);
 	compiled->breaks_per_destination = breaker->per == PER_DESTINATION;
 	compiled->cuts = breaker->cuts;
 	compiled->offers_work = system->node && rule->direction == DIRECTION_IN;
@@ -243,7 +243,7 @@ static void add_protection(struct layout *layout, struct draft *draft)
 	if (compiled->offers_work && system->thresholds[SIGNAL_CONCURRENT] > 0)
 		add_connlimit(compiled, 0);
 	plan->settings.observes = true;
-	plan->settings.sheds |= compiled->offers_work;
+	plan->sheds |= compiled->offers_work;
 	plan->has_breakers |= breaker->node != NULL;
 }
 

@@ -46,8 +46,10 @@ uint64_t plan_shape(const struct plan *plan)
 	hash = add_forest(hash, plan);
 	hash = HASH_ITEMS(hash, plan->services);
 	hash = HASH_ITEMS(hash, plan->manual_ban_ends_ns);
-	vector_for_each(limit, &plan->limits)
+	vector_for_each(limit, &plan->limits) {
 		hash = hash_bytes(hash, &limit->ban.salt, sizeof(limit->ban.salt));
+		hash = hash_bytes(hash, &limit->contest, sizeof(limit->contest));
+	}
 	vector_for_each(refusal, &plan->refusals) {
 		struct refusal untimed = *refusal;
 

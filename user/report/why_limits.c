@@ -33,6 +33,7 @@ static struct inquiry inquiry_for(const struct inquest *inquest, const struct se
 		.direction = service ? service->direction : DIRECTION_IN,
 	};
 
+	inquiry.of_layout_3.segments = inquiry.packet.segments;
 	prefix_to_fields(&question->local, &inquiry.packet, FIELD_DESTINATION_HIGH);
 	prefix_to_fields(&question->address, &inquiry.packet, FIELD_SOURCE_HIGH);
 	if (inquiry.direction == DIRECTION_OUT)
