@@ -9,7 +9,7 @@ struct agent_state {
 	__u64 lease_ends_ns;
 	__u64 next_ticket;
 	__u16 busy_port[FAMILY_COUNT]; // on the loopback address
-	__u32 unused;
+	__u32 newest_layout;	       // that the agent reads; one that reads 3 leaves it 0
 	__u32 shed_share[PRIORITY_COUNT];
 };
 

@@ -133,15 +133,17 @@ test_writers_take_turns() {
 	expect_got services.s1.match=udp/101 services.s2.match=udp/102 services.s3.match=udp/103
 }
 
-# Prints the running rules, and a digest of each table. The second half of the limits is spare.
+# Prints the running rules, and a digest of each table. The limits are one value: their rows, as
+# many spare ones, and the padding.
 running_tables() {
-	local table rows pins=/sys/fs/bpf/weir/current
+	local table bytes padding_bytes=$((12 * 256)) pins=/sys/fs/bpf/weir/current
 	weir show
-	for table in services limit_by_id refusals tree_nodes tree_slots ${also:+"$also"}; do
+	for table in limit_by_id refusals tree_nodes tree_slots ${also:+"$also"}; do
 		echo "$table $(bpftool -j map dump pinned "$pins/$table" | cksum)"
 	done
-	rows=$(bpftool map show pinned $pins/limits | grep -oP 'max_entries \K\d+')
-	bpftool -j map dump pinned $pins/limits | sed 's/{"key":\[/\n&/g' | sed -n "2,$((rows / 2 + 1))p" | cksum
+	bytes=$(bpftool map show pinned $pins/limits | grep -oP 'value \K\d+')
+	bpftool -j map dump pinned $pins/limits | grep -oP '"0x.."' |
+		sed -n "1,$((4 + (bytes - padding_bytes) / 2))p" | cksum
 }
 
 # So that `up` inherits no tree. The digest follows the blob's length and the digest of the files.

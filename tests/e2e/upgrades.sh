@@ -159,6 +159,14 @@ test_a_change_carries_all_state_on() {
 	expect_nothing_left server0
 }
 
+test_a_change_says_that_the_earlier_agent_must_be_restarted() {
+	arrange in-4
+	echo 'services: {web: {match: tcp/80, refuse: busy, limits: {l: {rate: 1 cps}}}}' >rules.yaml
+	earlier succeeds weir up server0 -c rules.yaml
+	earlier start_agent
+	prints '*from before an upgrade*inactive: busy. Restart it.*' bash -c 'weir ban 100.70.0.1 2>&1'
+}
+
 # Between them, these answers use every member of an inquiry.
 test_why_answers_as_the_earlier_weir_does() {
 	local address answer

@@ -5,6 +5,7 @@
 #include "base/colour.h"
 #include "cli/command.h"
 #include "datapath/agent_link.h"
+#include "datapath/layout.h"
 #include "datapath/running.h"
 #include "report/journal.h"
 #include "report/live.h"
@@ -80,7 +81,7 @@ static int look_out(struct lookout *lookout, uint64_t *generation, struct error 
 	AUTO_FREE char *folder = store_current_folder();
 	struct state state = { .folder = folder };
 
-	if (agent_is_running(state, error)) {
+	if (agent_is_running(state, OLDEST_LAYOUT, error)) {
 		lookout_close(lookout);
 		*generation = 0;
 		return 0;

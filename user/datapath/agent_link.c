@@ -1,5 +1,9 @@
 #include "datapath/agent_link.h"
 
+#include <sys/param.h>
+
+#include "datapath/layout.h"
+
 int agent_link_open(struct agent_link *link, struct state state, const json_t *manifest,
 		    struct error *error)
 {
@@ -28,6 +32,7 @@ void agent_link_lease(const struct agent_link *link, const struct agent_state *o
 		state->busy_port[family] = offered->busy_port[family];
 	for (int priority = 0; priority < PRIORITY_COUNT; priority++)
 		state->shed_share[priority] = offered->shed_share[priority];
+	state->newest_layout = LAYOUT_VERSION;
 	__atomic_store_n(&state->lease_ends_ns, offered->lease_ends_ns, __ATOMIC_RELEASE);
 }
 
@@ -50,11 +55,14 @@ bool agent_link_find_diversion(const struct agent_link *link, const struct packe
 	return false;
 }
 
-int agent_is_running(struct state state, struct error *error)
+int agent_is_running(struct state state, uint64_t layout, struct error *error)
 {
 	CLEANUP(mapping_close) struct mapping mapping = { 0 };
 
 	if (state_map(state, "agent", false, &mapping, error))
 		return -1;
-	return ((const struct agent_state *)mapping.data)->lease_ends_ns > monotonic_ns();
+
+	const struct agent_state *agent = mapping.data;
+
+	return agent->lease_ends_ns > monotonic_ns() && MAX(agent->newest_layout, 3) >= layout;
 }

@@ -28,7 +28,8 @@ bool agent_link_find_diversion(const struct agent_link *link, const struct packe
 			       struct diversion *diversion);
 
 // Returns 1 if an agent holds the lease, 0 if none does, and -1 on failure.
-int agent_is_running(struct state state, struct error *error);
+// An agent that cannot read `layout` is not running, though its lease has yet to lapse.
+int agent_is_running(struct state state, uint64_t layout, struct error *error);
 
 // The tap through which packets come to be held. Closing it is all that withdraws it.
 struct holder_tap {

@@ -92,7 +92,8 @@ static json_t *features_as_written(const json_t *manifest)
 json_t *running_agent(const struct store *store, const json_t *manifest, struct error *error)
 {
 	json_auto_t *features = features_as_written(manifest);
-	int running = agent_is_running((struct state){ .folder = store->current }, error);
+	int running = agent_is_running((struct state){ .folder = store->current },
+				       json_count_at(manifest, "layout"), error);
 
 	if (running < 0)
 		return NULL;
