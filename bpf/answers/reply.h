@@ -172,19 +172,24 @@ struct quote {
 	__u64 last;		       // the offset of its last byte
 };
 
-// That of a packet with neither options nor extension headers, which XDP copies without a helper.
+// Of a packet with neither options nor extension headers.
+static __always_inline __u32 usual_quote_bytes(enum family family)
+{
+	return ip_header_bytes(family) + QUOTED_TRANSPORT_BYTES;
+}
+
+// XDP copies such a one without a helper.
 static __always_inline bool quote_is_usual(const struct frame *frame, const struct quote *quote,
 					   enum family family)
 {
-	return frame->hook == HOOK_XDP &&
-	       quote->last + 1 == ip_header_bytes(family) + QUOTED_TRANSPORT_BYTES;
+	return frame->hook == HOOK_XDP && quote->last + 1 == usual_quote_bytes(family);
 }
 
 // Copies the quote out of the frame or, if it `stores`, into it. Returns 0 on success.
 static __always_inline long quote_copy(const struct frame *frame, __u32 offset, struct quote *quote,
 				       enum family family, bool stores)
 {
-	const __u32 usual_bytes = ip_header_bytes(family) + QUOTED_TRANSPORT_BYTES;
+	const __u32 usual_bytes = usual_quote_bytes(family);
 	__u32 *words = quote_is_usual(frame, quote, family)
 			       ? frame_draft(frame, offset, usual_bytes, NULL)
 			       : NULL;
@@ -219,8 +224,12 @@ static __always_inline void reply_put_icmp(__u32 *words, const struct packet *pa
 					 quote->last + 1 + IPPROTO_ICMPV6);
 	}
 #pragma unroll
-	for (int i = 0; i < MAX_QUOTED_WORDS; i++)
+	for (__u32 i = 0; i < MAX_QUOTED_WORDS; i++) {
+		if (i * sizeof(__u32) == usual_quote_bytes(family) &&
+		    likely(quote->last < usual_quote_bytes(family)))
+			break;
 		quote_sum += quote->words[i];
+	}
 
 	__u32 first = type << 24 | code << 16;
 	__u16 sum = sum_fold(2 * pseudo_header + first + bpf_ntohs(sum_fold(quote_sum)));

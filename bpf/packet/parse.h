@@ -83,11 +83,14 @@ static __always_inline bool is_extension_header(__u8 protocol)
 
 #define PARSED_TRAITS (TRAIT_ALWAYS | TRAIT_NO_NEW_CONNECTION)
 
-// Nearly every header claims a length that the frame's first buffer holds.
+// XDP learns of any buffer after the first only by a call, which is left to parse_length(). At tc
+// the data of TCP is nearly always in further buffers.
 static __always_inline bool length_is_held(const struct frame *frame, const void *ip, __u32 bytes)
 {
-	return (long)bytes <= frame->end - ip &&
-	       (!settings.simulated || ip - frame->data + bytes <= frame_bytes(frame));
+	if (frame->hook == HOOK_XDP && (long)bytes > frame->end - ip)
+		return false;
+	return (frame->hook == HOOK_XDP && !settings.simulated) ||
+	       ip - frame->data + bytes <= frame_bytes(frame);
 }
 
 // A header may not claim more than the frame holds, or a small frame could drain a byte budget.
