@@ -23,6 +23,8 @@ VERIFIED_ONCE int inspect_limit(const struct limit_plan *limit, const struct pac
 								     : limit->unit_cost;
 	bool owes = (limit->features & FEATURE_SLIDING_WINDOW) && charge.debt;
 
+	if (!unit_cost)
+		return 0;
 	status->size = limit->depth / unit_cost;
 	status->room =
 		!owes && charge.used < limit->depth ? (limit->depth - charge.used) / unit_cost : 0;

@@ -30,14 +30,14 @@ static __always_inline bool table_try_slot(const struct slot_set *set, __u8 inde
 	charge->slot = index;
 	charge->word = READ_ONCE(set->slot[index].word);
 #pragma unroll
-	for (__u8 twin = 1; twin < SET_SLOTS; twin++) {
+	for (int twin = 1; twin < SET_SLOTS; twin++) {
 		if (twin <= index || likely(READ_ONCE(set->slot[twin].tag) != charge->tag))
 			continue;
 
 		__u64 word = READ_ONCE(set->slot[twin].word);
 
 		if ((__s64)(word - charge->word) > 0) {
-			charge->slot = twin;
+			charge->slot = (__u8)twin;
 			charge->word = word;
 		}
 	}
@@ -99,13 +99,13 @@ static __always_inline __u64 table_count_held(const struct slot_set *set, __u64 
 
 // The order in which a new key takes slots, the least first.
 enum reluctance {
-	RELUCTANCE_FOR_DRY_RUN,
+	RELUCTANCE_FOR_DRY_RUN = 0,
 	// Less by one for each slot of the set that it holds.
 	RELUCTANCE_FOR_LARGER_OWNER = SET_SLOTS + 1,
-	RELUCTANCE_FOR_OWN,
-	RELUCTANCE_FOR_OTHER,
-	RELUCTANCE_FOR_LAST_OWN,
-	RELUCTANCE_UTTER,
+	RELUCTANCE_FOR_OWN = SET_SLOTS + 2,
+	RELUCTANCE_FOR_OTHER = SET_SLOTS + 3,
+	RELUCTANCE_FOR_LAST_OWN = SET_SLOTS + 4,
+	RELUCTANCE_UTTER = SET_SLOTS + 5,
 };
 
 // A limit that holds more of the set than the newcomer's pays first, and then the newcomer's own,
