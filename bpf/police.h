@@ -48,7 +48,7 @@ static __always_inline void police_note_refusal(struct workspace *work, enum dir
 		verdict->refused_counter = limit->refused_counter;
 	verdict->banning_limit = limit->banning_limit;
 	if (direction == DIRECTION_IN && unlikely(limit->contest) && settings.trust_sets &&
-	    defend_note_refusal(work, limit->contest, limit->refused_counter) && !is_dry_run)
+	    defend_note_refusal(work, limit) && !is_dry_run)
 		verdict->is_challenged = true;
 }
 

@@ -18,7 +18,7 @@ struct charge {
 	// From its maker.
 	__u64 tag;	   // the key's hash over the limit's id; see limit_tag()
 	__u64 amount;	   // packets, bytes or connections
-	__u64 reserve;	   // what it must leave for higher tiers
+	__u64 reserve;	   // what it must leave for lighter senders
 	bool may_overdraw; // it is the rest of something that was admitted
 	bool is_known;	   // its source is
 

@@ -18,6 +18,9 @@ struct clock {
 	__u64 coarse_ns;
 	__u32 coarse_ms;
 	__u32 coarse_s;
+	// The time, as the levels by which a demand has fallen.
+	__u32 sender_levels;
+	__u32 cohort_levels;
 	__u64 precise_ns; // 0 until something asks for it
 };
 
@@ -44,6 +47,11 @@ VERIFIED_ONCE int clock_set(struct clock *clock)
 	clock->coarse_ns = clock->precise_ns = clock_read_ns();
 	clock->coarse_ms = (__u32)(clock->coarse_ns / NS_PER_MS);
 	clock->coarse_s = (__u32)(clock->coarse_ns / NS_PER_SECOND);
+
+	__u64 tick_ms = clock->ticks * 1000 / settings.ticks_per_second;
+
+	clock->sender_levels = (__u32)(tick_ms * DOUBLING / SENDER_HALF_LIFE_MS);
+	clock->cohort_levels = (__u32)(tick_ms * DOUBLING / COHORT_HALF_LIFE_MS);
 	return 0;
 }
 

@@ -11,18 +11,36 @@
 struct rank {
 	__u64 hash;	   // of the source
 	__u64 trust;	   // its slot of the table of the known, or 0
-	__u64 retry_entry; // goes with the score
+	__u64 retry_entry; // what to remember if it is refused, or 0
 	union {
 		struct {
 			__u32 tier_counter; // 0 unless it met a contested budget
-			__u8 retry_score;   // 0, the best, unless the retry table was consulted
 			__u8 tier;
 			bool is_known;
 			bool is_under_flood; // a budget is contested, or lately was flooded
+			__u8 cohort;
 		};
 		__u64 findings; // all of those, to be cleared in one store
 	};
+	// Of the last contested budget that it met.
+	union {
+		struct {
+			bool is_suspect;
+			bool is_flooded;
+			bool is_swamped;
+			bool renews; // a refusal would keep the contest going
+		};
+		__u32 contest_findings;
+	};
 	bool is_dry_run;
+	__u32 rolls[2]; // of the dice so far, by is_dry_run
+};
+
+// What a packet adds to its senders' demands.
+struct demand_sample {
+	__u32 own_level;
+	__u32 level; // with the packets that it stands for
+	__u32 dice;
 };
 
 enum pending_state {

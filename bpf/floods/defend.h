@@ -57,6 +57,8 @@ static __always_inline void defend_assess(const struct frame *frame, struct work
 	struct rank *rank = &work->rank;
 
 	rank->findings = 0;
+	rank->contest_findings = 0;
+	rank->retry_entry = 0;
 	rank->is_dry_run = is_dry_run;
 	rank->hash = trust_hash(packet);
 	rank->trust = trust_find(rank, rank->hash);
@@ -90,27 +92,27 @@ static __always_inline bool defend_learns_from(const struct packet *packet)
 }
 
 // For a packet that a budget has refused. Returns whether it is to be challenged.
-static __always_inline bool defend_note_refusal(const struct workspace *work, __u32 contest_number,
-						__u32 counter)
+static __always_inline bool defend_note_refusal(struct workspace *work,
+						const struct limit_plan *limit)
 {
 	const struct packet *packet = &work->packet;
 
 	if (!defend_learns_from(packet))
 		return false;
-	return contest_note_refusal(contest_number, counter, work) &&
-	       packet_opens_connection(packet);
+	budget_note_refusal(work, limit);
+	return work->rank.is_flooded && !work->rank.is_known && packet_opens_connection(packet);
 }
 
 // For a packet that the group has admitted.
-static __always_inline void defend_note_admission(const struct workspace *work)
+static __always_inline void defend_note_admission(struct workspace *work)
 {
 	const struct packet *packet = &work->packet;
 	const struct rank *rank = &work->rank;
 
 	if (!defend_learns_from(packet))
 		return;
-	if (rank->tier_counter)
-		count_packet(rank->tier_counter, packet);
+	if (unlikely(rank->tier_counter))
+		budgets_note_admission(work);
 	if (packet->traits & TRAIT_FROM_PROXY)
 		return;
 

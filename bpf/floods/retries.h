@@ -1,4 +1,4 @@
-// Remembers whom a flooded budget has refused. A real client comes back, and a forged source does
+// Remembers whom a contested budget has refused. A real client comes back, and a forged source does
 // so only by chance, which is the less likely the sooner it comes, and if from the same port.
 #pragma once
 
@@ -13,7 +13,7 @@
 #define RETRY_STEP_BITS 6
 #define RETRY_ENTRY_BITS (RETRY_SOURCE_BITS + RETRY_PORT_BITS + RETRY_STEP_BITS)
 #define RETRY_MEMORY_STEPS 16 // of half a second
-// A lower score is more surely a retry.
+#define RETRY_SOON_STEPS 2
 #define SCORE_OF_NO_RETRY (2ULL * RETRY_MEMORY_STEPS)
 
 #define LOW_BITS(value, bits) ((value) & ((1ULL << (bits)) - 1))
@@ -21,12 +21,8 @@
 ARRAY(retries, __u64, 0);
 ARRAY(dry_retries, __u64, 0);
 
-// Returns null while the budget is swamped.
-static __always_inline __u64 *retry_word(const struct contest *contest, const struct rank *rank,
-					 const struct clock *clock)
+static __always_inline __u64 *retry_word(const struct rank *rank)
 {
-	if (clock->ticks < contest->swamped_until)
-		return NULL;
 	return array_at(rank_has_own_tables(rank) ? (void *)&dry_retries : &retries,
 			set_of_hash(rank->hash, RETRY_WORDS));
 }
@@ -61,18 +57,57 @@ static __always_inline __u64 retry_score(__u64 word, __u64 entry)
 	return SCORE_OF_NO_RETRY;
 }
 
-static __always_inline bool retry_is_news(__u64 score)
+// Returns a light stranger's cohort, and leaves what to remember if it is refused.
+//
+// A new port is remembered, since the source's entry may be of a packet that forged its address. It
+// inherits a young entry's age, or a source that keeps sending would always seem to retry at once.
+static __always_inline enum cohort retries_rank(struct workspace *work)
 {
-	return score >= RETRY_MEMORY_STEPS;
+	struct rank *rank = &work->rank;
+	const __u64 *word = retry_word(rank);
+	__u64 entry = retry_entry(rank->hash, work->packet.field[FIELD_SOURCE_PORT], &work->clock);
+	__u64 score = likely(word) ? retry_score(READ_ONCE(*word), entry) : SCORE_OF_NO_RETRY;
+	__u64 age = score % RETRY_MEMORY_STEPS;
+
+	rank->retry_entry = entry;
+	if (likely(score == SCORE_OF_NO_RETRY))
+		return COHORT_FIRST_TIME;
+	if (score < RETRY_MEMORY_STEPS)
+		rank->retry_entry = 0;
+	else if (age < RETRY_MEMORY_STEPS / 2)
+		rank->retry_entry +=
+			LOW_BITS(entry - age, RETRY_STEP_BITS) - LOW_BITS(entry, RETRY_STEP_BITS);
+
+	enum cohort soon = score < RETRY_MEMORY_STEPS ? COHORT_RETRY_SOON : COHORT_MOVED_SOON;
+
+	if (!age)
+		return soon + COHORT_RETRY_AT_ONCE - COHORT_RETRY_SOON;
+	return age <= RETRY_SOON_STEPS ? soon : soon + COHORT_RETRY_LATE - COHORT_RETRY_SOON;
 }
 
-// A new port is remembered, since the source's entry may be of a packet that forged its address. It
-// inherits a young entry's age, or a source that keeps sending would always have the best score.
-static __always_inline void retry_remember(__u64 *word, __u64 entry, __u64 score)
+static __always_inline void retries_remember(const struct workspace *work)
 {
-	__u64 age = score - RETRY_MEMORY_STEPS;
+	__u64 *word = work->rank.retry_entry ? retry_word(&work->rank) : NULL;
 
-	if (unlikely(age < RETRY_MEMORY_STEPS / 2))
-		entry += LOW_BITS(entry - age, RETRY_STEP_BITS) - LOW_BITS(entry, RETRY_STEP_BITS);
-	*word = *word << RETRY_ENTRY_BITS | entry;
+	if (word)
+		*word = *word << RETRY_ENTRY_BITS | work->rank.retry_entry;
+}
+
+static __always_inline bool cohort_is_of_retries(enum cohort cohort)
+{
+	return cohort >= COHORT_RETRY_SOON && cohort <= COHORT_MOVED_LATE;
+}
+
+// A bit for each cohort whose demand a packet adds to. A retry also counts with those that are less
+// surely retries, and with first-timers, so that the surer never go behind them.
+static __always_inline __u64 cohorts_counting(__u64 cohort)
+{
+	if (!cohort_is_of_retries((enum cohort)cohort))
+		return 1ULL << (cohort & 63);
+
+	__u64 to_first_time = (2ULL << COHORT_FIRST_TIME) - (1ULL << cohort);
+	__u64 sooner_but_moved = (1ULL << (cohort + COHORT_MOVED_SOON - COHORT_RETRY_SOON)) -
+				 (1ULL << COHORT_MOVED_SOON);
+
+	return cohort < COHORT_MOVED_SOON ? to_first_time & ~sooner_but_moved : to_first_time;
 }

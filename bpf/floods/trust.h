@@ -15,6 +15,15 @@ static __always_inline bool rank_has_own_tables(const struct rank *rank)
 	return rank->is_dry_run && settings.has_dry_trust;
 }
 
+// Its high bits are the most random. CPUs that have rolled as often differ by the time.
+static __always_inline __u64 rank_roll_dice(struct workspace *work)
+{
+	struct rank *rank = &work->rank;
+	__u64 rolls = rank->is_dry_run ? ++rank->rolls[1] : ++rank->rolls[0];
+
+	return hash_mix(rank->hash + (work->clock.ticks << 32) + rolls);
+}
+
 static __always_inline struct source source_of(const struct packet *packet)
 {
 	const __u64 *field = packet->field;
@@ -129,7 +138,8 @@ static __always_inline __u64 trust_slot_credited(__u64 slot, __u64 hash, __u32 c
 	return hash << 32 | trust_second(clock) << TRUST_BITS | level;
 }
 
-// Only a proof can take the slot of a known source.
+// A known source gives way only in a set that has no other slots, and then the longest idle does. So
+// noise evicts at most one of a set, and a table full of forged sources still has room for a real one.
 VERIFIED_ONCE int trust_credit(const struct rank *rank, __u64 hash, __u32 credit,
 			       const struct clock *clock)
 {
@@ -142,8 +152,7 @@ VERIFIED_ONCE int trust_credit(const struct rank *rank, __u64 hash, __u32 credit
 	__u64 *place = &set->slot[index % TRUST_SET_SLOTS], slot = READ_ONCE(*place);
 	bool is_own = slot >> 32 == (__u32)hash;
 
-	if (!is_own && (!credit || ((trust_slot_level(slot, clock) & TRUST_KNOWN) &&
-				    !(credit & CREDIT_PROOF))))
+	if (!is_own && !credit)
 		return 0;
 
 	__u64 credited = trust_slot_credited(is_own ? slot : 0, hash, credit, clock);

@@ -9,6 +9,8 @@
 #include "limits/table.h"
 #include "limits/warm_up.h"
 
+#define WINDOW_PARTS 1024
+
 // A charge that is larger than its window fills this many.
 static __always_inline __u64 windows_filled_by(const struct limit_plan *limit, __u64 cost)
 {
@@ -21,10 +23,25 @@ static __always_inline __u64 windows_overdrawn_by(const struct limit_plan *limit
 	return count > limit->depth ? count / limit->depth - 1 : 0;
 }
 
+// A window has no refill, so while there is a reserve, half of the window is held back too, and is
+// released evenly. The reserve itself is released in the last eighth.
+static __always_inline __u64 fixed_window_kept(const struct limit_plan *limit, __u64 reserve,
+					       __u64 time_left)
+{
+	__u64 parts_left = time_left / (limit->window / WINDOW_PARTS);
+
+	return (parts_left * limit->depth / 2 + least_of(8 * parts_left, WINDOW_PARTS) * reserve) /
+	       WINDOW_PARTS;
+}
+
 static __always_inline void fixed_window_reprice(const struct limit_plan *limit,
 						 struct charge *charge)
 {
-	charge->now += limit->window - charge->now % limit->window;
+	__u64 time_left = limit->window - charge->now % limit->window;
+
+	charge->now += time_left;
+	if (unlikely(charge->kept))
+		charge->kept = fixed_window_kept(limit, charge->kept, time_left);
 	// One that may overdraw does that instead, which whole windows would leave it no room to
 	// do.
 	if (unlikely(charge->cost > limit->depth) && !charge->may_overdraw)

@@ -44,19 +44,18 @@ static __always_inline bool group_check_limit(struct workspace *work,
 					      const struct limit_plan *limit, __u32 features,
 					      bool may_be_fragment, struct charge *charge)
 {
-	struct contest *contest = features & FEATURE_CONTEST ? contest_at(limit->contest) : NULL;
-	__u64 reserve = contest ? contest_reserve(contest, limit, work, may_be_fragment) : 0;
-
 	charge_packet(charge, limit, features, &work->packet, may_be_fragment);
-	charge->reserve = reserve;
+	if (features & FEATURE_CONTEST)
+		charge->reserve = budget_reserve(work, limit, charge->tag, may_be_fragment);
 	charge->is_known = (features & FEATURE_CONTEST) && work->rank.is_known;
 	if (!limit_check(limit, features, &work->clock, charge)) {
 		limit_note_refusal(limit, features, &work->clock, charge);
 		return false;
 	}
 	if ((features & FEATURE_CONTEST) && !charge->debt && charge->kept &&
+	    !(features & (FEATURE_FIXED_WINDOW | FEATURE_SLIDING_WINDOW)) &&
 	    charge->slot != SLOT_OF_NEW_KEY)
-		contest_note_full(limit);
+		contest_note_full(limit, charge->tag);
 	return true;
 }
 

@@ -94,7 +94,8 @@ static __always_inline bool sliding_check(const struct limit_plan *limit, struct
 {
 	charge->now = clock_of_limit(clock, limit, features_of(limit));
 	charge->cost = charge->amount;
-	charge->used = charge->debt = charge->kept = 0;
+	charge->kept = charge->reserve;
+	charge->used = charge->debt = 0;
 	return !table_find(limit, charge) || sliding_check_cells(limit, clock, charge);
 }
 

@@ -63,10 +63,10 @@ static __always_inline void warm_up_advance(const struct limit_plan *limit,
 					    const struct clock *clock, __u64 into_step_ns,
 					    struct charge *charge)
 {
-	const struct contest *contest = charge->is_known ? contest_of(limit) : NULL;
+	const struct budget *budget = charge->is_known ? budget_of(limit) : NULL;
 	__u64 rest_of_step = limit->warm_up.step - into_step_ns * limit->units_per_ns;
 	// A flood takes the advance before there is any reserve, so the known may draw on the next.
-	bool borrows = contest && clock->ticks < contest->flooded_until;
+	bool borrows = budget && clock->ticks < budget->contest.flooded_until;
 
 	charge->now += borrows ? limit->warm_up.step : rest_of_step;
 	// A reserve that outlasted its step would be lost under the next refill.
@@ -79,10 +79,10 @@ static __always_inline void warm_up_advance(const struct limit_plan *limit,
 static __always_inline void warm_up_note_end(const struct limit_plan *limit,
 					     const struct clock *clock)
 {
-	struct contest *contest = contest_of(limit);
+	struct budget *budget = budget_of(limit);
 
-	if (contest)
-		contest->reserving_from = clock->ticks;
+	if (budget)
+		budget->contest.reserving_from = clock->ticks;
 }
 
 // A limit that warms up has a clock whose steps are nanoseconds.

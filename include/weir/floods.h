@@ -1,13 +1,46 @@
-// A shared budget under a flood is spent in order of trust. This is the state of that contest.
+// A budget is a limit that many sources share. This is the state by which one that is contested is
+// spent on the lightest senders first.
 #pragma once
 
 #include "weir/packet.h"
 
-// From the least trusted. A suspect is a stranger that fits a pattern of the flood, and a retry
-// comes from a source that the budget has just refused.
+// How reports sort the packets of a contested budget. A suspect is a stranger that fits a pattern of
+// the flood, and a retry comes from a source that the budget has just refused.
 enum tier { TIER_SUSPECT, TIER_SUSPECT_RETRY, TIER_STRANGER, TIER_RETRY, TIER_KNOWN, TIER_COUNT };
 
-enum { MAX_PATTERNS = 4, FLOOD_SAMPLES = 2048, RETRY_WORDS = 3 << 18, TRUST_SET_SLOTS = 4 };
+// Senders that look alike. Each cohort has a twin, for those that fit a pattern of the flood.
+enum cohort {
+	COHORT_NONE, // a known source that is heavy enough to be weighed by itself
+	// Retries from the same port and then from another, each from the least likely to be chance.
+	COHORT_RETRY_SOON,
+	COHORT_RETRY_AT_ONCE,
+	COHORT_RETRY_LATE,
+	COHORT_MOVED_SOON,
+	COHORT_MOVED_AT_ONCE,
+	COHORT_MOVED_LATE,
+	COHORT_FIRST_TIME,
+	COHORT_HEAVY, // strangers that keep sending
+	COHORT_KNOWN,
+	COHORT_COUNT
+};
+
+enum {
+	COHORT_DEMANDS = 2 * (COHORT_COUNT - 1),
+	MAX_PATTERNS = 8,
+	FLOOD_SAMPLES = 2048,
+	RETRY_WORDS = 3 << 18,
+	KEY_CONTESTS = 4096,
+	TRUST_SET_SLOTS = 4,
+	DEMAND_SET_SLOTS = 4,
+};
+
+// Demands and marks are logarithms, in levels.
+#define DOUBLING_BITS 5
+#define DOUBLING (1ULL << DOUBLING_BITS)
+#define SENDER_HALF_LIFE_MS 2000
+#define COHORT_HALF_LIFE_MS 500
+// The marks that even a small burst has room to tell apart.
+#define MARK_RANGE (16 * DOUBLING)
 
 // What a pattern can fix besides the network: a packet's source port, length, TTL and family.
 #define FINGERPRINT_SOURCE_PORT 0xffffULL
@@ -37,32 +70,48 @@ static inline bool pattern_fits(const struct pattern *pattern, struct source sou
 		 ((source.fingerprint ^ pattern->value.fingerprint) & pattern->mask.fingerprint));
 }
 
-// One for each shared inbound token bucket. Times are in ticks, but for those in nanoseconds, which
-// are for userspace.
+// Of a budget, or of one of its keys. Times are in ticks.
 struct contest {
-	__u64 contested_until;	// known clients have a reserve
-	__u64 flooded_until;	// every tier has
-	__u64 known_seen_until; // the known need none unless they have come lately
-	__u64 swamped_until;	// too many are refused for a retry to be remembered
-	__u64 reserving_from;	// when the reserve for the known began to grow
+	__u64 tag; // of the key, or 0
+	__u64 contested_until;
+	__u64 flooded_until;
 	__u64 calm_from;
+	__u64 reserving_from; // when the reserve for the known began to grow
+	__u64 unranked_from;  // the next packet may then pass whatever its mark; in parts of a tick
+	__u32 refusal_demand;
+	bool has_filled; // the bucket has, since contested_until last moved
+	bool is_swamped; // too many are refused for a retry to be remembered
+	__u8 unused[2];
+	__u32 cohort_demand[COHORT_DEMANDS];
+};
+
+// Times are in ticks, but for those in nanoseconds, which are for userspace.
+struct budget {
+	struct contest contest;
+	// No reserve is kept for those who have not come lately.
+	__u64 known_seen_until;
+	__u64 shared_until; // more than one source has
+	__u64 last_source;
 	__u64 contested_until_ns;
 	__u64 flooded_until_ns;
+	__u64 name_hash; // by which the next generation finds it
+	__u64 is_dry_run;
 	__u64 pattern_count; // written by the agent
 	struct pattern patterns[MAX_PATTERNS];
-	__u64 name_hash;  // by which the next generation finds it
-	__u64 has_filled; // the bucket has, since contested_until last moved
-	__u64 is_dry_run;
-	__u64 unused[4];
-	// Written at each mark, so on a cache line of their own.
-	__u64 marked_at;
-	__u64 marks; // since flooded_until last moved
-	__u64 also_unused[6];
+};
+
+struct demand_slot {
+	__u32 tag;
+	__u32 demand;
+};
+
+struct demand_set {
+	struct demand_slot slot[DEMAND_SET_SLOTS];
 };
 
 struct flood_sample {
 	struct source source;
-	__u64 contest; // 1 + its index
+	__u64 budget; // 1 + its index
 };
 
 // A ring that overwrites.

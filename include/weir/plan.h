@@ -67,7 +67,7 @@ struct limit_group {
 	// The shortest run of them that holds all that ban, counted from `first`.
 	__u8 first_banning;
 	__u8 banning_count;
-	bool has_budget; // a shared limit that is spent in order of trust
+	bool has_budget; // see FEATURE_CONTEST
 };
 
 struct service_plan {
@@ -130,7 +130,7 @@ enum algorithm {
 enum limit_feature {
 	FEATURE_SHARED = 1 << 0,   // its state is in its shared bucket, and not in the bucket table
 	FEATURE_WIDE_KEY = 1 << 1, // its key has other parts than the top half of the source
-	FEATURE_CONTEST = 1 << 2,  // it is spent in order of trust
+	FEATURE_CONTEST = 1 << 2,  // it is a budget, spent on the lightest senders first
 	FEATURE_CONN_COUNT = 1 << 3,
 	FEATURE_ADMITS_NOTHING = 1 << 4,
 	FEATURE_EXCEPTIONS = 1 << 5,
@@ -190,7 +190,7 @@ struct limit_plan {
 	__u16 id;	     // stays with the limit across reloads; never 0
 	__u16 exempt_traits;
 	__u16 detour_traits; // see limit_detour_traits()
-	__u16 contest;	     // 1 + an index into the contests; 0 if it is spent in no order
+	__u16 contest;	     // 1 + an index into the budgets, or 0
 	__u16 features;
 	__u8 key_parts;
 	__u8 algorithm;
@@ -203,10 +203,10 @@ struct limit_plan {
 	__u64 units_per_ns;
 	__u64 window;	  // the length of a fixed window, or of a sliding one's cell
 	__u64 queue_lead; // the debt that a packet may find and still not wait
-	// While it is contested, what a packet must leave for the known and for each other higher
-	// tier.
+	// What a packet must leave of a contested budget for each level of its mark, in parts of a
+	// unit, and the most that it leaves for its mark or for the known.
+	__u64 mark_reserve;
 	__u64 known_reserve;
-	__u64 tier_reserve;
 	__u64 reserve_growth_ticks; // after which known_reserve is whole
 	// Each tier has one for what passed, then one for what was refused.
 	__u32 first_tier_counter;
@@ -214,7 +214,11 @@ struct limit_plan {
 	struct ban_plan ban;
 	struct warm_up_plan warm_up;
 	__u32 evicted_counter;
-	__u32 padding[3]; // to whole cache lines
+	__u16 packet_level; // a sender's demand after one packet
+	__u16 full_level;   // a cohort's, when it fills the budget
+	// A sixteenth of a contested budget is unranked. This is the time from one such packet or byte
+	// to the next, in parts of a tick.
+	__u64 unranked_gap;
 };
 
 // One test of a packet's traits against these finds all that is out of the ordinary for a limit.
@@ -224,9 +228,12 @@ static inline __u16 limit_detour_traits(const struct limit_plan *limit)
 	       (limit->features ? TRAIT_ALWAYS : 0);
 }
 
-// The reserve for the known starts at a part of a tier's, and grows by that part of the refill.
-// Taken at once from an empty bucket, it would shut everyone else out until it had filled.
+// The reserve for the known starts at what MARK_RANGE takes, and grows by a part of the refill. Taken
+// at once from an empty bucket, it would shut everyone else out until it had filled.
 enum { RESERVE_GROWTH_DIVISOR = 4 };
+
+// How fine the parts are.
+enum { MARK_RESERVE_BITS = 8, UNRANKED_TICK_BITS = 24 };
 
 enum { HOST_FILTER_MAX_BYTES = 1 << 20 };
 
@@ -259,7 +266,7 @@ struct settings {
 	__u32 host_filter_shift;	  // 0 if nothing is listed or banned
 	__u32 network_root[FAMILY_COUNT]; // of trees of the prefixes that are too short for the
 					  // filter
-	__u32 trust_sets;		  // 0 unless there is a shared inbound budget
+	__u32 trust_sets;		  // 0 unless there is a budget
 	__u32 list_root[FAMILY_COUNT];
 	__u32 manual_ban_root[FAMILY_COUNT];
 	__u32 redis_root[FAMILY_COUNT];

@@ -169,10 +169,10 @@ Test(suspects, patterns_lapse_with_the_lease_and_with_the_flood)
 {
 	struct forger forger = { of_one_length, .per_second = FLOOD_PER_SECOND };
 	struct forger nobody = { .per_second = 0 };
-	const struct contest *contest;
+	const struct budget *budget;
 
 	load_with_agent();
-	contest = watch.contests.data;
+	budget = watch.budgets.data;
 	first_timers_served(&forger, TICKS_PER_SECOND, true);
 	expect_between(first_timers_served(&forger, TICKS_PER_SECOND / 2, false), 495, 500);
 	first_timers_served(&forger, TICKS_PER_SECOND, false);
@@ -184,7 +184,7 @@ Test(suspects, patterns_lapse_with_the_lease_and_with_the_flood)
 	first_timers_served(&nobody, 2 * TICKS_PER_SECOND, true);
 	expect_words("dns.all was contested, and is calm now.");
 	expect_no_pattern();
-	expect_number(contest->pattern_count, FAMILY_COUNT, "They are kept for the next pulse.");
+	expect_number(budget->pattern_count, FAMILY_COUNT, "They are kept for the next pulse.");
 	first_timers_served(&nobody, 9 * TICKS_PER_SECOND, true);
-	expect_number(contest->pattern_count, 0);
+	expect_number(budget->pattern_count, 0);
 }

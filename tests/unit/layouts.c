@@ -43,7 +43,7 @@ static const struct held {
 	{ "holder", 3, 0x5bfd8614edd90d16 },
 	{ "agent", 3, 0xdbbb84768fa96505 },
 	{ "journal", 3, 0x54c05f53d980de9d },
-	{ "contests", 3, 0x95a107dedc315139 },
+	{ "budgets", 4, 0 },
 	{ "flood_samples", 3, 0x478414207c272266 },
 	{ "sources", 3, 0xae04d039eefd49ba },
 	{ "tree_nodes", 3, 0x2df2b87983a6083b },

@@ -5,10 +5,10 @@
 #include "base/memory.h"
 #include "rules/address.h"
 
-// A trait starts a pattern if a quarter of the unexplained samples share it. Other traits join the
+// A trait starts a pattern if a tenth of the unexplained samples share it. Other traits join the
 // pattern if nearly all of those share them too; the odd one out is a real client that was refused.
 enum {
-	STARTING_SHARE_DIVISOR = 4,
+	STARTING_SHARE_DIVISOR = 10,
 	JOINING_PERCENT = 98,
 	MIN_MEMBERS = 12,
 	ODD_ONES_OUT = 1,

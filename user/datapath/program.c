@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "datapath/contests.h"
+#include "datapath/budgets.h"
 #include "datapath/kernel.h"
 #include "datapath/skeleton.h"
 #include "datapath/store.h"
@@ -18,7 +18,7 @@ struct state_map {
 };
 
 struct state_maps {
-	struct state_map of[27];
+	struct state_map of[29];
 };
 
 // Each is shared with the generation before, unless its size has changed.
@@ -55,6 +55,8 @@ static struct state_maps state_maps_of(const struct plan *plan)
 		{ "retries", 3, uses->trust_sets ? RETRY_WORDS : 0 },
 		{ "dry_trust", 4, uses->has_dry_trust ? uses->trust_sets : 0 },
 		{ "dry_retries", 4, uses->has_dry_trust ? RETRY_WORDS : 0 },
+		{ "demands", 4, uses->trust_sets << uses->has_dry_trust },
+		{ "key_contests", 4, uses->trust_sets ? 2 * KEY_CONTESTS : 0 },
 		{ "holder", 3, 1 },
 		{ "agent", 3, 1 },
 		{ "journal", 3, 1 },
@@ -63,7 +65,7 @@ static struct state_maps state_maps_of(const struct plan *plan)
 
 // These are not shared, but a later weir reads their values: to copy them, or as the agent.
 static const struct carried_table read_maps[] = {
-	{ "contests", 3 },   { "flood_samples", 3 }, { "sources", 3 },
+	{ "budgets", 4 },   { "flood_samples", 3 }, { "sources", 3 },
 	{ "tree_nodes", 3 }, { "tree_slots", 3 },
 };
 
@@ -82,7 +84,7 @@ struct carried_tables program_carried_tables(void)
 
 // These belong to one generation, but other processes use them. The kernel would empty `stages`
 // once no process or pin held it.
-static const char *const own_maps[] = { "counters",   "contests",    "flood_samples", "sources",
+static const char *const own_maps[] = { "counters",   "budgets",    "flood_samples", "sources",
 					"limits",     "limit_by_id", "refusals",      "tree_nodes",
 					"tree_slots", "stages" };
 
@@ -207,7 +209,7 @@ static void size_maps(struct weir_bpf *skeleton, const struct plan *plan)
 	bpf_map__set_value_size(skeleton->maps.limits,
 				(plan->settings.limit_rows + MAX_PACKET_LIMITS) *
 					(__u32)sizeof(struct limit_plan));
-	bpf_map__set_max_entries(skeleton->maps.contests,
+	bpf_map__set_max_entries(skeleton->maps.budgets,
 				 (__u32)json_array_size(plan->contest_paths) + 1);
 	bpf_map__set_max_entries(skeleton->maps.counters, (__u32)plan->refusals.count);
 }
@@ -353,7 +355,7 @@ static int start_defence(const struct weir_bpf *skeleton, const struct plan *pla
 {
 	bool ends_dry_run = false;
 
-	if (contests_start(bpf_map__fd(skeleton->maps.contests), plan, previous_dir, &ends_dry_run,
+	if (budgets_start(bpf_map__fd(skeleton->maps.budgets), plan, previous_dir, &ends_dry_run,
 			   error))
 		return -1;
 	if (ends_dry_run &&

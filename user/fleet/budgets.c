@@ -21,7 +21,7 @@ static void grant_all(struct budgets *budgets, uint64_t now_ns)
 	uint32_t fallback = fallback_share(budgets);
 
 	for (size_t i = 0; i < budgets->leases.limits.count; i++) {
-		struct budget *budget = &budgets->of_limit[i];
+		struct budget_share *budget = &budgets->of_limit[i];
 
 		budget->is_leased = now_ns < budget->lease_ends_ns;
 		lease_grant(&budgets->leases.limits.items[i],
@@ -44,7 +44,7 @@ static void note_spending(struct budgets *budgets, uint64_t now_ns)
 {
 	for (size_t i = 0; i < budgets->leases.limits.count; i++) {
 		const struct leased_limit *limit = &budgets->leases.limits.items[i];
-		struct budget *budget = &budgets->of_limit[i];
+		struct budget_share *budget = &budgets->of_limit[i];
 		double burst = limit->per_second * refill_ns_of(limit) / NS_PER_SECOND;
 		// A refund can take the count back.
 		uint64_t admitted =
@@ -59,7 +59,7 @@ static void note_spending(struct budgets *budgets, uint64_t now_ns)
 
 // Shares are parts of the whole, so they hold even when the rate has changed.
 static void inherit(const struct budgets *budgets, const struct leased_limit *limit,
-		    struct budget *budget)
+		    struct budget_share *budget)
 {
 	for (size_t i = 0; i < budgets->leases.limits.count; i++) {
 		const struct leased_limit *former = &budgets->leases.limits.items[i];
@@ -81,7 +81,7 @@ int budgets_follow(struct budgets *budgets, struct state state, const json_t *ma
 		return -1;
 	}
 
-	struct budget *of_limit = allocate_zeroed(leases.limits.count + 1, sizeof(*of_limit));
+	struct budget_share *of_limit = allocate_zeroed(leases.limits.count + 1, sizeof(*of_limit));
 
 	note_spending(budgets, now_ns);
 	for (size_t i = 0; i < leases.limits.count; i++) {
@@ -115,7 +115,7 @@ static double period_ns_of(const struct leased_limit *limit)
 }
 
 // A host that is refusing takes on the fleet's warmth, so that load can move to a cold host.
-static void share_warmth(const struct leased_limit *limit, const struct budget *budget,
+static void share_warmth(const struct leased_limit *limit, const struct budget_share *budget,
 			 uint64_t now_ns)
 {
 	if (limit->warm_up.period && budget->warm_until_ns > now_ns &&
@@ -163,7 +163,7 @@ void budgets_claim(struct budgets *budgets, json_t *request, uint64_t now_ns)
 
 // One bucket for all would be empty by now. A host that is offered a little more than its share
 // would otherwise keep the fleet over its budget for as long as its part of the burst lasted.
-static void end_burst_if_spent(const struct leased_limit *limit, struct budget *budget,
+static void end_burst_if_spent(const struct leased_limit *limit, struct budget_share *budget,
 			       bool is_spent, uint64_t now_ns)
 {
 	double rate = limit->per_second * budget->leased_share / (double)SHARE_OF_ALL;
@@ -174,7 +174,7 @@ static void end_burst_if_spent(const struct leased_limit *limit, struct budget *
 		budget->spent += lease_forfeit_burst(limit, now_ns);
 }
 
-static void take_lease(const struct leased_limit *limit, struct budget *budget, const json_t *lease,
+static void take_lease(const struct leased_limit *limit, struct budget_share *budget, const json_t *lease,
 		       uint64_t asked_ns, uint64_t now_ns)
 {
 	budget->leased_share = (uint32_t)json_count_at(lease, "share");
@@ -198,7 +198,7 @@ void budgets_accept(struct budgets *budgets, const struct answer *answer, uint64
 	for (size_t i = 0; i < budgets->leases.limits.count; i++) {
 		const struct leased_limit *limit = &budgets->leases.limits.items[i];
 		const json_t *lease = json_object_get(answer->shares, limit->path);
-		struct budget *budget = &budgets->of_limit[i];
+		struct budget_share *budget = &budgets->of_limit[i];
 
 		if (!lease)
 			continue;
@@ -217,7 +217,7 @@ json_t *budgets_describe(const struct budgets *budgets)
 
 	for (size_t i = 0; i < budgets->leases.limits.count; i++) {
 		const struct leased_limit *limit = &budgets->leases.limits.items[i];
-		const struct budget *budget = &budgets->of_limit[i];
+		const struct budget_share *budget = &budgets->of_limit[i];
 		double share = (double)limit->bucket->lease.share / (double)SHARE_OF_ALL;
 
 		json_object_set_new(

@@ -5,7 +5,7 @@
 #include "datapath/leases.h"
 #include "fleet/exchange.h"
 
-struct budget {
+struct budget_share {
 	struct demand_meter meter;
 	uint32_t leased_share;
 	bool is_leased;		 // whether that is the share in force
@@ -18,7 +18,7 @@ struct budget {
 
 struct budgets {
 	struct leases leases;
-	struct budget *of_limit;
+	struct budget_share *of_limit;
 	struct headcount headcount;
 	struct slowness slowness; // no lease is taken while Redis is slow
 	const struct fleet_rule *fleet;

@@ -7,16 +7,7 @@
 #include "weir/state.h"
 
 enum {
-	KNOWN_RESERVE_DIVISOR = 2,
-	TIER_RESERVE_DIVISOR = 8,
-	TIER_RESERVE_PACKETS = 768,
-	LEAST_TIER_RESERVE_PACKETS = 2,
-	TIER_RESERVE_MS = 500,
-	LEASED_TIER_RESERVE_MS = 25,
-	SLOTS_PER_TRUST_SLOT = 2,
-	MIN_TRUST_SETS = 1024,
 	LIMIT_IDS_PER_STEP = 1024,
-	COUNTERS_PER_TIER = 2,
 	MOST_DIGITS = 20,
 	SIGNATURE_BYTES = 256,
 };
@@ -280,70 +271,4 @@ struct limit_plan plan_limit(struct layout *layout, const struct limit *limit, c
 	settings->has_queues |= limit->queue_ns > 0;
 	settings->has_bans |= limit->ban.after > 0;
 	return compiled;
-}
-
-// A tier's reserve is set aside at once, and the tiers below get nothing meanwhile. What it holds
-// back when a sender changes tier would also show in a fleet's total.
-static uint128 most_tier_reserve(const struct limit_plan *compiled)
-{
-	uint64_t span_ms = compiled->fallback_share ? LEASED_TIER_RESERVE_MS : TIER_RESERVE_MS;
-	uint128 refill = (uint128)span_ms * NS_PER_MS * compiled->units_per_ns;
-
-	return MIN(MAX(refill, LEAST_TIER_RESERVE_PACKETS * packet_cost(compiled)),
-		   TIER_RESERVE_PACKETS * packet_cost(compiled));
-}
-
-// The known may come in bursts, as a TCP sender's window does. The other tiers' packets come one by
-// one, and their reserve need only be deep enough to rank retries within it.
-void plan_contest(struct layout *layout, const char *path, struct limit_plan *compiled)
-{
-	struct plan *plan = layout->plan;
-
-	if (compiled->algorithm != ALGORITHM_TOKEN_BUCKET || !compiled->unit_cost ||
-	    (compiled->key_parts & (KEY_SOURCE | KEY_SOURCE_PORT)))
-		return;
-	json_array_append_new(plan->contest_paths, json_string(path));
-	compiled->contest = (uint16_t)json_array_size(plan->contest_paths);
-	compiled->features |= FEATURE_CONTEST;
-	*vector_append(&plan->contest_is_dry_run) = compiled->is_dry_run;
-	plan->settings.has_dry_trust |= compiled->is_dry_run != plan->contest_is_dry_run.items[0];
-
-	// The lowest tier needs room for a whole refill, or some of it would go to waste.
-	uint64_t spare = compiled->depth -
-			 (uint64_t)MIN(compiled->depth,
-				       compiled->units_per_clock_step + packet_cost(compiled));
-
-	compiled->known_reserve = spare / KNOWN_RESERVE_DIVISOR;
-	compiled->reserve_growth_ticks =
-		(compiled->known_reserve / compiled->units_per_ns / NS_PER_SECOND + 1) *
-		RESERVE_GROWTH_DIVISOR * plan->settings.ticks_per_second;
-	compiled->tier_reserve =
-		(uint64_t)MIN(spare / TIER_RESERVE_DIVISOR, most_tier_reserve(compiled));
-	plan->settings.trust_sets = MAX(
-		layout->rules->capacity / SLOTS_PER_TRUST_SLOT / TRUST_SET_SLOTS, MIN_TRUST_SETS);
-}
-
-void plan_tier_places(struct plan *plan)
-{
-	vector_for_each(limit, &plan->limits)
-		if (limit->contest)
-			limit->first_tier_counter =
-				(uint32_t)plan->refusals.count +
-				(limit->contest - 1U) * COUNTERS_PER_TIER * TIER_COUNT;
-}
-
-void plan_tier_counters(struct plan *plan)
-{
-	const json_t *path;
-	size_t i;
-
-	json_array_foreach(plan->contest_paths, i, path) {
-		for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
-			struct counter_label label = { .reason = tier_names[tier],
-						       .limit = json_string_value(path) };
-
-			plan_add_counter(plan, KIND_TIER_PASSED, label);
-			plan_add_counter(plan, KIND_TIER_REFUSED, label);
-		}
-	}
 }

@@ -56,7 +56,7 @@ static void add_contests(struct layout *layout, struct members *members)
 {
 	for (struct member *member = members->items; member < members->items + members->count;
 	     member++)
-		plan_contest(layout, member->path, &member->compiled);
+		plan_contest(layout, member->limit, member->path, &member->compiled);
 }
 
 static uint16_t index_of_body(struct plan *plan, const struct node *body)

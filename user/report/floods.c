@@ -1,35 +1,38 @@
 // What a report says of contested budgets.
 #include "control/patterns.h"
+#include "datapath/budgets.h"
 #include "report/snapshot.h"
 #include "report/table.h"
 #include "report/text.h"
 
-int snapshot_add_contests(json_t *snapshot, struct state state, const json_t *budgets,
+int snapshot_add_contests(json_t *snapshot, struct state state, const json_t *paths,
 			  uint64_t now_ns, struct error *error)
 {
-	CLEANUP(mapping_close) struct mapping contests = { 0 };
+	AUTO_FREE struct budget_rows budgets = { 0 };
 	const json_t *path;
 	size_t i;
 
-	if (!json_array_size(budgets))
+	if (!json_array_size(paths))
 		return 0;
-	if (state_map(state, "contests", false, &contests, error))
+	if (budgets_read(state, &budgets, error))
 		return -1;
-	json_array_foreach(budgets, i, path) {
-		const struct contest *contest = (const struct contest *)contests.data + i;
-		bool is_flooded = contest->flooded_until_ns > now_ns;
+	if (budgets.count < json_array_size(paths))
+		return fail(error, DAMAGED_STATE);
+	json_array_foreach(paths, i, path) {
+		const struct budget *budget = &budgets.items[i];
+		bool is_flooded = budget->flooded_until_ns > now_ns;
 		json_t *patterns = json_array();
 
-		for (size_t p = 0; is_flooded && p < contest->pattern_count && p < MAX_PATTERNS;
+		for (size_t p = 0; is_flooded && p < budget->pattern_count && p < MAX_PATTERNS;
 		     p++) {
-			AUTO_FREE char *words = pattern_describe(&contest->patterns[p]);
+			AUTO_FREE char *words = pattern_describe(&budget->patterns[p]);
 
 			json_array_append_new(patterns, json_string(words));
 		}
 		json_object_update_new(json_object_at(json_object_at(snapshot, "contests"),
 						      json_string_value(path)),
 				       json_pack("{sb sb so}", "contested",
-						 contest->contested_until_ns > now_ns, "flooded",
+						 budget->contested_until_ns > now_ns, "flooded",
 						 is_flooded, "patterns", patterns));
 	}
 	return 0;
@@ -65,7 +68,7 @@ void contests_print(const json_t *snapshot, FILE *out)
 		json_t *tiers = json_object_get(contest, "tiers");
 
 		if (json_flag_at(contest, "contested"))
-			fprintf(out, "\n%s is contested%s, and is spent in order of trust.\n", path,
+			fprintf(out, "\n%s is contested%s, and goes to the lightest senders first.\n", path,
 				json_flag_at(contest, "flooded") ? " by a flood" : "");
 		else if (tiers)
 			fprintf(out, "\n%s was contested, and is calm now.\n", path);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "control/patterns.h"
+#include "datapath/budgets.h"
 
 enum { KEPT_SAMPLES = 256 };
 
@@ -13,27 +14,27 @@ enum { KEPT_SAMPLES = 256 };
 #define FLOOD_MEMORY_NS (10 * NS_PER_SECOND)
 
 struct flood {
-	size_t contest;
+	size_t budget;
 	struct source samples[KEPT_SAMPLES]; // a ring
 	uint64_t sampled_ns[KEPT_SAMPLES];
 	size_t sample_count;
 	uint64_t last_sample_ns;
 };
 
-static struct contest *contest_at(const struct flood_watch *watch, size_t index)
+static struct budget *budget_at(const struct flood_watch *watch, size_t index)
 {
-	return (struct contest *)watch->contests.data + index;
+	return (struct budget *)watch->budgets.data + index;
 }
 
-static struct flood *flood_of(struct flood_watch *watch, size_t contest)
+static struct flood *flood_of(struct flood_watch *watch, size_t budget)
 {
 	vector_for_each(flood, &watch->floods)
-		if ((*flood)->contest == contest)
+		if ((*flood)->budget == budget)
 			return *flood;
 
 	struct flood *begun = *vector_append(&watch->floods) = allocate_zeroed(1, sizeof(*begun));
 
-	begun->contest = contest;
+	begun->budget = budget;
 
 	return begun;
 }
@@ -47,11 +48,11 @@ static void read_samples(struct flood_watch *watch, uint64_t now_ns)
 	     i++) {
 		struct flood_sample sample = ring->sample[i % FLOOD_SAMPLES];
 
-		if (sample.contest - 1 >= json_array_size(watch->budgets) ||
-		    contest_at(watch, sample.contest - 1)->flooded_until_ns <= now_ns)
+		if (sample.budget - 1 >= json_array_size(watch->paths) ||
+		    budget_at(watch, sample.budget - 1)->flooded_until_ns <= now_ns)
 			continue;
 
-		struct flood *flood = flood_of(watch, sample.contest - 1);
+		struct flood *flood = flood_of(watch, sample.budget - 1);
 
 		flood->samples[flood->sample_count % KEPT_SAMPLES] = sample.source;
 		flood->sampled_ns[flood->sample_count++ % KEPT_SAMPLES] = flood->last_sample_ns =
@@ -60,7 +61,7 @@ static void read_samples(struct flood_watch *watch, uint64_t now_ns)
 	watch->samples_read = end;
 }
 
-static void write_patterns(struct contest *contest, const struct flood *flood, uint64_t now_ns)
+static void write_patterns(struct budget *budget, const struct flood *flood, uint64_t now_ns)
 {
 	struct source recent[KEPT_SAMPLES];
 	struct pattern patterns[MAX_PATTERNS];
@@ -72,11 +73,11 @@ static void write_patterns(struct contest *contest, const struct flood *flood, u
 
 	size_t found = patterns_find(recent, count, patterns);
 
-	// A packet that meets a pattern half written is put in the wrong tier, and no more.
-	if (found != contest->pattern_count ||
-	    memcmp(contest->patterns, patterns, found * sizeof(*patterns)) != 0) {
-		memcpy(contest->patterns, patterns, found * sizeof(*patterns));
-		__atomic_store_n(&contest->pattern_count, found, __ATOMIC_RELEASE);
+	// A packet that meets a pattern half written is put in the wrong cohort, and no more.
+	if (found != budget->pattern_count ||
+	    memcmp(budget->patterns, patterns, found * sizeof(*patterns)) != 0) {
+		memcpy(budget->patterns, patterns, found * sizeof(*patterns));
+		__atomic_store_n(&budget->pattern_count, found, __ATOMIC_RELEASE);
 	}
 }
 
@@ -91,26 +92,26 @@ void flood_watch_tick(struct flood_watch *watch, uint64_t now_ns)
 		struct flood *flood = *entry;
 
 		if (flood->last_sample_ns == now_ns)
-			write_patterns(contest_at(watch, flood->contest), flood, now_ns);
+			write_patterns(budget_at(watch, flood->budget), flood, now_ns);
 		if (now_ns - flood->last_sample_ns < FLOOD_MEMORY_NS) {
 			watch->floods.items[kept++] = flood;
 			continue;
 		}
-		contest_at(watch, flood->contest)->pattern_count = 0;
+		budget_at(watch, flood->budget)->pattern_count = 0;
 
 		free(flood);
 	}
 	watch->floods.count = kept;
 }
 
-int flood_watch_follow(struct flood_watch *watch, struct state state, json_t *budgets,
+int flood_watch_follow(struct flood_watch *watch, struct state state, json_t *paths,
 		       struct error *error)
 {
 	flood_watch_close(watch);
-	if (!json_array_size(budgets))
+	if (!json_array_size(paths) || !budgets_are_current(state))
 		return 0;
-	watch->budgets = json_incref(budgets);
-	if (state_map(state, "contests", true, &watch->contests, error))
+	watch->paths = json_incref(paths);
+	if (state_map(state, BUDGETS_PIN, true, &watch->budgets, error))
 		return -1;
 	return state_map(state, "flood_samples", false, &watch->samples, error);
 }
@@ -118,12 +119,12 @@ int flood_watch_follow(struct flood_watch *watch, struct state state, json_t *bu
 void flood_watch_close(struct flood_watch *watch)
 {
 	vector_for_each(flood, &watch->floods) {
-		contest_at(watch, (*flood)->contest)->pattern_count = 0;
+		budget_at(watch, (*flood)->budget)->pattern_count = 0;
 		free(*flood);
 	}
 	free((void *)watch->floods.items);
-	json_decref(watch->budgets);
-	mapping_close(&watch->contests);
+	json_decref(watch->paths);
+	mapping_close(&watch->budgets);
 	mapping_close(&watch->samples);
 	*watch = (struct flood_watch){ 0 };
 }

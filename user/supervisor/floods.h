@@ -8,16 +8,16 @@
 #include "weir/floods.h"
 
 struct flood_watch {
-	struct mapping contests;
+	struct mapping budgets;
 	struct mapping samples;
-	json_t *budgets; // the plan's contest_paths
+	json_t *paths; // the plan's contest_paths
 
 	uint64_t samples_read;
 	VECTOR(struct flood *) floods; // those under way
 };
 
 // Takes a watch that is zeroed, or one that follows an earlier generation.
-int flood_watch_follow(struct flood_watch *watch, struct state state, json_t *budgets,
+int flood_watch_follow(struct flood_watch *watch, struct state state, json_t *paths,
 		       struct error *error);
 void flood_watch_close(struct flood_watch *watch);
 

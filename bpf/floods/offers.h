@@ -1,0 +1,193 @@
+// Learns from what is offered to a budget: whether it is flooded, and the demand of each sender and
+// cohort. A sample of refusals will do for that, with every admission during a contest.
+#pragma once
+
+#include "floods/reserve.h"
+#include "limits/keys.h"
+#include "limits/lease.h"
+
+// One refusal in 2^3 is sampled, or in 2^6 while the budget is swamped. They are drawn by chance, so
+// it does not matter how many CPUs share them.
+#define SAMPLE_BITS 3
+#define SWAMPED_SAMPLE_BITS 6
+// One refusal in 2^7 goes to the agent.
+#define PATTERN_SAMPLE_BITS 7
+// 128 refusals at once, or 180 a second.
+#define FLOOD_LEVEL (7 * DOUBLING)
+// About a million a second, at which the retry table forgets in about one.
+#define SWAMPED_LEVEL (39 * DOUBLING / 2)
+
+ARRAY(flood_samples, struct flood_samples, 1);
+
+static __always_inline __u64 packet_contest_tag(const struct limit_plan *limit,
+						const struct packet *packet)
+{
+	return limit->key_parts ? packet_tag(limit, limit->features, packet) : 0;
+}
+
+// In packets or bytes of the whole budget, of which a host in a fleet has only a share.
+static __always_inline __u64 packet_share_of(const struct limit_plan *limit,
+					     const struct workspace *work)
+{
+	__u64 amount = limit->counts_bytes ? work->packet.bytes : work->packet.segments;
+
+	return features_of(limit) & FEATURE_LEASE
+		       ? lease_cost(limit, &work->clock, amount) / limit->unit_cost
+		       : amount;
+}
+
+// The packet stands for 2^`sample_bits`.
+VERIFIED_ONCE int senders_note_offer(struct workspace *work, const struct budget *budget,
+				     const struct limit_plan *limit, __u32 sample_bits)
+{
+	if (!work || !budget || !limit)
+		return 0;
+
+	__u32 level =
+		demand_level_of(limit->counts_bytes ? work->packet.bytes : work->packet.segments);
+	struct demand_sample sample = { level, level + sample_bits * DOUBLING,
+					(__u32)(rank_roll_dice(work) >> 32) };
+
+	demands_add(work, sender_hash(work, budget, SENDER_SOURCE), &sample);
+	if (!weighs_networks(limit))
+		return 0;
+	demands_add(work, sender_hash(work, budget, SENDER_NETWORK), &sample);
+	demands_add(work, sender_hash(work, budget, SENDER_PROVIDER), &sample);
+	return 0;
+}
+
+VERIFIED_ONCE int cohorts_note_offer(struct workspace *work, struct contest *contest,
+				     const struct limit_plan *limit, __u32 sample_bits)
+{
+	if (!work || !contest || !limit || work->rank.cohort == COHORT_NONE)
+		return 0;
+
+	__u32 level = demand_level_of(packet_share_of(limit, work) << (sample_bits & 63));
+	__u32 dice = (__u32)(rank_roll_dice(work) >> 32);
+	__u64 cohorts = opaque(cohorts_counting(work->rank.cohort));
+
+#pragma nounroll
+	for (__u32 cohort = 1; cohort < COHORT_COUNT; cohort++)
+		if (cohorts >> cohort & 1)
+			demand_add(cohort_demand(contest, work->rank.is_suspect, cohort),
+				   work->clock.cohort_levels, level, dice);
+	return 0;
+}
+
+static __always_inline void flood_samples_add(const struct packet *packet, __u32 budget_number)
+{
+	struct flood_samples *samples = array_at(&flood_samples, 0);
+
+	if (!samples)
+		return;
+
+	__u64 index = __sync_fetch_and_add(&samples->next, 1) % FLOOD_SAMPLES;
+
+	barrier_var(index);
+	if (index < FLOOD_SAMPLES)
+		samples->sample[index] = (struct flood_sample){ source_of(packet), budget_number };
+}
+
+// Returns null while another key has the place, and still needs it.
+static __always_inline struct contest *contest_take(struct budget *budget,
+						    const struct limit_plan *limit,
+						    const struct workspace *work)
+{
+	__u64 tag = packet_contest_tag(limit, &work->packet);
+	struct contest *contest = contest_place(budget, limit, tag);
+
+	if (!contest || contest->tag == tag)
+		return contest;
+	if (work->clock.ticks < contest->contested_until ||
+	    demand_level(contest->refusal_demand, work->clock.cohort_levels) >
+		    (SAMPLE_BITS + 1) * DOUBLING)
+		return NULL;
+	*contest = (struct contest){ .tag = tag };
+	return contest;
+}
+
+// For a refusal that stands for 2^`sample_bits`. With 0 it is no sample, and only starts a contest
+// or keeps it going.
+VERIFIED_ONCE int contest_note_refusal(struct workspace *work, const struct limit_plan *limit,
+				       __u32 sample_bits)
+{
+	struct budget *budget = settings.trust_sets && limit ? budget_at(limit->contest) : NULL;
+	struct contest *contest = budget && work ? contest_take(budget, limit, work) : NULL;
+
+	if (!contest)
+		return 0;
+
+	const struct clock *clock = &work->clock;
+
+	if (!sample_bits) {
+		contest_renew(contest, budget, clock, false);
+		return 0;
+	}
+
+	__u64 dice = rank_roll_dice(work);
+	__u32 level = demand_add(&contest->refusal_demand, clock->cohort_levels,
+				 sample_bits * DOUBLING, (__u32)(dice >> 32));
+
+	if (contest->is_swamped != (level >= SWAMPED_LEVEL))
+		contest->is_swamped = level >= SWAMPED_LEVEL;
+	if (level >= FLOOD_LEVEL && is_due_for_renewal(contest->flooded_until, clock->ticks))
+		contest_renew(contest, budget, clock, true);
+	if (!((dice >> 16) % (1 << PATTERN_SAMPLE_BITS) >> (sample_bits & 31)))
+		flood_samples_add(&work->packet, limit->contest);
+	cohorts_note_offer(work, contest, limit, sample_bits);
+	return senders_note_offer(work, budget, limit, sample_bits);
+}
+
+// For a packet that the budget has refused.
+static __always_inline void budget_note_refusal(struct workspace *work,
+						const struct limit_plan *limit)
+{
+	const struct rank *rank = &work->rank;
+	__u32 sample_bits = rank->is_swamped ? SWAMPED_SAMPLE_BITS : SAMPLE_BITS;
+
+	if (rank->tier_counter)
+		count_packet(rank->tier_counter + 1, &work->packet);
+	if (unlikely(rank->tier_counter ? rank->renews : rank->is_known))
+		contest_note_refusal(work, limit, 0);
+	if (unlikely(!(rank_roll_dice(work) >> (64 - sample_bits))))
+		contest_note_refusal(work, limit, sample_bits);
+	retries_remember(work);
+}
+
+// An admission that falls due for the unranked share uses it up, whatever its mark was.
+VERIFIED_ONCE int contest_note_admission(struct workspace *work, const struct limit_plan *limit)
+{
+	struct budget *budget = settings.trust_sets && limit ? budget_of(limit) : NULL;
+
+	if (!budget || !work || (work->packet.traits & limit->exempt_traits))
+		return 0;
+
+	__u64 tag = packet_contest_tag(limit, &work->packet);
+	__u64 now = work->clock.ticks << UNRANKED_TICK_BITS;
+	struct contest *contest = contest_place(budget, limit, tag);
+
+	if (!contest || contest->tag != tag || work->clock.ticks >= contest->contested_until)
+		return 0;
+	if (contest->unranked_from <= now)
+		contest->unranked_from =
+			now - least_of(now - contest->unranked_from, 1 << UNRANKED_TICK_BITS) +
+			packet_share_of(limit, work) * limit->unranked_gap;
+	cohorts_note_offer(work, contest, limit, 0);
+	return senders_note_offer(work, budget, limit, 0);
+}
+
+// For a packet that has met a contested budget, and that its group has admitted.
+VERIFIED_ONCE int budgets_note_admission(struct workspace *work)
+{
+	const struct service_plan *service = work ? service_at(work->verdict.service) : NULL;
+
+	if (!service)
+		return 0;
+
+	__u64 limit_count = work->rank.is_dry_run ? service->dry.count : service->enforced.count;
+
+	count_packet(work->rank.tier_counter, &work->packet);
+	for (__u32 i = 0; i < MAX_PACKET_LIMITS && i < opaque(limit_count); i++)
+		contest_note_admission(work, limit_at(work->first_limit_index + i));
+	return 0;
+}

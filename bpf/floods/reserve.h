@@ -1,0 +1,202 @@
+// Spends a contested budget on the lightest senders first. Each packet gets a mark, which rises with
+// what its source and its network have lately offered, and may draw on the budget only if it leaves a
+// reserve in proportion. The level of the bucket thus settles at the mark of the heaviest sender that
+// it can still serve, and the budget never admits more than its limit.
+//
+// Forged sources each look light. So senders that look alike are also weighed together, as a cohort,
+// and a cohort that would fill the budget by itself goes behind all others.
+#pragma once
+
+#include "floods/contest.h"
+#include "floods/retries.h"
+
+// A stranger weighs as much as a known source that sends eight times as much.
+#define STRANGER_MARK (3 * DOUBLING)
+// Eight packets in the last few seconds.
+#define HEAVY_LEVEL (3 * DOUBLING)
+// A network weighs as much as one source that sends this much less.
+#define NETWORK_ALLOWANCE (4 * DOUBLING)
+#define PROVIDER_ALLOWANCE (7 * DOUBLING)
+// From a quarter of the budget to all of it, more and more of a cohort's packets go behind.
+#define COHORT_RAMP (2 * DOUBLING)
+
+enum sender { SENDER_SOURCE, SENDER_NETWORK, SENDER_PROVIDER };
+
+// Each budget weighs a sender by itself. A network is a /24 or a /48, and a provider a /16 or a /32.
+static __always_inline __u64 sender_hash(const struct workspace *work, const struct budget *budget,
+					 enum sender sender)
+{
+	const __u64 *field = work->packet.field;
+	__u64 bits = (sender == SENDER_NETWORK ? 24ULL : 16ULL) << (field[FIELD_FAMILY] & 1);
+	__u64 key = sender == SENDER_SOURCE ? work->rank.hash
+					    : hash_mix((field[FIELD_SOURCE_HIGH] >> (64 - bits) << 8 |
+							bits) ^ settings.trust_salt);
+	__u64 hash = (key ^ budget->name_hash) * GOLDEN_RATIO;
+
+	return hash ^ hash >> 32;
+}
+
+static __always_inline __u64 excess_of(__u64 level, __u64 allowance)
+{
+	return (level - allowance) & negative_mask(allowance - level);
+}
+
+static __always_inline __u64 sender_level(const struct workspace *work, const struct budget *budget,
+					  const struct limit_plan *limit, enum sender sender)
+{
+	return excess_of(demands_find(work, sender_hash(work, budget, sender)), limit->packet_level);
+}
+
+// Within one network's bucket, all senders have the same network.
+static __always_inline bool weighs_networks(const struct limit_plan *limit)
+{
+	return !(limit->key_parts & KEY_SOURCE);
+}
+
+// It counts half, so that the light still go first within a heavy network.
+static __always_inline __u64 network_mark(const struct workspace *work, const struct budget *budget,
+					  const struct limit_plan *limit, __u64 source_level)
+{
+	__u64 network = excess_of(sender_level(work, budget, limit, SENDER_NETWORK),
+				  source_level + NETWORK_ALLOWANCE);
+	__u64 provider = excess_of(sender_level(work, budget, limit, SENDER_PROVIDER),
+				   source_level + PROVIDER_ALLOWANCE);
+
+	return (network + excess_of(provider, network)) / 2;
+}
+
+static __always_inline bool budget_suspects(const struct budget *budget, struct source source)
+{
+	for (__u64 i = 0; i < MAX_PATTERNS && i < budget->pattern_count; i++)
+		if (pattern_fits(&budget->patterns[i], source))
+			return true;
+	return false;
+}
+
+// Gives the packet its cohort and its tier.
+static __always_inline void rank_in_cohort(struct workspace *work, const struct budget *budget,
+					   const struct contest *contest, bool is_heavy)
+{
+	struct rank *rank = &work->rank;
+	enum cohort cohort = is_heavy ? COHORT_HEAVY : COHORT_FIRST_TIME;
+
+	if (rank->is_known)
+		cohort = is_heavy ? COHORT_NONE : COHORT_KNOWN;
+	else if (!is_heavy && !contest->is_swamped)
+		cohort = retries_rank(work);
+	rank->is_suspect = unlikely(budget->pattern_count) && cohort != COHORT_NONE &&
+			   budget_suspects(budget, source_of(&work->packet));
+	rank->cohort = (__u8)cohort;
+	if (!rank->is_known)
+		rank->tier = (__u8)((rank->is_suspect ? TIER_SUSPECT : TIER_STRANGER) +
+				    cohort_is_of_retries(cohort));
+}
+
+// Returns null for a packet that is in none.
+static __always_inline __u32 *cohort_demand(struct contest *contest, bool is_suspect, __u64 cohort)
+{
+	__u64 index = cohort - 1 + (is_suspect ? COHORT_COUNT - 1 : 0);
+
+	barrier_var(index);
+	return cohort != COHORT_NONE && index < COHORT_DEMANDS ? &contest->cohort_demand[index]
+								: NULL;
+}
+
+// By how much the packet's cohort is too large, or 0. Chance takes part, so that cohorts of about one
+// size are served alike. The known may be twice as many.
+static __always_inline __u64 cohort_mark(struct workspace *work, struct contest *contest,
+					 const struct limit_plan *limit)
+{
+	struct rank *rank = &work->rank;
+	const __u32 *demand = cohort_demand(contest, rank->is_suspect, rank->cohort);
+
+	if (!demand)
+		return 0;
+	return excess_of(demand_level(*demand, work->clock.cohort_levels) +
+				 (rank_roll_dice(work) >> 32) % COHORT_RAMP,
+			 limit->full_level + (rank->is_known ? DOUBLING : 0));
+}
+
+// What a cohort that is too large must leave, besides its mark. It is deep, since the known may come
+// in bursts.
+static __always_inline __u64 known_reserve(const struct budget *budget,
+					   const struct contest *contest,
+					   const struct limit_plan *limit, __u64 now)
+{
+	__u64 from = contest->reserving_from > budget->contest.reserving_from
+			     ? contest->reserving_from
+			     : budget->contest.reserving_from;
+
+	if (budget->known_seen_until <= now)
+		return 0;
+	if (likely(now >= from + limit->reserve_growth_ticks))
+		return limit->known_reserve;
+	return least_of(limit->known_reserve,
+			(MARK_RANGE * limit->mark_reserve >> MARK_RESERVE_BITS) +
+				excess_of(now, from) * settings.tick_ns * limit->units_per_ns /
+					RESERVE_GROWTH_DIVISOR);
+}
+
+// For a packet of a contested budget, with the key's contest.
+static __always_inline __u64 contest_rank(struct workspace *work, const struct budget *budget,
+					  struct contest *contest, const struct limit_plan *limit)
+{
+	struct rank *rank = &work->rank;
+	__u64 now = work->clock.ticks;
+	__u64 level = sender_level(work, budget, limit, SENDER_SOURCE);
+	__u64 mark = level + (rank->is_known ? 0 : STRANGER_MARK);
+
+	rank_in_cohort(work, budget, contest, level >= HEAVY_LEVEL);
+	rank->tier_counter = limit->first_tier_counter + 2U * rank->tier;
+	rank->is_flooded = now < contest->flooded_until;
+	rank->is_swamped = contest->is_swamped;
+	rank->renews = is_due_for_renewal(contest->contested_until, now) && !contest->has_filled;
+	if (contest->unranked_from <= now << UNRANKED_TICK_BITS || budget->shared_until <= now)
+		return 0;
+	if (weighs_networks(limit))
+		mark += network_mark(work, budget, limit, level);
+
+	__u64 excess = cohort_mark(work, contest, limit);
+
+	return least_of((mark + excess) * limit->mark_reserve >> MARK_RESERVE_BITS,
+			limit->known_reserve) +
+	       (excess ? known_reserve(budget, contest, limit, now) : 0);
+}
+
+// For a budget that is not calm.
+VERIFIED_ONCE __u64 contest_reserve(struct workspace *work, const struct limit_plan *limit,
+				    __u64 tag)
+{
+	struct budget *budget = settings.trust_sets && limit ? budget_at(limit->contest) : NULL;
+	struct contest *contest = budget ? contest_place(budget, limit, tag) : NULL;
+
+	if (!work || !contest || contest->tag != contest_tag(limit, tag) ||
+	    work->clock.ticks >= contest->calm_from)
+		return 0;
+	work->rank.is_under_flood = true;
+	return work->clock.ticks < contest->contested_until
+		       ? contest_rank(work, budget, contest, limit)
+		       : 0;
+}
+
+// What the packet must leave of a budget's key for lighter senders.
+static __always_inline __u64 budget_reserve(struct workspace *work, const struct limit_plan *limit,
+					    __u64 tag, bool may_be_fragment)
+{
+	struct budget *budget = budget_at(limit->contest);
+	struct rank *rank = &work->rank;
+
+	if (unlikely(!budget))
+		return 0;
+	budget_note_visitor(budget, rank, work->clock.ticks);
+	rank->tier = rank->is_known ? TIER_KNOWN : TIER_STRANGER;
+	if (likely(work->clock.ticks >= budget->contest.calm_from))
+		return 0;
+
+	__u64 reserve = contest_reserve(work, limit, tag);
+
+	// The rest of a stranger's datagram may dip into the reserve, but not empty it.
+	if (may_be_fragment && (work->packet.traits & TRAIT_FOLLOWS_FIRST))
+		return rank->is_known ? 0 : reserve / 2;
+	return reserve;
+}
