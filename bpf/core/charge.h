@@ -21,6 +21,7 @@ struct charge {
 	__u64 reserve;	   // what it must leave for lighter senders
 	bool may_overdraw; // it is the rest of something that was admitted
 	bool is_known;	   // its source is
+	bool may_borrow;   // from a warm-up's next step
 
 	// From the check.
 	bool is_refusal_news; // to a warm-up, whose step has had none

@@ -22,16 +22,17 @@ struct rank {
 		};
 		__u64 findings; // all of those, to be cleared in one store
 	};
-	// Of the last contested budget that it met.
+	// Of the last budget that it met.
 	union {
 		struct {
-			bool is_suspect;
+			bool is_contested;
 			bool is_flooded;
 			bool is_swamped;
 			bool renews; // a refusal would keep the contest going
 		};
-		__u32 contest_findings;
+		__u32 budget_findings;
 	};
+	bool is_suspect; // goes with the cohort
 	bool is_dry_run;
 	__u32 rolls[2]; // of the dice so far, by is_dry_run
 };
@@ -54,7 +55,7 @@ struct pending {
 	struct charge charge;
 	__u32 exception; // of a whole one: 1 + the index of the limit that applies instead, or 0
 	__u8 state;
-	__u8 padding[35]; // to a power of two
+	__u8 padding[27]; // to a power of two
 };
 
 struct workspace {

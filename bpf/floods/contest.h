@@ -74,18 +74,19 @@ static __always_inline void contest_renew(struct contest *contest, struct budget
 	if (now >= contest->contested_until)
 		contest->reserving_from = now;
 	contest->has_filled = false;
+	contest->is_swamped &= now < contest->flooded_until;
 	budget->contest.contested_until = contest->contested_until = now + second;
 	budget->contested_until_ns = clock->coarse_ns + NS_PER_SECOND;
 	if (contest->calm_from < calm_from)
 		contest->calm_from = calm_from;
 	if (budget->contest.calm_from < calm_from)
 		budget->contest.calm_from = calm_from;
+	if (!agent_if_alive(clock))
+		budget->pattern_count = 0;
 	if (!is_flooded)
 		return;
 	budget->contest.flooded_until = contest->flooded_until = now + second;
 	budget->flooded_until_ns = clock->coarse_ns + NS_PER_SECOND;
-	if (!agent_if_alive(clock))
-		budget->pattern_count = 0;
 }
 
 // Demand is within the budget, so refusals for the reserve's sake must not keep the contest going.

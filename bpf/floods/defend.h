@@ -57,7 +57,6 @@ static __always_inline void defend_assess(const struct frame *frame, struct work
 	struct rank *rank = &work->rank;
 
 	rank->findings = 0;
-	rank->contest_findings = 0;
 	rank->retry_entry = 0;
 	rank->is_dry_run = is_dry_run;
 	rank->hash = trust_hash(packet);
@@ -86,18 +85,13 @@ static __always_inline void defend_assess(const struct frame *frame, struct work
 	}
 }
 
-static __always_inline bool defend_learns_from(const struct packet *packet)
-{
-	return likely(!(packet->traits & (TRAIT_NO_ADDRESSES | TRAIT_LATER_FRAGMENT)));
-}
-
 // For a packet that a budget has refused. Returns whether it is to be challenged.
 static __always_inline bool defend_note_refusal(struct workspace *work,
 						const struct limit_plan *limit)
 {
 	const struct packet *packet = &work->packet;
 
-	if (!defend_learns_from(packet))
+	if (unlikely(packet->traits & TRAIT_NO_ADDRESSES))
 		return false;
 	budget_note_refusal(work, limit);
 	return work->rank.is_flooded && !work->rank.is_known && packet_opens_connection(packet);
@@ -109,11 +103,9 @@ static __always_inline void defend_note_admission(struct workspace *work)
 	const struct packet *packet = &work->packet;
 	const struct rank *rank = &work->rank;
 
-	if (!defend_learns_from(packet))
-		return;
 	if (unlikely(rank->tier_counter))
 		budgets_note_admission(work);
-	if (packet->traits & TRAIT_FROM_PROXY)
+	if (unlikely(packet->traits & (TRAIT_NO_ADDRESSES | TRAIT_LATER_FRAGMENT | TRAIT_FROM_PROXY)))
 		return;
 
 	// Any segment can be forged, and TCP has a handshake by which to earn trust.

@@ -49,7 +49,7 @@ VERIFIED_ONCE int senders_note_offer(struct workspace *work, const struct budget
 					(__u32)(rank_roll_dice(work) >> 32) };
 
 	demands_add(work, sender_hash(work, budget, SENDER_SOURCE), &sample);
-	if (!weighs_networks(limit))
+	if (!weighs_networks(&work->rank, limit))
 		return 0;
 	demands_add(work, sender_hash(work, budget, SENDER_NETWORK), &sample);
 	demands_add(work, sender_hash(work, budget, SENDER_PROVIDER), &sample);
@@ -106,6 +106,19 @@ static __always_inline struct contest *contest_take(struct budget *budget,
 	return contest;
 }
 
+static __always_inline void contest_note_flood(struct contest *contest, struct budget *budget,
+					       const struct clock *clock, __u32 sample_bits,
+					       __u32 dice)
+{
+	__u32 level = demand_add(&contest->refusal_demand, clock->cohort_levels,
+				 sample_bits * DOUBLING, dice);
+
+	if (contest->is_swamped != (level >= SWAMPED_LEVEL))
+		contest->is_swamped = level >= SWAMPED_LEVEL;
+	if (level >= FLOOD_LEVEL && is_due_for_renewal(contest->flooded_until, clock->ticks))
+		contest_renew(contest, budget, clock, true);
+}
+
 // For a refusal that stands for 2^`sample_bits`. With 0 it is no sample, and only starts a contest
 // or keeps it going.
 VERIFIED_ONCE int contest_note_refusal(struct workspace *work, const struct limit_plan *limit,
@@ -125,13 +138,10 @@ VERIFIED_ONCE int contest_note_refusal(struct workspace *work, const struct limi
 	}
 
 	__u64 dice = rank_roll_dice(work);
-	__u32 level = demand_add(&contest->refusal_demand, clock->cohort_levels,
-				 sample_bits * DOUBLING, (__u32)(dice >> 32));
 
-	if (contest->is_swamped != (level >= SWAMPED_LEVEL))
-		contest->is_swamped = level >= SWAMPED_LEVEL;
-	if (level >= FLOOD_LEVEL && is_due_for_renewal(contest->flooded_until, clock->ticks))
-		contest_renew(contest, budget, clock, true);
+	// Known sources that are heavy are no flood of forgeries, however much is refused them.
+	if (!work->rank.is_known || work->rank.cohort == COHORT_KNOWN)
+		contest_note_flood(contest, budget, clock, sample_bits, (__u32)(dice >> 32));
 	if (!((dice >> 16) % (1 << PATTERN_SAMPLE_BITS) >> (sample_bits & 31)))
 		flood_samples_add(&work->packet, limit->contest);
 	cohorts_note_offer(work, contest, limit, sample_bits);
@@ -145,9 +155,9 @@ static __always_inline void budget_note_refusal(struct workspace *work,
 	const struct rank *rank = &work->rank;
 	__u32 sample_bits = rank->is_swamped ? SWAMPED_SAMPLE_BITS : SAMPLE_BITS;
 
-	if (rank->tier_counter)
+	if (rank->is_contested)
 		count_packet(rank->tier_counter + 1, &work->packet);
-	if (unlikely(rank->tier_counter ? rank->renews : rank->is_known))
+	if (unlikely(rank->is_contested ? rank->renews : rank->is_known))
 		contest_note_refusal(work, limit, 0);
 	if (unlikely(!(rank_roll_dice(work) >> (64 - sample_bits))))
 		contest_note_refusal(work, limit, sample_bits);

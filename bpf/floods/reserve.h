@@ -47,10 +47,11 @@ static __always_inline __u64 sender_level(const struct workspace *work, const st
 	return excess_of(demands_find(work, sender_hash(work, budget, sender)), limit->packet_level);
 }
 
-// Within one network's bucket, all senders have the same network.
-static __always_inline bool weighs_networks(const struct limit_plan *limit)
+// A stranger's address may be forged, and so acts in no network's name. Within one network's bucket,
+// all senders have the same.
+static __always_inline bool weighs_networks(const struct rank *rank, const struct limit_plan *limit)
 {
-	return !(limit->key_parts & KEY_SOURCE);
+	return rank->is_known && !(limit->key_parts & KEY_SOURCE);
 }
 
 // It counts half, so that the light still go first within a heavy network.
@@ -102,8 +103,7 @@ static __always_inline __u32 *cohort_demand(struct contest *contest, bool is_sus
 								: NULL;
 }
 
-// By how much the packet's cohort is too large, or 0. Chance takes part, so that cohorts of about one
-// size are served alike. The known may be twice as many.
+// By how much the packet's cohort is too large, or 0. The known may be twice as many.
 static __always_inline __u64 cohort_mark(struct workspace *work, struct contest *contest,
 					 const struct limit_plan *limit)
 {
@@ -112,29 +112,31 @@ static __always_inline __u64 cohort_mark(struct workspace *work, struct contest 
 
 	if (!demand)
 		return 0;
-	return excess_of(demand_level(*demand, work->clock.cohort_levels) +
-				 (rank_roll_dice(work) >> 32) % COHORT_RAMP,
-			 limit->full_level + (rank->is_known ? DOUBLING : 0));
+
+	__u64 level = demand_level(*demand, work->clock.cohort_levels) + COHORT_RAMP;
+	__u64 excess = excess_of(level, limit->full_level + (rank->is_known ? DOUBLING : 0));
+
+	if (excess < COHORT_RAMP && excess <= (rank_roll_dice(work) >> 32) % COHORT_RAMP)
+		return 0;
+	return excess;
 }
 
-// What a cohort that is too large must leave, besides its mark. It is deep, since the known may come
-// in bursts.
-static __always_inline __u64 known_reserve(const struct budget *budget,
-					   const struct contest *contest,
-					   const struct limit_plan *limit, __u64 now)
+// As much of a reserve as there has been time to set aside.
+static __always_inline __u64 reserve_so_far(const struct budget *budget,
+					    const struct contest *contest,
+					    const struct limit_plan *limit, __u64 now)
 {
-	__u64 from = contest->reserving_from > budget->contest.reserving_from
-			     ? contest->reserving_from
-			     : budget->contest.reserving_from;
+	__u64 ticks = branchless_least(excess_of(now, contest->reserving_from),
+				       excess_of(now, budget->contest.reserving_from));
 
-	if (budget->known_seen_until <= now)
-		return 0;
-	if (likely(now >= from + limit->reserve_growth_ticks))
+	if (likely(ticks >= limit->reserve_growth_ticks))
 		return limit->known_reserve;
-	return least_of(limit->known_reserve,
-			(MARK_RANGE * limit->mark_reserve >> MARK_RESERVE_BITS) +
-				excess_of(now, from) * settings.tick_ns * limit->units_per_ns /
-					RESERVE_GROWTH_DIVISOR);
+	return ticks * settings.tick_ns * limit->units_per_ns / RESERVE_GROWTH_DIVISOR;
+}
+
+static __always_inline __u64 reserve_of_mark(const struct limit_plan *limit, __u64 mark)
+{
+	return least_of(mark * limit->mark_reserve >> MARK_RESERVE_BITS, limit->known_reserve);
 }
 
 // For a packet of a contested budget, with the key's contest.
@@ -142,25 +144,31 @@ static __always_inline __u64 contest_rank(struct workspace *work, const struct b
 					  struct contest *contest, const struct limit_plan *limit)
 {
 	struct rank *rank = &work->rank;
-	__u64 now = work->clock.ticks;
-	__u64 level = sender_level(work, budget, limit, SENDER_SOURCE);
-	__u64 mark = level + (rank->is_known ? 0 : STRANGER_MARK);
+	__u64 now = work->clock.ticks, mark = sender_level(work, budget, limit, SENDER_SOURCE);
 
-	rank_in_cohort(work, budget, contest, level >= HEAVY_LEVEL);
+	rank_in_cohort(work, budget, contest, mark >= HEAVY_LEVEL);
 	rank->tier_counter = limit->first_tier_counter + 2U * rank->tier;
+	rank->is_contested = true;
 	rank->is_flooded = now < contest->flooded_until;
 	rank->is_swamped = contest->is_swamped;
 	rank->renews = is_due_for_renewal(contest->contested_until, now) && !contest->has_filled;
-	if (contest->unranked_from <= now << UNRANKED_TICK_BITS || budget->shared_until <= now)
+	if (budget->shared_until <= now || (contest->unranked_from <= now << UNRANKED_TICK_BITS &&
+					    !(work->packet.traits & TRAIT_LATER_FRAGMENT)))
 		return 0;
-	if (weighs_networks(limit))
-		mark += network_mark(work, budget, limit, level);
+	if (weighs_networks(rank, limit))
+		mark += network_mark(work, budget, limit, mark);
 
 	__u64 excess = cohort_mark(work, contest, limit);
+	__u64 reserve = reserve_of_mark(limit, mark + excess + (rank->is_known ? 0 : STRANGER_MARK));
 
-	return least_of((mark + excess) * limit->mark_reserve >> MARK_RESERVE_BITS,
-			limit->known_reserve) +
-	       (excess ? known_reserve(budget, contest, limit, now) : 0);
+	// A contest starts with an empty bucket, and with no demands. The known wait for neither.
+	if (rank->is_known)
+		reserve = least_of(reserve, reserve_so_far(budget, contest, limit,
+							   now - settings.ticks_per_second / 2));
+	if (!excess || budget->known_seen_until <= now)
+		return reserve;
+	// The known may come in bursts, so a cohort that is too large leaves them much more.
+	return reserve + least_of(reserve_of_mark(limit, MARK_RANGE) + reserve_so_far(budget, contest, limit, now), limit->known_reserve);
 }
 
 // For a budget that is not calm.
@@ -189,6 +197,7 @@ static __always_inline __u64 budget_reserve(struct workspace *work, const struct
 	if (unlikely(!budget))
 		return 0;
 	budget_note_visitor(budget, rank, work->clock.ticks);
+	rank->budget_findings = 0;
 	rank->tier = rank->is_known ? TIER_KNOWN : TIER_STRANGER;
 	if (likely(work->clock.ticks >= budget->contest.calm_from))
 		return 0;
@@ -197,6 +206,7 @@ static __always_inline __u64 budget_reserve(struct workspace *work, const struct
 
 	// The rest of a stranger's datagram may dip into the reserve, but not empty it.
 	if (may_be_fragment && (work->packet.traits & TRAIT_FOLLOWS_FIRST))
-		return rank->is_known ? 0 : reserve / 2;
+		return rank->is_known ? 0 : 
+		reserve - least_of(reserve / 2, MAX_DATAGRAM_BYTES * limit->unit_cost);
 	return reserve;
 }

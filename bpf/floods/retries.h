@@ -98,16 +98,17 @@ static __always_inline bool cohort_is_of_retries(enum cohort cohort)
 	return cohort >= COHORT_RETRY_SOON && cohort <= COHORT_MOVED_LATE;
 }
 
+#define COHORT_BIT(name) (1ULL << COHORT_##name)
+
 // A bit for each cohort whose demand a packet adds to. A retry also counts with those that are less
 // surely retries, and with first-timers, so that the surer never go behind them.
-static __always_inline __u64 cohorts_counting(__u64 cohort)
+static __always_inline __u64 cohorts_counting(enum cohort cohort)
 {
-	if (!cohort_is_of_retries((enum cohort)cohort))
-		return 1ULL << (cohort & 63);
+	__u64 cohorts = 1ULL << (cohort & 63);
 
-	__u64 to_first_time = (2ULL << COHORT_FIRST_TIME) - (1ULL << cohort);
-	__u64 sooner_but_moved = (1ULL << (cohort + COHORT_MOVED_SOON - COHORT_RETRY_SOON)) -
-				 (1ULL << COHORT_MOVED_SOON);
-
-	return cohort < COHORT_MOVED_SOON ? to_first_time & ~sooner_but_moved : to_first_time;
+	if (cohort >= COHORT_RETRY_SOON && cohort <= COHORT_RETRY_LATE)
+		cohorts |= cohorts << (COHORT_MOVED_SOON - COHORT_RETRY_SOON) | COHORT_BIT(RETRY_LATE);
+	if (cohort_is_of_retries(cohort))
+		cohorts |= COHORT_BIT(MOVED_LATE) | COHORT_BIT(FIRST_TIME);
+	return cohorts;
 }

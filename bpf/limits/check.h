@@ -48,11 +48,12 @@ static __always_inline bool group_check_limit(struct workspace *work,
 	if (features & FEATURE_CONTEST)
 		charge->reserve = budget_reserve(work, limit, charge->tag, may_be_fragment);
 	charge->is_known = (features & FEATURE_CONTEST) && work->rank.is_known;
+	charge->may_borrow = charge->is_known && work->rank.is_flooded;
 	if (!limit_check(limit, features, &work->clock, charge)) {
 		limit_note_refusal(limit, features, &work->clock, charge);
 		return false;
 	}
-	if ((features & FEATURE_CONTEST) && !charge->debt && charge->kept &&
+	if ((features & FEATURE_CONTEST) && !charge->debt && work->rank.is_contested &&
 	    !(features & (FEATURE_FIXED_WINDOW | FEATURE_SLIDING_WINDOW)) &&
 	    charge->slot != SLOT_OF_NEW_KEY)
 		contest_note_full(limit, charge->tag);

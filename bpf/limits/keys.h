@@ -66,5 +66,5 @@ static __always_inline void charge_packet(struct charge *charge, const struct li
 		charge->amount = packet->bytes + (__u32)packet->prepaid_bytes;
 	charge->reserve = 0;
 	charge->may_overdraw = may_be_fragment && (packet->traits & TRAIT_FOLLOWS_FIRST);
-	charge->is_known = false;
+	charge->is_known = charge->may_borrow = false;
 }

@@ -59,16 +59,13 @@ warm_up_state_of(const struct limit_plan *limit, const struct record *record, __
 
 // A step's refill comes all at its start, as an advance. Otherwise the first step would admit a
 // burst and a refill, twice its share.
-static __always_inline void warm_up_advance(const struct limit_plan *limit,
-					    const struct clock *clock, __u64 into_step_ns,
+static __always_inline void warm_up_advance(const struct limit_plan *limit, __u64 into_step_ns,
 					    struct charge *charge)
 {
-	const struct budget *budget = charge->is_known ? budget_of(limit) : NULL;
 	__u64 rest_of_step = limit->warm_up.step - into_step_ns * limit->units_per_ns;
-	// A flood takes the advance before there is any reserve, so the known may draw on the next.
-	bool borrows = budget && clock->ticks < budget->contest.flooded_until;
 
-	charge->now += borrows ? limit->warm_up.step : rest_of_step;
+	// A flood takes the advance before there is any reserve, so the known may draw on the next.
+	charge->now += charge->may_borrow ? limit->warm_up.step : rest_of_step;
 	// A reserve that outlasted its step would be lost under the next refill.
 	if (charge->kept)
 		charge->kept =
@@ -103,7 +100,7 @@ static __always_inline void warm_up_reprice(const struct limit_plan *limit, stru
 	charge->cost += charge->cost / FACTOR_ONE * coldness +
 			charge->cost % FACTOR_ONE * coldness / FACTOR_ONE;
 	if (limit->depth >= limit->warm_up.step && !(limit->features & FEATURE_QUEUE))
-		warm_up_advance(limit, clock, state.into_step_ns, charge);
+		warm_up_advance(limit, state.into_step_ns, charge);
 }
 
 // Brings the record into the present step. Returns null if there is no room for one.

@@ -11,7 +11,8 @@ enum tier { TIER_SUSPECT, TIER_SUSPECT_RETRY, TIER_STRANGER, TIER_RETRY, TIER_KN
 // Senders that look alike. Each cohort has a twin, for those that fit a pattern of the flood.
 enum cohort {
 	COHORT_NONE, // a known source that is heavy enough to be weighed by itself
-	// Retries from the same port and then from another, each from the least likely to be chance.
+	// Retries from the same port, and from another. Soon is within about a second, and at once
+	// within the same half second, as a duplicate would be.
 	COHORT_RETRY_SOON,
 	COHORT_RETRY_AT_ONCE,
 	COHORT_RETRY_LATE,

@@ -70,17 +70,16 @@ static struct model_refusals *refusals_of(struct model *model, const struct limi
 	return refusals;
 }
 
-// Only a shared inbound budget may, for a second after a refusal, and never its last eighth.
+// Only an inbound limit that sources share may, for a second after a refusal, and never when full.
 static bool keeps_in_reserve(struct model *model, const struct service *service,
 			     const struct limit *limit, const struct model_packet *packet)
 {
 	const struct model_refusals *refusals = refusals_of(model, limit);
-	__int128 left = filled_bucket(model, limit, packet)->tokens - cost_of(limit, packet);
+	bool is_shared = !(limit->per & PER_SOURCE) || limit->prefix_length[FAMILY_V4] < 32;
 
-	return packet->probe.direction == DIRECTION_IN &&
-	       !(limit->per & (PER_SOURCE | PER_NETWORK | PER_SOURCE_PORT)) && refusals->count &&
+	return packet->probe.direction == DIRECTION_IN && is_shared && refusals->count &&
 	       packet->time_ns - refusals->last_ns < NS_PER_SECOND &&
-	       left < size_of(limit) / 8 * 7 &&
+	       filled_bucket(model, limit, packet)->tokens < size_of(limit) &&
 	       model->refusals_by(service, limit) > refusals->count;
 }
 

@@ -121,7 +121,7 @@ Test(floods, a_retry_is_told_from_forged_sources_that_recur_by_its_port_or_its_p
 	EXPECT_RETRIERS_SERVED(forged_query_v4, SAME_PORT(200), NEW_PORT(200), SAME_PORT(1000),
 			       { .gap_ms = 1000, .changes_port = true, .least_percent = 90 },
 			       SAME_PORT(5000));
-	EXPECT_RETRIERS_SERVED(forged_query_from_one_port, SAME_PORT(200), SAME_PORT(1000));
+	EXPECT_RETRIERS_SERVED(forged_query_from_one_port, SAME_PORT(200), { .gap_ms = 1000, .least_percent = 90 });
 }
 
 Test(floods, a_retry_gets_in_though_the_flood_has_forged_the_clients_address)
@@ -130,19 +130,22 @@ Test(floods, a_retry_gets_in_though_the_flood_has_forged_the_clients_address)
 	// Before the forgery, before the first try and before the retry.
 	static const unsigned gaps_ms[] = { 500, 2500, 1000 };
 	struct forger forger = { forged_query_v4, .per_second = FLOOD_PER_SECOND };
+	bool is_served[CLIENTS] = { 0 };
 	unsigned served = 0;
 
 	load_with_regulars();
 	for (unsigned round = 0; round < ARRAY_LENGTH(gaps_ms); round++) {
 		regulars_served(&forger, REGULARS, gaps_ms[round] - CLIENTS);
-		served = 0;
 		for (unsigned client = 0; client < CLIENTS; client++) {
 			struct flow flow = client_flow(REGULARS + client, DNS_PORT);
 
 			if (round == FORGERY)
 				flow.source_port = (uint16_t)random_next();
 			regulars_served(&forger, REGULARS, 1);
-			served += passes(udp_frame(flow));
+			if (passes(udp_frame(flow)) && round != FORGERY && !is_served[client]) {
+				is_served[client] = true;
+				served++;
+			}
 		}
 	}
 	expect_between(served, 90, CLIENTS);

@@ -48,13 +48,15 @@ static void expect_steady_load(const struct lane *lane, const struct window_case
 {
 	enum { PERIODS = 5, IN_ALL = PERIODS * COUNT, UNDER = IN_ALL * 95 / 100 };
 	uint64_t duration_ns = PERIODS * window->period_ns;
+	// Another sender has come lately, for which a contested window keeps up to a tenth.
+	bool reserves = window->slides && !lane->keyed && lane->direction == DIRECTION_IN;
 
 	clock_advance(2 * window->period_ns);
 	expect_lane(lane, passed_of_steady(UNDER, frame_of(lane, 1), duration_ns), UNDER);
 	clock_advance_to_next(window->period_ns);
 	passed_of_steady(2 * COUNT, frame_of(lane, 1), window->period_ns);
 	expect_lane_between(lane, passed_of_steady(2 * IN_ALL, frame_of(lane, 1), duration_ns),
-			    UNDER, IN_ALL);
+			    reserves ? UNDER - IN_ALL / 10 : UNDER, IN_ALL);
 }
 
 // Under uneven load, the packet COUNT places after any other is in another period.

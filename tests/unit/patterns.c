@@ -86,15 +86,21 @@ Test(patterns, are_not_widened_by_bystanders)
 			{ 3, .source_port = 123 }, { 50, .family = FAMILY_V4 });
 }
 
-Test(patterns, several_floods_are_told_apart_up_to_four)
+Test(patterns, several_floods_are_told_apart_up_to_eight)
 {
 	EXPECT_PATTERNS("IPv4, source port 123; IPv6, 468 bytes", { 150, .source_port = 123 },
 			{ 100, FAMILY_V6, .bytes = 468 });
 	EXPECT_PATTERNS("IPv4, source port 19; IPv4, source port 53; IPv4, source port 123; "
-			"IPv4, source port 389",
+			"IPv4, source port 389; IPv4, source port 1900",
 			{ 90, .source_port = 19 }, { 60, .source_port = 53 },
 			{ 45, .source_port = 123 }, { 35, .source_port = 389 },
 			{ 26, .source_port = 1900 });
+	EXPECT_PATTERNS("IPv4, source port 1; IPv4, source port 2; IPv4, source port 3; "
+			"IPv4, source port 4; IPv4, source port 5; IPv4, source port 6; "
+			"IPv4, source port 7; IPv4, source port 8",
+			{ 28, .source_port = 1 }, { 28, .source_port = 2 }, { 28, .source_port = 3 },
+			{ 28, .source_port = 4 }, { 28, .source_port = 5 }, { 28, .source_port = 6 },
+			{ 28, .source_port = 7 }, { 28, .source_port = 8 }, { 28, .source_port = 9 });
 }
 
 Test(patterns, none_is_found_in_noise_or_in_too_few_samples)
@@ -103,5 +109,5 @@ Test(patterns, none_is_found_in_noise_or_in_too_few_samples)
 		EXPECT_PATTERNS("none", { random_between(0, SAMPLES / 2), .family = FAMILY_V4 },
 				{ random_between(0, SAMPLES / 2), .family = FAMILY_V6 });
 	EXPECT_PATTERNS("none", { MIN_PATTERN_SAMPLES - 1, .source_port = 123 });
-	EXPECT_PATTERNS("none", { 50, .source_port = 123 }, { 200, .family = FAMILY_V4 });
+	EXPECT_PATTERNS("none", { 20, .source_port = 123 }, { 230, .family = FAMILY_V4 });
 }

@@ -13,7 +13,7 @@ enum {
 	// What each doubling of a mark reserves.
 	DOUBLING_PACKETS = 6,
 	DOUBLING_TICK_DIVISOR = 4,
-	MOST_DOUBLING_MS = 60,
+	MOST_DOUBLING_MS = 50,
 	MOST_LEASED_DOUBLING_MS = 3,
 	// The most that is reserved for a mark, and again for the known.
 	BUCKET_RESERVE_DIVISOR = 2,

@@ -20,10 +20,10 @@ int snapshot_add_contests(json_t *snapshot, struct state state, const json_t *pa
 		return fail(error, DAMAGED_STATE);
 	json_array_foreach(paths, i, path) {
 		const struct budget *budget = &budgets.items[i];
-		bool is_flooded = budget->flooded_until_ns > now_ns;
+		bool is_contested = budget->contested_until_ns > now_ns;
 		json_t *patterns = json_array();
 
-		for (size_t p = 0; is_flooded && p < budget->pattern_count && p < MAX_PATTERNS;
+		for (size_t p = 0; is_contested && p < budget->pattern_count && p < MAX_PATTERNS;
 		     p++) {
 			AUTO_FREE char *words = pattern_describe(&budget->patterns[p]);
 
@@ -32,8 +32,7 @@ int snapshot_add_contests(json_t *snapshot, struct state state, const json_t *pa
 		json_object_update_new(json_object_at(json_object_at(snapshot, "contests"),
 						      json_string_value(path)),
 				       json_pack("{sb sb so}", "contested",
-						 budget->contested_until_ns > now_ns, "flooded",
-						 is_flooded, "patterns", patterns));
+						 is_contested, "flooded", budget->flooded_until_ns > now_ns, "patterns", patterns));
 	}
 	return 0;
 }
@@ -73,7 +72,8 @@ void contests_print(const json_t *snapshot, FILE *out)
 		else if (tiers)
 			fprintf(out, "\n%s was contested, and is calm now.\n", path);
 		json_array_foreach(json_object_get(contest, "patterns"), i, pattern)
-			fprintf(out, "  The flood's packets are: %s.\n",
+			fprintf(out, "  The %s packets are: %s.\n",
+				json_flag_at(contest, "flooded") ? "flood's" : "refused",
 				json_string_value(pattern));
 		if (json_flag_at(contest, "flooded") &&
 		    json_is_false(json_object_get(json_object_get(snapshot, "agent"), "running")))

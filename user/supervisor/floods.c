@@ -49,7 +49,7 @@ static void read_samples(struct flood_watch *watch, uint64_t now_ns)
 		struct flood_sample sample = ring->sample[i % FLOOD_SAMPLES];
 
 		if (sample.budget - 1 >= json_array_size(watch->paths) ||
-		    budget_at(watch, sample.budget - 1)->flooded_until_ns <= now_ns)
+		    budget_at(watch, sample.budget - 1)->contested_until_ns <= now_ns)
 			continue;
 
 		struct flood *flood = flood_of(watch, sample.budget - 1);

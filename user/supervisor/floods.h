@@ -1,4 +1,4 @@
-// Looks for patterns in the samples of each flooded budget, and writes them back. The programs drop
+// Looks for patterns in the samples of each contested budget, and writes them back. The programs drop
 // them when the agent's lease ends.
 #pragma once
 
