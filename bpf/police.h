@@ -100,8 +100,13 @@ static __always_inline void police_limits(const struct frame *frame, struct work
 		return;
 
 	const struct limit_plan *refusing =
-		group_check(frame, work, first_limit, group_pending_bytes(group));
+		defends(group, direction) ? cutoff_check(work, rows, group, is_dry_run) : NULL;
 
+	if (!refusing) {
+		refusing = group_check(frame, work, first_limit, group_pending_bytes(group));
+		if (refusing && settings.trust_sets)
+			cutoff_note_refusal(work, refusing);
+	}
 	if (!refusing && !is_dry_run && police_sheds(work, service))
 		return;
 	if (!refusing)

@@ -15,10 +15,10 @@ struct rank {
 	union {
 		struct {
 			__u32 tier_counter; // 0 unless it met a contested budget
-			__u8 tier;
 			bool is_known;
 			bool is_under_flood; // a budget is contested, or lately was flooded
 			__u8 cohort;
+			bool is_suspect;
 		};
 		__u64 findings; // all of those, to be cleared in one store
 	};
@@ -32,9 +32,20 @@ struct rank {
 		};
 		__u32 budget_findings;
 	};
-	bool is_suspect; // goes with the cohort
 	bool is_dry_run;
-	__u32 rolls[2]; // of the dice so far, by is_dry_run
+	// Its verdict is sure to be that of any source in its cohort whose demand is at this level.
+	__u16 sure_level;
+	__u32 ranked[2]; // packets so far, by is_dry_run
+};
+
+// What a budget has refused on this CPU in one tick.
+struct cutoff {
+	__u64 ticks;
+	__u64 tag; // of its key
+	__u32 limit_index;
+	bool is_flooded;
+	bool is_swamped;
+	__u16 level[2 * COHORT_COUNT] __attribute__((aligned(8))); // the least, in each cohort and its twin
 };
 
 // What a packet adds to its senders' demands.
@@ -64,6 +75,7 @@ struct workspace {
 	struct clock clock;
 	struct rank rank;
 	__u32 first_limit_index; // of the group that the charges are pending with
+	struct cutoff cutoffs[2]; // by is_dry_run
 	struct pending pending[MAX_PACKET_LIMITS];
 };
 

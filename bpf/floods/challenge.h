@@ -4,7 +4,7 @@
 #pragma once
 
 #include "answers/reply.h"
-#include "floods/offers.h"
+#include "floods/trust.h"
 
 #define COOKIE_EPOCH_HALF_SECONDS 16
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "floods/challenge.h"
+#include "floods/cutoff.h"
 
 // A capture has no sockets to ask. There an admitted SYN leaves a second entry in the table, which
 // only a segment that follows on from it can find.
@@ -58,6 +59,7 @@ static __always_inline void defend_assess(const struct frame *frame, struct work
 
 	rank->findings = 0;
 	rank->retry_entry = 0;
+	rank->ranked[is_dry_run]++;
 	rank->is_dry_run = is_dry_run;
 	rank->hash = trust_hash(packet);
 	rank->trust = trust_find(rank, rank->hash);

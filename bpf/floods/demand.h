@@ -23,7 +23,7 @@ static __always_inline __u64 demand_level(__u32 demand, __u32 now)
 }
 
 // In levels, and never more than a twelfth of a doubling low.
-VERIFIED_ONCE __u32 demand_level_of(__u64 amount)
+static __always_inline __u32 demand_level_of(__u64 amount)
 {
 	__u64 doublings = 0, scaled = amount << DOUBLING_BITS;
 
@@ -51,11 +51,8 @@ static __always_inline __u64 demand_sum(__u64 level, __u64 other_level, __u32 di
 }
 
 // Returns the new level. A write that another CPU's undoes only blurs the estimate.
-VERIFIED_ONCE __u32 demand_add(__u32 *demand, __u32 now, __u32 added_level, __u32 dice)
+static __always_inline __u32 demand_add(__u32 *demand, __u32 now, __u32 added_level, __u32 dice)
 {
-	if (!demand)
-		return 0;
-
 	__u32 stored = READ_ONCE(*demand);
 	__u32 level = (__u32)demand_sum(demand_level(stored, now), added_level, dice);
 
@@ -89,7 +86,7 @@ VERIFIED_ONCE int demands_add(const struct workspace *work, __u64 hash,
 {
 	struct demand_set *set =
 		settings.trust_sets && work ? demands_set_of(&work->rank, hash) : NULL;
-	__u64 lightest = 0;
+	__u64 index = 0;
 
 	if (!set || !sample)
 		return 0;
@@ -101,12 +98,18 @@ VERIFIED_ONCE int demands_add(const struct workspace *work, __u64 hash,
 		__u64 level = (__u32)(set->slot[i].demand - now);
 		__u64 candidate = (level & negative_mask(level - MOST_DEMAND)) * DEMAND_SET_SLOTS + i;
 
-		if (set->slot[i].tag == (__u32)hash)
-			return (int)demand_add(&set->slot[i].demand, now, sample->level,
-					       sample->dice);
-		lightest = i ? branchless_least(lightest, candidate) : candidate;
+		if (set->slot[i].tag == (__u32)hash) {
+			index = i;
+			break;
+		}
+		index = i ? branchless_least(index, candidate) : candidate;
 	}
-	set->slot[opaque(lightest) % DEMAND_SET_SLOTS] =
-		(struct demand_slot){ (__u32)hash, now + sample->own_level };
+
+	struct demand_slot *slot = &set->slot[opaque(index) % DEMAND_SET_SLOTS];
+
+	if (slot->tag == (__u32)hash)
+		demand_add(&slot->demand, now, sample->level, sample->dice);
+	else
+		*slot = (struct demand_slot){ (__u32)hash, now + sample->own_level };
 	return 0;
 }

@@ -25,11 +25,16 @@ static __always_inline __u64 packet_contest_tag(const struct limit_plan *limit,
 	return limit->key_parts ? packet_tag(limit, limit->features, packet) : 0;
 }
 
+static __always_inline __u64 packet_amount(const struct limit_plan *limit, const struct packet *packet)
+{
+	return limit->counts_bytes ? packet->bytes : packet->segments;
+}
+
 // In packets or bytes of the whole budget, of which a host in a fleet has only a share.
 static __always_inline __u64 packet_share_of(const struct limit_plan *limit,
 					     const struct workspace *work)
 {
-	__u64 amount = limit->counts_bytes ? work->packet.bytes : work->packet.segments;
+	__u64 amount = packet_amount(limit, &work->packet);
 
 	return features_of(limit) & FEATURE_LEASE
 		       ? lease_cost(limit, &work->clock, amount) / limit->unit_cost
@@ -44,9 +49,9 @@ VERIFIED_ONCE int senders_note_offer(struct workspace *work, const struct budget
 		return 0;
 
 	__u32 level =
-		demand_level_of(limit->counts_bytes ? work->packet.bytes : work->packet.segments);
+		demand_level_of(packet_amount(limit, &work->packet));
 	struct demand_sample sample = { level, level + sample_bits * DOUBLING,
-					(__u32)(rank_roll_dice(work) >> 32) };
+					rank_roll(work, DICE_ROUNDING) };
 
 	demands_add(work, sender_hash(work, budget, SENDER_SOURCE), &sample);
 	if (!weighs_networks(&work->rank, limit))
@@ -56,6 +61,11 @@ VERIFIED_ONCE int senders_note_offer(struct workspace *work, const struct budget
 	return 0;
 }
 
+VERIFIED_ONCE int cohort_add(const struct workspace *work, __u32 *demand, __u32 level, __u32 dice)
+{
+	return work && demand ? (int)demand_add(demand, work->clock.cohort_levels, level, dice) : 0;
+}
+
 VERIFIED_ONCE int cohorts_note_offer(struct workspace *work, struct contest *contest,
 				     const struct limit_plan *limit, __u32 sample_bits)
 {
@@ -63,14 +73,13 @@ VERIFIED_ONCE int cohorts_note_offer(struct workspace *work, struct contest *con
 		return 0;
 
 	__u32 level = demand_level_of(packet_share_of(limit, work) << (sample_bits & 63));
-	__u32 dice = (__u32)(rank_roll_dice(work) >> 32);
-	__u64 cohorts = opaque(cohorts_counting(work->rank.cohort));
+	__u32 dice = rank_roll(work, DICE_ROUNDING);
+	__u64 cohorts = cohorts_counting(work->rank.cohort);
 
 #pragma nounroll
 	for (__u32 cohort = 1; cohort < COHORT_COUNT; cohort++)
-		if (cohorts >> cohort & 1)
-			demand_add(cohort_demand(contest, work->rank.is_suspect, cohort),
-				   work->clock.cohort_levels, level, dice);
+		if (opaque(cohorts) >> cohort & 1)
+			cohort_add(work, cohort_demand(contest, work->rank.is_suspect, cohort), level, dice);
 	return 0;
 }
 
@@ -137,12 +146,10 @@ VERIFIED_ONCE int contest_note_refusal(struct workspace *work, const struct limi
 		return 0;
 	}
 
-	__u64 dice = rank_roll_dice(work);
-
 	// Known sources that are heavy are no flood of forgeries, however much is refused them.
 	if (!work->rank.is_known || work->rank.cohort == COHORT_KNOWN)
-		contest_note_flood(contest, budget, clock, sample_bits, (__u32)(dice >> 32));
-	if (!((dice >> 16) % (1 << PATTERN_SAMPLE_BITS) >> (sample_bits & 31)))
+		contest_note_flood(contest, budget, clock, sample_bits, rank_roll(work, DICE_ROUNDING));
+	if (!(rank_roll(work, DICE_PATTERN) >> ((32 - PATTERN_SAMPLE_BITS + sample_bits) & 31)))
 		flood_samples_add(&work->packet, limit->contest);
 	cohorts_note_offer(work, contest, limit, sample_bits);
 	return senders_note_offer(work, budget, limit, sample_bits);
@@ -159,7 +166,7 @@ static __always_inline void budget_note_refusal(struct workspace *work,
 		count_packet(rank->tier_counter + 1, &work->packet);
 	if (unlikely(rank->is_contested ? rank->renews : rank->is_known))
 		contest_note_refusal(work, limit, 0);
-	if (unlikely(!(rank_roll_dice(work) >> (64 - sample_bits))))
+	if (unlikely(!(rank_roll(work, DICE_SAMPLE) >> (32 - sample_bits))))
 		contest_note_refusal(work, limit, sample_bits);
 	retries_remember(work);
 }
@@ -197,7 +204,12 @@ VERIFIED_ONCE int budgets_note_admission(struct workspace *work)
 	__u64 limit_count = work->rank.is_dry_run ? service->dry.count : service->enforced.count;
 
 	count_packet(work->rank.tier_counter, &work->packet);
-	for (__u32 i = 0; i < MAX_PACKET_LIMITS && i < opaque(limit_count); i++)
-		contest_note_admission(work, limit_at(work->first_limit_index + i));
+	for (__u32 i = 0; i < MAX_PACKET_LIMITS && i < opaque(limit_count); i++) {
+		const struct limit_plan *limit = limit_at(work->first_limit_index + i);
+		const struct budget *budget = limit ? budget_of(limit) : NULL;
+
+		if (budget && work->clock.ticks < budget->contest.contested_until)
+			contest_note_admission(work, limit);
+	}
 	return 0;
 }

@@ -74,23 +74,30 @@ static __always_inline bool budget_suspects(const struct budget *budget, struct 
 	return false;
 }
 
-// Gives the packet its cohort and its tier.
-static __always_inline void rank_in_cohort(struct workspace *work, const struct budget *budget,
-					   const struct contest *contest, bool is_heavy)
+// Gives the packet its cohort and its tier, and returns the level of its source's demand.
+static __always_inline __u64 rank_in_cohort(struct workspace *work, const struct budget *budget,
+					    const struct limit_plan *limit, bool is_swamped)
 {
 	struct rank *rank = &work->rank;
-	enum cohort cohort = is_heavy ? COHORT_HEAVY : COHORT_FIRST_TIME;
+	__u64 level = sender_level(work, budget, limit, SENDER_SOURCE), tier = TIER_STRANGER;
+	enum cohort cohort = level >= HEAVY_LEVEL ? COHORT_HEAVY : COHORT_FIRST_TIME;
 
-	if (rank->is_known)
-		cohort = is_heavy ? COHORT_NONE : COHORT_KNOWN;
-	else if (!is_heavy && !contest->is_swamped)
+	if (rank->is_known) {
+		cohort = level >= HEAVY_LEVEL ? COHORT_NONE : COHORT_KNOWN;
+		tier = TIER_KNOWN;
+	} else if (level < HEAVY_LEVEL && !is_swamped) {
 		cohort = retries_rank(work);
-	rank->is_suspect = unlikely(budget->pattern_count) && cohort != COHORT_NONE &&
-			   budget_suspects(budget, source_of(&work->packet));
+		tier += cohort_is_of_retries(cohort);
+	}
 	rank->cohort = (__u8)cohort;
-	if (!rank->is_known)
-		rank->tier = (__u8)((rank->is_suspect ? TIER_SUSPECT : TIER_STRANGER) +
-				    cohort_is_of_retries(cohort));
+	rank->is_suspect = false;
+	if (budget->pattern_count && cohort != COHORT_NONE &&
+	    budget_suspects(budget, source_of(&work->packet))) {
+		rank->is_suspect = true;
+		tier -= rank->is_known ? 0 : TIER_STRANGER - TIER_SUSPECT;
+	}
+	rank->tier_counter = limit->first_tier_counter + 2 * (__u32)tier;
+	return level;
 }
 
 // Returns null for a packet that is in none.
@@ -116,7 +123,7 @@ static __always_inline __u64 cohort_mark(struct workspace *work, struct contest 
 	__u64 level = demand_level(*demand, work->clock.cohort_levels) + COHORT_RAMP;
 	__u64 excess = excess_of(level, limit->full_level + (rank->is_known ? DOUBLING : 0));
 
-	if (excess < COHORT_RAMP && excess <= (rank_roll_dice(work) >> 32) % COHORT_RAMP)
+	if (excess < COHORT_RAMP && excess <= rank_roll(work, DICE_COHORT) % COHORT_RAMP)
 		return 0;
 	return excess;
 }
@@ -144,10 +151,10 @@ static __always_inline __u64 contest_rank(struct workspace *work, const struct b
 					  struct contest *contest, const struct limit_plan *limit)
 {
 	struct rank *rank = &work->rank;
-	__u64 now = work->clock.ticks, mark = sender_level(work, budget, limit, SENDER_SOURCE);
+	__u64 now = work->clock.ticks;
+	__u64 mark = rank_in_cohort(work, budget, limit, contest->is_swamped);
 
-	rank_in_cohort(work, budget, contest, mark >= HEAVY_LEVEL);
-	rank->tier_counter = limit->first_tier_counter + 2U * rank->tier;
+	rank->sure_level = (__u16)mark;
 	rank->is_contested = true;
 	rank->is_flooded = now < contest->flooded_until;
 	rank->is_swamped = contest->is_swamped;
@@ -157,8 +164,13 @@ static __always_inline __u64 contest_rank(struct workspace *work, const struct b
 		return 0;
 	if (weighs_networks(rank, limit))
 		mark += network_mark(work, budget, limit, mark);
+	rank->sure_level = (__u16)mark;
 
 	__u64 excess = cohort_mark(work, contest, limit);
+
+	if (excess && excess < COHORT_RAMP)
+		rank->sure_level = (__u16)~0U;
+
 	__u64 reserve = reserve_of_mark(limit, mark + excess + (rank->is_known ? 0 : STRANGER_MARK));
 
 	// A contest starts with an empty bucket, and with no demands. The known wait for neither.
@@ -172,11 +184,11 @@ static __always_inline __u64 contest_rank(struct workspace *work, const struct b
 }
 
 // For a budget that is not calm.
-VERIFIED_ONCE __u64 contest_reserve(struct workspace *work, const struct limit_plan *limit,
-				    __u64 tag)
+VERIFIED_ONCE __u64 contest_reserve(struct workspace *work, struct budget *budget,
+				    const struct limit_plan *limit, __u64 tag)
 {
-	struct budget *budget = settings.trust_sets && limit ? budget_at(limit->contest) : NULL;
-	struct contest *contest = budget ? contest_place(budget, limit, tag) : NULL;
+	struct contest *contest =
+		settings.trust_sets && budget && limit ? contest_place(budget, limit, tag) : NULL;
 
 	if (!work || !contest || contest->tag != contest_tag(limit, tag) ||
 	    work->clock.ticks >= contest->calm_from)
@@ -198,15 +210,15 @@ static __always_inline __u64 budget_reserve(struct workspace *work, const struct
 		return 0;
 	budget_note_visitor(budget, rank, work->clock.ticks);
 	rank->budget_findings = 0;
-	rank->tier = rank->is_known ? TIER_KNOWN : TIER_STRANGER;
 	if (likely(work->clock.ticks >= budget->contest.calm_from))
 		return 0;
 
-	__u64 reserve = contest_reserve(work, limit, tag);
+	__u64 reserve = contest_reserve(work, budget, limit, tag);
 
+	if (!may_be_fragment || !(work->packet.traits & TRAIT_FOLLOWS_FIRST))
+		return reserve;
 	// The rest of a stranger's datagram may dip into the reserve, but not empty it.
-	if (may_be_fragment && (work->packet.traits & TRAIT_FOLLOWS_FIRST))
-		return rank->is_known ? 0 : 
-		reserve - least_of(reserve / 2, MAX_DATAGRAM_BYTES * limit->unit_cost);
-	return reserve;
+	return rank->is_known
+		       ? 0
+		       : reserve - least_of(reserve / 2, MAX_DATAGRAM_BYTES * limit->unit_cost);
 }

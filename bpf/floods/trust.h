@@ -15,13 +15,15 @@ static __always_inline bool rank_has_own_tables(const struct rank *rank)
 	return rank->is_dry_run && settings.has_dry_trust;
 }
 
-// Its high bits are the most random. CPUs that have rolled as often differ by the time.
-static __always_inline __u64 rank_roll_dice(struct workspace *work)
-{
-	struct rank *rank = &work->rank;
-	__u64 rolls = rank->is_dry_run ? ++rank->rolls[1] : ++rank->rolls[0];
+enum dice { DICE_COHORT, DICE_SAMPLE, DICE_PATTERN, DICE_ROUNDING };
 
-	return hash_mix(rank->hash + (work->clock.ticks << 32) + rolls);
+// A packet rolls the same each time that it is asked. CPUs that have ranked as many differ by the time.
+static __always_inline __u32 rank_roll(const struct workspace *work, enum dice dice)
+{
+	const struct rank *rank = &work->rank;
+	__u64 ranked = rank->is_dry_run ? rank->ranked[1] : rank->ranked[0];
+
+	return (__u32)(hash_mix(rank->hash + (work->clock.ticks << 34) + (ranked << 2) + dice) >> 32);
 }
 
 static __always_inline struct source source_of(const struct packet *packet)

@@ -172,8 +172,6 @@ static __always_inline enum outcome bucket_commit(const struct limit_plan *limit
 		return OUTCOME_RACED;
 	if (features & FEATURE_LEASE)
 		lease_count(limit, charge, 1);
-	if (features & FEATURE_WARM_UP)
-		warm_up_note_work(limit, clock, charge);
 	return OUTCOME_FITS;
 }
 

@@ -78,6 +78,8 @@ static __always_inline bool limit_take(const struct limit_plan *limit, __u32 fea
 	for (int attempt = 1; unlikely(outcome == OUTCOME_RACED) && attempt < MAX_CHARGE_ATTEMPTS;
 	     attempt++)
 		outcome = limit_try(limit, clock, charge);
+	if ((features & FEATURE_WARM_UP) && outcome == OUTCOME_FITS)
+		warm_up_note_work(limit, clock, charge);
 	return outcome == OUTCOME_FITS;
 }
 

@@ -196,7 +196,8 @@ struct limit_plan {
 	__u8 algorithm;
 	bool counts_bytes;
 	bool is_dry_run;
-	__u16 unused;
+	__u8 place; // in its group
+	__u8 unused;
 	// Trees that yield 1 + the index of the limit to use in this one's place, or 0.
 	__u32 exceptions[FAMILY_COUNT];
 	__u64 source_low_mask;

@@ -136,6 +136,7 @@ static void add_to_group(struct plan *plan, struct draft *draft, const struct me
 				 .dry_run = member->dry_run };
 
 	compiled.refused_counter = add_reason(plan, draft, reason);
+	compiled.place = group->count;
 	plan_add_limit(plan, &compiled);
 
 	struct refusal *refusal = &plan->refusals.items[compiled.refused_counter];
