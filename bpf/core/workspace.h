@@ -27,7 +27,7 @@ struct rank {
 		struct {
 			bool is_contested;
 			bool is_flooded;
-			bool is_swamped;
+			__u8 sample_bits;
 			bool renews; // a refusal would keep the contest going
 		};
 		__u32 budget_findings;
@@ -44,8 +44,9 @@ struct cutoff {
 	__u64 tag; // of its key
 	__u32 limit_index;
 	bool is_flooded;
-	bool is_swamped;
-	__u16 level[2 * COHORT_COUNT] __attribute__((aligned(8))); // the least, in each cohort and its twin
+	__u8 sample_bits;
+	__u16 level[2 * COHORT_COUNT]
+		__attribute__((aligned(8))); // the least, in each cohort and its twin
 };
 
 // What a packet adds to its senders' demands.
@@ -74,7 +75,7 @@ struct workspace {
 	struct verdict verdict;
 	struct clock clock;
 	struct rank rank;
-	__u32 first_limit_index; // of the group that the charges are pending with
+	__u32 first_limit_index;  // of the group that the charges are pending with
 	struct cutoff cutoffs[2]; // by is_dry_run
 	struct pending pending[MAX_PACKET_LIMITS];
 };

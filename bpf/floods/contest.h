@@ -45,8 +45,8 @@ static __always_inline bool is_due_for_renewal(__u64 until, __u64 now)
 	return until + second / 8 < now + second;
 }
 
-// Notes whether there is anyone to keep a reserve for. It writes once a second, however many packets
-// call it.
+// Notes whether there is anyone to keep a reserve for. It writes once a second, however many
+// packets call it.
 static __always_inline void budget_note_visitor(struct budget *budget, const struct rank *rank,
 						__u64 now)
 {
@@ -64,7 +64,8 @@ static __always_inline void budget_note_visitor(struct budget *budget, const str
 	}
 }
 
-// Makes it last for another second. A budget's own contest lasts as long as that of any of its keys.
+// Makes it last for another second. A budget's own contest lasts as long as that of any of its
+// keys.
 static __always_inline void contest_renew(struct contest *contest, struct budget *budget,
 					  const struct clock *clock, bool is_flooded)
 {
@@ -74,7 +75,6 @@ static __always_inline void contest_renew(struct contest *contest, struct budget
 	if (now >= contest->contested_until)
 		contest->reserving_from = now;
 	contest->has_filled = false;
-	contest->is_swamped &= now < contest->flooded_until;
 	budget->contest.contested_until = contest->contested_until = now + second;
 	budget->contested_until_ns = clock->coarse_ns + NS_PER_SECOND;
 	if (contest->calm_from < calm_from)

@@ -26,11 +26,12 @@ VERIFIED_ONCE int cutoff_lower(struct workspace *work, const struct limit_plan *
 	__u32 index = work->first_limit_index + limit->place;
 	__u64 tag = packet_contest_tag(limit, &work->packet);
 
-	if (cutoff->ticks != work->clock.ticks || cutoff->limit_index != index || cutoff->tag != tag) {
+	if (cutoff->ticks != work->clock.ticks || cutoff->limit_index != index ||
+	    cutoff->tag != tag) {
 		cutoff->ticks = work->clock.ticks;
 		cutoff->limit_index = index;
 		cutoff->tag = tag;
-		cutoff->is_swamped = rank->is_swamped;
+		cutoff->sample_bits = rank->sample_bits;
 		__builtin_memset(cutoff->level, 0xff, sizeof(cutoff->level));
 	}
 
@@ -78,14 +79,15 @@ static __always_inline const struct limit_plan *cutoff_check(struct workspace *w
 	    packet_contest_tag(limit, &work->packet) != cutoff->tag)
 		return NULL;
 
-	__u64 level = rank_in_cohort(work, budget, limit, cutoff->is_swamped);
+	__u64 level = rank_in_cohort(work, budget, limit, cutoff->sample_bits);
 	const __u16 *refused_level = cutoff_level(cutoff, rank);
 
-	if (unlikely(!refused_level || level < *refused_level))
+	// Whether a light known source is in a cohort depends on its network.
+	if (unlikely(!refused_level || level < *refused_level || rank->cohort == COHORT_KNOWN))
 		return NULL;
 	rank->budget_findings = 0;
 	rank->is_contested = true;
 	rank->is_flooded = cutoff->is_flooded;
-	rank->is_swamped = cutoff->is_swamped;
+	rank->sample_bits = cutoff->sample_bits;
 	return limit;
 }

@@ -107,7 +107,8 @@ static __always_inline void defend_note_admission(struct workspace *work)
 
 	if (unlikely(rank->tier_counter))
 		budgets_note_admission(work);
-	if (unlikely(packet->traits & (TRAIT_NO_ADDRESSES | TRAIT_LATER_FRAGMENT | TRAIT_FROM_PROXY)))
+	if (unlikely(packet->traits &
+		     (TRAIT_NO_ADDRESSES | TRAIT_LATER_FRAGMENT | TRAIT_FROM_PROXY)))
 		return;
 
 	// Any segment can be forged, and TCP has a handshake by which to earn trust.

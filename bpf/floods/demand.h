@@ -2,8 +2,8 @@
 // logarithm. Halving is then a subtraction, so a demand is stored as one number, its level plus the
 // time, and reading it takes no write.
 //
-// An addition that is too small to move the level moves it by chance. However heavy a sender is, its
-// demand is thus written only some tens of times a second, and CPUs do not fight over it.
+// An addition that is too small to move the level moves it by chance. However heavy a sender is,
+// its demand is thus written only some tens of times a second, and CPUs do not fight over it.
 #pragma once
 
 #include "floods/trust.h"
@@ -96,7 +96,8 @@ VERIFIED_ONCE int demands_add(const struct workspace *work, __u64 hash,
 #pragma unroll
 	for (__u64 i = 0; i < DEMAND_SET_SLOTS; i++) {
 		__u64 level = (__u32)(set->slot[i].demand - now);
-		__u64 candidate = (level & negative_mask(level - MOST_DEMAND)) * DEMAND_SET_SLOTS + i;
+		__u64 candidate =
+			(level & negative_mask(level - MOST_DEMAND)) * DEMAND_SET_SLOTS + i;
 
 		if (set->slot[i].tag == (__u32)hash) {
 			index = i;

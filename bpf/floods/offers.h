@@ -6,16 +6,15 @@
 #include "limits/keys.h"
 #include "limits/lease.h"
 
-// One refusal in 2^3 is sampled, or in 2^6 while the budget is swamped. They are drawn by chance, so
-// it does not matter how many CPUs share them.
-#define SAMPLE_BITS 3
-#define SWAMPED_SAMPLE_BITS 6
-// One refusal in 2^7 goes to the agent.
-#define PATTERN_SAMPLE_BITS 7
+// Refusals are sampled by chance, so it does not matter how many CPUs share them. Every one is up
+// to about 60,000 a second, and then fewer and fewer.
+#define WHOLLY_SAMPLED_LEVEL (29 * DOUBLING / 2)
+// Also the share of refusals that go to the agent.
+#define MOST_SAMPLE_BITS 7
+// Of a budget that is not contested.
+#define CALM_SAMPLE_BITS 3
 // 128 refusals at once, or 180 a second.
 #define FLOOD_LEVEL (7 * DOUBLING)
-// About a million a second, at which the retry table forgets in about one.
-#define SWAMPED_LEVEL (39 * DOUBLING / 2)
 
 ARRAY(flood_samples, struct flood_samples, 1);
 
@@ -25,7 +24,8 @@ static __always_inline __u64 packet_contest_tag(const struct limit_plan *limit,
 	return limit->key_parts ? packet_tag(limit, limit->features, packet) : 0;
 }
 
-static __always_inline __u64 packet_amount(const struct limit_plan *limit, const struct packet *packet)
+static __always_inline __u64 packet_amount(const struct limit_plan *limit,
+					   const struct packet *packet)
 {
 	return limit->counts_bytes ? packet->bytes : packet->segments;
 }
@@ -48,8 +48,7 @@ VERIFIED_ONCE int senders_note_offer(struct workspace *work, const struct budget
 	if (!work || !budget || !limit)
 		return 0;
 
-	__u32 level =
-		demand_level_of(packet_amount(limit, &work->packet));
+	__u32 level = demand_level_of(packet_amount(limit, &work->packet));
 	struct demand_sample sample = { level, level + sample_bits * DOUBLING,
 					rank_roll(work, DICE_ROUNDING) };
 
@@ -61,15 +60,21 @@ VERIFIED_ONCE int senders_note_offer(struct workspace *work, const struct budget
 	return 0;
 }
 
-VERIFIED_ONCE int cohort_add(const struct workspace *work, __u32 *demand, __u32 level, __u32 dice)
+// demand_add(), for a demand that a contest keeps.
+VERIFIED_ONCE __u32 contest_add(const struct workspace *work, __u32 *demand, __u32 level,
+				__u32 dice)
 {
-	return work && demand ? (int)demand_add(demand, work->clock.cohort_levels, level, dice) : 0;
+	return work && demand ? demand_add(demand, work->clock.cohort_levels, level, dice) : 0;
 }
 
 VERIFIED_ONCE int cohorts_note_offer(struct workspace *work, struct contest *contest,
 				     const struct limit_plan *limit, __u32 sample_bits)
 {
 	if (!work || !contest || !limit || work->rank.cohort == COHORT_NONE)
+		return 0;
+	// At first every source looks light, which must not count against the known that are.
+	if (work->rank.cohort == COHORT_KNOWN &&
+	    work->clock.ticks < contest->reserving_from + settings.ticks_per_second)
 		return 0;
 
 	__u32 level = demand_level_of(packet_share_of(limit, work) << (sample_bits & 63));
@@ -79,7 +84,8 @@ VERIFIED_ONCE int cohorts_note_offer(struct workspace *work, struct contest *con
 #pragma nounroll
 	for (__u32 cohort = 1; cohort < COHORT_COUNT; cohort++)
 		if (opaque(cohorts) >> cohort & 1)
-			cohort_add(work, cohort_demand(contest, work->rank.is_suspect, cohort), level, dice);
+			contest_add(work, cohort_demand(contest, work->rank.is_suspect, cohort),
+				    level, dice);
 	return 0;
 }
 
@@ -98,9 +104,8 @@ static __always_inline void flood_samples_add(const struct packet *packet, __u32
 }
 
 // Returns null while another key has the place, and still needs it.
-static __always_inline struct contest *contest_take(struct budget *budget,
-						    const struct limit_plan *limit,
-						    const struct workspace *work)
+static __always_inline struct contest *
+contest_take(struct budget *budget, const struct limit_plan *limit, const struct workspace *work)
 {
 	__u64 tag = packet_contest_tag(limit, &work->packet);
 	struct contest *contest = contest_place(budget, limit, tag);
@@ -109,29 +114,26 @@ static __always_inline struct contest *contest_take(struct budget *budget,
 		return contest;
 	if (work->clock.ticks < contest->contested_until ||
 	    demand_level(contest->refusal_demand, work->clock.cohort_levels) >
-		    (SAMPLE_BITS + 1) * DOUBLING)
+		    (CALM_SAMPLE_BITS + 1) * DOUBLING)
 		return NULL;
 	*contest = (struct contest){ .tag = tag };
 	return contest;
 }
 
-static __always_inline void contest_note_flood(struct contest *contest, struct budget *budget,
-					       const struct clock *clock, __u32 sample_bits,
-					       __u32 dice)
+// Starts a contest, or keeps it going.
+VERIFIED_ONCE int contest_note_want(const struct workspace *work, const struct limit_plan *limit)
 {
-	__u32 level = demand_add(&contest->refusal_demand, clock->cohort_levels,
-				 sample_bits * DOUBLING, dice);
+	struct budget *budget = settings.trust_sets && limit ? budget_at(limit->contest) : NULL;
+	struct contest *contest = budget && work ? contest_take(budget, limit, work) : NULL;
 
-	if (contest->is_swamped != (level >= SWAMPED_LEVEL))
-		contest->is_swamped = level >= SWAMPED_LEVEL;
-	if (level >= FLOOD_LEVEL && is_due_for_renewal(contest->flooded_until, clock->ticks))
-		contest_renew(contest, budget, clock, true);
+	if (contest)
+		contest_renew(contest, budget, &work->clock, false);
+	return 0;
 }
 
-// For a refusal that stands for 2^`sample_bits`. With 0 it is no sample, and only starts a contest
-// or keeps it going.
-VERIFIED_ONCE int contest_note_refusal(struct workspace *work, const struct limit_plan *limit,
-				       __u32 sample_bits)
+// For a refusal that stands for 2^`sample_bits`.
+VERIFIED_ONCE int contest_note_sample(struct workspace *work, const struct limit_plan *limit,
+				      __u32 sample_bits)
 {
 	struct budget *budget = settings.trust_sets && limit ? budget_at(limit->contest) : NULL;
 	struct contest *contest = budget && work ? contest_take(budget, limit, work) : NULL;
@@ -140,16 +142,18 @@ VERIFIED_ONCE int contest_note_refusal(struct workspace *work, const struct limi
 		return 0;
 
 	const struct clock *clock = &work->clock;
+	__u32 added = sample_bits * DOUBLING, dice = rank_roll(work, DICE_ROUNDING);
+	__u64 level = contest_add(work, &contest->refusal_demand, added, dice);
+	__u64 bits = least_of(excess_of(level, WHOLLY_SAMPLED_LEVEL) / DOUBLING, MOST_SAMPLE_BITS);
 
-	if (!sample_bits) {
-		contest_renew(contest, budget, clock, false);
-		return 0;
-	}
-
+	if (contest->sample_bits != bits)
+		contest->sample_bits = (__u8)bits;
 	// Known sources that are heavy are no flood of forgeries, however much is refused them.
-	if (!work->rank.is_known || work->rank.cohort == COHORT_KNOWN)
-		contest_note_flood(contest, budget, clock, sample_bits, rank_roll(work, DICE_ROUNDING));
-	if (!(rank_roll(work, DICE_PATTERN) >> ((32 - PATTERN_SAMPLE_BITS + sample_bits) & 31)))
+	if ((!work->rank.is_known || work->rank.cohort == COHORT_KNOWN) &&
+	    contest_add(work, &contest->flood_demand, added, dice) >= FLOOD_LEVEL &&
+	    is_due_for_renewal(contest->flooded_until, clock->ticks))
+		contest_renew(contest, budget, clock, true);
+	if (rank_roll(work, DICE_PATTERN) >> (32 - MOST_SAMPLE_BITS) < 1U << (sample_bits & 31))
 		flood_samples_add(&work->packet, limit->contest);
 	cohorts_note_offer(work, contest, limit, sample_bits);
 	return senders_note_offer(work, budget, limit, sample_bits);
@@ -160,14 +164,16 @@ static __always_inline void budget_note_refusal(struct workspace *work,
 						const struct limit_plan *limit)
 {
 	const struct rank *rank = &work->rank;
-	__u32 sample_bits = rank->is_swamped ? SWAMPED_SAMPLE_BITS : SAMPLE_BITS;
+	__u32 sample_bits = CALM_SAMPLE_BITS;
 
-	if (rank->is_contested)
+	if (likely(rank->is_contested)) {
+		sample_bits = rank->sample_bits;
 		count_packet(rank->tier_counter + 1, &work->packet);
+	}
 	if (unlikely(rank->is_contested ? rank->renews : rank->is_known))
-		contest_note_refusal(work, limit, 0);
-	if (unlikely(!(rank_roll(work, DICE_SAMPLE) >> (32 - sample_bits))))
-		contest_note_refusal(work, limit, sample_bits);
+		contest_note_want(work, limit);
+	if (unlikely(!((__u64)rank_roll(work, DICE_SAMPLE) << sample_bits >> 32)))
+		contest_note_sample(work, limit, sample_bits);
 	retries_remember(work);
 }
 

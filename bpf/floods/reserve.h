@@ -1,10 +1,10 @@
-// Spends a contested budget on the lightest senders first. Each packet gets a mark, which rises with
-// what its source and its network have lately offered, and may draw on the budget only if it leaves a
-// reserve in proportion. The level of the bucket thus settles at the mark of the heaviest sender that
-// it can still serve, and the budget never admits more than its limit.
+// Spends a contested budget on the lightest senders first. Each packet gets a mark, which rises
+// with what its source and its network have lately offered, and may draw on the budget only if it
+// leaves a reserve in proportion. The level of the bucket thus settles at the mark of the heaviest
+// sender that it can still serve, and the budget never admits more than its limit.
 //
-// Forged sources each look light. So senders that look alike are also weighed together, as a cohort,
-// and a cohort that would fill the budget by itself goes behind all others.
+// Forged sources each look light. So senders that look alike are also weighed together, as a
+// cohort, and a cohort that would fill the budget by itself goes behind all others.
 #pragma once
 
 #include "floods/contest.h"
@@ -19,18 +19,24 @@
 #define PROVIDER_ALLOWANCE (7 * DOUBLING)
 // From a quarter of the budget to all of it, more and more of a cohort's packets go behind.
 #define COHORT_RAMP (2 * DOUBLING)
+// A suspect's cohort goes behind another that is too large.
+#define SUSPECT_MARK (2 * DOUBLING)
+// At a million refusals a second, the retry table forgets in about one, and is not used.
+#define SWAMPED_SAMPLE_BITS 5
 
 enum sender { SENDER_SOURCE, SENDER_NETWORK, SENDER_PROVIDER };
 
-// Each budget weighs a sender by itself. A network is a /24 or a /48, and a provider a /16 or a /32.
+// Each budget weighs a sender by itself. A network is a /24 or a /48, and a provider a /16 or a
+// /32.
 static __always_inline __u64 sender_hash(const struct workspace *work, const struct budget *budget,
 					 enum sender sender)
 {
 	const __u64 *field = work->packet.field;
 	__u64 bits = (sender == SENDER_NETWORK ? 24ULL : 16ULL) << (field[FIELD_FAMILY] & 1);
-	__u64 key = sender == SENDER_SOURCE ? work->rank.hash
-					    : hash_mix((field[FIELD_SOURCE_HIGH] >> (64 - bits) << 8 |
-							bits) ^ settings.trust_salt);
+	__u64 key = sender == SENDER_SOURCE
+			    ? work->rank.hash
+			    : hash_mix((field[FIELD_SOURCE_HIGH] >> (64 - bits) << 8 | bits) ^
+				       settings.trust_salt);
 	__u64 hash = (key ^ budget->name_hash) * GOLDEN_RATIO;
 
 	return hash ^ hash >> 32;
@@ -44,11 +50,12 @@ static __always_inline __u64 excess_of(__u64 level, __u64 allowance)
 static __always_inline __u64 sender_level(const struct workspace *work, const struct budget *budget,
 					  const struct limit_plan *limit, enum sender sender)
 {
-	return excess_of(demands_find(work, sender_hash(work, budget, sender)), limit->packet_level);
+	return excess_of(demands_find(work, sender_hash(work, budget, sender)),
+			 limit->packet_level);
 }
 
-// A stranger's address may be forged, and so acts in no network's name. Within one network's bucket,
-// all senders have the same.
+// A stranger's address may be forged, and so acts in no network's name. Within one network's
+// bucket, all senders have the same.
 static __always_inline bool weighs_networks(const struct rank *rank, const struct limit_plan *limit)
 {
 	return rank->is_known && !(limit->key_parts & KEY_SOURCE);
@@ -76,7 +83,7 @@ static __always_inline bool budget_suspects(const struct budget *budget, struct 
 
 // Gives the packet its cohort and its tier, and returns the level of its source's demand.
 static __always_inline __u64 rank_in_cohort(struct workspace *work, const struct budget *budget,
-					    const struct limit_plan *limit, bool is_swamped)
+					    const struct limit_plan *limit, __u32 sample_bits)
 {
 	struct rank *rank = &work->rank;
 	__u64 level = sender_level(work, budget, limit, SENDER_SOURCE), tier = TIER_STRANGER;
@@ -85,7 +92,7 @@ static __always_inline __u64 rank_in_cohort(struct workspace *work, const struct
 	if (rank->is_known) {
 		cohort = level >= HEAVY_LEVEL ? COHORT_NONE : COHORT_KNOWN;
 		tier = TIER_KNOWN;
-	} else if (level < HEAVY_LEVEL && !is_swamped) {
+	} else if (level < HEAVY_LEVEL && sample_bits < SWAMPED_SAMPLE_BITS) {
 		cohort = retries_rank(work);
 		tier += cohort_is_of_retries(cohort);
 	}
@@ -107,10 +114,11 @@ static __always_inline __u32 *cohort_demand(struct contest *contest, bool is_sus
 
 	barrier_var(index);
 	return cohort != COHORT_NONE && index < COHORT_DEMANDS ? &contest->cohort_demand[index]
-								: NULL;
+							       : NULL;
 }
 
-// By how much the packet's cohort is too large, or 0. The known may be twice as many.
+// By how much the packet's cohort is too large, or 0. The known may be twice as many. Cohorts that
+// would each fill the budget are all alike, and so share it as they would a plain one.
 static __always_inline __u64 cohort_mark(struct workspace *work, struct contest *contest,
 					 const struct limit_plan *limit)
 {
@@ -123,9 +131,9 @@ static __always_inline __u64 cohort_mark(struct workspace *work, struct contest 
 	__u64 level = demand_level(*demand, work->clock.cohort_levels) + COHORT_RAMP;
 	__u64 excess = excess_of(level, limit->full_level + (rank->is_known ? DOUBLING : 0));
 
-	if (excess < COHORT_RAMP && excess <= rank_roll(work, DICE_COHORT) % COHORT_RAMP)
-		return 0;
-	return excess;
+	if (excess >= COHORT_RAMP)
+		return COHORT_RAMP + (rank->is_suspect ? SUSPECT_MARK : 0);
+	return excess > rank_roll(work, DICE_COHORT) % COHORT_RAMP ? excess : 0;
 }
 
 // As much of a reserve as there has been time to set aside.
@@ -152,26 +160,31 @@ static __always_inline __u64 contest_rank(struct workspace *work, const struct b
 {
 	struct rank *rank = &work->rank;
 	__u64 now = work->clock.ticks;
-	__u64 mark = rank_in_cohort(work, budget, limit, contest->is_swamped);
+	__u64 mark = rank_in_cohort(work, budget, limit, contest->sample_bits);
 
+	if (weighs_networks(rank, limit)) {
+		mark += network_mark(work, budget, limit, mark);
+		if (mark >= HEAVY_LEVEL)
+			rank->cohort = COHORT_NONE;
+	}
 	rank->sure_level = (__u16)mark;
 	rank->is_contested = true;
 	rank->is_flooded = now < contest->flooded_until;
-	rank->is_swamped = contest->is_swamped;
+	rank->sample_bits = contest->sample_bits;
 	rank->renews = is_due_for_renewal(contest->contested_until, now) && !contest->has_filled;
 	if (budget->shared_until <= now || (contest->unranked_from <= now << UNRANKED_TICK_BITS &&
 					    !(work->packet.traits & TRAIT_LATER_FRAGMENT)))
 		return 0;
-	if (weighs_networks(rank, limit))
-		mark += network_mark(work, budget, limit, mark);
-	rank->sure_level = (__u16)mark;
 
 	__u64 excess = cohort_mark(work, contest, limit);
 
 	if (excess && excess < COHORT_RAMP)
 		rank->sure_level = (__u16)~0U;
+	// In such a cohort, one packet is no better a sign than a few.
+	if (excess)
+		mark = excess_of(mark, HEAVY_LEVEL) + 2 * excess;
 
-	__u64 reserve = reserve_of_mark(limit, mark + excess + (rank->is_known ? 0 : STRANGER_MARK));
+	__u64 reserve = reserve_of_mark(limit, mark + (rank->is_known ? 0 : STRANGER_MARK));
 
 	// A contest starts with an empty bucket, and with no demands. The known wait for neither.
 	if (rank->is_known)
@@ -180,7 +193,9 @@ static __always_inline __u64 contest_rank(struct workspace *work, const struct b
 	if (!excess || budget->known_seen_until <= now)
 		return reserve;
 	// The known may come in bursts, so a cohort that is too large leaves them much more.
-	return reserve + least_of(reserve_of_mark(limit, MARK_RANGE) + reserve_so_far(budget, contest, limit, now), limit->known_reserve);
+	return reserve + least_of(reserve_of_mark(limit, MARK_RANGE) +
+					  reserve_so_far(budget, contest, limit, now),
+				  limit->known_reserve);
 }
 
 // For a budget that is not calm.

@@ -107,7 +107,8 @@ static __always_inline __u64 cohorts_counting(enum cohort cohort)
 	__u64 cohorts = 1ULL << (cohort & 63);
 
 	if (cohort >= COHORT_RETRY_SOON && cohort <= COHORT_RETRY_LATE)
-		cohorts |= cohorts << (COHORT_MOVED_SOON - COHORT_RETRY_SOON) | COHORT_BIT(RETRY_LATE);
+		cohorts |=
+			cohorts << (COHORT_MOVED_SOON - COHORT_RETRY_SOON) | COHORT_BIT(RETRY_LATE);
 	if (cohort_is_of_retries(cohort))
 		cohorts |= COHORT_BIT(MOVED_LATE) | COHORT_BIT(FIRST_TIME);
 	return cohorts;

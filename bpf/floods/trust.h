@@ -17,13 +17,15 @@ static __always_inline bool rank_has_own_tables(const struct rank *rank)
 
 enum dice { DICE_COHORT, DICE_SAMPLE, DICE_PATTERN, DICE_ROUNDING };
 
-// A packet rolls the same each time that it is asked. CPUs that have ranked as many differ by the time.
+// A packet rolls the same each time that it is asked. CPUs that have ranked as many differ by the
+// time.
 static __always_inline __u32 rank_roll(const struct workspace *work, enum dice dice)
 {
 	const struct rank *rank = &work->rank;
 	__u64 ranked = rank->is_dry_run ? rank->ranked[1] : rank->ranked[0];
 
-	return (__u32)(hash_mix(rank->hash + (work->clock.ticks << 34) + (ranked << 2) + dice) >> 32);
+	return (__u32)(hash_mix(rank->hash + (work->clock.ticks << 34) + (ranked << 2) + dice) >>
+		       32);
 }
 
 static __always_inline struct source source_of(const struct packet *packet)
@@ -140,8 +142,9 @@ static __always_inline __u64 trust_slot_credited(__u64 slot, __u64 hash, __u32 c
 	return hash << 32 | trust_second(clock) << TRUST_BITS | level;
 }
 
-// A known source gives way only in a set that has no other slots, and then the longest idle does. So
-// noise evicts at most one of a set, and a table full of forged sources still has room for a real one.
+// A known source gives way only in a set that has no other slots, and then the longest idle does.
+// So noise evicts at most one of a set, and a table full of forged sources still has room for a
+// real one.
 VERIFIED_ONCE int trust_credit(const struct rank *rank, __u64 hash, __u32 credit,
 			       const struct clock *clock)
 {

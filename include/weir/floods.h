@@ -4,8 +4,8 @@
 
 #include "weir/packet.h"
 
-// How reports sort the packets of a contested budget. A suspect is a stranger that fits a pattern of
-// the flood, and a retry comes from a source that the budget has just refused.
+// How reports sort the packets of a contested budget. A suspect is a stranger that fits a pattern
+// of the flood, and a retry comes from a source that the budget has just refused.
 enum tier { TIER_SUSPECT, TIER_SUSPECT_RETRY, TIER_STRANGER, TIER_RETRY, TIER_KNOWN, TIER_COUNT };
 
 // Senders that look alike. Each cohort has a twin, for those that fit a pattern of the flood.
@@ -80,9 +80,10 @@ struct contest {
 	__u64 reserving_from; // when the reserve for the known began to grow
 	__u64 unranked_from;  // the next packet may then pass whatever its mark; in parts of a tick
 	__u32 refusal_demand;
-	bool has_filled; // the bucket has, since contested_until last moved
-	bool is_swamped; // too many are refused for a retry to be remembered
-	__u8 unused[2];
+	__u32 flood_demand; // of those refusals, the ones that could be of forgeries
+	bool has_filled;    // the bucket has, since contested_until last moved
+	__u8 sample_bits;   // one refusal in 2^this is sampled
+	__u8 unused[6];
 	__u32 cohort_demand[COHORT_DEMANDS];
 };
 

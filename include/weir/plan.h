@@ -217,8 +217,8 @@ struct limit_plan {
 	__u32 evicted_counter;
 	__u16 packet_level; // a sender's demand after one packet
 	__u16 full_level;   // a cohort's, when it fills the budget
-	// A sixteenth of a contested budget is unranked. This is the time from one such packet or byte
-	// to the next, in parts of a tick.
+	// A sixteenth of a contested budget is unranked. This is the time from one such packet or
+	// byte to the next, in parts of a tick.
 	__u64 unranked_gap;
 };
 
@@ -229,8 +229,8 @@ static inline __u16 limit_detour_traits(const struct limit_plan *limit)
 	       (limit->features ? TRAIT_ALWAYS : 0);
 }
 
-// The reserve for the known starts at what MARK_RANGE takes, and grows by a part of the refill. Taken
-// at once from an empty bucket, it would shut everyone else out until it had filled.
+// The reserve for the known starts at what MARK_RANGE takes, and grows by a part of the refill.
+// Taken at once from an empty bucket, it would shut everyone else out until it had filled.
 enum { RESERVE_GROWTH_DIVISOR = 4 };
 
 // How fine the parts are.

@@ -87,7 +87,7 @@ tests:
           - exp_labels: {severity: warning, instance: a, limit: dns.total}
             exp_annotations:
               summary: dns.total on a is flooded.
-              description: Known clients go first, and new ones may be refused. See `weir top`.
+              description: Light and known clients go first, and new ones may be refused. See `weir top`.
 
   - interval: 1m
     input_series:

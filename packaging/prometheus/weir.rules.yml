@@ -56,7 +56,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.limit }} on {{ $labels.instance }} is flooded."
-          description: Known clients go first, and new ones may be refused. See `weir top`.
+          description: Light and known clients go first, and new ones may be refused. See `weir top`.
 
       - alert: WeirRefusingMuch
         expr: >

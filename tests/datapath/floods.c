@@ -1,4 +1,6 @@
 // Who is served while forged sources flood a shared budget, with no agent.
+#include <sched.h>
+
 #include "../support/random.h"
 #include "forger.h"
 
@@ -121,7 +123,8 @@ Test(floods, a_retry_is_told_from_forged_sources_that_recur_by_its_port_or_its_p
 	EXPECT_RETRIERS_SERVED(forged_query_v4, SAME_PORT(200), NEW_PORT(200), SAME_PORT(1000),
 			       { .gap_ms = 1000, .changes_port = true, .least_percent = 90 },
 			       SAME_PORT(5000));
-	EXPECT_RETRIERS_SERVED(forged_query_from_one_port, SAME_PORT(200), { .gap_ms = 1000, .least_percent = 90 });
+	EXPECT_RETRIERS_SERVED(forged_query_from_one_port, SAME_PORT(200),
+			       { .gap_ms = 1000, .least_percent = 90 });
 }
 
 Test(floods, a_retry_gets_in_though_the_flood_has_forged_the_clients_address)
@@ -320,4 +323,26 @@ Test(floods, a_regular_is_served_through_a_weak_flood)
 		// It takes one refusal to contest a budget that is not yet flooded.
 		expect_between(served, QUERIES - 1, QUERIES, "At %u a second.", per_second);
 	}
+}
+
+// Each CPU's first refusals are as likely to be sampled as its later ones, which is all that it
+// takes for any number of CPUs to notice a flood as soon as one.
+Test(floods, are_noticed_within_a_few_hundred_refusals_however_cpus_share_them)
+{
+	struct forger forger = { forged_query, .per_second = 1000 };
+	cpu_set_t allowed, one;
+	size_t cpu = 0;
+
+	cr_assert(sched_getaffinity(0, sizeof(allowed), &allowed) == 0);
+	load_rules(COARSE_TICK_NS,
+		   "services: {dns: {match: udp/53, limits: {all: {rate: 10 pps}}}}");
+	for (int ms = 0; ms < 300; ms++) {
+		while (!CPU_ISSET(cpu = (cpu + 1) % CPU_SETSIZE, &allowed))
+			continue;
+		CPU_ZERO(&one);
+		CPU_SET(cpu, &one);
+		cr_assert(sched_setaffinity(0, sizeof(one), &one) == 0);
+		flood_for(&forger, NS_PER_MS);
+	}
+	cr_expect(json_object_get(status(), "contests"));
 }

@@ -58,11 +58,13 @@ static struct frame forged_fragment_train(void)
 static const struct attack {
 	const char *name;
 	struct frame (*forge)(void);
+	double least_share;
 } attacks[] = {
-	{ "ACKs", forged_ack },
-	{ "resets", forged_reset },
-	{ "first fragments", forged_first_fragment },
-	{ "whole trains of fragments", forged_fragment_train },
+	{ "ACKs", forged_ack, 0.95 },
+	{ "resets", forged_reset, 0.95 },
+	{ "first fragments", forged_first_fragment, 0.95 },
+	// Each of these passes for a light sender until its first fragment is in.
+	{ "whole trains of fragments", forged_fragment_train, 0.8 },
 };
 
 static void expect_transfers_survive(const struct attack *attack, unsigned first_client)
@@ -93,7 +95,8 @@ static void expect_transfers_survive(const struct attack *attack, unsigned first
 		flood_for(&forger, WINDOW_GAP_MS * NS_PER_MS);
 	}
 	for_each_family(family) {
-		expect_between(passed[family], 0.95 * sent, sent, "Under %s.", attack->name);
+		expect_between(passed[family], attack->least_share * sent, sent, "Under %s.",
+			       attack->name);
 	}
 	// A packet budget counts a datagram once, and the status each of its fragments.
 	if (attack->forge != forged_fragment_train || flooded_port == BYTES_PORT)

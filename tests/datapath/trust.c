@@ -150,3 +150,23 @@ Test(trust, reserves_nothing_once_demand_is_back_within_the_budget)
 			expect_number(passed, BATCH);
 	}
 }
+
+Test(trust, is_earned_after_forged_sources_have_filled_the_table)
+{
+	enum { SLOTS = 4096, CLIENTS = 50 };
+	unsigned known = 0;
+
+	load_for_flood(
+		"capacity: 8192\nservices: {dns: {match: udp/53, limits: {all: {rate: 20k pps}}}}");
+	for (int second = 0; second < 8; second++, clock_advance(NS_PER_SECOND))
+		for (uint32_t number = 0; number < 3 * SLOTS; number++)
+			passes(udp_frame(flow_to(
+				stranger(FAMILY_V4, number % SLOTS + (uint32_t)second / 4 * SLOTS),
+				DNS_PORT)));
+	make_regulars(CLIENTS);
+	flood_for(&(struct forger){ forged_query, .per_second = FLOOD_PER_SECOND },
+		  NS_PER_SECOND / 2);
+	for (unsigned number = 0; number < CLIENTS; number++)
+		known += is_known(number);
+	expect_between(known, CLIENTS - 5, CLIENTS);
+}

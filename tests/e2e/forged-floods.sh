@@ -104,7 +104,7 @@ test_status_describes_the_flood() {
 	serve 53 --echo
 	supervise <<<"services: {dns: {match: udp/53, limits: {all: {rate: 200 packets/s}}}}"
 	forge udp 53 10000 --from "$OTHER" --sources 255 --from-port 123 --bytes $((460 - IP_HEADER_BYTES))
-	await shows "*dns.all is contested by a flood, and is spent in order of trust.
+	await shows "*dns.all is contested by a flood, and goes to the lightest senders first.
   The flood's packets are: from $network, source port 123, 468 bytes, TTL 64.*" weir status
 	visit newcomers 53 "$NEWCOMERS" 5 5 5 --tries 10
 	finish newcomers
@@ -118,7 +118,7 @@ test_a_reload_keeps_the_contest() {
 	flood_with_syns 4-native
 	stop flood
 	succeeds weir set web.all rate '30 connections/s'
-	prints '*"calm_from": [1-9]*' bpftool map dump pinned /sys/fs/bpf/weir/current/contests
+	prints '*"calm_from": [1-9]*' bpftool map dump pinned /sys/fs/bpf/weir/current/budgets
 }
 
 test_those_known_to_a_dry_run_are_known_when_it_ends() {

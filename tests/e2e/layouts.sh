@@ -26,7 +26,7 @@ form_of() {
 	read_json "$out"
 }
 
-variants test_a_table_of_another_form_is_refused {buckets,shared_buckets,contests,sources,tree_nodes}-value \
+variants test_a_table_of_another_form_is_refused {buckets,shared_buckets,budgets,sources,tree_nodes}-value \
 	tree_slots-flags flows-type new_work-key bans-lost
 test_a_table_of_another_form_is_refused() {
 	local table=${1%-*} before command

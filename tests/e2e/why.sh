@@ -126,6 +126,6 @@ test_it_tells_the_known_from_strangers_in_a_flood() {
 	from_client ask --tcp --port 80
 	start_flood 53 --from "$CROWD" --sources 50000
 	expect_status contests.dns.all.flooded=true
-	prints '*tier *known: *dns.all *contested, and it goes first' weir why "$CLIENT"
-	prints '*tier *a stranger: *dns.all *contested, and the known go first' weir why "$OTHER"
+	prints '*tier *known: *dns.all *contested, so the lightest go first' weir why "$CLIENT"
+	prints '*tier *a stranger: *dns.all *contested, so the lightest go first' weir why "$OTHER"
 }

@@ -95,12 +95,13 @@ Test(patterns, several_floods_are_told_apart_up_to_eight)
 			{ 90, .source_port = 19 }, { 60, .source_port = 53 },
 			{ 45, .source_port = 123 }, { 35, .source_port = 389 },
 			{ 26, .source_port = 1900 });
-	EXPECT_PATTERNS("IPv4, source port 1; IPv4, source port 2; IPv4, source port 3; "
-			"IPv4, source port 4; IPv4, source port 5; IPv4, source port 6; "
-			"IPv4, source port 7; IPv4, source port 8",
-			{ 28, .source_port = 1 }, { 28, .source_port = 2 }, { 28, .source_port = 3 },
-			{ 28, .source_port = 4 }, { 28, .source_port = 5 }, { 28, .source_port = 6 },
-			{ 28, .source_port = 7 }, { 28, .source_port = 8 }, { 28, .source_port = 9 });
+	EXPECT_PATTERNS(
+		"IPv4, source port 1; IPv4, source port 2; IPv4, source port 3; "
+		"IPv4, source port 4; IPv4, source port 5; IPv4, source port 6; "
+		"IPv4, source port 7; IPv4, source port 8",
+		{ 28, .source_port = 1 }, { 28, .source_port = 2 }, { 28, .source_port = 3 },
+		{ 28, .source_port = 4 }, { 28, .source_port = 5 }, { 28, .source_port = 6 },
+		{ 28, .source_port = 7 }, { 28, .source_port = 8 }, { 28, .source_port = 9 });
 }
 
 Test(patterns, none_is_found_in_noise_or_in_too_few_samples)

@@ -17,7 +17,7 @@ struct leased_limit {
 	struct warm_up_plan warm_up;
 	bool queues;
 	VECTOR(uint32_t) refusal_counters;
-	uint32_t known_refusal_counter; // 0 if it is spent in no order of trust
+	uint32_t known_refusal_counter; // 0 if it is outbound, and so never contested
 };
 
 struct leases {

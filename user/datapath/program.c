@@ -65,7 +65,7 @@ static struct state_maps state_maps_of(const struct plan *plan)
 
 // These are not shared, but a later weir reads their values: to copy them, or as the agent.
 static const struct carried_table read_maps[] = {
-	{ "budgets", 4 },   { "flood_samples", 3 }, { "sources", 3 },
+	{ "budgets", 4 },    { "flood_samples", 3 }, { "sources", 3 },
 	{ "tree_nodes", 3 }, { "tree_slots", 3 },
 };
 
@@ -84,7 +84,7 @@ struct carried_tables program_carried_tables(void)
 
 // These belong to one generation, but other processes use them. The kernel would empty `stages`
 // once no process or pin held it.
-static const char *const own_maps[] = { "counters",   "budgets",    "flood_samples", "sources",
+static const char *const own_maps[] = { "counters",   "budgets",     "flood_samples", "sources",
 					"limits",     "limit_by_id", "refusals",      "tree_nodes",
 					"tree_slots", "stages" };
 
@@ -356,7 +356,7 @@ static int start_defence(const struct weir_bpf *skeleton, const struct plan *pla
 	bool ends_dry_run = false;
 
 	if (budgets_start(bpf_map__fd(skeleton->maps.budgets), plan, previous_dir, &ends_dry_run,
-			   error))
+			  error))
 		return -1;
 	if (ends_dry_run &&
 	    trust_merge(previous_dir, "dry_trust", bpf_map__fd(skeleton->maps.trust), error))

@@ -174,8 +174,8 @@ static void end_burst_if_spent(const struct leased_limit *limit, struct budget_s
 		budget->spent += lease_forfeit_burst(limit, now_ns);
 }
 
-static void take_lease(const struct leased_limit *limit, struct budget_share *budget, const json_t *lease,
-		       uint64_t asked_ns, uint64_t now_ns)
+static void take_lease(const struct leased_limit *limit, struct budget_share *budget,
+		       const json_t *lease, uint64_t asked_ns, uint64_t now_ns)
 {
 	budget->leased_share = (uint32_t)json_count_at(lease, "share");
 	budget->lease_ends_ns = asked_ns + SHARE_LEASE_NS;

@@ -27,9 +27,9 @@ static bool is_budget(const struct limit *limit, const struct limit_plan *compil
 	       (!(compiled->key_parts & KEY_SOURCE) || limit->prefix_length[FAMILY_V4] < 32);
 }
 
-// Marks that are a few doublings apart must differ by what the lighter senders need in a tick, and by
-// their bursts. But the heavier get nothing while their reserve is set aside, and what it holds back
-// would show in a fleet's total.
+// Marks that are a few doublings apart must differ by what the lighter senders need in a tick, and
+// by their bursts. But the heavier get nothing while their reserve is set aside, and what it holds
+// back would show in a fleet's total.
 static uint128 doubling_reserve(const struct limit_plan *compiled, uint64_t tick_ns)
 {
 	uint128 most_ms = compiled->fallback_share ? MOST_LEASED_DOUBLING_MS : MOST_DOUBLING_MS;
@@ -58,10 +58,9 @@ static void plan_bucket_reserves(struct limit_plan *compiled, const struct setti
 // What a sliding window reserves is never spent, so it reserves less.
 static void plan_window_reserves(struct limit_plan *compiled)
 {
-	compiled->known_reserve =
-		compiled->depth / (compiled->algorithm == ALGORITHM_FIXED_WINDOW
-					   ? FIXED_RESERVE_DIVISOR
-					   : SLIDING_RESERVE_DIVISOR);
+	compiled->known_reserve = compiled->depth / (compiled->algorithm == ALGORITHM_FIXED_WINDOW
+							     ? FIXED_RESERVE_DIVISOR
+							     : SLIDING_RESERVE_DIVISOR);
 	compiled->mark_reserve = (compiled->known_reserve << MARK_RESERVE_BITS) / MARK_RANGE;
 }
 

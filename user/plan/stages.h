@@ -35,7 +35,7 @@ struct layout {
 
 // Compiles all but the refusal counter. The limit's exceptions go into the plan at once.
 struct limit_plan plan_limit(struct layout *layout, const struct limit *limit, const char *path);
-// Has a shared inbound token bucket spent in order of trust; leaves any other limit as it is.
+// For an inbound limit. Makes it a budget if sources share it.
 void plan_contest(struct layout *layout, const struct limit *limit, const char *path,
 		  struct limit_plan *compiled);
 // The tiers' counters come after all others. The first of these tells the limits where, and the

@@ -31,8 +31,9 @@ int snapshot_add_contests(json_t *snapshot, struct state state, const json_t *pa
 		}
 		json_object_update_new(json_object_at(json_object_at(snapshot, "contests"),
 						      json_string_value(path)),
-				       json_pack("{sb sb so}", "contested",
-						 is_contested, "flooded", budget->flooded_until_ns > now_ns, "patterns", patterns));
+				       json_pack("{sb sb so}", "contested", is_contested, "flooded",
+						 budget->flooded_until_ns > now_ns, "patterns",
+						 patterns));
 	}
 	return 0;
 }
@@ -67,8 +68,9 @@ void contests_print(const json_t *snapshot, FILE *out)
 		json_t *tiers = json_object_get(contest, "tiers");
 
 		if (json_flag_at(contest, "contested"))
-			fprintf(out, "\n%s is contested%s, and goes to the lightest senders first.\n", path,
-				json_flag_at(contest, "flooded") ? " by a flood" : "");
+			fprintf(out,
+				"\n%s is contested%s, and goes to the lightest senders first.\n",
+				path, json_flag_at(contest, "flooded") ? " by a flood" : "");
 		else if (tiers)
 			fprintf(out, "\n%s was contested, and is calm now.\n", path);
 		json_array_foreach(json_object_get(contest, "patterns"), i, pattern)

@@ -81,7 +81,8 @@ static const struct family {
 	  .scale = 1e-3 },
 
 	FAMILY("limit_contested", "contests.*.contested",
-	       "Whether a shared limit is being spent in order of trust.", "limit"),
+	       "Whether a shared limit is contested, and goes to the lightest senders first.",
+	       "limit"),
 	FAMILY("limit_flooded", "contests.*.flooded", "Whether a flood contests a shared limit.",
 	       "limit"),
 	FAMILY("tier_passed_packets_total", "contests.*.tiers.*.passed",

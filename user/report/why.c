@@ -210,10 +210,10 @@ static int add_findings(struct inquest *inquest, const json_t *bans, struct erro
 		add_ban(inquest, json_array_get(bans, i));
 	if (json_object_get(inquest->snapshot, "contests"))
 		inquest_add(inquest, (struct finding){ .rule = "tier" },
-			    inquiry.is_known
-				    ? "known: it goes first when a shared limit is contested"
-				    : "a stranger: the known go first when a shared limit is "
-				      "contested");
+			    inquiry.is_known ? "known: in a contest it goes before strangers, "
+					       "unless it sends far more"
+					     : "a stranger: in a contest the known go first, "
+					       "unless they send far more");
 	if (inquest_add_limits(inquest, NULL, error))
 		return -1;
 	vector_for_each(service, &inquest->rules->services) {

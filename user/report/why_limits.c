@@ -66,14 +66,12 @@ static uint64_t refused_per_second(const struct inquest *inquest, uint32_t count
 	return 0;
 }
 
-static const char *contest_note(const struct inquest *inquest, const char *path, bool is_known)
+static const char *contest_note(const struct inquest *inquest, const char *path)
 {
 	const json_t *contest =
 		json_object_get(json_object_get(inquest->snapshot, "contests"), path);
 
-	if (!json_flag_at(contest, "contested"))
-		return "";
-	return is_known ? "; contested, and it goes first" : "; contested, and the known go first";
+	return json_flag_at(contest, "contested") ? "; contested, so the lightest go first" : "";
 }
 
 static void add_limit(struct inquest *inquest, const struct service *service,
@@ -119,7 +117,7 @@ static void add_limit(struct inquest *inquest, const struct service *service,
 			    limit->algorithm == ALGORITHM_CONCURRENT
 				    ? "connections"
 				    : unit_name(limit->rate.amount.unit),
-			    lately, contest_note(inquest, label.limit, inquiry->is_known));
+			    lately, contest_note(inquest, label.limit));
 }
 
 int inquest_add_limits(struct inquest *inquest, const struct service *service, struct error *error)

@@ -31,7 +31,7 @@ function noticesOf({ status, generation, problem }) {
       : "The time to confirm these rules is up; run `weir rollback`."),
     status.fleet && !status.fleet.connected && notice("warn", `Out of touch with fleet ${status.fleet.name}.`, status.fleet.problem ?? "See `weir status`."),
     ...Object.entries(status.contests ?? {}).filter(([, { flooded }]) => flooded).slice(0, 5).map(([path, { patterns }]) =>
-      notice("refused", `${path} is flooded.`, `Known clients go first.${patterns.length ? ` The flood's packets are: ${patterns.join("; ")}.` : ""}`)),
+      notice("refused", `${path} is flooded.`, `Light and known clients go first.${patterns.length ? ` The flood's packets are: ${patterns.join("; ")}.` : ""}`)),
   ];
 }
 

@@ -1,0 +1,43 @@
+// Streams of packets from clients and floods, mixed on the fixture's clock. The same mix can be
+// sent outbound, where a limit is a plain bucket or window.
+#pragma once
+
+#include "fixture.h"
+
+enum { STREAM_PORT = 53, MAX_STREAMS = 10 };
+
+struct stream {
+	unsigned per_second; // of calls, at random times
+	unsigned from_ms;
+
+	// Each call is from a random one of these: addresses or /64s, `stride` apart. With no
+	// `sources`, each is from the next.
+	enum family family;
+	uint32_t first;
+	uint32_t sources;
+	uint32_t stride;
+	uint16_t source_port; // 0 for a random one
+
+	bool connects;	// a call is a SYN, whose handshake is finished if it passes
+	unsigned tries; // after the first, until one passes
+	unsigned try_gap_ms;
+	bool changes_port; // for each try
+	bool repeats;	   // it makes its tries even after one has passed
+
+	unsigned begun;
+	// Of the calls that began in the time that is measured.
+	unsigned calls;
+	unsigned served;
+};
+
+struct mix {
+	const char *limits; // of the one service
+	unsigned measured_from_ms;
+	unsigned measured_until_ms; // calls that have begun then go on to their last try
+	struct stream streams[MAX_STREAMS];
+};
+
+// Loads the limits and sends the streams, with an agent that looks for patterns if `has_agent`.
+void mix_run(struct mix *mix, enum direction direction, bool has_agent);
+
+double stream_share_served(const struct stream *stream);
