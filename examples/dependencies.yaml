@@ -17,8 +17,8 @@ services:
     # The balancer gets a 429 or 503 with Retry-After, and can try another host. Plain HTTP only.
     refuse: busy
     limits:
-      # Eases traffic in while caches are cold.
-      total: {rate: 1000 connections/s, warm-up: 30s}
+      # About three quarters of what the application accepts in a load test.
+      total: {rate: 1000 connections/s}
 
   reports:
     match: tcp/8081

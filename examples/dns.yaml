@@ -14,9 +14,10 @@ services:
     limits:
       # One resolver speaks for thousands of people, so be generous. There is no ban, because
       # anyone can forge a resolver's address over UDP.
-      each-client: {per: source, rate: 300 packets/s, burst: 600}
-      # Caps the queries that can be reflected at one victim's /24 or /48.
-      each-network: {per: network, rate: 2000 packets/s}
+      each-client: {per: source, rate: 2500 packets/s, burst: 5000}
+      # Room for a public resolver's farm, and a cap on the queries that can be reflected at one
+      # victim's /24 or /48. The server's own response rate limiting can cut those further.
+      each-network: {per: network, rate: 10k packets/s}
       # About three quarters of what the server answers in a load test. Under a forged flood,
       # regular clients are served from this first.
       total: {rate: 50k packets/s}
@@ -24,7 +25,8 @@ services:
   dns-over-tcp:
     match: [tcp/53, tcp/853]
     limits:
-      each-client: {per: source, rate: 20 connections/s, burst: 100}
-      # Idle connections would otherwise use up the server's slots.
-      open-per-client: {per: source, concurrent: 30}
+      # A resolver opens one for each truncated answer, and an office one for each device.
+      each-client: {per: source, rate: 500 connections/s, burst: 1000}
+      # Idle connections would otherwise use up the server's slots. Give it well over this many.
+      open-per-client: {per: source, concurrent: 500}
       total: {rate: 2000 connections/s}

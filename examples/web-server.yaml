@@ -17,34 +17,30 @@ services:
     # A long command is not a slow answer, so it is kept out of `latency` below.
     observe: false
     limits:
-      # Slows password guessing. With no ban, a busy deployment script is only delayed.
-      each-client: {per: source, rate: 30 connections/min}
+      # Slows password guessing, after a burst that is enough for a deployment script.
+      each-client: {per: source, rate: 1 connection/s, burst: 300}
 
   web:
     match: [tcp/80, tcp/443]
     limits:
-      # weir counts connections, not requests. A browser opens about six, and an office shares
-      # one address.
-      each-client:
-        per: source
-        rate: 30 connections/s
-        burst: 120
-        ban: {after: 300, for: 10m}
-      # Slows a flood of requests on kept-alive connections, and holds each source's uploads to
-      # about 60 Mbit/s. A lower keepalive_requests in nginx tightens each-client instead.
-      each-client-packets: {per: source, rate: 5000 packets/s}
-      # Against clients that open connections and leave them idle.
-      open-per-client: {per: source, concurrent: 200}
+      # weir counts connections, not requests. An office of 100 browsers opens 600 at once from
+      # one address. There is no ban, because one address can be all of your visitors.
+      each-client: {per: source, rate: 500 connections/s, burst: 1500}
+      # Uploads and the acknowledgements of downloads both count: a gigabit is up to 85k a second.
+      each-client-packets: {per: source, rate: 200k packets/s}
+      # Against clients that open connections and leave them idle. The server must have room for
+      # well over this many: in nginx, worker_connections times worker_processes.
+      open-per-client: {per: source, concurrent: 2000}
       # About three quarters of what the server accepts in a load test.
       total: {rate: 3000 connections/s}
 
   http3:
     match: udp/443
     limits:
-      each-client: {per: source, rate: 100 Mbit/s}
-      total: {rate: 500 Mbit/s}
+      # A gigabit upload is about 100k a second.
+      each-client: {per: source, rate: 200k packets/s}
+      total: {rate: 500k packets/s}
 
-# While answers take this long on average, the agent refuses a share of new visitors, so that the
-# rest are served in time. Keep it well above your usual latency, and delete it if the site has
-# long polls or WebSockets. SSH is never shed.
+# While answers take this long on average, the agent refuses a share of new connections, so that
+# the rest are served in time. Keep it well above your usual latency. SSH is never shed.
 system: {latency: 1s}

@@ -5,6 +5,7 @@
 #include "../support/random.h"
 #include "../support/scratch.h"
 #include "captures.h"
+#include "enforced.h"
 #include "fixture.h"
 #include "replay/replay.h"
 #include "suggest/sighting.h"
@@ -22,6 +23,7 @@ enum {
 
 #define START_NS (1700000000 * NS_PER_SECOND)
 
+// Its rules are enforced.
 static json_t *suggestion_for(const char *path, struct prefixes local, double headroom)
 {
 	struct suggest_options options = { .source = path,
@@ -31,6 +33,10 @@ static json_t *suggestion_for(const char *path, struct prefixes local, double he
 	struct error error;
 
 	assert_succeeds(suggest(&options, &suggestion, &error), error);
+
+	AUTO_FREE char *enforced = without_dry_run(json_text_at(suggestion, "rules"));
+
+	json_object_set_new(suggestion, "rules", json_string(enforced));
 	return suggestion;
 }
 
@@ -235,8 +241,8 @@ Test(suggested, a_kept_alive_client_fits_and_a_flood_from_it_does_not)
 	struct flow flow = flow_to(client(FAMILY_V4, 1, 1), 443);
 
 	add_burst(&records, tcp_frame(flow, TCP_BIT_SYN), 1, 0);
-	add_burst(&records, tcp_frame(flow, TCP_BIT_ACK), 7499, NS_PER_SECOND - 1);
-	add_burst(&records, tcp_frame(flow, TCP_BIT_ACK), 7500, NS_PER_SECOND);
+	add_burst(&records, tcp_frame(flow, TCP_BIT_ACK), 199999, NS_PER_SECOND - 1);
+	add_burst(&records, tcp_frame(flow, TCP_BIT_ACK), 200000, NS_PER_SECOND);
 	expect_room_for_one_more(&records, tcp_frame(flow, TCP_BIT_ACK));
 }
 

@@ -19,19 +19,22 @@ test_its_rules_pass_the_capture_and_stop_a_flood() {
 	prints "*guessed to be $SERVER,*match: udp/53*" weir suggest calm.pcap
 	expect_match "$err" ''
 	echo "$out" >rules.yaml
-	weir_json replay calm.pcap -c rules.yaml
-	expect_got services.dns.passed=10000 refused=0
-	capture flood.pcap --sources 1 --rate 100000
+	capture flood.pcap --sources 1 --rate 100000 --count 20000
 	weir_json replay flood.pcap -c rules.yaml
-	expect_got 'services.dns.reasons.each-client>5000'
+	expect_got dry_run=true refused=0 'would_refuse>10000'
+	sed -i '/^dry-run:/d' rules.yaml
+	weir_json replay calm.pcap -c rules.yaml
+	expect_got dry_run=false services.dns.passed=10000 refused=0
+	weir_json replay flood.pcap -c rules.yaml
+	expect_got 'services.dns.reasons.each-client>10000'
 }
 
 test_reports_as_json() {
 	capture calm.pcap
-	prints '*"rules": "# Suggested*' weir suggest calm.pcap --local "$SERVER" --headroom 5x --json
+	prints '*"rules": "# Suggested*' weir suggest calm.pcap --local "$SERVER" --headroom 50x --json
 	read_suggestion "$out"
 	expect_got packets=10000 local_is_guessed=false services.dns.{peak=1000,peak_per_source=100} \
-		services.dns.limits.{each-client.rate='500 packets/s',total.rate='5000 packets/s'}
+		services.dns.limits.{each-client.rate='5000 packets/s',total.rate='50000 packets/s'}
 }
 
 test_capacity_sets_the_total_and_warns_below_the_peak() {
@@ -132,7 +135,8 @@ test_a_watch_ends_by_itself_with_rules_that_attach() {
 	await served_has 53 'datagrams>0'
 	TMPDIR=. prints '*interfaces: \["server0"\]*' weir suggest server0 --for 2s
 	echo "$out" >rules.yaml
-	succeeds weir up -c rules.yaml
+	weir_json up -c rules.yaml
+	expect_got dry_run=true
 }
 
 test_a_watch_lasts_longer_than_its_packets() {

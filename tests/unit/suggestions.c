@@ -238,15 +238,16 @@ Test(suggestions, ssh_is_never_limited_on_any_port)
 Test(suggestions, limits_are_round_and_above_the_peaks_or_at_the_floors)
 {
 	for (uint8_t number = 0; number < 10; number++)
-		see_many(udp_frame(visit(number, 53)), 110);
+		see_many(udp_frame(visit(number, 53)), 1100);
 	see_handshake(visit(1, 80));
 
 	json_auto_t *proposal = proposed(DEFAULT_HEADROOM, NULL);
 
-	expect_text(text_at(proposal, "services.dns.limits.each-client.rate"), "400 packets/s");
-	expect_text(text_at(proposal, "services.dns.limits.total.rate"), "4000 packets/s");
-	expect_text(text_at(proposal, "services.web.limits.each-client.rate"), "50 connections/s");
-	expect_text(text_at(proposal, "services.web.limits.total.rate"), "500 connections/s");
+	expect_text(text_at(proposal, "services.dns.limits.each-client.rate"), "4000 packets/s");
+	expect_text(text_at(proposal, "services.dns.limits.total.rate"), "40000 packets/s");
+	expect_text(text_at(proposal, "services.web.limits.each-client.rate"), "500 connections/s");
+	expect_number(count_at_path(proposal, "services.web.limits.each-client.burst"), 1500);
+	expect_text(text_at(proposal, "services.web.limits.total.rate"), "3000 connections/s");
 	cr_expect_null(first_at(proposal, "services.dns.outliers"));
 }
 
@@ -311,15 +312,15 @@ Test(suggestions, a_load_test_sets_the_total)
 		const char *capacity, *web, *dns;
 		bool warns;
 	} cases[] = {
-		{ "4000 connections/s", "3000 connections/s", "2000 packets/s", false },
-		{ "4000", "3000 connections/s", "2000 packets/s", false },
-		{ "4k requests/s", "3000 connections/s", "2000 packets/s", false },
-		{ "60000/min", "750 connections/s", "2000 packets/s", false },
-		{ "10k pps", "500 connections/s", "7500 packets/s", false },
-		{ "dns=1001 qps", "500 connections/s", "750 packets/s", false },
-		{ "TCP/443 = 134", "100 connections/s", "2000 packets/s", false },
-		{ "web=133", "99 connections/s", "2000 packets/s", true },
-		{ "1 connection/min", "0.012 connections/s", "2000 packets/s", true },
+		{ "4000 connections/s", "3000 connections/s", "20000 packets/s", false },
+		{ "4000", "3000 connections/s", "20000 packets/s", false },
+		{ "4k requests/s", "3000 connections/s", "20000 packets/s", false },
+		{ "60000/min", "750 connections/s", "20000 packets/s", false },
+		{ "10k pps", "3000 connections/s", "7500 packets/s", false },
+		{ "dns=1001 qps", "3000 connections/s", "750 packets/s", false },
+		{ "TCP/443 = 134", "100 connections/s", "20000 packets/s", false },
+		{ "web=133", "99 connections/s", "20000 packets/s", true },
+		{ "1 connection/min", "0.012 connections/s", "20000 packets/s", true },
 	};
 
 	see_web_and_dns();
@@ -342,21 +343,34 @@ Test(suggestions, each_client_gets_at_most_half_of_a_load_tests_total)
 		{ "40", "15 packets/s", "half of the total; BELOW the peak of 500/s", 2 },
 		{ "1000", "375 packets/s", "half of the total; BELOW the peak of 500/s", 1 },
 		{ "2000", "750 packets/s", "half of the total; peak 500/s", 0 },
-		{ "4000", "1500 packets/s", "peak 500/s", 0 },
+		{ "4000", "1500 packets/s", "half of the total; peak 500/s", 0 },
+		{ "8000", "2500 packets/s", "peak 500/s, raised to a safe floor", 0 },
 	};
 
 	see_many(udp_frame(visit(1, 53)), 500);
 	see_exchange(visit(2, 53));
 	for_each_case(one, cases) {
 		json_auto_t *proposal = proposed(DEFAULT_HEADROOM, one->capacity);
-		AUTO_FREE char *rules = proposal_as_rules(proposal);
 
 		expect_text(text_at(proposal, "services.dns.limits.each-client.rate"), one->rate);
 		expect_text(text_at(proposal, "services.dns.limits.each-client.reason"),
 			    one->reason);
 		expect_number(json_array_size(value_at_path(proposal, "warnings")), one->warnings);
-		expect_number(strstr(rules, "let that through") != NULL, one->warnings == 0);
 	}
+}
+
+Test(suggestions, a_lower_limit_is_offered_only_if_the_heavy_source_fits)
+{
+	see_many(udp_frame(visit(1, 53)), 5000);
+	see_exchange(visit(2, 53));
+
+	json_auto_t *roomy = proposed(DEFAULT_HEADROOM, "20000");
+	json_auto_t *tight = proposed(DEFAULT_HEADROOM, "10000");
+	AUTO_FREE char *roomy_rules = proposal_as_rules(roomy);
+	AUTO_FREE char *tight_rules = proposal_as_rules(tight);
+
+	expect_text_has(roomy_rules, "need only 2500 packets/s");
+	cr_expect_null(strstr(tight_rules, "let that through"));
 }
 
 Test(suggestions, both_web_ports_are_one_service_with_a_limit_on_packets)
@@ -368,12 +382,12 @@ Test(suggestions, both_web_ports_are_one_service_with_a_limit_on_packets)
 	see_many(with_ip_bytes(tcp_frame(visit(1, 443), TCP_BIT_ACK), 40 + 10 * 1460), 100);
 	expect_matches("tcp/80, tcp/443 tcp/110");
 
-	json_auto_t *proposal = proposed(DEFAULT_HEADROOM, "tcp/443=400");
+	json_auto_t *proposal = proposed(100, "tcp/443=400");
 
 	expect_number(count_at_path(proposal, "services.web.peak_per_source"), 2);
 	expect_number(count_at_path(proposal, "services.web.peak_packets_per_source"), 3000);
 	expect_text(text_at(proposal, "services.web.limits.each-client-packets.rate"),
-		    "10000 packets/s");
+		    "300000 packets/s");
 	expect_text(text_at(proposal, "services.web.limits.total.rate"), "300 connections/s");
 	expect_number(json_object_size(value_at_path(proposal, "services.pop3.limits")), 2);
 }

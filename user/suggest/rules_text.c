@@ -63,7 +63,7 @@ static void print_preface(FILE *out, const json_t *proposal)
 		print_guess(out, json_object_get(proposal, "local"));
 	print_remarks(out, "", "", json_object_get(proposal, "notes"));
 	print_remarks(out, "", "WARNING: ", json_object_get(proposal, "warnings"));
-	fprintf(out, "#\n# Try them first: weir up%s -c FILE --dry-run, and then weir status.\n\n",
+	fprintf(out, "#\n# Load them with: weir up%s -c FILE\n\n",
 		json_object_get(proposal, "interface") ? "" : " INTERFACE");
 }
 
@@ -108,6 +108,10 @@ char *proposal_as_rules(const json_t *proposal)
 
 		fprintf(out, "interfaces: [%s]\n\n", quoted);
 	}
+	print_comment(out, "",
+		      "Refuses nothing, and counts what it would. Delete it once `weir status` "
+		      "shows no real client there.");
+	fputs("dry-run: true\n\n", out);
 	json_object_foreach(json_object_get(proposal, "budgets"), name, value)
 		fprintf(out, "# %s\n%s: %s\n\n", json_text_at(value, "reason"), name,
 			json_text_at(value, "rate"));

@@ -14,23 +14,25 @@ enum {
 	MIN_OUTLIER_PEAK = 20,
 	// So that no one source can spend the whole total.
 	TOTAL_PER_SOURCE_LIMIT = 2,
-	// An upload of about 60 Mbit/s.
-	WEB_PACKETS_FLOOR = 5000,
+	// Twice a gigabit transfer, whether its data or its acknowledgements.
+	BULK_PACKETS_FLOOR = 200000,
 	FULL_PACKET_BITS = ETHERMTU * 8,
 };
 
-// The least that is suggested, a second.
+// The least that is suggested. A quiet sample says nothing of the office, balancer or resolver that
+// comes tomorrow from one address.
 struct floors {
 	uint64_t per_source;
+	uint64_t burst_per_source;
 	uint64_t total;
 };
 
 static const struct floors transport_floors[] = {
-	[TRANSPORT_TCP] = { 50, 500 },
-	[TRANSPORT_UDP] = { 200, 2000 },
-	[TRANSPORT_ICMP] = { 50, 500 },
+	[TRANSPORT_TCP] = { 500, 1500, 3000 },
+	[TRANSPORT_UDP] = { 2500, 5000, 20000 },
+	[TRANSPORT_ICMP] = { 200, 200, 1000 },
 };
-static const struct floors bulk_floors = { 50000, 200000 };
+static const struct floors bulk_floors = { BULK_PACKETS_FLOOR, BULK_PACKETS_FLOOR, 500000 };
 
 struct subject {
 	const struct found_service *found;
@@ -58,13 +60,17 @@ static uint64_t uncapped_rate_for_source(const struct subject *subject, uint64_t
 	return rate_above(peak, subject->headroom, subject->floors.per_source);
 }
 
+static double capped_for_source(const struct subject *subject, uint64_t amount)
+{
+	if (!subject->load_test)
+		return (double)amount;
+	return MIN((double)amount,
+		   total_of_capacity(subject->load_test) / (double)TOTAL_PER_SOURCE_LIMIT);
+}
+
 static double rate_for_source(const struct subject *subject, uint64_t peak)
 {
-	double rate = (double)uncapped_rate_for_source(subject, peak);
-
-	if (!subject->load_test)
-		return rate;
-	return MIN(rate, total_of_capacity(subject->load_test) / (double)TOTAL_PER_SOURCE_LIMIT);
+	return capped_for_source(subject, uncapped_rate_for_source(subject, peak));
 }
 
 // Takes over `reason`. The burst is written only where the default, a second's worth, will not do.
@@ -159,6 +165,8 @@ static json_t *limit_for_each_client(const struct subject *subject)
 	uint64_t peak = subject->peaks->heaviest[0].peak;
 	uint64_t uncapped = uncapped_rate_for_source(subject, peak);
 	double rate = rate_for_source(subject, peak);
+	uint64_t least_burst =
+		(uint64_t)capped_for_source(subject, subject->floors.burst_per_source);
 	bool is_enough = rate >= (double)peak;
 
 	if (!is_enough)
@@ -167,7 +175,7 @@ static json_t *limit_for_each_client(const struct subject *subject)
 				"%" PRIu64 ", so these rules refuse such a source. If it is yours, "
 				"list it under `except` or `proxies`.",
 				subject->found->name, rate, subject->unit, peak);
-	return limit_of(subject->unit, rate, is_enough ? 2 * peak : 0,
+	return limit_of(subject->unit, rate, MAX(least_burst, is_enough ? 2 * peak : 0),
 			rate < (double)uncapped
 				? json_sprintf("half of the total; %s %" PRIu64 "/s",
 					       is_enough ? "peak" : "BELOW the peak of", peak)
@@ -198,13 +206,13 @@ static void add_limits(const struct subject *subject)
 static void add_packet_limit(const struct subject *subject)
 {
 	uint64_t peak = subject->peaks->peak_packets_per_source;
-	uint64_t rate = rate_above(peak, subject->headroom, WEB_PACKETS_FLOOR);
+	uint64_t rate = rate_above(peak, subject->headroom, BULK_PACKETS_FLOOR);
 
 	json_add_count(subject->service, "peak_packets_per_source", peak);
 	proposal_remark(subject->service, "notes",
-			"each-client-packets slows a flood of requests on kept-alive connections. "
-			"It also holds each source's uploads to about %.0f Mbit/s.",
-			(double)rate * (double)FULL_PACKET_BITS / 1e6);
+			"each-client-packets counts uploads and the acknowledgements of downloads. "
+			"It leaves each source about %.1f Gbit/s.",
+			(double)rate * (double)FULL_PACKET_BITS / 1e9);
 	add_per_source(subject, "each-client-packets",
 		       limit_of(unit_name(UNIT_PACKETS), (double)rate, 2 * peak,
 				reason_for(subject, peak, rate)));

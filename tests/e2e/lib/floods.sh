@@ -21,6 +21,11 @@ prepare_floods() {
 		meta l4proto { tcp, udp } th dport < 32768 drop; }; }'
 }
 
+# enforced FILE: its rules, less their dry run and their interfaces.
+enforced() {
+	sed '/^dry-run:/d; /^interfaces:/d' "$1"
+}
+
 # forge KIND PORT RATE [OPTION...]: until `stop flood`. By default its packets look like a client's.
 forge() {
 	start flood "${AS_FLOOD[@]}" "${ON_CLIENT[@]}" traffic forge --interface client0 \
