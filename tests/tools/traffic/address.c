@@ -49,6 +49,7 @@ union address address_of_source(const struct options *options, uint64_t index)
 	union address source = with_port(options->from, options->from_port);
 	uint32_t *word = source.any.sa_family == AF_INET ? &source.v4.sin_addr.s_addr
 							 : &source.v6.sin6_addr.s6_addr32[1];
+	uint32_t step = 1;
 
 	if (!source.any.sa_family) {
 		source.any.sa_family = options->to.any.sa_family;
@@ -56,6 +57,8 @@ union address address_of_source(const struct options *options, uint64_t index)
 	}
 	if (source.any.sa_family != options->to.any.sa_family)
 		errx(EXIT_FAILURE, "--from and --to are of different families");
-	*word = htonl(ntohl(*word) + (uint32_t)(index % options->sources));
+	if (options->spread)
+		step = source.any.sa_family == AF_INET ? 1 << 8 : 1 << 16;
+	*word = htonl(ntohl(*word) + step * (uint32_t)(index % options->sources));
 	return checked(source);
 }

@@ -25,6 +25,13 @@ static const struct kind {
 	{ "fragment", IPPROTO_TCP, TH_ACK, true },
 };
 
+// Chargen, DNS, NTP, CLDAP and SSDP.
+static const struct reflection {
+	uint16_t port, transport_bytes;
+} reflections[MAX_VECTORS] = {
+	{ 19, 1032 }, { 53, 520 }, { 123, 448 }, { 389, 1400 }, { 1900, 320 }
+};
+
 static struct packet first_packet(const struct options *options)
 {
 	for (const struct kind *kind = kinds; kind < kinds + ARRAY_LENGTH(kinds); kind++) {
@@ -55,8 +62,15 @@ static void advance(const struct options *options, struct packet *packet)
 		packet->piece = PIECE_FIRST;
 	packet->source = address_of_source(options, (uint64_t)random());
 	packet->serial = (uint32_t)random();
-	if (!options->from_port)
+	if (options->vectors) {
+		const struct reflection *reflection =
+			&reflections[(uint64_t)random() % options->vectors];
+
+		packet->source.v4.sin_port = htons(reflection->port);
+		packet->transport_bytes = reflection->transport_bytes;
+	} else if (!options->from_port) {
 		packet->source.v4.sin_port = htons((uint16_t)(FIRST_PORT + random() % PORTS));
+	}
 }
 
 static uint64_t due_ns(const struct pacer *pacer)
@@ -84,8 +98,8 @@ void run_forge(const struct options *options)
 	while (pacer.turns < options->count && pacer_has_time(&pacer)) {
 		if (now_ns() < due_ns(&pacer))
 			continue;
-		pacer.turns++;
-		advance(options, &packet);
+		if (pacer.turns++ % options->copies == 0)
+			advance(options, &packet);
 		if (write(output, frame, frame_write(options, &packet, frame)) >= 0)
 			sent++;
 		else if (errno != ENOBUFS && pacer_has_time(&pacer))

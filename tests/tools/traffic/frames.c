@@ -30,8 +30,7 @@ int open_interface(const char *name)
 	return output;
 }
 
-// The device must exist, and takes only its own kind of attachment.
-static int open_tun(const char *name, short flags, bool *has_ethernet)
+int open_tun(const char *name, short flags, bool *has_ethernet)
 {
 	int output = must(open("/dev/net/tun", O_RDWR | O_CLOEXEC), "open /dev/net/tun");
 	struct ifreq request = { .ifr_flags = IFF_TAP | flags };

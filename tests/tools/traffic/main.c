@@ -21,6 +21,7 @@ static const struct command {
 	{ "stream", run_stream, "send --count blocks over one TCP connection" },
 	{ "hold", run_hold, "open --count TCP connections at once, and keep them" },
 	{ "relay", run_relay, "join the tuns --tun and --interface, as a tunnel does" },
+	{ "delay", run_delay, "make what leaves by the tap --tun arrive on it --delay-ms later" },
 	{ "serve", run_serve, "count what reaches a UDP and TCP port" },
 	{ "request", run_request, "time calls that --say something, and sort their outcomes" },
 	{ "respond", run_respond, "answer GET /STATUS/DELAY_MS, over UDP and TCP" },
@@ -45,6 +46,7 @@ static const struct option_spec {
 	{ "--from", ADDRESS, AT(from), 0, "the first source, which this host must own" },
 	{ "--from-port", NUMBER, AT(from_port), UINT16_MAX, "its port" },
 	{ "--sources", NUMBER, AT(sources), 1 << 22, "how many sources take turns (1)" },
+	{ "--spread", FLAG, AT(spread), 0, "each source is in a network of its own" },
 	{ "--count", NUMBER, AT(count), MAX_COUNT, "how many packets, calls or blocks (1)" },
 	{ "--rate", NUMBER, AT(rate), MAX_COUNT, "how many a second (as fast as it can)" },
 	{ "--seconds", NUMBER, AT(seconds), MAX_SECONDS, "when to stop at the latest (120)" },
@@ -74,6 +76,9 @@ static const struct option_spec {
 	{ "--kind", TEXT, AT(kind), 0, "forge: udp, syn, ack, rst or fragment" },
 	{ "--pulse-ms", NUMBER, AT(pulse_ms), MAX_COUNT, "forge: how long each pulse lasts" },
 	{ "--lull-ms", NUMBER, AT(lull_ms), MAX_COUNT, "forge: the pause after each" },
+	{ "--copies", NUMBER, AT(copies), 10, "forge: how often each packet is sent (1)" },
+	{ "--vectors", NUMBER, AT(vectors), MAX_VECTORS,
+	  "forge: mix this many reflections, each of one port and length" },
 	{ "--tries", NUMBER, AT(tries), 10, "visit: how often a datagram is sent at most (1)" },
 	{ "--tags", NUMBER, AT(tags), MAX_TAGS, "frames: how many VLAN tags" },
 };
@@ -116,9 +121,9 @@ static void read_options(char **words, struct options *options)
 		else if (!text_to_number(value, spec->max, member))
 			errx(EXIT_USAGE, "%s takes a number up to %lu", spec->name, spec->max);
 	}
-	if (!options->sources || !options->segments ||
+	if (!options->sources || !options->copies || !options->segments ||
 	    options->bytes * options->segments > MAX_PAYLOAD_BYTES)
-		errx(EXIT_USAGE, "--sources or --segments is out of range");
+		errx(EXIT_USAGE, "--sources, --copies or --segments is out of range");
 }
 
 int must(long result, const char *action)
@@ -155,6 +160,7 @@ int main(int argc, char **argv)
 				   .segments = 1,
 				   .callers = 1,
 				   .tries = 1,
+				   .copies = 1,
 				   .kind = "udp",
 				   .workers = 16,
 				   .timeout_ms = 10000 };

@@ -11,7 +11,7 @@
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_SECOND UINT64_C(1000000000)
 
-enum { MAX_PAYLOAD_BYTES = 65000 };
+enum { MAX_PAYLOAD_BYTES = 65000, MAX_VECTORS = 5 };
 
 union address {
 	struct sockaddr any;
@@ -23,9 +23,9 @@ union address {
 struct options {
 	union address to, from;
 	uint64_t port, from_port, sources, count, rate, seconds, bytes, segments, timeout_ms, tags;
-	uint64_t callers, workers, delay_ms, work_us, tries, pulse_ms, lull_ms;
+	uint64_t callers, workers, delay_ms, work_us, tries, pulse_ms, lull_ms, copies, vectors;
 	const char *report, *log, *interface, *tun, *pcap, *mac, *from_mac, *say, *greeting, *kind;
-	bool tcp, echo, retry, reset, keep_alive;
+	bool tcp, echo, retry, reset, keep_alive, spread;
 };
 
 void run_send(const struct options *options);
@@ -39,12 +39,15 @@ void run_forge(const struct options *options);
 void run_visit(const struct options *options);
 void run_hold(const struct options *options);
 void run_relay(const struct options *options);
+void run_delay(const struct options *options);
 
 int open_client(const struct options *options, int type, const union address *source);
 // Binds to --port in both families, and listens if it is a stream.
 int open_server(const struct options *options, int type);
 // A packet socket that transmits on the interface.
 int open_interface(const char *name);
+// The device must exist, and takes only its own kind of attachment.
+int open_tun(const char *name, short flags, bool *has_ethernet);
 // Returns null without --log.
 FILE *open_log(const struct options *options);
 // Replaces the file of --report whole, so that a reader never sees half a line.
@@ -59,7 +62,8 @@ pthread_t start_thread(void *(*run)(void *context), void *context);
 // Ends the process unless the address lies in a range that is set aside for tests.
 union address address_parse(const char *text);
 union address address_of_target(const struct options *options);
-// Where the packet or call numbered `index` comes from. IPv6 sources lie a /64 apart.
+// Where the packet or call numbered `index` comes from. IPv6 sources lie a /64 apart, and with
+// --spread, sources lie a /24 or a /48 apart.
 union address address_of_source(const struct options *options, uint64_t index);
 
 // Counts out turns at --rate until --count, --seconds or SIGTERM.
