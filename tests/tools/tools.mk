@@ -1,6 +1,6 @@
 # The programs that the end-to-end tests and the demo use.
 TOOLS := $(addprefix $(BUILD)/tools/,traffic json-words tcx-first old-kernel.so mlx5-driver.so \
-	bystander.bpf.o)
+	bystander.bpf.o pass.bpf.o)
 TOOL_BASE := $(addprefix $(BUILD)/objects/user/base/,memory.o text.o)
 
 .PHONY: tools
@@ -17,5 +17,5 @@ $(BUILD)/tools/old-kernel.so $(BUILD)/tools/mlx5-driver.so: $(BUILD)/tools/%.so:
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(CFLAGS) -shared -fPIC -o $@ $<
 
-$(BUILD)/tools/bystander.bpf.o: $(BUILD)/objects/tests/tools/bystander.bpf.o
+$(BUILD)/tools/%.bpf.o: $(BUILD)/objects/tests/tools/%.bpf.o
 	install -D -m 644 $< $@

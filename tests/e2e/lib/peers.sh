@@ -131,7 +131,7 @@ heal() {
 start_nginx() {
 	cat >nginx.conf <<-END
 		daemon off; master_process off; user root; pid nginx.pid;
-		events {}
+		events { worker_connections $(($(ulimit -n) < 8192 ? 512 : 8192)); }
 		http {
 			access_log off; root .;
 			client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;

@@ -1,5 +1,5 @@
-// A flood from forged sources. It spins between packets: a sender that sleeps sends in bursts, and
-// clients slip through the gaps.
+// A flood from forged sources. Without --doze it spins between packets: a sender that sleeps sends
+// in bursts, and clients slip through the gaps.
 #include <err.h>
 #include <errno.h>
 #include <inttypes.h>
@@ -14,6 +14,7 @@
 
 // Below the ports that Linux gives to clients, so that a host can tell the flood's answers apart.
 enum { FIRST_PORT = 1024, PORTS = 32768 - FIRST_PORT };
+enum { DOZE_US = 200 };
 
 static const struct kind {
 	const char *name;
@@ -96,8 +97,11 @@ void run_forge(const struct options *options)
 
 	srandom((unsigned)pacer.start_ns);
 	while (pacer.turns < options->count && pacer_has_time(&pacer)) {
-		if (now_ns() < due_ns(&pacer))
+		if (now_ns() < due_ns(&pacer)) {
+			if (options->doze)
+				usleep(DOZE_US);
 			continue;
+		}
 		if (pacer.turns++ % options->copies == 0)
 			advance(options, &packet);
 		if (write(output, frame, frame_write(options, &packet, frame)) >= 0)

@@ -76,6 +76,8 @@ static const struct option_spec {
 	{ "--kind", TEXT, AT(kind), 0, "forge: udp, syn, ack, rst or fragment" },
 	{ "--pulse-ms", NUMBER, AT(pulse_ms), MAX_COUNT, "forge: how long each pulse lasts" },
 	{ "--lull-ms", NUMBER, AT(lull_ms), MAX_COUNT, "forge: the pause after each" },
+	{ "--doze", FLAG, AT(doze), 0,
+	  "forge: sleep between small bursts, to leave the CPU to others" },
 	{ "--copies", NUMBER, AT(copies), 10, "forge: how often each packet is sent (1)" },
 	{ "--vectors", NUMBER, AT(vectors), MAX_VECTORS,
 	  "forge: mix this many reflections, each of one port and length" },

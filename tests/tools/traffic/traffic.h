@@ -25,7 +25,7 @@ struct options {
 	uint64_t port, from_port, sources, count, rate, seconds, bytes, segments, timeout_ms, tags;
 	uint64_t callers, workers, delay_ms, work_us, tries, pulse_ms, lull_ms, copies, vectors;
 	const char *report, *log, *interface, *tun, *pcap, *mac, *from_mac, *say, *greeting, *kind;
-	bool tcp, echo, retry, reset, keep_alive, spread;
+	bool tcp, echo, retry, reset, keep_alive, spread, doze;
 };
 
 void run_send(const struct options *options);
