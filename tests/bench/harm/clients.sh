@@ -121,7 +121,7 @@ client_ssh_script() {
 
 # resolve SOURCE RATE [DNSPERF_OPTION...]
 resolve() {
-	on_client dnsperf -s "$SERVER" -a "$1" -d queries -l 2 -t 1 -q 10000 -Q "${@:2}" | awk '
+	on_client dnsperf -s "$SERVER" -a "$1" -d queries -l 2 -t 3 -q 10000 -Q "${@:2}" 2>/dev/null | awk '
 		/Queries sent:/ { calls = $3 }
 		/Queries completed:/ { served = $3 }
 		/Average Latency/ && !mean { mean = $4 }

@@ -3,11 +3,13 @@ function cell(row, weather, weir) {
 	return sprintf("%5.1f %5.0f", served[row, weather, weir], mean_ms[row, weather, weir])
 }
 
-# The margins are for noise, and for the round trip that a challenge adds.
-function is_worse(row, weather) {
-	return served[row, weather, "on"] < served[row, weather, "off"] - 1 ||
-		(served[row, weather, "on"] < served[row, weather, "off"] + 1 &&
-		 mean_ms[row, weather, "on"] > 1.25 * mean_ms[row, weather, "off"] + 2 * round_trip_ms)
+# The margins are for the round trips that a challenge adds, and for noise, which is greatest when
+# about half is lost. A mean is of the served alone, so it may rise when more are served.
+function is_worse(row, weather,    lost_off, lost_on) {
+	lost_off = 100 - served[row, weather, "off"]
+	lost_on = 100 - served[row, weather, "on"]
+	return lost_on > lost_off + 1 + lost_off * (100 - lost_off) / 200 || (lost_on > lost_off - 1 && lost_off < 100 &&
+		mean_ms[row, weather, "on"] > 1.25 * mean_ms[row, weather, "off"] + 2 * round_trip_ms)
 }
 
 function verdict(row) {
