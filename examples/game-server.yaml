@@ -9,14 +9,14 @@ dry-run: true
 # allow: [192.0.2.10, "2001:db8:1::/48"]
 
 services:
-  # Reflected floods come from the ports of chargen, DNS, NTP, CLDAP, SSDP and memcached. The
-  # first service that matches owns a packet, so this one goes first.
+  # Reflected floods come from the ports of chargen, DNS, NTP and CLDAP. SSDP's and memcached's are
+  # left to the game's limits, because a NAT may give a player any port from 1024 up. The first
+  # service that matches owns a packet, so this one goes first.
   reflections:
     match: udp/27015-27030
-    from-port: [19, 53, 123, 389, 1900, 11211]
+    from-port: [19, 53, 123, 389]
     limits:
-      # Not zero, because a NAT may give one of these ports to a player.
-      total: {rate: 500 packets/s}
+      none: {rate: 0 packets/s}
 
   game:
     match: udp/27015-27030

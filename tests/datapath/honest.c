@@ -177,14 +177,15 @@ Test(honest, game_server)
 	expect_loads(console_loads);
 }
 
-Test(honest, a_player_on_a_reflectors_port_plays_and_a_reflection_is_cut)
+Test(honest, reflections_are_refused_only_from_ports_that_no_player_has)
 {
 	struct flow flow = flow_to(client(FAMILY_V4, 1, 1), 27015);
 
 	enforce_example("game-server");
 	flow.source_port = 1900;
 	expect_number(passed_of_steady(1280, udp_frame(flow), 10 * NS_PER_SECOND), 1280);
-	expect_between(passed_of_steady(2000, udp_frame(flow), NS_PER_SECOND), 1, 1000);
+	flow.source_port = 123;
+	expect_number(passed_of(10, udp_frame(flow)), 0);
 }
 
 Test(honest, dependencies)
