@@ -75,8 +75,8 @@ static __always_inline bool police_admits(struct workspace *work,
 		if (verdict->refused_counter)
 			return false;
 	}
-	if (verdict->is_offered)
-		shedding_count_admitted(&work->packet, service);
+	if (verdict->offered_row)
+		shedding_count_admitted(work);
 	return true;
 }
 

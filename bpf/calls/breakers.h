@@ -31,7 +31,7 @@ static __always_inline struct breaker_state *breaker_of(const struct packet *pac
 {
 	struct breaker_state *whole = array_at(&gates, service->breaker_id);
 	struct breaker_state *of_source =
-		whole && unlikely(whole->has_source_breakers)
+		whole && unlikely(whole->has_source_records)
 			? breaker_of_peer(packet, clock, service, PEER_SOURCE)
 			: NULL;
 
@@ -44,12 +44,15 @@ static __always_inline struct breaker_state *breaker_of(const struct packet *pac
 
 enum admission { ADMISSION_PASS, ADMISSION_REFUSE, ADMISSION_PROBE };
 
+// Anyone could have sent an inbound SYN or datagram, so it spends no probe: its outcome is only
+// watched. A connection spends one as its handshake completes.
 static __always_inline enum admission
 breaker_admit_probe(struct breaker_state *breaker, const struct packet *packet,
 		    const struct clock *clock, const struct service_plan *service, bool grants)
 {
 	__u64 tag = service_flow_of(packet, service->direction);
 	struct call *call = calls_find(tag);
+	bool is_proven = service->direction == DIRECTION_OUT || !packet_is_new_work(packet);
 
 	// A caller that tries both families must not spend the probes on the one that never works.
 	if (breaker->unserved_families >> (packet->field[FIELD_FAMILY] & 1) & 1)
@@ -62,9 +65,11 @@ breaker_admit_probe(struct breaker_state *breaker, const struct packet *packet,
 		return ADMISSION_REFUSE;
 	if (!grants)
 		return ADMISSION_PROBE;
-	if (__sync_fetch_and_add(&breaker->probes_left, -1) <= 0)
+	if (is_proven && __sync_fetch_and_add(&breaker->probes_left, -1) <= 0)
 		return ADMISSION_REFUSE;
-	if (!call)
+	// What a flow was waiting for before is no part of the probe.
+	if (!call || (packet->transport == TRANSPORT_UDP && call->probe != breaker->epoch &&
+		      (call->state & CALL_PENDING)))
 		call = calls_take(tag, packet, clock);
 	if (call) {
 		call->probe = breaker->epoch;
@@ -100,8 +105,8 @@ VERIFIED_ONCE int breakers_enforce(const struct packet *packet, const struct clo
 	return 0;
 }
 
-// For new work, or the next request on a connection. A probe is spent only if it `grants`, which is
-// for when nothing else can refuse the packet.
+// For new work, a probe's handshake, or the next request on a connection. A probe is spent only if
+// it `grants`, which is for when nothing else can refuse the packet.
 static __always_inline void breakers_consult(const struct packet *packet, const struct clock *clock,
 					     const struct service_plan *service,
 					     struct verdict *verdict, bool grants)

@@ -26,13 +26,14 @@ enum call_mark {
 	MARK_OPENING = 1 << 1,	 // the handshake is not complete
 	MARK_ANSWERED = 1 << 2,	 // some call was
 	MARK_ABANDONED = 1 << 3, // the initiator has closed
-	MARK_FAREWELL = 1 << 4,	 // the request is so short that it may be a goodbye
 	MARK_ENDS_IN_BLANK_LINE = 1 << 5, // the request has no body, or a chunked one
 	MARK_TUNNELS = 1 << 6,
 	MARK_CIPHER_CHANGED = 1 << 7,
 	MARK_PROVISIONAL = 1 << 8,
-	MARK_ECHOES = 1 << 9, // replies repeat a datagram's first two bytes, as DNS does
-	MARK_SIZED = 1 << 10, // the request is not whole before body_end
+	MARK_ECHOES = 1 << 9,	     // replies repeat a datagram's first two bytes, as DNS does
+	MARK_SIZED = 1 << 10,	     // the request is not whole before body_end
+	MARK_OFFERS_HTTP2 = 1 << 11, // or may have, in a part of its hello that went unseen
+	MARK_PROXIED = 1 << 12,
 };
 
 ARRAY(calls, struct call_set, 0);
@@ -106,6 +107,7 @@ static __always_inline struct call *calls_take(__u64 tag, const struct packet *p
 		.parties = parties_of(packet),
 		.seen_s = clock->coarse_s,
 		.request_end = packet->sequence,
+		.marks = packet->traits & TRAIT_FROM_PROXY ? MARK_PROXIED : 0,
 		.family = (__u8)packet->field[FIELD_FAMILY],
 	};
 	return call;
@@ -132,7 +134,7 @@ static __always_inline __u32 call_draw_weight(const struct call *call, __u32 fla
 }
 
 static __always_inline void call_report(struct call *call, __u64 started_ns, __u64 latency_ns,
-					__u32 flags)
+					__u32 flags, __u16 port)
 {
 	__u32 weight = call->probe || (flags & EVENT_ERROR) ? 1 : call_draw_weight(call, flags);
 
@@ -148,6 +150,7 @@ static __always_inline void call_report(struct call *call, __u64 started_ns, __u
 		.flags = (__u16)flags,
 		.weight = (__u16)weight,
 		.family = call->family,
+		.port = port,
 	};
 
 	if (bpf_ringbuf_output(&call_events, &event, sizeof(event), BPF_RB_NO_WAKEUP))
@@ -158,7 +161,7 @@ static __always_inline void call_report(struct call *call, __u64 started_ns, __u
 VERIFIED_ONCE int call_report_untimed(struct call *call, __u64 started_ns, __u32 flags)
 {
 	if (call)
-		call_report(call, started_ns, 0, flags);
+		call_report(call, started_ns, 0, flags, 0);
 	return 0;
 }
 
@@ -176,9 +179,11 @@ static __always_inline void call_begin(struct call *call, __u64 now_ns, __u32 fl
 }
 
 // Ends the pending call, if there is one. `flags` is EVENT_TIMED, EVENT_ERROR or both.
-VERIFIED_ONCE int call_end(struct call *call, __u64 now_ns, __u32 flags)
+// `packet` runs from the initiator to the responder.
+VERIFIED_ONCE int call_end(struct call *call, const struct packet *packet, __u64 now_ns,
+			   __u32 flags)
 {
-	if (!call || !(call->state & CALL_PENDING))
+	if (!call || !packet || !(call->state & CALL_PENDING))
 		return 0;
 
 	__u64 state = __sync_lock_test_and_set(&call->state, 0),
@@ -187,8 +192,11 @@ VERIFIED_ONCE int call_end(struct call *call, __u64 now_ns, __u32 flags)
 	if (!(state & CALL_PENDING))
 		return 0;
 	flags |= (state & CALL_COUNTED ? 0 : EVENT_CALL) |
-		 (call->marks & MARK_ANSWERED ? 0 : EVENT_FIRST);
-	call_report(call, started_ns, now_ns > started_ns ? now_ns - started_ns : 0, flags);
+		 (call->marks & MARK_ANSWERED ? 0 : EVENT_FIRST) |
+		 (state & CALL_DATAGRAM ? EVENT_DATAGRAM : 0) |
+		 (call->marks & MARK_PROXIED ? EVENT_PROXIED : 0);
+	call_report(call, started_ns, now_ns > started_ns ? now_ns - started_ns : 0, flags,
+		    (__u16)packet->field[FIELD_DESTINATION_PORT]);
 	call->probe = 0;
 	call_unmark(call, MARK_PROVISIONAL);
 	if (flags & EVENT_TIMED)

@@ -3,11 +3,11 @@
 
 #include "answers/divert.h"
 #include "calls/breakers.h"
-#include "calls/http_body.h"
+#include "calls/http.h"
+#include "calls/tls.h"
 #include "conntrack/sides.h"
 
-// MySQL's, PostgreSQL's and memcached's goodbyes get no answer but a close.
-#define MAX_FAREWELL_BYTES 6
+#define MARKS_OF_FRAMING (MARK_ENDS_IN_BLANK_LINE | MARK_SIZED)
 
 static __always_inline bool is_tls(const struct call *call)
 {
@@ -28,17 +28,17 @@ static __always_inline void observe_syn(struct side *side, const struct service_
 		return;
 	call->probe = probe;
 	call->breaker_id = service->breaker_id;
-	call->marks = MARK_OPENING;
+	call->marks |= MARK_OPENING;
 	call->request_end++;
 	call_begin(call, clock_precise_ns(&side->clock), CALL_CONNECTING);
 }
 
 // Nothing more came after a record that could have been a ticket, so it was the answer.
-static __always_inline void settle_provisional(struct call *call)
+static __always_inline void settle_provisional(struct call *call, const struct packet *packet)
 {
 	if (!(call->marks & MARK_PROVISIONAL))
 		return;
-	call_end(call,
+	call_end(call, packet,
 		 call_started_ns(call->state) + (__u64)call->provisional_latency_us * NS_PER_US,
 		 EVENT_TIMED);
 	call->protocol = PROTOCOL_TLS;
@@ -66,11 +66,8 @@ observe_read_request(struct __sk_buff *skb, const struct packet *packet, struct 
 		if (opening.words[0] == WORD('P', 'R', 'I', ' '))
 			return REQUEST_HIDDEN;
 		learn_protocol(call, &opening, packet->payload_bytes);
-		// A hung server never gets past the hello, so that is waited on like a request.
 		if (call->protocol == PROTOCOL_TLS_HANDSHAKE)
-			return tls_read_request(skb, packet, call) == REQUEST_HIDDEN
-				       ? REQUEST_HIDDEN
-				       : REQUEST_SOME;
+			return tls_read_hello(skb, packet, call, &opening);
 	}
 	if (is_tls(call))
 		return tls_read_request(skb, packet, call);
@@ -78,41 +75,61 @@ observe_read_request(struct __sk_buff *skb, const struct packet *packet, struct 
 		return REQUEST_NONE;
 	// A request pipelined behind a whole one does not shorten that one's wait.
 	if (call->state & (CALL_PENDING | CALL_FAILED))
-		return (call->state & CALL_UNTIMED) ||
-				       !(call->marks & (MARK_ENDS_IN_BLANK_LINE | MARK_SIZED)) ||
-				       !is_http_method(opening.words[0])
+		return (call->state & CALL_UNTIMED) || !(call->marks & MARKS_OF_FRAMING) ||
+				       !http_may_be_method(&opening)
 			       ? REQUEST_SOME
 			       : REQUEST_NONE;
-	call_unmark(call, MARK_ENDS_IN_BLANK_LINE | MARK_SIZED | MARK_TUNNELS);
+	call_unmark(call, MARKS_OF_FRAMING | MARK_TUNNELS);
+	if (http_is_plain_fetch(&opening)) {
+		call->marks |= MARK_ENDS_IN_BLANK_LINE;
+		return REQUEST_SOME;
+	}
 	if (opening.words[0] == WORD('C', 'O', 'N', 'N'))
 		call->marks |= MARK_TUNNELS;
+	if (http_may_be_method(&opening) && http_read_head(skb, packet, call))
+		return REQUEST_SOME;
 	// After an early answer, the rest of the body is no new request.
-	if (!is_http_method(opening.words[0]))
-		return call->protocol == PROTOCOL_HTTP ? REQUEST_NONE : REQUEST_SOME;
-	if (!is_bodiless_method(opening.words[0]))
-		return REQUEST_WITH_BODY;
-	if (opening.bytes[4] == '/' || opening.bytes[5] == '/')
-		call->marks |= MARK_ENDS_IN_BLANK_LINE;
-	return REQUEST_SOME;
+	return call->protocol == PROTOCOL_HTTP || is_mysql_close(&opening, packet->payload_bytes)
+		       ? REQUEST_NONE
+		       : REQUEST_SOME;
+}
+
+// Leaves in the side's packet only the data that has not been read, and that follows any PROXY
+// header. Returns whether there is some.
+static __always_inline bool observe_skip_to_news(struct __sk_buff *skb, struct packet *packet,
+						 struct call *call)
+{
+	if (unlikely(call->protocol == PROTOCOL_UNKNOWN) && packet->sequence == call->request_end)
+		call->request_end += proxy_header_bytes(skb, packet);
+
+	__s32 old_bytes = (__s32)(call->request_end - packet->sequence);
+
+	if (old_bytes >= (__s32)packet->payload_bytes)
+		return false;
+	if (unlikely(old_bytes > 0) && call->protocol == PROTOCOL_UNKNOWN) {
+		packet->sequence += (__u32)old_bytes;
+		packet->payload_bytes -= (__u32)old_bytes;
+		packet->transport_offset += (__u16)old_bytes;
+	}
+	return true;
 }
 
 // The wait runs from the request's last byte, so a slow upload is not a slow call.
 static __always_inline void observe_request(struct __sk_buff *skb, struct side *side,
 					    const struct service_plan *service, struct call *call)
 {
-	const struct packet *packet = &side->packet;
-	__u32 end = packet->sequence + packet->payload_bytes;
+	struct packet *packet = &side->packet;
 
-	if ((__s32)(end - call->request_end) <= 0)
+	if (!observe_skip_to_news(skb, packet, call))
 		return;
-	settle_provisional(call);
+	settle_provisional(call, packet);
 
 	enum request_part part = observe_read_request(skb, packet, call);
 
 	if (part == REQUEST_HIDDEN)
 		call_hide(call);
 
-	bool is_request = part == REQUEST_SOME || part == REQUEST_WITH_BODY;
+	bool is_request = part == REQUEST_SOME || part == REQUEST_WHOLE;
 	bool is_next = !(call->state & CALL_PENDING) && (call->marks & MARK_ANSWERED);
 
 	if (is_next && (service->cuts || (is_request && call->protocol == PROTOCOL_HTTP)) &&
@@ -120,23 +137,17 @@ static __always_inline void observe_request(struct __sk_buff *skb, struct side *
 		breakers_consult(packet, &side->clock, service, &side->verdict, true);
 	if (side->verdict.refused_counter)
 		return;
-	call->request_end = end;
+	call->request_end = packet->sequence + packet->payload_bytes;
 	if (!is_request || ((call->state & CALL_FAILED) && call->protocol == PROTOCOL_HTTP))
 		return;
 	call->breaker_id = service->breaker_id;
-	call_unmark(call, MARK_FAREWELL);
-	if (is_next && call->protocol == PROTOCOL_OPAQUE &&
-	    packet->payload_bytes <= MAX_FAREWELL_BYTES)
-		call->marks |= MARK_FAREWELL;
 
-	if (part == REQUEST_WITH_BODY)
-		http_note_body(skb, packet, call);
-
+	bool is_framed = part == REQUEST_WHOLE || (call->marks & MARKS_OF_FRAMING);
 	bool is_unfinished = http_request_is_unfinished(skb, packet, call);
 
 	call_begin(call, clock_precise_ns(&side->clock),
 		   (call->state & CALL_PENDING ? call->state & CALL_COUNTED : 0) |
-			   (is_unfinished ? CALL_UNTIMED : 0));
+			   (is_unfinished ? CALL_UNTIMED : 0) | (is_framed ? 0 : CALL_UNFRAMED));
 }
 
 static __always_inline void observe_tls_answer(struct __sk_buff *skb, struct side *side,
@@ -147,7 +158,7 @@ static __always_inline void observe_tls_answer(struct __sk_buff *skb, struct sid
 	__u64 state = call->state;
 
 	if (answer == TLS_ANSWER && (state & CALL_PENDING)) {
-		call_end(call, clock_precise_ns(&side->clock), EVENT_TIMED);
+		call_end(call, packet, clock_precise_ns(&side->clock), EVENT_TIMED);
 		call->protocol = PROTOCOL_TLS;
 	} else if (answer == TLS_PERHAPS_ANSWER && (state & CALL_PENDING) &&
 		   packet->acknowledgement == call->request_end) {
@@ -158,7 +169,7 @@ static __always_inline void observe_tls_answer(struct __sk_buff *skb, struct sid
 		__sync_fetch_and_or(&call->state, CALL_UNTIMED);
 	} else if (!(call->marks & MARK_PROVISIONAL) && (state & CALL_PENDING) &&
 		   !(call->marks & MARK_ABANDONED)) {
-		call_begin(call, state, state & CALL_COUNTED);
+		call_begin(call, state, state & (CALL_COUNTED | CALL_UNFRAMED));
 	}
 }
 
@@ -194,7 +205,7 @@ static __always_inline void observe_answer(struct __sk_buff *skb, struct side *s
 	if (is_http ? status[0] == '1' && !switches
 		    : call->protocol == PROTOCOL_HTTP && opening.words[0])
 		return;
-	call_end(call, clock_precise_ns(&side->clock),
+	call_end(call, packet, clock_precise_ns(&side->clock),
 		 EVENT_TIMED | (is_http && status[0] == '5' ? EVENT_ERROR : 0));
 	if (is_http)
 		call->protocol = switches || ((call->marks & MARK_TUNNELS) && status[0] == '2')
@@ -210,12 +221,11 @@ static __always_inline void observe_handshake_reply(struct side *side, struct ca
 	    packet->acknowledgement - call->request_end >= MAX_DATAGRAM_BYTES)
 		return;
 	if (packet->tcp_bits & TCP_BIT_RST) {
-		call_end(call, clock_precise_ns(&side->clock), EVENT_ERROR | EVENT_UNREACHABLE);
+		call_end(call, packet, clock_precise_ns(&side->clock),
+			 EVENT_ERROR | EVENT_UNREACHABLE);
 	} else if (packet->tcp_bits & TCP_BIT_SYN) {
 		call->state = 0;
 		call->expected_ack = packet->sequence + 1;
-		if (call->probe)
-			call_report_untimed(call, 0, EVENT_REACHED);
 	}
 }
 
@@ -232,9 +242,11 @@ static __always_inline void observe_responder(struct __sk_buff *skb, struct side
 		observe_answer(skb, side, call);
 	if (!(packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)))
 		return;
-	settle_provisional(call);
-	if (!(call->state & (CALL_UNTIMED | CALL_ABANDONED)) && !(call->marks & MARK_FAREWELL))
-		call_end(call, clock_precise_ns(&side->clock), EVENT_ERROR);
+	settle_provisional(call, packet);
+	// The last words of a conversation, such as a goodbye, need no answer.
+	if (!(call->state & (CALL_UNTIMED | CALL_ABANDONED)) &&
+	    !((call->state & CALL_UNFRAMED) && (call->marks & MARK_ANSWERED)))
+		call_end(call, packet, clock_precise_ns(&side->clock), EVENT_ERROR);
 	call->state = 0;
 	call->protocol = PROTOCOL_NO_CALLS;
 	call->seen_s = 1; // the first to be given up
@@ -255,6 +267,25 @@ VERIFIED_ONCE int observe_can_adopt(struct __sk_buff *skb, const struct side *si
 				 sockets_state_of(skb, packet, side->direction)));
 }
 
+// For the ACK that completes the handshake of what a half-open breaker has let in. A refused one
+// stays as it is, so that the initiator's next packet is refused too.
+VERIFIED_ONCE int observe_admit_probe(struct side *side, const struct service_plan *service,
+				      struct call *call)
+{
+	if (!side || !service || !call)
+		return false;
+	if (service->direction == DIRECTION_IN) {
+		breakers_consult(&side->packet, &side->clock, service, &side->verdict, true);
+		if (side->verdict.refused_counter)
+			return false;
+		if (!side->verdict.awaits_probe)
+			call->probe = 0;
+	}
+	if (call->probe)
+		call_report_untimed(call, 0, EVENT_REACHED);
+	return true;
+}
+
 // `call` may be null.
 static __always_inline void observe_initiator(struct __sk_buff *skb, struct side *side,
 					      const struct service_plan *service, struct call *call)
@@ -273,6 +304,8 @@ static __always_inline void observe_initiator(struct __sk_buff *skb, struct side
 		if (call->state ||
 		    packet->acknowledgement - call->expected_ack >= MAX_GREETING_BYTES)
 			return;
+		if (unlikely(call->probe) && !observe_admit_probe(side, service, call))
+			return;
 		call_unmark(call, MARK_OPENING);
 	}
 	if (packet->payload_bytes && !(packet->tcp_bits & TCP_BIT_RST))
@@ -281,13 +314,12 @@ static __always_inline void observe_initiator(struct __sk_buff *skb, struct side
 		return;
 	// The initiator has given up, or has only finished sending: an answer still counts.
 	// This host's callers often give up sooner than the timeout, which must not hide a hang.
-	settle_provisional(call);
+	settle_provisional(call, packet);
 	call->marks |= MARK_ABANDONED;
 	if (packet->tcp_bits & TCP_BIT_RST)
 		call->state = 0;
 	else if (call->state)
-		__sync_fetch_and_or(&call->state, service->direction == DIRECTION_OUT &&
-								  !(call->marks & MARK_FAREWELL)
+		__sync_fetch_and_or(&call->state, service->direction == DIRECTION_OUT
 							  ? CALL_ABANDONED
 							  : CALL_UNTIMED);
 }

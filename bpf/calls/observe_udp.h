@@ -40,11 +40,15 @@ static __always_inline void observe_datagram(struct __sk_buff *skb, struct side 
 
 	__u64 now_ns = clock_precise_ns(&side->clock), state = call->state;
 
+	call->breaker_id = service->breaker_id;
+	if (unlikely(call->marks & MARK_GRANTED)) {
+		call_report_untimed(call, 0, EVENT_REACHED);
+		call_unmark(call, MARK_GRANTED);
+	}
 	if (is_quic_initial(packet, &opening))
 		call->protocol = PROTOCOL_QUIC_HANDSHAKE;
 	if ((state & CALL_PENDING) && !(state & CALL_COUNTED) &&
-	    now_ns - call_started_ns(state) < DATAGRAM_PATIENCE_NS &&
-	    !(call->marks & MARK_GRANTED)) {
+	    now_ns - call_started_ns(state) < DATAGRAM_PATIENCE_NS) {
 		call->outstanding += call->outstanding < MAX_OUTSTANDING;
 		return;
 	}
@@ -53,12 +57,9 @@ static __always_inline void observe_datagram(struct __sk_buff *skb, struct side 
 	    ((state & CALL_PENDING) && now_ns - call_started_ns(state) >= DATAGRAM_PATIENCE_NS))
 		call_unmark(call, MARK_ANSWERED);
 	call->outstanding = state ? 1 : (call->outstanding % MAX_OUTSTANDING) + 1;
-	call->breaker_id = service->breaker_id;
 	call->remembered = datagram_id(&opening);
-	if (call->marks & MARK_GRANTED)
-		call_report_untimed(call, 0, EVENT_REACHED);
-	call_unmark(call, MARK_GRANTED);
-	call_begin(call, now_ns, CALL_DATAGRAM);
+	call->request_end = (__u32)packet->field[FIELD_DESTINATION_PORT];
+	call_begin(call, now_ns, CALL_DATAGRAM | CALL_UNFRAMED);
 }
 
 static __always_inline void observe_reply(struct __sk_buff *skb, struct side *side,
@@ -77,7 +78,7 @@ static __always_inline void observe_reply(struct __sk_buff *skb, struct side *si
 		call->marks |= MARK_ECHOES;
 	if ((call->state & CALL_PENDING) &&
 	    (echoes || !call->outstanding || !(call->marks & MARK_ECHOES)))
-		call_end(call, clock_precise_ns(&side->clock), EVENT_TIMED);
+		call_end(call, packet, clock_precise_ns(&side->clock), EVENT_TIMED);
 	else
 		call_report_untimed(call, clock_precise_ns(&side->clock), EVENT_CALL);
 	if (call->protocol == PROTOCOL_QUIC_HANDSHAKE)
@@ -142,7 +143,7 @@ VERIFIED_ONCE int observe_icmp_error(struct __sk_buff *skb, struct side *side)
 
 	if (!call || !(call->state & (CALL_CONNECTING | CALL_DATAGRAM)))
 		return 0;
-	call_end(call, clock_precise_ns(&side->clock), EVENT_ERROR | EVENT_UNREACHABLE);
+	call_end(call, &quoted, clock_precise_ns(&side->clock), EVENT_ERROR | EVENT_UNREACHABLE);
 	call_unmark(call, MARK_ANSWERED);
 	call->outstanding = 0;
 	return 0;

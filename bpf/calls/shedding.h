@@ -12,6 +12,19 @@ struct {
 	__type(value, struct new_work);
 } new_work SEC(".maps");
 
+// Returns 1 + the share of the source's new work to shed, or 0 unless it is heavy.
+VERIFIED_ONCE __u32 shedding_find_heavy(const struct packet *packet, const struct clock *clock,
+					const struct service_plan *service)
+{
+	if (!settings.observes || !packet || !clock || !service)
+		return 0;
+
+	const struct breaker_state *heavy =
+		breaker_of_peer(packet, clock, service, PEER_HEAVY_SOURCE);
+
+	return heavy ? 1U + heavy->refused_share : 0;
+}
+
 // For new work that fits its limits: a source that is over one is the limit's to refuse, and
 // perhaps to ban.
 static __always_inline void shedding_consult(struct workspace *work,
@@ -21,26 +34,33 @@ static __always_inline void shedding_consult(struct workspace *work,
 
 	if (!state || calls_know_flow(&work->packet, DIRECTION_IN, &work->clock))
 		return;
+
+	const struct breaker_state *whole = array_at(&gates, service->breaker_id);
+	__u32 heavy = whole && unlikely(whole->has_source_records)
+			      ? shedding_find_heavy(&work->packet, &work->clock, service)
+			      : 0;
+	__u32 row = service->priority + (heavy ? PRIORITY_COUNT : 0);
+
 	if (!service->shed_counter ||
-	    likely(!is_drawn(state->shed_share[service->priority % PRIORITY_COUNT]))) {
-		work->verdict.is_offered = true;
+	    likely(!is_drawn(heavy ? heavy - 1
+				   : state->shed_share[service->priority % PRIORITY_COUNT]))) {
+		work->verdict.offered_row = (__u8)(row + 1);
 		return;
 	}
 
-	struct new_work *counts = array_at(&new_work, service->priority);
+	struct new_work *counts = array_at(&new_work, row);
 
 	if (counts)
 		counts->shed++;
 	verdict_refuse(&work->verdict, service->shed_counter, SHED_RETRY_AFTER_S);
 }
 
-static __always_inline void shedding_count_admitted(const struct packet *packet,
-						    const struct service_plan *service)
+static __always_inline void shedding_count_admitted(const struct workspace *work)
 {
-	struct new_work *counts = array_at(&new_work, service->priority);
+	struct new_work *counts = array_at(&new_work, work->verdict.offered_row - 1U);
 
 	if (counts) {
 		counts->admitted++;
-		counts->admitted_connections += packet_opens_connection(packet);
+		counts->admitted_connections += packet_opens_connection(&work->packet);
 	}
 }

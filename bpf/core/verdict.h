@@ -16,7 +16,7 @@ struct verdict {
 	bool is_prepaid;     // a byte limit has charged it for the rest of its datagram
 	bool is_challenged;
 	bool awaits_probe; // a half-open breaker lets it through if nothing else refuses it
-	bool is_offered;   // system protection counts it as new work
+	__u8 offered_row;  // 1 + the row in which system protection counts it as new work, or 0
 };
 
 // What the hook is to do with the frame.

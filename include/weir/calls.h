@@ -21,6 +21,7 @@ enum call_flag {
 	CALL_FAILED = 1 << 4,	  // the agent has timed it out
 	CALL_DATAGRAM = 1 << 5,
 	CALL_ABANDONED = 1 << 6, // the initiator has closed, but the answer can still be late
+	CALL_UNFRAMED = 1 << 7,	 // its bytes may be half a request, or need no answer
 	CALL_FLAG_MASK = 0xff,
 };
 
@@ -42,8 +43,9 @@ struct call {
 	__u64 state;
 	struct parties parties;
 	__u32 seen_s;
-	__u32 probe;	   // the epoch of the breaker that let it through as a probe, or 0
-	__u32 request_end; // the sequence number after the initiator's last byte
+	__u32 probe; // the epoch of the breaker that let it through as a probe, or 0
+	// The sequence number after the initiator's last byte; of a UDP flow, the responder's port.
+	__u32 request_end;
 	union {
 		__u32 expected_ack;	      // until the handshake completes
 		__u32 provisional_latency_us; // of a TLS record that may be a ticket or the answer
@@ -77,6 +79,8 @@ enum event_flag {
 	EVENT_HIDDEN = 1 << 7,	    // not an outcome: a connection's protocol hides its calls
 	EVENT_REPORTED = 1 << 8,    // by an application
 	EVENT_ANONYMOUS = 1 << 9,   // its parties are not known
+	EVENT_DATAGRAM = 1 << 10,
+	EVENT_PROXIED = 1 << 11, // its source is one of `proxies`
 };
 
 struct call_event {
@@ -88,7 +92,8 @@ struct call_event {
 	__u16 flags;
 	__u16 weight; // how many calls it stands for
 	__u8 family;
-	__u8 unused[5];
+	__u8 unused[3];
+	__u16 port; // the responder's, for an answer, a refusal or a datagram
 };
 
 enum breaker_phase { BREAKER_CLOSED, BREAKER_OPEN, BREAKER_HALF_OPEN };
@@ -103,12 +108,13 @@ struct breaker_state {
 	__u16 retry_after_s;
 	__u16 refused_share; // of new work while it recovers
 	__u8 state;
-	bool has_source_breakers;
-	__u8 unserved_families; // a bit for each that the service has never answered in
-	__u8 sample_every;	// of a busy service's healthy calls, one in so many is reported
+	bool has_source_records; // some source has a breaker of its own, or is heavy
+	__u8 unserved_families;	 // a bit for each that the service has never answered in
+	__u8 sample_every;	 // of a busy service's healthy calls, one in so many is reported
 };
 
-enum peer_kind { PEER_SOURCE, PEER_DESTINATION };
+// A heavy source's state has only the share of its new work that is shed.
+enum peer_kind { PEER_SOURCE, PEER_DESTINATION, PEER_HEAVY_SOURCE };
 
 // Names the breaker's state for one source or destination of a service.
 static inline __attribute__((always_inline)) __u64 peer_breaker_tag(__u64 salt, __u32 breaker_id,
@@ -116,9 +122,11 @@ static inline __attribute__((always_inline)) __u64 peer_breaker_tag(__u64 salt, 
 								    __u32 family,
 								    const struct parties *parties)
 {
-	__u64 hash = hash_mix(salt ^ (breaker_id << 2 | kind << 1 | family));
+	__u64 hash = hash_mix(salt ^ (breaker_id << 2 | (kind & 1) << 1 | family));
 
-	if (kind == PEER_SOURCE)
+	if (kind == PEER_HEAVY_SOURCE)
+		hash = hash_mix(hash);
+	if (kind != PEER_DESTINATION)
 		return hash_mix(hash ^ parties->source) | 1;
 	return hash_mix(hash_mix(hash ^ parties->destination_high) ^ parties->destination_low) | 1;
 }
@@ -126,7 +134,9 @@ static inline __attribute__((always_inline)) __u64 peer_breaker_tag(__u64 salt, 
 // System protection sheds in this order, and never the last.
 enum priority { PRIORITY_LOW, PRIORITY_NORMAL, PRIORITY_HIGH, PRIORITY_CRITICAL, PRIORITY_COUNT };
 
-// Counted for each priority.
+// Counted in a row for each priority, and then in another for each priority's heavy sources.
+enum { NEW_WORK_ROWS = 2 * PRIORITY_COUNT };
+
 struct new_work {
 	__u64 shed;
 	__u64 admitted;

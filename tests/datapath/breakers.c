@@ -24,7 +24,7 @@ static unsigned admitted_of(unsigned count, const struct lane *lane, uint8_t sen
 	unsigned admitted = 0;
 
 	while (count--)
-		admitted += half_opens(next_from(lane, sender));
+		admitted += connects(next_from(lane, sender));
 	return admitted;
 }
 
@@ -84,6 +84,11 @@ static struct frame raced_syn(unsigned number)
 	return from_initiator(lane_connection(&raced_lane, 9, number), TCP_BIT_SYN);
 }
 
+static struct frame raced_ack(unsigned number)
+{
+	return from_initiator(lane_connection(&raced_lane, 9, number), TCP_BIT_ACK);
+}
+
 static void expect_exact_probes_from_every_cpu(const struct lane *lane)
 {
 	struct race race = { raced_syn, .keys = 600, .packets_per_key = 1 };
@@ -91,6 +96,11 @@ static void expect_exact_probes_from_every_cpu(const struct lane *lane)
 	raced_lane = *lane;
 	trip(lane);
 	await_probes(lane);
+	if (lane->direction == DIRECTION_IN) {
+		for (unsigned number = 0; number < race.keys; number++)
+			cr_assert(half_opens(lane_connection(lane, 9, number)));
+		race = (struct race){ raced_ack, .keys = race.keys, .packets_per_key = 1 };
+	}
 	run_race(&race);
 	expect_lane(lane, race.passed, 200);
 	agent_run_ms(300);
@@ -210,7 +220,8 @@ static void expect_one_way_probes_close(const struct lane *lane)
 	}
 	expect_state(lane, "open");
 	await_probes(lane);
-	expect_lane(lane, passed_of(10, lane_udp(lane, 1)), PROBES);
+	expect_lane(lane, passed_of(10, lane_udp(lane, 1)),
+		    lane->direction == DIRECTION_IN ? 10 : PROBES);
 	agent_run_ms(1100);
 	expect_state(lane, "closed");
 }
@@ -371,4 +382,130 @@ Test(breakers, refuse_new_work_until_probes_succeed)
 			      ARRAY_LENGTH(cases));
 	for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
 		for_each_supervised_lane(lane, i) cases[i].check(&lane);
+}
+
+static struct lane inbound_lane(const char *service, enum family family)
+{
+	if (family == FAMILY_V4)
+		load_supervised_lanes("", &service, 1);
+	for_each_supervised_lane(lane, 0)
+	{
+		if (lane.direction == DIRECTION_IN && lane.family == family)
+			return lane;
+	}
+	abort();
+}
+
+Test(breakers, spend_no_probe_on_a_sender_that_has_not_proved_its_address)
+{
+	for_each_family(family) {
+		struct lane lane = inbound_lane(BREAKER("timeout: 500ms"), family);
+		struct tcp_connection surplus = next_from(&lane, 8);
+
+		trip(&lane);
+		await_probes(&lane);
+		for (uint8_t forged = 100; forged < 120; forged++) {
+			struct tcp_connection connection = next_from(&lane, forged);
+
+			half_opens(connection);
+			connection.responder_sequence += 99999;
+			passes(from_initiator(connection, TCP_BIT_ACK));
+			passes(lane_udp(&lane, forged));
+		}
+		agent_run_ms(700);
+		cr_assert(half_opens(surplus));
+		expect_lane(&lane, admitted_of(10, &lane, 9), PROBES);
+		expect_lane(&lane, passes(from_initiator(surplus, TCP_BIT_ACK)), false);
+		expect_lane(&lane, initiator_sends(&surplus, REQUEST), false);
+		agent_run_ms(LOST_PROBE_MS + 500);
+		expect_probes_close(&lane);
+	}
+}
+
+static void send_unanswered(const struct lane *lane, uint8_t first_sender)
+{
+	for (uint8_t i = 0; i < MIN_CALLS; i++)
+		passes(datagram_of(next_from(lane, first_sender + i), "junk"));
+}
+
+static void send_answered(const struct lane *lane, uint8_t first_sender)
+{
+	for (uint8_t i = 0; i < MIN_CALLS; i++) {
+		struct tcp_connection flow = next_from(lane, first_sender + i);
+
+		cr_assert(passes(datagram_of(flow, "a")) && passes(reply_of(flow, "a")));
+	}
+}
+
+Test(breakers, take_ignored_datagrams_for_junk_while_the_server_may_be_well)
+{
+	for_each_family(family) {
+		struct lane lane = inbound_lane(
+			BREAKER("timeout: 500ms, slow: 200ms, slow-ratio: 1%"), family);
+
+		send_answered(&lane, 1);
+		send_unanswered(&lane, 100);
+		agent_run_ms(700);
+		send_unanswered(&lane, 1);
+		agent_run_ms(10);
+		send_answered(&lane, 10);
+		agent_run_ms(700);
+		expect_text(seen_in(&lane), "10 calls");
+		send_unanswered(&lane, 1);
+		agent_run_ms(700);
+		expect_state(&lane, "open");
+		await_probes(&lane);
+		send_unanswered(&lane, 100);
+		agent_run_ms(700);
+		send_answered(&lane, 20);
+		expect_state(&lane, "closed");
+	}
+}
+
+static struct host_ports ports;
+
+Test(breakers, open_for_a_server_that_leaves_its_datagrams_unread)
+{
+	struct lane lane = inbound_lane(BREAKER("timeout: 500ms"), FAMILY_V4);
+
+	simulated_host.sample.ports = &ports;
+	ports.states[target_of(TRANSPORT_UDP, lane.port)] = PORT_BOUND | PORT_UNREAD;
+	send_unanswered(&lane, 100);
+	agent_run_ms(700);
+	expect_state(&lane, "open");
+}
+
+static void refuse_syns(const struct lane *lane, unsigned port)
+{
+	for (uint8_t sender = 1; sender <= MIN_CALLS; sender++) {
+		struct tcp_connection connection = next_from(lane, sender);
+
+		connection.flow.destination_port = (uint16_t)port;
+		passes(from_initiator(connection, TCP_BIT_SYN));
+		passes(from_responder(connection, TCP_BIT_RST | TCP_BIT_ACK));
+	}
+	agent_run_ms(100);
+}
+
+Test(breakers, count_refusals_only_at_a_port_that_has_served)
+{
+	struct lane lane = { "web", .port = 80 };
+
+	load_rules(EXACT_TICK_NS, "services: {web: {match: [tcp/80, tcp/443], " BREAKER("") "}}");
+	agent_start();
+	simulated_host.sample.ports = &ports;
+	ports.states[target_of(TRANSPORT_TCP, 80)] = PORT_BOUND;
+	agent_run_ms(100);
+	refuse_syns(&lane, 443);
+	cr_assert(is_answered(next_from(&lane, 1), OK));
+	ports.states[target_of(TRANSPORT_TCP, 80)] = 0;
+	refuse_syns(&lane, 443);
+	expect_text(seen_in(&lane), "1 calls");
+	refuse_syns(&lane, 80);
+	expect_state(&lane, "open");
+	await_probes(&lane);
+	refuse_syns(&lane, 443);
+	expect_state(&lane, "half-open");
+	refuse_syns(&lane, 80);
+	expect_state(&lane, "open");
 }

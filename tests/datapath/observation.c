@@ -126,6 +126,18 @@ Test(observation, of_http)
 		{ "a tunnel", TIMEOUT, "1 calls",
 		  { CONNECT, ASK("CONNECT a:443 HTTP/1.1\r\n\r\n"), STATUS(200), POST, WAIT_MS(900),
 		    SERVER(FIN) } },
+		{ "methods beyond the common ones", TIMEOUT, "4 calls, 1 errors, 4 ms",
+		  { CONNECT, GET, STATUS(200), ASK("MKCOL /a HTTP/1.1\r\n\r\n"), WAIT_MS(4),
+		    STATUS(201), ASK("M-SEARCH * HTTP/1.1\r\n\r\n"), WAIT_MS(8), STATUS(200),
+		    ASK("VERSION-CONTROL /a HTTP/1.0\r\n\r\n"), WAIT_MS(900) } },
+		{ "a body that looks like a method", TIMEOUT, "1 calls",
+		  { CONNECT, POST, STATUS(413), ASK("PUT IT\r\n"), WAIT_MS(900) } },
+		{ "headers that resemble those of a body", TIMEOUT, "1 calls, 1 errors",
+		  { CONNECT, ASK("POST / HTTP/1.1\r\nUpload-Length: 70\r\nX-Total-Length: 70\r\n"
+				 "X-Content-Length: 70\r\nContent-Transfer-Encoding: chunked\r\n"
+				 "Content-Length: 0\r\n\r\n"), WAIT_MS(900) } },
+		{ "a close instead of the next answer", PLAIN, "2 calls, 1 errors",
+		  { CONNECT, GET, STATUS(200), GET, SERVER(FIN) } },
 		{ "HTTP/2", TIMEOUT, "hidden",
 		  { CONNECT, ASK("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"), ANSWER("settings"),
 		    ASK("settings"), WAIT_MS(900), SERVER(FIN) } },
@@ -146,6 +158,11 @@ Test(observation, of_http)
 	SERVER_TLS(HANDSHAKE(122), CHANGE_CIPHER, DATA(23), DATA(900))
 #define TLS13_OPEN TLS13_HELLOS, CLIENT_TLS(CHANGE_CIPHER, DATA(69))
 #define TICKET DATA(250)
+// With a server's name, and then two protocols that take twelve bytes.
+#define HELLO_OFFERING(names) ASK_BINARY("\x16\3\1\0\x4b\1\0\0\x47\3\3" \
+	"thirty-two bytes that are random" "\0" "\0\2\x13\1" "\1\0" "\0\x1c" \
+	"\0\0\0\6\0\4\0\0\1a" "\0\x10\0\x0e\0\x0c" names)
+#define HTTP2_HELLOS CONNECT, HELLO_OFFERING("\x08http/1.1\2h2"), SERVER_TLS(HANDSHAKE(122))
 
 Test(observation, of_tls)
 {
@@ -182,17 +199,58 @@ Test(observation, of_tls)
 		  { TLS12_OPEN, CLIENT(ACK, .text = "\x17\x03\x03\x20\x01"), WAIT_MS(400),
 		    ASK("the middle"), WAIT_MS(400), ASK("the end"), WAIT_MS(5),
 		    SERVER_TLS(DATA(300)) } },
-		{ "HTTP/2 over TLS 1.2", TIMEOUT, "hidden",
-		  { TLS12_OPEN, SERVER_TLS(DATA(64)), CLIENT_TLS(DATA(88), DATA(33)),
-		    CLIENT_TLS(DATA(37)), WAIT_MS(900), SERVER(FIN) } },
-		{ "HTTP/2 over TLS 1.3", TIMEOUT, "hidden",
-		  { TLS13_OPEN, CLIENT_TLS(DATA(81)), SERVER_TLS(TICKET, TICKET),
-		    CLIENT_TLS(DATA(26)), CLIENT_TLS(DATA(30)), WAIT_MS(900), SERVER(FIN) } },
+		{ "HTTP/2 over TLS 1.2 with ChaCha20", TIMEOUT, "hidden",
+		  { HTTP2_HELLOS, CLIENT_TLS(TLS12_FINISH), SERVER_TLS(DATA(64)),
+		    CLIENT_TLS(DATA(88), DATA(25)), CLIENT_TLS(DATA(29)), WAIT_MS(900), SERVER(FIN) } },
+		{ "HTTP/2 over TLS 1.3, padded", TIMEOUT, "hidden",
+		  { HTTP2_HELLOS, CLIENT_TLS(CHANGE_CIPHER, DATA(85)), CLIENT_TLS(DATA(97)),
+		    SERVER_TLS(TICKET, TICKET), CLIENT_TLS(DATA(42)), WAIT_MS(900), SERVER(FIN) } },
+		{ "HTTP/2 that is offered and declined", TIMEOUT, "1 calls, 1 errors",
+		  { HTTP2_HELLOS, CLIENT_TLS(TLS12_FINISH), CLIENT_TLS(DATA(100)), WAIT_MS(900) } },
+		{ "a short request of another protocol", TIMEOUT, "1 calls, 1 errors",
+		  { CONNECT, HELLO_OFFERING("\x08http/1.1\2h9"), SERVER_TLS(HANDSHAKE(122)),
+		    CLIENT_TLS(TLS12_FINISH), CLIENT_TLS(DATA(33)), WAIT_MS(900) } },
+		{ "a client's certificate", TIMEOUT, "nothing",
+		  { TLS13_HELLOS, CLIENT_TLS(CHANGE_CIPHER, DATA(150), DATA(96), DATA(69)),
+		    SERVER_TLS(TICKET, TICKET), WAIT_MS(900), SERVER(FIN) } },
+		{ "a request after a client's certificate", TIMEOUT, "1 calls, 1 errors",
+		  { TLS13_HELLOS, CLIENT_TLS(CHANGE_CIPHER, DATA(150), DATA(96), DATA(69)),
+		    CLIENT_TLS(DATA(100)), WAIT_MS(900) } },
 		{ "STARTTLS", TIMEOUT, "1 calls",
 		  { CONNECT, ANSWER("220 ready\r\n"), ASK("STARTTLS\r\n"), ANSWER("220 go\r\n"),
 		    CLIENT_TLS(HANDSHAKE(512)), SERVER_TLS(HANDSHAKE(1200)), WAIT_MS(900) } },
 		{ "a hello that is never answered", TIMEOUT, "1 calls, 1 errors",
 		  { CONNECT, CLIENT_TLS(HANDSHAKE(512)), WAIT_MS(900) } },
+	};
+
+	play_scripts(scripts, ARRAY_LENGTH(scripts));
+}
+
+#define PROXY1 "PROXY TCP4 100.64.0.9 198.18.0.2 40000 80\r\n"
+#define PROXY2 "\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0c"
+#define ADDRESSES "twelve bytes"
+
+Test(observation, behind_a_proxy_header)
+{
+	static const struct script scripts[] = {
+		{ "a header alone", TIMEOUT, "nothing",
+		  { CONNECT, ASK(PROXY1), WAIT_MS(900), SERVER(FIN) } },
+		{ "a binary header in two parts", TIMEOUT, "nothing",
+		  { CONNECT, ASK_BINARY(PROXY2), ASK(ADDRESSES), WAIT_MS(900), SERVER(FIN) } },
+		{ "a request with the header", TIMEOUT, "1 calls, 1 errors, 5 ms",
+		  { CONNECT, ASK(PROXY1 "GET / HTTP/1.1\r\n"), WAIT_MS(900), ASK("\r\n"), WAIT_MS(5),
+		    STATUS(500) } },
+		{ "an upload with a binary header", TIMEOUT, "1 calls, 1 errors",
+		  { CONNECT, ASK_BINARY(PROXY2 ADDRESSES "PUT / HTTP/1.1\r\nContent-Length: 2\r\n\r\n"),
+		    WAIT_MS(900), ASK("ab"), WAIT_MS(900) } },
+		{ "HTTP/2 after the header", TIMEOUT, "hidden",
+		  { CONNECT, ASK(PROXY1), ASK("PRI * HTTP/2.0\r\n\r\n"), WAIT_MS(900) } },
+		{ "HTTP/2 with a binary header", TIMEOUT, "hidden",
+		  { CONNECT, ASK_BINARY(PROXY2 ADDRESSES "PRI * HTTP/2.0\r\n\r\n"), WAIT_MS(900) } },
+		{ "TLS after the header", TIMEOUT, "1 calls, 30 ms",
+		  { CONNECT, ASK(PROXY1), CLIENT_TLS(HANDSHAKE(512)), SERVER_TLS(HANDSHAKE(1200)),
+		    CLIENT_TLS(TLS12_FINISH), CLIENT_TLS(DATA(100)), WAIT_MS(30),
+		    SERVER_TLS(DATA(300)) } },
 	};
 
 	play_scripts(scripts, ARRAY_LENGTH(scripts));
@@ -210,6 +268,14 @@ Test(observation, of_other_protocols)
 		{ "a goodbye", PLAIN, "1 calls",
 		  { CONNECT, ASK("version\r\n"), ANSWER("VERSION 1\r\n"), ASK("quit\r\n"),
 		    SERVER(FIN) } },
+		{ "a long goodbye", PLAIN, "1 calls",
+		  { CONNECT, ASK("hello"), ANSWER("hello"), ASK("that is all, thank you"),
+		    SERVER(FIN) } },
+		{ "a close instead of any answer", PLAIN, "1 calls, 1 errors",
+		  { CONNECT, ASK("hello"), SERVER(FIN) } },
+		{ "a MySQL statement that is closed", TIMEOUT, "1 calls",
+		  { CONNECT, ASK_BINARY("\2\0\0\0\x16?"), ANSWER("prepared"),
+		    ASK_BINARY("\5\0\0\0\x19\1\0\0\0"), WAIT_MS(900), SERVER(FIN) } },
 		{ "datagrams and replies", TIMEOUT, "2 calls, 15 ms",
 		  { DATAGRAM("aa?"), WAIT_MS(10), REPLY("aa!"), REPLY("aa!"), DATAGRAM("bb?"),
 		    WAIT_MS(20), REPLY("other"), WAIT_MS(900) } },
@@ -219,8 +285,9 @@ Test(observation, of_other_protocols)
 		    REPLY("cc!"), WAIT_MS(900) } },
 		{ "one-way datagrams", PLAIN, "nothing",
 		  { DATAGRAM("a"), WAIT_MS(3000), DATAGRAM("b"), WAIT_MS(3000), DATAGRAM("c") } },
-		{ "unanswered datagrams", TIMEOUT, "2 calls, 2 errors",
-		  { DATAGRAM("aa?"), DATAGRAM("bb?"), WAIT_MS(900), REPLY("aa!") } },
+		{ "unanswered datagrams", TIMEOUT, "3 calls, 2 errors",
+		  { DATAGRAM("zz?"), REPLY("zz!"), DATAGRAM("aa?"), DATAGRAM("bb?"), WAIT_MS(900),
+		    REPLY("aa!") } },
 		{ "datagrams to a closed port", PLAIN, "2 calls, 2 errors",
 		  { DATAGRAM("a"), UNREACHABLE, UNREACHABLE, DATAGRAM("b"), UNREACHABLE } },
 		{ "a datagram that is too big", PLAIN, "nothing", { DATAGRAM("a"), TOO_BIG } },

@@ -20,7 +20,8 @@ static struct frame with_data_of(struct frame frame, const struct script_step *s
 	size_t owed_bytes = 0;
 
 	if (step->text)
-		frame_add_data(&frame, step->text, strlen(step->text));
+		frame_add_data(&frame, step->text,
+			       step->text_bytes ? step->text_bytes : strlen(step->text));
 	for_each_case(record, step->records) {
 		const uint8_t header[TLS_HEADER_BYTES] = { record->type, 3, 3,
 							   (uint8_t)(record->bytes >> 8),

@@ -25,6 +25,7 @@ struct script_step {
 	bool from_responder;
 	uint8_t tcp_bits;
 	const char *text;
+	size_t text_bytes; // where it holds zeros
 	struct tls_record records[MAX_STEP_RECORDS];
 	unsigned padding_bytes;
 	unsigned wait_ms;
@@ -38,6 +39,8 @@ struct script_step {
 #define CLIENT(bits, ...) { STEP_SEGMENT, false, .tcp_bits = (bits), __VA_ARGS__ }
 #define SERVER(bits, ...) { STEP_SEGMENT, true, .tcp_bits = (bits), __VA_ARGS__ }
 #define ASK(data) CLIENT(TCP_BIT_ACK, .text = (data))
+#define BINARY(data) .text = (data), .text_bytes = sizeof(data) - 1
+#define ASK_BINARY(data) CLIENT(TCP_BIT_ACK, BINARY(data))
 #define ANSWER(data) SERVER(TCP_BIT_ACK, .text = (data))
 #define CLIENT_TLS(...) CLIENT(TCP_BIT_ACK, .records = { __VA_ARGS__ })
 #define SERVER_TLS(...) SERVER(TCP_BIT_ACK, .records = { __VA_ARGS__ })

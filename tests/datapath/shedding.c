@@ -169,3 +169,126 @@ Test(shedding, leaves_a_source_over_its_limit_to_the_limit_and_charges_nobody)
 	agent_shed((double[PRIORITY_COUNT]){ 0 });
 	expect_number(admitted_of(7, FAMILY_V6, NORMAL), 3);
 }
+
+#define FETCH "GET / HTTP/1.1\r\n\r\n"
+#define FETCHED "HTTP/1.1 200 OK\r\n\r\n"
+
+enum { STEP_MS = 100, MOST_CALLS = 2000, HOG = 200 };
+
+// Clients that each make one call, which the server answers after a time.
+struct callers {
+	const char *request;
+	unsigned per_second;
+	unsigned latency_ms; // 0 for never
+	uint8_t sender;	     // 0 for many
+	bool are_datagrams;
+
+	unsigned offered, admitted, answered;
+	struct tcp_connection connections[MOST_CALLS];
+	unsigned begun_ms[MOST_CALLS];
+};
+
+static void call_once(struct callers *callers, unsigned now_ms)
+{
+	struct tcp_connection *connection = &callers->connections[callers->admitted];
+	uint8_t sender = callers->sender ? callers->sender : (uint8_t)(51 + callers->offered % 140);
+
+	*connection = next_to(FAMILY_V4, NORMAL, sender);
+	callers->begun_ms[callers->admitted] = now_ms;
+	callers->offered++;
+	callers->admitted +=
+		callers->are_datagrams
+			? passes(datagram_of(*connection, callers->request))
+			: connects(*connection) && initiator_sends(connection, callers->request);
+}
+
+// Returns how many of the visitors were refused. They come evenly, and are answered at once.
+static unsigned run_beside_visitors(struct callers *callers, unsigned seconds,
+				    unsigned visitor_gap_ms)
+{
+	unsigned refused = 0;
+
+	for (unsigned now_ms = STEP_MS; now_ms <= 1000 * seconds; now_ms += STEP_MS) {
+		while (callers->offered * 1000 < callers->per_second * now_ms)
+			call_once(callers, now_ms);
+		while (callers->latency_ms && callers->answered < callers->admitted &&
+		       callers->begun_ms[callers->answered] + callers->latency_ms <= now_ms)
+			responder_sends(&callers->connections[callers->answered++], FETCHED);
+		agent_run_ms(STEP_MS / 2);
+		if (now_ms % visitor_gap_ms == 0)
+			refused += !is_served(next_to(FAMILY_V4, NORMAL, 1));
+		agent_run_ms(STEP_MS / 2);
+	}
+	return refused;
+}
+
+Test(shedding, spares_a_server_that_answers_fresh_calls_promptly)
+{
+	static struct callers crowds[] = {
+		{ FETCH, .per_second = 5 },
+		{ FETCH, .per_second = 5, .latency_ms = 4000 },
+		{ "BLPOP jobs 0\r\n", .per_second = 5, .latency_ms = 4000 },
+		{ "half a request", .per_second = 60 },
+		{ "junk", .per_second = 60, .are_datagrams = true },
+	};
+	static const unsigned gaps_ms[] = { 100, 1000, 5000 };
+
+	start(SERVICES "system: {latency: 1s}");
+	for_each_case(crowd, crowds) {
+		for_each_case(gap_ms, gaps_ms) {
+			static struct callers callers;
+
+			callers = *crowd;
+			agent_start();
+			expect_number(run_beside_visitors(&callers, 20, *gap_ms) + callers.offered -
+					      callers.admitted,
+				      0, "Beside crowd %td, with a visitor each %u ms.",
+				      crowd - crowds, *gap_ms);
+		}
+	}
+}
+
+Test(shedding, lets_a_visitor_in_to_find_out_whether_waiting_calls_are_a_queue)
+{
+	static struct callers polls = { .request = FETCH };
+
+	start(SERVICES "system: {latency: 1s}");
+	while (polls.offered < 500)
+		call_once(&polls, 0);
+	expect_number(run_beside_visitors(&polls, 30, 3000), 0);
+}
+
+Test(shedding, is_not_put_off_by_a_prompt_health_check)
+{
+	static struct callers calm = { FETCH, .per_second = 50, .latency_ms = 100 },
+			      late = { FETCH, .per_second = 100, .latency_ms = 1500 };
+
+	start(SERVICES "system: {latency: 500ms}");
+	expect_number(run_beside_visitors(&calm, 3, 1000), 0);
+	run_beside_visitors(&late, 6, 1000);
+	expect_between(late.admitted, 0, late.offered / 2);
+}
+
+Test(shedding, takes_from_the_source_of_the_late_calls_and_not_from_the_rest)
+{
+	static struct callers hog = { "question", .per_second = 100, .latency_ms = 1500,
+				      .sender = HOG };
+
+	start(SERVICES "system: {latency: 500ms}");
+	expect_number(run_beside_visitors(&hog, 10, 2000), 0);
+	expect_between(hog.admitted, 0, hog.offered * 3 / 4);
+	expect_text(json_string_value(json_array_get(
+			    value_at_path(agent_status(), "services.normal.shed_first"), 0)),
+		    "198.18.1.200");
+}
+
+Test(shedding, does_not_take_a_proxy_for_a_heavy_source)
+{
+	static struct callers relayed = { FETCH, .per_second = 100, .latency_ms = 1500,
+					  .sender = HOG };
+
+	start(SERVICES "proxies: [198.18.1.200]\nsystem: {latency: 500ms}");
+	run_beside_visitors(&relayed, 6, 60000);
+	expect_between(relayed.admitted, 0, relayed.offered * 3 / 4);
+	cr_expect(!json_object_get(value_at_path(agent_status(), "services.normal"), "shed_first"));
+}

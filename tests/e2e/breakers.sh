@@ -47,7 +47,7 @@ test_each_trigger() {
 		  ratio: {direction: $DIRECTION, match: tcp/81, breaker: {$keys, error-ratio: 50%}}
 		  count: {direction: $DIRECTION, match: tcp/82, breaker: {$keys, error-count: 3}}
 		  slow: {direction: $DIRECTION, match: tcp/83, breaker: {$keys, slow: 2s, slow-ratio: 50%}}
-		  silent: {direction: $DIRECTION, match: udp/84, breaker: {$keys, timeout: 100ms, error-ratio: 100%}}
+		  silent: {direction: $DIRECTION, match: udp/84, breaker: {$keys, timeout: 100ms, error-ratio: 50%}}
 		  closing: {direction: $DIRECTION, match: tcp/85, breaker: {$keys, error-ratio: 100%}}
 	END
 	expect_requests ok=4 83 200 4
@@ -55,10 +55,13 @@ test_each_trigger() {
 	expect_requests ok=4 81 200 4
 	expect_requests failed=3 81 500 3 "${SOURCES[@]}"
 	expect_requests failed=3 82 500 3 "${SOURCES[@]}"
-	expect_requests late=5 udp/84 0 5 --callers 5 --timeout-ms 200 "${SOURCES[@]}"
+	# Only a sender that has had an answer is owed another.
+	expect_requests ok=3 udp/84 200 3 "${SOURCES[@]}"
+	expect_requests late=2 udp/84 0 2 --callers 2 --timeout-ms 200 "${SOURCES[@]}"
 	expect_requests broken=5 85 0 5 "${SOURCES[@]}"
 	expect_status services.{ratio,count,silent,closing}.breaker=closed \
-		services.{ratio,count}.observed.errors=3 services.{silent,closing}.observed.errors=5
+		services.{ratio,count}.observed.errors=3 services.silent.observed.errors=2 \
+		services.closing.observed.errors=5
 	request 81 500 1 "${SOURCES[@]}"
 	request 82 200 3
 	request udp/84 0 1 --timeout-ms 200 "${SOURCES[@]}"
@@ -71,6 +74,19 @@ test_each_trigger() {
 	expect_served 81 requests=8
 	expect_status services.ratio.{reasons.breaker=2,breaker_openings=1}
 	prints '*The breaker of ratio is open, with probes in 3???s.*' weir status
+}
+
+test_a_udp_server_is_failed_by_its_hang_and_not_by_junk() {
+	arrange in-4
+	from_many
+	respond 80
+	break_on "$THREE_ERRORS, open: 1h, timeout: 100ms"
+	expect_requests late=6 udp/80 0 6 --callers 3 --timeout-ms 400 "${SOURCES[@]}"
+	expect_status services.app.{breaker=closed,observed.errors=0}
+	kill -STOP "${job_ids[port-80]}"
+	request udp/80 200 12 --callers 3 --timeout-ms 400 "${SOURCES[@]}"
+	kill -CONT "${job_ids[port-80]}"
+	expect_breaker open
 }
 
 variants test_probes_are_exact in-6 out-4

@@ -93,11 +93,20 @@ static void take_arrivals(struct model_host *host, struct load_sample *sample)
 		sample->cpu = sample->pressure = 1;
 }
 
-// Returns how many answers were in time.
-static double take_answers(struct model_host *host, struct load_sample *sample)
+static uint64_t in_ns(double seconds)
 {
+	return (uint64_t)(seconds * NS_PER_SECOND);
+}
+
+// Leaves in `all` every call, and in `sample` those that tell of a queue. Returns how many answers
+// were in time.
+static double take_answers(struct model_host *host, struct load_sample *sample,
+			   struct load_sample *all)
+{
+	bool is_shed = shedder_is_shedding(&host->shedder);
 	double timely = 0;
 
+	host->lateness.late_ns = in_ns(shedder_late_s(&host->shedder, &host->rule));
 	for (size_t i = host->first_unanswered; i < host->calls.count; i++) {
 		const struct model_call *call = &host->calls.items[i];
 		double waited_s = fmin(call->answered_s, host->now_s) - call->arrived_s;
@@ -107,12 +116,22 @@ static double take_answers(struct model_host *host, struct load_sample *sample)
 		if (is_late && host->clients_reset)
 			continue;
 		timely += is_answered && !is_late;
-		sample->answers += is_answered;
-		sample->answer_seconds += is_answered ? waited_s : 0;
+		all->answers += is_answered;
+		all->answer_seconds += is_answered ? waited_s : 0;
 		sample->connections += !is_answered;
-		sample->in_flight += !is_answered && !is_late;
-		sample->in_flight_seconds += !is_answered && !is_late ? waited_s : 0;
+		sample->backlog += !is_answered && !is_late;
+		if (is_answered && lateness_note_answer(&host->lateness, in_ns(call->arrived_s),
+							in_ns(waited_s), 1, is_shed)) {
+			sample->answers++;
+			sample->answer_seconds += waited_s;
+		} else if (!is_answered && !is_late &&
+			   lateness_note_waiting(&host->lateness, in_ns(call->arrived_s),
+						 in_ns(waited_s), is_shed)) {
+			sample->stalled = ++sample->in_flight;
+			sample->stalled_seconds += waited_s;
+		}
 	}
+	lateness_step(&host->lateness);
 	return timely;
 }
 
@@ -144,11 +163,11 @@ static void check_verdict(const struct model_host *host)
 // Adds the step's part of a second to the means of `second`.
 static void step(struct model_host *host, struct model_results *second)
 {
-	struct load_sample sample = { .seconds = STEP_S };
+	struct load_sample sample = { .seconds = STEP_S }, all = { 0 };
 	double admitted = 0;
 
 	take_arrivals(host, &sample);
-	second->goodput.mean += take_answers(host, &sample) / host->capacity;
+	second->goodput.mean += take_answers(host, &sample, &all) / host->capacity;
 	for (enum priority priority = 0; priority < PRIORITY_COUNT; priority++) {
 		admitted += (double)sample.work[priority].admitted;
 		second->shed[priority].mean += host->shedder.shed[priority] * STEP_S;
@@ -158,23 +177,23 @@ static void step(struct model_host *host, struct model_results *second)
 	double runnable = (double)(host->calls.count - host->first_unanswered) +
 			  (host->has_batch_job ? BATCH_THREADS : 0);
 
-	capacity_note(&host->shown, (uint64_t)sample.answers,
-		      (uint64_t)(sample.answer_seconds * NS_PER_SECOND),
-		      (uint64_t)(host->now_s * NS_PER_SECOND));
+	capacity_note(&host->shown, (uint64_t)all.answers, in_ns(all.answer_seconds),
+		      in_ns(host->now_s));
 	sample.carried = capacity_in_flight(&host->shown);
 	sample.answers += critical;
 	sample.answer_seconds += critical * CRITICAL_LATENCY_S;
-	sample.finished_work = sample.answers;
+	sample.finished_work = all.answers + critical;
 	sample.load = host->load += (runnable - host->load) * STEP_S / LOAD_MEMORY_S;
 
 	second->admitted.mean += (admitted - critical) / host->capacity;
 	second->signals[SIGNAL_CPU].mean += sample.cpu * STEP_S;
-	second->signals[SIGNAL_LOAD].mean += sample.in_flight * STEP_S;
+	second->signals[SIGNAL_LOAD].mean += sample.backlog * STEP_S;
 	second->signals[SIGNAL_PRESSURE].mean += sample.pressure * STEP_S;
 	second->signals[SIGNAL_CONCURRENT].mean += sample.connections * STEP_S;
 	second->signals[SIGNAL_RATE].mean += admitted;
 	second->signals[SIGNAL_LATENCY].mean +=
-		sample.answer_seconds / fmax(sample.answers, 1) * STEP_S;
+		(all.answer_seconds + critical * CRITICAL_LATENCY_S) /
+		fmax(all.answers + critical, 1) * STEP_S;
 
 	sample.cpu = fmin(fmax(sample.cpu + within(CPU_READING_ERROR) * (sample.cpu < 0.99), 0), 1);
 	shedder_step(&host->shedder, &host->rule, highest_sheddable(host), &sample);

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "control/capacity.h"
+#include "control/lateness.h"
 #include "control/shed.h"
 
 #define DEADLINE_S 1.0
@@ -25,6 +26,7 @@ struct model_host {
 	bool has_batch_job;		// which takes half of the CPU, and all that is spare
 
 	struct shedder shedder;
+	struct lateness lateness;
 	struct capacity shown;
 	VECTOR(struct model_call) calls;
 	size_t first_unanswered;

@@ -177,3 +177,33 @@ Test(sensors, remember_for_three_seconds_that_a_listener_overflowed)
 		expect_number(sensors_listeners_overflow(&sensors, now_ns), second->is_recent);
 	}
 }
+
+#define SOCKETS_HEADING "  sl  local_address rem_address   st tx_queue rx_queue tr\n"
+
+static bool port_is(enum transport transport, uint32_t port, enum port_state state)
+{
+	uint32_t target = target_of(transport, port);
+
+	return host_ports_have(sensors.ports, target, target, state, now_ns);
+}
+
+Test(sensors, find_ports_that_listen_and_datagrams_that_lie_unread)
+{
+	mock("proc/net/tcp", SOCKETS_HEADING
+	     "   0: 00000000:0050 00000000:0000 0A 00000000:00000000 00:00000000\n"
+	     "   1: 020012C6:01BB 010012C6:9C40 01 00000000:00000000 00:00000000\n");
+	mock("proc/net/udp6",
+	     SOCKETS_HEADING
+	     "  71: %032d:0035 %032d:0000 07 00000000:00000340 00:00000000\n"
+	     "  72: %032d:007B %032d:0000 07 00000340:00000000 00:00000000\ncut short",
+	     0, 0, 0, 0);
+	cr_expect(port_is(TRANSPORT_TCP, 80, PORT_BOUND) &&
+		  !port_is(TRANSPORT_UDP, 80, PORT_BOUND));
+	cr_expect(!port_is(TRANSPORT_TCP, 443, PORT_BOUND));
+	cr_expect(port_is(TRANSPORT_UDP, 53, PORT_UNREAD));
+	cr_expect(port_is(TRANSPORT_UDP, 123, PORT_BOUND) &&
+		  !port_is(TRANSPORT_UDP, 123, PORT_UNREAD));
+	mock("proc/net/tcp", SOCKETS_HEADING);
+	now_ns += NS_PER_SECOND;
+	cr_expect(!port_is(TRANSPORT_TCP, 80, PORT_BOUND));
+}

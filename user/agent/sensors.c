@@ -165,7 +165,7 @@ int sensors_sample(struct sensors *sensors, const struct system_rule *rule, uint
 	double seconds = (double)(now_ns - sensors->sampled_ns) / NS_PER_SECOND;
 	bool has_read_cpu = sensors->all_ticks > 0;
 
-	*sample = (struct host_sample){ 0 };
+	*sample = (struct host_sample){ .ports = sensors->ports };
 	sensors->sampled_ns = now_ns;
 	if (rule->thresholds[SIGNAL_CPU] > 0)
 		sample->cpu = sample_cpu(sensors, seconds, now_ns) * has_read_cpu;
@@ -213,11 +213,14 @@ bool sensors_listeners_overflow(struct sensors *sensors, uint64_t now_ns)
 void sensors_open(struct sensors *sensors, const char *root)
 {
 	*sensors = (struct sensors){ .root = format_text("%s", root) };
+	sensors->ports = allocate_zeroed(1, sizeof(*sensors->ports));
+	sensors->ports->root = sensors->root;
 }
 
 void sensors_close(struct sensors *sensors)
 {
 	forget_quotas(sensors);
 	free(sensors->quotas.items);
+	free(sensors->ports);
 	free(sensors->root);
 }

@@ -14,6 +14,7 @@ struct quota {
 
 struct sensors {
 	char *root;
+	struct host_ports *ports;
 	VECTOR(struct quota) quotas;
 	uint64_t quotas_found_ns;
 	uint64_t sampled_ns;

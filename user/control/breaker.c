@@ -81,8 +81,9 @@ static void note_probe(struct breaker *breaker, const struct breaker_rule *rule,
 		breaker_note_cause(breaker, event->flags, now_ns);
 		breaker_open(breaker, rule, now_ns);
 	} else if (event->flags & EVENT_REACHED) {
-		breaker->reached++;
-		breaker->reached_ns = now_ns;
+		// Inbound datagrams come without number, and must not put the verdict off.
+		if (++breaker->reached <= rule->probes)
+			breaker->reached_ns = now_ns;
 	} else if (!(event->flags & EVENT_CALL)) {
 		return;
 	} else if (breaker->by_reports && !(event->flags & EVENT_REPORTED)) {

@@ -338,6 +338,15 @@ enum breaker_phase circuits_state(const struct circuits *circuits)
 	return worst;
 }
 
+struct prefix source_prefix(enum family family, uint64_t source)
+{
+	struct prefix prefix = prefix_of_halves(family, source, 0);
+
+	if (family == FAMILY_V6)
+		prefix_shorten(&prefix, V6_SOURCE_BITS);
+	return prefix;
+}
+
 struct prefix circuit_peer(const struct circuit *circuit)
 {
 	const struct parties *parties = &circuit->parties;
@@ -345,12 +354,7 @@ struct prefix circuit_peer(const struct circuit *circuit)
 	if (circuit->kind == CIRCUIT_DESTINATION)
 		return prefix_of_halves(circuit->family, parties->destination_high,
 					parties->destination_low);
-
-	struct prefix source = prefix_of_halves(circuit->family, parties->source, 0);
-
-	if (circuit->family == FAMILY_V6)
-		prefix_shorten(&source, V6_SOURCE_BITS);
-	return source;
+	return source_prefix(circuit->family, parties->source);
 }
 
 void circuits_free(struct circuits *circuits)

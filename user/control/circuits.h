@@ -54,6 +54,8 @@ struct breaker_state circuit_gate(const struct circuit *circuit, const struct br
 // That of the service's breaker, or of the worst of its destinations'.
 enum breaker_phase circuits_state(const struct circuits *circuits);
 
+// For the source of a struct parties.
+struct prefix source_prefix(enum family family, uint64_t source);
 // The address that a circuit is for, which must not be CIRCUIT_SERVICE.
 struct prefix circuit_peer(const struct circuit *circuit);
 

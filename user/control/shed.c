@@ -54,18 +54,25 @@ static void absorb(struct shedder *shedder, const struct load_sample *sample)
 	       connections = 0, meant = 0;
 
 	for (enum priority priority = 0; priority < PRIORITY_COUNT; priority++) {
-		const struct new_work *work = &sample->work[priority];
+		const struct new_work *light = &sample->work[priority],
+				      *heavy = light + PRIORITY_COUNT;
+		double of_heavy = (double)(heavy->admitted + heavy->shed) / sample->seconds;
 
-		meant += shedder->offered[priority] * (1 - shedder->shed[priority]);
+		meant += shedder->offered[priority] * (1 - shedder_share(shedder, priority));
 		smooth(&shedder->offered[priority],
-		       (double)(work->admitted + work->shed) / sample->seconds, weight);
-		smooth(&shedder->admitted[priority], (double)work->admitted / sample->seconds,
+		       (double)(light->admitted + light->shed) / sample->seconds + of_heavy,
 		       weight);
-		connections += (double)work->admitted_connections;
+		smooth(&shedder->heavy_offered[priority], of_heavy, weight);
+		smooth(&shedder->admitted[priority],
+		       (double)(light->admitted + heavy->admitted) / sample->seconds, weight);
+		connections += (double)(light->admitted_connections + heavy->admitted_connections);
+		if (priority != PRIORITY_CRITICAL && light->admitted + heavy->admitted)
+			shedder->unadmitted_s = 0;
 	}
+	shedder->unadmitted_s += sample->seconds;
 
 	double opened = shedder->has_samples ? sample->connections - shedder->connections : 0;
-	double queued = shedder->has_samples ? sample->in_flight - shedder->in_flight : 0;
+	double queued = shedder->has_samples ? sample->backlog - shedder->backlog : 0;
 
 	// Each proposal builds on the last, so the luck of the draw would add up.
 	if (shedder_is_shedding(shedder))
@@ -81,6 +88,7 @@ static void absorb(struct shedder *shedder, const struct load_sample *sample)
 	smooth(&shedder->answers, sample->answers / sample->seconds, weight);
 	smooth(&shedder->answer_seconds, sample->answer_seconds / sample->seconds, weight);
 	shedder->connections = sample->connections;
+	shedder->backlog = sample->backlog;
 	shedder->in_flight = sample->in_flight;
 	shedder->has_samples = true;
 }
@@ -93,16 +101,22 @@ static bool is_answering(const struct shedder *shedder)
 // A server that has stopped answering shows only in how long its calls have waited.
 static double mean_latency_s(const struct shedder *shedder, const struct load_sample *sample)
 {
-	bool is_stalled = !(sample->answers > 0) && sample->in_flight > SPARE_CALLS;
+	bool is_stalled = !(sample->answers > 0) && sample->stalled > SPARE_CALLS;
 
 	return fmax(is_answering(shedder) ? shedder->answer_seconds / shedder->answers : 0,
-		    is_stalled ? sample->in_flight_seconds / sample->in_flight : 0);
+		    is_stalled ? sample->stalled_seconds / sample->stalled : 0);
 }
 
 static double prompt_latency_s(const struct shedder *shedder)
 {
 	return fmax(PROMPT_FACTOR * shedder->calm_latency_s,
 		    shedder->calm_latency_s + PROMPT_MARGIN_S);
+}
+
+double shedder_late_s(const struct shedder *shedder, const struct system_rule *rule)
+{
+	return rule->thresholds[SIGNAL_LATENCY] > 0 ? rule->thresholds[SIGNAL_LATENCY]
+						    : prompt_latency_s(shedder);
 }
 
 static void measure(struct shedder *shedder, const struct load_sample *sample)
@@ -213,6 +227,9 @@ static struct proposal propose(const struct shedder *shedder, enum signal signal
 	case SIGNAL_RATE:
 		return (struct proposal){ excess, work_per_connection * threshold };
 	case SIGNAL_LATENCY:
+		// Only new work can show how new work fares.
+		if (shedder->unadmitted_s > fmax(threshold, SMOOTHING_S) + sample->seconds)
+			return (struct proposal){ 0, INFINITY };
 		return propose_for_queue(shedder, excess, threshold);
 	default:
 		return propose_for_share(shedder, signal, excess);
@@ -258,28 +275,69 @@ static void consider_excusing(const struct shedder *shedder, struct signal_state
 	}
 }
 
-static void spend(struct shedder *shedder, double budget, enum priority highest_sheddable)
+// Returns the share of `offered` to shed.
+static double spend_on(double *budget, double offered, double least)
+{
+	double share = *budget >= offered ? 1 : fmax(*budget / fmax(offered, 1e-9), least);
+
+	*budget = share < 1 ? 0 : *budget - offered;
+	return 1 - share;
+}
+
+// The priority from which light sources are not the cause: that of the services whose late answers
+// go mostly to heavy ones.
+static enum priority lowest_blameless(const struct load_sample *sample,
+				      enum priority highest_sheddable)
+{
+	enum priority latest = 0;
+
+	for (enum priority priority = 0; priority < PRIORITY_COUNT; priority++)
+		if (sample->heavy_late[priority] > sample->heavy_late[latest])
+			latest = priority;
+	if (2 * sum_below(sample->heavy_late, PRIORITY_COUNT) <=
+	    sum_below(sample->late, PRIORITY_COUNT))
+		return PRIORITY_CRITICAL;
+	return latest < highest_sheddable ? latest : highest_sheddable;
+}
+
+// `ceiling` is the part of `budget` that binds whoever is the cause.
+static void spend(struct shedder *shedder, double budget, double ceiling,
+		  enum priority highest_sheddable, enum priority blameless)
 {
 	budget -= shedder->offered[PRIORITY_CRITICAL];
+	ceiling -= shedder->offered[PRIORITY_CRITICAL];
 	for (int priority = PRIORITY_CRITICAL - 1; priority >= 0; priority--) {
-		double offered = shedder->offered[priority];
+		double heavy = shedder->heavy_offered[priority];
+		double light = fmax(shedder->offered[priority] - heavy, 0);
 		double least = priority == (int)highest_sheddable ? KEPT_SHARE : 0;
-		double share = budget >= offered ? 1 : fmax(budget / fmax(offered, 1e-9), least);
+		double by_budget = spend_on(&budget, light, least);
+		double by_ceiling = spend_on(&ceiling, light, least);
 
-		shedder->shed[priority] = 1 - share;
-		budget = share < 1 ? 0 : budget - offered;
+		shedder->shed[priority] = priority >= (int)blameless ? by_ceiling : by_budget;
+		shedder->heavy_shed[priority] = fmax(spend_on(&budget, heavy, least), by_budget);
+		spend_on(&ceiling, heavy, least);
 	}
 }
 
 bool shedder_is_shedding(const struct shedder *shedder)
 {
-	return sum_below(shedder->shed, PRIORITY_COUNT) > 0;
+	return sum_below(shedder->shed, PRIORITY_COUNT) +
+		       sum_below(shedder->heavy_shed, PRIORITY_COUNT) >
+	       0;
+}
+
+double shedder_share(const struct shedder *shedder, enum priority priority)
+{
+	double offered = shedder->offered[priority], light = shedder->shed[priority];
+	double heavy_part = offered > 0 ? fmin(shedder->heavy_offered[priority] / offered, 1) : 0;
+
+	return light + heavy_part * (shedder->heavy_shed[priority] - light);
 }
 
 void shedder_step(struct shedder *shedder, const struct system_rule *rule,
 		  enum priority highest_sheddable, const struct load_sample *sample)
 {
-	double budget = INFINITY;
+	double budget = INFINITY, ceiling = INFINITY;
 
 	absorb(shedder, sample);
 	measure(shedder, sample);
@@ -304,6 +362,9 @@ void shedder_step(struct shedder *shedder, const struct system_rule *rule,
 			proposal.excess > 1 || (state->is_engaged && proposal.work < offered);
 		if (state->is_engaged)
 			budget = fmin(budget, proposal.work);
+		if (state->is_engaged && (signal == SIGNAL_RATE || signal == SIGNAL_CONCURRENT))
+			ceiling = fmin(ceiling, proposal.work);
 	}
-	spend(shedder, budget, highest_sheddable);
+	spend(shedder, budget, ceiling, highest_sheddable,
+	      lowest_blameless(sample, highest_sheddable));
 }

@@ -144,18 +144,19 @@ void gate_write(struct breaker_state *gate, struct breaker_state verdict, bool g
 }
 
 void call_tables_read_new_work(const struct call_tables *tables,
-			       struct new_work work[PRIORITY_COUNT])
+			       struct new_work work[NEW_WORK_ROWS])
 {
 	size_t cpus = (size_t)libbpf_num_possible_cpus();
 	AUTO_FREE struct new_work *of_cpus = allocate_zeroed(cpus, sizeof(*of_cpus));
 
-	for (__u32 priority = 0; priority < PRIORITY_COUNT; priority++) {
-		work[priority] = (struct new_work){ 0 };
-		bpf_map_lookup_elem(tables->new_work_map, &priority, of_cpus);
+	for (__u32 row = 0; row < NEW_WORK_ROWS; row++) {
+		work[row] = (struct new_work){ 0 };
+		if (bpf_map_lookup_elem(tables->new_work_map, &row, of_cpus))
+			continue;
 		for (const struct new_work *part = of_cpus; part < of_cpus + cpus; part++) {
-			work[priority].shed += part->shed;
-			work[priority].admitted += part->admitted;
-			work[priority].admitted_connections += part->admitted_connections;
+			work[row].shed += part->shed;
+			work[row].admitted += part->admitted;
+			work[row].admitted_connections += part->admitted_connections;
 		}
 	}
 }

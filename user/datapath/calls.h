@@ -49,5 +49,5 @@ void gate_write(struct breaker_state *gate, struct breaker_state verdict, bool g
 
 // Since the programs were first loaded.
 void call_tables_read_new_work(const struct call_tables *tables,
-			       struct new_work work[PRIORITY_COUNT]);
+			       struct new_work work[NEW_WORK_ROWS]);
 size_t call_tables_count_inbound_connections(const struct call_tables *tables);

@@ -50,7 +50,7 @@ static struct state_maps state_maps_of(const struct plan *plan)
 		  uses->observes ? CALL_EVENT_RING_BYTES : (uint32_t)getpagesize() },
 		{ "gates", 3, uses->observes ? LIMIT_ID_COUNT : 0 },
 		{ "peer_gates", 3, uses->observes ? PEER_BREAKER_SETS : 0 },
-		{ "new_work", 3, PRIORITY_COUNT },
+		{ "new_work", 3, NEW_WORK_ROWS },
 		{ "trust", 3, uses->trust_sets },
 		{ "retries", 3, uses->trust_sets ? RETRY_WORDS : 0 },
 		{ "dry_trust", 4, uses->has_dry_trust ? uses->trust_sets : 0 },

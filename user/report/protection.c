@@ -55,6 +55,16 @@ static void print_breakers(const char *name, const json_t *service, FILE *out)
 			json_count_at(service, "breaker_openings"));
 }
 
+static void print_heavy_sources(const char *name, const json_t *service, FILE *out)
+{
+	const json_t *source;
+	size_t i;
+
+	json_array_foreach(json_object_get(service, "shed_first"), i, source)
+		fprintf(out, "  %s is shed first, for its many late calls to %s\n",
+			json_string_value(source), name);
+}
+
 static void print_signal_value(const char *name, double value, FILE *out)
 {
 	if (strcmp(name, signal_name(SIGNAL_CPU)) == 0 ||
@@ -114,4 +124,6 @@ void protection_print(const json_t *snapshot, FILE *out)
 		print_breakers(name, service, out);
 	if (json_object_get(snapshot, "system"))
 		print_system(json_object_get(snapshot, "system"), out);
+	json_object_foreach(services, name, service)
+		print_heavy_sources(name, service, out);
 }

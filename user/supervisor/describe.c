@@ -61,6 +61,24 @@ static json_t *describe_circuits(const struct circuits *circuits, uint64_t now_n
 	return described;
 }
 
+// While their new work is shed.
+static void add_heavy_sources(json_t *described, const struct observed *service, double share)
+{
+	char address[PREFIX_TEXT_BYTES];
+	json_auto_t *sources = json_array();
+
+	for (size_t i = 0; i < HEAVY_CANDIDATES && share > 0; i++) {
+		const struct heavy_source *heavy = &service->heavy.of[i];
+		struct prefix source = source_prefix(heavy->family, heavy->source);
+
+		if (heavy->heavy_for_s > 0)
+			json_array_append_new(sources,
+					      json_string(prefix_format(&source, address)));
+	}
+	if (json_array_size(sources))
+		json_object_set(described, "shed_first", sources);
+}
+
 static json_t *describe_service(const struct supervisor *supervisor, struct observed *service,
 				uint64_t now_ns)
 {
@@ -96,6 +114,7 @@ static json_t *describe_service(const struct supervisor *supervisor, struct obse
 	if (supervisor->rules->system.node && rule->direction == DIRECTION_IN)
 		json_object_set_new(described, "priority",
 				    json_string(priority_name(rule->priority)));
+	add_heavy_sources(described, service, supervisor->shedder.heavy_shed[rule->priority]);
 	return described;
 }
 
@@ -107,7 +126,7 @@ static json_t *describe_system(const struct shedder *shedder, const struct rules
 
 	for (enum priority priority = 0; priority < PRIORITY_CRITICAL; priority++)
 		json_object_set_new(json_object_at(system, "shed"), priority_name(priority),
-				    json_real(shedder->shed[priority]));
+				    json_real(shedder_share(shedder, priority)));
 	for (enum signal signal = 0; signal < SIGNAL_COUNT; signal++) {
 		const struct signal_state *state = &shedder->signals[signal];
 

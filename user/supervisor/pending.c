@@ -25,10 +25,21 @@ static void note_in_flight(struct supervisor *supervisor, struct observed *servi
 	if ((state & CALL_ABANDONED) || ((state & CALL_DATAGRAM) && !service->totals.calls))
 		return;
 	service->in_flight++;
-	if (service->rule->direction == DIRECTION_IN) {
-		supervisor->sample.in_flight++;
-		supervisor->sample.in_flight_seconds += (double)age_ns / NS_PER_SECOND;
-	}
+	if (!observed_offers_load(supervisor, service))
+		return;
+
+	struct load_sample *sample = &supervisor->sample;
+	uint64_t started_ns = call_started_ns(state);
+
+	sample->backlog++;
+	if (!lateness_note_waiting(&service->lateness, started_ns, age_ns,
+				   shedder_is_shedding(&supervisor->shedder)))
+		return;
+	sample->in_flight++;
+	if ((state & CALL_UNFRAMED) || lateness_is_overtaken(&service->lateness, started_ns))
+		return;
+	sample->stalled++;
+	sample->stalled_seconds += (double)age_ns / NS_PER_SECOND;
 }
 
 // Returns false if the call has moved on meanwhile.
@@ -46,7 +57,7 @@ static void time_out(struct supervisor *supervisor, const struct observed *servi
 		event.flags |= EVENT_SLOW;
 	if ((state & CALL_DATAGRAM) && !(state & CALL_COUNTED))
 		event.weight = (uint16_t)MAX(call->outstanding, 1);
-	if (stop_waiting(call, state))
+	if (stop_waiting(call, state) && blame_for_silence(supervisor, service, &event))
 		supervisor_note(supervisor, event);
 }
 
@@ -73,9 +84,11 @@ void supervisor_judge_pending(void *context, struct call *call, uint64_t state)
 		.parties = call->parties,
 		.probe = call->probe,
 		.breaker_id = call->breaker_id,
-		.flags = state & CALL_COUNTED ? 0 : EVENT_CALL,
+		.flags = (state & CALL_COUNTED ? 0 : EVENT_CALL) |
+			 (state & CALL_DATAGRAM ? EVENT_DATAGRAM : 0),
 		.weight = 1,
 		.family = call->family,
+		.port = state & CALL_DATAGRAM ? (uint16_t)call->request_end : 0,
 	};
 
 	if (age_ns > patience_ns || (is_excused && age_ns >= timeout_ns)) {
@@ -87,6 +100,7 @@ void supervisor_judge_pending(void *context, struct call *call, uint64_t state)
 	} else {
 		note_in_flight(supervisor, service, state, age_ns);
 		if (slow_ns && age_ns >= slow_ns && !(state & CALL_COUNTED) &&
+		    blame_for_silence(supervisor, service, &event) &&
 		    call_exchange_state(call, state, state | CALL_COUNTED))
 			supervisor_note(supervisor, event);
 	}

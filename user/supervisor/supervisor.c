@@ -14,6 +14,11 @@ uint64_t observed_window_ns(const struct observed *service)
 	return service->rule->breaker.node ? service->rule->breaker.window_ns : DEFAULT_WINDOW_NS;
 }
 
+bool observed_offers_load(const struct supervisor *supervisor, const struct observed *service)
+{
+	return supervisor->rules->system.node && service->rule->direction == DIRECTION_IN;
+}
+
 static const char *cause_of(const struct breaker *breaker)
 {
 	if (breaker->state != BREAKER_OPEN)
@@ -81,8 +86,8 @@ static void write_gates(struct supervisor *supervisor, struct observed *service)
 		circuit->written_grants = circuit->breaker.grants;
 		circuit->announced_state = circuit->breaker.state;
 	}
-	call_tables_gate(tables, service->breaker_id)->has_source_breakers =
-		service->circuits.source_count > 0;
+	call_tables_gate(tables, service->breaker_id)->has_source_records =
+		service->circuits.source_count > 0 || heavy_late(&service->heavy) > 0;
 }
 
 // While an application reports on its calls, the answers on the wire would count each one twice.
@@ -92,6 +97,27 @@ static bool is_superseded(const struct observed *service, const struct call_even
 	return service->reported_ns &&
 	       now_ns - service->reported_ns < observed_window_ns(service) &&
 	       !(event->flags & (EVENT_REPORTED | EVENT_UNREACHABLE)) && !event->probe;
+}
+
+static void note_load(struct supervisor *supervisor, struct observed *service,
+		      const struct call_event *event)
+{
+	// The source of a datagram could be forged.
+	bool names_source = !(event->flags & (EVENT_DATAGRAM | EVENT_PROXIED | EVENT_REPORTED));
+
+	if (!lateness_note_answer(&service->lateness, event->started_ns, event->latency_ns,
+				  event->weight, shedder_is_shedding(&supervisor->shedder)))
+		return;
+	supervisor->sample.answers += event->weight;
+	supervisor->sample.answer_seconds +=
+		(double)(event->weight * event->latency_ns) / NS_PER_SECOND;
+	if (event->latency_ns <= service->lateness.late_ns)
+		return;
+	if (names_source)
+		heavy_note_late(&service->heavy, event->family, event->parties.source,
+				event->weight);
+	else
+		heavy_note_late_of_many(&service->heavy, event->weight);
 }
 
 void supervisor_note(struct supervisor *supervisor, struct call_event event)
@@ -117,11 +143,14 @@ void supervisor_note(struct supervisor *supervisor, struct call_event event)
 		event.flags |= EVENT_SLOW;
 	if ((event.flags & EVENT_FIRST) && service->rule->direction == DIRECTION_IN)
 		supervisor->sample.finished_work += event.weight;
+	blame_note_answer(service, &event);
 	if (service->rule->ignores_calls || is_superseded(service, &event, now_ns))
 		return;
 	if (event.flags & EVENT_TIMED) {
 		service->answers += event.weight;
 		service->answer_ns += event.weight * event.latency_ns;
+		if (observed_offers_load(supervisor, service))
+			note_load(supervisor, service, &event);
 	}
 	tally_add(&service->totals, &event);
 	tally_window_add(&service->outcomes, observed_window_ns(service), &event, now_ns);
@@ -132,7 +161,12 @@ void supervisor_note(struct supervisor *supervisor, struct call_event event)
 
 static void on_event(void *context, const struct call_event *event)
 {
-	supervisor_note(context, *event);
+	struct supervisor *supervisor = context;
+	struct observed *service = supervisor->by_breaker_id[event->breaker_id];
+
+	if (service &&
+	    (!(event->flags & EVENT_UNREACHABLE) || blame_for_refusal(supervisor, service, event)))
+		supervisor_note(supervisor, *event);
 }
 
 void supervisor_drain(struct supervisor *supervisor, uint64_t now_ns)
@@ -155,14 +189,43 @@ static void sample_service(struct supervisor *supervisor, struct observed *servi
 {
 	struct load_sample *sample = &supervisor->sample;
 
-	if (supervisor->rules->system.node && service->rule->direction == DIRECTION_IN) {
+	if (observed_offers_load(supervisor, service)) {
 		capacity_note(&service->capacity, service->answers, service->answer_ns,
 			      supervisor->now_ns);
+		lateness_step(&service->lateness);
+		heavy_step(&service->heavy,
+			   (double)(supervisor->now_ns - supervisor->ticked_ns) / NS_PER_SECOND);
 		sample->carried += capacity_in_flight(&service->capacity);
-		sample->answers += (double)service->answers;
-		sample->answer_seconds += (double)service->answer_ns / NS_PER_SECOND;
+		sample->late[service->rule->priority] += service->heavy.late;
+		sample->heavy_late[service->rule->priority] += heavy_late(&service->heavy);
 	}
 	service->answers = service->answer_ns = 0;
+}
+
+static void set_lateness(const struct supervisor *supervisor, struct observed *service)
+{
+	service->lateness.late_ns =
+		(uint64_t)(shedder_late_s(&supervisor->shedder, &supervisor->rules->system) *
+			   NS_PER_SECOND);
+}
+
+static void write_heavy_sources(struct supervisor *supervisor, const struct observed *service)
+{
+	double share = supervisor->shedder.heavy_shed[service->rule->priority];
+
+	for (size_t i = 0; i < HEAVY_CANDIDATES; i++) {
+		const struct heavy_source *heavy = &service->heavy.of[i];
+
+		if (!(heavy->heavy_for_s > 0))
+			continue;
+
+		uint64_t tag = peer_breaker_tag(supervisor->tables->salt, service->breaker_id,
+						PEER_HEAVY_SOURCE, heavy->family,
+						&(struct parties){ .source = heavy->source });
+
+		call_tables_peer_gate(supervisor->tables, tag, supervisor->now_ns + AGENT_LEASE_NS)
+			->refused_share = (uint16_t)MIN(share * WHOLE_SHARE, UINT16_MAX);
+	}
 }
 
 static json_t *shedding_event(const struct shedder *shedder, const struct rules *rules)
@@ -183,11 +246,11 @@ static json_t *shedding_event(const struct shedder *shedder, const struct rules 
 static void protect_system(struct supervisor *supervisor, const struct host_sample *host)
 {
 	struct load_sample *sample = &supervisor->sample;
-	struct new_work work[PRIORITY_COUNT];
+	struct new_work work[NEW_WORK_ROWS];
 	bool was_shedding = shedder_is_shedding(&supervisor->shedder);
 
 	call_tables_read_new_work(supervisor->tables, work);
-	for (int i = 0; i < PRIORITY_COUNT; i++) {
+	for (int i = 0; i < NEW_WORK_ROWS; i++) {
 		const struct new_work *before = &supervisor->work_before[i];
 
 		sample->work[i] = (struct new_work){ work[i].shed - before->shed,
@@ -203,6 +266,10 @@ static void protect_system(struct supervisor *supervisor, const struct host_samp
 	sample->connections = (double)call_tables_count_inbound_connections(supervisor->tables);
 	shedder_step(&supervisor->shedder, &supervisor->rules->system,
 		     supervisor->highest_sheddable, sample);
+	vector_for_each(service, &supervisor->services) {
+		set_lateness(supervisor, *service);
+		write_heavy_sources(supervisor, *service);
+	}
 	if (supervisor->announce && was_shedding != shedder_is_shedding(&supervisor->shedder))
 		supervisor->announce(shedding_event(&supervisor->shedder, supervisor->rules));
 }
@@ -210,6 +277,7 @@ static void protect_system(struct supervisor *supervisor, const struct host_samp
 void supervisor_tick(struct supervisor *supervisor, const struct host_sample *host,
 		     bool listeners_overflow, uint64_t now_ns)
 {
+	supervisor->ports = host ? host->ports : NULL;
 	supervisor_drain(supervisor, now_ns);
 	supervisor->listeners_overflow = listeners_overflow;
 	vector_for_each(service, &supervisor->services)
@@ -275,6 +343,9 @@ static void add_service(struct supervisor *supervisor, const struct supervised *
 	service->breaks = rule->breaker.node && is_automatic;
 	service->circuits.rule = &rule->breaker;
 	service->circuits.inbound = rule->direction == DIRECTION_IN;
+	set_lateness(supervisor, service);
+	if (!observed_offers_load(supervisor, service))
+		service->heavy = (struct heavy_sources){ 0 };
 	if (!service->circuits.all.count)
 		*call_tables_gate(supervisor->tables, breaker_id) = (struct breaker_state){ 0 };
 	if (rule->direction == DIRECTION_IN && is_automatic && rule->priority != PRIORITY_CRITICAL)

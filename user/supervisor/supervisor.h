@@ -4,11 +4,22 @@
 
 #include "control/capacity.h"
 #include "control/circuits.h"
+#include "control/heavy.h"
+#include "control/lateness.h"
 #include "control/shed.h"
 #include "datapath/calls.h"
 #include "report/throttle.h"
+#include "supervisor/ports.h"
 
 #define SUPERVISOR_TICK_NS (100 * NS_PER_MS)
+
+enum { ANSWERED_SLOTS = 1024 };
+
+// A set that forgets a member when another takes its slot.
+struct answered {
+	uint16_t fingerprints[ANSWERED_SLOTS];
+	uint64_t last_started_ns; // of the newest call that added one
+};
 
 // What is known of one service whose calls are observed.
 struct observed {
@@ -25,6 +36,16 @@ struct observed {
 	uint64_t reported_ns; // when an application last reported on one
 	uint64_t in_flight;
 
+	// Under system protection.
+	struct lateness lateness;
+	struct heavy_sources heavy;
+
+	// Of an inbound breaker: where it has answered, and whose datagrams.
+	struct answered endpoints;
+	struct answered senders;
+	uint64_t ports_checked_ns;
+	bool listens;
+
 	// Since the last tick.
 	uint64_t answers;
 	uint64_t answer_ns;
@@ -35,6 +56,7 @@ struct host_sample {
 	double cpu;
 	double pressure;
 	double load;
+	struct host_ports *ports; // or null
 };
 
 struct supervisor {
@@ -47,9 +69,10 @@ struct supervisor {
 	VECTOR(struct observed *) services;
 	enum priority highest_sheddable;
 	struct shedder shedder;
-	struct new_work work_before[PRIORITY_COUNT];
+	struct new_work work_before[NEW_WORK_ROWS];
 	struct load_sample sample; // being gathered
 	bool listeners_overflow;
+	struct host_ports *ports;
 	uint32_t last_epoch;
 	uint64_t now_ns;
 	uint64_t ticked_ns;
@@ -91,3 +114,10 @@ json_t *supervisor_describe(struct supervisor *supervisor, uint64_t now_ns);
 void supervisor_note(struct supervisor *supervisor, struct call_event event);
 pending_call_handler supervisor_judge_pending;
 uint64_t observed_window_ns(const struct observed *service);
+// Whether its calls bear on system protection.
+bool observed_offers_load(const struct supervisor *supervisor, const struct observed *service);
+void blame_note_answer(struct observed *service, const struct call_event *event);
+bool blame_for_refusal(const struct supervisor *supervisor, struct observed *service,
+		       const struct call_event *event);
+bool blame_for_silence(const struct supervisor *supervisor, const struct observed *service,
+		       const struct call_event *event);
