@@ -56,12 +56,11 @@ test_each_trigger() {
 	expect_requests failed=3 81 500 3 "${SOURCES[@]}"
 	expect_requests failed=3 82 500 3 "${SOURCES[@]}"
 	# Only a sender that has had an answer is owed another.
-	expect_requests ok=3 udp/84 200 3 "${SOURCES[@]}"
-	expect_requests late=2 udp/84 0 2 --callers 2 --timeout-ms 200 "${SOURCES[@]}"
+	expect_requests ok=4 udp/84 200 4 "${SOURCES[@]}"
+	expect_requests late=3 udp/84 0 3 --callers 3 --timeout-ms 200 "${SOURCES[@]}"
 	expect_requests broken=5 85 0 5 "${SOURCES[@]}"
 	expect_status services.{ratio,count,silent,closing}.breaker=closed \
-		services.{ratio,count}.observed.errors=3 services.silent.observed.errors=2 \
-		services.closing.observed.errors=5
+		services.{ratio,count,silent}.observed.errors=3 services.closing.observed.errors=5
 	request 81 500 1 "${SOURCES[@]}"
 	request 82 200 3
 	request udp/84 0 1 --timeout-ms 200 "${SOURCES[@]}"
