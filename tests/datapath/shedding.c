@@ -258,6 +258,16 @@ Test(shedding, lets_a_visitor_in_to_find_out_whether_waiting_calls_are_a_queue)
 	expect_number(run_beside_visitors(&polls, 30, 3000), 0);
 }
 
+Test(shedding, ends_when_fewer_calls_are_answered_no_sooner)
+{
+	static struct callers polls = { FETCH, .per_second = 100, .latency_ms = 2000 };
+
+	start(SERVICES "system: {latency: 1s}");
+	run_beside_visitors(&polls, 19, 60000);
+	expect_between(polls.admitted, 900, 1800);
+	cr_expect(json_is_false(value_at_path(agent_status(), "system.shedding")));
+}
+
 Test(shedding, is_not_put_off_by_a_prompt_health_check)
 {
 	static struct callers calm = { FETCH, .per_second = 50, .latency_ms = 100 },

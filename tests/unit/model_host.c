@@ -103,9 +103,10 @@ static uint64_t in_ns(double seconds)
 static double take_answers(struct model_host *host, struct load_sample *sample,
 			   struct load_sample *all)
 {
-	bool is_shed = shedder_is_shedding(&host->shedder);
+	bool is_owed = !host->is_unframed || shedder_is_shedding(&host->shedder);
 	double timely = 0;
 
+	host->lateness.is_shed = shedder_is_shedding(&host->shedder);
 	host->lateness.late_ns = in_ns(shedder_late_s(&host->shedder, &host->rule));
 	for (size_t i = host->first_unanswered; i < host->calls.count; i++) {
 		const struct model_call *call = &host->calls.items[i];
@@ -121,17 +122,18 @@ static double take_answers(struct model_host *host, struct load_sample *sample,
 		sample->connections += !is_answered;
 		sample->backlog += !is_answered && !is_late;
 		if (is_answered && lateness_note_answer(&host->lateness, in_ns(call->arrived_s),
-							in_ns(waited_s), 1, is_shed)) {
+							in_ns(waited_s), 1)) {
 			sample->answers++;
 			sample->answer_seconds += waited_s;
 		} else if (!is_answered && !is_late &&
 			   lateness_note_waiting(&host->lateness, in_ns(call->arrived_s),
-						 in_ns(waited_s), is_shed)) {
-			sample->stalled = ++sample->in_flight;
-			sample->stalled_seconds += waited_s;
+						 in_ns(waited_s))) {
+			sample->in_flight++;
+			sample->stalled += is_owed;
+			sample->stalled_seconds += is_owed ? waited_s : 0;
 		}
 	}
-	lateness_step(&host->lateness);
+	sample->was_in_vain = lateness_step(&host->lateness, STEP_S);
 	return timely;
 }
 

@@ -23,6 +23,7 @@ struct model_host {
 	double waiting_s;		// that each call spends off the CPU
 	double silent_share;		// of connections, which close without a request
 	bool clients_reset;		// at the deadline, so that a late answer is never sent
+	bool is_unframed;		// so a call that waits is not known to be one
 	bool has_batch_job;		// which takes half of the CPU, and all that is spare
 
 	struct shedder shedder;

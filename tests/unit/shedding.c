@@ -162,6 +162,33 @@ Test(shedding, is_not_misled_by_silent_connections_resets_or_time_off_the_cpu)
 	}
 }
 
+Test(shedding, holds_a_latency_where_only_answers_show_the_calls)
+{
+	static const double steps[] = { 1.5, 3, 7 };
+
+	for_each_case(times_capacity, steps) {
+		AUTO_HOST host = host_under(SIGNAL_LATENCY, USUAL_CAPACITY);
+
+		host.is_unframed = host.clients_reset = true;
+		offer(&host, 0.5, 3);
+		offer(&host, *times_capacity, SETTLING_S);
+
+		struct model_results results = settled_at(&host, *times_capacity);
+
+		expect_steady(&host, SIGNAL_LATENCY, &results);
+	}
+}
+
+Test(shedding, meets_a_sudden_overload_in_time_with_or_without_a_history)
+{
+	for (unsigned calm_s = 0; calm_s <= 10; calm_s += 10) {
+		AUTO_HOST host = host_under(SIGNAL_LATENCY, 200);
+
+		offer(&host, 0.3, calm_s);
+		expect_between(offer(&host, 3, 20).goodput.mean, 0.85, 1.1);
+	}
+}
+
 Test(shedding, holds_a_latency_shorter_than_its_step)
 {
 	AUTO_HOST host = host_under(SIGNAL_LATENCY, 5000);

@@ -6,12 +6,23 @@
 
 // Among calls that are slow by chance, one run in e^10 is so many times as long as their mean.
 #define UNUSUAL_FACTOR 10.0
-#define LEAST_UNUSUAL_RUN 8.0
+#define LEAST_UNUSUAL_RUN 20.0
 // What is taken for usual until prompt answers have shown otherwise.
 #define PRESUMED_RUN 10.0
 #define LEARNING_WEIGHT 0.1
 // A call is behind a prompt one when it has taken twice as long, and this much more.
 #define BEHIND_MARGIN_NS (50 * NS_PER_MS)
+// So many answers climb by chance less than once in a hundred times.
+#define UNUSUAL_CLIMB 4
+// Less than this part of the latency is jitter.
+#define CLIMB_DIVISOR 50
+
+#define SMOOTHING_S 1.0
+// Shedding has not helped when for so long the late answers have fallen to within these shares of
+// their most. Fewer may be a stall.
+#define UNHELPED_S 3.0
+#define MOST_UNHELPED_SHARE 0.4
+#define LEAST_UNHELPED_SHARE 0.06
 
 bool lateness_is_overtaken(const struct lateness *lateness, uint64_t started_ns)
 {
@@ -25,16 +36,39 @@ static bool is_behind(const struct lateness *lateness, uint64_t started_ns, uint
 		waited_ns > 2 * lateness->prompt_latency_ns + BEHIND_MARGIN_NS);
 }
 
+// One long run may be chance, so it takes two to count what a prompt call has overtaken.
+static bool counts_though_late(const struct lateness *lateness, uint64_t started_ns)
+{
+	if (lateness_is_overtaken(lateness, started_ns))
+		return lateness->is_queueing && lateness->was_queueing;
+	return lateness->is_queueing || (lateness->is_shed && !(lateness->own_latency_s > 0));
+}
+
+static void note_climb(struct lateness *lateness, uint64_t started_ns, uint64_t latency_ns)
+{
+	bool climbs = started_ns > lateness->last_started_ns &&
+		      latency_ns - latency_ns / CLIMB_DIVISOR > lateness->last_latency_ns;
+
+	lateness->climb = climbs ? lateness->climb + 1 : 0;
+	lateness->last_started_ns = started_ns;
+	lateness->last_latency_ns = latency_ns;
+	lateness->has_climbed = latency_ns > lateness->late_ns &&
+				(lateness->has_climbed || lateness->climb >= UNUSUAL_CLIMB);
+}
+
 bool lateness_note_answer(struct lateness *lateness, uint64_t started_ns, uint64_t latency_ns,
-			  double weight, bool is_shed)
+			  double weight)
 {
 	bool is_overtaken = lateness_is_overtaken(lateness, started_ns);
 
+	note_climb(lateness, started_ns, latency_ns);
 	if (latency_ns > lateness->late_ns) {
 		lateness->answered_behind += is_overtaken ? 0 : weight;
-		return lateness->is_queueing || (is_shed && !is_overtaken);
+		lateness->step.late_answers += weight;
+		lateness->step.late_seconds += weight * (double)latency_ns / NS_PER_SECOND;
+		return counts_though_late(lateness, started_ns);
 	}
-	lateness->prompt_answers += weight;
+	lateness->step.prompt_answers += weight;
 	if (!is_overtaken) {
 		lateness->prompt_started_ns = started_ns;
 		lateness->prompt_latency_ns = latency_ns;
@@ -43,34 +77,71 @@ bool lateness_note_answer(struct lateness *lateness, uint64_t started_ns, uint64
 	return true;
 }
 
-bool lateness_note_waiting(struct lateness *lateness, uint64_t started_ns, uint64_t age_ns,
-			   bool is_shed)
+bool lateness_note_waiting(struct lateness *lateness, uint64_t started_ns, uint64_t age_ns)
 {
-	lateness->waiting_behind += is_behind(lateness, started_ns, age_ns);
-	return lateness->is_queueing || (!lateness_is_overtaken(lateness, started_ns) &&
-					 (is_shed || age_ns <= lateness->late_ns));
+	lateness->step.waiting++;
+	lateness->step.waiting_behind += is_behind(lateness, started_ns, age_ns);
+	return counts_though_late(lateness, started_ns) ||
+	       (age_ns <= lateness->late_ns && !lateness_is_overtaken(lateness, started_ns));
 }
 
 // The first of a step's prompt answers ends the run, and the rest end runs of none. A queue's runs
 // are no guide to the usual, so they raise it only by degrees.
 static void learn(struct lateness *lateness)
 {
-	double weight = 1 - pow(1 - LEARNING_WEIGHT, lateness->prompt_answers);
+	double weight = 1 - pow(1 - LEARNING_WEIGHT, lateness->step.prompt_answers);
 	double run = lateness->is_queueing ? fmin(lateness->run, 1.2 * lateness->usual_run + 1)
 					   : lateness->run;
 
-	lateness->usual_run += weight * (run / lateness->prompt_answers - lateness->usual_run);
-	lateness->doubt_dispelled += weight * (1 - lateness->doubt_dispelled);
+	lateness->usual_run += weight * (run / lateness->step.prompt_answers - lateness->usual_run);
+	lateness->confidence += weight * (1 - lateness->confidence);
+	lateness->was_queueing = lateness->is_queueing;
 }
 
-void lateness_step(struct lateness *lateness)
+// A server that is working off a queue answers as often as ever. If fewer calls mean only fewer
+// answers, each as late as before, they were not waiting for each other.
+static void judge_shedding(struct lateness *lateness, double latency_s, double seconds)
 {
-	if (lateness->prompt_answers > 0)
+	if (!lateness->is_shed)
+		lateness->most_late_answers = lateness->most_waiting = 0;
+	if (lateness->late_answers > lateness->most_late_answers) {
+		lateness->most_late_answers = lateness->late_answers;
+		lateness->latency_at_most_s = latency_s;
+	}
+	lateness->most_waiting = fmax(lateness->most_waiting, lateness->step.waiting);
+
+	bool is_unhelped =
+		lateness->is_queueing && 2 * lateness->step.waiting < lateness->most_waiting &&
+		lateness->late_answers < MOST_UNHELPED_SHARE * lateness->most_late_answers &&
+		lateness->late_answers > LEAST_UNHELPED_SHARE * lateness->most_late_answers &&
+		fabs(latency_s - lateness->latency_at_most_s) < latency_s / 4;
+
+	lateness->unhelped_s = is_unhelped ? lateness->unhelped_s + seconds : 0;
+	if (lateness->unhelped_s >= UNHELPED_S)
+		lateness->own_latency_s = latency_s;
+	else if (latency_s > 2 * lateness->own_latency_s || 2 * latency_s < lateness->own_latency_s)
+		lateness->own_latency_s = 0;
+}
+
+bool lateness_step(struct lateness *lateness, double seconds)
+{
+	const struct lateness_counts *step = &lateness->step;
+	double kept = exp(-seconds / SMOOTHING_S);
+	bool was_excused = lateness->own_latency_s > 0;
+
+	lateness->late_answers = kept * lateness->late_answers + step->late_answers / SMOOTHING_S;
+	lateness->late_seconds = kept * lateness->late_seconds + step->late_seconds / SMOOTHING_S;
+	judge_shedding(lateness, lateness->late_seconds / fmax(lateness->late_answers, 1e-9),
+		       seconds);
+	if (step->prompt_answers > 0)
 		learn(lateness);
 
-	double usual_run = lateness->usual_run + (1 - lateness->doubt_dispelled) * PRESUMED_RUN;
+	double usual_run = lateness->usual_run + (1 - lateness->confidence) * PRESUMED_RUN;
 
-	lateness->run = lateness->answered_behind + lateness->waiting_behind;
-	lateness->is_queueing = lateness->run > LEAST_UNUSUAL_RUN + UNUSUAL_FACTOR * usual_run;
-	lateness->prompt_answers = lateness->waiting_behind = 0;
+	lateness->run = lateness->answered_behind + step->waiting_behind;
+	lateness->is_queueing = !(lateness->own_latency_s > 0) &&
+				(lateness->has_climbed ||
+				 lateness->run > LEAST_UNUSUAL_RUN + UNUSUAL_FACTOR * usual_run);
+	lateness->step = (struct lateness_counts){ 0 };
+	return !was_excused && lateness->own_latency_s > 0;
 }

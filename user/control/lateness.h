@@ -2,7 +2,8 @@
 // themselves, as a long poll is.
 //
 // A queue holds up every call that joins it. So it shows as a run of slow calls, all begun since
-// the newest that was answered promptly, which is much longer than the service's usual runs.
+// the newest that was answered promptly, which is much longer than the service's usual runs. A
+// small server shows it sooner, by answering in turn and each time later.
 #pragma once
 
 #include <stdbool.h>
@@ -10,27 +11,45 @@
 
 // Ready for use when zeroed.
 struct lateness {
-	uint64_t late_ns; // a call that takes longer is late; its owner sets it
+	// Its owner sets these.
+	uint64_t late_ns; // a call that takes longer is late
+	bool is_shed;	  // new work is
+
 	// Of the newest call that was answered promptly.
 	uint64_t prompt_started_ns;
 	uint64_t prompt_latency_ns;
-	double prompt_answers;	// in this step
+	// Of the last answer, and how many running have been in turn and later than the one before.
+	uint64_t last_started_ns;
+	uint64_t last_latency_ns;
+	unsigned climb;
+	bool has_climbed;	// to lateness, in this run
 	double answered_behind; // of the run
-	double waiting_behind;	// in this step
 	double run;		// as of the last step
 	double usual_run;
-	double doubt_dispelled; // from 0 to 1, as prompt answers show what is usual
+	double confidence; // from 0 to 1, as prompt answers show what is usual
 	bool is_queueing;
+	bool was_queueing; // when the run before this one ended
+
+	struct lateness_counts {
+		double prompt_answers, late_answers, late_seconds, waiting, waiting_behind;
+	} step;
+
+	// Smoothed, and per second.
+	double late_answers, late_seconds;
+	// Since shedding began: the most of those answers, their mean latency then, and the most
+	// calls that waited.
+	double most_late_answers, latency_at_most_s, most_waiting;
+	double unhelped_s;
+	double own_latency_s; // of late calls that shedding has shown to be no queue, or 0
 };
 
-// Each returns whether the call tells of a queue. While new work `is_shed`, late calls do unless a
-// prompt one has overtaken them.
+// Each returns whether the call tells of a queue.
 bool lateness_note_answer(struct lateness *lateness, uint64_t started_ns, uint64_t latency_ns,
-			  double weight, bool is_shed);
-bool lateness_note_waiting(struct lateness *lateness, uint64_t started_ns, uint64_t age_ns,
-			   bool is_shed);
+			  double weight);
+bool lateness_note_waiting(struct lateness *lateness, uint64_t started_ns, uint64_t age_ns);
 
 bool lateness_is_overtaken(const struct lateness *lateness, uint64_t started_ns);
 
-// After a step's answers, and then each of the calls that still wait.
-void lateness_step(struct lateness *lateness);
+// After a step's answers, and then each of the calls that still wait. Returns whether it has just
+// found that shedding does not help.
+bool lateness_step(struct lateness *lateness, double seconds);

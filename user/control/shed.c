@@ -339,6 +339,13 @@ void shedder_step(struct shedder *shedder, const struct system_rule *rule,
 {
 	double budget = INFINITY, ceiling = INFINITY;
 
+	// The services were refused for nothing, so they are not let back in by degrees.
+	if (sample->was_in_vain) {
+		shedder->answers = shedder->answer_seconds = 0;
+		shedder->signals[SIGNAL_LATENCY].is_engaged =
+			shedder->signals[SIGNAL_LOAD].is_engaged = false;
+		return;
+	}
 	absorb(shedder, sample);
 	measure(shedder, sample);
 

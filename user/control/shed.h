@@ -25,6 +25,7 @@ struct load_sample {
 	double stalled;		// of those, the ones that are known to be owed an answer
 	double stalled_seconds; // their ages, summed
 	double carried;		// the calls in flight that the services have shown they can carry
+	bool was_in_vain;	// a service's late calls have just turned out to be no queue
 	// For each priority, its services' recent late answers, and those that went to heavy
 	// sources.
 	double late[PRIORITY_COUNT];

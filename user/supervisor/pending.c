@@ -18,6 +18,18 @@ static uint64_t timeout_of(const struct observed *service, uint64_t state)
 	return timeout_ns;
 }
 
+// Silence after bytes that weir cannot frame starts no shedding, unless the rules say how long an
+// answer may take. Once late answers have started it, the silence may be a queue that has outgrown
+// its callers' patience.
+static bool is_owed_an_answer(const struct observed *service, uint64_t state)
+{
+	const struct breaker_rule *breaker = &service->rule->breaker;
+
+	return !(state & CALL_UNFRAMED) ||
+	       (!(state & CALL_DATAGRAM) &&
+		(breaker->timeout_ns || breaker->slow_ns || service->lateness.is_shed));
+}
+
 static void note_in_flight(struct supervisor *supervisor, struct observed *service, uint64_t state,
 			   uint64_t age_ns)
 {
@@ -32,11 +44,11 @@ static void note_in_flight(struct supervisor *supervisor, struct observed *servi
 	uint64_t started_ns = call_started_ns(state);
 
 	sample->backlog++;
-	if (!lateness_note_waiting(&service->lateness, started_ns, age_ns,
-				   shedder_is_shedding(&supervisor->shedder)))
+	if (!lateness_note_waiting(&service->lateness, started_ns, age_ns))
 		return;
 	sample->in_flight++;
-	if ((state & CALL_UNFRAMED) || lateness_is_overtaken(&service->lateness, started_ns))
+	if (!is_owed_an_answer(service, state) ||
+	    lateness_is_overtaken(&service->lateness, started_ns))
 		return;
 	sample->stalled++;
 	sample->stalled_seconds += (double)age_ns / NS_PER_SECOND;

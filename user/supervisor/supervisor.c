@@ -106,7 +106,7 @@ static void note_load(struct supervisor *supervisor, struct observed *service,
 	bool names_source = !(event->flags & (EVENT_DATAGRAM | EVENT_PROXIED | EVENT_REPORTED));
 
 	if (!lateness_note_answer(&service->lateness, event->started_ns, event->latency_ns,
-				  event->weight, shedder_is_shedding(&supervisor->shedder)))
+				  event->weight))
 		return;
 	supervisor->sample.answers += event->weight;
 	supervisor->sample.answer_seconds +=
@@ -188,13 +188,13 @@ static void thin_reports(const struct supervisor *supervisor, const struct obser
 static void sample_service(struct supervisor *supervisor, struct observed *service)
 {
 	struct load_sample *sample = &supervisor->sample;
+	double seconds = (double)(supervisor->now_ns - supervisor->ticked_ns) / NS_PER_SECOND;
 
 	if (observed_offers_load(supervisor, service)) {
 		capacity_note(&service->capacity, service->answers, service->answer_ns,
 			      supervisor->now_ns);
-		lateness_step(&service->lateness);
-		heavy_step(&service->heavy,
-			   (double)(supervisor->now_ns - supervisor->ticked_ns) / NS_PER_SECOND);
+		sample->was_in_vain |= lateness_step(&service->lateness, seconds);
+		heavy_step(&service->heavy, seconds);
 		sample->carried += capacity_in_flight(&service->capacity);
 		sample->late[service->rule->priority] += service->heavy.late;
 		sample->heavy_late[service->rule->priority] += heavy_late(&service->heavy);
@@ -204,6 +204,7 @@ static void sample_service(struct supervisor *supervisor, struct observed *servi
 
 static void set_lateness(const struct supervisor *supervisor, struct observed *service)
 {
+	service->lateness.is_shed = shedder_is_shedding(&supervisor->shedder);
 	service->lateness.late_ns =
 		(uint64_t)(shedder_late_s(&supervisor->shedder, &supervisor->rules->system) *
 			   NS_PER_SECOND);
