@@ -424,14 +424,14 @@ Test(breakers, spend_no_probe_on_a_sender_that_has_not_proved_its_address)
 
 static void send_unanswered(const struct lane *lane, uint8_t first_sender)
 {
-	for (uint8_t i = 0; i < MIN_CALLS; i++)
-		passes(datagram_of(next_from(lane, first_sender + i), "junk"));
+	for (unsigned i = 0; i < MIN_CALLS; i++)
+		passes(datagram_of(next_from(lane, (uint8_t)(first_sender + i)), "junk"));
 }
 
 static void send_answered(const struct lane *lane, uint8_t first_sender)
 {
-	for (uint8_t i = 0; i < MIN_CALLS; i++) {
-		struct tcp_connection flow = next_from(lane, first_sender + i);
+	for (unsigned i = 0; i < MIN_CALLS; i++) {
+		struct tcp_connection flow = next_from(lane, (uint8_t)(first_sender + i));
 
 		cr_assert(passes(datagram_of(flow, "a")) && passes(reply_of(flow, "a")));
 	}
@@ -477,8 +477,8 @@ Test(breakers, open_for_a_server_that_leaves_its_datagrams_unread)
 
 static void refuse_syns(const struct lane *lane, unsigned port)
 {
-	for (uint8_t sender = 1; sender <= MIN_CALLS; sender++) {
-		struct tcp_connection connection = next_from(lane, sender);
+	for (unsigned sender = 1; sender <= MIN_CALLS; sender++) {
+		struct tcp_connection connection = next_from(lane, (uint8_t)sender);
 
 		connection.flow.destination_port = (uint16_t)port;
 		passes(from_initiator(connection, TCP_BIT_SYN));

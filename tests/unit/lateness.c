@@ -49,7 +49,7 @@ Test(lateness, of_slow_calls_among_rare_prompt_ones_is_no_queue_even_after_a_cal
 		run_prompt_calls();
 		telling += run_slow_calls(STEPS, 10);
 	}
-	expect_between(telling, 0, 0.005 * ROUNDS * STEPS / 2);
+	expect_between(telling, 0, (double)(ROUNDS * STEPS) / 2 / 200);
 }
 
 Test(lateness, of_every_call_is_a_queue_until_one_is_prompt)

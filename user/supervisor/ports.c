@@ -15,7 +15,7 @@
 enum { MAX_SOCKETS = 8192, LINE_BYTES = 256, HEXADECIMAL = 16 };
 
 // The numbers of a line, which blanks and colons part.
-enum { LOCAL_PORT_COLUMN = 2, STATE_COLUMN = 5, UNREAD_BYTES_COLUMN = 7, COLUMN_COUNT };
+enum { LOCAL_PORT_COLUMN = 2, STATE_COLUMN = 5, UNREAD_BYTES_COLUMN = 7, COLUMN_COUNT = 8 };
 
 // Returns false at the first TCP socket that does not listen, since those come last.
 static bool read_socket(struct host_ports *ports, enum transport transport, char *line)
