@@ -33,7 +33,7 @@ struct rank {
 		__u32 budget_findings;
 	};
 	bool is_dry_run;
-	// Its verdict is sure to be that of any source in its cohort whose demand is at this level.
+	// If it is refused, so would be any source of its cohort whose demand is this high.
 	__u16 sure_level;
 	__u32 ranked[2]; // packets so far, by is_dry_run
 };
@@ -45,7 +45,7 @@ struct cutoff {
 	__u32 limit_index;
 	bool is_flooded;
 	__u8 sample_bits;
-	__u16 level[2 * COHORT_COUNT]
+	__u16 level[COHORT_DEMANDS]
 		__attribute__((aligned(8))); // the least, in each cohort and its twin
 };
 

@@ -6,7 +6,12 @@
 
 // Long enough that the lulls between pulses are not calm.
 #define FLOOD_AFTERMATH_S 5
-#define VISITOR_MEMORY_S 60
+#define SOURCE_MEMORY_S 60
+// By how much one rate's demand is higher where it falls as a sender's does, and not as a cohort's.
+#define SENDER_MEMORY_LEVELS (2 * DOUBLING)
+_Static_assert(SENDER_HALF_LIFE_MS == 4 * COHORT_HALF_LIFE_MS, "two doublings");
+
+#define FEATURES_OF_WINDOWS (FEATURE_FIXED_WINDOW | FEATURE_SLIDING_WINDOW)
 
 ARRAY(budgets, struct budget, 0);
 // For the keys of budgets that have `per`. A dry run has the second half.
@@ -45,36 +50,54 @@ static __always_inline bool is_due_for_renewal(__u64 until, __u64 now)
 	return until + second / 8 < now + second;
 }
 
-// Notes whether there is anyone to keep a reserve for. It writes once a second, however many
-// packets call it.
-static __always_inline void budget_note_visitor(struct budget *budget, const struct rank *rank,
+// These two note whether there is anyone to keep a reserve for. Each writes once a second, however
+// many packets call it.
+static __always_inline void contest_note_source(struct contest *contest, const struct rank *rank,
 						__u64 now)
 {
-	__u64 until = now + VISITOR_MEMORY_S * settings.ticks_per_second;
-	__u64 renewed_by = until - settings.ticks_per_second;
+	__u64 until = now + SOURCE_MEMORY_S * settings.ticks_per_second;
 
-	if (unlikely(budget->shared_until < renewed_by) && budget->last_source != rank->hash) {
-		budget->shared_until = budget->last_source ? until : 0;
-		budget->last_source = rank->hash;
-	}
-	if (rank->is_known && unlikely(budget->known_seen_until < renewed_by)) {
-		if (budget->known_seen_until <= now)
-			budget->contest.reserving_from = now;
-		budget->known_seen_until = until;
-	}
+	if (likely(contest->shared_until + settings.ticks_per_second >= until) ||
+	    contest->last_source == rank->hash)
+		return;
+	contest->shared_until = contest->last_source ? until : 0;
+	contest->last_source = rank->hash;
+}
+
+static __always_inline void budget_note_known(struct budget *budget, __u64 now)
+{
+	__u64 until = now + SOURCE_MEMORY_S * settings.ticks_per_second;
+
+	if (likely(budget->known_seen_until + settings.ticks_per_second >= until))
+		return;
+	if (budget->known_seen_until <= now)
+		budget->contest.reserving_from = now;
+	budget->known_seen_until = until;
+}
+
+// A window's demand is not let far past its rate, so that a contest does not long outlast a flood.
+static __always_inline __u32 most_window_level(const struct limit_plan *limit)
+{
+	return limit->full_level + SENDER_MEMORY_LEVELS + DOUBLING / 2;
 }
 
 // Makes it last for another second. A budget's own contest lasts as long as that of any of its
 // keys.
 static __always_inline void contest_renew(struct contest *contest, struct budget *budget,
-					  const struct clock *clock, bool is_flooded)
+					  const struct limit_plan *limit, const struct clock *clock,
+					  bool is_flooded)
 {
 	__u64 now = clock->ticks, second = settings.ticks_per_second;
 	__u64 calm_from = now + (is_flooded ? FLOOD_AFTERMATH_S : 1) * second;
 
-	if (now >= contest->contested_until)
+	if (now >= contest->contested_until) {
 		contest->reserving_from = now;
-	contest->has_filled = false;
+		contest->unranked_from = 0;
+		contest->window_demand = clock->sender_levels + most_window_level(limit);
+		if (!is_flooded)
+			contest->sample_bits = 0;
+	}
+	contest->demand_fits = false;
 	budget->contest.contested_until = contest->contested_until = now + second;
 	budget->contested_until_ns = clock->coarse_ns + NS_PER_SECOND;
 	if (contest->calm_from < calm_from)
@@ -89,13 +112,13 @@ static __always_inline void contest_renew(struct contest *contest, struct budget
 	budget->flooded_until_ns = clock->coarse_ns + NS_PER_SECOND;
 }
 
-// Demand is within the budget, so refusals for the reserve's sake must not keep the contest going.
+// A bucket has filled, so refusals for the reserve's sake must not keep the contest going.
 VERIFIED_ONCE int contest_note_full(const struct limit_plan *limit, __u64 tag)
 {
 	struct budget *budget = limit ? budget_of(limit) : NULL;
 	struct contest *contest = budget ? contest_place(budget, limit, tag) : NULL;
 
-	if (contest && !contest->has_filled)
-		contest->has_filled = true;
+	if (contest && !contest->demand_fits)
+		contest->demand_fits = true;
 	return 0;
 }

@@ -1,6 +1,6 @@
 // A flooded budget refuses nearly all that it is offered, and gains nothing until the next tick. So
-// once it has refused a packet, each CPU refuses all that rank no better for the rest of the tick,
-// without asking any of the group's limits.
+// once it has refused a packet, each CPU refuses all that rank no better, of any size, for the rest
+// of the tick, without asking any of the group's limits.
 #pragma once
 
 #include "floods/offers.h"
@@ -10,10 +10,9 @@
 
 static __always_inline __u16 *cutoff_level(struct cutoff *cutoff, const struct rank *rank)
 {
-	__u64 index = 2ULL * rank->cohort + rank->is_suspect;
+	__u64 index = cohort_index(rank->cohort, rank->is_suspect);
 
-	barrier_var(index);
-	return index < 2ULL * COHORT_COUNT ? &cutoff->level[index] : NULL;
+	return index < COHORT_DEMANDS ? &cutoff->level[index] : NULL;
 }
 
 VERIFIED_ONCE int cutoff_lower(struct workspace *work, const struct limit_plan *limit)
@@ -43,10 +42,12 @@ VERIFIED_ONCE int cutoff_lower(struct workspace *work, const struct limit_plan *
 	return 0;
 }
 
-// An open connection's segment may yet turn out to be known, and a fragment goes with its first.
+// An open connection's segment may yet turn out to be known, a fragment goes with its first, and a
+// proxy is not weighed.
 static __always_inline bool cutoff_applies_to(const struct packet *packet)
 {
-	return packet_is_new_work(packet) && !packet_is_fragment(packet);
+	return packet_is_new_work(packet) && !packet_is_fragment(packet) &&
+	       !(packet->traits & TRAIT_FROM_PROXY);
 }
 
 // For a packet that the limit has refused.

@@ -58,6 +58,7 @@ static __always_inline void defend_assess(const struct frame *frame, struct work
 	struct rank *rank = &work->rank;
 
 	rank->findings = 0;
+	rank->budget_findings = 0;
 	rank->retry_entry = 0;
 	rank->ranked[is_dry_run]++;
 	rank->is_dry_run = is_dry_run;

@@ -45,7 +45,7 @@ static __always_inline __u64 packet_share_of(const struct limit_plan *limit,
 VERIFIED_ONCE int senders_note_offer(struct workspace *work, const struct budget *budget,
 				     const struct limit_plan *limit, __u32 sample_bits)
 {
-	if (!work || !budget || !limit)
+	if (!work || !budget || !limit || (work->packet.traits & TRAIT_FROM_PROXY))
 		return 0;
 
 	__u32 level = demand_level_of(packet_amount(limit, &work->packet));
@@ -67,10 +67,30 @@ VERIFIED_ONCE __u32 contest_add(const struct workspace *work, __u32 *demand, __u
 	return work && demand ? demand_add(demand, work->clock.cohort_levels, level, dice) : 0;
 }
 
+// A contested window never fills, and so cannot show by that when demand fits it again.
+VERIFIED_ONCE int window_note_offer(const struct workspace *work, struct contest *contest,
+				    const struct limit_plan *limit, __u32 sample_bits)
+{
+	if (!work || !contest || !limit || !(features_of(limit) & FEATURES_OF_WINDOWS))
+		return 0;
+
+	__u32 now = work->clock.sender_levels;
+	__u32 level = demand_add(
+		&contest->window_demand, now,
+		demand_level_of(packet_amount(limit, &work->packet) << (sample_bits & 63)),
+		rank_roll(work, DICE_ROUNDING));
+
+	if (level > most_window_level(limit) + DOUBLING / 4)
+		contest->window_demand = now + most_window_level(limit);
+	if (contest->demand_fits != (level < limit->full_level + SENDER_MEMORY_LEVELS))
+		contest->demand_fits = !contest->demand_fits;
+	return 0;
+}
+
 VERIFIED_ONCE int cohorts_note_offer(struct workspace *work, struct contest *contest,
 				     const struct limit_plan *limit, __u32 sample_bits)
 {
-	if (!work || !contest || !limit || work->rank.cohort == COHORT_NONE)
+	if (!work || !contest || !limit || !work->rank.tier_counter)
 		return 0;
 	// At first every source looks light, which must not count against the known that are.
 	if (work->rank.cohort == COHORT_KNOWN &&
@@ -82,7 +102,7 @@ VERIFIED_ONCE int cohorts_note_offer(struct workspace *work, struct contest *con
 	__u64 cohorts = cohorts_counting(work->rank.cohort);
 
 #pragma nounroll
-	for (__u32 cohort = 1; cohort < COHORT_COUNT; cohort++)
+	for (__u32 cohort = 0; cohort < COHORT_COUNT; cohort++)
 		if (opaque(cohorts) >> cohort & 1)
 			contest_add(work, cohort_demand(contest, work->rank.is_suspect, cohort),
 				    level, dice);
@@ -127,7 +147,7 @@ VERIFIED_ONCE int contest_note_want(const struct workspace *work, const struct l
 	struct contest *contest = budget && work ? contest_take(budget, limit, work) : NULL;
 
 	if (contest)
-		contest_renew(contest, budget, &work->clock, false);
+		contest_renew(contest, budget, limit, &work->clock, false);
 	return 0;
 }
 
@@ -151,10 +171,12 @@ VERIFIED_ONCE int contest_note_sample(struct workspace *work, const struct limit
 	// Known sources that are heavy are no flood of forgeries, however much is refused them.
 	if ((!work->rank.is_known || work->rank.cohort == COHORT_KNOWN) &&
 	    contest_add(work, &contest->flood_demand, added, dice) >= FLOOD_LEVEL &&
-	    is_due_for_renewal(contest->flooded_until, clock->ticks))
-		contest_renew(contest, budget, clock, true);
+	    is_due_for_renewal(contest->flooded_until, clock->ticks) &&
+	    !(contest->demand_fits && clock->ticks < contest->contested_until))
+		contest_renew(contest, budget, limit, clock, true);
 	if (rank_roll(work, DICE_PATTERN) >> (32 - MOST_SAMPLE_BITS) < 1U << (sample_bits & 31))
 		flood_samples_add(&work->packet, limit->contest);
+	window_note_offer(work, contest, limit, sample_bits);
 	cohorts_note_offer(work, contest, limit, sample_bits);
 	return senders_note_offer(work, budget, limit, sample_bits);
 }
@@ -195,6 +217,7 @@ VERIFIED_ONCE int contest_note_admission(struct workspace *work, const struct li
 		contest->unranked_from =
 			now - least_of(now - contest->unranked_from, 1 << UNRANKED_TICK_BITS) +
 			packet_share_of(limit, work) * limit->unranked_gap;
+	window_note_offer(work, contest, limit, 0);
 	cohorts_note_offer(work, contest, limit, 0);
 	return senders_note_offer(work, budget, limit, 0);
 }

@@ -1,6 +1,6 @@
 // Spends a contested budget on the lightest senders first. Each packet gets a mark, which rises
 // with what its source and its network have lately offered, and may draw on the budget only if it
-// leaves a reserve in proportion. The level of the bucket thus settles at the mark of the heaviest
+// leaves a reserve in proportion. What the bucket holds thus settles at the mark of the heaviest
 // sender that it can still serve, and the budget never admits more than its limit.
 //
 // Forged sources each look light. So senders that look alike are also weighed together, as a
@@ -16,8 +16,8 @@
 #define HEAVY_LEVEL (3 * DOUBLING)
 // A network weighs as much as one source that sends this much less.
 #define NETWORK_ALLOWANCE (4 * DOUBLING)
-#define PROVIDER_ALLOWANCE (7 * DOUBLING)
-// From a quarter of the budget to all of it, more and more of a cohort's packets go behind.
+#define PROVIDER_ALLOWANCE (6 * DOUBLING)
+// From a quarter of its room to all of it, more and more of a cohort's packets go behind.
 #define COHORT_RAMP (2 * DOUBLING)
 // A suspect's cohort goes behind another that is too large.
 #define SUSPECT_MARK (2 * DOUBLING)
@@ -90,7 +90,7 @@ static __always_inline __u64 rank_in_cohort(struct workspace *work, const struct
 	enum cohort cohort = level >= HEAVY_LEVEL ? COHORT_HEAVY : COHORT_FIRST_TIME;
 
 	if (rank->is_known) {
-		cohort = level >= HEAVY_LEVEL ? COHORT_NONE : COHORT_KNOWN;
+		cohort = level >= HEAVY_LEVEL ? COHORT_STEADY : COHORT_KNOWN;
 		tier = TIER_KNOWN;
 	} else if (level < HEAVY_LEVEL && sample_bits < SWAMPED_SAMPLE_BITS) {
 		cohort = retries_rank(work);
@@ -98,7 +98,7 @@ static __always_inline __u64 rank_in_cohort(struct workspace *work, const struct
 	}
 	rank->cohort = (__u8)cohort;
 	rank->is_suspect = false;
-	if (budget->pattern_count && cohort != COHORT_NONE &&
+	if (budget->pattern_count && cohort != COHORT_STEADY &&
 	    budget_suspects(budget, source_of(&work->packet))) {
 		rank->is_suspect = true;
 		tier -= rank->is_known ? 0 : TIER_STRANGER - TIER_SUSPECT;
@@ -107,17 +107,39 @@ static __always_inline __u64 rank_in_cohort(struct workspace *work, const struct
 	return level;
 }
 
-// Returns null for a packet that is in none.
-static __always_inline __u32 *cohort_demand(struct contest *contest, bool is_suspect, __u64 cohort)
+static __always_inline __u64 cohort_index(__u64 cohort, bool is_suspect)
 {
-	__u64 index = cohort - 1 + (is_suspect ? COHORT_COUNT - 1 : 0);
+	__u64 index = 2 * cohort + is_suspect;
 
 	barrier_var(index);
-	return cohort != COHORT_NONE && index < COHORT_DEMANDS ? &contest->cohort_demand[index]
-							       : NULL;
+	return index;
 }
 
-// By how much the packet's cohort is too large, or 0. The known may be twice as many. Cohorts that
+static __always_inline __u32 *cohort_demand(struct contest *contest, bool is_suspect, __u64 cohort)
+{
+	__u64 index = cohort_index(cohort, is_suspect);
+
+	return index < COHORT_DEMANDS ? &contest->cohort_demand[index] : NULL;
+}
+
+// The level at which the packet's cohort fills its room. For strangers that is what steady clients
+// leave of the budget, and at least a quarter, unless those want more than all of it themselves.
+static __always_inline __u64 cohort_room(const struct workspace *work,
+					 const struct contest *contest,
+					 const struct limit_plan *limit)
+{
+	__u64 steady =
+		demand_level(contest->cohort_demand[2 * COHORT_STEADY], work->clock.cohort_levels);
+	__u64 spare = excess_of(limit->full_level + DOUBLING / 4, steady);
+
+	if (work->rank.is_known)
+		return limit->full_level + DOUBLING;
+	// Near enough the logarithm of one less their share.
+	return limit->full_level -
+	       (spare ? least_of(DOUBLING * DOUBLING / spare, 2 * DOUBLING) : 0);
+}
+
+// By how much the packet's cohort is too large, or 0. Cohorts that
 // would each fill the budget are all alike, and so share it as they would a plain one.
 static __always_inline __u64 cohort_mark(struct workspace *work, struct contest *contest,
 					 const struct limit_plan *limit)
@@ -125,12 +147,15 @@ static __always_inline __u64 cohort_mark(struct workspace *work, struct contest 
 	struct rank *rank = &work->rank;
 	const __u32 *demand = cohort_demand(contest, rank->is_suspect, rank->cohort);
 
-	if (!demand)
+	if (!demand || rank->cohort == COHORT_STEADY)
 		return 0;
 
 	__u64 level = demand_level(*demand, work->clock.cohort_levels) + COHORT_RAMP;
-	__u64 excess = excess_of(level, limit->full_level + (rank->is_known ? DOUBLING : 0));
+	__u64 excess = excess_of(level, cohort_room(work, contest, limit));
 
+	// An eighth of the budget is never too large.
+	if (level + DOUBLING <= limit->full_level)
+		return 0;
 	if (excess >= COHORT_RAMP)
 		return COHORT_RAMP + (rank->is_suspect ? SUSPECT_MARK : 0);
 	return excess > rank_roll(work, DICE_COHORT) % COHORT_RAMP ? excess : 0;
@@ -165,15 +190,17 @@ static __always_inline __u64 contest_rank(struct workspace *work, const struct b
 	if (weighs_networks(rank, limit)) {
 		mark += network_mark(work, budget, limit, mark);
 		if (mark >= HEAVY_LEVEL)
-			rank->cohort = COHORT_NONE;
+			rank->cohort = COHORT_STEADY;
 	}
 	rank->sure_level = (__u16)mark;
 	rank->is_contested = true;
 	rank->is_flooded = now < contest->flooded_until;
 	rank->sample_bits = contest->sample_bits;
-	rank->renews = is_due_for_renewal(contest->contested_until, now) && !contest->has_filled;
-	if (budget->shared_until <= now || (contest->unranked_from <= now << UNRANKED_TICK_BITS &&
-					    !(work->packet.traits & TRAIT_LATER_FRAGMENT)))
+	rank->renews = is_due_for_renewal(contest->contested_until, now) && !contest->demand_fits;
+	// A proxy speaks for everyone behind it, so its weight says nothing.
+	if (contest->shared_until <= now || (work->packet.traits & TRAIT_FROM_PROXY) ||
+	    (contest->unranked_from <= now << UNRANKED_TICK_BITS &&
+	     !(work->packet.traits & TRAIT_LATER_FRAGMENT)))
 		return 0;
 
 	__u64 excess = cohort_mark(work, contest, limit);
@@ -208,6 +235,8 @@ VERIFIED_ONCE __u64 contest_reserve(struct workspace *work, struct budget *budge
 	if (!work || !contest || contest->tag != contest_tag(limit, tag) ||
 	    work->clock.ticks >= contest->calm_from)
 		return 0;
+	if (limit->key_parts)
+		contest_note_source(contest, &work->rank, work->clock.ticks);
 	work->rank.is_under_flood = true;
 	return work->clock.ticks < contest->contested_until
 		       ? contest_rank(work, budget, contest, limit)
@@ -223,7 +252,10 @@ static __always_inline __u64 budget_reserve(struct workspace *work, const struct
 
 	if (unlikely(!budget))
 		return 0;
-	budget_note_visitor(budget, rank, work->clock.ticks);
+	if (!limit->key_parts)
+		contest_note_source(&budget->contest, rank, work->clock.ticks);
+	if (rank->is_known)
+		budget_note_known(budget, work->clock.ticks);
 	rank->budget_findings = 0;
 	if (likely(work->clock.ticks >= budget->contest.calm_from))
 		return 0;

@@ -54,8 +54,7 @@ static __always_inline bool group_check_limit(struct workspace *work,
 		return false;
 	}
 	if ((features & FEATURE_CONTEST) && !charge->debt && work->rank.is_contested &&
-	    !(features & (FEATURE_FIXED_WINDOW | FEATURE_SLIDING_WINDOW)) &&
-	    charge->slot != SLOT_OF_NEW_KEY)
+	    !(features & FEATURES_OF_WINDOWS) && charge->slot != SLOT_OF_NEW_KEY)
 		contest_note_full(limit, charge->tag);
 	return true;
 }
@@ -85,6 +84,8 @@ VERIFIED_ONCE int group_check_any(struct workspace *work, const struct limit_pla
 		return true;
 	pending->state = PENDING_WHOLE;
 	pending->exception = exception;
+	// An exception is no budget, even if its limit is.
+	work->rank.budget_findings = 0;
 	limit = limit_or_exception(limit, pending->exception);
 	return !limit || group_check_limit(work, limit, features_of(limit), true, &pending->charge);
 }

@@ -10,7 +10,7 @@ enum tier { TIER_SUSPECT, TIER_SUSPECT_RETRY, TIER_STRANGER, TIER_RETRY, TIER_KN
 
 // Senders that look alike. Each cohort has a twin, for those that fit a pattern of the flood.
 enum cohort {
-	COHORT_NONE, // a known source that is heavy enough to be weighed by itself
+	COHORT_STEADY, // known sources that are heavy enough to be weighed each by itself
 	// Retries from the same port, and from another. Soon is within about a second, and at once
 	// within the same half second, as a duplicate would be.
 	COHORT_RETRY_SOON,
@@ -21,12 +21,12 @@ enum cohort {
 	COHORT_MOVED_LATE,
 	COHORT_FIRST_TIME,
 	COHORT_HEAVY, // strangers that keep sending
-	COHORT_KNOWN,
+	COHORT_KNOWN, // and light
 	COHORT_COUNT
 };
 
 enum {
-	COHORT_DEMANDS = 2 * (COHORT_COUNT - 1),
+	COHORT_DEMANDS = 2 * COHORT_COUNT,
 	MAX_PATTERNS = 8,
 	FLOOD_SAMPLES = 2048,
 	RETRY_WORDS = 3 << 18,
@@ -79,21 +79,22 @@ struct contest {
 	__u64 calm_from;
 	__u64 reserving_from; // when the reserve for the known began to grow
 	__u64 unranked_from;  // the next packet may then pass whatever its mark; in parts of a tick
+	// No reserve is kept unless more than one source has come lately.
+	__u64 shared_until;
+	__u64 last_source;
 	__u32 refusal_demand;
-	__u32 flood_demand; // of those refusals, the ones that could be of forgeries
-	bool has_filled;    // the bucket has, since contested_until last moved
-	__u8 sample_bits;   // one refusal in 2^this is sampled
-	__u8 unused[6];
+	__u32 flood_demand;  // of those refusals, the ones that could be of forgeries
+	__u32 window_demand; // all that is offered to a window
+	bool demand_fits;    // so the contest is not renewed
+	__u8 sample_bits;    // one refusal in 2^this is sampled
+	__u8 unused[2];
 	__u32 cohort_demand[COHORT_DEMANDS];
 };
 
 // Times are in ticks, but for those in nanoseconds, which are for userspace.
 struct budget {
 	struct contest contest;
-	// No reserve is kept for those who have not come lately.
-	__u64 known_seen_until;
-	__u64 shared_until; // more than one source has
-	__u64 last_source;
+	__u64 known_seen_until; // the known need no reserve unless they have come lately
 	__u64 contested_until_ns;
 	__u64 flooded_until_ns;
 	__u64 name_hash; // by which the next generation finds it

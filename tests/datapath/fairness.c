@@ -11,15 +11,12 @@ enum { ONSET_MS = 9000, NETWORK = 256, BOTS = 1 << 21, EVERYONE = 1 << 22 };
 #define TOTAL "each: {per: source, rate: 100 pps}, all: {rate: 1000 pps}"
 #define CONNECTIONS "each: {per: source, rate: 30 cps}, all: {rate: 1000 cps}"
 
-// Two calls a second from each, and a first-timer every twentieth of a second.
+// Two calls a second from each, and fifty first-timers a second.
 #define REGULARS(...) { 100, .sources = 50, .stride = NETWORK, __VA_ARGS__ }
 #define NEWCOMERS(...) { 50, ONSET_MS, .first = 1 << 20, .stride = NETWORK, __VA_ARGS__ }
 #define MIX(limits, ...) \
 	{ \
-		limits, ONSET_MS + 3000, ONSET_MS + 6000, \
-		{ \
-			__VA_ARGS__ \
-		} \
+		limits, ONSET_MS + 3000, ONSET_MS + 6000, .streams = { __VA_ARGS__ } \
 	}
 
 static void expect_served(const struct stream *stream, unsigned least_percent, const char *name)
@@ -98,6 +95,62 @@ Test(fairness, neighbours_do_not_spend_a_networks_limit)
 		expect_served(&mix.streams[0], 99, "in the flooded network");
 		expect_served(&mix.streams[1], 100, "in another");
 	}
+}
+
+Test(fairness, a_proxy_is_not_held_to_be_heavy)
+{
+	struct mix mix = MIX(CONNECTIONS, { 500, .first = 7, .sources = 1, .connects = true },
+			     { 1200, ONSET_MS, .first = BOTS, .sources = 120, .stride = 8191,
+			       .connects = true });
+
+	mix.proxy = "100.64.0.7";
+	mix_run(&mix, DIRECTION_IN, false);
+	expect_served(&mix.streams[0], 99, "");
+}
+
+Test(fairness, small_floods_get_only_what_steady_clients_leave)
+{
+	static const unsigned players_per_second[] = { 600, 1200, 1500 };
+
+	for_each_case(per_second, players_per_second) {
+		struct mix mix = MIX("all: {rate: 2000 pps}",
+				     { *per_second, .sources = 20, .stride = NETWORK },
+				     { 700, ONSET_MS, FAMILY_V6, .sources = 1 << 30 },
+				     { 900, ONSET_MS, .first = BOTS, .sources = 100 });
+
+		// These floods take seconds to use up the burst.
+		mix.measured_from_ms += 3000;
+		mix.measured_until_ms += 3000;
+		mix_run(&mix, DIRECTION_IN, false);
+		expect_between(100 * stream_share_served(&mix.streams[0]), 99, 100,
+			       "At %u a second.", *per_second);
+	}
+}
+
+Test(fairness, a_contest_ends_when_demand_fits_again)
+{
+	static const char *const budgets[] = { "all: {rate: 1000 pps}",
+					       "all: {rate: 1000 pps, algorithm: fixed-window}",
+					       "all: {rate: 1000 pps, algorithm: sliding-window}" };
+
+	for_each_case(budget, budgets) {
+		struct mix mix =
+			MIX(*budget, { 3200, .first = BOTS, .busy_ms = 250 }, REGULARS(),
+			    { 20000, 2000, FAMILY_V6, .sources = 1 << 30, .until_ms = 3000 });
+
+		mix.streams[1].per_second = 20;
+		mix_run(&mix, DIRECTION_IN, false);
+		expect_served(&mix.streams[0], 100, *budget);
+	}
+}
+
+Test(fairness, a_source_that_has_a_key_to_itself_gets_all_of_it)
+{
+	struct mix mix = MIX("net: {per: network, rate: 1000 pps, algorithm: sliding-window}",
+			     { 1100, .sources = 1 }, { 2, .first = BOTS, .sources = 1 });
+
+	mix_run(&mix, DIRECTION_IN, false);
+	expect_served(&mix.streams[0], 85, "");
 }
 
 Test(fairness, holds_for_windows)

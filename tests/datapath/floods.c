@@ -121,7 +121,7 @@ Test(floods, one_retry_gets_a_first_timer_in)
 Test(floods, a_retry_is_told_from_forged_sources_that_recur_by_its_port_or_its_promptness)
 {
 	EXPECT_RETRIERS_SERVED(forged_query_v4, SAME_PORT(200), NEW_PORT(200), SAME_PORT(1000),
-			       { .gap_ms = 1000, .changes_port = true, .least_percent = 90 },
+			       { .gap_ms = 1000, .changes_port = true, .least_percent = 85 },
 			       SAME_PORT(5000));
 	EXPECT_RETRIERS_SERVED(forged_query_from_one_port, SAME_PORT(200),
 			       { .gap_ms = 1000, .least_percent = 90 });
@@ -345,4 +345,22 @@ Test(floods, are_noticed_within_a_few_hundred_refusals_however_cpus_share_them)
 		flood_for(&forger, NS_PER_MS);
 	}
 	cr_expect(json_object_get(status(), "contests"));
+}
+
+Test(floods, leave_no_trace_in_another_services_exception)
+{
+	struct forger forger = { forged_query, .per_second = FLOOD_PER_SECOND };
+	unsigned passed = 0;
+
+	load_for_flood("services:\n"
+		       "  dns: {match: udp/53, limits: {all: {rate: 100 pps, dry-run: true}}}\n"
+		       "  web: {match: tcp/80-81, limits: {all: {per: port, rate: 1000 cps, "
+		       "except: {80: 10 cps}}}}");
+	for (unsigned number = 0; number < 50; number++) {
+		flood_for(&forger, NS_PER_MS);
+		passed += passes(tcp_frame(client_flow(number, WEB_PORT), TCP_BIT_SYN));
+	}
+	expect_number(passed, 10);
+	expect_status("events.challenged", 0);
+	expect_status("refused", 40);
 }

@@ -82,7 +82,10 @@ static void add_new_callers(const struct mix *mix, struct stream *stream, unsign
 	bool is_measured = ms >= mix->measured_from_ms && ms < mix->measured_until_ms;
 	uint64_t due = (stream->per_second + random_below(STEPS_PER_SECOND)) / STEPS_PER_SECOND;
 
-	for (; ms >= stream->from_ms && due; due--) {
+	if (ms < stream->from_ms || (stream->until_ms && ms >= stream->until_ms) ||
+	    (stream->busy_ms && ms % 1000 >= stream->busy_ms))
+		return;
+	for (; due; due--) {
 		uint32_t number =
 			stream->sources ? (uint32_t)random_below(stream->sources) : stream->begun;
 		struct flow flow =
@@ -118,9 +121,10 @@ static void run_step(struct mix *mix, struct schedule *schedule, unsigned step,
 
 void mix_run(struct mix *mix, enum direction direction, bool has_agent)
 {
-	AUTO_FREE char *yaml = format_text(
-		"services: {s: {match: [tcp/%d, udp/%d], direction: %s, limits: {%s}}}",
-		STREAM_PORT, STREAM_PORT, direction == DIRECTION_IN ? "in" : "out", mix->limits);
+	AUTO_FREE char *yaml = format_text("proxies: [%s]\nservices: {s: {match: [tcp/%d, udp/%d], "
+					   "direction: %s, limits: {%s}}}",
+					   mix->proxy ? mix->proxy : "", STREAM_PORT, STREAM_PORT,
+					   direction == DIRECTION_IN ? "in" : "out", mix->limits);
 	struct flood_watch watch = { 0 };
 	struct agent_link lease = { 0 };
 	struct error error;

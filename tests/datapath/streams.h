@@ -18,6 +18,9 @@ struct stream {
 	uint32_t stride;
 	uint16_t source_port; // 0 for a random one
 
+	unsigned until_ms; // 0 for the end
+	unsigned busy_ms;  // it sends only in the first so many of each second; 0 for all
+
 	bool connects;	// a call is a SYN, whose handshake is finished if it passes
 	unsigned tries; // after the first, until one passes
 	unsigned try_gap_ms;
@@ -35,6 +38,7 @@ struct mix {
 	unsigned measured_from_ms;
 	unsigned measured_until_ms; // calls that have begun then go on to their last try
 	struct stream streams[MAX_STREAMS];
+	const char *proxy; // or null
 };
 
 // Loads the limits and sends the streams, with an agent that looks for patterns if `has_agent`.

@@ -105,6 +105,8 @@ int budgets_start(int map, const struct plan *plan, const char *previous_dir, bo
 
 		if (place && previous.items)
 			*budget = previous.items[json_integer_value(place)];
+		// It may be far off at a rate that has now changed.
+		budget->contest.unranked_from = 0;
 		*ends_dry_run |= budget->is_dry_run && !plan->contest_is_dry_run.items[i];
 		budget->is_dry_run = plan->contest_is_dry_run.items[i];
 	}
