@@ -4,8 +4,8 @@
 
 #include "answers/refuse.h"
 #include "limits/prepay.h"
-#include "packet/flows.h"
 #include "packet/fragments.h"
+#include "packet/sparing.h"
 #include "police.h"
 #include "sources.h"
 
@@ -29,13 +29,15 @@ static __always_inline bool look_up_peer(struct workspace *work, enum direction 
 	if (classify_listing(packet, direction) == LISTING_DENY && !is_essential(packet))
 		return true;
 	if (direction == DIRECTION_IN && settings.tracks_replies &&
-	    flows_know_reply(packet, &work->clock))
+	    flows_know_reply(packet, &work->clock)) {
+		packet->traits |= TRAIT_REPLY;
 		packet_spare(packet);
+	}
 	return false;
 }
 
-// Completes the packet, which nothing changes after this. A later fragment takes its service, and
-// any refusal, from its first.
+// Completes the packet, which only sparing_charge() changes after this. A later fragment takes its
+// service, and any refusal, from its first.
 static __always_inline const struct service_plan *
 find_service(const struct frame *frame, struct workspace *work, enum direction direction)
 {
@@ -95,6 +97,8 @@ static __always_inline void record_verdict(const struct workspace *work, enum di
 	if (unlikely(verdict->dry_refused_counter))
 		count_verdict(verdict->dry_refused_counter, packet, &work->clock, true, direction);
 	count_verdict(service->passed_counter, packet, &work->clock, false, direction);
+	if (direction == DIRECTION_IN && tracks_callers())
+		callers_note(packet, &work->clock);
 }
 
 // Makes the frame the answer, if there is to be one.
@@ -111,6 +115,13 @@ static __always_inline enum action decide(const struct frame *frame, struct work
 		if (frame->hook == HOOK_XDP && packet_is_fragment(&work->packet))
 			record_fragment(work, direction, false);
 		return ACTION_PASS;
+	}
+	if (direction == DIRECTION_IN && settings.looks_up_peers &&
+	    unlikely(service_has_budget(work->verdict.service))) {
+		sparing_charge(work);
+		service = service_at(work->verdict.service);
+		if (!service)
+			return ACTION_PASS;
 	}
 	police(frame, work, direction, service);
 	if (settings.has_diverts && work->verdict.refused_counter && divert_spares(work, direction))

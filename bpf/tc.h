@@ -87,6 +87,10 @@ static __always_inline enum action tc_decide(struct __sk_buff *skb, struct works
 		work->verdict.service = SERVICE_UNMATCHED;
 		return ACTION_PASS;
 	}
+	if (settings.has_queues && unlikely(skb_take_mark(skb, OVERFLOWED_INDEX))) {
+		count(COUNTER_OVERFLOWED, 1, 0);
+		return ACTION_DROP;
+	}
 
 	struct frame frame = { .context = skb, .hook = HOOK_TC };
 	enum action action = decide(&frame, work, direction);

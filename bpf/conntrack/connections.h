@@ -14,10 +14,12 @@
 // How long a connection that has no socket on this host counts without a packet.
 #define FORWARDED_IDLE_S 900
 #define CHECK_QUEUE_SLOTS 64
+#define MAX_ADD_ATTEMPTS 8
 #define NO_CONNECTION 0xffffffffU
 
 ARRAY(connection_tags, struct connection_tags, 0);
 ARRAY(connections, struct connection, 0);
+GROWN_TABLE(grown_connections, struct grown_connections);
 
 struct {
 	__u64 next_sweep_tick;
@@ -27,26 +29,92 @@ struct {
 					   // close
 } tidying;
 
+static __always_inline struct connection_tags *connection_tags_at(__u32 set_index)
+{
+	_Static_assert(offsetof(struct grown_connections, tags) == 0, "either is found alike");
+	return likely(set_index < settings.connection_sets)
+		       ? array_at(&connection_tags, set_index)
+		       : array_at(&grown_connections, set_index);
+}
+
 static __always_inline __u64 *connection_tag_at(__u64 index)
 {
-	struct connection_tags *set =
-		array_at(&connection_tags, (__u32)index / CONNECTION_SET_SLOTS);
+	struct connection_tags *set = connection_tags_at((__u32)index / CONNECTION_SET_SLOTS);
 
 	barrier_var(index);
 	return PLACE_IN(set, &set->tag[index % CONNECTION_SET_SLOTS]);
 }
 
-// Finds `wanted` in the set of `tag`.
-static __always_inline __u32 connections_search(__u64 tag, __u64 wanted)
+// Null for NO_CONNECTION.
+static __always_inline struct connection *connection_at(__u64 index)
 {
-	__u32 set_index = set_of_hash(tag, settings.connection_sets);
-	const struct connection_tags *set = array_at(&connection_tags, set_index);
+	if (likely(index < settings.connection_sets * CONNECTION_SET_SLOTS))
+		return array_at(&connections, (__u32)index);
+	if (index == NO_CONNECTION)
+		return NULL;
 
+	struct grown_connections *set =
+		array_at(&grown_connections, (__u32)index / CONNECTION_SET_SLOTS);
+
+	barrier_var(index);
+	return PLACE_IN(set, &set->connection[index % CONNECTION_SET_SLOTS]);
+}
+
+static __always_inline __u32 connections_search_set(const struct connection_tags *set,
+						    __u32 set_index, __u64 wanted)
+{
 #pragma unroll
 	for (__u32 i = 0; set && i < CONNECTION_SET_SLOTS; i++)
 		if (READ_ONCE(set->tag[i]) == wanted)
 			return set_index * CONNECTION_SET_SLOTS + (__u32)opaque(i);
 	return NO_CONNECTION;
+}
+
+VERIFIED_ONCE __u32 connections_search_grown(__u64 tag, __u64 wanted)
+{
+	for (__u32 level = 1; settings.connection_sets && level <= MAX_GROWTH_LEVELS; level++) {
+		__u32 set_index = growth_set_of(tag, settings.connection_sets, level);
+		const struct connection_tags *set = array_at(&grown_connections, set_index);
+		__u32 index = connections_search_set(set, set_index, wanted);
+
+		if (!set || index != NO_CONNECTION)
+			return index;
+	}
+	return NO_CONNECTION;
+}
+
+static __always_inline __u64 connections_grown_levels(void)
+{
+	const struct growth *grown = array_at(&growth, 0);
+
+	return grown ? grown->connection_levels : 0;
+}
+
+// Finds `wanted` in the sets of `tag`.
+static __always_inline __u32 connections_search(__u64 tag, __u64 wanted)
+{
+	__u32 set_index = set_of_hash(tag, settings.connection_sets);
+	__u32 index =
+		connections_search_set(array_at(&connection_tags, set_index), set_index, wanted);
+
+	return index == NO_CONNECTION && unlikely(connections_grown_levels())
+		       ? connections_search_grown(tag, wanted)
+		       : index;
+}
+
+// Adds a set below the last that the tag has.
+VERIFIED_ONCE int connections_grow(__u64 tag)
+{
+	struct growth *grown = array_at(&growth, 0);
+	__u32 sets = settings.connection_sets, level = 1;
+
+	if (!sets || !grown)
+		return 0;
+	while (level < MAX_GROWTH_LEVELS && (grown->connection_levels >> (level - 1) & 1) &&
+	       array_at(&grown_connections, growth_set_of(tag, sets, level)))
+		level++;
+	growth_make_set(&grown_connections, &grown->connection_levels, tag, sets, level);
+	return 0;
 }
 
 static __always_inline void connection_leave_counts(const struct connection *connection)
@@ -59,7 +127,7 @@ static __always_inline void connection_leave_counts(const struct connection *con
 VERIFIED_ONCE int connections_close(__u32 index, __u64 tag)
 {
 	__u64 *place = connection_tag_at(index);
-	const struct connection *connection = array_at(&connections, index);
+	const struct connection *connection = connection_at(index);
 
 	if (place && connection &&
 	    __sync_val_compare_and_swap(place, tag, CONNECTION_CHANGING) == tag) {
@@ -69,24 +137,33 @@ VERIFIED_ONCE int connections_close(__u32 index, __u64 tag)
 	return 0;
 }
 
+// Returns false if another CPU took the place first.
+VERIFIED_ONCE int connections_put(__u32 index, __u64 tag, const struct connection *connection)
+{
+	__u64 *place = connection_tag_at(index);
+	struct connection *entry = connection_at(index);
+
+	if (!connection || !place || !entry ||
+	    __sync_val_compare_and_swap(place, CONNECTION_FREE, CONNECTION_CHANGING) !=
+		    CONNECTION_FREE)
+		return false;
+	*entry = *connection;
+	__sync_lock_test_and_set(place, tag);
+	return true;
+}
+
 // If there is no room for the connection, it leaves the counts that it has joined.
 VERIFIED_ONCE __u32 connections_add(__u64 tag, const struct connection *connection)
 {
-	if (!connection)
+	if (!settings.connection_sets || !connection)
 		return NO_CONNECTION;
-	for (int attempt = 0; attempt < 4; attempt++) {
+	for (int attempt = 0; attempt < MAX_ADD_ATTEMPTS; attempt++) {
 		__u32 index = connections_search(tag, CONNECTION_FREE);
-		__u64 *place = connection_tag_at(index);
-		struct connection *entry = array_at(&connections, index);
 
-		if (!place || !entry)
-			break;
-		if (__sync_val_compare_and_swap(place, CONNECTION_FREE, CONNECTION_CHANGING) !=
-		    CONNECTION_FREE)
-			continue;
-		*entry = *connection;
-		__sync_lock_test_and_set(place, tag);
-		return index;
+		if (index == NO_CONNECTION)
+			connections_grow(tag);
+		else if (connections_put(index, tag, connection))
+			return index;
 	}
 	connection_leave_counts(connection);
 	count(COUNTER_UNTRACKED, 1, 0);
@@ -130,7 +207,7 @@ static __always_inline bool connection_is_open(const struct frame *frame,
 static __always_inline int connections_verify_frame(const struct frame *frame, __u32 index)
 {
 	const __u64 *place = connection_tag_at(index);
-	struct connection *connection = array_at(&connections, index);
+	struct connection *connection = connection_at(index);
 	__u64 tag = place ? READ_ONCE(*place) : CONNECTION_FREE;
 
 	if (!connection || !connection_tag_is_taken(tag))
@@ -161,17 +238,18 @@ static __always_inline void connections_queue_check(struct __sk_buff *skb, __u32
 struct sweep {
 	void *context;
 	__u32 first_set;
+	__u32 end_set;
 	__u32 lookups;
 };
 
 static __always_inline long sweep_set(__u32 step, struct sweep *sweep, enum hook hook)
 {
-	const struct connection_tags *set = array_at(&connection_tags, sweep->first_set + step);
+	const struct connection_tags *set = connection_tags_at(sweep->first_set + step);
 	struct frame frame = { .context = sweep->context, .hook = hook };
 	__u64 any = 0;
 
 	if (!set)
-		return 1;
+		return sweep->first_set + step >= sweep->end_set;
 #pragma unroll
 	for (int i = 0; i < CONNECTION_SET_SLOTS; i++)
 		any |= set->tag[i];
@@ -195,7 +273,9 @@ static long sweep_set_tc(__u32 step, void *sweep)
 // Verifies some connections from `first_set` on. Returns the set to go on from, or 0 at the end.
 static __always_inline __u32 connections_sweep(const struct frame *frame, __u32 first_set)
 {
-	struct sweep sweep = { .context = frame->context, .first_set = first_set };
+	// Each level has twice the sets of the one above.
+	__u32 end_set = settings.connection_sets * (2 * (__u32)connections_grown_levels() + 1);
+	struct sweep sweep = { frame->context, first_set, end_set, 0 };
 
 	if (!settings.connection_sets)
 		return 0;
@@ -205,7 +285,7 @@ static __always_inline __u32 connections_sweep(const struct frame *frame, __u32 
 					    frame->hook == HOOK_XDP ? sweep_set_xdp : sweep_set_tc,
 					    &sweep, 0);
 
-	return next_set < settings.connection_sets ? next_set : 0;
+	return next_set < end_set ? next_set : 0;
 }
 
 static __always_inline int connections_tidy_now_frame(const struct frame *frame, __u64 ticks)

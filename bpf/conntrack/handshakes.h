@@ -214,8 +214,7 @@ static __always_inline __u32 ct_note_stranger(struct __sk_buff *skb, struct side
 // For a FIN or a reset.
 VERIFIED_ONCE int ct_note_end(struct __sk_buff *skb, const struct side *side, __u32 index)
 {
-	struct connection *connection =
-		settings.connection_sets ? array_at(&connections, index) : NULL;
+	struct connection *connection = settings.connection_sets ? connection_at(index) : NULL;
 
 	if (!side || !connection)
 		return 0;
@@ -239,7 +238,7 @@ static __always_inline __u32 ct_find(struct __sk_buff *skb, struct side *side,
 {
 	__u32 index =
 		settings.connection_sets ? connections_search(side->tag, side->tag) : NO_CONNECTION;
-	const struct connection *connection = array_at(&connections, index);
+	const struct connection *connection = connection_at(index);
 
 	if (!connection || connection->connlimit_hash == service->connlimit_hash)
 		return index;
@@ -265,7 +264,7 @@ VERIFIED_ONCE int ct_follow(struct __sk_buff *skb, struct side *side,
 	if (index == NO_CONNECTION)
 		index = ct_note_stranger(skb, side, service);
 
-	struct connection *connection = array_at(&connections, index);
+	struct connection *connection = connection_at(index);
 
 	if (connection && !connection->has_socket)
 		connection->seen_s = side->clock.coarse_s;

@@ -2,10 +2,11 @@
 // closes. A count is never evicted.
 #pragma once
 
-#include "core/maps.h"
+#include "core/growth.h"
 
 // It is pinned under this name.
 ARRAY(seat_sets, struct conn_count_set, 0);
+GROWN_TABLE(grown_counts, struct conn_count_set);
 
 #define MAX_JOIN_ATTEMPTS 16
 
@@ -14,12 +15,18 @@ ARRAY(seat_sets, struct conn_count_set, 0);
 #define CONN_REFUSED 0xffffffffU
 #define CONN_RACED 0xfffffffeU
 
-static __always_inline __u32 conn_count_set_index(__u64 tag)
+static __always_inline __u32 conn_count_sets(void)
 {
-	return set_of_hash(tag, settings.connection_sets * CONN_COUNT_SETS_PER_CONNECTION_SET);
+	return settings.connection_sets * CONN_COUNT_SETS_PER_CONNECTION_SET;
 }
 
-// CPUs that add one key at once can leave it in two words.
+static __always_inline struct conn_count_set *conn_count_set_at(__u32 index)
+{
+	return likely(index < conn_count_sets()) ? array_at(&seat_sets, index)
+						 : array_at(&grown_counts, index);
+}
+
+// A key can be in several words: CPUs may add it at once, or it may find room higher up.
 static __always_inline __u64 conn_count_in(const struct conn_count_set *set, __u64 tag)
 {
 	__u64 total = 0;
@@ -35,59 +42,104 @@ static __always_inline __u64 conn_count_in(const struct conn_count_set *set, __u
 	return total;
 }
 
+VERIFIED_ONCE __u64 conn_count_in_all_levels(__u64 tag)
+{
+	__u64 total = 0;
+
+	for (__u32 level = 0; settings.connection_sets && level <= MAX_GROWTH_LEVELS; level++) {
+		const struct conn_count_set *set =
+			conn_count_set_at(growth_set_of(tag, conn_count_sets(), level));
+
+		if (!set)
+			break;
+		total = opaque(total + conn_count_in(set, tag));
+	}
+	return total;
+}
+
 static __always_inline __u64 conn_count(__u64 tag)
 {
-	const struct conn_count_set *set = array_at(&seat_sets, conn_count_set_index(tag));
+	const struct growth *grown = array_at(&growth, 0);
+
+	if (grown && unlikely(grown->count_levels))
+		return conn_count_in_all_levels(tag);
+
+	const struct conn_count_set *set =
+		array_at(&seat_sets, set_of_hash(tag, conn_count_sets()));
 
 	return set ? conn_count_in(set, tag) : 0;
 }
 
-static __always_inline void conn_count_leave(__u32 place)
+static __always_inline __u64 *conn_count_word(__u32 place)
 {
-	struct conn_count_set *set = array_at(&seat_sets, (place - 1) / CONN_COUNT_SET_WORDS);
-
-	if (place && set)
-		__sync_fetch_and_sub(&set->word[(place - 1) % CONN_COUNT_SET_WORDS], 1);
-}
-
-// The key's word, or else a free one, or else CONN_COUNT_SET_WORDS.
-static __always_inline __u64 conn_count_choose_word(const struct conn_count_set *set, __u64 tag)
-{
-	for (__u32 i = 0; i < CONN_COUNT_SET_WORDS; i++)
-		if (!((set->word[i] ^ tag) & ~CONN_COUNT_MASK))
-			return i;
-	for (__u32 i = 0; i < CONN_COUNT_SET_WORDS; i++)
-		if (!(set->word[i] & CONN_COUNT_MASK))
-			return i;
-	return CONN_COUNT_SET_WORDS;
-}
-
-VERIFIED_ONCE __u32 conn_count_try_to_join(__u64 tag, __u64 most)
-{
-	struct conn_count_set *set = array_at(&seat_sets, conn_count_set_index(tag));
-
-	if (!settings.connection_sets || !set)
-		return CONN_UNCOUNTED;
-
-	__u64 index = opaque(conn_count_choose_word(set, tag));
+	struct conn_count_set *set =
+		place ? conn_count_set_at((place - 1) / CONN_COUNT_SET_WORDS) : NULL;
+	__u64 index = place - 1;
 
 	barrier_var(index);
-	if (index >= CONN_COUNT_SET_WORDS)
+	return PLACE_IN(set, &set->word[index % CONN_COUNT_SET_WORDS]);
+}
+
+VERIFIED_ONCE int conn_count_leave(__u32 place)
+{
+	__u64 *word = conn_count_word(place);
+
+	if (word)
+		__sync_fetch_and_sub(word, 1);
+	return 0;
+}
+
+// The place of the key's word in the set, or else of a free one, or else 0.
+VERIFIED_ONCE __u32 conn_count_choose_in(__u32 set_index, __u64 tag)
+{
+	const struct conn_count_set *set = conn_count_set_at(set_index);
+	__u32 first_place = set_index * CONN_COUNT_SET_WORDS + 1;
+
+	for (__u32 i = 0; set && i < CONN_COUNT_SET_WORDS; i++)
+		if (!((set->word[i] ^ tag) & ~CONN_COUNT_MASK))
+			return first_place + i;
+	for (__u32 i = 0; set && i < CONN_COUNT_SET_WORDS; i++)
+		if (!(set->word[i] & CONN_COUNT_MASK))
+			return first_place + i;
+	return 0;
+}
+
+// Returns CONN_UNCOUNTED if the table can grow no more.
+VERIFIED_ONCE __u32 conn_count_choose(__u64 tag)
+{
+	if (!settings.connection_sets)
 		return CONN_UNCOUNTED;
 
-	__u64 word = READ_ONCE(set->word[index]), count = word & CONN_COUNT_MASK;
-	__u32 place = conn_count_set_index(tag) * CONN_COUNT_SET_WORDS + (__u32)index + 1;
+	struct growth *grown = array_at(&growth, 0);
+	__u32 sets = conn_count_sets(), place = conn_count_choose_in(set_of_hash(tag, sets), tag);
 
-	if (conn_count_in(set, tag) >= most)
+	for (__u32 level = 1; grown && !place && level <= MAX_GROWTH_LEVELS; level++) {
+		if (!growth_make_set(&grown_counts, &grown->count_levels, tag, sets, level))
+			break;
+		place = conn_count_choose_in(growth_set_of(tag, sets, level), tag);
+	}
+	return place;
+}
+
+VERIFIED_ONCE __u32 conn_count_try_to_join(__u64 tag, __u64 most, __u32 place)
+{
+	__u64 *counted = settings.connection_sets ? conn_count_word(place) : NULL;
+
+	if (!counted)
+		return CONN_UNCOUNTED;
+
+	__u64 word = READ_ONCE(*counted), count = word & CONN_COUNT_MASK;
+
+	if (conn_count_in_all_levels(tag) >= most)
 		return CONN_REFUSED;
 	if ((count && ((word ^ tag) & ~CONN_COUNT_MASK)) ||
-	    __sync_val_compare_and_swap(&set->word[index], word,
-					(tag & ~CONN_COUNT_MASK) | (count + 1)) != word)
+	    __sync_val_compare_and_swap(counted, word, (tag & ~CONN_COUNT_MASK) | (count + 1)) !=
+		    word)
 		return CONN_RACED;
-	if (conn_count_in(set, tag) <= most)
+	if (conn_count_in_all_levels(tag) <= most)
 		return place;
-	// Another CPU took the last place through the key's other word.
-	conn_count_leave(place);
+	// Another CPU took the last place through another of the key's words.
+	__sync_fetch_and_sub(counted, 1);
 	return CONN_RACED;
 }
 
@@ -95,7 +147,7 @@ VERIFIED_ONCE __u32 conn_count_try_to_join(__u64 tag, __u64 most)
 static __always_inline __u32 conn_count_join(__u64 tag, __u64 most)
 {
 	for (int attempt = 0; attempt < MAX_JOIN_ATTEMPTS; attempt++) {
-		__u32 place = conn_count_try_to_join(tag, most);
+		__u32 place = conn_count_try_to_join(tag, most, conn_count_choose(tag));
 
 		if (place != CONN_RACED)
 			return place;

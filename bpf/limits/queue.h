@@ -139,7 +139,8 @@ static __always_inline int queue_release(struct __sk_buff *skb)
 		return TC_ACT_SHOT;
 	skb->mark = ticket->mark;
 	skb->priority = ticket->priority;
-	skb->tc_index = RELEASED_INDEX;
-	return (int)bpf_redirect(ticket->interface_index,
+	skb->tc_index =
+		ticket->interface_index & TICKET_REFUSED ? OVERFLOWED_INDEX : RELEASED_INDEX;
+	return (int)bpf_redirect(ticket->interface_index & ~TICKET_REFUSED,
 				 ticket->direction == DIRECTION_IN ? BPF_F_INGRESS : 0);
 }

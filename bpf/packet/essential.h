@@ -12,6 +12,7 @@ enum {
 };
 
 enum icmp_type {
+	ICMP4_ECHO_REPLY = 0,
 	ICMP4_UNREACHABLE = 3,
 	ICMP4_ECHO_REQUEST = 8,
 	ICMP4_TIME_EXCEEDED = 11,
@@ -19,6 +20,7 @@ enum icmp_type {
 	ICMP6_UNREACHABLE = 1,
 	ICMP6_PARAMETER_PROBLEM = 4,
 	ICMP6_ECHO_REQUEST = 128,
+	ICMP6_ECHO_REPLY = 129,
 	ICMP6_MLD_QUERY = 130,
 	ICMP6_MLD_DONE = 132,
 	ICMP6_ROUTER_SOLICITATION = 133,
@@ -38,9 +40,10 @@ static __always_inline void essential_note(struct packet *packet, enum builtin_s
 	packet_spare(packet);
 }
 
+// It ceases to be if it is past its budget.
 static __always_inline bool is_essential(const struct packet *packet)
 {
-	return packet->builtin > SERVICE_STRAY;
+	return packet->builtin > SERVICE_STRAY && (packet->traits & TRAIT_SPARED);
 }
 
 // A server's message to a client; essential_note_outbound() adds the other way.

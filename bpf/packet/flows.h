@@ -3,58 +3,159 @@
 
 #include "core/records.h"
 #include "core/sockets.h"
+#include "packet/callers.h"
 #include "packet/classify.h"
 
-#define FLOW_BRIEF_NS (120 * NS_PER_SECOND)
+#define FLOW_BRIEF_NS (CALLER_LIFETIME_S * NS_PER_SECOND)
 #define FLOW_ESTABLISHED_NS (24ULL * 3600 * NS_PER_SECOND)
 
 RECORD_TABLE(flows);
+
+// When each TCP port was last found to be a server's, so that its packets ask once a second.
+__u16 servers_found_s[PORT_COUNT];
 
 static __always_inline bool is_ephemeral(__u64 port)
 {
 	return port >= settings.first_ephemeral_port && port <= settings.last_ephemeral_port;
 }
 
-static __always_inline bool flows_know_reply(const struct packet *packet, const struct clock *clock)
+static __always_inline bool flows_are_tracked_for(const struct packet *packet)
 {
-	if (packet->transport > TRANSPORT_UDP || packet_opens_connection(packet) ||
-	    (packet->transport == TRANSPORT_UDP &&
-	     !is_ephemeral(packet->field[FIELD_DESTINATION_PORT])))
-		return false;
-	return records_find_in(&flows, FLOW_SETS, flow_of(packet, DIRECTION_IN), clock) != NULL;
+	return settings.reply_transports >> packet->transport & 1;
 }
 
-static __always_inline bool flow_is_opened_by(struct __sk_buff *skb, const struct packet *packet)
+// In place of ports, a flow has its protocol and any echo's identifier.
+static __always_inline __u64 flows_tag(const struct packet *packet, enum direction direction)
 {
-	__u64 local_port = packet->field[FIELD_SOURCE_PORT];
+	__u64 tag = flow_of(packet, direction);
 
-	if (packet_opens_connection(packet))
-		return true;
-	if (!is_ephemeral(local_port) ||
-	    (classify_port_row(DIRECTION_IN, packet->transport, local_port) & PORT_NAMED))
+	if (likely(packet->transport <= TRANSPORT_UDP))
+		return tag;
+	return hash_mix(tag ^ (__u64)packet->protocol << 32 ^ packet->echo_id) | 1;
+}
+
+// Saves most of what comes to a server from a look-up in the large table. Layout 3 opened flows
+// from ephemeral ports, and made no note of the port.
+static __always_inline bool may_be_reply(const struct packet *packet, const struct clock *clock)
+{
+	if (packet->transport == TRANSPORT_TCP)
+		return !packet_opens_connection(packet);
+	if (packet->transport == TRANSPORT_ICMP)
+		return packet->traits & TRAIT_ECHO_REPLY;
+
+	const struct local_port *port =
+		array_at(&local_ports, local_port_row(packet, DIRECTION_IN));
+
+	return is_ephemeral(packet->field[FIELD_DESTINATION_PORT]) ||
+	       (port && port->asks_until_s > clock->coarse_s);
+}
+
+static __always_inline bool flows_know_reply(const struct packet *packet, const struct clock *clock)
+{
+	return flows_are_tracked_for(packet) && may_be_reply(packet, clock) &&
+	       records_find_in(&flows, FLOW_SETS, flows_tag(packet, DIRECTION_IN), clock);
+}
+
+static __always_inline bool is_from_named_port(const struct packet *packet)
+{
+	return classify_port_row(DIRECTION_IN, packet->transport,
+				 packet->field[FIELD_SOURCE_PORT]) &
+	       PORT_NAMED;
+}
+
+static __always_inline bool is_from_client_port(const struct packet *packet)
+{
+	return is_ephemeral(packet->field[FIELD_SOURCE_PORT]) && !is_from_named_port(packet);
+}
+
+// A connection older than weir, or one that was crowded out, is this host's own if nothing listens
+// on its port. A server's port may be redirected, or in a bridged container, so one that is not
+// ephemeral must have the connection's socket too.
+VERIFIED_ONCE int connection_is_own(struct __sk_buff *skb, const struct packet *packet)
+{
+	if (!packet)
 		return false;
-	if (packet->transport == TRANSPORT_UDP)
-		return true;
 
-	// A connection older than weir, or one that was crowded out, is this host's own if nothing
-	// listens on its port.
 	struct endpoint local = endpoint_of(packet, true);
 
-	return !settings.simulated && skb->sk &&
-	       !(packet->tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST | TCP_BIT_FIN)) &&
-	       !sockets_listen_at(skb, packet->field[FIELD_FAMILY], &local);
+	return !sockets_listen_at(skb, packet->field[FIELD_FAMILY], &local) &&
+	       (is_ephemeral(local.port) ||
+		sockets_ask_tc(skb, packet, DIRECTION_OUT) == BPF_TCP_ESTABLISHED);
+}
+
+static __always_inline bool connection_is_opened_by(struct __sk_buff *skb,
+						    const struct packet *packet,
+						    const struct clock *clock)
+{
+	if (packet_opens_connection(packet))
+		return true;
+	if (settings.simulated || !skb->sk || is_from_named_port(packet) ||
+	    (packet->tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST | TCP_BIT_FIN)))
+		return false;
+
+	__u64 port = packet->field[FIELD_SOURCE_PORT];
+
+	barrier_var(port);
+
+	__u16 *found_s = &servers_found_s[port % PORT_COUNT];
+
+	if (*found_s == (__u16)clock->coarse_s)
+		return false;
+	if (connection_is_own(skb, packet))
+		return true;
+	*found_s = (__u16)clock->coarse_s;
+	return false;
+}
+
+static __always_inline bool is_from_connected_socket(struct __sk_buff *skb)
+{
+	const struct bpf_sock *socket = skb->sk;
+
+	return socket && socket->state == BPF_TCP_ESTABLISHED;
+}
+
+// A client's socket opens a flow even if the other end was heard first, as when the flow is older
+// than weir or someone has forged that end's address.
+VERIFIED_ONCE int datagram_opens_flow(struct __sk_buff *skb, const struct packet *packet,
+				      struct local_port *port, const struct clock *clock)
+{
+	if (!packet || !port || !clock)
+		return false;
+	if (!callers_are_believed(clock))
+		return is_from_client_port(packet);
+	return !callers_are_answered_by(packet, port, clock) ||
+	       (is_from_client_port(packet) && is_from_connected_socket(skb));
+}
+
+static __always_inline bool may_be_of_own_flow(const struct packet *packet)
+{
+	if (packet->transport == TRANSPORT_ICMP)
+		return packet->traits & TRAIT_ECHO_REQUEST;
+	return packet->transport != TRANSPORT_OTHER || !packet->builtin;
 }
 
 VERIFIED_ONCE int flows_note_outbound(struct __sk_buff *skb, const struct packet *packet,
 				      const struct clock *clock)
 {
-	if (!settings.tracks_replies || !packet || !clock || packet->transport > TRANSPORT_UDP)
+	if (!settings.tracks_replies || !packet || !clock || !flows_are_tracked_for(packet) ||
+	    !may_be_of_own_flow(packet))
 		return 0;
 
-	__u64 tag = flow_of(packet, DIRECTION_OUT);
+	__u64 tag = flows_tag(packet, DIRECTION_OUT);
 	struct record *flow = records_find_in(&flows, FLOW_SETS, tag, clock);
 
-	if (!flow && flow_is_opened_by(skb, packet))
+	if (TRANSPORTS_WITH_CALLERS >> packet->transport & 1) {
+		struct local_port *port =
+			array_at(&local_ports, local_port_row(packet, DIRECTION_OUT));
+
+		if (!port || (!flow && !datagram_opens_flow(skb, packet, port, clock)))
+			return 0;
+		callers_renew(&port->asks_until_s, clock);
+	} else if (!flow && packet->transport == TRANSPORT_TCP &&
+		   !connection_is_opened_by(skb, packet, clock)) {
+		return 0;
+	}
+	if (!flow)
 		flow = records_take_in(&flows, FLOW_SETS, tag, OWNER_NONE, 0, clock);
 	if (!flow)
 		return 0;

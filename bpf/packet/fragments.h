@@ -1,5 +1,6 @@
 // Lets later fragments share the verdict of their first. The table is direct-mapped: a record need
-// only outlive the rest of its datagram, and a fragment that finds none is stray.
+// only outlive the rest of its datagram, and a fragment that finds none is stray. Those that were
+// refused have places of their own, so that a flood of them displaces none that passed.
 #pragma once
 
 #include "core/workspace.h"
@@ -22,7 +23,12 @@ struct first_fragment {
 	bool is_spared;
 };
 
-ARRAY(first_fragments, struct first_fragment, FRAGMENT_SLOTS);
+struct fragment_slot {
+	struct first_fragment passed;
+	struct first_fragment refused;
+};
+
+ARRAY(first_fragments, struct fragment_slot, FRAGMENT_SLOTS);
 
 // A datagram that is forwarded, or sent over loopback, has a record for each direction.
 static __always_inline __u64 fragment_tag(const struct packet *packet, enum direction direction)
@@ -35,7 +41,7 @@ static __always_inline __u64 fragment_tag(const struct packet *packet, enum dire
 	return hash_mix(hash);
 }
 
-static __always_inline struct first_fragment *fragments_slot(__u64 tag)
+static __always_inline struct fragment_slot *fragments_slot(__u64 tag)
 {
 	return array_at(&first_fragments, set_of_hash(tag, FRAGMENT_SLOTS));
 }
@@ -44,10 +50,14 @@ static __always_inline struct first_fragment *fragments_find(const struct worksp
 							     enum direction direction)
 {
 	__u64 tag = fragment_tag(&work->packet, direction);
-	struct first_fragment *first = fragments_slot(tag);
+	struct fragment_slot *slot = fragments_slot(tag);
 
-	return first && first->tag == tag && first->lapses_ns >= work->clock.coarse_ns ? first
-										       : NULL;
+	if (!slot)
+		return NULL;
+
+	struct first_fragment *first = slot->refused.tag == tag ? &slot->refused : &slot->passed;
+
+	return first->tag == tag && first->lapses_ns >= work->clock.coarse_ns ? first : NULL;
 }
 
 static __always_inline void fragments_remember(const struct workspace *work,
@@ -55,22 +65,30 @@ static __always_inline void fragments_remember(const struct workspace *work,
 {
 	const struct packet *packet = &work->packet;
 	__u64 tag = fragment_tag(packet, direction);
-	struct first_fragment *first = fragments_slot(tag);
+	struct fragment_slot *slot = fragments_slot(tag);
 
-	if (first)
-		*first = (struct first_fragment){
-			.tag = tag,
-			.lapses_ns = work->clock.coarse_ns + FRAGMENT_LIFETIME_NS,
-			.service = work->verdict.service,
-			.refused_counter = work->verdict.refused_counter,
-			.dry_refused_counter = work->verdict.dry_refused_counter,
-			.banning_limit = work->verdict.banning_limit,
-			.source_port = (__u16)packet->field[FIELD_SOURCE_PORT],
-			.destination_port = (__u16)packet->field[FIELD_DESTINATION_PORT],
-			.prepaid_bytes = (__u16)packet->prepaid_bytes,
-			.fragments_left = MAX_LATER_FRAGMENTS,
-			.is_spared = packet->traits & TRAIT_SPARED,
-		};
+	if (!slot)
+		return;
+
+	bool is_refused = work->verdict.refused_counter;
+	struct first_fragment *first = is_refused ? &slot->refused : &slot->passed;
+	struct first_fragment *other = is_refused ? &slot->passed : &slot->refused;
+
+	if (other->tag == tag)
+		other->tag = 0;
+	*first = (struct first_fragment){
+		.tag = tag,
+		.lapses_ns = work->clock.coarse_ns + FRAGMENT_LIFETIME_NS,
+		.service = work->verdict.service,
+		.refused_counter = work->verdict.refused_counter,
+		.dry_refused_counter = work->verdict.dry_refused_counter,
+		.banning_limit = work->verdict.banning_limit,
+		.source_port = (__u16)packet->field[FIELD_SOURCE_PORT],
+		.destination_port = (__u16)packet->field[FIELD_DESTINATION_PORT],
+		.prepaid_bytes = (__u16)packet->prepaid_bytes,
+		.fragments_left = MAX_LATER_FRAGMENTS,
+		.is_spared = packet->traits & TRAIT_SPARED,
+	};
 }
 
 // On success the packet has its first fragment's ports, its part of what that prepaid, and its

@@ -20,6 +20,7 @@
 #define IPV6_FRAGMENT_OFFSET 0xfff8
 #define TCP_BITS_OFFSET 13
 #define ICMP_HEADER_BYTES 8
+#define ECHO_ID_OFFSET 4
 
 enum link { LINK_ETHERNET, LINK_RAW_IP };
 // The kernel delivers no stray packet on its own, but might find a header that is hidden from here.
@@ -189,6 +190,9 @@ static __always_inline enum parsed parse_transport(const struct frame *frame, st
 	essential_note_icmp(packet, family, type);
 	if (type == (family == FAMILY_V4 ? ICMP4_ECHO_REQUEST : ICMP6_ECHO_REQUEST))
 		packet->traits |= TRAIT_ECHO_REQUEST;
+	if (type == (family == FAMILY_V4 ? ICMP4_ECHO_REPLY : ICMP6_ECHO_REPLY))
+		packet->traits |= TRAIT_ECHO_REPLY;
+	packet->echo_id = *(const __u16 *)(header + ECHO_ID_OFFSET);
 	return left_bytes >= ICMP_HEADER_BYTES ? PARSED_WHOLE : PARSED_STRAY;
 }
 
@@ -225,6 +229,7 @@ static __always_inline enum parsed parse_odd_ipv4(const struct frame *frame, str
 
 	__u8 version_and_words = *(const __u8 *)ip;
 
+	packet->protocol = ip->protocol;
 	if (!parse_length(frame, packet, ip, bpf_ntohs(ip->tot_len), bpf_ntohs(ip->tot_len)) ||
 	    version_and_words < IPV4_WITHOUT_OPTIONS || version_and_words > 0x4f)
 		return PARSED_STRAY;

@@ -18,6 +18,10 @@ struct agent_state {
 // of the table, and the agent those in the second.
 enum { TICKETS_EACH_WAY = 16384, TICKET_NUMBER_OFFSET = 8 };
 
+// In a ticket's interface index: the agent had no room for the packet, which comes back only to be
+// counted. Layout 3 finds no such interface, and so drops it too.
+#define TICKET_REFUSED 0x80000000U
+
 struct ticket {
 	__u64 release_ns;
 	__u32 number;

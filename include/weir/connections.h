@@ -48,3 +48,23 @@ struct connection {
 struct conn_count_set {
 	__u64 word[CONN_COUNT_SET_WORDS];
 };
+
+// A set that the table of connections has grown by.
+struct grown_connections {
+	struct connection_tags tags;
+	struct connection connection[CONNECTION_SET_SLOTS];
+};
+
+// Each has a bit for every level that its table has grown by, from the lowest on.
+struct growth {
+	__u64 connection_levels;
+	__u64 count_levels;
+};
+
+// The most sets that the connections grow by: 131,072 at the default capacity. The counts, whose
+// sets are half as wide, grow by twice that. It differs with the table's own size, so that a reload
+// replaces them together.
+static inline __u32 most_grown_sets(__u32 connection_sets)
+{
+	return connection_sets ? connection_sets + 31 * 4096 : 0;
+}

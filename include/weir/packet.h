@@ -8,6 +8,13 @@ enum direction { DIRECTION_IN, DIRECTION_OUT, DIRECTION_COUNT };
 enum family { FAMILY_V4, FAMILY_V6, FAMILY_COUNT };
 enum transport { TRANSPORT_TCP, TRANSPORT_UDP, TRANSPORT_ICMP, TRANSPORT_OTHER };
 
+// Sets of transports, with a bit for each.
+enum {
+	ALL_TRANSPORTS = (2 << TRANSPORT_OTHER) - 1,
+	// Their packets do not show which end opened the flow.
+	TRANSPORTS_WITH_CALLERS = 1 << TRANSPORT_UDP | 1 << TRANSPORT_OTHER,
+};
+
 // The values that a lookup tree can branch on, in host byte order. An IPv4 address fills the top
 // 32 bits of the high half, so that a prefix is the same mask in both families.
 enum field {
@@ -39,6 +46,8 @@ enum trait {
 	TRAIT_MAY_BE_LISTED =
 		1 << 10,	// without it, the other host is neither listed nor banned by hand
 	TRAIT_ALWAYS = 1 << 11, // of every packet that was parsed
+	TRAIT_ECHO_REPLY = 1 << 12,
+	TRAIT_REPLY = 1 << 13, // to a flow that this host opened
 };
 
 // How far the parser goes. The last counts extension headers, and is within what tc can pull.
@@ -55,7 +64,10 @@ enum {
 
 struct packet {
 	__u64 field[FIELD_COUNT];
-	__u32 sequence;
+	union {
+		__u32 sequence;
+		__u32 echo_id;
+	};
 	__u32 acknowledgement;
 	__u32 payload_bytes; // of TCP or UDP; only tc finds it
 	union {
@@ -81,11 +93,13 @@ struct packet {
 };
 
 // The port table has a row for each TCP and UDP port, one for ICMP and one for everything else.
+// Then TCP and UDP each have one for packets whose ports are not known.
 enum {
 	PORT_COUNT = 65536,
 	TARGET_ICMP = 2 * PORT_COUNT,
 	TARGET_OTHER = TARGET_ICMP + 1,
-	TARGET_COUNT = TARGET_OTHER + 1,
+	TARGET_PORTLESS = TARGET_OTHER + 1,
+	TARGET_COUNT = TARGET_PORTLESS + TRANSPORT_UDP + 1,
 };
 
 static inline __u32 target_of(__u32 transport, __u32 port)

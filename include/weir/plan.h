@@ -291,6 +291,7 @@ struct settings {
 	bool has_dry_trust; // some budgets are enforced and some are in a dry run
 	bool dry_deny;
 	bool tracks_replies;
+	__u8 reply_transports; // a bit for each that a broad rule covers
 	bool has_queues;
 	bool has_bans;
 	bool has_switches;

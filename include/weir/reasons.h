@@ -30,6 +30,8 @@
 	ROW(COUNTER_HELD, KIND_EVENT, "held", "Packets held in a queue") \
 	ROW(COUNTER_UNHELD, KIND_EVENT, "unheld", \
 	    "Packets that a queue let through at once, with no agent to hold them") \
+	ROW(COUNTER_OVERFLOWED, KIND_EVENT, "overflowed", \
+	    "Packets that a queue admitted and then dropped, for want of memory") \
 	ROW(COUNTER_UNTRACKED, KIND_EVENT, "untracked", \
 	    "Connections not counted, for want of room; raise `capacity`") \
 	ROW(COUNTER_UNREPORTED, KIND_EVENT, "unreported", \

@@ -230,3 +230,80 @@ Test(bulkheads, count_open_connections_and_nothing_else)
 		    "proxies: [198.18.1.60, '2001:db8:1:3c::/64']",
 		    cases, ARRAY_LENGTH(cases));
 }
+
+// The smallest tables have room for 4,096 connections and 8,192 counts.
+enum { CROWD = 30000, MOST_EACH = 20 };
+
+static struct tcp_connection crowded(struct prefix source, unsigned number)
+{
+	struct tcp_connection connection = { flow_to(source, 80), DIRECTION_IN, 1, 1 };
+
+	connection.flow.source_port += (uint16_t)number;
+	return connection;
+}
+
+static void open_for_crowd(enum family family)
+{
+	for (unsigned i = 0; i < CROWD; i++)
+		cr_assert(connects(crowded(stranger(family, i), 0)), "Client %u.", i);
+}
+
+static unsigned opened_by(struct prefix source)
+{
+	unsigned opened = 0;
+
+	for (unsigned i = 0; i < 2 * MOST_EACH; i++)
+		opened += connects(crowded(source, i));
+	return opened;
+}
+
+Test(bulkheads, hold_each_client_however_many_others_are_connected)
+{
+	load_rules(COARSE_TICK_NS,
+		   "capacity: 1024\n"
+		   "services: {web: {match: tcp/80, limits: {l: {per: source, concurrent: 20}}}}");
+	for_each_family(family) {
+		open_for_crowd(family);
+		for (uint8_t host = 1; host <= 10; host++) {
+			struct prefix heavy = client(family, 1, host);
+
+			expect_number(opened_by(heavy), MOST_EACH);
+			passes(from_responder(crowded(heavy, 0), FIN));
+			cr_expect(connects(crowded(heavy, SPARE)));
+			cr_expect(!connects(crowded(heavy, SPARE + 1)));
+		}
+		expect_status("services.web.concurrent", CROWD + 10 * MOST_EACH);
+		expect_status("events.untracked", 0);
+
+		clock_advance(IDLE_LIMIT_NS);
+		passes(udp_frame(flow_to(client(family, 1, 1), 53)));
+		expect_status("services.web.concurrent", 0);
+		expect_number(opened_by(client(family, 1, 1)), MOST_EACH);
+		clock_advance(IDLE_LIMIT_NS);
+		passes(udp_frame(flow_to(client(family, 1, 1), 53)));
+		expect_status("services.web.concurrent", 0);
+	}
+}
+
+// Each has a source of its own, so that the threads grow both tables at once.
+static struct frame crowded_last_ack(unsigned number)
+{
+	return from_initiator(crowded(stranger(FAMILY_V4, number), 0), TCP_BIT_ACK);
+}
+
+Test(bulkheads, lose_no_connection_while_cpus_race_to_grow_the_tables)
+{
+	enum { HANDSHAKES = 1000 };
+	struct race opening = { crowded_last_ack, .keys = HANDSHAKES, .packets_per_key = 1 };
+
+	load_rules(COARSE_TICK_NS,
+		   "capacity: 1024\n"
+		   "services: {web: {match: tcp/80, limits: {l: {per: source, concurrent: 1}}}}");
+	open_for_crowd(FAMILY_V6);
+	for (unsigned i = 0; i < HANDSHAKES; i++)
+		cr_assert(half_opens(crowded(stranger(FAMILY_V4, i), 0)));
+	run_race(&opening);
+	expect_status("services.web.concurrent", CROWD + HANDSHAKES);
+	for (unsigned i = 0; i < HANDSHAKES; i++)
+		cr_assert(!half_opens(crowded(stranger(FAMILY_V4, i), 1)), "Client %u.", i);
+}

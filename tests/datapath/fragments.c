@@ -97,6 +97,61 @@ Test(fragments, without_a_first_share_the_stray_budget)
 	}
 }
 
+enum { DEFAULT_STRAY_BURST = 1000 };
+
+static struct frame tcp_tail(struct flow flow)
+{
+	struct frame frame = ip_frame(flow);
+
+	frame_add_fragment(&frame, 1, FRAGMENT_BYTES, false);
+	frame_add_protocol(&frame, IPPROTO_TCP, 8);
+	return frame;
+}
+
+Test(fragments, past_the_default_stray_budget_meet_the_broad_rules)
+{
+	load_rules(COARSE_TICK_NS,
+		   "services:\n"
+		   "  low: {match: [udp/0-99, tcp/0-99], limits: {l: {rate: 0 pps}}}\n"
+		   "  zero: {match: [udp, tcp], from-port: 0, limits: {l: {rate: 0 pps}}}\n"
+		   "  rest: {match: udp, from: [198.18.1.0/24, '2001:db8:1::/48'],\n"
+		   "         limits: {l: {per: source, rate: 3 pps}}}\n");
+	for_each_family(family) {
+		struct flow covered = flow_to(client(family, 1, 1), 53);
+
+		clock_advance(NS_PER_SECOND);
+		expect_number(drain(fragment(covered, 1, 1)), DEFAULT_STRAY_BURST + 3);
+		expect_fate(fragment(covered, 1, 1), "rest: refused by l");
+		expect_fate(fragment(flow_to(client(family, 1, 2), 53), 1, 1), "rest: passed");
+		expect_fate(fragment(flow_to(client(family, 2, 1), 53), 1, 1), "stray: passed");
+		expect_fate(tcp_tail(covered), "stray: passed");
+	}
+}
+
+Test(fragments, that_are_refused_displace_none_that_passed)
+{
+	enum { DATAGRAMS = 20, FLOOD_PACKETS = 4 * FRAGMENT_SLOTS };
+	struct flow open = flow_to(client(FAMILY_V4, 1, 1), 53);
+	struct flow shut = flow_to(client(FAMILY_V4, 1, 1), 54);
+
+	load_rules(COARSE_TICK_NS, "stray: 0 pps\n"
+				   "services:\n"
+				   "  open: {match: udp/53}\n"
+				   "  shut: {match: udp/54, limits: {l: {rate: 0 pps}}}\n");
+	for (unsigned id = 0; id < DATAGRAMS; id++)
+		cr_assert(passes(fragment(open, (uint16_t)id, 0)));
+	for (uint32_t i = 0; i < FLOOD_PACKETS; i++)
+		cr_assert(!passes(fragment(flow_to(stranger(FAMILY_V4, i), 54), 1, 0)));
+	for (unsigned id = 0; id < DATAGRAMS; id++)
+		expect_fate(fragment(open, (uint16_t)id, 1), "open: passed");
+
+	// Of two firsts with one identifier, the later decides.
+	passes(fragment(shut, 1, 0));
+	expect_fate(fragment(open, 1, 1), "shut: refused by l");
+	passes(fragment(open, 1, 0));
+	expect_fate(fragment(open, 1, 1), "open: passed");
+}
+
 Test(fragments, that_split_a_header_are_always_refused)
 {
 	load_rules(COARSE_TICK_NS, rules);

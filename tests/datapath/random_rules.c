@@ -68,7 +68,8 @@ static void add_random_services(struct text *yaml)
 	}
 }
 
-// No packet is a reply, since source ports and destination ports never meet.
+// No packet is a reply, since source ports and destination ports never meet, and frame_of() gives
+// each direction another protocol without ports.
 static struct model_packet random_packet(void)
 {
 	static const enum transport transports[] = { TRANSPORT_TCP,  TRANSPORT_TCP,  TRANSPORT_TCP,
@@ -105,7 +106,8 @@ static struct frame frame_of(const struct model_packet *packet)
 	else if (probe->transport == TRANSPORT_ICMP)
 		frame_add_icmp(&frame, ICMP_UNASSIGNED);
 	else
-		frame_add_protocol(&frame, IPPROTO_GRE, 4);
+		frame_add_protocol(&frame,
+				   probe->direction == DIRECTION_IN ? IPPROTO_GRE : IPPROTO_ESP, 4);
 	frame.direction = probe->direction;
 	return with_ip_bytes(frame, packet->bytes);
 }

@@ -92,6 +92,57 @@ Test(spared, essential_traffic_passes_rules_that_refuse_everything)
 	expect_number(drain(solicitation), 50);
 }
 
+enum { DEFAULT_ESSENTIAL_BURST = 10000 };
+
+static void use_up_budget_of(struct frame frame)
+{
+	clock_advance(NS_PER_SECOND);
+	expect_number(passed_of(DEFAULT_ESSENTIAL_BURST, frame), DEFAULT_ESSENTIAL_BURST);
+}
+
+Test(spared, essential_traffic_past_its_budget_meets_the_rules)
+{
+	load_rules(
+		COARSE_TICK_NS,
+		"deny: [198.18.9.0/24, '2001:db8:9::/48']\n"
+		"limits: {top: {per: source, rate: 5 pps}}\n"
+		"services:\n"
+		"  near: {match: icmp, from: [198.18.2.0/24, '2001:db8:2::/48'], refuse: reject,\n"
+		"         limits: {l: {rate: 0 pps}}}\n"
+		"  paced: {match: icmp, from: [198.18.3.0/24, '2001:db8:3::/48'],\n"
+		"          limits: {l: {rate: 1 pps, queue: 1s}}}\n");
+	for_each_family(family) {
+		uint8_t type = family == FAMILY_V4 ? ICMP_DEST_UNREACH : ICMP6_PACKET_TOO_BIG;
+		struct frame flood = icmp_frame(flow_to(client(family, 1, 1), 0), type);
+		struct frame near = icmp_frame(flow_to(client(family, 2, 1), 0), type);
+		struct simulated_outcome outcome;
+
+		use_up_budget_of(flood);
+		expect_number(drain(flood), 5);
+		expect_fate(flood, "none: refused by top");
+		expect_fate(icmp_frame(flow_to(client(family, 1, 2), 0), type), "none: passed");
+		expect_fate(icmp_frame(flow_to(client(family, 9, 1), 0), type),
+			    "none: refused by deny");
+		expect_number(drain(icmp_frame(flow_to(client(family, 3, 1), 0), type)), 2);
+		expect_fate(near, "near: refused by l");
+		cr_expect(!passes_with(near, &outcome) && !outcome.answer_bytes);
+		clock_advance(NS_PER_SECOND);
+		expect_fate(near, "icmp-errors: passed");
+	}
+}
+
+Test(spared, a_lease_is_renewed_under_a_flood_of_dhcp)
+{
+	struct flow offer = between_ports(flow_to(client(FAMILY_V4, 1, 1), 0), 67, 68);
+	struct flow forged = between_ports(flow_to(client(FAMILY_V4, 2, 1), 0), 67, 68);
+
+	load_rules(COARSE_TICK_NS, "services: {all: {match: any, limits: {l: {rate: 0 pps}}}}");
+	use_up_budget_of(udp_frame(forged));
+	expect_fate(udp_frame(offer), "all: refused by l");
+	passes(outbound(udp_frame(flow_reversed(offer))));
+	expect_fate(udp_frame(offer), "dhcp: passed");
+}
+
 #define SPARED "none: passed"
 #define NOT_SPARED "all: refused by l"
 
@@ -184,11 +235,44 @@ static void expect_udp_replies_spared(enum family family)
 	expect_fate(answer, SPARED);
 	clock_advance(NS_PER_HOUR);
 	expect_fate(answer, NOT_SPARED);
+	expect_fate(answer_to_datagram(call(family, 3, 123)), SPARED);
+	expect_fate(answer_to_datagram(call(family, 3, 1024)), SPARED);
+	expect_fate(answer_to_datagram(call(family, 3, UINT16_MAX)), SPARED);
+	expect_fate(answer_to_datagram(call(family, 3, ephemeral_port() + 1)), "listening: passed");
+	expect_fate(udp_frame(flow_reversed(call(family, 4, 123))), NOT_SPARED);
+}
 
-	// A server's answers earn its clients nothing.
-	expect_fate(answer_to_datagram(call(family, 3, 53)), NOT_SPARED);
-	expect_fate(answer_to_datagram(call(family, 3, ephemeral_port() + 1)),
-		    "listening: refused by top");
+static struct frame echo(struct flow flow, bool is_reply, uint8_t id)
+{
+	static const uint8_t types[FAMILY_COUNT][2] = { { ICMP_ECHO, ICMP_ECHOREPLY },
+							{ ICMP6_ECHO_REQUEST, ICMP6_ECHO_REPLY } };
+	struct frame frame = icmp_frame(flow, types[flow.source.family][is_reply]);
+
+	frame.data[frame.header_bytes - sizeof(struct icmphdr) +
+		   offsetof(struct icmphdr, un.echo.id)] = id;
+	return frame;
+}
+
+static void expect_portless_replies_spared(enum family family)
+{
+	struct flow out = call(family, 5, 0), in = flow_reversed(out);
+
+	// Answering a ping opens nothing.
+	passes(outbound(echo(out, true, 1)));
+	expect_fate(echo(in, true, 1), NOT_SPARED);
+	passes(outbound(echo(out, false, 1)));
+	expect_fate(echo(in, true, 1), SPARED);
+	expect_fate(echo(in, true, 2), NOT_SPARED);
+	expect_fate(echo(in, false, 1), NOT_SPARED);
+	expect_fate(echo(flow_reversed(call(family, 6, 0)), true, 1), NOT_SPARED);
+
+	expect_fate(protocol_frame(in, IPPROTO_GRE), NOT_SPARED);
+	passes(outbound(protocol_frame(out, IPPROTO_GRE)));
+	expect_fate(protocol_frame(in, IPPROTO_GRE), SPARED);
+	expect_fate(protocol_frame(in, IPPROTO_ESP), NOT_SPARED);
+	clock_advance(NS_PER_HOUR);
+	expect_fate(echo(in, true, 1), NOT_SPARED);
+	expect_fate(protocol_frame(in, IPPROTO_GRE), NOT_SPARED);
 }
 
 Test(spared, replies_pass_broad_rules_while_their_flow_lives)
@@ -197,5 +281,61 @@ Test(spared, replies_pass_broad_rules_while_their_flow_lives)
 	for_each_family(family) {
 		expect_tcp_replies_spared(family);
 		expect_udp_replies_spared(family);
+		expect_portless_replies_spared(family);
+	}
+}
+
+static const char serving_rules[] = "services: {all: {match: any, limits: {l: {per: source, rate: "
+				    "2 packets/h}}}}";
+
+// The server answers each request that reaches it, and goes on sending for ten minutes.
+static void expect_client_held(struct frame request, struct frame answer)
+{
+	for (unsigned i = 0; i < 5; i++) {
+		expect_number(passes(request), i < 2);
+		passes(outbound(answer));
+	}
+	passed_of_steady(10, outbound(answer), 600 * NS_PER_SECOND);
+	expect_fate(request, NOT_SPARED);
+}
+
+Test(spared, the_clients_of_a_server_never_become_replies)
+{
+	load_rules(COARSE_TICK_NS, serving_rules);
+	for_each_family(family) {
+		struct flow low = flow_to(client(family, 1, 1), 53);
+		struct flow high = flow_to(client(family, 1, 2), ephemeral_port());
+		struct flow tunnel = flow_to(client(family, 1, 3), 0);
+		struct flow redirected = flow_to(client(family, 1, 4), 5060);
+		struct flow elsewhere = between_ports(flow_reversed(redirected), 5060, 5062);
+
+		expect_client_held(udp_frame(low), udp_frame(flow_reversed(low)));
+		expect_client_held(udp_frame(high), udp_frame(flow_reversed(high)));
+		expect_client_held(protocol_frame(tunnel, IPPROTO_GRE),
+				   protocol_frame(flow_reversed(tunnel), IPPROTO_GRE));
+		elsewhere.source = server(family, 2);
+		expect_client_held(udp_frame(redirected), udp_frame(elsewhere));
+		expect_fate(udp_frame(flow_reversed(elsewhere)), NOT_SPARED);
+	}
+}
+
+// The flood goes to every port, and takes nearly every place in the table of callers.
+Test(spared, a_flood_of_callers_frees_no_client_and_holds_no_reply)
+{
+	enum { HOSTS = 100, FLOOD_PACKETS = 4 * PORT_COUNT };
+
+	load_rules(COARSE_TICK_NS, serving_rules);
+	for (uint8_t host = 1; host <= (uint8_t)HOSTS; host++)
+		cr_assert(passed_of(2, udp_frame(flow_to(client(FAMILY_V4, 1, host), 53))) == 2);
+	passes(outbound(udp_frame(flow_reversed(flow_to(client(FAMILY_V4, 1, 1), 53)))));
+	for (uint32_t i = 0; i < FLOOD_PACKETS; i++)
+		cr_assert(passes(udp_frame(flow_to(stranger(FAMILY_V4, i), i % PORT_COUNT))));
+	for (uint8_t host = 1; host <= (uint8_t)HOSTS; host++) {
+		struct flow served = flow_reversed(flow_to(client(FAMILY_V4, 1, host), 53));
+		struct flow asked =
+			flow_reversed(flow_to(client(FAMILY_V4, 2, host), 1024U + host));
+
+		expect_fate(answer_to_datagram(served), NOT_SPARED);
+		expect_fate(answer_to_datagram(asked), SPARED);
 	}
 }

@@ -303,8 +303,10 @@ Test(suggested, built_in_budgets_are_raised_to_fit)
 		add_burst(&records, orphan, 3000, 0);
 		add_burst(&records, icmp_frame(flow, 3), ESSENTIAL_PACKETS, 0);
 		capture_write(&plain, &records);
-		expect_number(refused_under("services: {}", plain.path, (struct prefixes){ 0 }),
-			      2000 + ESSENTIAL_PACKETS - 10000);
+		expect_number(
+			refused_under("services: {s: {match: icmp, limits: {l: {rate: 0 pps}}}}",
+				      plain.path, (struct prefixes){ 0 }),
+			ESSENTIAL_PACKETS - 10000);
 		expect_nothing_refused(plain.path, (struct prefixes){ 0 });
 	}
 }

@@ -57,6 +57,9 @@ test_replies_to_the_hosts_own_flows_pass() {
 	expect_got answered=5
 	from_server ask --port 7 --count 5 --tcp
 	expect_got answered=5
+	from_server ask --port 7 --from "$SERVER" --from-port 123
+	expect_got answered=1
+	succeeds ping -c 3 -i 0.01 -w "$PATIENCE_SECONDS" "$CLIENT"
 	# Fragmented answers, too.
 	from_server ask --port 7 --bytes 4000
 	expect_got answered=1
@@ -72,6 +75,17 @@ test_replies_to_the_hosts_own_flows_pass() {
 	expect_served 40000 datagrams=0
 }
 
+# The server is behind with its answers when the rule comes, so it speaks before its client is heard.
+variants test_a_client_older_than_weir_is_no_reply 4 6
+test_a_client_older_than_weir_is_no_reply() {
+	use_family "$1"
+	serve 53 --echo --work-us 100
+	start_flood 53 --rate 20000
+	expect_served 53 'datagrams>100'
+	up <<<'limits: {each: {per: source, rate: 100 pps}}'
+	expect_status 'reasons.each>1000'
+}
+
 variants test_connection_older_than_weir_goes_on 4 6
 test_connection_older_than_weir_goes_on() {
 	use_family "$1"
@@ -82,6 +96,26 @@ test_connection_older_than_weir_goes_on() {
 	echoes after
 	succeeds weir up
 	echoes reloaded
+}
+
+# As an NFS client's is.
+test_connection_older_than_weir_from_a_reserved_port_goes_on() {
+	local range=/proc/sys/net/ipv4/ip_local_port_range usual
+	usual=$(<"$range")
+	serve_on_client 7 --echo
+	echo 700 >/proc/sys/net/ipv4/ip_unprivileged_port_start
+	echo 700 701 >"$range"
+	exec 3<>"/dev/tcp/$CLIENT/7"
+	echo "$usual" >"$range"
+	up <<<"$REFUSE_EVERYTHING"
+	echoes after
+}
+
+test_a_tcp_servers_clients_are_no_replies() {
+	serve 80 --echo
+	up <<<'services: {rest: {match: tcp, limits: {all: {rate: 1M pps}}}}'
+	from_client ask --tcp --port 80 --count 5
+	expect_status 'services.rest.passed>19'
 }
 
 test_deny_holds_even_for_replies() {

@@ -160,6 +160,27 @@ hold_four_of_five() {
 	expect_served 53 datagrams=1
 }
 
+# Each of the sources has one datagram passed and the next held for a minute. Those are 36 MB, and
+# the agent has room for 33.
+test_past_its_memory_it_refuses() {
+	use_family 4
+	serve 53
+	serve 54
+	up <<-END
+		services:
+		  full: {match: udp/53, limits: {l: {per: source, rate: 1 packet/min, queue: 1m}}}
+		  light: {match: udp/54, limits: {l: {rate: 50 packets/s, queue: 1s}}}
+	END
+	start_agent
+	send 53 50000 --from "$CROWD" --sources 25000 --bytes 1440 --rate 10000
+	expect_status 'events.held>24000' 'events.overflowed>1000'
+	send 54 10
+	expect_served 54 datagrams=10
+	served_has 53
+	# A few sources lose their debts to others in the table.
+	expect "${got[datagrams]} < 25500"
+}
+
 variants test_sigterm_releases_what_is_held in-4 out-6
 test_sigterm_releases_what_is_held() {
 	hold_four_of_five "$1"

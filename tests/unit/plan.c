@@ -8,14 +8,15 @@ Test(plan, watches_what_leaves_only_when_a_rule_needs_it)
 	static const struct {
 		const char *yaml;
 		bool needs_egress;
-		bool tracks_replies;
+		unsigned reply_transports;
 	} cases[] = {
-		{ "deny: 198.18.0.0/15", false, false },
-		{ "services: {s: {match: [udp/53, tcp/1-65535, icmp]}}", false, false },
-		{ "services: {s: {match: any, direction: out}}", true, false },
-		{ "services: {s: {match: udp}}", true, true },
-		{ "services: {s: {match: any}}", true, true },
-		{ "limits: {l: {rate: 1 pps}}", true, true },
+		{ "deny: 198.18.0.0/15", false, 0 },
+		{ "services: {s: {match: [udp/53, tcp/0-65535]}}", false, 0 },
+		{ "services: {s: {match: [udp/53, icmp]}}", true, 1 << TRANSPORT_ICMP },
+		{ "services: {s: {match: any, direction: out}}", true, 0 },
+		{ "services: {s: {match: udp}}", true, 1 << TRANSPORT_UDP },
+		{ "services: {s: {match: any}}", true, ALL_TRANSPORTS },
+		{ "limits: {l: {rate: 1 pps}}", true, ALL_TRANSPORTS },
 	};
 
 	for_each_case(given, cases) {
@@ -23,7 +24,7 @@ Test(plan, watches_what_leaves_only_when_a_rule_needs_it)
 		AUTO_PLAN plan = plan_of(&rules, NULL);
 
 		expect_number(plan.needs_egress, given->needs_egress, "%s", given->yaml);
-		expect_number(plan.settings.tracks_replies, given->tracks_replies, "%s",
+		expect_number(plan.settings.reply_transports, given->reply_transports, "%s",
 			      given->yaml);
 	}
 }

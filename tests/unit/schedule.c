@@ -55,3 +55,25 @@ Test(schedule, orders_by_time_and_then_by_arrival)
 	expect_number(misplaced, 0);
 	expect_number(taken, added);
 }
+
+Test(schedule, that_is_kept_to_a_size_keeps_what_is_due_soon)
+{
+	enum { ROOM = 1000, SOON = 200, LATE_NS = 1000000 };
+	CLEANUP(schedule_free) struct schedule schedule = { 0 };
+	unsigned soon_taken = 0;
+	struct item *item;
+
+	for (unsigned i = 0; i < ROOM; i++)
+		add_item(&schedule, LATE_NS + i, i);
+	for (unsigned i = 0; i < 10 * SOON; i++) {
+		uint64_t due_ns = i % 10 ? LATE_NS + ROOM + i : i;
+
+		add_item(&schedule, due_ns, i);
+		item = schedule_take_late(&schedule);
+		cr_assert(item->due_ns >= due_ns);
+		free(item);
+	}
+	for (; (item = schedule_take(&schedule, LATE_NS - 1)); soon_taken++)
+		free(item);
+	expect_number(soon_taken, SOON);
+}

@@ -5,7 +5,6 @@
 #include "control/schedule.h"
 #include "datapath/agent_link.h"
 
-// Past this, the packet that is due next leaves early: the queue polices rather than loses.
 #define MAX_HELD_BYTES (32U << 20)
 
 enum { MAX_FRAME_BYTES = 65536 + 64, FRAMES_PER_WAKE = 64, NS_PER_US = 1000 };
@@ -30,15 +29,29 @@ static size_t memory_of(const struct held *held)
 	return sizeof(*held) + held->bytes + 2 * sizeof(struct appointment);
 }
 
+static void hand_back(struct holder *holder, struct held *held)
+{
+	holder_tap_release(holder->tap, held->frame, held->bytes, held->ticket);
+	holder->held_bytes -= memory_of(held);
+	free(held);
+}
+
 static void release_due(struct holder *holder, uint64_t now_ns)
 {
 	struct held *held;
 
-	while ((held = schedule_take(&holder->schedule,
-				     holder->held_bytes > MAX_HELD_BYTES ? UINT64_MAX : now_ns))) {
-		holder_tap_release(holder->tap, held->frame, held->bytes, held->ticket);
-		holder->held_bytes -= memory_of(held);
-		free(held);
+	while ((held = schedule_take(&holder->schedule, now_ns)))
+		hand_back(holder, held);
+}
+
+// Those with long to wait go, so that one full queue does not shut the others.
+static void refuse_excess(struct holder *holder)
+{
+	while (holder->held_bytes > MAX_HELD_BYTES) {
+		struct held *held = schedule_take_late(&holder->schedule);
+
+		held->ticket.interface_index |= TICKET_REFUSED;
+		hand_back(holder, held);
 	}
 }
 
@@ -57,6 +70,7 @@ static bool receive(struct holder *holder)
 		memcpy(held->frame, holder->frame, held->bytes);
 		holder->held_bytes += memory_of(held);
 		schedule_add(&holder->schedule, ticket.release_ns, held);
+		refuse_excess(holder);
 	}
 	return bytes >= 0;
 }

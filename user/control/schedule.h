@@ -24,5 +24,9 @@ uint64_t schedule_next_ns(const struct schedule *schedule);
 // Takes the earliest item if it is due by `now_ns`; otherwise returns null.
 void *schedule_take(struct schedule *schedule, uint64_t now_ns);
 
+// Takes a late item from a schedule that is not empty. Straight after schedule_add(), that is the
+// one added or one that is due after it.
+void *schedule_take_late(struct schedule *schedule);
+
 // Frees the items that still wait, too.
 void schedule_free(struct schedule *schedule);

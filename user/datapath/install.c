@@ -239,6 +239,7 @@ static int finish(const struct installation *job, const json_t *manifest)
 		     store_tidy(job->store, error);
 
 	adopt_connections(job);
+	tend_callers((struct state){ .folder = job->store->current });
 	return result ? fail(error, "the new rules run, but %s; run `weir reattach`", error->text)
 		      : 0;
 }

@@ -24,12 +24,16 @@ static struct bpf_map_info info_of(int map)
 	return info;
 }
 
+enum { HASH_BUCKET_BYTES = 16 };
+
 size_t map_value_memory(int map)
 {
 	struct bpf_map_info info = info_of(map);
 	size_t copies =
 		info.type == BPF_MAP_TYPE_PERCPU_ARRAY ? (size_t)libbpf_num_possible_cpus() : 1;
 
+	if (info.map_flags & BPF_F_NO_PREALLOC)
+		return (size_t)info.max_entries * HASH_BUCKET_BYTES;
 	return copies * info.max_entries *
 	       (info.type == BPF_MAP_TYPE_RINGBUF ? 1 : info.value_size);
 }

@@ -10,7 +10,7 @@ struct record;
 // Maps all of an array's values into memory.
 int mapping_open(struct mapping *mapping, int map, bool writable, struct error *error);
 
-// The bytes of kernel memory that a map's values take.
+// The bytes of kernel memory that a map's values take, or those that one which grows starts with.
 size_t map_value_memory(int map);
 uint32_t map_id(int map);
 uint32_t map_entries(int map);

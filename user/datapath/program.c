@@ -10,6 +10,8 @@
 #include "datapath/skeleton.h"
 #include "datapath/store.h"
 #include "datapath/trust.h"
+#include "weir/callers.h"
+#include "weir/connections.h"
 
 struct state_map {
 	const char *name;
@@ -18,13 +20,14 @@ struct state_map {
 };
 
 struct state_maps {
-	struct state_map of[29];
+	struct state_map of[34];
 };
 
 // Each is shared with the generation before, unless its size has changed.
 static struct state_maps state_maps_of(const struct plan *plan)
 {
 	const struct settings *uses = &plan->settings;
+	bool has_callers = uses->reply_transports & TRANSPORTS_WITH_CALLERS;
 
 	return (struct state_maps){ {
 		{ "buckets", 3, plan->bucket_sets },
@@ -35,12 +38,17 @@ static struct state_maps state_maps_of(const struct plan *plan)
 			  : 0 },
 		{ "warmths", 3, uses->limit_features & FEATURE_WARM_UP ? RECORD_SETS : 0 },
 		{ "flows", 3, uses->tracks_replies ? FLOW_SETS : 0 },
+		{ "callers", 4, has_callers ? CALLER_ROWS : 0 },
+		{ "local_ports", 4, has_callers ? LOCAL_PORT_ROWS : 0 },
 		{ "bans", 3, uses->has_bans ? RECORD_SETS : 0 },
 		{ "offenders", 3, uses->has_bans ? RECORD_SETS : 0 },
 		{ "handshakes", 3, uses->follows_handshakes ? RECORD_SETS : 0 },
 		{ "connection_tags", 3, uses->connection_sets },
 		{ "connections", 3, uses->connection_sets * CONNECTION_SET_SLOTS },
 		{ "seat_sets", 3, uses->connection_sets * CONN_COUNT_SETS_PER_CONNECTION_SET },
+		{ "grown_connections", 4, most_grown_sets(uses->connection_sets) },
+		{ "grown_counts", 4, 2 * most_grown_sets(uses->connection_sets) },
+		{ "growth", 4, uses->connection_sets },
 		{ "diversions", 3, uses->has_diverts ? RECORD_SETS : 0 },
 		{ "queued_syns", 3, uses->has_queues ? RECORD_SETS : 0 },
 		{ "tickets", 3, uses->has_queues ? 2 * TICKETS_EACH_WAY : 0 },

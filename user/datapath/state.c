@@ -1,5 +1,6 @@
 #include "datapath/state.h"
 
+#include <bpf/bpf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -27,6 +28,28 @@ int state_map(struct state state, const char *name, bool writable, struct mappin
 	return map < 0 ? -1 : mapping_open(mapping, map, writable, error);
 }
 
+static void count_by_service(const __u64 *tags, const struct connection *connections, size_t slots,
+			     uint32_t *counts)
+{
+	for (size_t i = 0; i < slots; i++)
+		if (connection_tag_is_taken(tags[i]))
+			counts[connections[i].service_id]++;
+}
+
+// Layout 3 has no such table.
+static void count_grown_by_service(struct state state, uint32_t *counts)
+{
+	AUTO_CLOSE int map = state_open(state, "grown_connections", &(struct error){ 0 });
+	struct grown_connections set;
+	uint32_t index;
+
+	for (const uint32_t *last = NULL; map >= 0 && bpf_map_get_next_key(map, last, &index) == 0;
+	     last = &index)
+		if (bpf_map_lookup_elem(map, &index, &set) == 0)
+			count_by_service(set.tags.tag, set.connection, CONNECTION_SET_SLOTS,
+					 counts);
+}
+
 json_t *state_count_connections(struct state state, const json_t *identities, struct error *error)
 {
 	CLEANUP(mapping_close) struct mapping tags = { 0 };
@@ -38,9 +61,9 @@ json_t *state_count_connections(struct state state, const json_t *identities, st
 	if (state_map(state, "connection_tags", false, &tags, error) ||
 	    state_map(state, "connections", false, &connections, error))
 		return NULL;
-	for (size_t i = 0; i < connections.bytes / sizeof(struct connection); i++)
-		if (((const __u64 *)tags.data)[i] & 1)
-			counts[((const struct connection *)connections.data)[i].service_id]++;
+	count_by_service(tags.data, connections.data, connections.bytes / sizeof(struct connection),
+			 counts);
+	count_grown_by_service(state, counts);
 
 	json_t *by_name = identities_of_services(identities);
 

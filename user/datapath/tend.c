@@ -3,6 +3,12 @@
 #include <bpf/bpf.h>
 #include <linux/if_ether.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "weir/callers.h"
+
+// Long enough for a server to answer what it had received, and for a flood's sources to come again.
+enum { CALLERS_WAIT_US = 100000 };
 
 void tend_sweep(int program)
 {
@@ -64,4 +70,17 @@ void tend_adopt(int program, const struct plan *plan, const struct interface *in
 		if (skb.ifindex)
 			bpf_prog_test_run_opts(program, &run);
 	}
+}
+
+void tend_callers(struct state state)
+{
+	AUTO_CLOSE int map = state_open(state, "callers", &(struct error){ 0 });
+	uint32_t row = CALLERS_BELIEVED_ROW;
+	uint64_t since_ns, always_ns = 1;
+
+	if (map < 0 || bpf_map_lookup_elem(map, &row, &since_ns) ||
+	    (since_ns && since_ns <= monotonic_ns()))
+		return;
+	usleep(CALLERS_WAIT_US);
+	bpf_map_update_elem(map, &row, &always_ns, BPF_ANY);
 }

@@ -1,8 +1,9 @@
-// Brings the table of connections in line with the kernel's sockets. Both must run in the network
-// namespace that weir protects.
+// Brings the tables of connections and callers in line with what began before them, or ended
+// unseen. The first two must run in the network namespace that weir protects.
 #pragma once
 
 #include "datapath/netlink.h"
+#include "datapath/state.h"
 
 // Forgets the connections that have ended unseen.
 void tend_sweep(int program);
@@ -10,3 +11,7 @@ void tend_sweep(int program);
 // Counts the connections that were open before their limit was, if they run over `interfaces`.
 void tend_adopt(int program, const struct plan *plan, const struct interface *interfaces,
 		size_t interface_count);
+
+// For when the hooks are attached. If the table of callers is new, it waits a moment for that to
+// fill, and then has the programs believe it.
+void tend_callers(struct state state);

@@ -95,6 +95,16 @@ static void box_free(struct box *box)
 		free(box->intervals[dimension].items);
 }
 
+// For a broad match.
+static void box_add_portless(struct box *box, const struct match *match)
+{
+	for (uint32_t transport = TRANSPORT_TCP; transport <= TRANSPORT_UDP; transport++)
+		if (match->first_target <= target_of(transport, 0) &&
+		    target_of(transport, 0) <= match->last_target)
+			box_add_numbers(box, DIMENSION_TARGET, TARGET_PORTLESS + transport,
+					TARGET_PORTLESS + transport);
+}
+
 static void add_box(struct classifier *classifier, const struct service *service, uint32_t index,
 		    bool broad)
 {
@@ -111,10 +121,14 @@ static void add_box(struct classifier *classifier, const struct service *service
 			box_add_numbers(box, DIMENSION_FAMILY, family, family);
 	vector_for_each(range, &service->from_ports)
 		box_add_numbers(box, DIMENSION_SOURCE_PORT, range->first, range->last);
-	vector_for_each(match, &service->matches)
-		if (families && match->broad == broad && match->first_target <= last_target)
-			box_add_numbers(box, DIMENSION_TARGET, match->first_target,
-					MIN(match->last_target, last_target));
+	vector_for_each(match, &service->matches) {
+		if (!families || match->broad != broad || match->first_target > last_target)
+			continue;
+		box_add_numbers(box, DIMENSION_TARGET, match->first_target,
+				MIN(match->last_target, last_target));
+		if (broad && !service->from_ports.count)
+			box_add_portless(box, match);
+	}
 	// Without an interval, a box of no packets would be a box of all.
 	if (!box->intervals[DIMENSION_TARGET].count)
 		box_free(&classifier->boxes.items[--classifier->boxes.count]);

@@ -11,17 +11,28 @@ static void plan_open_diversions(struct open_diversions open, struct settings *s
 	settings->has_diverts |= open.mirrored || (open.any && settings->has_conntrack);
 }
 
+static uint8_t transports_of(const struct match *match)
+{
+	uint8_t transports = 0;
+
+	for (enum transport transport = 0; transport <= TRANSPORT_OTHER; transport++)
+		if (match->first_target <= target_of(transport, 0) &&
+		    target_of(transport, 0) <= match->last_target)
+			transports |= (uint8_t)(1 << transport);
+	return transports;
+}
+
 // Replies are spared only by broad rules, so only those call for remembering what leaves.
 static void plan_hooks(const struct rules *rules, struct plan *plan)
 {
-	plan->settings.tracks_replies = rules->limits.count > 0;
+	plan->settings.reply_transports = rules->limits.count ? ALL_TRANSPORTS : 0;
 	vector_for_each(service, &rules->services) {
 		plan->needs_egress |= service->direction == DIRECTION_OUT;
 		vector_for_each(match, &service->matches)
-			plan->settings.tracks_replies |= service->direction == DIRECTION_IN &&
-							 match->broad &&
-							 match->first_target < TARGET_ICMP;
+			if (service->direction == DIRECTION_IN && match->broad)
+				plan->settings.reply_transports |= transports_of(match);
 	}
+	plan->settings.tracks_replies = plan->settings.reply_transports;
 	plan->needs_egress |= plan->settings.tracks_replies || plan->settings.has_conntrack ||
 			      plan->settings.has_outbound_diverts;
 	plan->needs_ingress = plan->settings.has_conntrack || plan->settings.has_queues ||

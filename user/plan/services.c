@@ -284,15 +284,17 @@ static void add_builtin_service(struct layout *layout, enum builtin_service serv
 {
 	static const struct service no_rule;
 	const struct rules *rules = layout->rules;
-	struct limit budget =
-		budget_limit(budget_names[service],
-			     service == SERVICE_STRAY ? rules->stray_rate : rules->essential_rate);
+	bool is_stray = service == SERVICE_STRAY;
+	bool is_set = is_stray ? rules->sets_stray : rules->sets_essential;
+	struct limit budget = budget_limit(budget_names[service],
+					   is_stray ? rules->stray_rate : rules->essential_rate);
 	struct draft draft = { .rule = &no_rule, .label.budget = budget.name };
 
+	// One that the rules do not set refuses nothing; sparing_charge() alone draws on it.
 	if (budget.name)
-		add_member(layout, &draft.members, "budgets", "/", &budget, false);
-	add_service(layout, &draft,
-		    service == SERVICE_UNMATCHED || service == SERVICE_STRAY ? top : NULL);
+		add_member(layout, &draft.members, "budgets", "/", &budget, false)
+			->compiled.exempt_traits |= is_set ? 0 : TRAIT_ALWAYS;
+	add_service(layout, &draft, service == SERVICE_UNMATCHED || is_stray ? top : NULL);
 }
 
 static uint32_t add_answer_budget(struct layout *layout, const char *path)
@@ -304,7 +306,7 @@ static uint32_t add_answer_budget(struct layout *layout, const char *path)
 	return plan_add_limit(layout->plan, &compiled);
 }
 
-// Room for twice the largest count, since a set that fills cannot evict.
+// Room for twice the largest count, so that the table seldom has to grow.
 static void size_connection_table(const struct rules *rules, struct plan *plan)
 {
 	uint64_t slots = (uint64_t)(2 * rules->system.thresholds[SIGNAL_CONCURRENT]);

@@ -178,6 +178,8 @@ int rules_read(struct rules *rules, struct error *error)
 	if (!node_is_empty(rules->document) &&
 	    read_section(&reader, rules->document, "a rules file", top_keys, rules))
 		return -1;
+	rules->sets_stray = node_get(rules->document, "stray");
+	rules->sets_essential = node_get(rules->document, "essential");
 
 	if (rules->system.node && !has_inbound_service(rules))
 		return fail_at(error, &rules->system.node->place,

@@ -197,6 +197,8 @@ struct rules {
 	} services;
 	struct rate stray_rate;
 	struct rate essential_rate;
+	bool sets_stray;
+	bool sets_essential;
 	struct rate answer_rate;
 	struct system_rule system;
 	struct fleet_rule fleet;

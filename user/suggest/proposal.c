@@ -45,8 +45,6 @@ static void raise_budgets(json_t *proposal, const struct meter *budgets, double 
 	if (rules_parse_text(&defaults, "defaults", "services: {}", &ignored) ||
 	    rules_read(&defaults, &ignored))
 		abort();
-	raise_budget(proposal, "stray", defaults.stray_rate, headroom, &budgets[SERVICE_STRAY], 1,
-		     "later fragments and malformed packets");
 	raise_budget(proposal, "essential", defaults.essential_rate, headroom,
 		     &budgets[SERVICE_STRAY + 1], BUILTIN_SERVICE_COUNT - SERVICE_STRAY - 1,
 		     "ICMP errors, neighbour discovery and the like");
