@@ -6,7 +6,9 @@
 #include "conntrack/connections.h"
 #include "limits/bans.h"
 #include "limits/commit.h"
+#include "limits/grants.h"
 #include "limits/queue.h"
+#include "limits/strain.h"
 
 // What shuts a packet out whatever its limits say.
 static __always_inline void police_bans_and_switch(struct workspace *work,
@@ -50,6 +52,39 @@ static __always_inline void police_note_refusal(struct workspace *work, enum dir
 	if (direction == DIRECTION_IN && unlikely(limit->contest) && settings.trust_sets &&
 	    defend_note_refusal(work, limit) && !is_dry_run)
 		verdict->is_challenged = true;
+}
+
+// For an inbound packet that an enforced limit has refused, which may be because others forge its
+// address. Returns the limit that refuses it in the end.
+static __always_inline const struct limit_plan *
+police_reconsider(const struct frame *frame, struct workspace *work,
+		  const struct service_plan *service, const struct limit_plan *refusing)
+{
+	if (!settings.proof_uses || work->packet.transport != TRANSPORT_TCP)
+		return refusing;
+
+	__u32 use = limit_proof_use(refusing) & service->proof_uses;
+
+	if (use == PROOF_FOR_GRANTS && ration_is_left(&work->rations[RATIONED_LOAN], &work->clock))
+		return limit_at(grants_reconsider(work, refusing->refused_counter,
+						  service->enforced.count) -
+				1ULL);
+	if (use == PROOF_FOR_RESERVE &&
+	    ration_is_left(&work->rations[RATIONED_STRAIN], &work->clock))
+		IN_HOOK(frame, strain_note, work, refusing);
+	return refusing;
+}
+
+// What comes before the limits that keep a source's proven TCP from what is forged in its name.
+static __always_inline void police_proofs(const struct frame *frame, struct workspace *work,
+					  const struct service_plan *service)
+{
+	if (challenge_may_be_answered_by(&work->packet, &work->clock) &&
+	    ration_is_left(&work->rations[RATIONED_RESET], &work->clock) &&
+	    challenged_note_reset(work))
+		return;
+	if (settings.proof_uses & service->proof_uses & PROOF_FOR_RESERVE)
+		strain_police(frame, work, &service->enforced);
 }
 
 // For a packet that fits the enforced limits, before they are charged.
@@ -104,8 +139,10 @@ static __always_inline void police_limits(const struct frame *frame, struct work
 
 	if (!refusing) {
 		refusing = group_check(frame, work, first_limit, group_pending_bytes(group));
-		if (refusing && settings.trust_sets)
-			cutoff_note_refusal(work, refusing);
+		if (refusing)
+			group_note_refusal(work, refusing);
+		if (refusing && direction == DIRECTION_IN && !is_dry_run)
+			refusing = police_reconsider(frame, work, service, refusing);
 	}
 	if (!refusing && !is_dry_run && police_sheds(work, service))
 		return;
@@ -119,6 +156,10 @@ static __always_inline void police_limits(const struct frame *frame, struct work
 		return;
 	if (defends(group, direction))
 		defend_note_admission(work);
+	if (direction == DIRECTION_IN && !is_dry_run && settings.has_open_flows &&
+	    packet_opens_connection(&work->packet) &&
+	    (group->has_budget || (service->proof_uses & PROOF_FOR_RESERVE)))
+		open_flows_note_syn(&work->packet);
 }
 
 static __always_inline __u32 first_counter_of(const struct service_plan *service)
@@ -153,6 +194,9 @@ static __always_inline bool police_preliminaries(const struct frame *frame, stru
 	if (unlikely(service->breaker_counter) && is_under_agent(packet) &&
 	    !verdict->refused_counter)
 		breakers_consult(packet, &work->clock, service, verdict, false);
+	if (settings.proof_uses && service->proof_uses && packet->transport == TRANSPORT_TCP &&
+	    !verdict->refused_counter)
+		police_proofs(frame, work, service);
 	return !verdict->refused_counter;
 }
 

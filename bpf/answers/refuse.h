@@ -84,7 +84,7 @@ static __always_inline enum action refuse(const struct frame *frame, struct work
 
 	if (direction == DIRECTION_IN && unlikely(work->verdict.is_challenged) &&
 	    settings.challenges && may_be_answered(frame, packet))
-		return challenge(frame, packet, &work->clock) ? ACTION_SEND_BACK : ACTION_DROP;
+		return challenge(frame, work) ? ACTION_SEND_BACK : ACTION_DROP;
 	if (direction == DIRECTION_OUT && work->verdict.refused_counter == COUNTER_REPEATED)
 		return ACTION_SWALLOW;
 

@@ -1,11 +1,13 @@
 // Follows a TCP connection from its handshake to its end: a completed handshake is a proof for the
-// limits that ban, and puts the connection in the counts of the `concurrent` ones.
+// limits that ban, uses a grant of those that lend them, and puts the connection in the counts of
+// the `concurrent` ones.
 #pragma once
 
 #include "answers/divert.h"
 #include "conntrack/connections.h"
 #include "conntrack/sides.h"
 #include "limits/bans.h"
+#include "limits/grants.h"
 
 // The kernel gives up on a handshake after 63 seconds.
 #define HANDSHAKE_LIFETIME_NS (64 * NS_PER_SECOND)
@@ -96,7 +98,48 @@ VERIFIED_ONCE __u32 ct_open(struct __sk_buff *skb, struct side *side,
 					     : connections_add(side->tag, &side->opening);
 }
 
-static __always_inline void ct_note_syn(const struct side *side, const struct service_plan *service)
+static __always_inline bool service_lends(const struct service_plan *service)
+{
+	return settings.proof_uses & service->proof_uses & PROOF_FOR_GRANTS;
+}
+
+// For a SYN that has been admitted. Returns whether its handshake now holds grants. One that reuses
+// the ports of a connection in the table holds none, since it would complete unseen.
+VERIFIED_ONCE int ct_add_grants(struct side *side, const struct service_plan *service)
+{
+	if (!side || !service || !service_lends(service) || (side->packet.traits & TRAIT_ALLOWED) ||
+	    (settings.connection_sets && connections_search(side->tag, side->tag) != NO_CONNECTION))
+		return false;
+	for (__u32 i = 0; i < settings.largest_group && i < service->enforced.count; i++) {
+		const struct limit_plan *limit = limit_at(service->enforced.first + i);
+		__u64 tag = grants_tag(limit, &side->packet);
+
+		if (tag)
+			grants_add(tag,
+				   grants_worth_keeping(limit, &side->packet, &side->clock,
+							&side->charge),
+				   &side->clock);
+	}
+	return true;
+}
+
+// Returns the counter of a limit that has lent the handshake's grant to another, or 0.
+VERIFIED_ONCE __u32 ct_use_grants(const struct side *side, const struct service_plan *service,
+				  struct handshake *handshake)
+{
+	if (!side || !service || !handshake || !handshake->holds_grants || !service_lends(service))
+		return 0;
+	for (__u32 i = 0; i < settings.largest_group && i < service->enforced.count; i++) {
+		const struct limit_plan *limit = limit_at(service->enforced.first + i);
+
+		if (limit && !grants_use(limit, &side->packet, handshake->granted_s, &side->clock))
+			return limit->refused_counter;
+	}
+	handshake->holds_grants = false;
+	return 0;
+}
+
+static __always_inline void ct_note_syn(struct side *side, const struct service_plan *service)
 {
 	const struct packet *packet = &side->packet;
 	struct record *record = ct_find_handshake(side);
@@ -106,17 +149,28 @@ static __always_inline void ct_note_syn(const struct side *side, const struct se
 				      MAX_DATAGRAM_BYTES) {
 			record->handshake.expected_ack = packet->sequence + 1;
 			record->handshake.answered = true;
+			// Under Fast Open the server is at work already.
+			if (packet->acknowledgement - record->handshake.initiator_sequence > 1)
+				ct_use_grants(side, service, &record->handshake);
 		}
 		return;
 	}
-	if (record && record->handshake.initiator_sequence == packet->sequence)
-		return;
-	record = records_take(&handshakes, side->tag, OWNER_NONE, HANDSHAKE_LIFETIME_NS,
-			      &side->clock);
+
+	bool is_repeat = record && record->handshake.initiator_sequence == packet->sequence;
+
+	if (!is_repeat)
+		record = records_take(&handshakes, side->tag, OWNER_NONE, 0, &side->clock);
 	if (!record)
 		return;
+	record->lapses_ns = side->clock.coarse_ns + HANDSHAKE_LIFETIME_NS;
 	record->handshake.initiator_sequence = packet->sequence;
-	if (!service->shuts_out || !settings.has_bans || (packet->traits & TRAIT_ALLOWED))
+	// The limits have charged a repeat too.
+	record->handshake.granted_s = side->clock.coarse_s;
+	record->handshake.holds_grants = service_lends(service) && ct_add_grants(side, service);
+	// A source that is let in by a challenge has not itself used up its allowance.
+	if (is_repeat || !service->shuts_out || !settings.has_bans ||
+	    (packet->traits & TRAIT_ALLOWED) ||
+	    (settings.proof_uses && service->proof_uses && challenged_got_in(packet, &side->clock)))
 		return;
 	for (__u32 i = 0; i < MAX_PACKET_LIMITS && i < limit_count_of(service); i++) {
 		const struct limit_plan *limit = limit_at(service->enforced.first + i);
@@ -173,6 +227,21 @@ VERIFIED_ONCE enum beginning ct_ask_kernel(struct __sk_buff *skb, const struct s
 								     : BEGINNING_NONE;
 }
 
+// For an ACK that is not the one that weir expects. A grant that goes unused is lent again, so it
+// is kept only where the kernel shows that no connection has come of it.
+VERIFIED_ONCE int ct_may_have_completed(struct __sk_buff *skb, const struct side *side,
+					bool is_answered)
+{
+	if (!(settings.proof_uses & PROOF_FOR_GRANTS) || !side)
+		return false;
+
+	__u32 state = sockets_state_of(skb, &side->packet, side->direction);
+
+	if (state == BPF_TCP_NEW_SYN_RECV || state == SOCKET_STATE_NONE)
+		return !is_answered;
+	return state != BPF_TCP_LISTEN;
+}
+
 // For a packet of no known connection.
 static __always_inline enum beginning ct_find_beginning(struct __sk_buff *skb, struct side *side,
 							const struct service_plan *service)
@@ -184,7 +253,15 @@ static __always_inline enum beginning ct_find_beginning(struct __sk_buff *skb, s
 
 	if (!record)
 		return service->connlimit_hash ? ct_ask_kernel(skb, side, NULL) : BEGINNING_NONE;
-	if (!handshake_is_completed_by(&record->handshake, &side->packet))
+
+	bool is_completed = handshake_is_completed_by(&record->handshake, &side->packet);
+
+	if (record->handshake.holds_grants &&
+	    (is_completed || ct_may_have_completed(skb, side, record->handshake.answered)))
+		side->verdict.refused_counter = ct_use_grants(side, service, &record->handshake);
+	if (side->verdict.refused_counter)
+		return BEGINNING_NONE;
+	if (!is_completed)
 		return ct_ask_kernel(skb, side, &record->handshake);
 	side->verified = record->handshake.answered;
 	ct_prove(side, service, &record->handshake);
@@ -232,6 +309,17 @@ VERIFIED_ONCE int ct_note_end(struct __sk_buff *skb, const struct side *side, __
 	return 0;
 }
 
+// A server that turns a SYN down has heard it out, so its grant is not lent again.
+static __always_inline void ct_note_rejection(const struct side *side,
+					      const struct service_plan *service)
+{
+	struct record *record = service_lends(service) ? ct_find_handshake(side) : NULL;
+
+	if (record && !record->handshake.answered &&
+	    side->packet.acknowledgement == record->handshake.initiator_sequence + 1)
+		ct_use_grants(side, service, &record->handshake);
+}
+
 // Finds the packet's connection, and counts it afresh if it was counted under other limits.
 static __always_inline __u32 ct_find(struct __sk_buff *skb, struct side *side,
 				     const struct service_plan *service)
@@ -258,6 +346,8 @@ VERIFIED_ONCE int ct_follow(struct __sk_buff *skb, struct side *side,
 		ct_note_syn(side, service);
 		return 0;
 	}
+	if (!side->from_initiator && (side->packet.tcp_bits & TCP_BIT_RST))
+		ct_note_rejection(side, service);
 
 	__u32 index = ct_find(skb, side, service);
 

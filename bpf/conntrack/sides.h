@@ -22,6 +22,7 @@ struct side {
 	bool verified;
 	bool has_socket;
 	struct connection opening; // here for want of room on the stack
+	struct charge charge;	   // and so is this
 };
 
 struct sides {

@@ -8,6 +8,7 @@
 #include "weir/floods.h"
 #include "weir/journal.h"
 #include "weir/plan.h"
+#include "weir/proof.h"
 #include "weir/records.h"
 #include "weir/tree.h"
 

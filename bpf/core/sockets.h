@@ -86,16 +86,12 @@ static __always_inline __u32 sockets_state_of(void *context, const struct packet
 	return sockets_view(context, packet->field[FIELD_FAMILY], &remote, &local).state;
 }
 
-static __always_inline int sockets_ask_frame(const struct frame *frame, const struct packet *packet,
-					     enum direction direction)
+// sockets_state_of(), for a caller that is verified on many paths.
+VERIFIED_ONCE int sockets_ask_tc(struct __sk_buff *skb, const struct packet *packet,
+				 enum direction direction)
 {
-	return packet ? (int)sockets_state_of(frame->context, packet, direction)
-		      : SOCKET_STATE_NONE;
+	return packet ? (int)sockets_state_of(skb, packet, direction) : SOCKET_STATE_NONE;
 }
-
-// sockets_state_of(), for callers that are verified on many paths.
-FOR_EACH_HOOK(sockets_ask, (const struct packet *packet, enum direction direction),
-	      (packet, direction))
 
 static __always_inline bool socket_state_is_connection(__s64 state)
 {

@@ -4,6 +4,12 @@
 #include "core/counters.h"
 #include "core/maps.h"
 
+// What a TCP packet belongs to. One that is opening is a SYN, or one of the first to follow it.
+enum flow_state { FLOW_UNASKED, FLOW_STRAY, FLOW_OPENING, FLOW_OPEN };
+
+// A budget's challenge is for any SYN from the port. The others are in floods/challenged.h.
+enum challenge_form { CHALLENGE_FOR_PORT, CHALLENGE_FOR_RESET, CHALLENGE_FOR_SILENCE };
+
 struct verdict {
 	__u64 wait_ns; // until its slot in a queue
 	__u32 service;
@@ -15,8 +21,11 @@ struct verdict {
 	bool is_queued;	     // a queue has given it a slot
 	bool is_prepaid;     // a byte limit has charged it for the rest of its datagram
 	bool is_challenged;
-	bool awaits_probe; // a half-open breaker lets it through if nothing else refuses it
-	__u8 offered_row;  // 1 + the row in which system protection counts it as new work, or 0
+	bool awaits_probe;   // a half-open breaker lets it through if nothing else refuses it
+	__u8 offered_row;    // 1 + the row in which system protection counts it as new work, or 0
+	bool has_half_proof; // it is a SYN on the one try that its reset has earned
+	__u8 challenge_form;
+	__u8 flow_state;
 };
 
 // What the hook is to do with the frame.

@@ -5,6 +5,7 @@
 
 #include "core/charge.h"
 #include "core/clock.h"
+#include "core/ration.h"
 #include "core/verdict.h"
 
 // Where the packet's source stands with the budgets of one group of limits.
@@ -78,6 +79,7 @@ struct workspace {
 	__u32 first_limit_index;  // of the group that the charges are pending with
 	struct cutoff cutoffs[2]; // by is_dry_run
 	struct pending pending[MAX_PACKET_LIMITS];
+	struct ration rations[RATION_COUNT];
 };
 
 // Each hook has its own, and runs with soft interrupts off, so nothing else on its CPU writes to

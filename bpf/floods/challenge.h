@@ -73,48 +73,71 @@ static __always_inline __u32 cookie_of(const struct packet *packet, __u64 epoch)
 	return ((__u32)siphash(field[FIELD_SOURCE_HIGH], rest) & ~1U) | (epoch & 1);
 }
 
-VERIFIED_ONCE int cookie_is_echoed_by(const struct packet *packet, __u64 epoch)
+// What a SYN adds to a cookie that is for it alone.
+static __always_inline __u32 cookie_part_of(__u32 syn_sequence)
 {
-	return settings.challenges && packet &&
-	       packet->sequence == cookie_of(packet, epoch - ((epoch ^ packet->sequence) & 1));
+	return syn_sequence & ~1U;
+}
+
+// The cookie that the reset would have to echo.
+VERIFIED_ONCE __u32 cookie_echoed_by(const struct packet *packet, __u64 epoch)
+{
+	return settings.challenges && packet
+		       ? cookie_of(packet, epoch - ((epoch ^ packet->sequence) & 1))
+		       : 0;
+}
+
+static __always_inline bool challenge_may_be_answered_by(const struct packet *packet,
+							 const struct clock *clock)
+{
+	return unlikely(packet->tcp_bits & TCP_BIT_RST) && settings.challenges &&
+	       cookie_epoch(clock) < READ_ONCE(cookies_lapse_by_epoch);
 }
 
 static __always_inline bool challenge_is_answered_by(const struct packet *packet,
 						     const struct clock *clock)
 {
-	return unlikely(packet->tcp_bits & TCP_BIT_RST) && settings.challenges &&
-	       cookie_epoch(clock) < READ_ONCE(cookies_lapse_by_epoch) &&
-	       cookie_is_echoed_by(packet, cookie_epoch(clock));
+	return challenge_may_be_answered_by(packet, clock) &&
+	       packet->sequence == cookie_echoed_by(packet, cookie_epoch(clock));
+}
+
+static __always_inline __u32 challenge_number(const struct workspace *work, __u64 epoch)
+{
+	const struct packet *packet = &work->packet;
+	__u32 cookie = cookie_of(packet, epoch);
+
+	if (!settings.proof_uses || likely(work->verdict.challenge_form == CHALLENGE_FOR_PORT))
+		return cookie;
+	return work->verdict.challenge_form == CHALLENGE_FOR_RESET
+		       ? cookie + cookie_part_of(packet->sequence)
+		       : packet->sequence + 1;
 }
 
 // Returns whether the frame is now the challenge, which is as small as a TCP segment can be.
 static __always_inline bool challenge_in_frame(const struct frame *frame,
-					       const struct packet *packet,
-					       const struct clock *clock)
+					       const struct workspace *work)
 {
-	__u64 epoch = cookie_epoch(clock);
+	__u64 epoch = cookie_epoch(&work->clock);
 
 	if (unlikely(READ_ONCE(cookies_lapse_by_epoch) < epoch + 2))
 		cookies_lapse_by_epoch = epoch + 2;
 	count(COUNTER_CHALLENGED, 1, 0);
 	// With SYN set, a Linux NAT would take the sequence number for the server's. It is 0
 	// because conntrack lets by a reset whose acknowledgement field, which is 0, equals it.
-	return reply_tcp(frame, packet,
-			 (struct segment){ TCP_BIT_ACK, 0, cookie_of(packet, epoch) });
+	return reply_tcp(frame, &work->packet,
+			 (struct segment){ TCP_BIT_ACK, 0, challenge_number(work, epoch) });
 }
 
-VERIFIED_ONCE int challenge_at_tc(struct __sk_buff *skb, const struct packet *packet,
-				  const struct clock *clock)
+VERIFIED_ONCE int challenge_at_tc(struct __sk_buff *skb, const struct workspace *work)
 {
 	struct frame frame = { .context = skb, .hook = HOOK_TC };
 
-	return settings.challenges && packet && clock && challenge_in_frame(&frame, packet, clock);
+	return settings.challenges && work && challenge_in_frame(&frame, work);
 }
 
 // At tc a reply is drafted on the stack, which a function of its own keeps apart from the limits'.
-static __always_inline bool challenge(const struct frame *frame, const struct packet *packet,
-				      const struct clock *clock)
+static __always_inline bool challenge(const struct frame *frame, const struct workspace *work)
 {
-	return frame->hook == HOOK_XDP ? challenge_in_frame(frame, packet, clock)
-				       : challenge_at_tc(frame->context, packet, clock);
+	return frame->hook == HOOK_XDP ? challenge_in_frame(frame, work)
+				       : challenge_at_tc(frame->context, work);
 }

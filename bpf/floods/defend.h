@@ -2,6 +2,7 @@
 // sources does not crowd out real clients.
 #pragma once
 
+#include "conntrack/open_flows.h"
 #include "floods/challenge.h"
 #include "floods/cutoff.h"
 
@@ -20,8 +21,7 @@ static __always_inline __u64 answered_challenge_hash(const struct workspace *wor
 }
 
 // The kernel has it, so its source has finished a handshake.
-static __always_inline bool is_of_open_connection(const struct frame *frame,
-						  const struct workspace *work)
+static __always_inline bool is_of_open_connection(const struct frame *frame, struct workspace *work)
 {
 	const struct packet *packet = &work->packet;
 
@@ -31,10 +31,8 @@ static __always_inline bool is_of_open_connection(const struct frame *frame,
 				simulated_handshake_hash(&work->rank, packet->sequence),
 				&work->clock);
 
-	__u32 state = sockets_state_of(frame->context, packet, DIRECTION_IN);
-
-	return socket_state_is_connection(state) && state != BPF_TCP_NEW_SYN_RECV &&
-	       state != BPF_TCP_SYN_RECV;
+	return IN_HOOK(frame, open_flows_find, work, DIRECTION_IN, work->rank.is_dry_run) ==
+	       FLOW_OPEN;
 }
 
 // Makes the source known if the packet is of an open connection, and returns whether it is.

@@ -5,11 +5,9 @@
 // has completed enough of them, and left none incomplete.
 #pragma once
 
-#include "core/frame.h"
-#include "core/records.h"
-#include "core/sockets.h"
-#include "core/workspace.h"
+#include "conntrack/open_flows.h"
 #include "limits/keys.h"
+#include "limits/struck.h"
 
 // More incomplete handshakes than can be made up within a period.
 #define NEVER_PROVEN 0x40000000
@@ -122,6 +120,10 @@ VERIFIED_ONCE int bans_note_grant(const struct limit_plan *limit, const struct p
 
 	if (!record)
 		return false;
+	// What was refused and has now been granted was only early.
+	if (record->offender.strikes - 1 < limit->ban.after - 1 &&
+	    struck_before(limit, packet, false))
+		__sync_fetch_and_sub(&record->offender.strikes, 1);
 	// Once a ban is due, it waits only for the handshakes already under way. A source that
 	// never pauses would otherwise always have one.
 	if (record->offender.strikes >= limit->ban.after &&
@@ -146,9 +148,10 @@ VERIFIED_ONCE int bans_note_handshake(const struct limit_plan *limit, const stru
 	return 0;
 }
 
-// Returns the strikes within the current period, with this one.
+// Returns the strikes within the current period, with any that the packet is.
 static __always_inline __u32 offender_strike(const struct limit_plan *limit,
-					     struct offender *offender, const struct clock *clock)
+					     const struct packet *packet, struct offender *offender,
+					     const struct clock *clock)
 {
 	__u32 slack_age_ms = clock->coarse_ms + CLOCK_SLACK_MS - offender->first_strike_ms;
 
@@ -159,21 +162,22 @@ static __always_inline __u32 offender_strike(const struct limit_plan *limit,
 		offender->first_strike_ms = clock->coarse_ms;
 		offender->strikes = 0;
 	}
-	if (offender->strikes >= limit->ban.after)
+	if (offender->strikes >= limit->ban.after ||
+	    (packet->transport == TRANSPORT_TCP && struck_before(limit, packet, true)))
 		return offender->strikes;
 	return __sync_fetch_and_add(&offender->strikes, 1) + 1;
 }
 
 // Under a packet or byte rate, a packet of no open connection may be what drained the bucket.
 static __always_inline void offender_note_stray_packet(const struct frame *frame,
-						       const struct packet *packet,
-						       enum direction direction,
+						       struct workspace *work,
+						       enum direction direction, bool is_dry_run,
 						       struct offender *offender)
 {
 	if (offender->unproven < NEVER_PROVEN / 2 &&
-	    (packet_is_new_work(packet) ||
+	    (packet_is_new_work(&work->packet) ||
 	     (!settings.simulated &&
-	      !socket_state_is_connection(IN_HOOK(frame, sockets_ask, packet, direction)))))
+	      IN_HOOK(frame, open_flows_find, work, direction, is_dry_run) == FLOW_STRAY)))
 		offender->unproven = NEVER_PROVEN;
 }
 
@@ -192,8 +196,7 @@ VERIFIED_ONCE int bans_impose(const struct limit_plan *limit, const struct packe
 }
 
 // Counts a refusal towards the ban of the limit that made it.
-static __always_inline void bans_note_refusal(const struct frame *frame,
-					      const struct workspace *work,
+static __always_inline void bans_note_refusal(const struct frame *frame, struct workspace *work,
 					      enum direction direction,
 					      const struct limit_plan *limit)
 {
@@ -207,8 +210,9 @@ static __always_inline void bans_note_refusal(const struct frame *frame,
 	if (unlikely(!record))
 		return;
 	if (limit->ban.proofs_needed && !(limit->exempt_traits & TRAIT_NO_NEW_CONNECTION))
-		offender_note_stray_packet(frame, packet, direction, &record->offender);
-	if (offender_strike(limit, &record->offender, &work->clock) < limit->ban.after ||
+		offender_note_stray_packet(frame, work, direction, limit->is_dry_run,
+					   &record->offender);
+	if (offender_strike(limit, packet, &record->offender, &work->clock) < limit->ban.after ||
 	    record->offender.unproven > 0 || !offender_is_proven(limit, packet, &record->offender))
 		return;
 	record->lapses_ns = 0;

@@ -49,10 +49,8 @@ static __always_inline bool group_check_limit(struct workspace *work,
 		charge->reserve = budget_reserve(work, limit, charge->tag, may_be_fragment);
 	charge->is_known = (features & FEATURE_CONTEST) && work->rank.is_known;
 	charge->may_borrow = charge->is_known && work->rank.is_flooded;
-	if (!limit_check(limit, features, &work->clock, charge)) {
-		limit_note_refusal(limit, features, &work->clock, charge);
+	if (!limit_check(limit, features, &work->clock, charge))
 		return false;
-	}
 	if ((features & FEATURE_CONTEST) && !charge->debt && work->rank.is_contested &&
 	    !(features & FEATURES_OF_WINDOWS) && charge->slot != SLOT_OF_NEW_KEY)
 		contest_note_full(limit, charge->tag);
@@ -122,6 +120,7 @@ static __always_inline int group_check_by_call_frame(const struct frame *frame,
 	if (!was_refused && group_check_any(work, limit, exception, pending))
 		return true;
 	return may_be_reconsidered(work, limit) && !work->rank.is_known &&
+	       open_flows_may_hold(work, limit->is_dry_run) &&
 	       IN_HOOK(frame, defend_seek_proof, work) &&
 	       group_check_any(work, limit, exception, pending);
 }
@@ -172,6 +171,31 @@ static __always_inline enum check group_check_detour(const struct frame *frame,
 		return check;
 	return check_of(
 		IN_HOOK(frame, group_check_by_call, work, limit, pending_at(work, offset), true));
+}
+
+VERIFIED_ONCE int group_tell_warm_up(struct workspace *work, const struct limit_plan *limit,
+				     const struct pending *pending)
+{
+	if (!work || !limit || !pending)
+		return 0;
+	return warm_up_note_refusal(limit_or_exception(limit, pending->exception), &work->clock,
+				    &pending->charge);
+}
+
+// For the limit that group_check() has found. One that warms up is checked by a call, and so has
+// left a whole charge.
+static __always_inline void group_note_refusal(struct workspace *work,
+					       const struct limit_plan *limit)
+{
+	if (unlikely(features_of(limit) & FEATURE_WARM_UP)) {
+		__u64 place = limit->place;
+
+		barrier_var(place);
+		if (place < MAX_PACKET_LIMITS && work->pending[place].charge.is_refusal_news)
+			group_tell_warm_up(work, limit, &work->pending[place]);
+	}
+	if (settings.trust_sets)
+		cutoff_note_refusal(work, limit);
 }
 
 // Finds the first limit of a group that the packet does not fit. `limit` is the group's first.

@@ -27,14 +27,6 @@ static __always_inline bool limit_check(const struct limit_plan *limit, __u32 fe
 	return charge->used < limit->depth;
 }
 
-// For a charge that did not fit. A warm-up hears of one in each step.
-static __always_inline void limit_note_refusal(const struct limit_plan *limit, __u32 features,
-					       struct clock *clock, const struct charge *charge)
-{
-	if ((features & FEATURE_WARM_UP) && charge->is_refusal_news)
-		warm_up_note_refusal(limit, clock, charge);
-}
-
 // For a charge that fits.
 static __always_inline enum outcome limit_commit(const struct limit_plan *limit, __u32 features,
 						 struct clock *clock, struct charge *charge)

@@ -127,7 +127,7 @@ static __always_inline struct record *warm_up_enter_step(const struct limit_plan
 VERIFIED_ONCE int warm_up_note_refusal(const struct limit_plan *limit, struct clock *clock,
 				       const struct charge *charge)
 {
-	if (!(settings.limit_features & FEATURE_WARM_UP) || !limit || !clock || !charge)
+	if (!limit || !(features_of(limit) & FEATURE_WARM_UP) || !clock || !charge)
 		return 0;
 
 	struct record *record = warm_up_enter_step(limit, clock, charge->tag);

@@ -89,8 +89,8 @@ struct service_plan {
 	bool queues;
 	bool is_tracked; // tc follows its connections or its calls
 	bool follows_handshakes;
-	bool shuts_out; // it has a ban of either kind, or is switched off
-	__u8 unused;
+	bool shuts_out;	     // it has a ban of either kind, or is switched off
+	__u8 proof_uses;     // of its enforced limits; see limit_proof_use()
 	__u16 detour_traits; // see service_detour_traits()
 };
 
@@ -104,7 +104,7 @@ static inline __u32 limit_count_of(const struct service_plan *service)
 static inline __u16 service_detour_traits(const struct service_plan *service)
 {
 	bool has_preliminaries = service->shuts_out || service->queues || service->connlimit_hash ||
-				 service->breaker_counter;
+				 service->breaker_counter || service->proof_uses;
 
 	return TRAIT_ALLOWED | TRAIT_HIDES_HEADER | TRAIT_FOLLOWS_FIRST |
 	       (has_preliminaries ? TRAIT_ALWAYS : 0);
@@ -302,4 +302,6 @@ struct settings {
 	bool follows_handshakes;
 	bool observes;
 	bool challenges;
+	bool has_open_flows;
+	__u8 proof_uses; // of any service
 };

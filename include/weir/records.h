@@ -13,6 +13,46 @@ struct handshake {
 	__u32 expected_ack;
 	__u16 unproven_limits; // a bit for each of the service's limits whose ban awaits it
 	bool answered;
+	bool holds_grants; // of the service's limits that lend them
+	__u32 granted_s;
+};
+
+// The connections that a limit has admitted from one key and that have not been made, by age.
+union grants {
+	struct {
+		__u16 second;
+		__u16 fresh;  // of that second
+		__u16 recent; // of the one before
+		__u16 overdue;
+	};
+	__u64 word;
+};
+
+struct unused_grants {
+	union grants grants;
+	__u32 lent_s; // when one was last lent
+};
+
+enum challenge_stage {
+	CHALLENGE_AWAITS_RESET,
+	CHALLENGE_ANSWERED,
+	CHALLENGE_TRIED, // it has been let in once for its reset
+	CHALLENGE_AWAITS_SILENCE,
+	CHALLENGE_FAILED,
+	CHALLENGE_PASSED,
+};
+
+struct challenged_syn {
+	__u32 stage;
+	__u32 silent_from_ms;
+};
+
+// What a limit has refused of one key's unproven TCP: of stray segments, and then of handshakes.
+struct strain {
+	__u32 until_s[2];   // such packets must leave a reserve
+	__u32 open_until_s; // the key has lately used an open connection
+	__u8 second[2];
+	__u8 refusals[2]; // in that second
 };
 
 // A source's conduct under a limit that bans.
@@ -72,6 +112,9 @@ struct record {
 		__u64 words[2];
 		bool flow_is_closing;
 		struct handshake handshake;
+		struct unused_grants unused;
+		struct challenged_syn challenged;
+		struct strain strain;
 		struct offender offender;
 		struct ban ban;
 		struct diversion diversion;

@@ -124,6 +124,54 @@ static void expect_lost_handshake_is_no_shield(const struct lane *lane)
 	expect_first_client_banned(lane);
 }
 
+static struct frame syn_number(const struct lane *lane, unsigned number)
+{
+	return from_initiator(lane_connection(lane, 1, 50000 + number), TCP_BIT_SYN);
+}
+
+static void expect_syn_sent_again_is_no_strike(const struct lane *lane)
+{
+	cr_assert(granted_of(BURST, connects, lane, 1) == BURST);
+	for (unsigned number = 1; number < AFTER; number++)
+		expect_lane(lane, passed_of(10, syn_number(lane, number)), 0);
+	expect_nobody_banned(lane);
+	passes(syn_number(lane, AFTER));
+	expect_first_client_banned(lane);
+}
+
+static void expect_granted_syn_takes_its_strike_back(const struct lane *lane)
+{
+	cr_assert(granted_of(BURST, connects, lane, 1) == BURST);
+	for (unsigned number = 1; number < AFTER; number++)
+		passes(syn_number(lane, number));
+	clock_advance(NS_PER_SECOND / BURST + COARSE_TICK_NS);
+	cr_assert(connects(lane_connection(lane, 1, 50001)));
+	passes(syn_number(lane, AFTER));
+	expect_nobody_banned(lane);
+	passes(syn_number(lane, AFTER + 1));
+	expect_first_client_banned(lane);
+}
+
+static void expect_endless_copies_ban(const struct lane *lane)
+{
+	cr_assert(granted_of(BURST, connects, lane, 1) == BURST);
+	passed_of(15 + AFTER, syn_number(lane, 0));
+	expect_first_client_banned(lane);
+}
+
+static void expect_data_sent_again_is_no_strike(const struct lane *lane)
+{
+	struct tcp_connection open = next_from(lane, 1);
+
+	cr_assert(connects(open) && connects(next_from(lane, 1)));
+	for (unsigned segment = 0; segment < AFTER; segment++) {
+		expect_nobody_banned(lane);
+		passed_of(10, with_ip_bytes(from_initiator(open, TCP_BIT_ACK), 500));
+		open.initiator_sequence += 500;
+	}
+	expect_first_client_banned(lane);
+}
+
 static void expect_datagrams_frame_nobody(const struct lane *lane)
 {
 	cr_assert(connects(next_from(lane, 1)));
@@ -199,6 +247,10 @@ Test(bans, fall_on_proven_sources_and_end_on_time)
 		{ PROVEN, expect_forged_syns_frame_nobody },
 		{ PROVEN, expect_ban_waits_for_handshakes_under_way },
 		{ PROVEN, expect_lost_handshake_is_no_shield },
+		{ PROVEN, expect_syn_sent_again_is_no_strike },
+		{ PROVEN, expect_granted_syn_takes_its_strike_back },
+		{ PROVEN, expect_endless_copies_ban },
+		{ "per: source, rate: 4 pps, " BAN "}", expect_data_sent_again_is_no_strike },
 		{ "per: source, rate: 4 pps, " BAN "}", expect_datagrams_frame_nobody },
 		{ "per: source, rate: 4 pps, " BAN "}", expect_only_packets_of_connections_ban },
 		{ UNPROVEN("4 pps"), expect_unproven_datagrams_ban },

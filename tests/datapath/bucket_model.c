@@ -6,6 +6,7 @@ struct group {
 	const struct service *service;
 	const struct limit *limits[MAX_PACKET_LIMITS];
 	size_t count;
+	bool is_enforced;
 };
 
 static struct flow key_of(const struct limit *limit, const struct flow *flow)
@@ -83,21 +84,47 @@ static bool keeps_in_reserve(struct model *model, const struct service *service,
 	       model->refusals_by(service, limit) > refusals->count;
 }
 
+// A source's limit on packets or bytes may, from TCP, while it is refusing a stream of that. It
+// keeps at most half of its burst, or room for one packet.
+static bool keeps_for_proven(struct model *model, const struct service *service,
+			     const struct limit *limit, const struct model_packet *packet)
+{
+	enum { STREAM = 32, MEMORY_S = 2 };
+	const struct model_refusals *refusals = refusals_of(model, limit);
+	__int128 left = filled_bucket(model, limit, packet)->tokens - cost_of(limit, packet);
+
+	return packet->probe.direction == DIRECTION_IN &&
+	       packet->probe.transport == TRANSPORT_TCP &&
+	       (limit->per & (PER_SOURCE | PER_NETWORK)) &&
+	       limit->rate.amount.unit != UNIT_CONNECTIONS && refusals->count > STREAM &&
+	       packet->time_ns - refusals->last_ns < MEMORY_S * NS_PER_SECOND &&
+	       (left < size_of(limit) / 2 || left < cost_of(limit, packet)) &&
+	       model->refusals_by(service, limit) > refusals->count;
+}
+
+static const struct limit *refuse_by(struct model *model, const struct limit *limit,
+				     const struct model_packet *packet)
+{
+	refusals_of(model, limit)->count++;
+	refusals_of(model, limit)->last_ns = packet->time_ns;
+	return limit;
+}
+
 // Returns the first limit that the packet does not fit, or charges them all.
 static const struct limit *charge(struct model *model, const struct group *group,
 				  const struct model_packet *packet)
 {
+	for (size_t i = 0; group->is_enforced && i < group->count; i++)
+		if (keeps_for_proven(model, group->service, group->limits[i], packet))
+			return refuse_by(model, group->limits[i], packet);
 	for (size_t i = 0; i < group->count; i++) {
 		const struct limit *limit = group->limits[i];
 		__int128 tokens = filled_bucket(model, limit, packet)->tokens;
 
 		if (!limit->rate.amount.millionths ||
 		    (tokens < cost_of(limit, packet) && tokens < size_of(limit)) ||
-		    keeps_in_reserve(model, group->service, limit, packet)) {
-			refusals_of(model, limit)->count++;
-			refusals_of(model, limit)->last_ns = packet->time_ns;
-			return limit;
-		}
+		    keeps_in_reserve(model, group->service, limit, packet))
+			return refuse_by(model, limit, packet);
 	}
 	for (size_t i = 0; i < group->count; i++)
 		filled_bucket(model, group->limits[i], packet)->tokens -=
@@ -131,7 +158,7 @@ struct model_verdict model_decide(struct model *model, const struct model_packet
 	enum listing listing = model_listing(model->rules, inbound ? &probe->flow.source
 								   : &probe->flow.destination);
 	struct model_verdict verdict = { .service = model_service(model->rules, probe) };
-	struct group by_dryness[2] = { { .service = verdict.service },
+	struct group by_dryness[2] = { { .service = verdict.service, .is_enforced = true },
 				       { .service = verdict.service } };
 
 	if (listing == LISTING_ALLOW)

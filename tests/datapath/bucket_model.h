@@ -26,7 +26,7 @@ struct model_refusals {
 struct model {
 	const struct rules *rules;
 	// How many packets the programs have refused by a limit, the one being decided included.
-	// The model asks only where a contested budget has the choice of keeping a reserve.
+	// The model asks only where a limit has the choice of keeping a reserve.
 	uint64_t (*refusals_by)(const struct service *service, const struct limit *limit);
 	VECTOR(struct model_refusals) refusals;
 	VECTOR(struct model_bucket) buckets;

@@ -64,6 +64,7 @@ Test(plan, knows_whom_it_shuts_out)
 }
 
 #define WEB(keys) "services: {s: {match: tcp/80, limits: {l: {per: source, " keys "}}}}"
+#define UNCHALLENGED(keys) "challenge: false\n" WEB(keys)
 
 Test(plan, asks_for_tc_and_the_agent_only_when_a_rule_needs_them)
 {
@@ -73,17 +74,19 @@ Test(plan, asks_for_tc_and_the_agent_only_when_a_rule_needs_them)
 		bool needs_egress;
 		const char *agent_for;
 	} cases[] = {
-		{ WEB("rate: 1 cps, algorithm: sliding-window, refuse: reject"), false, false,
-		  "[]" },
-		{ WEB("rate: 1 cps, warm-up: 1s, except: {198.18.1.1: 2 cps}"), false, false,
-		  "[]" },
-		{ WEB("rate: 1 cps, ban: {after: 1, for: 1s, unproven: true}"), false, false,
-		  "[]" },
-		{ WEB("rate: 1 cps, ban: {after: 1, for: 1s}"), true, true, "[]" },
+		{ WEB("rate: 1 cps"), true, true, "[]" },
+		{ WEB("rate: 1 pps"), false, false, "[]" },
+		{ UNCHALLENGED("rate: 1 cps, algorithm: sliding-window, refuse: reject"), false,
+		  false, "[]" },
+		{ UNCHALLENGED("rate: 1 cps, warm-up: 1s, except: {198.18.1.1: 2 cps}"), false,
+		  false, "[]" },
+		{ UNCHALLENGED("rate: 1 cps, ban: {after: 1, for: 1s, unproven: true}"), false,
+		  false, "[]" },
+		{ UNCHALLENGED("rate: 1 cps, ban: {after: 1, for: 1s}"), true, true, "[]" },
 		{ WEB("concurrent: 1"), true, true, "[]" },
-		{ WEB("rate: 1 cps, refuse: {divert: 8080}"), true, false, "[]" },
-		{ WEB("rate: 1 cps, queue: 1s"), true, false, "[\"queue\"]" },
-		{ WEB("rate: 1 cps, refuse: busy"), true, false, "[\"busy\"]" },
+		{ UNCHALLENGED("rate: 1 cps, refuse: {divert: 8080}"), true, false, "[]" },
+		{ UNCHALLENGED("rate: 1 cps, queue: 1s"), true, false, "[\"queue\"]" },
+		{ UNCHALLENGED("rate: 1 cps, refuse: busy"), true, false, "[\"busy\"]" },
 		{ WEB("rate: 1 cps, refuse: busy, dry-run: true"), false, false, "[]" },
 	};
 

@@ -7,11 +7,13 @@
 
 #include "datapath/budgets.h"
 #include "datapath/kernel.h"
+#include "datapath/open_flows.h"
 #include "datapath/skeleton.h"
 #include "datapath/store.h"
 #include "datapath/trust.h"
 #include "weir/callers.h"
 #include "weir/connections.h"
+#include "weir/proof.h"
 
 struct state_map {
 	const char *name;
@@ -20,7 +22,7 @@ struct state_map {
 };
 
 struct state_maps {
-	struct state_map of[34];
+	struct state_map of[39];
 };
 
 // Each is shared with the generation before, unless its size has changed.
@@ -43,6 +45,11 @@ static struct state_maps state_maps_of(const struct plan *plan)
 		{ "bans", 3, uses->has_bans ? RECORD_SETS : 0 },
 		{ "offenders", 3, uses->has_bans ? RECORD_SETS : 0 },
 		{ "handshakes", 3, uses->follows_handshakes ? RECORD_SETS : 0 },
+		{ "struck", 4, uses->has_bans ? STRUCK_SETS : 0 },
+		{ "grants", 4, uses->proof_uses & PROOF_FOR_GRANTS ? RECORD_SETS : 0 },
+		{ "strains", 4, uses->proof_uses & PROOF_FOR_RESERVE ? STRAIN_SETS : 0 },
+		{ "challenged_syns", 4, uses->proof_uses && uses->challenges ? RECORD_SETS : 0 },
+		{ "open_flows", 4, uses->has_open_flows ? OPEN_FLOW_SETS : 0 },
 		{ "connection_tags", 3, uses->connection_sets },
 		{ "connections", 3, uses->connection_sets * CONNECTION_SET_SLOTS },
 		{ "seat_sets", 3, uses->connection_sets * CONN_COUNT_SETS_PER_CONNECTION_SET },
@@ -178,7 +185,8 @@ static void choose_entries(struct entry_points *entries, const struct plan *plan
 	} others[] = {
 		{ stage_names[STAGE_CONNTRACK], uses->has_conntrack },
 		{ stage_names[STAGE_OBSERVE], uses->observes },
-		{ stage_names[STAGE_RESET], uses->connection_sets || plan->has_breakers },
+		{ stage_names[STAGE_RESET], uses->connection_sets || plan->has_breakers ||
+						    (uses->proof_uses & PROOF_FOR_GRANTS) },
 		{ RELEASE_PROGRAM, uses->has_queues && !options->simulated },
 		{ GUARD_PROGRAM, uses->has_diverts && !options->simulated },
 		{ SWEEP_PROGRAM, uses->connection_sets },
@@ -433,6 +441,9 @@ int program_load(struct program *program, const struct plan *plan,
 		return kernel_explain_load(ENOMEM, error);
 	if (verify_and_fill(program, plan, error) || void_old_bans(skeleton, plan, error) ||
 	    start_defence(skeleton, plan, options->previous_folder, error))
+		return -1;
+	if (options->adopts && plan->settings.has_open_flows &&
+	    open_flows_add_established(bpf_map__fd(skeleton->maps.open_flows), plan, error))
 		return -1;
 	return resized_buckets < 0 ? 0
 				   : buckets_copy(resized_buckets,

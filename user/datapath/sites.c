@@ -274,14 +274,27 @@ static int set_hook(struct site *site, const struct store *store, enum hook_kind
 	return 0;
 }
 
+static bool any_has_ingress(const struct sites *sites, const struct store *store)
+{
+	vector_for_each(site, sites)
+		if (site_is_usable(site) &&
+		    hook_is_live(store, (struct hook){ HOOK_KIND_INGRESS, site->interface.index }))
+			return true;
+	return false;
+}
+
 int sites_attach(struct sites *sites, const struct store *store, const struct plan *plan,
 		 const struct program *program, struct error *error)
 {
 	if (hooks_remove_dead(store, error) ||
 	    (plan->settings.has_diverts && hooks_attach_guard(store, error)))
 		return -1;
+
+	// A new hook is slow to attach, and would miss the handshakes that XDP admits meanwhile.
+	bool ingress_leads = plan->settings.has_queues || !any_has_ingress(sites, store);
+
 	for (size_t turn = 0; turn < HOOK_KIND_COUNT; turn++) {
-		enum hook_kind kind = hook_in_turn(turn, plan->settings.has_queues);
+		enum hook_kind kind = hook_in_turn(turn, ingress_leads);
 
 		vector_for_each(site, sites) {
 			if (!plan_needs_hook(plan, kind) || !site_is_usable(site) ||

@@ -5,6 +5,7 @@
 
 #include "plan/stages.h"
 #include "weir/connections.h"
+#include "weir/proof.h"
 #include "weir/state.h"
 
 enum { SLOTS_PER_CONNECTION_SLOT = 4, MIN_CONNECTION_SETS = 256, MAX_RETRY_AFTER_S = 86400 };
@@ -248,6 +249,33 @@ static void add_protection(struct layout *layout, struct draft *draft)
 	plan->has_breakers |= breaker->node != NULL;
 }
 
+static bool takes_tcp(const struct service *rule)
+{
+	vector_for_each(match, &rule->matches)
+		if (match->first_target < PORT_COUNT)
+			return true;
+	return !rule->name;
+}
+
+// A grant is lent only for an answer to a challenge, and is used by a completed handshake.
+static void add_proof_uses(struct layout *layout, struct draft *draft)
+{
+	struct plan *plan = layout->plan;
+	struct service_plan *compiled = &draft->compiled;
+
+	if (draft->rule->direction != DIRECTION_IN || !takes_tcp(draft->rule))
+		return;
+	for (uint32_t i = 0; i < compiled->enforced.count; i++)
+		compiled->proof_uses |=
+			(uint8_t)limit_proof_use(&plan->limits.items[compiled->enforced.first + i]);
+	if (!layout->rules->challenges)
+		compiled->proof_uses &= (uint8_t)~PROOF_FOR_GRANTS;
+	compiled->follows_handshakes |= (compiled->proof_uses & PROOF_FOR_GRANTS) != 0;
+	plan->settings.proof_uses |= compiled->proof_uses;
+	plan->settings.has_open_flows |= (compiled->proof_uses & PROOF_FOR_RESERVE) ||
+					 compiled->enforced.has_budget || compiled->dry.has_budget;
+}
+
 static void add_service(struct layout *layout, struct draft *draft, const struct members *top)
 {
 	struct plan *plan = layout->plan;
@@ -263,6 +291,8 @@ static void add_service(struct layout *layout, struct draft *draft, const struct
 		add_overrides(layout, draft);
 	if (draft->rule->name && service_is_observed(layout->rules, draft->rule))
 		add_protection(layout, draft);
+	if (top || draft->rule->name)
+		add_proof_uses(layout, draft);
 	compiled->direction = (uint8_t)draft->rule->direction;
 	compiled->shuts_out = compiled->manual_ban_counter || compiled->switch_counter ||
 			      compiled->enforced.ban_counter || compiled->dry.ban_counter;
@@ -357,7 +387,9 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 	plan->settings.trust_salt = salt_of(&layout, "tables/trust");
 	plan->settings.cookie_key[0] = salt_of(&layout, "cookies/0");
 	plan->settings.cookie_key[1] = salt_of(&layout, "cookies/1");
-	plan->settings.challenges = rules->challenges && plan->settings.trust_sets;
+	plan->settings.challenges =
+		rules->challenges && (plan->settings.trust_sets || plan->settings.proof_uses);
+	plan->settings.has_open_flows |= plan->settings.has_bans;
 	size_connection_table(rules, plan);
 	registry_close(&layout.registry, plan->identities);
 }

@@ -1,0 +1,57 @@
+# shellcheck shell=bash disable=SC2034,SC2154
+# A real client, while packets are forged from its own address.
+# shellcheck source=lib/floods.sh
+. "$ROOT/tests/e2e/lib/floods.sh"
+
+variants test_forged_syns_leave_a_client_its_connections 4-native 6-generic
+test_forged_syns_leave_a_client_its_connections() {
+	arrange "in-$1"
+	prepare_floods "${1%-*}"
+	serve 22 --echo
+	guard tcp/22 'per: source, rate: 5 connections/h'
+	forge syn 22 100 --bytes 0 --sources 1
+	expect_status 'events.challenged>150' 'services.app.reasons.only>150'
+	visit admin 22 "$CROWD" 1 8 4 --tcp --timeout-ms 6000
+	finish admin
+	expect_got answered=5
+}
+
+# The client's host resets each stray challenge, so the forger's next SYN has an answer behind it.
+test_a_forger_on_one_port_gains_nothing_from_a_live_host() {
+	arrange in-4-native
+	prepare_floods 4
+	serve 22 --echo
+	guard tcp/22 'per: source, rate: 8 connections/h'
+	call frames 22 --tcp --interface client0 --mac "$SERVER_MAC" --from "$CROWD" --count 8 --retry
+	forge syn 22 100 --bytes 0 --sources 1 --from-port 61500 --from-mac "$CLIENT_MAC"
+	expect_status 'events.proved>50'
+	visit admin 22 "$CROWD" 1 8 4 --tcp --timeout-ms 6000
+	finish admin
+	expect_got answered=8
+}
+
+open_flows_confirmed() {
+	bpftool map dump pinned /sys/fs/bpf/weir/current/open_flows |
+		grep -o '"confirmed_s": [1-9][0-9]*' | cut -d ' ' -f 2 | xargs
+}
+
+# The connection is older than weir. Loading enters it as confirmed in the first second, and the
+# programs must then find that same entry.
+variants test_forged_acks_do_not_starve_a_connection 4-native 6-generic
+test_forged_acks_do_not_starve_a_connection() {
+	local before
+	arrange "in-$1"
+	prepare_floods "${1%-*}"
+	serve 80
+	start older "${ON_CALLER[@]}" traffic stream --to "$CALLEE" --port 80 --from "$CROWD" \
+		--bytes 1000 --rate 50 --count 6000
+	expect_served 80 connections=1
+	guard tcp/80 'per: source, rate: 200 packets/s'
+	prints 1 open_flows_confirmed
+	forge ack 80 10000 --bytes 0 --sources 1
+	expect_status 'services.app.refused>10000'
+	served_has 80
+	before=${got[stream_bytes]}
+	expect_served 80 "stream_bytes>$((before + 150000))"
+	prints '[1-9]+([0-9])' open_flows_confirmed
+}
