@@ -291,7 +291,7 @@ Test(suggested, damaged_frames_are_sorted_as_the_programs_sort_them)
 		      hidden);
 }
 
-Test(suggested, built_in_budgets_are_raised_to_fit)
+Test(suggested, no_built_in_budget_is_made_a_limit)
 {
 	for_each_family(family) {
 		struct flow flow = flow_to(client(family, 1, 1), 53);
@@ -308,6 +308,11 @@ Test(suggested, built_in_budgets_are_raised_to_fit)
 				      plain.path, (struct prefixes){ 0 }),
 			ESSENTIAL_PACKETS - 10000);
 		expect_nothing_refused(plain.path, (struct prefixes){ 0 });
+
+		json_auto_t *suggestion = suggestion_for(plain.path, (struct prefixes){ 0 }, 1);
+		AUTO_RULES rules = rules_of(json_text_at(suggestion, "rules"));
+
+		cr_expect(!rules.sets_essential && !rules.sets_stray);
 	}
 }
 

@@ -155,17 +155,14 @@ void peaks_add(struct peaks *peaks, const struct sighting *sighting)
 	peaks->cut_packets += sighting->is_cut;
 	peaks->hidden_headers += sighting->hides_header;
 	// The limits must hold even if the guess is wrong, as for a replay without --local.
-	if (leaves && !peaks->host->is_guessed)
+	if (!service || (leaves && !peaks->host->is_guessed))
 		return;
-	if (service && peaks->services[service - 1].is_web)
+	if (peaks->services[service - 1].is_web)
 		charge_packets(peaks, service - 1, sighting);
 	// `icmp` is a broad match, which leaves essential traffic alone.
-	if (sighting->builtin != SERVICE_UNMATCHED &&
-	    (!service || sighting->transport == TRANSPORT_ICMP)) {
-		meter_add(&peaks->budgets[sighting->builtin], sighting->time_ns - peaks->first_ns,
-			  sighting->segments);
-	} else if (service &&
-		   (sighting->transport != TRANSPORT_TCP || sighting_opens_connection(sighting))) {
+	if (sighting->builtin != SERVICE_UNMATCHED && sighting->transport == TRANSPORT_ICMP)
+		return;
+	if (sighting->transport != TRANSPORT_TCP || sighting_opens_connection(sighting)) {
 		charge_service(peaks, service - 1, sighting);
 		peaks->services[service - 1].sent_away += leaves ? sighting->segments : 0;
 	}

@@ -1,4 +1,4 @@
-// Measures the most that each service, source and built-in budget would be charged in a second.
+// Measures the most that each service and source would be charged in a second.
 // Memory is fixed, and no peak is ever too low.
 #pragma once
 
@@ -41,7 +41,6 @@ struct peaks {
 	uint64_t hidden_headers;
 	uint64_t first_ns;
 	uint64_t span_ns;
-	struct meter budgets[BUILTIN_SERVICE_COUNT];
 	struct service_peaks services[MAX_SUGGESTED_SERVICES]; // as in the findings
 	const struct host *host;
 	uint8_t service_of_target[TARGET_COUNT]; // 1 + its index, or 0

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdarg.h>
-#include <sys/param.h>
 
 #include "suggest/load_tests.h"
 #include "suggest/service_limits.h"
@@ -16,38 +15,6 @@ void proposal_remark(json_t *object, const char *key, const char *format, ...)
 	va_start(arguments, format);
 	json_array_append_new(json_object_get(object, key), json_vsprintf(format, arguments));
 	va_end(arguments);
-}
-
-// A budget's burst is its rate.
-static void raise_budget(json_t *proposal, const char *key, struct rate unset, double headroom,
-			 const struct meter *meters, size_t meter_count, const char *what)
-{
-	uint64_t default_rate =
-		unset.amount.millionths / MILLIONTHS * NS_PER_SECOND / unset.period_ns;
-	uint64_t peak = 0, rate = default_rate;
-
-	for (const struct meter *meter = meters; meter < meters + meter_count; meter++) {
-		peak = MAX(peak, meter->peak);
-		rate = rate_above(meter->peak_burst, 1, rate_above(meter->peak, headroom, rate));
-	}
-	if (rate > default_rate)
-		json_object_set_new(json_object_get(proposal, "budgets"), key,
-				    json_pack("{sI so so}", "peak", (json_int_t)peak, "rate",
-					      json_sprintf("%" PRIu64 " packets/s", rate), "reason",
-					      json_sprintf("%s: peak %" PRIu64 "/s", what, peak)));
-}
-
-static void raise_budgets(json_t *proposal, const struct meter *budgets, double headroom)
-{
-	CLEANUP(rules_free) struct rules defaults = { 0 };
-	struct error ignored;
-
-	if (rules_parse_text(&defaults, "defaults", "services: {}", &ignored) ||
-	    rules_read(&defaults, &ignored))
-		abort();
-	raise_budget(proposal, "essential", defaults.essential_rate, headroom,
-		     &budgets[SERVICE_STRAY + 1], BUILTIN_SERVICE_COUNT - SERVICE_STRAY - 1,
-		     "ICMP errors, neighbour discovery and the like");
 }
 
 static void add_remarks(json_t *proposal, const struct findings *findings,
@@ -98,15 +65,14 @@ int propose(const struct findings *findings, const struct peaks *peaks,
 	int result = load_tests_assign(margins, findings, peaks, load_tests, error);
 
 	*proposal =
-		json_pack("{sI sf sf so sb s[] s[] s{} s{}}", "packets", (json_int_t)peaks->packets,
+		json_pack("{sI sf sf so sb s[] s[] s{}}", "packets", (json_int_t)peaks->packets,
 			  "seconds", (double)peaks->span_ns / NS_PER_SECOND, "headroom",
 			  margins->headroom, "local", addresses_of(peaks->host), "local_is_guessed",
-			  peaks->host->is_guessed, "notes", "warnings", "services", "budgets");
+			  peaks->host->is_guessed, "notes", "warnings", "services");
 	add_remarks(*proposal, findings, peaks);
 	for (size_t i = 0; i < findings->services.count; i++)
 		proposal_add_service(*proposal, &findings->services.items[i], &peaks->services[i],
 				     load_tests[i], margins->headroom);
-	raise_budgets(*proposal, peaks->budgets, margins->headroom);
 	return result;
 }
 

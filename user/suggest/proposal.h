@@ -4,7 +4,6 @@
 //   services {NAME: {match, unit, seen, peak, peak_per_source, peak_sources, heaviest_source,
 //                    peak_packets_per_source (of web), outliers [{source, peak}], notes [],
 //                    limits {NAME: {per, rate, burst, reason}}}}
-//   budgets {stray or essential: {peak, rate, reason}}, where the default is too low
 #pragma once
 
 #include "base/json.h"

@@ -112,9 +112,6 @@ char *proposal_as_rules(const json_t *proposal)
 		      "Refuses nothing, and counts what it would. Delete it once `weir status` "
 		      "shows no real client there.");
 	fputs("dry-run: true\n\n", out);
-	json_object_foreach(json_object_get(proposal, "budgets"), name, value)
-		fprintf(out, "# %s\n%s: %s\n\n", json_text_at(value, "reason"), name,
-			json_text_at(value, "rate"));
 	fputs(json_object_size(services) ? "services:\n" : "services: {}\n", out);
 	json_object_foreach(services, name, value) {
 		fputs(gap, out);
