@@ -1,6 +1,7 @@
 // `concurrent`, from packets alone: as for forwarded connections, there are no sockets to ask.
 #include "lanes.h"
 #include "race.h"
+#include "weir/connections.h"
 
 enum { SEATS = 3, RACED_SEATS = 200, RACED_HANDSHAKES = 500, SPARE = 900 };
 
@@ -283,6 +284,17 @@ Test(bulkheads, hold_each_client_however_many_others_are_connected)
 		passes(udp_frame(flow_to(client(family, 1, 1), 53)));
 		expect_status("services.web.concurrent", 0);
 	}
+}
+
+Test(bulkheads, the_memory_that_the_tables_grow_by_is_counted)
+{
+	load_rules(COARSE_TICK_NS,
+		   "capacity: 1024\n"
+		   "services: {web: {match: tcp/80, limits: {l: {per: source, concurrent: 1}}}}");
+	expect_number(state_grown_bytes(loaded_state()), 0);
+	open_for_crowd(FAMILY_V4);
+	expect_between(state_grown_bytes(loaded_state()), CROWD * sizeof(struct connection),
+		       4 * sizeof(struct connection) * CROWD);
 }
 
 // Each has a source of its own, so that the threads grow both tables at once.

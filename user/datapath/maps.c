@@ -10,6 +10,8 @@
 #include "weir/state.h"
 
 enum { BLOB_CHUNK_BYTES = 4096, COUNTER_BATCH = 1024 };
+// What the kernel keeps for each place in a hash table, and beside each value in it.
+enum { HASH_BUCKET_BYTES = 16, HASH_ENTRY_HEADER_BYTES = 64 };
 
 _Static_assert(offsetof(struct counter, packets) == offsetof(struct count, packets) &&
 		       offsetof(struct counter, bytes) == offsetof(struct count, bytes),
@@ -24,8 +26,6 @@ static struct bpf_map_info info_of(int map)
 	return info;
 }
 
-enum { HASH_BUCKET_BYTES = 16 };
-
 size_t map_value_memory(int map)
 {
 	struct bpf_map_info info = info_of(map);
@@ -36,6 +36,20 @@ size_t map_value_memory(int map)
 		return (size_t)info.max_entries * HASH_BUCKET_BYTES;
 	return copies * info.max_entries *
 	       (info.type == BPF_MAP_TYPE_RINGBUF ? 1 : info.value_size);
+}
+
+size_t map_grown_memory(int map)
+{
+	size_t needed_bytes = HASH_ENTRY_HEADER_BYTES + info_of(map).value_size;
+	size_t entry_bytes = 1, entries = 0;
+	uint32_t key;
+
+	// The kernel allocates in powers of two.
+	while (entry_bytes < needed_bytes)
+		entry_bytes *= 2;
+	while (bpf_map_get_next_key(map, entries ? &key : NULL, &key) == 0)
+		entries++;
+	return entries * entry_bytes;
 }
 
 uint32_t map_entries(int map)

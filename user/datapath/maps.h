@@ -12,6 +12,8 @@ int mapping_open(struct mapping *mapping, int map, bool writable, struct error *
 
 // The bytes of kernel memory that a map's values take, or those that one which grows starts with.
 size_t map_value_memory(int map);
+// The bytes that a table of grown sets has taken since it was made.
+size_t map_grown_memory(int map);
 uint32_t map_id(int map);
 uint32_t map_entries(int map);
 

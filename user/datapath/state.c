@@ -72,6 +72,19 @@ json_t *state_count_connections(struct state state, const json_t *identities, st
 	return by_name;
 }
 
+size_t state_grown_bytes(struct state state)
+{
+	static const char *const names[] = { "grown_connections", "grown_counts" };
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
+		AUTO_CLOSE int map = state_open(state, names[i], &(struct error){ 0 });
+
+		bytes += map >= 0 ? map_grown_memory(map) : 0;
+	}
+	return bytes;
+}
+
 struct open_diversions state_find_diversions(struct state state)
 {
 	CLEANUP(mapping_close) struct mapping table = { 0 };

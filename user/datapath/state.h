@@ -17,5 +17,8 @@ int state_map(struct state state, const char *name, bool writable, struct mappin
 // Returns each service's name with its open connections, or null on failure.
 json_t *state_count_connections(struct state state, const json_t *identities, struct error *error);
 
+// The kernel memory that the tables have taken since they were made.
+size_t state_grown_bytes(struct state state);
+
 // A table that cannot be read has none.
 struct open_diversions state_find_diversions(struct state state);
