@@ -8,6 +8,7 @@
 
 #define FLOW_BRIEF_NS (CALLER_LIFETIME_S * NS_PER_SECOND)
 #define FLOW_ESTABLISHED_NS (24ULL * 3600 * NS_PER_SECOND)
+#define LAST_WELL_KNOWN_PORT 1023
 
 RECORD_TABLE(flows);
 
@@ -34,8 +35,8 @@ static __always_inline __u64 flows_tag(const struct packet *packet, enum directi
 	return hash_mix(tag ^ (__u64)packet->protocol << 32 ^ packet->echo_id) | 1;
 }
 
-// Saves most of what comes to a server from a look-up in the large table. Layout 3 opened flows
-// from ephemeral ports, and made no note of the port.
+// Saves most of what comes to a server from a look-up in the large table. An ephemeral port is
+// always looked up, since a flow that layout 3 opened there has no note in `local_ports`.
 static __always_inline bool may_be_reply(const struct packet *packet, const struct clock *clock)
 {
 	if (packet->transport == TRANSPORT_TCP)
@@ -107,24 +108,23 @@ static __always_inline bool connection_is_opened_by(struct __sk_buff *skb,
 	return false;
 }
 
-static __always_inline bool is_from_connected_socket(struct __sk_buff *skb)
+static __always_inline bool is_plainly_a_query(struct __sk_buff *skb, const struct packet *packet)
 {
 	const struct bpf_sock *socket = skb->sk;
 
-	return socket && socket->state == BPF_TCP_ESTABLISHED;
+	return is_from_client_port(packet) &&
+	       (packet->field[FIELD_DESTINATION_PORT] <= LAST_WELL_KNOWN_PORT ||
+		(socket && socket->state == BPF_TCP_ESTABLISHED));
 }
 
-// A client's socket opens a flow even if the other end was heard first, as when the flow is older
-// than weir or someone has forged that end's address.
-VERIFIED_ONCE int datagram_opens_flow(struct __sk_buff *skb, const struct packet *packet,
-				      struct local_port *port, const struct clock *clock)
+// A query opens a flow even if the other end was heard first, as when the flow is older than weir
+// or someone has forged that end's address.
+static __always_inline bool datagram_opens_flow(struct __sk_buff *skb, const struct packet *packet,
+						struct local_port *port, const struct clock *clock)
 {
-	if (!packet || !port || !clock)
-		return false;
 	if (!callers_are_believed(clock))
 		return is_from_client_port(packet);
-	return !callers_are_answered_by(packet, port, clock) ||
-	       (is_from_client_port(packet) && is_from_connected_socket(skb));
+	return is_plainly_a_query(skb, packet) || !callers_are_answered_by(packet, port, clock);
 }
 
 static __always_inline bool may_be_of_own_flow(const struct packet *packet)

@@ -304,7 +304,8 @@ Test(spared, the_clients_of_a_server_never_become_replies)
 	load_rules(COARSE_TICK_NS, serving_rules);
 	for_each_family(family) {
 		struct flow low = flow_to(client(family, 1, 1), 53);
-		struct flow high = flow_to(client(family, 1, 2), ephemeral_port());
+		struct flow high =
+			between_ports(flow_to(client(family, 1, 2), 0), 1024, ephemeral_port());
 		struct flow tunnel = flow_to(client(family, 1, 3), 0);
 		struct flow redirected = flow_to(client(family, 1, 4), 5060);
 		struct flow elsewhere = between_ports(flow_reversed(redirected), 5060, 5062);
@@ -316,6 +317,24 @@ Test(spared, the_clients_of_a_server_never_become_replies)
 		elsewhere.source = server(family, 2);
 		expect_client_held(udp_frame(redirected), udp_frame(elsewhere));
 		expect_fate(udp_frame(flow_reversed(elsewhere)), NOT_SPARED);
+	}
+}
+
+// Any port that a stub resolver or a NAT might pick has had a datagram in the server's name.
+Test(spared, forging_a_servers_address_does_not_hold_its_replies)
+{
+	load_rules(COARSE_TICK_NS, serving_rules);
+	for_each_family(family) {
+		struct flow query = between_ports(call(family, 1, 0), ephemeral_port(), 53);
+		struct frame forged = udp_frame(flow_reversed(query));
+
+		expect_number(drain(forged), 2);
+		expect_fate(answer_to_datagram(query), SPARED);
+
+		// A server's own port is not taken for a client's.
+		struct flow answer = between_ports(call(family, 2, 0), 5060, 53);
+
+		expect_client_held(udp_frame(flow_reversed(answer)), udp_frame(answer));
 	}
 }
 
