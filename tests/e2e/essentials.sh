@@ -86,6 +86,16 @@ test_a_client_older_than_weir_is_no_reply() {
 	expect_status 'reasons.each>1000'
 }
 
+test_a_client_on_an_added_interface_is_no_reply() {
+	local limits='limits: {each: {per: source, rate: 100 pps}}'
+	serve 53 --echo --work-us 100
+	start_flood 53 --rate 20000
+	expect_served 53 'datagrams>100'
+	up <<<"interfaces: [lo]"$'\n'"$limits"
+	up <<<"$limits"
+	expect_status 'reasons.each>1000'
+}
+
 variants test_connection_older_than_weir_goes_on 4 6
 test_connection_older_than_weir_goes_on() {
 	use_family "$1"

@@ -184,8 +184,12 @@ static json_t *counting_since_ns(const struct installation *job)
 static json_t *replace_programs(struct installation *job)
 {
 	plan_complete(&job->plan);
-	if (load(job) ||
-	    sites_attach(&job->sites, job->store, &job->plan, &job->program, job->error) ||
+	if (load(job))
+		return NULL;
+	if (job->previous &&
+	    !sites_are_as_before(&job->sites, job->store, &job->plan, job->previous))
+		tend_callers_doubt((struct state){ .program = &job->program });
+	if (sites_attach(&job->sites, job->store, &job->plan, &job->program, job->error) ||
 	    carry_counters(job))
 		return NULL;
 

@@ -72,6 +72,16 @@ void tend_adopt(int program, const struct plan *plan, const struct interface *in
 	}
 }
 
+void tend_callers_doubt(struct state state)
+{
+	AUTO_CLOSE int map = state_open(state, "callers", &(struct error){ 0 });
+	uint32_t row = CALLERS_BELIEVED_ROW;
+	uint64_t not_yet = 0;
+
+	if (map >= 0)
+		bpf_map_update_elem(map, &row, &not_yet, BPF_ANY);
+}
+
 void tend_callers(struct state state)
 {
 	AUTO_CLOSE int map = state_open(state, "callers", &(struct error){ 0 });

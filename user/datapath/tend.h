@@ -12,6 +12,8 @@ void tend_sweep(int program);
 void tend_adopt(int program, const struct plan *plan, const struct interface *interfaces,
 		size_t interface_count);
 
-// For when the hooks are attached. If the table of callers is new, it waits a moment for that to
-// fill, and then has the programs believe it.
+// For before an interface gains its hooks, since the table of callers lacks that one's.
+void tend_callers_doubt(struct state state);
+// For when the hooks are attached. If the table of callers is new or in doubt, it waits a moment
+// for that to fill, and then has the programs believe it.
 void tend_callers(struct state state);

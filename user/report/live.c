@@ -61,7 +61,9 @@ static void add_installation(json_t *snapshot, const struct store *store, const 
 
 	json_object_set(snapshot, "list_entries", json_object_get(manifest, "list_entries"));
 	json_object_set_new(snapshot, "interfaces", running_interfaces(store, manifest));
-	json_object_set(snapshot, "memory_bytes", json_object_get(manifest, "memory_bytes"));
+	json_add_count(snapshot, "memory_bytes",
+		       json_count_at(manifest, "memory_bytes") +
+			       state_grown_bytes((struct state){ .folder = store->current }));
 	json_object_set_new(snapshot, "confirm_within_s", trial_seconds_left(store));
 	json_object_set_new(snapshot, "interrupted", json_boolean(store_was_interrupted(store)));
 	if (since_ns)
