@@ -75,7 +75,8 @@ int weir_release(struct __sk_buff *skb)
 
 // The rest are never attached; userspace runs them.
 
-// Given a struct packet after the Ethernet header, it adopts that packet's connection.
+// Given a struct packet after the Ethernet header, it adopts that packet's connection. It counts
+// the connection only if `mark` is set.
 SEC("tc")
 int weir_adopt(struct __sk_buff *skb)
 {
@@ -88,9 +89,10 @@ int weir_adopt(struct __sk_buff *skb)
 
 	struct sides *sides = sides_start(SIDES_OF_USERSPACE, &packet, &clock, DIRECTION_IN);
 
-	if (sides)
+	if (sides && skb->mark)
 		conntrack(skb, sides);
-	return 0;
+	packet_reverse(&packet);
+	return flows_adopt(skb, &packet, &clock);
 }
 
 // Sweeps connections from the set in `mark`, and returns the set to go on from.

@@ -95,7 +95,7 @@ VERIFIED_ONCE int demands_add(const struct workspace *work, __u64 hash,
 
 #pragma unroll
 	for (__u64 i = 0; i < DEMAND_SET_SLOTS; i++) {
-		__u64 level = (__u32)(set->slot[i].demand - now);
+		__u64 level = set->slot[i].demand - now;
 		__u64 candidate =
 			(level & negative_mask(level - MOST_DEMAND)) * DEMAND_SET_SLOTS + i;
 

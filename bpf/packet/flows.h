@@ -169,3 +169,19 @@ VERIFIED_ONCE int flows_note_outbound(struct __sk_buff *skb, const struct packet
 		record_renew(flow, FLOW_ESTABLISHED_NS, clock);
 	return 0;
 }
+
+// For a connection that was open before these rules, whose other end may be the next to speak.
+VERIFIED_ONCE int flows_adopt(struct __sk_buff *skb, const struct packet *outbound,
+			      const struct clock *clock)
+{
+	if (!settings.tracks_replies || !outbound || !clock || !flows_are_tracked_for(outbound) ||
+	    is_from_named_port(outbound))
+		return 0;
+
+	__u64 tag = flows_tag(outbound, DIRECTION_OUT);
+
+	if (!records_find_in(&flows, FLOW_SETS, tag, clock) && connection_is_own(skb, outbound))
+		records_take_in(&flows, FLOW_SETS, tag, OWNER_NONE,
+				clock->coarse_ns + FLOW_ESTABLISHED_NS, clock);
+	return 0;
+}

@@ -108,6 +108,27 @@ test_connection_older_than_weir_goes_on() {
 	echoes reloaded
 }
 
+variants test_connection_older_than_weir_hears_its_server_speak_first 4 6
+test_connection_older_than_weir_hears_its_server_speak_first() {
+	local answer
+	use_family "$1"
+	serve_on_client 7 --echo
+	exec 3<>"/dev/tcp/$CLIENT/7"
+	echoes before
+	# The client's host acknowledges the request, and holds back its answer until weir is up.
+	on_client nft 'table inet late { chain out { type filter hook output priority 0; tcp flags psh drop; }; }'
+	echo late >&3
+	await is_acknowledged
+	up <<<"$REFUSE_EVERYTHING"
+	on_client nft delete table inet late
+	read -r -t "$PATIENCE_SECONDS" answer <&3 || fail "the answer did not come"
+	expect_match "$answer" late
+}
+
+is_acknowledged() {
+	[[ $(ss -Htn dport = :7) =~ ^ESTAB\ +0\ +0\  ]]
+}
+
 # As an NFS client's is.
 test_connection_older_than_weir_from_a_reserved_port_goes_on() {
 	local range=/proc/sys/net/ipv4/ip_local_port_range usual

@@ -190,7 +190,8 @@ static void choose_entries(struct entry_points *entries, const struct plan *plan
 		{ RELEASE_PROGRAM, uses->has_queues && !options->simulated },
 		{ GUARD_PROGRAM, uses->has_diverts && !options->simulated },
 		{ SWEEP_PROGRAM, uses->connection_sets },
-		{ ADOPT_PROGRAM, uses->connection_sets && options->adopts },
+		{ ADOPT_PROGRAM,
+		  (uses->connection_sets || uses->tracks_replies) && options->adopts },
 		{ INSPECT_PROGRAM, !options->simulated },
 	};
 

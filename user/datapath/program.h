@@ -17,7 +17,7 @@ enum link_kind { LINK_KIND_ETHERNET, LINK_KIND_RAW_IP, LINK_KIND_COUNT };
 
 struct program_options {
 	bool wanted[HOOK_KIND_COUNT][LINK_KIND_COUNT];
-	bool adopts; // connections that are open already, where any are counted
+	bool adopts; // connections that are open already, where any are counted or spared
 	bool simulated;
 	bool takes_single_buffers; // at XDP, which rules out a large MTU in native mode
 	bool ignores_sources;	   // takes no samples of them

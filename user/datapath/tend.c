@@ -30,6 +30,13 @@ static bool is_tracked(const struct plan *plan, const struct packet *arrival)
 	       PORT_TRACKED;
 }
 
+static bool may_have_replies(const struct plan *plan, const struct packet *arrival)
+{
+	uint32_t local = target_of(TRANSPORT_TCP, (uint32_t)arrival->field[FIELD_DESTINATION_PORT]);
+
+	return plan->settings.tracks_replies && !(plan->ports[DIRECTION_IN][local] & PORT_NAMED);
+}
+
 // Returns 0 unless the connection runs over one of the interfaces.
 static unsigned interface_of(const struct tcp_peers *peers, const struct interface *interfaces,
 			     size_t count)
@@ -64,10 +71,11 @@ void tend_adopt(int program, const struct plan *plan, const struct interface *in
 		prefix_to_fields(&peers->remote, &ack, FIELD_SOURCE_HIGH);
 		prefix_to_fields(&peers->local, &ack, FIELD_DESTINATION_HIGH);
 		memcpy(frame + ETH_HLEN, &ack, sizeof(ack));
-		if (is_tracked(plan, &ack))
+		if (plan->settings.connection_sets && is_tracked(plan, &ack))
 			skb.ifindex = interface_of(peers, interfaces, interface_count);
+		skb.mark = skb.ifindex > 0;
 		// One that is missed is adopted with its next packet.
-		if (skb.ifindex)
+		if (skb.mark || may_have_replies(plan, &ack))
 			bpf_prog_test_run_opts(program, &run);
 	}
 }

@@ -8,7 +8,8 @@
 // Forgets the connections that have ended unseen.
 void tend_sweep(int program);
 
-// Counts the connections that were open before their limit was, if they run over `interfaces`.
+// Counts the connections that were open before their limit was, if they run over `interfaces`, and
+// spares the replies to those that this host opened.
 void tend_adopt(int program, const struct plan *plan, const struct interface *interfaces,
 		size_t interface_count);
 
