@@ -137,6 +137,17 @@ Test(shedding, measures_inbound_services_only)
 	expect_number(signal_value("concurrent"), FAMILY_COUNT);
 }
 
+Test(shedding, counts_the_connections_that_the_table_has_grown_for)
+{
+	enum { OPEN = 6000 };
+
+	start(SERVICES "capacity: 64\nsystem: {concurrent: 100, dry-run: true}");
+	for (unsigned i = 0; i < OPEN; i++)
+		cr_assert(connects(next_to(FAMILY_V4, HIGH, 1)));
+	expect_number(signal_value("concurrent"), OPEN);
+	expect_number(signal_value("concurrent"), OPEN);
+}
+
 Test(shedding, backs_off_when_the_cpu_is_busy_with_something_else)
 {
 	unsigned least_served = 20, served = 0;

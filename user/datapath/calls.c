@@ -21,6 +21,8 @@ static int open_all(struct call_tables *tables, struct state state, struct error
 {
 	tables->events_map = state_open(state, "call_events", error);
 	tables->new_work_map = state_open(state, "new_work", error);
+	// Layout 3 has no such table.
+	tables->grown.map = state_open(state, "grown_connections", &(struct error){ 0 });
 	if (tables->events_map < 0 || tables->new_work_map < 0 ||
 	    state_map(state, "calls", true, &tables->calls, error) ||
 	    state_map(state, "busy_sets", true, &tables->busy_sets, error) ||
@@ -54,6 +56,7 @@ void call_tables_close(struct call_tables *tables)
 	ring_buffer__free(tables->events);
 	close_pointed_to(&tables->events_map);
 	close_pointed_to(&tables->new_work_map);
+	close_pointed_to(&tables->grown.map);
 	mapping_close(&tables->calls);
 	mapping_close(&tables->busy_sets);
 	mapping_close(&tables->gates);
@@ -161,12 +164,35 @@ void call_tables_read_new_work(const struct call_tables *tables,
 	}
 }
 
-size_t call_tables_count_inbound_connections(const struct call_tables *tables)
+static size_t count_inbound(const __u64 *tags, size_t slots)
 {
-	const __u64 *tags = tables->connection_tags.data;
 	size_t count = 0;
 
-	for (size_t i = 0; i < tables->connection_tags.bytes / sizeof(*tags); i++)
+	for (size_t i = 0; i < slots; i++)
 		count += connection_tag_is_taken(tags[i]) && !(tags[i] & CONNECTION_TAG_OUTBOUND);
 	return count;
+}
+
+// Copying every set at once could outlast the agent's lease.
+static void count_next_grown_sets(struct grown_count *grown)
+{
+	enum { BATCH_SETS = 2048 };
+	static struct grown_connections sets[BATCH_SETS];
+	__u32 indexes[BATCH_SETS], count = BATCH_SETS;
+	int status = bpf_map_lookup_batch(grown->map, &grown->cursor, &grown->cursor, indexes, sets,
+					  &count, NULL);
+
+	for (size_t i = 0; (!status || status == -ENOENT) && i < count; i++)
+		grown->so_far += count_inbound(sets[i].tags.tag, CONNECTION_SET_SLOTS);
+	if (status)
+		*grown = (struct grown_count){ grown->map, .last_pass = grown->so_far };
+}
+
+size_t call_tables_count_inbound_connections(struct call_tables *tables)
+{
+	const struct mapping *tags = &tables->connection_tags;
+
+	if (tables->grown.map >= 0)
+		count_next_grown_sets(&tables->grown);
+	return count_inbound(tags->data, tags->bytes / sizeof(__u64)) + tables->grown.last_pass;
 }

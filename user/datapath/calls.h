@@ -9,6 +9,14 @@ typedef void call_event_handler(void *context, const struct call_event *event);
 // May change the call's state, by call_exchange_state().
 typedef void pending_call_handler(void *context, struct call *call, uint64_t state);
 
+// Of the inbound connections in the sets that their table has grown by.
+struct grown_count {
+	int map;
+	__u32 cursor; // the kernel's, which is 0 at the start of a pass
+	size_t so_far;
+	size_t last_pass;
+};
+
 struct call_tables {
 	struct ring_buffer *events;
 	int events_map;
@@ -18,6 +26,7 @@ struct call_tables {
 	struct mapping gates;
 	struct mapping peer_gates;
 	struct mapping connection_tags;
+	struct grown_count grown;
 	uint64_t salt;
 	call_event_handler *on_event;
 	size_t events_left; // of those that one drain takes
@@ -50,4 +59,5 @@ void gate_write(struct breaker_state *gate, struct breaker_state verdict, bool g
 // Since the programs were first loaded.
 void call_tables_read_new_work(const struct call_tables *tables,
 			       struct new_work work[NEW_WORK_ROWS]);
-size_t call_tables_count_inbound_connections(const struct call_tables *tables);
+// Where their table has grown by many sets, the count of those is several calls old.
+size_t call_tables_count_inbound_connections(struct call_tables *tables);
