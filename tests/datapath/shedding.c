@@ -213,6 +213,15 @@ static void call_once(struct callers *callers, unsigned now_ms)
 			: connects(*connection) && initiator_sends(connection, callers->request);
 }
 
+static void step_callers(struct callers *callers, unsigned now_ms)
+{
+	while (callers->offered * 1000 < callers->per_second * now_ms)
+		call_once(callers, now_ms);
+	while (callers->latency_ms && callers->answered < callers->admitted &&
+	       callers->begun_ms[callers->answered] + callers->latency_ms <= now_ms)
+		responder_sends(&callers->connections[callers->answered++], FETCHED);
+}
+
 // Returns how many of the visitors were refused. They come evenly, and are answered at once.
 static unsigned run_beside_visitors(struct callers *callers, unsigned seconds,
 				    unsigned visitor_gap_ms)
@@ -220,11 +229,7 @@ static unsigned run_beside_visitors(struct callers *callers, unsigned seconds,
 	unsigned refused = 0;
 
 	for (unsigned now_ms = STEP_MS; now_ms <= 1000 * seconds; now_ms += STEP_MS) {
-		while (callers->offered * 1000 < callers->per_second * now_ms)
-			call_once(callers, now_ms);
-		while (callers->latency_ms && callers->answered < callers->admitted &&
-		       callers->begun_ms[callers->answered] + callers->latency_ms <= now_ms)
-			responder_sends(&callers->connections[callers->answered++], FETCHED);
+		step_callers(callers, now_ms);
 		agent_run_ms(STEP_MS / 2);
 		if (now_ms % visitor_gap_ms == 0)
 			refused += !is_served(next_to(FAMILY_V4, NORMAL, 1));
@@ -288,6 +293,23 @@ Test(shedding, is_not_put_off_by_a_prompt_health_check)
 	expect_number(run_beside_visitors(&calm, 3, 1000), 0);
 	run_beside_visitors(&late, 6, 1000);
 	expect_between(late.admitted, 0, late.offered / 2);
+}
+
+Test(shedding, is_not_put_off_by_prompt_errors)
+{
+	static struct callers late = { FETCH, .per_second = 100, .latency_ms = 1500 };
+
+	start(SERVICES "system: {latency: 500ms}");
+	for (unsigned now_ms = STEP_MS; now_ms <= 6000; now_ms += STEP_MS) {
+		struct tcp_connection surplus = next_to(FAMILY_V4, NORMAL, 1);
+
+		step_callers(&late, now_ms);
+		agent_run_ms(STEP_MS / 2);
+		if (connects(surplus) && initiator_sends(&surplus, FETCH))
+			responder_sends(&surplus, "HTTP/1.1 502 Bad Gateway\r\n\r\n");
+		agent_run_ms(STEP_MS / 2);
+	}
+	expect_between(late.admitted, 0, late.offered * 3 / 4);
 }
 
 Test(shedding, takes_from_the_source_of_the_late_calls_and_not_from_the_rest)

@@ -105,6 +105,9 @@ static void note_load(struct supervisor *supervisor, struct observed *service,
 	// The source of a datagram could be forged.
 	bool names_source = !(event->flags & (EVENT_DATAGRAM | EVENT_PROXIED | EVENT_REPORTED));
 
+	// A server whose queue is full turns the surplus away at once.
+	if ((event->flags & EVENT_ERROR) && event->latency_ns <= service->lateness.late_ns)
+		return;
 	if (!lateness_note_answer(&service->lateness, event->started_ns, event->latency_ns,
 				  event->weight))
 		return;
