@@ -133,8 +133,9 @@ static __always_inline __u32 call_draw_weight(const struct call *call, __u32 fla
 	return bpf_get_prandom_u32() % HEALTHY_SAMPLE ? 0 : weight * HEALTHY_SAMPLE;
 }
 
-static __always_inline void call_report(struct call *call, __u64 started_ns, __u64 latency_ns,
-					__u32 flags, __u16 port)
+// `packet` runs from the initiator to the responder, here and below.
+static __always_inline void call_report(struct call *call, const struct packet *packet,
+					__u64 started_ns, __u64 latency_ns, __u32 flags)
 {
 	__u32 weight = call->probe || (flags & EVENT_ERROR) ? 1 : call_draw_weight(call, flags);
 
@@ -147,10 +148,10 @@ static __always_inline void call_report(struct call *call, __u64 started_ns, __u
 		.parties = call->parties,
 		.probe = call->probe,
 		.breaker_id = call->breaker_id,
-		.flags = (__u16)flags,
+		.flags = (__u16)(flags | (packet->transport == TRANSPORT_UDP ? EVENT_DATAGRAM : 0)),
 		.weight = (__u16)weight,
 		.family = call->family,
-		.port = port,
+		.port = (__u16)packet->field[FIELD_DESTINATION_PORT],
 	};
 
 	if (bpf_ringbuf_output(&call_events, &event, sizeof(event), BPF_RB_NO_WAKEUP))
@@ -158,10 +159,11 @@ static __always_inline void call_report(struct call *call, __u64 started_ns, __u
 }
 
 // For what has no latency.
-VERIFIED_ONCE int call_report_untimed(struct call *call, __u64 started_ns, __u32 flags)
+VERIFIED_ONCE int call_report_untimed(struct call *call, const struct packet *packet,
+				      __u64 started_ns, __u32 flags)
 {
-	if (call)
-		call_report(call, started_ns, 0, flags, 0);
+	if (call && packet)
+		call_report(call, packet, started_ns, 0, flags);
 	return 0;
 }
 
@@ -179,7 +181,6 @@ static __always_inline void call_begin(struct call *call, __u64 now_ns, __u32 fl
 }
 
 // Ends the pending call, if there is one. `flags` is EVENT_TIMED, EVENT_ERROR or both.
-// `packet` runs from the initiator to the responder.
 VERIFIED_ONCE int call_end(struct call *call, const struct packet *packet, __u64 now_ns,
 			   __u32 flags)
 {
@@ -193,10 +194,8 @@ VERIFIED_ONCE int call_end(struct call *call, const struct packet *packet, __u64
 		return 0;
 	flags |= (state & CALL_COUNTED ? 0 : EVENT_CALL) |
 		 (call->marks & MARK_ANSWERED ? 0 : EVENT_FIRST) |
-		 (state & CALL_DATAGRAM ? EVENT_DATAGRAM : 0) |
 		 (call->marks & MARK_PROXIED ? EVENT_PROXIED : 0);
-	call_report(call, started_ns, now_ns > started_ns ? now_ns - started_ns : 0, flags,
-		    (__u16)packet->field[FIELD_DESTINATION_PORT]);
+	call_report(call, packet, started_ns, now_ns > started_ns ? now_ns - started_ns : 0, flags);
 	call->probe = 0;
 	call_unmark(call, MARK_PROVISIONAL);
 	if (flags & EVENT_TIMED)
@@ -205,11 +204,11 @@ VERIFIED_ONCE int call_end(struct call *call, const struct packet *packet, __u64
 }
 
 // Its protocol hides its calls.
-static __always_inline void call_hide(struct call *call)
+static __always_inline void call_hide(struct call *call, const struct packet *packet)
 {
 	call->state = 0;
 	call->protocol = PROTOCOL_NO_CALLS;
-	call_report_untimed(call, 0, EVENT_HIDDEN);
+	call_report_untimed(call, packet, 0, EVENT_HIDDEN);
 }
 
 // Whether the packet is of a UDP flow that has been answered lately, and is not waiting in vain.

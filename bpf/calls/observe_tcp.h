@@ -127,7 +127,7 @@ static __always_inline void observe_request(struct __sk_buff *skb, struct side *
 	enum request_part part = observe_read_request(skb, packet, call);
 
 	if (part == REQUEST_HIDDEN)
-		call_hide(call);
+		call_hide(call, packet);
 
 	bool is_request = part == REQUEST_SOME || part == REQUEST_WHOLE;
 	bool is_next = !(call->state & CALL_PENDING) && (call->marks & MARK_ANSWERED);
@@ -282,7 +282,7 @@ VERIFIED_ONCE int observe_admit_probe(struct side *side, const struct service_pl
 			call->probe = 0;
 	}
 	if (call->probe)
-		call_report_untimed(call, 0, EVENT_REACHED);
+		call_report_untimed(call, &side->packet, 0, EVENT_REACHED);
 	return true;
 }
 

@@ -42,7 +42,7 @@ static __always_inline void observe_datagram(struct __sk_buff *skb, struct side 
 
 	call->breaker_id = service->breaker_id;
 	if (unlikely(call->marks & MARK_GRANTED)) {
-		call_report_untimed(call, 0, EVENT_REACHED);
+		call_report_untimed(call, packet, 0, EVENT_REACHED);
 		call_unmark(call, MARK_GRANTED);
 	}
 	if (is_quic_initial(packet, &opening))
@@ -80,9 +80,9 @@ static __always_inline void observe_reply(struct __sk_buff *skb, struct side *si
 	    (echoes || !call->outstanding || !(call->marks & MARK_ECHOES)))
 		call_end(call, packet, clock_precise_ns(&side->clock), EVENT_TIMED);
 	else
-		call_report_untimed(call, clock_precise_ns(&side->clock), EVENT_CALL);
+		call_report_untimed(call, packet, clock_precise_ns(&side->clock), EVENT_CALL);
 	if (call->protocol == PROTOCOL_QUIC_HANDSHAKE)
-		call_hide(call);
+		call_hide(call, packet);
 }
 
 // Makes `quoted` the addresses and ports of the packet that an ICMP error is about.

@@ -93,7 +93,7 @@ struct call_event {
 	__u16 weight; // how many calls it stands for
 	__u8 family;
 	__u8 unused[3];
-	__u16 port; // the responder's, for an answer, a refusal or a datagram
+	__u16 port; // the responder's; 0 where the agent has timed out a call over TCP
 };
 
 enum breaker_phase { BREAKER_CLOSED, BREAKER_OPEN, BREAKER_HALF_OPEN };

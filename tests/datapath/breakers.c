@@ -509,3 +509,16 @@ Test(breakers, count_refusals_only_at_a_port_that_has_served)
 	refuse_syns(&lane, 80);
 	expect_state(&lane, "open");
 }
+
+Test(breakers, count_refusals_at_a_port_that_has_served_only_http2)
+{
+	struct lane lane = { "web", .port = 80 }, secure = { "web", .port = 443 };
+	struct tcp_connection multiplexed = next_from(&secure, 1);
+
+	load_rules(EXACT_TICK_NS, "services: {web: {match: [tcp/80, tcp/443], " BREAKER("") "}}");
+	agent_start();
+	cr_assert(is_answered(next_from(&lane, 1), OK));
+	cr_assert(connects(multiplexed) && initiator_sends(&multiplexed, "PRI * HTTP/2.0\r\n\r\n"));
+	refuse_syns(&lane, 443);
+	expect_state(&lane, "open");
+}

@@ -32,20 +32,23 @@ static bool recalls(const struct answered *answered, uint64_t hash)
 	return answered->fingerprints[hash % ANSWERED_SLOTS] == digest_of(hash);
 }
 
-static void remember(struct answered *answered, uint64_t hash, const struct call_event *event)
+static void remember(struct answered *answered, uint64_t hash)
 {
 	answered->fingerprints[hash % ANSWERED_SLOTS] = digest_of(hash);
-	answered->last_started_ns = MAX(answered->last_started_ns, event->started_ns);
 }
 
+// A connection that hides its calls has at least been accepted.
 void blame_note_answer(struct observed *service, const struct call_event *event)
 {
 	if (!service->breaks || service->rule->direction != DIRECTION_IN ||
-	    (event->flags & (EVENT_TIMED | EVENT_REPORTED)) != EVENT_TIMED)
+	    !(event->flags & (EVENT_TIMED | EVENT_HIDDEN)) || (event->flags & EVENT_REPORTED))
 		return;
-	remember(&service->endpoints, hash_of_endpoint(service, event), event);
-	if (event->flags & EVENT_DATAGRAM)
-		remember(&service->senders, hash_of_source(service, event), event);
+	service->has_served = true;
+	remember(&service->endpoints, hash_of_endpoint(service, event));
+	if (!(event->flags & EVENT_DATAGRAM))
+		return;
+	remember(&service->senders, hash_of_source(service, event));
+	service->answered_datagram_ns = MAX(service->answered_datagram_ns, event->started_ns);
 }
 
 static bool listens_anywhere(const struct supervisor *supervisor, struct observed *service)
@@ -67,7 +70,7 @@ bool blame_for_refusal(const struct supervisor *supervisor, struct observed *ser
 {
 	return !service->breaks || service->rule->direction != DIRECTION_IN ||
 	       recalls(&service->endpoints, hash_of_endpoint(service, event)) ||
-	       (!service->endpoints.last_started_ns && !listens_anywhere(supervisor, service));
+	       (!service->has_served && !listens_anywhere(supervisor, service));
 }
 
 // A server ignores junk. It is at fault only if it has answered nobody since, and has either
@@ -79,7 +82,7 @@ bool blame_for_silence(const struct supervisor *supervisor, const struct observe
 
 	if (service->rule->direction != DIRECTION_IN || !(event->flags & EVENT_DATAGRAM))
 		return true;
-	return service->senders.last_started_ns <= event->started_ns &&
+	return service->answered_datagram_ns <= event->started_ns &&
 	       (recalls(&service->senders, hash_of_source(service, event)) ||
 		host_ports_have(supervisor->ports, target, target, PORT_UNREAD,
 				supervisor->now_ns));

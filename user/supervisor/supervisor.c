@@ -133,6 +133,7 @@ void supervisor_note(struct supervisor *supervisor, struct call_event event)
 
 	uint64_t slow_ns = service->rule->breaker.slow_ns;
 
+	blame_note_answer(service, &event);
 	if (event.flags & EVENT_HIDDEN) {
 		service->hidden_ns = now_ns;
 		// A probe that gets this far has shown all that it can.
@@ -146,7 +147,6 @@ void supervisor_note(struct supervisor *supervisor, struct call_event event)
 		event.flags |= EVENT_SLOW;
 	if ((event.flags & EVENT_FIRST) && service->rule->direction == DIRECTION_IN)
 		supervisor->sample.finished_work += event.weight;
-	blame_note_answer(service, &event);
 	if (service->rule->ignores_calls || is_superseded(service, &event, now_ns))
 		return;
 	if (event.flags & EVENT_TIMED) {

@@ -18,7 +18,6 @@ enum { ANSWERED_SLOTS = 1024 };
 // A set that forgets a member when another takes its slot.
 struct answered {
 	uint16_t fingerprints[ANSWERED_SLOTS];
-	uint64_t last_started_ns; // of the newest call that added one
 };
 
 // What is known of one service whose calls are observed.
@@ -43,6 +42,8 @@ struct observed {
 	// Of an inbound breaker: where it has answered, and whose datagrams.
 	struct answered endpoints;
 	struct answered senders;
+	uint64_t answered_datagram_ns; // when the newest that was answered came
+	bool has_served;
 	uint64_t ports_checked_ns;
 	bool listens;
 
