@@ -129,7 +129,7 @@ static __always_inline void observe_request(struct __sk_buff *skb, struct side *
 	if (part == REQUEST_HIDDEN)
 		call_hide(call, packet);
 
-	bool is_request = part == REQUEST_SOME || part == REQUEST_WHOLE;
+	bool is_request = part == REQUEST_SOME;
 	bool is_next = !(call->state & CALL_PENDING) && (call->marks & MARK_ANSWERED);
 
 	if (is_next && (service->cuts || (is_request && call->protocol == PROTOCOL_HTTP)) &&
@@ -142,7 +142,7 @@ static __always_inline void observe_request(struct __sk_buff *skb, struct side *
 		return;
 	call->breaker_id = service->breaker_id;
 
-	bool is_framed = part == REQUEST_WHOLE || (call->marks & MARKS_OF_FRAMING);
+	bool is_framed = call->marks & MARKS_OF_FRAMING;
 	bool is_unfinished = http_request_is_unfinished(skb, packet, call);
 
 	call_begin(call, clock_precise_ns(&side->clock),
@@ -182,6 +182,9 @@ static __always_inline void observe_answer(struct __sk_buff *skb, struct side *s
 		call->state = 0;
 		call->marks |= MARK_ANSWERED;
 	}
+	// Only its hello is framed.
+	if (is_tls(call))
+		call_unmark(call, MARK_SIZED);
 	if (call->protocol == PROTOCOL_TLS_HANDSHAKE)
 		call->state = 0;
 	if (call->protocol == PROTOCOL_TLS_TICKETS ||

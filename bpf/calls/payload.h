@@ -83,6 +83,5 @@ VERIFIED_ONCE __s64 payload_word_at(struct __sk_buff *skb, const struct packet *
 enum request_part {
 	REQUEST_NONE,
 	REQUEST_SOME,	// it starts one, or goes on with one
-	REQUEST_WHOLE,	// it is a whole TLS hello
 	REQUEST_HIDDEN, // it shows that the protocol hides its calls
 };

@@ -155,9 +155,10 @@ static __always_inline enum request_part tls_read_hello(struct __sk_buff *skb,
 
 	if (tls_offers_http2(skb, packet))
 		call->marks |= MARK_OFFERS_HTTP2;
-	if (tls_read_request(skb, packet, call) == REQUEST_HIDDEN)
-		return REQUEST_HIDDEN;
-	return bytes <= packet->payload_bytes ? REQUEST_WHOLE : REQUEST_SOME;
+	call->body_end = packet->sequence + bytes;
+	call->marks |= MARK_SIZED;
+	return tls_read_request(skb, packet, call) == REQUEST_HIDDEN ? REQUEST_HIDDEN
+								     : REQUEST_SOME;
 }
 
 enum tls_answer { TLS_NO_ANSWER, TLS_PERHAPS_ANSWER, TLS_ANSWER };

@@ -50,7 +50,7 @@ struct call {
 		__u32 expected_ack;	      // until the handshake completes
 		__u32 provisional_latency_us; // of a TLS record that may be a ticket or the answer
 		__u32 outstanding;	      // datagrams without a reply
-		__u32 body_end;		      // the sequence number after an HTTP request's body
+		__u32 body_end; // the sequence number after an HTTP body or a TLS hello
 	};
 	__u16 breaker_id;
 	__u16 remembered; // the length of a TLS ticket, or a datagram's first two bytes

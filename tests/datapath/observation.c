@@ -158,6 +158,7 @@ Test(observation, of_http)
 	SERVER_TLS(HANDSHAKE(122), CHANGE_CIPHER, DATA(23), DATA(900))
 #define TLS13_OPEN TLS13_HELLOS, CLIENT_TLS(CHANGE_CIPHER, DATA(69))
 #define TICKET DATA(250)
+#define HALF_HELLO ASK_BINARY("\x16\3\1\0\x10" "one half")
 // With a server's name, and then two protocols that take twelve bytes.
 #define HELLO_OFFERING(names) ASK_BINARY("\x16\3\1\0\x4b\1\0\0\x47\3\3" \
 	"thirty-two bytes that are random" "\0" "\0\2\x13\1" "\1\0" "\0\x1c" \
@@ -221,6 +222,10 @@ Test(observation, of_tls)
 		    CLIENT_TLS(HANDSHAKE(512)), SERVER_TLS(HANDSHAKE(1200)), WAIT_MS(900) } },
 		{ "a hello that is never answered", TIMEOUT, "1 calls, 1 errors",
 		  { CONNECT, CLIENT_TLS(HANDSHAKE(512)), WAIT_MS(900) } },
+		{ "half a hello", TIMEOUT, "nothing",
+		  { CONNECT, HALF_HELLO, WAIT_MS(900), SERVER(FIN) } },
+		{ "a hello of two segments that is never answered", TIMEOUT, "1 calls, 1 errors",
+		  { CONNECT, HALF_HELLO, ASK("the rest"), WAIT_MS(900) } },
 	};
 
 	play_scripts(scripts, ARRAY_LENGTH(scripts));

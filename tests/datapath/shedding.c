@@ -335,3 +335,23 @@ Test(shedding, does_not_take_a_proxy_for_a_heavy_source)
 	expect_between(relayed.admitted, 0, relayed.offered * 3 / 4);
 	cr_expect(!json_object_get(value_at_path(agent_status(), "services.normal"), "shed_first"));
 }
+
+Test(shedding, starts_when_hellos_of_two_segments_go_unanswered)
+{
+	static const char half[] = "\x16\3\1\0\x10"
+				   "one half";
+	unsigned refused = 0;
+
+	start(SERVICES "system: {latency: 500ms}");
+	for (unsigned i = 0; i < 400; i++) {
+		struct tcp_connection connection = next_to(FAMILY_V4, NORMAL, 1);
+		struct frame first = from_initiator(connection, TCP_BIT_ACK);
+
+		frame_add_data(&first, half, sizeof(half) - 1);
+		refused += !(connects(connection) && connection_carries(&connection, first) &&
+			     initiator_sends(&connection, "the rest"));
+		if (i % 10 == 0)
+			agent_run_ms(STEP_MS);
+	}
+	expect_between(refused, 50, 400);
+}
