@@ -70,6 +70,13 @@ static __always_inline void observe_reply(struct __sk_buff *skb, struct side *si
 	bool echoes = datagram_id(&opening) == call->remembered;
 
 	call->seen_s = side->clock.coarse_s;
+	// The datagram that timed out was no junk after all. Of several, this may answer a later
+	// one.
+	if ((call->state & CALL_UNTIMED) && call->outstanding == 1) {
+		call->state |= CALL_PENDING;
+		call->outstanding = 0;
+		call_end(call, packet, clock_precise_ns(&side->clock), EVENT_TIMED | EVENT_ERROR);
+	}
 	if (call->protocol == PROTOCOL_NO_CALLS || !call->outstanding ||
 	    (call->state & CALL_FAILED))
 		return;

@@ -462,6 +462,24 @@ Test(breakers, take_ignored_datagrams_for_junk_while_the_server_may_be_well)
 	}
 }
 
+Test(breakers, open_for_a_server_that_answers_strangers_after_the_timeout)
+{
+	struct lane lane = inbound_lane(BREAKER("timeout: 500ms"), FAMILY_V4);
+	struct tcp_connection flows[MIN_CALLS];
+
+	for (unsigned i = 0; i < MIN_CALLS; i++) {
+		flows[i] = next_from(&lane, (uint8_t)(100 + i));
+		cr_assert(passes(datagram_of(flows[i], "a")));
+	}
+	agent_run_ms(700);
+	expect_text(seen_in(&lane), "nothing");
+	for_each_case(flow, flows)
+		cr_assert(passes(reply_of(*flow, "a")) && passes(reply_of(*flow, "a")));
+	agent_run_ms(100);
+	expect_text(seen_in(&lane), "5 calls, 5 errors, 700 ms");
+	expect_state(&lane, "open");
+}
+
 static struct host_ports ports;
 
 Test(breakers, open_for_a_server_that_leaves_its_datagrams_unread)

@@ -69,7 +69,11 @@ static void time_out(struct supervisor *supervisor, const struct observed *servi
 		event.flags |= EVENT_SLOW;
 	if ((state & CALL_DATAGRAM) && !(state & CALL_COUNTED))
 		event.weight = (uint16_t)MAX(call->outstanding, 1);
-	if (stop_waiting(call, state) && blame_for_silence(supervisor, service, &event))
+	// What may be junk is left for the programs to report, if a reply shows that it was not.
+	if (!blame_for_silence(supervisor, service, &event))
+		call_exchange_state(call, state,
+				    (state ^ CALL_PENDING) | CALL_FAILED | CALL_UNTIMED);
+	else if (stop_waiting(call, state))
 		supervisor_note(supervisor, event);
 }
 
