@@ -200,7 +200,10 @@ Test(sensors, find_ports_that_listen_and_datagrams_that_lie_unread)
 	cr_expect(port_is(TRANSPORT_TCP, 80, PORT_BOUND) &&
 		  !port_is(TRANSPORT_UDP, 80, PORT_BOUND));
 	cr_expect(!port_is(TRANSPORT_TCP, 443, PORT_BOUND));
-	cr_expect(port_is(TRANSPORT_UDP, 53, PORT_UNREAD));
+	for (unsigned reading = 1; reading <= 4; reading++) {
+		expect_number(port_is(TRANSPORT_UDP, 53, PORT_UNREAD), reading >= 3);
+		now_ns += NS_PER_SECOND;
+	}
 	cr_expect(port_is(TRANSPORT_UDP, 123, PORT_BOUND) &&
 		  !port_is(TRANSPORT_UDP, 123, PORT_UNREAD));
 	mock("proc/net/tcp", SOCKETS_HEADING);

@@ -9,7 +9,10 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-#define FRESH_NS (NS_PER_SECOND / 2)
+#define FRESH_NS (NS_PER_SECOND / 4)
+
+// A server that keeps up is often caught with a datagram waiting, but seldom so many times running.
+enum { READINGS_TO_BE_UNREAD = 3 };
 
 // The agent's lease cannot wait for more.
 enum { MAX_SOCKETS = 8192, LINE_BYTES = 256, HEXADECIMAL = 16 };
@@ -52,6 +55,22 @@ static void read_sockets(struct host_ports *ports, enum transport transport, con
 	fclose(file);
 }
 
+static void confirm_unread(struct host_ports *ports)
+{
+	uint8_t *states = &ports->states[target_of(TRANSPORT_UDP, 0)];
+
+	for (size_t port = 0; port < PORT_COUNT; port++) {
+		uint8_t *readings = &ports->unread_readings[port];
+
+		if (!(states[port] & PORT_UNREAD)) {
+			*readings = 0;
+		} else if (*readings < READINGS_TO_BE_UNREAD - 1) {
+			++*readings;
+			states[port] = PORT_BOUND;
+		}
+	}
+}
+
 static void refresh(struct host_ports *ports, enum transport transport, uint64_t now_ns)
 {
 	if (!ports->root || now_ns - ports->read_ns[transport] < FRESH_NS)
@@ -60,6 +79,8 @@ static void refresh(struct host_ports *ports, enum transport transport, uint64_t
 	memset(&ports->states[target_of(transport, 0)], 0, PORT_COUNT);
 	read_sockets(ports, transport, "");
 	read_sockets(ports, transport, "6");
+	if (transport == TRANSPORT_UDP)
+		confirm_unread(ports);
 }
 
 bool host_ports_have(struct host_ports *ports, uint32_t first, uint32_t last, enum port_state state,
