@@ -108,25 +108,17 @@ test_connection_older_than_weir_goes_on() {
 	echoes reloaded
 }
 
-variants test_connection_older_than_weir_hears_its_server_speak_first 4 6
 test_connection_older_than_weir_hears_its_server_speak_first() {
 	local answer
-	use_family "$1"
-	serve_on_client 7 --echo
+	mkfifo /run/news
+	exec 4<>/run/news
+	start publisher "${ON_CLIENT[@]}" socat -u OPEN:/run/news "TCP-LISTEN:7,bind=$CLIENT"
+	await shows '*LISTEN*' on_client ss -Htln
 	exec 3<>"/dev/tcp/$CLIENT/7"
-	echoes before
-	# The client's host acknowledges the request, and holds back its answer until weir is up.
-	on_client nft 'table inet late { chain out { type filter hook output priority 0; tcp flags psh drop; }; }'
-	echo late >&3
-	await is_acknowledged
 	up <<<"$REFUSE_EVERYTHING"
-	on_client nft delete table inet late
-	read -r -t "$PATIENCE_SECONDS" answer <&3 || fail "the answer did not come"
-	expect_match "$answer" late
-}
-
-is_acknowledged() {
-	[[ $(ss -Htn dport = :7) =~ ^ESTAB\ +0\ +0\  ]]
+	echo news >&4
+	read -r -t "$PATIENCE_SECONDS" answer <&3 || fail "nothing came"
+	expect_match "$answer" news
 }
 
 # As an NFS client's is.
