@@ -12,7 +12,10 @@ static __always_inline __u16 *cutoff_level(struct cutoff *cutoff, const struct r
 {
 	__u64 index = cohort_index(rank->cohort, rank->is_suspect);
 
-	return index < COHORT_DEMANDS ? &cutoff->level[index] : NULL;
+	if (unlikely(index >= COHORT_DEMANDS))
+		return NULL;
+	barrier_var(index);
+	return &cutoff->level[index];
 }
 
 VERIFIED_ONCE int cutoff_lower(struct workspace *work, const struct limit_plan *limit)

@@ -119,7 +119,10 @@ static __always_inline __u32 *cohort_demand(struct contest *contest, bool is_sus
 {
 	__u64 index = cohort_index(cohort, is_suspect);
 
-	return index < COHORT_DEMANDS ? &contest->cohort_demand[index] : NULL;
+	if (index >= COHORT_DEMANDS)
+		return NULL;
+	barrier_var(index);
+	return &contest->cohort_demand[index];
 }
 
 // The level at which the packet's cohort fills its room. For strangers that is what steady clients

@@ -78,7 +78,7 @@ test_it_names_lists_bans_and_switches() {
 	expect_status bans=2
 	prints '*refused by dns.ban, dns.each. It passes again in @(1h 59m|2h 0m)*by dns.each*' weir why "$OTHER"
 	succeeds weir switch dns off
-	prints '*refused by dns.switch. Waiting*weir switch dns auto*' weir why "$CLIENT"
+	prints '*refused by dns.switch. Time alone*weir switch dns auto*' weir why "$CLIENT"
 }
 
 test_it_names_an_open_breaker_of_a_dependency() {
