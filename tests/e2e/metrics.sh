@@ -130,9 +130,10 @@ is_idle() {
 	((cost_ns <= 3 * $1)) && [[ $(runs_of "$(web_server)") == "$server_before" ]]
 }
 
-# Prints the KiB that the manual gives for the tables that all rules and `ban` need.
+# Prints the KiB that the manual gives for the tables that all rules, `ban` and a limit on a source's
+# connections need.
 documented_kib() {
-	awk -F '|' '$3 ~ /^ (All rules|`ban`) $/ && $4 ~ /MiB/ { kib += $4 * 1024 }
+	awk -F '|' '$3 ~ /^ All rules |`ban`|source.s connections/ && $4 ~ /MiB/ { kib += $4 * 1024 }
 		END { printf "%d", kib }' "$ROOT/docs/architecture.md"
 }
 
