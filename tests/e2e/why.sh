@@ -51,7 +51,7 @@ test_it_reads_every_algorithm() {
 		'ports.l *with --port' 'open.l *refuses *0 of 2 connections' ; do
 		expect_match "$(grep "^${row%% *} " <<<"$out")" "@($row)*"
 	done
-	expect_match "$out" '*Time alone will not end that*'
+	expect_match "$out" '*Waiting will not end that*'
 	expect_match "$out" '!(*others*)'
 	prints '*refused by ports.l.*' weir why "$CLIENT" --port 7
 	prints 'Nothing refuses*' weir why "$CLIENT" --port 8
@@ -69,7 +69,7 @@ test_it_names_lists_bans_and_switches() {
 		    match: udp/53
 		    limits: {each: {per: source, rate: 1 packet/h, ban: {after: 1, for: 2h, unproven: true}}}
 	END
-	prints '*refused by deny. Time alone*100.65.0.0/16 is in /etc/weir/second.netset*' weir why 100.65.0.1
+	prints '*refused by deny. Waiting*100.65.0.0/16 is in /etc/weir/second.netset*' weir why 100.65.0.1
 	prints 'Nothing refuses*allow*100.65.0.7 is in the rules*' weir why 100.65.0.7
 	prints 'Nothing refuses*proxies*dns.each*not for proxies*' weir why 100.66.0.1
 	succeeds weir ban 100.67.0.0/24 --for 10m
@@ -78,7 +78,7 @@ test_it_names_lists_bans_and_switches() {
 	expect_status bans=2
 	prints '*refused by dns.ban, dns.each. It passes again in @(1h 59m|2h 0m)*by dns.each*' weir why "$OTHER"
 	succeeds weir switch dns off
-	prints '*refused by dns.switch. Time alone*weir switch dns auto*' weir why "$CLIENT"
+	prints '*refused by dns.switch. Waiting*weir switch dns auto*' weir why "$CLIENT"
 }
 
 test_it_names_an_open_breaker_of_a_dependency() {

@@ -72,7 +72,7 @@ static void print_conclusion(const json_t *answer, FILE *out)
 	}
 	fputc(' ', out);
 	if (json_is_null(left))
-		fputs("Time alone will not end that.\n", out);
+		fputs("Waiting will not end that.\n", out);
 	else if (json_number_value(left) >= 1)
 		fprintf(out, "It passes again in %s.\n",
 			wait_format(json_number_value(left), wait));
