@@ -228,18 +228,19 @@ VERIFIED_ONCE enum beginning ct_ask_kernel(struct __sk_buff *skb, const struct s
 }
 
 // For an ACK that is not the one that weir expects. A grant that goes unused is lent again, so it
-// is kept only where the kernel shows that no connection has come of it.
+// is kept only where weir saw the SYN-ACK and the kernel shows that no connection has come of it.
+// A listener alone shows nothing, since Docker keeps one on each port that it forwards.
 VERIFIED_ONCE int ct_may_have_completed(struct __sk_buff *skb, const struct side *side,
 					bool is_answered)
 {
 	if (!(settings.proof_uses & PROOF_FOR_GRANTS) || !side)
 		return false;
+	if (!is_answered)
+		return true;
 
 	__u32 state = sockets_state_of(skb, &side->packet, side->direction);
 
-	if (state == BPF_TCP_NEW_SYN_RECV || state == SOCKET_STATE_NONE)
-		return !is_answered;
-	return state != BPF_TCP_LISTEN;
+	return socket_state_is_connection(state) && state != BPF_TCP_NEW_SYN_RECV;
 }
 
 // For a packet of no known connection.

@@ -55,3 +55,26 @@ test_forged_acks_do_not_starve_a_connection() {
 	expect_served 80 "stream_bytes>$((before + 150000))"
 	prints '[1-9]+([0-9])' open_flows_confirmed
 }
+
+# Docker listens on a port that it publishes, though DNAT takes its connections. Here the replies
+# leave by an interface that weir is not on.
+test_forwarded_connections_use_their_grants() {
+	arrange in-4-native
+	local published=$SERVER
+	prepare_floods 4
+	make_guest
+	ip address add "${GUEST_NETWORK}1/$GUEST_PREFIX_LENGTH" dev guest0
+	ip link add server1 type veth peer client1 netns /run/client
+	address_second_link server1 client1
+	ip route add "$CROWD" via "$CLIENT"
+	sysctl -qw net.ipv4.ip_forward=1 net.ipv4.conf.{all,server0}.rp_filter=0
+	on_client sysctl -qw net.ipv4.conf.{all,client1}.rp_filter=0
+	nft "table ip nat { chain in {
+		type nat hook prerouting priority dstnat; tcp dport 22 dnat to $GUEST:80; }; }"
+	SERVER=$published
+	serve 22
+	guard tcp/22 'per: source, rate: 3 connections/h'
+	visit client 22 "$CROWD" 1 16 4 --tcp
+	finish client
+	expect_got answered=3
+}
