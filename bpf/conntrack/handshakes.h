@@ -8,6 +8,7 @@
 #include "conntrack/sides.h"
 #include "limits/bans.h"
 #include "limits/grants.h"
+#include "limits/queue.h"
 
 // The kernel gives up on a handshake after 63 seconds.
 #define HANDSHAKE_LIFETIME_NS (64 * NS_PER_SECOND)
@@ -103,13 +104,35 @@ static __always_inline bool service_lends(const struct service_plan *service)
 	return settings.proof_uses & service->proof_uses & PROOF_FOR_GRANTS;
 }
 
+// The limits charge a SYN each time that it is sent, unless it has had a slot in a queue.
+static __always_inline bool ct_is_free_repeat(const struct side *side,
+					      const struct service_plan *service)
+{
+	const struct record *record =
+		settings.has_queues && service->queues
+			? records_find(&queued_syns, queued_syn_tag(&side->packet), &side->clock)
+			: NULL;
+
+	return record && record->queued_syn.retransmissions - 1 < MAX_FREE_RETRANSMISSIONS;
+}
+
 // For a SYN that has been admitted. Returns whether its handshake now holds grants. One that reuses
 // the ports of a connection in the table holds none, since it would complete unseen.
-VERIFIED_ONCE int ct_add_grants(struct side *side, const struct service_plan *service)
+VERIFIED_ONCE int ct_add_grants(struct side *side, const struct service_plan *service,
+				struct handshake *handshake)
 {
-	if (!side || !service || !service_lends(service) || (side->packet.traits & TRAIT_ALLOWED) ||
+	if (!side || !service || !handshake || !service_lends(service) ||
+	    (side->packet.traits & TRAIT_ALLOWED) ||
 	    (settings.connection_sets && connections_search(side->tag, side->tag) != NO_CONNECTION))
 		return false;
+	if (ct_is_free_repeat(side, service)) {
+		// Its first copy's record is gone, so its grant is as old as it could be.
+		if (!handshake->granted_s)
+			handshake->granted_s =
+				side->clock.coarse_s - (__u32)(QUEUED_SYN_GRACE_NS / NS_PER_SECOND);
+		return true;
+	}
+	handshake->granted_s = side->clock.coarse_s;
 	for (__u32 i = 0; i < settings.largest_group && i < service->enforced.count; i++) {
 		const struct limit_plan *limit = limit_at(service->enforced.first + i);
 		__u64 tag = grants_tag(limit, &side->packet);
@@ -164,9 +187,8 @@ static __always_inline void ct_note_syn(struct side *side, const struct service_
 		return;
 	record->lapses_ns = side->clock.coarse_ns + HANDSHAKE_LIFETIME_NS;
 	record->handshake.initiator_sequence = packet->sequence;
-	// The limits have charged a repeat too.
-	record->handshake.granted_s = side->clock.coarse_s;
-	record->handshake.holds_grants = service_lends(service) && ct_add_grants(side, service);
+	record->handshake.holds_grants =
+		service_lends(service) && ct_add_grants(side, service, &record->handshake);
 	// A source that is let in by a challenge has not itself used up its allowance.
 	if (is_repeat || !service->shuts_out || !settings.has_bans ||
 	    (packet->traits & TRAIT_ALLOWED) ||

@@ -223,6 +223,20 @@ static void expect_rejected_syns_leave_no_grants(const struct lane *lane)
 	expect_lane(lane, send_syn(next_from(lane, VICTIM)), REFUSED);
 }
 
+// A queue lets a SYN through again without a charge.
+static void expect_free_repeats_earn_nothing(const struct lane *lane)
+{
+	for (unsigned i = 0; i < BURST; i++) {
+		struct tcp_connection connection = next_from(lane, VICTIM);
+
+		for (unsigned copy = 0; copy < 4; copy++)
+			cr_assert(send_syn(connection) == ADMITTED);
+		cr_assert(completes(connection));
+	}
+	clock_advance(3 * NS_PER_SECOND);
+	expect_lane(lane, logins_of(3 * BURST, lane), 0);
+}
+
 static void expect_unanswered_challenge_lets_nothing_in(const struct lane *lane)
 {
 	struct tcp_connection connection = next_from(lane, VICTIM);
@@ -258,6 +272,8 @@ Test(proofs, forged_syns_leave_a_client_its_limit_and_no_more)
 		{ SLOW, expect_grants_are_not_saved_up },
 		{ SLOW, expect_honest_client_is_not_challenged },
 		{ SLOW, expect_rejected_syns_leave_no_grants },
+		{ SLOW ", burst: 10, queue: 1s", expect_whole_burst_and_no_more },
+		{ SLOW ", burst: 10, queue: 1s", expect_free_repeats_earn_nothing },
 		{ SLOW, expect_unanswered_challenge_lets_nothing_in },
 		{ SLOW ", ban: {after: 5, for: 1h}", expect_loans_frame_nobody },
 	};
