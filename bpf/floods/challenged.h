@@ -25,11 +25,11 @@ static __always_inline struct record *challenged_find(const struct packet *packe
 	return records_find(&challenged_syns, challenged_tag(packet, syn_sequence), clock);
 }
 
-// Returns whether the reset answers a cookie.
+// The reset must still fit the limits, since a forger can have a live host send any number of them.
 VERIFIED_ONCE int challenged_note_reset(struct workspace *work)
 {
 	if (!settings.proof_uses || !settings.challenges || !work)
-		return false;
+		return 0;
 	ration_spend(&work->rations[RATIONED_RESET], &work->clock);
 
 	const struct packet *packet = &work->packet;
@@ -38,16 +38,16 @@ VERIFIED_ONCE int challenged_note_reset(struct workspace *work)
 	if (record && record->challenged.stage == CHALLENGE_AWAITS_SILENCE) {
 		record->challenged.stage = CHALLENGE_FAILED;
 		record->lapses_ns = work->clock.coarse_ns + NS_PER_SECOND;
-		return false;
+		return 0;
 	}
 	record = challenged_find(
 		packet, packet->sequence - cookie_echoed_by(packet, cookie_epoch(&work->clock)),
 		&work->clock);
 	if (!record || record->challenged.stage != CHALLENGE_AWAITS_RESET)
-		return false;
+		return 0;
 	record->challenged.stage = CHALLENGE_ANSWERED;
 	count(COUNTER_PROVED, 1, 0);
-	return true;
+	return 0;
 }
 
 static __always_inline bool challenged_ask(struct verdict *verdict, enum challenge_form form)

@@ -52,6 +52,37 @@ static __always_inline struct record *strain_find(__u64 tag, const struct clock 
 	return records_find_in(&strains, STRAIN_SETS, tag, clock);
 }
 
+static __always_inline struct strain *strain_keep(__u64 tag, const struct clock *clock)
+{
+	struct record *record = strain_find(tag, clock);
+
+	if (!record)
+		record = records_take_in(&strains, STRAIN_SETS, tag, OWNER_NONE, 0, clock);
+	if (!record)
+		return NULL;
+	record_renew(record, (STRAIN_LASTS_S + 1) * NS_PER_SECOND, clock);
+	return &record->strain;
+}
+
+// Under a network's budget, a source that uses an open connection has a strain of its own. So a
+// real client that sends too much makes none of its neighbours leave a reserve.
+static __always_inline __u64 strain_own_tag(__u64 key_tag, const struct packet *packet)
+{
+	return hash_mix(key_tag ^ packet->field[FIELD_SOURCE_HIGH]);
+}
+
+// Of the strain that the packet is under.
+VERIFIED_ONCE __u64 strain_tag(const struct workspace *work, const struct limit_plan *limit)
+{
+	if (!(settings.proof_uses & PROOF_FOR_RESERVE) || !work || !limit)
+		return 0;
+
+	__u64 tag = packet_tag(limit, features_of(limit), &work->packet);
+	__u64 own_tag = strain_own_tag(tag, &work->packet);
+
+	return limit->contest && strain_find(own_tag, &work->clock) ? own_tag : tag;
+}
+
 static __always_inline __u64 *strain_ignored_bits(struct strain_filter *filter,
 						  const struct workspace *work)
 {
@@ -76,9 +107,30 @@ static __always_inline void extend_to(__u32 *until_s, __u32 second)
 		*until_s = second;
 }
 
-// For an unproven packet that the limit has refused. `tag` is its key's.
+// For a segment of an open connection.
+VERIFIED_ONCE int strain_note_open(const struct workspace *work, const struct limit_plan *limit)
+{
+	if (!(settings.proof_uses & PROOF_FOR_RESERVE) || !work || !limit)
+		return 0;
+
+	const struct clock *clock = &work->clock;
+	__u64 tag = packet_tag(limit, features_of(limit), &work->packet);
+	struct record *record = strain_find(tag, clock);
+
+	if (record)
+		extend_to(&record->strain.open_until_s, clock->coarse_s + OPEN_SEEN_LASTS_S);
+
+	struct strain *own =
+		limit->contest ? strain_keep(strain_own_tag(tag, &work->packet), clock) : NULL;
+
+	if (own)
+		extend_to(&own->open_until_s, clock->coarse_s + OPEN_SEEN_LASTS_S);
+	return 0;
+}
+
+// For an unproven packet that the limit has refused.
 VERIFIED_ONCE int strain_note_refusal(const struct workspace *work, const struct limit_plan *limit,
-				      __u64 tag, bool is_opening)
+				      bool is_opening)
 {
 	struct strain_filter *filter = array_at(&strain_filters, 0);
 
@@ -86,18 +138,12 @@ VERIFIED_ONCE int strain_note_refusal(const struct workspace *work, const struct
 		return 0;
 
 	const struct clock *clock = &work->clock;
-	struct record *record = strain_find(tag, clock);
+	struct strain *strain = strain_keep(strain_tag(work, limit), clock);
 	__u32 until_s = clock->coarse_s + STRAIN_LASTS_S;
-
-	if (!record)
-		record = records_take_in(&strains, STRAIN_SETS, tag, OWNER_NONE, 0, clock);
-	if (!record)
-		return 0;
-
-	struct strain *strain = &record->strain;
 	__u64 kind = opaque(is_opening) & 1;
 
-	record_renew(record, (STRAIN_LASTS_S + 1) * NS_PER_SECOND, clock);
+	if (!strain)
+		return 0;
 	if (strain->second[kind] != (__u8)clock->coarse_s) {
 		strain->second[kind] = (__u8)clock->coarse_s;
 		strain->refusals[kind] = 0;
@@ -128,10 +174,10 @@ static __always_inline int strain_note_frame(const struct frame *frame, struct w
 	enum flow_state state = flow_state_of(frame, work, DIRECTION_IN);
 
 	limit = limit_for_key(limit, &work->packet);
-	if (limit && state != FLOW_OPEN)
-		strain_note_refusal(work, limit,
-				    packet_tag(limit, features_of(limit), &work->packet),
-				    state == FLOW_OPENING);
+	if (state == FLOW_OPEN)
+		strain_note_open(work, limit);
+	else
+		strain_note_refusal(work, limit, state == FLOW_OPENING);
 	return 0;
 }
 
@@ -186,11 +232,7 @@ static __always_inline int strain_refusal_ticks_frame(const struct frame *frame,
 	if (!limit)
 		return 0;
 
-	struct charge *charge = &work->pending[0].charge;
-
-	charge_packet(charge, limit, features_of(limit), &work->packet, false);
-
-	struct record *record = strain_find(charge->tag, &work->clock);
+	struct record *record = strain_find(strain_tag(work, limit), &work->clock);
 
 	if (!record)
 		return 0;
@@ -200,19 +242,34 @@ static __always_inline int strain_refusal_ticks_frame(const struct frame *frame,
 	__u32 now_s = work->clock.coarse_s;
 
 	if (state == FLOW_OPEN) {
-		extend_to(&strain->open_until_s, now_s + OPEN_SEEN_LASTS_S);
+		strain_note_open(work, limit);
 		return 0;
 	}
-	if (now_s >= strain->until_s[opaque(state == FLOW_OPENING) & 1])
+
+	// Each SYN that is challenged draws a reset, which nobody needs to pass.
+	bool is_of_handshake = state == FLOW_OPENING || (work->packet.tcp_bits & TCP_BIT_RST);
+
+	if (!(state != FLOW_OPENING && now_s < strain->until_s[false]) &&
+	    !(is_of_handshake && now_s < strain->until_s[true]))
 		return 0;
 
-	__u32 divisor = now_s < strain->open_until_s ? OPEN_RESERVE_DIVISOR : LEAST_RESERVE_DIVISOR;
+	bool has_open = now_s < strain->open_until_s;
+
+	// A budget puts its lightest senders first, but only if it sees what is refused.
+	if (limit->contest && !has_open)
+		return 0;
+
+	struct charge *charge = &work->pending[0].charge;
+
+	charge_packet(charge, limit, features_of(limit), &work->packet, false);
+
+	__u32 divisor = has_open ? OPEN_RESERVE_DIVISOR : LEAST_RESERVE_DIVISOR;
 	__u32 ticks = strain_ticks_to_wait(limit, state == FLOW_OPENING ? 2 * divisor : divisor,
 					   &work->clock, charge);
 
 	if (!ticks || (state == FLOW_OPENING && strain_spares_opening(work)))
 		return 0;
-	strain_note_refusal(work, limit, charge->tag, state == FLOW_OPENING);
+	strain_note_refusal(work, limit, state == FLOW_OPENING);
 	return (int)ticks;
 }
 

@@ -16,6 +16,7 @@ enum {
 
 #define SLOW "per: source, rate: 10 connections/h"
 #define PACKETS "per: source, rate: 1000 pps"
+#define NETWORK_PACKETS "per: network, rate: 1000 pps"
 
 // Inbound lanes are enough, and each limit here has its own `per`.
 static void check_inbound(const char *top_keys, const struct lane_case *cases, size_t count)
@@ -319,6 +320,8 @@ struct forgery {
 	uint8_t sender;
 	uint8_t tcp_bits;
 	unsigned per_ms;
+	bool is_host_live;     // and so resets each challenge
+	uint8_t other_senders; // after `sender`
 };
 
 // The real connection sends a window of `window` segments in each 100 ms, after the forger's.
@@ -329,11 +332,15 @@ static struct passed contend(const struct lane *lane, struct tcp_connection open
 
 	for (unsigned ms = 1; ms <= duration_ms; ms++) {
 		for (unsigned i = 0; i < forgery.per_ms; i++) {
-			struct tcp_connection forged = lane_connection(lane, forgery.sender, 0);
+			uint64_t sender =
+				forgery.sender + random_next() % (forgery.other_senders + 1U);
+			struct tcp_connection forged = lane_connection(lane, (uint8_t)sender, 0);
 
 			forged.flow.source_port = (uint16_t)(1 + random_next() % 9000);
 			forged.initiator_sequence = (uint32_t)random_next();
-			passed.forged += passes(segment_of(forged, forgery.tcp_bits));
+			passed.forged += forgery.is_host_live
+						 ? greet(forged, true) == ADMITTED
+						 : passes(segment_of(forged, forgery.tcp_bits));
 		}
 		if (ms % 100 == 0)
 			passed.real += passed_of(window, segment_of(open, TCP_BIT_ACK));
@@ -363,28 +370,72 @@ static void expect_connection_survives(const struct lane *lane, struct forgery f
 
 static void expect_survives_acks(const struct lane *lane)
 {
-	expect_connection_survives(lane, (struct forgery){ VICTIM, TCP_BIT_ACK, 10 });
+	expect_connection_survives(
+		lane, (struct forgery){ .sender = VICTIM, .tcp_bits = TCP_BIT_ACK, .per_ms = 10 });
 }
 
 static void expect_survives_resets(const struct lane *lane)
 {
-	expect_connection_survives(lane, (struct forgery){ VICTIM, TCP_BIT_RST, 10 });
+	expect_connection_survives(
+		lane, (struct forgery){ .sender = VICTIM, .tcp_bits = TCP_BIT_RST, .per_ms = 10 });
 }
 
 static void expect_survives_syns(const struct lane *lane)
 {
-	expect_connection_survives(lane, (struct forgery){ VICTIM, TCP_BIT_SYN, 10 });
+	expect_connection_survives(
+		lane, (struct forgery){ .sender = VICTIM, .tcp_bits = TCP_BIT_SYN, .per_ms = 10 });
+}
+
+static void expect_survives_own_hosts_resets(const struct lane *lane)
+{
+	expect_connection_survives(
+		lane, (struct forgery){ .sender = VICTIM, .per_ms = 10, .is_host_live = true });
 }
 
 static void expect_survives_neighbours_acks(const struct lane *lane)
 {
-	expect_connection_survives(lane, (struct forgery){ NEIGHBOUR, TCP_BIT_ACK, 10 });
+	expect_connection_survives(
+		lane,
+		(struct forgery){ .sender = NEIGHBOUR, .tcp_bits = TCP_BIT_ACK, .per_ms = 10 });
+}
+
+static void expect_survives_whole_networks_acks(const struct lane *lane)
+{
+	expect_connection_survives(lane, (struct forgery){ .sender = NEIGHBOUR,
+							   .other_senders = 250,
+							   .tcp_bits = TCP_BIT_ACK,
+							   .per_ms = 10 });
+}
+
+static void expect_survives_whole_networks_syns(const struct lane *lane)
+{
+	expect_connection_survives(lane, (struct forgery){ .sender = NEIGHBOUR,
+							   .other_senders = 250,
+							   .tcp_bits = TCP_BIT_SYN,
+							   .per_ms = 10 });
+}
+
+// The neighbour tries 2,000 short connections a second.
+static void expect_light_client_is_not_challenged(const struct lane *lane)
+{
+	unsigned admitted = 0;
+
+	for (unsigned step = 1; step <= 8000; step++) {
+		struct tcp_connection heavy = lane_connection(lane, NEIGHBOUR, step);
+
+		if (send_syn(heavy) == ADMITTED)
+			passed_of(4, from_initiator(heavy, TCP_BIT_ACK));
+		if (step > 4000 && step % 400 == 0)
+			admitted += connects(next_from(lane, VICTIM));
+		clock_advance(NS_PER_MS / 2);
+	}
+	expect_lane(lane, admitted, 10);
 }
 
 static void expect_open_connection_is_held_to_the_limit(const struct lane *lane)
 {
 	struct tcp_connection open = lane_connection(lane, VICTIM, 1);
-	struct forgery acks = { VICTIM, TCP_BIT_ACK, 5 };
+	struct forgery acks = { .sender = VICTIM, .tcp_bits = TCP_BIT_ACK, .per_ms = 5 };
 
 	cr_assert(connects(open));
 	contend(lane, open, 300, acks, 1000);
@@ -395,8 +446,9 @@ static void expect_open_connection_is_held_to_the_limit(const struct lane *lane)
 // As all of a forwarded connection's segments are.
 static void expect_strays_alone_get_the_rate(const struct lane *lane)
 {
-	struct passed passed = contend(lane, lane_connection(lane, VICTIM, 1), 0,
-				       (struct forgery){ VICTIM, TCP_BIT_ACK, 5 }, 3000);
+	struct passed passed = contend(
+		lane, lane_connection(lane, VICTIM, 1), 0,
+		(struct forgery){ .sender = VICTIM, .tcp_bits = TCP_BIT_ACK, .per_ms = 5 }, 3000);
 
 	expect_lane_between(lane, passed.forged, PACKETS_PER_SECOND * 39 / 10,
 			    4 * PACKETS_PER_SECOND);
@@ -408,10 +460,15 @@ Test(proofs, forged_segments_get_what_open_connections_leave)
 		{ PACKETS, expect_survives_acks },
 		{ PACKETS, expect_survives_resets },
 		{ PACKETS, expect_survives_syns },
+		{ PACKETS, expect_survives_own_hosts_resets },
 		{ PACKETS ", algorithm: fixed-window", expect_survives_acks },
 		{ PACKETS ", algorithm: sliding-window", expect_survives_acks },
 		{ "per: source, rate: 1 MB/s", expect_survives_acks },
-		{ "per: network, rate: 1000 pps", expect_survives_neighbours_acks },
+		{ NETWORK_PACKETS, expect_survives_acks },
+		{ NETWORK_PACKETS, expect_survives_neighbours_acks },
+		{ NETWORK_PACKETS, expect_survives_whole_networks_acks },
+		{ NETWORK_PACKETS, expect_survives_whole_networks_syns },
+		{ NETWORK_PACKETS, expect_light_client_is_not_challenged },
 		{ PACKETS, expect_open_connection_is_held_to_the_limit },
 		{ PACKETS, expect_strays_alone_get_the_rate },
 	};
