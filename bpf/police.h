@@ -80,9 +80,8 @@ static __always_inline void police_proofs(const struct frame *frame, struct work
 					  const struct service_plan *service)
 {
 	if (challenge_may_be_answered_by(&work->packet, &work->clock) &&
-	    ration_is_left(&work->rations[RATIONED_RESET], &work->clock) &&
-	    challenged_note_reset(work))
-		return;
+	    ration_is_left(&work->rations[RATIONED_RESET], &work->clock))
+		challenged_note_reset(work);
 	if (settings.proof_uses & service->proof_uses & PROOF_FOR_RESERVE)
 		strain_police(frame, work, &service->enforced);
 }

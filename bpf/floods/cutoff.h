@@ -23,8 +23,8 @@ VERIFIED_ONCE int cutoff_lower(struct workspace *work, const struct limit_plan *
 	if (!settings.trust_sets || !work || !limit)
 		return 0;
 	// A SYN that a network's limit refuses may yet be lent a grant.
-	if (limit_proof_use(limit) == PROOF_FOR_GRANTS &&
-	    ration_is_left(&work->rations[RATIONED_LOAN], &work->clock))
+	if ((limit_proof_use(limit) & settings.proof_uses & PROOF_FOR_GRANTS) &&
+	    !limit->is_dry_run && ration_is_left(&work->rations[RATIONED_LOAN], &work->clock))
 		return 0;
 
 	const struct rank *rank = &work->rank;
