@@ -1,4 +1,7 @@
 // Shedding, as the programs carry it out and as the supervisor drives it.
+#include <sys/param.h>
+
+#include "../support/random.h"
 #include "agent.h"
 
 // The ports of the services, and the number of a client.
@@ -191,12 +194,15 @@ struct callers {
 	const char *request;
 	unsigned per_second;
 	unsigned latency_ms; // 0 for never
-	uint8_t sender;	     // 0 for many
+	unsigned jitter_ms;  // either way
+	unsigned turn_ms;    // for which each call holds up the next
+	bool come_at_random;
+	uint8_t sender; // 0 for many
 	bool are_datagrams;
 
-	unsigned offered, admitted, answered;
+	unsigned offered, admitted, busy_until_ms;
 	struct tcp_connection connections[MOST_CALLS];
-	unsigned begun_ms[MOST_CALLS];
+	unsigned due_ms[MOST_CALLS]; // 0 once answered
 };
 
 static void call_once(struct callers *callers, unsigned now_ms)
@@ -205,21 +211,35 @@ static void call_once(struct callers *callers, unsigned now_ms)
 	uint8_t sender = callers->sender ? callers->sender : (uint8_t)(51 + callers->offered % 140);
 
 	*connection = next_to(FAMILY_V4, NORMAL, sender);
-	callers->begun_ms[callers->admitted] = now_ms;
 	callers->offered++;
-	callers->admitted +=
-		callers->are_datagrams
-			? passes(datagram_of(*connection, callers->request))
-			: connects(*connection) && initiator_sends(connection, callers->request);
+	if (callers->are_datagrams
+		    ? !passes(datagram_of(*connection, callers->request))
+		    : !connects(*connection) || !initiator_sends(connection, callers->request))
+		return;
+
+	unsigned begun_ms = MAX(now_ms, callers->busy_until_ms);
+
+	callers->busy_until_ms = begun_ms + callers->turn_ms;
+	callers->due_ms[callers->admitted++] =
+		callers->latency_ms
+			? begun_ms + random_between(callers->latency_ms - callers->jitter_ms,
+						    callers->latency_ms + callers->jitter_ms)
+			: 0;
 }
 
 static void step_callers(struct callers *callers, unsigned now_ms)
 {
-	while (callers->offered * 1000 < callers->per_second * now_ms)
+	for (unsigned ms = 0; callers->come_at_random && ms < STEP_MS; ms++)
+		if (random_below(1000) < callers->per_second)
+			call_once(callers, now_ms);
+	while (!callers->come_at_random && callers->offered * 1000 < callers->per_second * now_ms)
 		call_once(callers, now_ms);
-	while (callers->latency_ms && callers->answered < callers->admitted &&
-	       callers->begun_ms[callers->answered] + callers->latency_ms <= now_ms)
-		responder_sends(&callers->connections[callers->answered++], FETCHED);
+	for (unsigned i = 0; i < callers->admitted; i++) {
+		if (!callers->due_ms[i] || callers->due_ms[i] > now_ms)
+			continue;
+		responder_sends(&callers->connections[i], FETCHED);
+		callers->due_ms[i] = 0;
+	}
 }
 
 // Returns how many of the visitors were refused. They come evenly, and are answered at once.
@@ -284,20 +304,97 @@ Test(shedding, ends_when_fewer_calls_are_answered_no_sooner)
 	cr_expect(json_is_false(value_at_path(agent_status(), "system.shedding")));
 }
 
+// With a visitor to another service each 200 ms. Returns how many of either were refused.
+static unsigned run_beside_another_service(struct callers *callers, unsigned from_s, unsigned to_s)
+{
+	unsigned refused_before = callers->offered - callers->admitted, refused = 0;
+
+	for (unsigned now_ms = 1000 * from_s; now_ms < 1000 * to_s; now_ms += STEP_MS) {
+		step_callers(callers, now_ms);
+		agent_run_ms(STEP_MS / 2);
+		if (now_ms % (2 * STEP_MS) == 0)
+			refused += !is_served(next_to(FAMILY_V4, LOW, 1));
+		agent_run_ms(STEP_MS / 2);
+	}
+	return refused + callers->offered - callers->admitted - refused_before;
+}
+
+static const struct callers slow_pages[] = {
+	{ FETCH, .per_second = 20, .latency_ms = 1500, .jitter_ms = 450, .come_at_random = true },
+	{ FETCH, .per_second = 20, .latency_ms = 1500, .come_at_random = true },
+	{ FETCH, .per_second = 30, .latency_ms = 600, .jitter_ms = 180, .come_at_random = true },
+};
+
+Test(shedding, spares_a_server_that_is_no_slower_for_a_crowd)
+{
+	start(SERVICES "system: {latency: 200ms}");
+	for_each_case(pages, slow_pages) {
+		static struct callers callers;
+
+		callers = *pages;
+		agent_start();
+		agent_run_ms(3000);
+		expect_number(run_beside_another_service(&callers, 0, 40), 0, "Of pages %td.",
+			      pages - slow_pages);
+		expect_between(json_number_value(value_at_path(
+				       agent_status(), "services.normal.observed.latency.own_ms")),
+			       0.75 * pages->latency_ms, 1.25 * pages->latency_ms);
+	}
+}
+
+Test(shedding, ends_for_good_on_a_server_that_was_slow_before_the_agent_began)
+{
+	start(SERVICES "system: {latency: 200ms}");
+	for_each_case(pages, slow_pages) {
+		static struct callers callers;
+
+		callers = *pages;
+		run_beside_another_service(&callers, 0, 3);
+		agent_start();
+		run_beside_another_service(&callers, 3, 18);
+		expect_number(run_beside_another_service(&callers, 18, 45), 0, "Of pages %td.",
+			      pages - slow_pages);
+	}
+}
+
+Test(shedding, spares_other_services_beside_polls_on_connections_that_stay_open)
+{
+	enum { POLLERS = 30 };
+	static struct callers nobody;
+	struct tcp_connection pollers[POLLERS];
+	unsigned refused = 0;
+
+	start(SERVICES "system: {latency: 200ms}");
+	for (unsigned i = 0; i < POLLERS; i++)
+		cr_assert(connects(pollers[i] = next_to(FAMILY_V4, NORMAL, 2)));
+	for (unsigned second = 0; second < 30; second++) {
+		for (unsigned i = 0; i < POLLERS; i++)
+			cr_assert(initiator_sends(&pollers[i], "BLPOP q 1\r\n"));
+		// The first few seconds show that the polls are no new work.
+		refused += run_beside_another_service(&nobody, 0, 1) * (second >= 6);
+		for (unsigned i = 0; i < POLLERS; i++)
+			cr_assert(responder_sends(&pollers[i], "*-1\r\n"));
+	}
+	expect_number(refused, 0);
+}
+
+// Five times what the server can do.
+#define QUEUEING .per_second = 100, .latency_ms = 50, .turn_ms = 50
+
 Test(shedding, is_not_put_off_by_a_prompt_health_check)
 {
 	static struct callers calm = { FETCH, .per_second = 50, .latency_ms = 100 },
-			      late = { FETCH, .per_second = 100, .latency_ms = 1500 };
+			      late = { FETCH, QUEUEING };
 
 	start(SERVICES "system: {latency: 500ms}");
 	expect_number(run_beside_visitors(&calm, 3, 1000), 0);
-	run_beside_visitors(&late, 6, 1000);
+	run_beside_visitors(&late, 15, 1000);
 	expect_between(late.admitted, 0, late.offered / 2);
 }
 
 Test(shedding, is_not_put_off_by_prompt_errors)
 {
-	static struct callers late = { FETCH, .per_second = 100, .latency_ms = 1500 };
+	static struct callers late = { FETCH, QUEUEING };
 
 	start(SERVICES "system: {latency: 500ms}");
 	for (unsigned now_ms = STEP_MS; now_ms <= 6000; now_ms += STEP_MS) {
@@ -314,8 +411,7 @@ Test(shedding, is_not_put_off_by_prompt_errors)
 
 Test(shedding, takes_from_the_source_of_the_late_calls_and_not_from_the_rest)
 {
-	static struct callers hog = { "question", .per_second = 100, .latency_ms = 1500,
-				      .sender = HOG };
+	static struct callers hog = { "question", QUEUEING, .sender = HOG };
 
 	start(SERVICES "system: {latency: 500ms}");
 	expect_number(run_beside_visitors(&hog, 10, 2000), 0);
@@ -327,8 +423,7 @@ Test(shedding, takes_from_the_source_of_the_late_calls_and_not_from_the_rest)
 
 Test(shedding, does_not_take_a_proxy_for_a_heavy_source)
 {
-	static struct callers relayed = { FETCH, .per_second = 100, .latency_ms = 1500,
-					  .sender = HOG };
+	static struct callers relayed = { FETCH, QUEUEING, .sender = HOG };
 
 	start(SERVICES "proxies: [198.18.1.200]\nsystem: {latency: 500ms}");
 	run_beside_visitors(&relayed, 6, 60000);

@@ -1,6 +1,7 @@
 // The breakers of one service, given outcomes directly.
 #include "../support/compile.h"
 #include "../support/expect.h"
+#include "../support/random.h"
 #include "control/circuits.h"
 
 enum {
@@ -400,6 +401,69 @@ Test(breakers, leave_the_probes_to_others_when_one_source_keeps_failing_them)
 	ms_until_probes();
 	note(PROBES, (struct call_event){ .flags = OK, FROM(1), .probe = gate().epoch });
 	expect_state("closed");
+}
+
+// Makes the call if the source's breaker, or else the service's, lets it through.
+static bool is_let_through(uint64_t source, uint16_t outcome)
+{
+	const struct breaker *breaker = &(struct breaker){ 0 };
+
+	vector_for_each(circuit, &service.circuits.all)
+		if ((*circuit)->kind == CIRCUIT_SERVICE ||
+		    ((*circuit)->parties.source == source &&
+		     (*circuit)->breaker.state != BREAKER_CLOSED))
+			breaker = &(*circuit)->breaker;
+	if (breaker->state == BREAKER_OPEN)
+		return false;
+	calls(1, outcome, FROM(source),
+	      .probe = breaker->state == BREAKER_HALF_OPEN ? breaker->epoch : 0);
+	return true;
+}
+
+// For a minute, twenty clients make ten calls a second, and the broken ones fifteen that fail.
+// Returns the share of the twenty's calls that were let through.
+static double share_let_through(unsigned broken_clients, unsigned failing_percent)
+{
+	enum { CLIENTS = 20, TICKS = 600 };
+	unsigned let_through = 0;
+
+	start(DIRECTION_IN, "error-ratio: 50%, open: 2s");
+	for (unsigned tick = 0; tick < TICKS; tick++) {
+		for (unsigned i = 0; broken_clients && i < 1 + tick % 2; i++)
+			is_let_through(CLIENTS + random_below(broken_clients), FAILED);
+		let_through += is_let_through(random_below(CLIENTS),
+					      random_below(100) < failing_percent ? FAILED : OK);
+		wait_ms(TICK_MS);
+	}
+	return (double)let_through / TICKS;
+}
+
+Test(breakers, serve_the_rest_however_many_sources_fail_alone)
+{
+	expect_between(share_let_through(3, 0), 0.95, 1);
+	expect_between(share_let_through(10, 0), 0.85, 1);
+	// Each has to fail a call to be found out, and these call once in seven seconds.
+	expect_between(share_let_through(100, 0), 0.4, 1);
+}
+
+Test(breakers, open_for_a_service_that_fails_a_share_of_everyones_calls)
+{
+	expect_between(share_let_through(0, 100), 0, 0.05);
+	expect_between(share_let_through(0, 70), 0, 0.25);
+	expect_between(share_let_through(3, 70), 0, 0.25);
+}
+
+Test(breakers, stay_closed_when_the_failures_are_of_sources_that_keep_failing_alone)
+{
+	start(DIRECTION_IN, "error-ratio: 50%, min-calls: 20");
+	for (int round = 0; round < 4; round++) {
+		for (unsigned source = 1; source <= 4; source++)
+			calls(1, FAILED, FROM(source));
+		wait_ms(TICK_MS);
+		calls(1, OK, FROM(9));
+	}
+	expect_state("closed");
+	expect_number(service.circuits.source_count, 4);
 }
 
 Test(breakers, close_on_the_calls_of_a_pool_that_makes_no_probes)

@@ -23,6 +23,7 @@ static unsigned run_slow_calls(unsigned steps, unsigned steps_per_prompt_call)
 		now_ns += STEP_NS;
 		if (steps_per_prompt_call && random_next() % steps_per_prompt_call == 0)
 			lateness_note_answer(&lateness, now_ns - NS_PER_MS, NS_PER_MS, 1);
+		pace_note_new_work(&lateness.pace);
 		if (step >= SLOW_STEPS && step % 2 == 0)
 			telling += lateness_note_answer(&lateness, now_ns - SLOW_STEPS * STEP_NS,
 							SLOW_STEPS * STEP_NS, 1);

@@ -112,6 +112,7 @@ static double take_answers(struct model_host *host, struct load_sample *sample,
 		const struct model_call *call = &host->calls.items[i];
 		double waited_s = fmin(call->answered_s, host->now_s) - call->arrived_s;
 		bool is_answered = call->answered_s <= host->now_s, is_late = waited_s > DEADLINE_S;
+		double delay_s = fmax(waited_s - host->lateness.pace.own_s, 0);
 
 		host->first_unanswered += is_answered;
 		if (is_late && host->clients_reset)
@@ -124,15 +125,17 @@ static double take_answers(struct model_host *host, struct load_sample *sample,
 		if (is_answered && lateness_note_answer(&host->lateness, in_ns(call->arrived_s),
 							in_ns(waited_s), 1)) {
 			sample->answers++;
-			sample->answer_seconds += waited_s;
+			sample->answer_seconds += delay_s;
 		} else if (!is_answered && !is_late &&
 			   lateness_note_waiting(&host->lateness, in_ns(call->arrived_s),
 						 in_ns(waited_s))) {
 			sample->in_flight++;
 			sample->stalled += is_owed;
-			sample->stalled_seconds += is_owed ? waited_s : 0;
+			sample->stalled_seconds += is_owed ? delay_s : 0;
 		}
 	}
+	if (all->answers > 0)
+		pace_note_new_work(&host->lateness.pace);
 	sample->was_in_vain = lateness_step(&host->lateness, STEP_S);
 	return timely;
 }

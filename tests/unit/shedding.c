@@ -309,6 +309,20 @@ Test(shedding, by_load_spares_a_slow_service_the_calls_that_it_can_carry)
 	expect_no_shedding(&host, SIGNAL_LOAD, 0.5, 90);
 }
 
+Test(shedding, spares_a_slow_server_until_it_has_a_queue_as_well)
+{
+	static const double capacities[] = { 60, 2000 };
+
+	for_each_case(capacity, capacities) {
+		AUTO_HOST host = host_under(SIGNAL_LATENCY, *capacity);
+
+		host.waiting_s = 0.5;
+		offer(&host, 0.5, 8);
+		expect_number(offer(&host, 0.5, 60).shed[PRIORITY_NORMAL].most, 0);
+		expect_between(settled_at(&host, 3).goodput.mean, 0.8, 1.1);
+	}
+}
+
 Test(shedding, recovers_from_a_server_that_stalled)
 {
 	AUTO_HOST host = host_under(SIGNAL_LATENCY, USUAL_CAPACITY);

@@ -71,13 +71,31 @@ void breaker_note_cause(struct breaker *breaker, unsigned flags, uint64_t now_ns
 	breaker->by_reports = flags & EVENT_REPORTED;
 }
 
-static void note_probe(struct breaker *breaker, const struct breaker_rule *rule,
-		       const struct call_event *event, uint64_t now_ns)
+// An application cannot know which of its calls were probes, but only those can be new.
+static bool is_probe(const struct breaker *breaker, const struct call_event *event)
+{
+	if (breaker->state != BREAKER_HALF_OPEN)
+		return false;
+	if (event->flags & EVENT_REPORTED)
+		return breaker->by_reports &&
+		       event->started_ns >= call_started_ns(breaker->since_ns);
+	return event->probe == breaker->epoch;
+}
+
+bool breaker_fails_probe(const struct breaker *breaker, const struct breaker_rule *rule,
+			 const struct call_event *event)
 {
 	bool counts_errors = rule->error_ratio > 0 || rule->error_count;
 
 	// Under slow-ratio alone, an answer that is an error but prompt is as good as any.
-	if ((event->flags & EVENT_SLOW) || ((event->flags & EVENT_ERROR) && counts_errors)) {
+	return is_probe(breaker, event) &&
+	       ((event->flags & EVENT_SLOW) || ((event->flags & EVENT_ERROR) && counts_errors));
+}
+
+static void note_probe(struct breaker *breaker, const struct breaker_rule *rule,
+		       const struct call_event *event, uint64_t now_ns)
+{
+	if (breaker_fails_probe(breaker, rule, event)) {
 		breaker_note_cause(breaker, event->flags, now_ns);
 		breaker_open(breaker, rule, now_ns);
 	} else if (event->flags & EVENT_REACHED) {
@@ -98,10 +116,7 @@ bool breaker_note(struct breaker *breaker, const struct breaker_rule *rule,
 {
 	bool is_current = event->started_ns >= call_started_ns(breaker->since_ns);
 
-	// An application cannot know which of its calls were probes, but only those can be new.
-	if (breaker->state == BREAKER_HALF_OPEN &&
-	    (event->flags & EVENT_REPORTED ? is_current && breaker->by_reports
-					   : event->probe == breaker->epoch)) {
+	if (is_probe(breaker, event)) {
 		note_probe(breaker, rule, event, now_ns);
 		return false;
 	}
@@ -117,7 +132,7 @@ bool breaker_note(struct breaker *breaker, const struct breaker_rule *rule,
 	return true;
 }
 
-static void grant_probes(struct breaker *breaker, uint64_t now_ns)
+void breaker_grant_probes(struct breaker *breaker, uint64_t now_ns)
 {
 	breaker->grants++;
 	breaker->granted_ns = now_ns;
@@ -141,7 +156,7 @@ static void tick_half_open(struct breaker *breaker, const struct breaker_rule *r
 		if (breaker->successes >= rule->probes)
 			close_breaker(breaker, rule, now_ns);
 		else
-			grant_probes(breaker, now_ns);
+			breaker_grant_probes(breaker, now_ns);
 	}
 }
 
@@ -154,7 +169,7 @@ void breaker_tick(struct breaker *breaker, const struct breaker_rule *rule, uint
 		   now_ns >= breaker->since_ns + breaker->open_ns) {
 		enter(breaker, BREAKER_HALF_OPEN, now_ns);
 		breaker->epoch = epoch;
-		grant_probes(breaker, now_ns);
+		breaker_grant_probes(breaker, now_ns);
 	} else if (breaker->state == BREAKER_CLOSED) {
 		tally_window_add(&breaker->window, rule->window_ns, NULL, now_ns);
 		if (now_ns >= breaker->since_ns + rule->recover_ns)

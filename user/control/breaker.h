@@ -37,6 +37,12 @@ void breaker_note_cause(struct breaker *breaker, unsigned flags, uint64_t now_ns
 bool breaker_note(struct breaker *breaker, const struct breaker_rule *rule,
 		  const struct call_event *event, uint64_t now_ns);
 
+// Whether noting the event would open it again.
+bool breaker_fails_probe(const struct breaker *breaker, const struct breaker_rule *rule,
+			 const struct call_event *event);
+// Tops them up to as many as have yet to succeed.
+void breaker_grant_probes(struct breaker *breaker, uint64_t now_ns);
+
 // `epoch` is used if it becomes half-open; it must be new, and not 0.
 void breaker_tick(struct breaker *breaker, const struct breaker_rule *rule, uint32_t epoch,
 		  uint64_t now_ns);

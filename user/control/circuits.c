@@ -3,9 +3,15 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/hash.h"
+
 // A source with less than this share of the recent failures is a bystander, whose odd error must
 // not turn one client's fault into everyone's.
 enum { MIN_SOURCES_TO_OPEN_FOR_ALL = 3, CULPRIT_SHARE_DIVISOR = 10 };
+// Fewer failures running may be bad luck with a service that fails a share of everyone's calls.
+enum { TELLING_FAILURES = 3 };
+// So many sources failing in a row tell of the service after all.
+enum { MAX_EXCUSED_PROBES = 12 };
 
 // A source or destination that leaves its probes unused for so long, past the window, has gone.
 #define ABSENT_PEER_NS (60 * NS_PER_SECOND)
@@ -76,8 +82,40 @@ static struct circuit *circuit_of_server(struct circuits *circuits, const struct
 		    circuits->all.count - circuits->source_count < MAX_DESTINATION_CIRCUITS);
 }
 
+static uint64_t hash_of_source(enum family family, uint64_t source)
+{
+	return hash_mix(hash_mix(source) ^ family);
+}
+
+static void note_success(struct circuits *circuits, struct circuit *server,
+			 const struct call_event *event)
+{
+	uint64_t hash = hash_of_source(event->family, event->parties.source);
+
+	circuits->successes[hash % RECENT_SUCCESSES] = (struct success){ hash, event->started_ns };
+	server->served_ns = MAX(server->served_ns, event->started_ns);
+	if (server->breaker.state != BREAKER_HALF_OPEN || event->probe != server->breaker.epoch)
+		return;
+	server->excused_probes = 0;
+	if (!server->partial_since_ns)
+		server->partial_since_ns = event->started_ns;
+}
+
+// Whether, of the calls begun since then, others' have succeeded and none of this source's has.
+static bool fails_alone(const struct circuits *circuits, const struct circuit *server,
+			const struct failure *failure, uint64_t since_ns)
+{
+	uint64_t hash = hash_of_source(failure->family, failure->source);
+	const struct success *own = &circuits->successes[hash % RECENT_SUCCESSES];
+
+	return circuits->inbound && !(failure->flags & (EVENT_UNREACHABLE | EVENT_ANONYMOUS)) &&
+	       circuits->source_count < MAX_SOURCE_CIRCUITS && server->served_ns >= since_ns &&
+	       (own->source_hash != hash || own->started_ns < since_ns);
+}
+
 struct culprit {
 	struct failure last;
+	uint64_t first_ns;
 	size_t failures;
 };
 
@@ -85,6 +123,7 @@ struct culprits {
 	struct culprit of[RECENT_FAILURES];
 	size_t count;
 	size_t failures;
+	uint64_t first_ns;
 	bool some_anonymous;
 };
 
@@ -102,6 +141,10 @@ static void gather_culprits(const struct circuit *circuit, unsigned flags, uint6
 			culprits->of[place].last.family != failure->family))
 			place++;
 		culprits->count += place == culprits->count;
+		if (!culprits->of[place].failures || failure->at_ns < culprits->of[place].first_ns)
+			culprits->of[place].first_ns = failure->at_ns;
+		if (!culprits->failures || failure->at_ns < culprits->first_ns)
+			culprits->first_ns = failure->at_ns;
 		culprits->of[place].last = *failure;
 		culprits->of[place].failures++;
 		culprits->failures++;
@@ -138,13 +181,69 @@ static void open_circuit(struct circuits *circuits, struct circuit *circuit, uin
 	circuits->opened++;
 }
 
-// The sources' own breakers are no longer needed: they close, and are pruned.
-static void open_for_all(struct circuits *circuits, struct circuit *server, uint64_t now_ns)
+// What a source did before it was shut out must not be held against it again.
+static void forget_failures(struct circuits *circuits)
 {
+	vector_for_each(circuit, &circuits->all) {
+		(*circuit)->breaker.window = (struct tally_window){ 0 };
+		(*circuit)->failure_count = 0;
+	}
+}
+
+// Returns false if it was not closed.
+static bool open_for_source(struct circuits *circuits, const struct failure *failure,
+			    uint64_t now_ns)
+{
+	struct circuit *source =
+		find(circuits, key_of_source(failure->family, failure->source), true);
+
+	if (source->breaker.state != BREAKER_CLOSED)
+		return false;
+	breaker_note_cause(&source->breaker, failure->flags, now_ns);
+	open_circuit(circuits, source, now_ns);
+	return true;
+}
+
+// If it serves nobody, the sources' own breakers tell nothing: they close, and are pruned.
+static void open_for_all(struct circuits *circuits, struct circuit *server,
+			 const struct culprits *culprits, uint64_t now_ns)
+{
+	bool is_partial = server->served_ns > culprits->first_ns &&
+			  circuits->source_count < MAX_SOURCE_CIRCUITS;
+
 	open_circuit(circuits, server, now_ns);
+	server->partial_since_ns = is_partial ? culprits->first_ns : 0;
+	server->excused_probes = 0;
+	if (is_partial || server->kind != CIRCUIT_SERVICE)
+		return;
 	vector_for_each(circuit, &circuits->all)
-		if ((*circuit)->kind == CIRCUIT_SOURCE && server->kind == CIRCUIT_SERVICE)
+		if ((*circuit)->kind == CIRCUIT_SOURCE)
 			(*circuit)->breaker = (struct breaker){ 0 };
+}
+
+static bool keeps_failing_alone(const struct circuits *circuits, const struct circuit *server,
+				const struct culprit *culprit)
+{
+	return culprit->failures >= TELLING_FAILURES &&
+	       fails_alone(circuits, server, &culprit->last, culprit->first_ns + 1);
+}
+
+// Returns false, and opens nothing, unless they account for nearly all of the failures.
+static bool open_for_those_who_fail_alone(struct circuits *circuits, const struct circuit *server,
+					  const struct culprits *culprits, uint64_t now_ns)
+{
+	size_t of_the_rest = culprits->failures;
+
+	for (size_t i = 0; i < culprits->count; i++)
+		if (keeps_failing_alone(circuits, server, &culprits->of[i]))
+			of_the_rest -= culprits->of[i].failures;
+	if (is_significant(culprits, of_the_rest))
+		return false;
+	for (size_t i = 0; i < culprits->count; i++)
+		if (keeps_failing_alone(circuits, server, &culprits->of[i]))
+			open_for_source(circuits, &culprits->of[i].last, now_ns);
+	forget_failures(circuits);
+	return true;
 }
 
 // Returns whether it opened anything.
@@ -158,36 +257,18 @@ static bool respond_to_trigger(struct circuits *circuits, struct circuit *server
 	gather_culprits(server, flags, now_ns > window_ns ? now_ns - window_ns : 0, &culprits);
 	qsort(culprits.of, culprits.count, sizeof(*culprits.of), compare_culprits);
 	if (!circuits->inbound || are_widespread(circuits, &culprits)) {
-		open_for_all(circuits, server, now_ns);
+		if (!open_for_those_who_fail_alone(circuits, server, &culprits, now_ns))
+			open_for_all(circuits, server, &culprits, now_ns);
 		return true;
 	}
 	for (size_t i = 0; i < culprits.count && i < MIN_SOURCES_TO_OPEN_FOR_ALL - 1; i++) {
-		const struct failure *last = &culprits.of[i].last;
 		size_t failures = culprits.of[i].failures;
 
-		if (!is_significant(&culprits, failures) ||
-		    failures < MIN(2, culprits.of[0].failures))
-			continue;
-
-		struct circuit *source =
-			find(circuits, key_of_source(last->family, last->source), true);
-
-		if (source->breaker.state != BREAKER_CLOSED)
-			continue;
-		breaker_note_cause(&source->breaker, last->flags, now_ns);
-		open_circuit(circuits, source, now_ns);
-		opened = true;
+		if (is_significant(&culprits, failures) &&
+		    failures >= MIN(2, culprits.of[0].failures))
+			opened |= open_for_source(circuits, &culprits.of[i].last, now_ns);
 	}
 	return opened;
-}
-
-// What a source did before it was shut out must not be held against it again.
-static void forget_failures(struct circuits *circuits)
-{
-	vector_for_each(circuit, &circuits->all) {
-		(*circuit)->breaker.window = (struct tally_window){ 0 };
-		(*circuit)->failure_count = 0;
-	}
 }
 
 static bool note_of_source(struct circuits *circuits, struct circuit *source,
@@ -229,6 +310,26 @@ static void note_failed_probe(struct circuits *circuits, struct circuit *server,
 		server->breaker;
 }
 
+// While others are served, a source that fails its probe gets a breaker of its own, and the probe
+// goes to the next. Returns whether it did.
+static bool excuse_probe(struct circuits *circuits, struct circuit *server,
+			 const struct call_event *event, uint64_t now_ns)
+{
+	struct failure failure = failure_of(event, now_ns);
+
+	if (!server->partial_since_ns ||
+	    !breaker_fails_probe(&server->breaker, circuits->rule, event))
+		return false;
+	if (server->excused_probes++ >= MAX_EXCUSED_PROBES ||
+	    !fails_alone(circuits, server, &failure, server->partial_since_ns)) {
+		server->partial_since_ns = 0;
+		return false;
+	}
+	open_for_source(circuits, &failure, now_ns);
+	breaker_grant_probes(&server->breaker, now_ns);
+	return true;
+}
+
 bool circuits_note(struct circuits *circuits, const struct call_event *event, uint64_t now_ns)
 {
 	struct circuit *source =
@@ -252,6 +353,10 @@ bool circuits_note(struct circuits *circuits, const struct call_event *event, ui
 	bool was_triggered = breaker_triggered(&server->breaker, circuits->rule);
 	bool is_failure = event->flags & (EVENT_ERROR | EVENT_SLOW);
 
+	if (!is_failure && (event->flags & EVENT_TIMED))
+		note_success(circuits, server, event);
+	if (excuse_probe(circuits, server, event, now_ns))
+		return true;
 	if (!breaker_note(&server->breaker, circuits->rule, event, now_ns)) {
 		if (before == BREAKER_HALF_OPEN && server->breaker.state == BREAKER_OPEN)
 			note_failed_probe(circuits, server, event, now_ns);

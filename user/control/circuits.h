@@ -1,10 +1,15 @@
-// The breakers of one service: its own or one for each destination, and, inbound, those of the few
-// sources that have failed it alone.
+// The breakers of one service: its own or one for each destination, and, inbound, those of the
+// sources whose failures tell of themselves and not of the service.
 #pragma once
 
 #include "control/breaker.h"
 
-enum { RECENT_FAILURES = 64, MAX_DESTINATION_CIRCUITS = 1024, MAX_SOURCE_CIRCUITS = 64 };
+enum {
+	RECENT_FAILURES = 64,
+	RECENT_SUCCESSES = 256,
+	MAX_DESTINATION_CIRCUITS = 1024,
+	MAX_SOURCE_CIRCUITS = 1024
+};
 
 enum circuit_kind { CIRCUIT_SERVICE, CIRCUIT_DESTINATION, CIRCUIT_SOURCE };
 
@@ -24,6 +29,10 @@ struct circuit {
 	size_t failure_count;
 	uint8_t answered_families;   // a bit for each
 	struct failure failed_probe; // the last
+	uint64_t served_ns;	     // when the newest call that succeeded began
+	// While it is not closed: since when it has served some sources and failed others, or 0.
+	uint64_t partial_since_ns;
+	unsigned excused_probes; // since one succeeded
 
 	// What its owner has written to the kernel, and announced.
 	uint32_t written_grants;
@@ -35,6 +44,11 @@ struct circuits {
 	bool inbound;
 	VECTOR(struct circuit *) all; // in a fixed order, for searching
 	size_t source_count;
+	// A source gives up its slot to the next that hashes there.
+	struct success {
+		uint64_t source_hash;
+		uint64_t started_ns;
+	} successes[RECENT_SUCCESSES];
 	uint64_t opened;
 };
 

@@ -17,12 +17,12 @@
 // Less than this part of the latency is jitter.
 #define CLIMB_DIVISOR 50
 
-#define SMOOTHING_S 1.0
-// Shedding has not helped when for so long the late answers have fallen to within these shares of
-// their most. Fewer may be a stall.
-#define UNHELPED_S 3.0
-#define MOST_UNHELPED_SHARE 0.4
-#define LEAST_UNHELPED_SHARE 0.06
+uint64_t lateness_delay_ns(const struct lateness *lateness, uint64_t waited_ns)
+{
+	uint64_t own_ns = (uint64_t)(lateness->pace.own_s * NS_PER_SECOND);
+
+	return waited_ns > own_ns ? waited_ns - own_ns : 0;
+}
 
 bool lateness_is_overtaken(const struct lateness *lateness, uint64_t started_ns)
 {
@@ -41,7 +41,7 @@ static bool counts_though_late(const struct lateness *lateness, uint64_t started
 {
 	if (lateness_is_overtaken(lateness, started_ns))
 		return lateness->is_queueing && lateness->was_queueing;
-	return lateness->is_queueing || (lateness->is_shed && !(lateness->own_latency_s > 0));
+	return lateness->is_queueing || (lateness->is_shed && !(lateness->pace.own_s > 0));
 }
 
 static void note_climb(struct lateness *lateness, uint64_t started_ns, uint64_t latency_ns)
@@ -61,11 +61,11 @@ bool lateness_note_answer(struct lateness *lateness, uint64_t started_ns, uint64
 {
 	bool is_overtaken = lateness_is_overtaken(lateness, started_ns);
 
+	pace_note_answer(&lateness->pace, (double)latency_ns / NS_PER_SECOND, weight);
+	latency_ns = lateness_delay_ns(lateness, latency_ns);
 	note_climb(lateness, started_ns, latency_ns);
 	if (latency_ns > lateness->late_ns) {
 		lateness->answered_behind += is_overtaken ? 0 : weight;
-		lateness->step.late_answers += weight;
-		lateness->step.late_seconds += weight * (double)latency_ns / NS_PER_SECOND;
 		return counts_though_late(lateness, started_ns);
 	}
 	lateness->step.prompt_answers += weight;
@@ -79,6 +79,7 @@ bool lateness_note_answer(struct lateness *lateness, uint64_t started_ns, uint64
 
 bool lateness_note_waiting(struct lateness *lateness, uint64_t started_ns, uint64_t age_ns)
 {
+	age_ns = lateness_delay_ns(lateness, age_ns);
 	lateness->step.waiting++;
 	lateness->step.waiting_behind += is_behind(lateness, started_ns, age_ns);
 	return counts_though_late(lateness, started_ns) ||
@@ -98,50 +99,24 @@ static void learn(struct lateness *lateness)
 	lateness->was_queueing = lateness->is_queueing;
 }
 
-// A server that is working off a queue answers as often as ever. If fewer calls mean only fewer
-// answers, each as late as before, they were not waiting for each other.
-static void judge_shedding(struct lateness *lateness, double latency_s, double seconds)
-{
-	if (!lateness->is_shed)
-		lateness->most_late_answers = lateness->most_waiting = 0;
-	if (lateness->late_answers > lateness->most_late_answers) {
-		lateness->most_late_answers = lateness->late_answers;
-		lateness->latency_at_most_s = latency_s;
-	}
-	lateness->most_waiting = fmax(lateness->most_waiting, lateness->step.waiting);
-
-	bool is_unhelped =
-		lateness->is_queueing && 2 * lateness->step.waiting < lateness->most_waiting &&
-		lateness->late_answers < MOST_UNHELPED_SHARE * lateness->most_late_answers &&
-		lateness->late_answers > LEAST_UNHELPED_SHARE * lateness->most_late_answers &&
-		fabs(latency_s - lateness->latency_at_most_s) < latency_s / 4;
-
-	lateness->unhelped_s = is_unhelped ? lateness->unhelped_s + seconds : 0;
-	if (lateness->unhelped_s >= UNHELPED_S)
-		lateness->own_latency_s = latency_s;
-	else if (latency_s > 2 * lateness->own_latency_s || 2 * latency_s < lateness->own_latency_s)
-		lateness->own_latency_s = 0;
-}
-
 bool lateness_step(struct lateness *lateness, double seconds)
 {
 	const struct lateness_counts *step = &lateness->step;
-	double kept = exp(-seconds / SMOOTHING_S);
-	bool was_excused = lateness->own_latency_s > 0;
+	bool is_slower = pace_step(&lateness->pace, step->waiting,
+				   (double)lateness->late_ns / NS_PER_SECOND, seconds);
 
-	lateness->late_answers = kept * lateness->late_answers + step->late_answers / SMOOTHING_S;
-	lateness->late_seconds = kept * lateness->late_seconds + step->late_seconds / SMOOTHING_S;
-	judge_shedding(lateness, lateness->late_seconds / fmax(lateness->late_answers, 1e-9),
-		       seconds);
 	if (step->prompt_answers > 0)
 		learn(lateness);
 
 	double usual_run = lateness->usual_run + (1 - lateness->confidence) * PRESUMED_RUN;
 
+	if (is_slower) {
+		lateness->answered_behind = lateness->step.waiting_behind = 0;
+		lateness->has_climbed = false;
+	}
 	lateness->run = lateness->answered_behind + step->waiting_behind;
-	lateness->is_queueing = !(lateness->own_latency_s > 0) &&
-				(lateness->has_climbed ||
-				 lateness->run > LEAST_UNUSUAL_RUN + UNUSUAL_FACTOR * usual_run);
+	lateness->is_queueing = lateness->has_climbed ||
+				lateness->run > LEAST_UNUSUAL_RUN + UNUSUAL_FACTOR * usual_run;
 	lateness->step = (struct lateness_counts){ 0 };
-	return !was_excused && lateness->own_latency_s > 0;
+	return is_slower && lateness->is_shed;
 }

@@ -3,11 +3,14 @@
 //
 // A queue holds up every call that joins it. So it shows as a run of slow calls, all begun since
 // the newest that was answered promptly, which is much longer than the service's usual runs. A
-// small server shows it sooner, by answering in turn and each time later.
+// small server shows it sooner, by answering in turn and each time later. Only the time
+// beyond the service's own latency counts.
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "control/pace.h"
 
 // Ready for use when zeroed.
 struct lateness {
@@ -31,17 +34,14 @@ struct lateness {
 	bool was_queueing; // when the run before this one ended
 
 	struct lateness_counts {
-		double prompt_answers, late_answers, late_seconds, waiting, waiting_behind;
+		double prompt_answers, waiting, waiting_behind;
 	} step;
 
-	// Smoothed, and per second.
-	double late_answers, late_seconds;
-	// Since shedding began: the most of those answers, their mean latency then, and the most
-	// calls that waited.
-	double most_late_answers, latency_at_most_s, most_waiting;
-	double unhelped_s;
-	double own_latency_s; // of late calls that shedding has shown to be no queue, or 0
+	struct pace pace;
 };
+
+// What is left of a latency or an age without the service's own latency.
+uint64_t lateness_delay_ns(const struct lateness *lateness, uint64_t waited_ns);
 
 // Each returns whether the call tells of a queue.
 bool lateness_note_answer(struct lateness *lateness, uint64_t started_ns, uint64_t latency_ns,

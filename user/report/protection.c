@@ -76,6 +76,36 @@ static void print_signal_value(const char *name, double value, FILE *out)
 		fprintf(out, "%.*f", strcmp(name, signal_name(SIGNAL_LOAD)) == 0, value);
 }
 
+static const char *remark_on(const char *name, const json_t *signal, bool is_shedding)
+{
+	if (json_flag_at(signal, "excused"))
+		return "; shedding did not lower it, so the cause is elsewhere";
+	if (is_shedding || json_real_at(signal, "value") <= json_real_at(signal, "threshold"))
+		return "";
+	if (strcmp(name, signal_name(SIGNAL_LOAD)) == 0 && !json_flag_at(signal, "engaged"))
+		return "; the services can carry the calls in flight";
+	return "; there is too little new work for shedding to help";
+}
+
+static void print_slowness(const char *name, const json_t *service, const json_t *system, FILE *out)
+{
+	const json_t *latency = json_object_get(json_object_get(service, "observed"), "latency");
+	double threshold_s = json_real_at(
+		json_object_get(json_object_get(system, "signals"), signal_name(SIGNAL_LATENCY)),
+		"threshold");
+
+	if (!(threshold_s > 0) || !json_object_get(service, "priority"))
+		return;
+	if (json_object_get(latency, "own_ms"))
+		fprintf(out,
+			"  %s takes %.0f ms with no queue, so only the time beyond that counts\n",
+			name, json_real_at(latency, "own_ms"));
+	else if (!json_flag_at(system, "shedding") &&
+		 json_real_at(latency, "mean_ms") > 1000 * threshold_s)
+		fprintf(out, "  %s has been slow, but shows no queue for shedding to shorten\n",
+			name);
+}
+
 static void print_system(const json_t *system, FILE *out)
 {
 	const char *name;
@@ -95,10 +125,7 @@ static void print_system(const json_t *system, FILE *out)
 		print_signal_value(name, json_real_at(value, "value"), out);
 		fputs(", threshold ", out);
 		print_signal_value(name, json_real_at(value, "threshold"), out);
-		fputs(json_flag_at(value, "excused")
-			      ? "; shedding did not lower it, so the cause is elsewhere\n"
-			      : "\n",
-		      out);
+		fprintf(out, "%s\n", remark_on(name, value, json_flag_at(system, "shedding")));
 	}
 }
 
@@ -124,6 +151,8 @@ void protection_print(const json_t *snapshot, FILE *out)
 		print_breakers(name, service, out);
 	if (json_object_get(snapshot, "system"))
 		print_system(json_object_get(snapshot, "system"), out);
-	json_object_foreach(services, name, service)
+	json_object_foreach(services, name, service) {
+		print_slowness(name, service, json_object_get(snapshot, "system"), out);
 		print_heavy_sources(name, service, out);
+	}
 }

@@ -100,6 +100,10 @@ static json_t *describe_service(const struct supervisor *supervisor, struct obse
 			  service->reported_ns && now_ns - service->reported_ns < window_ns,
 			  "total", describe_tally(&service->totals)));
 
+	if (observed_offers_load(supervisor, service) && service->lateness.pace.own_s > 0)
+		json_object_set_new(json_object_get(observed, "latency"), "own_ms",
+				    json_real(1000 * service->lateness.pace.own_s));
+
 	json_t *described = json_pack(
 		"{ss so so sI}", "breaker", gate_state_name(circuits_state(&service->circuits)),
 		"observed", observed, "breakers", describe_circuits(&service->circuits, now_ns),

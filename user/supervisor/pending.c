@@ -51,7 +51,8 @@ static void note_in_flight(struct supervisor *supervisor, struct observed *servi
 	    lateness_is_overtaken(&service->lateness, started_ns))
 		return;
 	sample->stalled++;
-	sample->stalled_seconds += (double)age_ns / NS_PER_SECOND;
+	sample->stalled_seconds +=
+		(double)lateness_delay_ns(&service->lateness, age_ns) / NS_PER_SECOND;
 }
 
 // Returns false if the call has moved on meanwhile.

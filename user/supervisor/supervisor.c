@@ -8,6 +8,8 @@
 // A busy service reports about so many healthy calls a second, which counts them to 0.5% over the
 // default window.
 #define SAMPLED_CALLS_PER_SECOND 4000
+// A shorter pause in shedding is not announced.
+#define SHEDDING_PAUSE_NS (3 * NS_PER_SECOND)
 
 uint64_t observed_window_ns(const struct observed *service)
 {
@@ -104,6 +106,7 @@ static void note_load(struct supervisor *supervisor, struct observed *service,
 {
 	// The source of a datagram could be forged.
 	bool names_source = !(event->flags & (EVENT_DATAGRAM | EVENT_PROXIED | EVENT_REPORTED));
+	uint64_t delay_ns = lateness_delay_ns(&service->lateness, event->latency_ns);
 
 	// A server whose queue is full turns the surplus away at once.
 	if ((event->flags & EVENT_ERROR) && event->latency_ns <= service->lateness.late_ns)
@@ -112,9 +115,8 @@ static void note_load(struct supervisor *supervisor, struct observed *service,
 				  event->weight))
 		return;
 	supervisor->sample.answers += event->weight;
-	supervisor->sample.answer_seconds +=
-		(double)(event->weight * event->latency_ns) / NS_PER_SECOND;
-	if (event->latency_ns <= service->lateness.late_ns)
+	supervisor->sample.answer_seconds += (double)(event->weight * delay_ns) / NS_PER_SECOND;
+	if (delay_ns <= service->lateness.late_ns)
 		return;
 	if (names_source)
 		heavy_note_late(&service->heavy, event->family, event->parties.source,
@@ -147,6 +149,8 @@ void supervisor_note(struct supervisor *supervisor, struct call_event event)
 		event.flags |= EVENT_SLOW;
 	if ((event.flags & EVENT_FIRST) && service->rule->direction == DIRECTION_IN)
 		supervisor->sample.finished_work += event.weight;
+	if (event.flags & EVENT_FIRST)
+		pace_note_new_work(&service->lateness.pace);
 	if (service->rule->ignores_calls || is_superseded(service, &event, now_ns))
 		return;
 	if (event.flags & EVENT_TIMED) {
@@ -247,11 +251,22 @@ static json_t *shedding_event(const struct shedder *shedder, const struct rules 
 			rules->dry_run || rules->system.dry_run ? " (a dry run)" : "");
 }
 
+static void announce_shedding(struct supervisor *supervisor)
+{
+	bool was_shedding = supervisor->shed_ns;
+
+	if (shedder_is_shedding(&supervisor->shedder))
+		supervisor->shed_ns = supervisor->now_ns;
+	else if (supervisor->now_ns - supervisor->shed_ns >= SHEDDING_PAUSE_NS)
+		supervisor->shed_ns = 0;
+	if (was_shedding != (supervisor->shed_ns > 0))
+		supervisor->announce(shedding_event(&supervisor->shedder, supervisor->rules));
+}
+
 static void protect_system(struct supervisor *supervisor, const struct host_sample *host)
 {
 	struct load_sample *sample = &supervisor->sample;
 	struct new_work work[NEW_WORK_ROWS];
-	bool was_shedding = shedder_is_shedding(&supervisor->shedder);
 
 	call_tables_read_new_work(supervisor->tables, work);
 	for (int i = 0; i < NEW_WORK_ROWS; i++) {
@@ -274,8 +289,6 @@ static void protect_system(struct supervisor *supervisor, const struct host_samp
 		set_lateness(supervisor, *service);
 		write_heavy_sources(supervisor, *service);
 	}
-	if (supervisor->announce && was_shedding != shedder_is_shedding(&supervisor->shedder))
-		supervisor->announce(shedding_event(&supervisor->shedder, supervisor->rules));
 }
 
 void supervisor_tick(struct supervisor *supervisor, const struct host_sample *host,
@@ -300,9 +313,11 @@ void supervisor_tick(struct supervisor *supervisor, const struct host_sample *ho
 	}
 	if (host && supervisor->rules->system.node && now_ns > supervisor->ticked_ns)
 		protect_system(supervisor, host);
-	if (supervisor->announce)
+	if (supervisor->announce) {
+		announce_shedding(supervisor);
 		throttle_sum_up(&supervisor->peer_throttle, EVENT_TYPE_BREAKER,
 				"changes of single peers' breakers", supervisor->announce, now_ns);
+	}
 	supervisor->sample = (struct load_sample){ 0 };
 	supervisor->ticked_ns = now_ns;
 }

@@ -70,6 +70,7 @@ struct supervisor {
 	VECTOR(struct observed *) services;
 	enum priority highest_sheddable;
 	struct shedder shedder;
+	uint64_t shed_ns; // when it last shed; 0 once the end has been announced
 	struct new_work work_before[NEW_WORK_ROWS];
 	struct load_sample sample; // being gathered
 	bool listeners_overflow;
