@@ -36,6 +36,11 @@ void agent_reload(void)
 	agent_shed(agent.supervisor.shedder.shed);
 }
 
+void agent_announce_to(announcer *announce)
+{
+	agent.supervisor.announce = announce;
+}
+
 void agent_start(void)
 {
 	struct error error;

@@ -16,6 +16,7 @@ extern struct simulated_host simulated_host;
 void agent_start(void);
 // Follows the same rules again, as after a reload.
 void agent_reload(void);
+void agent_announce_to(announcer *announce);
 
 // Takes in the outcomes so far, and moves the clock on with the agent ticking and renewing its
 // lease. To be without an agent, use clock_advance().

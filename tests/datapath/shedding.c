@@ -115,6 +115,30 @@ Test(shedding, holds_a_rate_by_priority)
 	cr_expect(json_is_false(value_at_path(agent_status(), "system.shedding")));
 }
 
+static unsigned announcements;
+
+static void count_announcement(json_t *event)
+{
+	announcements++;
+	json_decref(event);
+}
+
+Test(shedding, that_comes_and_goes_is_announced_once)
+{
+	unsigned admitted[HIGH + 1];
+
+	start(SERVICES "system: {rate: 300 connections/s}");
+	agent_announce_to(count_announcement);
+	for (int burst = 0; burst < 5; burst++) {
+		offer_evenly(1, admitted);
+		agent_run_ms(1500);
+		cr_expect(json_is_false(value_at_path(agent_status(), "system.shedding")));
+	}
+	expect_number(announcements, 1);
+	agent_run_ms(3000);
+	expect_number(announcements, 2);
+}
+
 static double signal_value(const char *name)
 {
 	agent_run_ms(100);
@@ -351,8 +375,8 @@ Test(shedding, ends_for_good_on_a_server_that_was_slow_before_the_agent_began)
 		callers = *pages;
 		run_beside_another_service(&callers, 0, 3);
 		agent_start();
-		run_beside_another_service(&callers, 3, 18);
-		expect_number(run_beside_another_service(&callers, 18, 45), 0, "Of pages %td.",
+		run_beside_another_service(&callers, 3, 28);
+		expect_number(run_beside_another_service(&callers, 28, 55), 0, "Of pages %td.",
 			      pages - slow_pages);
 	}
 }
@@ -371,7 +395,7 @@ Test(shedding, spares_other_services_beside_polls_on_connections_that_stay_open)
 		for (unsigned i = 0; i < POLLERS; i++)
 			cr_assert(initiator_sends(&pollers[i], "BLPOP q 1\r\n"));
 		// The first few seconds show that the polls are no new work.
-		refused += run_beside_another_service(&nobody, 0, 1) * (second >= 6);
+		refused += run_beside_another_service(&nobody, 0, 1) * (second >= 7);
 		for (unsigned i = 0; i < POLLERS; i++)
 			cr_assert(responder_sends(&pollers[i], "*-1\r\n"));
 	}

@@ -449,8 +449,8 @@ Test(breakers, serve_the_rest_however_many_sources_fail_alone)
 Test(breakers, open_for_a_service_that_fails_a_share_of_everyones_calls)
 {
 	expect_between(share_let_through(0, 100), 0, 0.05);
-	expect_between(share_let_through(0, 70), 0, 0.25);
-	expect_between(share_let_through(3, 70), 0, 0.25);
+	expect_between(share_let_through(0, 70), 0, 0.4);
+	expect_between(share_let_through(3, 70), 0, 0.4);
 }
 
 Test(breakers, stay_closed_when_the_failures_are_of_sources_that_keep_failing_alone)

@@ -13,8 +13,8 @@ enum { SLOW_STEPS = 40 };
 static struct lateness lateness = { .late_ns = NS_PER_SECOND };
 static uint64_t now_ns = NS_PER_HOUR;
 
-// Every other step begins a call of four seconds. Returns how many of their answers told of a
-// queue.
+// Every other step begins a call of four seconds. Returns how many of their answers were late
+// and told of a queue.
 static unsigned run_slow_calls(unsigned steps, unsigned steps_per_prompt_call)
 {
 	unsigned telling = 0;
@@ -26,7 +26,9 @@ static unsigned run_slow_calls(unsigned steps, unsigned steps_per_prompt_call)
 		pace_note_new_work(&lateness.pace);
 		if (step >= SLOW_STEPS && step % 2 == 0)
 			telling += lateness_note_answer(&lateness, now_ns - SLOW_STEPS * STEP_NS,
-							SLOW_STEPS * STEP_NS, 1);
+							SLOW_STEPS * STEP_NS, 1) &&
+				   lateness_delay_ns(&lateness, SLOW_STEPS * STEP_NS) >
+					   lateness.late_ns;
 		for (unsigned age = step % 2; age < SLOW_STEPS && age <= step; age += 2)
 			lateness_note_waiting(&lateness, now_ns - age * STEP_NS, age * STEP_NS);
 		lateness_step(&lateness, 0.1);

@@ -134,11 +134,21 @@ Test(reports, show_each_signal_and_what_is_shed)
 		       "  cpu: 97%, threshold 80%; shedding did not lower it, so the cause is "
 		       "elsewhere\n"
 		       "  load: 3.5, threshold 10.0\n"
-		       "  latency: 250.0 ms, threshold 200.0 ms\n");
+		       "  latency: 250.0 ms, threshold 200.0 ms; there is too little new work for "
+		       "shedding to help\n");
 	supervisor.shedder.shed[PRIORITY_LOW] = 1;
 	supervisor.shedder.shed[PRIORITY_NORMAL] = 0.4;
 	expect_printed("is shedding new work: low 100% normal 40%\n");
 	supervisor.shedder.heavy_shed[services[WEB].rule->priority] = 1;
 	services[WEB].heavy.of[0] = (struct heavy_source){ 0xc612000100000000, .heavy_for_s = 1 };
 	expect_printed("  198.18.0.1 is shed first, for its many late calls to web\n");
+}
+
+Test(reports, say_why_a_slow_service_is_not_shed)
+{
+	supervisor.shedder.has_samples = true;
+	report("web ok 600ms");
+	expect_printed("  web has been slow, but shows no queue for shedding to shorten\n");
+	services[WEB].lateness.pace.own_s = 0.6;
+	expect_printed("  web takes 600 ms with no queue, so only the time beyond that counts\n");
 }

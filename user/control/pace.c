@@ -89,7 +89,7 @@ static bool has_settled(struct pace *pace, double latency_s, bool is_late, doubl
 	if (!(pace->settled_s > 0))
 		pace->settled_latency_s = latency_s;
 	pace->settled_s += seconds;
-	return pace->settled_s >= SETTLING_S && pace->step_answers > 0;
+	return pace->settled_s >= SETTLING_S && pace->silent_s < latency_s;
 }
 
 bool pace_step(struct pace *pace, double waiting, double late_s, double seconds)

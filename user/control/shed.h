@@ -20,7 +20,7 @@ struct load_sample {
 	double backlog;	      // every call that waits
 	// The rest are of only the calls that tell of a queue; see control/lateness.h.
 	double answers;
-	double answer_seconds; // their latencies, summed
+	double answer_seconds; // their latencies beyond their services' own, summed
 	double in_flight;
 	double stalled;		// of those, the ones that are known to be owed an answer
 	double stalled_seconds; // their ages, summed
