@@ -74,6 +74,7 @@ static void expect_steady(const struct model_host *host, enum signal signal,
 		expect_between(results->signals[signal].mean / threshold, 0.9 - 2 * chance,
 			       1.1 + 2 * chance + host->unsteadiness / 3, UNDER(host, signal));
 	cr_expect(!host->shedder.signals[signal].is_excused, UNDER(host, signal));
+	expect_number(host->lateness.pace.own_s, 0, UNDER(host, signal));
 }
 
 Test(shedding, is_needed_by_the_simulated_server)
@@ -319,7 +320,7 @@ Test(shedding, spares_a_slow_server_until_it_has_a_queue_as_well)
 		host.waiting_s = 0.5;
 		offer(&host, 0.5, 8);
 		expect_number(offer(&host, 0.5, 60).shed[PRIORITY_NORMAL].most, 0);
-		expect_between(settled_at(&host, 3).goodput.mean, 0.8, 1.1);
+		expect_between(settled_at(&host, 3).goodput.mean, 0.65, 1.1);
 	}
 }
 

@@ -96,8 +96,9 @@ bool pace_step(struct pace *pace, double waiting, double late_s, double seconds)
 {
 	double latency_s = pace->sums.count > 0 ? pace->sums.latency / pace->sums.count : 0;
 	bool is_late = latency_s > fmax(late_s, pace->own_s + late_s / 2);
-	bool has_risen = has_settled(pace, latency_s, is_late, seconds) ||
-			 (is_late && ignores_the_crowd(&pace->sums));
+	bool is_own =
+		has_settled(pace, latency_s, is_late, seconds) || ignores_the_crowd(&pace->sums);
+	bool has_risen = is_own && is_late;
 
 	if (pace->step_answers > 0 || !(waiting > 0))
 		pace->silent_s = 0;
@@ -108,7 +109,7 @@ bool pace_step(struct pace *pace, double waiting, double late_s, double seconds)
 		pace->sums = (struct pace_sums){ 0 };
 		pace->own_s = 0;
 		has_risen = false;
-	} else if (has_risen || (latency_s > 0 && latency_s < FALLEN_SHARE * pace->own_s)) {
+	} else if (is_own || (latency_s > 0 && latency_s < FALLEN_SHARE * pace->own_s)) {
 		pace->own_s = latency_s > late_s ? latency_s : 0;
 	}
 	fade(&pace->sums, exp(-seconds / fmax(FADING_S, 2 * latency_s)));

@@ -33,5 +33,5 @@ struct pace {
 // A connection or flow has had its first answer.
 void pace_note_new_work(struct pace *pace);
 void pace_note_answer(struct pace *pace, double latency_s, double weight);
-// Returns whether own_s has risen.
+// Returns whether own_s has risen by much.
 bool pace_step(struct pace *pace, double waiting, double late_s, double seconds);
