@@ -435,7 +435,7 @@ static double share_let_through(unsigned broken_clients, unsigned failing_percen
 					      random_below(100) < failing_percent ? FAILED : OK);
 		wait_ms(TICK_MS);
 	}
-	return (double)let_through / TICKS;
+	return let_through / (double)TICKS;
 }
 
 Test(breakers, serve_the_rest_however_many_sources_fail_alone)
