@@ -1,12 +1,12 @@
 // Learns from what is offered to a budget: whether it is flooded, and the demand of each sender and
-// cohort. A sample of refusals will do for that, with every admission during a contest.
+// cohort. It takes refusals at any time, and admissions during a contest.
 #pragma once
 
 #include "floods/reserve.h"
 #include "limits/keys.h"
 #include "limits/lease.h"
 
-// Refusals are sampled by chance, so it does not matter how many CPUs share them. Every one is up
+// Packets are sampled by chance, so it does not matter how many CPUs share them. Every one is up
 // to about 60,000 a second, and then fewer and fewer.
 #define WHOLLY_SAMPLED_LEVEL (29 * DOUBLING / 2)
 // Also the share of refusals that go to the agent.
@@ -17,6 +17,17 @@
 #define FLOOD_LEVEL (7 * DOUBLING)
 
 ARRAY(flood_samples, struct flood_samples, 1);
+
+// For packets that come at the rate which gives a cohort this level.
+static __always_inline __u32 sample_bits_at(__u64 level)
+{
+	return (__u32)least_of(excess_of(level, WHOLLY_SAMPLED_LEVEL) / DOUBLING, MOST_SAMPLE_BITS);
+}
+
+static __always_inline bool is_sampled(const struct workspace *work, __u32 sample_bits)
+{
+	return !((__u64)rank_roll(work, DICE_SAMPLE) << sample_bits >> 32);
+}
 
 static __always_inline __u64 packet_contest_tag(const struct limit_plan *limit,
 						const struct packet *packet)
@@ -164,7 +175,7 @@ VERIFIED_ONCE int contest_note_sample(struct workspace *work, const struct limit
 	const struct clock *clock = &work->clock;
 	__u32 added = sample_bits * DOUBLING, dice = rank_roll(work, DICE_ROUNDING);
 	__u64 level = contest_add(work, &contest->refusal_demand, added, dice);
-	__u64 bits = least_of(excess_of(level, WHOLLY_SAMPLED_LEVEL) / DOUBLING, MOST_SAMPLE_BITS);
+	__u32 bits = sample_bits_at(level);
 
 	if (contest->sample_bits != bits)
 		contest->sample_bits = (__u8)bits;
@@ -194,7 +205,7 @@ static __always_inline void budget_note_refusal(struct workspace *work,
 	}
 	if (unlikely(rank->is_contested ? rank->renews : rank->is_known))
 		contest_note_want(work, limit);
-	if (unlikely(!((__u64)rank_roll(work, DICE_SAMPLE) << sample_bits >> 32)))
+	if (unlikely(is_sampled(work, sample_bits)))
 		contest_note_sample(work, limit, sample_bits);
 	retries_remember(work);
 }
@@ -217,9 +228,14 @@ VERIFIED_ONCE int contest_note_admission(struct workspace *work, const struct li
 		contest->unranked_from =
 			now - least_of(now - contest->unranked_from, 1 << UNRANKED_TICK_BITS) +
 			packet_share_of(limit, work) * limit->unranked_gap;
-	window_note_offer(work, contest, limit, 0);
-	cohorts_note_offer(work, contest, limit, 0);
-	return senders_note_offer(work, budget, limit, 0);
+
+	__u32 sample_bits = sample_bits_at(excess_of(limit->full_level, limit->packet_level));
+
+	if (!is_sampled(work, sample_bits))
+		return 0;
+	window_note_offer(work, contest, limit, sample_bits);
+	cohorts_note_offer(work, contest, limit, sample_bits);
+	return senders_note_offer(work, budget, limit, sample_bits);
 }
 
 // For a packet that has met a contested budget, and that its group has admitted.
