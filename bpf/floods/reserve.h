@@ -20,7 +20,7 @@
 // From a quarter of its room to all of it, more and more of a cohort's packets go behind.
 #define COHORT_RAMP (2 * DOUBLING)
 // A suspect's cohort goes behind another that is too large.
-#define SUSPECT_MARK (2 * DOUBLING)
+#define SUSPECT_MARK (5 * DOUBLING)
 // At a million refusals a second, the retry table forgets in about one, and is not used.
 #define SWAMPED_SAMPLE_BITS 5
 
@@ -92,6 +92,10 @@ static __always_inline __u64 rank_in_cohort(struct workspace *work, const struct
 	if (rank->is_known) {
 		cohort = level >= HEAVY_LEVEL ? COHORT_STEADY : COHORT_KNOWN;
 		tier = TIER_KNOWN;
+	} else if (!packet_is_new_work(&work->packet)) {
+		// A real client's segments are of open connections, and none is a first try or a
+		// retry.
+		cohort = COHORT_HEAVY;
 	} else if (level < HEAVY_LEVEL && sample_bits < SWAMPED_SAMPLE_BITS) {
 		cohort = retries_rank(work);
 		tier += cohort_is_of_retries(cohort);
@@ -126,7 +130,8 @@ static __always_inline __u32 *cohort_demand(struct contest *contest, bool is_sus
 }
 
 // The level at which the packet's cohort fills its room. For strangers that is what steady clients
-// leave of the budget, and at least a quarter, unless those want more than all of it themselves.
+// leave of the budget, and at least a quarter. For the known it is twice the budget, and so it is
+// for all once steady clients want more than the budget themselves.
 static __always_inline __u64 cohort_room(const struct workspace *work,
 					 const struct contest *contest,
 					 const struct limit_plan *limit)
@@ -135,11 +140,10 @@ static __always_inline __u64 cohort_room(const struct workspace *work,
 		demand_level(contest->cohort_demand[2 * COHORT_STEADY], work->clock.cohort_levels);
 	__u64 spare = excess_of(limit->full_level + DOUBLING / 4, steady);
 
-	if (work->rank.is_known)
+	if (work->rank.is_known || !spare)
 		return limit->full_level + DOUBLING;
 	// Near enough the logarithm of one less their share.
-	return limit->full_level -
-	       (spare ? least_of(DOUBLING * DOUBLING / spare, 2 * DOUBLING) : 0);
+	return limit->full_level - least_of(DOUBLING * DOUBLING / spare, 2 * DOUBLING);
 }
 
 // By how much the packet's cohort is too large, or 0. Cohorts that
@@ -156,11 +160,11 @@ static __always_inline __u64 cohort_mark(struct workspace *work, struct contest 
 	__u64 level = demand_level(*demand, work->clock.cohort_levels) + COHORT_RAMP;
 	__u64 excess = excess_of(level, cohort_room(work, contest, limit));
 
-	// An eighth of the budget is never too large.
-	if (level + DOUBLING <= limit->full_level)
+	// An eighth of the budget is never too large, and for the known all of it is not.
+	if (level + DOUBLING <= limit->full_level + (rank->is_known ? 3 * DOUBLING : 0))
 		return 0;
 	if (excess >= COHORT_RAMP)
-		return COHORT_RAMP + (rank->is_suspect ? SUSPECT_MARK : 0);
+		return COHORT_RAMP;
 	return excess > rank_roll(work, DICE_COHORT) % COHORT_RAMP ? excess : 0;
 }
 
@@ -180,6 +184,14 @@ static __always_inline __u64 reserve_so_far(const struct budget *budget,
 static __always_inline __u64 reserve_of_mark(const struct limit_plan *limit, __u64 mark)
 {
 	return least_of(mark * limit->mark_reserve >> MARK_RESERVE_BITS, limit->known_reserve);
+}
+
+// One packet is of no use to a datagram in fragments, or to a connection that cannot be shown to be
+// open.
+static __always_inline bool may_go_unranked(const struct workspace *work)
+{
+	return !(work->packet.traits & TRAIT_LATER_FRAGMENT) &&
+	       (work->rank.is_known || packet_is_new_work(&work->packet));
 }
 
 // For a packet of a contested budget, with the key's contest.
@@ -202,8 +214,7 @@ static __always_inline __u64 contest_rank(struct workspace *work, const struct b
 	rank->renews = is_due_for_renewal(contest->contested_until, now) && !contest->demand_fits;
 	// A proxy speaks for everyone behind it, so its weight says nothing.
 	if (contest->shared_until <= now || (work->packet.traits & TRAIT_FROM_PROXY) ||
-	    (contest->unranked_from <= now << UNRANKED_TICK_BITS &&
-	     !(work->packet.traits & TRAIT_LATER_FRAGMENT)))
+	    (contest->unranked_from <= now << UNRANKED_TICK_BITS && may_go_unranked(work)))
 		return 0;
 
 	__u64 excess = cohort_mark(work, contest, limit);
@@ -212,7 +223,8 @@ static __always_inline __u64 contest_rank(struct workspace *work, const struct b
 		rank->sure_level = (__u16)~0U;
 	// In such a cohort, one packet is no better a sign than a few.
 	if (excess)
-		mark = excess_of(mark, HEAVY_LEVEL) + 2 * excess;
+		mark = excess_of(mark, HEAVY_LEVEL) + 2 * excess +
+		       (rank->is_suspect ? SUSPECT_MARK : 0);
 
 	__u64 reserve = reserve_of_mark(limit, mark + (rank->is_known ? 0 : STRANGER_MARK));
 

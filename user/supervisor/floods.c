@@ -73,6 +73,10 @@ static void write_patterns(struct budget *budget, const struct flood *flood, uin
 
 	size_t found = patterns_find(recent, count, patterns);
 
+	// So far the flood has been counted with the newcomers, who need not wait for that to fade.
+	for (size_t cohort = COHORT_RETRY_SOON;
+	     found && !budget->pattern_count && cohort <= COHORT_FIRST_TIME; cohort++)
+		budget->contest.cohort_demand[2 * cohort] = 0;
 	// A packet that meets a pattern half written is put in the wrong cohort, and no more.
 	if (found != budget->pattern_count ||
 	    memcmp(budget->patterns, patterns, found * sizeof(*patterns)) != 0) {
