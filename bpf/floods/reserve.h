@@ -14,6 +14,8 @@
 #define STRANGER_MARK (3 * DOUBLING)
 // Eight packets in the last few seconds.
 #define HEAVY_LEVEL (3 * DOUBLING)
+// From this level, a stranger's mark is as high as that of a flood from forged sources.
+#define BUSY_LEVEL (4 * DOUBLING)
 // A network weighs as much as one source that sends this much less.
 #define NETWORK_ALLOWANCE (4 * DOUBLING)
 #define PROVIDER_ALLOWANCE (6 * DOUBLING)
@@ -186,6 +188,17 @@ static __always_inline __u64 reserve_of_mark(const struct limit_plan *limit, __u
 	return least_of(mark * limit->mark_reserve >> MARK_RESERVE_BITS, limit->known_reserve);
 }
 
+static __always_inline bool has_too_many_first_timers(const struct workspace *work,
+						      const struct contest *contest,
+						      const struct limit_plan *limit)
+{
+	const __u32 *twins = &contest->cohort_demand[2ULL * COHORT_FIRST_TIME];
+	__u32 now = work->clock.cohort_levels;
+
+	return demand_level(twins[0], now) + COHORT_RAMP > limit->full_level ||
+	       demand_level(twins[1], now) + COHORT_RAMP > limit->full_level;
+}
+
 // One packet is of no use to a datagram in fragments, or to a connection that cannot be shown to be
 // open.
 static __always_inline bool may_go_unranked(const struct workspace *work)
@@ -195,7 +208,7 @@ static __always_inline bool may_go_unranked(const struct workspace *work)
 }
 
 // For a packet of a contested budget, with the key's contest.
-static __always_inline __u64 contest_rank(struct workspace *work, const struct budget *budget,
+static __always_inline __u64 contest_rank(struct workspace *work, struct budget *budget,
 					  struct contest *contest, const struct limit_plan *limit)
 {
 	struct rank *rank = &work->rank;
@@ -221,6 +234,10 @@ static __always_inline __u64 contest_rank(struct workspace *work, const struct b
 
 	if (excess && excess < COHORT_RAMP)
 		rank->sure_level = (__u16)~0U;
+	// Without the deep reserve, its mark would put such a stranger behind a flood.
+	if (!excess && rank->cohort == COHORT_HEAVY && mark >= BUSY_LEVEL &&
+	    has_too_many_first_timers(work, contest, limit))
+		budget_note_known(budget, now);
 	// In such a cohort, one packet is no better a sign than a few.
 	if (excess)
 		mark = excess_of(mark, HEAVY_LEVEL) + 2 * excess +

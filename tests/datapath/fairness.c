@@ -108,6 +108,16 @@ Test(fairness, a_proxy_is_not_held_to_be_heavy)
 	expect_served(&mix.streams[0], 99, "");
 }
 
+Test(fairness, a_busy_client_that_first_comes_during_a_flood_is_served)
+{
+	struct mix mix =
+		MIX("all: {rate: 10k pps}", { 400, ONSET_MS + 2000, .first = 7, .sources = 1 },
+		    { 16000, ONSET_MS, FAMILY_V6, .sources = 1 << 30 });
+
+	mix_run(&mix, DIRECTION_IN, false);
+	expect_served(&mix.streams[0], 99, "");
+}
+
 Test(fairness, small_floods_get_only_what_steady_clients_leave)
 {
 	static const unsigned players_per_second[] = { 600, 1200, 1500 };
