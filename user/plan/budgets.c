@@ -80,7 +80,7 @@ static void plan_demand(const struct limit *limit, struct limit_plan *compiled, 
 	compiled->full_level =
 		level_of(fmax(per_ns * COHORT_HALF_LIFE_MS * NS_PER_MS / M_LN2, 8 * packet));
 	compiled->unranked_gap = (uint64_t)ceil(
-		ldexp(UNRANKED_DIVISOR / (per_ns * (double)tick_ns), UNRANKED_TICK_BITS));
+		ldexp((double)UNRANKED_DIVISOR / (per_ns * (double)tick_ns), UNRANKED_TICK_BITS));
 }
 
 void plan_contest(struct layout *layout, const struct limit *limit, const char *path,

@@ -10,8 +10,8 @@ json_t *snapshot_of(const struct rules *rules, const json_t *counters);
 int snapshot_add_state(json_t *snapshot, struct state state, const json_t *identities,
 		       const json_t *overrides, uint64_t now_ns, struct error *error);
 
-// `budgets` is the plan's contest_paths.
-int snapshot_add_contests(json_t *snapshot, struct state state, const json_t *budgets,
+// `paths` is the plan's contest_paths.
+int snapshot_add_contests(json_t *snapshot, struct state state, const json_t *paths,
 			  uint64_t now_ns, struct error *error);
 
 // `labels` are the counters'.
