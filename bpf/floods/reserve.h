@@ -234,8 +234,10 @@ static __always_inline __u64 contest_rank(struct workspace *work, struct budget 
 
 	if (excess && excess < COHORT_RAMP)
 		rank->sure_level = (__u16)~0U;
-	// Without the deep reserve, its mark would put such a stranger behind a flood.
+	// Without the deep reserve, its mark would put such a stranger behind a flood. Over TCP it
+	// can become known instead.
 	if (!excess && rank->cohort == COHORT_HEAVY && mark >= BUSY_LEVEL &&
+	    work->packet.transport != TRANSPORT_TCP &&
 	    has_too_many_first_timers(work, contest, limit))
 		budget_note_known(budget, now);
 	// In such a cohort, one packet is no better a sign than a few.

@@ -96,7 +96,9 @@ test_probes_are_exact() {
 	start_requests probes 80 200/3000 12 --callers 12
 	expect_status services.app.{reasons.breaker=11,breaker=closed}
 	finish probes
-	expect_got ok=1 refused=11
+	expect_got ok=1
+	# Inbound, the rest are reset after their handshakes, which a client may notice only later.
+	expect "${got[refused]} + ${got[broken]} == 11"
 	expect_requests ok=10 80 200 10
 }
 
