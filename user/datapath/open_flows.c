@@ -2,6 +2,7 @@
 
 #include "datapath/maps.h"
 #include "datapath/netlink.h"
+#include "datapath/tend.h"
 #include "weir/proof.h"
 #include "weir/records.h"
 
@@ -15,15 +16,7 @@ int open_flows_add_established(int map, const struct plan *plan, struct error *e
 		return -1;
 	netlink_list_established(&established);
 	vector_for_each(peers, &established) {
-		struct packet arrival = {
-			.field = { [FIELD_SOURCE_PORT] = peers->remote_port,
-				   [FIELD_DESTINATION_PORT] = peers->local_port },
-			.transport = TRANSPORT_TCP,
-		};
-
-		prefix_to_fields(&peers->remote, &arrival, FIELD_SOURCE_HIGH);
-		prefix_to_fields(&peers->local, &arrival, FIELD_DESTINATION_HIGH);
-
+		struct packet arrival = tcp_peers_arrival(peers);
 		uint64_t tag = flow_tag(plan->settings.flow_salt, &arrival, DIRECTION_IN);
 		struct open_flow_set *set =
 			(struct open_flow_set *)mapping.data + set_of_hash(tag, OPEN_FLOW_SETS);

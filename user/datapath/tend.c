@@ -21,6 +21,21 @@ void tend_sweep(int program)
 		skb.mark = run.retval;
 }
 
+struct packet tcp_peers_arrival(const struct tcp_peers *peers)
+{
+	struct packet ack = {
+		.field = { [FIELD_SOURCE_PORT] = peers->remote_port,
+			   [FIELD_DESTINATION_PORT] = peers->local_port },
+		.traits = TRAIT_NO_NEW_CONNECTION,
+		.transport = TRANSPORT_TCP,
+		.tcp_bits = TCP_BIT_ACK,
+	};
+
+	prefix_to_fields(&peers->remote, &ack, FIELD_SOURCE_HIGH);
+	prefix_to_fields(&peers->local, &ack, FIELD_DESTINATION_HIGH);
+	return ack;
+}
+
 static bool is_tracked(const struct plan *plan, const struct packet *arrival)
 {
 	uint32_t local = target_of(TRANSPORT_TCP, (uint32_t)arrival->field[FIELD_DESTINATION_PORT]);
@@ -56,20 +71,12 @@ void tend_adopt(int program, const struct plan *plan, const struct interface *in
 
 	netlink_list_established(&established);
 	vector_for_each(peers, &established) {
-		struct packet ack = {
-			.field = { [FIELD_SOURCE_PORT] = peers->remote_port,
-				   [FIELD_DESTINATION_PORT] = peers->local_port },
-			.traits = TRAIT_NO_NEW_CONNECTION,
-			.transport = TRANSPORT_TCP,
-			.tcp_bits = TCP_BIT_ACK,
-		};
+		struct packet ack = tcp_peers_arrival(peers);
 		uint8_t frame[ETH_HLEN + sizeof(ack)] = { 0 };
 		struct __sk_buff skb = { 0 };
 		LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = sizeof(frame),
 			    .ctx_in = &skb, .ctx_size_in = sizeof(skb));
 
-		prefix_to_fields(&peers->remote, &ack, FIELD_SOURCE_HIGH);
-		prefix_to_fields(&peers->local, &ack, FIELD_DESTINATION_HIGH);
 		memcpy(frame + ETH_HLEN, &ack, sizeof(ack));
 		if (plan->settings.connection_sets && is_tracked(plan, &ack))
 			skb.ifindex = interface_of(peers, interfaces, interface_count);

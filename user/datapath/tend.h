@@ -8,6 +8,9 @@
 // Forgets the connections that have ended unseen.
 void tend_sweep(int program);
 
+// An ACK that arrives on the connection.
+struct packet tcp_peers_arrival(const struct tcp_peers *peers);
+
 // Counts the connections that were open before their limit was, if they run over `interfaces`, and
 // spares the replies to those that this host opened.
 void tend_adopt(int program, const struct plan *plan, const struct interface *interfaces,
