@@ -65,3 +65,15 @@ char *file_read(const char *path, size_t max_bytes, size_t *bytes, struct error 
 	free(text);
 	return NULL;
 }
+
+bool file_write_all(int file, struct bytes content)
+{
+	for (size_t done = 0; done < content.count;) {
+		ssize_t written = write(file, content.data + done, content.count - done);
+
+		if (written < 0)
+			return false;
+		done += (size_t)written;
+	}
+	return true;
+}

@@ -7,8 +7,8 @@
 // copy, put a line of "NUMBER STAMP" in front.
 #pragma once
 
+#include "base/bytes.h"
 #include "base/json.h"
-#include "fleet/bytes.h"
 #include "rules/rules.h"
 
 enum {

@@ -3,8 +3,8 @@
 #include <sys/param.h>
 
 #include "base/json.h"
+#include "base/state_folder.h"
 #include "base/text.h"
-#include "fleet/state_folder.h"
 
 #define MEMBER_FILE "member"
 
@@ -39,5 +39,5 @@ int member_file_write(const struct fleet_rule *fleet, const struct member_record
 				      (json_int_t)record->headcount, "host_id", record->host_id);
 	AUTO_FREE char *text = must_exist(json_dumps(kept, JSON_COMPACT));
 
-	return path ? state_folder_replace(path, bytes_of_text(text), 0, error) : -1;
+	return path ? state_folder_replace(path, bytes_of_text(text), OUTLASTS_KILL, error) : -1;
 }

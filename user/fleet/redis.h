@@ -4,8 +4,8 @@
 
 #include <event2/event.h>
 
+#include "base/bytes.h"
 #include "base/json.h"
-#include "fleet/bytes.h"
 #include "fleet/scripts.h"
 #include "rules/rules.h"
 

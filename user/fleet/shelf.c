@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/state_folder.h"
 #include "fleet/digest.h"
-#include "fleet/state_folder.h"
 
 #define FILE_PREFIX "pushed-"
 
@@ -36,7 +36,7 @@ char *shelf_put_file(struct bytes content, const char *label, struct error *erro
 	AUTO_FREE char *name = format_text("%s-%s", digest, label);
 	char *path = state_folder_writable_path(FILE_PREFIX, name, error);
 
-	if (path && state_folder_replace(path, content, 0, error) == 0)
+	if (path && state_folder_replace(path, content, OUTLASTS_KILL, error) == 0)
 		return path;
 	free(path);
 	return NULL;
@@ -79,7 +79,7 @@ static int put(enum shelf_slot slot, const struct fleet_rule *fleet, const struc
 	AUTO_FREE char *name = slot_name(slot, fleet);
 	AUTO_FREE char *path = state_folder_writable_path("", name, error);
 
-	return path ? state_folder_replace(path, bundle->numbered, O_DSYNC, error) : -1;
+	return path ? state_folder_replace(path, bundle->numbered, OUTLASTS_POWER_CUT, error) : -1;
 }
 
 int shelf_put_revision(const struct bundle *bundle, const struct rules *rules, struct error *error)

@@ -42,6 +42,8 @@ make_private_files() {
 	mount -t sysfs sysfs /sys
 	mount -t bpf bpf /sys/fs/bpf
 	mount -t tmpfs run /run
+	mkdir -p /var/lib/weir
+	mount -t tmpfs state /var/lib/weir
 	mkdir /run/etc /run/work
 	mount --rbind /etc /run/etc
 	mount -t tmpfs etc /etc

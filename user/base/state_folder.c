@@ -1,12 +1,14 @@
-#include "fleet/state_folder.h"
+#include "base/state_folder.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 
 #define DEFAULT_STATE_FOLDER "/var/lib/weir"
@@ -25,26 +27,24 @@ const char *state_folder(void)
 	return DEFAULT_STATE_FOLDER;
 }
 
-static bool write_all(int file, struct bytes content)
+static bool sync_folder_of(const char *path)
 {
-	for (size_t done = 0; done < content.count;) {
-		ssize_t written = write(file, content.data + done, content.count - done);
+	AUTO_FREE char *copy = format_text("%s", path);
+	AUTO_CLOSE int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-		if (written < 0)
-			return false;
-		done += (size_t)written;
-	}
-	return true;
+	return folder >= 0 && fsync(folder) == 0;
 }
 
-int state_folder_replace(const char *path, struct bytes content, int flags, struct error *error)
+int state_folder_replace(const char *path, struct bytes content, enum durability durability,
+			 struct error *error)
 {
+	bool syncs = durability == OUTLASTS_POWER_CUT;
 	AUTO_FREE char *draft = format_text("%s.new", path);
-	AUTO_CLOSE int file =
-		open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC | flags,
-		     S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
+	AUTO_CLOSE int file = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
+				   S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
 
-	if (file >= 0 && write_all(file, content) && rename(draft, path) == 0)
+	if (file >= 0 && file_write_all(file, content) && (!syncs || fdatasync(file) == 0) &&
+	    rename(draft, path) == 0 && (!syncs || sync_folder_of(path)))
 		return 0;
 	fail(error, "cannot write %s: %s", path, strerror(errno));
 	unlink(draft);
