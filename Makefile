@@ -9,7 +9,7 @@ CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
 
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Werror
-LIBRARIES := libbpf yaml-0.1 jansson libpcap libmnl libevent_core
+LIBRARIES := libbpf yaml-0.1 jansson libpcap libmnl libevent_core zlib
 USER_FLAGS := -std=gnu11 -D_GNU_SOURCE -DWEIR_VERSION='"$(VERSION)"' $(WARNINGS) \
 	-Iinclude -Iuser -isystem $(BUILD)/skeletons
 BPF_FLAGS := -std=gnu11 -O2 -g -target bpf -mcpu=v3 $(WARNINGS) -Iinclude -iquote bpf \

@@ -10,18 +10,12 @@
 #include "limits/queue.h"
 #include "limits/strain.h"
 
-// What shuts a packet out whatever its limits say.
-static __always_inline void police_bans_and_switch(struct workspace *work,
-						   const struct service_plan *service)
+static __always_inline void police_imposed_bans(struct workspace *work,
+						const struct service_plan *service)
 {
-	if (unlikely(work->packet.traits & TRAIT_FOLLOWS_FIRST))
+	if (unlikely(work->packet.traits & TRAIT_FOLLOWS_FIRST) ||
+	    !packet_is_new_work(&work->packet))
 		return;
-	if (settings.has_manual_bans)
-		bans_check_manual(work, service);
-	if (!packet_is_new_work(&work->packet))
-		return;
-	if (unlikely(service->switch_counter) && settings.has_switches)
-		verdict_refuse(&work->verdict, service->switch_counter, 0);
 	bans_check_group(work, &service->enforced);
 	if (settings.has_dry_limits)
 		bans_check_group(work, &service->dry);
@@ -180,8 +174,8 @@ static __always_inline bool police_preliminaries(const struct frame *frame, stru
 				     ? queue_find_repeat(packet, &work->clock)
 				     : REPEAT_NONE;
 
-	if (service->shuts_out && likely(!(packet->traits & TRAIT_ALLOWED)))
-		police_bans_and_switch(work, service);
+	if (service->imposes_bans && likely(!(packet->traits & TRAIT_ALLOWED)))
+		police_imposed_bans(work, service);
 	if (repeat == REPEAT_OF_HELD && !verdict->refused_counter)
 		verdict->refused_counter = COUNTER_REPEATED;
 	if (repeat != REPEAT_NONE || unlikely(packet->traits & TRAIT_ALLOWED))
@@ -204,6 +198,8 @@ static __always_inline void police(const struct frame *frame, struct workspace *
 {
 	const struct verdict *verdict = &work->verdict;
 
+	if (manual_police(work, direction, service))
+		return;
 	if (!(work->packet.traits & service->detour_traits) ||
 	    police_preliminaries(frame, work, service)) {
 		if (service->enforced.count)

@@ -3,6 +3,7 @@
 
 #include "calls/calls.h"
 #include "core/verdict.h"
+#include "limits/manual.h"
 
 // The breakers of single sources and destinations, pinned under this name.
 RECORD_TABLE(peer_gates);
@@ -117,6 +118,7 @@ static __always_inline void breakers_consult(const struct packet *packet, const 
 
 	const struct breaker_state *breaker = breaker_of(packet, clock, service);
 
-	if (breaker && unlikely(breaker->state != BREAKER_CLOSED || breaker->refused_share))
+	if (breaker && unlikely(breaker->state != BREAKER_CLOSED || breaker->refused_share) &&
+	    switch_of(service) == SWITCH_AUTO)
 		breakers_enforce(packet, clock, service, verdict, grants);
 }

@@ -39,11 +39,11 @@ static __always_inline void shedding_consult(struct workspace *work,
 	__u32 heavy = whole && unlikely(whole->has_source_records)
 			      ? shedding_find_heavy(&work->packet, &work->clock, service)
 			      : 0;
-	__u32 row = service->priority + (heavy ? PRIORITY_COUNT : 0);
+	__u32 priority = switch_of(service) == SWITCH_AUTO ? service->priority : PRIORITY_CRITICAL;
+	__u32 row = priority + (heavy ? PRIORITY_COUNT : 0);
 
-	if (!service->shed_counter ||
-	    likely(!is_drawn(heavy ? heavy - 1
-				   : state->shed_share[service->priority % PRIORITY_COUNT]))) {
+	if (priority == PRIORITY_CRITICAL ||
+	    likely(!is_drawn(heavy ? heavy - 1 : state->shed_share[priority % PRIORITY_COUNT]))) {
 		work->verdict.offered_row = (__u8)(row + 1);
 		return;
 	}

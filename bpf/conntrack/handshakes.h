@@ -190,7 +190,7 @@ static __always_inline void ct_note_syn(struct side *side, const struct service_
 	record->handshake.holds_grants =
 		service_lends(service) && ct_add_grants(side, service, &record->handshake);
 	// A source that is let in by a challenge has not itself used up its allowance.
-	if (is_repeat || !service->shuts_out || !settings.has_bans ||
+	if (is_repeat || !service->imposes_bans || !settings.has_bans ||
 	    (packet->traits & TRAIT_ALLOWED) ||
 	    (settings.proof_uses && service->proof_uses && challenged_got_in(packet, &side->clock)))
 		return;

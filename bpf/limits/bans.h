@@ -1,4 +1,4 @@
-// Bans: those made by hand, which are part of the plan, and those that limits impose.
+// The bans that limits impose.
 //
 // Forged packets can run up a source's refusals, but to do that they must also take connections
 // that the limit grants, whose handshakes then never complete. So a source is banned only when it
@@ -7,6 +7,7 @@
 
 #include "conntrack/open_flows.h"
 #include "limits/keys.h"
+#include "limits/manual.h"
 #include "limits/struck.h"
 
 // More incomplete handshakes than can be made up within a period.
@@ -16,31 +17,6 @@
 
 RECORD_TABLE(bans);
 RECORD_TABLE(offenders);
-
-static __always_inline __u32 seconds_until(__u64 end_ns, __u64 now_ns)
-{
-	__u64 seconds = (end_ns - now_ns) / NS_PER_SECOND + 1;
-
-	// A ban without an end promises no time at which to come back.
-	return seconds < 0x7fffffff ? (__u32)seconds : 0;
-}
-
-static __always_inline void bans_check_manual(struct workspace *work,
-					      const struct service_plan *service)
-{
-	const struct packet *packet = &work->packet;
-
-	if (likely(!(packet->traits & TRAIT_MAY_BE_LISTED)) || !service->manual_ban_counter ||
-	    is_essential(packet))
-		return;
-
-	__u32 ban = tree_walk(packet, ROOT_FOR(packet, settings.manual_ban_root), SUBJECT_AS_BUILT);
-	const __u64 *ends_ns = array_at(&manual_ban_ends_ns, ban - 1);
-
-	if (ends_ns && *ends_ns > work->clock.coarse_ns)
-		verdict_refuse(&work->verdict, service->manual_ban_counter,
-			       seconds_until(*ends_ns, work->clock.coarse_ns));
-}
 
 static __always_inline struct ban banned_key(const struct limit_plan *limit,
 					     const struct packet *packet)

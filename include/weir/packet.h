@@ -43,9 +43,8 @@ enum trait {
 	// slip past filters (RFC 1858, RFC 7112).
 	TRAIT_HIDES_HEADER = 1 << 8,
 	TRAIT_ALLOWED = 1 << 9,
-	TRAIT_MAY_BE_LISTED =
-		1 << 10,	// without it, the other host is neither listed nor banned by hand
-	TRAIT_ALWAYS = 1 << 11, // of every packet that was parsed
+	TRAIT_MAY_BE_LISTED = 1 << 10, // without it, the other host is not listed
+	TRAIT_ALWAYS = 1 << 11,	       // of every packet that was parsed
 	TRAIT_ECHO_REPLY = 1 << 12,
 	TRAIT_REPLY = 1 << 13, // to a flow that this host opened
 };

@@ -75,7 +75,7 @@ struct service_plan {
 	struct limit_group dry; // follows `enforced` in the limit table
 	__u32 passed_counter;
 	__u32 manual_ban_counter;
-	__u32 switch_counter; // 0 unless it is switched off
+	__u32 switch_counter;
 	__u32 connlimit_hash; // changes with its `concurrent` limits; 0 without any
 	__u16 id;	      // stays with the name across reloads
 	__u16 breaker_id; // 0 unless its calls are observed; changes when its breaker starts afresh
@@ -89,7 +89,7 @@ struct service_plan {
 	bool queues;
 	bool is_tracked; // tc follows its connections or its calls
 	bool follows_handshakes;
-	bool shuts_out;	     // it has a ban of either kind, or is switched off
+	bool imposes_bans;
 	__u8 proof_uses;     // of its enforced limits; see limit_proof_use()
 	__u16 detour_traits; // see service_detour_traits()
 };
@@ -103,8 +103,9 @@ static inline __u32 limit_count_of(const struct service_plan *service)
 // do, so each of its steps needs a line here. A later fragment may have inherited a refusal.
 static inline __u16 service_detour_traits(const struct service_plan *service)
 {
-	bool has_preliminaries = service->shuts_out || service->queues || service->connlimit_hash ||
-				 service->breaker_counter || service->proof_uses;
+	bool has_preliminaries = service->imposes_bans || service->queues ||
+				 service->connlimit_hash || service->breaker_counter ||
+				 service->proof_uses;
 
 	return TRAIT_ALLOWED | TRAIT_HIDES_HEADER | TRAIT_FOLLOWS_FIRST |
 	       (has_preliminaries ? TRAIT_ALWAYS : 0);
@@ -248,7 +249,7 @@ static inline __u64 host_filter_bit(__u64 source, __u64 multiplier, __u32 shift)
 struct lookup_tables {
 	struct service_plan services[SERVICE_ROWS];
 	__u32 ports[DIRECTION_COUNT][TARGET_COUNT];
-	// A bit for each IPv4 address and each /64 that is listed or banned, or has a part that is.
+	// A bit for each IPv4 address and each /64 that is listed, or has a part that is.
 	__u8 host_filter[HOST_FILTER_MAX_BYTES];
 	__u8 dry_ban_ids[LIMIT_ID_COUNT / 8]; // a bit for each
 };
@@ -264,12 +265,11 @@ struct settings {
 	__u64 trust_salt;
 	__u64 cookie_key[2];
 	__u64 host_filter_multiplier;
-	__u32 host_filter_shift;	  // 0 if nothing is listed or banned
+	__u32 host_filter_shift;	  // 0 if nothing is listed
 	__u32 network_root[FAMILY_COUNT]; // of trees of the prefixes that are too short for the
 					  // filter
 	__u32 trust_sets;		  // 0 unless there is a budget
 	__u32 list_root[FAMILY_COUNT];
-	__u32 manual_ban_root[FAMILY_COUNT];
 	__u32 redis_root[FAMILY_COUNT];
 	__u32 tree_depth;   // of the deepest
 	__u32 most_banning; // the largest banning_count
@@ -286,7 +286,6 @@ struct settings {
 	bool looks_up_peers;  // by the host filter, for Redis or for replies
 	bool lists_networks;
 	bool shares_ports; // some port leads to a tree
-	bool has_manual_bans;
 	bool has_dry_limits;
 	bool has_dry_trust; // some budgets are enforced and some are in a dry run
 	bool dry_deny;
@@ -294,7 +293,6 @@ struct settings {
 	__u8 reply_transports; // a bit for each that a broad rule covers
 	bool has_queues;
 	bool has_bans;
-	bool has_switches;
 	bool has_answers;
 	bool has_diverts;
 	bool has_outbound_diverts;

@@ -184,11 +184,12 @@ struct state loaded_state(void)
 json_t *listed_bans(void)
 {
 	struct error error;
-	json_t *bans = bans_of(loaded_state(), fixture.simulator.plan.identities, NULL,
-			       fixture.now_ns, &error);
+	json_auto_t *manifest = json_pack("{sO}", "identities", fixture.simulator.plan.identities);
+	json_auto_t *report =
+		bans_of(loaded_state(), manifest, &(struct ban_query){ 0 }, fixture.now_ns, &error);
 
-	cr_assert(bans, "%s", error.text);
-	return bans;
+	cr_assert(report, "%s", error.text);
+	return json_incref(json_object_get(report, "bans"));
 }
 
 static json_t *read_counters(void)
@@ -203,13 +204,13 @@ static json_t *read_counters(void)
 const json_t *status(void)
 {
 	json_auto_t *counters = read_counters();
+	json_auto_t *manifest = json_pack("{sO}", "identities", fixture.simulator.plan.identities);
 	struct error error;
 
 	json_decref(fixture.status);
 	fixture.status = snapshot_of(&fixture.rules, counters);
 	simulator_sweep(&fixture.simulator);
-	assert_succeeds(snapshot_add_state(fixture.status, loaded_state(),
-					   fixture.simulator.plan.identities, NULL, fixture.now_ns,
+	assert_succeeds(snapshot_add_state(fixture.status, loaded_state(), manifest, fixture.now_ns,
 					   &error),
 			error);
 	return fixture.status;

@@ -108,20 +108,6 @@ static unsigned verified_instructions(int program)
 	return info.verified_insns;
 }
 
-static json_t *every_override(void)
-{
-	json_t *overrides = json_object();
-
-	overrides_set_switch(overrides, "all-in", SWITCH_OFF);
-	for (unsigned length = 128; length > 32; length--) {
-		struct prefix prefix = address("2001:db8:5555:5555:5555:5555:5555:5555");
-
-		prefix_shorten(&prefix, length);
-		overrides_ban(overrides, &prefix, NS_PER_HOUR * length);
-	}
-	return overrides;
-}
-
 // The verifier skips what a flag turns off, so a new feature has to join these rules.
 static void expect_every_flag_on(const struct btf *types, const struct settings *settings)
 {
@@ -147,7 +133,7 @@ static void expect_every_flag_on(const struct btf *types, const struct settings 
 // The simulator's programs have the kernel's clocks pruned away, so this loads those of `up`.
 static void expect_room_in_the_verifier(const struct rules *rules)
 {
-	json_auto_t *overrides = every_override();
+	json_auto_t *overrides = overrides_carry(NULL, rules);
 	AUTO_PLAN plan = plan_overridden(rules, overrides);
 	CLEANUP(program_free) struct program program = { 0 };
 	struct program_options options = { .adopts = true };

@@ -46,7 +46,6 @@ $(dns_rules 10)"
 	send 53 3 --from 100.64.0.1 --sources 3
 	expect_counts dns 1 2
 	fails 2 '*is in allow*' weir ban 100.64.0.2
-	fails 2 '*lies inside the ban of 100.64.0.0/24*' weir unban 100.64.0.1
 	fails 2 '*' weir ban 100.64.0.300
 	succeeds weir down
 	succeeds weir up

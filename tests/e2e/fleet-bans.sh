@@ -258,3 +258,38 @@ test_bad_orders_are_ignored_and_no_ban_cuts_redis_off() {
 	join 2 <<<''
 	expect_bans '100.64.1.1 100.64.1.2 198.18.0.0/24' 2
 }
+
+test_a_reason_and_a_lift_out_of_a_prefix_reach_every_host_with_no_reload() {
+	local generation
+	start_fleet 1 2 <<<'services: {dns: {match: udp/53}}'
+	generation=$(stat -c %i /sys/fs/bpf/host2/current)
+	succeeds on 1 weir ban 100.64.1.0/24 --reason '100% née'
+	succeeds on 1 weir unban 100.64.1.7
+	succeeds on 1 weir switch dns on
+	await shows '*100.64.1.0/24*100% née (except 100.64.1.7)' on 2 weir bans
+	send_to 2 53 3 --from 100.64.1.6 --sources 3
+	expect_host 2 services.dns.{passed=1,reasons.ban=2,switch=on}
+	expect "$(stat -c %i /sys/fs/bpf/host2/current) == $generation"
+	join 3 <<<''
+	await shows '*100% née (except 100.64.1.7)' on 3 weir bans
+	expect "$(grep -c 'is banned by hand' agent1.log) == 1"
+}
+
+test_a_host_that_reboots_has_the_bans_at_once_and_brings_no_lifted_one_back() {
+	start_fleet 1 2 <<<'services: {dns: {match: udp/53}}'
+	succeeds on 1 weir ban 100.64.1.1 100.64.1.2
+	succeeds on 1 weir switch dns off
+	expect_bans '100.64.1.1 100.64.1.2' 2
+	expect_host 2 services.dns.switch=off
+	stop agent2
+	succeeds on 2 weir ban 100.64.1.3
+	succeeds on 2 weir down --keep
+	succeeds on 1 weir unban 100.64.1.1
+	succeeds on 1 weir switch dns auto
+	succeeds on 2 weir up -c host2.yaml
+	has_bans 2 '100.64.1.1 100.64.1.2 100.64.1.3'
+	host_has 2 services.dns.switch=off
+	start_member 2
+	expect_bans '100.64.1.2 100.64.1.3' 1 2
+	expect_host 2 services.dns.switch=auto
+}

@@ -104,7 +104,7 @@ test_invalid_rules_are_not_pushed() {
 	printf 'interfaces: [eth0]\nallow: 100.64.1.1\n' >own.yaml
 	fails 2 '*no rules here to push*--force*' fleet push own.yaml
 	fails 2 '*with -c' fleet status own.yaml
-	fails 2 '!(*enforce*)' fleet xyzzy
+	fails 2 '!(*reload*)' fleet xyzzy
 	echo 'fleet: {redis: "redis://r/0", name: edge, password-file: absent}' >secret.yaml
 	fails 2 'secret.yaml:1:*there is no */absent*' weir check secret.yaml
 	touch absent

@@ -159,6 +159,24 @@ test_a_change_carries_all_state_on() {
 	expect_nothing_left server0
 }
 
+variants test_bans_and_switches_outlast_a_reboot upgraded stopped
+test_bans_and_switches_outlast_a_reboot() {
+	earlier up <<<"$(dns_rules 5)"
+	earlier succeeds weir ban 100.71.0.0/16 --for 1h
+	earlier succeeds weir ban 2001:db8:8000::1
+	earlier succeeds weir switch dns off
+	if [[ $1 == upgraded ]]; then
+		succeeds weir up
+		rm -r "$PINS"
+		await shows '!(*xdp*)' ip link show server0
+	else
+		succeeds weir down --keep
+	fi
+	succeeds weir up
+	prints '*100.71.0.0/16*@(59m|1h)*2001:db8:8000::1*until lifted' weir bans
+	expect_status services.dns.switch=off
+}
+
 test_a_change_says_that_the_earlier_agent_must_be_restarted() {
 	arrange in-4
 	echo 'services: {web: {match: tcp/80, refuse: busy, limits: {l: {rate: 1 cps}}}}' >rules.yaml

@@ -18,23 +18,13 @@
 	"      all: {rate: 99 cps}\n" \
 	"  closed: {match: tcp/81}\n"
 
-static struct plan plan_with_overrides(const struct rules *rules)
-{
-	json_auto_t *overrides = json_object();
-	struct prefix banned = address("198.18.2.2");
-
-	overrides_ban(overrides, &banned, BAN_NEVER_ENDS);
-	overrides_set_switch(overrides, "closed", SWITCH_OFF);
-	return plan_overridden(rules, overrides);
-}
-
 Test(counters, no_two_share_a_label)
 {
 	static const char *const cases[] = { EVERY_REASON, "dry-run: true\n" EVERY_REASON };
 
 	for_each_case(yaml, cases) {
 		AUTO_RULES rules = rules_of(*yaml);
-		AUTO_PLAN plan = plan_with_overrides(&rules);
+		AUTO_PLAN plan = plan_of(&rules, NULL);
 		CLEANUP(hash_index_free)
 		struct hash_index index = counter_labels_index(plan.counter_labels);
 
@@ -42,19 +32,17 @@ Test(counters, no_two_share_a_label)
 	}
 }
 
-Test(counters, the_counts_of_bans_by_hand_stay_apart_while_there_are_none)
+Test(counters, the_counts_of_bans_by_hand_stay_apart_from_those_of_limits)
 {
 	AUTO_RULES rules = rules_of(EVERY_REASON);
-	AUTO_PLAN with = plan_with_overrides(&rules);
-	AUTO_PLAN without = plan_of(&rules, NULL);
-	const struct service_plan *web = &with.services.items[BUILTIN_SERVICE_COUNT];
-	json_auto_t *counted = json_copy(with.counter_labels);
+	AUTO_PLAN plan = plan_of(&rules, NULL);
+	const struct service_plan *web = &plan.services.items[BUILTIN_SERVICE_COUNT];
+	json_auto_t *counted = json_copy(plan.counter_labels);
 
 	counter_labels_add(counted, web->manual_ban_counter, 3, 0);
 	counter_labels_add(counted, web->enforced.ban_counter, 40, 0);
 
-	json_auto_t *lifted = counter_labels_carry(counted, without.counter_labels);
-	json_auto_t *again = counter_labels_carry(lifted, with.counter_labels);
+	json_auto_t *again = counter_labels_carry(counted, plan.counter_labels);
 
 	expect_number(counter_label_at(again, web->manual_ban_counter).packets, 3);
 	expect_number(counter_label_at(again, web->enforced.ban_counter).packets, 40);

@@ -6,12 +6,11 @@
 #define LISTS "deny: [100.64.0.0/16, 100.65.0.1, 2001:db8::/48]\nallow: [100.64.1.0/24]\n"
 #define SERVICE "services: {a: {match: udp/1, from: [100.66.0.0/16, 100.68.0.0/16]}}\n"
 
-static struct plan plan_after(const struct rules *rules, const json_t *overrides,
-			      const struct plan *previous)
+static struct plan plan_after(const struct rules *rules, const struct plan *previous)
 {
 	struct list_tables lists = { previous->lists, previous->forest.nodes.items,
 				     previous->forest.slots.items };
-	struct plan_inputs inputs = { COARSE_TICK_NS, .overrides = overrides, .lists = &lists };
+	struct plan_inputs inputs = { COARSE_TICK_NS, .lists = &lists };
 	struct plan plan;
 	struct error error;
 
@@ -39,33 +38,22 @@ Test(inheritance, only_unchanged_lists_are_inherited_and_the_plan_is_the_same)
 {
 	static const struct {
 		const char *yaml;
-		const char *banned;
 		bool inherits;
 	} cases[] = {
-		{ LISTS, NULL, true },
-		{ LISTS SERVICE, NULL, true },
-		{ LISTS SERVICE, "100.70.0.1", true },
-		{ LISTS SERVICE, "100.70.0.0/16", false },
-		{ LISTS "proxies: 100.71.0.1", NULL, false },
-		{ "allow: [100.64.0.0/16, 100.65.0.1, 2001:db8::/48]\ndeny: [100.64.1.0/24]", NULL,
+		{ LISTS, true },
+		{ LISTS SERVICE, true },
+		{ LISTS "proxies: 100.71.0.1", false },
+		{ "allow: [100.64.0.0/16, 100.65.0.1, 2001:db8::/48]\ndeny: [100.64.1.0/24]",
 		  false },
-		{ SERVICE, NULL, false },
+		{ SERVICE, false },
 	};
 	AUTO_RULES old_rules = rules_of(LISTS);
 	AUTO_PLAN old_plan = plan_of(&old_rules, NULL);
 
 	for_each_case(edit, cases) {
 		AUTO_RULES rules = rules_of(edit->yaml);
-		json_auto_t *overrides = json_object();
-
-		if (edit->banned) {
-			struct prefix banned = address(edit->banned);
-
-			overrides_ban(overrides, &banned, BAN_NEVER_ENDS);
-		}
-
-		AUTO_PLAN plan = plan_after(&rules, overrides, &old_plan);
-		AUTO_PLAN made = plan_overridden(&rules, overrides);
+		AUTO_PLAN plan = plan_after(&rules, &old_plan);
+		AUTO_PLAN made = plan_overridden(&rules, NULL);
 
 		expect_number(plan.forest.inherited.nodes.count > 0, edit->inherits, "%s",
 			      edit->yaml);

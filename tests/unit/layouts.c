@@ -52,6 +52,8 @@ static const struct held {
 	{ "dry_retries", 4, 0x95af33f46489443d },
 	{ "demands", 4, 0xd3199e54a090c240 },
 	{ "key_contests", 4, 0xb79e506ceafcb7a4 },
+	{ "manual", 5, 0xe3344768c349b6cb },
+	{ "manual_tables", 5, 0 },
 	{ "holder", 3, 0x5bfd8614edd90d16 },
 	{ "agent", 3, 0xdbbb84768fa96505 },
 	{ "journal", 3, 0x54c05f53d980de9d },
@@ -124,6 +126,7 @@ Test(layouts, of_carried_values_are_those_that_their_versions_had)
 
 Test(layouts, of_values_that_no_table_declares_keep_their_sizes)
 {
+	expect_number(sizeof(struct manual_set), 4096, "manual_bans");
 	expect_number(sizeof(struct call_event), 56, "the ring of calls");
 	expect_number(sizeof(struct list_summary), 56, "list_summary");
 	expect_number(sizeof(struct list_entry), 19, "file_entries");

@@ -1,118 +1,62 @@
-// Switches and bans by hand.
+// Bans by hand and switches as layouts 3 and 4 kept them, and what they do to a plan.
 #include "../support/compile.h"
 #include "../support/expect.h"
 #include "../support/text_builder.h"
 #include "packets.h"
 
-// As release 0.1.0 stores them. Later releases must read this, so it never changes.
-static const char stored[] =
+// Later releases must read these, so they never change.
+static const char of_one_host[] =
 	"{\"switches\":{\"web\":\"off\",\"dns\":\"on\"},"
-	"\"bans\":{\"2001:db8:1::/48\":{\"ends_ns\":7000},\"198.18.1.1\":{\"ends_ns\":5000},"
-	"\"198.18.0.0/16\":{}}}";
+	"\"bans\":{\"2001:db8:1::/48\":{\"ends_ns\":7000},\"198.18.0.0/16\":{}}}";
+static const char of_a_member[] =
+	"{\"switches\":{\"web\":\"off\"},\"bans\":{\"198.18.0.1\":{},\"198.18.0.3\":{\"ends_ns\":9}"
+	"},"
+	"\"fleet\":{\"ledger\":{\"last_deed_ns\":1,\"orders\":["
+	"[\"ban 198.18.0.1\",\"00000000000050 99999999999999 0\",-1,1],"
+	"[\"ban 198.18.0.2\",\"00000000000051 99999999999999 0\",-1,1],"
+	"[\"lift 198.18.1.0/24\",\"00000000000052 00000000000099 0\",800,1],"
+	"[\"switch web\",\"00000000000053 99999999999999 1\",-1,1]]},"
+	"\"deeds\":[{\"unban\":\"198.18.0.2\",\"done_ns\":2},"
+	"{\"ban\":\"198.18.0.3\",\"done_ns\":3,\"ends_ns\":9}]}}";
 
-static json_t *stored_overrides(void)
+static void expect_ops(const char *stored, const char *expected)
 {
-	return must_exist(json_loads(stored, 0, NULL));
-}
-
-static void expect_bans(const json_t *overrides, const char *expected)
-{
-	AUTO_FREE struct manual_bans bans = { 0 };
+	json_auto_t *overrides = must_exist(json_loads(stored, 0, NULL));
+	CLEANUP(ops_free) struct ops ops = { 0 };
 	AUTO_TEXT listed = { 0 };
 	char text[PREFIX_TEXT_BYTES];
 
-	overrides_list_bans(overrides, &bans);
-	text_add(&listed, "%s", "");
-	vector_for_each(ban, &bans) {
-		text_add(&listed, "%s", prefix_format(&ban->prefix, text));
-		if (ban->ends_ns != BAN_NEVER_ENDS)
-			text_add(&listed, " until %llu", (unsigned long long)ban->ends_ns);
-		text_add(&listed, "; ");
+	overrides_list_ops(overrides, &ops);
+	vector_for_each(op, &ops) {
+		text_add(&listed, "%s %s", op_kind_names[op->kind],
+			 op->kind == OP_SWITCH ? op->text : prefix_format(&op->prefix, text));
+		if (op->kind == OP_SWITCH)
+			text_add(&listed, " %s", switch_position_names[op->position]);
+		if (op->ends_ns != BAN_NEVER_ENDS)
+			text_add(&listed, " until %llu", (unsigned long long)op->ends_ns);
+		if (op->stamp)
+			text_add(&listed, ", %s %llu",
+				 op->origin == ORIGIN_FLEET ? "fleet" : "hand",
+				 (unsigned long long)op->stamp);
+		text_add(&listed, "\n");
 	}
 	expect_text(listed.data, expected);
 }
 
-static void ban(json_t *overrides, const char *text, uint64_t ends_ns)
+Test(overrides, of_one_host_are_read_as_they_were_stored)
 {
-	struct prefix prefix = address(text);
-
-	overrides_ban(overrides, &prefix, ends_ns);
+	expect_ops(of_one_host, "ban 2001:db8:1::/48 until 7000\nban 198.18.0.0/16\n"
+				"switch web off\nswitch dns on\n");
 }
 
-static size_t unban(json_t *overrides, const char *text)
+Test(overrides, of_a_member_keep_the_fleets_stamps_and_what_is_pending)
 {
-	struct prefix prefix = address(text);
-
-	return overrides_unban(overrides, &prefix);
-}
-
-Test(overrides, are_read_as_the_first_release_stored_them)
-{
-	json_auto_t *overrides = stored_overrides();
-
-	expect_number(overrides_switch(overrides, "web"), SWITCH_OFF);
-	expect_number(overrides_switch(overrides, "dns"), SWITCH_ON);
-	expect_number(overrides_switch(overrides, "other"), SWITCH_AUTO);
-	expect_bans(overrides,
-		    "198.18.0.0/16; 198.18.1.1 until 5000; 2001:db8:1::/48 until 7000; ");
-	expect_number(overrides_switch(NULL, "web"), SWITCH_AUTO);
-	expect_bans(NULL, "");
-}
-
-Test(overrides, are_still_written_that_way)
-{
-	json_auto_t *expected = stored_overrides();
-	json_auto_t *overrides = json_object();
-
-	overrides_set_switch(overrides, "web", SWITCH_OFF);
-	overrides_set_switch(overrides, "dns", SWITCH_OFF);
-	overrides_set_switch(overrides, "dns", SWITCH_ON);
-	overrides_set_switch(overrides, "other", SWITCH_OFF);
-	overrides_set_switch(overrides, "other", SWITCH_AUTO);
-	ban(overrides, "198.18.0.0/16", 1);
-	ban(overrides, "198.18.0.0/16", BAN_NEVER_ENDS);
-	ban(overrides, "198.18.1.1/32", 5000);
-	ban(overrides, "2001:DB8:1:0::/48", 7000);
-	cr_expect(json_equal(overrides, expected));
-}
-
-Test(overrides, never_shorten_a_ban)
-{
-	json_auto_t *overrides = stored_overrides();
-
-	ban(overrides, "198.18.0.0/16", 9000);
-	ban(overrides, "198.18.1.1", 4999);
-	ban(overrides, "2001:db8:1::/48", 7001);
-	expect_bans(overrides,
-		    "198.18.0.0/16; 198.18.1.1 until 5000; 2001:db8:1::/48 until 7001; ");
-}
-
-Test(overrides, lift_the_bans_within_a_prefix)
-{
-	json_auto_t *overrides = stored_overrides();
-
-	expect_number(unban(overrides, "198.18.2.2"), 0);
-	expect_number(unban(overrides, "198.18.0.0/15"), 2);
-	expect_bans(overrides, "2001:db8:1::/48 until 7000; ");
-	expect_number(unban(overrides, "2001:db8:1::/48"), 1);
-	expect_bans(overrides, "");
-}
-
-Test(overrides, lapse_with_their_time_or_their_service)
-{
-	AUTO_RULES rules = rules_of("services: {web: {match: tcp/80}}");
-	json_auto_t *overrides = stored_overrides();
-	json_auto_t *kept = overrides_still_in_force(overrides, &rules, 5000);
-
-	expect_number(overrides_switch(kept, "web"), SWITCH_OFF);
-	expect_number(overrides_switch(kept, "dns"), SWITCH_AUTO);
-	expect_bans(kept, "198.18.0.0/16; 2001:db8:1::/48 until 7000; ");
-}
-
-static struct packet syn_from(const char *source, unsigned port)
-{
-	return packet_of(&(struct probe){ .flow = flow_to(address(source), port),
-					  .transport = TRANSPORT_TCP });
+	expect_ops(of_a_member, "ban 198.18.0.1\nban 198.18.0.3 until 9\nswitch web off\n"
+				"ban 198.18.0.1, fleet 50\n"
+				"lift 198.18.1.0/24 until 800, fleet 52\n"
+				"switch web off, fleet 53\n"
+				"lift 198.18.0.2 until 604800000000002, hand 54\n"
+				"ban 198.18.0.3 until 9, hand 55\n");
 }
 
 #define SERVICES "services: {web: {match: tcp/80}, dns: {match: tcp/53}}\n"
@@ -121,52 +65,29 @@ Test(overrides, shut_out_all_but_the_allowed_unless_it_is_a_dry_run)
 {
 	static const struct {
 		const char *yaml;
-		const char *source;
+		bool is_banned;
 		unsigned port;
 		bool shuts_out;
 	} cases[] = {
-		{ SERVICES, "100.64.0.1", 80, true },
-		{ SERVICES, "100.64.0.1", 53, false },
-		{ SERVICES, "198.18.9.9", 53, true },
-		{ SERVICES, "2001:db8:1::9", 22, true },
-		{ SERVICES, "2001:db8:2::9", 22, false },
-		{ SERVICES "allow: 198.18.0.0/15", "198.18.1.1", 80, false },
-		{ SERVICES "dry-run: true", "198.18.1.1", 80, false },
+		{ SERVICES, false, 80, true },
+		{ SERVICES, false, 53, false },
+		{ SERVICES, true, 53, true },
+		{ SERVICES, true, 22, true },
+		{ SERVICES "allow: 198.18.0.0/15", true, 80, false },
+		{ SERVICES "dry-run: true", true, 80, false },
 	};
-	json_auto_t *overrides = stored_overrides();
 
 	for_each_case(given, cases) {
 		AUTO_RULES rules = rules_of(given->yaml);
-		AUTO_PLAN plan = plan_overridden(&rules, overrides);
-		struct packet syn = syn_from(given->source, given->port);
+		AUTO_PLAN plan = plan_of(&rules, NULL);
+		AUTO_FREE bool *is_off = allocate_zeroed(LIMIT_ID_COUNT, sizeof(*is_off));
+		struct packet syn = packet_of(
+			&(struct probe){ .flow = flow_to(address("198.18.1.1"), given->port),
+					 .transport = TRANSPORT_TCP });
 
-		expect_number(plan_shuts_out(&plan, &syn, DIRECTION_IN), given->shuts_out,
-			      "%s to %u, under %s", given->source, given->port, given->yaml);
-	}
-}
-
-Test(overrides, that_nest_hold_until_the_later_end)
-{
-	static const struct {
-		const char *source;
-		uint64_t ends_ns;
-	} cases[] = { { "198.18.0.1", 200 }, { "198.18.1.1", 200 }, { "198.18.2.1", 300 } };
-	AUTO_RULES rules = rules_of(SERVICES);
-	json_auto_t *overrides = json_object();
-
-	ban(overrides, "198.18.0.0/16", 200);
-	ban(overrides, "198.18.1.0/24", 100);
-	ban(overrides, "198.18.2.0/24", 300);
-
-	AUTO_PLAN plan = plan_overridden(&rules, overrides);
-
-	for_each_case(given, cases) {
-		struct packet syn = syn_from(given->source, 80);
-		uint32_t found = look_up_within(&plan, plan.settings.manual_ban_root[FAMILY_V4],
-						plan.settings.tree_depth, &syn);
-
-		cr_assert(found, "%s is not banned", given->source);
-		expect_number(plan.manual_ban_ends_ns.items[found - 1], given->ends_ns, "For %s.",
-			      given->source);
+		is_off[plan.services.items[BUILTIN_SERVICE_COUNT].id] = true;
+		expect_number(plan_shuts_out(&plan, &syn, DIRECTION_IN,
+					     (struct by_hand){ given->is_banned, is_off }),
+			      given->shuts_out, "To %u, under %s", given->port, given->yaml);
 	}
 }

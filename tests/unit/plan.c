@@ -58,8 +58,8 @@ Test(plan, knows_whom_it_shuts_out)
 		AUTO_RULES rules = rules_of(given->yaml);
 		AUTO_PLAN plan = plan_of(&rules, NULL);
 
-		expect_number(plan_shuts_out(&plan, &syn, DIRECTION_IN), given->shuts_out, "%s",
-			      given->yaml);
+		expect_number(plan_shuts_out(&plan, &syn, DIRECTION_IN, (struct by_hand){ 0 }),
+			      given->shuts_out, "%s", given->yaml);
 	}
 }
 

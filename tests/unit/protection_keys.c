@@ -101,23 +101,6 @@ Test(protection_keys, start_a_breaker_afresh_only_if_they_change)
 	expect_number(changed.fresh_breaker_ids.count, 1);
 }
 
-Test(protection_keys, give_way_to_a_switch_that_is_on)
-{
-	AUTO_RULES rules = rules_of(BREAKER("error-count: 1") "system: {cpu: 80%}");
-	json_auto_t *overrides = json_object();
-
-	for (int is_on = 0; is_on < 2; is_on++) {
-		overrides_set_switch(overrides, "s", is_on ? SWITCH_ON : SWITCH_AUTO);
-
-		AUTO_PLAN plan = plan_overridden(&rules, overrides);
-		const struct service_plan *service = &plan.services.items[BUILTIN_SERVICE_COUNT];
-
-		expect_number(!service->breaker_counter, is_on);
-		expect_number(!service->shed_counter, is_on);
-		cr_expect(service->breaker_id);
-	}
-}
-
 Test(protection_keys, that_are_wrong_say_what_to_write)
 {
 	static const refusal cases[] = {

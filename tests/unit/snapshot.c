@@ -194,13 +194,7 @@ static json_t *overridden_labels(void)
 		{ "event", "", "held", 16 },
 	};
 	AUTO_RULES rules = rules_of(flow_control_text);
-	json_auto_t *overrides = json_object();
-	struct prefix banned = address("198.18.1.1");
-
-	overrides_set_switch(overrides, "web", SWITCH_OFF);
-	overrides_ban(overrides, &banned, BAN_NEVER_ENDS);
-
-	AUTO_PLAN plan = plan_overridden(&rules, overrides);
+	AUTO_PLAN plan = plan_of(&rules, NULL);
 
 	for_each_case(count, overridden_counts)
 		add_count(plan.counter_labels, count);
@@ -256,10 +250,11 @@ Test(snapshot, prints_algorithms_state_and_events)
 
 Test(snapshot, prints_bans_with_their_cause_and_time_left)
 {
-	json_auto_t *none = json_array();
-	json_auto_t *bans = json_pack("[{ss ss sn} {ss ss si}]", "address", "198.18.0.0/24",
-				      "cause", "by hand", "seconds_left", "address",
-				      "2001:db8:1:1::/64", "cause", "web.each", "seconds_left", 45);
+	json_auto_t *none = json_object();
+	json_auto_t *bans =
+		json_pack("{s[{ss ss sn} {ss ss si}]}", "bans", "address", "198.18.0.0/24", "cause",
+			  "by hand", "seconds_left", "address", "2001:db8:1:1::/64", "cause",
+			  "web.each", "seconds_left", 45);
 	AUTO_FREE char *empty = printed(bans_print, none);
 	AUTO_FREE char *text = printed(bans_print, bans);
 

@@ -42,7 +42,8 @@ static void follow_reloads(struct agent *agent)
 	CLEANUP(store_close) struct store store = { 0 };
 	struct error error;
 
-	if (monotonic_ns() < agent->retry_ns && store_generation() == agent->generation)
+	if (monotonic_ns() < agent->retry_ns && store_generation() == agent->generation &&
+	    !duties_have_missed_switch(&agent->duties))
 		return;
 
 	int result = store_open(&store, STORE_TRY_READ, &error);

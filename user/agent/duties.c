@@ -4,6 +4,7 @@
 #include "agent/holder.h"
 #include "agent/membership.h"
 #include "datapath/running.h"
+#include "datapath/switches.h"
 #include "datapath/tend.h"
 #include "report/journal.h"
 
@@ -42,6 +43,7 @@ static void let_go(struct duties *duties)
 	lookout_close(&duties->lookout);
 	replace_rules(duties, NULL);
 	agent_link_close(&duties->link);
+	mapping_close(&duties->manual_index);
 	close_pointed_to(&duties->sweep_program);
 	duties->holder = NULL;
 	duties->busy = NULL;
@@ -77,15 +79,38 @@ static int answer_busy(struct duties *duties, struct state state, const json_t *
 	return duties->busy ? 0 : -1;
 }
 
+static uint32_t switch_changes(const struct duties *duties)
+{
+	const struct manual_index *index = duties->manual_index.data;
+
+	return index ? __atomic_load_n(&index->books.switch_changes, __ATOMIC_ACQUIRE) : 0;
+}
+
+// Returns switches_read().
+static json_t *follow_switches(struct duties *duties, struct state state, const json_t *manifest,
+			       struct error *error)
+{
+	if (!running_has_compiled_bans(manifest) &&
+	    manual_index_open(state, false, &duties->manual_index, error))
+		return NULL;
+	duties->switch_changes = switch_changes(duties);
+	return switches_read(state, manifest, error);
+}
+
+bool duties_have_missed_switch(const struct duties *duties)
+{
+	return duties->manual_index.data && switch_changes(duties) != duties->switch_changes;
+}
+
 static int supervise(struct duties *duties, struct state state, const json_t *manifest,
 		     struct error *error)
 {
 	bool is_needed = running_needs_agent_for(manifest, "observe");
 	struct rules *rules = allocate_zeroed(1, sizeof(*rules));
+	json_auto_t *switches = is_needed ? follow_switches(duties, state, manifest, error) : NULL;
 	struct supervised generation = { rules, state, json_object_get(manifest, "identities"),
-					 json_object_get(manifest, "overrides"),
-					 json_count_at(manifest, "flow_salt") };
-	bool follows = is_needed && !running_rules(manifest, rules, error) &&
+					 switches, json_count_at(manifest, "flow_salt") };
+	bool follows = switches && !running_rules(manifest, rules, error) &&
 		       !supervisor_follow(&duties->supervisor, &generation, monotonic_ns(), error);
 
 	if (!follows)
@@ -134,6 +159,7 @@ int duties_take_up(struct duties *duties, const struct store *store, struct erro
 	int result = 0;
 
 	agent_link_close(&duties->link);
+	mapping_close(&duties->manual_index);
 	if (!manifest || running_check_namespace(store, manifest, error) ||
 	    agent_link_open(&duties->link, state, manifest, error)) {
 		let_go(duties);

@@ -14,6 +14,8 @@ struct duties {
 	struct busy_server *busy;
 	struct rules *rules; // the supervisor's
 	struct supervisor supervisor;
+	struct mapping manual_index; // only while calls are observed
+	uint32_t switch_changes;     // that the supervisor knows of
 	struct sensors sensors;
 	struct flood_watch floods;
 	struct lookout lookout;
@@ -33,7 +35,8 @@ void duties_lay_down(struct duties *duties);
 // Moves the controllers on, and renews the lease. It does both even if it fails to read a sensor.
 int duties_tick(struct duties *duties, uint64_t now_ns, struct error *error);
 
-// Whether the same generation has to be taken up again.
+// In either case, the same generation has to be taken up again.
+bool duties_have_missed_switch(const struct duties *duties);
 bool duties_need_repair(const struct duties *duties);
 
 // What `weir status` asks of the agent.

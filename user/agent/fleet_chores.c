@@ -23,18 +23,11 @@ static void on_pull_failed(void *context, const char *why)
 			 number, why));
 }
 
-static void on_enforcing_failed(void *context, const char *why)
+static void on_reload_failed(void *context, const char *why)
 {
 	(void)context;
 	journal_add(event_of(EVENT_TYPE_FLEET, event_state("refused"),
-			     "the fleet's bans and switches cannot be applied: %s", why));
-}
-
-static void on_sparing_failed(void *context, const char *why)
-{
-	(void)context;
-	journal_add(event_of(EVENT_TYPE_FLEET, event_state("refused"),
-			     "traffic with Redis's new address cannot be spared: %s", why));
+			     "the reload that the fleet needs has failed: %s", why));
 }
 
 void fleet_chores_open(struct fleet_chores *chores, struct event_base *loop,
@@ -43,16 +36,14 @@ void fleet_chores_open(struct fleet_chores *chores, struct event_base *loop,
 	*chores = (struct fleet_chores){
 		.fleet = fleet,
 		.pulling = { loop, on_pull_failed, .context = chores },
-		.enforcing = { loop, on_enforcing_failed, .context = chores },
-		.sparing = { loop, on_sparing_failed, .context = chores },
+		.reloading = { loop, on_reload_failed, .context = chores },
 	};
 }
 
 void fleet_chores_close(struct fleet_chores *chores)
 {
 	chore_abandon(&chores->pulling);
-	chore_abandon(&chores->enforcing);
-	chore_abandon(&chores->sparing);
+	chore_abandon(&chores->reloading);
 	json_decref(chores->spared);
 	chores->spared = NULL;
 }
@@ -79,26 +70,6 @@ void fleet_chores_pull(struct fleet_chores *chores, struct revision_id current, 
 		chore_start(&chores->pulling, words, NULL);
 }
 
-// Takes over `value`.
-static void start_enforcing(const struct fleet_chores *chores, struct chore *chore, const char *key,
-			    json_t *value)
-{
-	static const char *const words[] = { "fleet", "enforce", NULL };
-	AUTO_FREE char *identity = fleet_identity(chores->fleet);
-	json_auto_t *input = json_pack("{ss so}", "fleet", identity, key, value);
-
-	chore_start(chore, words, input);
-}
-
-void fleet_chores_enforce(struct fleet_chores *chores, struct ledger *ledger, uint64_t now_ns)
-{
-	if ((ledger->has_news_by_hand || chores->enforcing.failure.text[0]) &&
-	    chore_is_ready(&chores->enforcing, now_ns)) {
-		ledger->has_news_by_hand = false;
-		start_enforcing(chores, &chores->enforcing, "ledger", ledger_save(ledger));
-	}
-}
-
 static bool includes(const json_t *addresses, const json_t *address)
 {
 	for (size_t i = 0; i < json_array_size(addresses); i++)
@@ -107,20 +78,24 @@ static bool includes(const json_t *addresses, const json_t *address)
 	return false;
 }
 
-void fleet_chores_spare(struct fleet_chores *chores, json_t *addresses, uint64_t now_ns)
+void fleet_chores_reload(struct fleet_chores *chores, json_t *addresses, bool is_needed,
+			 uint64_t now_ns)
 {
-	bool are_spared = true;
+	static const char *const words[] = { "fleet", "reload", NULL };
 
 	for (size_t i = 0; i < json_array_size(addresses); i++)
-		are_spared &= includes(chores->spared, json_array_get(addresses, i));
-	if (!are_spared && chore_is_ready(&chores->sparing, now_ns))
-		start_enforcing(chores, &chores->sparing, "redis_addresses",
-				json_incref(addresses));
+		is_needed |= !includes(chores->spared, json_array_get(addresses, i));
+	if (!is_needed || !chore_is_ready(&chores->reloading, now_ns))
+		return;
+
+	AUTO_FREE char *identity = fleet_identity(chores->fleet);
+	json_auto_t *input = json_pack("{ss sO*}", "fleet", identity, "redis_addresses",
+				       json_array_size(addresses) ? addresses : NULL);
+
+	chore_start(&chores->reloading, words, input);
 }
 
 const char *fleet_chores_problem(const struct fleet_chores *chores)
 {
-	if (chores->pulling.failure.text[0])
-		return chores->pulling.failure.text;
-	return chores->enforcing.failure.text[0] ? chores->enforcing.failure.text : NULL;
+	return chores->pulling.failure.text[0] ? chores->pulling.failure.text : NULL;
 }

@@ -53,6 +53,8 @@ static const char *problem_of(const struct membership *member)
 {
 	if (fleet_chores_problem(&member->chores))
 		return fleet_chores_problem(&member->chores);
+	if (order_sync_problem(&member->orders))
+		return order_sync_problem(&member->orders);
 	if (member->orders.ledger.has_left_out)
 		return full_problem;
 	return is_too_slow(member) ? slow_problem : NULL;
@@ -167,8 +169,6 @@ static void on_answer(void *context, struct bytes text, const struct error *erro
 	if (member->orders.ledger.has_left_out && !had_left_out)
 		journal_add(event_of(EVENT_TYPE_FLEET, event_state("refused"), "%s", full_problem));
 	fleet_chores_pull(&member->chores, answer.revision, now_ns);
-	if (member->orders.is_caught_up)
-		fleet_chores_enforce(&member->chores, &member->orders.ledger, now_ns);
 	if (has_more)
 		exchange(member, now_ns);
 }
@@ -189,13 +189,14 @@ static void on_timer(evutil_socket_t descriptor, short what, void *context)
 
 	(void)descriptor, (void)what;
 	budgets_measure(&member->budgets, now_ns);
-	fleet_chores_spare(&member->chores, addresses, now_ns);
+	fleet_chores_reload(&member->chores, addresses, order_sync_needs_reload(&member->orders),
+			    now_ns);
 	take_turn(member, now_ns);
 }
 
 // Returns null on failure.
 static struct membership *membership_start(struct event_base *loop, const char *section,
-					   const json_t *overrides, struct error *error)
+					   struct error *error)
 {
 	struct membership *member = allocate_zeroed(1, sizeof(*member));
 
@@ -208,7 +209,7 @@ static struct membership *membership_start(struct event_base *loop, const char *
 		.report = json_object(),
 	};
 	fleet_chores_open(&member->chores, loop, &member->rules.fleet);
-	order_sync_open(&member->orders, overrides);
+	order_sync_open(&member->orders);
 	event_add(member->timer, &(struct timeval){ .tv_usec = EXCHANGE_INTERVAL_MS * 1000 });
 	if (rules_parse_text(&member->rules, "the running rules", section, error) ||
 	    rules_read_fleet(&member->rules, member->rules.document, error)) {
@@ -312,8 +313,7 @@ int membership_follow(struct membership **membership, struct event_base *loop, s
 	if (!*membership || strcmp(section, (*membership)->section) != 0) {
 		struct membership *former = *membership;
 
-		*membership = membership_start(loop, section,
-					       json_object_get(manifest, "overrides"), error);
+		*membership = membership_start(loop, section, error);
 		if (former && *membership && !is_same_fleet(former, *membership))
 			membership_leave(&former);
 		membership_stop(&former);

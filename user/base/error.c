@@ -42,8 +42,7 @@ static const char *stand_in_for(const char *text, bool is_printable)
 	return is_printable ? NULL : "?";
 }
 
-// `shown` must start as zeros.
-static void copy_printable(char *shown, size_t room_bytes, const char *text)
+void copy_printable(char *shown, size_t room_bytes, const char *text)
 {
 	while (*text) {
 		size_t bytes = printable_bytes(text);

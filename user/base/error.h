@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
@@ -14,3 +15,6 @@ struct error {
 // Each fills in `error` and returns -1. The text is made printable UTF-8.
 PRINTF_LIKE(2) int fail(struct error *error, const char *format, ...);
 PRINTF_LIKE(2) int fail_invalid(struct error *error, const char *format, ...);
+
+// Copies as many whole characters as fit, made printable. `shown` must start as zeros.
+void copy_printable(char *shown, size_t room_bytes, const char *text);

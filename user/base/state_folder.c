@@ -51,10 +51,18 @@ int state_folder_replace(const char *path, struct bytes content, enum durability
 	return -1;
 }
 
+int state_folder_remove(const char *path, struct error *error)
+{
+	// On a filesystem that is read-only, unlink() would blame that for a missing file.
+	if (access(path, F_OK) || (unlink(path) == 0 && sync_folder_of(path)))
+		return 0;
+	return fail(error, "cannot remove %s: %s", path, strerror(errno));
+}
+
 char *state_folder_writable_path(const char *prefix, const char *name, struct error *error)
 {
-	bool exists = mkdir(state_folder(), S_IRWXU | S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH) == 0 ||
-		      errno == EEXIST;
+	bool is_made = mkdir(state_folder(), S_IRWXU | S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH) == 0;
+	bool exists = is_made ? sync_folder_of(state_folder()) : errno == EEXIST;
 	AUTO_FREE char *folder = exists ? realpath(state_folder(), NULL) : NULL;
 
 	if (folder && access(folder, W_OK) == 0)

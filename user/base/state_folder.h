@@ -14,3 +14,5 @@ enum durability { OUTLASTS_KILL, OUTLASTS_POWER_CUT };
 // Readers see all of the new file or all of the old.
 int state_folder_replace(const char *path, struct bytes content, enum durability durability,
 			 struct error *error);
+// It need not exist, and does not come back after a power cut.
+int state_folder_remove(const char *path, struct error *error);

@@ -8,7 +8,7 @@ int adoption_prepare(struct adoption *adoption, const struct bundle *bundle, con
 {
 	if (revision_adopt(bundle, local_part, shelf_put_file, &adoption->rules, error))
 		return -1;
-	adoption->overrides = overrides_still_in_force(overrides, &adoption->rules, monotonic_ns());
+	adoption->overrides = overrides_carry(overrides, &adoption->rules);
 	revision_note(adoption->overrides, bundle->id, local_part, &adoption->rules);
 	adoption->options.overrides = adoption->overrides;
 	adoption->options.force |= bundle->is_forced;

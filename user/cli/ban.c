@@ -2,167 +2,332 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/ban_requests.h"
+#include "cli/by_hand.h"
 #include "cli/lockout.h"
-#include "cli/reload.h"
 #include "datapath/ban_table.h"
-#include "plan/deeds.h"
+#include "datapath/inspect.h"
+#include "datapath/kept_lists.h"
+#include "datapath/manual_bans.h"
+#include "datapath/running.h"
 #include "report/fleet.h"
+#include "report/table.h"
 
 static const struct option_spec ban_options[] = {
-	{ "for", 0, "DURATION", "how long, like 10m (until it is lifted)", false },
+	{ "for", 0, "DURATION", "how long, like 10m or 600 (until it is lifted)", false },
+	{ "reason", 0, "TEXT", "what `weir bans`, `weir why` and events say of it", false },
+	{ "force", 0, NULL, "even a proxy, your SSH client or the DNS resolver", false },
 	{ 0 },
 };
 
-static int parse_operand(const char *text, struct prefix *prefix, struct error *error)
-{
-	AUTO_FREE char *address_text = format_text("%.*s", (int)strcspn(text, "/"), text);
-	char network[PREFIX_TEXT_BYTES];
-	struct prefix address;
-	uint64_t duration_ns;
+struct job {
+	const struct arguments *arguments;
+	struct request_reader reader;
+	struct ban_requests requests;
+	struct by_hand_target target;
+	struct rules lists; // the running rules, without their services
+	struct prefix_set allowed;
+	struct prefix_set proxies;
+	struct guarded_peers peers;
+	struct change_throttles throttles;
+	size_t done; // bans made or lifted
+	struct error unsaved;
+};
 
-	if (strcasecmp(text, "all") == 0)
-		return fail_invalid(error,
-				    "'all' is not an address; every one is in 0.0.0.0/0 ::/0");
-	if (!duration_parse(text, &duration_ns, error))
-		return fail_invalid(error, "'%s' is not an address; did you mean --for %s?", text,
-				    text);
-	if (prefix_parse(text, prefix, error))
+typedef int request_handler(struct job *job, struct manual_bans *bans, struct error *error);
+
+static void forget_lists(struct job *job)
+{
+	rules_free(&job->lists);
+	job->allowed.count = job->proxies.count = 0;
+}
+
+static void job_close(struct job *job)
+{
+	changes_sum_up(&job->throttles, UINT64_MAX);
+	forget_lists(job);
+	free(job->allowed.items);
+	free(job->proxies.items);
+	guarded_peers_free(&job->peers);
+	by_hand_close(&job->target);
+	free(job->requests.items);
+	request_reader_close(&job->reader);
+}
+
+static void add_listed(struct job *job, const struct list_entries *entries)
+{
+	vector_for_each(entry, entries) {
+		if (entry->listing == LISTING_ALLOW)
+			*vector_append(&job->allowed) = entry->prefix;
+		if (entry->listing == LISTING_PROXY)
+			*vector_append(&job->proxies) = entry->prefix;
+	}
+}
+
+static int read_lists(struct job *job, struct error *error)
+{
+	struct rules *lists = &job->lists;
+
+	forget_lists(job);
+	running_document(job->target.manifest, lists);
+	node_set(&lists->arena, lists->document, "services", node_new(&lists->arena, NODE_MAP, ""));
+	node_set(&lists->arena, lists->document, "system", NULL);
+	if (rules_read(lists, error) || kept_file_entries(&job->target.store, lists, error))
 		return -1;
-	// As `ip address` prints one.
-	if (!prefix_parse(address_text, &address, error) &&
-	    prefix_first(&address) != prefix_first(prefix))
-		fprintf(stderr, "%s stands for all of %s; for the one host, write %s.\n", text,
-			prefix_format(prefix, network), address_text);
+	add_listed(job, &lists->inline_entries);
+	add_listed(job, &lists->file_entries);
+	prefix_set_seal(&job->allowed);
+	prefix_set_seal(&job->proxies);
 	return 0;
 }
 
-// Returns an array for the caller to free, or null.
-static struct prefix *parse_operands(const struct arguments *arguments, struct error *error)
+static int check_ban(struct job *job, const struct ban_request *request, struct error *error)
 {
-	struct prefix *prefixes = allocate_zeroed(arguments->operands.count, sizeof(*prefixes));
+	const struct prefix *prefix = &request->prefix;
+	const struct prefix *proxy = prefix_set_overlap(&job->proxies, prefix);
+	char text[PREFIX_TEXT_BYTES], proxy_text[PREFIX_TEXT_BYTES];
 
-	for (size_t i = 0; i < arguments->operands.count; i++) {
-		if (parse_operand(arguments->operands.items[i], &prefixes[i], error)) {
-			free(prefixes);
-			return NULL;
+	if (prefix_set_overlap(&job->allowed, prefix) && rules_allow_all_of(&job->lists, prefix))
+		return fail_invalid(
+			error, "%s is in allow, which no ban overrides; take it out of allow first",
+			prefix_format(prefix, text));
+	if (option_value(job->arguments, "force"))
+		return 0;
+	if (request->host[0])
+		return fail_invalid(
+			error,
+			"%s/%u stands for all of %s; write that, or %s for the one host, or "
+			"pass --force",
+			request->host, prefix->length, prefix_format(prefix, text), request->host);
+	if (proxy)
+		return fail_invalid(
+			error,
+			"a ban of %s would shut out every client behind the proxy %s; ban the "
+			"client in the proxy, or pass --force",
+			prefix_format(prefix, text), prefix_format(proxy, proxy_text));
+	return lockout_check_ban(&job->peers, &job->target.store, prefix, error);
+}
+
+static int drop_the_declined(struct job *job, struct error *error)
+{
+	size_t kept = 0;
+
+	vector_for_each(request, &job->requests) {
+		if (!check_ban(job, request, error))
+			job->requests.items[kept++] = *request;
+		else if (request_decline(&job->reader, request, error))
+			return -1;
+	}
+	job->requests.count = kept;
+	return 0;
+}
+
+static int ban_all(struct job *job, struct manual_bans *bans, struct error *error)
+{
+	char text[PREFIX_TEXT_BYTES];
+
+	if (drop_the_declined(job, error) || manual_bans_reserve(bans, job->requests.count, error))
+		return -1;
+	vector_for_each(request, &job->requests) {
+		int is_made = manual_bans_add(bans, &request->prefix,
+					      request->duration_ns == BAN_NEVER_ENDS
+						      ? BAN_NEVER_ENDS
+						      : bans->now_ns + request->duration_ns,
+					      request->reason, error);
+
+		if (is_made < 0)
+			return -1;
+		job->done++;
+		request->is_outlasted = !is_made;
+		if (is_made)
+			changes_announce(&job->throttles,
+					 &bans->changes.items[bans->changes.count - 1],
+					 bans->now_ns);
+		else if (!job->reader.is_stream)
+			fprintf(stderr,
+				"%s keeps the longer ban that it has; to shorten it, unban it "
+				"first.\n",
+				prefix_format(&request->prefix, text));
+	}
+	return 0;
+}
+
+static int lift(struct job *job, struct manual_bans *bans, const struct ban_request *request,
+		struct error *error)
+{
+	CLEANUP(ops_free) struct ops around = { 0 };
+	char inner[PREFIX_TEXT_BYTES], outer[PREFIX_TEXT_BYTES];
+	size_t first = bans->changes.count;
+
+	if (request->host[0])
+		fprintf(stderr, "%s/%u stands for all of %s; for the one host, write %s.\n",
+			request->host, request->prefix.length,
+			prefix_format(&request->prefix, inner), request->host);
+	if (manual_bans_lift(bans, &request->prefix, &around, error))
+		return -1;
+	for (const struct op *op = bans->changes.items + first; first++ < bans->changes.count;
+	     op++) {
+		if (op->kind == OP_BAN || (op->ends_ns && around.count)) {
+			changes_announce(&job->throttles, op, bans->now_ns);
+			job->done++;
 		}
 	}
-	return prefixes;
+	vector_for_each(ban, &around)
+		fprintf(stderr, "%s is lifted out of the ban of %s, whose rest stays.\n",
+			prefix_format(&request->prefix, inner), prefix_format(&ban->prefix, outer));
+	return 0;
+}
+
+// The running programs know best which list decides.
+static void warn_of_denied(const struct job *job)
+{
+	struct error ignored;
+	AUTO_CLOSE int program = json_count_at(job->target.manifest, "list_entries")
+					 ? inspect_open(&job->target.store, &ignored)
+					 : -1;
+	char text[PREFIX_TEXT_BYTES];
+
+	for (size_t i = 0; program >= 0 && i < job->requests.count; i++) {
+		const struct prefix *prefix = &job->requests.items[i].prefix;
+		struct inquiry inquiry = { 0 };
+		bool is_typed = false;
+
+		prefix_to_fields(prefix, &inquiry.packet, FIELD_SOURCE_HIGH);
+		if (inspect(program, &inquiry, &ignored) || inquiry.listing != LISTING_DENY)
+			continue;
+		vector_for_each(entry, &job->lists.inline_entries)
+			is_typed |= entry->listing == LISTING_DENY &&
+				    prefix_contains(&entry->prefix, prefix);
+		prefix_format(prefix, text);
+		fprintf(stderr,
+			is_typed ? "%s is still dropped, since `deny` lists it; take it out of "
+				   "there.\n"
+				 : "%s is still dropped, since a feed under `deny-files` lists it; "
+				   "`weir "
+				   "why` names the file, and `allow` overrides it.\n",
+			text);
+	}
+}
+
+static int lift_all(struct job *job, struct manual_bans *bans, struct error *error)
+{
+	AUTO_FREE struct automatic_bans automatic = { 0 };
+	AUTO_FREE struct prefix_set lifted = { 0 };
+
+	vector_for_each(request, &job->requests) {
+		if (lift(job, bans, request, error))
+			return -1;
+		*vector_append(&lifted) = request->prefix;
+	}
+	prefix_set_seal(&lifted);
+	if (automatic_bans_lift(bans->table.state,
+				json_object_get(job->target.manifest, "identities"), bans->now_ns,
+				&lifted, &automatic, error))
+		return -1;
+	job->done += automatic.count;
+	warn_of_denied(job);
+	return 0;
+}
+
+// What has been done before a failure is saved all the same.
+static int take_turn(struct job *job, request_handler *handler, struct error *error)
+{
+	CLEANUP(manual_bans_close) struct manual_bans bans = { 0 };
+	struct by_hand_target *target = &job->target;
+	struct error of_saving;
+
+	if (by_hand_open(target, error) || (target->is_new && read_lists(job, error)) ||
+	    manual_bans_open(&bans, &target->store, target->manifest, true, error))
+		return -1;
+
+	int result = handler(job, &bans, error);
+	int saved = manual_bans_save(&bans, OUTLASTS_POWER_CUT, &of_saving);
+
+	changes_sum_up(&job->throttles, bans.now_ns);
+	if (saved == BANS_UNSAVED && job->reader.is_stream && !job->unsaved.text[0])
+		fprintf(stderr, "Bans are in force, but not stored: %s\n", of_saving.text);
+	job->unsaved = saved == BANS_UNSAVED ? of_saving : (struct error){ 0 };
+	if (saved < 0 && !result)
+		*error = of_saving;
+	return result || saved < 0 ? -1 : 0;
+}
+
+// While it waits for lines, it holds no lock.
+static int run_job(struct job *job, request_handler *handler, struct error *error)
+{
+	if (request_reader_open(&job->reader, job->arguments, &job->requests, error) ||
+	    take_turn(job, handler, error))
+		return -1;
+	by_hand_warn(&job->target);
+
+	int result = 0;
+
+	while (job->reader.is_stream &&
+	       (result = request_reader_read(&job->reader, &job->requests, error)) > 0) {
+		if (take_turn(job, handler, error))
+			return -1;
+		by_hand_release(&job->target);
+	}
+	if (result || !job->unsaved.text[0])
+		return result;
+	*error = job->unsaved;
+	return fail_unsaved(error);
+}
+
+static void print_bans(const struct job *job)
+{
+	const char *caveat = job->lists.dry_run ? DRY_RUN_CAVEAT : "";
+	const char *duration = option_value(job->arguments, "for");
+	uint64_t duration_ns = job->reader.defaults.duration_ns;
+	char text[PREFIX_TEXT_BYTES], seconds[SECONDS_TEXT_BYTES];
+
+	if (job->reader.is_stream)
+		printf("Bans made: %zu%s.\n", job->done, caveat);
+	if (duration_ns == BAN_NEVER_ENDS)
+		duration = NULL;
+	else if (!duration[strspn(duration, "0123456789")])
+		duration = seconds_format(duration_ns / NS_PER_SECOND, seconds);
+	vector_for_each(request, &job->requests)
+		if (!request->is_outlasted)
+			printf("%s is banned %s%s%s.\n", prefix_format(&request->prefix, text),
+			       duration ? "for " : "until `weir unban`", duration ? duration : "",
+			       caveat);
+	fleet_reach_print(json_object_get(job->target.manifest, "overrides"), stdout);
 }
 
 static int run_ban(const struct arguments *arguments, struct error *error)
 {
-	CLEANUP(running_edit_close) struct running_edit edit = { 0 };
-	AUTO_FREE struct prefix *prefixes = parse_operands(arguments, error);
-	const char *duration = option_value(arguments, "for");
-	json_auto_t *banned = json_array();
-	json_auto_t *kept_longer = json_object();
-	uint64_t duration_ns = 0;
+	CLEANUP(job_close) struct job job = { .arguments = arguments };
 	char text[PREFIX_TEXT_BYTES];
 
-	if (!prefixes || (duration && duration_parse(duration, &duration_ns, error)) ||
-	    running_edit_open(&edit, error) || running_edit_read(&edit, NULL, error))
+	guarded_peers_find(&job.peers);
+	if (run_job(&job, ban_all, error))
 		return -1;
 
-	struct deed deed = { DEED_BAN, .done_ns = monotonic_ns() };
+	json_auto_t *report = json_pack("{s[] sI}", "banned", "count", (json_int_t)job.done);
 
-	deed.ends_ns = duration ? deed.done_ns + duration_ns : BAN_NEVER_ENDS;
-	for (size_t i = 0; i < arguments->operands.count; i++) {
-		prefix_format(&prefixes[i], text);
-		if (rules_allow_all_of(&edit.rules, &prefixes[i]))
-			return fail_invalid(error,
-					    "%s is in allow, which no ban overrides; take it out "
-					    "of allow first",
-					    text);
-		deed.prefix = prefixes[i];
-		if (overrides_ban(edit.overrides, &deed.prefix, deed.ends_ns))
-			overrides_record_deed(edit.overrides, &deed);
-		else if (!json_object_set_new(kept_longer, text, json_true()))
-			fprintf(stderr,
-				"%s keeps the longer ban that it has; to shorten it, unban it "
-				"first.\n",
-				text);
-		json_array_append_new(banned, json_string(text));
-	}
-	if (json_object_size(json_object_get(edit.overrides, "bans")) > MAX_MANUAL_BANS)
-		return fail_invalid(
-			error, "that makes more than %d bans by hand; put long lists in deny-files",
-			MAX_MANUAL_BANS);
-	if (running_edit_apply(&edit, option_value(arguments, "force"), error))
-		return -1;
-
-	json_auto_t *report = json_pack("{sO}", "banned", banned);
-
-	if (print_if_json(arguments, report))
-		return 0;
-	for (size_t i = 0; i < json_array_size(banned); i++)
-		if (!json_object_get(kept_longer, json_string_value(json_array_get(banned, i))))
-			printf("%s is banned %s%s%s.\n",
-			       json_string_value(json_array_get(banned, i)),
-			       duration ? "for " : "until `weir unban`", duration ? duration : "",
-			       edit.rules.dry_run ? DRY_RUN_CAVEAT : "");
-	fleet_reach_print(edit.overrides, stdout);
-	return 0;
-}
-
-static int check_not_covered(const json_t *overrides, const struct prefix *prefix,
-			     struct error *error)
-{
-	AUTO_FREE struct manual_bans bans = { 0 };
-	char inner[PREFIX_TEXT_BYTES], outer[PREFIX_TEXT_BYTES];
-
-	overrides_list_bans(overrides, &bans);
-	vector_for_each(ban, &bans)
-		if (prefix_contains(&ban->prefix, prefix))
-			return fail_invalid(error, "%s lies inside the ban of %s; lift that one",
-					    prefix_format(prefix, inner),
-					    prefix_format(&ban->prefix, outer));
-	return 0;
+	vector_for_each(request, &job.requests)
+		json_array_append_new(json_object_get(report, "banned"),
+				      json_string(prefix_format(&request->prefix, text)));
+	if (!print_if_json(arguments, report))
+		print_bans(&job);
+	return request_reader_finish(&job.reader, error);
 }
 
 static int run_unban(const struct arguments *arguments, struct error *error)
 {
-	CLEANUP(running_edit_close) struct running_edit edit = { 0 };
-	AUTO_FREE struct automatic_bans automatic = { 0 };
-	AUTO_FREE struct prefix *prefixes = parse_operands(arguments, error);
-	size_t count = arguments->operands.count, lifted = 0;
+	CLEANUP(job_close) struct job job = { .arguments = arguments };
 
-	if (!prefixes || running_edit_open(&edit, error) || running_edit_read(&edit, NULL, error))
+	if (run_job(&job, lift_all, error))
 		return -1;
 
-	struct deed deed = { DEED_UNBAN, .done_ns = monotonic_ns() };
+	json_auto_t *report = json_pack("{sI}", "lifted", (json_int_t)job.done);
 
-	for (size_t i = 0; i < count; i++) {
-		deed.prefix = prefixes[i];
-		lifted += overrides_unban(edit.overrides, &deed.prefix);
-		overrides_record_deed(edit.overrides, &deed);
+	if (!print_if_json(arguments, report)) {
+		printf(job.done ? "Bans lifted: %zu.\n" : "There was no such ban.\n", job.done);
+		fleet_reach_print(json_object_get(job.target.manifest, "overrides"), stdout);
 	}
-	for (size_t i = 0; i < count; i++) {
-		if (!check_not_covered(edit.overrides, &prefixes[i], error))
-			continue;
-		if (!lifted)
-			return -1;
-		fprintf(stderr, "%s too.\n", error->text);
-	}
-
-	for (size_t i = 0; i < count; i++)
-		if (automatic_bans_lift((struct state){ .folder = edit.store.current },
-					json_object_get(edit.manifest, "identities"),
-					monotonic_ns(), &prefixes[i], &automatic, error))
-			return -1;
-	// Other hosts, or a command that was killed, may have left a ban that is not listed here.
-	if ((lifted || edit.rules.fleet.node || store_was_interrupted(&edit.store)) &&
-	    running_edit_apply(&edit, true, error))
-		return -1;
-	lifted += automatic.count;
-
-	json_auto_t *report = json_pack("{sI}", "lifted", (json_int_t)lifted);
-
-	if (print_if_json(arguments, report))
-		return 0;
-	printf(lifted ? "Bans lifted: %zu.\n" : "There was no such ban.\n", lifted);
-	fleet_reach_print(edit.overrides, stdout);
-	return 0;
+	return request_reader_finish(&job.reader, error);
 }
 
 COMMAND(ban_command) = {
@@ -172,9 +337,10 @@ COMMAND(ban_command) = {
 	.min_operands = 1,
 	.max_operands = ANY_NUMBER,
 	.summary = "shut addresses or prefixes out of every inbound service",
-	.examples = "  weir ban 203.0.113.7 --for 10m\n"
-		    "  weir ban 198.51.100.0/24 2001:db8:bad::/48\n",
-	.options = { ban_options, lockout_options },
+	.examples = "  weir ban 203.0.113.7 --for 10m --reason 'scraping the shop'\n"
+		    "  weir ban 198.51.100.0/24 2001:db8:bad::/48\n"
+		    "  weir ban - <offenders     # lines of ADDRESS [DURATION] [REASON]\n",
+	.options = { ban_options },
 	.run = run_ban,
 };
 
@@ -186,6 +352,7 @@ COMMAND(unban_command) = {
 	.max_operands = ANY_NUMBER,
 	.summary = "lift the bans on addresses or within prefixes",
 	.examples = "  weir unban 203.0.113.7\n"
-		    "  weir unban 0.0.0.0/0 ::/0     # all of them\n",
+		    "  weir unban 0.0.0.0/0 ::/0     # all of them\n"
+		    "  weir unban - <forgiven        # an address on each line\n",
 	.run = run_unban,
 };

@@ -4,6 +4,8 @@
 #include "base/json.h"
 #include "base/memory.h"
 
+#define DRY_RUN_CAVEAT ", but the dry run refuses nothing"
+
 struct option_spec {
 	const char *name; // null ends a table
 	char letter;

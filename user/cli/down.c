@@ -5,6 +5,7 @@
 #include "datapath/kernel.h"
 
 static const struct option_spec down_options[] = {
+	{ "keep", 0, NULL, "keep the bans and switches for the next up", false },
 	{ "force", 0, NULL, "even if it protects another network namespace", false },
 	{ 0 },
 };
@@ -18,8 +19,10 @@ static int run_down(const struct arguments *arguments, struct error *error)
 
 	bool was_up = store_is_up(&store);
 	json_auto_t *report = json_pack("{sb}", "was_up", was_up);
+	struct uninstall_options options = { .force = option_value(arguments, "force"),
+					     .keeps_bans = option_value(arguments, "keep") };
 
-	if (uninstall(&store, option_value(arguments, "force"), error))
+	if (uninstall(&store, options, error))
 		return -1;
 	if (!print_if_json(arguments, report))
 		puts(was_up ? "weir is down." : "weir was not running.");
@@ -31,7 +34,8 @@ COMMAND(down_command) = {
 	.topic = TOPIC_CHANGING,
 	.operands = "",
 	.summary = "detach, and remove everything that up made",
-	.examples = "  weir down\n",
+	.examples = "  weir down\n"
+		    "  weir down --keep\n",
 	.options = { down_options },
 	.run = run_down,
 };

@@ -83,7 +83,7 @@ static const struct action_spec {
 	{ "show", " REVISION", 1, 1, run_show, reading_options, false },
 	{ "restore", " REVISION", 1, 1, run_fleet_restore, publishing_options, false },
 	{ "pull", "", 0, 0, run_fleet_pull, no_options, false },
-	{ "enforce", "", 0, 0, run_fleet_enforce, no_options, true },
+	{ "reload", "", 0, 0, run_fleet_reload, no_options, true },
 };
 
 static bool action_takes(const struct action_spec *action, const char *option)

@@ -11,7 +11,6 @@ fleet_action run_fleet_push, run_fleet_restore;
 // Brings a host and its Redis to the newer of their revisions.
 fleet_action run_fleet_pull;
 
-// The agent has what it knows put into the running overrides by this. Its input is
-// {fleet: fleet_identity(), ledger: ledger_save(), redis_addresses}, with either of the last two or
-// both.
-fleet_action run_fleet_enforce;
+// The agent has the running rules loaded again by this. Its input is {fleet: fleet_identity()},
+// with the "redis_addresses" to spare if it knows them.
+fleet_action run_fleet_reload;

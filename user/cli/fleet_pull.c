@@ -12,7 +12,7 @@
 #include "fleet/adopt.h"
 #include "fleet/registrar.h"
 #include "fleet/shelf.h"
-#include "plan/deeds.h"
+#include "plan/overrides.h"
 #include "report/journal.h"
 #include "report/live.h"
 

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "datapath/running.h"
 #include "fleet/adopt.h"
-#include "plan/deeds.h"
+#include "plan/overrides.h"
 #include "report/live.h"
 
 void target_close(struct target *target)

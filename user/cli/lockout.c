@@ -6,19 +6,45 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "datapath/kept_lists.h"
+#include "datapath/kernel.h"
+#include "datapath/manual_table.h"
 #include "datapath/netlink.h"
+#include "datapath/running.h"
 
 enum {
 	MAX_FILE_BYTES = 4 << 20,
 	MAX_ANCESTORS = 32,
 	SSH_PORT = 22,
 	DNS_PORT = 53,
+	LOOPBACK_INDEX = 1,
 	MAX_SSH_WORDS = 4
 };
 
 const struct option_spec lockout_options[] = {
 	{ "force", 0, NULL, "even if it cuts off your SSH client or the DNS resolver", false },
 	{ 0 },
+};
+
+struct guarded_peer {
+	struct packet packet; // as it arrives
+	const char *role;
+};
+
+// What peers are checked against.
+struct guarded_plan {
+	const struct store *store;
+	const struct plan *plan;
+	bool guards_loopback;
+};
+
+// The running generation, compiled again.
+struct running_plan {
+	json_t *manifest;
+	struct rules rules;
+	struct kept_lists lists;
+	struct plan plan;
+	struct guarded_plan guarded;
 };
 
 // The second holds the real servers when the first names systemd's local stub.
@@ -90,25 +116,105 @@ static bool is_from_loopback(const struct packet *packet)
 	return !packet->field[FIELD_SOURCE_HIGH] && packet->field[FIELD_SOURCE_LOW] == 1;
 }
 
-static int check_peer(const struct plan *plan, bool guards_loopback, const struct packet *packet,
-		      const char *role, const char *address, struct error *error)
+static struct prefix address_of(const struct guarded_peer *peer)
 {
-	struct packet answer = *packet;
+	const __u64 *field = peer->packet.field;
+
+	return prefix_of_halves((enum family)field[FIELD_FAMILY], field[FIELD_SOURCE_HIGH],
+				field[FIELD_SOURCE_LOW]);
+}
+
+static bool cuts_off(const struct guarded_plan *guarded, const struct guarded_peer *peer,
+		     struct by_hand by_hand)
+{
+	struct packet answer = peer->packet;
 
 	packet_reverse(&answer);
 	answer.field[FIELD_SPARED] = 0;
 	answer.traits = TRAIT_NO_NEW_CONNECTION;
-	if ((is_from_loopback(packet) && !guards_loopback) ||
-	    (!plan_shuts_out(plan, packet, DIRECTION_IN) &&
-	     !plan_shuts_out(plan, &answer, DIRECTION_OUT)))
+	return (guarded->guards_loopback || !is_from_loopback(&peer->packet)) &&
+	       (plan_shuts_out(guarded->plan, &peer->packet, DIRECTION_IN, by_hand) ||
+		plan_shuts_out(guarded->plan, &answer, DIRECTION_OUT, by_hand));
+}
+
+static int veto(const char *change, const struct guarded_peer *peer, struct error *error)
+{
+	struct prefix address = address_of(peer);
+	char text[PREFIX_TEXT_BYTES];
+
+	return fail_invalid(error,
+			    "%s would cut off %s, %s; add it to allow, or " LOCKOUT_OVERRULING,
+			    change, peer->role, prefix_format(&address, text));
+}
+
+static int running_plan_open(struct running_plan *running, const struct store *store,
+			     struct error *error)
+{
+	const json_t *interface;
+	size_t i;
+
+	running->manifest = running_manifest(store, error);
+	running->guarded = (struct guarded_plan){ store, &running->plan, false };
+	json_array_foreach(json_object_get(running->manifest, "interfaces"), i, interface)
+		running->guarded.guards_loopback |=
+			json_count_at(interface, "index") == LOOPBACK_INDEX;
+
+	struct plan_inputs inputs = { .identities =
+					      json_object_get(running->manifest, "identities"),
+				      .overrides = json_object_get(running->manifest, "overrides"),
+				      .lists = &running->lists.tables };
+
+	if (!running->manifest || running_rules(running->manifest, &running->rules, error) ||
+	    kept_file_entries(store, &running->rules, error) ||
+	    kept_lists_open(&running->lists, store, error) || kernel_plan_inputs(&inputs, error))
+		return -1;
+	return plan_outline(&running->rules, &inputs, &running->plan, error);
+}
+
+static void running_plan_close(struct running_plan *running)
+{
+	plan_free(&running->plan);
+	kept_lists_close(&running->lists);
+	rules_free(&running->rules);
+	json_decref(running->manifest);
+}
+
+// `is_off` has room for every id, which a service keeps from one plan to the next.
+static struct by_hand read_by_hand(const struct store *store, const struct guarded_peer *peer,
+				   bool *is_off)
+{
+	CLEANUP(manual_table_close) struct manual_table table = { 0 };
+	CLEANUP(ops_free) struct ops bans = { 0 };
+	struct prefix address = address_of(peer);
+
+	if (!store_is_up(store) ||
+	    manual_table_open(&table, (struct state){ .folder = store->current }, false,
+			      &(struct error){ 0 }))
+		return (struct by_hand){ 0 };
+	for (size_t id = 0; id < LIMIT_ID_COUNT; id++)
+		is_off[id] = (table.index->switches[id] & SWITCH_POSITION_MASK) == SWITCH_OFF;
+	manual_table_list_covering(&table, &address, monotonic_ns(), &bans);
+	return (struct by_hand){ bans.count, is_off };
+}
+
+static int check_peer(const struct guarded_plan *guarded, const struct guarded_peer *peer,
+		      struct error *error)
+{
+	CLEANUP(running_plan_close) struct running_plan running = { 0 };
+	AUTO_FREE bool *is_off = allocate_zeroed(LIMIT_ID_COUNT, sizeof(*is_off));
+	struct by_hand by_hand = read_by_hand(guarded->store, peer, is_off);
+
+	if (cuts_off(guarded, peer, (struct by_hand){ 0 }))
+		return veto("these rules", peer, error);
+	if (!cuts_off(guarded, peer, by_hand) ||
+	    (!running_plan_open(&running, guarded->store, error) &&
+	     cuts_off(&running.guarded, peer, by_hand)))
 		return 0;
-	return fail_invalid(
-		error, "these rules would cut off %s, %s; add it to allow, or " LOCKOUT_OVERRULING,
-		role, address);
+	return veto("with the bans and switches in force, these rules", peer, error);
 }
 
 // The session is "CLIENT PORT SERVER PORT", or in SSH_CLIENT "CLIENT PORT PORT".
-static int check_ssh_client(const struct plan *plan, bool guards_loopback, struct error *error)
+static void add_ssh_client(struct guarded_peers *peers)
 {
 	AUTO_FREE char *session = find_ssh_session();
 	struct packet packet = { .transport = TRANSPORT_TCP };
@@ -120,15 +226,15 @@ static int check_ssh_client(const struct plan *plan, bool guards_loopback, struc
 	if (count == MAX_SSH_WORDS)
 		set_address(&packet, FIELD_DESTINATION_HIGH, words[2]);
 	if (count < MAX_SSH_WORDS - 1 || !set_address(&packet, FIELD_SOURCE_HIGH, words[0]))
-		return 0;
+		return;
 	packet.field[FIELD_SOURCE_PORT] = (uint16_t)strtoul(words[1], NULL, 10);
 	packet.field[FIELD_DESTINATION_PORT] = (uint16_t)strtoul(words[count - 1], NULL, 10);
-	return check_peer(plan, guards_loopback, &packet, "your SSH client", words[0], error);
+	*vector_append(peers) = (struct guarded_peer){ packet, "your SSH client" };
 }
 
 // logind knows a session's address but not its port. That is the usual one if the host has a
 // connection to it, and otherwise could be any of the host's.
-static int check_login(const struct plan *plan, bool guards_loopback, char *host,
+static int check_login(const struct guarded_plan *guarded, char *host,
 		       const struct tcp_peer_list *connections, struct error *error)
 {
 	struct prefix remote;
@@ -147,8 +253,9 @@ static int check_login(const struct plan *plan, bool guards_loopback, char *host
 		prefix_to_fields(&connection->local, &packet, FIELD_DESTINATION_HIGH);
 		prefix_to_fields(&remote, &packet, FIELD_SOURCE_HIGH);
 
-		int result = check_peer(plan, guards_loopback, &packet,
-					"a client that is logged in", host, error);
+		int result = check_peer(
+			guarded, &(struct guarded_peer){ packet, "a client that is logged in" },
+			error);
 
 		if (connection->local_port == SSH_PORT)
 			return result;
@@ -158,7 +265,7 @@ static int check_login(const struct plan *plan, bool guards_loopback, char *host
 	return has_any && !keeps_any ? -1 : 0;
 }
 
-static int check_logins(const struct plan *plan, bool guards_loopback, struct error *error)
+static int check_logins(const struct guarded_plan *guarded, struct error *error)
 {
 	AUTO_FREE struct tcp_peer_list connections = { 0 };
 	AUTO_FREE char **sessions = NULL;
@@ -171,13 +278,12 @@ static int check_logins(const struct plan *plan, bool guards_loopback, struct er
 		AUTO_FREE char *host = NULL;
 
 		if (!result && sd_session_get_remote_host(session, &host) >= 0)
-			result = check_login(plan, guards_loopback, host, &connections, error);
+			result = check_login(guarded, host, &connections, error);
 	}
 	return result;
 }
 
-static int check_resolvers(const struct plan *plan, bool guards_loopback, const char *path,
-			   struct error *error)
+static void add_resolvers(struct guarded_peers *peers, const char *path, uint16_t local_port)
 {
 	size_t bytes;
 	AUTO_FREE char *text = read_if_there(path, &bytes);
@@ -188,34 +294,91 @@ static int check_resolvers(const struct plan *plan, bool guards_loopback, const 
 		char *address = keyword ? strtok_r(NULL, " \t\r#;", &rest) : NULL;
 		struct packet reply = {
 			.field[FIELD_SOURCE_PORT] = DNS_PORT,
-			.field[FIELD_DESTINATION_PORT] = plan->settings.first_ephemeral_port,
+			.field[FIELD_DESTINATION_PORT] = local_port,
 			.field[FIELD_SPARED] = 1,
 			.transport = TRANSPORT_UDP,
 			.traits = TRAIT_SPARED | TRAIT_NO_NEW_CONNECTION,
 		};
 
 		if (address && strcmp(keyword, "nameserver") == 0 &&
-		    set_address(&reply, FIELD_SOURCE_HIGH, address) &&
-		    check_peer(plan, guards_loopback, &reply, "this host's DNS resolver", address,
-			       error))
+		    set_address(&reply, FIELD_SOURCE_HIGH, address))
+			*vector_append(peers) =
+				(struct guarded_peer){ reply, "this host's DNS resolver" };
+	}
+}
+
+void guarded_peers_find(struct guarded_peers *peers)
+{
+	struct plan_inputs inputs = { 0 };
+
+	// Whatever needs the peers needs these too, and says why if they cannot be read.
+	kernel_plan_inputs(&inputs, &(struct error){ 0 });
+	add_ssh_client(peers);
+	for (size_t i = 0; i < ARRAY_LENGTH(resolver_files); i++)
+		add_resolvers(peers, resolver_files[i], inputs.ephemeral_ports.first);
+}
+
+void guarded_peers_free(struct guarded_peers *peers)
+{
+	free(peers->items);
+}
+
+int lockout_check_ban(const struct guarded_peers *peers, const struct store *store,
+		      const struct prefix *prefix, struct error *error)
+{
+	vector_for_each(peer, peers) {
+		struct prefix address = address_of(peer);
+
+		if (!prefix_contains(prefix, &address))
+			continue;
+
+		CLEANUP(running_plan_close) struct running_plan running = { 0 };
+
+		if (running_plan_open(&running, store, error))
 			return -1;
+		if (cuts_off(&running.guarded, peer, (struct by_hand){ .is_banned = true }) &&
+		    !cuts_off(&running.guarded, peer, (struct by_hand){ 0 }))
+			return veto("this ban", peer, error);
 	}
 	return 0;
 }
 
-int check_lockout(const struct plan *plan, bool guards_loopback, struct error *error)
+int lockout_check_switch(const struct store *store, const char *service, struct error *error)
 {
-	if (check_ssh_client(plan, guards_loopback, error))
+	CLEANUP(guarded_peers_free) struct guarded_peers peers = { 0 };
+	CLEANUP(running_plan_close) struct running_plan running = { 0 };
+	AUTO_FREE bool *is_off = allocate_zeroed(LIMIT_ID_COUNT, sizeof(*is_off));
+
+	guarded_peers_find(&peers);
+	if (running_plan_open(&running, store, error))
 		return -1;
-	for (size_t i = 0; i < ARRAY_LENGTH(resolver_files); i++)
-		if (check_resolvers(plan, guards_loopback, resolver_files[i], error))
+
+	json_auto_t *ids = identities_of_services(running.plan.identities);
+
+	is_off[(uint16_t)json_count_at(ids, service)] = true;
+	vector_for_each(peer, &peers)
+		if (cuts_off(&running.guarded, peer, (struct by_hand){ .is_off = is_off }) &&
+		    !cuts_off(&running.guarded, peer, (struct by_hand){ 0 }))
+			return veto("this switch", peer, error);
+	return 0;
+}
+
+int check_lockout(const struct store *store, const struct plan *plan, bool guards_loopback,
+		  struct error *error)
+{
+	CLEANUP(guarded_peers_free) struct guarded_peers peers = { 0 };
+
+	guarded_peers_find(&peers);
+	vector_for_each(peer, &peers)
+		if (check_peer(&(struct guarded_plan){ store, plan, guards_loopback }, peer, error))
 			return -1;
 	return 0;
 }
 
-int check_lockout_of_anyone(const struct plan *plan, bool guards_loopback, struct error *error)
+int check_lockout_of_anyone(const struct store *store, const struct plan *plan,
+			    bool guards_loopback, struct error *error)
 {
-	if (check_lockout(plan, guards_loopback, error))
+	if (check_lockout(store, plan, guards_loopback, error))
 		return -1;
-	return check_logins(plan, guards_loopback, error);
+	return check_logins(&(struct guarded_plan){ store, plan, guards_loopback }, error);
 }

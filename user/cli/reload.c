@@ -12,7 +12,6 @@
 #include "datapath/trial.h"
 #include "datapath/upgrade.h"
 #include "fleet/adopt.h"
-#include "report/changes.h"
 #include "report/journal.h"
 #include "report/live.h"
 #include "report/run_folder.h"
@@ -34,8 +33,8 @@ int running_edit_read(struct running_edit *edit, struct rules *read_ahead, struc
 {
 	if (rules_read(&edit->rules, error))
 		return -1;
-	edit->overrides = overrides_still_in_force(json_object_get(edit->manifest, "overrides"),
-						   &edit->rules, monotonic_ns());
+	edit->overrides =
+		overrides_carry(json_object_get(edit->manifest, "overrides"), &edit->rules);
 	if (!read_ahead)
 		return kept_file_entries(&edit->store, &edit->rules, error);
 	if (rules_take_files(&edit->rules, ".", read_ahead, error))
@@ -229,8 +228,15 @@ json_t *reload_install(const struct store *store, const struct rules *rules,
 
 	json_t *after = install(store, rules, &settled, error);
 
-	if (after)
-		changes_announce(options->running, after, cause, journal_add);
+	const char *lost_state = json_text_at(after, "lost_state");
+
+	if (after && cause)
+		journal_add(event_of(EVENT_TYPE_RELOAD, NULL, "the rules were %s %s",
+				     options->running ? "replaced" : "loaded", cause));
+	if (lost_state && !json_object_get(options->running, "lost_state")) {
+		fprintf(stderr, "Of the stored bans and switches: %s.\n", lost_state);
+		journal_add(event_of(EVENT_TYPE_RELOAD, event_state("damaged"), "%s", lost_state));
+	}
 	return after;
 }
 

@@ -3,9 +3,7 @@
 
 #include "datapath/install.h"
 
-#define DRY_RUN_CAVEAT ", but the dry run refuses nothing"
-
-// The running generation, locked for a change to its rules or its overrides.
+// The running generation, locked for a change to its rules.
 struct running_edit {
 	struct store store;
 	struct rules rules; // only its document, until running_edit_read()

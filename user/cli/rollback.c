@@ -25,20 +25,10 @@ static int open_recovered(struct store *store, struct error *error)
 	return reload_recover(store, error) < 0 && !former_is_kept(store) ? -1 : 0;
 }
 
-// Bans and switches made by hand in the meantime stay.
 static json_t *overrides_to_restore(const json_t *manifest, const json_t *former,
 				    const struct rules *rules)
 {
-	json_auto_t *overrides = json_deep_copy(json_object_get(manifest, "overrides"));
-	json_auto_t *running = identities_of_services(json_object_get(manifest, "identities"));
-	const char *service;
-	json_t *position;
-
-	json_object_foreach(json_object_get(former, "switches"), service, position)
-		if (!json_object_get(running, service))
-			json_object_set(json_object_at(overrides, "switches"), service, position);
-
-	json_t *restored = overrides_still_in_force(overrides, rules, monotonic_ns());
+	json_t *restored = overrides_carry(json_object_get(manifest, "overrides"), rules);
 
 	json_object_del(overrides_fleet(restored), "revision");
 	json_object_set(overrides_fleet(restored), "revision", json_object_get(former, "revision"));
@@ -54,7 +44,7 @@ static int roll_back(struct store *store, const char *cause, bool force, json_t 
 	json_auto_t *former = undone ? former_read(store, error) : NULL;
 
 	if (former && !json_object_get(former, "document"))
-		return uninstall(store, false, error);
+		return uninstall(store, (struct uninstall_options){ .keeps_bans = true }, error);
 	if (!former || former_rules(store, former, &rules, error))
 		return -1;
 	json_object_set_new(report, "changes", reload_changes_from(store, undone, &rules));

@@ -2,10 +2,12 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "cli/by_hand.h"
 #include "cli/lockout.h"
-#include "cli/reload.h"
-#include "plan/deeds.h"
+#include "datapath/running.h"
+#include "datapath/switches.h"
 #include "report/fleet.h"
+#include "report/run_folder.h"
 
 static const char *const effects[SWITCH_POSITION_COUNT] = {
 	[SWITCH_AUTO] = "follows its rules again",
@@ -28,9 +30,29 @@ static const struct service *find_service(const struct rules *rules, const char 
 	return NULL;
 }
 
+// Returns 1 if it is in force but could not be stored.
+static int set_switch(const struct by_hand_target *target, const char *service,
+		      enum switch_position position, struct error *error)
+{
+	CLEANUP(switches_close) struct switches switches = { 0 };
+	struct op op = { OP_SWITCH,
+			 ORIGIN_HAND,
+			 position,
+			 .text = service,
+			 .made_ns = monotonic_ns(),
+			 .ends_ns = BAN_NEVER_ENDS };
+
+	if (switches_open(&switches, &target->store, target->manifest, true, error))
+		return -1;
+	switches_put(&switches, &op);
+	changes_announce(&(struct change_throttles){ 0 }, &op, op.made_ns);
+	return switches_save(&switches, error) ? 1 : 0;
+}
+
 static int run_switch(const struct arguments *arguments, struct error *error)
 {
-	CLEANUP(running_edit_close) struct running_edit edit = { 0 };
+	CLEANUP(by_hand_close) struct by_hand_target target = { 0 };
+	CLEANUP(rules_free) struct rules rules = { 0 };
 	const char *word = arguments->operands.items[1];
 	enum switch_position position = 0;
 
@@ -42,24 +64,26 @@ static int run_switch(const struct arguments *arguments, struct error *error)
 				    "a switch is off, on or auto, not '%s'; write it last, like "
 				    "`weir switch web off`",
 				    word);
-	if (running_edit_open(&edit, error) || running_edit_read(&edit, NULL, error))
+	if (by_hand_open(&target, error) || running_rules(target.manifest, &rules, error))
 		return -1;
 
-	const struct service *rule = find_service(&edit.rules, arguments->operands.items[0], error);
+	const struct service *rule = find_service(&rules, arguments->operands.items[0], error);
 
-	if (!rule)
+	if (!rule || (position == SWITCH_OFF && !option_value(arguments, "force") &&
+		      lockout_check_switch(&target.store, rule->name, error)))
 		return -1;
 
 	const char *service = rule->name;
-	struct deed deed = { DEED_SWITCH, monotonic_ns(), .service = service,
-			     .position = position };
+	int result = set_switch(&target, service, position, error);
 
-	overrides_set_switch(edit.overrides, service, position);
-	overrides_note_switched(edit.overrides, service, deed.done_ns);
-	overrides_record_deed(edit.overrides, &deed);
-	if (running_edit_apply(&edit, position != SWITCH_OFF || option_value(arguments, "force"),
-			       error))
+	if (result < 0)
 		return -1;
+	by_hand_warn(&target);
+	// By the time that it answers, it has started the breaker afresh.
+	if (running_needs_agent_for(target.manifest, "observe"))
+		json_decref(agent_ask_status());
+	if (result)
+		return fail_unsaved(error);
 
 	json_auto_t *report =
 		json_pack("{ss ss}", "service", service, "switch", switch_position_names[position]);
@@ -67,9 +91,8 @@ static int run_switch(const struct arguments *arguments, struct error *error)
 	if (print_if_json(arguments, report))
 		return 0;
 	printf("%s %s%s.\n", service, effects[position],
-	       position == SWITCH_OFF && (edit.rules.dry_run || rule->dry_run) ? DRY_RUN_CAVEAT
-									       : "");
-	fleet_reach_print(edit.overrides, stdout);
+	       position == SWITCH_OFF && (rules.dry_run || rule->dry_run) ? DRY_RUN_CAVEAT : "");
+	fleet_reach_print(json_object_get(target.manifest, "overrides"), stdout);
 	return 0;
 }
 

@@ -10,7 +10,6 @@
 #include "datapath/trial.h"
 #include "fleet/adopt.h"
 #include "fleet/shelf.h"
-#include "plan/deeds.h"
 #include "report/journal.h"
 #include "report/text.h"
 
@@ -212,7 +211,7 @@ static int bring_member_up(const struct arguments *arguments, struct store *stor
 	AUTO_FREE char *warning =
 		format_text("last revision cannot be used, so this file's rules run: %s",
 			    found ? error->text : "");
-	json_auto_t *overrides = overrides_still_in_force(running, own, monotonic_ns());
+	json_auto_t *overrides = overrides_carry(running, own);
 
 	revision_note_none(overrides);
 	options.overrides = overrides;

@@ -114,7 +114,7 @@ int automatic_bans_list(struct state state, const json_t *identities, uint64_t n
 }
 
 int automatic_bans_lift(struct state state, const json_t *identities, uint64_t now_ns,
-			const struct prefix *prefix, struct automatic_bans *lifted,
+			const struct prefix_set *prefixes, struct automatic_bans *lifted,
 			struct error *error)
 {
 	CLEANUP(ban_table_close) struct ban_table table = { 0 };
@@ -124,8 +124,7 @@ int automatic_bans_lift(struct state state, const json_t *identities, uint64_t n
 		return -1;
 	for (size_t slot = 0; slot < slot_count(&table); slot++)
 		if (find_ban(&table, slot, now_ns, &ban) &&
-		    (prefix_contains(prefix, &ban.prefix) ||
-		     prefix_contains(&ban.prefix, prefix)) &&
+		    prefix_set_overlap(prefixes, &ban.prefix) &&
 		    record_end(record_at(&table, slot), ban.ends_ns))
 			*vector_append(lifted) = ban;
 	return 0;

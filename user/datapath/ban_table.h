@@ -2,6 +2,7 @@
 #pragma once
 
 #include "datapath/state.h"
+#include "rules/prefix_set.h"
 
 struct automatic_ban {
 	struct prefix prefix;
@@ -19,9 +20,9 @@ struct automatic_bans {
 // Lists those in force. It needs only to read the table.
 int automatic_bans_list(struct state state, const json_t *identities, uint64_t now_ns,
 			struct automatic_bans *bans, struct error *error);
-// Ends those that overlap the prefix, and lists them.
+// Ends those that overlap any of the prefixes, and lists them.
 int automatic_bans_lift(struct state state, const json_t *identities, uint64_t now_ns,
-			const struct prefix *prefix, struct automatic_bans *lifted,
+			const struct prefix_set *prefixes, struct automatic_bans *lifted,
 			struct error *error);
 
 // The table, held open to follow its changes. It starts zeroed.

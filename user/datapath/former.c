@@ -5,6 +5,7 @@
 #include "datapath/ban_table.h"
 #include "datapath/kept_lists.h"
 #include "datapath/manifest.h"
+#include "datapath/switches.h"
 
 #define FORMER_PIN "former"
 #define FORMER_ENTRIES_PIN "former_file_entries"
@@ -60,15 +61,30 @@ static json_t *describe_ban(const struct automatic_ban *ban)
 			 (json_int_t)ban->ends_ns);
 }
 
+static json_t *describe_switches(const struct store *store, const json_t *manifest)
+{
+	json_auto_t *switches = manifest ? switches_read((struct state){ .folder = store->current },
+							 manifest, &(struct error){ 0 })
+					 : NULL;
+	json_t *described = json_object(), *byte;
+	const char *service;
+
+	json_object_foreach(switches, service, byte)
+		json_object_set_new(
+			described, service,
+			json_string(switch_position_names[switch_position_at(switches, service)]));
+	return described;
+}
+
 int former_keep_current(const struct store *store, const json_t *manifest, struct error *error)
 {
 	AUTO_FREE struct automatic_bans bans = { 0 };
 	const json_t *overrides = json_object_get(manifest, "overrides");
-	json_auto_t *former = json_pack(
-		"{sO* sO* sO* sO* s[]}", "document", json_object_get(manifest, "document"),
-		"interfaces", json_object_get(manifest, "interfaces"), "switches",
-		json_object_get(overrides, "switches"), "revision",
-		json_object_get(overrides_fleet(overrides), "revision"), "bans");
+	json_auto_t *former =
+		json_pack("{sO* sO* so sO* s[]}", "document", json_object_get(manifest, "document"),
+			  "interfaces", json_object_get(manifest, "interfaces"), "switches",
+			  describe_switches(store, manifest), "revision",
+			  json_object_get(overrides_fleet(overrides), "revision"), "bans");
 
 	if (manifest && (list_bans(store, manifest, &bans, error) ||
 			 store_carry_pin(store, FILE_ENTRIES_PIN, FORMER_ENTRIES_PIN, error)))

@@ -8,6 +8,7 @@
 #include "datapath/kept_lists.h"
 #include "datapath/kernel.h"
 #include "datapath/manifest.h"
+#include "datapath/manual_reload.h"
 #include "datapath/recover.h"
 #include "datapath/retune.h"
 #include "datapath/running.h"
@@ -24,6 +25,7 @@ struct installation {
 	json_t *document; // packed
 	json_t *overrides;
 	struct error veto; // the guard's, if it was overruled
+	struct error lost_state;
 	struct sites sites;
 	struct kept_lists lists;
 	struct plan plan;
@@ -52,8 +54,7 @@ static int compile(struct installation *job)
 	struct plan_inputs inputs = { .identities = json_object_get(job->previous, "identities"),
 				      .lists = &job->lists.tables };
 
-	inputs.overrides = job->overrides =
-		overrides_still_in_force(overrides, job->rules, monotonic_ns());
+	inputs.overrides = job->overrides = overrides_carry(overrides, job->rules);
 	if (job->previous)
 		inputs.diversions =
 			state_find_diversions((struct state){ .folder = job->store->current });
@@ -77,7 +78,8 @@ static int consult_guard(struct installation *job)
 	vector_for_each(site, &job->sites)
 		guards_loopback |= site->interface.is_loopback;
 
-	if (!options->guard || !options->guard(&job->plan, guards_loopback, &job->veto) ||
+	if (!options->guard ||
+	    !options->guard(job->store, &job->plan, guards_loopback, &job->veto) ||
 	    options->force || (overruled && strcmp(overruled, job->veto.text) == 0))
 		return 0;
 	*job->error = job->veto;
@@ -101,13 +103,16 @@ static int load(struct installation *job)
 	struct program_options options = { .previous_folder =
 						   job->previous ? job->store->current : NULL };
 
-	// A ban or a switch brings no connection under a count.
+	// The same rules in the same place bring no connection under a count.
 	options.adopts = !is_edit_in_place(job) || !keeps_rules(job);
 	sites_want(&job->sites, &job->plan, &options);
 	if (program_load(&job->program, &job->plan, &options, job->error) ||
 	    store_begin(job->store, job->error))
 		return -1;
-	return program_pin(&job->program, &job->plan, job->store->next, job->error);
+	if (program_pin(&job->program, &job->plan, job->store->next, job->error))
+		return -1;
+	return manual_carry(job->store, &job->program, &job->plan, job->previous,
+			    job->options->former, &job->lost_state, job->error);
 }
 
 // Counts follow their labels from one generation to the next.
@@ -199,6 +204,8 @@ static json_t *replace_programs(struct installation *job)
 		(json_int_t)program_memory_bytes(&job->program)));
 
 	json_object_set_new(manifest, "counting_since_ns", counting_since_ns(job));
+	if (job->lost_state.text[0])
+		json_object_set_new(manifest, "lost_state", json_string(job->lost_state.text));
 	return write_manifest(job, manifest) ? NULL : json_incref(manifest);
 }
 
@@ -242,6 +249,7 @@ static int finish(const struct installation *job, const json_t *manifest)
 		     remove_spare_hooks(job->store, manifest, error) ||
 		     store_tidy(job->store, error);
 
+	manual_finish(job->store, manifest, job->previous);
 	adopt_connections(job);
 	tend_callers((struct state){ .folder = job->store->current });
 	return result ? fail(error, "the new rules run, but %s; run `weir reattach`", error->text)
@@ -322,17 +330,36 @@ static bool protects_another_namespace(const struct store *store)
 	return false;
 }
 
-int uninstall(const struct store *store, bool force, struct error *error)
+static int take_down(const struct store *store, struct error *error)
 {
 	if (store->lock < 0)
 		return 0;
+	if (store_retire(store, error) || remove_spare_hooks(store, NULL, error))
+		return -1;
+	return store_tidy(store, error);
+}
+
+int uninstall(const struct store *store, struct uninstall_options options, struct error *error)
+{
 	kernel_init();
-	if (!force && protects_another_namespace(store))
+	if (!options.force && protects_another_namespace(store))
 		return fail(error,
 			    "%s belongs to a weir that protects another network namespace; run "
 			    "`weir down` there, or pass --force",
 			    store->root);
-	if (store_retire(store, error) || remove_spare_hooks(store, NULL, error))
+
+	struct error of_files = { 0 };
+	json_auto_t *manifest = running_manifest(store, &(struct error){ 0 });
+
+	// No fault of the disk keeps weir from being taken down.
+	if (options.keeps_bans && manifest)
+		manual_keep(store, manifest, &of_files);
+	if (take_down(store, error))
 		return -1;
-	return store_tidy(store, error);
+	if (!options.keeps_bans)
+		manual_forget(&of_files);
+	if (!of_files.text[0])
+		return 0;
+	return fail(error, "it is down, but its bans and switches may %s: %s",
+		    options.keeps_bans ? "be lost" : "come back", of_files.text);
 }

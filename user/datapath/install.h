@@ -4,7 +4,8 @@
 #include "datapath/hooks.h"
 
 // May veto the outline of a plan before anything changes.
-typedef int install_guard(const struct plan *plan, bool guards_loopback, struct error *error);
+typedef int install_guard(const struct store *store, const struct plan *plan, bool guards_loopback,
+			  struct error *error);
 
 struct install_options {
 	enum xdp_mode mode;
@@ -28,5 +29,9 @@ struct install_options {
 json_t *install(const struct store *store, const struct rules *rules,
 		const struct install_options *options, struct error *error);
 
-// Without `force`, declines to take down what protects another network namespace.
-int uninstall(const struct store *store, bool force, struct error *error);
+struct uninstall_options {
+	bool force;	 // even if it protects another network namespace
+	bool keeps_bans; // and switches, for the next installation
+};
+
+int uninstall(const struct store *store, struct uninstall_options options, struct error *error);

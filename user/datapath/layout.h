@@ -4,7 +4,7 @@
 #include "datapath/maps.h"
 
 // Raise the first whenever the meaning of anything pinned changes.
-enum { LAYOUT_VERSION = 4, OLDEST_LAYOUT = 3 };
+enum { LAYOUT_VERSION = 5, OLDEST_LAYOUT = 3 };
 
 // A table whose values one generation takes from another.
 struct carried_table {

@@ -22,7 +22,7 @@ struct state_map {
 };
 
 struct state_maps {
-	struct state_map of[39];
+	struct state_map of[41];
 };
 
 // Each is shared with the generation before, unless its size has changed.
@@ -72,6 +72,8 @@ static struct state_maps state_maps_of(const struct plan *plan)
 		{ "dry_retries", 4, uses->has_dry_trust ? RETRY_WORDS : 0 },
 		{ "demands", 4, uses->trust_sets << uses->has_dry_trust },
 		{ "key_contests", 4, uses->trust_sets ? 2 * KEY_CONTESTS : 0 },
+		{ "manual", 5, 1 },
+		{ "manual_tables", 5, MANUAL_ORDER_COUNT },
 		{ "holder", 3, 1 },
 		{ "agent", 3, 1 },
 		{ "journal", 3, 1 },
@@ -112,7 +114,7 @@ struct table {
 };
 
 struct tables {
-	struct table of[6];
+	struct table of[5];
 };
 
 #define ROWS_OF(vector) (vector).items, (vector).count * sizeof(*(vector).items)
@@ -128,7 +130,6 @@ static struct tables tables_of(const struct weir_bpf *skeleton, const struct pla
 		TABLE_OF(skeleton->maps.limits, plan->limits),
 		TABLE_OF(skeleton->maps.limit_by_id, plan->limit_by_id),
 		TABLE_OF(skeleton->maps.refusals, plan->refusals),
-		TABLE_OF(skeleton->maps.manual_ban_ends_ns, plan->manual_ban_ends_ns),
 	} };
 }
 

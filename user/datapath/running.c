@@ -47,6 +47,11 @@ bool running_is_of_this_layout(const json_t *manifest)
 	return json_count_at(manifest, "layout") == LAYOUT_VERSION;
 }
 
+bool running_has_compiled_bans(const json_t *manifest)
+{
+	return json_object_get(manifest, "layout") && json_count_at(manifest, "layout") < 5;
+}
+
 int running_check_namespace(const struct store *store, const json_t *manifest, struct error *error)
 {
 	if (json_count_at(manifest, "namespace") == kernel_namespace_cookie())

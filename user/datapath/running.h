@@ -8,10 +8,11 @@
 //   counters    each counter's label, with what earlier generations counted under it
 //               (see plan/counters.h)
 //   interfaces  an array of {name, index, mode, why}, or {name, refusal} for one left out
-//   overrides   bans and switches set by hand (see plan/overrides.h)
+//   overrides   its place in a fleet (see plan/overrides.h)
 //   needs_agent the names of the features in use that need one
 //   shape       program_shape(), by which an edit knows that it can keep the programs
 //   busy_bodies, contests, flow_salt, counts_connections, list_entries, memory_bytes
+//   lost_state  why some stored bans or switches could not be restored at `up`, if so
 //   overruled   the lock-out warning that --force overruled, or ""
 #pragma once
 
@@ -23,6 +24,9 @@ json_t *running_manifest(const struct store *store, struct error *error);
 
 // Whether this weir knows the rows of the generation's plan, and so may write them.
 bool running_is_of_this_layout(const json_t *manifest);
+
+// Whether its bans by hand and its switches are part of its plan, as before layout 5.
+bool running_has_compiled_bans(const json_t *manifest);
 
 // Fails unless this process is in the network namespace that the generation protects.
 int running_check_namespace(const struct store *store, const json_t *manifest, struct error *error);

@@ -49,7 +49,7 @@ static bool is_still_named(int folder, const char *path)
 	       held.st_ino == named.st_ino;
 }
 
-static const char *root_path(void)
+const char *store_root_folder(void)
 {
 	const char *root = getenv("WEIR_PIN_DIR");
 
@@ -58,12 +58,12 @@ static const char *root_path(void)
 
 char *store_current_folder(void)
 {
-	return format_text("%s/current", root_path());
+	return format_text("%s/current", store_root_folder());
 }
 
 static char *next_folder(void)
 {
-	return format_text("%s/next", root_path());
+	return format_text("%s/next", store_root_folder());
 }
 
 bool store_is_changing(void)
@@ -125,7 +125,7 @@ int store_open(struct store *store, enum store_access access, struct error *erro
 		[STORE_WRITE] = LOCK_EX,
 		[STORE_CREATE] = LOCK_EX,
 	};
-	const char *root = root_path();
+	const char *root = store_root_folder();
 
 	*store = (struct store){
 		.root = format_text("%s", root),
@@ -156,6 +156,28 @@ int store_open(struct store *store, enum store_access access, struct error *erro
 			return 0;
 		}
 	}
+}
+
+int store_lock_part(const struct store *store, enum store_part part, bool waits,
+		    struct store_part_lock *lock, struct error *error)
+{
+	// Only folders can be locked here, and these two stay put while the store is open.
+	const char *path = part == STORE_PART_BANS ? store->current : store->hooks;
+	AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (folder < 0 || lock_folder(folder, LOCK_EX | (waits ? 0 : LOCK_NB)))
+		return errno == EWOULDBLOCK
+			       ? STORE_BUSY
+			       : fail(error, "cannot lock %s: %s", path, strerror(errno));
+	*lock = (struct store_part_lock){ true, take_descriptor(&folder) };
+	return 0;
+}
+
+void store_unlock_part(struct store_part_lock *lock)
+{
+	if (lock->is_held)
+		close_pointed_to(&lock->folder);
+	lock->is_held = false;
 }
 
 void store_close(struct store *store)

@@ -31,6 +31,21 @@ enum { STORE_BUSY = 1 };
 int store_open(struct store *store, enum store_access access, struct error *error);
 void store_close(struct store *store);
 
+// Bans and switches change while the store is open only for reading. Each has a lock of its own, so
+// that neither waits for the other.
+enum store_part { STORE_PART_BANS, STORE_PART_SWITCHES };
+
+// It starts zeroed.
+struct store_part_lock {
+	bool is_held;
+	int folder;
+};
+
+// Returns STORE_BUSY unless it `waits`.
+int store_lock_part(const struct store *store, enum store_part part, bool waits,
+		    struct store_part_lock *lock, struct error *error);
+void store_unlock_part(struct store_part_lock *lock);
+
 bool store_is_up(const struct store *store);
 
 bool store_was_interrupted(const struct store *store);
@@ -40,6 +55,7 @@ bool store_is_changing(void);
 // A number that changes with each generation, and is 0 if there is none. It needs no lock.
 uint64_t store_generation(void);
 
+const char *store_root_folder(void);
 // For what needs no lock either. The caller frees it.
 char *store_current_folder(void);
 

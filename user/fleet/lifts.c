@@ -12,7 +12,7 @@ struct lifts lifts_among(const struct order *orders, size_t count)
 	for (size_t i = 0; i < count; i++) {
 		const struct order *order = &orders[i];
 
-		if (order->kind != ORDER_LIFT)
+		if (order->kind != OP_LIFT)
 			continue;
 		*vector_append(&lifts.sorted) =
 			(struct lift){ order->prefix, order->stamp_ms, order->is_unsent };
@@ -61,7 +61,7 @@ const struct lift *lifts_find_voiding(const struct lifts *lifts, const struct or
 		    items[i].stamp_ms > ban->stamp_ms)
 			return &items[i];
 	}
-	for (size_t i = ban->kind == ORDER_IMPOSED ? first_lift_from(lifts, &ban->prefix) : count;
+	for (size_t i = ban->kind == OP_IMPOSED ? first_lift_from(lifts, &ban->prefix) : count;
 	     i < count && prefix_contains(&ban->prefix, &items[i].prefix); i++)
 		if (items[i].stamp_ms > ban->stamp_ms)
 			return &items[i];

@@ -13,16 +13,17 @@
 // Leaves room for later stamps.
 #define LAST_STAMP_MS (ORDER_NEVER_ENDS_MS / 2)
 
-static const struct {
-	const char *word;
-	bool has_prefix;
-	bool has_name;
-} kinds[ORDER_KIND_COUNT] = {
-	[ORDER_BAN] = { "ban", true, false },
-	[ORDER_LIFT] = { "lift", true, false },
-	[ORDER_SWITCH] = { "switch", false, true },
-	[ORDER_IMPOSED] = { "imposed", true, true },
-};
+_Static_assert(ORDER_NAME_BYTES == (int)OP_TEXT_BYTES, "each can hold the other's text");
+
+static bool has_prefix(const struct order *order)
+{
+	return order->kind != OP_SWITCH;
+}
+
+static bool has_name_in_key(const struct order *order)
+{
+	return order->kind == OP_SWITCH || order->kind == OP_IMPOSED;
+}
 
 uint64_t moment_redis_ms(struct moment moment, uint64_t local_ns)
 {
@@ -45,20 +46,58 @@ uint64_t moment_local_ns(struct moment moment, uint64_t redis_ms)
 
 const char *order_key(const struct order *order, char key[ORDER_KEY_BYTES])
 {
-	bool has_prefix = kinds[order->kind].has_prefix, has_name = kinds[order->kind].has_name;
 	char prefix[PREFIX_TEXT_BYTES];
 
-	snprintf(key, ORDER_KEY_BYTES, "%s %s%s%s", kinds[order->kind].word,
-		 has_prefix ? prefix_format(&order->prefix, prefix) : "",
-		 has_prefix && has_name ? " " : "", order->name);
+	snprintf(key, ORDER_KEY_BYTES, "%s %s%s%s", op_kind_names[order->kind],
+		 has_prefix(order) ? prefix_format(&order->prefix, prefix) : "",
+		 order->kind == OP_IMPOSED ? " " : "", has_name_in_key(order) ? order->name : "");
 	return key;
 }
 
 static const char *order_terms(const struct order *order, char terms[ORDER_TERMS_BYTES])
 {
-	snprintf(terms, ORDER_TERMS_BYTES, "%0*" PRIu64 " %0*" PRIu64 " %u", ORDER_TIME_DIGITS,
-		 order->stamp_ms, ORDER_TIME_DIGITS, order->ends_ms, order->position);
+	const char *reason = order->kind == OP_BAN ? order->name : "";
+	char *end = terms + sprintf(terms, "%0*" PRIu64 " %0*" PRIu64 " %u%s", ORDER_TIME_DIGITS,
+				    order->stamp_ms, ORDER_TIME_DIGITS, order->ends_ms,
+				    order->position, reason[0] ? " " : "");
+
+	for (size_t i = 0; i < MAX_REASON_BYTES && reason[i]; i++) {
+		unsigned char c = (unsigned char)reason[i];
+
+		end += sprintf(end, c > ' ' && c <= '~' && c != '%' ? "%c" : "%%%02X", c);
+	}
 	return terms;
+}
+
+struct op order_to_op(const struct order *order)
+{
+	return (struct op){ order->kind,
+			    ORIGIN_FLEET,
+			    order->position,
+			    order->prefix,
+			    order->name[0] ? order->name : NULL,
+			    order->stamp_ms,
+			    order->learned_ns,
+			    order->ends_ns,
+			    order->ends_ms };
+}
+
+struct order order_of_op(const struct op *op, struct moment now)
+{
+	struct order order = {
+		.kind = op->kind,
+		.prefix = op->prefix,
+		.position = op->position,
+		.stamp_ms = op->stamp,
+		.ends_ms =
+			op->fleet_ends_ms ? op->fleet_ends_ms : moment_redis_ms(now, op->ends_ns),
+		.ends_ns = op->ends_ns,
+		.learned_ns = MIN(op->made_ns, now.local_ns),
+		.is_unsent = true,
+	};
+
+	snprintf(order.name, sizeof(order.name), "%s", op->text ? op->text : "");
+	return order;
 }
 
 int order_compare_terms(const struct order *a, const struct order *b)
@@ -81,15 +120,30 @@ static bool read_key(char *words, struct order *order)
 	const char *word = strsep(&words, " ");
 	struct error ignored;
 
-	while (order->kind < ORDER_KIND_COUNT && strcmp(word, kinds[order->kind].word) != 0)
+	while (order->kind < OP_KIND_COUNT && strcmp(word, op_kind_names[order->kind]) != 0)
 		order->kind++;
-	if (order->kind == ORDER_KIND_COUNT || !words ||
-	    (kinds[order->kind].has_prefix &&
-	     prefix_parse(strsep(&words, " "), &order->prefix, &ignored)))
+	if (order->kind == OP_KIND_COUNT || !words ||
+	    (has_prefix(order) && prefix_parse(strsep(&words, " "), &order->prefix, &ignored)))
 		return false;
-	return !kinds[order->kind].has_name ||
+	return !has_name_in_key(order) ||
 	       (words && words[0] && !words[strspn(words, NAME_CHARACTERS)] &&
 		text_copy_trimmed(order->name, sizeof(order->name), words));
+}
+
+// Whatever is not as order_terms() writes it fails the comparison with that.
+static void read_reason(const char *encoded, struct order *order)
+{
+	char reason[MAX_REASON_BYTES + 1] = "";
+
+	for (size_t i = 0; i < MAX_REASON_BYTES && *encoded; i++) {
+		bool is_escape = encoded[0] == '%' && encoded[1] && encoded[2];
+
+		reason[i] =
+			(char)(is_escape ? strtol((char[]){ encoded[1], encoded[2], 0 }, NULL, 16)
+					 : encoded[0]);
+		encoded += is_escape ? 3 : 1;
+	}
+	copy_printable(order->name, sizeof(order->name), reason);
 }
 
 static bool read_terms(char *words, struct order *order)
@@ -104,6 +158,8 @@ static bool read_terms(char *words, struct order *order)
 	order->stamp_ms = numbers[0];
 	order->ends_ms = numbers[1];
 	order->position = (enum switch_position)numbers[2];
+	if (words && order->kind == OP_BAN)
+		read_reason(words, order);
 	return true;
 }
 

@@ -3,6 +3,8 @@
 //
 //   ban PREFIX | lift PREFIX | switch SERVICE | imposed PREFIX LIMIT      STAMP ENDS POSITION
 //
+// A ban's terms may end in its reason, percent-encoded.
+//
 // The times are milliseconds on Redis's clock, in 14 digits, so that of two orders with one key the
 // one whose terms sort last stands.
 #pragma once
@@ -17,17 +19,15 @@
 
 enum {
 	ORDER_TIME_DIGITS = 14,
-	ORDER_TERMS_BYTES = 64,
+	ORDER_TERMS_BYTES = 64 + 3 * MAX_REASON_BYTES,
 	ORDER_NAME_BYTES = 2 * (MAX_NAME_LENGTH + 1),
 	ORDER_KEY_BYTES = sizeof("imposed ") + PREFIX_TEXT_BYTES + ORDER_NAME_BYTES,
 };
 
-enum order_kind { ORDER_BAN, ORDER_LIFT, ORDER_SWITCH, ORDER_IMPOSED, ORDER_KIND_COUNT };
-
 struct order {
-	enum order_kind kind;
+	enum op_kind kind;
 	struct prefix prefix;
-	char name[ORDER_NAME_BYTES]; // of the service, or the path of the limit
+	char name[ORDER_NAME_BYTES]; // as the text of a struct op
 	enum switch_position position;
 	uint64_t stamp_ms;
 	uint64_t ends_ms;
@@ -50,6 +50,11 @@ uint64_t moment_local_ns(struct moment moment, uint64_t redis_ms);
 
 const char *order_key(const struct order *order, char key[ORDER_KEY_BYTES]);
 int order_compare_terms(const struct order *a, const struct order *b);
+
+// The op borrows the order's name.
+struct op order_to_op(const struct order *order);
+// It is yet to be sent. An op that lacks its end on the fleet's clock gets it by `now`.
+struct order order_of_op(const struct op *op, struct moment now);
 
 // Returns [KEY, TERMS].
 json_t *order_encode(const struct order *order);

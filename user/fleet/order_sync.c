@@ -2,54 +2,182 @@
 
 #include <sys/param.h>
 
+#include "datapath/manual_bans.h"
+#include "datapath/running.h"
+#include "datapath/switches.h"
+
 // Bounds the work of one turn under a flood of bans. The rest wait for the next.
 enum { IMPOSED_PER_TURN = 8192 };
 
-void order_sync_open(struct order_sync *sync, const json_t *overrides)
+void order_sync_open(struct order_sync *sync)
 {
 	*sync = (struct order_sync){ .voiding = json_array() };
 	ledger_open(&sync->ledger);
-	ledger_restore(&sync->ledger, json_object_get(overrides_fleet(overrides), "ledger"));
 }
 
 void order_sync_close(struct order_sync *sync)
 {
 	ledger_close(&sync->ledger);
 	ban_table_close(&sync->table);
-	json_decref(sync->deeds);
+	mapping_close(&sync->index);
+	ops_free(&sync->bans.unwritten);
+	ops_free(&sync->switches.unwritten);
+	json_decref(sync->manifest);
 	json_decref(sync->voiding);
 	*sync = (struct order_sync){ 0 };
 }
 
-static void write_imposed(void *context, const struct order *order, bool stands)
+static void on_settled(void *context, const struct order *order, bool stands)
 {
 	struct order_sync *sync = context;
+	struct op op = order_to_op(order);
 
-	ban_table_write(&sync->table,
-			&(struct automatic_ban){ .prefix = order->prefix,
-						 .limit_path = order->name,
-						 .ends_ns = stands ? order->ends_ns : 0 });
+	if (!stands)
+		op.ends_ns = 0;
+	if (op.kind == OP_IMPOSED)
+		ban_table_write(&sync->table,
+				&(struct automatic_ban){ op.prefix, op.text, op.ends_ns, false });
+	else
+		ops_add(op.kind == OP_SWITCH ? &sync->switches.unwritten : &sync->bans.unwritten,
+			&op);
 }
 
 static void settle(struct order_sync *sync, uint64_t now_ns)
 {
-	ledger_settle(&sync->ledger, now_ns, write_imposed, sync);
+	ledger_settle(&sync->ledger, now_ns, on_settled, sync);
 }
 
 int order_sync_follow(struct order_sync *sync, struct state state, const json_t *manifest,
 		      struct error *error)
 {
-	const json_t *fleet = overrides_fleet(json_object_get(manifest, "overrides"));
 	int changed = ban_table_follow(&sync->table, state, json_object_get(manifest, "identities"),
 				       error);
 
-	json_decref(sync->deeds);
-	sync->deeds = json_incref(json_object_get(fleet, "deeds"));
+	json_decref(sync->manifest);
+	sync->manifest = json_incref((json_t *)manifest);
+	sync->generation = store_generation();
+	mapping_close(&sync->index);
 	if (changed > 0) {
 		ban_table_forget_seen(&sync->table);
 		ledger_tell_imposed_again(&sync->ledger);
 	}
-	return changed < 0 ? -1 : 0;
+	if (changed < 0)
+		return -1;
+	return running_has_compiled_bans(manifest)
+		       ? 0
+		       : manual_index_open(state, false, &sync->index, error);
+}
+
+// What was made on this host has had its event.
+static int write_ban(struct order_sync *sync, struct manual_bans *bans, const struct op *op)
+{
+	CLEANUP(ops_free) struct ops around = { 0 };
+	struct op held;
+	bool is_held =
+		manual_table_find(&bans->table, op->kind, &op->prefix, bans->now_ns, &held, NULL);
+	bool is_own = is_held && op->ends_ns && held.origin != ORIGIN_FLEET;
+
+	if (is_held ? !is_own && held.stamp == op->stamp && held.ends_ns == op->ends_ns
+		    : op->ends_ns <= bans->now_ns)
+		return 0;
+	if (op->kind == OP_LIFT)
+		manual_table_list_lifted_out_of(&bans->table, op, bans->now_ns, &around);
+	if (!is_own && (op->kind == OP_BAN || around.count))
+		changes_announce(&sync->throttles, op, bans->now_ns);
+	bans->must_tidy |= !op->ends_ns && op->prefix.length < family_bits(op->prefix.family);
+	return manual_bans_put(bans, op, &sync->bans.problem);
+}
+
+// Nothing is pending when the ledger's orders are written, so they overwrite nothing newer.
+static void trade_bans(struct order_sync *sync, const struct store *store, struct moment now)
+{
+	CLEANUP(manual_bans_close) struct manual_bans bans = { 0 };
+	CLEANUP(ops_free) struct ops ours = { 0 };
+	struct synced_part *part = &sync->bans;
+	int result = 0;
+
+	if (manual_bans_open(&bans, store, sync->manifest, false, &part->problem))
+		return;
+
+	struct manual_books *books = &bans.table.index->books;
+
+	if (!part->is_restored || books->has_pending_bans)
+		manual_bans_list(&bans, part->is_restored, &sync->taken, &ours);
+	ops_sort_by_stamp(&ours);
+	ledger_add_ops(&sync->ledger, &ours, now);
+	settle(sync, now.local_ns);
+	part->is_restored = true;
+	part->problem.text[0] = '\0';
+	for (size_t i = 0; !result && i < part->unwritten.count; i++)
+		result = write_ban(sync, &bans, &part->unwritten.items[i]);
+	if (manual_bans_save(&bans, OUTLASTS_KILL, &part->problem) < 0 || result)
+		return;
+	books->has_pending_bans = false;
+	sync->taken = (struct op_file_place){ books->file_id, books->file_bytes };
+	ops_free(&part->unwritten);
+}
+
+static void trade_switches(struct order_sync *sync, const struct store *store, struct moment now)
+{
+	CLEANUP(switches_close) struct switches switches = { 0 };
+	CLEANUP(ops_free) struct ops ours = { 0 };
+	struct synced_part *part = &sync->switches;
+
+	if (switches_open(&switches, store, sync->manifest, false, &part->problem))
+		return;
+	vector_for_each(op, &switches.ops)
+		if (!part->is_restored || op->origin != ORIGIN_FLEET)
+			ops_add(&ours, op);
+	ledger_add_ops(&sync->ledger, &ours, now);
+	settle(sync, now.local_ns);
+	part->is_restored = true;
+	part->problem.text[0] = '\0';
+	vector_for_each(op, &part->unwritten)
+		if (switches_put(&switches, op))
+			changes_announce(&sync->throttles, op, now.local_ns);
+	switches_save(&switches, &part->problem);
+	ops_free(&part->unwritten);
+}
+
+static bool has_work(const struct synced_part *part, bool has_pending)
+{
+	return has_pending || !part->is_restored || part->unwritten.count;
+}
+
+// It waits for no lock; the next turn tries again.
+static void trade_with_host(struct order_sync *sync, struct moment now)
+{
+	CLEANUP(store_close) struct store store = { 0 };
+	const struct manual_index *index = sync->index.data;
+
+	settle(sync, now.local_ns);
+	changes_sum_up(&sync->throttles, now.local_ns);
+	if (!index)
+		return;
+
+	bool has_bans = has_work(&sync->bans, index->books.has_pending_bans);
+	bool has_switches = has_work(&sync->switches, index->books.has_pending_switches);
+
+	if ((!has_bans && !has_switches) ||
+	    store_open(&store, STORE_TRY_READ, &(struct error){ 0 }) ||
+	    store_generation() != sync->generation)
+		return;
+	if (has_switches)
+		trade_switches(sync, &store, now);
+	if (has_bans)
+		trade_bans(sync, &store, now);
+}
+
+bool order_sync_needs_reload(const struct order_sync *sync)
+{
+	return sync->manifest && running_has_compiled_bans(sync->manifest);
+}
+
+const char *order_sync_problem(const struct order_sync *sync)
+{
+	if (sync->bans.problem.text[0])
+		return sync->bans.problem.text;
+	return sync->switches.problem.text[0] ? sync->switches.problem.text : NULL;
 }
 
 void order_sync_gather(struct order_sync *sync, uint64_t now_ns)
@@ -57,12 +185,12 @@ void order_sync_gather(struct order_sync *sync, uint64_t now_ns)
 	AUTO_FREE struct automatic_bans changes = { 0 };
 	struct moment now = { moment_redis_ms(sync->last_heard, now_ns), now_ns };
 
-	ledger_add_deeds(&sync->ledger, sync->deeds, now);
+	trade_with_host(sync, now);
 	// Until then, the table may hold what an earlier agent took from Redis.
 	if (sync->is_caught_up)
 		ban_table_list_changes(&sync->table, now_ns, IMPOSED_PER_TURN, &changes);
 	vector_for_each(ban, &changes) {
-		// A lift travels as the deed that made it.
+		// A lift travels as the op that made it.
 		if (!ban->ends_ns || ban->dry_run)
 			continue;
 
@@ -101,7 +229,7 @@ bool order_sync_accept(struct order_sync *sync, const json_t *request, const str
 	sync->last_heard = (struct moment){ answer->now_ms, now_ns };
 	sync->place = answer->place;
 	// What was done here while Redis was away must not seem to follow what is only now heard.
-	ledger_add_deeds(ledger, sync->deeds, sync->last_heard);
+	trade_with_host(sync, sync->last_heard);
 	if (answer->starts_over) {
 		sync->is_caught_up = false;
 		ledger_mark_all_unsent(ledger);
@@ -112,7 +240,7 @@ bool order_sync_accept(struct order_sync *sync, const json_t *request, const str
 	}
 	vector_for_each(order, &answer->orders)
 		ledger_hear(ledger, *order, sync->last_heard);
-	settle(sync, now_ns);
+	trade_with_host(sync, sync->last_heard);
 
 	sync->is_caught_up |= !answer->has_more;
 	if (ledger->has_left_out && !answer->has_more && ledger_has_room_again(ledger)) {

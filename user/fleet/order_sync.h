@@ -1,23 +1,37 @@
-// Keeps a host's bans and switches in step with its fleet's. Bans that limits impose go straight
-// into the programs' table; those by hand, and switches, wait in the ledger for a reload.
+// Keeps a host's bans and switches in step with its fleet's. It takes what is pending on this host
+// into the ledger, and writes what the ledger settles into the programs' tables.
 #pragma once
 
 #include "datapath/ban_table.h"
+#include "datapath/op_file.h"
 #include "fleet/exchange.h"
 #include "fleet/ledger.h"
+#include "report/changes.h"
+
+// The bans by hand, or the switches.
+struct synced_part {
+	struct ops unwritten; // settled while a command held their lock
+	bool is_restored;     // the ledger has what this host had of them
+	struct error problem;
+};
 
 struct order_sync {
 	struct ledger ledger;
 	struct ban_table table;
-	json_t *deeds;	 // the running generation's
+	json_t *manifest;
+	uint64_t generation;
+	struct mapping index; // empty while a generation of an earlier layout runs
+	struct synced_part bans;
+	struct synced_part switches;
+	struct op_file_place taken; // in the file of bans; what is pending comes after it
+	struct change_throttles throttles;
 	json_t *voiding; // taken from the ledger's voided bans, until Redis has answered
 	struct log_place place;
 	bool is_caught_up; // with the log, since it last started over
 	struct moment last_heard;
 };
 
-// `overrides` are the running generation's.
-void order_sync_open(struct order_sync *sync, const json_t *overrides);
+void order_sync_open(struct order_sync *sync);
 void order_sync_close(struct order_sync *sync);
 int order_sync_follow(struct order_sync *sync, struct state state, const json_t *manifest,
 		      struct error *error);
@@ -29,3 +43,8 @@ void order_sync_add_to_request(struct order_sync *sync, json_t *request);
 // Returns whether there is more to read or to send at once.
 bool order_sync_accept(struct order_sync *sync, const json_t *request, const struct answer *answer,
 		       uint64_t now_ns);
+
+// Whether the running generation is of a layout to which it cannot write.
+bool order_sync_needs_reload(const struct order_sync *sync);
+// Returns null if there is none.
+const char *order_sync_problem(const struct order_sync *sync);

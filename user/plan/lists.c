@@ -106,8 +106,6 @@ void plan_lists(const struct list_tables *previous, struct plan *plan)
 	struct list_summary *lists = &plan->lists;
 	struct settings *settings = &plan->settings;
 
-	vector_for_each(ban, &plan->manual_bans)
-		add_if_network(&networks, &ban->prefix);
 	lists->files_digest = rules->file_entries_digest ? rules->file_entries_digest
 							 : HASH_ITEMS(0, rules->file_entries);
 	lists->digest = HASH_ITEMS(
@@ -121,36 +119,6 @@ void plan_lists(const struct list_tables *previous, struct plan *plan)
 	for (enum family family = 0; family < FAMILY_COUNT; family++) {
 		settings->list_root[family] = lists->list_root[family];
 		settings->network_root[family] = lists->network_root[family];
-	}
-}
-
-// Where bans nest, the one that ends last holds.
-void plan_manual_bans(struct plan *plan)
-{
-	struct settings *settings = &plan->settings;
-
-	settings->has_manual_bans = plan->manual_bans.count > 0;
-	for (enum family family = 0; family < FAMILY_COUNT; family++) {
-		struct prefix_sweep sweep = { 0 };
-
-		vector_for_each(ban, &plan->manual_bans) {
-			if (ban->prefix.family != family)
-				continue;
-
-			uint32_t outer = prefix_sweep_reach(&sweep, &ban->prefix);
-			uint64_t outer_ends_ns =
-				outer ? plan->manual_ban_ends_ns.items[outer - 1] : 0;
-
-			*vector_append(&plan->manual_ban_ends_ns) =
-				MAX(ban->ends_ns, outer_ends_ns);
-			prefix_sweep_add(&sweep, &ban->prefix,
-					 (uint32_t)plan->manual_ban_ends_ns.count);
-		}
-
-		uint32_t root = prefix_sweep_finish(&sweep, &plan->forest, FIELD_SOURCE_HIGH);
-
-		settings->manual_ban_root[family] = root;
-		plan_note_depth(plan, forest_depth(&plan->forest, root));
 	}
 }
 
@@ -180,11 +148,8 @@ void plan_host_filter(struct plan *plan)
 	struct settings *settings = &plan->settings;
 	uint64_t hosts = plan->lists.hosts, bits = MIN_FILTER_BITS;
 
-	if (!plan->rules->inline_entries.count && !plan->rules->file_entries.count &&
-	    !settings->has_manual_bans)
+	if (!plan->rules->inline_entries.count && !plan->rules->file_entries.count)
 		return;
-	vector_for_each(ban, &plan->manual_bans)
-		hosts += hosts_in(&ban->prefix);
 	while (bits < hosts * FILTER_BITS_PER_HOST && bits < 8ULL * HOST_FILTER_MAX_BYTES)
 		bits *= 2;
 	settings->host_filter_multiplier = hash_mix(settings->flow_salt + 1) | 1;
@@ -216,6 +181,4 @@ void plan_host_filter_bits(struct plan *plan)
 		add_to_filter(&entry->prefix, &plan->settings, filter);
 	vector_for_each(entry, &plan->rules->file_entries)
 		add_to_filter(&entry->prefix, &plan->settings, filter);
-	vector_for_each(ban, &plan->manual_bans)
-		add_to_filter(&ban->prefix, &plan->settings, filter);
 }

@@ -1,133 +1,148 @@
 #include "plan/overrides.h"
 
 #include <string.h>
-
-#include "plan/deeds.h"
-
-const char *const switch_position_names[SWITCH_POSITION_COUNT] = {
-	[SWITCH_AUTO] = "auto",
-	[SWITCH_OFF] = "off",
-	[SWITCH_ON] = "on",
-};
-
-enum switch_position overrides_switch(const json_t *overrides, const char *service)
-{
-	const char *name = json_text_at(json_object_get(overrides, "switches"), service);
-
-	for (enum switch_position position = 0; name && position < SWITCH_POSITION_COUNT;
-	     position++)
-		if (strcmp(name, switch_position_names[position]) == 0)
-			return position;
-	return SWITCH_AUTO;
-}
-
-void overrides_set_switch(json_t *overrides, const char *service, enum switch_position position)
-{
-	json_t *switches = json_object_at(overrides, "switches");
-
-	if (position == SWITCH_AUTO)
-		json_object_del(switches, service);
-	else
-		json_object_set_new(switches, service,
-				    json_string(switch_position_names[position]));
-}
-
-uint64_t overrides_switched_ns(const json_t *overrides, const char *service)
-{
-	return json_count_at(json_object_get(overrides, "switched_ns"), service);
-}
-
-void overrides_note_switched(json_t *overrides, const char *service, uint64_t now_ns)
-{
-	if (now_ns)
-		json_object_set_new(json_object_at(overrides, "switched_ns"), service,
-				    json_integer((json_int_t)now_ns));
-}
-
-static uint64_t end_of(const json_t *ban)
-{
-	return json_object_get(ban, "ends_ns") ? json_count_at(ban, "ends_ns") : BAN_NEVER_ENDS;
-}
-
-bool overrides_ban(json_t *overrides, const struct prefix *prefix, uint64_t ends_ns)
-{
-	char text[PREFIX_TEXT_BYTES];
-	const json_t *former =
-		json_object_get(json_object_get(overrides, "bans"), prefix_format(prefix, text));
-
-	if (former && end_of(former) > ends_ns)
-		return false;
-
-	json_t *ban = json_object();
-
-	if (ends_ns != BAN_NEVER_ENDS)
-		json_add_count(ban, "ends_ns", ends_ns);
-	json_object_set_new(json_object_at(overrides, "bans"), text, ban);
-	return true;
-}
-
-static int compare_bans(const void *a, const void *b)
-{
-	return prefix_compare(&((const struct manual_ban *)a)->prefix,
-			      &((const struct manual_ban *)b)->prefix);
-}
-
-void overrides_list_bans(const json_t *overrides, struct manual_bans *bans)
-{
-	struct error ignored;
-	struct prefix prefix;
-	const char *text;
-	json_t *ban;
-
-	json_object_foreach(json_object_get(overrides, "bans"), text, ban)
-		if (prefix_parse(text, &prefix, &ignored) == 0)
-			*vector_append(bans) = (struct manual_ban){ prefix, end_of(ban) };
-	vector_sort(bans, compare_bans);
-}
-
-size_t overrides_unban(json_t *overrides, const struct prefix *prefix)
-{
-	AUTO_FREE struct manual_bans bans = { 0 };
-	char text[PREFIX_TEXT_BYTES];
-	size_t lifted = 0;
-
-	overrides_list_bans(overrides, &bans);
-	vector_for_each(ban, &bans)
-		if (prefix_contains(prefix, &ban->prefix))
-			lifted += !json_object_del(json_object_get(overrides, "bans"),
-						   prefix_format(&ban->prefix, text));
-	return lifted;
-}
-
-void overrides_clear(json_t *overrides)
-{
-	json_object_del(overrides, "bans");
-	json_object_del(overrides, "switches");
-	json_object_del(overrides, "switched_ns");
-}
+#include <sys/param.h>
+#include <zlib.h>
 
 json_t *overrides_fleet(const json_t *overrides)
 {
 	return json_object_get(overrides, "fleet");
 }
 
-json_t *overrides_still_in_force(const json_t *overrides, const struct rules *rules,
-				 uint64_t now_ns)
+bool overrides_are_of_fleet(const json_t *overrides, const struct fleet_rule *fleet)
 {
-	AUTO_FREE struct manual_bans bans = { 0 };
-	json_t *kept = json_object();
+	const char *joined = json_text_at(overrides_fleet(overrides), "identity");
+	AUTO_FREE char *identity = fleet_identity(fleet);
 
-	overrides_list_bans(overrides, &bans);
-	vector_for_each(ban, &bans)
-		if (ban->ends_ns > now_ns)
-			overrides_ban(kept, &ban->prefix, ban->ends_ns);
-	vector_for_each(service, &rules->services) {
-		overrides_set_switch(kept, service->name,
-				     overrides_switch(overrides, service->name));
-		overrides_note_switched(kept, service->name,
-					overrides_switched_ns(overrides, service->name));
+	return joined && strcmp(joined, identity) == 0;
+}
+
+uint32_t overrides_fleet_id(const json_t *overrides)
+{
+	const char *identity = json_text_at(overrides_fleet(overrides), "identity");
+
+	return identity ? (uint32_t)crc32(0, (const Bytef *)identity, (uInt)strlen(identity)) | 1
+			: 0;
+}
+
+static json_t *join_fleet(const struct fleet_rule *fleet)
+{
+	AUTO_FREE char *identity = fleet_identity(fleet);
+	char text[PREFIX_TEXT_BYTES];
+	struct error ignored;
+	struct prefix redis;
+	bool is_named = prefix_parse(fleet->redis.host, &redis, &ignored);
+
+	return json_pack("{ss ss s[s*]}", "name", fleet->name, "identity", identity,
+			 "redis_addresses", is_named ? NULL : prefix_format(&redis, text));
+}
+
+json_t *overrides_carry(const json_t *overrides, const struct rules *rules)
+{
+	if (!rules->fleet.node)
+		return json_object();
+
+	json_t *fleet = overrides_are_of_fleet(overrides, &rules->fleet)
+				? json_copy(overrides_fleet(overrides))
+				: join_fleet(&rules->fleet);
+
+	json_object_del(fleet, "ledger");
+	json_object_del(fleet, "deeds");
+	return json_pack("{so}", "fleet", fleet);
+}
+
+// The form of layouts 3 and 4:
+//
+//   {"switches": {SERVICE: "off" or "on"}, "bans": {PREFIX: {"ends_ns": N}},
+//    "fleet": {"ledger": {"orders": [["KIND SUBJECT", "STAMP ENDS_MS POSITION", ENDS_NS]]},
+//              "deeds": [{"ban" or "unban" or "switch": SUBJECT, "done_ns": N, "brought": B}]}}
+//
+// The first two are what is in force. The ledger adds the fleet's stamps and lifts, and the deeds
+// are the ops that are pending. Returns false for a ban that is not in force.
+static bool complete_op(const json_t *overrides, const char *subject, struct op *op)
+{
+	if (op->kind == OP_SWITCH) {
+		const char *name = json_text_at(json_object_get(overrides, "switches"), subject);
+
+		for (enum switch_position i = 0; name && i < SWITCH_POSITION_COUNT; i++)
+			if (strcmp(name, switch_position_names[i]) == 0)
+				op->position = i;
+		op->text = subject;
+		op->ends_ns = BAN_NEVER_ENDS;
+		return true;
 	}
-	if (rules->fleet.node)
-		overrides_carry_fleet(overrides, kept, rules, now_ns);
-	return kept;
+
+	const json_t *ban = json_object_get(json_object_get(overrides, "bans"), subject);
+
+	if (op->kind == OP_BAN)
+		op->ends_ns = json_object_get(ban, "ends_ns") ? json_count_at(ban, "ends_ns")
+							      : BAN_NEVER_ENDS;
+	return (ban || op->kind == OP_LIFT) &&
+	       !prefix_parse(subject, &op->prefix, &(struct error){ 0 });
+}
+
+static void add_op(const json_t *overrides, const char *subject, struct op op, struct ops *ops)
+{
+	if (subject && complete_op(overrides, subject, &op))
+		ops_add(ops, &op);
+}
+
+// Returns the latest stamp.
+static uint64_t add_ledger(const json_t *overrides, struct ops *ops)
+{
+	const json_t *ledger = json_object_get(overrides_fleet(overrides), "ledger"), *saved;
+	uint64_t last_stamp = 0;
+	size_t i;
+
+	json_array_foreach(json_object_get(ledger, "orders"), i, saved) {
+		const char *key = json_string_value(json_array_get(saved, 0));
+		const char *terms = json_string_value(json_array_get(saved, 1));
+		struct op op = { .origin = ORIGIN_FLEET,
+				 .ends_ns =
+					 (uint64_t)json_integer_value(json_array_get(saved, 2)) };
+		size_t word_bytes = key && terms ? strcspn(key, " ") : 0;
+		char *rest;
+
+		if (!word_bytes || !key[word_bytes])
+			continue;
+		while (op.kind < OP_SWITCH && strncmp(key, op_kind_names[op.kind], word_bytes) != 0)
+			op.kind++;
+		op.stamp = strtoull(terms, &rest, 10);
+		op.fleet_ends_ms = strtoull(rest, NULL, 10);
+		last_stamp = MAX(last_stamp, op.stamp);
+		add_op(overrides, key + word_bytes + 1, op, ops);
+	}
+	return last_stamp;
+}
+
+static void add_deeds(const json_t *overrides, uint64_t last_stamp, struct ops *ops)
+{
+	static const char *const keys[] = {
+		[OP_BAN] = "ban", [OP_LIFT] = "unban", [OP_SWITCH] = "switch"
+	};
+	const json_t *deed;
+	size_t i;
+
+	json_array_foreach(json_object_get(overrides_fleet(overrides), "deeds"), i, deed) {
+		bool is_brought = json_flag_at(deed, "brought");
+		struct op op = { .origin = is_brought ? ORIGIN_BROUGHT : ORIGIN_HAND,
+				 .stamp = is_brought ? 0 : ++last_stamp,
+				 .made_ns = json_count_at(deed, "done_ns") };
+
+		op.ends_ns = op.made_ns + LIFT_MEMORY_NS;
+		for (; op.kind <= OP_SWITCH; op.kind++)
+			add_op(overrides, json_text_at(deed, keys[op.kind]), op, ops);
+	}
+}
+
+void overrides_list_ops(const json_t *overrides, struct ops *ops)
+{
+	const char *subject;
+	json_t *value;
+
+	json_object_foreach(json_object_get(overrides, "bans"), subject, value)
+		add_op(overrides, subject, (struct op){ .kind = OP_BAN }, ops);
+	json_object_foreach(json_object_get(overrides, "switches"), subject, value)
+		add_op(overrides, subject, (struct op){ .kind = OP_SWITCH }, ops);
+	add_deeds(overrides, add_ledger(overrides, ops), ops);
 }

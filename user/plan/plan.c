@@ -73,9 +73,7 @@ int plan_outline(const struct rules *rules, const struct plan_inputs *inputs, st
 				 i == COUNTER_DENIED && rules->dry_run ? KIND_WOULD_REFUSE
 								       : fixed_counter_row(i)->kind,
 				 (struct counter_label){ .reason = fixed_counter_row(i)->name });
-	overrides_list_bans(inputs->overrides, &plan->manual_bans);
 	plan_lists(inputs->lists, plan);
-	plan_manual_bans(plan);
 	plan_redis(inputs->overrides, plan);
 	plan_services(rules, inputs, plan);
 
@@ -119,7 +117,6 @@ void plan_free(struct plan *plan)
 	free(plan->limit_by_id.items);
 	free(plan->fresh_ids.items);
 	free(plan->refusals.items);
-	free(plan->manual_ban_ends_ns.items);
 	free(plan->contest_is_dry_run.items);
 	free(plan->fresh_ban_ids.items);
 	free(plan->fresh_breaker_ids.items);
@@ -127,7 +124,6 @@ void plan_free(struct plan *plan)
 	json_decref(plan->contest_paths);
 	json_decref(plan->identities);
 	json_decref(plan->counter_labels);
-	free(plan->manual_bans.items);
 	*plan = (struct plan){ 0 };
 }
 
@@ -158,7 +154,8 @@ static bool refuses(const struct plan *plan, uint32_t counter)
 	return plan->refusals.items[counter].kind != REFUSE_NONE;
 }
 
-bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum direction direction)
+bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum direction direction,
+		    struct by_hand by_hand)
 {
 	const struct forest *forest = &plan->forest;
 	struct packet from_peer = *packet;
@@ -183,11 +180,10 @@ bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum d
 	unsigned traits =
 		packet->traits |
 		(listing == LISTING_PROXY && direction == DIRECTION_IN ? TRAIT_FROM_PROXY : 0);
+	bool is_off = by_hand.is_off && by_hand.is_off[owner->id];
 
-	if ((refuses(plan, owner->switch_counter) && packet_is_new_work(packet)) ||
-	    (refuses(plan, owner->manual_ban_counter) &&
-	     forest_look_up(forest, plan->settings.manual_ban_root[packet->field[FIELD_FAMILY]],
-			    packet)))
+	if ((is_off && refuses(plan, owner->switch_counter) && packet_is_new_work(packet)) ||
+	    (by_hand.is_banned && refuses(plan, owner->manual_ban_counter)))
 		return true;
 	for (uint32_t i = 0; i < owner->enforced.count; i++) {
 		const struct limit_plan *limit = &plan->limits.items[owner->enforced.first + i];

@@ -49,7 +49,6 @@ struct plan_inputs {
 // It refers to its rules, and to the lists of its inputs.
 struct plan {
 	const struct rules *rules;
-	struct manual_bans manual_bans;
 	struct list_summary lists;
 	struct settings settings;
 	uint32_t (*ports)[TARGET_COUNT]; // for each direction
@@ -60,7 +59,6 @@ struct plan {
 	VECTOR(uint32_t) limit_by_id;
 	VECTOR(uint16_t) fresh_ids;	 // their buckets must start full
 	VECTOR(struct refusal) refusals; // one for each counter
-	VECTOR(uint64_t) manual_ban_ends_ns;
 	VECTOR(uint16_t) fresh_ban_ids;
 	VECTOR(uint16_t) fresh_breaker_ids;
 	json_t *busy_bodies;   // each path, with 1 + its index
@@ -103,5 +101,12 @@ json_t *plan_needs_agent_for(const struct plan *plan);
 // Returns null if no limit has the id.
 const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id);
 
+// What has been set by hand that bears on a packet.
+struct by_hand {
+	bool is_banned;	    // its source
+	const bool *is_off; // for the id of each service; or null
+};
+
 // Whether the plan drops every packet like this one, however few there are.
-bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum direction direction);
+bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum direction direction,
+		    struct by_hand by_hand);

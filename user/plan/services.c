@@ -1,5 +1,4 @@
 // Lays out each service with its limits, its counters and what its refusals get.
-#include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -173,36 +172,33 @@ static struct limit_group add_group(struct plan *plan, struct draft *draft, bool
 	return group;
 }
 
-static void add_overrides(struct layout *layout, struct draft *draft)
+// A ban by hand or a switch may come at any time, and finds its counter ready.
+static void add_manual_reasons(struct layout *layout, struct draft *draft)
 {
 	struct plan *plan = layout->plan;
 	const struct service *rule = draft->rule;
 	bool dry_run = layout->rules->dry_run;
 
-	if (plan->settings.has_manual_bans && rule->direction == DIRECTION_IN)
+	if (rule->direction == DIRECTION_IN)
 		draft->compiled.manual_ban_counter =
 			add_reason(plan, draft,
 				   (struct reason){ service_reason_name(REASON_BAN),
 						    .inbound_default = REFUSE_DROP, dry_run,
 						    .is_by_hand = true });
-	if (rule->name && overrides_switch(layout->inputs->overrides, rule->name) == SWITCH_OFF) {
+	if (rule->name)
 		draft->compiled.switch_counter =
 			add_reason(plan, draft,
 				   (struct reason){ service_reason_name(REASON_SWITCH),
 						    .inbound_default = REFUSE_REJECT,
 						    dry_run || rule->dry_run });
-		plan->settings.has_switches = true;
-	}
 }
 
-// A breaker starts afresh when its rule changes, and whenever its service is switched.
+// A breaker starts afresh when its rule changes.
 static uint16_t identify_breaker(struct layout *layout, const struct service *rule)
 {
 	AUTO_FREE char *breaker = rule->breaker.node ? document_format(rule->breaker.node) : NULL;
-	AUTO_FREE char *signature =
-		format_text("%u %" PRIu64 " %s", rule->direction,
-			    overrides_switched_ns(layout->inputs->overrides, rule->name),
-			    breaker ? breaker : "");
+	// The 0 keeps the signatures of layouts 3 and 4.
+	AUTO_FREE char *signature = format_text("%u 0 %s", rule->direction, breaker ? breaker : "");
 	struct identity identity =
 		registry_identify(&layout->registry, IDENTITY_BREAKER, rule->name, signature);
 
@@ -221,15 +217,14 @@ static void add_protection(struct layout *layout, struct draft *draft)
 	const struct service *rule = draft->rule;
 	const struct breaker_rule *breaker = &rule->breaker;
 	const struct system_rule *system = &layout->rules->system;
-	bool is_automatic = overrides_switch(layout->inputs->overrides, rule->name) == SWITCH_AUTO;
 	bool dry_run = layout->rules->dry_run || rule->dry_run;
 
 	compiled->breaker_id = identify_breaker(layout, rule);
 	compiled->breaks_per_destination = breaker->per == PER_DESTINATION;
 	compiled->cuts = breaker->cuts;
 	compiled->offers_work = system->node && rule->direction == DIRECTION_IN;
-	compiled->priority = (uint8_t)(is_automatic ? rule->priority : PRIORITY_CRITICAL);
-	if (breaker->node && is_automatic)
+	compiled->priority = (uint8_t)rule->priority;
+	if (breaker->node)
 		compiled->breaker_counter =
 			add_reason(plan, draft,
 				   (struct reason){ service_reason_name(REASON_BREAKER), NULL,
@@ -288,14 +283,13 @@ static void add_service(struct layout *layout, struct draft *draft, const struct
 	compiled->enforced = add_group(plan, draft, false);
 	compiled->dry = add_group(plan, draft, true);
 	if (top || draft->rule->name)
-		add_overrides(layout, draft);
+		add_manual_reasons(layout, draft);
 	if (draft->rule->name && service_is_observed(layout->rules, draft->rule))
 		add_protection(layout, draft);
 	if (top || draft->rule->name)
 		add_proof_uses(layout, draft);
 	compiled->direction = (uint8_t)draft->rule->direction;
-	compiled->shuts_out = compiled->manual_ban_counter || compiled->switch_counter ||
-			      compiled->enforced.ban_counter || compiled->dry.ban_counter;
+	compiled->imposes_bans = compiled->enforced.ban_counter || compiled->dry.ban_counter;
 	compiled->detour_traits = service_detour_traits(compiled);
 	compiled->follows_handshakes |= compiled->connlimit_hash != 0;
 	compiled->is_tracked = compiled->follows_handshakes || compiled->breaker_id;

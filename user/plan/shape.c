@@ -41,11 +41,8 @@ uint64_t plan_shape(const struct plan *plan)
 	hash = HASH_ITEMS(hash, plan->unfinished_labels.texts);
 	hash = hash_bytes(hash, sizes, sizeof(sizes));
 	hash = hash_bytes(hash, plan->ports, DIRECTION_COUNT * sizeof(*plan->ports));
-	vector_for_each(ban, &plan->manual_bans)
-		hash = hash_bytes(hash, &ban->prefix, sizeof(ban->prefix));
 	hash = add_forest(hash, plan);
 	hash = HASH_ITEMS(hash, plan->services);
-	hash = HASH_ITEMS(hash, plan->manual_ban_ends_ns);
 	vector_for_each(limit, &plan->limits) {
 		hash = hash_bytes(hash, &limit->ban.salt, sizeof(limit->ban.salt));
 		hash = hash_bytes(hash, &limit->contest, sizeof(limit->contest));

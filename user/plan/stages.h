@@ -5,7 +5,6 @@
 
 // It must come first. `previous` may be null.
 void plan_lists(const struct list_tables *previous, struct plan *plan);
-void plan_manual_bans(struct plan *plan);
 void plan_redis(const json_t *overrides, struct plan *plan);
 int plan_classifier(const struct rules *rules, struct plan *plan, struct error *error);
 void plan_host_filter(struct plan *plan);

@@ -173,13 +173,14 @@ static int run_and_report(struct run *run, const struct rules *rules, json_t **s
 	*snapshot = snapshot_of(rules, counters);
 
 	json_auto_t *supervised = supervisor_describe(&run->supervisor, run->now_ns);
+	json_auto_t *manifest = json_pack("{sO}", "identities", run->simulator.plan.identities);
 
 	snapshot_add_supervised(*snapshot, supervised);
 	simulator_sweep(&run->simulator);
 	if (snapshot_add_contests(*snapshot, (struct state){ .program = &run->simulator.program },
 				  run->simulator.plan.contest_paths, run->now_ns, error) ||
 	    snapshot_add_state(*snapshot, (struct state){ .program = &run->simulator.program },
-			       run->simulator.plan.identities, NULL, run->now_ns, error))
+			       manifest, run->now_ns, error))
 		return -1;
 	return result;
 }

@@ -1,26 +1,22 @@
 #include "report/changes.h"
 
-#include "plan/overrides.h"
+#include "report/journal.h"
 #include "report/table.h"
-#include "report/throttle.h"
 
-static json_t *overrides_of(const json_t *manifest, const char *kind)
+static json_t *manual_ban_event(const char *address, const struct op *ban, uint64_t now_ns)
 {
-	return json_object_get(json_object_get(manifest, "overrides"), kind);
-}
-
-static json_t *manual_ban_event(const char *address, const json_t *ban, uint64_t now_ns)
-{
-	uint64_t ends_ns = json_count_at(ban, "ends_ns");
-	uint64_t seconds = whole_seconds_until(ends_ns, now_ns);
+	bool has_end = ban->ends_ns != BAN_NEVER_ENDS;
+	uint64_t seconds = whole_seconds_until(ban->ends_ns, now_ns);
 	char duration[SECONDS_TEXT_BYTES];
 
-	return event_of(EVENT_TYPE_BAN,
-			json_pack("{ss ss so}", "address", address, "cause", "by hand", "seconds",
-				  ends_ns ? json_integer((json_int_t)seconds) : json_null()),
-			"%s is banned by hand, %s%s", address,
-			ends_ns ? "for " : "until it is lifted",
-			ends_ns ? seconds_format(seconds, duration) : "");
+	return event_of(
+		EVENT_TYPE_BAN,
+		json_pack("{ss ss so ss*}", "address", address, "cause", "by hand", "seconds",
+			  has_end ? json_integer((json_int_t)seconds) : json_null(), "reason",
+			  ban->text),
+		"%s is banned by hand, %s%s%s%s", address, has_end ? "for " : "until it is lifted",
+		has_end ? seconds_format(seconds, duration) : "", ban->text ? ": " : "",
+		ban->text ? ban->text : "");
 }
 
 json_t *lifted_ban_event(const char *address)
@@ -29,53 +25,25 @@ json_t *lifted_ban_event(const char *address)
 			"the ban of %s is lifted", address);
 }
 
-static void announce_bans(json_t *before, json_t *after, announcer *announce)
+void changes_announce(struct change_throttles *throttles, const struct op *op, uint64_t now_ns)
 {
-	struct throttle banned = { 0 }, lifted = { 0 };
-	uint64_t now_ns = monotonic_ns();
-	const char *address;
-	json_t *ban;
+	const char *position = switch_position_names[op->position];
+	bool bans = op->kind == OP_BAN && op->ends_ns;
+	char address[PREFIX_TEXT_BYTES];
 
-	json_object_foreach(after, address, ban)
-		if (!json_equal(ban, json_object_get(before, address)) &&
-		    throttle_admits(&banned, now_ns))
-			announce(manual_ban_event(address, ban, now_ns));
-	json_object_foreach(before, address, ban) {
-		bool had_ended =
-			json_object_get(ban, "ends_ns") && json_count_at(ban, "ends_ns") <= now_ns;
-
-		if (!json_object_get(after, address) && !had_ended &&
-		    throttle_admits(&lifted, now_ns))
-			announce(lifted_ban_event(address));
-	}
-	throttle_sum_up(&banned, EVENT_TYPE_BAN, "bans", announce, UINT64_MAX);
-	throttle_sum_up(&lifted, EVENT_TYPE_UNBAN, "lifted bans", announce, UINT64_MAX);
-}
-
-static void announce_switches(const json_t *before, const json_t *after, announcer *announce)
-{
-	const char *service;
-	json_t *switched_ns;
-
-	json_object_foreach(overrides_of(after, "switched_ns"), service, switched_ns) {
-		const char *position = switch_position_names[overrides_switch(
-			json_object_get(after, "overrides"), service)];
-
-		if (!json_equal(switched_ns,
-				json_object_get(overrides_of(before, "switched_ns"), service)))
-			announce(event_of(
-				EVENT_TYPE_SWITCH,
-				json_pack("{ss ss}", "service", service, "state", position),
-				"%s is switched to %s", service, position));
+	if (op->kind == OP_SWITCH) {
+		journal_add(event_of(EVENT_TYPE_SWITCH,
+				     json_pack("{ss ss}", "service", op->text, "state", position),
+				     "%s is switched to %s", op->text, position));
+	} else if (throttle_admits(bans ? &throttles->banned : &throttles->lifted, now_ns)) {
+		prefix_format(&op->prefix, address);
+		journal_add(bans ? manual_ban_event(address, op, now_ns)
+				 : lifted_ban_event(address));
 	}
 }
 
-void changes_announce(const json_t *before, const json_t *after, const char *cause,
-		      announcer *announce)
+void changes_sum_up(struct change_throttles *throttles, uint64_t now_ns)
 {
-	if (cause)
-		announce(event_of(EVENT_TYPE_RELOAD, NULL, "the rules were %s %s",
-				  before ? "replaced" : "loaded", cause));
-	announce_bans(overrides_of(before, "bans"), overrides_of(after, "bans"), announce);
-	announce_switches(before, after, announce);
+	throttle_sum_up(&throttles->banned, EVENT_TYPE_BAN, "bans", journal_add, now_ns);
+	throttle_sum_up(&throttles->lifted, EVENT_TYPE_UNBAN, "lifted bans", journal_add, now_ns);
 }

@@ -1,11 +1,19 @@
-// The events that a reload makes, found by comparing manifests, whoever made it.
+// The events that bans by hand and switches make, whether they come from a command or the fleet.
 #pragma once
 
-#include "report/journal.h"
+#include "plan/ops.h"
+#include "report/throttle.h"
 
 json_t *lifted_ban_event(const char *address);
 
-// `before` is null if weir was not up. `cause` completes "the rules were replaced ...", and is null
-// where the rules are the same.
-void changes_announce(const json_t *before, const json_t *after, const char *cause,
-		      announcer *announce);
+// It starts zeroed.
+struct change_throttles {
+	struct throttle banned;
+	struct throttle lifted;
+};
+
+// A ban with an ends_ns of 0 has been lifted. A lift is told of only where it is out of a wider
+// ban.
+void changes_announce(struct change_throttles *throttles, const struct op *op, uint64_t now_ns);
+// Says how many were withheld, if that is due. It is at UINT64_MAX.
+void changes_sum_up(struct change_throttles *throttles, uint64_t now_ns);

@@ -1,10 +1,8 @@
 #include "report/live.h"
 
-#include <string.h>
-
+#include "datapath/manual_reload.h"
 #include "datapath/running.h"
 #include "datapath/trial.h"
-#include "report/bans.h"
 #include "report/fleet.h"
 #include "report/run_folder.h"
 #include "report/snapshot.h"
@@ -12,21 +10,6 @@
 json_t *live_manifest(struct store *store, struct error *error)
 {
 	return store_open(store, STORE_READ, error) ? NULL : running_manifest(store, error);
-}
-
-static bool ban_matches(const json_t *ban, const char *text)
-{
-	static const char *const keys[] = { "address", "cause", "reason" };
-	struct prefix sought, banned;
-	struct error ignored;
-
-	if (!prefix_parse(text, &sought, &ignored) &&
-	    !prefix_parse(json_text_at(ban, "address"), &banned, &ignored))
-		return prefix_contains(&sought, &banned) || prefix_contains(&banned, &sought);
-	for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
-		if (json_text_at(ban, keys[i]) && strcasestr(json_text_at(ban, keys[i]), text))
-			return true;
-	return false;
 }
 
 json_t *live_bans(const struct ban_query *query, struct error *error)
@@ -37,21 +20,11 @@ json_t *live_bans(const struct ban_query *query, struct error *error)
 	if (!manifest)
 		return NULL;
 
-	json_auto_t *all = bans_of((struct state){ .folder = store.current },
-				   json_object_get(manifest, "identities"),
-				   json_object_get(manifest, "overrides"), monotonic_ns(), error);
-	json_auto_t *rows = json_array();
-	size_t i, matching = 0;
-	json_t *ban;
+	json_t *report = bans_of((struct state){ .folder = store.current }, manifest, query,
+				 monotonic_ns(), error);
 
-	json_array_foreach(all, i, ban)
-		if ((!query->text || ban_matches(ban, query->text)) &&
-		    (++matching <= query->max_rows || !query->max_rows))
-			json_array_append(rows, ban);
-	return all ? json_pack("{sO sI sI sb}", "bans", rows, "total",
-			       (json_int_t)json_array_size(all), "matching", (json_int_t)matching,
-			       "interrupted", store_was_interrupted(&store))
-		   : NULL;
+	json_object_set_new(report, "interrupted", json_boolean(store_was_interrupted(&store)));
+	return report;
 }
 
 json_t *live_agent(const struct store *store, const json_t *manifest, struct error *error)
@@ -91,6 +64,10 @@ static void add_installation(json_t *snapshot, const struct store *store, const 
 			       state_grown_bytes((struct state){ .folder = store->current }));
 	json_object_set_new(snapshot, "confirm_within_s", trial_seconds_left(store));
 	json_object_set_new(snapshot, "interrupted", json_boolean(store_was_interrupted(store)));
+	json_object_set(snapshot, "lost_state", json_object_get(manifest, "lost_state"));
+	json_object_set_new(
+		snapshot, "unsaved",
+		json_boolean(manual_is_unsaved((struct state){ .folder = store->current })));
 	if (since_ns)
 		json_add_count(snapshot, "counted_s", (now_ns - since_ns) / NS_PER_SECOND);
 }
@@ -116,8 +93,7 @@ json_t *live_snapshot_of(const struct store *store, const json_t *manifest, stru
 	running_sweep(store, manifest);
 	if (snapshot_add_contests(snapshot, state, json_object_get(manifest, "contests"), now_ns,
 				  error) ||
-	    snapshot_add_state(snapshot, state, json_object_get(manifest, "identities"),
-			       json_object_get(manifest, "overrides"), now_ns, error))
+	    snapshot_add_state(snapshot, state, manifest, now_ns, error))
 		return NULL;
 	return json_incref(snapshot);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "datapath/switches.h"
 #include "plan/counters.h"
 #include "report/bans.h"
 
@@ -148,23 +149,24 @@ json_t *snapshot_of(const struct rules *rules, const json_t *counters)
 	return snapshot;
 }
 
-int snapshot_add_state(json_t *snapshot, struct state state, const json_t *identities,
-		       const json_t *overrides, uint64_t now_ns, struct error *error)
+int snapshot_add_state(json_t *snapshot, struct state state, const json_t *manifest,
+		       uint64_t now_ns, struct error *error)
 {
-	json_auto_t *connections = state_count_connections(state, identities, error);
-	json_auto_t *bans =
-		connections ? bans_of(state, identities, overrides, now_ns, error) : NULL;
+	json_auto_t *connections =
+		state_count_connections(state, json_object_get(manifest, "identities"), error);
+	json_auto_t *switches = connections ? switches_read(state, manifest, error) : NULL;
 	const char *name;
 	json_t *service;
+	size_t bans;
 
-	if (!bans)
+	if (!switches || bans_count(state, manifest, now_ns, &bans, error))
 		return -1;
-	json_add_count(snapshot, "bans", json_array_size(bans));
+	json_add_count(snapshot, "bans", bans);
 	json_object_foreach(json_object_get(snapshot, "services"), name, service) {
 		json_add_count(service, "concurrent", json_count_at(connections, name));
 		json_object_set_new(
 			service, "switch",
-			json_string(switch_position_names[overrides_switch(overrides, name)]));
+			json_string(switch_position_names[switch_position_at(switches, name)]));
 	}
 	return 0;
 }

@@ -6,9 +6,9 @@
 // `counters` is the plan's labels (plan/counters.h), with their counts.
 json_t *snapshot_of(const struct rules *rules, const json_t *counters);
 
-// Adds what lies in the programs' tables and in the overrides, which may be null.
-int snapshot_add_state(json_t *snapshot, struct state state, const json_t *identities,
-		       const json_t *overrides, uint64_t now_ns, struct error *error);
+// Adds what lies in the programs' tables. A program's `manifest` has only "identities".
+int snapshot_add_state(json_t *snapshot, struct state state, const json_t *manifest,
+		       uint64_t now_ns, struct error *error);
 
 // `paths` is the plan's contest_paths.
 int snapshot_add_contests(json_t *snapshot, struct state state, const json_t *paths,

@@ -315,6 +315,13 @@ static void print_events(const json_t *snapshot, FILE *out)
 {
 	if (json_count_at(snapshot, "bans"))
 		fprintf(out, "Bans in force: %" PRIu64 ".\n", json_count_at(snapshot, "bans"));
+	if (json_text_at(snapshot, "lost_state"))
+		fprintf(out, "At `weir up`, %s.\n", json_text_at(snapshot, "lost_state"));
+	if (json_flag_at(snapshot, "unsaved"))
+		fputs("Some bans or switches could not be stored, and a reboot would lose them. "
+		      "Make "
+		      "room on the disk, and run `weir up`.\n",
+		      out);
 	for (enum fixed_counter i = 0; i < FIXED_COUNTER_COUNT; i++) {
 		const struct fixed_counter_row *row = fixed_counter_row(i);
 		uint64_t count =

@@ -122,11 +122,24 @@ static void add_ban(struct inquest *inquest, const json_t *ban)
 		.wait_ns = has_end ? json_count_at(ban, "seconds_left") * NS_PER_SECOND
 				   : WAIT_WITHOUT_END,
 	};
+	const char *reason = json_text_at(ban, "reason");
+	const json_t *exception;
+	size_t i;
 
-	if (text_covers(address, &inquest->question->address) &&
-	    (!service || json_object_get(inquest->services, service)))
-		inquest_add(inquest, finding, "by %s; `weir unban %s` lifts it",
-			    limit ? limit : "hand", address);
+	if (!text_covers(address, &inquest->question->address) ||
+	    (service && !json_object_get(inquest->services, service)))
+		return;
+	json_array_foreach(json_object_get(ban, "except"), i, exception) {
+		if (text_covers(json_string_value(exception), &inquest->question->address)) {
+			inquest_add(inquest, (struct finding){ .rule = "ban" },
+				    "%s is lifted out of the ban of %s",
+				    json_string_value(exception), address);
+			return;
+		}
+	}
+	inquest_add(inquest, finding, "by %s%s%s%s; `weir unban %s` lifts it",
+		    limit ? limit : "hand", reason ? " (" : "", reason ? reason : "",
+		    reason ? ")" : "", address);
 }
 
 static void add_breakers(struct inquest *inquest, const struct service *service,
@@ -206,8 +219,8 @@ static int add_findings(struct inquest *inquest, const json_t *bans, struct erro
 	add_listing(inquest, inquiry.listing);
 	if (inquiry.listing == LISTING_ALLOW)
 		return 0;
-	for (size_t i = 0; i < json_array_size(bans); i++)
-		add_ban(inquest, json_array_get(bans, i));
+	for (size_t i = 0; i < json_array_size(json_object_get(bans, "bans")); i++)
+		add_ban(inquest, json_array_get(json_object_get(bans, "bans"), i));
 	if (json_object_get(inquest->snapshot, "contests"))
 		inquest_add(inquest, (struct finding){ .rule = "tier" },
 			    inquiry.is_known ? "known: in a contest it goes before strangers, "
@@ -261,10 +274,10 @@ json_t *why_answer(const struct question *question, struct error *error)
 	struct state state = { .folder = store.current };
 	json_auto_t *snapshot =
 		program < 0 ? NULL : live_snapshot_of(&store, manifest, &rules, error);
+	char address[PREFIX_TEXT_BYTES];
+	struct ban_query query = { .text = prefix_format(&question->address, address) };
 	json_auto_t *bans =
-		snapshot ? bans_of(state, json_object_get(manifest, "identities"),
-				   json_object_get(manifest, "overrides"), monotonic_ns(), error)
-			 : NULL;
+		snapshot ? bans_of(state, manifest, &query, monotonic_ns(), error) : NULL;
 
 	if (!bans || kept_file_entries(&store, &rules, error))
 		return NULL;

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "datapath/agent_link.h"
+#include "datapath/switches.h"
 
 #define DEFAULT_WINDOW_NS (10 * NS_PER_SECOND)
 // A busy service reports about so many healthy calls a second, which counts them to 0.5% over the
@@ -56,6 +57,14 @@ static void announce_change(struct supervisor *supervisor, const struct observed
 		service_dry_runs_breaker(supervisor->rules, service->rule) ? " (a dry run)" : ""));
 }
 
+static uint64_t peer_tag_of(const struct supervisor *supervisor, const struct observed *service,
+			    const struct circuit *circuit)
+{
+	return peer_breaker_tag(supervisor->tables->salt, service->breaker_id,
+				circuit->kind == CIRCUIT_SOURCE ? PEER_SOURCE : PEER_DESTINATION,
+				circuit->family, &circuit->parties);
+}
+
 static void write_gates(struct supervisor *supervisor, struct observed *service)
 {
 	struct call_tables *tables = supervisor->tables;
@@ -67,10 +76,7 @@ static void write_gates(struct supervisor *supervisor, struct observed *service)
 		bool has_changed = circuit->announced_state != circuit->breaker.state;
 		bool refuses = gate_refuses(verdict);
 		bool grants_probes = circuit->written_grants != circuit->breaker.grants;
-		uint64_t tag = peer_breaker_tag(tables->salt, service->breaker_id,
-						circuit->kind == CIRCUIT_SOURCE ? PEER_SOURCE
-										: PEER_DESTINATION,
-						circuit->family, &circuit->parties);
+		uint64_t tag = peer_tag_of(supervisor, service, circuit);
 
 		if (circuit->kind == CIRCUIT_SERVICE)
 			gate_write(call_tables_gate(tables, service->breaker_id), verdict,
@@ -341,6 +347,18 @@ static void free_service(struct observed *service)
 	free(service);
 }
 
+static void start_breaker_afresh(struct supervisor *supervisor, struct observed *service)
+{
+	vector_for_each(entry, &service->circuits.all)
+		if ((*entry)->kind != CIRCUIT_SERVICE &&
+		    (*entry)->announced_state != BREAKER_CLOSED)
+			*call_tables_peer_gate(supervisor->tables,
+					       peer_tag_of(supervisor, service, *entry), 0) =
+				(struct breaker_state){ 0 };
+	circuits_free(&service->circuits);
+	service->circuits = (struct circuits){ 0 };
+}
+
 static void add_service(struct supervisor *supervisor, const struct supervised *generation,
 			const struct service *rule, struct observed **former)
 {
@@ -348,7 +366,8 @@ static void add_service(struct supervisor *supervisor, const struct supervised *
 		json_object_get(json_object_get(generation->identities, "gates"), rule->name);
 	uint16_t breaker_id = (uint16_t)json_count_at(identity, "id");
 	uint64_t gate_salt = json_count_at(identity, "salt");
-	bool is_automatic = overrides_switch(generation->overrides, rule->name) == SWITCH_AUTO;
+	uint64_t switch_byte = json_count_at(generation->switches, rule->name);
+	bool is_automatic = switch_position_at(generation->switches, rule->name) == SWITCH_AUTO;
 	struct observed *service = former ? former[breaker_id] : NULL;
 
 	// Two reloads in quick succession can hand an id to another gate.
@@ -356,6 +375,9 @@ static void add_service(struct supervisor *supervisor, const struct supervised *
 		former[breaker_id] = NULL;
 	else
 		service = allocate_zeroed(1, sizeof(*service));
+	if (service->switch_byte != switch_byte)
+		start_breaker_afresh(supervisor, service);
+	service->switch_byte = switch_byte;
 	service->rule = rule;
 	service->breaker_id = breaker_id;
 	service->gate_salt = gate_salt;

@@ -25,6 +25,7 @@ struct observed {
 	const struct service *rule;
 	uint16_t breaker_id;
 	uint64_t gate_salt;
+	uint64_t switch_byte;
 	bool breaks; // it has a breaker, and no switch overrides it
 	struct circuits circuits;
 	struct tally_window outcomes;
@@ -85,7 +86,7 @@ struct supervised {
 	const struct rules *rules;
 	struct state state;
 	const json_t *identities;
-	const json_t *overrides;
+	const json_t *switches; // as switches_read() returns them, or null
 	uint64_t flow_salt;
 };
 

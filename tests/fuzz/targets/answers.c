@@ -4,29 +4,27 @@
 #include "fleet/ledger.h"
 #include "fleet/roster.h"
 
-static void on_imposed(void *context, const struct order *order, bool stands)
+static void on_settled(void *bans, const struct order *order, bool stands)
 {
-	(void)context, (void)stands;
-	REQUIRE(order->kind == ORDER_IMPOSED);
+	char key[ORDER_KEY_BYTES];
+
+	if (order->kind == OP_BAN && stands)
+		json_add_count(bans, order_key(order, key), order->ends_ms);
 }
 
 // Hosts must come to hold the same orders in whatever sequence they hear them.
-static json_t *overrides_from(const struct answer *answer, bool backwards)
+static json_t *bans_from(const struct answer *answer, bool backwards)
 {
 	CLEANUP(ledger_close) struct ledger ledger;
 	struct moment now = { answer->now_ms, NS_PER_HOUR };
 	size_t count = answer->orders.count;
-	json_t *overrides = json_object();
+	json_t *bans = json_object();
 
 	ledger_open(&ledger);
 	for (size_t i = 0; i < count; i++)
 		ledger_hear(&ledger, answer->orders.items[backwards ? count - 1 - i : i], now);
-	ledger_settle(&ledger, now.local_ns, on_imposed, NULL);
-
-	json_auto_t *saved = ledger_save(&ledger);
-
-	ledger_enforce(saved, overrides);
-	return overrides;
+	ledger_settle(&ledger, now.local_ns, on_settled, bans);
+	return bans;
 }
 
 static void require_printable(json_t *roster)
@@ -52,10 +50,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 		return 0;
 	}
 
-	json_auto_t *forwards = overrides_from(&answer, false),
-		    *backwards = overrides_from(&answer, true);
-	const json_t *bans = json_object_get(forwards, "bans");
+	json_auto_t *forwards = bans_from(&answer, false), *backwards = bans_from(&answer, true);
 
-	REQUIRE(!bans || json_equal(bans, json_object_get(backwards, "bans")));
+	REQUIRE(json_equal(forwards, backwards));
 	return 0;
 }

@@ -1,6 +1,6 @@
 -- The log of bans, lifts and switches. See order.h for an order's key and terms.
 local TERMS = '^(' .. ('%d'):rep(ORDER_TIME_DIGITS) .. ') (' .. ('%d'):rep(ORDER_TIME_DIGITS) ..
-              ') %d$'
+              ') %d ?%S*$'
 -- Long enough for the hosts to hear of it, and say so.
 local BAD_ORDER_KEPT_MS = 60000
 

@@ -3,21 +3,19 @@
 
 #include "cli/fleet_actions.h"
 #include "cli/reload.h"
-#include "fleet/ledger.h"
 
-// Each ban and switch has passed the guard of the host where it was made.
-int run_fleet_enforce(const struct arguments *arguments, struct error *error)
+// The rules were judged when they were loaded.
+int run_fleet_reload(const struct arguments *arguments, struct error *error)
 {
 	CLEANUP(running_edit_close) struct running_edit edit = { 0 };
 	json_auto_t *input = isatty(STDIN_FILENO) ? NULL : json_loadf(stdin, 0, NULL);
 	const char *identity = json_text_at(input, "fleet");
-	json_t *ledger = json_object_get(input, "ledger");
 	json_t *addresses = json_object_get(input, "redis_addresses");
 
 	(void)arguments;
 	if (!identity)
 		return fail_invalid(
-			error, "`weir fleet enforce` is the agent's to run; start `weir agent`");
+			error, "`weir fleet reload` is the agent's to run; start `weir agent`");
 	if (running_edit_open(&edit, error) || running_edit_read(&edit, NULL, error))
 		return -1;
 
@@ -25,8 +23,6 @@ int run_fleet_enforce(const struct arguments *arguments, struct error *error)
 
 	if (!joined || strcmp(joined, identity) != 0)
 		return fail(error, "this host has left fleet %s", identity);
-	if (ledger)
-		ledger_enforce(ledger, edit.overrides);
 	if (addresses)
 		json_object_set(overrides_fleet(edit.overrides), "redis_addresses", addresses);
 	return running_edit_apply(&edit, true, error);

@@ -1,0 +1,339 @@
+#include "datapath/manual_bans.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/random.h>
+
+// The file is written anew when it has this many more lines than twice the table's entries.
+enum { SPARE_RECORDS = 10000 };
+
+struct completion {
+	const struct manual_table *table;
+	struct ops *ops;
+	uint32_t *op_in_slot; // 1 + its index, or 0
+};
+
+static void complete_op(void *context, const struct op *stored)
+{
+	const struct completion *job = context;
+	struct op held;
+	size_t slot;
+
+	if (stored->kind > OP_LIFT ||
+	    !manual_table_find(job->table, stored->kind, &stored->prefix, 0, &held, &slot) ||
+	    !job->op_in_slot[slot] || held.stamp != stored->stamp)
+		return;
+
+	struct op *op = &job->ops->items[job->op_in_slot[slot] - 1];
+
+	op->text = stored->text && stored->text[0] ? arena_copy_text(&job->ops->texts, stored->text)
+						   : NULL;
+	op->made_ns = stored->made_ns;
+	op->fleet_ends_ms = stored->fleet_ends_ms;
+}
+
+// `unsaved` come after the file, and may be null.
+static void complete(const struct manual_table *table, const struct op_file_place *place,
+		     const struct ops *unsaved, struct ops *ops)
+{
+	if (!ops->count)
+		return;
+
+	AUTO_FREE uint32_t *op_in_slot =
+		allocate_zeroed(manual_table_slot_count(table), sizeof(*op_in_slot));
+	struct completion job = { table, ops, op_in_slot };
+	struct op_reading reading = { complete_op, .context = &job };
+	struct op held;
+	size_t slot;
+
+	vector_for_each(op, ops)
+		if (manual_table_find(table, op->kind, &op->prefix, 0, &held, &slot))
+			op_in_slot[slot] = (uint32_t)(op - ops->items) + 1;
+	if (place)
+		reading.place = *place;
+	op_file_read(FILE_OF_BANS, &reading);
+	for (size_t i = 0; unsaved && i < unsaved->count; i++)
+		complete_op(&job, &unsaved->items[i]);
+}
+
+void manual_bans_complete(const struct manual_table *table, struct ops *ops)
+{
+	complete(table, NULL, NULL, ops);
+}
+
+void manual_bans_list(const struct manual_bans *bans, bool only_pending,
+		      const struct op_file_place *place, struct ops *ops)
+{
+	struct op op;
+
+	for (size_t slot = 0; slot < manual_table_slot_count(&bans->table); slot++)
+		if (manual_table_read(&bans->table, slot, bans->now_ns, &op) &&
+		    (!only_pending || op.origin != ORIGIN_FLEET))
+			ops_add(ops, &op);
+	complete(&bans->table, place, &bans->changes, ops);
+}
+
+static struct manual_books *books_of(const struct manual_bans *bans)
+{
+	return &bans->table.index->books;
+}
+
+int manual_bans_put(struct manual_bans *bans, const struct op *op, struct error *error)
+{
+	// If this process is killed, the next writer finds it so.
+	books_of(bans)->bans_are_unsaved = true;
+	books_of(bans)->has_pending_bans |= op->origin != ORIGIN_FLEET;
+	if (manual_table_write(&bans->table, op, bans->now_ns, error))
+		return -1;
+	ops_add(&bans->changes, op);
+	return 0;
+}
+
+static bool lifts_out_of_any(const struct manual_bans *bans, const struct op *lift)
+{
+	CLEANUP(ops_free) struct ops around = { 0 };
+
+	manual_table_list_lifted_out_of(&bans->table, lift, bans->now_ns, &around);
+	return around.count;
+}
+
+// Stamps mean nothing outside their fleet. The new ones keep their order, and precede any fleet's.
+static int change_fleet(struct manual_bans *bans, struct error *error)
+{
+	CLEANUP(ops_free) struct ops ops = { 0 };
+	uint64_t stamp = 0, former_stamp = 0;
+
+	manual_bans_list(bans, false, NULL, &ops);
+	ops_sort_by_stamp(&ops);
+	vector_for_each(op, &ops) {
+		if (op->kind == OP_LIFT && !lifts_out_of_any(bans, op))
+			op->ends_ns = 0;
+		stamp += op->stamp != former_stamp;
+		former_stamp = op->stamp;
+		op->stamp = stamp;
+		op->origin = ORIGIN_BROUGHT;
+		op->fleet_ends_ms = 0;
+		if (manual_bans_put(bans, op, error))
+			return -1;
+	}
+	books_of(bans)->fleet_id = bans->fleet_id;
+	bans->must_rewrite = true;
+	return 0;
+}
+
+int manual_bans_open(struct manual_bans *bans, const struct store *store, const json_t *manifest,
+		     bool waits, struct error *error)
+{
+	int result = store_lock_part(store, STORE_PART_BANS, waits, &bans->lock, error);
+
+	if (result)
+		return result;
+	if (manual_table_open(&bans->table, (struct state){ .folder = store->current }, true,
+			      error))
+		return -1;
+
+	const struct manual_books *books = books_of(bans);
+	struct op_file_place end = op_file_end(FILE_OF_BANS);
+
+	bans->now_ns = monotonic_ns();
+	bans->fleet_id = overrides_fleet_id(json_object_get(manifest, "overrides"));
+	bans->must_rewrite = books->bans_are_unsaved || end.id != books->file_id ||
+			     end.bytes != books->file_bytes;
+	return bans->fleet_id == books->fleet_id ? 0 : change_fleet(bans, error);
+}
+
+void manual_bans_close(struct manual_bans *bans)
+{
+	manual_table_close(&bans->table);
+	ops_free(&bans->changes);
+	store_unlock_part(&bans->lock);
+}
+
+int manual_bans_reserve(struct manual_bans *bans, size_t count, struct error *error)
+{
+	if (bans->room < count)
+		bans->room = MAX_MANUAL_BANS - MIN(bans->table.used_slots, MAX_MANUAL_BANS);
+	if (bans->room < count)
+		bans->room = MAX_MANUAL_BANS -
+			     MIN(manual_table_count(&bans->table, OP_BAN, bans->now_ns),
+				 MAX_MANUAL_BANS);
+	if (bans->room < count)
+		return fail(error,
+			    "that makes more than %d bans by hand; lift some, or put long lists in "
+			    "deny-files",
+			    MAX_MANUAL_BANS);
+	bans->room -= count;
+	return 0;
+}
+
+static struct op op_by_hand(const struct manual_bans *bans, enum op_kind kind,
+			    const struct prefix *prefix)
+{
+	return (struct op){ kind, ORIGIN_HAND, .prefix = *prefix,
+			    .stamp = books_of(bans)->last_stamp + 1, .made_ns = bans->now_ns };
+}
+
+int manual_bans_add(struct manual_bans *bans, const struct prefix *prefix, uint64_t ends_ns,
+		    const char *reason, struct error *error)
+{
+	struct op ban = op_by_hand(bans, OP_BAN, prefix), held;
+
+	if (manual_table_find(&bans->table, OP_BAN, prefix, bans->now_ns, &held, NULL) &&
+	    held.ends_ns > ends_ns)
+		return 0;
+	ban.ends_ns = ends_ns;
+	ban.text = reason;
+	return manual_bans_put(bans, &ban, error) ? -1 : 1;
+}
+
+static void list_within(const struct manual_bans *bans, const struct prefix *prefix,
+			struct ops *ops)
+{
+	const struct manual_table *table = &bans->table;
+	unsigned longest = table->index->shorter[prefix->family][MANUAL_PAST_LONGEST];
+	struct op op;
+
+	if (longest <= prefix->length + 1U) {
+		if (manual_table_find(table, OP_BAN, prefix, bans->now_ns, &op, NULL))
+			ops_add(ops, &op);
+		return;
+	}
+	for (size_t slot = 0; slot < manual_table_slot_count(table); slot++)
+		if (manual_table_read(table, slot, bans->now_ns, &op) &&
+		    prefix_contains(prefix, &op.prefix) &&
+		    (op.kind == OP_BAN || op.prefix.length > prefix->length))
+			ops_add(ops, &op);
+}
+
+int manual_bans_lift(struct manual_bans *bans, const struct prefix *prefix, struct ops *around,
+		     struct error *error)
+{
+	CLEANUP(ops_free) struct ops within = { 0 }, covering = { 0 };
+	struct op lift = op_by_hand(bans, OP_LIFT, prefix), held;
+
+	lift.ends_ns = bans->fleet_id ? bans->now_ns + LIFT_MEMORY_NS : 0;
+	if (manual_table_find(&bans->table, OP_LIFT, prefix, bans->now_ns, &held, NULL))
+		lift.ends_ns = MAX(lift.ends_ns, held.ends_ns);
+	list_within(bans, prefix, &within);
+	manual_table_list_covering(&bans->table, prefix, bans->now_ns, &covering);
+	vector_for_each(ban, &covering) {
+		if (ban->prefix.length == prefix->length)
+			continue;
+		lift.ends_ns = MAX(lift.ends_ns, ban->ends_ns);
+		ops_add(around, ban);
+	}
+	if (lift.ends_ns && manual_bans_put(bans, &lift, error))
+		return -1;
+	vector_for_each(op, &within) {
+		op->ends_ns = 0;
+		if (manual_bans_put(bans, op, error))
+			return -1;
+	}
+	bans->must_tidy |= within.count && prefix->length < family_bits(prefix->family);
+	return 0;
+}
+
+static int rewrite_file(struct manual_bans *bans, struct error *error)
+{
+	CLEANUP(ops_free) struct ops ops = { 0 };
+
+	manual_bans_list(bans, false, NULL, &ops);
+	books_of(bans)->file_records = ops.count;
+	return ops.count ? op_file_replace(FILE_OF_BANS, bans->fleet_id, &ops, error)
+			 : op_file_remove(FILE_OF_BANS, error);
+}
+
+int manual_bans_save(struct manual_bans *bans, enum durability durability, struct error *error)
+{
+	struct manual_books *books = books_of(bans);
+
+	if (!bans->changes.count && !bans->must_rewrite)
+		return 0;
+	// Without the memory for a smaller table, the large one serves.
+	if (bans->must_tidy)
+		manual_table_tidy(&bans->table, bans->now_ns, &(struct error){ 0 });
+	if (manual_table_publish(&bans->table, error))
+		return -1;
+	books->file_records += bans->changes.count;
+
+	bool rewrites = bans->must_rewrite || !books->file_id ||
+			books->file_records > 2 * bans->table.used_slots + SPARE_RECORDS;
+
+	if (rewrites ? rewrite_file(bans, error)
+		     : op_file_append(FILE_OF_BANS, &bans->changes, durability, error)) {
+		books->bans_are_unsaved = books->has_failed_to_save_bans = true;
+		return BANS_UNSAVED;
+	}
+
+	struct op_file_place end = op_file_end(FILE_OF_BANS);
+
+	books->file_id = end.id;
+	books->file_bytes = end.bytes;
+	books->bans_are_unsaved = books->has_failed_to_save_bans = bans->must_rewrite = false;
+	return 0;
+}
+
+struct restoration {
+	struct manual_bans bans;
+	struct error *error;
+	int result;
+};
+
+static void restore_op(void *context, const struct op *op)
+{
+	struct restoration *job = context;
+
+	if (!job->result && op->kind <= OP_LIFT)
+		job->result = manual_bans_put(&job->bans, op, job->error);
+}
+
+static int restore(struct restoration *job, const struct store *store, const struct ops *ops,
+		   struct error *problem)
+{
+	struct op_reading reading = { restore_op, job, .is_from_before = true };
+	struct manual_bans *bans = &job->bans;
+
+	if (getrandom(&bans->table.index->salt, sizeof(bans->table.index->salt), 0) < 0)
+		return fail(job->error, "cannot read a random seed: %s", strerror(errno));
+	for (size_t i = 0; ops && i < ops->count; i++)
+		restore_op(job, &ops->items[i]);
+	if (!ops)
+		op_file_read(FILE_OF_BANS, &reading);
+	if (job->result)
+		return -1;
+	if (reading.problem.text[0]) {
+		op_file_set_aside(FILE_OF_BANS, &reading);
+		*problem = reading.problem;
+	}
+	// The first writer sees to it if that is not the fleet of the new rules.
+	if (!ops)
+		bans->fleet_id = reading.fleet_id;
+	books_of(bans)->fleet_id = bans->fleet_id;
+	bans->must_rewrite = ops || reading.place.id;
+	bans->must_tidy = bans->table.sets.data;
+
+	int result = manual_bans_save(bans, OUTLASTS_POWER_CUT, job->error);
+
+	if (result == BANS_UNSAVED && !problem->text[0])
+		*problem = *job->error;
+	if (result < 0)
+		return -1;
+	return bans->table.sets.data
+		       ? pin_create(store->next, MANUAL_TABLE_PIN, bans->table.map, job->error)
+		       : 0;
+}
+
+int manual_bans_restore(const struct program *program, const struct store *store,
+			const struct ops *ops, uint32_t fleet_id, struct error *problem,
+			struct error *error)
+{
+	struct restoration job = { { .fleet_id = fleet_id, .now_ns = monotonic_ns() },
+				   .error = error };
+	int result = manual_table_open(&job.bans.table, (struct state){ .program = program }, true,
+				       error) ||
+		     restore(&job, store, ops, problem);
+
+	manual_bans_close(&job.bans);
+	return result ? -1 : 0;
+}

@@ -1,0 +1,160 @@
+#include "datapath/manual_reload.h"
+
+#include <string.h>
+
+#include "datapath/ban_table.h"
+#include "datapath/manual_bans.h"
+#include "datapath/running.h"
+#include "datapath/switches.h"
+
+static uint32_t fleet_id_of(const json_t *manifest)
+{
+	return overrides_fleet_id(json_object_get(manifest, "overrides"));
+}
+
+// Writes what a generation of layout 3 or 4 has of one file.
+static int store_compiled(const json_t *manifest, enum op_file_name name, struct error *error)
+{
+	CLEANUP(ops_free) struct ops ops = { 0 };
+	size_t kept = 0;
+
+	overrides_list_ops(json_object_get(manifest, "overrides"), &ops);
+	vector_for_each(op, &ops)
+		if ((op->kind == OP_SWITCH) == (name == FILE_OF_SWITCHES))
+			ops.items[kept++] = *op;
+	ops.count = kept;
+	return kept ? op_file_replace(name, fleet_id_of(manifest), &ops, error)
+		    : op_file_remove(name, error);
+}
+
+static void restore_imposed_ban(void *table, const struct op *op)
+{
+	if (op->kind == OP_IMPOSED && op->ends_ns)
+		ban_table_write(
+			table, &(struct automatic_ban){ op->prefix, op->text, op->ends_ns, false });
+}
+
+static int restore_imposed_bans(const struct program *program, const struct plan *plan,
+				struct error *problem, struct error *error)
+{
+	CLEANUP(ban_table_close) struct ban_table table = { 0 };
+	struct op_reading reading = { restore_imposed_ban, &table, .is_from_before = true };
+
+	if (!op_file_end(FILE_OF_IMPOSED).id)
+		return 0;
+	if (ban_table_follow(&table, (struct state){ .program = program }, plan->identities,
+			     error) < 0)
+		return -1;
+	op_file_read(FILE_OF_IMPOSED, &reading);
+	if (reading.problem.text[0]) {
+		op_file_set_aside(FILE_OF_IMPOSED, &reading);
+		*problem = reading.problem;
+	}
+	return 0;
+}
+
+int manual_carry(const struct store *store, const struct program *program, const struct plan *plan,
+		 const json_t *previous, const json_t *former, struct error *problem,
+		 struct error *error)
+{
+	CLEANUP(ops_free) struct ops ops = { 0 };
+	bool migrates = previous && running_has_compiled_bans(previous);
+
+	// The record has its switches in the same form. They matter for services that it brings
+	// back.
+	json_auto_t *former_overrides =
+		json_pack("{sO*}", "switches", json_object_get(former, "switches"));
+
+	overrides_list_ops(former_overrides, &ops);
+	if (migrates) {
+		overrides_list_ops(json_object_get(previous, "overrides"), &ops);
+		store_compiled(previous, FILE_OF_SWITCHES, problem);
+	}
+	if (switches_restore(program, plan, previous, &ops, problem, error))
+		return -1;
+	if (previous && !migrates)
+		return store_carry_pin(store, MANUAL_TABLE_PIN, MANUAL_TABLE_PIN, error);
+	if (!previous && restore_imposed_bans(program, plan, problem, error))
+		return -1;
+	return manual_bans_restore(program, store, migrates ? &ops : NULL, fleet_id_of(previous),
+				   problem, error);
+}
+
+static int save_switches(const struct store *store, const json_t *manifest, struct error *error)
+{
+	CLEANUP(switches_close) struct switches switches = { 0 };
+
+	if (switches_open(&switches, store, manifest, true, error))
+		return -1;
+	return switches_save(&switches, error);
+}
+
+static int save_bans(const struct store *store, const json_t *manifest, struct error *error)
+{
+	CLEANUP(manual_bans_close) struct manual_bans bans = { 0 };
+
+	if (manual_bans_open(&bans, store, manifest, true, error))
+		return -1;
+	return manual_bans_save(&bans, OUTLASTS_POWER_CUT, error) ? -1 : 0;
+}
+
+// What fails here shows as unsaved, and is tried again by the next writer.
+void manual_finish(const struct store *store, const json_t *manifest, const json_t *previous)
+{
+	struct error ignored;
+
+	// After a crash, these would bring back what has been lifted since.
+	if (!previous)
+		op_file_remove(FILE_OF_IMPOSED, &ignored);
+	save_switches(store, manifest, &ignored);
+	save_bans(store, manifest, &ignored);
+}
+
+static int save_imposed_bans(const struct store *store, const json_t *manifest, struct error *error)
+{
+	AUTO_FREE struct automatic_bans bans = { 0 };
+	CLEANUP(ops_free) struct ops ops = { 0 };
+	uint64_t now_ns = monotonic_ns();
+
+	if (automatic_bans_list((struct state){ .folder = store->current },
+				json_object_get(manifest, "identities"), now_ns, &bans, error))
+		return -1;
+	vector_for_each(ban, &bans)
+		if (!ban->dry_run)
+			ops_add(&ops, &(struct op){ OP_IMPOSED, .prefix = ban->prefix,
+						    .text = ban->limit_path, .made_ns = now_ns,
+						    .ends_ns = ban->ends_ns });
+	return ops.count ? op_file_replace(FILE_OF_IMPOSED, 0, &ops, error)
+			 : op_file_remove(FILE_OF_IMPOSED, error);
+}
+
+int manual_keep(const struct store *store, const json_t *manifest, struct error *error)
+{
+	int result = save_imposed_bans(store, manifest, error);
+
+	if (running_has_compiled_bans(manifest))
+		return result | store_compiled(manifest, FILE_OF_SWITCHES, error) |
+		       store_compiled(manifest, FILE_OF_BANS, error);
+	return result | save_switches(store, manifest, error) | save_bans(store, manifest, error);
+}
+
+int manual_forget(struct error *error)
+{
+	int result = 0;
+
+	for (enum op_file_name name = 0; name < OP_FILE_COUNT; name++)
+		result |= op_file_remove(name, error);
+	return result;
+}
+
+bool manual_is_unsaved(struct state state)
+{
+	CLEANUP(mapping_close) struct mapping mapping = { 0 };
+
+	if (manual_index_open(state, false, &mapping, &(struct error){ 0 }))
+		return false;
+
+	const struct manual_books *books = &((const struct manual_index *)mapping.data)->books;
+
+	return books->has_failed_to_save_bans || books->switches_are_unsaved;
+}

@@ -1,0 +1,23 @@
+// Takes bans and switches from one generation to the next, and across `down` and `up`.
+#pragma once
+
+#include "datapath/state.h"
+#include "datapath/store.h"
+
+// In these, `previous` is the manifest of the generation that is replaced, or null. A `problem`
+// with the files is no failure, since the rules must load regardless.
+
+// For a program that has been pinned in next/, before it is attached. `former` is the record that a
+// rollback goes back to, or null.
+int manual_carry(const struct store *store, const struct program *program, const struct plan *plan,
+		 const json_t *previous, const json_t *former, struct error *problem,
+		 struct error *error);
+// For once its generation is the current one.
+void manual_finish(const struct store *store, const json_t *manifest, const json_t *previous);
+
+// Stores all of the running generation's, and the bans that its limits have imposed.
+int manual_keep(const struct store *store, const json_t *manifest, struct error *error);
+int manual_forget(struct error *error);
+
+// Whether some are in force that the files lack.
+bool manual_is_unsaved(struct state state);

@@ -1,0 +1,43 @@
+// The files in the state folder that keep bans and switches across a reboot. Each has the line
+// "weir VERSION FLEET_ID", and then a line for each op (plan/ops.h).
+#pragma once
+
+#include "base/state_folder.h"
+#include "plan/ops.h"
+
+enum op_file_name { FILE_OF_BANS, FILE_OF_SWITCHES, FILE_OF_IMPOSED, OP_FILE_COUNT };
+
+// A file, and how far it went. Both are 0 if there was none.
+struct op_file_place {
+	uint64_t id;
+	uint64_t bytes;
+};
+
+// The op's text lasts only for the call.
+typedef void op_handler(void *context, const struct op *op);
+
+struct op_reading {
+	op_handler *handler;
+	void *context;
+	// Its ops are from before weir was started, so their times are brought up to date.
+	bool is_from_before;
+	struct op_file_place place; // from which to read, if it is still that file; then its end
+	uint32_t fleet_id;
+	size_t damaged_lines;
+	struct error problem; // the text is empty unless some or all of it could not be read
+};
+
+// Hands over every op that is intact.
+void op_file_read(enum op_file_name name, struct op_reading *reading);
+// For after a reading that had a problem. It keeps a copy, and completes the problem's text.
+void op_file_set_aside(enum op_file_name name, struct op_reading *reading);
+
+struct op_file_place op_file_end(enum op_file_name name);
+
+// Readers see all of the new file or all of the old, even after a power cut.
+int op_file_replace(enum op_file_name name, uint32_t fleet_id, const struct ops *ops,
+		    struct error *error);
+int op_file_append(enum op_file_name name, const struct ops *ops, enum durability durability,
+		   struct error *error);
+// It need not exist.
+int op_file_remove(enum op_file_name name, struct error *error);

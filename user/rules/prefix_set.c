@@ -1,0 +1,38 @@
+#include "rules/prefix_set.h"
+
+#include "base/memory.h"
+
+static int compare_prefixes(const void *a, const void *b)
+{
+	return prefix_compare(a, b);
+}
+
+void prefix_set_seal(struct prefix_set *set)
+{
+	size_t kept = 0;
+
+	vector_sort(set, compare_prefixes);
+	vector_for_each(prefix, set)
+		if (!kept || !prefix_contains(&set->items[kept - 1], prefix))
+			set->items[kept++] = *prefix;
+	set->count = kept;
+}
+
+const struct prefix *prefix_set_overlap(const struct prefix_set *set, const struct prefix *prefix)
+{
+	size_t after = 0, end = set->count;
+
+	while (after < end) {
+		size_t middle = after + (end - after) / 2;
+
+		if (prefix_compare(&set->items[middle], prefix) <= 0)
+			after = middle + 1;
+		else
+			end = middle;
+	}
+	if (after && prefix_contains(&set->items[after - 1], prefix))
+		return &set->items[after - 1];
+	return after < set->count && prefix_contains(prefix, &set->items[after])
+		       ? &set->items[after]
+		       : NULL;
+}

@@ -1,0 +1,17 @@
+// Prefixes, sorted so that it is quick to find one that another overlaps.
+#pragma once
+
+#include "rules/address.h"
+
+// It is a vector, which is filled and then sealed.
+struct prefix_set {
+	struct prefix *items;
+	size_t count;
+	size_t capacity;
+};
+
+// Leaves only the outermost.
+void prefix_set_seal(struct prefix_set *set);
+
+// Returns the member around the prefix, or else one within it, or else null.
+const struct prefix *prefix_set_overlap(const struct prefix_set *set, const struct prefix *prefix);
