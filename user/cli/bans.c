@@ -5,7 +5,7 @@
 
 static int run_bans(const struct arguments *arguments, struct error *error)
 {
-	json_auto_t *report = live_bans(error);
+	json_auto_t *report = live_bans(&(struct ban_query){ 0 }, error);
 
 	if (!report)
 		return -1;

@@ -1,5 +1,7 @@
 #include "report/live.h"
 
+#include <string.h>
+
 #include "datapath/running.h"
 #include "datapath/trial.h"
 #include "report/bans.h"
@@ -12,7 +14,22 @@ json_t *live_manifest(struct store *store, struct error *error)
 	return store_open(store, STORE_READ, error) ? NULL : running_manifest(store, error);
 }
 
-json_t *live_bans(struct error *error)
+static bool ban_matches(const json_t *ban, const char *text)
+{
+	static const char *const keys[] = { "address", "cause", "reason" };
+	struct prefix sought, banned;
+	struct error ignored;
+
+	if (!prefix_parse(text, &sought, &ignored) &&
+	    !prefix_parse(json_text_at(ban, "address"), &banned, &ignored))
+		return prefix_contains(&sought, &banned) || prefix_contains(&banned, &sought);
+	for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
+		if (json_text_at(ban, keys[i]) && strcasestr(json_text_at(ban, keys[i]), text))
+			return true;
+	return false;
+}
+
+json_t *live_bans(const struct ban_query *query, struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };
 	json_auto_t *manifest = live_manifest(&store, error);
@@ -20,13 +37,21 @@ json_t *live_bans(struct error *error)
 	if (!manifest)
 		return NULL;
 
-	json_t *bans = bans_of((struct state){ .folder = store.current },
-			       json_object_get(manifest, "identities"),
-			       json_object_get(manifest, "overrides"), monotonic_ns(), error);
+	json_auto_t *all = bans_of((struct state){ .folder = store.current },
+				   json_object_get(manifest, "identities"),
+				   json_object_get(manifest, "overrides"), monotonic_ns(), error);
+	json_auto_t *rows = json_array();
+	size_t i, matching = 0;
+	json_t *ban;
 
-	return bans ? json_pack("{so sb}", "bans", bans, "interrupted",
-				store_was_interrupted(&store))
-		    : NULL;
+	json_array_foreach(all, i, ban)
+		if ((!query->text || ban_matches(ban, query->text)) &&
+		    (++matching <= query->max_rows || !query->max_rows))
+			json_array_append(rows, ban);
+	return all ? json_pack("{sO sI sI sb}", "bans", rows, "total",
+			       (json_int_t)json_array_size(all), "matching", (json_int_t)matching,
+			       "interrupted", store_was_interrupted(&store))
+		   : NULL;
 }
 
 json_t *live_agent(const struct store *store, const json_t *manifest, struct error *error)

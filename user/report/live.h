@@ -9,8 +9,16 @@
 // closed either way.
 json_t *live_manifest(struct store *store, struct error *error);
 
-// Returns the "bans" of bans_of(), and whether a command was "interrupted".
-json_t *live_bans(struct error *error);
+struct ban_query {
+	// Null or empty for all. An address or prefix finds the bans that cover it or lie within
+	// it, and other text is a part of the address, cause or reason.
+	const char *text;
+	size_t max_rows; // 0 for no bound
+};
+
+// Returns the "bans" of bans_of() that match, how many are "matching" of the "total", and whether a
+// command was "interrupted".
+json_t *live_bans(const struct ban_query *query, struct error *error);
 
 // As running_agent(), with "needs_restart" if one is there that does not do what the rules need.
 json_t *live_agent(const struct store *store, const json_t *manifest, struct error *error);

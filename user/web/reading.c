@@ -99,7 +99,7 @@ static json_t *shown_events(void)
 // A snapshot only counts them. Returns null on failure.
 static json_t *first_bans(struct error *error)
 {
-	json_auto_t *report = live_bans(error);
+	json_auto_t *report = live_bans(&(struct ban_query){ 0 }, error);
 	json_t *bans = json_incref(json_object_get(report, "bans"));
 
 	while (json_array_size(bans) > LISTED_BANS)
