@@ -75,7 +75,7 @@ Test(lateness, that_climbs_in_turn_is_a_queue_after_a_few_calls)
 
 Test(lateness, marks_a_heavy_source_among_many_light_ones_and_forgets_it)
 {
-	struct heavy_sources sources = { 0 };
+	struct heavy_callers sources = { 0 };
 
 	for (uint64_t light = 1; light <= 4000; light++) {
 		heavy_note_late(&sources, 0, light, 1);

@@ -140,7 +140,7 @@ Test(reports, show_each_signal_and_what_is_shed)
 	supervisor.shedder.shed[PRIORITY_NORMAL] = 0.4;
 	expect_printed("is shedding new work: low 100% normal 40%\n");
 	supervisor.shedder.heavy_shed[services[WEB].rule->priority] = 1;
-	services[WEB].heavy.of[0] = (struct heavy_source){ 0xc612000100000000, .heavy_for_s = 1 };
+	services[WEB].heavy.of[0] = (struct heavy_caller){ 0xc612000100000000, .heavy_for_s = 1 };
 	expect_printed("  198.18.0.1 is shed first, for its many late calls to web\n");
 }
 

@@ -13,9 +13,9 @@
 	     (candidate) < (sources)->of + HEAVY_CANDIDATES; (candidate)++)
 
 // A newcomer wears the lightest candidate down before it takes its place, so no count is too high.
-void heavy_note_late(struct heavy_sources *sources, uint8_t family, uint64_t source, double weight)
+void heavy_note_late(struct heavy_callers *sources, uint8_t family, uint64_t source, double weight)
 {
-	struct heavy_source *lightest = NULL;
+	struct heavy_caller *lightest = NULL;
 
 	sources->late += weight;
 	for_each_candidate(candidate, sources)
@@ -29,17 +29,17 @@ void heavy_note_late(struct heavy_sources *sources, uint8_t family, uint64_t sou
 			lightest = candidate;
 	}
 	if (lightest && lightest->late <= weight)
-		*lightest = (struct heavy_source){ source, family, .late = weight };
+		*lightest = (struct heavy_caller){ source, family, .late = weight };
 	else if (lightest)
 		lightest->late -= weight;
 }
 
-void heavy_note_late_of_many(struct heavy_sources *sources, double weight)
+void heavy_note_late_of_many(struct heavy_callers *sources, double weight)
 {
 	sources->late += weight;
 }
 
-void heavy_step(struct heavy_sources *sources, double seconds)
+void heavy_step(struct heavy_callers *sources, double seconds)
 {
 	double kept = exp(-seconds / FADING_S);
 
@@ -53,7 +53,7 @@ void heavy_step(struct heavy_sources *sources, double seconds)
 	}
 }
 
-double heavy_late(const struct heavy_sources *sources)
+double heavy_late(const struct heavy_callers *sources)
 {
 	double late = 0;
 

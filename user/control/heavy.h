@@ -8,8 +8,8 @@
 enum { HEAVY_CANDIDATES = 32 };
 
 // Ready for use when zeroed.
-struct heavy_sources {
-	struct heavy_source {
+struct heavy_callers {
+	struct heavy_caller {
 		uint64_t source;
 		uint8_t family;
 		double late;	    // answers, fading
@@ -18,10 +18,10 @@ struct heavy_sources {
 	double late; // of every source
 };
 
-void heavy_note_late(struct heavy_sources *sources, uint8_t family, uint64_t source, double weight);
+void heavy_note_late(struct heavy_callers *sources, uint8_t family, uint64_t source, double weight);
 // For a source that stands for many others, and so is never heavy.
-void heavy_note_late_of_many(struct heavy_sources *sources, double weight);
-void heavy_step(struct heavy_sources *sources, double seconds);
+void heavy_note_late_of_many(struct heavy_callers *sources, double weight);
+void heavy_step(struct heavy_callers *sources, double seconds);
 
 // Of the late answers, those that went to heavy sources.
-double heavy_late(const struct heavy_sources *sources);
+double heavy_late(const struct heavy_callers *sources);

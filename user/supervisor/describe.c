@@ -68,7 +68,7 @@ static void add_heavy_sources(json_t *described, const struct observed *service,
 	json_auto_t *sources = json_array();
 
 	for (size_t i = 0; i < HEAVY_CANDIDATES && share > 0; i++) {
-		const struct heavy_source *heavy = &service->heavy.of[i];
+		const struct heavy_caller *heavy = &service->heavy.of[i];
 		struct prefix source = source_prefix(heavy->family, heavy->source);
 
 		if (heavy->heavy_for_s > 0)

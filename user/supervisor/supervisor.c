@@ -222,7 +222,7 @@ static void write_heavy_sources(struct supervisor *supervisor, const struct obse
 	double share = supervisor->shedder.heavy_shed[service->rule->priority];
 
 	for (size_t i = 0; i < HEAVY_CANDIDATES; i++) {
-		const struct heavy_source *heavy = &service->heavy.of[i];
+		const struct heavy_caller *heavy = &service->heavy.of[i];
 
 		if (!(heavy->heavy_for_s > 0))
 			continue;
@@ -364,7 +364,7 @@ static void add_service(struct supervisor *supervisor, const struct supervised *
 	service->circuits.inbound = rule->direction == DIRECTION_IN;
 	set_lateness(supervisor, service);
 	if (!observed_offers_load(supervisor, service))
-		service->heavy = (struct heavy_sources){ 0 };
+		service->heavy = (struct heavy_callers){ 0 };
 	if (!service->circuits.all.count)
 		*call_tables_gate(supervisor->tables, breaker_id) = (struct breaker_state){ 0 };
 	if (rule->direction == DIRECTION_IN && is_automatic && rule->priority != PRIORITY_CRITICAL)

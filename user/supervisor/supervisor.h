@@ -37,7 +37,7 @@ struct observed {
 
 	// Under system protection.
 	struct lateness lateness;
-	struct heavy_sources heavy;
+	struct heavy_callers heavy;
 
 	// Of an inbound breaker: where it has answered, and whose datagrams.
 	struct answered endpoints;
