@@ -40,6 +40,7 @@ static void let_go(struct duties *duties)
 	supervisor_free(&duties->supervisor);
 	flood_watch_close(&duties->floods);
 	lookout_close(&duties->lookout);
+	recorder_close(&duties->recorder);
 	replace_rules(duties, NULL);
 	agent_link_close(&duties->link);
 	close_pointed_to(&duties->sweep_program);
@@ -118,6 +119,15 @@ static int look_out(struct duties *duties, struct state state, const json_t *man
 			      json_object_get(manifest, "identities"), error);
 }
 
+static int keep_history(struct duties *duties, struct state state, const json_t *manifest,
+			struct error *error)
+{
+	int result = recorder_follow(&duties->recorder, state, manifest, error);
+
+	duties->lookout.history = duties->recorder.history;
+	return result;
+}
+
 static int serve_fleet(struct duties *duties, struct state state, const json_t *manifest,
 		       struct error *error)
 {
@@ -126,8 +136,8 @@ static int serve_fleet(struct duties *duties, struct state state, const json_t *
 
 int duties_take_up(struct duties *duties, const struct store *store, struct error *error)
 {
-	static duty *const all[] = { hold_queues,  answer_busy, supervise,  sweep_connections,
-				     watch_floods, look_out,	serve_fleet };
+	static duty *const all[] = { hold_queues,  answer_busy, supervise,    sweep_connections,
+				     watch_floods, look_out,	keep_history, serve_fleet };
 	struct state state = { .folder = store->current };
 	json_auto_t *manifest = running_manifest(store, error);
 	uint32_t former_id = duties->link.id;
@@ -143,6 +153,7 @@ int duties_take_up(struct duties *duties, const struct store *store, struct erro
 	if (duties->link.id != former_id) {
 		supervisor_free(&duties->supervisor);
 		lookout_close(&duties->lookout);
+		recorder_close(&duties->recorder);
 		membership_stop(&duties->membership);
 	}
 	for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
@@ -177,6 +188,7 @@ int duties_tick(struct duties *duties, uint64_t now_ns, struct error *error)
 	int result = duties->supervisor.tables ? control(duties, now_ns, error) : 0;
 
 	flood_watch_tick(&duties->floods, now_ns);
+	recorder_tick(&duties->recorder, &duties->supervisor.shedder, now_ns);
 	renew_lease(duties, monotonic_ns() + AGENT_LEASE_NS);
 	return result;
 }

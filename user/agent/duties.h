@@ -1,6 +1,7 @@
 // What the agent does for the running generation.
 #pragma once
 
+#include "agent/recorder.h"
 #include "agent/sensors.h"
 #include "datapath/agent_link.h"
 #include "datapath/store.h"
@@ -17,6 +18,7 @@ struct duties {
 	struct sensors sensors;
 	struct flood_watch floods;
 	struct lookout lookout;
+	struct recorder recorder;
 	struct membership *membership;
 	int sweep_program;
 	uint64_t swept_ns;

@@ -1,9 +1,23 @@
 // What a report says of contested budgets.
+#include <string.h>
+
 #include "control/patterns.h"
 #include "datapath/budgets.h"
 #include "report/snapshot.h"
 #include "report/table.h"
 #include "report/text.h"
+
+// A path is LIMIT or SERVICE.LIMIT.
+static bool is_dry_run(const json_t *snapshot, const char *path)
+{
+	const char *dot = strchr(path, '.');
+	const json_t *owner = dot ? json_object_getn(json_object_get(snapshot, "services"), path,
+						     (size_t)(dot - path))
+				  : snapshot;
+
+	return json_flag_at(json_object_get(json_object_get(owner, "limits"), dot ? dot + 1 : path),
+			    "dry_run");
+}
 
 int snapshot_add_contests(json_t *snapshot, struct state state, const json_t *paths,
 			  uint64_t now_ns, struct error *error)
@@ -31,9 +45,10 @@ int snapshot_add_contests(json_t *snapshot, struct state state, const json_t *pa
 		}
 		json_object_update_new(json_object_at(json_object_at(snapshot, "contests"),
 						      json_string_value(path)),
-				       json_pack("{sb sb so}", "contested", is_contested, "flooded",
-						 budget->flooded_until_ns > now_ns, "patterns",
-						 patterns));
+				       json_pack("{sb sb so sb}", "contested", is_contested,
+						 "flooded", budget->flooded_until_ns > now_ns,
+						 "patterns", patterns, "dry_run",
+						 is_dry_run(snapshot, json_string_value(path))));
 	}
 	return 0;
 }
@@ -68,9 +83,11 @@ void contests_print(const json_t *snapshot, FILE *out)
 		json_t *tiers = json_object_get(contest, "tiers");
 
 		if (json_flag_at(contest, "contested"))
-			fprintf(out,
-				"\n%s is contested%s, and goes to the lightest senders first.\n",
-				path, json_flag_at(contest, "flooded") ? " by a flood" : "");
+			fprintf(out, "\n%s is contested%s, %s.\n", path,
+				json_flag_at(contest, "flooded") ? " by a flood" : "",
+				json_flag_at(contest, "dry_run")
+					? "but is a dry run, which refuses nothing"
+					: "and goes to the lightest senders first");
 		else if (tiers)
 			fprintf(out, "\n%s was contested, and is calm now.\n", path);
 		json_array_foreach(json_object_get(contest, "patterns"), i, pattern)

@@ -115,16 +115,6 @@ static struct counter_label label_of(const struct surge *surge)
 	return counter_label_at(surge->labels, surge->counter);
 }
 
-static char *rule_of(const struct surge *surge)
-{
-	struct counter_label label = label_of(surge);
-
-	if (label.limit)
-		return format_text("%s", label.limit);
-	return format_text("%s%s%s", label.service ? label.service : "", label.service ? "." : "",
-			   label.reason);
-}
-
 static json_t *flood_details(const struct surge *surge, const char *rule, const char *state)
 {
 	return json_pack("{ss ss ss*}", "state", state, "rule", rule, "service",
@@ -143,7 +133,8 @@ static bool is_culprit(const struct heavy_source *leader, const struct heavy_sou
 static json_t *beginning_of(const struct surge *surge, uint64_t per_second,
 			    const struct prefix *culprit)
 {
-	AUTO_FREE char *rule = rule_of(surge);
+	char name[RULE_TEXT_BYTES];
+	const char *rule = rule_format(label_of(surge), name);
 	char address[PREFIX_TEXT_BYTES] = "", rate[COUNT_TEXT_BYTES];
 	json_t *details = flood_details(surge, rule, "begun");
 
@@ -159,7 +150,8 @@ static json_t *beginning_of(const struct surge *surge, uint64_t per_second,
 
 static json_t *end_of(const struct surge *surge)
 {
-	AUTO_FREE char *rule = rule_of(surge);
+	char name[RULE_TEXT_BYTES];
+	const char *rule = rule_format(label_of(surge), name);
 	uint64_t packets = surge->refused - surge->refused_before_flood;
 	uint64_t seconds = (surge->busy_ns - surge->began_ns) / NS_PER_SECOND + 1;
 	char count[COUNT_TEXT_BYTES], duration[SECONDS_TEXT_BYTES];
@@ -187,16 +179,21 @@ static void measure(struct lookout *lookout, struct surge *surge,
 	double per_second = (double)more * NS_PER_SECOND / (double)(now_ns - surge->looked_ns);
 
 	if (per_second >= FLOOD_PER_SECOND) {
+		const struct prefix *culprit =
+			is_culprit(&leader, &surge->leader, more) ? &leader.prefix : NULL;
+
 		surge->busy_ns = now_ns;
+		if (lookout->history)
+			history_add_flooding(lookout->history,
+					     &(struct flooding){ label_of(surge), surge->looked_ns,
+								 now_ns, more, culprit });
 		if (!surge->began_ns) {
 			surge->began_ns = surge->looked_ns;
 			surge->refused_before_flood = surge->refused;
 			surge->is_announced = throttle_admits(&lookout->flood_throttle, now_ns);
 			if (surge->is_announced)
-				lookout->announce(beginning_of(
-					surge, (uint64_t)per_second,
-					is_culprit(&leader, &surge->leader, more) ? &leader.prefix
-										  : NULL));
+				lookout->announce(
+					beginning_of(surge, (uint64_t)per_second, culprit));
 		}
 	}
 	surge->refused += more;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "datapath/ban_table.h"
+#include "report/history.h"
 #include "report/throttle.h"
 
 #define LOOKOUT_PERIOD_NS (250 * NS_PER_MS)
@@ -10,6 +11,7 @@
 // It starts zeroed, but for `announce`.
 struct lookout {
 	announcer *announce;
+	struct history *history; // if it is set, floods are written there too, until closing
 	json_t *labels;
 	int counters; // open while there are labels
 	struct ban_table bans;

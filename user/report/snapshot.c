@@ -56,12 +56,12 @@ static json_t *describe_service(const struct service *service, bool dry_run, jso
 	json_t *described = new_tally();
 
 	json_object_update_new(
-		described,
-		json_pack("{ss si so ss so}", "breaker", "closed", "concurrent", 0, "match",
-			  words_of(node_get(service->node, "match")), "direction",
-			  service->direction == DIRECTION_IN ? "in" : "out", "limits",
-			  describe_limits(&service->limits, service->name,
-					  dry_run || service->dry_run, by_path)));
+		described, json_pack("{ss si so ss sb so}", "breaker", "closed", "concurrent", 0,
+				     "match", words_of(node_get(service->node, "match")),
+				     "direction", service->direction == DIRECTION_IN ? "in" : "out",
+				     "dry_run", dry_run || service->dry_run, "limits",
+				     describe_limits(&service->limits, service->name,
+						     dry_run || service->dry_run, by_path)));
 	return described;
 }
 

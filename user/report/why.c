@@ -37,6 +37,8 @@ void inquest_add(struct inquest *inquest, struct finding finding, const char *fo
 				    finding.wait_ns == WAIT_WITHOUT_END
 					    ? json_null()
 					    : json_real((double)finding.wait_ns / NS_PER_SECOND));
+	if (finding.ruling >= RULING_WOULD_REFUSE && finding.awaits_close)
+		json_object_set_new(added, "awaits_close", json_true());
 	json_array_append_new(inquest->findings, added);
 }
 
@@ -279,11 +281,19 @@ json_t *why_answer(const struct question *question, struct error *error)
 				   .services = services,
 				   .findings = findings };
 
-	sources_list(state, monotonic_ns(), &inquest.sources);
+	uint64_t now_ns = monotonic_ns();
+
+	sources_list(state, now_ns, &inquest.sources);
 	keep_sources_of(&inquest.sources, &question->address);
 
-	int result = add_findings(&inquest, bans, error);
+	json_t *answer =
+		add_findings(&inquest, bans, error) ? NULL : conclude(question, findings, snapshot);
 
+	if (answer)
+		json_object_update_new(
+			answer,
+			inquest_look_back(&inquest, json_count_at(manifest, "counting_since_ns"),
+					  now_ns));
 	free(inquest.sources.items);
-	return result ? NULL : conclude(question, findings, snapshot);
+	return answer;
 }

@@ -15,7 +15,7 @@ struct question {
 	uint16_t source_port;
 };
 
-// Returns {address, refused, seconds_left, findings}, or null on failure.
+// Returns {address, refused, seconds_left, findings, refusals, floods}, or null on failure.
 json_t *why_answer(const struct question *question, struct error *error);
 void why_print(const json_t *answer, FILE *out);
 
@@ -46,6 +46,7 @@ struct finding {
 	const char *rule;
 	enum ruling ruling;
 	uint64_t wait_ns;
+	bool awaits_close;   // it has no time to wait, and ends when a connection does
 	bool singles_it_out; // it is of this address, and not of the whole service
 };
 
@@ -62,3 +63,10 @@ json_t *services_in_question(const struct rules *rules, const struct question *q
 
 // A null `service` stands for the top level.
 int inquest_add_limits(struct inquest *inquest, const struct service *service, struct error *error);
+
+// Returns the answer's "refusals", "floods" and "recorded_s".
+json_t *inquest_look_back(const struct inquest *inquest, uint64_t counting_since_ns,
+			  uint64_t now_ns);
+// A line on the last refusal, unless the address is refused now.
+void past_print_summary(const json_t *answer, FILE *out);
+void past_print(const json_t *answer, FILE *out);

@@ -71,7 +71,10 @@ static const char *contest_note(const struct inquest *inquest, const char *path)
 	const json_t *contest =
 		json_object_get(json_object_get(inquest->snapshot, "contests"), path);
 
-	return json_flag_at(contest, "contested") ? "; contested, so the lightest go first" : "";
+	if (!json_flag_at(contest, "contested"))
+		return "";
+	return json_flag_at(contest, "dry_run") ? "; contested, in a dry run"
+						: "; contested, so the lightest go first";
 }
 
 static void add_limit(struct inquest *inquest, const struct service *service,
@@ -100,8 +103,10 @@ static void add_limit(struct inquest *inquest, const struct service *service,
 		finding.ruling = refusal_ruling(label.kind != KIND_REFUSED);
 	else if (option)
 		finding.ruling = RULING_UNSURE;
-	if (!option && !status->fits)
+	if (!option && !status->fits) {
 		finding.wait_ns = status->wait_ns ? status->wait_ns : WAIT_WITHOUT_END;
+		finding.awaits_close = limit->algorithm == ALGORITHM_CONCURRENT && status->size;
+	}
 	if (status->is_exempt)
 		inquest_add(
 			inquest,

@@ -57,11 +57,37 @@ static bool print_rules(const json_t *answer, enum ruling ruling, const char *ve
 	return json_object_size(named);
 }
 
+// What has to happen before the address passes again.
+static void print_prospect(const json_t *answer, FILE *out)
+{
+	bool has_end = true, awaits_close = false;
+	char wait[SECONDS_TEXT_BYTES];
+	const json_t *finding;
+	double seconds = 0;
+	size_t i;
+
+	json_array_foreach(json_object_get(answer, "findings"), i, finding) {
+		if (ruling_of(finding) != RULING_REFUSES)
+			continue;
+		if (json_flag_at(finding, "awaits_close"))
+			awaits_close = true;
+		else if (json_is_null(json_object_get(finding, "seconds_left")))
+			has_end = false;
+		seconds = fmax(seconds, json_real_at(finding, "seconds_left"));
+	}
+	if (!has_end)
+		fputs("Waiting will not end that.\n", out);
+	else if (seconds >= 1)
+		fprintf(out, "It passes again in %s%s.\n", wait_format(seconds, wait),
+			awaits_close ? ", if a connection has closed by then" : "");
+	else if (awaits_close)
+		fputs("It passes again when a connection closes.\n", out);
+	else
+		fputs("It passes again within a second of easing off.\n", out);
+}
+
 static void print_conclusion(const json_t *answer, FILE *out)
 {
-	const json_t *left = json_object_get(answer, "seconds_left");
-	char wait[SECONDS_TEXT_BYTES];
-
 	if (!print_rules(answer, RULING_REFUSES, "is refused by", out)) {
 		if (!print_rules(answer, RULING_WOULD_REFUSE,
 				 "passes, but without the dry run would be refused by", out) &&
@@ -71,13 +97,7 @@ static void print_conclusion(const json_t *answer, FILE *out)
 		return;
 	}
 	fputc(' ', out);
-	if (json_is_null(left))
-		fputs("Waiting will not end that.\n", out);
-	else if (json_number_value(left) >= 1)
-		fprintf(out, "It passes again in %s.\n",
-			wait_format(json_number_value(left), wait));
-	else
-		fputs("It passes again within a second of easing off.\n", out);
+	print_prospect(answer, out);
 }
 
 static void add_finding(struct table *table, const json_t *finding)
@@ -96,17 +116,13 @@ static void add_finding(struct table *table, const json_t *finding)
 	table_add(table, "%s", json_text_at(finding, "text"));
 }
 
-void why_print(const json_t *answer, FILE *out)
+static void print_findings(const json_t *answer, FILE *out)
 {
 	static const char *const headings[] = { "RULE", "VERDICT", "BECAUSE" };
 	const json_t *findings = json_object_get(answer, "findings"), *finding;
 	struct table table = { .alignments = "lll" };
 	size_t i, left_out = 0;
 
-	unprotected_print(json_object_get(answer, "interfaces"), out);
-	interruption_print(answer, out);
-	print_conclusion(answer, out);
-	trial_print(answer, out);
 	if (!json_array_size(findings)) {
 		fputs("No list, ban or limit bears on it.\n", out);
 		return;
@@ -124,4 +140,15 @@ void why_print(const json_t *answer, FILE *out)
 	if (left_out)
 		fprintf(out, "%zu more rules let it pass; --port or --json shows them.\n",
 			left_out);
+}
+
+void why_print(const json_t *answer, FILE *out)
+{
+	unprotected_print(json_object_get(answer, "interfaces"), out);
+	interruption_print(answer, out);
+	print_conclusion(answer, out);
+	past_print_summary(answer, out);
+	trial_print(answer, out);
+	print_findings(answer, out);
+	past_print(answer, out);
 }

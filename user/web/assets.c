@@ -11,9 +11,12 @@
 	X(index, "/", "index.html", "text/html; charset=utf-8") \
 	X(icon, "/icon.svg", "icon.svg", "image/svg+xml") \
 	X(style, "/dashboard.css", "dashboard.css", STYLE) \
+	X(bans, "/bans.js", "bans.js", SCRIPT) \
 	X(dashboard, "/dashboard.js", "dashboard.js", SCRIPT) \
+	X(dom, "/dom.js", "dom.js", SCRIPT) \
 	X(history, "/history.js", "history.js", SCRIPT) \
 	X(panels, "/panels.js", "panels.js", SCRIPT) \
+	X(server, "/server.js", "server.js", SCRIPT) \
 	X(services, "/services.js", "services.js", SCRIPT) \
 	X(widgets, "/widgets.js", "widgets.js", SCRIPT) \
 	X(uplot_script, "/uplot.js", "uplot/uPlot.iife.min.js", SCRIPT) \

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "datapath/running.h"
+#include "report/history.h"
 #include "report/journal.h"
 #include "report/live.h"
 #include "report/metrics.h"
@@ -18,7 +19,12 @@ enum { REST_PER_WORK = 4 };
 // Time spent waiting for a writer is no reason to show old figures for long.
 #define MAX_FRESH_NS (5 * NS_PER_SECOND)
 
-enum { LATEST_EVENTS = 100, LISTED_BANS = 100 };
+enum { LATEST_EVENTS = 100 };
+
+uint64_t rest_ns_after(uint64_t work_ns)
+{
+	return MIN(REST_PER_WORK * work_ns, MAX_FRESH_NS);
+}
 
 void reading_open(struct reading *reading)
 {
@@ -42,9 +48,9 @@ static void refresh(struct reading *reading)
 	reading->snapshot = live_snapshot(&reading->problem);
 	reading->generation = store_generation();
 
-	uint64_t ended_ns = monotonic_ns(), rest_ns = REST_PER_WORK * (ended_ns - began_ns);
+	uint64_t ended_ns = monotonic_ns();
 
-	reading->stale_ns = ended_ns + MIN(MAX(rest_ns, FRESH_NS), MAX_FRESH_NS);
+	reading->stale_ns = ended_ns + MAX(rest_ns_after(ended_ns - began_ns), FRESH_NS);
 }
 
 static char *make_metrics(struct reading *reading, struct error *error)
@@ -96,30 +102,21 @@ static json_t *shown_events(void)
 	return shown;
 }
 
-// A snapshot only counts them. Returns null on failure.
-static json_t *first_bans(struct error *error)
-{
-	json_auto_t *report = live_bans(&(struct ban_query){ 0 }, error);
-	json_t *bans = json_incref(json_object_get(report, "bans"));
-
-	while (json_array_size(bans) > LISTED_BANS)
-		json_array_remove(bans, json_array_size(bans) - 1);
-	return bans;
-}
-
 static char *make_state(struct reading *reading, struct error *error)
 {
+	CLEANUP(history_close) struct history *history = history_read();
 	json_auto_t *state =
-		json_pack("{ss sI sI sI so sO* so* so* so*}", "version", WEIR_VERSION, "time_ms",
+		json_pack("{ss sI sI sI so sO* so* so* so}", "version", WEIR_VERSION, "time_ms",
 			  (json_int_t)(reading->unix_seconds * 1000), "monotonic_ms",
 			  (json_int_t)(reading->taken_ns / NS_PER_MS), "generation",
 			  (json_int_t)reading->generation, "host", describe_host(&reading->sensors),
 			  "status", reading->snapshot, "problem",
 			  reading->snapshot ? NULL : json_string(reading->problem.text), "events",
-			  reading->snapshot ? shown_events() : NULL, "bans",
-			  json_count_at(reading->snapshot, "bans") ? first_bans(error) : NULL);
+			  reading->snapshot ? shown_events() : NULL, "floods",
+			  history_list_floods(history, reading->taken_ns));
 
-	return must_exist(json_dumps(state, JSON_COMPACT | JSON_REAL_PRECISION(6)));
+	(void)error;
+	return must_exist(json_dumps(state, DOCUMENT_FORM));
 }
 
 static char *make_rules(struct reading *reading, struct error *error)

@@ -4,6 +4,8 @@
 
 #include "agent/sensors.h"
 
+#define DOCUMENT_FORM (JSON_COMPACT | JSON_REAL_PRECISION(6))
+
 enum document { DOCUMENT_METRICS, DOCUMENT_STATE, DOCUMENT_RULES, DOCUMENT_COUNT };
 
 struct reading {
@@ -16,6 +18,9 @@ struct reading {
 	json_t *documents[DOCUMENT_COUNT];
 	struct sensors sensors;
 };
+
+// How long the server leaves weir alone after it has spent so long reading it.
+uint64_t rest_ns_after(uint64_t work_ns);
 
 void reading_open(struct reading *reading);
 

@@ -8,16 +8,18 @@
 #include "report/metrics.h"
 #include "web/assets.h"
 #include "web/clients.h"
+#include "web/queries.h"
 #include "web/reading.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 
-enum { STATUS_FORBIDDEN = 403 };
+enum { STATUS_FORBIDDEN = 403, STATUS_TOO_MANY_REQUESTS = 429 };
 
 struct server {
 	const struct site *site;
 	struct clients clients;
 	struct reading reading;
+	struct queries queries;
 };
 
 static const struct route {
@@ -27,6 +29,11 @@ static const struct route {
 	[DOCUMENT_METRICS] = { "/metrics", METRICS_CONTENT_TYPE },
 	[DOCUMENT_STATE] = { "/state.json", "application/json" },
 	[DOCUMENT_RULES] = { "/rules.yaml", PLAIN_TEXT },
+};
+
+static const char *const query_paths[QUERY_COUNT] = {
+	[QUERY_BANS] = "/bans.json",
+	[QUERY_HISTORY] = "/history.json",
 };
 
 static const char *const common_headers[][2] = {
@@ -76,6 +83,27 @@ static void decline(struct server *server, struct evhttp_request *request, int s
 	answer_text(server, request, status, PLAIN_TEXT, text);
 }
 
+static void answer_query(struct server *server, struct evhttp_request *request, enum query query)
+{
+	const char *parameters = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
+	struct error error;
+
+	if (queries_must_wait(&server->queries, query)) {
+		evhttp_add_header(evhttp_request_get_output_headers(request), "Retry-After", "1");
+		decline(server, request, STATUS_TOO_MANY_REQUESTS,
+			"this has been asked for too often; try again in a second");
+		return;
+	}
+
+	json_auto_t *text = queries_answer(&server->queries, query, parameters, &error);
+
+	if (text)
+		answer_text(server, request, HTTP_OK, "application/json", text);
+	else
+		decline(server, request, error.invalid_input ? HTTP_BADREQUEST : HTTP_SERVUNAVAIL,
+			error.text);
+}
+
 static void answer_path(struct server *server, struct evhttp_request *request, const char *path)
 {
 	const struct asset *asset = asset_at(path);
@@ -97,6 +125,12 @@ static void answer_path(struct server *server, struct evhttp_request *request, c
 		else
 			decline(server, request, HTTP_SERVUNAVAIL, error.text);
 		return;
+	}
+	for (enum query query = 0; query < QUERY_COUNT; query++) {
+		if (strcmp(query_paths[query], path) == 0) {
+			answer_query(server, request, query);
+			return;
+		}
 	}
 	decline(server, request, HTTP_NOTFOUND, "there is no such page; try / or /metrics");
 }

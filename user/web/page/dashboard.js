@@ -1,37 +1,44 @@
 // Asks the agent for its state every second, and says plainly when there is none to show.
+import { showBans } from "./bans.js";
+import { byId, element, fill, keyed } from "./dom.js";
 import { History } from "./history.js";
 import { showPanels } from "./panels.js";
-import { showServices } from "./services.js";
-import { badge, byId, duration, element, fill, prose, timeOfDay } from "./widgets.js";
+import { get } from "./server.js";
+import { showServices, shownServices } from "./services.js";
+import { badge, duration, prose, timeOfDay } from "./widgets.js";
 
 const POLL_MS = 1000;
-const PATIENCE_MS = 10000;
 
 const history = new History();
-let rulesGeneration, heardSeconds;
+let rulesGeneration, heard;
 
-async function get(path) {
-  const response = await fetch(path, { signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (!response.ok) throw new Error(`${path}: status ${response.status}`);
-  return response;
+const notice = (tone, headline, text) => keyed(headline, element("p", `notice ${tone}`, element("strong", "", headline), prose(text)));
+
+function floodNotice([path, { dry_run, patterns }]) {
+  const packets = patterns.length ? ` The flood's packets are: ${patterns.join("; ")}.` : "";
+  return notice("refused", `${path} is flooded.`,
+    `${dry_run ? "It is a dry run, and lets the flood through." : "Light and known clients go first."}${packets}`);
 }
 
-const notice = (tone, headline, text) => element("p", `notice ${tone}`, element("strong", "", headline), prose(text));
+// What is left without the agent.
+function remainingProtection(status) {
+  if (!status) return "";
+  return status.dry_run ? "The dry run goes on, and refuses nothing." : "Limits hold without it.";
+}
 
 function noticesOf({ status, generation, problem }) {
   if (!status && !generation) return [notice("warn", "weir is not up.", "No rules are loaded, so nothing is limited. Run `weir up`.")];
   if (!status) return [notice("refused", "The state cannot be read.", problem)];
   return [
     !status.agent.running && notice("refused", "The agent is not controlling.",
-      `Limits still hold${status.agent.inactive.length ? `, but these are inactive: ${status.agent.inactive.join(", ")}` : ""}. See its log.`),
+      `${remainingProtection(status)}${status.agent.inactive.length ? ` These are inactive: ${status.agent.inactive.join(", ")}.` : ""} See its log.`),
     ...status.interfaces.map(({ name, attached }) => !attached && notice("refused", `${name} is not protected.`, "See `weir status`.")),
     status.dry_run && notice("warn", "Dry run.", "The rules count what they would refuse, and refuse nothing."),
     status.confirm_within_s !== undefined && notice("warn", "On trial.", status.confirm_within_s
       ? `These rules are rolled back in ${duration(status.confirm_within_s)}, unless \`weir confirm\` follows.`
       : "The time to confirm these rules is up; run `weir rollback`."),
     status.fleet && !status.fleet.connected && notice("warn", `Out of touch with fleet ${status.fleet.name}.`, status.fleet.problem ?? "See `weir status`."),
-    ...Object.entries(status.contests ?? {}).filter(([, { flooded }]) => flooded).slice(0, 5).map(([path, { patterns }]) =>
-      notice("refused", `${path} is flooded.`, `Light and known clients go first.${patterns.length ? ` The flood's packets are: ${patterns.join("; ")}.` : ""}`)),
+    ...Object.entries(status.contests ?? {}).filter(([, { flooded }]) => flooded).slice(0, 5).map(floodNotice),
   ];
 }
 
@@ -42,10 +49,20 @@ function showConnection(tone, text) {
   document.title = [text !== "live" && text, "weir", byId("host").textContent].filter(Boolean).join(" · ");
 }
 
+function draw() {
+  if (!heard.status) return;
+  showPanels(heard, history);
+  showServices(heard.status, history);
+}
+
+async function followHistory() {
+  if (await history.recall(shownServices())) draw();
+}
+
 function show(state) {
   const { status } = state;
 
-  heardSeconds = state.time_ms / 1000;
+  heard = state;
   history.add(state);
   fill(byId("host"), state.host.name);
   fill(byId("version"), `weir ${state.version}`);
@@ -55,30 +72,33 @@ function show(state) {
   showConnection(...(status ? ["good", "live"] : ["warn", state.generation ? "unreadable" : "not up"]));
   byId("main").hidden = !status;
   if (!status) return;
-  showPanels(state, history);
-  showServices(status, history);
+  draw();
+  showBans(state);
+  followHistory();
 }
 
 function showLost() {
   history.interrupt();
   rulesGeneration = undefined;
   showConnection("refused", "agent lost");
-  fill(byId("notices"), notice("refused", "Agent lost.",
-    `${heardSeconds ? `These figures are from ${timeOfDay(heardSeconds)}. ` : ""}Limits hold without it; breakers and shedding do not. Trying again…`));
+  fill(byId("notices"), notice("refused", "Agent lost.", [
+    heard?.status && `These figures are from ${timeOfDay(heard.time_ms / 1000)}. ${remainingProtection(heard.status)}`,
+    "Breakers and shedding need it. Trying again…",
+  ].filter(Boolean).join(" ")));
 }
 
 async function followRules({ status, generation }) {
   if (!status || generation === rulesGeneration) return;
-  const text = await get("rules.yaml").then((response) => response.text()).catch(() => null);
+  const text = await get("text", "rules.yaml");
   if (text === null) return;
-  byId("rules").textContent = text;
+  fill(byId("rules"), text);
   rulesGeneration = generation;
 }
 
 async function poll() {
   const began = performance.now();
   try {
-    const state = await get("state.json").then((response) => response.json()).catch(() => null);
+    const state = await get("json", "state.json");
     if (state) {
       show(state);
       await followRules(state);
@@ -90,4 +110,8 @@ async function poll() {
   }
 }
 
+byId("span").addEventListener("change", () => {
+  history.chartSeconds = Number(byId("span").value);
+  draw();
+});
 poll();

@@ -1,9 +1,12 @@
-// The agent serves counters. This turns successive states into rates, and remembers them.
+// The last hour. The agent keeps it in steps of ten seconds; for the last minutes this makes finer
+// rates of its own, from the counters in successive states.
+import { get } from "./server.js";
 
-const CHART_SECONDS = 300;
+const LIVE_SECONDS = 300;
 const LEAST_CHART_SECONDS = 60;
 const GAP_SECONDS = 30;
-export const TIMELINE_SECONDS = 3600;
+const STEP_MS = 10000;
+export const HOUR_SECONDS = 3600;
 
 const COUNTERS = ["passed", "refused", "would_refuse"];
 
@@ -44,55 +47,122 @@ function trippedBreakers(status) {
       .map(({ state, source, destination }) => [breakerName(name, source ?? destination), state])));
 }
 
+const perCounter = (valueOf) => Object.fromEntries(COUNTERS.map((counter) => [counter, valueOf(counter)]));
+
+const NO_PAST = { monotonic_ms: [], total: {}, services: {}, peaks: {} };
+const ownMember = (object, name) => (Object.hasOwn(object, name) ? object[name] : undefined);
+
+// Its times are Unix seconds, except in #live and #past, which go by the host's monotonic clock.
 export class History {
+  chartSeconds = HOUR_SECONDS;
+  // Of every chart's points.
   times = [];
-  cpu = [];
-  shed = [];
-  total = new Rates(0);
-  services = new Map();
+  // Each as in the state, with `from` and `to`.
+  floods = [];
   // For each breaker, its changes as {time, state}, oldest first.
   breakers = new Map();
+  #live = { times: [], cpu: [], shed: [], total: new Rates(0), services: new Map() };
+  #past = NO_PAST;
+  #pastCount = 0; // of its points that the charts show
+  #hasGap = false; // between those and the live ones
+  #recalled = { services: [], ms: -Infinity };
   #latest;
+  #now;
+  #bootTime;
   #eventsSeen = new Set();
 
   add(state) {
     const seconds = (state.monotonic_ms - this.#latest?.monotonic_ms) / 1000;
-    const time = state.time_ms / 1000;
+    const time = state.time_ms / 1000, monotonic = state.monotonic_ms / 1000;
+    const isUnbroken = seconds > 0 && seconds < GAP_SECONDS && state.status && this.#latest.status;
 
     if (seconds === 0) return;
-    if (time <= this.times.at(-1)) {
-      // The host's clock was set back.
-      this.#forget(this.times.length);
-      this.breakers.clear();
-    }
+    // The host's clock was set back.
+    if (time <= this.#now) this.breakers.clear();
+    // The two clocks are not read at one instant, and times must not waver with that.
+    if (!(Math.abs(time - monotonic - this.#bootTime) < 0.5)) this.#bootTime = time - monotonic;
     this.#latest = state;
-    this.#addRates(time, state, seconds > 0 && seconds < GAP_SECONDS ? seconds : 0);
+    this.#now = time;
+    this.#addRates(monotonic, state, isUnbroken ? seconds : 0);
     this.#addBreakers(time, state);
-    this.#forget(this.times.findIndex((then) => then >= time - CHART_SECONDS));
+    // What came before a break is left to the agent, which may have seen the break itself.
+    this.#forget(isUnbroken ? this.#live.times.findIndex((then) => then >= monotonic - LIVE_SECONDS) : Infinity);
+    const timeOf = (secondsAgo) => this.#bootTime + Math.floor(monotonic) - secondsAgo;
+    this.floods = state.floods.map((flood) => ({ ...flood, from: timeOf(flood.first_seconds_ago), to: timeOf(flood.seconds_ago) + 1 }));
+    this.#join();
   }
 
-  // Leaves a gap in the charts where the agent could not be reached.
+  // For when the agent could not be reached.
   interrupt() {
     this.#latest = undefined;
+    this.#recalled.ms = -Infinity;
+  }
+
+  // Asks the agent for the past of these services, if there is more to know. Returns whether there was.
+  async recall(services) {
+    const isKnown = services.every((name) => this.#recalled.services.includes(name));
+    if (document.hidden || (isKnown && performance.now() - this.#recalled.ms < STEP_MS)) return false;
+    const recalled = this.#recalled = { services, ms: performance.now() };
+    const past = await get("json", "history.json", { services });
+    if (!past) recalled.ms = -Infinity;
+    if (!past || recalled !== this.#recalled) return false;
+    this.#past = past;
+    this.#join();
+    return true;
   }
 
   span() {
-    const now = this.times.at(-1);
-    return [Math.min(this.times[0], now - LEAST_CHART_SECONDS), now];
+    const now = this.#now;
+    return [Math.max(Math.min(this.times[0] ?? now, now - LEAST_CHART_SECONDS), now - this.chartSeconds), now];
   }
 
-  #addRates(time, { status, host }, seconds) {
-    const services = new Map(Object.entries(status?.services ?? {}));
+  // "cpu" or "shed".
+  columnOf(name) {
+    return this.#joined(this.#past[name], this.#live[name]);
+  }
 
-    for (const name of this.services.keys())
-      if (status && !services.has(name)) this.services.delete(name);
+  // Of all traffic if `service` is undefined.
+  trafficOf(service) {
+    const live = service === undefined ? this.#live.total : this.#live.services.get(service);
+    const past = service === undefined ? this.#past.total : ownMember(this.#past.services, service);
+    return {
+      latest: perCounter((counter) => live[counter].at(-1)),
+      columns: perCounter((counter) => this.#joined(past?.[counter], live[counter])),
+      reasons: live.reasons,
+      floods: this.floods.filter((flood) => service === undefined || flood.service === service),
+    };
+  }
+
+  // A service's highest rate of the hour.
+  peakOf(service, counter) {
+    return Math.max(ownMember(this.#past.peaks, service)?.[counter] ?? 0, ...this.#live.services.get(service)[counter]);
+  }
+
+  #join() {
+    const past = this.#past.monotonic_ms.map((ms) => ms / 1000), live = this.#live.times;
+    const liveFrom = live[0] ?? this.#now - this.#bootTime;
+
+    this.#pastCount = past.findLastIndex((then) => then < liveFrom) + 1;
+    this.#hasGap = liveFrom - past[this.#pastCount - 1] > GAP_SECONDS;
+    this.times = this.#joined(past, live, liveFrom - 1).map((then) => this.#bootTime + then);
+  }
+
+  #joined(past, live, gap = null) {
+    return [...Array.from({ length: this.#pastCount }, (_, i) => past?.[i] ?? null), ...(this.#hasGap ? [gap] : []), ...live];
+  }
+
+  #addRates(monotonic, { status, host }, seconds) {
+    const services = new Map(Object.entries(status?.services ?? {})), live = this.#live;
+
+    for (const name of live.services.keys())
+      if (status && !services.has(name)) live.services.delete(name);
     for (const name of services.keys())
-      if (!this.services.has(name)) this.services.set(name, new Rates(this.times.length));
-    for (const [name, rates] of this.services) rates.add(services.get(name), seconds);
-    this.total.add(status, seconds);
-    this.times.push(time);
-    this.cpu.push(seconds ? host.cpu ?? null : null);
-    this.shed.push(status?.system ? Math.max(...Object.values(status.system.shed)) : null);
+      if (!live.services.has(name)) live.services.set(name, new Rates(live.times.length));
+    for (const [name, rates] of live.services) rates.add(services.get(name), seconds);
+    live.total.add(status, seconds);
+    live.times.push(monotonic);
+    live.cpu.push(host.cpu ?? null);
+    live.shed.push(status?.system ? Math.max(...Object.values(status.system.shed)) : null);
   }
 
   // The journal knows the past, and states too brief to be seen. The snapshot knows the present.
@@ -114,13 +184,14 @@ export class History {
       const state = present.get(name) ?? "closed";
       changes.sort((a, b) => a.time - b.time);
       if (changes.at(-1)?.state !== state) changes.push({ time, state });
-      while (changes[1]?.time < time - TIMELINE_SECONDS) changes.shift();
+      while (changes[1]?.time < time - HOUR_SECONDS) changes.shift();
       if (changes.length === 1 && state === "closed") this.breakers.delete(name);
     }
   }
 
   #forget(count) {
-    for (const column of [this.times, this.cpu, this.shed]) column.splice(0, count);
-    for (const rates of [this.total, ...this.services.values()]) rates.forget(count);
+    const { times, cpu, shed, total, services } = this.#live;
+    for (const column of [times, cpu, shed]) column.splice(0, count);
+    for (const rates of [total, ...services.values()]) rates.forget(count);
   }
 }

@@ -1,7 +1,8 @@
-// Every panel but the services'.
-import { TIMELINE_SECONDS } from "./history.js";
+// Every panel but the services' and the bans'.
+import { byId, element, fill, keyed } from "./dom.js";
+import { HOUR_SECONDS } from "./history.js";
 import {
-  Chart, TrafficView, amount, badge, byId, day, duration, element, figure, fill, milliseconds, note, percent, prose, table, timeOfDay,
+  Chart, TrafficView, amount, badge, day, duration, figure, milliseconds, note, percent, plain, prose, table, timeOfDay, zone,
 } from "./widgets.js";
 
 const LEAST_TIMELINE_SECONDS = 60;
@@ -13,9 +14,29 @@ const SIGNAL_FORMATS = { cpu: percent, pressure: percent, latency: (seconds) => 
 
 let traffic, systemChart;
 
-function showTraffic({ status }, history) {
+function showTraffic({ status, time_ms }, history) {
   traffic ??= new TrafficView(byId("traffic-figures"), byId("traffic-chart"), byId("traffic-reasons"), 140);
-  traffic.show(history, history.total, figure("", amount(status.bans), status.bans === 1 ? "ban" : "bans"));
+  traffic.show(history, undefined, figure("", amount(status.bans), status.bans === 1 ? "ban" : "bans"));
+  fill(byId("zone"), zone(time_ms / 1000));
+}
+
+// With its day, unless that is today.
+const moment = (seconds, { time_ms }) => `${day(seconds) === day(time_ms / 1000) ? "" : `${day(seconds)} `}${timeOfDay(seconds)}`;
+
+function showFloods(state, { floods }) {
+  const rows = floods.map(({ rule, dry_run, from, to, seconds_ago, peak_per_second, packets, address }) => ({
+    key: `${rule} ${dry_run} ${from}`,
+    cells: [
+      moment(from, state),
+      dry_run ? `${rule} (dry run)` : rule,
+      `${duration(Math.round(to - from))}${seconds_ago > QUIET_SECONDS ? "" : " so far"}`,
+      `${amount(peak_per_second)}/s`,
+      `${amount(packets)} ${dry_run ? "would be refused" : "refused"}`,
+      address,
+    ],
+  }));
+  byId("floods-card").hidden = !rows.length;
+  fill(byId("floods"), table("floods", ["Began", "Rule", "Lasted", "Peak", "Packets", "Most from"], rows));
 }
 
 function describeSignal([name, { value, threshold, excused }]) {
@@ -29,7 +50,7 @@ function showSystem({ host, status: { system } }, history) {
     height: 140, format: percent, leastTop: 1,
     lines: [{ label: "CPU", tone: "cpu" }, { label: "shed", tone: "refused" }],
   });
-  systemChart.show(history, [history.cpu, history.shed.map((share, i, all) => (share || all[i - 1] || all[i + 1] ? share : null))]);
+  systemChart.show(history, [history.columnOf("cpu"), history.columnOf("shed").map((share, i, all) => (share || all[i - 1] || all[i + 1] ? share : null))]);
   fill(byId("system-figures"), figure("cpu", percent(host.cpu), "CPU"), figure("", host.load?.toFixed(2) ?? "–", "load"));
   fill(byId("shedding"), system && !system.shedding && badge("good", "not shedding"),
     ...Object.entries(system?.shed ?? {}).map(([priority, share]) => share > 0 && badge(verb === "shedding" ? "refused" : "warn", `${verb} ${percent(share)} of ${priority}`)));
@@ -52,19 +73,13 @@ function mergeByRule(sources) {
 
 function showSources({ status }) {
   for (const kind of ["refused", "admitted"]) {
-    const rows = mergeByRule(status.sources[kind]).slice(0, MAX_SOURCES).map(({ address, rule, seconds_ago, per_second, packets }) =>
-      [address, rule, seconds_ago > QUIET_SECONDS ? `idle ${duration(seconds_ago)}` : `${amount(per_second)}/s`, amount(packets)]);
-    fill(byId(`${kind}-sources`), rows.length
-      ? table("sources", ["Source", kind === "refused" ? "By" : "To", "Now", "Packets"], rows)
-      : note(`No source has been ${kind} lately.`));
+    const rows = mergeByRule(status.sources[kind]).slice(0, MAX_SOURCES).map(({ address, rule, seconds_ago, per_second, packets }) => ({
+      key: `${address} ${rule}`,
+      cells: [address, rule, seconds_ago > QUIET_SECONDS ? `idle ${duration(seconds_ago)}` : `${amount(per_second)}/s`, amount(packets)],
+    }));
+    fill(byId(`${kind}-sources`),
+      table("sources", ["Source", kind === "refused" ? "By" : "To", "Now", "Packets"], rows, `No source has been ${kind} lately.`));
   }
-}
-
-function showBans({ status, bans = [] }) {
-  const rows = bans.map(({ address, cause, seconds_left }) => [address, cause, seconds_left === null ? "until lifted" : duration(seconds_left)]);
-  byId("bans-card").hidden = !rows.length;
-  fill(byId("bans"), table("", ["Address", "Cause", "Time left"], rows),
-    status.bans > rows.length && note(prose(`${status.bans - rows.length} more; \`weir bans\` lists them all.`)));
 }
 
 function trackOf(changes, start, now) {
@@ -86,25 +101,22 @@ function showBreakers({ time_ms }, history) {
   const latestFirst = [...history.breakers].sort(([, a], [, b]) => b.at(-1).time - a.at(-1).time);
   const shown = latestFirst.slice(0, MAX_TIMELINES).sort(([a], [b]) => a.localeCompare(b));
   const oldest = Math.min(...shown.map(([, changes]) => changes[0].time));
-  const start = now - Math.min(Math.max(1.1 * (now - oldest), LEAST_TIMELINE_SECONDS), TIMELINE_SECONDS);
+  const start = now - Math.min(Math.max(1.1 * (now - oldest), LEAST_TIMELINE_SECONDS), HOUR_SECONDS);
 
   fill(byId("breakers"),
     shown.length ? element("div", "timeline",
-      ...shown.flatMap(([name, changes]) => [element("span", "", name), trackOf(changes, start, now)]),
+      ...shown.map(([name, changes]) => keyed(name, element("div", "breaker", plain(name), trackOf(changes, start, now)))),
       element("div", "ends note", element("span", "", timeOfDay(start)), element("span", "", "now")))
       : note("No breaker has opened lately."),
     latestFirst.length > shown.length && note(`${latestFirst.length - shown.length} more changed earlier.`));
 }
 
-function showEvents({ events, time_ms }) {
-  const today = day(time_ms / 1000);
-  const rows = events.slice(-MAX_EVENTS).map(({ time, type, text }) => {
-    const seconds = Date.parse(time) / 1000;
-    return [`${day(seconds) === today ? "" : `${day(seconds)} `}${timeOfDay(seconds)}`, type, prose(text)];
-  });
-  fill(byId("events"), rows.length ? table("events", ["Time", "Type", "What"], rows.reverse()) : note("Nothing has happened lately."));
+function showEvents(state) {
+  const rows = state.events.slice(-MAX_EVENTS).map(({ time, type, text }) =>
+    ({ key: `${time} ${text}`, cells: [moment(Date.parse(time) / 1000, state), type, prose(text)] }));
+  fill(byId("events"), table("events", ["Time", "Type", "What"], rows.reverse(), "Nothing has happened lately."));
 }
 
 export function showPanels(state, history) {
-  for (const show of [showTraffic, showSystem, showSources, showBans, showBreakers, showEvents]) show(state, history);
+  for (const show of [showTraffic, showSystem, showFloods, showSources, showBreakers, showEvents]) show(state, history);
 }

@@ -1,5 +1,6 @@
 // A card for each service. Only one page of cards exists at a time, however many services there are.
-import { TrafficView, amount, badge, byId, element, fill, milliseconds, note, percent } from "./widgets.js";
+import { arrange, byId, element, fill } from "./dom.js";
+import { TrafficView, amount, badge, milliseconds, note, percent } from "./widgets.js";
 
 const PAGE_SIZE = 12;
 
@@ -7,13 +8,16 @@ const cards = new Map();
 let page = 0;
 let redraw = () => {};
 
-function badgesOf(service, isFlooded) {
+const refusalBadge = (isDryRun, text) => (isDryRun ? badge("warn", `${text} (dry run)`) : badge("refused", text));
+
+function badgesOf(service, flooded) {
   const partial = service.breaker === "closed" && service.breakers?.length;
   return [
-    isFlooded && badge("refused", "flooded"),
+    flooded && refusalBadge(flooded.every(({ dry_run }) => dry_run), "flooded"),
     service.breaker !== "closed" && badge(service.breaker, `breaker ${service.breaker}${service.breaker_dry_run ? " (dry run)" : ""}`),
-    partial && badge("warn", service.breakers[0].state === "recovering" ? "recovering" : `breaker open for ${partial} ${partial > 1 ? "peers" : "peer"}`),
-    service.switch !== "auto" && badge(service.switch === "off" ? "refused" : "warn", `switched ${service.switch}`),
+    partial && badge("warn", service.breakers[0].state === "recovering" ? "recovering" : `breaker open for ${partial} ${partial > 1 ? "peers" : "peer"}${service.breaker_dry_run ? " (dry run)" : ""}`),
+    service.switch === "off" && refusalBadge(service.dry_run, "switched off"),
+    service.switch === "on" && badge("warn", "switched on"),
   ].filter(Boolean);
 }
 
@@ -39,11 +43,11 @@ class Card {
     this.traffic = new TrafficView(figures, chart, reasons, 105);
   }
 
-  show(history, { service, rates, match, badges }) {
+  show(history, { name, service, match, badges }) {
     fill(this.match, match.length > 40 ? `${match.slice(0, 40)}…` : match);
     fill(this.badges, ...badges);
     fill(this.calls, describeCalls(service));
-    this.traffic.show(history, rates);
+    this.traffic.show(history, name);
   }
 
   remove() {
@@ -53,51 +57,51 @@ class Card {
 }
 
 // By orders of magnitude, so that cards do not trade places at every sample.
-const magnitude = (column) => Math.ceil(Math.log10(1 + Math.max(0, ...column)));
+const magnitude = (rate) => Math.ceil(Math.log10(1 + rate));
 
-function listServices(status, history) {
-  const flooded = new Set(Object.entries(status.contests ?? {})
-    .filter(([path, contest]) => contest.flooded && path.includes("."))
-    .map(([path]) => path.split(".")[0]));
+function listServices(status) {
+  const flooded = new Map();
+  for (const [path, contest] of Object.entries(status.contests ?? {})) {
+    const [service, limit] = path.split(".");
+    if (contest.flooded && limit) flooded.set(service, [...flooded.get(service) ?? [], contest]);
+  }
 
   return Object.entries(status.services).map(([name, service]) => {
-    const rates = history.services.get(name);
-    const badges = badgesOf(service, flooded.has(name));
+    const badges = badgesOf(service, flooded.get(name));
     const match = service.match.join(", ") + (service.direction === "out" ? " outbound" : "");
-    return { name, service, rates, badges, match };
+    return { name, service, badges, match };
   });
 }
 
-function sortByUrgency(entries) {
+function sortByUrgency(entries, history) {
   for (const entry of entries)
-    entry.rank = [entry.badges.length > 0, magnitude(entry.rates.refused), magnitude(entry.rates.passed)];
+    entry.rank = [entry.badges.length > 0, ...["refused", "passed"].map((counter) => magnitude(history.peakOf(entry.name, counter)))];
   entries.sort((a, b) => b.rank[0] - a.rank[0] || b.rank[1] - a.rank[1] || b.rank[2] - a.rank[2]);
 }
 
 function showCards(entries, history) {
-  const list = byId("services");
-
   for (const [name, card] of cards) {
     if (entries.some((entry) => entry.name === name)) continue;
     card.remove();
     cards.delete(name);
   }
-  entries.forEach((entry, i) => {
-    const card = cards.get(entry.name) ?? cards.set(entry.name, new Card(entry.name)).get(entry.name);
-    if (list.children[i] !== card.root) list.insertBefore(card.root, list.children[i]);
-    card.show(history, entry);
-  });
+  for (const entry of entries)
+    (cards.get(entry.name) ?? cards.set(entry.name, new Card(entry.name)).get(entry.name)).show(history, entry);
+  arrange(byId("services"), entries.map(({ name }) => cards.get(name).root));
 }
+
+// Those that have a card now.
+export const shownServices = () => [...cards.keys()];
 
 export function showServices(status, history) {
   const filter = byId("filter").value.trim().toLowerCase();
-  const entries = listServices(status, history)
+  const entries = listServices(status)
     .filter(({ name, match }) => `${name} ${match}`.toLowerCase().includes(filter));
   const pageCount = Math.max(1, Math.ceil(entries.length / PAGE_SIZE));
 
   page = Math.min(page, pageCount - 1);
   const first = page * PAGE_SIZE, end = Math.min(first + PAGE_SIZE, entries.length);
-  if (pageCount > 1) sortByUrgency(entries);
+  if (pageCount > 1) sortByUrgency(entries, history);
   showCards(entries.slice(first, end), history);
   fill(byId("service-count"),
     pageCount > 1 ? `${first + 1}–${end} of ${entries.length}, the troubled and the busy first`

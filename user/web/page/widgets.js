@@ -1,33 +1,17 @@
-// What the panels are built from. Data reaches the page only through `element` and `fill`, which
-// insert strings as text.
-
-export const byId = (id) => document.getElementById(id);
-
-export function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  if (className) made.className = className;
-  made.append(...children.filter(Boolean));
-  return made;
-}
-
-// Leaves alone what has not changed, and what is selected, so that an address can be copied.
-export function fill(parent, ...children) {
-  const fresh = element("div", "", ...children);
-  const selection = getSelection();
-  if (!selection.isCollapsed && parent.contains(selection.anchorNode)) return;
-  const old = parent.childNodes;
-  if (old.length !== fresh.childNodes.length || [...fresh.childNodes].some((node, i) => !node.isEqualNode(old[i])))
-    parent.replaceChildren(...fresh.childNodes);
-}
+// What the panels are built from.
+import { element, fill, keyed } from "./dom.js";
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const clock = new Intl.DateTimeFormat("en", { timeStyle: "medium", hourCycle: "h23" });
+const zonedClock = new Intl.DateTimeFormat("en", { timeStyle: "long", hourCycle: "h23" });
 const calendar = new Intl.DateTimeFormat("en", { month: "short", day: "numeric" });
 
 export const amount = (value) => (value == null ? "–" : compact.format(value >= 10 ? Math.round(value) : value.toFixed(1)));
+export const count = (value) => value.toLocaleString("en");
 export const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
 export const milliseconds = (ms) => `${ms < 100 ? ms.toFixed(1) : Math.round(ms)} ms`;
-export const timeOfDay = (seconds) => clock.format(1000 * seconds);
+export const timeOfDay = (seconds) => zonedClock.format(1000 * seconds);
+export const zone = (seconds) => zonedClock.formatToParts(1000 * seconds).find(({ type }) => type === "timeZoneName").value;
 export const day = (seconds) => calendar.format(1000 * seconds);
 
 export function duration(seconds) {
@@ -37,21 +21,59 @@ export function duration(seconds) {
 
 export const badge = (tone, text) => element("span", `badge ${tone}`, text);
 export const note = (text) => element("p", "note", text);
+
+const splitInto = (text, pattern, outside, inside) => text.split(pattern).flatMap((part, i) => (i % 2 ? inside(part) : outside(part)));
+const ADDRESS = /((?<![\w:.])(?:\d+(?:\.\d+){3}|(?:[\da-f]{0,4}:){2,7}[\da-f]{0,4})(?:\/\d+)?)/;
+// The style sheet keeps each address on one line.
+const markAddresses = (text) => splitInto(text, ADDRESS, (part) => part, (part) => element("span", "address", part));
+
+export const plain = (text) => element("span", "", ...markAddresses(text));
 // What stands between backticks becomes code.
 export const prose = (text) =>
-  element("span", "", ...text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? element("code", "", part) : part)));
-export const figure = (tone, value, label) => element("span", tone, element("b", "", value), label);
+  element("span", "", ...splitInto(text, /`([^`]+)`/, markAddresses, (part) => element("code", "", plain(part))));
+export const figure = (tone, value, label) => keyed(label, element("span", tone, element("b", "", value), label));
 
-export function table(className, headings, rows) {
-  const row = (tag, cells) => element("tr", "", ...cells.map((cell) => element(tag, "", cell)));
-  return element("table", className, row("th", headings), ...rows.map((cells) => row("td", cells)));
+// Each row is {key, cells}. A table without rows shows only `otherwise`, and is still there for a
+// row that is selected to stay in.
+export function table(className, headings, rows, otherwise) {
+  const cell = (content, i) => {
+    const made = element("td", "", ...(typeof content === "string" ? markAddresses(content) : [content]));
+    made.dataset.heading = headings[i];
+    return made;
+  };
+  return element("table", className,
+    rows.length ? keyed("headings", element("tr", "headings", ...headings.map((heading) => element("th", "", heading))))
+      : otherwise && element("caption", "note", otherwise),
+    ...rows.map(({ key, cells }) => keyed(key, element("tr", "", ...cells.map(cell)))));
 }
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
 // A label too near the right edge would be cut off.
 const labelTimes = (plot, ticks) =>
-  ticks.map((time) => (plot.valToPos(time, "x") < plot.bbox.width / uPlot.pxRatio - 24 ? timeOfDay(time) : ""));
+  ticks.map((time) => (plot.valToPos(time, "x") < plot.bbox.width / uPlot.pxRatio - 24 ? clock.format(1000 * time) : ""));
+
+const LEAST_MARK_PIXELS = 3;
+
+// Shades the time of each flood, under a bar. One path keeps those that overlap from darkening it.
+function markFloods(plot, floods) {
+  const { ctx, bbox } = plot, least = LEAST_MARK_PIXELS * uPlot.pxRatio;
+  const shade = new Path2D(), bar = new Path2D();
+
+  for (const { from, to } of floods) {
+    const right = Math.min(plot.valToPos(to, "x", true), bbox.left + bbox.width);
+    const left = Math.max(Math.min(plot.valToPos(from, "x", true), right - least), bbox.left);
+    if (!(right > left)) continue;
+    shade.rect(left, bbox.top, right - left, bbox.height);
+    bar.rect(left, bbox.top - 2 * least, right - left, least);
+  }
+  ctx.save();
+  ctx.fillStyle = `${colour("flood")}1c`;
+  ctx.fill(shade);
+  ctx.fillStyle = colour("flood");
+  ctx.fill(bar);
+  ctx.restore();
+}
 
 // `lines` is a list of {label, tone}. The axis reaches at least to `leastTop`.
 export class Chart {
@@ -82,15 +104,16 @@ export class Chart {
       series: [{}, ...lines.map(({ tone }) => ({
         stroke: () => colour(tone), fill: () => `${colour(tone)}22`, width: 1.5, points: { show: false },
       }))],
-      hooks: { setCursor: [showCursor] },
+      hooks: { setCursor: [showCursor], drawAxes: [(plot) => markFloods(plot, this.floods ?? [])] },
     }, [[], ...lines.map(() => [])], parent);
     parent.append(readout);
     this.observer = new ResizeObserver(() => this.plot.setSize({ width: parent.clientWidth, height }));
     this.observer.observe(parent);
   }
 
-  show(history, columns) {
+  show(history, columns, floods) {
     this.span = history.span();
+    this.floods = floods;
     this.plot.setData([history.times, ...columns]);
   }
 
@@ -110,17 +133,17 @@ export class TrafficView {
     });
   }
 
-  show(history, rates, ...moreFigures) {
-    const isTrial = rates.would_refuse.some(Boolean);
+  // `service` is undefined for all traffic.
+  show(history, service, ...moreFigures) {
+    const { latest, columns, reasons, floods } = history.trafficOf(service);
     const unlessIdle = (column) => (column.some(Boolean) ? column : column.map(() => null));
-    const reasons = rates.reasons.map(([reason, rate]) => `${reason} ${amount(rate)}/s`);
 
     fill(this.figures,
-      figure("passed", amount(rates.passed.at(-1)), "passed"),
-      figure(rates.refused.at(-1) ? "refused" : "", amount(rates.refused.at(-1)), "refused"),
-      isTrial && figure("warn", amount(rates.would_refuse.at(-1)), "would refuse"),
+      figure("passed", amount(latest.passed), "passed"),
+      figure(latest.refused ? "refused" : "", amount(latest.refused), "refused"),
+      columns.would_refuse.some(Boolean) && figure("warn", amount(latest.would_refuse), "would refuse"),
       ...moreFigures);
-    fill(this.reasons, reasons.length > 0 && `Refused by ${reasons.join(", ")}`);
-    this.chart.show(history, [rates.passed, unlessIdle(rates.refused), unlessIdle(rates.would_refuse)]);
+    fill(this.reasons, reasons.length > 0 && `Refused by ${reasons.map(([reason, rate]) => `${reason} ${amount(rate)}/s`).join(", ")}`);
+    this.chart.show(history, [columns.passed, unlessIdle(columns.refused), unlessIdle(columns.would_refuse)], floods);
   }
 }

@@ -1,0 +1,154 @@
+#include "agent/recorder.h"
+
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "datapath/store.h"
+#include "report/lookout.h"
+
+#define STEP_NS (HISTORY_STEP_S * NS_PER_SECOND)
+// An agent that was stopped for longer than this cannot tell when the traffic came.
+#define LONGEST_INTERVAL_NS (2 * STEP_NS)
+
+static double sample_cpu(struct recorder *recorder, uint64_t now_ns)
+{
+	static const struct system_rule cpu_alone = { .thresholds[SIGNAL_CPU] = 1 };
+	struct host_sample sample;
+
+	sensors_sample(&recorder->sensors, &cpu_alone, now_ns, &sample, &(struct error){ 0 });
+	return sample.cpu;
+}
+
+// The first item is all traffic, and `places` finds each service's.
+static void add_counts(struct interval *sums, struct hash_index *places, const json_t *counted)
+{
+	*vector_append(&sums->traffic) = (struct traffic){ 0 };
+	for (size_t i = 0, count = counter_labels_count(counted); i < count; i++) {
+		struct counter_label label = counter_label_at(counted, i);
+		uint32_t place = (uint32_t)sums->traffic.count;
+
+		if (!label.packets || (int)label.kind >= TRAFFIC_KINDS)
+			continue;
+		sums->traffic.items[0].packets[label.kind] += label.packets;
+		if (!label.service)
+			continue;
+		if (!hash_index_get(places, hash_text(0, label.service), &place)) {
+			hash_index_set(places, hash_text(0, label.service), place);
+			vector_append(&sums->traffic)->service = label.service;
+		}
+		sums->traffic.items[place].packets[label.kind] += label.packets;
+	}
+}
+
+// By service and not by label, since a reload keeps a service's totals whatever its limits become.
+static void add_differences(struct interval *interval, const json_t *before, const json_t *after)
+{
+	CLEANUP(hash_index_free) struct hash_index former_places = { 0 };
+	CLEANUP(hash_index_free) struct hash_index places = { 0 };
+	struct interval former = { 0 };
+
+	add_counts(&former, &former_places, before);
+	add_counts(interval, &places, after);
+	vector_for_each(traffic, &interval->traffic) {
+		uint32_t place = 0;
+
+		if (traffic->service &&
+		    !hash_index_get(&former_places, hash_text(0, traffic->service), &place))
+			continue;
+		for (int kind = 0; kind < TRAFFIC_KINDS; kind++)
+			traffic->packets[kind] -= MIN(traffic->packets[kind],
+						      former.traffic.items[place].packets[kind]);
+	}
+	free(former.traffic.items);
+}
+
+static void record_traffic(struct recorder *recorder, uint64_t now_ns)
+{
+	json_auto_t *before = recorder->counted;
+	struct interval interval = { recorder->counted_ns, now_ns, sample_cpu(recorder, now_ns),
+				     .shed = recorder->most_shed };
+
+	recorder->counted = must_exist(json_copy(recorder->labels));
+	recorder->counted_ns = now_ns;
+	recorder->most_shed = 0;
+	if (counters_add_to(recorder->counters, recorder->counted, &(struct error){ 0 })) {
+		json_decref(recorder->counted);
+		recorder->counted = NULL;
+	} else if (before && now_ns - interval.began_ns <= LONGEST_INTERVAL_NS) {
+		add_differences(&interval, before, recorder->counted);
+		history_add_interval(recorder->history, &interval);
+		free(interval.traffic.items);
+	}
+}
+
+static void record_refusals(struct recorder *recorder, uint64_t now_ns)
+{
+	AUTO_FREE struct heavy_sources sources = { 0 };
+
+	sources_list((struct state){ .folder = recorder->folder }, now_ns, &sources);
+	// The tallies of a generation that has just come go by other labels.
+	if (store_generation() != recorder->generation)
+		return;
+	history_add_refusals(recorder->history,
+			     &(struct tallies){ &sources, recorder->labels,
+						recorder->counting_since_ns, now_ns },
+			     MIN(history_second(now_ns - recorder->tallied_ns) + 2, HISTORY_S));
+	recorder->tallied_ns = now_ns;
+}
+
+void recorder_tick(struct recorder *recorder, const struct shedder *shedder, uint64_t now_ns)
+{
+	if (!recorder->labels)
+		return;
+	for (int priority = 0; priority < PRIORITY_COUNT; priority++)
+		recorder->most_shed = MAX(recorder->most_shed, shedder->shed[priority]);
+	if (now_ns / STEP_NS != recorder->counted_ns / STEP_NS)
+		record_traffic(recorder, now_ns);
+	if (now_ns - recorder->tallied_ns >= LOOKOUT_PERIOD_NS)
+		record_refusals(recorder, now_ns);
+}
+
+static void leave_generation(struct recorder *recorder)
+{
+	if (recorder->labels)
+		close(recorder->counters);
+	json_decref(recorder->labels);
+	free(recorder->folder);
+}
+
+int recorder_follow(struct recorder *recorder, struct state state, const json_t *manifest,
+		    struct error *error)
+{
+	AUTO_CLOSE int counters = state_open(state, "counters", error);
+	bool is_first = !recorder->labels;
+
+	if (counters < 0)
+		return -1;
+	if (is_first) {
+		recorder->history = history_keep(monotonic_ns(), error);
+		if (!recorder->history)
+			return -1;
+		sensors_open(&recorder->sensors, "");
+	}
+	leave_generation(recorder);
+	recorder->labels = json_incref(json_object_get(manifest, "counters"));
+	recorder->counters = take_descriptor(&counters);
+	recorder->folder = format_text("%s", state.folder);
+	recorder->generation = store_generation();
+	recorder->counting_since_ns = json_count_at(manifest, "counting_since_ns");
+	if (is_first)
+		record_traffic(recorder, monotonic_ns());
+	return 0;
+}
+
+void recorder_close(struct recorder *recorder)
+{
+	if (!recorder->labels)
+		return;
+	record_traffic(recorder, monotonic_ns());
+	leave_generation(recorder);
+	json_decref(recorder->counted);
+	sensors_close(&recorder->sensors);
+	history_close(&recorder->history);
+	*recorder = (struct recorder){ 0 };
+}

@@ -1,0 +1,109 @@
+#include "report/history.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "report/run_folder.h"
+
+#define HISTORY_FILE "history"
+#define FORMAT "weir history 1"
+
+enum { MAX_BOOT_ID_BYTES = 64, SIGNATURE_BYTES = sizeof(((struct history *)0)->signature) };
+
+static const char *signature_format(char text[SIGNATURE_BYTES])
+{
+	size_t bytes;
+	AUTO_FREE char *boot = file_read("/proc/sys/kernel/random/boot_id", MAX_BOOT_ID_BYTES,
+					 &bytes, &(struct error){ 0 });
+
+	snprintf(text, SIGNATURE_BYTES, FORMAT " %s", boot ? boot : "");
+	return text;
+}
+
+static struct history *map(int file, int flags)
+{
+	void *data = mmap(NULL, sizeof(struct history), PROT_READ | PROT_WRITE, flags, file, 0);
+
+	return data == MAP_FAILED ? NULL : data;
+}
+
+// Returns null unless there is one of this format and this boot.
+static struct history *open_kept(int access, int sharing)
+{
+	AUTO_FREE char *path = format_text("%s/" HISTORY_FILE, run_folder());
+	AUTO_CLOSE int file = open(path, access | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	char signature[SIGNATURE_BYTES];
+	struct stat status;
+
+	if (file < 0 || fstat(file, &status) || status.st_size != sizeof(struct history))
+		return NULL;
+
+	struct history *history = map(file, sharing);
+
+	if (history &&
+	    strncmp(history->signature, signature_format(signature), SIGNATURE_BYTES) != 0)
+		history_close(&history);
+	return history;
+}
+
+// All of it is allocated now, since a page that a full folder could not give later would be a
+// SIGBUS. For the same reason a file that readers may have mapped is unlinked, and never cut short.
+static struct history *begin(uint64_t now_ns, struct error *error)
+{
+	AUTO_FREE char *path = format_text("%s/" HISTORY_FILE, run_folder());
+
+	unlink(path);
+
+	AUTO_CLOSE int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+	int cause = file < 0 ? errno : posix_fallocate(file, 0, sizeof(struct history));
+	struct history *history = cause ? NULL : map(file, MAP_SHARED);
+
+	if (!history) {
+		fail(error,
+		     "the last hour is not kept: cannot make %s: %s; give that folder %zu MiB",
+		     path, strerror(cause ? cause : errno), (sizeof(struct history) >> 20) + 1);
+		unlink(path);
+		return NULL;
+	}
+	(void)!getrandom(&history->salt, sizeof(history->salt), GRND_INSECURE);
+	history->began_s = MAX(history_second(now_ns), 1);
+	signature_format(history->signature);
+	return history;
+}
+
+struct history *history_keep(uint64_t now_ns, struct error *error)
+{
+	struct history *history = open_kept(O_RDWR, MAP_SHARED);
+
+	return history ? history : begin(now_ns, error);
+}
+
+struct history *history_read(void)
+{
+	struct history *history = open_kept(O_RDONLY, MAP_PRIVATE);
+
+	return history ? history : must_exist(map(-1, MAP_PRIVATE | MAP_ANONYMOUS));
+}
+
+void history_close(struct history **history)
+{
+	if (*history)
+		munmap(*history, sizeof(**history));
+	*history = NULL;
+}
+
+const char *rule_format(struct counter_label label, char text[RULE_TEXT_BYTES])
+{
+	bool names_service = label.service && !label.limit;
+
+	snprintf(text, RULE_TEXT_BYTES, "%s%s%s", names_service ? label.service : "",
+		 names_service ? "." : "", label.limit ? label.limit : label.reason);
+	return text;
+}
