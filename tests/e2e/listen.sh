@@ -72,13 +72,40 @@ test_it_checks_the_host_header() {
 	local path
 	up <<<"$(dns_rules 1)"
 	start_web --listen 9747 --listen-name one.test --listen-name two.test
-	for path in / /metrics /state.json /rules.yaml; do
+	for path in / /metrics /state.json /rules.yaml /bans.json /history.json; do
 		answers 200 "$path" --header 'Host: localhost:8000'
 		answers 200 "$path" --header 'Host: two.test'
 		answers 403 "$path" --header 'Host: stranger.test:9747'
 		expect_match "$(<body)" 'weir: the Host header*--listen-name*'
 		answers 403 "$path" --header 'Host:'
 	done
+}
+
+test_it_answers_queries_and_refuses_bad_ones() {
+	up <<<"$(dns_rules 1)"
+	succeeds weir ban 100.70.0.0/16 100.71.0.1
+	start_web
+	answers 200 '/bans.json?search=+100.70.3.4%20'
+	read_json "$(<body)"
+	expect_got total=2 matching=1 bans.0.address=100.70.0.0/16
+	answers 200 '/bans.json?search=%ff%22'
+	answers 400 '/bans.json?search'
+	answers 400 "/bans.json?search=$(printf %02000d 0)"
+	answers 200 '/history.json?services=dns,,%ff'
+	answers 400 "/history.json?services=$(seq -s , 25)"
+	expect_match "$(<body)" '*more than 24 services*'
+}
+
+# A search that has waited for a writer counts as a slow one.
+test_slow_searches_are_rationed() {
+	up <<<"$(dns_rules 1)"
+	start_web
+	start writer flock /sys/fs/bpf/weir bash -c 'echo held; sleep 2'
+	await said writer held
+	answers 200 /bans.json
+	answers 429 '/bans.json?search=other'
+	answers 200 /history.json
+	answers 200 /metrics
 }
 
 test_it_only_reads() {

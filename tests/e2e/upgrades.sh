@@ -187,6 +187,7 @@ test_why_answers_as_the_earlier_weir_does() {
 		earlier prints "*${address#*:}*" weir why "${address%:*}"
 		answer=$out
 		succeeds weir why "${address%:*}"
+		out=$(grep -v '^No refusal of it is on record' <<<"$out")
 		[[ $out == "$answer" ]] || fail "expected: $answer"$'\n'"but got:  $out"
 	done
 }

@@ -57,6 +57,72 @@ test_it_reads_every_algorithm() {
 	prints 'Nothing refuses*' weir why "$CLIENT" --port 8
 }
 
+test_a_full_concurrent_limit_awaits_a_close() {
+	up <<-END
+		services:
+		  web: {match: tcp/80, limits: {open: {per: source, concurrent: 2}}}
+		  slow: {match: tcp/81, limits: {open: {concurrent: 1}, new: {rate: 1 connection/h}}}
+	END
+	arrange in-4
+	listen 80
+	listen 81
+	hold both 80 2
+	hold one 81 1
+	expect_status services.web.concurrent=2 services.slow.concurrent=1
+	prints '*by web.open. It passes again when a connection closes.*' weir why "$CLIENT" --port 80
+	prints '*It passes again in @(59m*|1h 0m), if a connection has closed by then.*' weir why "$CLIENT" --port 81
+	why "$CLIENT" --port 80
+	expect_got refused=true findings.1.{rule=open,awaits_close=true}
+	stop both
+	await shows 'Nothing refuses*' weir why "$CLIENT" --port 80
+}
+
+# The agent has written down a refusal once its file names the rule.
+is_on_record() {
+	grep -qF "$1" /run/weir/history
+}
+
+variants test_it_remembers_refusals_whose_rule_and_tally_are_gone 4 6
+test_it_remembers_refusals_whose_rule_and_tally_are_gone() {
+	use_family "$1"
+	up <<<"$(dns_rules 5)"
+	prints '*No refusal of it is on record, but only ?weir agent? keeps*' weir why "$OTHER"
+	send 53 8 --from "$OTHER" --rate 200
+	expect_counts dns 5 3
+	prints '*WHEN*REFUSED BY*dns.each *3 packets' weir why "$OTHER"
+	start_agent
+	await is_on_record dns.each
+	succeeds weir down
+	stop agent
+	up <<<'services: {other: {match: udp/53, limits: {none: {rate: 0 packets/s, dry-run: true}}}}'
+	start_agent
+	send 53 4 --from "$OTHER" --rate 200
+	await shows '*It was last refused *s ago, by dns.each.*other.none (dry run) *4 packets*dns.each *3 packets' \
+		weir why "$OTHER"
+	why "$OTHER"
+	expect_got refused=false refusals.1.{rule=dns.each,packets=3,dry_run=false,'seconds_ago=+([0-9])'}
+	await shows '*No refusal of it is on record, which covers *s of the last hour.*' weir why "$CROWD"
+}
+
+test_it_names_the_floods_in_which_refusals_may_have_gone_unseen() {
+	up <<<"$(dns_rules 1)"
+	start_agent
+	start_flood 53 --from "$OTHER"
+	await shows '*can go unseen:*dns.each was flooded *' weir why "$CLIENT"
+	prints '!(*flooded*)' weir why "$CLIENT" --port 80
+}
+
+test_the_agent_carries_on_without_room_for_the_history() {
+	mkdir /run/weir
+	mount -t tmpfs -o size=1m small /run/weir
+	up <<<"$(dns_rules 1)"
+	start agent bash -c 'exec weir agent 2>&1'
+	await said agent '*the last hour is not kept: *No space left*give that folder 8 MiB*'
+	expect_status agent.running=true
+	send 53 3 --rate 200
+	await shows '*WHEN*dns.each *2 packets' weir why "$CLIENT"
+}
+
 test_it_names_lists_bans_and_switches() {
 	echo 100.64.0.0/24 >/etc/weir/first.netset
 	echo 100.65.0.0/16 >/etc/weir/second.netset
@@ -116,6 +182,14 @@ test_it_leaves_out_what_cannot_meet_the_address() {
 	prints '*refused by rest.none.*' weir why "$OTHER" --port 53
 	prints '*refused by game.ban, game.each.*pay.switch *may refuse*' weir why "$CLIENT"
 	prints '*is refused by pay.switch.*' weir why "$CLIENT" --port 8443
+}
+
+test_a_dry_run_does_not_claim_to_share_out_a_flood() {
+	up <<<'services: {dns: {match: udp/53, limits: {all: {rate: 100 packets/s, dry-run: true}}}}'
+	start_flood 53 --from "$CROWD" --sources 50000
+	expect_status contests.dns.all.{flooded,dry_run}=true
+	prints '*dns.all is contested by a flood, but is a dry run*' weir status
+	prints '*dns.all *contested, in a dry run*' weir why "$CLIENT"
 }
 
 test_it_tells_the_known_from_strangers_in_a_flood() {

@@ -2,6 +2,7 @@
 
 #include "agent/busy.h"
 #include "agent/holder.h"
+#include "agent/log.h"
 #include "agent/membership.h"
 #include "datapath/running.h"
 #include "datapath/tend.h"
@@ -119,13 +120,17 @@ static int look_out(struct duties *duties, struct state state, const json_t *man
 			      json_object_get(manifest, "identities"), error);
 }
 
+// A failure would have every duty taken up again and again, which the history is not worth.
 static int keep_history(struct duties *duties, struct state state, const json_t *manifest,
 			struct error *error)
 {
-	int result = recorder_follow(&duties->recorder, state, manifest, error);
+	struct error problem;
 
+	(void)error;
+	if (recorder_follow(&duties->recorder, state, manifest, &problem))
+		log_line("%s", problem.text);
 	duties->lookout.history = duties->recorder.history;
-	return result;
+	return 0;
 }
 
 static int serve_fleet(struct duties *duties, struct state state, const json_t *manifest,

@@ -125,7 +125,7 @@ int recorder_follow(struct recorder *recorder, struct state state, const json_t 
 	if (counters < 0)
 		return -1;
 	if (is_first) {
-		recorder->history = history_keep(monotonic_ns(), error);
+		recorder->history = history_keep(error);
 		if (!recorder->history)
 			return -1;
 		sensors_open(&recorder->sensors, "");

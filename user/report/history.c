@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -55,7 +54,7 @@ static struct history *open_kept(int access, int sharing)
 
 // All of it is allocated now, since a page that a full folder could not give later would be a
 // SIGBUS. For the same reason a file that readers may have mapped is unlinked, and never cut short.
-static struct history *begin(uint64_t now_ns, struct error *error)
+static struct history *begin(struct error *error)
 {
 	AUTO_FREE char *path = format_text("%s/" HISTORY_FILE, run_folder());
 
@@ -67,22 +66,22 @@ static struct history *begin(uint64_t now_ns, struct error *error)
 
 	if (!history) {
 		fail(error,
-		     "the last hour is not kept: cannot make %s: %s; give that folder %zu MiB",
+		     "the last hour is not kept: cannot make %s: %s; give that folder %zu MiB, and "
+		     "restart the agent",
 		     path, strerror(cause ? cause : errno), (sizeof(struct history) >> 20) + 1);
 		unlink(path);
 		return NULL;
 	}
 	(void)!getrandom(&history->salt, sizeof(history->salt), GRND_INSECURE);
-	history->began_s = MAX(history_second(now_ns), 1);
 	signature_format(history->signature);
 	return history;
 }
 
-struct history *history_keep(uint64_t now_ns, struct error *error)
+struct history *history_keep(struct error *error)
 {
 	struct history *history = open_kept(O_RDWR, MAP_SHARED);
 
-	return history ? history : begin(now_ns, error);
+	return history ? history : begin(error);
 }
 
 struct history *history_read(void)

@@ -66,7 +66,6 @@ struct past_refusal {
 struct history {
 	char signature[64]; // the format's version, and the boot's id
 	uint64_t salt;
-	uint32_t began_s; // 0 if no agent has kept it
 	struct history_step steps[HISTORY_STEPS];
 	struct series total;
 	struct series services[HISTORY_SERVICES];
@@ -75,7 +74,7 @@ struct history {
 };
 
 // For the agent. Returns null on failure.
-struct history *history_keep(uint64_t now_ns, struct error *error);
+struct history *history_keep(struct error *error);
 // An empty one if there is none. What the caller changes in it, nobody else sees.
 struct history *history_read(void);
 // Takes null.
@@ -116,8 +115,11 @@ struct interval {
 
 void history_add_interval(struct history *history, const struct interval *interval);
 
+// How much of the last hour an agent has watched.
+uint32_t history_watched_s(const struct history *history, uint64_t now_ns);
+
 // Returns columns with a member for each step, which is null where nothing was watched:
-// "monotonic_ms" at its end, "cpu", "shed", and packets a second of each kind under "total" and
+// "monotonic_ms" at its middle, "cpu", "shed", and packets a second of each kind under "total" and
 // under each of the `wanted` "services". "peaks" has every service's highest rates.
 json_t *history_describe_traffic(const struct history *history, const json_t *wanted,
 				 uint64_t now_ns);

@@ -135,6 +135,17 @@ static struct stretch watched_stretch(const struct history *history, uint64_t no
 	return stretch;
 }
 
+uint32_t history_watched_s(const struct history *history, uint64_t now_ns)
+{
+	struct stretch stretch = watched_stretch(history, now_ns);
+	double seconds = 0;
+
+	vector_for_each(step, &stretch.steps)
+		seconds += step->watched_s;
+	free(stretch.steps.items);
+	return (uint32_t)MIN(seconds, HISTORY_S);
+}
+
 static double rate_in(const struct series *series, const struct history_step *step, int kind)
 {
 	return series && step->watched_s > 0
@@ -210,9 +221,9 @@ json_t *history_describe_traffic(const struct history *history, const json_t *wa
 				      describe_series(&history->total, &stretch));
 
 	vector_for_each(step, &stretch.steps) {
-		json_array_append_new(
-			json_object_get(described, "monotonic_ms"),
-			json_integer(((json_int_t)step->number + 1) * HISTORY_STEP_S * 1000));
+		json_array_append_new(json_object_get(described, "monotonic_ms"),
+				      json_integer((2 * (json_int_t)step->number + 1) *
+						   HISTORY_STEP_S * 1000 / 2));
 		add_point(described, "cpu", step,
 			  step->watched_s > 0 ? step->cpu_s / step->watched_s : 0);
 		add_point(described, "shed", step, step->shed);

@@ -7,6 +7,8 @@
 #include "report/why.h"
 
 enum { NAMED_FLOODS = 3 };
+// The step under way is not in the history yet, and a restart of the agent takes a moment.
+enum { UNWRITTEN_S = 2 * HISTORY_STEP_S };
 
 static json_t *floods_in_question(const struct inquest *inquest, const struct history *history,
 				  uint64_t now_ns)
@@ -27,20 +29,19 @@ json_t *inquest_look_back(const struct inquest *inquest, uint64_t counting_since
 			  uint64_t now_ns)
 {
 	CLEANUP(history_close) struct history *history = history_read();
-	bool is_kept = history->began_s &&
-		       json_flag_at(json_object_get(inquest->snapshot, "agent"), "running");
+	uint32_t watched_s = history_watched_s(history, now_ns);
+	bool is_kept =
+		watched_s || json_flag_at(json_object_get(inquest->snapshot, "agent"), "running");
 
 	// The tallies may know more: of this moment, or of a time without an agent.
 	history_add_refusals(
 		history,
 		&(struct tallies){ &inquest->sources, inquest->labels, counting_since_ns, now_ns },
 		HISTORY_S);
-	return json_pack(
-		"{so so so}", "refusals",
-		history_list_refusals(history, &inquest->question->address, now_ns), "floods",
-		floods_in_question(inquest, history, now_ns), "recorded_s",
-		is_kept ? json_integer(MIN(history_second(now_ns) - history->began_s, HISTORY_S))
-			: json_null());
+	return json_pack("{so so so}", "refusals",
+			 history_list_refusals(history, &inquest->question->address, now_ns),
+			 "floods", floods_in_question(inquest, history, now_ns), "recorded_s",
+			 is_kept ? json_integer(watched_s) : json_null());
 }
 
 // For the caller to free.
@@ -80,8 +81,8 @@ void past_print_summary(const json_t *answer, FILE *out)
 	if (json_is_null(json_object_get(answer, "recorded_s")))
 		fputs("No refusal of it is on record, but only `weir agent` keeps them for long.\n",
 		      out);
-	else if (recorded_s < HISTORY_S)
-		fprintf(out, "No refusal of it is on record, which began %s ago.\n",
+	else if (recorded_s < HISTORY_S - UNWRITTEN_S)
+		fprintf(out, "No refusal of it is on record, which covers %s of the last hour.\n",
 			seconds_format(recorded_s, time));
 	else
 		fputs("No refusal of it is on record for the last hour.\n", out);

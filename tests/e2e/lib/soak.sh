@@ -55,7 +55,7 @@ soak_round() {
 	await breaker_opens
 	await breaker_closes
 	report <<<'absent ok'
-	for page in metrics state.json rules.yaml ''; do
+	for page in metrics state.json rules.yaml bans.json history.json ''; do
 		succeeds "${CURL[@]}" --fail "$SITE/$page"
 	done
 	up < <(soak_rules "$1")

@@ -23,7 +23,8 @@ export const badge = (tone, text) => element("span", `badge ${tone}`, text);
 export const note = (text) => element("p", "note", text);
 
 const splitInto = (text, pattern, outside, inside) => text.split(pattern).flatMap((part, i) => (i % 2 ? inside(part) : outside(part)));
-const ADDRESS = /((?<![\w:.])(?:\d+(?:\.\d+){3}|(?:[\da-f]{0,4}:){2,7}[\da-f]{0,4})(?:\/\d+)?)/;
+// What has six colons or fewer, and no two together, is a time of day.
+const ADDRESS = /((?<![\w:.])(?:\d+(?:\.\d+){3}|(?:[\da-f]+:){7}[\da-f]+|[\da-f:]*::[\da-f:]*)(?:\/\d+)?)/;
 // The style sheet keeps each address on one line.
 const markAddresses = (text) => splitInto(text, ADDRESS, (part) => part, (part) => element("span", "address", part));
 
