@@ -38,7 +38,7 @@ _/sys/fs/bpf/weir_
 	The pinned programs and their state.
 
 _/run/weir_
-	The agent's sockets.
+	The agent's sockets, and its history of the last hour.
 
 _/var/lib/weir_
 	The last rules that the fleet pushed.
