@@ -212,7 +212,7 @@ test_it_opens_on_a_past_flood_whatever_has_happened_since() {
 	await history_has 'peaks.dns.refused=[1-9]*'
 	# Twenty-one events each.
 	for n in {1..6}; do
-		succeeds weir ban 100.70.$n.{1..40}
+		succeeds weir ban "100.70.$n".{1..40}
 	done
 	open_page "$SITE/"
 	expect_shown '#events' '*is banned*'

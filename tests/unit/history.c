@@ -34,6 +34,7 @@ static void begin(void)
 	scratch_enter();
 	setenv("WEIR_RUN_DIR", ".", true);
 	kept = keep();
+	kept->salt = 1;
 	for_each_case(label, all)
 		counter_labels_append(&packer, label);
 	labels = packer_finish(&packer);
@@ -271,4 +272,26 @@ Test(history, forged_sources_do_not_displace_customers)
 	expect_refusals(600, before, "dns.total 1 600-600;");
 	expect_refusals(600, during, "dns.each 1 540-540;");
 	expect_refusals(600, after, "dns.total 1 400-400;");
+}
+
+Test(history, a_scanner_displaces_only_itself)
+{
+	enum { CUSTOMERS = 2000, RULES = 100 };
+	struct packer packer = { 0 };
+
+	for (uint32_t i = 0; i < CUSTOMERS; i++)
+		tally(0, stranger(FAMILY_V4, i), EACH, 1);
+	for (unsigned i = 0; i < RULES; i++) {
+		AUTO_FREE char *path = format_text("s%u.each", i);
+
+		counter_labels_append(
+			&packer,
+			&(struct counter_label){ KIND_REFUSED, .reason = "each", .limit = path });
+	}
+	json_decref(labels);
+	labels = packer_finish(&packer);
+	for (uint32_t i = 0; i < RULES; i++)
+		tally(10, address("198.18.1.1"), i, 5);
+	for (uint32_t i = 0; i < CUSTOMERS; i++)
+		expect_refusals(20, stranger(FAMILY_V4, i), "dns.each 1 20-20;");
 }

@@ -127,9 +127,11 @@ static int keep_history(struct duties *duties, struct state state, const json_t 
 	struct error problem;
 
 	(void)error;
-	if (recorder_follow(&duties->recorder, state, manifest, &problem))
+	if (recorder_follow(&duties->recorder, state, json_object_get(manifest, "counters"),
+			    &problem))
 		log_line("%s", problem.text);
-	duties->lookout.history = duties->recorder.history;
+	lookout_write_in(&duties->lookout, duties->recorder.history,
+			 json_count_at(manifest, "counting_since_ns"));
 	return 0;
 }
 

@@ -3,9 +3,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "datapath/store.h"
-#include "report/lookout.h"
-
 #define STEP_NS (HISTORY_STEP_S * NS_PER_SECOND)
 // An agent that was stopped for longer than this cannot tell when the traffic came.
 #define LONGEST_INTERVAL_NS (2 * STEP_NS)
@@ -81,21 +78,6 @@ static void record_traffic(struct recorder *recorder, uint64_t now_ns)
 	}
 }
 
-static void record_refusals(struct recorder *recorder, uint64_t now_ns)
-{
-	AUTO_FREE struct heavy_sources sources = { 0 };
-
-	sources_list((struct state){ .folder = recorder->folder }, now_ns, &sources);
-	// The tallies of a generation that has just come go by other labels.
-	if (store_generation() != recorder->generation)
-		return;
-	history_add_refusals(recorder->history,
-			     &(struct tallies){ &sources, recorder->labels,
-						recorder->counting_since_ns, now_ns },
-			     MIN(history_second(now_ns - recorder->tallied_ns) + 2, HISTORY_S));
-	recorder->tallied_ns = now_ns;
-}
-
 void recorder_tick(struct recorder *recorder, const struct shedder *shedder, uint64_t now_ns)
 {
 	if (!recorder->labels)
@@ -104,8 +86,6 @@ void recorder_tick(struct recorder *recorder, const struct shedder *shedder, uin
 		recorder->most_shed = MAX(recorder->most_shed, shedder->shed[priority]);
 	if (now_ns / STEP_NS != recorder->counted_ns / STEP_NS)
 		record_traffic(recorder, now_ns);
-	if (now_ns - recorder->tallied_ns >= LOOKOUT_PERIOD_NS)
-		record_refusals(recorder, now_ns);
 }
 
 static void leave_generation(struct recorder *recorder)
@@ -113,10 +93,9 @@ static void leave_generation(struct recorder *recorder)
 	if (recorder->labels)
 		close(recorder->counters);
 	json_decref(recorder->labels);
-	free(recorder->folder);
 }
 
-int recorder_follow(struct recorder *recorder, struct state state, const json_t *manifest,
+int recorder_follow(struct recorder *recorder, struct state state, json_t *labels,
 		    struct error *error)
 {
 	AUTO_CLOSE int counters = state_open(state, "counters", error);
@@ -131,11 +110,8 @@ int recorder_follow(struct recorder *recorder, struct state state, const json_t 
 		sensors_open(&recorder->sensors, "");
 	}
 	leave_generation(recorder);
-	recorder->labels = json_incref(json_object_get(manifest, "counters"));
+	recorder->labels = json_incref(labels);
 	recorder->counters = take_descriptor(&counters);
-	recorder->folder = format_text("%s", state.folder);
-	recorder->generation = store_generation();
-	recorder->counting_since_ns = json_count_at(manifest, "counting_since_ns");
 	if (is_first)
 		record_traffic(recorder, monotonic_ns());
 	return 0;

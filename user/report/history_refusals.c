@@ -26,17 +26,24 @@ static struct past_refusal *latest_spell(struct past_refusal *set, const struct 
 	return latest;
 }
 
-static size_t rows_of_rule(const struct past_refusal *set, uint64_t rule_key)
+// The rows with this one's rule or source.
+static size_t crowd_of(const struct past_refusal *set, const struct past_refusal *row)
 {
 	size_t count = 0;
 
 	for (size_t i = 0; i < REFUSAL_SET_SLOTS; i++)
-		count += set[i].rule_key == rule_key;
+		count += set[i].rule_key == row->rule_key ||
+			 memcmp(&set[i].source, &row->source, sizeof(row->source)) == 0;
 	return count;
 }
 
-// Forged sources come by the thousand, under one rule, with a packet each. So the rule with the
-// most rows gives one up: that with the fewest packets, and of those the newest.
+static bool is_worth_less(const struct past_refusal *a, const struct past_refusal *b)
+{
+	return a->packets != b->packets ? a->packets < b->packets : a->first_s >= b->first_s;
+}
+
+// Forged sources come by the thousand under one rule, and a scanner comes under every rule. So the
+// largest crowd gives up a row: that with the fewest packets, and of those the newest.
 static struct past_refusal *row_to_give_up(struct past_refusal *set, uint32_t now_s)
 {
 	struct past_refusal *chosen = NULL;
@@ -46,16 +53,15 @@ static struct past_refusal *row_to_give_up(struct past_refusal *set, uint32_t no
 		if (!row->packets)
 			return row;
 	for (struct past_refusal *row = set; row < set + REFUSAL_SET_SLOTS; row++) {
-		size_t rows = rows_of_rule(set, row->rule_key);
+		size_t rows = crowd_of(set, row);
 
 		if (history_has_lapsed(row->last_s, now_s))
 			return row;
-		if (chosen && (rows != most_rows		 ? rows < most_rows
-			       : row->packets != chosen->packets ? row->packets > chosen->packets
-								 : row->first_s < chosen->first_s))
-			continue;
-		chosen = row;
-		most_rows = rows;
+		if (!chosen || rows > most_rows ||
+		    (rows == most_rows && is_worth_less(row, chosen))) {
+			chosen = row;
+			most_rows = rows;
+		}
 	}
 	return chosen;
 }

@@ -74,36 +74,46 @@ static struct series *series_for(struct finder *finder, const struct traffic *tr
 	struct series *all = finder->history->services;
 	uint32_t index;
 
-	if (!traffic->service)
-		return &finder->history->total;
 	if (hash_index_get(&finder->by_service, key_of(traffic->service), &index) &&
 	    strncmp(all[index].service, traffic->service, SERVICE_TEXT_BYTES) == 0)
 		return &all[index];
 	return take_series(finder, traffic);
 }
 
+static void add_to_series(struct series *series, const struct traffic *traffic, uint32_t number)
+{
+	for (int kind = 0; kind < TRAFFIC_KINDS; kind++) {
+		series->packets[number % HISTORY_STEPS][kind] += (float)traffic->packets[kind];
+		if (traffic->packets[kind])
+			series->last_step[kind] = number;
+	}
+}
+
+static void add_to_service(struct finder *finder, const struct traffic *traffic)
+{
+	bool has_any = traffic->packets[KIND_PASSED] || traffic->packets[KIND_REFUSED] ||
+		       traffic->packets[KIND_WOULD_REFUSE];
+	struct series *series = has_any ? series_for(finder, traffic) : NULL;
+
+	if (series)
+		add_to_series(series, traffic, finder->number);
+}
+
 void history_add_interval(struct history *history, const struct interval *interval)
 {
 	struct finder finder = { history, .number = step_at(interval->began_ns) };
-	size_t place = finder.number % HISTORY_STEPS;
-	struct history_step *step = &history->steps[place];
+	struct history_step *step = &history->steps[finder.number % HISTORY_STEPS];
 	double seconds = (double)(interval->ended_ns - interval->began_ns) / NS_PER_SECOND;
 
 	if (step->number != finder.number)
 		clear_step(history, finder.number);
 	for (uint32_t i = 0; i < HISTORY_SERVICES && history->services[i].service[0]; i++)
 		hash_index_set(&finder.by_service, key_of(history->services[i].service), i);
-	vector_for_each(traffic, &interval->traffic) {
-		bool has_any = traffic->packets[KIND_PASSED] || traffic->packets[KIND_REFUSED] ||
-			       traffic->packets[KIND_WOULD_REFUSE];
-		struct series *series = has_any ? series_for(&finder, traffic) : NULL;
-
-		for (int kind = 0; series && kind < TRAFFIC_KINDS; kind++) {
-			series->packets[place][kind] += (float)traffic->packets[kind];
-			if (traffic->packets[kind])
-				series->last_step[kind] = finder.number;
-		}
-	}
+	vector_for_each(traffic, &interval->traffic)
+		if (traffic->service)
+			add_to_service(&finder, traffic);
+		else
+			add_to_series(&history->total, traffic, finder.number);
 	hash_index_free(&finder.by_service);
 	step->cpu_s += (float)(interval->cpu * seconds);
 	step->shed = MAX(step->shed, (float)interval->shed);

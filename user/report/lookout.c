@@ -1,9 +1,11 @@
 #include "report/lookout.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "datapath/sources.h"
+#include "datapath/store.h"
 #include "report/changes.h"
 #include "report/table.h"
 
@@ -201,30 +203,53 @@ static void measure(struct lookout *lookout, struct surge *surge,
 	surge->looked_ns = now_ns;
 }
 
-static void look_for_floods(struct lookout *lookout, struct state state, uint64_t now_ns)
+static void look_for_floods(struct lookout *lookout, const struct heavy_sources *sources,
+			    uint64_t now_ns)
 {
-	AUTO_FREE struct heavy_sources sources = { 0 };
 	size_t kept = 0;
 
-	sources_list(state, now_ns, &sources);
 	vector_for_each(surge, &lookout->surges) {
 		if (!surge->is_gone)
-			measure(lookout, surge, &sources, now_ns);
+			measure(lookout, surge, sources, now_ns);
 		if (!surge->is_gone && now_ns - surge->busy_ns < FLOOD_CALM_NS)
 			lookout->surges.items[kept++] = *surge;
 		else
 			end_surge(lookout, surge);
 	}
 	lookout->surges.count = kept;
-	add_surges(lookout, &sources, now_ns);
+	add_surges(lookout, sources, now_ns);
+}
+
+static void write_refusals(struct lookout *lookout, const struct heavy_sources *sources,
+			   uint64_t now_ns)
+{
+	// The tallies of a generation that has just come go by other labels.
+	if (!lookout->history || store_generation() != lookout->generation)
+		return;
+	history_add_refusals(
+		lookout->history,
+		&(struct tallies){ sources, lookout->labels, lookout->counting_since_ns, now_ns },
+		MIN(history_second(now_ns - lookout->written_ns) + 2, HISTORY_S));
+	lookout->written_ns = now_ns;
+}
+
+void lookout_write_in(struct lookout *lookout, struct history *history, uint64_t counting_since_ns)
+{
+	lookout->history = history;
+	lookout->generation = store_generation();
+	lookout->counting_since_ns = counting_since_ns;
 }
 
 void lookout_look(struct lookout *lookout, struct state state, uint64_t now_ns)
 {
+	AUTO_FREE struct heavy_sources sources = { 0 };
+
 	if (!lookout->labels)
 		return;
 	look_at_bans(lookout, true, now_ns);
-	look_for_floods(lookout, state, now_ns);
+	sources_list(state, now_ns, &sources);
+	look_for_floods(lookout, &sources, now_ns);
+	write_refusals(lookout, &sources, now_ns);
 
 	throttle_sum_up(&lookout->ban_throttle, EVENT_TYPE_BAN, "bans", lookout->announce, now_ns);
 	throttle_sum_up(&lookout->flood_throttle, EVENT_TYPE_FLOOD, "floods", lookout->announce,

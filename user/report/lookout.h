@@ -11,7 +11,6 @@
 // It starts zeroed, but for `announce`.
 struct lookout {
 	announcer *announce;
-	struct history *history; // if it is set, floods are written there too, until closing
 	json_t *labels;
 	int counters; // open while there are labels
 	struct ban_table bans;
@@ -19,10 +18,18 @@ struct lookout {
 	VECTOR(struct surge) surges;
 	struct throttle ban_throttle;
 	struct throttle flood_throttle;
+
+	struct history *history; // may be null
+	uint64_t generation;
+	uint64_t counting_since_ns;
+	uint64_t written_ns;
 };
 
 // Starts on a generation, or moves on to the next, in which floods under way go on.
 int lookout_follow(struct lookout *lookout, struct state state, json_t *labels,
 		   const json_t *identities, struct error *error);
+// Has it write the floods and refusals of the current generation in the history too, until it is
+// closed. The caller holds the store.
+void lookout_write_in(struct lookout *lookout, struct history *history, uint64_t counting_since_ns);
 void lookout_look(struct lookout *lookout, struct state state, uint64_t now_ns);
 void lookout_close(struct lookout *lookout);
