@@ -2,6 +2,7 @@
 
 #include "agent/busy.h"
 #include "agent/holder.h"
+#include "agent/log.h"
 #include "agent/membership.h"
 #include "datapath/running.h"
 #include "datapath/switches.h"
@@ -41,6 +42,7 @@ static void let_go(struct duties *duties)
 	supervisor_free(&duties->supervisor);
 	flood_watch_close(&duties->floods);
 	lookout_close(&duties->lookout);
+	recorder_close(&duties->recorder);
 	replace_rules(duties, NULL);
 	agent_link_close(&duties->link);
 	mapping_close(&duties->manual_index);
@@ -143,6 +145,21 @@ static int look_out(struct duties *duties, struct state state, const json_t *man
 			      json_object_get(manifest, "identities"), error);
 }
 
+// A failure would have every duty taken up again and again, which the history is not worth.
+static int keep_history(struct duties *duties, struct state state, const json_t *manifest,
+			struct error *error)
+{
+	struct error problem;
+
+	(void)error;
+	if (recorder_follow(&duties->recorder, state, json_object_get(manifest, "counters"),
+			    &problem))
+		log_line("%s", problem.text);
+	lookout_write_in(&duties->lookout, duties->recorder.history,
+			 json_count_at(manifest, "counting_since_ns"));
+	return 0;
+}
+
 static int serve_fleet(struct duties *duties, struct state state, const json_t *manifest,
 		       struct error *error)
 {
@@ -151,8 +168,8 @@ static int serve_fleet(struct duties *duties, struct state state, const json_t *
 
 int duties_take_up(struct duties *duties, const struct store *store, struct error *error)
 {
-	static duty *const all[] = { hold_queues,  answer_busy, supervise,  sweep_connections,
-				     watch_floods, look_out,	serve_fleet };
+	static duty *const all[] = { hold_queues,  answer_busy, supervise,    sweep_connections,
+				     watch_floods, look_out,	keep_history, serve_fleet };
 	struct state state = { .folder = store->current };
 	json_auto_t *manifest = running_manifest(store, error);
 	uint32_t former_id = duties->link.id;
@@ -169,6 +186,7 @@ int duties_take_up(struct duties *duties, const struct store *store, struct erro
 	if (duties->link.id != former_id) {
 		supervisor_free(&duties->supervisor);
 		lookout_close(&duties->lookout);
+		recorder_close(&duties->recorder);
 		membership_stop(&duties->membership);
 	}
 	for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
@@ -203,6 +221,7 @@ int duties_tick(struct duties *duties, uint64_t now_ns, struct error *error)
 	int result = duties->supervisor.tables ? control(duties, now_ns, error) : 0;
 
 	flood_watch_tick(&duties->floods, now_ns);
+	recorder_tick(&duties->recorder, &duties->supervisor.shedder, now_ns);
 	renew_lease(duties, monotonic_ns() + AGENT_LEASE_NS);
 	return result;
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/printable.h"
 
 enum { MAX_TEXT_BYTES = 240 };
 
@@ -29,15 +28,16 @@ static json_t *time_now(void)
 
 json_t *event_of(enum event_type type, json_t *details, const char *format, ...)
 {
-	char text[MAX_TEXT_BYTES];
+	char text[MAX_TEXT_BYTES], shown[MAX_TEXT_BYTES] = "";
 	va_list arguments;
 
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
+	copy_printable(shown, sizeof(shown), text);
 
 	json_t *event = json_pack("{so ss ss}", "time", time_now(), "type", type_names[type],
-				  "text", text_make_printable(text));
+				  "text", shown);
 
 	json_object_update_missing_new(event, details);
 	return event;
