@@ -52,17 +52,23 @@ static __always_inline __u64 manual_shorter(const struct manual_index *index,
 	return index->shorter[packet->field[FIELD_FAMILY] & 1][length];
 }
 
+static __always_inline bool manual_filter_has(const struct manual_index *index, __u64 bit)
+{
+	barrier_var(bit);
+	return index->filter[bit / 8 % sizeof(index->filter)] >> bit % 8 & 1;
+}
+
 static __always_inline bool manual_may_ban(const struct manual_index *index,
 					   const struct packet *packet)
 {
-	if (likely(!index->shorter[packet->field[FIELD_FAMILY] & 1][MANUAL_PAST_LONGEST]))
+	__u64 family = packet->field[FIELD_FAMILY] & 1, high = packet->field[FIELD_SOURCE_HIGH];
+	const __u8 *shorter = index->shorter[family];
+
+	if (likely(!shorter[MANUAL_PAST_LONGEST]))
 		return false;
-
-	__u64 bit =
-		manual_filter_bit(packet->field[FIELD_FAMILY], packet->field[FIELD_SOURCE_HIGH]);
-
-	barrier_var(bit);
-	return index->filter[bit / 8 % sizeof(index->filter)] >> bit % 8 & 1;
+	return manual_filter_has(index, manual_host_bit(high)) ||
+	       (shorter[manual_host_length(family)] &&
+		manual_filter_has(index, manual_network_bit(family, high)));
 }
 
 // Looks for the entries of the source's prefix of that length. Longer ones have found `lift_stamp`.

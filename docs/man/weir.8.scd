@@ -41,7 +41,7 @@ _/run/weir_
 	The agent's sockets, and its history of the last hour.
 
 _/var/lib/weir_
-	The last rules that the fleet pushed.
+	Bans, switches, and the last rules that the fleet pushed.
 
 # SEE ALSO
 

@@ -70,13 +70,25 @@ struct manual_index {
 	__u64 salt;
 	__u64 order;		       // of the table in use; 0 before the first ban
 	__u8 switches[LIMIT_ID_COUNT]; // by the id of the service
-	// A bit for each IPv4 /24 and IPv6 /48 that may be banned, or have a part that is.
+	// A source that may be banned has the bit of its host set, or that of its network.
 	__u8 filter[MANUAL_FILTER_BITS / 8];
 	struct manual_books books;
 };
 
-// The bits of a /32's networks are a run, so that a wide ban is quick to mark.
-static inline __u64 manual_filter_bit(__u64 family, __u64 high)
+// A ban of this length or longer sets one host's bit, and a shorter one its networks' bits.
+static inline __u64 manual_host_length(__u64 family)
+{
+	return family == FAMILY_V4 ? 32 : 64;
+}
+
+static inline __u64 manual_host_bit(__u64 high)
+{
+	return (high ^ high >> 32) * 0x9e3779b97f4a7c15ULL >> 40;
+}
+
+// A network is an IPv4 /24 or an IPv6 /48. The bits of a /32's networks are a run, so that a wide
+// ban is quick to mark.
+static inline __u64 manual_network_bit(__u64 family, __u64 high)
 {
 	if (family == FAMILY_V4)
 		return high >> 40;

@@ -227,6 +227,8 @@ struct reading cell_measure(struct meter *meter, const struct cell *cell)
 	struct bout bout = { .driver = driver, .cell = cell };
 	int weir = subject_load(&bout.subject, cell->rules, cell->flood.direction);
 
+	if (cell->banned)
+		subject_ban(&bout.subject, cell->flood.family, CELL_BANS, cell->banned);
 	find_limits(&bout);
 	bout.textbook =
 		contender_of(driver, driver_textbook(is_crowded ? &meter->crowded : driver),

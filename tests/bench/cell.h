@@ -2,12 +2,17 @@
 #pragma once
 
 #include "driver.h"
+#include "rules/address.h"
+
+enum { CELL_BANS = 1000000 };
 
 struct cell {
 	const char *name;
 	const char *rules;
 	const char *service; // that the flood is meant for; null for none
 	struct flood flood;
+	// Gives the addresses of CELL_BANS bans by hand; or null.
+	struct prefix (*banned)(enum family family, uint32_t number);
 };
 
 // Of the packets that were timed, by weir's own counters.

@@ -24,6 +24,7 @@ struct scenario {
 	uint32_t exceptions;	// that take the place of %s
 	bool is_large;		// the rules gain many services and denied addresses
 	bool denies_neighbours; // of the first source, too
+	struct prefix (*banned)(enum family family, uint32_t number);
 };
 
 #define EACH_WITH(keys) "each: {per: source, rate: 100 packets/s, " keys "}"
@@ -35,6 +36,10 @@ static const struct scenario scenarios[] = {
 	{ "one per-source limit", DNS(EACH), .class = TARGET_CLASS_ONE_LIMIT },
 	{ "among 1,000 services, 100,000 denied", DNS(EACH), TARGET_CLASS_LARGE_RULES,
 	  .is_large = true },
+	{ "a million bans by hand, of others", DNS(EACH), TARGET_CLASS_LARGE_RULES,
+	  .banned = crowd_outsider },
+	{ "a million bans by hand, of the flood", DNS(EACH), TARGET_CLASS_LARGE_RULES,
+	  .banned = crowd_address },
 	{ "per source and in total, contested", DNS(EACH ", " SHARED("5000 packets/s")),
 	  .class = TARGET_CLASS_CONTESTED },
 	{ "no service matches", "services: {web: {match: tcp/80, limits: {" EACH "}}}",
@@ -188,7 +193,8 @@ static void add_scenario(struct table *table, const struct scenario *scenario, e
 	struct cell cell = { scenario->name,
 			     rules,
 			     scenario->class == TARGET_CLASS_UNMATCHED ? NULL : "dns",
-			     { family, .kind = scenario->kind } };
+			     { family, .kind = scenario->kind },
+			     scenario->banned };
 
 	add_crowds(table, cell, scenario->class);
 }
@@ -204,7 +210,7 @@ static void measure_loads(struct table *table, const struct scenario *scenario, 
 			  struct line *lines, size_t count)
 {
 	AUTO_FREE char *rules = rules_text(scenario, family);
-	struct cell cell = { scenario->name, rules, "dns", { family, .sources = 1 } };
+	struct cell cell = { scenario->name, rules, "dns", .flood = { family, .sources = 1 } };
 
 	for (size_t i = 0; i < count; i++)
 		lines[i] = measure(table, &cell, scenario->class);

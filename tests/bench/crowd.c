@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "weir/state.h"
+
 enum { NETWORK_SOURCES = 256 };
 
 static struct prefix address_of(enum family family, uint64_t number)
@@ -22,6 +24,17 @@ struct prefix crowd_listed_address(enum family family, uint32_t entry)
 	uint32_t n = entry + 1;
 
 	return crowd_address(family, 2 * n * n + n);
+}
+
+struct prefix crowd_outsider(enum family family, uint32_t entry)
+{
+	uint64_t random = hash_mix(entry + 1ULL);
+
+	if (family == FAMILY_V6)
+		return prefix_of_halves(family, 0x2400ULL << 48 | random >> 8, 1);
+	if (random >> 54 == FLOOD_V4_NETWORK >> 22)
+		random = ~random;
+	return prefix_of_halves(family, random >> 32 << 32, 0);
 }
 
 struct prefix crowd_network(enum family family, uint32_t entry)

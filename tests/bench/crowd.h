@@ -16,6 +16,9 @@ struct prefix crowd_address(enum family family, uint32_t turn);
 // and never include its first source.
 struct prefix crowd_listed_address(enum family family, uint32_t entry);
 
+// Addresses from all over the family's space, but for the crowd's range. No packet has them.
+struct prefix crowd_outsider(enum family family, uint32_t entry);
+
 // A /24 or a /48 of the crowd's range. The first 16,384 differ from one another.
 struct prefix crowd_network(enum family family, uint32_t entry);
 

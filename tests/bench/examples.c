@@ -70,7 +70,7 @@ static void add_flood(struct examples *examples, const struct file *file, const 
 						       i ? "dry run" : "enforced")),
 			rules[i],
 			arena_copy_text(arena, service),
-			flood,
+			.flood = flood,
 		};
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "datapath/kernel.h"
+#include "datapath/manual_table.h"
 #include "weir/agent.h"
 
 static void grant_lease(const struct program *program)
@@ -30,6 +31,23 @@ int subject_load(struct subject *subject, const char *rules_text, enum direction
 		errx(EXIT_FAILURE, "%s", error.text);
 	grant_lease(&subject->program);
 	return program_descriptor(&subject->program, hook, LINK_KIND_ETHERNET);
+}
+
+void subject_ban(struct subject *subject, enum family family, uint32_t count,
+		 struct prefix (*address_of)(enum family family, uint32_t number))
+{
+	CLEANUP(manual_table_close) struct manual_table table = { 0 };
+	struct op ban = { OP_BAN, .ends_ns = BAN_NEVER_ENDS };
+	struct error error;
+	int result = manual_table_open(&table, (struct state){ .program = &subject->program }, true,
+				       &error);
+
+	for (uint32_t i = 0; !result && i < count; i++) {
+		ban.prefix = address_of(family, i);
+		result = manual_table_write(&table, &ban, 0, &error);
+	}
+	if (result || manual_table_publish(&table, &error))
+		errx(EXIT_FAILURE, "%s", error.text);
 }
 
 void subject_free(struct subject *subject)

@@ -16,6 +16,10 @@ struct subject {
 int subject_load(struct subject *subject, const char *rules_text, enum direction direction);
 void subject_free(struct subject *subject);
 
+// Bans so many addresses by hand, for ever.
+void subject_ban(struct subject *subject, enum family family, uint32_t count,
+		 struct prefix (*address_of)(enum family family, uint32_t number));
+
 // Packets since the load.
 struct tally {
 	uint64_t passed;       // by the service

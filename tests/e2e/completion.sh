@@ -21,7 +21,7 @@ test_commands_and_options() {
 	prints 'down' offers 'weir help dow'
 	prints '--version' offers 'weir --v'
 	prints '--per-network --per-source' offers 'weir up --per'
-	prints '--force --help --json' offers 'weir down -'
+	prints '--force --help --json --keep' offers 'weir down -'
 	prints 'generic native' offers 'weir up --mode '
 	prints 'native' offers 'weir up --mode=n'
 	prints 'pull push' offers 'weir fleet pu'

@@ -374,14 +374,7 @@ test_the_reason_for_a_ban_is_shown_as_text() {
 	start_web
 	open_page "$SITE/"
 	expect_shown '#connection' live
-	await page_gives "((real) => { window.fetch = async (path, options) => {
-		const response = await real(path, options);
-		if (!path.startsWith('bans.json')) return response;
-		const report = await response.json();
-		report.bans[0].reason = '<img src=x> sshd';
-		return Response.json(report);
-	}; })(fetch.bind(window))" undefined
-	succeeds weir ban "$OTHER"
+	succeeds weir ban "$OTHER" --reason '<img src=x> sshd'
 	expect_shown '#bans' "*Reason $OTHER by hand until lifted <img src=x> sshd"
 	expect_clean_page
 }

@@ -46,7 +46,7 @@ test_a_table_of_another_form_is_refused() {
 		flags "${got[flags]}" key "${got[bytes_key]}" value "${got[bytes_value]}" \
 		entries "${got[max_entries]}"
 	before=$(ls -iR /sys/fs/bpf/weir && ip link show server0)
-	for command in up rollback "ban $CROWD" 'set dns.each burst 9' 'set capacity 1024'; do
+	for command in up rollback 'set dns.each burst 9' 'set capacity 1024'; do
 		# shellcheck disable=SC2086
 		fails 1 "*the running $table table *weir down*" weir $command
 	done
@@ -54,7 +54,7 @@ test_a_table_of_another_form_is_refused() {
 		fail "the pins or the program have changed"
 	send 53 9
 	mv /sys/fs/bpf/aside "$CURRENT/$table"
-	succeeds weir ban "$CROWD"
+	succeeds weir up
 	expect_counts dns 5 6
 	expect_served 53 datagrams=5
 }

@@ -5,14 +5,19 @@
 #include "datapath/running.h"
 #include "report/text.h"
 
+static bool needs_reload(const struct store *store, const json_t *manifest)
+{
+	return running_has_compiled_bans(manifest) || store_was_interrupted(store);
+}
+
 // Another command may have done it meanwhile.
-static int replace_earlier_layout(struct error *error)
+static int reload(struct error *error)
 {
 	CLEANUP(running_edit_close) struct running_edit edit = { 0 };
 
 	if (running_edit_open(&edit, error))
 		return -1;
-	if (!running_has_compiled_bans(edit.manifest))
+	if (!needs_reload(&edit.store, edit.manifest))
 		return 0;
 	if (running_edit_read(&edit, NULL, error))
 		return -1;
@@ -37,10 +42,10 @@ int by_hand_open(struct by_hand_target *target, struct error *error)
 {
 	if (kernel_check_privileges(error) || hold(target, error))
 		return -1;
-	if (!running_has_compiled_bans(target->manifest))
+	if (!needs_reload(&target->store, target->manifest))
 		return 0;
 	by_hand_release(target);
-	return replace_earlier_layout(error) ? -1 : hold(target, error);
+	return reload(error) ? -1 : hold(target, error);
 }
 
 void by_hand_release(struct by_hand_target *target)

@@ -12,8 +12,8 @@ struct by_hand_target {
 	bool is_new; // it is not the one that was held before
 };
 
-// It may be opened again after it has been released. A generation of an earlier layout is first
-// replaced by one of this.
+// It may be opened again after it has been released. The rules are first loaded anew if they are
+// of an earlier layout, or if a command that was interrupted may have left others in force.
 int by_hand_open(struct by_hand_target *target, struct error *error);
 void by_hand_release(struct by_hand_target *target);
 void by_hand_close(struct by_hand_target *target);

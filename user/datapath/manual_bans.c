@@ -7,6 +7,8 @@
 
 // The file is written anew when it has this many more lines than twice the table's entries.
 enum { SPARE_RECORDS = 10000 };
+// For so few, it pays to skip the lines of other stamps.
+enum { FEW_OPS = 10000 };
 
 struct completion {
 	const struct manual_table *table;
@@ -33,6 +35,21 @@ static void complete_op(void *context, const struct op *stored)
 	op->fleet_ends_ms = stored->fleet_ends_ms;
 }
 
+static void complete_from_file(struct completion *job, const struct op_file_place *place)
+{
+	CLEANUP(hash_index_free) struct hash_index stamps = { 0 };
+	struct op_reading reading = { complete_op, .context = job };
+
+	if (job->ops->count <= FEW_OPS) {
+		vector_for_each(op, job->ops)
+			hash_index_set(&stamps, op_stamp_key(op->stamp), 0);
+		reading.stamps = &stamps;
+	}
+	if (place)
+		reading.place = *place;
+	op_file_read(FILE_OF_BANS, &reading);
+}
+
 // `unsaved` come after the file, and may be null.
 static void complete(const struct manual_table *table, const struct op_file_place *place,
 		     const struct ops *unsaved, struct ops *ops)
@@ -43,16 +60,13 @@ static void complete(const struct manual_table *table, const struct op_file_plac
 	AUTO_FREE uint32_t *op_in_slot =
 		allocate_zeroed(manual_table_slot_count(table), sizeof(*op_in_slot));
 	struct completion job = { table, ops, op_in_slot };
-	struct op_reading reading = { complete_op, .context = &job };
 	struct op held;
 	size_t slot;
 
 	vector_for_each(op, ops)
 		if (manual_table_find(table, op->kind, &op->prefix, 0, &held, &slot))
 			op_in_slot[slot] = (uint32_t)(op - ops->items) + 1;
-	if (place)
-		reading.place = *place;
-	op_file_read(FILE_OF_BANS, &reading);
+	complete_from_file(&job, place);
 	for (size_t i = 0; unsaved && i < unsaved->count; i++)
 		complete_op(&job, &unsaved->items[i]);
 }
@@ -238,7 +252,7 @@ static int rewrite_file(struct manual_bans *bans, struct error *error)
 {
 	CLEANUP(ops_free) struct ops ops = { 0 };
 
-	manual_bans_list(bans, false, NULL, &ops);
+	manual_bans_list(bans, false, &bans->unread, &ops);
 	books_of(bans)->file_records = ops.count;
 	return ops.count ? op_file_replace(FILE_OF_BANS, bans->fleet_id, &ops, error)
 			 : op_file_remove(FILE_OF_BANS, error);
@@ -310,6 +324,7 @@ static int restore(struct restoration *job, const struct store *store, const str
 	if (!ops)
 		bans->fleet_id = reading.fleet_id;
 	books_of(bans)->fleet_id = bans->fleet_id;
+	bans->unread = ops ? op_file_end(FILE_OF_BANS) : reading.place;
 	bans->must_rewrite = ops || reading.place.id;
 	bans->must_tidy = bans->table.sets.data;
 

@@ -13,10 +13,11 @@ struct manual_bans {
 	struct store_part_lock lock;
 	uint32_t fleet_id;
 	uint64_t now_ns;
-	struct ops changes; // in this turn
-	size_t room;	    // for more bans, as far as it has been counted
-	bool must_rewrite;  // the file
-	bool must_tidy;	    // the table
+	struct ops changes;	     // in this turn
+	struct op_file_place unread; // what is before it in the file is among the changes
+	size_t room;		     // for more bans, as far as it has been counted
+	bool must_rewrite;	     // the file
+	bool must_tidy;		     // the table
 };
 
 // `store` is open, and runs this layout. Returns STORE_BUSY rather than wait for another writer,

@@ -14,7 +14,7 @@
 
 // New sets have at least so many slots for each entry, and are replaced at the last.
 enum { FRESH_SLOTS_PER_ENTRY = 3, FULL_SLOTS_PER_ENTRY = 2, SPARSE_SLOTS_PER_ENTRY = 16 };
-enum { V4_FILTER_LENGTH = 24, V6_FILTER_LENGTH = 48, V6_RUN_LENGTH = 32 };
+enum { V4_NETWORK_LENGTH = 24, V6_NETWORK_LENGTH = 48, V6_RUN_LENGTH = 32 };
 
 _Static_assert((MANUAL_SET_SLOTS << (MANUAL_ORDER_COUNT - 1)) / FULL_SLOTS_PER_ENTRY >
 		       MAX_MANUAL_BANS,
@@ -220,27 +220,37 @@ static void mark_run(uint8_t *filter, uint64_t first_bit, uint64_t bits)
 	}
 }
 
-// Has the programs search for the entry.
+static void mark_networks(uint8_t *filter, enum family family, uint64_t high, unsigned length)
+{
+	unsigned network_length = family == FAMILY_V4 ? V4_NETWORK_LENGTH : V6_NETWORK_LENGTH;
+	unsigned run_length = family == FAMILY_V4 ? length : MAX(length, V6_RUN_LENGTH);
+	uint64_t bits = 1ULL << (network_length - MIN(run_length, network_length));
+	uint64_t runs = 1ULL << (run_length - length);
+
+	if (runs >= MANUAL_FILTER_BITS / bits) {
+		memset(filter, 0xff, MANUAL_FILTER_BITS / 8);
+		return;
+	}
+	for (uint64_t i = 0; i < runs; i++)
+		mark_run(filter, manual_network_bit(family, high + (i << (64 - V6_RUN_LENGTH))),
+			 bits);
+}
+
+// Has the programs search for the entry. A lift matters only where a ban has set the filter's bits.
 static void mark(struct manual_index *index, const struct manual_slot *entry)
 {
 	enum family family = family_of(entry);
 	unsigned length = (uint8_t)entry->head;
-	unsigned filter_length = family == FAMILY_V4 ? V4_FILTER_LENGTH : V6_FILTER_LENGTH;
-	unsigned run_length = family == FAMILY_V4 ? length : MAX(length, V6_RUN_LENGTH);
-	uint64_t bits = 1ULL << (filter_length - MIN(run_length, filter_length));
-	uint64_t runs = kind_of(entry) == OP_BAN ? 1ULL << (run_length - length) : 0;
 	uint8_t *shorter = index->shorter[family];
 
 	for (unsigned i = length + 1; i <= MANUAL_PAST_LONGEST && shorter[i] <= length; i++)
 		PUBLISH(shorter[i], (uint8_t)(length + 1));
-	if (runs >= MANUAL_FILTER_BITS / bits) {
-		memset(index->filter, 0xff, sizeof(index->filter));
+	if (kind_of(entry) == OP_LIFT)
 		return;
-	}
-	for (uint64_t i = 0; i < runs; i++)
-		mark_run(index->filter,
-			 manual_filter_bit(family, entry->high + (i << (64 - V6_RUN_LENGTH))),
-			 bits);
+	if (length >= manual_host_length(family))
+		mark_run(index->filter, manual_host_bit(entry->high), 1);
+	else
+		mark_networks(index->filter, family, entry->high, length);
 }
 
 // A packet may see any mix of the old marks and the new, and each covers all that is in force.

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -57,15 +58,18 @@ struct op_file_place op_file_end(enum op_file_name name)
 	return (struct op_file_place){ status.st_ino, (uint64_t)status.st_size };
 }
 
-// Skips what does not fit, so that no damage takes more memory than a line. Returns its length.
+// Returns its length. A line that is too long comes in pieces, each of which is damaged.
 static size_t read_line(FILE *file, char line[OP_LINE_BYTES])
 {
-	size_t bytes = 0;
+	if (fgets_unlocked(line, OP_LINE_BYTES, file))
+		return MAX(strlen(line), 1);
+	line[0] = '\0';
+	return 0;
+}
 
-	for (int c = 0; c != '\n' && (c = getc_unlocked(file)) != EOF; bytes++)
-		line[bytes % (OP_LINE_BYTES - 1)] = (char)c;
-	line[bytes < OP_LINE_BYTES ? bytes : 0] = '\0';
-	return bytes;
+uint64_t op_stamp_key(uint64_t stamp)
+{
+	return hash_mix(stamp + 1);
 }
 
 static void read_ops(FILE *file, struct op_reading *reading)
@@ -75,6 +79,10 @@ static void read_ops(FILE *file, struct op_reading *reading)
 	struct op op;
 
 	for (size_t bytes; (bytes = read_line(file, line));) {
+		if (reading->stamps &&
+		    !hash_index_get(reading->stamps, op_stamp_key(op_peek_stamp(line)),
+				    &(uint32_t){ 0 }))
+			continue;
 		if (op_parse(line, bytes, reading->is_from_before ? &now : NULL, &op))
 			reading->handler(reading->context, &op);
 		else

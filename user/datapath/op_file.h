@@ -2,6 +2,7 @@
 // "weir VERSION FLEET_ID", and then a line for each op (plan/ops.h).
 #pragma once
 
+#include "base/hash.h"
 #include "base/state_folder.h"
 #include "plan/ops.h"
 
@@ -21,11 +22,14 @@ struct op_reading {
 	void *context;
 	// Its ops are from before weir was started, so their times are brought up to date.
 	bool is_from_before;
+	const struct hash_index *stamps; // unless it is null, it reads only ops whose key is there
 	struct op_file_place place; // from which to read, if it is still that file; then its end
 	uint32_t fleet_id;
 	size_t damaged_lines;
 	struct error problem; // the text is empty unless some or all of it could not be read
 };
+
+uint64_t op_stamp_key(uint64_t stamp);
 
 // Hands over every op that is intact.
 void op_file_read(enum op_file_name name, struct op_reading *reading);

@@ -8,7 +8,7 @@
 
 #define NEVER "never"
 
-enum { CRC_DIGITS = 8, BODY_OFFSET = CRC_DIGITS + 1 };
+enum { CRC_DIGITS = 8, BODY_OFFSET = CRC_DIGITS + 1, WORDS_BEFORE_STAMP = 3 };
 
 const char *const op_kind_names[OP_KIND_COUNT] = {
 	[OP_BAN] = "ban",
@@ -55,9 +55,12 @@ void ops_free(struct ops *ops)
 	*ops = (struct ops){ 0 };
 }
 
-static void format_crc(const char *body, size_t bytes, char text[BODY_OFFSET])
+static void format_crc(const char *body, size_t bytes, char text[CRC_DIGITS])
 {
-	snprintf(text, BODY_OFFSET, "%08x", (uint32_t)crc32(0, (const Bytef *)body, (uInt)bytes));
+	uLong crc = crc32(0, (const Bytef *)body, (uInt)bytes);
+
+	for (int i = CRC_DIGITS; i-- > 0; crc /= 16)
+		text[i] = "0123456789abcdef"[crc % 16];
 }
 
 size_t op_format(const struct op *op, struct clocks now, char line[OP_LINE_BYTES])
@@ -118,7 +121,7 @@ static void move_to_clock(struct op *op, uint64_t made_unix_ms, struct clocks no
 
 bool op_parse(char *line, size_t bytes, const struct clocks *now, struct op *op)
 {
-	char crc[BODY_OFFSET], *words = line + BODY_OFFSET;
+	char crc[CRC_DIGITS], *words = line + BODY_OFFSET;
 	struct error ignored;
 
 	if (bytes <= BODY_OFFSET || bytes >= OP_LINE_BYTES || line[bytes - 1] != '\n')
@@ -145,4 +148,11 @@ bool op_parse(char *line, size_t bytes, const struct clocks *now, struct op *op)
 		move_to_clock(op, made_unix_ms, *now);
 	return words && op->kind < OP_KIND_COUNT && op->origin < ORIGIN_COUNT &&
 	       op->position < SWITCH_POSITION_COUNT;
+}
+
+uint64_t op_peek_stamp(const char *line)
+{
+	for (int words = 0; line && line[0] && words < WORDS_BEFORE_STAMP; words++)
+		line = strchr(line + 1, ' ');
+	return line ? strtoull(line, NULL, 10) : 0;
 }

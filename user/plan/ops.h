@@ -72,3 +72,5 @@ size_t op_format(const struct op *op, struct clocks now, char line[OP_LINE_BYTES
 // The op's text is left in `line`. Given `now`, the times are moved to that monotonic clock by way
 // of the wall clock, as they must be after a reboot. Returns false for a damaged line.
 bool op_parse(char *line, size_t bytes, const struct clocks *now, struct op *op);
+// Much quicker, but it does not notice damage.
+uint64_t op_peek_stamp(const char *line);

@@ -115,8 +115,14 @@ static int search_table(struct search *search, struct state state, struct error 
 	vector_sort(&lifts, compare_ops);
 	vector_for_each(lift, &lifts)
 		note_lift(&table, lift, search->now_ns, exceptions);
+
+	// Only a search for text needs the reasons of those that are not shown.
+	size_t unshown = search->text ? 0 : bans.count - MIN(bans.count, search->max_rows);
+
+	bans.count -= unshown;
 	manual_bans_complete(&table, &bans);
 	add_manual_rows(search, &bans, exceptions);
+	search->matching += unshown;
 	return 0;
 }
 

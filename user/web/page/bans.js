@@ -4,6 +4,7 @@ import { byId, fill } from "./dom.js";
 import { get } from "./server.js";
 import { count, duration, note, prose, table } from "./widgets.js";
 
+const SHOWN_EXCEPTIONS = 3;
 const TYPING_MS = 250;
 const LEAST_REST_MS = 2000;
 const REST_PER_WAIT = 10;
@@ -33,7 +34,14 @@ async function ask() {
   draw();
 }
 
-function rowOf({ address, cause, reason, seconds_left, dry_run }) {
+function noteOn({ reason, except = [] }) {
+  const more = except.length > SHOWN_EXCEPTIONS ? " and more" : "";
+  const exceptions = except.length ? `(except ${except.slice(0, SHOWN_EXCEPTIONS).join(", ")}${more})` : "";
+  return [reason, exceptions].filter(Boolean).join(" ");
+}
+
+function rowOf(ban) {
+  const { address, cause, seconds_left, dry_run } = ban;
   const left = seconds_left - Math.floor((performance.now() - answer.cameMs) / 1000);
   return {
     key: `${address} ${cause}`,
@@ -41,7 +49,7 @@ function rowOf({ address, cause, reason, seconds_left, dry_run }) {
       address,
       state.status.dry_run && !dry_run ? `${cause} (dry run)` : cause,
       seconds_left === null ? "until lifted" : duration(Math.max(left, 0)),
-      reason,
+      noteOn(ban),
     ],
   };
 }
@@ -56,7 +64,7 @@ function summary() {
 function draw() {
   if (!state.status.bans) answer = undefined;
   const bans = answer?.bans ?? [];
-  const headings = ["Address", "Cause", "Time left", bans.some(({ reason }) => reason) ? "Reason" : ""];
+  const headings = ["Address", "Cause", "Time left", bans.some(noteOn) ? "Reason" : ""];
 
   byId("bans-card").hidden = !state.status.bans && !search();
   fill(byId("ban-count"), summary());
