@@ -24,7 +24,7 @@ _weir_offer() {
 _weir_value() {
 	local name=${1//[][]/}
 	case ${name%...} in
-	*[a-z]\|[a-z]*) _weir_offer <<<"${name//|/$'\n'}" ;;
+	reload | *[a-z]\|[a-z]*) _weir_offer <<<"${name//|/$'\n'}" ;;
 	*FILE* | *CAPTURE*) _filedir ;;&
 	*INTERFACE*) _weir_offer < <(command ls /sys/class/net) ;;
 	SERVICE.LIMIT) _weir_offer < <(_weir_running_names limits) ;;

@@ -41,7 +41,7 @@ _/run/weir_
 	The agent's sockets.
 
 _/var/lib/weir_
-	The last rules that the fleet pushed.
+	The last rules that the fleet pushed, and the last good copies of list files.
 
 # SEE ALSO
 

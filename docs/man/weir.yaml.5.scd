@@ -16,7 +16,7 @@ weir.yaml - the rules that weir enforces
 
 ## List files
 
-@section docs/rules.md List files
+@section docs/lists.md Layouts
 
 # SERVICE
 

@@ -147,3 +147,27 @@ tests:
             exp_annotations:
               summary: a is out of touch with its fleet.
               description: "It keeps its last rules and a fallback share. `weir status` says why."
+
+  - name: one list falls back on its copy, and another has none
+    interval: 1m
+    input_series:
+      - {series: 'weir_list_declined{instance="a", use="deny", file="/drop"}', values: 0 1x5}
+      - {series: 'weir_list_incomplete{instance="a", use="deny", file="/drop"}', values: 0x6}
+      - {series: 'weir_list_declined{instance="a", use="allow", file="/office"}', values: 1x6}
+      - {series: 'weir_list_incomplete{instance="a", use="allow", file="/office"}', values: 1x6}
+    alert_rule_test:
+      - {alertname: WeirListDeclined, eval_time: 2m, exp_alerts: []}
+      - alertname: WeirListDeclined
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, use: deny, file: /drop}
+            exp_annotations:
+              summary: /drop on a is declined.
+              description: "Its last good entries are in force. `weir lists` says why."
+      - alertname: WeirListIncomplete
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: a, use: allow, file: /office}
+            exp_annotations:
+              summary: /office on a is bad, and has no good copy.
+              description: "`weir lists` says what is not in force. Mend the file, and run `weir lists reload`."

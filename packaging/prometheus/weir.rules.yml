@@ -26,6 +26,22 @@ groups:
           summary: "{{ $labels.interface }} on {{ $labels.instance }} is not protected."
           description: The interface is missing, or weir cannot attach to it. See `weir status`.
 
+      - alert: WeirListIncomplete
+        expr: weir_list_incomplete == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.file }} on {{ $labels.instance }} is bad, and has no good copy."
+          description: "`weir lists` says what is not in force. Mend the file, and run `weir lists reload`."
+
+      - alert: WeirListDeclined
+        expr: weir_list_declined == 1 unless weir_list_incomplete == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.file }} on {{ $labels.instance }} is declined."
+          description: "Its last good entries are in force. `weir lists` says why."
+
       - alert: WeirBreakerOpen
         # A breaker that keeps failing its probes goes between open and half-open.
         expr: max without (state) (weir_service_breaker_state{state!="closed"}) == 1

@@ -219,3 +219,20 @@ test_a_refused_revision_is_downloaded_once() {
 	expect "$(bytes_sent_by_redis) - $before < 100000"
 	prints '!(*refused*)' ls /run/host1/state
 }
+
+test_a_revision_boots_with_the_last_good_copy_of_the_hosts_allow_file() {
+	start_redis
+	echo 100.64.2.0/24 >friends.netset
+	join 1 <<<'allow-files: friends.netset'
+	echo '{"prefixes": ["100.64.0.0/16"]}' | gzip >abroad.json.gz
+	push <<<'services: {abroad: {match: udp/53, from-files: abroad.json.gz, limits: {none: {rate: 0 pps}}}}'
+	expect_host 1 fleet.revision=1
+	stop agent1
+	echo '<html>' >friends.netset
+	fails 1 '*declined 1 of 2*' on 1 weir lists reload
+	succeeds on 1 weir down
+	prints '*It runs revision 1*' on 1 weir up --unattended -c host1.yaml
+	send_to 1 53 1 --from 100.64.2.8
+	send_to 1 53 2 --from 100.64.3.8
+	expect_host 1 services.abroad.{passed=1,refused=2}
+}

@@ -37,13 +37,13 @@ test_a_set_loses_no_list_that_changed_while_it_read() {
 	up <<<"$(dns_rules 5)"
 	mkfifo feed
 	echo "$OTHER" >friends
-	start slow weir set deny-files feed 2>slow.err
+	start slow weir set deny-files feed
 	exec 3>feed
 	succeeds timeout 20 weir set allow-files friends
 	exec 3>&-
-	exits 1 wait "${job_ids[slow]}"
-	expect_match "$(<slow.err)" '*another command changed allow-files*run this one again'
+	wait "${job_ids[slow]}"
 	expect_status list_entries=1
+	prints '*friends*feed*' weir lists
 }
 
 test_confirmed_rules_stay() {

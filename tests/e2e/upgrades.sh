@@ -393,3 +393,19 @@ test_a_rollback_record_in_yaml_brings_its_rules_back() {
 	succeeds weir rollback
 	prints '*deny: 100.70.0.9*' weir show
 }
+
+test_lists_that_do_not_say_their_files_are_refreshed_or_kept() {
+	echo 100.70.0.1 >/etc/weir/one
+	echo 100.70.0.2 >/etc/weir/two
+	echo 100.70.0.3 >/etc/weir/friends
+	earlier up <<<$'deny-files: [one, two]\nallow-files: friends\ndeny: 100.70.0.0/30'
+	earlier succeeds weir set capacity 5000
+	prints '*friends*allow*1*unknown*' weir lists
+	rm /etc/weir/two /etc/weir/friends
+	echo 100.70.0.9 >/etc/weir/one
+	fails 1 '*declined 2 of 3*' weir lists reload
+	succeeds weir rollback
+	prints '*100.70.0.9 is in /etc/weir/one*' weir why 100.70.0.9
+	prints '*100.70.0.2 is in*' weir why 100.70.0.2
+	prints 'Nothing refuses*' weir why 100.70.0.3
+}

@@ -2,8 +2,10 @@
 
 #include "../support/compile.h"
 #include "../support/expect.h"
+#include "../support/matching.h"
 #include "../support/scratch.h"
 #include "../support/text_builder.h"
+#include "packets.h"
 
 TestSuite(list_files, .init = scratch_enter, .fini = scratch_remove);
 
@@ -18,28 +20,6 @@ static void expect_entries(const struct rules *rules, const char *expected)
 			 entry->listing == LISTING_ALLOW ? '+' : '-',
 			 prefix_format(&entry->prefix, prefix));
 	expect_text(text.data, expected);
-}
-
-Test(list_files, are_read_as_feeds_publish_them)
-{
-	static const char *const feeds[] = {
-		"198.18.0.0/24\n2001:db8::1\n",
-		"198.18.0.0/24\n2001:db8::1",
-		"#\n# Entries: 2\n#\n198.18.0.0/24\n\n2001:db8::1 # a scanner\n",
-		"; Expires: soon\n198.18.0.0/24 ; REF123\n2001:db8::1/128;REF456\n",
-		"\ufeff198.18.0.0/24\r\n\r\n\ufeff2001:DB8::1\r\n",
-		"198.18.0.0/24\r2001:db8::1\r",
-		" \t198.18.0.77/24\t\n \n2001:db8:0:0:0:0:0:1  \n",
-		"# Latin-1 in a comment: caf\xe9\n::ffff:198.18.0.0/120\n2001:db8::1\n",
-	};
-
-	for_each_case(feed, feeds) {
-		scratch_write("feed", *feed);
-
-		AUTO_RULES rules = rules_of("deny-files: feed");
-
-		expect_entries(&rules, "-198.18.0.0/24 -2001:db8::1");
-	}
 }
 
 Test(list_files, lie_beside_the_rules_and_are_shown_by_their_full_paths)
@@ -65,46 +45,6 @@ Test(list_files, lie_beside_the_rules_and_are_shown_by_their_full_paths)
 	cr_expect(key_names_files("Deny-Files") && !key_names_files("deny"));
 }
 
-Test(list_files, a_wrong_line_is_named)
-{
-	static const char *const cases[][2] = {
-		{ "# list\r\n198.18.0.1\r\n  oops\r\n", "/feed:3:3: 'oops' is not an address" },
-		{ "<!DOCTYPE html>\n", "/feed:1:1: '<!DOCTYPE html>' is not an address" },
-		{ "198.18.0.1 198.18.0.2\n", "one to a line, with comments after # or ;" },
-		{ "198.18.0.1\xc2\xa0\n", "'198.18.0.1<no-break space>' is not an address" },
-		{ "\xe2\x80\x8b::1\n", "'<zero-width space>::1' is not an address" },
-		{ "\n198.18.0.1-198.18.0.9\n", "/feed:2:1: '198.18.0.1-198.18.0.9' is a range" },
-		{ "198.18.0.1\n198.18.7.0/2",
-		  "/feed:2:1: the file seems cut off in '198.18.7.0/2'" },
-		{ "2001:db8::7/12", "/feed:1:1: the file seems cut off in '2001:db8::7/12'" },
-	};
-	static const char gzip_start[] = { 0x1f, (char)0x8b, 8, 0 };
-	struct error error;
-
-	for_each_case(bad, cases) {
-		scratch_write("feed", (*bad)[0]);
-		cr_assert(try_check("deny-files: feed", &error), "accepted: %s", (*bad)[0]);
-		expect_text_has(error.text, (*bad)[1]);
-	}
-	scratch_write_bytes("feed", gzip_start, sizeof(gzip_start));
-	cr_assert(try_check("deny-files: feed", &error));
-	expect_text_has(error.text, "/feed:1:1: this is not UTF-8 text; unpack it");
-}
-
-Test(list_files, a_last_line_that_is_whole_is_not_taken_for_cut_off)
-{
-	static const char *const feeds[] = {
-		"198.18.7.0/2\n", "198.18.7.0/2 # wide", "192.0.0.0/2",
-		"198.18.7.7/24",  "198.18.7.7/0",
-	};
-	struct error error;
-
-	for_each_case(feed, feeds) {
-		scratch_write("feed", *feed);
-		assert_succeeds(try_check("deny-files: feed", &error), error);
-	}
-}
-
 Test(list_files, hold_a_bounded_number_of_entries)
 {
 	AUTO_RULES rules = { 0 };
@@ -116,4 +56,113 @@ Test(list_files, hold_a_bounded_number_of_entries)
 	cr_assert(rules_read_files(&rules, "weir.yaml", &error));
 	expect_text_has(error.text,
 			"/feed:2:1: one entry too many; the most in all lists is 4000000");
+}
+
+static struct packet packet_from(const char *source, uint16_t port)
+{
+	struct probe probe = { .flow = flow_to(address(source), port), .transport = TRANSPORT_UDP };
+
+	return packet_of(&probe);
+}
+
+static enum listing listing_of(const struct plan *plan, const char *source)
+{
+	struct packet packet = packet_from(source, 0);
+
+	return forest_look_up(&plan->forest, plan->settings.list_root[FAMILY_V4], &packet);
+}
+
+static bool is_shut_out(const struct rules *rules, const char *source, uint16_t port)
+{
+	AUTO_PLAN plan = plan_of(rules, NULL);
+	struct packet packet = packet_from(source, port);
+
+	return plan_shuts_out(&plan, &packet, DIRECTION_IN);
+}
+
+Test(list_files, deny_nobody_who_is_allowed_or_a_proxy)
+{
+	scratch_write("bad", "198.18.0.0/15\n198.18.1.1\n198.18.2.1\n198.18.3.1\n198.18.4.1\n"
+			     "198.18.1.2\n");
+	scratch_write("good", "198.18.3.0/24\n");
+	scratch_write("cdn", "198.18.4.0/24\n");
+
+	AUTO_RULES rules =
+		rules_of("{deny-files: bad, allow-files: good, proxies-files: cdn, "
+			 "allow: 198.18.1.0/24, proxies: 198.18.2.0/24, deny: 198.18.1.2}");
+	AUTO_PLAN plan = plan_of(&rules, NULL);
+
+	expect_number(listing_of(&plan, "198.18.0.1"), LISTING_DENY);
+	expect_number(listing_of(&plan, "198.18.1.1"), LISTING_ALLOW);
+	expect_number(listing_of(&plan, "198.18.1.2"), LISTING_DENY);
+	expect_number(listing_of(&plan, "198.18.2.1"), LISTING_PROXY);
+	expect_number(listing_of(&plan, "198.18.3.1"), LISTING_ALLOW);
+	expect_number(listing_of(&plan, "198.18.4.1"), LISTING_PROXY);
+}
+
+#define CLOSED "limits: {none: {rate: 0 packets/s}}"
+
+Test(list_files, narrow_a_service_together_with_what_is_typed)
+{
+	scratch_write("one", "198.18.9.0/24\n198.18.1.0/24\n198.18.2.0/24\n198.18.1.7\n");
+	scratch_write("two", "2001:db8:1::/48\n198.18.5.5\n");
+
+	AUTO_RULES rules = rules_of("services: {out: {match: udp/53, from: 198.18.7.7, "
+				    "from-files: [one, two], " CLOSED "}}");
+	const char *const inside[] = { "198.18.1.0", "198.18.2.255", "198.18.9.9",
+				       "198.18.5.5", "198.18.7.7",   "2001:db8:1::9" };
+	const char *const outside[] = { "198.18.0.255", "198.18.3.0", "198.18.5.6",
+					"2001:db8:2::" };
+	AUTO_PLAN plan = plan_of(&rules, NULL);
+
+	for_each_case(source, inside)
+		cr_expect(is_shut_out(&rules, *source, 53) && !is_shut_out(&rules, *source, 54),
+			  "%s", *source);
+	for_each_case(source, outside)
+		cr_expect(!is_shut_out(&rules, *source, 53), "%s", *source);
+	expect_number(plan.settings.host_filter_shift, 0, "other packets look nothing up");
+}
+
+Test(list_files, never_make_a_service_invalid_by_what_they_hold)
+{
+	static const char *const contents[] = { "", "0.0.0.0/0\n::/0\n", "2001:db8::1\n" };
+	struct error error;
+
+	for_each_case(content, contents) {
+		scratch_write("feed", *content);
+
+		AUTO_RULES rules =
+			rules_of("services: {a: {match: udp/53, from-files: feed, " CLOSED "},"
+				 " b: {match: udp/53, from: 198.18.0.1},"
+				 " c: {match: udp/53, from-files: feed, to: 198.18.0.2}}");
+
+		expect_number(is_shut_out(&rules, "198.18.0.9", 53), content == &contents[1]);
+	}
+	cr_assert(try_check("services: {a: {match: udp}, b: {match: udp/53, to-files: feed}}",
+			    &error));
+	expect_text_has(error.text, "service 'b' can never match");
+}
+
+Test(list_files, that_are_lacking_lift_only_the_shut_outs_that_they_would_spare_from)
+{
+	scratch_write("admins", "");
+	scratch_write("friends", "");
+	scratch_write("bad", "198.18.1.0/24\n198.18.2.2\n");
+
+	AUTO_RULES rules =
+		rules_of("{allow-files: friends, deny-files: bad, services: {"
+			 "in: {match: udp/22, from-files: admins},"
+			 "rest: {match: udp/22, " CLOSED "}, db: {match: udp/5, " CLOSED "}}}");
+	struct list_content *friends = &rules.list_files.items[0].content;
+	struct list_content *admins = &rules.list_files.items[2].content;
+
+	for (unsigned lacking = 4; lacking--;) {
+		friends->is_incomplete = lacking & 1;
+		admins->is_incomplete = lacking & 2;
+		rules_join_lists(&rules);
+		expect_number(is_shut_out(&rules, "198.18.0.1", 22), !lacking);
+		expect_number(is_shut_out(&rules, "198.18.0.1", 5), !friends->is_incomplete);
+		expect_number(is_shut_out(&rules, "198.18.1.1", 80), !friends->is_incomplete);
+		cr_expect(is_shut_out(&rules, "198.18.2.2", 80));
+	}
 }

@@ -55,7 +55,7 @@ static int roll_back(struct store *store, const char *cause, bool force, json_t 
 
 	if (former && !json_object_get(former, "document"))
 		return uninstall(store, false, error);
-	if (!former || former_rules(store, former, &rules, error))
+	if (!former || former_rules(store, former, undone, &rules, error))
 		return -1;
 	json_object_set_new(report, "changes", reload_changes_from(store, undone, &rules));
 

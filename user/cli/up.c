@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "cli/adoption.h"
+#include "cli/list_refresh.h"
 #include "cli/lockout.h"
 #include "cli/reload.h"
 #include "cli/rule_source.h"
@@ -12,6 +13,7 @@
 #include "fleet/shelf.h"
 #include "plan/deeds.h"
 #include "report/journal.h"
+#include "report/lists.h"
 #include "report/text.h"
 
 static const struct option_spec up_options[] = {
@@ -20,11 +22,13 @@ static const struct option_spec up_options[] = {
 	  false },
 	{ "allow-missing", 0, NULL, "leave absent interfaces and blocked tc hooks to the agent",
 	  false },
-	{ "unattended", 0, NULL, "guard all who are logged in, and do not end a trial", false },
+	{ "unattended", 0, NULL, "guard all logins, ride out a bad list, and end no trial", false },
 	{ 0 },
 };
 
-static int read_rules(const struct arguments *arguments, struct rules *rules, struct error *error)
+// With `refresh`, the list files are read into that instead.
+static int read_rules(const struct arguments *arguments, struct rules *rules,
+		      struct list_refresh *refresh, struct error *error)
 {
 	struct node *interfaces = node_new(&rules->arena, NODE_LIST, "the command line");
 	const char *path = NULL;
@@ -47,8 +51,11 @@ static int read_rules(const struct arguments *arguments, struct rules *rules, st
 		return -1;
 	if (interfaces->count && rules->document->kind == NODE_MAP)
 		node_set(&rules->arena, rules->document, "interfaces", interfaces);
-	if (rule_source_read(path, rules, error))
+	if (refresh ? rules_read(rules, error) || rules_name_files(rules, path, error)
+		    : rule_source_read(path, rules, error))
 		return -1;
+	if (refresh)
+		list_refresh_read(refresh, rules);
 	if (!rules->interfaces.count)
 		return fail_invalid(error, "no interface is named; write `weir up eth0 ...`, or "
 					   "'interfaces: [eth0]' in the rules");
@@ -114,7 +121,7 @@ static void print_report(const json_t *report, const struct rules *rules, bool w
 	printf("weir %s%s.\n", json_flag_at(report, "reloaded") ? "replaced its rules" : "is up",
 	       rules->dry_run ? ", as a dry run that refuses nothing" : "");
 	interfaces_print(json_object_get(report, "interfaces"), stdout);
-	if (node_get(rules->document, "deny-files") || node_get(rules->document, "allow-files"))
+	if (rules->list_files.count)
 		printf("Entries read from list files: %zu.\n", rules->file_entries.count);
 	print_membership(report, rules);
 	if (json_array_size(json_object_get(report, "changes"))) {
@@ -136,11 +143,19 @@ static json_t *keys_not_local(const struct node *document)
 	return keys;
 }
 
-// `own` are the file's rules, and `rules` those or a revision's.
-static int bring_up(const struct arguments *arguments, struct store *store, const struct rules *own,
-		    const struct rules *rules, const struct install_options *options,
-		    struct error *error)
+struct start {
+	const struct arguments *arguments;
+	struct store store;
+	struct rules own;	      // the file's
+	struct list_refresh *refresh; // null unless it is unattended
+};
+
+// `rules` are the file's own or a revision's.
+static int bring_up(struct start *start, const struct rules *rules,
+		    const struct install_options *options, struct error *error)
 {
+	const struct arguments *arguments = start->arguments;
+	struct store *store = &start->store;
 	struct revision_id revision = revision_noted(options->overrides);
 	const json_t *former = json_object_get(options->running, "overrides");
 	bool reloaded = store_is_up(store);
@@ -158,9 +173,13 @@ static int bring_up(const struct arguments *arguments, struct store *store, cons
 		running_interfaces(store, manifest), "confirm_within_s", trial_seconds_left(store));
 
 	json_object_set(report, "changes", changes);
+	json_object_set_new(report, "lists", lists_describe(rules));
+	lists_print_problems(report, stderr);
+	if (start->refresh)
+		list_refresh_announce(start->refresh, rules);
 	if (revision.stamp_ms) {
 		json_add_count(report, "revision", revision.number);
-		json_object_set_new(report, "ignored_keys", keys_not_local(own->document));
+		json_object_set_new(report, "ignored_keys", keys_not_local(start->own.document));
 	}
 	if (!rules->fleet.node || !overrides_are_of_fleet(former, &rules->fleet))
 		json_object_set(report, "left_fleet",
@@ -172,6 +191,29 @@ static int bring_up(const struct arguments *arguments, struct store *store, cons
 	if (!print_if_json(arguments, report))
 		print_report(report, rules, was_on_trial);
 	return 0;
+}
+
+// A failure that leaves weir down takes the empty pin folder away, and its lock with it.
+static int lock_again(struct store *store, struct error *error)
+{
+	if (store_is_up(store))
+		return 0;
+	store_close(store);
+	return store_open(store, STORE_CREATE, error);
+}
+
+// Unattended, it goes on without the lists that got the rules refused.
+static int bring_own_up(struct start *start, const struct install_options *options,
+			struct error *error)
+{
+	if (!bring_up(start, &start->own, options, error))
+		return 0;
+	if (!start->refresh || !error->invalid_input ||
+	    !list_refresh_decline_culprits(start->refresh, &start->own,
+					   options->force ? NULL : options->guard) ||
+	    lock_again(&start->store, error))
+		return -1;
+	return bring_up(start, &start->own, options, error);
 }
 
 // Returns 1 if the host has one, 0 if not, or -1 if it is spoilt.
@@ -188,24 +230,20 @@ static int get_last_revision(const struct fleet_rule *fleet, struct bundle *bund
 
 // A fleet's member runs its last revision, if it has one. Its own file protects it better than
 // nothing does, so that runs if the revision is spoilt, or if it fails and leaves the host down.
-static int bring_member_up(const struct arguments *arguments, struct store *store,
-			   const struct rules *own, struct install_options options,
-			   struct error *error)
+static int bring_member_up(struct start *start, struct install_options options, struct error *error)
 {
+	const struct rules *own = &start->own;
 	CLEANUP(bundle_free) struct bundle bundle = { 0 };
-	CLEANUP(adoption_free) struct adoption adoption = { .options = options };
+	CLEANUP(adoption_free)
+	struct adoption adoption = { .rules.lent_lists = &own->list_files, .options = options };
 	AUTO_FREE char *local_part = local_part_of(own->document, NULL);
 	const json_t *running = json_object_get(options.running, "overrides");
 	int found = get_last_revision(&own->fleet, &bundle, error);
 
 	if (found > 0 && !adoption_prepare(&adoption, &bundle, local_part, running, error)) {
-		if (!bring_up(arguments, store, own, &adoption.rules, &adoption.options, error))
+		if (!bring_up(start, &adoption.rules, &adoption.options, error))
 			return 0;
-		if (store_is_up(store))
-			return -1;
-		// The failure took the empty pin folder away, and its lock with it.
-		store_close(store);
-		if (store_open(store, STORE_CREATE, error))
+		if (store_is_up(&start->store) || lock_again(&start->store, error))
 			return -1;
 	}
 
@@ -216,7 +254,7 @@ static int bring_member_up(const struct arguments *arguments, struct store *stor
 
 	revision_note_none(overrides);
 	options.overrides = overrides;
-	if (bring_up(arguments, store, own, own, &options, error))
+	if (bring_own_up(start, &options, error))
 		return -1;
 	if (found) {
 		fprintf(stderr, "The fleet's %s\n", warning);
@@ -226,21 +264,33 @@ static int bring_member_up(const struct arguments *arguments, struct store *stor
 	return 0;
 }
 
+static void start_free(struct start *start)
+{
+	store_close(&start->store);
+	rules_free(&start->own);
+}
+
 static int run_up(const struct arguments *arguments, struct error *error)
 {
-	CLEANUP(rules_free) struct rules rules = { 0 };
-	CLEANUP(store_close) struct store store = { 0 };
+	CLEANUP(list_refresh_free) struct list_refresh refresh = { 0 };
+	CLEANUP(start_free)
+	struct start start = { .arguments = arguments,
+			       .refresh = option_value(arguments, "unattended") ? &refresh : NULL };
 	struct install_options options;
 
-	if (read_options(arguments, &options, error) || read_rules(arguments, &rules, error) ||
-	    kernel_check_privileges(error) || store_open(&store, STORE_CREATE, error))
+	if (read_options(arguments, &options, error) ||
+	    read_rules(arguments, &start.own, start.refresh, error) ||
+	    kernel_check_privileges(error) || store_open(&start.store, STORE_CREATE, error))
 		return -1;
 	// If it cannot be read, the installation says why.
-	json_auto_t *running = running_manifest(&store, &(struct error){ 0 });
+	json_auto_t *running = running_manifest(&start.store, &(struct error){ 0 });
 
+	if (start.refresh &&
+	    list_refresh_choose(&refresh, &start.own, &start.store, running, error))
+		return -1;
 	options.running = running;
-	return rules.fleet.node ? bring_member_up(arguments, &store, &rules, options, error)
-				: bring_up(arguments, &store, &rules, &rules, &options, error);
+	return start.own.fleet.node ? bring_member_up(&start, options, error)
+				    : bring_own_up(&start, &options, error);
 }
 
 COMMAND(up_command) = {

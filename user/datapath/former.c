@@ -7,7 +7,8 @@
 #include "datapath/manifest.h"
 
 #define FORMER_PIN "former"
-#define FORMER_ENTRIES_PIN "former_file_entries"
+
+static const struct list_pins former_list_pins = { "former_file_entries", "former_list_files" };
 
 bool former_is_kept(const struct store *store)
 {
@@ -36,12 +37,32 @@ json_t *former_read(const struct store *store, struct error *error)
 	return !former || pack_rules(former, error) ? NULL : json_incref(former);
 }
 
-int former_rules(const struct store *store, const json_t *former, struct rules *rules,
-		 struct error *error)
+// A file's entries go back only if the change that is undone was what changed them.
+static void keep_refreshed(const struct rules *running, struct rules *rules)
 {
-	if (running_rules(former, rules, error))
+	vector_for_each(file, &rules->list_files) {
+		const struct list_file *now =
+			list_files_find(&running->list_files, file->listing, file->path);
+
+		if (now && now->content.origin == file->content.origin)
+			file->content = list_content_borrow(&now->content);
+	}
+	rules_join_lists(rules);
+}
+
+int former_rules(const struct store *store, const json_t *former, const json_t *undone,
+		 struct rules *rules, struct error *error)
+{
+	CLEANUP(rules_free) struct rules running = { 0 };
+	struct error ignored;
+
+	if (running_rules(former, rules, error) ||
+	    kept_entries_at(store, &former_list_pins, rules, error))
 		return -1;
-	return kept_entries_at(store, FORMER_ENTRIES_PIN, rules, error);
+	if (!running_rules(undone, &running, &ignored) &&
+	    !kept_file_entries(store, &running, &ignored))
+		keep_refreshed(&running, rules);
+	return 0;
 }
 
 static int list_bans(const struct store *store, const json_t *manifest, struct automatic_bans *bans,
@@ -71,7 +92,7 @@ int former_keep_current(const struct store *store, const json_t *manifest, struc
 		json_object_get(overrides_fleet(overrides), "revision"), "bans");
 
 	if (manifest && (list_bans(store, manifest, &bans, error) ||
-			 store_carry_pin(store, FILE_ENTRIES_PIN, FORMER_ENTRIES_PIN, error)))
+			 kept_lists_carry(store, &running_list_pins, &former_list_pins, error)))
 		return -1;
 	vector_for_each(ban, &bans)
 		json_array_append_new(json_object_get(former, "bans"), describe_ban(ban));
@@ -82,14 +103,15 @@ int former_carry(const struct store *store, struct error *error)
 {
 	if (manifest_carry(store, FORMER_PIN, error))
 		return -1;
-	return store_carry_pin(store, FORMER_ENTRIES_PIN, FORMER_ENTRIES_PIN, error);
+	return kept_lists_carry(store, &former_list_pins, &former_list_pins, error);
 }
 
 int former_discard(const struct store *store, struct error *error)
 {
-	if (manifest_remove(store->next, FORMER_PIN, error))
+	if (manifest_remove(store->next, FORMER_PIN, error) ||
+	    pin_remove(store->next, former_list_pins.index, error))
 		return -1;
-	return pin_remove(store->next, FORMER_ENTRIES_PIN, error);
+	return pin_remove(store->next, former_list_pins.entries, error);
 }
 
 static bool limit_kept_its_bans(const char *path, const json_t *undone, const json_t *restored)

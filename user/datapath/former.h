@@ -13,9 +13,9 @@
 bool former_is_kept(const struct store *store);
 // Returns null on failure.
 json_t *former_read(const struct store *store, struct error *error);
-// Into zeroed rules.
-int former_rules(const struct store *store, const json_t *former, struct rules *rules,
-		 struct error *error);
+// Into zeroed rules. `undone` is the running manifest, whose refreshed lists they keep.
+int former_rules(const struct store *store, const json_t *former, const json_t *undone,
+		 struct rules *rules, struct error *error);
 
 // Has the generation in next/ keep the current one, whose manifest this is, or null if there is
 // none.

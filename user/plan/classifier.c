@@ -42,6 +42,7 @@ struct interval {
 // A dimension without intervals is not narrowed.
 struct box {
 	uint32_t service;
+	bool has_files;
 	VECTOR(struct interval) intervals[DIMENSION_COUNT];
 };
 
@@ -75,17 +76,35 @@ static void box_add_numbers(struct box *box, enum dimension dimension, uint64_t 
 		(struct interval){ (uint128)first << 64, (uint128)last << 64 | UINT64_MAX };
 }
 
-// Returns a bit for each family that the prefixes leave possible.
-static unsigned box_add_prefixes(struct box *box, enum dimension v4_dimension,
-				 const struct prefixes *prefixes)
+// Returns its family's bit. Prefixes that come in order make the fewest intervals.
+static unsigned box_add_prefix(struct box *box, enum dimension v4_dimension,
+			       const struct prefix *prefix)
 {
-	unsigned families = prefixes->count ? 0 : (1 << FAMILY_COUNT) - 1;
+	typeof(&box->intervals[0]) intervals = &box->intervals[v4_dimension + prefix->family];
+	struct interval *before = intervals->count ? &intervals->items[intervals->count - 1] : NULL;
+	struct interval added = { prefix_first(prefix), prefix_last(prefix) };
 
-	vector_for_each(prefix, prefixes) {
-		*vector_append(&box->intervals[v4_dimension + prefix->family]) =
-			(struct interval){ prefix_first(prefix), prefix_last(prefix) };
-		families |= 1U << prefix->family;
-	}
+	if (before && before->first <= added.first &&
+	    (added.first <= before->last || added.first - 1 == before->last))
+		before->last = MAX(before->last, added.last);
+	else
+		*vector_append(intervals) = added;
+	return 1U << prefix->family;
+}
+
+// Returns a bit for each family that the prefixes and files leave possible.
+static unsigned box_add_addresses(struct box *box, enum dimension v4_dimension,
+				  const struct rules *rules, const struct prefixes *prefixes,
+				  struct node *files)
+{
+	unsigned families = prefixes->count || files ? 0 : (1 << FAMILY_COUNT) - 1;
+	const struct list_file *file;
+
+	vector_for_each(prefix, prefixes)
+		families |= box_add_prefix(box, v4_dimension, prefix);
+	for (size_t i = 0; (file = rules_service_list(rules, files, i)); i++)
+		vector_for_each(entry, &file->content.entries)
+			families |= box_add_prefix(box, v4_dimension, &entry->prefix);
 	return families;
 }
 
@@ -105,33 +124,42 @@ static void box_add_portless(struct box *box, const struct match *match)
 					TARGET_PORTLESS + transport);
 }
 
-static void add_box(struct classifier *classifier, const struct service *service, uint32_t index,
+static void add_box(struct classifier *classifier, const struct rules *rules, uint32_t index,
 		    bool broad)
 {
-	struct box *box = vector_append(&classifier->boxes);
-	unsigned families = box_add_prefixes(box, DIMENSION_SOURCE_V4, &service->from) &
-			    box_add_prefixes(box, DIMENSION_DESTINATION_V4, &service->to);
+	const struct service *service = &rules->services.items[index];
+	struct box box = { index, .has_files = service->from_files || service->to_files };
 	uint32_t last_target = service->from_ports.count ? TARGET_ICMP - 1 : TARGET_OTHER;
 
-	box->service = index;
-	if (broad)
-		box_add_numbers(box, DIMENSION_SPARED, 0, 0);
-	for (enum family family = 0; family < FAMILY_COUNT; family++)
-		if ((service->from.count || service->to.count) && (families & 1U << family))
-			box_add_numbers(box, DIMENSION_FAMILY, family, family);
-	vector_for_each(range, &service->from_ports)
-		box_add_numbers(box, DIMENSION_SOURCE_PORT, range->first, range->last);
 	vector_for_each(match, &service->matches) {
-		if (!families || match->broad != broad || match->first_target > last_target)
+		if (match->broad != broad || match->first_target > last_target)
 			continue;
-		box_add_numbers(box, DIMENSION_TARGET, match->first_target,
+		box_add_numbers(&box, DIMENSION_TARGET, match->first_target,
 				MIN(match->last_target, last_target));
 		if (broad && !service->from_ports.count)
-			box_add_portless(box, match);
+			box_add_portless(&box, match);
 	}
 	// Without an interval, a box of no packets would be a box of all.
-	if (!box->intervals[DIMENSION_TARGET].count)
-		box_free(&classifier->boxes.items[--classifier->boxes.count]);
+	if (!box.intervals[DIMENSION_TARGET].count)
+		return;
+
+	unsigned families = box_add_addresses(&box, DIMENSION_SOURCE_V4, rules, &service->from,
+					      service->from_files) &
+			    box_add_addresses(&box, DIMENSION_DESTINATION_V4, rules, &service->to,
+					      service->to_files);
+
+	if (broad)
+		box_add_numbers(&box, DIMENSION_SPARED, 0, 0);
+	// For the same reason, a box of neither family is of one that no packet has.
+	if (!families)
+		box_add_numbers(&box, DIMENSION_FAMILY, FAMILY_COUNT, FAMILY_COUNT);
+	for (enum family family = 0; family < FAMILY_COUNT; family++)
+		if ((service->from.count || service->to.count || box.has_files) &&
+		    (families & 1U << family))
+			box_add_numbers(&box, DIMENSION_FAMILY, family, family);
+	vector_for_each(range, &service->from_ports)
+		box_add_numbers(&box, DIMENSION_SOURCE_PORT, range->first, range->last);
+	*vector_append(&classifier->boxes) = box;
 }
 
 static bool box_narrows(const struct box *box, const struct question *question, uint32_t dimension)
@@ -158,16 +186,41 @@ static size_t question_bytes(uint32_t count)
 	return sizeof(struct question) + count * sizeof(uint32_t);
 }
 
-static int compare_edges(const void *a, const void *b)
-{
-	return THREE_WAY(((const struct edge *)a)->position, ((const struct edge *)b)->position);
-}
-
 struct edges {
 	struct edge *items;
 	size_t count;
 	size_t capacity;
 };
+
+static size_t end_of_run(const struct edges *edges, size_t start)
+{
+	size_t end = MIN(start + 1, edges->count);
+
+	while (end < edges->count && edges->items[end - 1].position <= edges->items[end].position)
+		end++;
+	return end;
+}
+
+// By merging the runs that are in order already, as a list file's are, which qsort() would not.
+static void sort_edges(struct edges *edges)
+{
+	while (end_of_run(edges, 0) < edges->count) {
+		const struct edge *from = edges->items;
+		struct edge *merged = allocate_zeroed(edges->count, sizeof(*merged));
+
+		for (size_t done = 0; done < edges->count;) {
+			size_t middle = end_of_run(edges, done), end = end_of_run(edges, middle);
+
+			for (size_t a = done, b = middle; done < end; done++)
+				merged[done] = b == end || (a < middle &&
+							    from[a].position <= from[b].position)
+						       ? from[a++]
+						       : from[b++];
+		}
+		free(edges->items);
+		*edges = (struct edges){ merged, edges->count, edges->count };
+	}
+}
 
 static void collect_edges(const struct classifier *classifier, const struct question *question,
 			  struct edges *edges)
@@ -187,7 +240,7 @@ static void collect_edges(const struct classifier *classifier, const struct ques
 					(struct edge){ interval->last + 1, member, -1 };
 		}
 	}
-	vector_sort(edges, compare_edges);
+	sort_edges(edges);
 }
 
 // Makes `piece` the question for the boxes whose bits are set in `covering`.
@@ -252,6 +305,20 @@ static void cut(struct classifier *classifier, const struct question *question, 
 	}
 }
 
+// What a file holds today must not decide whether the rules are valid. With other entries, its
+// service could match, and so could those below it.
+static void excuse_files(struct classifier *classifier, const struct question *question)
+{
+	bool follows_files = false;
+
+	for (uint32_t member = 0; member < question->count; member++) {
+		const struct box *box = &classifier->boxes.items[question->boxes[member]];
+
+		follows_files |= box->has_files;
+		classifier->reachable[box->service] |= follows_files;
+	}
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): one level for each dimension
 static uint32_t answer(struct classifier *classifier, const struct question *question)
 {
@@ -275,6 +342,8 @@ static uint32_t answer(struct classifier *classifier, const struct question *que
 
 	AUTO_FREE struct steps steps = { 0 };
 
+	if (question->dimension == DIMENSION_FAMILY && !question->spared)
+		excuse_files(classifier, question);
 	cut(classifier, question, &steps);
 
 	uint32_t tree = forest_add(&classifier->plan->forest, &steps,
@@ -349,7 +418,8 @@ static bool has_family_in_common(const struct service *service)
 	vector_for_each(prefix, &service->to)
 		if (from[prefix->family])
 			return true;
-	return !service->from.count || !service->to.count;
+	return !service->from.count || !service->to.count || service->from_files ||
+	       service->to_files;
 }
 
 static int fail_unreachable(const struct service *service, struct error *error)
@@ -389,8 +459,8 @@ int plan_classifier(const struct rules *rules, struct plan *plan, struct error *
 	struct classifier classifier = { .plan = plan, .answers = answers, .reachable = reachable };
 
 	for (uint32_t i = 0; i < rules->services.count; i++) {
-		add_box(&classifier, &rules->services.items[i], i, false);
-		add_box(&classifier, &rules->services.items[i], i, true);
+		add_box(&classifier, rules, i, false);
+		add_box(&classifier, rules, i, true);
 	}
 	for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
 		fill_port_table(&classifier, rules, direction);

@@ -7,15 +7,10 @@
 // An IPv4 prefix this long or longer is worth a bit for each of its addresses.
 enum { SHORTEST_FILTERED_V4 = 29, FILTER_BITS_PER_HOST = 16, MIN_FILTER_BITS = 4096 };
 
-// Among equal prefixes the kindest listing comes first, and is the one that counts.
-static int compare_entries(const void *a, const void *b)
-{
-	const struct list_entry *first = a, *second = b;
-	int order = prefix_compare(&first->prefix, &second->prefix);
+// Stands for an entry of a deny file, which yields to any other entry around it.
+#define LISTING_FILED_DENY LISTING_NONE
 
-	return order ? order : THREE_WAY(second->listing, first->listing);
-}
-
+// Among equal prefixes the first is the one that counts.
 static uint32_t add_family(const struct list_entries *entries, enum family family,
 			   struct forest *forest)
 {
@@ -26,12 +21,15 @@ static uint32_t add_family(const struct list_entries *entries, enum family famil
 		    (entry > entries->items && !prefix_compare(&entry[-1].prefix, &entry->prefix)))
 			continue;
 
-		bool inside_allowed = prefix_sweep_reach(&sweep, &entry->prefix) == LISTING_ALLOW;
+		enum listing outer = prefix_sweep_reach(&sweep, &entry->prefix);
 
-		prefix_sweep_add(&sweep, &entry->prefix,
-				 inside_allowed && entry->listing == LISTING_PROXY
-					 ? LISTING_ALLOW
-					 : entry->listing);
+		if (entry->listing != LISTING_FILED_DENY)
+			prefix_sweep_add(&sweep, &entry->prefix,
+					 outer == LISTING_ALLOW && entry->listing == LISTING_PROXY
+						 ? LISTING_ALLOW
+						 : entry->listing);
+		else if (outer == LISTING_NONE)
+			prefix_sweep_add(&sweep, &entry->prefix, LISTING_DENY);
 	}
 	return prefix_sweep_finish(&sweep, forest, FIELD_SOURCE_HIGH);
 }
@@ -42,7 +40,7 @@ static uint32_t add_trees(struct list_entries *entries, struct forest *forest,
 {
 	uint32_t depth = 0;
 
-	vector_sort(entries, compare_entries);
+	list_entries_sort(entries);
 	for (enum family family = 0; family < FAMILY_COUNT; family++) {
 		roots[family] = add_family(entries, family, forest);
 		depth = MAX(depth, forest_depth(forest, roots[family]));
@@ -65,16 +63,40 @@ static void add_if_network(struct list_entries *networks, const struct prefix *p
 		*vector_append(networks) = (struct list_entry){ *prefix, LISTING_DENY };
 }
 
+// Without a list of whom to spare, a denied network could be anyone's.
+static bool lifts_denied_networks(const struct rules *rules)
+{
+	return rules_lack_list(rules, LISTING_ALLOW) || rules_lack_list(rules, LISTING_PROXY);
+}
+
+static void gather_entries(const struct rules *rules, struct list_entries *entries)
+{
+	const struct list_entries *lists[] = { &rules->inline_entries, &rules->file_entries };
+	bool lifts_networks = lifts_denied_networks(rules);
+
+	for (size_t i = 0; i < ARRAY_LENGTH(lists); i++) {
+		vector_for_each(entry, lists[i]) {
+			bool denies = entry->listing == LISTING_DENY;
+			bool is_filed = lists[i] == &rules->file_entries;
+
+			if (entry->listing == LISTING_NONE ||
+			    (denies && lifts_networks && hosts_in(&entry->prefix) != 1))
+				continue;
+			*vector_append(entries) =
+				(struct list_entry){ entry->prefix, denies && is_filed
+									    ? LISTING_FILED_DENY
+									    : entry->listing };
+		}
+	}
+}
+
 // `networks` comes with those that are banned.
 static void make_list_trees(struct plan *plan, struct list_entries *networks)
 {
 	AUTO_FREE struct list_entries entries = { 0 };
 	struct list_summary *lists = &plan->lists;
 
-	vector_for_each(entry, &plan->rules->inline_entries)
-		*vector_append(&entries) = *entry;
-	vector_for_each(entry, &plan->rules->file_entries)
-		*vector_append(&entries) = *entry;
+	gather_entries(plan->rules, &entries);
 	vector_for_each(entry, &entries) {
 		lists->hosts += hosts_in(&entry->prefix);
 		add_if_network(networks, &entry->prefix);
@@ -88,7 +110,7 @@ static void make_list_trees(struct plan *plan, struct list_entries *networks)
 }
 
 // Raised when trees are built in a new way, so that the old ones are not inherited.
-enum { TREE_FORM = 1 };
+enum { TREE_FORM = 2 };
 
 static void inherit_list_trees(struct plan *plan, const struct list_tables *previous)
 {
@@ -97,6 +119,26 @@ static void inherit_list_trees(struct plan *plan, const struct list_tables *prev
 	plan->forest.inherited.nodes.count = previous->summary.node_count;
 	plan->forest.inherited.slots.items = previous->slots;
 	plan->forest.inherited.slots.count = previous->summary.slot_count;
+}
+
+// Which of the services' files an entry is in matters too.
+static uint64_t digest_files(const struct rules *rules)
+{
+	uint64_t digest = HASH_ITEMS(0, rules->file_entries);
+
+	vector_for_each(file, &rules->list_files)
+		if (file->listing == LISTING_NONE)
+			digest = hash_bytes(digest, &file->content.digest, sizeof(digest));
+	return digest;
+}
+
+// The entries of services' files are the classifier's.
+static bool lists_anyone(const struct rules *rules)
+{
+	vector_for_each(entry, &rules->file_entries)
+		if (entry->listing != LISTING_NONE)
+			return true;
+	return rules->inline_entries.count > 0;
 }
 
 void plan_lists(const struct list_tables *previous, struct plan *plan)
@@ -108,10 +150,13 @@ void plan_lists(const struct list_tables *previous, struct plan *plan)
 
 	vector_for_each(ban, &plan->manual_bans)
 		add_if_network(&networks, &ban->prefix);
-	lists->files_digest = rules->file_entries_digest ? rules->file_entries_digest
-							 : HASH_ITEMS(0, rules->file_entries);
-	lists->digest = HASH_ITEMS(
-		HASH_ITEMS(lists->files_digest + TREE_FORM, rules->inline_entries), networks);
+	lists->files_digest =
+		rules->file_entries_digest ? rules->file_entries_digest : digest_files(rules);
+
+	uint64_t form = 2 * TREE_FORM + lifts_denied_networks(rules);
+
+	lists->digest =
+		HASH_ITEMS(HASH_ITEMS(lists->files_digest + form, rules->inline_entries), networks);
 	if (previous && previous->nodes && previous->summary.digest == lists->digest)
 		inherit_list_trees(plan, previous);
 	else
@@ -180,8 +225,7 @@ void plan_host_filter(struct plan *plan)
 	struct settings *settings = &plan->settings;
 	uint64_t hosts = plan->lists.hosts, bits = MIN_FILTER_BITS;
 
-	if (!plan->rules->inline_entries.count && !plan->rules->file_entries.count &&
-	    !settings->has_manual_bans)
+	if (!lists_anyone(plan->rules) && !settings->has_manual_bans)
 		return;
 	vector_for_each(ban, &plan->manual_bans)
 		hosts += hosts_in(&ban->prefix);
@@ -215,7 +259,8 @@ void plan_host_filter_bits(struct plan *plan)
 	vector_for_each(entry, &plan->rules->inline_entries)
 		add_to_filter(&entry->prefix, &plan->settings, filter);
 	vector_for_each(entry, &plan->rules->file_entries)
-		add_to_filter(&entry->prefix, &plan->settings, filter);
+		if (entry->listing != LISTING_NONE)
+			add_to_filter(&entry->prefix, &plan->settings, filter);
 	vector_for_each(ban, &plan->manual_bans)
 		add_to_filter(&ban->prefix, &plan->settings, filter);
 }

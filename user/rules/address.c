@@ -22,7 +22,7 @@ void prefix_shorten(struct prefix *prefix, unsigned length)
 		prefix->address[i] &= (uint8_t)(i == length / 8 ? 0xff00 >> length % 8 : 0);
 }
 
-static void unmap(struct prefix *prefix)
+void prefix_unmap(struct prefix *prefix)
 {
 	static const uint8_t mapped[MAPPED_PREFIX_BITS / 8] = { [10] = 0xff, 0xff };
 
@@ -91,7 +91,7 @@ int prefix_parse(const char *text, struct prefix *prefix, struct error *error)
 		return fail_invalid(error, "'%.60s' needs a length from 0 to %lu after the slash",
 				    text, bits);
 	prefix_shorten(prefix, (unsigned)length);
-	unmap(prefix);
+	prefix_unmap(prefix);
 	return 0;
 }
 
@@ -110,7 +110,7 @@ struct prefix prefix_of_bytes(enum family family, const void *address)
 				 .length = (uint8_t)family_bits(family) };
 
 	memcpy(prefix.address, address, prefix.length / 8);
-	unmap(&prefix);
+	prefix_unmap(&prefix);
 	return prefix;
 }
 

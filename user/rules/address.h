@@ -32,6 +32,8 @@ unsigned family_bits(enum family family);
 int prefix_parse(const char *text, struct prefix *prefix, struct error *error);
 const char *prefix_format(const struct prefix *prefix, char text[PREFIX_TEXT_BYTES]);
 void prefix_shorten(struct prefix *prefix, unsigned length);
+// Makes an IPv4-mapped IPv6 prefix its IPv4 prefix.
+void prefix_unmap(struct prefix *prefix);
 
 // A whole address, from network order, from enum field's halves, or from a socket. The last
 // returns the port.

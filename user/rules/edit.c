@@ -134,6 +134,7 @@ int rules_edit(struct rules *rules, const char *path, const char *key, const cha
 		return -1;
 	if (node_is_empty(node) && !node_get(section, key))
 		return fail_at(error, &node->place, "this key is not set, so it needs a value");
+	rules->edit_source = node->place.source;
 	node_set(&rules->arena, section, key, node_is_empty(node) ? NULL : node);
 	return document_check_size(rules->document, error);
 }

@@ -1,217 +1,144 @@
-// Reads blocklists as feeds publish them: an address or prefix a line, with # and ; comments.
-#include <ctype.h>
-#include <libgen.h>
+#include "rules/list_files.h"
+
 #include <string.h>
-#include <strings.h>
+#include <sys/param.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
-#include "base/json.h"
-#include "base/text.h"
-#include "rules/reader.h"
 
-static const struct word list_file_keys[] = {
-	{ "allow-files", LISTING_ALLOW },
-	{ "deny-files", LISTING_DENY },
-	{ 0 },
-};
-
-// Ends the line before any comment, and returns the start of the next.
-static char *cut_line(char *c)
+struct list_file *list_files_find(const struct list_files *files, enum listing listing,
+				  const char *path)
 {
-	for (; *c && *c != '\r' && *c != '\n'; c++)
-		if (*c == '#' || *c == ';')
-			*c = '\0';
+	uint32_t position;
 
-	char *next = c + (*c != '\0') + (c[0] == '\r' && c[1] == '\n');
-
-	*c = '\0';
-	return next;
+	return hash_index_get(&files->index, hash_text(listing, path), &position)
+		       ? &files->items[position]
+		       : NULL;
 }
 
-// A download that stops one digit short turns 203.0.113.0/24 into a quarter of all addresses.
-static bool has_lost_a_digit(const char *last_line, const struct prefix *prefix)
+struct list_file *list_files_add(struct list_files *files, enum listing listing, const char *path)
 {
-	AUTO_FREE char *address_text = format_text("%.*s", (int)strcspn(last_line, "/"), last_line);
-	struct prefix address;
-	struct error ignored;
+	struct list_file *file = list_files_find(files, listing, path);
 
-	return prefix->length > 0 && prefix->length * 10U <= family_bits(prefix->family) &&
-	       prefix_parse(address_text, &address, &ignored) == 0 &&
-	       prefix_first(&address) != prefix_first(prefix);
+	if (file)
+		return file;
+	hash_index_set(&files->index, hash_text(listing, path), (uint32_t)files->count);
+	file = vector_append(files);
+	*file = (struct list_file){ .path = path, .listing = listing };
+	return file;
 }
 
-static int read_line(struct rules *rules, char *line, bool is_unfinished, struct place place,
-		     enum listing listing, struct error *error)
+void list_files_free(struct list_files *files)
 {
-	struct list_entry entry = { .listing = (uint8_t)listing };
-	size_t indent = 0;
-
-	while (isspace((unsigned char)line[indent]))
-		indent++;
-	if (!line[indent])
-		return 0;
-	place.column = (uint32_t)indent + 1;
-	if (prefix_parse(line + indent, &entry.prefix, error))
-		return fail_at(error, &place, "%s (one to a line, with comments after # or ;)",
-			       error->text);
-	if (is_unfinished && has_lost_a_digit(line + indent, &entry.prefix))
-		return fail_at(error, &place,
-			       "the file seems cut off in '%.60s'; fetch it again, or end the line "
-			       "if so wide a prefix is meant",
-			       line + indent);
-	if (rules->inline_entries.count + rules->file_entries.count >= MAX_LIST_ENTRIES)
-		return fail_at(error, &place, "one entry too many; the most in all lists is %d",
-			       MAX_LIST_ENTRIES);
-	*vector_append(&rules->file_entries) = entry;
-	return 0;
+	vector_for_each(file, files)
+		list_content_free(&file->content);
+	free(files->items);
+	hash_index_free(&files->index);
+	*files = (struct list_files){ 0 };
 }
 
-static int read_list_file(struct rules *rules, const struct node *name, const char *path,
-			  enum listing listing, size_t *total_bytes, struct error *error)
+const char *listing_key(enum listing listing)
 {
-	struct place place = { .source = path, .line = 1, .column = 1 };
+	static const char *const keys[] = { [LISTING_NONE] = "services",
+					    [LISTING_DENY] = "deny",
+					    [LISTING_PROXY] = "proxies",
+					    [LISTING_ALLOW] = "allow" };
+
+	return keys[listing];
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+	const struct list_entry *first = a, *second = b;
+	int order = prefix_compare(&first->prefix, &second->prefix);
+
+	return order ? order : THREE_WAY(second->listing, first->listing);
+}
+
+static size_t pile_of(const struct list_entry *entry)
+{
+	return (size_t)entry->prefix.family << 16 | (size_t)entry->prefix.address[0] << 8 |
+	       entry->prefix.address[1];
+}
+
+// A long list is first dealt into piles by its leading bits, which saves most comparisons.
+void list_entries_sort(struct list_entries *entries)
+{
+	enum { PILE_COUNT = FAMILY_COUNT << 16, LEAST_DEALT = 10000 };
+
+	if (entries->count < LEAST_DEALT) {
+		vector_sort(entries, compare_entries);
+		return;
+	}
+
+	AUTO_FREE uint32_t *next = allocate_zeroed(PILE_COUNT + 1, sizeof(*next));
+	struct list_entry *dealt = allocate_zeroed(entries->count, sizeof(*dealt));
+
+	vector_for_each(entry, entries)
+		next[pile_of(entry) + 1]++;
+	for (size_t pile = 0; pile < PILE_COUNT; pile++)
+		next[pile + 1] += next[pile];
+	vector_for_each(entry, entries)
+		dealt[next[pile_of(entry)]++] = *entry;
+	free(entries->items);
+	*entries = (struct list_entries){ dealt, entries->count, entries->count };
+	for (size_t pile = 0, first = 0; pile < PILE_COUNT; first = next[pile++])
+		qsort(dealt + first, next[pile] - first, sizeof(*dealt), compare_entries);
+}
+
+static int fail_for_size(const struct list_file *file, struct error *error)
+{
+	return fail_at(error, &file->name->place,
+		       "the list files come to more than %d MiB with this one; shorten them, or "
+		       "name fewer",
+		       MAX_ALL_LIST_FILES_BYTES >> 20);
+}
+
+int list_file_read(struct list_file *file, struct list_allowance *allowance, struct error *error)
+{
+	struct feed feed = { file->path, (uint8_t)file->listing,
+			     .max_entries = MIN(allowance->entries, MAX_LIST_ENTRIES) };
+	struct stat status = { 0 };
 	size_t bytes;
-	AUTO_FREE char *text = file_read(path, MAX_LIST_FILE_BYTES, &bytes, error);
+
+	stat(file->path, &status);
+
+	AUTO_FREE char *text = file_read(file->path, MAX_LIST_FILE_BYTES, &bytes, error);
 
 	if (!text)
-		return fail_at(error, &name->place, "%s", error->text);
-	*total_bytes += bytes;
-	if (*total_bytes > MAX_ALL_LIST_FILES_BYTES)
-		return fail_at(error, &name->place,
-			       "the list files come to more than %d MiB with this one; shorten "
-			       "them, or name fewer",
-			       MAX_ALL_LIST_FILES_BYTES >> 20);
-	if (strlen(text) != bytes)
-		return fail_at(error, &place,
-			       "this is not UTF-8 text; unpack it if it is compressed, or save it "
-			       "as UTF-8 if it is UTF-16");
-	for (char *line = text, *next; *line; line = next, place.line++) {
-		// Feeds that were joined with cat have a byte-order mark at each seam.
-		if (*line == BYTE_ORDER_MARK[0] &&
-		    strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-			line += strlen(BYTE_ORDER_MARK);
-		next = cut_line(line);
+		return fail_at(error, &file->name->place, "%s", error->text);
 
-		bool is_unfinished = !*next && line + strlen(line) == next;
+	int result = feed_parse(&feed, text, bytes, error);
 
-		if (read_line(rules, line, is_unfinished, place, listing, error))
-			return -1;
-	}
-	return 0;
-}
-
-static char *resolve_path(struct rules *rules, const char *rules_path, struct node *name,
-			  struct error *error)
-{
-	AUTO_FREE char *copy = format_text("%s", rules_path);
-	AUTO_FREE char *folder = name->text[0] == '/' ? NULL : realpath(dirname(copy), NULL);
-	char *path = arena_adopt(&rules->arena, format_text("%s%s%s", folder ? folder : "",
-							    folder ? "/" : "", name->text));
-	json_auto_t *as_utf8 = json_string(path);
-
-	if (path[0] != '/' || !as_utf8) {
-		fail_at(error, &name->place, "cannot name the folder of %s in UTF-8; move the file",
-			name->text);
-		return NULL;
-	}
-	name->text = path;
-	return path;
-}
-
-int rules_check_busy_bodies(struct rules *rules, const char *rules_path, struct error *error)
-{
-	vector_for_each(name, &rules->busy_bodies) {
-		const char *path = resolve_path(rules, rules_path, *name, error);
-		size_t bytes;
-		AUTO_FREE char *body =
-			path ? file_read(path, MAX_BUSY_BODY_BYTES, &bytes, error) : NULL;
-
-		if (!body)
-			return path ? fail_at(error, &(*name)->place, "%s", error->text) : -1;
-	}
-	return 0;
-}
-
-int rules_place_fleet_files(struct rules *rules, const char *rules_path, struct error *error)
-{
-	struct node *names[] = { rules->fleet.password_file, rules->fleet.ca_file };
-
-	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
-		if (names[i] && !resolve_path(rules, rules_path, names[i], error))
-			return -1;
-	return 0;
-}
-
-int rules_read_files(struct rules *rules, const char *rules_path, struct error *error)
-{
-	size_t total_bytes = 0;
-
-	if (rules_check_busy_bodies(rules, rules_path, error) ||
-	    rules_place_fleet_files(rules, rules_path, error))
+	bytes = MAX(bytes, feed.unpacked_bytes);
+	if (result >= 0 && bytes > allowance->bytes)
+		result = fail_for_size(file, error);
+	if (result < 0) {
+		free(feed.entries.items);
 		return -1;
-	if (rules->file_entries.capacity)
-		free(rules->file_entries.items);
-	rules->file_entries = (struct list_entries){ 0 };
-	rules->file_entries_digest = 0;
-	for (const struct word *key = list_file_keys; key->word; key++) {
-		struct node *names = node_get(rules->document, key->word);
-
-		for (size_t i = 0; names && i < node_item_count(names); i++) {
-			struct node *name = node_item(names, i);
-			const char *path = resolve_path(rules, rules_path, name, error);
-
-			if (!path ||
-			    read_list_file(rules, name, path, key->meaning, &total_bytes, error))
-				return -1;
-		}
 	}
-	return document_check_size(rules->document, error);
+	allowance->bytes -= bytes;
+	allowance->entries -= feed.entries.count;
+	// Each edit classifies them again, which is quick if they are in order.
+	if (file->listing == LISTING_NONE)
+		list_entries_sort(&feed.entries);
+	file->content = (struct list_content){ .entries = feed.entries,
+					       .digest = HASH_ITEMS(0, feed.entries),
+					       .modified_s = (uint64_t)MAX(status.st_mtime, 0) };
+	return result;
 }
 
-int rules_take_files(struct rules *rules, const char *rules_path, struct rules *reader,
-		     struct error *error)
+struct list_content list_content_borrow(const struct list_content *content)
 {
-	for (const struct word *key = list_file_keys; key->word; key++) {
-		struct node *names = node_get(rules->document, key->word);
-		struct node *read = node_get(reader->document, key->word);
-		size_t count = names ? node_item_count(names) : 0;
-		bool is_same = count == (read ? node_item_count(read) : 0);
+	struct list_content view = *content;
 
-		for (size_t i = 0; is_same && i < count; i++) {
-			const char *path =
-				resolve_path(rules, rules_path, node_item(names, i), error);
-
-			if (!path)
-				return -1;
-			is_same = strcmp(path, node_item(read, i)->text) == 0;
-		}
-		if (!is_same)
-			return fail(error,
-				    "another command changed %s while the lists were being read; "
-				    "run this one again",
-				    key->word);
-	}
-	rules->file_entries = reader->file_entries;
-	reader->file_entries = (struct list_entries){ 0 };
-	return document_check_size(rules->document, error);
+	view.entries.capacity = 0;
+	return view;
 }
 
-void rules_list_file_names(const struct rules *rules, struct file_names *names)
+void list_content_free(struct list_content *content)
 {
-	vector_for_each(name, &rules->busy_bodies)
-		*vector_append(names) = *name;
-	for (const struct word *key = list_file_keys; key->word; key++) {
-		struct node *list = node_get(rules->document, key->word);
-
-		for (size_t i = 0; list && i < node_item_count(list); i++)
-			*vector_append(names) = node_item(list, i);
-	}
-}
-
-bool key_names_files(const char *key)
-{
-	for (const struct word *list = list_file_keys; list->word; list++)
-		if (strcasecmp(key, list->word) == 0)
-			return true;
-	return false;
+	if (content->entries.capacity)
+		free(content->entries.items);
+	*content = (struct list_content){ 0 };
 }

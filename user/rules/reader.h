@@ -62,6 +62,7 @@ value_reader read_boolean, read_rate, read_amount, read_prefix, read_port_range;
 value_reader read_duration, read_refusal, read_algorithm, read_concurrent, read_queue, read_warm_up,
 	read_ban;
 value_reader read_ratio, read_breaker, read_system, read_priority, read_fleet, read_scope;
+value_reader check_paths; // the files themselves are for rules_read_files()
 value_reader read_services, read_service_limits, read_top_limits;
 
 // These run once all of a section's keys are read.

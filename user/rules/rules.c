@@ -71,12 +71,11 @@ static int read_list(struct reader *reader, struct node *list, enum listing list
 		entry->listing = (uint8_t)listing;
 		if (!read_prefix(reader, node_item(list, i), &entry->prefix))
 			continue;
-		if (listing != LISTING_PROXY && looks_like_a_file(node_item(list, i)->text))
+		if (looks_like_a_file(node_item(list, i)->text))
 			fail_at(reader->error, &node_item(list, i)->place,
 				"'%.60s' is not an address or prefix; names are not looked up, and "
 				"a list file goes under %s-files",
-				node_item(list, i)->text,
-				listing == LISTING_ALLOW ? "allow" : "deny");
+				node_item(list, i)->text, listing_key(listing));
 		return -1;
 	}
 	return 0;
@@ -98,19 +97,6 @@ static int read_proxies(struct reader *reader, struct node *value, void *target)
 {
 	(void)target;
 	return read_list(reader, value, LISTING_PROXY);
-}
-
-// The files themselves are for rules_read_files().
-static int check_paths(struct reader *reader, struct node *value, void *target)
-{
-	(void)target;
-	if (node_item_count(value) > MAX_LIST_FILES)
-		return fail_at(reader->error, &value->place,
-			       "too many files; the most is %d, so join some", MAX_LIST_FILES);
-	for (size_t i = 0; i < node_item_count(value); i++)
-		if (!read_text(reader, node_item(value, i), "blocklist.netset"))
-			return -1;
-	return 0;
 }
 
 static int read_capacity(struct reader *reader, struct node *value, void *target)
@@ -144,6 +130,7 @@ const struct key top_keys[] = {
 	{ "proxies", read_proxies, 0 },
 	{ "allow-files", check_paths, 0 },
 	{ "deny-files", check_paths, 0 },
+	{ "proxies-files", check_paths, 0 },
 	{ "dry-run", read_boolean, offsetof(struct rules, dry_run) },
 	{ "challenge", read_boolean, offsetof(struct rules, challenges) },
 	{ "capacity", read_capacity, offsetof(struct rules, capacity) },
@@ -225,7 +212,9 @@ bool rules_allow_all_of(const struct rules *rules, const struct prefix *prefix)
 
 	for (size_t i = 0; i < ARRAY_LENGTH(lists); i++)
 		vector_for_each(entry, lists[i])
-			if (entry->prefix.length > longest[entry->listing] &&
+			if ((lists[i] == &rules->inline_entries ||
+			     entry->listing == LISTING_ALLOW) &&
+			    entry->prefix.length > longest[entry->listing] &&
 			    (prefix_contains(&entry->prefix, prefix) ||
 			     (entry->listing == LISTING_DENY &&
 			      prefix_contains(prefix, &entry->prefix))))
@@ -236,6 +225,7 @@ bool rules_allow_all_of(const struct rules *rules, const struct prefix *prefix)
 void rules_free(struct rules *rules)
 {
 	free(rules->inline_entries.items);
+	list_files_free(&rules->list_files);
 	if (rules->file_entries.capacity)
 		free(rules->file_entries.items);
 	free((void *)rules->busy_bodies.items);

@@ -3,6 +3,7 @@
 
 #include "rules/address.h"
 #include "rules/document.h"
+#include "rules/list_files.h"
 #include "rules/units.h"
 #include "weir/calls.h"
 #include "weir/plan.h"
@@ -12,10 +13,6 @@ enum {
 	MAX_FLEET_LIMITS = 64,
 	MAX_FLEET_HOSTS = 10000,
 	MAX_NAME_LENGTH = 63,
-	MAX_LIST_ENTRIES = 4000000,
-	MAX_LIST_FILE_BYTES = 256 * 1024 * 1024,
-	MAX_ALL_LIST_FILES_BYTES = 2 * MAX_LIST_FILE_BYTES,
-	MAX_LIST_FILES = 4096, // under each key
 	MAX_BUSY_BODY_BYTES = 64 * 1024,
 	DEFAULT_CAPACITY = 262144,
 	MAX_CAPACITY = 64 * 1024 * 1024,
@@ -72,6 +69,7 @@ struct limit {
 	struct ban_rule ban;
 	struct refusal_rule refusal;
 	bool dry_run;
+	bool gives_way; // its dry run is rules_lift_shut_outs()'s
 };
 
 struct limits {
@@ -155,6 +153,8 @@ struct service {
 	} matches;
 	struct prefixes from;
 	struct prefixes to;
+	struct node *from_files; // null if unset; see rules_service_list()
+	struct node *to_files;
 	struct {
 		struct port_range *items;
 		size_t count;
@@ -169,17 +169,6 @@ struct service {
 	bool dry_run;
 };
 
-struct list_entry {
-	struct prefix prefix;
-	uint8_t listing;
-};
-
-struct list_entries {
-	struct list_entry *items;
-	size_t count;
-	size_t capacity;
-};
-
 struct rules {
 	struct arena arena;
 	struct node *document;
@@ -188,8 +177,11 @@ struct rules {
 		size_t count;
 	} interfaces;
 	struct list_entries inline_entries;
-	struct list_entries file_entries; // without capacity, they are read-only and in the arena
-	uint64_t file_entries_digest;	  // of read-only ones, as plan_lists() makes it; or 0
+	struct list_files list_files;
+	struct list_entries file_entries;    // of all those; without capacity, read-only
+	uint64_t file_entries_digest;	     // of read-only ones, as plan_lists() makes it; or 0
+	const struct list_files *lent_lists; // or null; rules_read_files() takes these as read
+	const char *edit_source;	     // the place of what rules_edit() put in
 	struct limits limits;
 	struct {
 		struct service *items;
@@ -223,9 +215,25 @@ int rules_read_fleet(struct rules *rules, struct node *section, struct error *er
 // the folder of `rules_path`.
 int rules_read_files(struct rules *rules, const char *rules_path, struct error *error);
 
-// In place of that, takes the entries that `reader` has read. Fails unless it names the same files.
-int rules_take_files(struct rules *rules, const char *rules_path, struct rules *reader,
-		     struct error *error);
+// The same without the reading, which leaves rules->list_files to be filled in and then joined.
+int rules_name_files(struct rules *rules, const char *rules_path, struct error *error);
+// That for the lists alone.
+int rules_name_lists(struct rules *rules, const char *rules_path, struct error *error);
+struct list_allowance rules_list_allowance(const struct rules *rules);
+// Copies the files' entries to rules->file_entries, after which they need no lender.
+void rules_join_lists(struct rules *rules);
+
+// After rules_edit() and rules_read(), makes rules->list_files of only those that the edit names.
+int rules_read_edited_lists(struct rules *rules, struct error *error);
+
+// One of a service's `from_files` or `to_files`, or null past the last.
+const struct list_file *rules_service_list(const struct rules *rules, struct node *names,
+					   size_t index);
+
+// Whether a file of this listing is incomplete.
+bool rules_lack_list(const struct rules *rules, enum listing listing);
+// Puts in a dry run each rate of zero from which an incomplete file would have spared its hosts.
+void rules_lift_shut_outs(struct rules *rules);
 
 // Like rules_read_files(), for the bodies of `busy` alone, checking that the agent will be able to
 // read them.
@@ -243,7 +251,7 @@ void rules_list_file_names(const struct rules *rules, struct file_names *names);
 // Makes the paths in `fleet` absolute. Its files are read only when Redis is called.
 int rules_place_fleet_files(struct rules *rules, const char *rules_path, struct error *error);
 
-// Whether a change to this top-level key calls for rules_read_files().
+// Whether a change to this key calls for rules_read_edited_lists().
 bool key_names_files(const char *key);
 
 // Changes one key of the document. `path` is null for the top level, or SERVICE, SERVICE.LIMIT or
@@ -252,7 +260,7 @@ bool key_names_files(const char *key);
 int rules_edit(struct rules *rules, const char *path, const char *key, const char *value,
 	       struct error *error);
 
-// Whether `allow` covers the whole prefix, with no longer `deny` around or inside it.
+// Whether `allow` covers the whole prefix, with no longer typed `deny` around or inside it.
 bool rules_allow_all_of(const struct rules *rules, const struct prefix *prefix);
 
 // Writes the name in lower case, since names that differ only in case are the same. Returns false

@@ -69,6 +69,15 @@ static int read_prefixes(struct reader *reader, struct node *value, void *target
 	return prefixes->items ? 0 : -1;
 }
 
+static int read_paths(struct reader *reader, struct node *value, void *target)
+{
+	if (!node_item_count(value))
+		return fail_at(reader->error, &value->place,
+			       "this list is empty; fill it or remove its key");
+	*(struct node **)target = value;
+	return check_paths(reader, value, NULL);
+}
+
 static int read_from_ports(struct reader *reader, struct node *value, void *target)
 {
 	struct service *service = target;
@@ -92,6 +101,8 @@ const struct key service_keys[] = {
 	{ "match", read_matches, 0 },
 	{ "from", read_prefixes, offsetof(struct service, from) },
 	{ "to", read_prefixes, offsetof(struct service, to) },
+	{ "from-files", read_paths, offsetof(struct service, from_files) },
+	{ "to-files", read_paths, offsetof(struct service, to_files) },
 	{ "from-port", read_from_ports, 0 },
 	{ "direction", read_direction, offsetof(struct service, direction) },
 	{ "limits", read_service_limits, offsetof(struct service, limits) },

@@ -1,0 +1,201 @@
+# shellcheck shell=bash disable=SC2016,SC2154
+# List files: `weir lists`, refreshing them, and starting when one has gone bad.
+
+readonly FEED=/etc/weir/feed SECOND=/etc/weir/second
+readonly GARBAGE=100.64.7.21100.64.8.3
+
+# As weir.service does, after a reboot.
+boot() {
+	succeeds weir down
+	succeeds weir up --unattended --allow-missing
+}
+
+# expect_denied ADDRESS... and expect_spared ADDRESS... ask the running programs.
+expect_denied() {
+	local address
+	for address; do
+		prints '*refused by deny*' weir why "$address"
+	done
+}
+
+expect_spared() {
+	local address
+	for address; do
+		prints '!(*refused by*)' weir why "$address"
+	done
+}
+
+test_a_reload_touches_no_edit_rollback_or_trial() {
+	echo 100.70.0.1 >$FEED
+	up <<<"deny-files: feed"$'\n'"$(dns_rules 5)"
+	up --confirm-within 1h <<<"deny-files: feed"$'\n'"$(dns_rules 6)"
+	succeeds weir set dns.each burst 2
+	send 53 2
+	echo 100.70.0.2-100.70.0.4 | gzip >$FEED
+	touch -d '3 hours ago' $FEED
+	prints "FILE*$FEED*deny*2*3h*" weir lists reload
+	prints '*feed is refreshed: 1 -> 2 entries' weir events --past
+	send 53 1
+	send 53 1 --from 100.70.0.3
+	expect_status services.dns.{passed=2,refused=1} reasons.deny=1 'confirm_within_s>3000'
+	prints '*burst: 2*' weir show
+	prints '!(*list files*)' weir rollback
+	prints '*burst: 5*' weir show
+	expect_denied 100.70.0.4
+	expect_spared 100.70.0.1
+}
+
+test_a_rollback_still_undoes_the_entries_that_its_change_brought() {
+	echo 100.70.0.1 | tee $FEED >$SECOND
+	up <<<"deny-files: [feed, second]"
+	echo 100.70.0.2 >$FEED
+	succeeds weir up --confirm-within 1h
+	echo 100.70.0.3 >>$FEED
+	echo 100.70.0.4 >$SECOND
+	succeeds weir lists reload
+	succeeds weir rollback
+	expect_denied 100.70.0.{1,4}
+	expect_spared 100.70.0.{2,3}
+	rm $FEED
+	boot
+	expect_denied 100.70.0.1
+}
+
+test_a_bad_file_is_declined_while_the_others_are_refreshed() {
+	local bad round=0
+	echo 100.70.0.1 | tee $FEED >$SECOND
+	up <<<"deny-files: [feed, second]"
+	for bad in '# nothing=become empty' "100.70.0.2"$'\n'"$GARBAGE=feed:2:1*not an address" \
+		'<html>=error page' '64.0.0.0/2=far more addresses'; do
+		echo "${bad%=*}" >$FEED
+		echo "100.71.0.$((++round))" >$SECOND
+		fails 1 "*declined 1 of 2 list files*${bad#*=}*" weir lists reload
+		prints "*A list is declined*last good entries*${bad#*=}*" weir status
+		expect_denied 100.70.0.1 "100.71.0.$round"
+		expect_spared 100.70.0.2
+	done
+	succeeds weir set allow-files $SECOND
+	prints "*$FEED*declined*" weir lists
+	printf '100.70.0.%s\n' 2 "$GARBAGE" 3 >$FEED
+	prints '!(*declined*)' weir lists reload --force
+	expect_denied 100.70.0.{2,3}
+	: >$FEED
+	succeeds weir lists reload --force
+	expect_spared 100.70.0.2
+	rm $FEED
+	fails 1 '*cannot read*' weir lists reload --force
+}
+
+test_a_file_that_would_lock_out_is_declined_alone() {
+	echo 'nameserver 100.64.0.53' >/etc/resolv.conf
+	echo 100.70.0.1 | tee $FEED >$SECOND
+	up <<<"deny-files: [feed, second]"
+	echo 100.64.0.0/24 >$FEED
+	echo 100.70.0.2 >$SECOND
+	fails 1 "*1 of 2*with $FEED, *DNS resolver*" weir lists reload
+	expect_denied 100.70.0.{1,2}
+	expect_spared 100.64.0.53
+	boot
+	expect_match "$err" '*last good entries*DNS resolver*'
+	expect_denied 100.70.0.{1,2}
+	succeeds weir lists reload --force
+	expect_denied 100.64.0.53
+	# Now even the copy would.
+	boot
+	expect_match "$err" '*no good copy*DNS resolver*'
+	expect_denied 100.70.0.2
+	expect_spared 100.64.0.53
+}
+
+test_a_boot_uses_the_last_good_copy_and_says_so() {
+	local spoil
+	echo 100.70.0.1 >$FEED
+	echo "$CLIENT" >$SECOND
+	up <<<$'deny-files: feed\nallow-files: second\ndeny: 198.18.0.0/15'
+	echo 100.70.0.2 >$FEED
+	succeeds weir lists reload
+	for spoil in "echo $GARBAGE | tee $FEED $SECOND" "truncate -s 0 $FEED $SECOND" \
+		"rm $FEED $SECOND" "echo ::/0 | tee $FEED $SECOND"; do
+		succeeds bash -c "$spoil"
+		boot
+		expect_match "$err" '*last good entries*second*last good entries*feed*'
+		expect_denied 100.70.0.2 198.18.0.9
+		expect_spared "$CLIENT"
+	done
+	prints '*a list is declined, and its last good entries stay*' weir events --past
+	weir_json lists
+	expect_got "lists.deny.$FEED."{entries=1,declined=true,incomplete=false}
+	start agent weir agent --listen 127.0.0.1:9747
+	await matches_metrics "*weir_list_declined{use=\"deny\",file=\"$FEED\"} 1*"
+	echo "$GARBAGE" >$FEED
+	fails 2 '*not an address*' weir up
+}
+
+matches_metrics() {
+	matches "$(curl -s http://127.0.0.1:9747/metrics)" "$1"
+}
+
+test_a_boot_without_a_copy_holds_its_limits_and_shuts_no_friend_out() {
+	printf '%s\n' 100.70.0.1 "$GARBAGE" 100.70.0.2 >$FEED
+	write_rules <<-END
+		deny-files: feed
+		allow-files: second
+		deny: 198.18.0.0/15
+		$(dns_rules 2)
+		  closed: {match: udp/22, limits: {none: {rate: 0 packets/s}}}
+	END
+	boot
+	succeeds weir set dns.each burst 3
+	prints '*no good copy*NOT IN FORCE*' weir status
+	send 53 5
+	send 22 1
+	send 53 1 --from 100.70.0.2
+	expect_status services.dns.{passed=3,refused=2} services.closed.passed=1 reasons.deny=1
+	echo "$CLIENT" >$SECOND
+	echo 100.70.0.1 >$FEED
+	succeeds weir lists reload
+	send 22 1 --from "$OTHER"
+	expect_counts closed 1 1
+	expect_denied 198.18.0.9
+	# While rules run, they are a better stand-in than an empty list.
+	echo 'deny-files: absent' | write_rules
+	fails 2 '*cannot read*absent*' weir up --unattended
+}
+
+test_a_damaged_copy_is_not_used() {
+	echo 100.70.0.1 >$FEED
+	up <<<"deny-files: feed"
+	printf x | dd of="$(echo /var/lib/weir/list-*)" bs=1 conv=notrunc status=none \
+		seek=$(($(stat -c %s /var/lib/weir/list-*) - 17))
+	rm $FEED
+	boot
+	expect_status "lists.deny.$FEED."{entries=0,incomplete=true}
+}
+
+test_a_country_is_kept_out_while_the_host_can_call_it() {
+	awk 'BEGIN { for (n = 0; n < 100000; n++)
+		printf "100.%d.%d.%d/28\n", 64 + n / 2048, n / 8 % 256, n % 8 * 32 }' >$FEED
+	echo 198.18.0.0/24 >>$FEED
+	up <<<'services: {abroad: {match: any, from-files: feed, limits: {none: {rate: 0 packets/s}}}}'
+	send 53 1
+	send 53 1 --from 100.70.0.33
+	send 53 1 --from 100.70.0.17
+	expect_counts abroad 0 2
+	serve_on_client 80 --echo
+	from_server ask --port 80 --count 3 --tcp
+	expect_got answered=3
+	from_server ask --port 80 --count 3
+	expect_got answered=3
+	prints '*abroad*' weir why 100.70.0.33
+	prints '!(*abroad*)' weir why 100.70.0.17
+	echo 100.70.0.17 >$SECOND
+	succeeds weir set abroad from-files $SECOND
+	succeeds weir set capacity 5000
+	send 53 1
+	send 53 1 --from 100.70.0.17
+	expect_counts abroad 0 3
+	echo "$CLIENT" >$SECOND
+	succeeds weir lists reload
+	send 53 1
+	expect_counts abroad 0 4
+}

@@ -1,0 +1,34 @@
+// Reads list files when nobody is watching. A file that has gone bad is declined, and its last good
+// entries stay: the running ones, or else those of its copy.
+#pragma once
+
+#include "datapath/install.h"
+
+// It starts zeroed.
+struct list_refresh {
+	bool force;	   // takes whatever can be read
+	bool keeps_origin; // it is no change of the rules, for a rollback to undo
+	struct list_files fresh;
+	struct list_files good;
+	struct rules running;
+	bool is_up;
+	struct arena arena;
+};
+
+// Reads the files that `named` names. It needs no lock.
+void list_refresh_read(struct list_refresh *refresh, const struct rules *named);
+
+// With the store locked, gives rules that have named their files the entries to load. `manifest` is
+// the running one, or null. It fails only if weir is up, and a bad file has no last good entries.
+int list_refresh_choose(struct list_refresh *refresh, struct rules *rules,
+			const struct store *store, const json_t *manifest, struct error *error);
+
+// After those rules were refused: declines each file that brings the guard or the planner a new
+// objection. `guard` may be null. Returns whether there was any.
+bool list_refresh_decline_culprits(struct list_refresh *refresh, struct rules *rules,
+				   install_guard *guard);
+
+// Once the rules run, writes in the journal which files have gone bad or recovered.
+void list_refresh_announce(const struct list_refresh *refresh, const struct rules *rules);
+
+void list_refresh_free(struct list_refresh *refresh);

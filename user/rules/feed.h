@@ -1,0 +1,36 @@
+// Reads a list of addresses as its publisher lays it out.
+#pragma once
+
+#include "rules/address.h"
+
+enum {
+	MAX_LIST_ENTRIES = 4000000,
+	MAX_LIST_FILE_BYTES = 256 * 1024 * 1024, // packed or unpacked
+	MAX_JSON_VALUE_BYTES = 16 * 1024 * 1024,
+};
+
+struct list_entry {
+	struct prefix prefix;
+	uint8_t listing;
+};
+
+// Without capacity, the items are somebody else's.
+struct list_entries {
+	struct list_entry *items;
+	size_t count;
+	size_t capacity;
+};
+
+struct feed {
+	const char *path; // for messages
+	uint8_t listing;
+	size_t max_entries;
+	struct list_entries entries; // for the caller to free, even after a failure
+	size_t unpacked_bytes;
+};
+
+enum { FEED_GARBLED = 1 };
+
+// `text` is followed by a NUL, and is overwritten. FEED_GARBLED means that the layout is clear but
+// some lines do not fit it: `error` names the first, and the entries are those of the others.
+int feed_parse(struct feed *feed, char *text, size_t bytes, struct error *error);

@@ -1,0 +1,175 @@
+// Reads a JSON document, or one on each line. The list is the one member that holds addresses,
+// however deep it lies, or one member for each family.
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/hash.h"
+#include "rules/feed_layouts.h"
+
+enum { MAX_PATH_BYTES = 80 };
+
+// The keys that lead to a value. The items of an array are all the same member.
+struct member {
+	const struct member *parent;
+	const char *key;
+	uint64_t hash;
+};
+
+struct json_feed {
+	struct feed_reader *reader;
+	struct {
+		uint64_t hash; // 0 until one is found
+		char path[MAX_PATH_BYTES];
+	} lists[FAMILY_COUNT];
+	struct hash_index other_texts; // for each member with a text that is no address, its line
+	bool has_empty_array;
+};
+
+// NOLINTNEXTLINE(misc-no-recursion): jansson bounds the depth
+static void write_path(const struct member *member, char path[MAX_PATH_BYTES])
+{
+	path[0] = '\0';
+	if (!member->parent)
+		return;
+	write_path(member->parent, path);
+	snprintf(path + strlen(path), MAX_PATH_BYTES - strlen(path), ".%s", member->key);
+}
+
+static int fail_for_two_members(struct feed_reader *reader, const char *one, const char *other)
+{
+	return fail_at(reader->error, &reader->place,
+		       "several members hold addresses, '%s' and '%s'; pick one out with jq", one,
+		       other);
+}
+
+static int read_string(struct json_feed *feed, const struct member *member, const char *text)
+{
+	struct span span;
+	const char *end = span_scan(text + strspn(text, " "), &span);
+	char path[MAX_PATH_BYTES];
+
+	if (!end || end[strspn(end, " ")]) {
+		if (*text)
+			hash_index_set(&feed->other_texts, member->hash, feed->reader->place.line);
+		return 0;
+	}
+
+	typeof(&feed->lists[0]) list = &feed->lists[span.first.family];
+
+	if (!list->hash) {
+		list->hash = member->hash;
+		write_path(member, list->path);
+	}
+	if (list->hash == member->hash)
+		return feed_add(feed->reader, &span);
+	write_path(member, path);
+	return fail_for_two_members(feed->reader, list->path, path);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): jansson bounds the depth
+static int read_value(struct json_feed *feed, const struct member *member, json_t *value)
+{
+	const char *key;
+	json_t *child;
+	size_t i;
+
+	if (json_is_string(value))
+		return read_string(feed, member, json_string_value(value));
+	feed->has_empty_array |= json_is_array(value) && !json_array_size(value);
+	json_array_foreach(value, i, child)
+		if (read_value(feed, member, child))
+			return -1;
+	json_object_foreach(value, key, child)
+		if (read_value(feed,
+			       &(struct member){ member, key, hash_text(member->hash, key) | 1 },
+			       child))
+			return -1;
+	return 0;
+}
+
+// Such an answer may well name the address that asked.
+static bool reports_an_error(const json_t *document)
+{
+	const json_t *error = json_object_get(document, "error");
+
+	return json_is_true(error) || json_string_length(error) || json_object_size(error) ||
+	       json_array_size(json_object_get(document, "errors")) ||
+	       json_is_false(json_object_get(document, "success"));
+}
+
+static void advance(struct feed_reader *reader, size_t bytes)
+{
+	for (; bytes; bytes--)
+		reader->place.line += *reader->rest++ == '\n';
+	reader->place.column = 1;
+}
+
+static int read_document(struct json_feed *feed)
+{
+	struct feed_reader *reader = feed->reader;
+	size_t left = (size_t)(reader->end - reader->rest);
+	json_error_t failure;
+	json_auto_t *document = json_loadb(reader->rest, MIN(left, MAX_JSON_VALUE_BYTES),
+					   JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES |
+						   JSON_DECODE_INT_AS_REAL,
+					   &failure);
+
+	if (!document && failure.position >= MAX_JSON_VALUE_BYTES)
+		return fail_at(reader->error, &reader->place,
+			       "this JSON is larger than the %d MiB that weir reads as one value; "
+			       "make lines of it with jq",
+			       MAX_JSON_VALUE_BYTES >> 20);
+	if (!document) {
+		reader->place.line += (uint32_t)MAX(failure.line, 1) - 1;
+		reader->place.column = (uint32_t)MAX(failure.column, 1);
+		return fail_at(reader->error, &reader->place,
+			       "this JSON is cut off or damaged (%s); fetch it again",
+			       failure.text);
+	}
+	if (reports_an_error(document))
+		return fail_at(reader->error, &reader->place,
+			       "this JSON is a server's report of an error; fetch the list again");
+	if (read_value(feed, &(struct member){ .hash = 1 }, document))
+		return -1;
+	advance(reader, (size_t)failure.position);
+	feed_skip_to_content(reader);
+	return 0;
+}
+
+static int check_lists(struct json_feed *feed)
+{
+	struct feed_reader *reader = feed->reader;
+	typeof(&feed->lists[0]) v4 = &feed->lists[FAMILY_V4], v6 = &feed->lists[FAMILY_V6];
+
+	reader->place.line = 1;
+	if (!v4->hash && !v6->hash && !feed->has_empty_array)
+		return fail_at(
+			reader->error, &reader->place,
+			"no member of this JSON holds addresses; see that it is the list, or "
+			"pick them out with jq");
+	if (v4->hash && v6->hash && v4->hash != v6->hash && !strchr(v6->path, '6'))
+		return fail_for_two_members(reader, v4->path, v6->path);
+	for (typeof(v4) list = feed->lists; list < feed->lists + FAMILY_COUNT; list++)
+		if (list->hash &&
+		    hash_index_get(&feed->other_texts, list->hash, &reader->place.line))
+			return fail_at(
+				reader->error, &reader->place,
+				"'%s' holds addresses, but also something that is none; fetch "
+				"the list again",
+				list->path[0] ? list->path : ".");
+	return 0;
+}
+
+int feed_read_json(struct feed_reader *reader)
+{
+	struct json_feed feed = { .reader = reader };
+	int result = 0;
+
+	while (!result && *reader->rest)
+		result = read_document(&feed);
+	if (!result)
+		result = check_lists(&feed);
+	hash_index_free(&feed.other_texts);
+	return result;
+}

@@ -1,0 +1,195 @@
+// An address, a prefix or a range in a feed, and the entries that it makes.
+#include <arpa/inet.h>
+#include <ctype.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "rules/feed_layouts.h"
+
+enum { PADDED_LENGTH = sizeof("192.000.002.007") - 1, PADDED_OCTET_LENGTH = sizeof("192.") - 1 };
+
+static bool parse_padded(const char *text, uint8_t *octets)
+{
+	for (size_t i = 0; i < sizeof(struct in_addr); i++, text += PADDED_OCTET_LENGTH) {
+		char *end;
+		unsigned long octet = strtoul(text, &end, 10);
+
+		if (end != text + PADDED_OCTET_LENGTH - 1 || octet > UINT8_MAX)
+			return false;
+		octets[i] = (uint8_t)octet;
+	}
+	return true;
+}
+
+// Leaves an IPv4-mapped address as it is, since a length may follow.
+static const char *scan_address(const char *text, struct prefix *address, bool *is_padded)
+{
+	char copy[INET6_ADDRSTRLEN];
+	size_t length = 0;
+	bool has_dot = false, has_colon = false;
+
+	// After a dot, a colon starts a port.
+	for (char c; (c = text[length]),
+		     isxdigit((unsigned char)c) || c == '.' || (c == ':' && !has_dot);) {
+		if (length == sizeof(copy) - 1)
+			return NULL;
+		has_dot |= c == '.';
+		has_colon |= c == ':';
+		copy[length++] = c;
+	}
+	copy[length] = '\0';
+	*address = (struct prefix){ .family = has_colon ? FAMILY_V6 : FAMILY_V4 };
+	address->length = (uint8_t)family_bits(address->family);
+	if (inet_pton(has_colon ? AF_INET6 : AF_INET, copy, address->address) == 1)
+		return text + length;
+	if (has_colon || length != PADDED_LENGTH || !parse_padded(copy, address->address))
+		return NULL;
+	*is_padded = true;
+	return text + length;
+}
+
+static const char *scan_number(const char *text, unsigned long max, unsigned long *number)
+{
+	char *end;
+
+	if (!isdigit((unsigned char)*text))
+		return NULL;
+	*number = strtoul(text, &end, 10);
+	return *number <= max ? end : NULL;
+}
+
+static const char *skip_spaces(const char *text)
+{
+	while (*text == ' ')
+		text++;
+	return text;
+}
+
+static const char *scan_length(const char *text, struct span *span)
+{
+	unsigned long length;
+	const char *end = scan_number(skip_spaces(text), span->first.length, &length);
+
+	if (end)
+		prefix_shorten(&span->first, (unsigned)length);
+	span->is_bare = false;
+	return end;
+}
+
+// A dash that no number follows starts a remark.
+static const char *scan_last(const char *dash, const char *end_of_first, struct span *span)
+{
+	const char *text = skip_spaces(dash + 1);
+	const char *end = scan_address(text, &span->last, &span->is_padded);
+
+	if (!end)
+		return isdigit((unsigned char)*text) ? NULL : end_of_first;
+	prefix_unmap(&span->last);
+	span->is_range = true;
+	span->is_bare = false;
+	return end;
+}
+
+const char *span_scan(const char *text, struct span *span)
+{
+	bool is_bracketed = *text == '[';
+	unsigned long port;
+
+	*span = (struct span){ .is_bare = true };
+
+	const char *end = scan_address(text + is_bracketed, &span->first, &span->is_padded);
+
+	if (!end || (is_bracketed && *end++ != ']'))
+		return NULL;
+
+	const char *next = skip_spaces(end);
+
+	if (*end == ':')
+		end = scan_number(end + 1, UINT16_MAX, &port);
+	else if (*next == '/' && next[1] != '/')
+		end = scan_length(next + 1, span);
+	else if (*next == '-')
+		end = scan_last(next, end, span);
+	prefix_unmap(&span->first);
+	return end;
+}
+
+int feed_fail_span(struct feed_reader *reader, const char *text, size_t length)
+{
+	AUTO_FREE char *copy = format_text("%.*s", (int)MIN(length, 2 * PREFIX_TEXT_BYTES), text);
+	struct prefix prefix;
+
+	if (strchr(copy, '-') && isdigit((unsigned char)copy[0]))
+		return fail_at(reader->error, &reader->place,
+			       "'%.60s' is not an address or a range; write a range in full, like "
+			       "192.0.2.0-192.0.2.99",
+			       copy);
+	if (prefix_parse(copy, &prefix, reader->error))
+		return fail_at(reader->error, &reader->place, "%s", reader->error->text);
+	return fail_at(reader->error, &reader->place,
+		       "this line is not laid out like those above it; give each layout a file of "
+		       "its own");
+}
+
+// A download that stops one digit short turns 203.0.113.0/24 into a quarter of all addresses.
+int feed_check_whole(struct feed_reader *reader, struct bytes text, const struct span *span)
+{
+	const struct prefix *prefix = &span->first;
+	struct prefix address;
+
+	if (!reader->is_line_unfinished || text.data[text.count] || !prefix->length ||
+	    prefix->length * 10U > family_bits(prefix->family) ||
+	    !scan_address(text.data, &address, &(bool){ false }) ||
+	    prefix_first(&address) == prefix_first(prefix))
+		return 0;
+	return fail_at(reader->error, &reader->place,
+		       "the file seems cut off in '%.60s'; fetch it again, or end the line if so "
+		       "wide a prefix is meant",
+		       text.data);
+}
+
+static int add_prefix(struct feed_reader *reader, const struct prefix *prefix)
+{
+	struct feed *feed = reader->feed;
+
+	if (feed->entries.count >= feed->max_entries)
+		return fail_at(reader->error, &reader->place,
+			       "one entry too many; the most in all lists is %d", MAX_LIST_ENTRIES);
+	*vector_append(&feed->entries) = (struct list_entry){ *prefix, feed->listing };
+	return 0;
+}
+
+// As the fewest prefixes.
+static int add_range(struct feed_reader *reader, const struct span *range)
+{
+	uint128 first = prefix_first(&range->first), last = prefix_last(&range->last);
+
+	if (range->first.family != range->last.family || first > last)
+		return fail_at(reader->error, &reader->place,
+			       "this range runs backwards, or from one family to the other; write "
+			       "its first address and then its last");
+	for (;;) {
+		struct prefix prefix = { .family = range->first.family };
+
+		for (size_t i = 0; i < sizeof(prefix.address); i++)
+			prefix.address[i] = (uint8_t)(first >> (120 - 8 * i));
+		while (prefix.length < 128 &&
+		       (first << prefix.length || prefix_last(&prefix) > last))
+			prefix.length++;
+		if (add_prefix(reader, &prefix))
+			return -1;
+		if (prefix_last(&prefix) == last)
+			return 0;
+		first = prefix_last(&prefix) + 1;
+	}
+}
+
+int feed_add(struct feed_reader *reader, const struct span *span)
+{
+	if (span->is_range)
+		return add_range(reader, span);
+	if (span->is_padded)
+		return fail_at(reader->error, &reader->place,
+			       "leading zeros could mean octal; leave them out");
+	return add_prefix(reader, &span->first);
+}
