@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/spawn.h"
+#include "cli/list_copies.h"
 #include "cli/lockout.h"
 #include "datapath/kept_lists.h"
 #include "datapath/kernel.h"
@@ -36,10 +37,11 @@ int running_edit_read(struct running_edit *edit, struct rules *read_ahead, struc
 		return -1;
 	edit->overrides = overrides_still_in_force(json_object_get(edit->manifest, "overrides"),
 						   &edit->rules, monotonic_ns());
-	if (!read_ahead)
-		return kept_file_entries(&edit->store, &edit->rules, error);
-	if (rules_take_files(&edit->rules, ".", read_ahead, error))
+	edit->rules.lent_lists = read_ahead ? &read_ahead->list_files : NULL;
+	if (kept_file_entries(&edit->store, &edit->rules, error))
 		return -1;
+	if (!read_ahead)
+		return 0;
 	return revision_spare_allowed(&edit->rules, edit->overrides, error);
 }
 
@@ -231,6 +233,8 @@ json_t *reload_install(const struct store *store, const struct rules *rules,
 
 	if (after)
 		changes_announce(options->running, after, cause, journal_add);
+	if (after)
+		list_copies_keep(rules);
 	return after;
 }
 

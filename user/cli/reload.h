@@ -16,7 +16,7 @@ struct running_edit {
 
 // The edit must be closed even after a failure.
 int running_edit_open(struct running_edit *edit, struct error *error);
-// Reads the document. The list files' entries are taken from `read_ahead`, or kept if that is null.
+// Reads the document. List files keep their entries, but for those that `read_ahead` has read.
 int running_edit_read(struct running_edit *edit, struct rules *read_ahead, struct error *error);
 // Loads the result, whose manifest it then has, and lets go of the lock.
 int running_edit_apply(struct running_edit *edit, bool force, struct error *error);

@@ -6,15 +6,15 @@
 #include "report/text.h"
 
 // Without the lock, since a list may come down a slow pipe while a trial's time runs out.
-static int read_lists_ahead(struct running_edit *draft, const char *key, const char *value,
-			    struct error *error)
+static int read_lists_ahead(struct running_edit *draft, const char *path, const char *key,
+			    const char *value, struct error *error)
 {
 	if (running_edit_open(draft, error))
 		return -1;
 	store_close(&draft->store);
-	if (rules_edit(&draft->rules, NULL, key, value, error) || rules_read(&draft->rules, error))
+	if (rules_edit(&draft->rules, path, key, value, error) || rules_read(&draft->rules, error))
 		return -1;
-	return rules_read_files(&draft->rules, ".", error);
+	return rules_read_edited_lists(&draft->rules, error);
 }
 
 static int edit_rules(struct running_edit *edit, const char *path, const char *key,
@@ -54,10 +54,10 @@ static int run_set(const struct arguments *arguments, struct error *error)
 		return fail_invalid(error, "write the name, the key and the value as three words, "
 					   "like: weir set dns.each-client rate '200 packets/s'");
 
-	// Otherwise a feed that has changed on disk waits for the next `up`.
-	bool rereads_lists = !path && key_names_files(key);
+	// Otherwise a feed that has changed on disk waits for `weir lists reload`.
+	bool rereads_lists = key_names_files(key);
 
-	if ((rereads_lists && read_lists_ahead(&draft, key, value, error)) ||
+	if ((rereads_lists && read_lists_ahead(&draft, path, key, value, error)) ||
 	    running_edit_open(&edit, error))
 		return -1;
 

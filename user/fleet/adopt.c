@@ -113,14 +113,13 @@ static void spare_listed(struct list_entries *entries, const struct prefixes *al
 	entries->count = kept;
 }
 
-// The longer prefix wins, so a `deny` inside what the host allows has to go.
+// The longer prefix wins, so a typed `deny` inside what the host allows has to go.
 static void spare_allowed(struct rules *rules, struct rules *local)
 {
 	struct prefixes allowed = outermost_entries(local);
 
 	spare_inline(rules, &allowed);
 	spare_listed(&rules->inline_entries, &allowed);
-	spare_listed(&rules->file_entries, &allowed);
 }
 
 static struct node *union_of(struct arena *arena, struct node **lists, size_t count)
@@ -159,7 +158,7 @@ static void add_local_keys(struct rules *pushed, const struct rules *local, enum
 int revision_adopt(const struct bundle *bundle, const char *local_part, file_keeper *keep,
 		   struct rules *rules, struct error *error)
 {
-	CLEANUP(rules_free) struct rules local = { 0 };
+	CLEANUP(rules_free) struct rules local = { .lent_lists = rules->lent_lists };
 	CLEANUP(rules_free) struct rules pushed = { 0 };
 	const char *source =
 		arena_adopt(&rules->arena, format_text("revision %" PRIu64, bundle->id.number));
@@ -204,7 +203,7 @@ static void keep_items_still_in(const struct node *document, const char *key, st
 
 int revision_spare_allowed(struct rules *rules, const json_t *overrides, struct error *error)
 {
-	CLEANUP(rules_free) struct rules local = { 0 };
+	CLEANUP(rules_free) struct rules local = { .lent_lists = &rules->list_files };
 	const char *text = json_text_at(note_in(overrides), "local");
 
 	if (!text)

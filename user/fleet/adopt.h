@@ -9,7 +9,7 @@ bool key_is_local(const char *key);
 // `overrides` recalls what its own file said; otherwise it is null or recalls nothing.
 char *local_part_of(const struct node *document, const json_t *overrides);
 
-// Fills in zeroed rules, with their files read.
+// Fills in rules that are zeroed but for `lent_lists`, with their files read.
 int revision_adopt(const struct bundle *bundle, const char *local_part, file_keeper *keep,
 		   struct rules *rules, struct error *error);
 

@@ -9,8 +9,6 @@
 #include "base/state_folder.h"
 #include "fleet/digest.h"
 
-#define FILE_PREFIX "pushed-"
-
 static const char *const slot_prefixes[] = {
 	[SHELF_APPLIED] = "revision-", [SHELF_REFUSED] = "refused-"
 };
@@ -34,7 +32,7 @@ char *shelf_put_file(struct bytes content, const char *label, struct error *erro
 {
 	AUTO_FREE char *digest = digest_of("SHA256", content.data, content.count);
 	AUTO_FREE char *name = format_text("%s-%s", digest, label);
-	char *path = state_folder_writable_path(FILE_PREFIX, name, error);
+	char *path = state_folder_writable_path(SHELF_FILE_PREFIX, name, error);
 
 	if (path && state_folder_replace(path, content, OUTLASTS_KILL, error) == 0)
 		return path;
@@ -44,7 +42,7 @@ char *shelf_put_file(struct bytes content, const char *label, struct error *erro
 
 static bool is_of_shelf(const char *name)
 {
-	bool matches = strncmp(name, FILE_PREFIX, strlen(FILE_PREFIX)) == 0;
+	bool matches = strncmp(name, SHELF_FILE_PREFIX, strlen(SHELF_FILE_PREFIX)) == 0;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(slot_prefixes); i++)
 		matches |= strncmp(name, slot_prefixes[i], strlen(slot_prefixes[i])) == 0;

@@ -5,6 +5,8 @@
 
 #include "fleet/bundle.h"
 
+#define SHELF_FILE_PREFIX "pushed-"
+
 int shelf_check_writable(struct error *error);
 
 // Returns the path, for the caller to free, or null.
