@@ -9,8 +9,9 @@ readonly ALERTS=$ROOT/packaging/prometheus/weir.rules
 exercise_everything() {
 	arrange in-4
 	respond 80
+	echo "$OTHER" >/etc/weir/feed
 	up <<-END
-		deny: [$OTHER]
+		deny-files: feed
 		system: {concurrent: 5000}
 		fleet: {redis: "redis://127.0.0.1:6379", name: unreachable}
 		services:

@@ -13,7 +13,7 @@ static const char *const type_names[EVENT_TYPE_COUNT] = {
 	[EVENT_TYPE_UNBAN] = "unban",	  [EVENT_TYPE_SWITCH] = "switch",
 	[EVENT_TYPE_BREAKER] = "breaker", [EVENT_TYPE_SHEDDING] = "shedding",
 	[EVENT_TYPE_FLOOD] = "flood",	  [EVENT_TYPE_INTERFACE] = "interface",
-	[EVENT_TYPE_FLEET] = "fleet",
+	[EVENT_TYPE_FLEET] = "fleet",	  [EVENT_TYPE_LIST] = "list",
 };
 
 static json_t *time_now(void)

@@ -1,9 +1,11 @@
 #include "report/live.h"
 
+#include "datapath/kept_lists.h"
 #include "datapath/running.h"
 #include "datapath/trial.h"
 #include "report/bans.h"
 #include "report/fleet.h"
+#include "report/lists.h"
 #include "report/run_folder.h"
 #include "report/snapshot.h"
 
@@ -87,6 +89,8 @@ json_t *live_snapshot_of(const struct store *store, const json_t *manifest, stru
 	uint64_t now_ns = monotonic_ns();
 
 	add_installation(snapshot, store, manifest, now_ns);
+	if (!kept_file_entries(store, rules, &(struct error){ 0 }))
+		json_object_set_new(snapshot, "lists", lists_describe(rules));
 	snapshot_add_sources(snapshot, state, counters, now_ns);
 	running_sweep(store, manifest);
 	if (snapshot_add_contests(snapshot, state, json_object_get(manifest, "contests"), now_ns,

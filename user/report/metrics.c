@@ -103,6 +103,15 @@ static const struct family {
 	FAMILY("fleet_share_ratio", "fleet.budgets.*.share",
 	       "This host's share of a fleet's budget.", "limit"),
 
+	FAMILY("list_entries", "lists.*.*.entries", "Entries in force from a list file.", "use",
+	       "file"),
+	FAMILY("list_age_seconds", "lists.*.*.age_s", "How long ago those entries were written.",
+	       "use", "file"),
+	FAMILY("list_declined", "lists.*.*.declined",
+	       "Whether a list file was declined when it was last read.", "use", "file"),
+	FAMILY("list_incomplete", "lists.*.*.incomplete",
+	       "Whether a declined list file has no good copy.", "use", "file"),
+
 	FAMILY("bans", "bans", "Bans in force."),
 	FAMILY("table_slots", "table.capacity", "The capacity of the table of buckets."),
 	FAMILY("table_evictions_total", "table.evictions", "Debts forgotten for want of room."),

@@ -6,6 +6,7 @@
 
 #include "base/printable.h"
 #include "report/fleet.h"
+#include "report/lists.h"
 #include "weir/reasons.h"
 
 static bool print_if_unprotected(const json_t *interface, FILE *out)
@@ -334,6 +335,7 @@ void snapshot_print(const json_t *snapshot, FILE *out)
 	interruption_print(snapshot, out);
 	agent_print(json_object_get(snapshot, "agent"), out);
 	trial_print(snapshot, out);
+	lists_print_problems(snapshot, out);
 	fleet_print(snapshot, out);
 	if (interfaces)
 		fputc('\n', out);

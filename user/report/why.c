@@ -60,34 +60,25 @@ static const struct list_entry *longest_entry(const struct list_entries *entries
 	return longest;
 }
 
-// The running rules keep the entries but not where each came from, so the files are read again.
-static const char *file_with(const struct rules *rules, const char *key,
-			     const struct list_entry *entry)
+static const char *file_with(const struct rules *rules, const struct list_entry *entry)
 {
-	struct node *files = node_get(rules->document, key);
-
-	for (size_t i = 0; files && i < node_item_count(files); i++) {
-		CLEANUP(rules_free) struct rules one = { 0 };
-		const char *path = node_item(files, i)->text;
-		struct error ignored;
-
-		one.document = node_new(&one.arena, NODE_MAP, key);
-		node_set(&one.arena, one.document, key, node_new_scalar(&one.arena, path, key));
-		if (!rules_read_files(&one, ".", &ignored) &&
-		    longest_entry(&one.file_entries, &entry->prefix, entry->listing))
-			return path;
-	}
-	return "a list file that has changed since";
+	vector_for_each(file, &rules->list_files)
+		if (entry >= file->content.entries.items &&
+		    entry < file->content.entries.items + file->content.entries.count)
+			return file->content.modified_s || rules->list_files.count == 1
+				       ? file->path
+				       : "a list file";
+	return "a list file";
 }
 
 static void add_listing(struct inquest *inquest, enum listing listing)
 {
 	static const struct {
-		const char *key, *files_key, *effect;
+		const char *key, *effect;
 	} lists[] = {
-		[LISTING_DENY] = { "deny", "deny-files", "dropped on arrival" },
-		[LISTING_PROXY] = { "proxies", "", "spared the limits for each source" },
-		[LISTING_ALLOW] = { "allow", "allow-files", "never refused or charged" },
+		[LISTING_DENY] = { "deny", "dropped on arrival" },
+		[LISTING_PROXY] = { "proxies", "spared the limits for each source" },
+		[LISTING_ALLOW] = { "allow", "never refused or charged" },
 	};
 	const struct rules *rules = inquest->rules;
 	const struct prefix *address = &inquest->question->address;
@@ -104,8 +95,7 @@ static void add_listing(struct inquest *inquest, enum listing listing)
 							      : RULING_PASSES,
 				      .wait_ns = WAIT_WITHOUT_END },
 		    "%s is in %s: %s", prefix_format(&(is_filed ? filed : written)->prefix, entry),
-		    is_filed ? file_with(rules, lists[listing].files_key, filed) : "the rules",
-		    lists[listing].effect);
+		    is_filed ? file_with(rules, filed) : "the rules", lists[listing].effect);
 }
 
 static void add_ban(struct inquest *inquest, const json_t *ban)
@@ -220,7 +210,8 @@ static int add_findings(struct inquest *inquest, const json_t *bans, struct erro
 		if (!json_object_get(inquest->services, service->name))
 			continue;
 		inquest->is_far_fetched = service->direction == DIRECTION_OUT &&
-					  !service->to.count && !inquest->question->port;
+					  !service->to.count && !service->to_files &&
+					  !inquest->question->port;
 		add_verdicts(inquest, service);
 		if (inquest_add_limits(inquest, service, error))
 			return -1;

@@ -6,15 +6,22 @@
 // How much of the packets in question a condition holds for.
 enum extent { EXTENT_NONE, EXTENT_SOME, EXTENT_ALL };
 
-static enum extent extent_of_prefixes(const struct prefixes *prefixes, const struct prefix *address)
+static enum extent extent_of_addresses(const struct rules *rules, const struct prefixes *prefixes,
+				       struct node *files, const struct prefix *address)
 {
-	if (!prefixes->count)
+	const struct list_file *file;
+
+	if (!prefixes->count && !files)
 		return EXTENT_ALL;
 	if (!address->length)
 		return EXTENT_SOME;
 	vector_for_each(prefix, prefixes)
 		if (prefix_contains(prefix, address))
 			return EXTENT_ALL;
+	for (size_t i = 0; (file = rules_service_list(rules, files, i)); i++)
+		vector_for_each(entry, &file->content.entries)
+			if (prefix_contains(&entry->prefix, address))
+				return EXTENT_ALL;
 	return EXTENT_NONE;
 }
 
@@ -28,15 +35,16 @@ static enum extent extent_of_source_ports(const struct service *service, uint16_
 	return port ? EXTENT_NONE : EXTENT_SOME;
 }
 
-static enum extent extent_of_service(const struct service *service, const struct question *question)
+static enum extent extent_of_service(const struct rules *rules, const struct service *service,
+				     const struct question *question)
 {
 	bool is_inbound = service->direction == DIRECTION_IN;
-	enum extent peer =
-		extent_of_prefixes(is_inbound ? &service->from : &service->to, &question->address);
-	enum extent local =
-		extent_of_prefixes(is_inbound ? &service->to : &service->from, &question->local);
+	enum extent from = extent_of_addresses(rules, &service->from, service->from_files,
+					       is_inbound ? &question->address : &question->local);
+	enum extent to = extent_of_addresses(rules, &service->to, service->to_files,
+					     is_inbound ? &question->local : &question->address);
 
-	return MIN(MIN(peer, local), extent_of_source_ports(service, question->source_port));
+	return MIN(MIN(from, to), extent_of_source_ports(service, question->source_port));
 }
 
 // The first service that matches owns a packet, so a later one gets only the ports that are left.
@@ -47,7 +55,7 @@ json_t *services_in_question(const struct rules *rules, const struct question *q
 	json_t *names = json_object();
 
 	vector_for_each(service, &rules->services) {
-		enum extent extent = extent_of_service(service, question);
+		enum extent extent = extent_of_service(rules, service, question);
 		bool *taken = is_taken + (size_t)service->direction * TARGET_COUNT,
 		     has_a_port = false;
 
