@@ -177,6 +177,7 @@ test_a_country_is_kept_out_while_the_host_can_call_it() {
 		printf "100.%d.%d.%d/28\n", 64 + n / 2048, n / 8 % 256, n % 8 * 32 }' >$FEED
 	echo 198.18.0.0/24 >>$FEED
 	up <<<'services: {abroad: {match: any, from-files: feed, limits: {none: {rate: 0 packets/s}}}}'
+	succeeds weir set capacity 9000
 	send 53 1
 	send 53 1 --from 100.70.0.33
 	send 53 1 --from 100.70.0.17

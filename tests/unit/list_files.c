@@ -166,3 +166,47 @@ Test(list_files, that_are_lacking_lift_only_the_shut_outs_that_they_would_spare_
 		cr_expect(is_shut_out(&rules, "198.18.2.2", 80));
 	}
 }
+
+static struct plan plan_after(const struct rules *rules, const struct plan *previous)
+{
+	struct list_tables tables = { previous->lists, previous->forest.nodes.items,
+				      previous->forest.slots.items };
+	struct plan_inputs inputs = { .tick_ns = COARSE_TICK_NS, .lists = &tables };
+	struct plan plan;
+	struct error error;
+
+	assert_succeeds(plan_compile(rules, &inputs, &plan, &error), error);
+	return plan;
+}
+
+Test(list_files, of_services_are_classified_again_only_if_a_match_changes)
+{
+	static const char *const services[] = {
+		"match: udp/53, from-files: one, dry-run: true",
+		"match: udp/54, from-files: one",
+		"match: udp/53, to-files: one",
+		"match: udp/53, from-files: one, from: 198.18.7.7",
+		"match: udp/53, from-files: one, to: 198.18.7.7",
+		"match: udp/53, from-files: one, from-port: 7",
+		"match: udp/53, from-files: one, direction: out",
+	};
+
+	scratch_write("one", "198.18.1.0/24\n2001:db8::1\n");
+
+	AUTO_RULES first =
+		rules_of("services: {a: {match: udp/53, from-files: one}, b: {match: any}}");
+	AUTO_PLAN previous = plan_of(&first, NULL);
+
+	for_each_case(service, services) {
+		AUTO_FREE char *yaml =
+			format_text("services: {a: {%s}, b: {match: any}}", *service);
+		AUTO_RULES rules = rules_of(yaml);
+		AUTO_PLAN afresh = plan_of(&rules, NULL);
+		AUTO_PLAN plan = plan_after(&rules, &previous);
+
+		expect_number(plan.forest.nodes.count == 0, service == services, "%s", *service);
+		expect_number(plan.settings.tree_depth, afresh.settings.tree_depth);
+		cr_expect(plan.settings.shares_ports);
+		cr_expect(!memcmp(plan.ports, afresh.ports, DIRECTION_COUNT * sizeof(*plan.ports)));
+	}
+}

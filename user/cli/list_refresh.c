@@ -177,6 +177,16 @@ int list_refresh_choose(struct list_refresh *refresh, struct rules *rules,
 	return 0;
 }
 
+int list_refresh_local(struct list_refresh *refresh, const char *local_part, struct rules *local,
+		       const struct store *store, const json_t *manifest, struct error *error)
+{
+	if (rules_parse_text(local, "this host's own rules", local_part, error) ||
+	    rules_name_lists(local, "/", error))
+		return -1;
+	list_refresh_read(refresh, local);
+	return list_refresh_choose(refresh, local, store, manifest, error);
+}
+
 static bool names_loopback(const struct rules *rules)
 {
 	struct interface interface;

@@ -23,6 +23,11 @@ void list_refresh_read(struct list_refresh *refresh, const struct rules *named);
 int list_refresh_choose(struct list_refresh *refresh, struct rules *rules,
 			const struct store *store, const json_t *manifest, struct error *error);
 
+// Both of those for the part of a member's own file that stays under a revision. Fills in zeroed
+// rules, whose lists the revision can borrow.
+int list_refresh_local(struct list_refresh *refresh, const char *local_part, struct rules *local,
+		       const struct store *store, const json_t *manifest, struct error *error);
+
 // After those rules were refused: declines each file that brings the guard or the planner a new
 // objection. `guard` may be null. Returns whether there was any.
 bool list_refresh_decline_culprits(struct list_refresh *refresh, struct rules *rules,

@@ -445,15 +445,17 @@ static int check_outcome(const struct classifier *classifier, const struct rules
 		return fail_at(
 			error, &node_get(rules->document, "services")->place,
 			"too many services overlap on the same ports with different from, to "
-			"and from-port; merge some, or give them ports of their own");
+			"and from-port; merge some, give them ports of their own, or shorten their "
+			"files");
 	for (size_t i = 0; i < rules->services.count; i++)
 		if (!classifier->reachable[i])
 			return fail_unreachable(&rules->services.items[i], error);
 	return 0;
 }
 
-int plan_classifier(const struct rules *rules, struct plan *plan, struct error *error)
+int plan_port_tables(struct plan *plan, struct error *error)
 {
+	const struct rules *rules = plan->rules;
 	json_auto_t *answers = json_object();
 	AUTO_FREE bool *reachable = allocate_zeroed(rules->services.count, sizeof(bool));
 	struct classifier classifier = { .plan = plan, .answers = answers, .reachable = reachable };
@@ -462,13 +464,20 @@ int plan_classifier(const struct rules *rules, struct plan *plan, struct error *
 		add_box(&classifier, rules, i, false);
 		add_box(&classifier, rules, i, true);
 	}
-	for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
+	for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
 		fill_port_table(&classifier, rules, direction);
-		flag_ports(rules, plan, direction, PORT_TRACKED);
-	}
-	flag_ports(rules, plan, DIRECTION_IN, PORT_NAMED);
 	vector_for_each(box, &classifier.boxes)
 		box_free(box);
 	free(classifier.boxes.items);
 	return check_outcome(&classifier, rules, error);
+}
+
+int plan_classifier(const struct rules *rules, struct plan *plan, struct error *error)
+{
+	if (!plan_recall_port_tables(plan) && plan_port_tables(plan, error))
+		return -1;
+	for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+		flag_ports(rules, plan, direction, PORT_TRACKED);
+	flag_ports(rules, plan, DIRECTION_IN, PORT_NAMED);
+	return 0;
 }

@@ -105,6 +105,7 @@ static void make_list_trees(struct plan *plan, struct list_entries *networks)
 	if (networks->count)
 		lists->network_depth = add_trees(networks, &plan->forest, lists->network_root);
 	lists->network_depth = MAX(lists->network_depth, networks->count > 0);
+	plan_keep_port_tables(plan);
 	lists->node_count = (uint32_t)plan->forest.nodes.count;
 	lists->slot_count = (uint32_t)plan->forest.slots.count;
 }
@@ -153,7 +154,8 @@ void plan_lists(const struct list_tables *previous, struct plan *plan)
 	lists->files_digest =
 		rules->file_entries_digest ? rules->file_entries_digest : digest_files(rules);
 
-	uint64_t form = 2 * TREE_FORM + lifts_denied_networks(rules);
+	uint64_t form =
+		2 * TREE_FORM + lifts_denied_networks(rules) + plan_port_tables_digest(rules);
 
 	lists->digest =
 		HASH_ITEMS(HASH_ITEMS(lists->files_digest + form, rules->inline_entries), networks);

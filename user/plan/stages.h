@@ -8,6 +8,16 @@ void plan_lists(const struct list_tables *previous, struct plan *plan);
 void plan_manual_bans(struct plan *plan);
 void plan_redis(const json_t *overrides, struct plan *plan);
 int plan_classifier(const struct rules *rules, struct plan *plan, struct error *error);
+// The part of that which needs only the rules: the trees, and the rows without their flags.
+int plan_port_tables(struct plan *plan, struct error *error);
+
+// Where services have list files, plan_lists() makes those too, so that they are inherited with its
+// own trees. The digest is of what else they are made from, and 0 for other rules.
+uint64_t plan_port_tables_digest(const struct rules *rules);
+void plan_keep_port_tables(struct plan *plan);
+// Returns false if none were kept.
+bool plan_recall_port_tables(struct plan *plan);
+
 void plan_host_filter(struct plan *plan);
 void plan_host_filter_bits(struct plan *plan);
 void plan_services(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan);

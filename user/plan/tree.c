@@ -125,12 +125,17 @@ const struct tree_node *forest_node(const struct forest *forest, uint32_t refere
 				 : &forest->nodes.items[index - inherited];
 }
 
-uint32_t forest_child(const struct forest *forest, const struct tree_node *node, uint64_t value)
+uint32_t forest_slot(const struct forest *forest, size_t index)
 {
-	size_t index = tree_slot(node, value), inherited = forest->inherited.slots.count;
+	size_t inherited = forest->inherited.slots.count;
 
 	return index < inherited ? forest->inherited.slots.items[index]
 				 : forest->slots.items[index - inherited];
+}
+
+uint32_t forest_child(const struct forest *forest, const struct tree_node *node, uint64_t value)
+{
+	return forest_slot(forest, tree_slot(node, value));
 }
 
 uint32_t forest_look_up(const struct forest *forest, uint32_t reference,
