@@ -220,10 +220,11 @@ test_a_refused_revision_is_downloaded_once() {
 	prints '!(*refused*)' ls /run/host1/state
 }
 
-test_a_revision_boots_with_the_last_good_copy_of_the_hosts_allow_file() {
+test_a_revision_keeps_the_last_good_entries_of_the_hosts_allow_file() {
 	start_redis
 	echo 100.64.2.0/24 >friends.netset
 	join 1 <<<'allow-files: friends.netset'
+	: >friends.netset
 	echo '{"prefixes": ["100.64.0.0/16"]}' | gzip >abroad.json.gz
 	push <<<'services: {abroad: {match: udp/53, from-files: abroad.json.gz, limits: {none: {rate: 0 pps}}}}'
 	expect_host 1 fleet.revision=1

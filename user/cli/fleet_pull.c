@@ -4,6 +4,7 @@
 
 #include "cli/adoption.h"
 #include "cli/fleet_actions.h"
+#include "cli/list_refresh.h"
 #include "cli/lockout.h"
 #include "cli/reload.h"
 #include "datapath/kernel.h"
@@ -32,7 +33,13 @@ static int install_revision(struct running_edit *edit, const struct bundle *bund
 
 	if (trial_is_under_way(&edit->store))
 		return fail(error, "this host's rules are on trial; run `weir confirm`");
-	if (adoption_prepare(&adoption, bundle, local_part, overrides, error))
+
+	CLEANUP(list_refresh_free) struct list_refresh refresh = { 0 };
+	CLEANUP(rules_free) struct rules local = { 0 };
+
+	adoption.rules.lent_lists = &local.list_files;
+	if (list_refresh_local(&refresh, local_part, &local, &edit->store, edit->manifest, error) ||
+	    adoption_prepare(&adoption, bundle, local_part, overrides, error))
 		return -1;
 
 	json_auto_t *manifest =
@@ -41,6 +48,7 @@ static int install_revision(struct running_edit *edit, const struct bundle *bund
 
 	if (!manifest)
 		return -1;
+	list_refresh_announce(&refresh, &local);
 	journal_add(event_of(
 		EVENT_TYPE_FLEET,
 		json_pack("{ss sI}", "state", "applied", "revision", (json_int_t)bundle->id.number),
