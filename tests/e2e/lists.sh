@@ -115,7 +115,7 @@ test_a_boot_uses_the_last_good_copy_and_says_so() {
 	echo 100.70.0.2 >$FEED
 	succeeds weir lists reload
 	for spoil in "echo $GARBAGE | tee $FEED $SECOND" "truncate -s 0 $FEED $SECOND" \
-		"rm $FEED $SECOND" "echo ::/0 | tee $FEED $SECOND"; do
+		"truncate -s 257M $FEED $SECOND" "rm $FEED $SECOND" "echo ::/0 | tee $FEED $SECOND"; do
 		succeeds bash -c "$spoil"
 		boot
 		expect_match "$err" '*last good entries*second*last good entries*feed*'
@@ -170,6 +170,17 @@ test_a_damaged_copy_is_not_used() {
 	rm $FEED
 	boot
 	expect_status "lists.deny.$FEED."{entries=0,incomplete=true}
+}
+
+test_a_copy_outlasts_other_rules_for_a_month() {
+	echo 100.70.0.1 | tee $FEED >$SECOND
+	up <<<"deny-files: feed"
+	touch -d '29 days ago' /var/lib/weir/list-*
+	up <<<"allow-files: second"
+	prints '*list-allow-*list-deny-*' ls /var/lib/weir
+	touch -d '31 days ago' /var/lib/weir/list-*
+	succeeds weir lists reload
+	prints 'list-allow-+([0-9a-f])' ls /var/lib/weir
 }
 
 test_a_country_is_kept_out_while_the_host_can_call_it() {

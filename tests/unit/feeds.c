@@ -265,3 +265,21 @@ Test(feeds, that_are_packed_must_be_whole_and_of_bounded_size)
 	expect_text_has(huge, "unpacks to more than the 256 MiB");
 	expect_text_has(zip, "this is not UTF-8 text; unpack it");
 }
+
+Test(feeds, in_json_are_bounded_for_each_document_and_not_in_all)
+{
+	AUTO_TEXT line = { 0 };
+
+	text_add(&line, "{\"ip\": \"::1\", \"seen\": [");
+	for (unsigned i = 0; i < MAX_JSON_VALUES * 3 / 5; i++)
+		text_add(&line, "null,");
+	text_add(&line, "null]}");
+
+	AUTO_FREE char *lines = format_text("%s\n%s\n", line.data, line.data);
+	AUTO_FREE char *document = format_text("[%s,%s]", line.data, line.data);
+	AUTO_FREE char *entries = read_bytes(lines, strlen(lines), 0);
+	AUTO_FREE char *message = read_bytes(document, strlen(document), -1);
+
+	expect_text(entries, "::1 ::1");
+	expect_text_has(message, "more than the 1000000 values");
+}

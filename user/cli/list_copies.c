@@ -90,11 +90,13 @@ static void remove_unused_copies(void)
 	DIR *folder = opendir(state_folder());
 	struct stat status;
 
-	for (const struct dirent *entry; folder && (entry = readdir(folder));)
+	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+		AUTO_FREE char *path = format_text("%s/%s", state_folder(), entry->d_name);
+
 		if (strncmp(entry->d_name, COPY_PREFIX, strlen(COPY_PREFIX)) == 0 &&
-		    fstatat(dirfd(folder), entry->d_name, &status, 0) == 0 &&
-		    status.st_mtime < oldest_s)
-			unlinkat(dirfd(folder), entry->d_name, 0);
+		    stat(path, &status) == 0 && status.st_mtime < oldest_s)
+			unlink(path);
+	}
 	if (folder)
 		closedir(folder);
 }

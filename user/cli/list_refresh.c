@@ -235,11 +235,10 @@ static const struct list_content *fallback_of(const struct list_refresh *refresh
 					      const struct list_file *file, bool is_bare)
 {
 	const struct list_content *good = content_in(&refresh->good, file);
-	const struct list_content *fresh = content_in(&refresh->fresh, file);
 
-	if (file->listing == LISTING_ALLOW || file->listing == LISTING_PROXY)
-		return good ? good : !file->content.problem || fresh->is_incomplete ? fresh : NULL;
-	return is_bare ? NULL : good;
+	if (file->listing != LISTING_ALLOW && file->listing != LISTING_PROXY)
+		return is_bare ? NULL : good;
+	return good || file->content.problem ? good : content_in(&refresh->fresh, file);
 }
 
 static struct error fall_back(struct list_refresh *refresh, struct rules *rules,

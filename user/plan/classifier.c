@@ -233,6 +233,7 @@ static void collect_edges(const struct classifier *classifier, const struct ques
 			*vector_append(edges) = (struct edge){ 0, member, 1 };
 			continue;
 		}
+		// NOLINTNEXTLINE(clang-analyzer-core.NullDereference): as in box_narrows()
 		vector_for_each(interval, &box->intervals[question->dimension]) {
 			*vector_append(edges) = (struct edge){ interval->first, member, 1 };
 			if (interval->last + 1)

@@ -112,8 +112,12 @@ int feed_parse(struct feed *feed, char *text, size_t bytes, struct error *error)
 	struct feed_reader reader = { .feed = feed, .place = { feed->path, 1, 1 }, .error = error };
 	AUTO_FREE char *unpacked = NULL;
 
-	if (starts_with(text, GZIP_MAGIC) && !(text = unpacked = gunzip(&reader, text, &bytes)))
-		return -1;
+	if (starts_with(text, GZIP_MAGIC)) {
+		unpacked = gunzip(&reader, text, &bytes);
+		if (!unpacked)
+			return -1;
+		text = unpacked;
+	}
 	feed->unpacked_bytes = bytes;
 	if (strlen(text) != bytes)
 		return fail_at(

@@ -6,7 +6,7 @@
 enum {
 	MAX_LIST_ENTRIES = 4000000,
 	MAX_LIST_FILE_BYTES = 256 * 1024 * 1024, // packed or unpacked
-	MAX_JSON_VALUE_BYTES = 16 * 1024 * 1024,
+	MAX_JSON_VALUES = 1000000,		 // in one document
 };
 
 struct list_entry {

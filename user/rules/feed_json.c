@@ -7,7 +7,7 @@
 #include "base/hash.h"
 #include "rules/feed_layouts.h"
 
-enum { MAX_PATH_BYTES = 80 };
+enum { MAX_PATH_BYTES = 80, POURED_BYTES = 128 };
 
 // The keys that lead to a value. The items of an array are all the same member.
 struct member {
@@ -105,21 +105,40 @@ static void advance(struct feed_reader *reader, size_t bytes)
 	reader->place.column = 1;
 }
 
+// Hands a document to jansson, which takes some 200 bytes for each value, until it has too many.
+struct tap {
+	const char *text;
+	size_t value_count;
+};
+
+static size_t pour(void *buffer, size_t room, void *context)
+{
+	struct tap *tap = context;
+	size_t bytes = tap->value_count > MAX_JSON_VALUES
+			       ? 0
+			       : strnlen(tap->text, MIN(room, POURED_BYTES));
+
+	memcpy(buffer, tap->text, bytes);
+	for (size_t i = 0; i < bytes; i++, tap->text++)
+		tap->value_count += *tap->text == ',' || *tap->text == '[' || *tap->text == '{';
+	return bytes;
+}
+
 static int read_document(struct json_feed *feed)
 {
 	struct feed_reader *reader = feed->reader;
-	size_t left = (size_t)(reader->end - reader->rest);
+	struct tap tap = { .text = reader->rest };
 	json_error_t failure;
-	json_auto_t *document = json_loadb(reader->rest, MIN(left, MAX_JSON_VALUE_BYTES),
-					   JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES |
-						   JSON_DECODE_INT_AS_REAL,
-					   &failure);
+	json_auto_t *document = json_load_callback(pour, &tap,
+						   JSON_DISABLE_EOF_CHECK | JSON_REJECT_DUPLICATES |
+							   JSON_DECODE_INT_AS_REAL,
+						   &failure);
 
-	if (!document && failure.position >= MAX_JSON_VALUE_BYTES)
+	if (!document && tap.value_count > MAX_JSON_VALUES)
 		return fail_at(reader->error, &reader->place,
-			       "this JSON is larger than the %d MiB that weir reads as one value; "
-			       "make lines of it with jq",
-			       MAX_JSON_VALUE_BYTES >> 20);
+			       "this JSON has more than the %d values that weir reads in one "
+			       "document; make lines of it with jq",
+			       MAX_JSON_VALUES);
 	if (!document) {
 		reader->place.line += (uint32_t)MAX(failure.line, 1) - 1;
 		reader->place.column = (uint32_t)MAX(failure.column, 1);

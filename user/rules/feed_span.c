@@ -99,8 +99,9 @@ const char *span_scan(const char *text, struct span *span)
 
 	const char *end = scan_address(text + is_bracketed, &span->first, &span->is_padded);
 
-	if (!end || (is_bracketed && *end++ != ']'))
+	if (!end || (is_bracketed && *end != ']'))
 		return NULL;
+	end += is_bracketed;
 
 	const char *next = skip_spaces(end);
 
