@@ -77,7 +77,7 @@ static bool is_shut_out(const struct rules *rules, const char *source, uint16_t 
 	AUTO_PLAN plan = plan_of(rules, NULL);
 	struct packet packet = packet_from(source, port);
 
-	return plan_shuts_out(&plan, &packet, DIRECTION_IN);
+	return plan_shuts_out(&plan, &packet, DIRECTION_IN, (struct by_hand){ 0 });
 }
 
 Test(list_files, deny_nobody_who_is_allowed_or_a_proxy)

@@ -2,8 +2,10 @@
 
 #include "agent/busy.h"
 #include "agent/holder.h"
+#include "agent/log.h"
 #include "agent/membership.h"
 #include "datapath/running.h"
+#include "datapath/switches.h"
 #include "datapath/tend.h"
 #include "report/journal.h"
 
@@ -40,8 +42,10 @@ static void let_go(struct duties *duties)
 	supervisor_free(&duties->supervisor);
 	flood_watch_close(&duties->floods);
 	lookout_close(&duties->lookout);
+	recorder_close(&duties->recorder);
 	replace_rules(duties, NULL);
 	agent_link_close(&duties->link);
+	mapping_close(&duties->manual_index);
 	close_pointed_to(&duties->sweep_program);
 	duties->holder = NULL;
 	duties->busy = NULL;
@@ -77,15 +81,38 @@ static int answer_busy(struct duties *duties, struct state state, const json_t *
 	return duties->busy ? 0 : -1;
 }
 
+static uint32_t switch_changes(const struct duties *duties)
+{
+	const struct manual_index *index = duties->manual_index.data;
+
+	return index ? __atomic_load_n(&index->books.switch_changes, __ATOMIC_ACQUIRE) : 0;
+}
+
+// Returns switches_read().
+static json_t *follow_switches(struct duties *duties, struct state state, const json_t *manifest,
+			       struct error *error)
+{
+	if (!running_has_compiled_bans(manifest) &&
+	    manual_index_open(state, false, &duties->manual_index, error))
+		return NULL;
+	duties->switch_changes = switch_changes(duties);
+	return switches_read(state, manifest, error);
+}
+
+bool duties_have_missed_switch(const struct duties *duties)
+{
+	return duties->manual_index.data && switch_changes(duties) != duties->switch_changes;
+}
+
 static int supervise(struct duties *duties, struct state state, const json_t *manifest,
 		     struct error *error)
 {
 	bool is_needed = running_needs_agent_for(manifest, "observe");
 	struct rules *rules = allocate_zeroed(1, sizeof(*rules));
+	json_auto_t *switches = is_needed ? follow_switches(duties, state, manifest, error) : NULL;
 	struct supervised generation = { rules, state, json_object_get(manifest, "identities"),
-					 json_object_get(manifest, "overrides"),
-					 json_count_at(manifest, "flow_salt") };
-	bool follows = is_needed && !running_rules(manifest, rules, error) &&
+					 switches, json_count_at(manifest, "flow_salt") };
+	bool follows = switches && !running_rules(manifest, rules, error) &&
 		       !supervisor_follow(&duties->supervisor, &generation, monotonic_ns(), error);
 
 	if (!follows)
@@ -118,6 +145,21 @@ static int look_out(struct duties *duties, struct state state, const json_t *man
 			      json_object_get(manifest, "identities"), error);
 }
 
+// A failure would have every duty taken up again and again, which the history is not worth.
+static int keep_history(struct duties *duties, struct state state, const json_t *manifest,
+			struct error *error)
+{
+	struct error problem;
+
+	(void)error;
+	if (recorder_follow(&duties->recorder, state, json_object_get(manifest, "counters"),
+			    &problem))
+		log_line("%s", problem.text);
+	lookout_write_in(&duties->lookout, duties->recorder.history,
+			 json_count_at(manifest, "counting_since_ns"));
+	return 0;
+}
+
 static int serve_fleet(struct duties *duties, struct state state, const json_t *manifest,
 		       struct error *error)
 {
@@ -126,14 +168,15 @@ static int serve_fleet(struct duties *duties, struct state state, const json_t *
 
 int duties_take_up(struct duties *duties, const struct store *store, struct error *error)
 {
-	static duty *const all[] = { hold_queues,  answer_busy, supervise,  sweep_connections,
-				     watch_floods, look_out,	serve_fleet };
+	static duty *const all[] = { hold_queues,  answer_busy, supervise,    sweep_connections,
+				     watch_floods, look_out,	keep_history, serve_fleet };
 	struct state state = { .folder = store->current };
 	json_auto_t *manifest = running_manifest(store, error);
 	uint32_t former_id = duties->link.id;
 	int result = 0;
 
 	agent_link_close(&duties->link);
+	mapping_close(&duties->manual_index);
 	if (!manifest || running_check_namespace(store, manifest, error) ||
 	    agent_link_open(&duties->link, state, manifest, error)) {
 		let_go(duties);
@@ -143,6 +186,7 @@ int duties_take_up(struct duties *duties, const struct store *store, struct erro
 	if (duties->link.id != former_id) {
 		supervisor_free(&duties->supervisor);
 		lookout_close(&duties->lookout);
+		recorder_close(&duties->recorder);
 		membership_stop(&duties->membership);
 	}
 	for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
@@ -177,6 +221,7 @@ int duties_tick(struct duties *duties, uint64_t now_ns, struct error *error)
 	int result = duties->supervisor.tables ? control(duties, now_ns, error) : 0;
 
 	flood_watch_tick(&duties->floods, now_ns);
+	recorder_tick(&duties->recorder, &duties->supervisor.shedder, now_ns);
 	renew_lease(duties, monotonic_ns() + AGENT_LEASE_NS);
 	return result;
 }

@@ -13,7 +13,7 @@
 #include "fleet/adopt.h"
 #include "fleet/registrar.h"
 #include "fleet/shelf.h"
-#include "plan/deeds.h"
+#include "plan/overrides.h"
 #include "report/journal.h"
 #include "report/live.h"
 

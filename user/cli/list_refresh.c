@@ -138,7 +138,7 @@ static int choose_for(struct list_refresh *refresh, struct list_file *file, size
 		give(refresh, file, fresh, NULL);
 		return 0;
 	}
-	if (!good && refresh->is_up)
+	if (!good && refresh->manifest)
 		return -1;
 
 	// With no copy, the lines that could be read are better than none.
@@ -156,7 +156,8 @@ int list_refresh_choose(struct list_refresh *refresh, struct rules *rules,
 	size_t total = rules->inline_entries.count;
 	struct error ignored;
 
-	refresh->is_up = manifest;
+	refresh->store = store;
+	refresh->manifest = manifest;
 	if (manifest && (running_rules(manifest, &refresh->running, &ignored) ||
 			 kept_file_entries(store, &refresh->running, &ignored)))
 		rules_free(&refresh->running);
@@ -199,15 +200,17 @@ static bool names_loopback(const struct rules *rules)
 }
 
 // Its text is empty if nothing speaks against the rules with the entries that their files have now.
-static struct error veto_of(struct rules *rules, install_guard *guard)
+static struct error veto_of(const struct list_refresh *refresh, struct rules *rules,
+			    install_guard *guard)
 {
 	CLEANUP(plan_free) struct plan plan = { 0 };
-	struct plan_inputs inputs = { 0 };
+	struct plan_inputs inputs = { .identities =
+					      json_object_get(refresh->manifest, "identities") };
 	struct error veto;
 
 	rules_join_lists(rules);
 	if (kernel_plan_inputs(&inputs, &veto) || plan_outline(rules, &inputs, &plan, &veto) ||
-	    (guard && guard(&plan, names_loopback(rules), &veto)))
+	    (guard && guard(refresh->store, &plan, names_loopback(rules), &veto)))
 		return veto;
 	return (struct error){ 0 };
 }
@@ -219,7 +222,7 @@ static bool try_content(struct list_refresh *refresh, struct rules *rules, struc
 {
 	give(refresh, file, content, file->content.problem);
 
-	struct error veto = veto_of(rules, guard);
+	struct error veto = veto_of(refresh, rules, guard);
 
 	if (!veto.text[0] || strcmp(veto.text, standing->text) == 0)
 		return true;
@@ -246,14 +249,14 @@ static struct error fall_back(struct list_refresh *refresh, struct rules *rules,
 {
 	vector_for_each(file, &rules->list_files)
 		give(refresh, file, fallback_of(refresh, file, is_bare), file->content.problem);
-	return veto_of(rules, guard);
+	return veto_of(refresh, rules, guard);
 }
 
 bool list_refresh_decline_culprits(struct list_refresh *refresh, struct rules *rules,
 				   install_guard *guard)
 {
 	struct error standing = fall_back(refresh, rules, guard, false);
-	bool is_bare = standing.text[0] && !refresh->is_up, has_declined = false;
+	bool is_bare = standing.text[0] && !refresh->manifest, has_declined = false;
 
 	if (is_bare)
 		standing = fall_back(refresh, rules, guard, true);

@@ -11,7 +11,8 @@ struct list_refresh {
 	struct list_files fresh;
 	struct list_files good;
 	struct rules running;
-	bool is_up;
+	const struct store *store;
+	const json_t *manifest; // null if weir is not up
 	struct arena arena;
 };
 

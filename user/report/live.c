@@ -1,9 +1,9 @@
 #include "report/live.h"
 
 #include "datapath/kept_lists.h"
+#include "datapath/manual_reload.h"
 #include "datapath/running.h"
 #include "datapath/trial.h"
-#include "report/bans.h"
 #include "report/fleet.h"
 #include "report/lists.h"
 #include "report/run_folder.h"
@@ -14,7 +14,7 @@ json_t *live_manifest(struct store *store, struct error *error)
 	return store_open(store, STORE_READ, error) ? NULL : running_manifest(store, error);
 }
 
-json_t *live_bans(struct error *error)
+json_t *live_bans(const struct ban_query *query, struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };
 	json_auto_t *manifest = live_manifest(&store, error);
@@ -22,13 +22,11 @@ json_t *live_bans(struct error *error)
 	if (!manifest)
 		return NULL;
 
-	json_t *bans = bans_of((struct state){ .folder = store.current },
-			       json_object_get(manifest, "identities"),
-			       json_object_get(manifest, "overrides"), monotonic_ns(), error);
+	json_t *report = bans_of((struct state){ .folder = store.current }, manifest, query,
+				 monotonic_ns(), error);
 
-	return bans ? json_pack("{so sb}", "bans", bans, "interrupted",
-				store_was_interrupted(&store))
-		    : NULL;
+	json_object_set_new(report, "interrupted", json_boolean(store_was_interrupted(&store)));
+	return report;
 }
 
 json_t *live_agent(const struct store *store, const json_t *manifest, struct error *error)
@@ -68,6 +66,10 @@ static void add_installation(json_t *snapshot, const struct store *store, const 
 			       state_grown_bytes((struct state){ .folder = store->current }));
 	json_object_set_new(snapshot, "confirm_within_s", trial_seconds_left(store));
 	json_object_set_new(snapshot, "interrupted", json_boolean(store_was_interrupted(store)));
+	json_object_set(snapshot, "lost_state", json_object_get(manifest, "lost_state"));
+	json_object_set_new(
+		snapshot, "unsaved",
+		json_boolean(manual_is_unsaved((struct state){ .folder = store->current })));
 	if (since_ns)
 		json_add_count(snapshot, "counted_s", (now_ns - since_ns) / NS_PER_SECOND);
 }
@@ -95,8 +97,7 @@ json_t *live_snapshot_of(const struct store *store, const json_t *manifest, stru
 	running_sweep(store, manifest);
 	if (snapshot_add_contests(snapshot, state, json_object_get(manifest, "contests"), now_ns,
 				  error) ||
-	    snapshot_add_state(snapshot, state, json_object_get(manifest, "identities"),
-			       json_object_get(manifest, "overrides"), now_ns, error))
+	    snapshot_add_state(snapshot, state, manifest, now_ns, error))
 		return NULL;
 	return json_incref(snapshot);
 }

@@ -3,14 +3,14 @@
 
 #include "base/json.h"
 #include "datapath/store.h"
-#include "rules/rules.h"
+#include "report/bans.h"
 
 // Opens the store for reading, and returns its manifest, or null on failure. The store must be
 // closed either way.
 json_t *live_manifest(struct store *store, struct error *error);
 
-// Returns the "bans" of bans_of(), and whether a command was "interrupted".
-json_t *live_bans(struct error *error);
+// As bans_of(), with whether a command was "interrupted".
+json_t *live_bans(const struct ban_query *query, struct error *error);
 
 // As running_agent(), with "needs_restart" if one is there that does not do what the rules need.
 json_t *live_agent(const struct store *store, const json_t *manifest, struct error *error);

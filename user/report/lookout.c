@@ -1,9 +1,11 @@
 #include "report/lookout.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "datapath/sources.h"
+#include "datapath/store.h"
 #include "report/changes.h"
 #include "report/table.h"
 
@@ -115,16 +117,6 @@ static struct counter_label label_of(const struct surge *surge)
 	return counter_label_at(surge->labels, surge->counter);
 }
 
-static char *rule_of(const struct surge *surge)
-{
-	struct counter_label label = label_of(surge);
-
-	if (label.limit)
-		return format_text("%s", label.limit);
-	return format_text("%s%s%s", label.service ? label.service : "", label.service ? "." : "",
-			   label.reason);
-}
-
 static json_t *flood_details(const struct surge *surge, const char *rule, const char *state)
 {
 	return json_pack("{ss ss ss*}", "state", state, "rule", rule, "service",
@@ -143,7 +135,8 @@ static bool is_culprit(const struct heavy_source *leader, const struct heavy_sou
 static json_t *beginning_of(const struct surge *surge, uint64_t per_second,
 			    const struct prefix *culprit)
 {
-	AUTO_FREE char *rule = rule_of(surge);
+	char name[RULE_TEXT_BYTES];
+	const char *rule = rule_format(label_of(surge), name);
 	char address[PREFIX_TEXT_BYTES] = "", rate[COUNT_TEXT_BYTES];
 	json_t *details = flood_details(surge, rule, "begun");
 
@@ -159,7 +152,8 @@ static json_t *beginning_of(const struct surge *surge, uint64_t per_second,
 
 static json_t *end_of(const struct surge *surge)
 {
-	AUTO_FREE char *rule = rule_of(surge);
+	char name[RULE_TEXT_BYTES];
+	const char *rule = rule_format(label_of(surge), name);
 	uint64_t packets = surge->refused - surge->refused_before_flood;
 	uint64_t seconds = (surge->busy_ns - surge->began_ns) / NS_PER_SECOND + 1;
 	char count[COUNT_TEXT_BYTES], duration[SECONDS_TEXT_BYTES];
@@ -187,16 +181,21 @@ static void measure(struct lookout *lookout, struct surge *surge,
 	double per_second = (double)more * NS_PER_SECOND / (double)(now_ns - surge->looked_ns);
 
 	if (per_second >= FLOOD_PER_SECOND) {
+		const struct prefix *culprit =
+			is_culprit(&leader, &surge->leader, more) ? &leader.prefix : NULL;
+
 		surge->busy_ns = now_ns;
+		if (lookout->history)
+			history_add_flooding(lookout->history,
+					     &(struct flooding){ label_of(surge), surge->looked_ns,
+								 now_ns, more, culprit });
 		if (!surge->began_ns) {
 			surge->began_ns = surge->looked_ns;
 			surge->refused_before_flood = surge->refused;
 			surge->is_announced = throttle_admits(&lookout->flood_throttle, now_ns);
 			if (surge->is_announced)
-				lookout->announce(beginning_of(
-					surge, (uint64_t)per_second,
-					is_culprit(&leader, &surge->leader, more) ? &leader.prefix
-										  : NULL));
+				lookout->announce(
+					beginning_of(surge, (uint64_t)per_second, culprit));
 		}
 	}
 	surge->refused += more;
@@ -204,30 +203,53 @@ static void measure(struct lookout *lookout, struct surge *surge,
 	surge->looked_ns = now_ns;
 }
 
-static void look_for_floods(struct lookout *lookout, struct state state, uint64_t now_ns)
+static void look_for_floods(struct lookout *lookout, const struct heavy_sources *sources,
+			    uint64_t now_ns)
 {
-	AUTO_FREE struct heavy_sources sources = { 0 };
 	size_t kept = 0;
 
-	sources_list(state, now_ns, &sources);
 	vector_for_each(surge, &lookout->surges) {
 		if (!surge->is_gone)
-			measure(lookout, surge, &sources, now_ns);
+			measure(lookout, surge, sources, now_ns);
 		if (!surge->is_gone && now_ns - surge->busy_ns < FLOOD_CALM_NS)
 			lookout->surges.items[kept++] = *surge;
 		else
 			end_surge(lookout, surge);
 	}
 	lookout->surges.count = kept;
-	add_surges(lookout, &sources, now_ns);
+	add_surges(lookout, sources, now_ns);
+}
+
+static void write_refusals(struct lookout *lookout, const struct heavy_sources *sources,
+			   uint64_t now_ns)
+{
+	// The tallies of a generation that has just come go by other labels.
+	if (!lookout->history || store_generation() != lookout->generation)
+		return;
+	history_add_refusals(
+		lookout->history,
+		&(struct tallies){ sources, lookout->labels, lookout->counting_since_ns, now_ns },
+		MIN(history_second(now_ns - lookout->written_ns) + 2, HISTORY_S));
+	lookout->written_ns = now_ns;
+}
+
+void lookout_write_in(struct lookout *lookout, struct history *history, uint64_t counting_since_ns)
+{
+	lookout->history = history;
+	lookout->generation = store_generation();
+	lookout->counting_since_ns = counting_since_ns;
 }
 
 void lookout_look(struct lookout *lookout, struct state state, uint64_t now_ns)
 {
+	AUTO_FREE struct heavy_sources sources = { 0 };
+
 	if (!lookout->labels)
 		return;
 	look_at_bans(lookout, true, now_ns);
-	look_for_floods(lookout, state, now_ns);
+	sources_list(state, now_ns, &sources);
+	look_for_floods(lookout, &sources, now_ns);
+	write_refusals(lookout, &sources, now_ns);
 
 	throttle_sum_up(&lookout->ban_throttle, EVENT_TYPE_BAN, "bans", lookout->announce, now_ns);
 	throttle_sum_up(&lookout->flood_throttle, EVENT_TYPE_FLOOD, "floods", lookout->announce,

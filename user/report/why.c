@@ -37,6 +37,8 @@ void inquest_add(struct inquest *inquest, struct finding finding, const char *fo
 				    finding.wait_ns == WAIT_WITHOUT_END
 					    ? json_null()
 					    : json_real((double)finding.wait_ns / NS_PER_SECOND));
+	if (finding.ruling >= RULING_WOULD_REFUSE && finding.awaits_close)
+		json_object_set_new(added, "awaits_close", json_true());
 	json_array_append_new(inquest->findings, added);
 }
 
@@ -112,11 +114,24 @@ static void add_ban(struct inquest *inquest, const json_t *ban)
 		.wait_ns = has_end ? json_count_at(ban, "seconds_left") * NS_PER_SECOND
 				   : WAIT_WITHOUT_END,
 	};
+	const char *reason = json_text_at(ban, "reason");
+	const json_t *exception;
+	size_t i;
 
-	if (text_covers(address, &inquest->question->address) &&
-	    (!service || json_object_get(inquest->services, service)))
-		inquest_add(inquest, finding, "by %s; `weir unban %s` lifts it",
-			    limit ? limit : "hand", address);
+	if (!text_covers(address, &inquest->question->address) ||
+	    (service && !json_object_get(inquest->services, service)))
+		return;
+	json_array_foreach(json_object_get(ban, "except"), i, exception) {
+		if (text_covers(json_string_value(exception), &inquest->question->address)) {
+			inquest_add(inquest, (struct finding){ .rule = "ban" },
+				    "%s is lifted out of the ban of %s",
+				    json_string_value(exception), address);
+			return;
+		}
+	}
+	inquest_add(inquest, finding, "by %s%s%s%s; `weir unban %s` lifts it",
+		    limit ? limit : "hand", reason ? " (" : "", reason ? reason : "",
+		    reason ? ")" : "", address);
 }
 
 static void add_breakers(struct inquest *inquest, const struct service *service,
@@ -196,8 +211,8 @@ static int add_findings(struct inquest *inquest, const json_t *bans, struct erro
 	add_listing(inquest, inquiry.listing);
 	if (inquiry.listing == LISTING_ALLOW)
 		return 0;
-	for (size_t i = 0; i < json_array_size(bans); i++)
-		add_ban(inquest, json_array_get(bans, i));
+	for (size_t i = 0; i < json_array_size(json_object_get(bans, "bans")); i++)
+		add_ban(inquest, json_array_get(json_object_get(bans, "bans"), i));
 	if (json_object_get(inquest->snapshot, "contests"))
 		inquest_add(inquest, (struct finding){ .rule = "tier" },
 			    inquiry.is_known ? "known: in a contest it goes before strangers, "
@@ -252,10 +267,10 @@ json_t *why_answer(const struct question *question, struct error *error)
 	struct state state = { .folder = store.current };
 	json_auto_t *snapshot =
 		program < 0 ? NULL : live_snapshot_of(&store, manifest, &rules, error);
+	char address[PREFIX_TEXT_BYTES];
+	struct ban_query query = { .text = prefix_format(&question->address, address) };
 	json_auto_t *bans =
-		snapshot ? bans_of(state, json_object_get(manifest, "identities"),
-				   json_object_get(manifest, "overrides"), monotonic_ns(), error)
-			 : NULL;
+		snapshot ? bans_of(state, manifest, &query, monotonic_ns(), error) : NULL;
 
 	if (!bans || kept_file_entries(&store, &rules, error))
 		return NULL;
@@ -270,11 +285,19 @@ json_t *why_answer(const struct question *question, struct error *error)
 				   .services = services,
 				   .findings = findings };
 
-	sources_list(state, monotonic_ns(), &inquest.sources);
+	uint64_t now_ns = monotonic_ns();
+
+	sources_list(state, now_ns, &inquest.sources);
 	keep_sources_of(&inquest.sources, &question->address);
 
-	int result = add_findings(&inquest, bans, error);
+	json_t *answer =
+		add_findings(&inquest, bans, error) ? NULL : conclude(question, findings, snapshot);
 
+	if (answer)
+		json_object_update_new(
+			answer,
+			inquest_look_back(&inquest, json_count_at(manifest, "counting_since_ns"),
+					  now_ns));
 	free(inquest.sources.items);
-	return result ? NULL : conclude(question, findings, snapshot);
+	return answer;
 }
