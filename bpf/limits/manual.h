@@ -52,10 +52,11 @@ static __always_inline __u64 manual_shorter(const struct manual_index *index,
 	return index->shorter[packet->field[FIELD_FAMILY] & 1][length];
 }
 
-static __always_inline bool manual_filter_has(const struct manual_index *index, __u64 bit)
+static __always_inline bool manual_filter_has(const struct manual_index *index, __u64 word,
+					      __u64 bits)
 {
-	barrier_var(bit);
-	return index->filter[bit / 8 % sizeof(index->filter)] >> bit % 8 & 1;
+	barrier_var(word);
+	return !(bits & ~index->filter[word % MANUAL_FILTER_WORDS]);
 }
 
 static __always_inline bool manual_may_ban(const struct manual_index *index,
@@ -66,9 +67,17 @@ static __always_inline bool manual_may_ban(const struct manual_index *index,
 
 	if (likely(!shorter[MANUAL_PAST_LONGEST]))
 		return false;
-	return manual_filter_has(index, manual_host_bit(high)) ||
-	       (shorter[manual_host_length(family)] &&
-		manual_filter_has(index, manual_network_bit(family, high)));
+
+	__u64 hash = manual_host_hash(high);
+
+	if (manual_filter_has(index, manual_host_word(hash), manual_host_bits(hash)))
+		return true;
+	if (!shorter[manual_host_length(family)])
+		return false;
+
+	__u64 bit = manual_network_bit(family, high);
+
+	return manual_filter_has(index, bit / 64, 1ULL << bit % 64);
 }
 
 // Looks for the entries of the source's prefix of that length. Longer ones have found `lift_stamp`.

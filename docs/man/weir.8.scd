@@ -41,7 +41,7 @@ _/run/weir_
 	The agent's sockets, and its history of the last hour.
 
 _/var/lib/weir_
-	Bans, switches, and the last rules that the fleet pushed.
+	Bans, switches, the last good copy of each list file, and the last rules that the fleet pushed.
 
 # SEE ALSO
 

@@ -39,6 +39,7 @@ enum {
 	MANUAL_ORDER_COUNT = 16,
 	MANUAL_PAST_LONGEST = 129,
 	MANUAL_FILTER_BITS = 1 << 24,
+	MANUAL_FILTER_WORDS = MANUAL_FILTER_BITS / 64,
 };
 
 // An entry is in the first slot that was free, from the one that its hash names round the set.
@@ -70,20 +71,31 @@ struct manual_index {
 	__u64 salt;
 	__u64 order;		       // of the table in use; 0 before the first ban
 	__u8 switches[LIMIT_ID_COUNT]; // by the id of the service
-	// A source that may be banned has the bit of its host set, or that of its network.
-	__u8 filter[MANUAL_FILTER_BITS / 8];
+	// A source that may be banned has all three bits of its host set, or the one of its
+	// network.
+	__u64 filter[MANUAL_FILTER_WORDS];
 	struct manual_books books;
 };
 
-// A ban of this length or longer sets one host's bit, and a shorter one its networks' bits.
+// A ban of this length or longer sets one host's bits, and a shorter one its networks' bits.
 static inline __u64 manual_host_length(__u64 family)
 {
 	return family == FAMILY_V4 ? 32 : 64;
 }
 
-static inline __u64 manual_host_bit(__u64 high)
+static inline __u64 manual_host_hash(__u64 high)
 {
-	return (high ^ high >> 32) * 0x9e3779b97f4a7c15ULL >> 40;
+	return (high ^ high >> 32) * 0x9e3779b97f4a7c15ULL;
+}
+
+static inline __u64 manual_host_word(__u64 hash)
+{
+	return hash >> 46;
+}
+
+static inline __u64 manual_host_bits(__u64 hash)
+{
+	return 1ULL << (hash >> 40) % 64 | 1ULL << (hash >> 34) % 64 | 1ULL << (hash >> 28) % 64;
 }
 
 // A network is an IPv4 /24 or an IPv6 /48. The bits of a /32's networks are a run, so that a wide

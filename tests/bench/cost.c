@@ -39,7 +39,7 @@ static const struct scenario scenarios[] = {
 	{ "a million bans by hand, of others", DNS(EACH), TARGET_CLASS_LARGE_RULES,
 	  .banned = crowd_outsider },
 	{ "a million bans by hand, of the flood", DNS(EACH), TARGET_CLASS_LARGE_RULES,
-	  .banned = crowd_address },
+	  .banned = crowd_offender },
 	{ "per source and in total, contested", DNS(EACH ", " SHARED("5000 packets/s")),
 	  .class = TARGET_CLASS_CONTESTED },
 	{ "no service matches", "services: {web: {match: tcp/80, limits: {" EACH "}}}",

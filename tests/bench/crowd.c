@@ -4,7 +4,7 @@
 
 #include "weir/state.h"
 
-enum { NETWORK_SOURCES = 256 };
+enum { NETWORK_SOURCES = 256, SMALL_CROWD = 1024 };
 
 static struct prefix address_of(enum family family, uint64_t number)
 {
@@ -24,6 +24,11 @@ struct prefix crowd_listed_address(enum family family, uint32_t entry)
 	uint32_t n = entry + 1;
 
 	return crowd_address(family, 2 * n * n + n);
+}
+
+struct prefix crowd_offender(enum family family, uint32_t entry)
+{
+	return crowd_address(family, entry < SMALL_CROWD ? entry : 4 * entry);
 }
 
 struct prefix crowd_outsider(enum family family, uint32_t entry)

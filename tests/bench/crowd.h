@@ -16,6 +16,8 @@ struct prefix crowd_address(enum family family, uint32_t turn);
 // and never include its first source.
 struct prefix crowd_listed_address(enum family family, uint32_t entry);
 
+// The sources of the first 1,024 turns, and of every fourth after those.
+struct prefix crowd_offender(enum family family, uint32_t entry);
 // Addresses from all over the family's space, but for the crowd's range. No packet has them.
 struct prefix crowd_outsider(enum family family, uint32_t entry);
 

@@ -185,10 +185,14 @@ json_t *listed_bans(void)
 {
 	struct error error;
 	json_auto_t *manifest = json_pack("{sO}", "identities", fixture.simulator.plan.identities);
-	json_auto_t *report =
-		bans_of(loaded_state(), manifest, &(struct ban_query){ 0 }, fixture.now_ns, &error);
+	CLEANUP(ban_list_free) struct ban_list list = { 0 };
 
-	cr_assert(report, "%s", error.text);
+	assert_succeeds(bans_find(loaded_state(), manifest, &(struct ban_query){ 0 },
+				  fixture.now_ns, &list, &error),
+			error);
+
+	json_auto_t *report = bans_describe(&list);
+
 	return json_incref(json_object_get(report, "bans"));
 }
 

@@ -52,7 +52,7 @@ static const struct held {
 	{ "dry_retries", 4, 0x95af33f46489443d },
 	{ "demands", 4, 0xd3199e54a090c240 },
 	{ "key_contests", 4, 0xb79e506ceafcb7a4 },
-	{ "manual", 5, 0xe3344768c349b6cb },
+	{ "manual", 5, 0x066c18b8d5781c89 },
 	{ "manual_tables", 5, 0 },
 	{ "holder", 3, 0x5bfd8614edd90d16 },
 	{ "agent", 3, 0xdbbb84768fa96505 },

@@ -250,16 +250,20 @@ Test(snapshot, prints_algorithms_state_and_events)
 
 Test(snapshot, prints_bans_with_their_cause_and_time_left)
 {
-	json_auto_t *none = json_object();
-	json_auto_t *bans =
-		json_pack("{s[{ss ss sn} {ss ss si}]}", "bans", "address", "198.18.0.0/24", "cause",
-			  "by hand", "seconds_left", "address", "2001:db8:1:1::/64", "cause",
-			  "web.each", "seconds_left", 45);
-	AUTO_FREE char *empty = printed(bans_print, none);
-	AUTO_FREE char *text = printed(bans_print, bans);
+	struct ban_row rows[] = {
+		{ address("198.18.0.0/24"), .ends_ns = BAN_NEVER_ENDS },
+		{ address("2001:db8:1:1::/64"), .ends_ns = 45 * NS_PER_SECOND,
+		  .limit = "web.each" },
+	};
+	AUTO_FREE char *text = NULL;
+	size_t bytes;
+	FILE *out = must_exist(open_memstream(&text, &bytes));
 
-	expect_text(empty, "Nobody is banned.\n");
-	expect_text(text, "ADDRESS            CAUSE     TIME LEFT\n"
+	bans_print(&(struct ban_list){ 0 }, out);
+	bans_print(&(struct ban_list){ .rows = { rows, .count = ARRAY_LENGTH(rows) } }, out);
+	fclose(out);
+	expect_text(text, "Nobody is banned.\n"
+			  "ADDRESS            CAUSE     TIME LEFT\n"
 			  "198.18.0.0/24      by hand   until lifted\n"
 			  "2001:db8:1:1::/64  web.each  45s\n");
 }

@@ -7,14 +7,20 @@ static int run_bans(const struct arguments *arguments, struct error *error)
 {
 	struct ban_query query = { .text = arguments->operands.count ? arguments->operands.items[0]
 								     : NULL };
-	json_auto_t *report = live_bans(&query, error);
+	CLEANUP(ban_list_free) struct ban_list list = { 0 };
+	bool is_interrupted;
 
-	if (!report)
+	if (live_bans(&query, &list, &is_interrupted, error))
 		return -1;
-	if (print_if_json(arguments, report))
+	if (option_value(arguments, "json")) {
+		bans_print_json(&list, is_interrupted, stdout);
 		return 0;
+	}
+
+	json_auto_t *report = json_pack("{sb}", "interrupted", is_interrupted);
+
 	interruption_print(report, stdout);
-	bans_print(report, stdout);
+	bans_print(&list, stdout);
 	return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/spawn.h"
+#include "cli/list_copies.h"
 #include "cli/lockout.h"
 #include "datapath/kept_lists.h"
 #include "datapath/kernel.h"
@@ -35,10 +36,11 @@ int running_edit_read(struct running_edit *edit, struct rules *read_ahead, struc
 		return -1;
 	edit->overrides =
 		overrides_carry(json_object_get(edit->manifest, "overrides"), &edit->rules);
-	if (!read_ahead)
-		return kept_file_entries(&edit->store, &edit->rules, error);
-	if (rules_take_files(&edit->rules, ".", read_ahead, error))
+	edit->rules.lent_lists = read_ahead ? &read_ahead->list_files : NULL;
+	if (kept_file_entries(&edit->store, &edit->rules, error))
 		return -1;
+	if (!read_ahead)
+		return 0;
 	return revision_spare_allowed(&edit->rules, edit->overrides, error);
 }
 
@@ -237,6 +239,8 @@ json_t *reload_install(const struct store *store, const struct rules *rules,
 		fprintf(stderr, "Of the stored bans and switches: %s.\n", lost_state);
 		journal_add(event_of(EVENT_TYPE_RELOAD, event_state("damaged"), "%s", lost_state));
 	}
+	if (after)
+		list_copies_keep(rules);
 	return after;
 }
 

@@ -210,17 +210,17 @@ void manual_table_list_lifted_out_of(const struct manual_table *table, const str
 	}
 }
 
-static void mark_run(uint8_t *filter, uint64_t first_bit, uint64_t bits)
+static void mark_run(__u64 *filter, uint64_t first_bit, uint64_t bits)
 {
 	for (uint64_t i = first_bit, end = first_bit + bits; i < end;) {
-		bool is_whole_byte = i % 8 == 0 && end - i >= 8;
+		uint64_t count = MIN(64 - i % 64, end - i);
 
-		filter[i % MANUAL_FILTER_BITS / 8] |= (uint8_t)(is_whole_byte ? 0xff : 1 << i % 8);
-		i += is_whole_byte ? 8 : 1;
+		filter[i / 64 % MANUAL_FILTER_WORDS] |= ~0ULL >> (64 - count) << i % 64;
+		i += count;
 	}
 }
 
-static void mark_networks(uint8_t *filter, enum family family, uint64_t high, unsigned length)
+static void mark_networks(__u64 *filter, enum family family, uint64_t high, unsigned length)
 {
 	unsigned network_length = family == FAMILY_V4 ? V4_NETWORK_LENGTH : V6_NETWORK_LENGTH;
 	unsigned run_length = family == FAMILY_V4 ? length : MAX(length, V6_RUN_LENGTH);
@@ -241,6 +241,7 @@ static void mark(struct manual_index *index, const struct manual_slot *entry)
 {
 	enum family family = family_of(entry);
 	unsigned length = (uint8_t)entry->head;
+	uint64_t hash = manual_host_hash(entry->high);
 	uint8_t *shorter = index->shorter[family];
 
 	for (unsigned i = length + 1; i <= MANUAL_PAST_LONGEST && shorter[i] <= length; i++)
@@ -248,7 +249,7 @@ static void mark(struct manual_index *index, const struct manual_slot *entry)
 	if (kind_of(entry) == OP_LIFT)
 		return;
 	if (length >= manual_host_length(family))
-		mark_run(index->filter, manual_host_bit(entry->high), 1);
+		index->filter[manual_host_word(hash)] |= manual_host_bits(hash);
 	else
 		mark_networks(index->filter, family, entry->high, length);
 }
@@ -264,7 +265,7 @@ static void mark_afresh(struct manual_table *table, uint64_t now_ns)
 	for (enum family family = 0; family < FAMILY_COUNT; family++)
 		for (size_t i = 0; i <= MANUAL_PAST_LONGEST; i++)
 			PUBLISH(table->index->shorter[family][i], fresh->shorter[family][i]);
-	for (size_t i = 0; i < sizeof(fresh->filter); i++)
+	for (size_t i = 0; i < MANUAL_FILTER_WORDS; i++)
 		if (table->index->filter[i] != fresh->filter[i])
 			PUBLISH(table->index->filter[i], fresh->filter[i]);
 }

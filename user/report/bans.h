@@ -12,14 +12,41 @@ struct ban_query {
 	size_t max_rows; // 0 for no bound
 };
 
-// In these, a program's `manifest` has only "identities".
+struct ban_row {
+	struct prefix prefix;
+	bool dry_run;
+	uint64_t ends_ns;
+	const char *limit;  // its path; null for a ban by hand
+	const char *reason; // or null
+};
 
-// Returns {bans, matching, total}, or null on failure. Each of the bans has {address, cause,
-// seconds_left}. One by hand may have a "reason", and "except" the prefixes lifted out of it.
-json_t *bans_of(struct state state, const json_t *manifest, const struct ban_query *query,
-		uint64_t now_ns, struct error *error);
+// Those by hand come first, and each kind is in order of address. It starts zeroed.
+struct ban_list {
+	VECTOR(struct ban_row) rows;
+	size_t matching;
+	size_t total;
+	uint64_t now_ns;
+	json_t *exceptions; // the address of a ban, with the prefixes that are lifted out of it
+	struct arena texts;
+};
+
+// In these two, a program's `manifest` has only "identities".
+
+// The list must be freed even after a failure.
+int bans_find(struct state state, const json_t *manifest, const struct ban_query *query,
+	      uint64_t now_ns, struct ban_list *list, struct error *error);
 int bans_count(struct state state, const json_t *manifest, uint64_t now_ns, size_t *count,
 	       struct error *error);
+void ban_list_free(struct ban_list *list);
 
-// Takes what bans_of() returns.
-void bans_print(const json_t *report, FILE *out);
+// Returns an array that the list owns, or null.
+json_t *ban_exceptions(const struct ban_list *list, const struct ban_row *ban);
+// "by hand", or the limit. The text lasts until the next call.
+const char *ban_cause(const struct ban_row *ban);
+
+// Returns {bans, matching, total}. Each of the bans has {address, cause, seconds_left}. One by hand
+// may have a "reason" and its exceptions as "except", and any other has "limit" and "dry_run".
+json_t *bans_describe(const struct ban_list *list);
+// Prints the same, with "interrupted". It makes one row at a time, as there may be millions.
+void bans_print_json(const struct ban_list *list, bool is_interrupted, FILE *out);
+void bans_print(const struct ban_list *list, FILE *out);

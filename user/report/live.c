@@ -1,9 +1,11 @@
 #include "report/live.h"
 
+#include "datapath/kept_lists.h"
 #include "datapath/manual_reload.h"
 #include "datapath/running.h"
 #include "datapath/trial.h"
 #include "report/fleet.h"
+#include "report/lists.h"
 #include "report/run_folder.h"
 #include "report/snapshot.h"
 
@@ -12,19 +14,17 @@ json_t *live_manifest(struct store *store, struct error *error)
 	return store_open(store, STORE_READ, error) ? NULL : running_manifest(store, error);
 }
 
-json_t *live_bans(const struct ban_query *query, struct error *error)
+int live_bans(const struct ban_query *query, struct ban_list *list, bool *is_interrupted,
+	      struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };
 	json_auto_t *manifest = live_manifest(&store, error);
 
 	if (!manifest)
-		return NULL;
-
-	json_t *report = bans_of((struct state){ .folder = store.current }, manifest, query,
-				 monotonic_ns(), error);
-
-	json_object_set_new(report, "interrupted", json_boolean(store_was_interrupted(&store)));
-	return report;
+		return -1;
+	*is_interrupted = store_was_interrupted(&store);
+	return bans_find((struct state){ .folder = store.current }, manifest, query, monotonic_ns(),
+			 list, error);
 }
 
 json_t *live_agent(const struct store *store, const json_t *manifest, struct error *error)
@@ -89,6 +89,8 @@ json_t *live_snapshot_of(const struct store *store, const json_t *manifest, stru
 	uint64_t now_ns = monotonic_ns();
 
 	add_installation(snapshot, store, manifest, now_ns);
+	if (!kept_file_entries(store, rules, &(struct error){ 0 }))
+		json_object_set_new(snapshot, "lists", lists_describe(rules));
 	snapshot_add_sources(snapshot, state, counters, now_ns);
 	running_sweep(store, manifest);
 	if (snapshot_add_contests(snapshot, state, json_object_get(manifest, "contests"), now_ns,

@@ -9,8 +9,9 @@
 // closed either way.
 json_t *live_manifest(struct store *store, struct error *error);
 
-// As bans_of(), with whether a command was "interrupted".
-json_t *live_bans(const struct ban_query *query, struct error *error);
+// As bans_find(), and says whether a command was interrupted.
+int live_bans(const struct ban_query *query, struct ban_list *list, bool *is_interrupted,
+	      struct error *error);
 
 // As running_agent(), with "needs_restart" if one is there that does not do what the rules need.
 json_t *live_agent(const struct store *store, const json_t *manifest, struct error *error);

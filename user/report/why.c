@@ -62,34 +62,25 @@ static const struct list_entry *longest_entry(const struct list_entries *entries
 	return longest;
 }
 
-// The running rules keep the entries but not where each came from, so the files are read again.
-static const char *file_with(const struct rules *rules, const char *key,
-			     const struct list_entry *entry)
+static const char *file_with(const struct rules *rules, const struct list_entry *entry)
 {
-	struct node *files = node_get(rules->document, key);
-
-	for (size_t i = 0; files && i < node_item_count(files); i++) {
-		CLEANUP(rules_free) struct rules one = { 0 };
-		const char *path = node_item(files, i)->text;
-		struct error ignored;
-
-		one.document = node_new(&one.arena, NODE_MAP, key);
-		node_set(&one.arena, one.document, key, node_new_scalar(&one.arena, path, key));
-		if (!rules_read_files(&one, ".", &ignored) &&
-		    longest_entry(&one.file_entries, &entry->prefix, entry->listing))
-			return path;
-	}
-	return "a list file that has changed since";
+	vector_for_each(file, &rules->list_files)
+		if (entry >= file->content.entries.items &&
+		    entry < file->content.entries.items + file->content.entries.count)
+			return file->content.modified_s || rules->list_files.count == 1
+				       ? file->path
+				       : "a list file";
+	return "a list file";
 }
 
 static void add_listing(struct inquest *inquest, enum listing listing)
 {
 	static const struct {
-		const char *key, *files_key, *effect;
+		const char *key, *effect;
 	} lists[] = {
-		[LISTING_DENY] = { "deny", "deny-files", "dropped on arrival" },
-		[LISTING_PROXY] = { "proxies", "", "spared the limits for each source" },
-		[LISTING_ALLOW] = { "allow", "allow-files", "never refused or charged" },
+		[LISTING_DENY] = { "deny", "dropped on arrival" },
+		[LISTING_PROXY] = { "proxies", "spared the limits for each source" },
+		[LISTING_ALLOW] = { "allow", "never refused or charged" },
 	};
 	const struct rules *rules = inquest->rules;
 	const struct prefix *address = &inquest->question->address;
@@ -106,42 +97,48 @@ static void add_listing(struct inquest *inquest, enum listing listing)
 							      : RULING_PASSES,
 				      .wait_ns = WAIT_WITHOUT_END },
 		    "%s is in %s: %s", prefix_format(&(is_filed ? filed : written)->prefix, entry),
-		    is_filed ? file_with(rules, lists[listing].files_key, filed) : "the rules",
-		    lists[listing].effect);
+		    is_filed ? file_with(rules, filed) : "the rules", lists[listing].effect);
 }
 
-static void add_ban(struct inquest *inquest, const json_t *ban)
+// Returns null if the address has not been lifted out of the ban.
+static const char *exception_for(const struct prefix *address, const struct ban_list *bans,
+				 const struct ban_row *ban)
 {
-	const char *address = json_text_at(ban, "address"), *limit = json_text_at(ban, "limit");
-	AUTO_FREE char *service = limit && strchr(limit, '.')
-					  ? format_text("%.*s", (int)strcspn(limit, "."), limit)
-					  : NULL;
-	bool has_end = !json_is_null(json_object_get(ban, "seconds_left"));
-	struct finding finding = {
-		service,
-		"ban",
-		refusal_ruling(inquest->rules->dry_run || json_flag_at(ban, "dry_run")),
-		.wait_ns = has_end ? json_count_at(ban, "seconds_left") * NS_PER_SECOND
-				   : WAIT_WITHOUT_END,
-	};
-	const char *reason = json_text_at(ban, "reason");
 	const json_t *exception;
 	size_t i;
 
-	if (!text_covers(address, &inquest->question->address) ||
-	    (service && !json_object_get(inquest->services, service)))
-		return;
-	json_array_foreach(json_object_get(ban, "except"), i, exception) {
-		if (text_covers(json_string_value(exception), &inquest->question->address)) {
-			inquest_add(inquest, (struct finding){ .rule = "ban" },
-				    "%s is lifted out of the ban of %s",
-				    json_string_value(exception), address);
-			return;
-		}
-	}
-	inquest_add(inquest, finding, "by %s%s%s%s; `weir unban %s` lifts it",
-		    limit ? limit : "hand", reason ? " (" : "", reason ? reason : "",
-		    reason ? ")" : "", address);
+	json_array_foreach(ban_exceptions(bans, ban), i, exception)
+		if (text_covers(json_string_value(exception), address))
+			return json_string_value(exception);
+	return NULL;
+}
+
+static void add_ban(struct inquest *inquest, const struct ban_list *bans, const struct ban_row *ban)
+{
+	const char *limit = ban->limit, *reason = ban->reason;
+	AUTO_FREE char *service = limit && strchr(limit, '.')
+					  ? format_text("%.*s", (int)strcspn(limit, "."), limit)
+					  : NULL;
+	struct finding finding = {
+		service,
+		"ban",
+		refusal_ruling(inquest->rules->dry_run || ban->dry_run),
+		.wait_ns =
+			ban->ends_ns == BAN_NEVER_ENDS
+				? WAIT_WITHOUT_END
+				: whole_seconds_until(ban->ends_ns, bans->now_ns) * NS_PER_SECOND,
+	};
+	const char *exception = exception_for(&inquest->question->address, bans, ban);
+	char address[PREFIX_TEXT_BYTES];
+
+	prefix_format(&ban->prefix, address);
+	if (exception)
+		inquest_add(inquest, (struct finding){ .rule = "ban" },
+			    "%s is lifted out of the ban of %s", exception, address);
+	else if (!service || json_object_get(inquest->services, service))
+		inquest_add(inquest, finding, "by %s%s%s%s; `weir unban %s` lifts it",
+			    limit ? limit : "hand", reason ? " (" : "", reason ? reason : "",
+			    reason ? ")" : "", address);
 }
 
 static void add_breakers(struct inquest *inquest, const struct service *service,
@@ -211,7 +208,7 @@ static void keep_sources_of(struct heavy_sources *sources, const struct prefix *
 	sources->count = kept;
 }
 
-static int add_findings(struct inquest *inquest, const json_t *bans, struct error *error)
+static int add_findings(struct inquest *inquest, const struct ban_list *bans, struct error *error)
 {
 	struct inquiry inquiry = { 0 };
 
@@ -221,8 +218,9 @@ static int add_findings(struct inquest *inquest, const json_t *bans, struct erro
 	add_listing(inquest, inquiry.listing);
 	if (inquiry.listing == LISTING_ALLOW)
 		return 0;
-	for (size_t i = 0; i < json_array_size(json_object_get(bans, "bans")); i++)
-		add_ban(inquest, json_array_get(json_object_get(bans, "bans"), i));
+	vector_for_each(ban, &bans->rows)
+		if (prefix_contains(&ban->prefix, &inquest->question->address))
+			add_ban(inquest, bans, ban);
 	if (json_object_get(inquest->snapshot, "contests"))
 		inquest_add(inquest, (struct finding){ .rule = "tier" },
 			    inquiry.is_known ? "known: in a contest it goes before strangers, "
@@ -235,7 +233,8 @@ static int add_findings(struct inquest *inquest, const json_t *bans, struct erro
 		if (!json_object_get(inquest->services, service->name))
 			continue;
 		inquest->is_far_fetched = service->direction == DIRECTION_OUT &&
-					  !service->to.count && !inquest->question->port;
+					  !service->to.count && !service->to_files &&
+					  !inquest->question->port;
 		add_verdicts(inquest, service);
 		if (inquest_add_limits(inquest, service, error))
 			return -1;
@@ -278,10 +277,10 @@ json_t *why_answer(const struct question *question, struct error *error)
 		program < 0 ? NULL : live_snapshot_of(&store, manifest, &rules, error);
 	char address[PREFIX_TEXT_BYTES];
 	struct ban_query query = { .text = prefix_format(&question->address, address) };
-	json_auto_t *bans =
-		snapshot ? bans_of(state, manifest, &query, monotonic_ns(), error) : NULL;
+	CLEANUP(ban_list_free) struct ban_list bans = { 0 };
 
-	if (!bans || kept_file_entries(&store, &rules, error))
+	if (!snapshot || bans_find(state, manifest, &query, monotonic_ns(), &bans, error) ||
+	    kept_file_entries(&store, &rules, error))
 		return NULL;
 
 	json_auto_t *findings = json_array();
@@ -299,8 +298,9 @@ json_t *why_answer(const struct question *question, struct error *error)
 	sources_list(state, now_ns, &inquest.sources);
 	keep_sources_of(&inquest.sources, &question->address);
 
-	json_t *answer =
-		add_findings(&inquest, bans, error) ? NULL : conclude(question, findings, snapshot);
+	json_t *answer = add_findings(&inquest, &bans, error)
+				 ? NULL
+				 : conclude(question, findings, snapshot);
 
 	if (answer)
 		json_object_update_new(

@@ -17,12 +17,18 @@ enum { LISTED_BANS = 100, MAX_SEARCH_BYTES = 1024, MAX_CHARTED_SERVICES = 24 };
 
 static json_t *search_bans(const char *text, struct error *error)
 {
+	CLEANUP(ban_list_free) struct ban_list list = { 0 };
 	char search[MAX_SEARCH_BYTES];
+	bool is_interrupted;
 
-	if (text_copy_trimmed(search, sizeof(search), text))
-		return live_bans(&(struct ban_query){ search, LISTED_BANS }, error);
-	fail_invalid(error, "the search is longer than %d bytes; shorten it", MAX_SEARCH_BYTES - 1);
-	return NULL;
+	if (!text_copy_trimmed(search, sizeof(search), text)) {
+		fail_invalid(error, "the search is longer than %d bytes; shorten it",
+			     MAX_SEARCH_BYTES - 1);
+		return NULL;
+	}
+	if (live_bans(&(struct ban_query){ search, LISTED_BANS }, &list, &is_interrupted, error))
+		return NULL;
+	return bans_describe(&list);
 }
 
 // `text` has the names of services, with commas between.
