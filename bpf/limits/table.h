@@ -5,11 +5,32 @@
 #include "core/charge.h"
 #include "core/clock.h"
 #include "core/counters.h"
+#include "weir/carry.h"
+
+// Empty but for a moment after a limit's numbers change. The loader sets its size.
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 0);
+	__type(key, __u32);
+	__type(value, struct carry);
+} carries SEC(".maps");
+
+static __always_inline struct carry *carry_of_id(__u32 id)
+{
+	return bpf_map_lookup_elem(&carries, &id);
+}
 
 // `key_hash` must be salted with the limit's salt.
 static __always_inline __u64 limit_tag(const struct limit_plan *limit, __u64 key_hash)
 {
 	return (key_hash & ~TAG_ID_MASK) | limit->id;
+}
+
+// For what is known of a key, and stays true when its limit's numbers, and so its id, change.
+static __always_inline __u64 lasting_tag(__u64 tag)
+{
+	return tag | TAG_ID_MASK;
 }
 
 // For a charge that table_find() has seen.
@@ -99,13 +120,14 @@ static __always_inline __u64 table_count_held(const struct slot_set *set, __u64 
 
 // The order in which a new key takes slots, the least first.
 enum reluctance {
-	RELUCTANCE_FOR_DRY_RUN = 0,
+	RELUCTANCE_FOR_FORMER_SELF = 0, // the key's own slot, from before the numbers changed
+	RELUCTANCE_FOR_DRY_RUN = 1,
 	// Less by one for each slot of the set that it holds.
-	RELUCTANCE_FOR_LARGER_OWNER = SET_SLOTS + 1,
-	RELUCTANCE_FOR_OWN = SET_SLOTS + 2,
-	RELUCTANCE_FOR_OTHER = SET_SLOTS + 3,
-	RELUCTANCE_FOR_LAST_OWN = SET_SLOTS + 4,
-	RELUCTANCE_UTTER = SET_SLOTS + 5,
+	RELUCTANCE_FOR_LARGER_OWNER = SET_SLOTS + 2,
+	RELUCTANCE_FOR_OWN = SET_SLOTS + 3,
+	RELUCTANCE_FOR_OTHER = SET_SLOTS + 4,
+	RELUCTANCE_FOR_LAST_OWN = SET_SLOTS + 5,
+	RELUCTANCE_UTTER = SET_SLOTS + 6,
 };
 
 // A limit that holds more of the set than the newcomer's pays first, and then the newcomer's own,
@@ -128,9 +150,20 @@ static __always_inline __u64 table_reluctance(const struct slot_set *set,
 
 #define RELUCTANCE_SHIFT 59
 
-// Chooses the slot to take in a set that several limits share, or SET_SLOTS for none.
+// The limit by whose numbers a slot is read, which are its former ones until the slot is carried.
+static __always_inline const struct limit_plan *table_owner(const struct slot *slot,
+							    const struct limit_plan *likely_owner)
+{
+	__u32 id = slot_id(slot);
+	const struct limit_plan *owner = id == likely_owner->id ? likely_owner : limit_of_id(id);
+	const struct carry *carry = owner || !id ? NULL : carry_of_id(id);
+
+	return carry && carry->former.id == id ? &carry->former : owner;
+}
+
+// Chooses the slot for `tag` in a set that several limits share, or SET_SLOTS for none.
 VERIFIED_ONCE __u32 table_choose_among_limits(const struct slot_set *set, struct clock *clock,
-					      const struct limit_plan *limit, __u64 cost)
+					      const struct limit_plan *limit, __u64 cost, __u64 tag)
 {
 	__u64 least = (__u64)RELUCTANCE_UTTER << RELUCTANCE_SHIFT;
 
@@ -142,8 +175,7 @@ VERIFIED_ONCE __u32 table_choose_among_limits(const struct slot_set *set, struct
 #pragma nounroll
 	for (__u32 i = 0; i < SET_SLOTS; i++) {
 		const struct slot *slot = &set->slot[i];
-		const struct limit_plan *owner =
-			slot_id(slot) == limit->id ? limit : limit_of_id(slot_id(slot));
+		const struct limit_plan *owner = table_owner(slot, limit);
 		__u64 debt = owner ? slot_debt(owner, slot->word,
 					       clock_of_limit(clock, owner, features_of(owner)))
 				   : 0;
@@ -155,12 +187,15 @@ VERIFIED_ONCE __u32 table_choose_among_limits(const struct slot_set *set, struct
 					  << RELUCTANCE_SHIFT |
 				  candidate_of(debt / owner->units_per_ns >> 7, i);
 
+		if (unlikely((slot->tag ^ tag) <= TAG_ID_MASK) && !limit_of_id(slot_id(slot)))
+			candidate = i;
 		if (candidate < least) {
 			least = candidate;
 			evicted_counter = owner->evicted_counter;
 		}
 	}
-	count(evicted_counter, 1, 0);
+	if (likely(least >> RELUCTANCE_SHIFT != RELUCTANCE_FOR_FORMER_SELF))
+		count(evicted_counter, 1, 0);
 	return least >> RELUCTANCE_SHIFT == RELUCTANCE_UTTER ? SET_SLOTS : least % SET_SLOTS;
 }
 
@@ -202,21 +237,14 @@ static __always_inline bool table_has(const struct slot_set *set, __u64 tag)
 	return false;
 }
 
-// Gives a new key a slot with the word `charge->charged`, and the charge that slot. A dry run
-// may find no room, which leaves the key new.
+// Gives a new key the slot at `index`, with the word `charge->charged`, and the charge that slot.
+// An index of SET_SLOTS leaves the key new.
 //
 // The tag changes before the word. A packet of the same key that comes between the two charges
 // the old word, which makes the second exchange fail: its charge is never overwritten.
-static __always_inline enum outcome table_claim(struct slot_set *set,
-						const struct limit_plan *limit, __u32 features,
-						struct clock *clock, struct charge *charge,
-						__u64 cost)
+static __always_inline enum outcome table_take(struct slot_set *set, __u64 index,
+					       struct charge *charge)
 {
-	__u64 index =
-		unlikely(table_is_shared(set, limit))
-			? table_choose_among_limits(set, clock, limit, cost)
-			: table_choose_own(set, limit, clock_of_limit(clock, limit, features));
-
 	barrier_var(index);
 	if (unlikely(index >= SET_SLOTS))
 		return OUTCOME_FITS;
@@ -232,4 +260,18 @@ static __always_inline enum outcome table_claim(struct slot_set *set,
 							   charge->charged) == old_word
 		       ? OUTCOME_FITS
 		       : OUTCOME_RACED;
+}
+
+// Chooses a slot for a new key, and takes it. A dry run may find no room.
+static __always_inline enum outcome table_claim(struct slot_set *set,
+						const struct limit_plan *limit, __u32 features,
+						struct clock *clock, struct charge *charge,
+						__u64 cost)
+{
+	__u64 index =
+		unlikely(table_is_shared(set, limit))
+			? table_choose_among_limits(set, clock, limit, cost, charge->tag)
+			: table_choose_own(set, limit, clock_of_limit(clock, limit, features));
+
+	return table_take(set, index, charge);
 }

@@ -1,6 +1,6 @@
 // A row of the limit table is too large to change in one store, so the table has a spare half. The
 // new rows go there, their services are sent to them, and the rows' own places are rewritten once
-// no packet can be reading them.
+// no packet can be reading them. The buckets are carried over in between.
 #include "datapath/retune.h"
 
 #include <bpf/bpf.h>
@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "datapath/carry.h"
 #include "datapath/skeleton.h"
 #include "datapath/state.h"
 #include "weir/state.h"
@@ -103,6 +104,7 @@ int retune_prepare(const struct store *store, const struct plan *plan, struct er
 	struct span limits = { 0 }, refusals = { 0 };
 
 	if (buckets < 0 || shared_buckets_start(buckets, plan, error) ||
+	    carry_start((struct state){ .folder = store->current }, plan, error) ||
 	    find_changes(store, PART_LIMITS, plan->limits.items, plan->limits.count,
 			 sizeof(struct limit_plan), &limits, error) ||
 	    find_changes(store, PART_REFUSALS, plan->refusals.items, plan->refusals.count,
@@ -184,9 +186,10 @@ static void send_to_rows(const struct tuning *tuning, uint32_t half)
 int retune_apply(const struct store *store, struct error *error)
 {
 	CLEANUP(tuning_close) struct tuning tuning = { 0 };
+	struct state state = { .folder = store->current };
 
 	if (!pin_exists(store->current, pins[PART_LIMITS].record))
-		return 0;
+		return carry_finish(state, error);
 	if (tuning_open(&tuning, store->current, error))
 		return -1;
 
@@ -194,12 +197,20 @@ int retune_apply(const struct store *store, struct error *error)
 		(struct limit_plan *)tuning.live[PART_LIMITS].data + tuning.starts.limit;
 	struct refusal *refusals =
 		(struct refusal *)tuning.live[PART_REFUSALS].data + tuning.starts.refusal;
+	size_t count = ROWS_OF(tuning.wanted[PART_LIMITS], *limits);
 	uint32_t spare =
 		(uint32_t)(ROWS_OF(tuning.live[PART_LIMITS], *limits) - MAX_PACKET_LIMITS) / 2;
 
-	copy_words(limits + spare, &tuning.wanted[PART_LIMITS]);
+	// After an interruption packets may be in the spare rows, which must not lose their marks.
+	AUTO_FREE struct limit_plan *marked = allocate_zeroed(count + 1, sizeof(*marked));
+
+	memcpy(marked, tuning.wanted[PART_LIMITS].data, count * sizeof(*marked));
+	if (carry_mark(state, marked, count, error))
+		return -1;
+	copy_words(limits + spare,
+		   &(struct blob){ .data = marked, .bytes = count * sizeof(*marked) });
 	send_to_rows(&tuning, spare);
-	if (await_packets_in_flight(error))
+	if (await_packets_in_flight(error) || carry_finish(state, error))
 		return -1;
 	copy_words(limits, &tuning.wanted[PART_LIMITS]);
 	copy_words(refusals, &tuning.wanted[PART_REFUSALS]);

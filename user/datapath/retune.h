@@ -11,6 +11,6 @@ int await_packets_in_flight(struct error *error);
 // Records the numbers in next/, for a plan of the running one's program_shape().
 int retune_prepare(const struct store *store, const struct plan *plan, struct error *error);
 
-// Puts the current generation's numbers in force, if it has a record of them. It can be interrupted
-// and done again.
+// Puts the current generation's numbers in force, if it has a record of them, and carries the
+// buckets over to them. It can be interrupted and done again.
 int retune_apply(const struct store *store, struct error *error);

@@ -22,7 +22,7 @@
 #define MIN_UNITS_PER_COUNT 16
 #define MIN_TICKS_PER_WINDOW 2000
 
-static uint128 greatest_common_divisor(uint128 a, uint128 b)
+uint128 greatest_common_divisor(uint128 a, uint128 b)
 {
 	while (b) {
 		uint128 rest = a % b;
@@ -168,6 +168,13 @@ static void plan_token_bucket(const struct limit *limit, uint64_t tick_ns,
 			      (limit->scope == SCOPE_FLEET ? FEATURE_LEASE : 0);
 }
 
+static uint64_t window_max_debt(const struct limit *limit, const struct limit_plan *compiled)
+{
+	uint64_t most_periods = 4 + largest_packet(limit) / compiled->depth;
+
+	return (most_periods * limit->rate.period_ns + CLOCK_SLACK_NS) * compiled->units_per_ns;
+}
+
 // A fixed window's word holds its count in the units of time after its end, so there must be many
 // more of those in a window than it can count.
 static void plan_window(const struct limit *limit, uint64_t tick_ns, struct limit_plan *compiled)
@@ -184,10 +191,7 @@ static void plan_window(const struct limit *limit, uint64_t tick_ns, struct limi
 						     ((uint128)compiled->depth + MAX_PACKET_BYTES),
 					     window_ns);
 	compiled->window = window_ns * compiled->units_per_ns;
-	uint64_t most_periods = 4 + largest_packet(limit) / compiled->depth;
-
-	compiled->max_debt =
-		(most_periods * limit->rate.period_ns + CLOCK_SLACK_NS) * compiled->units_per_ns;
+	compiled->max_debt = window_max_debt(limit, compiled);
 	compiled->features |= slides ? FEATURE_SLIDING_WINDOW : FEATURE_FIXED_WINDOW;
 	if (limit->rate.period_ns < MIN_TICKS_PER_WINDOW * tick_ns)
 		compiled->features |= FEATURE_PRECISE_CLOCK;
@@ -223,6 +227,42 @@ void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan 
 	compiled->units_per_clock_step =
 		compiled->units_per_ns *
 		(compiled->features & (FEATURE_PRECISE_CLOCK | FEATURE_COARSE_CLOCK) ? 1 : tick_ns);
+}
+
+// A limit on a clock of nanoseconds would have to count millions of units in each to be taken for
+// one on the clock of ticks.
+static void recall_clock(uint64_t tick_ns, struct limit_plan *former)
+{
+	bool counts_ticks = former->units_per_clock_step % tick_ns == 0 &&
+			    !(former->features & (FEATURE_WARM_UP | FEATURE_LEASE));
+
+	former->units_per_ns = former->units_per_clock_step / (counts_ticks ? tick_ns : 1);
+	if (counts_ticks)
+		former->features &= (uint16_t)~FEATURE_PRECISE_CLOCK;
+	else if (!(former->features & FEATURE_COARSE_CLOCK))
+		former->features |= FEATURE_PRECISE_CLOCK;
+}
+
+void plan_former_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan *former)
+{
+	struct limit was = *limit;
+
+	recall_clock(tick_ns, former);
+	if (former->window) {
+		was.rate.period_ns =
+			former->window / former->units_per_ns *
+			(limit->algorithm == ALGORITHM_SLIDING_WINDOW ? WINDOW_CELLS - 1 : 1);
+		former->max_debt = window_max_debt(&was, former);
+		return;
+	}
+	// The depth holds the queue and the burst, or with a queue all of the burst but one.
+	was.burst.millionths = MILLIONTHS;
+	was.queue_ns = 0;
+	was.warm_up_ns = former->warm_up.period / former->units_per_ns;
+	former->max_debt =
+		former->depth + (uint64_t)max_debt(&was, former->unit_cost, former->units_per_ns);
+	if (was.warm_up_ns)
+		plan_warm_up(&was, former);
 }
 
 uint32_t plan_least_sets(uint32_t table_sets)

@@ -7,10 +7,8 @@
 #define REGISTRY_KEY "registry"
 
 static const char *const identity_kind_names[IDENTITY_KIND_COUNT] = {
-	[IDENTITY_LIMIT] = "limits",
-	[IDENTITY_BAN] = "bans",
-	[IDENTITY_SERVICE] = "services",
-	[IDENTITY_BREAKER] = "gates",
+	[IDENTITY_LIMIT] = "limits",  [IDENTITY_BAN] = "bans",	 [IDENTITY_SERVICE] = "services",
+	[IDENTITY_BREAKER] = "gates", [IDENTITY_NOTE] = "notes",
 };
 
 // It is pinned as it is.
@@ -43,12 +41,13 @@ void registry_open(struct registry *registry, const json_t *previous, uint64_t s
 		registry->kinds[kind].next_id = 1;
 		registry->kinds[kind].taken = allocate_zeroed(LIMIT_ID_COUNT, sizeof(bool));
 	}
-	hash_index_reserve(&registry->rows, registry->previous.count);
+	hash_index_reserve(&registry->previous_rows, registry->previous.count);
+	hash_index_reserve(&registry->current_rows, registry->previous.count);
 	for (uint32_t i = 0; i < registry->previous.count; i++) {
 		const struct row *row = (const struct row *)registry->previous.rows + i;
 
 		registry->kinds[row->kind].taken[row->id] = true;
-		hash_index_set(&registry->rows,
+		hash_index_set(&registry->previous_rows,
 			       hash_text(row->kind, packed_text(&registry->previous, row->name)),
 			       i);
 	}
@@ -65,8 +64,7 @@ static void registry_record(struct registry *registry, enum identity_kind kind, 
 	row->signature = packer_add_text(&registry->current, signature);
 	row->id = identity.id;
 	row->kind = (uint8_t)kind;
-	hash_index_set(&registry->rows, hash_text(kind, name),
-		       (uint32_t)(registry->previous.count + earlier));
+	hash_index_set(&registry->current_rows, hash_text(kind, name), (uint32_t)earlier);
 }
 
 static struct identity new_identity(struct registry *registry, enum identity_kind kind)
@@ -79,24 +77,49 @@ static struct identity new_identity(struct registry *registry, enum identity_kin
 				  true };
 }
 
+// Returns the name's signature, or null.
+static const char *look_up(const struct packed *table, const struct hash_index *rows, uint64_t hash,
+			   struct identity *identity)
+{
+	uint32_t number = 0;
+
+	if (!hash_index_get(rows, hash, &number))
+		return NULL;
+
+	const struct row *row = (const struct row *)table->rows + number;
+
+	if (identity)
+		*identity = (struct identity){ row->id, row->salt, false };
+	return packed_text(table, row->signature);
+}
+
+const char *registry_recall(const struct registry *registry, enum identity_kind kind,
+			    const char *name, struct identity *identity)
+{
+	return look_up(&registry->previous, &registry->previous_rows, hash_text(kind, name),
+		       identity);
+}
+
 struct identity registry_identify(struct registry *registry, enum identity_kind kind,
 				  const char *name, const char *signature)
 {
-	uint32_t number = 0;
-	bool is_known = hash_index_get(&registry->rows, hash_text(kind, name), &number);
-	bool is_given = is_known && number >= registry->previous.count;
-	struct packed table =
-		is_given ? packer_view(&registry->current, sizeof(struct row)) : registry->previous;
-	const struct row *row = is_known ? (const struct row *)table.rows + number -
-						   (is_given ? registry->previous.count : 0)
-					 : NULL;
-	bool is_kept = row && strcmp(packed_text(&table, row->signature), signature) == 0;
-	struct identity identity = is_kept ? (struct identity){ row->id, row->salt, false }
-					   : new_identity(registry, kind);
+	struct packed current = packer_view(&registry->current, sizeof(struct row));
+	struct identity identity = { 0 };
+	const char *given =
+		look_up(&current, &registry->current_rows, hash_text(kind, name), &identity);
+	const char *known = given ? given : registry_recall(registry, kind, name, &identity);
+	bool is_kept = known && strcmp(known, signature) == 0;
 
-	if (!is_given || !is_kept)
+	if (!is_kept)
+		identity = new_identity(registry, kind);
+	if (!given || !is_kept)
 		registry_record(registry, kind, name, signature, identity);
 	return identity;
+}
+
+void registry_note(struct registry *registry, const char *name, const char *text)
+{
+	registry_record(registry, IDENTITY_NOTE, name, text, (struct identity){ 0 });
 }
 
 void registry_resalt(struct registry *registry, uint64_t salt)
@@ -109,7 +132,8 @@ void registry_resalt(struct registry *registry, uint64_t salt)
 void registry_close(struct registry *registry, json_t *identities)
 {
 	json_object_set_new(identities, REGISTRY_KEY, packer_finish(&registry->current));
-	hash_index_free(&registry->rows);
+	hash_index_free(&registry->previous_rows);
+	hash_index_free(&registry->current_rows);
 	for (enum identity_kind kind = 0; kind < IDENTITY_KIND_COUNT; kind++)
 		free(registry->kinds[kind].taken);
 }

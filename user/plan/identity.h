@@ -17,6 +17,7 @@ enum identity_kind {
 	IDENTITY_BAN,
 	IDENTITY_SERVICE,
 	IDENTITY_BREAKER,
+	IDENTITY_NOTE, // has no id
 	IDENTITY_KIND_COUNT
 };
 
@@ -29,7 +30,8 @@ struct identity {
 struct registry {
 	struct packed previous;
 	struct packer current;
-	struct hash_index rows; // those of `current` are numbered on from those of `previous`
+	struct hash_index previous_rows;
+	struct hash_index current_rows;
 	struct {
 		uint64_t random_state;
 		uint32_t next_id;
@@ -41,6 +43,11 @@ struct registry {
 void registry_open(struct registry *registry, const json_t *previous, uint64_t seed);
 struct identity registry_identify(struct registry *registry, enum identity_kind kind,
 				  const char *name, const char *signature);
+// Returns the signature that the name had in the plan before, or null. `identity` may be null.
+const char *registry_recall(const struct registry *registry, enum identity_kind kind,
+			    const char *name, struct identity *identity);
+// Leaves a text for the next plan to recall, as the signature of an IDENTITY_NOTE.
+void registry_note(struct registry *registry, const char *name, const char *text);
 // Changes the salt of the identity that was given last, which must be fresh.
 void registry_resalt(struct registry *registry, uint64_t salt);
 // Leaves the table in `identities`.

@@ -9,8 +9,12 @@
 enum {
 	LIMIT_IDS_PER_STEP = 1024,
 	MOST_DIGITS = 20,
+	MOST_SPARE_TIERS = 512,
 	SIGNATURE_BYTES = 256,
 };
+
+_Static_assert(MAX_LIMITS + MOST_SPARE_TIERS < LIMIT_ID_COUNT / 2 - 100,
+	       "the built-in ones fit too");
 
 // printf() would take a tenth of the time of a large edit.
 static char *append_number(char *end, uint64_t number)
@@ -51,6 +55,24 @@ static void write_signature(const struct limit *limit, const struct limit_plan *
 	stpcpy(end, limit->scope == SCOPE_FLEET ? " fleet" : "");
 }
 
+// Puts a signature's numbers in place of those of `former`, which comes as a copy of the limit's.
+// Returns false if the signature differs in more than numbers, and so its state means nothing now.
+static bool read_signature(const char *signature, const struct limit *limit,
+			   struct limit_plan *former)
+{
+	__u64 *const numbers[] = { &former->units_per_clock_step, &former->unit_cost,
+				   &former->depth, &former->window, &former->warm_up.period };
+	char *rest = strchr(signature, ' '), rewritten[SIGNATURE_BYTES];
+
+	if (!rest || !(rest = strchr(rest + 1, ' ')))
+		return false;
+	for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++)
+		*numbers[i] = strtoull(rest, &rest, 10);
+	write_signature(limit, former, rewritten);
+	return strcmp(rewritten, signature) == 0 && former->unit_cost &&
+	       !former->warm_up.period == !limit->warm_up_ns;
+}
+
 static struct identity identify(struct layout *layout, const char *name, const char *signature)
 {
 	struct identity identity =
@@ -67,33 +89,64 @@ static bool uses_bucket_table(const struct limit_plan *compiled)
 		 (FEATURE_SHARED | FEATURE_CONN_COUNT | FEATURE_ADMITS_NOTHING));
 }
 
-static void compile_state(struct layout *layout, const struct limit *limit, const char *name,
-			  struct limit_plan *compiled)
+static void place_state(const struct layout *layout, struct identity identity,
+			struct limit_plan *compiled)
 {
-	char signature[SIGNATURE_BYTES];
-
-	plan_bucket(limit, layout->inputs->tick_ns, compiled);
-	write_signature(limit, compiled, signature);
-
-	struct identity identity = identify(layout, name, signature);
-	uint32_t table_sets = layout->plan->bucket_sets;
-
-	// Limits that meet one flood had best not share sets, where a choice among their debts
-	// costs as much as all the rest of a decision. So each new one starts where the last one
-	// ended.
-	if (identity.fresh && uses_bucket_table(compiled)) {
-		identity.salt =
-			plan_bucket_salt(table_sets, compiled, identity.salt, layout->next_set);
-		registry_resalt(&layout->registry, identity.salt);
-	}
 	compiled->id = identity.id;
-	compiled->is_dry_run = limit->dry_run;
 	compiled->salt[FAMILY_V4] = identity.salt;
 	// A key without addresses is one key for both families.
 	compiled->salt[FAMILY_V6] = compiled->key_parts & (KEY_SOURCE | KEY_DESTINATION)
 					    ? hash_mix(identity.salt)
 					    : identity.salt;
-	plan_bucket_place(table_sets, compiled);
+	plan_bucket_place(layout->plan->bucket_sets, compiled);
+}
+
+// Finds the limit whose levels a fresh one takes on. Returns false if there is none.
+static bool recall_former(const struct layout *layout, const struct limit *limit, const char *name,
+			  struct limit_plan *former)
+{
+	struct identity identity;
+	const char *signature = registry_recall(&layout->registry, IDENTITY_LIMIT, name, &identity);
+
+	if (!signature || !former->max_debt || !read_signature(signature, limit, former))
+		return false;
+	plan_former_bucket(limit, layout->inputs->tick_ns, former);
+	place_state(layout, identity, former);
+	return true;
+}
+
+// `former_name` is the name under which its keys were limited in the plan before.
+static void compile_state(struct layout *layout, const struct limit *limit, const char *name,
+			  const char *former_name, struct limit_plan *compiled)
+{
+	char signature[SIGNATURE_BYTES];
+
+	plan_bucket(limit, layout->inputs->tick_ns, compiled);
+	compiled->is_dry_run = limit->dry_run;
+	write_signature(limit, compiled, signature);
+
+	// A rate of 0 touches no state, so it leaves that as it is for the rate that comes next.
+	const char *dormant =
+		!compiled->unit_cost && limit->algorithm != ALGORITHM_CONCURRENT
+			? registry_recall(&layout->registry, IDENTITY_LIMIT, name, NULL)
+			: NULL;
+	struct identity identity = identify(layout, name, dormant ? dormant : signature);
+	struct limit_plan former = *compiled;
+	bool carries = identity.fresh && recall_former(layout, limit, former_name, &former);
+
+	// Limits that meet one flood had best not share sets, where a choice among their debts
+	// costs as much as all the rest of a decision. So each new one starts where the last one
+	// ended.
+	if (carries)
+		identity.salt = former.salt[FAMILY_V4];
+	else if (identity.fresh && uses_bucket_table(compiled))
+		identity.salt = plan_bucket_salt(layout->plan->bucket_sets, compiled, identity.salt,
+						 layout->next_set);
+	if (identity.fresh)
+		registry_resalt(&layout->registry, identity.salt);
+	place_state(layout, identity, compiled);
+	if (carries)
+		plan_carry(layout->plan, &former, compiled);
 	if (uses_bucket_table(compiled))
 		layout->next_set = compiled->first_set + compiled->set_count;
 }
@@ -173,38 +226,79 @@ uint32_t plan_add_limit(struct plan *plan, const struct limit_plan *compiled)
 	// Those that come and go with a limit's numbers are always allowed for, so that an edit of
 	// the numbers keeps the programs.
 	plan->settings.limit_features |=
-		row->features | FEATURE_PRECISE_CLOCK | FEATURE_ADMITS_NOTHING |
+		row->features | FEATURE_PRECISE_CLOCK | FEATURE_ADMITS_NOTHING | FEATURE_CARRIES |
 		(row->features & FEATURE_WARM_UP ? FEATURE_COARSE_CLOCK : 0);
 	return (uint32_t)plan->limits.count - 1;
 }
 
+// Exceptions that have always had one rate share a tier: one limit, in which each key still has its
+// own bucket.
 struct excepted {
 	struct layout *layout;
 	const struct limit *limit;
 	const char *path;
 	const struct limit_plan *compiled;
-	json_t *by_rate;
+	json_t *tiers;	     // the reference to each, under its name
+	json_t *first_tiers; // the name of the first at each rate, under the rate's
 };
 
-// Exceptions with one rate share one limit, in which each key still has its own bucket.
-static uint32_t reference_to_variant(const struct excepted *parent, const struct rate *rate)
+// The name by which an exception's tier is noted for the next plan. The caller frees it.
+static char *exception_name(const struct excepted *parent, const struct exception *exception)
 {
-	AUTO_FREE char *name = format_text("%s/%" PRIu64 "/%" PRIu64, parent->path,
-					   rate->amount.millionths, rate->period_ns);
+	char prefix[PREFIX_TEXT_BYTES];
+
+	return limit_excepts_ports(parent->limit)
+		       ? format_text("%s/%u", parent->path, exception->ports.first)
+		       : format_text("%s/%s", parent->path,
+				     prefix_format(&exception->prefix, prefix));
+}
+
+// A tier takes its levels from one other, so exceptions that come to a rate from different ones
+// stay apart, while there are ids to spare. `former` may be null. The caller frees the name.
+static char *choose_tier(const struct excepted *parent, const struct rate *rate, const char *former)
+{
+	AUTO_FREE char *at_rate = format_text("%s/%" PRIu64 "/%" PRIu64, parent->path,
+					      rate->amount.millionths, rate->period_ns);
+	size_t length = strlen(at_rate);
+	bool keeps_rate = former && strncmp(former, at_rate, length) == 0 &&
+			  (!former[length] || former[length] == '/');
+	AUTO_FREE char *name = former && !keeps_rate
+				       ? format_text("%s/%" PRIx64, at_rate, hash_text(0, former))
+				       : format_text("%s", former ? former : at_rate);
+	const char *first = json_text_at(parent->first_tiers, at_rate);
+
+	if (!first)
+		json_object_set_new(parent->first_tiers, at_rate, json_string(name));
+	else if (!json_object_get(parent->tiers, name) &&
+		 (!former || parent->layout->spare_tiers++ >= MOST_SPARE_TIERS))
+		return format_text("%s", first);
+	return format_text("%s", name);
+}
+
+static uint32_t reference_to_variant(const struct excepted *parent,
+				     const struct exception *exception)
+{
+	struct registry *registry = &parent->layout->registry;
+	const struct rate *rate = &exception->rate;
+	bool is_connlimit = parent->limit->algorithm == ALGORITHM_CONCURRENT;
+	AUTO_FREE char *own_name = exception_name(parent, exception);
+	const char *former = registry_recall(registry, IDENTITY_NOTE, own_name, NULL);
+	AUTO_FREE char *name = choose_tier(parent, rate, is_connlimit ? NULL : former);
 	struct limit variant = *parent->limit;
 	struct limit_plan compiled = { .evicted_counter = parent->compiled->evicted_counter };
 
-	if (json_object_get(parent->by_rate, name))
-		return (uint32_t)json_count_at(parent->by_rate, name);
+	registry_note(registry, own_name, name);
+	if (json_object_get(parent->tiers, name))
+		return (uint32_t)json_count_at(parent->tiers, name);
 	variant.rate = *rate;
 	variant.burst = variant.queue_ns ? queue_burst(rate) : default_burst(rate);
-	compile_state(parent->layout, &variant,
-		      variant.algorithm == ALGORITHM_CONCURRENT ? parent->path : name, &compiled);
+	compile_state(parent->layout, &variant, is_connlimit ? parent->path : name,
+		      former ? former : name, &compiled);
 	compiled.ban.proofs_needed = proofs_needed(&variant);
 
 	uint32_t reference = plan_add_limit(parent->layout->plan, &compiled) + 1;
 
-	json_add_count(parent->by_rate, name, reference);
+	json_add_count(parent->tiers, name, reference);
 	return reference;
 }
 
@@ -215,7 +309,7 @@ static uint32_t add_port_tree(const struct excepted *parent)
 	steps_add(&steps, 0, 0);
 	vector_for_each(exception, &parent->limit->exceptions) {
 		steps_add(&steps, (uint128)exception->ports.first << 64,
-			  reference_to_variant(parent, &exception->rate));
+			  reference_to_variant(parent, exception));
 		steps_add(&steps, ((uint128)exception->ports.last + 1) << 64, 0);
 	}
 	return forest_add(&parent->layout->plan->forest, &steps, parent->limit->except_field);
@@ -230,7 +324,7 @@ static uint32_t add_prefix_tree(const struct excepted *parent, enum family famil
 			continue;
 		prefix_sweep_reach(&sweep, &exception->prefix);
 		prefix_sweep_add(&sweep, &exception->prefix,
-				 reference_to_variant(parent, &exception->rate));
+				 reference_to_variant(parent, exception));
 	}
 	return prefix_sweep_finish(&sweep, &parent->layout->plan->forest,
 				   parent->limit->except_field);
@@ -239,8 +333,9 @@ static uint32_t add_prefix_tree(const struct excepted *parent, enum family famil
 static void compile_exceptions(struct layout *layout, const struct limit *limit, const char *path,
 			       struct limit_plan *compiled)
 {
-	json_auto_t *by_rate = json_object();
-	struct excepted parent = { layout, limit, path, compiled, by_rate };
+	json_auto_t *tiers = json_object();
+	json_auto_t *first_tiers = json_object();
+	struct excepted parent = { layout, limit, path, compiled, tiers, first_tiers };
 	struct plan *plan = layout->plan;
 
 	compiled->features |= FEATURE_EXCEPTIONS;
@@ -258,10 +353,10 @@ struct limit_plan plan_limit(struct layout *layout, const struct limit *limit, c
 	struct settings *settings = &layout->plan->settings;
 	struct limit_plan compiled = { 0 };
 
-	compile_state(layout, limit, path, &compiled);
-	if (compiled.key_parts || limit->algorithm == ALGORITHM_SLIDING_WINDOW)
+	if (limit->per || limit->algorithm == ALGORITHM_SLIDING_WINDOW)
 		compiled.evicted_counter = plan_add_counter(
 			layout->plan, KIND_EVICTED, (struct counter_label){ .limit = path });
+	compile_state(layout, limit, path, path, &compiled);
 	if (limit->ban.after)
 		compile_ban(layout, limit, path, &compiled);
 	if (limit->scope == SCOPE_FLEET)
