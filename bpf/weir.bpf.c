@@ -104,6 +104,14 @@ int weir_sweep(struct __sk_buff *skb)
 	return (int)connections_sweep(&frame, skb->mark);
 }
 
+// Carries the buckets of the struct carry_batch after the Ethernet header.
+SEC("tc")
+int weir_carry(struct __sk_buff *skb)
+{
+	carry_batch(skb);
+	return 0;
+}
+
 // Answers the struct inquiry after the Ethernet header, in place.
 SEC("tc")
 int weir_inspect(struct __sk_buff *skb)

@@ -11,8 +11,7 @@
 #pragma once
 
 #include "floods/defend.h"
-#include "limits/keys.h"
-#include "limits/limit.h"
+#include "limits/carry.h"
 
 #define INLINED_FEATURES \
 	(FEATURE_SHARED | FEATURE_WIDE_KEY | FEATURE_CONTEST | FEATURE_CONN_COUNT | \
@@ -117,6 +116,8 @@ static __always_inline int group_check_by_call_frame(const struct frame *frame,
 
 	__u32 exception = limit_find_exception(limit, &work->packet);
 
+	if (!was_refused)
+		carry_for_packet(work, limit, exception, &pending->charge);
 	if (!was_refused && group_check_any(work, limit, exception, pending))
 		return true;
 	return may_be_reconsidered(work, limit) && !work->rank.is_known &&
@@ -150,8 +151,10 @@ static __always_inline enum check group_check_featured(struct workspace *work,
 	__u32 exception = limit_find_exception(limit, packet);
 	__u32 features = features_of(limit) & ~(__u32)FEATURE_EXCEPTIONS;
 
-	if (exception || (features & ~(__u32)INLINED_FEATURES) || packet_is_fragment(packet))
+	if (exception || (features & ~(__u32)INLINED_FEATURES) || packet_is_fragment(packet)) {
+		carry_for_packet(work, limit, exception, &pending_at(work, offset)->charge);
 		return check_of(group_check_any(work, limit, exception, pending_at(work, offset)));
+	}
 	if (!features)
 		return CHECK_AS_PLAIN;
 	return check_of(group_check_inline(work, limit, features & INLINED_FEATURES, offset));

@@ -143,6 +143,7 @@ enum limit_feature {
 	FEATURE_WARM_UP = 1 << 10,
 	FEATURE_QUEUE = 1 << 11,
 	FEATURE_LEASE = 1 << 12,
+	FEATURE_CARRIES = 1 << 15, // for a moment after its numbers change; no plan has it
 };
 
 // A host's share of a fleet's budget, in millionths.

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "datapath/carry.h"
 #include "datapath/former.h"
 #include "datapath/kept_lists.h"
 #include "datapath/kernel.h"
@@ -107,6 +108,7 @@ static int load(struct installation *job)
 	options.adopts = !is_edit_in_place(job) || !keeps_rules(job);
 	sites_want(&job->sites, &job->plan, &options);
 	if (program_load(&job->program, &job->plan, &options, job->error) ||
+	    carry_start_loaded(&job->program, &job->plan, job->error) ||
 	    store_begin(job->store, job->error))
 		return -1;
 	if (program_pin(&job->program, &job->plan, job->store->next, job->error))

@@ -206,9 +206,15 @@ int buckets_copy(int from_map, int to_map, const struct plan *plan, struct error
 
 	const struct slot *slots = from.data;
 	struct slot_set *sets = to.data;
+	AUTO_FREE const struct limit_plan **formers =
+		allocate_zeroed(LIMIT_ID_COUNT, sizeof(*formers));
 
+	vector_for_each(carry, &plan->carries)
+		formers[carry->former.id] = &carry->former;
 	for (size_t i = 0; i < from.bytes / sizeof(*slots); i++) {
-		const struct limit_plan *limit = plan_limit_of_id(plan, slots[i].tag & TAG_ID_MASK);
+		size_t id = slots[i].tag & TAG_ID_MASK;
+		const struct limit_plan *limit =
+			formers[id] ? formers[id] : plan_limit_of_id(plan, id);
 
 		if (limit)
 			place_slot(&sets[limit->first_set +

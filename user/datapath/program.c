@@ -103,7 +103,7 @@ struct carried_tables program_carried_tables(void)
 // once no process or pin held it.
 static const char *const own_maps[] = { "counters",   "budgets",     "flood_samples", "sources",
 					"limits",     "limit_by_id", "refusals",      "tree_nodes",
-					"tree_slots", "stages" };
+					"tree_slots", "stages",	     "carries" };
 
 struct table {
 	struct bpf_map *map;
@@ -193,6 +193,7 @@ static void choose_entries(struct entry_points *entries, const struct plan *plan
 		{ SWEEP_PROGRAM, uses->connection_sets },
 		{ ADOPT_PROGRAM,
 		  (uses->connection_sets || uses->tracks_replies) && options->adopts },
+		{ CARRY_PROGRAM, true },
 		{ INSPECT_PROGRAM, !options->simulated },
 	};
 
@@ -223,6 +224,7 @@ static void size_maps(struct weir_bpf *skeleton, const struct plan *plan)
 	for (struct state_map *map = state.of; map < state.of + ARRAY_LENGTH(state.of); map++)
 		bpf_map__set_max_entries(bpf_object__find_map_by_name(skeleton->obj, map->name),
 					 map->entries ? map->entries : 1);
+	bpf_map__set_max_entries(skeleton->maps.carries, 2 * (__u32)plan->limits.count);
 	bpf_map__set_max_entries(skeleton->maps.limits, 1);
 	bpf_map__set_value_size(skeleton->maps.limits,
 				(plan->settings.limit_rows + MAX_PACKET_LIMITS) *

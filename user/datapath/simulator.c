@@ -19,9 +19,10 @@ enum { MIN_XDP_BYTES = 14, MIN_TC_BYTES = 64 };
 int simulator_start(struct simulator *simulator, const struct rules *rules, uint64_t tick_ns,
 		    struct error *error)
 {
-	struct plan_inputs inputs = { 0 };
+	struct plan_inputs inputs = { .identities = simulator->previous_identities };
 	struct program_options options = { .simulated = true,
-					   .ignores_sources = simulator->ignores_sources };
+					   .ignores_sources = simulator->ignores_sources,
+					   .previous_folder = simulator->previous_folder };
 
 	if (kernel_plan_inputs(&inputs, error))
 		return -1;

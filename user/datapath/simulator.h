@@ -6,7 +6,10 @@
 struct simulator {
 	struct plan plan;
 	struct program program;
-	bool ignores_sources; // may be set before it starts
+	// These may be set before it starts. The last two are of a plan whose state it takes on.
+	bool ignores_sources;
+	const json_t *previous_identities;
+	const char *previous_folder;
 };
 
 enum { SIMULATOR_MAX_FRAME_BYTES = 3072 };

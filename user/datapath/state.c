@@ -14,7 +14,8 @@ int state_open(struct state state, const char *name, struct error *error)
 	if (state.folder)
 		return pin_open(state.folder, name, error);
 
-	int copy = fcntl(program_map(state.program, name), F_DUPFD_CLOEXEC, 0);
+	int entry = program_entry(state.program, name);
+	int copy = fcntl(entry >= 0 ? entry : program_map(state.program, name), F_DUPFD_CLOEXEC, 0);
 
 	return copy >= 0 ? copy
 			 : fail(error, "cannot open the %s table: %s", name, strerror(errno));

@@ -116,6 +116,7 @@ void plan_free(struct plan *plan)
 	free(plan->limits.items);
 	free(plan->limit_by_id.items);
 	free(plan->fresh_ids.items);
+	free(plan->carries.items);
 	free(plan->refusals.items);
 	free(plan->contest_is_dry_run.items);
 	free(plan->fresh_ban_ids.items);

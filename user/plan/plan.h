@@ -7,6 +7,7 @@
 #include "plan/overrides.h"
 #include "plan/tree.h"
 #include "rules/rules.h"
+#include "weir/carry.h"
 #include "weir/floods.h"
 
 // The trees of the lists come first in a plan's forest. They take the longest to make, so the next
@@ -58,6 +59,7 @@ struct plan {
 	VECTOR(struct limit_plan) limits;
 	VECTOR(uint32_t) limit_by_id;
 	VECTOR(uint16_t) fresh_ids;	 // their buckets must start full
+	VECTOR(struct carry) carries;	 // and these then take on their former levels
 	VECTOR(struct refusal) refusals; // one for each counter
 	VECTOR(uint16_t) fresh_ban_ids;
 	VECTOR(uint16_t) fresh_breaker_ids;

@@ -13,6 +13,11 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 
 // Fills in the bucket's arithmetic and its key.
 void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan *compiled);
+// `former` comes as a copy of what `limit` compiles to, but for the numbers that a signature holds.
+// This derives the rest of its arithmetic from those.
+void plan_former_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan *former);
+void plan_carry(struct plan *plan, const struct limit_plan *former, const struct limit_plan *limit);
+uint128 greatest_common_divisor(uint128 a, uint128 b);
 
 // The cost of a packet, where bytes are counted that of a typical one.
 uint128 packet_cost(const struct limit_plan *compiled);
@@ -29,7 +34,8 @@ struct layout {
 	const struct plan_inputs *inputs;
 	struct plan *plan;
 	struct registry registry;
-	uint32_t next_set; // of the bucket table, after the part that the last limit uses
+	uint32_t next_set;    // of the bucket table, after the part that the last limit uses
+	uint32_t spare_tiers; // of exceptions, beyond one for each rate
 };
 
 // Compiles all but the refusal counter. The limit's exceptions go into the plan at once.
