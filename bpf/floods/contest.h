@@ -3,6 +3,7 @@
 #pragma once
 
 #include "floods/demand.h"
+#include "limits/table.h"
 
 // Long enough that the lulls between pulses are not calm.
 #define FLOOD_AFTERMATH_S 5
@@ -40,7 +41,7 @@ static __always_inline struct contest *contest_place(struct budget *budget,
 
 static __always_inline __u64 contest_tag(const struct limit_plan *limit, __u64 tag)
 {
-	return limit->key_parts ? tag : 0;
+	return limit->key_parts ? lasting_tag(tag) : 0;
 }
 
 static __always_inline bool is_due_for_renewal(__u64 until, __u64 now)

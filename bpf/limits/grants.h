@@ -50,7 +50,7 @@ VERIFIED_ONCE __u64 grants_tag(const struct limit_plan *limit, const struct pack
 	if (!(settings.proof_uses & PROOF_FOR_GRANTS) || !packet)
 		return 0;
 	limit = grants_lender(limit, packet);
-	return limit ? packet_tag(limit, features_of(limit), packet) : 0;
+	return limit ? lasting_tag(packet_tag(limit, features_of(limit), packet)) : 0;
 }
 
 // Takes a grant that was made in `second`, or else one that is overdue. Returns whether there was

@@ -77,7 +77,7 @@ VERIFIED_ONCE __u64 strain_tag(const struct workspace *work, const struct limit_
 	if (!(settings.proof_uses & PROOF_FOR_RESERVE) || !work || !limit)
 		return 0;
 
-	__u64 tag = packet_tag(limit, features_of(limit), &work->packet);
+	__u64 tag = lasting_tag(packet_tag(limit, features_of(limit), &work->packet));
 	__u64 own_tag = strain_own_tag(tag, &work->packet);
 
 	return limit->contest && strain_find(own_tag, &work->clock) ? own_tag : tag;
@@ -114,7 +114,7 @@ VERIFIED_ONCE int strain_note_open(const struct workspace *work, const struct li
 		return 0;
 
 	const struct clock *clock = &work->clock;
-	__u64 tag = packet_tag(limit, features_of(limit), &work->packet);
+	__u64 tag = lasting_tag(packet_tag(limit, features_of(limit), &work->packet));
 	struct record *record = strain_find(tag, clock);
 
 	if (record)
