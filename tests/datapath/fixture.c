@@ -1,8 +1,11 @@
 #include "fixture.h"
 
 #include <bpf/bpf.h>
+#include <sched.h>
 #include <stdio.h>
+#include <sys/mount.h>
 
+#include "datapath/carry.h"
 #include "datapath/kernel.h"
 #include "datapath/skeleton.h"
 #include "report/bans.h"
@@ -44,6 +47,42 @@ void load_rules(uint64_t tick_ns, const char *yaml)
 	fixture.now_ns = NS_PER_HOUR;
 	assert_succeeds(simulator_start(&fixture.simulator, &fixture.rules, tick_ns, &error),
 			error);
+}
+
+void begin_reload(const char *yaml)
+{
+	static const char folder[] = "/sys/fs/bpf";
+	struct simulator next = { .ignores_sources = fixture.simulator.ignores_sources,
+				  .previous_identities = fixture.simulator.plan.identities,
+				  .previous_folder = folder };
+	struct rules former_rules = fixture.rules;
+	struct error error;
+
+	cr_assert(!unshare(CLONE_NEWNS) && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) &&
+		  !mount("bpf", folder, "bpf", 0, NULL));
+	assert_succeeds(
+		program_pin(&fixture.simulator.program, &fixture.simulator.plan, folder, &error),
+		error);
+	fixture.rules = rules_of(yaml);
+	assert_succeeds(simulator_start(&next, &fixture.rules,
+					fixture.simulator.plan.settings.tick_ns, &error),
+			error);
+	cr_assert(!umount(folder));
+	simulator_free(&fixture.simulator);
+	rules_free(&former_rules);
+	fixture.simulator = (struct simulator){ .plan = next.plan,
+						.program = next.program,
+						.ignores_sources = next.ignores_sources };
+	next.program.skeleton->bss->simulation.now_ns = fixture.now_ns;
+	assert_succeeds(carry_start_loaded(&next.program, &next.plan, &error), error);
+}
+
+void finish_reload(void)
+{
+	struct error error;
+
+	fixture.simulator.program.skeleton->bss->simulation.now_ns = fixture.now_ns;
+	assert_succeeds(carry_finish(loaded_state(), &error), error);
 }
 
 const struct rules *loaded_rules(void)

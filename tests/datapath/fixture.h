@@ -17,6 +17,9 @@ void sample_sources(void);
 
 // The clock starts on a whole second.
 void load_rules(uint64_t tick_ns, const char *yaml);
+// Other rules take on the state, as in `weir up`. Frames meet them from the first of these on.
+void begin_reload(const char *yaml);
+void finish_reload(void);
 const struct rules *loaded_rules(void);
 const struct simulator *loaded_simulator(void);
 struct state loaded_state(void);

@@ -22,9 +22,9 @@ struct lane lane_of(size_t limit_index, unsigned variant)
 	return lane;
 }
 
-void load_lanes(uint64_t tick_ns, const char *top_keys, const char *const *limits, size_t count)
+char *lanes_yaml(const char *top_keys, const char *const *limits, size_t count)
 {
-	AUTO_TEXT yaml = { 0 };
+	struct text yaml = { 0 };
 
 	text_add(&yaml, "%s\nservices:\n", top_keys);
 	for (size_t i = 0; i < count; i++)
@@ -35,7 +35,14 @@ void load_lanes(uint64_t tick_ns, const char *top_keys, const char *const *limit
 				 lane.service, lane.port, lane.port,
 				 lane.direction == DIRECTION_IN ? "in" : "out", limits[i],
 				 lane.keyed && !strstr(limits[i], "per:") ? ", per: source" : "");
-	load_rules(tick_ns, yaml.data);
+	return yaml.data;
+}
+
+void load_lanes(uint64_t tick_ns, const char *top_keys, const char *const *limits, size_t count)
+{
+	AUTO_FREE char *yaml = lanes_yaml(top_keys, limits, count);
+
+	load_rules(tick_ns, yaml);
 }
 
 void check_lanes(const char *top_keys, const struct lane_case *cases, size_t count)

@@ -17,6 +17,8 @@ struct lane {
 
 // Each of `limits` is the keys of one, like "rate: 5 pps". `top_keys` is YAML for the top level.
 void load_lanes(uint64_t tick_ns, const char *top_keys, const char *const *limits, size_t count);
+// The rules that it loads, which the caller frees.
+char *lanes_yaml(const char *top_keys, const char *const *limits, size_t count);
 struct lane lane_of(size_t limit_index, unsigned variant);
 
 struct lane_case {

@@ -25,7 +25,7 @@ test_no_gap_no_lost_debt_no_lost_count() {
 	expect_served 53 datagrams=5
 }
 
-test_shared_debt_survives_and_a_changed_limit_starts_full() {
+test_shared_debt_survives_even_under_a_changed_limit() {
 	up <<-END
 		services:
 		  kept: {match: udp/1, limits: {all: {rate: 5 packets/h}}}
@@ -37,7 +37,7 @@ test_shared_debt_survives_and_a_changed_limit_starts_full() {
 	succeeds weir set changed.all rate '6 packets/h'
 	send 1 10
 	send 2 10
-	expect_status services.kept.{passed=5,refused=15} services.changed.{passed=11,refused=9}
+	expect_status services.kept.{passed=5,refused=15} services.changed.{passed=5,refused=15}
 }
 
 test_debts_survive_a_change_of_capacity() {
