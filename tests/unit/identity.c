@@ -35,25 +35,27 @@ static bool has_id(const struct plan *plan, uint16_t id)
 	return false;
 }
 
-Test(identity, a_limit_keeps_its_debts_unless_its_rate_burst_or_key_changes)
+Test(identity, a_limit_keeps_its_id_unless_its_rate_burst_or_key_changes)
 {
 	static const struct {
 		const char *yaml;
 		bool keeps;
+		bool carries;
 	} cases[] = {
-		{ DNS(EACH), true },
-		{ DNS("first: {rate: 1 pps}, " EACH), true },
-		{ DNS("each: {per: source, rate: 600 packets/min, burst: 10}"), true },
-		{ DNS("each: {per: source, rate: 10 pps, dry-run: true}"), true },
-		{ DNS(EACH) "deny: 198.18.0.1\nlimits: {each: {rate: 1 pps}}", true },
-		{ "services: {web: {match: tcp}, dns: {match: udp, limits: {" EACH "}}}", true },
-		{ DNS("each: {per: source, rate: 11 pps, burst: 10}"), false },
-		{ DNS("each: {per: source, rate: 10 pps, burst: 11}"), false },
-		{ DNS("each: {per: network, rate: 10 pps}"), false },
-		{ DNS("each: {per: [source, port], rate: 10 pps}"), false },
-		{ DNS("each: {per: source, rate: 10 pps, prefix: {v6: 56}}"), false },
-		{ "services: {dns: {match: tcp/53, limits: {each: {per: source, rate: 10 cps}}}}",
+		{ DNS(EACH), true, false },
+		{ DNS("first: {rate: 1 pps}, " EACH), true, false },
+		{ DNS("each: {per: source, rate: 600 packets/min, burst: 10}"), true, false },
+		{ DNS("each: {per: source, rate: 10 pps, dry-run: true}"), true, false },
+		{ DNS(EACH) "deny: 198.18.0.1\nlimits: {each: {rate: 1 pps}}", true, false },
+		{ "services: {web: {match: tcp}, dns: {match: udp, limits: {" EACH "}}}", true,
 		  false },
+		{ DNS("each: {per: source, rate: 11 pps, burst: 10}"), false, true },
+		{ DNS("each: {per: source, rate: 10 pps, burst: 11}"), false, true },
+		{ DNS("each: {per: network, rate: 10 pps}"), false, false },
+		{ DNS("each: {per: [source, port], rate: 10 pps}"), false, false },
+		{ DNS("each: {per: source, rate: 10 pps, prefix: {v6: 56}}"), false, false },
+		{ "services: {dns: {match: tcp/53, limits: {each: {per: source, rate: 10 cps}}}}",
+		  false, false },
 	};
 	AUTO_RULES old_rules = rules_of(DNS(EACH));
 	AUTO_PLAN old_plan = plan_of(&old_rules, NULL);
@@ -66,27 +68,15 @@ Test(identity, a_limit_keeps_its_debts_unless_its_rate_burst_or_key_changes)
 
 		expect_number(limit->id == old->id, reload->keeps, "%s", reload->yaml);
 		for_each_family(family)
-			expect_number(limit->salt[family] == old->salt[family], reload->keeps, "%s",
-				      reload->yaml);
+			expect_number(limit->salt[family] == old->salt[family],
+				      reload->keeps || reload->carries, "%s", reload->yaml);
+		expect_number(plan.carries.count, reload->carries, "%s", reload->yaml);
 		expect_number(starts_full(&plan, limit), !reload->keeps, "%s", reload->yaml);
 		expect_number(plan.settings.flow_salt, old_plan.settings.flow_salt);
 		// Both generations run for a moment, on the same buckets.
 		vector_for_each(id, &plan.fresh_ids)
 			cr_expect(*id && !has_id(&old_plan, *id), "%s", reload->yaml);
 	}
-}
-
-Test(identity, a_rate_that_is_changed_back_does_not_meet_its_old_debts)
-{
-	AUTO_RULES slow = rules_of(DNS("each: {per: source, rate: 1 packet/h}"));
-	AUTO_RULES fast = rules_of(DNS("each: {per: source, rate: 1000 pps}"));
-	AUTO_PLAN first = plan_of(&slow, NULL);
-	AUTO_PLAN second = plan_of(&fast, &first);
-	AUTO_PLAN third = plan_of(&slow, &second);
-	const struct limit_plan *again = limit_at(&third, "dns.each");
-
-	cr_expect(starts_full(&third, again));
-	cr_expect(again->salt[FAMILY_V4] != limit_at(&first, "dns.each")->salt[FAMILY_V4]);
 }
 
 #define WEB(keys) "services:\n  web: {match: tcp/80, limits: {l: {per: source, " keys "}}}\n"
@@ -123,7 +113,7 @@ static uint64_t limit_identity(const struct plan *plan)
 	return limit->id ^ limit->salt[FAMILY_V4];
 }
 
-Test(identity, a_limit_starts_afresh_only_when_its_arithmetic_changes)
+Test(identity, a_limit_gets_another_id_only_when_its_arithmetic_changes)
 {
 	static const struct reload cases[] = {
 		{ WEB(RATE), WEB(RATE ", algorithm: token-bucket"), true },
@@ -149,6 +139,43 @@ Test(identity, a_limit_starts_afresh_only_when_its_arithmetic_changes)
 	};
 
 	expect_reloads(cases, ARRAY_LENGTH(cases), limit_identity);
+}
+
+Test(identity, a_signature_recalls_the_arithmetic_of_former_numbers)
+{
+	static const char *const limits[][2] = {
+		{ WEB("rate: 7919 pps"), WEB("rate: 3 packets/h, burst: 1") },
+		{ WEB("rate: 1M pps, burst: 2"), WEB("rate: 10 pps") },
+		{ WEB("rate: 10 Gbit/s"), WEB("rate: 7 kB/min") },
+		{ WEB("rate: 90 cps, warm-up: 1m"), WEB("rate: 700 cps, warm-up: 3s") },
+		{ WEB(RATE ", queue: 1s"), WEB(RATE) },
+		{ WEB("rate: 9 packets/d, algorithm: fixed-window"),
+		  WEB("rate: 5M pps, algorithm: fixed-window") },
+		{ WEB("rate: 9 packets/d, algorithm: sliding-window"),
+		  WEB("rate: 5M pps, algorithm: sliding-window") },
+	};
+
+	for (size_t i = 0; i < 2 * ARRAY_LENGTH(limits); i++) {
+		const char *before = limits[i / 2][i % 2];
+		AUTO_RULES old_rules = rules_of(before);
+		AUTO_RULES rules = rules_of(limits[i / 2][!(i % 2)]);
+		AUTO_PLAN old_plan = plan_of(&old_rules, NULL);
+		AUTO_PLAN plan = plan_of(&rules, &old_plan);
+
+		cr_assert(plan.carries.count == 1, "%s", before);
+
+		const struct limit_plan *old = limit_at(&old_plan, "web.l");
+		const struct limit_plan *former = &plan.carries.items->former;
+
+		expect_number(former->id, old->id, "%s", before);
+		expect_number(former->units_per_ns, old->units_per_ns, "%s", before);
+		expect_number(former->first_set, old->first_set, "%s", before);
+		expect_number(former->set_count, old->set_count, "%s", before);
+		expect_between(former->max_debt, old->max_debt,
+			       old->max_debt + old->max_debt / 1000, "%s", before);
+		cr_expect(!memcmp(&former->warm_up, &old->warm_up, sizeof(old->warm_up)), "%s",
+			  before);
+	}
 }
 
 static uint64_t ban_identity(const struct plan *plan)
@@ -184,7 +211,7 @@ static uint64_t exception_identity(const struct plan *plan)
 
 #define EXCEPTED(value) ", except: {198.18.1.1: " value "}"
 
-Test(identity, an_exception_keeps_its_debts_unless_its_own_rate_changes)
+Test(identity, an_exception_keeps_its_id_unless_its_own_rate_changes)
 {
 	static const struct reload cases[] = {
 		{ WEB(RATE EXCEPTED("50 cps")), WEB("rate: 20 cps" EXCEPTED("50 cps")), true },
