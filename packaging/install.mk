@@ -2,6 +2,7 @@
 .PHONY: install uninstall
 
 SBIN_DIR = $(PREFIX)/sbin
+LIBEXEC_DIR = $(PREFIX)/libexec/weir
 UNIT_DIR = $(PREFIX)/lib/systemd/system
 MAN_DIR = $(PREFIX)/share/man
 COMPLETION_DIR = $(PREFIX)/share/bash-completion/completions
@@ -10,7 +11,8 @@ DOC_DIR = $(PREFIX)/share/doc/weir
 UNITS := weir.service weir-agent.service
 MANUALS := $(BUILD)/man/weir.8 $(BUILD)/man/weir.yaml.5
 PAGES := $(wildcard docs/*.*)
-EXAMPLES := $(wildcard examples/* packaging/prometheus/*.rules.yml) packaging/systemd/weir.default
+EXAMPLES := $(wildcard examples/* packaging/prometheus/*.rules.yml) packaging/systemd/weir.default \
+	packaging/fail2ban/weir.conf
 
 # The last commit's time, so that two builds of it give the same files.
 ifndef SOURCE_DATE_EPOCH
@@ -29,6 +31,7 @@ $(MANUALS): %: %.scd
 
 install: $(BUILD)/weir $(MANUALS)
 	install -D -m 755 -t "$(DESTDIR)$(SBIN_DIR)" $(BUILD)/weir
+	install -D -m 755 -t "$(DESTDIR)$(LIBEXEC_DIR)" packaging/crowdsec/crowdsec-bouncer
 	install -D -m 644 -t "$(DESTDIR)$(MAN_DIR)/man8" $(filter %.8,$(MANUALS))
 	install -D -m 644 -t "$(DESTDIR)$(MAN_DIR)/man5" $(filter %.5,$(MANUALS))
 	install -D -m 644 packaging/completion.bash "$(DESTDIR)$(COMPLETION_DIR)/weir"
@@ -46,4 +49,4 @@ uninstall:
 	rm -f "$(DESTDIR)$(SBIN_DIR)/weir" "$(DESTDIR)$(COMPLETION_DIR)/weir" \
 		"$(DESTDIR)$(MAN_DIR)/man8/weir.8" "$(DESTDIR)$(MAN_DIR)/man5/weir.yaml.5" \
 		$(UNITS:%="$(DESTDIR)$(UNIT_DIR)/%")
-	rm -rf "$(DESTDIR)$(DOC_DIR)"
+	rm -rf "$(DESTDIR)$(DOC_DIR)" "$(DESTDIR)$(LIBEXEC_DIR)"

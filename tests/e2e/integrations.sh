@@ -1,0 +1,152 @@
+# shellcheck shell=bash disable=SC2154
+# The action for fail2ban and the script for CrowdSec's bouncer, under the real programs.
+# shellcheck source=lib/deciders.sh
+. "$ROOT/tests/e2e/lib/deciders.sh"
+
+open_service() {
+	up <<<'{allow: [100.99.0.1], interfaces: [server0], services: {dns: {match: udp/53}}}'
+}
+
+# is_banned ADDRESS LEAST_SECONDS MOST_SECONDS REASON: -1 seconds is no end.
+is_banned() {
+	local key left
+	weir_json bans
+	mismatch=" got $out"
+	for key in "${!got[@]}"; do
+		[[ $key == *.address && ${got[$key]} == "$1" ]] || continue
+		left=${got[${key%address}seconds_left]}
+		[[ $left == [0-9]* ]] || left=-1
+		((left >= $2 && left <= $3)) && [[ ${got[${key%address}reason]-} == "$4" ]]
+		return
+	done
+	return 1
+}
+
+# is_not_banned ADDRESS
+is_not_banned() {
+	shows "!(*\"$1\"*)" weir bans --json
+}
+
+expect_crowd_dropped() {
+	expect_status bans=100
+	send 53 101 --from 100.64.0.1 --sources 101
+	expect_counts dns 1 100
+}
+
+test_fail2ban_drops_a_hundred_offenders_and_restores_their_bans() {
+	prepare_fail2ban 'sshd:bantime = 1h'
+	open_service
+	start_fail2ban
+	offend sshd 0 100.64.0.{1..100}
+	expect_crowd_dropped
+	succeeds fail2ban set sshd unbanip 100.64.0.7
+	expect_status bans=99
+	offend sshd 1000 2001:db8:8000::1 100.65.0.0/24
+	await is_banned 2001:db8:8000::1 2500 3601 'fail2ban [sshd]'
+	await is_banned 100.65.0.0/24 2500 3601 'fail2ban [sshd]'
+	succeeds weir ban 100.66.0.1
+	succeeds fail2ban stop
+	finish fail2ban
+	expect_status bans=1
+
+	# As if fail2ban had been stopped for 50 minutes.
+	/usr/bin/python3 - <<-END
+		import sqlite3
+		with sqlite3.connect("fail2ban.db") as bans:
+		    bans.execute("UPDATE bips SET timeofban = $EPOCHSECONDS - 3000")
+	END
+	start_fail2ban
+	expect_status bans=102
+	await is_banned 100.64.0.100 500 601 'fail2ban [sshd]'
+	succeeds fail2ban unban --all
+	expect_status bans=1
+	prints '!(*ERROR*)' cat fail2ban.out
+}
+
+test_a_jail_lifts_only_its_own_bans() {
+	prepare_fail2ban 'sshd:bantime = 1h' 'sshd-long:bantime = -1' 'years:bantime = 3y'
+	open_service
+	succeeds weir ban 100.64.0.2 100.65.0.0/24
+	start_fail2ban
+	offend sshd-long 0 100.64.0.1
+	offend years 0 100.64.0.4
+	await is_banned 100.64.0.1 -1 -1 'fail2ban [sshd-long]'
+	await is_banned 100.64.0.4 -1 -1 'fail2ban [years]'
+	offend sshd 0 100.64.0.{1,2} 100.65.0.1 100.99.0.1 100.64.0.3
+	await is_banned 100.64.0.3 3500 3601 'fail2ban [sshd]'
+	succeeds fail2ban set sshd unbanip 100.64.0.{1,2} 100.65.0.1
+	succeeds fail2ban stop sshd
+	await is_not_banned 100.64.0.3
+	send 53 3 --from 100.64.0.1 --sources 3
+	send 53 1 --from 100.65.0.1
+	expect_counts dns 1 3
+	prints '*100.99.0.1 is in allow*' cat fail2ban.out
+}
+
+# The second ban is prolonged as soon as it is made, since it gains only five seconds.
+test_fail2ban_prolongs_a_ban() {
+	prepare_fail2ban 'sshd:bantime = 2\nbantime.increment = true\nbantime.formula = ban.Time + 5 * ban.Count'
+	open_service
+	start_fail2ban
+	offend sshd 0 100.64.0.1
+	await shows '*Unban*' cat fail2ban.out
+	await is_not_banned 100.64.0.1
+	offend sshd 0 100.64.0.1
+	await is_banned 100.64.0.1 4 8 'fail2ban [sshd]'
+}
+
+decide() {
+	succeeds cscli decisions add "$@"
+}
+
+variants test_crowdsec_bans_and_lifts true false
+test_crowdsec_bans_and_lifts() {
+	# shellcheck disable=SC2016
+	local scenario='$(touch hacked) `touch hacked` "x" --force'
+	open_service
+	start_crowdsec
+	printf '%s\n' value,duration 100.64.0.{1..100},1h >crowd.csv
+	succeeds cscli decisions import -i crowd.csv
+	start_bouncer "$1"
+	expect_crowd_dropped
+
+	succeeds weir ban 100.66.0.1
+	decide --ip 100.67.0.1 --type captcha
+	decide --scope country --value XX
+	decide --ip 100.99.0.1
+	decide --ip 100.66.0.1
+	decide --ip 100.65.0.9 --duration 5h --reason inside
+	decide --range 100.65.0.0/24 --duration 20000h --reason wide
+	decide --ip 2001:db8:8000::1 --duration 90m --reason "$scenario"$'\n100.68.0.1 \e[2J'
+	await is_banned 2001:db8:8000::1 5300 5400 "crowdsec: $scenario?100.68.0.1 ?[2J"
+	await is_banned 100.65.0.0/24 -1 -1 'crowdsec: wide'
+	expect_status bans=104
+	test ! -e hacked
+
+	succeeds cscli decisions delete --ip 100.66.0.1
+	succeeds cscli decisions delete --scenario wide
+	succeeds cscli decisions delete --ip 2001:db8:8000::1
+	await is_not_banned 2001:db8:8000::1
+	await is_not_banned 100.65.0.0/24
+	await is_banned 100.65.0.9 17000 18000 'crowdsec: inside'
+	await is_banned 100.66.0.1 -1 -1 ''
+}
+
+test_the_bouncers_script_goes_on_past_bad_decisions() {
+	local ban='"action": "add", "type": "ban", "scope": "Ip"'
+	open_service
+	exits 1 "$ROOT/packaging/crowdsec/crowdsec-bouncer" <<-END
+		{"action": "add"
+		[]
+		{$ban, "value": "100.64.0.1 -1", "duration": "1h"}
+		{$ban, "value": "100.64.0.2", "duration": "soon"}
+		{$ban, "value": "100.64.0.3", "duration": "-1.5s"}
+		{$ban, "value": "100.64.0.4", "duration": "1h", "simulated": true}
+		{$ban, "value": "100.64.6.7/2", "duration": "1h"}
+
+		{$ban, "value": "100.64.0.5", "duration": "1h2m3.5s", "scenario": "last"}
+	END
+	expect "$(wc -l <<<"$err") >= 5"
+	await is_banned 100.64.0.5 3700 3724 'crowdsec: last'
+	expect_status bans=1
+}
