@@ -47,4 +47,4 @@ clean:
 # Each suite under tests/ brings its own targets, and so does the package.
 include $(wildcard user/*/*.mk tests/*.mk tests/*/*.mk packaging/*.mk)
 
--include $(shell find $(BUILD) -name '*.d' 2>/dev/null)
+-include $(shell find $(BUILD) -type f -name '*.d' 2>/dev/null)
