@@ -27,19 +27,20 @@ test_new_numbers_hold_and_other_debts_stay() {
 	send 123 10
 	expect_status services.dns.passed=5 services.ntp.{passed=4,refused=6}
 	set_in_place dns.each burst 8
-	send 53 10
+	send 53 10 --from 100.64.1.1
 	send 123 10
 	expect_status services.dns.{passed=13,refused=7} services.ntp.{passed=4,refused=16}
-	# Both halves of the table, and ids that come round again, start with full buckets.
+	# Both halves of the table, and ids that come round again, keep a bucket empty.
 	for burst in 1 2 3; do
 		set_in_place ntp.all burst "$burst"
 		send 123 10
 	done
-	expect_counts ntp 10 40
-	set_in_place top burst 2
+	expect_counts ntp 4 46
+	# It is not quite full.
+	set_in_place top burst 3
 	send 53 5 --from "$CROWD"
 	expect_counts dns 15 10
-	prints '*burst: 2*burst: 8*burst: 3*' weir show
+	prints '*burst: 3*burst: 8*burst: 3*' weir show
 	set_by_loading dns dry-run true
 	expect_counts dns 15 10
 	succeeds weir down
@@ -79,7 +80,7 @@ test_all_else_loads_anew() {
 	set_in_place dns.again rate '10 pps'
 }
 
-# Each new limit admits its burst, and a torn row would admit more, or refuse the bystander.
+# A torn row would admit a second packet of the flood, or refuse the bystander.
 test_no_packet_is_misjudged_meanwhile() {
 	local round
 	up <<-END
@@ -90,14 +91,14 @@ test_no_packet_is_misjudged_meanwhile() {
 		--rate 20000 --count 6000000 --seconds 300
 	start_flood 53 --rate 20000 --count 6000000
 	for ((round = 1; round <= 20; round++)); do
-		expect_status "services.dns.passed=$round"
+		expect_status services.dns.passed=1
 		set_in_place free.each rate "$((round * 100000)) pps"
 		set_in_place dns.each rate "$((round + 1)) packets/d"
 	done
 	stop flood
 	stop bystander
 	expect_counts free "${got[sent]}" 0
-	expect_status services.dns.passed=21
+	expect_status services.dns.passed=1
 }
 
 test_every_kind_of_limit_is_retuned() {
