@@ -1,6 +1,7 @@
 // A change of a limit's numbers keeps how full each bucket is.
 #include "forger.h"
 #include "lanes.h"
+#include "weir/records.h"
 
 enum { SENDER = 1, NEWCOMER = 2 };
 
@@ -239,6 +240,28 @@ Test(carry, exceptions_keep_their_levels_as_their_rates_part_and_meet)
 	reload(TIERS("20 pps", "30 pps"));
 	expect_number(drain(first), 10);
 	expect_number(drain(second), 6);
+}
+
+#define LEASED(rate) \
+	"fleet: {redis: 'redis://198.18.0.9', name: edge}\n" ONE_LIMIT("scope: fleet, " \
+								       "rate: " rate)
+
+Test(carry, a_fleets_budget_keeps_its_share)
+{
+	CLEANUP(mapping_close) struct mapping buckets = { 0 };
+	struct error error;
+
+	load_rules(COARSE_TICK_NS, LEASED("1000 pps"));
+	assert_succeeds(state_map(loaded_state(), "shared_buckets", true, &buckets, &error), error);
+
+	const json_t *leases = json_object_get(loaded_simulator()->plan.identities, "leases");
+	struct shared_bucket *bucket = (struct shared_bucket *)buckets.data +
+				       json_count_at(json_object_get(leases, "dns.l"), "id");
+
+	bucket->lease.fallback_share = SHARE_OF_ALL / 4;
+	expect_number(passed_of(150, query(1)), 150);
+	reload(LEASED("2000 pps"));
+	expect_number(drain(query(1)), 200);
 }
 
 #define BANNING(rate) \

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 # The action for fail2ban and the script for CrowdSec's bouncer, under the real programs.
 # shellcheck source=lib/deciders.sh
 . "$ROOT/tests/e2e/lib/deciders.sh"

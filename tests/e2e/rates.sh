@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2153,SC2154
 # Changing a limit's numbers under traffic.
 # shellcheck source=lib/faults.sh
 . "$ROOT/tests/e2e/lib/faults.sh"

@@ -93,31 +93,10 @@ static void courier_add(struct courier *courier, uint64_t tag)
 		courier_flush(courier);
 }
 
-// What is done to a tag that is in use. The programs may change it meanwhile.
-typedef void tag_visitor(__u64 *tag, const struct succession *succession, struct courier *courier);
-
-// An id comes back with the same salt, so what an earlier owner or an undone change left under it
-// would pass for carried.
-static void erase_if_new(__u64 *tag, const struct succession *succession, struct courier *courier)
-{
-	__u64 seen = __atomic_load_n(tag, __ATOMIC_RELAXED);
-
-	(void)courier;
-	if (succession->is_new[seen & TAG_ID_MASK])
-		__atomic_compare_exchange_n(tag, &seen, 0, false, __ATOMIC_RELAXED,
-					    __ATOMIC_RELAXED);
-}
-
-static void carry_if_former(__u64 *tag, const struct succession *succession,
-			    struct courier *courier)
-{
-	__u64 seen = __atomic_load_n(tag, __ATOMIC_RELAXED);
-
-	for (uint16_t id = succession->first[seen & TAG_ID_MASK]; id; id = succession->next[id])
-		courier_add(courier, (seen & ~TAG_ID_MASK) | id);
-}
-
-static int visit_table(struct state state, const char *name, size_t row_bytes, tag_visitor *visit,
+// Ahead of a change, this erases what has a new id. An id comes back with the same salt, so what an
+// earlier owner or an undone change left under it would pass for carried. At last, it has what has
+// a former id carried.
+static int visit_table(struct state state, const char *name, size_t row_bytes,
 		       const struct succession *succession, struct courier *courier,
 		       struct error *error)
 {
@@ -127,15 +106,22 @@ static int visit_table(struct state state, const char *name, size_t row_bytes, t
 	if (state_map(state, name, true, &table, error))
 		return -1;
 	for (__u64 *tag = table.data; (char *)tag < (char *)table.data + table.bytes;
-	     tag += row_bytes / sizeof(*tag))
-		if (*tag)
-			visit(tag, succession, courier);
+	     tag += row_bytes / sizeof(*tag)) {
+		__u64 seen = __atomic_load_n(tag, __ATOMIC_RELAXED), id = seen & TAG_ID_MASK;
+
+		if (courier->frame.batch.occasion == CARRY_AT_LAST)
+			for (id = succession->first[id]; id; id = succession->next[id])
+				courier_add(courier, (seen & ~TAG_ID_MASK) | id);
+		else if (succession->is_new[id])
+			__atomic_compare_exchange_n(tag, &seen, 0, false, __ATOMIC_RELAXED,
+						    __ATOMIC_RELAXED);
+	}
 	return 0;
 }
 
 // Has the programs carry the shared buckets, and visits the tags of all others.
 static int visit_all(struct state state, const struct succession *succession,
-		     enum carry_occasion occasion, tag_visitor *visit, struct error *error)
+		     enum carry_occasion occasion, struct error *error)
 {
 	AUTO_CLOSE int program = state_open(state, CARRY_PROGRAM, error);
 	struct courier courier = { .program = program, .frame.batch.occasion = occasion };
@@ -145,10 +131,10 @@ static int visit_all(struct state state, const struct succession *succession,
 	for (uint32_t id = 0; id < LIMIT_ID_COUNT; id++)
 		if (succession->is_shared[id])
 			courier_add(&courier, id);
-	if ((succession->has_keys && visit_table(state, "buckets", sizeof(struct slot), visit,
-						 succession, &courier, error)) ||
-	    (succession->has_warmth && visit_table(state, "warmths", sizeof(struct record), visit,
-						   succession, &courier, error)))
+	if ((succession->has_keys &&
+	     visit_table(state, "buckets", sizeof(struct slot), succession, &courier, error)) ||
+	    (succession->has_warmth &&
+	     visit_table(state, "warmths", sizeof(struct record), succession, &courier, error)))
 		return -1;
 	courier_flush(&courier);
 	return courier.problem ? fail(error, "cannot carry the buckets over to the new numbers: %s",
@@ -180,7 +166,7 @@ int carry_start(struct state state, const struct plan *plan, struct error *error
 				    strerror(errno));
 	}
 	// The budgets for answers and for essential packets are checked without carrying.
-	return visit_all(state, succession, CARRY_AHEAD, erase_if_new, error);
+	return visit_all(state, succession, CARRY_AHEAD, error);
 }
 
 // Either store makes sense without the other.
@@ -229,7 +215,7 @@ int carry_finish(struct state state, struct error *error)
 		return -1;
 	if (!succession->count)
 		return clear_table(table, error);
-	if (visit_all(state, succession, CARRY_AT_LAST, carry_if_former, error) ||
+	if (visit_all(state, succession, CARRY_AT_LAST, error) ||
 	    state_map(state, "limits", true, &limits, error))
 		return -1;
 

@@ -64,7 +64,9 @@ static bool read_signature(const char *signature, const struct limit *limit,
 				   &former->depth, &former->window, &former->warm_up.period };
 	char *rest = strchr(signature, ' '), rewritten[SIGNATURE_BYTES];
 
-	if (!rest || !(rest = strchr(rest + 1, ' ')))
+	// Past the unit and the algorithm.
+	rest = rest ? strchr(rest + 1, ' ') : NULL;
+	if (!rest)
 		return false;
 	for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++)
 		*numbers[i] = strtoull(rest, &rest, 10);
@@ -281,24 +283,24 @@ static uint32_t reference_to_variant(const struct excepted *parent,
 	struct registry *registry = &parent->layout->registry;
 	const struct rate *rate = &exception->rate;
 	bool is_connlimit = parent->limit->algorithm == ALGORITHM_CONCURRENT;
-	AUTO_FREE char *own_name = exception_name(parent, exception);
-	const char *former = registry_recall(registry, IDENTITY_NOTE, own_name, NULL);
-	AUTO_FREE char *name = choose_tier(parent, rate, is_connlimit ? NULL : former);
+	AUTO_FREE char *name = exception_name(parent, exception);
+	const char *former = registry_recall(registry, IDENTITY_NOTE, name, NULL);
+	AUTO_FREE char *tier = choose_tier(parent, rate, is_connlimit ? NULL : former);
 	struct limit variant = *parent->limit;
 	struct limit_plan compiled = { .evicted_counter = parent->compiled->evicted_counter };
 
-	registry_note(registry, own_name, name);
-	if (json_object_get(parent->tiers, name))
-		return (uint32_t)json_count_at(parent->tiers, name);
+	registry_note(registry, name, tier);
+	if (json_object_get(parent->tiers, tier))
+		return (uint32_t)json_count_at(parent->tiers, tier);
 	variant.rate = *rate;
 	variant.burst = variant.queue_ns ? queue_burst(rate) : default_burst(rate);
-	compile_state(parent->layout, &variant, is_connlimit ? parent->path : name,
-		      former ? former : name, &compiled);
+	compile_state(parent->layout, &variant, is_connlimit ? parent->path : tier,
+		      former ? former : tier, &compiled);
 	compiled.ban.proofs_needed = proofs_needed(&variant);
 
 	uint32_t reference = plan_add_limit(parent->layout->plan, &compiled) + 1;
 
-	json_add_count(parent->tiers, name, reference);
+	json_add_count(parent->tiers, tier, reference);
 	return reference;
 }
 
