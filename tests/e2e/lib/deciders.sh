@@ -31,8 +31,6 @@ prepare_fail2ban() {
 		[DEFAULT]
 		banaction = weir
 		filter = failures
-		logpath = $PWD/%(__name__)s.log
-		backend = polling
 		maxretry = 1
 		findtime = 1d
 		usedns = no
@@ -40,7 +38,8 @@ prepare_fail2ban() {
 	END
 	for jail; do
 		: >"${jail%%:*}.log"
-		printf '[%s]\nenabled = true\n%b\n' "${jail%%:*}" "${jail#*:}" >>/etc/fail2ban/jail.local
+		printf '%b\n' "[${jail%%:*}]" 'enabled = true' 'backend = polling' \
+			"logpath = $PWD/${jail%%:*}.log" "${jail#*:}" >>/etc/fail2ban/jail.local
 	done
 }
 
