@@ -20,6 +20,12 @@ static const struct option_spec ban_options[] = {
 	{ 0 },
 };
 
+static const struct option_spec unban_options[] = {
+	{ "reason", 0, "TEXT",
+	  "only bans of just these addresses, or of any, whose reason starts so", false },
+	{ 0 },
+};
+
 struct job {
 	const struct arguments *arguments;
 	struct request_reader reader;
@@ -229,6 +235,50 @@ static int lift_all(struct job *job, struct manual_bans *bans, struct error *err
 	return 0;
 }
 
+// Those of just the prefixes that are asked for, or all if none is.
+static void list_asked_bans(const struct job *job, const struct manual_bans *bans, struct ops *ops)
+{
+	struct op ban;
+
+	if (!job->arguments->operands.count) {
+		manual_bans_list(bans, false, NULL, ops);
+		return;
+	}
+	vector_for_each(request, &job->requests)
+		if (manual_table_find(&bans->table, OP_BAN, &request->prefix, bans->now_ns, &ban,
+				      NULL))
+			ops_add(ops, &ban);
+	manual_bans_complete(&bans->table, ops);
+}
+
+// For a program that shares the bans with others, and must lift none of theirs.
+static int lift_by_reason(struct job *job, struct manual_bans *bans, struct error *error)
+{
+	CLEANUP(ops_free) struct ops asked = { 0 };
+	const char *reason = job->reader.defaults.reason;
+	char text[PREFIX_TEXT_BYTES];
+
+	list_asked_bans(job, bans, &asked);
+	vector_for_each(ban, &asked) {
+		if (ban->kind != OP_BAN || !ban->text ||
+		    strncmp(ban->text, reason, strlen(reason)) != 0)
+			continue;
+
+		int is_ended_for_all = manual_bans_end(bans, ban, error);
+
+		if (is_ended_for_all < 0)
+			return -1;
+		if (!is_ended_for_all)
+			fprintf(stderr,
+				"%s overlaps another ban, so it is lifted on this host only.\n",
+				prefix_format(&ban->prefix, text));
+		changes_announce(&job->throttles, &bans->changes.items[bans->changes.count - 1],
+				 bans->now_ns);
+		job->done++;
+	}
+	return 0;
+}
+
 // What has been done before a failure is saved all the same.
 static int take_turn(struct job *job, request_handler *handler, struct error *error)
 {
@@ -317,8 +367,13 @@ static int run_ban(const struct arguments *arguments, struct error *error)
 static int run_unban(const struct arguments *arguments, struct error *error)
 {
 	CLEANUP(job_close) struct job job = { .arguments = arguments };
+	const char *reason = option_value(arguments, "reason");
 
-	if (run_job(&job, lift_all, error))
+	if (reason && !reason[strspn(reason, " \t\r\n")])
+		return fail_invalid(error, "--reason is empty; give its text, or leave it out");
+	if (!reason && !arguments->operands.count)
+		return fail_invalid(error, "write `weir unban ADDRESS...`");
+	if (run_job(&job, reason ? lift_by_reason : lift_all, error))
 		return -1;
 
 	json_auto_t *report = json_pack("{sI}", "lifted", (json_int_t)job.done);
@@ -347,12 +402,13 @@ COMMAND(ban_command) = {
 COMMAND(unban_command) = {
 	.name = "unban",
 	.topic = TOPIC_BY_HAND,
-	.operands = "ADDRESS...",
-	.min_operands = 1,
+	.operands = "[ADDRESS...]",
 	.max_operands = ANY_NUMBER,
 	.summary = "lift the bans on addresses or within prefixes",
 	.examples = "  weir unban 203.0.113.7\n"
 		    "  weir unban 0.0.0.0/0 ::/0     # all of them\n"
-		    "  weir unban - <forgiven        # an address on each line\n",
+		    "  weir unban - <forgiven        # an address on each line\n"
+		    "  weir unban --reason scraping  # all that were made for that reason\n",
+	.options = { unban_options },
 	.run = run_unban,
 };

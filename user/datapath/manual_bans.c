@@ -248,6 +248,24 @@ int manual_bans_lift(struct manual_bans *bans, const struct prefix *prefix, stru
 	return 0;
 }
 
+int manual_bans_end(struct manual_bans *bans, const struct op *ban, struct error *error)
+{
+	CLEANUP(ops_free) struct ops overlapping = { 0 }, around = { 0 };
+	struct op ended = *ban;
+	bool is_alone = true;
+
+	if (bans->fleet_id) {
+		list_within(bans, &ban->prefix, &overlapping);
+		manual_table_list_covering(&bans->table, &ban->prefix, bans->now_ns, &overlapping);
+	}
+	vector_for_each(op, &overlapping)
+		is_alone &= op->kind != OP_BAN || op->prefix.length == ban->prefix.length;
+	if (bans->fleet_id && is_alone)
+		return manual_bans_lift(bans, &ban->prefix, &around, error) ? -1 : 1;
+	ended.ends_ns = 0;
+	return manual_bans_put(bans, &ended, error) ? -1 : is_alone;
+}
+
 static int rewrite_file(struct manual_bans *bans, struct error *error)
 {
 	CLEANUP(ops_free) struct ops ops = { 0 };

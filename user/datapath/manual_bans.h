@@ -40,6 +40,9 @@ int manual_bans_add(struct manual_bans *bans, const struct prefix *prefix, uint6
 // Ends the bans within the prefix, and lifts it out of those around it, which it lists.
 int manual_bans_lift(struct manual_bans *bans, const struct prefix *prefix, struct ops *around,
 		     struct error *error);
+// Ends that one ban, and no other around or within it. A fleet's lift cannot tell them apart, so if
+// there is another this returns 0 and the other hosts keep the ban. Otherwise it returns 1.
+int manual_bans_end(struct manual_bans *bans, const struct op *ban, struct error *error);
 // Takes the op as it is.
 int manual_bans_put(struct manual_bans *bans, const struct op *op, struct error *error);
 
