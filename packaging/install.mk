@@ -12,7 +12,7 @@ UNITS := weir.service weir-agent.service
 MANUALS := $(BUILD)/man/weir.8 $(BUILD)/man/weir.yaml.5
 PAGES := $(wildcard docs/*.*)
 EXAMPLES := $(wildcard examples/* packaging/prometheus/*.rules.yml) packaging/systemd/weir.default \
-	packaging/fail2ban/weir.conf
+	packaging/fail2ban/weir.py
 
 # The last commit's time, so that two builds of it give the same files.
 ifndef SOURCE_DATE_EPOCH

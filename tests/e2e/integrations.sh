@@ -2,6 +2,8 @@
 # The action for fail2ban and the script for CrowdSec's bouncer, under the real programs.
 # shellcheck source=lib/deciders.sh
 . "$ROOT/tests/e2e/lib/deciders.sh"
+# shellcheck source=lib/fleet.sh
+. "$ROOT/tests/e2e/lib/fleet.sh"
 
 open_service() {
 	up <<<'{allow: [100.99.0.1], interfaces: [server0], services: {dns: {match: udp/53}}}'
@@ -16,7 +18,7 @@ is_banned() {
 		[[ $key == *.address && ${got[$key]} == "$1" ]] || continue
 		left=${got[${key%address}seconds_left]}
 		[[ $left == [0-9]* ]] || left=-1
-		((left >= $2 && left <= $3)) && [[ ${got[${key%address}reason]-} == "$4" ]]
+		((left >= $2 && left <= $3)) && [[ ${got[${key%address}reason]:-null} == "$4" ]]
 		return
 	done
 	return 1
@@ -27,10 +29,11 @@ is_not_banned() {
 	shows "!(*\"$1\"*)" weir bans --json
 }
 
+# expect_crowd_dropped COUNT, from 100.64.0.1 on.
 expect_crowd_dropped() {
-	expect_status bans=100
-	send 53 101 --from 100.64.0.1 --sources 101
-	expect_counts dns 1 100
+	expect_status "bans=$1"
+	send 53 $(($1 + 1)) --from 100.64.0.1 --sources $(($1 + 1))
+	expect_counts dns 1 "$1"
 }
 
 test_fail2ban_drops_a_hundred_offenders_and_restores_their_bans() {
@@ -38,7 +41,8 @@ test_fail2ban_drops_a_hundred_offenders_and_restores_their_bans() {
 	open_service
 	start_fail2ban
 	offend sshd 0 100.64.0.{1..100}
-	expect_crowd_dropped
+	expect_crowd_dropped 100
+	succeeds fail2ban reload
 	succeeds fail2ban set sshd unbanip 100.64.0.7
 	expect_status bans=99
 	offend sshd 1000 2001:db8:8000::1 100.65.0.0/24
@@ -64,14 +68,15 @@ test_fail2ban_drops_a_hundred_offenders_and_restores_their_bans() {
 }
 
 test_a_jail_lifts_only_its_own_bans() {
-	prepare_fail2ban 'sshd:bantime = 1h' 'sshd-long:bantime = -1' 'years:bantime = 3y'
+	prepare_fail2ban 'sshd:bantime = 1h' 'sshd-long:bantime = -1' \
+		'years:bantime = 3y\nbanaction = weir.py\naction = %(action_)s'
 	open_service
 	succeeds weir ban 100.64.0.2 100.65.0.0/24
 	start_fail2ban
-	offend sshd-long 0 100.64.0.1
+	offend sshd-long 0 100.64.0.{2,1}
 	offend years 0 100.64.0.4
-	await is_banned 100.64.0.1 -1 -1 'fail2ban [sshd-long]'
-	await is_banned 100.64.0.4 -1 -1 'fail2ban [years]'
+	await is_banned 100.64.0.1 3000000000 3153600000 'fail2ban [sshd-long]'
+	await is_banned 100.64.0.4 94000000 95000000 'fail2ban [years]'
 	offend sshd 0 100.64.0.{1,2} 100.65.0.1 100.99.0.1 100.64.0.3
 	await is_banned 100.64.0.3 3500 3601 'fail2ban [sshd]'
 	succeeds fail2ban set sshd unbanip 100.64.0.{1,2} 100.65.0.1
@@ -80,6 +85,9 @@ test_a_jail_lifts_only_its_own_bans() {
 	send 53 3 --from 100.64.0.1 --sources 3
 	send 53 1 --from 100.65.0.1
 	expect_counts dns 1 3
+	succeeds fail2ban stop sshd-long
+	await is_not_banned 100.64.0.1
+	await is_banned 100.64.0.2 -1 -1 null
 	prints '*100.99.0.1 is in allow*' cat fail2ban.out
 }
 
@@ -102,13 +110,15 @@ decide() {
 variants test_crowdsec_bans_and_lifts true false
 test_crowdsec_bans_and_lifts() {
 	# shellcheck disable=SC2016
-	local scenario='$(touch hacked) `touch hacked` "x" --force'
+	local scenario='$(touch hacked) `touch hacked` "x" --force' crowd=100
+	# Without feed_via_stdin, each decision starts Python.
+	[[ $1 == true ]] || crowd=5
 	open_service
 	start_crowdsec
-	printf '%s\n' value,duration 100.64.0.{1..100},1h >crowd.csv
+	printf '%s\n' value,duration 100.64.0.{1..100},1h | head -n $((crowd + 1)) >crowd.csv
 	succeeds cscli decisions import -i crowd.csv
 	start_bouncer "$1"
-	expect_crowd_dropped
+	expect_crowd_dropped "$crowd"
 
 	succeeds weir ban 100.66.0.1
 	decide --ip 100.67.0.1 --type captcha
@@ -119,8 +129,8 @@ test_crowdsec_bans_and_lifts() {
 	decide --range 100.65.0.0/24 --duration 20000h --reason wide
 	decide --ip 2001:db8:8000::1 --duration 90m --reason "$scenario"$'\n100.68.0.1 \e[2J'
 	await is_banned 2001:db8:8000::1 5300 5400 "crowdsec: $scenario?100.68.0.1 ?[2J"
-	await is_banned 100.65.0.0/24 -1 -1 'crowdsec: wide'
-	expect_status bans=104
+	await is_banned 100.65.0.0/24 71000000 72000000 'crowdsec: wide'
+	expect_status bans=$((crowd + 4))
 	test ! -e hacked
 
 	succeeds cscli decisions delete --ip 100.66.0.1
@@ -129,7 +139,7 @@ test_crowdsec_bans_and_lifts() {
 	await is_not_banned 2001:db8:8000::1
 	await is_not_banned 100.65.0.0/24
 	await is_banned 100.65.0.9 17000 18000 'crowdsec: inside'
-	await is_banned 100.66.0.1 -1 -1 ''
+	await is_banned 100.66.0.1 -1 -1 null
 }
 
 test_the_bouncers_script_goes_on_past_bad_decisions() {
@@ -149,4 +159,16 @@ test_the_bouncers_script_goes_on_past_bad_decisions() {
 	expect "$(wc -l <<<"$err") >= 5"
 	await is_banned 100.64.0.5 3700 3724 'crowdsec: last'
 	expect_status bans=1
+}
+
+test_a_lift_by_reason_reaches_the_fleet_and_spares_other_bans() {
+	start_fleet 1 2 <<<'services: {dns: {match: udp/53}}'
+	fails 2 '*--reason is empty*' on 1 weir unban --reason ' '
+	succeeds on 1 weir ban 100.64.0.1 100.65.0.1 --reason 'mine: all'
+	succeeds on 1 weir ban 100.64.0.2 100.65.0.0/24 --reason theirs
+	expect_host 2 bans=4
+	prints 'Bans lifted: 2.*' on 1 weir unban --reason mine:
+	expect_match "$err" '100.65.0.1 overlaps another ban*'
+	expect_host 1 bans=2
+	expect_host 2 bans=3
 }

@@ -14,7 +14,7 @@ prepare_fail2ban() {
 	export PYTHONPATH=$UNPACKED/fail2ban/usr/lib/python3/dist-packages PYTHONDONTWRITEBYTECODE=1
 	cp -r "$UNPACKED/fail2ban/etc/fail2ban" /etc
 	rm /etc/fail2ban/jail.d/*
-	cp "$ROOT/packaging/fail2ban/weir.conf" /etc/fail2ban/action.d
+	cp "$ROOT/packaging/fail2ban/weir.py" /etc/fail2ban/action.d
 	mkdir /run/fail2ban
 	cat >/etc/fail2ban/fail2ban.local <<-END
 		[Definition]
@@ -29,7 +29,7 @@ prepare_fail2ban() {
 	END
 	cat >/etc/fail2ban/jail.local <<-END
 		[DEFAULT]
-		banaction = weir
+		action = weir.py
 		filter = failures
 		maxretry = 1
 		findtime = 1d
