@@ -26,7 +26,8 @@ is_banned() {
 
 # is_not_banned ADDRESS
 is_not_banned() {
-	shows "!(*\"$1\"*)" weir bans --json
+	succeeds weir bans --json
+	[[ $out != *"\"$1\""* ]]
 }
 
 # expect_crowd_dropped COUNT, from 100.64.0.1 on.
@@ -64,7 +65,7 @@ test_fail2ban_drops_a_hundred_offenders_and_restores_their_bans() {
 	await is_banned 100.64.0.100 500 601 'fail2ban [sshd]'
 	succeeds fail2ban unban --all
 	expect_status bans=1
-	prints '!(*ERROR*)' cat fail2ban.out
+	exits 1 grep ERROR fail2ban.out
 }
 
 test_a_jail_lifts_only_its_own_bans() {
