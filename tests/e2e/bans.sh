@@ -75,7 +75,8 @@ test_automatic() {
 	expect_calls 2 0 --from "$OTHER"
 	expect_status bans=1 services.app.reasons.{only=3,ban=4}
 	await bans_have "bans.0.address=@($CROWD|${CROWD%1}/64)" bans.0.{cause=app.only,'seconds_left>3300'}
-	# A new rate fills the bucket, so only the ban can refuse.
+	# Another algorithm starts afresh, so only the ban can refuse.
+	succeeds weir set app.only algorithm sliding-window
 	succeeds weir set app.only rate '3 connections/h'
 	expect_calls 0 1 --from "$CROWD"
 	prints 'Bans lifted: 1.' weir unban "$CROWD"

@@ -73,7 +73,7 @@ test_they_follow_up_reloads_and_down() {
 	send 53 3
 	await metrics_have 'weir_up 1' 'weir_service_refused_packets_total{service="dns"} 2'
 	succeeds weir set dns.each burst 2
-	send 53 3
+	send 53 3 --from "$OTHER"
 	await metrics_have 'weir_service_refused_packets_total{service="dns"} 3'
 	succeeds weir down
 	await metrics_have 'weir_up 0'
