@@ -116,7 +116,7 @@ test_crowdsec_bans_and_lifts() {
 	[[ $1 == true ]] || crowd=5
 	open_service
 	start_crowdsec
-	printf '%s\n' value,duration 100.64.0.{1..100},1h | head -n $((crowd + 1)) >crowd.csv
+	{ echo value,duration && seq -f 100.64.0.%g,1h "$crowd"; } >crowd.csv
 	succeeds cscli decisions import -i crowd.csv
 	start_bouncer "$1"
 	expect_crowd_dropped "$crowd"
