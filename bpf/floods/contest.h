@@ -50,6 +50,12 @@ static __always_inline bool is_due_for_renewal(__u64 until, __u64 now)
 	return until + second / 8 < now + second;
 }
 
+// The first eighth of a second of a flood.
+static __always_inline bool contest_is_at_onset(const struct contest *contest, __u64 now)
+{
+	return contest->is_flood_new && !is_due_for_renewal(contest->flooded_until, now);
+}
+
 // These two note whether there is anyone to keep a reserve for. Each writes once a second, however
 // many packets call it.
 static __always_inline void contest_note_source(struct contest *contest, const struct rank *rank,
@@ -108,6 +114,7 @@ static __always_inline void contest_renew(struct contest *contest, struct budget
 		budget->pattern_count = 0;
 	if (!is_flooded)
 		return;
+	contest->is_flood_new = contest->flooded_until + FLOOD_AFTERMATH_S * second <= now;
 	budget->contest.flooded_until = contest->flooded_until = now + second;
 	budget->flooded_until_ns = clock->coarse_ns + NS_PER_SECOND;
 }

@@ -12,6 +12,7 @@ static __always_inline __u16 *cutoff_level(struct cutoff *cutoff, const struct r
 {
 	__u64 index = cohort_index(rank->cohort, rank->is_suspect);
 
+	barrier_var(index);
 	if (unlikely(index >= COHORT_DEMANDS))
 		return NULL;
 	barrier_var(index);

@@ -95,7 +95,15 @@ static __always_inline bool defend_note_refusal(struct workspace *work,
 	if (unlikely(packet->traits & TRAIT_NO_ADDRESSES))
 		return false;
 	budget_note_refusal(work, limit);
-	return work->rank.is_flooded && !work->rank.is_known && packet_opens_connection(packet);
+	if (work->rank.is_known || !packet_opens_connection(packet))
+		return false;
+	if (likely(work->rank.is_flooded))
+		return true;
+
+	// Short of a flood, a challenge takes the place of no other answer.
+	const struct refusal *refusal = array_at(&refusals, limit->refused_counter);
+
+	return work->rank.is_contested && refusal && refusal->kind == REFUSE_DROP;
 }
 
 // For a packet that the group has admitted.

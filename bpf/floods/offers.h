@@ -15,6 +15,9 @@
 #define CALM_SAMPLE_BITS 3
 // 128 refusals at once, or 180 a second.
 #define FLOOD_LEVEL (7 * DOUBLING)
+// An eighth of a second's packets, each with this much more weight, give a cohort the level at
+// which it would settle.
+#define ONSET_WEIGHT (5 * DOUBLING / 2)
 
 ARRAY(flood_samples, struct flood_samples, 1);
 
@@ -112,6 +115,9 @@ VERIFIED_ONCE int cohorts_note_offer(struct workspace *work, struct contest *con
 	__u32 dice = rank_roll(work, DICE_ROUNDING);
 	__u64 cohorts = cohorts_counting(work->rank.cohort);
 
+	// Until its cohort is seen to be too large, a flood goes ahead of the known that are busy.
+	if (!work->rank.is_known && contest_is_at_onset(contest, work->clock.ticks))
+		level += ONSET_WEIGHT;
 #pragma nounroll
 	for (__u32 cohort = 0; cohort < COHORT_COUNT; cohort++)
 		if (opaque(cohorts) >> cohort & 1)

@@ -14,8 +14,6 @@
 #define STRANGER_MARK (3 * DOUBLING)
 // Eight packets in the last few seconds.
 #define HEAVY_LEVEL (3 * DOUBLING)
-// From this level, a stranger's mark is as high as that of a flood from forged sources.
-#define BUSY_LEVEL (4 * DOUBLING)
 // A network weighs as much as one source that sends this much less.
 #define NETWORK_ALLOWANCE (4 * DOUBLING)
 #define PROVIDER_ALLOWANCE (6 * DOUBLING)
@@ -113,33 +111,32 @@ static __always_inline __u64 rank_in_cohort(struct workspace *work, const struct
 	return level;
 }
 
-static __always_inline __u64 cohort_index(__u64 cohort, bool is_suspect)
-{
-	__u64 index = 2 * cohort + is_suspect;
-
-	barrier_var(index);
-	return index;
-}
-
 static __always_inline __u32 *cohort_demand(struct contest *contest, bool is_suspect, __u64 cohort)
 {
 	__u64 index = cohort_index(cohort, is_suspect);
 
+	barrier_var(index);
 	if (index >= COHORT_DEMANDS)
 		return NULL;
 	barrier_var(index);
 	return &contest->cohort_demand[index];
 }
 
+static __always_inline __u64 cohort_level(const struct workspace *work, struct contest *contest,
+					  bool is_suspect, __u64 cohort)
+{
+	const __u32 *demand = cohort_demand(contest, is_suspect, cohort);
+
+	return demand ? demand_level(*demand, work->clock.cohort_levels) : 0;
+}
+
 // The level at which the packet's cohort fills its room. For strangers that is what steady clients
 // leave of the budget, and at least a quarter. For the known it is twice the budget, and so it is
 // for all once steady clients want more than the budget themselves.
-static __always_inline __u64 cohort_room(const struct workspace *work,
-					 const struct contest *contest,
+static __always_inline __u64 cohort_room(const struct workspace *work, struct contest *contest,
 					 const struct limit_plan *limit)
 {
-	__u64 steady =
-		demand_level(contest->cohort_demand[2 * COHORT_STEADY], work->clock.cohort_levels);
+	__u64 steady = cohort_level(work, contest, false, COHORT_STEADY);
 	__u64 spare = excess_of(limit->full_level + DOUBLING / 4, steady);
 
 	if (work->rank.is_known || !spare)
@@ -154,12 +151,11 @@ static __always_inline __u64 cohort_mark(struct workspace *work, struct contest 
 					 const struct limit_plan *limit)
 {
 	struct rank *rank = &work->rank;
-	const __u32 *demand = cohort_demand(contest, rank->is_suspect, rank->cohort);
 
-	if (!demand || rank->cohort == COHORT_STEADY)
+	if (rank->cohort == COHORT_STEADY)
 		return 0;
 
-	__u64 level = demand_level(*demand, work->clock.cohort_levels) + COHORT_RAMP;
+	__u64 level = cohort_level(work, contest, rank->is_suspect, rank->cohort) + COHORT_RAMP;
 	__u64 excess = excess_of(level, cohort_room(work, contest, limit));
 
 	// An eighth of the budget is never too large, and for the known all of it is not.
@@ -188,15 +184,36 @@ static __always_inline __u64 reserve_of_mark(const struct limit_plan *limit, __u
 	return least_of(mark * limit->mark_reserve >> MARK_RESERVE_BITS, limit->known_reserve);
 }
 
-static __always_inline bool has_too_many_first_timers(const struct workspace *work,
-						      const struct contest *contest,
-						      const struct limit_plan *limit)
+// Of the strangers that keep sending, all together, or 0 if they would fill the budget.
+static __always_inline __u64 heavy_strangers_level(const struct workspace *work,
+						   struct contest *contest,
+						   const struct limit_plan *limit, bool is_suspect)
 {
-	const __u32 *twins = &contest->cohort_demand[2ULL * COHORT_FIRST_TIME];
-	__u32 now = work->clock.cohort_levels;
+	__u64 level = cohort_level(work, contest, is_suspect, COHORT_HEAVY);
 
-	return demand_level(twins[0], now) + COHORT_RAMP > limit->full_level ||
-	       demand_level(twins[1], now) + COHORT_RAMP > limit->full_level;
+	return excess_of(level, limit->packet_level) & negative_mask(level - limit->full_level);
+}
+
+// What a cohort that is too large must leave besides its mark's reserve, to be behind all the rest.
+static __always_inline __u64 reserve_for_the_rest(const struct workspace *work,
+						  const struct budget *budget,
+						  struct contest *contest,
+						  const struct limit_plan *limit)
+{
+	__u64 now = work->clock.ticks;
+
+	// The known may come in bursts, and so get much more than any mark.
+	if (now < budget->known_seen_until)
+		return least_of(reserve_of_mark(limit, MARK_RANGE) +
+					reserve_so_far(budget, contest, limit, now),
+				limit->known_reserve);
+	if (work->rank.cohort == COHORT_HEAVY)
+		return 0;
+
+	__u64 level = heavy_strangers_level(work, contest, limit, false);
+
+	level += excess_of(heavy_strangers_level(work, contest, limit, true), level);
+	return reserve_of_mark(limit, level);
 }
 
 // One packet is of no use to a datagram in fragments, or to a connection that cannot be shown to be
@@ -207,8 +224,34 @@ static __always_inline bool may_go_unranked(const struct workspace *work)
 	       (work->rank.is_known || packet_is_new_work(&work->packet));
 }
 
+// For a packet whose cohort is not too large.
+static __always_inline __u64 reserve_by_weight(const struct workspace *work,
+					       const struct budget *budget,
+					       const struct contest *contest,
+					       const struct limit_plan *limit, __u64 mark)
+{
+	__u64 now = work->clock.ticks;
+
+	// A contest starts with an empty bucket, and with no demands. The known wait for neither.
+	if (work->rank.is_known)
+		return least_of(reserve_of_mark(limit, mark),
+				reserve_so_far(budget, contest, limit,
+					       now - settings.ticks_per_second / 2));
+	// A new flood has not yet gone behind, and would shut out any stranger that is heavier.
+	return reserve_of_mark(limit,
+			       STRANGER_MARK + (contest_is_at_onset(contest, now) ? 0 : mark));
+}
+
+// For a packet whose cohort is too large by `excess`. There one packet is no better a sign than a
+// few.
+static __always_inline __u64 mark_in_crowd(const struct rank *rank, __u64 mark, __u64 excess)
+{
+	return excess_of(mark, HEAVY_LEVEL) + 2 * excess + (rank->is_known ? 0 : STRANGER_MARK) +
+	       (rank->is_suspect ? SUSPECT_MARK : 0);
+}
+
 // For a packet of a contested budget, with the key's contest.
-static __always_inline __u64 contest_rank(struct workspace *work, struct budget *budget,
+static __always_inline __u64 contest_rank(struct workspace *work, const struct budget *budget,
 					  struct contest *contest, const struct limit_plan *limit)
 {
 	struct rank *rank = &work->rank;
@@ -217,8 +260,10 @@ static __always_inline __u64 contest_rank(struct workspace *work, struct budget 
 
 	if (weighs_networks(rank, limit)) {
 		mark += network_mark(work, budget, limit, mark);
-		if (mark >= HEAVY_LEVEL)
+		if (mark >= HEAVY_LEVEL) {
 			rank->cohort = COHORT_STEADY;
+			rank->is_suspect = false;
+		}
 	}
 	rank->sure_level = (__u16)mark;
 	rank->is_contested = true;
@@ -232,31 +277,12 @@ static __always_inline __u64 contest_rank(struct workspace *work, struct budget 
 
 	__u64 excess = cohort_mark(work, contest, limit);
 
-	if (excess && excess < COHORT_RAMP)
+	if (!excess)
+		return reserve_by_weight(work, budget, contest, limit, mark);
+	if (excess < COHORT_RAMP)
 		rank->sure_level = (__u16)~0U;
-	// Without the deep reserve, its mark would put such a stranger behind a flood. Over TCP it
-	// can become known instead.
-	if (!excess && rank->cohort == COHORT_HEAVY && mark >= BUSY_LEVEL &&
-	    work->packet.transport != TRANSPORT_TCP &&
-	    has_too_many_first_timers(work, contest, limit))
-		budget_note_known(budget, now);
-	// In such a cohort, one packet is no better a sign than a few.
-	if (excess)
-		mark = excess_of(mark, HEAVY_LEVEL) + 2 * excess +
-		       (rank->is_suspect ? SUSPECT_MARK : 0);
-
-	__u64 reserve = reserve_of_mark(limit, mark + (rank->is_known ? 0 : STRANGER_MARK));
-
-	// A contest starts with an empty bucket, and with no demands. The known wait for neither.
-	if (rank->is_known)
-		reserve = least_of(reserve, reserve_so_far(budget, contest, limit,
-							   now - settings.ticks_per_second / 2));
-	if (!excess || budget->known_seen_until <= now)
-		return reserve;
-	// The known may come in bursts, so a cohort that is too large leaves them much more.
-	return reserve + least_of(reserve_of_mark(limit, MARK_RANGE) +
-					  reserve_so_far(budget, contest, limit, now),
-				  limit->known_reserve);
+	return reserve_of_mark(limit, mark_in_crowd(rank, mark, excess)) +
+	       reserve_for_the_rest(work, budget, contest, limit);
 }
 
 // For a budget that is not calm.

@@ -8,7 +8,8 @@
 // of the flood, and a retry comes from a source that the budget has just refused.
 enum tier { TIER_SUSPECT, TIER_SUSPECT_RETRY, TIER_STRANGER, TIER_RETRY, TIER_KNOWN, TIER_COUNT };
 
-// Senders that look alike. Each cohort has a twin, for those that fit a pattern of the flood.
+// Senders that look alike. Each cohort but the first has a twin, for those that fit a pattern of
+// the flood.
 enum cohort {
 	COHORT_STEADY, // known sources that are heavy enough to be weighed each by itself
 	// Retries from the same port, and from another. Soon is within about a second, and at once
@@ -34,6 +35,12 @@ enum {
 	TRUST_SET_SLOTS = 4,
 	DEMAND_SET_SLOTS = 4,
 };
+
+// Where tables by cohort have one, or its twin.
+static inline __u64 cohort_index(__u64 cohort, bool is_suspect)
+{
+	return 2 * cohort + is_suspect;
+}
 
 // Demands and marks are logarithms, in levels.
 #define DOUBLING_BITS 5
@@ -87,7 +94,8 @@ struct contest {
 	__u32 window_demand; // all that is offered to a window
 	bool demand_fits;    // so the contest is not renewed
 	__u8 sample_bits;    // one refusal in 2^this is sampled
-	__u8 unused[2];
+	bool is_flood_new;   // `flooded_until` has been set once since a calm
+	__u8 unused;
 	__u32 cohort_demand[COHORT_DEMANDS];
 };
 

@@ -245,6 +245,28 @@ Test(challenges, can_be_turned_off)
 	expect_status("events.challenged", 0);
 }
 
+Test(challenges, replace_only_a_drop_while_there_is_no_flood)
+{
+	static const struct {
+		const char *action;
+		unsigned challenged;
+	} cases[] = { { "drop", 1 }, { "reject", 0 } };
+
+	for_each_case(item, cases) {
+		AUTO_FREE char *yaml = format_text("services: {web: {match: tcp/80, limits: {all: "
+						   "{rate: 10 cps, refuse: %s}}}}",
+						   item->action);
+		struct frame known = syn_of(client_flow(0, WEB_PORT));
+
+		load_for_flood(yaml);
+		cr_assert(passes(with_numbers(known, 1, 0)));
+		passes(with_numbers(tcp_frame(client_flow(0, WEB_PORT), TCP_BIT_ACK), 2, 1));
+		expect_number(drain(known), 9);
+		cr_expect(!passes(syn_of(client_flow(1, WEB_PORT))));
+		expect_status("events.challenged", item->challenged);
+	}
+}
+
 Test(challenges, are_not_sent_in_calm_or_for_a_source_over_its_own_limit_or_to_a_group)
 {
 	struct flow group = client_flow(0, WEB_PORT);

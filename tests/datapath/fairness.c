@@ -12,8 +12,14 @@ enum { ONSET_MS = 9000, NETWORK = 256, BOTS = 1 << 21, EVERYONE = 1 << 22 };
 #define CONNECTIONS "each: {per: source, rate: 30 cps}, all: {rate: 1000 cps}"
 
 // Two calls a second from each, and fifty first-timers a second.
-#define REGULARS(...) { 100, .sources = 50, .stride = NETWORK, __VA_ARGS__ }
-#define NEWCOMERS(...) { 50, ONSET_MS, .first = 1 << 20, .stride = NETWORK, __VA_ARGS__ }
+#define REGULARS(...) \
+	{ \
+		100, .sources = 50, .stride = NETWORK, __VA_ARGS__ \
+	}
+#define NEWCOMERS(...) \
+	{ \
+		50, ONSET_MS, .first = 1 << 20, .stride = NETWORK, __VA_ARGS__ \
+	}
 #define MIX(limits, ...) \
 	{ \
 		limits, ONSET_MS + 3000, ONSET_MS + 6000, .streams = { __VA_ARGS__ } \
@@ -69,6 +75,32 @@ Test(fairness, real_hosts_within_their_own_limits_go_behind_light_clients)
 	}
 }
 
+// Its hosts are all known before any is refused, and the newcomers want a quarter of the budget.
+static struct mix crowd_and_known_network(unsigned bots_per_second)
+{
+	return (struct mix)MIX(
+		CONNECTIONS, REGULARS(.connects = true),
+		{ 250, ONSET_MS + 1500, .first = 1 << 20, .stride = NETWORK, .connects = true },
+		{ bots_per_second, ONSET_MS, FAMILY_V6, .sources = 1200, .takes_turns = true,
+		  .connects = true });
+}
+
+Test(fairness, a_pattern_that_fits_known_hosts_costs_newcomers_nothing)
+{
+	expect_fair(crowd_and_known_network(3000), true, "");
+}
+
+Test(fairness, newcomers_that_are_refused_as_a_crowd_may_prove_themselves_without_a_flood)
+{
+	struct mix mix = crowd_and_known_network(900);
+
+	mix.streams[1].per_second = 150;
+	mix.streams[1].resets_challenges = mix.streams[2].resets_challenges = true;
+	mix.measured_from_ms += 6000;
+	mix.measured_until_ms += 6000;
+	expect_fair(mix, true, "");
+}
+
 Test(fairness, forged_sources_gain_nothing_by_behaving_first)
 {
 	for_each_family(family) {
@@ -116,6 +148,19 @@ Test(fairness, a_busy_client_that_first_comes_during_a_flood_is_served)
 
 	mix_run(&mix, DIRECTION_IN, false);
 	expect_served(&mix.streams[0], 99, "");
+}
+
+// The flood has used up the burst after 1.6 s.
+Test(fairness, a_busy_client_that_first_comes_at_a_floods_onset_is_served)
+{
+	for (int has_agent = 0; has_agent < 2; has_agent++) {
+		struct mix mix = { "all: {rate: 50k pps}", 1000, 3000,
+				   .streams = { { 2000, 1000, .first = 7, .sources = 1 },
+						{ 80000, .first = BOTS, .sources = BOTS } } };
+
+		mix_run(&mix, DIRECTION_IN, has_agent);
+		expect_served(&mix.streams[0], 99, has_agent ? "with an agent" : "without one");
+	}
 }
 
 Test(fairness, small_floods_get_only_what_steady_clients_leave)

@@ -1,5 +1,6 @@
 #include "streams.h"
 
+#include <netinet/tcp.h>
 #include <sys/param.h>
 
 #include "../support/random.h"
@@ -41,13 +42,27 @@ static struct prefix source_numbered(enum family family, uint32_t number)
 	return source;
 }
 
+// Returns whether there was one.
+static bool reset_challenge(struct flow flow, const struct simulated_outcome *outcome)
+{
+	struct tcphdr tcp;
+
+	if (!outcome->answer_bytes)
+		return false;
+	memcpy(&tcp, outcome->answer + outcome->answer_bytes - sizeof(tcp), sizeof(tcp));
+	passes(with_numbers(tcp_frame(flow, TCP_BIT_RST), ntohl(tcp.th_ack), 0));
+	return true;
+}
+
 static bool call_passes(const struct stream *stream, struct flow flow, enum direction direction)
 {
 	struct frame frame = stream->connects ? with_numbers(tcp_frame(flow, TCP_BIT_SYN), 1, 0)
 					      : udp_frame(flow);
+	struct simulated_outcome outcome;
 
 	frame.direction = direction;
-	if (!passes(frame))
+	if (!passes_with(frame, &outcome) &&
+	    !(stream->resets_challenges && reset_challenge(flow, &outcome) && passes(frame)))
 		return false;
 	if (stream->connects && direction == DIRECTION_IN)
 		passes(with_numbers(tcp_frame(flow, TCP_BIT_ACK), 2, 1));
@@ -76,6 +91,14 @@ static void try_call(struct schedule *schedule, unsigned step, struct caller cal
 		*vector_append(&schedule->at_step[step]) = caller;
 }
 
+static uint32_t next_source(const struct stream *stream)
+{
+	if (!stream->sources)
+		return stream->begun;
+	return stream->takes_turns ? stream->begun % stream->sources
+				   : (uint32_t)random_below(stream->sources);
+}
+
 static void add_new_callers(const struct mix *mix, struct stream *stream, unsigned ms,
 			    struct callers *callers)
 {
@@ -86,8 +109,7 @@ static void add_new_callers(const struct mix *mix, struct stream *stream, unsign
 	    (stream->busy_ms && ms % 1000 >= stream->busy_ms))
 		return;
 	for (; due; due--) {
-		uint32_t number =
-			stream->sources ? (uint32_t)random_below(stream->sources) : stream->begun;
+		uint32_t number = next_source(stream);
 		struct flow flow =
 			flow_to(source_numbered(stream->family,
 						stream->first + number * MAX(stream->stride, 1)),

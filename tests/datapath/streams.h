@@ -16,13 +16,15 @@ struct stream {
 	uint32_t first;
 	uint32_t sources;
 	uint32_t stride;
+	bool takes_turns;     // in place of the random choice
 	uint16_t source_port; // 0 for a random one
 
 	unsigned until_ms; // 0 for the end
 	unsigned busy_ms;  // it sends only in the first so many of each second; 0 for all
 
-	bool connects;	// a call is a SYN, whose handshake is finished if it passes
-	unsigned tries; // after the first, until one passes
+	bool connects;		// a call is a SYN, whose handshake is finished if it passes
+	bool resets_challenges; // and then sends its SYN again at once
+	unsigned tries;		// after the first, until one passes
 	unsigned try_gap_ms;
 	bool changes_port; // for each try
 	bool repeats;	   // it makes its tries even after one has passed

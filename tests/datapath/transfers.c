@@ -115,3 +115,35 @@ Test(transfers, keep_their_throughput)
 		for_each_case(attack, attacks)
 			expect_transfers_survive(attack, clients += FAMILY_COUNT);
 }
+
+// Has the transfer ask for twice its budget of 5 MB/s, and returns how many segments pass.
+static unsigned transfer_greedily(struct forger *forger, unsigned duration_ms)
+{
+	struct frame segment = with_ip_bytes(
+		with_numbers(tcp_frame(client_flow(0, BYTES_PORT), TCP_BIT_ACK), 2, 0),
+		SEGMENT_BYTES);
+	unsigned passed = 0;
+
+	while (duration_ms--) {
+		flood_for(forger, NS_PER_MS);
+		passed += passed_of(7, segment);
+	}
+	return passed;
+}
+
+// TCP that hears nothing for 200 ms backs off for twice as long.
+Test(transfers, that_fill_their_budget_are_shut_out_only_briefly_by_a_new_flood)
+{
+	struct forger nobody = { .per_second = 0 };
+	struct forger forger = { forged_ack, .per_second = FLOOD_PER_SECOND };
+
+	flooded_port = BYTES_PORT;
+	load_for_flood("services: {bytes: {match: tcp/2, limits: {all: {rate: 5 MB/s}}}}");
+	cr_assert(passes(with_numbers(tcp_frame(client_flow(0, BYTES_PORT), TCP_BIT_SYN), 1, 0)));
+	transfer_greedily(&nobody, 4000);
+	transfer_greedily(&forger, 80);
+	// Of the 333 that the budget has room for.
+	expect_between(transfer_greedily(&forger, 100), 320, 350);
+	// Of 10,000 a second.
+	expect_between(forger.passed, 0, 200);
+}

@@ -61,6 +61,18 @@ static void read_samples(struct flood_watch *watch, uint64_t now_ns)
 	watch->samples_read = end;
 }
 
+// So far the flood has been counted with other strangers. They need not wait for that to fade, and
+// it does not start afresh.
+static void hand_demands_to_suspects(struct contest *contest)
+{
+	for (size_t cohort = COHORT_RETRY_SOON; cohort <= COHORT_HEAVY; cohort++) {
+		uint32_t *demand = &contest->cohort_demand[cohort_index(cohort, false)];
+
+		contest->cohort_demand[cohort_index(cohort, true)] = *demand;
+		*demand = 0;
+	}
+}
+
 static void write_patterns(struct budget *budget, const struct flood *flood, uint64_t now_ns)
 {
 	struct source recent[KEPT_SAMPLES];
@@ -73,10 +85,8 @@ static void write_patterns(struct budget *budget, const struct flood *flood, uin
 
 	size_t found = patterns_find(recent, count, patterns);
 
-	// So far the flood has been counted with the newcomers, who need not wait for that to fade.
-	for (size_t cohort = COHORT_RETRY_SOON;
-	     found && !budget->pattern_count && cohort <= COHORT_FIRST_TIME; cohort++)
-		budget->contest.cohort_demand[2 * cohort] = 0;
+	if (found && !budget->pattern_count)
+		hand_demands_to_suspects(&budget->contest);
 	// A packet that meets a pattern half written is put in the wrong cohort, and no more.
 	if (found != budget->pattern_count ||
 	    memcmp(budget->patterns, patterns, found * sizeof(*patterns)) != 0) {
