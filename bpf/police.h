@@ -54,24 +54,25 @@ static __always_inline void police_note_refusal(struct workspace *work, enum dir
 		verdict->is_challenged = true;
 }
 
-// For an inbound packet that an enforced limit has refused, which may be because others forge its
-// address. Returns the limit that refuses it in the end.
+// For a packet that a limit has refused, which may be because others forge its address. Returns the
+// limit that refuses it in the end.
 static __always_inline const struct limit_plan *
 police_reconsider(const struct frame *frame, struct workspace *work,
-		  const struct service_plan *service, const struct limit_plan *refusing)
+		  const struct service_plan *service, const struct limit_plan *refusing,
+		  bool takes_proofs)
 {
-	if (!settings.proof_uses || work->packet.transport != TRANSPORT_TCP)
-		return refusing;
-
-	__u32 use = limit_proof_use(refusing) & service->proof_uses;
+	__u32 use = takes_proofs && settings.proof_uses && work->packet.transport == TRANSPORT_TCP
+			    ? limit_proof_use(refusing) & service->proof_uses
+			    : 0;
 
 	if (use == PROOF_FOR_GRANTS && ration_is_left(&work->rations[RATIONED_LOAN], &work->clock))
-		return limit_at(grants_reconsider(work, refusing->refused_counter,
-						  service->enforced.count) -
+		return limit_at(grants_reconsider(work, refusing->place, service->enforced.count) -
 				1ULL);
 	if (use == PROOF_FOR_RESERVE &&
 	    ration_is_left(&work->rations[RATIONED_STRAIN], &work->clock))
 		IN_HOOK(frame, strain_note, work, refusing);
+	if (settings.trust_sets)
+		cutoff_note_refusal(work, refusing);
 	return refusing;
 }
 
@@ -138,10 +139,11 @@ static __always_inline void police_limits(const struct frame *frame, struct work
 
 	if (!refusing) {
 		refusing = group_check(frame, work, first_limit, group_pending_bytes(group));
-		if (refusing)
+		if (refusing) {
 			group_note_refusal(work, refusing);
-		if (refusing && direction == DIRECTION_IN && !is_dry_run)
-			refusing = police_reconsider(frame, work, service, refusing);
+			refusing = police_reconsider(frame, work, service, refusing,
+						     direction == DIRECTION_IN && !is_dry_run);
+		}
 	}
 	if (!refusing && !is_dry_run && police_sheds(work, service))
 		return;

@@ -23,10 +23,6 @@ VERIFIED_ONCE int cutoff_lower(struct workspace *work, const struct limit_plan *
 {
 	if (!settings.trust_sets || !work || !limit)
 		return 0;
-	// A SYN that a network's limit refuses may yet be lent a grant.
-	if ((limit_proof_use(limit) & settings.proof_uses & PROOF_FOR_GRANTS) &&
-	    !limit->is_dry_run && ration_is_left(&work->rations[RATIONED_LOAN], &work->clock))
-		return 0;
 
 	const struct rank *rank = &work->rank;
 	struct cutoff *cutoff = rank->is_dry_run ? &work->cutoffs[1] : &work->cutoffs[0];

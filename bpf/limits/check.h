@@ -194,8 +194,6 @@ static __always_inline void group_note_refusal(struct workspace *work,
 		if (place < MAX_PACKET_LIMITS && work->pending[place].charge.is_refusal_news)
 			group_tell_warm_up(work, limit, &work->pending[place]);
 	}
-	if (settings.trust_sets)
-		cutoff_note_refusal(work, limit);
 }
 
 // Finds the first limit of a group that the packet does not fit. `limit` is the group's first.

@@ -157,13 +157,11 @@ VERIFIED_ONCE int grants_lend(struct workspace *work, const struct limit_plan *l
 	return grants_take(record, clock->coarse_s - OVERDUE_S, clock);
 }
 
-// For a SYN that the limit with this counter has refused. If it is lent a grant, the rest of its
+// For a SYN that the limit at `place` has refused. If it is lent a grant, the rest of its
 // group of `count` limits is checked. Returns 1 + the index of the limit that refuses it in the
 // end, or 0.
-VERIFIED_ONCE __u32 grants_reconsider(struct workspace *work, __u32 refused_counter, __u32 count)
+VERIFIED_ONCE __u32 grants_reconsider(struct workspace *work, __u32 place, __u32 count)
 {
-	bool is_reached = false;
-
 	if (!(settings.proof_uses & PROOF_FOR_GRANTS) || !work)
 		return 0;
 	ration_spend(&work->rations[RATIONED_LOAN], &work->clock);
@@ -173,11 +171,11 @@ VERIFIED_ONCE __u32 grants_reconsider(struct workspace *work, __u32 refused_coun
 
 		if (!limit)
 			break;
-		if (limit->refused_counter == refused_counter)
-			is_reached = true;
-		else if (!is_reached || group_exempts(work, limit, pending) ||
-			 group_check_any(work, limit, limit_find_exception(limit, &work->packet),
-					 pending))
+		if (i < opaque(place) ||
+		    (i > opaque(place) &&
+		     (group_exempts(work, limit, pending) ||
+		      group_check_any(work, limit, limit_find_exception(limit, &work->packet),
+				      pending))))
 			continue;
 		if (!grants_lend(work, limit))
 			return work->first_limit_index + i + 1;
