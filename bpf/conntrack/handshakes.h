@@ -12,6 +12,8 @@
 
 // The kernel gives up on a handshake after 63 seconds.
 #define HANDSHAKE_LIFETIME_NS (64 * NS_PER_SECOND)
+// The last SYN-ACK that it sends again, which draws another ACK, leaves after this.
+#define LAST_SYN_ACK_S 31
 
 RECORD_TABLE(handshakes);
 
@@ -146,16 +148,32 @@ VERIFIED_ONCE int ct_add_grants(struct side *side, const struct service_plan *se
 	return true;
 }
 
-// Returns the counter of a limit that has lent the handshake's grant to another, or 0.
-VERIFIED_ONCE __u32 ct_use_grants(const struct side *side, const struct service_plan *service,
+// Returns the counter of a limit that has lent the handshake's grant to another and has no room for
+// it, or 0. The ACK will then come again, so no other limit's grant is used meanwhile.
+VERIFIED_ONCE __u32 ct_use_grants(struct side *side, const struct service_plan *service,
 				  struct handshake *handshake)
 {
 	if (!side || !service || !handshake || !handshake->holds_grants || !service_lends(service))
 		return 0;
+
+	const struct packet *packet = &side->packet;
+	struct clock *clock = &side->clock;
+
+	for (__u32 i = 0; i < settings.largest_group && i < service->enforced.count; i++) {
+		const struct limit_plan *limit = limit_at(service->enforced.first + i);
+		__u32 wait_s =
+			grants_wait_s(limit, packet, handshake->granted_s, clock, &side->charge);
+
+		if (!limit || !wait_s)
+			continue;
+		side->waits_in_vain =
+			clock->coarse_s + wait_s > handshake->granted_s + LAST_SYN_ACK_S;
+		return limit->refused_counter;
+	}
 	for (__u32 i = 0; i < settings.largest_group && i < service->enforced.count; i++) {
 		const struct limit_plan *limit = limit_at(service->enforced.first + i);
 
-		if (limit && !grants_use(limit, &side->packet, handshake->granted_s, &side->clock))
+		if (limit && !grants_use(limit, packet, handshake->granted_s, clock, &side->charge))
 			return limit->refused_counter;
 	}
 	handshake->holds_grants = false;
@@ -333,8 +351,7 @@ VERIFIED_ONCE int ct_note_end(struct __sk_buff *skb, const struct side *side, __
 }
 
 // A server that turns a SYN down has heard it out, so its grant is not lent again.
-static __always_inline void ct_note_rejection(const struct side *side,
-					      const struct service_plan *service)
+static __always_inline void ct_note_rejection(struct side *side, const struct service_plan *service)
 {
 	struct record *record = service_lends(service) ? ct_find_handshake(side) : NULL;
 

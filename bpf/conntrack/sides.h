@@ -21,6 +21,7 @@ struct side {
 	bool is_observed;
 	bool verified;
 	bool has_socket;
+	bool waits_in_vain;	   // its refused handshake will lapse before there is room for it
 	struct connection opening; // here for want of room on the stack
 	struct charge charge;	   // and so is this
 };
@@ -79,7 +80,7 @@ static __always_inline void side_start(struct side *side, const struct packet *p
 	side->clock = *clock;
 	side->direction = (__u8)(from_initiator ? direction : !direction);
 	side->from_initiator = from_initiator;
-	side->is_classified = side->verified = side->has_socket = false;
+	side->is_classified = side->verified = side->has_socket = side->waits_in_vain = false;
 	side->packet.field[FIELD_SPARED] = 0;
 	side->packet.traits &= (__u16) ~(TRAIT_SPARED | TRAIT_ALLOWED | TRAIT_FROM_PROXY);
 	if (!from_initiator)

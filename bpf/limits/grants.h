@@ -1,7 +1,7 @@
 // Keeps forged SYNs from using up a source's limit on connections. Each SYN that the limit admits
 // is a grant, which a completed handshake uses. A grant that is overdue is lent to a SYN that has
-// proved its address. A handshake that completes late needs a grant too, so a source never
-// completes more than the limit has admitted.
+// proved its address. A handshake that completes after its grant was lent is charged to the limit
+// afresh, so a source never completes more than the limit has admitted.
 #pragma once
 
 #include "floods/challenged.h"
@@ -51,6 +51,14 @@ VERIFIED_ONCE __u64 grants_tag(const struct limit_plan *limit, const struct pack
 		return 0;
 	limit = grants_lender(limit, packet);
 	return limit ? packet_tag(limit, features_of(limit), packet) : 0;
+}
+
+static __always_inline struct record *
+grants_find(const struct limit_plan *limit, const struct packet *packet, const struct clock *clock)
+{
+	__u64 tag = grants_tag(limit, packet);
+
+	return tag ? records_find(&grants, tag, clock) : NULL;
 }
 
 // Takes a grant that was made in `second`, or else one that is overdue. Returns whether there was
@@ -118,19 +126,53 @@ VERIFIED_ONCE __u32 grants_worth_keeping(const struct limit_plan *limit,
 	return charge->used ? grants_capped((charge->used - 1) / limit->unit_cost) : 0;
 }
 
-// For a handshake that has completed, whose SYN came in `second`. Returns false if its grant has
-// gone to another.
-VERIFIED_ONCE int grants_use(const struct limit_plan *limit, const struct packet *packet,
-			     __u32 second, const struct clock *clock)
+// For a handshake that has completed, whose SYN came in `second`. Returns the limit that it must be
+// charged to, with the charge made ready, or null unless its grant has gone to another.
+static __always_inline const struct limit_plan *grants_creditor(const struct limit_plan *limit,
+								const struct record *record,
+								const struct packet *packet,
+								__u32 second, struct charge *charge)
 {
-	if (!(settings.proof_uses & PROOF_FOR_GRANTS) || !clock)
+	limit = record->unused.lent_s < second + OVERDUE_S ? NULL : grants_lender(limit, packet);
+	if (limit) {
+		charge_packet(charge, limit, features_of(limit), packet, false);
+		charge->amount = 1;
+	}
+	return limit;
+}
+
+// Returns 0 if grants_use() would succeed, and otherwise about how many seconds that is away.
+VERIFIED_ONCE __u32 grants_wait_s(const struct limit_plan *limit, const struct packet *packet,
+				  __u32 second, struct clock *clock, struct charge *charge)
+{
+	if (!(settings.proof_uses & PROOF_FOR_GRANTS) || !packet || !clock || !charge)
+		return 0;
+
+	const struct record *record = grants_find(limit, packet, clock);
+
+	if (!record || grants_aged(record->unused.grants, clock).overdue)
+		return 0;
+	limit = grants_creditor(limit, record, packet, second, charge);
+	if (!limit || limit_check(limit, features_of(limit), clock, charge))
+		return 0;
+	return 1 + (__u32)(limit_retry_after_ns(limit, clock, charge) / NS_PER_SECOND);
+}
+
+// Returns false if the handshake's grant has gone to another, and the limit has no room for it.
+VERIFIED_ONCE int grants_use(const struct limit_plan *limit, const struct packet *packet,
+			     __u32 second, struct clock *clock, struct charge *charge)
+{
+	if (!(settings.proof_uses & PROOF_FOR_GRANTS) || !packet || !clock || !charge)
 		return true;
 
-	__u64 tag = grants_tag(limit, packet);
-	struct record *record = tag ? records_find(&grants, tag, clock) : NULL;
+	struct record *record = grants_find(limit, packet, clock);
 
-	return !record || grants_take(record, second, clock) ||
-	       record->unused.lent_s < second + OVERDUE_S;
+	if (!record || grants_take(record, second, clock))
+		return true;
+	limit = grants_creditor(limit, record, packet, second, charge);
+	// limit_try() would take more stack than there is. After a lost race the ACK comes again.
+	return !limit || (limit_check(limit, features_of(limit), clock, charge) &&
+			  limit_commit(limit, features_of(limit), clock, charge) == OUTCOME_FITS);
 }
 
 // For a SYN that the limit refuses. Returns whether it has been lent a grant.
@@ -140,8 +182,7 @@ VERIFIED_ONCE int grants_lend(struct workspace *work, const struct limit_plan *l
 		return false;
 
 	const struct clock *clock = &work->clock;
-	__u64 tag = grants_tag(limit, &work->packet);
-	struct record *record = tag ? records_find(&grants, tag, clock) : NULL;
+	struct record *record = grants_find(limit, &work->packet, clock);
 
 	if (!record)
 		return false;
