@@ -6,6 +6,7 @@
 #include "floods/challenge.h"
 #include "limits/keys.h"
 #include "limits/limit.h"
+#include "weir/proof.h"
 
 // Multicast, broadcast, or no address at all.
 static __always_inline bool is_no_single_host(__u64 family, __u64 high, __u64 low)
@@ -56,7 +57,7 @@ static __always_inline bool refuse_can_afford(enum direction direction, __u32 bu
 // Returns whether the frame is now the rejection.
 static __always_inline int reject_frame(const struct frame *frame, const struct packet *packet)
 {
-	if (!settings.has_answers || !packet)
+	if (!(settings.has_answers || (settings.proof_uses & PROOF_FOR_GRANTS)) || !packet)
 		return false;
 	return packet->transport == TRANSPORT_TCP
 		       ? reply_tcp(frame, packet, reset_for(frame, packet))

@@ -38,6 +38,14 @@ VERIFIED_ONCE int reset_other_end(struct __sk_buff *skb, const struct side *side
 	return reply_tcp(&frame, &reset, (struct segment){ TCP_BIT_RST, reset.sequence, 0 });
 }
 
+// An initiator that takes its connection for open is not left to hang, whatever the rule's action.
+static __always_inline bool reset_is_due(const struct frame *frame, const struct side *side)
+{
+	if ((settings.proof_uses & PROOF_FOR_GRANTS) && side->waits_in_vain)
+		return may_be_answered(frame, &side->packet);
+	return settings.has_answers && refusal_that_answers(frame, &side->packet, &side->verdict);
+}
+
 // `side` is the initiator's, and so travels in the direction of its service.
 static __always_inline enum action reset_connection(struct __sk_buff *skb, struct side *side)
 {
@@ -45,7 +53,7 @@ static __always_inline enum action reset_connection(struct __sk_buff *skb, struc
 	struct charge charge = { 0 };
 
 	reset_recount(side);
-	if (!settings.has_answers || !refusal_that_answers(&frame, &side->packet, &side->verdict) ||
+	if (!reset_is_due(&frame, side) ||
 	    !refuse_can_afford(side->direction, settings.reject_budget, &side->clock, &charge) ||
 	    !reject_tc(skb, &side->packet))
 		return ACTION_DROP;
