@@ -191,6 +191,48 @@ static void expect_held_handshakes_gain_nothing(const struct lane *lane)
 	expect_lane(lane, logins_of(BURST, lane), 0);
 }
 
+enum { LOST_ACKS = 3 };
+
+// The client uses up its limit, and the last ACKs of a few handshakes are lost for two seconds. Its
+// other connections take what the limit gains meanwhile, and borrow those handshakes' grants.
+static void lose_acks_and_borrow(const struct lane *lane, struct tcp_connection *late)
+{
+	for (unsigned i = 0; i < LOST_ACKS; i++)
+		cr_assert(gets_syn_in(late[i] = next_from(lane, VICTIM)));
+	expect_lane(lane, logins_of(BURST, lane), BURST - LOST_ACKS);
+	clock_advance(2 * NS_PER_SECOND);
+	expect_lane(lane, logins_of(BURST, lane), LOST_ACKS);
+}
+
+static void expect_late_handshakes_get_the_next_room(const struct lane *lane)
+{
+	struct tcp_connection late[LOST_ACKS];
+	struct simulated_outcome outcome;
+
+	lose_acks_and_borrow(lane, late);
+	for (unsigned i = 0; i < LOST_ACKS; i++) {
+		expect_lane(lane, passes_with(from_initiator(late[i], TCP_BIT_ACK), &outcome),
+			    false);
+		expect_lane(lane, outcome.answer_bytes, 0);
+		clock_advance(6 * NS_PER_SECOND);
+		expect_lane(lane, completes(late[i]) && completes(late[i]), true);
+		expect_lane(lane, logins_of(1, lane), 0);
+	}
+}
+
+static void expect_late_handshake_is_reset_if_no_room_will_come(const struct lane *lane)
+{
+	struct tcp_connection late[LOST_ACKS];
+	struct simulated_outcome outcome;
+	struct tcphdr tcp;
+
+	lose_acks_and_borrow(lane, late);
+	cr_assert(!passes_with(from_initiator(late[0], TCP_BIT_ACK), &outcome));
+	cr_assert(outcome.answer_bytes);
+	memcpy(&tcp, outcome.answer + outcome.answer_bytes - sizeof(tcp), sizeof(tcp));
+	expect_lane(lane, tcp.th_flags, TH_RST);
+}
+
 static void expect_grants_are_not_saved_up(const struct lane *lane)
 {
 	forge_syns(lane, VICTIM, 3);
@@ -280,6 +322,39 @@ Test(proofs, forged_syns_leave_a_client_its_limit_and_no_more)
 	};
 
 	check_inbound("", cases, ARRAY_LENGTH(cases));
+}
+
+Test(proofs, a_handshake_whose_grant_was_lent_does_not_hang)
+{
+	static const struct lane_case cases[] = {
+		{ "per: source, rate: 10 connections/min",
+		  expect_late_handshakes_get_the_next_room },
+		{ "per: network, rate: 10 connections/min",
+		  expect_late_handshakes_get_the_next_room },
+		{ SLOW, expect_late_handshake_is_reset_if_no_room_will_come },
+	};
+
+	check_inbound("", cases, ARRAY_LENGTH(cases));
+}
+
+// The first limit has room after 6 and 12 seconds, and the second after 10.
+Test(proofs, a_late_handshake_that_waits_for_one_limit_spends_no_other)
+{
+	struct lane lane = { .service = "ssh", .port = 22 };
+	struct tcp_connection late[LOST_ACKS];
+
+	load_rules(COARSE_TICK_NS,
+		   "services: {ssh: {match: tcp/22, limits: {\n"
+		   "  each: {per: source, rate: 10 connections/min},\n"
+		   "  network: {per: network, rate: 6 connections/min, burst: 10}}}}\n");
+
+	uint64_t start_ns = clock_now_ns();
+
+	lose_acks_and_borrow(&lane, late);
+	clock_advance(start_ns + 7 * NS_PER_SECOND - clock_now_ns());
+	cr_expect(!completes(late[0]));
+	clock_advance(4 * NS_PER_SECOND);
+	cr_expect(completes(late[0]));
 }
 
 Test(proofs, a_loan_is_still_held_to_the_other_limits)

@@ -30,6 +30,38 @@ test_a_forger_on_one_port_gains_nothing_from_a_live_host() {
 	expect_got answered=8
 }
 
+# The limit has room for one call, all of whose ACKs are lost until a second has borrowed its grant.
+lend_a_late_calls_grant() {
+	arrange in-4-native
+	prepare_floods 4
+	serve 22 --echo
+	guard tcp/22 "per: source, rate: $1, burst: 1"
+	on_client nft 'table ip lossy { set first { type inet_service; flags dynamic; size 1; }
+		chain out { type filter hook output priority 0
+			tcp dport 22 add @first { tcp sport }
+			tcp sport @first tcp flags & syn == 0 drop; }; }'
+	visit late 22 "$CROWD" 1 1 100 --tcp --timeout-ms 20000
+	expect_status services.app.passed=1
+	visit borrower 22 "$CROWD" 1 1 100 --tcp --timeout-ms 6000
+	finish borrower
+	expect_got answered=1
+	on_client nft delete table ip lossy
+	finish late
+}
+
+test_a_late_handshake_gets_the_limits_next_room() {
+	lend_a_late_calls_grant '10 connections/min'
+	expect_got answered=1
+	expect_status 'events.proved>0'
+}
+
+test_a_late_handshake_is_reset_if_no_room_will_come() {
+	local began=$SECONDS
+	lend_a_late_calls_grant '1 connections/h'
+	expect_got answered=0
+	((SECONDS - began < 18)) || fail "the late call hung until its timeout"
+}
+
 open_flows_confirmed() {
 	bpftool map dump pinned /sys/fs/bpf/weir/current/open_flows |
 		grep -o '"confirmed_s": [1-9][0-9]*' | cut -d ' ' -f 2 | xargs
