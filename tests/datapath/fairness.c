@@ -12,14 +12,8 @@ enum { ONSET_MS = 9000, NETWORK = 256, BOTS = 1 << 21, EVERYONE = 1 << 22 };
 #define CONNECTIONS "each: {per: source, rate: 30 cps}, all: {rate: 1000 cps}"
 
 // Two calls a second from each, and fifty first-timers a second.
-#define REGULARS(...) \
-	{ \
-		100, .sources = 50, .stride = NETWORK, __VA_ARGS__ \
-	}
-#define NEWCOMERS(...) \
-	{ \
-		50, ONSET_MS, .first = 1 << 20, .stride = NETWORK, __VA_ARGS__ \
-	}
+#define REGULARS(...) { 100, .sources = 50, .stride = NETWORK, __VA_ARGS__ }
+#define NEWCOMERS(...) { 50, ONSET_MS, .first = 1 << 20, .stride = NETWORK, __VA_ARGS__ }
 #define MIX(limits, ...) \
 	{ \
 		limits, ONSET_MS + 3000, ONSET_MS + 6000, .streams = { __VA_ARGS__ } \
