@@ -12,6 +12,7 @@ static __always_inline __u16 *cutoff_level(struct cutoff *cutoff, const struct r
 {
 	__u64 index = cohort_index(rank->cohort, rank->is_suspect);
 
+	barrier_var(index);
 	if (unlikely(index >= COHORT_DEMANDS))
 		return NULL;
 	barrier_var(index);
@@ -21,10 +22,6 @@ static __always_inline __u16 *cutoff_level(struct cutoff *cutoff, const struct r
 VERIFIED_ONCE int cutoff_lower(struct workspace *work, const struct limit_plan *limit)
 {
 	if (!settings.trust_sets || !work || !limit)
-		return 0;
-	// A SYN that a network's limit refuses may yet be lent a grant.
-	if ((limit_proof_use(limit) & settings.proof_uses & PROOF_FOR_GRANTS) &&
-	    !limit->is_dry_run && ration_is_left(&work->rations[RATIONED_LOAN], &work->clock))
 		return 0;
 
 	const struct rank *rank = &work->rank;
