@@ -58,6 +58,7 @@ Test(feeds, of_one_entry_a_line_may_be_saved_in_any_way)
 		"#\n# Entries: 2\n#\n198.18.0.0/24\n\n2001:db8::1 # a scanner, 198.18.9.9\n",
 		"; Expires: soon\n198.18.0.0/24 ; 198.18.9.9\n2001:db8::1/128;REF456 198.18.9.9\n",
 		"\ufeff198.18.0.0/24\r\n\r\n\ufeff2001:DB8::1\r\n",
+		"198.18.0.0/24 ; \"like\" 198.18.9.9\n2001:db8::1;\"unclosed\n",
 		"198.18.0.0/24\r2001:db8::1\r",
 		" \t198.18.0.77/24\t\n \n2001:db8:0:0:0:0:0:1  \n",
 		"# Latin-1 in a comment: caf\xe9\n::ffff:198.18.0.0/120\n2001:db8::1\n",
@@ -114,6 +115,10 @@ Test(feeds, are_read_as_their_publishers_lay_them_out)
 		{ "{\"addresses\":[\"198.18.0.0/22\"],\"ipv6_addresses\":[\"2001:db8::/40\"]}\n",
 		  "198.18.0.0/22 2001:db8::/40" },
 		{ "{\"prefixes\": []}", "" },
+		{ "[\"198.18.0.0\",\"198.18.0.255\"]", "198.18.0.0 198.18.0.255" },
+		// A score that happens to fit as a length
+		{ "[{\"ip\":\"198.18.0.8\",\"score\":30},{\"ip\":\"198.18.0.9\",\"score\":30}]",
+		  "198.18.0.8 198.18.0.9" },
 		// ipset save
 		{ "create bad hash:net family inet hashsize 1024 timeout 600 comment\n"
 		  "add bad 198.18.0.0/24 timeout 599 comment \"not a nomatch\"\nadd bad "
@@ -131,6 +136,7 @@ Test(feeds, are_read_as_their_publishers_lay_them_out)
 		  "198.18.0.0/24" },
 		{ "Our list\n\nfirst;last;country\n198.18.0.1;198.18.0.3;ZZ\n",
 		  "198.18.0.1 198.18.0.2/31" },
+		{ "\"198.18.0.0\";\"198.18.0.255\"\n", "198.18.0.0/24" },
 		// AlienVault
 		{ "198.18.0.7#4#2#Scanning Host#ZZ##51.0,9.0#3\n", "198.18.0.7" },
 		// PeerGuardian and eMule
@@ -162,7 +168,18 @@ Test(feeds, that_could_be_misread_are_refused_with_the_cause)
 		{ "src,dst\n100.64.0.7,198.18.0.9\n", "feed:2:1: several columns hold addresses" },
 		{ "198.18.0.9,443,100.64.0.7\n", "several columns hold addresses" },
 		{ "198.18.0.0 255.255.255.255\n", "several columns hold addresses" },
-		{ "198.18.0.0,24\n100.64.0.0,10\n", "could be its prefix's length" },
+		{ "198.18.0.0,24\n100.64.0.0,10\n", "could be their prefixes' length" },
+		{ "198.18.0.0,24\n100.64.0.0,10\n198.18.7.7,24\n", "their prefixes' length" },
+		{ "198.18.0.0,ZZ,24\n", "could be their prefixes' length" },
+		{ "198.18.0.1\n198.18.1.0\t/24\n", "feed:2:1: the prefix's length is in a column" },
+		{ "[{\"ip\":\"198.18.0.0\",\"bits\":24}]", "could be their prefixes' length" },
+		{ "{\"bits\":\"/48\",\"ip\":\"2001:db8::\"}", "could be their prefixes' length" },
+		{ "[[\"198.18.0.0\",24]]", "could be their prefixes' length" },
+		{ "[[\"198.18.0.0\",\"198.18.0.255\"]]", "could be the ends of ranges" },
+		{ "{\"198.18.0.1\":{\"tags\":[]}}", "no member of this JSON holds addresses" },
+		{ "[{\"ip\":3323068417,\"tags\":[]}]", "no member of this JSON holds addresses" },
+		{ "vpn.example.net\n", "feed:1:1: 'vpn.example.net' is not an address" },
+		{ "vpn.example.net # ours\n198.18.0.1\n", "feed:1:1: 'vpn.example.net" },
 		{ "test|ZZ|ipv4|198.18.0.0|768|20260102|allocated\n", "a registry's table" },
 		{ "0.0.0.0 ads.example.net\n", "a hosts file" },
 		{ "198.18.0.9-198.18.0.1\n", "runs backwards" },

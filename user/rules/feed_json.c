@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/hash.h"
+#include "base/text.h"
 #include "rules/feed_layouts.h"
 
 enum { MAX_PATH_BYTES = 80, POURED_BYTES = 128 };
@@ -24,6 +25,7 @@ struct json_feed {
 	} lists[FAMILY_COUNT];
 	struct hash_index other_texts; // for each member with a text that is no address, its line
 	bool has_empty_array;
+	bool has_records; // items of an array, or members that are named by an address
 };
 
 // NOLINTNEXTLINE(misc-no-recursion): jansson bounds the depth
@@ -43,13 +45,54 @@ static int fail_for_two_members(struct feed_reader *reader, const char *one, con
 		       other);
 }
 
-static int read_string(struct json_feed *feed, const struct member *member, const char *text)
+// Takes null.
+static bool is_span(const char *text, struct span *span)
+{
+	const char *end = text ? span_scan(text + strspn(text, " "), span) : NULL;
+
+	return end && !end[strspn(end, " ")];
+}
+
+static unsigned length_in(const json_t *value, const struct prefix *address)
+{
+	const char *text = json_string_value(value);
+	double real = json_real_value(value);
+	unsigned long number = real > 0 && real <= UINT8_MAX ? (unsigned long)real : 0;
+
+	if (text && !text_to_number(text + (*text == '/'), UINT8_MAX, &number))
+		return 0;
+	return length_if_fitting(*address, number);
+}
+
+// `holder` is the object or array that the address is in.
+static unsigned length_beside(json_t *holder, const struct prefix *address)
+{
+	unsigned length = length_in(json_array_get(holder, 1), address);
+	const char *key;
+	json_t *value;
+
+	json_object_foreach(holder, key, value)
+		length = length ? length : length_in(value, address);
+	return length;
+}
+
+static bool starts_with_two_addresses(const json_t *array)
 {
 	struct span span;
-	const char *end = span_scan(text + strspn(text, " "), &span);
+
+	for (size_t i = 0; i < 2; i++)
+		if (!is_span(json_string_value(json_array_get(array, i)), &span) || !span.is_bare)
+			return false;
+	return true;
+}
+
+static int read_string(struct json_feed *feed, const struct member *member, json_t *holder,
+		       const char *text)
+{
+	struct span span;
 	char path[MAX_PATH_BYTES];
 
-	if (!end || end[strspn(end, " ")]) {
+	if (!is_span(text, &span)) {
 		if (*text)
 			hash_index_set(&feed->other_texts, member->hash, feed->reader->place.line);
 		return 0;
@@ -57,6 +100,8 @@ static int read_string(struct json_feed *feed, const struct member *member, cons
 
 	typeof(&feed->lists[0]) list = &feed->lists[span.first.family];
 
+	if (span.is_bare)
+		feed_weigh_bare(feed->reader, &span.first, length_beside(holder, &span.first));
 	if (!list->hash) {
 		list->hash = member->hash;
 		write_path(member, list->path);
@@ -68,23 +113,33 @@ static int read_string(struct json_feed *feed, const struct member *member, cons
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): jansson bounds the depth
-static int read_value(struct json_feed *feed, const struct member *member, json_t *value)
+static int read_value(struct json_feed *feed, const struct member *member, json_t *holder,
+		      json_t *value)
 {
 	const char *key;
 	json_t *child;
 	size_t i;
 
 	if (json_is_string(value))
-		return read_string(feed, member, json_string_value(value));
+		return read_string(feed, member, holder, json_string_value(value));
+	if (json_is_array(holder) && starts_with_two_addresses(value))
+		return fail_at(
+			feed->reader->error, &feed->reader->place,
+			"this JSON has rows of several addresses, which could be the ends of "
+			"ranges; flatten them with jq, or join them like "
+			"192.0.2.0-192.0.2.99");
 	feed->has_empty_array |= json_is_array(value) && !json_array_size(value);
+	feed->has_records |= json_array_size(value) > 0;
 	json_array_foreach(value, i, child)
-		if (read_value(feed, member, child))
+		if (read_value(feed, member, value, child))
 			return -1;
-	json_object_foreach(value, key, child)
+	json_object_foreach(value, key, child) {
+		feed->has_records = feed->has_records || is_span(key, &(struct span){ 0 });
 		if (read_value(feed,
 			       &(struct member){ member, key, hash_text(member->hash, key) | 1 },
-			       child))
+			       value, child))
 			return -1;
+	}
 	return 0;
 }
 
@@ -149,7 +204,7 @@ static int read_document(struct json_feed *feed)
 	if (reports_an_error(document))
 		return fail_at(reader->error, &reader->place,
 			       "this JSON is a server's report of an error; fetch the list again");
-	if (read_value(feed, &(struct member){ .hash = 1 }, document))
+	if (read_value(feed, &(struct member){ .hash = 1 }, NULL, document))
 		return -1;
 	advance(reader, (size_t)failure.position);
 	feed_skip_to_content(reader);
@@ -162,7 +217,7 @@ static int check_lists(struct json_feed *feed)
 	typeof(&feed->lists[0]) v4 = &feed->lists[FAMILY_V4], v6 = &feed->lists[FAMILY_V6];
 
 	reader->place.line = 1;
-	if (!v4->hash && !v6->hash && !feed->has_empty_array)
+	if (!v4->hash && !v6->hash && (!feed->has_empty_array || feed->has_records))
 		return fail_at(
 			reader->error, &reader->place,
 			"no member of this JSON holds addresses; see that it is the list, or "
@@ -177,7 +232,7 @@ static int check_lists(struct json_feed *feed)
 				"'%s' holds addresses, but also something that is none; fetch "
 				"the list again",
 				list->path[0] ? list->path : ".");
-	return 0;
+	return feed_check_lengths(reader, &reader->place);
 }
 
 int feed_read_json(struct feed_reader *reader)

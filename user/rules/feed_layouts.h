@@ -11,6 +11,9 @@ struct feed_reader {
 	char *end;
 	struct place place;	 // of the line that was taken last
 	bool is_line_unfinished; // the file ends in it
+	// Of the bare addresses, those beside a number that could be their prefix's length.
+	size_t bare_count, length_count;
+	bool has_short_length;
 	struct error *error;
 };
 
@@ -33,6 +36,12 @@ char *feed_take_line(struct feed_reader *reader);
 int feed_add(struct feed_reader *reader, const struct span *span);
 // Fails if the span, which was written as `text`, seems to be where the file was cut off.
 int feed_check_whole(struct feed_reader *reader, struct bytes text, const struct span *span);
+// The numbers beside a bare address are usually scores or ports, but one could be its length. This
+// returns `number` if it could, and otherwise 0.
+unsigned length_if_fitting(struct prefix address, uint128 number);
+void feed_weigh_bare(struct feed_reader *reader, const struct prefix *address, unsigned length);
+// Fails if most of the addresses that were weighed had a length.
+int feed_check_lengths(struct feed_reader *reader, const struct place *place);
 // Says why `text` is no span.
 int feed_fail_span(struct feed_reader *reader, const char *text, size_t length);
 

@@ -43,12 +43,12 @@ static const char *take_quoted(struct feed_row *row, const char *quote)
 
 // After an address it starts a comment, unless it joins that to another, as in a spreadsheet's
 // range.
-static bool is_comment(const struct feed_row *row, const char *semicolon)
+static bool is_comment(const struct feed_row *row, const char *semicolon, bool starts_quoted)
 {
 	struct span span;
 	const char *next = semicolon + 1 + strspn(semicolon + 1, " ");
 
-	if (!row->span_count || row->span_columns[0] || *next == '"')
+	if (!row->span_count || row->span_columns[0] || (*next == '"' && starts_quoted))
 		return false;
 	return semicolon[-1] == ' ' || semicolon[-1] == '\t' ||
 	       !(isdigit((unsigned char)*next) || span_scan(next, &span));
@@ -76,7 +76,7 @@ void feed_row_split(const char *line, struct feed_row *row)
 		if (!*end)
 			return;
 		c = end + strspn(end, " ");
-		if (*c == ';' && is_comment(row, c))
+		if (*c == ';' && is_comment(row, c, *line == '"'))
 			return;
 		if (*c && strchr(SEPARATORS, *c))
 			c += 1 + strspn(c + 1, " ");

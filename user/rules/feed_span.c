@@ -149,6 +149,32 @@ int feed_check_whole(struct feed_reader *reader, struct bytes text, const struct
 		       text.data);
 }
 
+unsigned length_if_fitting(struct prefix address, uint128 number)
+{
+	uint128 whole = prefix_first(&address);
+
+	if (number > address.length)
+		return 0;
+	prefix_shorten(&address, (unsigned)number);
+	return prefix_first(&address) == whole ? (unsigned)number : 0;
+}
+
+void feed_weigh_bare(struct feed_reader *reader, const struct prefix *address, unsigned length)
+{
+	reader->bare_count++;
+	reader->length_count += length > 0;
+	reader->has_short_length |= length && length < address->length;
+}
+
+int feed_check_lengths(struct feed_reader *reader, const struct place *place)
+{
+	if (!reader->has_short_length || 2 * reader->length_count <= reader->bare_count)
+		return 0;
+	return fail_at(reader->error, place,
+		       "a number beside the addresses could be their prefixes' length; if it is, "
+		       "write them like 192.0.2.0/24, and if not, remove it");
+}
+
 static int add_prefix(struct feed_reader *reader, const struct prefix *prefix)
 {
 	struct feed *feed = reader->feed;

@@ -33,9 +33,8 @@ struct table {
 	const char *heading;	    // the last, which may name the columns
 	size_t heading_count;
 	bool heading_names_ends;
-	// Of the rows that span two columns or have a bare address, those that bear out a reading.
-	size_t pair_count, block_count, bare_count, length_count;
-	bool has_short_length;
+	// Of the rows that span two columns, those that are aligned as ranges tend to be.
+	size_t pair_count, block_count;
 };
 
 static int as_garbled(int failure)
@@ -101,9 +100,19 @@ static int fail_for_several_addresses(struct feed_reader *reader, const struct p
 		       "range; keep one column, or write ranges like 192.0.2.0-192.0.2.99");
 }
 
-// A line that has lost part of its address must not pass for one.
-static bool may_be_heading(const char *line)
+static bool is_host_name(const struct feed_row *row)
 {
+	struct bytes text = feed_row_column(row, 0);
+
+	return row->column_count == 1 && memchr(text.data, '.', text.count) &&
+	       !memchr(text.data, ' ', text.count);
+}
+
+// A host's name, or a line that has lost part of its address, must not pass for one.
+static bool may_be_heading(const char *line, const struct feed_row *row)
+{
+	if (is_host_name(row))
+		return false;
 	for (const char *c = line; *c; c++)
 		if (isdigit((unsigned char)c[0]) && c[1] == '.' && isdigit((unsigned char)c[2]))
 			return false;
@@ -161,7 +170,7 @@ static int read_other_line(struct table *table, const char *line, const struct f
 		return as_garbled(fail_for_several_addresses(reader, &reader->place));
 	if (row->span_count)
 		text = feed_row_column(row, row->span_columns[0]);
-	if (table->layout != LAYOUT_UNKNOWN || !may_be_heading(line) ||
+	if (table->layout != LAYOUT_UNKNOWN || !may_be_heading(line, row) ||
 	    table->heading_count == MAX_HEADING_LINES)
 		return as_garbled(feed_fail_span(reader, text.data, text.count));
 	if (!table->heading_count++) {
@@ -187,17 +196,21 @@ static void weigh_pair(struct table *table, const struct span *range)
 			      !may_be_netmask;
 }
 
-// The number after an address is usually a score or a port, but could be its length.
-static void weigh_bare(struct table *table, const struct feed_row *row, struct prefix address)
+static unsigned length_beside(const struct feed_row *row, const struct prefix *address)
 {
-	uint128 number, whole = prefix_first(&address);
+	unsigned length = 0;
+	uint128 number;
 
-	table->bare_count++;
-	if (!feed_row_number(row, table->column + 1, &number) || !number || number > address.length)
-		return;
-	table->has_short_length |= number < address.length;
-	prefix_shorten(&address, (unsigned)number);
-	table->length_count += prefix_first(&address) == whole;
+	for (size_t column = 0; !length && column < row->column_count; column++)
+		if (feed_row_number(row, column, &number))
+			length = length_if_fitting(*address, number);
+	return length;
+}
+
+static bool is_length_with_slash(struct bytes text)
+{
+	return text.count > 1 && text.data[0] == '/' &&
+	       strspn(text.data + 1, "0123456789") == text.count - 1;
 }
 
 static bool is_of_hosts_file(const struct feed_row *row, const struct prefix *address)
@@ -226,6 +239,9 @@ static const char *objection_to(const struct table *table, const struct feed_row
 	    feed_row_mentions(row, table->column - 1, families))
 		return "this is a registry's table, with the size of each network in a column of "
 		       "its own; write them as prefixes or ranges";
+	if (span->is_bare && is_length_with_slash(feed_row_column(row, table->column + 1)))
+		return "the prefix's length is in a column of its own; join them, like "
+		       "192.0.2.0/24";
 	if (span->is_range && has_number && number >= LEAST_ADMITTING_LEVEL && number <= UINT8_MAX)
 		return "in ipfilter.dat, a level above 127 lets the range in, which a list cannot "
 		       "do; remove the line";
@@ -243,7 +259,7 @@ static int read_one_column(struct table *table, const struct feed_row *row, cons
 	if (feed_check_whole(reader, text, span))
 		return FEED_GARBLED;
 	if (span->is_bare)
-		weigh_bare(table, row, span->first);
+		feed_weigh_bare(reader, &span->first, length_beside(row, &span->first));
 	return feed_add(reader, span);
 }
 
@@ -287,11 +303,7 @@ static int check_reading(struct table *table)
 		return check_headings(table, NULL);
 	if (!table->heading_names_ends && 2 * table->block_count < table->pair_count)
 		return fail_for_several_addresses(table->reader, &table->first_place);
-	if (table->has_short_length && table->length_count == table->bare_count)
-		return fail_at(table->reader->error, &table->first_place,
-			       "the number after each address could be its prefix's length; if it "
-			       "is, write them like 192.0.2.0/24, and if not, remove that column");
-	return 0;
+	return feed_check_lengths(table->reader, &table->first_place);
 }
 
 int feed_read_table(struct feed_reader *reader, char *line)
