@@ -107,6 +107,16 @@ test_a_file_that_would_lock_out_is_declined_alone() {
 	expect_spared 100.64.0.53
 }
 
+test_a_new_file_that_would_lock_out_leaves_the_running_rules() {
+	echo 'nameserver 100.64.0.53' >/etc/resolv.conf
+	echo 100.70.0.1 >$FEED
+	up <<<"deny-files: feed"
+	printf '%s\n' 100.70.0.1 100.64.0.0/24 >$SECOND
+	echo 'deny-files: second' | write_rules
+	fails 2 '*DNS resolver*' weir up --unattended
+	expect_denied 100.70.0.1
+}
+
 test_a_boot_uses_the_last_good_copy_and_says_so() {
 	local spoil
 	echo 100.70.0.1 >$FEED

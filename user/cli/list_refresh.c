@@ -257,6 +257,7 @@ bool list_refresh_decline_culprits(struct list_refresh *refresh, struct rules *r
 {
 	struct error standing = fall_back(refresh, rules, guard, false);
 	bool is_bare = standing.text[0] && !refresh->manifest, has_declined = false;
+	bool lacks_copy = false;
 
 	if (is_bare)
 		standing = fall_back(refresh, rules, guard, true);
@@ -274,6 +275,7 @@ bool list_refresh_decline_culprits(struct list_refresh *refresh, struct rules *r
 		}
 		if (!file->content.problem)
 			continue;
+		lacks_copy |= !good;
 		if (good == fallback || !good ||
 		    !try_content(refresh, rules, file, good, guard, &standing)) {
 			has_declined |= good && good != fallback;
@@ -281,7 +283,8 @@ bool list_refresh_decline_culprits(struct list_refresh *refresh, struct rules *r
 		}
 	}
 	rules_join_lists(rules);
-	return has_declined;
+	// Rules that run are a better stand-in than an empty list.
+	return has_declined && !(lacks_copy && refresh->manifest);
 }
 
 void list_refresh_announce(const struct list_refresh *refresh, const struct rules *rules)
