@@ -90,21 +90,21 @@ static void gather_entries(const struct rules *rules, struct list_entries *entri
 	}
 }
 
-// `networks` comes with those that are banned.
-static void make_list_trees(struct plan *plan, struct list_entries *networks)
+static void make_list_trees(struct plan *plan)
 {
+	AUTO_FREE struct list_entries networks = { 0 };
 	AUTO_FREE struct list_entries entries = { 0 };
 	struct list_summary *lists = &plan->lists;
 
 	gather_entries(plan->rules, &entries);
 	vector_for_each(entry, &entries) {
 		lists->hosts += hosts_in(&entry->prefix);
-		add_if_network(networks, &entry->prefix);
+		add_if_network(&networks, &entry->prefix);
 	}
 	lists->list_depth = add_trees(&entries, &plan->forest, lists->list_root);
-	if (networks->count)
-		lists->network_depth = add_trees(networks, &plan->forest, lists->network_root);
-	lists->network_depth = MAX(lists->network_depth, networks->count > 0);
+	if (networks.count)
+		lists->network_depth = add_trees(&networks, &plan->forest, lists->network_root);
+	lists->network_depth = MAX(lists->network_depth, networks.count > 0);
 	plan_keep_port_tables(plan);
 	lists->node_count = (uint32_t)plan->forest.nodes.count;
 	lists->slot_count = (uint32_t)plan->forest.slots.count;
@@ -144,7 +144,6 @@ static bool lists_anyone(const struct rules *rules)
 
 void plan_lists(const struct list_tables *previous, struct plan *plan)
 {
-	AUTO_FREE struct list_entries networks = { 0 };
 	const struct rules *rules = plan->rules;
 	struct list_summary *lists = &plan->lists;
 	struct settings *settings = &plan->settings;
@@ -155,12 +154,11 @@ void plan_lists(const struct list_tables *previous, struct plan *plan)
 	uint64_t form =
 		2 * TREE_FORM + lifts_denied_networks(rules) + plan_port_tables_digest(rules);
 
-	lists->digest =
-		HASH_ITEMS(HASH_ITEMS(lists->files_digest + form, rules->inline_entries), networks);
+	lists->digest = HASH_ITEMS(lists->files_digest + form, rules->inline_entries);
 	if (previous && previous->nodes && previous->summary.digest == lists->digest)
 		inherit_list_trees(plan, previous);
 	else
-		make_list_trees(plan, &networks);
+		make_list_trees(plan);
 	settings->lists_networks = lists->network_depth > 0;
 	plan_note_depth(plan, MAX(lists->list_depth, lists->network_depth));
 	for (enum family family = 0; family < FAMILY_COUNT; family++) {
