@@ -6,6 +6,7 @@
 #include "datapath/running.h"
 #include "fleet/digest.h"
 #include "plan/overrides.h"
+#include "rules/prefix_set.h"
 
 #define LOCAL_SOURCE "this host's own rules"
 
@@ -51,41 +52,14 @@ char *local_part_of(const struct node *document, const json_t *overrides)
 	return document_format(part);
 }
 
-static int compare_prefixes(const void *a, const void *b)
+static bool is_inside(const struct prefix_set *allowed, const struct prefix *prefix)
 {
-	return prefix_compare(a, b);
+	const struct prefix *overlapping = prefix_set_overlap(allowed, prefix);
+
+	return overlapping && prefix_contains(overlapping, prefix);
 }
 
-// In order, and none inside another.
-static struct prefixes outermost_entries(struct rules *local)
-{
-	const struct list_entries *lists[] = { &local->inline_entries, &local->file_entries };
-	struct prefixes all = { arena_allocate(&local->arena, lists[0]->count + lists[1]->count + 1,
-					       sizeof(struct prefix)),
-				0 };
-	size_t kept = 0;
-
-	for (size_t i = 0; i < ARRAY_LENGTH(lists); i++)
-		vector_for_each(entry, lists[i])
-			all.items[all.count++] = entry->prefix;
-	vector_sort(&all, compare_prefixes);
-	vector_for_each(prefix, &all)
-		if (!kept || !prefix_contains(&all.items[kept - 1], prefix))
-			all.items[kept++] = *prefix;
-	return (struct prefixes){ all.items, kept };
-}
-
-static int compare_with_outer(const void *inner, const void *outer)
-{
-	return prefix_contains(outer, inner) ? 0 : prefix_compare(inner, outer);
-}
-
-static bool is_inside(const struct prefixes *allowed, const struct prefix *prefix)
-{
-	return bsearch(prefix, allowed->items, allowed->count, sizeof(*prefix), compare_with_outer);
-}
-
-static void spare_inline(struct rules *pushed, const struct prefixes *allowed)
+static void spare_inline(struct rules *pushed, const struct prefix_set *allowed)
 {
 	struct node *denied = node_get(pushed->document, "deny");
 	struct error ignored;
@@ -103,7 +77,7 @@ static void spare_inline(struct rules *pushed, const struct prefixes *allowed)
 	node_set(&pushed->arena, pushed->document, "deny", kept);
 }
 
-static void spare_listed(struct list_entries *entries, const struct prefixes *allowed)
+static void spare_listed(struct list_entries *entries, const struct prefix_set *allowed)
 {
 	size_t kept = 0;
 
@@ -114,10 +88,15 @@ static void spare_listed(struct list_entries *entries, const struct prefixes *al
 }
 
 // The longer prefix wins, so a typed `deny` inside what the host allows has to go.
-static void spare_allowed(struct rules *rules, struct rules *local)
+static void spare_allowed(struct rules *rules, const struct rules *local)
 {
-	struct prefixes allowed = outermost_entries(local);
+	const struct list_entries *lists[] = { &local->inline_entries, &local->file_entries };
+	AUTO_FREE struct prefix_set allowed = { 0 };
 
+	for (size_t i = 0; i < ARRAY_LENGTH(lists); i++)
+		vector_for_each(entry, lists[i])
+			*vector_append(&allowed) = entry->prefix;
+	prefix_set_seal(&allowed);
 	spare_inline(rules, &allowed);
 	spare_listed(&rules->inline_entries, &allowed);
 }
