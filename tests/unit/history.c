@@ -3,7 +3,9 @@
 
 #include "../support/expect.h"
 #include "../support/hosts.h"
+#include "../support/random.h"
 #include "../support/scratch.h"
+#include "base/printable.h"
 
 #define AT_S(seconds) ((100000 + (uint64_t)(seconds)) * NS_PER_SECOND)
 
@@ -294,4 +296,40 @@ Test(history, a_scanner_displaces_only_itself)
 		tally(10, address("198.18.1.1"), i, 5);
 	for (uint32_t i = 0; i < CUSTOMERS; i++)
 		expect_refusals(20, stranger(FAMILY_V4, i), "dns.each 1 20-20;");
+}
+
+static void expect_printable(const json_t *listed)
+{
+	const json_t *row;
+	size_t i;
+
+	json_array_foreach(listed, i, row) {
+		AUTO_FREE char *rule = format_text("%s", json_text_at(row, "rule"));
+
+		cr_assert_str_eq(json_text_at(row, "rule"), text_make_printable(rule));
+	}
+}
+
+Test(history, rows_of_noise_harm_no_reader_or_writer_and_stay_text)
+{
+	struct prefix customer = address("100.64.0.7");
+
+	for (uint8_t *byte = (uint8_t *)kept->steps; byte < (uint8_t *)(kept + 1); byte++)
+		*byte = (uint8_t)random_next();
+	for (size_t i = 0; i < HISTORY_STEPS; i++)
+		kept->steps[i].number = history_second(AT_S(0)) / HISTORY_STEP_S - (uint32_t)i;
+	kept->floods[0] = (struct past_flood){ .packets = UINT64_MAX,
+					       .last_s = history_second(AT_S(0)),
+					       .rule = "\033[2J" };
+	count(10, 10, "dns", 1000, 5);
+	tally(10, customer, EACH, 5);
+	flood(counter_label_at(labels, EACH), 10, 1000, NULL);
+
+	json_auto_t *floods = history_list_floods(kept, AT_S(20));
+	json_auto_t *traffic = history_describe_traffic(kept, NULL, AT_S(20));
+	AUTO_FREE char *text = json_dumps(traffic, 0);
+
+	cr_expect(text && json_array_size(floods));
+	expect_printable(floods);
+	expect_refusals(20, customer, "dns.each 5 10-10;");
 }

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/printable.h"
 #include "report/run_folder.h"
 
 #define HISTORY_FILE "history"
@@ -96,6 +97,13 @@ void history_close(struct history **history)
 	if (*history)
 		munmap(*history, sizeof(**history));
 	*history = NULL;
+}
+
+json_t *history_name_to_json(const char *name, size_t most_bytes)
+{
+	AUTO_FREE char *copy = must_exist(strndup(name, most_bytes));
+
+	return *copy ? json_string(text_make_printable(copy)) : NULL;
 }
 
 const char *rule_format(struct counter_label label, char text[RULE_TEXT_BYTES])

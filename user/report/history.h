@@ -21,7 +21,8 @@ enum {
 	RULE_TEXT_BYTES = 2 * SERVICE_TEXT_BYTES,
 };
 
-// Members that end in _s are seconds of monotonic_ns(), but for `watched_s`.
+// Members that end in _s are seconds of monotonic_ns(), but for `watched_s`. None is a bool,
+// since a damaged file may have any value there.
 
 struct history_step {
 	uint32_t number; // since the clock began
@@ -43,7 +44,7 @@ struct past_flood {
 	uint32_t first_s;
 	uint32_t last_s;
 	struct prefix culprit; // its length is 0 if no source sent most of it
-	bool is_dry_run;
+	uint8_t is_dry_run;
 	char service[SERVICE_TEXT_BYTES];
 	char rule[RULE_TEXT_BYTES];
 };
@@ -58,7 +59,7 @@ struct past_refusal {
 	uint32_t first_s;
 	uint32_t last_s;
 	struct prefix source;
-	bool is_dry_run;
+	uint8_t is_dry_run;
 	char rule[RULE_TEXT_BYTES];
 };
 
@@ -91,8 +92,8 @@ static inline bool history_has_lapsed(uint32_t then_s, uint32_t now_s)
 }
 
 // One of its names as JSON, or null if it is empty.
-#define history_text(member) \
-	((member)[0] ? json_stringn(member, strnlen(member, sizeof(member))) : NULL)
+#define history_text(member) history_name_to_json(member, sizeof(member))
+json_t *history_name_to_json(const char *name, size_t most_bytes);
 
 // The name by which events and the history know the rule that a counter of refusals belongs to.
 const char *rule_format(struct counter_label label, char text[RULE_TEXT_BYTES]);
