@@ -37,6 +37,7 @@ PLAN_TABLE(tree_nodes, struct tree_node);
 PLAN_TABLE(tree_slots, struct reference_pair);
 PLAN_TABLE(limit_by_id, struct reference_pair);
 PLAN_TABLE(refusals, struct refusal);
+PLAN_TABLE(host_filter, __u64);
 
 // All of its rows are one value, so that one look-up reaches a whole group. The loader sets its
 // size, with room for a group after the last row.

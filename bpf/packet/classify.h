@@ -73,9 +73,9 @@ static __always_inline bool classify_may_be_listed(const struct packet *packet,
 						: packet->field[FIELD_SOURCE_HIGH];
 	__u64 bit =
 		host_filter_bit(high, settings.host_filter_multiplier, settings.host_filter_shift);
+	const __u64 *word = array_at(&host_filter, (__u32)(bit / 64));
 
-	barrier_var(bit);
-	return (lookup_tables.host_filter[bit / 8 % HOST_FILTER_MAX_BYTES] >> bit % 8 & 1) ||
+	return (word && (*word >> bit % 64 & 1)) ||
 	       (settings.lists_networks &&
 		tree_walk(packet, ROOT_FOR(packet, settings.network_root), other_host(direction)));
 }

@@ -38,7 +38,7 @@ enum {
 	MANUAL_LEAST_ORDER = 5,
 	MANUAL_ORDER_COUNT = 16,
 	MANUAL_PAST_LONGEST = 129,
-	MANUAL_FILTER_BITS = 1 << 24,
+	MANUAL_FILTER_BITS = 1 << 23,
 	MANUAL_FILTER_WORDS = MANUAL_FILTER_BITS / 64,
 };
 
@@ -90,7 +90,7 @@ static inline __u64 manual_host_hash(__u64 high)
 
 static inline __u64 manual_host_word(__u64 hash)
 {
-	return hash >> 46;
+	return hash >> 47;
 }
 
 static inline __u64 manual_host_bits(__u64 hash)
@@ -98,12 +98,12 @@ static inline __u64 manual_host_bits(__u64 hash)
 	return 1ULL << (hash >> 40) % 64 | 1ULL << (hash >> 34) % 64 | 1ULL << (hash >> 28) % 64;
 }
 
-// A network is an IPv4 /24 or an IPv6 /48. The bits of a /32's networks are a run, so that a wide
+// A network is an IPv4 /23 or an IPv6 /48. The bits of a /32's networks are a run, so that a wide
 // ban is quick to mark.
 static inline __u64 manual_network_bit(__u64 family, __u64 high)
 {
 	if (family == FAMILY_V4)
-		return high >> 40;
+		return high >> 41;
 	return (((high >> 32) * 0x9e3779b97f4a7c15ULL >> 40) + (high >> 16 & 0xffff)) %
 	       MANUAL_FILTER_BITS;
 }

@@ -238,8 +238,8 @@ enum { RESERVE_GROWTH_DIVISOR = 4 };
 // How fine the parts are.
 enum { MARK_RESERVE_BITS = 8, UNRANKED_TICK_BITS = 24 };
 
-enum { HOST_FILTER_MAX_BYTES = 1 << 20 };
-
+// The host filter has a bit for each IPv4 address and each /64 that is listed, or has a part that
+// is.
 static inline __u64 host_filter_bit(__u64 source, __u64 multiplier, __u32 shift)
 {
 	return (source ^ source >> 32) * multiplier >> shift;
@@ -250,8 +250,6 @@ static inline __u64 host_filter_bit(__u64 source, __u64 multiplier, __u32 shift)
 struct lookup_tables {
 	struct service_plan services[SERVICE_ROWS];
 	__u32 ports[DIRECTION_COUNT][TARGET_COUNT];
-	// A bit for each IPv4 address and each /64 that is listed, or has a part that is.
-	__u8 host_filter[HOST_FILTER_MAX_BYTES];
 	__u8 dry_ban_ids[LIMIT_ID_COUNT / 8]; // a bit for each
 };
 

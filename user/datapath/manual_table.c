@@ -14,7 +14,7 @@
 
 // New sets have at least so many slots for each entry, and are replaced at the last.
 enum { FRESH_SLOTS_PER_ENTRY = 3, FULL_SLOTS_PER_ENTRY = 2, SPARSE_SLOTS_PER_ENTRY = 16 };
-enum { V4_NETWORK_LENGTH = 24, V6_NETWORK_LENGTH = 48, V6_RUN_LENGTH = 32 };
+enum { V4_NETWORK_LENGTH = 23, V6_NETWORK_LENGTH = 48, V6_RUN_LENGTH = 32 };
 
 _Static_assert((MANUAL_SET_SLOTS << (MANUAL_ORDER_COUNT - 1)) / FULL_SLOTS_PER_ENTRY >
 		       MAX_MANUAL_BANS,

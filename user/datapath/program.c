@@ -114,7 +114,7 @@ struct table {
 };
 
 struct tables {
-	struct table of[5];
+	struct table of[6];
 };
 
 #define ROWS_OF(vector) (vector).items, (vector).count * sizeof(*(vector).items)
@@ -130,6 +130,7 @@ static struct tables tables_of(const struct weir_bpf *skeleton, const struct pla
 		TABLE_OF(skeleton->maps.limits, plan->limits),
 		TABLE_OF(skeleton->maps.limit_by_id, plan->limit_by_id),
 		TABLE_OF(skeleton->maps.refusals, plan->refusals),
+		TABLE_OF(skeleton->maps.host_filter, plan->host_filter),
 	} };
 }
 
@@ -352,8 +353,6 @@ static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct 
 
 	memcpy(lookup->services, ROWS_OF(plan->services));
 	memcpy(lookup->ports, plan->ports, sizeof(lookup->ports));
-	if (plan->host_filter.count)
-		memcpy(lookup->host_filter, ROWS_OF(plan->host_filter));
 	vector_for_each(limit, &plan->limits)
 		if (limit->ban.after && limit->is_dry_run)
 			lookup->dry_ban_ids[limit->ban.id / 8] |= (uint8_t)(1 << limit->ban.id % 8);

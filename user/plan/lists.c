@@ -5,7 +5,12 @@
 #include "weir/state.h"
 
 // An IPv4 prefix this long or longer is worth a bit for each of its addresses.
-enum { SHORTEST_FILTERED_V4 = 29, FILTER_BITS_PER_HOST = 16, MIN_FILTER_BITS = 4096 };
+enum {
+	SHORTEST_FILTERED_V4 = 29,
+	FILTER_BITS_PER_HOST = 16,
+	MIN_FILTER_BITS = 4096,
+	MAX_FILTER_BITS = 1 << 23
+};
 
 // Stands for an entry of a deny file, which yields to any other entry around it.
 #define LISTING_FILED_DENY LISTING_NONE
@@ -195,14 +200,14 @@ void plan_host_filter(struct plan *plan)
 
 	if (!lists_anyone(plan->rules))
 		return;
-	while (bits < hosts * FILTER_BITS_PER_HOST && bits < 8ULL * HOST_FILTER_MAX_BYTES)
+	while (bits < hosts * FILTER_BITS_PER_HOST && bits < MAX_FILTER_BITS)
 		bits *= 2;
 	settings->host_filter_multiplier = hash_mix(settings->flow_salt + 1) | 1;
 	settings->host_filter_shift = 64 - (uint32_t)__builtin_ctzll(bits);
 }
 
 static void add_to_filter(const struct prefix *prefix, const struct settings *settings,
-			  uint8_t *filter)
+			  uint64_t *filter)
 {
 	uint64_t first = (uint64_t)(prefix_first(prefix) >> 64);
 
@@ -210,7 +215,7 @@ static void add_to_filter(const struct prefix *prefix, const struct settings *se
 		uint64_t bit = host_filter_bit(first + (i << 32), settings->host_filter_multiplier,
 					       settings->host_filter_shift);
 
-		filter[bit / 8] |= (uint8_t)(1 << bit % 8);
+		filter[bit / 64] |= 1ULL << bit % 64;
 	}
 }
 
@@ -218,9 +223,10 @@ void plan_host_filter_bits(struct plan *plan)
 {
 	if (!plan->settings.host_filter_shift)
 		return;
-	plan->host_filter.count = (1ULL << (64 - plan->settings.host_filter_shift)) / 8;
+	plan->host_filter.count = (1ULL << (64 - plan->settings.host_filter_shift)) / 64;
 
-	uint8_t *filter = plan->host_filter.items = allocate_zeroed(plan->host_filter.count, 1);
+	uint64_t *filter = plan->host_filter.items =
+		allocate_zeroed(plan->host_filter.count, sizeof(*filter));
 
 	vector_for_each(entry, &plan->rules->inline_entries)
 		add_to_filter(&entry->prefix, &plan->settings, filter);

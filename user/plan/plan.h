@@ -53,7 +53,7 @@ struct plan {
 	struct list_summary lists;
 	struct settings settings;
 	uint32_t (*ports)[TARGET_COUNT]; // for each direction
-	VECTOR(uint8_t) host_filter;
+	VECTOR(uint64_t) host_filter;
 	struct forest forest;
 	VECTOR(struct service_plan) services;
 	VECTOR(struct limit_plan) limits;
