@@ -4,6 +4,8 @@
 . "$ROOT/tests/e2e/lib/faults.sh"
 # shellcheck source=lib/pins.sh
 . "$ROOT/tests/e2e/lib/pins.sh"
+# shellcheck source=lib/fleet.sh
+. "$ROOT/tests/e2e/lib/fleet.sh"
 
 readonly EARLIER=$ROOT/build/layout-3
 
@@ -175,6 +177,35 @@ test_bans_and_switches_outlast_a_reboot() {
 	succeeds weir up
 	prints '*100.71.0.0/16*@(59m|1h)*2001:db8:8000::1*until lifted' weir bans
 	expect_status services.dns.switch=off
+}
+
+# Host 2 misses a lift and a switch, and has a ban and a lift of its own that no agent has passed on.
+test_a_fleet_is_upgraded_one_host_at_a_time() {
+	earlier start_fleet 1 2 <<<'services: {dns: {match: udp/53}, ntp: {match: udp/123}}'
+	earlier succeeds on 1 weir ban 100.64.1.{1,2,3}
+	earlier succeeds on 1 weir ban 100.64.1.4 --for 1h
+	earlier succeeds on 1 weir switch dns off
+	earlier succeeds on 1 weir switch ntp off
+	expect_bans '100.64.1.1 100.64.1.2 100.64.1.3 100.64.1.4' 2
+	expect_host 2 services.{dns,ntp}.switch=off
+	stop agent2
+	earlier succeeds on 1 weir unban 100.64.1.1
+	earlier succeeds on 1 weir switch ntp auto
+	earlier succeeds on 2 weir unban 100.64.1.2
+	earlier succeeds on 2 weir ban 100.64.1.5
+	start_member 2
+	expect_bans '100.64.1.3 100.64.1.4 100.64.1.5' 1 2
+	expect_host 2 services.dns.switch=off services.ntp.switch=auto
+	earlier fails 1 '*reads 1 to 3*' on 2 weir show
+	prints '*100.64.1.4*@(59m|1h)*' on 2 weir bans
+	# The earlier agent cannot read a reason, so that ban waits for its upgrade.
+	succeeds on 2 weir ban 100.64.1.6 --reason scraping
+	succeeds on 2 weir unban 100.64.1.3
+	expect_bans '100.64.1.4 100.64.1.5' 1
+	stop agent1
+	start_member 1
+	expect_bans '100.64.1.4 100.64.1.5 100.64.1.6' 1 2
+	expect_host 1 services.dns.switch=off services.ntp.switch=auto
 }
 
 test_a_change_says_that_the_earlier_agent_must_be_restarted() {
