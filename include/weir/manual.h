@@ -14,6 +14,9 @@ enum switch_position { SWITCH_AUTO, SWITCH_OFF, SWITCH_ON, SWITCH_POSITION_COUNT
 // position alone starts the service's breaker afresh.
 enum { SWITCH_POSITION_MASK = 3, SWITCH_CHANGE = 4 };
 
+// Who last set a switch in a fleet, which its file may have failed to record.
+enum switch_source { SWITCH_SOURCE_UNKNOWN, SWITCH_SOURCE_HAND, SWITCH_SOURCE_FLEET };
+
 // The parts of an entry's head. Below the stamp and the origin is its prefix's length.
 enum {
 	MANUAL_V6 = 1 << 8,
@@ -54,15 +57,17 @@ struct manual_books {
 	__u64 file_id; // with file_bytes, the file of bans as it was last written
 	__u64 file_bytes;
 	__u64 file_records;
-	__u32 table_id;	       // of the map that used_slots and the order describe
-	__u32 fleet_id;	       // of the fleet by whose clock the bans are stamped, or 0
-	__u32 switch_changes;  // of all services
+	__u64 file_boot_ms;   // when the host booted, by the wall clock that dated the file's lines
+	__u32 table_id;	      // of the map that used_slots and the order describe
+	__u32 fleet_id;	      // of the fleet by whose clock the bans are stamped, or 0
+	__u32 switch_changes; // of all services
 	bool bans_are_unsaved; // also while a writer is at work
 	bool has_failed_to_save_bans;
 	bool switches_are_unsaved;
 	bool has_pending_bans; // that the agent has yet to hand to the fleet
 	bool has_pending_switches;
 	__u8 unused[7];
+	__u8 switch_sources[LIMIT_ID_COUNT]; // each an enum switch_source
 };
 
 struct manual_index {

@@ -293,3 +293,35 @@ test_a_host_that_reboots_has_the_bans_at_once_and_brings_no_lifted_one_back() {
 	expect_bans '100.64.1.2 100.64.1.3' 1 2
 	expect_host 2 services.dns.switch=auto
 }
+
+test_a_host_with_a_full_disk_undoes_no_switch() {
+	start_redis
+	make_host 2
+	mkdir /run/host2/state
+	mount -t tmpfs -o size=64k full /run/host2/state
+	join 1 2 <<<'services: {dns: {match: udp/53}}'
+	expect_host 2 fleet.connected=true
+	exits 1 cp /dev/zero /run/host2/state/filler
+	succeeds on 1 weir switch dns off
+	expect_host 2 services.dns.switch=off unsaved=true
+	succeeds on 1 weir switch dns on
+	expect_host 2 services.dns.switch=on
+	expect_host 1 services.dns.switch=on
+	# Its own still reaches the others, though that is the position which its file implies.
+	fails 1 '*will not outlast a reboot*' on 2 weir switch dns auto
+	expect_host 1 services.dns.switch=auto
+}
+
+test_a_host_regains_the_bans_though_its_agent_missed_a_down() {
+	start_fleet 1 2 <<<'services: {dns: {match: udp/53}}'
+	succeeds on 1 weir ban 100.64.1.1
+	succeeds on 1 weir switch dns off
+	expect_bans 100.64.1.1 2
+	expect_host 2 services.dns.switch=off
+	kill -STOP "${job_ids[agent2]}"
+	succeeds on 2 weir down
+	succeeds on 2 weir up -c host2.yaml
+	kill -CONT "${job_ids[agent2]}"
+	expect_bans 100.64.1.1 2
+	expect_host 2 services.dns.switch=off
+}

@@ -322,3 +322,48 @@ test_two_weirs_keep_their_own() {
 	succeeds weir up
 	prints "$CROWD" banned
 }
+
+variants test_a_boot_with_the_clock_behind_shortens_no_ban crash keep
+test_a_boot_with_the_clock_behind_shortens_no_ban() {
+	local behind=(env WRONG_BY_HOURS=-9000 "LD_PRELOAD=$TOOLS/wrong-clock.so")
+	up <<<"$TWO_SERVICES"
+	succeeds weir ban 100.64.1.1 --for 5h
+	crash
+	succeeds "${behind[@]}" weir up
+	if [[ $1 == crash ]]; then
+		crash
+	else
+		succeeds "${behind[@]}" weir ban 100.64.1.2 --for 5h
+		succeeds weir down --keep
+	fi
+	succeeds weir up
+	prints '*100.64.1.1 *@(4h 59m|5h)*' weir bans
+	[[ $1 == crash ]] || expect_match "$out" '*100.64.1.2 *@(4h 59m|5h)*'
+}
+
+variants test_an_operator_is_not_cut_off_by_a_stored ban switch
+test_an_operator_is_not_cut_off_by_a_stored() {
+	up <<<'services: {ssh: {match: tcp/22}}'
+	if [[ $1 == ban ]]; then
+		succeeds weir ban 100.64.0.0/16
+		succeeds weir unban 100.64.1.2
+		succeeds weir down --keep
+		SSH_CONNECTION="100.64.1.2 50000 $SERVER 22" succeeds weir up
+	else
+		succeeds weir switch ssh off
+	fi
+	succeeds weir down --keep
+	export SSH_CONNECTION="100.64.1.1 50000 $SERVER 22"
+	fails 2 '*stored bans and switches*cut off your SSH client*' weir up
+	succeeds weir down
+	succeeds weir up
+}
+
+# A search of the whole table for each line would take minutes.
+test_many_prefixes_are_lifted_from_a_pipe() {
+	up <<<"$TWO_SERVICES"
+	succeeds weir ban - < <(hosts 200000)
+	hosts 199998 | awk 'NR % 2 { print $1 "/31" }' >forgiven
+	prints 'Bans lifted: 199998.' timeout 100 weir unban - <forgiven
+	prints '100.73.13.62 100.73.13.63' banned
+}

@@ -189,6 +189,16 @@ Test(ledger, tells_a_host_what_stands_in_place_of_a_ban_that_it_brought)
 	expect_number(json_count_at(host.bans, "192.0.2.1"), BAN_NEVER_ENDS);
 }
 
+Test(ledger, ends_a_ban_with_the_fleet_though_a_boot_has_prolonged_it)
+{
+	AUTO_HOST host = host_up_for(NS_PER_DAY);
+
+	take(&host, (struct op){ OP_BAN, ORIGIN_FLEET, .prefix = address("192.0.2.1"),
+				 .stamp = REDIS_MS - 1, .ends_ns = 2 * NS_PER_DAY,
+				 .fleet_ends_ms = REDIS_MS + NS_PER_HOUR / NS_PER_MS });
+	expect_number(json_count_at(host.bans, "192.0.2.1"), host.now.local_ns + NS_PER_HOUR);
+}
+
 Test(ledger, passes_on_a_bans_reason)
 {
 	AUTO_HOST host = host_up_for(NS_PER_DAY);

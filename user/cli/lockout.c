@@ -8,9 +8,10 @@
 #include "base/text.h"
 #include "datapath/kept_lists.h"
 #include "datapath/kernel.h"
-#include "datapath/manual_table.h"
+#include "datapath/manual_bans.h"
 #include "datapath/netlink.h"
 #include "datapath/running.h"
+#include "datapath/switches.h"
 
 enum {
 	MAX_FILE_BYTES = 4 << 20,
@@ -363,22 +364,50 @@ int lockout_check_switch(const struct store *store, const char *service, struct 
 	return 0;
 }
 
-int check_lockout(const struct store *store, const struct plan *plan, bool guards_loopback,
-		  struct error *error)
+static int check_peers(const struct guarded_plan *guarded, struct error *error)
 {
 	CLEANUP(guarded_peers_free) struct guarded_peers peers = { 0 };
 
 	guarded_peers_find(&peers);
 	vector_for_each(peer, &peers)
-		if (check_peer(&(struct guarded_plan){ store, plan, guards_loopback }, peer, error))
+		if (check_peer(guarded, peer, error))
 			return -1;
 	return 0;
+}
+
+// One of them may be why the operator took weir down.
+static int check_stored(const struct guarded_plan *guarded, struct error *error)
+{
+	CLEANUP(guarded_peers_free) struct guarded_peers peers = { 0 };
+	AUTO_FREE bool *is_off = allocate_zeroed(LIMIT_ID_COUNT, sizeof(*is_off));
+
+	add_ssh_client(&peers);
+	switches_mark_stored_off(guarded->plan, is_off);
+	vector_for_each(peer, &peers) {
+		struct prefix address = address_of(peer);
+
+		if (cuts_off(guarded, peer,
+			     (struct by_hand){ manual_bans_stored_cover(&address), is_off }))
+			return veto("the stored bans and switches, which `weir down` forgets,",
+				    peer, error);
+	}
+	return 0;
+}
+
+int check_lockout(const struct store *store, const struct plan *plan, bool guards_loopback,
+		  struct error *error)
+{
+	struct guarded_plan guarded = { store, plan, guards_loopback };
+
+	if (check_peers(&guarded, error))
+		return -1;
+	return store_is_up(store) ? 0 : check_stored(&guarded, error);
 }
 
 int check_lockout_of_anyone(const struct store *store, const struct plan *plan,
 			    bool guards_loopback, struct error *error)
 {
-	if (check_lockout(store, plan, guards_loopback, error))
-		return -1;
-	return check_logins(&(struct guarded_plan){ store, plan, guards_loopback }, error);
+	struct guarded_plan guarded = { store, plan, guards_loopback };
+
+	return check_peers(&guarded, error) ? -1 : check_logins(&guarded, error);
 }

@@ -9,6 +9,8 @@
 enum { SPARE_RECORDS = 10000 };
 // For so few, it pays to skip the lines of other stamps.
 enum { FEW_OPS = 10000 };
+// It is also written anew once the wall clock has been set by more than this.
+enum { CLOCK_TOLERANCE_MS = 5000 };
 
 struct completion {
 	const struct manual_table *table;
@@ -32,6 +34,7 @@ static void complete_op(void *context, const struct op *stored)
 	op->text = stored->text && stored->text[0] ? arena_copy_text(&job->ops->texts, stored->text)
 						   : NULL;
 	op->made_ns = stored->made_ns;
+	op->made_unix_ms = stored->made_unix_ms;
 	op->fleet_ends_ms = stored->fleet_ends_ms;
 }
 
@@ -101,6 +104,8 @@ int manual_bans_put(struct manual_bans *bans, const struct op *op, struct error 
 	if (manual_table_write(&bans->table, op, bans->now_ns, error))
 		return -1;
 	ops_add(&bans->changes, op);
+	if (op->kind == OP_BAN && op->ends_ns)
+		bans->survey.is_complete = false;
 	return 0;
 }
 
@@ -149,11 +154,13 @@ int manual_bans_open(struct manual_bans *bans, const struct store *store, const 
 
 	const struct manual_books *books = books_of(bans);
 	struct op_file_place end = op_file_end(FILE_OF_BANS);
+	bool is_misdated = end.id && llabs((int64_t)(op_file_boot_ms() - books->file_boot_ms)) >
+					     CLOCK_TOLERANCE_MS;
 
 	bans->now_ns = monotonic_ns();
 	bans->fleet_id = overrides_fleet_id(json_object_get(manifest, "overrides"));
 	bans->must_rewrite = books->bans_are_unsaved || end.id != books->file_id ||
-			     end.bytes != books->file_bytes;
+			     end.bytes != books->file_bytes || is_misdated;
 	return bans->fleet_id == books->fleet_id ? 0 : change_fleet(bans, error);
 }
 
@@ -161,6 +168,7 @@ void manual_bans_close(struct manual_bans *bans)
 {
 	manual_table_close(&bans->table);
 	ops_free(&bans->changes);
+	free(bans->survey.prefixes.items);
 	store_unlock_part(&bans->lock);
 }
 
@@ -201,23 +209,50 @@ int manual_bans_add(struct manual_bans *bans, const struct prefix *prefix, uint6
 	return manual_bans_put(bans, &ban, error) ? -1 : 1;
 }
 
-static void list_within(const struct manual_bans *bans, const struct prefix *prefix,
-			struct ops *ops)
+// One search needs only what is within its prefix. For more, it pays to sort the whole table.
+static void survey_table(struct manual_bans *bans, const struct prefix *prefix)
 {
-	const struct manual_table *table = &bans->table;
-	unsigned longest = table->index->shorter[prefix->family][MANUAL_PAST_LONGEST];
+	struct table_survey *survey = &bans->survey;
 	struct op op;
 
-	if (longest <= prefix->length + 1U) {
-		if (manual_table_find(table, OP_BAN, prefix, bans->now_ns, &op, NULL))
-			ops_add(ops, &op);
+	if (survey->is_complete)
 		return;
+	survey->is_complete = survey->was_taken;
+	survey->was_taken = true;
+	survey->prefixes.count = 0;
+	for (size_t slot = 0; slot < manual_table_slot_count(&bans->table); slot++)
+		if (manual_table_read(&bans->table, slot, bans->now_ns, &op) &&
+		    (survey->is_complete || prefix_contains(prefix, &op.prefix)))
+			*vector_append(&survey->prefixes) = op.prefix;
+	prefix_set_sort(&survey->prefixes);
+}
+
+static void add_if_held(const struct manual_bans *bans, enum op_kind kind,
+			const struct prefix *prefix, struct ops *ops)
+{
+	struct op op;
+
+	if (manual_table_find(&bans->table, kind, prefix, bans->now_ns, &op, NULL))
+		ops_add(ops, &op);
+}
+
+// Lists the prefix's own ban, and the bans and lifts of the longer ones within it. It may miss a
+// lift of this turn.
+static void list_within(struct manual_bans *bans, const struct prefix *prefix, struct ops *ops)
+{
+	const struct prefix_set *held = &bans->survey.prefixes;
+
+	add_if_held(bans, OP_BAN, prefix, ops);
+	if (bans->table.index->shorter[prefix->family][MANUAL_PAST_LONGEST] <= prefix->length + 1U)
+		return;
+	survey_table(bans, prefix);
+	for (size_t i = prefix_set_first_after(held, prefix);
+	     i < held->count && prefix_contains(prefix, &held->items[i]); i++) {
+		if (i && prefix_compare(&held->items[i - 1], &held->items[i]) == 0)
+			continue;
+		add_if_held(bans, OP_BAN, &held->items[i], ops);
+		add_if_held(bans, OP_LIFT, &held->items[i], ops);
 	}
-	for (size_t slot = 0; slot < manual_table_slot_count(table); slot++)
-		if (manual_table_read(table, slot, bans->now_ns, &op) &&
-		    prefix_contains(prefix, &op.prefix) &&
-		    (op.kind == OP_BAN || op.prefix.length > prefix->length))
-			ops_add(ops, &op);
 }
 
 int manual_bans_lift(struct manual_bans *bans, const struct prefix *prefix, struct ops *around,
@@ -272,6 +307,7 @@ static int rewrite_file(struct manual_bans *bans, struct error *error)
 
 	manual_bans_list(bans, false, &bans->unread, &ops);
 	books_of(bans)->file_records = ops.count;
+	books_of(bans)->file_boot_ms = op_file_boot_ms();
 	return ops.count ? op_file_replace(FILE_OF_BANS, bans->fleet_id, &ops, error)
 			 : op_file_remove(FILE_OF_BANS, error);
 }
@@ -369,4 +405,32 @@ int manual_bans_restore(const struct program *program, const struct store *store
 
 	manual_bans_close(&job.bans);
 	return result ? -1 : 0;
+}
+
+// The last record of each length stands.
+struct stored_cover {
+	const struct prefix *address;
+	uint64_t ranks[OP_LIFT + 1][MANUAL_PAST_LONGEST]; // 1 + the stamp, or 0 if it has ended
+};
+
+static void note_cover(void *context, const struct op *op)
+{
+	struct stored_cover *cover = context;
+
+	if (op->kind <= OP_LIFT && prefix_contains(&op->prefix, cover->address))
+		cover->ranks[op->kind][op->prefix.length] = op->ends_ns ? op->stamp + 1 : 0;
+}
+
+bool manual_bans_stored_cover(const struct prefix *address)
+{
+	struct stored_cover cover = { .address = address };
+	uint64_t ban_rank = 0, lift_rank = 0;
+
+	op_file_read(FILE_OF_BANS,
+		     &(struct op_reading){ note_cover, &cover, .is_from_before = true });
+	for (size_t length = 0; length < MANUAL_PAST_LONGEST; length++) {
+		ban_rank = MAX(ban_rank, cover.ranks[OP_BAN][length]);
+		lift_rank = MAX(lift_rank, cover.ranks[OP_LIFT][length]);
+	}
+	return ban_rank && ban_rank >= lift_rank;
 }

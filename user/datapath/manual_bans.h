@@ -6,6 +6,14 @@
 #include "datapath/manual_table.h"
 #include "datapath/op_file.h"
 #include "datapath/store.h"
+#include "rules/prefix_set.h"
+
+// The prefixes in the table, in order, for finding those within another.
+struct table_survey {
+	struct prefix_set prefixes;
+	bool was_taken;
+	bool is_complete;
+};
 
 // One writer's turn. It starts zeroed.
 struct manual_bans {
@@ -16,8 +24,9 @@ struct manual_bans {
 	struct ops changes;	     // in this turn
 	struct op_file_place unread; // what is before it in the file is among the changes
 	size_t room;		     // for more bans, as far as it has been counted
-	bool must_rewrite;	     // the file
-	bool must_tidy;		     // the table
+	struct table_survey survey;
+	bool must_rewrite; // the file
+	bool must_tidy;	   // the table
 };
 
 // `store` is open, and runs this layout. Returns STORE_BUSY rather than wait for another writer,
@@ -57,3 +66,6 @@ void manual_bans_complete(const struct manual_table *table, struct ops *ops);
 // reads the file only from there on.
 void manual_bans_list(const struct manual_bans *bans, bool only_pending,
 		      const struct op_file_place *place, struct ops *ops);
+
+// Whether the address would be banned if the file were restored now.
+bool manual_bans_stored_cover(const struct prefix *address);

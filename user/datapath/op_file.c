@@ -48,6 +48,13 @@ static struct clocks clocks_now(void)
 				(uint64_t)wall.tv_sec * 1000 + (uint64_t)wall.tv_nsec / NS_PER_MS };
 }
 
+uint64_t op_file_boot_ms(void)
+{
+	struct clocks now = clocks_now();
+
+	return now.unix_ms - now.monotonic_ns / NS_PER_MS;
+}
+
 struct op_file_place op_file_end(enum op_file_name name)
 {
 	AUTO_FREE char *path = path_of(name);

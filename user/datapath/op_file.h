@@ -37,6 +37,8 @@ void op_file_read(enum op_file_name name, struct op_reading *reading);
 void op_file_set_aside(enum op_file_name name, struct op_reading *reading);
 
 struct op_file_place op_file_end(enum op_file_name name);
+// When the host booted, by the wall clock that dates new lines. It moves when that clock is set.
+uint64_t op_file_boot_ms(void);
 
 // Readers see all of the new file or all of the old, even after a power cut.
 int op_file_replace(enum op_file_name name, uint32_t fleet_id, const struct ops *ops,

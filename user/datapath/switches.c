@@ -80,7 +80,15 @@ static struct manual_books *books_of(const struct switches *switches)
 	return &((struct manual_index *)switches->index.data)->books;
 }
 
-// The file lags behind the programs after a rollback, a kill or a fault of the disk.
+static uint8_t *source_of(const struct mapping *index, const json_t *id)
+{
+	struct manual_books *books = &((struct manual_index *)index->data)->books;
+
+	return &books->switch_sources[(uint16_t)json_integer_value(id)];
+}
+
+// The file lags behind the programs after a rollback, a kill or a fault of the disk. A switch of
+// the fleet's that it lacks has no stamp, and so yields to any other.
 static void add_those_in_force(struct switches *switches)
 {
 	const char *service;
@@ -90,11 +98,14 @@ static void add_those_in_force(struct switches *switches)
 		enum switch_position position =
 			*byte_of(&switches->index, id) & SWITCH_POSITION_MASK;
 		const struct op *held = find(&switches->ops, service);
+		enum switch_source source = *source_of(&switches->index, id);
+		enum op_origin origin = source == SWITCH_SOURCE_FLEET ? ORIGIN_FLEET : ORIGIN_HAND;
 
-		if (position == (held ? held->position : SWITCH_AUTO))
+		if (position == (held ? held->position : SWITCH_AUTO) &&
+		    (source != SWITCH_SOURCE_HAND || (held && held->origin != ORIGIN_FLEET)))
 			continue;
 		replace(&switches->ops,
-			&(struct op){ OP_SWITCH, ORIGIN_HAND, position, .text = service,
+			&(struct op){ OP_SWITCH, origin, position, .text = service,
 				      .made_ns = monotonic_ns(), .ends_ns = BAN_NEVER_ENDS });
 		switches->must_save = true;
 	}
@@ -114,6 +125,7 @@ static void drop_the_idle(struct switches *switches)
 
 static void change_fleet(struct switches *switches)
 {
+	memset(books_of(switches)->switch_sources, SWITCH_SOURCE_UNKNOWN, LIMIT_ID_COUNT);
 	drop_the_idle(switches);
 	vector_for_each(op, &switches->ops) {
 		op->origin = ORIGIN_BROUGHT;
@@ -160,6 +172,9 @@ bool switches_put(struct switches *switches, const struct op *op)
 
 	switches->must_save |= !is_known || held->origin != ORIGIN_FLEET;
 	replace(&switches->ops, op);
+	if (id && switches->fleet_id)
+		*source_of(&switches->index, id) =
+			op->origin == ORIGIN_FLEET ? SWITCH_SOURCE_FLEET : SWITCH_SOURCE_HAND;
 	if (is_known || !id)
 		return !is_known;
 
@@ -208,13 +223,26 @@ int switches_restore(const struct program *program, const struct plan *plan, con
 		op_file_set_aside(FILE_OF_SWITCHES, &reading);
 		*problem = reading.problem;
 	}
-	for (size_t i = 0; ops && i < ops->count; i++)
-		replace(&stored, &ops->items[i]);
+	vector_for_each(op, ops)
+		replace(&stored, op);
 	json_object_foreach(ids, service, id) {
 		const struct op *op = find(&stored, service);
 
-		if (!json_equal(id, json_object_get(running_ids, service)))
-			*byte_of(&index, id) = (uint8_t)(op ? op->position : SWITCH_AUTO);
+		if (json_equal(id, json_object_get(running_ids, service)))
+			continue;
+		*byte_of(&index, id) = (uint8_t)(op ? op->position : SWITCH_AUTO);
+		*source_of(&index, id) = SWITCH_SOURCE_UNKNOWN;
 	}
 	return 0;
+}
+
+void switches_mark_stored_off(const struct plan *plan, bool *is_off)
+{
+	CLEANUP(ops_free) struct ops stored = { 0 };
+	json_auto_t *ids = identities_of_services(plan->identities);
+
+	op_file_read(FILE_OF_SWITCHES, &(struct op_reading){ replace, .context = &stored });
+	vector_for_each(op, &stored)
+		if (json_object_get(ids, op->text))
+			is_off[(uint16_t)json_count_at(ids, op->text)] = op->position == SWITCH_OFF;
 }

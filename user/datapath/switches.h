@@ -32,7 +32,9 @@ bool switches_put(struct switches *switches, const struct op *op);
 int switches_save(struct switches *switches, struct error *error);
 
 // Sets the switches of the services that a new program has and `previous`, the running manifest or
-// null, lacks. They get what `ops` give them, or if that is null what the file does, where it is
-// meant for them. `problem` says what could not be read.
+// null, lacks. They get what `ops` give them, or else what the file does, where it is meant for
+// them. `problem` says what could not be read.
 int switches_restore(const struct program *program, const struct plan *plan, const json_t *previous,
 		     const struct ops *ops, struct error *problem, struct error *error);
+// Marks, by their ids in the plan, the services that the file has switched off.
+void switches_mark_stored_off(const struct plan *plan, bool *is_off);

@@ -120,9 +120,14 @@ void ledger_add_ops(struct ledger *ledger, const struct ops *ops, struct moment 
 
 	vector_for_each(op, ops) {
 		struct order order = order_of_op(op, now);
+		uint64_t fleet_ends_ns = moment_local_ns(now, order.ends_ms);
 
-		if (op->origin == ORIGIN_FLEET)
-			merge(ledger, &order);
+		if (op->origin != ORIGIN_FLEET)
+			continue;
+		// It was restored at a boot by a wall clock that was behind.
+		if (order.ends_ns - MIN(fleet_ends_ns, order.ends_ns) > END_TOLERANCE_NS)
+			order.ends_ns = fleet_ends_ns;
+		merge(ledger, &order);
 	}
 	restamp_those_far_ahead(ledger, now);
 	vector_for_each(op, ops) {

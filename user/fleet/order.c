@@ -71,15 +71,17 @@ static const char *order_terms(const struct order *order, char terms[ORDER_TERMS
 
 struct op order_to_op(const struct order *order)
 {
-	return (struct op){ order->kind,
-			    ORIGIN_FLEET,
-			    order->position,
-			    order->prefix,
-			    order->name[0] ? order->name : NULL,
-			    order->stamp_ms,
-			    order->learned_ns,
-			    order->ends_ns,
-			    order->ends_ms };
+	return (struct op){
+		.kind = order->kind,
+		.origin = ORIGIN_FLEET,
+		.position = order->position,
+		.prefix = order->prefix,
+		.text = order->name[0] ? order->name : NULL,
+		.stamp = order->stamp_ms,
+		.made_ns = order->learned_ns,
+		.ends_ns = order->ends_ns,
+		.fleet_ends_ms = order->ends_ms,
+	};
 }
 
 struct order order_of_op(const struct op *op, struct moment now)

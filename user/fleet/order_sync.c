@@ -68,7 +68,7 @@ int order_sync_follow(struct order_sync *sync, struct state state, const json_t 
 		       : manual_index_open(state, false, &sync->index, error);
 }
 
-// What was made on this host has had its event.
+// What was made on this host has had its event, and so has what only gets another end.
 static int write_ban(struct order_sync *sync, struct manual_bans *bans, const struct op *op)
 {
 	CLEANUP(ops_free) struct ops around = { 0 };
@@ -82,7 +82,10 @@ static int write_ban(struct order_sync *sync, struct manual_bans *bans, const st
 		return 0;
 	if (op->kind == OP_LIFT)
 		manual_table_list_lifted_out_of(&bans->table, op, bans->now_ns, &around);
-	if (!is_own && (op->kind == OP_BAN || around.count))
+
+	bool is_retimed = is_held && op->ends_ns && held.stamp == op->stamp;
+
+	if (!is_own && !is_retimed && (op->kind == OP_BAN || around.count))
 		changes_announce(&sync->throttles, op, bans->now_ns);
 	bans->must_tidy |= !op->ends_ns && op->prefix.length < family_bits(op->prefix.family);
 	return manual_bans_put(bans, op, &sync->bans.problem);

@@ -76,7 +76,7 @@ size_t op_format(const struct op *op, struct clocks now, char line[OP_LINE_BYTES
 		line + BODY_OFFSET, OP_LINE_BYTES - BODY_OFFSET,
 		"%s %s %" PRIu64 " %" PRIu64 " %" PRIu64 " %s %" PRIu64 " %s %.*s\n",
 		op_kind_names[op->kind], origin_names[op->origin], op->stamp, made_ns,
-		now.unix_ms - age_ms, ends, op->fleet_ends_ms,
+		MAX(now.unix_ms - age_ms, op->made_unix_ms), ends, op->fleet_ends_ms,
 		op->kind == OP_SWITCH ? switch_position_names[op->position]
 				      : prefix_format(&op->prefix, prefix),
 		OP_TEXT_BYTES - 1, op->text ? op->text : "");
@@ -117,6 +117,7 @@ static void move_to_clock(struct op *op, uint64_t made_unix_ms, struct clocks no
 				      ? now.monotonic_ns + length_ns - age_ms * NS_PER_MS
 				      : 0;
 	op->made_ns = now.monotonic_ns - MIN(age_ms, now.monotonic_ns / NS_PER_MS) * NS_PER_MS;
+	op->made_unix_ms = made_unix_ms > now.unix_ms ? made_unix_ms : 0;
 }
 
 bool op_parse(char *line, size_t bytes, const struct clocks *now, struct op *op)

@@ -44,6 +44,7 @@ struct op {
 	uint64_t made_ns;
 	uint64_t ends_ns;
 	uint64_t fleet_ends_ms; // on the fleet's clock; 0 if that is not known
+	uint64_t made_unix_ms;	// 0 unless it was restored while the wall clock was behind that
 };
 
 // It starts zeroed.

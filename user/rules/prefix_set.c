@@ -7,18 +7,23 @@ static int compare_prefixes(const void *a, const void *b)
 	return prefix_compare(a, b);
 }
 
+void prefix_set_sort(struct prefix_set *set)
+{
+	vector_sort(set, compare_prefixes);
+}
+
 void prefix_set_seal(struct prefix_set *set)
 {
 	size_t kept = 0;
 
-	vector_sort(set, compare_prefixes);
+	prefix_set_sort(set);
 	vector_for_each(prefix, set)
 		if (!kept || !prefix_contains(&set->items[kept - 1], prefix))
 			set->items[kept++] = *prefix;
 	set->count = kept;
 }
 
-const struct prefix *prefix_set_overlap(const struct prefix_set *set, const struct prefix *prefix)
+size_t prefix_set_first_after(const struct prefix_set *set, const struct prefix *prefix)
 {
 	size_t after = 0, end = set->count;
 
@@ -30,6 +35,13 @@ const struct prefix *prefix_set_overlap(const struct prefix_set *set, const stru
 		else
 			end = middle;
 	}
+	return after;
+}
+
+const struct prefix *prefix_set_overlap(const struct prefix_set *set, const struct prefix *prefix)
+{
+	size_t after = prefix_set_first_after(set, prefix);
+
 	if (after && prefix_contains(&set->items[after - 1], prefix))
 		return &set->items[after - 1];
 	return after < set->count && prefix_contains(prefix, &set->items[after])

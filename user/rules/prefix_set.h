@@ -10,7 +10,11 @@ struct prefix_set {
 	size_t capacity;
 };
 
-// Leaves only the outermost.
+void prefix_set_sort(struct prefix_set *set);
+// For one that is sorted. The longer members within the prefix start at this index.
+size_t prefix_set_first_after(const struct prefix_set *set, const struct prefix *prefix);
+
+// Sorts it, and leaves only the outermost.
 void prefix_set_seal(struct prefix_set *set);
 
 // Returns the member around the prefix, or else one within it, or else null.
