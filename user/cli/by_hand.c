@@ -28,9 +28,9 @@ static int hold(struct by_hand_target *target, struct error *error)
 {
 	if (store_open(&target->store, STORE_READ, error))
 		return -1;
-	target->is_new = !target->manifest || store_generation() != target->generation;
-	if (!target->is_new)
+	if (target->manifest && store_generation() == target->generation)
 		return 0;
+	target->is_new = true;
 	target->generation = store_generation();
 	json_decref(target->manifest);
 	target->manifest = running_manifest(&target->store, error);
@@ -40,6 +40,7 @@ static int hold(struct by_hand_target *target, struct error *error)
 
 int by_hand_open(struct by_hand_target *target, struct error *error)
 {
+	target->is_new = false;
 	if (kernel_check_privileges(error) || hold(target, error))
 		return -1;
 	if (!needs_reload(&target->store, target->manifest))
