@@ -228,6 +228,27 @@ Test(ledger, sends_orders_by_hand_first_and_only_until_redis_has_them)
 	expect_number(json_array_size(rest), 1);
 }
 
+Test(ledger, sends_each_order_once_wherever_it_left_off)
+{
+	AUTO_HOST host = host_up_for(NS_PER_DAY);
+	size_t sent = 0;
+
+	for (int i = 0; i < 10; i++) {
+		AUTO_FREE char *text = format_text("192.0.2.%d", i);
+
+		act(&host, OP_BAN, text);
+	}
+	for (int turn = 0; turn < 9; turn++) {
+		json_auto_t *unsent = ledger_list_unsent(&host.ledger, 3);
+
+		sent += json_array_size(unsent);
+		ledger_mark_sent(&host.ledger, unsent);
+		if (turn == 1)
+			act(&host, OP_BAN, "192.0.2.0");
+	}
+	expect_number(sent, 11);
+}
+
 Test(ledger, is_the_same_on_every_host_whatever_they_heard_when)
 {
 	static const char *const prefixes[] = { "192.0.2.1",	"192.0.2.2",	"192.0.2.0/30",

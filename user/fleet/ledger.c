@@ -26,20 +26,37 @@ void ledger_close(struct ledger *ledger)
 	*ledger = (struct ledger){ 0 };
 }
 
+// It tells orders apart as order_key() does, and is much quicker to make.
+struct place_key {
+	char data[1 + sizeof(struct prefix) + ORDER_NAME_BYTES];
+	size_t bytes;
+};
+
+static struct place_key key_of(const struct order *order)
+{
+	struct place_key key = { .data = { (char)order->kind } };
+	char *end = mempcpy(key.data + 1, &order->prefix, sizeof(order->prefix));
+
+	if (order_has_name_in_key(order))
+		end = stpcpy(end, order->name);
+	key.bytes = (size_t)(end - key.data);
+	return key;
+}
+
 static struct order *find(const struct ledger *ledger, const struct order *like)
 {
-	char key[ORDER_KEY_BYTES];
-	const json_t *place = json_object_get(ledger->places, order_key(like, key));
+	struct place_key key = key_of(like);
+	const json_t *place = json_object_getn(ledger->places, key.data, key.bytes);
 
 	return place ? &ledger->orders.items[json_integer_value(place)] : NULL;
 }
 
-static void note_place(struct ledger *ledger, const struct order *order)
+static void note_place(struct ledger *ledger, const struct order *order, size_t place)
 {
-	char key[ORDER_KEY_BYTES];
+	struct place_key key = key_of(order);
 
-	json_object_set_new(ledger->places, order_key(order, key),
-			    json_integer(order - ledger->orders.items));
+	json_object_setn_new_nocheck(ledger->places, key.data, key.bytes,
+				     json_integer((json_int_t)place));
 }
 
 static bool has_room_for(const struct ledger *ledger, const struct order *order)
@@ -59,7 +76,8 @@ bool ledger_has_room_again(const struct ledger *ledger)
 	return ledger->orders.count <= MAX_ORDERS_FOR_BANS - ROOM_WORTH_FILLING;
 }
 
-static void merge(struct ledger *ledger, const struct order *order)
+// Returns the order that stands.
+static struct order *merge(struct ledger *ledger, const struct order *order)
 {
 	struct order *held = find(ledger, order);
 	int comparison = held ? order_compare_terms(order, held) : 1;
@@ -67,12 +85,13 @@ static void merge(struct ledger *ledger, const struct order *order)
 	if (comparison == 0)
 		held->is_unsent &= order->is_unsent;
 	if (comparison <= 0)
-		return;
-	if (!held)
+		return held;
+	if (!held) {
+		note_place(ledger, order, ledger->orders.count);
 		held = vector_append(&ledger->orders);
+	}
 	*held = *order;
 	held->is_fresh = true;
-	note_place(ledger, held);
 	ledger->is_unsettled = true;
 	ledger->may_have_unsent |= order->is_unsent;
 	ledger->newest_stamp_ms = MAX(ledger->newest_stamp_ms, order->stamp_ms);
@@ -80,6 +99,7 @@ static void merge(struct ledger *ledger, const struct order *order)
 		ledger->newest_lift_stamp_ms = MAX(ledger->newest_lift_stamp_ms, order->stamp_ms);
 		ledger->last_lift_ns = MAX(ledger->last_lift_ns, order->learned_ns);
 	}
+	return held;
 }
 
 void ledger_hear(struct ledger *ledger, struct order order, struct moment now)
@@ -143,9 +163,8 @@ void ledger_add_ops(struct ledger *ledger, const struct ops *ops, struct moment 
 					      ledger->newest_stamp_ms + 1);
 			last = order;
 		}
-		merge(ledger, &order);
 		// Where it has lost, the host must be told what stands.
-		find(ledger, &order)->is_fresh = ledger->is_unsettled = true;
+		merge(ledger, &order)->is_fresh = ledger->is_unsettled = true;
 	}
 }
 
@@ -177,12 +196,12 @@ void ledger_add_imposed(struct ledger *ledger, const struct prefix *prefix, cons
 static void drop(struct ledger *ledger, struct order *order)
 {
 	const struct order *last = &ledger->orders.items[--ledger->orders.count];
-	char key[ORDER_KEY_BYTES];
+	struct place_key key = key_of(order);
 
-	json_object_del(ledger->places, order_key(order, key));
+	json_object_deln(ledger->places, key.data, key.bytes);
 	if (order != last) {
 		*order = *last;
-		note_place(ledger, order);
+		note_place(ledger, order, (size_t)(order - ledger->orders.items));
 	}
 }
 
@@ -230,16 +249,30 @@ void ledger_mark_all_unsent(struct ledger *ledger)
 	ledger->may_have_unsent = ledger->orders.count > 0;
 }
 
+// It goes round from where it last found one, so as not to pass all that has been sent each time.
+static void add_unsent(struct ledger *ledger, bool imposed, size_t most, json_t *encoded)
+{
+	size_t count = ledger->orders.count, first = ledger->last_unsent;
+
+	for (size_t i = first; i < first + count && json_array_size(encoded) < most; i++) {
+		const struct order *order = &ledger->orders.items[i % count];
+
+		if (!order->is_unsent || (order->kind == OP_IMPOSED) != imposed)
+			continue;
+		json_array_append_new(encoded, order_encode(order));
+		ledger->last_unsent = i % count;
+	}
+}
+
 // Those by hand go first, so that no flood of imposed bans holds them up.
 json_t *ledger_list_unsent(struct ledger *ledger, size_t most)
 {
 	json_t *encoded = json_array();
 
-	for (int imposed = 0; imposed <= 1 && ledger->may_have_unsent; imposed++)
-		vector_for_each(order, &ledger->orders)
-			if (order->is_unsent && (order->kind == OP_IMPOSED) == imposed &&
-			    json_array_size(encoded) < most)
-				json_array_append_new(encoded, order_encode(order));
+	if (!ledger->may_have_unsent)
+		return encoded;
+	add_unsent(ledger, false, most, encoded);
+	add_unsent(ledger, true, most, encoded);
 	ledger->may_have_unsent = json_array_size(encoded) > 0;
 	return encoded;
 }

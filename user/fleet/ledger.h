@@ -21,7 +21,8 @@ struct ledger {
 	uint64_t newest_lift_stamp_ms;
 	uint64_t last_lift_ns;
 	uint64_t soonest_end_ns;
-	json_t *voided; // encoded bans that Redis may still hold
+	size_t last_unsent; // the index of the last that was listed
+	json_t *voided;	    // encoded bans that Redis may still hold
 	bool is_unsettled;
 	bool may_have_unsent;
 	bool has_left_out; // an order by hand, for want of room; its user clears it

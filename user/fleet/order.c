@@ -20,7 +20,7 @@ static bool has_prefix(const struct order *order)
 	return order->kind != OP_SWITCH;
 }
 
-static bool has_name_in_key(const struct order *order)
+bool order_has_name_in_key(const struct order *order)
 {
 	return order->kind == OP_SWITCH || order->kind == OP_IMPOSED;
 }
@@ -50,7 +50,8 @@ const char *order_key(const struct order *order, char key[ORDER_KEY_BYTES])
 
 	snprintf(key, ORDER_KEY_BYTES, "%s %s%s%s", op_kind_names[order->kind],
 		 has_prefix(order) ? prefix_format(&order->prefix, prefix) : "",
-		 order->kind == OP_IMPOSED ? " " : "", has_name_in_key(order) ? order->name : "");
+		 order->kind == OP_IMPOSED ? " " : "",
+		 order_has_name_in_key(order) ? order->name : "");
 	return key;
 }
 
@@ -127,7 +128,7 @@ static bool read_key(char *words, struct order *order)
 	if (order->kind == OP_KIND_COUNT || !words ||
 	    (has_prefix(order) && prefix_parse(strsep(&words, " "), &order->prefix, &ignored)))
 		return false;
-	return !has_name_in_key(order) ||
+	return !order_has_name_in_key(order) ||
 	       (words && words[0] && !words[strspn(words, NAME_CHARACTERS)] &&
 		text_copy_trimmed(order->name, sizeof(order->name), words));
 }

@@ -48,6 +48,7 @@ struct moment {
 uint64_t moment_redis_ms(struct moment moment, uint64_t local_ns);
 uint64_t moment_local_ns(struct moment moment, uint64_t redis_ms);
 
+bool order_has_name_in_key(const struct order *order);
 const char *order_key(const struct order *order, char key[ORDER_KEY_BYTES]);
 int order_compare_terms(const struct order *a, const struct order *b);
 

@@ -1,4 +1,5 @@
-// A line of a file of bans or switches. It is tried as it is, and as the text after a right checksum.
+// A line of a file of bans or switches. It is tried as it is, and as the text after a right
+// checksum.
 #include <stdio.h>
 #include <zlib.h>
 
