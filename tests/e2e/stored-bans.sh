@@ -283,7 +283,7 @@ $TWO_SERVICES"
 	expect_status bans=0
 	succeeds weir ban 100.64.8.1 100.64.6.7/24 --force
 	succeeds weir unban 100.64.5.1 100.64.4.4
-	expect_match "$err" '100.64.5.1 is still dropped*a feed*100.64.4.4 is still dropped*`deny`*'
+	expect_match "$err" '100.64.5.1 is still dropped*a feed*100.64.4.4 is still dropped*since ?deny? lists*'
 }
 
 test_rules_that_expose_the_operator_to_a_ban_are_declined() {

@@ -172,7 +172,7 @@ size_t manual_table_count(const struct manual_table *table, enum op_kind kind, u
 	size_t count = 0;
 
 	for (size_t slot = 0; slot < manual_table_slot_count(table); slot++)
-		count += is_in_force(&slots_of(table)[slot], now_ns) &
+		count += (int)is_in_force(&slots_of(table)[slot], now_ns) &
 			 (kind_of(&slots_of(table)[slot]) == kind);
 	return count;
 }

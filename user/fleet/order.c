@@ -13,7 +13,7 @@
 // Leaves room for later stamps.
 #define LAST_STAMP_MS (ORDER_NEVER_ENDS_MS / 2)
 
-_Static_assert(ORDER_NAME_BYTES == (int)OP_TEXT_BYTES, "each can hold the other's text");
+_Static_assert((size_t)ORDER_NAME_BYTES == OP_TEXT_BYTES, "each can hold the other's text");
 
 static bool has_prefix(const struct order *order)
 {
