@@ -189,6 +189,16 @@ Test(ledger, tells_a_host_what_stands_in_place_of_a_ban_that_it_brought)
 	expect_number(json_count_at(host.bans, "192.0.2.1"), BAN_NEVER_ENDS);
 }
 
+Test(ledger, ends_a_ban_with_the_fleet_though_a_boot_has_prolonged_it)
+{
+	AUTO_HOST host = host_up_for(NS_PER_DAY);
+
+	take(&host, (struct op){ OP_BAN, ORIGIN_FLEET, .prefix = address("192.0.2.1"),
+				 .stamp = REDIS_MS - 1, .ends_ns = 2 * NS_PER_DAY,
+				 .fleet_ends_ms = REDIS_MS + NS_PER_HOUR / NS_PER_MS });
+	expect_number(json_count_at(host.bans, "192.0.2.1"), host.now.local_ns + NS_PER_HOUR);
+}
+
 Test(ledger, passes_on_a_bans_reason)
 {
 	AUTO_HOST host = host_up_for(NS_PER_DAY);
@@ -216,6 +226,27 @@ Test(ledger, sends_orders_by_hand_first_and_only_until_redis_has_them)
 	json_auto_t *rest = ledger_list_unsent(&host.ledger, 9);
 
 	expect_number(json_array_size(rest), 1);
+}
+
+Test(ledger, sends_each_order_once_wherever_it_left_off)
+{
+	AUTO_HOST host = host_up_for(NS_PER_DAY);
+	size_t sent = 0;
+
+	for (int i = 0; i < 10; i++) {
+		AUTO_FREE char *text = format_text("192.0.2.%d", i);
+
+		act(&host, OP_BAN, text);
+	}
+	for (int turn = 0; turn < 9; turn++) {
+		json_auto_t *unsent = ledger_list_unsent(&host.ledger, 3);
+
+		sent += json_array_size(unsent);
+		ledger_mark_sent(&host.ledger, unsent);
+		if (turn == 1)
+			act(&host, OP_BAN, "192.0.2.0");
+	}
+	expect_number(sent, 11);
 }
 
 Test(ledger, is_the_same_on_every_host_whatever_they_heard_when)

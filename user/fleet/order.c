@@ -13,14 +13,14 @@
 // Leaves room for later stamps.
 #define LAST_STAMP_MS (ORDER_NEVER_ENDS_MS / 2)
 
-_Static_assert(ORDER_NAME_BYTES == (int)OP_TEXT_BYTES, "each can hold the other's text");
+_Static_assert((size_t)ORDER_NAME_BYTES == OP_TEXT_BYTES, "each can hold the other's text");
 
 static bool has_prefix(const struct order *order)
 {
 	return order->kind != OP_SWITCH;
 }
 
-static bool has_name_in_key(const struct order *order)
+bool order_has_name_in_key(const struct order *order)
 {
 	return order->kind == OP_SWITCH || order->kind == OP_IMPOSED;
 }
@@ -50,7 +50,8 @@ const char *order_key(const struct order *order, char key[ORDER_KEY_BYTES])
 
 	snprintf(key, ORDER_KEY_BYTES, "%s %s%s%s", op_kind_names[order->kind],
 		 has_prefix(order) ? prefix_format(&order->prefix, prefix) : "",
-		 order->kind == OP_IMPOSED ? " " : "", has_name_in_key(order) ? order->name : "");
+		 order->kind == OP_IMPOSED ? " " : "",
+		 order_has_name_in_key(order) ? order->name : "");
 	return key;
 }
 
@@ -71,15 +72,17 @@ static const char *order_terms(const struct order *order, char terms[ORDER_TERMS
 
 struct op order_to_op(const struct order *order)
 {
-	return (struct op){ order->kind,
-			    ORIGIN_FLEET,
-			    order->position,
-			    order->prefix,
-			    order->name[0] ? order->name : NULL,
-			    order->stamp_ms,
-			    order->learned_ns,
-			    order->ends_ns,
-			    order->ends_ms };
+	return (struct op){
+		.kind = order->kind,
+		.origin = ORIGIN_FLEET,
+		.position = order->position,
+		.prefix = order->prefix,
+		.text = order->name[0] ? order->name : NULL,
+		.stamp = order->stamp_ms,
+		.made_ns = order->learned_ns,
+		.ends_ns = order->ends_ns,
+		.fleet_ends_ms = order->ends_ms,
+	};
 }
 
 struct order order_of_op(const struct op *op, struct moment now)
@@ -125,7 +128,7 @@ static bool read_key(char *words, struct order *order)
 	if (order->kind == OP_KIND_COUNT || !words ||
 	    (has_prefix(order) && prefix_parse(strsep(&words, " "), &order->prefix, &ignored)))
 		return false;
-	return !has_name_in_key(order) ||
+	return !order_has_name_in_key(order) ||
 	       (words && words[0] && !words[strspn(words, NAME_CHARACTERS)] &&
 		text_copy_trimmed(order->name, sizeof(order->name), words));
 }
