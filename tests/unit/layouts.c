@@ -51,7 +51,7 @@ static const struct held {
 	{ "dry_trust", 4, 0xd5639f44e369cd81 },
 	{ "dry_retries", 4, 0x95af33f46489443d },
 	{ "demands", 4, 0xd3199e54a090c240 },
-	{ "manual", 5, 0x5e74a1cbc953edf3 },
+	{ "manual", 5, 0x08807e81ed468000 },
 	{ "manual_tables", 5, 0 },
 	{ "key_contests", 4, 0x35fb3fe5db694189 },
 	{ "holder", 3, 0x5bfd8614edd90d16 },
