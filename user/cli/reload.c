@@ -46,12 +46,15 @@ int running_edit_read(struct running_edit *edit, struct rules *read_ahead, struc
 
 int running_edit_apply(struct running_edit *edit, bool force, struct error *error)
 {
-	struct install_options options = { .guard = check_lockout,
+	struct install_options options = { .guard = edit->is_scheduled ? check_lockout_of_anyone
+								       : check_lockout,
 					   .force = force,
 					   .overrides = edit->overrides,
 					   .running = edit->manifest,
 					   .is_edit = true,
-					   .is_undoable = edit->cause };
+					   .is_scheduled = edit->is_scheduled,
+					   .way_back = edit->way_back,
+					   .is_undoable = edit->cause && !edit->is_scheduled };
 	json_auto_t *manifest =
 		reload_install(&edit->store, &edit->rules, &options, edit->cause, error);
 
@@ -69,6 +72,7 @@ int running_edit_apply(struct running_edit *edit, bool force, struct error *erro
 
 void running_edit_close(struct running_edit *edit)
 {
+	json_decref(edit->way_back);
 	json_decref(edit->overrides);
 	json_decref(edit->manifest);
 	rules_free(&edit->rules);

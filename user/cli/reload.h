@@ -10,6 +10,8 @@ struct running_edit {
 	json_t *manifest;
 	json_t *overrides;
 	const char *cause; // as reload_install() takes it
+	bool is_scheduled; // this and the next are as in install_options
+	json_t *way_back;
 };
 
 // The edit must be closed even after a failure.

@@ -28,6 +28,7 @@ static int pack_rules(json_t *former, struct error *error)
 	if (rules_parse_text(&rules, "the former rules", text, error))
 		return -1;
 	json_object_set_new(former, "document", document_pack(rules.document));
+	json_object_del(former, "rules");
 	return 0;
 }
 
@@ -115,9 +116,10 @@ int former_keep_current(const struct store *store, const json_t *manifest, struc
 	return manifest_write(store->next, FORMER_PIN, former, error);
 }
 
-int former_carry(const struct store *store, struct error *error)
+int former_carry(const struct store *store, const json_t *amended, struct error *error)
 {
-	if (manifest_carry(store, FORMER_PIN, error))
+	if (amended ? manifest_write(store->next, FORMER_PIN, amended, error)
+		    : manifest_carry(store, FORMER_PIN, error))
 		return -1;
 	return kept_lists_carry(store, &former_list_pins, &former_list_pins, error);
 }

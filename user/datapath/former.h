@@ -20,8 +20,8 @@ int former_rules(const struct store *store, const json_t *former, const json_t *
 // Has the generation in next/ keep the current one, whose manifest this is, or null if there is
 // none.
 int former_keep_current(const struct store *store, const json_t *manifest, struct error *error);
-// Has it keep whatever the current one does.
-int former_carry(const struct store *store, struct error *error);
+// Has it keep whatever the current one does, with the `amended` record unless that is null.
+int former_carry(const struct store *store, const json_t *amended, struct error *error);
 // Has it keep nothing.
 int former_discard(const struct store *store, struct error *error);
 

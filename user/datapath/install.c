@@ -138,11 +138,41 @@ static int carry_counters(struct installation *job)
 	return 0;
 }
 
+static uint64_t digest_document(const json_t *packed)
+{
+	return hash_bytes(0, json_string_value(packed), json_string_length(packed));
+}
+
+// Of the running document, as it was before any scheduled edits.
+static uint64_t unscheduled_digest(const json_t *manifest)
+{
+	uint64_t noted = json_count_at(manifest, "unscheduled_digest");
+
+	return noted ? noted : digest_document(json_object_get(manifest, "document"));
+}
+
+static void note_unscheduled_digest(const struct installation *job, json_t *manifest)
+{
+	bool keeps_document = json_equal(json_object_get(job->previous, "document"), job->document);
+
+	json_add_count(manifest, "unscheduled_digest",
+		       job->options->is_scheduled || (job->options->is_edit && keeps_document)
+			       ? unscheduled_digest(job->previous)
+			       : 0);
+}
+
+// As the unit's reload of an unchanged file does. The schedule then makes its edits again.
+static bool only_drops_scheduled_edits(const struct installation *job)
+{
+	return job->options->keeps_trial && kept_lists_have_files_of(&job->lists, &job->plan) &&
+	       unscheduled_digest(job->previous) == digest_document(job->document);
+}
+
 // A trial goes back to the last rules that were not on trial, whatever has been tried since.
 static int keep_way_back(const struct installation *job)
 {
 	const struct install_options *options = job->options;
-	bool changes_rules = job->previous && !keeps_rules(job);
+	bool changes_rules = job->previous && !keeps_rules(job) && !only_drops_scheduled_edits(job);
 
 	if (options->trial_ns
 		    ? trial_begin(job->store, monotonic_ns() + options->trial_ns, job->error)
@@ -152,7 +182,9 @@ static int keep_way_back(const struct installation *job)
 	if (!trial_is_under_way(job->store) &&
 	    (options->trial_ns || (options->is_undoable && changes_rules)))
 		return former_keep_current(job->store, job->previous, job->error);
-	return options->is_undoable || options->is_edit ? former_carry(job->store, job->error) : 0;
+	return options->is_undoable || options->is_edit
+		       ? former_carry(job->store, options->way_back, job->error)
+		       : 0;
 }
 
 // `manifest` comes with what it says of the programs, and gains what it says of the rules.
@@ -175,6 +207,7 @@ static int write_manifest(struct installation *job, json_t *manifest)
 				     (json_int_t)plan->settings.flow_salt, "counts_connections",
 				     plan->settings.connection_sets > 0, "contests",
 				     plan->contest_paths, "overruled", job->veto.text)));
+	note_unscheduled_digest(job, manifest);
 	if (keep_way_back(job) || kept_lists_write(&job->lists, job->store, plan, job->error))
 		return -1;
 	return running_write(job->store, manifest, job->error);

@@ -15,11 +15,14 @@ struct install_options {
 	// An edit of what is running keeps what that had: a veto overruled, an interface gone or
 	// renamed, a trial.
 	bool is_edit;
-	bool keeps_trial;	 // though it is no edit
-	bool is_undoable;	 // a rollback can go back to what it replaces
-	bool ends_way_back;	 // no rollback can go back past it
-	const json_t *former;	 // in a rollback, the record of what it goes back to
-	uint64_t trial_ns;	 // how long there is to confirm it, or 0
+	bool keeps_trial;   // though it is no edit
+	bool is_undoable;   // a rollback can go back to what it replaces
+	bool ends_way_back; // no rollback can go back past it
+	bool is_scheduled;  // an edit that is no change of the operator's
+	const json_t
+		*way_back;    // with that, the record to keep in place of the present one, or null
+	const json_t *former; // in a rollback, the record of what it goes back to
+	uint64_t trial_ns;    // how long there is to confirm it, or 0
 	const json_t *overrides; // null keeps the running ones
 	json_t *running;	 // the manifest; null if weir is not up, or it cannot be read
 };
