@@ -161,6 +161,15 @@ test_the_recipe_for_times_of_day() {
 		succeeds "$(sed -n s/^ExecStart=//p /etc/systemd/system/weir-hours.service)"
 		prints "*${hour#*:} packets/s*" weir show
 	done
+	# A bad reload can be undone after another reload and the timer, and the hour's rate stays.
+	echo "deny: [$OTHER]" >>/etc/weir/weir.yaml
+	succeeds systemctl reload weir
+	succeeds systemctl reload weir
+	make_it 12
+	succeeds weir-hours
+	succeeds weir rollback
+	prints '!(*deny*)' weir show
+	prints '*200 packets/s*' weir show
 	# The limit that the script names is gone, which must not take the others down.
 	write_rules <<<"$(dns_rules 5)"
 	succeeds systemctl restart weir

@@ -46,6 +46,24 @@ test_a_set_loses_no_list_that_changed_while_it_read() {
 	prints '*friends*feed*' weir lists
 }
 
+test_an_unattended_set_leaves_the_way_back_and_outlasts_it() {
+	up <<<"$(dns_rules 5)"
+	succeeds weir set --unattended dns.each rate '7 packets/s'
+	fails 1 '*no `up` or `set` to undo*' weir rollback
+	succeeds weir set dns.each burst 6
+	succeeds weir set --unattended dns.each rate '8 packets/s'
+	succeeds weir rollback
+	prints '*8 packets/s*burst: 5*' weir show
+	up --confirm-within 3s <<<"$(dns_rules 6)"
+	succeeds weir set --unattended dns.each rate '9 packets/s'
+	await shows '*9 packets/s*burst: 5*' weir show
+	# The former rules have no such service.
+	up <<<'services: {web: {match: tcp/80}}'
+	succeeds weir set --unattended web dry-run true
+	succeeds weir rollback
+	prints '*9 packets/s*burst: 5*' weir show
+}
+
 test_confirmed_rules_stay() {
 	up <<<"$(dns_rules 5)"
 	up --confirm-within 1h <<<"$(dns_rules 6)"

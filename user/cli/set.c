@@ -3,7 +3,14 @@
 
 #include "cli/lockout.h"
 #include "cli/reload.h"
+#include "datapath/former.h"
+#include "datapath/kernel.h"
 #include "report/text.h"
+
+static const struct option_spec set_options[] = {
+	{ "unattended", 0, NULL, "for a timer: guard all logins, and outlast a rollback", false },
+	{ 0 },
+};
 
 // Without the lock, since a list may come down a slow pipe while a trial's time runs out.
 static int read_lists_ahead(struct running_edit *draft, const char *path, const char *key,
@@ -33,6 +40,47 @@ static int edit_rules(struct running_edit *edit, const char *path, const char *k
 				    "that makes more than %d entries in all lists; shorten one",
 				    MAX_LIST_ENTRIES);
 	return 0;
+}
+
+static bool could_roll_back_to(const struct running_edit *edit, const json_t *former, bool force)
+{
+	CLEANUP(rules_free) struct rules rules = { 0 };
+	CLEANUP(plan_free) struct plan plan = { 0 };
+	struct plan_inputs inputs = { .identities = json_object_get(edit->manifest, "identities") };
+	struct error ignored;
+
+	return !former_rules(&edit->store, former, edit->manifest, &rules, &ignored) &&
+	       !kernel_plan_inputs(&inputs, &ignored) &&
+	       !plan_outline(&rules, &inputs, &plan, &ignored) &&
+	       (force || !check_lockout_of_anyone(&edit->store, &plan, false, &ignored));
+}
+
+// Returns the record of what a rollback goes back to, with the same edit. Returns null if there is
+// none, or if the edit does not fit those rules, since a rollback must not fail for it.
+static json_t *edit_way_back(const struct running_edit *edit, const char *path, const char *key,
+			     const char *value, bool force)
+{
+	CLEANUP(rules_free) struct rules rules = { 0 };
+	struct error ignored;
+	json_auto_t *former =
+		former_is_kept(&edit->store) ? former_read(&edit->store, &ignored) : NULL;
+
+	if (!json_object_get(former, "document"))
+		return NULL;
+	running_document(former, &rules);
+	if (rules_edit(&rules, path, key, value, &ignored) || rules_read(&rules, &ignored) ||
+	    rules_check_busy_bodies(&rules, ".", &ignored) ||
+	    rules_place_fleet_files(&rules, ".", &ignored) ||
+	    rules_name_lists(&rules, ".", &ignored))
+		return NULL;
+
+	json_t *amended = must_exist(json_copy(former));
+
+	json_object_set_new(amended, "document", document_pack(rules.document));
+	if (could_roll_back_to(edit, amended, force))
+		return amended;
+	json_decref(amended);
+	return NULL;
 }
 
 static int run_set(const struct arguments *arguments, struct error *error)
@@ -70,9 +118,13 @@ static int run_set(const struct arguments *arguments, struct error *error)
 					     value[0] ? value : "unset");
 	AUTO_FREE char *cause = format_text("by `weir set`: %s", change);
 	json_auto_t *changes = reload_changes(&edit.store, before, &edit.rules);
+	bool force = option_value(arguments, "force");
 
 	edit.cause = cause;
-	if (running_edit_apply(&edit, option_value(arguments, "force"), error))
+	edit.is_scheduled = option_value(arguments, "unattended");
+	if (edit.is_scheduled)
+		edit.way_back = edit_way_back(&edit, path, key, value, force);
+	if (running_edit_apply(&edit, force, error))
 		return -1;
 
 	json_auto_t *report = json_pack("{ss? ss ss sO}", "path", path, "key", key, "value", value,
@@ -99,6 +151,6 @@ COMMAND(set_command) = {
 		    "  weir set dns.each-client burst ''     # back to the default\n"
 		    "  weir set dns dry-run true\n"
 		    "  weir set deny '[203.0.113.0/24]'      # replaces the whole list\n",
-	.options = { lockout_options },
+	.options = { set_options, lockout_options },
 	.run = run_set,
 };
