@@ -203,6 +203,9 @@ Test(feeds, that_could_be_misread_are_refused_with_the_cause)
 		  "feed:2:1: '.ip' holds addresses, but" },
 		{ "{\"error\":\"slow down\",\"ip\":\"198.18.0.1\"}",
 		  "a server's report of an error" },
+		{ "{\"message\":\"Too many requests\",\"ip\":\"198.18.0.2\"}", "a lone address" },
+		{ "{\"status\":429,\"client\":{\"ip\":\"2001:db8::2\"},\"hints\":[\"wait\"]}",
+		  "a lone address" },
 		{ "{\"message\":\"Not Found\"}", "no member of this JSON holds addresses" },
 		{ "{\"ip\":\"198.18.0.1\"}\n{\"ip\":\"198.1", "feed:2:12: this JSON is cut off" },
 	};

@@ -9,11 +9,15 @@
 #include "datapath/netlink.h"
 #include "datapath/running.h"
 #include "report/journal.h"
+#include "rules/prefix_set.h"
 
 #define FORCING "if that is meant, run `weir lists reload --force`"
 
 // A list is absurdly wide if it has more than doubled, and by as much as a prefix of this length.
 static const int widening_length[FAMILY_COUNT] = { [FAMILY_V4] = 8, [FAMILY_V6] = 12 };
+
+// So many entries may always go, however short the list.
+enum { FREELY_LOST_ENTRIES = 2 };
 
 void list_refresh_read(struct list_refresh *refresh, const struct rules *named)
 {
@@ -84,6 +88,29 @@ static bool is_absurdly_wide(const struct list_entries *fresh, const struct list
 	return false;
 }
 
+// Whether, in either family, most entries are gone. Those that were merged into wider ones are not,
+// nor are those that others have replaced.
+static bool has_collapsed(const struct list_entries *fresh, const struct list_entries *good)
+{
+	AUTO_FREE struct prefix_set covered = { 0 };
+	size_t now[FAMILY_COUNT] = { 0 }, before[FAMILY_COUNT] = { 0 }, lost[FAMILY_COUNT] = { 0 };
+
+	vector_for_each(entry, fresh) {
+		now[entry->prefix.family]++;
+		*vector_append(&covered) = entry->prefix;
+	}
+	prefix_set_seal(&covered);
+	vector_for_each(entry, good) {
+		before[entry->prefix.family]++;
+		lost[entry->prefix.family] += !prefix_set_covers(&covered, &entry->prefix);
+	}
+	for (enum family family = 0; family < FAMILY_COUNT; family++)
+		if (2 * now[family] < before[family] && 2 * lost[family] > before[family] &&
+		    lost[family] > FREELY_LOST_ENTRIES)
+			return true;
+	return false;
+}
+
 // `room` is for its entries.
 static int judge(const struct list_refresh *refresh, const struct list_file *file, size_t room,
 		 struct error *objection)
@@ -106,6 +133,10 @@ static int judge(const struct list_refresh *refresh, const struct list_file *fil
 			     good && !good->is_incomplete ? &good->entries : &none))
 		return fail_invalid(objection, "%s has come to cover far more addresses; " FORCING,
 				    file->path);
+	// A shorter deny list refuses nobody.
+	if (good && file->listing != LISTING_DENY && has_collapsed(&fresh->entries, &good->entries))
+		return fail_invalid(objection, "%s has shrunk from %zu entries to %zu; " FORCING,
+				    file->path, good->entries.count, fresh->entries.count);
 	return 0;
 }
 

@@ -11,7 +11,7 @@
 #include "report/live.h"
 
 static const struct option_spec lists_options[] = {
-	{ "force", 0, NULL, "with reload: take even an empty, garbled, wide or locking-out list",
+	{ "force", 0, NULL, "with reload: take a shrunken, garbled, wide or locking-out list",
 	  false },
 	{ 0 },
 };

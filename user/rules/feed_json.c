@@ -26,6 +26,9 @@ struct json_feed {
 	struct hash_index other_texts; // for each member with a text that is no address, its line
 	bool has_empty_array;
 	bool has_records; // items of an array, or members that are named by an address
+	size_t document_count;
+	size_t array_depth; // of the value at hand
+	bool has_list;	    // an address in an array, or a prefix or range anywhere
 };
 
 // NOLINTNEXTLINE(misc-no-recursion): jansson bounds the depth
@@ -100,6 +103,7 @@ static int read_string(struct json_feed *feed, const struct member *member, json
 
 	typeof(&feed->lists[0]) list = &feed->lists[span.first.family];
 
+	feed->has_list |= feed->array_depth || !span.is_bare;
 	if (span.is_bare)
 		feed_weigh_bare(feed->reader, &span.first, length_beside(holder, &span.first));
 	if (!list->hash) {
@@ -130,9 +134,11 @@ static int read_value(struct json_feed *feed, const struct member *member, json_
 			"192.0.2.0-192.0.2.99");
 	feed->has_empty_array |= json_is_array(value) && !json_array_size(value);
 	feed->has_records |= json_array_size(value) > 0;
+	feed->array_depth++;
 	json_array_foreach(value, i, child)
 		if (read_value(feed, member, value, child))
 			return -1;
+	feed->array_depth--;
 	json_object_foreach(value, key, child) {
 		feed->has_records = feed->has_records || is_span(key, &(struct span){ 0 });
 		if (read_value(feed,
@@ -206,6 +212,7 @@ static int read_document(struct json_feed *feed)
 			       "this JSON is a server's report of an error; fetch the list again");
 	if (read_value(feed, &(struct member){ .hash = 1 }, NULL, document))
 		return -1;
+	feed->document_count++;
 	advance(reader, (size_t)failure.position);
 	feed_skip_to_content(reader);
 	return 0;
@@ -232,7 +239,14 @@ static int check_lists(struct json_feed *feed)
 				"'%s' holds addresses, but also something that is none; fetch "
 				"the list again",
 				list->path[0] ? list->path : ".");
-	return feed_check_lengths(reader, &reader->place);
+	if (feed_check_lengths(reader, &reader->place))
+		return -1;
+	if ((v4->hash || v6->hash) && !feed->has_list && feed->document_count == 1)
+		return fail_at(
+			reader->error, &reader->place,
+			"this JSON has a lone address and no list, like a server's report of "
+			"an error; fetch the list again, or put the address in an array");
+	return 0;
 }
 
 int feed_read_json(struct feed_reader *reader)

@@ -36,3 +36,10 @@ const struct prefix *prefix_set_overlap(const struct prefix_set *set, const stru
 		       ? &set->items[after]
 		       : NULL;
 }
+
+bool prefix_set_covers(const struct prefix_set *set, const struct prefix *prefix)
+{
+	const struct prefix *member = prefix_set_overlap(set, prefix);
+
+	return member && prefix_contains(member, prefix);
+}

@@ -15,3 +15,5 @@ void prefix_set_seal(struct prefix_set *set);
 
 // Returns the member around the prefix, or else one within it, or else null.
 const struct prefix *prefix_set_overlap(const struct prefix_set *set, const struct prefix *prefix);
+// Whether a member is around the prefix, or equal to it.
+bool prefix_set_covers(const struct prefix_set *set, const struct prefix *prefix);
