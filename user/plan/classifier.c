@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "plan/stages.h"
+#include "rules/prefix_set.h"
 
 // Bounds the time and memory that narrowed services can take by multiplying one another.
 enum { MAX_WORK = 20000000, WORK_PER_EDGE = 2, WORD_BITS = 64 };
@@ -92,10 +93,28 @@ static unsigned box_add_prefix(struct box *box, enum dimension v4_dimension,
 	return 1U << prefix->family;
 }
 
-// Returns a bit for each family that the prefixes and files leave possible.
+// The same for what is left of the prefix without the holes.
+// NOLINTNEXTLINE(misc-no-recursion): one level for each bit
+static unsigned box_add_around(struct box *box, enum dimension v4_dimension, struct prefix prefix,
+			       const struct prefix_set *holes)
+{
+	if (!prefix_set_overlap(holes, &prefix))
+		return box_add_prefix(box, v4_dimension, &prefix);
+	if (prefix_set_covers(holes, &prefix))
+		return 0;
+
+	unsigned bit = prefix.length++;
+	unsigned families = box_add_around(box, v4_dimension, prefix, holes);
+
+	prefix.address[bit / 8] |= (uint8_t)(0x80 >> bit % 8);
+	return families | box_add_around(box, v4_dimension, prefix, holes);
+}
+
+// Returns a bit for each family that the prefixes and files leave possible. The holes are in the
+// files alone.
 static unsigned box_add_addresses(struct box *box, enum dimension v4_dimension,
 				  const struct rules *rules, const struct prefixes *prefixes,
-				  struct node *files)
+				  struct node *files, const struct prefix_set *holes)
 {
 	unsigned families = prefixes->count || files ? 0 : (1 << FAMILY_COUNT) - 1;
 	const struct list_file *file;
@@ -104,7 +123,7 @@ static unsigned box_add_addresses(struct box *box, enum dimension v4_dimension,
 		families |= box_add_prefix(box, v4_dimension, prefix);
 	for (size_t i = 0; (file = rules_service_list(rules, files, i)); i++)
 		vector_for_each(entry, &file->content.entries)
-			families |= box_add_prefix(box, v4_dimension, &entry->prefix);
+			families |= box_add_around(box, v4_dimension, entry->prefix, holes);
 	return families;
 }
 
@@ -143,10 +162,14 @@ static void add_box(struct classifier *classifier, const struct rules *rules, ui
 	if (!box.intervals[DIMENSION_TARGET].count)
 		return;
 
+	AUTO_FREE struct prefix_set proxies = { 0 };
+
+	rules_spared_proxies(rules, service, &proxies);
+
 	unsigned families = box_add_addresses(&box, DIMENSION_SOURCE_V4, rules, &service->from,
-					      service->from_files) &
+					      service->from_files, &proxies) &
 			    box_add_addresses(&box, DIMENSION_DESTINATION_V4, rules, &service->to,
-					      service->to_files);
+					      service->to_files, &(struct prefix_set){ 0 });
 
 	if (broad)
 		box_add_numbers(&box, DIMENSION_SPARED, 0, 0);

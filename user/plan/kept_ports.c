@@ -38,6 +38,8 @@ uint64_t plan_port_tables_digest(const struct rules *rules)
 		hash = add_addresses(hash, rules, &service->from, service->from_files);
 		hash = add_addresses(hash, rules, &service->to, service->to_files);
 		hash = HASH_ITEMS(hash, service->from_ports);
+		// The proxies themselves are in the lists' digest.
+		hash += service_shuts_out_listed(service);
 	}
 	return hash;
 }

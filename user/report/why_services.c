@@ -2,12 +2,14 @@
 #include <sys/param.h>
 
 #include "report/why.h"
+#include "rules/prefix_set.h"
 
 // How much of the packets in question a condition holds for.
 enum extent { EXTENT_NONE, EXTENT_SOME, EXTENT_ALL };
 
 static enum extent extent_of_addresses(const struct rules *rules, const struct prefixes *prefixes,
-				       struct node *files, const struct prefix *address)
+				       struct node *files, const struct prefix_set *holes,
+				       const struct prefix *address)
 {
 	const struct list_file *file;
 
@@ -18,6 +20,8 @@ static enum extent extent_of_addresses(const struct rules *rules, const struct p
 	vector_for_each(prefix, prefixes)
 		if (prefix_contains(prefix, address))
 			return EXTENT_ALL;
+	if (prefix_set_covers(holes, address))
+		return EXTENT_NONE;
 	for (size_t i = 0; (file = rules_service_list(rules, files, i)); i++)
 		vector_for_each(entry, &file->content.entries)
 			if (prefix_contains(&entry->prefix, address))
@@ -39,9 +43,14 @@ static enum extent extent_of_service(const struct rules *rules, const struct ser
 				     const struct question *question)
 {
 	bool is_inbound = service->direction == DIRECTION_IN;
-	enum extent from = extent_of_addresses(rules, &service->from, service->from_files,
+	AUTO_FREE struct prefix_set proxies = { 0 };
+
+	rules_spared_proxies(rules, service, &proxies);
+
+	enum extent from = extent_of_addresses(rules, &service->from, service->from_files, &proxies,
 					       is_inbound ? &question->address : &question->local);
 	enum extent to = extent_of_addresses(rules, &service->to, service->to_files,
+					     &(struct prefix_set){ 0 },
 					     is_inbound ? &question->local : &question->address);
 
 	return MIN(MIN(from, to), extent_of_source_ports(service, question->source_port));

@@ -230,6 +230,13 @@ int rules_read_edited_lists(struct rules *rules, struct error *error);
 const struct list_file *rules_service_list(const struct rules *rules, struct node *names,
 					   size_t index);
 
+// Whether its `from_files` would shut out a proxy that they list, and so everyone behind that.
+bool service_shuts_out_listed(const struct service *service);
+// Fills the set with the proxies that its `from_files` leave to later services, and seals it.
+struct prefix_set;
+void rules_spared_proxies(const struct rules *rules, const struct service *service,
+			  struct prefix_set *proxies);
+
 // Whether a file of this listing is incomplete.
 bool rules_lack_list(const struct rules *rules, enum listing listing);
 // Puts in a dry run each rate of zero from which an incomplete file would have spared its hosts.

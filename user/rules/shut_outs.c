@@ -1,6 +1,34 @@
+// Keeps list files from shutting out those whom the operator means to serve.
+//
 // A list that spares some hosts may be missing at boot, with no copy. The rules that would shut
 // those hosts out then give way, and all others hold.
+#include "rules/prefix_set.h"
 #include "rules/reader.h"
+
+// A dry run counts too, so that it shows what enforcing would do.
+bool service_shuts_out_listed(const struct service *service)
+{
+	if (!service->from_files || service->direction != DIRECTION_IN)
+		return false;
+	vector_for_each(limit, &service->limits)
+		if (!limit->rate.amount.millionths && !(limit->per & (PER_SOURCE | PER_NETWORK)))
+			return true;
+	return false;
+}
+
+void rules_spared_proxies(const struct rules *rules, const struct service *service,
+			  struct prefix_set *proxies)
+{
+	const struct list_entries *lists[] = { &rules->inline_entries, &rules->file_entries };
+
+	if (!service_shuts_out_listed(service))
+		return;
+	for (size_t i = 0; i < ARRAY_LENGTH(lists); i++)
+		vector_for_each(entry, lists[i])
+			if (entry->listing == LISTING_PROXY)
+				*vector_append(proxies) = entry->prefix;
+	prefix_set_seal(proxies);
+}
 
 bool rules_lack_list(const struct rules *rules, enum listing listing)
 {
@@ -58,10 +86,12 @@ static void spare_hosts_of(struct rules *rules, struct service *service)
 void rules_lift_shut_outs(struct rules *rules)
 {
 	bool lacks_allowed = rules_lack_list(rules, LISTING_ALLOW);
+	bool lacks_proxies = rules_lack_list(rules, LISTING_PROXY);
 
 	give_way(&rules->limits, lacks_allowed);
 	vector_for_each(service, &rules->services)
-		give_way(&service->limits, lacks_allowed);
+		give_way(&service->limits,
+			 lacks_allowed || (lacks_proxies && service_shuts_out_listed(service)));
 	vector_for_each(service, &rules->services)
 		if ((lacks_any_of(rules, service->from_files) ||
 		     lacks_any_of(rules, service->to_files)) &&
