@@ -86,6 +86,74 @@ test_a_bad_file_is_declined_while_the_others_are_refreshed() {
 	fails 1 '*cannot read*' weir lists reload --force
 }
 
+variants test_a_list_that_spares_may_not_collapse proxies allow services
+test_a_list_that_spares_may_not_collapse() {
+	local bad use=$1 rules="$1-files: feed"
+	[[ $1 != services ]] || rules='services: {home: {match: udp/53, from-files: feed}}'
+	printf '100.70.%s.0/24\n' {0..199} | tee $FEED >$SECOND
+	up <<<"deny-files: second"$'\n'"$rules"
+	echo 100.70.0.0/24 >$SECOND
+	for bad in '{"message":"Too many requests","ip":"198.18.0.2"}=lone address' \
+		'100.70.0.0/24=shrunk from 200 entries to 1'; do
+		echo "${bad%=*}" >$FEED
+		fails 1 "*declined 1 of 2*${bad#*=}*" weir lists reload
+		boot
+		expect_match "$err" "*last good entries*${bad#*=}*"
+		expect_status "lists.$use.$FEED.entries=200" "lists.deny.$SECOND.entries=1"
+	done
+	# Merged into wider prefixes, and then less two lines of three.
+	printf '100.70.%s.0/17\n' 0 128 >$FEED
+	echo 100.71.0.1 >>$FEED
+	succeeds weir lists reload
+	echo 100.71.0.1 >$FEED
+	succeeds weir lists reload
+	printf '100.71.0.%s\n' {1..9} >$FEED
+	succeeds weir lists reload
+	echo 100.71.0.1 >$FEED
+	fails 1 '*shrunk*' weir lists reload
+	succeeds weir lists reload --force
+}
+
+test_an_empty_allow_file_is_taken_and_named() {
+	: >$FEED
+	write_rules <<<$'allow-files: feed\ndeny: 198.18.0.0/15'
+	boot
+	expect_match "$err" "*$FEED is empty, so it allows nobody*"
+	prints "*$FEED*allow*0*empty*" weir lists
+	expect_denied "$CLIENT"
+}
+
+variants test_a_country_that_is_kept_out_leaves_out_the_proxies 4 6
+test_a_country_that_is_kept_out_leaves_out_the_proxies() {
+	use_family "$1"
+	printf '%s\n' 198.18.0.0/15 100.64.0.0/10 2001:db8::/32 >$FEED
+	echo "$CLIENT" >$SECOND
+	up <<-END
+		proxies-files: second
+		services:
+		  abroad: {match: udp/53, from-files: feed, limits: {none: {rate: 0 packets/s}}}
+		  dns: {match: udp/53}
+	END
+	send 53 1
+	send 53 1 --from "$OTHER"
+	expect_status services.dns.passed=1 services.abroad.refused=1
+	prints '!(*abroad*)' weir why "$CLIENT"
+	# A rate that lets some through holds for a proxy too.
+	succeeds weir set abroad.none rate '100 packets/s'
+	send 53 1
+	expect_status services.{dns,abroad}.passed=1
+	succeeds weir set abroad.none rate '0 packets/s'
+	echo "$OTHER" >$SECOND
+	succeeds weir lists reload
+	send 53 1
+	send 53 1 --from "$OTHER"
+	expect_status services.dns.passed=2 services.abroad.refused=2
+	rm $SECOND /var/lib/weir/list-proxies-*
+	boot
+	send 53 1 --from "$OTHER"
+	expect_counts abroad 1 0
+}
+
 test_a_file_that_would_lock_out_is_declined_alone() {
 	echo 'nameserver 100.64.0.53' >/etc/resolv.conf
 	echo 100.70.0.1 | tee $FEED >$SECOND
@@ -157,6 +225,8 @@ test_a_boot_without_a_copy_holds_its_limits_and_shuts_no_friend_out() {
 	boot
 	succeeds weir set dns.each burst 3
 	prints '*no good copy*NOT IN FORCE*' weir status
+	prints '!(*declined*)' weir lists
+	expect_match "$out" "*$SECOND*incomplete*$FEED*incomplete*"
 	send 53 5
 	send 22 1
 	send 53 1 --from 100.70.0.2

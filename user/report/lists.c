@@ -28,18 +28,49 @@ json_t *lists_describe(const struct rules *rules)
 	return lists;
 }
 
-static const char *consequence_of(const char *use, const json_t *file)
+// Returns null if nothing is amiss.
+static const char *condition_of(const json_t *file)
 {
-	if (!json_flag_at(file, "incomplete"))
-		return "its last good entries are in force";
-	if (strcmp(use, listing_key(LISTING_ALLOW)) == 0)
-		return "it has no good copy, so denied networks and rates of zero are NOT IN FORCE";
-	if (strcmp(use, listing_key(LISTING_PROXY)) == 0)
-		return "it has no good copy, so denied networks are NOT IN FORCE";
-	if (strcmp(use, listing_key(LISTING_NONE)) == 0)
-		return "it has no good copy, so rates of zero that it would spare from are NOT IN "
-		       "FORCE";
-	return "it has no good copy";
+	if (json_flag_at(file, "incomplete"))
+		return "incomplete";
+	if (json_flag_at(file, "declined"))
+		return "declined";
+	return json_count_at(file, "entries") ? NULL : "empty";
+}
+
+static const struct consequences {
+	const char *of_incomplete;
+	const char *of_empty; // null if it shuts nobody out
+} consequences[] = {
+	[LISTING_NONE] = { "Until it can be read, a rate of zero in a later service on the same "
+			   "ports is NOT IN FORCE, unless this file's service has one too." },
+	[LISTING_DENY] = { "Until it can be read, the hosts that are missing from it are not "
+			   "denied." },
+	[LISTING_PROXY] = { "Until it can be read, denied networks are NOT IN FORCE, nor is a rate "
+			    "of "
+			    "zero in a service with from-files.",
+			    "it names no proxy" },
+	[LISTING_ALLOW] = { "Until it can be read, denied networks and rates of zero are NOT IN "
+			    "FORCE.",
+			    "it allows nobody" },
+};
+
+static void print_problem(const struct consequences *of_use, const char *path, const json_t *file,
+			  FILE *out)
+{
+	const char *warning = colour(out, STYLE_WARNING), *plain = colour(out, STYLE_PLAIN);
+	AUTO_FREE char *name = format_text("%s", path);
+
+	if (json_flag_at(file, "incomplete"))
+		fprintf(out, "%sA list is incomplete, and has no good copy%s: %s. %s\n", warning,
+			plain, json_text_at(file, "problem"), of_use->of_incomplete);
+	else if (json_flag_at(file, "declined"))
+		fprintf(out,
+			"%sA list is declined, and its last good entries are in force%s: %s.\n",
+			warning, plain, json_text_at(file, "problem"));
+	else if (!json_count_at(file, "entries") && of_use->of_empty)
+		fprintf(out, "%s%s is empty%s, so %s.\n", warning, text_make_printable(name), plain,
+			of_use->of_empty);
 }
 
 void lists_print_problems(const json_t *report, FILE *out)
@@ -48,11 +79,10 @@ void lists_print_problems(const json_t *report, FILE *out)
 	json_t *files, *file;
 
 	json_object_foreach(json_object_get(report, "lists"), use, files)
-		json_object_foreach(files, path, file)
-			if (json_flag_at(file, "declined"))
-				fprintf(out, "%sA list is declined, and %s%s: %s.\n",
-					colour(out, STYLE_WARNING), consequence_of(use, file),
-					colour(out, STYLE_PLAIN), json_text_at(file, "problem"));
+		for (enum listing listing = 0; listing < ARRAY_LENGTH(consequences); listing++)
+			if (strcmp(use, listing_key(listing)) == 0)
+				json_object_foreach(files, path, file)
+					print_problem(&consequences[listing], path, file, out);
 }
 
 static void add_row(struct table *table, const char *use, const char *path, const json_t *file)
@@ -66,9 +96,9 @@ static void add_row(struct table *table, const char *use, const char *path, cons
 	table_add(table, "%s",
 		  json_object_get(file, "age_s") ? seconds_format(json_count_at(file, "age_s"), age)
 						 : "unknown");
-	if (json_flag_at(file, "declined")) {
-		table_add(table, "declined");
-		table_style(table, STYLE_BAD);
+	if (condition_of(file)) {
+		table_add(table, "%s", condition_of(file));
+		table_style(table, json_flag_at(file, "declined") ? STYLE_BAD : STYLE_WARNING);
 	}
 	table_end_row(table);
 }
