@@ -97,11 +97,20 @@ test_it_remembers_refusals_whose_rule_and_tally_are_gone() {
 	up <<<'services: {other: {match: udp/53, limits: {none: {rate: 0 packets/s, dry-run: true}}}}'
 	start_agent
 	send 53 4 --from "$OTHER" --rate 200
-	await shows '*It was last refused *s ago, by dns.each.*other.none (dry run) *4 packets*dns.each *3 packets' \
+	await shows '* was last refused *s ago, by dns.each.*other.none (dry run) *4 packets*dns.each *3 packets' \
 		weir why "$OTHER"
 	why "$OTHER"
 	expect_got refused=false refusals.1.{rule=dns.each,packets=3,dry_run=false,'seconds_ago=+([0-9])'}
 	await shows '*No refusal of it is on record, which covers *s of the last hour.*' weir why "$CROWD"
+}
+
+test_it_names_the_network_whose_refusals_it_cannot_tell_apart() {
+	use_family 6
+	up <<<"$(dns_rules 5)"
+	send 53 8 --rate 200
+	succeeds weir set dns.each rate '1k packets/s'
+	await shows '*An address in 2001:db8:*::/64 was last refused*any address in 2001:db8:*::/64:*' \
+		weir why "${CLIENT%:*}:beef"
 }
 
 test_it_names_the_floods_in_which_refusals_may_have_gone_unseen() {

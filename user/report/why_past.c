@@ -61,6 +61,14 @@ static char *describe_when(const json_t *spell)
 				 : format_text("%s to %s ago", from, until);
 }
 
+// IPv6 refusals are recorded by network. Returns null if this one is of the address alone.
+static const char *network_of(const json_t *refusal, const json_t *answer)
+{
+	const char *source = json_text_at(refusal, "address");
+
+	return strcmp(source, json_text_at(answer, "address")) == 0 ? NULL : source;
+}
+
 void past_print_summary(const json_t *answer, FILE *out)
 {
 	const json_t *refusals = json_object_get(answer, "refusals"), *refusal;
@@ -73,7 +81,11 @@ void past_print_summary(const json_t *answer, FILE *out)
 	json_array_foreach(refusals, i, refusal) {
 		if (json_flag_at(refusal, "dry_run"))
 			continue;
-		fprintf(out, "It was last refused %s ago, by %s.\n",
+
+		const char *network = network_of(refusal, answer);
+
+		fprintf(out, "%s%s was last refused %s ago, by %s.\n",
+			network ? "An address in " : "It", network ? network : "",
 			seconds_format(json_count_at(refusal, "seconds_ago"), time),
 			json_text_at(refusal, "rule"));
 		return;
@@ -88,8 +100,9 @@ void past_print_summary(const json_t *answer, FILE *out)
 		fputs("No refusal of it is on record for the last hour.\n", out);
 }
 
-static void print_refusals(const json_t *refusals, FILE *out)
+static void print_refusals(const json_t *answer, FILE *out)
 {
+	const json_t *refusals = json_object_get(answer, "refusals");
 	static const char *const headings[] = { "WHEN", "REFUSED BY", "ABOUT" };
 	struct table table = { .alignments = "llr" };
 	char count[COUNT_TEXT_BYTES];
@@ -109,7 +122,12 @@ static void print_refusals(const json_t *refusals, FILE *out)
 		table_add(&table, "%s packet%s", count_format(packets, count),
 			  packets == 1 ? "" : "s");
 	}
+
+	const char *network = network_of(json_array_get(refusals, 0), answer);
+
 	fputc('\n', out);
+	if (network)
+		fprintf(out, "Refusals of any address in %s:\n", network);
 	table_print(&table, out);
 }
 
@@ -118,7 +136,7 @@ void past_print(const json_t *answer, FILE *out)
 	const json_t *floods = json_object_get(answer, "floods");
 	size_t count = json_array_size(floods);
 
-	print_refusals(json_object_get(answer, "refusals"), out);
+	print_refusals(answer, out);
 	if (count)
 		fputs("\nIn a flood, a light sender's refusals can go unseen:\n", out);
 	for (size_t i = 0; i < MIN(count, NAMED_FLOODS); i++) {
