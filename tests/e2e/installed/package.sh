@@ -92,9 +92,11 @@ test_removal_detaches() {
 	units) succeeds systemctl start weir ;;
 	hand) succeeds weir up ;;
 	esac
+	succeeds weir ban "$OTHER" --for 1h
 	succeeds dpkg --remove weir
 	expect_nothing_left server0
 	exits 3 systemctl is-active weir-agent
+	prints "*$OTHER*" cat /var/lib/weir/bans
 	succeeds dpkg --purge weir
 	test -e "$RULES" -a ! -e /etc/default/weir -a ! -e /var/lib/weir -a ! -e /usr/sbin/weir
 }
