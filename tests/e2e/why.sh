@@ -109,7 +109,7 @@ test_it_names_the_network_whose_refusals_it_cannot_tell_apart() {
 	up <<<"$(dns_rules 5)"
 	send 53 8 --rate 200
 	succeeds weir set dns.each rate '1k packets/s'
-	await shows '*An address in 2001:db8:*::/64 was last refused*any address in 2001:db8:*::/64:*' \
+	await shows '*An address in 2001:db8::/64 was last refused*any address in 2001:db8::/64:*' \
 		weir why "${CLIENT%:*}:beef"
 }
 

@@ -42,17 +42,22 @@ static const struct consequences {
 	const char *of_incomplete;
 	const char *of_empty; // null if it shuts nobody out
 } consequences[] = {
-	[LISTING_NONE] = { "Until it can be read, a rate of zero in a later service on the same "
-			   "ports is NOT IN FORCE, unless this file's service has one too." },
-	[LISTING_DENY] = { "Until it can be read, the hosts that are missing from it are not "
-			   "denied." },
-	[LISTING_PROXY] = { "Until it can be read, denied networks are NOT IN FORCE, nor is a rate "
-			    "of "
-			    "zero in a service with from-files.",
-			    "it names no proxy" },
-	[LISTING_ALLOW] = { "Until it can be read, denied networks and rates of zero are NOT IN "
-			    "FORCE.",
-			    "it allows nobody" },
+	[LISTING_NONE] = { .of_incomplete = "Until it can be read, a rate of zero in a later "
+					    "service on the same "
+					    "ports is NOT IN FORCE, unless this file's service has "
+					    "one too." },
+	[LISTING_DENY] = { .of_incomplete = "Until it can be read, the hosts that are missing from "
+					    "it are not "
+					    "denied." },
+	[LISTING_PROXY] = { .of_incomplete = "Until it can be read, denied networks are NOT IN "
+					     "FORCE, nor is a rate "
+					     "of "
+					     "zero in a service with from-files.",
+			    .of_empty = "it names no proxy" },
+	[LISTING_ALLOW] = { .of_incomplete = "Until it can be read, denied networks and rates of "
+					     "zero are NOT IN "
+					     "FORCE.",
+			    .of_empty = "it allows nobody" },
 };
 
 static void print_problem(const struct consequences *of_use, const char *path, const json_t *file,
