@@ -9,6 +9,7 @@ import ipaddress
 import itertools
 import math
 import queue
+import socket
 import subprocess
 import time
 from typing import Any, Mapping
@@ -27,8 +28,9 @@ class WeirAction(ActionBase):
 
     def __init__(self, jail: Any, name: str, **_options: str) -> None:
         super().__init__(jail, name)
-        # The reason keeps a jail from lifting what another, or anyone else, has banned.
-        self._reason = f"fail2ban [{jail.name}]"
+        # The reason keeps a jail from lifting what anyone else has banned, such as its namesake
+        # on another host of a fleet.
+        self._reason = f"fail2ban [{jail.name}@{socket.gethostname()}]"
         self._orders: queue.SimpleQueue[tuple[tuple[str, ...], str]] = queue.SimpleQueue()
         self._worker = concurrent.futures.ThreadPoolExecutor(max_workers=1)
 

@@ -47,8 +47,8 @@ test_fail2ban_drops_a_hundred_offenders_and_restores_their_bans() {
 	succeeds fail2ban set sshd unbanip 100.64.0.7
 	expect_status bans=99
 	offend sshd 1000 2001:db8:8000::1 100.65.0.0/24
-	await is_banned 2001:db8:8000::1 2500 3601 'fail2ban [sshd]'
-	await is_banned 100.65.0.0/24 2500 3601 'fail2ban [sshd]'
+	await is_banned 2001:db8:8000::1 2500 3601 "fail2ban [sshd@$(hostname)]"
+	await is_banned 100.65.0.0/24 2500 3601 "fail2ban [sshd@$(hostname)]"
 	succeeds weir ban 100.66.0.1
 	succeeds fail2ban stop
 	finish fail2ban
@@ -62,7 +62,7 @@ test_fail2ban_drops_a_hundred_offenders_and_restores_their_bans() {
 	END
 	start_fail2ban
 	expect_status bans=102
-	await is_banned 100.64.0.100 500 601 'fail2ban [sshd]'
+	await is_banned 100.64.0.100 500 601 "fail2ban [sshd@$(hostname)]"
 	succeeds fail2ban unban --all
 	expect_status bans=1
 	exits 1 grep ERROR fail2ban.out
@@ -73,13 +73,15 @@ test_a_jail_lifts_only_its_own_bans() {
 		'years:bantime = 3y\nbanaction = weir.py\naction = %(action_)s'
 	open_service
 	succeeds weir ban 100.64.0.2 100.65.0.0/24
+	# As the same jail on another host of a fleet would make it.
+	succeeds weir ban 100.64.0.9 --reason "fail2ban [sshd@$(hostname)2]"
 	start_fail2ban
 	offend sshd-long 0 100.64.0.{2,1}
 	offend years 0 100.64.0.4
-	await is_banned 100.64.0.1 3000000000 3153600000 'fail2ban [sshd-long]'
-	await is_banned 100.64.0.4 94000000 95000000 'fail2ban [years]'
+	await is_banned 100.64.0.1 3000000000 3153600000 "fail2ban [sshd-long@$(hostname)]"
+	await is_banned 100.64.0.4 94000000 95000000 "fail2ban [years@$(hostname)]"
 	offend sshd 0 100.64.0.{1,2} 100.65.0.1 100.99.0.1 100.64.0.3
-	await is_banned 100.64.0.3 3500 3601 'fail2ban [sshd]'
+	await is_banned 100.64.0.3 3500 3601 "fail2ban [sshd@$(hostname)]"
 	succeeds fail2ban set sshd unbanip 100.64.0.{1,2} 100.65.0.1
 	succeeds fail2ban stop sshd
 	await is_not_banned 100.64.0.3
@@ -89,6 +91,7 @@ test_a_jail_lifts_only_its_own_bans() {
 	succeeds fail2ban stop sshd-long
 	await is_not_banned 100.64.0.1
 	await is_banned 100.64.0.2 -1 -1 null
+	await is_banned 100.64.0.9 -1 -1 "fail2ban [sshd@$(hostname)2]"
 	prints '*100.99.0.1 is in allow*' cat fail2ban.out
 }
 
@@ -101,7 +104,7 @@ test_fail2ban_prolongs_a_ban() {
 	await shows '*Unban*' cat fail2ban.out
 	await is_not_banned 100.64.0.1
 	offend sshd 0 100.64.0.1
-	await is_banned 100.64.0.1 4 8 'fail2ban [sshd]'
+	await is_banned 100.64.0.1 4 8 "fail2ban [sshd@$(hostname)]"
 }
 
 decide() {
@@ -129,8 +132,8 @@ test_crowdsec_bans_and_lifts() {
 	decide --ip 100.65.0.9 --duration 5h --reason inside
 	decide --range 100.65.0.0/24 --duration 20000h --reason wide
 	decide --ip 2001:db8:8000::1 --duration 90m --reason "$scenario"$'\n100.68.0.1 \e[2J'
-	await is_banned 2001:db8:8000::1 5300 5400 "crowdsec: $scenario?100.68.0.1 ?[2J"
-	await is_banned 100.65.0.0/24 71000000 72000000 'crowdsec: wide'
+	await is_banned 2001:db8:8000::1 5300 5400 "crowdsec [$(hostname)]: $scenario?100.68.0.1 ?[2J"
+	await is_banned 100.65.0.0/24 71000000 72000000 "crowdsec [$(hostname)]: wide"
 	expect_status bans=$((crowd + 4))
 	test ! -e hacked
 
@@ -139,7 +142,7 @@ test_crowdsec_bans_and_lifts() {
 	succeeds cscli decisions delete --ip 2001:db8:8000::1
 	await is_not_banned 2001:db8:8000::1
 	await is_not_banned 100.65.0.0/24
-	await is_banned 100.65.0.9 17000 18000 'crowdsec: inside'
+	await is_banned 100.65.0.9 17000 18000 "crowdsec [$(hostname)]: inside"
 	await is_banned 100.66.0.1 -1 -1 null
 }
 
@@ -158,7 +161,7 @@ test_the_bouncers_script_goes_on_past_bad_decisions() {
 		{$ban, "value": "100.64.0.5", "duration": "1h2m3.5s", "scenario": "last"}
 	END
 	expect "$(wc -l <<<"$err") >= 5"
-	await is_banned 100.64.0.5 3700 3724 'crowdsec: last'
+	await is_banned 100.64.0.5 3700 3724 "crowdsec [$(hostname)]: last"
 	expect_status bans=1
 }
 
