@@ -249,6 +249,81 @@ Test(ledger, sends_each_order_once_wherever_it_left_off)
 	expect_number(sent, 11);
 }
 
+static void ban_for(struct host *host, const char *prefix, uint64_t duration_ns)
+{
+	take(host, (struct op){ OP_BAN, .prefix = address(prefix),
+				.ends_ns = host->now.local_ns + 1 + duration_ns });
+}
+
+// Returns 0 if there is no such ban.
+static uint64_t end_ms_of(const struct host *host, const char *text)
+{
+	struct prefix prefix = address(text);
+
+	vector_for_each(order, &host->ledger.orders)
+		if (order->kind == OP_BAN && prefix_compare(&order->prefix, &prefix) == 0)
+			return order->ends_ms;
+	return 0;
+}
+
+Test(ledger, keeps_the_longest_ban_since_the_last_lift_on_every_host)
+{
+	for (int trial = 0; trial < 300; trial++) {
+		struct host hosts[] = { host_up_for(NS_PER_HOUR), host_up_for(NS_PER_DAY),
+					host_up_for(NS_PER_SECOND) };
+		uint64_t longest_ms = 0;
+
+		for (int step = 0; step < 12; step++) {
+			struct host *host = &RANDOM_ITEM(hosts), *other = &RANDOM_ITEM(hosts);
+			uint64_t duration_ms = random_between(1, 1000) * 1000;
+
+			for_each_case(each, hosts)
+				pass_ms(each, 10);
+			if (random_one_in(6)) {
+				act(host, OP_LIFT, random_one_in(2) ? "192.0.2.1" : "192.0.2.0/24");
+				longest_ms = 0;
+			} else {
+				ban_for(host, "192.0.2.1", duration_ms * NS_PER_MS);
+				if (host->now.redis_ms + duration_ms > longest_ms)
+					longest_ms = host->now.redis_ms + duration_ms;
+			}
+			// A lift is heard no later than the bans that follow it.
+			for_each_case(each, hosts)
+				vector_for_each(order, &host->ledger.orders)
+					if (each != host && order->kind == OP_LIFT)
+						ledger_hear(&each->ledger, *order, each->now);
+			if (host != other && random_one_in(2))
+				tell(host, other);
+		}
+		tell(&hosts[1], &hosts[0]);
+		tell(&hosts[2], &hosts[0]);
+		tell(&hosts[0], &hosts[1]);
+		tell(&hosts[1], &hosts[2]);
+		for_each_case(host, hosts) {
+			expect_number(end_ms_of(host, "192.0.2.1"), longest_ms);
+			host_free(host);
+		}
+	}
+}
+
+Test(ledger, waits_for_the_rest_of_the_log_before_it_issues_a_ban_again)
+{
+	AUTO_HOST host = host_up_for(NS_PER_DAY);
+	struct order ban = { OP_BAN, address("192.0.2.1"), .stamp_ms = REDIS_MS + 9,
+			     .ends_ms = REDIS_MS + 3000 };
+	struct order lift = { OP_LIFT, ban.prefix, .stamp_ms = REDIS_MS + 5,
+			      .ends_ms = ORDER_NEVER_ENDS_MS };
+
+	act(&host, OP_BAN, "192.0.2.1");
+	host.ledger.has_more_to_hear = true;
+	ledger_hear(&host.ledger, ban, host.now);
+	settle(&host);
+	host.ledger.has_more_to_hear = false;
+	ledger_hear(&host.ledger, lift, host.now);
+	settle(&host);
+	expect_number(end_ms_of(&host, "192.0.2.1"), ban.ends_ms);
+}
+
 Test(ledger, is_the_same_on_every_host_whatever_they_heard_when)
 {
 	static const char *const prefixes[] = { "192.0.2.1",	"192.0.2.2",	"192.0.2.0/30",

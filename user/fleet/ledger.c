@@ -21,6 +21,7 @@ void ledger_open(struct ledger *ledger)
 void ledger_close(struct ledger *ledger)
 {
 	free(ledger->orders.items);
+	free(ledger->displaced.items);
 	json_decref(ledger->places);
 	json_decref(ledger->voided);
 	*ledger = (struct ledger){ 0 };
@@ -76,12 +77,23 @@ bool ledger_has_room_again(const struct ledger *ledger)
 	return ledger->orders.count <= MAX_ORDERS_FOR_BANS - ROOM_WORTH_FILLING;
 }
 
+static void note_if_displaced(struct ledger *ledger, const struct order *loser,
+			      const struct order *winner)
+{
+	if (loser->kind == OP_BAN && loser->ends_ms > winner->ends_ms)
+		*vector_append(&ledger->displaced) =
+			(struct displaced_ban){ *loser, winner->stamp_ms };
+}
+
 // Returns the order that stands.
 static struct order *merge(struct ledger *ledger, const struct order *order)
 {
 	struct order *held = find(ledger, order);
 	int comparison = held ? order_compare_terms(order, held) : 1;
 
+	if (held)
+		note_if_displaced(ledger, comparison > 0 ? held : order,
+				  comparison > 0 ? order : held);
 	if (comparison == 0)
 		held->is_unsent &= order->is_unsent;
 	if (comparison <= 0)
@@ -106,7 +118,8 @@ void ledger_hear(struct ledger *ledger, struct order order, struct moment now)
 {
 	order.ends_ns = moment_local_ns(now, order.ends_ms);
 	order.learned_ns = now.local_ns;
-	if (order.ends_ns <= now.local_ns)
+	// A ban that has ended may yet have taken a longer one's place in Redis.
+	if (order.ends_ns <= now.local_ns && (order.kind != OP_BAN || !find(ledger, &order)))
 		return;
 	if (has_room_for(ledger, &order))
 		merge(ledger, &order);
@@ -205,8 +218,29 @@ static void drop(struct ledger *ledger, struct order *order)
 	}
 }
 
+static void reissue_displaced(struct ledger *ledger, uint64_t now_ns)
+{
+	if (!ledger->displaced.count || ledger->has_more_to_hear)
+		return;
+
+	CLEANUP(lifts_free)
+	struct lifts lifts = lifts_among(ledger->orders.items, ledger->orders.count);
+
+	while (ledger->displaced.count) {
+		struct displaced_ban displaced = ledger->displaced.items[--ledger->displaced.count];
+		struct order *ban = &displaced.ban;
+
+		if (ban->ends_ns <= now_ns || lifts_find_voiding(&lifts, ban))
+			continue;
+		ban->stamp_ms = displaced.by_stamp_ms;
+		ban->is_unsent = true;
+		merge(ledger, ban);
+	}
+}
+
 void ledger_settle(struct ledger *ledger, uint64_t now_ns, order_handler *handler, void *context)
 {
+	reissue_displaced(ledger, now_ns);
 	if (!ledger->is_unsettled && now_ns < ledger->soonest_end_ns)
 		return;
 	ledger->is_unsettled = false;
@@ -250,29 +284,31 @@ void ledger_mark_all_unsent(struct ledger *ledger)
 }
 
 // It goes round from where it last found one, so as not to pass all that has been sent each time.
-static void add_unsent(struct ledger *ledger, bool imposed, size_t most, json_t *encoded)
+static void add_unsent(struct ledger *ledger, enum op_kind kind, size_t most, json_t *encoded)
 {
 	size_t count = ledger->orders.count, first = ledger->last_unsent;
 
 	for (size_t i = first; i < first + count && json_array_size(encoded) < most; i++) {
 		const struct order *order = &ledger->orders.items[i % count];
 
-		if (!order->is_unsent || (order->kind == OP_IMPOSED) != imposed)
+		if (!order->is_unsent || order->kind != kind)
 			continue;
 		json_array_append_new(encoded, order_encode(order));
 		ledger->last_unsent = i % count;
 	}
 }
 
-// Those by hand go first, so that no flood of imposed bans holds them up.
+// Those by hand go first, so that no flood of imposed bans holds them up. A lift goes before a ban,
+// or another host would issue again the longer ban that the lift has ended.
 json_t *ledger_list_unsent(struct ledger *ledger, size_t most)
 {
+	static const enum op_kind kinds[] = { OP_SWITCH, OP_LIFT, OP_BAN, OP_IMPOSED };
 	json_t *encoded = json_array();
 
 	if (!ledger->may_have_unsent)
 		return encoded;
-	add_unsent(ledger, false, most, encoded);
-	add_unsent(ledger, true, most, encoded);
+	for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++)
+		add_unsent(ledger, kinds[i], most, encoded);
 	ledger->may_have_unsent = json_array_size(encoded) > 0;
 	return encoded;
 }

@@ -1,6 +1,7 @@
 // The orders that a host knows of. Hosts that have seen the same orders hold the same ones, in
 // whatever sequence they saw them: the later of two with one key stands, and a lift voids the
-// earlier bans that it covers. Pure: no I/O, no clock.
+// earlier bans that it covers. A ban that loses to a shorter one is issued again under that one's
+// stamp, unless it is void. Pure: no I/O, no clock.
 #pragma once
 
 #include "fleet/order.h"
@@ -14,7 +15,13 @@ enum {
 	MAX_ORDERS_FOR_IMPOSED = 131072,
 };
 
+struct displaced_ban {
+	struct order ban;
+	uint64_t by_stamp_ms; // of the shorter one
+};
+
 struct ledger {
+	VECTOR(struct displaced_ban) displaced;
 	VECTOR(struct order) orders;
 	json_t *places; // each key's index
 	uint64_t newest_stamp_ms;
@@ -24,6 +31,7 @@ struct ledger {
 	size_t last_unsent; // the index of the last that was listed
 	json_t *voided;	    // encoded bans that Redis may still hold
 	bool is_unsettled;
+	bool has_more_to_hear; // which may void a displaced ban; its user sets it
 	bool may_have_unsent;
 	bool has_left_out; // an order by hand, for want of room; its user clears it
 };
