@@ -84,6 +84,46 @@ static bool starts_with_address(const char *text)
 	return strpbrk(word, ".:") && !prefix_parse(word, &(struct prefix){ 0 }, &ignored);
 }
 
+static bool starts_with_unit(const char *text)
+{
+	// "second" more likely starts a reason, and a number alone is of seconds anyway.
+	static const char *const units[] = { "ms",   "s",    "sec",    "secs",	  "seconds", "m",
+					     "min",  "mins", "minute", "minutes", "h",	     "hr",
+					     "hrs",  "hour", "hours",  "d",	  "day",     "days",
+					     "w",    "week", "weeks",  "month",	  "months",  "y",
+					     "year", "years" };
+	size_t bytes = strcspn(text, SPACES ",:" COMMENT_MARKS);
+
+	for (size_t i = 0; i < ARRAY_LENGTH(units); i++)
+		if (strlen(units[i]) == bytes && strncasecmp(text, units[i], bytes) == 0)
+			return true;
+	return false;
+}
+
+// As in "10 minutes", "1h 30m" and "1h 30 min".
+static bool continues_duration(const char *duration, const char *rest)
+{
+	size_t digits = strspn(rest, "0123456789.");
+
+	if (isdigit((unsigned char)duration[strlen(duration) - 1]))
+		return starts_with_unit(rest);
+	return digits && starts_with_unit(rest + digits + strspn(rest + digits, SPACES));
+}
+
+static int take_duration(char **rest, struct ban_request *request, struct error *error)
+{
+	const char *duration = take_word(rest);
+
+	if (parse_duration(duration, &request->duration_ns, error))
+		return -1;
+	if (continues_duration(duration, *rest))
+		return fail_invalid(
+			error,
+			"the duration goes on after '%s'; write it as one word, like 10m or 90m",
+			duration);
+	return 0;
+}
+
 static int parse_line(char *text, struct ban_request *request, struct error *error)
 {
 	if (parse_address(take_word(&text), request, error))
@@ -91,8 +131,7 @@ static int parse_line(char *text, struct ban_request *request, struct error *err
 	if (starts_with_address(text))
 		return fail_invalid(error,
 				    "there are two addresses; write each on a line of its own");
-	if (isdigit((unsigned char)text[text[0] == '-']) &&
-	    parse_duration(take_word(&text), &request->duration_ns, error))
+	if (isdigit((unsigned char)text[text[0] == '-']) && take_duration(&text, request, error))
 		return -1;
 	if (text[0] && !strchr(COMMENT_MARKS, text[0]))
 		set_reason(request, text);
@@ -169,18 +208,31 @@ static void read_line(struct request_reader *reader, char *text, size_t bytes,
 	request_decline(reader, &request, &error);
 }
 
+// A line ends in LF, CR or both. Returns null if it has no end yet.
+static char *find_line_end(char *line, const char *end)
+{
+	for (; line < end; line++)
+		if (*line == '\n' || *line == '\r')
+			return line;
+	return NULL;
+}
+
 static void read_lines(struct request_reader *reader, struct ban_requests *requests)
 {
 	char *line = reader->buffer, *end = line + reader->held_bytes;
 
 	while (line < end) {
-		char *newline = memchr(line, '\n', (size_t)(end - line));
+		char *newline = find_line_end(line, end);
 		char *line_end = newline ? newline : end;
 
 		if (!newline && !reader->has_ended && end - line <= MAX_LINE_BYTES)
 			break;
+
+		bool completes_crlf = reader->is_after_cr && *line == '\n';
+
+		reader->is_after_cr = newline && *newline == '\r';
 		*line_end = '\0';
-		if (!reader->is_in_long_line)
+		if (!reader->is_in_long_line && !completes_crlf)
 			read_line(reader, line, (size_t)(line_end - line), requests);
 		reader->is_in_long_line = !newline;
 		line = newline ? newline + 1 : end;

@@ -30,6 +30,7 @@ struct request_reader {
 	size_t held_bytes;
 	size_t line;
 	bool is_in_long_line;
+	bool is_after_cr;
 	bool has_ended;
 };
 
