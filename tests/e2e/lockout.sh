@@ -65,3 +65,12 @@ test_what_was_forced_is_not_asked_again() {
 	fails 2 '*cut off your SSH client*' weir ban "$CLIENT"
 	fails 2 '*DNS resolver*' weir up
 }
+
+test_one_peer_that_was_forced_hides_no_other() {
+	printf 'nameserver %s\n' "$OTHER" "$CROWD" >/etc/resolv.conf
+	up --force <<<"deny: [$OTHER]"
+	fails 2 "*resolver, $OTHER; also *resolver, $CROWD;*" weir set deny "[$OTHER, $CROWD]"
+	succeeds weir set deny "[$OTHER, $CROWD]" --force
+	succeeds weir set deny "[$CROWD]"
+	fails 2 "*resolver, $OTHER;*" weir set deny "[$OTHER, $CROWD]"
+}

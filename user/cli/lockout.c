@@ -10,6 +10,7 @@
 #include "datapath/kernel.h"
 #include "datapath/manual_bans.h"
 #include "datapath/netlink.h"
+#include "datapath/resolvers.h"
 #include "datapath/running.h"
 #include "datapath/switches.h"
 
@@ -47,10 +48,6 @@ struct running_plan {
 	struct plan plan;
 	struct guarded_plan guarded;
 };
-
-// The second holds the real servers when the first names systemd's local stub.
-static const char *const resolver_files[] = { "/etc/resolv.conf",
-					      "/run/systemd/resolve/resolv.conf" };
 
 // Returns null for a file that cannot be read.
 static char *read_if_there(const char *path, size_t *bytes)
@@ -138,14 +135,20 @@ static bool cuts_off(const struct guarded_plan *guarded, const struct guarded_pe
 		plan_shuts_out(guarded->plan, &answer, DIRECTION_OUT, by_hand));
 }
 
-static int veto(const char *change, const struct guarded_peer *peer, struct error *error)
+// Adds the peer to `vetoes`, which starts zeroed.
+static void add_veto(const char *change, const struct guarded_peer *peer, struct error *vetoes)
 {
 	struct prefix address = address_of(peer);
-	char text[PREFIX_TEXT_BYTES];
 
-	return fail_invalid(error,
-			    "%s would cut off %s, %s; add it to allow, or " LOCKOUT_OVERRULING,
-			    change, peer->role, prefix_format(&address, text));
+	veto_add(vetoes, change, peer->role, &address);
+}
+
+static int conclude(const struct error *vetoes, struct error *error)
+{
+	if (!vetoes->text[0])
+		return 0;
+	*error = *vetoes;
+	return -1;
 }
 
 static int running_plan_open(struct running_plan *running, const struct store *store,
@@ -198,20 +201,20 @@ static struct by_hand read_by_hand(const struct store *store, const struct guard
 	return (struct by_hand){ bans.count, is_off };
 }
 
-static int check_peer(const struct guarded_plan *guarded, const struct guarded_peer *peer,
-		      struct error *error)
+// Returns what would cut the peer off, or null.
+static const char *threat_to(const struct guarded_plan *guarded, const struct guarded_peer *peer)
 {
 	CLEANUP(running_plan_close) struct running_plan running = { 0 };
 	AUTO_FREE bool *is_off = allocate_zeroed(LIMIT_ID_COUNT, sizeof(*is_off));
 	struct by_hand by_hand = read_by_hand(guarded->store, peer, is_off);
 
 	if (cuts_off(guarded, peer, (struct by_hand){ 0 }))
-		return veto("these rules", peer, error);
+		return "these rules";
 	if (!cuts_off(guarded, peer, by_hand) ||
-	    (!running_plan_open(&running, guarded->store, error) &&
+	    (!running_plan_open(&running, guarded->store, &(struct error){ 0 }) &&
 	     cuts_off(&running.guarded, peer, by_hand)))
-		return 0;
-	return veto("with the bans and switches in force, these rules", peer, error);
+		return NULL;
+	return "with the bans and switches in force, these rules";
 }
 
 // The session is "CLIENT PORT SERVER PORT", or in SSH_CLIENT "CLIENT PORT PORT".
@@ -235,15 +238,16 @@ static void add_ssh_client(struct guarded_peers *peers)
 
 // logind knows a session's address but not its port. That is the usual one if the host has a
 // connection to it, and otherwise could be any of the host's.
-static int check_login(const struct guarded_plan *guarded, char *host,
-		       const struct tcp_peer_list *connections, struct error *error)
+static void check_login(const struct guarded_plan *guarded, char *host,
+			const struct tcp_peer_list *connections, struct error *vetoes)
 {
 	struct prefix remote;
-	bool has_any = false, keeps_any = false;
+	const char *threat = NULL;
+	bool keeps_any = false;
 
 	host[strcspn(host, "%")] = '\0';
 	if (prefix_parse(host, &remote, &(struct error){ 0 }))
-		return 0;
+		return;
 	vector_for_each(connection, connections) {
 		struct packet packet = { .field[FIELD_SOURCE_PORT] = connection->remote_port,
 					 .field[FIELD_DESTINATION_PORT] = connection->local_port,
@@ -253,24 +257,20 @@ static int check_login(const struct guarded_plan *guarded, char *host,
 			continue;
 		prefix_to_fields(&connection->local, &packet, FIELD_DESTINATION_HIGH);
 		prefix_to_fields(&remote, &packet, FIELD_SOURCE_HIGH);
-
-		int result = check_peer(
-			guarded, &(struct guarded_peer){ packet, "a client that is logged in" },
-			error);
-
+		threat = threat_to(guarded, &(struct guarded_peer){ .packet = packet });
+		keeps_any = !threat || (keeps_any && connection->local_port != SSH_PORT);
 		if (connection->local_port == SSH_PORT)
-			return result;
-		has_any = true;
-		keeps_any |= !result;
+			break;
 	}
-	return has_any && !keeps_any ? -1 : 0;
+	if (threat && !keeps_any)
+		veto_add(vetoes, threat, "a client that is logged in", &remote);
 }
 
-static int check_logins(const struct guarded_plan *guarded, struct error *error)
+static void check_logins(const struct guarded_plan *guarded, struct error *vetoes)
 {
 	AUTO_FREE struct tcp_peer_list connections = { 0 };
 	AUTO_FREE char **sessions = NULL;
-	int count = sd_get_sessions(&sessions), result = 0;
+	int count = sd_get_sessions(&sessions);
 
 	if (count > 0)
 		netlink_list_established(&connections);
@@ -278,21 +278,17 @@ static int check_logins(const struct guarded_plan *guarded, struct error *error)
 		AUTO_FREE char *session = sessions[i];
 		AUTO_FREE char *host = NULL;
 
-		if (!result && sd_session_get_remote_host(session, &host) >= 0)
-			result = check_login(guarded, host, &connections, error);
+		if (sd_session_get_remote_host(session, &host) >= 0)
+			check_login(guarded, host, &connections, vetoes);
 	}
-	return result;
 }
 
-static void add_resolvers(struct guarded_peers *peers, const char *path, uint16_t local_port)
+static void add_resolvers(struct guarded_peers *peers, uint16_t local_port)
 {
-	size_t bytes;
-	AUTO_FREE char *text = read_if_there(path, &bytes);
+	AUTO_FREE struct prefix_set addresses = { 0 };
 
-	for (char *lines = text; lines;) {
-		char *rest;
-		const char *keyword = strtok_r(strsep(&lines, "\n"), " \t\r", &rest);
-		char *address = keyword ? strtok_r(NULL, " \t\r#;", &rest) : NULL;
+	resolvers_list(&addresses);
+	vector_for_each(address, &addresses) {
 		struct packet reply = {
 			.field[FIELD_SOURCE_PORT] = DNS_PORT,
 			.field[FIELD_DESTINATION_PORT] = local_port,
@@ -301,10 +297,8 @@ static void add_resolvers(struct guarded_peers *peers, const char *path, uint16_
 			.traits = TRAIT_SPARED | TRAIT_NO_NEW_CONNECTION,
 		};
 
-		if (address && strcmp(keyword, "nameserver") == 0 &&
-		    set_address(&reply, FIELD_SOURCE_HIGH, address))
-			*vector_append(peers) =
-				(struct guarded_peer){ reply, "this host's DNS resolver" };
+		prefix_to_fields(address, &reply, FIELD_SOURCE_HIGH);
+		*vector_append(peers) = (struct guarded_peer){ reply, "this host's DNS resolver" };
 	}
 }
 
@@ -315,8 +309,7 @@ void guarded_peers_find(struct guarded_peers *peers)
 	// Whatever needs the peers needs these too, and says why if they cannot be read.
 	kernel_plan_inputs(&inputs, &(struct error){ 0 });
 	add_ssh_client(peers);
-	for (size_t i = 0; i < ARRAY_LENGTH(resolver_files); i++)
-		add_resolvers(peers, resolver_files[i], inputs.ephemeral_ports.first);
+	add_resolvers(peers, inputs.ephemeral_ports.first);
 }
 
 void guarded_peers_free(struct guarded_peers *peers)
@@ -327,6 +320,8 @@ void guarded_peers_free(struct guarded_peers *peers)
 int lockout_check_ban(const struct guarded_peers *peers, const struct store *store,
 		      const struct prefix *prefix, struct error *error)
 {
+	struct error vetoes = { 0 };
+
 	vector_for_each(peer, peers) {
 		struct prefix address = address_of(peer);
 
@@ -339,9 +334,9 @@ int lockout_check_ban(const struct guarded_peers *peers, const struct store *sto
 			return -1;
 		if (cuts_off(&running.guarded, peer, (struct by_hand){ .is_banned = true }) &&
 		    !cuts_off(&running.guarded, peer, (struct by_hand){ 0 }))
-			return veto("this ban", peer, error);
+			add_veto("this ban", peer, &vetoes);
 	}
-	return 0;
+	return conclude(&vetoes, error);
 }
 
 int lockout_check_switch(const struct store *store, const char *service, struct error *error)
@@ -355,59 +350,67 @@ int lockout_check_switch(const struct store *store, const char *service, struct 
 		return -1;
 
 	json_auto_t *ids = identities_of_services(running.plan.identities);
+	struct error vetoes = { 0 };
 
 	is_off[(uint16_t)json_count_at(ids, service)] = true;
 	vector_for_each(peer, &peers)
 		if (cuts_off(&running.guarded, peer, (struct by_hand){ .is_off = is_off }) &&
 		    !cuts_off(&running.guarded, peer, (struct by_hand){ 0 }))
-			return veto("this switch", peer, error);
-	return 0;
+			add_veto("this switch", peer, &vetoes);
+	return conclude(&vetoes, error);
 }
 
-static int check_peers(const struct guarded_plan *guarded, struct error *error)
+static void check_peers(const struct guarded_plan *guarded, struct error *vetoes)
 {
 	CLEANUP(guarded_peers_free) struct guarded_peers peers = { 0 };
 
 	guarded_peers_find(&peers);
-	vector_for_each(peer, &peers)
-		if (check_peer(guarded, peer, error))
-			return -1;
-	return 0;
+	vector_for_each(peer, &peers) {
+		const char *threat = threat_to(guarded, peer);
+
+		if (threat)
+			add_veto(threat, peer, vetoes);
+	}
 }
 
 // One of them may be why the operator took weir down.
-static int check_stored(const struct guarded_plan *guarded, struct error *error)
+static void check_stored(const struct guarded_plan *guarded, struct error *vetoes)
 {
 	CLEANUP(guarded_peers_free) struct guarded_peers peers = { 0 };
 	AUTO_FREE bool *is_off = allocate_zeroed(LIMIT_ID_COUNT, sizeof(*is_off));
 
-	add_ssh_client(&peers);
+	guarded_peers_find(&peers);
 	switches_mark_stored_off(guarded->plan, is_off);
 	vector_for_each(peer, &peers) {
 		struct prefix address = address_of(peer);
 
 		if (cuts_off(guarded, peer,
 			     (struct by_hand){ manual_bans_stored_cover(&address), is_off }))
-			return veto("the stored bans and switches, which `weir down` forgets,",
-				    peer, error);
+			add_veto("the stored bans and switches, which `weir unban` lifts and `weir "
+				 "down` forgets,",
+				 peer, vetoes);
 	}
-	return 0;
 }
 
 int check_lockout(const struct store *store, const struct plan *plan, bool guards_loopback,
 		  struct error *error)
 {
 	struct guarded_plan guarded = { store, plan, guards_loopback };
+	struct error vetoes = { 0 };
 
-	if (check_peers(&guarded, error))
-		return -1;
-	return store_is_up(store) ? 0 : check_stored(&guarded, error);
+	check_peers(&guarded, &vetoes);
+	if (!store_is_up(store))
+		check_stored(&guarded, &vetoes);
+	return conclude(&vetoes, error);
 }
 
 int check_lockout_of_anyone(const struct store *store, const struct plan *plan,
 			    bool guards_loopback, struct error *error)
 {
 	struct guarded_plan guarded = { store, plan, guards_loopback };
+	struct error vetoes = { 0 };
 
-	return check_peers(&guarded, error) ? -1 : check_logins(&guarded, error);
+	check_peers(&guarded, &vetoes);
+	check_logins(&guarded, &vetoes);
+	return conclude(&vetoes, error);
 }

@@ -3,9 +3,7 @@
 
 #include "cli/command.h"
 #include "datapath/install.h"
-
-// How its complaints end.
-#define LOCKOUT_OVERRULING "pass --force"
+#include "datapath/veto.h"
 
 extern const struct option_spec lockout_options[];
 
@@ -25,7 +23,7 @@ int lockout_check_ban(const struct guarded_peers *peers, const struct store *sto
 int lockout_check_switch(const struct store *store, const char *service, struct error *error);
 
 // These count the bans and switches in force, but not against a peer whom those cut off already.
-// While weir is down, the first counts the stored ones against the SSH client.
+// While weir is down, the first counts the stored ones.
 install_guard check_lockout;
 // For a command that cannot know whose it is: also guards every client that is logged in.
 install_guard check_lockout_of_anyone;

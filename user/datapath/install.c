@@ -17,6 +17,7 @@
 #include "datapath/sources.h"
 #include "datapath/tend.h"
 #include "datapath/trial.h"
+#include "datapath/veto.h"
 
 struct installation {
 	const struct store *store;
@@ -81,7 +82,7 @@ static int consult_guard(struct installation *job)
 
 	if (!options->guard ||
 	    !options->guard(job->store, &job->plan, guards_loopback, &job->veto) ||
-	    options->force || (overruled && strcmp(overruled, job->veto.text) == 0))
+	    options->force || (overruled && veto_is_within(job->veto.text, overruled)))
 		return 0;
 	*job->error = job->veto;
 	return -1;
