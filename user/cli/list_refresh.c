@@ -8,6 +8,7 @@
 #include "datapath/kernel.h"
 #include "datapath/netlink.h"
 #include "datapath/running.h"
+#include "datapath/veto.h"
 #include "report/journal.h"
 
 #define FORCING "if that is meant, run `weir lists reload --force`"
@@ -224,7 +225,7 @@ static bool try_content(struct list_refresh *refresh, struct rules *rules, struc
 
 	struct error veto = veto_of(refresh, rules, guard);
 
-	if (!veto.text[0] || strcmp(veto.text, standing->text) == 0)
+	if (!veto.text[0] || veto_is_within(veto.text, standing->text))
 		return true;
 	fail(&veto, "with %s, %s", file->path, veto.text);
 	if (!file->content.problem)
