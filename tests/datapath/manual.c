@@ -68,12 +68,14 @@ static void draw_hosts(struct prefix hosts[HOSTS])
 	}
 }
 
-// The model keeps, for each host, when each prefix's ban ends for it.
+// The model keeps, for each host, when each prefix's ban ends for it, and when that ban itself
+// ends.
 Test(manual, bans_and_lifts_of_any_length_agree_with_a_model)
 {
 	AUTO_BANS bans = open_bans();
-	struct prefix hosts[HOSTS];
+	struct prefix hosts[HOSTS], last_banned = address("100.64.0.0/10");
 	static uint64_t ends_ns[HOSTS][MANUAL_PAST_LONGEST];
+	static uint64_t whole_ends_ns[HOSTS][MANUAL_PAST_LONGEST];
 	unsigned refused = 0;
 
 	draw_hosts(hosts);
@@ -86,6 +88,10 @@ Test(manual, bans_and_lifts_of_any_length_agree_with_a_model)
 
 		if (!random_one_in(lifts ? 2 : 4))
 			prefix_shorten(&prefix, (unsigned)random_below(prefix.length + 1U));
+		if (!lifts && random_one_in(2))
+			prefix = last_banned;
+		if (!lifts)
+			last_banned = prefix;
 		if (lifts)
 			lift(&bans, prefix);
 
@@ -94,11 +100,18 @@ Test(manual, bans_and_lifts_of_any_length_agree_with_a_model)
 		clock_advance(NS_PER_SECOND);
 		for (unsigned i = 0; i < HOSTS; i++) {
 			bool is_within = prefix_contains(&prefix, &hosts[i]), is_banned = false;
+			uint64_t *whole_ns = &whole_ends_ns[i][prefix.length];
+			bool is_excepted = *whole_ns > bans.now_ns && !ends_ns[i][prefix.length];
 
-			if (is_within && lifts)
+			if (is_within && lifts) {
 				memset(ends_ns[i], 0, sizeof(ends_ns[i]));
-			if (is_within && is_made)
-				ends_ns[i][prefix.length] = until_ns;
+				memset(whole_ns, 0,
+				       (MANUAL_PAST_LONGEST - prefix.length) * sizeof(*whole_ns));
+			}
+			if (is_within && is_made) {
+				*whole_ns = until_ns;
+				ends_ns[i][prefix.length] = is_excepted ? 0 : until_ns;
+			}
 			for_each_case(end_ns, ends_ns[i])
 				is_banned |= *end_ns > clock_now_ns();
 			cr_assert(is_served(hosts[i]) != is_banned, "host %u at step %d", i, step);

@@ -325,3 +325,37 @@ test_a_host_regains_the_bans_though_its_agent_missed_a_down() {
 	expect_bans 100.64.1.1 2
 	expect_host 2 services.dns.switch=off
 }
+
+test_a_short_ban_erases_no_longer_one_that_its_host_had_yet_to_hear() {
+	start_fleet 1 2 <<<''
+	stop agent2
+	succeeds on 1 weir ban 100.64.1.1 --reason first
+	await shows '*100.64.1.1*' redis hkeys 'weir:{edge}:orders'
+	succeeds on 2 weir ban 100.64.1.1 --for 1m
+	start_member 2
+	await shows '*until lifted*first*' on 2 weir bans
+	succeeds on 2 weir ban 100.64.1.2
+	expect_bans '100.64.1.1 100.64.1.2' 1 2
+	prints '*until lifted*first*' on 1 weir bans 100.64.1.1
+}
+
+test_a_renewed_ban_keeps_its_exceptions_on_every_host() {
+	start_fleet 1 2 <<<''
+	succeeds on 1 weir ban 100.64.1.0/24 --for 1h
+	succeeds on 1 weir unban 100.64.1.7
+	await shows '*except 100.64.1.7*' on 2 weir bans
+	succeeds on 2 weir ban 100.64.1.0/24 --reason renewed
+	await shows '*until lifted*renewed (except 100.64.1.7)*' on 1 weir bans
+	prints '*renewed (except 100.64.1.7)*' on 2 weir bans
+}
+
+test_a_host_lifts_its_resolver_out_of_a_ban_that_it_hears() {
+	start_fleet 1 2 <<<''
+	stop agent2
+	succeeds on 1 weir ban 100.64.1.0/24
+	echo 'nameserver 100.64.1.53' >/etc/resolv.conf
+	start_member 2
+	await shows '*except 100.64.1.53*' on 2 weir bans
+	expect_logged 2 "100.64.1.53 is this host's DNS resolver"
+	await shows '*except 100.64.1.53*' on 1 weir bans
+}

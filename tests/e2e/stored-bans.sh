@@ -93,6 +93,7 @@ test_down_forgets_them_though_weir_is_not_running() {
 	prints 'weir was not running.' weir down --keep
 	test -s "$STATE/bans"
 	prints 'weir was not running.' weir down
+	expect_match "$err" 'Bans forgotten: 1.*'
 	succeeds weir up
 	expect_status bans=0
 }
@@ -155,7 +156,7 @@ test_a_damaged_store_is_set_aside() {
 	succeeds weir ban 100.64.1.3
 	crash
 	succeeds weir up
-	expect_match "$err" ''
+	expect_match "$err" 'Stored bans restored: [12].'
 	prints "${left:+$left }100.64.1.3" banned
 	test -e "$STATE/bans.damaged"
 }
@@ -165,6 +166,7 @@ test_a_full_disk_stops_no_ban_and_is_caught_up_with() {
 	up <<<"$TWO_SERVICES"
 	exits 1 cp /dev/zero "$STATE/filler"
 	fails 1 '*in force, but will not outlast a reboot*No space*' weir ban "$CROWD"
+	fails 1 '*would come back at a reboot*No space*' weir unban 100.64.9.9
 	fails 1 '*in force, but will not outlast a reboot*No space*' weir switch risky off
 	succeeds weir up
 	expect_served_from 0 "$CROWD"
@@ -268,6 +270,9 @@ test_an_address_is_lifted_out_of_a_prefix() {
 	prints '*lifted out of the ban of 100.64.0.0/16*' weir why 100.64.1.1
 	prints 'There was no such ban.' weir unban 100.64.1.1
 	succeeds weir ban 100.64.0.0/16
+	expect_served_from 1 100.64.1.{1,2}
+	succeeds weir unban 100.64.0.0/16
+	succeeds weir ban 100.64.0.0/16
 	expect_served_from 0 100.64.1.1
 }
 
@@ -366,4 +371,66 @@ test_many_prefixes_are_lifted_from_a_pipe() {
 	hosts 199998 | awk 'NR % 2 { print $1 "/31" }' >forgiven
 	prints 'Bans lifted: 199998.' timeout 100 weir unban - <forgiven
 	prints '100.73.13.62 100.73.13.63' banned
+}
+
+test_stored_bans_are_listed_and_lifted_while_weir_is_down() {
+	up <<<"$TWO_SERVICES"
+	succeeds weir ban 100.64.1.0/24 --for 5h --reason scraper
+	succeeds weir ban 100.64.2.{1,2} --reason jail
+	send 53 12 --from "$OTHER"
+	expect_status bans=4
+	succeeds weir down --keep
+	prints "*100.64.1.0/24*scraper*100.64.2.1*jail*$OTHER*dns.each*" weir bans
+	prints 'Bans lifted: 1.*not running*' weir unban --reason jail - <<<100.64.2.1
+	prints 'Bans lifted: 2.*' weir unban 100.64.1.7 "$OTHER"
+	prints '100.64.1.0/24 100.64.2.2' banned
+	expect_nothing_left server0
+	succeeds weir up
+	expect_match "$err" '*Stored bans restored: 2.*'
+	prints '*@(4h 59m|5h)*scraper (except 100.64.1.7)*' weir bans
+	expect_served_from 3 100.64.1.{6,7} 100.64.2.{1,2} "$OTHER"
+}
+
+test_a_lift_is_not_lost_to_an_up_at_the_same_time() {
+	local host
+	up <<<"$TWO_SERVICES"
+	succeeds weir ban 100.64.1.{1..4}
+	for host in {1..4}; do
+		succeeds weir down --keep
+		weir up &>/dev/null &
+		succeeds weir unban "100.64.1.$host"
+		wait $!
+		expect_status "bans=$((4 - host))"
+	done
+}
+
+test_the_resolver_is_not_cut_off_by_a_stored_ban() {
+	up <<<"$TWO_SERVICES"
+	succeeds weir ban 100.64.1.0/24
+	succeeds weir down --keep
+	echo 'nameserver 100.64.1.53' >/etc/resolv.conf
+	fails 2 '*stored bans*DNS resolver, 100.64.1.53;*' weir up
+	succeeds weir up --unattended
+	succeeds weir down --keep
+	succeeds weir unban 100.64.1.53
+	succeeds weir up
+}
+
+test_a_duration_of_several_words_is_wrong_and_cr_ends_a_line() {
+	up <<<"$TWO_SERVICES"
+	printf '%s\r' '100.64.1.1 1h first' '100.64.1.2 10 minutes' $'\n100.64.1.3 1h 30m' \
+		'100.64.1.4 1h 5 failures' >lines
+	exits 2 weir ban - <lines
+	expect_match "$err" "*:2: *goes on after '10'*:3: *goes on after '1h'*left out: 2*"
+	prints '100.64.1.1 100.64.1.4' banned
+}
+
+# A search of the whole table for each line would take minutes.
+test_many_prefixes_are_renewed_from_a_pipe() {
+	up <<<"$TWO_SERVICES"
+	hosts 200000 | awk 'NR % 2 { print $1 "/31" }' >networks
+	succeeds weir ban - --for 1h <networks
+	succeeds weir unban 100.70.0.1
+	prints 'Bans made: 100000.' timeout 100 weir ban - --for 2h <networks
+	prints '*@(1h 59m|2h)*except 100.70.0.1*' weir bans 100.70.0.0/31
 }

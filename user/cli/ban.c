@@ -10,6 +10,7 @@
 #include "datapath/kept_lists.h"
 #include "datapath/manual_bans.h"
 #include "datapath/running.h"
+#include "datapath/stored_imposed.h"
 #include "report/fleet.h"
 #include "report/table.h"
 
@@ -36,6 +37,7 @@ struct job {
 	struct prefix_set proxies;
 	struct guarded_peers peers;
 	struct change_throttles throttles;
+	bool lifts;
 	size_t done; // bans made or lifted
 	struct error unsaved;
 };
@@ -226,6 +228,13 @@ static int lift_all(struct job *job, struct manual_bans *bans, struct error *err
 		*vector_append(&lifted) = request->prefix;
 	}
 	prefix_set_seal(&lifted);
+	if (job->target.is_down) {
+		struct error problem = { 0 };
+		int result = stored_imposed_lift(&lifted, &job->done, &problem, error);
+
+		stored_problem_print(problem.text);
+		return result;
+	}
 	if (automatic_bans_lift(bans->table.state,
 				json_object_get(job->target.manifest, "identities"), bans->now_ns,
 				&lifted, &automatic, error))
@@ -279,23 +288,40 @@ static int lift_by_reason(struct job *job, struct manual_bans *bans, struct erro
 	return 0;
 }
 
+static int open_bans(struct job *job, struct manual_bans *bans, struct error *error)
+{
+	struct by_hand_target *target = &job->target;
+	struct error problem = { 0 };
+
+	if ((job->lifts ? by_hand_open_even_if_down : by_hand_open)(target, error) ||
+	    (target->is_new && read_lists(job, error)))
+		return -1;
+	if (!target->is_down)
+		return manual_bans_open(bans, &target->store, target->manifest, true, error);
+	if (manual_bans_open_stored(bans, true, &problem, error))
+		return -1;
+	stored_problem_print(problem.text);
+	return 0;
+}
+
 // What has been done before a failure is saved all the same.
 static int take_turn(struct job *job, request_handler *handler, struct error *error)
 {
 	CLEANUP(manual_bans_close) struct manual_bans bans = { 0 };
-	struct by_hand_target *target = &job->target;
 	struct error of_saving;
 
-	if (by_hand_open(target, error) || (target->is_new && read_lists(job, error)) ||
-	    manual_bans_open(&bans, &target->store, target->manifest, true, error))
+	if (open_bans(job, &bans, error))
 		return -1;
 
 	int result = handler(job, &bans, error);
 	int saved = manual_bans_save(&bans, OUTLASTS_POWER_CUT, &of_saving);
 
 	changes_sum_up(&job->throttles, bans.now_ns);
+	if (saved == BANS_UNSAVED && job->target.is_down)
+		saved = -1;
 	if (saved == BANS_UNSAVED && job->reader.is_stream && !job->unsaved.text[0])
-		fprintf(stderr, "Bans are in force, but not stored: %s\n", of_saving.text);
+		fprintf(stderr, "%s in force, but not stored: %s\n",
+			job->lifts ? "Lifts are" : "Bans are", of_saving.text);
 	job->unsaved = saved == BANS_UNSAVED ? of_saving : (struct error){ 0 };
 	if (saved < 0 && !result)
 		*error = of_saving;
@@ -320,6 +346,9 @@ static int run_job(struct job *job, request_handler *handler, struct error *erro
 	}
 	if (result || !job->unsaved.text[0])
 		return result;
+	if (job->lifts)
+		return fail(error, "that is lifted, but the ban would come back at a reboot: %s",
+			    job->unsaved.text);
 	*error = job->unsaved;
 	return fail_unsaved(error);
 }
@@ -366,7 +395,7 @@ static int run_ban(const struct arguments *arguments, struct error *error)
 
 static int run_unban(const struct arguments *arguments, struct error *error)
 {
-	CLEANUP(job_close) struct job job = { .arguments = arguments };
+	CLEANUP(job_close) struct job job = { .arguments = arguments, .lifts = true };
 	const char *reason = option_value(arguments, "reason");
 
 	if (reason && !reason[strspn(reason, " \t\r\n")])
@@ -380,6 +409,8 @@ static int run_unban(const struct arguments *arguments, struct error *error)
 
 	if (!print_if_json(arguments, report)) {
 		printf(job.done ? "Bans lifted: %zu.\n" : "There was no such ban.\n", job.done);
+		if (!job.target.manifest)
+			puts("weir is not running; its stored bans return at the next `weir up`.");
 		fleet_reach_print(json_object_get(job.target.manifest, "overrides"), stdout);
 	}
 	return request_reader_finish(&job.reader, error);

@@ -1,16 +1,41 @@
 #include "report/bans.h"
+#include "cli/by_hand.h"
 #include "cli/command.h"
+#include "datapath/kernel.h"
 #include "report/live.h"
 #include "report/text.h"
+
+static int find(const struct ban_query *query, struct ban_list *list, bool *is_interrupted,
+		struct error *error)
+{
+	struct error problem = { 0 };
+
+	if (!live_bans(query, list, is_interrupted, error))
+		return 0;
+
+	CLEANUP(store_close) struct store store = { 0 };
+
+	if (store_open(&store, STORE_READ, &(struct error){ 0 }) || !is_cleanly_down(&store))
+		return -1;
+	ban_list_free(list);
+	*list = (struct ban_list){ 0 };
+	if (kernel_check_privileges(error) || bans_find_stored(query, list, &problem, error))
+		return -1;
+	fputs("weir is not running; these are the stored bans, which return at the next `weir "
+	      "up`.\n",
+	      stderr);
+	stored_problem_print(problem.text);
+	return 0;
+}
 
 static int run_bans(const struct arguments *arguments, struct error *error)
 {
 	struct ban_query query = { .text = arguments->operands.count ? arguments->operands.items[0]
 								     : NULL };
 	CLEANUP(ban_list_free) struct ban_list list = { 0 };
-	bool is_interrupted;
+	bool is_interrupted = false;
 
-	if (live_bans(&query, &list, &is_interrupted, error))
+	if (find(&query, &list, &is_interrupted, error))
 		return -1;
 	if (option_value(arguments, "json")) {
 		bans_print_json(&list, is_interrupted, stdout);

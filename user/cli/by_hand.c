@@ -49,8 +49,36 @@ int by_hand_open(struct by_hand_target *target, struct error *error)
 	return reload(error) ? -1 : hold(target, error);
 }
 
+bool is_cleanly_down(const struct store *store)
+{
+	return !store_is_up(store) && !store_was_interrupted(store);
+}
+
+int by_hand_open_even_if_down(struct by_hand_target *target, struct error *error)
+{
+	if (kernel_check_privileges(error))
+		return -1;
+	// The folder is made for the sake of its lock.
+	if (!store_generation()) {
+		if (store_open(&target->store, STORE_CREATE, error))
+			return -1;
+		target->is_down = is_cleanly_down(&target->store);
+		if (!target->is_down)
+			store_close(&target->store);
+	}
+	if (!target->is_down)
+		return by_hand_open(target, error);
+	json_decref(target->manifest);
+	target->manifest = NULL;
+	target->is_new = false;
+	return 0;
+}
+
 void by_hand_release(struct by_hand_target *target)
 {
+	if (target->is_down)
+		store_tidy(&target->store, &(struct error){ 0 });
+	target->is_down = false;
 	store_close(&target->store);
 }
 
@@ -62,10 +90,18 @@ void by_hand_close(struct by_hand_target *target)
 
 void by_hand_warn(struct by_hand_target *target)
 {
-	json_auto_t *interfaces = running_interfaces(&target->store, target->manifest);
+	json_auto_t *interfaces =
+		target->is_down ? NULL : running_interfaces(&target->store, target->manifest);
 
-	unprotected_print(interfaces, stderr);
+	if (!target->is_down)
+		unprotected_print(interfaces, stderr);
 	by_hand_release(target);
+}
+
+void stored_problem_print(const char *problem)
+{
+	if (problem[0])
+		fprintf(stderr, "Of the stored bans and switches: %s.\n", problem);
 }
 
 int fail_unsaved(struct error *error)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/spawn.h"
+#include "cli/by_hand.h"
 #include "cli/list_copies.h"
 #include "cli/lockout.h"
 #include "datapath/kept_lists.h"
@@ -13,6 +14,7 @@
 #include "datapath/trial.h"
 #include "datapath/upgrade.h"
 #include "fleet/adopt.h"
+#include "report/bans.h"
 #include "report/journal.h"
 #include "report/live.h"
 #include "report/run_folder.h"
@@ -208,6 +210,16 @@ static bool needs_rollback_timer(const struct store *store, const struct install
 		!running_is_of_this_layout(options->running));
 }
 
+static void tell_of_restored_bans(const struct store *store, const json_t *manifest)
+{
+	size_t count = 0;
+
+	bans_count((struct state){ .folder = store->current }, manifest, monotonic_ns(), &count,
+		   &(struct error){ 0 });
+	if (count)
+		fprintf(stderr, "Stored bans restored: %zu.\n", count);
+}
+
 json_t *reload_install(const struct store *store, const struct rules *rules,
 		       const struct install_options *options, const char *cause,
 		       struct error *error)
@@ -236,9 +248,11 @@ json_t *reload_install(const struct store *store, const struct rules *rules,
 		journal_add(event_of(EVENT_TYPE_RELOAD, NULL, "the rules were %s %s",
 				     options->running ? "replaced" : "loaded", cause));
 	if (lost_state && !json_object_get(options->running, "lost_state")) {
-		fprintf(stderr, "Of the stored bans and switches: %s.\n", lost_state);
+		stored_problem_print(lost_state);
 		journal_add(event_of(EVENT_TYPE_RELOAD, event_state("damaged"), "%s", lost_state));
 	}
+	if (after && !options->running)
+		tell_of_restored_bans(store, after);
 	if (after)
 		list_copies_keep(rules);
 	return after;

@@ -169,6 +169,7 @@ void manual_bans_close(struct manual_bans *bans)
 	manual_table_close(&bans->table);
 	ops_free(&bans->changes);
 	free(bans->survey.prefixes.items);
+	free(bans->lift_survey.prefixes.items);
 	store_unlock_part(&bans->lock);
 }
 
@@ -196,14 +197,80 @@ static struct op op_by_hand(const struct manual_bans *bans, enum op_kind kind,
 			    .stamp = books_of(bans)->last_stamp + 1, .made_ns = bans->now_ns };
 }
 
+static bool may_hold_longer(const struct manual_bans *bans, const struct prefix *prefix)
+{
+	return bans->table.index->shorter[prefix->family][MANUAL_PAST_LONGEST] >
+	       prefix->length + 1U;
+}
+
+static const struct prefix_set *survey_lifts(struct manual_bans *bans)
+{
+	struct table_survey *survey = &bans->lift_survey;
+	struct op op;
+
+	if (survey->is_complete)
+		return &survey->prefixes;
+	survey->is_complete = true;
+	survey->prefixes.count = 0;
+	for (size_t slot = 0; slot < manual_table_slot_count(&bans->table); slot++)
+		if (manual_table_read(&bans->table, slot, bans->now_ns, &op) && op.kind == OP_LIFT)
+			*vector_append(&survey->prefixes) = op.prefix;
+	prefix_set_sort(&survey->prefixes);
+	return &survey->prefixes;
+}
+
+// It keeps its place among the other ops, and a fleet has yet to hear of its new end.
+static struct op prolonged(struct op op, uint64_t ends_ns)
+{
+	op.ends_ns = ends_ns;
+	if (op.origin == ORIGIN_FLEET)
+		op.origin = ORIGIN_BROUGHT;
+	return op;
+}
+
+// Has what is lifted out of the ban last until `ends_ns`. Returns 1 if there is any, or 0 or -1.
+static int prolong_exceptions(struct manual_bans *bans, const struct op *ban, uint64_t ends_ns,
+			      struct error *error)
+{
+	if (!may_hold_longer(bans, &ban->prefix))
+		return 0;
+
+	const struct prefix_set *lifts = survey_lifts(bans);
+	bool has_any = false;
+	struct op lift;
+
+	for (size_t i = prefix_set_first_after(lifts, &ban->prefix);
+	     i < lifts->count && prefix_contains(&ban->prefix, &lifts->items[i]); i++) {
+		if (!manual_table_find(&bans->table, OP_LIFT, &lifts->items[i], bans->now_ns, &lift,
+				       NULL) ||
+		    lift.stamp <= ban->stamp)
+			continue;
+		has_any = true;
+		if (lift.ends_ns >= ends_ns)
+			continue;
+		lift = prolonged(lift, ends_ns);
+		if (manual_bans_put(bans, &lift, error))
+			return -1;
+	}
+	return has_any;
+}
+
 int manual_bans_add(struct manual_bans *bans, const struct prefix *prefix, uint64_t ends_ns,
 		    const char *reason, struct error *error)
 {
 	struct op ban = op_by_hand(bans, OP_BAN, prefix), held;
 
-	if (manual_table_find(&bans->table, OP_BAN, prefix, bans->now_ns, &held, NULL) &&
-	    held.ends_ns > ends_ns)
-		return 0;
+	if (manual_table_find(&bans->table, OP_BAN, prefix, bans->now_ns, &held, NULL)) {
+		if (held.ends_ns > ends_ns)
+			return 0;
+
+		int has_exceptions = prolong_exceptions(bans, &held, ends_ns, error);
+
+		if (has_exceptions < 0)
+			return -1;
+		if (has_exceptions)
+			ban = prolonged(held, ends_ns);
+	}
 	ban.ends_ns = ends_ns;
 	ban.text = reason;
 	return manual_bans_put(bans, &ban, error) ? -1 : 1;
@@ -243,7 +310,7 @@ static void list_within(struct manual_bans *bans, const struct prefix *prefix, s
 	const struct prefix_set *held = &bans->survey.prefixes;
 
 	add_if_held(bans, OP_BAN, prefix, ops);
-	if (bans->table.index->shorter[prefix->family][MANUAL_PAST_LONGEST] <= prefix->length + 1U)
+	if (!may_hold_longer(bans, prefix))
 		return;
 	survey_table(bans, prefix);
 	for (size_t i = prefix_set_first_after(held, prefix);
@@ -272,6 +339,7 @@ int manual_bans_lift(struct manual_bans *bans, const struct prefix *prefix, stru
 		lift.ends_ns = MAX(lift.ends_ns, ban->ends_ns);
 		ops_add(around, ban);
 	}
+	bans->lift_survey.is_complete = false;
 	if (lift.ends_ns && manual_bans_put(bans, &lift, error))
 		return -1;
 	vector_for_each(op, &within) {
@@ -343,7 +411,7 @@ int manual_bans_save(struct manual_bans *bans, enum durability durability, struc
 }
 
 struct restoration {
-	struct manual_bans bans;
+	struct manual_bans *bans;
 	struct error *error;
 	int result;
 };
@@ -353,58 +421,65 @@ static void restore_op(void *context, const struct op *op)
 	struct restoration *job = context;
 
 	if (!job->result && op->kind <= OP_LIFT)
-		job->result = manual_bans_put(&job->bans, op, job->error);
+		job->result = manual_bans_put(job->bans, op, job->error);
 }
 
-static int restore(struct restoration *job, const struct store *store, const struct ops *ops,
-		   struct error *problem)
+// Fills an empty table, from `ops` if those are given and otherwise from the file.
+static int fill(struct manual_bans *bans, const struct ops *ops, bool sets_aside,
+		struct error *problem, struct error *error)
 {
-	struct op_reading reading = { restore_op, job, .is_from_before = true };
-	struct manual_bans *bans = &job->bans;
+	struct restoration job = { bans, error, 0 };
+	struct op_reading reading = { restore_op, &job, .is_from_before = true };
 
+	bans->now_ns = monotonic_ns();
 	if (getrandom(&bans->table.index->salt, sizeof(bans->table.index->salt), 0) < 0)
-		return fail(job->error, "cannot read a random seed: %s", strerror(errno));
+		return fail(error, "cannot read a random seed: %s", strerror(errno));
 	for (size_t i = 0; ops && i < ops->count; i++)
-		restore_op(job, &ops->items[i]);
+		restore_op(&job, &ops->items[i]);
 	if (!ops)
 		op_file_read(FILE_OF_BANS, &reading);
-	if (job->result)
+	if (job.result)
 		return -1;
-	if (reading.problem.text[0]) {
+	if (reading.problem.text[0] && sets_aside)
 		op_file_set_aside(FILE_OF_BANS, &reading);
+	if (reading.problem.text[0])
 		*problem = reading.problem;
-	}
 	// The first writer sees to it if that is not the fleet of the new rules.
 	if (!ops)
 		bans->fleet_id = reading.fleet_id;
 	books_of(bans)->fleet_id = bans->fleet_id;
 	bans->unread = ops ? op_file_end(FILE_OF_BANS) : reading.place;
 	bans->must_rewrite = ops || reading.place.id;
-	bans->must_tidy = bans->table.sets.data;
+	return 0;
+}
 
-	int result = manual_bans_save(bans, OUTLASTS_POWER_CUT, job->error);
-
-	if (result == BANS_UNSAVED && !problem->text[0])
-		*problem = *job->error;
-	if (result < 0)
-		return -1;
-	return bans->table.sets.data
-		       ? pin_create(store->next, MANUAL_TABLE_PIN, bans->table.map, job->error)
-		       : 0;
+int manual_bans_open_stored(struct manual_bans *bans, bool sets_aside, struct error *problem,
+			    struct error *error)
+{
+	manual_table_open_private(&bans->table);
+	return fill(bans, NULL, sets_aside, problem, error);
 }
 
 int manual_bans_restore(const struct program *program, const struct store *store,
 			const struct ops *ops, uint32_t fleet_id, struct error *problem,
 			struct error *error)
 {
-	struct restoration job = { { .fleet_id = fleet_id, .now_ns = monotonic_ns() },
-				   .error = error };
-	int result = manual_table_open(&job.bans.table, (struct state){ .program = program }, true,
-				       error) ||
-		     restore(&job, store, ops, problem);
+	CLEANUP(manual_bans_close) struct manual_bans bans = { .fleet_id = fleet_id };
 
-	manual_bans_close(&job.bans);
-	return result ? -1 : 0;
+	if (manual_table_open(&bans.table, (struct state){ .program = program }, true, error) ||
+	    fill(&bans, ops, true, problem, error))
+		return -1;
+	bans.must_tidy = bans.table.sets.data;
+
+	int result = manual_bans_save(&bans, OUTLASTS_POWER_CUT, error);
+
+	if (result == BANS_UNSAVED && !problem->text[0])
+		*problem = *error;
+	if (result < 0)
+		return -1;
+	return bans.table.sets.data
+		       ? pin_create(store->next, MANUAL_TABLE_PIN, bans.table.map, error)
+		       : 0;
 }
 
 // The last record of each length stands.

@@ -25,8 +25,9 @@ struct manual_bans {
 	struct op_file_place unread; // what is before it in the file is among the changes
 	size_t room;		     // for more bans, as far as it has been counted
 	struct table_survey survey;
-	bool must_rewrite; // the file
-	bool must_tidy;	   // the table
+	struct table_survey lift_survey; // of the lifts alone
+	bool must_rewrite;		 // the file
+	bool must_tidy;			 // the table
 };
 
 // `store` is open, and runs this layout. Returns STORE_BUSY rather than wait for another writer,
@@ -38,12 +39,17 @@ int manual_bans_open(struct manual_bans *bans, const struct store *store, const 
 int manual_bans_restore(const struct program *program, const struct store *store,
 			const struct ops *ops, uint32_t fleet_id, struct error *problem,
 			struct error *error);
+// The same for while weir is down: the table is this process's own, filled from the file. `problem`
+// says what could not be read. Whoever saves them holds the store's lock, and `sets_aside`.
+int manual_bans_open_stored(struct manual_bans *bans, bool sets_aside, struct error *problem,
+			    struct error *error);
 void manual_bans_close(struct manual_bans *bans);
 
 // Fails unless there is room for so many more.
 int manual_bans_reserve(struct manual_bans *bans, size_t count, struct error *error);
 
-// Returns 1, or 0 if the prefix keeps a longer ban. `reason` may be null.
+// Returns 1, or 0 if the prefix keeps a longer ban. What is lifted out of a ban that it renews
+// stays so. `reason` may be null.
 int manual_bans_add(struct manual_bans *bans, const struct prefix *prefix, uint64_t ends_ns,
 		    const char *reason, struct error *error);
 // Ends the bans within the prefix, and lifts it out of those around it, which it lists.

@@ -69,6 +69,12 @@ int manual_table_open(struct manual_table *table, struct state state, bool writa
 	return manual_table_publish(table, error);
 }
 
+void manual_table_open_private(struct manual_table *table)
+{
+	*table = (struct manual_table){ .index = allocate_zeroed(1, sizeof(*table->index)),
+					.is_private = true };
+}
+
 static void close_sets(struct manual_table *table)
 {
 	if (table->sets.data)
@@ -80,6 +86,8 @@ void manual_table_close(struct manual_table *table)
 {
 	close_sets(table);
 	mapping_close(&table->index_mapping);
+	if (table->is_private)
+		free(table->index);
 	*table = (struct manual_table){ 0 };
 }
 
@@ -381,7 +389,7 @@ static int remove_other_orders(int tables, uint32_t order, struct error *error)
 
 int manual_table_publish(struct manual_table *table, struct error *error)
 {
-	if (table->is_published)
+	if (table->is_published || table->is_private)
 		return 0;
 
 	AUTO_CLOSE int tables = state_open(table->state, "manual_tables", error);

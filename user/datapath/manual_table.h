@@ -14,6 +14,7 @@ struct manual_table {
 	struct mapping sets; // empty before the first ban
 	int map;	     // of the sets
 	uint64_t used_slots;
+	bool is_private;
 	bool is_published; // the programs read these sets
 };
 
@@ -24,6 +25,8 @@ int manual_index_open(struct state state, bool writable, struct mapping *mapping
 // The table must be closed even after a failure.
 int manual_table_open(struct manual_table *table, struct state state, bool writable,
 		      struct error *error);
+// An empty table that no program reads.
+void manual_table_open_private(struct manual_table *table);
 void manual_table_close(struct manual_table *table);
 
 // These give what the table has of an op: its kind, origin, prefix, stamp and end.

@@ -117,9 +117,11 @@ static void read_file(FILE *file, const char *path, const struct stat *status,
 	read_ops(file, reading);
 	if (ferror(file))
 		fail(&reading->problem, "%s cannot be read to its end", path);
+	else if (!status->st_size)
+		fail(&reading->problem, "%s is empty, so whatever it held is lost", path);
 	else if (reading->damaged_lines)
-		fail(&reading->problem, "%s is damaged, and what %zu of its lines held is lost",
-		     path, reading->damaged_lines);
+		fail(&reading->problem, "%s has %zu damaged line%s, which cannot be restored", path,
+		     reading->damaged_lines, reading->damaged_lines == 1 ? "" : "s");
 }
 
 void op_file_read(enum op_file_name name, struct op_reading *reading)

@@ -5,6 +5,7 @@
 #include "datapath/manual_bans.h"
 #include "datapath/running.h"
 #include "datapath/switches.h"
+#include "fleet/spare_resolvers.h"
 
 // Bounds the work of one turn under a flood of bans. The rest wait for the next.
 enum { IMPOSED_PER_TURN = 8192 };
@@ -68,8 +69,10 @@ int order_sync_follow(struct order_sync *sync, struct state state, const json_t 
 		       : manual_index_open(state, false, &sync->index, error);
 }
 
-// What was made on this host has had its event, and so has what only gets another end.
-static int write_ban(struct order_sync *sync, struct manual_bans *bans, const struct op *op)
+// What was made on this host has had its event, and so has what only gets another end. Another
+// host's ban of a network is added to `networks`.
+static int write_ban(struct order_sync *sync, struct manual_bans *bans, const struct op *op,
+		     struct prefix_set *networks)
 {
 	CLEANUP(ops_free) struct ops around = { 0 };
 	struct op held;
@@ -84,10 +87,13 @@ static int write_ban(struct order_sync *sync, struct manual_bans *bans, const st
 		manual_table_list_lifted_out_of(&bans->table, op, bans->now_ns, &around);
 
 	bool is_retimed = is_held && op->ends_ns && held.stamp == op->stamp;
+	bool is_network = op->prefix.length < family_bits(op->prefix.family);
 
 	if (!is_own && !is_retimed && (op->kind == OP_BAN || around.count))
 		changes_announce(&sync->throttles, op, bans->now_ns);
-	bans->must_tidy |= !op->ends_ns && op->prefix.length < family_bits(op->prefix.family);
+	if (!is_own && is_network && op->kind == OP_BAN && op->ends_ns)
+		*vector_append(networks) = op->prefix;
+	bans->must_tidy |= !op->ends_ns && is_network;
 	return manual_bans_put(bans, op, &sync->bans.problem);
 }
 
@@ -96,6 +102,7 @@ static void trade_bans(struct order_sync *sync, const struct store *store, struc
 {
 	CLEANUP(manual_bans_close) struct manual_bans bans = { 0 };
 	CLEANUP(ops_free) struct ops ours = { 0 };
+	AUTO_FREE struct prefix_set networks = { 0 };
 	struct synced_part *part = &sync->bans;
 	int result = 0;
 
@@ -112,11 +119,15 @@ static void trade_bans(struct order_sync *sync, const struct store *store, struc
 	part->is_restored = true;
 	part->problem.text[0] = '\0';
 	for (size_t i = 0; !result && i < part->unwritten.count; i++)
-		result = write_ban(sync, &bans, &part->unwritten.items[i]);
-	if (manual_bans_save(&bans, OUTLASTS_KILL, &part->problem) < 0 || result)
+		result = write_ban(sync, &bans, &part->unwritten.items[i], &networks);
+
+	int spared = spare_resolvers(&bans, &networks, &part->problem);
+
+	if (manual_bans_save(&bans, OUTLASTS_KILL, &part->problem) < 0 || result || spared < 0)
 		return;
-	books->has_pending_bans = false;
-	sync->taken = (struct op_file_place){ books->file_id, books->file_bytes };
+	books->has_pending_bans = spared > 0;
+	if (!spared)
+		sync->taken = (struct op_file_place){ books->file_id, books->file_bytes };
 	ops_free(&part->unwritten);
 }
 
@@ -241,6 +252,7 @@ bool order_sync_accept(struct order_sync *sync, const json_t *request, const str
 		if (voided)
 			json_array_clear(sync->voiding);
 	}
+	ledger->has_more_to_hear = answer->has_more;
 	vector_for_each(order, &answer->orders)
 		ledger_hear(ledger, *order, sync->last_heard);
 	trade_with_host(sync, sync->last_heard);

@@ -25,8 +25,8 @@ enum {
 enum op_kind { OP_BAN, OP_LIFT, OP_SWITCH, OP_IMPOSED, OP_KIND_COUNT };
 
 // In a fleet, an op is pending until the agent has given it a stamp by the fleet's clock, and with
-// that the last of these. One that was brought dates from before its host joined, and yields to any
-// of the fleet's. The numbers are pinned.
+// that the last of these. One that is brought keeps the stamp that it has: it dates from before its
+// host joined, or is one of the fleet's with a later end. The numbers are pinned.
 enum op_origin { ORIGIN_HAND, ORIGIN_BROUGHT, ORIGIN_FLEET, ORIGIN_COUNT };
 
 extern const char *const op_kind_names[OP_KIND_COUNT];

@@ -6,6 +6,7 @@
 #include "datapath/ban_table.h"
 #include "datapath/manual_bans.h"
 #include "datapath/running.h"
+#include "datapath/stored_imposed.h"
 
 struct search {
 	const char *text;     // null unless that is sought
@@ -88,17 +89,14 @@ static void note_lift(const struct manual_table *table, const struct op *lift, u
 	}
 }
 
-static int search_table(const struct search *search, struct state state, struct error *error)
+static void search_table(const struct search *search, const struct manual_table *table)
 {
-	CLEANUP(manual_table_close) struct manual_table table = { 0 };
 	CLEANUP(ops_free) struct ops bans = { 0 }, lifts = { 0 };
 	struct ban_list *list = search->list;
 	struct op op;
 
-	if (manual_table_open(&table, state, false, error))
-		return -1;
-	for (size_t slot = 0; slot < manual_table_slot_count(&table); slot++) {
-		if (!manual_table_read(&table, slot, list->now_ns, &op))
+	for (size_t slot = 0; slot < manual_table_slot_count(table); slot++) {
+		if (!manual_table_read(table, slot, list->now_ns, &op))
 			continue;
 		list->total += op.kind == OP_BAN;
 		if (overlaps(search, &op.prefix))
@@ -107,16 +105,15 @@ static int search_table(const struct search *search, struct state state, struct 
 	vector_sort(&bans, compare_ops);
 	vector_sort(&lifts, compare_ops);
 	vector_for_each(lift, &lifts)
-		note_lift(&table, lift, list->now_ns, list->exceptions);
+		note_lift(table, lift, list->now_ns, list->exceptions);
 
 	// Only a search for text needs the reasons of those that are not shown.
 	size_t unshown = search->text ? 0 : bans.count - MIN(bans.count, search->max_rows);
 
 	bans.count -= unshown;
-	manual_bans_complete(&table, &bans);
+	manual_bans_complete(table, &bans);
 	offer_ops(search, &bans);
 	list->matching += unshown;
-	return 0;
 }
 
 // Those that are in force, each once and in order.
@@ -163,8 +160,8 @@ static int search_automatic(const struct search *search, struct state state, con
 	return 0;
 }
 
-int bans_find(struct state state, const json_t *manifest, const struct ban_query *query,
-	      uint64_t now_ns, struct ban_list *list, struct error *error)
+static struct search start_search(const struct ban_query *query, uint64_t now_ns,
+				  struct ban_list *list)
 {
 	struct search search = { .max_rows = query->max_rows ? query->max_rows : SIZE_MAX,
 				 .list = list };
@@ -175,11 +172,42 @@ int bans_find(struct state state, const json_t *manifest, const struct ban_query
 			!prefix_parse(query->text, &search.prefix, &(struct error){ 0 });
 		search.text = search.is_for_prefix ? NULL : query->text;
 	}
+	return search;
+}
+
+int bans_find(struct state state, const json_t *manifest, const struct ban_query *query,
+	      uint64_t now_ns, struct ban_list *list, struct error *error)
+{
+	CLEANUP(manual_table_close) struct manual_table table = { 0 };
+	struct search search = start_search(query, now_ns, list);
+
 	if (running_has_compiled_bans(manifest))
 		search_compiled(&search, manifest);
-	else if (search_table(&search, state, error))
+	else if (manual_table_open(&table, state, false, error))
 		return -1;
+	search_table(&search, &table);
 	return search_automatic(&search, state, manifest, error);
+}
+
+int bans_find_stored(const struct ban_query *query, struct ban_list *list, struct error *problem,
+		     struct error *error)
+{
+	CLEANUP(manual_bans_close) struct manual_bans bans = { 0 };
+	CLEANUP(ops_free) struct ops imposed = { 0 };
+
+	if (manual_bans_open_stored(&bans, false, problem, error))
+		return -1;
+	stored_imposed_list(&imposed, problem);
+
+	struct search search = start_search(query, monotonic_ns(), list);
+
+	search_table(&search, &bans.table);
+	list->total += imposed.count;
+	vector_sort(&imposed, compare_ops);
+	vector_for_each(ban, &imposed)
+		offer_row(&search, (struct ban_row){ ban->prefix, .ends_ns = ban->ends_ns,
+						     .limit = ban->text });
+	return 0;
 }
 
 void ban_list_free(struct ban_list *list)

@@ -37,6 +37,9 @@ int bans_find(struct state state, const json_t *manifest, const struct ban_query
 	      uint64_t now_ns, struct ban_list *list, struct error *error);
 int bans_count(struct state state, const json_t *manifest, uint64_t now_ns, size_t *count,
 	       struct error *error);
+// Those that the next `up` would restore. `problem` says what could not be read.
+int bans_find_stored(const struct ban_query *query, struct ban_list *list, struct error *problem,
+		     struct error *error);
 void ban_list_free(struct ban_list *list);
 
 // Returns an array that the list owns, or null.
