@@ -68,14 +68,44 @@ static void draw_hosts(struct prefix hosts[HOSTS])
 	}
 }
 
-// The model keeps, for each host, when each prefix's ban ends for it, and when that ban itself
-// ends.
+// For each length of the host's prefixes, when that one's ban ends for the host, and for the rest.
+struct host_model {
+	uint64_t ends_ns[MANUAL_PAST_LONGEST];
+	uint64_t whole_ends_ns[MANUAL_PAST_LONGEST];
+};
+
+static void model_lift(struct host_model *model, unsigned length)
+{
+	memset(model->ends_ns, 0, sizeof(model->ends_ns));
+	memset(&model->whole_ends_ns[length], 0, (MANUAL_PAST_LONGEST - length) * sizeof(uint64_t));
+}
+
+static void model_ban(struct host_model *model, unsigned length, uint64_t until_ns)
+{
+	bool is_excepted = model->whole_ends_ns[length] > clock_now_ns() && !model->ends_ns[length];
+
+	model->whole_ends_ns[length] = until_ns;
+	model->ends_ns[length] = is_excepted ? 0 : until_ns;
+}
+
+static bool model_is_banned(const struct host_model *model)
+{
+	for_each_case(end_ns, model->ends_ns)
+		if (*end_ns > clock_now_ns())
+			return true;
+	return false;
+}
+
+static struct prefix either(struct prefix a, struct prefix b)
+{
+	return random_one_in(2) ? a : b;
+}
+
 Test(manual, bans_and_lifts_of_any_length_agree_with_a_model)
 {
 	AUTO_BANS bans = open_bans();
 	struct prefix hosts[HOSTS], last_banned = address("100.64.0.0/10");
-	static uint64_t ends_ns[HOSTS][MANUAL_PAST_LONGEST];
-	static uint64_t whole_ends_ns[HOSTS][MANUAL_PAST_LONGEST];
+	static struct host_model models[HOSTS];
 	unsigned refused = 0;
 
 	draw_hosts(hosts);
@@ -88,32 +118,25 @@ Test(manual, bans_and_lifts_of_any_length_agree_with_a_model)
 
 		if (!random_one_in(lifts ? 2 : 4))
 			prefix_shorten(&prefix, (unsigned)random_below(prefix.length + 1U));
-		if (!lifts && random_one_in(2))
-			prefix = last_banned;
-		if (!lifts)
-			last_banned = prefix;
 		if (lifts)
 			lift(&bans, prefix);
+		else
+			prefix = last_banned = either(prefix, last_banned);
 
 		bool is_made = !lifts && ban(&bans, prefix, until_ns);
 
+		for (unsigned i = 0; i < HOSTS; i++) {
+			if (!prefix_contains(&prefix, &hosts[i]))
+				continue;
+			if (lifts)
+				model_lift(&models[i], prefix.length);
+			else if (is_made)
+				model_ban(&models[i], prefix.length, until_ns);
+		}
 		clock_advance(NS_PER_SECOND);
 		for (unsigned i = 0; i < HOSTS; i++) {
-			bool is_within = prefix_contains(&prefix, &hosts[i]), is_banned = false;
-			uint64_t *whole_ns = &whole_ends_ns[i][prefix.length];
-			bool is_excepted = *whole_ns > bans.now_ns && !ends_ns[i][prefix.length];
+			bool is_banned = model_is_banned(&models[i]);
 
-			if (is_within && lifts) {
-				memset(ends_ns[i], 0, sizeof(ends_ns[i]));
-				memset(whole_ns, 0,
-				       (MANUAL_PAST_LONGEST - prefix.length) * sizeof(*whole_ns));
-			}
-			if (is_within && is_made) {
-				*whole_ns = until_ns;
-				ends_ns[i][prefix.length] = is_excepted ? 0 : until_ns;
-			}
-			for_each_case(end_ns, ends_ns[i])
-				is_banned |= *end_ns > clock_now_ns();
 			cr_assert(is_served(hosts[i]) != is_banned, "host %u at step %d", i, step);
 			refused += is_banned;
 		}
