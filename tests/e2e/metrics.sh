@@ -135,7 +135,7 @@ is_idle() {
 # connections need.
 documented_kib() {
 	awk -F '|' '$3 ~ /^ All rules |`ban`|source.s connections/ && $4 ~ /MiB/ { kib += $4 * 1024 }
-		END { printf "%d", kib }' "$ROOT/docs/architecture.md"
+		END { printf "%d", kib }' "$ROOT/docs/internals/architecture.md"
 }
 
 # Prints the KiB that the kernel counts for the pinned maps.

@@ -15,6 +15,6 @@ test_each_promise_names_tests_that_exist() {
 			fi || fail "there is no test $name"
 		done
 		rows=$((rows + 1))
-	done < <(sed '/^## The long runs/q' "$ROOT/docs/faults.md" | grep -P '^\| (?!Fault)')
+	done < <(sed '/^## The long runs/q' "$ROOT/docs/internals/promises.md" | grep -P '^\| (?!Fault)')
 	expect "$rows > 0"
 }
