@@ -22,12 +22,10 @@ export SOURCE_DATE_EPOCH
 
 all: $(MANUALS)
 
-$(BUILD)/man/%.scd: docs/man/%.scd $(wildcard packaging/man/*.awk docs/*.md) $(BUILD)/weir
+$(BUILD)/man/%: docs/man/%.md packaging/make-man-page $(wildcard docs/*.md docs/internals/*.md) \
+		$(BUILD)/weir
 	@mkdir -p $(@D)
-	awk -v weir=$(BUILD)/weir $(addprefix -f ,$(wildcard packaging/man/*.awk)) $< >$@
-
-$(MANUALS): %: %.scd
-	scdoc <$< >$@
+	packaging/make-man-page $(BUILD)/weir $< >$@
 
 install: $(BUILD)/weir $(MANUALS)
 	install -D -m 755 -t "$(DESTDIR)$(SBIN_DIR)" $(BUILD)/weir

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2154
-# The equivalents in docs/algorithms.md. nginx limits its port 81, and weir its port 80.
+# The equivalents in docs/choosing-limits.md. nginx limits its port 81, and weir its port 80.
 
 # start_callers NAME PORT SOURCE: ten requests at once, each on its own connection.
 start_callers() {
