@@ -178,7 +178,7 @@ static __always_inline __u32 connection_look_up(void *context, struct connection
 
 	if (socket_state_is_connection(socket.state)) {
 		connection->has_socket = true;
-		connection->is_bound = socket.bound_interface > LOOPBACK_INTERFACE_INDEX;
+		connection->is_bound = socket.bound_interface > LOOPBACK_IFINDEX;
 	}
 	return socket.state;
 }

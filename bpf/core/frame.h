@@ -195,11 +195,11 @@ static __always_inline long frame_finish(const struct frame *frame, __u32 offset
 }
 
 // In every network namespace.
-#define LOOPBACK_INTERFACE_INDEX 1
+#define LOOPBACK_IFINDEX 1
 
 static __always_inline bool skb_is_on_loopback(const struct __sk_buff *skb)
 {
-	return skb->ifindex == LOOPBACK_INTERFACE_INDEX && !settings.simulated;
+	return skb->ifindex == LOOPBACK_IFINDEX && !settings.simulated;
 }
 
 // Marks that one tc hook leaves for the next in tc_index, which nothing on the way reads or clears:

@@ -75,7 +75,7 @@ static __always_inline bool queue_attach_ticket(struct __sk_buff *skb, const str
 	*ticket = (struct ticket){
 		.release_ns = release_ns,
 		.number = number,
-		.interface_index = skb->ifindex,
+		.ifindex = skb->ifindex,
 		.mark = skb->mark,
 		.priority = skb->priority,
 		.direction = direction,
@@ -139,8 +139,7 @@ static __always_inline int queue_release(struct __sk_buff *skb)
 		return TC_ACT_SHOT;
 	skb->mark = ticket->mark;
 	skb->priority = ticket->priority;
-	skb->tc_index =
-		ticket->interface_index & TICKET_REFUSED ? OVERFLOWED_INDEX : RELEASED_INDEX;
-	return (int)bpf_redirect(ticket->interface_index & ~TICKET_REFUSED,
+	skb->tc_index = ticket->ifindex & TICKET_REFUSED ? OVERFLOWED_INDEX : RELEASED_INDEX;
+	return (int)bpf_redirect(ticket->ifindex & ~TICKET_REFUSED,
 				 ticket->direction == DIRECTION_IN ? BPF_F_INGRESS : 0);
 }

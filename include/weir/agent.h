@@ -26,7 +26,7 @@ struct ticket {
 	__u64 release_ns;
 	__u32 number;
 	__u32 replaced_bytes;
-	__u32 interface_index;
+	__u32 ifindex;
 	__u32 mark;
 	__u32 priority;
 	__u32 direction;

@@ -114,9 +114,9 @@ static void add_file(struct examples *examples, const char *path)
 		add_service(examples, &file, &rules, service);
 }
 
-void examples_read(struct examples *examples, const char *folder)
+void examples_read(struct examples *examples, const char *dir)
 {
-	AUTO_FREE char *pattern = format_text("%s/*.yaml", folder);
+	AUTO_FREE char *pattern = format_text("%s/*.yaml", dir);
 	CLEANUP(globfree) glob_t paths = { 0 };
 
 	if (glob(pattern, 0, NULL, &paths))

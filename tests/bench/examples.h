@@ -12,5 +12,5 @@ struct examples {
 };
 
 // Ends the process if it cannot.
-void examples_read(struct examples *examples, const char *folder);
+void examples_read(struct examples *examples, const char *dir);
 void examples_free(struct examples *examples);

@@ -60,12 +60,12 @@ static void on_answer(void *context, struct bytes text, const struct error *erro
 		       (double)SHARE_OF_ALL;
 }
 
-static void on_turn(evutil_socket_t descriptor, short what, void *context)
+static void on_turn(evutil_socket_t fd, short what, void *context)
 {
 	struct agent *agent = context;
 	json_auto_t *request = request_new(agent->id, &agent->place);
 
-	(void)descriptor, (void)what;
+	(void)fd, (void)what;
 	if (!agent->exchanges++)
 		event_add(agent->timer,
 			  &(struct timeval){ .tv_usec = EXCHANGE_INTERVAL_MS * 1000 });
@@ -99,7 +99,7 @@ static double load_on(const struct fleet_run *run, size_t index, enum phase phas
 	return (index % 4 < 2 ? 1.6 : 0.4) / hosts_in_quarter;
 }
 
-static void on_sample(evutil_socket_t descriptor, short what, void *context)
+static void on_sample(evutil_socket_t fd, short what, void *context)
 {
 	struct fleet_run *run = context;
 	uint64_t now_ns = monotonic_ns(), elapsed_ns = now_ns - run->began_ns;
@@ -107,7 +107,7 @@ static void on_sample(evutil_socket_t descriptor, short what, void *context)
 	double budget = BUDGET_PER_SECOND * (double)(now_ns - run->sampled_ns) / NS_PER_SECOND;
 	double admitted = 0, shares = 0;
 
-	(void)descriptor, (void)what;
+	(void)fd, (void)what;
 	if (phase >= PHASE_COUNT) {
 		event_base_loopbreak(run->loop);
 		return;

@@ -23,7 +23,7 @@ static struct replayer_bpf *load_replayer(const struct program *program)
 {
 	struct replayer_bpf *replayer = must_exist(replayer_bpf__open());
 	const struct weir_bpf *weir = program->skeleton;
-	int slot = 0, xdp = program_descriptor(program, HOOK_KIND_XDP, LINK_KIND_ETHERNET);
+	int slot = 0, xdp = program_fd(program, HOOK_KIND_XDP, LINK_KIND_ETHERNET);
 
 	replayer->rodata->clock_offset = offsetof(struct weir_bpf__bss, simulation.now_ns);
 	if (bpf_map__reuse_fd(replayer->maps.weir_globals, bpf_map__fd(weir->maps.bss)) ||

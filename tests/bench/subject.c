@@ -30,7 +30,7 @@ int subject_load(struct subject *subject, const char *rules_text, enum direction
 	    program_load(&subject->program, &subject->plan, &options, &error))
 		errx(EXIT_FAILURE, "%s", error.text);
 	grant_lease(&subject->program);
-	return program_descriptor(&subject->program, hook, LINK_KIND_ETHERNET);
+	return program_fd(&subject->program, hook, LINK_KIND_ETHERNET);
 }
 
 void subject_ban(struct subject *subject, enum family family, uint32_t count,

@@ -51,23 +51,23 @@ void load_rules(uint64_t tick_ns, const char *yaml)
 
 void begin_reload(const char *yaml)
 {
-	static const char folder[] = "/sys/fs/bpf";
+	static const char dir[] = "/sys/fs/bpf";
 	struct simulator next = { .ignores_sources = fixture.simulator.ignores_sources,
 				  .previous_identities = fixture.simulator.plan.identities,
-				  .previous_folder = folder };
+				  .previous_dir = dir };
 	struct rules former_rules = fixture.rules;
 	struct error error;
 
 	cr_assert(!unshare(CLONE_NEWNS) && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) &&
-		  !mount("bpf", folder, "bpf", 0, NULL));
+		  !mount("bpf", dir, "bpf", 0, NULL));
 	assert_succeeds(
-		program_pin(&fixture.simulator.program, &fixture.simulator.plan, folder, &error),
+		program_pin(&fixture.simulator.program, &fixture.simulator.plan, dir, &error),
 		error);
 	fixture.rules = rules_of(yaml);
 	assert_succeeds(simulator_start(&next, &fixture.rules,
 					fixture.simulator.plan.settings.tick_ns, &error),
 			error);
-	cr_assert(!umount(folder));
+	cr_assert(!umount(dir));
 	simulator_free(&fixture.simulator);
 	rules_free(&former_rules);
 	fixture.simulator = (struct simulator){ .plan = next.plan,
@@ -146,8 +146,8 @@ void run_in_hook(enum hook_kind hook, const struct frame *frame, unsigned copies
 		    .data_size_out = outcome ? sizeof(outcome->answer) : 0);
 
 	memcpy(data, frame->data, frame->header_bytes);
-	if (bpf_prog_test_run_opts(
-		    program_descriptor(&fixture.simulator.program, hook, LINK_KIND_ETHERNET), &run))
+	if (bpf_prog_test_run_opts(program_fd(&fixture.simulator.program, hook, LINK_KIND_ETHERNET),
+				   &run))
 		cr_assert_fail("the kernel did not run a frame of %zu bytes", frame->full_bytes);
 	if (outcome)
 		outcome->answer_bytes = run.data_size_out;

@@ -220,10 +220,9 @@ Test(rejections, keep_a_cards_sum_true)
 
 	load_rules(COARSE_TICK_NS, rules_text);
 
-	int result =
-		bpf_prog_test_run_opts(program_descriptor(&loaded_simulator()->program,
-							  HOOK_KIND_INGRESS, LINK_KIND_ETHERNET),
-				       &run);
+	int result = bpf_prog_test_run_opts(
+		program_fd(&loaded_simulator()->program, HOOK_KIND_INGRESS, LINK_KIND_ETHERNET),
+		&run);
 
 	// Before Linux 6.11 a test run cannot check the sum.
 	cr_expect(result == 0 || result == -EINVAL, "%s", strerror(-result));

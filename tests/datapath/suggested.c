@@ -331,7 +331,7 @@ Test(suggested, time_goes_on_past_2038)
 	expect_number(json_real_value(json_object_get(suggestion, "seconds")), 2);
 }
 
-// Apart from the suite above, since the folder's path may be relative.
+// Apart from the suite above, since the directory's path may be relative.
 Test(suggested_for_real, captures_lose_nothing)
 {
 	const char *shared = getenv("WEIR_SHARED");

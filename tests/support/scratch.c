@@ -6,13 +6,13 @@
 
 #include "expect.h"
 
-enum { MAX_OPEN_FOLDERS = 8 };
+enum { MAX_OPEN_DIRS = 8 };
 
-static char folder[] = "/tmp/weir-test-XXXXXX";
+static char dir[] = "/tmp/weir-test-XXXXXX";
 
 void scratch_enter(void)
 {
-	cr_assert(mkdtemp(folder) && chdir(folder) == 0, "cannot make a folder in /tmp");
+	cr_assert(mkdtemp(dir) && chdir(dir) == 0, "cannot make a folder in /tmp");
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
@@ -23,7 +23,7 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
 
 void scratch_remove(void)
 {
-	nftw(folder, remove_entry, MAX_OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
+	nftw(dir, remove_entry, MAX_OPEN_DIRS, FTW_DEPTH | FTW_PHYS);
 }
 
 void scratch_write_bytes(const char *path, const void *data, size_t bytes)

@@ -1,9 +1,9 @@
-// A folder of the test's own. A suite that uses it names these two as its .init and .fini.
+// A directory of the test's own. A suite that uses it names these two as its .init and .fini.
 #pragma once
 
 #include <stddef.h>
 
-// Makes the folder, and makes it the current one.
+// Makes the directory, and makes it the current one.
 void scratch_enter(void);
 void scratch_remove(void);
 

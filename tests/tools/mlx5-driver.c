@@ -9,7 +9,7 @@
 #include <sys/ioctl.h>
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's are reserved
-int ioctl(int descriptor, unsigned long command, ...)
+int ioctl(int fd, unsigned long command, ...)
 {
 	int (*real)(int, unsigned long, ...) = dlsym(RTLD_NEXT, "ioctl");
 	va_list arguments;
@@ -17,7 +17,7 @@ int ioctl(int descriptor, unsigned long command, ...)
 	va_start(arguments, command);
 
 	struct ifreq *request = va_arg(arguments, struct ifreq *);
-	int result = real(descriptor, command, request);
+	int result = real(fd, command, request);
 
 	va_end(arguments);
 	if (result || command != SIOCETHTOOL)

@@ -126,7 +126,7 @@ static void set_register(pid_t process, size_t offset, long value)
 		err(EXIT_FAILURE, "cannot change a system call");
 }
 
-static void log_object(const struct call *call, int64_t descriptor, FILE *log)
+static void log_object(const struct call *call, int64_t fd, FILE *log)
 {
 	static const char *const kinds[] = {
 		[BPF_MAP_CREATE] = "map", [BPF_PROG_LOAD] = "prog", [BPF_LINK_CREATE] = "link"
@@ -135,10 +135,10 @@ static void log_object(const struct call *call, int64_t descriptor, FILE *log)
 				   ? kinds[call->arguments[0]]
 				   : NULL;
 
-	if (!kind || descriptor < 0)
+	if (!kind || fd < 0)
 		return;
 
-	AUTO_FREE char *path = format_text("/proc/%d/fdinfo/%d", call->process, (int)descriptor);
+	AUTO_FREE char *path = format_text("/proc/%d/fdinfo/%d", call->process, (int)fd);
 	AUTO_FREE char *key = format_text("%s_id:\t", kind);
 	FILE *facts = fopen(path, "re");
 	char line[256];

@@ -24,10 +24,10 @@ static void expect_entries(const struct rules *rules, const char *expected)
 
 Test(list_files, lie_beside_the_rules_and_are_shown_by_their_full_paths)
 {
-	AUTO_FREE char *folder = realpath(".", NULL);
+	AUTO_FREE char *dir = realpath(".", NULL);
 	AUTO_FREE char *yaml = format_text(
-		"deny-files: [bad, empty, %s/elsewhere]\nallow-files: [../good]\n", folder);
-	AUTO_FREE char *full_path = format_text("%s/etc/bad", folder);
+		"deny-files: [bad, empty, %s/elsewhere]\nallow-files: [../good]\n", dir);
+	AUTO_FREE char *full_path = format_text("%s/etc/bad", dir);
 	AUTO_RULES rules = { 0 };
 	struct error error;
 

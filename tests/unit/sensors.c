@@ -30,11 +30,11 @@ TestSuite(sensors, .init = start, .fini = stop);
 
 static void mock_text(const char *path, char *text)
 {
-	AUTO_FREE char *folder = format_text("%s", path);
+	AUTO_FREE char *dir = format_text("%s", path);
 
-	for (char *end = strchr(folder, '/'); end; end = strchr(end + 1, '/')) {
+	for (char *end = strchr(dir, '/'); end; end = strchr(end + 1, '/')) {
 		*end = '\0';
-		mkdir(folder, S_IRWXU);
+		mkdir(dir, S_IRWXU);
 		*end = '/';
 	}
 	scratch_write(path, text);

@@ -78,23 +78,23 @@ static void log_events(struct agent *agent)
 // What can wait a little, and so is done less often than a tick.
 static void attend_to_events(struct agent *agent, uint64_t now_ns)
 {
-	AUTO_FREE char *folder = store_current_folder();
+	AUTO_FREE char *dir = store_current_dir();
 
 	agent->looked_out_ns = now_ns;
 	if (store_generation() == agent->generation)
-		lookout_look(&agent->duties.lookout, (struct state){ .folder = folder }, now_ns);
+		lookout_look(&agent->duties.lookout, (struct state){ .dir = dir }, now_ns);
 	if (duties_need_repair(&agent->duties))
 		agent->retry_ns = 0;
 	log_events(agent);
 	sd_notify(false, "WATCHDOG=1");
 }
 
-static void on_tick(evutil_socket_t descriptor, short what, void *context)
+static void on_tick(evutil_socket_t fd, short what, void *context)
 {
 	struct agent *agent = context;
 	struct error error;
 
-	(void)descriptor, (void)what;
+	(void)fd, (void)what;
 	follow_reloads(agent);
 
 	uint64_t now_ns = monotonic_ns();

@@ -135,9 +135,9 @@ static void on_end(struct bufferevent *stream, short what, void *context)
 		dismiss(context);
 }
 
-static void on_deadline(evutil_socket_t descriptor, short what, void *context)
+static void on_deadline(evutil_socket_t fd, short what, void *context)
 {
-	(void)descriptor, (void)what;
+	(void)fd, (void)what;
 	dismiss(context);
 }
 
@@ -208,7 +208,7 @@ static void listen_on_loopback(struct busy_server *server, enum family family)
 	    getsockname(listener, address, &bytes))
 		return;
 	server->ports[family] = prefix_of_socket_address(address, &bound);
-	server->doors[family] = must_exist(event_new(server->loop, take_descriptor(&listener),
+	server->doors[family] = must_exist(event_new(server->loop, take_fd(&listener),
 						     EV_READ | EV_PERSIST, on_connection, server));
 	event_add(server->doors[family], NULL);
 }

@@ -25,11 +25,11 @@ struct caretaker {
 	json_t *lost; // the interfaces whose loss is announced, with the index that each had
 };
 
-static void on_links_changed(evutil_socket_t descriptor, short what, void *context)
+static void on_links_changed(evutil_socket_t fd, short what, void *context)
 {
 	struct caretaker *caretaker = context;
 
-	(void)descriptor, (void)what;
+	(void)fd, (void)what;
 	link_watch_drain(caretaker->links);
 	caretaker_alert(caretaker);
 }
@@ -149,8 +149,8 @@ struct caretaker *caretaker_start(struct event_base *loop, struct error *error)
 	*caretaker = (struct caretaker){
 		.links = links,
 		.links_changed =
-			must_exist(event_new(loop, link_watch_descriptor(links),
-					     EV_READ | EV_PERSIST, on_links_changed, caretaker)),
+			must_exist(event_new(loop, link_watch_fd(links), EV_READ | EV_PERSIST,
+					     on_links_changed, caretaker)),
 		.reattach = chore,
 		.rollback = chore,
 		.must_look = true,

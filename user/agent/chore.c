@@ -67,7 +67,7 @@ static const char *last_line(int file, char *text, size_t text_bytes)
 	return strncmp(text, "weir: ", strlen("weir: ")) == 0 ? text + strlen("weir: ") : text;
 }
 
-static void on_ended(evutil_socket_t descriptor, short what, void *context)
+static void on_ended(evutil_socket_t fd, short what, void *context)
 {
 	AUTO_FREE struct chore_run *run = context;
 	AUTO_CLOSE int complaints = run->complaints;
@@ -75,7 +75,7 @@ static void on_ended(evutil_socket_t descriptor, short what, void *context)
 	char text[sizeof(chore->failure.text)];
 	int status = -1;
 
-	(void)descriptor, (void)what;
+	(void)fd, (void)what;
 	waitpid(run->process, &status, 0);
 	event_close(run->ended);
 	if (!chore)
@@ -109,7 +109,7 @@ static int start_run(struct chore *chore, const char *const *words, const json_t
 	}
 	setpriority(PRIO_PROCESS, (id_t)process, 0);
 	chore->run = allocate_zeroed(1, sizeof(*chore->run));
-	*chore->run = (struct chore_run){ chore, process, take_descriptor(&complaints),
+	*chore->run = (struct chore_run){ chore, process, take_fd(&complaints),
 					  must_exist(event_new(chore->loop, ended, EV_READ,
 							       on_ended, chore->run)) };
 	event_add(chore->run->ended, NULL);

@@ -170,7 +170,7 @@ int duties_take_up(struct duties *duties, const struct store *store, struct erro
 {
 	static duty *const all[] = { hold_queues,  answer_busy, supervise,    sweep_connections,
 				     watch_floods, look_out,	keep_history, serve_fleet };
-	struct state state = { .folder = store->current };
+	struct state state = { .dir = store->current };
 	json_auto_t *manifest = running_manifest(store, error);
 	uint32_t former_id = duties->link.id;
 	int result = 0;

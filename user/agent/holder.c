@@ -50,7 +50,7 @@ static void refuse_excess(struct holder *holder)
 	while (holder->held_bytes > MAX_HELD_BYTES) {
 		struct held *held = schedule_take_late(&holder->schedule);
 
-		held->ticket.interface_index |= TICKET_REFUSED;
+		held->ticket.ifindex |= TICKET_REFUSED;
 		hand_back(holder, held);
 	}
 }
@@ -75,11 +75,11 @@ static bool receive(struct holder *holder)
 	return bytes >= 0;
 }
 
-static void on_wake(evutil_socket_t descriptor, short what, void *context)
+static void on_wake(evutil_socket_t fd, short what, void *context)
 {
 	struct holder *holder = context;
 
-	(void)descriptor;
+	(void)fd;
 	for (int i = 0; (what & EV_READ) && i < FRAMES_PER_WAKE && receive(holder); i++)
 		;
 	release_due(holder, monotonic_ns());

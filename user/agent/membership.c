@@ -181,13 +181,13 @@ static void take_turn(struct membership *member, uint64_t now_ns)
 		exchange(member, now_ns);
 }
 
-static void on_timer(evutil_socket_t descriptor, short what, void *context)
+static void on_timer(evutil_socket_t fd, short what, void *context)
 {
 	struct membership *member = context;
 	json_auto_t *addresses = redis_addresses(member->redis);
 	uint64_t now_ns = monotonic_ns();
 
-	(void)descriptor, (void)what;
+	(void)fd, (void)what;
 	budgets_measure(&member->budgets, now_ns);
 	fleet_chores_reload(&member->chores, addresses, order_sync_needs_reload(&member->orders),
 			    now_ns);
@@ -242,11 +242,11 @@ void membership_stop(struct membership **place)
 	free(membership);
 }
 
-static void on_left(evutil_socket_t descriptor, short what, void *context)
+static void on_left(evutil_socket_t fd, short what, void *context)
 {
 	struct membership *member = context;
 
-	(void)descriptor, (void)what;
+	(void)fd, (void)what;
 	membership_stop(&member);
 }
 

@@ -111,7 +111,7 @@ int recorder_follow(struct recorder *recorder, struct state state, json_t *label
 	}
 	leave_generation(recorder);
 	recorder->labels = json_incref(labels);
-	recorder->counters = take_descriptor(&counters);
+	recorder->counters = take_fd(&counters);
 	if (is_first)
 		record_traffic(recorder, monotonic_ns());
 	return 0;

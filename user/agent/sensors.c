@@ -16,9 +16,9 @@
 enum { MAX_FILE_BYTES = 4 << 20, STAT_FIELDS = 8, STAT_IDLE = 3, STAT_IOWAIT = 4 };
 
 // Returns null for a file that cannot be read.
-static char *read_under(const struct sensors *sensors, const char *folder, const char *name)
+static char *read_under(const struct sensors *sensors, const char *dir, const char *name)
 {
-	AUTO_FREE char *path = format_text("%s%s%s", sensors->root, folder, name);
+	AUTO_FREE char *path = format_text("%s%s%s", sensors->root, dir, name);
 	struct error ignored;
 	size_t bytes;
 
@@ -26,10 +26,10 @@ static char *read_under(const struct sensors *sensors, const char *folder, const
 }
 
 // The number after the first `key` in the file, or NAN.
-static double read_number(const struct sensors *sensors, const char *folder, const char *name,
+static double read_number(const struct sensors *sensors, const char *dir, const char *name,
 			  const char *key)
 {
-	AUTO_FREE char *text = read_under(sensors, folder, name);
+	AUTO_FREE char *text = read_under(sensors, dir, name);
 	const char *found = text ? strstr(text, key) : NULL;
 	char *end = NULL;
 	double number = found ? strtod(found + strlen(key), &end) : 0;
@@ -53,18 +53,18 @@ static void find_quotas_from(struct sensors *sensors, char *cgroup, bool is_v2)
 	for (char *end = cgroup + strlen(cgroup); end; end = strrchr(cgroup, '/')) {
 		*end = '\0';
 
-		AUTO_FREE char *folder = format_text(CGROUPS "%s%s", is_v2 ? "" : "/cpu", cgroup);
+		AUTO_FREE char *dir = format_text(CGROUPS "%s%s", is_v2 ? "" : "/cpu", cgroup);
 
 		if (is_v2)
 			add_quota(sensors,
-				  read_number(sensors, folder, "/cpu.max", "") /
-					  read_number(sensors, folder, "/cpu.max", " "),
-				  (struct quota){ format_text("%s/cpu.stat", folder), "usage_usec",
+				  read_number(sensors, dir, "/cpu.max", "") /
+					  read_number(sensors, dir, "/cpu.max", " "),
+				  (struct quota){ format_text("%s/cpu.stat", dir), "usage_usec",
 						  .usage_per_second = US_PER_SECOND });
 		else
 			add_quota(sensors,
-				  read_number(sensors, folder, "/cpu.cfs_quota_us", "") /
-					  read_number(sensors, folder, "/cpu.cfs_period_us", ""),
+				  read_number(sensors, dir, "/cpu.cfs_quota_us", "") /
+					  read_number(sensors, dir, "/cpu.cfs_period_us", ""),
 				  (struct quota){
 					  format_text(CGROUPS "/cpuacct%s/cpuacct.usage", cgroup),
 					  "", .usage_per_second = NS_PER_SECOND });

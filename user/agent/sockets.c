@@ -16,7 +16,7 @@
 #include "agent/log.h"
 #include "base/loop.h"
 #include "base/memory.h"
-#include "report/run_folder.h"
+#include "report/run_dir.h"
 
 enum { MAX_REPORT_BYTES = 8192, REPORTS_PER_WAKE = 64, STATUS_BACKLOG = 16, STATUS_SECONDS = 2 };
 // Bad reports get a line in the log no more often than this.
@@ -33,23 +33,23 @@ struct agent_sockets {
 	struct error last_unlogged;
 };
 
-static int lock_folder(struct error *error)
+static int lock_dir(struct error *error)
 {
-	const char *folder = run_folder();
-	AUTO_FREE char *path = format_text("%s/agent.lock", folder);
-	bool has_folder = mkdir(folder, S_IRWXU | S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH) == 0 ||
-			  errno == EEXIST;
-	AUTO_CLOSE int lock = has_folder ? open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC,
-						S_IRUSR | S_IWUSR)
-					 : -1;
+	const char *dir = run_dir();
+	AUTO_FREE char *path = format_text("%s/agent.lock", dir);
+	bool has_dir =
+		mkdir(dir, S_IRWXU | S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH) == 0 || errno == EEXIST;
+	AUTO_CLOSE int lock =
+		has_dir ? open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR)
+			: -1;
 
 	if (lock < 0)
 		return fail(error, "cannot write in %s: %s; set WEIR_RUN_DIR to another folder",
-			    folder, strerror(errno));
+			    dir, strerror(errno));
 	if (flock(lock, LOCK_EX | LOCK_NB))
 		return fail(error, "an agent is already running (it holds %s); stop that one first",
 			    path);
-	return take_descriptor(&lock);
+	return take_fd(&lock);
 }
 
 static void begin_quiet(struct agent_sockets *sockets)
@@ -57,11 +57,11 @@ static void begin_quiet(struct agent_sockets *sockets)
 	event_add(sockets->quiet_ends, &(struct timeval){ .tv_sec = QUIET_SECONDS });
 }
 
-static void on_quiet_ended(evutil_socket_t descriptor, short what, void *context)
+static void on_quiet_ended(evutil_socket_t fd, short what, void *context)
 {
 	struct agent_sockets *sockets = context;
 
-	(void)descriptor, (void)what;
+	(void)fd, (void)what;
 	if (!sockets->unlogged_reports)
 		return;
 	log_line("further reports that could not be used: %" PRIu64 "; the last: %s",
@@ -99,14 +99,14 @@ static void take_reports(struct agent_sockets *sockets, char *lines, bool is_cut
 	}
 }
 
-static void on_reports(evutil_socket_t descriptor, short what, void *context)
+static void on_reports(evutil_socket_t fd, short what, void *context)
 {
 	char text[MAX_REPORT_BYTES + 1];
 	ssize_t bytes;
 
 	(void)what;
-	for (int i = 0; i < REPORTS_PER_WAKE &&
-			(bytes = recv(descriptor, text, MAX_REPORT_BYTES, MSG_TRUNC)) >= 0;
+	for (int i = 0;
+	     i < REPORTS_PER_WAKE && (bytes = recv(fd, text, MAX_REPORT_BYTES, MSG_TRUNC)) >= 0;
 	     i++) {
 		text[MIN(bytes, MAX_REPORT_BYTES)] = '\0';
 		take_reports(context, text, bytes > MAX_REPORT_BYTES);
@@ -125,10 +125,10 @@ static void on_status_failed(struct bufferevent *stream, short what, void *conte
 	on_status_sent(stream, context);
 }
 
-static void on_status(evutil_socket_t descriptor, short what, void *context)
+static void on_status(evutil_socket_t fd, short what, void *context)
 {
 	struct agent_sockets *sockets = context;
-	int connection = accept4(descriptor, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	int connection = accept4(fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 	(void)what;
 	if (connection < 0)
@@ -148,22 +148,21 @@ static void on_status(evutil_socket_t descriptor, short what, void *context)
 static struct event *serve(struct agent_sockets *sockets, const char *name, int type, gid_t group,
 			   event_callback_fn on_ready, struct error *error)
 {
-	struct sockaddr_un address = run_folder_socket(name);
-	AUTO_CLOSE int descriptor = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	struct sockaddr_un address = run_dir_socket(name);
+	AUTO_CLOSE int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (!address.sun_path[0]) {
 		fail(error, "%s is too long a path for a socket; set WEIR_RUN_DIR to a shorter one",
-		     run_folder());
+		     run_dir());
 		return NULL;
 	}
 	unlink(address.sun_path);
 
 	mode_t former_mask = umask(S_IXUSR | S_IRWXG | S_IRWXO);
-	bool is_bound = descriptor >= 0 &&
-			bind(descriptor, (struct sockaddr *)&address, sizeof(address)) == 0;
+	bool is_bound = fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0;
 
 	umask(former_mask);
-	if (!is_bound || (type == SOCK_STREAM && listen(descriptor, STATUS_BACKLOG)) ||
+	if (!is_bound || (type == SOCK_STREAM && listen(fd, STATUS_BACKLOG)) ||
 	    (group != (gid_t)-1 &&
 	     (chown(address.sun_path, (uid_t)-1, group) ||
 	      chmod(address.sun_path, S_IRUSR | S_IWUSR | S_IRGRP | S_IWGRP)))) {
@@ -171,8 +170,8 @@ static struct event *serve(struct agent_sockets *sockets, const char *name, int 
 		return NULL;
 	}
 
-	struct event *event = must_exist(event_new(sockets->loop, take_descriptor(&descriptor),
-						   EV_READ | EV_PERSIST, on_ready, sockets));
+	struct event *event = must_exist(
+		event_new(sockets->loop, take_fd(&fd), EV_READ | EV_PERSIST, on_ready, sockets));
 
 	event_add(event, NULL);
 	return event;
@@ -182,7 +181,7 @@ static void stop_serving(struct event *event, const char *name)
 {
 	if (!event)
 		return;
-	unlink(run_folder_socket(name).sun_path);
+	unlink(run_dir_socket(name).sun_path);
 	event_close(event);
 }
 
@@ -202,7 +201,7 @@ struct agent_sockets *agent_sockets_open(struct event_base *loop, struct socket_
 					   .handlers = handlers,
 					   .quiet_ends = must_exist(
 						   evtimer_new(loop, on_quiet_ended, sockets)),
-					   .lock = lock_folder(error) };
+					   .lock = lock_dir(error) };
 	if (sockets->lock >= 0)
 		sockets->reports = serve(sockets, REPORT_SOCKET, SOCK_DGRAM,
 					 group ? group->gr_gid : (gid_t)-1, on_reports, error);

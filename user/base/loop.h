@@ -7,8 +7,8 @@
 // descriptor of which a child that is just starting has a copy.
 static inline void event_close(struct event *event)
 {
-	int descriptor = event_get_fd(event);
+	int fd = event_get_fd(event);
 
 	event_free(event);
-	close(descriptor);
+	close(fd);
 }

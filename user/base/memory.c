@@ -26,17 +26,17 @@ void free_pointed_to(void *pointer_to_pointer)
 	free(pointer);
 }
 
-void close_pointed_to(int *descriptor)
+void close_pointed_to(int *fd)
 {
-	if (*descriptor >= 0)
-		close(take_descriptor(descriptor));
+	if (*fd >= 0)
+		close(take_fd(fd));
 }
 
-int take_descriptor(int *descriptor)
+int take_fd(int *fd)
 {
-	int taken = *descriptor;
+	int taken = *fd;
 
-	*descriptor = -1;
+	*fd = -1;
 	return taken;
 }
 

@@ -12,10 +12,10 @@
 #define AUTO_CLOSE CLEANUP(close_pointed_to)
 
 void free_pointed_to(void *pointer_to_pointer);
-void close_pointed_to(int *descriptor);
+void close_pointed_to(int *fd);
 
 // Hands a descriptor out of its AUTO_CLOSE variable.
-int take_descriptor(int *descriptor);
+int take_fd(int *fd);
 
 __attribute__((returns_nonnull)) void *must_exist(void *allocation);
 __attribute__((returns_nonnull)) void *allocate_zeroed(size_t count, size_t item_bytes);

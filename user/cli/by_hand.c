@@ -58,7 +58,7 @@ int by_hand_open_even_if_down(struct by_hand_target *target, struct error *error
 {
 	if (kernel_check_privileges(error))
 		return -1;
-	// The folder is made for the sake of its lock.
+	// The directory is made for the sake of its lock.
 	if (!store_generation()) {
 		if (store_open(&target->store, STORE_CREATE, error))
 			return -1;

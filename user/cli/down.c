@@ -21,7 +21,7 @@ static size_t count_bans(const struct store *store)
 	size_t count = 0;
 
 	if (manifest)
-		bans_count((struct state){ .folder = store->current }, manifest, monotonic_ns(),
+		bans_count((struct state){ .dir = store->current }, manifest, monotonic_ns(),
 			   &count, &ignored);
 	else
 		bans_find_stored(&(struct ban_query){ .max_rows = 1 }, &stored, &ignored, &ignored);

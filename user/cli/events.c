@@ -68,7 +68,7 @@ static int follow_generation(struct lookout *lookout, uint64_t *generation, stru
 
 	json_auto_t *manifest = running_manifest(&store, error);
 
-	return manifest ? lookout_follow(lookout, (struct state){ .folder = store.current },
+	return manifest ? lookout_follow(lookout, (struct state){ .dir = store.current },
 					 json_object_get(manifest, "counters"),
 					 json_object_get(manifest, "identities"), error)
 			: -1;
@@ -78,8 +78,8 @@ static int follow_generation(struct lookout *lookout, uint64_t *generation, stru
 // It prints with no lock held, so that a pager cannot hold up a reload.
 static int look_out(struct lookout *lookout, uint64_t *generation, struct error *error)
 {
-	AUTO_FREE char *folder = store_current_folder();
-	struct state state = { .folder = folder };
+	AUTO_FREE char *dir = store_current_dir();
+	struct state state = { .dir = dir };
 
 	if (agent_is_running(state, OLDEST_LAYOUT, error)) {
 		lookout_close(lookout);

@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "base/state_folder.h"
+#include "base/state_dir.h"
 #include "fleet/digest.h"
 #include "fleet/shelf.h"
 
@@ -55,7 +55,7 @@ static int keep_copy(const struct list_file *file, struct error *error)
 {
 	const struct list_content *content = &file->content;
 	AUTO_FREE char *name = name_of(file);
-	AUTO_FREE char *path = state_folder_writable_path("", name, error);
+	AUTO_FREE char *path = state_dir_writable_path("", name, error);
 
 	if (!path)
 		return -1;
@@ -80,25 +80,25 @@ static int keep_copy(const struct list_file *file, struct error *error)
 	*end_of_line = '\n';
 	if (entries.count)
 		memcpy(end_of_line + 1, entries.data, entries.count);
-	return state_folder_replace(path, (struct bytes){ copy, bytes }, OUTLASTS_POWER_CUT, error);
+	return state_dir_replace(path, (struct bytes){ copy, bytes }, OUTLASTS_POWER_CUT, error);
 }
 
 // Those in use have just been touched.
 static void remove_unused_copies(void)
 {
 	time_t oldest_s = time(NULL) - (time_t)(UNUSED_COPY_DAYS * NS_PER_DAY / NS_PER_SECOND);
-	DIR *folder = opendir(state_folder());
+	DIR *dir = opendir(state_dir());
 	struct stat status;
 
-	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-		AUTO_FREE char *path = format_text("%s/%s", state_folder(), entry->d_name);
+	for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+		AUTO_FREE char *path = format_text("%s/%s", state_dir(), entry->d_name);
 
 		if (strncmp(entry->d_name, COPY_PREFIX, strlen(COPY_PREFIX)) == 0 &&
 		    stat(path, &status) == 0 && status.st_mtime < oldest_s)
 			unlink(path);
 	}
-	if (folder)
-		closedir(folder);
+	if (dir)
+		closedir(dir);
 }
 
 void list_copies_keep(const struct rules *rules)
@@ -121,7 +121,7 @@ void list_copies_keep(const struct rules *rules)
 bool list_copy_read(struct list_file *file)
 {
 	AUTO_FREE char *name = name_of(file);
-	AUTO_FREE char *path = format_text("%s/%s", state_folder(), name);
+	AUTO_FREE char *path = format_text("%s/%s", state_dir(), name);
 	size_t bytes;
 	AUTO_FREE char *copy = file_read(path, MAX_COPY_BYTES, &bytes, &(struct error){ 0 });
 	const char *end_of_line = copy ? strchr(copy, '\n') : NULL;

@@ -1,4 +1,4 @@
-// The last good entries of each list file, in the state folder. A copy is a line of JSON,
+// The last good entries of each list file, in the state directory. A copy is a line of JSON,
 //
 //   {"format": 1, "path": PATH, "modified_s": N, "digest": N, "crc32": N}
 //

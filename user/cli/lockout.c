@@ -192,7 +192,7 @@ static struct by_hand read_by_hand(const struct store *store, const struct guard
 	struct prefix address = address_of(peer);
 
 	if (!store_is_up(store) ||
-	    manual_table_open(&table, (struct state){ .folder = store->current }, false,
+	    manual_table_open(&table, (struct state){ .dir = store->current }, false,
 			      &(struct error){ 0 }))
 		return (struct by_hand){ 0 };
 	for (size_t id = 0; id < LIMIT_ID_COUNT; id++)

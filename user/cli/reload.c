@@ -17,7 +17,7 @@
 #include "report/bans.h"
 #include "report/journal.h"
 #include "report/live.h"
-#include "report/run_folder.h"
+#include "report/run_dir.h"
 #include "report/text.h"
 #include "rules/differences.h"
 
@@ -218,7 +218,7 @@ static void tell_of_restored_bans(const struct store *store, const json_t *manif
 {
 	size_t count = 0;
 
-	bans_count((struct state){ .folder = store->current }, manifest, monotonic_ns(), &count,
+	bans_count((struct state){ .dir = store->current }, manifest, monotonic_ns(), &count,
 		   &(struct error){ 0 });
 	if (count)
 		fprintf(stderr, "Stored bans restored: %zu.\n", count);

@@ -7,7 +7,7 @@
 #include "datapath/running.h"
 #include "datapath/switches.h"
 #include "report/fleet.h"
-#include "report/run_folder.h"
+#include "report/run_dir.h"
 
 static const char *const effects[SWITCH_POSITION_COUNT] = {
 	[SWITCH_AUTO] = "follows its rules again",

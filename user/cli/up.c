@@ -192,7 +192,7 @@ static int bring_up(struct start *start, const struct rules *rules,
 	return 0;
 }
 
-// A failure that leaves weir down takes the empty pin folder away, and its lock with it.
+// A failure that leaves weir down takes the empty pin directory away, and its lock with it.
 static int lock_again(struct store *store, struct error *error)
 {
 	if (store_is_up(store))

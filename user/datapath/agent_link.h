@@ -35,7 +35,7 @@ int agent_is_running(struct state state, uint64_t layout, struct error *error);
 struct holder_tap {
 	int frames;
 	int link;
-	unsigned interface_index;
+	unsigned ifindex;
 	struct mapping tickets;
 	uint32_t tickets_id;
 	uint32_t next_ticket;

@@ -42,7 +42,7 @@ static struct budget budget_of_layout_3(const struct layout_3_budget *old)
 
 bool budgets_are_current(struct state state)
 {
-	return !state.folder || !pin_exists(state.folder, LAYOUT_3_PIN);
+	return !state.dir || !pin_exists(state.dir, LAYOUT_3_PIN);
 }
 
 int budgets_read(struct state state, struct budget_rows *budgets, struct error *error)
@@ -85,8 +85,7 @@ int budgets_start(int map, const struct plan *plan, const char *previous_dir, bo
 	if (!json_array_size(paths))
 		return 0;
 	if (mapping_open(&current, map, true, error) ||
-	    (previous_dir &&
-	     budgets_read((struct state){ .folder = previous_dir }, &previous, error)))
+	    (previous_dir && budgets_read((struct state){ .dir = previous_dir }, &previous, error)))
 		return -1;
 
 	json_auto_t *places = json_object();

@@ -53,7 +53,7 @@ static bool passes_packets_as_they_are(unsigned index)
 	return false;
 }
 
-static void append_lowers(unsigned index, struct interface_indexes *indexes)
+static void append_lowers(unsigned index, struct ifindexes *indexes)
 {
 	char name[IF_NAMESIZE];
 
@@ -61,19 +61,19 @@ static void append_lowers(unsigned index, struct interface_indexes *indexes)
 		return;
 
 	AUTO_FREE char *path = format_text("/sys/class/net/%s", name);
-	DIR *folder = opendir(path);
+	DIR *dir = opendir(path);
 
-	if (!folder)
+	if (!dir)
 		return;
-	for (const struct dirent *entry; (entry = readdir(folder));)
+	for (const struct dirent *entry; (entry = readdir(dir));)
 		if (strncmp(entry->d_name, LOWER_PREFIX, strlen(LOWER_PREFIX)) == 0)
 			*vector_append(indexes) =
 				if_nametoindex(entry->d_name + strlen(LOWER_PREFIX));
-	closedir(folder);
+	closedir(dir);
 }
 
 // The kernel allows no loop.
-void device_list_below(unsigned index, struct interface_indexes *below)
+void device_list_below(unsigned index, struct ifindexes *below)
 {
 	append_lowers(index, below);
 	for (size_t i = 0; i < below->count; i++)

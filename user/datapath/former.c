@@ -70,7 +70,7 @@ int former_rules(const struct store *store, const json_t *former, const json_t *
 static int list_bans(const struct store *store, const json_t *manifest, struct automatic_bans *bans,
 		     struct error *error)
 {
-	return automatic_bans_list((struct state){ .folder = store->current },
+	return automatic_bans_list((struct state){ .dir = store->current },
 				   json_object_get(manifest, "identities"), monotonic_ns(), bans,
 				   error);
 }
@@ -85,7 +85,7 @@ static json_t *describe_ban(const struct automatic_ban *ban)
 
 static json_t *describe_switches(const struct store *store, const json_t *manifest)
 {
-	json_auto_t *switches = manifest ? switches_read((struct state){ .folder = store->current },
+	json_auto_t *switches = manifest ? switches_read((struct state){ .dir = store->current },
 							 manifest, &(struct error){ 0 })
 					 : NULL;
 	json_t *described = json_object(), *byte;
@@ -157,7 +157,7 @@ int former_restore_bans(const struct store *store, const json_t *former, const j
 	size_t i;
 
 	if (list_bans(store, restored, &in_force, error) ||
-	    ban_table_follow(&table, (struct state){ .folder = store->current },
+	    ban_table_follow(&table, (struct state){ .dir = store->current },
 			     json_object_get(restored, "identities"), error) < 0)
 		return -1;
 	json_array_foreach(json_object_get(former, "bans"), i, described) {

@@ -44,7 +44,7 @@ static int connect_tap(struct holder_tap *tap, struct state state, struct error 
 	if (!index || mapping_open(&tap->tickets, tickets, true, error) ||
 	    tc_attach_to_own_tap(index, release, &tap->link, error))
 		return -1;
-	tap->interface_index = index;
+	tap->ifindex = index;
 	tap->tickets_id = map_id(tickets);
 	if (bpf_map_update_elem(holder, &only_key, &index, BPF_ANY))
 		return fail(error, "cannot offer the tap to the programs: %s", strerror(errno));
@@ -75,7 +75,7 @@ bool holder_tap_is_up(const struct holder_tap *tap)
 	struct interface interface = { 0 };
 	struct error ignored;
 
-	return interface_at(tap->interface_index, &interface, &ignored) < 0 || interface.is_up;
+	return interface_at(tap->ifindex, &interface, &ignored) < 0 || interface.is_up;
 }
 
 bool holder_tap_serves(const struct holder_tap *tap, struct state state)
@@ -96,7 +96,7 @@ ssize_t holder_tap_receive(struct holder_tap *tap, uint8_t *frame, size_t frame_
 		return bytes < 0 ? -1 : 0;
 	memcpy(&number, frame + TICKET_NUMBER_OFFSET, sizeof(number));
 	*ticket = ((const struct ticket *)tap->tickets.data)[number % TICKETS_EACH_WAY];
-	return ticket->number == number && ticket->interface_index ? bytes : 0;
+	return ticket->number == number && ticket->ifindex ? bytes : 0;
 }
 
 void holder_tap_release(struct holder_tap *tap, uint8_t *frame, size_t bytes, struct ticket ticket)

@@ -20,15 +20,14 @@ static const char *const entry_prefixes[HOOK_KIND_COUNT] = {
 
 static char *entry_path(const struct store *store, struct hook hook)
 {
-	return format_text("%s/%s%u", store->hooks, entry_prefixes[hook.kind],
-			   hook.interface_index);
+	return format_text("%s/%s%u", store->hooks, entry_prefixes[hook.kind], hook.ifindex);
 }
 
 #define RELAY_PREFIX "relay-"
 
 static char *relay_path(const struct store *store, struct hook hook)
 {
-	return format_text("%s/" RELAY_PREFIX "%u", store->hooks, hook.interface_index);
+	return format_text("%s/" RELAY_PREFIX "%u", store->hooks, hook.ifindex);
 }
 
 static void append_if_named(struct hooks *hooks, const char *name, const char *prefix,
@@ -43,19 +42,19 @@ static void append_if_named(struct hooks *hooks, const char *name, const char *p
 
 int hooks_list(const struct store *store, struct hooks *hooks, struct error *error)
 {
-	DIR *folder = opendir(store->hooks);
+	DIR *dir = opendir(store->hooks);
 
-	if (!folder)
+	if (!dir)
 		return errno == ENOENT
 			       ? 0
 			       : fail(error, "cannot open %s: %s", store->hooks, strerror(errno));
-	for (const struct dirent *entry; (entry = readdir(folder));) {
+	for (const struct dirent *entry; (entry = readdir(dir));) {
 		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
 			append_if_named(hooks, entry->d_name, entry_prefixes[kind], kind);
 		// A writer that is killed can leave a relay without its link.
 		append_if_named(hooks, entry->d_name, RELAY_PREFIX, HOOK_KIND_XDP);
 	}
-	closedir(folder);
+	closedir(dir);
 	return 0;
 }
 
@@ -74,30 +73,30 @@ static enum entry read_entry(const char *path)
 }
 
 struct pinned_link {
-	int descriptor;
-	unsigned interface_index; // 0 if there is no link, or its interface is gone
+	int fd;
+	unsigned ifindex; // 0 if there is no link, or its interface is gone
 	uint32_t program_id;
 };
 
 static void link_close(struct pinned_link *link)
 {
-	close_pointed_to(&link->descriptor);
+	close_pointed_to(&link->fd);
 }
 
-#define AUTO_LINK(name) CLEANUP(link_close) struct pinned_link name = { .descriptor = -1 }
+#define AUTO_LINK(name) CLEANUP(link_close) struct pinned_link name = { .fd = -1 }
 
 static int link_open(const char *path, struct pinned_link *link, struct error *error)
 {
 	struct bpf_link_info info = { 0 };
 	__u32 bytes = sizeof(info);
 
-	link->descriptor = bpf_obj_get(path);
-	if (link->descriptor == -ENOENT)
+	link->fd = bpf_obj_get(path);
+	if (link->fd == -ENOENT)
 		return 0;
-	if (link->descriptor < 0 || bpf_obj_get_info_by_fd(link->descriptor, &info, &bytes))
+	if (link->fd < 0 || bpf_obj_get_info_by_fd(link->fd, &info, &bytes))
 		return fail(error, "cannot open %s: %s", path, strerror(errno));
 	// A tcx link reports its interface in the same place as an XDP link.
-	link->interface_index = info.xdp.ifindex;
+	link->ifindex = info.xdp.ifindex;
 	link->program_id = info.prog_id;
 	return 0;
 }
@@ -111,8 +110,7 @@ bool hook_is_live(const struct store *store, struct hook hook)
 
 	if (entry != ENTRY_NONE_OR_LINK)
 		return entry == ENTRY_FILTER_ELSEWHERE || clsact_is_live(hook);
-	return link_open(path, &link, &ignored) ||
-	       (link.interface_index && link.interface_index == hook.interface_index);
+	return link_open(path, &link, &ignored) || (link.ifindex && link.ifindex == hook.ifindex);
 }
 
 // Whether its link is on another interface than the one that has its index here.
@@ -122,10 +120,10 @@ static bool has_left(const struct store *store, struct hook hook)
 	AUTO_LINK(link);
 	struct error ignored;
 
-	if (link_open(path, &link, &ignored) || !link.interface_index)
+	if (link_open(path, &link, &ignored) || !link.ifindex)
 		return false;
 	return hook.kind == HOOK_KIND_XDP
-		       ? interface_lacks_xdp_program(hook.interface_index, link.program_id)
+		       ? interface_lacks_xdp_program(hook.ifindex, link.program_id)
 		       : tcx_place_of(hook, link.program_id) == TCX_PLACE_NONE;
 }
 
@@ -134,9 +132,9 @@ static bool is_live_here(const struct store *store, struct hook hook)
 	return hook_is_live(store, hook) && !has_left(store, hook);
 }
 
-bool hooks_hold(const struct store *store, unsigned interface_index)
+bool hooks_hold(const struct store *store, unsigned ifindex)
 {
-	return is_live_here(store, (struct hook){ HOOK_KIND_XDP, interface_index });
+	return is_live_here(store, (struct hook){ HOOK_KIND_XDP, ifindex });
 }
 
 bool hook_is_outranked(const struct store *store, struct hook hook)
@@ -150,7 +148,7 @@ bool hook_is_outranked(const struct store *store, struct hook hook)
 
 	if (read_entry(path) == ENTRY_FILTER_HERE)
 		return clsact_is_outranked(hook);
-	return !link_open(path, &link, &ignored) && link.interface_index &&
+	return !link_open(path, &link, &ignored) && link.ifindex &&
 	       tcx_place_of(hook, link.program_id) == TCX_PLACE_BEHIND;
 }
 
@@ -175,7 +173,7 @@ int hook_remove(const struct store *store, struct hook hook, struct error *error
 	if (link_open(path, &link, error))
 		return -1;
 	// Unpinning alone detaches too, but only some time later.
-	if (link.interface_index && bpf_link_detach(link.descriptor))
+	if (link.ifindex && bpf_link_detach(link.fd))
 		return fail(error, "cannot detach %s: %s", path, strerror(errno));
 	if (read_entry(path) == ENTRY_FILTER_HERE && clsact_remove(store, hook, error))
 		return -1;
@@ -235,8 +233,7 @@ int hook_set(const struct store *store, enum hook_kind kind, const struct interf
 	if (link_open(path, &link, error))
 		return -1;
 
-	bool can_update =
-		link.interface_index == interface->index && !hook_is_outranked(store, hook);
+	bool can_update = link.ifindex == interface->index && !hook_is_outranked(store, hook);
 
 	if (can_update && kind == HOOK_KIND_XDP) {
 		enum xdp_mode running;
@@ -250,9 +247,9 @@ int hook_set(const struct store *store, enum hook_kind kind, const struct interf
 	if (!can_update && hook_remove(store, hook, error))
 		return -1;
 
-	AUTO_FREE char *relay_folder = relay_path(store, hook);
+	AUTO_FREE char *relay_dir = relay_path(store, hook);
 	bool is_relayed = kind == HOOK_KIND_XDP && device_is_bond(interface->index);
-	AUTO_CLOSE int relay = is_relayed ? relay_to(relay_folder, program, error) : -1;
+	AUTO_CLOSE int relay = is_relayed ? relay_to(relay_dir, program, error) : -1;
 
 	if (is_relayed)
 		program = relay;
@@ -261,7 +258,7 @@ int hook_set(const struct store *store, enum hook_kind kind, const struct interf
 	if (!can_update)
 		return attach(store, hook, interface, program, attachment, error);
 	// The driver hears nothing of a replacement by the same program, as a relay's is.
-	if (bpf_link_update(link.descriptor, program, NULL))
+	if (bpf_link_update(link.fd, program, NULL))
 		return fail(error, "cannot replace the program on %s: %s%s", interface->name,
 			    strerror(errno),
 			    kind == HOOK_KIND_XDP && attachment->mode == XDP_MODE_NATIVE

@@ -1,4 +1,4 @@
-// Attaches programs to interfaces. The entries of the store's hooks/ folder are the record of
+// Attaches programs to interfaces. The entries of the store's hooks/ directory are the record of
 // what is attached: a pinned link, or a symbolic link that stands for a clsact filter.
 #pragma once
 
@@ -12,7 +12,7 @@ int xdp_mode_parse(const char *word, enum xdp_mode *mode, struct error *error);
 
 struct hook {
 	enum hook_kind kind;
-	unsigned interface_index;
+	unsigned ifindex;
 };
 
 struct hooks {
@@ -45,7 +45,7 @@ static inline bool hook_is_sound(const struct store *store, struct hook hook)
 
 // Whether the interface that has this index in the caller's namespace is one that weir is on. An
 // index may be given out again, and one that leaves takes its live hooks and its index along.
-bool hooks_hold(const struct store *store, unsigned interface_index);
+bool hooks_hold(const struct store *store, unsigned ifindex);
 
 bool hooks_are_sound(const struct store *store);
 
@@ -65,7 +65,7 @@ int hooks_attach_guard(const struct store *store, struct error *error);
 
 // Attaches to the ingress of an interface that goes when this process does, so nothing is recorded.
 // `link` is left -1 where there is no tcx.
-int tc_attach_to_own_tap(unsigned interface_index, int program, int *link, struct error *error);
+int tc_attach_to_own_tap(unsigned ifindex, int program, int *link, struct error *error);
 
 // For the files of this module.
 int xdp_running_mode(const struct interface *interface, enum xdp_mode *mode, struct error *error);
@@ -73,9 +73,9 @@ int xdp_running_mode(const struct interface *interface, enum xdp_mode *mode, str
 int xdp_attach(const struct interface *interface, int program, struct attachment *attachment,
 	       struct error *error);
 int tcx_attach(struct hook hook, int program);
-// Returns the descriptor of the relay that is pinned in `folder`, and that now jumps to `program`.
-int relay_to(const char *folder, int program, struct error *error);
-int relay_remove(const char *folder, struct error *error);
+// Returns the descriptor of the relay that is pinned in `dir`, and that now jumps to `program`.
+int relay_to(const char *dir, int program, struct error *error);
+int relay_remove(const char *dir, struct error *error);
 enum tcx_place { TCX_PLACE_UNKNOWN, TCX_PLACE_NONE, TCX_PLACE_FIRST, TCX_PLACE_BEHIND };
 enum tcx_place tcx_place_of(struct hook hook, uint32_t program_id);
 int clsact_set(const struct store *store, struct hook hook, const char *interface_name, int program,

@@ -59,7 +59,7 @@ static int compile(struct installation *job)
 	inputs.overrides = job->overrides = overrides_carry(overrides, job->rules);
 	if (job->previous)
 		inputs.diversions =
-			state_find_diversions((struct state){ .folder = job->store->current });
+			state_find_diversions((struct state){ .dir = job->store->current });
 	if (kernel_plan_inputs(&inputs, job->error) ||
 	    (job->previous && kept_lists_open(&job->lists, job->store, job->error)) ||
 	    plan_outline(job->rules, &inputs, &job->plan, job->error))
@@ -102,7 +102,7 @@ static bool is_edit_in_place(const struct installation *job)
 
 static int load(struct installation *job)
 {
-	struct program_options options = { .previous_folder =
+	struct program_options options = { .previous_dir =
 						   job->previous ? job->store->current : NULL };
 
 	// The same rules in the same place bring no connection under a count.
@@ -134,7 +134,7 @@ static int carry_counters(struct installation *job)
 	json_auto_t *uncounted = job->plan.counter_labels;
 
 	job->plan.counter_labels = counter_labels_carry(old, uncounted);
-	sources_carry((struct state){ .folder = job->store->current }, old,
+	sources_carry((struct state){ .dir = job->store->current }, old,
 		      (struct state){ .program = &job->program }, job->plan.counter_labels);
 	return 0;
 }
@@ -287,7 +287,7 @@ static int finish(const struct installation *job, const json_t *manifest)
 
 	manual_finish(job->store, manifest, job->previous);
 	adopt_connections(job);
-	tend_callers((struct state){ .folder = job->store->current });
+	tend_callers((struct state){ .dir = job->store->current });
 	return result ? fail(error, "the new rules run, but %s; run `weir reattach`", error->text)
 		      : 0;
 }

@@ -23,7 +23,7 @@ static int read_summary(const struct store *store, struct list_summary *summary,
 
 int kept_lists_open(struct kept_lists *kept, const struct store *store, struct error *error)
 {
-	struct state state = { .folder = store->current };
+	struct state state = { .dir = store->current };
 
 	if (read_summary(store, &kept->tables.summary, error))
 		return -1;

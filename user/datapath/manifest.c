@@ -24,11 +24,11 @@ static json_t *holder_of(json_t *manifest, const struct table *table)
 	return table->section ? json_object_get(manifest, table->section) : manifest;
 }
 
-json_t *manifest_read(const char *folder, const char *pin, struct error *error)
+json_t *manifest_read(const char *dir, const char *pin, struct error *error)
 {
 	CLEANUP(blob_close) struct blob text = { 0 };
 
-	if (pin_open_blob(folder, pin, &text, error))
+	if (pin_open_blob(dir, pin, &text, error))
 		return NULL;
 
 	json_auto_t *manifest = json_loadb(text.data, text.bytes, 0, NULL);
@@ -40,7 +40,7 @@ json_t *manifest_read(const char *folder, const char *pin, struct error *error)
 
 		if (json_object_get(holder, table->key) != MANIFEST_PINNED_TABLE)
 			continue;
-		if (pin_open_blob(folder, name, &blob, error))
+		if (pin_open_blob(dir, name, &blob, error))
 			return NULL;
 		if (!packed_is_whole(blob.data, blob.bytes)) {
 			fail(error, DAMAGED_STATE);
@@ -53,7 +53,7 @@ json_t *manifest_read(const char *folder, const char *pin, struct error *error)
 	return manifest ? json_incref(manifest) : json_object();
 }
 
-int manifest_write(const char *folder, const char *pin, const json_t *manifest, struct error *error)
+int manifest_write(const char *dir, const char *pin, const json_t *manifest, struct error *error)
 {
 	json_auto_t *rest = must_exist(json_copy((json_t *)manifest));
 
@@ -63,7 +63,7 @@ int manifest_write(const char *folder, const char *pin, const json_t *manifest, 
 
 		if (!json_is_string(packed))
 			continue;
-		if (pin_create_blob(folder, name, json_string_value(packed),
+		if (pin_create_blob(dir, name, json_string_value(packed),
 				    json_string_length(packed), error))
 			return -1;
 		if (table->section)
@@ -74,7 +74,7 @@ int manifest_write(const char *folder, const char *pin, const json_t *manifest, 
 
 	AUTO_FREE char *text = must_exist(json_dumps(rest, JSON_COMPACT));
 
-	return pin_create_blob(folder, pin, text, strlen(text), error);
+	return pin_create_blob(dir, pin, text, strlen(text), error);
 }
 
 int manifest_carry(const struct store *store, const char *pin, struct error *error)
@@ -88,13 +88,13 @@ int manifest_carry(const struct store *store, const char *pin, struct error *err
 	return store_carry_pin(store, pin, pin, error);
 }
 
-int manifest_remove(const char *folder, const char *pin, struct error *error)
+int manifest_remove(const char *dir, const char *pin, struct error *error)
 {
 	for (const struct table *table = tables; table->key; table++) {
 		AUTO_FREE char *name = pin_of(pin, table);
 
-		if (pin_remove(folder, name, error))
+		if (pin_remove(dir, name, error))
 			return -1;
 	}
-	return pin_remove(folder, pin, error);
+	return pin_remove(dir, pin, error);
 }

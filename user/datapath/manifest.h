@@ -10,10 +10,9 @@
 #define MANIFEST_PINNED_TABLE json_true()
 
 // Returns null on failure.
-json_t *manifest_read(const char *folder, const char *pin, struct error *error);
-int manifest_write(const char *folder, const char *pin, const json_t *manifest,
-		   struct error *error);
+json_t *manifest_read(const char *dir, const char *pin, struct error *error);
+int manifest_write(const char *dir, const char *pin, const json_t *manifest, struct error *error);
 
 // From current/ to next/, if it is there.
 int manifest_carry(const struct store *store, const char *pin, struct error *error);
-int manifest_remove(const char *folder, const char *pin, struct error *error);
+int manifest_remove(const char *dir, const char *pin, struct error *error);

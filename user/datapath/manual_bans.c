@@ -148,8 +148,7 @@ int manual_bans_open(struct manual_bans *bans, const struct store *store, const 
 
 	if (result)
 		return result;
-	if (manual_table_open(&bans->table, (struct state){ .folder = store->current }, true,
-			      error))
+	if (manual_table_open(&bans->table, (struct state){ .dir = store->current }, true, error))
 		return -1;
 
 	const struct manual_books *books = books_of(bans);

@@ -116,7 +116,7 @@ static int save_imposed_bans(const struct store *store, const json_t *manifest, 
 	CLEANUP(ops_free) struct ops ops = { 0 };
 	uint64_t now_ns = monotonic_ns();
 
-	if (automatic_bans_list((struct state){ .folder = store->current },
+	if (automatic_bans_list((struct state){ .dir = store->current },
 				json_object_get(manifest, "identities"), now_ns, &bans, error))
 		return -1;
 	vector_for_each(ban, &bans)

@@ -51,14 +51,14 @@ int manual_table_open(struct manual_table *table, struct state state, bool writa
 		return -1;
 	table->index = table->index_mapping.data;
 	table->used_slots = table->index->books.used_slots;
-	if (!state.folder || !pin_exists(state.folder, MANUAL_TABLE_PIN))
+	if (!state.dir || !pin_exists(state.dir, MANUAL_TABLE_PIN))
 		return 0;
 
-	AUTO_CLOSE int map = pin_open(state.folder, MANUAL_TABLE_PIN, error);
+	AUTO_CLOSE int map = pin_open(state.dir, MANUAL_TABLE_PIN, error);
 
 	if (map < 0 || mapping_open(&table->sets, map, writable, error))
 		return -1;
-	table->map = take_descriptor(&map);
+	table->map = take_fd(&map);
 	if (!writable || map_id(table->map) == table->index->books.table_id)
 		return 0;
 	// A writer was killed while it published these.
@@ -315,7 +315,7 @@ static int rebuild(struct manual_table *table, uint64_t now_ns, struct error *er
 	}
 	close_sets(table);
 	table->sets = fresh.sets;
-	table->map = take_descriptor(&map);
+	table->map = take_fd(&map);
 	table->used_slots = entries;
 	table->is_published = false;
 	mark_afresh(table, now_ns);
@@ -364,12 +364,11 @@ int manual_table_tidy(struct manual_table *table, uint64_t now_ns, struct error 
 
 static int replace_pin(const struct manual_table *table, struct error *error)
 {
-	const char *folder = table->state.folder;
-	AUTO_FREE char *draft = format_text("%s/" DRAFT_PIN, folder);
-	AUTO_FREE char *pin = format_text("%s/" MANUAL_TABLE_PIN, folder);
+	const char *dir = table->state.dir;
+	AUTO_FREE char *draft = format_text("%s/" DRAFT_PIN, dir);
+	AUTO_FREE char *pin = format_text("%s/" MANUAL_TABLE_PIN, dir);
 
-	if (pin_remove(folder, DRAFT_PIN, error) ||
-	    pin_create(folder, DRAFT_PIN, table->map, error))
+	if (pin_remove(dir, DRAFT_PIN, error) || pin_create(dir, DRAFT_PIN, table->map, error))
 		return -1;
 	return rename(draft, pin) ? fail(error, "cannot rename %s: %s", draft, strerror(errno)) : 0;
 }
@@ -395,7 +394,7 @@ int manual_table_publish(struct manual_table *table, struct error *error)
 	AUTO_CLOSE int tables = state_open(table->state, "manual_tables", error);
 	uint32_t order = (uint32_t)order_of(table);
 
-	if (tables < 0 || (table->state.folder && replace_pin(table, error)))
+	if (tables < 0 || (table->state.dir && replace_pin(table, error)))
 		return -1;
 	if (bpf_map_update_elem(tables, &order, &table->map, BPF_ANY))
 		return fail(error, "cannot hand the programs their bans: %s", strerror(errno));

@@ -112,7 +112,7 @@ int blob_create(const char *name, const void *data, size_t bytes, struct error *
 	blob->bytes = bytes;
 	if (bytes)
 		memcpy(blob->data, data, bytes);
-	return take_descriptor(&map);
+	return take_fd(&map);
 }
 
 int blob_open(struct blob *blob, int map, struct error *error)

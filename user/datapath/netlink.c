@@ -422,7 +422,7 @@ struct link_watch *link_watch_open(struct error *error)
 	return watch;
 }
 
-int link_watch_descriptor(const struct link_watch *watch)
+int link_watch_fd(const struct link_watch *watch)
 {
 	return mnl_socket_get_fd(watch->socket);
 }
@@ -430,7 +430,7 @@ int link_watch_descriptor(const struct link_watch *watch)
 // Only that something happened matters, so the messages are not read, and some may be lost.
 void link_watch_drain(struct link_watch *watch)
 {
-	while (recv(link_watch_descriptor(watch), NULL, 0, MSG_TRUNC) > 0)
+	while (recv(link_watch_fd(watch), NULL, 0, MSG_TRUNC) > 0)
 		continue;
 }
 

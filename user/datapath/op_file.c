@@ -21,11 +21,11 @@ static const char *const file_names[OP_FILE_COUNT] = {
 	[FILE_OF_IMPOSED] = "automatic-bans",
 };
 
-// Several weirs on a host each have a pin folder, but may share the state folder.
+// Several weirs on a host each have a pin directory, but may share the state directory.
 static char *owner_suffix(void)
 {
-	bool is_default = strcmp(store_root_folder(), DEFAULT_PIN_FOLDER) == 0;
-	char *suffix = format_text("%s", is_default ? "" : store_root_folder());
+	bool is_default = strcmp(store_root_dir(), DEFAULT_PIN_DIR) == 0;
+	char *suffix = format_text("%s", is_default ? "" : store_root_dir());
 
 	for (char *slash = suffix; (slash = strchr(slash, '/'));)
 		*slash = '-';
@@ -36,7 +36,7 @@ static char *path_of(enum op_file_name name)
 {
 	AUTO_FREE char *suffix = owner_suffix();
 
-	return format_text("%s/%s%s", state_folder(), file_names[name], suffix);
+	return format_text("%s/%s%s", state_dir(), file_names[name], suffix);
 }
 
 static struct clocks clocks_now(void)
@@ -170,14 +170,14 @@ int op_file_replace(enum op_file_name name, uint32_t fleet_id, const struct ops 
 		    struct error *error)
 {
 	AUTO_FREE char *suffix = owner_suffix();
-	AUTO_FREE char *path = state_folder_writable_path(file_names[name], suffix, error);
+	AUTO_FREE char *path = state_dir_writable_path(file_names[name], suffix, error);
 	AUTO_FREE char *heading = format_text(HEADING "%08" PRIx32 "\n", fleet_id);
 
 	if (!path)
 		return -1;
 
 	struct bytes content = format_ops(heading, ops);
-	int result = state_folder_replace(path, content, OUTLASTS_POWER_CUT, error);
+	int result = state_dir_replace(path, content, OUTLASTS_POWER_CUT, error);
 
 	free((void *)content.data);
 	return result;
@@ -202,5 +202,5 @@ int op_file_remove(enum op_file_name name, struct error *error)
 {
 	AUTO_FREE char *path = path_of(name);
 
-	return state_folder_remove(path, error);
+	return state_dir_remove(path, error);
 }

@@ -1,9 +1,9 @@
-// The files in the state folder that keep bans and switches across a reboot. Each has the line
+// The files in the state directory that keep bans and switches across a reboot. Each has the line
 // "weir VERSION FLEET_ID", and then a line for each op (plan/ops.h).
 #pragma once
 
 #include "base/hash.h"
-#include "base/state_folder.h"
+#include "base/state_dir.h"
 #include "plan/ops.h"
 
 enum op_file_name { FILE_OF_BANS, FILE_OF_SWITCHES, FILE_OF_IMPOSED, OP_FILE_COUNT };

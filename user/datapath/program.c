@@ -155,11 +155,11 @@ int program_entry(const struct program *program, const char *name)
 {
 	vector_for_each(entry, &program->entries)
 		if (strcmp(entry->name, name) == 0)
-			return entry->descriptor;
+			return entry->fd;
 	return -1;
 }
 
-int program_descriptor(const struct program *program, enum hook_kind hook, enum link_kind link)
+int program_fd(const struct program *program, enum hook_kind hook, enum link_kind link)
 {
 	return program_entry(program, program_name(hook, link));
 }
@@ -236,15 +236,15 @@ static void size_maps(struct weir_bpf *skeleton, const struct plan *plan)
 }
 
 static int check_pin(const struct weir_bpf *skeleton, const struct carried_table *table,
-		     const char *folder, uint64_t layout, struct error *error)
+		     const char *dir, uint64_t layout, struct error *error)
 {
 	const struct bpf_map *map = bpf_object__find_map_by_name(skeleton->obj, table->name);
 	struct map_form wanted = { bpf_map__type(map), bpf_map__map_flags(map),
 				   bpf_map__key_size(map), bpf_map__value_size(map) };
-	AUTO_CLOSE int pinned = pin_open(folder, table->name, error);
+	AUTO_CLOSE int pinned = pin_open(dir, table->name, error);
 
 	if (pinned < 0)
-		return pin_exists(folder, table->name)
+		return pin_exists(dir, table->name)
 			       ? -1
 			       : layout_check_table(table, &wanted, NULL, layout, error);
 
@@ -253,7 +253,7 @@ static int check_pin(const struct weir_bpf *skeleton, const struct carried_table
 	return layout_check_table(table, &wanted, &found, layout, error);
 }
 
-int program_check_pins(const char *folder, uint64_t layout, struct error *error)
+int program_check_pins(const char *dir, uint64_t layout, struct error *error)
 {
 	AUTO_FREE struct carried_tables tables = program_carried_tables();
 	int result = 0;
@@ -265,13 +265,13 @@ int program_check_pins(const char *folder, uint64_t layout, struct error *error)
 	if (!skeleton)
 		return kernel_explain_load(errno, error);
 	for (size_t i = 0; !result && i < tables.count; i++)
-		result = check_pin(skeleton, &tables.items[i], folder, layout, error);
+		result = check_pin(skeleton, &tables.items[i], dir, layout, error);
 	weir_bpf__destroy(skeleton);
 	return result;
 }
 
 // A bucket table of another size is to be copied; its descriptor is left in `resized_buckets`.
-static int share_state(struct weir_bpf *skeleton, const struct plan *plan, const char *folder,
+static int share_state(struct weir_bpf *skeleton, const struct plan *plan, const char *dir,
 		       int *resized_buckets, struct error *error)
 {
 	struct state_maps state = state_maps_of(plan);
@@ -279,10 +279,10 @@ static int share_state(struct weir_bpf *skeleton, const struct plan *plan, const
 	for (size_t i = 0; i < ARRAY_LENGTH(state.of); i++) {
 		const char *name = state.of[i].name;
 		struct bpf_map *map = bpf_object__find_map_by_name(skeleton->obj, name);
-		AUTO_CLOSE int pinned = pin_open(folder, name, error);
+		AUTO_CLOSE int pinned = pin_open(dir, name, error);
 
 		// It is newer than the running layout.
-		if (pinned < 0 && !pin_exists(folder, name))
+		if (pinned < 0 && !pin_exists(dir, name))
 			continue;
 		if (pinned < 0)
 			return -1;
@@ -291,7 +291,7 @@ static int share_state(struct weir_bpf *skeleton, const struct plan *plan, const
 				return fail(error, "cannot share the running %s: %s", name,
 					    strerror(errno));
 		} else if (map == skeleton->maps.buckets) {
-			*resized_buckets = take_descriptor(&pinned);
+			*resized_buckets = take_fd(&pinned);
 		}
 	}
 	return 0;
@@ -431,8 +431,8 @@ int program_load(struct program *program, const struct plan *plan,
 	verifier_leave_out_all(skeleton->obj);
 	choose_entries(&program->entries, plan, options);
 	size_maps(skeleton, plan);
-	if (options->previous_folder &&
-	    share_state(skeleton, plan, options->previous_folder, &resized_buckets, error))
+	if (options->previous_dir &&
+	    share_state(skeleton, plan, options->previous_dir, &resized_buckets, error))
 		return -1;
 
 	int result = weir_bpf__load(skeleton);
@@ -443,7 +443,7 @@ int program_load(struct program *program, const struct plan *plan,
 	if (!skeleton->bss)
 		return kernel_explain_load(ENOMEM, error);
 	if (verify_and_fill(program, plan, error) || void_old_bans(skeleton, plan, error) ||
-	    start_defence(skeleton, plan, options->previous_folder, error))
+	    start_defence(skeleton, plan, options->previous_dir, error))
 		return -1;
 	if (options->adopts && plan->settings.has_open_flows &&
 	    open_flows_add_established(bpf_map__fd(skeleton->maps.open_flows), plan, error))
@@ -456,28 +456,28 @@ int program_load(struct program *program, const struct plan *plan,
 void program_free(struct program *program)
 {
 	vector_for_each(entry, &program->entries)
-		close_pointed_to(&entry->descriptor);
+		close_pointed_to(&entry->fd);
 	free(program->entries.items);
 	weir_bpf__destroy(program->skeleton);
 	*program = (struct program){ 0 };
 }
 
-int program_pin(const struct program *program, const struct plan *plan, const char *folder,
+int program_pin(const struct program *program, const struct plan *plan, const char *dir,
 		struct error *error)
 {
 	struct state_maps state = state_maps_of(plan);
 
 	for (size_t i = 0; i < ARRAY_LENGTH(state.of); i++)
-		if (pin_create(folder, state.of[i].name, program_map(program, state.of[i].name),
+		if (pin_create(dir, state.of[i].name, program_map(program, state.of[i].name),
 			       error))
 			return -1;
 	vector_for_each(entry, &program->entries)
-		if (pin_create(folder, entry->name, entry->descriptor, error))
+		if (pin_create(dir, entry->name, entry->fd, error))
 			return -1;
 	for (size_t i = 0; i < ARRAY_LENGTH(own_maps); i++)
-		if (pin_create(folder, own_maps[i], program_map(program, own_maps[i]), error))
+		if (pin_create(dir, own_maps[i], program_map(program, own_maps[i]), error))
 			return -1;
-	return pin_create(folder, GLOBALS_PIN, bpf_map__fd(program->skeleton->maps.bss), error);
+	return pin_create(dir, GLOBALS_PIN, bpf_map__fd(program->skeleton->maps.bss), error);
 }
 
 uint64_t program_shape(const struct plan *plan)

@@ -24,7 +24,7 @@ struct program_options {
 	bool ignores_sources;	   // takes no samples of them
 	struct bridge_port bridge_ports[MAX_INTERFACES]; // ended by an index of 0
 	// Whose pinned state this generation shares, or null. It has passed program_check_pins().
-	const char *previous_folder;
+	const char *previous_dir;
 };
 
 struct program {
@@ -35,7 +35,7 @@ struct program {
 // The caller frees the items.
 struct carried_tables program_carried_tables(void);
 // Fails unless each of those, as a generation of that layout has pinned it, can be used as it is.
-int program_check_pins(const char *folder, uint64_t layout, struct error *error);
+int program_check_pins(const char *dir, uint64_t layout, struct error *error);
 
 // The program must be freed even after a failure.
 int program_load(struct program *program, const struct plan *plan,
@@ -43,7 +43,7 @@ int program_load(struct program *program, const struct plan *plan,
 void program_free(struct program *program);
 
 // Pins the loaded programs, and the maps that outlive this process's interest in them.
-int program_pin(const struct program *program, const struct plan *plan, const char *folder,
+int program_pin(const struct program *program, const struct plan *plan, const char *dir,
 		struct error *error);
 
 // plan_shape(), but also different for another build of the programs.
@@ -55,7 +55,7 @@ int shared_buckets_start(int map, const struct plan *plan, struct error *error);
 const char *program_name(enum hook_kind hook, enum link_kind link);
 // The program keeps ownership. These return -1 for one that was not loaded.
 int program_entry(const struct program *program, const char *name);
-int program_descriptor(const struct program *program, enum hook_kind hook, enum link_kind link);
+int program_fd(const struct program *program, enum hook_kind hook, enum link_kind link);
 
 int program_map(const struct program *program, const char *name);
 

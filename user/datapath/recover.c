@@ -27,7 +27,7 @@ static bool is_needed(const struct store *store, const json_t *manifest, struct 
 	size_t i;
 
 	json_array_foreach(json_object_get(manifest, "interfaces"), i, listed)
-		if (json_count_at(listed, "index") == hook.interface_index)
+		if (json_count_at(listed, "index") == hook.ifindex)
 			return running_needs_hook(store, hook.kind);
 	return false;
 }

@@ -40,58 +40,57 @@ static int load(const struct relay *relay, int slot)
 }
 
 // Returns `object`, which has just been made, once it is pinned.
-static int keep(const char *folder, const char *pin, int object, struct error *error)
+static int keep(const char *dir, const char *pin, int object, struct error *error)
 {
 	if (object < 0)
-		return fail(error, "cannot make %s/%s: %s", folder, pin, strerror(-object));
-	if (pin_create(folder, pin, object, error))
+		return fail(error, "cannot make %s/%s: %s", dir, pin, strerror(-object));
+	if (pin_create(dir, pin, object, error))
 		close_pointed_to(&object);
 	return object;
 }
 
-static int open_slot(const char *folder, const struct relay *relay, struct error *error)
+static int open_slot(const char *dir, const struct relay *relay, struct error *error)
 {
-	if (pin_exists(folder, relay->slot_pin))
-		return pin_open(folder, relay->slot_pin, error);
-	return keep(folder, relay->slot_pin,
+	if (pin_exists(dir, relay->slot_pin))
+		return pin_open(dir, relay->slot_pin, error);
+	return keep(dir, relay->slot_pin,
 		    bpf_map_create(BPF_MAP_TYPE_PROG_ARRAY, "weir_relay", sizeof(__u32),
 				   sizeof(__u32), 1, NULL),
 		    error);
 }
 
-static int open_program(const char *folder, const struct relay *relay, int slot,
-			struct error *error)
+static int open_program(const char *dir, const struct relay *relay, int slot, struct error *error)
 {
-	if (pin_exists(folder, relay->program_pin))
-		return pin_open(folder, relay->program_pin, error);
-	return keep(folder, relay->program_pin, load(relay, slot), error);
+	if (pin_exists(dir, relay->program_pin))
+		return pin_open(dir, relay->program_pin, error);
+	return keep(dir, relay->program_pin, load(relay, slot), error);
 }
 
-int relay_to(const char *folder, int program, struct error *error)
+int relay_to(const char *dir, int program, struct error *error)
 {
-	if (mkdir(folder, S_IRWXU) && errno != EEXIST)
-		return fail(error, "cannot make %s: %s", folder, strerror(errno));
+	if (mkdir(dir, S_IRWXU) && errno != EEXIST)
+		return fail(error, "cannot make %s: %s", dir, strerror(errno));
 	for (const struct relay *relay = relays; relay < relays + ARRAY_LENGTH(relays); relay++) {
-		AUTO_CLOSE int slot = open_slot(folder, relay, error);
-		AUTO_CLOSE int jumper = slot < 0 ? -1 : open_program(folder, relay, slot, error);
+		AUTO_CLOSE int slot = open_slot(dir, relay, error);
+		AUTO_CLOSE int jumper = slot < 0 ? -1 : open_program(dir, relay, slot, error);
 		__u32 only_key = 0;
 
 		if (jumper < 0)
 			return -1;
 		if (bpf_map_update_elem(slot, &only_key, &program, BPF_ANY) == 0)
-			return take_descriptor(&jumper);
-		fail(error, "cannot fill %s/%s: %s", folder, relay->slot_pin, strerror(errno));
+			return take_fd(&jumper);
+		fail(error, "cannot fill %s/%s: %s", dir, relay->slot_pin, strerror(errno));
 	}
 	return -1;
 }
 
-int relay_remove(const char *folder, struct error *error)
+int relay_remove(const char *dir, struct error *error)
 {
 	for (const struct relay *relay = relays; relay < relays + ARRAY_LENGTH(relays); relay++)
-		if (pin_remove(folder, relay->program_pin, error) ||
-		    pin_remove(folder, relay->slot_pin, error))
+		if (pin_remove(dir, relay->program_pin, error) ||
+		    pin_remove(dir, relay->slot_pin, error))
 			return -1;
-	if (rmdir(folder) && errno != ENOENT)
-		return fail(error, "cannot remove %s: %s", folder, strerror(errno));
+	if (rmdir(dir) && errno != ENOENT)
+		return fail(error, "cannot remove %s: %s", dir, strerror(errno));
 	return 0;
 }

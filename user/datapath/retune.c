@@ -76,7 +76,7 @@ static int find_changes(const struct store *store, enum part part, const void *w
 {
 	CLEANUP(mapping_close) struct mapping live = { 0 };
 
-	if (state_map((struct state){ .folder = store->current }, pins[part].live, false, &live,
+	if (state_map((struct state){ .dir = store->current }, pins[part].live, false, &live,
 		      error))
 		return -1;
 	for (size_t i = 0; i < count; i++)
@@ -104,7 +104,7 @@ int retune_prepare(const struct store *store, const struct plan *plan, struct er
 	struct span limits = { 0 }, refusals = { 0 };
 
 	if (buckets < 0 || shared_buckets_start(buckets, plan, error) ||
-	    carry_start((struct state){ .folder = store->current }, plan, error) ||
+	    carry_start((struct state){ .dir = store->current }, plan, error) ||
 	    find_changes(store, PART_LIMITS, plan->limits.items, plan->limits.count,
 			 sizeof(struct limit_plan), &limits, error) ||
 	    find_changes(store, PART_REFUSALS, plan->refusals.items, plan->refusals.count,
@@ -135,17 +135,17 @@ static void tuning_close(struct tuning *tuning)
 	}
 }
 
-static int tuning_open(struct tuning *tuning, const char *folder, struct error *error)
+static int tuning_open(struct tuning *tuning, const char *dir, struct error *error)
 {
 	CLEANUP(blob_close) struct blob starts = { 0 };
 
-	if (pin_open_blob(folder, STARTS_PIN, &starts, error))
+	if (pin_open_blob(dir, STARTS_PIN, &starts, error))
 		return -1;
 	tuning->starts = *(const struct starts *)starts.data;
 	for (enum part i = 0; i < PART_COUNT; i++)
-		if (pin_open_blob(folder, pins[i].record, &tuning->wanted[i], error) ||
-		    state_map((struct state){ .folder = folder }, pins[i].live, true,
-			      &tuning->live[i], error))
+		if (pin_open_blob(dir, pins[i].record, &tuning->wanted[i], error) ||
+		    state_map((struct state){ .dir = dir }, pins[i].live, true, &tuning->live[i],
+			      error))
 			return -1;
 	return 0;
 }
@@ -186,7 +186,7 @@ static void send_to_rows(const struct tuning *tuning, uint32_t half)
 int retune_apply(const struct store *store, struct error *error)
 {
 	CLEANUP(tuning_close) struct tuning tuning = { 0 };
-	struct state state = { .folder = store->current };
+	struct state state = { .dir = store->current };
 
 	if (!pin_exists(store->current, pins[PART_LIMITS].record))
 		return carry_finish(state, error);

@@ -97,7 +97,7 @@ static json_t *features_as_written(const json_t *manifest)
 json_t *running_agent(const struct store *store, const json_t *manifest, struct error *error)
 {
 	json_auto_t *features = features_as_written(manifest);
-	int running = agent_is_running((struct state){ .folder = store->current },
+	int running = agent_is_running((struct state){ .dir = store->current },
 				       json_count_at(manifest, "layout"), error);
 
 	if (running < 0)
@@ -197,7 +197,7 @@ static void note_new_name(json_t *interface, unsigned index, const struct store 
 
 static void note_stack(json_t *interface, unsigned index, const json_t *interfaces)
 {
-	CLEANUP(free_pointed_to) struct interface_indexes below = { 0 };
+	CLEANUP(free_pointed_to) struct ifindexes below = { 0 };
 	const json_t *lower;
 	size_t i;
 

@@ -22,7 +22,7 @@ int simulator_start(struct simulator *simulator, const struct rules *rules, uint
 	struct plan_inputs inputs = { .identities = simulator->previous_identities };
 	struct program_options options = { .simulated = true,
 					   .ignores_sources = simulator->ignores_sources,
-					   .previous_folder = simulator->previous_folder };
+					   .previous_dir = simulator->previous_dir };
 
 	if (kernel_plan_inputs(&inputs, error))
 		return -1;
@@ -59,8 +59,7 @@ static int run_hook(struct simulator *simulator, enum hook_kind hook,
 
 	memcpy(data, frame->data, copied_bytes);
 	memset(data + copied_bytes, 0, bytes - copied_bytes);
-	if (bpf_prog_test_run_opts(
-		    program_descriptor(&simulator->program, hook, LINK_KIND_ETHERNET), &run))
+	if (bpf_prog_test_run_opts(program_fd(&simulator->program, hook, LINK_KIND_ETHERNET), &run))
 		return fail(error, "the kernel did not run a frame of %zu bytes: %s",
 			    frame->full_bytes, strerror(errno));
 	if (frame->outcome)

@@ -9,7 +9,7 @@ struct simulator {
 	// These may be set before it starts. The last two are of a plan whose state it takes on.
 	bool ignores_sources;
 	const json_t *previous_identities;
-	const char *previous_folder;
+	const char *previous_dir;
 };
 
 enum { SIMULATOR_MAX_FRAME_BYTES = 3072 };

@@ -90,7 +90,7 @@ static int check_stacks(struct sites *sites, const struct store *store,
 			const struct install_options *options, struct error *error)
 {
 	vector_for_each(upper, sites) {
-		CLEANUP(free_pointed_to) struct interface_indexes below = { 0 };
+		CLEANUP(free_pointed_to) struct ifindexes below = { 0 };
 
 		device_list_below(upper->interface.index, &below);
 		vector_for_each(index, &below)
@@ -260,9 +260,8 @@ static int set_hook(struct site *site, const struct store *store, enum hook_kind
 	struct error *obstacle = &site->attachment.obstacle;
 
 	obstacle->text[0] = '\0';
-	if (hook_set(store, kind, &site->interface,
-		     program_descriptor(program, kind, site->interface.link), &site->attachment,
-		     error))
+	if (hook_set(store, kind, &site->interface, program_fd(program, kind, site->interface.link),
+		     &site->attachment, error))
 		return -1;
 	if (!obstacle->text[0])
 		return 0;

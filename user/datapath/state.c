@@ -11,8 +11,8 @@
 
 int state_open(struct state state, const char *name, struct error *error)
 {
-	if (state.folder)
-		return pin_open(state.folder, name, error);
+	if (state.dir)
+		return pin_open(state.dir, name, error);
 
 	int entry = program_entry(state.program, name);
 	int copy = fcntl(entry >= 0 ? entry : program_map(state.program, name), F_DUPFD_CLOEXEC, 0);

@@ -6,7 +6,7 @@
 // One of the two is set.
 struct state {
 	const struct program *program;
-	const char *folder;
+	const char *dir;
 };
 
 // Returns a descriptor of the map or program.

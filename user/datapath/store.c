@@ -40,45 +40,45 @@ static int make_root(const char *root, struct error *error)
 	return 0;
 }
 
-// `weir down` may remove the folder while this process waits for its lock.
-static bool is_still_named(int folder, const char *path)
+// `weir down` may remove the directory while this process waits for its lock.
+static bool is_still_named(int dir, const char *path)
 {
 	struct stat held, named;
 
-	return folder >= 0 && fstat(folder, &held) == 0 && stat(path, &named) == 0 &&
+	return dir >= 0 && fstat(dir, &held) == 0 && stat(path, &named) == 0 &&
 	       held.st_ino == named.st_ino;
 }
 
-const char *store_root_folder(void)
+const char *store_root_dir(void)
 {
 	const char *root = getenv("WEIR_PIN_DIR");
 
-	return root && root[0] ? root : DEFAULT_PIN_FOLDER;
+	return root && root[0] ? root : DEFAULT_PIN_DIR;
 }
 
-char *store_current_folder(void)
+char *store_current_dir(void)
 {
-	return format_text("%s/current", store_root_folder());
+	return format_text("%s/current", store_root_dir());
 }
 
-static char *next_folder(void)
+static char *next_dir(void)
 {
-	return format_text("%s/next", store_root_folder());
+	return format_text("%s/next", store_root_dir());
 }
 
 bool store_is_changing(void)
 {
-	AUTO_FREE char *path = next_folder();
+	AUTO_FREE char *path = next_dir();
 
 	return access(path, F_OK) == 0;
 }
 
 uint64_t store_generation(void)
 {
-	AUTO_FREE char *path = store_current_folder();
-	struct stat folder;
+	AUTO_FREE char *path = store_current_dir();
+	struct stat dir;
 
-	return stat(path, &folder) ? 0 : folder.st_ino;
+	return stat(path, &dir) ? 0 : dir.st_ino;
 }
 
 // A process that Ctrl-Z stopped with the lock would hold up every other, and a rollback too.
@@ -103,15 +103,15 @@ static void say_waiting(int signal_number)
 }
 
 // As flock(), but someone at a terminal learns why it takes over a second.
-static int lock_folder(int folder, int operation)
+static int lock_dir(int dir, int operation)
 {
 	if (!isatty(STDERR_FILENO))
-		return flock(folder, operation);
+		return flock(dir, operation);
 	sigaction(SIGALRM, &(struct sigaction){ .sa_handler = say_waiting, .sa_flags = SA_RESTART },
 		  NULL);
 	alarm(1);
 
-	int result = flock(folder, operation);
+	int result = flock(dir, operation);
 
 	alarm(0);
 	return result;
@@ -125,12 +125,12 @@ int store_open(struct store *store, enum store_access access, struct error *erro
 		[STORE_WRITE] = LOCK_EX,
 		[STORE_CREATE] = LOCK_EX,
 	};
-	const char *root = store_root_folder();
+	const char *root = store_root_dir();
 
 	*store = (struct store){
 		.root = format_text("%s", root),
-		.current = store_current_folder(),
-		.next = next_folder(),
+		.current = store_current_dir(),
+		.next = next_dir(),
 		.hooks = format_text("%s/hooks", root),
 		.lock = -1,
 	};
@@ -138,21 +138,21 @@ int store_open(struct store *store, enum store_access access, struct error *erro
 		if (access == STORE_CREATE && make_root(root, error))
 			return -1;
 
-		AUTO_CLOSE int folder = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		AUTO_CLOSE int dir = open(root, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-		if (folder < 0 && errno != ENOENT)
+		if (dir < 0 && errno != ENOENT)
 			return fail(error, "cannot open %s: %s; run weir with sudo", root,
 				    strerror(errno));
-		// What lies in an ordinary folder is not weir's to read or remove.
+		// What lies in an ordinary directory is not weir's to read or remove.
 		if (access != STORE_CREATE && !is_on_bpffs(root))
 			return 0;
 		defer_suspension(true);
-		if (folder >= 0 && lock_folder(folder, locks[access]))
+		if (dir >= 0 && lock_dir(dir, locks[access]))
 			return errno == EWOULDBLOCK
 				       ? STORE_BUSY
 				       : fail(error, "cannot lock %s: %s", root, strerror(errno));
-		if (is_still_named(folder, root)) {
-			store->lock = take_descriptor(&folder);
+		if (is_still_named(dir, root)) {
+			store->lock = take_fd(&dir);
 			return 0;
 		}
 	}
@@ -161,22 +161,22 @@ int store_open(struct store *store, enum store_access access, struct error *erro
 int store_lock_part(const struct store *store, enum store_part part, bool waits,
 		    struct store_part_lock *lock, struct error *error)
 {
-	// Only folders can be locked here, and these two stay put while the store is open.
+	// Only directories can be locked here, and these two stay put while the store is open.
 	const char *path = part == STORE_PART_BANS ? store->current : store->hooks;
-	AUTO_CLOSE int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	if (folder < 0 || lock_folder(folder, LOCK_EX | (waits ? 0 : LOCK_NB)))
+	if (dir < 0 || lock_dir(dir, LOCK_EX | (waits ? 0 : LOCK_NB)))
 		return errno == EWOULDBLOCK
 			       ? STORE_BUSY
 			       : fail(error, "cannot lock %s: %s", path, strerror(errno));
-	*lock = (struct store_part_lock){ true, take_descriptor(&folder) };
+	*lock = (struct store_part_lock){ true, take_fd(&dir) };
 	return 0;
 }
 
 void store_unlock_part(struct store_part_lock *lock)
 {
 	if (lock->is_held)
-		close_pointed_to(&lock->folder);
+		close_pointed_to(&lock->dir);
 	lock->is_held = false;
 }
 
@@ -205,19 +205,19 @@ bool store_was_interrupted(const struct store *store)
 
 static int empty_next(const struct store *store, struct error *error)
 {
-	DIR *folder = opendir(store->next);
+	DIR *dir = opendir(store->next);
 
-	if (!folder)
+	if (!dir)
 		return errno == ENOENT
 			       ? 0
 			       : fail(error, "cannot open %s: %s", store->next, strerror(errno));
 
-	int descriptor = dirfd(folder);
+	int fd = dirfd(dir);
 
-	for (const struct dirent *entry; descriptor >= 0 && (entry = readdir(folder));)
+	for (const struct dirent *entry; fd >= 0 && (entry = readdir(dir));)
 		if (entry->d_name[0] != '.')
-			unlinkat(descriptor, entry->d_name, 0);
-	closedir(folder);
+			unlinkat(fd, entry->d_name, 0);
+	closedir(dir);
 	return 0;
 }
 
@@ -233,18 +233,18 @@ int store_begin(const struct store *store, struct error *error)
 
 int store_link_rest(const struct store *store, struct error *error)
 {
-	DIR *folder = opendir(store->current);
-	int problem = folder ? 0 : errno;
+	DIR *dir = opendir(store->current);
+	int problem = dir ? 0 : errno;
 
-	for (const struct dirent *entry; folder && !problem && (entry = readdir(folder));) {
+	for (const struct dirent *entry; dir && !problem && (entry = readdir(dir));) {
 		AUTO_FREE char *from = format_text("%s/%s", store->current, entry->d_name);
 		AUTO_FREE char *to = format_text("%s/%s", store->next, entry->d_name);
 
 		if (entry->d_name[0] != '.' && link(from, to) && errno != EEXIST)
 			problem = errno;
 	}
-	if (folder)
-		closedir(folder);
+	if (dir)
+		closedir(dir);
 	return problem ? fail(error, "cannot link the pins of %s: %s", store->current,
 			      strerror(problem))
 		       : 0;
@@ -277,30 +277,30 @@ int store_tidy(const struct store *store, struct error *error)
 		return fail(error, "cannot remove %s: %s", store->next, strerror(errno));
 	if (store_is_up(store))
 		return 0;
-	// These fail, rightly, on a folder that still holds something or is a mount point.
+	// These fail, rightly, on a directory that still holds something or is a mount point.
 	rmdir(store->hooks);
 	rmdir(store->root);
 	return 0;
 }
 
-int pin_create(const char *folder, const char *name, int object, struct error *error)
+int pin_create(const char *dir, const char *name, int object, struct error *error)
 {
-	AUTO_FREE char *path = format_text("%s/%s", folder, name);
+	AUTO_FREE char *path = format_text("%s/%s", dir, name);
 
 	return bpf_obj_pin(object, path) ? fail(error, "cannot pin %s: %s", path, strerror(errno))
 					 : 0;
 }
 
-bool pin_exists(const char *folder, const char *name)
+bool pin_exists(const char *dir, const char *name)
 {
-	AUTO_FREE char *path = format_text("%s/%s", folder, name);
+	AUTO_FREE char *path = format_text("%s/%s", dir, name);
 
 	return access(path, F_OK) == 0;
 }
 
-int pin_open(const char *folder, const char *name, struct error *error)
+int pin_open(const char *dir, const char *name, struct error *error)
 {
-	AUTO_FREE char *path = format_text("%s/%s", folder, name);
+	AUTO_FREE char *path = format_text("%s/%s", dir, name);
 	int object = bpf_obj_get(path);
 
 	if (object >= 0)
@@ -309,26 +309,26 @@ int pin_open(const char *folder, const char *name, struct error *error)
 		    errno == ENOENT ? "run `weir down`, then `weir up`" : "run weir with sudo");
 }
 
-int pin_remove(const char *folder, const char *name, struct error *error)
+int pin_remove(const char *dir, const char *name, struct error *error)
 {
-	AUTO_FREE char *path = format_text("%s/%s", folder, name);
+	AUTO_FREE char *path = format_text("%s/%s", dir, name);
 
 	return unlink(path) && errno != ENOENT
 		       ? fail(error, "cannot remove %s: %s", path, strerror(errno))
 		       : 0;
 }
 
-int pin_create_blob(const char *folder, const char *name, const void *data, size_t bytes,
+int pin_create_blob(const char *dir, const char *name, const void *data, size_t bytes,
 		    struct error *error)
 {
 	AUTO_CLOSE int map = blob_create(name, data, bytes, error);
 
-	return map < 0 ? -1 : pin_create(folder, name, map, error);
+	return map < 0 ? -1 : pin_create(dir, name, map, error);
 }
 
-int pin_open_blob(const char *folder, const char *name, struct blob *blob, struct error *error)
+int pin_open_blob(const char *dir, const char *name, struct blob *blob, struct error *error)
 {
-	AUTO_CLOSE int map = pin_open(folder, name, error);
+	AUTO_CLOSE int map = pin_open(dir, name, error);
 
 	return map < 0 ? -1 : blob_open(blob, map, error);
 }

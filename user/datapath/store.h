@@ -1,4 +1,4 @@
-// The pin folder. It holds:
+// The pin directory. It holds:
 //
 //   current/  the running generation: its manifest, programs and maps
 //   next/     a generation being installed, or one just replaced
@@ -12,7 +12,7 @@
 
 #include "datapath/maps.h"
 
-#define DEFAULT_PIN_FOLDER "/sys/fs/bpf/weir"
+#define DEFAULT_PIN_DIR "/sys/fs/bpf/weir"
 
 enum store_access { STORE_READ, STORE_TRY_READ, STORE_WRITE, STORE_CREATE };
 
@@ -21,7 +21,7 @@ struct store {
 	char *current;
 	char *next;
 	char *hooks;
-	int lock; // -1 if the folder does not exist
+	int lock; // -1 if the directory does not exist
 };
 
 enum { STORE_BUSY = 1 };
@@ -38,7 +38,7 @@ enum store_part { STORE_PART_BANS, STORE_PART_SWITCHES };
 // It starts zeroed.
 struct store_part_lock {
 	bool is_held;
-	int folder;
+	int dir;
 };
 
 // Returns STORE_BUSY unless it `waits`.
@@ -55,9 +55,9 @@ bool store_is_changing(void);
 // A number that changes with each generation, and is 0 if there is none. It needs no lock.
 uint64_t store_generation(void);
 
-const char *store_root_folder(void);
+const char *store_root_dir(void);
 // For what needs no lock either. The caller frees it.
-char *store_current_folder(void);
+char *store_current_dir(void);
 
 // Makes an empty next/.
 int store_begin(const struct store *store, struct error *error);
@@ -70,17 +70,17 @@ int store_carry_pin(const struct store *store, const char *name, const char *nex
 int store_commit(const struct store *store, struct error *error);
 // Makes current/ the next/, in one step, after which weir is not up.
 int store_retire(const struct store *store, struct error *error);
-// Removes next/, and with it the whole folder if weir is not up. The hooks must agree already.
+// Removes next/, and with it the whole directory if weir is not up. The hooks must agree already.
 int store_tidy(const struct store *store, struct error *error);
 
-int pin_create(const char *folder, const char *name, int object, struct error *error);
-bool pin_exists(const char *folder, const char *name);
+int pin_create(const char *dir, const char *name, int object, struct error *error);
+bool pin_exists(const char *dir, const char *name);
 // Returns a descriptor.
-int pin_open(const char *folder, const char *name, struct error *error);
+int pin_open(const char *dir, const char *name, struct error *error);
 // It need not exist.
-int pin_remove(const char *folder, const char *name, struct error *error);
+int pin_remove(const char *dir, const char *name, struct error *error);
 
-int pin_create_blob(const char *folder, const char *name, const void *data, size_t bytes,
+int pin_create_blob(const char *dir, const char *name, const void *data, size_t bytes,
 		    struct error *error);
 // The blob must be closed even after a failure.
-int pin_open_blob(const char *folder, const char *name, struct blob *blob, struct error *error);
+int pin_open_blob(const char *dir, const char *name, struct blob *blob, struct error *error);

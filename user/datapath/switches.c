@@ -142,7 +142,7 @@ int switches_open(struct switches *switches, const struct store *store, const js
 
 	if (result)
 		return result;
-	if (manual_index_open((struct state){ .folder = store->current }, true, &switches->index,
+	if (manual_index_open((struct state){ .dir = store->current }, true, &switches->index,
 			      error))
 		return -1;
 	switches->service_ids = service_ids_of(manifest);

@@ -27,7 +27,7 @@ int tcx_attach(struct hook hook, int program)
 {
 	LIBBPF_OPTS(bpf_link_create_opts, options, .flags = TCX_FLAG_FIRST);
 
-	return bpf_link_create(program, (int)hook.interface_index, tcx_type(hook), &options);
+	return bpf_link_create(program, (int)hook.ifindex, tcx_type(hook), &options);
 }
 
 enum tcx_place tcx_place_of(struct hook hook, uint32_t program_id)
@@ -37,7 +37,7 @@ enum tcx_place tcx_place_of(struct hook hook, uint32_t program_id)
 	// The web server may not ask, and leaves this to the agent.
 	if (!kernel_grants_network_admin())
 		return TCX_PLACE_UNKNOWN;
-	if (bpf_prog_query((int)hook.interface_index, tcx_type(hook), 0, NULL, ids, &count))
+	if (bpf_prog_query((int)hook.ifindex, tcx_type(hook), 0, NULL, ids, &count))
 		return errno == ENODEV ? TCX_PLACE_NONE : TCX_PLACE_UNKNOWN;
 	for (__u32 place = 0; place < count; place++)
 		if (ids[place] == program_id)
@@ -45,9 +45,9 @@ enum tcx_place tcx_place_of(struct hook hook, uint32_t program_id)
 	return TCX_PLACE_NONE;
 }
 
-static struct bpf_tc_hook tc_hook(unsigned interface_index, enum bpf_tc_attach_point point)
+static struct bpf_tc_hook tc_hook(unsigned ifindex, enum bpf_tc_attach_point point)
 {
-	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = (int)interface_index, .attach_point = point);
+	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = (int)ifindex, .attach_point = point);
 
 	return hook;
 }
@@ -55,13 +55,13 @@ static struct bpf_tc_hook tc_hook(unsigned interface_index, enum bpf_tc_attach_p
 // Its presence says that weir made the interface's clsact qdisc.
 static char *qdisc_marker(const struct store *store, struct hook hook)
 {
-	return format_text("%s/clsact-%u", store->hooks, hook.interface_index);
+	return format_text("%s/clsact-%u", store->hooks, hook.ifindex);
 }
 
 static int add_qdisc(const struct store *store, struct hook hook, const char *interface_name,
 		     struct error *error)
 {
-	struct bpf_tc_hook both = tc_hook(hook.interface_index, BPF_TC_INGRESS | BPF_TC_EGRESS);
+	struct bpf_tc_hook both = tc_hook(hook.ifindex, BPF_TC_INGRESS | BPF_TC_EGRESS);
 	AUTO_FREE char *marker = qdisc_marker(store, hook);
 
 	if ((symlink("weir", marker) && errno != EEXIST) || bpf_tc_hook_create(&both))
@@ -73,13 +73,12 @@ static int add_qdisc(const struct store *store, struct hook hook, const char *in
 
 static int survey(struct hook hook, struct filter_survey *filters, struct error *error)
 {
-	return netlink_survey_filters(hook.interface_index, is_egress(hook), FILTER_HANDLE, filters,
-				      error);
+	return netlink_survey_filters(hook.ifindex, is_egress(hook), FILTER_HANDLE, filters, error);
 }
 
 static struct bpf_tc_hook side_of(struct hook hook)
 {
-	return tc_hook(hook.interface_index, is_egress(hook) ? BPF_TC_EGRESS : BPF_TC_INGRESS);
+	return tc_hook(hook.ifindex, is_egress(hook) ? BPF_TC_EGRESS : BPF_TC_INGRESS);
 }
 
 static int remove_filter(struct hook hook, uint16_t priority, struct error *error)
@@ -121,7 +120,7 @@ int clsact_set(const struct store *store, struct hook hook, const char *interfac
 	struct filter_survey filters;
 	enum ingress_qdisc qdisc;
 
-	if (netlink_ingress_qdisc(hook.interface_index, &qdisc, error))
+	if (netlink_ingress_qdisc(hook.ifindex, &qdisc, error))
 		return -1;
 	// An ingress qdisc would take an egress filter too, and run it on the wrong packets.
 	if (qdisc == INGRESS_QDISC_OTHER) {
@@ -168,7 +167,7 @@ bool clsact_is_outranked(struct hook hook)
 // Once weir has no filter in a qdisc that it made, the qdisc goes, or is left to those who have.
 static int give_up_qdisc(const struct store *store, struct hook hook, struct error *error)
 {
-	struct bpf_tc_hook both = tc_hook(hook.interface_index, BPF_TC_INGRESS | BPF_TC_EGRESS);
+	struct bpf_tc_hook both = tc_hook(hook.ifindex, BPF_TC_INGRESS | BPF_TC_EGRESS);
 	AUTO_FREE char *marker = qdisc_marker(store, hook);
 	struct filter_survey in, out;
 	enum ingress_qdisc qdisc;
@@ -176,9 +175,9 @@ static int give_up_qdisc(const struct store *store, struct hook hook, struct err
 
 	if (readlink(marker, target, sizeof(target)) < 0)
 		return 0;
-	if (netlink_ingress_qdisc(hook.interface_index, &qdisc, error) ||
-	    survey((struct hook){ HOOK_KIND_INGRESS, hook.interface_index }, &in, error) ||
-	    survey((struct hook){ HOOK_KIND_EGRESS, hook.interface_index }, &out, error))
+	if (netlink_ingress_qdisc(hook.ifindex, &qdisc, error) ||
+	    survey((struct hook){ HOOK_KIND_INGRESS, hook.ifindex }, &in, error) ||
+	    survey((struct hook){ HOOK_KIND_EGRESS, hook.ifindex }, &out, error))
 		return -1;
 	if (qdisc == INGRESS_QDISC_CLSACT && !in.any && !out.any && bpf_tc_hook_destroy(&both))
 		return fail(error, "cannot remove weir's clsact qdisc: %s", strerror(errno));
@@ -196,11 +195,11 @@ int clsact_remove(const struct store *store, struct hook hook, struct error *err
 	return give_up_qdisc(store, hook, error);
 }
 
-int tc_attach_to_own_tap(unsigned interface_index, int program, int *link, struct error *error)
+int tc_attach_to_own_tap(unsigned ifindex, int program, int *link, struct error *error)
 {
-	struct bpf_tc_hook point = tc_hook(interface_index, BPF_TC_INGRESS);
+	struct bpf_tc_hook point = tc_hook(ifindex, BPF_TC_INGRESS);
 	LIBBPF_OPTS(bpf_tc_opts, filter, .prog_fd = program);
-	int result = tcx_attach((struct hook){ HOOK_KIND_INGRESS, interface_index }, program);
+	int result = tcx_attach((struct hook){ HOOK_KIND_INGRESS, ifindex }, program);
 
 	*link = result < 0 ? -1 : result;
 	if (result >= 0 ||

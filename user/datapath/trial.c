@@ -11,13 +11,12 @@ bool trial_is_under_way(const struct store *store)
 
 uint64_t trial_ends_ns(void)
 {
-	AUTO_FREE char *folder = store_current_folder();
+	AUTO_FREE char *dir = store_current_dir();
 	struct error ignored;
 	CLEANUP(blob_close) struct blob ends_ns = { 0 };
 
-	return pin_open_blob(folder, TRIAL_PIN, &ends_ns, &ignored)
-		       ? 0
-		       : *(const uint64_t *)ends_ns.data;
+	return pin_open_blob(dir, TRIAL_PIN, &ends_ns, &ignored) ? 0
+								 : *(const uint64_t *)ends_ns.data;
 }
 
 json_t *trial_seconds_left(const struct store *store)

@@ -17,15 +17,15 @@ static const struct part {
 	{ "refusals", "tuned_refusals", START_REFUSAL },
 };
 
-static bool is_as_recorded(const char *folder, const struct part *part, const size_t *starts)
+static bool is_as_recorded(const char *dir, const struct part *part, const size_t *starts)
 {
 	CLEANUP(mapping_close) struct mapping live = { 0 };
 	CLEANUP(blob_close) struct blob record = { 0 };
 	struct error ignored;
-	AUTO_CLOSE int map = pin_open(folder, part->live, &ignored);
+	AUTO_CLOSE int map = pin_open(dir, part->live, &ignored);
 
 	if (map < 0 || mapping_open(&live, map, false, &ignored) ||
-	    pin_open_blob(folder, part->record, &record, &ignored))
+	    pin_open_blob(dir, part->record, &record, &ignored))
 		return false;
 
 	size_t offset =

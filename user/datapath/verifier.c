@@ -6,7 +6,7 @@
 #include "datapath/skeleton.h"
 
 // Each object has its own for every map.
-enum { EXPECTED_DESCRIPTORS = 500 };
+enum { EXPECTED_FDS = 500 };
 
 void verifier_leave_out_all(struct bpf_object *object)
 {
@@ -49,10 +49,10 @@ static int load_own_entries(const struct verifier_thread *job, struct bpf_object
 	vector_for_each(entry, job->entries) {
 		if (problem || entry->thread != job->number)
 			continue;
-		entry->descriptor = fcntl(
+		entry->fd = fcntl(
 			bpf_program__fd(bpf_object__find_program_by_name(object, entry->name)),
 			F_DUPFD_CLOEXEC, 0);
-		problem = entry->descriptor < 0 ? errno : 0;
+		problem = entry->fd < 0 ? errno : 0;
 	}
 	return problem;
 }
@@ -76,10 +76,10 @@ static bool has_entries(const struct verifier_thread *job)
 }
 
 // Once there are threads, each growth of the table of descriptors waits for an RCU grace period.
-static void grow_descriptor_table(const struct bpf_object *maps)
+static void grow_fd_table(const struct bpf_object *maps)
 {
 	int any = bpf_map__fd(bpf_object__next_map(maps, NULL));
-	int highest = fcntl(any, F_DUPFD_CLOEXEC, EXPECTED_DESCRIPTORS);
+	int highest = fcntl(any, F_DUPFD_CLOEXEC, EXPECTED_FDS);
 
 	close_pointed_to(&highest);
 }
@@ -87,7 +87,7 @@ static void grow_descriptor_table(const struct bpf_object *maps)
 void verifier_start(struct verifier *verifier, const struct bpf_object *maps,
 		    struct entry_points *entries)
 {
-	grow_descriptor_table(maps);
+	grow_fd_table(maps);
 	for (unsigned i = 0; i < VERIFIER_THREADS; i++) {
 		struct verifier_thread *job = &verifier->threads[i];
 

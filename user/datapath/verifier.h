@@ -13,7 +13,7 @@ struct entry_point {
 	const char *name;
 	unsigned thread; // below VERIFIER_THREADS
 	unsigned flags;	 // of BPF_PROG_LOAD
-	int descriptor;	 // -1 until it is loaded
+	int fd;		 // -1 until it is loaded
 };
 
 struct entry_points {

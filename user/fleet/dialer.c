@@ -155,12 +155,12 @@ static int start_lookup(struct dialer *dialer, struct error *error)
 	return 0;
 }
 
-static void on_timer(evutil_socket_t descriptor, short what, void *context)
+static void on_timer(evutil_socket_t fd, short what, void *context)
 {
 	struct dialer *dialer = context;
 	struct error error;
 
-	(void)descriptor, (void)what;
+	(void)fd, (void)what;
 	if (dialer->stream)
 		lose_stream(dialer, "it does not answer");
 	else if (dialer->lookup)

@@ -29,7 +29,7 @@ char *host_id(void)
 	AUTO_FREE char *boot =
 		file_read("/proc/sys/kernel/random/boot_id", MAX_BOOT_ID_BYTES, &bytes, &ignored);
 	AUTO_FREE char *name = host_name();
-	AUTO_FREE char *pins = store_current_folder();
+	AUTO_FREE char *pins = store_current_dir();
 	AUTO_FREE char *all = format_text("%s %s %" PRIu64 " %s", boot ? boot : "", name,
 					  kernel_namespace_cookie(), pins);
 	char *id = digest_of("SHA256", all, strlen(all));

@@ -210,9 +210,9 @@ static void on_stream_failed(struct bufferevent *stream, short what, void *conte
 	lose_stream(redis, error.text);
 }
 
-static void on_timeout(evutil_socket_t descriptor, short what, void *context)
+static void on_timeout(evutil_socket_t fd, short what, void *context)
 {
-	(void)descriptor, (void)what;
+	(void)fd, (void)what;
 	lose_stream(context, "it does not answer");
 }
 

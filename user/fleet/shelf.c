@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/state_folder.h"
+#include "base/state_dir.h"
 #include "fleet/digest.h"
 
 static const char *const slot_prefixes[] = {
@@ -23,7 +23,7 @@ static char *slot_name(enum shelf_slot slot, const struct fleet_rule *fleet)
 
 int shelf_check_writable(struct error *error)
 {
-	AUTO_FREE char *path = state_folder_writable_path("", "", error);
+	AUTO_FREE char *path = state_dir_writable_path("", "", error);
 
 	return path ? 0 : -1;
 }
@@ -32,9 +32,9 @@ char *shelf_put_file(struct bytes content, const char *label, struct error *erro
 {
 	AUTO_FREE char *digest = digest_of("SHA256", content.data, content.count);
 	AUTO_FREE char *name = format_text("%s-%s", digest, label);
-	char *path = state_folder_writable_path(SHELF_FILE_PREFIX, name, error);
+	char *path = state_dir_writable_path(SHELF_FILE_PREFIX, name, error);
 
-	if (path && state_folder_replace(path, content, OUTLASTS_KILL, error) == 0)
+	if (path && state_dir_replace(path, content, OUTLASTS_KILL, error) == 0)
 		return path;
 	free(path);
 	return NULL;
@@ -53,31 +53,31 @@ static void remove_files_but(const struct rules *rules)
 {
 	AUTO_FREE char *applied = slot_name(SHELF_APPLIED, &rules->fleet);
 	AUTO_FREE struct file_names names = { 0 };
-	DIR *folder = opendir(state_folder());
+	DIR *dir = opendir(state_dir());
 
 	rules_list_file_names(rules, &names);
-	for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+	for (const struct dirent *entry; dir && (entry = readdir(dir));) {
 		bool stays = !is_of_shelf(entry->d_name) || strcmp(entry->d_name, applied) == 0;
 
 		vector_for_each(name, &names)
 			stays |= strcmp(basename((*name)->text), entry->d_name) == 0;
 
-		AUTO_FREE char *path = format_text("%s/%s", state_folder(), entry->d_name);
+		AUTO_FREE char *path = format_text("%s/%s", state_dir(), entry->d_name);
 
 		if (!stays)
 			unlink(path);
 	}
-	if (folder)
-		closedir(folder);
+	if (dir)
+		closedir(dir);
 }
 
 static int put(enum shelf_slot slot, const struct fleet_rule *fleet, const struct bundle *bundle,
 	       struct error *error)
 {
 	AUTO_FREE char *name = slot_name(slot, fleet);
-	AUTO_FREE char *path = state_folder_writable_path("", name, error);
+	AUTO_FREE char *path = state_dir_writable_path("", name, error);
 
-	return path ? state_folder_replace(path, bundle->numbered, OUTLASTS_POWER_CUT, error) : -1;
+	return path ? state_dir_replace(path, bundle->numbered, OUTLASTS_POWER_CUT, error) : -1;
 }
 
 int shelf_put_revision(const struct bundle *bundle, const struct rules *rules, struct error *error)
@@ -99,7 +99,7 @@ static char *slot_path(enum shelf_slot slot, const struct fleet_rule *fleet)
 {
 	AUTO_FREE char *name = slot_name(slot, fleet);
 
-	return format_text("%s/%s", state_folder(), name);
+	return format_text("%s/%s", state_dir(), name);
 }
 
 bool shelf_has(enum shelf_slot slot, const struct fleet_rule *fleet)
@@ -128,12 +128,12 @@ int shelf_get(enum shelf_slot slot, const struct fleet_rule *fleet, struct bundl
 bool shelf_get_carried(const struct fleet_rule *fleet, struct bundle *bundle)
 {
 	const char *prefix = slot_prefixes[SHELF_APPLIED];
-	DIR *folder = opendir(state_folder());
+	DIR *dir = opendir(state_dir());
 	bool is_found = false;
 	struct error ignored;
 
-	for (const struct dirent *entry; folder && !is_found && (entry = readdir(folder));) {
-		AUTO_FREE char *path = format_text("%s/%s", state_folder(), entry->d_name);
+	for (const struct dirent *entry; dir && !is_found && (entry = readdir(dir));) {
+		AUTO_FREE char *path = format_text("%s/%s", state_dir(), entry->d_name);
 
 		is_found = strncmp(entry->d_name, prefix, strlen(prefix)) == 0 &&
 			   !read_bundle(path, bundle, &ignored) &&
@@ -141,7 +141,7 @@ bool shelf_get_carried(const struct fleet_rule *fleet, struct bundle *bundle)
 		if (!is_found)
 			bundle_free(bundle);
 	}
-	if (folder)
-		closedir(folder);
+	if (dir)
+		closedir(dir);
 	return is_found;
 }

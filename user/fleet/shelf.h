@@ -1,6 +1,6 @@
 // A host's copy of the revision that it runs, with the files that the rules name. It outlives `weir
 // down` and a reboot, and is what an emptied Redis gets back. It is filed under the
-// fleet_identity() that it came from. Writers hold the pin folder's lock.
+// fleet_identity() that it came from. Writers hold the pin directory's lock.
 #pragma once
 
 #include "fleet/bundle.h"

@@ -22,7 +22,7 @@ enum {
 };
 
 struct watch {
-	int stop_descriptor;
+	int stop_fd;
 	uint64_t deadline_ns;
 	uint64_t stopped_ns; // on the packets' clock; 0 until then
 };
@@ -122,7 +122,7 @@ static int activate(struct capture *capture, struct error *error)
 	return find_link(capture, error);
 }
 
-struct capture *capture_watch(const char *interface, uint64_t duration_ns, int stop_descriptor,
+struct capture *capture_watch(const char *interface, uint64_t duration_ns, int stop_fd,
 			      struct error *error)
 {
 	struct capture *capture = allocate_zeroed(1, sizeof(*capture));
@@ -133,7 +133,7 @@ struct capture *capture_watch(const char *interface, uint64_t duration_ns, int s
 		capture_close(capture);
 		return NULL;
 	}
-	capture->watch = (struct watch){ stop_descriptor, monotonic_ns() + duration_ns, 0 };
+	capture->watch = (struct watch){ stop_fd, monotonic_ns() + duration_ns, 0 };
 	return capture;
 }
 
@@ -174,7 +174,7 @@ static uint64_t time_ns_of(const struct pcap_pkthdr *header)
 static void await_packets(struct capture *capture, int timeout_ms)
 {
 	struct watch *watch = &capture->watch;
-	struct pollfd waits[] = { { .fd = watch->stop_descriptor, .events = POLLIN },
+	struct pollfd waits[] = { { .fd = watch->stop_fd, .events = POLLIN },
 				  { .fd = pcap_get_selectable_fd(capture->pcap),
 				    .events = POLLIN } };
 	struct timespec now;

@@ -6,8 +6,8 @@
 
 // Returns null on failure.
 struct capture *capture_open(const char *path, struct error *error);
-// Reads an interface, not promiscuously, until the time is up or `stop_descriptor` is readable.
-struct capture *capture_watch(const char *interface, uint64_t duration_ns, int stop_descriptor,
+// Reads an interface, not promiscuously, until the time is up or `stop_fd` is readable.
+struct capture *capture_watch(const char *interface, uint64_t duration_ns, int stop_fd,
 			      struct error *error);
 void capture_close(struct capture *capture);
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "plan/overrides.h"
-#include "report/run_folder.h"
+#include "report/run_dir.h"
 #include "report/table.h"
 
 json_t *fleet_summary(const json_t *overrides, const json_t *from_agent)

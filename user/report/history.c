@@ -10,7 +10,7 @@
 
 #include "base/file.h"
 #include "base/printable.h"
-#include "report/run_folder.h"
+#include "report/run_dir.h"
 
 #define HISTORY_FILE "history"
 #define FORMAT "weir history 1"
@@ -37,7 +37,7 @@ static struct history *map(int file, int flags)
 // Returns null unless there is one of this format and this boot.
 static struct history *open_kept(int access, int sharing)
 {
-	AUTO_FREE char *path = format_text("%s/" HISTORY_FILE, run_folder());
+	AUTO_FREE char *path = format_text("%s/" HISTORY_FILE, run_dir());
 	AUTO_CLOSE int file = open(path, access | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	char signature[SIGNATURE_BYTES];
 	struct stat status;
@@ -53,11 +53,11 @@ static struct history *open_kept(int access, int sharing)
 	return history;
 }
 
-// All of it is allocated now, since a page that a full folder could not give later would be a
+// All of it is allocated now, since a page that a full directory could not give later would be a
 // SIGBUS. For the same reason a file that readers may have mapped is unlinked, and never cut short.
 static struct history *begin(struct error *error)
 {
-	AUTO_FREE char *path = format_text("%s/" HISTORY_FILE, run_folder());
+	AUTO_FREE char *path = format_text("%s/" HISTORY_FILE, run_dir());
 
 	unlink(path);
 

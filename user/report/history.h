@@ -1,5 +1,5 @@
 // The last hour: traffic, floods, and who was refused. It is one file of a fixed size in the run
-// folder, so it outlasts reloads, `down` and the agent, but not the boot whose clock it is on.
+// directory, so it outlasts reloads, `down` and the agent, but not the boot whose clock it is on.
 //
 // Only the agent writes it. Readers take no lock, and so cannot hold the agent up; in return they
 // must bear with a row that is half written.

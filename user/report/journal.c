@@ -10,9 +10,9 @@
 // Returns the map's id, or 0 if there is no journal.
 static uint32_t journal_open(struct mapping *mapping)
 {
-	AUTO_FREE char *folder = store_current_folder();
+	AUTO_FREE char *dir = store_current_dir();
 	struct error ignored;
-	AUTO_CLOSE int map = pin_open(folder, "journal", &ignored);
+	AUTO_CLOSE int map = pin_open(dir, "journal", &ignored);
 
 	if (map < 0 || mapping_open(mapping, map, true, &ignored) ||
 	    mapping->bytes != sizeof(struct journal))

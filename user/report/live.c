@@ -6,7 +6,7 @@
 #include "datapath/trial.h"
 #include "report/fleet.h"
 #include "report/lists.h"
-#include "report/run_folder.h"
+#include "report/run_dir.h"
 #include "report/snapshot.h"
 
 json_t *live_manifest(struct store *store, struct error *error)
@@ -23,7 +23,7 @@ int live_bans(const struct ban_query *query, struct ban_list *list, bool *is_int
 	if (!manifest)
 		return -1;
 	*is_interrupted = store_was_interrupted(&store);
-	return bans_find((struct state){ .folder = store.current }, manifest, query, monotonic_ns(),
+	return bans_find((struct state){ .dir = store.current }, manifest, query, monotonic_ns(),
 			 list, error);
 }
 
@@ -61,13 +61,13 @@ static void add_installation(json_t *snapshot, const struct store *store, const 
 	json_object_set_new(snapshot, "interfaces", running_interfaces(store, manifest));
 	json_add_count(snapshot, "memory_bytes",
 		       json_count_at(manifest, "memory_bytes") +
-			       state_grown_bytes((struct state){ .folder = store->current }));
+			       state_grown_bytes((struct state){ .dir = store->current }));
 	json_object_set_new(snapshot, "confirm_within_s", trial_seconds_left(store));
 	json_object_set_new(snapshot, "interrupted", json_boolean(store_was_interrupted(store)));
 	json_object_set(snapshot, "lost_state", json_object_get(manifest, "lost_state"));
 	json_object_set_new(
 		snapshot, "unsaved",
-		json_boolean(manual_is_unsaved((struct state){ .folder = store->current })));
+		json_boolean(manual_is_unsaved((struct state){ .dir = store->current })));
 	if (since_ns)
 		json_add_count(snapshot, "counted_s", (now_ns - since_ns) / NS_PER_SECOND);
 }
@@ -81,7 +81,7 @@ json_t *live_snapshot_of(const struct store *store, const json_t *manifest, stru
 		return NULL;
 
 	json_auto_t *snapshot = snapshot_of(rules, counters);
-	struct state state = { .folder = store->current };
+	struct state state = { .dir = store->current };
 
 	if (add_agent(snapshot, store, manifest, rules, error))
 		return NULL;

@@ -291,7 +291,7 @@ int lookout_follow(struct lookout *lookout, struct state state, json_t *labels,
 		return -1;
 	}
 	leave_generation(lookout, labels);
-	lookout->counters = take_descriptor(&counters);
+	lookout->counters = take_fd(&counters);
 	lookout->labels = json_incref(labels);
 	if (is_first)
 		look_at_bans(lookout, false, monotonic_ns());

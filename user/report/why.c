@@ -272,7 +272,7 @@ json_t *why_answer(const struct question *question, struct error *error)
 	CLEANUP(rules_free) struct rules rules = { 0 };
 	json_auto_t *manifest = live_manifest(&store, error);
 	AUTO_CLOSE int program = manifest ? inspect_open(&store, error) : -1;
-	struct state state = { .folder = store.current };
+	struct state state = { .dir = store.current };
 	json_auto_t *snapshot =
 		program < 0 ? NULL : live_snapshot_of(&store, manifest, &rules, error);
 	char address[PREFIX_TEXT_BYTES];

@@ -212,7 +212,7 @@ int rules_read(struct rules *rules, struct error *error);
 int rules_read_fleet(struct rules *rules, struct node *section, struct error *error);
 
 // Reads the list files, and makes their paths in the document absolute. Relative paths start at
-// the folder of `rules_path`.
+// the directory of `rules_path`.
 int rules_read_files(struct rules *rules, const char *rules_path, struct error *error);
 
 // The same without the reading, which leaves rules->list_files to be filled in and then joined.

@@ -23,7 +23,7 @@ static int fail_to_write(const char *path, int code, struct error *error)
 int new_file_check(const char *path, struct error *error)
 {
 	AUTO_FREE char *copy = format_text("%s", path);
-	char *folder = dirname(copy);
+	char *dir = dirname(copy);
 	struct stat found;
 
 	if (!path[0] || path[strlen(path) - 1] == '/')
@@ -33,18 +33,18 @@ int new_file_check(const char *path, struct error *error)
 		return fail_to_write(path, EEXIST, error);
 	if (errno != ENOENT)
 		return fail_to_write(path, errno, error);
-	while (access(folder, F_OK) && errno == ENOENT && strcmp(folder, ".") != 0)
-		folder = dirname(folder);
-	return eaccess(folder, W_OK | X_OK) ? fail_to_write(path, errno, error) : 0;
+	while (access(dir, F_OK) && errno == ENOENT && strcmp(dir, ".") != 0)
+		dir = dirname(dir);
+	return eaccess(dir, W_OK | X_OK) ? fail_to_write(path, errno, error) : 0;
 }
 
-static int make_folders_above(const char *path)
+static int make_dirs_above(const char *path)
 {
-	AUTO_FREE char *folder = format_text("%s", path);
+	AUTO_FREE char *dir = format_text("%s", path);
 
-	for (char *slash = strchr(folder + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+	for (char *slash = strchr(dir + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
 		*slash = '\0';
-		if (mkdir(folder, ACCESSPERMS) && errno != EEXIST)
+		if (mkdir(dir, ACCESSPERMS) && errno != EEXIST)
 			return -1;
 		*slash = '/';
 	}
@@ -62,7 +62,7 @@ static mode_t usual_file_mode(void)
 int new_file_write(const char *path, const char *text, struct error *error)
 {
 	AUTO_FREE char *draft = format_text("%s.XXXXXX", path);
-	AUTO_CLOSE int file = make_folders_above(path) ? -1 : mkostemp(draft, O_CLOEXEC);
+	AUTO_CLOSE int file = make_dirs_above(path) ? -1 : mkostemp(draft, O_CLOEXEC);
 
 	if (file < 0)
 		return fail_to_write(path, errno, error);

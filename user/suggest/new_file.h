@@ -5,5 +5,5 @@
 
 // Fails if writing it is bound to. Changes nothing.
 int new_file_check(const char *path, struct error *error);
-// Makes the folders that are missing.
+// Makes the directories that are missing.
 int new_file_write(const char *path, const char *text, struct error *error);

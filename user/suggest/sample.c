@@ -30,29 +30,29 @@ static int read_sighting(const struct sample *sample, struct reading *reading,
 }
 
 // /tmp is often memory.
-static const char *spool_folder(void)
+static const char *spool_dir(void)
 {
-	const char *folder = getenv("TMPDIR");
+	const char *dir = getenv("TMPDIR");
 
-	return folder && *folder ? folder : "/var/tmp";
+	return dir && *dir ? dir : "/var/tmp";
 }
 
 static int fail_spool(struct error *error)
 {
 	return fail(error, "cannot keep packets in %s: %s; set TMPDIR to another folder",
-		    spool_folder(), strerror(errno));
+		    spool_dir(), strerror(errno));
 }
 
 // It may fill half of the free space, and so never the disk of a server under a flood.
 static int open_spool(struct sample *sample, uint64_t *max_packets, struct error *error)
 {
-	AUTO_FREE char *path = format_text("%s/weir-suggest-XXXXXX", spool_folder());
-	AUTO_CLOSE int descriptor = mkostemp(path, O_CLOEXEC);
+	AUTO_FREE char *path = format_text("%s/weir-suggest-XXXXXX", spool_dir());
+	AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
 	struct statvfs disk;
 
-	if (descriptor < 0 || unlink(path) || fstatvfs(descriptor, &disk))
+	if (fd < 0 || unlink(path) || fstatvfs(fd, &disk))
 		return fail_spool(error);
-	sample->spool = must_exist(fdopen(take_descriptor(&descriptor), "w+"));
+	sample->spool = must_exist(fdopen(take_fd(&fd), "w+"));
 	*max_packets = (uint64_t)disk.f_bavail * disk.f_frsize / 2 / sizeof(struct sighting);
 	return 0;
 }
@@ -73,7 +73,7 @@ int sample_take(struct sample *sample, struct capture *capture, struct sample_vi
 				    "the report ends at packet %" PRIu64
 				    ", which took half of the free space in %s; set TMPDIR to a "
 				    "larger folder",
-				    sample->packets, spool_folder());
+				    sample->packets, spool_dir());
 		if (sample->spool && fwrite(&sighting, sizeof(sighting), 1, sample->spool) != 1)
 			return fail_spool(error);
 		sample->packets++;

@@ -113,7 +113,7 @@ int supervisor_report(struct supervisor *supervisor, char *line, uint64_t now_ns
 // Returns {services: {NAME: {...}}, system: {...}}, to be merged into a snapshot.
 json_t *supervisor_describe(struct supervisor *supervisor, uint64_t now_ns);
 
-// For the files of this folder.
+// For the files of this directory.
 void supervisor_note(struct supervisor *supervisor, struct call_event event);
 pending_call_handler supervisor_judge_pending;
 uint64_t observed_window_ns(const struct observed *service);

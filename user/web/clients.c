@@ -65,11 +65,11 @@ static void drop_finished(struct clients *clients)
 			drop(clients, i);
 }
 
-static void on_sweep(evutil_socket_t descriptor, short what, void *context)
+static void on_sweep(evutil_socket_t fd, short what, void *context)
 {
 	struct clients *clients = context;
 
-	(void)descriptor, (void)what;
+	(void)fd, (void)what;
 	drop_finished(clients);
 	vector_for_each(listener, &clients->listeners)
 		evconnlistener_enable(*listener);

@@ -82,9 +82,9 @@ char *site_format(const struct site *site)
 	return format_text(strchr(site->host, ':') ? "[%s]:%u" : "%s:%u", site->host, site->port);
 }
 
-static int set_option(int descriptor, int level, int name, int value)
+static int set_option(int fd, int level, int name, int value)
 {
-	return setsockopt(descriptor, level, name, &value, sizeof(value));
+	return setsockopt(fd, level, name, &value, sizeof(value));
 }
 
 // At boot, the address may come after the agent. IP_FREEBIND serves both families.
@@ -110,7 +110,7 @@ static int listen_at(struct site *site, const struct addrinfo *address)
 	     set_option(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0)) ||
 	    bind_even_if_absent(site, listener, address) || listen(listener, BACKLOG))
 		return errno;
-	*vector_append(&site->sockets) = take_descriptor(&listener);
+	*vector_append(&site->sockets) = take_fd(&listener);
 	return 0;
 }
 

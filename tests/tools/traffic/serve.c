@@ -19,12 +19,12 @@ struct server {
 	char buffer[UINT16_MAX];
 };
 
-static int watch(const struct server *server, int descriptor)
+static int watch(const struct server *server, int fd)
 {
-	struct epoll_event event = { .events = EPOLLIN, .data.fd = descriptor };
+	struct epoll_event event = { .events = EPOLLIN, .data.fd = fd };
 
-	must(epoll_ctl(server->events, EPOLL_CTL_ADD, descriptor, &event), "watch a socket");
-	return descriptor;
+	must(epoll_ctl(server->events, EPOLL_CTL_ADD, fd, &event), "watch a socket");
+	return fd;
 }
 
 int open_server(const struct options *options, int type)

@@ -1,4 +1,4 @@
-// The agent's folder, as every process finds it.
+// The agent's directory, as every process finds it.
 #pragma once
 
 #include <sys/un.h>
@@ -8,9 +8,9 @@
 #define REPORT_SOCKET "report.sock"
 #define STATUS_SOCKET "status.sock"
 
-const char *run_folder(void);
+const char *run_dir(void);
 // The path is empty if it would not fit.
-struct sockaddr_un run_folder_socket(const char *name);
+struct sockaddr_un run_dir_socket(const char *name);
 
 // It does not wait for an answer.
 bool agent_listens(void);

@@ -1,4 +1,4 @@
-#include "report/run_folder.h"
+#include "report/run_dir.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -6,20 +6,20 @@
 
 #include "base/memory.h"
 
-#define DEFAULT_RUN_FOLDER "/run/weir"
+#define DEFAULT_RUN_DIR "/run/weir"
 
-const char *run_folder(void)
+const char *run_dir(void)
 {
-	const char *folder = getenv("WEIR_RUN_DIR");
+	const char *dir = getenv("WEIR_RUN_DIR");
 
-	return folder && folder[0] ? folder : DEFAULT_RUN_FOLDER;
+	return dir && dir[0] ? dir : DEFAULT_RUN_DIR;
 }
 
-struct sockaddr_un run_folder_socket(const char *name)
+struct sockaddr_un run_dir_socket(const char *name)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 
-	if (snprintf(address.sun_path, sizeof(address.sun_path), "%s/%s", run_folder(), name) >=
+	if (snprintf(address.sun_path, sizeof(address.sun_path), "%s/%s", run_dir(), name) >=
 	    (int)sizeof(address.sun_path))
 		address.sun_path[0] = '\0';
 	return address;
@@ -27,7 +27,7 @@ struct sockaddr_un run_folder_socket(const char *name)
 
 bool agent_listens(void)
 {
-	struct sockaddr_un address = run_folder_socket(STATUS_SOCKET);
+	struct sockaddr_un address = run_dir_socket(STATUS_SOCKET);
 	AUTO_CLOSE int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	// Such looks fill the backlog of one that is stuck.
@@ -38,7 +38,7 @@ bool agent_listens(void)
 
 json_t *agent_ask_status(void)
 {
-	struct sockaddr_un address = run_folder_socket(STATUS_SOCKET);
+	struct sockaddr_un address = run_dir_socket(STATUS_SOCKET);
 	struct timeval patience = { .tv_sec = 1 };
 	AUTO_CLOSE int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
@@ -48,7 +48,7 @@ json_t *agent_ask_status(void)
 	    connect(connection, (struct sockaddr *)&address, sizeof(address)))
 		return NULL;
 
-	FILE *stream = must_exist(fdopen(take_descriptor(&connection), "r"));
+	FILE *stream = must_exist(fdopen(take_fd(&connection), "r"));
 	json_t *status = json_loadf(stream, 0, NULL);
 
 	fclose(stream);
