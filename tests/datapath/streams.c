@@ -6,7 +6,7 @@
 #include "../support/random.h"
 #include "datapath/agent_link.h"
 #include "forger.h"
-#include "supervisor/floods.h"
+#include "supervisor/pattern_finder.h"
 
 enum { STEPS_PER_MS = 4, STEPS_PER_SECOND = 1000 * STEPS_PER_MS };
 
@@ -147,7 +147,7 @@ void mix_run(struct mix *mix, enum direction direction, bool has_agent)
 					   "direction: %s, limits: {%s}}}",
 					   mix->proxy ? mix->proxy : "", STREAM_PORT, STREAM_PORT,
 					   direction == DIRECTION_IN ? "in" : "out", mix->limits);
-	struct flood_watch watch = { 0 };
+	struct pattern_finder watch = { 0 };
 	struct agent_link lease = { 0 };
 	struct error error;
 	unsigned last_try_ms = 0;
@@ -166,20 +166,20 @@ void mix_run(struct mix *mix, enum direction direction, bool has_agent)
 	schedule.at_step = allocate_zeroed(schedule.steps, sizeof(*schedule.at_step));
 	load_for_flood(yaml);
 	assert_succeeds(agent_link_open(&lease, loaded_state(), NULL, &error), error);
-	assert_succeeds(flood_watch_follow(&watch, loaded_state(),
-					   loaded_simulator()->plan.contest_paths, &error),
+	assert_succeeds(pattern_finder_follow(&watch, loaded_state(),
+					      loaded_simulator()->plan.contest_paths, &error),
 			error);
 	for (unsigned step = 0; step < schedule.steps; step++) {
 		if (has_agent && step % (SUPERVISOR_TICK_NS / NS_PER_MS * STEPS_PER_MS) == 0) {
 			agent_link_lease(&lease,
 					 &(struct agent_state){ .lease_ends_ns = clock_now_ns() +
 										 AGENT_LEASE_NS });
-			flood_watch_tick(&watch, clock_now_ns());
+			pattern_finder_tick(&watch, clock_now_ns());
 		}
 		run_step(mix, &schedule, step, direction);
 		clock_advance(NS_PER_MS / STEPS_PER_MS);
 	}
-	flood_watch_close(&watch);
+	pattern_finder_close(&watch);
 	agent_link_close(&lease);
 	free(schedule.at_step);
 }

@@ -4,11 +4,11 @@
 #include "forger.h"
 #include "report/snapshot.h"
 #include "report/text.h"
-#include "supervisor/floods.h"
+#include "supervisor/pattern_finder.h"
 
 enum { TICK_MS = SUPERVISOR_TICK_NS / NS_PER_MS, TICKS_PER_SECOND = 1000 / TICK_MS };
 
-static struct flood_watch watch;
+static struct pattern_finder watch;
 static struct agent_link lease;
 static unsigned clients_so_far;
 
@@ -18,8 +18,8 @@ static void load_with_agent(void)
 
 	load_for_flood(OBVIOUS_SERVICES);
 	assert_succeeds(agent_link_open(&lease, loaded_state(), NULL, &error), error);
-	assert_succeeds(flood_watch_follow(&watch, loaded_state(),
-					   loaded_simulator()->plan.contest_paths, &error),
+	assert_succeeds(pattern_finder_follow(&watch, loaded_state(),
+					      loaded_simulator()->plan.contest_paths, &error),
 			error);
 }
 
@@ -33,7 +33,7 @@ static unsigned first_timers_served(struct forger *forger, unsigned ticks, bool 
 			agent_link_lease(&lease,
 					 &(struct agent_state){ .lease_ends_ns = clock_now_ns() +
 										 AGENT_LEASE_NS });
-			flood_watch_tick(&watch, clock_now_ns());
+			pattern_finder_tick(&watch, clock_now_ns());
 		}
 		for (unsigned ms = 0; ms < TICK_MS; ms++) {
 			flood_for(forger, NS_PER_MS);

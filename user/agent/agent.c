@@ -5,10 +5,10 @@
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
-#include "agent/caretaker.h"
-#include "agent/duties.h"
 #include "agent/log.h"
+#include "agent/reconciler.h"
 #include "agent/sockets.h"
+#include "agent/subsystems.h"
 #include "datapath/kernel.h"
 #include "report/journal.h"
 
@@ -20,8 +20,8 @@ struct agent {
 	struct event_base *loop;
 	uint64_t generation; // as store_generation() names it
 	uint64_t retry_ns;   // when to take it up again, even if it is the same
-	struct duties duties;
-	struct caretaker *caretaker;
+	struct subsystems subsystems;
+	struct reconciler *reconciler;
 	uint64_t looked_out_ns;
 	struct journal_cursor logged;
 	struct error last_complaint;
@@ -43,7 +43,7 @@ static void follow_reloads(struct agent *agent)
 	struct error error;
 
 	if (monotonic_ns() < agent->retry_ns && store_generation() == agent->generation &&
-	    !duties_have_missed_switch(&agent->duties))
+	    !subsystems_have_missed_switch(&agent->subsystems))
 		return;
 
 	int result = store_open(&store, STORE_TRY_READ, &error);
@@ -52,11 +52,11 @@ static void follow_reloads(struct agent *agent)
 		return;
 	agent->generation = store_generation();
 	agent->retry_ns = UINT64_MAX;
-	caretaker_alert(agent->caretaker);
+	reconciler_alert(agent->reconciler);
 	if (result == 0 && !store_is_up(&store)) {
-		duties_lay_down(&agent->duties);
+		subsystems_stop(&agent->subsystems);
 		log_line("weir is not up; waiting for `weir up`");
-	} else if (result || duties_take_up(&agent->duties, &store, &error)) {
+	} else if (result || subsystems_start(&agent->subsystems, &store, &error)) {
 		agent->retry_ns = monotonic_ns() + RETRY_NS;
 		complain(agent, &error);
 	} else {
@@ -82,8 +82,8 @@ static void attend_to_events(struct agent *agent, uint64_t now_ns)
 
 	agent->looked_out_ns = now_ns;
 	if (store_generation() == agent->generation)
-		lookout_look(&agent->duties.lookout, (struct state){ .dir = dir }, now_ns);
-	if (duties_need_repair(&agent->duties))
+		event_poller_poll(&agent->subsystems.poller, (struct state){ .dir = dir }, now_ns);
+	if (subsystems_need_repair(&agent->subsystems))
 		agent->retry_ns = 0;
 	log_events(agent);
 	sd_notify(false, "WATCHDOG=1");
@@ -99,10 +99,10 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 
 	uint64_t now_ns = monotonic_ns();
 
-	if (duties_tick(&agent->duties, now_ns, &error))
+	if (subsystems_tick(&agent->subsystems, now_ns, &error))
 		complain(agent, &error);
-	caretaker_tick(agent->caretaker, now_ns);
-	if (now_ns - agent->looked_out_ns >= LOOKOUT_PERIOD_NS)
+	reconciler_tick(agent->reconciler, now_ns);
+	if (now_ns - agent->looked_out_ns >= EVENT_POLLER_PERIOD_NS)
 		attend_to_events(agent, now_ns);
 }
 
@@ -110,7 +110,7 @@ static int on_report(void *context, char *line, struct error *error)
 {
 	struct agent *agent = context;
 
-	return supervisor_report(&agent->duties.supervisor, line, monotonic_ns(), error);
+	return supervisor_report(&agent->subsystems.supervisor, line, monotonic_ns(), error);
 }
 
 static json_t *describe(void *context)
@@ -118,7 +118,7 @@ static json_t *describe(void *context)
 	struct agent *agent = context;
 
 	follow_reloads(agent);
-	return duties_describe(&agent->duties, monotonic_ns());
+	return subsystems_describe(&agent->subsystems, monotonic_ns());
 }
 
 static void on_signal(evutil_socket_t signal_number, short what, void *context)
@@ -159,7 +159,7 @@ static void run_loop(struct agent *agent)
 	kernel_init();
 	setpriority(PRIO_PROCESS, 0, AGENT_NICENESS);
 	signal(SIGPIPE, SIG_IGN);
-	duties_open(&agent->duties, agent->loop);
+	subsystems_open(&agent->subsystems, agent->loop);
 	for (size_t i = 0; i < ARRAY_LENGTH(events); i++)
 		event_add(events[i], i ? NULL : &tick);
 	json_decref(journal_read(&agent->logged));
@@ -167,7 +167,7 @@ static void run_loop(struct agent *agent)
 	sd_notify(false, "READY=1");
 	event_base_dispatch(agent->loop);
 	log_events(agent);
-	duties_close(&agent->duties);
+	subsystems_close(&agent->subsystems);
 	log_line("stopped");
 	for (size_t i = 0; i < ARRAY_LENGTH(events); i++)
 		event_free(events[i]);
@@ -183,13 +183,13 @@ int agent_run(const char *report_group, struct error *error)
 		agent.loop, (struct socket_handlers){ on_report, describe, &agent }, report_group,
 		error);
 
-	agent.caretaker = sockets ? caretaker_start(agent.loop, error) : NULL;
+	agent.reconciler = sockets ? reconciler_start(agent.loop, error) : NULL;
 
-	int result = agent.caretaker ? 0 : -1;
+	int result = agent.reconciler ? 0 : -1;
 
-	if (agent.caretaker) {
+	if (agent.reconciler) {
 		run_loop(&agent);
-		caretaker_stop(agent.caretaker);
+		reconciler_stop(agent.reconciler);
 	}
 	if (sockets)
 		agent_sockets_close(sockets);

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "agent/fleet_chores.h"
+#include "agent/fleet_subprocesses.h"
 #include "datapath/running.h"
 #include "fleet/adopt.h"
 #include "fleet/budgets.h"
@@ -40,7 +40,7 @@ struct membership {
 	json_t *report;
 	uint64_t reported_ns;
 	bool is_edited;
-	struct fleet_chores chores;
+	struct fleet_subprocesses subprocesses;
 };
 
 static bool is_too_slow(const struct membership *member)
@@ -51,8 +51,8 @@ static bool is_too_slow(const struct membership *member)
 // Returns null if there is none.
 static const char *problem_of(const struct membership *member)
 {
-	if (fleet_chores_problem(&member->chores))
-		return fleet_chores_problem(&member->chores);
+	if (fleet_subprocesses_problem(&member->subprocesses))
+		return fleet_subprocesses_problem(&member->subprocesses);
 	if (order_sync_problem(&member->orders))
 		return order_sync_problem(&member->orders);
 	if (member->orders.ledger.has_left_out)
@@ -65,7 +65,7 @@ static void add_report(struct membership *member, uint64_t now_ns)
 {
 	AUTO_FREE char *name = host_name();
 	json_auto_t *health = json_pack("{ss sI sb ss?}", "host", name, "revision",
-					(json_int_t)member->chores.running.number, "edited",
+					(json_int_t)member->subprocesses.running.number, "edited",
 					member->is_edited, "problem", problem_of(member));
 	bool is_due = now_ns - member->reported_ns >= REPORT_NS || !member->is_connected;
 	const char *key;
@@ -168,7 +168,7 @@ static void on_answer(void *context, struct bytes text, const struct error *erro
 		journal_add(event_of(EVENT_TYPE_FLEET, event_state("slow"), "%s", slow_problem));
 	if (member->orders.ledger.has_left_out && !had_left_out)
 		journal_add(event_of(EVENT_TYPE_FLEET, event_state("refused"), "%s", full_problem));
-	fleet_chores_pull(&member->chores, answer.revision, now_ns);
+	fleet_subprocesses_pull(&member->subprocesses, answer.revision, now_ns);
 	if (has_more)
 		exchange(member, now_ns);
 }
@@ -189,8 +189,8 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 
 	(void)fd, (void)what;
 	budgets_measure(&member->budgets, now_ns);
-	fleet_chores_reload(&member->chores, addresses, order_sync_needs_reload(&member->orders),
-			    now_ns);
+	fleet_subprocesses_reload(&member->subprocesses, addresses,
+				  order_sync_needs_reload(&member->orders), now_ns);
 	take_turn(member, now_ns);
 }
 
@@ -208,7 +208,7 @@ static struct membership *membership_start(struct event_base *loop, const char *
 		.budgets.fleet = &member->rules.fleet,
 		.report = json_object(),
 	};
-	fleet_chores_open(&member->chores, loop, &member->rules.fleet);
+	fleet_subprocesses_open(&member->subprocesses, loop, &member->rules.fleet);
 	order_sync_open(&member->orders);
 	event_add(member->timer, &(struct timeval){ .tv_usec = EXCHANGE_INTERVAL_MS * 1000 });
 	if (rules_parse_text(&member->rules, "the running rules", section, error) ||
@@ -230,7 +230,7 @@ void membership_stop(struct membership **place)
 		return;
 	event_free(membership->timer);
 	redis_close(membership->redis);
-	fleet_chores_close(&membership->chores);
+	fleet_subprocesses_close(&membership->subprocesses);
 	budgets_close(&membership->budgets);
 	order_sync_close(&membership->orders);
 	traffic_close(&membership->traffic);
@@ -267,18 +267,18 @@ void membership_leave(struct membership **place)
 	if (!member)
 		return;
 	event_del(member->timer);
-	fleet_chores_close(&member->chores);
+	fleet_subprocesses_close(&member->subprocesses);
 	// An exchange may be under way.
 	redis_close(member->redis);
 	member->redis = redis_open(event_get_base(member->timer), &member->rules.fleet);
 	sign_off_send(member->redis, member->id, on_signed_off, member);
 }
 
-static int take_up(struct membership *member, struct state state, const json_t *manifest,
-		   struct error *error)
+static int start(struct membership *member, struct state state, const json_t *manifest,
+		 struct error *error)
 {
 	member->is_edited = revision_is_edited(manifest);
-	fleet_chores_follow(&member->chores, json_object_get(manifest, "overrides"));
+	fleet_subprocesses_follow(&member->subprocesses, json_object_get(manifest, "overrides"));
 	if (budgets_follow(&member->budgets, state, manifest, monotonic_ns(), error) ||
 	    order_sync_follow(&member->orders, state, manifest, error) ||
 	    traffic_follow(&member->traffic, state, json_object_get(manifest, "counters"), error))
@@ -318,7 +318,7 @@ int membership_follow(struct membership **membership, struct event_base *loop, s
 			membership_leave(&former);
 		membership_stop(&former);
 	}
-	return *membership ? take_up(*membership, state, manifest, error) : -1;
+	return *membership ? start(*membership, state, manifest, error) : -1;
 }
 
 json_t *membership_describe(const struct membership *membership)
@@ -327,7 +327,7 @@ json_t *membership_describe(const struct membership *membership)
 		return NULL;
 	return json_pack("{sb si sI ss? so}", "connected", membership->is_connected, "hosts",
 			 membership->hosts, "fleet_revision",
-			 (json_int_t)membership->chores.current.number, "problem",
+			 (json_int_t)membership->subprocesses.current.number, "problem",
 			 membership->outage.text[0] ? membership->outage.text
 						    : problem_of(membership),
 			 "budgets", budgets_describe(&membership->budgets));

@@ -1,5 +1,5 @@
 // The agent's part in a fleet. Five times a second it has one exchange with Redis, which leases its
-// shares and passes bans and switches on. What needs a reload is left to fleet_chores.h.
+// shares and passes bans and switches on. What needs a reload is left to fleet_subprocesses.h.
 #pragma once
 
 #include <event2/event.h>

@@ -1,4 +1,4 @@
-// Writes traffic in the history (report/history.h). The lookout adds floods and refusals.
+// Writes traffic in the history (report/history.h). The event poller adds floods and refusals.
 #pragma once
 
 #include "agent/sensors.h"

@@ -15,16 +15,19 @@ static const struct option_spec agent_options[] = {
 
 static int start_serving(const struct arguments *arguments, struct error *error)
 {
-	CLEANUP(site_close) struct site site = { 0 };
+	CLEANUP(http_endpoint_close) struct http_endpoint endpoint = { 0 };
 	const char *place = option_value(arguments, "listen");
 
 	vector_for_each(option, &arguments->options)
 		if (strcmp(option->spec->name, "listen-name") == 0 &&
-		    site_add_name(&site, option->value, error))
+		    http_endpoint_add_name(&endpoint, option->value, error))
 			return -1;
-	if (!place && site.names.count)
+	if (!place && endpoint.names.count)
 		return fail_invalid(error, "--listen-name needs --listen; add --listen HOST:PORT");
-	return place && (site_parse(place, &site, error) || web_start(&site, error)) ? -1 : 0;
+	return place && (http_endpoint_parse(place, &endpoint, error) ||
+			 web_start(&endpoint, error))
+		       ? -1
+		       : 0;
 }
 
 static int run_agent(const struct arguments *arguments, struct error *error)

@@ -7,9 +7,9 @@
 #include "datapath/agent_link.h"
 #include "datapath/layout.h"
 #include "datapath/running.h"
+#include "report/event_poller.h"
 #include "report/journal.h"
 #include "report/live.h"
-#include "report/lookout.h"
 
 static const struct option_spec events_options[] = {
 	{ "past", 0, NULL, "list the events so far and exit, rather than wait for more", false },
@@ -54,7 +54,7 @@ static void print_journal(struct journal_cursor *cursor, announcer *print)
 		print(json_incref(event));
 }
 
-static int follow_generation(struct lookout *lookout, uint64_t *generation, struct error *error)
+static int follow_generation(struct event_poller *poller, uint64_t *generation, struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };
 
@@ -62,33 +62,33 @@ static int follow_generation(struct lookout *lookout, uint64_t *generation, stru
 		return -1;
 	*generation = store_generation();
 	if (!store_is_up(&store)) {
-		lookout_close(lookout);
+		event_poller_close(poller);
 		return 0;
 	}
 
 	json_auto_t *manifest = running_manifest(&store, error);
 
-	return manifest ? lookout_follow(lookout, (struct state){ .dir = store.current },
-					 json_object_get(manifest, "counters"),
-					 json_object_get(manifest, "identities"), error)
+	return manifest ? event_poller_follow(poller, (struct state){ .dir = store.current },
+					      json_object_get(manifest, "counters"),
+					      json_object_get(manifest, "identities"), error)
 			: -1;
 }
 
 // An agent writes bans and floods in the journal. Without one, this process looks for them itself.
 // It prints with no lock held, so that a pager cannot hold up a reload.
-static int look_out(struct lookout *lookout, uint64_t *generation, struct error *error)
+static int look_out(struct event_poller *poller, uint64_t *generation, struct error *error)
 {
 	AUTO_FREE char *dir = store_current_dir();
 	struct state state = { .dir = dir };
 
 	if (agent_is_running(state, OLDEST_LAYOUT, error)) {
-		lookout_close(lookout);
+		event_poller_close(poller);
 		*generation = 0;
 		return 0;
 	}
-	if (*generation != store_generation() && follow_generation(lookout, generation, error))
+	if (*generation != store_generation() && follow_generation(poller, generation, error))
 		return -1;
-	lookout_look(lookout, state, monotonic_ns());
+	event_poller_poll(poller, state, monotonic_ns());
 	return 0;
 }
 
@@ -104,7 +104,7 @@ static int run_events(const struct arguments *arguments, struct error *error)
 {
 	announcer *print = option_value(arguments, "json") ? print_as_json : print_as_text;
 
-	CLEANUP(lookout_close) struct lookout lookout = { .announce = print };
+	CLEANUP(event_poller_close) struct event_poller poller = { .announce = print };
 	struct journal_cursor cursor = { 0 };
 	uint64_t generation = 0;
 	bool was_up = true;
@@ -119,7 +119,7 @@ static int run_events(const struct arguments *arguments, struct error *error)
 		print_journal(&cursor, print);
 		return 0;
 	}
-	while (!look_out(&lookout, &generation, error)) {
+	while (!look_out(&poller, &generation, error)) {
 		bool is_up = store_generation();
 
 		if (was_up && !is_up)
@@ -128,7 +128,7 @@ static int run_events(const struct arguments *arguments, struct error *error)
 		print_journal(&cursor, print);
 		if (fflush(stdout))
 			return 0;
-		usleep(LOOKOUT_PERIOD_NS / 1000);
+		usleep(EVENT_POLLER_PERIOD_NS / 1000);
 	}
 	return -1;
 }

@@ -32,7 +32,7 @@ bool agent_link_find_diversion(const struct agent_link *link, const struct packe
 int agent_is_running(struct state state, uint64_t layout, struct error *error);
 
 // The tap through which packets come to be held. Closing it is all that withdraws it.
-struct holder_tap {
+struct delay_tap {
 	int frames;
 	int link;
 	unsigned ifindex;
@@ -42,13 +42,13 @@ struct holder_tap {
 };
 
 // Returns null on failure.
-struct holder_tap *holder_tap_open(struct state state, struct error *error);
-void holder_tap_close(struct holder_tap *tap);
-bool holder_tap_is_up(const struct holder_tap *tap);
+struct delay_tap *delay_tap_open(struct state state, struct error *error);
+void delay_tap_close(struct delay_tap *tap);
+bool delay_tap_is_up(const struct delay_tap *tap);
 // Whether the generation still issues its tickets in the table that the tap reads.
-bool holder_tap_serves(const struct holder_tap *tap, struct state state);
+bool delay_tap_serves(const struct delay_tap *tap, struct state state);
 
 // Returns the frame's length, 0 for a frame without a ticket, or -1 if there is none to read.
-ssize_t holder_tap_receive(struct holder_tap *tap, uint8_t *frame, size_t frame_bytes,
-			   struct ticket *ticket);
-void holder_tap_release(struct holder_tap *tap, uint8_t *frame, size_t bytes, struct ticket ticket);
+ssize_t delay_tap_receive(struct delay_tap *tap, uint8_t *frame, size_t frame_bytes,
+			  struct ticket *ticket);
+void delay_tap_release(struct delay_tap *tap, uint8_t *frame, size_t bytes, struct ticket ticket);

@@ -401,11 +401,11 @@ void netlink_list_established(struct tcp_peer_list *list)
 	}
 }
 
-struct link_watch {
+struct link_monitor {
 	struct mnl_socket *socket;
 };
 
-struct link_watch *link_watch_open(struct error *error)
+struct link_monitor *link_monitor_open(struct error *error)
 {
 	struct mnl_socket *socket = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
@@ -416,25 +416,25 @@ struct link_watch *link_watch_open(struct error *error)
 		return NULL;
 	}
 
-	struct link_watch *watch = allocate_zeroed(1, sizeof(*watch));
+	struct link_monitor *watch = allocate_zeroed(1, sizeof(*watch));
 
 	watch->socket = socket;
 	return watch;
 }
 
-int link_watch_fd(const struct link_watch *watch)
+int link_monitor_fd(const struct link_monitor *watch)
 {
 	return mnl_socket_get_fd(watch->socket);
 }
 
 // Only that something happened matters, so the messages are not read, and some may be lost.
-void link_watch_drain(struct link_watch *watch)
+void link_monitor_drain(struct link_monitor *watch)
 {
-	while (recv(link_watch_fd(watch), NULL, 0, MSG_TRUNC) > 0)
+	while (recv(link_monitor_fd(watch), NULL, 0, MSG_TRUNC) > 0)
 		continue;
 }
 
-void link_watch_close(struct link_watch *watch)
+void link_monitor_close(struct link_monitor *watch)
 {
 	mnl_socket_close(watch->socket);
 	free(watch);

@@ -67,7 +67,7 @@ void netlink_list_established(struct tcp_peer_list *list);
 
 // Its descriptor is readable once an interface or a tc filter has appeared, changed or gone. Null
 // on failure.
-struct link_watch *link_watch_open(struct error *error);
-int link_watch_fd(const struct link_watch *watch);
-void link_watch_drain(struct link_watch *watch);
-void link_watch_close(struct link_watch *watch);
+struct link_monitor *link_monitor_open(struct error *error);
+int link_monitor_fd(const struct link_monitor *watch);
+void link_monitor_drain(struct link_monitor *watch);
+void link_monitor_close(struct link_monitor *watch);

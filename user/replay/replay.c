@@ -10,7 +10,7 @@
 #include "replay/local.h"
 #include "replay/timeline.h"
 #include "report/snapshot.h"
-#include "supervisor/floods.h"
+#include "supervisor/pattern_finder.h"
 
 enum { PACKETS_PER_PROGRESS_CHECK = 4096 };
 
@@ -23,7 +23,7 @@ struct run {
 	struct simulator simulator;
 	struct simulated_outcome outcome;
 	struct supervisor supervisor;
-	struct flood_watch floods;
+	struct pattern_finder floods;
 	uint64_t floods_ticked_ns;
 	uint64_t outbound_packets;
 	uint64_t packets;
@@ -64,7 +64,7 @@ static int start_supervising(struct run *run, const struct rules *rules, struct 
 		fputs("weir: a capture does not show the host's load, so nothing is shed\n",
 		      stderr);
 	if (agent_link_open(&link, generation.state, NULL, error) ||
-	    flood_watch_follow(&run->floods, generation.state, plan->contest_paths, error))
+	    pattern_finder_follow(&run->floods, generation.state, plan->contest_paths, error))
 		return -1;
 	agent_link_lease(&link, &(struct agent_state){ .lease_ends_ns = UINT64_MAX });
 	return plan->settings.observes ? supervisor_follow(&run->supervisor, &generation, 0, error)
@@ -80,7 +80,7 @@ static void supervise(struct run *run)
 
 	if (run->floods_ticked_ns < last_tick_ns) {
 		run->floods_ticked_ns = last_tick_ns;
-		flood_watch_tick(&run->floods, last_tick_ns);
+		pattern_finder_tick(&run->floods, last_tick_ns);
 	}
 	for (bool is_first = true; supervisor->tables && supervisor->ticked_ns < last_tick_ns;
 	     is_first = false) {
@@ -192,7 +192,7 @@ int replay(const struct rules *rules, const struct replay_options *options, json
 			   .capture = capture_open(options->capture_path, error) };
 	int result = run.capture ? run_and_report(&run, rules, snapshot, error) : -1;
 
-	flood_watch_close(&run.floods);
+	pattern_finder_close(&run.floods);
 	supervisor_free(&run.supervisor);
 	simulator_free(&run.simulator);
 	capture_close(run.capture);

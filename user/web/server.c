@@ -16,7 +16,7 @@
 enum { STATUS_FORBIDDEN = 403, STATUS_TOO_MANY_REQUESTS = 429 };
 
 struct server {
-	const struct site *site;
+	const struct http_endpoint *endpoint;
 	struct clients clients;
 	struct reading reading;
 	struct queries queries;
@@ -141,7 +141,7 @@ static void on_request(struct evhttp_request *request, void *context)
 	const char *host = evhttp_find_header(evhttp_request_get_input_headers(request), "Host");
 	const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
 
-	if (!site_answers_to(server->site, host))
+	if (!http_endpoint_answers_to(server->endpoint, host))
 		decline(server, request, STATUS_FORBIDDEN,
 			"the Host header is not a name of this agent; use its address, or start it "
 			"with --listen-name NAME");
@@ -151,15 +151,16 @@ static void on_request(struct evhttp_request *request, void *context)
 		answer_path(server, request, path ? path : "");
 }
 
-void server_run(const struct site *site)
+void server_run(const struct http_endpoint *endpoint)
 {
-	struct server server = { .site = site };
+	struct server server = { .endpoint = endpoint };
 	struct event_base *loop = must_exist(event_base_new());
 	struct evhttp *http = must_exist(evhttp_new(loop));
 
 	reading_open(&server.reading);
 	evhttp_set_gencb(http, on_request, &server);
-	clients_accept(&server.clients, loop, http, site->sockets.items, site->sockets.count);
+	clients_accept(&server.clients, loop, http, endpoint->sockets.items,
+		       endpoint->sockets.count);
 	event_base_dispatch(loop);
 	_exit(EXIT_FAILURE);
 }

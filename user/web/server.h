@@ -1,7 +1,7 @@
 // Answers HTTP requests for the metrics and the dashboard.
 #pragma once
 
-#include "web/site.h"
+#include "web/http_endpoint.h"
 
-// Serves on the site's sockets until the process is killed.
-_Noreturn void server_run(const struct site *site);
+// Serves on the endpoint's sockets until the process is killed.
+_Noreturn void server_run(const struct http_endpoint *endpoint);

@@ -7,9 +7,9 @@
 
 #include "agent/log.h"
 #include "datapath/kernel.h"
-#include "web/keeper.h"
+#include "web/web_supervisor.h"
 
-static volatile sig_atomic_t keeper_id;
+static volatile sig_atomic_t supervisor_pid;
 
 static void on_child_ended(int signal_number)
 {
@@ -19,46 +19,46 @@ static void on_child_ended(int signal_number)
 	int former_errno = errno;
 
 	(void)signal_number;
-	if (keeper_id && waitpid(keeper_id, NULL, WNOHANG) > 0) {
-		keeper_id = 0;
+	if (supervisor_pid && waitpid(supervisor_pid, NULL, WNOHANG) > 0) {
+		supervisor_pid = 0;
 		(void)!write(STDERR_FILENO, line, sizeof(line) - 1);
 	}
 	errno = former_errno;
 }
 
-static pid_t start_keeper(const struct site *site)
+static pid_t start_web_supervisor(const struct http_endpoint *endpoint)
 {
 	pid_t agent = getpid();
 	sigset_t stop, before;
 
 	sigemptyset(&stop);
-	sigaddset(&stop, KEEPER_STOP_SIGNAL);
+	sigaddset(&stop, WEB_SUPERVISOR_STOP_SIGNAL);
 	sigprocmask(SIG_BLOCK, &stop, &before);
 
-	pid_t keeper = fork();
+	pid_t supervisor = fork();
 
-	if (keeper == 0)
-		keeper_run(site, agent);
+	if (supervisor == 0)
+		web_supervisor_run(endpoint, agent);
 	sigprocmask(SIG_SETMASK, &before, NULL);
-	return keeper;
+	return supervisor;
 }
 
-int web_start(struct site *site, struct error *error)
+int web_start(struct http_endpoint *endpoint, struct error *error)
 {
-	if (kernel_check_privileges(error) || site_listen(site, error))
+	if (kernel_check_privileges(error) || http_endpoint_listen(endpoint, error))
 		return -1;
 
-	AUTO_FREE char *place = site_format(site);
-	pid_t keeper = start_keeper(site);
+	AUTO_FREE char *place = http_endpoint_format(endpoint);
+	pid_t supervisor = start_web_supervisor(endpoint);
 
-	if (keeper < 0)
+	if (supervisor < 0)
 		return fail(error, "cannot start the web server: %s", strerror(errno));
-	keeper_id = keeper;
+	supervisor_pid = supervisor;
 	sigaction(SIGCHLD,
 		  &(struct sigaction){ .sa_handler = on_child_ended, .sa_flags = SA_RESTART },
 		  NULL);
 	log_line("serving the dashboard at http://%s/ and metrics at /metrics", place);
-	if (site->awaits_address)
+	if (endpoint->awaits_address)
 		log_line(
 			"--listen %s names an address that this host does not have yet; it will be "
 			"served once it appears",
@@ -70,9 +70,10 @@ void web_stop(void)
 {
 	signal(SIGCHLD, SIG_DFL);
 
-	pid_t keeper = keeper_id;
+	pid_t supervisor = supervisor_pid;
 
-	if (keeper && kill(keeper, KEEPER_STOP_SIGNAL) == 0 && kill(keeper, SIGCONT) == 0)
-		waitpid(keeper, NULL, 0);
-	keeper_id = 0;
+	if (supervisor && kill(supervisor, WEB_SUPERVISOR_STOP_SIGNAL) == 0 &&
+	    kill(supervisor, SIGCONT) == 0)
+		waitpid(supervisor, NULL, 0);
+	supervisor_pid = 0;
 }

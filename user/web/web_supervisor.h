@@ -4,11 +4,11 @@
 
 #include <signal.h>
 
-#include "web/site.h"
+#include "web/http_endpoint.h"
 
 // On this it ends the server, and then itself. Block it before the fork, so that it is never
 // missed.
-#define KEEPER_STOP_SIGNAL SIGUSR1
+#define WEB_SUPERVISOR_STOP_SIGNAL SIGUSR1
 
 // For a child of `agent`, with which it dies.
-_Noreturn void keeper_run(const struct site *site, pid_t agent);
+_Noreturn void web_supervisor_run(const struct http_endpoint *endpoint, pid_t agent);

@@ -1,4 +1,4 @@
-#include "web/keeper.h"
+#include "web/web_supervisor.h"
 
 #include <err.h>
 #include <errno.h>
@@ -43,27 +43,27 @@ static sigset_t awaited_signals(void)
 	sigset_t signals;
 
 	sigemptyset(&signals);
-	sigaddset(&signals, KEEPER_STOP_SIGNAL);
+	sigaddset(&signals, WEB_SUPERVISOR_STOP_SIGNAL);
 	sigaddset(&signals, SIGCHLD);
 	return signals;
 }
 
 // Returns why no server runs any more.
-static const char *run_server(const struct site *site)
+static const char *run_server(const struct http_endpoint *endpoint)
 {
 	sigset_t signals = awaited_signals();
-	pid_t keeper = getpid(), server = fork();
+	pid_t supervisor = getpid(), server = fork();
 	int status = 0;
 
 	if (server < 0)
 		return strerror(errno);
 	if (server == 0) {
-		become_child("weir-web", keeper);
+		become_child("weir-web", supervisor);
 		kernel_init();
-		server_run(site);
+		server_run(endpoint);
 	}
 	while (waitpid(server, &status, WNOHANG) == 0) {
-		if (sigwaitinfo(&signals, NULL) != KEEPER_STOP_SIGNAL)
+		if (sigwaitinfo(&signals, NULL) != WEB_SUPERVISOR_STOP_SIGNAL)
 			continue;
 		kill(server, SIGKILL);
 		waitpid(server, NULL, 0);
@@ -81,7 +81,7 @@ static void pause_for(int seconds)
 		_exit(EXIT_SUCCESS);
 }
 
-void keeper_run(const struct site *site, pid_t agent)
+void web_supervisor_run(const struct http_endpoint *endpoint, pid_t agent)
 {
 	// A terminal or a service manager signals every process, and the agent decides for all.
 	static const int ignored[] = { SIGPIPE, SIGHUP, SIGINT, SIGTERM };
@@ -98,7 +98,7 @@ void keeper_run(const struct site *site, pid_t agent)
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 	for (int pause_s = FIRST_PAUSE_S;; pause_s = MIN(2 * pause_s, LONGEST_PAUSE_S)) {
 		uint64_t began_ns = monotonic_ns();
-		const char *why = run_server(site);
+		const char *why = run_server(endpoint);
 
 		if (monotonic_ns() - began_ns >= LONGEST_PAUSE_S * NS_PER_SECOND)
 			pause_s = FIRST_PAUSE_S;

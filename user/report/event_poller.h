@@ -6,10 +6,10 @@
 #include "report/history.h"
 #include "report/throttle.h"
 
-#define LOOKOUT_PERIOD_NS (250 * NS_PER_MS)
+#define EVENT_POLLER_PERIOD_NS (250 * NS_PER_MS)
 
 // It starts zeroed, but for `announce`.
-struct lookout {
+struct event_poller {
 	announcer *announce;
 	json_t *labels;
 	int counters; // open while there are labels
@@ -26,10 +26,11 @@ struct lookout {
 };
 
 // Starts on a generation, or moves on to the next, in which floods under way go on.
-int lookout_follow(struct lookout *lookout, struct state state, json_t *labels,
-		   const json_t *identities, struct error *error);
+int event_poller_follow(struct event_poller *poller, struct state state, json_t *labels,
+			const json_t *identities, struct error *error);
 // Has it write the floods and refusals of the current generation in the history too, until it is
 // closed. The caller holds the store.
-void lookout_write_in(struct lookout *lookout, struct history *history, uint64_t counting_since_ns);
-void lookout_look(struct lookout *lookout, struct state state, uint64_t now_ns);
-void lookout_close(struct lookout *lookout);
+void event_poller_write_in(struct event_poller *poller, struct history *history,
+			   uint64_t counting_since_ns);
+void event_poller_poll(struct event_poller *poller, struct state state, uint64_t now_ns);
+void event_poller_close(struct event_poller *poller);

@@ -1,4 +1,4 @@
-#include "supervisor/floods.h"
+#include "supervisor/pattern_finder.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -21,44 +21,44 @@ struct flood {
 	uint64_t last_sample_ns;
 };
 
-static struct budget *budget_at(const struct flood_watch *watch, size_t index)
+static struct budget *budget_at(const struct pattern_finder *finder, size_t index)
 {
-	return (struct budget *)watch->budgets.data + index;
+	return (struct budget *)finder->budgets.data + index;
 }
 
-static struct flood *flood_of(struct flood_watch *watch, size_t budget)
+static struct flood *flood_of(struct pattern_finder *finder, size_t budget)
 {
-	vector_for_each(flood, &watch->floods)
+	vector_for_each(flood, &finder->floods)
 		if ((*flood)->budget == budget)
 			return *flood;
 
-	struct flood *begun = *vector_append(&watch->floods) = allocate_zeroed(1, sizeof(*begun));
+	struct flood *begun = *vector_append(&finder->floods) = allocate_zeroed(1, sizeof(*begun));
 
 	begun->budget = budget;
 
 	return begun;
 }
 
-static void read_samples(struct flood_watch *watch, uint64_t now_ns)
+static void read_samples(struct pattern_finder *finder, uint64_t now_ns)
 {
-	const struct flood_samples *ring = watch->samples.data;
+	const struct flood_samples *ring = finder->samples.data;
 	uint64_t end = __atomic_load_n(&ring->next, __ATOMIC_ACQUIRE);
 
-	for (uint64_t i = MAX(watch->samples_read, end - MIN(end, FLOOD_SAMPLES / 2)); i < end;
+	for (uint64_t i = MAX(finder->samples_read, end - MIN(end, FLOOD_SAMPLES / 2)); i < end;
 	     i++) {
 		struct flood_sample sample = ring->sample[i % FLOOD_SAMPLES];
 
-		if (sample.budget - 1 >= json_array_size(watch->paths) ||
-		    budget_at(watch, sample.budget - 1)->contested_until_ns <= now_ns)
+		if (sample.budget - 1 >= json_array_size(finder->paths) ||
+		    budget_at(finder, sample.budget - 1)->contested_until_ns <= now_ns)
 			continue;
 
-		struct flood *flood = flood_of(watch, sample.budget - 1);
+		struct flood *flood = flood_of(finder, sample.budget - 1);
 
 		flood->samples[flood->sample_count % KEPT_SAMPLES] = sample.source;
 		flood->sampled_ns[flood->sample_count++ % KEPT_SAMPLES] = flood->last_sample_ns =
 			now_ns;
 	}
-	watch->samples_read = end;
+	finder->samples_read = end;
 }
 
 // So far the flood has been counted with other strangers. They need not wait for that to fade, and
@@ -95,50 +95,50 @@ static void write_patterns(struct budget *budget, const struct flood *flood, uin
 	}
 }
 
-void flood_watch_tick(struct flood_watch *watch, uint64_t now_ns)
+void pattern_finder_tick(struct pattern_finder *finder, uint64_t now_ns)
 {
 	size_t kept = 0;
 
-	if (!watch->samples.data)
+	if (!finder->samples.data)
 		return;
-	read_samples(watch, now_ns);
-	vector_for_each(entry, &watch->floods) {
+	read_samples(finder, now_ns);
+	vector_for_each(entry, &finder->floods) {
 		struct flood *flood = *entry;
 
 		if (flood->last_sample_ns == now_ns)
-			write_patterns(budget_at(watch, flood->budget), flood, now_ns);
+			write_patterns(budget_at(finder, flood->budget), flood, now_ns);
 		if (now_ns - flood->last_sample_ns < FLOOD_MEMORY_NS) {
-			watch->floods.items[kept++] = flood;
+			finder->floods.items[kept++] = flood;
 			continue;
 		}
-		budget_at(watch, flood->budget)->pattern_count = 0;
+		budget_at(finder, flood->budget)->pattern_count = 0;
 
 		free(flood);
 	}
-	watch->floods.count = kept;
+	finder->floods.count = kept;
 }
 
-int flood_watch_follow(struct flood_watch *watch, struct state state, json_t *paths,
-		       struct error *error)
+int pattern_finder_follow(struct pattern_finder *finder, struct state state, json_t *paths,
+			  struct error *error)
 {
-	flood_watch_close(watch);
+	pattern_finder_close(finder);
 	if (!json_array_size(paths) || !budgets_are_current(state))
 		return 0;
-	watch->paths = json_incref(paths);
-	if (state_map(state, BUDGETS_PIN, true, &watch->budgets, error))
+	finder->paths = json_incref(paths);
+	if (state_map(state, BUDGETS_PIN, true, &finder->budgets, error))
 		return -1;
-	return state_map(state, "flood_samples", false, &watch->samples, error);
+	return state_map(state, "flood_samples", false, &finder->samples, error);
 }
 
-void flood_watch_close(struct flood_watch *watch)
+void pattern_finder_close(struct pattern_finder *finder)
 {
-	vector_for_each(flood, &watch->floods) {
-		budget_at(watch, (*flood)->budget)->pattern_count = 0;
+	vector_for_each(flood, &finder->floods) {
+		budget_at(finder, (*flood)->budget)->pattern_count = 0;
 		free(*flood);
 	}
-	free((void *)watch->floods.items);
-	json_decref(watch->paths);
-	mapping_close(&watch->budgets);
-	mapping_close(&watch->samples);
-	*watch = (struct flood_watch){ 0 };
+	free((void *)finder->floods.items);
+	json_decref(finder->paths);
+	mapping_close(&finder->budgets);
+	mapping_close(&finder->samples);
+	*finder = (struct pattern_finder){ 0 };
 }

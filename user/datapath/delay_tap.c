@@ -14,7 +14,7 @@
 #define TAP_NAME_PATTERN "weir-queue%d"
 
 // Returns the tap's interface index, or 0.
-static unsigned create_tap(struct holder_tap *tap, struct error *error)
+static unsigned create_tap(struct delay_tap *tap, struct error *error)
 {
 	struct ifreq request = { .ifr_name = TAP_NAME_PATTERN, .ifr_flags = IFF_TAP | IFF_NO_PI };
 
@@ -34,11 +34,11 @@ static unsigned create_tap(struct holder_tap *tap, struct error *error)
 	return code ? 0 : index;
 }
 
-static int connect_tap(struct holder_tap *tap, struct state state, struct error *error)
+static int connect_tap(struct delay_tap *tap, struct state state, struct error *error)
 {
 	AUTO_CLOSE int tickets = state_open(state, "tickets", error);
-	AUTO_CLOSE int holder = tickets < 0 ? -1 : state_open(state, "holder", error);
-	AUTO_CLOSE int release = holder < 0 ? -1 : state_open(state, RELEASE_PROGRAM, error);
+	AUTO_CLOSE int delay_queue = tickets < 0 ? -1 : state_open(state, "holder", error);
+	AUTO_CLOSE int release = delay_queue < 0 ? -1 : state_open(state, RELEASE_PROGRAM, error);
 	__u32 index = release < 0 ? 0 : create_tap(tap, error), only_key = 0;
 
 	if (!index || mapping_open(&tap->tickets, tickets, true, error) ||
@@ -46,23 +46,23 @@ static int connect_tap(struct holder_tap *tap, struct state state, struct error 
 		return -1;
 	tap->ifindex = index;
 	tap->tickets_id = map_id(tickets);
-	if (bpf_map_update_elem(holder, &only_key, &index, BPF_ANY))
+	if (bpf_map_update_elem(delay_queue, &only_key, &index, BPF_ANY))
 		return fail(error, "cannot offer the tap to the programs: %s", strerror(errno));
 	return 0;
 }
 
-struct holder_tap *holder_tap_open(struct state state, struct error *error)
+struct delay_tap *delay_tap_open(struct state state, struct error *error)
 {
-	struct holder_tap *tap = allocate_zeroed(1, sizeof(*tap));
+	struct delay_tap *tap = allocate_zeroed(1, sizeof(*tap));
 
 	tap->frames = tap->link = -1;
 	if (connect_tap(tap, state, error) == 0)
 		return tap;
-	holder_tap_close(tap);
+	delay_tap_close(tap);
 	return NULL;
 }
 
-void holder_tap_close(struct holder_tap *tap)
+void delay_tap_close(struct delay_tap *tap)
 {
 	close_pointed_to(&tap->frames);
 	close_pointed_to(&tap->link);
@@ -70,7 +70,7 @@ void holder_tap_close(struct holder_tap *tap)
 	free(tap);
 }
 
-bool holder_tap_is_up(const struct holder_tap *tap)
+bool delay_tap_is_up(const struct delay_tap *tap)
 {
 	struct interface interface = { 0 };
 	struct error ignored;
@@ -78,7 +78,7 @@ bool holder_tap_is_up(const struct holder_tap *tap)
 	return interface_at(tap->ifindex, &interface, &ignored) < 0 || interface.is_up;
 }
 
-bool holder_tap_serves(const struct holder_tap *tap, struct state state)
+bool delay_tap_serves(const struct delay_tap *tap, struct state state)
 {
 	struct error ignored;
 	AUTO_CLOSE int tickets = state_open(state, "tickets", &ignored);
@@ -86,8 +86,8 @@ bool holder_tap_serves(const struct holder_tap *tap, struct state state)
 	return tickets >= 0 && map_id(tickets) == tap->tickets_id;
 }
 
-ssize_t holder_tap_receive(struct holder_tap *tap, uint8_t *frame, size_t frame_bytes,
-			   struct ticket *ticket)
+ssize_t delay_tap_receive(struct delay_tap *tap, uint8_t *frame, size_t frame_bytes,
+			  struct ticket *ticket)
 {
 	ssize_t bytes = read(tap->frames, frame, frame_bytes);
 	uint32_t number;
@@ -99,7 +99,7 @@ ssize_t holder_tap_receive(struct holder_tap *tap, uint8_t *frame, size_t frame_
 	return ticket->number == number && ticket->ifindex ? bytes : 0;
 }
 
-void holder_tap_release(struct holder_tap *tap, uint8_t *frame, size_t bytes, struct ticket ticket)
+void delay_tap_release(struct delay_tap *tap, uint8_t *frame, size_t bytes, struct ticket ticket)
 {
 	ticket.number = tap->next_ticket++;
 	((struct ticket *)tap->tickets.data)[TICKETS_EACH_WAY + ticket.number % TICKETS_EACH_WAY] =

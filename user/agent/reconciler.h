@@ -7,9 +7,9 @@
 #include "base/error.h"
 
 // Returns null on failure.
-struct caretaker *caretaker_start(struct event_base *loop, struct error *error);
-void caretaker_stop(struct caretaker *caretaker);
+struct reconciler *reconciler_start(struct event_base *loop, struct error *error);
+void reconciler_stop(struct reconciler *reconciler);
 
 // Has it look again, as it must after each reload.
-void caretaker_alert(struct caretaker *caretaker);
-void caretaker_tick(struct caretaker *caretaker, uint64_t now_ns);
+void reconciler_alert(struct reconciler *reconciler);
+void reconciler_tick(struct reconciler *reconciler, uint64_t now_ns);

@@ -7,7 +7,7 @@
 #include "supervisor/supervisor.h"
 #include "weir/floods.h"
 
-struct flood_watch {
+struct pattern_finder {
 	struct mapping budgets;
 	struct mapping samples;
 	json_t *paths; // the plan's contest_paths
@@ -17,8 +17,8 @@ struct flood_watch {
 };
 
 // Takes a watch that is zeroed, or one that follows an earlier generation.
-int flood_watch_follow(struct flood_watch *watch, struct state state, json_t *paths,
-		       struct error *error);
-void flood_watch_close(struct flood_watch *watch);
+int pattern_finder_follow(struct pattern_finder *finder, struct state state, json_t *paths,
+			  struct error *error);
+void pattern_finder_close(struct pattern_finder *finder);
 
-void flood_watch_tick(struct flood_watch *watch, uint64_t now_ns);
+void pattern_finder_tick(struct pattern_finder *finder, uint64_t now_ns);

@@ -1,4 +1,4 @@
-#include "web/site.h"
+#include "web/http_endpoint.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -44,15 +44,15 @@ static const char *split_authority(const char *text, char host[MAX_HOST_BYTES])
 	return rest[0] == ':' && is_made_of(rest + 1, DIGITS) ? rest + 1 : NULL;
 }
 
-int site_parse(const char *text, struct site *site, struct error *error)
+int http_endpoint_parse(const char *text, struct http_endpoint *endpoint, struct error *error)
 {
 	const char *port = text;
 	unsigned long number;
 
 	if (is_made_of(text, DIGITS))
-		snprintf(site->host, sizeof(site->host), "127.0.0.1");
+		snprintf(endpoint->host, sizeof(endpoint->host), "127.0.0.1");
 	else
-		port = split_authority(text, site->host);
+		port = split_authority(text, endpoint->host);
 	if (!port || !port[0])
 		return fail_invalid(
 			error,
@@ -62,24 +62,25 @@ int site_parse(const char *text, struct site *site, struct error *error)
 			text);
 	if (!text_to_number(port, UINT16_MAX, &number) || !number)
 		return fail_invalid(error, "--listen: there is no port %s; write 1 to 65535", port);
-	site->port = (unsigned)number;
+	endpoint->port = (unsigned)number;
 	return 0;
 }
 
-int site_add_name(struct site *site, const char *name, struct error *error)
+int http_endpoint_add_name(struct http_endpoint *endpoint, const char *name, struct error *error)
 {
 	if (!is_made_of(name, NAME_CHARACTERS) || strlen(name) >= MAX_HOST_BYTES)
 		return fail_invalid(error,
 				    "--listen-name: '%s' is not a host name; write one like "
 				    "edge1.example.org, with no port",
 				    name);
-	*vector_append(&site->names) = name;
+	*vector_append(&endpoint->names) = name;
 	return 0;
 }
 
-char *site_format(const struct site *site)
+char *http_endpoint_format(const struct http_endpoint *endpoint)
 {
-	return format_text(strchr(site->host, ':') ? "[%s]:%u" : "%s:%u", site->host, site->port);
+	return format_text(strchr(endpoint->host, ':') ? "[%s]:%u" : "%s:%u", endpoint->host,
+			   endpoint->port);
 }
 
 static int set_option(int fd, int level, int name, int value)
@@ -88,18 +89,19 @@ static int set_option(int fd, int level, int name, int value)
 }
 
 // At boot, the address may come after the agent. IP_FREEBIND serves both families.
-static int bind_even_if_absent(struct site *site, int listener, const struct addrinfo *address)
+static int bind_even_if_absent(struct http_endpoint *endpoint, int listener,
+			       const struct addrinfo *address)
 {
 	if (bind(listener, address->ai_addr, address->ai_addrlen) == 0)
 		return 0;
 	if (errno != EADDRNOTAVAIL || set_option(listener, IPPROTO_IP, IP_FREEBIND, 1))
 		return -1;
-	site->awaits_address = true;
+	endpoint->awaits_address = true;
 	return bind(listener, address->ai_addr, address->ai_addrlen);
 }
 
 // Returns 0 or an errno.
-static int listen_at(struct site *site, const struct addrinfo *address)
+static int listen_at(struct http_endpoint *endpoint, const struct addrinfo *address)
 {
 	AUTO_CLOSE int listener =
 		socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -108,9 +110,9 @@ static int listen_at(struct site *site, const struct addrinfo *address)
 	    set_option(listener, SOL_SOCKET, SO_SNDBUF, SOCKET_BUFFER_BYTES) ||
 	    (address->ai_family == AF_INET6 &&
 	     set_option(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0)) ||
-	    bind_even_if_absent(site, listener, address) || listen(listener, BACKLOG))
+	    bind_even_if_absent(endpoint, listener, address) || listen(listener, BACKLOG))
 		return errno;
-	*vector_append(&site->sockets) = take_fd(&listener);
+	*vector_append(&endpoint->sockets) = take_fd(&listener);
 	return 0;
 }
 
@@ -136,33 +138,33 @@ static const char *cure_for(int code)
 	return code == EACCES ? "choose a port above 1023" : "choose an address of this host";
 }
 
-int site_listen(struct site *site, struct error *error)
+int http_endpoint_listen(struct http_endpoint *endpoint, struct error *error)
 {
-	AUTO_FREE char *port = format_text("%u", site->port);
-	AUTO_FREE char *place = site_format(site);
+	AUTO_FREE char *port = format_text("%u", endpoint->port);
+	AUTO_FREE char *place = http_endpoint_format(endpoint);
 	struct addrinfo *addresses;
-	int code = getaddrinfo(site->host, port, &(struct addrinfo){ .ai_socktype = SOCK_STREAM },
-			       &addresses);
+	int code = getaddrinfo(endpoint->host, port,
+			       &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &addresses);
 
 	if (code)
 		return fail(error, "cannot listen on %s: %s; write an address of this host", place,
 			    gai_strerror(code));
 	for (const struct addrinfo *address = addresses; address && (!code || means_absent(code));
 	     address = address->ai_next)
-		code = is_repeated(address) ? 0 : listen_at(site, address);
+		code = is_repeated(address) ? 0 : listen_at(endpoint, address);
 	freeaddrinfo(addresses);
-	if (!code || (means_absent(code) && site->sockets.count))
+	if (!code || (means_absent(code) && endpoint->sockets.count))
 		return 0;
 	return fail(error, "cannot listen on %s: %s; %s", place, strerror(code), cure_for(code));
 }
 
-void site_close(struct site *site)
+void http_endpoint_close(struct http_endpoint *endpoint)
 {
-	vector_for_each(listener, &site->sockets)
+	vector_for_each(listener, &endpoint->sockets)
 		close_pointed_to(listener);
-	free(site->sockets.items);
-	free((void *)site->names.items);
-	*site = (struct site){ 0 };
+	free(endpoint->sockets.items);
+	free((void *)endpoint->names.items);
+	*endpoint = (struct http_endpoint){ 0 };
 }
 
 static size_t length_without_root(const char *name)
@@ -179,15 +181,15 @@ static bool is_same_name(const char *a, const char *b)
 	return length == length_without_root(b) && strncasecmp(a, b, length) == 0;
 }
 
-bool site_answers_to(const struct site *site, const char *host_header)
+bool http_endpoint_answers_to(const struct http_endpoint *endpoint, const char *host_header)
 {
 	char host[MAX_HOST_BYTES];
 
 	if (!host_header || !split_authority(host_header, host))
 		return false;
-	vector_for_each(name, &site->names)
+	vector_for_each(name, &endpoint->names)
 		if (is_same_name(host, *name))
 			return true;
 	return is_address(AF_INET, host) || is_address(AF_INET6, host) ||
-	       is_same_name(host, "localhost") || is_same_name(host, site->host);
+	       is_same_name(host, "localhost") || is_same_name(host, endpoint->host);
 }

@@ -1,4 +1,4 @@
-#include "agent/chore.h"
+#include "agent/subprocess.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -22,38 +22,38 @@
 #define FIRST_PAUSE_NS NS_PER_SECOND
 #define LONGEST_PAUSE_NS (30 * NS_PER_SECOND)
 
-struct chore_run {
-	struct chore *chore; // null once it is abandoned
+struct subprocess_run {
+	struct subprocess *subprocess; // null once it is abandoned
 	pid_t process;
 	int complaints; // its standard error
 	struct event *ended;
 };
 
-bool chore_is_ready(const struct chore *chore, uint64_t now_ns)
+bool subprocess_is_ready(const struct subprocess *subprocess, uint64_t now_ns)
 {
-	return !chore->run && now_ns >= chore->ready_ns;
+	return !subprocess->run && now_ns >= subprocess->ready_ns;
 }
 
-static void note_success(struct chore *chore)
+static void note_success(struct subprocess *subprocess)
 {
-	chore_forget_failure(chore);
-	chore->ready_ns = monotonic_ns() + REST_NS;
+	subprocess_forget_failure(subprocess);
+	subprocess->ready_ns = monotonic_ns() + REST_NS;
 }
 
-static void note_failure(struct chore *chore, const char *complaint)
+static void note_failure(struct subprocess *subprocess, const char *complaint)
 {
 	struct error failure;
 
 	fail(&failure, "%s", complaint[0] ? complaint : "it failed without a word");
 	text_make_printable(failure.text);
 
-	bool is_new = strcmp(failure.text, chore->failure.text) != 0;
+	bool is_new = strcmp(failure.text, subprocess->failure.text) != 0;
 
-	chore->failure = failure;
-	chore->pause_ns = MIN(MAX(2 * chore->pause_ns, FIRST_PAUSE_NS), LONGEST_PAUSE_NS);
-	chore->ready_ns = monotonic_ns() + chore->pause_ns;
+	subprocess->failure = failure;
+	subprocess->pause_ns = MIN(MAX(2 * subprocess->pause_ns, FIRST_PAUSE_NS), LONGEST_PAUSE_NS);
+	subprocess->ready_ns = monotonic_ns() + subprocess->pause_ns;
 	if (is_new)
-		chore->on_new_failure(chore->context, failure.text);
+		subprocess->on_new_failure(subprocess->context, failure.text);
 }
 
 static const char *last_line(int file, char *text, size_t text_bytes)
@@ -69,28 +69,28 @@ static const char *last_line(int file, char *text, size_t text_bytes)
 
 static void on_ended(evutil_socket_t fd, short what, void *context)
 {
-	AUTO_FREE struct chore_run *run = context;
+	AUTO_FREE struct subprocess_run *run = context;
 	AUTO_CLOSE int complaints = run->complaints;
-	struct chore *chore = run->chore;
-	char text[sizeof(chore->failure.text)];
+	struct subprocess *subprocess = run->subprocess;
+	char text[sizeof(subprocess->failure.text)];
 	int status = -1;
 
 	(void)fd, (void)what;
 	waitpid(run->process, &status, 0);
 	event_close(run->ended);
-	if (!chore)
+	if (!subprocess)
 		return;
-	chore->run = NULL;
+	subprocess->run = NULL;
 	if (status == 0)
-		note_success(chore);
+		note_success(subprocess);
 	else if (WIFSIGNALED(status))
-		note_failure(chore, "its process was killed");
+		note_failure(subprocess, "its process was killed");
 	else
-		note_failure(chore, last_line(complaints, text, sizeof(text)));
+		note_failure(subprocess, last_line(complaints, text, sizeof(text)));
 }
 
 // Returns 0 or an errno.
-static int start_run(struct chore *chore, const char *const *words, const json_t *input)
+static int start_run(struct subprocess *subprocess, const char *const *words, const json_t *input)
 {
 	AUTO_CLOSE int file = input ? memfd_create("input", MFD_CLOEXEC) : -1;
 	AUTO_FREE char *text = input ? must_exist(json_dumps(input, JSON_COMPACT)) : NULL;
@@ -108,44 +108,45 @@ static int start_run(struct chore *chore, const char *const *words, const json_t
 		return cause;
 	}
 	setpriority(PRIO_PROCESS, (id_t)process, 0);
-	chore->run = allocate_zeroed(1, sizeof(*chore->run));
-	*chore->run = (struct chore_run){ chore, process, take_fd(&complaints),
-					  must_exist(event_new(chore->loop, ended, EV_READ,
-							       on_ended, chore->run)) };
-	event_add(chore->run->ended, NULL);
+	subprocess->run = allocate_zeroed(1, sizeof(*subprocess->run));
+	*subprocess->run = (struct subprocess_run){
+		subprocess, process, take_fd(&complaints),
+		must_exist(event_new(subprocess->loop, ended, EV_READ, on_ended, subprocess->run))
+	};
+	event_add(subprocess->run->ended, NULL);
 	return 0;
 }
 
-void chore_start(struct chore *chore, const char *const *words, const json_t *input)
+void subprocess_start(struct subprocess *subprocess, const char *const *words, const json_t *input)
 {
-	int cause = start_run(chore, words, input);
+	int cause = start_run(subprocess, words, input);
 
 	if (cause) {
 		AUTO_FREE char *why =
 			format_text("cannot run `weir %s`: %s", words[0], strerror(cause));
 
-		note_failure(chore, why);
+		note_failure(subprocess, why);
 	}
 }
 
-void chore_hasten(struct chore *chore)
+void subprocess_run_soon(struct subprocess *subprocess)
 {
-	if (chore->pause_ns > FIRST_PAUSE_NS) {
-		chore->ready_ns -= chore->pause_ns - FIRST_PAUSE_NS;
-		chore->pause_ns = FIRST_PAUSE_NS;
+	if (subprocess->pause_ns > FIRST_PAUSE_NS) {
+		subprocess->ready_ns -= subprocess->pause_ns - FIRST_PAUSE_NS;
+		subprocess->pause_ns = FIRST_PAUSE_NS;
 	}
 }
 
-void chore_forget_failure(struct chore *chore)
+void subprocess_forget_failure(struct subprocess *subprocess)
 {
-	chore->ready_ns -= chore->pause_ns;
-	chore->pause_ns = 0;
-	chore->failure.text[0] = '\0';
+	subprocess->ready_ns -= subprocess->pause_ns;
+	subprocess->pause_ns = 0;
+	subprocess->failure.text[0] = '\0';
 }
 
-void chore_abandon(struct chore *chore)
+void subprocess_abandon(struct subprocess *subprocess)
 {
-	if (chore->run)
-		chore->run->chore = NULL;
-	chore->run = NULL;
+	if (subprocess->run)
+		subprocess->run->subprocess = NULL;
+	subprocess->run = NULL;
 }

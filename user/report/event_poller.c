@@ -1,4 +1,4 @@
-#include "report/lookout.h"
+#include "report/event_poller.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -49,15 +49,14 @@ static json_t *lifted_event(const struct automatic_ban *ban)
 	return lifted_ban_event(prefix_format(&ban->prefix, address));
 }
 
-static void look_at_bans(struct lookout *lookout, bool are_news, uint64_t now_ns)
+static void look_at_bans(struct event_poller *poller, bool are_news, uint64_t now_ns)
 {
 	AUTO_FREE struct automatic_bans changes = { 0 };
 
-	ban_table_list_changes(&lookout->bans, now_ns, SIZE_MAX, &changes);
+	ban_table_list_changes(&poller->bans, now_ns, SIZE_MAX, &changes);
 	vector_for_each(ban, &changes)
-		if (are_news && throttle_admits(&lookout->ban_throttle, now_ns))
-			lookout->announce(ban->ends_ns ? ban_event(ban, now_ns)
-						       : lifted_event(ban));
+		if (are_news && throttle_admits(&poller->ban_throttle, now_ns))
+			poller->announce(ban->ends_ns ? ban_event(ban, now_ns) : lifted_event(ban));
 }
 
 // A breaker, a switch and shedding refuse ordinary traffic, and have events of their own.
@@ -69,10 +68,10 @@ static bool can_be_flooded(const struct counter_label *label)
 		strcmp(label->reason, service_reason_name(REASON_BAN)) == 0);
 }
 
-static uint64_t refused_under(const struct lookout *lookout, uint32_t counter)
+static uint64_t refused_under(const struct event_poller *poller, uint32_t counter)
 {
-	return counter_label_at(lookout->labels, counter).packets +
-	       counter_read(lookout->counters, counter).packets;
+	return counter_label_at(poller->labels, counter).packets +
+	       counter_read(poller->counters, counter).packets;
 }
 
 static struct heavy_source leader_of(const struct heavy_sources *sources, uint32_t counter)
@@ -86,26 +85,26 @@ static struct heavy_source leader_of(const struct heavy_sources *sources, uint32
 }
 
 // Reading every counter on every CPU would cost too much, so the samples say which to read.
-static void add_surges(struct lookout *lookout, const struct heavy_sources *sources,
+static void add_surges(struct event_poller *poller, const struct heavy_sources *sources,
 		       uint64_t now_ns)
 {
 	AUTO_FREE bool *is_watched =
-		allocate_zeroed(counter_labels_count(lookout->labels), sizeof(bool));
+		allocate_zeroed(counter_labels_count(poller->labels), sizeof(bool));
 
-	vector_for_each(surge, &lookout->surges)
+	vector_for_each(surge, &poller->surges)
 		is_watched[surge->counter] = true;
 	vector_for_each(source, sources) {
-		struct counter_label label = counter_label_at(lookout->labels, source->counter);
+		struct counter_label label = counter_label_at(poller->labels, source->counter);
 
 		if (source->seconds_ago > 1 || label.kind == KIND_COUNT ||
 		    is_watched[source->counter])
 			continue;
 		is_watched[source->counter] = true;
 		if (can_be_flooded(&label))
-			*vector_append(&lookout->surges) =
-				(struct surge){ json_incref(lookout->labels),
+			*vector_append(&poller->surges) =
+				(struct surge){ json_incref(poller->labels),
 						source->counter,
-						refused_under(lookout, source->counter),
+						refused_under(poller, source->counter),
 						now_ns,
 						.busy_ns = now_ns,
 						.leader = leader_of(sources, source->counter) };
@@ -165,17 +164,17 @@ static json_t *end_of(const struct surge *surge)
 			rule, count_format(packets, count), seconds_format(seconds, duration));
 }
 
-static void end_surge(const struct lookout *lookout, const struct surge *surge)
+static void end_surge(const struct event_poller *poller, const struct surge *surge)
 {
 	if (surge->is_announced)
-		lookout->announce(end_of(surge));
+		poller->announce(end_of(surge));
 	json_decref(surge->labels);
 }
 
-static void measure(struct lookout *lookout, struct surge *surge,
+static void measure(struct event_poller *poller, struct surge *surge,
 		    const struct heavy_sources *sources, uint64_t now_ns)
 {
-	uint64_t refused = refused_under(lookout, surge->counter);
+	uint64_t refused = refused_under(poller, surge->counter);
 	struct heavy_source leader = leader_of(sources, surge->counter);
 	uint64_t more = refused > surge->refused ? refused - surge->refused : 0;
 	double per_second = (double)more * NS_PER_SECOND / (double)(now_ns - surge->looked_ns);
@@ -185,16 +184,16 @@ static void measure(struct lookout *lookout, struct surge *surge,
 			is_culprit(&leader, &surge->leader, more) ? &leader.prefix : NULL;
 
 		surge->busy_ns = now_ns;
-		if (lookout->history)
-			history_add_flooding(lookout->history,
+		if (poller->history)
+			history_add_flooding(poller->history,
 					     &(struct flooding){ label_of(surge), surge->looked_ns,
 								 now_ns, more, culprit });
 		if (!surge->began_ns) {
 			surge->began_ns = surge->looked_ns;
 			surge->refused_before_flood = surge->refused;
-			surge->is_announced = throttle_admits(&lookout->flood_throttle, now_ns);
+			surge->is_announced = throttle_admits(&poller->flood_throttle, now_ns);
 			if (surge->is_announced)
-				lookout->announce(
+				poller->announce(
 					beginning_of(surge, (uint64_t)per_second, culprit));
 		}
 	}
@@ -203,56 +202,57 @@ static void measure(struct lookout *lookout, struct surge *surge,
 	surge->looked_ns = now_ns;
 }
 
-static void look_for_floods(struct lookout *lookout, const struct heavy_sources *sources,
+static void look_for_floods(struct event_poller *poller, const struct heavy_sources *sources,
 			    uint64_t now_ns)
 {
 	size_t kept = 0;
 
-	vector_for_each(surge, &lookout->surges) {
+	vector_for_each(surge, &poller->surges) {
 		if (!surge->is_gone)
-			measure(lookout, surge, sources, now_ns);
+			measure(poller, surge, sources, now_ns);
 		if (!surge->is_gone && now_ns - surge->busy_ns < FLOOD_CALM_NS)
-			lookout->surges.items[kept++] = *surge;
+			poller->surges.items[kept++] = *surge;
 		else
-			end_surge(lookout, surge);
+			end_surge(poller, surge);
 	}
-	lookout->surges.count = kept;
-	add_surges(lookout, sources, now_ns);
+	poller->surges.count = kept;
+	add_surges(poller, sources, now_ns);
 }
 
-static void write_refusals(struct lookout *lookout, const struct heavy_sources *sources,
+static void write_refusals(struct event_poller *poller, const struct heavy_sources *sources,
 			   uint64_t now_ns)
 {
 	// The tallies of a generation that has just come go by other labels.
-	if (!lookout->history || store_generation() != lookout->generation)
+	if (!poller->history || store_generation() != poller->generation)
 		return;
 	history_add_refusals(
-		lookout->history,
-		&(struct tallies){ sources, lookout->labels, lookout->counting_since_ns, now_ns },
-		MIN(history_second(now_ns - lookout->written_ns) + 2, HISTORY_S));
-	lookout->written_ns = now_ns;
+		poller->history,
+		&(struct tallies){ sources, poller->labels, poller->counting_since_ns, now_ns },
+		MIN(history_second(now_ns - poller->written_ns) + 2, HISTORY_S));
+	poller->written_ns = now_ns;
 }
 
-void lookout_write_in(struct lookout *lookout, struct history *history, uint64_t counting_since_ns)
+void event_poller_write_in(struct event_poller *poller, struct history *history,
+			   uint64_t counting_since_ns)
 {
-	lookout->history = history;
-	lookout->generation = store_generation();
-	lookout->counting_since_ns = counting_since_ns;
+	poller->history = history;
+	poller->generation = store_generation();
+	poller->counting_since_ns = counting_since_ns;
 }
 
-void lookout_look(struct lookout *lookout, struct state state, uint64_t now_ns)
+void event_poller_poll(struct event_poller *poller, struct state state, uint64_t now_ns)
 {
 	AUTO_FREE struct heavy_sources sources = { 0 };
 
-	if (!lookout->labels)
+	if (!poller->labels)
 		return;
-	look_at_bans(lookout, true, now_ns);
+	look_at_bans(poller, true, now_ns);
 	sources_list(state, now_ns, &sources);
-	look_for_floods(lookout, &sources, now_ns);
-	write_refusals(lookout, &sources, now_ns);
+	look_for_floods(poller, &sources, now_ns);
+	write_refusals(poller, &sources, now_ns);
 
-	throttle_sum_up(&lookout->ban_throttle, EVENT_TYPE_BAN, "bans", lookout->announce, now_ns);
-	throttle_sum_up(&lookout->flood_throttle, EVENT_TYPE_FLOOD, "floods", lookout->announce,
+	throttle_sum_up(&poller->ban_throttle, EVENT_TYPE_BAN, "bans", poller->announce, now_ns);
+	throttle_sum_up(&poller->flood_throttle, EVENT_TYPE_FLOOD, "floods", poller->announce,
 			now_ns);
 }
 
@@ -267,43 +267,42 @@ static void carry_surge(struct surge *surge, json_t *labels, const struct hash_i
 	surge->labels = json_incref(labels);
 }
 
-static void leave_generation(struct lookout *lookout, json_t *next_labels)
+static void leave_generation(struct event_poller *poller, json_t *next_labels)
 {
 	CLEANUP(hash_index_free)
-	struct hash_index indexes =
-		counter_labels_index(lookout->surges.count ? next_labels : NULL);
+	struct hash_index indexes = counter_labels_index(poller->surges.count ? next_labels : NULL);
 
-	vector_for_each(surge, &lookout->surges)
+	vector_for_each(surge, &poller->surges)
 		carry_surge(surge, next_labels, &indexes);
-	if (lookout->labels)
-		close(lookout->counters);
-	json_decref(lookout->labels);
+	if (poller->labels)
+		close(poller->counters);
+	json_decref(poller->labels);
 }
 
-int lookout_follow(struct lookout *lookout, struct state state, json_t *labels,
-		   const json_t *identities, struct error *error)
+int event_poller_follow(struct event_poller *poller, struct state state, json_t *labels,
+			const json_t *identities, struct error *error)
 {
-	bool is_first = !lookout->labels;
+	bool is_first = !poller->labels;
 	AUTO_CLOSE int counters = state_open(state, "counters", error);
 
-	if (counters < 0 || ban_table_follow(&lookout->bans, state, identities, error) < 0) {
-		lookout_close(lookout);
+	if (counters < 0 || ban_table_follow(&poller->bans, state, identities, error) < 0) {
+		event_poller_close(poller);
 		return -1;
 	}
-	leave_generation(lookout, labels);
-	lookout->counters = take_fd(&counters);
-	lookout->labels = json_incref(labels);
+	leave_generation(poller, labels);
+	poller->counters = take_fd(&counters);
+	poller->labels = json_incref(labels);
 	if (is_first)
-		look_at_bans(lookout, false, monotonic_ns());
+		look_at_bans(poller, false, monotonic_ns());
 	return 0;
 }
 
-void lookout_close(struct lookout *lookout)
+void event_poller_close(struct event_poller *poller)
 {
-	leave_generation(lookout, NULL);
-	vector_for_each(surge, &lookout->surges)
+	leave_generation(poller, NULL);
+	vector_for_each(surge, &poller->surges)
 		json_decref(surge->labels);
-	free(lookout->surges.items);
-	ban_table_close(&lookout->bans);
-	*lookout = (struct lookout){ .announce = lookout->announce };
+	free(poller->surges.items);
+	ban_table_close(&poller->bans);
+	*poller = (struct event_poller){ .announce = poller->announce };
 }

@@ -1,9 +1,9 @@
 // Where the web server listens, and which Host headers it accepts.
-#include "web/site.h"
+#include "web/http_endpoint.h"
 
 #include "../support/expect.h"
 
-Test(site, reads_each_form)
+Test(http_endpoint, reads_each_form)
 {
 	static const char *const cases[][2] = {
 		{ "9747", "127.0.0.1:9747" },
@@ -14,18 +14,18 @@ Test(site, reads_each_form)
 	};
 
 	for_each_case(one, cases) {
-		CLEANUP(site_close) struct site site = { 0 };
+		CLEANUP(http_endpoint_close) struct http_endpoint endpoint = { 0 };
 		struct error error;
 
-		assert_succeeds(site_parse((*one)[0], &site, &error), error);
+		assert_succeeds(http_endpoint_parse((*one)[0], &endpoint, &error), error);
 
-		AUTO_FREE char *place = site_format(&site);
+		AUTO_FREE char *place = http_endpoint_format(&endpoint);
 
 		expect_text(place, (*one)[1]);
 	}
 }
 
-Test(site, refuses_what_is_unclear)
+Test(http_endpoint, refuses_what_is_unclear)
 {
 	static const char *const cases[] = {
 		"",	   ":9747", "0",	"65536",       "99999999999999999999999",
@@ -35,15 +35,15 @@ Test(site, refuses_what_is_unclear)
 	};
 
 	for_each_case(text, cases) {
-		CLEANUP(site_close) struct site site = { 0 };
+		CLEANUP(http_endpoint_close) struct http_endpoint endpoint = { 0 };
 		struct error error = { 0 };
 
-		expect_number(site_parse(*text, &site, &error), -1, "%s", *text);
+		expect_number(http_endpoint_parse(*text, &endpoint, &error), -1, "%s", *text);
 		expect_number(error.invalid_input, true, "%s", *text);
 	}
 }
 
-Test(site, answers_to_addresses_and_its_own_names)
+Test(http_endpoint, answers_to_addresses_and_its_own_names)
 {
 	static const struct {
 		const char *header;
@@ -66,15 +66,15 @@ Test(site, answers_to_addresses_and_its_own_names)
 		{ ".", false },
 		{ "", false },
 	};
-	CLEANUP(site_close) struct site site = { 0 };
+	CLEANUP(http_endpoint_close) struct http_endpoint endpoint = { 0 };
 	AUTO_FREE char *too_long = format_text("localhost%0*d", MAX_HOST_BYTES, 0);
 	struct error error;
 
-	assert_succeeds(site_parse("bound.example:9747", &site, &error), error);
-	assert_succeeds(site_add_name(&site, "named.example", &error), error);
+	assert_succeeds(http_endpoint_parse("bound.example:9747", &endpoint, &error), error);
+	assert_succeeds(http_endpoint_add_name(&endpoint, "named.example", &error), error);
 	for_each_case(one, cases)
-		expect_number(site_answers_to(&site, one->header), one->is_answered, "%s",
-			      one->header);
-	cr_expect_not(site_answers_to(&site, NULL));
-	cr_expect_not(site_answers_to(&site, too_long));
+		expect_number(http_endpoint_answers_to(&endpoint, one->header), one->is_answered,
+			      "%s", one->header);
+	cr_expect_not(http_endpoint_answers_to(&endpoint, NULL));
+	cr_expect_not(http_endpoint_answers_to(&endpoint, too_long));
 }

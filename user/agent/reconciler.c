@@ -1,0 +1,171 @@
+#include "agent/reconciler.h"
+
+#include "agent/log.h"
+#include "agent/subprocess.h"
+#include "datapath/hooks.h"
+#include "datapath/kernel.h"
+#include "datapath/running.h"
+#include "datapath/trial.h"
+#include "report/journal.h"
+
+// The kernel does not announce a link that is detached, a tcx program that comes before weir's, or
+// br_netfilter going on or off.
+#define PATROL_PERIOD_NS (2 * NS_PER_SECOND)
+
+struct reconciler {
+	struct link_monitor *links;
+	struct event *links_changed;
+	struct subprocess reattach;
+	struct subprocess rollback;
+	bool must_look;
+	bool must_reattach;
+	bool bridges_were_filtered;
+	uint64_t patrol_due_ns;
+	uint64_t trial_ends_ns; // 0 if there is none
+	json_t *lost; // the interfaces whose loss is announced, with the index that each had
+};
+
+static void on_links_changed(evutil_socket_t fd, short what, void *context)
+{
+	struct reconciler *reconciler = context;
+
+	(void)fd, (void)what;
+	link_monitor_drain(reconciler->links);
+	reconciler_alert(reconciler);
+}
+
+static void on_failure(void *context, const char *why)
+{
+	(void)context;
+	log_line("%s", why);
+}
+
+static void announce_losses(struct reconciler *reconciler, const json_t *interfaces)
+{
+	const json_t *interface;
+	size_t i;
+
+	json_array_foreach(interfaces, i, interface) {
+		const char *name = json_text_at(interface, "name");
+		json_t *index = json_object_get(interface, "index");
+
+		if (json_flag_at(interface, "attached")) {
+			json_object_del(reconciler->lost, name);
+		} else if (json_integer_value(index) &&
+			   !json_equal(index, json_object_get(reconciler->lost, name))) {
+			json_object_set(reconciler->lost, name, index);
+			journal_add(event_of(
+				EVENT_TYPE_INTERFACE,
+				json_pack("{ss ss}", "interface", name, "state", "gone"),
+				"%s is gone or has lost a hook, and is not protected", name));
+		}
+	}
+}
+
+static void look(struct reconciler *reconciler)
+{
+	CLEANUP(store_close) struct store store = { 0 };
+	struct error ignored;
+
+	if (store_open(&store, STORE_TRY_READ, &ignored))
+		return;
+
+	json_auto_t *manifest = running_manifest(&store, &ignored);
+	bool is_ours = manifest && !running_check_namespace(&store, manifest, &ignored);
+	json_auto_t *unattached = is_ours ? running_unattached(&store, manifest) : NULL;
+	json_auto_t *interfaces = is_ours ? running_interfaces(&store, manifest) : NULL;
+
+	announce_losses(reconciler, interfaces);
+	reconciler->must_look = false;
+	reconciler->trial_ends_ns = is_ours ? trial_ends_ns() : 0;
+	reconciler->must_reattach =
+		json_array_size(unattached) ||
+		((is_ours || !store_is_up(&store)) && store_was_interrupted(&store));
+	if (!reconciler->must_reattach)
+		subprocess_forget_failure(&reconciler->reattach);
+}
+
+static void patrol(struct reconciler *reconciler, uint64_t now_ns)
+{
+	CLEANUP(store_close) struct store store = { 0 };
+	struct error ignored;
+	bool are_bridges_filtered = kernel_filters_bridges();
+
+	reconciler->patrol_due_ns = now_ns + PATROL_PERIOD_NS;
+	if (are_bridges_filtered != reconciler->bridges_were_filtered)
+		reconciler_alert(reconciler);
+	reconciler->bridges_were_filtered = are_bridges_filtered;
+	if (!reconciler->must_reattach && !store_open(&store, STORE_TRY_READ, &ignored) &&
+	    !hooks_are_sound(&store))
+		reconciler_alert(reconciler);
+}
+
+// Whether it did its work is for the next look to find.
+static void start(struct reconciler *reconciler, struct subprocess *subprocess,
+		  const char *const *words, uint64_t now_ns)
+{
+	if (!subprocess_is_ready(subprocess, now_ns))
+		return;
+	subprocess_start(subprocess, words, NULL);
+	reconciler_alert(reconciler);
+}
+
+void reconciler_tick(struct reconciler *reconciler, uint64_t now_ns)
+{
+	static const char *const rollback[] = { "rollback", "--when-due", NULL };
+	static const char *const reattach[] = { "reattach", NULL };
+
+	if (now_ns >= reconciler->patrol_due_ns)
+		patrol(reconciler, now_ns);
+	reconciler->must_look |= store_is_changing();
+	if (reconciler->must_look)
+		look(reconciler);
+	if (reconciler->must_look)
+		return;
+	if (reconciler->trial_ends_ns && reconciler->trial_ends_ns <= now_ns) {
+		// `weir confirm` changes nothing that would bring another look.
+		reconciler->trial_ends_ns = trial_ends_ns();
+		start(reconciler, &reconciler->rollback, rollback, now_ns);
+	}
+	if (reconciler->must_reattach)
+		start(reconciler, &reconciler->reattach, reattach, now_ns);
+}
+
+void reconciler_alert(struct reconciler *reconciler)
+{
+	reconciler->must_look = true;
+}
+
+struct reconciler *reconciler_start(struct event_base *loop, struct error *error)
+{
+	struct link_monitor *links = link_monitor_open(error);
+
+	if (!links)
+		return NULL;
+
+	struct reconciler *reconciler = allocate_zeroed(1, sizeof(*reconciler));
+	struct subprocess subprocess = { .loop = loop, .on_new_failure = on_failure };
+
+	*reconciler = (struct reconciler){
+		.links = links,
+		.links_changed =
+			must_exist(event_new(loop, link_monitor_fd(links), EV_READ | EV_PERSIST,
+					     on_links_changed, reconciler)),
+		.reattach = subprocess,
+		.rollback = subprocess,
+		.must_look = true,
+		.lost = json_object(),
+	};
+	event_add(reconciler->links_changed, NULL);
+	return reconciler;
+}
+
+void reconciler_stop(struct reconciler *reconciler)
+{
+	subprocess_abandon(&reconciler->reattach);
+	subprocess_abandon(&reconciler->rollback);
+	event_free(reconciler->links_changed);
+	link_monitor_close(reconciler->links);
+	json_decref(reconciler->lost);
+	free(reconciler);
+}

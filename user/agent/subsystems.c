@@ -1,0 +1,264 @@
+#include "agent/subsystems.h"
+
+#include "agent/busy.h"
+#include "agent/delay_queue.h"
+#include "agent/log.h"
+#include "agent/membership.h"
+#include "datapath/running.h"
+#include "datapath/switches.h"
+#include "datapath/tend.h"
+#include "report/journal.h"
+
+#define SWEEP_NS NS_PER_SECOND
+
+static void renew_lease(const struct subsystems *subsystems, uint64_t ends_ns)
+{
+	struct agent_state offered = {
+		.lease_ends_ns = ends_ns,
+		.busy_port = { busy_port(subsystems->busy, FAMILY_V4),
+			       busy_port(subsystems->busy, FAMILY_V6) },
+	};
+
+	for (int priority = 0; priority < PRIORITY_COUNT; priority++)
+		offered.shed_share[priority] =
+			(uint32_t)(subsystems->supervisor.shedder.shed[priority] * WHOLE_SHARE);
+	agent_link_lease(&subsystems->link, &offered);
+}
+
+static void replace_rules(struct subsystems *subsystems, struct rules *rules)
+{
+	if (subsystems->rules)
+		rules_free(subsystems->rules);
+	free(subsystems->rules);
+	subsystems->rules = rules;
+}
+
+static void let_go(struct subsystems *subsystems)
+{
+	renew_lease(subsystems, 0);
+	delay_queue_stop(subsystems->delay_queue);
+	busy_stop(subsystems->busy);
+	membership_stop(&subsystems->membership);
+	supervisor_free(&subsystems->supervisor);
+	pattern_finder_close(&subsystems->floods);
+	event_poller_close(&subsystems->poller);
+	recorder_close(&subsystems->recorder);
+	replace_rules(subsystems, NULL);
+	agent_link_close(&subsystems->link);
+	mapping_close(&subsystems->manual_index);
+	close_pointed_to(&subsystems->sweep_program);
+	subsystems->delay_queue = NULL;
+	subsystems->busy = NULL;
+}
+
+// Each subsystem takes up a generation, and leaves undisturbed what the one before needed too.
+typedef int subsystem(struct subsystems *subsystems, struct state state, const json_t *manifest,
+		      struct error *error);
+
+static int hold_queues(struct subsystems *subsystems, struct state state, const json_t *manifest,
+		       struct error *error)
+{
+	if (subsystems->delay_queue && !delay_queue_serves(subsystems->delay_queue, state)) {
+		delay_queue_stop(subsystems->delay_queue);
+		subsystems->delay_queue = NULL;
+	}
+	if (subsystems->delay_queue || !running_needs_agent_for(manifest, "queue"))
+		return 0;
+	subsystems->delay_queue = delay_queue_start(subsystems->loop, state, error);
+	return subsystems->delay_queue ? 0 : -1;
+}
+
+static int answer_busy(struct subsystems *subsystems, struct state state, const json_t *manifest,
+		       struct error *error)
+{
+	(void)state;
+	if (!running_needs_agent_for(manifest, "busy"))
+		return 0;
+	if (!subsystems->busy)
+		subsystems->busy = busy_start(subsystems->loop, &subsystems->link, error);
+	if (subsystems->busy)
+		busy_load_bodies(subsystems->busy, json_object_get(manifest, "busy_bodies"));
+	return subsystems->busy ? 0 : -1;
+}
+
+static uint32_t switch_changes(const struct subsystems *subsystems)
+{
+	const struct manual_index *index = subsystems->manual_index.data;
+
+	return index ? __atomic_load_n(&index->books.switch_changes, __ATOMIC_ACQUIRE) : 0;
+}
+
+// Returns switches_read().
+static json_t *follow_switches(struct subsystems *subsystems, struct state state,
+			       const json_t *manifest, struct error *error)
+{
+	if (!running_has_compiled_bans(manifest) &&
+	    manual_index_open(state, false, &subsystems->manual_index, error))
+		return NULL;
+	subsystems->switch_changes = switch_changes(subsystems);
+	return switches_read(state, manifest, error);
+}
+
+bool subsystems_have_missed_switch(const struct subsystems *subsystems)
+{
+	return subsystems->manual_index.data &&
+	       switch_changes(subsystems) != subsystems->switch_changes;
+}
+
+static int supervise(struct subsystems *subsystems, struct state state, const json_t *manifest,
+		     struct error *error)
+{
+	bool is_needed = running_needs_agent_for(manifest, "observe");
+	struct rules *rules = allocate_zeroed(1, sizeof(*rules));
+	json_auto_t *switches =
+		is_needed ? follow_switches(subsystems, state, manifest, error) : NULL;
+	struct supervised generation = { rules, state, json_object_get(manifest, "identities"),
+					 switches, json_count_at(manifest, "flow_salt") };
+	bool follows =
+		switches && !running_rules(manifest, rules, error) &&
+		!supervisor_follow(&subsystems->supervisor, &generation, monotonic_ns(), error);
+
+	if (!follows)
+		supervisor_free(&subsystems->supervisor);
+	replace_rules(subsystems, rules);
+	return is_needed && !follows ? -1 : 0;
+}
+
+static int sweep_connections(struct subsystems *subsystems, struct state state,
+			     const json_t *manifest, struct error *error)
+{
+	close_pointed_to(&subsystems->sweep_program);
+	if (!json_flag_at(manifest, "counts_connections"))
+		return 0;
+	subsystems->sweep_program = state_open(state, SWEEP_PROGRAM, error);
+	return subsystems->sweep_program < 0 ? -1 : 0;
+}
+
+static int watch_floods(struct subsystems *subsystems, struct state state, const json_t *manifest,
+			struct error *error)
+{
+	return pattern_finder_follow(&subsystems->floods, state,
+				     json_object_get(manifest, "contests"), error);
+}
+
+static int look_out(struct subsystems *subsystems, struct state state, const json_t *manifest,
+		    struct error *error)
+{
+	return event_poller_follow(&subsystems->poller, state,
+				   json_object_get(manifest, "counters"),
+				   json_object_get(manifest, "identities"), error);
+}
+
+// A failure would have every subsystem taken up again and again, which the history is not worth.
+static int keep_history(struct subsystems *subsystems, struct state state, const json_t *manifest,
+			struct error *error)
+{
+	struct error problem;
+
+	(void)error;
+	if (recorder_follow(&subsystems->recorder, state, json_object_get(manifest, "counters"),
+			    &problem))
+		log_line("%s", problem.text);
+	event_poller_write_in(&subsystems->poller, subsystems->recorder.history,
+			      json_count_at(manifest, "counting_since_ns"));
+	return 0;
+}
+
+static int serve_fleet(struct subsystems *subsystems, struct state state, const json_t *manifest,
+		       struct error *error)
+{
+	return membership_follow(&subsystems->membership, subsystems->loop, state, manifest, error);
+}
+
+int subsystems_start(struct subsystems *subsystems, const struct store *store, struct error *error)
+{
+	static subsystem *const all[] = { hold_queues,	     answer_busy,  supervise,
+					  sweep_connections, watch_floods, look_out,
+					  keep_history,	     serve_fleet };
+	struct state state = { .dir = store->current };
+	json_auto_t *manifest = running_manifest(store, error);
+	uint32_t former_id = subsystems->link.id;
+	int result = 0;
+
+	agent_link_close(&subsystems->link);
+	mapping_close(&subsystems->manual_index);
+	if (!manifest || running_check_namespace(store, manifest, error) ||
+	    agent_link_open(&subsystems->link, state, manifest, error)) {
+		let_go(subsystems);
+		return -1;
+	}
+	// After `down` and `up`, the ids that breakers are kept by mean nothing.
+	if (subsystems->link.id != former_id) {
+		supervisor_free(&subsystems->supervisor);
+		event_poller_close(&subsystems->poller);
+		recorder_close(&subsystems->recorder);
+		membership_stop(&subsystems->membership);
+	}
+	for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
+		result |= all[i](subsystems, state, manifest, error);
+	renew_lease(subsystems, monotonic_ns() + AGENT_LEASE_NS);
+	return result;
+}
+
+void subsystems_stop(struct subsystems *subsystems)
+{
+	membership_leave(&subsystems->membership);
+	let_go(subsystems);
+}
+
+static int control(struct subsystems *subsystems, uint64_t now_ns, struct error *error)
+{
+	struct host_sample host;
+	int result = sensors_sample(&subsystems->sensors, &subsystems->rules->system, now_ns, &host,
+				    error);
+
+	supervisor_tick(&subsystems->supervisor, &host,
+			sensors_listeners_overflow(&subsystems->sensors, now_ns), now_ns);
+	return result;
+}
+
+int subsystems_tick(struct subsystems *subsystems, uint64_t now_ns, struct error *error)
+{
+	if (subsystems->sweep_program >= 0 && now_ns - subsystems->swept_ns >= SWEEP_NS) {
+		subsystems->swept_ns = now_ns;
+		tend_sweep(subsystems->sweep_program);
+	}
+
+	int result = subsystems->supervisor.tables ? control(subsystems, now_ns, error) : 0;
+
+	pattern_finder_tick(&subsystems->floods, now_ns);
+	recorder_tick(&subsystems->recorder, &subsystems->supervisor.shedder, now_ns);
+	renew_lease(subsystems, monotonic_ns() + AGENT_LEASE_NS);
+	return result;
+}
+
+bool subsystems_need_repair(const struct subsystems *subsystems)
+{
+	return subsystems->delay_queue && !delay_queue_is_sound(subsystems->delay_queue);
+}
+
+json_t *subsystems_describe(struct subsystems *subsystems, uint64_t now_ns)
+{
+	if (subsystems->supervisor.tables)
+		supervisor_drain(&subsystems->supervisor, now_ns);
+
+	json_t *status = supervisor_describe(&subsystems->supervisor, now_ns);
+
+	json_object_set_new(status, "fleet", membership_describe(subsystems->membership));
+	return status;
+}
+
+void subsystems_open(struct subsystems *subsystems, struct event_base *loop)
+{
+	*subsystems = (struct subsystems){ .loop = loop,
+					   .supervisor.announce = journal_add,
+					   .poller.announce = journal_add,
+					   .sweep_program = -1 };
+	sensors_open(&subsystems->sensors, "");
+}
+
+void subsystems_close(struct subsystems *subsystems)
+{
+	let_go(subsystems);
+	sensors_close(&subsystems->sensors);
+}
