@@ -1,12 +1,12 @@
 #include "cli/adoption.h"
 
 #include "fleet/adopt.h"
-#include "fleet/shelf.h"
+#include "fleet/revision_cache.h"
 
 int adoption_prepare(struct adoption *adoption, const struct bundle *bundle, const char *local_part,
 		     const json_t *overrides, struct error *error)
 {
-	if (revision_adopt(bundle, local_part, shelf_put_file, &adoption->rules, error))
+	if (revision_adopt(bundle, local_part, revision_cache_put_file, &adoption->rules, error))
 		return -1;
 	adoption->overrides = overrides_carry(overrides, &adoption->rules);
 	revision_note(adoption->overrides, bundle->id, local_part, &adoption->rules);

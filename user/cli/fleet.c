@@ -20,13 +20,13 @@ static const struct option_spec fleet_options[] = {
 };
 
 static int list(const struct arguments *arguments,
-		json_t *(*ask)(struct registrar *registrar, struct error *error),
+		json_t *(*ask)(struct fleet_client *client, struct error *error),
 		void (*print)(const json_t *report, FILE *out), struct error *error)
 {
 	CLEANUP(target_close) struct target target = { 0 };
 	json_auto_t *report = target_open(&target, option_value(arguments, "config"), NULL, error)
 				      ? NULL
-				      : ask(&target.registrar, error);
+				      : ask(&target.client, error);
 
 	if (report && !print_if_json(arguments, report))
 		print(report, stdout);
@@ -35,12 +35,12 @@ static int list(const struct arguments *arguments,
 
 static int run_status(const struct arguments *arguments, struct error *error)
 {
-	return list(arguments, registrar_hosts, fleet_hosts_print, error);
+	return list(arguments, fleet_client_hosts, fleet_hosts_print, error);
 }
 
 static int run_history(const struct arguments *arguments, struct error *error)
 {
-	return list(arguments, registrar_history, fleet_history_print, error);
+	return list(arguments, fleet_client_history, fleet_history_print, error);
 }
 
 static int run_show(const struct arguments *arguments, struct error *error)

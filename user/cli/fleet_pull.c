@@ -11,8 +11,8 @@
 #include "datapath/running.h"
 #include "datapath/trial.h"
 #include "fleet/adopt.h"
-#include "fleet/registrar.h"
-#include "fleet/shelf.h"
+#include "fleet/fleet_client.h"
+#include "fleet/revision_cache.h"
 #include "plan/overrides.h"
 #include "report/journal.h"
 #include "report/live.h"
@@ -53,7 +53,7 @@ static int install_revision(struct running_edit *edit, const struct bundle *bund
 		EVENT_TYPE_FLEET,
 		json_pack("{ss sI}", "state", "applied", "revision", (json_int_t)bundle->id.number),
 		"revision %" PRIu64 " is applied", bundle->id.number));
-	if (shelf_put_revision(bundle, &adoption.rules, &unkept))
+	if (revision_cache_put_revision(bundle, &adoption.rules, &unkept))
 		journal_add(event_of(EVENT_TYPE_FLEET, NULL, "it will not outlive a reboot: %s",
 				     unkept.text));
 	reload_hand_over(&edit->store, manifest);
@@ -61,81 +61,80 @@ static int install_revision(struct running_edit *edit, const struct bundle *bund
 }
 
 // A host and its fleet, as they stood when the command began.
-struct limit_status {
+struct pull {
 	struct rules rules;
-	struct registrar registrar;
+	struct fleet_client client;
 	struct revision_id running;
 	struct revision_id current;
 };
 
-static void standing_close(struct limit_status *standing)
+static void pull_close(struct pull *pull)
 {
-	registrar_close(&standing->registrar);
-	rules_free(&standing->rules);
+	fleet_client_close(&pull->client);
+	rules_free(&pull->rules);
 }
 
-static int read_host(struct limit_status *standing, struct error *error)
+static int read_host(struct pull *pull, struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };
-	struct rules *rules = &standing->rules;
+	struct rules *rules = &pull->rules;
 	json_auto_t *manifest =
 		kernel_check_privileges(error) ? NULL : live_manifest(&store, error);
 
 	if (!manifest || running_rules(manifest, rules, error))
 		return -1;
-	standing->running = revision_noted(json_object_get(manifest, "overrides"));
+	pull->running = revision_noted(json_object_get(manifest, "overrides"));
 	return rules->fleet.node ? 0
 				 : fail(error, "this host is in no fleet; add a fleet section to "
 					       "its rules, and run `weir up`");
 }
 
-static int read_current(struct limit_status *standing, struct error *error)
+static int read_current(struct pull *pull, struct error *error)
 {
-	return registrar_current(&standing->registrar, standing->running, &standing->current,
-				 error);
+	return fleet_client_current(&pull->client, pull->running, &pull->current, error);
 }
 
 // One that was refused as damaged is fetched again, since Redis may have been given it anew.
-static bool recall_refused(const struct limit_status *standing, struct bundle *bundle)
+static bool recall_refused(const struct pull *pull, struct bundle *bundle)
 {
 	struct error ignored;
 
-	if (!shelf_get(SHELF_REFUSED, &standing->rules.fleet, bundle, &ignored) &&
-	    !revision_compare(bundle->id, standing->current))
+	if (!revision_cache_get(REVISION_CACHE_REFUSED, &pull->rules.fleet, bundle, &ignored) &&
+	    !revision_compare(bundle->id, pull->current))
 		return true;
 	bundle_free(bundle);
 	return false;
 }
 
-static int download(struct limit_status *standing, struct bundle *bundle, struct error *error)
+static int download(struct pull *pull, struct bundle *bundle, struct error *error)
 {
 	size_t bytes = 0;
-	char *text = registrar_catch_up(&standing->registrar, standing->running, &bytes, error);
+	char *text = fleet_client_catch_up(&pull->client, pull->running, &bytes, error);
 
 	return bundle_take(text, bytes, bundle, error);
 }
 
-static int catch_up(struct limit_status *standing, struct error *error)
+static int catch_up(struct pull *pull, struct error *error)
 {
 	CLEANUP(bundle_free) struct bundle bundle = { 0 };
 	CLEANUP(running_edit_close) struct running_edit edit = { 0 };
-	const struct fleet_rule *fleet = &standing->rules.fleet;
-	bool was_refused = recall_refused(standing, &bundle);
+	const struct fleet_rule *fleet = &pull->rules.fleet;
+	bool was_refused = recall_refused(pull, &bundle);
 
-	if (shelf_check_writable(error) || (!was_refused && download(standing, &bundle, error)) ||
-	    running_edit_open(&edit, error))
+	if (revision_cache_check_writable(error) ||
+	    (!was_refused && download(pull, &bundle, error)) || running_edit_open(&edit, error))
 		return -1;
 
 	const json_t *overrides = json_object_get(edit.manifest, "overrides");
 
-	standing->current = bundle.id;
+	pull->current = bundle.id;
 	if (!overrides_are_of_fleet(overrides, fleet))
 		return fail(error, "this host has left fleet %s", fleet->name);
 	if (revision_compare(bundle.id, revision_noted(overrides)) <= 0 ||
 	    !install_revision(&edit, &bundle, error))
 		return 0;
 	if (!was_refused)
-		shelf_put_refused(&bundle, fleet);
+		revision_cache_put_refused(&bundle, fleet);
 	return -1;
 }
 
@@ -156,42 +155,41 @@ static int blame(uint64_t number, struct error *error)
 	return -1;
 }
 
-static int give_back(struct limit_status *standing, struct error *error)
+static int give_back(struct pull *pull, struct error *error)
 {
 	CLEANUP(bundle_free) struct bundle bundle = { 0 };
 
-	if (standing->running.stamp_ms == STAMP_CARRIED &&
-	    shelf_get_carried(&standing->rules.fleet, &bundle)) {
+	if (pull->running.stamp_ms == STAMP_CARRIED &&
+	    revision_cache_get_carried(&pull->rules.fleet, &bundle)) {
 		bundle.id.stamp_ms = STAMP_HANDED_OVER;
-		return registrar_offer(&standing->registrar, &bundle, error);
+		return fleet_client_offer(&pull->client, &bundle, error);
 	}
-	if (shelf_get(SHELF_APPLIED, &standing->rules.fleet, &bundle, error) ||
-	    revision_compare(bundle.id, standing->running))
+	if (revision_cache_get(REVISION_CACHE_APPLIED, &pull->rules.fleet, &bundle, error) ||
+	    revision_compare(bundle.id, pull->running))
 		return fail(error,
 			    "Redis has lost revision %" PRIu64 ", and this host has no copy; push "
 			    "the rules again",
-			    standing->running.number);
-	return registrar_offer(&standing->registrar, &bundle, error);
+			    pull->running.number);
+	return fleet_client_offer(&pull->client, &bundle, error);
 }
 
 int run_fleet_pull(const struct arguments *arguments, struct error *error)
 {
-	CLEANUP(standing_close) struct limit_status standing = { 0 };
+	CLEANUP(pull_close) struct pull pull = { 0 };
 
-	if (read_host(&standing, error))
+	if (read_host(&pull, error))
 		return -1;
-	standing.registrar = registrar_open(&standing.rules.fleet);
-	if (read_current(&standing, error) ||
-	    (revision_compare(standing.current, standing.running) < 0 &&
-	     (give_back(&standing, error) || read_current(&standing, error))))
+	pull.client = fleet_client_open(&pull.rules.fleet);
+	if (read_current(&pull, error) || (revision_compare(pull.current, pull.running) < 0 &&
+					   (give_back(&pull, error) || read_current(&pull, error))))
 		return -1;
 
-	int comparison = revision_compare(standing.current, standing.running);
+	int comparison = revision_compare(pull.current, pull.running);
 
-	if (comparison > 0 && catch_up(&standing, error))
-		return blame(standing.current.number, error);
+	if (comparison > 0 && catch_up(&pull, error))
+		return blame(pull.current.number, error);
 
-	uint64_t number = comparison > 0 ? standing.current.number : standing.running.number;
+	uint64_t number = comparison > 0 ? pull.current.number : pull.running.number;
 	json_auto_t *report =
 		json_pack("{sI sb}", "revision", (json_int_t)number, "changed", comparison > 0);
 

@@ -19,7 +19,7 @@ static int find_replaced(const struct arguments *arguments, struct target *targe
 	if (option_value(arguments, "replacing"))
 		return revision_parse(option_value(arguments, "replacing"), replaced, error);
 
-	json_auto_t *history = registrar_history(&target->registrar, error);
+	json_auto_t *history = fleet_client_history(&target->client, error);
 
 	*replaced = json_count_at(history, "revision");
 	return history ? 0 : -1;
@@ -85,7 +85,7 @@ static size_t await_hosts(struct target *target, uint64_t number, struct error *
 	struct uptake uptake;
 
 	for (;; usleep(WAIT_STEP_US)) {
-		json_auto_t *roster = registrar_hosts(&target->registrar, error);
+		json_auto_t *roster = fleet_client_hosts(&target->client, error);
 
 		if (!roster)
 			return 0;
@@ -126,12 +126,12 @@ static int publish(const struct arguments *arguments, struct target *target,
 {
 	publication.least_number = target->running_number + 1;
 
-	uint64_t number = registrar_publish(&target->registrar, &publication, error);
+	uint64_t number = fleet_client_publish(&target->client, &publication, error);
 
 	if (!number)
 		return -1;
 
-	json_auto_t *roster = registrar_hosts(&target->registrar, error);
+	json_auto_t *roster = fleet_client_hosts(&target->client, error);
 	json_auto_t *report =
 		json_pack("{ss sI sI sb so*}", "fleet", target->rules.fleet.name, "revision",
 			  (json_int_t)number, "replaced", (json_int_t)publication.replaced,

@@ -10,7 +10,7 @@
 
 void target_close(struct target *target)
 {
-	registrar_close(&target->registrar);
+	fleet_client_close(&target->client);
 	rules_free(&target->rules);
 }
 
@@ -50,7 +50,7 @@ int target_open(struct target *target, const char *path, const char *tried_path,
 		return -1;
 	if (overrides_are_of_fleet(overrides, &rules->fleet))
 		target->running_number = revision_noted(overrides).number;
-	target->registrar = registrar_open(&rules->fleet);
+	target->client = fleet_client_open(&rules->fleet);
 	return 0;
 }
 
@@ -65,7 +65,7 @@ int revision_parse(const char *text, uint64_t *number, struct error *error)
 int target_fetch(struct target *target, uint64_t number, struct bundle *bundle, struct error *error)
 {
 	size_t bytes = 0;
-	char *text = registrar_fetch(&target->registrar, number, &bytes, error);
+	char *text = fleet_client_fetch(&target->client, number, &bytes, error);
 
 	return bundle_take(text, bytes, bundle, error);
 }

@@ -1,12 +1,12 @@
 // The fleet that a command speaks to.
 #pragma once
 
-#include "fleet/registrar.h"
+#include "fleet/fleet_client.h"
 
 struct target {
 	struct rules rules; // only their `fleet` section is read
 	uint64_t running_number;
-	struct registrar registrar;
+	struct fleet_client client;
 };
 
 // It is the one in `path`; without that, the one that this host is in, or that its file names.

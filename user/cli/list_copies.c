@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "base/state_dir.h"
 #include "fleet/digest.h"
-#include "fleet/shelf.h"
+#include "fleet/revision_cache.h"
 
 #define COPY_PREFIX "list-"
 
@@ -61,7 +61,8 @@ static int keep_copy(const struct list_file *file, struct error *error)
 		return -1;
 	// A fleet's revision has its own copies here.
 	if (strncmp(file->path, path, strlen(path) - strlen(name)) == 0 &&
-	    strncmp(basename(file->path), SHELF_FILE_PREFIX, strlen(SHELF_FILE_PREFIX)) == 0)
+	    strncmp(basename(file->path), REVISION_CACHE_FILE_PREFIX,
+		    strlen(REVISION_CACHE_FILE_PREFIX)) == 0)
 		return 0;
 	if (is_up_to_date(path, content) && utimensat(AT_FDCWD, path, NULL, 0) == 0)
 		return 0;

@@ -114,29 +114,29 @@ static bool has_collapsed(const struct list_entries *fresh, const struct list_en
 
 // `room` is for its entries.
 static int judge(const struct list_refresh *refresh, const struct list_file *file, size_t room,
-		 struct error *objection)
+		 struct error *problem)
 {
 	const struct list_content *fresh = content_in(&refresh->fresh, file);
 	const struct list_content *good = content_in(&refresh->good, file);
 	const struct list_entries none = { 0 };
 
 	if (fresh->problem)
-		return fail_invalid(objection, "%s", fresh->problem);
+		return fail_invalid(problem, "%s", fresh->problem);
 	if (fresh->entries.count > room)
-		return fail_invalid(objection,
+		return fail_invalid(problem,
 				    "%s would make more than %d entries in all lists; shorten it",
 				    file->path, MAX_LIST_ENTRIES);
 	if (refresh->force)
 		return 0;
 	if (good && (good->entries.count || good->is_incomplete) && !fresh->entries.count)
-		return fail_invalid(objection, "%s has become empty; " FORCING, file->path);
+		return fail_invalid(problem, "%s has become empty; " FORCING, file->path);
 	if (is_absurdly_wide(&fresh->entries,
 			     good && !good->is_incomplete ? &good->entries : &none))
-		return fail_invalid(objection, "%s has come to cover far more addresses; " FORCING,
+		return fail_invalid(problem, "%s has come to cover far more addresses; " FORCING,
 				    file->path);
 	// A shorter deny list refuses nobody.
 	if (good && file->listing != LISTING_DENY && has_collapsed(&fresh->entries, &good->entries))
-		return fail_invalid(objection, "%s has shrunk from %zu entries to %zu; " FORCING,
+		return fail_invalid(problem, "%s has shrunk from %zu entries to %zu; " FORCING,
 				    file->path, good->entries.count, fresh->entries.count);
 	return 0;
 }
@@ -247,16 +247,16 @@ static struct error veto_of(const struct list_refresh *refresh, struct rules *ru
 	return (struct error){ 0 };
 }
 
-// Gives the file this content unless that brings another veto than `standing`.
+// Gives the file this content unless that brings another veto than `old_veto`.
 static bool try_content(struct list_refresh *refresh, struct rules *rules, struct list_file *file,
 			const struct list_content *content, install_guard *guard,
-			const struct error *standing)
+			const struct error *old_veto)
 {
 	give(refresh, file, content, file->content.problem);
 
 	struct error veto = veto_of(refresh, rules, guard);
 
-	if (!veto.text[0] || veto_is_within(veto.text, standing->text))
+	if (!veto.text[0] || veto_is_within(veto.text, old_veto->text))
 		return true;
 	fail(&veto, "with %s, %s", file->path, veto.text);
 	if (!file->content.problem)
@@ -287,12 +287,12 @@ static struct error fall_back(struct list_refresh *refresh, struct rules *rules,
 bool list_refresh_decline_culprits(struct list_refresh *refresh, struct rules *rules,
 				   install_guard *guard)
 {
-	struct error standing = fall_back(refresh, rules, guard, false);
-	bool is_bare = standing.text[0] && !refresh->manifest, has_declined = false;
+	struct error old_veto = fall_back(refresh, rules, guard, false);
+	bool is_bare = old_veto.text[0] && !refresh->manifest, has_declined = false;
 	bool lacks_copy = false;
 
 	if (is_bare)
-		standing = fall_back(refresh, rules, guard, true);
+		old_veto = fall_back(refresh, rules, guard, true);
 	vector_for_each(file, &rules->list_files) {
 		const struct list_content *fresh = content_in(&refresh->fresh, file);
 		const struct list_content *good = content_in(&refresh->good, file);
@@ -303,13 +303,13 @@ bool list_refresh_decline_culprits(struct list_refresh *refresh, struct rules *r
 				give(refresh, file, fresh, NULL);
 			else
 				has_declined |=
-					!try_content(refresh, rules, file, fresh, guard, &standing);
+					!try_content(refresh, rules, file, fresh, guard, &old_veto);
 		}
 		if (!file->content.problem)
 			continue;
 		lacks_copy |= !good;
 		if (good == fallback || !good ||
-		    !try_content(refresh, rules, file, good, guard, &standing)) {
+		    !try_content(refresh, rules, file, good, guard, &old_veto)) {
 			has_declined |= good && good != fallback;
 			give(refresh, file, fallback, file->content.problem);
 		}

@@ -30,7 +30,7 @@ int list_refresh_local(struct list_refresh *refresh, const char *local_part, str
 		       const struct store *store, const json_t *manifest, struct error *error);
 
 // After those rules were refused: declines each file that brings the guard or the planner a new
-// objection. `guard` may be null. Returns whether the rules are worth another try.
+// problem. `guard` may be null. Returns whether the rules are worth another try.
 bool list_refresh_decline_culprits(struct list_refresh *refresh, struct rules *rules,
 				   install_guard *guard);
 

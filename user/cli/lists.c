@@ -85,7 +85,7 @@ static json_t *load(struct running_edit *edit, struct list_refresh *refresh, str
 
 	if (manifest || !error->invalid_input)
 		return manifest;
-	// Whatever objection is left then is to the rules that run already.
+	// Whatever problem is left then is to the rules that run already.
 	list_refresh_decline_culprits(refresh, &edit->rules, options.force ? NULL : options.guard);
 	options.force = true;
 	return reload_install(&edit->store, &edit->rules, &options, NULL, error);

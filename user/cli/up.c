@@ -10,7 +10,7 @@
 #include "datapath/running.h"
 #include "datapath/trial.h"
 #include "fleet/adopt.h"
-#include "fleet/shelf.h"
+#include "fleet/revision_cache.h"
 #include "report/journal.h"
 #include "report/lists.h"
 #include "report/text.h"
@@ -219,9 +219,9 @@ static int bring_own_up(struct start *start, const struct install_options *optio
 static int get_last_revision(const struct fleet_rule *fleet, struct bundle *bundle,
 			     struct error *error)
 {
-	if (shelf_has(SHELF_APPLIED, fleet))
-		return shelf_get(SHELF_APPLIED, fleet, bundle, error) ? -1 : 1;
-	if (!shelf_get_carried(fleet, bundle))
+	if (revision_cache_has(REVISION_CACHE_APPLIED, fleet))
+		return revision_cache_get(REVISION_CACHE_APPLIED, fleet, bundle, error) ? -1 : 1;
+	if (!revision_cache_get_carried(fleet, bundle))
 		return 0;
 	bundle->id = (struct revision_id){ .stamp_ms = STAMP_CARRIED };
 	return 1;

@@ -24,19 +24,19 @@ int veto_add(struct error *veto, const char *change, const char *role, const str
 			    (int)(advice - veto->text), veto->text, peer);
 }
 
-bool veto_is_within(const char *veto, const char *standing)
+bool veto_is_within(const char *veto, const char *old_veto)
 {
 	const char *peer = strstr(veto, FIRST);
 
 	if (!peer)
-		return strcmp(veto, standing) == 0;
+		return strcmp(veto, old_veto) == 0;
 	// One that was cut short may have left a peer out.
 	if (!strstr(peer, ";" ADVICE) || !strstr(peer, LOCKOUT_OVERRULING))
 		return false;
 	for (peer += strlen(FIRST);; peer += strlen(NEXT)) {
 		size_t bytes = strcspn(peer, ";") + 1;
 
-		if (!memmem(standing, strlen(standing), peer, bytes))
+		if (!memmem(old_veto, strlen(old_veto), peer, bytes))
 			return false;
 		peer += bytes;
 		if (strncmp(peer, NEXT, strlen(NEXT)) != 0)

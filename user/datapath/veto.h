@@ -11,5 +11,5 @@
 // `veto` starts zeroed, and keeps the first `change`. Returns -1.
 int veto_add(struct error *veto, const char *change, const char *role,
 	     const struct prefix *address);
-// Whether `veto` objects to nothing that `standing` does not. They may be other errors too.
-bool veto_is_within(const char *veto, const char *standing);
+// Whether `veto` objects to nothing that `old_veto` does not. They may be other errors too.
+bool veto_is_within(const char *veto, const char *old_veto);

@@ -71,15 +71,15 @@ static bool is_sound(const json_t *root)
 	json_t *lease;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(counts); i++)
-		if (!is_within(root, counts[i], 0, ORDER_NEVER_ENDS_MS))
+		if (!is_within(root, counts[i], 0, FLEET_OP_NEVER_ENDS_MS))
 			return false;
 	json_object_foreach(json_object_get(root, "shares"), path, lease)
 		if (!is_within(lease, "share", LEAST_SHARE, SHARE_OF_ALL) ||
 		    !is_within(lease, "tokens", 0, SHARE_OF_ALL) ||
-		    !is_within(lease, "warm_ms", 0, ORDER_NEVER_ENDS_MS))
+		    !is_within(lease, "warm_ms", 0, FLEET_OP_NEVER_ENDS_MS))
 			return false;
 	return is_within(root, "hosts", 1, UINT32_MAX) &&
-	       json_array_size(json_object_get(root, "orders")) <= ORDERS_PER_EXCHANGE;
+	       json_array_size(json_object_get(root, "orders")) <= FLEET_OPS_PER_EXCHANGE;
 }
 
 static bool read_place(const json_t *root, struct log_place *place)
@@ -91,20 +91,20 @@ static bool read_place(const json_t *root, struct log_place *place)
 	       text_copy_trimmed(place->witness, sizeof(place->witness), witness);
 }
 
-static void read_order(const json_t *pair, struct answer *answer)
+static void read_fleet_op(const json_t *pair, struct answer *answer)
 {
 	const char *key = json_string_value(json_array_get(pair, 0));
-	struct order order;
+	struct fleet_op fleet_op;
 
-	if (!order_decode(pair, &order))
-		fail(&answer->bad_order, "'%.80s' in Redis is no ban or switch, and is ignored",
+	if (!fleet_op_decode(pair, &fleet_op))
+		fail(&answer->bad_fleet_op, "'%.80s' in Redis is no ban or switch, and is ignored",
 		     key ? key : "");
-	else if (order.stamp_ms > answer->now_ms + MAX_STAMP_LEAD_MS)
-		fail(&answer->bad_order,
+	else if (fleet_op.stamp_ms > answer->now_ms + MAX_STAMP_LEAD_MS)
+		fail(&answer->bad_fleet_op,
 		     "'%.80s' in Redis is dated over a day ahead of its clock, and is ignored",
 		     key);
 	else
-		*vector_append(&answer->orders) = order;
+		*vector_append(&answer->fleet_ops) = fleet_op;
 }
 
 int answer_decode(struct bytes text, struct answer *answer, struct error *error)
@@ -127,13 +127,13 @@ int answer_decode(struct bytes text, struct answer *answer, struct error *error)
 		return fail(error, "Redis's answer makes no sense; delete the fleet's keys there, "
 				   "and the hosts will fill them again");
 	json_array_foreach(json_object_get(root, "orders"), i, pair)
-		read_order(pair, answer);
+		read_fleet_op(pair, answer);
 	return 0;
 }
 
 void answer_free(struct answer *answer)
 {
 	json_decref(answer->shares);
-	free(answer->orders.items);
+	free(answer->fleet_ops.items);
 	*answer = (struct answer){ 0 };
 }

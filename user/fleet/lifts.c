@@ -5,19 +5,19 @@ static int compare_lifts(const void *a, const void *b)
 	return prefix_compare(&((const struct lift *)a)->prefix, &((const struct lift *)b)->prefix);
 }
 
-struct lifts lifts_among(const struct order *orders, size_t count)
+struct lifts lifts_among(const struct fleet_op *fleet_ops, size_t count)
 {
 	struct lifts lifts = { 0 };
 
 	for (size_t i = 0; i < count; i++) {
-		const struct order *order = &orders[i];
+		const struct fleet_op *fleet_op = &fleet_ops[i];
 
-		if (order->kind != OP_LIFT)
+		if (fleet_op->kind != OP_LIFT)
 			continue;
 		*vector_append(&lifts.sorted) =
-			(struct lift){ order->prefix, order->stamp_ms, order->is_unsent };
-		lifts.has_length[order->prefix.length] = true;
-		lifts.has_fresh |= order->is_fresh;
+			(struct lift){ fleet_op->prefix, fleet_op->stamp_ms, fleet_op->is_unsent };
+		lifts.has_length[fleet_op->prefix.length] = true;
+		lifts.has_fresh |= fleet_op->is_fresh;
 	}
 	vector_sort(&lifts.sorted, compare_lifts);
 	return lifts;
@@ -43,7 +43,7 @@ static size_t first_lift_from(const struct lifts *lifts, const struct prefix *pr
 	return low;
 }
 
-const struct lift *lifts_find_voiding(const struct lifts *lifts, const struct order *ban)
+const struct lift *lifts_find_voiding(const struct lifts *lifts, const struct fleet_op *ban)
 {
 	const struct lift *items = lifts->sorted.items;
 	size_t count = lifts->sorted.count;

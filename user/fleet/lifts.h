@@ -1,7 +1,7 @@
-// An index of the lifts among some orders, to find the bans that they void.
+// An index of the lifts among some ops, to find the bans that they void.
 #pragma once
 
-#include "fleet/order.h"
+#include "fleet/fleet_op.h"
 
 enum { MAX_PREFIX_LENGTH = 128 };
 
@@ -17,10 +17,10 @@ struct lifts {
 	bool has_fresh;
 };
 
-// It holds copies, so the orders may change afterwards.
-struct lifts lifts_among(const struct order *orders, size_t count);
+// It holds copies, so the ops may change afterwards.
+struct lifts lifts_among(const struct fleet_op *fleet_ops, size_t count);
 void lifts_free(struct lifts *lifts);
 
 // Returns null if the ban stands. As with `weir unban` on one host, a lift also ends an imposed ban
 // that lies around it.
-const struct lift *lifts_find_voiding(const struct lifts *lifts, const struct order *ban);
+const struct lift *lifts_find_voiding(const struct lifts *lifts, const struct fleet_op *ban);

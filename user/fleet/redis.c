@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "fleet/dialer.h"
-#include "fleet/objection.h"
 #include "fleet/password.h"
+#include "fleet/redis_error.h"
 
 enum {
 	MAX_WORDS = 3 + FLEET_KEY_COUNT + MAX_CALL_ARGUMENTS,
@@ -139,10 +139,10 @@ static void authenticate(struct redis *redis)
 static void take_reply(struct redis *redis, const redisReply *reply)
 {
 	bool is_error = reply->type == REDIS_REPLY_ERROR;
-	AUTO_FREE char *why = is_error ? objection_explain(reply->str) : NULL;
+	AUTO_FREE char *why = is_error ? redis_error_explain(reply->str) : NULL;
 
 	if (redis->phase == PHASE_AUTHENTICATING && reply->type != REDIS_REPLY_STATUS)
-		give_up(redis, objection_to_password(is_error ? reply->str : ""));
+		give_up(redis, redis_error_explain_auth(is_error ? reply->str : ""));
 	else if (redis->phase == PHASE_AUTHENTICATING)
 		send_call(redis, false);
 	else if (reply->type == REDIS_REPLY_STRING)

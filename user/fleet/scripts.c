@@ -16,7 +16,7 @@
 EMBED(common);
 EMBED(exchange);
 EMBED(leases);
-EMBED(orders);
+EMBED(fleet_ops);
 EMBED(revisions);
 EMBED(roster);
 
@@ -26,7 +26,7 @@ static const struct {
 	const char *function;
 	const char *parts[MAX_PARTS];
 } recipes[SCRIPT_COUNT] = {
-	[SCRIPT_EXCHANGE] = { "exchange", { lua_leases, lua_roster, lua_orders, lua_exchange } },
+	[SCRIPT_EXCHANGE] = { "exchange", { lua_leases, lua_roster, lua_fleet_ops, lua_exchange } },
 	[SCRIPT_SIGN_OFF] = { "sign_off", { lua_leases, lua_roster, lua_exchange } },
 	[SCRIPT_LIST_HOSTS] = { "list_hosts", { lua_roster } },
 	[SCRIPT_LIST_REVISIONS] = { "list_revisions", { lua_revisions } },
@@ -41,9 +41,11 @@ static const struct {
 	const char *name;
 	unsigned long long value;
 } constants[] = {
-	CONSTANT(SHARE_OF_ALL),	     CONSTANT(LEAST_SHARE),	    CONSTANT(SHARE_HELD_MS),
-	CONSTANT(EPOCH_LENGTH),	     CONSTANT(ORDERS_PER_EXCHANGE), CONSTANT(ORDER_KEY_BYTES),
-	CONSTANT(ORDER_TERMS_BYTES), CONSTANT(ORDER_TIME_DIGITS),   CONSTANT(MAX_STAMP_LEAD_MS),
+	CONSTANT(SHARE_OF_ALL),		  CONSTANT(LEAST_SHARE),
+	CONSTANT(SHARE_HELD_MS),	  CONSTANT(EPOCH_LENGTH),
+	CONSTANT(FLEET_OPS_PER_EXCHANGE), CONSTANT(FLEET_OP_KEY_BYTES),
+	CONSTANT(FLEET_OP_TERMS_BYTES),	  CONSTANT(FLEET_OP_TIME_DIGITS),
+	CONSTANT(MAX_STAMP_LEAD_MS),
 };
 
 const char *const fleet_key_names[FLEET_KEY_COUNT] = {

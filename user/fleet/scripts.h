@@ -2,7 +2,7 @@
 // own clock. A fleet's keys are weir:{NAME}:KEY, for these:
 //
 //   state    hash: the `epoch` of the data, the last `sequence` in the log, the `count` of
-//            orders, the current revision's `number` and `stamp`, when the claims were last
+//            ops, the current revision's `number` and `stamp`, when the claims were last
 //            `counted`, and the `departures` of hosts so far
 //   bundles  hash: each revision that is kept, by number (see bundle.h)
 //   history  hash: their "STAMP AUTHOR"
@@ -10,9 +10,9 @@
 //   claims   hash: each one's claims and shares; under the empty name, the sums of them all
 //   seen     sorted set: hosts, by when they last reported
 //   reports  hash: what each said of itself
-//   orders   hash: bans, lifts and switches (see order.h)
-//   log      sorted set: the orders by sequence
-//   ends     sorted set: the orders by when they end
+//   ops   hash: bans, lifts and switches (see order.h)
+//   log      sorted set: the ops by sequence
+//   ends     sorted set: the ops by when they end
 #pragma once
 
 enum { FLEET_KEY_COUNT = 10 };

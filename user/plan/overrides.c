@@ -57,8 +57,8 @@ json_t *overrides_carry(const json_t *overrides, const struct rules *rules)
 //    "fleet": {"ledger": {"orders": [["KIND SUBJECT", "STAMP ENDS_MS POSITION", ENDS_NS]]},
 //              "deeds": [{"ban" or "unban" or "switch": SUBJECT, "done_ns": N, "brought": B}]}}
 //
-// The first two are what is in force. The ledger adds the fleet's stamps and lifts, and the deeds
-// are the ops that are pending. Returns false for a ban that is not in force.
+// The first two are what is in force. The oplog adds the fleet's stamps and lifts, and the pending
+// ops are the ops that are pending. Returns false for a ban that is not in force.
 static bool complete_op(const json_t *overrides, const char *subject, struct op *op)
 {
 	if (op->kind == OP_SWITCH) {
@@ -88,13 +88,13 @@ static void add_op(const json_t *overrides, const char *subject, struct op op, s
 }
 
 // Returns the latest stamp.
-static uint64_t add_ledger(const json_t *overrides, struct ops *ops)
+static uint64_t add_oplog(const json_t *overrides, struct ops *ops)
 {
-	const json_t *ledger = json_object_get(overrides_fleet(overrides), "ledger"), *saved;
+	const json_t *oplog = json_object_get(overrides_fleet(overrides), "ledger"), *saved;
 	uint64_t last_stamp = 0;
 	size_t i;
 
-	json_array_foreach(json_object_get(ledger, "orders"), i, saved) {
+	json_array_foreach(json_object_get(oplog, "orders"), i, saved) {
 		const char *key = json_string_value(json_array_get(saved, 0));
 		const char *terms = json_string_value(json_array_get(saved, 1));
 		struct op op = { .origin = ORIGIN_FLEET,
@@ -115,23 +115,23 @@ static uint64_t add_ledger(const json_t *overrides, struct ops *ops)
 	return last_stamp;
 }
 
-static void add_deeds(const json_t *overrides, uint64_t last_stamp, struct ops *ops)
+static void add_pending_ops(const json_t *overrides, uint64_t last_stamp, struct ops *ops)
 {
 	static const char *const keys[] = {
 		[OP_BAN] = "ban", [OP_LIFT] = "unban", [OP_SWITCH] = "switch"
 	};
-	const json_t *deed;
+	const json_t *pending;
 	size_t i;
 
-	json_array_foreach(json_object_get(overrides_fleet(overrides), "deeds"), i, deed) {
-		bool is_brought = json_flag_at(deed, "brought");
+	json_array_foreach(json_object_get(overrides_fleet(overrides), "deeds"), i, pending) {
+		bool is_brought = json_flag_at(pending, "brought");
 		struct op op = { .origin = is_brought ? ORIGIN_BROUGHT : ORIGIN_HAND,
 				 .stamp = is_brought ? 0 : ++last_stamp,
-				 .made_ns = json_count_at(deed, "done_ns") };
+				 .made_ns = json_count_at(pending, "done_ns") };
 
 		op.ends_ns = op.made_ns + LIFT_MEMORY_NS;
 		for (; op.kind <= OP_SWITCH; op.kind++)
-			add_op(overrides, json_text_at(deed, keys[op.kind]), op, ops);
+			add_op(overrides, json_text_at(pending, keys[op.kind]), op, ops);
 	}
 }
 
@@ -144,5 +144,5 @@ void overrides_list_ops(const json_t *overrides, struct ops *ops)
 		add_op(overrides, subject, (struct op){ .kind = OP_BAN }, ops);
 	json_object_foreach(json_object_get(overrides, "switches"), subject, value)
 		add_op(overrides, subject, (struct op){ .kind = OP_SWITCH }, ops);
-	add_deeds(overrides, add_ledger(overrides, ops), ops);
+	add_pending_ops(overrides, add_oplog(overrides, ops), ops);
 }

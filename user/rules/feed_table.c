@@ -226,8 +226,8 @@ static bool is_of_hosts_file(const struct feed_row *row, const struct prefix *ad
 }
 
 // Returns what to say of a row whose other columns change what its address means, or null.
-static const char *objection_to(const struct table *table, const struct feed_row *row,
-				const struct span *span)
+static const char *problem_of_row(const struct table *table, const struct feed_row *row,
+				  const struct span *span)
 {
 	static const char *const families[] = { "ipv4", "ipv6", NULL };
 	uint128 number;
@@ -252,10 +252,10 @@ static int read_one_column(struct table *table, const struct feed_row *row, cons
 {
 	struct feed_reader *reader = table->reader;
 	struct bytes text = feed_row_column(row, table->column);
-	const char *objection = row->column_count > 1 ? objection_to(table, row, span) : NULL;
+	const char *problem = row->column_count > 1 ? problem_of_row(table, row, span) : NULL;
 
-	if (objection)
-		return fail_at(reader->error, &reader->place, "%s", objection);
+	if (problem)
+		return fail_at(reader->error, &reader->place, "%s", problem);
 	if (feed_check_whole(reader, text, span))
 		return FEED_GARBLED;
 	if (span->is_bare)

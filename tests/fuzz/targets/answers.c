@@ -1,29 +1,29 @@
 // What Redis answers an agent's exchange, and `weir fleet status`.
 #include "../fuzz.h"
 #include "fleet/exchange.h"
-#include "fleet/ledger.h"
+#include "fleet/oplog.h"
 #include "fleet/roster.h"
 
-static void on_settled(void *bans, const struct order *order, bool stands)
+static void on_settled(void *bans, const struct fleet_op *fleet_op, bool stands)
 {
-	char key[ORDER_KEY_BYTES];
+	char key[FLEET_OP_KEY_BYTES];
 
-	if (order->kind == OP_BAN && stands)
-		json_add_count(bans, order_key(order, key), order->ends_ms);
+	if (fleet_op->kind == OP_BAN && stands)
+		json_add_count(bans, fleet_op_key(fleet_op, key), fleet_op->ends_ms);
 }
 
-// Hosts must come to hold the same orders in whatever sequence they hear them.
+// Hosts must come to hold the same ops in whatever sequence they hear them.
 static json_t *bans_from(const struct answer *answer, bool backwards)
 {
-	CLEANUP(ledger_close) struct ledger ledger;
+	CLEANUP(oplog_close) struct oplog oplog;
 	struct moment now = { answer->now_ms, NS_PER_HOUR };
-	size_t count = answer->orders.count;
+	size_t count = answer->fleet_ops.count;
 	json_t *bans = json_object();
 
-	ledger_open(&ledger);
+	oplog_open(&oplog);
 	for (size_t i = 0; i < count; i++)
-		ledger_hear(&ledger, answer->orders.items[backwards ? count - 1 - i : i], now);
-	ledger_settle(&ledger, now.local_ns, on_settled, bans);
+		oplog_hear(&oplog, answer->fleet_ops.items[backwards ? count - 1 - i : i], now);
+	oplog_settle(&oplog, now.local_ns, on_settled, bans);
 	return bans;
 }
 

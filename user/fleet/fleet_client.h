@@ -4,20 +4,20 @@
 #include "fleet/bundle.h"
 #include "fleet/redis.h"
 
-struct registrar {
+struct fleet_client {
 	struct event_base *loop;
 	struct redis *redis;
 	const char *fleet_name;
 };
 
 // The rule must outlive it.
-struct registrar registrar_open(const struct fleet_rule *fleet);
-void registrar_close(struct registrar *registrar);
+struct fleet_client fleet_client_open(const struct fleet_rule *fleet);
+void fleet_client_close(struct fleet_client *client);
 
 // Returns {fleet, revision, revisions: [{revision, author, age_s}]}, the newest first, or null.
-json_t *registrar_history(struct registrar *registrar, struct error *error);
+json_t *fleet_client_history(struct fleet_client *client, struct error *error);
 // Returns {fleet, revision, hosts: [...]}, or null.
-json_t *registrar_hosts(struct registrar *registrar, struct error *error);
+json_t *fleet_client_hosts(struct fleet_client *client, struct error *error);
 
 struct publication {
 	struct bytes bundle;
@@ -27,18 +27,19 @@ struct publication {
 };
 
 // Returns the new revision's number, or 0 on failure.
-uint64_t registrar_publish(struct registrar *registrar, const struct publication *publication,
-			   struct error *error);
+uint64_t fleet_client_publish(struct fleet_client *client, const struct publication *publication,
+			      struct error *error);
 
 // Finds the fleet's revision, which Redis first numbers after the one `running` if it is the later.
-int registrar_current(struct registrar *registrar, struct revision_id running,
-		      struct revision_id *current, struct error *error);
+int fleet_client_current(struct fleet_client *client, struct revision_id running,
+			 struct revision_id *current, struct error *error);
 
 // Both return text for bundle_read(), for the caller to free, or null. The second has only its
 // first line if the fleet's revision is older than the one `running`.
-char *registrar_fetch(struct registrar *registrar, uint64_t number, size_t *bytes,
-		      struct error *error);
-char *registrar_catch_up(struct registrar *registrar, struct revision_id running, size_t *bytes,
+char *fleet_client_fetch(struct fleet_client *client, uint64_t number, size_t *bytes,
 			 struct error *error);
+char *fleet_client_catch_up(struct fleet_client *client, struct revision_id running, size_t *bytes,
+			    struct error *error);
 
-int registrar_offer(struct registrar *registrar, const struct bundle *bundle, struct error *error);
+int fleet_client_offer(struct fleet_client *client, const struct bundle *bundle,
+		       struct error *error);

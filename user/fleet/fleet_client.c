@@ -1,4 +1,4 @@
-#include "fleet/registrar.h"
+#include "fleet/fleet_client.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -13,30 +13,30 @@ enum {
 	MAX_LISTING_BYTES = 64 << 20
 };
 
-struct registrar registrar_open(const struct fleet_rule *fleet)
+struct fleet_client fleet_client_open(const struct fleet_rule *fleet)
 {
 	struct event_base *loop = must_exist(event_base_new());
 
 	signal(SIGPIPE, SIG_IGN);
-	return (struct registrar){ loop, redis_open(loop, fleet), fleet->name };
+	return (struct fleet_client){ loop, redis_open(loop, fleet), fleet->name };
 }
 
-void registrar_close(struct registrar *registrar)
+void fleet_client_close(struct fleet_client *client)
 {
-	redis_close(registrar->redis);
-	if (registrar->loop)
-		event_base_free(registrar->loop);
-	*registrar = (struct registrar){ 0 };
+	redis_close(client->redis);
+	if (client->loop)
+		event_base_free(client->loop);
+	*client = (struct fleet_client){ 0 };
 }
 
-static json_t *ask_for_json(struct registrar *registrar, struct redis_call call,
+static json_t *ask_for_json(struct fleet_client *client, struct redis_call call,
 			    struct error *error)
 {
 	size_t bytes;
 
 	call.max_answer_bytes = MAX_LISTING_BYTES;
 
-	AUTO_FREE char *text = redis_call_and_wait(registrar->redis, &call, &bytes, error);
+	AUTO_FREE char *text = redis_call_and_wait(client->redis, &call, &bytes, error);
 	json_t *answer = text ? json_loadb(text, bytes, 0, NULL) : NULL;
 
 	if (text && !answer)
@@ -44,24 +44,24 @@ static json_t *ask_for_json(struct registrar *registrar, struct redis_call call,
 	return answer;
 }
 
-static json_t *list(struct registrar *registrar, enum script script,
+static json_t *list(struct fleet_client *client, enum script script,
 		    json_t *(*decode)(const json_t *answer, const char *fleet_name),
 		    struct error *error)
 {
 	json_auto_t *answer = ask_for_json(
-		registrar, (struct redis_call){ script, .patience_s = SHORT_PATIENCE_S }, error);
+		client, (struct redis_call){ script, .patience_s = SHORT_PATIENCE_S }, error);
 
-	return answer ? decode(answer, registrar->fleet_name) : NULL;
+	return answer ? decode(answer, client->fleet_name) : NULL;
 }
 
-json_t *registrar_history(struct registrar *registrar, struct error *error)
+json_t *fleet_client_history(struct fleet_client *client, struct error *error)
 {
-	return list(registrar, SCRIPT_LIST_REVISIONS, roster_of_revisions, error);
+	return list(client, SCRIPT_LIST_REVISIONS, roster_of_revisions, error);
 }
 
-json_t *registrar_hosts(struct registrar *registrar, struct error *error)
+json_t *fleet_client_hosts(struct fleet_client *client, struct error *error)
 {
-	return list(registrar, SCRIPT_LIST_HOSTS, roster_of_hosts, error);
+	return list(client, SCRIPT_LIST_HOSTS, roster_of_hosts, error);
 }
 
 static struct bytes decimal(struct arena *arena, uint64_t number)
@@ -69,8 +69,8 @@ static struct bytes decimal(struct arena *arena, uint64_t number)
 	return bytes_of_text(arena_adopt(arena, format_text("%" PRIu64, number)));
 }
 
-uint64_t registrar_publish(struct registrar *registrar, const struct publication *publication,
-			   struct error *error)
+uint64_t fleet_client_publish(struct fleet_client *client, const struct publication *publication,
+			      struct error *error)
 {
 	CLEANUP(arena_free) struct arena arena = { 0 };
 	struct redis_call call = { SCRIPT_PUBLISH,
@@ -78,7 +78,7 @@ uint64_t registrar_publish(struct registrar *registrar, const struct publication
 				     decimal(&arena, publication->least_number),
 				     bytes_of_text(publication->author), publication->bundle },
 				   .patience_s = BUNDLE_PATIENCE_S };
-	json_auto_t *answer = ask_for_json(registrar, call, error);
+	json_auto_t *answer = ask_for_json(client, call, error);
 
 	if (answer && !json_count_at(answer, "number"))
 		fail(error,
@@ -100,23 +100,23 @@ static char *numbered(struct revision_id id, struct bytes bundle, size_t *bytes)
 }
 
 // It is empty if Redis does not have it. The caller frees it.
-static char *get_bundle(struct registrar *registrar, uint64_t number, size_t *bytes,
+static char *get_bundle(struct fleet_client *client, uint64_t number, size_t *bytes,
 			struct error *error)
 {
 	CLEANUP(arena_free) struct arena arena = { 0 };
-	AUTO_FREE char *key = fleet_key(registrar->fleet_name, "bundles");
+	AUTO_FREE char *key = fleet_key(client->fleet_name, "bundles");
 	struct redis_call call = { .command = "HGET",
 				   .arguments = { bytes_of_text(key), decimal(&arena, number) },
 				   .max_answer_bytes = MAX_BUNDLE_BYTES,
 				   .patience_s = BUNDLE_PATIENCE_S };
 
-	return redis_call_and_wait(registrar->redis, &call, bytes, error);
+	return redis_call_and_wait(client->redis, &call, bytes, error);
 }
 
-char *registrar_fetch(struct registrar *registrar, uint64_t number, size_t *bytes,
-		      struct error *error)
+char *fleet_client_fetch(struct fleet_client *client, uint64_t number, size_t *bytes,
+			 struct error *error)
 {
-	AUTO_FREE char *bundle = get_bundle(registrar, number, bytes, error);
+	AUTO_FREE char *bundle = get_bundle(client, number, bytes, error);
 
 	if (bundle && *bytes)
 		return numbered((struct revision_id){ number, 0 }, (struct bytes){ bundle, *bytes },
@@ -129,15 +129,15 @@ char *registrar_fetch(struct registrar *registrar, uint64_t number, size_t *byte
 	return NULL;
 }
 
-int registrar_current(struct registrar *registrar, struct revision_id running,
-		      struct revision_id *current, struct error *error)
+int fleet_client_current(struct fleet_client *client, struct revision_id running,
+			 struct revision_id *current, struct error *error)
 {
 	CLEANUP(arena_free) struct arena arena = { 0 };
 	struct redis_call call = { SCRIPT_CATCH_UP,
 				   { decimal(&arena, running.number),
 				     decimal(&arena, running.stamp_ms) },
 				   .patience_s = BUNDLE_PATIENCE_S };
-	json_auto_t *answer = ask_for_json(registrar, call, error);
+	json_auto_t *answer = ask_for_json(client, call, error);
 
 	*current = (struct revision_id){ json_count_at(answer, "number"),
 					 json_count_at(answer, "stamp") };
@@ -145,20 +145,20 @@ int registrar_current(struct registrar *registrar, struct revision_id running,
 }
 
 // A number can pass to another bundle, so one counts only if it is current before and after.
-char *registrar_catch_up(struct registrar *registrar, struct revision_id running, size_t *bytes,
-			 struct error *error)
+char *fleet_client_catch_up(struct fleet_client *client, struct revision_id running, size_t *bytes,
+			    struct error *error)
 {
 	struct revision_id before, after;
 
-	if (registrar_current(registrar, running, &before, error))
+	if (fleet_client_current(client, running, &before, error))
 		return NULL;
 	for (unsigned attempt = 0; attempt < MAX_CATCH_UP_ATTEMPTS; attempt++, before = after) {
 		if (!before.number || before.stamp_ms < running.stamp_ms)
 			return numbered(before, bytes_of_text(""), bytes);
 
-		AUTO_FREE char *bundle = get_bundle(registrar, before.number, bytes, error);
+		AUTO_FREE char *bundle = get_bundle(client, before.number, bytes, error);
 
-		if (!bundle || registrar_current(registrar, running, &after, error))
+		if (!bundle || fleet_client_current(client, running, &after, error))
 			return NULL;
 		if (revision_compare(before, after) == 0)
 			return numbered(before, (struct bytes){ bundle, *bytes }, bytes);
@@ -167,7 +167,8 @@ char *registrar_catch_up(struct registrar *registrar, struct revision_id running
 	return NULL;
 }
 
-int registrar_offer(struct registrar *registrar, const struct bundle *bundle, struct error *error)
+int fleet_client_offer(struct fleet_client *client, const struct bundle *bundle,
+		       struct error *error)
 {
 	CLEANUP(arena_free) struct arena arena = { 0 };
 	struct redis_call call = { SCRIPT_OFFER,
@@ -175,7 +176,7 @@ int registrar_offer(struct registrar *registrar, const struct bundle *bundle, st
 				     decimal(&arena, bundle->id.stamp_ms),
 				     bytes_of_text(bundle->author), bundle->whole },
 				   .patience_s = BUNDLE_PATIENCE_S };
-	json_auto_t *answer = ask_for_json(registrar, call, error);
+	json_auto_t *answer = ask_for_json(client, call, error);
 
 	return answer ? 0 : -1;
 }

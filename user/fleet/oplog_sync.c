@@ -1,4 +1,4 @@
-#include "fleet/order_sync.h"
+#include "fleet/oplog_sync.h"
 
 #include <sys/param.h>
 
@@ -10,28 +10,28 @@
 // Bounds the work of one turn under a flood of bans. The rest wait for the next.
 enum { IMPOSED_PER_TURN = 8192 };
 
-void order_sync_open(struct order_sync *sync)
+void oplog_sync_open(struct oplog_sync *sync)
 {
-	*sync = (struct order_sync){ .voiding = json_array() };
-	ledger_open(&sync->ledger);
+	*sync = (struct oplog_sync){ .voiding = json_array() };
+	oplog_open(&sync->oplog);
 }
 
-void order_sync_close(struct order_sync *sync)
+void oplog_sync_close(struct oplog_sync *sync)
 {
-	ledger_close(&sync->ledger);
+	oplog_close(&sync->oplog);
 	ban_table_close(&sync->table);
 	mapping_close(&sync->index);
 	ops_free(&sync->bans.unwritten);
 	ops_free(&sync->switches.unwritten);
 	json_decref(sync->manifest);
 	json_decref(sync->voiding);
-	*sync = (struct order_sync){ 0 };
+	*sync = (struct oplog_sync){ 0 };
 }
 
-static void on_settled(void *context, const struct order *order, bool stands)
+static void on_settled(void *context, const struct fleet_op *fleet_op, bool stands)
 {
-	struct order_sync *sync = context;
-	struct op op = order_to_op(order);
+	struct oplog_sync *sync = context;
+	struct op op = fleet_op_to_local(fleet_op);
 
 	if (!stands)
 		op.ends_ns = 0;
@@ -43,12 +43,12 @@ static void on_settled(void *context, const struct order *order, bool stands)
 			&op);
 }
 
-static void settle(struct order_sync *sync, uint64_t now_ns)
+static void settle(struct oplog_sync *sync, uint64_t now_ns)
 {
-	ledger_settle(&sync->ledger, now_ns, on_settled, sync);
+	oplog_settle(&sync->oplog, now_ns, on_settled, sync);
 }
 
-int order_sync_follow(struct order_sync *sync, struct state state, const json_t *manifest,
+int oplog_sync_follow(struct oplog_sync *sync, struct state state, const json_t *manifest,
 		      struct error *error)
 {
 	int changed = ban_table_follow(&sync->table, state, json_object_get(manifest, "identities"),
@@ -60,7 +60,7 @@ int order_sync_follow(struct order_sync *sync, struct state state, const json_t 
 	mapping_close(&sync->index);
 	if (changed > 0) {
 		ban_table_forget_seen(&sync->table);
-		ledger_tell_imposed_again(&sync->ledger);
+		oplog_tell_imposed_again(&sync->oplog);
 	}
 	if (changed < 0)
 		return -1;
@@ -71,7 +71,7 @@ int order_sync_follow(struct order_sync *sync, struct state state, const json_t 
 
 // What was made on this host has had its event, and so has what only gets another end. Another
 // host's ban of a network is added to `networks`.
-static int write_ban(struct order_sync *sync, struct manual_bans *bans, const struct op *op,
+static int write_ban(struct oplog_sync *sync, struct manual_bans *bans, const struct op *op,
 		     struct prefix_set *networks)
 {
 	CLEANUP(ops_free) struct ops around = { 0 };
@@ -97,8 +97,8 @@ static int write_ban(struct order_sync *sync, struct manual_bans *bans, const st
 	return manual_bans_put(bans, op, &sync->bans.problem);
 }
 
-// Nothing is pending when the ledger's orders are written, so they overwrite nothing newer.
-static void trade_bans(struct order_sync *sync, const struct store *store, struct moment now)
+// Nothing is pending when the oplog's ops are written, so they overwrite nothing newer.
+static void trade_bans(struct oplog_sync *sync, const struct store *store, struct moment now)
 {
 	CLEANUP(manual_bans_close) struct manual_bans bans = { 0 };
 	CLEANUP(ops_free) struct ops ours = { 0 };
@@ -114,7 +114,7 @@ static void trade_bans(struct order_sync *sync, const struct store *store, struc
 	if (!part->is_restored || books->has_pending_bans)
 		manual_bans_list(&bans, part->is_restored, &sync->taken, &ours);
 	ops_sort_by_stamp(&ours);
-	ledger_add_ops(&sync->ledger, &ours, now);
+	oplog_add_ops(&sync->oplog, &ours, now);
 	settle(sync, now.local_ns);
 	part->is_restored = true;
 	part->problem.text[0] = '\0';
@@ -131,7 +131,7 @@ static void trade_bans(struct order_sync *sync, const struct store *store, struc
 	ops_free(&part->unwritten);
 }
 
-static void trade_switches(struct order_sync *sync, const struct store *store, struct moment now)
+static void trade_switches(struct oplog_sync *sync, const struct store *store, struct moment now)
 {
 	CLEANUP(switches_close) struct switches switches = { 0 };
 	CLEANUP(ops_free) struct ops ours = { 0 };
@@ -142,7 +142,7 @@ static void trade_switches(struct order_sync *sync, const struct store *store, s
 	vector_for_each(op, &switches.ops)
 		if (!part->is_restored || op->origin != ORIGIN_FLEET)
 			ops_add(&ours, op);
-	ledger_add_ops(&sync->ledger, &ours, now);
+	oplog_add_ops(&sync->oplog, &ours, now);
 	settle(sync, now.local_ns);
 	part->is_restored = true;
 	part->problem.text[0] = '\0';
@@ -159,7 +159,7 @@ static bool has_work(const struct synced_part *part, bool has_pending)
 }
 
 // It waits for no lock; the next turn tries again.
-static void trade_with_host(struct order_sync *sync, struct moment now)
+static void trade_with_host(struct oplog_sync *sync, struct moment now)
 {
 	CLEANUP(store_close) struct store store = { 0 };
 	const struct manual_index *index = sync->index.data;
@@ -182,19 +182,19 @@ static void trade_with_host(struct order_sync *sync, struct moment now)
 		trade_bans(sync, &store, now);
 }
 
-bool order_sync_needs_reload(const struct order_sync *sync)
+bool oplog_sync_needs_reload(const struct oplog_sync *sync)
 {
 	return sync->manifest && running_has_compiled_bans(sync->manifest);
 }
 
-const char *order_sync_problem(const struct order_sync *sync)
+const char *oplog_sync_problem(const struct oplog_sync *sync)
 {
 	if (sync->bans.problem.text[0])
 		return sync->bans.problem.text;
 	return sync->switches.problem.text[0] ? sync->switches.problem.text : NULL;
 }
 
-void order_sync_gather(struct order_sync *sync, uint64_t now_ns)
+void oplog_sync_gather(struct oplog_sync *sync, uint64_t now_ns)
 {
 	AUTO_FREE struct automatic_bans changes = { 0 };
 	struct moment now = { moment_redis_ms(sync->last_heard, now_ns), now_ns };
@@ -210,33 +210,32 @@ void order_sync_gather(struct order_sync *sync, uint64_t now_ns)
 
 		uint64_t duration_ns = ban_table_duration_ns(&sync->table, ban->limit_path);
 
-		ledger_add_imposed(&sync->ledger, &ban->prefix, ban->limit_path,
-				   ban->ends_ns - MIN(duration_ns, ban->ends_ns), ban->ends_ns,
-				   now);
+		oplog_add_imposed(&sync->oplog, &ban->prefix, ban->limit_path,
+				  ban->ends_ns - MIN(duration_ns, ban->ends_ns), ban->ends_ns, now);
 	}
 	settle(sync, now_ns);
 }
 
-void order_sync_add_to_request(struct order_sync *sync, json_t *request)
+void oplog_sync_add_to_request(struct oplog_sync *sync, json_t *request)
 {
-	json_t *voided = sync->ledger.voided;
+	json_t *voided = sync->oplog.voided;
 
 	if (!sync->is_caught_up)
 		return;
 	json_object_set_new(request, "orders",
-			    ledger_list_unsent(&sync->ledger, ORDERS_PER_EXCHANGE));
+			    oplog_list_unsent(&sync->oplog, FLEET_OPS_PER_EXCHANGE));
 	for (size_t left = json_array_size(voided);
-	     left && json_array_size(sync->voiding) < ORDERS_PER_EXCHANGE; left--) {
+	     left && json_array_size(sync->voiding) < FLEET_OPS_PER_EXCHANGE; left--) {
 		json_array_append(sync->voiding, json_array_get(voided, left - 1));
 		json_array_remove(voided, left - 1);
 	}
 	json_array_extend(json_object_get(request, "voided"), sync->voiding);
 }
 
-bool order_sync_accept(struct order_sync *sync, const json_t *request, const struct answer *answer,
+bool oplog_sync_accept(struct oplog_sync *sync, const json_t *request, const struct answer *answer,
 		       uint64_t now_ns)
 {
-	struct ledger *ledger = &sync->ledger;
+	struct oplog *oplog = &sync->oplog;
 	size_t voided = json_array_size(json_object_get(request, "voided"));
 	bool has_read_on = answer->starts_over || answer->place.cursor > sync->place.cursor;
 
@@ -246,22 +245,22 @@ bool order_sync_accept(struct order_sync *sync, const json_t *request, const str
 	trade_with_host(sync, sync->last_heard);
 	if (answer->starts_over) {
 		sync->is_caught_up = false;
-		ledger_mark_all_unsent(ledger);
+		oplog_mark_all_unsent(oplog);
 	} else {
-		ledger_mark_sent(ledger, json_object_get(request, "orders"));
+		oplog_mark_sent(oplog, json_object_get(request, "orders"));
 		if (voided)
 			json_array_clear(sync->voiding);
 	}
-	ledger->has_more_to_hear = answer->has_more;
-	vector_for_each(order, &answer->orders)
-		ledger_hear(ledger, *order, sync->last_heard);
+	oplog->has_more_to_hear = answer->has_more;
+	vector_for_each(fleet_op, &answer->fleet_ops)
+		oplog_hear(oplog, *fleet_op, sync->last_heard);
 	trade_with_host(sync, sync->last_heard);
 
 	sync->is_caught_up |= !answer->has_more;
-	if (ledger->has_left_out && !answer->has_more && ledger_has_room_again(ledger)) {
-		ledger->has_left_out = false;
+	if (oplog->has_left_out && !answer->has_more && oplog_has_room_again(oplog)) {
+		oplog->has_left_out = false;
 		sync->place = (struct log_place){ 0 };
 	}
-	return (answer->has_more && has_read_on) || voided == ORDERS_PER_EXCHANGE ||
-	       json_array_size(json_object_get(request, "orders")) == ORDERS_PER_EXCHANGE;
+	return (answer->has_more && has_read_on) || voided == FLEET_OPS_PER_EXCHANGE ||
+	       json_array_size(json_object_get(request, "orders")) == FLEET_OPS_PER_EXCHANGE;
 }

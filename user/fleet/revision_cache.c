@@ -1,4 +1,4 @@
-#include "fleet/shelf.h"
+#include "fleet/revision_cache.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -10,10 +10,10 @@
 #include "fleet/digest.h"
 
 static const char *const slot_prefixes[] = {
-	[SHELF_APPLIED] = "revision-", [SHELF_REFUSED] = "refused-"
+	[REVISION_CACHE_APPLIED] = "revision-", [REVISION_CACHE_REFUSED] = "refused-"
 };
 
-static char *slot_name(enum shelf_slot slot, const struct fleet_rule *fleet)
+static char *slot_name(enum revision_cache_slot slot, const struct fleet_rule *fleet)
 {
 	AUTO_FREE char *identity = fleet_identity(fleet);
 	AUTO_FREE char *digest = digest_of("SHA256", identity, strlen(identity));
@@ -21,18 +21,18 @@ static char *slot_name(enum shelf_slot slot, const struct fleet_rule *fleet)
 	return format_text("%s%s", slot_prefixes[slot], digest);
 }
 
-int shelf_check_writable(struct error *error)
+int revision_cache_check_writable(struct error *error)
 {
 	AUTO_FREE char *path = state_dir_writable_path("", "", error);
 
 	return path ? 0 : -1;
 }
 
-char *shelf_put_file(struct bytes content, const char *label, struct error *error)
+char *revision_cache_put_file(struct bytes content, const char *label, struct error *error)
 {
 	AUTO_FREE char *digest = digest_of("SHA256", content.data, content.count);
 	AUTO_FREE char *name = format_text("%s-%s", digest, label);
-	char *path = state_dir_writable_path(SHELF_FILE_PREFIX, name, error);
+	char *path = state_dir_writable_path(REVISION_CACHE_FILE_PREFIX, name, error);
 
 	if (path && state_dir_replace(path, content, OUTLASTS_KILL, error) == 0)
 		return path;
@@ -40,9 +40,10 @@ char *shelf_put_file(struct bytes content, const char *label, struct error *erro
 	return NULL;
 }
 
-static bool is_of_shelf(const char *name)
+static bool is_of_revision_cache(const char *name)
 {
-	bool matches = strncmp(name, SHELF_FILE_PREFIX, strlen(SHELF_FILE_PREFIX)) == 0;
+	bool matches =
+		strncmp(name, REVISION_CACHE_FILE_PREFIX, strlen(REVISION_CACHE_FILE_PREFIX)) == 0;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(slot_prefixes); i++)
 		matches |= strncmp(name, slot_prefixes[i], strlen(slot_prefixes[i])) == 0;
@@ -51,13 +52,14 @@ static bool is_of_shelf(const char *name)
 
 static void remove_files_but(const struct rules *rules)
 {
-	AUTO_FREE char *applied = slot_name(SHELF_APPLIED, &rules->fleet);
+	AUTO_FREE char *applied = slot_name(REVISION_CACHE_APPLIED, &rules->fleet);
 	AUTO_FREE struct file_names names = { 0 };
 	DIR *dir = opendir(state_dir());
 
 	rules_list_file_names(rules, &names);
 	for (const struct dirent *entry; dir && (entry = readdir(dir));) {
-		bool stays = !is_of_shelf(entry->d_name) || strcmp(entry->d_name, applied) == 0;
+		bool stays =
+			!is_of_revision_cache(entry->d_name) || strcmp(entry->d_name, applied) == 0;
 
 		vector_for_each(name, &names)
 			stays |= strcmp(basename((*name)->text), entry->d_name) == 0;
@@ -71,8 +73,8 @@ static void remove_files_but(const struct rules *rules)
 		closedir(dir);
 }
 
-static int put(enum shelf_slot slot, const struct fleet_rule *fleet, const struct bundle *bundle,
-	       struct error *error)
+static int put(enum revision_cache_slot slot, const struct fleet_rule *fleet,
+	       const struct bundle *bundle, struct error *error)
 {
 	AUTO_FREE char *name = slot_name(slot, fleet);
 	AUTO_FREE char *path = state_dir_writable_path("", name, error);
@@ -80,29 +82,30 @@ static int put(enum shelf_slot slot, const struct fleet_rule *fleet, const struc
 	return path ? state_dir_replace(path, bundle->numbered, OUTLASTS_POWER_CUT, error) : -1;
 }
 
-int shelf_put_revision(const struct bundle *bundle, const struct rules *rules, struct error *error)
+int revision_cache_put_revision(const struct bundle *bundle, const struct rules *rules,
+				struct error *error)
 {
-	if (put(SHELF_APPLIED, &rules->fleet, bundle, error))
+	if (put(REVISION_CACHE_APPLIED, &rules->fleet, bundle, error))
 		return -1;
 	remove_files_but(rules);
 	return 0;
 }
 
-void shelf_put_refused(const struct bundle *bundle, const struct fleet_rule *fleet)
+void revision_cache_put_refused(const struct bundle *bundle, const struct fleet_rule *fleet)
 {
 	struct error ignored;
 
-	put(SHELF_REFUSED, fleet, bundle, &ignored);
+	put(REVISION_CACHE_REFUSED, fleet, bundle, &ignored);
 }
 
-static char *slot_path(enum shelf_slot slot, const struct fleet_rule *fleet)
+static char *slot_path(enum revision_cache_slot slot, const struct fleet_rule *fleet)
 {
 	AUTO_FREE char *name = slot_name(slot, fleet);
 
 	return format_text("%s/%s", state_dir(), name);
 }
 
-bool shelf_has(enum shelf_slot slot, const struct fleet_rule *fleet)
+bool revision_cache_has(enum revision_cache_slot slot, const struct fleet_rule *fleet)
 {
 	AUTO_FREE char *path = slot_path(slot, fleet);
 
@@ -117,17 +120,17 @@ static int read_bundle(const char *path, struct bundle *bundle, struct error *er
 	return bundle_take(text, bytes, bundle, error);
 }
 
-int shelf_get(enum shelf_slot slot, const struct fleet_rule *fleet, struct bundle *bundle,
-	      struct error *error)
+int revision_cache_get(enum revision_cache_slot slot, const struct fleet_rule *fleet,
+		       struct bundle *bundle, struct error *error)
 {
 	AUTO_FREE char *path = slot_path(slot, fleet);
 
 	return read_bundle(path, bundle, error);
 }
 
-bool shelf_get_carried(const struct fleet_rule *fleet, struct bundle *bundle)
+bool revision_cache_get_carried(const struct fleet_rule *fleet, struct bundle *bundle)
 {
-	const char *prefix = slot_prefixes[SHELF_APPLIED];
+	const char *prefix = slot_prefixes[REVISION_CACHE_APPLIED];
 	DIR *dir = opendir(state_dir());
 	bool is_found = false;
 	struct error ignored;

@@ -1,4 +1,4 @@
-#include "fleet/objection.h"
+#include "fleet/redis_error.h"
 
 #include <string.h>
 
@@ -9,7 +9,7 @@ static const char protected_mode[] =
 	"it is in protected mode; set requirepass there, and add password-file to fleet";
 static const char full[] = "it has as many clients as it takes; raise maxclients there";
 
-static const char *advice_on(const char *objection)
+static const char *advice_on(const char *reply)
 {
 	static const char wants_password[] = "it wants a password; add password-file to fleet";
 	static const char forbids[] =
@@ -26,21 +26,21 @@ static const char *advice_on(const char *objection)
 	};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(cures); i++)
-		if (strstr(objection, cures[i].sign))
+		if (strstr(reply, cures[i].sign))
 			return cures[i].advice;
 	return NULL;
 }
 
-char *objection_explain(const char *objection)
+char *redis_error_explain(const char *reply)
 {
-	const char *advice = advice_on(objection);
+	const char *advice = advice_on(reply);
 
-	return advice ? format_text("%s", advice) : format_text("it says: %.300s", objection);
+	return advice ? format_text("%s", advice) : format_text("it says: %.300s", reply);
 }
 
-const char *objection_to_password(const char *objection)
+const char *redis_error_explain_auth(const char *reply)
 {
-	const char *advice = advice_on(objection);
+	const char *advice = advice_on(reply);
 
 	return advice == protected_mode || advice == full
 		       ? advice

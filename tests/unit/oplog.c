@@ -1,5 +1,5 @@
 // Bans, lifts and switches on their way between hosts.
-#include "fleet/ledger.h"
+#include "fleet/oplog.h"
 #include "../support/expect.h"
 #include "../support/hosts.h"
 #include "../support/random.h"
@@ -9,7 +9,7 @@
 
 // Each host's monotonic clock has an origin of its own.
 struct host {
-	struct ledger ledger;
+	struct oplog oplog;
 	struct moment now;
 	json_t *bans; // each that it was told to write, with its end
 	int imposed;  // the bans of limits that it was told to write, less those to erase
@@ -19,13 +19,13 @@ static struct host host_up_for(uint64_t uptime_ns)
 {
 	struct host host = { .now = { REDIS_MS, uptime_ns }, .bans = json_object() };
 
-	ledger_open(&host.ledger);
+	oplog_open(&host.oplog);
 	return host;
 }
 
 static void host_free(struct host *host)
 {
-	ledger_close(&host->ledger);
+	oplog_close(&host->oplog);
 	json_decref(host->bans);
 }
 
@@ -37,29 +37,29 @@ static void pass_ms(struct host *host, uint64_t duration_ms)
 	host->now.local_ns += duration_ms * NS_PER_MS;
 }
 
-static void on_settled(void *context, const struct order *order, bool stands)
+static void on_settled(void *context, const struct fleet_op *fleet_op, bool stands)
 {
 	struct host *host = context;
 	char text[PREFIX_TEXT_BYTES];
 
-	prefix_format(&order->prefix, text);
-	if (order->kind == OP_IMPOSED)
+	prefix_format(&fleet_op->prefix, text);
+	if (fleet_op->kind == OP_IMPOSED)
 		host->imposed += stands ? 1 : -1;
-	else if (order->kind == OP_BAN && stands)
-		json_object_set_new(host->bans, text, json_integer((json_int_t)order->ends_ns));
-	else if (order->kind == OP_BAN)
+	else if (fleet_op->kind == OP_BAN && stands)
+		json_object_set_new(host->bans, text, json_integer((json_int_t)fleet_op->ends_ns));
+	else if (fleet_op->kind == OP_BAN)
 		json_object_del(host->bans, text);
 }
 
 static void settle(struct host *host)
 {
-	ledger_settle(&host->ledger, host->now.local_ns, on_settled, host);
+	oplog_settle(&host->oplog, host->now.local_ns, on_settled, host);
 }
 
 static void take(struct host *host, struct op op)
 {
 	op.made_ns = ++host->now.local_ns;
-	ledger_add_ops(&host->ledger, &(struct ops){ &op, .count = 1 }, host->now);
+	oplog_add_ops(&host->oplog, &(struct ops){ &op, .count = 1 }, host->now);
 	settle(host);
 }
 
@@ -73,47 +73,47 @@ static void impose(struct host *host, const char *text)
 	struct prefix prefix = address(text);
 	uint64_t now_ns = ++host->now.local_ns;
 
-	ledger_add_imposed(&host->ledger, &prefix, "dns.each", now_ns, now_ns + NS_PER_HOUR,
-			   host->now);
+	oplog_add_imposed(&host->oplog, &prefix, "dns.each", now_ns, now_ns + NS_PER_HOUR,
+			  host->now);
 	settle(host);
 }
 
 static void tell(const struct host *from, struct host *to)
 {
-	vector_for_each(order, &from->ledger.orders) {
-		json_auto_t *pair = order_encode(order);
-		struct order heard;
+	vector_for_each(fleet_op, &from->oplog.fleet_ops) {
+		json_auto_t *pair = fleet_op_encode(fleet_op);
+		struct fleet_op heard;
 
-		cr_assert(order_decode(pair, &heard));
-		ledger_hear(&to->ledger, heard, to->now);
+		cr_assert(fleet_op_decode(pair, &heard));
+		oplog_hear(&to->oplog, heard, to->now);
 	}
 	settle(to);
 }
 
-Test(ledger, that_is_full_says_so_and_keeps_its_own_hosts_bans)
+Test(oplog, that_is_full_says_so_and_keeps_its_own_hosts_bans)
 {
 	AUTO_HOST host = host_up_for(NS_PER_SECOND);
 	AUTO_HOST other = host_up_for(NS_PER_SECOND);
-	struct order order = { OP_BAN, .stamp_ms = 1, .ends_ms = ORDER_NEVER_ENDS_MS };
+	struct fleet_op fleet_op = { OP_BAN, .stamp_ms = 1, .ends_ms = FLEET_OP_NEVER_ENDS_MS };
 
-	for (unsigned i = 0; i <= MAX_ORDERS_FOR_BANS; i++) {
+	for (unsigned i = 0; i <= MAX_FLEET_OPS_FOR_BANS; i++) {
 		AUTO_FREE char *text =
 			format_text("100.%u.%u.%u", 64 + (i >> 16), i >> 8 & 255, i & 255);
 
-		cr_assert(!host.ledger.has_left_out);
-		order.prefix = address(text);
-		ledger_hear(&host.ledger, order, host.now);
+		cr_assert(!host.oplog.has_left_out);
+		fleet_op.prefix = address(text);
+		oplog_hear(&host.oplog, fleet_op, host.now);
 	}
-	cr_expect(host.ledger.has_left_out && !ledger_has_room_again(&host.ledger));
+	cr_expect(host.oplog.has_left_out && !oplog_has_room_again(&host.oplog));
 	act(&host, OP_BAN, "192.0.2.1");
-	expect_number(host.ledger.orders.count, MAX_ORDERS_FOR_BANS + 1);
+	expect_number(host.oplog.fleet_ops.count, MAX_FLEET_OPS_FOR_BANS + 1);
 	act(&other, OP_LIFT, "100.64.0.0/10");
 	tell(&other, &host);
-	cr_expect(ledger_has_room_again(&host.ledger));
+	cr_expect(oplog_has_room_again(&host.oplog));
 	expect_number(json_object_size(host.bans), 1);
 }
 
-Test(ledger, stamps_its_orders_anew_when_the_clock_of_redis_is_set_far_back)
+Test(oplog, stamps_its_fleet_ops_anew_when_the_clock_of_redis_is_set_far_back)
 {
 	AUTO_HOST host = host_up_for(NS_PER_SECOND);
 
@@ -122,11 +122,11 @@ Test(ledger, stamps_its_orders_anew_when_the_clock_of_redis_is_set_far_back)
 	host.now.redis_ms -= 2 * MAX_STAMP_LEAD_MS;
 	act(&host, OP_LIFT, "192.0.2.1");
 	expect_number(json_object_size(host.bans), 1);
-	vector_for_each(order, &host.ledger.orders)
-		expect_between(order->stamp_ms, host.now.redis_ms, host.now.redis_ms + 1);
+	vector_for_each(fleet_op, &host.oplog.fleet_ops)
+		expect_between(fleet_op->stamp_ms, host.now.redis_ms, host.now.redis_ms + 1);
 }
 
-Test(ledger, keeps_a_bans_length_on_a_host_with_another_clock)
+Test(oplog, keeps_a_bans_length_on_a_host_with_another_clock)
 {
 	AUTO_HOST old = host_up_for(400 * NS_PER_DAY);
 	AUTO_HOST young = host_up_for(NS_PER_SECOND);
@@ -137,10 +137,10 @@ Test(ledger, keeps_a_bans_length_on_a_host_with_another_clock)
 	expect_number(json_count_at(young.bans, "192.0.2.1"), NS_PER_SECOND + NS_PER_HOUR);
 	pass_ms(&young, NS_PER_HOUR / NS_PER_MS);
 	settle(&young);
-	expect_number(young.ledger.orders.count, 0);
+	expect_number(young.oplog.fleet_ops.count, 0);
 }
 
-Test(ledger, lifts_only_earlier_bans_within_the_prefix)
+Test(oplog, lifts_only_earlier_bans_within_the_prefix)
 {
 	AUTO_HOST host = host_up_for(NS_PER_DAY);
 
@@ -151,10 +151,10 @@ Test(ledger, lifts_only_earlier_bans_within_the_prefix)
 	act(&host, OP_BAN, "192.0.2.2");
 	expect_number(json_object_size(host.bans), 3);
 	cr_expect(!json_object_get(host.bans, "192.0.2.1"));
-	expect_number(json_array_size(host.ledger.voided), 1);
+	expect_number(json_array_size(host.oplog.voided), 1);
 }
 
-Test(ledger, lifts_an_imposed_ban_around_the_address_too)
+Test(oplog, lifts_an_imposed_ban_around_the_address_too)
 {
 	AUTO_HOST host = host_up_for(NS_PER_DAY);
 
@@ -168,7 +168,7 @@ Test(ledger, lifts_an_imposed_ban_around_the_address_too)
 	expect_number(host.imposed, 2);
 }
 
-Test(ledger, puts_an_op_after_what_its_host_knew_though_rediss_clock_went_back)
+Test(oplog, puts_an_op_after_what_its_host_knew_though_rediss_clock_went_back)
 {
 	AUTO_HOST host = host_up_for(NS_PER_DAY);
 
@@ -178,7 +178,7 @@ Test(ledger, puts_an_op_after_what_its_host_knew_though_rediss_clock_went_back)
 	expect_number(json_object_size(host.bans), 0);
 }
 
-Test(ledger, tells_a_host_what_stands_in_place_of_a_ban_that_it_brought)
+Test(oplog, tells_a_host_what_stands_in_place_of_a_ban_that_it_brought)
 {
 	AUTO_HOST host = host_up_for(NS_PER_DAY);
 
@@ -189,7 +189,7 @@ Test(ledger, tells_a_host_what_stands_in_place_of_a_ban_that_it_brought)
 	expect_number(json_count_at(host.bans, "192.0.2.1"), BAN_NEVER_ENDS);
 }
 
-Test(ledger, ends_a_ban_with_the_fleet_though_a_boot_has_prolonged_it)
+Test(oplog, ends_a_ban_with_the_fleet_though_a_boot_has_prolonged_it)
 {
 	AUTO_HOST host = host_up_for(NS_PER_DAY);
 
@@ -199,7 +199,7 @@ Test(ledger, ends_a_ban_with_the_fleet_though_a_boot_has_prolonged_it)
 	expect_number(json_count_at(host.bans, "192.0.2.1"), host.now.local_ns + NS_PER_HOUR);
 }
 
-Test(ledger, passes_on_a_bans_reason)
+Test(oplog, passes_on_a_bans_reason)
 {
 	AUTO_HOST host = host_up_for(NS_PER_DAY);
 	AUTO_HOST other = host_up_for(NS_PER_HOUR);
@@ -207,28 +207,28 @@ Test(ledger, passes_on_a_bans_reason)
 	take(&host, (struct op){ OP_BAN, .prefix = address("192.0.2.1"), .text = "100% née",
 				 .ends_ns = BAN_NEVER_ENDS });
 	tell(&host, &other);
-	expect_text(other.ledger.orders.items[0].name, "100% née");
+	expect_text(other.oplog.fleet_ops.items[0].name, "100% née");
 }
 
-Test(ledger, sends_orders_by_hand_first_and_only_until_redis_has_them)
+Test(oplog, sends_fleet_ops_by_hand_first_and_only_until_redis_has_them)
 {
 	AUTO_HOST host = host_up_for(NS_PER_DAY);
 
 	impose(&host, "192.0.2.1");
 	act(&host, OP_BAN, "192.0.2.2");
 
-	json_auto_t *first = ledger_list_unsent(&host.ledger, 1);
+	json_auto_t *first = oplog_list_unsent(&host.oplog, 1);
 
 	expect_text(json_string_value(json_array_get(json_array_get(first, 0), 0)),
 		    "ban 192.0.2.2");
-	ledger_mark_sent(&host.ledger, first);
+	oplog_mark_sent(&host.oplog, first);
 
-	json_auto_t *rest = ledger_list_unsent(&host.ledger, 9);
+	json_auto_t *rest = oplog_list_unsent(&host.oplog, 9);
 
 	expect_number(json_array_size(rest), 1);
 }
 
-Test(ledger, sends_each_order_once_wherever_it_left_off)
+Test(oplog, sends_each_fleet_op_once_wherever_it_left_off)
 {
 	AUTO_HOST host = host_up_for(NS_PER_DAY);
 	size_t sent = 0;
@@ -239,10 +239,10 @@ Test(ledger, sends_each_order_once_wherever_it_left_off)
 		act(&host, OP_BAN, text);
 	}
 	for (int turn = 0; turn < 9; turn++) {
-		json_auto_t *unsent = ledger_list_unsent(&host.ledger, 3);
+		json_auto_t *unsent = oplog_list_unsent(&host.oplog, 3);
 
 		sent += json_array_size(unsent);
-		ledger_mark_sent(&host.ledger, unsent);
+		oplog_mark_sent(&host.oplog, unsent);
 		if (turn == 1)
 			act(&host, OP_BAN, "192.0.2.0");
 	}
@@ -260,13 +260,13 @@ static uint64_t end_ms_of(const struct host *host, const char *text)
 {
 	struct prefix prefix = address(text);
 
-	vector_for_each(order, &host->ledger.orders)
-		if (order->kind == OP_BAN && prefix_compare(&order->prefix, &prefix) == 0)
-			return order->ends_ms;
+	vector_for_each(fleet_op, &host->oplog.fleet_ops)
+		if (fleet_op->kind == OP_BAN && prefix_compare(&fleet_op->prefix, &prefix) == 0)
+			return fleet_op->ends_ms;
 	return 0;
 }
 
-Test(ledger, keeps_the_longest_ban_since_the_last_lift_on_every_host)
+Test(oplog, keeps_the_longest_ban_since_the_last_lift_on_every_host)
 {
 	for (int trial = 0; trial < 300; trial++) {
 		struct host hosts[] = { host_up_for(NS_PER_HOUR), host_up_for(NS_PER_DAY),
@@ -289,9 +289,9 @@ Test(ledger, keeps_the_longest_ban_since_the_last_lift_on_every_host)
 			}
 			// A lift is heard no later than the bans that follow it.
 			for_each_case(each, hosts)
-				vector_for_each(order, &host->ledger.orders)
-					if (each != host && order->kind == OP_LIFT)
-						ledger_hear(&each->ledger, *order, each->now);
+				vector_for_each(fleet_op, &host->oplog.fleet_ops)
+					if (each != host && fleet_op->kind == OP_LIFT)
+						oplog_hear(&each->oplog, *fleet_op, each->now);
 			if (host != other && random_one_in(2))
 				tell(host, other);
 		}
@@ -306,25 +306,25 @@ Test(ledger, keeps_the_longest_ban_since_the_last_lift_on_every_host)
 	}
 }
 
-Test(ledger, waits_for_the_rest_of_the_log_before_it_issues_a_ban_again)
+Test(oplog, waits_for_the_rest_of_the_log_before_it_issues_a_ban_again)
 {
 	AUTO_HOST host = host_up_for(NS_PER_DAY);
-	struct order ban = { OP_BAN, address("192.0.2.1"), .stamp_ms = REDIS_MS + 9,
-			     .ends_ms = REDIS_MS + 3000 };
-	struct order lift = { OP_LIFT, ban.prefix, .stamp_ms = REDIS_MS + 5,
-			      .ends_ms = ORDER_NEVER_ENDS_MS };
+	struct fleet_op ban = { OP_BAN, address("192.0.2.1"), .stamp_ms = REDIS_MS + 9,
+				.ends_ms = REDIS_MS + 3000 };
+	struct fleet_op lift = { OP_LIFT, ban.prefix, .stamp_ms = REDIS_MS + 5,
+				 .ends_ms = FLEET_OP_NEVER_ENDS_MS };
 
 	act(&host, OP_BAN, "192.0.2.1");
-	host.ledger.has_more_to_hear = true;
-	ledger_hear(&host.ledger, ban, host.now);
+	host.oplog.has_more_to_hear = true;
+	oplog_hear(&host.oplog, ban, host.now);
 	settle(&host);
-	host.ledger.has_more_to_hear = false;
-	ledger_hear(&host.ledger, lift, host.now);
+	host.oplog.has_more_to_hear = false;
+	oplog_hear(&host.oplog, lift, host.now);
 	settle(&host);
 	expect_number(end_ms_of(&host, "192.0.2.1"), ban.ends_ms);
 }
 
-Test(ledger, is_the_same_on_every_host_whatever_they_heard_when)
+Test(oplog, is_the_same_on_every_host_whatever_they_heard_when)
 {
 	static const char *const prefixes[] = { "192.0.2.1",	"192.0.2.2",	"192.0.2.0/30",
 						"192.0.2.0/24", "198.51.100.1", "2001:db8::/32" };
@@ -352,7 +352,7 @@ Test(ledger, is_the_same_on_every_host_whatever_they_heard_when)
 	}
 }
 
-Test(ledger, takes_only_orders_that_are_written_as_weir_writes_them)
+Test(oplog, takes_only_fleet_ops_that_are_written_as_weir_writes_them)
 {
 	static const struct {
 		const char *key;
@@ -378,8 +378,9 @@ Test(ledger, takes_only_orders_that_are_written_as_weir_writes_them)
 
 	for_each_case(tried, cases) {
 		json_auto_t *pair = json_pack("[ss]", tried->key, tried->terms);
-		struct order order;
+		struct fleet_op fleet_op;
 
-		expect_number(order_decode(pair, &order), tried->is_valid, "For %s.", tried->key);
+		expect_number(fleet_op_decode(pair, &fleet_op), tried->is_valid, "For %s.",
+			      tried->key);
 	}
 }

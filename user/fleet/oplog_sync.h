@@ -1,22 +1,22 @@
 // Keeps a host's bans and switches in step with its fleet's. It takes what is pending on this host
-// into the ledger, and writes what the ledger settles into the programs' tables.
+// into the oplog, and writes what the oplog settles into the programs' tables.
 #pragma once
 
 #include "datapath/ban_table.h"
 #include "datapath/op_file.h"
 #include "fleet/exchange.h"
-#include "fleet/ledger.h"
+#include "fleet/oplog.h"
 #include "report/changes.h"
 
 // The bans by hand, or the switches.
 struct synced_part {
 	struct ops unwritten; // settled while a command held their lock
-	bool is_restored;     // the ledger has what this host had of them
+	bool is_restored;     // the oplog has what this host had of them
 	struct error problem;
 };
 
-struct order_sync {
-	struct ledger ledger;
+struct oplog_sync {
+	struct oplog oplog;
 	struct ban_table table;
 	json_t *manifest;
 	uint64_t generation;
@@ -25,26 +25,26 @@ struct order_sync {
 	struct synced_part switches;
 	struct op_file_place taken; // in the file of bans; what is pending comes after it
 	struct change_throttles throttles;
-	json_t *voiding; // taken from the ledger's voided bans, until Redis has answered
+	json_t *voiding; // taken from the oplog's voided bans, until Redis has answered
 	struct log_place place;
 	bool is_caught_up; // with the log, since it last started over
 	struct moment last_heard;
 };
 
-void order_sync_open(struct order_sync *sync);
-void order_sync_close(struct order_sync *sync);
-int order_sync_follow(struct order_sync *sync, struct state state, const json_t *manifest,
+void oplog_sync_open(struct oplog_sync *sync);
+void oplog_sync_close(struct oplog_sync *sync);
+int oplog_sync_follow(struct oplog_sync *sync, struct state state, const json_t *manifest,
 		      struct error *error);
 
 // Takes in what has been banned, lifted and switched on this host. Only for while Redis answers,
 // since it goes by Redis's clock.
-void order_sync_gather(struct order_sync *sync, uint64_t now_ns);
-void order_sync_add_to_request(struct order_sync *sync, json_t *request);
+void oplog_sync_gather(struct oplog_sync *sync, uint64_t now_ns);
+void oplog_sync_add_to_request(struct oplog_sync *sync, json_t *request);
 // Returns whether there is more to read or to send at once.
-bool order_sync_accept(struct order_sync *sync, const json_t *request, const struct answer *answer,
+bool oplog_sync_accept(struct oplog_sync *sync, const json_t *request, const struct answer *answer,
 		       uint64_t now_ns);
 
 // Whether the running generation is of a layout to which it cannot write.
-bool order_sync_needs_reload(const struct order_sync *sync);
+bool oplog_sync_needs_reload(const struct oplog_sync *sync);
 // Returns null if there is none.
-const char *order_sync_problem(const struct order_sync *sync);
+const char *oplog_sync_problem(const struct oplog_sync *sync);

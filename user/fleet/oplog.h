@@ -1,0 +1,65 @@
+// The ops that a host knows of. Hosts that have seen the same ops hold the same ones, in
+// whatever sequence they saw them: the later of two with one key stands, and a lift voids the
+// earlier bans that it covers. A ban that loses to a shorter one is issued again under that one's
+// stamp, unless it is void. Pure: no I/O, no clock.
+#pragma once
+
+#include "fleet/fleet_op.h"
+
+enum {
+	// Past this many ops, other hosts' bans by hand are left out. A host's own never are.
+	MAX_FLEET_OPS_FOR_BANS = 400000,
+	// The rest of the room is for switches, and for the lifts that can make more.
+	MAX_FLEET_OPS = 450000,
+	// Past this many ops, bans that limits impose stay on their own host.
+	MAX_FLEET_OPS_FOR_IMPOSED = 131072,
+};
+
+struct displaced_ban {
+	struct fleet_op ban;
+	uint64_t by_stamp_ms; // of the shorter one
+};
+
+struct oplog {
+	VECTOR(struct displaced_ban) displaced;
+	VECTOR(struct fleet_op) fleet_ops;
+	json_t *places; // each key's index
+	uint64_t newest_stamp_ms;
+	uint64_t newest_lift_stamp_ms;
+	uint64_t last_lift_ns;
+	uint64_t soonest_end_ns;
+	size_t last_unsent; // the index of the last that was listed
+	json_t *voided;	    // encoded bans that Redis may still hold
+	bool is_unsettled;
+	bool has_more_to_hear; // which may void a displaced ban; its user sets it
+	bool may_have_unsent;
+	bool has_left_out; // an op by hand, for want of room; its user clears it
+};
+
+void oplog_open(struct oplog *oplog);
+void oplog_close(struct oplog *oplog);
+
+// Takes in an op from Redis.
+void oplog_hear(struct oplog *oplog, struct fleet_op fleet_op, struct moment now);
+// Takes in ops of this host's, in op of their stamps. It gives those that are pending the
+// fleet's.
+void oplog_add_ops(struct oplog *oplog, const struct ops *ops, struct moment now);
+// Makes an op of a ban that a limit on this host has imposed, unless it has one.
+void oplog_add_imposed(struct oplog *oplog, const struct prefix *prefix, const char *limit_path,
+		       uint64_t began_ns, uint64_t ends_ns, struct moment now);
+
+// Drops what has ended or is void, and tells of each op that is new or has become void.
+typedef void fleet_op_handler(void *context, const struct fleet_op *fleet_op, bool stands);
+void oplog_settle(struct oplog *oplog, uint64_t now_ns, fleet_op_handler *handler, void *context);
+
+// Whether enough has gone that it is worth hearing again what was left out.
+bool oplog_has_room_again(const struct oplog *oplog);
+
+// Has the next settling tell of every imposed ban.
+void oplog_tell_imposed_again(struct oplog *oplog);
+
+// For when Redis may have lost them. Those that it then turns out to hold are not sent.
+void oplog_mark_all_unsent(struct oplog *oplog);
+// Returns up to `most`, encoded.
+json_t *oplog_list_unsent(struct oplog *oplog, size_t most);
+void oplog_mark_sent(struct oplog *oplog, const json_t *encoded_fleet_ops);
