@@ -3,7 +3,7 @@
 #include "race.h"
 #include "weir/connections.h"
 
-enum { SEATS = 3, RACED_SEATS = 200, RACED_HANDSHAKES = 500, SPARE = 900 };
+enum { SLOTS = 3, RACED_SLOTS = 200, RACED_HANDSHAKES = 500, SPARE = 900 };
 
 #define IDLE_LIMIT_NS (15 * 60 * NS_PER_SECOND)
 #define FIN (TCP_BIT_FIN | TCP_BIT_ACK)
@@ -20,7 +20,7 @@ static bool has_room(const struct lane *lane)
 
 static void fill(const struct lane *lane)
 {
-	for (unsigned i = 0; i < SEATS; i++)
+	for (unsigned i = 0; i < SLOTS; i++)
 		expect_lane(lane, connects(numbered(lane, i)), true);
 	expect_lane(lane, has_room(lane), false);
 }
@@ -28,14 +28,14 @@ static void fill(const struct lane *lane)
 static void expect_count_held(const struct lane *lane)
 {
 	fill(lane);
-	expect_lane(lane, lane_status(lane, "concurrent"), SEATS);
+	expect_lane(lane, lane_status(lane, "concurrent"), SLOTS);
 	expect_lane(lane, lane_status(lane, "reasons.l"), 1);
 	expect_lane(lane, passed_of(10, from_initiator(numbered(lane, 0), TCP_BIT_ACK)), 10);
 	expect_lane(lane, passes(lane_udp(lane, 1)), true);
 	expect_lane(lane, connects(lane_connection(lane, 2, 0)), lane->keyed);
 }
 
-static void expect_forgeries_take_no_seat(const struct lane *lane)
+static void expect_forgeries_take_no_slot(const struct lane *lane)
 {
 	for (unsigned i = 100; i < 200; i++) {
 		struct tcp_connection forged = numbered(lane, i);
@@ -56,34 +56,34 @@ static void expect_simultaneous_handshakes_held(const struct lane *lane)
 	for (unsigned round = 0; round < 2; round++)
 		for (unsigned i = 0; i < 10; i++)
 			expect_lane(lane, passes(from_initiator(numbered(lane, i), TCP_BIT_ACK)),
-				    i < SEATS);
-	expect_lane(lane, lane_status(lane, "concurrent"), SEATS);
-	expect_lane(lane, lane_status(lane, "refused"), 2 * (10 - SEATS));
-	expect_lane(lane, lane_status(lane, "passed"), 10 + 2 * SEATS);
+				    i < SLOTS);
+	expect_lane(lane, lane_status(lane, "concurrent"), SLOTS);
+	expect_lane(lane, lane_status(lane, "refused"), 2 * (10 - SLOTS));
+	expect_lane(lane, lane_status(lane, "passed"), 10 + 2 * SLOTS);
 	passes(from_responder(numbered(lane, 0), FIN));
 	expect_lane(lane, passes(from_initiator(numbered(lane, 9), TCP_BIT_ACK)), true);
 	expect_lane(lane, has_room(lane), false);
 }
 
 // Linux takes that for the last ACK if it has the first SYN's number and some data.
-static void expect_a_syn_ack_takes_a_seat_too(const struct lane *lane)
+static void expect_a_syn_ack_takes_a_slot_too(const struct lane *lane)
 {
 	if (lane->direction == DIRECTION_OUT)
 		return;
-	for (unsigned i = 0; i < 2 * SEATS; i++)
+	for (unsigned i = 0; i < 2 * SLOTS; i++)
 		expect_lane(lane, half_opens(numbered(lane, i)), true);
-	for (unsigned i = 0; i < 2 * SEATS; i++) {
+	for (unsigned i = 0; i < 2 * SLOTS; i++) {
 		struct tcp_connection crossed = numbered(lane, i);
 		struct frame last =
 			with_numbers(from_initiator(crossed, TCP_BIT_SYN | TCP_BIT_ACK),
 				     crossed.initiator_sequence, crossed.responder_sequence + 1);
 
-		expect_lane(lane, passes(with_ip_bytes(last, 100)), i < SEATS);
+		expect_lane(lane, passes(with_ip_bytes(last, 100)), i < SLOTS);
 	}
 }
 
-// Each way frees one seat, however often it is repeated, and the same ports then connect again.
-static void expect_each_close_frees_one_seat(const struct lane *lane)
+// Each way frees one slot, however often it is repeated, and the same ports then connect again.
+static void expect_each_close_frees_one_slot(const struct lane *lane)
 {
 	static const struct {
 		struct frame (*from)(struct tcp_connection, uint8_t);
@@ -99,7 +99,7 @@ static void expect_each_close_frees_one_seat(const struct lane *lane)
 		passed_of(3, close->from(reused, close->bits));
 		passes(from_initiator(reused, TCP_BIT_ACK));
 		passes(from_responder(reused, TCP_BIT_ACK));
-		expect_lane(lane, lane_status(lane, "concurrent"), SEATS - 1);
+		expect_lane(lane, lane_status(lane, "concurrent"), SLOTS - 1);
 		reused.initiator_sequence += 1000000;
 		reused.responder_sequence += 2000000;
 		expect_lane(lane, connects(reused), true);
@@ -111,7 +111,7 @@ static void expect_reuse_without_a_close_counts_once(const struct lane *lane)
 {
 	struct tcp_connection reused = numbered(lane, 0);
 
-	for (unsigned i = 0; i < 2 * SEATS; i++) {
+	for (unsigned i = 0; i < 2 * SLOTS; i++) {
 		expect_lane(lane, connects(reused), true);
 		reused.initiator_sequence += 1000000;
 	}
@@ -121,7 +121,7 @@ static void expect_reuse_without_a_close_counts_once(const struct lane *lane)
 	expect_lane(lane, lane_status(lane, "concurrent"), 0);
 }
 
-static void expect_half_closed_keeps_its_seat(const struct lane *lane)
+static void expect_half_closed_keeps_its_slot(const struct lane *lane)
 {
 	struct tcp_connection leaving = numbered(lane, 0);
 
@@ -132,10 +132,10 @@ static void expect_half_closed_keeps_its_seat(const struct lane *lane)
 	// Outbound, the initiator is this host, which has let the connection go.
 	expect_lane(lane, has_room(lane), lane->direction == DIRECTION_OUT);
 	passes(from_responder(leaving, FIN));
-	expect_lane(lane, lane_status(lane, "concurrent"), SEATS - 1);
+	expect_lane(lane, lane_status(lane, "concurrent"), SLOTS - 1);
 }
 
-static void expect_silence_frees_seats(const struct lane *lane)
+static void expect_silence_frees_slots(const struct lane *lane)
 {
 	fill(lane);
 	clock_advance(IDLE_LIMIT_NS - NS_PER_SECOND);
@@ -148,22 +148,22 @@ static void expect_silence_frees_seats(const struct lane *lane)
 
 static void expect_one_direction_is_enough(const struct lane *lane)
 {
-	for (unsigned i = 0; i < SEATS; i++) {
+	for (unsigned i = 0; i < SLOTS; i++) {
 		passes(from_initiator(numbered(lane, i), TCP_BIT_SYN));
 		passes(with_ip_bytes(from_initiator(numbered(lane, i), TCP_BIT_ACK), 200));
 	}
 	expect_lane(lane, has_room(lane), false);
 	passes(from_initiator(numbered(lane, 0), FIN));
 	passes(from_initiator(numbered(lane, 1), TCP_BIT_RST));
-	expect_lane(lane, lane_status(lane, "concurrent"), SEATS - 2);
+	expect_lane(lane, lane_status(lane, "concurrent"), SLOTS - 2);
 }
 
 static void expect_dry_run_only_counts(const struct lane *lane)
 {
-	for (unsigned i = 0; i < SEATS + 2; i++)
+	for (unsigned i = 0; i < SLOTS + 2; i++)
 		expect_lane(lane, connects(numbered(lane, i)), true);
 	expect_lane(lane, lane_status(lane, "would_refuse"), 2);
-	expect_lane(lane, lane_status(lane, "concurrent"), SEATS + 2);
+	expect_lane(lane, lane_status(lane, "concurrent"), SLOTS + 2);
 }
 
 static void expect_listed_sources_spared(const struct lane *lane)
@@ -172,11 +172,11 @@ static void expect_listed_sources_spared(const struct lane *lane)
 
 	if (lane->direction == DIRECTION_OUT)
 		return;
-	for (unsigned i = 0; i < 2 * SEATS; i++)
+	for (unsigned i = 0; i < 2 * SLOTS; i++)
 		expect_lane(lane, connects(lane_connection(lane, ALLOWED, i)), true);
-	for (unsigned i = 0; i < 2 * SEATS; i++)
+	for (unsigned i = 0; i < 2 * SLOTS; i++)
 		expect_lane(lane, connects(lane_connection(lane, PROXY, i)),
-			    lane->keyed || i < SEATS);
+			    lane->keyed || i < SLOTS);
 }
 
 static struct lane raced_lane;
@@ -202,8 +202,8 @@ static void expect_exact_under_a_race(const struct lane *lane)
 		for (unsigned i = 0; i < RACED_HANDSHAKES; i++)
 			cr_assert(half_opens(numbered(lane, i)));
 		run_race(&opening);
-		expect_lane(lane, opening.passed, RACED_SEATS);
-		expect_lane(lane, lane_status(lane, "concurrent"), RACED_SEATS);
+		expect_lane(lane, opening.passed, RACED_SLOTS);
+		expect_lane(lane, lane_status(lane, "concurrent"), RACED_SLOTS);
 		run_race(&closing);
 		expect_lane(lane, lane_status(lane, "concurrent"), 0);
 		clock_advance(IDLE_LIMIT_NS);
@@ -214,13 +214,13 @@ Test(bulkheads, count_open_connections_and_nothing_else)
 {
 	static const struct lane_case cases[] = {
 		{ "concurrent: 3", expect_count_held },
-		{ "concurrent: 3", expect_forgeries_take_no_seat },
+		{ "concurrent: 3", expect_forgeries_take_no_slot },
 		{ "concurrent: 3, refuse: drop", expect_simultaneous_handshakes_held },
-		{ "concurrent: 3, refuse: drop", expect_a_syn_ack_takes_a_seat_too },
-		{ "concurrent: 3", expect_each_close_frees_one_seat },
+		{ "concurrent: 3, refuse: drop", expect_a_syn_ack_takes_a_slot_too },
+		{ "concurrent: 3", expect_each_close_frees_one_slot },
 		{ "concurrent: 3", expect_reuse_without_a_close_counts_once },
-		{ "concurrent: 3", expect_half_closed_keeps_its_seat },
-		{ "concurrent: 3", expect_silence_frees_seats },
+		{ "concurrent: 3", expect_half_closed_keeps_its_slot },
+		{ "concurrent: 3", expect_silence_frees_slots },
 		{ "concurrent: 3", expect_one_direction_is_enough },
 		{ "concurrent: 3, dry-run: true", expect_dry_run_only_counts },
 		{ "concurrent: 3", expect_listed_sources_spared },

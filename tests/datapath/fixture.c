@@ -287,7 +287,7 @@ static const char *owner_of(const struct counter_label *counter)
 	return counter->budget ? counter->budget : "none";
 }
 
-struct fate fate_of(struct frame frame)
+struct action action_of(struct frame frame)
 {
 	json_auto_t *before = read_counters();
 	bool passed = passes(frame);
@@ -295,11 +295,11 @@ struct fate fate_of(struct frame frame)
 	struct counter_label counted = rise_of(before, after, passed ? KIND_PASSED : KIND_REFUSED);
 	struct counter_label contrary = rise_of(before, after, passed ? KIND_REFUSED : KIND_PASSED);
 	struct counter_label dry = rise_of(before, after, KIND_WOULD_REFUSE);
-	struct fate fate = { .packets = counted.packets, .bytes = counted.bytes };
+	struct action action = { .packets = counted.packets, .bytes = counted.bytes };
 
 	cr_assert(counted.packets && !contrary.packets, "the counters disagree with the verdict");
-	snprintf(fate.text, sizeof(fate.text), "%s: %s%s%s%s", owner_of(&counted),
+	snprintf(action.text, sizeof(action.text), "%s: %s%s%s%s", owner_of(&counted),
 		 passed ? "passed" : "refused by ", passed ? "" : counted.reason,
 		 dry.packets ? ", would be refused by " : "", dry.packets ? dry.reason : "");
-	return fate;
+	return action;
 }

@@ -56,7 +56,7 @@ const json_t *status(void);
 uint64_t counted_packets(size_t counter);
 
 // Sends the frame, and tells how it was counted.
-struct fate {
+struct action {
 	// "dns: passed", "stray: refused by stray", "none: refused by deny", or
 	// "dns: passed, would be refused by total".
 	char text[256];
@@ -64,11 +64,12 @@ struct fate {
 	uint64_t bytes;
 };
 
-struct fate fate_of(struct frame frame);
+struct action action_of(struct frame frame);
 
 // The bans in force, as `bans --json` lists them.
 json_t *listed_bans(void);
 
-#define expect_fate(frame, expected, ...) expect_text(fate_of(frame).text, expected, __VA_ARGS__)
+#define expect_action(frame, expected, ...) \
+	expect_text(action_of(frame).text, expected, __VA_ARGS__)
 #define expect_status(path, expected) \
 	expect_number(count_at_path(status(), "%s", path), expected, "At %s.", path)

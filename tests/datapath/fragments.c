@@ -32,19 +32,19 @@ Test(fragments, share_the_fate_of_their_first)
 		struct flow trial = flow_to(client(family, 1, 1), 55);
 
 		for (size_t index = 0; index < 4; index++) {
-			expect_fate(fragment(dns, 1, index), "dns: passed");
-			expect_fate(fragment(dns, 2, index), "dns: passed");
-			expect_fate(fragment(dns, 3, index), "dns: refused by l");
-			expect_fate(fragment(trial, 4, index),
-				    "trial: passed, would be refused by l");
-			expect_fate(outbound(fragment(dns, 5, index)), "calls: refused by l");
+			expect_action(fragment(dns, 1, index), "dns: passed");
+			expect_action(fragment(dns, 2, index), "dns: passed");
+			expect_action(fragment(dns, 3, index), "dns: refused by l");
+			expect_action(fragment(trial, 4, index),
+				      "trial: passed, would be refused by l");
+			expect_action(outbound(fragment(dns, 5, index)), "calls: refused by l");
 		}
 
 		// A datagram that has begun is let through whole, and its bytes are then owed.
 		for (size_t index = 0; index < 6; index++)
-			expect_fate(fragment(bulk, 6, index), "bulk: passed");
+			expect_action(fragment(bulk, 6, index), "bulk: passed");
 		clock_advance(3 * NS_PER_SECOND);
-		expect_fate(udp_frame(bulk), "bulk: refused by l");
+		expect_action(udp_frame(bulk), "bulk: refused by l");
 		clock_advance(NS_PER_SECOND);
 		expect_number(drain(with_ip_bytes(udp_frame(bulk), 100)), 10);
 	}
@@ -78,21 +78,21 @@ Test(fragments, without_a_first_share_the_stray_budget)
 	for_each_family(family) {
 		struct flow flow = flow_to(client(family, 1, 1), 53), elsewhere = flow;
 
-		expect_fate(fragment(flow, 1, 0), "dns: passed");
-		expect_fate(fragment(flow, 2, 1), "stray: passed");
-		expect_fate(fragment(flow_to(client(family, 1, 2), 53), 1, 1), "stray: passed");
+		expect_action(fragment(flow, 1, 0), "dns: passed");
+		expect_action(fragment(flow, 2, 1), "stray: passed");
+		expect_action(fragment(flow_to(client(family, 1, 2), 53), 1, 1), "stray: passed");
 		elsewhere.destination = server(family, 2);
-		expect_fate(fragment(elsewhere, 1, 1), "stray: passed");
-		expect_fate(fragment(flow_to(client(family, 9, 1), 53), 1, 1),
-			    "none: refused by deny");
+		expect_action(fragment(elsewhere, 1, 1), "stray: passed");
+		expect_action(fragment(flow_to(client(family, 9, 1), 53), 1, 1),
+			      "none: refused by deny");
 		expect_number(drain(fragment(flow, 2, 1)), 2);
 
 		// One first fragment vouches for one datagram's worth, and not for long.
 		expect_between(passed_of(1000, fragment(flow, 1, 1)), 65536 / 576, 200);
-		expect_fate(fragment(flow, 1, 1), "stray: refused by stray");
-		expect_fate(fragment(flow, 3, 0), "dns: passed");
+		expect_action(fragment(flow, 1, 1), "stray: refused by stray");
+		expect_action(fragment(flow, 3, 0), "dns: passed");
 		clock_advance(60 * NS_PER_SECOND);
-		expect_fate(fragment(flow, 3, 1), "stray: passed");
+		expect_action(fragment(flow, 3, 1), "stray: passed");
 		clock_advance(NS_PER_SECOND);
 	}
 }
@@ -121,10 +121,10 @@ Test(fragments, past_the_default_stray_budget_meet_the_broad_rules)
 
 		clock_advance(NS_PER_SECOND);
 		expect_number(drain(fragment(covered, 1, 1)), DEFAULT_STRAY_BURST + 3);
-		expect_fate(fragment(covered, 1, 1), "rest: refused by l");
-		expect_fate(fragment(flow_to(client(family, 1, 2), 53), 1, 1), "rest: passed");
-		expect_fate(fragment(flow_to(client(family, 2, 1), 53), 1, 1), "stray: passed");
-		expect_fate(tcp_tail(covered), "stray: passed");
+		expect_action(fragment(covered, 1, 1), "rest: refused by l");
+		expect_action(fragment(flow_to(client(family, 1, 2), 53), 1, 1), "rest: passed");
+		expect_action(fragment(flow_to(client(family, 2, 1), 53), 1, 1), "stray: passed");
+		expect_action(tcp_tail(covered), "stray: passed");
 	}
 }
 
@@ -143,13 +143,13 @@ Test(fragments, that_are_refused_displace_none_that_passed)
 	for (uint32_t i = 0; i < FLOOD_PACKETS; i++)
 		cr_assert(!passes(fragment(flow_to(stranger(FAMILY_V4, i), 54), 1, 0)));
 	for (unsigned id = 0; id < DATAGRAMS; id++)
-		expect_fate(fragment(open, (uint16_t)id, 1), "open: passed");
+		expect_action(fragment(open, (uint16_t)id, 1), "open: passed");
 
 	// Of two firsts with one identifier, the later decides.
 	passes(fragment(shut, 1, 0));
-	expect_fate(fragment(open, 1, 1), "shut: refused by l");
+	expect_action(fragment(open, 1, 1), "shut: refused by l");
 	passes(fragment(open, 1, 0));
-	expect_fate(fragment(open, 1, 1), "open: passed");
+	expect_action(fragment(open, 1, 1), "open: passed");
 }
 
 Test(fragments, that_split_a_header_are_always_refused)
@@ -160,8 +160,8 @@ Test(fragments, that_split_a_header_are_always_refused)
 
 		frame_add_fragment(&first, 1, 0, true);
 		frame_add_protocol(&first, IPPROTO_TCP, 8);
-		expect_fate(first, "stray: refused by stray");
-		expect_fate(fragment(flow_to(client(family, 1, 1), 53), 2, 1), "stray: passed");
+		expect_action(first, "stray: refused by stray");
+		expect_action(fragment(flow_to(client(family, 1, 1), 53), 2, 1), "stray: passed");
 	}
 
 	struct frame cut_chain = ip_frame(flow_to(client(FAMILY_V6, 1, 1), 53));
@@ -169,13 +169,13 @@ Test(fragments, that_split_a_header_are_always_refused)
 	frame_add_fragment(&cut_chain, 3, 0, true);
 	frame_add_extension_header(&cut_chain, IPPROTO_DSTOPTS, 8);
 	frame_add_protocol(&cut_chain, IPPROTO_DSTOPTS, 0);
-	expect_fate(cut_chain, "stray: refused by stray");
+	expect_action(cut_chain, "stray: refused by stray");
 
 	// The link's padding goes on with the chain, and makes it look like a later fragment.
 	struct frame padded = cut_chain;
 
 	frame_add_data(&padded, (uint8_t[8]){ 0 }, 8);
 	frame_add_fragment(&padded, 4, FRAGMENT_BYTES, false);
-	expect_fate(claiming_ip_bytes(padded, frame_ip_bytes(&cut_chain)),
-		    "stray: refused by stray");
+	expect_action(claiming_ip_bytes(padded, frame_ip_bytes(&cut_chain)),
+		      "stray: refused by stray");
 }

@@ -104,8 +104,8 @@ Test(keys, one_source_has_one_budget_in_packets_and_in_bytes)
 		expect_number(small_passed, 100);
 		expect_number(large_passed, 13);
 		// The refused packets were charged to neither limit: 500 bytes are left.
-		expect_fate(with_ip_bytes(udp_frame(large), 501), "game: refused by bps");
-		expect_fate(with_ip_bytes(udp_frame(large), 500), "game: passed");
+		expect_action(with_ip_bytes(udp_frame(large), 501), "game: refused by bps");
+		expect_action(with_ip_bytes(udp_frame(large), 500), "game: passed");
 	}
 	expect_status("services.game.reasons.pps", 2 * 900);
 	expect_status("services.game.reasons.bps", 2 * 988);
@@ -131,12 +131,12 @@ Test(keys, a_connection_rate_counts_only_syns_and_only_their_senders)
 			expect_number(passed_of(50, tcp_frame(flood, TCP_BIT_SYN)), 2);
 			cr_expect(passes(tcp_frame(calm, TCP_BIT_SYN)));
 		}
-		expect_fate(tcp_frame(flood, TCP_BIT_SYN | ECN_BITS), "ssh: refused by l");
-		expect_fate(udp_frame(flood), "ssh: passed");
+		expect_action(tcp_frame(flood, TCP_BIT_SYN | ECN_BITS), "ssh: refused by l");
+		expect_action(udp_frame(flood), "ssh: passed");
 		for_each_case(bits, not_new)
-			expect_fate(tcp_frame(flood, *bits), "ssh: passed", "Bits %#x.", *bits);
+			expect_action(tcp_frame(flood, *bits), "ssh: passed", "Bits %#x.", *bits);
 		calm.destination_port = 23;
-		expect_fate(tcp_frame(calm, TCP_BIT_SYN), "shut: refused by l");
-		expect_fate(tcp_frame(calm, TCP_BIT_ACK), "shut: passed");
+		expect_action(tcp_frame(calm, TCP_BIT_SYN), "shut: refused by l");
+		expect_action(tcp_frame(calm, TCP_BIT_ACK), "shut: passed");
 	}
 }

@@ -180,8 +180,8 @@ Test(manual, a_ban_spares_the_allowed_and_what_leaves)
 	struct flow flow = flow_to(client(FAMILY_V4, 1, 1), 80);
 
 	ban(&bans, address("0.0.0.0/0"), BAN_NEVER_ENDS);
-	expect_fate(tcp_frame(flow, TCP_BIT_ACK), "web: refused by ban");
-	expect_fate(udp_frame(flow), "none: refused by ban");
+	expect_action(tcp_frame(flow, TCP_BIT_ACK), "web: refused by ban");
+	expect_action(udp_frame(flow), "none: refused by ban");
 	cr_expect(is_served(address("198.18.9.9")));
 	cr_expect(is_served(client(FAMILY_V6, 1, 1)));
 	cr_expect(passes(outbound(tcp_frame(flow_reversed(flow), TCP_BIT_SYN))));
@@ -195,10 +195,10 @@ Test(manual, a_switch_that_is_off_refuses_only_new_work)
 	struct flow flow = flow_to(client(FAMILY_V4, 1, 1), 80);
 
 	*web = SWITCH_OFF + SWITCH_CHANGE;
-	expect_fate(tcp_frame(flow, TCP_BIT_SYN), "web: refused by switch");
-	expect_fate(tcp_frame(flow, TCP_BIT_ACK), "web: passed");
+	expect_action(tcp_frame(flow, TCP_BIT_SYN), "web: refused by switch");
+	expect_action(tcp_frame(flow, TCP_BIT_ACK), "web: passed");
 	cr_expect(passes(tcp_frame(flow_to(address("198.18.9.9"), 80), TCP_BIT_SYN)));
 	cr_expect(is_served(flow.source));
 	*web = SWITCH_ON;
-	expect_fate(tcp_frame(flow, TCP_BIT_SYN), "web: passed");
+	expect_action(tcp_frame(flow, TCP_BIT_SYN), "web: passed");
 }

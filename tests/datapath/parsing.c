@@ -21,11 +21,11 @@ static void expect_readable(struct frame headers, const char *shape)
 	frame_add_udp(&frames[0], query(headers.family));
 	frame_add_tcp(&frames[1], query(headers.family), TCP_BIT_ACK);
 	for_each_case(frame, frames) {
-		struct fate fate = fate_of(*frame);
+		struct action action = action_of(*frame);
 
-		expect_text(fate.text, "in: passed", "With %s.", shape);
-		expect_number(fate.bytes, frame_ip_bytes(frame), "With %s.", shape);
-		expect_fate(outbound(*frame), "out: passed", "With %s.", shape);
+		expect_text(action.text, "in: passed", "With %s.", shape);
+		expect_number(action.bytes, frame_ip_bytes(frame), "With %s.", shape);
+		expect_action(outbound(*frame), "out: passed", "With %s.", shape);
 	}
 }
 
@@ -47,12 +47,12 @@ static void expect_vlans_read(enum family family)
 	for (unsigned tags = 0; tags <= 2; tags++)
 		expect_readable(tagged(family, tags), "VLAN tags");
 	frame_add_udp(&too_deep, query(family));
-	expect_fate(too_deep, "stray: passed");
+	expect_action(too_deep, "stray: passed");
 	for (size_t tag = 0; tag < 3; tag++) {
 		struct frame with_priority_tag = too_deep;
 
 		with_priority_tag.data[ETHER_HDR_LEN + 4 * tag + 1] = 0;
-		expect_fate(with_priority_tag, "stray: refused by stray");
+		expect_action(with_priority_tag, "stray: refused by stray");
 	}
 
 	clock_advance(NS_PER_SECOND);
@@ -79,7 +79,7 @@ static void expect_extension_headers_read(void)
 	}
 	frame_add_extension_header(&chain, IPPROTO_DSTOPTS, 8);
 	frame_add_udp(&chain, query(FAMILY_V6));
-	expect_fate(chain, "stray: refused by stray");
+	expect_action(chain, "stray: refused by stray");
 
 	frame_add_fragment(&atomic, 1, 0, false);
 	expect_readable(atomic, "a fragment header on a whole packet");
@@ -104,15 +104,15 @@ static void expect_true_lengths_charged(enum family family)
 	struct frame frame = udp_frame(flow_to(client(family, 1, 1), 54)), padded = frame;
 
 	padded.full_bytes += 18;
-	expect_number(fate_of(padded).bytes, frame_ip_bytes(&frame));
-	expect_number(fate_of(with_ip_bytes(frame, 9000)).bytes, 9000);
+	expect_number(action_of(padded).bytes, frame_ip_bytes(&frame));
+	expect_number(action_of(with_ip_bytes(frame, 9000)).bytes, 9000);
 	expect_number(drain(with_ip_bytes(frame, 9000)), 1);
 
 	// A packet larger than the burst passes from a full bucket, and is then paid for in full.
 	clock_advance(NS_PER_SECOND);
-	expect_number(fate_of(with_ip_bytes(frame, 100000)).bytes, 100000);
+	expect_number(action_of(with_ip_bytes(frame, 100000)).bytes, 100000);
 	clock_advance(4 * NS_PER_SECOND);
-	expect_fate(frame, "bulk: refused by l");
+	expect_action(frame, "bulk: refused by l");
 	clock_advance(NS_PER_SECOND);
 	expect_number(drain(with_ip_bytes(frame, 100000)), 1);
 }
@@ -120,19 +120,19 @@ static void expect_true_lengths_charged(enum family family)
 static void expect_false_lengths_stray(enum family family)
 {
 	struct frame frame = with_ip_bytes(tcp_frame(query(family), TCP_BIT_SYN), 200);
-	struct fate overstated = fate_of(claiming_ip_bytes(frame, 60000));
+	struct action overstated = action_of(claiming_ip_bytes(frame, 60000));
 	struct frame wrong_version = frame;
 
 	expect_text(overstated.text, "stray: passed");
 	expect_number(overstated.bytes, 200);
-	expect_fate(claiming_ip_bytes(frame, 201), "stray: passed");
-	expect_fate(claiming_ip_bytes(frame, frame.header_bytes - frame.network_offset - 1),
-		    "stray: passed");
+	expect_action(claiming_ip_bytes(frame, 201), "stray: passed");
+	expect_action(claiming_ip_bytes(frame, frame.header_bytes - frame.network_offset - 1),
+		      "stray: passed");
 	wrong_version.data[frame.network_offset] ^= 0x20;
-	expect_fate(wrong_version, "stray: passed");
+	expect_action(wrong_version, "stray: passed");
 	frame = tcp_frame(query(family), TCP_BIT_SYN);
 	while (--frame.full_bytes > ETHER_HDR_LEN)
-		expect_fate(frame, "stray: passed", "Cut to %zu bytes.", frame.full_bytes);
+		expect_action(frame, "stray: passed", "Cut to %zu bytes.", frame.full_bytes);
 }
 
 Test(parsing, charges_true_lengths_and_sends_false_ones_to_the_stray_budget)
@@ -147,9 +147,10 @@ Test(parsing, charges_true_lengths_and_sends_false_ones_to_the_stray_budget)
 	clock_advance(NS_PER_SECOND);
 	short_header.data[short_header.network_offset] = 0x44;
 	expect_number(drain(short_header), 100);
-	expect_fate(claiming_ip_bytes(udp_frame(query(FAMILY_V6)), 999), "stray: refused by stray");
-	expect_fate(outbound(short_header), "none: passed");
-	expect_fate(udp_frame(query(FAMILY_V4)), "in: passed");
+	expect_action(claiming_ip_bytes(udp_frame(query(FAMILY_V6)), 999),
+		      "stray: refused by stray");
+	expect_action(outbound(short_header), "none: passed");
+	expect_action(udp_frame(query(FAMILY_V4)), "in: passed");
 }
 
 enum { SEGMENT_BYTES = 1400, SEGMENTS = 45, LAST_SEGMENT_BYTES = 100 };
@@ -164,12 +165,12 @@ static struct frame aggregate_of(struct frame frame, uint32_t stated_segments)
 
 static void expect_counted_as_segments(struct frame frame, uint32_t stated_segments)
 {
-	struct fate fate = fate_of(aggregate_of(frame, stated_segments));
+	struct action action = action_of(aggregate_of(frame, stated_segments));
 
-	expect_text(fate.text, "free: passed");
-	expect_number(fate.packets, SEGMENTS);
-	expect_number(fate.bytes, SEGMENTS * frame_ip_bytes(&frame) + LAST_SEGMENT_BYTES +
-					  (size_t)(SEGMENTS - 1) * SEGMENT_BYTES);
+	expect_text(action.text, "free: passed");
+	expect_number(action.packets, SEGMENTS);
+	expect_number(action.bytes, SEGMENTS * frame_ip_bytes(&frame) + LAST_SEGMENT_BYTES +
+					    (size_t)(SEGMENTS - 1) * SEGMENT_BYTES);
 }
 
 Test(parsing, charges_a_gso_aggregate_as_its_segments)

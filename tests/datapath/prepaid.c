@@ -126,8 +126,8 @@ Test(prepaid, a_length_of_zero_pays_for_the_largest_datagram)
 	struct flow flow = flow_to(client(FAMILY_V6, 1, 1), BUCKET_PORT);
 
 	load_rules(COARSE_TICK_NS, rules);
-	expect_fate(claiming_udp_bytes(piece(flow, 1, 0), 0), "bucket: passed");
-	expect_fate(claiming_udp_bytes(piece(flow, 2, 0), 0), "bucket: refused by l");
+	expect_action(claiming_udp_bytes(piece(flow, 1, 0), 0), "bucket: passed");
+	expect_action(claiming_udp_bytes(piece(flow, 2, 0), 0), "bucket: refused by l");
 }
 
 static struct frame forged_claim(void)
@@ -160,7 +160,7 @@ Test(prepaid, forged_claims_stop_no_true_datagram)
 	}
 	expect_between(delivered * DATAGRAM_BYTES, LIMIT_BYTES - DATAGRAM_BYTES, LIMIT_BYTES);
 	for (size_t index = 0; index < PIECES; index++)
-		expect_fate(outbound(piece(flow, 1, index)), "sent: passed");
+		expect_action(outbound(piece(flow, 1, index)), "sent: passed");
 }
 
 // They cost 9.2 MB, the allowance is 4.2 MB, and their later fragments are 8.3 MB.
@@ -208,8 +208,8 @@ Test(prepaid, a_forwarded_datagram_keeps_a_service_for_each_direction)
 
 	load_rules(COARSE_TICK_NS, rules);
 	for (size_t index = 0; index < PIECES; index++) {
-		expect_fate(piece(flow, 1, index), "bucket: passed");
-		expect_fate(outbound(piece(flow, 1, index)), "sent: passed");
+		expect_action(piece(flow, 1, index), "bucket: passed");
+		expect_action(outbound(piece(flow, 1, index)), "sent: passed");
 	}
 }
 

@@ -45,7 +45,7 @@ static void expect_retransmissions_take_no_slot(const struct lane *lane)
 	clock_advance(NS_PER_SECOND);
 	// The third is still held, so its copies would only overtake it.
 	expect_lane(lane, passed_of(5, syn_of(lane, 1, 2)), 0);
-	expect_fate(syn_of(lane, 1, 2), "none: refused by repeat");
+	expect_action(syn_of(lane, 1, 2), "none: refused by repeat");
 	expect_lane(lane, wait_ns_of(syn_of(lane, 1, 1)), 0);
 	expect_lane(lane, wait_ns_of(syn_of(lane, 1, 3)), 2 * NS_PER_SECOND);
 	reusing.initiator_sequence += 12345;

@@ -25,10 +25,10 @@ Test(scopes, lists_decide_by_the_longest_prefix)
 		struct flow allowed = flow_to(client(family, 1, 7), 22);
 
 		clock_advance(NS_PER_SECOND);
-		expect_fate(from(family, 1, 6, 53), "none: refused by deny");
-		expect_fate(from(family, 1, 8, 9), "none: refused by deny");
-		expect_fate(from(family, 2, 9, 53), "none: refused by deny");
-		expect_fate(from(family, 0, 255, 9), "none: passed");
+		expect_action(from(family, 1, 6, 53), "none: refused by deny");
+		expect_action(from(family, 1, 8, 9), "none: refused by deny");
+		expect_action(from(family, 2, 9, 53), "none: refused by deny");
+		expect_action(from(family, 0, 255, 9), "none: passed");
 		expect_number(passed_of(100, tcp_frame(allowed, TCP_BIT_SYN)), 100);
 		expect_number(passed_of(100, from(family, 2, 8, 53)), 100);
 
@@ -36,7 +36,7 @@ Test(scopes, lists_decide_by_the_longest_prefix)
 		// total.
 		expect_number(drain(from(family, 4, 1, 53)), 1);
 		expect_number(drain(from(family, 3, 1, 53)), 9);
-		expect_fate(from(family, 3, 2, 53), "dns: refused by total");
+		expect_action(from(family, 3, 2, 53), "dns: refused by total");
 
 		// On the way out, only `allow` has a say.
 		expect_number(passed_of(5, outbound(udp_frame(flow_reversed(allowed)))), 5);
@@ -63,19 +63,19 @@ Test(scopes, top_level_limits_span_everything_inbound_and_nothing_outbound)
 		clock_advance(NS_PER_SECOND);
 		expect_number(passed_of(50, from(family, 1, 1, 53)), 4);
 		expect_number(drain(from(family, 1, 1, 9)), 6);
-		expect_fate(from(family, 1, 1, 9), "none: refused by everyone");
+		expect_action(from(family, 1, 1, 9), "none: refused by everyone");
 
 		// What the top level refuses is not charged to the service.
 		expect_number(drain(from(family, 1, 2, 9)), 10);
 		clock_advance(NS_PER_SECOND);
 		expect_number(drain(from(family, 1, 2, 9)), 10);
-		expect_fate(from(family, 1, 2, 53), "dns: refused by everyone");
+		expect_action(from(family, 1, 2, 53), "dns: refused by everyone");
 		expect_number(drain(from(family, 1, 3, 53)), 4);
 
 		expect_number(drain(outbound(udp_frame(call))), 20);
-		expect_fate(outbound(udp_frame(call)), "calls: refused by each-server");
+		expect_action(outbound(udp_frame(call)), "calls: refused by each-server");
 		call.destination = client(family, 1, 2);
-		expect_fate(outbound(udp_frame(call)), "calls: passed");
+		expect_action(outbound(udp_frame(call)), "calls: passed");
 		call.destination = client(family, 2, 1);
 		expect_number(passed_of(50, outbound(udp_frame(call))), 50);
 	}
@@ -94,9 +94,9 @@ Test(scopes, a_dry_limit_or_service_counts_and_refuses_nothing)
 	for_each_family(family) {
 		clock_advance(NS_PER_SECOND);
 		expect_number(passed_of(9, from(family, 1, 1, 1)), 9);
-		expect_fate(from(family, 1, 1, 1), "trial: passed, would be refused by l");
+		expect_action(from(family, 1, 1, 1), "trial: passed, would be refused by l");
 		expect_number(passed_of(9, from(family, 1, 1, 2)), 5);
-		expect_fate(from(family, 1, 1, 2), "mixed: refused by real");
+		expect_action(from(family, 1, 1, 2), "mixed: refused by real");
 	}
 	expect_status("services.trial.would_refuse", 2 * 8);
 	expect_status("services.trial.refused", 0);
@@ -115,14 +115,14 @@ Test(scopes, a_top_level_dry_run_covers_lists_budgets_and_both_directions)
 		   "  dns: {match: udp/53, limits: {l: {rate: 0 pps}}}\n"
 		   "  calls: {match: udp/53, direction: out, limits: {l: {rate: 0 pps}}}\n");
 	for_each_family(family) {
-		expect_fate(from(family, 1, 1, 53), "none: passed, would be refused by deny");
-		expect_fate(from(family, 2, 1, 53), "dns: passed, would be refused by l");
-		expect_fate(outbound(from(family, 2, 1, 53)),
-			    "calls: passed, would be refused by l");
-		expect_fate(tcp_frame(flow_to(client(family, 2, 1), 9), TCP_BIT_SYN),
-			    "none: passed, would be refused by top");
-		expect_fate(claiming_ip_bytes(from(family, 2, 1, 53), 999),
-			    "stray: passed, would be refused by stray");
+		expect_action(from(family, 1, 1, 53), "none: passed, would be refused by deny");
+		expect_action(from(family, 2, 1, 53), "dns: passed, would be refused by l");
+		expect_action(outbound(from(family, 2, 1, 53)),
+			      "calls: passed, would be refused by l");
+		expect_action(tcp_frame(flow_to(client(family, 2, 1), 9), TCP_BIT_SYN),
+			      "none: passed, would be refused by top");
+		expect_action(claiming_ip_bytes(from(family, 2, 1, 53), 999),
+			      "stray: passed, would be refused by stray");
 	}
 	expect_status("refused", 0);
 	expect_status("would_refuse", 10);

@@ -69,14 +69,14 @@ Test(shedding, takes_its_share_of_new_work_and_nothing_else)
 		expect_number(admitted_of(200, family, LOW), 0);
 		expect_between(admitted_of(2000, family, NORMAL), 390, 610);
 		expect_between(admitted_of(2000, family, HIGH), 1390, 1610);
-		expect_fate(datagram_of(next_to(family, LOW, 1), "a"), "low: refused by system");
+		expect_action(datagram_of(next_to(family, LOW, 1), "a"), "low: refused by system");
 
 		agent_shed((double[]){ 1, 1, 1, 1 });
 		expect_number(admitted_of(50, family, CRITICAL), 50);
 		expect_number(admitted_of(50, family, UNMATCHED), 50);
 		expect_number(admitted_of(50, family, OUTBOUND), 50);
-		expect_fate(from_initiator(next_to(family, TRIAL, 1), TCP_BIT_SYN),
-			    "trial: passed, would be refused by system");
+		expect_action(from_initiator(next_to(family, TRIAL, 1), TCP_BIT_SYN),
+			      "trial: passed, would be refused by system");
 		cr_expect(is_served(next_to(family, LOW, ALLOWED)));
 		cr_expect(initiator_sends(&open, "GET /\n\n") &&
 			  responder_sends(&open, "HTTP/1.1 200") &&

@@ -11,7 +11,7 @@ static const struct icmp_case {
 	enum family family;
 	uint8_t type;
 	uint8_t hop_limit;
-	const char *fate;
+	const char *action;
 } icmp_cases[] = {
 	{ FAMILY_V4, ICMP_DEST_UNREACH, 60, "icmp-errors: passed" },
 	{ FAMILY_V4, ICMP_TIME_EXCEEDED, 60, "icmp-errors: passed" },
@@ -46,20 +46,20 @@ static void expect_essentials_spared(uint8_t network, const char *ordinary)
 	struct frame alerted = with_hop_limit(ip_frame(v6), 1);
 
 	for_each_case(icmp, icmp_cases)
-		expect_fate(
+		expect_action(
 			with_hop_limit(icmp_frame(icmp->family == FAMILY_V4 ? v4 : v6, icmp->type),
 				       icmp->hop_limit),
-			icmp->fate ? icmp->fate : ordinary, "Type %d.", icmp->type);
+			icmp->action ? icmp->action : ordinary, "Type %d.", icmp->type);
 	frame_add_extension_header(&alerted, IPPROTO_HOPOPTS, 8);
 	frame_add_icmp(&alerted, MLD_LISTENER_QUERY);
-	expect_fate(alerted, "multicast-membership: passed");
-	expect_fate(with_hop_limit(protocol_frame(v4, IPPROTO_IGMP), 1),
-		    "multicast-membership: passed");
-	expect_fate(udp_frame(between_ports(v4, 67, 68)), "dhcp: passed");
-	expect_fate(udp_frame(between_ports(v6, 547, 546)), "dhcp: passed");
-	expect_fate(udp_frame(between_ports(v4, 53, 68)), ordinary);
-	expect_fate(udp_frame(between_ports(v4, 68, 67)), ordinary);
-	expect_fate(udp_frame(between_ports(v6, 67, 68)), ordinary);
+	expect_action(alerted, "multicast-membership: passed");
+	expect_action(with_hop_limit(protocol_frame(v4, IPPROTO_IGMP), 1),
+		      "multicast-membership: passed");
+	expect_action(udp_frame(between_ports(v4, 67, 68)), "dhcp: passed");
+	expect_action(udp_frame(between_ports(v6, 547, 546)), "dhcp: passed");
+	expect_action(udp_frame(between_ports(v4, 53, 68)), ordinary);
+	expect_action(udp_frame(between_ports(v4, 68, 67)), ordinary);
+	expect_action(udp_frame(between_ports(v6, 67, 68)), ordinary);
 }
 
 Test(spared, essential_traffic_passes_rules_that_refuse_everything)
@@ -80,15 +80,15 @@ Test(spared, essential_traffic_passes_rules_that_refuse_everything)
 	expect_essentials_spared(9, "none: refused by deny");
 	frame_add_not_ip(&arp, ETHERTYPE_ARP);
 	expect_number(passed_of(200, arp) + passed_of(200, outbound(arp)), 400);
-	expect_fate(outbound(solicitation), "none: passed");
-	expect_fate(outbound(udp_frame(between_ports(v4, 68, 67))), "none: passed");
-	expect_fate(outbound(udp_frame(between_ports(v6, 546, 547))), "none: passed");
-	expect_fate(outbound(icmp_frame(v4, ICMP_ECHO)), "leaving: refused by l");
+	expect_action(outbound(solicitation), "none: passed");
+	expect_action(outbound(udp_frame(between_ports(v4, 68, 67))), "none: passed");
+	expect_action(outbound(udp_frame(between_ports(v6, 546, 547))), "none: passed");
+	expect_action(outbound(icmp_frame(v4, ICMP_ECHO)), "leaving: refused by l");
 
 	// Each kind has a budget, and a flood of one leaves the others theirs.
 	clock_advance(NS_PER_SECOND);
 	expect_number(drain(icmp_frame(v6, ICMP6_PACKET_TOO_BIG)), 50);
-	expect_fate(icmp_frame(v4, ICMP_DEST_UNREACH), "icmp-errors: refused by icmp-errors");
+	expect_action(icmp_frame(v4, ICMP_DEST_UNREACH), "icmp-errors: refused by icmp-errors");
 	expect_number(drain(solicitation), 50);
 }
 
@@ -119,15 +119,15 @@ Test(spared, essential_traffic_past_its_budget_meets_the_rules)
 
 		use_up_budget_of(flood);
 		expect_number(drain(flood), 5);
-		expect_fate(flood, "none: refused by top");
-		expect_fate(icmp_frame(flow_to(client(family, 1, 2), 0), type), "none: passed");
-		expect_fate(icmp_frame(flow_to(client(family, 9, 1), 0), type),
-			    "none: refused by deny");
+		expect_action(flood, "none: refused by top");
+		expect_action(icmp_frame(flow_to(client(family, 1, 2), 0), type), "none: passed");
+		expect_action(icmp_frame(flow_to(client(family, 9, 1), 0), type),
+			      "none: refused by deny");
 		expect_number(drain(icmp_frame(flow_to(client(family, 3, 1), 0), type)), 2);
-		expect_fate(near, "near: refused by l");
+		expect_action(near, "near: refused by l");
 		cr_expect(!passes_with(near, &outcome) && !outcome.answer_bytes);
 		clock_advance(NS_PER_SECOND);
-		expect_fate(near, "icmp-errors: passed");
+		expect_action(near, "icmp-errors: passed");
 	}
 }
 
@@ -138,9 +138,9 @@ Test(spared, a_lease_is_renewed_under_a_flood_of_dhcp)
 
 	load_rules(COARSE_TICK_NS, "services: {all: {match: any, limits: {l: {rate: 0 pps}}}}");
 	use_up_budget_of(udp_frame(forged));
-	expect_fate(udp_frame(offer), "all: refused by l");
+	expect_action(udp_frame(offer), "all: refused by l");
 	passes(outbound(udp_frame(flow_reversed(offer))));
-	expect_fate(udp_frame(offer), "dhcp: passed");
+	expect_action(udp_frame(offer), "dhcp: passed");
 }
 
 #define SPARED "none: passed"
@@ -189,35 +189,35 @@ static void expect_tcp_replies_spared(enum family family)
 {
 	struct flow flow = call(family, 1, ephemeral_port());
 
-	expect_fate(tcp_reply(flow), NOT_SPARED);
+	expect_action(tcp_reply(flow), NOT_SPARED);
 	open_connection(flow);
-	expect_fate(tcp_frame(flow_reversed(flow), TCP_BIT_SYN | TCP_BIT_ACK), SPARED);
-	expect_fate(tcp_frame(flow_reversed(flow), TCP_BIT_SYN), NOT_SPARED);
-	expect_fate(udp_frame(flow_reversed(flow)), NOT_SPARED);
-	expect_fate(tcp_reply(call(family, 2, ephemeral_port())), NOT_SPARED);
-	expect_fate(tcp_reply(between_ports(flow, flow.source_port, 444)), NOT_SPARED);
+	expect_action(tcp_frame(flow_reversed(flow), TCP_BIT_SYN | TCP_BIT_ACK), SPARED);
+	expect_action(tcp_frame(flow_reversed(flow), TCP_BIT_SYN), NOT_SPARED);
+	expect_action(udp_frame(flow_reversed(flow)), NOT_SPARED);
+	expect_action(tcp_reply(call(family, 2, ephemeral_port())), NOT_SPARED);
+	expect_action(tcp_reply(between_ports(flow, flow.source_port, 444)), NOT_SPARED);
 
 	passes(outbound(tcp_frame(flow, TCP_BIT_ACK)));
 	clock_advance(3 * NS_PER_HOUR);
-	expect_fate(tcp_reply(flow), SPARED);
+	expect_action(tcp_reply(flow), SPARED);
 	passes(outbound(tcp_frame(flow, TCP_BIT_FIN | TCP_BIT_ACK)));
-	expect_fate(tcp_reply(flow), SPARED);
+	expect_action(tcp_reply(flow), SPARED);
 	passes(outbound(tcp_frame(flow, TCP_BIT_ACK)));
 	clock_advance(NS_PER_HOUR);
-	expect_fate(tcp_reply(flow), NOT_SPARED);
+	expect_action(tcp_reply(flow), NOT_SPARED);
 
 	open_connection(flow);
 	passes(outbound(tcp_frame(flow, TCP_BIT_RST)));
-	expect_fate(tcp_reply(flow), NOT_SPARED);
+	expect_action(tcp_reply(flow), NOT_SPARED);
 
 	// Answering a connection does not open one.
 	passes(outbound(tcp_frame(flow, TCP_BIT_SYN | TCP_BIT_ACK)));
-	expect_fate(tcp_reply(flow), NOT_SPARED);
+	expect_action(tcp_reply(flow), NOT_SPARED);
 
 	open_connection(call(family, 9, ephemeral_port()));
-	expect_fate(tcp_reply(call(family, 9, ephemeral_port())), "none: refused by deny");
+	expect_action(tcp_reply(call(family, 9, ephemeral_port())), "none: refused by deny");
 	open_connection(call(family, 1, 2000));
-	expect_fate(tcp_reply(call(family, 1, 2000)), "named: refused by l");
+	expect_action(tcp_reply(call(family, 1, 2000)), "named: refused by l");
 }
 
 static struct frame answer_to_datagram(struct flow flow)
@@ -230,16 +230,17 @@ static void expect_udp_replies_spared(enum family family)
 {
 	struct frame answer = answer_to_datagram(call(family, 3, ephemeral_port()));
 
-	expect_fate(answer, SPARED);
+	expect_action(answer, SPARED);
 	clock_advance(30 * NS_PER_SECOND);
-	expect_fate(answer, SPARED);
+	expect_action(answer, SPARED);
 	clock_advance(NS_PER_HOUR);
-	expect_fate(answer, NOT_SPARED);
-	expect_fate(answer_to_datagram(call(family, 3, 123)), SPARED);
-	expect_fate(answer_to_datagram(call(family, 3, 1024)), SPARED);
-	expect_fate(answer_to_datagram(call(family, 3, UINT16_MAX)), SPARED);
-	expect_fate(answer_to_datagram(call(family, 3, ephemeral_port() + 1)), "listening: passed");
-	expect_fate(udp_frame(flow_reversed(call(family, 4, 123))), NOT_SPARED);
+	expect_action(answer, NOT_SPARED);
+	expect_action(answer_to_datagram(call(family, 3, 123)), SPARED);
+	expect_action(answer_to_datagram(call(family, 3, 1024)), SPARED);
+	expect_action(answer_to_datagram(call(family, 3, UINT16_MAX)), SPARED);
+	expect_action(answer_to_datagram(call(family, 3, ephemeral_port() + 1)),
+		      "listening: passed");
+	expect_action(udp_frame(flow_reversed(call(family, 4, 123))), NOT_SPARED);
 }
 
 static struct frame echo(struct flow flow, bool is_reply, uint8_t id)
@@ -259,20 +260,20 @@ static void expect_portless_replies_spared(enum family family)
 
 	// Answering a ping opens nothing.
 	passes(outbound(echo(out, true, 1)));
-	expect_fate(echo(in, true, 1), NOT_SPARED);
+	expect_action(echo(in, true, 1), NOT_SPARED);
 	passes(outbound(echo(out, false, 1)));
-	expect_fate(echo(in, true, 1), SPARED);
-	expect_fate(echo(in, true, 2), NOT_SPARED);
-	expect_fate(echo(in, false, 1), NOT_SPARED);
-	expect_fate(echo(flow_reversed(call(family, 6, 0)), true, 1), NOT_SPARED);
+	expect_action(echo(in, true, 1), SPARED);
+	expect_action(echo(in, true, 2), NOT_SPARED);
+	expect_action(echo(in, false, 1), NOT_SPARED);
+	expect_action(echo(flow_reversed(call(family, 6, 0)), true, 1), NOT_SPARED);
 
-	expect_fate(protocol_frame(in, IPPROTO_GRE), NOT_SPARED);
+	expect_action(protocol_frame(in, IPPROTO_GRE), NOT_SPARED);
 	passes(outbound(protocol_frame(out, IPPROTO_GRE)));
-	expect_fate(protocol_frame(in, IPPROTO_GRE), SPARED);
-	expect_fate(protocol_frame(in, IPPROTO_ESP), NOT_SPARED);
+	expect_action(protocol_frame(in, IPPROTO_GRE), SPARED);
+	expect_action(protocol_frame(in, IPPROTO_ESP), NOT_SPARED);
 	clock_advance(NS_PER_HOUR);
-	expect_fate(echo(in, true, 1), NOT_SPARED);
-	expect_fate(protocol_frame(in, IPPROTO_GRE), NOT_SPARED);
+	expect_action(echo(in, true, 1), NOT_SPARED);
+	expect_action(protocol_frame(in, IPPROTO_GRE), NOT_SPARED);
 }
 
 Test(spared, replies_pass_broad_rules_while_their_flow_lives)
@@ -296,7 +297,7 @@ static void expect_client_held(struct frame request, struct frame answer)
 		passes(outbound(answer));
 	}
 	passed_of_steady(10, outbound(answer), 600 * NS_PER_SECOND);
-	expect_fate(request, NOT_SPARED);
+	expect_action(request, NOT_SPARED);
 }
 
 Test(spared, the_clients_of_a_server_never_become_replies)
@@ -316,7 +317,7 @@ Test(spared, the_clients_of_a_server_never_become_replies)
 				   protocol_frame(flow_reversed(tunnel), IPPROTO_GRE));
 		elsewhere.source = server(family, 2);
 		expect_client_held(udp_frame(redirected), udp_frame(elsewhere));
-		expect_fate(udp_frame(flow_reversed(elsewhere)), NOT_SPARED);
+		expect_action(udp_frame(flow_reversed(elsewhere)), NOT_SPARED);
 	}
 }
 
@@ -329,7 +330,7 @@ Test(spared, forging_a_servers_address_does_not_hold_its_replies)
 		struct frame forged = udp_frame(flow_reversed(query));
 
 		expect_number(drain(forged), 2);
-		expect_fate(answer_to_datagram(query), SPARED);
+		expect_action(answer_to_datagram(query), SPARED);
 
 		// A server's own port is not taken for a client's.
 		struct flow answer = between_ports(call(family, 2, 0), 5060, 53);
@@ -354,7 +355,7 @@ Test(spared, a_flood_of_callers_frees_no_client_and_holds_no_reply)
 		struct flow asked =
 			flow_reversed(flow_to(client(FAMILY_V4, 2, host), 1024U + host));
 
-		expect_fate(answer_to_datagram(served), NOT_SPARED);
-		expect_fate(answer_to_datagram(asked), SPARED);
+		expect_action(answer_to_datagram(served), NOT_SPARED);
+		expect_action(answer_to_datagram(asked), SPARED);
 	}
 }

@@ -8,7 +8,7 @@
 #include "enforced.h"
 #include "fixture.h"
 #include "replay/replay.h"
-#include "suggest/sighting.h"
+#include "suggest/packet_summary.h"
 #include "suggest/suggest.h"
 
 TestSuite(suggested, .init = scratch_enter, .fini = scratch_remove);
@@ -149,13 +149,13 @@ static struct frame random_frame(const struct episode *episode, unsigned number)
 	return frame;
 }
 
-static struct sighting sighting_of_frame(const struct frame *frame)
+static struct packet_summary packet_summary_of_frame(const struct frame *frame)
 {
 	struct ethernet_frame held = { .held_bytes = frame->header_bytes,
 				       .full_bytes = frame->full_bytes };
 
 	memcpy(held.data, frame->data, held.held_bytes);
-	return sighting_of(&held, 0, ETHERMTU);
+	return packet_summary_of(&held, 0, ETHERMTU);
 }
 
 // It leaves out the frames that no rules let through.
@@ -169,7 +169,7 @@ static void add_episode(struct records *records, uint64_t *now_ns)
 		struct frame frame = random_frame(&episode, MAX_EPISODE_PACKETS - i);
 
 		*now_ns += random_below(max_gap_ns);
-		if (!sighting_of_frame(&frame).hides_header)
+		if (!packet_summary_of_frame(&frame).hides_header)
 			*vector_append(records) = (struct record){ frame, *now_ns };
 	}
 	if (random_one_in(4))
@@ -279,10 +279,10 @@ Test(suggested, damaged_frames_are_sorted_as_the_programs_sort_them)
 				      name);
 	expect_between(count_at_path(suggestion, "services.icmp.seen"), 1, DAMAGED_FRAMES);
 	vector_for_each(record, &records) {
-		struct sighting sighting = sighting_of_frame(&record->frame);
+		struct packet_summary summary = packet_summary_of_frame(&record->frame);
 
-		strays += sighting.builtin == SERVICE_STRAY;
-		hidden += sighting.hides_header;
+		strays += summary.builtin == SERVICE_STRAY;
+		hidden += summary.hides_header;
 	}
 	expect_number(strays, count_at_path(snapshot, "refused"));
 	expect_between(hidden, 1, strays);

@@ -169,7 +169,7 @@ Test(uptime, leaves_bans_exact)
 		clock_advance(2 * NS_PER_SECOND);
 		passes(query);
 		clock_advance(599 * NS_PER_SECOND);
-		expect_fate(query, "dns: refused by ban");
+		expect_action(query, "dns: refused by ban");
 		clock_advance(2 * NS_PER_SECOND);
 		expect_number(passed_of(4, query), 1);
 	}

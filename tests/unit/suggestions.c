@@ -10,7 +10,7 @@
 enum { EPHEMERAL = 40000, SYN_ACK = TCP_BIT_SYN | TCP_BIT_ACK, RESET = TCP_BIT_RST | TCP_BIT_ACK };
 
 // Each test is a process of its own.
-static VECTOR(struct sighting) seen;
+static VECTOR(struct packet_summary) seen;
 static uint64_t now_ns;
 
 static void see(struct frame frame)
@@ -19,7 +19,7 @@ static void see(struct frame frame)
 				       .full_bytes = frame.full_bytes };
 
 	memcpy(held.data, frame.data, frame.header_bytes);
-	*vector_append(&seen) = sighting_of(&held, now_ns, ETHERMTU);
+	*vector_append(&seen) = packet_summary_of(&held, now_ns, ETHERMTU);
 }
 
 static void see_many(struct frame frame, unsigned count)
@@ -67,18 +67,18 @@ static int try_propose(double headroom, const char *capacity, json_t **proposal,
 	struct host host = { .addresses = { addresses, ARRAY_LENGTH(addresses) } };
 	struct load_test test;
 	struct margins margins = { headroom, { &test, capacity != NULL, 1 } };
-	AUTO_FREE struct census *census = census_new(&host);
+	AUTO_FREE struct port_stats *stats = port_stats_new(&host);
 
 	if (capacity && load_test_parse(capacity, &test, error))
 		return -1;
-	vector_for_each(sighting, &seen)
-		census_add(census, sighting);
+	vector_for_each(summary, &seen)
+		port_stats_add(stats, summary);
 
-	AUTO_FREE struct findings findings = census_conclude(census);
+	AUTO_FREE struct findings findings = port_stats_conclude(stats);
 	CLEANUP(peaks_free) struct peaks *peaks = peaks_new(&host, &findings);
 
-	vector_for_each(sighting, &seen)
-		peaks_add(peaks, sighting);
+	vector_for_each(summary, &seen)
+		peaks_add(peaks, summary);
 	return propose(&findings, peaks, &margins, proposal, error);
 }
 
@@ -278,11 +278,11 @@ Test(suggestions, a_source_is_not_lost_among_more_than_the_table_holds)
 
 	see(udp_frame(visit(1, 53)));
 	for (uint32_t number = 0; number < 2000000; number++) {
-		struct sighting sighting = seen.items[0];
+		struct packet_summary summary = seen.items[0];
 
 		if (number % 20000)
-			sighting.source = stranger(FAMILY_V4, number);
-		peaks_add(peaks, &sighting);
+			summary.source = stranger(FAMILY_V4, number);
+		peaks_add(peaks, &summary);
 	}
 	expect_between(peaks->services[0].heaviest[0].peak, 100, 120);
 }
@@ -450,8 +450,8 @@ Test(suggestions, the_host_is_guessed_in_each_family)
 	for (uint32_t number = 0; number < 100000; number++)
 		see(udp_frame(call(stranger(FAMILY_V4, number), 53)));
 	see_handshake(call(client(FAMILY_V6, 1, 1), 8080));
-	vector_for_each(sighting, &seen)
-		host_votes_add(votes, sighting);
+	vector_for_each(summary, &seen)
+		host_votes_add(votes, summary);
 	cr_assert(host_votes_elect(votes, elected) == FAMILY_COUNT);
 	for_each_family(family) {
 		struct prefix expected = server(family, 1);

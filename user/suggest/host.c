@@ -5,24 +5,24 @@
 #include "suggest/ports.h"
 #include "weir/state.h"
 
-enum { SEATS = 1 << 16 };
+enum { SLOTS = 1 << 16 };
 
 struct candidate {
 	struct prefix address;
-	uint64_t lead; // its packets, less those of other addresses that hash to its seat
+	uint64_t lead; // its packets, less those of other addresses that hash to its slot
 	uint64_t received;
 	uint64_t as_server;
 };
 
-// Each seat is a majority vote, which the host wins since it is one end of nearly every packet.
+// Each slot is a majority vote, which the host wins since it is one end of nearly every packet.
 struct host_votes {
-	struct candidate seats[FAMILY_COUNT][SEATS];
+	struct candidate slots[FAMILY_COUNT][SLOTS];
 };
 
-bool host_sends_away(const struct host *host, const struct sighting *sighting)
+bool host_sends_away(const struct host *host, const struct packet_summary *summary)
 {
-	return sighting->has_addresses && is_local(&host->addresses, &sighting->source) &&
-	       !is_local(&host->addresses, &sighting->destination);
+	return summary->has_addresses && is_local(&host->addresses, &summary->source) &&
+	       !is_local(&host->addresses, &summary->destination);
 }
 
 struct host_votes *host_votes_new(void)
@@ -32,43 +32,43 @@ struct host_votes *host_votes_new(void)
 
 static void vote(struct host_votes *votes, const struct prefix *address, bool receives, bool serves)
 {
-	struct candidate *seat =
-		&votes->seats[address->family][set_of_hash(hash_of_address(address, 1), SEATS)];
+	struct candidate *slot =
+		&votes->slots[address->family][set_of_hash(hash_of_address(address, 1), SLOTS)];
 
-	if (memcmp(seat->address.address, address->address, sizeof(address->address)) != 0 &&
-	    seat->lead) {
-		seat->lead--;
+	if (memcmp(slot->address.address, address->address, sizeof(address->address)) != 0 &&
+	    slot->lead) {
+		slot->lead--;
 		return;
 	}
-	if (!seat->lead)
-		*seat = (struct candidate){ .address = *address };
-	seat->lead++;
-	seat->received += receives;
-	seat->as_server += serves;
+	if (!slot->lead)
+		*slot = (struct candidate){ .address = *address };
+	slot->lead++;
+	slot->received += receives;
+	slot->as_server += serves;
 }
 
-static bool seems_a_request(const struct sighting *sighting)
+static bool seems_a_request(const struct packet_summary *summary)
 {
-	if (sighting->transport == TRANSPORT_ICMP)
-		return sighting->is_echo_request;
-	if (sighting->tcp_bits & TCP_BIT_SYN)
-		return sighting_opens_connection(sighting);
+	if (summary->transport == TRANSPORT_ICMP)
+		return summary->is_echo_request;
+	if (summary->tcp_bits & TCP_BIT_SYN)
+		return packet_summary_opens_connection(summary);
 
-	enum port_rank from = port_rank_of(sighting->transport, sighting->source_port);
-	enum port_rank to = port_rank_of(sighting->transport, sighting->destination_port);
+	enum port_rank from = port_rank_of(summary->transport, summary->source_port);
+	enum port_rank to = port_rank_of(summary->transport, summary->destination_port);
 
-	return to != from ? to < from : sighting->destination_port <= sighting->source_port;
+	return to != from ? to < from : summary->destination_port <= summary->source_port;
 }
 
-void host_votes_add(struct host_votes *votes, const struct sighting *sighting)
+void host_votes_add(struct host_votes *votes, const struct packet_summary *summary)
 {
-	if (!sighting_is_telling(sighting))
+	if (!packet_summary_is_telling(summary))
 		return;
 
-	bool is_request = seems_a_request(sighting);
+	bool is_request = seems_a_request(summary);
 
-	vote(votes, &sighting->source, false, !is_request);
-	vote(votes, &sighting->destination, true, is_request);
+	vote(votes, &summary->source, false, !is_request);
+	vote(votes, &summary->destination, true, is_request);
 }
 
 static bool beats(const struct candidate *a, const struct candidate *b)
@@ -81,11 +81,11 @@ size_t host_votes_elect(const struct host_votes *votes, struct prefix elected[FA
 	size_t count = 0;
 
 	for (enum family family = 0; family < FAMILY_COUNT; family++) {
-		const struct candidate *seats = votes->seats[family], *best = NULL;
+		const struct candidate *slots = votes->slots[family], *best = NULL;
 
-		for (const struct candidate *seat = seats; seat < seats + SEATS; seat++)
-			if (seat->lead && seat->received && (!best || beats(seat, best)))
-				best = seat;
+		for (const struct candidate *slot = slots; slot < slots + SLOTS; slot++)
+			if (slot->lead && slot->received && (!best || beats(slot, best)))
+				best = slot;
 		if (best)
 			elected[count++] = best->address;
 	}

@@ -69,7 +69,8 @@ struct tally {
 
 // A newcomer takes over the least count of its set (the Space-Saving algorithm), which is at least
 // what it had if it was itself displaced earlier in the second.
-static struct tally add_to_tally(struct peaks *peaks, uint64_t tag, const struct sighting *sighting)
+static struct tally add_to_tally(struct peaks *peaks, uint64_t tag,
+				 const struct packet_summary *summary)
 {
 	struct tally_set *set = &peaks->sources[set_of_hash(tag, TALLY_SETS)];
 	uint64_t second = peaks->span_ns / NS_PER_SECOND;
@@ -84,7 +85,7 @@ static struct tally add_to_tally(struct peaks *peaks, uint64_t tag, const struct
 			place = i;
 	}
 	set->tags[place] = tag;
-	set->counts[place] += MIN(sighting->segments, UINT32_MAX - set->counts[place]);
+	set->counts[place] += MIN(summary->segments, UINT32_MAX - set->counts[place]);
 	return (struct tally){ set->counts[place], is_new };
 }
 
@@ -104,66 +105,66 @@ static void rank_source(struct peak_of_source *heaviest, struct peak_of_source c
 	heaviest[place] = contender;
 }
 
-static struct prefix source_of(const struct sighting *sighting)
+static struct prefix source_of(const struct packet_summary *summary)
 {
-	struct prefix source = sighting->source;
+	struct prefix source = summary->source;
 
 	if (source.family == FAMILY_V6)
 		prefix_shorten(&source, V6_SOURCE_BITS);
 	return source;
 }
 
-static void charge_packets(struct peaks *peaks, size_t index, const struct sighting *sighting)
+static void charge_packets(struct peaks *peaks, size_t index, const struct packet_summary *summary)
 {
 	struct service_peaks *service = &peaks->services[index];
-	struct prefix source = source_of(sighting);
+	struct prefix source = source_of(summary);
 	struct tally tally = add_to_tally(
-		peaks, hash_of_address(&source, MAX_SUGGESTED_SERVICES + index + 1), sighting);
+		peaks, hash_of_address(&source, MAX_SUGGESTED_SERVICES + index + 1), summary);
 
 	service->peak_packets_per_source = MAX(service->peak_packets_per_source, tally.count);
 }
 
-static void charge_service(struct peaks *peaks, size_t index, const struct sighting *sighting)
+static void charge_service(struct peaks *peaks, size_t index, const struct packet_summary *summary)
 {
 	struct service_peaks *service = &peaks->services[index];
-	uint64_t elapsed_ns = sighting->time_ns - peaks->first_ns;
-	struct prefix source = source_of(sighting);
+	uint64_t elapsed_ns = summary->time_ns - peaks->first_ns;
+	struct prefix source = source_of(summary);
 
-	meter_add(&service->meter, elapsed_ns, sighting->segments);
-	service->aggregates += sighting->segments > 1;
+	meter_add(&service->meter, elapsed_ns, summary->segments);
+	service->aggregates += summary->segments > 1;
 	if (service->second != elapsed_ns / NS_PER_SECOND) {
 		service->second = elapsed_ns / NS_PER_SECOND;
 		service->sources_this_second = 0;
 	}
 
-	struct tally tally = add_to_tally(peaks, hash_of_address(&source, index + 1), sighting);
+	struct tally tally = add_to_tally(peaks, hash_of_address(&source, index + 1), summary);
 
 	service->sources_this_second += tally.is_new;
 	service->peak_sources = MAX(service->peak_sources, service->sources_this_second);
 	rank_source(service->heaviest, (struct peak_of_source){ source, tally.count });
 }
 
-void peaks_add(struct peaks *peaks, const struct sighting *sighting)
+void peaks_add(struct peaks *peaks, const struct packet_summary *summary)
 {
-	bool leaves = host_sends_away(peaks->host, sighting);
-	size_t service = peaks->service_of_target[target_of(sighting->transport,
-							    sighting->destination_port)];
+	bool leaves = host_sends_away(peaks->host, summary);
+	size_t service =
+		peaks->service_of_target[target_of(summary->transport, summary->destination_port)];
 
 	if (!peaks->packets++)
-		peaks->first_ns = sighting->time_ns;
-	peaks->span_ns = sighting->time_ns - peaks->first_ns;
-	peaks->cut_packets += sighting->is_cut;
-	peaks->hidden_headers += sighting->hides_header;
+		peaks->first_ns = summary->time_ns;
+	peaks->span_ns = summary->time_ns - peaks->first_ns;
+	peaks->cut_packets += summary->is_cut;
+	peaks->hidden_headers += summary->hides_header;
 	// The limits must hold even if the guess is wrong, as for a replay without --local.
 	if (!service || (leaves && !peaks->host->is_guessed))
 		return;
 	if (peaks->services[service - 1].is_web)
-		charge_packets(peaks, service - 1, sighting);
+		charge_packets(peaks, service - 1, summary);
 	// `icmp` is a broad match, which leaves essential traffic alone.
-	if (sighting->builtin != SERVICE_UNMATCHED && sighting->transport == TRANSPORT_ICMP)
+	if (summary->builtin != SERVICE_UNMATCHED && summary->transport == TRANSPORT_ICMP)
 		return;
-	if (sighting->transport != TRANSPORT_TCP || sighting_opens_connection(sighting)) {
-		charge_service(peaks, service - 1, sighting);
-		peaks->services[service - 1].sent_away += leaves ? sighting->segments : 0;
+	if (summary->transport != TRANSPORT_TCP || packet_summary_opens_connection(summary)) {
+		charge_service(peaks, service - 1, summary);
+		peaks->services[service - 1].sent_away += leaves ? summary->segments : 0;
 	}
 }

@@ -2,7 +2,7 @@
 // Memory is fixed, and no peak is ever too low.
 #pragma once
 
-#include "suggest/census.h"
+#include "suggest/port_stats.h"
 
 enum { TENTHS_KEPT = 11, HEAVIEST_KEPT = 5 };
 
@@ -51,4 +51,4 @@ struct peaks {
 struct peaks *peaks_new(const struct host *host, const struct findings *findings);
 void peaks_free(struct peaks **peaks);
 // Time must not run backwards.
-void peaks_add(struct peaks *peaks, const struct sighting *sighting);
+void peaks_add(struct peaks *peaks, const struct packet_summary *summary);

@@ -16,16 +16,17 @@ struct reading {
 };
 
 // Returns as capture_next() does.
-static int read_sighting(const struct sample *sample, struct reading *reading,
-			 struct sighting *sighting, struct error *error)
+static int read_packet_summary(const struct sample *sample, struct reading *reading,
+			       struct packet_summary *summary, struct error *error)
 {
 	struct ethernet_frame frame;
 	uint64_t captured_ns;
 	int result = capture_next(reading->capture, &frame, &captured_ns, error);
 
 	if (result > 0)
-		*sighting = sighting_of(&frame, timeline_advance(&reading->timeline, captured_ns),
-					sample->mtu_bytes);
+		*summary =
+			packet_summary_of(&frame, timeline_advance(&reading->timeline, captured_ns),
+					  sample->mtu_bytes);
 	return result;
 }
 
@@ -53,7 +54,7 @@ static int open_spool(struct sample *sample, uint64_t *max_packets, struct error
 	if (fd < 0 || unlink(path) || fstatvfs(fd, &disk))
 		return fail_spool(error);
 	sample->spool = must_exist(fdopen(take_fd(&fd), "w+"));
-	*max_packets = (uint64_t)disk.f_bavail * disk.f_frsize / 2 / sizeof(struct sighting);
+	*max_packets = (uint64_t)disk.f_bavail * disk.f_frsize / 2 / sizeof(struct packet_summary);
 	return 0;
 }
 
@@ -62,22 +63,22 @@ int sample_take(struct sample *sample, struct capture *capture, struct sample_vi
 {
 	struct reading reading = { .capture = capture };
 	uint64_t max_packets = UINT64_MAX;
-	struct sighting sighting;
+	struct packet_summary summary;
 	int result;
 
 	if (!capture_can_be_reopened(capture) && open_spool(sample, &max_packets, error))
 		return -1;
-	while ((result = read_sighting(sample, &reading, &sighting, error)) > 0) {
+	while ((result = read_packet_summary(sample, &reading, &summary, error)) > 0) {
 		if (sample->packets == max_packets)
 			return fail(error,
 				    "the report ends at packet %" PRIu64
 				    ", which took half of the free space in %s; set TMPDIR to a "
 				    "larger folder",
 				    sample->packets, spool_dir());
-		if (sample->spool && fwrite(&sighting, sizeof(sighting), 1, sample->spool) != 1)
+		if (sample->spool && fwrite(&summary, sizeof(summary), 1, sample->spool) != 1)
 			return fail_spool(error);
 		sample->packets++;
-		visitor.visit(visitor.context, &sighting);
+		visitor.visit(visitor.context, &summary);
 	}
 	return result;
 }
@@ -85,14 +86,14 @@ int sample_take(struct sample *sample, struct capture *capture, struct sample_vi
 static int revisit_spool(const struct sample *sample, struct sample_visitor visitor,
 			 struct error *error)
 {
-	struct sighting sighting;
+	struct packet_summary summary;
 
 	if (fseeko(sample->spool, 0, SEEK_SET))
 		return fail_spool(error);
 	for (uint64_t i = 0; i < sample->packets; i++) {
-		if (fread(&sighting, sizeof(sighting), 1, sample->spool) != 1)
+		if (fread(&summary, sizeof(summary), 1, sample->spool) != 1)
 			return fail_spool(error);
-		visitor.visit(visitor.context, &sighting);
+		visitor.visit(visitor.context, &summary);
 	}
 	return 0;
 }
@@ -101,13 +102,13 @@ static int revisit_file(const struct sample *sample, struct sample_visitor visit
 			struct error *error)
 {
 	struct reading reading = { .capture = capture_open(sample->path, error) };
-	struct sighting sighting;
+	struct packet_summary summary;
 	int result = reading.capture ? 1 : -1;
 
 	for (uint64_t i = 0; result > 0 && i < sample->packets; i++) {
-		result = read_sighting(sample, &reading, &sighting, error);
+		result = read_packet_summary(sample, &reading, &summary, error);
 		if (result > 0)
-			visitor.visit(visitor.context, &sighting);
+			visitor.visit(visitor.context, &summary);
 	}
 	capture_close(reading.capture);
 	if (!result)

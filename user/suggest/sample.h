@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "replay/capture.h"
-#include "suggest/sighting.h"
+#include "suggest/packet_summary.h"
 
 struct sample {
 	const char *path;
@@ -15,7 +15,7 @@ struct sample {
 };
 
 struct sample_visitor {
-	void (*visit)(void *context, const struct sighting *sighting);
+	void (*visit)(void *context, const struct packet_summary *summary);
 	void *context;
 };
 

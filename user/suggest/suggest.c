@@ -22,25 +22,25 @@ struct study {
 	VECTOR(struct prefix) addresses;
 	struct host host;
 	struct sample sample;
-	struct census *census;
+	struct port_stats *stats;
 	uint64_t dropped_packets;
 	uint64_t refused_packets; // by a running weir
 	uint64_t watched_ns;
 };
 
-static void visit_votes(void *votes, const struct sighting *sighting)
+static void visit_votes(void *votes, const struct packet_summary *summary)
 {
-	host_votes_add(votes, sighting);
+	host_votes_add(votes, summary);
 }
 
-static void visit_census(void *census, const struct sighting *sighting)
+static void visit_port_stats(void *stats, const struct packet_summary *summary)
 {
-	census_add(census, sighting);
+	port_stats_add(stats, summary);
 }
 
-static void visit_peaks(void *peaks, const struct sighting *sighting)
+static void visit_peaks(void *peaks, const struct packet_summary *summary)
 {
-	peaks_add(peaks, sighting);
+	peaks_add(peaks, summary);
 }
 
 static void add_address(struct study *study, struct prefix address)
@@ -98,7 +98,7 @@ static int watch(struct study *study, int stop, struct error *error)
 		(double)options->watch_ns / NS_PER_SECOND);
 
 	int result = sample_take(&study->sample, capture,
-				 (struct sample_visitor){ visit_census, study->census }, error);
+				 (struct sample_visitor){ visit_port_stats, study->stats }, error);
 
 	study->watched_ns = MIN(monotonic_ns() - began_ns, options->watch_ns);
 	study->dropped_packets = capture_dropped(capture);
@@ -141,7 +141,7 @@ static int sample_capture(struct study *study, struct error *error)
 {
 	struct capture *capture = capture_open(study->options->source, error);
 	AUTO_FREE struct host_votes *votes = host_votes_new();
-	struct sample_visitor visitor = { visit_census, study->census };
+	struct sample_visitor visitor = { visit_port_stats, study->stats };
 	struct prefix elected[FAMILY_COUNT];
 
 	if (!capture)
@@ -197,11 +197,11 @@ static void complete(const struct study *study, json_t *suggestion)
 static int judge(struct study *study, json_t **suggestion, struct error *error)
 {
 	if (study->host.is_guessed &&
-	    sample_revisit(&study->sample, (struct sample_visitor){ visit_census, study->census },
-			   error))
+	    sample_revisit(&study->sample,
+			   (struct sample_visitor){ visit_port_stats, study->stats }, error))
 		return -1;
 
-	AUTO_FREE struct findings findings = census_conclude(study->census);
+	AUTO_FREE struct findings findings = port_stats_conclude(study->stats);
 	CLEANUP(peaks_free) struct peaks *peaks = peaks_new(&study->host, &findings);
 
 	if (sample_revisit(&study->sample, (struct sample_visitor){ visit_peaks, peaks }, error))
@@ -224,7 +224,7 @@ int suggest(const struct suggest_options *options, json_t **suggestion, struct e
 	struct study study = { .options = options,
 			       .sample = { .path = options->source, .mtu_bytes = ETHERMTU } };
 
-	study.census = census_new(&study.host);
+	study.stats = port_stats_new(&study.host);
 	vector_for_each(prefix, &options->local)
 		add_address(&study, *prefix);
 
@@ -233,7 +233,7 @@ int suggest(const struct suggest_options *options, json_t **suggestion, struct e
 	if ((!result || study.sample.packets) && judge(&study, suggestion, error))
 		result = -1;
 	sample_free(&study.sample);
-	free(study.census);
+	free(study.stats);
 	free(study.addresses.items);
 	return result;
 }

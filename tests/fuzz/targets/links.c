@@ -2,7 +2,7 @@
 #include <pcap/dlt.h>
 
 #include "../fuzz.h"
-#include "suggest/sighting.h"
+#include "suggest/packet_summary.h"
 
 enum { PREAMBLE_BYTES = 2 };
 
@@ -11,7 +11,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 	static const int datalinks[] = { DLT_EN10MB, DLT_LINUX_SLL, DLT_LINUX_SLL2, DLT_RAW,
 					 DLT_IPV4,   DLT_IPV6,	    DLT_NULL,	    DLT_LOOP };
 	struct ethernet_frame frames[2];
-	struct sighting sightings[2];
+	struct packet_summary summaries[2];
 
 	if (bytes < PREAMBLE_BYTES)
 		return 0;
@@ -27,13 +27,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 				 held_bytes + left_out_bytes, &frames[i]);
 		REQUIRE(frames[i].held_bytes >= ETHER_HDR_LEN &&
 			frames[i].held_bytes <= frames[i].full_bytes);
-		sightings[i] = sighting_of(&frames[i], 0, ETHERMTU);
+		summaries[i] = packet_summary_of(&frames[i], 0, ETHERMTU);
 	}
-	REQUIRE(prefix_compare(&sightings[0].source, &sightings[1].source) == 0);
-	REQUIRE(sightings[0].destination_port == sightings[1].destination_port);
-	REQUIRE(sightings[0].unreachable_port == sightings[1].unreachable_port);
-	REQUIRE(sightings[0].builtin == sightings[1].builtin);
-	REQUIRE(sightings[0].hides_header == sightings[1].hides_header);
-	REQUIRE(sightings[0].segments >= 1);
+	REQUIRE(prefix_compare(&summaries[0].source, &summaries[1].source) == 0);
+	REQUIRE(summaries[0].destination_port == summaries[1].destination_port);
+	REQUIRE(summaries[0].unreachable_port == summaries[1].unreachable_port);
+	REQUIRE(summaries[0].builtin == summaries[1].builtin);
+	REQUIRE(summaries[0].hides_header == summaries[1].hides_header);
+	REQUIRE(summaries[0].segments >= 1);
 	return 0;
 }

@@ -4,7 +4,7 @@
 
 #include "replay/link.h"
 
-struct sighting {
+struct packet_summary {
 	uint64_t time_ns;
 	struct prefix source;
 	struct prefix destination;
@@ -23,14 +23,15 @@ struct sighting {
 };
 
 // Overwrites what lies past the frame's held bytes.
-struct sighting sighting_of(struct ethernet_frame *frame, uint64_t time_ns, unsigned mtu_bytes);
+struct packet_summary packet_summary_of(struct ethernet_frame *frame, uint64_t time_ns,
+					unsigned mtu_bytes);
 
-static inline bool sighting_opens_connection(const struct sighting *sighting)
+static inline bool packet_summary_opens_connection(const struct packet_summary *summary)
 {
-	return (sighting->tcp_bits & (TCP_BIT_SYN | TCP_BIT_ACK)) == TCP_BIT_SYN;
+	return (summary->tcp_bits & (TCP_BIT_SYN | TCP_BIT_ACK)) == TCP_BIT_SYN;
 }
 
 // Whether it is a whole TCP, UDP or ICMP packet to one host, and so says who talks to whom.
-bool sighting_is_telling(const struct sighting *sighting);
+bool packet_summary_is_telling(const struct packet_summary *summary);
 
 uint64_t hash_of_address(const struct prefix *address, uint64_t salt);

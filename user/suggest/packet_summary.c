@@ -1,4 +1,4 @@
-#include "suggest/sighting.h"
+#include "suggest/packet_summary.h"
 
 #include <netinet/icmp6.h>
 #include <netinet/ip6.h>
@@ -151,38 +151,38 @@ static uint16_t segments_of(const struct cursor *at, size_t transport_header_byt
 			     MAX_PACKET_SEGMENTS);
 }
 
-static bool read_tcp(const struct cursor *at, unsigned mtu_bytes, struct sighting *sighting)
+static bool read_tcp(const struct cursor *at, unsigned mtu_bytes, struct packet_summary *summary)
 {
 	struct tcphdr tcp;
 	char greeting[sizeof("SSH-") - 1];
 
 	if (!read_header(at, &tcp, sizeof(tcp)))
 		return false;
-	sighting->transport = TRANSPORT_TCP;
-	sighting->source_port = ntohs(tcp.th_sport);
-	sighting->destination_port = ntohs(tcp.th_dport);
-	sighting->tcp_bits = tcp.th_flags;
+	summary->transport = TRANSPORT_TCP;
+	summary->source_port = ntohs(tcp.th_sport);
+	summary->destination_port = ntohs(tcp.th_dport);
+	summary->tcp_bits = tcp.th_flags;
 	if (!(tcp.th_flags & TCP_BIT_SYN))
-		sighting->segments = segments_of(at, (size_t)tcp.th_off * 4, mtu_bytes);
-	sighting->greets_as_ssh = peek(at, (size_t)tcp.th_off * 4, greeting, sizeof(greeting)) &&
-				  memcmp(greeting, "SSH-", sizeof(greeting)) == 0;
+		summary->segments = segments_of(at, (size_t)tcp.th_off * 4, mtu_bytes);
+	summary->greets_as_ssh = peek(at, (size_t)tcp.th_off * 4, greeting, sizeof(greeting)) &&
+				 memcmp(greeting, "SSH-", sizeof(greeting)) == 0;
 	return true;
 }
 
-static bool read_udp(const struct cursor *at, unsigned mtu_bytes, struct sighting *sighting)
+static bool read_udp(const struct cursor *at, unsigned mtu_bytes, struct packet_summary *summary)
 {
 	struct udphdr udp;
 
 	if (!read_header(at, &udp, sizeof(udp)))
 		return false;
-	sighting->transport = TRANSPORT_UDP;
-	sighting->source_port = ntohs(udp.uh_sport);
-	sighting->destination_port = ntohs(udp.uh_dport);
-	if (at->v4 ? sighting->destination_port == DHCP_CLIENT_PORT &&
-			     sighting->source_port == DHCP_SERVER_PORT
-		   : sighting->destination_port == DHCPV6_CLIENT_PORT)
-		sighting->builtin = SERVICE_DHCP;
-	sighting->segments = segments_of(at, sizeof(udp), mtu_bytes);
+	summary->transport = TRANSPORT_UDP;
+	summary->source_port = ntohs(udp.uh_sport);
+	summary->destination_port = ntohs(udp.uh_dport);
+	if (at->v4 ? summary->destination_port == DHCP_CLIENT_PORT &&
+			     summary->source_port == DHCP_SERVER_PORT
+		   : summary->destination_port == DHCPV6_CLIENT_PORT)
+		summary->builtin = SERVICE_DHCP;
+	summary->segments = segments_of(at, sizeof(udp), mtu_bytes);
 	return true;
 }
 
@@ -198,40 +198,40 @@ static uint16_t quoted_udp_port(struct cursor quoted)
 	return 0;
 }
 
-static bool read_icmp(const struct cursor *at, struct sighting *sighting)
+static bool read_icmp(const struct cursor *at, struct packet_summary *summary)
 {
 	struct icmphdr icmp;
 
 	if (!read_header(at, &icmp, sizeof(icmp)))
 		return false;
-	sighting->transport = TRANSPORT_ICMP;
-	sighting->is_echo_request = icmp.type == (at->v4 ? ICMP_ECHO : ICMP6_ECHO_REQUEST);
+	summary->transport = TRANSPORT_ICMP;
+	summary->is_echo_request = icmp.type == (at->v4 ? ICMP_ECHO : ICMP6_ECHO_REQUEST);
 	for (size_t i = 0; i < ARRAY_LENGTH(essential_icmp); i++) {
 		const struct essential_icmp *kind = &essential_icmp[i];
 
 		if ((kind->family == FAMILY_V4) == at->v4 && icmp.type >= kind->first_type &&
 		    icmp.type <= kind->last_type &&
 		    (kind->hop_limit == ANY_HOP_LIMIT || kind->hop_limit == at->hop_limit))
-			sighting->builtin = (uint8_t)kind->service;
+			summary->builtin = (uint8_t)kind->service;
 	}
 	if (at->v4 ? icmp.type == ICMP_UNREACH && icmp.code == ICMP_UNREACH_PORT
 		   : icmp.type == ICMP6_DST_UNREACH && icmp.code == ICMP6_DST_UNREACH_NOPORT)
-		sighting->unreachable_port = quoted_udp_port(*at);
+		summary->unreachable_port = quoted_udp_port(*at);
 	return true;
 }
 
-static bool read_layers(struct cursor *at, unsigned mtu_bytes, struct sighting *sighting)
+static bool read_layers(struct cursor *at, unsigned mtu_bytes, struct packet_summary *summary)
 {
 	if (at->offset > MAX_NETWORK_OFFSET || !(at->v4 ? read_ipv4(at) : read_ipv6(at)))
 		return false;
 	if (at->protocol == IPPROTO_TCP)
-		return read_tcp(at, mtu_bytes, sighting);
+		return read_tcp(at, mtu_bytes, summary);
 	if (at->protocol == IPPROTO_UDP)
-		return read_udp(at, mtu_bytes, sighting);
+		return read_udp(at, mtu_bytes, summary);
 	if (at->protocol == (at->v4 ? IPPROTO_ICMP : IPPROTO_ICMPV6))
-		return read_icmp(at, sighting);
+		return read_icmp(at, summary);
 	if (at->v4 && at->protocol == IPPROTO_IGMP && at->hop_limit == MEMBERSHIP_HOP_LIMIT)
-		sighting->builtin = SERVICE_MULTICAST_MEMBERSHIP;
+		summary->builtin = SERVICE_MULTICAST_MEMBERSHIP;
 	return at->offset <= at->end;
 }
 
@@ -255,43 +255,44 @@ static void fill_with_zeros(struct ethernet_frame *frame)
 	frame->held_bytes = readable_bytes;
 }
 
-struct sighting sighting_of(struct ethernet_frame *frame, uint64_t time_ns, unsigned mtu_bytes)
+struct packet_summary packet_summary_of(struct ethernet_frame *frame, uint64_t time_ns,
+					unsigned mtu_bytes)
 {
-	struct frame_summary summary = frame_summarise(frame);
-	struct sighting sighting = { .time_ns = time_ns,
-				     .segments = 1,
-				     .transport = TRANSPORT_OTHER,
-				     .has_addresses = summary.has_source,
-				     .is_cut = summary.headers_cut };
+	struct frame_summary link = frame_summarise(frame);
+	struct packet_summary summary = { .time_ns = time_ns,
+					  .segments = 1,
+					  .transport = TRANSPORT_OTHER,
+					  .has_addresses = link.has_source,
+					  .is_cut = link.headers_cut };
 
 	fill_with_zeros(frame);
-	if (!summary.has_source)
-		summary = frame_summarise(frame);
-	sighting.source = summary.source;
-	sighting.destination = summary.destination;
+	if (!link.has_source)
+		link = frame_summarise(frame);
+	summary.source = link.source;
+	summary.destination = link.destination;
 
 	struct cursor at = { .data = frame->data,
 			     .readable_bytes = frame->held_bytes,
 			     .full_bytes = frame->full_bytes,
-			     .network_offset = summary.network_offset,
-			     .offset = summary.network_offset,
-			     .v4 = summary.family == FAMILY_V4 };
+			     .network_offset = link.network_offset,
+			     .offset = link.network_offset,
+			     .v4 = link.family == FAMILY_V4 };
 
-	if (summary.is_ip ? !read_layers(&at, mtu_bytes, &sighting)
-			  : summary.ends_in_tag || at.offset > MAX_NETWORK_OFFSET) {
-		sighting.builtin = SERVICE_STRAY;
-		sighting.hides_header = at.is_first_fragment || at.has_given_up ||
-					has_too_many_tags_with_a_priority_tag(&at);
+	if (link.is_ip ? !read_layers(&at, mtu_bytes, &summary)
+		       : link.ends_in_tag || at.offset > MAX_NETWORK_OFFSET) {
+		summary.builtin = SERVICE_STRAY;
+		summary.hides_header = at.is_first_fragment || at.has_given_up ||
+				       has_too_many_tags_with_a_priority_tag(&at);
 	}
-	return sighting;
+	return summary;
 }
 
-bool sighting_is_telling(const struct sighting *sighting)
+bool packet_summary_is_telling(const struct packet_summary *summary)
 {
-	const struct prefix *to = &sighting->destination;
+	const struct prefix *to = &summary->destination;
 	bool is_to_many = to->address[0] >= (to->family == FAMILY_V4 ? 224 : 0xff);
 
-	return sighting->transport != TRANSPORT_OTHER && !sighting->is_cut && !is_to_many;
+	return summary->transport != TRANSPORT_OTHER && !summary->is_cut && !is_to_many;
 }
 
 uint64_t hash_of_address(const struct prefix *address, uint64_t salt)

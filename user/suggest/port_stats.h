@@ -24,10 +24,10 @@ struct findings {
 	uint64_t packets_for_others;
 };
 
-struct census;
+struct port_stats;
 
 // free() frees it. The host must outlive it.
-struct census *census_new(const struct host *host);
-void census_add(struct census *census, const struct sighting *sighting);
+struct port_stats *port_stats_new(const struct host *host);
+void port_stats_add(struct port_stats *stats, const struct packet_summary *summary);
 // The caller frees the services' items.
-struct findings census_conclude(const struct census *census);
+struct findings port_stats_conclude(const struct port_stats *stats);

@@ -1,4 +1,4 @@
-#include "suggest/census.h"
+#include "suggest/port_stats.h"
 
 #include <stdio.h>
 
@@ -32,7 +32,7 @@ struct port_evidence {
 	bool speaks_ssh;
 };
 
-struct census {
+struct port_stats {
 	const struct host *host;
 	uint64_t packets_for_others;
 	bool shows_tcp_answers;
@@ -40,115 +40,115 @@ struct census {
 	struct flow_record flows[FLOW_SLOTS];
 };
 
-struct census *census_new(const struct host *host)
+struct port_stats *port_stats_new(const struct host *host)
 {
-	struct census *census = allocate_zeroed(1, sizeof(*census));
+	struct port_stats *stats = allocate_zeroed(1, sizeof(*stats));
 
-	census->host = host;
-	return census;
+	stats->host = host;
+	return stats;
 }
 
 // For the first packet that is seen of a flow, which may have begun before the capture.
-static bool is_from_server(const struct sighting *sighting, bool leaves)
+static bool is_from_server(const struct packet_summary *summary, bool leaves)
 {
-	if (sighting->tcp_bits & TCP_BIT_SYN)
-		return !sighting_opens_connection(sighting);
+	if (summary->tcp_bits & TCP_BIT_SYN)
+		return !packet_summary_opens_connection(summary);
 
-	enum port_rank from = port_rank_of(sighting->transport, sighting->source_port);
-	enum port_rank to = port_rank_of(sighting->transport, sighting->destination_port);
+	enum port_rank from = port_rank_of(summary->transport, summary->source_port);
+	enum port_rank to = port_rank_of(summary->transport, summary->destination_port);
 
 	if (from == to)
-		return sighting->transport == TRANSPORT_TCP &&
-		       sighting->source_port < sighting->destination_port;
+		return summary->transport == TRANSPORT_TCP &&
+		       summary->source_port < summary->destination_port;
 	// NAT gives clients ports of any rank, so an arrival needs clearer signs of being a reply.
 	return from < to && (leaves || from == PORT_RANK_KNOWN || to == PORT_RANK_EPHEMERAL);
 }
 
 static void note_request(struct port_evidence *port, struct flow_record *flow,
-			 const struct sighting *sighting)
+			 const struct packet_summary *summary)
 {
-	bool is_tcp = sighting->transport == TRANSPORT_TCP;
+	bool is_tcp = summary->transport == TRANSPORT_TCP;
 
-	if (!is_tcp || sighting_opens_connection(sighting))
-		port->requests += sighting->segments;
+	if (!is_tcp || packet_summary_opens_connection(summary))
+		port->requests += summary->segments;
 	if (flow->packets_to_server < CONVERSATION_PACKETS)
 		flow->packets_to_server++;
 	if (is_tcp &&
-	    (sighting->tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST | TCP_BIT_ACK)) != TCP_BIT_ACK)
+	    (summary->tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST | TCP_BIT_ACK)) != TCP_BIT_ACK)
 		return;
 	port->has_conversation |=
 		flow->was_opened || flow->packets_to_server == CONVERSATION_PACKETS;
 }
 
-static void note_answer(struct census *census, struct port_evidence *port,
-			const struct sighting *sighting)
+static void note_answer(struct port_stats *stats, struct port_evidence *port,
+			const struct packet_summary *summary)
 {
-	census->shows_tcp_answers |= sighting->transport == TRANSPORT_TCP;
-	port->is_answered |= !(sighting->tcp_bits & TCP_BIT_RST);
+	stats->shows_tcp_answers |= summary->transport == TRANSPORT_TCP;
+	port->is_answered |= !(summary->tcp_bits & TCP_BIT_RST);
 	// A client's greeting would not do: scanners send one to every port.
-	port->speaks_ssh |= sighting->greets_as_ssh;
+	port->speaks_ssh |= summary->greets_as_ssh;
 }
 
 // Returns the packet's flow, and says which way the packet goes on it.
-static struct flow_record *follow_flow(struct census *census, const struct sighting *sighting,
-				       bool leaves, bool *from_server)
+static struct flow_record *follow_flow(struct port_stats *stats,
+				       const struct packet_summary *summary, bool leaves,
+				       bool *from_server)
 {
-	uint64_t from = hash_of_address(&sighting->source,
-					target_of(sighting->transport, sighting->source_port));
-	uint64_t to = hash_of_address(&sighting->destination,
-				      target_of(sighting->transport, sighting->destination_port));
+	uint64_t from = hash_of_address(&summary->source,
+					target_of(summary->transport, summary->source_port));
+	uint64_t to = hash_of_address(&summary->destination,
+				      target_of(summary->transport, summary->destination_port));
 	uint64_t tag = hash_mix(from + to);
-	struct flow_record *flow = &census->flows[set_of_hash(tag, FLOW_SLOTS)];
+	struct flow_record *flow = &stats->flows[set_of_hash(tag, FLOW_SLOTS)];
 
-	if (flow->tag != tag || sighting_opens_connection(sighting))
+	if (flow->tag != tag || packet_summary_opens_connection(summary))
 		*flow = (struct flow_record){
 			.tag = tag,
-			.server_hashes_lower = is_from_server(sighting, leaves) == (from < to),
-			.was_opened = sighting->tcp_bits & TCP_BIT_SYN,
+			.server_hashes_lower = is_from_server(summary, leaves) == (from < to),
+			.was_opened = summary->tcp_bits & TCP_BIT_SYN,
 		};
 	*from_server = flow->server_hashes_lower == (from < to);
 	return flow;
 }
 
-static void add_on_flow(struct census *census, const struct sighting *sighting, bool leaves,
+static void add_on_flow(struct port_stats *stats, const struct packet_summary *summary, bool leaves,
 			bool arrives)
 {
 	bool from_server;
-	struct flow_record *flow = follow_flow(census, sighting, leaves, &from_server);
-	uint16_t number = from_server ? sighting->source_port : sighting->destination_port;
-	struct port_evidence *port = &census->ports[target_of(sighting->transport, number)];
+	struct flow_record *flow = follow_flow(stats, summary, leaves, &from_server);
+	uint16_t number = from_server ? summary->source_port : summary->destination_port;
+	struct port_evidence *port = &stats->ports[target_of(summary->transport, number)];
 
 	// Between two ephemeral ports, only a handshake says which end listens.
-	if (sighting->transport == TRANSPORT_TCP && !flow->was_opened &&
+	if (summary->transport == TRANSPORT_TCP && !flow->was_opened &&
 	    port_rank_of(TRANSPORT_TCP, number) == PORT_RANK_EPHEMERAL)
 		return;
 	if (!from_server && arrives)
-		note_request(port, flow, sighting);
+		note_request(port, flow, summary);
 	else if (from_server && (flow->packets_to_server || (leaves && flow->was_opened)))
-		note_answer(census, port, sighting);
+		note_answer(stats, port, summary);
 }
 
-void census_add(struct census *census, const struct sighting *sighting)
+void port_stats_add(struct port_stats *stats, const struct packet_summary *summary)
 {
-	if (!sighting_is_telling(sighting))
+	if (!packet_summary_is_telling(summary))
 		return;
 
-	const struct host *host = census->host;
-	bool leaves = host_sends_away(host, sighting);
+	const struct host *host = stats->host;
+	bool leaves = host_sends_away(host, summary);
 	// A guess may have missed some of the host's addresses.
 	bool arrives =
-		!leaves && (host->is_guessed || is_local(&host->addresses, &sighting->destination));
+		!leaves && (host->is_guessed || is_local(&host->addresses, &summary->destination));
 
-	census->packets_for_others += !leaves && !arrives;
-	if (sighting->unreachable_port && is_local(&host->addresses, &sighting->source))
-		census->ports[target_of(TRANSPORT_UDP, sighting->unreachable_port)].is_closed =
-			true;
-	if (sighting->builtin != SERVICE_UNMATCHED)
+	stats->packets_for_others += !leaves && !arrives;
+	if (summary->unreachable_port && is_local(&host->addresses, &summary->source))
+		stats->ports[target_of(TRANSPORT_UDP, summary->unreachable_port)].is_closed = true;
+	if (summary->builtin != SERVICE_UNMATCHED)
 		return;
-	if (sighting->transport == TRANSPORT_ICMP)
-		census->ports[TARGET_ICMP].requests += arrives && sighting->is_echo_request;
+	if (summary->transport == TRANSPORT_ICMP)
+		stats->ports[TARGET_ICMP].requests += arrives && summary->is_echo_request;
 	else
-		add_on_flow(census, sighting, leaves, arrives);
+		add_on_flow(stats, summary, leaves, arrives);
 }
 
 static bool is_proven(const struct port_evidence *port)
@@ -158,12 +158,12 @@ static bool is_proven(const struct port_evidence *port)
 
 // How many requests make a service of a port that was not seen to answer. In a capture of a few
 // packets, half of them are enough.
-static uint64_t requests_needed(const struct census *census, enum transport transport)
+static uint64_t requests_needed(const struct port_stats *stats, enum transport transport)
 {
-	const struct port_evidence *ports = &census->ports[target_of(transport, 0)];
+	const struct port_evidence *ports = &stats->ports[target_of(transport, 0)];
 	uint64_t requests = 0, unproven_ports = 0;
 
-	if (transport == TRANSPORT_TCP && census->shows_tcp_answers)
+	if (transport == TRANSPORT_TCP && stats->shows_tcp_answers)
 		return UINT64_MAX;
 	for (const struct port_evidence *port = ports; port < ports + PORT_COUNT; port++) {
 		requests += port->requests;
@@ -219,14 +219,14 @@ static void add_found(struct findings *findings, const struct found_service *fou
 	}
 }
 
-static void find_services(const struct census *census, enum transport transport,
+static void find_services(const struct port_stats *stats, enum transport transport,
 			  struct findings *findings)
 {
-	uint64_t needed = requests_needed(census, transport);
+	uint64_t needed = requests_needed(stats, transport);
 	uint16_t last_known = 0;
 
 	for (uint32_t number = 1; number < PORT_COUNT; number++) {
-		const struct port_evidence *port = &census->ports[target_of(transport, number)];
+		const struct port_evidence *port = &stats->ports[target_of(transport, number)];
 		const struct known_port *known = known_port_find(transport, (uint16_t)number);
 		struct found_service found = { .transport = transport,
 					       .ports = { (uint16_t)number, (uint16_t)number },
@@ -282,13 +282,13 @@ static void name_service(struct found_service *service)
 			 service->use == PORT_USE_LOGIN ? "ssh" : transport, numbers);
 }
 
-struct findings census_conclude(const struct census *census)
+struct findings port_stats_conclude(const struct port_stats *stats)
 {
-	struct findings findings = { .packets_for_others = census->packets_for_others };
-	uint64_t pings = census->ports[TARGET_ICMP].requests;
+	struct findings findings = { .packets_for_others = stats->packets_for_others };
+	uint64_t pings = stats->ports[TARGET_ICMP].requests;
 
-	find_services(census, TRANSPORT_TCP, &findings);
-	find_services(census, TRANSPORT_UDP, &findings);
+	find_services(stats, TRANSPORT_TCP, &findings);
+	find_services(stats, TRANSPORT_UDP, &findings);
 	vector_for_each(service, &findings.services)
 		name_service(service);
 	if (pings)
