@@ -38,7 +38,7 @@ static __always_inline struct workspace *tc_read(struct __sk_buff *skb, __u32 wo
 {
 	struct workspace *work = array_at(&workspaces, workspace);
 
-	if (!work || (settings.has_answers && skb_take_mark(skb, ANSWER_INDEX)))
+	if (!work || (settings.has_answers && skb_take_tc_index(skb, ANSWER_INDEX)))
 		return NULL;
 
 	struct packet *packet = &work->packet;
@@ -83,11 +83,11 @@ static __always_inline int tc_carry_out(struct __sk_buff *skb, const struct pack
 static __always_inline enum action tc_decide(struct __sk_buff *skb, struct workspace *work,
 					     enum direction direction)
 {
-	if (unlikely(skb_take_mark(skb, RELEASED_INDEX))) {
+	if (unlikely(skb_take_tc_index(skb, RELEASED_INDEX))) {
 		work->verdict.service = SERVICE_UNMATCHED;
 		return ACTION_PASS;
 	}
-	if (settings.has_queues && unlikely(skb_take_mark(skb, OVERFLOWED_INDEX))) {
+	if (settings.has_queues && unlikely(skb_take_tc_index(skb, OVERFLOWED_INDEX))) {
 		count(COUNTER_OVERFLOWED, 1, 0);
 		return ACTION_DROP;
 	}

@@ -34,7 +34,7 @@ VERIFIED_ONCE int reset_other_end(struct __sk_buff *skb, const struct side *side
 	if (is_out && !turns_back)
 		skb->tc_index = ANSWER_INDEX;
 	bpf_clone_redirect(skb, skb->ifindex, turns_back ? BPF_F_INGRESS : 0);
-	skb_take_mark(skb, ANSWER_INDEX);
+	skb_take_tc_index(skb, ANSWER_INDEX);
 	return reply_tcp(&frame, &reset, (struct segment){ TCP_BIT_RST, reset.sequence, 0 });
 }
 

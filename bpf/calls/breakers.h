@@ -74,7 +74,7 @@ breaker_admit_probe(struct breaker_state *breaker, const struct packet *packet,
 		call = calls_take(tag, packet, clock);
 	if (call) {
 		call->probe = breaker->epoch;
-		call->marks |= MARK_GRANTED;
+		call->flags |= CALL_FLAG_GRANTED;
 	}
 	return ADMISSION_PROBE;
 }

@@ -21,19 +21,20 @@ enum protocol {
 	PROTOCOL_NO_CALLS, // multiplexed, a tunnel, or closed
 };
 
-enum call_mark {
-	MARK_GRANTED = 1 << 0,	 // a breaker has made it a probe, and tc has yet to see the packet
-	MARK_OPENING = 1 << 1,	 // the handshake is not complete
-	MARK_ANSWERED = 1 << 2,	 // some call was
-	MARK_ABANDONED = 1 << 3, // the initiator has closed
-	MARK_ENDS_IN_BLANK_LINE = 1 << 5, // the request has no body, or a chunked one
-	MARK_TUNNELS = 1 << 6,
-	MARK_CIPHER_CHANGED = 1 << 7,
-	MARK_PROVISIONAL = 1 << 8,
-	MARK_ECHOES = 1 << 9,	     // replies repeat a datagram's first two bytes, as DNS does
-	MARK_SIZED = 1 << 10,	     // the request is not whole before body_end
-	MARK_OFFERS_HTTP2 = 1 << 11, // or may have, in a part of its hello that went unseen
-	MARK_PROXIED = 1 << 12,
+enum call_flag {
+	CALL_FLAG_GRANTED =
+		1 << 0, // a breaker has made it a probe, and tc has yet to see the packet
+	CALL_FLAG_OPENING = 1 << 1,	       // the handshake is not complete
+	CALL_FLAG_ANSWERED = 1 << 2,	       // some call was
+	CALL_FLAG_ABANDONED = 1 << 3,	       // the initiator has closed
+	CALL_FLAG_ENDS_IN_BLANK_LINE = 1 << 5, // the request has no body, or a chunked one
+	CALL_FLAG_TUNNELS = 1 << 6,
+	CALL_FLAG_CIPHER_CHANGED = 1 << 7,
+	CALL_FLAG_PROVISIONAL = 1 << 8,
+	CALL_FLAG_ECHOES = 1 << 9, // replies repeat a datagram's first two bytes, as DNS does
+	CALL_FLAG_SIZED = 1 << 10, // the request is not whole before body_end
+	CALL_FLAG_OFFERS_HTTP2 = 1 << 11, // or may have, in a part of its hello that went unseen
+	CALL_FLAG_PROXIED = 1 << 12,
 };
 
 ARRAY(calls, struct call_set, 0);
@@ -107,15 +108,15 @@ static __always_inline struct call *calls_take(__u64 tag, const struct packet *p
 		.parties = parties_of(packet),
 		.seen_s = clock->coarse_s,
 		.request_end = packet->sequence,
-		.marks = packet->traits & TRAIT_FROM_PROXY ? MARK_PROXIED : 0,
+		.flags = packet->traits & TRAIT_FROM_PROXY ? CALL_FLAG_PROXIED : 0,
 		.family = (__u8)packet->field[FIELD_FAMILY],
 	};
 	return call;
 }
 
-static __always_inline void call_unmark(struct call *call, __u32 marks)
+static __always_inline void call_clear_flags(struct call *call, __u32 flags)
 {
-	call->marks &= (__u16)~marks;
+	call->flags &= (__u16)~flags;
 }
 
 // How many reports this one, of no error, stands for; 0 if it is left out.
@@ -193,13 +194,13 @@ VERIFIED_ONCE int call_end(struct call *call, const struct packet *packet, __u64
 	if (!(state & CALL_PENDING))
 		return 0;
 	flags |= (state & CALL_COUNTED ? 0 : EVENT_CALL) |
-		 (call->marks & MARK_ANSWERED ? 0 : EVENT_FIRST) |
-		 (call->marks & MARK_PROXIED ? EVENT_PROXIED : 0);
+		 (call->flags & CALL_FLAG_ANSWERED ? 0 : EVENT_FIRST) |
+		 (call->flags & CALL_FLAG_PROXIED ? EVENT_PROXIED : 0);
 	call_report(call, packet, started_ns, now_ns > started_ns ? now_ns - started_ns : 0, flags);
 	call->probe = 0;
-	call_unmark(call, MARK_PROVISIONAL);
+	call_clear_flags(call, CALL_FLAG_PROVISIONAL);
 	if (flags & EVENT_TIMED)
-		call->marks |= MARK_ANSWERED;
+		call->flags |= CALL_FLAG_ANSWERED;
 	return 0;
 }
 
@@ -219,7 +220,7 @@ static __always_inline bool calls_know_flow(const struct packet *packet, enum di
 					  ? calls_find(service_flow_of(packet, direction))
 					  : NULL;
 
-	return call && (call->marks & MARK_ANSWERED) && !(call->state & CALL_FAILED) &&
+	return call && (call->flags & CALL_FLAG_ANSWERED) && !(call->state & CALL_FAILED) &&
 	       (__s32)(clock->coarse_s - call->seen_s) < ESTABLISHED_FLOW_S;
 }
 

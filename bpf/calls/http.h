@@ -127,7 +127,8 @@ VERIFIED_ONCE int http_read_head(struct __sk_buff *skb, const struct packet *pac
 		return scan.reading.is_http;
 	call->body_end = packet->sequence + scan.reading.header_bytes +
 			 (scan.reading.is_chunked ? 1 : scan.reading.body_bytes);
-	call->marks |= MARK_SIZED | (scan.reading.is_chunked ? MARK_ENDS_IN_BLANK_LINE : 0);
+	call->flags |=
+		CALL_FLAG_SIZED | (scan.reading.is_chunked ? CALL_FLAG_ENDS_IN_BLANK_LINE : 0);
 	return true;
 }
 
@@ -174,6 +175,7 @@ static __always_inline bool http_request_is_unfinished(struct __sk_buff *skb,
 						       const struct packet *packet,
 						       const struct call *call)
 {
-	return ((call->marks & MARK_SIZED) && (__s32)(call->body_end - call->request_end) > 0) ||
-	       ((call->marks & MARK_ENDS_IN_BLANK_LINE) && !payload_ends_headers(skb, packet));
+	return ((call->flags & CALL_FLAG_SIZED) &&
+		(__s32)(call->body_end - call->request_end) > 0) ||
+	       ((call->flags & CALL_FLAG_ENDS_IN_BLANK_LINE) && !payload_ends_headers(skb, packet));
 }

@@ -7,7 +7,7 @@
 #include "calls/tls.h"
 #include "conntrack/sides.h"
 
-#define MARKS_OF_FRAMING (MARK_ENDS_IN_BLANK_LINE | MARK_SIZED)
+#define CALL_FLAGS_OF_FRAMING (CALL_FLAG_ENDS_IN_BLANK_LINE | CALL_FLAG_SIZED)
 
 static __always_inline bool is_tls(const struct call *call)
 {
@@ -17,18 +17,18 @@ static __always_inline bool is_tls(const struct call *call)
 static __always_inline void observe_syn(struct side *side, const struct service_plan *service,
 					const struct call *earlier)
 {
-	if (earlier && (earlier->marks & MARK_OPENING) &&
+	if (earlier && (earlier->flags & CALL_FLAG_OPENING) &&
 	    earlier->request_end == side->packet.sequence + 1)
 		return;
 
-	__u32 probe = earlier && (earlier->marks & MARK_GRANTED) ? earlier->probe : 0;
+	__u32 probe = earlier && (earlier->flags & CALL_FLAG_GRANTED) ? earlier->probe : 0;
 	struct call *call = calls_take(side->tag, &side->packet, &side->clock);
 
 	if (!call)
 		return;
 	call->probe = probe;
 	call->breaker_id = service->breaker_id;
-	call->marks |= MARK_OPENING;
+	call->flags |= CALL_FLAG_OPENING;
 	call->request_end++;
 	call_begin(call, clock_precise_ns(&side->clock), CALL_CONNECTING);
 }
@@ -36,7 +36,7 @@ static __always_inline void observe_syn(struct side *side, const struct service_
 // Nothing more came after a record that could have been a ticket, so it was the answer.
 static __always_inline void settle_provisional(struct call *call, const struct packet *packet)
 {
-	if (!(call->marks & MARK_PROVISIONAL))
+	if (!(call->flags & CALL_FLAG_PROVISIONAL))
 		return;
 	call_end(call, packet,
 		 call_started_ns(call->state) + (__u64)call->provisional_latency_us * NS_PER_US,
@@ -75,17 +75,17 @@ observe_read_request(struct __sk_buff *skb, const struct packet *packet, struct 
 		return REQUEST_NONE;
 	// A request pipelined behind a whole one does not shorten that one's wait.
 	if (call->state & (CALL_PENDING | CALL_FAILED))
-		return (call->state & CALL_UNTIMED) || !(call->marks & MARKS_OF_FRAMING) ||
+		return (call->state & CALL_UNTIMED) || !(call->flags & CALL_FLAGS_OF_FRAMING) ||
 				       !http_may_be_method(&opening)
 			       ? REQUEST_SOME
 			       : REQUEST_NONE;
-	call_unmark(call, MARKS_OF_FRAMING | MARK_TUNNELS);
+	call_clear_flags(call, CALL_FLAGS_OF_FRAMING | CALL_FLAG_TUNNELS);
 	if (http_is_plain_fetch(&opening)) {
-		call->marks |= MARK_ENDS_IN_BLANK_LINE;
+		call->flags |= CALL_FLAG_ENDS_IN_BLANK_LINE;
 		return REQUEST_SOME;
 	}
 	if (opening.words[0] == WORD('C', 'O', 'N', 'N'))
-		call->marks |= MARK_TUNNELS;
+		call->flags |= CALL_FLAG_TUNNELS;
 	if (http_may_be_method(&opening) && http_read_head(skb, packet, call))
 		return REQUEST_SOME;
 	// After an early answer, the rest of the body is no new request.
@@ -130,7 +130,7 @@ static __always_inline void observe_request(struct __sk_buff *skb, struct side *
 		call_hide(call, packet);
 
 	bool is_request = part == REQUEST_SOME;
-	bool is_next = !(call->state & CALL_PENDING) && (call->marks & MARK_ANSWERED);
+	bool is_next = !(call->state & CALL_PENDING) && (call->flags & CALL_FLAG_ANSWERED);
 
 	if (is_next && (service->cuts || (is_request && call->protocol == PROTOCOL_HTTP)) &&
 	    !(packet->traits & TRAIT_ALLOWED))
@@ -142,7 +142,7 @@ static __always_inline void observe_request(struct __sk_buff *skb, struct side *
 		return;
 	call->breaker_id = service->breaker_id;
 
-	bool is_framed = call->marks & MARKS_OF_FRAMING;
+	bool is_framed = call->flags & CALL_FLAGS_OF_FRAMING;
 	bool is_unfinished = http_request_is_unfinished(skb, packet, call);
 
 	call_begin(call, clock_precise_ns(&side->clock),
@@ -165,10 +165,10 @@ static __always_inline void observe_tls_answer(struct __sk_buff *skb, struct sid
 		call->provisional_latency_us =
 			(__u32)((clock_precise_ns(&side->clock) - call_started_ns(state)) /
 				NS_PER_US);
-		call->marks |= MARK_PROVISIONAL;
+		call->flags |= CALL_FLAG_PROVISIONAL;
 		__sync_fetch_and_or(&call->state, CALL_UNTIMED);
-	} else if (!(call->marks & MARK_PROVISIONAL) && (state & CALL_PENDING) &&
-		   !(call->marks & MARK_ABANDONED)) {
+	} else if (!(call->flags & CALL_FLAG_PROVISIONAL) && (state & CALL_PENDING) &&
+		   !(call->flags & CALL_FLAG_ABANDONED)) {
 		call_begin(call, state, state & (CALL_COUNTED | CALL_UNFRAMED));
 	}
 }
@@ -180,11 +180,11 @@ static __always_inline void observe_answer(struct __sk_buff *skb, struct side *s
 
 	if (call->state & CALL_FAILED) {
 		call->state = 0;
-		call->marks |= MARK_ANSWERED;
+		call->flags |= CALL_FLAG_ANSWERED;
 	}
 	// Only its hello is framed.
 	if (is_tls(call))
-		call_unmark(call, MARK_SIZED);
+		call_clear_flags(call, CALL_FLAG_SIZED);
 	if (call->protocol == PROTOCOL_TLS_HANDSHAKE)
 		call->state = 0;
 	if (call->protocol == PROTOCOL_TLS_TICKETS ||
@@ -211,7 +211,7 @@ static __always_inline void observe_answer(struct __sk_buff *skb, struct side *s
 	call_end(call, packet, clock_precise_ns(&side->clock),
 		 EVENT_TIMED | (is_http && status[0] == '5' ? EVENT_ERROR : 0));
 	if (is_http)
-		call->protocol = switches || ((call->marks & MARK_TUNNELS) && status[0] == '2')
+		call->protocol = switches || ((call->flags & CALL_FLAG_TUNNELS) && status[0] == '2')
 					 ? PROTOCOL_NO_CALLS
 					 : PROTOCOL_HTTP;
 }
@@ -237,7 +237,7 @@ static __always_inline void observe_responder(struct __sk_buff *skb, struct side
 {
 	const struct packet *packet = &side->packet;
 
-	if (call->marks & MARK_OPENING) {
+	if (call->flags & CALL_FLAG_OPENING) {
 		observe_handshake_reply(side, call);
 		return;
 	}
@@ -248,7 +248,7 @@ static __always_inline void observe_responder(struct __sk_buff *skb, struct side
 	settle_provisional(call, packet);
 	// The last words of a conversation, such as a goodbye, need no answer.
 	if (!(call->state & (CALL_UNTIMED | CALL_ABANDONED)) &&
-	    !((call->state & CALL_UNFRAMED) && (call->marks & MARK_ANSWERED)))
+	    !((call->state & CALL_UNFRAMED) && (call->flags & CALL_FLAG_ANSWERED)))
 		call_end(call, packet, clock_precise_ns(&side->clock), EVENT_ERROR);
 	call->state = 0;
 	call->protocol = PROTOCOL_NO_CALLS;
@@ -303,13 +303,13 @@ static __always_inline void observe_initiator(struct __sk_buff *skb, struct side
 		call = calls_take(side->tag, packet, &side->clock);
 	if (!call)
 		return;
-	if (call->marks & MARK_OPENING) {
+	if (call->flags & CALL_FLAG_OPENING) {
 		if (call->state ||
 		    packet->acknowledgement - call->expected_ack >= MAX_GREETING_BYTES)
 			return;
 		if (unlikely(call->probe) && !observe_admit_probe(side, service, call))
 			return;
-		call_unmark(call, MARK_OPENING);
+		call_clear_flags(call, CALL_FLAG_OPENING);
 	}
 	if (packet->payload_bytes && !(packet->tcp_bits & TCP_BIT_RST))
 		observe_request(skb, side, service, call);
@@ -318,7 +318,7 @@ static __always_inline void observe_initiator(struct __sk_buff *skb, struct side
 	// The initiator has given up, or has only finished sending: an answer still counts.
 	// This host's callers often give up sooner than the timeout, which must not hide a hang.
 	settle_provisional(call, packet);
-	call->marks |= MARK_ABANDONED;
+	call->flags |= CALL_FLAG_ABANDONED;
 	if (packet->tcp_bits & TCP_BIT_RST)
 		call->state = 0;
 	else if (call->state)

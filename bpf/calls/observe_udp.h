@@ -41,9 +41,9 @@ static __always_inline void observe_datagram(struct __sk_buff *skb, struct side 
 	__u64 now_ns = clock_precise_ns(&side->clock), state = call->state;
 
 	call->breaker_id = service->breaker_id;
-	if (unlikely(call->marks & MARK_GRANTED)) {
+	if (unlikely(call->flags & CALL_FLAG_GRANTED)) {
 		call_report_untimed(call, packet, 0, EVENT_REACHED);
-		call_unmark(call, MARK_GRANTED);
+		call_clear_flags(call, CALL_FLAG_GRANTED);
 	}
 	if (is_quic_initial(packet, &opening))
 		call->protocol = PROTOCOL_QUIC_HANDSHAKE;
@@ -55,7 +55,7 @@ static __always_inline void observe_datagram(struct __sk_buff *skb, struct side 
 	// A flow that has waited in vain is new work again.
 	if ((state & CALL_FAILED) ||
 	    ((state & CALL_PENDING) && now_ns - call_started_ns(state) >= DATAGRAM_PATIENCE_NS))
-		call_unmark(call, MARK_ANSWERED);
+		call_clear_flags(call, CALL_FLAG_ANSWERED);
 	call->outstanding = state ? 1 : (call->outstanding % MAX_OUTSTANDING) + 1;
 	call->remembered = datagram_id(&opening);
 	call->request_end = (__u32)packet->field[FIELD_DESTINATION_PORT];
@@ -82,9 +82,9 @@ static __always_inline void observe_reply(struct __sk_buff *skb, struct side *si
 		return;
 	call->outstanding--;
 	if (echoes)
-		call->marks |= MARK_ECHOES;
+		call->flags |= CALL_FLAG_ECHOES;
 	if ((call->state & CALL_PENDING) &&
-	    (echoes || !call->outstanding || !(call->marks & MARK_ECHOES)))
+	    (echoes || !call->outstanding || !(call->flags & CALL_FLAG_ECHOES)))
 		call_end(call, packet, clock_precise_ns(&side->clock), EVENT_TIMED);
 	else
 		call_report_untimed(call, packet, clock_precise_ns(&side->clock), EVENT_CALL);
@@ -151,7 +151,7 @@ VERIFIED_ONCE int observe_icmp_error(struct __sk_buff *skb, struct side *side)
 	if (!call || !(call->state & (CALL_CONNECTING | CALL_DATAGRAM)))
 		return 0;
 	call_end(call, &quoted, clock_precise_ns(&side->clock), EVENT_ERROR | EVENT_UNREACHABLE);
-	call_unmark(call, MARK_ANSWERED);
+	call_clear_flags(call, CALL_FLAG_ANSWERED);
 	call->outstanding = 0;
 	return 0;
 }

@@ -105,15 +105,17 @@ static __always_inline enum request_part tls_note_sent(struct call *call,
 	if (call->protocol != PROTOCOL_TLS_HANDSHAKE) {
 		if (record->type != TLS_DATA)
 			return REQUEST_NONE;
-		return (call->marks & MARK_OFFERS_HTTP2) && record->bytes < MIN_HTTP1_RECORD_BYTES
+		return (call->flags & CALL_FLAG_OFFERS_HTTP2) &&
+				       record->bytes < MIN_HTTP1_RECORD_BYTES
 			       ? REQUEST_HIDDEN
 			       : REQUEST_SOME;
 	}
 	if (record->type == TLS_CHANGE_CIPHER)
-		call->marks |= MARK_CIPHER_CHANGED;
+		call->flags |= CALL_FLAG_CIPHER_CHANGED;
 	else if (record->type == TLS_DATA)
 		call->protocol = PROTOCOL_TLS_TICKETS;
-	else if ((call->marks & MARK_CIPHER_CHANGED) && record->bytes <= MAX_TLS12_FINISHED_BYTES)
+	else if ((call->flags & CALL_FLAG_CIPHER_CHANGED) &&
+		 record->bytes <= MAX_TLS12_FINISHED_BYTES)
 		call->protocol = PROTOCOL_TLS;
 	return REQUEST_NONE;
 }
@@ -154,9 +156,9 @@ static __always_inline enum request_part tls_read_hello(struct __sk_buff *skb,
 	__u32 bytes = TLS_HEADER_BYTES + ((__u32)opening->bytes[3] << 8 | opening->bytes[4]);
 
 	if (tls_offers_http2(skb, packet))
-		call->marks |= MARK_OFFERS_HTTP2;
+		call->flags |= CALL_FLAG_OFFERS_HTTP2;
 	call->body_end = packet->sequence + bytes;
-	call->marks |= MARK_SIZED;
+	call->flags |= CALL_FLAG_SIZED;
 	return tls_read_request(skb, packet, call) == REQUEST_HIDDEN ? REQUEST_HIDDEN
 								     : REQUEST_SOME;
 }
@@ -171,7 +173,7 @@ static __always_inline enum tls_answer tls_note_received(struct call *call,
 	if (call->protocol != PROTOCOL_TLS_TICKETS)
 		return TLS_ANSWER;
 	if (record->bytes == call->remembered) {
-		call_unmark(call, MARK_PROVISIONAL);
+		call_clear_flags(call, CALL_FLAG_PROVISIONAL);
 		return TLS_NO_ANSWER;
 	}
 	if (call->remembered || record->bytes > MAX_TLS_TICKET_BYTES)

@@ -92,5 +92,5 @@ static __always_inline struct agent_state *agent_if_alive(const struct clock *cl
 {
 	struct agent_state *state = array_at(&agent, 0);
 
-	return state && state->lease_ends_ns > clock->coarse_ns ? state : NULL;
+	return state && state->heartbeat_ends_ns > clock->coarse_ns ? state : NULL;
 }

@@ -207,7 +207,7 @@ static __always_inline bool skb_is_on_loopback(const struct __sk_buff *skb)
 // memory for queues full.
 enum { RELEASED_INDEX = 0x7765, ANSWER_INDEX, OVERFLOWED_INDEX };
 
-static __always_inline bool skb_take_mark(struct __sk_buff *skb, __u32 mark)
+static __always_inline bool skb_take_tc_index(struct __sk_buff *skb, __u32 mark)
 {
 	if (skb->tc_index != mark)
 		return false;

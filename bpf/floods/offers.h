@@ -216,7 +216,7 @@ static __always_inline void budget_note_refusal(struct workspace *work,
 	retries_remember(work);
 }
 
-// An admission that falls due for the unranked share uses it up, whatever its mark was.
+// An admission that falls due for the unranked share uses it up, whatever its penalty was.
 VERIFIED_ONCE int contest_note_admission(struct workspace *work, const struct limit_plan *limit)
 {
 	struct budget *budget = settings.trust_sets && limit ? budget_of(limit) : NULL;

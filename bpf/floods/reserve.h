@@ -1,6 +1,6 @@
-// Spends a contested budget on the lightest senders first. Each packet gets a mark, which rises
+// Spends a contested budget on the lightest senders first. Each packet gets a penalty, which rises
 // with what its source and its network have lately offered, and may draw on the budget only if it
-// leaves a reserve in proportion. What the bucket holds thus settles at the mark of the heaviest
+// leaves a reserve in proportion. What the bucket holds thus settles at the penalty of the heaviest
 // sender that it can still serve, and the budget never admits more than its limit.
 //
 // Forged sources each look light. So senders that look alike are also weighed together, as a
@@ -11,7 +11,7 @@
 #include "floods/retries.h"
 
 // A stranger weighs as much as a known source that sends eight times as much.
-#define STRANGER_MARK (3 * DOUBLING)
+#define STRANGER_PENALTY (3 * DOUBLING)
 // Eight packets in the last few seconds.
 #define HEAVY_LEVEL (3 * DOUBLING)
 // A network weighs as much as one source that sends this much less.
@@ -20,7 +20,7 @@
 // From a quarter of its room to all of it, more and more of a cohort's packets go behind.
 #define COHORT_RAMP (2 * DOUBLING)
 // A suspect's cohort goes behind another that is too large.
-#define SUSPECT_MARK (5 * DOUBLING)
+#define SUSPECT_PENALTY (5 * DOUBLING)
 // At a million refusals a second, the retry table forgets in about one, and is not used.
 #define SWAMPED_SAMPLE_BITS 5
 
@@ -62,8 +62,9 @@ static __always_inline bool weighs_networks(const struct rank *rank, const struc
 }
 
 // It counts half, so that the light still go first within a heavy network.
-static __always_inline __u64 network_mark(const struct workspace *work, const struct budget *budget,
-					  const struct limit_plan *limit, __u64 source_level)
+static __always_inline __u64 network_penalty(const struct workspace *work,
+					     const struct budget *budget,
+					     const struct limit_plan *limit, __u64 source_level)
 {
 	__u64 network = excess_of(sender_level(work, budget, limit, SENDER_NETWORK),
 				  source_level + NETWORK_ALLOWANCE);
@@ -147,8 +148,8 @@ static __always_inline __u64 cohort_room(const struct workspace *work, struct co
 
 // By how much the packet's cohort is too large, or 0. Cohorts that
 // would each fill the budget are all alike, and so share it as they would a plain one.
-static __always_inline __u64 cohort_mark(struct workspace *work, struct contest *contest,
-					 const struct limit_plan *limit)
+static __always_inline __u64 cohort_penalty(struct workspace *work, struct contest *contest,
+					    const struct limit_plan *limit)
 {
 	struct rank *rank = &work->rank;
 
@@ -179,9 +180,10 @@ static __always_inline __u64 reserve_so_far(const struct budget *budget,
 	return ticks * settings.tick_ns * limit->units_per_ns / RESERVE_GROWTH_DIVISOR;
 }
 
-static __always_inline __u64 reserve_of_mark(const struct limit_plan *limit, __u64 mark)
+static __always_inline __u64 reserve_of_penalty(const struct limit_plan *limit, __u64 penalty)
 {
-	return least_of(mark * limit->mark_reserve >> MARK_RESERVE_BITS, limit->known_reserve);
+	return least_of(penalty * limit->penalty_reserve >> PENALTY_RESERVE_BITS,
+			limit->known_reserve);
 }
 
 // Of the strangers that keep sending, all together, or 0 if they would fill the budget.
@@ -194,7 +196,8 @@ static __always_inline __u64 heavy_strangers_level(const struct workspace *work,
 	return excess_of(level, limit->packet_level) & negative_mask(level - limit->full_level);
 }
 
-// What a cohort that is too large must leave besides its mark's reserve, to be behind all the rest.
+// What a cohort that is too large must leave besides its penalty's reserve, to be behind all the
+// rest.
 static __always_inline __u64 reserve_for_the_rest(const struct workspace *work,
 						  const struct budget *budget,
 						  struct contest *contest,
@@ -202,9 +205,9 @@ static __always_inline __u64 reserve_for_the_rest(const struct workspace *work,
 {
 	__u64 now = work->clock.ticks;
 
-	// The known may come in bursts, and so get much more than any mark.
+	// The known may come in bursts, and so get much more than any penalty.
 	if (now < budget->known_seen_until)
-		return least_of(reserve_of_mark(limit, MARK_RANGE) +
+		return least_of(reserve_of_penalty(limit, PENALTY_RANGE) +
 					reserve_so_far(budget, contest, limit, now),
 				limit->known_reserve);
 	if (work->rank.cohort == COHORT_HEAVY)
@@ -213,7 +216,7 @@ static __always_inline __u64 reserve_for_the_rest(const struct workspace *work,
 	__u64 level = heavy_strangers_level(work, contest, limit, false);
 
 	level += excess_of(heavy_strangers_level(work, contest, limit, true), level);
-	return reserve_of_mark(limit, level);
+	return reserve_of_penalty(limit, level);
 }
 
 // One packet is of no use to a datagram in fragments, or to a connection that cannot be shown to be
@@ -228,26 +231,26 @@ static __always_inline bool may_go_unranked(const struct workspace *work)
 static __always_inline __u64 reserve_by_weight(const struct workspace *work,
 					       const struct budget *budget,
 					       const struct contest *contest,
-					       const struct limit_plan *limit, __u64 mark)
+					       const struct limit_plan *limit, __u64 penalty)
 {
 	__u64 now = work->clock.ticks;
 
 	// A contest starts with an empty bucket, and with no demands. The known wait for neither.
 	if (work->rank.is_known)
-		return least_of(reserve_of_mark(limit, mark),
+		return least_of(reserve_of_penalty(limit, penalty),
 				reserve_so_far(budget, contest, limit,
 					       now - settings.ticks_per_second / 2));
 	// A new flood has not yet gone behind, and would shut out any stranger that is heavier.
-	return reserve_of_mark(limit,
-			       STRANGER_MARK + (contest_is_at_onset(contest, now) ? 0 : mark));
+	return reserve_of_penalty(limit, STRANGER_PENALTY +
+						 (contest_is_at_onset(contest, now) ? 0 : penalty));
 }
 
 // For a packet whose cohort is too large by `excess`. There one packet is no better a sign than a
 // few.
-static __always_inline __u64 mark_in_crowd(const struct rank *rank, __u64 mark, __u64 excess)
+static __always_inline __u64 penalty_in_crowd(const struct rank *rank, __u64 penalty, __u64 excess)
 {
-	return excess_of(mark, HEAVY_LEVEL) + 2 * excess + (rank->is_known ? 0 : STRANGER_MARK) +
-	       (rank->is_suspect ? SUSPECT_MARK : 0);
+	return excess_of(penalty, HEAVY_LEVEL) + 2 * excess +
+	       (rank->is_known ? 0 : STRANGER_PENALTY) + (rank->is_suspect ? SUSPECT_PENALTY : 0);
 }
 
 // For a packet of a contested budget, with the key's contest.
@@ -256,16 +259,16 @@ static __always_inline __u64 contest_rank(struct workspace *work, const struct b
 {
 	struct rank *rank = &work->rank;
 	__u64 now = work->clock.ticks;
-	__u64 mark = rank_in_cohort(work, budget, limit, contest->sample_bits);
+	__u64 penalty = rank_in_cohort(work, budget, limit, contest->sample_bits);
 
 	if (weighs_networks(rank, limit)) {
-		mark += network_mark(work, budget, limit, mark);
-		if (mark >= HEAVY_LEVEL) {
+		penalty += network_penalty(work, budget, limit, penalty);
+		if (penalty >= HEAVY_LEVEL) {
 			rank->cohort = COHORT_STEADY;
 			rank->is_suspect = false;
 		}
 	}
-	rank->sure_level = (__u16)mark;
+	rank->sure_level = (__u16)penalty;
 	rank->is_contested = true;
 	rank->is_flooded = now < contest->flooded_until;
 	rank->sample_bits = contest->sample_bits;
@@ -275,13 +278,13 @@ static __always_inline __u64 contest_rank(struct workspace *work, const struct b
 	    (contest->unranked_from <= now << UNRANKED_TICK_BITS && may_go_unranked(work)))
 		return 0;
 
-	__u64 excess = cohort_mark(work, contest, limit);
+	__u64 excess = cohort_penalty(work, contest, limit);
 
 	if (!excess)
-		return reserve_by_weight(work, budget, contest, limit, mark);
+		return reserve_by_weight(work, budget, contest, limit, penalty);
 	if (excess < COHORT_RAMP)
 		rank->sure_level = (__u16)~0U;
-	return reserve_of_mark(limit, mark_in_crowd(rank, mark, excess)) +
+	return reserve_of_penalty(limit, penalty_in_crowd(rank, penalty, excess)) +
 	       reserve_for_the_rest(work, budget, contest, limit);
 }
 

@@ -4,9 +4,9 @@
 #include "weir/calls.h"
 #include "weir/packet.h"
 
-// All of it holds only until the lease ends.
+// All of it holds only until the heartbeat ends.
 struct agent_state {
-	__u64 lease_ends_ns;
+	__u64 heartbeat_ends_ns;
 	__u64 next_ticket;
 	__u16 busy_port[FAMILY_COUNT]; // on the loopback address
 	__u32 newest_layout;	       // that the agent reads; one that reads 3 leaves it 0

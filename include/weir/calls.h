@@ -13,7 +13,7 @@ enum { CALL_SETS = 16384, PEER_BREAKER_SETS = 2048, CALL_EVENT_RING_BYTES = 1 <<
 
 // The low bits of a call's state, under the time at which it began. Both sides change the state
 // only by exchange, so exactly one of them reports each outcome.
-enum call_flag {
+enum call_state {
 	CALL_PENDING = 1 << 0,
 	CALL_CONNECTING = 1 << 1, // it awaits the answer to its SYN
 	CALL_COUNTED = 1 << 2,	  // as slow, by the agent, while it was still pending
@@ -54,7 +54,7 @@ struct call {
 	};
 	__u16 breaker_id;
 	__u16 remembered; // the length of a TLS ticket, or a datagram's first two bytes
-	__u16 marks;
+	__u16 flags;
 	__u8 protocol;
 	__u8 family;
 };

@@ -42,13 +42,13 @@ static inline __u64 cohort_index(__u64 cohort, bool is_suspect)
 	return 2 * cohort + is_suspect;
 }
 
-// Demands and marks are logarithms, in levels.
+// Demands and penalties are logarithms, in levels.
 #define DOUBLING_BITS 5
 #define DOUBLING (1ULL << DOUBLING_BITS)
 #define SENDER_HALF_LIFE_MS 2000
 #define COHORT_HALF_LIFE_MS 500
-// The marks that even a small burst has room to tell apart.
-#define MARK_RANGE (16 * DOUBLING)
+// The penalties that even a small burst has room to tell apart.
+#define PENALTY_RANGE (16 * DOUBLING)
 
 // What a pattern can fix besides the network: a packet's source port, length, TTL and family.
 #define FINGERPRINT_SOURCE_PORT 0xffffULL
@@ -85,7 +85,8 @@ struct contest {
 	__u64 flooded_until;
 	__u64 calm_from;
 	__u64 reserving_from; // when the reserve for the known began to grow
-	__u64 unranked_from;  // the next packet may then pass whatever its mark; in parts of a tick
+	__u64 unranked_from;  // the next packet may then pass whatever its penalty; in parts of a
+			      // tick
 	// No reserve is kept unless more than one source has come lately.
 	__u64 shared_until;
 	__u64 last_source;

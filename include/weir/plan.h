@@ -206,9 +206,9 @@ struct limit_plan {
 	__u64 units_per_ns;
 	__u64 window;	  // the length of a fixed window, or of a sliding one's cell
 	__u64 queue_lead; // the debt that a packet may find and still not wait
-	// What a packet must leave of a contested budget for each level of its mark, in parts of a
-	// unit, and the most that it leaves for its mark or for the known.
-	__u64 mark_reserve;
+	// What a packet must leave of a contested budget for each level of its penalty, in parts of
+	// a unit, and the most that it leaves for its penalty or for the known.
+	__u64 penalty_reserve;
 	__u64 known_reserve;
 	__u64 reserve_growth_ticks; // after which known_reserve is whole
 	// Each tier has one for what passed, then one for what was refused.
@@ -231,12 +231,12 @@ static inline __u16 limit_detour_traits(const struct limit_plan *limit)
 	       (limit->features ? TRAIT_ALWAYS : 0);
 }
 
-// The reserve for the known starts at what MARK_RANGE takes, and grows by a part of the refill.
+// The reserve for the known starts at what PENALTY_RANGE takes, and grows by a part of the refill.
 // Taken at once from an empty bucket, it would shut everyone else out until it had filled.
 enum { RESERVE_GROWTH_DIVISOR = 4 };
 
 // How fine the parts are.
-enum { MARK_RESERVE_BITS = 8, UNRANKED_TICK_BITS = 24 };
+enum { PENALTY_RESERVE_BITS = 8, UNRANKED_TICK_BITS = 24 };
 
 // The host filter has a bit for each IPv4 address and each /64 that is listed, or has a part that
 // is.

@@ -8,9 +8,9 @@
 #include "datapath/manual_table.h"
 #include "weir/agent.h"
 
-static void grant_lease(const struct program *program)
+static void send_heartbeat(const struct program *program)
 {
-	struct agent_state state = { .lease_ends_ns = monotonic_ns() + NS_PER_HOUR };
+	struct agent_state state = { .heartbeat_ends_ns = monotonic_ns() + NS_PER_HOUR };
 
 	if (bpf_map_update_elem(program_map(program, "agent"), &(uint32_t){ 0 }, &state, BPF_ANY))
 		err(EXIT_FAILURE, "cannot write the agent's lease");
@@ -29,7 +29,7 @@ int subject_load(struct subject *subject, const char *rules_text, enum direction
 	    plan_compile(&subject->rules, &inputs, &subject->plan, &error) ||
 	    program_load(&subject->program, &subject->plan, &options, &error))
 		errx(EXIT_FAILURE, "%s", error.text);
-	grant_lease(&subject->program);
+	send_heartbeat(&subject->program);
 	return program_fd(&subject->program, hook, LINK_KIND_ETHERNET);
 }
 

@@ -12,7 +12,7 @@ struct subject {
 };
 
 // Returns the program of XDP, or for DIRECTION_OUT of tc egress. The salts are fresh, and the
-// agent's lease is alive.
+// agent's heartbeat is alive.
 int subject_load(struct subject *subject, const char *rules_text, enum direction direction);
 void subject_free(struct subject *subject);
 

@@ -17,11 +17,11 @@ static struct {
 
 void agent_shed(const double shares[PRIORITY_COUNT])
 {
-	struct agent_state offered = { .lease_ends_ns = clock_now_ns() + AGENT_LEASE_NS };
+	struct agent_state offered = { .heartbeat_ends_ns = clock_now_ns() + HEARTBEAT_TIMEOUT_NS };
 
 	for (int priority = 0; priority < PRIORITY_COUNT; priority++)
 		offered.shed_share[priority] = (uint32_t)(shares[priority] * WHOLE_SHARE);
-	agent_link_lease(&agent.link, &offered);
+	agent_link_heartbeat(&agent.link, &offered);
 }
 
 void agent_reload(void)

@@ -19,7 +19,7 @@ void agent_reload(void);
 void agent_announce_to(announcer *announce);
 
 // Takes in the outcomes so far, and moves the clock on with the agent ticking and renewing its
-// lease. To be without an agent, use clock_advance().
+// heartbeat. To be without an agent, use clock_advance().
 void agent_run_ms(uint64_t duration_ms);
 // Puts these shares in place of the agent's own, until its next tick.
 void agent_shed(const double shares[PRIORITY_COUNT]);

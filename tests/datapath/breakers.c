@@ -307,7 +307,7 @@ static void expect_dry_run_only_counts(const struct lane *lane)
 	expect_probes_close(lane);
 }
 
-static void expect_verdict_lapses_with_the_lease(const struct lane *lane)
+static void expect_verdict_lapses_with_the_heartbeat(const struct lane *lane)
 {
 	trip(lane);
 	agent_reload();
@@ -370,8 +370,8 @@ Test(breakers, refuse_new_work_until_probes_succeed)
 		{ BREAKER(""), expect_lone_source_shut_out_alone },
 		{ BREAKER(""), expect_allowed_spared },
 		{ BREAKER("dry-run: true"), expect_dry_run_only_counts },
-		{ BREAKER(""), expect_verdict_lapses_with_the_lease },
-		{ BREAKER("per: destination"), expect_verdict_lapses_with_the_lease },
+		{ BREAKER(""), expect_verdict_lapses_with_the_heartbeat },
+		{ BREAKER("per: destination"), expect_verdict_lapses_with_the_heartbeat },
 		{ BREAKER(""), expect_reports_replace_the_wire },
 	};
 	const char *services[ARRAY_LENGTH(cases)];

@@ -148,7 +148,7 @@ void mix_run(struct mix *mix, enum direction direction, bool has_agent)
 					   mix->proxy ? mix->proxy : "", STREAM_PORT, STREAM_PORT,
 					   direction == DIRECTION_IN ? "in" : "out", mix->limits);
 	struct pattern_finder watch = { 0 };
-	struct agent_link lease = { 0 };
+	struct agent_link agent_link = { 0 };
 	struct error error;
 	unsigned last_try_ms = 0;
 
@@ -165,22 +165,23 @@ void mix_run(struct mix *mix, enum direction direction, bool has_agent)
 
 	schedule.at_step = allocate_zeroed(schedule.steps, sizeof(*schedule.at_step));
 	load_for_flood(yaml);
-	assert_succeeds(agent_link_open(&lease, loaded_state(), NULL, &error), error);
+	assert_succeeds(agent_link_open(&agent_link, loaded_state(), NULL, &error), error);
 	assert_succeeds(pattern_finder_follow(&watch, loaded_state(),
 					      loaded_simulator()->plan.contest_paths, &error),
 			error);
 	for (unsigned step = 0; step < schedule.steps; step++) {
 		if (has_agent && step % (SUPERVISOR_TICK_NS / NS_PER_MS * STEPS_PER_MS) == 0) {
-			agent_link_lease(&lease,
-					 &(struct agent_state){ .lease_ends_ns = clock_now_ns() +
-										 AGENT_LEASE_NS });
+			agent_link_heartbeat(
+				&agent_link,
+				&(struct agent_state){ .heartbeat_ends_ns = clock_now_ns() +
+									    HEARTBEAT_TIMEOUT_NS });
 			pattern_finder_tick(&watch, clock_now_ns());
 		}
 		run_step(mix, &schedule, step, direction);
 		clock_advance(NS_PER_MS / STEPS_PER_MS);
 	}
 	pattern_finder_close(&watch);
-	agent_link_close(&lease);
+	agent_link_close(&agent_link);
 	free(schedule.at_step);
 }
 

@@ -9,7 +9,7 @@
 enum { TICK_MS = SUPERVISOR_TICK_NS / NS_PER_MS, TICKS_PER_SECOND = 1000 / TICK_MS };
 
 static struct pattern_finder watch;
-static struct agent_link lease;
+static struct agent_link agent_link;
 static unsigned clients_so_far;
 
 static void load_with_agent(void)
@@ -17,7 +17,7 @@ static void load_with_agent(void)
 	struct error error;
 
 	load_for_flood(OBVIOUS_SERVICES);
-	assert_succeeds(agent_link_open(&lease, loaded_state(), NULL, &error), error);
+	assert_succeeds(agent_link_open(&agent_link, loaded_state(), NULL, &error), error);
 	assert_succeeds(pattern_finder_follow(&watch, loaded_state(),
 					      loaded_simulator()->plan.contest_paths, &error),
 			error);
@@ -30,9 +30,10 @@ static unsigned first_timers_served(struct forger *forger, unsigned ticks, bool 
 
 	while (ticks--) {
 		if (has_agent) {
-			agent_link_lease(&lease,
-					 &(struct agent_state){ .lease_ends_ns = clock_now_ns() +
-										 AGENT_LEASE_NS });
+			agent_link_heartbeat(
+				&agent_link,
+				&(struct agent_state){ .heartbeat_ends_ns = clock_now_ns() +
+									    HEARTBEAT_TIMEOUT_NS });
 			pattern_finder_tick(&watch, clock_now_ns());
 		}
 		for (unsigned ms = 0; ms < TICK_MS; ms++) {
@@ -165,7 +166,7 @@ Test(suspects, a_real_client_that_fits_the_pattern_gets_in_by_retrying_or_being_
 	expect_words("  retrying suspects  ");
 }
 
-Test(suspects, patterns_lapse_with_the_lease_and_with_the_flood)
+Test(suspects, patterns_lapse_with_the_heartbeat_and_with_the_flood)
 {
 	struct forger forger = { of_one_length, .per_second = FLOOD_PER_SECOND };
 	struct forger nobody = { .per_second = 0 };

@@ -65,12 +65,12 @@ static void note(unsigned count, struct call_event event)
 #define FROM(number) .parties.source = (number)
 #define TO(number) .parties.destination_high = (number)
 #define expect_state(state, ...) \
-	expect_text(gate_state_name(circuits_state(&service.circuits)), state, __VA_ARGS__)
+	expect_text(breaker_phase_name(circuits_state(&service.circuits)), state, __VA_ARGS__)
 
-static struct breaker_state gate(void)
+static struct breaker_state breaker_state(void)
 {
-	return breaker_gate(&service.circuits.all.items[0]->breaker, service.circuits.rule,
-			    service.now_ns);
+	return breaker_state_of(&service.circuits.all.items[0]->breaker, service.circuits.rule,
+				service.now_ns);
 }
 
 static unsigned ms_until_probes(void)
@@ -178,10 +178,10 @@ Test(breakers, double_the_open_time_up_to_its_most_and_forget_it_on_closing)
 
 	open_until_probes(COUNTED ", max-open: 5s", FAILED);
 	for_each_case(expected_ms, open_ms) {
-		expect_number(gate().probes_left, PROBES);
+		expect_number(breaker_state().probes_left, PROBES);
 		probes(PROBES - 1, OK);
 		probes(1, FAILED);
-		expect_number(gate().retry_after_s, *expected_ms / 1000);
+		expect_number(breaker_state().retry_after_s, *expected_ms / 1000);
 		expect_number(ms_until_probes(), *expected_ms);
 	}
 	probes(PROBES, OK);
@@ -205,14 +205,14 @@ Test(breakers, recover_gradually_and_back_off_further_on_a_relapse)
 {
 	open_until_probes(COUNTED ", recover: 10s", FAILED);
 	probes(PROBES, OK);
-	expect_between(gate().refused_share, 0.899 * WHOLE_SHARE, 0.9 * WHOLE_SHARE);
+	expect_between(breaker_state().refused_share, 0.899 * WHOLE_SHARE, 0.9 * WHOLE_SHARE);
 	wait_ms(5000);
-	expect_between(gate().refused_share, 0.449 * WHOLE_SHARE, 0.45 * WHOLE_SHARE);
+	expect_between(breaker_state().refused_share, 0.449 * WHOLE_SHARE, 0.45 * WHOLE_SHARE);
 	calls(5, FAILED);
 	expect_number(ms_until_probes(), 2000);
 	probes(PROBES, OK);
 	wait_ms(10000);
-	expect_number(gate().refused_share, 0);
+	expect_number(breaker_state().refused_share, 0);
 	calls(5, FAILED);
 	expect_number(ms_until_probes(), 1000);
 }
@@ -248,7 +248,7 @@ Test(breakers, replace_lost_probes)
 	expect_number(breaker->grants, grants);
 	wait_ms(TICK_MS);
 	expect_number(breaker->grants, grants + 1);
-	expect_number(gate().probes_left, PROBES - 1);
+	expect_number(breaker_state().probes_left, PROBES - 1);
 	probes(PROBES - 1, OK);
 	expect_state("closed");
 }
@@ -399,7 +399,7 @@ Test(breakers, leave_the_probes_to_others_when_one_source_keeps_failing_them)
 	}
 	cr_expect(service.circuits.source_count == 1);
 	ms_until_probes();
-	note(PROBES, (struct call_event){ .flags = OK, FROM(1), .probe = gate().epoch });
+	note(PROBES, (struct call_event){ .flags = OK, FROM(1), .probe = breaker_state().epoch });
 	expect_state("closed");
 }
 

@@ -82,7 +82,7 @@ Test(protection_keys, can_be_set_where_their_section_is_missing)
 	expect_number(rules.system.thresholds[SIGNAL_CPU], 0.5);
 }
 
-static uint64_t gate_salt(const struct plan *plan)
+static uint64_t breaker_salt(const struct plan *plan)
 {
 	return count_at_path(plan->identities, "gates.s.salt");
 }
@@ -96,7 +96,7 @@ Test(protection_keys, start_a_breaker_afresh_only_if_they_change)
 	AUTO_PLAN kept = plan_of(&same, &before);
 	AUTO_PLAN changed = plan_of(&other, &before);
 
-	expect_number(gate_salt(&kept), gate_salt(&before));
+	expect_number(breaker_salt(&kept), breaker_salt(&before));
 	expect_number(kept.fresh_breaker_ids.count, 0);
 	expect_number(changed.fresh_breaker_ids.count, 1);
 }

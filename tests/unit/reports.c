@@ -13,7 +13,7 @@ static struct observed *by_breaker_id[] = { &services[WEB], &services[POOL] };
 static struct supervisor supervisor = { &rules, .by_breaker_id = by_breaker_id,
 					.services = { by_breaker_id, .count = SERVICE_COUNT } };
 
-// Reports reach no breaker here, since there are no gates to write.
+// Reports reach no breaker here, since there are no breaker states to write.
 static void start(void)
 {
 	rules = rules_of("system: {cpu: 80%, load: 10, latency: 200ms}\n"

@@ -1,6 +1,6 @@
 // A weir command that the agent runs again and again, in a process of its own: a reload can take
-// longer than the agent's lease, so its loop never makes one itself. One runs at a time, and after
-// a failure the next waits twice as long as the last.
+// longer than the agent's heartbeat, so its loop never makes one itself. One runs at a time, and
+// after a failure the next waits twice as long as the last.
 #pragma once
 
 #include <event2/event.h>

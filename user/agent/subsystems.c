@@ -11,10 +11,10 @@
 
 #define SWEEP_NS NS_PER_SECOND
 
-static void renew_lease(const struct subsystems *subsystems, uint64_t ends_ns)
+static void send_heartbeat(const struct subsystems *subsystems, uint64_t ends_ns)
 {
 	struct agent_state offered = {
-		.lease_ends_ns = ends_ns,
+		.heartbeat_ends_ns = ends_ns,
 		.busy_port = { busy_port(subsystems->busy, FAMILY_V4),
 			       busy_port(subsystems->busy, FAMILY_V6) },
 	};
@@ -22,7 +22,7 @@ static void renew_lease(const struct subsystems *subsystems, uint64_t ends_ns)
 	for (int priority = 0; priority < PRIORITY_COUNT; priority++)
 		offered.shed_share[priority] =
 			(uint32_t)(subsystems->supervisor.shedder.shed[priority] * WHOLE_SHARE);
-	agent_link_lease(&subsystems->link, &offered);
+	agent_link_heartbeat(&subsystems->link, &offered);
 }
 
 static void replace_rules(struct subsystems *subsystems, struct rules *rules)
@@ -35,7 +35,7 @@ static void replace_rules(struct subsystems *subsystems, struct rules *rules)
 
 static void let_go(struct subsystems *subsystems)
 {
-	renew_lease(subsystems, 0);
+	send_heartbeat(subsystems, 0);
 	delay_queue_stop(subsystems->delay_queue);
 	busy_stop(subsystems->busy);
 	membership_stop(&subsystems->membership);
@@ -196,7 +196,7 @@ int subsystems_start(struct subsystems *subsystems, const struct store *store, s
 	}
 	for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
 		result |= all[i](subsystems, state, manifest, error);
-	renew_lease(subsystems, monotonic_ns() + AGENT_LEASE_NS);
+	send_heartbeat(subsystems, monotonic_ns() + HEARTBEAT_TIMEOUT_NS);
 	return result;
 }
 
@@ -228,7 +228,7 @@ int subsystems_tick(struct subsystems *subsystems, uint64_t now_ns, struct error
 
 	pattern_finder_tick(&subsystems->floods, now_ns);
 	recorder_tick(&subsystems->recorder, &subsystems->supervisor.shedder, now_ns);
-	renew_lease(subsystems, monotonic_ns() + AGENT_LEASE_NS);
+	send_heartbeat(subsystems, monotonic_ns() + HEARTBEAT_TIMEOUT_NS);
 	return result;
 }
 

@@ -34,7 +34,8 @@ int subsystems_start(struct subsystems *subsystems, const struct store *store, s
 // For when weir is down. It also signs off from the fleet.
 void subsystems_stop(struct subsystems *subsystems);
 
-// Moves the controllers on, and renews the lease. It does both even if it fails to read a sensor.
+// Moves the controllers on, and renews the heartbeat. It does both even if it fails to read a
+// sensor.
 int subsystems_tick(struct subsystems *subsystems, uint64_t now_ns, struct error *error);
 
 // In either case, the same generation has to be taken up again.

@@ -8,7 +8,7 @@
 #define REACH_PATIENCE_NS NS_PER_SECOND
 #define FIRST_RECOVERED_SHARE 0.1
 
-const char *gate_state_name(enum breaker_phase state)
+const char *breaker_phase_name(enum breaker_phase state)
 {
 	static const char *const names[] = { [BREAKER_CLOSED] = "closed",
 					     [BREAKER_OPEN] = "open",
@@ -17,9 +17,9 @@ const char *gate_state_name(enum breaker_phase state)
 	return names[state];
 }
 
-bool gate_refuses(struct breaker_state gate)
+bool breaker_state_refuses(struct breaker_state breaker_state)
 {
-	return gate.state != BREAKER_CLOSED || gate.refused_share;
+	return breaker_state.state != BREAKER_CLOSED || breaker_state.refused_share;
 }
 
 // A ratio such as 0.1 is a hair above a tenth.
@@ -177,24 +177,25 @@ void breaker_tick(struct breaker *breaker, const struct breaker_rule *rule, uint
 	}
 }
 
-struct breaker_state breaker_gate(const struct breaker *breaker, const struct breaker_rule *rule,
-				  uint64_t now_ns)
+struct breaker_state breaker_state_of(const struct breaker *breaker,
+				      const struct breaker_rule *rule, uint64_t now_ns)
 {
-	struct breaker_state gate = { .state = (uint8_t)breaker->state, .retry_after_s = 1 };
+	struct breaker_state breaker_state = { .state = (uint8_t)breaker->state,
+					       .retry_after_s = 1 };
 	uint64_t age_ns = now_ns - breaker->since_ns;
 
 	if (breaker->state == BREAKER_HALF_OPEN) {
-		gate.epoch = breaker->epoch;
-		gate.probes_left = (int32_t)(rule->probes - breaker->successes);
+		breaker_state.epoch = breaker->epoch;
+		breaker_state.probes_left = (int32_t)(rule->probes - breaker->successes);
 	} else if (breaker->state == BREAKER_OPEN && age_ns < breaker->open_ns) {
-		gate.retry_after_s =
+		breaker_state.retry_after_s =
 			(uint16_t)MIN(whole_seconds_until(breaker->open_ns, age_ns), UINT16_MAX);
 	} else if (breaker->state == BREAKER_CLOSED && breaker->open_ns) {
 		double left = 1 - (double)age_ns / (double)rule->recover_ns;
 
 		// Only a tick ends the recovery, since only then does the kernel hear of it.
-		gate.refused_share =
+		breaker_state.refused_share =
 			(uint16_t)MAX(WHOLE_SHARE * (1 - FIRST_RECOVERED_SHARE) * left, 1);
 	}
-	return gate;
+	return breaker_state;
 }

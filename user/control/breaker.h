@@ -17,7 +17,7 @@ struct breaker {
 
 	// While it is half-open.
 	uint32_t epoch;
-	uint32_t grants; // raised to ask for the gate's probes to be topped up
+	uint32_t grants; // raised to ask for the breaker state's probes to be topped up
 	uint64_t granted_ns;
 	uint64_t successes;
 	uint64_t wire_successes; // of probes that reports have yet to confirm, or of other calls
@@ -48,10 +48,10 @@ void breaker_tick(struct breaker *breaker, const struct breaker_rule *rule, uint
 		  uint64_t now_ns);
 
 // Its probes_left is how many are due.
-struct breaker_state breaker_gate(const struct breaker *breaker, const struct breaker_rule *rule,
-				  uint64_t now_ns);
+struct breaker_state breaker_state_of(const struct breaker *breaker,
+				      const struct breaker_rule *rule, uint64_t now_ns);
 
 // Whether it refuses anything.
-bool gate_refuses(struct breaker_state gate);
+bool breaker_state_refuses(struct breaker_state breaker_state);
 
-const char *gate_state_name(enum breaker_phase state);
+const char *breaker_phase_name(enum breaker_phase state);

@@ -423,13 +423,13 @@ void circuits_prune(struct circuits *circuits)
 	circuits->all.count = kept;
 }
 
-struct breaker_state circuit_gate(const struct circuit *circuit, const struct breaker_rule *rule,
-				  uint64_t now_ns)
+struct breaker_state circuit_state_of(const struct circuit *circuit,
+				      const struct breaker_rule *rule, uint64_t now_ns)
 {
-	struct breaker_state gate = breaker_gate(&circuit->breaker, rule, now_ns);
+	struct breaker_state breaker_state = breaker_state_of(&circuit->breaker, rule, now_ns);
 
-	gate.unserved_families = unserved_families(circuit);
-	return gate;
+	breaker_state.unserved_families = unserved_families(circuit);
+	return breaker_state;
 }
 
 enum breaker_phase circuits_state(const struct circuits *circuits)

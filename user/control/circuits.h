@@ -58,12 +58,13 @@ bool circuits_note(struct circuits *circuits, const struct call_event *event, ui
 // `last_epoch` is raised for each breaker that becomes half-open.
 void circuits_tick(struct circuits *circuits, uint32_t *last_epoch, uint64_t now_ns);
 
-// Forgets those that are closed and have nothing to remember. Call it after writing their gates.
+// Forgets those that are closed and have nothing to remember. Call it after writing their breaker
+// states.
 void circuits_prune(struct circuits *circuits);
 
 // Its probes_left is how many are due.
-struct breaker_state circuit_gate(const struct circuit *circuit, const struct breaker_rule *rule,
-				  uint64_t now_ns);
+struct breaker_state circuit_state_of(const struct circuit *circuit,
+				      const struct breaker_rule *rule, uint64_t now_ns);
 
 // That of the service's breaker, or of the worst of its destinations'.
 enum breaker_phase circuits_state(const struct circuits *circuits);

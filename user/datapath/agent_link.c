@@ -22,7 +22,7 @@ void agent_link_close(struct agent_link *link)
 	mapping_close(&link->diversions);
 }
 
-void agent_link_lease(const struct agent_link *link, const struct agent_state *offered)
+void agent_link_heartbeat(const struct agent_link *link, const struct agent_state *offered)
 {
 	struct agent_state *state = link->state.data;
 
@@ -33,7 +33,7 @@ void agent_link_lease(const struct agent_link *link, const struct agent_state *o
 	for (int priority = 0; priority < PRIORITY_COUNT; priority++)
 		state->shed_share[priority] = offered->shed_share[priority];
 	state->newest_layout = LAYOUT_VERSION;
-	__atomic_store_n(&state->lease_ends_ns, offered->lease_ends_ns, __ATOMIC_RELEASE);
+	__atomic_store_n(&state->heartbeat_ends_ns, offered->heartbeat_ends_ns, __ATOMIC_RELEASE);
 }
 
 bool agent_link_find_diversion(const struct agent_link *link, const struct packet *packet,
@@ -64,5 +64,5 @@ int agent_is_running(struct state state, uint64_t layout, struct error *error)
 
 	const struct agent_state *agent = mapping.data;
 
-	return agent->lease_ends_ns > monotonic_ns() && MAX(agent->newest_layout, 3) >= layout;
+	return agent->heartbeat_ends_ns > monotonic_ns() && MAX(agent->newest_layout, 3) >= layout;
 }

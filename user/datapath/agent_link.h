@@ -1,12 +1,12 @@
-// The agent's side of what it shares with the programs: its lease, its listeners and its tap.
+// The agent's side of what it shares with the programs: its heartbeat, its listeners and its tap.
 #pragma once
 
 #include "datapath/state.h"
 #include "weir/agent.h"
 #include "weir/records.h"
 
-// How long the programs trust an agent that has not renewed its lease.
-#define AGENT_LEASE_NS NS_PER_SECOND
+// How long the programs trust an agent that has not renewed its heartbeat.
+#define HEARTBEAT_TIMEOUT_NS NS_PER_SECOND
 
 struct agent_link {
 	struct mapping state; // one struct agent_state
@@ -20,15 +20,15 @@ int agent_link_open(struct agent_link *link, struct state state, const json_t *m
 		    struct error *error);
 void agent_link_close(struct agent_link *link);
 
-// A lease that ends at 0 is given up.
-void agent_link_lease(const struct agent_link *link, const struct agent_state *offered);
+// A heartbeat that ends at 0 is given up.
+void agent_link_heartbeat(const struct agent_link *link, const struct agent_state *offered);
 
 // Why the connection of this arriving packet was diverted. Returns false if that is forgotten.
 bool agent_link_find_diversion(const struct agent_link *link, const struct packet *packet,
 			       struct diversion *diversion);
 
-// Returns 1 if an agent holds the lease, 0 if none does, and -1 on failure.
-// An agent that cannot read `layout` is not running, though its lease has yet to lapse.
+// Returns 1 if an agent holds the heartbeat, 0 if none does, and -1 on failure.
+// An agent that cannot read `layout` is not running, though its heartbeat has yet to lapse.
 int agent_is_running(struct state state, uint64_t layout, struct error *error);
 
 // The tap through which packets come to be held. Closing it is all that withdraws it.

@@ -78,7 +78,7 @@ void call_tables_clear(struct call_tables *tables)
 }
 
 // libbpf goes on for as long as the programs keep up with it, which could outlast the agent's
-// lease.
+// heartbeat.
 void call_tables_drain_events(struct call_tables *tables)
 {
 	tables->events_left = CALL_EVENT_RING_BYTES / sizeof(struct call_event);
@@ -112,13 +112,13 @@ bool call_exchange_state(struct call *call, uint64_t state, uint64_t new_state)
 	return __sync_bool_compare_and_swap(&call->state, state, new_state);
 }
 
-struct breaker_state *call_tables_gate(struct call_tables *tables, uint16_t breaker_id)
+struct breaker_state *call_tables_breaker(struct call_tables *tables, uint16_t breaker_id)
 {
 	return (struct breaker_state *)tables->gates.data + breaker_id;
 }
 
-struct breaker_state *call_tables_peer_gate(struct call_tables *tables, uint64_t tag,
-					    uint64_t lapses_ns)
+struct breaker_state *call_tables_peer_breaker(struct call_tables *tables, uint64_t tag,
+					       uint64_t lapses_ns)
 {
 	struct record *records =
 		((struct record_set *)tables->peer_gates.data)[set_of_hash(tag, PEER_BREAKER_SETS)]
@@ -135,15 +135,17 @@ struct breaker_state *call_tables_peer_gate(struct call_tables *tables, uint64_t
 	return &chosen->breaker;
 }
 
-void gate_write(struct breaker_state *gate, struct breaker_state verdict, bool grant)
+void breaker_state_write(struct breaker_state *breaker_state, struct breaker_state verdict,
+			 bool grant)
 {
-	gate->epoch = verdict.epoch;
-	gate->retry_after_s = verdict.retry_after_s;
-	gate->refused_share = verdict.refused_share;
-	gate->unserved_families = verdict.unserved_families;
+	breaker_state->epoch = verdict.epoch;
+	breaker_state->retry_after_s = verdict.retry_after_s;
+	breaker_state->refused_share = verdict.refused_share;
+	breaker_state->unserved_families = verdict.unserved_families;
 	if (grant)
-		__atomic_store_n(&gate->probes_left, verdict.probes_left, __ATOMIC_RELEASE);
-	__atomic_store_n(&gate->state, verdict.state, __ATOMIC_RELEASE);
+		__atomic_store_n(&breaker_state->probes_left, verdict.probes_left,
+				 __ATOMIC_RELEASE);
+	__atomic_store_n(&breaker_state->state, verdict.state, __ATOMIC_RELEASE);
 }
 
 void call_tables_read_new_work(const struct call_tables *tables,
@@ -173,7 +175,7 @@ static size_t count_inbound(const __u64 *tags, size_t slots)
 	return count;
 }
 
-// Copying every set at once could outlast the agent's lease.
+// Copying every set at once could outlast the agent's heartbeat.
 static void count_next_grown_sets(struct grown_count *grown)
 {
 	enum { BATCH_SETS = 2048 };

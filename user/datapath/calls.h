@@ -1,4 +1,4 @@
-// The agent's side of the tables of calls and gates.
+// The agent's side of the tables of calls and breaker states.
 #pragma once
 
 #include "datapath/state.h"
@@ -48,13 +48,15 @@ void call_tables_visit_pending(struct call_tables *tables, pending_call_handler 
 // Fails if the programs have changed the state since it was read.
 bool call_exchange_state(struct call *call, uint64_t state, uint64_t new_state);
 
-// Where the programs read a service's gate, or a peer's, which lapses unless it is asked for again.
-struct breaker_state *call_tables_gate(struct call_tables *tables, uint16_t breaker_id);
-struct breaker_state *call_tables_peer_gate(struct call_tables *tables, uint64_t tag,
-					    uint64_t lapses_ns);
+// Where the programs read a service's breaker state, or a peer's, which lapses unless it is asked
+// for again.
+struct breaker_state *call_tables_breaker(struct call_tables *tables, uint16_t breaker_id);
+struct breaker_state *call_tables_peer_breaker(struct call_tables *tables, uint64_t tag,
+					       uint64_t lapses_ns);
 
 // Leaves the probes that remain as they are, unless it is to `grant` those of `verdict`.
-void gate_write(struct breaker_state *gate, struct breaker_state verdict, bool grant);
+void breaker_state_write(struct breaker_state *breaker_state, struct breaker_state verdict,
+			 bool grant);
 
 // Since the programs were first loaded.
 void call_tables_read_new_work(const struct call_tables *tables,

@@ -10,12 +10,12 @@ enum {
 	COUNTERS_PER_TIER = 2,
 	UNRANKED_DIVISOR = 16,
 	BYTES_AS_ONE_PACKET = 1024,
-	// What each doubling of a mark reserves.
+	// What each doubling of a penalty reserves.
 	DOUBLING_PACKETS = 6,
 	DOUBLING_TICK_DIVISOR = 4,
 	MOST_DOUBLING_MS = 50,
 	MOST_LEASED_DOUBLING_MS = 3,
-	// The most that is reserved for a mark, and again for the known.
+	// The most that is reserved for a penalty, and again for the known.
 	BUCKET_RESERVE_DIVISOR = 2,
 	FIXED_RESERVE_DIVISOR = 8,
 	SLIDING_RESERVE_DIVISOR = 10,
@@ -27,9 +27,9 @@ static bool is_budget(const struct limit *limit, const struct limit_plan *compil
 	       (!(compiled->key_parts & KEY_SOURCE) || limit->prefix_length[FAMILY_V4] < 32);
 }
 
-// Marks that are a few doublings apart must differ by what the lighter senders need in a tick, and
-// by their bursts. But the heavier get nothing while their reserve is set aside, and what it holds
-// back would show in a fleet's total.
+// Penalties that are a few doublings apart must differ by what the lighter senders need in a tick,
+// and by their bursts. But the heavier get nothing while their reserve is set aside, and what it
+// holds back would show in a fleet's total.
 static uint128 doubling_reserve(const struct limit_plan *compiled, uint64_t tick_ns)
 {
 	uint128 most_ms = compiled->fallback_share ? MOST_LEASED_DOUBLING_MS : MOST_DOUBLING_MS;
@@ -47,9 +47,9 @@ static void plan_bucket_reserves(struct limit_plan *compiled, const struct setti
 				       compiled->units_per_clock_step + packet_cost(compiled));
 
 	compiled->known_reserve = spare / BUCKET_RESERVE_DIVISOR;
-	compiled->mark_reserve = (uint64_t)MIN(
-		(doubling_reserve(compiled, settings->tick_ns) << MARK_RESERVE_BITS) / DOUBLING,
-		((uint128)compiled->known_reserve << MARK_RESERVE_BITS) / MARK_RANGE);
+	compiled->penalty_reserve = (uint64_t)MIN(
+		(doubling_reserve(compiled, settings->tick_ns) << PENALTY_RESERVE_BITS) / DOUBLING,
+		((uint128)compiled->known_reserve << PENALTY_RESERVE_BITS) / PENALTY_RANGE);
 	compiled->reserve_growth_ticks =
 		(compiled->known_reserve / compiled->units_per_ns / NS_PER_SECOND + 1) *
 		RESERVE_GROWTH_DIVISOR * settings->ticks_per_second;
@@ -61,7 +61,8 @@ static void plan_window_reserves(struct limit_plan *compiled)
 	compiled->known_reserve = compiled->depth / (compiled->algorithm == ALGORITHM_FIXED_WINDOW
 							     ? FIXED_RESERVE_DIVISOR
 							     : SLIDING_RESERVE_DIVISOR);
-	compiled->mark_reserve = (compiled->known_reserve << MARK_RESERVE_BITS) / MARK_RANGE;
+	compiled->penalty_reserve =
+		(compiled->known_reserve << PENALTY_RESERVE_BITS) / PENALTY_RANGE;
 }
 
 static uint16_t level_of(double amount)

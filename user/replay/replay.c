@@ -66,7 +66,7 @@ static int start_supervising(struct run *run, const struct rules *rules, struct 
 	if (agent_link_open(&link, generation.state, NULL, error) ||
 	    pattern_finder_follow(&run->floods, generation.state, plan->contest_paths, error))
 		return -1;
-	agent_link_lease(&link, &(struct agent_state){ .lease_ends_ns = UINT64_MAX });
+	agent_link_heartbeat(&link, &(struct agent_state){ .heartbeat_ends_ns = UINT64_MAX });
 	return plan->settings.observes ? supervisor_follow(&run->supervisor, &generation, 0, error)
 				       : 0;
 }

@@ -11,7 +11,7 @@ static uint32_t target_of_event(const struct call_event *event)
 
 static uint64_t hash_of_endpoint(const struct observed *service, const struct call_event *event)
 {
-	uint64_t hash = hash_mix(service->gate_salt ^ event->parties.destination_high);
+	uint64_t hash = hash_mix(service->breaker_salt ^ event->parties.destination_high);
 
 	hash = hash_mix(hash ^ event->parties.destination_low);
 	return hash_mix(hash ^ (target_of_event(event) << 1 | event->family));
@@ -19,7 +19,7 @@ static uint64_t hash_of_endpoint(const struct observed *service, const struct ca
 
 static uint64_t hash_of_source(const struct observed *service, const struct call_event *event)
 {
-	return hash_mix(hash_mix(service->gate_salt ^ event->family) ^ event->parties.source);
+	return hash_mix(hash_mix(service->breaker_salt ^ event->family) ^ event->parties.source);
 }
 
 static uint16_t digest_of(uint64_t hash)

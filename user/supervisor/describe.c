@@ -41,10 +41,12 @@ static json_t *describe_circuits(const struct circuits *circuits, uint64_t now_n
 
 	vector_for_each(entry, &circuits->all) {
 		const struct circuit *circuit = *entry;
-		struct breaker_state gate = breaker_gate(&circuit->breaker, circuits->rule, now_ns);
-		json_auto_t *one =
-			json_pack("{ss}", "state",
-				  gate.refused_share ? "recovering" : gate_state_name(gate.state));
+		struct breaker_state breaker_state =
+			breaker_state_of(&circuit->breaker, circuits->rule, now_ns);
+		json_auto_t *one = json_pack("{ss}", "state",
+					     breaker_state.refused_share
+						     ? "recovering"
+						     : breaker_phase_name(breaker_state.state));
 
 		if (circuit->kind != CIRCUIT_SERVICE) {
 			struct prefix peer = circuit_peer(circuit);
@@ -53,9 +55,9 @@ static json_t *describe_circuits(const struct circuits *circuits, uint64_t now_n
 				one, circuit->kind == CIRCUIT_SOURCE ? "source" : "destination",
 				json_string(prefix_format(&peer, address)));
 		}
-		if (gate.state == BREAKER_OPEN)
-			json_add_count(one, "seconds_left", gate.retry_after_s);
-		if (gate_refuses(gate))
+		if (breaker_state.state == BREAKER_OPEN)
+			json_add_count(one, "seconds_left", breaker_state.retry_after_s);
+		if (breaker_state_refuses(breaker_state))
 			json_array_append(described, one);
 	}
 	return described;
@@ -105,7 +107,7 @@ static json_t *describe_service(const struct supervisor *supervisor, struct obse
 				    json_real(1000 * service->lateness.pace.own_s));
 
 	json_t *described = json_pack(
-		"{ss so so sI}", "breaker", gate_state_name(circuits_state(&service->circuits)),
+		"{ss so so sI}", "breaker", breaker_phase_name(circuits_state(&service->circuits)),
 		"observed", observed, "breakers", describe_circuits(&service->circuits, now_ns),
 		"breaker_openings", (json_int_t)service->circuits.opened);
 

@@ -1,5 +1,5 @@
 // Looks for patterns in the samples of each contested budget, and writes them back. The programs
-// drop them when the agent's lease ends.
+// drop them when the agent's heartbeat ends.
 #pragma once
 
 #include "datapath/state.h"

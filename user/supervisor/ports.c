@@ -14,7 +14,7 @@
 // A server that keeps up is often caught with a datagram waiting, but seldom so many times running.
 enum { READINGS_TO_BE_UNREAD = 3 };
 
-// The agent's lease cannot wait for more.
+// The agent's heartbeat cannot wait for more.
 enum { MAX_SOCKETS = 8192, LINE_BYTES = 256, HEXADECIMAL = 16 };
 
 // The numbers of a line, which blanks and colons part.

@@ -8,7 +8,7 @@
 #define BLANKS " \t\r"
 #define USAGE "write SERVICE ok|error [LATENCY] [ADDRESS]"
 
-// A datagram holds a thousand lines, and the agent's lease cannot wait for a search for each.
+// A datagram holds a thousand lines, and the agent's heartbeat cannot wait for a search for each.
 static struct observed *find_service(struct supervisor *supervisor, const char *name)
 {
 	char folded[MAX_NAME_LENGTH + 1];

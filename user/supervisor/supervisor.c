@@ -46,7 +46,7 @@ static void announce_change(struct supervisor *supervisor, const struct observed
 		prefix_format(&peer, address);
 	}
 
-	const char *state = gate_state_name(circuit->breaker.state);
+	const char *state = breaker_phase_name(circuit->breaker.state);
 
 	supervisor->announce(event_of(
 		EVENT_TYPE_BREAKER,
@@ -65,27 +65,28 @@ static uint64_t peer_tag_of(const struct supervisor *supervisor, const struct ob
 				circuit->family, &circuit->parties);
 }
 
-static void write_gates(struct supervisor *supervisor, struct observed *service)
+static void write_breaker_states(struct supervisor *supervisor, struct observed *service)
 {
 	struct call_tables *tables = supervisor->tables;
 
 	vector_for_each(entry, &service->circuits.all) {
 		struct circuit *circuit = *entry;
 		struct breaker_state verdict =
-			circuit_gate(circuit, service->circuits.rule, supervisor->now_ns);
+			circuit_state_of(circuit, service->circuits.rule, supervisor->now_ns);
 		bool has_changed = circuit->announced_state != circuit->breaker.state;
-		bool refuses = gate_refuses(verdict);
+		bool refuses = breaker_state_refuses(verdict);
 		bool grants_probes = circuit->written_grants != circuit->breaker.grants;
 		uint64_t tag = peer_tag_of(supervisor, service, circuit);
 
 		if (circuit->kind == CIRCUIT_SERVICE)
-			gate_write(call_tables_gate(tables, service->breaker_id), verdict,
-				   grants_probes);
+			breaker_state_write(call_tables_breaker(tables, service->breaker_id),
+					    verdict, grants_probes);
 		else if (refuses || has_changed)
-			gate_write(call_tables_peer_gate(
-					   tables, tag,
-					   refuses ? supervisor->now_ns + AGENT_LEASE_NS : 0),
-				   verdict, grants_probes);
+			breaker_state_write(
+				call_tables_peer_breaker(
+					tables, tag,
+					refuses ? supervisor->now_ns + HEARTBEAT_TIMEOUT_NS : 0),
+				verdict, grants_probes);
 		// A source's breaker also closes when the service's takes over from it.
 		if (has_changed && supervisor->announce &&
 		    (circuit->kind != CIRCUIT_SOURCE || refuses ||
@@ -94,7 +95,7 @@ static void write_gates(struct supervisor *supervisor, struct observed *service)
 		circuit->written_grants = circuit->breaker.grants;
 		circuit->announced_state = circuit->breaker.state;
 	}
-	call_tables_gate(tables, service->breaker_id)->has_source_records =
+	call_tables_breaker(tables, service->breaker_id)->has_source_records =
 		service->circuits.source_count > 0 || heavy_late(&service->heavy) > 0;
 }
 
@@ -148,7 +149,7 @@ void supervisor_note(struct supervisor *supervisor, struct call_event event)
 		event.flags = EVENT_CALL;
 		if (event.probe && service->breaks &&
 		    circuits_note(&service->circuits, &event, now_ns))
-			write_gates(supervisor, service);
+			write_breaker_states(supervisor, service);
 		return;
 	}
 	if (slow_ns && (event.flags & EVENT_CALL) && event.latency_ns >= slow_ns)
@@ -169,7 +170,7 @@ void supervisor_note(struct supervisor *supervisor, struct call_event event)
 	tally_window_add(&service->outcomes, observed_window_ns(service), &event, now_ns);
 	latency_window_add(&service->latencies, observed_window_ns(service), &event, now_ns);
 	if (service->breaks && circuits_note(&service->circuits, &event, now_ns))
-		write_gates(supervisor, service);
+		write_breaker_states(supervisor, service);
 }
 
 static void on_event(void *context, const struct call_event *event)
@@ -191,11 +192,13 @@ void supervisor_drain(struct supervisor *supervisor, uint64_t now_ns)
 // Eases off over a few ticks, so that it lasts from one burst to the next.
 static void thin_reports(const struct supervisor *supervisor, const struct observed *service)
 {
-	struct breaker_state *gate = call_tables_gate(supervisor->tables, service->breaker_id);
+	struct breaker_state *breaker_state =
+		call_tables_breaker(supervisor->tables, service->breaker_id);
 	uint64_t elapsed_ns = MAX(supervisor->now_ns - supervisor->ticked_ns, SUPERVISOR_TICK_NS);
 	uint64_t every = service->answers * NS_PER_SECOND / elapsed_ns / SAMPLED_CALLS_PER_SECOND;
 
-	gate->sample_every = (uint8_t)MIN(MAX(every, gate->sample_every * 3U / 4), UINT8_MAX);
+	breaker_state->sample_every =
+		(uint8_t)MIN(MAX(every, breaker_state->sample_every * 3U / 4), UINT8_MAX);
 }
 
 static void sample_service(struct supervisor *supervisor, struct observed *service)
@@ -237,7 +240,8 @@ static void write_heavy_sources(struct supervisor *supervisor, const struct obse
 						PEER_HEAVY_SOURCE, heavy->family,
 						&(struct parties){ .source = heavy->source });
 
-		call_tables_peer_gate(supervisor->tables, tag, supervisor->now_ns + AGENT_LEASE_NS)
+		call_tables_peer_breaker(supervisor->tables, tag,
+					 supervisor->now_ns + HEARTBEAT_TIMEOUT_NS)
 			->refused_share = (uint16_t)MIN(share * WHOLE_SHARE, UINT16_MAX);
 	}
 }
@@ -314,7 +318,7 @@ void supervisor_tick(struct supervisor *supervisor, const struct host_sample *ho
 			thin_reports(supervisor, service);
 		sample_service(supervisor, service);
 		circuits_tick(&service->circuits, &supervisor->last_epoch, now_ns);
-		write_gates(supervisor, service);
+		write_breaker_states(supervisor, service);
 		circuits_prune(&service->circuits);
 	}
 	if (host && supervisor->rules->system.node && now_ns > supervisor->ticked_ns)
@@ -352,8 +356,8 @@ static void start_breaker_afresh(struct supervisor *supervisor, struct observed 
 	vector_for_each(entry, &service->circuits.all)
 		if ((*entry)->kind != CIRCUIT_SERVICE &&
 		    (*entry)->announced_state != BREAKER_CLOSED)
-			*call_tables_peer_gate(supervisor->tables,
-					       peer_tag_of(supervisor, service, *entry), 0) =
+			*call_tables_peer_breaker(supervisor->tables,
+						  peer_tag_of(supervisor, service, *entry), 0) =
 				(struct breaker_state){ 0 };
 	circuits_free(&service->circuits);
 	service->circuits = (struct circuits){ 0 };
@@ -365,13 +369,13 @@ static void add_service(struct supervisor *supervisor, const struct supervised *
 	const json_t *identity =
 		json_object_get(json_object_get(generation->identities, "gates"), rule->name);
 	uint16_t breaker_id = (uint16_t)json_count_at(identity, "id");
-	uint64_t gate_salt = json_count_at(identity, "salt");
+	uint64_t breaker_salt = json_count_at(identity, "salt");
 	uint64_t switch_byte = json_count_at(generation->switches, rule->name);
 	bool is_automatic = switch_position_at(generation->switches, rule->name) == SWITCH_AUTO;
 	struct observed *service = former ? former[breaker_id] : NULL;
 
-	// Two reloads in quick succession can hand an id to another gate.
-	if (service && service->gate_salt == gate_salt)
+	// Two reloads in quick succession can hand an id to another breaker state.
+	if (service && service->breaker_salt == breaker_salt)
 		former[breaker_id] = NULL;
 	else
 		service = allocate_zeroed(1, sizeof(*service));
@@ -380,7 +384,7 @@ static void add_service(struct supervisor *supervisor, const struct supervised *
 	service->switch_byte = switch_byte;
 	service->rule = rule;
 	service->breaker_id = breaker_id;
-	service->gate_salt = gate_salt;
+	service->breaker_salt = breaker_salt;
 	service->breaks = rule->breaker.node && is_automatic;
 	service->circuits.rule = &rule->breaker;
 	service->circuits.inbound = rule->direction == DIRECTION_IN;
@@ -388,7 +392,7 @@ static void add_service(struct supervisor *supervisor, const struct supervised *
 	if (!observed_offers_load(supervisor, service))
 		service->heavy = (struct heavy_callers){ 0 };
 	if (!service->circuits.all.count)
-		*call_tables_gate(supervisor->tables, breaker_id) = (struct breaker_state){ 0 };
+		*call_tables_breaker(supervisor->tables, breaker_id) = (struct breaker_state){ 0 };
 	if (rule->direction == DIRECTION_IN && is_automatic && rule->priority != PRIORITY_CRITICAL)
 		supervisor->highest_sheddable = MAX(supervisor->highest_sheddable, rule->priority);
 	*vector_append(&supervisor->services) = supervisor->by_breaker_id[breaker_id] = service;

@@ -24,7 +24,7 @@ struct answered {
 struct observed {
 	const struct service *rule;
 	uint16_t breaker_id;
-	uint64_t gate_salt;
+	uint64_t breaker_salt;
 	uint64_t switch_byte;
 	bool breaks; // it has a breaker, and no switch overrides it
 	struct circuits circuits;
@@ -90,8 +90,8 @@ struct supervised {
 	uint64_t flow_salt;
 };
 
-// Starts on a generation, or moves on to the next, in which a service that keeps its gate keeps its
-// breakers. The supervisor starts zeroed, and must be freed even after a failure.
+// Starts on a generation, or moves on to the next, in which a service that keeps its breaker state
+// keeps its breakers. The supervisor starts zeroed, and must be freed even after a failure.
 int supervisor_follow(struct supervisor *supervisor, const struct supervised *generation,
 		      uint64_t now_ns, struct error *error);
 void supervisor_free(struct supervisor *supervisor);

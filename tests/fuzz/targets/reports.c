@@ -1,5 +1,5 @@
-// A datagram to the agent's report socket. Reports reach no breaker, as there are no gates to
-// write.
+// A datagram to the agent's report socket. Reports reach no breaker, as there are no breaker states
+// to write.
 #include "../fuzz.h"
 #include "supervisor/supervisor.h"
 
