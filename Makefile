@@ -16,7 +16,7 @@ BPF_FLAGS := -std=gnu11 -O2 -g -target bpf -mcpu=v3 $(WARNINGS) -Iinclude -iquot
 	-idirafter /usr/include/$(shell $(CC) -dumpmachine 2>/dev/null)
 LDLIBS = $(shell pkg-config --libs $(LIBRARIES)) -lm
 
-USER_SOURCES := $(sort $(wildcard user/*/*.c))
+USER_SOURCES := $(sort $(wildcard user/*/*.c user/*/*/*.c))
 SKELETON := $(BUILD)/skeletons/weir.skel.h
 
 .DELETE_ON_ERROR:

@@ -1,8 +1,8 @@
 // Keeps how full each bucket is when a limit's numbers change. While the limit has FEATURE_CARRIES,
-// a packet first brings its key's state over from the former id, unless that has been done.
+// a packet first brings its key's state over from the previous id, unless that has been done.
 // Userspace then has the same done for every other key, and takes the feature away.
 //
-// The former state is left where there is room, since the change may yet be undone.
+// The previous state is left where there is room, since the change may yet be undone.
 #pragma once
 
 #include "core/workspace.h"
@@ -21,15 +21,15 @@ static __always_inline __u64 scaled_to_nearest(__u64 value, const struct ratio *
 }
 
 static __always_inline struct record warmth_carried(const struct carry *carry,
-						    const struct record *former, __u64 tag)
+						    const struct record *previous, __u64 tag)
 {
-	__u64 work = former->warmth.step_work;
+	__u64 work = previous->warmth.step_work;
 
 	return (struct record){
 		.tag = tag,
-		.lapses_ns = former->lapses_ns - carry->former.warm_up.memory_ns +
+		.lapses_ns = previous->lapses_ns - carry->previous.warm_up.memory_ns +
 			     carry->limit.warm_up.memory_ns,
-		.warmth.earned = scaled_down(former->warmth.earned, &carry->warm_up_period),
+		.warmth.earned = scaled_down(previous->warmth.earned, &carry->warm_up_period),
 		.warmth.step_work = scaled_down(work & ~STEP_HAS_REFUSED, &carry->warm_up_step) |
 				    (work & STEP_HAS_REFUSED),
 	};
@@ -41,10 +41,10 @@ VERIFIED_ONCE int carry_warmth(const struct carry *carry, const struct clock *cl
 	    !carry->limit.warm_up.period)
 		return 0;
 
-	const struct record *former =
-		warm_up_record(&carry->former, limit_tag(&carry->former, tag), clock);
+	const struct record *previous =
+		warm_up_record(&carry->previous, limit_tag(&carry->previous, tag), clock);
 
-	if (!former || former->lapses_ns <= clock->coarse_ns)
+	if (!previous || previous->lapses_ns <= clock->coarse_ns)
 		return 0;
 
 	struct record *record = warm_up_record(&carry->limit, tag, clock);
@@ -53,7 +53,7 @@ VERIFIED_ONCE int carry_warmth(const struct carry *carry, const struct clock *cl
 		record = record ? NULL
 				: records_place_for(&warmths, RECORD_SETS, tag, OWNER_LIMIT, clock);
 	if (record)
-		*record = warmth_carried(carry, former, tag);
+		*record = warmth_carried(carry, previous, tag);
 	return 0;
 }
 
@@ -72,31 +72,31 @@ VERIFIED_ONCE __u64 carry_debt(const struct carry *carry, __u64 debt)
 	if (!carry)
 		return 0;
 
-	const struct limit_plan *former = &carry->former, *limit = &carry->limit;
+	const struct limit_plan *previous = &carry->previous, *limit = &carry->limit;
 
 	if (features_of(limit) & FEATURE_SLIDING_WINDOW)
 		debt = scaled_down(debt, &carry->window);
 	else if (features_of(limit) & FEATURE_FIXED_WINDOW)
-		debt = debt / former->window * limit->window +
-		       least_of(scaled_to_nearest(debt % former->window, &carry->depth),
+		debt = debt / previous->window * limit->window +
+		       least_of(scaled_to_nearest(debt % previous->window, &carry->depth),
 				limit->depth + MAX_DATAGRAM_BYTES);
-	else if (debt < former->depth)
+	else if (debt < previous->depth)
 		debt = scaled_down(debt, &carry->depth);
 	else
-		debt = limit->depth + scaled_down(debt - former->depth, &carry->cost);
+		debt = limit->depth + scaled_down(debt - previous->depth, &carry->cost);
 	return debt;
 }
 
-// The charge comes with the former tag and word, and is left with the new tag, and the word that
+// The charge comes with the previous tag and word, and is left with the new tag, and the word that
 // this should have in `charged`. Returns the debt, of which 0 needs no carrying.
 VERIFIED_ONCE __u64 carry_reprice(const struct carry *carry, struct clock *clock,
 				  struct charge *charge)
 {
 	if (!carry || !clock || !charge)
 		return 0;
-	carry_price(&carry->former, clock, charge);
+	carry_price(&carry->previous, clock, charge);
 
-	__u64 debt = carry_debt(carry, slot_debt(&carry->former, charge->word, charge->now));
+	__u64 debt = carry_debt(carry, slot_debt(&carry->previous, charge->word, charge->now));
 
 	charge->tag = limit_tag(&carry->limit, charge->tag);
 	carry_price(&carry->limit, clock, charge);
@@ -130,40 +130,40 @@ VERIFIED_ONCE int carry_raise(const struct limit_plan *limit, const struct charg
 
 // A ring of cells on its way to another key's tag, and perhaps to another length of cell.
 struct ring_move {
-	__u64 former_newest;
+	__u64 previous_newest;
 	__u64 newest;
-	__u64 former_sum; // of the cells that have been moved
+	__u64 previous_sum; // of the cells that have been moved
 };
 
 static __always_inline __u64 ring_take(const struct window *from, const struct ring_move *move,
 				       __u64 tag, __u64 age)
 {
-	return sliding_count_at(from, tag, move->former_newest, opaque(age) % WINDOW_CELLS);
+	return sliding_count_at(from, tag, move->previous_newest, opaque(age) % WINDOW_CELLS);
 }
 
 // Each cell keeps its age. The two rings may be one, so the cells are moved in cycles, each into
 // the place of the one that is moved next.
 VERIFIED_ONCE int carry_cells(const struct carry *carry, const struct window *from,
-			      const struct charge *charge, __u64 former_now)
+			      const struct charge *charge, __u64 previous_now)
 {
 	struct window *to = charge ? sliding_window_of(charge) : NULL;
 
 	if (!(settings.limit_features & FEATURE_SLIDING_WINDOW) || !carry || !from || !to)
 		return 0;
 
-	struct ring_move move = { former_now / carry->former.window,
+	struct ring_move move = { previous_now / carry->previous.window,
 				  charge->now / carry->limit.window, 0 };
-	__u64 shift = (move.former_newest - move.newest) % WINDOW_CELLS;
+	__u64 shift = (move.previous_newest - move.newest) % WINDOW_CELLS;
 	__u64 first_age = 0, age = 0, held = ring_take(from, &move, charge->tag, 0);
 
 #pragma nounroll
 	for (int moved = 0; moved < WINDOW_CELLS; moved++) {
 		__u64 next_age = (age + shift) % WINDOW_CELLS;
 		__u64 closes_cycle = negative_mask((next_age ^ first_age) - 1) & 1;
-		__u64 count = -scaled_to_nearest(move.former_sum, &carry->depth);
+		__u64 count = -scaled_to_nearest(move.previous_sum, &carry->depth);
 
-		move.former_sum += held;
-		count += scaled_to_nearest(move.former_sum, &carry->depth);
+		move.previous_sum += held;
+		count += scaled_to_nearest(move.previous_sum, &carry->depth);
 		first_age += closes_cycle;
 		next_age += closes_cycle;
 		held = ring_take(from, &move, charge->tag, next_age);
@@ -174,21 +174,21 @@ VERIFIED_ONCE int carry_cells(const struct carry *carry, const struct window *fr
 	return 0;
 }
 
-// Once, or packets would be held to the former rate as well.
+// Once, or packets would be held to the previous rate as well.
 VERIFIED_ONCE int carry_shared(struct carry *carry, struct clock *clock, struct charge *charge,
 			       __u32 occasion)
 {
 	if (!carry || !clock || !charge)
 		return 0;
 
-	const struct shared_bucket *former = array_at(&shared_buckets, carry->former.id);
+	const struct shared_bucket *previous = array_at(&shared_buckets, carry->previous.id);
 	struct shared_bucket *bucket = array_at(&shared_buckets, carry->limit.id);
 
-	if (!former || !bucket)
+	if (!previous || !bucket)
 		return 0;
 	if (occasion == CARRY_AHEAD)
-		bucket->lease = former->lease;
-	charge->word = READ_ONCE(former->word);
+		bucket->lease = previous->lease;
+	charge->word = READ_ONCE(previous->word);
 	if (carry_reprice(carry, clock, charge))
 		carry_raise(&carry->limit, charge);
 	carry->is_done = occasion != CARRY_AHEAD;
@@ -238,35 +238,35 @@ VERIFIED_ONCE int carry_key(__u64 tag, struct clock *clock, struct charge *charg
 	carry_warmth(carry, clock, tag);
 	if (carry->limit.features & FEATURE_SHARED)
 		return carry_shared(carry, clock, charge, occasion);
-	if (!carry_find(&carry->former, charge, tag))
+	if (!carry_find(&carry->previous, charge, tag))
 		return 0;
 
-	__u32 former_place = charge->set * SET_SLOTS + charge->slot;
+	__u32 previous_place = charge->set * SET_SLOTS + charge->slot;
 
 	if (carry_claim(carry, clock, charge, tag) &&
 	    (features_of(&carry->limit) & FEATURE_SLIDING_WINDOW))
-		carry_cells(carry, array_at(&windows, former_place), charge,
-			    clock_of_limit(clock, &carry->former, features_of(&carry->former)));
+		carry_cells(carry, array_at(&windows, previous_place), charge,
+			    clock_of_limit(clock, &carry->previous, features_of(&carry->previous)));
 	return 0;
 }
 
 // Makes room for the keys that are yet to be carried. `charge` is scratch space.
-VERIFIED_ONCE int carry_drop_former(__u64 tag, const struct clock *clock, struct charge *charge)
+VERIFIED_ONCE int carry_drop_previous(__u64 tag, const struct clock *clock, struct charge *charge)
 {
 	const struct carry *carry = carry_of_id(tag & TAG_ID_MASK);
 
 	if (!clock || !charge || !carry || !carry->limit.key_parts || !carry->is_sole_heir)
 		return 0;
-	tag = limit_tag(&carry->former, tag);
+	tag = limit_tag(&carry->previous, tag);
 
-	struct record *warmth = features_of(&carry->former) & FEATURE_WARM_UP
+	struct record *warmth = features_of(&carry->previous) & FEATURE_WARM_UP
 					? records_find(&warmths, tag, clock)
 					: NULL;
 
 	if (warmth)
 		warmth->lapses_ns = 0;
 
-	struct slot_set *set = carry_find(&carry->former, charge, tag) ? table_set(charge) : NULL;
+	struct slot_set *set = carry_find(&carry->previous, charge, tag) ? table_set(charge) : NULL;
 
 	if (set)
 		__sync_val_compare_and_swap(&table_slot(set, charge)->tag, tag, 0);
@@ -305,7 +305,7 @@ VERIFIED_ONCE int carry_as_asked(__u64 tag, struct clock *clock, struct charge *
 	if (!limit_of_id(tag & TAG_ID_MASK))
 		return 0;
 	carry_key(tag, clock, charge, occasion);
-	return carry_drop_former(tag, clock, charge);
+	return carry_drop_previous(tag, clock, charge);
 }
 
 // For the struct carry_batch after the Ethernet header.

@@ -1,6 +1,6 @@
 // A host's share of a fleet's budget. Everything costs as many times more as the share is less than
 // the whole, which divides the burst with the rate. The bucket's word stays a time, so the
-// agent reprices it when the share grows (see datapath/leases.h).
+// agent reprices it when the share grows (see datapath/maps/leases.h).
 #pragma once
 
 #include "core/charge.h"

@@ -120,7 +120,7 @@ static __always_inline __u64 table_count_held(const struct slot_set *set, __u64 
 
 // The order in which a new key takes slots, the least first.
 enum reluctance {
-	RELUCTANCE_FOR_FORMER_SELF = 0, // the key's own slot, from before the numbers changed
+	RELUCTANCE_FOR_PREVIOUS_SELF = 0, // the key's own slot, from before the numbers changed
 	RELUCTANCE_FOR_DRY_RUN = 1,
 	// Less by one for each slot of the set that it holds.
 	RELUCTANCE_FOR_LARGER_OWNER = SET_SLOTS + 2,
@@ -150,7 +150,7 @@ static __always_inline __u64 table_reluctance(const struct slot_set *set,
 
 #define RELUCTANCE_SHIFT 59
 
-// The limit by whose numbers a slot is read, which are its former ones until the slot is carried.
+// The limit by whose numbers a slot is read, which are its previous ones until the slot is carried.
 static __always_inline const struct limit_plan *table_owner(const struct slot *slot,
 							    const struct limit_plan *likely_owner)
 {
@@ -158,7 +158,7 @@ static __always_inline const struct limit_plan *table_owner(const struct slot *s
 	const struct limit_plan *owner = id == likely_owner->id ? likely_owner : limit_of_id(id);
 	const struct carry *carry = owner || !id ? NULL : carry_of_id(id);
 
-	return carry && carry->former.id == id ? &carry->former : owner;
+	return carry && carry->previous.id == id ? &carry->previous : owner;
 }
 
 // Chooses the slot for `tag` in a set that several limits share, or SET_SLOTS for none.
@@ -194,7 +194,7 @@ VERIFIED_ONCE __u32 table_choose_among_limits(const struct slot_set *set, struct
 			evicted_counter = owner->evicted_counter;
 		}
 	}
-	if (likely(least >> RELUCTANCE_SHIFT != RELUCTANCE_FOR_FORMER_SELF))
+	if (likely(least >> RELUCTANCE_SHIFT != RELUCTANCE_FOR_PREVIOUS_SELF))
 		count(evicted_counter, 1, 0);
 	return least >> RELUCTANCE_SHIFT == RELUCTANCE_UTTER ? SET_SLOTS : least % SET_SLOTS;
 }

@@ -1,5 +1,5 @@
 // A limit whose numbers change gets another id and keeps its salt. A carry says how to turn what
-// it stored under the former id into what means as much under the new one.
+// it stored under the previous id into what means as much under the new one.
 #pragma once
 
 #include "weir/plan.h"
@@ -12,7 +12,7 @@ struct ratio {
 
 // The table of carries has each under both of its ids.
 struct carry {
-	struct limit_plan former; // its arithmetic and its place in the bucket table
+	struct limit_plan previous; // its arithmetic and its place in the bucket table
 	struct limit_plan limit;
 	struct ratio depth;
 	struct ratio cost;
@@ -20,11 +20,11 @@ struct carry {
 	struct ratio warm_up_period;
 	struct ratio warm_up_step;
 	bool is_done;	   // for a shared bucket
-	bool is_sole_heir; // no other limit takes on the former state, or keeps it
+	bool is_sole_heir; // no other limit takes on the previous state, or keeps it
 };
 
 enum carry_occasion {
-	CARRY_AHEAD, // packets are still charged to the former bucket
+	CARRY_AHEAD, // packets are still charged to the previous bucket
 	CARRY_ON_USE,
 	CARRY_AT_LAST, // none can be any more
 };

@@ -4,8 +4,8 @@
 #include <err.h>
 
 #include "base/clock.h"
-#include "datapath/simulator.h"
-#include "datapath/skeleton.h"
+#include "datapath/load/simulator.h"
+#include "datapath/load/skeleton.h"
 #include "flood.h"
 
 #include <replayer.skel.h>

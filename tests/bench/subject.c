@@ -4,8 +4,8 @@
 #include <err.h>
 #include <string.h>
 
-#include "datapath/kernel.h"
-#include "datapath/manual_table.h"
+#include "datapath/load/kernel.h"
+#include "datapath/maps/manual_table.h"
 #include "weir/agent.h"
 
 static void send_heartbeat(const struct program *program)

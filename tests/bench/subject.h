@@ -2,7 +2,7 @@
 // fails.
 #pragma once
 
-#include "datapath/program.h"
+#include "datapath/load/program.h"
 
 struct subject {
 	bool ignores_sources; // set before the load

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "../support/text_builder.h"
-#include "datapath/agent_link.h"
+#include "datapath/maps/agent_link.h"
 
 struct simulated_host simulated_host;
 

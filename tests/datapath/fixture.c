@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <sys/mount.h>
 
-#include "datapath/carry.h"
-#include "datapath/kernel.h"
-#include "datapath/skeleton.h"
+#include "datapath/load/kernel.h"
+#include "datapath/load/skeleton.h"
+#include "datapath/maps/carry.h"
 #include "report/bans.h"
 #include "report/snapshot.h"
 
@@ -55,7 +55,7 @@ void begin_reload(const char *yaml)
 	struct simulator next = { .ignores_sources = fixture.simulator.ignores_sources,
 				  .previous_identities = fixture.simulator.plan.identities,
 				  .previous_dir = dir };
-	struct rules former_rules = fixture.rules;
+	struct rules previous_rules = fixture.rules;
 	struct error error;
 
 	cr_assert(!unshare(CLONE_NEWNS) && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) &&
@@ -69,7 +69,7 @@ void begin_reload(const char *yaml)
 			error);
 	cr_assert(!umount(dir));
 	simulator_free(&fixture.simulator);
-	rules_free(&former_rules);
+	rules_free(&previous_rules);
 	fixture.simulator = (struct simulator){ .plan = next.plan,
 						.program = next.program,
 						.ignores_sources = next.ignores_sources };

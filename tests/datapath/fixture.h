@@ -6,8 +6,8 @@
 #include "../support/compile.h"
 #include "../support/expect.h"
 #include "../support/frame.h"
-#include "datapath/simulator.h"
-#include "datapath/state.h"
+#include "datapath/load/simulator.h"
+#include "datapath/maps/state.h"
 
 // Skips the test where programs cannot be loaded, or fails it if $CI is "true".
 void require_kernel(void);

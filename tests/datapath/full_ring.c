@@ -1,6 +1,6 @@
 // The ring of calls' outcomes, when the agent does not keep up with it.
 #include "agent.h"
-#include "datapath/calls.h"
+#include "datapath/maps/calls.h"
 
 enum { RING_EVENTS = CALL_EVENT_RING_BYTES / sizeof(struct call_event), CALLS = 2 * RING_EVENTS };
 

@@ -4,7 +4,7 @@
 #include <limits.h>
 
 #include "../support/text_builder.h"
-#include "datapath/skeleton.h"
+#include "datapath/load/skeleton.h"
 #include "fixture.h"
 
 enum { VERIFIER_MAX_INSTRUCTIONS = 1000000, FULL_SERVICES = 5, EXCEPTED_RATES = 4 };

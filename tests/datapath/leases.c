@@ -1,5 +1,5 @@
 // A limit that runs on a share of a fleet's budget.
-#include "datapath/leases.h"
+#include "datapath/maps/leases.h"
 #include "agent.h"
 #include "fleet/budgets.h"
 

@@ -1,6 +1,6 @@
 // Bans by hand and switches, written while the programs run.
 #include "../support/random.h"
-#include "datapath/manual_bans.h"
+#include "datapath/maps/manual_bans.h"
 #include "fixture.h"
 
 #define RULES "allow: 198.18.9.9\nservices: {dns: {match: udp/53}, web: {match: tcp/80}}"

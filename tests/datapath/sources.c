@@ -1,5 +1,5 @@
 // The estimate of the heaviest sources, which comes from samples.
-#include "datapath/sources.h"
+#include "datapath/maps/sources.h"
 
 #include "forger.h"
 

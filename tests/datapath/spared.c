@@ -2,7 +2,7 @@
 #include <netinet/icmp6.h>
 #include <netinet/ip_icmp.h>
 
-#include "datapath/kernel.h"
+#include "datapath/load/kernel.h"
 #include "fixture.h"
 
 enum { ICMP6_MLD2_REPORT = 143 };

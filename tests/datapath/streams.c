@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "../support/random.h"
-#include "datapath/agent_link.h"
+#include "datapath/maps/agent_link.h"
 #include "forger.h"
 #include "supervisor/pattern_finder.h"
 

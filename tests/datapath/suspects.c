@@ -1,6 +1,6 @@
 // The patterns that an agent finds in a flood, and what the programs make of them.
 #include "../support/random.h"
-#include "datapath/agent_link.h"
+#include "datapath/maps/agent_link.h"
 #include "forger.h"
 #include "report/snapshot.h"
 #include "report/text.h"

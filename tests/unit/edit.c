@@ -79,7 +79,7 @@ Test(edit, a_mistake_is_named_without_a_line_number)
 	}
 }
 
-Test(edit, leaves_the_former_document_to_compare_with)
+Test(edit, leaves_the_previous_document_to_compare_with)
 {
 	static const struct edit cases[] = {
 		{ "dns.each", "rate", "2 pps", "[\"dns.each rate: 1 pps -> 2 pps\"]" },
@@ -94,13 +94,13 @@ Test(edit, leaves_the_former_document_to_compare_with)
 
 	for_each_case(edit, cases) {
 		AUTO_RULES rules = rules_of(before);
-		const struct node *former = rules.document;
+		const struct node *previous = rules.document;
 		struct error error;
 
 		assert_succeeds(rules_edit(&rules, edit->path, edit->key, edit->value, &error),
 				error);
 
-		json_auto_t *lines = document_differences(former, rules.document);
+		json_auto_t *lines = document_differences(previous, rules.document);
 		AUTO_FREE char *text = json_dumps(lines, 0);
 
 		expect_text(text, edit->expected);

@@ -141,7 +141,7 @@ Test(identity, a_limit_gets_another_id_only_when_its_arithmetic_changes)
 	expect_reloads(cases, ARRAY_LENGTH(cases), limit_identity);
 }
 
-Test(identity, a_signature_recalls_the_arithmetic_of_former_numbers)
+Test(identity, a_signature_recalls_the_arithmetic_of_previous_numbers)
 {
 	static const char *const limits[][2] = {
 		{ WEB("rate: 7919 pps"), WEB("rate: 3 packets/h, burst: 1") },
@@ -165,15 +165,15 @@ Test(identity, a_signature_recalls_the_arithmetic_of_former_numbers)
 		cr_assert(plan.carries.count == 1, "%s", before);
 
 		const struct limit_plan *old = limit_at(&old_plan, "web.l");
-		const struct limit_plan *former = &plan.carries.items->former;
+		const struct limit_plan *previous = &plan.carries.items->previous;
 
-		expect_number(former->id, old->id, "%s", before);
-		expect_number(former->units_per_ns, old->units_per_ns, "%s", before);
-		expect_number(former->first_set, old->first_set, "%s", before);
-		expect_number(former->set_count, old->set_count, "%s", before);
-		expect_between(former->max_debt, old->max_debt,
+		expect_number(previous->id, old->id, "%s", before);
+		expect_number(previous->units_per_ns, old->units_per_ns, "%s", before);
+		expect_number(previous->first_set, old->first_set, "%s", before);
+		expect_number(previous->set_count, old->set_count, "%s", before);
+		expect_between(previous->max_debt, old->max_debt,
 			       old->max_debt + old->max_debt / 1000, "%s", before);
-		cr_expect(!memcmp(&former->warm_up, &old->warm_up, sizeof(old->warm_up)), "%s",
+		cr_expect(!memcmp(&previous->warm_up, &old->warm_up, sizeof(old->warm_up)), "%s",
 			  before);
 	}
 }

@@ -3,13 +3,13 @@
 #include <inttypes.h>
 
 #include "../support/expect.h"
-#include "datapath/program.h"
-#include "datapath/skeleton.h"
+#include "datapath/load/program.h"
+#include "datapath/load/skeleton.h"
 
 #define ADVICE \
 	"Unless all that an earlier weir wrote there means the same, raise LAYOUT_VERSION, give " \
 	"the " \
-	"table that layout in user/datapath/program.c, and write a migration"
+	"table that layout in user/datapath/load/program.c, and write a migration"
 
 static const struct held {
 	const char *table;

@@ -9,7 +9,7 @@
 #include "agent/reconciler.h"
 #include "agent/sockets.h"
 #include "agent/subsystems.h"
-#include "datapath/kernel.h"
+#include "datapath/load/kernel.h"
 #include "report/journal.h"
 
 #define RETRY_NS (2 * NS_PER_SECOND)

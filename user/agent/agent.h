@@ -1,5 +1,5 @@
 // The controller: one event loop that follows whatever `weir up` has loaded. The programs rely on
-// it only under a heartbeat, so it can be killed at any moment.
+// it only while its heartbeat lasts, so it can be killed at any moment.
 #pragma once
 
 #include "base/error.h"

@@ -3,7 +3,7 @@
 
 #include <event2/event.h>
 
-#include "datapath/agent_link.h"
+#include "datapath/maps/agent_link.h"
 
 // Listens on loopback, in each family that the host has. `link` must outlive the server. Returns
 // null on failure.

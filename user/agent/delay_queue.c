@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "control/schedule.h"
-#include "datapath/agent_link.h"
+#include "datapath/maps/agent_link.h"
 
 #define MAX_HELD_BYTES (32U << 20)
 

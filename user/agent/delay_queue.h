@@ -3,7 +3,7 @@
 
 #include <event2/event.h>
 
-#include "datapath/state.h"
+#include "datapath/maps/state.h"
 
 // Returns null on failure.
 struct delay_queue *delay_queue_start(struct event_base *loop, struct state state,

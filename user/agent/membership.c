@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "agent/fleet_subprocesses.h"
-#include "datapath/running.h"
+#include "datapath/store/running.h"
 #include "fleet/adopt.h"
 #include "fleet/budgets.h"
 #include "fleet/member_file.h"
@@ -312,12 +312,12 @@ int membership_follow(struct membership **membership, struct event_base *loop, s
 		return 0;
 	}
 	if (!*membership || strcmp(section, (*membership)->section) != 0) {
-		struct membership *former = *membership;
+		struct membership *previous = *membership;
 
 		*membership = membership_start(loop, section, error);
-		if (former && *membership && !is_same_fleet(former, *membership))
-			membership_leave(&former);
-		membership_stop(&former);
+		if (previous && *membership && !is_same_fleet(previous, *membership))
+			membership_leave(&previous);
+		membership_stop(&previous);
 	}
 	return *membership ? start(*membership, state, manifest, error) : -1;
 }

@@ -4,7 +4,7 @@
 
 #include <event2/event.h>
 
-#include "datapath/state.h"
+#include "datapath/maps/state.h"
 
 struct membership;
 

@@ -2,10 +2,10 @@
 
 #include "agent/log.h"
 #include "agent/subprocess.h"
-#include "datapath/hooks.h"
-#include "datapath/kernel.h"
-#include "datapath/running.h"
-#include "datapath/trial.h"
+#include "datapath/attach/hooks.h"
+#include "datapath/load/kernel.h"
+#include "datapath/store/running.h"
+#include "datapath/store/trial.h"
 #include "report/journal.h"
 
 // The kernel does not announce a link that is detached, a tcx program that comes before weir's, or

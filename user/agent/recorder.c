@@ -40,23 +40,23 @@ static void add_counts(struct interval *sums, struct hash_index *places, const j
 // By service and not by label, since a reload keeps a service's totals whatever its limits become.
 static void add_differences(struct interval *interval, const json_t *before, const json_t *after)
 {
-	CLEANUP(hash_index_free) struct hash_index former_places = { 0 };
+	CLEANUP(hash_index_free) struct hash_index previous_places = { 0 };
 	CLEANUP(hash_index_free) struct hash_index places = { 0 };
-	struct interval former = { 0 };
+	struct interval previous = { 0 };
 
-	add_counts(&former, &former_places, before);
+	add_counts(&previous, &previous_places, before);
 	add_counts(interval, &places, after);
 	vector_for_each(traffic, &interval->traffic) {
 		uint32_t place = 0;
 
 		if (traffic->service &&
-		    !hash_index_get(&former_places, hash_text(0, traffic->service), &place))
+		    !hash_index_get(&previous_places, hash_text(0, traffic->service), &place))
 			continue;
 		for (int kind = 0; kind < TRAFFIC_KINDS; kind++)
 			traffic->packets[kind] -= MIN(traffic->packets[kind],
-						      former.traffic.items[place].packets[kind]);
+						      previous.traffic.items[place].packets[kind]);
 	}
-	free(former.traffic.items);
+	free(previous.traffic.items);
 }
 
 static void record_traffic(struct recorder *recorder, uint64_t now_ns)

@@ -158,10 +158,10 @@ static struct event *serve(struct agent_sockets *sockets, const char *name, int 
 	}
 	unlink(address.sun_path);
 
-	mode_t former_mask = umask(S_IXUSR | S_IRWXG | S_IRWXO);
+	mode_t previous_mask = umask(S_IXUSR | S_IRWXG | S_IRWXO);
 	bool is_bound = fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0;
 
-	umask(former_mask);
+	umask(previous_mask);
 	if (!is_bound || (type == SOCK_STREAM && listen(fd, STATUS_BACKLOG)) ||
 	    (group != (gid_t)-1 &&
 	     (chown(address.sun_path, (uid_t)-1, group) ||

@@ -4,9 +4,9 @@
 #include "agent/delay_queue.h"
 #include "agent/log.h"
 #include "agent/membership.h"
-#include "datapath/running.h"
-#include "datapath/switches.h"
-#include "datapath/tend.h"
+#include "datapath/maps/conn_gc.h"
+#include "datapath/maps/switches.h"
+#include "datapath/store/running.h"
 #include "report/journal.h"
 
 #define SWEEP_NS NS_PER_SECOND
@@ -177,7 +177,7 @@ int subsystems_start(struct subsystems *subsystems, const struct store *store, s
 					  keep_history,	     serve_fleet };
 	struct state state = { .dir = store->current };
 	json_auto_t *manifest = running_manifest(store, error);
-	uint32_t former_id = subsystems->link.id;
+	uint32_t previous_id = subsystems->link.id;
 	int result = 0;
 
 	agent_link_close(&subsystems->link);
@@ -188,7 +188,7 @@ int subsystems_start(struct subsystems *subsystems, const struct store *store, s
 		return -1;
 	}
 	// After `down` and `up`, the ids that breakers are kept by mean nothing.
-	if (subsystems->link.id != former_id) {
+	if (subsystems->link.id != previous_id) {
 		supervisor_free(&subsystems->supervisor);
 		event_poller_close(&subsystems->poller);
 		recorder_close(&subsystems->recorder);
@@ -221,7 +221,7 @@ int subsystems_tick(struct subsystems *subsystems, uint64_t now_ns, struct error
 {
 	if (subsystems->sweep_program >= 0 && now_ns - subsystems->swept_ns >= SWEEP_NS) {
 		subsystems->swept_ns = now_ns;
-		tend_sweep(subsystems->sweep_program);
+		conn_gc_sweep(subsystems->sweep_program);
 	}
 
 	int result = subsystems->supervisor.tables ? control(subsystems, now_ns, error) : 0;

@@ -3,8 +3,8 @@
 
 #include "agent/recorder.h"
 #include "agent/sensors.h"
-#include "datapath/agent_link.h"
-#include "datapath/store.h"
+#include "datapath/maps/agent_link.h"
+#include "datapath/store/store.h"
 #include "report/event_poller.h"
 #include "supervisor/pattern_finder.h"
 
@@ -34,7 +34,7 @@ int subsystems_start(struct subsystems *subsystems, const struct store *store, s
 // For when weir is down. It also signs off from the fleet.
 void subsystems_stop(struct subsystems *subsystems);
 
-// Moves the controllers on, and renews the heartbeat. It does both even if it fails to read a
+// Moves the controllers on, and sends a heartbeat. It does both even if it fails to read a
 // sensor.
 int subsystems_tick(struct subsystems *subsystems, uint64_t now_ns, struct error *error);
 

@@ -1,7 +1,7 @@
 #include "report/bans.h"
 #include "cli/by_hand.h"
 #include "cli/command.h"
-#include "datapath/kernel.h"
+#include "datapath/load/kernel.h"
 #include "report/live.h"
 #include "report/text.h"
 

@@ -1,8 +1,8 @@
 #include "cli/by_hand.h"
 
 #include "cli/reload.h"
-#include "datapath/kernel.h"
-#include "datapath/running.h"
+#include "datapath/load/kernel.h"
+#include "datapath/store/running.h"
 #include "report/text.h"
 
 static bool needs_reload(const struct store *store, const json_t *manifest)

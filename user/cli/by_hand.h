@@ -1,7 +1,7 @@
 // What the commands ban, unban and switch share.
 #pragma once
 
-#include "datapath/store.h"
+#include "datapath/store/store.h"
 #include "report/changes.h"
 
 // The running generation, held so that it is not replaced. It starts zeroed.

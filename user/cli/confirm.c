@@ -2,8 +2,8 @@
 
 #include "cli/command.h"
 #include "cli/reload.h"
-#include "datapath/kernel.h"
-#include "datapath/trial.h"
+#include "datapath/load/kernel.h"
+#include "datapath/store/trial.h"
 #include "report/journal.h"
 
 // The last reload is the likely reason.

@@ -2,8 +2,8 @@
 
 #include "cli/command.h"
 #include "datapath/install.h"
-#include "datapath/kernel.h"
-#include "datapath/running.h"
+#include "datapath/load/kernel.h"
+#include "datapath/store/running.h"
 #include "report/bans.h"
 
 static const struct option_spec down_options[] = {

@@ -4,9 +4,9 @@
 
 #include "base/colour.h"
 #include "cli/command.h"
-#include "datapath/agent_link.h"
-#include "datapath/layout.h"
-#include "datapath/running.h"
+#include "datapath/load/layout.h"
+#include "datapath/maps/agent_link.h"
+#include "datapath/store/running.h"
 #include "report/event_poller.h"
 #include "report/journal.h"
 #include "report/live.h"

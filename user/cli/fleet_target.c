@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "datapath/running.h"
+#include "datapath/store/running.h"
 #include "fleet/adopt.h"
 #include "plan/overrides.h"
 #include "report/live.h"

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "cli/list_copies.h"
-#include "datapath/kept_lists.h"
-#include "datapath/kernel.h"
-#include "datapath/netlink.h"
-#include "datapath/running.h"
-#include "datapath/veto.h"
+#include "datapath/attach/netlink.h"
+#include "datapath/load/kept_lists.h"
+#include "datapath/load/kernel.h"
+#include "datapath/store/running.h"
+#include "datapath/store/veto.h"
 #include "report/journal.h"
 #include "rules/prefix_set.h"
 
@@ -324,9 +324,9 @@ void list_refresh_announce(const struct list_refresh *refresh, const struct rule
 	vector_for_each(file, &rules->list_files) {
 		const struct list_content *before = content_in(&refresh->running.list_files, file);
 		const char *problem = file->content.problem;
-		const char *former_problem = before ? before->problem : NULL;
+		const char *previous_problem = before ? before->problem : NULL;
 
-		if (problem && !(former_problem && strcmp(problem, former_problem) == 0))
+		if (problem && !(previous_problem && strcmp(problem, previous_problem) == 0))
 			journal_add(event_of(
 				EVENT_TYPE_LIST,
 				json_pack("{ss ss}", "file", file->path, "state", "declined"),
@@ -335,7 +335,7 @@ void list_refresh_announce(const struct list_refresh *refresh, const struct rule
 							    : "and its last good entries stay",
 				problem));
 		else if (!problem && before &&
-			 (former_problem || before->digest != file->content.digest))
+			 (previous_problem || before->digest != file->content.digest))
 			journal_add(event_of(
 				EVENT_TYPE_LIST,
 				json_pack("{ss ss}", "file", file->path, "state", "refreshed"),

@@ -5,8 +5,8 @@
 #include "cli/list_refresh.h"
 #include "cli/lockout.h"
 #include "cli/reload.h"
-#include "datapath/kept_lists.h"
-#include "datapath/running.h"
+#include "datapath/load/kept_lists.h"
+#include "datapath/store/running.h"
 #include "fleet/adopt.h"
 #include "report/live.h"
 

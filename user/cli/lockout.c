@@ -6,13 +6,13 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "datapath/kept_lists.h"
-#include "datapath/kernel.h"
-#include "datapath/manual_bans.h"
-#include "datapath/netlink.h"
+#include "datapath/attach/netlink.h"
+#include "datapath/load/kept_lists.h"
+#include "datapath/load/kernel.h"
+#include "datapath/maps/manual_bans.h"
+#include "datapath/maps/switches.h"
 #include "datapath/resolvers.h"
-#include "datapath/running.h"
-#include "datapath/switches.h"
+#include "datapath/store/running.h"
 
 enum {
 	MAX_FILE_BYTES = 4 << 20,

@@ -3,7 +3,7 @@
 
 #include "cli/command.h"
 #include "datapath/install.h"
-#include "datapath/veto.h"
+#include "datapath/store/veto.h"
 
 extern const struct option_spec lockout_options[];
 

@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "cli/reload.h"
-#include "datapath/kernel.h"
+#include "datapath/load/kernel.h"
 
 static int run_reattach(const struct arguments *arguments, struct error *error)
 {

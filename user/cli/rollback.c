@@ -3,9 +3,9 @@
 
 #include "cli/lockout.h"
 #include "cli/reload.h"
-#include "datapath/former.h"
-#include "datapath/kernel.h"
-#include "datapath/trial.h"
+#include "datapath/load/kernel.h"
+#include "datapath/store/rollback.h"
+#include "datapath/store/trial.h"
 #include "fleet/adopt.h"
 #include "report/journal.h"
 #include "report/text.h"
@@ -22,16 +22,17 @@ static int open_recovered(struct store *store, struct error *error)
 {
 	if (store_open(store, STORE_WRITE, error))
 		return -1;
-	return reload_recover(store, error) < 0 && !former_is_kept(store) ? -1 : 0;
+	return reload_recover(store, error) < 0 && !rollback_is_kept(store) ? -1 : 0;
 }
 
-static json_t *overrides_to_restore(const json_t *manifest, const json_t *former,
+static json_t *overrides_to_restore(const json_t *manifest, const json_t *rollback,
 				    const struct rules *rules)
 {
 	json_t *restored = overrides_carry(json_object_get(manifest, "overrides"), rules);
 
 	json_object_del(overrides_fleet(restored), "revision");
-	json_object_set(overrides_fleet(restored), "revision", json_object_get(former, "revision"));
+	json_object_set(overrides_fleet(restored), "revision",
+			json_object_get(rollback, "revision"));
 	return restored;
 }
 
@@ -41,24 +42,24 @@ static int roll_back(struct store *store, const char *cause, bool force, json_t 
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
 	json_auto_t *undone = running_manifest(store, error);
-	json_auto_t *former = undone ? former_read(store, error) : NULL;
+	json_auto_t *rollback = undone ? rollback_read(store, error) : NULL;
 
-	if (former && !json_object_get(former, "document"))
+	if (rollback && !json_object_get(rollback, "document"))
 		return uninstall(store, (struct uninstall_options){ .keeps_bans = true }, error);
-	if (!former || former_rules(store, former, undone, &rules, error))
+	if (!rollback || rollback_rules(store, rollback, undone, &rules, error))
 		return -1;
 	json_object_set_new(report, "changes", reload_changes_from(store, undone, &rules));
 
-	json_auto_t *overrides = overrides_to_restore(undone, former, &rules);
+	json_auto_t *overrides = overrides_to_restore(undone, rollback, &rules);
 	struct install_options options = { .guard = check_lockout,
 					   .force = force,
 					   .allows_missing = true,
-					   .former = former,
+					   .rollback = rollback,
 					   .running = undone,
 					   .overrides = overrides };
 	json_auto_t *restored = reload_install(store, &rules, &options, cause, error);
 
-	if (!restored || former_restore_bans(store, former, undone, restored, error))
+	if (!restored || rollback_restore_bans(store, rollback, undone, restored, error))
 		return -1;
 	reload_hand_over(store, restored);
 	// The kernel keeps XDP from an interface until the one above it has lost its program. This
@@ -106,7 +107,7 @@ static void roll_back_when_due(struct error *error)
 	}
 }
 
-static const char *advice_without_former(const struct store *store)
+static const char *advice_without_rollback(const struct store *store)
 {
 	struct error ignored;
 	json_auto_t *manifest = running_manifest(store, &ignored);
@@ -128,9 +129,9 @@ static int run_rollback(const struct arguments *arguments, struct error *error)
 	}
 	if (open_recovered(&store, error))
 		return -1;
-	if (!former_is_kept(&store))
+	if (!rollback_is_kept(&store))
 		return fail(error, "there is no `up` or `set` to undo; %s",
-			    advice_without_former(&store));
+			    advice_without_rollback(&store));
 
 	json_auto_t *report = json_pack("{sb}", "rolled_back", true);
 

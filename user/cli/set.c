@@ -3,8 +3,8 @@
 
 #include "cli/lockout.h"
 #include "cli/reload.h"
-#include "datapath/former.h"
-#include "datapath/kernel.h"
+#include "datapath/load/kernel.h"
+#include "datapath/store/rollback.h"
 #include "report/text.h"
 
 static const struct option_spec set_options[] = {
@@ -42,14 +42,14 @@ static int edit_rules(struct running_edit *edit, const char *path, const char *k
 	return 0;
 }
 
-static bool could_roll_back_to(const struct running_edit *edit, const json_t *former, bool force)
+static bool could_roll_back_to(const struct running_edit *edit, const json_t *previous, bool force)
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
 	CLEANUP(plan_free) struct plan plan = { 0 };
 	struct plan_inputs inputs = { .identities = json_object_get(edit->manifest, "identities") };
 	struct error ignored;
 
-	return !former_rules(&edit->store, former, edit->manifest, &rules, &ignored) &&
+	return !rollback_rules(&edit->store, previous, edit->manifest, &rules, &ignored) &&
 	       !kernel_plan_inputs(&inputs, &ignored) &&
 	       !plan_outline(&rules, &inputs, &plan, &ignored) &&
 	       (force || !check_lockout_of_anyone(&edit->store, &plan, false, &ignored));
@@ -62,19 +62,19 @@ static json_t *edit_way_back(const struct running_edit *edit, const char *path, 
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
 	struct error ignored;
-	json_auto_t *former =
-		former_is_kept(&edit->store) ? former_read(&edit->store, &ignored) : NULL;
+	json_auto_t *previous =
+		rollback_is_kept(&edit->store) ? rollback_read(&edit->store, &ignored) : NULL;
 
-	if (!json_object_get(former, "document"))
+	if (!json_object_get(previous, "document"))
 		return NULL;
-	running_document(former, &rules);
+	running_document(previous, &rules);
 	if (rules_edit(&rules, path, key, value, &ignored) || rules_read(&rules, &ignored) ||
 	    rules_check_busy_bodies(&rules, ".", &ignored) ||
 	    rules_place_fleet_files(&rules, ".", &ignored) ||
 	    rules_name_lists(&rules, ".", &ignored))
 		return NULL;
 
-	json_t *amended = must_exist(json_copy(former));
+	json_t *amended = must_exist(json_copy(previous));
 
 	json_object_set_new(amended, "document", document_pack(rules.document));
 	if (could_roll_back_to(edit, amended, force))

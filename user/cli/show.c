@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "cli/command.h"
-#include "datapath/running.h"
+#include "datapath/store/running.h"
 #include "report/live.h"
 #include "rules/differences.h"
 

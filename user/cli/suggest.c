@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 
 #include "cli/local.h"
-#include "datapath/netlink.h"
+#include "datapath/attach/netlink.h"
 #include "suggest/new_file.h"
 #include "suggest/proposal.h"
 

@@ -4,8 +4,8 @@
 #include "base/text.h"
 #include "cli/by_hand.h"
 #include "cli/lockout.h"
-#include "datapath/running.h"
-#include "datapath/switches.h"
+#include "datapath/maps/switches.h"
+#include "datapath/store/running.h"
 #include "report/fleet.h"
 #include "report/run_dir.h"
 

@@ -6,9 +6,9 @@
 #include "cli/lockout.h"
 #include "cli/reload.h"
 #include "cli/rule_source.h"
-#include "datapath/kernel.h"
-#include "datapath/running.h"
-#include "datapath/trial.h"
+#include "datapath/load/kernel.h"
+#include "datapath/store/running.h"
+#include "datapath/store/trial.h"
 #include "fleet/adopt.h"
 #include "fleet/revision_cache.h"
 #include "report/journal.h"
@@ -156,7 +156,7 @@ static int bring_up(struct start *start, const struct rules *rules,
 	const struct arguments *arguments = start->arguments;
 	struct store *store = &start->store;
 	struct revision_id revision = revision_noted(options->overrides);
-	const json_t *former = json_object_get(options->running, "overrides");
+	const json_t *previous = json_object_get(options->running, "overrides");
 	bool reloaded = store_is_up(store);
 	bool was_on_trial = trial_is_under_way(store);
 	json_auto_t *changes = reload_changes_from(store, options->running, rules);
@@ -180,9 +180,9 @@ static int bring_up(struct start *start, const struct rules *rules,
 		json_add_count(report, "revision", revision.number);
 		json_object_set_new(report, "ignored_keys", keys_not_local(start->own.document));
 	}
-	if (!rules->fleet.node || !overrides_are_of_fleet(former, &rules->fleet))
+	if (!rules->fleet.node || !overrides_are_of_fleet(previous, &rules->fleet))
 		json_object_set(report, "left_fleet",
-				json_object_get(overrides_fleet(former), "identity"));
+				json_object_get(overrides_fleet(previous), "identity"));
 	json_object_set_new(report, "agent", reload_hand_over_quietly(store, manifest));
 	// At boot, systemd starts the agent next.
 	if (reloaded || !option_value(arguments, "unattended"))

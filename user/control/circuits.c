@@ -299,12 +299,12 @@ static struct failure failure_of(const struct call_event *event, uint64_t now_ns
 static void note_failed_probe(struct circuits *circuits, struct circuit *server,
 			      const struct call_event *event, uint64_t now_ns)
 {
-	struct failure former = server->failed_probe;
+	struct failure previous = server->failed_probe;
 
 	server->failed_probe = failure_of(event, now_ns);
 	if (!circuits->inbound || (event->flags & (EVENT_UNREACHABLE | EVENT_ANONYMOUS)) ||
-	    !former.at_ns || former.source != event->parties.source ||
-	    former.family != event->family)
+	    !previous.at_ns || previous.source != event->parties.source ||
+	    previous.family != event->family)
 		return;
 	find(circuits, key_of_source(event->family, event->parties.source), true)->breaker =
 		server->breaker;

@@ -4,20 +4,20 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "datapath/carry.h"
-#include "datapath/former.h"
-#include "datapath/kept_lists.h"
-#include "datapath/kernel.h"
-#include "datapath/manifest.h"
+#include "datapath/attach/attach_points.h"
+#include "datapath/attach/recover.h"
+#include "datapath/load/kept_lists.h"
+#include "datapath/load/kernel.h"
+#include "datapath/load/retune.h"
 #include "datapath/manual_reload.h"
-#include "datapath/recover.h"
-#include "datapath/retune.h"
-#include "datapath/running.h"
-#include "datapath/sites.h"
-#include "datapath/sources.h"
-#include "datapath/tend.h"
-#include "datapath/trial.h"
-#include "datapath/veto.h"
+#include "datapath/maps/carry.h"
+#include "datapath/maps/conn_gc.h"
+#include "datapath/maps/sources.h"
+#include "datapath/store/manifest.h"
+#include "datapath/store/rollback.h"
+#include "datapath/store/running.h"
+#include "datapath/store/trial.h"
+#include "datapath/store/veto.h"
 
 struct installation {
 	const struct store *store;
@@ -28,7 +28,7 @@ struct installation {
 	json_t *overrides;
 	struct error veto; // the guard's, if it was overruled
 	struct error lost_state;
-	struct sites sites;
+	struct attach_points points;
 	struct kept_lists lists;
 	struct plan plan;
 	uint64_t shape;
@@ -72,13 +72,13 @@ static int compile(struct installation *job)
 static int consult_guard(struct installation *job)
 {
 	const struct install_options *options = job->options;
-	const char *overruled = options->is_edit || options->former
+	const char *overruled = options->is_edit || options->rollback
 					? json_text_at(job->previous, "overruled")
 					: NULL;
 	bool guards_loopback = false;
 
-	vector_for_each(site, &job->sites)
-		guards_loopback |= site->interface.is_loopback;
+	vector_for_each(point, &job->points)
+		guards_loopback |= point->interface.is_loopback;
 
 	if (!options->guard ||
 	    !options->guard(job->store, &job->plan, guards_loopback, &job->veto) ||
@@ -97,7 +97,7 @@ static bool keeps_rules(const struct installation *job)
 static bool is_edit_in_place(const struct installation *job)
 {
 	return job->options->is_edit &&
-	       sites_are_as_before(&job->sites, job->store, &job->plan, job->previous);
+	       attach_points_are_as_before(&job->points, job->store, &job->plan, job->previous);
 }
 
 static int load(struct installation *job)
@@ -107,7 +107,7 @@ static int load(struct installation *job)
 
 	// The same rules in the same place bring no connection under a count.
 	options.adopts = !is_edit_in_place(job) || !keeps_rules(job);
-	sites_want(&job->sites, &job->plan, &options);
+	attach_points_want(&job->points, &job->plan, &options);
 	if (program_load(&job->program, &job->plan, &options, job->error) ||
 	    carry_start_loaded(&job->program, &job->plan, job->error) ||
 	    store_begin(job->store, job->error))
@@ -115,7 +115,7 @@ static int load(struct installation *job)
 	if (program_pin(&job->program, &job->plan, job->store->next, job->error))
 		return -1;
 	return manual_carry(job->store, &job->program, &job->plan, job->previous,
-			    job->options->former, &job->lost_state, job->error);
+			    job->options->rollback, &job->lost_state, job->error);
 }
 
 // Counts follow their labels from one generation to the next.
@@ -182,9 +182,9 @@ static int keep_way_back(const struct installation *job)
 		return -1;
 	if (!trial_is_under_way(job->store) &&
 	    (options->trial_ns || (options->is_undoable && changes_rules)))
-		return former_keep_current(job->store, job->previous, job->error);
+		return rollback_keep_current(job->store, job->previous, job->error);
 	return options->is_undoable || options->is_edit
-		       ? former_carry(job->store, options->way_back, job->error)
+		       ? rollback_carry(job->store, options->way_back, job->error)
 		       : 0;
 }
 
@@ -228,15 +228,15 @@ static json_t *replace_programs(struct installation *job)
 	if (load(job))
 		return NULL;
 	if (job->previous &&
-	    !sites_are_as_before(&job->sites, job->store, &job->plan, job->previous))
-		tend_callers_doubt((struct state){ .program = &job->program });
-	if (sites_attach(&job->sites, job->store, &job->plan, &job->program, job->error) ||
+	    !attach_points_are_as_before(&job->points, job->store, &job->plan, job->previous))
+		conn_gc_invalidate_callers((struct state){ .program = &job->program });
+	if (attach_points_attach(&job->points, job->store, &job->plan, &job->program, job->error) ||
 	    carry_counters(job))
 		return NULL;
 
 	json_auto_t *manifest = must_exist(json_pack(
 		"{si sO so sI}", "layout", LAYOUT_VERSION, "counters", job->plan.counter_labels,
-		"interfaces", sites_describe(&job->sites, &job->plan), "memory_bytes",
+		"interfaces", attach_points_describe(&job->points, &job->plan), "memory_bytes",
 		(json_int_t)program_memory_bytes(&job->program)));
 
 	json_object_set_new(manifest, "counting_since_ns", counting_since_ns(job));
@@ -271,11 +271,11 @@ static void adopt_connections(const struct installation *job)
 	int program = program_entry(&job->program, ADOPT_PROGRAM);
 	AUTO_VECTOR(struct interface) interfaces = { 0 };
 
-	vector_for_each(site, &job->sites)
-		if (site_is_usable(site))
-			*vector_append(&interfaces) = site->interface;
+	vector_for_each(point, &job->points)
+		if (attach_point_is_usable(point))
+			*vector_append(&interfaces) = point->interface;
 	if (program >= 0)
-		tend_adopt(program, &job->plan, interfaces.items, interfaces.count);
+		conn_gc_adopt(program, &job->plan, interfaces.items, interfaces.count);
 }
 
 static int finish(const struct installation *job, const json_t *manifest)
@@ -287,7 +287,7 @@ static int finish(const struct installation *job, const json_t *manifest)
 
 	manual_finish(job->store, manifest, job->previous);
 	adopt_connections(job);
-	tend_callers((struct state){ .dir = job->store->current });
+	conn_gc_refill_callers((struct state){ .dir = job->store->current });
 	return result ? fail(error, "the new rules run, but %s; run `weir reattach`", error->text)
 		      : 0;
 }
@@ -296,7 +296,7 @@ static json_t *fill_next(struct installation *job)
 {
 	json_auto_t *manifest = can_keep_programs(job) ? keep_programs(job) : replace_programs(job);
 
-	if (manifest && job->options->ends_way_back && former_discard(job->store, job->error))
+	if (manifest && job->options->ends_way_back && rollback_discard(job->store, job->error))
 		return NULL;
 	return json_incref(manifest);
 }
@@ -304,10 +304,10 @@ static json_t *fill_next(struct installation *job)
 // Signals wait, so that Ctrl-C or a lost terminal cannot stop it half way.
 static json_t *switch_over(struct installation *job)
 {
-	sigset_t all, former;
+	sigset_t all, previous;
 
 	sigfillset(&all);
-	sigprocmask(SIG_BLOCK, &all, &former);
+	sigprocmask(SIG_BLOCK, &all, &previous);
 
 	json_auto_t *manifest = fill_next(job);
 	bool is_committed = manifest && store_commit(job->store, job->error) == 0;
@@ -316,7 +316,7 @@ static json_t *switch_over(struct installation *job)
 
 	if (!is_committed)
 		recover(job->store, &ignored);
-	sigprocmask(SIG_SETMASK, &former, NULL);
+	sigprocmask(SIG_SETMASK, &previous, NULL);
 	return result ? NULL : json_incref(manifest);
 }
 
@@ -333,7 +333,7 @@ json_t *install(const struct store *store, const struct rules *rules,
 	// fresh. Hooks that cannot be put back may be what the new rules are to cure.
 	recover_hooks(store, &ignored);
 	if (read_previous(&job) || compile(&job) ||
-	    sites_find(&job.sites, store, rules, job.previous, options, error) ||
+	    attach_points_find(&job.points, store, rules, job.previous, options, error) ||
 	    consult_guard(&job))
 		recover(store, &ignored);
 	else
@@ -342,7 +342,7 @@ json_t *install(const struct store *store, const struct rules *rules,
 	program_free(&job.program);
 	plan_free(&job.plan);
 	kept_lists_close(&job.lists);
-	sites_free(&job.sites);
+	attach_points_free(&job.points);
 	json_decref(job.overrides);
 	json_decref(job.document);
 

@@ -1,7 +1,7 @@
 // Brings a generation up in place of the running one, and takes everything down.
 #pragma once
 
-#include "datapath/hooks.h"
+#include "datapath/attach/hooks.h"
 
 // May veto the outline of a plan before anything changes.
 typedef int install_guard(const struct store *store, const struct plan *plan, bool guards_loopback,
@@ -20,9 +20,9 @@ struct install_options {
 	bool ends_way_back; // no rollback can go back past it
 	bool is_scheduled;  // an edit that is no change of the operator's
 	const json_t
-		*way_back;    // with that, the record to keep in place of the present one, or null
-	const json_t *former; // in a rollback, the record of what it goes back to
-	uint64_t trial_ns;    // how long there is to confirm it, or 0
+		*way_back; // with that, the record to keep in place of the present one, or null
+	const json_t *rollback;	 // in a rollback, the record of what it goes back to
+	uint64_t trial_ns;	 // how long there is to confirm it, or 0
 	const json_t *overrides; // null keeps the running ones
 	json_t *running;	 // the manifest; null if weir is not up, or it cannot be read
 };

@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "datapath/ban_table.h"
-#include "datapath/manual_bans.h"
-#include "datapath/running.h"
-#include "datapath/switches.h"
+#include "datapath/maps/ban_table.h"
+#include "datapath/maps/manual_bans.h"
+#include "datapath/maps/switches.h"
+#include "datapath/store/running.h"
 
 static uint32_t fleet_id_of(const json_t *manifest)
 {
@@ -54,7 +54,7 @@ static int restore_imposed_bans(const struct program *program, const struct plan
 }
 
 int manual_carry(const struct store *store, const struct program *program, const struct plan *plan,
-		 const json_t *previous, const json_t *former, struct error *problem,
+		 const json_t *previous, const json_t *rollback, struct error *problem,
 		 struct error *error)
 {
 	CLEANUP(ops_free) struct ops ops = { 0 };
@@ -62,10 +62,10 @@ int manual_carry(const struct store *store, const struct program *program, const
 
 	// The record has its switches in the same form. They matter for services that it brings
 	// back.
-	json_auto_t *former_overrides =
-		json_pack("{sO*}", "switches", json_object_get(former, "switches"));
+	json_auto_t *rollback_overrides =
+		json_pack("{sO*}", "switches", json_object_get(rollback, "switches"));
 
-	overrides_list_ops(former_overrides, &ops);
+	overrides_list_ops(rollback_overrides, &ops);
 	if (migrates) {
 		overrides_list_ops(json_object_get(previous, "overrides"), &ops);
 		store_compiled(previous, FILE_OF_SWITCHES, problem);

@@ -1,16 +1,16 @@
 // Takes bans and switches from one generation to the next, and across `down` and `up`.
 #pragma once
 
-#include "datapath/state.h"
-#include "datapath/store.h"
+#include "datapath/maps/state.h"
+#include "datapath/store/store.h"
 
 // In these, `previous` is the manifest of the generation that is replaced, or null. A `problem`
 // with the files is no failure, since the rules must load regardless.
 
-// For a program that has been pinned in next/, before it is attached. `former` is the record that a
-// rollback goes back to, or null.
+// For a program that has been pinned in next/, before it is attached. `rollback` is the record that
+// a rollback goes back to, or null.
 int manual_carry(const struct store *store, const struct program *program, const struct plan *plan,
-		 const json_t *previous, const json_t *former, struct error *problem,
+		 const json_t *previous, const json_t *rollback, struct error *problem,
 		 struct error *error);
 // For once its generation is the current one.
 void manual_finish(const struct store *store, const json_t *manifest, const json_t *previous);

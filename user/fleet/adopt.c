@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "datapath/running.h"
+#include "datapath/store/running.h"
 #include "fleet/digest.h"
 #include "plan/overrides.h"
 #include "rules/prefix_set.h"

@@ -62,10 +62,10 @@ static void inherit(const struct budgets *budgets, const struct leased_limit *li
 		    struct budget_share *budget)
 {
 	for (size_t i = 0; i < budgets->leases.limits.count; i++) {
-		const struct leased_limit *former = &budgets->leases.limits.items[i];
+		const struct leased_limit *previous = &budgets->leases.limits.items[i];
 
-		if (strcmp(former->path, limit->path) == 0 &&
-		    strcmp(former->unit, limit->unit) == 0)
+		if (strcmp(previous->path, limit->path) == 0 &&
+		    strcmp(previous->unit, limit->unit) == 0)
 			*budget = budgets->of_limit[i];
 	}
 }

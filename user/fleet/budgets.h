@@ -2,7 +2,7 @@
 // the programs what it is leased, or else its fallback.
 #pragma once
 
-#include "datapath/leases.h"
+#include "datapath/maps/leases.h"
 #include "fleet/exchange.h"
 
 struct budget_share {

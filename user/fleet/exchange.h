@@ -1,8 +1,8 @@
 // What an agent and Redis say to each other in one turn, as JSON.
 //
-//   request  {id, former_id, epoch, cursor, witness, is_new_connection, ops, voided, report,
+//   request  {id, former_id, epoch, cursor, witness, is_new_connection, orders, voided, report,
 //             claims: {LIMIT: {known, all, refuses, warm_ms, share, fullness, spent, burst_ms}}}
-//   answer   {now_ms, epoch, cursor, witness, starts_over, has_more, ops, hosts, number, stamp,
+//   answer   {now_ms, epoch, cursor, witness, starts_over, has_more, orders, hosts, number, stamp,
 //             departures, shares: {LIMIT: {share, tokens, is_spent, warm_ms}}}
 //
 // A budget is spent while some host refuses by it. `warm_ms` is the time that a warm-up has earned.

@@ -8,8 +8,8 @@
 
 #include "base/file.h"
 #include "base/printable.h"
-#include "datapath/kernel.h"
-#include "datapath/store.h"
+#include "datapath/load/kernel.h"
+#include "datapath/store/store.h"
 #include "fleet/digest.h"
 
 enum { MAX_BOOT_ID_BYTES = 64 };

@@ -41,7 +41,7 @@ void oplog_close(struct oplog *oplog);
 
 // Takes in an op from Redis.
 void oplog_hear(struct oplog *oplog, struct fleet_op fleet_op, struct moment now);
-// Takes in ops of this host's, in op of their stamps. It gives those that are pending the
+// Takes in ops of this host's, in order of their stamps. It gives those that are pending the
 // fleet's.
 void oplog_add_ops(struct oplog *oplog, const struct ops *ops, struct moment now);
 // Makes an op of a ban that a limit on this host has imposed, unless it has one.

@@ -2,9 +2,9 @@
 
 #include <sys/param.h>
 
-#include "datapath/manual_bans.h"
-#include "datapath/running.h"
-#include "datapath/switches.h"
+#include "datapath/maps/manual_bans.h"
+#include "datapath/maps/switches.h"
+#include "datapath/store/running.h"
 #include "fleet/spare_resolvers.h"
 
 // Bounds the work of one turn under a flood of bans. The rest wait for the next.

@@ -2,8 +2,8 @@
 // into the oplog, and writes what the oplog settles into the programs' tables.
 #pragma once
 
-#include "datapath/ban_table.h"
-#include "datapath/op_file.h"
+#include "datapath/maps/ban_table.h"
+#include "datapath/store/op_file.h"
 #include "fleet/exchange.h"
 #include "fleet/oplog.h"
 #include "report/changes.h"

@@ -10,7 +10,7 @@
 //   claims   hash: each one's claims and shares; under the empty name, the sums of them all
 //   seen     sorted set: hosts, by when they last reported
 //   reports  hash: what each said of itself
-//   ops   hash: bans, lifts and switches (see order.h)
+//   orders   hash: bans, lifts and switches (see fleet_op.h)
 //   log      sorted set: the ops by sequence
 //   ends     sorted set: the ops by when they end
 #pragma once

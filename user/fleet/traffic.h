@@ -1,7 +1,7 @@
 // How many packets a host passes and refuses each second, for its report to the fleet.
 #pragma once
 
-#include "datapath/state.h"
+#include "datapath/maps/state.h"
 
 struct traffic {
 	int counters; // open if there are labels

@@ -231,38 +231,38 @@ void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan 
 
 // A limit on a clock of nanoseconds would have to count millions of units in each to be taken for
 // one on the clock of ticks.
-static void recall_clock(uint64_t tick_ns, struct limit_plan *former)
+static void recall_clock(uint64_t tick_ns, struct limit_plan *previous)
 {
-	bool counts_ticks = former->units_per_clock_step % tick_ns == 0 &&
-			    !(former->features & (FEATURE_WARM_UP | FEATURE_LEASE));
+	bool counts_ticks = previous->units_per_clock_step % tick_ns == 0 &&
+			    !(previous->features & (FEATURE_WARM_UP | FEATURE_LEASE));
 
-	former->units_per_ns = former->units_per_clock_step / (counts_ticks ? tick_ns : 1);
+	previous->units_per_ns = previous->units_per_clock_step / (counts_ticks ? tick_ns : 1);
 	if (counts_ticks)
-		former->features &= (uint16_t)~FEATURE_PRECISE_CLOCK;
-	else if (!(former->features & FEATURE_COARSE_CLOCK))
-		former->features |= FEATURE_PRECISE_CLOCK;
+		previous->features &= (uint16_t)~FEATURE_PRECISE_CLOCK;
+	else if (!(previous->features & FEATURE_COARSE_CLOCK))
+		previous->features |= FEATURE_PRECISE_CLOCK;
 }
 
-void plan_former_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan *former)
+void plan_previous_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan *previous)
 {
 	struct limit was = *limit;
 
-	recall_clock(tick_ns, former);
-	if (former->window) {
+	recall_clock(tick_ns, previous);
+	if (previous->window) {
 		was.rate.period_ns =
-			former->window / former->units_per_ns *
+			previous->window / previous->units_per_ns *
 			(limit->algorithm == ALGORITHM_SLIDING_WINDOW ? WINDOW_CELLS - 1 : 1);
-		former->max_debt = window_max_debt(&was, former);
+		previous->max_debt = window_max_debt(&was, previous);
 		return;
 	}
 	// The depth holds the queue and the burst, or with a queue all of the burst but one.
 	was.burst.millionths = MILLIONTHS;
 	was.queue_ns = 0;
-	was.warm_up_ns = former->warm_up.period / former->units_per_ns;
-	former->max_debt =
-		former->depth + (uint64_t)max_debt(&was, former->unit_cost, former->units_per_ns);
+	was.warm_up_ns = previous->warm_up.period / previous->units_per_ns;
+	previous->max_debt = previous->depth +
+			     (uint64_t)max_debt(&was, previous->unit_cost, previous->units_per_ns);
 	if (was.warm_up_ns)
-		plan_warm_up(&was, former);
+		plan_warm_up(&was, previous);
 }
 
 uint32_t plan_least_sets(uint32_t table_sets)

@@ -1,4 +1,4 @@
-// Plans how a limit's state is carried from its former numbers to its new ones.
+// Plans how a limit's state is carried from its previous numbers to its new ones.
 #include "plan/stages.h"
 
 // A carried debt is rounded down, so that a bucket never loses its last whole packet.
@@ -15,15 +15,16 @@ static struct ratio ratio_of(uint64_t times, uint64_t per)
 	return ratio;
 }
 
-void plan_carry(struct plan *plan, const struct limit_plan *former, const struct limit_plan *limit)
+void plan_carry(struct plan *plan, const struct limit_plan *previous,
+		const struct limit_plan *limit)
 {
 	*vector_append(&plan->carries) = (struct carry){
-		.former = *former,
+		.previous = *previous,
 		.limit = *limit,
-		.depth = ratio_of(limit->depth, former->depth),
-		.cost = ratio_of(limit->unit_cost, former->unit_cost),
-		.window = ratio_of(limit->window, former->window),
-		.warm_up_period = ratio_of(limit->warm_up.period, former->warm_up.period),
-		.warm_up_step = ratio_of(limit->warm_up.step, former->warm_up.step),
+		.depth = ratio_of(limit->depth, previous->depth),
+		.cost = ratio_of(limit->unit_cost, previous->unit_cost),
+		.window = ratio_of(limit->window, previous->window),
+		.warm_up_period = ratio_of(limit->warm_up.period, previous->warm_up.period),
+		.warm_up_step = ratio_of(limit->warm_up.step, previous->warm_up.step),
 	};
 }

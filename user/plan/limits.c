@@ -55,13 +55,13 @@ static void write_signature(const struct limit *limit, const struct limit_plan *
 	stpcpy(end, limit->scope == SCOPE_FLEET ? " fleet" : "");
 }
 
-// Puts a signature's numbers in place of those of `former`, which comes as a copy of the limit's.
+// Puts a signature's numbers in place of those of `previous`, which comes as a copy of the limit's.
 // Returns false if the signature differs in more than numbers, and so its state means nothing now.
 static bool read_signature(const char *signature, const struct limit *limit,
-			   struct limit_plan *former)
+			   struct limit_plan *previous)
 {
-	__u64 *const numbers[] = { &former->units_per_clock_step, &former->unit_cost,
-				   &former->depth, &former->window, &former->warm_up.period };
+	__u64 *const numbers[] = { &previous->units_per_clock_step, &previous->unit_cost,
+				   &previous->depth, &previous->window, &previous->warm_up.period };
 	char *rest = strchr(signature, ' '), rewritten[SIGNATURE_BYTES];
 
 	// Past the unit and the algorithm.
@@ -70,9 +70,9 @@ static bool read_signature(const char *signature, const struct limit *limit,
 		return false;
 	for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++)
 		*numbers[i] = strtoull(rest, &rest, 10);
-	write_signature(limit, former, rewritten);
-	return strcmp(rewritten, signature) == 0 && former->unit_cost &&
-	       !former->warm_up.period == !limit->warm_up_ns;
+	write_signature(limit, previous, rewritten);
+	return strcmp(rewritten, signature) == 0 && previous->unit_cost &&
+	       !previous->warm_up.period == !limit->warm_up_ns;
 }
 
 static struct identity identify(struct layout *layout, const char *name, const char *signature)
@@ -104,22 +104,22 @@ static void place_state(const struct layout *layout, struct identity identity,
 }
 
 // Finds the limit whose levels a fresh one takes on. Returns false if there is none.
-static bool recall_former(const struct layout *layout, const struct limit *limit, const char *name,
-			  struct limit_plan *former)
+static bool recall_previous(const struct layout *layout, const struct limit *limit,
+			    const char *name, struct limit_plan *previous)
 {
 	struct identity identity;
 	const char *signature = registry_recall(&layout->registry, IDENTITY_LIMIT, name, &identity);
 
-	if (!signature || !former->max_debt || !read_signature(signature, limit, former))
+	if (!signature || !previous->max_debt || !read_signature(signature, limit, previous))
 		return false;
-	plan_former_bucket(limit, layout->inputs->tick_ns, former);
-	place_state(layout, identity, former);
+	plan_previous_bucket(limit, layout->inputs->tick_ns, previous);
+	place_state(layout, identity, previous);
 	return true;
 }
 
-// `former_name` is the name under which its keys were limited in the plan before.
+// `previous_name` is the name under which its keys were limited in the plan before.
 static void compile_state(struct layout *layout, const struct limit *limit, const char *name,
-			  const char *former_name, struct limit_plan *compiled)
+			  const char *previous_name, struct limit_plan *compiled)
 {
 	char signature[SIGNATURE_BYTES];
 
@@ -133,14 +133,14 @@ static void compile_state(struct layout *layout, const struct limit *limit, cons
 			? registry_recall(&layout->registry, IDENTITY_LIMIT, name, NULL)
 			: NULL;
 	struct identity identity = identify(layout, name, dormant ? dormant : signature);
-	struct limit_plan former = *compiled;
-	bool carries = identity.fresh && recall_former(layout, limit, former_name, &former);
+	struct limit_plan previous = *compiled;
+	bool carries = identity.fresh && recall_previous(layout, limit, previous_name, &previous);
 
 	// Limits that meet one flood had best not share sets, where a choice among their debts
 	// costs as much as all the rest of a decision. So each new one starts where the last one
 	// ended.
 	if (carries)
-		identity.salt = former.salt[FAMILY_V4];
+		identity.salt = previous.salt[FAMILY_V4];
 	else if (identity.fresh && uses_bucket_table(compiled))
 		identity.salt = plan_bucket_salt(layout->plan->bucket_sets, compiled, identity.salt,
 						 layout->next_set);
@@ -148,7 +148,7 @@ static void compile_state(struct layout *layout, const struct limit *limit, cons
 		registry_resalt(&layout->registry, identity.salt);
 	place_state(layout, identity, compiled);
 	if (carries)
-		plan_carry(layout->plan, &former, compiled);
+		plan_carry(layout->plan, &previous, compiled);
 	if (uses_bucket_table(compiled))
 		layout->next_set = compiled->first_set + compiled->set_count;
 }
@@ -256,23 +256,24 @@ static char *exception_name(const struct excepted *parent, const struct exceptio
 }
 
 // A tier takes its levels from one other, so exceptions that come to a rate from different ones
-// stay apart, while there are ids to spare. `former` may be null. The caller frees the name.
-static char *choose_tier(const struct excepted *parent, const struct rate *rate, const char *former)
+// stay apart, while there are ids to spare. `previous` may be null. The caller frees the name.
+static char *choose_tier(const struct excepted *parent, const struct rate *rate,
+			 const char *previous)
 {
 	AUTO_FREE char *at_rate = format_text("%s/%" PRIu64 "/%" PRIu64, parent->path,
 					      rate->amount.millionths, rate->period_ns);
 	size_t length = strlen(at_rate);
-	bool keeps_rate = former && strncmp(former, at_rate, length) == 0 &&
-			  (!former[length] || former[length] == '/');
-	AUTO_FREE char *name = former && !keeps_rate
-				       ? format_text("%s/%" PRIx64, at_rate, hash_text(0, former))
-				       : format_text("%s", former ? former : at_rate);
+	bool keeps_rate = previous && strncmp(previous, at_rate, length) == 0 &&
+			  (!previous[length] || previous[length] == '/');
+	AUTO_FREE char *name = previous && !keeps_rate
+				       ? format_text("%s/%" PRIx64, at_rate, hash_text(0, previous))
+				       : format_text("%s", previous ? previous : at_rate);
 	const char *first = json_text_at(parent->first_tiers, at_rate);
 
 	if (!first)
 		json_object_set_new(parent->first_tiers, at_rate, json_string(name));
 	else if (!json_object_get(parent->tiers, name) &&
-		 (!former || parent->layout->spare_tiers++ >= MOST_SPARE_TIERS))
+		 (!previous || parent->layout->spare_tiers++ >= MOST_SPARE_TIERS))
 		return format_text("%s", first);
 	return format_text("%s", name);
 }
@@ -284,8 +285,8 @@ static uint32_t reference_to_variant(const struct excepted *parent,
 	const struct rate *rate = &exception->rate;
 	bool is_connlimit = parent->limit->algorithm == ALGORITHM_CONCURRENT;
 	AUTO_FREE char *name = exception_name(parent, exception);
-	const char *former = registry_recall(registry, IDENTITY_NOTE, name, NULL);
-	AUTO_FREE char *tier = choose_tier(parent, rate, is_connlimit ? NULL : former);
+	const char *previous = registry_recall(registry, IDENTITY_NOTE, name, NULL);
+	AUTO_FREE char *tier = choose_tier(parent, rate, is_connlimit ? NULL : previous);
 	struct limit variant = *parent->limit;
 	struct limit_plan compiled = { .evicted_counter = parent->compiled->evicted_counter };
 
@@ -295,7 +296,7 @@ static uint32_t reference_to_variant(const struct excepted *parent,
 	variant.rate = *rate;
 	variant.burst = variant.queue_ns ? queue_burst(rate) : default_burst(rate);
 	compile_state(parent->layout, &variant, is_connlimit ? parent->path : tier,
-		      former ? former : tier, &compiled);
+		      previous ? previous : tier, &compiled);
 	compiled.ban.proofs_needed = proofs_needed(&variant);
 
 	uint32_t reference = plan_add_limit(parent->layout->plan, &compiled) + 1;

@@ -59,7 +59,7 @@ struct plan {
 	VECTOR(struct limit_plan) limits;
 	VECTOR(uint32_t) limit_by_id;
 	VECTOR(uint16_t) fresh_ids;	 // their buckets must start full
-	VECTOR(struct carry) carries;	 // and these then take on their former levels
+	VECTOR(struct carry) carries;	 // and these then take on their previous levels
 	VECTOR(struct refusal) refusals; // one for each counter
 	VECTOR(uint16_t) fresh_ban_ids;
 	VECTOR(uint16_t) fresh_breaker_ids;

@@ -23,10 +23,11 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 
 // Fills in the bucket's arithmetic and its key.
 void plan_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan *compiled);
-// `former` comes as a copy of what `limit` compiles to, but for the numbers that a signature holds.
-// This derives the rest of its arithmetic from those.
-void plan_former_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan *former);
-void plan_carry(struct plan *plan, const struct limit_plan *former, const struct limit_plan *limit);
+// `previous` comes as a copy of what `limit` compiles to, but for the numbers that a signature
+// holds. This derives the rest of its arithmetic from those.
+void plan_previous_bucket(const struct limit *limit, uint64_t tick_ns, struct limit_plan *previous);
+void plan_carry(struct plan *plan, const struct limit_plan *previous,
+		const struct limit_plan *limit);
 uint128 greatest_common_divisor(uint128 a, uint128 b);
 
 // The cost of a packet, where bytes are counted that of a typical one.

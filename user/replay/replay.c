@@ -4,8 +4,8 @@
 
 #include <unistd.h>
 
-#include "datapath/agent_link.h"
-#include "datapath/simulator.h"
+#include "datapath/load/simulator.h"
+#include "datapath/maps/agent_link.h"
 #include "replay/capture.h"
 #include "replay/local.h"
 #include "replay/timeline.h"

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "datapath/state.h"
+#include "datapath/maps/state.h"
 
 struct ban_query {
 	// Null or empty for all. An address or prefix finds the bans that cover it or lie within

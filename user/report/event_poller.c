@@ -4,8 +4,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "datapath/sources.h"
-#include "datapath/store.h"
+#include "datapath/maps/sources.h"
+#include "datapath/store/store.h"
 #include "report/changes.h"
 #include "report/table.h"
 

@@ -2,7 +2,7 @@
 // floods. The packet path does nothing for it.
 #pragma once
 
-#include "datapath/ban_table.h"
+#include "datapath/maps/ban_table.h"
 #include "report/history.h"
 #include "report/throttle.h"
 

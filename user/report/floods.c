@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "control/patterns.h"
-#include "datapath/budgets.h"
+#include "datapath/maps/budgets.h"
 #include "report/snapshot.h"
 #include "report/table.h"
 #include "report/text.h"

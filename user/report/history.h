@@ -5,7 +5,7 @@
 // must bear with a row that is half written.
 #pragma once
 
-#include "datapath/sources.h"
+#include "datapath/maps/sources.h"
 
 enum {
 	HISTORY_S = 3600,

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "datapath/maps.h"
-#include "datapath/store.h"
+#include "datapath/maps/maps.h"
+#include "datapath/store/store.h"
 #include "weir/journal.h"
 
 // Returns the map's id, or 0 if there is no journal.

@@ -1,9 +1,9 @@
 #include "report/live.h"
 
-#include "datapath/kept_lists.h"
+#include "datapath/load/kept_lists.h"
 #include "datapath/manual_reload.h"
-#include "datapath/running.h"
-#include "datapath/trial.h"
+#include "datapath/store/running.h"
+#include "datapath/store/trial.h"
 #include "report/fleet.h"
 #include "report/lists.h"
 #include "report/run_dir.h"

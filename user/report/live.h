@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "datapath/store.h"
+#include "datapath/store/store.h"
 #include "report/bans.h"
 
 // Opens the store for reading, and returns its manifest, or null on failure. The store must be

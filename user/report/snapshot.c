@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "datapath/switches.h"
+#include "datapath/maps/switches.h"
 #include "plan/counters.h"
 #include "report/bans.h"
 

@@ -1,7 +1,7 @@
 // One snapshot of the state. It is a JSON object, from which the text report is made too.
 #pragma once
 
-#include "datapath/state.h"
+#include "datapath/maps/state.h"
 
 // `counters` is the plan's labels (plan/counters.h), with their counts.
 json_t *snapshot_of(const struct rules *rules, const json_t *counters);

@@ -1,5 +1,5 @@
 // What a report says of the heaviest sources.
-#include "datapath/sources.h"
+#include "datapath/maps/sources.h"
 
 #include <math.h>
 #include <string.h>

@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "datapath/inspect.h"
-#include "datapath/kept_lists.h"
-#include "datapath/running.h"
+#include "datapath/load/kept_lists.h"
+#include "datapath/maps/inspect.h"
+#include "datapath/store/running.h"
 #include "report/bans.h"
 #include "report/live.h"
 

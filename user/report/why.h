@@ -4,8 +4,8 @@
 #include <stdio.h>
 
 #include "base/json.h"
-#include "datapath/sources.h"
-#include "datapath/store.h"
+#include "datapath/maps/sources.h"
+#include "datapath/store/store.h"
 
 // What is not known has a length of 0, or is port 0.
 struct question {

@@ -1,7 +1,7 @@
 // The findings about limits, from the programs' own reading of their buckets.
 #include <string.h>
 
-#include "datapath/inspect.h"
+#include "datapath/maps/inspect.h"
 #include "report/text.h"
 #include "report/why.h"
 

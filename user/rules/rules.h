@@ -262,7 +262,7 @@ int rules_place_fleet_files(struct rules *rules, const char *rules_path, struct 
 bool key_names_files(const char *key);
 
 // Changes one key of the document. `path` is null for the top level, or SERVICE, SERVICE.LIMIT or
-// a top-level LIMIT. `value` is YAML; an empty one removes the key. The former root
+// a top-level LIMIT. `value` is YAML; an empty one removes the key. The previous root
 // still holds the document as it was.
 int rules_edit(struct rules *rules, const char *path, const char *key, const char *value,
 	       struct error *error);

@@ -9,7 +9,7 @@
 #include <sys/param.h>
 
 #include "base/memory.h"
-#include "datapath/simulator.h"
+#include "datapath/load/simulator.h"
 #include "weir/state.h"
 
 enum {

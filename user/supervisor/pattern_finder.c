@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "control/patterns.h"
-#include "datapath/budgets.h"
+#include "datapath/maps/budgets.h"
 
 enum { KEPT_SAMPLES = 256 };
 

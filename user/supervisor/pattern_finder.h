@@ -2,7 +2,7 @@
 // drop them when the agent's heartbeat ends.
 #pragma once
 
-#include "datapath/state.h"
+#include "datapath/maps/state.h"
 
 #include "supervisor/supervisor.h"
 #include "weir/floods.h"

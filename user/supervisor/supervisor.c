@@ -2,8 +2,8 @@
 
 #include <sys/param.h>
 
-#include "datapath/agent_link.h"
-#include "datapath/switches.h"
+#include "datapath/maps/agent_link.h"
+#include "datapath/maps/switches.h"
 
 #define DEFAULT_WINDOW_NS (10 * NS_PER_SECOND)
 // A busy service reports about so many healthy calls a second, which counts them to 0.5% over the
@@ -364,7 +364,7 @@ static void start_breaker_afresh(struct supervisor *supervisor, struct observed 
 }
 
 static void add_service(struct supervisor *supervisor, const struct supervised *generation,
-			const struct service *rule, struct observed **former)
+			const struct service *rule, struct observed **previous)
 {
 	const json_t *identity =
 		json_object_get(json_object_get(generation->identities, "gates"), rule->name);
@@ -372,11 +372,11 @@ static void add_service(struct supervisor *supervisor, const struct supervised *
 	uint64_t breaker_salt = json_count_at(identity, "salt");
 	uint64_t switch_byte = json_count_at(generation->switches, rule->name);
 	bool is_automatic = switch_position_at(generation->switches, rule->name) == SWITCH_AUTO;
-	struct observed *service = former ? former[breaker_id] : NULL;
+	struct observed *service = previous ? previous[breaker_id] : NULL;
 
 	// Two reloads in quick succession can hand an id to another breaker state.
 	if (service && service->breaker_salt == breaker_salt)
-		former[breaker_id] = NULL;
+		previous[breaker_id] = NULL;
 	else
 		service = allocate_zeroed(1, sizeof(*service));
 	if (service->switch_byte != switch_byte)
@@ -403,7 +403,7 @@ int supervisor_follow(struct supervisor *supervisor, const struct supervised *ge
 {
 	struct call_tables *tables = call_tables_open(generation->state, generation->flow_salt,
 						      on_event, supervisor, error);
-	struct observed **former = supervisor->by_breaker_id;
+	struct observed **previous = supervisor->by_breaker_id;
 
 	if (!tables)
 		return -1;
@@ -417,7 +417,7 @@ int supervisor_follow(struct supervisor *supervisor, const struct supervised *ge
 	supervisor->rules = generation->rules;
 	supervisor->now_ns = supervisor->ticked_ns = now_ns;
 	supervisor->by_breaker_id =
-		(struct observed **)allocate_zeroed(LIMIT_ID_COUNT, sizeof(*former));
+		(struct observed **)allocate_zeroed(LIMIT_ID_COUNT, sizeof(*previous));
 	supervisor->services.count = 0;
 	json_decref(supervisor->breaker_ids);
 	supervisor->breaker_ids = NULL;
@@ -426,10 +426,10 @@ int supervisor_follow(struct supervisor *supervisor, const struct supervised *ge
 		supervisor->shedder = (struct shedder){ 0 };
 	vector_for_each(rule, &generation->rules->services)
 		if (service_is_observed(generation->rules, rule))
-			add_service(supervisor, generation, rule, former);
-	for (size_t id = 0; former && id < LIMIT_ID_COUNT; id++)
-		free_service(former[id]);
-	free((void *)former);
+			add_service(supervisor, generation, rule, previous);
+	for (size_t id = 0; previous && id < LIMIT_ID_COUNT; id++)
+		free_service(previous[id]);
+	free((void *)previous);
 	return 0;
 }
 

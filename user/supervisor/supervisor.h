@@ -7,7 +7,7 @@
 #include "control/heavy.h"
 #include "control/lateness.h"
 #include "control/shed.h"
-#include "datapath/calls.h"
+#include "datapath/maps/calls.h"
 #include "report/throttle.h"
 #include "supervisor/ports.h"
 

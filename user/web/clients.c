@@ -96,13 +96,13 @@ static struct bufferevent *on_accept(struct event_base *loop, void *context)
 	struct clients *clients = context;
 	struct bufferevent *stream =
 		must_exist(bufferevent_socket_new(loop, -1, BEV_OPT_CLOSE_ON_FREE));
-	size_t former_count = clients->count;
+	size_t previous_count = clients->count;
 
 	drop_finished(clients);
 	if (clients->count == MAX_CLIENTS)
 		drop(clients, 0);
 	// A dropped client's descriptor is closed only once the listener yields to the loop.
-	if (clients->count < former_count)
+	if (clients->count < previous_count)
 		pause_accepting(clients, &accept_pause);
 	else if (!evtimer_pending(clients->sweep, NULL))
 		evtimer_add(clients->sweep, &sweep_interval);

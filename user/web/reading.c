@@ -4,7 +4,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "datapath/running.h"
+#include "datapath/store/running.h"
 #include "report/history.h"
 #include "report/journal.h"
 #include "report/live.h"

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "agent/log.h"
-#include "datapath/kernel.h"
+#include "datapath/load/kernel.h"
 #include "web/web_supervisor.h"
 
 static volatile sig_atomic_t supervisor_pid;
@@ -16,14 +16,14 @@ static void on_child_ended(int signal_number)
 	static const char line[] =
 		"weir agent: the web server's keeper has died; restart the agent "
 		"to have the metrics and the dashboard again\n";
-	int former_errno = errno;
+	int previous_errno = errno;
 
 	(void)signal_number;
 	if (supervisor_pid && waitpid(supervisor_pid, NULL, WNOHANG) > 0) {
 		supervisor_pid = 0;
 		(void)!write(STDERR_FILENO, line, sizeof(line) - 1);
 	}
-	errno = former_errno;
+	errno = previous_errno;
 }
 
 static pid_t start_web_supervisor(const struct http_endpoint *endpoint)

@@ -13,7 +13,7 @@
 
 #include "agent/log.h"
 #include "base/clock.h"
-#include "datapath/kernel.h"
+#include "datapath/load/kernel.h"
 #include "web/server.h"
 
 // The pause before a restart doubles, until a server has lived for as long as the longest.

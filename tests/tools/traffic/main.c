@@ -143,13 +143,13 @@ void set_socket_option(int socket, int level, int name, int value)
 pthread_t start_thread(void *(*run)(void *context), void *context)
 {
 	pthread_t thread;
-	sigset_t all, former;
+	sigset_t all, previous;
 
 	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &former);
+	pthread_sigmask(SIG_SETMASK, &all, &previous);
 	if (pthread_create(&thread, NULL, run, context))
 		errx(EXIT_FAILURE, "cannot start a thread");
-	pthread_sigmask(SIG_SETMASK, &former, NULL);
+	pthread_sigmask(SIG_SETMASK, &previous, NULL);
 	return thread;
 }
 

@@ -1,0 +1,49 @@
+// The interfaces that an installation's rules name, and what becomes of each.
+#pragma once
+
+#include "datapath/install.h"
+
+struct attach_point {
+	struct interface interface; // under the rules' name for it; the index is 0 if it is missing
+	const json_t *before;	    // its entry in the previous manifest, or null
+	struct attachment attachment;
+	bool is_displaced; // the rules do not name it, since another has taken its name
+	bool may_refuse;
+	bool may_be_obstructed[HOOK_KIND_COUNT];
+	char *refusal;	// why it could not be attached, if so
+	char *obstacle; // why a tc hook misses packets though the others work, if so
+};
+
+struct attach_points {
+	struct attach_point *items;
+	size_t count;
+	size_t capacity;
+};
+
+// `previous` is the running manifest, or null. The attach points must be freed even after a
+// failure.
+int attach_points_find(struct attach_points *points, const struct store *store,
+		       const struct rules *rules, const json_t *previous,
+		       const struct install_options *options, struct error *error);
+void attach_points_free(struct attach_points *points);
+
+static inline bool attach_point_is_usable(const struct attach_point *point)
+{
+	return point->interface.index && !point->refusal;
+}
+
+// Asks for the programs that they need.
+void attach_points_want(const struct attach_points *points, const struct plan *plan,
+			struct program_options *options);
+
+// Whether they are the previous manifest's, and each still has the hooks that the plan needs.
+bool attach_points_are_as_before(const struct attach_points *points, const struct store *store,
+				 const struct plan *plan, const json_t *previous);
+
+// Switches each hook to the program, or attaches it.
+int attach_points_attach(struct attach_points *points, const struct store *store,
+			 const struct plan *plan, const struct program *program,
+			 struct error *error);
+
+// Returns the manifest's "interfaces".
+json_t *attach_points_describe(const struct attach_points *points, const struct plan *plan);

@@ -1,0 +1,81 @@
+#include "datapath/attach/devices.h"
+
+#include <dirent.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include "base/text.h"
+
+#define HEADER_HIDING_DRIVER "mlx5_core"
+#define LOWER_PREFIX "lower_"
+
+static bool has_driver(unsigned index, const char *driver)
+{
+	struct ethtool_drvinfo info = { .cmd = ETHTOOL_GDRVINFO };
+	struct ifreq request = { .ifr_data = (char *)&info };
+	AUTO_CLOSE int any_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+	return if_indextoname(index, request.ifr_name) &&
+	       ioctl(any_socket, SIOCETHTOOL, &request) == 0 && strcmp(info.driver, driver) == 0;
+}
+
+bool device_is_bond(unsigned index)
+{
+	return has_driver(index, "bonding");
+}
+
+// A bond hands its program to each member, and any interface may yet become one.
+bool device_may_hide_headers(unsigned index)
+{
+	struct if_nameindex *all = device_is_bond(index) ? if_nameindex() : NULL;
+	bool may = has_driver(index, HEADER_HIDING_DRIVER);
+
+	if (!all)
+		return may;
+	for (const struct if_nameindex *other = all; !may && other->if_name; other++)
+		may = has_driver(other->if_index, HEADER_HIDING_DRIVER);
+	if_freenameindex(all);
+	return may;
+}
+
+// VXLAN and MACsec have a lower interface too, on which their packets look like others.
+static bool passes_packets_as_they_are(unsigned index)
+{
+	static const char *const drivers[] = { "bonding", "team",   "bridge",
+					       "macvlan", "ipvlan", "802.1Q VLAN Support" };
+
+	for (size_t i = 0; i < ARRAY_LENGTH(drivers); i++)
+		if (has_driver(index, drivers[i]))
+			return true;
+	return false;
+}
+
+static void append_lowers(unsigned index, struct ifindexes *indexes)
+{
+	char name[IF_NAMESIZE];
+
+	if (!passes_packets_as_they_are(index) || !if_indextoname(index, name))
+		return;
+
+	AUTO_FREE char *path = format_text("/sys/class/net/%s", name);
+	DIR *dir = opendir(path);
+
+	if (!dir)
+		return;
+	for (const struct dirent *entry; (entry = readdir(dir));)
+		if (strncmp(entry->d_name, LOWER_PREFIX, strlen(LOWER_PREFIX)) == 0)
+			*vector_append(indexes) =
+				if_nametoindex(entry->d_name + strlen(LOWER_PREFIX));
+	closedir(dir);
+}
+
+// The kernel allows no loop.
+void device_list_below(unsigned index, struct ifindexes *below)
+{
+	append_lowers(index, below);
+	for (size_t i = 0; i < below->count; i++)
+		append_lowers(below->items[i], below);
+}

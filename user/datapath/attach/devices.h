@@ -1,0 +1,20 @@
+// What lies under an interface: its driver, and the interfaces that it is stacked on.
+#pragma once
+
+#include "datapath/attach/netlink.h"
+
+bool device_is_bond(unsigned index);
+
+// Whether a large MTU would have its driver give XDP frames whose first buffer is empty, as mlx5
+// does. A program that takes only single buffers makes the driver refuse that MTU or native XDP.
+bool device_may_hide_headers(unsigned index);
+
+struct ifindexes {
+	unsigned *items;
+	size_t count;
+	size_t capacity;
+};
+
+// What a bond, bridge or VLAN device is stacked on, however far down, but not what carries a
+// tunnel. `below` must start empty.
+void device_list_below(unsigned index, struct ifindexes *below);

@@ -1,0 +1,284 @@
+#include "datapath/attach/hooks.h"
+
+#include <bpf/bpf.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "datapath/attach/devices.h"
+#include "datapath/load/kernel.h"
+
+static const char *const entry_prefixes[HOOK_KIND_COUNT] = {
+	[HOOK_KIND_EGRESS] = "egress-",
+	[HOOK_KIND_INGRESS] = "ingress-",
+	[HOOK_KIND_XDP] = "xdp-",
+};
+
+static char *entry_path(const struct store *store, struct hook hook)
+{
+	return format_text("%s/%s%u", store->hooks, entry_prefixes[hook.kind], hook.ifindex);
+}
+
+#define RELAY_PREFIX "relay-"
+
+static char *relay_path(const struct store *store, struct hook hook)
+{
+	return format_text("%s/" RELAY_PREFIX "%u", store->hooks, hook.ifindex);
+}
+
+static void append_if_named(struct hooks *hooks, const char *name, const char *prefix,
+			    enum hook_kind kind)
+{
+	unsigned long index;
+
+	if (strncmp(name, prefix, strlen(prefix)) == 0 &&
+	    text_to_number(name + strlen(prefix), INT32_MAX, &index))
+		*vector_append(hooks) = (struct hook){ kind, (unsigned)index };
+}
+
+int hooks_list(const struct store *store, struct hooks *hooks, struct error *error)
+{
+	DIR *dir = opendir(store->hooks);
+
+	if (!dir)
+		return errno == ENOENT
+			       ? 0
+			       : fail(error, "cannot open %s: %s", store->hooks, strerror(errno));
+	for (const struct dirent *entry; (entry = readdir(dir));) {
+		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
+			append_if_named(hooks, entry->d_name, entry_prefixes[kind], kind);
+		// A writer that is killed can leave a relay without its link.
+		append_if_named(hooks, entry->d_name, RELAY_PREFIX, HOOK_KIND_XDP);
+	}
+	closedir(dir);
+	return 0;
+}
+
+// A filter's entry points at its network namespace, outside which its interface index would name
+// someone else's interface.
+enum entry { ENTRY_NONE_OR_LINK, ENTRY_FILTER_HERE, ENTRY_FILTER_ELSEWHERE };
+
+static enum entry read_entry(const char *path)
+{
+	char target[32] = "";
+
+	if (readlink(path, target, sizeof(target) - 1) < 0)
+		return ENTRY_NONE_OR_LINK;
+	return strtoull(target, NULL, 10) == kernel_namespace_cookie() ? ENTRY_FILTER_HERE
+								       : ENTRY_FILTER_ELSEWHERE;
+}
+
+struct pinned_link {
+	int fd;
+	unsigned ifindex; // 0 if there is no link, or its interface is gone
+	uint32_t program_id;
+};
+
+static void link_close(struct pinned_link *link)
+{
+	close_pointed_to(&link->fd);
+}
+
+#define AUTO_LINK(name) CLEANUP(link_close) struct pinned_link name = { .fd = -1 }
+
+static int link_open(const char *path, struct pinned_link *link, struct error *error)
+{
+	struct bpf_link_info info = { 0 };
+	__u32 bytes = sizeof(info);
+
+	link->fd = bpf_obj_get(path);
+	if (link->fd == -ENOENT)
+		return 0;
+	if (link->fd < 0 || bpf_obj_get_info_by_fd(link->fd, &info, &bytes))
+		return fail(error, "cannot open %s: %s", path, strerror(errno));
+	// A tcx link reports its interface in the same place as an XDP link.
+	link->ifindex = info.xdp.ifindex;
+	link->program_id = info.prog_id;
+	return 0;
+}
+
+bool hook_is_live(const struct store *store, struct hook hook)
+{
+	AUTO_FREE char *path = entry_path(store, hook);
+	AUTO_LINK(link);
+	enum entry entry = read_entry(path);
+	struct error ignored;
+
+	if (entry != ENTRY_NONE_OR_LINK)
+		return entry == ENTRY_FILTER_ELSEWHERE || clsact_is_live(hook);
+	return link_open(path, &link, &ignored) || (link.ifindex && link.ifindex == hook.ifindex);
+}
+
+// Whether its link is on another interface than the one that has its index here.
+static bool has_left(const struct store *store, struct hook hook)
+{
+	AUTO_FREE char *path = entry_path(store, hook);
+	AUTO_LINK(link);
+	struct error ignored;
+
+	if (link_open(path, &link, &ignored) || !link.ifindex)
+		return false;
+	return hook.kind == HOOK_KIND_XDP
+		       ? interface_lacks_xdp_program(hook.ifindex, link.program_id)
+		       : tcx_place_of(hook, link.program_id) == TCX_PLACE_NONE;
+}
+
+static bool is_live_here(const struct store *store, struct hook hook)
+{
+	return hook_is_live(store, hook) && !has_left(store, hook);
+}
+
+bool hooks_hold(const struct store *store, unsigned ifindex)
+{
+	return is_live_here(store, (struct hook){ HOOK_KIND_XDP, ifindex });
+}
+
+bool hook_is_outranked(const struct store *store, struct hook hook)
+{
+	if (hook.kind == HOOK_KIND_XDP)
+		return false;
+
+	AUTO_FREE char *path = entry_path(store, hook);
+	AUTO_LINK(link);
+	struct error ignored;
+
+	if (read_entry(path) == ENTRY_FILTER_HERE)
+		return clsact_is_outranked(hook);
+	return !link_open(path, &link, &ignored) && link.ifindex &&
+	       tcx_place_of(hook, link.program_id) == TCX_PLACE_BEHIND;
+}
+
+bool hooks_are_sound(const struct store *store)
+{
+	CLEANUP(free_pointed_to) struct hooks hooks = { 0 };
+	struct error ignored;
+
+	hooks_list(store, &hooks, &ignored);
+	vector_for_each(hook, &hooks)
+		if (!hook_is_sound(store, *hook))
+			return false;
+	return true;
+}
+
+int hook_remove(const struct store *store, struct hook hook, struct error *error)
+{
+	AUTO_FREE char *path = entry_path(store, hook);
+	AUTO_FREE char *relay = relay_path(store, hook);
+	AUTO_LINK(link);
+
+	if (link_open(path, &link, error))
+		return -1;
+	// Unpinning alone detaches too, but only some time later.
+	if (link.ifindex && bpf_link_detach(link.fd))
+		return fail(error, "cannot detach %s: %s", path, strerror(errno));
+	if (read_entry(path) == ENTRY_FILTER_HERE && clsact_remove(store, hook, error))
+		return -1;
+	if (hook.kind == HOOK_KIND_XDP && relay_remove(relay, error))
+		return -1;
+	if (unlink(path) && errno != ENOENT)
+		return fail(error, "cannot remove %s: %s", path, strerror(errno));
+	return 0;
+}
+
+int hooks_remove_dead(const struct store *store, struct error *error)
+{
+	CLEANUP(free_pointed_to) struct hooks hooks = { 0 };
+
+	if (hooks_list(store, &hooks, error))
+		return -1;
+	vector_for_each(hook, &hooks)
+		if (!is_live_here(store, *hook) && hook_remove(store, *hook, error))
+			return -1;
+	return 0;
+}
+
+static int attach(const struct store *store, struct hook hook, const struct interface *interface,
+		  int program, struct attachment *attachment, struct error *error)
+{
+	AUTO_FREE char *path = entry_path(store, hook);
+	AUTO_CLOSE int link = hook.kind == HOOK_KIND_XDP
+				      ? xdp_attach(interface, program, attachment, error)
+				      : tcx_attach(hook, program);
+
+	if (link >= 0)
+		return pin_create(store->hooks, strrchr(path, '/') + 1, link, error);
+	if (hook.kind == HOOK_KIND_XDP)
+		return -1;
+	if (link != -EINVAL)
+		return fail(error, "cannot attach to tc on %s: %s", interface->name,
+			    strerror(-link));
+
+	AUTO_FREE char *cookie = format_text("%" PRIu64, kernel_namespace_cookie());
+
+	// The entry comes first, because a filter outlives this process.
+	if (symlink(cookie, path))
+		return fail(error, "cannot write %s: %s", path, strerror(errno));
+	return clsact_set(store, hook, interface->name, program, &attachment->obstacle, error);
+}
+
+int hook_set(const struct store *store, enum hook_kind kind, const struct interface *interface,
+	     int program, struct attachment *attachment, struct error *error)
+{
+	struct hook hook = { kind, interface->index };
+	AUTO_FREE char *path = entry_path(store, hook);
+	AUTO_LINK(link);
+
+	if (read_entry(path) == ENTRY_FILTER_HERE)
+		return clsact_set(store, hook, interface->name, program, &attachment->obstacle,
+				  error);
+	if (link_open(path, &link, error))
+		return -1;
+
+	bool can_update = link.ifindex == interface->index && !hook_is_outranked(store, hook);
+
+	if (can_update && kind == HOOK_KIND_XDP) {
+		enum xdp_mode running;
+
+		if (xdp_running_mode(interface, &running, error))
+			return -1;
+		if (attachment->mode == XDP_MODE_AUTO)
+			attachment->mode = running;
+		can_update = attachment->mode == running;
+	}
+	if (!can_update && hook_remove(store, hook, error))
+		return -1;
+
+	AUTO_FREE char *relay_dir = relay_path(store, hook);
+	bool is_relayed = kind == HOOK_KIND_XDP && device_is_bond(interface->index);
+	AUTO_CLOSE int relay = is_relayed ? relay_to(relay_dir, program, error) : -1;
+
+	if (is_relayed)
+		program = relay;
+	if (program < 0)
+		return -1;
+	if (!can_update)
+		return attach(store, hook, interface, program, attachment, error);
+	// The driver hears nothing of a replacement by the same program, as a relay's is.
+	if (bpf_link_update(link.fd, program, NULL))
+		return fail(error, "cannot replace the program on %s: %s%s", interface->name,
+			    strerror(errno),
+			    kind == HOOK_KIND_XDP && attachment->mode == XDP_MODE_NATIVE
+				    ? "; if its driver refuses, run `weir up --mode generic`"
+				    : "");
+	return 0;
+}
+
+int hooks_attach_guard(const struct store *store, struct error *error)
+{
+	AUTO_CLOSE int program = pin_open(store->next, GUARD_PROGRAM, error);
+
+	if (program < 0)
+		return -1;
+
+	AUTO_CLOSE int network = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int link =
+		network < 0 ? -1 : bpf_link_create(program, network, BPF_SK_LOOKUP, NULL);
+
+	if (link < 0)
+		return fail(error, "cannot attach to this network namespace: %s", strerror(errno));
+	return pin_create(store->next, "guard_link", link, error);
+}

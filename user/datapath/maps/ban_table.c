@@ -1,0 +1,229 @@
+#include "datapath/maps/ban_table.h"
+
+#include "weir/records.h"
+
+enum { BAN_SLOTS = RECORD_SETS * SET_SLOTS };
+
+struct seen_ban {
+	struct prefix prefix;
+	uint64_t ends_ns;
+};
+
+static void leave_generation(struct ban_table *table)
+{
+	json_decref(table->identities);
+	free((void *)table->identity_by_id.items);
+	mapping_close(&table->records);
+	*table = (struct ban_table){ .seen = table->seen };
+}
+
+void ban_table_close(struct ban_table *table)
+{
+	leave_generation(table);
+	free(table->seen);
+	table->seen = NULL;
+}
+
+// Where no limit bans, the table is left without records.
+static int open_generation(struct ban_table *table, struct state state, const json_t *identities,
+			   bool writable, struct error *error)
+{
+	json_t *bans = json_object_get(identities, "bans"), *identity;
+	const char *name;
+
+	if (json_object_size(bans) && state_map(state, "bans", writable, &table->records, error))
+		return -1;
+	table->identities = json_incref(bans);
+	json_object_foreach(bans, name, identity) {
+		uint16_t id = (uint16_t)json_count_at(identity, "id");
+
+		while (table->identity_by_id.count <= id)
+			*vector_append(&table->identity_by_id) = NULL;
+		table->identity_by_id.items[id] = identity;
+	}
+	return 0;
+}
+
+static size_t slot_count(const struct ban_table *table)
+{
+	return table->records.bytes / sizeof(struct record);
+}
+
+static struct record *record_at(const struct ban_table *table, size_t slot)
+{
+	return (struct record *)table->records.data + slot;
+}
+
+static uint64_t tag_of(const json_t *identity, enum family family, struct ban key)
+{
+	return ban_tag(json_count_at(identity, "salt"), (uint16_t)json_count_at(identity, "id"),
+		       family, key);
+}
+
+static unsigned prefix_length_of(const json_t *identity, enum family family)
+{
+	return (unsigned)json_count_at(identity, family == FAMILY_V4 ? "v4" : "v6");
+}
+
+// Returns null if the slot has no ban in force, or one of a limit that is gone.
+static const json_t *identity_at(const struct ban_table *table, size_t slot, uint64_t now_ns)
+{
+	if (slot >= slot_count(table) || record_at(table, slot)->lapses_ns <= now_ns)
+		return NULL;
+
+	size_t id = record_at(table, slot)->tag & TAG_ID_MASK;
+
+	return id < table->identity_by_id.count ? table->identity_by_id.items[id] : NULL;
+}
+
+// Returns false for a record that a CPU is still writing, which does not match its tag.
+static bool read_ban(struct record record, const json_t *identity, struct automatic_ban *ban)
+{
+	enum family family = record.tag & BAN_TAG_V6 ? FAMILY_V6 : FAMILY_V4;
+
+	*ban = (struct automatic_ban){
+		.prefix = prefix_of_halves(family, record.ban.source_high, record.ban.source_low),
+		.limit_path = json_text_at(identity, "limit"),
+		.ends_ns = record.lapses_ns,
+		.dry_run = json_flag_at(identity, "dry_run"),
+	};
+	prefix_shorten(&ban->prefix, prefix_length_of(identity, family));
+	return record.tag == tag_of(identity, family, record.ban);
+}
+
+static bool find_ban(const struct ban_table *table, size_t slot, uint64_t now_ns,
+		     struct automatic_ban *ban)
+{
+	const json_t *identity = identity_at(table, slot, now_ns);
+
+	return identity && read_ban(*record_at(table, slot), identity, ban);
+}
+
+int automatic_bans_list(struct state state, const json_t *identities, uint64_t now_ns,
+			struct automatic_bans *bans, struct error *error)
+{
+	CLEANUP(ban_table_close) struct ban_table table = { 0 };
+	struct automatic_ban ban;
+
+	if (open_generation(&table, state, identities, false, error))
+		return -1;
+	for (size_t slot = 0; slot < slot_count(&table); slot++)
+		if (find_ban(&table, slot, now_ns, &ban))
+			*vector_append(bans) = ban;
+	return 0;
+}
+
+int automatic_bans_lift(struct state state, const json_t *identities, uint64_t now_ns,
+			const struct prefix_set *prefixes, struct automatic_bans *lifted,
+			struct error *error)
+{
+	CLEANUP(ban_table_close) struct ban_table table = { 0 };
+	struct automatic_ban ban;
+
+	if (open_generation(&table, state, identities, true, error))
+		return -1;
+	for (size_t slot = 0; slot < slot_count(&table); slot++)
+		if (find_ban(&table, slot, now_ns, &ban) &&
+		    prefix_set_overlap(prefixes, &ban.prefix) &&
+		    record_end(record_at(&table, slot), ban.ends_ns))
+			*vector_append(lifted) = ban;
+	return 0;
+}
+
+int ban_table_follow(struct ban_table *table, struct state state, const json_t *identities,
+		     struct error *error)
+{
+	bool is_same = json_equal(json_object_get(identities, "bans"), table->identities);
+
+	leave_generation(table);
+	if (open_generation(table, state, identities, true, error))
+		return -1;
+	if (!table->seen)
+		ban_table_forget_seen(table);
+	return slot_count(table) && !is_same;
+}
+
+void ban_table_list_changes(struct ban_table *table, uint64_t now_ns, size_t most,
+			    struct automatic_bans *changes)
+{
+	for (size_t slot = 0; table->seen && slot < BAN_SLOTS && changes->count < most; slot++) {
+		const json_t *identity = identity_at(table, slot, now_ns);
+		struct seen_ban *seen = &table->seen[slot];
+		struct automatic_ban ban;
+
+		if (!identity && seen->ends_ns > now_ns) {
+			*vector_append(changes) = (struct automatic_ban){ .prefix = seen->prefix };
+			seen->ends_ns = 0;
+		} else if (identity && record_at(table, slot)->lapses_ns != seen->ends_ns &&
+			   read_ban(*record_at(table, slot), identity, &ban)) {
+			*vector_append(changes) = ban;
+			*seen = (struct seen_ban){ ban.prefix, ban.ends_ns };
+		}
+	}
+}
+
+void ban_table_forget_seen(struct ban_table *table)
+{
+	free(table->seen);
+	table->seen = slot_count(table) ? allocate_zeroed(BAN_SLOTS, sizeof(*table->seen)) : NULL;
+}
+
+// Returns null for a dry run's too.
+static const json_t *identity_of_path(const struct ban_table *table, const char *path)
+{
+	AUTO_FREE char *name = format_text("bans/%s", path);
+	const json_t *identity = json_object_get(table->identities, name);
+
+	return json_flag_at(identity, "dry_run") ? NULL : identity;
+}
+
+uint64_t ban_table_duration_ns(const struct ban_table *table, const char *limit_path)
+{
+	return json_count_at(identity_of_path(table, limit_path), "duration_ns");
+}
+
+// 0 unless it has an enforced ban in force.
+static uint64_t enforced_until_ns(const struct ban_table *table, size_t slot)
+{
+	const json_t *identity = identity_at(table, slot, monotonic_ns());
+
+	return identity && !json_flag_at(identity, "dry_run") ? record_at(table, slot)->lapses_ns
+							      : 0;
+}
+
+// The tag's own record, or else one with no enforced ban, or else the one nearest to lapsing.
+static struct record *record_for(const struct ban_table *table, uint64_t tag)
+{
+	size_t first = (size_t)set_of_hash(tag, RECORD_SETS) * SET_SLOTS, chosen = first;
+
+	for (size_t slot = first; slot < first + SET_SLOTS; slot++) {
+		uint64_t until_ns = enforced_until_ns(table, slot);
+		uint64_t least_ns = enforced_until_ns(table, chosen);
+
+		if (record_at(table, slot)->tag == tag)
+			return record_at(table, slot);
+		if (until_ns < least_ns ||
+		    (until_ns == least_ns &&
+		     record_at(table, slot)->lapses_ns < record_at(table, chosen)->lapses_ns))
+			chosen = slot;
+	}
+	return record_at(table, chosen);
+}
+
+void ban_table_write(struct ban_table *table, const struct automatic_ban *ban)
+{
+	const json_t *identity = identity_of_path(table, ban->limit_path);
+	uint128 first = prefix_first(&ban->prefix);
+	struct ban key = { (uint64_t)(first >> 64), (uint64_t)first };
+
+	if (!identity || prefix_length_of(identity, ban->prefix.family) != ban->prefix.length)
+		return;
+
+	uint64_t tag = tag_of(identity, ban->prefix.family, key);
+	struct record *record = record_for(table, tag);
+
+	if (!ban->ends_ns && record->tag != tag)
+		return;
+	*record = (struct record){ .tag = tag, .lapses_ns = ban->ends_ns, .ban = key };
+	table->seen[record - record_at(table, 0)] = (struct seen_ban){ ban->prefix, ban->ends_ns };
+}

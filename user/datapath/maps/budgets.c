@@ -1,0 +1,113 @@
+#include "datapath/maps/budgets.h"
+
+#include <string.h>
+
+#include "datapath/maps/maps.h"
+#include "datapath/store/store.h"
+
+#define LAYOUT_3_PIN "contests"
+
+struct layout_3_budget {
+	uint64_t contested_until;
+	uint64_t flooded_until;
+	uint64_t known_seen_until;
+	uint64_t swamped_until;
+	uint64_t reserving_from;
+	uint64_t calm_from;
+	uint64_t contested_until_ns;
+	uint64_t flooded_until_ns;
+	uint64_t pattern_count;
+	struct pattern patterns[4];
+	uint64_t name_hash;
+	uint64_t unused[14];
+};
+
+static struct budget budget_of_layout_3(const struct layout_3_budget *old)
+{
+	struct budget budget = {
+		.contest = { .contested_until = old->contested_until,
+			     .flooded_until = old->flooded_until,
+			     .calm_from = old->calm_from,
+			     .reserving_from = old->reserving_from },
+		.known_seen_until = old->known_seen_until,
+		.contested_until_ns = old->contested_until_ns,
+		.flooded_until_ns = old->flooded_until_ns,
+		.name_hash = old->name_hash,
+		.pattern_count = old->pattern_count,
+	};
+
+	memcpy(budget.patterns, old->patterns, sizeof(old->patterns));
+	return budget;
+}
+
+bool budgets_are_current(struct state state)
+{
+	return !state.dir || !pin_exists(state.dir, LAYOUT_3_PIN);
+}
+
+int budgets_read(struct state state, struct budget_rows *budgets, struct error *error)
+{
+	CLEANUP(mapping_close) struct mapping mapping = { 0 };
+	bool is_current = budgets_are_current(state);
+	size_t row_bytes = is_current ? sizeof(struct budget) : sizeof(struct layout_3_budget);
+	AUTO_CLOSE int map = state_open(state, is_current ? BUDGETS_PIN : LAYOUT_3_PIN, error);
+
+	if (map < 0)
+		return -1;
+	if (map_form(map).value_bytes != row_bytes)
+		return fail(error, DAMAGED_STATE);
+	if (mapping_open(&mapping, map, false, error))
+		return -1;
+	for (size_t i = 0; i < mapping.bytes / row_bytes; i++)
+		*vector_append(budgets) =
+			is_current ? ((const struct budget *)mapping.data)[i]
+				   : budget_of_layout_3(
+					     (const struct layout_3_budget *)mapping.data + i);
+	return 0;
+}
+
+static uint64_t hash_of_name(const char *name)
+{
+	uint64_t hash = 1;
+
+	while (*name)
+		hash = hash_mix(hash ^ (uint8_t)*name++);
+	return hash;
+}
+
+int budgets_start(int map, const struct plan *plan, const char *previous_dir, bool *ends_dry_run,
+		  struct error *error)
+{
+	const json_t *paths = plan->contest_paths;
+	CLEANUP(mapping_close) struct mapping current = { 0 };
+	AUTO_FREE struct budget_rows previous = { 0 };
+
+	if (!json_array_size(paths))
+		return 0;
+	if (mapping_open(&current, map, true, error) ||
+	    (previous_dir && budgets_read((struct state){ .dir = previous_dir }, &previous, error)))
+		return -1;
+
+	json_auto_t *places = json_object();
+
+	vector_for_each(budget, &previous)
+		json_object_setn_new_nocheck(places, (const char *)&budget->name_hash,
+					     sizeof(budget->name_hash),
+					     json_integer(budget - previous.items));
+	for (size_t i = 0; i < json_array_size(paths); i++) {
+		struct budget *budget = (struct budget *)current.data + i;
+
+		budget->name_hash = hash_of_name(json_string_value(json_array_get(paths, i)));
+
+		const json_t *place = json_object_getn(places, (const char *)&budget->name_hash,
+						       sizeof(budget->name_hash));
+
+		if (place && previous.items)
+			*budget = previous.items[json_integer_value(place)];
+		// It may be far off at a rate that has now changed.
+		budget->contest.unranked_from = 0;
+		*ends_dry_run |= budget->is_dry_run && !plan->contest_is_dry_run.items[i];
+		budget->is_dry_run = plan->contest_is_dry_run.items[i];
+	}
+	return 0;
+}

@@ -1,0 +1,24 @@
+// Reads the state of budgets, and carries it across a reload, which is often made in mid-flood.
+#pragma once
+
+#include "datapath/maps/state.h"
+#include "weir/floods.h"
+
+#define BUDGETS_PIN "budgets"
+
+struct budget_rows {
+	struct budget *items;
+	size_t count;
+	size_t capacity;
+};
+
+// Whether the programs keep them in the present form, which those of layout 3 do not.
+bool budgets_are_current(struct state state);
+
+// Makes a copy in the present form, for the caller to free.
+int budgets_read(struct state state, struct budget_rows *budgets, struct error *error);
+
+// `previous_dir` is null unless this is a reload. Sets `ends_dry_run` if a budget that was in a dry
+// run is now enforced.
+int budgets_start(int map, const struct plan *plan, const char *previous_dir, bool *ends_dry_run,
+		  struct error *error);

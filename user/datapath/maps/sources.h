@@ -1,0 +1,26 @@
+// Reads the table of the heaviest sources.
+#pragma once
+
+#include "datapath/maps/state.h"
+#include "plan/counters.h"
+
+struct heavy_source {
+	struct prefix prefix;
+	uint32_t counter;
+	uint64_t packets;
+	double per_second;
+	uint64_t seconds_ago;
+};
+
+struct heavy_sources {
+	struct heavy_source *items;
+	size_t count;
+	size_t capacity;
+};
+
+// In no order. Lists none for a generation that was loaded without the table.
+void sources_list(struct state state, uint64_t now_ns, struct heavy_sources *sources);
+
+// Copies the tallies whose counters' labels are in both generations.
+void sources_carry(struct state from, const json_t *from_labels, struct state to,
+		   const json_t *to_labels);

@@ -1,0 +1,106 @@
+#include "datapath/maps/state.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+#include "datapath/store/store.h"
+#include "weir/connections.h"
+#include "weir/records.h"
+
+int state_open(struct state state, const char *name, struct error *error)
+{
+	if (state.dir)
+		return pin_open(state.dir, name, error);
+
+	int entry = program_entry(state.program, name);
+	int copy = fcntl(entry >= 0 ? entry : program_map(state.program, name), F_DUPFD_CLOEXEC, 0);
+
+	return copy >= 0 ? copy
+			 : fail(error, "cannot open the %s table: %s", name, strerror(errno));
+}
+
+int state_map(struct state state, const char *name, bool writable, struct mapping *mapping,
+	      struct error *error)
+{
+	AUTO_CLOSE int map = state_open(state, name, error);
+
+	return map < 0 ? -1 : mapping_open(mapping, map, writable, error);
+}
+
+static void count_by_service(const __u64 *tags, const struct connection *connections, size_t slots,
+			     uint32_t *counts)
+{
+	for (size_t i = 0; i < slots; i++)
+		if (connection_tag_is_taken(tags[i]))
+			counts[connections[i].service_id]++;
+}
+
+// Layout 3 has no such table.
+static void count_grown_by_service(struct state state, uint32_t *counts)
+{
+	AUTO_CLOSE int map = state_open(state, "grown_connections", &(struct error){ 0 });
+	struct grown_connections set;
+	uint32_t index;
+
+	for (const uint32_t *last = NULL; map >= 0 && bpf_map_get_next_key(map, last, &index) == 0;
+	     last = &index)
+		if (bpf_map_lookup_elem(map, &index, &set) == 0)
+			count_by_service(set.tags.tag, set.connection, CONNECTION_SET_SLOTS,
+					 counts);
+}
+
+json_t *state_count_connections(struct state state, const json_t *identities, struct error *error)
+{
+	CLEANUP(mapping_close) struct mapping tags = { 0 };
+	CLEANUP(mapping_close) struct mapping connections = { 0 };
+	AUTO_FREE uint32_t *counts = allocate_zeroed(LIMIT_ID_COUNT, sizeof(*counts));
+	const char *name;
+	json_t *id;
+
+	if (state_map(state, "connection_tags", false, &tags, error) ||
+	    state_map(state, "connections", false, &connections, error))
+		return NULL;
+	count_by_service(tags.data, connections.data, connections.bytes / sizeof(struct connection),
+			 counts);
+	count_grown_by_service(state, counts);
+
+	json_t *by_name = identities_of_services(identities);
+
+	json_object_foreach(by_name, name, id)
+		json_integer_set(id, counts[json_integer_value(id)]);
+	return by_name;
+}
+
+size_t state_grown_bytes(struct state state)
+{
+	static const char *const names[] = { "grown_connections", "grown_counts" };
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
+		AUTO_CLOSE int map = state_open(state, names[i], &(struct error){ 0 });
+
+		bytes += map >= 0 ? map_grown_memory(map) : 0;
+	}
+	return bytes;
+}
+
+struct open_diversions state_find_diversions(struct state state)
+{
+	CLEANUP(mapping_close) struct mapping table = { 0 };
+	struct open_diversions open = { 0 };
+	uint64_t now_ns = monotonic_ns();
+	struct error ignored;
+
+	state_map(state, "diversions", false, &table, &ignored);
+	for (size_t i = 0; i < table.bytes / sizeof(struct record); i++) {
+		const struct record *record = (const struct record *)table.data + i;
+
+		if (record->lapses_ns > now_ns) {
+			open.any = true;
+			open.mirrored |= record->diversion.mirrored;
+		}
+	}
+	return open;
+}
