@@ -23,6 +23,7 @@ test_every_yaml_example_is_valid() {
 }
 
 # Prints the anchor that each heading of a page gets.
+# shellcheck disable=SC2016 # The backticks are Markdown.
 anchors_of() {
 	sed -nE '/^```/,/^```/d; /^#+ /{s/^#+ //; s/[^[:alnum:] _-]//g; s/ /-/g; s/.*/\L&/p}' "$1"
 }
