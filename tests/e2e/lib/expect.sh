@@ -105,13 +105,13 @@ expect_got() {
 	has "$@" || fail "$mismatch"
 }
 
-# await COMMAND...: waits until it succeeds.
+# await COMMAND...: waits until it succeeds. A long wait polls less often, to leave the CPU to others.
 await() {
-	local deadline=$((SECONDS + PATIENCE_SECONDS))
+	local deadline=$((SECONDS + PATIENCE_SECONDS)) tries=0
 	mismatch=
 	until "$@"; do
 		((SECONDS < deadline)) || fail "gave up waiting for \`$*\`:$mismatch"
-		sleep 0.02
+		if ((++tries < 20)); then sleep 0.02; else sleep 0.1; fi
 	done
 }
 
