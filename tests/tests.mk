@@ -1,16 +1,28 @@
 # These targets install what they need and then make again, since make reads the machine (compiler,
 # libraries) before it runs any recipe.
-.PHONY: test test-e2e test-install test-bare test-vm test-newer-libbpf demo lint format lint-checks lint-stack
+.PHONY: test test-all test-quick test-e2e test-selection test-install test-bare test-vm \
+	test-newer-libbpf demo lint format lint-checks lint-stack
 
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 TEST_PROGRAMS = all tools earlier-weir $(BUILD)/tests/datapath
 
+# Both run every unit test. Of the datapath and live tests, `test` runs those that tests/quick names.
+test: SUITES = test-unit test-quick
+test-all: SUITES = test-selection test-unit test-datapath test-e2e
+
 # A Criterion test that skips says why in a warning, which would otherwise fail the run.
-test:
+test test-all:
 	@scripts/setup build test
 	@$(MAKE) $(SUBMAKE_FLAGS) $(TEST_PROGRAMS) $(BUILD)/tests/unit test-newer-libbpf
-	@$(MAKE) --no-print-directory -j1 --keep-going test-unit test-datapath test-e2e \
+	@$(MAKE) --no-print-directory -j1 --keep-going $(SUITES) \
 		CRITERION_FLAGS="--ignore-warnings $(CRITERION_FLAGS)"
+
+# ONLY names other tests, as tests/run takes them.
+test-quick: $(TEST_PROGRAMS)
+	$(if $(ONLY),tests/run $(ONLY),tests/quick)
+
+test-selection: $(BUILD)/tests/datapath
+	tests/quick --check
 
 # ONLY names files or tests, as tests/e2e/run takes them.
 test-e2e: all tools earlier-weir
@@ -25,14 +37,27 @@ test-install: deb
 test-newer-libbpf:
 	$(BPF_CLANG) $(BPF_FLAGS) '-Dlikely(x)=(x)' '-Dunlikely(x)=(x)' -fsyntax-only bpf/weir.bpf.c
 
+# Installing a Debian uses one CPU, and so does a guest under QEMU, so they run side by side. Each
+# one's output is shown when it ends.
+SIDE_BY_SIDE = $(SUBMAKE_FLAGS) --keep-going --output-sync
+KERNELS = $(or $(VM_KERNELS),6.1 6.12)
+
 test-bare:
-	scripts/test-in-bare-debian bookworm tests/follow-readme demo test install
-	scripts/test-in-bare-debian trixie tests/follow-readme install test
+	@scripts/setup bare
+	@$(MAKE) $(SIDE_BY_SIDE) test-bare-bookworm test-bare-trixie
+
+test-bare-bookworm: README_STEPS = demo test install
+test-bare-trixie: README_STEPS = install test
+test-bare-%:
+	scripts/test-in-bare-debian $* tests/follow-readme $(README_STEPS)
 
 test-vm:
 	@scripts/setup build test vm
 	@$(MAKE) $(SUBMAKE_FLAGS) $(TEST_PROGRAMS)
-	scripts/test-in-vm scripts/vm/kernel-tests $(VM_TESTS)
+	@$(MAKE) $(if $(word 2,$(KERNELS)),$(SIDE_BY_SIDE),$(SUBMAKE_FLAGS)) $(KERNELS:%=test-vm-%)
+
+test-vm-%:
+	VM_KERNELS=$* scripts/test-in-vm scripts/vm/kernel-tests $(VM_TESTS)
 
 # It makes `all`, so that a `make` without sudo then finds nothing to write in root's folder.
 demo:
