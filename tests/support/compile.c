@@ -20,6 +20,7 @@ int try_plan(const struct rules *rules, const struct plan *previous, struct plan
 	struct plan_inputs inputs = {
 		.tick_ns = COARSE_TICK_NS,
 		.seed = random_next(),
+		.cookie_key = { random_next(), random_next() },
 		.identities = previous ? previous->identities : NULL,
 	};
 

@@ -262,3 +262,19 @@ Test(identity, new_limits_get_parts_of_the_table_that_do_not_overlap)
 			  nets->first_set + nets->set_count <= each->first_set);
 	}
 }
+
+Test(identity, the_key_of_challenges_owes_nothing_to_the_seed_and_outlasts_a_reload)
+{
+	AUTO_RULES rules = rules_of(DNS(EACH));
+	AUTO_PLAN first = { 0 };
+	AUTO_PLAN second = { 0 };
+	struct plan_inputs inputs = { .tick_ns = COARSE_TICK_NS, .cookie_key = { 0xa1, 0xb2 } };
+	struct error error;
+
+	assert_succeeds(plan_compile(&rules, &inputs, &first, &error), error);
+	assert_succeeds(try_plan(&rules, &first, &second, &error), error);
+	for (size_t i = 0; i < ARRAY_LENGTH(inputs.cookie_key); i++) {
+		expect_number(first.settings.cookie_key[i], inputs.cookie_key[i]);
+		expect_number(second.settings.cookie_key[i], inputs.cookie_key[i]);
+	}
+}

@@ -39,7 +39,9 @@ struct open_diversions {
 // What a plan depends on besides the rules.
 struct plan_inputs {
 	uint64_t tick_ns;
-	uint64_t seed; // secret, and fresh for each plan
+	// Random, and fresh for each plan. One salt would give away the seed, so the key is apart.
+	uint64_t seed;
+	uint64_t cookie_key[2];
 	struct port_range ephemeral_ports;
 	struct open_diversions diversions;
 	const json_t *identities;	 // of the plan that this one replaces, or null

@@ -351,6 +351,17 @@ static uint64_t salt_of(struct layout *layout, const char *name)
 	return registry_identify(&layout->registry, IDENTITY_LIMIT, name, "").salt;
 }
 
+// It outlasts a reload, since answers to challenges are on their way.
+static uint64_t cookie_key_of(struct layout *layout, const char *name, uint64_t fresh_key)
+{
+	struct identity identity = registry_identify(&layout->registry, IDENTITY_LIMIT, name, "");
+
+	if (!identity.fresh)
+		return identity.salt;
+	registry_resalt(&layout->registry, fresh_key);
+	return fresh_key;
+}
+
 void plan_services(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan)
 {
 	struct layout layout = { .rules = rules, .inputs = inputs, .plan = plan };
@@ -379,8 +390,10 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 	plan->settings.divert_budget = add_answer_budget(&layout, "budgets/diversions");
 	plan->settings.flow_salt = salt_of(&layout, "tables/flows");
 	plan->settings.trust_salt = salt_of(&layout, "tables/trust");
-	plan->settings.cookie_key[0] = salt_of(&layout, "cookies/0");
-	plan->settings.cookie_key[1] = salt_of(&layout, "cookies/1");
+	plan->settings.cookie_key[0] =
+		cookie_key_of(&layout, "cookie-key/0", inputs->cookie_key[0]);
+	plan->settings.cookie_key[1] =
+		cookie_key_of(&layout, "cookie-key/1", inputs->cookie_key[1]);
 	plan->settings.challenges =
 		rules->challenges && (plan->settings.trust_sets || plan->settings.proof_uses);
 	plan->settings.has_open_flows |= plan->settings.has_bans;

@@ -124,7 +124,8 @@ int kernel_plan_inputs(struct plan_inputs *inputs, struct error *error)
 	if (port_range_parse(ports, &inputs->ephemeral_ports, error))
 		return -1;
 	if (clock_getres(CLOCK_MONOTONIC_COARSE, &tick) ||
-	    getrandom(&inputs->seed, sizeof(inputs->seed), 0) != sizeof(inputs->seed))
+	    getrandom(&inputs->seed, sizeof(inputs->seed), 0) < 0 ||
+	    getrandom(inputs->cookie_key, sizeof(inputs->cookie_key), 0) < 0)
 		return fail(error, "cannot read the clock's tick or a random seed: %s",
 			    strerror(errno));
 	inputs->tick_ns = (uint64_t)tick.tv_nsec;

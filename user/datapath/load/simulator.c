@@ -27,7 +27,7 @@ int simulator_start(struct simulator *simulator, const struct rules *rules, uint
 	if (kernel_plan_inputs(&inputs, error))
 		return -1;
 	inputs.tick_ns = tick_ns;
-	inputs.seed = SIMULATION_SEED;
+	inputs.seed = inputs.cookie_key[0] = inputs.cookie_key[1] = SIMULATION_SEED;
 	if (plan_compile(rules, &inputs, &simulator->plan, error) || kernel_check_privileges(error))
 		return -1;
 	// Even where `up` would not attach it, egress counts the packets that leave.
