@@ -6,7 +6,7 @@
 #include "limits/manual.h"
 
 // The breakers of single sources and destinations, pinned under this name.
-RECORD_TABLE(peer_gates);
+RECORD_TABLE(peer_breakers);
 
 static __always_inline bool is_drawn(__u32 share)
 {
@@ -21,7 +21,7 @@ static __always_inline struct breaker_state *breaker_of_peer(const struct packet
 	struct parties parties = parties_of(packet);
 	__u64 tag = peer_breaker_tag(settings.flow_salt, service->breaker_id, kind,
 				     (__u32)packet->field[FIELD_FAMILY], &parties);
-	struct record *record = records_find_in(&peer_gates, PEER_BREAKER_SETS, tag, clock);
+	struct record *record = records_find_in(&peer_breakers, PEER_BREAKER_SETS, tag, clock);
 
 	return PLACE_IN(record, &record->breaker);
 }
@@ -30,7 +30,7 @@ static __always_inline struct breaker_state *breaker_of(const struct packet *pac
 							const struct clock *clock,
 							const struct service_plan *service)
 {
-	struct breaker_state *whole = array_at(&gates, service->breaker_id);
+	struct breaker_state *whole = array_at(&breakers, service->breaker_id);
 	struct breaker_state *of_source =
 		whole && unlikely(whole->has_source_records)
 			? breaker_of_peer(packet, clock, service, PEER_SOURCE)

@@ -39,7 +39,7 @@ enum call_flag {
 
 ARRAY(calls, struct call_set, 0);
 // Each observed service's breaker, pinned under this name.
-ARRAY(gates, struct breaker_state, 0);
+ARRAY(breakers, struct breaker_state, 0);
 ARRAY(busy_sets, struct busy_sets, 1);
 
 struct {
@@ -122,7 +122,7 @@ static __always_inline void call_clear_flags(struct call *call, __u32 flags)
 // How many reports this one, of no error, stands for; 0 if it is left out.
 static __always_inline __u32 call_draw_weight(const struct call *call, __u32 flags)
 {
-	const struct breaker_state *breaker = array_at(&gates, call->breaker_id);
+	const struct breaker_state *breaker = array_at(&breakers, call->breaker_id);
 	__u32 weight = breaker && (flags & EVENT_CALL) ? breaker->sample_every : 1;
 
 	if (weight <= 1)

@@ -35,7 +35,7 @@ static __always_inline void shedding_consult(struct workspace *work,
 	if (!state || calls_know_flow(&work->packet, DIRECTION_IN, &work->clock))
 		return;
 
-	const struct breaker_state *whole = array_at(&gates, service->breaker_id);
+	const struct breaker_state *whole = array_at(&breakers, service->breaker_id);
 	__u32 heavy = whole && unlikely(whole->has_source_records)
 			      ? shedding_find_heavy(&work->packet, &work->clock, service)
 			      : 0;

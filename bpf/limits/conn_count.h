@@ -5,7 +5,7 @@
 #include "core/growth.h"
 
 // It is pinned under this name.
-ARRAY(seat_sets, struct conn_count_set, 0);
+ARRAY(conn_counts, struct conn_count_set, 0);
 GROWN_TABLE(grown_counts, struct conn_count_set);
 
 #define MAX_JOIN_ATTEMPTS 16
@@ -22,7 +22,7 @@ static __always_inline __u32 conn_count_sets(void)
 
 static __always_inline struct conn_count_set *conn_count_set_at(__u32 index)
 {
-	return likely(index < conn_count_sets()) ? array_at(&seat_sets, index)
+	return likely(index < conn_count_sets()) ? array_at(&conn_counts, index)
 						 : array_at(&grown_counts, index);
 }
 
@@ -65,7 +65,7 @@ static __always_inline __u64 conn_count(__u64 tag)
 		return conn_count_in_all_levels(tag);
 
 	const struct conn_count_set *set =
-		array_at(&seat_sets, set_of_hash(tag, conn_count_sets()));
+		array_at(&conn_counts, set_of_hash(tag, conn_count_sets()));
 
 	return set ? conn_count_in(set, tag) : 0;
 }

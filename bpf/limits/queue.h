@@ -22,7 +22,7 @@ struct {
 	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, __u32);
-} holder SEC(".maps");
+} delay_tap SEC(".maps");
 
 static __always_inline __u64 queued_syn_tag(const struct packet *packet)
 {
@@ -48,7 +48,7 @@ VERIFIED_ONCE enum repeat queue_find_repeat(const struct packet *packet, struct 
 		return REPEAT_NONE;
 	}
 	if (clock_precise_ns(clock) < record->queued_syn.release_ns &&
-	    (settings.simulated || array_at(&holder, 0)))
+	    (settings.simulated || array_at(&delay_tap, 0)))
 		return REPEAT_OF_HELD;
 	return record->queued_syn.retransmissions++ < MAX_FREE_RETRANSMISSIONS ? REPEAT_OF_RELEASED
 									       : REPEAT_NONE;
@@ -57,7 +57,7 @@ VERIFIED_ONCE enum repeat queue_find_repeat(const struct packet *packet, struct 
 // Returns the tap's interface index, or 0. A packet on loopback would lose its route on the way.
 static __always_inline __u32 queue_tap(const struct __sk_buff *skb, const struct clock *clock)
 {
-	const __u32 *tap = array_at(&holder, 0);
+	const __u32 *tap = array_at(&delay_tap, 0);
 
 	return tap && agent_if_alive(clock) && !skb_is_on_loopback(skb) ? *tap : 0;
 }

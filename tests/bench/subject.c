@@ -12,7 +12,7 @@ static void send_heartbeat(const struct program *program)
 {
 	struct agent_state state = { .heartbeat_ends_ns = monotonic_ns() + NS_PER_HOUR };
 
-	if (bpf_map_update_elem(program_map(program, "agent"), &(uint32_t){ 0 }, &state, BPF_ANY))
+	if (bpf_map_update_elem(program_map(program, MAP_AGENT), &(uint32_t){ 0 }, &state, BPF_ANY))
 		err(EXIT_FAILURE, "cannot write the agent's lease");
 }
 

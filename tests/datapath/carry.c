@@ -252,7 +252,8 @@ Test(carry, a_fleets_budget_keeps_its_share)
 	struct error error;
 
 	load_rules(COARSE_TICK_NS, LEASED("1000 pps"));
-	assert_succeeds(state_map(loaded_state(), "shared_buckets", true, &buckets, &error), error);
+	assert_succeeds(state_map(loaded_state(), MAP_SHARED_BUCKETS, true, &buckets, &error),
+			error);
 
 	const json_t *leases = json_object_get(loaded_simulator()->plan.identities, "leases");
 	struct shared_bucket *bucket = (struct shared_bucket *)buckets.data +

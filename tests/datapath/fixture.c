@@ -60,9 +60,7 @@ void begin_reload(const char *yaml)
 
 	cr_assert(!unshare(CLONE_NEWNS) && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) &&
 		  !mount("bpf", dir, "bpf", 0, NULL));
-	assert_succeeds(
-		program_pin(&fixture.simulator.program, &fixture.simulator.plan, dir, &error),
-		error);
+	assert_succeeds(program_pin(&fixture.simulator.program, dir, &error), error);
 	fixture.rules = rules_of(yaml);
 	assert_succeeds(simulator_start(&next, &fixture.rules,
 					fixture.simulator.plan.settings.tick_ns, &error),

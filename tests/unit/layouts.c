@@ -9,7 +9,7 @@
 #define ADVICE \
 	"Unless all that an earlier weir wrote there means the same, raise LAYOUT_VERSION, give " \
 	"the " \
-	"table that layout in user/datapath/load/program.c, and write a migration"
+	"table that layout in user/datapath/maps/map_table.h, and write a migration"
 
 static const struct held {
 	const char *table;
@@ -33,7 +33,7 @@ static const struct held {
 	{ "open_flows", 4, 0xd1e6d2622023aaf2 },
 	{ "connection_tags", 3, 0xe8032f5956e16100 },
 	{ "connections", 3, 0x3c720e4c1bb1c480 },
-	{ "seat_sets", 3, 0x9e787e575fd6bb96 },
+	{ "conn_counts", 3, 0x9e787e575fd6bb96 },
 	{ "grown_connections", 4, 0x5dad92638e8419e6 },
 	{ "grown_counts", 4, 0x9e787e575fd6bb96 },
 	{ "growth", 4, 0x5572567f6b8d401c },
@@ -43,8 +43,8 @@ static const struct held {
 	{ "calls", 3, 0x55ca684981e947a2 },
 	{ "busy_sets", 3, 0x1d30be02d9ff2c42 },
 	{ "call_events", 3, 0 },
-	{ "gates", 3, 0x61fb633b5e43ed23 },
-	{ "peer_gates", 3, 0xec243eddef4649da },
+	{ "breakers", 3, 0x61fb633b5e43ed23 },
+	{ "peer_breakers", 3, 0xec243eddef4649da },
 	{ "new_work", 3, 0xde52e7455259ddc2 },
 	{ "trust", 3, 0xd5639f44e369cd81 },
 	{ "retries", 3, 0x95af33f46489443d },
@@ -54,7 +54,7 @@ static const struct held {
 	{ "manual", 5, 0x08807e81ed468000 },
 	{ "manual_tables", 5, 0 },
 	{ "key_contests", 4, 0x35fb3fe5db694189 },
-	{ "holder", 3, 0x5bfd8614edd90d16 },
+	{ "delay_tap", 3, 0x5bfd8614edd90d16 },
 	{ "agent", 3, 0xdbbb84768fa96505 },
 	{ "journal", 3, 0x54c05f53d980de9d },
 	{ "budgets", 4, 0x8824f0ecc9966e31 },
@@ -90,7 +90,7 @@ static uint64_t digest_of(const struct btf *btf, uint32_t id)
 	return id ? digest_at(btf, id, 0, 0) + (uint64_t)btf__resolve_size(btf, id) : 0;
 }
 
-static const struct held *held_for(const struct carried_table *table)
+static const struct held *held_for(const struct map_spec *table)
 {
 	for_each_case(row, held)
 		if (strcmp(row->table, table->name) == 0 && row->layout == table->layout)
@@ -100,16 +100,19 @@ static const struct held *held_for(const struct carried_table *table)
 
 Test(layouts, of_carried_values_are_those_that_their_versions_had)
 {
-	AUTO_FREE struct carried_tables tables = program_carried_tables();
+	size_t carried = 0;
 	struct weir_bpf *skeleton = weir_bpf__open();
 
 	cr_assert(skeleton);
-	vector_for_each(table, &tables) {
-		const struct bpf_map *map =
-			bpf_object__find_map_by_name(skeleton->obj, table->name);
+	for (enum weir_map id = 0; id < WEIR_MAP_COUNT; id++) {
+		const struct map_spec *table = &map_specs[id];
+		const struct bpf_map *map = map_in(skeleton, id);
 		const struct held *row = held_for(table);
 
-		cr_assert(map, "there is no table %s", table->name);
+		cr_expect(table->layout || table->scope != MAP_IS_SHARED, "%s", table->name);
+		if (!table->layout)
+			continue;
+		carried++;
 
 		uint64_t digest =
 			digest_of(bpf_object__btf(skeleton->obj), bpf_map__btf_value_type_id(map));
@@ -120,7 +123,7 @@ Test(layouts, of_carried_values_are_those_that_their_versions_had)
 			  row ? "A value has changed. " ADVICE : "A table or its layout is new",
 			  table->name, table->layout, digest);
 	}
-	expect_number(tables.count, ARRAY_LENGTH(held));
+	expect_number(carried, ARRAY_LENGTH(held));
 	weir_bpf__destroy(skeleton);
 }
 

@@ -98,7 +98,7 @@ static void leave_generation(struct recorder *recorder)
 int recorder_follow(struct recorder *recorder, struct state state, json_t *labels,
 		    struct error *error)
 {
-	AUTO_CLOSE int counters = state_open(state, "counters", error);
+	AUTO_CLOSE int counters = state_open(state, MAP_COUNTERS, error);
 	bool is_first = !recorder->labels;
 
 	if (counters < 0)

@@ -130,7 +130,7 @@ static int sweep_connections(struct subsystems *subsystems, struct state state,
 	close_pointed_to(&subsystems->sweep_program);
 	if (!json_flag_at(manifest, "counts_connections"))
 		return 0;
-	subsystems->sweep_program = state_open(state, SWEEP_PROGRAM, error);
+	subsystems->sweep_program = state_open_program(state, SWEEP_PROGRAM, error);
 	return subsystems->sweep_program < 0 ? -1 : 0;
 }
 

@@ -112,7 +112,7 @@ static int load(struct installation *job)
 	    carry_start_loaded(&job->program, &job->plan, job->error) ||
 	    store_begin(job->store, job->error))
 		return -1;
-	if (program_pin(&job->program, &job->plan, job->store->next, job->error))
+	if (program_pin(&job->program, job->store->next, job->error))
 		return -1;
 	return manual_carry(job->store, &job->program, &job->plan, job->previous,
 			    job->options->rollback, &job->lost_state, job->error);

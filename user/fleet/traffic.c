@@ -21,7 +21,7 @@ static int read_packets(struct traffic *traffic, uint64_t now_ns, struct error *
 
 int traffic_follow(struct traffic *traffic, struct state state, json_t *labels, struct error *error)
 {
-	int counters = state_open(state, "counters", error);
+	int counters = state_open(state, MAP_COUNTERS, error);
 
 	traffic_close(traffic);
 	if (counters < 0)

@@ -283,7 +283,7 @@ int event_poller_follow(struct event_poller *poller, struct state state, json_t 
 			const json_t *identities, struct error *error)
 {
 	bool is_first = !poller->labels;
-	AUTO_CLOSE int counters = state_open(state, "counters", error);
+	AUTO_CLOSE int counters = state_open(state, MAP_COUNTERS, error);
 
 	if (counters < 0 || ban_table_follow(&poller->bans, state, identities, error) < 0) {
 		event_poller_close(poller);

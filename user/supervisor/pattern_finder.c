@@ -125,9 +125,9 @@ int pattern_finder_follow(struct pattern_finder *finder, struct state state, jso
 	if (!json_array_size(paths) || !budgets_are_current(state))
 		return 0;
 	finder->paths = json_incref(paths);
-	if (state_map(state, BUDGETS_PIN, true, &finder->budgets, error))
+	if (state_map(state, MAP_BUDGETS, true, &finder->budgets, error))
 		return -1;
-	return state_map(state, "flood_samples", false, &finder->samples, error);
+	return state_map(state, MAP_FLOOD_SAMPLES, false, &finder->samples, error);
 }
 
 void pattern_finder_close(struct pattern_finder *finder)

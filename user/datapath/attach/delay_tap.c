@@ -36,9 +36,10 @@ static unsigned create_tap(struct delay_tap *tap, struct error *error)
 
 static int connect_tap(struct delay_tap *tap, struct state state, struct error *error)
 {
-	AUTO_CLOSE int tickets = state_open(state, "tickets", error);
-	AUTO_CLOSE int delay_queue = tickets < 0 ? -1 : state_open(state, "holder", error);
-	AUTO_CLOSE int release = delay_queue < 0 ? -1 : state_open(state, RELEASE_PROGRAM, error);
+	AUTO_CLOSE int tickets = state_open(state, MAP_TICKETS, error);
+	AUTO_CLOSE int tap_slot = tickets < 0 ? -1 : state_open(state, MAP_DELAY_TAP, error);
+	AUTO_CLOSE int release =
+		tap_slot < 0 ? -1 : state_open_program(state, RELEASE_PROGRAM, error);
 	__u32 index = release < 0 ? 0 : create_tap(tap, error), only_key = 0;
 
 	if (!index || mapping_open(&tap->tickets, tickets, true, error) ||
@@ -46,7 +47,7 @@ static int connect_tap(struct delay_tap *tap, struct state state, struct error *
 		return -1;
 	tap->ifindex = index;
 	tap->tickets_id = map_id(tickets);
-	if (bpf_map_update_elem(delay_queue, &only_key, &index, BPF_ANY))
+	if (bpf_map_update_elem(tap_slot, &only_key, &index, BPF_ANY))
 		return fail(error, "cannot offer the tap to the programs: %s", strerror(errno));
 	return 0;
 }
@@ -81,7 +82,7 @@ bool delay_tap_is_up(const struct delay_tap *tap)
 bool delay_tap_serves(const struct delay_tap *tap, struct state state)
 {
 	struct error ignored;
-	AUTO_CLOSE int tickets = state_open(state, "tickets", &ignored);
+	AUTO_CLOSE int tickets = state_open(state, MAP_TICKETS, &ignored);
 
 	return tickets >= 0 && map_id(tickets) == tap->tickets_id;
 }

@@ -29,8 +29,8 @@ int kept_lists_open(struct kept_lists *kept, const struct store *store, struct e
 		return -1;
 	if (!kept->tables.summary.digest)
 		return 0;
-	if (state_map(state, "tree_nodes", false, &kept->nodes, error) ||
-	    state_map(state, "tree_slots", false, &kept->slots, error))
+	if (state_map(state, MAP_TREE_NODES, false, &kept->nodes, error) ||
+	    state_map(state, MAP_TREE_SLOTS, false, &kept->slots, error))
 		return -1;
 	if (kept->nodes.bytes < kept->tables.summary.node_count * sizeof(*kept->tables.nodes) ||
 	    kept->slots.bytes < kept->tables.summary.slot_count * sizeof(*kept->tables.slots))

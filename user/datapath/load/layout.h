@@ -12,12 +12,6 @@ struct carried_table {
 	uint32_t layout; // in which it first came, or its value last changed
 };
 
-struct carried_tables {
-	struct carried_table *items;
-	size_t count;
-	size_t capacity;
-};
-
 // `pinned` is the form that a generation of `running_layout` has it in, or null if that has no such
 // table.
 int layout_check_table(const struct carried_table *table, const struct map_form *wanted,

@@ -3,7 +3,6 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "datapath/load/kernel.h"
 #include "datapath/load/skeleton.h"
@@ -11,128 +10,7 @@
 #include "datapath/maps/open_flows.h"
 #include "datapath/maps/trust.h"
 #include "datapath/store/store.h"
-#include "weir/callers.h"
-#include "weir/connections.h"
 #include "weir/proof.h"
-
-struct state_map {
-	const char *name;
-	uint32_t layout;  // as in struct carried_table
-	uint32_t entries; // 0 if the rules have no use for it
-};
-
-struct state_maps {
-	struct state_map of[41];
-};
-
-// Each is shared with the generation before, unless its size has changed.
-static struct state_maps state_maps_of(const struct plan *plan)
-{
-	const struct settings *uses = &plan->settings;
-	bool has_callers = uses->reply_transports & TRANSPORTS_WITH_CALLERS;
-
-	return (struct state_maps){ {
-		{ "buckets", 3, plan->bucket_sets },
-		{ "shared_buckets", 3, LIMIT_ID_COUNT },
-		{ "windows", 3,
-		  uses->limit_features & FEATURE_SLIDING_WINDOW
-			  ? plan_least_sets(plan->bucket_sets) * SET_SLOTS
-			  : 0 },
-		{ "warmths", 3, uses->limit_features & FEATURE_WARM_UP ? RECORD_SETS : 0 },
-		{ "flows", 3, uses->tracks_replies ? FLOW_SETS : 0 },
-		{ "callers", 4, has_callers ? CALLER_ROWS : 0 },
-		{ "local_ports", 4, has_callers ? LOCAL_PORT_ROWS : 0 },
-		{ "bans", 3, uses->has_bans ? RECORD_SETS : 0 },
-		{ "offenders", 3, uses->has_bans ? RECORD_SETS : 0 },
-		{ "handshakes", 3, uses->follows_handshakes ? RECORD_SETS : 0 },
-		{ "struck", 4, uses->has_bans ? STRUCK_SETS : 0 },
-		{ "grants", 4, uses->proof_uses & PROOF_FOR_GRANTS ? RECORD_SETS : 0 },
-		{ "strains", 4, uses->proof_uses & PROOF_FOR_RESERVE ? STRAIN_SETS : 0 },
-		{ "challenged_syns", 4, uses->proof_uses && uses->challenges ? RECORD_SETS : 0 },
-		{ "open_flows", 4, uses->has_open_flows ? OPEN_FLOW_SETS : 0 },
-		{ "connection_tags", 3, uses->connection_sets },
-		{ "connections", 3, uses->connection_sets * CONNECTION_SET_SLOTS },
-		{ "seat_sets", 3, uses->connection_sets * CONN_COUNT_SETS_PER_CONNECTION_SET },
-		{ "grown_connections", 4, most_grown_sets(uses->connection_sets) },
-		{ "grown_counts", 4, 2 * most_grown_sets(uses->connection_sets) },
-		{ "growth", 4, uses->connection_sets },
-		{ "diversions", 3, uses->has_diverts ? RECORD_SETS : 0 },
-		{ "queued_syns", 3, uses->has_queues ? RECORD_SETS : 0 },
-		{ "tickets", 3, uses->has_queues ? 2 * TICKETS_EACH_WAY : 0 },
-		{ "calls", 3, uses->observes ? CALL_SETS : 0 },
-		{ "busy_sets", 3, 1 },
-		{ "call_events", 3,
-		  uses->observes ? CALL_EVENT_RING_BYTES : (uint32_t)getpagesize() },
-		{ "gates", 3, uses->observes ? LIMIT_ID_COUNT : 0 },
-		{ "peer_gates", 3, uses->observes ? PEER_BREAKER_SETS : 0 },
-		{ "new_work", 3, NEW_WORK_ROWS },
-		{ "trust", 3, uses->trust_sets },
-		{ "retries", 3, uses->trust_sets ? RETRY_WORDS : 0 },
-		{ "dry_trust", 4, uses->has_dry_trust ? uses->trust_sets : 0 },
-		{ "dry_retries", 4, uses->has_dry_trust ? RETRY_WORDS : 0 },
-		{ "demands", 4, uses->trust_sets << uses->has_dry_trust },
-		{ "key_contests", 4, uses->trust_sets ? 2 * KEY_CONTESTS : 0 },
-		{ "manual", 5, 1 },
-		{ "manual_tables", 5, MANUAL_ORDER_COUNT },
-		{ "holder", 3, 1 },
-		{ "agent", 3, 1 },
-		{ "journal", 3, 1 },
-	} };
-}
-
-// These are not shared, but a later weir reads their values: to copy them, or as the agent.
-static const struct carried_table read_maps[] = {
-	{ "budgets", 4 },    { "flood_samples", 3 }, { "sources", 3 },
-	{ "tree_nodes", 3 }, { "tree_slots", 3 },
-};
-
-struct carried_tables program_carried_tables(void)
-{
-	struct state_maps state = state_maps_of(&(struct plan){ 0 });
-	struct carried_tables tables = { 0 };
-
-	for (size_t i = 0; i < ARRAY_LENGTH(state.of); i++)
-		*vector_append(&tables) =
-			(struct carried_table){ state.of[i].name, state.of[i].layout };
-	for (size_t i = 0; i < ARRAY_LENGTH(read_maps); i++)
-		*vector_append(&tables) = read_maps[i];
-	return tables;
-}
-
-// These belong to one generation, but other processes use them. The kernel would empty `stages`
-// once no process or pin held it.
-static const char *const own_maps[] = { "counters",   "budgets",     "flood_samples", "sources",
-					"limits",     "limit_by_id", "refusals",      "tree_nodes",
-					"tree_slots", "stages",	     "carries" };
-
-struct table {
-	struct bpf_map *map;
-	const void *data;
-	size_t bytes;
-	const void *inherited; // rows that come before those
-	size_t inherited_bytes;
-};
-
-struct tables {
-	struct table of[6];
-};
-
-#define ROWS_OF(vector) (vector).items, (vector).count * sizeof(*(vector).items)
-#define TABLE_OF(map, vector) { map, ROWS_OF(vector), NULL, 0 }
-#define FOREST_TABLE_OF(map, forest, rows) \
-	{ map, ROWS_OF((forest).rows), ROWS_OF((forest).inherited.rows) }
-
-static struct tables tables_of(const struct weir_bpf *skeleton, const struct plan *plan)
-{
-	return (struct tables){ {
-		FOREST_TABLE_OF(skeleton->maps.tree_nodes, plan->forest, nodes),
-		FOREST_TABLE_OF(skeleton->maps.tree_slots, plan->forest, slots),
-		TABLE_OF(skeleton->maps.limits, plan->limits),
-		TABLE_OF(skeleton->maps.limit_by_id, plan->limit_by_id),
-		TABLE_OF(skeleton->maps.refusals, plan->refusals),
-		TABLE_OF(skeleton->maps.host_filter, plan->host_filter),
-	} };
-}
 
 static const char *const stage_names[STAGE_COUNT] = {
 	[STAGE_CONNTRACK] = "weir_conntrack",
@@ -164,9 +42,9 @@ int program_fd(const struct program *program, enum hook_kind hook, enum link_kin
 	return program_entry(program, program_name(hook, link));
 }
 
-int program_map(const struct program *program, const char *name)
+int program_map(const struct program *program, enum weir_map map)
 {
-	return bpf_object__find_map_fd_by_name(program->skeleton->obj, name);
+	return bpf_map__fd(map_in(program->skeleton, map));
 }
 
 bool plan_needs_hook(const struct plan *plan, enum hook_kind hook)
@@ -214,48 +92,44 @@ static void choose_entries(struct entry_points *entries, const struct plan *plan
 
 static void size_maps(struct weir_bpf *skeleton, const struct plan *plan)
 {
-	struct tables tables = tables_of(skeleton, plan);
-	struct state_maps state = state_maps_of(plan);
+	for (enum weir_map id = 0; id < WEIR_MAP_COUNT; id++) {
+		struct bpf_map *map = map_in(skeleton, id);
+		struct map_contents contents = map_contents_of(id, plan);
+		size_t bytes = contents.inherited_rows.bytes + contents.rows.bytes;
 
-	for (struct table *table = tables.of; table < tables.of + ARRAY_LENGTH(tables.of); table++)
-		bpf_map__set_max_entries(table->map,
-					 (__u32)((table->inherited_bytes + table->bytes) /
-							 bpf_map__value_size(table->map) +
-						 1));
-	for (struct state_map *map = state.of; map < state.of + ARRAY_LENGTH(state.of); map++)
-		bpf_map__set_max_entries(bpf_object__find_map_by_name(skeleton->obj, map->name),
-					 map->entries ? map->entries : 1);
-	bpf_map__set_max_entries(skeleton->maps.carries, 2 * (__u32)plan->limits.count);
-	bpf_map__set_max_entries(skeleton->maps.limits, 1);
-	bpf_map__set_value_size(skeleton->maps.limits,
-				(plan->settings.limit_rows + MAX_PACKET_LIMITS) *
-					(__u32)sizeof(struct limit_plan));
-	bpf_map__set_max_entries(skeleton->maps.budgets,
-				 (__u32)json_array_size(plan->contest_paths) + 1);
-	bpf_map__set_max_entries(skeleton->maps.counters, (__u32)plan->refusals.count);
+		if (contents.value_bytes)
+			bpf_map__set_value_size(map, contents.value_bytes);
+		if (contents.entries)
+			bpf_map__set_max_entries(map, contents.entries);
+		else if (contents.has_rows)
+			bpf_map__set_max_entries(map,
+						 (__u32)(bytes / bpf_map__value_size(map) + 1));
+	}
 }
 
-static int check_pin(const struct weir_bpf *skeleton, const struct carried_table *table,
-		     const char *dir, uint64_t layout, struct error *error)
+static int check_pin(const struct weir_bpf *skeleton, enum weir_map id, const char *dir,
+		     uint64_t layout, struct error *error)
 {
-	const struct bpf_map *map = bpf_object__find_map_by_name(skeleton->obj, table->name);
+	const struct bpf_map *map = map_in(skeleton, id);
 	struct map_form wanted = { bpf_map__type(map), bpf_map__map_flags(map),
 				   bpf_map__key_size(map), bpf_map__value_size(map) };
-	AUTO_CLOSE int pinned = pin_open(dir, table->name, error);
+	struct carried_table table = { map_pin_name(id), map_specs[id].layout };
+
+	if (!pin_exists(dir, table.name))
+		return layout_check_table(&table, &wanted, NULL, layout, error);
+
+	AUTO_CLOSE int pinned = pin_open(dir, table.name, error);
 
 	if (pinned < 0)
-		return pin_exists(dir, table->name)
-			       ? -1
-			       : layout_check_table(table, &wanted, NULL, layout, error);
+		return -1;
 
 	struct map_form found = map_form(pinned);
 
-	return layout_check_table(table, &wanted, &found, layout, error);
+	return layout_check_table(&table, &wanted, &found, layout, error);
 }
 
 int program_check_pins(const char *dir, uint64_t layout, struct error *error)
 {
-	AUTO_FREE struct carried_tables tables = program_carried_tables();
 	int result = 0;
 
 	kernel_init();
@@ -264,51 +138,53 @@ int program_check_pins(const char *dir, uint64_t layout, struct error *error)
 
 	if (!skeleton)
 		return kernel_explain_load(errno, error);
-	for (size_t i = 0; !result && i < tables.count; i++)
-		result = check_pin(skeleton, &tables.items[i], dir, layout, error);
+	for (enum weir_map id = 0; !result && id < WEIR_MAP_COUNT; id++)
+		if (map_specs[id].layout)
+			result = check_pin(skeleton, id, dir, layout, error);
 	weir_bpf__destroy(skeleton);
 	return result;
 }
 
 // A bucket table of another size is to be copied; its descriptor is left in `resized_buckets`.
-static int share_state(struct weir_bpf *skeleton, const struct plan *plan, const char *dir,
-		       int *resized_buckets, struct error *error)
+static int share_state(struct weir_bpf *skeleton, const char *dir, int *resized_buckets,
+		       struct error *error)
 {
-	struct state_maps state = state_maps_of(plan);
+	for (enum weir_map id = 0; id < WEIR_MAP_COUNT; id++) {
+		const char *name = map_pin_name(id);
+		struct bpf_map *map = map_in(skeleton, id);
 
-	for (size_t i = 0; i < ARRAY_LENGTH(state.of); i++) {
-		const char *name = state.of[i].name;
-		struct bpf_map *map = bpf_object__find_map_by_name(skeleton->obj, name);
+		// One that has no pin is newer than the running layout.
+		if (map_specs[id].scope != MAP_IS_SHARED || !pin_exists(dir, name))
+			continue;
+
 		AUTO_CLOSE int pinned = pin_open(dir, name, error);
 
-		// It is newer than the running layout.
-		if (pinned < 0 && !pin_exists(dir, name))
-			continue;
 		if (pinned < 0)
 			return -1;
 		if (map_entries(pinned) == bpf_map__max_entries(map)) {
 			if (bpf_map__reuse_fd(map, pinned))
 				return fail(error, "cannot share the running %s: %s", name,
 					    strerror(errno));
-		} else if (map == skeleton->maps.buckets) {
+		} else if (id == MAP_BUCKETS) {
 			*resized_buckets = take_fd(&pinned);
 		}
 	}
 	return 0;
 }
 
-static int fill_table(const struct table *table, struct error *error)
+static int fill_rows(const struct bpf_map *map, struct map_contents contents, struct error *error)
 {
 	CLEANUP(mapping_close) struct mapping mapping = { 0 };
+	struct span_of_bytes first = contents.inherited_rows, rest = contents.rows;
 
-	if (!table->inherited_bytes && !table->bytes)
+	if (!first.bytes && !rest.bytes)
 		return 0;
-	if (mapping_open(&mapping, bpf_map__fd(table->map), true, error))
+	if (mapping_open(&mapping, bpf_map__fd(map), true, error))
 		return -1;
-	if (table->inherited_bytes)
-		memcpy(mapping.data, table->inherited, table->inherited_bytes);
-	if (table->bytes)
-		memcpy((char *)mapping.data + table->inherited_bytes, table->data, table->bytes);
+	if (first.bytes)
+		memcpy(mapping.data, first.data, first.bytes);
+	if (rest.bytes)
+		memcpy((char *)mapping.data + first.bytes, rest.data, rest.bytes);
 	return 0;
 }
 
@@ -348,19 +224,19 @@ int shared_buckets_start(int map, const struct plan *plan, struct error *error)
 static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct error *error)
 {
 	CLEANUP(mapping_close) struct mapping mapping = { 0 };
-	struct tables tables = tables_of(skeleton, plan);
 	struct lookup_tables *lookup = &skeleton->bss->lookup_tables;
 
-	memcpy(lookup->services, ROWS_OF(plan->services));
+	memcpy(lookup->services, plan->services.items,
+	       plan->services.count * sizeof(*lookup->services));
 	memcpy(lookup->ports, plan->ports, sizeof(lookup->ports));
 	vector_for_each(limit, &plan->limits)
 		if (limit->ban.after && limit->is_dry_run)
 			lookup->dry_ban_ids[limit->ban.id / 8] |= (uint8_t)(1 << limit->ban.id % 8);
-	for (size_t i = 0; i < ARRAY_LENGTH(tables.of); i++)
-		if (fill_table(&tables.of[i], error))
+	for (enum weir_map id = 0; id < WEIR_MAP_COUNT; id++)
+		if (fill_rows(map_in(skeleton, id), map_contents_of(id, plan), error))
 			return -1;
 	if (shared_buckets_start(bpf_map__fd(skeleton->maps.shared_buckets), plan, error) ||
-	    mapping_open(&mapping, bpf_map__fd(skeleton->maps.gates), true, error))
+	    mapping_open(&mapping, bpf_map__fd(skeleton->maps.breakers), true, error))
 		return -1;
 	vector_for_each(id, &plan->fresh_breaker_ids)
 		((struct breaker_state *)mapping.data)[*id] = (struct breaker_state){ 0 };
@@ -378,10 +254,10 @@ static int start_defence(const struct weir_bpf *skeleton, const struct plan *pla
 			  error))
 		return -1;
 	if (ends_dry_run &&
-	    trust_merge(previous_dir, "dry_trust", bpf_map__fd(skeleton->maps.trust), error))
+	    trust_merge(previous_dir, MAP_DRY_TRUST, bpf_map__fd(skeleton->maps.trust), error))
 		return -1;
 	return previous_dir && plan->settings.has_dry_trust
-		       ? trust_merge(previous_dir, "trust", bpf_map__fd(skeleton->maps.dry_trust),
+		       ? trust_merge(previous_dir, MAP_TRUST, bpf_map__fd(skeleton->maps.dry_trust),
 				     error)
 		       : 0;
 }
@@ -432,7 +308,7 @@ int program_load(struct program *program, const struct plan *plan,
 	choose_entries(&program->entries, plan, options);
 	size_maps(skeleton, plan);
 	if (options->previous_dir &&
-	    share_state(skeleton, plan, options->previous_dir, &resized_buckets, error))
+	    share_state(skeleton, options->previous_dir, &resized_buckets, error))
 		return -1;
 
 	int result = weir_bpf__load(skeleton);
@@ -462,22 +338,16 @@ void program_free(struct program *program)
 	*program = (struct program){ 0 };
 }
 
-int program_pin(const struct program *program, const struct plan *plan, const char *dir,
-		struct error *error)
+int program_pin(const struct program *program, const char *dir, struct error *error)
 {
-	struct state_maps state = state_maps_of(plan);
-
-	for (size_t i = 0; i < ARRAY_LENGTH(state.of); i++)
-		if (pin_create(dir, state.of[i].name, program_map(program, state.of[i].name),
-			       error))
+	for (enum weir_map id = 0; id < WEIR_MAP_COUNT; id++)
+		if (map_specs[id].scope != MAP_IS_PRIVATE &&
+		    pin_create(dir, map_pin_name(id), program_map(program, id), error))
 			return -1;
 	vector_for_each(entry, &program->entries)
 		if (pin_create(dir, entry->name, entry->fd, error))
 			return -1;
-	for (size_t i = 0; i < ARRAY_LENGTH(own_maps); i++)
-		if (pin_create(dir, own_maps[i], program_map(program, own_maps[i]), error))
-			return -1;
-	return pin_create(dir, GLOBALS_PIN, bpf_map__fd(program->skeleton->maps.bss), error);
+	return 0;
 }
 
 uint64_t program_shape(const struct plan *plan)

@@ -3,7 +3,7 @@
 
 #include "datapath/load/layout.h"
 #include "datapath/load/verifier.h"
-#include "plan/plan.h"
+#include "datapath/maps/map_table.h"
 
 enum hook_kind { HOOK_KIND_EGRESS, HOOK_KIND_INGRESS, HOOK_KIND_XDP, HOOK_KIND_COUNT };
 enum link_kind { LINK_KIND_ETHERNET, LINK_KIND_RAW_IP, LINK_KIND_COUNT };
@@ -14,7 +14,6 @@ enum link_kind { LINK_KIND_ETHERNET, LINK_KIND_RAW_IP, LINK_KIND_COUNT };
 #define SWEEP_PROGRAM "weir_sweep"
 #define CARRY_PROGRAM "weir_carry"
 #define INSPECT_PROGRAM "weir_inspect"
-#define GLOBALS_PIN "globals"
 
 struct program_options {
 	bool wanted[HOOK_KIND_COUNT][LINK_KIND_COUNT];
@@ -32,9 +31,7 @@ struct program {
 	struct entry_points entries;
 };
 
-// The caller frees the items.
-struct carried_tables program_carried_tables(void);
-// Fails unless each of those, as a generation of that layout has pinned it, can be used as it is.
+// Fails unless each map that is carried over can be used as a generation of `layout` has pinned it.
 int program_check_pins(const char *dir, uint64_t layout, struct error *error);
 
 // The program must be freed even after a failure.
@@ -43,8 +40,7 @@ int program_load(struct program *program, const struct plan *plan,
 void program_free(struct program *program);
 
 // Pins the loaded programs, and the maps that outlive this process's interest in them.
-int program_pin(const struct program *program, const struct plan *plan, const char *dir,
-		struct error *error);
+int program_pin(const struct program *program, const char *dir, struct error *error);
 
 // plan_shape(), but also different for another build of the programs.
 uint64_t program_shape(const struct plan *plan);
@@ -57,7 +53,7 @@ const char *program_name(enum hook_kind hook, enum link_kind link);
 int program_entry(const struct program *program, const char *name);
 int program_fd(const struct program *program, enum hook_kind hook, enum link_kind link);
 
-int program_map(const struct program *program, const char *name);
+int program_map(const struct program *program, enum weir_map map);
 
 bool plan_needs_hook(const struct plan *plan, enum hook_kind hook);
 

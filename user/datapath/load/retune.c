@@ -26,13 +26,13 @@ _Static_assert(offsetof(struct weir_bpf__bss, lookup_tables.services) == 64,
 enum part { PART_SERVICES, PART_LIMITS, PART_LIMIT_BY_ID, PART_REFUSALS, PART_COUNT };
 
 static const struct {
-	const char *live;
+	enum weir_map live;
 	const char *record;
 } pins[PART_COUNT] = {
-	[PART_SERVICES] = { GLOBALS_PIN, "tuned_services" },
-	[PART_LIMITS] = { "limits", "tuned_limits" },
-	[PART_LIMIT_BY_ID] = { "limit_by_id", "tuned_by_id" },
-	[PART_REFUSALS] = { "refusals", "tuned_refusals" },
+	[PART_SERVICES] = { MAP_GLOBALS, "tuned_services" },
+	[PART_LIMITS] = { MAP_LIMITS, "tuned_limits" },
+	[PART_LIMIT_BY_ID] = { MAP_LIMIT_BY_ID, "tuned_by_id" },
+	[PART_REFUSALS] = { MAP_REFUSALS, "tuned_refusals" },
 };
 
 // Of the two large tables, a record has only the span of rows that change. This says where those
@@ -100,7 +100,7 @@ static void widen_to_services(struct span *span, const struct plan *plan)
 
 int retune_prepare(const struct store *store, const struct plan *plan, struct error *error)
 {
-	AUTO_CLOSE int buckets = pin_open(store->current, "shared_buckets", error);
+	AUTO_CLOSE int buckets = pin_open(store->current, map_pin_name(MAP_SHARED_BUCKETS), error);
 	struct span limits = { 0 }, refusals = { 0 };
 
 	if (buckets < 0 || shared_buckets_start(buckets, plan, error) ||

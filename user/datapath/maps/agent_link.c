@@ -7,13 +7,13 @@
 int agent_link_open(struct agent_link *link, struct state state, const json_t *manifest,
 		    struct error *error)
 {
-	AUTO_CLOSE int map = state_open(state, "agent", error);
+	AUTO_CLOSE int map = state_open(state, MAP_AGENT, error);
 
 	*link = (struct agent_link){ .flow_salt = json_count_at(manifest, "flow_salt"),
 				     .id = map_id(map) };
 	if (map < 0 || mapping_open(&link->state, map, true, error))
 		return -1;
-	return state_map(state, "diversions", false, &link->diversions, error);
+	return state_map(state, MAP_DIVERSIONS, false, &link->diversions, error);
 }
 
 void agent_link_close(struct agent_link *link)
@@ -59,7 +59,7 @@ int agent_is_running(struct state state, uint64_t layout, struct error *error)
 {
 	CLEANUP(mapping_close) struct mapping mapping = { 0 };
 
-	if (state_map(state, "agent", false, &mapping, error))
+	if (state_map(state, MAP_AGENT, false, &mapping, error))
 		return -1;
 
 	const struct agent_state *agent = mapping.data;

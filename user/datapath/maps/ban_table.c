@@ -31,7 +31,7 @@ static int open_generation(struct ban_table *table, struct state state, const js
 	json_t *bans = json_object_get(identities, "bans"), *identity;
 	const char *name;
 
-	if (json_object_size(bans) && state_map(state, "bans", writable, &table->records, error))
+	if (json_object_size(bans) && state_map(state, MAP_BANS, writable, &table->records, error))
 		return -1;
 	table->identities = json_incref(bans);
 	json_object_foreach(bans, name, identity) {

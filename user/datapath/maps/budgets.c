@@ -50,7 +50,8 @@ int budgets_read(struct state state, struct budget_rows *budgets, struct error *
 	CLEANUP(mapping_close) struct mapping mapping = { 0 };
 	bool is_current = budgets_are_current(state);
 	size_t row_bytes = is_current ? sizeof(struct budget) : sizeof(struct layout_3_budget);
-	AUTO_CLOSE int map = state_open(state, is_current ? BUDGETS_PIN : LAYOUT_3_PIN, error);
+	AUTO_CLOSE int map = is_current ? state_open(state, MAP_BUDGETS, error)
+					: pin_open(state.dir, LAYOUT_3_PIN, error);
 
 	if (map < 0)
 		return -1;

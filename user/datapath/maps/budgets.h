@@ -4,8 +4,6 @@
 #include "datapath/maps/state.h"
 #include "weir/floods.h"
 
-#define BUDGETS_PIN "budgets"
-
 struct budget_rows {
 	struct budget *items;
 	size_t count;

@@ -19,16 +19,16 @@ static int on_sample(void *context, void *data, size_t bytes)
 
 static int open_all(struct call_tables *tables, struct state state, struct error *error)
 {
-	tables->events_map = state_open(state, "call_events", error);
-	tables->new_work_map = state_open(state, "new_work", error);
+	tables->events_map = state_open(state, MAP_CALL_EVENTS, error);
+	tables->new_work_map = state_open(state, MAP_NEW_WORK, error);
 	// Layout 3 has no such table.
-	tables->grown.map = state_open(state, "grown_connections", &(struct error){ 0 });
+	tables->grown.map = state_open(state, MAP_GROWN_CONNECTIONS, &(struct error){ 0 });
 	if (tables->events_map < 0 || tables->new_work_map < 0 ||
-	    state_map(state, "calls", true, &tables->calls, error) ||
-	    state_map(state, "busy_sets", true, &tables->busy_sets, error) ||
-	    state_map(state, "gates", true, &tables->gates, error) ||
-	    state_map(state, "peer_gates", true, &tables->peer_gates, error) ||
-	    state_map(state, "connection_tags", false, &tables->connection_tags, error))
+	    state_map(state, MAP_CALLS, true, &tables->calls, error) ||
+	    state_map(state, MAP_BUSY_SETS, true, &tables->busy_sets, error) ||
+	    state_map(state, MAP_BREAKERS, true, &tables->breakers, error) ||
+	    state_map(state, MAP_PEER_BREAKERS, true, &tables->peer_breakers, error) ||
+	    state_map(state, MAP_CONNECTION_TAGS, false, &tables->connection_tags, error))
 		return -1;
 	tables->events = ring_buffer__new(tables->events_map, on_sample, tables, NULL);
 	return tables->events
@@ -59,8 +59,8 @@ void call_tables_close(struct call_tables *tables)
 	close_pointed_to(&tables->grown.map);
 	mapping_close(&tables->calls);
 	mapping_close(&tables->busy_sets);
-	mapping_close(&tables->gates);
-	mapping_close(&tables->peer_gates);
+	mapping_close(&tables->breakers);
+	mapping_close(&tables->peer_breakers);
 	mapping_close(&tables->connection_tags);
 	free(tables);
 }
@@ -70,8 +70,8 @@ void call_tables_clear(struct call_tables *tables)
 	call_event_handler *on_event = tables->on_event;
 
 	memset(tables->calls.data, 0, tables->calls.bytes);
-	memset(tables->gates.data, 0, tables->gates.bytes);
-	memset(tables->peer_gates.data, 0, tables->peer_gates.bytes);
+	memset(tables->breakers.data, 0, tables->breakers.bytes);
+	memset(tables->peer_breakers.data, 0, tables->peer_breakers.bytes);
 	tables->on_event = NULL;
 	call_tables_drain_events(tables);
 	tables->on_event = on_event;
@@ -114,14 +114,15 @@ bool call_exchange_state(struct call *call, uint64_t state, uint64_t new_state)
 
 struct breaker_state *call_tables_breaker(struct call_tables *tables, uint16_t breaker_id)
 {
-	return (struct breaker_state *)tables->gates.data + breaker_id;
+	return (struct breaker_state *)tables->breakers.data + breaker_id;
 }
 
 struct breaker_state *call_tables_peer_breaker(struct call_tables *tables, uint64_t tag,
 					       uint64_t lapses_ns)
 {
 	struct record *records =
-		((struct record_set *)tables->peer_gates.data)[set_of_hash(tag, PEER_BREAKER_SETS)]
+		((struct record_set *)
+			 tables->peer_breakers.data)[set_of_hash(tag, PEER_BREAKER_SETS)]
 			.record;
 	struct record *chosen = records;
 

@@ -23,8 +23,8 @@ struct call_tables {
 	int new_work_map;
 	struct mapping calls;
 	struct mapping busy_sets;
-	struct mapping gates;
-	struct mapping peer_gates;
+	struct mapping breakers;
+	struct mapping peer_breakers;
 	struct mapping connection_tags;
 	struct grown_count grown;
 	uint64_t salt;

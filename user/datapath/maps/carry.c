@@ -96,14 +96,14 @@ static void courier_add(struct courier *courier, uint64_t tag)
 // Ahead of a change, this erases what has a new id. An id comes back with the same salt, so what an
 // earlier owner or an undone change left under it would pass for carried. At last, it has what has
 // a previous id carried.
-static int visit_table(struct state state, const char *name, size_t row_bytes,
+static int visit_table(struct state state, enum weir_map map, size_t row_bytes,
 		       const struct succession *succession, struct courier *courier,
 		       struct error *error)
 {
 	CLEANUP(mapping_close) struct mapping table = { 0 };
 
 	_Static_assert(!offsetof(struct slot, tag) && !offsetof(struct record, tag), "tags lead");
-	if (state_map(state, name, true, &table, error))
+	if (state_map(state, map, true, &table, error))
 		return -1;
 	for (__u64 *tag = table.data; (char *)tag < (char *)table.data + table.bytes;
 	     tag += row_bytes / sizeof(*tag)) {
@@ -123,7 +123,7 @@ static int visit_table(struct state state, const char *name, size_t row_bytes,
 static int visit_all(struct state state, const struct succession *succession,
 		     enum carry_occasion occasion, struct error *error)
 {
-	AUTO_CLOSE int program = state_open(state, CARRY_PROGRAM, error);
+	AUTO_CLOSE int program = state_open_program(state, CARRY_PROGRAM, error);
 	struct courier courier = { .program = program, .frame.batch.occasion = occasion };
 
 	if (program < 0)
@@ -132,9 +132,9 @@ static int visit_all(struct state state, const struct succession *succession,
 		if (succession->is_shared[id])
 			courier_add(&courier, id);
 	if ((succession->has_keys &&
-	     visit_table(state, "buckets", sizeof(struct slot), succession, &courier, error)) ||
+	     visit_table(state, MAP_BUCKETS, sizeof(struct slot), succession, &courier, error)) ||
 	    (succession->has_warmth &&
-	     visit_table(state, "warmths", sizeof(struct record), succession, &courier, error)))
+	     visit_table(state, MAP_WARMTHS, sizeof(struct record), succession, &courier, error)))
 		return -1;
 	courier_flush(&courier);
 	return courier.problem ? fail(error, "cannot carry the buckets over to the new numbers: %s",
@@ -148,7 +148,7 @@ int carry_start(struct state state, const struct plan *plan, struct error *error
 		return 0;
 
 	AUTO_FREE struct succession *succession = allocate_zeroed(1, sizeof(*succession));
-	AUTO_CLOSE int table = state_open(state, "carries", error);
+	AUTO_CLOSE int table = state_open(state, MAP_CARRIES, error);
 
 	if (table < 0 || clear_table(table, error))
 		return -1;
@@ -181,7 +181,7 @@ static void set_carries(struct limit_plan *row, bool carries)
 
 int carry_mark(struct state state, struct limit_plan *rows, size_t count, struct error *error)
 {
-	AUTO_CLOSE int table = state_open(state, "carries", error);
+	AUTO_CLOSE int table = state_open(state, MAP_CARRIES, error);
 	AUTO_FREE struct succession *succession = table < 0 ? NULL : succession_read(table, error);
 
 	if (!succession)
@@ -200,7 +200,7 @@ int carry_start_loaded(const struct program *program, const struct plan *plan, s
 
 	if (!plan->carries.count)
 		return 0;
-	if (carry_start(state, plan, error) || state_map(state, "limits", true, &limits, error))
+	if (carry_start(state, plan, error) || state_map(state, MAP_LIMITS, true, &limits, error))
 		return -1;
 	return carry_mark(state, limits.data, plan->limits.count, error);
 }
@@ -208,7 +208,7 @@ int carry_start_loaded(const struct program *program, const struct plan *plan, s
 int carry_finish(struct state state, struct error *error)
 {
 	CLEANUP(mapping_close) struct mapping limits = { 0 };
-	AUTO_CLOSE int table = state_open(state, "carries", error);
+	AUTO_CLOSE int table = state_open(state, MAP_CARRIES, error);
 	AUTO_FREE struct succession *succession = table < 0 ? NULL : succession_read(table, error);
 
 	if (!succession)
@@ -216,7 +216,7 @@ int carry_finish(struct state state, struct error *error)
 	if (!succession->count)
 		return clear_table(table, error);
 	if (visit_all(state, succession, CARRY_AT_LAST, error) ||
-	    state_map(state, "limits", true, &limits, error))
+	    state_map(state, MAP_LIMITS, true, &limits, error))
 		return -1;
 
 	struct limit_plan *rows = limits.data;

@@ -89,7 +89,7 @@ void conn_gc_adopt(int program, const struct plan *plan, const struct interface 
 
 void conn_gc_invalidate_callers(struct state state)
 {
-	AUTO_CLOSE int map = state_open(state, "callers", &(struct error){ 0 });
+	AUTO_CLOSE int map = state_open(state, MAP_CALLERS, &(struct error){ 0 });
 	uint32_t row = CALLERS_BELIEVED_ROW;
 	uint64_t not_yet = 0;
 
@@ -99,7 +99,7 @@ void conn_gc_invalidate_callers(struct state state)
 
 void conn_gc_refill_callers(struct state state)
 {
-	AUTO_CLOSE int map = state_open(state, "callers", &(struct error){ 0 });
+	AUTO_CLOSE int map = state_open(state, MAP_CALLERS, &(struct error){ 0 });
 	uint32_t row = CALLERS_BELIEVED_ROW;
 	uint64_t since_ns, always_ns = 1;
 

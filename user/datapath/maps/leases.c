@@ -30,9 +30,9 @@ int leases_open(struct leases *leases, struct state state, json_t *identities, c
 	*leases = (struct leases){ .identities = json_incref(identities) };
 	if (!json_object_size(json_object_get(identities, "leases")))
 		return 0;
-	if (state_map(state, "shared_buckets", true, &leases->buckets, error))
+	if (state_map(state, MAP_SHARED_BUCKETS, true, &leases->buckets, error))
 		return -1;
-	leases->counters = state_open(state, "counters", error);
+	leases->counters = state_open(state, MAP_COUNTERS, error);
 	if (leases->counters < 0)
 		return -1;
 	json_object_foreach(json_object_get(identities, "leases"), path, entry) {

@@ -23,7 +23,7 @@ _Static_assert((MANUAL_SET_SLOTS << (MANUAL_ORDER_COUNT - 1)) / FULL_SLOTS_PER_E
 int manual_index_open(struct state state, bool writable, struct mapping *mapping,
 		      struct error *error)
 {
-	if (state_map(state, "manual", writable, mapping, error))
+	if (state_map(state, MAP_MANUAL, writable, mapping, error))
 		return -1;
 	return mapping->bytes == sizeof(struct manual_index) ? 0 : fail(error, DAMAGED_STATE);
 }
@@ -391,7 +391,7 @@ int manual_table_publish(struct manual_table *table, struct error *error)
 	if (table->is_published || table->is_private)
 		return 0;
 
-	AUTO_CLOSE int tables = state_open(table->state, "manual_tables", error);
+	AUTO_CLOSE int tables = state_open(table->state, MAP_MANUAL_TABLES, error);
 	uint32_t order = (uint32_t)order_of(table);
 
 	if (tables < 0 || (table->state.dir && replace_pin(table, error)))

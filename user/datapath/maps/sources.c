@@ -6,7 +6,7 @@ enum { TALLY_COUNT = SOURCE_SETS * SOURCE_SET_SLOTS };
 
 static bool open_tallies(struct state state, bool writable, struct mapping *table)
 {
-	return !state_map(state, "sources", writable, table, &(struct error){ 0 }) &&
+	return !state_map(state, MAP_SOURCES, writable, table, &(struct error){ 0 }) &&
 	       table->bytes == TALLY_COUNT * sizeof(struct source_tally);
 }
 

@@ -9,24 +9,34 @@
 #include "weir/connections.h"
 #include "weir/records.h"
 
-int state_open(struct state state, const char *name, struct error *error)
+static int duplicate(int fd, const char *name, struct error *error)
 {
-	if (state.dir)
-		return pin_open(state.dir, name, error);
-
-	int entry = program_entry(state.program, name);
-	int copy = fcntl(entry >= 0 ? entry : program_map(state.program, name), F_DUPFD_CLOEXEC, 0);
+	int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 
 	return copy >= 0 ? copy
 			 : fail(error, "cannot open the %s table: %s", name, strerror(errno));
 }
 
-int state_map(struct state state, const char *name, bool writable, struct mapping *mapping,
+int state_open(struct state state, enum weir_map map, struct error *error)
+{
+	const char *name = map_pin_name(map);
+
+	return state.dir ? pin_open(state.dir, name, error)
+			 : duplicate(program_map(state.program, map), name, error);
+}
+
+int state_open_program(struct state state, const char *name, struct error *error)
+{
+	return state.dir ? pin_open(state.dir, name, error)
+			 : duplicate(program_entry(state.program, name), name, error);
+}
+
+int state_map(struct state state, enum weir_map map, bool writable, struct mapping *mapping,
 	      struct error *error)
 {
-	AUTO_CLOSE int map = state_open(state, name, error);
+	AUTO_CLOSE int fd = state_open(state, map, error);
 
-	return map < 0 ? -1 : mapping_open(mapping, map, writable, error);
+	return fd < 0 ? -1 : mapping_open(mapping, fd, writable, error);
 }
 
 static void count_by_service(const __u64 *tags, const struct connection *connections, size_t slots,
@@ -40,7 +50,7 @@ static void count_by_service(const __u64 *tags, const struct connection *connect
 // Layout 3 has no such table.
 static void count_grown_by_service(struct state state, uint32_t *counts)
 {
-	AUTO_CLOSE int map = state_open(state, "grown_connections", &(struct error){ 0 });
+	AUTO_CLOSE int map = state_open(state, MAP_GROWN_CONNECTIONS, &(struct error){ 0 });
 	struct grown_connections set;
 	uint32_t index;
 
@@ -59,8 +69,8 @@ json_t *state_count_connections(struct state state, const json_t *identities, st
 	const char *name;
 	json_t *id;
 
-	if (state_map(state, "connection_tags", false, &tags, error) ||
-	    state_map(state, "connections", false, &connections, error))
+	if (state_map(state, MAP_CONNECTION_TAGS, false, &tags, error) ||
+	    state_map(state, MAP_CONNECTIONS, false, &connections, error))
 		return NULL;
 	count_by_service(tags.data, connections.data, connections.bytes / sizeof(struct connection),
 			 counts);
@@ -75,11 +85,11 @@ json_t *state_count_connections(struct state state, const json_t *identities, st
 
 size_t state_grown_bytes(struct state state)
 {
-	static const char *const names[] = { "grown_connections", "grown_counts" };
+	static const enum weir_map grown[] = { MAP_GROWN_CONNECTIONS, MAP_GROWN_COUNTS };
 	size_t bytes = 0;
 
-	for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
-		AUTO_CLOSE int map = state_open(state, names[i], &(struct error){ 0 });
+	for (size_t i = 0; i < ARRAY_LENGTH(grown); i++) {
+		AUTO_CLOSE int map = state_open(state, grown[i], &(struct error){ 0 });
 
 		bytes += map >= 0 ? map_grown_memory(map) : 0;
 	}
@@ -93,7 +103,7 @@ struct open_diversions state_find_diversions(struct state state)
 	uint64_t now_ns = monotonic_ns();
 	struct error ignored;
 
-	state_map(state, "diversions", false, &table, &ignored);
+	state_map(state, MAP_DIVERSIONS, false, &table, &ignored);
 	for (size_t i = 0; i < table.bytes / sizeof(struct record); i++) {
 		const struct record *record = (const struct record *)table.data + i;
 

@@ -9,9 +9,10 @@ struct state {
 	const char *dir;
 };
 
-// Returns a descriptor of the map or program.
-int state_open(struct state state, const char *name, struct error *error);
-int state_map(struct state state, const char *name, bool writable, struct mapping *mapping,
+// These return a descriptor, for the caller to close.
+int state_open(struct state state, enum weir_map map, struct error *error);
+int state_open_program(struct state state, const char *name, struct error *error);
+int state_map(struct state state, enum weir_map map, bool writable, struct mapping *mapping,
 	      struct error *error);
 
 // Returns each service's name with its open connections, or null on failure.

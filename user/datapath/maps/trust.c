@@ -23,8 +23,10 @@ static void offer_slot(struct trust_set *set, uint64_t offered)
 		__atomic_store_n(place, offered, __ATOMIC_RELAXED);
 }
 
-int trust_merge(const char *dir, const char *name, int map, struct error *error)
+int trust_merge(const char *dir, enum weir_map source, int map, struct error *error)
 {
+	const char *name = map_pin_name(source);
+
 	if (!pin_exists(dir, name))
 		return 0;
 

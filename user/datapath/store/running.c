@@ -141,7 +141,7 @@ char *running_rules_text(const json_t *manifest)
 
 json_t *running_counters(const struct store *store, const json_t *manifest, struct error *error)
 {
-	AUTO_CLOSE int map = pin_open(store->current, "counters", error);
+	AUTO_CLOSE int map = pin_open(store->current, map_pin_name(MAP_COUNTERS), error);
 	json_auto_t *counters = must_exist(json_copy(json_object_get(manifest, "counters")));
 
 	return map < 0 || counters_add_to(map, counters, error) ? NULL : json_incref(counters);
