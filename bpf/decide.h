@@ -90,7 +90,7 @@ static __always_inline void record_verdict(const struct workspace *work, enum di
 	if (likely(verdict->refused_counter)) {
 		count_verdict(verdict->refused_counter, packet, &work->clock, true, direction);
 		// A capture goes on with a connection that was refused.
-		if (settings.simulated && service->breaker_id)
+		if (env_is_recording() && service->breaker_id)
 			calls_disregard(packet, direction, &work->clock);
 		return;
 	}

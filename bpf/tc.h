@@ -67,7 +67,7 @@ static __always_inline int tc_carry_out(struct __sk_buff *skb, const struct pack
 	// Told of a drop, TCP would use up its retries within seconds, while its SYN is still
 	// queued.
 	if (action == ACTION_SWALLOW)
-		return settings.simulated ? TC_ACT_SHOT : (int)bpf_redirect(0, 0);
+		return env_has_interfaces() ? (int)bpf_redirect(0, 0) : TC_ACT_SHOT;
 	if (action == ACTION_SEND_BACK)
 		skb->tc_index = ANSWER_INDEX;
 	// On loopback an answer needs only to go on, and a redirect would take its route from it.

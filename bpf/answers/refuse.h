@@ -102,7 +102,7 @@ static __always_inline enum action refuse(const struct frame *frame, struct work
 	if (!refuse_can_afford(direction, diverts ? settings.divert_budget : settings.reject_budget,
 			       &work->clock, &work->pending[0].charge))
 		return ACTION_DROP;
-	if (diverts && !settings.simulated) {
+	if (diverts && env_has_sockets()) {
 		if (IN_HOOK(frame, divert_begin, work, direction))
 			return ACTION_DIVERT;
 		count(COUNTER_NO_FALLBACK, 1, 0);

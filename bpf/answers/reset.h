@@ -57,7 +57,7 @@ static __always_inline enum action reset_connection(struct __sk_buff *skb, struc
 	    !refuse_can_afford(side->direction, settings.reject_budget, &side->clock, &charge) ||
 	    !reject_tc(skb, &side->packet))
 		return ACTION_DROP;
-	if (settings.simulated)
+	if (!env_has_interfaces())
 		return ACTION_SEND_BACK;
 	return reset_other_end(skb, side) ? ACTION_PASS : ACTION_DROP;
 }

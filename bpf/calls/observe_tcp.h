@@ -265,7 +265,7 @@ VERIFIED_ONCE int observe_can_adopt(struct __sk_buff *skb, const struct side *si
 	const struct packet *packet = &side->packet;
 
 	return !divert_knows(packet, side->direction, &side->clock) &&
-	       (settings.simulated ||
+	       (!env_has_sockets() ||
 		sockets_has_role(skb, packet, side->direction,
 				 sockets_state_of(skb, packet, side->direction)));
 }

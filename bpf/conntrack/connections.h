@@ -193,7 +193,7 @@ static __always_inline bool connection_is_open(const struct frame *frame,
 	__u32 state = connection_look_up(frame->context, connection);
 
 	if (!connection->has_socket)
-		return (__s32)((__u32)(clock_read_ns() / NS_PER_SECOND) - connection->seen_s) <
+		return (__s32)((__u32)(env_now_ns() / NS_PER_SECOND) - connection->seen_s) <
 		       FORWARDED_IDLE_S;
 	if (state == BPF_TCP_NEW_SYN_RECV)
 		return connection->verified;

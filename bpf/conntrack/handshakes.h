@@ -226,7 +226,7 @@ static __always_inline bool handshake_is_completed_by(const struct handshake *ha
 {
 	return handshake->answered
 		       ? packet->acknowledgement - handshake->expected_ack < MAX_GREETING_BYTES
-		       : settings.simulated;
+		       : env_is_recording();
 }
 
 static __always_inline void ct_prove(const struct side *side, const struct service_plan *service,

@@ -70,7 +70,7 @@ static __always_inline bool open_flows_may_hold(struct workspace *work, bool is_
 static __always_inline bool flow_is_open(const struct frame *frame, const struct packet *packet,
 					 enum direction direction, bool is_expected)
 {
-	if (settings.simulated)
+	if (!env_has_sockets())
 		return is_expected && !(packet->tcp_bits & TCP_BIT_RST);
 
 	__u32 state = sockets_state_of(frame->context, packet, direction);

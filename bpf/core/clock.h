@@ -3,7 +3,7 @@
 // brings up to date once in a tick.
 #pragma once
 
-#include "core/maps.h"
+#include "core/environment.h"
 
 #define NS_PER_SECOND 1000000000ULL
 #define NS_PER_MS 1000000ULL
@@ -24,27 +24,16 @@ struct clock {
 	__u64 precise_ns; // 0 until something asks for it
 };
 
-// The kernel inlines this to one load.
-static __always_inline __u64 clock_read_ticks(void)
-{
-	return settings.simulated ? simulation.now_ns / settings.tick_ns : bpf_jiffies64();
-}
-
-static __always_inline __u64 clock_read_ns(void)
-{
-	return settings.simulated ? simulation.now_ns : bpf_ktime_get_ns();
-}
-
 // The kernel's own coarse clock moves only after the ticks do, so in a flood it would be read a
 // tick late.
 VERIFIED_ONCE int clock_set(struct clock *clock)
 {
 	if (!clock)
 		return 0;
-	clock->ticks = clock_read_ticks();
-	clock->jiffies = settings.simulated ? 0 : clock->ticks;
+	clock->ticks = env_ticks();
+	clock->jiffies = env_has_jiffies() ? clock->ticks : 0;
 	clock->tick_half_seconds = 2 * clock->ticks / settings.ticks_per_second;
-	clock->coarse_ns = clock->precise_ns = clock_read_ns();
+	clock->coarse_ns = clock->precise_ns = env_now_ns();
 	clock->coarse_ms = (__u32)(clock->coarse_ns / NS_PER_MS);
 	clock->coarse_s = (__u32)(clock->coarse_ns / NS_PER_SECOND);
 
@@ -66,7 +55,7 @@ static __always_inline void clock_start(struct clock *clock)
 static __always_inline __u64 clock_precise_ns(struct clock *clock)
 {
 	if (!clock->precise_ns)
-		clock->precise_ns = clock_read_ns();
+		clock->precise_ns = env_now_ns();
 	return clock->precise_ns;
 }
 
@@ -77,7 +66,7 @@ static __always_inline __u64 clock_steps(struct clock *clock, __u32 features)
 		return clock->ticks;
 	if (features & FEATURE_PRECISE_CLOCK)
 		return clock_precise_ns(clock);
-	return settings.simulated ? clock->ticks * settings.tick_ns : clock->coarse_ns;
+	return env_has_jiffies() ? clock->coarse_ns : clock->ticks * settings.tick_ns;
 }
 
 // In the limit's units.

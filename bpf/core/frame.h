@@ -1,7 +1,7 @@
 // One view of the frame for both hooks. `hook` is always a constant, so only one side compiles.
 #pragma once
 
-#include "core/maps.h"
+#include "core/environment.h"
 
 enum hook { HOOK_XDP, HOOK_TC };
 
@@ -35,8 +35,10 @@ static __always_inline struct frame frame_reread(const struct frame *frame)
 // The whole length, of which only the first buffer lies between data and end.
 static __always_inline __u32 frame_bytes(const struct frame *frame)
 {
-	if (settings.simulated && simulation.frame_bytes)
-		return simulation.frame_bytes;
+	__u32 stated_bytes = env_frame_bytes();
+
+	if (stated_bytes)
+		return stated_bytes;
 	if (frame->hook == HOOK_TC)
 		return ((struct __sk_buff *)frame->context)->len;
 	return (__u32)bpf_xdp_get_buff_len(frame->context);
@@ -199,7 +201,7 @@ static __always_inline long frame_finish(const struct frame *frame, __u32 offset
 
 static __always_inline bool skb_is_on_loopback(const struct __sk_buff *skb)
 {
-	return skb->ifindex == LOOPBACK_IFINDEX && !settings.simulated;
+	return skb->ifindex == LOOPBACK_IFINDEX && env_has_interfaces();
 }
 
 // Marks that one tc hook leaves for the next in tc_index, which nothing on the way reads or clears:

@@ -59,13 +59,12 @@ struct socket_view {
 	__u32 bound_interface; // unless it is 0, the socket is found only from there
 };
 
-// A simulation has no sockets.
 static __always_inline struct socket_view sockets_view(void *context, __u64 family,
 						       const struct endpoint *remote,
 						       const struct endpoint *local)
 {
 	struct bpf_sock *socket =
-		settings.simulated ? NULL : sockets_find_tcp(context, family, remote, local);
+		env_has_sockets() ? sockets_find_tcp(context, family, remote, local) : NULL;
 
 	if (!socket)
 		return (struct socket_view){ .state = SOCKET_STATE_NONE };

@@ -8,7 +8,7 @@
 
 // A capture has no sockets to ask. There an admitted SYN leaves a second entry in the table, which
 // only a segment that follows on from it can find.
-static __always_inline __u64 simulated_handshake_hash(const struct rank *rank, __u32 sequence)
+static __always_inline __u64 socketless_handshake_hash(const struct rank *rank, __u32 sequence)
 {
 	return hash_mix(rank->hash + sequence);
 }
@@ -25,10 +25,10 @@ static __always_inline bool is_of_open_connection(const struct frame *frame, str
 {
 	const struct packet *packet = &work->packet;
 
-	if (settings.simulated)
+	if (!env_has_sockets())
 		return !(packet->tcp_bits & TCP_BIT_RST) &&
 		       trust_of(&work->rank,
-				simulated_handshake_hash(&work->rank, packet->sequence),
+				socketless_handshake_hash(&work->rank, packet->sequence),
 				&work->clock);
 
 	return IN_HOOK(frame, open_flows_find, work, DIRECTION_IN, work->rank.is_dry_run) ==
@@ -125,7 +125,7 @@ static __always_inline void defend_note_admission(struct workspace *work)
 			     (is_calm ? CREDIT_CALM : CREDIT_NONE) |
 				     (packet_opens_connection(packet) ? CREDIT_SYN : CREDIT_NONE),
 			     &work->clock);
-	if (settings.simulated && packet_opens_connection(packet))
-		trust_credit(rank, simulated_handshake_hash(rank, packet->sequence + 1), CREDIT_SYN,
-			     &work->clock);
+	if (!env_has_sockets() && packet_opens_connection(packet))
+		trust_credit(rank, socketless_handshake_hash(rank, packet->sequence + 1),
+			     CREDIT_SYN, &work->clock);
 }

@@ -152,7 +152,7 @@ static __always_inline void offender_note_stray_packet(const struct frame *frame
 {
 	if (offender->unproven < NEVER_PROVEN / 2 &&
 	    (packet_is_new_work(&work->packet) ||
-	     (!settings.simulated &&
+	     (env_has_sockets() &&
 	      IN_HOOK(frame, open_flows_find, work, direction, is_dry_run) == FLOW_STRAY)))
 		offender->unproven = NEVER_PROVEN;
 }

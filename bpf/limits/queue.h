@@ -48,7 +48,7 @@ VERIFIED_ONCE enum repeat queue_find_repeat(const struct packet *packet, struct 
 		return REPEAT_NONE;
 	}
 	if (clock_precise_ns(clock) < record->queued_syn.release_ns &&
-	    (settings.simulated || array_at(&delay_tap, 0)))
+	    (env_holds_packets() || array_at(&delay_tap, 0)))
 		return REPEAT_OF_HELD;
 	return record->queued_syn.retransmissions++ < MAX_FREE_RETRANSMISSIONS ? REPEAT_OF_RELEASED
 									       : REPEAT_NONE;
@@ -99,7 +99,7 @@ VERIFIED_ONCE enum action queue_hold(struct __sk_buff *skb, struct workspace *wo
 
 	const struct packet *packet = &work->packet;
 	__u32 tap = queue_tap(skb, &work->clock);
-	__u64 wait_ns = tap || settings.simulated ? work->verdict.wait_ns : 0,
+	__u64 wait_ns = tap || env_holds_packets() ? work->verdict.wait_ns : 0,
 	      now_ns = clock_precise_ns(&work->clock);
 	struct record *syn =
 		packet_opens_connection(packet)
@@ -110,10 +110,9 @@ VERIFIED_ONCE enum action queue_hold(struct __sk_buff *skb, struct workspace *wo
 	if (syn)
 		syn->queued_syn.release_ns = now_ns + wait_ns;
 	if (work->verdict.wait_ns)
-		count(tap || settings.simulated ? COUNTER_HELD : COUNTER_UNHELD, packet->segments,
+		count(tap || env_holds_packets() ? COUNTER_HELD : COUNTER_UNHELD, packet->segments,
 		      0);
-	if (settings.simulated)
-		simulation.wait_ns = wait_ns;
+	env_hold_packet(wait_ns);
 	// Even a packet that need not wait goes by way of the agent, or it could overtake the one
 	// before it. A SYN has none before it.
 	if (!tap || (syn && !wait_ns))

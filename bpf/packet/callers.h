@@ -74,7 +74,7 @@ static __always_inline bool callers_are_believed(const struct clock *clock)
 {
 	union caller *since = array_at(&callers, CALLERS_BELIEVED_ROW);
 
-	if (settings.simulated || !since)
+	if (env_is_recording() || !since)
 		return true;
 	if (unlikely(!since->word))
 		__sync_val_compare_and_swap(&since->word, 0,

@@ -90,7 +90,7 @@ static __always_inline bool connection_is_opened_by(struct __sk_buff *skb,
 {
 	if (packet_opens_connection(packet))
 		return true;
-	if (settings.simulated || !skb->sk || is_from_named_port(packet) ||
+	if (!env_has_sockets() || !skb->sk || is_from_named_port(packet) ||
 	    (packet->tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST | TCP_BIT_FIN)))
 		return false;
 

@@ -90,7 +90,7 @@ static __always_inline bool length_is_held(const struct frame *frame, const void
 {
 	if (frame->hook == HOOK_XDP && (long)bytes > frame->end - ip)
 		return false;
-	return (frame->hook == HOOK_XDP && !settings.simulated) ||
+	return (frame->hook == HOOK_XDP && env_has_whole_frames()) ||
 	       ip - frame->data + bytes <= frame_bytes(frame);
 }
 
@@ -412,7 +412,7 @@ static __always_inline bool goes_on_unseen(const struct frame *frame, const stru
 {
 	if (packet_is_fragment(packet))
 		return packet->traits & TRAIT_FIRST_FRAGMENT;
-	return !settings.simulated &&
+	return env_has_whole_frames() &&
 	       (long)packet->network_offset + packet->bytes > frame->end - frame->data;
 }
 
