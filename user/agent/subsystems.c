@@ -4,7 +4,7 @@
 #include "agent/delay_queue.h"
 #include "agent/log.h"
 #include "agent/membership.h"
-#include "datapath/maps/conn_gc.h"
+#include "datapath/maps/connections.h"
 #include "datapath/maps/switches.h"
 #include "datapath/store/running.h"
 #include "report/journal.h"

@@ -11,7 +11,7 @@
 #include "datapath/load/retune.h"
 #include "datapath/manual_reload.h"
 #include "datapath/maps/carry.h"
-#include "datapath/maps/conn_gc.h"
+#include "datapath/maps/connections.h"
 #include "datapath/maps/sources.h"
 #include "datapath/store/manifest.h"
 #include "datapath/store/rollback.h"
@@ -229,7 +229,7 @@ static json_t *replace_programs(struct installation *job)
 		return NULL;
 	if (job->previous &&
 	    !attach_points_are_as_before(&job->points, job->store, &job->plan, job->previous))
-		conn_gc_invalidate_callers((struct state){ .program = &job->program });
+		callers_invalidate((struct state){ .program = &job->program });
 	if (attach_points_attach(&job->points, job->store, &job->plan, &job->program, job->error) ||
 	    carry_counters(job))
 		return NULL;
@@ -275,7 +275,7 @@ static void adopt_connections(const struct installation *job)
 		if (attach_point_is_usable(point))
 			*vector_append(&interfaces) = point->interface;
 	if (program >= 0)
-		conn_gc_adopt(program, &job->plan, interfaces.items, interfaces.count);
+		connections_adopt(program, &job->plan, interfaces.items, interfaces.count);
 }
 
 static int finish(const struct installation *job, const json_t *manifest)
@@ -287,7 +287,7 @@ static int finish(const struct installation *job, const json_t *manifest)
 
 	manual_finish(job->store, manifest, job->previous);
 	adopt_connections(job);
-	conn_gc_refill_callers((struct state){ .dir = job->store->current });
+	callers_refill((struct state){ .dir = job->store->current });
 	return result ? fail(error, "the new rules run, but %s; run `weir reattach`", error->text)
 		      : 0;
 }

@@ -7,8 +7,7 @@
 #include "datapath/load/kernel.h"
 #include "datapath/load/skeleton.h"
 #include "datapath/maps/budgets.h"
-#include "datapath/maps/open_flows.h"
-#include "datapath/maps/trust.h"
+#include "datapath/maps/connections.h"
 #include "datapath/store/store.h"
 #include "weir/proof.h"
 
@@ -243,25 +242,6 @@ static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct 
 	return 0;
 }
 
-// A dry run starts with the sources that are known already. When it ends, often in mid-flood, its
-// own must be known before its budget refuses anything, so this does not wait for the commit.
-static int start_defence(const struct weir_bpf *skeleton, const struct plan *plan,
-			 const char *previous_dir, struct error *error)
-{
-	bool ends_dry_run = false;
-
-	if (budgets_start(bpf_map__fd(skeleton->maps.budgets), plan, previous_dir, &ends_dry_run,
-			  error))
-		return -1;
-	if (ends_dry_run &&
-	    trust_merge(previous_dir, MAP_DRY_TRUST, bpf_map__fd(skeleton->maps.trust), error))
-		return -1;
-	return previous_dir && plan->settings.has_dry_trust
-		       ? trust_merge(previous_dir, MAP_TRUST, bpf_map__fd(skeleton->maps.dry_trust),
-				     error)
-		       : 0;
-}
-
 static int join_stages(const struct program *program, struct error *error)
 {
 	for (__u32 stage = 0; stage < STAGE_COUNT; stage++) {
@@ -319,10 +299,10 @@ int program_load(struct program *program, const struct plan *plan,
 	if (!skeleton->bss)
 		return kernel_explain_load(ENOMEM, error);
 	if (verify_and_fill(program, plan, error) || void_old_bans(skeleton, plan, error) ||
-	    start_defence(skeleton, plan, options->previous_dir, error))
+	    budgets_start(program, plan, options->previous_dir, error))
 		return -1;
 	if (options->adopts && plan->settings.has_open_flows &&
-	    open_flows_add_established(bpf_map__fd(skeleton->maps.open_flows), plan, error))
+	    connections_add_open_flows(bpf_map__fd(skeleton->maps.open_flows), plan, error))
 		return -1;
 	return resized_buckets < 0 ? 0
 				   : buckets_copy(resized_buckets,

@@ -8,7 +8,7 @@
 
 #include "datapath/load/kernel.h"
 #include "datapath/load/skeleton.h"
-#include "datapath/maps/conn_gc.h"
+#include "datapath/maps/connections.h"
 
 // A test run takes less than a page, and at least an Ethernet header; at tc, an IP header too.
 enum { MIN_XDP_BYTES = 14, MIN_TC_BYTES = 64 };

@@ -76,8 +76,9 @@ static uint64_t hash_of_name(const char *name)
 	return hash;
 }
 
-int budgets_start(int map, const struct plan *plan, const char *previous_dir, bool *ends_dry_run,
-		  struct error *error)
+// Sets `ends_dry_run` if a budget that was in a dry run is now enforced.
+static int carry_budgets(int map, const struct plan *plan, const char *previous_dir,
+			 bool *ends_dry_run, struct error *error)
 {
 	const json_t *paths = plan->contest_paths;
 	CLEANUP(mapping_close) struct mapping current = { 0 };
@@ -111,4 +112,66 @@ int budgets_start(int map, const struct plan *plan, const char *previous_dir, bo
 		budget->is_dry_run = plan->contest_is_dry_run.items[i];
 	}
 	return 0;
+}
+
+// Known sources rank by the second of their last admission, and all others rank 0.
+static uint32_t worth_of(uint64_t slot)
+{
+	return slot & TRUST_KNOWN ? (uint32_t)slot : 0;
+}
+
+// It takes its source's own slot, or else the one of least worth.
+static void offer_slot(struct trust_set *set, uint64_t offered)
+{
+	__u64 *place = set->slot;
+
+	for (__u64 *slot = set->slot; slot < set->slot + TRUST_SET_SLOTS; slot++)
+		if (*place >> 32 != offered >> 32 &&
+		    (*slot >> 32 == offered >> 32 || worth_of(*slot) < worth_of(*place)))
+			place = slot;
+	if (worth_of(offered) > worth_of(*place))
+		__atomic_store_n(place, offered, __ATOMIC_RELAXED);
+}
+
+// Adds the known sources of the table `source`, as pinned in `dir`, to `map`. Does nothing if there
+// is no such table, or it is of another size.
+static int trust_merge(const char *dir, enum weir_map source, int map, struct error *error)
+{
+	const char *name = map_pin_name(source);
+
+	if (!pin_exists(dir, name))
+		return 0;
+
+	AUTO_CLOSE int pinned = pin_open(dir, name, error);
+	CLEANUP(mapping_close) struct mapping from = { 0 };
+	CLEANUP(mapping_close) struct mapping to = { 0 };
+
+	if (pinned < 0)
+		return -1;
+	if (map_entries(pinned) != map_entries(map))
+		return 0;
+	if (mapping_open(&from, pinned, false, error) || mapping_open(&to, map, true, error))
+		return -1;
+	for (size_t i = 0; i < from.bytes / sizeof(uint64_t); i++)
+		offer_slot((struct trust_set *)to.data + i / TRUST_SET_SLOTS,
+			   ((const uint64_t *)from.data)[i]);
+	return 0;
+}
+
+// A dry run starts with the sources that are known already. When it ends, often in mid-flood, its
+// own must be known before its budget refuses anything, so this does not wait for the commit.
+int budgets_start(const struct program *program, const struct plan *plan, const char *previous_dir,
+		  struct error *error)
+{
+	bool ends_dry_run = false;
+
+	if (carry_budgets(program_map(program, MAP_BUDGETS), plan, previous_dir, &ends_dry_run,
+			  error))
+		return -1;
+	if (ends_dry_run &&
+	    trust_merge(previous_dir, MAP_DRY_TRUST, program_map(program, MAP_TRUST), error))
+		return -1;
+	if (!previous_dir || !plan->settings.has_dry_trust)
+		return 0;
+	return trust_merge(previous_dir, MAP_TRUST, program_map(program, MAP_DRY_TRUST), error);
 }

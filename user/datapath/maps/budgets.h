@@ -1,4 +1,5 @@
-// Reads the state of budgets, and carries it across a reload, which is often made in mid-flood.
+// Reads the state of budgets. Carries it, and the known sources, across a reload, which is often
+// made in mid-flood.
 #pragma once
 
 #include "datapath/maps/state.h"
@@ -16,7 +17,6 @@ bool budgets_are_current(struct state state);
 // Makes a copy in the present form, for the caller to free.
 int budgets_read(struct state state, struct budget_rows *budgets, struct error *error);
 
-// `previous_dir` is null unless this is a reload. Sets `ends_dry_run` if a budget that was in a dry
-// run is now enforced.
-int budgets_start(int map, const struct plan *plan, const char *previous_dir, bool *ends_dry_run,
+// `previous_dir` is null unless this is a reload.
+int budgets_start(const struct program *program, const struct plan *plan, const char *previous_dir,
 		  struct error *error);

@@ -8,7 +8,7 @@
 #include "datapath/attach/hooks.h"
 #include "datapath/load/kernel.h"
 #include "datapath/maps/agent_link.h"
-#include "datapath/maps/conn_gc.h"
+#include "datapath/maps/connections.h"
 #include "datapath/store/manifest.h"
 
 #define MANIFEST_PIN "manifest"

@@ -1,4 +1,4 @@
-#include "datapath/maps/conn_gc.h"
+#include "datapath/maps/connections.h"
 
 #include <bpf/bpf.h>
 #include <linux/if_ether.h>
@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "weir/callers.h"
+#include "weir/proof.h"
+#include "weir/records.h"
 
 // Long enough for a server to answer what it had received, and for a flood's sources to come again.
 enum { CALLERS_WAIT_US = 100000 };
@@ -21,7 +23,8 @@ void conn_gc_sweep(int program)
 		skb.mark = run.retval;
 }
 
-struct packet tcp_peers_arrival(const struct tcp_peers *peers)
+// An ACK that arrives on the connection.
+static struct packet tcp_peers_arrival(const struct tcp_peers *peers)
 {
 	struct packet ack = {
 		.field = { [FIELD_SOURCE_PORT] = peers->remote_port,
@@ -64,8 +67,8 @@ static unsigned interface_of(const struct tcp_peers *peers, const struct interfa
 	return 0;
 }
 
-void conn_gc_adopt(int program, const struct plan *plan, const struct interface *interfaces,
-		   size_t interface_count)
+void connections_adopt(int program, const struct plan *plan, const struct interface *interfaces,
+		       size_t interface_count)
 {
 	AUTO_FREE struct tcp_peer_list established = { 0 };
 
@@ -87,7 +90,27 @@ void conn_gc_adopt(int program, const struct plan *plan, const struct interface 
 	}
 }
 
-void conn_gc_invalidate_callers(struct state state)
+// Each is entered as confirmed long ago, so its next segment has the kernel asked.
+int connections_add_open_flows(int map, const struct plan *plan, struct error *error)
+{
+	CLEANUP(mapping_close) struct mapping mapping = { 0 };
+	AUTO_FREE struct tcp_peer_list established = { 0 };
+
+	if (mapping_open(&mapping, map, true, error))
+		return -1;
+	netlink_list_established(&established);
+	vector_for_each(peers, &established) {
+		struct packet arrival = tcp_peers_arrival(peers);
+		uint64_t tag = flow_tag(plan->settings.flow_salt, &arrival, DIRECTION_IN);
+		struct open_flow_set *set =
+			(struct open_flow_set *)mapping.data + set_of_hash(tag, OPEN_FLOW_SETS);
+
+		set->flow[open_flow_slot(set, tag)] = (struct open_flow){ (uint32_t)tag, 1 };
+	}
+	return 0;
+}
+
+void callers_invalidate(struct state state)
 {
 	AUTO_CLOSE int map = state_open(state, MAP_CALLERS, &(struct error){ 0 });
 	uint32_t row = CALLERS_BELIEVED_ROW;
@@ -97,7 +120,7 @@ void conn_gc_invalidate_callers(struct state state)
 		bpf_map_update_elem(map, &row, &not_yet, BPF_ANY);
 }
 
-void conn_gc_refill_callers(struct state state)
+void callers_refill(struct state state)
 {
 	AUTO_CLOSE int map = state_open(state, MAP_CALLERS, &(struct error){ 0 });
 	uint32_t row = CALLERS_BELIEVED_ROW;

@@ -1,5 +1,5 @@
 // Brings the tables of connections and callers in line with what began before them, or ended
-// unseen. The first two must run in the network namespace that weir protects.
+// unseen. The first three must run in the network namespace that weir protects.
 #pragma once
 
 #include "datapath/attach/netlink.h"
@@ -8,16 +8,16 @@
 // Forgets the connections that have ended unseen.
 void conn_gc_sweep(int program);
 
-// An ACK that arrives on the connection.
-struct packet tcp_peers_arrival(const struct tcp_peers *peers);
+// Enters the connections that are open already in `map`, the table of open flows.
+int connections_add_open_flows(int map, const struct plan *plan, struct error *error);
 
 // Counts the connections that were open before their limit was, if they run over `interfaces`, and
 // spares the replies to those that this host opened.
-void conn_gc_adopt(int program, const struct plan *plan, const struct interface *interfaces,
-		   size_t interface_count);
+void connections_adopt(int program, const struct plan *plan, const struct interface *interfaces,
+		       size_t interface_count);
 
 // For before an interface gains its hooks, since the table of callers lacks that one's.
-void conn_gc_invalidate_callers(struct state state);
+void callers_invalidate(struct state state);
 // For when the hooks are attached. If the table of callers is new or in doubt, it waits a moment
 // for that to fill, and then has the programs believe it.
-void conn_gc_refill_callers(struct state state);
+void callers_refill(struct state state);
