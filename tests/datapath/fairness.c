@@ -3,7 +3,7 @@
 #include <sys/param.h>
 
 #include "../support/random.h"
-#include "report/snapshot.h"
+#include "report/status/snapshot.h"
 #include "streams.h"
 
 enum { ONSET_MS = 9000, NETWORK = 256, BOTS = 1 << 21, EVERYONE = 1 << 22 };

@@ -9,7 +9,7 @@
 #include "datapath/load/skeleton.h"
 #include "datapath/maps/carry.h"
 #include "report/bans.h"
-#include "report/snapshot.h"
+#include "report/status/snapshot.h"
 
 enum { MAX_DRAINED_PACKETS = 100000 };
 

@@ -2,8 +2,8 @@
 #include "../support/random.h"
 #include "datapath/maps/agent_link.h"
 #include "forger.h"
-#include "report/snapshot.h"
-#include "report/text.h"
+#include "report/notices.h"
+#include "report/status/snapshot.h"
 #include "supervisor/pattern_finder.h"
 
 enum { TICK_MS = SUPERVISOR_TICK_NS / NS_PER_MS, TICKS_PER_SECOND = 1000 / TICK_MS };

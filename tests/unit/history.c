@@ -1,5 +1,5 @@
 // The last hour, with time as an input.
-#include "report/history.h"
+#include "report/history/history.h"
 
 #include "../support/expect.h"
 #include "../support/hosts.h"

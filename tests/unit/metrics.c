@@ -1,5 +1,5 @@
 // From a snapshot to Prometheus's text format.
-#include "report/metrics.h"
+#include "report/status/metrics.h"
 
 #include "../support/expect.h"
 #include "../support/text_builder.h"

@@ -2,7 +2,7 @@
 #include "../support/compile.h"
 #include "../support/expect.h"
 #include "../support/text_builder.h"
-#include "report/text.h"
+#include "report/notices.h"
 #include "supervisor/supervisor.h"
 
 enum { WEB, POOL, SERVICE_COUNT };

@@ -1,12 +1,12 @@
 // From counters to reports, and from one generation's counters to the next.
-#include "report/snapshot.h"
+#include "report/status/snapshot.h"
 
 #include "../support/compile.h"
 #include "../support/expect.h"
 #include "../support/hosts.h"
 #include "../support/text_builder.h"
 #include "report/bans.h"
-#include "report/text.h"
+#include "report/notices.h"
 
 enum { PACKET_BYTES = 100 };
 

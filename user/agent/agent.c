@@ -10,7 +10,7 @@
 #include "agent/sockets.h"
 #include "agent/subsystems.h"
 #include "datapath/load/kernel.h"
-#include "report/journal.h"
+#include "report/events/journal.h"
 
 #define RETRY_NS (2 * NS_PER_SECOND)
 // The agent is needed most when the CPUs are overloaded.

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "fleet/adopt.h"
-#include "report/journal.h"
+#include "report/events/journal.h"
 
 static void on_pull_failed(void *context, const char *why)
 {

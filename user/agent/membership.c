@@ -10,7 +10,7 @@
 #include "fleet/member_file.h"
 #include "fleet/oplog_sync.h"
 #include "fleet/traffic.h"
-#include "report/journal.h"
+#include "report/events/journal.h"
 
 #define RECONNECT_NS (300 * NS_PER_MS)
 #define REPORT_NS (900 * NS_PER_MS)

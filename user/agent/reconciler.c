@@ -6,7 +6,7 @@
 #include "datapath/load/kernel.h"
 #include "datapath/store/running.h"
 #include "datapath/store/trial.h"
-#include "report/journal.h"
+#include "report/events/journal.h"
 
 // The kernel does not announce a link that is detached, a tcx program that comes before weir's, or
 // br_netfilter going on or off.

@@ -1,8 +1,9 @@
-// Writes traffic in the history (report/history.h). The event poller adds floods and refusals.
+// Writes traffic in the history (report/history/history.h). The event poller adds floods and
+// refusals.
 #pragma once
 
 #include "agent/sensors.h"
-#include "report/history.h"
+#include "report/history/history.h"
 
 // It starts zeroed.
 struct recorder {

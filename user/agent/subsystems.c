@@ -7,7 +7,7 @@
 #include "datapath/maps/connections.h"
 #include "datapath/maps/switches.h"
 #include "datapath/store/running.h"
-#include "report/journal.h"
+#include "report/events/journal.h"
 
 #define SWEEP_NS NS_PER_SECOND
 

@@ -5,7 +5,7 @@
 #include "agent/sensors.h"
 #include "datapath/maps/agent_link.h"
 #include "datapath/store/store.h"
-#include "report/event_poller.h"
+#include "report/events/poller.h"
 #include "supervisor/pattern_finder.h"
 
 struct subsystems {

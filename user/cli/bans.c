@@ -3,7 +3,7 @@
 #include "cli/command.h"
 #include "datapath/load/kernel.h"
 #include "report/live.h"
-#include "report/text.h"
+#include "report/notices.h"
 
 static int find(const struct ban_query *query, struct ban_list *list, bool *is_interrupted,
 		struct error *error)

@@ -3,7 +3,7 @@
 #include "cli/reload.h"
 #include "datapath/load/kernel.h"
 #include "datapath/store/running.h"
-#include "report/text.h"
+#include "report/notices.h"
 
 static bool needs_reload(const struct store *store, const json_t *manifest)
 {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "datapath/store/store.h"
-#include "report/changes.h"
+#include "report/events/changes.h"
 
 // The running generation, held so that it is not replaced. It starts zeroed.
 struct by_hand_target {

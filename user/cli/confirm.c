@@ -4,7 +4,7 @@
 #include "cli/reload.h"
 #include "datapath/load/kernel.h"
 #include "datapath/store/trial.h"
-#include "report/journal.h"
+#include "report/events/journal.h"
 
 // The last reload is the likely reason.
 static int fail_for_no_trial(const struct store *store, struct error *error)

@@ -7,8 +7,8 @@
 #include "datapath/load/layout.h"
 #include "datapath/maps/agent_link.h"
 #include "datapath/store/running.h"
-#include "report/event_poller.h"
-#include "report/journal.h"
+#include "report/events/journal.h"
+#include "report/events/poller.h"
 #include "report/live.h"
 
 static const struct option_spec events_options[] = {

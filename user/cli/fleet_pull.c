@@ -14,7 +14,7 @@
 #include "fleet/fleet_client.h"
 #include "fleet/revision_cache.h"
 #include "plan/overrides.h"
-#include "report/journal.h"
+#include "report/events/journal.h"
 #include "report/live.h"
 
 static int install_revision(struct running_edit *edit, const struct bundle *bundle,

@@ -7,7 +7,7 @@
 #include "cli/fleet_target.h"
 #include "fleet/host.h"
 #include "plan/plan.h"
-#include "report/text.h"
+#include "report/notices.h"
 #include "rules/differences.h"
 
 enum { WAIT_STEP_US = 200000, WAIT_PATIENCE_S = 60 };

@@ -9,7 +9,7 @@
 #include "datapath/load/kernel.h"
 #include "datapath/store/running.h"
 #include "datapath/store/veto.h"
-#include "report/journal.h"
+#include "report/events/journal.h"
 #include "rules/prefix_set.h"
 
 #define FORCING "if that is meant, run `weir lists reload --force`"

@@ -15,10 +15,10 @@
 #include "datapath/store/trial.h"
 #include "fleet/adopt.h"
 #include "report/bans.h"
-#include "report/journal.h"
+#include "report/events/journal.h"
 #include "report/live.h"
+#include "report/notices.h"
 #include "report/run_dir.h"
-#include "report/text.h"
 #include "rules/differences.h"
 
 int running_edit_open(struct running_edit *edit, struct error *error)

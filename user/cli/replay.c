@@ -2,7 +2,7 @@
 
 #include "cli/local.h"
 #include "cli/rule_source.h"
-#include "report/text.h"
+#include "report/notices.h"
 
 static const struct option_spec replay_options[] = {
 	{ "write", 'w', "FILE", "save the packets that passed, as pcap", false },

@@ -7,8 +7,8 @@
 #include "datapath/store/rollback.h"
 #include "datapath/store/trial.h"
 #include "fleet/adopt.h"
-#include "report/journal.h"
-#include "report/text.h"
+#include "report/events/journal.h"
+#include "report/notices.h"
 
 enum { WAIT_STEP_US = 100000 };
 

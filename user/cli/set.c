@@ -5,7 +5,7 @@
 #include "cli/reload.h"
 #include "datapath/load/kernel.h"
 #include "datapath/store/rollback.h"
-#include "report/text.h"
+#include "report/notices.h"
 
 static const struct option_spec set_options[] = {
 	{ "unattended", 0, NULL, "for a timer: guard all logins, and outlast a rollback", false },

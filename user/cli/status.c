@@ -1,6 +1,6 @@
 #include "cli/command.h"
 #include "report/live.h"
-#include "report/text.h"
+#include "report/notices.h"
 
 static int run_status(const struct arguments *arguments, struct error *error)
 {

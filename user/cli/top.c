@@ -1,4 +1,4 @@
-#include "report/top.h"
+#include "report/status/top.h"
 
 #include <curses.h>
 

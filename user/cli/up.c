@@ -11,9 +11,9 @@
 #include "datapath/store/trial.h"
 #include "fleet/adopt.h"
 #include "fleet/revision_cache.h"
-#include "report/journal.h"
+#include "report/events/journal.h"
 #include "report/lists.h"
-#include "report/text.h"
+#include "report/notices.h"
 
 static const struct option_spec up_options[] = {
 	{ "mode", 0, "MODE", "native or generic XDP (native where the driver has it)", false },

@@ -6,7 +6,7 @@
 #include "datapath/store/op_file.h"
 #include "fleet/exchange.h"
 #include "fleet/oplog.h"
-#include "report/changes.h"
+#include "report/events/changes.h"
 
 // The bans by hand, or the switches.
 struct synced_part {

@@ -3,7 +3,7 @@
 #include <netinet/in.h>
 
 #include "datapath/resolvers.h"
-#include "report/journal.h"
+#include "report/events/journal.h"
 
 static bool is_loopback(const struct prefix *address)
 {

@@ -9,7 +9,7 @@
 #include "replay/capture.h"
 #include "replay/local.h"
 #include "replay/timeline.h"
-#include "report/snapshot.h"
+#include "report/status/snapshot.h"
 #include "supervisor/pattern_finder.h"
 
 enum { PACKETS_PER_PROGRESS_CHECK = 4096 };

@@ -7,7 +7,7 @@
 #include "report/fleet.h"
 #include "report/lists.h"
 #include "report/run_dir.h"
-#include "report/snapshot.h"
+#include "report/status/snapshot.h"
 
 json_t *live_manifest(struct store *store, struct error *error)
 {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "datapath/maps/inspect.h"
-#include "report/text.h"
+#include "report/notices.h"
 #include "report/why.h"
 
 enum { ASSUMED_PACKET_BYTES = 1500 };

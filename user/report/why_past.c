@@ -2,8 +2,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "report/history.h"
-#include "report/text.h"
+#include "report/history/history.h"
+#include "report/notices.h"
 #include "report/why.h"
 
 enum { NAMED_FLOODS = 3 };

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "report/text.h"
+#include "report/notices.h"
 #include "report/why.h"
 
 // Past this many findings, those that pass are left out.

@@ -8,7 +8,7 @@
 #include "control/lateness.h"
 #include "control/shed.h"
 #include "datapath/maps/calls.h"
-#include "report/throttle.h"
+#include "report/events/throttle.h"
 #include "supervisor/ports.h"
 
 #define SUPERVISOR_TICK_NS (100 * NS_PER_MS)

@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
-#include "report/history.h"
+#include "report/history/history.h"
 #include "report/live.h"
 #include "web/reading.h"
 

@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "datapath/store/running.h"
-#include "report/history.h"
-#include "report/journal.h"
+#include "report/events/journal.h"
+#include "report/history/history.h"
 #include "report/live.h"
-#include "report/metrics.h"
+#include "report/status/metrics.h"
 
 #define FRESH_NS (500 * NS_PER_MS)
 // The use of the CPUs since a sample older than this would not be their use now.

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "report/metrics.h"
+#include "report/status/metrics.h"
 #include "web/assets.h"
 #include "web/clients.h"
 #include "web/queries.h"

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "report/notices.h"
 #include "report/table.h"
-#include "report/text.h"
 #include "rules/rules.h"
 
 static void add_calls(struct table *table, const char *name, const json_t *service)

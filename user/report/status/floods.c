@@ -3,9 +3,9 @@
 
 #include "control/patterns.h"
 #include "datapath/maps/budgets.h"
-#include "report/snapshot.h"
+#include "report/notices.h"
+#include "report/status/snapshot.h"
 #include "report/table.h"
-#include "report/text.h"
 
 // A path is LIMIT or SERVICE.LIMIT.
 static bool is_dry_run(const json_t *snapshot, const char *path)

@@ -1,4 +1,4 @@
-#include "report/throttle.h"
+#include "report/events/throttle.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

@@ -1,4 +1,4 @@
-#include "report/event_poller.h"
+#include "report/events/poller.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -6,7 +6,7 @@
 
 #include "datapath/maps/sources.h"
 #include "datapath/store/store.h"
-#include "report/changes.h"
+#include "report/events/changes.h"
 #include "report/table.h"
 
 #define FLOOD_PER_SECOND 100.0

@@ -1,10 +1,10 @@
-#include "report/top.h"
+#include "report/status/top.h"
 
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "report/text.h"
+#include "report/notices.h"
 
 enum { MOST_SOURCES = 10, FEWEST_SOURCES = 3, TABLE_COUNT = 3 };
 

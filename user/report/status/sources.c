@@ -4,9 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "report/snapshot.h"
+#include "report/notices.h"
+#include "report/status/snapshot.h"
 #include "report/table.h"
-#include "report/text.h"
 
 enum { LISTED_SOURCES = 20, PRINTED_SOURCES = 5, SOURCE_MEMORY_S = 3600 };
 

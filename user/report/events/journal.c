@@ -1,4 +1,4 @@
-#include "report/journal.h"
+#include "report/events/journal.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -1,4 +1,4 @@
-#include "report/snapshot.h"
+#include "report/status/snapshot.h"
 
 #include <string.h>
 

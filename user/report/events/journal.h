@@ -1,7 +1,7 @@
 // Keeps the last thousand events, from `up` to `down`.
 #pragma once
 
-#include "report/event.h"
+#include "report/events/event.h"
 
 // Needs no lock, and does nothing if weir is not up. The agent logs whatever anyone adds.
 announcer journal_add;

@@ -2,7 +2,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "report/history.h"
+#include "report/history/history.h"
 
 // Pulses that are closer than this are one row, so that no rule can fill the table.
 enum { FLOOD_GAP_S = 60 };

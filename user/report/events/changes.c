@@ -1,6 +1,6 @@
-#include "report/changes.h"
+#include "report/events/changes.h"
 
-#include "report/journal.h"
+#include "report/events/journal.h"
 #include "report/table.h"
 
 static json_t *manual_ban_event(const char *address, const struct op *ban, uint64_t now_ns)

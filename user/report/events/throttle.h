@@ -2,7 +2,7 @@
 // the log.
 #pragma once
 
-#include "report/event.h"
+#include "report/events/event.h"
 
 // A zeroed one is open.
 struct throttle {

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "report/history.h"
+#include "report/history/history.h"
 
 // A longer pause ends a spell. One source and rule thus have at most twelve in a set.
 enum { SPELL_GAP_S = 300 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "plan/ops.h"
-#include "report/throttle.h"
+#include "report/events/throttle.h"
 
 json_t *lifted_ban_event(const char *address);
 

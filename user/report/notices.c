@@ -1,4 +1,4 @@
-#include "report/text.h"
+#include "report/notices.h"
 
 #include <inttypes.h>
 #include <net/if.h>

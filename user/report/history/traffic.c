@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "report/history.h"
+#include "report/history/history.h"
 
 static uint32_t step_at(uint64_t time_ns)
 {

@@ -1,4 +1,4 @@
-#include "report/metrics.h"
+#include "report/status/metrics.h"
 
 #include <string.h>
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "datapath/maps/ban_table.h"
-#include "report/history.h"
-#include "report/throttle.h"
+#include "report/events/throttle.h"
+#include "report/history/history.h"
 
 #define EVENT_POLLER_PERIOD_NS (250 * NS_PER_MS)
 

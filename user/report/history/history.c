@@ -1,4 +1,4 @@
-#include "report/history.h"
+#include "report/history/history.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "report/event.h"
+#include "report/events/event.h"
 
 #include <stdarg.h>
 #include <string.h>
