@@ -52,6 +52,16 @@ static __always_inline __u64 negative_mask(__u64 value)
 	return mask;
 }
 
+// Use this for `negative_mask(value) & 1`. Some verifiers, such as Linux 6.12's, follow two paths
+// from a mask that is combined with a constant, which doubles their work at each turn of a loop.
+static __always_inline __u64 sign_bit(__u64 value)
+{
+	__u64 bit = value >> 63;
+
+	barrier_var(bit);
+	return bit;
+}
+
 static __always_inline __u64 least_of(__u64 a, __u64 b)
 {
 	return a < b ? a : b;

@@ -159,7 +159,7 @@ VERIFIED_ONCE int carry_cells(const struct carry *carry, const struct window *fr
 #pragma nounroll
 	for (int moved = 0; moved < WINDOW_CELLS; moved++) {
 		__u64 next_age = (age + shift) % WINDOW_CELLS;
-		__u64 closes_cycle = negative_mask((next_age ^ first_age) - 1) & 1;
+		__u64 closes_cycle = sign_bit((next_age ^ first_age) - 1);
 		__u64 count = -scaled_to_nearest(move.previous_sum, &carry->depth);
 
 		move.previous_sum += held;

@@ -175,7 +175,7 @@ static __always_inline __u64 sliding_time_to_fit(const struct limit_plan *limit,
 		return charge->debt;
 	for (__u64 age = 0; age < WINDOW_CELLS; age++) {
 		used += sliding_count_at(window, charge->tag, newest, age);
-		cells_to_wait += negative_mask(limit->depth - used - charge->cost) & 1;
+		cells_to_wait += sign_bit(limit->depth - used - charge->cost);
 	}
 	return cells_to_wait * limit->window - charge->now % limit->window;
 }

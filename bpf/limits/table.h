@@ -165,7 +165,7 @@ static __always_inline const struct limit_plan *table_owner(const struct slot *s
 VERIFIED_ONCE __u32 table_choose_among_limits(const struct slot_set *set, struct clock *clock,
 					      const struct limit_plan *limit, __u64 cost, __u64 tag)
 {
-	__u64 least = (__u64)RELUCTANCE_UTTER << RELUCTANCE_SHIFT;
+	__u64 least = opaque((__u64)RELUCTANCE_UTTER << RELUCTANCE_SHIFT);
 
 	if (!set || !clock || !limit)
 		return 0;
@@ -189,6 +189,7 @@ VERIFIED_ONCE __u32 table_choose_among_limits(const struct slot_set *set, struct
 
 		if (unlikely((slot->tag ^ tag) <= TAG_ID_MASK) && !limit_of_id(slot_id(slot)))
 			candidate = i;
+		candidate = opaque(candidate);
 		if (candidate < least) {
 			least = candidate;
 			evicted_counter = owner->evicted_counter;
