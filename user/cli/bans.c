@@ -30,8 +30,11 @@ static int find(const struct ban_query *query, struct ban_list *list, bool *is_i
 
 static int run_bans(const struct arguments *arguments, struct error *error)
 {
-	struct ban_query query = { .text = arguments->operands.count ? arguments->operands.items[0]
-								     : NULL };
+	const char *text = arguments->operands.count ? arguments->operands.items[0] : "";
+	struct prefix prefix;
+	struct ban_query query = prefix_parse(text, &prefix, &(struct error){ 0 })
+					 ? (struct ban_query){ .substring = text }
+					 : (struct ban_query){ .prefix = &prefix };
 	CLEANUP(ban_list_free) struct ban_list list = { 0 };
 	bool is_interrupted = false;
 

@@ -9,9 +9,8 @@
 #include "datapath/store/stored_imposed.h"
 
 struct search {
-	const char *text;     // null unless that is sought
-	struct prefix prefix; // if is_for_prefix
-	bool is_for_prefix;
+	const struct prefix *prefix; // null unless that is sought
+	const char *text;	     // likewise
 	size_t max_rows;
 	struct ban_list *list;
 };
@@ -37,8 +36,8 @@ json_t *ban_exceptions(const struct ban_list *list, const struct ban_row *ban)
 
 static bool overlaps(const struct search *search, const struct prefix *banned)
 {
-	return !search->is_for_prefix || prefix_contains(&search->prefix, banned) ||
-	       prefix_contains(banned, &search->prefix);
+	return !search->prefix || prefix_contains(search->prefix, banned) ||
+	       prefix_contains(banned, search->prefix);
 }
 
 static bool has_text(const struct search *search, const struct ban_row *ban)
@@ -163,16 +162,10 @@ static int search_automatic(const struct search *search, struct state state, con
 static struct search start_search(const struct ban_query *query, uint64_t now_ns,
 				  struct ban_list *list)
 {
-	struct search search = { .max_rows = query->max_rows ? query->max_rows : SIZE_MAX,
-				 .list = list };
-
 	*list = (struct ban_list){ .now_ns = now_ns, .exceptions = json_object() };
-	if (query->text && query->text[0]) {
-		search.is_for_prefix =
-			!prefix_parse(query->text, &search.prefix, &(struct error){ 0 });
-		search.text = search.is_for_prefix ? NULL : query->text;
-	}
-	return search;
+	return (struct search){ query->prefix,
+				query->substring && query->substring[0] ? query->substring : NULL,
+				query->max_rows ? query->max_rows : SIZE_MAX, list };
 }
 
 int bans_find(struct state state, const json_t *manifest, const struct ban_query *query,

@@ -5,11 +5,11 @@
 
 #include "datapath/maps/state.h"
 
+// Zeroed, it finds all.
 struct ban_query {
-	// Null or empty for all. An address or prefix finds the bans that cover it or lie within
-	// it, and other text is a part of the address, cause or reason.
-	const char *text;
-	size_t max_rows; // 0 for no bound
+	const struct prefix *prefix; // finds the bans that cover it or lie within it
+	const char *substring;	     // of the address, cause or reason
+	size_t max_rows;
 };
 
 struct ban_row {

@@ -275,8 +275,7 @@ json_t *why_answer(const struct question *question, struct error *error)
 	struct state state = { .dir = store.current };
 	json_auto_t *snapshot =
 		program < 0 ? NULL : live_snapshot_of(&store, manifest, &rules, error);
-	char address[PREFIX_TEXT_BYTES];
-	struct ban_query query = { .text = prefix_format(&question->address, address) };
+	struct ban_query query = { .prefix = &question->address };
 	CLEANUP(ban_list_free) struct ban_list bans = { 0 };
 
 	if (!snapshot || bans_find(state, manifest, &query, monotonic_ns(), &bans, error) ||

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "report/history/history.h"
 #include "report/live.h"
-#include "web/reading.h"
+#include "web/documents.h"
 
 enum { LISTED_BANS = 100, MAX_SEARCH_BYTES = 1024, MAX_CHARTED_SERVICES = 24 };
 
@@ -26,7 +26,13 @@ static json_t *search_bans(const char *text, struct error *error)
 			     MAX_SEARCH_BYTES - 1);
 		return NULL;
 	}
-	if (live_bans(&(struct ban_query){ search, LISTED_BANS }, &list, &is_interrupted, error))
+
+	struct prefix prefix;
+	bool is_prefix = prefix_parse(search, &prefix, &(struct error){ 0 }) == 0;
+	struct ban_query query = { is_prefix ? &prefix : NULL, is_prefix ? NULL : search,
+				   LISTED_BANS };
+
+	if (live_bans(&query, &list, &is_interrupted, error))
 		return NULL;
 	return bans_describe(&list);
 }

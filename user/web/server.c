@@ -8,8 +8,8 @@
 #include "report/status/metrics.h"
 #include "web/assets.h"
 #include "web/clients.h"
+#include "web/documents.h"
 #include "web/queries.h"
-#include "web/reading.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 

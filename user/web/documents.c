@@ -1,4 +1,4 @@
-#include "web/reading.h"
+#include "web/documents.h"
 
 #include <limits.h>
 #include <sys/param.h>
