@@ -178,17 +178,17 @@ test_the_hosts_clocks_may_disagree() {
 	expect_match "$out" "*@($(date -ud '30 hours ago' +%F)|$(date -ud '31 hours ago' +%F))T*"
 }
 
-# plant_order KEY TERMS
-plant_order() {
+# plant_op KEY TERMS
+plant_op() {
 	redis eval "local state, orders, log, ends = unpack(KEYS)
 		redis.call('HINCRBY', state, 'count', redis.call('HSET', orders, ARGV[1], ARGV[2]))
 		redis.call('ZADD', log, redis.call('HINCRBY', state, 'sequence', 1), ARGV[1])
 		redis.call('ZADD', ends, '+inf', ARGV[1])" 4 'weir:{edge}:'{state,orders,log,ends} "$@" >/dev/null
 }
 
-test_an_order_dated_far_ahead_is_ignored_and_can_be_replaced() {
+test_an_op_dated_far_ahead_is_ignored_and_can_be_replaced() {
 	start_fleet 1 2 <<<''
-	plant_order 'ban 100.64.1.2' '49999999999999 99999999999999 0'
+	plant_op 'ban 100.64.1.2' '49999999999999 99999999999999 0'
 	expect_logged 1 'dated over a day ahead'
 	succeeds on 1 weir ban 100.64.1.1
 	expect_bans 100.64.1.1 1 2
@@ -243,14 +243,14 @@ test_a_host_reads_no_bundle_through_lua() {
 	exits 1 grep 'lua. "HGET" "weir:{edge}:bundles"' /run/job-monitor
 }
 
-test_bad_orders_are_ignored_and_no_ban_cuts_redis_off() {
+test_bad_ops_are_ignored_and_no_ban_cuts_redis_off() {
 	local forever='00000000000001 99999999999999 0'
 	start_fleet 1 <<<'services: {}'
 	cut_off 1
-	plant_order 'ban nobody' "$forever"
-	plant_order 'ban 100.64.1.1' $'\xff'
-	plant_order 'ban 198.18.0.0/24' "$forever"
-	plant_order 'ban 100.64.1.2' "$forever"
+	plant_op 'ban nobody' "$forever"
+	plant_op 'ban 100.64.1.1' $'\xff'
+	plant_op 'ban 198.18.0.0/24' "$forever"
+	plant_op 'ban 100.64.1.2' "$forever"
 	rejoin 1
 	expect_bans '100.64.1.2 198.18.0.0/24' 1
 	expect_logged 1 'in Redis is no ban or switch'

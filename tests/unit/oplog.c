@@ -113,7 +113,7 @@ Test(oplog, that_is_full_says_so_and_keeps_its_own_hosts_bans)
 	expect_number(json_object_size(host.bans), 1);
 }
 
-Test(oplog, stamps_its_fleet_ops_anew_when_the_clock_of_redis_is_set_far_back)
+Test(oplog, stamps_its_ops_anew_when_the_clock_of_redis_is_set_far_back)
 {
 	AUTO_HOST host = host_up_for(NS_PER_SECOND);
 
@@ -210,7 +210,7 @@ Test(oplog, passes_on_a_bans_reason)
 	expect_text(other.oplog.fleet_ops.items[0].name, "100% née");
 }
 
-Test(oplog, sends_fleet_ops_by_hand_first_and_only_until_redis_has_them)
+Test(oplog, sends_ops_by_hand_first_and_only_until_redis_has_them)
 {
 	AUTO_HOST host = host_up_for(NS_PER_DAY);
 
@@ -228,7 +228,7 @@ Test(oplog, sends_fleet_ops_by_hand_first_and_only_until_redis_has_them)
 	expect_number(json_array_size(rest), 1);
 }
 
-Test(oplog, sends_each_fleet_op_once_wherever_it_left_off)
+Test(oplog, sends_each_op_once_wherever_it_left_off)
 {
 	AUTO_HOST host = host_up_for(NS_PER_DAY);
 	size_t sent = 0;
@@ -352,7 +352,7 @@ Test(oplog, is_the_same_on_every_host_whatever_they_heard_when)
 	}
 }
 
-Test(oplog, takes_only_fleet_ops_that_are_written_as_weir_writes_them)
+Test(oplog, takes_only_ops_that_are_written_as_weir_writes_them)
 {
 	static const struct {
 		const char *key;

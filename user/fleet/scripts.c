@@ -16,7 +16,7 @@
 EMBED(common);
 EMBED(exchange);
 EMBED(leases);
-EMBED(fleet_ops);
+EMBED(oplog);
 EMBED(revisions);
 EMBED(roster);
 
@@ -26,7 +26,7 @@ static const struct {
 	const char *function;
 	const char *parts[MAX_PARTS];
 } recipes[SCRIPT_COUNT] = {
-	[SCRIPT_EXCHANGE] = { "exchange", { lua_leases, lua_roster, lua_fleet_ops, lua_exchange } },
+	[SCRIPT_EXCHANGE] = { "exchange", { lua_leases, lua_roster, lua_oplog, lua_exchange } },
 	[SCRIPT_SIGN_OFF] = { "sign_off", { lua_leases, lua_roster, lua_exchange } },
 	[SCRIPT_LIST_HOSTS] = { "list_hosts", { lua_roster } },
 	[SCRIPT_LIST_REVISIONS] = { "list_revisions", { lua_revisions } },

@@ -3,7 +3,7 @@ local call, floor, min, max = redis.call, math.floor, math.min, math.max
 local time = call('TIME')
 local now = time[1] * 1000 + floor(time[2] / 1000)
 
--- How many dead hosts or ended orders one turn clears away.
+-- How many dead hosts or ended ops one turn clears away.
 local SWEEP_BATCH = 500
 local CENTURY_MS = 100 * 366 * 86400000
 

@@ -9,7 +9,7 @@ local function exchange(text)
   end
   exchange_leases(request, answer)
   if request.report then note_report(request.id, request.report) end
-  exchange_orders(request, answer)
+  exchange_ops(request, answer)
   return cjson.encode(answer)
 end
 
