@@ -7,9 +7,8 @@
 #include "datapath/store/running.h"
 #include "fleet/adopt.h"
 #include "fleet/budgets.h"
-#include "fleet/member_file.h"
+#include "fleet/host.h"
 #include "fleet/oplog_sync.h"
-#include "fleet/traffic.h"
 #include "report/events/journal.h"
 
 #define RECONNECT_NS (300 * NS_PER_MS)

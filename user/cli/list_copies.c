@@ -8,9 +8,9 @@
 #include <zlib.h>
 
 #include "base/clock.h"
+#include "base/digest.h"
 #include "base/file.h"
 #include "base/state_dir.h"
-#include "fleet/digest.h"
 #include "fleet/revision_cache.h"
 
 #define COPY_PREFIX "list-"

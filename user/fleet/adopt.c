@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/digest.h"
 #include "datapath/store/running.h"
-#include "fleet/digest.h"
 #include "plan/overrides.h"
 #include "rules/prefix_set.h"
 

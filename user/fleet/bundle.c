@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/digest.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "fleet/digest.h"
 
 enum { BUNDLE_FORMAT = 1, MAX_HEADER_BYTES = 16384, SHOWN_DIGITS = 8, MAX_LABEL_LENGTH = 64 };
 

@@ -15,15 +15,10 @@
 
 #include "control/shares.h"
 #include "fleet/bundle.h"
-#include "fleet/fleet_op.h"
+#include "fleet/oplog.h"
 #include "fleet/redis.h"
 
-enum {
-	EXCHANGE_INTERVAL_MS = 200,
-	FLEET_OPS_PER_EXCHANGE = 500,
-	EPOCH_LENGTH = 32,
-	WITNESS_LENGTH = 40
-};
+enum { EXCHANGE_INTERVAL_MS = 200, WITNESS_LENGTH = 40 };
 
 struct log_place {
 	char epoch[EPOCH_LENGTH + 1];

@@ -1,11 +1,13 @@
 #include "fleet/oplog_sync.h"
 
+#include <netinet/in.h>
 #include <sys/param.h>
 
 #include "datapath/maps/manual_bans.h"
 #include "datapath/maps/switches.h"
+#include "datapath/resolvers.h"
 #include "datapath/store/running.h"
-#include "fleet/spare_resolvers.h"
+#include "report/events/journal.h"
 
 // Bounds the work of one turn under a flood of bans. The rest wait for the next.
 enum { IMPOSED_PER_TURN = 8192 };
@@ -95,6 +97,45 @@ static int write_ban(struct oplog_sync *sync, struct manual_bans *bans, const st
 		*vector_append(networks) = op->prefix;
 	bans->must_tidy |= !op->ends_ns && is_network;
 	return manual_bans_put(bans, op, &sync->bans.problem);
+}
+
+static bool is_loopback(const struct prefix *address)
+{
+	return address->family == FAMILY_V4 ? address->address[0] == IN_LOOPBACKNET
+					    : prefix_first(address) == 1;
+}
+
+// Keeps other hosts' bans of `networks` from cutting this host off from its DNS resolvers, by
+// lifting each resolver out of them. Returns how many it lifted, or -1.
+static int spare_resolvers(struct manual_bans *bans, struct prefix_set *networks,
+			   struct error *error)
+{
+	AUTO_FREE struct prefix_set resolvers = { 0 };
+	char inner[PREFIX_TEXT_BYTES], outer[PREFIX_TEXT_BYTES];
+	int count = 0;
+
+	if (!networks->count)
+		return 0;
+	prefix_set_seal(networks);
+	resolvers_list(&resolvers);
+	vector_for_each(resolver, &resolvers) {
+		CLEANUP(ops_free) struct ops covering = { 0 }, around = { 0 };
+
+		manual_table_list_covering(&bans->table, resolver, bans->now_ns, &covering);
+		if (!covering.count || is_loopback(resolver) ||
+		    !prefix_set_overlap(networks, resolver))
+			continue;
+		if (manual_bans_lift(bans, resolver, &around, error))
+			return -1;
+		count++;
+		vector_for_each(ban, &around)
+			journal_add(event_of(EVENT_TYPE_FLEET, event_state("spared"),
+					     "%s is this host's DNS resolver, so it is lifted out "
+					     "of the fleet's ban of %s",
+					     prefix_format(resolver, inner),
+					     prefix_format(&ban->prefix, outer)));
+	}
+	return count;
 }
 
 // Nothing is pending when the oplog's ops are written, so they overwrite nothing newer.

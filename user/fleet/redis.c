@@ -4,9 +4,78 @@
 #include <hiredis/hiredis.h>
 #include <string.h>
 
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/text.h"
 #include "fleet/dialer.h"
-#include "fleet/password.h"
-#include "fleet/redis_error.h"
+
+// Redis makes these unasked, as the connection opens.
+static const char protected_mode[] =
+	"it is in protected mode; set requirepass there, and add password-file to fleet";
+static const char full[] = "it has as many clients as it takes; raise maxclients there";
+
+static const char *advice_on(const char *reply)
+{
+	static const char wants_password[] = "it wants a password; add password-file to fleet";
+	static const char forbids[] =
+		"it does not let this user do all that a fleet needs; allow it "
+		"~weir:{NAME}:* +eval +evalsha +time +del +@hash +@sortedset";
+	static const struct {
+		const char *sign;
+		const char *advice;
+	} cures[] = {
+		{ "NOAUTH", wants_password }, { "unauthenticated", wants_password },
+		{ "DENIED", protected_mode }, { "max number of clients", full },
+		{ "NOPERM", forbids },	      { "The user executing the script", forbids },
+		{ "ACL failure", forbids },
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(cures); i++)
+		if (strstr(reply, cures[i].sign))
+			return cures[i].advice;
+	return NULL;
+}
+
+static char *redis_error_explain(const char *reply)
+{
+	const char *advice = advice_on(reply);
+
+	return advice ? format_text("%s", advice) : format_text("it says: %.300s", reply);
+}
+
+// It never quotes the reply, which may quote the password.
+static const char *redis_error_explain_auth(const char *reply)
+{
+	const char *advice = advice_on(reply);
+
+	return advice == protected_mode || advice == full
+		       ? advice
+		       : "it refuses the password; check password-file and user";
+}
+
+enum { MAX_PASSWORD_FILE_BYTES = 4096 };
+
+// Returns the file's first line, trimmed, for the caller to free; null on failure.
+static char *password_read(const char *path, struct error *error)
+{
+	size_t bytes;
+	AUTO_FREE char *text = file_read(path, MAX_PASSWORD_FILE_BYTES, &bytes, error);
+
+	if (!text)
+		return NULL;
+
+	bool is_text = strlen(text) == bytes;
+	char *line = text;
+
+	if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+		line += strlen(BYTE_ORDER_MARK);
+	line[strcspn(line, "\r\n")] = '\0';
+	line = text_trim(line);
+	if (is_text && line[0])
+		return format_text("%s", line);
+	fail(error, "%s must hold the password on its first line, as UTF-8", path);
+	return NULL;
+}
 
 enum {
 	MAX_WORDS = 3 + FLEET_KEY_COUNT + MAX_CALL_ARGUMENTS,

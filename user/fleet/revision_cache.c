@@ -5,9 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/digest.h"
 #include "base/file.h"
 #include "base/state_dir.h"
-#include "fleet/digest.h"
 
 static const char *const slot_prefixes[] = {
 	[REVISION_CACHE_APPLIED] = "revision-", [REVISION_CACHE_REFUSED] = "refused-"

@@ -2,9 +2,10 @@
 
 #include <stdio.h>
 
+#include "base/digest.h"
 #include "base/memory.h"
-#include "fleet/digest.h"
-#include "fleet/exchange.h"
+#include "control/shares.h"
+#include "fleet/oplog.h"
 
 #define EMBED(name) \
 	__asm__(".pushsection .rodata\n" \

@@ -10,12 +10,12 @@
 //   claims   hash: each one's claims and shares; under the empty name, the sums of them all
 //   seen     sorted set: hosts, by when they last reported
 //   reports  hash: what each said of itself
-//   orders   hash: bans, lifts and switches (see fleet_op.h)
+//   orders   hash: bans, lifts and switches (see exchange.h)
 //   log      sorted set: the ops by sequence
 //   ends     sorted set: the ops by when they end
 #pragma once
 
-enum { FLEET_KEY_COUNT = 10 };
+enum { FLEET_KEY_COUNT = 10, FLEET_OPS_PER_EXCHANGE = 500, EPOCH_LENGTH = 32 };
 
 extern const char *const fleet_key_names[FLEET_KEY_COUNT];
 

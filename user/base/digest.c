@@ -1,4 +1,4 @@
-#include "fleet/digest.h"
+#include "base/digest.h"
 
 #include <openssl/evp.h>
 #include <stdio.h>
