@@ -3,9 +3,15 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
+
+static inline bool text_starts_with(const char *text, const char *start)
+{
+	return *text == *start && strncmp(text, start, strlen(start)) == 0;
+}
 
 // Cuts white space off both ends, in place.
 char *text_trim(char *text);

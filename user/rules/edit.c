@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "rules/reader.h"
+#include "rules/rules.h"
 
 static void offer_names(struct choices *choices, const struct node *map)
 {

@@ -1,20 +1,16 @@
 // Unpacks a feed, and finds out which layout it has.
-#include <ctype.h>
+#include "rules/feed.h"
+
 #include <string.h>
 #include <sys/param.h>
 #include <zlib.h>
 
 #include "base/text.h"
-#include "rules/feed_layouts.h"
+#include "rules/feed_reader.h"
 
 #define GZIP_MAGIC "\x1f\x8b"
 
 enum { GZIP_WINDOW_BITS = MAX_WBITS + 16, FIRST_UNPACKED_BYTES = 65536 };
-
-static bool starts_with(const char *text, const char *start)
-{
-	return *text == *start && strncmp(text, start, strlen(start)) == 0;
-}
 
 // Returns the text and a NUL, for the caller to free, or null. Files that were joined with cat
 // unpack as one.
@@ -54,51 +50,6 @@ static char *gunzip(struct feed_reader *reader, char *packed, size_t *bytes)
 	return NULL;
 }
 
-static void skip_line(struct feed_reader *reader)
-{
-	reader->rest += strcspn(reader->rest, "\r\n");
-}
-
-void feed_skip_to_content(struct feed_reader *reader)
-{
-	for (char c; (c = *reader->rest);) {
-		if (c == '#' || c == ';') {
-			skip_line(reader);
-		} else if (starts_with(reader->rest, BYTE_ORDER_MARK)) {
-			// Feeds that were joined with cat have one at each seam.
-			reader->rest += strlen(BYTE_ORDER_MARK);
-		} else if (isspace((unsigned char)c)) {
-			bool ends_line = c == '\n' || (c == '\r' && reader->rest[1] != '\n');
-
-			reader->place.line += ends_line;
-			reader->place.column = ends_line ? 1 : reader->place.column + 1;
-			reader->rest++;
-		} else {
-			return;
-		}
-	}
-}
-
-char *feed_take_line(struct feed_reader *reader)
-{
-	// The last line's end gave way to a NUL.
-	if (reader->rest < reader->end && !*reader->rest) {
-		reader->rest++;
-		reader->place.line++;
-		reader->place.column = 1;
-	}
-	feed_skip_to_content(reader);
-
-	char *line = reader->rest;
-
-	skip_line(reader);
-	reader->is_line_unfinished = !*reader->rest;
-	if (starts_with(reader->rest, "\r\n"))
-		*reader->rest++ = '\0';
-	*reader->rest = '\0';
-	return *line ? line : NULL;
-}
-
 // A bracket may also open an IPv6 address.
 static bool is_json(const char *text)
 {
@@ -109,10 +60,11 @@ static bool is_json(const char *text)
 
 int feed_parse(struct feed *feed, char *text, size_t bytes, struct error *error)
 {
-	struct feed_reader reader = { .feed = feed, .place = { feed->path, 1, 1 }, .error = error };
+	struct feed_reader reader = { &feed->entries, feed->max_entries, feed->listing,
+				      .place = { feed->path, 1, 1 }, .error = error };
 	AUTO_FREE char *unpacked = NULL;
 
-	if (starts_with(text, GZIP_MAGIC)) {
+	if (text_starts_with(text, GZIP_MAGIC)) {
 		unpacked = gunzip(&reader, text, &bytes);
 		if (!unpacked)
 			return -1;
@@ -136,7 +88,7 @@ int feed_parse(struct feed *feed, char *text, size_t bytes, struct error *error)
 
 	char *line = feed_take_line(&reader);
 
-	if (line && (starts_with(line, "create ") || starts_with(line, "add ")))
+	if (line && (text_starts_with(line, "create ") || text_starts_with(line, "add ")))
 		return feed_read_ipset(&reader, line);
 	return feed_read_table(&reader, line);
 }

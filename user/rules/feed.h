@@ -1,24 +1,11 @@
 // Reads a list of addresses as its publisher lays it out.
 #pragma once
 
-#include "rules/address.h"
+#include "rules/prefix_set.h"
 
 enum {
-	MAX_LIST_ENTRIES = 4000000,
 	MAX_LIST_FILE_BYTES = 256 * 1024 * 1024, // packed or unpacked
 	MAX_JSON_VALUES = 1000000,		 // in one document
-};
-
-struct list_entry {
-	struct prefix prefix;
-	uint8_t listing;
-};
-
-// Without capacity, the items are somebody else's.
-struct list_entries {
-	struct list_entry *items;
-	size_t count;
-	size_t capacity;
 };
 
 struct feed {

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "rules/feed_layouts.h"
+#include "rules/feed_reader.h"
 
 struct ipset {
 	const char *name;

@@ -6,7 +6,8 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "rules/feed_layouts.h"
+#include "rules/feed.h"
+#include "rules/feed_reader.h"
 
 enum { MAX_PATH_BYTES = 80, POURED_BYTES = 128 };
 

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "rules/reader.h"
+#include "rules/rules.h"
 
 // The lists that spare come first, so that a deny file is judged beside them.
 static const struct word list_file_keys[] = {

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "rules/reader.h"
+#include "rules/rules.h"
 
 enum {
 	DEFAULT_REDIS_PORT = 6379,

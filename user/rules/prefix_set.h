@@ -1,7 +1,21 @@
-// Prefixes, sorted so that it is quick to find one that another overlaps.
+// Many prefixes: the entries of lists, and sets in which it is quick to find an overlap.
 #pragma once
 
 #include "rules/address.h"
+
+enum { MAX_LIST_ENTRIES = 4000000 };
+
+struct list_entry {
+	struct prefix prefix;
+	uint8_t listing;
+};
+
+// Without capacity, the items are somebody else's.
+struct list_entries {
+	struct list_entry *items;
+	size_t count;
+	size_t capacity;
+};
 
 // It is a vector, which is filled and then sealed.
 struct prefix_set {

@@ -2,7 +2,7 @@
 // keys it has.
 #pragma once
 
-#include "rules/rules.h"
+#include "rules/model.h"
 
 struct reader {
 	struct rules *rules;

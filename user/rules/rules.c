@@ -1,4 +1,6 @@
 // The top level of the rules.
+#include "rules/rules.h"
+
 #include <ctype.h>
 #include <net/if.h>
 #include <string.h>

@@ -4,6 +4,7 @@
 // those hosts out then give way, and all others hold.
 #include "rules/prefix_set.h"
 #include "rules/reader.h"
+#include "rules/rules.h"
 
 // A dry run counts too, so that it shows what enforcing would do.
 bool service_shuts_out_listed(const struct service *service)

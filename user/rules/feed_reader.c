@@ -1,12 +1,58 @@
-// An address, a prefix or a range in a feed, and the entries that it makes.
+#include "rules/feed_reader.h"
+
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "rules/feed_layouts.h"
+#include "base/text.h"
 
 enum { PADDED_LENGTH = sizeof("192.000.002.007") - 1, PADDED_OCTET_LENGTH = sizeof("192.") - 1 };
+
+static void skip_line(struct feed_reader *reader)
+{
+	reader->rest += strcspn(reader->rest, "\r\n");
+}
+
+void feed_skip_to_content(struct feed_reader *reader)
+{
+	for (char c; (c = *reader->rest);) {
+		if (c == '#' || c == ';') {
+			skip_line(reader);
+		} else if (text_starts_with(reader->rest, BYTE_ORDER_MARK)) {
+			// Feeds that were joined with cat have one at each seam.
+			reader->rest += strlen(BYTE_ORDER_MARK);
+		} else if (isspace((unsigned char)c)) {
+			bool ends_line = c == '\n' || (c == '\r' && reader->rest[1] != '\n');
+
+			reader->place.line += ends_line;
+			reader->place.column = ends_line ? 1 : reader->place.column + 1;
+			reader->rest++;
+		} else {
+			return;
+		}
+	}
+}
+
+char *feed_take_line(struct feed_reader *reader)
+{
+	// The last line's end gave way to a NUL.
+	if (reader->rest < reader->end && !*reader->rest) {
+		reader->rest++;
+		reader->place.line++;
+		reader->place.column = 1;
+	}
+	feed_skip_to_content(reader);
+
+	char *line = reader->rest;
+
+	skip_line(reader);
+	reader->is_line_unfinished = !*reader->rest;
+	if (text_starts_with(reader->rest, "\r\n"))
+		*reader->rest++ = '\0';
+	*reader->rest = '\0';
+	return *line ? line : NULL;
+}
 
 static bool parse_padded(const char *text, uint8_t *octets)
 {
@@ -177,12 +223,10 @@ int feed_check_lengths(struct feed_reader *reader, const struct place *place)
 
 static int add_prefix(struct feed_reader *reader, const struct prefix *prefix)
 {
-	struct feed *feed = reader->feed;
-
-	if (feed->entries.count >= feed->max_entries)
+	if (reader->entries->count >= reader->max_entries)
 		return fail_at(reader->error, &reader->place,
 			       "one entry too many; the most in all lists is %d", MAX_LIST_ENTRIES);
-	*vector_append(&feed->entries) = (struct list_entry){ *prefix, feed->listing };
+	*vector_append(reader->entries) = (struct list_entry){ *prefix, reader->listing };
 	return 0;
 }
 

@@ -1,12 +1,15 @@
-// What the readers of a feed's layouts share.
+// What the readers of a feed's layouts share: its lines, and the addresses, prefixes and ranges
+// in them.
 #pragma once
 
 #include "base/bytes.h"
 #include "rules/document.h"
-#include "rules/feed.h"
+#include "rules/prefix_set.h"
 
 struct feed_reader {
-	struct feed *feed;
+	struct list_entries *entries;
+	size_t max_entries;
+	uint8_t listing;
 	char *rest;
 	char *end;
 	struct place place;	 // of the line that was taken last

@@ -1,0 +1,217 @@
+// The validated rules, and what can be asked of one of them. rules.h makes them.
+#pragma once
+
+#include "rules/address.h"
+#include "rules/document.h"
+#include "rules/list_files.h"
+#include "rules/units.h"
+#include "weir/calls.h"
+#include "weir/plan.h"
+
+enum {
+	MAX_LIMITS = 32000,
+	MAX_FLEET_LIMITS = 64,
+	MAX_FLEET_HOSTS = 10000,
+	MAX_NAME_LENGTH = 63,
+	MAX_BUSY_BODY_BYTES = 64 * 1024,
+	DEFAULT_CAPACITY = 262144,
+	MAX_CAPACITY = 64 * 1024 * 1024,
+};
+
+enum per {
+	PER_SOURCE = 1 << 0,
+	PER_NETWORK = 1 << 1,
+	PER_DESTINATION = 1 << 2,
+	PER_PORT = 1 << 3,
+	PER_SOURCE_PORT = 1 << 4,
+};
+
+struct refusal_rule {
+	const struct node *node;
+	enum refusal_kind action; // REFUSE_NONE if unset
+	uint16_t divert_port;
+	const struct node *busy_body; // a path, or null
+};
+
+struct exception {
+	const struct node *key;
+	struct prefix prefix;
+	struct port_range ports;
+	struct rate rate;
+};
+
+struct ban_rule {
+	unsigned long after; // 0 if the limit does not ban
+	uint64_t duration_ns;
+	bool unproven;
+};
+
+enum scope { SCOPE_HOST, SCOPE_FLEET };
+
+struct limit {
+	const char *name;
+	const struct node *node;
+	enum algorithm algorithm;
+	enum scope scope;
+	struct rate rate; // of `concurrent`, so many connections and no period
+	struct amount burst;
+	unsigned per; // of enum per
+	unsigned prefix_length[FAMILY_COUNT];
+	uint64_t warm_up_ns;
+	uint64_t queue_ns;
+	struct {
+		struct exception *items; // in order of prefix or port
+		size_t count;
+	} exceptions;
+	enum field except_field;
+	struct ban_rule ban;
+	struct refusal_rule refusal;
+	bool dry_run;
+	bool gives_way; // its dry run is rules_lift_shut_outs()'s
+};
+
+struct limits {
+	struct limit *items;
+	size_t count;
+};
+
+// Rows of the port table. A broad match names no port.
+struct match {
+	uint32_t first_target;
+	uint32_t last_target;
+	bool broad;
+};
+
+struct prefixes {
+	struct prefix *items;
+	size_t count;
+};
+
+// A trigger that is not set is 0.
+struct breaker_rule {
+	const struct node *node; // null if the service has no breaker
+	double error_ratio;
+	unsigned long error_count;
+	double slow_ratio;
+	uint64_t slow_ns;
+	uint64_t timeout_ns;
+	uint64_t window_ns;
+	unsigned long min_calls;
+	uint64_t open_ns;
+	uint64_t max_open_ns;
+	uint64_t recover_ns;
+	unsigned long probes;
+	unsigned per; // 0 or PER_DESTINATION
+	bool cuts;
+	bool dry_run;
+	struct refusal_rule refusal;
+};
+
+enum signal {
+	SIGNAL_CPU,
+	SIGNAL_LOAD,
+	SIGNAL_PRESSURE,
+	SIGNAL_CONCURRENT,
+	SIGNAL_RATE,
+	SIGNAL_LATENCY,
+	SIGNAL_COUNT
+};
+
+// Shares of 1, a load average, connections, connections a second, and seconds. 0 where not set.
+struct system_rule {
+	const struct node *node; // null without system protection
+	double thresholds[SIGNAL_COUNT];
+	bool dry_run;
+};
+
+struct redis_address {
+	const char *host; // a name, or an address without brackets
+	uint16_t port;
+	bool uses_tls;
+};
+
+// What is not set is null or 0.
+struct fleet_rule {
+	const struct node *node; // null on a host that is in no fleet
+	const char *name;
+	struct redis_address redis;
+	const char *user;
+	struct node *password_file;
+	struct node *ca_file;
+	unsigned long hosts;
+};
+
+struct service {
+	const char *name;
+	const struct node *node;
+	struct place place; // of its name
+	struct {
+		struct match *items;
+		size_t count;
+	} matches;
+	struct prefixes from;
+	struct prefixes to;
+	struct node *from_files; // null if unset; see rules_service_list()
+	struct node *to_files;
+	struct {
+		struct port_range *items;
+		size_t count;
+	} from_ports;
+	enum direction direction;
+	struct limits limits;
+	struct refusal_rule refusal;
+	struct breaker_rule breaker;
+	enum priority priority;
+	bool observe;
+	bool ignores_calls; // `observe` is false, not just unset
+	bool dry_run;
+};
+
+struct rules {
+	struct arena arena;
+	struct node *document;
+	struct {
+		const char **items;
+		size_t count;
+	} interfaces;
+	struct list_entries inline_entries;
+	struct list_files list_files;
+	struct list_entries file_entries;    // of all those; without capacity, read-only
+	uint64_t file_entries_digest;	     // of read-only ones, as plan_lists() makes it; or 0
+	const struct list_files *lent_lists; // or null; rules_read_files() takes these as read
+	const char *edit_source;	     // the place of what rules_edit() put in
+	struct limits limits;
+	struct {
+		struct service *items;
+		size_t count;
+	} services;
+	struct rate stray_rate;
+	struct rate essential_rate;
+	bool sets_stray;
+	bool sets_essential;
+	struct rate answer_rate;
+	struct system_rule system;
+	struct fleet_rule fleet;
+	bool challenges;
+	VECTOR(struct node *) busy_bodies;
+	uint32_t capacity;
+	bool dry_run;
+};
+
+// Writes the name in lower case, since names that differ only in case are the same. Returns false
+// if it cannot be a name.
+bool name_fold(const char *name, char folded[MAX_NAME_LENGTH + 1]);
+
+struct amount default_burst(const struct rate *rate);
+// The default under `queue`, with which no packet passes ahead of its slot.
+struct amount queue_burst(const struct rate *rate);
+// Tells fleets apart, by name and by server. Returns text for the caller to free.
+char *fleet_identity(const struct fleet_rule *fleet);
+// Among how many hosts a budget is divided before Redis has said.
+uint32_t fleet_assumed_hosts(const struct fleet_rule *fleet);
+bool limit_excepts_ports(const struct limit *limit);
+bool service_is_observed(const struct rules *rules, const struct service *service);
+bool service_dry_runs_breaker(const struct rules *rules, const struct service *service);
+const char *signal_name(enum signal signal);
+const char *priority_name(enum priority priority);
+bool service_matches_transport(const struct service *service, enum transport transport);
