@@ -219,14 +219,17 @@ Test(honest, rules_suggested_from_a_quiet_sample, .init = scratch_enter, .fini =
 					   .local = { &host, 1 },
 					   .margins.headroom = DEFAULT_HEADROOM };
 	AUTO_FREE struct records records = { 0 };
-	json_auto_t *suggestion = NULL;
+	AUTO_PROPOSAL proposal = { 0 };
 	struct error error;
 
 	for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
 		add_sample(&records, all[i]);
 	capture_write(&file, &records);
-	assert_succeeds(suggest(&options, &suggestion, &error), error);
-	enforce(json_text_at(suggestion, "rules"));
+	assert_succeeds(suggest(&options, &proposal, &error), error);
+
+	AUTO_FREE char *rules = proposal_as_rules(&proposal);
+
+	enforce(rules);
 	for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
 		expect_loads(all[i]);
 }

@@ -29,11 +29,12 @@ static json_t *suggestion_for(const char *path, struct prefixes local, double he
 	struct suggest_options options = { .source = path,
 					   .local = local,
 					   .margins.headroom = headroom };
-	json_t *suggestion = NULL;
+	AUTO_PROPOSAL proposal = { 0 };
 	struct error error;
 
-	assert_succeeds(suggest(&options, &suggestion, &error), error);
+	assert_succeeds(suggest(&options, &proposal, &error), error);
 
+	json_t *suggestion = proposal_as_json(&proposal);
 	AUTO_FREE char *enforced = without_dry_run(json_text_at(suggestion, "rules"));
 
 	json_object_set_new(suggestion, "rules", json_string(enforced));

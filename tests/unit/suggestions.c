@@ -5,7 +5,7 @@
 #include "../support/expect.h"
 #include "../support/frame.h"
 #include "../support/text_builder.h"
-#include "suggest/proposal.h"
+#include "suggest/propose.h"
 
 enum { EPHEMERAL = 40000, SYN_ACK = TCP_BIT_SYN | TCP_BIT_ACK, RESET = TCP_BIT_RST | TCP_BIT_ACK };
 
@@ -60,7 +60,7 @@ static void see_exchange(struct flow flow)
 	see(udp_frame(flow_reversed(flow)));
 }
 
-static int try_propose(double headroom, const char *capacity, json_t **proposal,
+static int try_propose(double headroom, const char *capacity, struct proposal *proposal,
 		       struct error *error)
 {
 	struct prefix addresses[] = { server(FAMILY_V4, 1), server(FAMILY_V6, 1) };
@@ -85,16 +85,15 @@ static int try_propose(double headroom, const char *capacity, json_t **proposal,
 // Every proposal must also be a valid rules file.
 static json_t *proposed(double headroom, const char *capacity)
 {
-	json_t *proposal = NULL;
+	AUTO_PROPOSAL proposal = { .source = "a test" };
 	struct error error;
 
 	assert_succeeds(try_propose(headroom, capacity, &proposal, &error), error);
-	json_object_set_new(proposal, "source", json_string("a test"));
 
-	AUTO_FREE char *rules = proposal_as_rules(proposal);
+	AUTO_FREE char *rules = proposal_as_rules(&proposal);
 
 	assert_succeeds(try_check(rules, &error), error);
-	return proposal;
+	return proposal_as_json(&proposal);
 }
 
 static const char *text_at(const json_t *proposal, const char *path)
@@ -366,8 +365,8 @@ Test(suggestions, a_lower_limit_is_offered_only_if_the_heavy_source_fits)
 
 	json_auto_t *roomy = proposed(DEFAULT_HEADROOM, "20000");
 	json_auto_t *tight = proposed(DEFAULT_HEADROOM, "10000");
-	AUTO_FREE char *roomy_rules = proposal_as_rules(roomy);
-	AUTO_FREE char *tight_rules = proposal_as_rules(tight);
+	const char *roomy_rules = text_at(roomy, "rules");
+	const char *tight_rules = text_at(tight, "rules");
 
 	expect_text_has(roomy_rules, "need only 2500 packets/s");
 	cr_expect_null(strstr(tight_rules, "let that through"));
@@ -419,7 +418,7 @@ Test(suggestions, a_wrong_load_test_is_explained)
 
 	see_web_and_dns();
 	for_each_case(one, cases) {
-		json_auto_t *proposal = NULL;
+		AUTO_PROPOSAL proposal = { 0 };
 		struct error error = { 0 };
 
 		expect_number(try_propose(1, (*one)[0], &proposal, &error), -1);

@@ -86,25 +86,26 @@ static void free_options(struct suggest_options *options)
 }
 
 // Rules without a limit would be worse than none, since they would replace those that run.
-static int fail_for_no_limit(const struct suggest_options *options, const json_t *suggestion,
+static int fail_for_no_limit(const struct suggest_options *options, const struct proposal *proposal,
 			     struct error *error)
 {
 	return fail(error, "found no service to limit in %" PRIu64 " packets; %s",
-		    json_count_at(suggestion, "packets"),
+		    proposal->packets,
 		    options->watch_ns ? "check the interface, and watch it while it is in use"
 				      : "check that --local gives the captured host's addresses");
 }
 
 // `result` is suggest()'s. Rules that are not saved are printed, since a watch cannot be repeated.
-static int deliver(const struct arguments *arguments, const json_t *suggestion, int result,
+static int deliver(const struct arguments *arguments, const struct proposal *proposal, int result,
 		   struct error *error)
 {
 	const char *path = option_value(arguments, "output");
-	const char *rules = json_text_at(suggestion, "rules");
+	AUTO_FREE char *rules = proposal_as_rules(proposal);
+	json_auto_t *json = proposal_as_json(proposal);
 
 	if (path && !result)
 		result = new_file_write(path, rules, error);
-	if (print_if_json(arguments, suggestion))
+	if (print_if_json(arguments, json))
 		return result;
 	if (path && !result)
 		printf("Wrote %s. Its comments give the evidence, and how to try it.\n", path);
@@ -117,22 +118,21 @@ static int run_suggest(const struct arguments *arguments, struct error *error)
 {
 	CLEANUP(free_options) struct suggest_options options = { 0 };
 	const char *path = option_value(arguments, "output");
-	json_auto_t *suggestion = NULL;
+	AUTO_PROPOSAL proposal = { 0 };
 
 	if (local_parse(arguments, &options.local, error) ||
 	    parse_margins(arguments, &options.margins, error) ||
 	    choose_source(arguments, &options, error) || (path && new_file_check(path, error)))
 		return -1;
 
-	int result = suggest(&options, &suggestion, error);
-	const json_t *warnings = json_object_get(suggestion, "warnings");
+	int result = suggest(&options, &proposal, error);
 
-	if (proposal_has_a_limit(suggestion))
-		result = deliver(arguments, suggestion, result, error);
+	if (proposal_has_a_limit(&proposal))
+		result = deliver(arguments, &proposal, result, error);
 	else if (!result)
-		result = fail_for_no_limit(&options, suggestion, error);
-	for (size_t i = 0; i < json_array_size(warnings); i++)
-		fprintf(stderr, "weir: %s\n", json_string_value(json_array_get(warnings, i)));
+		result = fail_for_no_limit(&options, &proposal, error);
+	vector_for_each(warning, &proposal.warnings)
+		fprintf(stderr, "weir: %s\n", *warning);
 	return result;
 }
 

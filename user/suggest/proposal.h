@@ -1,24 +1,63 @@
-// Chooses limits from the peaks, and says why. A proposal is JSON:
-//
-//   packets, seconds, headroom, local [prefixes], local_is_guessed, notes [], warnings []
-//   services {NAME: {match, unit, seen, peak, peak_per_source, peak_sources, heaviest_source,
-//                    peak_packets_per_source (of web), outliers [{source, peak}], notes [],
-//                    limits {NAME: {per, rate, burst, reason}}}}
+// Suggested rules with their evidence, and how they are written: as a rules file, or as JSON.
 #pragma once
 
 #include "base/json.h"
-#include "suggest/margins.h"
 #include "suggest/peaks.h"
 
-// Fails if a load test fits no service. The proposal is then still made, without that test.
-int propose(const struct findings *findings, const struct peaks *peaks,
-	    const struct margins *margins, json_t **proposal, struct error *error);
+// Sentences for the operator.
+struct remarks {
+	char **items;
+	size_t count;
+	size_t capacity;
+};
 
-bool proposal_has_a_limit(const json_t *proposal);
+struct proposed_limit {
+	const char *name;
+	bool is_per_source;
+	const char *rate;
+	uint64_t burst; // or 0, if the default will do
+	const char *reason;
+};
 
-// Adds a sentence to the list under `key`.
-PRINTF_LIKE(3) void proposal_remark(json_t *object, const char *key, const char *format, ...);
+struct proposed_service {
+	struct found_service found;
+	const char *unit;
+	uint64_t seen;
+	uint64_t peak;
+	uint64_t peak_sources;
+	bool is_web;
+	uint64_t peak_packets_per_source; // if it is web
+	struct peak_of_source heaviest[HEAVIEST_KEPT];
+	size_t outlier_count; // of the heaviest
+	struct remarks notes;
+	VECTOR(struct proposed_limit) limits;
+};
 
-// Returns a commented rules file, for the caller to free. It also shows the proposal's `source`,
-// and its `interface` if it has one.
-char *proposal_as_rules(const json_t *proposal);
+// It starts zeroed.
+struct proposal {
+	struct arena texts;
+	const char *source;
+	const char *interface; // or null, if the source is a capture
+	uint64_t packets;
+	uint64_t dropped_packets;
+	uint64_t refused_packets; // by a running weir
+	double seconds;
+	double headroom;
+	VECTOR(struct prefix) local;
+	bool local_is_guessed;
+	struct remarks notes;
+	struct remarks warnings;
+	VECTOR(struct proposed_service) services;
+};
+
+#define AUTO_PROPOSAL CLEANUP(proposal_free) struct proposal
+// Formats a text that lasts as long as the proposal.
+#define proposal_text(proposal, ...) arena_adopt(&(proposal)->texts, format_text(__VA_ARGS__))
+
+void proposal_free(struct proposal *proposal);
+PRINTF_LIKE(2) void remark(struct remarks *remarks, const char *format, ...);
+bool proposal_has_a_limit(const struct proposal *proposal);
+
+// Returns a commented rules file, for the caller to free.
+char *proposal_as_rules(const struct proposal *proposal);
+json_t *proposal_as_json(const struct proposal *proposal);

@@ -14,7 +14,7 @@
 #include "base/clock.h"
 #include "base/printable.h"
 #include "report/live.h"
-#include "suggest/proposal.h"
+#include "suggest/propose.h"
 #include "suggest/sample.h"
 
 struct study {
@@ -159,42 +159,30 @@ static int sample_capture(struct study *study, struct error *error)
 	return result;
 }
 
-// A file's name may be any bytes.
-static json_t *printable(const char *name)
+static void add_source(const struct study *study, struct proposal *proposal)
 {
-	AUTO_FREE char *text = format_text("%s", strcmp(name, "-") == 0 ? "standard input" : name);
+	const char *source = study->options->source;
 
-	return json_string(text_make_printable(text));
-}
-
-static void complete(const struct study *study, json_t *suggestion)
-{
-	json_object_set_new(suggestion, "source", printable(study->options->source));
-	if (study->options->watch_ns) {
-		json_object_set_new(suggestion, "interface", json_string(study->options->source));
-		json_add_count(suggestion, "dropped", study->dropped_packets);
-		json_add_count(suggestion, "refused_by_weir", study->refused_packets);
-	}
+	// A file's name may be any bytes.
+	proposal->source = text_make_printable(arena_copy_text(
+		&proposal->texts, strcmp(source, "-") == 0 ? "standard input" : source));
+	proposal->interface = study->options->watch_ns ? source : NULL;
+	proposal->dropped_packets = study->dropped_packets;
+	proposal->refused_packets = study->refused_packets;
 	if (study->refused_packets)
-		proposal_remark(
-			suggestion, "warnings",
-			"weir already protects this interface, and refused %" PRIu64
-			" packets during the sample, so the peaks may be its limits rather than "
-			"the demand. To measure the demand, watch under `weir up --dry-run`.",
-			study->refused_packets);
+		remark(&proposal->warnings,
+		       "weir already protects this interface, and refused %" PRIu64
+		       " packets during the sample, so the peaks may be its limits rather than "
+		       "the demand. To measure the demand, watch under `weir up --dry-run`.",
+		       study->refused_packets);
 	if (study->dropped_packets)
-		proposal_remark(suggestion, "warnings",
-				"%" PRIu64
-				" packets came too fast to be read and were dropped from "
-				"the sample, so the real peaks are higher. Raise --headroom.",
-				study->dropped_packets);
-
-	AUTO_FREE char *rules = proposal_as_rules(suggestion);
-
-	json_object_set_new(suggestion, "rules", json_string(rules));
+		remark(&proposal->warnings,
+		       "%" PRIu64 " packets came too fast to be read and were dropped from "
+		       "the sample, so the real peaks are higher. Raise --headroom.",
+		       study->dropped_packets);
 }
 
-static int judge(struct study *study, json_t **suggestion, struct error *error)
+static int judge(struct study *study, struct proposal *proposal, struct error *error)
 {
 	if (study->host.is_guessed &&
 	    sample_revisit(&study->sample,
@@ -208,18 +196,17 @@ static int judge(struct study *study, json_t **suggestion, struct error *error)
 		return -1;
 	peaks->span_ns = MAX(peaks->span_ns, study->watched_ns);
 
-	json_auto_t *proposal = NULL;
-	int result = propose(&findings, peaks, &study->options->margins, &proposal, error);
+	int result = propose(&findings, peaks, &study->options->margins, proposal, error);
 
 	// A capture can be read again with the mistake corrected, but a watch would be lost.
 	if (result && !study->options->watch_ns)
-		return -1;
-	complete(study, proposal);
-	*suggestion = json_incref(proposal);
+		proposal_free(proposal);
+	else
+		add_source(study, proposal);
 	return result;
 }
 
-int suggest(const struct suggest_options *options, json_t **suggestion, struct error *error)
+int suggest(const struct suggest_options *options, struct proposal *proposal, struct error *error)
 {
 	struct study study = { .options = options,
 			       .sample = { .path = options->source, .mtu_bytes = ETHERMTU } };
@@ -230,7 +217,7 @@ int suggest(const struct suggest_options *options, json_t **suggestion, struct e
 
 	int result = (options->watch_ns ? sample_interface : sample_capture)(&study, error);
 
-	if ((!result || study.sample.packets) && judge(&study, suggestion, error))
+	if ((!result || study.sample.packets) && judge(&study, proposal, error))
 		result = -1;
 	sample_free(&study.sample);
 	free(study.stats);

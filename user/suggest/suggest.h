@@ -1,8 +1,8 @@
 // Proposes rules from a capture, or from watching an interface.
 #pragma once
 
-#include "base/json.h"
 #include "suggest/margins.h"
+#include "suggest/proposal.h"
 
 struct suggest_options {
 	const char *source;    // a capture's path, "-" for standard input, or an interface
@@ -11,7 +11,6 @@ struct suggest_options {
 	struct margins margins;
 };
 
-// The suggestion is a proposal (proposal.h), with `source`, `interface`, `dropped`,
-// `refused_by_weir` and the file itself as `rules`. Traffic that breaks off fails, but still leaves
-// a suggestion from what came before. SIGINT and SIGTERM end a watch early.
-int suggest(const struct suggest_options *options, json_t **suggestion, struct error *error);
+// Traffic that breaks off fails, but still leaves a proposal from what came before. SIGINT and
+// SIGTERM end a watch early.
+int suggest(const struct suggest_options *options, struct proposal *proposal, struct error *error);
