@@ -18,7 +18,7 @@ test_it_is_off_unless_asked_for() {
 	up <<<"$(dns_rules 1)"
 	start_agent
 	listens_on '' || fail "$mismatch"
-	expect_match "$(web_server)" ''
+	exits 1 web_keeper
 }
 
 test_a_bare_port_is_for_this_host_alone() {
@@ -77,7 +77,9 @@ test_it_checks_the_host_header() {
 		answers 200 "$path" --header 'Host: two.test'
 		answers 403 "$path" --header 'Host: stranger.test:9747'
 		expect_match "$(<body)" 'weir: the Host header*--listen-name*'
-		answers 403 "$path" --header 'Host:'
+		# From version 1.0, libmicrohttpd refuses this itself.
+		answers '40[03]' "$path" --header 'Host:'
+		answers 403 "$path" --header 'Host:' --http1.0
 	done
 }
 
@@ -135,11 +137,11 @@ test_it_ends_with_the_agent() {
 }
 
 test_it_is_restarted_ever_more_slowly() {
-	local pause
+	local pause victims=([1]=web_server web_reader)
 	up <<<"$(dns_rules 1)"
 	start_web 2>log
 	for pause in 1 2; do
-		kill -KILL "$(web_server)"
+		kill -KILL "$("${victims[pause]}")"
 		await grep -q "the web server has died (Killed); starting it again in $pause s" log
 		answers 200 /metrics
 	done
@@ -168,13 +170,81 @@ test_it_sees_everything_with_no_privileges() {
 	up <<<'services: {web: {match: tcp/80, limits: {open: {concurrent: 5}}}}'
 	start_web
 	prints $'CapPrm:\t+(0)\nCapEff:\t+(0)\nNoNewPrivs:\t1' \
-		grep -E '^(CapPrm|CapEff|NoNewPrivs):' "/proc/$(web_server)/status"
+		grep -E '^(CapPrm|CapEff|NoNewPrivs):' "/proc/$(web_reader)/status"
 	hold callers 80 2
 	await metrics_have 'weir_interface_attached{interface="server0"} 1' 'weir_agent_running 1' \
 		'weir_service_connections{service="web"} 2'
-	start tracer strace -qq -e trace=bpf -o calls -p "$(web_server)"
+	start tracer strace -qq -e trace=bpf -o calls -p "$(web_reader)"
 	await has_run_a_program
 	exits 1 grep -E 'EPERM|EACCES' calls
+}
+
+# as_server COMMAND...: runs it with the ids of the process that speaks HTTP.
+as_server() {
+	local ids
+	read -ra ids < <(ps -o uid=,gid= -p "$(web_server)")
+	setpriv --reuid "${ids[0]}" --regid "${ids[1]}" --clear-groups "$@"
+}
+
+test_the_server_is_another_user_and_holds_nothing() {
+	local server
+	up <<<"$(dns_rules 1)"
+	start agent setpriv --groups 0,4 --inh-caps +bpf --ambient-caps +bpf weir agent --listen 9747 \
+		2>log 9>/var/lib/weir/left-open 99>/run/left-open
+	await metrics_have 'weir_up 1'
+	# One that is started again inherits nothing from the reading that has been done.
+	kill -KILL "$(web_server)"
+	await grep -q 'has died' log
+	await metrics_have 'weir_up 1'
+	answers 200 /state.json
+	answers 200 /bans.json
+	server=/proc/$(web_server)
+	prints $'Uid:+(\t65530)\nGid:+(\t65530)\nGroups:*([[:blank:]])' grep -E '^(Uid|Gid|Groups):' "$server/status"
+	prints $'+(Cap???:\t+(0)\n)NoNewPrivs:\t1' grep -E '^(Cap(Inh|Prm|Eff|Amb)|NoNewPrivs):' "$server/status"
+	prints 'Max processes +( )0 +( )0 *' grep processes "$server/limits"
+	prints / readlink "$server/cwd"
+	# The two sockets are the listener and the reader's.
+	await holds_at_most 6
+	prints '/dev/null /dev/null /dev/null anon_inode:?eventpoll? socket:* socket:*' \
+		bash -c "readlink $server/fd/* | sort | paste -sd ' '"
+	exits 1 grep -E '^[^ ]+ .w.s |bpf-map|/run/weir|/var/lib/weir' "$server/maps"
+	exits 1 as_server strace -qq -p "$(web_server)"
+	expect_match "$err" '*Operation not permitted*'
+}
+
+test_the_servers_user_can_change_nothing() {
+	local pin path
+	chmod 755 /var/lib/weir # as weir makes it
+	up <<<"$(dns_rules 1)"
+	succeeds weir ban "$OTHER"
+	start_web --listen 9747 --report-group nogroup
+	expect_status agent.running=true
+	for pin in /sys/fs/bpf/weir/current/*; do
+		exits 255 as_server strace -qq -e trace=bpf bpftool map freeze pinned "$pin"
+		expect_match "$err" '*BPF_OBJ_GET*= -1 EACCES*'
+	done
+	for path in /sys/fs/bpf/weir /run/weir /var/lib/weir; do
+		exits 1 as_server mkdir "$path/new"
+		exits 1 as_server mv "$path" "$path-moved"
+	done
+	find /sys/fs/bpf/weir /run/weir /var/lib/weir >paths
+	while read -r path; do
+		exits 1 as_server test -w "$path"
+	done <paths
+	exits 1 as_server kill -0 "$(web_reader)"
+	exits 1 setpriv --reuid 65534 --regid 65534 --clear-groups kill -0 "$(web_server)"
+}
+
+variants test_it_does_not_start_without_a_capability_that_it_needs setuid setgid kill
+test_it_does_not_start_without_a_capability_that_it_needs() {
+	fails 1 '*--listen needs*CAP_SETUID, CAP_SETGID and CAP_KILL*' \
+		setpriv --bounding-set "-$1" weir agent --listen 9747
+}
+
+test_a_connection_serves_many_requests() {
+	start_web
+	prints '1 0 0 ' "${CURL[@]}" --write-out '%{num_connects} ' --output page "$SITE/metrics" \
+		--output page "$SITE/nothing" --output page "$SITE/"
 }
 
 has_run_a_program() {
@@ -197,7 +267,7 @@ test_a_stopped_server_does_not_stall_the_breaker() {
 test_it_gives_up_the_priority_of_the_agent() {
 	start agent nice -n -20 weir agent --listen 9747
 	await metrics_have 'weir_up 0'
-	prints 0 cut -d ' ' -f 19 "/proc/$(web_server)/stat"
+	prints $'0\n0' cut -d ' ' -f 19 "/proc/$(web_server)/stat" "/proc/$(web_reader)/stat"
 }
 
 descriptors_of() {
@@ -217,7 +287,7 @@ test_a_crowd_of_silent_clients_shuts_nobody_out() {
 	SITE=http://$SERVER:9747
 	start_web --listen "$SERVER:9747" 2>log
 	resting=$(descriptors_of "$(web_server)")
-	prlimit --pid "$(web_server)" --nofile=100
+	as_server prlimit --pid "$(web_server)" --nofile=100
 	hold crowd 9747 400
 	answers 200 /metrics
 	expect_match "$(<body)" '*weir_up 1*'

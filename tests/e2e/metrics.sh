@@ -112,6 +112,10 @@ runs_of() {
 	cut -d ' ' -f 1,3 "/proc/$1/schedstat"
 }
 
+runs_of_web() {
+	echo "$(runs_of "$(web_server)") $(runs_of "$(web_reader)")"
+}
+
 # Leaves in `cost_ns` the agent's CPU time over a second. Unlike a latency, that hardly depends on
 # what else the machine is doing.
 measure_agent() {
@@ -125,10 +129,10 @@ measure_agent() {
 # is_idle IDLE_NS: the agent costs about what it did before, and the server does not run at all.
 is_idle() {
 	local server_before
-	server_before=$(runs_of "$(web_server)")
+	server_before=$(runs_of_web)
 	measure_agent
-	mismatch=" the agent took $cost_ns ns against $1; the server went from $server_before to $(runs_of "$(web_server)")"
-	((cost_ns <= 3 * $1)) && [[ $(runs_of "$(web_server)") == "$server_before" ]]
+	mismatch=" the agent took $cost_ns ns against $1; the server went from $server_before to $(runs_of_web)"
+	((cost_ns <= 3 * $1)) && [[ $(runs_of_web) == "$server_before" ]]
 }
 
 # Prints the KiB that the manual gives for the tables that all rules, `ban` and a limit on a source's

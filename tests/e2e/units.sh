@@ -151,7 +151,7 @@ test_the_sandbox_allows_a_fleet() {
 test_no_capability_is_spare() {
 	local unit capabilities capability
 	install_units
-	echo 'WEIR_AGENT_OPTIONS="--report-group nogroup"' >/etc/default/weir
+	echo 'WEIR_AGENT_OPTIONS="--report-group nogroup --listen 9747"' >/etc/default/weir
 	write_rules <<<"$(dns_rules 5)"
 	for unit in "$UNIT_DIR"/weir*.service; do
 		cp "$unit" whole

@@ -1,171 +1,126 @@
 #include "web/clients.h"
 
-#include <event2/buffer.h>
-#include <event2/bufferevent.h>
-#include <event2/event.h>
-#include <event2/listener.h>
+#include <poll.h>
 #include <string.h>
 
-#include "base/clock.h"
+enum { MAX_CLIENTS = 64, CLIENT_BYTES = 32 << 10, IDLE_SECONDS = 30, MAX_UNSENT_BYTES = 16 << 20 };
+// The pause after one client displaces another. In a crowd, each has MAX_CLIENTS of these in which
+// to make its request.
+enum { DISPLACEMENT_PAUSE_US = 2000 };
 
-#define PATIENCE_NS (30 * NS_PER_SECOND)
+// In the order of their last requests.
+static struct client {
+	struct MHD_Connection *connection;
+	const struct MHD_Response *unsent; // or null; clients may share one
+	size_t unsent_bytes;
+} clients[MAX_CLIENTS];
+static size_t client_count;
 
-enum { MAX_UNSENT_BYTES = 16 << 20 };
-
-static const struct timeval sweep_interval = { .tv_sec = 1 };
-// In a crowd, this gives each newcomer MAX_CLIENTS pauses in which to make its request.
-static const struct timeval accept_pause = { .tv_usec = 2000 };
-
-// evhttp does not say when it frees a stream, but freeing clears the callbacks. The stream itself
-// lasts until this file's reference goes too.
-static bool has_ended(struct bufferevent *stream)
+// Returns false if it is not listed, having been dropped.
+static bool unlist(const struct MHD_Connection *connection)
 {
-	bufferevent_event_cb on_event;
-
-	bufferevent_getcb(stream, NULL, NULL, &on_event, NULL);
-	return !on_event;
+	for (size_t i = 0; i < client_count; i++) {
+		if (clients[i].connection == connection) {
+			memmove(&clients[i], &clients[i + 1],
+				(--client_count - i) * sizeof(*clients));
+			return true;
+		}
+	}
+	return false;
 }
 
-static void hang_up(struct bufferevent *stream)
+// The library finds the socket shut, and frees the connection.
+static void drop(struct MHD_Connection *connection)
 {
-	bufferevent_trigger_event(stream, BEV_EVENT_READING | BEV_EVENT_TIMEOUT, 0);
-	bufferevent_disable(stream, EV_READ | EV_WRITE);
+	shutdown(
+		MHD(get_connection_info)(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+		SHUT_RDWR);
+	unlist(connection);
 }
 
-static struct bufferevent *take_out(struct clients *clients, size_t index)
+static void on_connection(void *context, struct MHD_Connection *connection, void **state,
+			  enum MHD_ConnectionNotificationCode change)
 {
-	struct bufferevent *stream = clients->all[index].stream;
-
-	memmove(&clients->all[index], &clients->all[index + 1],
-		(--clients->count - index) * sizeof(struct client));
-	return stream;
+	(void)context, (void)state;
+	if (change == MHD_CONNECTION_NOTIFY_CLOSED) {
+		unlist(connection);
+		return;
+	}
+	if (client_count == MAX_CLIENTS) {
+		drop(clients[0].connection);
+		usleep(DISPLACEMENT_PAUSE_US);
+	}
+	clients[client_count++] = (struct client){ .connection = connection };
 }
 
-static void put_last(struct clients *clients, struct bufferevent *stream, const void *body,
-		     size_t bytes)
+static void on_sent(void *context, struct MHD_Connection *connection, void **state,
+		    enum MHD_RequestTerminationCode how)
 {
-	clients->all[clients->count++] = (struct client){ stream, monotonic_ns(), body, bytes };
+	(void)context, (void)state, (void)how;
+	for (size_t i = 0; i < client_count; i++)
+		if (clients[i].connection == connection)
+			clients[i] = (struct client){ .connection = connection };
 }
 
-static void drop(struct clients *clients, size_t index)
+static bool shares_with_later(size_t index)
 {
-	struct bufferevent *stream = take_out(clients, index);
-
-	hang_up(stream);
-	bufferevent_decref(stream);
-}
-
-static void drop_finished(struct clients *clients)
-{
-	uint64_t now_ns = monotonic_ns();
-
-	for (size_t i = clients->count; i--;)
-		if (has_ended(clients->all[i].stream) ||
-		    now_ns - clients->all[i].active_ns > PATIENCE_NS)
-			drop(clients, i);
-}
-
-static void on_sweep(evutil_socket_t fd, short what, void *context)
-{
-	struct clients *clients = context;
-
-	(void)fd, (void)what;
-	drop_finished(clients);
-	vector_for_each(listener, &clients->listeners)
-		evconnlistener_enable(*listener);
-	if (clients->count)
-		evtimer_add(clients->sweep, &sweep_interval);
-}
-
-static void pause_accepting(struct clients *clients, const struct timeval *pause)
-{
-	vector_for_each(listener, &clients->listeners)
-		evconnlistener_disable(*listener);
-	evtimer_add(clients->sweep, pause);
-}
-
-// Requests may come faster than evhttp takes them.
-static void on_input(struct evbuffer *input, const struct evbuffer_cb_info *change, void *stream)
-{
-	if (change->n_added && evbuffer_get_length(input) > MAX_REQUEST_BYTES)
-		hang_up(stream);
-}
-
-static struct bufferevent *on_accept(struct event_base *loop, void *context)
-{
-	struct clients *clients = context;
-	struct bufferevent *stream =
-		must_exist(bufferevent_socket_new(loop, -1, BEV_OPT_CLOSE_ON_FREE));
-	size_t previous_count = clients->count;
-
-	drop_finished(clients);
-	if (clients->count == MAX_CLIENTS)
-		drop(clients, 0);
-	// A dropped client's descriptor is closed only once the listener yields to the loop.
-	if (clients->count < previous_count)
-		pause_accepting(clients, &accept_pause);
-	else if (!evtimer_pending(clients->sweep, NULL))
-		evtimer_add(clients->sweep, &sweep_interval);
-	bufferevent_incref(stream);
-	must_exist(evbuffer_add_cb(bufferevent_get_input(stream), on_input, stream));
-	put_last(clients, stream, NULL, 0);
-	return stream;
-}
-
-void clients_accept(struct clients *clients, struct event_base *loop, struct evhttp *http,
-		    const int *sockets, size_t socket_count)
-{
-	clients->sweep = must_exist(evtimer_new(loop, on_sweep, clients));
-	evhttp_set_max_headers_size(http, MAX_REQUEST_BYTES);
-	evhttp_set_max_body_size(http, 0);
-	evhttp_set_bevcb(http, on_accept, clients);
-	for (size_t i = 0; i < socket_count; i++)
-		*vector_append(&clients->listeners) = evhttp_bound_socket_get_listener(
-			must_exist(evhttp_accept_socket_with_handle(http, sockets[i])));
-}
-
-static bool holds_body(const struct client *client)
-{
-	return evbuffer_get_length(bufferevent_get_output(client->stream)) > 0;
-}
-
-static bool shares_with_later(const struct clients *clients, size_t index)
-{
-	for (size_t i = index + 1; i < clients->count; i++)
-		if (clients->all[i].body == clients->all[index].body &&
-		    holds_body(&clients->all[i]))
+	for (size_t i = index + 1; i < client_count; i++)
+		if (clients[i].unsent == clients[index].unsent)
 			return true;
 	return false;
 }
 
-static void make_room(struct clients *clients, struct bufferevent *asker, const void *body,
-		      size_t bytes)
+enum MHD_Result clients_respond(struct MHD_Connection *connection, unsigned status,
+				struct MHD_Response *response, size_t body_bytes)
 {
-	size_t held_bytes = bytes;
+	size_t unsent_bytes = body_bytes;
 
-	for (size_t i = clients->count; i--;) {
-		const struct client *client = &clients->all[i];
-
-		if (client->stream == asker) {
-			put_last(clients, take_out(clients, i), body, bytes);
-		} else if (client->body != body && holds_body(client) &&
-			   !shares_with_later(clients, i)) {
-			held_bytes += client->body_bytes;
-			if (held_bytes > MAX_UNSENT_BYTES)
-				drop(clients, i);
-		}
+	if (!unlist(connection))
+		return MHD_NO;
+	clients[client_count++] = (struct client){ connection, response, body_bytes };
+	for (size_t i = client_count - 1; i--;) {
+		if (!clients[i].unsent || shares_with_later(i))
+			continue;
+		unsent_bytes += clients[i].unsent_bytes;
+		if (unsent_bytes > MAX_UNSENT_BYTES)
+			drop(clients[i].connection);
 	}
+	return MHD(queue_response)(connection, status, response);
 }
 
-void clients_answer(struct clients *clients, struct evhttp_request *request, int status,
-		    const void *body, size_t bytes)
+static void accept_one(struct MHD_Daemon *daemon, int listener)
 {
-	struct bufferevent *asker =
-		evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
+	struct sockaddr_storage address;
+	socklen_t bytes = sizeof(address);
+	int fd = accept4(listener, (struct sockaddr *)&address, &bytes, SOCK_NONBLOCK);
 
-	make_room(clients, asker, body, bytes);
-	evhttp_send_reply(request, status, NULL, NULL);
-	// evhttp would abandon the answer on finding that the client has no more to send. It reads
-	// again once the answer is out.
-	bufferevent_disable(asker, EV_READ);
+	if (fd >= 0)
+		MHD(add_connection)(daemon, fd, (struct sockaddr *)&address, bytes);
+}
+
+// The library can listen on one socket only, so this loop accepts for it.
+void clients_serve(const struct http_endpoint *endpoint, MHD_AccessHandlerCallback on_request,
+		   void *context)
+{
+	struct MHD_Daemon *daemon = must_exist(MHD(start_daemon)(
+		MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, on_request, context,
+		MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CLIENT_BYTES,
+		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_NOTIFY_CONNECTION,
+		on_connection, NULL, MHD_OPTION_NOTIFY_COMPLETED, on_sent, NULL, MHD_OPTION_END));
+	int epoll = MHD(get_daemon_info)(daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+	VECTOR(struct pollfd) polled = { 0 };
+
+	vector_for_each(listener, &endpoint->sockets)
+		*vector_append(&polled) = (struct pollfd){ *listener, .events = POLLIN };
+	*vector_append(&polled) = (struct pollfd){ epoll, .events = POLLIN };
+	for (;;) {
+		MHD_UNSIGNED_LONG_LONG wait_ms;
+
+		poll(polled.items, polled.count,
+		     MHD(get_timeout)(daemon, &wait_ms) ? (int)wait_ms : -1);
+		vector_for_each(ready, &polled)
+			if (ready->revents && ready->fd != epoll)
+				accept_one(daemon, ready->fd);
+		MHD(run)(daemon);
+	}
 }

@@ -1,29 +1,36 @@
-// The state of weir as the server last read it, and the documents made from it. However many ask,
-// it is read at most twice a second, and less often if reading is slow.
+// The reader: the process that makes documents from weir's state, for the server, which cannot read
+// that state itself. The server sends a request over a socket, and gets a header and then the text.
 #pragma once
 
-#include "agent/sensors.h"
+#include "rules/rules.h"
 
-#define DOCUMENT_FORM (JSON_COMPACT | JSON_REAL_PRECISION(6))
-
-enum document { DOCUMENT_METRICS, DOCUMENT_STATE, DOCUMENT_RULES, DOCUMENT_COUNT };
-
-struct reading {
-	json_t *snapshot; // null if weir is not up, or cannot be read
-	struct error problem;
-	uint64_t generation; // 0 if weir is not up
-	uint64_t taken_ns;
-	uint64_t stale_ns;
-	double unix_seconds;
-	json_t *documents[DOCUMENT_COUNT];
-	struct sensors sensors;
+enum document {
+	DOCUMENT_METRICS,
+	DOCUMENT_STATE,
+	DOCUMENT_RULES,
+	DOCUMENT_BANS,
+	DOCUMENT_HISTORY,
+	DOCUMENT_COUNT
 };
 
-// How long the server leaves weir alone after it has spent so long reading it.
-uint64_t rest_ns_after(uint64_t work_ns);
+enum { MAX_SEARCH_BYTES = 1024, MAX_CHARTED_SERVICES = 24 };
 
-void reading_open(struct reading *reading);
+// The server has parsed the client's query into this. The reader only compares what is in it.
+struct document_request {
+	enum document document;
+	// For DOCUMENT_BANS.
+	uint8_t has_prefix;
+	struct prefix prefix;
+	char substring[MAX_SEARCH_BYTES];
+	// For DOCUMENT_HISTORY.
+	char services[MAX_CHARTED_SERVICES][MAX_NAME_LENGTH + 1];
+};
 
-// Returns the text as a JSON string, so that those who still need it after the next call can share
-// it by reference. Returns null on failure.
-json_t *reading_document(struct reading *reading, enum document document, struct error *error);
+struct document_header {
+	enum { DOCUMENT_MADE, DOCUMENT_FAILED, DOCUMENT_RATIONED } outcome;
+	size_t bytes;	   // of the document, or else of the reason why there is none
+	uint64_t stale_ns; // until then, every client may be given this one
+};
+
+// Answers the requests that come on `channel`. It exits if one is malformed.
+_Noreturn void documents_serve(int channel);

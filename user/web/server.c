@@ -1,166 +1,242 @@
 #include "web/server.h"
 
-#include <event2/buffer.h>
-#include <event2/event.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/clock.h"
+#include "base/text.h"
 #include "report/status/metrics.h"
-#include "web/assets.h"
 #include "web/clients.h"
 #include "web/documents.h"
-#include "web/queries.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"
+#define SCRIPT "text/javascript; charset=utf-8"
+#define STYLE "text/css; charset=utf-8"
 
-enum { STATUS_FORBIDDEN = 403, STATUS_TOO_MANY_REQUESTS = 429 };
+// The dashboard's files, which are part of the binary.
+#define ASSETS(X) \
+	X(index, "/", "index.html", "text/html; charset=utf-8") \
+	X(icon, "/icon.svg", "icon.svg", "image/svg+xml") \
+	X(style, "/dashboard.css", "dashboard.css", STYLE) \
+	X(bans, "/bans.js", "bans.js", SCRIPT) \
+	X(dashboard, "/dashboard.js", "dashboard.js", SCRIPT) \
+	X(dom, "/dom.js", "dom.js", SCRIPT) \
+	X(history, "/history.js", "history.js", SCRIPT) \
+	X(panels, "/panels.js", "panels.js", SCRIPT) \
+	X(server, "/server.js", "server.js", SCRIPT) \
+	X(services, "/services.js", "services.js", SCRIPT) \
+	X(widgets, "/widgets.js", "widgets.js", SCRIPT) \
+	X(uplot_script, "/uplot.js", "uplot/uPlot.iife.min.js", SCRIPT) \
+	X(uplot_style, "/uplot.css", "uplot/uPlot.min.css", STYLE)
+
+#define EMBED(name, path, file, content_type) \
+	__asm__(".pushsection .rodata\n" \
+		"asset_" #name ": .incbin \"user/web/page/" file "\"\n" \
+		"asset_" #name "_end:\n" \
+		".popsection"); \
+	extern const char asset_##name[], asset_##name##_end[];
+#define DESCRIBE(name, path, file, content_type) \
+	{ path, content_type, asset_##name, asset_##name##_end },
+
+ASSETS(EMBED)
+
+static const struct asset {
+	const char *path;
+	const char *content_type;
+	const char *start;
+	const char *end;
+} assets[] = { ASSETS(DESCRIBE) };
 
 struct server {
 	const struct http_endpoint *endpoint;
-	struct clients clients;
-	struct reading reading;
-	struct queries queries;
+	FILE *reader;
+	// The last of each document, which clients share until it is stale.
+	struct MHD_Response *responses[DOCUMENT_COUNT];
+	struct document_header headers[DOCUMENT_COUNT];
 };
+
+static struct MHD_Response *new_response(const char *content_type, const char *body, size_t bytes,
+					 enum MHD_ResponseMemoryMode mode)
+{
+	const char *const headers[][2] = {
+		{ "Content-Type", content_type },
+		{ "Content-Security-Policy",
+		  "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+		  "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors "
+		  "'none'" },
+		{ "Cross-Origin-Resource-Policy", "same-origin" },
+		{ "X-Content-Type-Options", "nosniff" },
+		{ "Cache-Control", "no-store" },
+		{ "Allow", "GET, HEAD" },
+	};
+	struct MHD_Response *response =
+		must_exist(MHD(create_response_from_buffer)(bytes, (void *)body, mode));
+
+	for (size_t i = 0; i < ARRAY_LENGTH(headers); i++)
+		MHD(add_response_header)(response, headers[i][0], headers[i][1]);
+	return response;
+}
+
+// The library frees a response once it has been sent too.
+static void release(struct MHD_Response **response)
+{
+	if (*response)
+		MHD(destroy_response)(*response);
+}
+
+static enum MHD_Result decline(struct MHD_Connection *connection, unsigned status, const char *why)
+{
+	char *line = format_text("weir: %s\n", why);
+	size_t bytes = strlen(line);
+	CLEANUP(release)
+	struct MHD_Response *response =
+		new_response(PLAIN_TEXT, line, bytes, MHD_RESPMEM_MUST_FREE);
+
+	if (status == MHD_HTTP_TOO_MANY_REQUESTS)
+		MHD(add_response_header)(response, "Retry-After", "1");
+	return clients_respond(connection, status, response, bytes);
+}
+
+static int parse_search(const char *text, struct document_request *request, struct error *error)
+{
+	if (!text_copy_trimmed(request->substring, sizeof(request->substring), text))
+		return fail_invalid(error, "the search is longer than %d bytes; shorten it",
+				    MAX_SEARCH_BYTES - 1);
+	request->has_prefix = prefix_parse(request->substring, &request->prefix, error) == 0;
+	return 0;
+}
+
+// `text` has the names of services, with commas between.
+static int parse_services(const char *text, struct document_request *request, struct error *error)
+{
+	for (size_t i = 0, length; *text; text += length + (text[length] == ','), i++) {
+		length = strcspn(text, ",");
+		if (i == MAX_CHARTED_SERVICES)
+			return fail_invalid(
+				error, "that is more than %d services; ask for fewer at a time",
+				MAX_CHARTED_SERVICES);
+		if (length <= MAX_NAME_LENGTH)
+			memcpy(request->services[i], text, length);
+	}
+	return 0;
+}
 
 static const struct route {
 	const char *path;
 	const char *content_type;
+	const char *parameter; // or null
+	int (*parse)(const char *value, struct document_request *request, struct error *error);
 } routes[DOCUMENT_COUNT] = {
-	[DOCUMENT_METRICS] = { "/metrics", METRICS_CONTENT_TYPE },
-	[DOCUMENT_STATE] = { "/state.json", "application/json" },
-	[DOCUMENT_RULES] = { "/rules.yaml", PLAIN_TEXT },
+	[DOCUMENT_METRICS] = { "/metrics", .content_type = METRICS_CONTENT_TYPE },
+	[DOCUMENT_STATE] = { "/state.json", .content_type = "application/json" },
+	[DOCUMENT_RULES] = { "/rules.yaml", .content_type = PLAIN_TEXT },
+	[DOCUMENT_BANS] = { "/bans.json", "application/json", "search", parse_search },
+	[DOCUMENT_HISTORY] = { "/history.json", "application/json", "services", parse_services },
 };
 
-static const char *const query_paths[QUERY_COUNT] = {
-	[QUERY_BANS] = "/bans.json",
-	[QUERY_HISTORY] = "/history.json",
-};
-
-static const char *const common_headers[][2] = {
-	{ "Content-Security-Policy",
-	  "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-	  "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'" },
-	{ "Cross-Origin-Resource-Policy", "same-origin" },
-	{ "X-Content-Type-Options", "nosniff" },
-	{ "Cache-Control", "no-store" },
-	{ "Allow", "GET, HEAD" },
-};
-
-static void release(const void *body, size_t bytes, void *owner)
+static int parse_query(struct MHD_Connection *connection, struct document_request *request,
+		       struct error *error)
 {
-	(void)body, (void)bytes;
-	json_decref(owner);
+	const char *name = routes[request->document].parameter, *value;
+
+	if (!name || !MHD(lookup_connection_value_n)(connection, MHD_GET_ARGUMENT_KIND, name,
+						     strlen(name), &value, NULL))
+		return 0;
+	return value ? routes[request->document].parse(value, request, error)
+		     : fail_invalid(error, "the query cannot be read; write ?%s=TEXT", name);
 }
 
-// The body is not copied. It is static, or else belongs to `owner`, which is kept until it is sent.
-static void answer(struct server *server, struct evhttp_request *request, int status,
-		   const char *content_type, const char *body, size_t bytes, json_t *owner)
+// Returns the text, for the caller to free. Without its reader, the server ends.
+static char *ask_reader(FILE *reader, const struct document_request *request,
+			struct document_header *header)
 {
-	struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+	if (send(fileno(reader), request, sizeof(*request), 0) != sizeof(*request) ||
+	    fread(header, sizeof(*header), 1, reader) != 1)
+		_exit(EXIT_FAILURE);
 
-	for (size_t i = 0; i < ARRAY_LENGTH(common_headers); i++)
-		evhttp_add_header(headers, common_headers[i][0], common_headers[i][1]);
-	evhttp_add_header(headers, "Content-Type", content_type);
-	if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
-		evbuffer_add_reference(evhttp_request_get_output_buffer(request), body, bytes,
-				       release, json_incref(owner));
-	clients_answer(&server->clients, request, status, body, bytes);
+	char *text = allocate_zeroed(1, header->bytes + 1);
+
+	if (fread(text, 1, header->bytes, reader) != header->bytes)
+		_exit(EXIT_FAILURE);
+	return text;
 }
 
-static void answer_text(struct server *server, struct evhttp_request *request, int status,
-			const char *content_type, json_t *text)
+static enum MHD_Result send_document(struct server *server, struct MHD_Connection *connection,
+				     enum document document)
 {
-	answer(server, request, status, content_type, json_string_value(text),
-	       json_string_length(text), text);
-}
-
-static void decline(struct server *server, struct evhttp_request *request, int status,
-		    const char *why)
-{
-	AUTO_FREE char *line = format_text("weir: %s\n", why);
-	json_auto_t *text = must_exist(json_string_nocheck(line));
-
-	answer_text(server, request, status, PLAIN_TEXT, text);
-}
-
-static void answer_query(struct server *server, struct evhttp_request *request, enum query query)
-{
-	const char *parameters = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request));
+	struct document_request request = { .document = document };
+	struct document_header *header = &server->headers[document];
+	struct MHD_Response **response = &server->responses[document];
 	struct error error;
 
-	if (queries_must_wait(&server->queries, query)) {
-		evhttp_add_header(evhttp_request_get_output_headers(request), "Retry-After", "1");
-		decline(server, request, STATUS_TOO_MANY_REQUESTS,
-			"this has been asked for too often; try again in a second");
-		return;
+	if (parse_query(connection, &request, &error))
+		return decline(connection, MHD_HTTP_BAD_REQUEST, error.text);
+	if (monotonic_ns() >= header->stale_ns) {
+		AUTO_FREE char *text = ask_reader(server->reader, &request, header);
+
+		if (header->outcome == DOCUMENT_RATIONED)
+			return decline(connection, MHD_HTTP_TOO_MANY_REQUESTS, text);
+		if (header->outcome == DOCUMENT_FAILED)
+			return decline(connection, MHD_HTTP_SERVICE_UNAVAILABLE, text);
+		release(response);
+		*response = new_response(routes[document].content_type, text, header->bytes,
+					 MHD_RESPMEM_MUST_COPY);
 	}
-
-	json_auto_t *text = queries_answer(&server->queries, query, parameters, &error);
-
-	if (text)
-		answer_text(server, request, HTTP_OK, "application/json", text);
-	else
-		decline(server, request, error.invalid_input ? HTTP_BADREQUEST : HTTP_SERVUNAVAIL,
-			error.text);
+	return clients_respond(connection, MHD_HTTP_OK, *response, header->bytes);
 }
 
-static void answer_path(struct server *server, struct evhttp_request *request, const char *path)
+static enum MHD_Result send_asset(struct MHD_Connection *connection, const struct asset *asset)
 {
-	const struct asset *asset = asset_at(path);
-	struct error error;
+	CLEANUP(release)
+	struct MHD_Response *response =
+		new_response(asset->content_type, asset->start, (size_t)(asset->end - asset->start),
+			     MHD_RESPMEM_PERSISTENT);
 
-	if (asset) {
-		answer(server, request, HTTP_OK, asset->content_type, asset->start,
-		       (size_t)(asset->end - asset->start), NULL);
-		return;
-	}
-	for (enum document document = 0; document < DOCUMENT_COUNT; document++) {
-		if (strcmp(routes[document].path, path) != 0)
-			continue;
-
-		json_t *text = reading_document(&server->reading, document, &error);
-
-		if (text)
-			answer_text(server, request, HTTP_OK, routes[document].content_type, text);
-		else
-			decline(server, request, HTTP_SERVUNAVAIL, error.text);
-		return;
-	}
-	for (enum query query = 0; query < QUERY_COUNT; query++) {
-		if (strcmp(query_paths[query], path) == 0) {
-			answer_query(server, request, query);
-			return;
-		}
-	}
-	decline(server, request, HTTP_NOTFOUND, "there is no such page; try / or /metrics");
+	return clients_respond(connection, MHD_HTTP_OK, response, 0);
 }
 
-static void on_request(struct evhttp_request *request, void *context)
+static const char *header_of(struct MHD_Connection *connection, const char *name)
+{
+	return MHD(lookup_connection_value)(connection, MHD_HEADER_KIND, name);
+}
+
+// It is called once the headers have come, and again once the whole request has. An answer to the
+// first call would close the connection.
+static enum MHD_Result
+on_request(void *context, struct MHD_Connection *connection, const char *path, const char *method,
+	   const char *version,
+	   // NOLINTNEXTLINE(readability-non-const-parameter): the library's type
+	   const char *body, size_t *body_bytes, void **was_called)
 {
 	struct server *server = context;
-	const char *host = evhttp_find_header(evhttp_request_get_input_headers(request), "Host");
-	const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+	const char *length = header_of(connection, "Content-Length");
 
-	if (!http_endpoint_answers_to(server->endpoint, host))
-		decline(server, request, STATUS_FORBIDDEN,
-			"the Host header is not a name of this agent; use its address, or start it "
-			"with --listen-name NAME");
-	else if (!(evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD)))
-		decline(server, request, HTTP_BADMETHOD, "nothing can be changed here; use GET");
-	else
-		answer_path(server, request, path ? path : "");
+	(void)version, (void)body, (void)body_bytes;
+	if ((length && length[strspn(length, "0")]) || header_of(connection, "Transfer-Encoding"))
+		return decline(connection, MHD_HTTP_CONTENT_TOO_LARGE,
+			       "a request may have no body");
+	if (!*was_called) {
+		*was_called = server;
+		return MHD_YES;
+	}
+	if (!http_endpoint_answers_to(server->endpoint, header_of(connection, "Host")))
+		return decline(connection, MHD_HTTP_FORBIDDEN,
+			       "the Host header is not a name of this agent; use its address, or "
+			       "start it with --listen-name NAME");
+	if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
+		return decline(connection, MHD_HTTP_METHOD_NOT_ALLOWED,
+			       "nothing can be changed here; use GET");
+	for (size_t i = 0; i < ARRAY_LENGTH(assets); i++)
+		if (strcmp(assets[i].path, path) == 0)
+			return send_asset(connection, &assets[i]);
+	for (enum document document = 0; document < DOCUMENT_COUNT; document++)
+		if (strcmp(routes[document].path, path) == 0)
+			return send_document(server, connection, document);
+	return decline(connection, MHD_HTTP_NOT_FOUND, "there is no such page; try / or /metrics");
 }
 
-void server_run(const struct http_endpoint *endpoint)
+void server_run(const struct http_endpoint *endpoint, int reader)
 {
-	struct server server = { .endpoint = endpoint };
-	struct event_base *loop = must_exist(event_base_new());
-	struct evhttp *http = must_exist(evhttp_new(loop));
+	struct server server = { endpoint, .reader = must_exist(fdopen(reader, "r")) };
 
-	reading_open(&server.reading);
-	evhttp_set_gencb(http, on_request, &server);
-	clients_accept(&server.clients, loop, http, endpoint->sockets.items,
-		       endpoint->sockets.count);
-	event_base_dispatch(loop);
-	_exit(EXIT_FAILURE);
+	clients_serve(endpoint, on_request, &server);
 }

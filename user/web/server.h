@@ -3,5 +3,6 @@
 
 #include "web/http_endpoint.h"
 
-// Serves on the endpoint's sockets until the process is killed.
-_Noreturn void server_run(const struct http_endpoint *endpoint);
+// Serves on the endpoint's sockets until the process is killed. `reader` is the socket on which it
+// asks for documents.
+_Noreturn void server_run(const struct http_endpoint *endpoint, int reader);

@@ -1,4 +1,2 @@
-LIBRARIES += libevent_extra
-
 # The assembler includes these, unseen by the compiler's list of dependencies.
-$(BUILD)/objects/user/web/assets.o: $(wildcard user/web/page/*.* user/web/page/uplot/*.min.*)
+$(BUILD)/objects/user/web/server.o: $(wildcard user/web/page/*.* user/web/page/uplot/*.min.*)

@@ -10,19 +10,17 @@ start_web() {
 	await "${CURL[@]}" --fail --output /dev/null "$SITE/metrics"
 }
 
-child_of() {
-	local children
-	[[ ! $1 ]] || children=$(<"/proc/$1/task/$1/children")
-	echo "${children:+${children% }}"
-}
-
 web_keeper() {
-	child_of "${job_ids[agent]}"
+	pgrep --parent "${job_ids[agent]}" --exact weir-web-keeper
 }
 
-# Prints the id of the process that serves.
+# These print the ids of the process that speaks HTTP, and of the one that reads weir's state for it.
 web_server() {
-	child_of "$(web_keeper)"
+	pgrep --parent "$(web_keeper)" --exact weir-web
+}
+
+web_reader() {
+	pgrep --parent "$(web_keeper)" --exact weir-web-reader
 }
 
 # metrics_have LINE...: each is a pattern for a whole line. The page is left in the file `metrics`.

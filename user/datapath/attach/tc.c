@@ -34,8 +34,8 @@ enum tcx_place tcx_place_of(struct hook hook, uint32_t program_id)
 {
 	__u32 ids[MAX_TCX_PROGRAMS], count = ARRAY_LENGTH(ids);
 
-	// The web server may not ask, and leaves this to the agent.
-	if (!kernel_grants_network_admin())
+	// The web server's reader may not ask, and leaves this to the agent.
+	if (!kernel_grants(CAP_NET_ADMIN))
 		return TCX_PLACE_UNKNOWN;
 	if (bpf_prog_query((int)hook.ifindex, tcx_type(hook), 0, NULL, ids, &count))
 		return errno == ENODEV ? TCX_PLACE_NONE : TCX_PLACE_UNKNOWN;

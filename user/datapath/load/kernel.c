@@ -3,7 +3,6 @@
 #include <bpf/libbpf.h>
 #include <err.h>
 #include <errno.h>
-#include <linux/capability.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/socket.h>
@@ -51,7 +50,7 @@ const char *kernel_take_message(void)
 	return taken;
 }
 
-static bool has_capability(unsigned capability)
+bool kernel_grants(unsigned capability)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
@@ -60,16 +59,11 @@ static bool has_capability(unsigned capability)
 	       (sets[capability / 32].effective & 1U << capability % 32);
 }
 
-bool kernel_grants_network_admin(void)
-{
-	return has_capability(CAP_NET_ADMIN);
-}
-
 int kernel_check_privileges(struct error *error)
 {
-	if (kernel_grants_network_admin() &&
-	    (has_capability(CAP_SYS_ADMIN) ||
-	     (has_capability(CAP_BPF) && has_capability(CAP_PERFMON))))
+	if (kernel_grants(CAP_NET_ADMIN) &&
+	    (kernel_grants(CAP_SYS_ADMIN) ||
+	     (kernel_grants(CAP_BPF) && kernel_grants(CAP_PERFMON))))
 		return 0;
 	return fail(error,
 		    "this needs root, or CAP_BPF, CAP_PERFMON and CAP_NET_ADMIN; run it with sudo");

@@ -1,13 +1,15 @@
 // What weir needs of the kernel, and one-line explanations for when it is missing.
 #pragma once
 
+#include <linux/capability.h>
+
 #include "plan/plan.h"
 
 // Silences libbpf, unless $WEIR_DEBUG is set.
 void kernel_init(void);
 
 int kernel_check_privileges(struct error *error);
-bool kernel_grants_network_admin(void);
+bool kernel_grants(unsigned capability);
 
 // Explains why loading failed with the positive errno `code`.
 int kernel_explain_load(int code, struct error *error);
