@@ -56,14 +56,15 @@ static void on_answer(void *context, struct bytes text, const struct error *erro
 		return;
 	}
 	agent->place = answer.place;
-	agent->share = (double)json_count_at(json_object_get(answer.shares, LIMIT_PATH), "share") /
-		       (double)SHARE_OF_ALL;
+	agent->share = (double)answer_lease(&answer, LIMIT_PATH)->share / (double)SHARE_OF_ALL;
 }
 
 static void on_turn(evutil_socket_t fd, short what, void *context)
 {
 	struct agent *agent = context;
-	json_auto_t *request = request_new(agent->id, &agent->place);
+	CLEANUP(request_free) struct request request = { agent->id, .place = agent->place };
+	json_auto_t *report = json_pack("{ss s{s{sf}}}", "host", agent->id, "budgets", LIMIT_PATH,
+					"share", agent->share);
 
 	(void)fd, (void)what;
 	if (!agent->exchanges++)
@@ -72,21 +73,17 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
 	demand_note(&agent->meter,
 		    (struct demand_sample){ agent->run->sampled_ns, (uint64_t)agent->offered, 0,
 					    (uint64_t)agent->refused });
-	request_add_claim(
-		request, LIMIT_PATH,
+	*vector_append(&request.claims) = (struct budget_claim){
+		LIMIT_PATH,
 		demand_claim(&agent->meter,
 			     (struct demand_conditions){ BUDGET_PER_SECOND, 1, false }),
-		(struct burst_account){ .share = (uint32_t)(agent->share * (double)SHARE_OF_ALL),
-					.refill_ms = 1000 },
-		0);
-	if (agent->exchanges % EXCHANGES_PER_REPORT == 0) {
-		json_auto_t *report = json_pack("{ss s{s{sf}}}", "host", agent->id, "budgets",
-						LIMIT_PATH, "share", agent->share);
-
-		request_add_report(request, report);
-	}
+		.burst = { .share = (uint32_t)(agent->share * (double)SHARE_OF_ALL),
+			   .refill_ms = 1000 },
+	};
+	if (agent->exchanges % EXCHANGES_PER_REPORT == 0)
+		request.report = report;
 	if (!redis_is_busy(agent->redis))
-		request_send(agent->redis, request, on_answer, agent);
+		request_send(agent->redis, &request, on_answer, agent);
 }
 
 // As a share of the budget.

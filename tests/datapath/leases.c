@@ -238,8 +238,7 @@ Test(leases, count_from_when_they_were_asked_for)
 	CLEANUP(budgets_close) struct budgets budgets = { .fleet = &loaded_rules()->fleet };
 	json_auto_t *manifest = json_pack("{sO sO}", "identities", plan->identities, "counters",
 					  plan->counter_labels);
-	json_auto_t *shares =
-		json_pack("{s{si si}}", "s.l", "share", 90 * PERCENT, "tokens", 90 * PERCENT);
+	struct budget_lease lease = { "s.l", .share = 90 * PERCENT, .tokens = 90 * PERCENT };
 	uint64_t asked_ns = clock_now_ns();
 	struct error error;
 
@@ -247,8 +246,8 @@ Test(leases, count_from_when_they_were_asked_for)
 			error);
 	expect_number(share_in(&budgets), 0.1);
 	clock_advance(SHARE_LEASE_NS - 1);
-	budgets_accept(&budgets, &(struct answer){ .hosts = 4, .shares = shares }, asked_ns,
-		       clock_now_ns());
+	budgets_accept(&budgets, &(struct answer){ .hosts = 4, .leases = { &lease, .count = 1 } },
+		       asked_ns, clock_now_ns());
 	assert_succeeds(budgets_follow(&budgets, loaded_state(), manifest, clock_now_ns(), &error),
 			error);
 	expect_number(share_in(&budgets), 0.9);

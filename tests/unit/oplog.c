@@ -1,8 +1,8 @@
 // Bans, lifts and switches on their way between hosts.
-#include "fleet/oplog.h"
 #include "../support/expect.h"
 #include "../support/hosts.h"
 #include "../support/random.h"
+#include "fleet/exchange.h"
 
 #define REDIS_MS 1800000000000ULL
 #define NEVER "99999999999999"
@@ -37,17 +37,17 @@ static void pass_ms(struct host *host, uint64_t duration_ms)
 	host->now.local_ns += duration_ms * NS_PER_MS;
 }
 
-static void on_settled(void *context, const struct fleet_op *fleet_op, bool stands)
+static void on_settled(void *context, const struct fleet_op *op, bool stands)
 {
 	struct host *host = context;
 	char text[PREFIX_TEXT_BYTES];
 
-	prefix_format(&fleet_op->prefix, text);
-	if (fleet_op->kind == OP_IMPOSED)
+	prefix_format(&op->prefix, text);
+	if (op->kind == OP_IMPOSED)
 		host->imposed += stands ? 1 : -1;
-	else if (fleet_op->kind == OP_BAN && stands)
-		json_object_set_new(host->bans, text, json_integer((json_int_t)fleet_op->ends_ns));
-	else if (fleet_op->kind == OP_BAN)
+	else if (op->kind == OP_BAN && stands)
+		json_object_set_new(host->bans, text, json_integer((json_int_t)op->ends_ns));
+	else if (op->kind == OP_BAN)
 		json_object_del(host->bans, text);
 }
 
@@ -80,8 +80,8 @@ static void impose(struct host *host, const char *text)
 
 static void tell(const struct host *from, struct host *to)
 {
-	vector_for_each(fleet_op, &from->oplog.fleet_ops) {
-		json_auto_t *pair = fleet_op_encode(fleet_op);
+	vector_for_each(op, &from->oplog.ops) {
+		json_auto_t *pair = fleet_op_encode(op);
 		struct fleet_op heard;
 
 		cr_assert(fleet_op_decode(pair, &heard));
@@ -94,19 +94,19 @@ Test(oplog, that_is_full_says_so_and_keeps_its_own_hosts_bans)
 {
 	AUTO_HOST host = host_up_for(NS_PER_SECOND);
 	AUTO_HOST other = host_up_for(NS_PER_SECOND);
-	struct fleet_op fleet_op = { OP_BAN, .stamp_ms = 1, .ends_ms = FLEET_OP_NEVER_ENDS_MS };
+	struct fleet_op op = { OP_BAN, .stamp_ms = 1, .ends_ms = FLEET_OP_NEVER_ENDS_MS };
 
 	for (unsigned i = 0; i <= MAX_FLEET_OPS_FOR_BANS; i++) {
 		AUTO_FREE char *text =
 			format_text("100.%u.%u.%u", 64 + (i >> 16), i >> 8 & 255, i & 255);
 
 		cr_assert(!host.oplog.has_left_out);
-		fleet_op.prefix = address(text);
-		oplog_hear(&host.oplog, fleet_op, host.now);
+		op.prefix = address(text);
+		oplog_hear(&host.oplog, op, host.now);
 	}
 	cr_expect(host.oplog.has_left_out && !oplog_has_room_again(&host.oplog));
 	act(&host, OP_BAN, "192.0.2.1");
-	expect_number(host.oplog.fleet_ops.count, MAX_FLEET_OPS_FOR_BANS + 1);
+	expect_number(host.oplog.ops.count, MAX_FLEET_OPS_FOR_BANS + 1);
 	act(&other, OP_LIFT, "100.64.0.0/10");
 	tell(&other, &host);
 	cr_expect(oplog_has_room_again(&host.oplog));
@@ -122,8 +122,8 @@ Test(oplog, stamps_its_ops_anew_when_the_clock_of_redis_is_set_far_back)
 	host.now.redis_ms -= 2 * MAX_STAMP_LEAD_MS;
 	act(&host, OP_LIFT, "192.0.2.1");
 	expect_number(json_object_size(host.bans), 1);
-	vector_for_each(fleet_op, &host.oplog.fleet_ops)
-		expect_between(fleet_op->stamp_ms, host.now.redis_ms, host.now.redis_ms + 1);
+	vector_for_each(op, &host.oplog.ops)
+		expect_between(op->stamp_ms, host.now.redis_ms, host.now.redis_ms + 1);
 }
 
 Test(oplog, keeps_a_bans_length_on_a_host_with_another_clock)
@@ -137,7 +137,7 @@ Test(oplog, keeps_a_bans_length_on_a_host_with_another_clock)
 	expect_number(json_count_at(young.bans, "192.0.2.1"), NS_PER_SECOND + NS_PER_HOUR);
 	pass_ms(&young, NS_PER_HOUR / NS_PER_MS);
 	settle(&young);
-	expect_number(young.oplog.fleet_ops.count, 0);
+	expect_number(young.oplog.ops.count, 0);
 }
 
 Test(oplog, lifts_only_earlier_bans_within_the_prefix)
@@ -151,7 +151,7 @@ Test(oplog, lifts_only_earlier_bans_within_the_prefix)
 	act(&host, OP_BAN, "192.0.2.2");
 	expect_number(json_object_size(host.bans), 3);
 	cr_expect(!json_object_get(host.bans, "192.0.2.1"));
-	expect_number(json_array_size(host.oplog.voided), 1);
+	expect_number(host.oplog.voided.count, 1);
 }
 
 Test(oplog, lifts_an_imposed_ban_around_the_address_too)
@@ -207,7 +207,7 @@ Test(oplog, passes_on_a_bans_reason)
 	take(&host, (struct op){ OP_BAN, .prefix = address("192.0.2.1"), .text = "100% née",
 				 .ends_ns = BAN_NEVER_ENDS });
 	tell(&host, &other);
-	expect_text(other.oplog.fleet_ops.items[0].name, "100% née");
+	expect_text(other.oplog.ops.items[0].name, "100% née");
 }
 
 Test(oplog, sends_ops_by_hand_first_and_only_until_redis_has_them)
@@ -217,15 +217,15 @@ Test(oplog, sends_ops_by_hand_first_and_only_until_redis_has_them)
 	impose(&host, "192.0.2.1");
 	act(&host, OP_BAN, "192.0.2.2");
 
-	json_auto_t *first = oplog_list_unsent(&host.oplog, 1);
+	AUTO_FREE struct fleet_ops first = oplog_list_unsent(&host.oplog, 1);
+	char key[FLEET_OP_KEY_BYTES];
 
-	expect_text(json_string_value(json_array_get(json_array_get(first, 0), 0)),
-		    "ban 192.0.2.2");
-	oplog_mark_sent(&host.oplog, first);
+	expect_text(fleet_op_key(first.items, key), "ban 192.0.2.2");
+	oplog_mark_sent(&host.oplog, &first);
 
-	json_auto_t *rest = oplog_list_unsent(&host.oplog, 9);
+	AUTO_FREE struct fleet_ops rest = oplog_list_unsent(&host.oplog, 9);
 
-	expect_number(json_array_size(rest), 1);
+	expect_number(rest.count, 1);
 }
 
 Test(oplog, sends_each_op_once_wherever_it_left_off)
@@ -239,10 +239,10 @@ Test(oplog, sends_each_op_once_wherever_it_left_off)
 		act(&host, OP_BAN, text);
 	}
 	for (int turn = 0; turn < 9; turn++) {
-		json_auto_t *unsent = oplog_list_unsent(&host.oplog, 3);
+		AUTO_FREE struct fleet_ops unsent = oplog_list_unsent(&host.oplog, 3);
 
-		sent += json_array_size(unsent);
-		oplog_mark_sent(&host.oplog, unsent);
+		sent += unsent.count;
+		oplog_mark_sent(&host.oplog, &unsent);
 		if (turn == 1)
 			act(&host, OP_BAN, "192.0.2.0");
 	}
@@ -260,9 +260,9 @@ static uint64_t end_ms_of(const struct host *host, const char *text)
 {
 	struct prefix prefix = address(text);
 
-	vector_for_each(fleet_op, &host->oplog.fleet_ops)
-		if (fleet_op->kind == OP_BAN && prefix_compare(&fleet_op->prefix, &prefix) == 0)
-			return fleet_op->ends_ms;
+	vector_for_each(op, &host->oplog.ops)
+		if (op->kind == OP_BAN && prefix_compare(&op->prefix, &prefix) == 0)
+			return op->ends_ms;
 	return 0;
 }
 
@@ -289,9 +289,9 @@ Test(oplog, keeps_the_longest_ban_since_the_last_lift_on_every_host)
 			}
 			// A lift is heard no later than the bans that follow it.
 			for_each_case(each, hosts)
-				vector_for_each(fleet_op, &host->oplog.fleet_ops)
-					if (each != host && fleet_op->kind == OP_LIFT)
-						oplog_hear(&each->oplog, *fleet_op, each->now);
+				vector_for_each(op, &host->oplog.ops)
+					if (each != host && op->kind == OP_LIFT)
+						oplog_hear(&each->oplog, *op, each->now);
 			if (host != other && random_one_in(2))
 				tell(host, other);
 		}
@@ -378,9 +378,8 @@ Test(oplog, takes_only_ops_that_are_written_as_weir_writes_them)
 
 	for_each_case(tried, cases) {
 		json_auto_t *pair = json_pack("[ss]", tried->key, tried->terms);
-		struct fleet_op fleet_op;
+		struct fleet_op op;
 
-		expect_number(fleet_op_decode(pair, &fleet_op), tried->is_valid, "For %s.",
-			      tried->key);
+		expect_number(fleet_op_decode(pair, &op), tried->is_valid, "For %s.", tried->key);
 	}
 }

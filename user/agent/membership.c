@@ -25,16 +25,16 @@ struct membership {
 	char *section;	    // `fleet`, as YAML
 	struct rules rules; // of that section alone
 	struct redis *redis;
-	json_t *request; // the one under way
+	struct request request; // the one under way
 	uint64_t asked_ns;
 	uint64_t failed_ns;
 	bool is_connected;
 	struct error outage;
-	struct error bad_fleet_op;
+	struct error bad_op;
 	uint32_t hosts;
 	struct member_record kept;
 	struct budgets budgets;
-	struct oplog_sync fleet_ops;
+	struct oplog_sync sync;
 	struct traffic traffic;
 	json_t *report;
 	uint64_t reported_ns;
@@ -52,9 +52,9 @@ static const char *problem_of(const struct membership *member)
 {
 	if (fleet_subprocesses_problem(&member->subprocesses))
 		return fleet_subprocesses_problem(&member->subprocesses);
-	if (oplog_sync_problem(&member->fleet_ops))
-		return oplog_sync_problem(&member->fleet_ops);
-	if (member->fleet_ops.oplog.has_left_out)
+	if (oplog_sync_problem(&member->sync))
+		return oplog_sync_problem(&member->sync);
+	if (member->sync.oplog.has_left_out)
 		return full_problem;
 	return is_too_slow(member) ? slow_problem : NULL;
 }
@@ -78,25 +78,24 @@ static void add_report(struct membership *member, uint64_t now_ns)
 	json_object_update(member->report, health);
 	json_object_set_new(member->report, "budgets", budgets_describe(&member->budgets));
 	traffic_measure(&member->traffic, now_ns, member->report);
-	request_add_report(member->request, member->report);
+	member->request.report = member->report;
 }
 
 static answer_handler on_answer;
 
 static void exchange(struct membership *member, uint64_t now_ns)
 {
-	json_decref(member->request);
-	member->request = request_new(member->id, &member->fleet_ops.place);
+	request_free(&member->request);
+	member->request = (struct request){ member->id, .place = member->sync.place };
 	member->asked_ns = now_ns;
 	// A reboot or a new name has given this host another id.
 	if (member->kept.host_id[0] && strcmp(member->kept.host_id, member->id) != 0)
-		json_object_set_new(member->request, "former_id",
-				    json_string(member->kept.host_id));
-	budgets_claim(&member->budgets, member->request, now_ns);
+		member->request.former_id = member->kept.host_id;
+	budgets_claim(&member->budgets, &member->request, now_ns);
 	if (member->is_connected)
-		oplog_sync_add_to_request(&member->fleet_ops, member->request);
+		oplog_sync_add_to_request(&member->sync, &member->request);
 	add_report(member, now_ns);
-	request_send(member->redis, member->request, on_answer, member);
+	request_send(member->redis, &member->request, on_answer, member);
 }
 
 static void note_outage(struct membership *member, const struct error *error, uint64_t now_ns)
@@ -117,11 +116,10 @@ static void note_contact(struct membership *member, const struct answer *answer)
 	if (!member->is_connected)
 		journal_add(event_of(EVENT_TYPE_FLEET, event_state("connected"),
 				     "in touch with fleet %s", member->rules.fleet.name));
-	if (answer->bad_fleet_op.text[0] &&
-	    strcmp(answer->bad_fleet_op.text, member->bad_fleet_op.text) != 0) {
-		member->bad_fleet_op = answer->bad_fleet_op;
+	if (answer->bad_op.text[0] && strcmp(answer->bad_op.text, member->bad_op.text) != 0) {
+		member->bad_op = answer->bad_op;
 		journal_add(event_of(EVENT_TYPE_FLEET, event_state("bad data"), "%s",
-				     member->bad_fleet_op.text));
+				     member->bad_op.text));
 	}
 	member->is_connected = true;
 	member->outage.text[0] = '\0';
@@ -155,18 +153,17 @@ static void on_answer(void *context, struct bytes text, const struct error *erro
 		return;
 	}
 
-	bool was_too_slow = is_too_slow(member),
-	     had_left_out = member->fleet_ops.oplog.has_left_out;
+	bool was_too_slow = is_too_slow(member), had_left_out = member->sync.oplog.has_left_out;
 
 	note_contact(member, &answer);
 	budgets_accept(&member->budgets, &answer, member->asked_ns, now_ns);
 	keep_record(member);
 
-	bool has_more = oplog_sync_accept(&member->fleet_ops, member->request, &answer, now_ns);
+	bool has_more = oplog_sync_accept(&member->sync, &member->request, &answer, now_ns);
 
 	if (is_too_slow(member) && !was_too_slow)
 		journal_add(event_of(EVENT_TYPE_FLEET, event_state("slow"), "%s", slow_problem));
-	if (member->fleet_ops.oplog.has_left_out && !had_left_out)
+	if (member->sync.oplog.has_left_out && !had_left_out)
 		journal_add(event_of(EVENT_TYPE_FLEET, event_state("refused"), "%s", full_problem));
 	fleet_subprocesses_pull(&member->subprocesses, answer.revision, now_ns);
 	if (has_more)
@@ -176,7 +173,7 @@ static void on_answer(void *context, struct bytes text, const struct error *erro
 static void take_turn(struct membership *member, uint64_t now_ns)
 {
 	if (member->is_connected)
-		oplog_sync_gather(&member->fleet_ops, now_ns);
+		oplog_sync_gather(&member->sync, now_ns);
 	if (!redis_is_busy(member->redis) && now_ns - member->failed_ns >= RECONNECT_NS)
 		exchange(member, now_ns);
 }
@@ -190,7 +187,7 @@ static void on_timer(evutil_socket_t fd, short what, void *context)
 	(void)fd, (void)what;
 	budgets_measure(&member->budgets, now_ns);
 	fleet_subprocesses_reload(&member->subprocesses, addresses,
-				  oplog_sync_needs_reload(&member->fleet_ops), now_ns);
+				  oplog_sync_needs_reload(&member->sync), now_ns);
 	take_turn(member, now_ns);
 }
 
@@ -209,7 +206,7 @@ static struct membership *membership_start(struct event_base *loop, const char *
 		.report = json_object(),
 	};
 	fleet_subprocesses_open(&member->subprocesses, loop, &member->rules.fleet);
-	oplog_sync_open(&member->fleet_ops);
+	oplog_sync_open(&member->sync);
 	event_add(member->timer, &(struct timeval){ .tv_usec = EXCHANGE_INTERVAL_MS * 1000 });
 	if (rules_parse_text(&member->rules, "the running rules", section, error) ||
 	    rules_read_fleet(&member->rules, member->rules.document, error)) {
@@ -232,10 +229,10 @@ void membership_stop(struct membership **place)
 	redis_close(membership->redis);
 	fleet_subprocesses_close(&membership->subprocesses);
 	budgets_close(&membership->budgets);
-	oplog_sync_close(&membership->fleet_ops);
+	oplog_sync_close(&membership->sync);
 	traffic_close(&membership->traffic);
 	rules_free(&membership->rules);
-	json_decref(membership->request);
+	request_free(&membership->request);
 	json_decref(membership->report);
 	free(membership->section);
 	free(membership->id);
@@ -280,7 +277,7 @@ static int start(struct membership *member, struct state state, const json_t *ma
 	member->is_edited = revision_is_edited(manifest);
 	fleet_subprocesses_follow(&member->subprocesses, json_object_get(manifest, "overrides"));
 	if (budgets_follow(&member->budgets, state, manifest, monotonic_ns(), error) ||
-	    oplog_sync_follow(&member->fleet_ops, state, manifest, error) ||
+	    oplog_sync_follow(&member->sync, state, manifest, error) ||
 	    traffic_follow(&member->traffic, state, json_object_get(manifest, "counters"), error))
 		return -1;
 	take_turn(member, monotonic_ns());

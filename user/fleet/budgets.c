@@ -137,7 +137,7 @@ void budgets_measure(struct budgets *budgets, uint64_t now_ns)
 	grant_all(budgets, now_ns);
 }
 
-void budgets_claim(struct budgets *budgets, json_t *request, uint64_t now_ns)
+void budgets_claim(struct budgets *budgets, struct request *request, uint64_t now_ns)
 {
 	note_spending(budgets, now_ns);
 	for (size_t i = 0; i < budgets->leases.limits.count; i++) {
@@ -155,9 +155,10 @@ void budgets_claim(struct budgets *budgets, json_t *request, uint64_t now_ns)
 			.refill_ms = refill_ns_of(limit) / NS_PER_MS,
 		};
 
-		request_add_claim(request, limit->path,
-				  demand_claim(&budgets->of_limit[i].meter, conditions), burst,
-				  (uint64_t)(warmth * period_ns_of(limit) / NS_PER_MS));
+		*vector_append(&request->claims) = (struct budget_claim){
+			limit->path, demand_claim(&budgets->of_limit[i].meter, conditions), burst,
+			(uint64_t)(warmth * period_ns_of(limit) / NS_PER_MS)
+		};
 	}
 }
 
@@ -175,18 +176,16 @@ static void end_burst_if_spent(const struct leased_limit *limit, struct budget_s
 }
 
 static void take_lease(const struct leased_limit *limit, struct budget_share *budget,
-		       const json_t *lease, uint64_t asked_ns, uint64_t now_ns)
+		       const struct budget_lease *lease, uint64_t asked_ns, uint64_t now_ns)
 {
-	budget->leased_share = (uint32_t)json_count_at(lease, "share");
+	budget->leased_share = (uint32_t)lease->share;
 	budget->heartbeat_ends_ns = asked_ns + SHARE_LEASE_NS;
-	budget->warm_until_ns =
-		asked_ns +
-		MIN(json_count_at(lease, "warm_ms"), NS_PER_HOUR / NS_PER_MS) * NS_PER_MS;
+	budget->warm_until_ns = asked_ns + MIN(lease->warm_ms, NS_PER_HOUR / NS_PER_MS) * NS_PER_MS;
 	if (now_ns >= budget->heartbeat_ends_ns)
 		return;
 	lease_grant(limit, budget->leased_share, limit->bucket->lease.fallback_share, now_ns);
-	lease_add_tokens(limit, (uint32_t)json_count_at(lease, "tokens"), now_ns);
-	end_burst_if_spent(limit, budget, json_flag_at(lease, "is_spent"), now_ns);
+	lease_add_tokens(limit, (uint32_t)lease->tokens, now_ns);
+	end_burst_if_spent(limit, budget, lease->is_spent, now_ns);
 }
 
 void budgets_accept(struct budgets *budgets, const struct answer *answer, uint64_t asked_ns,
@@ -197,7 +196,7 @@ void budgets_accept(struct budgets *budgets, const struct answer *answer, uint64
 	slowness_note(&budgets->slowness, asked_ns, now_ns);
 	for (size_t i = 0; i < budgets->leases.limits.count; i++) {
 		const struct leased_limit *limit = &budgets->leases.limits.items[i];
-		const json_t *lease = json_object_get(answer->shares, limit->path);
+		const struct budget_lease *lease = answer_lease(answer, limit->path);
 		struct budget_share *budget = &budgets->of_limit[i];
 
 		if (!lease)

@@ -31,7 +31,7 @@ void budgets_close(struct budgets *budgets);
 
 // Call it once in each interval between exchanges. It also ends the leases that have run out.
 void budgets_measure(struct budgets *budgets, uint64_t now_ns);
-void budgets_claim(struct budgets *budgets, json_t *request, uint64_t now_ns);
+void budgets_claim(struct budgets *budgets, struct request *request, uint64_t now_ns);
 void budgets_accept(struct budgets *budgets, const struct answer *answer, uint64_t asked_ns,
 		    uint64_t now_ns);
 

@@ -1,16 +1,11 @@
-// What an agent and Redis say to each other in one turn, as JSON.
+// What an agent and Redis say to each other in one turn. Both travel as JSON, to and from
+// lua/exchange.lua.
 //
-//   request  {id, former_id, epoch, cursor, witness, is_new_connection, orders, voided, report,
-//             claims: {LIMIT: {known, all, refuses, warm_ms, share, fullness, spent, burst_ms}}}
-//   answer   {now_ms, epoch, cursor, witness, starts_over, has_more, orders, hosts, number, stamp,
-//             departures, shares: {LIMIT: {share, tokens, is_spent, warm_ms}}}
+// There an op is a key and its terms, which for a ban may end in its reason, percent-encoded:
 //
-// A budget is spent while some host refuses by it. `warm_ms` is the time that a warm-up has earned.
-// `tokens` is the part of the whole burst that comes with a larger share.
+//   ban PREFIX | lift PREFIX | switch SERVICE | imposed PREFIX LIMIT      STAMP ENDS POSITION
 //
-// The cursor is a place in the log of ops, and holds only within its epoch. The witness is a
-// digest of the op there, by which Redis tells whether its log is still the one that the host
-// read. If not, the host starts over: it reads all the ops, and sends those that are missing.
+// The times have 14 digits, so that of two ops with one key, the one whose terms sort last stands.
 #pragma once
 
 #include "control/shares.h"
@@ -20,22 +15,49 @@
 
 enum { EXCHANGE_INTERVAL_MS = 200, WITNESS_LENGTH = 40 };
 
+// How far a host has read the oplog in Redis. The cursor holds only within its epoch. The witness
+// is a digest of the op at the cursor, by which Redis tells whether its log is still the one that
+// the host read. If not, the host starts over: it reads all the ops, and sends those that are
+// missing.
 struct log_place {
 	char epoch[EPOCH_LENGTH + 1];
 	uint64_t cursor;
 	char witness[WITNESS_LENGTH + 1];
 };
 
-// It starts with no claims, ops or report.
-json_t *request_new(const char *host_id, const struct log_place *place);
-void request_add_claim(json_t *request, const char *limit_path, struct claim claim,
-		       struct burst_account burst, uint64_t warm_ms);
-void request_add_report(json_t *request, const json_t *report);
-void request_send(struct redis *redis, json_t *request, answer_handler *handler, void *context);
+struct budget_claim {
+	const char *limit_path;
+	struct claim demand;
+	struct burst_account burst;
+	uint64_t warm_ms; // how much of its warm-up the limit has earned
+};
+
+// Its texts are borrowed, and needed only until it is sent.
+struct request {
+	const char *host_id;
+	const char *former_id; // or null; Redis forgets that host
+	struct log_place place;
+	VECTOR(struct budget_claim) claims;
+	struct fleet_ops ops;
+	struct fleet_ops voided; // for Redis to drop
+	const json_t *report;	 // or null
+};
+
+void request_send(struct redis *redis, const struct request *request, answer_handler *handler,
+		  void *context);
+void request_free(struct request *request);
 
 // Its answer says nothing.
 void sign_off_send(struct redis *redis, const char *host_id, answer_handler *handler,
 		   void *context);
+
+struct budget_lease {
+	char limit_path[FLEET_OP_NAME_BYTES];
+	uint64_t share;
+	uint64_t tokens; // the part of the whole burst that comes with a larger share
+	uint64_t warm_ms;
+	bool is_spent; // some host is refusing by this budget
+};
 
 struct answer {
 	uint64_t now_ms;
@@ -45,11 +67,19 @@ struct answer {
 	uint32_t hosts;
 	uint64_t departures;
 	struct revision_id revision;
-	json_t *shares; // each is within its bounds
-	VECTOR(struct fleet_op) fleet_ops;
-	struct error bad_fleet_op; // the text is empty unless one was left out
+	VECTOR(struct budget_lease) leases;
+	struct fleet_ops ops;
+	struct error bad_op; // the text is empty unless one was left out
 };
 
-// The answer must be freed even after a failure.
+// Checks that each figure is within its bounds. The answer must be freed even after a failure.
 int answer_decode(struct bytes text, struct answer *answer, struct error *error);
+// Returns null if it has none.
+const struct budget_lease *answer_lease(const struct answer *answer, const char *limit_path);
 void answer_free(struct answer *answer);
+
+const char *fleet_op_key(const struct fleet_op *op, char key[FLEET_OP_KEY_BYTES]);
+// Returns [KEY, TERMS].
+json_t *fleet_op_encode(const struct fleet_op *op);
+// Returns false unless `pair` starts with exactly what fleet_op_encode() would make.
+bool fleet_op_decode(const json_t *pair, struct fleet_op *op);

@@ -4,7 +4,9 @@
 // stamp, unless it is void. Pure: no I/O, no clock.
 #pragma once
 
-#include "plan/overrides.h"
+#include "base/json.h"
+#include "plan/ops.h"
+#include "rules/model.h"
 
 #define FLEET_OP_NEVER_ENDS_MS 99999999999999ULL
 
@@ -19,6 +21,8 @@ enum {
 	FLEET_OP_KEY_BYTES = sizeof("imposed ") + PREFIX_TEXT_BYTES + FLEET_OP_NAME_BYTES,
 };
 
+// A ban, the lifting of bans, or a switch, as hosts tell each other of it. Its times in
+// milliseconds are on Redis's clock.
 struct fleet_op {
 	enum op_kind kind;
 	struct prefix prefix;
@@ -33,29 +37,25 @@ struct fleet_op {
 	bool is_fresh;
 };
 
+struct fleet_ops {
+	struct fleet_op *items;
+	size_t count;
+	size_t capacity;
+};
+
 // The same moment on both clocks.
 struct moment {
 	uint64_t redis_ms;
 	uint64_t local_ns;
 };
 
-// Each takes "never" to the other clock's "never".
+// BAN_NEVER_ENDS becomes FLEET_OP_NEVER_ENDS_MS.
 uint64_t moment_redis_ms(struct moment moment, uint64_t local_ns);
-uint64_t moment_local_ns(struct moment moment, uint64_t redis_ms);
 
-bool fleet_op_has_name_in_key(const struct fleet_op *fleet_op);
-const char *fleet_op_key(const struct fleet_op *fleet_op, char key[FLEET_OP_KEY_BYTES]);
-int fleet_op_compare_terms(const struct fleet_op *a, const struct fleet_op *b);
-
-// The op borrows the op's name.
-struct op fleet_op_to_local(const struct fleet_op *fleet_op);
-// It is yet to be sent. An op that lacks its end on the fleet's clock gets it by `now`.
-struct fleet_op fleet_op_from_local(const struct op *op, struct moment now);
-
-// Returns [KEY, TERMS].
-json_t *fleet_op_encode(const struct fleet_op *fleet_op);
-// Returns false unless `pair` starts with exactly what fleet_op_encode() would make.
-bool fleet_op_decode(const json_t *pair, struct fleet_op *fleet_op);
+// An op's key is its kind, its prefix and perhaps its name.
+bool fleet_op_has_name_in_key(const struct fleet_op *op);
+// The result borrows the name.
+struct op fleet_op_to_local(const struct fleet_op *op);
 
 enum {
 	// Past this many ops, other hosts' bans by hand are left out. A host's own never are.
@@ -73,14 +73,14 @@ struct displaced_ban {
 
 struct oplog {
 	VECTOR(struct displaced_ban) displaced;
-	VECTOR(struct fleet_op) fleet_ops;
-	json_t *places; // each key's index
+	struct fleet_ops ops;
+	json_t *places; // a hash table, safe for strangers' addresses, of each key's index
 	uint64_t newest_stamp_ms;
 	uint64_t newest_lift_stamp_ms;
 	uint64_t last_lift_ns;
 	uint64_t soonest_end_ns;
-	size_t last_unsent; // the index of the last that was listed
-	json_t *voided;	    // encoded bans that Redis may still hold
+	size_t last_unsent;	 // the index of the last that was listed
+	struct fleet_ops voided; // bans that Redis may still hold
 	bool is_unsettled;
 	bool has_more_to_hear; // which may void a displaced ban; its user sets it
 	bool may_have_unsent;
@@ -91,7 +91,7 @@ void oplog_open(struct oplog *oplog);
 void oplog_close(struct oplog *oplog);
 
 // Takes in an op from Redis.
-void oplog_hear(struct oplog *oplog, struct fleet_op fleet_op, struct moment now);
+void oplog_hear(struct oplog *oplog, struct fleet_op op, struct moment now);
 // Takes in ops of this host's, in order of their stamps. It gives those that are pending the
 // fleet's.
 void oplog_add_ops(struct oplog *oplog, const struct ops *ops, struct moment now);
@@ -100,7 +100,7 @@ void oplog_add_imposed(struct oplog *oplog, const struct prefix *prefix, const c
 		       uint64_t began_ns, uint64_t ends_ns, struct moment now);
 
 // Drops what has ended or is void, and tells of each op that is new or has become void.
-typedef void fleet_op_handler(void *context, const struct fleet_op *fleet_op, bool stands);
+typedef void fleet_op_handler(void *context, const struct fleet_op *op, bool stands);
 void oplog_settle(struct oplog *oplog, uint64_t now_ns, fleet_op_handler *handler, void *context);
 
 // Whether enough has gone that it is worth hearing again what was left out.
@@ -111,6 +111,6 @@ void oplog_tell_imposed_again(struct oplog *oplog);
 
 // For when Redis may have lost them. Those that it then turns out to hold are not sent.
 void oplog_mark_all_unsent(struct oplog *oplog);
-// Returns up to `most`, encoded.
-json_t *oplog_list_unsent(struct oplog *oplog, size_t most);
-void oplog_mark_sent(struct oplog *oplog, const json_t *encoded_fleet_ops);
+// Returns copies of up to `most`, for the caller to free.
+struct fleet_ops oplog_list_unsent(struct oplog *oplog, size_t most);
+void oplog_mark_sent(struct oplog *oplog, const struct fleet_ops *sent);

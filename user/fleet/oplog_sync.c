@@ -14,7 +14,7 @@ enum { IMPOSED_PER_TURN = 8192 };
 
 void oplog_sync_open(struct oplog_sync *sync)
 {
-	*sync = (struct oplog_sync){ .voiding = json_array() };
+	*sync = (struct oplog_sync){ 0 };
 	oplog_open(&sync->oplog);
 }
 
@@ -26,14 +26,14 @@ void oplog_sync_close(struct oplog_sync *sync)
 	ops_free(&sync->bans.unwritten);
 	ops_free(&sync->switches.unwritten);
 	json_decref(sync->manifest);
-	json_decref(sync->voiding);
+	free(sync->voiding.items);
 	*sync = (struct oplog_sync){ 0 };
 }
 
-static void on_settled(void *context, const struct fleet_op *fleet_op, bool stands)
+static void on_settled(void *context, const struct fleet_op *settled, bool stands)
 {
 	struct oplog_sync *sync = context;
-	struct op op = fleet_op_to_local(fleet_op);
+	struct op op = fleet_op_to_local(settled);
 
 	if (!stands)
 		op.ends_ns = 0;
@@ -257,27 +257,28 @@ void oplog_sync_gather(struct oplog_sync *sync, uint64_t now_ns)
 	settle(sync, now_ns);
 }
 
-void oplog_sync_add_to_request(struct oplog_sync *sync, json_t *request)
+void oplog_sync_add_to_request(struct oplog_sync *sync, struct request *request)
 {
-	json_t *voided = sync->oplog.voided;
+	struct fleet_ops *voided = &sync->oplog.voided;
 
 	if (!sync->is_caught_up)
 		return;
-	json_object_set_new(request, "orders",
-			    oplog_list_unsent(&sync->oplog, FLEET_OPS_PER_EXCHANGE));
-	for (size_t left = json_array_size(voided);
-	     left && json_array_size(sync->voiding) < FLEET_OPS_PER_EXCHANGE; left--) {
-		json_array_append(sync->voiding, json_array_get(voided, left - 1));
-		json_array_remove(voided, left - 1);
+	request->ops = oplog_list_unsent(&sync->oplog, FLEET_OPS_PER_EXCHANGE);
+	while (voided->count && sync->voiding.count < FLEET_OPS_PER_EXCHANGE)
+		*vector_append(&sync->voiding) = voided->items[--voided->count];
+	vector_for_each(op, &sync->voiding)
+		*vector_append(&request->voided) = *op;
+	// One lift can have voided every ban, and the room for them is no longer needed.
+	if (!voided->count) {
+		free(voided->items);
+		*voided = (struct fleet_ops){ 0 };
 	}
-	json_array_extend(json_object_get(request, "voided"), sync->voiding);
 }
 
-bool oplog_sync_accept(struct oplog_sync *sync, const json_t *request, const struct answer *answer,
-		       uint64_t now_ns)
+bool oplog_sync_accept(struct oplog_sync *sync, const struct request *request,
+		       const struct answer *answer, uint64_t now_ns)
 {
 	struct oplog *oplog = &sync->oplog;
-	size_t voided = json_array_size(json_object_get(request, "voided"));
 	bool has_read_on = answer->starts_over || answer->place.cursor > sync->place.cursor;
 
 	sync->last_heard = (struct moment){ answer->now_ms, now_ns };
@@ -288,13 +289,13 @@ bool oplog_sync_accept(struct oplog_sync *sync, const json_t *request, const str
 		sync->is_caught_up = false;
 		oplog_mark_all_unsent(oplog);
 	} else {
-		oplog_mark_sent(oplog, json_object_get(request, "orders"));
-		if (voided)
-			json_array_clear(sync->voiding);
+		oplog_mark_sent(oplog, &request->ops);
+		if (request->voided.count)
+			sync->voiding.count = 0;
 	}
 	oplog->has_more_to_hear = answer->has_more;
-	vector_for_each(fleet_op, &answer->fleet_ops)
-		oplog_hear(oplog, *fleet_op, sync->last_heard);
+	vector_for_each(op, &answer->ops)
+		oplog_hear(oplog, *op, sync->last_heard);
 	trade_with_host(sync, sync->last_heard);
 
 	sync->is_caught_up |= !answer->has_more;
@@ -302,6 +303,7 @@ bool oplog_sync_accept(struct oplog_sync *sync, const json_t *request, const str
 		oplog->has_left_out = false;
 		sync->place = (struct log_place){ 0 };
 	}
-	return (answer->has_more && has_read_on) || voided == FLEET_OPS_PER_EXCHANGE ||
-	       json_array_size(json_object_get(request, "orders")) == FLEET_OPS_PER_EXCHANGE;
+	return (answer->has_more && has_read_on) ||
+	       request->voided.count == FLEET_OPS_PER_EXCHANGE ||
+	       request->ops.count == FLEET_OPS_PER_EXCHANGE;
 }

@@ -25,7 +25,7 @@ struct oplog_sync {
 	struct synced_part switches;
 	struct op_file_place taken; // in the file of bans; what is pending comes after it
 	struct change_throttles throttles;
-	json_t *voiding; // taken from the oplog's voided bans, until Redis has answered
+	struct fleet_ops voiding; // taken from the oplog's voided bans, until Redis has answered
 	struct log_place place;
 	bool is_caught_up; // with the log, since it last started over
 	struct moment last_heard;
@@ -39,10 +39,10 @@ int oplog_sync_follow(struct oplog_sync *sync, struct state state, const json_t 
 // Takes in what has been banned, lifted and switched on this host. Only for while Redis answers,
 // since it goes by Redis's clock.
 void oplog_sync_gather(struct oplog_sync *sync, uint64_t now_ns);
-void oplog_sync_add_to_request(struct oplog_sync *sync, json_t *request);
+void oplog_sync_add_to_request(struct oplog_sync *sync, struct request *request);
 // Returns whether there is more to read or to send at once.
-bool oplog_sync_accept(struct oplog_sync *sync, const json_t *request, const struct answer *answer,
-		       uint64_t now_ns);
+bool oplog_sync_accept(struct oplog_sync *sync, const struct request *request,
+		       const struct answer *answer, uint64_t now_ns);
 
 // Whether the running generation is of a layout to which it cannot write.
 bool oplog_sync_needs_reload(const struct oplog_sync *sync);

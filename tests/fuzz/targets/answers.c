@@ -4,12 +4,12 @@
 #include "fleet/oplog.h"
 #include "fleet/roster.h"
 
-static void on_settled(void *bans, const struct fleet_op *fleet_op, bool stands)
+static void on_settled(void *bans, const struct fleet_op *op, bool stands)
 {
 	char key[FLEET_OP_KEY_BYTES];
 
-	if (fleet_op->kind == OP_BAN && stands)
-		json_add_count(bans, fleet_op_key(fleet_op, key), fleet_op->ends_ms);
+	if (op->kind == OP_BAN && stands)
+		json_add_count(bans, fleet_op_key(op, key), op->ends_ms);
 }
 
 // Hosts must come to hold the same ops in whatever sequence they hear them.
@@ -17,12 +17,12 @@ static json_t *bans_from(const struct answer *answer, bool backwards)
 {
 	CLEANUP(oplog_close) struct oplog oplog;
 	struct moment now = { answer->now_ms, NS_PER_HOUR };
-	size_t count = answer->fleet_ops.count;
+	size_t count = answer->ops.count;
 	json_t *bans = json_object();
 
 	oplog_open(&oplog);
 	for (size_t i = 0; i < count; i++)
-		oplog_hear(&oplog, answer->fleet_ops.items[backwards ? count - 1 - i : i], now);
+		oplog_hear(&oplog, answer->ops.items[backwards ? count - 1 - i : i], now);
 	oplog_settle(&oplog, now.local_ns, on_settled, bans);
 	return bans;
 }
