@@ -80,7 +80,7 @@ test_a_server_that_is_set_up_wrongly_is_met_with_advice() {
 }
 
 # In protected mode, Redis objects unasked and hangs up. strace holds weir back until it has.
-test_an_objection_that_comes_with_the_connection_is_heard() {
+test_an_error_that_comes_with_the_connection_is_heard() {
 	start_redis --protected-mode yes
 	echo "$FLEET" >operator.yaml
 	fails 1 '*protected mode; set requirepass*' strace -o /dev/null -e trace=connect \
@@ -179,7 +179,7 @@ test_a_resolver_that_never_answers_does_not_hold_up_the_agent() {
 
 test_a_server_that_is_not_redis_is_refused() {
 	local greeting port=7000
-	for greeting in 'HTTP/1.1 400 No' $'*2000000000\r\n' $':1\r\n' $'$5\r\nhello\r\n'; do
+	for greeting in 'HTTP/1.1 400 No' {'*',%}$'2000000000\r\n' $':1\r\n' $'$5\r\nhello\r\n'; do
 		port=$((port + 1))
 		printf %s "$greeting" >"greeting$port"
 		start "mock$port" "${ON_CLIENT[@]}" socat "TCP-LISTEN:$port,bind=$REDIS_ADDRESS" \

@@ -11,6 +11,7 @@
 #include <openssl/types.h>
 #include <openssl/x509v3.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -18,7 +19,7 @@
 #include "base/loop.h"
 #include "base/memory.h"
 
-enum { MAX_FOUND_ADDRESSES = 8 };
+enum { MAX_FOUND_ADDRESSES = 8, LOOKUP_PATIENCE_S = 15, CONNECT_PATIENCE_S = 2 };
 
 struct found_addresses {
 	int status; // of getaddrinfo()
@@ -32,19 +33,12 @@ struct found_addresses {
 
 #define NO_TLS_HINT "; if that port has no TLS, write redis://"
 
+// It belongs to its thread, which may outlive the dialer.
 struct search {
-	char *host;
-	char *port;
 	int answer;
+	char port[sizeof("65535")];
+	char host[];
 };
-
-static void search_free(struct search *search)
-{
-	close(search->answer);
-	free(search->host);
-	free(search->port);
-	free(search);
-}
 
 static void *run_search(void *context)
 {
@@ -60,7 +54,8 @@ static void *run_search(void *context)
 	if (list)
 		freeaddrinfo(list);
 	send(search->answer, &found, sizeof(found), MSG_NOSIGNAL);
-	search_free(search);
+	close(search->answer);
+	free(search);
 	return NULL;
 }
 
@@ -74,9 +69,11 @@ static int lookup_start(const char *host, uint16_t port, struct error *error)
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, ends))
 		return fail(error, "cannot look its name up: %s", strerror(errno));
 
-	struct search *search = allocate_zeroed(1, sizeof(*search));
+	struct search *search = allocate_zeroed(1, sizeof(*search) + strlen(host) + 1);
 
-	*search = (struct search){ format_text("%s", host), format_text("%u", port), ends[1] };
+	search->answer = ends[1];
+	snprintf(search->port, sizeof(search->port), "%u", port);
+	memcpy(search->host, host, strlen(host) + 1);
 
 	int result = pthread_create(&thread, NULL, run_search, search);
 
@@ -84,8 +81,9 @@ static int lookup_start(const char *host, uint16_t port, struct error *error)
 		pthread_detach(thread);
 		return ends[0];
 	}
-	search_free(search);
+	free(search);
 	close(ends[0]);
+	close(ends[1]);
 	return fail(error, "cannot look its name up: %s", strerror(result));
 }
 
@@ -123,7 +121,7 @@ static struct bufferevent *tls_stream_new(struct event_base *loop, SSL_CTX *cont
 					       BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS));
 }
 
-static const char *advice_on(int reason)
+static const char *tls_advice_on(int reason)
 {
 	if (reason == SSL_R_WRONG_VERSION_NUMBER)
 		return NO_TLS_HINT;
@@ -136,7 +134,7 @@ static bool explain_code(unsigned long code, struct error *error)
 {
 	return ERR_GET_LIB(code) == ERR_LIB_SSL && ERR_reason_error_string(code) &&
 	       fail(error, "TLS failed: %s%s", ERR_reason_error_string(code),
-		    advice_on(ERR_GET_REASON(code)));
+		    tls_advice_on(ERR_GET_REASON(code)));
 }
 
 // A write can meet the server's reset before anything has read the alert that came ahead of it.
@@ -169,8 +167,6 @@ static bool tls_explain(struct bufferevent *stream, struct error *error)
 			return true;
 	return SSL_is_init_finished(session) && explain_unread_alert(session, error);
 }
-
-enum { LOOKUP_PATIENCE_S = 15, CONNECT_PATIENCE_S = 2 };
 
 struct dialer {
 	struct event_base *loop;

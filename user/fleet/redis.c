@@ -9,11 +9,37 @@
 #include "base/text.h"
 #include "fleet/dialer.h"
 
-// Redis makes these unasked, as the connection opens.
+enum {
+	MAX_WORDS = 3 + FLEET_KEY_COUNT + MAX_CALL_ARGUMENTS,
+	MAX_PASSWORD_FILE_BYTES = 4096,
+	PROTOCOL_BYTES = 1024, // what an answer may take besides its text
+};
+
+enum phase { PHASE_IDLE, PHASE_CONNECTING, PHASE_AUTHENTICATING, PHASE_CALLING };
+
+struct redis {
+	struct event_base *loop;
+	const struct fleet_rule *fleet;
+	enum phase phase;
+	struct event *timer;
+	struct dialer *dialer;
+	struct bufferevent *stream;
+	redisReader *reader;
+	size_t received_bytes;
+	struct redis_call call; // its arguments are in `copies`
+	struct arena copies;
+	bool has_answered; // on this stream
+	bool has_sent_script;
+	answer_handler *handler;
+	void *context;
+};
+
+// Redis sends these errors unasked, as the connection opens.
 static const char protected_mode[] =
 	"it is in protected mode; set requirepass there, and add password-file to fleet";
 static const char full[] = "it has as many clients as it takes; raise maxclients there";
 
+// Returns the cure for an error of Redis's, or null.
 static const char *advice_on(const char *reply)
 {
 	static const char wants_password[] = "it wants a password; add password-file to fleet";
@@ -36,25 +62,6 @@ static const char *advice_on(const char *reply)
 	return NULL;
 }
 
-static char *redis_error_explain(const char *reply)
-{
-	const char *advice = advice_on(reply);
-
-	return advice ? format_text("%s", advice) : format_text("it says: %.300s", reply);
-}
-
-// It never quotes the reply, which may quote the password.
-static const char *redis_error_explain_auth(const char *reply)
-{
-	const char *advice = advice_on(reply);
-
-	return advice == protected_mode || advice == full
-		       ? advice
-		       : "it refuses the password; check password-file and user";
-}
-
-enum { MAX_PASSWORD_FILE_BYTES = 4096 };
-
 // Returns the file's first line, trimmed, for the caller to free; null on failure.
 static char *password_read(const char *path, struct error *error)
 {
@@ -76,30 +83,6 @@ static char *password_read(const char *path, struct error *error)
 	fail(error, "%s must hold the password on its first line, as UTF-8", path);
 	return NULL;
 }
-
-enum {
-	MAX_WORDS = 3 + FLEET_KEY_COUNT + MAX_CALL_ARGUMENTS,
-	PROTOCOL_BYTES = 1024, // what an answer may take besides its text
-};
-
-enum phase { PHASE_IDLE, PHASE_CONNECTING, PHASE_AUTHENTICATING, PHASE_CALLING };
-
-struct redis {
-	struct event_base *loop;
-	const struct fleet_rule *fleet;
-	enum phase phase;
-	struct event *timer;
-	struct dialer *dialer;
-	struct bufferevent *stream;
-	redisReader *reader;
-	size_t received_bytes;
-	struct redis_call call; // its arguments are in `copies`
-	struct arena copies;
-	bool has_answered; // on this stream
-	bool has_sent_script;
-	answer_handler *handler;
-	void *context;
-};
 
 static void await_answer(struct redis *redis, enum phase phase)
 {
@@ -205,13 +188,17 @@ static void authenticate(struct redis *redis)
 	send_words(redis, words, ARRAY_LENGTH(words));
 }
 
+// The reply to AUTH is never quoted, since it may quote the password.
 static void take_reply(struct redis *redis, const redisReply *reply)
 {
 	bool is_error = reply->type == REDIS_REPLY_ERROR;
-	AUTO_FREE char *why = is_error ? redis_error_explain(reply->str) : NULL;
+	const char *advice = is_error ? advice_on(reply->str) : NULL;
+	AUTO_FREE char *quote = is_error ? format_text("it says: %.300s", reply->str) : NULL;
 
 	if (redis->phase == PHASE_AUTHENTICATING && reply->type != REDIS_REPLY_STATUS)
-		give_up(redis, redis_error_explain_auth(is_error ? reply->str : ""));
+		give_up(redis, advice == protected_mode || advice == full
+				       ? advice
+				       : "it refuses the password; check password-file and user");
 	else if (redis->phase == PHASE_AUTHENTICATING)
 		send_call(redis, false);
 	else if (reply->type == REDIS_REPLY_STRING)
@@ -224,7 +211,7 @@ static void take_reply(struct redis *redis, const redisReply *reply)
 		 !redis->has_sent_script)
 		send_call(redis, true);
 	else
-		give_up(redis, why);
+		give_up(redis, advice ? advice : quote);
 }
 
 static void on_readable(struct bufferevent *stream, void *context)
@@ -238,9 +225,10 @@ static void on_readable(struct bufferevent *stream, void *context)
 	if (!bytes)
 		return;
 
-	// No call returns an array, for which hiredis would allocate whatever it claims to need.
-	bool is_expected =
-		redis->phase >= PHASE_AUTHENTICATING && (redis->received_bytes || data[0] != '*');
+	// A reply must be a string, a status, an error or a number. For an array, a map or a set,
+	// hiredis would allocate whatever it claims to need.
+	bool is_expected = redis->phase >= PHASE_AUTHENTICATING &&
+			   (redis->received_bytes || strchr("$+-:", data[0]));
 
 	redis->has_answered = true;
 	redis->received_bytes += bytes;

@@ -1,5 +1,12 @@
-// Makes calls to a fleet's Redis, one at a time, and connects whenever it has to. hiredis
-// speaks the protocol and libevent carries it, so nothing here waits.
+// Makes calls to a fleet's Redis, one at a time, and connects whenever it has to. libevent carries
+// the bytes, so nothing here waits, and hiredis only encodes and decodes them. Its own connections
+// will not do:
+//
+// - redisAsyncConnect() waits in getaddrinfo(), and tries no other address after a refusal or a
+//   timeout.
+// - Debian 12's hiredis 0.14 has no TLS, and no time limit on an asynchronous call. It reads the
+//   socket itself, so TLS cannot be put in between.
+// - It buffers a reply of any size, and aborts on one that nobody asked for.
 #pragma once
 
 #include <event2/event.h>
