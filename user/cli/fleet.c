@@ -52,7 +52,7 @@ static int run_show(const struct arguments *arguments, struct error *error)
 
 	if (revision_parse(arguments->operands.items[1], &number, error) ||
 	    target_open(&target, option_value(arguments, "config"), NULL, error) ||
-	    target_fetch(&target, number, &bundle, error) ||
+	    fleet_client_fetch(&target.client, number, &bundle, error) ||
 	    bundle_outline(&bundle, node_get(target.rules.document, "fleet"), &rules, error))
 		return -1;
 

@@ -106,14 +106,6 @@ static bool recall_refused(const struct pull *pull, struct bundle *bundle)
 	return false;
 }
 
-static int download(struct pull *pull, struct bundle *bundle, struct error *error)
-{
-	size_t bytes = 0;
-	char *text = fleet_client_catch_up(&pull->client, pull->running, &bytes, error);
-
-	return bundle_take(text, bytes, bundle, error);
-}
-
 static int catch_up(struct pull *pull, struct error *error)
 {
 	CLEANUP(bundle_free) struct bundle bundle = { 0 };
@@ -122,7 +114,8 @@ static int catch_up(struct pull *pull, struct error *error)
 	bool was_refused = recall_refused(pull, &bundle);
 
 	if (revision_cache_check_writable(error) ||
-	    (!was_refused && download(pull, &bundle, error)) || running_edit_open(&edit, error))
+	    (!was_refused && fleet_client_catch_up(&pull->client, pull->running, &bundle, error)) ||
+	    running_edit_open(&edit, error))
 		return -1;
 
 	const json_t *overrides = json_object_get(edit.manifest, "overrides");

@@ -32,7 +32,7 @@ static json_t *outline_of(struct target *target, uint64_t number)
 	CLEANUP(rules_free) struct rules rules = { 0 };
 	struct error ignored;
 
-	if (target_fetch(target, number, &bundle, &ignored) ||
+	if (fleet_client_fetch(&target->client, number, &bundle, &ignored) ||
 	    bundle_outline(&bundle, node_get(target->rules.document, "fleet"), &rules, &ignored))
 		return NULL;
 	return document_to_json(rules.document);
@@ -238,7 +238,7 @@ int run_fleet_restore(const struct arguments *arguments, struct error *error)
 	if (revision_parse(arguments->operands.items[1], &number, error) ||
 	    target_open(&target, option_value(arguments, "config"), NULL, error) ||
 	    find_replaced(arguments, &target, &publication.replaced, error) ||
-	    target_fetch(&target, number, &bundle, error))
+	    fleet_client_fetch(&target.client, number, &bundle, error))
 		return -1;
 
 	AUTO_FREE char *text = bundle_repack(&bundle, author, option_value(arguments, "force"),

@@ -61,11 +61,3 @@ int revision_parse(const char *text, uint64_t *number, struct error *error)
 	return fail_invalid(
 		error, "'%s' is not a revision's number; `weir fleet history` lists them", text);
 }
-
-int target_fetch(struct target *target, uint64_t number, struct bundle *bundle, struct error *error)
-{
-	size_t bytes = 0;
-	char *text = fleet_client_fetch(&target->client, number, &bytes, error);
-
-	return bundle_take(text, bytes, bundle, error);
-}

@@ -17,6 +17,3 @@ void target_close(struct target *target);
 
 // Reads a revision's number as it was typed.
 int revision_parse(const char *text, uint64_t *number, struct error *error);
-// As bundle_take().
-int target_fetch(struct target *target, uint64_t number, struct bundle *bundle,
-		 struct error *error);

@@ -52,13 +52,6 @@ char *local_part_of(const struct node *document, const json_t *overrides)
 	return document_format(part);
 }
 
-static bool is_inside(const struct prefix_set *allowed, const struct prefix *prefix)
-{
-	const struct prefix *overlapping = prefix_set_overlap(allowed, prefix);
-
-	return overlapping && prefix_contains(overlapping, prefix);
-}
-
 static void spare_inline(struct rules *pushed, const struct prefix_set *allowed)
 {
 	struct node *denied = node_get(pushed->document, "deny");
@@ -72,7 +65,7 @@ static void spare_inline(struct rules *pushed, const struct prefix_set *allowed)
 
 	for (size_t i = 0; i < node_item_count(denied); i++)
 		if (prefix_parse(node_item(denied, i)->text, &prefix, &ignored) ||
-		    !is_inside(allowed, &prefix))
+		    !prefix_set_covers(allowed, &prefix))
 			node_append(&pushed->arena, kept, node_item(denied, i));
 	node_set(&pushed->arena, pushed->document, "deny", kept);
 }
@@ -82,7 +75,7 @@ static void spare_listed(struct list_entries *entries, const struct prefix_set *
 	size_t kept = 0;
 
 	vector_for_each(entry, entries)
-		if (entry->listing != LISTING_DENY || !is_inside(allowed, &entry->prefix))
+		if (entry->listing != LISTING_DENY || !prefix_set_covers(allowed, &entry->prefix))
 			entries->items[kept++] = *entry;
 	entries->count = kept;
 }

@@ -22,9 +22,8 @@ uint64_t revision_blamed_in(const char *complaint)
 {
 	static const char start[] = "revision ";
 
-	return strncmp(complaint, start, strlen(start)) == 0
-		       ? strtoull(complaint + strlen(start), NULL, 10)
-		       : 0;
+	return text_starts_with(complaint, start) ? strtoull(complaint + strlen(start), NULL, 10)
+						  : 0;
 }
 
 static struct bytes take(struct bytes *rest, size_t count)

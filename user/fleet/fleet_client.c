@@ -69,16 +69,26 @@ static struct bytes decimal(struct arena *arena, uint64_t number)
 	return bytes_of_text(arena_adopt(arena, format_text("%" PRIu64, number)));
 }
 
+// The scripts on revisions take two numbers, and then perhaps an author and a bundle.
+static json_t *ask_of_revisions(struct fleet_client *client, enum script script, uint64_t first,
+				uint64_t second, const char *author, struct bytes bundle,
+				struct error *error)
+{
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	struct redis_call call = { script,
+				   { decimal(&arena, first), decimal(&arena, second),
+				     author ? bytes_of_text(author) : (struct bytes){ 0 }, bundle },
+				   .patience_s = BUNDLE_PATIENCE_S };
+
+	return ask_for_json(client, call, error);
+}
+
 uint64_t fleet_client_publish(struct fleet_client *client, const struct publication *publication,
 			      struct error *error)
 {
-	CLEANUP(arena_free) struct arena arena = { 0 };
-	struct redis_call call = { SCRIPT_PUBLISH,
-				   { decimal(&arena, publication->replaced),
-				     decimal(&arena, publication->least_number),
-				     bytes_of_text(publication->author), publication->bundle },
-				   .patience_s = BUNDLE_PATIENCE_S };
-	json_auto_t *answer = ask_for_json(client, call, error);
+	json_auto_t *answer = ask_of_revisions(client, SCRIPT_PUBLISH, publication->replaced,
+					       publication->least_number, publication->author,
+					       publication->bundle, error);
 
 	if (answer && !json_count_at(answer, "number"))
 		fail(error,
@@ -88,20 +98,41 @@ uint64_t fleet_client_publish(struct fleet_client *client, const struct publicat
 	return json_count_at(answer, "number");
 }
 
-// Returns the line of its id and then the bundle, for the caller to free.
-static char *numbered(struct revision_id id, struct bytes bundle, size_t *bytes)
+int fleet_client_offer(struct fleet_client *client, const struct bundle *bundle,
+		       struct error *error)
 {
-	AUTO_FREE char *line = format_text("%" PRIu64 " %" PRIu64 "\n", id.number, id.stamp_ms);
-	char *text = allocate_zeroed(strlen(line) + bundle.count + 1, 1);
+	json_auto_t *answer =
+		ask_of_revisions(client, SCRIPT_OFFER, bundle->id.number, bundle->id.stamp_ms,
+				 bundle->author, bundle->whole, error);
 
-	*bytes = strlen(line) + bundle.count;
-	memcpy(stpcpy(text, line), bundle.data, bundle.count);
-	return text;
+	return answer ? 0 : -1;
 }
 
-// It is empty if Redis does not have it. The caller frees it.
-static char *get_bundle(struct fleet_client *client, uint64_t number, size_t *bytes,
-			struct error *error)
+int fleet_client_current(struct fleet_client *client, struct revision_id running,
+			 struct revision_id *current, struct error *error)
+{
+	json_auto_t *answer = ask_of_revisions(client, SCRIPT_CATCH_UP, running.number,
+					       running.stamp_ms, NULL, (struct bytes){ 0 }, error);
+
+	*current = (struct revision_id){ json_count_at(answer, "number"),
+					 json_count_at(answer, "stamp") };
+	return answer ? 0 : -1;
+}
+
+// Puts the line of its id in front of the text, and reads the two as a bundle.
+static int read_numbered(struct revision_id id, struct bytes text, struct bundle *bundle,
+			 struct error *error)
+{
+	AUTO_FREE char *line = format_text("%" PRIu64 " %" PRIu64 "\n", id.number, id.stamp_ms);
+	char *numbered = allocate_zeroed(strlen(line) + text.count + 1, 1);
+
+	memcpy(stpcpy(numbered, line), text.data, text.count);
+	return bundle_take(numbered, strlen(line) + text.count, bundle, error);
+}
+
+// The text is empty if Redis does not have it. The caller frees it.
+static char *download(struct fleet_client *client, uint64_t number, size_t *bytes,
+		      struct error *error)
 {
 	CLEANUP(arena_free) struct arena arena = { 0 };
 	AUTO_FREE char *key = fleet_key(client->fleet_name, "bundles");
@@ -113,70 +144,42 @@ static char *get_bundle(struct fleet_client *client, uint64_t number, size_t *by
 	return redis_call_and_wait(client->redis, &call, bytes, error);
 }
 
-char *fleet_client_fetch(struct fleet_client *client, uint64_t number, size_t *bytes,
-			 struct error *error)
+int fleet_client_fetch(struct fleet_client *client, uint64_t number, struct bundle *bundle,
+		       struct error *error)
 {
-	AUTO_FREE char *bundle = get_bundle(client, number, bytes, error);
+	size_t bytes;
+	AUTO_FREE char *text = download(client, number, &bytes, error);
 
-	if (bundle && *bytes)
-		return numbered((struct revision_id){ number, 0 }, (struct bytes){ bundle, *bytes },
-				bytes);
-	if (bundle)
-		fail_invalid(error,
-			     "Redis has no revision %" PRIu64
-			     "; `weir fleet history` lists those it has",
-			     number);
-	return NULL;
-}
-
-int fleet_client_current(struct fleet_client *client, struct revision_id running,
-			 struct revision_id *current, struct error *error)
-{
-	CLEANUP(arena_free) struct arena arena = { 0 };
-	struct redis_call call = { SCRIPT_CATCH_UP,
-				   { decimal(&arena, running.number),
-				     decimal(&arena, running.stamp_ms) },
-				   .patience_s = BUNDLE_PATIENCE_S };
-	json_auto_t *answer = ask_for_json(client, call, error);
-
-	*current = (struct revision_id){ json_count_at(answer, "number"),
-					 json_count_at(answer, "stamp") };
-	return answer ? 0 : -1;
+	if (!text)
+		return -1;
+	if (!bytes)
+		return fail_invalid(error,
+				    "Redis has no revision %" PRIu64
+				    "; `weir fleet history` lists those it has",
+				    number);
+	return read_numbered((struct revision_id){ number, 0 }, (struct bytes){ text, bytes },
+			     bundle, error);
 }
 
 // A number can pass to another bundle, so one counts only if it is current before and after.
-char *fleet_client_catch_up(struct fleet_client *client, struct revision_id running, size_t *bytes,
-			    struct error *error)
+int fleet_client_catch_up(struct fleet_client *client, struct revision_id running,
+			  struct bundle *bundle, struct error *error)
 {
 	struct revision_id before, after;
+	size_t bytes;
 
 	if (fleet_client_current(client, running, &before, error))
-		return NULL;
+		return -1;
 	for (unsigned attempt = 0; attempt < MAX_CATCH_UP_ATTEMPTS; attempt++, before = after) {
 		if (!before.number || before.stamp_ms < running.stamp_ms)
-			return numbered(before, bytes_of_text(""), bytes);
+			return read_numbered(before, bytes_of_text(""), bundle, error);
 
-		AUTO_FREE char *bundle = get_bundle(client, before.number, bytes, error);
+		AUTO_FREE char *text = download(client, before.number, &bytes, error);
 
-		if (!bundle || fleet_client_current(client, running, &after, error))
-			return NULL;
+		if (!text || fleet_client_current(client, running, &after, error))
+			return -1;
 		if (revision_compare(before, after) == 0)
-			return numbered(before, (struct bytes){ bundle, *bytes }, bytes);
+			return read_numbered(before, (struct bytes){ text, bytes }, bundle, error);
 	}
-	fail(error, "revisions are pushed faster than this host can read them; try again");
-	return NULL;
-}
-
-int fleet_client_offer(struct fleet_client *client, const struct bundle *bundle,
-		       struct error *error)
-{
-	CLEANUP(arena_free) struct arena arena = { 0 };
-	struct redis_call call = { SCRIPT_OFFER,
-				   { decimal(&arena, bundle->id.number),
-				     decimal(&arena, bundle->id.stamp_ms),
-				     bytes_of_text(bundle->author), bundle->whole },
-				   .patience_s = BUNDLE_PATIENCE_S };
-	json_auto_t *answer = ask_for_json(client, call, error);
-
-	return answer ? 0 : -1;
+	return fail(error, "revisions are pushed faster than this host can read them; try again");
 }

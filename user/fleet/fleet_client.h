@@ -34,12 +34,13 @@ uint64_t fleet_client_publish(struct fleet_client *client, const struct publicat
 int fleet_client_current(struct fleet_client *client, struct revision_id running,
 			 struct revision_id *current, struct error *error);
 
-// Both return text for bundle_read(), for the caller to free, or null. The second has only its
-// first line if the fleet's revision is older than the one `running`.
-char *fleet_client_fetch(struct fleet_client *client, uint64_t number, size_t *bytes,
-			 struct error *error);
-char *fleet_client_catch_up(struct fleet_client *client, struct revision_id running, size_t *bytes,
-			    struct error *error);
+// After either, even a failure, the bundle must be freed. The second gets the fleet's revision, and
+// fails if that is older than the one `running`.
+int fleet_client_fetch(struct fleet_client *client, uint64_t number, struct bundle *bundle,
+		       struct error *error);
+int fleet_client_catch_up(struct fleet_client *client, struct revision_id running,
+			  struct bundle *bundle, struct error *error);
 
+// Gives Redis back a revision, unless it has one as new.
 int fleet_client_offer(struct fleet_client *client, const struct bundle *bundle,
 		       struct error *error);

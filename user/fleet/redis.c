@@ -74,7 +74,7 @@ static char *password_read(const char *path, struct error *error)
 	bool is_text = strlen(text) == bytes;
 	char *line = text;
 
-	if (strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+	if (text_starts_with(line, BYTE_ORDER_MARK))
 		line += strlen(BYTE_ORDER_MARK);
 	line[strcspn(line, "\r\n")] = '\0';
 	line = text_trim(line);
@@ -207,8 +207,7 @@ static void take_reply(struct redis *redis, const redisReply *reply)
 		finish(redis, bytes_of_text(""), NULL);
 	else if (!is_error)
 		give_up(redis, "its answer is not that of weir's script");
-	else if (strncmp(reply->str, "NOSCRIPT", strlen("NOSCRIPT")) == 0 &&
-		 !redis->has_sent_script)
+	else if (text_starts_with(reply->str, "NOSCRIPT") && !redis->has_sent_script)
 		send_call(redis, true);
 	else
 		give_up(redis, advice ? advice : quote);

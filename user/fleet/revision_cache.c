@@ -8,6 +8,7 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/state_dir.h"
+#include "base/text.h"
 
 static const char *const slot_prefixes[] = {
 	[REVISION_CACHE_APPLIED] = "revision-", [REVISION_CACHE_REFUSED] = "refused-"
@@ -40,13 +41,12 @@ char *revision_cache_put_file(struct bytes content, const char *label, struct er
 	return NULL;
 }
 
-static bool is_of_revision_cache(const char *name)
+static bool is_cache_file(const char *name)
 {
-	bool matches =
-		strncmp(name, REVISION_CACHE_FILE_PREFIX, strlen(REVISION_CACHE_FILE_PREFIX)) == 0;
+	bool matches = text_starts_with(name, REVISION_CACHE_FILE_PREFIX);
 
 	for (size_t i = 0; i < ARRAY_LENGTH(slot_prefixes); i++)
-		matches |= strncmp(name, slot_prefixes[i], strlen(slot_prefixes[i])) == 0;
+		matches |= text_starts_with(name, slot_prefixes[i]);
 	return matches;
 }
 
@@ -58,8 +58,7 @@ static void remove_files_but(const struct rules *rules)
 
 	rules_list_file_names(rules, &names);
 	for (const struct dirent *entry; dir && (entry = readdir(dir));) {
-		bool stays =
-			!is_of_revision_cache(entry->d_name) || strcmp(entry->d_name, applied) == 0;
+		bool stays = !is_cache_file(entry->d_name) || strcmp(entry->d_name, applied) == 0;
 
 		vector_for_each(name, &names)
 			stays |= strcmp(basename((*name)->text), entry->d_name) == 0;
@@ -138,7 +137,7 @@ bool revision_cache_get_carried(const struct fleet_rule *fleet, struct bundle *b
 	for (const struct dirent *entry; dir && !is_found && (entry = readdir(dir));) {
 		AUTO_FREE char *path = format_text("%s/%s", state_dir(), entry->d_name);
 
-		is_found = strncmp(entry->d_name, prefix, strlen(prefix)) == 0 &&
+		is_found = text_starts_with(entry->d_name, prefix) &&
 			   !read_bundle(path, bundle, &ignored) &&
 			   strcmp(bundle->fleet_name, fleet->name) == 0;
 		if (!is_found)
