@@ -49,18 +49,26 @@ void load_rules(uint64_t tick_ns, const char *yaml)
 			error);
 }
 
-void begin_reload(const char *yaml)
+struct state pin_loaded_state(void)
 {
 	static const char dir[] = "/sys/fs/bpf";
+	struct error error;
+
+	cr_assert(!unshare(CLONE_NEWNS) && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) &&
+		  !mount("bpf", dir, "bpf", 0, NULL));
+	assert_succeeds(program_pin(&fixture.simulator.program, dir, &error), error);
+	return (struct state){ .dir = dir };
+}
+
+void begin_reload(const char *yaml)
+{
+	const char *dir = pin_loaded_state().dir;
 	struct simulator next = { .ignores_sources = fixture.simulator.ignores_sources,
 				  .previous_identities = fixture.simulator.plan.identities,
 				  .previous_dir = dir };
 	struct rules previous_rules = fixture.rules;
 	struct error error;
 
-	cr_assert(!unshare(CLONE_NEWNS) && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) &&
-		  !mount("bpf", dir, "bpf", 0, NULL));
-	assert_succeeds(program_pin(&fixture.simulator.program, dir, &error), error);
 	fixture.rules = rules_of(yaml);
 	assert_succeeds(simulator_start(&next, &fixture.rules,
 					fixture.simulator.plan.settings.tick_ns, &error),

@@ -23,6 +23,8 @@ void finish_reload(void);
 const struct rules *loaded_rules(void);
 const struct simulator *loaded_simulator(void);
 struct state loaded_state(void);
+// Pins it in a new file system that only this test sees.
+struct state pin_loaded_state(void);
 
 uint64_t clock_now_ns(void);
 void clock_advance(uint64_t duration_ns);

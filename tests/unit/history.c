@@ -147,6 +147,14 @@ Test(history, a_reader_changes_nothing)
 	expect_number(kept->floods[0].packets, 0);
 }
 
+static json_t *floods_at(unsigned now_s)
+{
+	AUTO_FREE struct spells floods = { 0 };
+
+	history_list_floods(kept, AT_S(now_s), &floods);
+	return spells_to_json(&floods);
+}
+
 static void flood(struct counter_label label, unsigned from_s, uint64_t per_second,
 		  const struct prefix *culprit)
 {
@@ -163,8 +171,8 @@ Test(history, pulses_are_one_flood_until_a_minute_is_calm)
 	flood(counter_label_at(labels, TRIED), 60, 100, NULL);
 	flood(counter_label_at(labels, EACH), 200, 300, NULL);
 
-	json_auto_t *floods = history_list_floods(kept, AT_S(600));
-	json_auto_t *later = history_list_floods(kept, AT_S(3700));
+	json_auto_t *floods = floods_at(600);
+	json_auto_t *later = floods_at(3700);
 	const json_t *first = json_array_get(floods, 2), *tried = json_array_get(floods, 1);
 
 	expect_number(json_array_size(floods), 3);
@@ -188,7 +196,7 @@ Test(history, small_floods_never_displace_a_large_one)
 		flood((struct counter_label){ KIND_REFUSED, .limit = path }, 100, 200, NULL);
 	}
 
-	json_auto_t *floods = history_list_floods(kept, AT_S(200));
+	json_auto_t *floods = floods_at(200);
 
 	expect_number(json_array_size(floods), HISTORY_FLOODS);
 	expect_text(json_text_at(json_array_get(floods, HISTORY_FLOODS - 1), "rule"), "dns.each");
@@ -210,16 +218,14 @@ static void tally(unsigned now_s, struct prefix source, uint32_t counter, uint64
 // "RULE PACKETS FIRST-LAST;" for each spell, in seconds ago.
 static void expect_refusals(unsigned now_s, struct prefix source, const char *expected)
 {
-	json_auto_t *spells = history_list_refusals(kept, &source, AT_S(now_s));
+	AUTO_FREE struct spells spells = { 0 };
 	char text[512] = "";
-	const json_t *spell;
-	size_t i;
 
-	json_array_foreach(spells, i, spell)
+	history_list_refusals(kept, &source, AT_S(now_s), &spells);
+	vector_for_each(spell, &spells)
 		snprintf(text + strlen(text), sizeof(text) - strlen(text), "%s %u %u-%u;",
-			 json_text_at(spell, "rule"), (unsigned)json_count_at(spell, "packets"),
-			 (unsigned)json_count_at(spell, "first_seconds_ago"),
-			 (unsigned)json_count_at(spell, "seconds_ago"));
+			 spell->rule, (unsigned)spell->packets, spell->first_seconds_ago,
+			 spell->seconds_ago);
 	expect_text(text, expected, "At %u s.", now_s);
 }
 
@@ -325,7 +331,7 @@ Test(history, rows_of_noise_harm_no_reader_or_writer_and_stay_text)
 	tally(10, customer, EACH, 5);
 	flood(counter_label_at(labels, EACH), 10, 1000, NULL);
 
-	json_auto_t *floods = history_list_floods(kept, AT_S(20));
+	json_auto_t *floods = floods_at(20);
 	json_auto_t *traffic = history_describe_traffic(kept, NULL, AT_S(20));
 	AUTO_FREE char *text = json_dumps(traffic, 0);
 

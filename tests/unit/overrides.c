@@ -3,6 +3,7 @@
 #include "../support/expect.h"
 #include "../support/text_builder.h"
 #include "packets.h"
+#include "plan/lookup.h"
 
 // Later releases must read these, so they never change.
 static const char of_one_host[] =

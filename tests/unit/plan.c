@@ -2,6 +2,7 @@
 #include "../support/compile.h"
 #include "../support/expect.h"
 #include "packets.h"
+#include "plan/lookup.h"
 
 Test(plan, watches_what_leaves_only_when_a_rule_needs_it)
 {

@@ -7,12 +7,13 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "datapath/attach/netlink.h"
-#include "datapath/load/kept_lists.h"
 #include "datapath/load/kernel.h"
+#include "datapath/load/running_plan.h"
 #include "datapath/maps/manual_bans.h"
 #include "datapath/maps/switches.h"
 #include "datapath/resolvers.h"
 #include "datapath/store/running.h"
+#include "plan/lookup.h"
 
 enum {
 	MAX_FILE_BYTES = 4 << 20,
@@ -40,12 +41,10 @@ struct guarded_plan {
 	bool guards_loopback;
 };
 
-// The running generation, compiled again.
-struct running_plan {
+struct generation {
 	json_t *manifest;
 	struct rules rules;
-	struct kept_lists lists;
-	struct plan plan;
+	struct running_plan compiled;
 	struct guarded_plan guarded;
 };
 
@@ -151,34 +150,26 @@ static int conclude(const struct error *vetoes, struct error *error)
 	return -1;
 }
 
-static int running_plan_open(struct running_plan *running, const struct store *store,
-			     struct error *error)
+static int generation_open(struct generation *running, const struct store *store,
+			   struct error *error)
 {
 	const json_t *interface;
 	size_t i;
 
 	running->manifest = running_manifest(store, error);
-	running->guarded = (struct guarded_plan){ store, &running->plan, false };
+	running->guarded = (struct guarded_plan){ store, &running->compiled.plan, false };
 	json_array_foreach(json_object_get(running->manifest, "interfaces"), i, interface)
 		running->guarded.guards_loopback |=
 			json_count_at(interface, "index") == LOOPBACK_INDEX;
-
-	struct plan_inputs inputs = { .identities =
-					      json_object_get(running->manifest, "identities"),
-				      .overrides = json_object_get(running->manifest, "overrides"),
-				      .lists = &running->lists.tables };
-
-	if (!running->manifest || running_rules(running->manifest, &running->rules, error) ||
-	    kept_file_entries(store, &running->rules, error) ||
-	    kept_lists_open(&running->lists, store, error) || kernel_plan_inputs(&inputs, error))
+	if (!running->manifest || running_rules(running->manifest, &running->rules, error))
 		return -1;
-	return plan_outline(&running->rules, &inputs, &running->plan, error);
+	return running_plan_open(&running->compiled, store, running->manifest, &running->rules,
+				 error);
 }
 
-static void running_plan_close(struct running_plan *running)
+static void generation_close(struct generation *running)
 {
-	plan_free(&running->plan);
-	kept_lists_close(&running->lists);
+	running_plan_close(&running->compiled);
 	rules_free(&running->rules);
 	json_decref(running->manifest);
 }
@@ -204,14 +195,14 @@ static struct by_hand read_by_hand(const struct store *store, const struct guard
 // Returns what would cut the peer off, or null.
 static const char *threat_to(const struct guarded_plan *guarded, const struct guarded_peer *peer)
 {
-	CLEANUP(running_plan_close) struct running_plan running = { 0 };
+	CLEANUP(generation_close) struct generation running = { 0 };
 	AUTO_FREE bool *is_off = allocate_zeroed(LIMIT_ID_COUNT, sizeof(*is_off));
 	struct by_hand by_hand = read_by_hand(guarded->store, peer, is_off);
 
 	if (cuts_off(guarded, peer, (struct by_hand){ 0 }))
 		return "these rules";
 	if (!cuts_off(guarded, peer, by_hand) ||
-	    (!running_plan_open(&running, guarded->store, &(struct error){ 0 }) &&
+	    (!generation_open(&running, guarded->store, &(struct error){ 0 }) &&
 	     cuts_off(&running.guarded, peer, by_hand)))
 		return NULL;
 	return "with the bans and switches in force, these rules";
@@ -328,9 +319,9 @@ int lockout_check_ban(const struct guarded_peers *peers, const struct store *sto
 		if (!prefix_contains(prefix, &address))
 			continue;
 
-		CLEANUP(running_plan_close) struct running_plan running = { 0 };
+		CLEANUP(generation_close) struct generation running = { 0 };
 
-		if (running_plan_open(&running, store, error))
+		if (generation_open(&running, store, error))
 			return -1;
 		if (cuts_off(&running.guarded, peer, (struct by_hand){ .is_banned = true }) &&
 		    !cuts_off(&running.guarded, peer, (struct by_hand){ 0 }))
@@ -342,14 +333,14 @@ int lockout_check_ban(const struct guarded_peers *peers, const struct store *sto
 int lockout_check_switch(const struct store *store, const char *service, struct error *error)
 {
 	CLEANUP(guarded_peers_free) struct guarded_peers peers = { 0 };
-	CLEANUP(running_plan_close) struct running_plan running = { 0 };
+	CLEANUP(generation_close) struct generation running = { 0 };
 	AUTO_FREE bool *is_off = allocate_zeroed(LIMIT_ID_COUNT, sizeof(*is_off));
 
 	guarded_peers_find(&peers);
-	if (running_plan_open(&running, store, error))
+	if (generation_open(&running, store, error))
 		return -1;
 
-	json_auto_t *ids = identities_of_services(running.plan.identities);
+	json_auto_t *ids = identities_of_services(running.compiled.plan.identities);
 	struct error vetoes = { 0 };
 
 	is_off[(uint16_t)json_count_at(ids, service)] = true;

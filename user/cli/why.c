@@ -1,4 +1,4 @@
-#include "report/why.h"
+#include "report/why/why.h"
 
 #include "base/text.h"
 #include "cli/command.h"
@@ -47,12 +47,15 @@ static int run_why(const struct arguments *arguments, struct error *error)
 	if (local && question.local.family != question.address.family)
 		return fail_invalid(error, "--local must be of the same IP version as the address");
 
-	json_auto_t *answer = why_answer(&question, error);
+	CLEANUP(explanation_free) struct explanation explanation = { 0 };
 
-	if (!answer)
+	if (why_explain(&question, &explanation, error))
 		return -1;
-	if (!print_if_json(arguments, answer))
-		why_print(answer, stdout);
+
+	json_auto_t *report = option_value(arguments, "json") ? why_to_json(&explanation) : NULL;
+
+	if (!print_if_json(arguments, report))
+		why_print(&explanation, stdout);
 	return 0;
 }
 

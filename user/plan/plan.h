@@ -104,13 +104,3 @@ json_t *plan_needs_agent_for(const struct plan *plan);
 
 // Returns null if no limit has the id.
 const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id);
-
-// What has been set by hand that bears on a packet.
-struct by_hand {
-	bool is_banned;	    // its source
-	const bool *is_off; // for the id of each service; or null
-};
-
-// Whether the plan drops every packet like this one, however few there are.
-bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum direction direction,
-		    struct by_hand by_hand);

@@ -112,15 +112,18 @@ static json_t *shown_events(void)
 static char *make_state(struct reading *reading)
 {
 	CLEANUP(history_close) struct history *history = history_read();
-	json_auto_t *state =
-		json_pack("{ss sI sI sI so sO* so* so* so}", "version", WEIR_VERSION, "time_ms",
-			  (json_int_t)(reading->unix_seconds * 1000), "monotonic_ms",
-			  (json_int_t)(reading->taken_ns / NS_PER_MS), "generation",
-			  (json_int_t)reading->generation, "host", describe_host(&reading->sensors),
-			  "status", reading->snapshot, "problem",
-			  reading->snapshot ? NULL : json_string(reading->problem.text), "events",
-			  reading->snapshot ? shown_events() : NULL, "floods",
-			  history_list_floods(history, reading->taken_ns));
+	AUTO_FREE struct spells floods = { 0 };
+
+	history_list_floods(history, reading->taken_ns, &floods);
+
+	json_auto_t *state = json_pack(
+		"{ss sI sI sI so sO* so* so* so}", "version", WEIR_VERSION, "time_ms",
+		(json_int_t)(reading->unix_seconds * 1000), "monotonic_ms",
+		(json_int_t)(reading->taken_ns / NS_PER_MS), "generation",
+		(json_int_t)reading->generation, "host", describe_host(&reading->sensors), "status",
+		reading->snapshot, "problem",
+		reading->snapshot ? NULL : json_string(reading->problem.text), "events",
+		reading->snapshot ? shown_events() : NULL, "floods", spells_to_json(&floods));
 
 	return must_exist(json_dumps(state, DOCUMENT_FORM));
 }

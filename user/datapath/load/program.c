@@ -72,7 +72,7 @@ static void choose_entries(struct entry_points *entries, const struct plan *plan
 		{ ADOPT_PROGRAM,
 		  (uses->connection_sets || uses->tracks_replies) && options->adopts },
 		{ CARRY_PROGRAM, true },
-		{ INSPECT_PROGRAM, !options->simulated },
+		{ INSPECT_PROGRAM, true },
 	};
 
 	_Static_assert(VERIFIER_THREADS == HOOK_KIND_COUNT + 1, "one more than there are hooks");

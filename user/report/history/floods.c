@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/printable.h"
 #include "report/history/history.h"
 
 // Pulses that are closer than this are one row, so that no rule can fill the table.
@@ -58,28 +59,24 @@ static int compare_latest_first(const void *a, const void *b)
 						 : THREE_WAY(first->rule_key, second->rule_key);
 }
 
-json_t *history_list_floods(const struct history *history, uint64_t now_ns)
+void history_list_floods(const struct history *history, uint64_t now_ns, struct spells *spells)
 {
 	AUTO_VECTOR(struct past_flood) floods = { 0 };
 	uint32_t now_s = history_second(now_ns);
-	char address[PREFIX_TEXT_BYTES];
-	json_t *listed = json_array();
 
 	for (size_t i = 0; i < HISTORY_FLOODS; i++)
 		if (claim_of(&history->floods[i], now_s))
 			*vector_append(&floods) = history->floods[i];
 	vector_sort(&floods, compare_latest_first);
-	vector_for_each(flood, &floods)
-		json_array_append_new(
-			listed,
-			json_pack("{so so* ss* sI sI sI sI sb}", "rule", history_text(flood->rule),
-				  "service", history_text(flood->service), "address",
-				  flood->culprit.length ? prefix_format(&flood->culprit, address)
-							: NULL,
-				  "packets", (json_int_t)flood->packets, "peak_per_second",
-				  (json_int_t)flood->peak_per_second, "first_seconds_ago",
-				  (json_int_t)now_s - MIN(flood->first_s, now_s), "seconds_ago",
-				  (json_int_t)now_s - MIN(flood->last_s, now_s), "dry_run",
-				  flood->is_dry_run));
-	return listed;
+	vector_for_each(flood, &floods) {
+		struct spell *spell =
+			spells_add(spells, flood->rule, flood->first_s, flood->last_s, now_s);
+
+		text_make_printable(
+			memcpy(spell->service, flood->service, sizeof(spell->service) - 1));
+		spell->address = flood->culprit;
+		spell->packets = flood->packets;
+		spell->peak_per_second = flood->peak_per_second;
+		spell->is_dry_run = flood->is_dry_run;
+	}
 }

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -113,4 +114,37 @@ const char *rule_format(struct counter_label label, char text[RULE_TEXT_BYTES])
 	snprintf(text, RULE_TEXT_BYTES, "%s%s%s", names_service ? label.service : "",
 		 names_service ? "." : "", label.limit ? label.limit : label.reason);
 	return text;
+}
+
+struct spell *spells_add(struct spells *spells, const char rule[RULE_TEXT_BYTES], uint32_t first_s,
+			 uint32_t last_s, uint32_t now_s)
+{
+	struct spell *spell = vector_append(spells);
+
+	text_make_printable(memcpy(spell->rule, rule, sizeof(spell->rule) - 1));
+	spell->first_seconds_ago = now_s - MIN(first_s, now_s);
+	spell->seconds_ago = now_s - MIN(last_s, now_s);
+	return spell;
+}
+
+json_t *spells_to_json(const struct spells *spells)
+{
+	char address[PREFIX_TEXT_BYTES];
+	json_t *listed = json_array();
+
+	vector_for_each(spell, spells)
+		json_array_append_new(
+			listed,
+			json_pack("{ss ss* ss* sI so* sI sI sb}", "rule", spell->rule, "service",
+				  spell->service[0] ? spell->service : NULL, "address",
+				  spell->address.length ? prefix_format(&spell->address, address)
+							: NULL,
+				  "packets", (json_int_t)spell->packets, "peak_per_second",
+				  spell->peak_per_second
+					  ? json_integer((json_int_t)spell->peak_per_second)
+					  : NULL,
+				  "first_seconds_ago", (json_int_t)spell->first_seconds_ago,
+				  "seconds_ago", (json_int_t)spell->seconds_ago, "dry_run",
+				  spell->is_dry_run));
+	return listed;
 }

@@ -98,6 +98,30 @@ json_t *history_name_to_json(const char *name, size_t most_bytes);
 // The name by which events and the history know the rule that a counter of refusals belongs to.
 const char *rule_format(struct counter_label label, char text[RULE_TEXT_BYTES]);
 
+// A flood, or a spell of refusals, as reports tell it. Its names are printable.
+struct spell {
+	char rule[RULE_TEXT_BYTES];
+	char service[SERVICE_TEXT_BYTES]; // of a flood; may be empty
+	struct prefix address;		  // its length is 0 for a flood without a culprit
+	uint64_t packets;
+	uint64_t peak_per_second; // of a flood
+	uint32_t first_seconds_ago;
+	uint32_t seconds_ago;
+	bool is_dry_run;
+};
+
+// The latest first.
+struct spells {
+	struct spell *items;
+	size_t count;
+	size_t capacity;
+};
+
+// Appends one with the rule and the times of a row.
+struct spell *spells_add(struct spells *spells, const char rule[RULE_TEXT_BYTES], uint32_t first_s,
+			 uint32_t last_s, uint32_t now_s);
+json_t *spells_to_json(const struct spells *spells);
+
 // Traffic
 
 struct traffic {
@@ -137,8 +161,7 @@ struct flooding {
 };
 
 void history_add_flooding(struct history *history, const struct flooding *flooding);
-// The latest first.
-json_t *history_list_floods(const struct history *history, uint64_t now_ns);
+void history_list_floods(const struct history *history, uint64_t now_ns, struct spells *spells);
 
 // Refusals
 
@@ -154,6 +177,5 @@ struct tallies {
 // Adds what the tallies of the last `within_s` have counted since they were last added.
 void history_add_refusals(struct history *history, const struct tallies *tallies,
 			  uint64_t within_s);
-// The latest first.
-json_t *history_list_refusals(const struct history *history, const struct prefix *address,
-			      uint64_t now_ns);
+void history_list_refusals(const struct history *history, const struct prefix *address,
+			   uint64_t now_ns, struct spells *spells);

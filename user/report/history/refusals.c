@@ -123,14 +123,12 @@ static int compare_latest_first(const void *a, const void *b)
 					       : THREE_WAY(second->packets, first->packets);
 }
 
-json_t *history_list_refusals(const struct history *history, const struct prefix *address,
-			      uint64_t now_ns)
+void history_list_refusals(const struct history *history, const struct prefix *address,
+			   uint64_t now_ns, struct spells *spells)
 {
-	AUTO_VECTOR(struct past_refusal) spells = { 0 };
+	AUTO_VECTOR(struct past_refusal) rows = { 0 };
 	uint32_t now_s = history_second(now_ns);
 	struct prefix source = *address;
-	char text[PREFIX_TEXT_BYTES];
-	json_t *listed = json_array();
 
 	if (source.family == FAMILY_V6)
 		prefix_shorten(&source, V6_SOURCE_BITS);
@@ -140,16 +138,14 @@ json_t *history_list_refusals(const struct history *history, const struct prefix
 	for (const struct past_refusal *row = set; row < set + REFUSAL_SET_SLOTS; row++)
 		if (row->packets && prefix_compare(&row->source, &source) == 0 &&
 		    !history_has_lapsed(row->last_s, now_s))
-			*vector_append(&spells) = *row;
-	vector_sort(&spells, compare_latest_first);
-	vector_for_each(spell, &spells)
-		json_array_append_new(
-			listed,
-			json_pack("{so ss sI sI sI sb}", "rule", history_text(spell->rule),
-				  "address", prefix_format(&source, text), "packets",
-				  (json_int_t)spell->packets, "first_seconds_ago",
-				  (json_int_t)now_s - MIN(spell->first_s, now_s), "seconds_ago",
-				  (json_int_t)now_s - MIN(spell->last_s, now_s), "dry_run",
-				  spell->is_dry_run));
-	return listed;
+			*vector_append(&rows) = *row;
+	vector_sort(&rows, compare_latest_first);
+	vector_for_each(row, &rows) {
+		struct spell *spell =
+			spells_add(spells, row->rule, row->first_s, row->last_s, now_s);
+
+		spell->address = source;
+		spell->packets = row->packets;
+		spell->is_dry_run = row->is_dry_run;
+	}
 }

@@ -1,0 +1,88 @@
+#include "plan/lookup.h"
+
+struct search {
+	const struct forest *forest;
+	const struct packet *packet;
+	unsigned open_fields;
+	bool *is_visited; // by node, since trees share their branches
+	bool *may_own;
+};
+
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the tree
+static void visit(const struct search *search, uint32_t reference)
+{
+	bool *is_reached = reference & TREE_NODE ? &search->is_visited[reference & ~TREE_NODE]
+						 : &search->may_own[reference];
+	bool was_reached = *is_reached;
+
+	*is_reached = true;
+	if (was_reached || !(reference & TREE_NODE))
+		return;
+
+	const struct tree_node *node = forest_node(search->forest, reference);
+	bool is_open = search->open_fields >> node->field & 1;
+	uint64_t value = search->packet->field[node->field];
+
+	for (uint32_t slot = tree_slot(node, is_open ? 0 : value);
+	     slot <= tree_slot(node, is_open ? UINT64_MAX : value); slot++)
+		visit(search, forest_slot(search->forest, slot));
+}
+
+void plan_find_owners(const struct plan *plan, const struct packet *packet,
+		      enum direction direction, unsigned open_fields, bool *may_own)
+{
+	const struct forest *forest = &plan->forest;
+	AUTO_FREE bool *is_visited =
+		allocate_zeroed(forest->inherited.nodes.count + forest->nodes.count, sizeof(bool));
+	struct search search = { forest, packet, open_fields, is_visited, may_own };
+	bool has_port = !(open_fields >> FIELD_DESTINATION_PORT & 1);
+
+	for (uint64_t target = has_port ? packet->field[FIELD_DESTINATION_PORT] : 0;
+	     target < (has_port ? TARGET_ICMP : TARGET_COUNT); target += has_port ? PORT_COUNT : 1)
+		visit(&search, plan->ports[direction][target] & ~PORT_FLAGS);
+}
+
+bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum direction direction,
+		    struct by_hand by_hand)
+{
+	const struct forest *forest = &plan->forest;
+	struct packet from_peer = *packet;
+
+	if (direction == DIRECTION_OUT)
+		packet_swap_addresses(&from_peer);
+
+	enum listing listing = forest_look_up(
+		forest, plan->settings.list_root[packet->field[FIELD_FAMILY]], &from_peer);
+
+	if (listing == LISTING_ALLOW)
+		return false;
+	if (listing == LISTING_DENY && direction == DIRECTION_IN)
+		return plan_refuses(plan, COUNTER_DENIED);
+
+	uint32_t row = plan->ports[direction][target_of(
+		packet->transport, (uint32_t)packet->field[FIELD_DESTINATION_PORT])];
+	uint32_t service = forest_look_up(forest, row & ~PORT_FLAGS, packet);
+	const struct service_plan *owner =
+		&plan->services.items[!service && direction == DIRECTION_OUT ? SERVICE_UNLIMITED
+									     : service];
+	unsigned traits =
+		packet->traits |
+		(listing == LISTING_PROXY && direction == DIRECTION_IN ? TRAIT_FROM_PROXY : 0);
+	bool is_off = by_hand.is_off && by_hand.is_off[owner->id];
+
+	if ((is_off && plan_refuses(plan, owner->switch_counter) && packet_is_new_work(packet)) ||
+	    (by_hand.is_banned && plan_refuses(plan, owner->manual_ban_counter)))
+		return true;
+	for (uint32_t i = 0; i < owner->enforced.count; i++) {
+		const struct limit_plan *limit = &plan->limits.items[owner->enforced.first + i];
+		uint32_t exception = forest_look_up(
+			forest, limit->exceptions[packet->field[FIELD_FAMILY]], packet);
+		const struct limit_plan *applied =
+			exception ? &plan->limits.items[exception - 1] : limit;
+
+		if ((applied->features & FEATURE_ADMITS_NOTHING) &&
+		    !(limit->exempt_traits & traits))
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,59 @@
+// What each list, ban, switch, breaker and limit would do to an address's next packet.
+#pragma once
+
+#include "datapath/maps/sources.h"
+
+// What is not known has a length of 0, or is port 0.
+struct question {
+	struct prefix address;
+	struct prefix local;
+	uint16_t port;
+	uint16_t source_port;
+};
+
+enum why_verdict { WHY_PASSES, WHY_MAY_REFUSE, WHY_WOULD_REFUSE, WHY_REFUSES, WHY_VERDICT_COUNT };
+extern const char *const why_verdict_names[WHY_VERDICT_COUNT];
+
+// For a refusal that time alone does not end.
+#define WAIT_WITHOUT_END UINT64_MAX
+
+struct finding {
+	const struct service *service; // or null
+	const char *rule;
+	enum why_verdict verdict;
+	uint64_t wait_ns;  // 0 unless it refuses, or would
+	bool awaits_close; // the refusal ends when a connection does
+	bool is_of_peer;   // rather than of the whole service
+	char *text;
+};
+
+// They refer to the rules.
+struct findings {
+	VECTOR(const struct service *) services; // that could own the address's packets
+	VECTOR(struct finding) all;
+	// The sum of those that refuse.
+	bool is_refused;
+	bool is_endless;
+	bool awaits_close;
+	uint64_t wait_ns; // the longest that has an end
+};
+
+// What findings are drawn from, all of one generation.
+struct evidence {
+	const struct plan *plan;
+	int program; // see inspect_open()
+	const json_t *snapshot;
+	const json_t *manifest;
+	struct state state;
+	uint64_t now_ns;
+	const struct heavy_sources *sources; // those that the address is in
+};
+
+// `findings` starts zeroed, and must be freed even after a failure.
+int findings_collect(const struct question *question, const struct evidence *evidence,
+		     struct findings *findings, struct error *error);
+void findings_free(struct findings *findings);
+
+// Returns null unless that service could own the address's packets. `path` is its name, or the path
+// of one of its limits.
+const struct service *findings_service(const struct findings *findings, const char *path);

@@ -1,0 +1,114 @@
+#include "report/why/why.h"
+
+#include "datapath/load/running_plan.h"
+#include "datapath/maps/inspect.h"
+#include "report/live.h"
+
+static void look_back(struct explanation *explanation, const struct tallies *tallies)
+{
+	CLEANUP(history_close) struct history *history = history_read();
+	AUTO_FREE struct spells floods = { 0 };
+
+	explanation->recorded_s = history_watched_s(history, tallies->read_ns);
+	explanation->is_recorded =
+		explanation->recorded_s ||
+		json_flag_at(json_object_get(explanation->snapshot, "agent"), "running");
+	// The tallies may know more: of this moment, or of a time without an agent.
+	history_add_refusals(history, tallies, HISTORY_S);
+	history_list_refusals(history, &explanation->address, tallies->read_ns,
+			      &explanation->refusals);
+	history_list_floods(history, tallies->read_ns, &floods);
+	vector_for_each(flood, &floods)
+		if (!flood->is_dry_run &&
+		    (!flood->service[0] ||
+		     findings_service(&explanation->findings, flood->service)))
+			*vector_append(&explanation->floods) = *flood;
+}
+
+static void list_sources_of(struct state state, const struct prefix *address, uint64_t now_ns,
+			    struct heavy_sources *sources)
+{
+	AUTO_FREE struct heavy_sources all = { 0 };
+
+	sources_list(state, now_ns, &all);
+	vector_for_each(source, &all)
+		if (prefix_contains(&source->prefix, address))
+			*vector_append(sources) = *source;
+}
+
+int why_explain(const struct question *question, struct explanation *explanation,
+		struct error *error)
+{
+	CLEANUP(store_close) struct store store = { 0 };
+	json_auto_t *manifest = live_manifest(&store, error);
+	AUTO_CLOSE int program = manifest ? inspect_open(&store, error) : -1;
+	CLEANUP(running_plan_close) struct running_plan running = { 0 };
+	AUTO_FREE struct heavy_sources sources = { 0 };
+	struct state state = { .dir = store.current };
+
+	if (program < 0)
+		return -1;
+	explanation->address = question->address;
+	explanation->snapshot = live_snapshot_of(&store, manifest, &explanation->rules, error);
+	if (!explanation->snapshot ||
+	    running_plan_open(&running, &store, manifest, &explanation->rules, error))
+		return -1;
+
+	struct tallies tallies = { &sources, json_object_get(manifest, "counters"),
+				   json_count_at(manifest, "counting_since_ns"), monotonic_ns() };
+	struct evidence evidence = { &running.plan, program, explanation->snapshot,
+				     manifest,	    state,   tallies.read_ns,
+				     &sources };
+
+	list_sources_of(state, &question->address, tallies.read_ns, &sources);
+	if (findings_collect(question, &evidence, &explanation->findings, error))
+		return -1;
+	look_back(explanation, &tallies);
+	return 0;
+}
+
+void explanation_free(struct explanation *explanation)
+{
+	free(explanation->floods.items);
+	free(explanation->refusals.items);
+	findings_free(&explanation->findings);
+	json_decref(explanation->snapshot);
+	rules_free(&explanation->rules);
+}
+
+static json_t *wait_to_json(uint64_t wait_ns)
+{
+	return wait_ns == WAIT_WITHOUT_END ? json_null()
+					   : json_real((double)wait_ns / NS_PER_SECOND);
+}
+
+json_t *why_to_json(const struct explanation *explanation)
+{
+	const struct findings *findings = &explanation->findings;
+	const json_t *snapshot = explanation->snapshot;
+	bool has_end = !findings->is_endless && !findings->awaits_close;
+	char address[PREFIX_TEXT_BYTES];
+	json_t *listed = json_array();
+
+	vector_for_each(finding, &findings->all)
+		json_array_append_new(
+			listed,
+			json_pack("{ss* ss ss so* so* so*}", "service",
+				  finding->service ? finding->service->name : NULL, "rule",
+				  finding->rule, "verdict", why_verdict_names[finding->verdict],
+				  "text", json_string(finding->text), "seconds_left",
+				  finding->verdict >= WHY_WOULD_REFUSE
+					  ? wait_to_json(finding->wait_ns)
+					  : NULL,
+				  "awaits_close", finding->awaits_close ? json_true() : NULL));
+	return json_pack(
+		"{ss sb so so sO sO sO* so so so}", "address",
+		prefix_format(&explanation->address, address), "refused", findings->is_refused,
+		"seconds_left", wait_to_json(has_end ? findings->wait_ns : WAIT_WITHOUT_END),
+		"findings", listed, "interfaces", json_object_get(snapshot, "interfaces"),
+		"interrupted", json_object_get(snapshot, "interrupted"), "confirm_within_s",
+		json_object_get(snapshot, "confirm_within_s"), "refusals",
+		spells_to_json(&explanation->refusals), "floods",
+		spells_to_json(&explanation->floods), "recorded_s",
+		explanation->is_recorded ? json_integer(explanation->recorded_s) : json_null());
+}
