@@ -87,7 +87,7 @@ static void add_to_tally(struct tally *tally, const struct counter_label *label,
 
 struct tally subject_tally(const struct subject *subject, const char *service)
 {
-	json_auto_t *labels = must_exist(json_copy(subject->plan.counter_labels));
+	AUTO_DROP struct packed *labels = packed_copy(subject->plan.counter_labels);
 	struct tally tally = { 0 };
 	struct error error;
 

@@ -47,7 +47,7 @@ void agent_start(void)
 
 	supervisor_free(&agent.supervisor);
 	agent_link_close(&agent.link);
-	assert_succeeds(agent_link_open(&agent.link, loaded_state(), NULL, &error), error);
+	assert_succeeds(agent_link_open(&agent.link, loaded_state(), 0, &error), error);
 	agent_reload();
 }
 

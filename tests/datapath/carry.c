@@ -255,9 +255,8 @@ Test(carry, a_fleets_budget_keeps_its_share)
 	assert_succeeds(state_map(loaded_state(), MAP_SHARED_BUCKETS, true, &buckets, &error),
 			error);
 
-	const json_t *leases = json_object_get(loaded_simulator()->plan.identities, "leases");
-	struct shared_bucket *bucket = (struct shared_bucket *)buckets.data +
-				       json_count_at(json_object_get(leases, "dns.l"), "id");
+	const struct lease_terms *terms = loaded_simulator()->plan.identities->leases.items;
+	struct shared_bucket *bucket = (struct shared_bucket *)buckets.data + terms->id;
 
 	bucket->lease.fallback_share = SHARE_OF_ALL / 4;
 	expect_number(passed_of(150, query(1)), 150);

@@ -229,7 +229,8 @@ struct state loaded_state(void)
 json_t *listed_bans(void)
 {
 	struct error error;
-	json_auto_t *manifest = json_pack("{sO}", "identities", fixture.simulator.plan.identities);
+	const struct manifest *manifest =
+		&(struct manifest){ .identities = fixture.simulator.plan.identities };
 	CLEANUP(ban_list_free) struct ban_list list = { 0 };
 
 	assert_succeeds(bans_find(loaded_state(), manifest, &(struct ban_query){ 0 },
@@ -241,10 +242,10 @@ json_t *listed_bans(void)
 	return json_incref(json_object_get(report, "bans"));
 }
 
-static json_t *read_counters(void)
+static struct packed *read_counters(void)
 {
 	struct error error;
-	json_t *counters = simulator_counters(&fixture.simulator, &error);
+	struct packed *counters = simulator_counters(&fixture.simulator, &error);
 
 	cr_assert(counters, "%s", error.text);
 	return counters;
@@ -252,8 +253,9 @@ static json_t *read_counters(void)
 
 const json_t *status(void)
 {
-	json_auto_t *counters = read_counters();
-	json_auto_t *manifest = json_pack("{sO}", "identities", fixture.simulator.plan.identities);
+	AUTO_DROP struct packed *counters = read_counters();
+	const struct manifest *manifest =
+		&(struct manifest){ .identities = fixture.simulator.plan.identities };
 	struct error error;
 
 	json_decref(fixture.status);
@@ -266,7 +268,7 @@ const json_t *status(void)
 }
 
 // The counter of this kind that has risen, holding only the rise; or one without packets.
-static struct counter_label rise_of(const json_t *before, const json_t *after,
+static struct counter_label rise_of(const struct packed *before, const struct packed *after,
 				    enum counter_kind kind)
 {
 	struct counter_label risen = { 0 };
@@ -295,9 +297,9 @@ static const char *owner_of(const struct counter_label *counter)
 
 struct action action_of(struct frame frame)
 {
-	json_auto_t *before = read_counters();
+	AUTO_DROP struct packed *before = read_counters();
 	bool passed = passes(frame);
-	json_auto_t *after = read_counters();
+	AUTO_DROP struct packed *after = read_counters();
 	struct counter_label counted = rise_of(before, after, passed ? KIND_PASSED : KIND_REFUSED);
 	struct counter_label contrary = rise_of(before, after, passed ? KIND_REFUSED : KIND_PASSED);
 	struct counter_label dry = rise_of(before, after, KIND_WOULD_REFUSE);

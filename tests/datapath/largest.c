@@ -133,8 +133,9 @@ static void expect_every_flag_on(const struct btf *types, const struct settings 
 // The simulator's programs have the kernel's clocks pruned away, so this loads those of `up`.
 static void expect_room_in_the_verifier(const struct rules *rules)
 {
-	json_auto_t *overrides = overrides_carry(NULL, rules);
-	AUTO_PLAN plan = plan_overridden(rules, overrides);
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	struct overrides overrides = overrides_carry(&(struct overrides){ 0 }, rules, &arena);
+	AUTO_PLAN plan = plan_overridden(rules, &overrides);
 	CLEANUP(program_free) struct program program = { 0 };
 	struct program_options options = { .adopts = true };
 	struct bpf_program *entry;

@@ -236,8 +236,8 @@ Test(leases, count_from_when_they_were_asked_for)
 
 	const struct plan *plan = &loaded_simulator()->plan;
 	CLEANUP(budgets_close) struct budgets budgets = { .fleet = &loaded_rules()->fleet };
-	json_auto_t *manifest = json_pack("{sO sO}", "identities", plan->identities, "counters",
-					  plan->counter_labels);
+	const struct manifest *manifest = &(struct manifest){ .identities = plan->identities,
+							      .counters = plan->counter_labels };
 	struct budget_lease lease = { "s.l", .share = 90 * PERCENT, .tokens = 90 * PERCENT };
 	uint64_t asked_ns = clock_now_ns();
 	struct error error;

@@ -190,8 +190,8 @@ Test(manual, a_ban_spares_the_allowed_and_what_leaves)
 Test(manual, a_switch_that_is_off_refuses_only_new_work)
 {
 	AUTO_BANS bans = open_bans();
-	json_auto_t *ids = identities_of_services(loaded_simulator()->plan.identities);
-	uint8_t *web = &bans.table.index->switches[json_count_at(ids, "web")];
+	uint16_t id = identity_of_service(loaded_simulator()->plan.identities, "web")->id;
+	uint8_t *web = &bans.table.index->switches[id];
 	struct flow flow = flow_to(client(FAMILY_V4, 1, 1), 80);
 
 	*web = SWITCH_OFF + SWITCH_CHANGE;

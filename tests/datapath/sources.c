@@ -15,7 +15,7 @@ static void load_with_sampling(void)
 static struct heavy_source tally_of(struct prefix source, enum counter_kind kind)
 {
 	AUTO_FREE struct heavy_sources sources = { 0 };
-	const json_t *labels = loaded_simulator()->plan.counter_labels;
+	const struct packed *labels = loaded_simulator()->plan.counter_labels;
 
 	sources_list(loaded_state(), clock_now_ns(), &sources);
 	vector_for_each(listed, &sources)

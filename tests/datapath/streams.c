@@ -165,9 +165,9 @@ void mix_run(struct mix *mix, enum direction direction, bool has_agent)
 
 	schedule.at_step = allocate_zeroed(schedule.steps, sizeof(*schedule.at_step));
 	load_for_flood(yaml);
-	assert_succeeds(agent_link_open(&agent_link, loaded_state(), NULL, &error), error);
+	assert_succeeds(agent_link_open(&agent_link, loaded_state(), 0, &error), error);
 	assert_succeeds(pattern_finder_follow(&watch, loaded_state(),
-					      loaded_simulator()->plan.contest_paths, &error),
+					      loaded_simulator()->plan.contest_paths.count, &error),
 			error);
 	for (unsigned step = 0; step < schedule.steps; step++) {
 		if (has_agent && step % (SUPERVISOR_TICK_NS / NS_PER_MS * STEPS_PER_MS) == 0) {

@@ -17,9 +17,9 @@ static void load_with_agent(void)
 	struct error error;
 
 	load_for_flood(OBVIOUS_SERVICES);
-	assert_succeeds(agent_link_open(&agent_link, loaded_state(), NULL, &error), error);
+	assert_succeeds(agent_link_open(&agent_link, loaded_state(), 0, &error), error);
 	assert_succeeds(pattern_finder_follow(&watch, loaded_state(),
-					      loaded_simulator()->plan.contest_paths, &error),
+					      loaded_simulator()->plan.contest_paths.count, &error),
 			error);
 }
 
@@ -54,7 +54,7 @@ static char *contests_in_words(void)
 	FILE *out = must_exist(open_memstream(&text, &bytes));
 
 	assert_succeeds(snapshot_add_contests(snapshot, loaded_state(),
-					      loaded_simulator()->plan.contest_paths,
+					      &loaded_simulator()->plan.contest_paths,
 					      clock_now_ns(), &error),
 			error);
 	contests_print(snapshot, out);

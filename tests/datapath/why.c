@@ -24,8 +24,9 @@ static void load(const char *yaml)
 static struct findings findings_of(struct question question)
 {
 	const struct simulator *simulator = loaded_simulator();
-	json_auto_t *manifest = json_pack("{sO sO}", "identities", simulator->plan.identities,
-					  "counters", simulator->plan.counter_labels);
+	const struct manifest *manifest =
+		&(struct manifest){ .identities = simulator->plan.identities,
+				    .counters = simulator->plan.counter_labels };
 	struct evidence evidence = { &simulator->plan,
 				     program_entry(&simulator->program, INSPECT_PROGRAM),
 				     status(),

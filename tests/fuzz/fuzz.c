@@ -72,14 +72,15 @@ void require_sound_rules(struct rules *rules)
 	REQUIRE(compile(&reread, &replan, &error) == 0);
 
 	AUTO_FREE char *shown_again = document_format(reread.document);
-	json_auto_t *packed = document_pack(rules->document);
+	AUTO_DROP struct packed *packed = document_pack(rules->document);
 	AUTO_FREE char *unpacked =
 		document_format(document_unpack(&reread.arena, "packed", packed));
 
 	REQUIRE(strcmp(shown, shown_again) == 0);
 	REQUIRE(strcmp(shown, unpacked) == 0);
-	REQUIRE(json_equal(plan.identities, replan.identities));
-	REQUIRE(json_equal(plan.counter_labels, replan.counter_labels));
+	REQUIRE(packed_equal(plan.identities->registry, replan.identities->registry));
+	REQUIRE(identities_have_same_bans(plan.identities, replan.identities));
+	REQUIRE(packed_equal(plan.counter_labels, replan.counter_labels));
 	REQUIRE(SAME_ITEMS(plan.services, replan.services));
 	REQUIRE(SAME_ITEMS(plan.forest.slots, replan.forest.slots));
 	REQUIRE(memcmp(plan.ports, replan.ports, DIRECTION_COUNT * sizeof(*plan.ports)) == 0);

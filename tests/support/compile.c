@@ -44,7 +44,7 @@ struct rules rules_of(const char *yaml)
 	return rules;
 }
 
-struct plan plan_overridden(const struct rules *rules, const json_t *overrides)
+struct plan plan_overridden(const struct rules *rules, const struct overrides *overrides)
 {
 	struct plan_inputs inputs = { .tick_ns = COARSE_TICK_NS, .overrides = overrides };
 	struct plan plan;

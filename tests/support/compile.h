@@ -13,7 +13,7 @@
 struct rules rules_of(const char *yaml);
 // `previous` is the plan that this one replaces, or null.
 struct plan plan_of(const struct rules *rules, const struct plan *previous);
-struct plan plan_overridden(const struct rules *rules, const json_t *overrides);
+struct plan plan_overridden(const struct rules *rules, const struct overrides *overrides);
 
 int try_rules(const char *yaml, struct rules *rules, struct error *error);
 int try_plan(const struct rules *rules, const struct plan *previous, struct plan *plan,

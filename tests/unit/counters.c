@@ -37,12 +37,12 @@ Test(counters, the_counts_of_bans_by_hand_stay_apart_from_those_of_limits)
 	AUTO_RULES rules = rules_of(EVERY_REASON);
 	AUTO_PLAN plan = plan_of(&rules, NULL);
 	const struct service_plan *web = &plan.services.items[BUILTIN_SERVICE_COUNT];
-	json_auto_t *counted = json_copy(plan.counter_labels);
+	AUTO_DROP struct packed *counted = packed_copy(plan.counter_labels);
 
 	counter_labels_add(counted, web->manual_ban_counter, 3, 0);
 	counter_labels_add(counted, web->enforced.ban_counter, 40, 0);
 
-	json_auto_t *again = counter_labels_carry(counted, plan.counter_labels);
+	AUTO_DROP struct packed *again = counter_labels_carry(counted, plan.counter_labels);
 
 	expect_number(counter_label_at(again, web->manual_ban_counter).packets, 3);
 	expect_number(counter_label_at(again, web->enforced.ban_counter).packets, 40);

@@ -12,7 +12,7 @@
 enum { EACH, TOTAL, TRIED, PASSED };
 
 static struct history *kept;
-static json_t *labels;
+static struct packed *labels;
 
 static struct history *keep(void)
 {
@@ -45,7 +45,7 @@ static void begin(void)
 static void end(void)
 {
 	history_close(&kept);
-	json_decref(labels);
+	shared_drop(labels);
 	scratch_remove();
 }
 
@@ -296,7 +296,7 @@ Test(history, a_scanner_displaces_only_itself)
 			&packer,
 			&(struct counter_label){ KIND_REFUSED, .reason = "each", .limit = path });
 	}
-	json_decref(labels);
+	shared_drop(labels);
 	labels = packer_finish(&packer);
 	for (uint32_t i = 0; i < RULES; i++)
 		tally(10, address("198.18.1.1"), i, 5);

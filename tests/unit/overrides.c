@@ -2,6 +2,7 @@
 #include "../support/compile.h"
 #include "../support/expect.h"
 #include "../support/text_builder.h"
+#include "datapath/load/upgrade.h"
 #include "packets.h"
 #include "plan/lookup.h"
 
@@ -27,7 +28,7 @@ static void expect_ops(const char *stored, const char *expected)
 	AUTO_TEXT listed = { 0 };
 	char text[PREFIX_TEXT_BYTES];
 
-	overrides_list_ops(overrides, &ops);
+	upgrade_list_ops(overrides, &ops);
 	vector_for_each(op, &ops) {
 		text_add(&listed, "%s %s", op_kind_names[op->kind],
 			 op->kind == OP_SWITCH ? op->text : prefix_format(&op->prefix, text));

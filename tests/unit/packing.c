@@ -8,10 +8,10 @@ enum { MANY = 5000 };
 
 Test(packing, rows_keep_their_texts_also_when_a_table_is_resumed)
 {
-	json_t *table = NULL;
+	struct packed *table = NULL;
 
 	for (size_t half = 0; half < 2; half++) {
-		json_auto_t *earlier = table;
+		AUTO_DROP struct packed *earlier = table;
 		struct packer packer = { 0 };
 
 		packer_resume(&packer, earlier);
@@ -24,7 +24,7 @@ Test(packing, rows_keep_their_texts_also_when_a_table_is_resumed)
 		table = packer_finish(&packer);
 	}
 
-	struct packed packed = packed_open(table, sizeof(uint32_t));
+	struct packed_view packed = packed_open(table, sizeof(uint32_t));
 
 	expect_number(packed.count, 2 * MANY);
 	for (size_t i = 0; i < packed.count; i++) {
@@ -33,7 +33,7 @@ Test(packing, rows_keep_their_texts_also_when_a_table_is_resumed)
 
 		cr_assert(i % 7 ? text && strcmp(text, expected) == 0 : !text, "row %zu", i);
 	}
-	json_decref(table);
+	shared_drop(table);
 }
 
 Test(packing, an_unpacked_document_is_the_same_and_can_grow)
@@ -41,11 +41,11 @@ Test(packing, an_unpacked_document_is_the_same_and_can_grow)
 	AUTO_RULES rules = rules_of("deny: [198.18.0.1, 198.18.0.2, 198.18.0.3]\nallow:\n"
 				    "limits: {}\nservices: {'null': {match: [udp/53]}}");
 	AUTO_RULES copy = { 0 };
-	json_t *packed = document_pack(rules.document);
+	struct packed *packed = document_pack(rules.document);
 	struct rules *both[] = { &rules, &copy };
 
 	copy.document = document_unpack(&copy.arena, "packed", packed);
-	json_decref(packed);
+	shared_drop(packed);
 	for_each_case(each, both)
 		for (int i = 0; i < 3; i++)
 			node_append(&(*each)->arena, node_get((*each)->document, "deny"),

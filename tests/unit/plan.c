@@ -1,6 +1,7 @@
 // What a plan tells the commands.
 #include "../support/compile.h"
 #include "../support/expect.h"
+#include "datapath/store/manifest.h"
 #include "packets.h"
 #include "plan/lookup.h"
 
@@ -94,7 +95,7 @@ Test(plan, asks_for_tc_and_the_agent_only_when_a_rule_needs_them)
 	for_each_case(given, cases) {
 		AUTO_RULES rules = rules_of(given->yaml);
 		AUTO_PLAN plan = plan_of(&rules, NULL);
-		json_auto_t *features = plan_needs_agent_for(&plan);
+		json_auto_t *features = agent_needs_describe(plan_needs_agent_for(&plan));
 		AUTO_FREE char *agent_for = json_dumps(features, JSON_COMPACT);
 
 		expect_number(plan.needs_ingress, given->needs_ingress, "%s", given->yaml);

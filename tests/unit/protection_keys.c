@@ -84,7 +84,7 @@ Test(protection_keys, can_be_set_where_their_section_is_missing)
 
 static uint64_t breaker_salt(const struct plan *plan)
 {
-	return count_at_path(plan->identities, "gates.s.salt");
+	return identity_of_breaker(plan->identities, "s")->salt;
 }
 
 Test(protection_keys, start_a_breaker_afresh_only_if_they_change)

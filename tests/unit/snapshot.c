@@ -44,7 +44,7 @@ static const char *first_of(const char *text, const char *other)
 	return other ? other : "";
 }
 
-static void add_count(json_t *labels, const struct labelled_count *count)
+static void add_count(struct packed *labels, const struct labelled_count *count)
 {
 	for (size_t i = 0; i < counter_labels_count(labels); i++) {
 		struct counter_label label = counter_label_at(labels, i);
@@ -60,22 +60,22 @@ static void add_count(json_t *labels, const struct labelled_count *count)
 	cr_assert_fail("no counter is %s, %s, %s", count->kind, count->owner, count->cause);
 }
 
-static json_t *counted_labels(void)
+static struct packed *counted_labels(void)
 {
 	AUTO_RULES rules = rules_of(rules_text);
 	AUTO_PLAN plan = plan_of(&rules, NULL);
 
 	for_each_case(count, counts)
 		add_count(plan.counter_labels, count);
-	return json_incref(plan.counter_labels);
+	return shared_hold(plan.counter_labels);
 }
 
 // Replaces `labels` with those of new rules, as a reload does, and reports them.
-static json_t *reload(json_t **labels, const char *yaml)
+static json_t *reload(struct packed **labels, const char *yaml)
 {
 	AUTO_RULES rules = rules_of(yaml);
 	AUTO_PLAN plan = plan_of(&rules, NULL);
-	json_auto_t *old = *labels;
+	AUTO_DROP struct packed *old = *labels;
 
 	*labels = counter_labels_carry(old, plan.counter_labels);
 	return snapshot_of(&rules, *labels);
@@ -84,7 +84,7 @@ static json_t *reload(json_t **labels, const char *yaml)
 static json_t *counted_snapshot(void)
 {
 	AUTO_RULES rules = rules_of(rules_text);
-	json_auto_t *labels = counted_labels();
+	AUTO_DROP struct packed *labels = counted_labels();
 
 	return snapshot_of(&rules, labels);
 }
@@ -152,7 +152,7 @@ Test(snapshot, prints_as_an_aligned_table)
 
 Test(snapshot, is_the_same_after_reloading_the_same_rules)
 {
-	json_auto_t *labels = counted_labels();
+	AUTO_DROP struct packed *labels = counted_labels();
 	json_auto_t *before = counted_snapshot();
 	json_auto_t *after = reload(&labels, rules_text);
 
@@ -161,7 +161,7 @@ Test(snapshot, is_the_same_after_reloading_the_same_rules)
 
 Test(snapshot, totals_never_fall_as_limits_and_services_go)
 {
-	json_auto_t *labels = counted_labels();
+	AUTO_DROP struct packed *labels = counted_labels();
 	json_auto_t *without_limits =
 		reload(&labels, "services: {new: {match: tcp/1}, dns: {match: udp/53}}");
 	json_auto_t *without_services = reload(&labels, "services: {}");
@@ -186,7 +186,7 @@ static const char flow_control_text[] = "services:\n"
 					"      paced: {rate: 9 cps, warm-up: 10s, queue: 550ms}\n";
 
 // As they stand after a while with the service switched off and a source banned by hand.
-static json_t *overridden_labels(void)
+static struct packed *overridden_labels(void)
 {
 	static const struct labelled_count overridden_counts[] = {
 		{ "refused", "web", "switch", 1 },   { "refused", "web", "ban", 2 },
@@ -198,14 +198,14 @@ static json_t *overridden_labels(void)
 
 	for_each_case(count, overridden_counts)
 		add_count(plan.counter_labels, count);
-	return json_incref(plan.counter_labels);
+	return shared_hold(plan.counter_labels);
 }
 
 Test(snapshot, keeps_the_reasons_of_bans_and_switches_that_are_over)
 {
 	static const char *const reloads[] = { flow_control_text, flow_control_text,
 					       "services: {web: {match: tcp/80}}" };
-	json_auto_t *labels = overridden_labels();
+	AUTO_DROP struct packed *labels = overridden_labels();
 
 	for_each_case(yaml, reloads) {
 		json_auto_t *snapshot = reload(&labels, *yaml);
@@ -233,7 +233,7 @@ Test(snapshot, prints_algorithms_state_and_events)
 		"past the `answers` budget: 8.\n",
 		"held in a queue: 16.\n",
 	};
-	json_auto_t *labels = overridden_labels();
+	AUTO_DROP struct packed *labels = overridden_labels();
 	json_auto_t *snapshot = reload(&labels, flow_control_text);
 	json_auto_t *state =
 		json_pack("{si s{s[ss]} s{s{si ss}}}", "bans", 2, "agent", "inactive", "queue",

@@ -57,20 +57,17 @@ static const char *type_of(const char *path)
 	return "text/plain; charset=utf-8";
 }
 
-void busy_load_bodies(struct busy_server *server, json_t *paths)
+void busy_load_bodies(struct busy_server *server, const struct texts *paths)
 {
-	const char *path;
-	json_t *number;
-
 	vector_for_each(body, &server->bodies)
 		free(body->text);
 	server->bodies.count = 0;
-	json_object_foreach(paths, path, number) {
+	vector_for_each(path, paths) {
 		struct body *body = vector_append(&server->bodies);
 		struct error error;
 
-		body->text = file_read(path, MAX_BUSY_BODY_BYTES, &body->bytes, &error);
-		body->type = type_of(path);
+		body->text = file_read(*path, MAX_BUSY_BODY_BYTES, &body->bytes, &error);
+		body->type = type_of(*path);
 		if (!body->text)
 			log_line("%s; busy answers have the default body", error.text);
 	}
@@ -242,7 +239,7 @@ void busy_stop(struct busy_server *server)
 		if (server->doors[family])
 			event_close(server->doors[family]);
 	}
-	busy_load_bodies(server, NULL);
+	busy_load_bodies(server, &(struct texts){ 0 });
 	free(server->bodies.items);
 	free(server);
 }

@@ -17,4 +17,4 @@ uint16_t busy_port(const struct busy_server *server, enum family family);
 
 // `paths` is the plan's busy_bodies. A file that cannot be read is logged, and has the default
 // body.
-void busy_load_bodies(struct busy_server *server, json_t *paths);
+void busy_load_bodies(struct busy_server *server, const struct texts *paths);

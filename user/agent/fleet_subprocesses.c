@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/json_struct.h"
 #include "fleet/adopt.h"
 #include "report/events/journal.h"
 
@@ -48,12 +49,12 @@ void fleet_subprocesses_close(struct fleet_subprocesses *subprocesses)
 	subprocesses->spared = NULL;
 }
 
-void fleet_subprocesses_follow(struct fleet_subprocesses *subprocesses, const json_t *overrides)
+void fleet_subprocesses_follow(struct fleet_subprocesses *subprocesses,
+			       const struct overrides *overrides)
 {
 	subprocesses->running = revision_noted(overrides);
 	json_decref(subprocesses->spared);
-	subprocesses->spared =
-		json_incref(json_object_get(overrides_fleet(overrides), "redis_addresses"));
+	subprocesses->spared = json_from_texts(&overrides->redis_addresses);
 	// What stood in the way may have gone with this reload.
 	subprocess_run_soon(&subprocesses->pulling);
 }

@@ -22,7 +22,8 @@ void fleet_subprocesses_open(struct fleet_subprocesses *subprocesses, struct eve
 void fleet_subprocesses_close(struct fleet_subprocesses *subprocesses);
 
 // `overrides` are those of a new generation.
-void fleet_subprocesses_follow(struct fleet_subprocesses *subprocesses, const json_t *overrides);
+void fleet_subprocesses_follow(struct fleet_subprocesses *subprocesses,
+			       const struct overrides *overrides);
 
 // Brings this host and Redis to the same revision.
 void fleet_subprocesses_pull(struct fleet_subprocesses *subprocesses, struct revision_id current,

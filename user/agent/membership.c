@@ -271,14 +271,14 @@ void membership_leave(struct membership **place)
 	sign_off_send(member->redis, member->id, on_signed_off, member);
 }
 
-static int start(struct membership *member, struct state state, const json_t *manifest,
+static int start(struct membership *member, struct state state, const struct manifest *manifest,
 		 struct error *error)
 {
 	member->is_edited = revision_is_edited(manifest);
-	fleet_subprocesses_follow(&member->subprocesses, json_object_get(manifest, "overrides"));
+	fleet_subprocesses_follow(&member->subprocesses, overrides_of(manifest));
 	if (budgets_follow(&member->budgets, state, manifest, monotonic_ns(), error) ||
 	    oplog_sync_follow(&member->sync, state, manifest, error) ||
-	    traffic_follow(&member->traffic, state, json_object_get(manifest, "counters"), error))
+	    traffic_follow(&member->traffic, state, manifest->counters, error))
 		return -1;
 	take_turn(member, monotonic_ns());
 	return 0;
@@ -293,11 +293,11 @@ static bool is_same_fleet(const struct membership *a, const struct membership *b
 }
 
 int membership_follow(struct membership **membership, struct event_base *loop, struct state state,
-		      const json_t *manifest, struct error *error)
+		      const struct manifest *manifest, struct error *error)
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
 
-	if (running_needs_agent_for(manifest, "fleet"))
+	if (manifest->needs_agent & NEEDS_FLEET)
 		running_document(manifest, &rules);
 
 	const struct node *node = node_get(rules.document, "fleet");

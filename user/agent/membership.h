@@ -5,12 +5,13 @@
 #include <event2/event.h>
 
 #include "datapath/maps/state.h"
+#include "datapath/store/manifest.h"
 
 struct membership;
 
 // Starts, moves on or ends `*membership`, as the generation's rules say.
 int membership_follow(struct membership **membership, struct event_base *loop, struct state state,
-		      const json_t *manifest, struct error *error);
+		      const struct manifest *manifest, struct error *error);
 
 // All three take a membership that is null.
 void membership_stop(struct membership **place);

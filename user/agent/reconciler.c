@@ -70,7 +70,7 @@ static void look(struct reconciler *reconciler)
 	if (store_open(&store, STORE_TRY_READ, &ignored))
 		return;
 
-	json_auto_t *manifest = running_manifest(&store, &ignored);
+	AUTO_DROP struct manifest *manifest = manifest_read(&store, &ignored);
 	bool is_ours = manifest && !running_check_namespace(&store, manifest, &ignored);
 	json_auto_t *unattached = is_ours ? running_unattached(&store, manifest) : NULL;
 	json_auto_t *interfaces = is_ours ? running_interfaces(&store, manifest) : NULL;

@@ -17,7 +17,8 @@ static double sample_cpu(struct recorder *recorder, uint64_t now_ns)
 }
 
 // The first item is all traffic, and `places` finds each service's.
-static void add_counts(struct interval *sums, struct hash_index *places, const json_t *counted)
+static void add_counts(struct interval *sums, struct hash_index *places,
+		       const struct packed *counted)
 {
 	*vector_append(&sums->traffic) = (struct traffic){ 0 };
 	for (size_t i = 0, count = counter_labels_count(counted); i < count; i++) {
@@ -38,7 +39,8 @@ static void add_counts(struct interval *sums, struct hash_index *places, const j
 }
 
 // By service and not by label, since a reload keeps a service's totals whatever its limits become.
-static void add_differences(struct interval *interval, const json_t *before, const json_t *after)
+static void add_differences(struct interval *interval, const struct packed *before,
+			    const struct packed *after)
 {
 	CLEANUP(hash_index_free) struct hash_index previous_places = { 0 };
 	CLEANUP(hash_index_free) struct hash_index places = { 0 };
@@ -61,15 +63,15 @@ static void add_differences(struct interval *interval, const json_t *before, con
 
 static void record_traffic(struct recorder *recorder, uint64_t now_ns)
 {
-	json_auto_t *before = recorder->counted;
+	AUTO_DROP struct packed *before = recorder->counted;
 	struct interval interval = { recorder->counted_ns, now_ns, sample_cpu(recorder, now_ns),
 				     .shed = recorder->most_shed };
 
-	recorder->counted = must_exist(json_copy(recorder->labels));
+	recorder->counted = packed_copy(recorder->labels);
 	recorder->counted_ns = now_ns;
 	recorder->most_shed = 0;
 	if (counters_add_to(recorder->counters, recorder->counted, &(struct error){ 0 })) {
-		json_decref(recorder->counted);
+		shared_drop(recorder->counted);
 		recorder->counted = NULL;
 	} else if (before && now_ns - interval.began_ns <= LONGEST_INTERVAL_NS) {
 		add_differences(&interval, before, recorder->counted);
@@ -92,10 +94,10 @@ static void leave_generation(struct recorder *recorder)
 {
 	if (recorder->labels)
 		close(recorder->counters);
-	json_decref(recorder->labels);
+	shared_drop(recorder->labels);
 }
 
-int recorder_follow(struct recorder *recorder, struct state state, json_t *labels,
+int recorder_follow(struct recorder *recorder, struct state state, struct packed *labels,
 		    struct error *error)
 {
 	AUTO_CLOSE int counters = state_open(state, MAP_COUNTERS, error);
@@ -110,7 +112,7 @@ int recorder_follow(struct recorder *recorder, struct state state, json_t *label
 		sensors_open(&recorder->sensors, "");
 	}
 	leave_generation(recorder);
-	recorder->labels = json_incref(labels);
+	recorder->labels = shared_hold(labels);
 	recorder->counters = take_fd(&counters);
 	if (is_first)
 		record_traffic(recorder, monotonic_ns());
@@ -123,7 +125,7 @@ void recorder_close(struct recorder *recorder)
 		return;
 	record_traffic(recorder, monotonic_ns());
 	leave_generation(recorder);
-	json_decref(recorder->counted);
+	shared_drop(recorder->counted);
 	sensors_close(&recorder->sensors);
 	history_close(&recorder->history);
 	*recorder = (struct recorder){ 0 };

@@ -11,16 +11,16 @@ struct recorder {
 	struct sensors sensors;
 
 	// Of the generation that it follows, if there are labels.
-	json_t *labels;
+	struct packed *labels;
 	int counters;
 
-	json_t *counted; // the labels, with their counts as of `counted_ns`
+	struct packed *counted; // the labels, with their counts as of `counted_ns`
 	uint64_t counted_ns;
 	double most_shed; // since then
 };
 
 // Starts on a generation, or moves on to the next.
-int recorder_follow(struct recorder *recorder, struct state state, json_t *labels,
+int recorder_follow(struct recorder *recorder, struct state state, struct packed *labels,
 		    struct error *error);
 void recorder_tick(struct recorder *recorder, const struct shedder *shedder, uint64_t now_ns);
 // Writes down the step so far, and lets go of the generation and the history.

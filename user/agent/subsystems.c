@@ -52,32 +52,32 @@ static void let_go(struct subsystems *subsystems)
 }
 
 // Each subsystem takes up a generation, and leaves undisturbed what the one before needed too.
-typedef int subsystem(struct subsystems *subsystems, struct state state, const json_t *manifest,
-		      struct error *error);
+typedef int subsystem(struct subsystems *subsystems, struct state state,
+		      const struct manifest *manifest, struct error *error);
 
-static int hold_queues(struct subsystems *subsystems, struct state state, const json_t *manifest,
-		       struct error *error)
+static int hold_queues(struct subsystems *subsystems, struct state state,
+		       const struct manifest *manifest, struct error *error)
 {
 	if (subsystems->delay_queue && !delay_queue_serves(subsystems->delay_queue, state)) {
 		delay_queue_stop(subsystems->delay_queue);
 		subsystems->delay_queue = NULL;
 	}
-	if (subsystems->delay_queue || !running_needs_agent_for(manifest, "queue"))
+	if (subsystems->delay_queue || !(manifest->needs_agent & NEEDS_QUEUE))
 		return 0;
 	subsystems->delay_queue = delay_queue_start(subsystems->loop, state, error);
 	return subsystems->delay_queue ? 0 : -1;
 }
 
-static int answer_busy(struct subsystems *subsystems, struct state state, const json_t *manifest,
-		       struct error *error)
+static int answer_busy(struct subsystems *subsystems, struct state state,
+		       const struct manifest *manifest, struct error *error)
 {
 	(void)state;
-	if (!running_needs_agent_for(manifest, "busy"))
+	if (!(manifest->needs_agent & NEEDS_BUSY))
 		return 0;
 	if (!subsystems->busy)
 		subsystems->busy = busy_start(subsystems->loop, &subsystems->link, error);
 	if (subsystems->busy)
-		busy_load_bodies(subsystems->busy, json_object_get(manifest, "busy_bodies"));
+		busy_load_bodies(subsystems->busy, &manifest->busy_bodies);
 	return subsystems->busy ? 0 : -1;
 }
 
@@ -90,9 +90,9 @@ static uint32_t switch_changes(const struct subsystems *subsystems)
 
 // Returns switches_read().
 static json_t *follow_switches(struct subsystems *subsystems, struct state state,
-			       const json_t *manifest, struct error *error)
+			       const struct manifest *manifest, struct error *error)
 {
-	if (!running_has_compiled_bans(manifest) &&
+	if (!manifest_has_compiled_bans(manifest) &&
 	    manual_index_open(state, false, &subsystems->manual_index, error))
 		return NULL;
 	subsystems->switch_changes = switch_changes(subsystems);
@@ -105,15 +105,15 @@ bool subsystems_have_missed_switch(const struct subsystems *subsystems)
 	       switch_changes(subsystems) != subsystems->switch_changes;
 }
 
-static int supervise(struct subsystems *subsystems, struct state state, const json_t *manifest,
-		     struct error *error)
+static int supervise(struct subsystems *subsystems, struct state state,
+		     const struct manifest *manifest, struct error *error)
 {
-	bool is_needed = running_needs_agent_for(manifest, "observe");
+	bool is_needed = manifest->needs_agent & NEEDS_OBSERVE;
 	struct rules *rules = allocate_zeroed(1, sizeof(*rules));
 	json_auto_t *switches =
 		is_needed ? follow_switches(subsystems, state, manifest, error) : NULL;
-	struct supervised generation = { rules, state, json_object_get(manifest, "identities"),
-					 switches, json_count_at(manifest, "flow_salt") };
+	struct supervised generation = { rules, state, manifest->identities, switches,
+					 manifest->flow_salt };
 	bool follows =
 		switches && !running_rules(manifest, rules, error) &&
 		!supervisor_follow(&subsystems->supervisor, &generation, monotonic_ns(), error);
@@ -125,47 +125,45 @@ static int supervise(struct subsystems *subsystems, struct state state, const js
 }
 
 static int sweep_connections(struct subsystems *subsystems, struct state state,
-			     const json_t *manifest, struct error *error)
+			     const struct manifest *manifest, struct error *error)
 {
 	close_pointed_to(&subsystems->sweep_program);
-	if (!json_flag_at(manifest, "counts_connections"))
+	if (!manifest->counts_connections)
 		return 0;
 	subsystems->sweep_program = state_open_program(state, SWEEP_PROGRAM, error);
 	return subsystems->sweep_program < 0 ? -1 : 0;
 }
 
-static int watch_floods(struct subsystems *subsystems, struct state state, const json_t *manifest,
-			struct error *error)
+static int watch_floods(struct subsystems *subsystems, struct state state,
+			const struct manifest *manifest, struct error *error)
 {
-	return pattern_finder_follow(&subsystems->floods, state,
-				     json_object_get(manifest, "contests"), error);
+	return pattern_finder_follow(&subsystems->floods, state, manifest->contest_paths.count,
+				     error);
 }
 
-static int look_out(struct subsystems *subsystems, struct state state, const json_t *manifest,
-		    struct error *error)
+static int look_out(struct subsystems *subsystems, struct state state,
+		    const struct manifest *manifest, struct error *error)
 {
-	return event_poller_follow(&subsystems->poller, state,
-				   json_object_get(manifest, "counters"),
-				   json_object_get(manifest, "identities"), error);
+	return event_poller_follow(&subsystems->poller, state, manifest->counters,
+				   manifest->identities, error);
 }
 
 // A failure would have every subsystem taken up again and again, which the history is not worth.
-static int keep_history(struct subsystems *subsystems, struct state state, const json_t *manifest,
-			struct error *error)
+static int keep_history(struct subsystems *subsystems, struct state state,
+			const struct manifest *manifest, struct error *error)
 {
 	struct error problem;
 
 	(void)error;
-	if (recorder_follow(&subsystems->recorder, state, json_object_get(manifest, "counters"),
-			    &problem))
+	if (recorder_follow(&subsystems->recorder, state, manifest->counters, &problem))
 		log_line("%s", problem.text);
 	event_poller_write_in(&subsystems->poller, subsystems->recorder.history,
-			      json_count_at(manifest, "counting_since_ns"));
+			      manifest->counting_since_ns);
 	return 0;
 }
 
-static int serve_fleet(struct subsystems *subsystems, struct state state, const json_t *manifest,
-		       struct error *error)
+static int serve_fleet(struct subsystems *subsystems, struct state state,
+		       const struct manifest *manifest, struct error *error)
 {
 	return membership_follow(&subsystems->membership, subsystems->loop, state, manifest, error);
 }
@@ -176,14 +174,14 @@ int subsystems_start(struct subsystems *subsystems, const struct store *store, s
 					  sweep_connections, watch_floods, look_out,
 					  keep_history,	     serve_fleet };
 	struct state state = { .dir = store->current };
-	json_auto_t *manifest = running_manifest(store, error);
+	AUTO_DROP struct manifest *manifest = manifest_read(store, error);
 	uint32_t previous_id = subsystems->link.id;
 	int result = 0;
 
 	agent_link_close(&subsystems->link);
 	mapping_close(&subsystems->manual_index);
 	if (!manifest || running_check_namespace(store, manifest, error) ||
-	    agent_link_open(&subsystems->link, state, manifest, error)) {
+	    agent_link_open(&subsystems->link, state, manifest->flow_salt, error)) {
 		let_go(subsystems);
 		return -1;
 	}

@@ -113,6 +113,9 @@ void *arena_allocate(struct arena *arena, size_t count, size_t item_bytes)
 
 char *arena_copy_text(struct arena *arena, const char *text)
 {
+	if (!text)
+		return NULL;
+
 	size_t bytes = strlen(text) + 1;
 
 	return memcpy(arena_allocate(arena, bytes, 1), text, bytes);
@@ -127,4 +130,69 @@ void arena_free(struct arena *arena)
 	free((void *)arena->blocks.items);
 	free(arena->mappings.items);
 	*arena = (struct arena){ 0 };
+}
+
+void *arena_grow(struct arena *arena, void *items, size_t count, size_t *capacity,
+		 size_t item_bytes)
+{
+	if (count < *capacity)
+		return items;
+	*capacity = 2 * count + 1;
+
+	void *grown = arena_allocate(arena, *capacity, item_bytes);
+
+	return count ? memcpy(grown, items, count * item_bytes) : grown;
+}
+
+void texts_add(struct arena *arena, struct texts *texts, const char *text)
+{
+	const char *copy = arena_copy_text(arena, text);
+
+	*arena_append(arena, texts) = copy;
+}
+
+struct texts texts_copy(struct arena *arena, const struct texts *texts)
+{
+	struct texts copy = { 0 };
+
+	vector_for_each(text, texts)
+		texts_add(arena, &copy, *text);
+	return copy;
+}
+
+// It comes just before the object.
+struct shared_header {
+	_Alignas(max_align_t) size_t references;
+	void (*destroy)(void *object);
+};
+
+void *shared_new(size_t bytes, void (*destroy)(void *object))
+{
+	struct shared_header *header = allocate_zeroed(1, sizeof(*header) + bytes);
+
+	*header = (struct shared_header){ 1, destroy };
+	return header + 1;
+}
+
+void *shared_hold(const void *object)
+{
+	if (object)
+		((struct shared_header *)object - 1)->references++;
+	return (void *)object;
+}
+
+void shared_drop(const void *object)
+{
+	struct shared_header *header = object ? (struct shared_header *)object - 1 : NULL;
+
+	if (!header || --header->references)
+		return;
+	if (header->destroy)
+		header->destroy(header + 1);
+	free(header);
+}
+
+void drop_pointed_to(void *pointer_to_pointer)
+{
+	shared_drop(*(void **)pointer_to_pointer);
 }

@@ -72,5 +72,34 @@ __attribute__((returns_nonnull)) void *arena_allocate(struct arena *arena, size_
 // Takes over a block from malloc.
 void *arena_adopt(struct arena *arena, void *block);
 void arena_adopt_mapping(struct arena *arena, struct mapping mapping);
+// Returns null for null.
 char *arena_copy_text(struct arena *arena, const char *text);
 void arena_free(struct arena *arena);
+
+// As vector_append(), for a vector whose items are in the arena.
+#define arena_append(arena, vector) \
+	((vector)->items = arena_grow(arena, (vector)->items, (vector)->count, \
+				      &(vector)->capacity, sizeof(*(vector)->items)), \
+	 &(vector)->items[(vector)->count++])
+
+__attribute__((returns_nonnull)) void *arena_grow(struct arena *arena, void *items, size_t count,
+						  size_t *capacity, size_t item_bytes);
+
+struct texts {
+	const char **items;
+	size_t count;
+	size_t capacity;
+};
+
+// Both put the list and a copy of each text in the arena.
+void texts_add(struct arena *arena, struct texts *texts, const char *text);
+struct texts texts_copy(struct arena *arena, const struct texts *texts);
+
+// A zeroed allocation with a count of references, which starts at one. The last shared_drop() calls
+// `destroy`, unless that is null, and frees it.
+__attribute__((returns_nonnull)) void *shared_new(size_t bytes, void (*destroy)(void *object));
+// These take null too.
+void *shared_hold(const void *object);
+void shared_drop(const void *object);
+void drop_pointed_to(void *pointer_to_pointer);
+#define AUTO_DROP CLEANUP(drop_pointed_to)

@@ -4,6 +4,23 @@
 #include <string.h>
 #include <sys/param.h>
 
+static struct packed *table_of(const char *data, size_t bytes)
+{
+	struct packed *table = shared_new(sizeof(*table) + bytes, NULL);
+
+	table->bytes = bytes;
+	memcpy(table->data, data, bytes);
+	return table;
+}
+
+static size_t rows_bytes_of(const char *data, size_t bytes)
+{
+	uint64_t rows_bytes;
+
+	memcpy(&rows_bytes, data + bytes - sizeof(rows_bytes), sizeof(rows_bytes));
+	return rows_bytes;
+}
+
 static void *extend(struct packer_bytes *bytes, size_t more)
 {
 	if (!bytes->items || bytes->count + more > bytes->capacity) {
@@ -20,9 +37,9 @@ static void append(struct packer_bytes *bytes, const void *data, size_t count)
 		memcpy(extend(bytes, count), data, count);
 }
 
-void packer_resume(struct packer *packer, const json_t *table)
+void packer_resume(struct packer *packer, const struct packed *table)
 {
-	struct packed packed = packed_open(table, 1);
+	struct packed_view packed = packed_open(table, 1);
 
 	append(&packer->rows, packed.rows, packed.count);
 	append(&packer->texts, packed.texts, packed.text_bytes);
@@ -52,14 +69,14 @@ uint32_t packer_add_text(struct packer *packer, const char *text)
 	return *recent;
 }
 
-json_t *packer_finish(struct packer *packer)
+struct packed *packer_finish(struct packer *packer)
 {
 	uint64_t rows_bytes = packer->rows.count;
 
 	append(&packer->rows, packer->texts.items, packer->texts.count);
 	append(&packer->rows, &rows_bytes, sizeof(rows_bytes));
 
-	json_t *table = must_exist(json_stringn_nocheck(packer->rows.items, packer->rows.count));
+	struct packed *table = table_of(packer->rows.items, packer->rows.count);
 
 	packer_free(packer);
 	return table;
@@ -72,34 +89,42 @@ void packer_free(struct packer *packer)
 	*packer = (struct packer){ 0 };
 }
 
-bool packed_is_whole(const char *data, size_t bytes)
+struct packed *packed_from_bytes(const char *data, size_t bytes)
 {
-	uint64_t rows_bytes;
+	if (bytes < sizeof(uint64_t))
+		return NULL;
 
-	if (bytes < sizeof(rows_bytes))
-		return false;
-	bytes -= sizeof(rows_bytes);
-	memcpy(&rows_bytes, data + bytes, sizeof(rows_bytes));
-	return rows_bytes && (rows_bytes == bytes || (rows_bytes < bytes && !data[bytes - 1]));
+	size_t end = bytes - sizeof(uint64_t), rows_bytes = rows_bytes_of(data, bytes);
+
+	if (!rows_bytes || rows_bytes > end || (rows_bytes < end && data[end - 1]))
+		return NULL;
+	return table_of(data, bytes);
 }
 
-struct packed packed_open(const json_t *table, size_t row_bytes)
+struct packed *packed_copy(const struct packed *table)
 {
-	char *data = (char *)json_string_value(table);
-	uint64_t rows_bytes;
-
-	if (!data)
-		return (struct packed){ 0 };
-
-	size_t bytes = json_string_length(table) - sizeof(rows_bytes);
-
-	memcpy(&rows_bytes, data + bytes, sizeof(rows_bytes));
-	return (struct packed){ data, rows_bytes / row_bytes, data + rows_bytes,
-				bytes - rows_bytes };
+	return table_of(table->data, table->bytes);
 }
 
-struct packed packer_view(const struct packer *packer, size_t row_bytes)
+bool packed_equal(const struct packed *a, const struct packed *b)
 {
-	return (struct packed){ packer->rows.items, packer->rows.count / row_bytes,
-				packer->texts.items, packer->texts.count };
+	return a && b && a->bytes == b->bytes && memcmp(a->data, b->data, a->bytes) == 0;
+}
+
+struct packed_view packed_open(const struct packed *table, size_t row_bytes)
+{
+	if (!table)
+		return (struct packed_view){ 0 };
+
+	size_t rows_bytes = rows_bytes_of(table->data, table->bytes);
+
+	return (struct packed_view){ (void *)table->data, rows_bytes / row_bytes,
+				     table->data + rows_bytes,
+				     table->bytes - sizeof(uint64_t) - rows_bytes };
+}
+
+struct packed_view packer_view(const struct packer *packer, size_t row_bytes)
+{
+	return (struct packed_view){ packer->rows.items, packer->rows.count / row_bytes,
+				     packer->texts.items, packer->texts.count };
 }

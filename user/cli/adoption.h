@@ -8,12 +8,12 @@
 // What to install.
 struct adoption {
 	struct rules rules;
-	json_t *overrides;
+	struct overrides overrides;
 	struct install_options options; // the caller's, to which the revision adds
 };
 
 // With the store locked. `local_part` is from local_part_of(), and `overrides` are the running
-// ones, or null. The adoption must be freed even after a failure.
+// ones. The adoption must be freed even after a failure.
 int adoption_prepare(struct adoption *adoption, const struct bundle *bundle, const char *local_part,
-		     const json_t *overrides, struct error *error);
+		     const struct overrides *overrides, struct error *error);
 void adoption_free(struct adoption *adoption);

@@ -190,7 +190,7 @@ static int lift(struct job *job, struct manual_bans *bans, const struct ban_requ
 static void warn_of_denied(const struct job *job)
 {
 	struct error ignored;
-	AUTO_CLOSE int program = json_count_at(job->target.manifest, "list_entries")
+	AUTO_CLOSE int program = job->target.manifest->list_entries
 					 ? inspect_open(&job->target.store, &ignored)
 					 : -1;
 	char text[PREFIX_TEXT_BYTES];
@@ -235,8 +235,7 @@ static int lift_all(struct job *job, struct manual_bans *bans, struct error *err
 		stored_problem_print(problem.text);
 		return result;
 	}
-	if (automatic_bans_lift(bans->table.state,
-				json_object_get(job->target.manifest, "identities"), bans->now_ns,
+	if (automatic_bans_lift(bans->table.state, job->target.manifest->identities, bans->now_ns,
 				&lifted, &automatic, error))
 		return -1;
 	job->done += automatic.count;
@@ -371,7 +370,7 @@ static void print_bans(const struct job *job)
 			printf("%s is banned %s%s%s.\n", prefix_format(&request->prefix, text),
 			       duration ? "for " : "until `weir unban`", duration ? duration : "",
 			       caveat);
-	fleet_reach_print(json_object_get(job->target.manifest, "overrides"), stdout);
+	fleet_reach_print(overrides_of(job->target.manifest), stdout);
 }
 
 static int run_ban(const struct arguments *arguments, struct error *error)
@@ -411,7 +410,7 @@ static int run_unban(const struct arguments *arguments, struct error *error)
 		printf(job.done ? "Bans lifted: %zu.\n" : "There was no such ban.\n", job.done);
 		if (!job.target.manifest)
 			puts("weir is not running; its stored bans return at the next `weir up`.");
-		fleet_reach_print(json_object_get(job.target.manifest, "overrides"), stdout);
+		fleet_reach_print(overrides_of(job.target.manifest), stdout);
 	}
 	return request_reader_finish(&job.reader, error);
 }

@@ -5,9 +5,9 @@
 #include "datapath/store/running.h"
 #include "report/notices.h"
 
-static bool needs_reload(const struct store *store, const json_t *manifest)
+static bool needs_reload(const struct store *store, const struct manifest *manifest)
 {
-	return running_has_compiled_bans(manifest) || store_was_interrupted(store);
+	return manifest_has_compiled_bans(manifest) || store_was_interrupted(store);
 }
 
 // Another command may have done it meanwhile.
@@ -32,8 +32,8 @@ static int hold(struct by_hand_target *target, struct error *error)
 		return 0;
 	target->is_new = true;
 	target->generation = store_generation();
-	json_decref(target->manifest);
-	target->manifest = running_manifest(&target->store, error);
+	shared_drop(target->manifest);
+	target->manifest = manifest_read(&target->store, error);
 	return target->manifest ? running_check_namespace(&target->store, target->manifest, error)
 				: -1;
 }
@@ -68,7 +68,7 @@ int by_hand_open_even_if_down(struct by_hand_target *target, struct error *error
 	}
 	if (!target->is_down)
 		return by_hand_open(target, error);
-	json_decref(target->manifest);
+	shared_drop(target->manifest);
 	target->manifest = NULL;
 	target->is_new = false;
 	return 0;
@@ -85,7 +85,7 @@ void by_hand_release(struct by_hand_target *target)
 void by_hand_close(struct by_hand_target *target)
 {
 	by_hand_release(target);
-	json_decref(target->manifest);
+	shared_drop(target->manifest);
 }
 
 void by_hand_warn(struct by_hand_target *target)

@@ -1,13 +1,13 @@
 // What the commands ban, unban and switch share.
 #pragma once
 
-#include "datapath/store/store.h"
+#include "datapath/store/manifest.h"
 #include "report/events/changes.h"
 
 // The running generation, held so that it is not replaced. It starts zeroed.
 struct by_hand_target {
 	struct store store;
-	json_t *manifest;
+	struct manifest *manifest;
 	uint64_t generation;
 	bool is_down;
 	bool is_new; // it is not the one that was held before

@@ -17,7 +17,7 @@ static size_t count_bans(const struct store *store)
 {
 	CLEANUP(ban_list_free) struct ban_list stored = { 0 };
 	struct error ignored;
-	json_auto_t *manifest = running_manifest(store, &ignored);
+	AUTO_DROP struct manifest *manifest = manifest_read(store, &ignored);
 	size_t count = 0;
 
 	if (manifest)

@@ -66,11 +66,10 @@ static int follow_generation(struct event_poller *poller, uint64_t *generation, 
 		return 0;
 	}
 
-	json_auto_t *manifest = running_manifest(&store, error);
+	AUTO_DROP struct manifest *manifest = manifest_read(&store, error);
 
 	return manifest ? event_poller_follow(poller, (struct state){ .dir = store.current },
-					      json_object_get(manifest, "counters"),
-					      json_object_get(manifest, "identities"), error)
+					      manifest->counters, manifest->identities, error)
 			: -1;
 }
 
@@ -95,7 +94,7 @@ static int look_out(struct event_poller *poller, uint64_t *generation, struct er
 static int check_up(struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };
-	json_auto_t *manifest = live_manifest(&store, error);
+	AUTO_DROP struct manifest *manifest = live_manifest(&store, error);
 
 	return manifest ? 0 : -1;
 }

@@ -26,7 +26,7 @@ static int install_revision(struct running_edit *edit, const struct bundle *bund
 						  .is_edit = true,
 						  .ends_way_back = true,
 						  .running = edit->manifest } };
-	const json_t *overrides = json_object_get(edit->manifest, "overrides");
+	const struct overrides *overrides = overrides_of(edit->manifest);
 	AUTO_FREE char *local_part = local_part_of(edit->rules.document, overrides);
 	AUTO_FREE char *cause = format_text("by revision %" PRIu64 " of the fleet, from %.100s",
 					    bundle->id.number, bundle->author);
@@ -42,7 +42,7 @@ static int install_revision(struct running_edit *edit, const struct bundle *bund
 	    adoption_prepare(&adoption, bundle, local_part, overrides, error))
 		return -1;
 
-	json_auto_t *manifest =
+	AUTO_DROP struct manifest *manifest =
 		reload_install(&edit->store, &adoption.rules, &adoption.options, cause, error);
 	struct error unkept;
 
@@ -78,12 +78,12 @@ static int read_host(struct pull *pull, struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };
 	struct rules *rules = &pull->rules;
-	json_auto_t *manifest =
+	AUTO_DROP struct manifest *manifest =
 		kernel_check_privileges(error) ? NULL : live_manifest(&store, error);
 
 	if (!manifest || running_rules(manifest, rules, error))
 		return -1;
-	pull->running = revision_noted(json_object_get(manifest, "overrides"));
+	pull->running = revision_noted(overrides_of(manifest));
 	return rules->fleet.node ? 0
 				 : fail(error, "this host is in no fleet; add a fleet section to "
 					       "its rules, and run `weir up`");
@@ -118,7 +118,7 @@ static int catch_up(struct pull *pull, struct error *error)
 	    running_edit_open(&edit, error))
 		return -1;
 
-	const json_t *overrides = json_object_get(edit.manifest, "overrides");
+	const struct overrides *overrides = overrides_of(edit.manifest);
 
 	pull->current = bundle.id;
 	if (!overrides_are_of_fleet(overrides, fleet))

@@ -1,6 +1,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/json_struct.h"
 #include "cli/fleet_actions.h"
 #include "cli/reload.h"
 
@@ -19,11 +20,13 @@ int run_fleet_reload(const struct arguments *arguments, struct error *error)
 	if (running_edit_open(&edit, error) || running_edit_read(&edit, NULL, error))
 		return -1;
 
-	const char *joined = json_text_at(overrides_fleet(edit.overrides), "identity");
+	const char *joined = edit.overrides.fleet_identity;
 
 	if (!joined || strcmp(joined, identity) != 0)
 		return fail(error, "this host has left fleet %s", identity);
-	if (addresses)
-		json_object_set(overrides_fleet(edit.overrides), "redis_addresses", addresses);
+	if (addresses) {
+		edit.overrides.redis_addresses = (struct texts){ 0 };
+		json_to_texts(addresses, &edit.overrides.redis_addresses, &edit.rules.arena);
+	}
 	return running_edit_apply(&edit, true, error);
 }

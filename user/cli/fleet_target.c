@@ -15,7 +15,7 @@ void target_close(struct target *target)
 }
 
 // Returns null if weir is not up, or this user may not see it.
-static json_t *manifest_if_any(void)
+static struct manifest *manifest_if_any(void)
 {
 	CLEANUP(store_close) struct store store = { 0 };
 	struct error ignored;
@@ -26,9 +26,9 @@ static json_t *manifest_if_any(void)
 int target_open(struct target *target, const char *path, const char *tried_path,
 		struct error *error)
 {
-	json_auto_t *manifest = manifest_if_any();
-	const json_t *overrides = json_object_get(manifest, "overrides");
-	bool joined = overrides_fleet(overrides);
+	AUTO_DROP struct manifest *manifest = manifest_if_any();
+	const struct overrides *overrides = overrides_of(manifest);
+	bool joined = overrides->fleet_name;
 	struct rules *rules = &target->rules;
 
 	if (!path && !joined && access(DEFAULT_RULES_PATH, F_OK) == 0)

@@ -183,7 +183,8 @@ static int choose_for(struct list_refresh *refresh, struct list_file *file, size
 }
 
 int list_refresh_choose(struct list_refresh *refresh, struct rules *rules,
-			const struct store *store, const json_t *manifest, struct error *error)
+			const struct store *store, const struct manifest *manifest,
+			struct error *error)
 {
 	size_t total = rules->inline_entries.count;
 	struct error ignored;
@@ -211,7 +212,8 @@ int list_refresh_choose(struct list_refresh *refresh, struct rules *rules,
 }
 
 int list_refresh_local(struct list_refresh *refresh, const char *local_part, struct rules *local,
-		       const struct store *store, const json_t *manifest, struct error *error)
+		       const struct store *store, const struct manifest *manifest,
+		       struct error *error)
 {
 	if (rules_parse_text(local, "this host's own rules", local_part, error) ||
 	    rules_name_lists(local, "/", error))
@@ -236,8 +238,9 @@ static struct error veto_of(const struct list_refresh *refresh, struct rules *ru
 			    install_guard *guard)
 {
 	CLEANUP(plan_free) struct plan plan = { 0 };
-	struct plan_inputs inputs = { .identities =
-					      json_object_get(refresh->manifest, "identities") };
+	struct plan_inputs inputs = { .identities = refresh->manifest
+							    ? refresh->manifest->identities
+							    : NULL };
 	struct error veto;
 
 	rules_join_lists(rules);

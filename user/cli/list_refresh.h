@@ -12,7 +12,7 @@ struct list_refresh {
 	struct list_files good;
 	struct rules running;
 	const struct store *store;
-	const json_t *manifest; // null if weir is not up
+	const struct manifest *manifest; // null if weir is not up
 	struct arena arena;
 };
 
@@ -22,12 +22,14 @@ void list_refresh_read(struct list_refresh *refresh, const struct rules *named);
 // With the store locked, gives rules that have named their files the entries to load. `manifest` is
 // the running one, or null. It fails only if weir is up, and a bad file has no last good entries.
 int list_refresh_choose(struct list_refresh *refresh, struct rules *rules,
-			const struct store *store, const json_t *manifest, struct error *error);
+			const struct store *store, const struct manifest *manifest,
+			struct error *error);
 
 // Both of those for the part of a member's own file that stays under a revision. Fills in zeroed
 // rules, whose lists the revision can borrow.
 int list_refresh_local(struct list_refresh *refresh, const char *local_part, struct rules *local,
-		       const struct store *store, const json_t *manifest, struct error *error);
+		       const struct store *store, const struct manifest *manifest,
+		       struct error *error);
 
 // After those rules were refused: declines each file that brings the guard or the planner a new
 // problem. `guard` may be null. Returns whether the rules are worth another try.

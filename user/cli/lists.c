@@ -28,7 +28,7 @@ static int show_lists(const struct arguments *arguments, struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };
 	CLEANUP(rules_free) struct rules rules = { 0 };
-	json_auto_t *manifest = live_manifest(&store, error);
+	AUTO_DROP struct manifest *manifest = live_manifest(&store, error);
 
 	if (!manifest || running_rules(manifest, &rules, error) ||
 	    kept_file_entries(&store, &rules, error))
@@ -69,7 +69,8 @@ static bool changes_allowed(const struct list_refresh *refresh, const struct rul
 	return false;
 }
 
-static json_t *load(struct running_edit *edit, struct list_refresh *refresh, struct error *error)
+static struct manifest *load(struct running_edit *edit, struct list_refresh *refresh,
+			     struct error *error)
 {
 	struct install_options options = { .guard = check_lockout_of_anyone,
 					   .force = refresh->force,
@@ -77,11 +78,11 @@ static json_t *load(struct running_edit *edit, struct list_refresh *refresh, str
 					   .running = edit->manifest };
 
 	if (changes_allowed(refresh, &edit->rules) &&
-	    revision_spare_allowed(&edit->rules, json_object_get(edit->manifest, "overrides"),
-				   error))
+	    revision_spare_allowed(&edit->rules, overrides_of(edit->manifest), error))
 		return NULL;
 
-	json_t *manifest = reload_install(&edit->store, &edit->rules, &options, NULL, error);
+	struct manifest *manifest =
+		reload_install(&edit->store, &edit->rules, &options, NULL, error);
 
 	if (manifest || !error->invalid_input)
 		return manifest;
@@ -103,7 +104,7 @@ static int reload_lists(const struct arguments *arguments, struct error *error)
 	    list_refresh_choose(&refresh, &edit.rules, &edit.store, edit.manifest, error))
 		return -1;
 	if (edit.rules.list_files.count) {
-		json_auto_t *manifest = load(&edit, &refresh, error);
+		AUTO_DROP struct manifest *manifest = load(&edit, &refresh, error);
 
 		if (!manifest)
 			return -1;

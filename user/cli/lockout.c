@@ -42,7 +42,7 @@ struct guarded_plan {
 };
 
 struct generation {
-	json_t *manifest;
+	struct manifest *manifest;
 	struct rules rules;
 	struct running_plan compiled;
 	struct guarded_plan guarded;
@@ -153,15 +153,13 @@ static int conclude(const struct error *vetoes, struct error *error)
 static int generation_open(struct generation *running, const struct store *store,
 			   struct error *error)
 {
-	const json_t *interface;
-	size_t i;
-
-	running->manifest = running_manifest(store, error);
+	running->manifest = manifest_read(store, error);
 	running->guarded = (struct guarded_plan){ store, &running->compiled.plan, false };
-	json_array_foreach(json_object_get(running->manifest, "interfaces"), i, interface)
-		running->guarded.guards_loopback |=
-			json_count_at(interface, "index") == LOOPBACK_INDEX;
-	if (!running->manifest || running_rules(running->manifest, &running->rules, error))
+	if (!running->manifest)
+		return -1;
+	vector_for_each(interface, &running->manifest->interfaces)
+		running->guarded.guards_loopback |= interface->index == LOOPBACK_INDEX;
+	if (running_rules(running->manifest, &running->rules, error))
 		return -1;
 	return running_plan_open(&running->compiled, store, running->manifest, &running->rules,
 				 error);
@@ -171,7 +169,7 @@ static void generation_close(struct generation *running)
 {
 	running_plan_close(&running->compiled);
 	rules_free(&running->rules);
-	json_decref(running->manifest);
+	shared_drop(running->manifest);
 }
 
 // `is_off` has room for every id, which a service keeps from one plan to the next.
@@ -340,10 +338,11 @@ int lockout_check_switch(const struct store *store, const char *service, struct 
 	if (generation_open(&running, store, error))
 		return -1;
 
-	json_auto_t *ids = identities_of_services(running.compiled.plan.identities);
+	const struct named_identity *identity =
+		identity_of_service(running.compiled.plan.identities, service);
 	struct error vetoes = { 0 };
 
-	is_off[(uint16_t)json_count_at(ids, service)] = true;
+	is_off[identity ? identity->id : 0] = true;
 	vector_for_each(peer, &peers)
 		if (cuts_off(&running.guarded, peer, (struct by_hand){ .is_off = is_off }) &&
 		    !cuts_off(&running.guarded, peer, (struct by_hand){ 0 }))

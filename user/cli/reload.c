@@ -25,7 +25,7 @@ int running_edit_open(struct running_edit *edit, struct error *error)
 {
 	if (kernel_check_privileges(error) || store_open(&edit->store, STORE_WRITE, error))
 		return -1;
-	edit->manifest = running_manifest(&edit->store, error);
+	edit->manifest = manifest_read(&edit->store, error);
 	if (!edit->manifest)
 		return -1;
 	running_document(edit->manifest, &edit->rules);
@@ -37,13 +37,13 @@ int running_edit_read(struct running_edit *edit, struct rules *read_ahead, struc
 	if (rules_read(&edit->rules, error))
 		return -1;
 	edit->overrides =
-		overrides_carry(json_object_get(edit->manifest, "overrides"), &edit->rules);
+		overrides_carry(overrides_of(edit->manifest), &edit->rules, &edit->rules.arena);
 	edit->rules.lent_lists = read_ahead ? &read_ahead->list_files : NULL;
 	if (kept_file_entries(&edit->store, &edit->rules, error))
 		return -1;
 	if (!read_ahead)
 		return 0;
-	return revision_spare_allowed(&edit->rules, edit->overrides, error);
+	return revision_spare_allowed(&edit->rules, &edit->overrides, error);
 }
 
 int running_edit_apply(struct running_edit *edit, bool force, struct error *error)
@@ -51,13 +51,13 @@ int running_edit_apply(struct running_edit *edit, bool force, struct error *erro
 	struct install_options options = { .guard = edit->is_scheduled ? check_lockout_of_anyone
 								       : check_lockout,
 					   .force = force,
-					   .overrides = edit->overrides,
+					   .overrides = &edit->overrides,
 					   .running = edit->manifest,
 					   .is_edit = true,
 					   .is_scheduled = edit->is_scheduled,
 					   .way_back = edit->way_back,
 					   .is_undoable = edit->cause && !edit->is_scheduled };
-	json_auto_t *manifest =
+	AUTO_DROP struct manifest *manifest =
 		reload_install(&edit->store, &edit->rules, &options, edit->cause, error);
 
 	if (!manifest)
@@ -65,8 +65,8 @@ int running_edit_apply(struct running_edit *edit, bool force, struct error *erro
 
 	json_auto_t *interfaces = running_interfaces(&edit->store, manifest);
 
-	json_decref(edit->manifest);
-	edit->manifest = json_incref(manifest);
+	shared_drop(edit->manifest);
+	edit->manifest = shared_hold(manifest);
 	reload_hand_over(&edit->store, manifest);
 	unprotected_print(interfaces, stderr);
 	return 0;
@@ -74,9 +74,7 @@ int running_edit_apply(struct running_edit *edit, bool force, struct error *erro
 
 void running_edit_close(struct running_edit *edit)
 {
-	json_decref(edit->way_back);
-	json_decref(edit->overrides);
-	json_decref(edit->manifest);
+	shared_drop(edit->manifest);
 	rules_free(&edit->rules);
 	store_close(&edit->store);
 }
@@ -104,11 +102,11 @@ json_t *reload_attach_waiting(struct error *error)
 		return NULL;
 
 	json_array_foreach(names, i, name) {
-		const char *refusal = json_text_at(
-			running_interface_named(edit.manifest, json_string_value(name)), "refusal");
+		const struct listed_interface *listed =
+			listed_interface_named(&edit.manifest->interfaces, json_string_value(name));
 
-		if (refusal)
-			result = fail(error, "%s", refusal);
+		if (listed && listed->refusal)
+			result = fail(error, "%s", listed->refusal);
 		else
 			journal_add(event_of(
 				EVENT_TYPE_INTERFACE,
@@ -129,8 +127,8 @@ static int start_rollback_timer(struct error *error)
 }
 
 // Returns the new manifest, or null on failure.
-static json_t *load_committed_rules(const struct store *store, json_t *manifest,
-				    struct error *error)
+static struct manifest *load_committed_rules(const struct store *store, struct manifest *manifest,
+					     struct error *error)
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
 	// The rules were judged when they were committed.
@@ -141,7 +139,7 @@ static json_t *load_committed_rules(const struct store *store, json_t *manifest,
 	if (running_rules(manifest, &rules, error) || kept_file_entries(store, &rules, error))
 		return NULL;
 
-	json_t *loaded = install(store, &rules, &options, error);
+	struct manifest *loaded = install(store, &rules, &options, error);
 
 	// Only afterwards: a timer comes here too, and would start another at each failure.
 	if (loaded && trial_is_under_way(store))
@@ -152,11 +150,11 @@ static json_t *load_committed_rules(const struct store *store, json_t *manifest,
 int reload_recover(const struct store *store, struct error *error)
 {
 	bool was_interrupted = store_was_interrupted(store);
-	json_auto_t *manifest =
-		was_interrupted ? running_manifest(store, &(struct error){ 0 }) : NULL;
+	AUTO_DROP struct manifest *manifest =
+		was_interrupted ? manifest_read(store, &(struct error){ 0 }) : NULL;
 
-	if (upgrade_is_half_retuned(store, manifest)) {
-		json_auto_t *loaded = load_committed_rules(store, manifest, error);
+	if (manifest && upgrade_is_half_retuned(store, manifest->layout)) {
+		AUTO_DROP struct manifest *loaded = load_committed_rules(store, manifest, error);
 
 		if (!loaded)
 			return -1;
@@ -195,7 +193,7 @@ json_t *reload_changes(const struct store *store, const struct node *before,
 	return changes;
 }
 
-json_t *reload_changes_from(const struct store *store, const json_t *manifest,
+json_t *reload_changes_from(const struct store *store, const struct manifest *manifest,
 			    const struct rules *rules)
 {
 	CLEANUP(rules_free) struct rules running = { 0 };
@@ -211,10 +209,10 @@ static bool needs_rollback_timer(const struct store *store, const struct install
 {
 	return options->trial_ns ||
 	       ((options->is_edit || options->keeps_trial) && trial_is_under_way(store) &&
-		!running_is_of_this_layout(options->running));
+		!manifest_is_of_this_layout(options->running));
 }
 
-static void tell_of_restored_bans(const struct store *store, const json_t *manifest)
+static void tell_of_restored_bans(const struct store *store, const struct manifest *manifest)
 {
 	size_t count = 0;
 
@@ -224,16 +222,16 @@ static void tell_of_restored_bans(const struct store *store, const json_t *manif
 		fprintf(stderr, "Stored bans restored: %zu.\n", count);
 }
 
-json_t *reload_install(const struct store *store, const struct rules *rules,
-		       const struct install_options *options, const char *cause,
-		       struct error *error)
+struct manifest *reload_install(const struct store *store, const struct rules *rules,
+				const struct install_options *options, const char *cause,
+				struct error *error)
 {
 	struct install_options settled = *options;
-	json_auto_t *reloaded = NULL;
+	AUTO_DROP struct manifest *reloaded = NULL;
 
 	// First, since the rows that are left have ids that new rules would take for fresh. Those
 	// rules may yet be the cure for a failure.
-	if (upgrade_is_half_retuned(store, options->running))
+	if (options->running && upgrade_is_half_retuned(store, options->running->layout))
 		reloaded = load_committed_rules(store, options->running, &(struct error){ 0 });
 	if (reloaded)
 		settled.running = reloaded;
@@ -244,14 +242,13 @@ json_t *reload_install(const struct store *store, const struct rules *rules,
 		return NULL;
 	}
 
-	json_t *after = install(store, rules, &settled, error);
-
-	const char *lost_state = json_text_at(after, "lost_state");
+	struct manifest *after = install(store, rules, &settled, error);
+	const char *lost_state = after ? after->lost_state : NULL;
 
 	if (after && cause)
 		journal_add(event_of(EVENT_TYPE_RELOAD, NULL, "the rules were %s %s",
 				     options->running ? "replaced" : "loaded", cause));
-	if (lost_state && !json_object_get(options->running, "lost_state")) {
+	if (lost_state && !(options->running && options->running->lost_state)) {
 		stored_problem_print(lost_state);
 		journal_add(event_of(EVENT_TYPE_RELOAD, event_state("damaged"), "%s", lost_state));
 	}
@@ -262,17 +259,17 @@ json_t *reload_install(const struct store *store, const struct rules *rules,
 	return after;
 }
 
-json_t *reload_hand_over_quietly(struct store *store, const json_t *manifest)
+json_t *reload_hand_over_quietly(struct store *store, const struct manifest *manifest)
 {
 	struct error ignored;
 
 	close_pointed_to(&store->lock);
-	if (json_array_size(json_object_get(manifest, "needs_agent")))
+	if (manifest->needs_agent)
 		json_decref(agent_ask_status());
 	return live_agent(store, manifest, &ignored);
 }
 
-void reload_hand_over(struct store *store, const json_t *manifest)
+void reload_hand_over(struct store *store, const struct manifest *manifest)
 {
 	json_auto_t *agent = reload_hand_over_quietly(store, manifest);
 

@@ -7,11 +7,11 @@
 struct running_edit {
 	struct store store;
 	struct rules rules; // only its document, until running_edit_read()
-	json_t *manifest;
-	json_t *overrides;
+	struct manifest *manifest;
+	struct overrides overrides;
 	const char *cause; // as reload_install() takes it
 	bool is_scheduled; // this and the next are as in install_options
-	json_t *way_back;
+	const struct rollback *way_back;
 };
 
 // The edit must be closed even after a failure.
@@ -34,17 +34,17 @@ int reload_recover(const struct store *store, struct error *error);
 json_t *reload_changes(const struct store *store, const struct node *before,
 		       const struct rules *rules);
 // The same from their manifest. Returns null if that is.
-json_t *reload_changes_from(const struct store *store, const json_t *manifest,
+json_t *reload_changes_from(const struct store *store, const struct manifest *manifest,
 			    const struct rules *rules);
 
 // Installs, sees that a trial has its timer, and writes in the journal what changed. `cause`
 // completes "the rules were replaced ...", and is null where the rules are the same.
-json_t *reload_install(const struct store *store, const struct rules *rules,
-		       const struct install_options *options, const char *cause,
-		       struct error *error);
+struct manifest *reload_install(const struct store *store, const struct rules *rules,
+				const struct install_options *options, const char *cause,
+				struct error *error);
 
 // Lets go of the lock and has a running agent take up the new generation, so that all of it is in
 // force when the command returns. Returns live_agent().
-json_t *reload_hand_over_quietly(struct store *store, const json_t *manifest);
+json_t *reload_hand_over_quietly(struct store *store, const struct manifest *manifest);
 // The same, and warns of what is inactive without an agent.
-void reload_hand_over(struct store *store, const json_t *manifest);
+void reload_hand_over(struct store *store, const struct manifest *manifest);

@@ -25,41 +25,35 @@ static int open_recovered(struct store *store, struct error *error)
 	return reload_recover(store, error) < 0 && !rollback_is_kept(store) ? -1 : 0;
 }
 
-static json_t *overrides_to_restore(const json_t *manifest, const json_t *rollback,
-				    const struct rules *rules)
-{
-	json_t *restored = overrides_carry(json_object_get(manifest, "overrides"), rules);
-
-	json_object_del(overrides_fleet(restored), "revision");
-	json_object_set(overrides_fleet(restored), "revision",
-			json_object_get(rollback, "revision"));
-	return restored;
-}
-
 // `report` gains the "changes", unless it is null or weir goes down.
 static int roll_back(struct store *store, const char *cause, bool force, json_t *report,
 		     struct error *error)
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
-	json_auto_t *undone = running_manifest(store, error);
-	json_auto_t *rollback = undone ? rollback_read(store, error) : NULL;
+	AUTO_DROP struct manifest *undone = manifest_read(store, error);
+	CLEANUP(rollback_free) struct rollback rollback = { 0 };
 
-	if (rollback && !json_object_get(rollback, "document"))
+	if (!undone || rollback_read(store, &rollback, error))
+		return -1;
+	if (!rollback.document)
 		return uninstall(store, (struct uninstall_options){ .keeps_bans = true }, error);
-	if (!rollback || rollback_rules(store, rollback, undone, &rules, error))
+	if (rollback_rules(store, &rollback, undone, &rules, error))
 		return -1;
 	json_object_set_new(report, "changes", reload_changes_from(store, undone, &rules));
 
-	json_auto_t *overrides = overrides_to_restore(undone, rollback, &rules);
+	struct overrides overrides = overrides_carry(&undone->overrides, &rules, &rules.arena);
 	struct install_options options = { .guard = check_lockout,
 					   .force = force,
 					   .allows_missing = true,
-					   .rollback = rollback,
+					   .rollback = &rollback,
 					   .running = undone,
-					   .overrides = overrides };
-	json_auto_t *restored = reload_install(store, &rules, &options, cause, error);
+					   .overrides = &overrides };
 
-	if (!restored || rollback_restore_bans(store, rollback, undone, restored, error))
+	overrides.revision = rollback.revision;
+
+	AUTO_DROP struct manifest *restored = reload_install(store, &rules, &options, cause, error);
+
+	if (!restored || rollback_restore_bans(store, &rollback, undone, restored, error))
 		return -1;
 	reload_hand_over(store, restored);
 	// The kernel keeps XDP from an interface until the one above it has lost its program. This
@@ -110,9 +104,9 @@ static void roll_back_when_due(struct error *error)
 static const char *advice_without_rollback(const struct store *store)
 {
 	struct error ignored;
-	json_auto_t *manifest = running_manifest(store, &ignored);
+	AUTO_DROP struct manifest *manifest = manifest_read(store, &ignored);
 
-	if (revision_noted(json_object_get(manifest, "overrides")).number)
+	if (revision_noted(overrides_of(manifest)).number)
 		return "`weir fleet restore` brings back an earlier revision";
 	return store_is_up(store) ? "`weir down` removes the rules" : "weir is not running";
 }

@@ -42,11 +42,12 @@ static int edit_rules(struct running_edit *edit, const char *path, const char *k
 	return 0;
 }
 
-static bool could_roll_back_to(const struct running_edit *edit, const json_t *previous, bool force)
+static bool could_roll_back_to(const struct running_edit *edit, const struct rollback *previous,
+			       bool force)
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
 	CLEANUP(plan_free) struct plan plan = { 0 };
-	struct plan_inputs inputs = { .identities = json_object_get(edit->manifest, "identities") };
+	struct plan_inputs inputs = { .identities = edit->manifest->identities };
 	struct error ignored;
 
 	return !rollback_rules(&edit->store, previous, edit->manifest, &rules, &ignored) &&
@@ -55,38 +56,33 @@ static bool could_roll_back_to(const struct running_edit *edit, const json_t *pr
 	       (force || !check_lockout_of_anyone(&edit->store, &plan, false, &ignored));
 }
 
-// Returns the record of what a rollback goes back to, with the same edit. Returns null if there is
-// none, or if the edit does not fit those rules, since a rollback must not fail for it.
-static json_t *edit_way_back(const struct running_edit *edit, const char *path, const char *key,
-			     const char *value, bool force)
+// Reads the record of what a rollback goes back to, and makes the same edit in it. Returns false if
+// there is none, or if the edit does not fit those rules, since a rollback must not fail for it.
+static bool edit_way_back(const struct running_edit *edit, const char *path, const char *key,
+			  const char *value, bool force, struct rollback *way_back)
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
 	struct error ignored;
-	json_auto_t *previous =
-		rollback_is_kept(&edit->store) ? rollback_read(&edit->store, &ignored) : NULL;
 
-	if (!json_object_get(previous, "document"))
-		return NULL;
-	running_document(previous, &rules);
+	if (!rollback_is_kept(&edit->store) || rollback_read(&edit->store, way_back, &ignored) ||
+	    !way_back->document)
+		return false;
+	rollback_document(way_back, &rules);
 	if (rules_edit(&rules, path, key, value, &ignored) || rules_read(&rules, &ignored) ||
 	    rules_check_busy_bodies(&rules, ".", &ignored) ||
 	    rules_place_fleet_files(&rules, ".", &ignored) ||
 	    rules_name_lists(&rules, ".", &ignored))
-		return NULL;
-
-	json_t *amended = must_exist(json_copy(previous));
-
-	json_object_set_new(amended, "document", document_pack(rules.document));
-	if (could_roll_back_to(edit, amended, force))
-		return amended;
-	json_decref(amended);
-	return NULL;
+		return false;
+	shared_drop(way_back->document);
+	way_back->document = document_pack(rules.document);
+	return could_roll_back_to(edit, way_back, force);
 }
 
 static int run_set(const struct arguments *arguments, struct error *error)
 {
 	CLEANUP(running_edit_close) struct running_edit edit = { 0 };
 	CLEANUP(running_edit_close) struct running_edit draft = { 0 };
+	CLEANUP(rollback_free) struct rollback way_back = { 0 };
 	const char *const *words = arguments->operands.items;
 
 	if (arguments->operands.count > 3)
@@ -122,8 +118,8 @@ static int run_set(const struct arguments *arguments, struct error *error)
 
 	edit.cause = cause;
 	edit.is_scheduled = option_value(arguments, "unattended");
-	if (edit.is_scheduled)
-		edit.way_back = edit_way_back(&edit, path, key, value, force);
+	if (edit.is_scheduled && edit_way_back(&edit, path, key, value, force, &way_back))
+		edit.way_back = &way_back;
 	if (running_edit_apply(&edit, force, error))
 		return -1;
 

@@ -9,7 +9,7 @@ static int run_show(const struct arguments *arguments, struct error *error)
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
 	struct store store;
-	json_auto_t *manifest = live_manifest(&store, error);
+	AUTO_DROP struct manifest *manifest = live_manifest(&store, error);
 
 	store_close(&store);
 	if (!manifest)

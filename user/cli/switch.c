@@ -80,7 +80,7 @@ static int run_switch(const struct arguments *arguments, struct error *error)
 		return -1;
 	by_hand_warn(&target);
 	// By the time that it answers, it has started the breaker afresh.
-	if (running_needs_agent_for(target.manifest, "observe"))
+	if (target.manifest->needs_agent & NEEDS_OBSERVE)
 		json_decref(agent_ask_status());
 	if (result)
 		return fail_unsaved(error);
@@ -92,7 +92,7 @@ static int run_switch(const struct arguments *arguments, struct error *error)
 		return 0;
 	printf("%s %s%s.\n", service, effects[position],
 	       position == SWITCH_OFF && (rules.dry_run || rule->dry_run) ? DRY_RUN_CAVEAT : "");
-	fleet_reach_print(json_object_get(target.manifest, "overrides"), stdout);
+	fleet_reach_print(overrides_of(target.manifest), stdout);
 	return 0;
 }
 

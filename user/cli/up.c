@@ -155,20 +155,21 @@ static int bring_up(struct start *start, const struct rules *rules,
 {
 	const struct arguments *arguments = start->arguments;
 	struct store *store = &start->store;
-	struct revision_id revision = revision_noted(options->overrides);
-	const json_t *previous = json_object_get(options->running, "overrides");
+	struct revision_id revision =
+		options->overrides ? revision_noted(options->overrides) : (struct revision_id){ 0 };
+	const struct overrides *previous = overrides_of(options->running);
 	bool reloaded = store_is_up(store);
 	bool was_on_trial = trial_is_under_way(store);
 	json_auto_t *changes = reload_changes_from(store, options->running, rules);
 	AUTO_FREE char *cause = cause_of(changes, options->trial_ns);
-	json_auto_t *manifest = reload_install(store, rules, options, cause, error);
+	AUTO_DROP struct manifest *manifest = reload_install(store, rules, options, cause, error);
 
 	if (!manifest)
 		return -1;
 
 	json_auto_t *report = json_pack(
-		"{sb sb sO so so*}", "reloaded", reloaded, "dry_run", rules->dry_run,
-		"list_entries", json_object_get(manifest, "list_entries"), "interfaces",
+		"{sb sb sI so so*}", "reloaded", reloaded, "dry_run", rules->dry_run,
+		"list_entries", (json_int_t)manifest->list_entries, "interfaces",
 		running_interfaces(store, manifest), "confirm_within_s", trial_seconds_left(store));
 
 	json_object_set(report, "changes", changes);
@@ -181,8 +182,7 @@ static int bring_up(struct start *start, const struct rules *rules,
 		json_object_set_new(report, "ignored_keys", keys_not_local(start->own.document));
 	}
 	if (!rules->fleet.node || !overrides_are_of_fleet(previous, &rules->fleet))
-		json_object_set(report, "left_fleet",
-				json_object_get(overrides_fleet(previous), "identity"));
+		json_object_set_new(report, "left_fleet", json_string(previous->fleet_identity));
 	json_object_set_new(report, "agent", reload_hand_over_quietly(store, manifest));
 	// At boot, systemd starts the agent next.
 	if (reloaded || !option_value(arguments, "unattended"))
@@ -236,7 +236,7 @@ static int bring_member_up(struct start *start, struct install_options options, 
 	CLEANUP(adoption_free)
 	struct adoption adoption = { .rules.lent_lists = &own->list_files, .options = options };
 	AUTO_FREE char *local_part = local_part_of(own->document, NULL);
-	const json_t *running = json_object_get(options.running, "overrides");
+	const struct overrides *running = overrides_of(options.running);
 	int found = get_last_revision(&own->fleet, &bundle, error);
 
 	if (found > 0 && !adoption_prepare(&adoption, &bundle, local_part, running, error)) {
@@ -249,10 +249,10 @@ static int bring_member_up(struct start *start, struct install_options options, 
 	AUTO_FREE char *warning =
 		format_text("last revision cannot be used, so this file's rules run: %s",
 			    found ? error->text : "");
-	json_auto_t *overrides = overrides_carry(running, own);
+	struct overrides overrides = overrides_carry(running, own, &start->own.arena);
 
-	revision_note_none(overrides);
-	options.overrides = overrides;
+	overrides.revision = (struct revision_note){ 0 };
+	options.overrides = &overrides;
 	if (bring_own_up(start, &options, error))
 		return -1;
 	if (found) {
@@ -282,7 +282,7 @@ static int run_up(const struct arguments *arguments, struct error *error)
 	    kernel_check_privileges(error) || store_open(&start.store, STORE_CREATE, error))
 		return -1;
 	// If it cannot be read, the installation says why.
-	json_auto_t *running = running_manifest(&start.store, &(struct error){ 0 });
+	AUTO_DROP struct manifest *running = manifest_read(&start.store, &(struct error){ 0 });
 
 	if (start.refresh &&
 	    list_refresh_choose(&refresh, &start.own, &start.store, running, error))

@@ -13,7 +13,6 @@
 #include "datapath/maps/carry.h"
 #include "datapath/maps/connections.h"
 #include "datapath/maps/sources.h"
-#include "datapath/store/manifest.h"
 #include "datapath/store/rollback.h"
 #include "datapath/store/running.h"
 #include "datapath/store/trial.h"
@@ -23,15 +22,13 @@ struct installation {
 	const struct store *store;
 	const struct rules *rules;
 	const struct install_options *options;
-	json_t *previous; // manifest, or null
-	json_t *document; // packed
-	json_t *overrides;
+	struct manifest *previous; // or null
+	struct manifest *next;
 	struct error veto; // the guard's, if it was overruled
 	struct error lost_state;
 	struct attach_points points;
 	struct kept_lists lists;
 	struct plan plan;
-	uint64_t shape;
 	struct program program;
 	struct error *error;
 };
@@ -40,40 +37,40 @@ static int read_previous(struct installation *job)
 {
 	if (!store_is_up(job->store))
 		return 0;
-	job->previous = job->options->running ? json_incref(job->options->running)
-					      : running_manifest(job->store, job->error);
+	job->previous = job->options->running ? shared_hold(job->options->running)
+					      : manifest_read(job->store, job->error);
 	if (!job->previous || running_check_namespace(job->store, job->previous, job->error))
 		return -1;
-	return program_check_pins(job->store->current, json_count_at(job->previous, "layout"),
-				  job->error);
+	return program_check_pins(job->store->current, job->previous->layout, job->error);
 }
 
 static int compile(struct installation *job)
 {
-	const json_t *overrides = job->options->overrides
-					  ? job->options->overrides
-					  : json_object_get(job->previous, "overrides");
-	struct plan_inputs inputs = { .identities = json_object_get(job->previous, "identities"),
-				      .lists = &job->lists.tables };
+	const struct overrides *overrides =
+		job->options->overrides ? job->options->overrides : overrides_of(job->previous);
+	struct manifest *next = job->next;
+	struct plan_inputs inputs = { .overrides = &next->overrides, .lists = &job->lists.tables };
 
-	inputs.overrides = job->overrides = overrides_carry(overrides, job->rules);
-	if (job->previous)
+	next->overrides = overrides_carry(overrides, job->rules, &next->arena);
+	if (job->previous) {
+		inputs.identities = job->previous->identities;
 		inputs.diversions =
 			state_find_diversions((struct state){ .dir = job->store->current });
+	}
 	if (kernel_plan_inputs(&inputs, job->error) ||
 	    (job->previous && kept_lists_open(&job->lists, job->store, job->error)) ||
 	    plan_outline(job->rules, &inputs, &job->plan, job->error))
 		return -1;
-	job->shape = program_shape(&job->plan);
-	job->document = document_pack(job->rules->document);
+	job->next->shape = program_shape(&job->plan);
+	job->next->document = document_pack(job->rules->document);
 	return 0;
 }
 
 static int consult_guard(struct installation *job)
 {
 	const struct install_options *options = job->options;
-	const char *overruled = options->is_edit || options->rollback
-					? json_text_at(job->previous, "overruled")
+	const char *overruled = job->previous && (options->is_edit || options->rollback)
+					? job->previous->overruled
 					: NULL;
 	bool guards_loopback = false;
 
@@ -88,10 +85,14 @@ static int consult_guard(struct installation *job)
 	return -1;
 }
 
+static bool keeps_document(const struct installation *job)
+{
+	return job->previous && packed_equal(job->previous->document, job->next->document);
+}
+
 static bool keeps_rules(const struct installation *job)
 {
-	return json_equal(json_object_get(job->previous, "document"), job->document) &&
-	       kept_lists_have_files_of(&job->lists, &job->plan);
+	return keeps_document(job) && kept_lists_have_files_of(&job->lists, &job->plan);
 }
 
 static bool is_edit_in_place(const struct installation *job)
@@ -121,52 +122,40 @@ static int load(struct installation *job)
 // Counts follow their labels from one generation to the next.
 static int carry_counters(struct installation *job)
 {
-	if (!job->previous)
+	if (!job->previous) {
+		job->next->counters = shared_hold(job->plan.counter_labels);
 		return 0;
+	}
 	if (await_packets_in_flight(job->error))
 		return -1;
 
-	json_auto_t *old = running_counters(job->store, job->previous, job->error);
+	AUTO_DROP struct packed *old = running_counters(job->store, job->previous, job->error);
 
 	if (!old)
 		return -1;
-
-	json_auto_t *uncounted = job->plan.counter_labels;
-
-	job->plan.counter_labels = counter_labels_carry(old, uncounted);
+	job->next->counters = counter_labels_carry(old, job->plan.counter_labels);
 	sources_carry((struct state){ .dir = job->store->current }, old,
-		      (struct state){ .program = &job->program }, job->plan.counter_labels);
+		      (struct state){ .program = &job->program }, job->next->counters);
 	return 0;
 }
 
-static uint64_t digest_document(const json_t *packed)
+static uint64_t digest_document(const struct packed *packed)
 {
-	return hash_bytes(0, json_string_value(packed), json_string_length(packed));
+	return hash_bytes(0, packed->data, packed->bytes);
 }
 
 // Of the running document, as it was before any scheduled edits.
-static uint64_t unscheduled_digest(const json_t *manifest)
+static uint64_t unscheduled_digest(const struct manifest *manifest)
 {
-	uint64_t noted = json_count_at(manifest, "unscheduled_digest");
-
-	return noted ? noted : digest_document(json_object_get(manifest, "document"));
-}
-
-static void note_unscheduled_digest(const struct installation *job, json_t *manifest)
-{
-	bool keeps_document = json_equal(json_object_get(job->previous, "document"), job->document);
-
-	json_add_count(manifest, "unscheduled_digest",
-		       job->options->is_scheduled || (job->options->is_edit && keeps_document)
-			       ? unscheduled_digest(job->previous)
-			       : 0);
+	return manifest->unscheduled_digest ? manifest->unscheduled_digest
+					    : digest_document(manifest->document);
 }
 
 // As the unit's reload of an unchanged file does. The schedule then makes its edits again.
 static bool only_drops_scheduled_edits(const struct installation *job)
 {
 	return job->options->keeps_trial && kept_lists_have_files_of(&job->lists, &job->plan) &&
-	       unscheduled_digest(job->previous) == digest_document(job->document);
+	       unscheduled_digest(job->previous) == digest_document(job->next->document);
 }
 
 // A trial goes back to the last rules that were not on trial, whatever has been tried since.
@@ -188,82 +177,66 @@ static int keep_way_back(const struct installation *job)
 		       : 0;
 }
 
-// `manifest` comes with what it says of the programs, and gains what it says of the rules.
-static int write_manifest(struct installation *job, json_t *manifest)
+// Adds what the manifest says of the rules to what it says of the programs.
+static int write_manifest(struct installation *job)
 {
 	const struct plan *plan = &job->plan;
-	size_t entries = job->rules->inline_entries.count + job->rules->file_entries.count;
+	struct manifest *next = job->next;
 
-	json_object_update_new(
-		manifest,
-		must_exist(json_pack("{sI sO sO sI sI}", "namespace",
-				     (json_int_t)kernel_namespace_cookie(), "document",
-				     job->document, "identities", plan->identities, "shape",
-				     (json_int_t)job->shape, "list_entries", (json_int_t)entries)));
-	json_object_update_new(
-		manifest,
-		must_exist(json_pack("{sO so sO sI sb sO ss}", "overrides", job->overrides,
-				     "needs_agent", plan_needs_agent_for(plan), "busy_bodies",
-				     plan->busy_bodies, "flow_salt",
-				     (json_int_t)plan->settings.flow_salt, "counts_connections",
-				     plan->settings.connection_sets > 0, "contests",
-				     plan->contest_paths, "overruled", job->veto.text)));
-	note_unscheduled_digest(job, manifest);
+	next->namespace_cookie = kernel_namespace_cookie();
+	next->identities = shared_hold(plan->identities);
+	next->list_entries = job->rules->inline_entries.count + job->rules->file_entries.count;
+	next->needs_agent = plan_needs_agent_for(plan);
+	next->busy_bodies = texts_copy(&next->arena, &plan->busy_bodies);
+	next->contest_paths = texts_copy(&next->arena, &plan->contest_paths);
+	next->flow_salt = plan->settings.flow_salt;
+	next->counts_connections = plan->settings.connection_sets > 0;
+	next->overruled = arena_copy_text(&next->arena, job->veto.text);
+	if (job->previous &&
+	    (job->options->is_scheduled || (job->options->is_edit && keeps_document(job))))
+		next->unscheduled_digest = unscheduled_digest(job->previous);
 	if (keep_way_back(job) || kept_lists_write(&job->lists, job->store, plan, job->error))
 		return -1;
-	return running_write(job->store, manifest, job->error);
+	return manifest_write(job->store, next, job->error);
 }
 
-// Null where layout 3 was handed counts without the time at which they began.
-static json_t *counting_since_ns(const struct installation *job)
+// This and keep_programs() fill next/.
+static int replace_programs(struct installation *job)
 {
-	return job->previous ? json_incref(json_object_get(job->previous, "counting_since_ns"))
-			     : json_integer((json_int_t)monotonic_ns());
-}
+	struct manifest *next = job->next;
 
-// This and keep_programs() fill next/, and return its manifest.
-static json_t *replace_programs(struct installation *job)
-{
 	plan_complete(&job->plan);
 	if (load(job))
-		return NULL;
+		return -1;
 	if (job->previous &&
 	    !attach_points_are_as_before(&job->points, job->store, &job->plan, job->previous))
 		callers_invalidate((struct state){ .program = &job->program });
 	if (attach_points_attach(&job->points, job->store, &job->plan, &job->program, job->error) ||
 	    carry_counters(job))
-		return NULL;
-
-	json_auto_t *manifest = must_exist(json_pack(
-		"{si sO so sI}", "layout", LAYOUT_VERSION, "counters", job->plan.counter_labels,
-		"interfaces", attach_points_describe(&job->points, &job->plan), "memory_bytes",
-		(json_int_t)program_memory_bytes(&job->program)));
-
-	json_object_set_new(manifest, "counting_since_ns", counting_since_ns(job));
+		return -1;
+	next->layout = LAYOUT_VERSION;
+	next->counting_since_ns = job->previous ? job->previous->counting_since_ns : monotonic_ns();
+	next->interfaces = attach_points_list(&job->points, &job->plan, &next->arena);
+	next->memory_bytes = program_memory_bytes(&job->program);
 	if (job->lost_state.text[0])
-		json_object_set_new(manifest, "lost_state", json_string(job->lost_state.text));
-	return write_manifest(job, manifest) ? NULL : json_incref(manifest);
+		next->lost_state = arena_copy_text(&next->arena, job->lost_state.text);
+	return write_manifest(job);
 }
 
-static json_t *keep_programs(struct installation *job)
+static int keep_programs(struct installation *job)
 {
-	json_auto_t *manifest = must_exist(json_copy(job->previous));
-
-	// The labels are the same, so their pin is linked with the rest.
-	json_object_set_new(manifest, "counters", MANIFEST_PINNED_TABLE);
+	manifest_keep_programs(job->next, job->previous);
 	// The wait empties the spare rows of the last retuning's packets.
 	if (await_packets_in_flight(job->error) || store_begin(job->store, job->error) ||
-	    write_manifest(job, manifest) || retune_prepare(job->store, &job->plan, job->error) ||
-	    store_link_rest(job->store, job->error))
-		return NULL;
-	json_object_set(manifest, "counters", json_object_get(job->previous, "counters"));
-	return json_incref(manifest);
+	    write_manifest(job) || retune_prepare(job->store, &job->plan, job->error))
+		return -1;
+	return store_link_rest(job->store, job->error);
 }
 
 static bool can_keep_programs(const struct installation *job)
 {
-	return running_is_of_this_layout(job->previous) &&
-	       json_count_at(job->previous, "shape") == job->shape && is_edit_in_place(job);
+	return manifest_is_of_this_layout(job->previous) &&
+	       job->previous->shape == job->next->shape && is_edit_in_place(job);
 }
 
 static void adopt_connections(const struct installation *job)
@@ -278,55 +251,54 @@ static void adopt_connections(const struct installation *job)
 		connections_adopt(program, &job->plan, interfaces.items, interfaces.count);
 }
 
-static int finish(const struct installation *job, const json_t *manifest)
+static int finish(const struct installation *job)
 {
 	struct error *error = job->error;
 	int result = retune_apply(job->store, error) ||
-		     remove_spare_hooks(job->store, manifest, error) ||
+		     remove_spare_hooks(job->store, job->next, error) ||
 		     store_tidy(job->store, error);
 
-	manual_finish(job->store, manifest, job->previous);
+	manual_finish(job->store, job->next, job->previous);
 	adopt_connections(job);
 	callers_refill((struct state){ .dir = job->store->current });
 	return result ? fail(error, "the new rules run, but %s; run `weir reattach`", error->text)
 		      : 0;
 }
 
-static json_t *fill_next(struct installation *job)
+static int fill_next(struct installation *job)
 {
-	json_auto_t *manifest = can_keep_programs(job) ? keep_programs(job) : replace_programs(job);
-
-	if (manifest && job->options->ends_way_back && rollback_discard(job->store, job->error))
-		return NULL;
-	return json_incref(manifest);
+	if (can_keep_programs(job) ? keep_programs(job) : replace_programs(job))
+		return -1;
+	return job->options->ends_way_back ? rollback_discard(job->store, job->error) : 0;
 }
 
 // Signals wait, so that Ctrl-C or a lost terminal cannot stop it half way.
-static json_t *switch_over(struct installation *job)
+static int switch_over(struct installation *job)
 {
 	sigset_t all, previous;
 
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &previous);
 
-	json_auto_t *manifest = fill_next(job);
-	bool is_committed = manifest && store_commit(job->store, job->error) == 0;
+	bool is_committed = !fill_next(job) && !store_commit(job->store, job->error);
 	struct error ignored;
-	int result = is_committed ? finish(job, manifest) : -1;
+	int result = is_committed ? finish(job) : -1;
 
 	if (!is_committed)
 		recover(job->store, &ignored);
 	sigprocmask(SIG_SETMASK, &previous, NULL);
-	return result ? NULL : json_incref(manifest);
+	return result;
 }
 
-json_t *install(const struct store *store, const struct rules *rules,
-		const struct install_options *options, struct error *error)
+struct manifest *install(const struct store *store, const struct rules *rules,
+			 const struct install_options *options, struct error *error)
 {
-	struct installation job = {
-		.store = store, .rules = rules, .options = options, .error = error
-	};
-	json_t *manifest = NULL;
+	struct installation job = { .store = store,
+				    .rules = rules,
+				    .options = options,
+				    .next = manifest_new(),
+				    .error = error };
+	struct manifest *manifest = NULL;
 	struct error ignored;
 
 	// The programs of a generation that was never committed use ids that this one will take for
@@ -336,16 +308,14 @@ json_t *install(const struct store *store, const struct rules *rules,
 	    attach_points_find(&job.points, store, rules, job.previous, options, error) ||
 	    consult_guard(&job))
 		recover(store, &ignored);
-	else
-		manifest = switch_over(&job);
-	json_decref(job.previous);
+	else if (!switch_over(&job))
+		manifest = shared_hold(job.next);
+	shared_drop(job.previous);
+	shared_drop(job.next);
 	program_free(&job.program);
 	plan_free(&job.plan);
 	kept_lists_close(&job.lists);
 	attach_points_free(&job.points);
-	json_decref(job.overrides);
-	json_decref(job.document);
-
 	return manifest;
 }
 
@@ -354,7 +324,7 @@ static bool protects_another_namespace(const struct store *store)
 {
 	AUTO_FREE struct hooks hooks = { 0 };
 	struct error ignored;
-	json_auto_t *manifest = running_manifest(store, &ignored);
+	AUTO_DROP struct manifest *manifest = manifest_read(store, &ignored);
 
 	if (!manifest || !running_check_namespace(store, manifest, &ignored))
 		return false;
@@ -385,7 +355,7 @@ int uninstall(const struct store *store, struct uninstall_options options, struc
 			    store->root);
 
 	struct error of_files = { 0 };
-	json_auto_t *manifest = running_manifest(store, &(struct error){ 0 });
+	AUTO_DROP struct manifest *manifest = manifest_read(store, &(struct error){ 0 });
 
 	// No fault of the disk keeps weir from being taken down.
 	if (options.keeps_bans && manifest)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "datapath/attach/hooks.h"
+#include "datapath/store/manifest.h"
 
 // May veto the outline of a plan before anything changes.
 typedef int install_guard(const struct store *store, const struct plan *plan, bool guards_loopback,
@@ -19,18 +20,18 @@ struct install_options {
 	bool is_undoable;   // a rollback can go back to what it replaces
 	bool ends_way_back; // no rollback can go back past it
 	bool is_scheduled;  // an edit that is no change of the operator's
-	const json_t
+	const struct rollback
 		*way_back; // with that, the record to keep in place of the present one, or null
-	const json_t *rollback;	 // in a rollback, the record of what it goes back to
-	uint64_t trial_ns;	 // how long there is to confirm it, or 0
-	const json_t *overrides; // null keeps the running ones
-	json_t *running;	 // the manifest; null if weir is not up, or it cannot be read
+	const struct rollback *rollback;   // in a rollback, the record of what it goes back to
+	uint64_t trial_ns;		   // how long there is to confirm it, or 0
+	const struct overrides *overrides; // null keeps the running ones
+	struct manifest *running;	   // null if weir is not up, or it cannot be read
 };
 
 // On failure, unless the error says otherwise, what was running still runs and nothing else is
 // left. Returns the new manifest.
-json_t *install(const struct store *store, const struct rules *rules,
-		const struct install_options *options, struct error *error);
+struct manifest *install(const struct store *store, const struct rules *rules,
+			 const struct install_options *options, struct error *error);
 
 struct uninstall_options {
 	bool force;	 // even if it protects another network namespace

@@ -7,24 +7,18 @@
 #include "datapath/maps/switches.h"
 #include "datapath/store/running.h"
 
-static uint32_t fleet_id_of(const json_t *manifest)
-{
-	return overrides_fleet_id(json_object_get(manifest, "overrides"));
-}
-
 // Writes what a generation of layout 3 or 4 has of one file.
-static int store_compiled(const json_t *manifest, enum op_file_name name, struct error *error)
+static int store_compiled(const struct manifest *manifest, enum op_file_name name,
+			  struct error *error)
 {
 	CLEANUP(ops_free) struct ops ops = { 0 };
-	size_t kept = 0;
 
-	overrides_list_ops(json_object_get(manifest, "overrides"), &ops);
-	vector_for_each(op, &ops)
+	vector_for_each(op, &manifest->compiled_ops)
 		if ((op->kind == OP_SWITCH) == (name == FILE_OF_SWITCHES))
-			ops.items[kept++] = *op;
-	ops.count = kept;
-	return kept ? op_file_replace(name, fleet_id_of(manifest), &ops, error)
-		    : op_file_remove(name, error);
+			ops_add(&ops, op);
+	return ops.count ? op_file_replace(name, overrides_fleet_id(overrides_of(manifest)), &ops,
+					   error)
+			 : op_file_remove(name, error);
 }
 
 static void restore_imposed_ban(void *table, const struct op *op)
@@ -54,20 +48,17 @@ static int restore_imposed_bans(const struct program *program, const struct plan
 }
 
 int manual_carry(const struct store *store, const struct program *program, const struct plan *plan,
-		 const json_t *previous, const json_t *rollback, struct error *problem,
-		 struct error *error)
+		 const struct manifest *previous, const struct rollback *rollback,
+		 struct error *problem, struct error *error)
 {
 	CLEANUP(ops_free) struct ops ops = { 0 };
-	bool migrates = previous && running_has_compiled_bans(previous);
+	bool migrates = manifest_has_compiled_bans(previous);
 
-	// The record has its switches in the same form. They matter for services that it brings
-	// back.
-	json_auto_t *rollback_overrides =
-		json_pack("{sO*}", "switches", json_object_get(rollback, "switches"));
-
-	overrides_list_ops(rollback_overrides, &ops);
+	// They matter for services that it brings back.
+	if (rollback)
+		ops_add_all(&ops, &rollback->switches);
 	if (migrates) {
-		overrides_list_ops(json_object_get(previous, "overrides"), &ops);
+		ops_add_all(&ops, &previous->compiled_ops);
 		store_compiled(previous, FILE_OF_SWITCHES, problem);
 	}
 	if (switches_restore(program, plan, previous, &ops, problem, error))
@@ -76,11 +67,12 @@ int manual_carry(const struct store *store, const struct program *program, const
 		return store_carry_pin(store, MANUAL_TABLE_PIN, MANUAL_TABLE_PIN, error);
 	if (!previous && restore_imposed_bans(program, plan, problem, error))
 		return -1;
-	return manual_bans_restore(program, store, migrates ? &ops : NULL, fleet_id_of(previous),
-				   problem, error);
+	return manual_bans_restore(program, store, migrates ? &ops : NULL,
+				   overrides_fleet_id(overrides_of(previous)), problem, error);
 }
 
-static int save_switches(const struct store *store, const json_t *manifest, struct error *error)
+static int save_switches(const struct store *store, const struct manifest *manifest,
+			 struct error *error)
 {
 	CLEANUP(switches_close) struct switches switches = { 0 };
 
@@ -89,7 +81,8 @@ static int save_switches(const struct store *store, const json_t *manifest, stru
 	return switches_save(&switches, error);
 }
 
-static int save_bans(const struct store *store, const json_t *manifest, struct error *error)
+static int save_bans(const struct store *store, const struct manifest *manifest,
+		     struct error *error)
 {
 	CLEANUP(manual_bans_close) struct manual_bans bans = { 0 };
 
@@ -99,7 +92,8 @@ static int save_bans(const struct store *store, const json_t *manifest, struct e
 }
 
 // What fails here shows as unsaved, and is tried again by the next writer.
-void manual_finish(const struct store *store, const json_t *manifest, const json_t *previous)
+void manual_finish(const struct store *store, const struct manifest *manifest,
+		   const struct manifest *previous)
 {
 	struct error ignored;
 
@@ -110,14 +104,15 @@ void manual_finish(const struct store *store, const json_t *manifest, const json
 	save_bans(store, manifest, &ignored);
 }
 
-static int save_imposed_bans(const struct store *store, const json_t *manifest, struct error *error)
+static int save_imposed_bans(const struct store *store, const struct manifest *manifest,
+			     struct error *error)
 {
 	AUTO_FREE struct automatic_bans bans = { 0 };
 	CLEANUP(ops_free) struct ops ops = { 0 };
 	uint64_t now_ns = monotonic_ns();
 
-	if (automatic_bans_list((struct state){ .dir = store->current },
-				json_object_get(manifest, "identities"), now_ns, &bans, error))
+	if (automatic_bans_list((struct state){ .dir = store->current }, manifest->identities,
+				now_ns, &bans, error))
 		return -1;
 	vector_for_each(ban, &bans)
 		if (!ban->dry_run)
@@ -128,11 +123,11 @@ static int save_imposed_bans(const struct store *store, const json_t *manifest, 
 			 : op_file_remove(FILE_OF_IMPOSED, error);
 }
 
-int manual_keep(const struct store *store, const json_t *manifest, struct error *error)
+int manual_keep(const struct store *store, const struct manifest *manifest, struct error *error)
 {
 	int result = save_imposed_bans(store, manifest, error);
 
-	if (running_has_compiled_bans(manifest))
+	if (manifest_has_compiled_bans(manifest))
 		return result | store_compiled(manifest, FILE_OF_SWITCHES, error) |
 		       store_compiled(manifest, FILE_OF_BANS, error);
 	return result | save_switches(store, manifest, error) | save_bans(store, manifest, error);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "datapath/maps/state.h"
-#include "datapath/store/store.h"
+#include "datapath/store/manifest.h"
 
 // In these, `previous` is the manifest of the generation that is replaced, or null. A `problem`
 // with the files is no failure, since the rules must load regardless.
@@ -10,13 +10,14 @@
 // For a program that has been pinned in next/, before it is attached. `rollback` is the record that
 // a rollback goes back to, or null.
 int manual_carry(const struct store *store, const struct program *program, const struct plan *plan,
-		 const json_t *previous, const json_t *rollback, struct error *problem,
-		 struct error *error);
+		 const struct manifest *previous, const struct rollback *rollback,
+		 struct error *problem, struct error *error);
 // For once its generation is the current one.
-void manual_finish(const struct store *store, const json_t *manifest, const json_t *previous);
+void manual_finish(const struct store *store, const struct manifest *manifest,
+		   const struct manifest *previous);
 
 // Stores all of the running generation's, and the bans that its limits have imposed.
-int manual_keep(const struct store *store, const json_t *manifest, struct error *error);
+int manual_keep(const struct store *store, const struct manifest *manifest, struct error *error);
 int manual_forget(struct error *error);
 
 // Whether some are in force that the files lack.

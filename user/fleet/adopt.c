@@ -22,11 +22,6 @@ static const struct {
 	{ "dry-run", SAY_UNLESS_DRY_RUN },
 };
 
-static const json_t *note_in(const json_t *overrides)
-{
-	return json_object_get(overrides_fleet(overrides), "revision");
-}
-
 bool key_is_local(const char *key)
 {
 	for (size_t i = 0; i < ARRAY_LENGTH(local_keys); i++)
@@ -35,10 +30,10 @@ bool key_is_local(const char *key)
 	return false;
 }
 
-char *local_part_of(const struct node *document, const json_t *overrides)
+char *local_part_of(const struct node *document, const struct overrides *overrides)
 {
 	CLEANUP(rules_free) struct rules recalled = { 0 };
-	const char *text = json_text_at(note_in(overrides), "local");
+	const char *text = overrides ? overrides->revision.local_part : NULL;
 	struct node *part = node_new(&recalled.arena, NODE_MAP, LOCAL_SOURCE);
 	struct error ignored;
 
@@ -173,10 +168,11 @@ static void keep_items_still_in(const struct node *document, const char *key, st
 	node_set(&local->arena, local->document, key, kept);
 }
 
-int revision_spare_allowed(struct rules *rules, const json_t *overrides, struct error *error)
+int revision_spare_allowed(struct rules *rules, const struct overrides *overrides,
+			   struct error *error)
 {
 	CLEANUP(rules_free) struct rules local = { .lent_lists = &rules->list_files };
-	const char *text = json_text_at(note_in(overrides), "local");
+	const char *text = overrides->revision.local_part;
 
 	if (!text)
 		return 0;
@@ -196,32 +192,24 @@ static char *digest_of_rules(const char *text)
 	return digest_of("SHA256", text, strlen(text));
 }
 
-void revision_note(json_t *overrides, struct revision_id id, const char *local_part,
-		   const struct rules *rules)
+struct revision_note revision_note(struct revision_id id, const char *local_part,
+				   struct rules *rules)
 {
 	AUTO_FREE char *text = document_format(rules->document);
-	AUTO_FREE char *digest = digest_of_rules(text);
 
-	json_object_set_new(overrides_fleet(overrides), "revision",
-			    json_pack("{sI sI ss ss}", "number", (json_int_t)id.number, "stamp_ms",
-				      (json_int_t)id.stamp_ms, "local", local_part, "digest",
-				      digest));
+	return (struct revision_note){ id.number, id.stamp_ms,
+				       arena_copy_text(&rules->arena, local_part),
+				       arena_adopt(&rules->arena, digest_of_rules(text)) };
 }
 
-void revision_note_none(json_t *overrides)
+struct revision_id revision_noted(const struct overrides *overrides)
 {
-	json_object_del(overrides_fleet(overrides), "revision");
+	return (struct revision_id){ overrides->revision.number, overrides->revision.stamp_ms };
 }
 
-struct revision_id revision_noted(const json_t *overrides)
+bool revision_is_edited(const struct manifest *manifest)
 {
-	return (struct revision_id){ json_count_at(note_in(overrides), "number"),
-				     json_count_at(note_in(overrides), "stamp_ms") };
-}
-
-bool revision_is_edited(const json_t *manifest)
-{
-	const char *noted = json_text_at(note_in(json_object_get(manifest, "overrides")), "digest");
+	const char *noted = manifest->overrides.revision.digest;
 	AUTO_FREE char *text = noted ? running_rules_text(manifest) : NULL;
 	AUTO_FREE char *digest = noted ? digest_of_rules(text) : NULL;
 

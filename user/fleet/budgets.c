@@ -70,13 +70,12 @@ static void inherit(const struct budgets *budgets, const struct leased_limit *li
 	}
 }
 
-int budgets_follow(struct budgets *budgets, struct state state, const json_t *manifest,
+int budgets_follow(struct budgets *budgets, struct state state, const struct manifest *manifest,
 		   uint64_t now_ns, struct error *error)
 {
 	struct leases leases;
 
-	if (leases_open(&leases, state, json_object_get(manifest, "identities"),
-			json_object_get(manifest, "counters"), error)) {
+	if (leases_open(&leases, state, manifest->identities, manifest->counters, error)) {
 		leases_close(&leases);
 		return -1;
 	}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "datapath/maps/leases.h"
+#include "datapath/store/manifest.h"
 #include "fleet/exchange.h"
 
 struct budget_share {
@@ -25,7 +26,7 @@ struct budgets {
 };
 
 // Takes up a generation. A limit that it shares with the last keeps its lease and its demand.
-int budgets_follow(struct budgets *budgets, struct state state, const json_t *manifest,
+int budgets_follow(struct budgets *budgets, struct state state, const struct manifest *manifest,
 		   uint64_t now_ns, struct error *error);
 void budgets_close(struct budgets *budgets);
 

@@ -92,7 +92,7 @@ int member_file_write(const struct fleet_rule *fleet, const struct member_record
 
 static int read_packets(struct traffic *traffic, uint64_t now_ns, struct error *error)
 {
-	json_auto_t *counted = must_exist(json_copy(traffic->labels));
+	AUTO_DROP struct packed *counted = packed_copy(traffic->labels);
 
 	if (counters_add_to(traffic->counters, counted, error))
 		return -1;
@@ -106,14 +106,15 @@ static int read_packets(struct traffic *traffic, uint64_t now_ns, struct error *
 	return 0;
 }
 
-int traffic_follow(struct traffic *traffic, struct state state, json_t *labels, struct error *error)
+int traffic_follow(struct traffic *traffic, struct state state, struct packed *labels,
+		   struct error *error)
 {
 	int counters = state_open(state, MAP_COUNTERS, error);
 
 	traffic_close(traffic);
 	if (counters < 0)
 		return -1;
-	*traffic = (struct traffic){ counters, .labels = json_incref(labels) };
+	*traffic = (struct traffic){ counters, .labels = shared_hold(labels) };
 	return read_packets(traffic, monotonic_ns(), error);
 }
 
@@ -121,7 +122,7 @@ void traffic_close(struct traffic *traffic)
 {
 	if (traffic->labels)
 		close_pointed_to(&traffic->counters);
-	json_decref(traffic->labels);
+	shared_drop(traffic->labels);
 	*traffic = (struct traffic){ 0 };
 }
 

@@ -25,12 +25,12 @@ int member_file_write(const struct fleet_rule *fleet, const struct member_record
 
 struct traffic {
 	int counters; // open if there are labels
-	json_t *labels;
+	struct packed *labels;
 	uint64_t packets[KIND_COUNT]; // as last read
 	uint64_t read_ns;
 };
 
-int traffic_follow(struct traffic *traffic, struct state state, json_t *labels,
+int traffic_follow(struct traffic *traffic, struct state state, struct packed *labels,
 		   struct error *error);
 void traffic_close(struct traffic *traffic);
 

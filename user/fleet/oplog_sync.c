@@ -25,7 +25,7 @@ void oplog_sync_close(struct oplog_sync *sync)
 	mapping_close(&sync->index);
 	ops_free(&sync->bans.unwritten);
 	ops_free(&sync->switches.unwritten);
-	json_decref(sync->manifest);
+	shared_drop(sync->manifest);
 	free(sync->voiding.items);
 	*sync = (struct oplog_sync){ 0 };
 }
@@ -50,14 +50,13 @@ static void settle(struct oplog_sync *sync, uint64_t now_ns)
 	oplog_settle(&sync->oplog, now_ns, on_settled, sync);
 }
 
-int oplog_sync_follow(struct oplog_sync *sync, struct state state, const json_t *manifest,
+int oplog_sync_follow(struct oplog_sync *sync, struct state state, const struct manifest *manifest,
 		      struct error *error)
 {
-	int changed = ban_table_follow(&sync->table, state, json_object_get(manifest, "identities"),
-				       error);
+	int changed = ban_table_follow(&sync->table, state, manifest->identities, error);
 
-	json_decref(sync->manifest);
-	sync->manifest = json_incref((json_t *)manifest);
+	shared_drop(sync->manifest);
+	sync->manifest = shared_hold(manifest);
 	sync->generation = store_generation();
 	mapping_close(&sync->index);
 	if (changed > 0) {
@@ -66,7 +65,7 @@ int oplog_sync_follow(struct oplog_sync *sync, struct state state, const json_t 
 	}
 	if (changed < 0)
 		return -1;
-	return running_has_compiled_bans(manifest)
+	return manifest_has_compiled_bans(manifest)
 		       ? 0
 		       : manual_index_open(state, false, &sync->index, error);
 }
@@ -225,7 +224,7 @@ static void trade_with_host(struct oplog_sync *sync, struct moment now)
 
 bool oplog_sync_needs_reload(const struct oplog_sync *sync)
 {
-	return sync->manifest && running_has_compiled_bans(sync->manifest);
+	return sync->manifest && manifest_has_compiled_bans(sync->manifest);
 }
 
 const char *oplog_sync_problem(const struct oplog_sync *sync)

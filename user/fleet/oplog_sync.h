@@ -3,6 +3,7 @@
 #pragma once
 
 #include "datapath/maps/ban_table.h"
+#include "datapath/store/manifest.h"
 #include "datapath/store/op_file.h"
 #include "fleet/exchange.h"
 #include "fleet/oplog.h"
@@ -18,7 +19,7 @@ struct synced_part {
 struct oplog_sync {
 	struct oplog oplog;
 	struct ban_table table;
-	json_t *manifest;
+	struct manifest *manifest;
 	uint64_t generation;
 	struct mapping index; // empty while a generation of an earlier layout runs
 	struct synced_part bans;
@@ -33,7 +34,7 @@ struct oplog_sync {
 
 void oplog_sync_open(struct oplog_sync *sync);
 void oplog_sync_close(struct oplog_sync *sync);
-int oplog_sync_follow(struct oplog_sync *sync, struct state state, const json_t *manifest,
+int oplog_sync_follow(struct oplog_sync *sync, struct state state, const struct manifest *manifest,
 		      struct error *error);
 
 // Takes in what has been banned, lifted and switched on this host. Only for while Redis answers,

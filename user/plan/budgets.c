@@ -91,8 +91,8 @@ void plan_contest(struct layout *layout, const struct limit *limit, const char *
 
 	if (!is_budget(limit, compiled))
 		return;
-	json_array_append_new(plan->contest_paths, json_string(path));
-	compiled->contest = (uint16_t)json_array_size(plan->contest_paths);
+	texts_add(&plan->arena, &plan->contest_paths, path);
+	compiled->contest = (uint16_t)plan->contest_paths.count;
 	compiled->features |= FEATURE_CONTEST;
 	*vector_append(&plan->contest_is_dry_run) = compiled->is_dry_run;
 	plan->settings.has_dry_trust |= compiled->is_dry_run != plan->contest_is_dry_run.items[0];
@@ -116,13 +116,9 @@ void plan_tier_places(struct plan *plan)
 
 void plan_tier_counters(struct plan *plan)
 {
-	const json_t *path;
-	size_t i;
-
-	json_array_foreach(plan->contest_paths, i, path) {
+	vector_for_each(path, &plan->contest_paths) {
 		for (enum tier tier = 0; tier < TIER_COUNT; tier++) {
-			struct counter_label label = { .reason = tier_names[tier],
-						       .limit = json_string_value(path) };
+			struct counter_label label = { .reason = tier_names[tier], .limit = *path };
 
 			plan_add_counter(plan, KIND_TIER_PASSED, label);
 			plan_add_counter(plan, KIND_TIER_REFUSED, label);

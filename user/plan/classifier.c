@@ -65,8 +65,8 @@ struct edge {
 struct classifier {
 	struct plan *plan;
 	VECTOR(struct box) boxes;
-	json_t *answers; // by question, so that equal pieces share a tree
-	bool *reachable; // by service
+	struct hash_index answers; // by question, so that equal pieces share a tree
+	bool *reachable;	   // by service
 	size_t work;
 };
 
@@ -357,23 +357,20 @@ static uint32_t answer(struct classifier *classifier, const struct question *que
 		return BUILTIN_SERVICE_COUNT + first->service;
 	}
 
-	const char *key = (const char *)question;
-	size_t key_bytes = question_bytes(question->count);
-	const json_t *known = json_object_getn(classifier->answers, key, key_bytes);
+	uint64_t key = hash_bytes(0, question, question_bytes(question->count));
+	uint32_t tree = 0;
 
-	if (known)
-		return (uint32_t)json_integer_value(known);
+	if (hash_index_get(&classifier->answers, key, &tree))
+		return tree;
 
 	AUTO_FREE struct steps steps = { 0 };
 
 	if (question->dimension == DIMENSION_FAMILY && !question->spared)
 		excuse_files(classifier, question);
 	cut(classifier, question, &steps);
-
-	uint32_t tree = forest_add(&classifier->plan->forest, &steps,
-				   field_of_dimension[question->dimension]);
-
-	json_object_setn_new_nocheck(classifier->answers, key, key_bytes, json_integer(tree));
+	tree = forest_add(&classifier->plan->forest, &steps,
+			  field_of_dimension[question->dimension]);
+	hash_index_set(&classifier->answers, key, tree);
 	return tree;
 }
 
@@ -480,9 +477,8 @@ static int check_outcome(const struct classifier *classifier, const struct rules
 int plan_port_tables(struct plan *plan, struct error *error)
 {
 	const struct rules *rules = plan->rules;
-	json_auto_t *answers = json_object();
 	AUTO_FREE bool *reachable = allocate_zeroed(rules->services.count, sizeof(bool));
-	struct classifier classifier = { .plan = plan, .answers = answers, .reachable = reachable };
+	struct classifier classifier = { .plan = plan, .reachable = reachable };
 
 	for (uint32_t i = 0; i < rules->services.count; i++) {
 		add_box(&classifier, rules, i, false);
@@ -493,6 +489,7 @@ int plan_port_tables(struct plan *plan, struct error *error)
 	vector_for_each(box, &classifier.boxes)
 		box_free(box);
 	free(classifier.boxes.items);
+	hash_index_free(&classifier.answers);
 	return check_outcome(&classifier, rules, error);
 }
 

@@ -43,14 +43,14 @@ uint32_t counter_labels_append(struct packer *labels, const struct counter_label
 	return (uint32_t)(row - (struct row *)labels->rows.items);
 }
 
-size_t counter_labels_count(const json_t *labels)
+size_t counter_labels_count(const struct packed *labels)
 {
 	return packed_open(labels, sizeof(struct row)).count;
 }
 
-struct counter_label counter_label_at(const json_t *labels, size_t index)
+struct counter_label counter_label_at(const struct packed *labels, size_t index)
 {
-	struct packed table = packed_open(labels, sizeof(struct row));
+	struct packed_view table = packed_open(labels, sizeof(struct row));
 
 	if (index >= table.count)
 		return (struct counter_label){ .kind = KIND_COUNT };
@@ -70,7 +70,7 @@ struct counter_label counter_label_at(const json_t *labels, size_t index)
 	};
 }
 
-static void add_to_row(struct packed table, size_t index, uint64_t packets, uint64_t bytes)
+static void add_to_row(struct packed_view table, size_t index, uint64_t packets, uint64_t bytes)
 {
 	struct row *rows = table.rows;
 
@@ -80,7 +80,7 @@ static void add_to_row(struct packed table, size_t index, uint64_t packets, uint
 	}
 }
 
-void counter_labels_add(json_t *labels, size_t index, uint64_t packets, uint64_t bytes)
+void counter_labels_add(struct packed *labels, size_t index, uint64_t packets, uint64_t bytes)
 {
 	add_to_row(packed_open(labels, sizeof(struct row)), index, packets, bytes);
 }
@@ -95,7 +95,7 @@ uint64_t counter_label_key(struct counter_label label)
 	return key;
 }
 
-struct hash_index counter_labels_index(const json_t *labels)
+struct hash_index counter_labels_index(const struct packed *labels)
 {
 	struct hash_index index = { 0 };
 
@@ -117,7 +117,7 @@ static struct counter_label remainder_of(struct counter_label label, const struc
 				       .is_by_hand = label.is_by_hand };
 }
 
-json_t *counter_labels_carry(const json_t *from, const json_t *to)
+struct packed *counter_labels_carry(const struct packed *from, const struct packed *to)
 {
 	CLEANUP(hash_index_free) struct hash_index index = counter_labels_index(to);
 	struct packer carried = { 0 };

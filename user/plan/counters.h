@@ -26,18 +26,18 @@ struct counter_label {
 // Returns its index.
 uint32_t counter_labels_append(struct packer *labels, const struct counter_label *label);
 
-size_t counter_labels_count(const json_t *labels);
+size_t counter_labels_count(const struct packed *labels);
 // Past the last, it has no names and is of KIND_COUNT.
-struct counter_label counter_label_at(const json_t *labels, size_t index);
+struct counter_label counter_label_at(const struct packed *labels, size_t index);
 
 // Changes the table, which must be the caller's own.
-void counter_labels_add(json_t *labels, size_t index, uint64_t packets, uint64_t bytes);
+void counter_labels_add(struct packed *labels, size_t index, uint64_t packets, uint64_t bytes);
 
 // The same for one label in any generation, whatever it has counted.
 uint64_t counter_label_key(struct counter_label label);
 // From each key to its counter. The caller frees it.
-struct hash_index counter_labels_index(const json_t *labels);
+struct hash_index counter_labels_index(const struct packed *labels);
 
 // Returns `to`, with the counts of each label of `from` added to the same label. Counts whose label
 // is gone go to labels that are appended, past the plan's own counters.
-json_t *counter_labels_carry(const json_t *from, const json_t *to);
+struct packed *counter_labels_carry(const struct packed *from, const struct packed *to);

@@ -4,8 +4,6 @@
 
 #include "weir/state.h"
 
-#define REGISTRY_KEY "registry"
-
 static const char *const identity_kind_names[IDENTITY_KIND_COUNT] = {
 	[IDENTITY_LIMIT] = "limits",  [IDENTITY_BAN] = "bans",	 [IDENTITY_SERVICE] = "services",
 	[IDENTITY_BREAKER] = "gates", [IDENTITY_NOTE] = "notes",
@@ -27,14 +25,117 @@ static uint64_t next_random(uint64_t *state)
 	return mixed ^ mixed >> 31;
 }
 
-static struct packed table_in(const json_t *identities)
+static void identities_destroy(void *object)
 {
-	return packed_open(json_object_get(identities, REGISTRY_KEY), sizeof(struct row));
+	struct identities *identities = object;
+
+	shared_drop(identities->registry);
+	hash_index_free(&identities->places);
+	arena_free(&identities->arena);
 }
 
-void registry_open(struct registry *registry, const json_t *previous, uint64_t seed)
+struct identities *identities_new(void)
 {
-	*registry = (struct registry){ .previous = table_in(previous) };
+	return shared_new(sizeof(struct identities), identities_destroy);
+}
+
+// Returns the name's place in the vector of its kind, which is `count` if it is new there.
+static uint32_t place_for(struct identities *identities, enum identity_kind kind, const char *name,
+			  size_t count)
+{
+	uint64_t hash = hash_text(kind, name);
+	uint32_t place = (uint32_t)count;
+
+	if (!hash_index_get(&identities->places, hash, &place))
+		hash_index_set(&identities->places, hash, place);
+	return place;
+}
+
+#define PUT(identities, vector, kind, name, item) \
+	(*(place_for(identities, kind, name, (identities)->vector.count) < \
+			   (identities)->vector.count \
+		   ? (identities)->vector.items + place_for(identities, kind, name, 0) \
+		   : arena_append(&(identities)->arena, &(identities)->vector)) = (item))
+
+static bool find_place(const struct identities *identities, enum identity_kind kind,
+		       const char *name, uint32_t *place)
+{
+	return identities && hash_index_get(&identities->places, hash_text(kind, name), place);
+}
+
+void identities_set_registry(struct identities *identities, struct packed *registry)
+{
+	struct packed_view table = packed_open(registry, sizeof(struct row));
+	const struct row *rows = table.rows;
+
+	identities->registry = registry;
+	for (const struct row *row = rows; row < rows + table.count; row++) {
+		struct named_identity named = { packed_text(&table, row->name), row->id,
+						row->salt };
+
+		if (row->kind == IDENTITY_SERVICE)
+			PUT(identities, services, IDENTITY_SERVICE, named.name, named);
+		if (row->kind == IDENTITY_BREAKER)
+			PUT(identities, breakers, IDENTITY_BREAKER, named.name, named);
+	}
+}
+
+void identities_put_ban(struct identities *identities, struct ban_identity ban)
+{
+	PUT(identities, bans, IDENTITY_BAN, ban.limit_path, ban);
+}
+
+void identities_put_lease(struct identities *identities, struct lease_terms lease)
+{
+	PUT(identities, leases, IDENTITY_LIMIT, lease.path, lease);
+}
+
+const struct named_identity *identity_of_service(const struct identities *identities,
+						 const char *name)
+{
+	uint32_t place = 0;
+
+	return find_place(identities, IDENTITY_SERVICE, name, &place)
+		       ? &identities->services.items[place]
+		       : NULL;
+}
+
+const struct named_identity *identity_of_breaker(const struct identities *identities,
+						 const char *service)
+{
+	uint32_t place = 0;
+
+	return find_place(identities, IDENTITY_BREAKER, service, &place)
+		       ? &identities->breakers.items[place]
+		       : NULL;
+}
+
+const struct ban_identity *identity_of_ban(const struct identities *identities,
+					   const char *limit_path)
+{
+	uint32_t place = 0;
+
+	return find_place(identities, IDENTITY_BAN, limit_path, &place)
+		       ? &identities->bans.items[place]
+		       : NULL;
+}
+
+// The salt changes with the prefix lengths and with `dry_run`.
+bool identities_have_same_bans(const struct identities *a, const struct identities *b)
+{
+	vector_for_each(ban, &a->bans) {
+		const struct ban_identity *other = identity_of_ban(b, ban->limit_path);
+
+		if (!other || other->salt != ban->salt || other->duration_ns != ban->duration_ns)
+			return false;
+	}
+	return a->bans.count == b->bans.count;
+}
+
+void registry_open(struct registry *registry, const struct identities *previous, uint64_t seed)
+{
+	*registry = (struct registry){ .previous = packed_open(previous ? previous->registry : NULL,
+							       sizeof(struct row)) };
 	for (enum identity_kind kind = 0; kind < IDENTITY_KIND_COUNT; kind++) {
 		registry->kinds[kind].random_state =
 			hash_mix(seed + (uint8_t)identity_kind_names[kind][0]);
@@ -78,8 +179,8 @@ static struct identity new_identity(struct registry *registry, enum identity_kin
 }
 
 // Returns the name's signature, or null.
-static const char *look_up(const struct packed *table, const struct hash_index *rows, uint64_t hash,
-			   struct identity *identity)
+static const char *look_up(const struct packed_view *table, const struct hash_index *rows,
+			   uint64_t hash, struct identity *identity)
 {
 	uint32_t number = 0;
 
@@ -103,7 +204,7 @@ const char *registry_recall(const struct registry *registry, enum identity_kind 
 struct identity registry_identify(struct registry *registry, enum identity_kind kind,
 				  const char *name, const char *signature)
 {
-	struct packed current = packer_view(&registry->current, sizeof(struct row));
+	struct packed_view current = packer_view(&registry->current, sizeof(struct row));
 	struct identity identity = { 0 };
 	const char *given =
 		look_up(&current, &registry->current_rows, hash_text(kind, name), &identity);
@@ -124,28 +225,16 @@ void registry_note(struct registry *registry, const char *name, const char *text
 
 void registry_resalt(struct registry *registry, uint64_t salt)
 {
-	struct packed table = packer_view(&registry->current, sizeof(struct row));
+	struct packed_view table = packer_view(&registry->current, sizeof(struct row));
 
 	((struct row *)table.rows)[table.count - 1].salt = salt;
 }
 
-void registry_close(struct registry *registry, json_t *identities)
+struct packed *registry_close(struct registry *registry)
 {
-	json_object_set_new(identities, REGISTRY_KEY, packer_finish(&registry->current));
 	hash_index_free(&registry->previous_rows);
 	hash_index_free(&registry->current_rows);
 	for (enum identity_kind kind = 0; kind < IDENTITY_KIND_COUNT; kind++)
 		free(registry->kinds[kind].taken);
-}
-
-json_t *identities_of_services(const json_t *identities)
-{
-	struct packed table = table_in(identities);
-	const struct row *rows = table.rows;
-	json_t *ids = json_object();
-
-	for (size_t i = 0; i < table.count; i++)
-		if (rows[i].kind == IDENTITY_SERVICE)
-			json_add_count(ids, packed_text(&table, rows[i].name), rows[i].id);
-	return ids;
+	return packer_finish(&registry->current);
 }

@@ -174,13 +174,19 @@ static void compile_ban(struct layout *layout, const struct limit *limit, const 
 						limit->prefix_length[FAMILY_V6], limit->dry_run);
 	struct identity identity =
 		registry_identify(&layout->registry, IDENTITY_BAN, name, signature);
+	struct identities *identities = layout->plan->identities;
 
-	json_object_set_new(json_object_at(layout->plan->identities, "bans"), name,
-			    json_pack("{si sI ss sI sb si si}", "id", identity.id, "salt",
-				      (json_int_t)identity.salt, "limit", path, "duration_ns",
-				      (json_int_t)limit->ban.duration_ns, "dry_run", limit->dry_run,
-				      "v4", limit->prefix_length[FAMILY_V4], "v6",
-				      limit->prefix_length[FAMILY_V6]));
+	identities_put_ban(
+		identities,
+		(struct ban_identity){
+			.limit_path = arena_copy_text(&identities->arena, path),
+			.id = identity.id,
+			.salt = identity.salt,
+			.duration_ns = limit->ban.duration_ns,
+			.dry_run = limit->dry_run,
+			.prefix_length = { [FAMILY_V4] = limit->prefix_length[FAMILY_V4],
+					   [FAMILY_V6] = limit->prefix_length[FAMILY_V6] },
+		});
 	if (identity.fresh)
 		*vector_append(&layout->plan->fresh_ban_ids) = identity.id;
 	compiled->ban = (struct ban_plan){
@@ -202,15 +208,22 @@ static void plan_lease(struct layout *layout, const struct limit *limit, const c
 	if (!compiled->unit_cost)
 		return;
 	compiled->fallback_share = SHARE_OF_ALL / fleet_assumed_hosts(&layout->rules->fleet);
-	json_object_set_new(json_object_at(layout->plan->identities, "leases"), path,
-			    json_pack("{si sf ss sI sI sb sI sI}", "id", compiled->id, "per_second",
-				      (double)rate->amount.millionths / MILLIONTHS * NS_PER_SECOND /
-					      (double)rate->period_ns,
-				      "unit", unit_name(rate->amount.unit), "units_per_ns",
-				      (json_int_t)compiled->units_per_ns, "depth",
-				      (json_int_t)compiled->depth, "queues", limit->queue_ns > 0,
-				      "warm_up_period", (json_int_t)compiled->warm_up.period,
-				      "warm_up_step", (json_int_t)compiled->warm_up.step));
+
+	struct identities *identities = layout->plan->identities;
+	struct lease_terms terms = {
+		.path = arena_copy_text(&identities->arena, path),
+		.unit = unit_name(rate->amount.unit),
+		.per_second = (double)rate->amount.millionths / MILLIONTHS * NS_PER_SECOND /
+			      (double)rate->period_ns,
+		.queues = limit->queue_ns > 0,
+		.id = compiled->id,
+		.units_per_ns = compiled->units_per_ns,
+		.depth = compiled->depth,
+		.warm_up_period = compiled->warm_up.period,
+		.warm_up_step = compiled->warm_up.step,
+	};
+
+	identities_put_lease(identities, terms);
 }
 
 uint32_t plan_add_limit(struct plan *plan, const struct limit_plan *compiled)
@@ -240,8 +253,9 @@ struct excepted {
 	const struct limit *limit;
 	const char *path;
 	const struct limit_plan *compiled;
-	json_t *tiers;	     // the reference to each, under its name
-	json_t *first_tiers; // the name of the first at each rate, under the rate's
+	struct hash_index tiers;       // the reference to each, by its name
+	struct hash_index first_tiers; // the place in `names` of the first at each rate
+	struct texts names;
 };
 
 // The name by which an exception's tier is noted for the next plan. The caller frees it.
@@ -257,8 +271,7 @@ static char *exception_name(const struct excepted *parent, const struct exceptio
 
 // A tier takes its levels from one other, so exceptions that come to a rate from different ones
 // stay apart, while there are ids to spare. `previous` may be null. The caller frees the name.
-static char *choose_tier(const struct excepted *parent, const struct rate *rate,
-			 const char *previous)
+static char *choose_tier(struct excepted *parent, const struct rate *rate, const char *previous)
 {
 	AUTO_FREE char *at_rate = format_text("%s/%" PRIu64 "/%" PRIu64, parent->path,
 					      rate->amount.millionths, rate->period_ns);
@@ -268,18 +281,19 @@ static char *choose_tier(const struct excepted *parent, const struct rate *rate,
 	AUTO_FREE char *name = previous && !keeps_rate
 				       ? format_text("%s/%" PRIx64, at_rate, hash_text(0, previous))
 				       : format_text("%s", previous ? previous : at_rate);
-	const char *first = json_text_at(parent->first_tiers, at_rate);
+	uint32_t first = (uint32_t)parent->names.count;
 
-	if (!first)
-		json_object_set_new(parent->first_tiers, at_rate, json_string(name));
-	else if (!json_object_get(parent->tiers, name) &&
-		 (!previous || parent->layout->spare_tiers++ >= MOST_SPARE_TIERS))
-		return format_text("%s", first);
+	if (!hash_index_get(&parent->first_tiers, hash_text(0, at_rate), &first)) {
+		hash_index_set(&parent->first_tiers, hash_text(0, at_rate), first);
+		texts_add(&parent->layout->plan->arena, &parent->names, name);
+	} else if (!hash_index_get(&parent->tiers, hash_text(0, name), &(uint32_t){ 0 }) &&
+		   (!previous || parent->layout->spare_tiers++ >= MOST_SPARE_TIERS)) {
+		return format_text("%s", parent->names.items[first]);
+	}
 	return format_text("%s", name);
 }
 
-static uint32_t reference_to_variant(const struct excepted *parent,
-				     const struct exception *exception)
+static uint32_t reference_to_variant(struct excepted *parent, const struct exception *exception)
 {
 	struct registry *registry = &parent->layout->registry;
 	const struct rate *rate = &exception->rate;
@@ -289,23 +303,22 @@ static uint32_t reference_to_variant(const struct excepted *parent,
 	AUTO_FREE char *tier = choose_tier(parent, rate, is_connlimit ? NULL : previous);
 	struct limit variant = *parent->limit;
 	struct limit_plan compiled = { .evicted_counter = parent->compiled->evicted_counter };
+	uint32_t reference = 0;
 
 	registry_note(registry, name, tier);
-	if (json_object_get(parent->tiers, tier))
-		return (uint32_t)json_count_at(parent->tiers, tier);
+	if (hash_index_get(&parent->tiers, hash_text(0, tier), &reference))
+		return reference;
 	variant.rate = *rate;
 	variant.burst = variant.queue_ns ? queue_burst(rate) : default_burst(rate);
 	compile_state(parent->layout, &variant, is_connlimit ? parent->path : tier,
 		      previous ? previous : tier, &compiled);
 	compiled.ban.proofs_needed = proofs_needed(&variant);
-
-	uint32_t reference = plan_add_limit(parent->layout->plan, &compiled) + 1;
-
-	json_add_count(parent->tiers, tier, reference);
+	reference = plan_add_limit(parent->layout->plan, &compiled) + 1;
+	hash_index_set(&parent->tiers, hash_text(0, tier), reference);
 	return reference;
 }
 
-static uint32_t add_port_tree(const struct excepted *parent)
+static uint32_t add_port_tree(struct excepted *parent)
 {
 	AUTO_FREE struct steps steps = { 0 };
 
@@ -318,7 +331,7 @@ static uint32_t add_port_tree(const struct excepted *parent)
 	return forest_add(&parent->layout->plan->forest, &steps, parent->limit->except_field);
 }
 
-static uint32_t add_prefix_tree(const struct excepted *parent, enum family family)
+static uint32_t add_prefix_tree(struct excepted *parent, enum family family)
 {
 	struct prefix_sweep sweep = { 0 };
 
@@ -336,9 +349,7 @@ static uint32_t add_prefix_tree(const struct excepted *parent, enum family famil
 static void compile_exceptions(struct layout *layout, const struct limit *limit, const char *path,
 			       struct limit_plan *compiled)
 {
-	json_auto_t *tiers = json_object();
-	json_auto_t *first_tiers = json_object();
-	struct excepted parent = { layout, limit, path, compiled, tiers, first_tiers };
+	struct excepted parent = { layout, limit, path, .compiled = compiled };
 	struct plan *plan = layout->plan;
 
 	compiled->features |= FEATURE_EXCEPTIONS;
@@ -349,6 +360,8 @@ static void compile_exceptions(struct layout *layout, const struct limit *limit,
 		compiled->exceptions[family] = root;
 		plan_note_depth(plan, forest_depth(&plan->forest, root));
 	}
+	hash_index_free(&parent.tiers);
+	hash_index_free(&parent.first_tiers);
 }
 
 struct limit_plan plan_limit(struct layout *layout, const struct limit *limit, const char *path)

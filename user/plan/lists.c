@@ -173,21 +173,18 @@ void plan_lists(const struct list_tables *previous, struct plan *plan)
 }
 
 // A host that its rules cut off from Redis could never be told to take them back.
-void plan_redis(const json_t *overrides, struct plan *plan)
+void plan_redis(const struct overrides *overrides, struct plan *plan)
 {
 	AUTO_FREE struct list_entries entries = { 0 };
 	struct list_entry entry = { .listing = LISTING_ALLOW };
 	struct settings *settings = &plan->settings;
-	const json_t *address;
-	struct error ignored;
-	size_t i;
 
-	json_array_foreach(json_object_get(overrides_fleet(overrides), "redis_addresses"), i,
-			   address)
-		if (json_is_string(address) &&
-		    !prefix_parse(json_string_value(address), &entry.prefix, &ignored))
+	if (!plan->fleet || !overrides)
+		return;
+	vector_for_each(address, &overrides->redis_addresses)
+		if (!prefix_parse(*address, &entry.prefix, &(struct error){ 0 }))
 			*vector_append(&entries) = entry;
-	if (!plan->fleet || !entries.count)
+	if (!entries.count)
 		return;
 	plan_note_depth(plan, add_trees(&entries, &plan->forest, settings->redis_root));
 	settings->redis_port = plan->fleet->redis.port;

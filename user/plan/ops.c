@@ -48,6 +48,12 @@ void ops_sort_by_stamp(struct ops *ops)
 	vector_sort(ops, compare_stamps);
 }
 
+void ops_add_all(struct ops *ops, const struct ops *more)
+{
+	vector_for_each(op, more)
+		ops_add(ops, op);
+}
+
 void ops_free(struct ops *ops)
 {
 	free(ops->items);

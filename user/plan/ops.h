@@ -57,6 +57,7 @@ struct ops {
 
 // Copies the op and its text. The address holds until the next is added.
 struct op *ops_add(struct ops *ops, const struct op *op);
+void ops_add_all(struct ops *ops, const struct ops *more);
 void ops_sort_by_stamp(struct ops *ops);
 // Leaves it zeroed.
 void ops_free(struct ops *ops);

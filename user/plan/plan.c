@@ -64,9 +64,7 @@ int plan_outline(const struct rules *rules, const struct plan_inputs *inputs, st
 		.ports = allocate_zeroed(DIRECTION_COUNT, sizeof(*plan->ports)),
 		.bucket_sets = (rules->capacity + SET_SLOTS - 1) / SET_SLOTS,
 		.fleet = rules->fleet.node ? &rules->fleet : NULL,
-		.contest_paths = json_array(),
-		.busy_bodies = json_object(),
-		.identities = json_pack("{s{} s{}}", "bans", "gates"),
+		.identities = identities_new(),
 	};
 	for (enum fixed_counter i = 0; i < FIXED_COUNTER_COUNT; i++)
 		plan_add_counter(plan,
@@ -121,23 +119,22 @@ void plan_free(struct plan *plan)
 	free(plan->contest_is_dry_run.items);
 	free(plan->fresh_ban_ids.items);
 	free(plan->fresh_breaker_ids.items);
-	json_decref(plan->busy_bodies);
-	json_decref(plan->contest_paths);
-	json_decref(plan->identities);
-	json_decref(plan->counter_labels);
+	hash_index_free(&plan->body_numbers);
+	shared_drop(plan->identities);
+	shared_drop(plan->counter_labels);
+	arena_free(&plan->arena);
 	*plan = (struct plan){ 0 };
 }
 
-json_t *plan_needs_agent_for(const struct plan *plan)
+unsigned plan_needs_agent_for(const struct plan *plan)
 {
 	bool queues = false;
 
 	vector_for_each(service, &plan->services)
 		queues |= service->queues;
-	return json_pack("[s* s* s* s* s* s*]", queues ? "queue" : NULL,
-			 plan->answers_busy ? "busy" : NULL, plan->has_breakers ? "breaker" : NULL,
-			 plan->sheds ? "system" : NULL, plan->settings.observes ? "observe" : NULL,
-			 plan->fleet ? "fleet" : NULL);
+	return (queues ? NEEDS_QUEUE : 0) | (plan->answers_busy ? NEEDS_BUSY : 0) |
+	       (plan->has_breakers ? NEEDS_BREAKER : 0) | (plan->sheds ? NEEDS_SYSTEM : 0) |
+	       (plan->settings.observes ? NEEDS_OBSERVE : 0) | (plan->fleet ? NEEDS_FLEET : 0);
 }
 
 const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id)

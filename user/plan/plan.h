@@ -1,7 +1,6 @@
 // Compiles rules into the tables that the programs read. Pure: no I/O, no clock.
 #pragma once
 
-#include "base/json.h"
 #include "plan/counters.h"
 #include "plan/identity.h"
 #include "plan/overrides.h"
@@ -44,9 +43,9 @@ struct plan_inputs {
 	uint64_t cookie_key[2];
 	struct port_range ephemeral_ports;
 	struct open_diversions diversions;
-	const json_t *identities;	 // of the plan that this one replaces, or null
-	const json_t *overrides;	 // or null
-	const struct list_tables *lists; // of the plan that this one replaces, or null
+	const struct identities *identities; // of the plan that this one replaces, or null
+	const struct overrides *overrides;   // or null
+	const struct list_tables *lists;     // of the plan that this one replaces, or null
 };
 
 // It refers to its rules, and to the lists of its inputs.
@@ -65,8 +64,9 @@ struct plan {
 	VECTOR(struct refusal) refusals; // one for each counter
 	VECTOR(uint16_t) fresh_ban_ids;
 	VECTOR(uint16_t) fresh_breaker_ids;
-	json_t *busy_bodies;   // each path, with 1 + its index
-	json_t *contest_paths; // the limit of each contest
+	struct texts busy_bodies;	// their paths; a refusal has 1 + the index
+	struct hash_index body_numbers; // that, by path
+	struct texts contest_paths;	// the limit of each contest
 	VECTOR(bool) contest_is_dry_run;
 	bool answers_busy;
 	bool has_breakers;
@@ -75,9 +75,10 @@ struct plan {
 	bool needs_ingress;
 	bool needs_egress;
 	uint32_t bucket_sets;
-	json_t *identities;
-	json_t *counter_labels;
+	struct identities *identities;
+	struct packed *counter_labels;
 	struct packer unfinished_labels;
+	struct arena arena;
 };
 
 // The plan must be freed even after a failure.
@@ -99,8 +100,18 @@ uint64_t plan_shape(const struct plan *plan);
 // many.
 uint32_t plan_least_sets(uint32_t table_sets);
 
-// Returns the names of the features in use that need the agent.
-json_t *plan_needs_agent_for(const struct plan *plan);
+// The features that need the agent.
+enum agent_need {
+	NEEDS_QUEUE = 1 << 0,
+	NEEDS_BUSY = 1 << 1,
+	NEEDS_BREAKER = 1 << 2,
+	NEEDS_SYSTEM = 1 << 3,
+	NEEDS_OBSERVE = 1 << 4,
+	NEEDS_FLEET = 1 << 5,
+};
+
+// Returns the set of those that are in use.
+unsigned plan_needs_agent_for(const struct plan *plan);
 
 // Returns null if no limit has the id.
 const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id);

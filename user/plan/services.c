@@ -61,12 +61,14 @@ static void add_contests(struct layout *layout, struct members *members)
 
 static uint16_t index_of_body(struct plan *plan, const struct node *body)
 {
-	if (!body)
-		return 0;
-	if (!json_object_get(plan->busy_bodies, body->text))
-		json_add_count(plan->busy_bodies, body->text,
-			       json_object_size(plan->busy_bodies) + 1);
-	return (uint16_t)json_count_at(plan->busy_bodies, body->text);
+	uint32_t number = 0;
+
+	if (body && !hash_index_get(&plan->body_numbers, hash_text(0, body->text), &number)) {
+		texts_add(&plan->arena, &plan->busy_bodies, body->text);
+		number = (uint32_t)plan->busy_bodies.count;
+		hash_index_set(&plan->body_numbers, hash_text(0, body->text), number);
+	}
+	return (uint16_t)number;
 }
 
 // One reason for which a service refuses.
@@ -202,9 +204,6 @@ static uint16_t identify_breaker(struct layout *layout, const struct service *ru
 	struct identity identity =
 		registry_identify(&layout->registry, IDENTITY_BREAKER, rule->name, signature);
 
-	json_object_set_new(
-		json_object_at(layout->plan->identities, "gates"), rule->name,
-		json_pack("{si sI}", "id", identity.id, "salt", (json_int_t)identity.salt));
 	if (identity.fresh)
 		*vector_append(&layout->plan->fresh_breaker_ids) = identity.id;
 	return identity.id;
@@ -398,5 +397,5 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 		rules->challenges && (plan->settings.trust_sets || plan->settings.proof_uses);
 	plan->settings.has_open_flows |= plan->settings.has_bans;
 	size_connection_table(rules, plan);
-	registry_close(&layout.registry, plan->identities);
+	identities_set_registry(plan->identities, registry_close(&layout.registry));
 }

@@ -5,7 +5,7 @@
 
 // It must come first. `previous` may be null.
 void plan_lists(const struct list_tables *previous, struct plan *plan);
-void plan_redis(const json_t *overrides, struct plan *plan);
+void plan_redis(const struct overrides *overrides, struct plan *plan);
 int plan_classifier(const struct rules *rules, struct plan *plan, struct error *error);
 // The part of that which needs only the rules: the trees, and the rows without their flags.
 int plan_port_tables(struct plan *plan, struct error *error);

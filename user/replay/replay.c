@@ -63,8 +63,8 @@ static int start_supervising(struct run *run, const struct rules *rules, struct 
 	if (rules->system.node)
 		fputs("weir: a capture does not show the host's load, so nothing is shed\n",
 		      stderr);
-	if (agent_link_open(&link, generation.state, NULL, error) ||
-	    pattern_finder_follow(&run->floods, generation.state, plan->contest_paths, error))
+	if (agent_link_open(&link, generation.state, 0, error) ||
+	    pattern_finder_follow(&run->floods, generation.state, plan->contest_paths.count, error))
 		return -1;
 	agent_link_heartbeat(&link, &(struct agent_state){ .heartbeat_ends_ns = UINT64_MAX });
 	return plan->settings.observes ? supervisor_follow(&run->supervisor, &generation, 0, error)
@@ -166,19 +166,20 @@ static int run_and_report(struct run *run, const struct rules *rules, json_t **s
 		return -1;
 
 	int result = run_capture(run, error);
-	json_auto_t *counters = simulator_counters(&run->simulator, error);
+	AUTO_DROP struct packed *counters = simulator_counters(&run->simulator, error);
 
 	if (!counters)
 		return -1;
 	*snapshot = snapshot_of(rules, counters);
 
 	json_auto_t *supervised = supervisor_describe(&run->supervisor, run->now_ns);
-	json_auto_t *manifest = json_pack("{sO}", "identities", run->simulator.plan.identities);
+	const struct manifest *manifest =
+		&(struct manifest){ .identities = run->simulator.plan.identities };
 
 	snapshot_add_supervised(*snapshot, supervised);
 	simulator_sweep(&run->simulator);
 	if (snapshot_add_contests(*snapshot, (struct state){ .program = &run->simulator.program },
-				  run->simulator.plan.contest_paths, run->now_ns, error) ||
+				  &run->simulator.plan.contest_paths, run->now_ns, error) ||
 	    snapshot_add_state(*snapshot, (struct state){ .program = &run->simulator.program },
 			       manifest, run->now_ns, error))
 		return -1;

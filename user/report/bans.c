@@ -116,11 +116,11 @@ static void search_table(const struct search *search, const struct manual_table 
 }
 
 // Those that are in force, each once and in order.
-static void list_compiled(const json_t *manifest, uint64_t now_ns, struct ops *bans)
+static void list_compiled(const struct manifest *manifest, uint64_t now_ns, struct ops *bans)
 {
 	CLEANUP(ops_free) struct ops ops = { 0 };
 
-	overrides_list_ops(json_object_get(manifest, "overrides"), &ops);
+	ops_add_all(&ops, &manifest->compiled_ops);
 	vector_sort(&ops, compare_ops);
 	vector_for_each(op, &ops)
 		if (op->kind == OP_BAN && op->ends_ns > now_ns &&
@@ -128,7 +128,7 @@ static void list_compiled(const json_t *manifest, uint64_t now_ns, struct ops *b
 			ops_add(bans, op);
 }
 
-static void search_compiled(const struct search *search, const json_t *manifest)
+static void search_compiled(const struct search *search, const struct manifest *manifest)
 {
 	CLEANUP(ops_free) struct ops bans = { 0 };
 
@@ -143,13 +143,12 @@ static int compare_automatic(const void *a, const void *b)
 			      &((const struct automatic_ban *)b)->prefix);
 }
 
-static int search_automatic(const struct search *search, struct state state, const json_t *manifest,
-			    struct error *error)
+static int search_automatic(const struct search *search, struct state state,
+			    const struct manifest *manifest, struct error *error)
 {
 	AUTO_FREE struct automatic_bans bans = { 0 };
 
-	if (automatic_bans_list(state, json_object_get(manifest, "identities"),
-				search->list->now_ns, &bans, error))
+	if (automatic_bans_list(state, manifest->identities, search->list->now_ns, &bans, error))
 		return -1;
 	search->list->total += bans.count;
 	vector_sort(&bans, compare_automatic);
@@ -168,13 +167,13 @@ static struct search start_search(const struct ban_query *query, uint64_t now_ns
 				query->max_rows ? query->max_rows : SIZE_MAX, list };
 }
 
-int bans_find(struct state state, const json_t *manifest, const struct ban_query *query,
+int bans_find(struct state state, const struct manifest *manifest, const struct ban_query *query,
 	      uint64_t now_ns, struct ban_list *list, struct error *error)
 {
 	CLEANUP(manual_table_close) struct manual_table table = { 0 };
 	struct search search = start_search(query, now_ns, list);
 
-	if (running_has_compiled_bans(manifest))
+	if (manifest_has_compiled_bans(manifest))
 		search_compiled(&search, manifest);
 	else if (manual_table_open(&table, state, false, error))
 		return -1;
@@ -210,19 +209,18 @@ void ban_list_free(struct ban_list *list)
 	arena_free(&list->texts);
 }
 
-int bans_count(struct state state, const json_t *manifest, uint64_t now_ns, size_t *count,
+int bans_count(struct state state, const struct manifest *manifest, uint64_t now_ns, size_t *count,
 	       struct error *error)
 {
 	CLEANUP(manual_table_close) struct manual_table table = { 0 };
 	CLEANUP(ops_free) struct ops compiled = { 0 };
 	AUTO_FREE struct automatic_bans automatic = { 0 };
 
-	if (running_has_compiled_bans(manifest))
+	if (manifest_has_compiled_bans(manifest))
 		list_compiled(manifest, now_ns, &compiled);
 	else if (manual_table_open(&table, state, false, error))
 		return -1;
-	if (automatic_bans_list(state, json_object_get(manifest, "identities"), now_ns, &automatic,
-				error))
+	if (automatic_bans_list(state, manifest->identities, now_ns, &automatic, error))
 		return -1;
 	*count = compiled.count + manual_table_count(&table, OP_BAN, now_ns) + automatic.count;
 	return 0;

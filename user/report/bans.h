@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "datapath/maps/state.h"
+#include "datapath/store/manifest.h"
 
 // Zeroed, it finds all.
 struct ban_query {
@@ -33,9 +34,9 @@ struct ban_list {
 // In these two, a program's `manifest` has only "identities".
 
 // The list must be freed even after a failure.
-int bans_find(struct state state, const json_t *manifest, const struct ban_query *query,
+int bans_find(struct state state, const struct manifest *manifest, const struct ban_query *query,
 	      uint64_t now_ns, struct ban_list *list, struct error *error);
-int bans_count(struct state state, const json_t *manifest, uint64_t now_ns, size_t *count,
+int bans_count(struct state state, const struct manifest *manifest, uint64_t now_ns, size_t *count,
 	       struct error *error);
 // Those that the next `up` would restore. `problem` says what could not be read.
 int bans_find_stored(const struct ban_query *query, struct ban_list *list, struct error *problem,

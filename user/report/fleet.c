@@ -3,31 +3,26 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "plan/overrides.h"
 #include "report/run_dir.h"
 #include "report/table.h"
 
-json_t *fleet_summary(const json_t *overrides, const json_t *from_agent)
+json_t *fleet_summary(const struct overrides *overrides, const json_t *from_agent)
 {
-	const json_t *fleet = overrides_fleet(overrides);
-
-	if (!fleet)
+	if (!overrides->fleet_name)
 		return NULL;
 
-	json_t *summary =
-		json_pack("{ss sI sb}", "name", json_text_at(fleet, "name"), "revision",
-			  (json_int_t)json_count_at(json_object_get(fleet, "revision"), "number"),
-			  "connected", false);
+	json_t *summary = json_pack("{ss sI sb}", "name", overrides->fleet_name, "revision",
+				    (json_int_t)overrides->revision.number, "connected", false);
 
-	if (json_object_get(fleet, "revision") && !json_count_at(summary, "revision"))
+	if (overrides->revision.local_part && !overrides->revision.number)
 		json_object_set_new(summary, "carried", json_true());
 	json_object_update(summary, (json_t *)from_agent);
 	return summary;
 }
 
-void fleet_reach_print(const json_t *overrides, FILE *out)
+void fleet_reach_print(const struct overrides *overrides, FILE *out)
 {
-	const char *name = json_text_at(overrides_fleet(overrides), "name");
+	const char *name = overrides->fleet_name;
 	json_auto_t *status = name ? agent_ask_status() : NULL;
 
 	if (json_flag_at(json_object_get(status, "fleet"), "connected"))

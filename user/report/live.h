@@ -2,23 +2,23 @@
 #pragma once
 
 #include "base/json.h"
-#include "datapath/store/store.h"
+#include "datapath/store/manifest.h"
 #include "report/bans.h"
 
 // Opens the store for reading, and returns its manifest, or null on failure. The store must be
 // closed either way.
-json_t *live_manifest(struct store *store, struct error *error);
+struct manifest *live_manifest(struct store *store, struct error *error);
 
 // As bans_find(), and says whether a command was interrupted.
 int live_bans(const struct ban_query *query, struct ban_list *list, bool *is_interrupted,
 	      struct error *error);
 
 // As running_agent(), with "needs_restart" if one is there that does not do what the rules need.
-json_t *live_agent(const struct store *store, const json_t *manifest, struct error *error);
+json_t *live_agent(const struct store *store, const struct manifest *manifest, struct error *error);
 
 // Waits for a writer to finish and for the agent to answer, so the agent's loop must not call it.
 // Returns null on failure.
 json_t *live_snapshot(struct error *error);
 // For a caller that holds the store. It also fills in the zeroed `rules`, all but their list files.
-json_t *live_snapshot_of(const struct store *store, const json_t *manifest, struct rules *rules,
-			 struct error *error);
+json_t *live_snapshot_of(const struct store *store, const struct manifest *manifest,
+			 struct rules *rules, struct error *error);

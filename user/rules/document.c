@@ -164,7 +164,7 @@ static void pack_node(struct packer *packer, const struct node *node)
 		pack_node(packer, node->children[i]);
 }
 
-json_t *document_pack(const struct node *root)
+struct packed *document_pack(const struct node *root)
 {
 	struct packer packer = { 0 };
 
@@ -173,7 +173,7 @@ json_t *document_pack(const struct node *root)
 }
 
 struct unpacker {
-	struct packed table;
+	struct packed_view table;
 	size_t next_row;
 	struct arena *arena;
 	const char *source;
@@ -194,9 +194,9 @@ static struct node *unpack_node(struct unpacker *unpacker)
 	return node;
 }
 
-struct node *document_unpack(struct arena *arena, const char *source, const json_t *packed)
+struct node *document_unpack(struct arena *arena, const char *source, const struct packed *packed)
 {
-	struct packed table = packed_open(packed, sizeof(struct row));
+	struct packed_view table = packed_open(packed, sizeof(struct row));
 	char *texts = arena_allocate(arena, table.text_bytes, 1);
 
 	table.texts = memcpy(texts, table.texts, table.text_bytes);

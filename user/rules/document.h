@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #include "base/json.h"
-#include "base/memory.h"
+#include "base/packed.h"
 
 enum {
 	DOCUMENT_MAX_BYTES = 16 * 1024 * 1024,
@@ -52,8 +52,8 @@ char *document_format(const struct node *root);
 
 // To and from a packed table (base/packed.h), which keeps all but the places. `source` must outlive
 // the nodes.
-json_t *document_pack(const struct node *root);
-struct node *document_unpack(struct arena *arena, const char *source, const json_t *packed);
+struct packed *document_pack(const struct node *root);
+struct node *document_unpack(struct arena *arena, const char *source, const struct packed *packed);
 
 struct node *node_new(struct arena *arena, enum node_kind kind, const char *source);
 struct node *node_new_scalar(struct arena *arena, const char *text, const char *source);

@@ -48,7 +48,7 @@ static void read_samples(struct pattern_finder *finder, uint64_t now_ns)
 	     i++) {
 		struct flood_sample sample = ring->sample[i % FLOOD_SAMPLES];
 
-		if (sample.budget - 1 >= json_array_size(finder->paths) ||
+		if (sample.budget - 1 >= finder->contest_count ||
 		    budget_at(finder, sample.budget - 1)->contested_until_ns <= now_ns)
 			continue;
 
@@ -118,13 +118,13 @@ void pattern_finder_tick(struct pattern_finder *finder, uint64_t now_ns)
 	finder->floods.count = kept;
 }
 
-int pattern_finder_follow(struct pattern_finder *finder, struct state state, json_t *paths,
+int pattern_finder_follow(struct pattern_finder *finder, struct state state, size_t contest_count,
 			  struct error *error)
 {
 	pattern_finder_close(finder);
-	if (!json_array_size(paths) || !budgets_are_current(state))
+	if (!contest_count || !budgets_are_current(state))
 		return 0;
-	finder->paths = json_incref(paths);
+	finder->contest_count = contest_count;
 	if (state_map(state, MAP_BUDGETS, true, &finder->budgets, error))
 		return -1;
 	return state_map(state, MAP_FLOOD_SAMPLES, false, &finder->samples, error);
@@ -137,7 +137,6 @@ void pattern_finder_close(struct pattern_finder *finder)
 		free(*flood);
 	}
 	free((void *)finder->floods.items);
-	json_decref(finder->paths);
 	mapping_close(&finder->budgets);
 	mapping_close(&finder->samples);
 	*finder = (struct pattern_finder){ 0 };

@@ -10,14 +10,14 @@
 struct pattern_finder {
 	struct mapping budgets;
 	struct mapping samples;
-	json_t *paths; // the plan's contest_paths
+	size_t contest_count;
 
 	uint64_t samples_read;
 	VECTOR(struct flood *) floods; // those under way
 };
 
 // Takes a watch that is zeroed, or one that follows an earlier generation.
-int pattern_finder_follow(struct pattern_finder *finder, struct state state, json_t *paths,
+int pattern_finder_follow(struct pattern_finder *finder, struct state state, size_t contest_count,
 			  struct error *error);
 void pattern_finder_close(struct pattern_finder *finder);
 

@@ -366,10 +366,10 @@ static void start_breaker_afresh(struct supervisor *supervisor, struct observed 
 static void add_service(struct supervisor *supervisor, const struct supervised *generation,
 			const struct service *rule, struct observed **previous)
 {
-	const json_t *identity =
-		json_object_get(json_object_get(generation->identities, "gates"), rule->name);
-	uint16_t breaker_id = (uint16_t)json_count_at(identity, "id");
-	uint64_t breaker_salt = json_count_at(identity, "salt");
+	const struct named_identity *identity =
+		identity_of_breaker(generation->identities, rule->name);
+	uint16_t breaker_id = identity ? identity->id : 0;
+	uint64_t breaker_salt = identity ? identity->salt : 0;
 	uint64_t switch_byte = json_count_at(generation->switches, rule->name);
 	bool is_automatic = switch_position_at(generation->switches, rule->name) == SWITCH_AUTO;
 	struct observed *service = previous ? previous[breaker_id] : NULL;

@@ -85,7 +85,7 @@ struct supervisor {
 struct supervised {
 	const struct rules *rules;
 	struct state state;
-	const json_t *identities;
+	const struct identities *identities;
 	const json_t *switches; // as switches_read() returns them, or null
 	uint64_t flow_salt;
 };

@@ -10,6 +10,25 @@
 
 #define CHOSEN_GENERIC "chosen with --mode generic"
 
+// Returns null if there is no manifest or no such interface in it.
+static const struct listed_interface *listed_before(const struct manifest *previous,
+						    const char *name)
+{
+	return previous ? listed_interface_named(&previous->interfaces, name) : NULL;
+}
+
+static const struct listed_interface *listed_in_rollback(const struct install_options *options,
+							 const char *name)
+{
+	return options->rollback ? listed_interface_named(&options->rollback->interfaces, name)
+				 : NULL;
+}
+
+static unsigned index_of(const struct listed_interface *entry)
+{
+	return entry ? entry->index : 0;
+}
+
 static bool is_named(const struct rules *rules, const char *name)
 {
 	vector_for_each(named, &rules->interfaces)
@@ -20,17 +39,17 @@ static bool is_named(const struct rules *rules, const char *name)
 
 // The interface of a manifest's entry, under whatever name. Returns INTERFACE_GONE unless weir is
 // on it.
-static int find_if_held(const json_t *entry, const struct store *store, struct interface *interface,
-			struct error *error)
+static int find_if_held(const struct listed_interface *entry, const struct store *store,
+			struct interface *interface, struct error *error)
 {
-	unsigned index = (unsigned)json_count_at(entry, "index");
+	unsigned index = index_of(entry);
 
 	return hooks_hold(store, index) ? interface_at(index, interface, error) : INTERFACE_GONE;
 }
 
 // An interface that has been renamed stays protected, unless the rules have its new name too.
-static int find_renamed(struct attach_point *point, const json_t *entry, const struct store *store,
-			const struct rules *rules, struct error *error)
+static int find_renamed(struct attach_point *point, const struct listed_interface *entry,
+			const struct store *store, const struct rules *rules, struct error *error)
 {
 	int result = find_if_held(entry, store, &point->interface, error);
 
@@ -39,10 +58,9 @@ static int find_renamed(struct attach_point *point, const json_t *entry, const s
 	return result < 0 ? -1 : 0;
 }
 
-static bool was_chosen_generic(const json_t *entry)
+static bool was_chosen_generic(const struct listed_interface *entry)
 {
-	return json_text_at(entry, "why") &&
-	       strcmp(json_text_at(entry, "why"), CHOSEN_GENERIC) == 0;
+	return entry && entry->why && strcmp(entry->why, CHOSEN_GENERIC) == 0;
 }
 
 // An interface that is made anew gets the mode that was chosen for it, and a rollback gives each
@@ -50,12 +68,13 @@ static bool was_chosen_generic(const json_t *entry)
 static enum xdp_mode mode_for(const struct attach_point *point,
 			      const struct install_options *options)
 {
-	const json_t *previous = running_interface_named(options->rollback, point->interface.name);
+	const struct listed_interface *previous =
+		listed_in_rollback(options, point->interface.name);
 	bool is_chosen_generic = was_chosen_generic(point->before);
 
 	if (was_chosen_generic(previous) || (options->is_edit && is_chosen_generic))
 		return XDP_MODE_GENERIC;
-	if (is_chosen_generic && json_text_at(previous, "mode") && !json_text_at(previous, "why"))
+	if (is_chosen_generic && previous && previous->mode && !previous->why)
 		return XDP_MODE_NATIVE;
 	return options->mode;
 }
@@ -104,15 +123,14 @@ static int check_stacks(struct attach_points *points, const struct store *store,
 	return 0;
 }
 
-static bool names_the_same(const struct rules *rules, const json_t *previous)
+static bool names_the_same(const struct rules *rules, const struct manifest *previous)
 {
-	const json_t *entry;
-	size_t named = 0, i;
+	size_t named = 0;
 
-	json_array_foreach(json_object_get(previous, "interfaces"), i, entry) {
-		if (json_flag_at(entry, "displaced"))
+	vector_for_each(entry, &previous->interfaces) {
+		if (entry->is_displaced)
 			continue;
-		if (!is_named(rules, json_text_at(entry, "name")))
+		if (!is_named(rules, entry->name))
 			return false;
 		named++;
 	}
@@ -137,35 +155,29 @@ static bool has_attach_point_at(const struct attach_points *points, uint64_t ind
 }
 
 // What a rollback goes back to may have been let go since, and is then known by its index and name.
-static int find_displaced(const json_t *entry, bool may_be_let_go, const struct store *store,
-			  struct interface *interface, struct error *error)
+static int find_displaced(const struct listed_interface *entry, bool may_be_let_go,
+			  const struct store *store, struct interface *interface,
+			  struct error *error)
 {
-	unsigned index = (unsigned)json_count_at(entry, "index");
+	unsigned index = index_of(entry);
 
-	return may_be_let_go && index && if_nametoindex(json_text_at(entry, "name")) == index
+	return may_be_let_go && index && if_nametoindex(entry->name) == index
 		       ? interface_at(index, interface, error)
 		       : find_if_held(entry, store, interface, error);
 }
 
 // A renamed interface whose name another has taken stays protected too, under its new one.
-// `record` is the previous manifest, or what a rollback goes back to.
 static int add_displaced(struct attach_points *points, const struct store *store,
-			 const struct rules *rules, const json_t *record,
-			 const struct install_options *options, struct error *error)
+			 const struct rules *rules, const struct listed_interfaces *listed,
+			 bool may_be_let_go, struct error *error)
 {
-	const json_t *entry;
-	size_t i;
-
-	json_array_foreach(json_object_get(record, "interfaces"), i, entry) {
-		if (!(json_flag_at(entry, "displaced") ||
-		      is_named(rules, json_text_at(entry, "name"))) ||
-		    has_attach_point_at(points, json_count_at(entry, "index")) ||
-		    points->count == MAX_INTERFACES)
+	vector_for_each(entry, listed) {
+		if (!(entry->is_displaced || is_named(rules, entry->name)) ||
+		    has_attach_point_at(points, index_of(entry)) || points->count == MAX_INTERFACES)
 			continue;
 
 		struct attach_point point = { .before = entry, .is_displaced = true };
-		int result = find_displaced(entry, record == options->rollback, store,
-					    &point.interface, error);
+		int result = find_displaced(entry, may_be_let_go, store, &point.interface, error);
 
 		if (result < 0)
 			return -1;
@@ -178,20 +190,19 @@ static int add_displaced(struct attach_points *points, const struct store *store
 }
 
 int attach_points_find(struct attach_points *points, const struct store *store,
-		       const struct rules *rules, const json_t *previous,
+		       const struct rules *rules, const struct manifest *previous,
 		       const struct install_options *options, struct error *error)
 {
 	vector_for_each(name, &rules->interfaces) {
 		struct attach_point *point = vector_append(points);
 
-		point->before = running_interface_named(previous, *name);
+		point->before = listed_before(previous, *name);
 
 		bool may_be_missing =
 			options->allows_missing || (options->is_edit && point->before);
-		const json_t *last_seen =
-			json_count_at(point->before, "index")
-				? point->before
-				: running_interface_named(options->rollback, *name);
+		const struct listed_interface *last_seen =
+			index_of(point->before) ? point->before
+						: listed_in_rollback(options, *name);
 
 		if (may_be_missing && !if_nametoindex(*name) && errno == ENODEV
 			    ? find_renamed(point, last_seen, store, rules, error)
@@ -199,15 +210,17 @@ int attach_points_find(struct attach_points *points, const struct store *store,
 			return -1;
 		snprintf(point->interface.name, sizeof(point->interface.name), "%s", *name);
 	}
-	if ((options->is_edit || options->rollback) &&
-	    (add_displaced(points, store, rules, previous, options, error) ||
-	     add_displaced(points, store, rules, options->rollback, options, error)))
+	if (previous && (options->is_edit || options->rollback) &&
+	    add_displaced(points, store, rules, &previous->interfaces, false, error))
+		return -1;
+	if (options->rollback &&
+	    add_displaced(points, store, rules, &options->rollback->interfaces, true, error))
 		return -1;
 
 	// One that weir does not hold must not stand in the way of a ban or a rollback. An edit of
 	// the interfaces themselves could leave nothing protected, so it has the terms of `up`.
-	bool is_lenient =
-		options->rollback || (options->is_edit && names_the_same(rules, previous));
+	bool is_lenient = options->rollback ||
+			  (options->is_edit && previous && names_the_same(rules, previous));
 
 	vector_for_each(point, points)
 		choose_terms(point, store, options, is_lenient);
@@ -245,11 +258,11 @@ void attach_points_want(const struct attach_points *points, const struct plan *p
 }
 
 bool attach_points_are_as_before(const struct attach_points *points, const struct store *store,
-				 const struct plan *plan, const json_t *previous)
+				 const struct plan *plan, const struct manifest *previous)
 {
 	vector_for_each(point, points) {
 		if (!attach_point_is_usable(point) ||
-		    json_count_at(point->before, "index") != point->interface.index ||
+		    index_of(point->before) != point->interface.index ||
 		    !hooks_hold(store, point->interface.index) ||
 		    running_bridge_has_changed(point->before))
 			return false;
@@ -258,7 +271,7 @@ bool attach_points_are_as_before(const struct attach_points *points, const struc
 			    !hook_is_sound(store, (struct hook){ kind, point->interface.index }))
 				return false;
 	}
-	return points->count == json_array_size(json_object_get(previous, "interfaces"));
+	return previous && points->count == previous->interfaces.count;
 }
 
 static int set_hook(struct attach_point *point, const struct store *store, enum hook_kind kind,
@@ -317,45 +330,36 @@ int attach_points_attach(struct attach_points *points, const struct store *store
 
 static const char *why_generic(const struct attach_point *point)
 {
-	bool is_same = json_count_at(point->before, "index") == point->interface.index;
+	bool is_same = index_of(point->before) == point->interface.index;
 
 	if (point->attachment.mode != XDP_MODE_GENERIC)
 		return NULL;
 	if (point->attachment.why_generic[0])
 		return point->attachment.why_generic;
-	return is_same && json_text_at(point->before, "why") ? json_text_at(point->before, "why")
-							     : CHOSEN_GENERIC;
+	return is_same && point->before && point->before->why ? point->before->why : CHOSEN_GENERIC;
 }
 
-static json_t *describe(const struct attach_point *point, const struct plan *plan)
+struct listed_interfaces attach_points_list(const struct attach_points *points,
+					    const struct plan *plan, struct arena *arena)
 {
-	const char *name = point->interface.name;
-
-	if (!attach_point_is_usable(point))
-		return json_pack("{ss si ss* ss*}", "name", name, "index", 0, "refusal",
-				 point->refusal, "why", why_generic(point));
-
-	json_t *bridge =
-		plan->settings.has_diverts
-			? json_integer((json_int_t)interface_bridge_facts(&point->interface))
-			: NULL;
-
-	return json_pack("{ss si ss ss* ss* sb so*}", "name", name, "index", point->interface.index,
-			 "mode", point->attachment.mode == XDP_MODE_NATIVE ? "native" : "generic",
-			 "why", why_generic(point), "refusal", point->obstacle, "cannot_divert",
-			 cannot_divert_on(point, plan), "bridge_facts", bridge);
-}
-
-json_t *attach_points_describe(const struct attach_points *points, const struct plan *plan)
-{
-	json_t *interfaces = json_array();
+	struct listed_interfaces interfaces = { 0 };
 
 	vector_for_each(point, points) {
-		json_t *entry = describe(point, plan);
+		struct listed_interface *entry = arena_append(arena, &interfaces);
+		bool is_usable = attach_point_is_usable(point);
 
-		if (point->is_displaced)
-			json_object_set_new(entry, "displaced", json_true());
-		json_array_append_new(interfaces, entry);
+		entry->name = arena_copy_text(arena, point->interface.name);
+		entry->why = arena_copy_text(arena, why_generic(point));
+		entry->refusal =
+			arena_copy_text(arena, is_usable ? point->obstacle : point->refusal);
+		entry->is_displaced = point->is_displaced;
+		if (!is_usable)
+			continue;
+		entry->index = point->interface.index;
+		entry->mode = point->attachment.mode == XDP_MODE_NATIVE ? "native" : "generic";
+		entry->cannot_divert = cannot_divert_on(point, plan);
+		entry->has_bridge_facts = plan->settings.has_diverts;
+		entry->bridge_facts = interface_bridge_facts(&point->interface);
 	}
 	return interfaces;
 }

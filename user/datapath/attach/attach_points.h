@@ -5,7 +5,7 @@
 
 struct attach_point {
 	struct interface interface; // under the rules' name for it; the index is 0 if it is missing
-	const json_t *before;	    // its entry in the previous manifest, or null
+	const struct listed_interface *before; // its entry in the previous manifest, or null
 	struct attachment attachment;
 	bool is_displaced; // the rules do not name it, since another has taken its name
 	bool may_refuse;
@@ -23,7 +23,7 @@ struct attach_points {
 // `previous` is the running manifest, or null. The attach points must be freed even after a
 // failure.
 int attach_points_find(struct attach_points *points, const struct store *store,
-		       const struct rules *rules, const json_t *previous,
+		       const struct rules *rules, const struct manifest *previous,
 		       const struct install_options *options, struct error *error);
 void attach_points_free(struct attach_points *points);
 
@@ -38,12 +38,13 @@ void attach_points_want(const struct attach_points *points, const struct plan *p
 
 // Whether they are the previous manifest's, and each still has the hooks that the plan needs.
 bool attach_points_are_as_before(const struct attach_points *points, const struct store *store,
-				 const struct plan *plan, const json_t *previous);
+				 const struct plan *plan, const struct manifest *previous);
 
 // Switches each hook to the program, or attaches it.
 int attach_points_attach(struct attach_points *points, const struct store *store,
 			 const struct plan *plan, const struct program *program,
 			 struct error *error);
 
-// Returns the manifest's "interfaces".
-json_t *attach_points_describe(const struct attach_points *points, const struct plan *plan);
+// For the manifest.
+struct listed_interfaces attach_points_list(const struct attach_points *points,
+					    const struct plan *plan, struct arena *arena);

@@ -21,18 +21,18 @@ enum hook_kind hook_in_turn(size_t turn, bool has_queues)
 	return order[turn];
 }
 
-static bool is_needed(const struct store *store, const json_t *manifest, struct hook hook)
+static bool is_needed(const struct store *store, const struct manifest *manifest, struct hook hook)
 {
-	const json_t *listed;
-	size_t i;
-
-	json_array_foreach(json_object_get(manifest, "interfaces"), i, listed)
-		if (json_count_at(listed, "index") == hook.ifindex)
+	if (!manifest)
+		return false;
+	vector_for_each(listed, &manifest->interfaces)
+		if (listed->index == hook.ifindex)
 			return running_needs_hook(store, hook.kind);
 	return false;
 }
 
-int remove_spare_hooks(const struct store *store, const json_t *manifest, struct error *error)
+int remove_spare_hooks(const struct store *store, const struct manifest *manifest,
+		       struct error *error)
 {
 	AUTO_FREE struct hooks hooks = { 0 };
 	int result = hooks_list(store, &hooks, error);
@@ -43,10 +43,10 @@ int remove_spare_hooks(const struct store *store, const json_t *manifest, struct
 	return result;
 }
 
-static int restore_hook(const struct store *store, enum hook_kind kind, const json_t *listed,
-			struct error *error)
+static int restore_hook(const struct store *store, enum hook_kind kind,
+			const struct listed_interface *listed, struct error *error)
 {
-	unsigned index = (unsigned)json_count_at(listed, "index");
+	unsigned index = listed->index;
 	struct attachment attachment = { 0 };
 	struct interface interface;
 	int result = interface_at(index, &interface, error);
@@ -54,39 +54,39 @@ static int restore_hook(const struct store *store, enum hook_kind kind, const js
 	if (result)
 		return result == INTERFACE_GONE ? 0 : -1;
 	// It has not been renamed, so it is another interface that has come by the index.
-	if (strcmp(interface.name, json_text_at(listed, "name")) != 0 && !hooks_hold(store, index))
+	if (strcmp(interface.name, listed->name) != 0 && !hooks_hold(store, index))
 		return 0;
 
 	AUTO_CLOSE int program =
 		pin_open(store->current, program_name(kind, interface.link), error);
 
-	if (program < 0 || xdp_mode_parse(json_text_at(listed, "mode"), &attachment.mode, error))
+	if (program < 0 || xdp_mode_parse(listed->mode, &attachment.mode, error))
 		return -1;
 	return hook_set(store, kind, &interface, program, &attachment, error);
 }
 
-static int restore_hooks(const struct store *store, const json_t *manifest, struct error *error)
+static int restore_hooks(const struct store *store, const struct manifest *manifest,
+			 struct error *error)
 {
 	bool has_queues = pin_exists(store->current, RELEASE_PROGRAM);
-	const json_t *listed;
 	int result = 0;
-	size_t i;
 
 	for (size_t turn = 0; turn < HOOK_KIND_COUNT; turn++) {
 		enum hook_kind kind = hook_in_turn(turn, has_queues);
 
-		json_array_foreach(json_object_get(manifest, "interfaces"), i, listed)
+		vector_for_each(listed, &manifest->interfaces)
 			if (running_needs_hook(store, kind))
 				result |= restore_hook(store, kind, listed, error);
 	}
 	return result;
 }
 
-static int finish_retuning(const struct store *store, const json_t *manifest, struct error *error)
+static int finish_retuning(const struct store *store, const struct manifest *manifest,
+			   struct error *error)
 {
-	if (running_is_of_this_layout(manifest))
+	if (manifest_is_of_this_layout(manifest))
 		return retune_apply(store, error);
-	if (upgrade_is_half_retuned(store, manifest))
+	if (upgrade_is_half_retuned(store, manifest->layout))
 		return fail(error, "an earlier weir was interrupted while it changed a limit; run "
 				   "`weir reattach`");
 	return 0;
@@ -100,7 +100,7 @@ int recover_hooks(const struct store *store, struct error *error)
 	if (!store_is_up(store))
 		return remove_spare_hooks(store, NULL, error);
 
-	json_auto_t *manifest = running_manifest(store, error);
+	AUTO_DROP struct manifest *manifest = manifest_read(store, error);
 
 	if (!manifest || running_check_namespace(store, manifest, error))
 		return -1;

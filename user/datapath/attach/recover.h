@@ -4,6 +4,7 @@
 #pragma once
 
 #include "datapath/attach/hooks.h"
+#include "datapath/store/manifest.h"
 
 // Returns the kind of hook that is switched in that turn.
 enum hook_kind hook_in_turn(size_t turn, bool has_queues);
@@ -16,4 +17,5 @@ int recover_hooks(const struct store *store, struct error *error);
 int recover(const struct store *store, struct error *error);
 
 // Removes the hooks that the current generation, whose manifest this is, has no use for.
-int remove_spare_hooks(const struct store *store, const json_t *manifest, struct error *error);
+int remove_spare_hooks(const struct store *store, const struct manifest *manifest,
+		       struct error *error);

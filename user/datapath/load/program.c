@@ -338,7 +338,7 @@ uint64_t program_shape(const struct plan *plan)
 	return hash_bytes(plan_shape(plan), code, bytes);
 }
 
-int program_add_counters(const struct program *program, json_t *labels, struct error *error)
+int program_add_counters(const struct program *program, struct packed *labels, struct error *error)
 {
 	return counters_add_to(bpf_map__fd(program->skeleton->maps.counters), labels, error);
 }

@@ -57,5 +57,5 @@ int program_map(const struct program *program, enum weir_map map);
 
 bool plan_needs_hook(const struct plan *plan, enum hook_kind hook);
 
-int program_add_counters(const struct program *program, json_t *labels, struct error *error);
+int program_add_counters(const struct program *program, struct packed *labels, struct error *error);
 size_t program_memory_bytes(const struct program *program);

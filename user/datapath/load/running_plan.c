@@ -3,10 +3,10 @@
 #include "datapath/load/kernel.h"
 
 int running_plan_open(struct running_plan *running, const struct store *store,
-		      const json_t *manifest, struct rules *rules, struct error *error)
+		      const struct manifest *manifest, struct rules *rules, struct error *error)
 {
-	struct plan_inputs inputs = { .identities = json_object_get(manifest, "identities"),
-				      .overrides = json_object_get(manifest, "overrides"),
+	struct plan_inputs inputs = { .identities = manifest->identities,
+				      .overrides = overrides_of(manifest),
 				      .lists = &running->lists.tables };
 
 	if (kept_file_entries(store, rules, error) ||

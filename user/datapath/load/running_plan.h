@@ -3,6 +3,7 @@
 #pragma once
 
 #include "datapath/load/kept_lists.h"
+#include "datapath/store/manifest.h"
 
 struct running_plan {
 	struct kept_lists lists;
@@ -12,5 +13,5 @@ struct running_plan {
 // `rules` are the manifest's, and gain the entries of their list files. `running` starts zeroed,
 // and must be closed even after a failure.
 int running_plan_open(struct running_plan *running, const struct store *store,
-		      const json_t *manifest, struct rules *rules, struct error *error);
+		      const struct manifest *manifest, struct rules *rules, struct error *error);
 void running_plan_close(struct running_plan *running);

@@ -94,10 +94,10 @@ void simulator_sweep(const struct simulator *simulator)
 		conn_gc_sweep(program_entry(&simulator->program, SWEEP_PROGRAM));
 }
 
-json_t *simulator_counters(const struct simulator *simulator, struct error *error)
+struct packed *simulator_counters(const struct simulator *simulator, struct error *error)
 {
-	json_auto_t *counters = must_exist(json_copy(simulator->plan.counter_labels));
+	AUTO_DROP struct packed *counters = packed_copy(simulator->plan.counter_labels);
 
 	return program_add_counters(&simulator->program, counters, error) ? NULL
-									  : json_incref(counters);
+									  : shared_hold(counters);
 }

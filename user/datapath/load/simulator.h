@@ -8,7 +8,7 @@ struct simulator {
 	struct program program;
 	// These may be set before it starts. The last two are of a plan whose state it takes on.
 	bool ignores_sources;
-	const json_t *previous_identities;
+	const struct identities *previous_identities;
 	const char *previous_dir;
 };
 
@@ -42,7 +42,7 @@ int simulator_run(struct simulator *simulator, const struct simulated_frame *fra
 		  struct error *error);
 
 // Returns the labels with their counts, or null on failure.
-json_t *simulator_counters(const struct simulator *simulator, struct error *error);
+struct packed *simulator_counters(const struct simulator *simulator, struct error *error);
 
 // Forgets the connections that have been idle too long, by the clock of the last frame.
 void simulator_sweep(const struct simulator *simulator);

@@ -4,13 +4,12 @@
 
 #include "datapath/load/layout.h"
 
-int agent_link_open(struct agent_link *link, struct state state, const json_t *manifest,
+int agent_link_open(struct agent_link *link, struct state state, uint64_t flow_salt,
 		    struct error *error)
 {
 	AUTO_CLOSE int map = state_open(state, MAP_AGENT, error);
 
-	*link = (struct agent_link){ .flow_salt = json_count_at(manifest, "flow_salt"),
-				     .id = map_id(map) };
+	*link = (struct agent_link){ .flow_salt = flow_salt, .id = map_id(map) };
 	if (map < 0 || mapping_open(&link->state, map, true, error))
 		return -1;
 	return state_map(state, MAP_DIVERSIONS, false, &link->diversions, error);

@@ -16,7 +16,7 @@ struct agent_link {
 };
 
 // The link must be closed even after a failure.
-int agent_link_open(struct agent_link *link, struct state state, const json_t *manifest,
+int agent_link_open(struct agent_link *link, struct state state, uint64_t flow_salt,
 		    struct error *error);
 void agent_link_close(struct agent_link *link);
 

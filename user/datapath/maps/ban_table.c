@@ -11,7 +11,7 @@ struct seen_ban {
 
 static void leave_generation(struct ban_table *table)
 {
-	json_decref(table->identities);
+	shared_drop(table->identities);
 	free((void *)table->identity_by_id.items);
 	mapping_close(&table->records);
 	*table = (struct ban_table){ .seen = table->seen };
@@ -25,21 +25,16 @@ void ban_table_close(struct ban_table *table)
 }
 
 // Where no limit bans, the table is left without records.
-static int open_generation(struct ban_table *table, struct state state, const json_t *identities,
-			   bool writable, struct error *error)
+static int open_generation(struct ban_table *table, struct state state,
+			   const struct identities *identities, bool writable, struct error *error)
 {
-	json_t *bans = json_object_get(identities, "bans"), *identity;
-	const char *name;
-
-	if (json_object_size(bans) && state_map(state, MAP_BANS, writable, &table->records, error))
+	if (identities->bans.count && state_map(state, MAP_BANS, writable, &table->records, error))
 		return -1;
-	table->identities = json_incref(bans);
-	json_object_foreach(bans, name, identity) {
-		uint16_t id = (uint16_t)json_count_at(identity, "id");
-
-		while (table->identity_by_id.count <= id)
+	table->identities = shared_hold(identities);
+	vector_for_each(identity, &identities->bans) {
+		while (table->identity_by_id.count <= identity->id)
 			*vector_append(&table->identity_by_id) = NULL;
-		table->identity_by_id.items[id] = identity;
+		table->identity_by_id.items[identity->id] = identity;
 	}
 	return 0;
 }
@@ -54,19 +49,9 @@ static struct record *record_at(const struct ban_table *table, size_t slot)
 	return (struct record *)table->records.data + slot;
 }
 
-static uint64_t tag_of(const json_t *identity, enum family family, struct ban key)
-{
-	return ban_tag(json_count_at(identity, "salt"), (uint16_t)json_count_at(identity, "id"),
-		       family, key);
-}
-
-static unsigned prefix_length_of(const json_t *identity, enum family family)
-{
-	return (unsigned)json_count_at(identity, family == FAMILY_V4 ? "v4" : "v6");
-}
-
 // Returns null if the slot has no ban in force, or one of a limit that is gone.
-static const json_t *identity_at(const struct ban_table *table, size_t slot, uint64_t now_ns)
+static const struct ban_identity *identity_at(const struct ban_table *table, size_t slot,
+					      uint64_t now_ns)
 {
 	if (slot >= slot_count(table) || record_at(table, slot)->lapses_ns <= now_ns)
 		return NULL;
@@ -77,29 +62,30 @@ static const json_t *identity_at(const struct ban_table *table, size_t slot, uin
 }
 
 // Returns false for a record that a CPU is still writing, which does not match its tag.
-static bool read_ban(struct record record, const json_t *identity, struct automatic_ban *ban)
+static bool read_ban(struct record record, const struct ban_identity *identity,
+		     struct automatic_ban *ban)
 {
 	enum family family = record.tag & BAN_TAG_V6 ? FAMILY_V6 : FAMILY_V4;
 
 	*ban = (struct automatic_ban){
 		.prefix = prefix_of_halves(family, record.ban.source_high, record.ban.source_low),
-		.limit_path = json_text_at(identity, "limit"),
+		.limit_path = identity->limit_path,
 		.ends_ns = record.lapses_ns,
-		.dry_run = json_flag_at(identity, "dry_run"),
+		.dry_run = identity->dry_run,
 	};
-	prefix_shorten(&ban->prefix, prefix_length_of(identity, family));
-	return record.tag == tag_of(identity, family, record.ban);
+	prefix_shorten(&ban->prefix, identity->prefix_length[family]);
+	return record.tag == ban_tag(identity->salt, identity->id, family, record.ban);
 }
 
 static bool find_ban(const struct ban_table *table, size_t slot, uint64_t now_ns,
 		     struct automatic_ban *ban)
 {
-	const json_t *identity = identity_at(table, slot, now_ns);
+	const struct ban_identity *identity = identity_at(table, slot, now_ns);
 
 	return identity && read_ban(*record_at(table, slot), identity, ban);
 }
 
-int automatic_bans_list(struct state state, const json_t *identities, uint64_t now_ns,
+int automatic_bans_list(struct state state, const struct identities *identities, uint64_t now_ns,
 			struct automatic_bans *bans, struct error *error)
 {
 	CLEANUP(ban_table_close) struct ban_table table = { 0 };
@@ -113,7 +99,7 @@ int automatic_bans_list(struct state state, const json_t *identities, uint64_t n
 	return 0;
 }
 
-int automatic_bans_lift(struct state state, const json_t *identities, uint64_t now_ns,
+int automatic_bans_lift(struct state state, const struct identities *identities, uint64_t now_ns,
 			const struct prefix_set *prefixes, struct automatic_bans *lifted,
 			struct error *error)
 {
@@ -130,10 +116,11 @@ int automatic_bans_lift(struct state state, const json_t *identities, uint64_t n
 	return 0;
 }
 
-int ban_table_follow(struct ban_table *table, struct state state, const json_t *identities,
-		     struct error *error)
+int ban_table_follow(struct ban_table *table, struct state state,
+		     const struct identities *identities, struct error *error)
 {
-	bool is_same = json_equal(json_object_get(identities, "bans"), table->identities);
+	bool is_same =
+		table->identities && identities_have_same_bans(identities, table->identities);
 
 	leave_generation(table);
 	if (open_generation(table, state, identities, true, error))
@@ -147,7 +134,7 @@ void ban_table_list_changes(struct ban_table *table, uint64_t now_ns, size_t mos
 			    struct automatic_bans *changes)
 {
 	for (size_t slot = 0; table->seen && slot < BAN_SLOTS && changes->count < most; slot++) {
-		const json_t *identity = identity_at(table, slot, now_ns);
+		const struct ban_identity *identity = identity_at(table, slot, now_ns);
 		struct seen_ban *seen = &table->seen[slot];
 		struct automatic_ban ban;
 
@@ -169,26 +156,26 @@ void ban_table_forget_seen(struct ban_table *table)
 }
 
 // Returns null for a dry run's too.
-static const json_t *identity_of_path(const struct ban_table *table, const char *path)
+static const struct ban_identity *identity_of_path(const struct ban_table *table, const char *path)
 {
-	AUTO_FREE char *name = format_text("bans/%s", path);
-	const json_t *identity = json_object_get(table->identities, name);
+	const struct ban_identity *identity = identity_of_ban(table->identities, path);
 
-	return json_flag_at(identity, "dry_run") ? NULL : identity;
+	return identity && !identity->dry_run ? identity : NULL;
 }
 
 uint64_t ban_table_duration_ns(const struct ban_table *table, const char *limit_path)
 {
-	return json_count_at(identity_of_path(table, limit_path), "duration_ns");
+	const struct ban_identity *identity = identity_of_path(table, limit_path);
+
+	return identity ? identity->duration_ns : 0;
 }
 
 // 0 unless it has an enforced ban in force.
 static uint64_t enforced_until_ns(const struct ban_table *table, size_t slot)
 {
-	const json_t *identity = identity_at(table, slot, monotonic_ns());
+	const struct ban_identity *identity = identity_at(table, slot, monotonic_ns());
 
-	return identity && !json_flag_at(identity, "dry_run") ? record_at(table, slot)->lapses_ns
-							      : 0;
+	return identity && !identity->dry_run ? record_at(table, slot)->lapses_ns : 0;
 }
 
 // The tag's own record, or else one with no enforced ban, or else the one nearest to lapsing.
@@ -212,14 +199,14 @@ static struct record *record_for(const struct ban_table *table, uint64_t tag)
 
 void ban_table_write(struct ban_table *table, const struct automatic_ban *ban)
 {
-	const json_t *identity = identity_of_path(table, ban->limit_path);
+	const struct ban_identity *identity = identity_of_path(table, ban->limit_path);
 	uint128 first = prefix_first(&ban->prefix);
 	struct ban key = { (uint64_t)(first >> 64), (uint64_t)first };
 
-	if (!identity || prefix_length_of(identity, ban->prefix.family) != ban->prefix.length)
+	if (!identity || identity->prefix_length[ban->prefix.family] != ban->prefix.length)
 		return;
 
-	uint64_t tag = tag_of(identity, ban->prefix.family, key);
+	uint64_t tag = ban_tag(identity->salt, identity->id, ban->prefix.family, key);
 	struct record *record = record_for(table, tag);
 
 	if (!ban->ends_ns && record->tag != tag)

@@ -18,25 +18,25 @@ struct automatic_bans {
 };
 
 // Lists those in force. It needs only to read the table.
-int automatic_bans_list(struct state state, const json_t *identities, uint64_t now_ns,
+int automatic_bans_list(struct state state, const struct identities *identities, uint64_t now_ns,
 			struct automatic_bans *bans, struct error *error);
 // Ends those that overlap any of the prefixes, and lists them.
-int automatic_bans_lift(struct state state, const json_t *identities, uint64_t now_ns,
+int automatic_bans_lift(struct state state, const struct identities *identities, uint64_t now_ns,
 			const struct prefix_set *prefixes, struct automatic_bans *lifted,
 			struct error *error);
 
 // The table, held open to follow its changes. It starts zeroed.
 struct ban_table {
-	json_t *identities; // of the bans alone
-	VECTOR(const json_t *) identity_by_id;
+	struct identities *identities;
+	VECTOR(const struct ban_identity *) identity_by_id;
 	struct mapping records;
 	struct seen_ban *seen; // in each slot, when its changes were last listed
 };
 
 // Opens the table, or moves it on to a new generation. Returns 1 if other limits ban than before,
 // 0 if not, and -1 on failure.
-int ban_table_follow(struct ban_table *table, struct state state, const json_t *identities,
-		     struct error *error);
+int ban_table_follow(struct ban_table *table, struct state state,
+		     const struct identities *identities, struct error *error);
 void ban_table_close(struct ban_table *table);
 
 // Lists up to `most` of the bans that have been imposed or lifted since they were last listed. A

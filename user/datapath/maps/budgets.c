@@ -80,32 +80,27 @@ static uint64_t hash_of_name(const char *name)
 static int carry_budgets(int map, const struct plan *plan, const char *previous_dir,
 			 bool *ends_dry_run, struct error *error)
 {
-	const json_t *paths = plan->contest_paths;
+	const struct texts *paths = &plan->contest_paths;
 	CLEANUP(mapping_close) struct mapping current = { 0 };
 	AUTO_FREE struct budget_rows previous = { 0 };
 
-	if (!json_array_size(paths))
+	if (!paths->count)
 		return 0;
 	if (mapping_open(&current, map, true, error) ||
 	    (previous_dir && budgets_read((struct state){ .dir = previous_dir }, &previous, error)))
 		return -1;
 
-	json_auto_t *places = json_object();
+	CLEANUP(hash_index_free) struct hash_index places = { 0 };
 
 	vector_for_each(budget, &previous)
-		json_object_setn_new_nocheck(places, (const char *)&budget->name_hash,
-					     sizeof(budget->name_hash),
-					     json_integer(budget - previous.items));
-	for (size_t i = 0; i < json_array_size(paths); i++) {
+		hash_index_set(&places, budget->name_hash, (uint32_t)(budget - previous.items));
+	for (size_t i = 0; i < paths->count; i++) {
 		struct budget *budget = (struct budget *)current.data + i;
+		uint32_t place = 0;
 
-		budget->name_hash = hash_of_name(json_string_value(json_array_get(paths, i)));
-
-		const json_t *place = json_object_getn(places, (const char *)&budget->name_hash,
-						       sizeof(budget->name_hash));
-
-		if (place && previous.items)
-			*budget = previous.items[json_integer_value(place)];
+		budget->name_hash = hash_of_name(paths->items[i]);
+		if (previous.items && hash_index_get(&places, budget->name_hash, &place))
+			*budget = previous.items[place];
 		// It may be far off at a rate that has now changed.
 		budget->contest.unranked_from = 0;
 		*ends_dry_run |= budget->is_dry_run && !plan->contest_is_dry_run.items[i];

@@ -6,7 +6,7 @@
 
 enum { KEPT_BURST_DIVISOR = 32 };
 
-static void find_counters(struct leased_limit *limit, const json_t *labels)
+static void find_counters(struct leased_limit *limit, const struct packed *labels)
 {
 	for (uint32_t i = 0; i < counter_labels_count(labels); i++) {
 		struct counter_label label = counter_label_at(labels, i);
@@ -21,33 +21,30 @@ static void find_counters(struct leased_limit *limit, const json_t *labels)
 	}
 }
 
-int leases_open(struct leases *leases, struct state state, json_t *identities, const json_t *labels,
-		struct error *error)
+int leases_open(struct leases *leases, struct state state, struct identities *identities,
+		const struct packed *labels, struct error *error)
 {
-	const char *path;
-	json_t *entry;
-
-	*leases = (struct leases){ .identities = json_incref(identities) };
-	if (!json_object_size(json_object_get(identities, "leases")))
+	*leases = (struct leases){ .identities = shared_hold(identities) };
+	if (!identities->leases.count)
 		return 0;
 	if (state_map(state, MAP_SHARED_BUCKETS, true, &leases->buckets, error))
 		return -1;
 	leases->counters = state_open(state, MAP_COUNTERS, error);
 	if (leases->counters < 0)
 		return -1;
-	json_object_foreach(json_object_get(identities, "leases"), path, entry) {
+	vector_for_each(terms, &identities->leases) {
 		struct leased_limit *limit = vector_append(&leases->limits);
 
 		*limit = (struct leased_limit){
-			.path = path,
-			.unit = json_text_at(entry, "unit"),
-			.per_second = json_real_at(entry, "per_second"),
-			.id = (uint16_t)json_count_at(entry, "id"),
-			.units_per_ns = json_count_at(entry, "units_per_ns"),
-			.depth = json_count_at(entry, "depth"),
-			.warm_up.period = json_count_at(entry, "warm_up_period"),
-			.warm_up.step = json_count_at(entry, "warm_up_step"),
-			.queues = json_flag_at(entry, "queues"),
+			.path = terms->path,
+			.unit = terms->unit,
+			.per_second = terms->per_second,
+			.id = terms->id,
+			.units_per_ns = terms->units_per_ns,
+			.depth = terms->depth,
+			.warm_up.period = terms->warm_up_period,
+			.warm_up.step = terms->warm_up_step,
+			.queues = terms->queues,
 		};
 		limit->bucket = (struct shared_bucket *)leases->buckets.data + limit->id;
 		find_counters(limit, labels);
@@ -63,7 +60,7 @@ void leases_close(struct leases *leases)
 		free(limit->refusal_counters.items);
 	free(leases->limits.items);
 	mapping_close(&leases->buckets);
-	json_decref(leases->identities);
+	shared_drop(leases->identities);
 	*leases = (struct leases){ 0 };
 }
 

@@ -21,15 +21,15 @@ struct leased_limit {
 };
 
 struct leases {
-	json_t *identities;
+	struct identities *identities;
 	struct mapping buckets;
 	int counters; // open while there are limits
 	VECTOR(struct leased_limit) limits;
 };
 
 // The leases must be closed even after a failure.
-int leases_open(struct leases *leases, struct state state, json_t *identities, const json_t *labels,
-		struct error *error);
+int leases_open(struct leases *leases, struct state state, struct identities *identities,
+		const struct packed *labels, struct error *error);
 void leases_close(struct leases *leases);
 
 // Its totals can be compared only with others of the same generation.

@@ -141,8 +141,8 @@ static int change_fleet(struct manual_bans *bans, struct error *error)
 	return 0;
 }
 
-int manual_bans_open(struct manual_bans *bans, const struct store *store, const json_t *manifest,
-		     bool waits, struct error *error)
+int manual_bans_open(struct manual_bans *bans, const struct store *store,
+		     const struct manifest *manifest, bool waits, struct error *error)
 {
 	int result = store_lock_part(store, STORE_PART_BANS, waits, &bans->lock, error);
 
@@ -157,7 +157,7 @@ int manual_bans_open(struct manual_bans *bans, const struct store *store, const 
 					     CLOCK_TOLERANCE_MS;
 
 	bans->now_ns = monotonic_ns();
-	bans->fleet_id = overrides_fleet_id(json_object_get(manifest, "overrides"));
+	bans->fleet_id = overrides_fleet_id(overrides_of(manifest));
 	bans->must_rewrite = books->bans_are_unsaved || end.id != books->file_id ||
 			     end.bytes != books->file_bytes || is_misdated;
 	return bans->fleet_id == books->fleet_id ? 0 : change_fleet(bans, error);

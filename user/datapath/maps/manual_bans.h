@@ -4,8 +4,8 @@
 #pragma once
 
 #include "datapath/maps/manual_table.h"
+#include "datapath/store/manifest.h"
 #include "datapath/store/op_file.h"
-#include "datapath/store/store.h"
 #include "rules/prefix_set.h"
 
 // The prefixes in the table, in order, for finding those within another.
@@ -32,8 +32,8 @@ struct manual_bans {
 
 // `store` is open, and runs this layout. Returns STORE_BUSY rather than wait for another writer,
 // unless it `waits`. They must be closed even after a failure.
-int manual_bans_open(struct manual_bans *bans, const struct store *store, const json_t *manifest,
-		     bool waits, struct error *error);
+int manual_bans_open(struct manual_bans *bans, const struct store *store,
+		     const struct manifest *manifest, bool waits, struct error *error);
 // Fills a new program's table, from `ops` if those are given and otherwise from the file, and pins
 // it in next/. `problem` says what could not be read or written; the rest is in force regardless.
 int manual_bans_restore(const struct program *program, const struct store *store,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "datapath/maps/state.h"
+#include "plan/ops.h"
 
 #define MANUAL_TABLE_PIN "manual_bans"
 

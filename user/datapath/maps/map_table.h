@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/plan.h"
+#include "weir/manual.h"
 
 enum map_scope {
 	MAP_IS_PRIVATE, // to one generation's programs

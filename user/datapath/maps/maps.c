@@ -159,7 +159,7 @@ struct count counter_read(int map, uint32_t index)
 							: sum_over_cpus(values, value_bytes);
 }
 
-int counters_add_to(int map, json_t *labels, struct error *error)
+int counters_add_to(int map, struct packed *labels, struct error *error)
 {
 	size_t value_bytes = info_of(map).value_size;
 	size_t counter_bytes = (size_t)libbpf_num_possible_cpus() * value_bytes;

@@ -45,7 +45,7 @@ int blob_open(struct blob *blob, int map, struct error *error);
 void blob_close(struct blob *blob);
 
 // Adds each counter, over all CPUs, to its label, as counter_labels_add() does.
-int counters_add_to(int map, json_t *labels, struct error *error);
+int counters_add_to(int map, struct packed *labels, struct error *error);
 
 struct count {
 	uint64_t packets;

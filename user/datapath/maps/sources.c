@@ -50,8 +50,8 @@ void sources_list(struct state state, uint64_t now_ns, struct heavy_sources *sou
 	}
 }
 
-void sources_carry(struct state from, const json_t *from_labels, struct state to,
-		   const json_t *to_labels)
+void sources_carry(struct state from, const struct packed *from_labels, struct state to,
+		   const struct packed *to_labels)
 {
 	CLEANUP(mapping_close) struct mapping old = { 0 };
 	CLEANUP(mapping_close) struct mapping new = { 0 };

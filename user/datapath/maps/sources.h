@@ -22,5 +22,5 @@ struct heavy_sources {
 void sources_list(struct state state, uint64_t now_ns, struct heavy_sources *sources);
 
 // Copies the tallies whose counters' labels are in both generations.
-void sources_carry(struct state from, const json_t *from_labels, struct state to,
-		   const json_t *to_labels);
+void sources_carry(struct state from, const struct packed *from_labels, struct state to,
+		   const struct packed *to_labels);

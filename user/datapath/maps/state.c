@@ -61,13 +61,12 @@ static void count_grown_by_service(struct state state, uint32_t *counts)
 					 counts);
 }
 
-json_t *state_count_connections(struct state state, const json_t *identities, struct error *error)
+json_t *state_count_connections(struct state state, const struct identities *identities,
+				struct error *error)
 {
 	CLEANUP(mapping_close) struct mapping tags = { 0 };
 	CLEANUP(mapping_close) struct mapping connections = { 0 };
 	AUTO_FREE uint32_t *counts = allocate_zeroed(LIMIT_ID_COUNT, sizeof(*counts));
-	const char *name;
-	json_t *id;
 
 	if (state_map(state, MAP_CONNECTION_TAGS, false, &tags, error) ||
 	    state_map(state, MAP_CONNECTIONS, false, &connections, error))
@@ -76,10 +75,10 @@ json_t *state_count_connections(struct state state, const json_t *identities, st
 			 counts);
 	count_grown_by_service(state, counts);
 
-	json_t *by_name = identities_of_services(identities);
+	json_t *by_name = json_object();
 
-	json_object_foreach(by_name, name, id)
-		json_integer_set(id, counts[json_integer_value(id)]);
+	vector_for_each(service, &identities->services)
+		json_add_count(by_name, service->name, counts[service->id]);
 	return by_name;
 }
 

@@ -1,6 +1,7 @@
 // Opens the state that the programs keep, in a loaded program or in a pinned generation.
 #pragma once
 
+#include "base/json.h"
 #include "datapath/load/program.h"
 
 // One of the two is set.
@@ -16,7 +17,8 @@ int state_map(struct state state, enum weir_map map, bool writable, struct mappi
 	      struct error *error);
 
 // Returns each service's name with its open connections, or null on failure.
-json_t *state_count_connections(struct state state, const json_t *identities, struct error *error);
+json_t *state_count_connections(struct state state, const struct identities *identities,
+				struct error *error);
 
 // The kernel memory that the tables have taken since they were made.
 size_t state_grown_bytes(struct state state);

@@ -2,47 +2,36 @@
 
 #include <string.h>
 
-#include "datapath/store/running.h"
-
-static json_t *service_ids_of(const json_t *manifest)
+static uint8_t *byte_of(const struct mapping *index, const struct named_identity *service)
 {
-	return identities_of_services(json_object_get(manifest, "identities"));
+	return &((struct manual_index *)index->data)->switches[service->id];
 }
 
-static uint8_t *byte_of(const struct mapping *index, const json_t *id)
+static json_t *read_earlier_layout(const struct manifest *manifest)
 {
-	return &((struct manual_index *)index->data)->switches[(uint16_t)json_integer_value(id)];
-}
-
-static json_t *read_earlier_layout(const json_t *manifest)
-{
-	CLEANUP(ops_free) struct ops ops = { 0 };
 	json_t *switches = json_object();
 
-	overrides_list_ops(json_object_get(manifest, "overrides"), &ops);
-	vector_for_each(op, &ops)
+	vector_for_each(op, &manifest->compiled_ops)
 		if (op->kind == OP_SWITCH)
 			json_object_set_new(switches, op->text, json_integer(op->position));
 	return switches;
 }
 
-json_t *switches_read(struct state state, const json_t *manifest, struct error *error)
+json_t *switches_read(struct state state, const struct manifest *manifest, struct error *error)
 {
 	CLEANUP(mapping_close) struct mapping index = { 0 };
-	const char *service;
-	json_t *id;
 
-	if (running_has_compiled_bans(manifest))
+	if (manifest_has_compiled_bans(manifest))
 		return read_earlier_layout(manifest);
 	if (manual_index_open(state, false, &index, error))
 		return NULL;
 
-	json_auto_t *ids = service_ids_of(manifest);
 	json_t *switches = json_object();
 
-	json_object_foreach(ids, service, id)
-		if (*byte_of(&index, id))
-			json_object_set_new(switches, service, json_integer(*byte_of(&index, id)));
+	vector_for_each(service, &manifest->identities->services)
+		if (*byte_of(&index, service))
+			json_object_set_new(switches, service->name,
+					    json_integer(*byte_of(&index, service)));
 	return switches;
 }
 
@@ -80,32 +69,29 @@ static struct manual_books *books_of(const struct switches *switches)
 	return &((struct manual_index *)switches->index.data)->books;
 }
 
-static uint8_t *source_of(const struct mapping *index, const json_t *id)
+static uint8_t *source_of(const struct mapping *index, const struct named_identity *service)
 {
 	struct manual_books *books = &((struct manual_index *)index->data)->books;
 
-	return &books->switch_sources[(uint16_t)json_integer_value(id)];
+	return &books->switch_sources[service->id];
 }
 
 // The file lags behind the programs after a rollback, a kill or a fault of the disk. A switch of
 // the fleet's that it lacks has no stamp, and so yields to any other.
 static void add_those_in_force(struct switches *switches)
 {
-	const char *service;
-	json_t *id;
-
-	json_object_foreach(switches->service_ids, service, id) {
+	vector_for_each(service, &switches->identities->services) {
 		enum switch_position position =
-			*byte_of(&switches->index, id) & SWITCH_POSITION_MASK;
-		const struct op *held = find(&switches->ops, service);
-		enum switch_source source = *source_of(&switches->index, id);
+			*byte_of(&switches->index, service) & SWITCH_POSITION_MASK;
+		const struct op *held = find(&switches->ops, service->name);
+		enum switch_source source = *source_of(&switches->index, service);
 		enum op_origin origin = source == SWITCH_SOURCE_FLEET ? ORIGIN_FLEET : ORIGIN_HAND;
 
 		if (position == (held ? held->position : SWITCH_AUTO) &&
 		    (source != SWITCH_SOURCE_HAND || (held && held->origin != ORIGIN_FLEET)))
 			continue;
 		replace(&switches->ops,
-			&(struct op){ OP_SWITCH, origin, position, .text = service,
+			&(struct op){ OP_SWITCH, origin, position, .text = service->name,
 				      .made_ns = monotonic_ns(), .ends_ns = BAN_NEVER_ENDS });
 		switches->must_save = true;
 	}
@@ -117,7 +103,8 @@ static void drop_the_idle(struct switches *switches)
 	size_t kept = 0;
 
 	vector_for_each(op, &switches->ops)
-		if (op->position != SWITCH_AUTO && json_object_get(switches->service_ids, op->text))
+		if (op->position != SWITCH_AUTO &&
+		    identity_of_service(switches->identities, op->text))
 			switches->ops.items[kept++] = *op;
 	switches->must_save |= kept < switches->ops.count;
 	switches->ops.count = kept;
@@ -134,8 +121,8 @@ static void change_fleet(struct switches *switches)
 	}
 }
 
-int switches_open(struct switches *switches, const struct store *store, const json_t *manifest,
-		  bool waits, struct error *error)
+int switches_open(struct switches *switches, const struct store *store,
+		  const struct manifest *manifest, bool waits, struct error *error)
 {
 	struct op_reading reading = { replace, .context = &switches->ops };
 	int result = store_lock_part(store, STORE_PART_SWITCHES, waits, &switches->lock, error);
@@ -145,8 +132,8 @@ int switches_open(struct switches *switches, const struct store *store, const js
 	if (manual_index_open((struct state){ .dir = store->current }, true, &switches->index,
 			      error))
 		return -1;
-	switches->service_ids = service_ids_of(manifest);
-	switches->fleet_id = overrides_fleet_id(json_object_get(manifest, "overrides"));
+	switches->identities = shared_hold(manifest->identities);
+	switches->fleet_id = overrides_fleet_id(overrides_of(manifest));
 	op_file_read(FILE_OF_SWITCHES, &reading);
 	switches->must_save = reading.problem.text[0] || books_of(switches)->switches_are_unsaved;
 	add_those_in_force(switches);
@@ -158,7 +145,7 @@ int switches_open(struct switches *switches, const struct store *store, const js
 void switches_close(struct switches *switches)
 {
 	ops_free(&switches->ops);
-	json_decref(switches->service_ids);
+	shared_drop(switches->identities);
 	mapping_close(&switches->index);
 	store_unlock_part(&switches->lock);
 }
@@ -166,19 +153,19 @@ void switches_close(struct switches *switches)
 bool switches_put(struct switches *switches, const struct op *op)
 {
 	const struct op *held = find(&switches->ops, op->text);
-	const json_t *id = json_object_get(switches->service_ids, op->text);
+	const struct named_identity *service = identity_of_service(switches->identities, op->text);
 	bool is_known = op->origin == ORIGIN_FLEET && held && held->position == op->position &&
 			(held->origin != ORIGIN_FLEET || held->stamp == op->stamp);
 
 	switches->must_save |= !is_known || held->origin != ORIGIN_FLEET;
 	replace(&switches->ops, op);
-	if (id && switches->fleet_id)
-		*source_of(&switches->index, id) =
+	if (service && switches->fleet_id)
+		*source_of(&switches->index, service) =
 			op->origin == ORIGIN_FLEET ? SWITCH_SOURCE_FLEET : SWITCH_SOURCE_HAND;
-	if (is_known || !id)
+	if (is_known || !service)
 		return !is_known;
 
-	uint8_t *byte = byte_of(&switches->index, id);
+	uint8_t *byte = byte_of(&switches->index, service);
 
 	*byte = (uint8_t)((*byte & ~SWITCH_POSITION_MASK) + SWITCH_CHANGE + (int)op->position);
 	__atomic_add_fetch(&books_of(switches)->switch_changes, 1, __ATOMIC_RELEASE);
@@ -203,17 +190,15 @@ int switches_save(struct switches *switches, struct error *error)
 	return books->switches_are_unsaved ? -1 : 0;
 }
 
-int switches_restore(const struct program *program, const struct plan *plan, const json_t *previous,
-		     const struct ops *ops, struct error *problem, struct error *error)
+int switches_restore(const struct program *program, const struct plan *plan,
+		     const struct manifest *previous, const struct ops *ops, struct error *problem,
+		     struct error *error)
 {
 	CLEANUP(mapping_close) struct mapping index = { 0 };
 	CLEANUP(ops_free) struct ops stored = { 0 };
 	struct op_reading reading = { replace, .context = &stored };
-	json_auto_t *ids = identities_of_services(plan->identities);
-	json_auto_t *running_ids =
-		previous && !running_has_compiled_bans(previous) ? service_ids_of(previous) : NULL;
-	const char *service;
-	json_t *id;
+	const struct identities *running =
+		previous && !manifest_has_compiled_bans(previous) ? previous->identities : NULL;
 
 	if (manual_index_open((struct state){ .program = program }, true, &index, error))
 		return -1;
@@ -225,13 +210,14 @@ int switches_restore(const struct program *program, const struct plan *plan, con
 	}
 	vector_for_each(op, ops)
 		replace(&stored, op);
-	json_object_foreach(ids, service, id) {
-		const struct op *op = find(&stored, service);
+	vector_for_each(service, &plan->identities->services) {
+		const struct named_identity *before = identity_of_service(running, service->name);
+		const struct op *op = find(&stored, service->name);
 
-		if (json_equal(id, json_object_get(running_ids, service)))
+		if (before && before->id == service->id)
 			continue;
-		*byte_of(&index, id) = (uint8_t)(op ? op->position : SWITCH_AUTO);
-		*source_of(&index, id) = SWITCH_SOURCE_UNKNOWN;
+		*byte_of(&index, service) = (uint8_t)(op ? op->position : SWITCH_AUTO);
+		*source_of(&index, service) = SWITCH_SOURCE_UNKNOWN;
 	}
 	return 0;
 }
@@ -239,10 +225,13 @@ int switches_restore(const struct program *program, const struct plan *plan, con
 void switches_mark_stored_off(const struct plan *plan, bool *is_off)
 {
 	CLEANUP(ops_free) struct ops stored = { 0 };
-	json_auto_t *ids = identities_of_services(plan->identities);
 
 	op_file_read(FILE_OF_SWITCHES, &(struct op_reading){ replace, .context = &stored });
-	vector_for_each(op, &stored)
-		if (json_object_get(ids, op->text))
-			is_off[(uint16_t)json_count_at(ids, op->text)] = op->position == SWITCH_OFF;
+	vector_for_each(op, &stored) {
+		const struct named_identity *service =
+			identity_of_service(plan->identities, op->text);
+
+		if (service)
+			is_off[service->id] = op->position == SWITCH_OFF;
+	}
 }

@@ -3,27 +3,26 @@
 #pragma once
 
 #include "datapath/maps/manual_table.h"
+#include "datapath/store/manifest.h"
 #include "datapath/store/op_file.h"
-#include "datapath/store/store.h"
 
 // One writer's turn. It starts zeroed.
 struct switches {
 	struct store_part_lock lock;
 	struct mapping index;
-	json_t *service_ids;
+	struct identities *identities;
 	uint32_t fleet_id;
 	struct ops ops; // one for each name
 	bool must_save;
 };
 
-// Returns each service's name with its byte, or null on failure. It reads any layout, and takes a
-// `manifest` that has only "identities".
-json_t *switches_read(struct state state, const json_t *manifest, struct error *error);
+// Returns each service's name with its byte, or null on failure. It reads any layout.
+json_t *switches_read(struct state state, const struct manifest *manifest, struct error *error);
 enum switch_position switch_position_at(const json_t *switches, const char *service);
 
 // As manual_bans_open().
-int switches_open(struct switches *switches, const struct store *store, const json_t *manifest,
-		  bool waits, struct error *error);
+int switches_open(struct switches *switches, const struct store *store,
+		  const struct manifest *manifest, bool waits, struct error *error);
 void switches_close(struct switches *switches);
 
 // Takes the op as it is. Returns whether it is news, and not this host's own with a new stamp.
@@ -34,7 +33,8 @@ int switches_save(struct switches *switches, struct error *error);
 // Sets the switches of the services that a new program has and `previous`, the running manifest or
 // null, lacks. They get what `ops` give them, or else what the file does, where it is meant for
 // them. `problem` says what could not be read.
-int switches_restore(const struct program *program, const struct plan *plan, const json_t *previous,
-		     const struct ops *ops, struct error *problem, struct error *error);
+int switches_restore(const struct program *program, const struct plan *plan,
+		     const struct manifest *previous, const struct ops *ops, struct error *problem,
+		     struct error *error);
 // Marks, by their ids in the plan, the services that the file has switched off.
 void switches_mark_stored_off(const struct plan *plan, bool *is_off);

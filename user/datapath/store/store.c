@@ -343,3 +343,20 @@ int store_carry_pin(const struct store *store, const char *name, const char *nex
 
 	return object < 0 ? -1 : pin_create(store->next, next_name, object, error);
 }
+
+int pin_write_json(const char *dir, const char *name, const json_t *json, struct error *error)
+{
+	AUTO_FREE char *text = must_exist(json_dumps(json, JSON_COMPACT));
+
+	return pin_create_blob(dir, name, text, strlen(text), error);
+}
+
+int pin_read_json(const char *dir, const char *name, json_t **json, struct error *error)
+{
+	CLEANUP(blob_close) struct blob text = { 0 };
+
+	if (pin_open_blob(dir, name, &text, error))
+		return -1;
+	*json = json_loadb(text.data, text.bytes, 0, NULL);
+	return 0;
+}

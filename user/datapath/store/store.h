@@ -10,6 +10,7 @@
 
 #include <stdint.h>
 
+#include "base/json.h"
 #include "datapath/maps/maps.h"
 
 #define DEFAULT_PIN_DIR "/sys/fs/bpf/weir"
@@ -84,3 +85,7 @@ int pin_create_blob(const char *dir, const char *name, const void *data, size_t 
 		    struct error *error);
 // The blob must be closed even after a failure.
 int pin_open_blob(const char *dir, const char *name, struct blob *blob, struct error *error);
+
+int pin_write_json(const char *dir, const char *name, const json_t *json, struct error *error);
+// Leaves `json` null if the blob is not JSON.
+int pin_read_json(const char *dir, const char *name, json_t **json, struct error *error);

@@ -16,9 +16,9 @@
 
 // A rule that has lately refused something.
 struct surge {
-	json_t *labels;	  // of the last generation that had the rule
-	uint32_t counter; // among those
-	uint64_t refused; // since the first `up`, as of the last look
+	struct packed *labels; // of the last generation that had the rule
+	uint32_t counter;      // among those
+	uint64_t refused;      // since the first `up`, as of the last look
 	uint64_t looked_ns;
 	uint64_t refused_before_flood;
 	uint64_t began_ns;	    // 0 unless it is a flood
@@ -102,7 +102,7 @@ static void add_surges(struct event_poller *poller, const struct heavy_sources *
 		is_watched[source->counter] = true;
 		if (can_be_flooded(&label))
 			*vector_append(&poller->surges) =
-				(struct surge){ json_incref(poller->labels),
+				(struct surge){ shared_hold(poller->labels),
 						source->counter,
 						refused_under(poller, source->counter),
 						now_ns,
@@ -168,7 +168,7 @@ static void end_surge(const struct event_poller *poller, const struct surge *sur
 {
 	if (surge->is_announced)
 		poller->announce(end_of(surge));
-	json_decref(surge->labels);
+	shared_drop(surge->labels);
 }
 
 static void measure(struct event_poller *poller, struct surge *surge,
@@ -257,17 +257,18 @@ void event_poller_poll(struct event_poller *poller, struct state state, uint64_t
 }
 
 // A flood whose rule is gone ends at the next look.
-static void carry_surge(struct surge *surge, json_t *labels, const struct hash_index *indexes)
+static void carry_surge(struct surge *surge, struct packed *labels,
+			const struct hash_index *indexes)
 {
 	surge->is_gone =
 		!hash_index_get(indexes, counter_label_key(label_of(surge)), &surge->counter);
 	if (surge->is_gone)
 		return;
-	json_decref(surge->labels);
-	surge->labels = json_incref(labels);
+	shared_drop(surge->labels);
+	surge->labels = shared_hold(labels);
 }
 
-static void leave_generation(struct event_poller *poller, json_t *next_labels)
+static void leave_generation(struct event_poller *poller, struct packed *next_labels)
 {
 	CLEANUP(hash_index_free)
 	struct hash_index indexes = counter_labels_index(poller->surges.count ? next_labels : NULL);
@@ -276,11 +277,11 @@ static void leave_generation(struct event_poller *poller, json_t *next_labels)
 		carry_surge(surge, next_labels, &indexes);
 	if (poller->labels)
 		close(poller->counters);
-	json_decref(poller->labels);
+	shared_drop(poller->labels);
 }
 
-int event_poller_follow(struct event_poller *poller, struct state state, json_t *labels,
-			const json_t *identities, struct error *error)
+int event_poller_follow(struct event_poller *poller, struct state state, struct packed *labels,
+			const struct identities *identities, struct error *error)
 {
 	bool is_first = !poller->labels;
 	AUTO_CLOSE int counters = state_open(state, MAP_COUNTERS, error);
@@ -291,7 +292,7 @@ int event_poller_follow(struct event_poller *poller, struct state state, json_t 
 	}
 	leave_generation(poller, labels);
 	poller->counters = take_fd(&counters);
-	poller->labels = json_incref(labels);
+	poller->labels = shared_hold(labels);
 	if (is_first)
 		look_at_bans(poller, false, monotonic_ns());
 	return 0;
@@ -301,7 +302,7 @@ void event_poller_close(struct event_poller *poller)
 {
 	leave_generation(poller, NULL);
 	vector_for_each(surge, &poller->surges)
-		json_decref(surge->labels);
+		shared_drop(surge->labels);
 	free(poller->surges.items);
 	ban_table_close(&poller->bans);
 	*poller = (struct event_poller){ .announce = poller->announce };

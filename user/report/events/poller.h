@@ -11,7 +11,7 @@
 // It starts zeroed, but for `announce`.
 struct event_poller {
 	announcer *announce;
-	json_t *labels;
+	struct packed *labels;
 	int counters; // open while there are labels
 	struct ban_table bans;
 
@@ -26,8 +26,8 @@ struct event_poller {
 };
 
 // Starts on a generation, or moves on to the next, in which floods under way go on.
-int event_poller_follow(struct event_poller *poller, struct state state, json_t *labels,
-			const json_t *identities, struct error *error);
+int event_poller_follow(struct event_poller *poller, struct state state, struct packed *labels,
+			const struct identities *identities, struct error *error);
 // Has it write the floods and refusals of the current generation in the history too, until it is
 // closed. The caller holds the store.
 void event_poller_write_in(struct event_poller *poller, struct history *history,

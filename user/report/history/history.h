@@ -169,7 +169,7 @@ void history_list_floods(const struct history *history, uint64_t now_ns, struct 
 // generation.
 struct tallies {
 	const struct heavy_sources *sources;
-	const json_t *labels;
+	const struct packed *labels;
 	uint64_t since_ns;
 	uint64_t read_ns;
 };

@@ -19,20 +19,18 @@ static bool is_dry_run(const json_t *snapshot, const char *path)
 			    "dry_run");
 }
 
-int snapshot_add_contests(json_t *snapshot, struct state state, const json_t *paths,
+int snapshot_add_contests(json_t *snapshot, struct state state, const struct texts *paths,
 			  uint64_t now_ns, struct error *error)
 {
 	AUTO_FREE struct budget_rows budgets = { 0 };
-	const json_t *path;
-	size_t i;
 
-	if (!json_array_size(paths))
+	if (!paths->count)
 		return 0;
 	if (budgets_read(state, &budgets, error))
 		return -1;
-	if (budgets.count < json_array_size(paths))
+	if (budgets.count < paths->count)
 		return fail(error, DAMAGED_STATE);
-	json_array_foreach(paths, i, path) {
+	for (size_t i = 0; i < paths->count; i++) {
 		const struct budget *budget = &budgets.items[i];
 		bool is_contested = budget->contested_until_ns > now_ns;
 		json_t *patterns = json_array();
@@ -43,12 +41,11 @@ int snapshot_add_contests(json_t *snapshot, struct state state, const json_t *pa
 
 			json_array_append_new(patterns, json_string(words));
 		}
-		json_object_update_new(json_object_at(json_object_at(snapshot, "contests"),
-						      json_string_value(path)),
-				       json_pack("{sb sb so sb}", "contested", is_contested,
-						 "flooded", budget->flooded_until_ns > now_ns,
-						 "patterns", patterns, "dry_run",
-						 is_dry_run(snapshot, json_string_value(path))));
+		json_object_update_new(
+			json_object_at(json_object_at(snapshot, "contests"), paths->items[i]),
+			json_pack("{sb sb so sb}", "contested", is_contested, "flooded",
+				  budget->flooded_until_ns > now_ns, "patterns", patterns,
+				  "dry_run", is_dry_run(snapshot, paths->items[i])));
 	}
 	return 0;
 }

@@ -126,7 +126,7 @@ static void add_counter(json_t *snapshot, const struct counter_label *counter,
 		add_to_tally(json_object_get(budgets, budget), counter, true);
 }
 
-json_t *snapshot_of(const struct rules *rules, const json_t *counters)
+json_t *snapshot_of(const struct rules *rules, const struct packed *counters)
 {
 	json_auto_t *by_path = json_object();
 	json_t *snapshot = new_tally(), *services = json_object_at(snapshot, "services");
@@ -149,11 +149,10 @@ json_t *snapshot_of(const struct rules *rules, const json_t *counters)
 	return snapshot;
 }
 
-int snapshot_add_state(json_t *snapshot, struct state state, const json_t *manifest,
+int snapshot_add_state(json_t *snapshot, struct state state, const struct manifest *manifest,
 		       uint64_t now_ns, struct error *error)
 {
-	json_auto_t *connections =
-		state_count_connections(state, json_object_get(manifest, "identities"), error);
+	json_auto_t *connections = state_count_connections(state, manifest->identities, error);
 	json_auto_t *switches = connections ? switches_read(state, manifest, error) : NULL;
 	const char *name;
 	json_t *service;

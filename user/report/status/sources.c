@@ -42,7 +42,8 @@ static json_t *describe(const struct heavy_source *source, const struct counter_
 			 label->kind == KIND_WOULD_REFUSE ? json_true() : NULL);
 }
 
-static json_t *list_first(const struct heavy_sources *sources, const json_t *labels, bool admitted)
+static json_t *list_first(const struct heavy_sources *sources, const struct packed *labels,
+			  bool admitted)
 {
 	json_t *listed = json_array();
 
@@ -57,7 +58,7 @@ static json_t *list_first(const struct heavy_sources *sources, const json_t *lab
 	return listed;
 }
 
-void snapshot_add_sources(json_t *snapshot, struct state state, const json_t *labels,
+void snapshot_add_sources(json_t *snapshot, struct state state, const struct packed *labels,
 			  uint64_t now_ns)
 {
 	AUTO_FREE struct heavy_sources sources = { 0 };

@@ -445,9 +445,8 @@ static int add_limits(const struct search *search, const struct service *service
 		if (!inquiry.status.refused_counter)
 			break;
 
-		struct counter_label label =
-			counter_label_at(json_object_get(search->evidence->manifest, "counters"),
-					 inquiry.status.refused_counter);
+		struct counter_label label = counter_label_at(search->evidence->manifest->counters,
+							      inquiry.status.refused_counter);
 
 		// A service's group has the top level's limits too.
 		if (!label.limit || !service != !strchr(label.limit, '.'))

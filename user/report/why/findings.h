@@ -43,7 +43,7 @@ struct evidence {
 	const struct plan *plan;
 	int program; // see inspect_open()
 	const json_t *snapshot;
-	const json_t *manifest;
+	const struct manifest *manifest;
 	struct state state;
 	uint64_t now_ns;
 	const struct heavy_sources *sources; // those that the address is in

@@ -40,7 +40,7 @@ int why_explain(const struct question *question, struct explanation *explanation
 		struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };
-	json_auto_t *manifest = live_manifest(&store, error);
+	AUTO_DROP struct manifest *manifest = live_manifest(&store, error);
 	AUTO_CLOSE int program = manifest ? inspect_open(&store, error) : -1;
 	CLEANUP(running_plan_close) struct running_plan running = { 0 };
 	AUTO_FREE struct heavy_sources sources = { 0 };
@@ -54,8 +54,8 @@ int why_explain(const struct question *question, struct explanation *explanation
 	    running_plan_open(&running, &store, manifest, &explanation->rules, error))
 		return -1;
 
-	struct tallies tallies = { &sources, json_object_get(manifest, "counters"),
-				   json_count_at(manifest, "counting_since_ns"), monotonic_ns() };
+	struct tallies tallies = { &sources, manifest->counters, manifest->counting_since_ns,
+				   monotonic_ns() };
 	struct evidence evidence = { &running.plan, program, explanation->snapshot,
 				     manifest,	    state,   tallies.read_ns,
 				     &sources };
