@@ -35,7 +35,7 @@ struct job {
 	struct rules lists; // the running rules, without their services
 	struct prefix_set allowed;
 	struct prefix_set proxies;
-	struct guarded_peers peers;
+	struct peers peers;
 	struct change_throttles throttles;
 	bool lifts;
 	size_t done; // bans made or lifted
@@ -56,7 +56,7 @@ static void job_close(struct job *job)
 	forget_lists(job);
 	free(job->allowed.items);
 	free(job->proxies.items);
-	guarded_peers_free(&job->peers);
+	free(job->peers.items);
 	by_hand_close(&job->target);
 	free(job->requests.items);
 	request_reader_close(&job->reader);
@@ -378,7 +378,7 @@ static int run_ban(const struct arguments *arguments, struct error *error)
 	CLEANUP(job_close) struct job job = { .arguments = arguments };
 	char text[PREFIX_TEXT_BYTES];
 
-	guarded_peers_find(&job.peers);
+	peers_find(&job.peers);
 	if (run_job(&job, ban_all, error))
 		return -1;
 

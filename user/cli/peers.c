@@ -1,0 +1,156 @@
+#include "cli/peers.h"
+
+#include <string.h>
+#include <systemd/sd-login.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "datapath/attach/netlink.h"
+#include "datapath/load/kernel.h"
+#include "datapath/resolvers.h"
+
+enum { MAX_FILE_BYTES = 4 << 20, MAX_ANCESTORS = 32, MAX_SSH_WORDS = 4 };
+enum { SSH_PORT = 22, DNS_PORT = 53 };
+
+static char *variable_of_process(long process, const char *assignment)
+{
+	AUTO_FREE char *path = format_text("/proc/%ld/environ", process);
+	size_t bytes = 0;
+	AUTO_FREE char *variables = file_read(path, MAX_FILE_BYTES, &bytes, &(struct error){ 0 });
+
+	for (const char *entry = variables; entry && entry < variables + bytes;
+	     entry += strlen(entry) + 1)
+		if (strncmp(entry, assignment, strlen(assignment)) == 0)
+			return format_text("%s", entry + strlen(assignment));
+	return NULL;
+}
+
+static long parent_of(long process)
+{
+	AUTO_FREE char *path = format_text("/proc/%ld/status", process);
+	size_t bytes;
+	AUTO_FREE char *status = file_read(path, MAX_FILE_BYTES, &bytes, &(struct error){ 0 });
+	const char *line = status ? strstr(status, "\nPPid:") : NULL;
+
+	return line ? strtol(line + strlen("\nPPid:"), NULL, 10) : 0;
+}
+
+// sudo clears the environment, so the answer may lie with an ancestor.
+static char *find_ssh_session(void)
+{
+	const char *own =
+		getenv("SSH_CONNECTION") ? getenv("SSH_CONNECTION") : getenv("SSH_CLIENT");
+	char *found = own ? format_text("%s", own) : NULL;
+	long process = getppid();
+
+	for (int i = 0; !found && process > 0 && i < MAX_ANCESTORS;
+	     i++, process = parent_of(process))
+		found = variable_of_process(process, "SSH_CONNECTION=");
+	return found;
+}
+
+// Cuts off an IPv6 zone. Returns false if there is no address.
+static bool read_address(char *text, struct prefix *address)
+{
+	text[strcspn(text, "%")] = '\0';
+	return !prefix_parse(text, address, &(struct error){ 0 });
+}
+
+// Returns its packet, which opens the connection.
+static struct packet *add_peer(struct peers *peers, const char *role, const struct tcp_peers *ends)
+{
+	struct peer *peer = vector_append(peers);
+
+	*peer = (struct peer){ role,
+			       ends->remote,
+			       { .field[FIELD_SOURCE_PORT] = ends->remote_port,
+				 .field[FIELD_DESTINATION_PORT] = ends->local_port,
+				 .transport = TRANSPORT_TCP },
+			       false };
+	prefix_to_fields(&ends->local, &peer->packet, FIELD_DESTINATION_HIGH);
+	prefix_to_fields(&ends->remote, &peer->packet, FIELD_SOURCE_HIGH);
+	return &peer->packet;
+}
+
+// The session is "CLIENT PORT SERVER PORT", or in SSH_CLIENT "CLIENT PORT PORT".
+static void add_ssh_client(struct peers *peers)
+{
+	AUTO_FREE char *session = find_ssh_session();
+	char *words[MAX_SSH_WORDS], *rest = session;
+	struct tcp_peers ends = { 0 };
+	size_t count = 0;
+
+	while (rest && count < MAX_SSH_WORDS)
+		words[count++] = strsep(&rest, " ");
+	if (count < MAX_SSH_WORDS - 1 || !read_address(words[0], &ends.remote))
+		return;
+	if (count == MAX_SSH_WORDS)
+		read_address(words[2], &ends.local);
+	ends.remote_port = (uint16_t)strtoul(words[1], NULL, 10);
+	ends.local_port = (uint16_t)strtoul(words[count - 1], NULL, 10);
+	add_peer(peers, "your SSH client", &ends);
+}
+
+static void add_resolvers(struct peers *peers)
+{
+	AUTO_FREE struct prefix_set addresses = { 0 };
+	struct plan_inputs inputs = { 0 };
+
+	// Whatever needs the peers needs these too, and says why if they cannot be read.
+	kernel_plan_inputs(&inputs, &(struct error){ 0 });
+	resolvers_list(&addresses);
+	vector_for_each(address, &addresses) {
+		struct tcp_peers ends = { .remote = *address,
+					  .remote_port = DNS_PORT,
+					  .local_port = inputs.ephemeral_ports.first };
+		struct packet *reply = add_peer(peers, "this host's DNS resolver", &ends);
+
+		reply->field[FIELD_SPARED] = 1;
+		reply->transport = TRANSPORT_UDP;
+		reply->traits = TRAIT_SPARED | TRAIT_NO_NEW_CONNECTION;
+	}
+}
+
+void peers_find(struct peers *peers)
+{
+	add_ssh_client(peers);
+	add_resolvers(peers);
+}
+
+// logind knows a session's address but not its port. That is SSH's if the host has a connection to
+// it, and otherwise could be any of the host's.
+static void add_login(struct peers *peers, const struct prefix *remote,
+		      const struct tcp_peer_list *connections)
+{
+	size_t first = peers->count;
+
+	vector_for_each(ends, connections) {
+		if (prefix_compare(&ends->remote, remote))
+			continue;
+		if (ends->local_port == SSH_PORT)
+			peers->count = first;
+		add_peer(peers, "a client that is logged in", ends);
+		if (ends->local_port == SSH_PORT)
+			break;
+	}
+	for (size_t i = first; i + 1 < peers->count; i++)
+		peers->items[i].or_next = true;
+}
+
+void peers_add_logins(struct peers *peers)
+{
+	AUTO_FREE struct tcp_peer_list connections = { 0 };
+	AUTO_FREE char **sessions = NULL;
+	int count = sd_get_sessions(&sessions);
+
+	if (count > 0)
+		netlink_list_established(&connections);
+	for (int i = 0; i < count; i++) {
+		AUTO_FREE char *session = sessions[i];
+		AUTO_FREE char *host = NULL;
+		struct prefix remote;
+
+		if (sd_session_get_remote_host(session, &host) >= 0 && read_address(host, &remote))
+			add_login(peers, &remote, &connections);
+	}
+}
