@@ -128,6 +128,8 @@ test_no_rule_ban_or_switch_cuts_a_host_off_from_redis() {
 	push <<<"$STRANGLING_RULES"
 	expect_host 1 fleet.revision=1
 	succeeds on 1 weir switch calls off
+	prints '*by deny. *calls.fleet *passes*' on 1 weir why "$REDIS_ADDRESS" --port 6379
+	prints '*by deny, calls.switch*' on 1 weir why "$REDIS_ADDRESS" --port 6380
 	succeeds on 1 weir ban 198.18.0.0/24
 	push <<<'limits: {few: {rate: 1 packet/h, burst: 1}}'
 	expect_host 1 fleet.revision=2

@@ -458,6 +458,24 @@ static int add_limits(const struct search *search, const struct service *service
 	return 0;
 }
 
+static int add_service(const struct search *search, const struct service *service,
+		       struct error *error)
+{
+	struct inquiry inquiry = inquiry_for(search, service);
+
+	if (service->direction == DIRECTION_OUT &&
+	    service_matches_transport(service, TRANSPORT_TCP) &&
+	    inspect(search->evidence->program, &inquiry, error))
+		return -1;
+	if (inquiry.listing == LISTING_ALLOW) {
+		add(search, (struct finding){ service, .rule = "fleet" },
+		    "calls to Redis are never refused or charged");
+		return 0;
+	}
+	add_protection(search, service);
+	return add_limits(search, service, error);
+}
+
 int findings_collect(const struct question *question, const struct evidence *evidence,
 		     struct findings *findings, struct error *error)
 {
@@ -483,11 +501,9 @@ int findings_collect(const struct question *question, const struct evidence *evi
 				       "send far more");
 	if (add_limits(&search, NULL, error))
 		return -1;
-	vector_for_each(service, &findings->services) {
-		add_protection(&search, *service);
-		if (add_limits(&search, *service, error))
+	vector_for_each(service, &findings->services)
+		if (add_service(&search, *service, error))
 			return -1;
-	}
 	return 0;
 }
 
