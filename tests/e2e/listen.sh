@@ -213,26 +213,34 @@ test_the_server_is_another_user_and_holds_nothing() {
 }
 
 test_the_servers_user_can_change_nothing() {
-	local pin path
+	local pin=/sys/fs/bpf/weir/current/counters path
 	chmod 755 /var/lib/weir # as weir makes it
 	up <<<"$(dns_rules 1)"
 	succeeds weir ban "$OTHER"
 	start_web --listen 9747 --report-group nogroup
 	expect_status agent.running=true
-	for pin in /sys/fs/bpf/weir/current/*; do
-		exits 255 as_server strace -qq -e trace=bpf bpftool map freeze pinned "$pin"
-		expect_match "$err" '*BPF_OBJ_GET*= -1 EACCES*'
-	done
+	succeeds bpftool map show pinned "$pin"
+	exits 255 as_server strace -qq -e trace=bpf bpftool map freeze pinned "$pin"
+	expect_match "$err" '*BPF_OBJ_GET*= -1 EACCES*'
 	for path in /sys/fs/bpf/weir /run/weir /var/lib/weir; do
 		exits 1 as_server mkdir "$path/new"
 		exits 1 as_server mv "$path" "$path-moved"
 	done
 	find /sys/fs/bpf/weir /run/weir /var/lib/weir >paths
-	while read -r path; do
-		exits 1 as_server test -w "$path"
-	done <paths
+	# shellcheck disable=SC2016
+	prints '' as_server bash -c 'while read -r path; do [[ ! -w $path ]] || echo "$path"; done' <paths
 	exits 1 as_server kill -0 "$(web_reader)"
 	exits 1 setpriv --reuid 65534 --regid 65534 --clear-groups kill -0 "$(web_server)"
+}
+
+# Anyone may make a directory in a BPF filesystem that was mounted with no mode.
+test_the_servers_user_cannot_own_the_pins_by_coming_first() {
+	start_web
+	succeeds as_server mkdir /sys/fs/bpf/weir
+	write_rules <<<"$(dns_rules 1)"
+	fails 1 '*/sys/fs/bpf/weir belongs to user 65530*' weir up
+	rmdir /sys/fs/bpf/weir
+	succeeds weir up
 }
 
 variants test_it_does_not_start_without_a_capability_that_it_needs setuid setgid kill

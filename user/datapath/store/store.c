@@ -25,10 +25,9 @@ static int make_root(const char *root, struct error *error)
 {
 	AUTO_FREE char *copy = format_text("%s", root);
 	const char *parent = dirname(copy);
+	struct stat found;
 
-	if (is_on_bpffs(root))
-		return 0;
-	if (!is_on_bpffs(parent))
+	if (!is_on_bpffs(root) && !is_on_bpffs(parent))
 		return fail(error,
 			    "%s is not on a BPF filesystem; run `mount -t bpf bpf %s`, or set "
 			    "WEIR_PIN_DIR to a folder on one",
@@ -37,6 +36,12 @@ static int make_root(const char *root, struct error *error)
 		return fail(error,
 			    "cannot make %s: %s; run weir as root, with the filesystem writable",
 			    root, strerror(errno));
+	// By default anyone may make a directory in a BPF filesystem, and then move what is in it.
+	if (lstat(root, &found) == 0 && found.st_uid != 0 && found.st_uid != geteuid())
+		return fail(error,
+			    "%s belongs to user %u, who could replace the rules; remove it, or run "
+			    "weir as that user",
+			    root, found.st_uid);
 	return 0;
 }
 
