@@ -117,6 +117,7 @@ test_it_only_reads() {
 	answers 413 /rules.yaml --data 'services: {}'
 	answers 404 /../../etc/passwd --path-as-is
 	answers 200 '/metrics?any=thing'
+	answers 200 / --request-target "$SITE/metrics"
 	answers 200 /rules.yaml
 	weir show >shown
 	succeeds cmp body shown
@@ -204,8 +205,8 @@ test_the_server_is_another_user_and_holds_nothing() {
 	prints 'Max processes +( )0 +( )0 *' grep processes "$server/limits"
 	prints / readlink "$server/cwd"
 	# The two sockets are the listener and the reader's.
-	await holds_at_most 6
-	prints '/dev/null /dev/null /dev/null anon_inode:?eventpoll? socket:* socket:*' \
+	await holds_at_most 5
+	prints '/dev/null /dev/null /dev/null socket:* socket:*' \
 		bash -c "readlink $server/fd/* | sort | paste -sd ' '"
 	exits 1 grep -E '^[^ ]+ .w.s |bpf-map|/run/weir|/var/lib/weir' "$server/maps"
 	exits 1 as_server strace -qq -p "$(web_server)"
@@ -345,6 +346,16 @@ test_a_client_that_closes_its_side_gets_the_whole_answer() {
 	printf 'GET /metrics HTTP/%s\r\nHost: localhost\r\n\r\n' "$1" |
 		timeout "$PATIENCE_SECONDS" socat -t 300 - TCP:127.0.0.1:9747 >page
 	succeeds grep '^weir_memory_bytes ' page
+}
+
+test_a_client_that_left_before_it_was_read_is_let_go() {
+	start_web
+	await holds_at_most 5
+	kill -STOP "$(web_server)"
+	printf 'GET /met' | socat -u - TCP:127.0.0.1:9747
+	kill -CONT "$(web_server)"
+	answers 200 /metrics
+	await holds_at_most 5
 }
 
 test_many_clients_at_once_get_whole_answers() {

@@ -1,7 +1,7 @@
 #include "web/clients.h"
 
-#include <poll.h>
 #include <string.h>
+#include <sys/select.h>
 
 enum { MAX_CLIENTS = 64, CLIENT_BYTES = 32 << 10, IDLE_SECONDS = 30, MAX_UNSENT_BYTES = 16 << 20 };
 // The pause after one client displaces another. In a crowd, each has MAX_CLIENTS of these in which
@@ -98,29 +98,33 @@ static void accept_one(struct MHD_Daemon *daemon, int listener)
 		MHD(add_connection)(daemon, fd, (struct sockaddr *)&address, bytes);
 }
 
-// The library can listen on one socket only, so this loop accepts for it.
+// The library can listen on one socket only, so this loop accepts for it. Its epoll mode would miss
+// the end of a stream that comes together with the last bytes.
 void clients_serve(const struct http_endpoint *endpoint, MHD_AccessHandlerCallback on_request,
 		   void *context)
 {
 	struct MHD_Daemon *daemon = must_exist(MHD(start_daemon)(
-		MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, on_request, context,
+		MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, on_request, context,
 		MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CLIENT_BYTES,
 		MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_NOTIFY_CONNECTION,
 		on_connection, NULL, MHD_OPTION_NOTIFY_COMPLETED, on_sent, NULL, MHD_OPTION_END));
-	int epoll = MHD(get_daemon_info)(daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
-	VECTOR(struct pollfd) polled = { 0 };
 
-	vector_for_each(listener, &endpoint->sockets)
-		*vector_append(&polled) = (struct pollfd){ *listener, .events = POLLIN };
-	*vector_append(&polled) = (struct pollfd){ epoll, .events = POLLIN };
 	for (;;) {
-		MHD_UNSIGNED_LONG_LONG wait_ms;
+		fd_set readable = { 0 }, writable = { 0 }, failed = { 0 };
+		MHD_UNSIGNED_LONG_LONG wait_ms = 0;
+		bool has_timeout = MHD(get_timeout)(daemon, &wait_ms);
+		struct timeval wait = { (time_t)(wait_ms / 1000),
+					(suseconds_t)(wait_ms % 1000 * 1000) };
 
-		poll(polled.items, polled.count,
-		     MHD(get_timeout)(daemon, &wait_ms) ? (int)wait_ms : -1);
-		vector_for_each(ready, &polled)
-			if (ready->revents && ready->fd != epoll)
-				accept_one(daemon, ready->fd);
-		MHD(run)(daemon);
+		MHD(get_fdset2)(daemon, &readable, &writable, &failed, NULL, FD_SETSIZE);
+		vector_for_each(listener, &endpoint->sockets)
+			FD_SET(*listener, &readable);
+		if (select(FD_SETSIZE, &readable, &writable, &failed, has_timeout ? &wait : NULL) <
+		    0)
+			continue;
+		MHD(run_from_select)(daemon, &readable, &writable, &failed);
+		vector_for_each(listener, &endpoint->sockets)
+			if (FD_ISSET(*listener, &readable))
+				accept_one(daemon, *listener);
 	}
 }

@@ -8,7 +8,7 @@
 
 #include "base/memory.h"
 
-// MHD(run)(daemon) calls MHD_run(daemon).
+// MHD(start_daemon)(...) calls MHD_start_daemon(...).
 #define MHD(name) ((typeof(&MHD_##name))must_exist(dlsym(microhttpd_load(), "MHD_" #name)))
 
 static inline void *microhttpd_load(void)
