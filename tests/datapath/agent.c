@@ -78,7 +78,11 @@ const json_t *agent_status(void)
 {
 	agent_run_ms(0);
 	json_decref(agent.status);
-	agent.status = supervisor_describe(&agent.supervisor, clock_now_ns());
+
+	CLEANUP(agent_status_free)
+	struct agent_status told = supervisor_describe(&agent.supervisor, clock_now_ns());
+
+	agent.status = agent_status_to_json(&told);
 	return agent.status;
 }
 

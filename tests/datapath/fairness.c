@@ -261,15 +261,12 @@ Test(fairness, the_heaviest_is_not_starved_and_is_named)
 	// About half of the unranked sixteenth, for three seconds.
 	expect_between(mix.streams[0].served, 60, 130);
 
-	json_auto_t *snapshot = json_object();
+	AUTO_SNAPSHOT *snapshot = take_snapshot();
 
 	snapshot_add_sources(snapshot, loaded_state(), loaded_simulator()->plan.counter_labels,
 			     clock_now_ns());
-
-	const json_t *refused =
-		json_object_get(json_object_get(snapshot, "sources"), "most_refused");
-
-	expect_text(json_text_at(json_array_get(refused, 0), "address"), "100.64.0.7");
+	cr_assert(snapshot->most_refused_sources.count);
+	expect_text(snapshot->most_refused_sources.items[0].address, "100.64.0.7");
 }
 
 static struct stream random_flood(unsigned budget, unsigned number)

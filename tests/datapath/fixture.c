@@ -9,7 +9,7 @@
 #include "datapath/load/skeleton.h"
 #include "datapath/maps/carry.h"
 #include "report/bans.h"
-#include "report/status/snapshot.h"
+#include "report/status/json.h"
 
 enum { MAX_DRAINED_PACKETS = 100000 };
 
@@ -251,19 +251,29 @@ static struct packed *read_counters(void)
 	return counters;
 }
 
-const json_t *status(void)
+struct snapshot *take_snapshot(void)
 {
+	const struct plan *plan = &fixture.simulator.plan;
 	AUTO_DROP struct packed *counters = read_counters();
 	const struct manifest *manifest =
-		&(struct manifest){ .identities = fixture.simulator.plan.identities };
+		&(struct manifest){ .identities = plan->identities,
+				    .contest_paths = plan->contest_paths };
+	struct snapshot *snapshot = snapshot_of(&fixture.rules, counters);
 	struct error error;
 
-	json_decref(fixture.status);
-	fixture.status = snapshot_of(&fixture.rules, counters);
 	simulator_sweep(&fixture.simulator);
-	assert_succeeds(snapshot_add_state(fixture.status, loaded_state(), manifest, fixture.now_ns,
-					   &error),
-			error);
+	assert_succeeds(
+		snapshot_add_state(snapshot, loaded_state(), manifest, fixture.now_ns, &error),
+		error);
+	return snapshot;
+}
+
+const json_t *status(void)
+{
+	AUTO_SNAPSHOT *snapshot = take_snapshot();
+
+	json_decref(fixture.status);
+	fixture.status = snapshot_to_json(snapshot);
 	return fixture.status;
 }
 

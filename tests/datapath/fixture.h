@@ -53,6 +53,8 @@ void run_in_hook(enum hook_kind hook, const struct frame *frame, unsigned copies
 
 // What `status --json` would say now. It holds until the next call.
 const json_t *status(void);
+// For the caller to free.
+struct snapshot *take_snapshot(void);
 
 // The packets in one counter, without the cost of reading them all.
 uint64_t counted_packets(size_t counter);

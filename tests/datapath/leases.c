@@ -225,9 +225,12 @@ Test(leases, count_only_syns_under_a_connection_rate_even_outbound)
 
 static double share_in(const struct budgets *budgets)
 {
-	json_auto_t *described = budgets_describe(budgets);
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	struct budget_statuses described = budgets_describe(budgets, &arena);
 
-	return json_real_at(json_object_get(described, "s.l"), "share");
+	cr_assert(described.count == 1);
+	expect_text(described.items[0].path, "s.l");
+	return described.items[0].share;
 }
 
 Test(leases, count_from_when_they_were_asked_for)

@@ -3,7 +3,7 @@
 
 #include "captures.h"
 #include "fixture.h"
-#include "replay/replay.h"
+#include "replayed.h"
 
 // `port` in a filter does not look past IPv6 extension headers, as `protochain` does.
 #define UDP "((ip and udp) or ip6 protochain 17)"
@@ -33,7 +33,7 @@ static void expect_counts_agree(const struct rules *rules, const char *path)
 	json_auto_t *snapshot = NULL;
 	struct error error;
 
-	assert_succeeds(replay(rules, &options, &snapshot, &error), error);
+	assert_succeeds(replay_to_json(rules, &options, &snapshot, &error), error);
 	expect_number(count_at_path(snapshot, "passed") + count_at_path(snapshot, "refused"),
 		      capture_total(path, "").packets, "In %s.", path);
 	for_each_case(count, counts)

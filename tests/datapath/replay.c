@@ -8,6 +8,7 @@
 #include "../support/scratch.h"
 #include "captures.h"
 #include "lanes.h"
+#include "replayed.h"
 
 // After criterion.h, without which it declares other assertions.
 #include <criterion/redirect.h>
@@ -52,7 +53,7 @@ static int try_replay(struct replay_options options, json_t **snapshot, struct e
 	AUTO_RULES rules = rules_of(rules_text);
 
 	require_kernel();
-	return replay(&rules, &options, snapshot, error);
+	return replay_to_json(&rules, &options, snapshot, error);
 }
 
 static json_t *replayed(struct replay_options options)
@@ -160,7 +161,7 @@ Test(replay, writes_queued_packets_at_their_slots_and_reports_state)
 	}
 	capture_write(&plain, &records);
 	require_kernel();
-	assert_succeeds(replay(&rules, &options, &snapshot, &error), error);
+	assert_succeeds(replay_to_json(&rules, &options, &snapshot, &error), error);
 	for (unsigned i = 1; i < ADMITTED; i++) {
 		AUTO_FREE char *filter = format_text("src port %u", FIRST_PORT + i);
 		struct capture_totals saved = capture_total("out.pcap", filter);
@@ -279,7 +280,7 @@ Test(replay, runs_breakers_on_the_clock_of_the_capture)
 			add_call(&records, lane_connection(&failing, 2, i), "HTTP/1.1 200",
 				 START_NS + NS_PER_DAY + 10 * NS_PER_MS * i);
 		capture_write(&plain, &records);
-		assert_succeeds(replay(&rules, &options, &snapshot, &error), error);
+		assert_succeeds(replay_to_json(&rules, &options, &snapshot, &error), error);
 		expect_number(count_at_path(snapshot, "services.dead.passed"),
 			      SENT_BEFORE_FIVE_TIME_OUT);
 		expect_text(json_string_value(value_at_path(snapshot, "services.dead.breaker")),

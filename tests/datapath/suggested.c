@@ -7,7 +7,7 @@
 #include "captures.h"
 #include "enforced.h"
 #include "fixture.h"
-#include "replay/replay.h"
+#include "replayed.h"
 #include "suggest/packet_summary.h"
 #include "suggest/suggest.h"
 
@@ -49,7 +49,7 @@ static json_t *replayed_under(const char *text, const char *path, struct prefixe
 	struct error error;
 
 	require_kernel();
-	assert_succeeds(replay(&rules, &options, &snapshot, &error), error);
+	assert_succeeds(replay_to_json(&rules, &options, &snapshot, &error), error);
 	return snapshot;
 }
 

@@ -2,8 +2,8 @@
 #include "../support/random.h"
 #include "datapath/maps/agent_link.h"
 #include "forger.h"
-#include "report/notices.h"
-#include "report/status/snapshot.h"
+#include "../support/text_builder.h"
+#include "report/status/text.h"
 #include "supervisor/pattern_finder.h"
 
 enum { TICK_MS = SUPERVISOR_TICK_NS / NS_PER_MS, TICKS_PER_SECOND = 1000 / TICK_MS };
@@ -44,22 +44,12 @@ static unsigned first_timers_served(struct forger *forger, unsigned ticks, bool 
 	return served;
 }
 
-// What `status` says of contests, for the caller to free.
+// What `status` says, for the caller to free.
 static char *contests_in_words(void)
 {
-	json_auto_t *snapshot = json_deep_copy(status());
-	struct error error;
-	char *text = NULL;
-	size_t bytes;
-	FILE *out = must_exist(open_memstream(&text, &bytes));
+	AUTO_SNAPSHOT *snapshot = take_snapshot();
 
-	assert_succeeds(snapshot_add_contests(snapshot, loaded_state(),
-					      &loaded_simulator()->plan.contest_paths,
-					      clock_now_ns(), &error),
-			error);
-	contests_print(snapshot, out);
-	fclose(out);
-	return text;
+	return printed(snapshot_print, snapshot);
 }
 
 static void expect_words(const char *part)

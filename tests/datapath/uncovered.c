@@ -8,7 +8,7 @@
 #include "../support/scratch.h"
 #include "captures.h"
 #include "fixture.h"
-#include "replay/replay.h"
+#include "replayed.h"
 
 TestSuite(uncovered, .init = scratch_enter, .fini = scratch_remove);
 
@@ -204,7 +204,7 @@ Test(uncovered, traffic_passes_under_random_rules_and_floods)
 		AUTO_RULES rules = rules_of(yaml.data);
 
 		write_traffic(&file, &rules, round);
-		assert_succeeds(replay(&rules, &options, &snapshot, &error), error);
+		assert_succeeds(replay_to_json(&rules, &options, &snapshot, &error), error);
 
 		uint64_t sent = capture_total(file.path, MARKED).packets;
 

@@ -1,12 +1,11 @@
 # shellcheck shell=bash disable=SC2154
-# What /metrics says, and the alerts on it.
+# That /metrics follows the running weir. tests/unit/metrics.c has its format, names and alerts.
 # shellcheck source=lib/web.sh
 . "$ROOT/tests/e2e/lib/web.sh"
 
 readonly ALERTS=$ROOT/packaging/prometheus/weir.rules
 
-# Gives every family a sample.
-exercise_everything() {
+test_they_tell_of_limits_bans_breakers_and_floods() {
 	arrange in-4
 	respond 80
 	echo "$OTHER" >/etc/weir/feed
@@ -32,10 +31,6 @@ exercise_everything() {
 	await metrics_have 'weir_tier_refused_packets_total{limit="ntp.all",.*} [1-9].*' \
 		'weir_service_breaker_state{service="web",state="open"} 1' 'weir_shedding 0'
 	stop flood
-}
-
-test_they_are_right_and_promtool_accepts_them() {
-	exercise_everything
 	await metrics_have 'weir_up 1' 'weir_agent_running 1' 'weir_bans 1' 'weir_fleet_connected 0' \
 		'weir_interface_attached{interface="server0"} 1' \
 		'weir_service_passed_packets_total{service="dns"} 3' \
@@ -46,30 +41,11 @@ test_they_are_right_and_promtool_accepts_them() {
 		'weir_reason_refused_packets_total{reason="deny"} 4' \
 		'weir_service_failed_calls_total{service="web"} 3' \
 		'weir_signal_threshold{signal="concurrent"} 5000'
-	succeeds promtool check metrics <./metrics
-	exits 1 grep -E '198\.18\.|100\.(64|100)\.' metrics
-}
-
-test_the_alerts_and_the_manual_name_only_what_is_served() {
-	local name
-	exercise_everything
-	grep -ohE '\bweir_[a-z_]*[a-z]\b' "$ALERTS.yml" "$ROOT/docs/monitoring.md" | sort -u >named
-	while read -r name; do
-		succeeds grep -q "^# TYPE $name " metrics
-	done <named
-	awk '$2 == "TYPE" { print $3 }' metrics | sort >served
-	prints '' comm -13 named served
-}
-
-test_the_alerts_pass_their_tests() {
-	succeeds promtool check rules "$ALERTS.yml"
-	TMPDIR=$PWD succeeds promtool test rules "$ALERTS.test.yml"
 }
 
 test_they_follow_up_reloads_and_down() {
 	start_web
 	metrics_have 'weir_up 0' || fail "$mismatch"
-	succeeds promtool check metrics <./metrics
 	up <<<"$(dns_rules 1)"
 	send 53 3
 	await metrics_have 'weir_up 1' 'weir_service_refused_packets_total{service="dns"} 2'

@@ -31,14 +31,3 @@ void text_cut(struct text *text, size_t bytes)
 	text->bytes = bytes;
 	text->data[bytes] = '\0';
 }
-
-char *printed(void (*print)(const json_t *, FILE *), const json_t *report)
-{
-	char *text = NULL;
-	size_t bytes;
-	FILE *stream = must_exist(open_memstream(&text, &bytes));
-
-	print(report, stream);
-	fclose(stream);
-	return text;
-}

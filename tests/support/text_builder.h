@@ -19,4 +19,13 @@ PRINTF_LIKE(2) void text_add(struct text *text, const char *format, ...);
 void text_cut(struct text *text, size_t bytes);
 
 // Returns what `print` writes, for the caller to free.
-char *printed(void (*print)(const json_t *, FILE *), const json_t *report);
+#define printed(print, subject) \
+	({ \
+		char *printed_text = NULL; \
+		size_t printed_bytes; \
+		FILE *printed_to = must_exist(open_memstream(&printed_text, &printed_bytes)); \
+\
+		print(subject, printed_to); \
+		fclose(printed_to); \
+		printed_text; \
+	})

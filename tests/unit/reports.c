@@ -2,7 +2,7 @@
 #include "../support/compile.h"
 #include "../support/expect.h"
 #include "../support/text_builder.h"
-#include "report/notices.h"
+#include "report/status/protection.h"
 #include "supervisor/supervisor.h"
 
 enum { WEB, POOL, SERVICE_COUNT };
@@ -46,11 +46,17 @@ static const char *report(const char *line)
 	return supervisor_report(&supervisor, copy, NS_PER_HOUR, &error) ? error.text : "";
 }
 
+// By way of the agent's answer, from which nothing may be lost in the reading.
 static void expect_printed(const char *part)
 {
-	json_auto_t *described = supervisor_describe(&supervisor, NS_PER_HOUR);
-	AUTO_FREE char *text = printed(protection_print, described);
+	CLEANUP(agent_status_free)
+	struct agent_status told = supervisor_describe(&supervisor, NS_PER_HOUR);
+	json_auto_t *answer = agent_status_to_json(&told);
+	CLEANUP(agent_status_free) struct agent_status heard = agent_status_from_json(answer);
+	json_auto_t *repeated = agent_status_to_json(&heard);
+	AUTO_FREE char *text = printed(protection_print, &heard);
 
+	cr_expect(json_equal(answer, repeated));
 	expect_text_has(text, part);
 }
 

@@ -6,7 +6,8 @@
 #include "../support/hosts.h"
 #include "../support/text_builder.h"
 #include "report/bans.h"
-#include "report/notices.h"
+#include "report/status/json.h"
+#include "report/status/text.h"
 
 enum { PACKET_BYTES = 100 };
 
@@ -70,8 +71,15 @@ static struct packed *counted_labels(void)
 	return shared_hold(plan.counter_labels);
 }
 
+static json_t *as_json(struct snapshot *taken)
+{
+	AUTO_SNAPSHOT *snapshot = taken;
+
+	return snapshot_to_json(snapshot);
+}
+
 // Replaces `labels` with those of new rules, as a reload does, and reports them.
-static json_t *reload(struct packed **labels, const char *yaml)
+static struct snapshot *reload(struct packed **labels, const char *yaml)
 {
 	AUTO_RULES rules = rules_of(yaml);
 	AUTO_PLAN plan = plan_of(&rules, NULL);
@@ -81,7 +89,7 @@ static json_t *reload(struct packed **labels, const char *yaml)
 	return snapshot_of(&rules, *labels);
 }
 
-static json_t *counted_snapshot(void)
+static struct snapshot *counted_snapshot(void)
 {
 	AUTO_RULES rules = rules_of(rules_text);
 	AUTO_DROP struct packed *labels = counted_labels();
@@ -120,7 +128,7 @@ Test(snapshot, adds_up_by_service_limit_and_reason)
 		{ "budgets.stray.refused", 256 },
 		{ "table.capacity", DEFAULT_CAPACITY },
 	};
-	json_auto_t *snapshot = counted_snapshot();
+	json_auto_t *snapshot = as_json(counted_snapshot());
 	const json_t *dns = json_object_get(json_object_get(snapshot, "services"), "dns");
 
 	expect_totals(snapshot);
@@ -133,7 +141,7 @@ Test(snapshot, adds_up_by_service_limit_and_reason)
 
 Test(snapshot, prints_as_an_aligned_table)
 {
-	json_auto_t *snapshot = counted_snapshot();
+	AUTO_SNAPSHOT *snapshot = counted_snapshot();
 	AUTO_FREE char *text = printed(snapshot_print, snapshot);
 
 	expect_text_has(
@@ -153,8 +161,8 @@ Test(snapshot, prints_as_an_aligned_table)
 Test(snapshot, is_the_same_after_reloading_the_same_rules)
 {
 	AUTO_DROP struct packed *labels = counted_labels();
-	json_auto_t *before = counted_snapshot();
-	json_auto_t *after = reload(&labels, rules_text);
+	json_auto_t *before = as_json(counted_snapshot());
+	json_auto_t *after = as_json(reload(&labels, rules_text));
 
 	cr_expect(json_equal(before, after));
 }
@@ -163,10 +171,10 @@ Test(snapshot, totals_never_fall_as_limits_and_services_go)
 {
 	AUTO_DROP struct packed *labels = counted_labels();
 	json_auto_t *without_limits =
-		reload(&labels, "services: {new: {match: tcp/1}, dns: {match: udp/53}}");
-	json_auto_t *without_services = reload(&labels, "services: {}");
+		as_json(reload(&labels, "services: {new: {match: tcp/1}, dns: {match: udp/53}}"));
+	json_auto_t *without_services = as_json(reload(&labels, "services: {}"));
 	size_t label_count = counter_labels_count(labels);
-	json_auto_t *once_more = reload(&labels, "services: {}");
+	json_auto_t *once_more = as_json(reload(&labels, "services: {}"));
 
 	expect_totals(without_limits);
 	expect_number(count_at_path(without_limits, "services.dns.refused"), 24);
@@ -208,7 +216,7 @@ Test(snapshot, keeps_the_reasons_of_bans_and_switches_that_are_over)
 	AUTO_DROP struct packed *labels = overridden_labels();
 
 	for_each_case(yaml, reloads) {
-		json_auto_t *snapshot = reload(&labels, *yaml);
+		json_auto_t *snapshot = as_json(reload(&labels, *yaml));
 
 		expect_number(count_at_path(snapshot, "services.web.reasons.switch"), 1);
 		expect_number(count_at_path(snapshot, "services.web.reasons.ban"), 2);
@@ -234,12 +242,13 @@ Test(snapshot, prints_algorithms_state_and_events)
 		"held in a queue: 16.\n",
 	};
 	AUTO_DROP struct packed *labels = overridden_labels();
-	json_auto_t *snapshot = reload(&labels, flow_control_text);
-	json_auto_t *state =
-		json_pack("{si s{s[ss]} s{s{si ss}}}", "bans", 2, "agent", "inactive", "queue",
-			  "busy", "services", "web", "concurrent", 3, "switch", "off");
+	AUTO_SNAPSHOT *snapshot = reload(&labels, flow_control_text);
 
-	json_object_update_recursive(snapshot, state);
+	snapshot->live = &(
+		struct installation){ .agent = json_pack("{s[ss]}", "inactive", "queue", "busy") };
+	snapshot->bans = 2;
+	snapshot_service(snapshot, "web")->connections = 3;
+	snapshot_service(snapshot, "web")->position = SWITCH_OFF;
 
 	AUTO_FREE char *text = printed(snapshot_print, snapshot);
 

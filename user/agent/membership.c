@@ -76,7 +76,11 @@ static void add_report(struct membership *member, uint64_t now_ns)
 		return;
 	member->reported_ns = now_ns;
 	json_object_update(member->report, health);
-	json_object_set_new(member->report, "budgets", budgets_describe(&member->budgets));
+
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	struct budget_statuses budgets = budgets_describe(&member->budgets, &arena);
+
+	json_object_set_new(member->report, "budgets", budget_statuses_to_json(&budgets));
 	traffic_measure(&member->traffic, now_ns, member->report);
 	member->request.report = member->report;
 }
@@ -318,14 +322,15 @@ int membership_follow(struct membership **membership, struct event_base *loop, s
 	return *membership ? start(*membership, state, manifest, error) : -1;
 }
 
-json_t *membership_describe(const struct membership *membership)
+struct fleet_status membership_describe(const struct membership *membership, struct arena *arena)
 {
-	if (!membership)
-		return NULL;
-	return json_pack("{sb si sI ss? so}", "connected", membership->is_connected, "hosts",
-			 membership->hosts, "fleet_revision",
-			 (json_int_t)membership->subprocesses.current.number, "problem",
-			 membership->outage.text[0] ? membership->outage.text
-						    : problem_of(membership),
-			 "budgets", budgets_describe(&membership->budgets));
+	return (struct fleet_status){
+		.is_member = true,
+		.is_connected = membership->is_connected,
+		.hosts = membership->hosts,
+		.revision = membership->subprocesses.current.number,
+		.problem = membership->outage.text[0] ? membership->outage.text
+						      : problem_of(membership),
+		.budgets = budgets_describe(&membership->budgets, arena),
+	};
 }

@@ -6,6 +6,7 @@
 
 #include "datapath/maps/state.h"
 #include "datapath/store/manifest.h"
+#include "report/status/agent_status.h"
 
 struct membership;
 
@@ -13,9 +14,9 @@ struct membership;
 int membership_follow(struct membership **membership, struct event_base *loop, struct state state,
 		      const struct manifest *manifest, struct error *error);
 
-// All three take a membership that is null.
+// Both take a membership that is null.
 void membership_stop(struct membership **place);
 // Also tells the fleet, if the loop goes on running, that this host takes no more of its budgets.
 void membership_leave(struct membership **place);
-// Returns {connected, hosts, fleet_revision, problem, budgets}, or null.
-json_t *membership_describe(const struct membership *membership);
+// Its texts are the membership's own, and its vector is in the arena.
+struct fleet_status membership_describe(const struct membership *membership, struct arena *arena);

@@ -240,10 +240,12 @@ json_t *subsystems_describe(struct subsystems *subsystems, uint64_t now_ns)
 	if (subsystems->supervisor.tables)
 		supervisor_drain(&subsystems->supervisor, now_ns);
 
-	json_t *status = supervisor_describe(&subsystems->supervisor, now_ns);
+	CLEANUP(agent_status_free)
+	struct agent_status status = supervisor_describe(&subsystems->supervisor, now_ns);
 
-	json_object_set_new(status, "fleet", membership_describe(subsystems->membership));
-	return status;
+	if (subsystems->membership)
+		status.fleet = membership_describe(subsystems->membership, &status.arena);
+	return agent_status_to_json(&status);
 }
 
 void subsystems_open(struct subsystems *subsystems, struct event_base *loop)

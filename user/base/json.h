@@ -25,6 +25,23 @@ static inline bool json_flag_at(const json_t *object, const char *key)
 	return json_is_true(json_object_get(object, key));
 }
 
+static inline json_t *json_count(uint64_t count)
+{
+	return json_integer((json_int_t)count);
+}
+
+// These two return null for a member that is to be left out.
+
+static inline json_t *json_true_or_absent(bool flag)
+{
+	return flag ? json_true() : NULL;
+}
+
+static inline json_t *json_if_known(int64_t count)
+{
+	return count >= 0 ? json_integer(count) : NULL;
+}
+
 static inline void json_add_count(json_t *object, const char *key, uint64_t amount)
 {
 	uint64_t sum = json_count_at(object, key) + amount;

@@ -85,3 +85,15 @@ const char *choices_advice(struct choices *choices)
 		snprintf(choices->all, sizeof(choices->all), "did you mean %s?", choices->nearest);
 	return choices->all[0] ? choices->all : "there are none";
 }
+
+char *texts_join(const struct texts *texts, const char *separator)
+{
+	char *joined = NULL;
+	size_t bytes;
+	FILE *stream = must_exist(open_memstream(&joined, &bytes));
+
+	vector_for_each(text, texts)
+		fprintf(stream, "%s%s", text == texts->items ? "" : separator, *text);
+	fclose(stream);
+	return joined;
+}

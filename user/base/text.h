@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "base/memory.h"
+
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
@@ -21,6 +23,9 @@ bool text_copy_trimmed(char *buffer, size_t buffer_bytes, const char *text);
 
 // Reads a whole decimal number of at most `max`, with nothing after it but white space.
 bool text_to_number(const char *text, unsigned long max, unsigned long *number);
+
+// Returns text for the caller to free.
+char *texts_join(const struct texts *texts, const char *separator);
 
 // Collects the words that would have been right, to offer them when another is typed.
 struct choices {

@@ -44,10 +44,7 @@ static int run_bans(const struct arguments *arguments, struct error *error)
 		bans_print_json(&list, is_interrupted, stdout);
 		return 0;
 	}
-
-	json_auto_t *report = json_pack("{sb}", "interrupted", is_interrupted);
-
-	interruption_print(report, stdout);
+	interruption_print(is_interrupted, stdout);
 	bans_print(&list, stdout);
 	return 0;
 }

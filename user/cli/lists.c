@@ -18,10 +18,10 @@ static const struct option_spec lists_options[] = {
 
 static void report_lists(const struct arguments *arguments, const struct rules *rules)
 {
-	json_auto_t *report = json_pack("{so}", "lists", lists_describe(rules));
+	json_auto_t *report = json_pack("{so}", "lists", lists_to_json(&rules->list_files));
 
 	if (!print_if_json(arguments, report))
-		lists_print(report, stdout);
+		lists_print(&rules->list_files, stdout);
 }
 
 static int show_lists(const struct arguments *arguments, struct error *error)

@@ -2,7 +2,8 @@
 
 #include "cli/local.h"
 #include "cli/rule_source.h"
-#include "report/notices.h"
+#include "report/status/json.h"
+#include "report/status/text.h"
 
 static const struct option_spec replay_options[] = {
 	{ "write", 'w', "FILE", "save the packets that passed, as pcap", false },
@@ -13,7 +14,7 @@ static int run_replay(const struct arguments *arguments, struct error *error)
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
 	AUTO_FREE struct prefixes local = { 0 };
-	json_auto_t *snapshot = NULL;
+	AUTO_SNAPSHOT *snapshot = NULL;
 	const char *path = NULL;
 
 	if (local_parse(arguments, &local, error) ||
@@ -27,8 +28,9 @@ static int run_replay(const struct arguments *arguments, struct error *error)
 		.local = local,
 	};
 	int result = replay(&rules, &options, &snapshot, error);
+	json_auto_t *report = snapshot ? snapshot_to_json(snapshot) : NULL;
 
-	if (!snapshot || print_if_json(arguments, snapshot))
+	if (!snapshot || print_if_json(arguments, report))
 		return result;
 	snapshot_print(snapshot, stdout);
 	if (!local.count)

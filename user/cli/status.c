@@ -1,14 +1,18 @@
 #include "cli/command.h"
 #include "report/live.h"
-#include "report/notices.h"
+#include "report/status/json.h"
+#include "report/status/text.h"
 
 static int run_status(const struct arguments *arguments, struct error *error)
 {
-	json_auto_t *snapshot = live_snapshot(error);
+	AUTO_SNAPSHOT *snapshot = live_snapshot(error);
 
 	if (!snapshot)
 		return -1;
-	if (!print_if_json(arguments, snapshot))
+
+	json_auto_t *report = option_value(arguments, "json") ? snapshot_to_json(snapshot) : NULL;
+
+	if (!print_if_json(arguments, report))
 		snapshot_print(snapshot, stdout);
 	return 0;
 }

@@ -20,30 +20,30 @@ static const struct option_spec top_options[] = {
 
 struct view {
 	uint64_t interval_ns;
-	json_t *snapshot; // null while weir is down
+	struct snapshot *before; // null at first, and after weir was down
+	struct snapshot *after;	 // null while weir is down
 	uint64_t taken_ns;
-	json_t *frame;
+	struct top_frame frame;
 	struct error trouble;
 };
 
 static void view_close(struct view *view)
 {
-	json_decref(view->snapshot);
-	json_decref(view->frame);
+	snapshot_free(&view->before);
+	snapshot_free(&view->after);
 }
 
 // Without an earlier snapshot, the rates are zero.
 static void view_update(struct view *view)
 {
-	json_t *snapshot = live_snapshot(&view->trouble);
-	uint64_t now_ns = monotonic_ns();
-	json_t *frame = snapshot ? top_frame(view->snapshot ? view->snapshot : snapshot, snapshot,
-					     (double)(now_ns - view->taken_ns) / NS_PER_SECOND)
-				 : NULL;
+	snapshot_free(&view->before);
+	view->before = view->after;
+	view->after = live_snapshot(&view->trouble);
 
-	view_close(view);
-	view->snapshot = snapshot;
-	view->frame = frame;
+	uint64_t now_ns = monotonic_ns();
+
+	view->frame = (struct top_frame){ view->before ? view->before : view->after, view->after,
+					  (double)(now_ns - view->taken_ns) / NS_PER_SECOND };
 	view->taken_ns = now_ns;
 }
 
@@ -72,8 +72,8 @@ static void start_colours(void)
 static void draw(const struct view *view)
 {
 	erase();
-	if (view->frame)
-		top_write(view->frame, COLS - 1, LINES - 1, write_to_screen, NULL);
+	if (view->after)
+		top_write(&view->frame, COLS - 1, LINES - 1, write_to_screen, NULL);
 	else
 		write_to_screen(NULL, view->trouble.text, STYLE_BAD);
 	move(LINES - 1, 0);
@@ -125,19 +125,22 @@ static int run_top(const struct arguments *arguments, struct error *error)
 	if (view.interval_ns < SHORTEST_INTERVAL_NS || view.interval_ns > NS_PER_HOUR)
 		return fail_invalid(error, "--interval is from 100ms to 1h");
 	view_update(&view);
-	if (view.frame && isatty(STDOUT_FILENO) && isatty(STDIN_FILENO) &&
+	if (view.after && isatty(STDOUT_FILENO) && isatty(STDIN_FILENO) &&
 	    !option_value(arguments, "once") && !option_value(arguments, "json"))
 		return run_on_screen(&view, error);
-	if (view.frame) {
+	if (view.after) {
 		usleep((useconds_t)(view.interval_ns / 1000));
 		view_update(&view);
 	}
-	if (!view.frame) {
+	if (!view.after) {
 		*error = view.trouble;
 		return -1;
 	}
-	if (!print_if_json(arguments, view.frame))
-		top_write(view.frame, PLAIN_COLUMNS, 0, write_to_stream, stdout);
+
+	json_auto_t *report = top_to_json(&view.frame);
+
+	if (!print_if_json(arguments, report))
+		top_write(&view.frame, PLAIN_COLUMNS, 0, write_to_stream, stdout);
 	return 0;
 }
 

@@ -115,7 +115,8 @@ static void print_membership(const json_t *report, const struct rules *rules)
 		       json_string_value(key), i + 1 < json_array_size(ignored_keys) ? "" : ".\n");
 }
 
-static void print_report(const json_t *report, const struct rules *rules, bool was_on_trial)
+static void print_report(const json_t *report, const struct rules *rules, bool was_on_trial,
+			 int64_t confirm_within_s)
 {
 	printf("weir %s%s.\n", json_flag_at(report, "reloaded") ? "replaced its rules" : "is up",
 	       rules->dry_run ? ", as a dry run that refuses nothing" : "");
@@ -127,8 +128,8 @@ static void print_report(const json_t *report, const struct rules *rules, bool w
 		puts("Changes, which `weir rollback` undoes:");
 		differences_print(json_object_get(report, "changes"), stdout);
 	}
-	trial_print(report, stdout);
-	if (was_on_trial && !json_object_get(report, "confirm_within_s"))
+	trial_print(confirm_within_s, stdout);
+	if (was_on_trial && confirm_within_s < 0)
 		puts("That ends the wait for `weir confirm`: these rules stay.");
 }
 
@@ -167,14 +168,16 @@ static int bring_up(struct start *start, const struct rules *rules,
 	if (!manifest)
 		return -1;
 
-	json_auto_t *report = json_pack(
-		"{sb sb sI so so*}", "reloaded", reloaded, "dry_run", rules->dry_run,
-		"list_entries", (json_int_t)manifest->list_entries, "interfaces",
-		running_interfaces(store, manifest), "confirm_within_s", trial_seconds_left(store));
+	int64_t confirm_within_s = trial_seconds_left(store);
+	json_auto_t *report =
+		json_pack("{sb sb sI so so*}", "reloaded", reloaded, "dry_run", rules->dry_run,
+			  "list_entries", (json_int_t)manifest->list_entries, "interfaces",
+			  running_interfaces(store, manifest), "confirm_within_s",
+			  json_if_known(confirm_within_s));
 
 	json_object_set(report, "changes", changes);
-	json_object_set_new(report, "lists", lists_describe(rules));
-	lists_print_problems(report, stderr);
+	json_object_set_new(report, "lists", lists_to_json(&rules->list_files));
+	lists_print_problems(&rules->list_files, stderr);
 	if (start->refresh)
 		list_refresh_announce(start->refresh, rules);
 	if (revision.stamp_ms) {
@@ -188,7 +191,7 @@ static int bring_up(struct start *start, const struct rules *rules,
 	if (reloaded || !option_value(arguments, "unattended"))
 		agent_print(json_object_get(report, "agent"), stderr);
 	if (!print_if_json(arguments, report))
-		print_report(report, rules, was_on_trial);
+		print_report(report, rules, was_on_trial, confirm_within_s);
 	return 0;
 }
 

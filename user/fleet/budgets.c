@@ -209,23 +209,25 @@ void budgets_accept(struct budgets *budgets, const struct answer *answer, uint64
 	grant_all(budgets, now_ns);
 }
 
-json_t *budgets_describe(const struct budgets *budgets)
+struct budget_statuses budgets_describe(const struct budgets *budgets, struct arena *arena)
 {
-	json_t *described = json_object();
+	struct budget_statuses described = { 0 };
 
 	for (size_t i = 0; i < budgets->leases.limits.count; i++) {
 		const struct leased_limit *limit = &budgets->leases.limits.items[i];
 		const struct budget_share *budget = &budgets->of_limit[i];
 		double share = (double)limit->bucket->lease.share / (double)SHARE_OF_ALL;
 
-		json_object_set_new(
-			described, limit->path,
-			json_pack("{ss sf sb sI sI sI sI}", "unit", limit->unit, "share", share,
-				  "leased", budget->is_leased, "rate",
-				  llround(share * limit->per_second), "offered",
-				  llround(demand_offered_per_second(&budget->meter)), "known",
-				  llround(demand_known_per_second(&budget->meter)), "admitted",
-				  llround(demand_admitted_per_second(&budget->meter))));
+		*arena_append(arena, &described) = (struct budget_status){
+			.path = limit->path,
+			.unit = limit->unit,
+			.share = share,
+			.is_leased = budget->is_leased,
+			.rate = (uint64_t)llround(share * limit->per_second),
+			.offered = (uint64_t)llround(demand_offered_per_second(&budget->meter)),
+			.known = (uint64_t)llround(demand_known_per_second(&budget->meter)),
+			.admitted = (uint64_t)llround(demand_admitted_per_second(&budget->meter)),
+		};
 	}
 	return described;
 }

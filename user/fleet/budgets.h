@@ -5,6 +5,7 @@
 #include "datapath/maps/leases.h"
 #include "datapath/store/manifest.h"
 #include "fleet/exchange.h"
+#include "report/status/agent_status.h"
 
 struct budget_share {
 	struct demand_meter meter;
@@ -36,5 +37,5 @@ void budgets_claim(struct budgets *budgets, struct request *request, uint64_t no
 void budgets_accept(struct budgets *budgets, const struct answer *answer, uint64_t asked_ns,
 		    uint64_t now_ns);
 
-// Returns {LIMIT: {unit, share, leased, rate, offered, known, admitted}}, with rates a second.
-json_t *budgets_describe(const struct budgets *budgets);
+// Its texts are the budgets' own, and its items are in the arena.
+struct budget_statuses budgets_describe(const struct budgets *budgets, struct arena *arena);

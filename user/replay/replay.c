@@ -9,7 +9,6 @@
 #include "replay/capture.h"
 #include "replay/local.h"
 #include "replay/timeline.h"
-#include "report/status/snapshot.h"
 #include "supervisor/pattern_finder.h"
 
 enum { PACKETS_PER_PROGRESS_CHECK = 4096 };
@@ -155,7 +154,7 @@ static int run_capture(struct run *run, struct error *error)
 	return result < 0 ? -1 : capture_finish_saving(run->capture, error);
 }
 
-static int run_and_report(struct run *run, const struct rules *rules, json_t **snapshot,
+static int run_and_report(struct run *run, const struct rules *rules, struct snapshot **snapshot,
 			  struct error *error)
 {
 	const char *passed_path = run->options->passed_path;
@@ -172,22 +171,21 @@ static int run_and_report(struct run *run, const struct rules *rules, json_t **s
 		return -1;
 	*snapshot = snapshot_of(rules, counters);
 
-	json_auto_t *supervised = supervisor_describe(&run->supervisor, run->now_ns);
+	const struct plan *plan = &run->simulator.plan;
 	const struct manifest *manifest =
-		&(struct manifest){ .identities = run->simulator.plan.identities };
+		&(struct manifest){ .identities = plan->identities,
+				    .contest_paths = plan->contest_paths };
 
-	snapshot_add_supervised(*snapshot, supervised);
+	snapshot_add_agent_status(*snapshot, supervisor_describe(&run->supervisor, run->now_ns));
 	simulator_sweep(&run->simulator);
-	if (snapshot_add_contests(*snapshot, (struct state){ .program = &run->simulator.program },
-				  &run->simulator.plan.contest_paths, run->now_ns, error) ||
-	    snapshot_add_state(*snapshot, (struct state){ .program = &run->simulator.program },
+	if (snapshot_add_state(*snapshot, (struct state){ .program = &run->simulator.program },
 			       manifest, run->now_ns, error))
 		return -1;
 	return result;
 }
 
-int replay(const struct rules *rules, const struct replay_options *options, json_t **snapshot,
-	   struct error *error)
+int replay(const struct rules *rules, const struct replay_options *options,
+	   struct snapshot **snapshot, struct error *error)
 {
 	struct run run = { .options = options,
 			   .capture = capture_open(options->capture_path, error) };

@@ -1,8 +1,7 @@
 // Runs a capture through the real programs, on the capture's own clock.
 #pragma once
 
-#include "base/json.h"
-#include "rules/rules.h"
+#include "report/status/snapshot.h"
 
 struct replay_options {
 	const char *capture_path; // "-" is standard input
@@ -12,5 +11,5 @@ struct replay_options {
 
 // Progress and notes go to standard error. A capture that is damaged part of the way through
 // fails, but still leaves a snapshot of what came before.
-int replay(const struct rules *rules, const struct replay_options *options, json_t **snapshot,
-	   struct error *error);
+int replay(const struct rules *rules, const struct replay_options *options,
+	   struct snapshot **snapshot, struct error *error);

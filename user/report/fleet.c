@@ -3,66 +3,23 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "report/run_dir.h"
+#include "report/status/agent_status.h"
 #include "report/table.h"
-
-json_t *fleet_summary(const struct overrides *overrides, const json_t *from_agent)
-{
-	if (!overrides->fleet_name)
-		return NULL;
-
-	json_t *summary = json_pack("{ss sI sb}", "name", overrides->fleet_name, "revision",
-				    (json_int_t)overrides->revision.number, "connected", false);
-
-	if (overrides->revision.local_part && !overrides->revision.number)
-		json_object_set_new(summary, "carried", json_true());
-	json_object_update(summary, (json_t *)from_agent);
-	return summary;
-}
 
 void fleet_reach_print(const struct overrides *overrides, FILE *out)
 {
 	const char *name = overrides->fleet_name;
-	json_auto_t *status = name ? agent_ask_status() : NULL;
 
-	if (json_flag_at(json_object_get(status, "fleet"), "connected"))
+	if (!name)
+		return;
+
+	CLEANUP(agent_status_free) struct agent_status status = agent_status_ask();
+
+	if (status.fleet.is_connected)
 		fprintf(out, "That goes to every host of fleet %s.\n", name);
-	else if (name)
+	else
 		fprintf(out, "That holds here only, until the agent is in touch with fleet %s.\n",
 			name);
-}
-
-static double percent_of(const json_t *budget)
-{
-	return 100 * json_real_at(budget, "share");
-}
-
-void fleet_print(const json_t *snapshot, FILE *out)
-{
-	const json_t *fleet = json_object_get(snapshot, "fleet");
-	const char *path;
-	json_t *budget;
-
-	if (!fleet)
-		return;
-	fprintf(out, "Fleet %s: ", json_text_at(fleet, "name"));
-	if (json_count_at(fleet, "revision"))
-		fprintf(out, "runs revision %" PRIu64, json_count_at(fleet, "revision"));
-	else if (json_object_get(fleet, "carried"))
-		fputs("runs a revision from another Redis", out);
-	else
-		fputs("runs this host's own rules", out);
-	if (json_flag_at(fleet, "connected"))
-		fprintf(out, "; hosts in touch: %" PRIu64 ".\n", json_count_at(fleet, "hosts"));
-	else
-		fputs("; out of touch.\n", out);
-	if (json_text_at(fleet, "problem"))
-		fprintf(out, "  Problem: %s\n", json_text_at(fleet, "problem"));
-	json_object_foreach(json_object_get(fleet, "budgets"), path, budget)
-		fprintf(out, "  %s: %s share of %.1f%%, %" PRIu64 " %s/s\n", path,
-			json_flag_at(budget, "leased") ? "a leased" : "a fallback",
-			percent_of(budget), json_count_at(budget, "rate"),
-			json_text_at(budget, "unit"));
 }
 
 static bool is_named(const json_t *host, const char *name)
@@ -99,7 +56,7 @@ static void print_budgets(const json_t *hosts, FILE *out)
 				table_add_headings(&table, headings);
 			add_host_name(&table, hosts, i);
 			table_add(&table, "%s", path);
-			table_add(&table, "%.1f%%", percent_of(budget));
+			table_add(&table, "%.1f%%", 100 * json_real_at(budget, "share"));
 			table_add_count(&table, json_count_at(budget, "rate"));
 			table_add_count(&table, json_count_at(budget, "offered"));
 			table_add_count(&table, json_count_at(budget, "known"));

@@ -6,12 +6,6 @@
 #include "base/json.h"
 #include "plan/overrides.h"
 
-// The snapshot's "fleet": what the generation says, and what its agent adds. Returns null on a host
-// that is in none.
-json_t *fleet_summary(const struct overrides *overrides, const json_t *from_agent);
-// Prints nothing unless the snapshot has that member.
-void fleet_print(const json_t *snapshot, FILE *out);
-
 void fleet_hosts_print(const json_t *report, FILE *out);
 void fleet_history_print(const json_t *report, FILE *out);
 

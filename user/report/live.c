@@ -4,10 +4,7 @@
 #include "datapath/manual_reload.h"
 #include "datapath/store/running.h"
 #include "datapath/store/trial.h"
-#include "report/fleet.h"
-#include "report/lists.h"
 #include "report/run_dir.h"
-#include "report/status/snapshot.h"
 
 struct manifest *live_manifest(struct store *store, struct error *error)
 {
@@ -36,69 +33,81 @@ json_t *live_agent(const struct store *store, const struct manifest *manifest, s
 	return agent;
 }
 
-static int add_agent(json_t *snapshot, const struct store *store, const struct manifest *manifest,
-		     const struct rules *rules, struct error *error)
+// The entries are left out, since to keep them would keep their map after a reload or `down`.
+static void add_lists(struct installation *live, struct arena *arena,
+		      const struct list_files *files)
 {
-	json_t *agent = live_agent(store, manifest, error);
-	bool has_more_to_tell = json_flag_at(agent, "running") &&
-				((manifest->needs_agent & NEEDS_OBSERVE) || rules->fleet.node);
-	json_auto_t *told = has_more_to_tell ? agent_ask_status() : NULL;
-
-	snapshot_add_supervised(snapshot, told);
-	json_object_set_new(snapshot, "fleet",
-			    fleet_summary(overrides_of(manifest), json_object_get(told, "fleet")));
-	json_object_set_new(snapshot, "agent", agent);
-	return agent ? 0 : -1;
+	live->has_lists = true;
+	vector_for_each(file, files)
+		*arena_append(arena, &live->lists) = (struct list_file){
+			.path = arena_copy_text(arena, file->path),
+			.listing = file->listing,
+			.content = { .entries.count = file->content.entries.count,
+				     .modified_s = file->content.modified_s,
+				     .problem = arena_copy_text(arena, file->content.problem),
+				     .is_incomplete = file->content.is_incomplete },
+		};
 }
 
-static void add_installation(json_t *snapshot, const struct store *store,
-			     const struct manifest *manifest, uint64_t now_ns)
+static int add_installation(struct snapshot *snapshot, const struct store *store,
+			    const struct manifest *manifest, struct rules *rules,
+			    struct error *error)
 {
+	struct arena *arena = &snapshot->arena;
+	struct state state = { .dir = store->current };
+	const struct revision_note *revision = &manifest->overrides.revision;
 	uint64_t since_ns = manifest->counting_since_ns;
+	struct installation *live = arena_allocate(arena, 1, sizeof(*live));
 
-	json_add_count(snapshot, "list_entries", manifest->list_entries);
-	json_object_set_new(snapshot, "interfaces", running_interfaces(store, manifest));
-	json_add_count(snapshot, "memory_bytes",
-		       manifest->memory_bytes +
-			       state_grown_bytes((struct state){ .dir = store->current }));
-	json_object_set_new(snapshot, "confirm_within_s", trial_seconds_left(store));
-	json_object_set_new(snapshot, "interrupted", json_boolean(store_was_interrupted(store)));
-	json_object_set_new(snapshot, "lost_state", json_string(manifest->lost_state));
-	json_object_set_new(
-		snapshot, "unsaved",
-		json_boolean(manual_is_unsaved((struct state){ .dir = store->current })));
-	if (since_ns)
-		json_add_count(snapshot, "counted_s", (now_ns - since_ns) / NS_PER_SECOND);
+	snapshot->live = live;
+	*live = (struct installation){
+		.interfaces = running_interfaces(store, manifest),
+		.agent = live_agent(store, manifest, error),
+		.confirm_within_s = trial_seconds_left(store),
+		.is_interrupted = store_was_interrupted(store),
+		.is_unsaved = manual_is_unsaved(state),
+		.lost_state = arena_copy_text(arena, manifest->lost_state),
+		.memory_bytes = manifest->memory_bytes + state_grown_bytes(state),
+		.counted_s = since_ns ? (int64_t)((monotonic_ns() - since_ns) / NS_PER_SECOND) : -1,
+		.fleet_name = arena_copy_text(arena, manifest->overrides.fleet_name),
+		.revision = revision->number,
+		.is_carried = revision->local_part && !revision->number,
+		.list_entries = manifest->list_entries,
+	};
+	if (!kept_file_entries(store, rules, &(struct error){ 0 }))
+		add_lists(live, arena, &rules->list_files);
+	return live->agent ? 0 : -1;
 }
 
-json_t *live_snapshot_of(const struct store *store, const struct manifest *manifest,
-			 struct rules *rules, struct error *error)
+struct snapshot *live_snapshot_of(const struct store *store, const struct manifest *manifest,
+				  struct rules *rules, struct error *error)
 {
 	AUTO_DROP struct packed *counters = running_counters(store, manifest, error);
+	struct state state = { .dir = store->current };
 
 	if (!counters || running_rules(manifest, rules, error))
 		return NULL;
 
-	json_auto_t *snapshot = snapshot_of(rules, counters);
-	struct state state = { .dir = store->current };
+	struct snapshot *snapshot = snapshot_of(rules, counters);
 
-	if (add_agent(snapshot, store, manifest, rules, error))
+	if (add_installation(snapshot, store, manifest, rules, error)) {
+		snapshot_free(&snapshot);
 		return NULL;
+	}
+	if (json_flag_at(snapshot->live->agent, "running") &&
+	    ((manifest->needs_agent & NEEDS_OBSERVE) || rules->fleet.node))
+		snapshot_add_agent_status(snapshot, agent_status_ask());
 
 	uint64_t now_ns = monotonic_ns();
 
-	add_installation(snapshot, store, manifest, now_ns);
-	if (!kept_file_entries(store, rules, &(struct error){ 0 }))
-		json_object_set_new(snapshot, "lists", lists_describe(rules));
 	snapshot_add_sources(snapshot, state, counters, now_ns);
 	running_sweep(store, manifest);
-	if (snapshot_add_contests(snapshot, state, &manifest->contest_paths, now_ns, error) ||
-	    snapshot_add_state(snapshot, state, manifest, now_ns, error))
-		return NULL;
-	return json_incref(snapshot);
+	if (snapshot_add_state(snapshot, state, manifest, now_ns, error))
+		snapshot_free(&snapshot);
+	return snapshot;
 }
 
-json_t *live_snapshot(struct error *error)
+struct snapshot *live_snapshot(struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };
 	CLEANUP(rules_free) struct rules rules = { 0 };

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "datapath/store/manifest.h"
 #include "report/bans.h"
+#include "report/status/snapshot.h"
 
 // Opens the store for reading, and returns its manifest, or null on failure. The store must be
 // closed either way.
@@ -18,7 +19,7 @@ json_t *live_agent(const struct store *store, const struct manifest *manifest, s
 
 // Waits for a writer to finish and for the agent to answer, so the agent's loop must not call it.
 // Returns null on failure.
-json_t *live_snapshot(struct error *error);
+struct snapshot *live_snapshot(struct error *error);
 // For a caller that holds the store. It also fills in the zeroed `rules`, all but their list files.
-json_t *live_snapshot_of(const struct store *store, const struct manifest *manifest,
-			 struct rules *rules, struct error *error);
+struct snapshot *live_snapshot_of(const struct store *store, const struct manifest *manifest,
+				  struct rules *rules, struct error *error);

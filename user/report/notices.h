@@ -1,29 +1,20 @@
-// A snapshot, and parts of one, as a person reads them.
+// What several commands tell a person about the running weir: its interfaces, its agent, a trial,
+// and changes of its rules.
 #pragma once
 
 #include <stdio.h>
 
 #include "base/json.h"
-#include "report/table.h"
 
-// Prints "interfaces", "agent" and "memory_bytes" too, if the caller has added them.
-void snapshot_print(const json_t *snapshot, FILE *out);
 void interfaces_print(const json_t *interfaces, FILE *out);
 void unprotected_print(const json_t *interfaces, FILE *out);
 // Those of rules_differences().
 void differences_print(const json_t *lines, FILE *out);
 // Prints nothing unless rules are inactive for want of an agent.
 void agent_print(const json_t *agent, FILE *out);
-// Returns a sentence for the caller to free, or null unless the report has "confirm_within_s".
-char *trial_describe(const json_t *report);
+// Returns a sentence for the caller to free. Negative seconds mean no trial, and return null.
+char *trial_describe(int64_t confirm_within_s);
 // Prints that, if there is one.
-void trial_print(const json_t *report, FILE *out);
-// Prints nothing unless the report is "interrupted".
-void interruption_print(const json_t *report, FILE *out);
-void protection_print(const json_t *snapshot, FILE *out);
-void contests_print(const json_t *snapshot, FILE *out);
-void sources_print(const json_t *snapshot, FILE *out);
-// One of a snapshot's limits in words, for the caller to free. Empty for anything else.
-char *limit_describe(const json_t *limit);
-// The service and the reason of one of the snapshot's sources.
-void table_add_rule_of_source(struct table *table, const json_t *source);
+void trial_print(int64_t confirm_within_s, FILE *out);
+// Prints nothing unless a command was interrupted.
+void interruption_print(bool is_interrupted, FILE *out);

@@ -76,13 +76,13 @@ static int learn_from_system(struct study *study, struct error *error)
 static uint64_t refused_by_weir(const char *name)
 {
 	struct error ignored;
-	json_auto_t *snapshot = live_snapshot(&ignored);
+	AUTO_SNAPSHOT *snapshot = live_snapshot(&ignored);
 	const json_t *interface;
 	size_t i;
 
-	json_array_foreach(json_object_get(snapshot, "interfaces"), i, interface)
+	json_array_foreach(snapshot ? snapshot->live->interfaces : NULL, i, interface)
 		if (strcmp(json_text_at(interface, "name"), name) == 0)
-			return json_count_at(snapshot, "refused");
+			return snapshot->counts.of[MEASURE_REFUSED];
 	return 0;
 }
 

@@ -1,160 +1,130 @@
 // What the supervisor adds to a snapshot.
+#include <math.h>
+#include <string.h>
+
 #include "supervisor/supervisor.h"
 
 // A connection that hides its calls can last much longer than a window.
 #define HIDDEN_MEMORY_NS NS_PER_HOUR
 
-static double in_ms(uint64_t ns)
-{
-	return (double)ns / NS_PER_MS;
-}
-
-static json_t *describe_latencies(const struct latency_window *window)
-{
-	struct latencies total = latency_window_total(window);
-	json_t *histogram = json_array();
-
-	for (size_t i = 0; i < LATENCY_BUCKETS; i++)
-		json_array_append_new(histogram,
-				      json_pack("{so sI}", "up_to_ms",
-						i + 1 < LATENCY_BUCKETS
-							? json_real(in_ms(latency_bounds_ns[i]))
-							: json_null(),
-						"calls", (json_int_t)total.buckets[i]));
-	return json_pack("{so so}", "mean_ms",
-			 total.answers ? json_real(in_ms(total.sum_ns) / (double)total.answers)
-				       : json_null(),
-			 "histogram", histogram);
-}
-
-static json_t *describe_tally(const struct tally *tally)
-{
-	return json_pack("{sI sI sI}", "calls", (json_int_t)tally->calls, "errors",
-			 (json_int_t)tally->errors, "slow", (json_int_t)tally->slow);
-}
-
-// Those that refuse anything.
-static json_t *describe_circuits(const struct circuits *circuits, uint64_t now_ns)
-{
-	json_t *described = json_array();
-	char address[PREFIX_TEXT_BYTES];
-
-	vector_for_each(entry, &circuits->all) {
-		const struct circuit *circuit = *entry;
-		struct breaker_state breaker_state =
-			breaker_state_of(&circuit->breaker, circuits->rule, now_ns);
-		json_auto_t *one = json_pack("{ss}", "state",
-					     breaker_state.refused_share
-						     ? "recovering"
-						     : breaker_phase_name(breaker_state.state));
-
-		if (circuit->kind != CIRCUIT_SERVICE) {
-			struct prefix peer = circuit_peer(circuit);
-
-			json_object_set_new(
-				one, circuit->kind == CIRCUIT_SOURCE ? "source" : "destination",
-				json_string(prefix_format(&peer, address)));
-		}
-		if (breaker_state.state == BREAKER_OPEN)
-			json_add_count(one, "seconds_left", breaker_state.retry_after_s);
-		if (breaker_state_refuses(breaker_state))
-			json_array_append(described, one);
-	}
-	return described;
-}
-
-// While their new work is shed.
-static void add_heavy_sources(json_t *described, const struct observed *service, double share)
-{
-	char address[PREFIX_TEXT_BYTES];
-	json_auto_t *sources = json_array();
-
-	for (size_t i = 0; i < HEAVY_CANDIDATES && share > 0; i++) {
-		const struct heavy_caller *heavy = &service->heavy.of[i];
-		struct prefix source = source_prefix(heavy->family, heavy->source);
-
-		if (heavy->heavy_for_s > 0)
-			json_array_append_new(sources,
-					      json_string(prefix_format(&source, address)));
-	}
-	if (json_array_size(sources))
-		json_object_set(described, "shed_first", sources);
-}
-
-static json_t *describe_service(const struct supervisor *supervisor, struct observed *service,
-				uint64_t now_ns)
+static struct call_status describe_calls(const struct supervisor *supervisor,
+					 struct observed *service, uint64_t now_ns)
 {
 	uint64_t window_ns = observed_window_ns(service);
-	const struct service *rule = service->rule;
 
 	tally_window_add(&service->outcomes, window_ns, NULL, now_ns);
 	latency_window_add(&service->latencies, window_ns, NULL, now_ns);
 
-	json_t *observed = describe_tally(&service->outcomes.total);
+	struct latencies latencies = latency_window_total(&service->latencies);
+	struct call_status calls = {
+		.window_s = (double)window_ns / NS_PER_SECOND,
+		.recent = service->outcomes.total,
+		.total = service->totals,
+		.in_flight = service->in_flight,
+		.mean_ms = latencies.answers ? (double)latencies.sum_ns / NS_PER_MS /
+						       (double)latencies.answers
+					     : NAN,
+		.own_ms = observed_offers_load(supervisor, service)
+				  ? 1000 * service->lateness.pace.own_s
+				  : 0,
+		.is_hidden = service->hidden_ns && now_ns - service->hidden_ns < HIDDEN_MEMORY_NS,
+		.is_reported = service->reported_ns && now_ns - service->reported_ns < window_ns,
+	};
 
-	json_object_update_new(
-		observed,
-		json_pack("{sf sI so sb sb so}", "window_s", (double)window_ns / NS_PER_SECOND,
-			  "in_flight", (json_int_t)service->in_flight, "latency",
-			  describe_latencies(&service->latencies), "hidden",
-			  service->hidden_ns && now_ns - service->hidden_ns < HIDDEN_MEMORY_NS,
-			  "reported",
-			  service->reported_ns && now_ns - service->reported_ns < window_ns,
-			  "total", describe_tally(&service->totals)));
-
-	if (observed_offers_load(supervisor, service) && service->lateness.pace.own_s > 0)
-		json_object_set_new(json_object_get(observed, "latency"), "own_ms",
-				    json_real(1000 * service->lateness.pace.own_s));
-
-	json_t *described = json_pack(
-		"{ss so so sI}", "breaker", breaker_phase_name(circuits_state(&service->circuits)),
-		"observed", observed, "breakers", describe_circuits(&service->circuits, now_ns),
-		"breaker_openings", (json_int_t)service->circuits.opened);
-
-	if (rule->breaker.node)
-		json_object_set_new(described, "has_breaker", json_true());
-	if (rule->ignores_calls)
-		json_object_del(described, "observed");
-	if (rule->breaker.node && service_dry_runs_breaker(supervisor->rules, rule))
-		json_object_set_new(described, "breaker_dry_run", json_true());
-	if (supervisor->rules->system.node && rule->direction == DIRECTION_IN)
-		json_object_set_new(described, "priority",
-				    json_string(priority_name(rule->priority)));
-	add_heavy_sources(described, service, supervisor->shedder.heavy_shed[rule->priority]);
-	return described;
+	memcpy(calls.histogram, latencies.buckets, sizeof(calls.histogram));
+	return calls;
 }
 
-static json_t *describe_system(const struct shedder *shedder, const struct rules *rules)
+// Those that refuse anything.
+static void add_circuits(struct service_health *health, struct arena *arena,
+			 const struct circuits *circuits, uint64_t now_ns)
 {
-	const struct system_rule *rule = &rules->system;
-	json_t *system = json_pack("{sb sb}", "shedding", shedder_is_shedding(shedder), "dry_run",
-				   rules->dry_run || rule->dry_run);
+	vector_for_each(entry, &circuits->all) {
+		const struct circuit *circuit = *entry;
+		struct breaker_state state =
+			breaker_state_of(&circuit->breaker, circuits->rule, now_ns);
+
+		if (!breaker_state_refuses(state))
+			continue;
+
+		struct prefix peer = circuit_peer(circuit);
+		const char *address =
+			prefix_format(&peer, arena_allocate(arena, PREFIX_TEXT_BYTES, 1));
+
+		*arena_append(arena, &health->circuits) = (struct circuit_status){
+			.state = state.refused_share ? "recovering"
+						     : breaker_phase_name(state.state),
+			.source = circuit->kind == CIRCUIT_SOURCE ? address : NULL,
+			.destination = circuit->kind == CIRCUIT_DESTINATION ? address : NULL,
+			.seconds_left = state.state == BREAKER_OPEN ? state.retry_after_s : 0,
+		};
+	}
+}
+
+static void add_heavy_sources(struct texts *sources, struct arena *arena,
+			      const struct heavy_callers *callers)
+{
+	char address[PREFIX_TEXT_BYTES];
+
+	for (size_t i = 0; i < HEAVY_CANDIDATES; i++) {
+		struct prefix source = source_prefix(callers->of[i].family, callers->of[i].source);
+
+		if (callers->of[i].heavy_for_s > 0)
+			texts_add(arena, sources, prefix_format(&source, address));
+	}
+}
+
+static struct service_health describe_service(const struct supervisor *supervisor,
+					      struct observed *service, struct arena *arena,
+					      uint64_t now_ns)
+{
+	const struct service *rule = service->rule;
+	struct service_health health = {
+		.name = arena_copy_text(arena, rule->name),
+		.is_observed = !rule->ignores_calls,
+		.calls = describe_calls(supervisor, service, now_ns),
+		.has_breaker = rule->breaker.node,
+		.breaker_is_dry_run =
+			rule->breaker.node && service_dry_runs_breaker(supervisor->rules, rule),
+		.breaker = circuits_state(&service->circuits),
+		.breaker_openings = service->circuits.opened,
+		.has_priority = supervisor->rules->system.node && rule->direction == DIRECTION_IN,
+		.priority = rule->priority,
+	};
+
+	add_circuits(&health, arena, &service->circuits, now_ns);
+	if (supervisor->shedder.heavy_shed[rule->priority] > 0)
+		add_heavy_sources(&health.shed_first, arena, &service->heavy);
+	return health;
+}
+
+static struct system_status describe_system(const struct shedder *shedder,
+					    const struct rules *rules)
+{
+	struct system_status system = { .is_active = true,
+					.is_shedding = shedder_is_shedding(shedder),
+					.dry_run = rules->dry_run || rules->system.dry_run };
 
 	for (enum priority priority = 0; priority < PRIORITY_CRITICAL; priority++)
-		json_object_set_new(json_object_at(system, "shed"), priority_name(priority),
-				    json_real(shedder_share(shedder, priority)));
+		system.shed[priority] = shedder_share(shedder, priority);
 	for (enum signal signal = 0; signal < SIGNAL_COUNT; signal++) {
 		const struct signal_state *state = &shedder->signals[signal];
 
-		if (rule->thresholds[signal] > 0)
-			json_object_set_new(json_object_at(system, "signals"), signal_name(signal),
-					    json_pack("{sf sf sb sb}", "value", state->value,
-						      "threshold", rule->thresholds[signal],
-						      "engaged", state->is_engaged, "excused",
-						      state->is_excused));
+		system.signals[signal] =
+			(struct signal_status){ state->value, rules->system.thresholds[signal],
+						state->is_engaged, state->is_excused };
 	}
 	return system;
 }
 
-json_t *supervisor_describe(struct supervisor *supervisor, uint64_t now_ns)
+struct agent_status supervisor_describe(struct supervisor *supervisor, uint64_t now_ns)
 {
-	json_t *described = json_object();
+	struct agent_status status = { 0 };
 
 	vector_for_each(service, &supervisor->services)
-		json_object_set_new(json_object_at(described, "services"), (*service)->rule->name,
-				    describe_service(supervisor, *service, now_ns));
+		*arena_append(&status.arena, &status.services) =
+			describe_service(supervisor, *service, &status.arena, now_ns);
 	if (supervisor->shedder.has_samples)
-		json_object_set_new(described, "system",
-				    describe_system(&supervisor->shedder, supervisor->rules));
-	return described;
+		status.system = describe_system(&supervisor->shedder, supervisor->rules);
+	return status;
 }

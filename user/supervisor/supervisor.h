@@ -9,6 +9,7 @@
 #include "control/shed.h"
 #include "datapath/maps/calls.h"
 #include "report/events/throttle.h"
+#include "report/status/agent_status.h"
 #include "supervisor/ports.h"
 
 #define SUPERVISOR_TICK_NS (100 * NS_PER_MS)
@@ -110,8 +111,8 @@ bool supervisor_is_waiting(const struct supervisor *supervisor);
 int supervisor_report(struct supervisor *supervisor, char *line, uint64_t now_ns,
 		      struct error *error);
 
-// Returns {services: {NAME: {...}}, system: {...}}, to be merged into a snapshot.
-json_t *supervisor_describe(struct supervisor *supervisor, uint64_t now_ns);
+// All but the fleet. The caller frees it.
+struct agent_status supervisor_describe(struct supervisor *supervisor, uint64_t now_ns);
 
 // For the files of this directory.
 void supervisor_note(struct supervisor *supervisor, struct call_event event);

@@ -10,6 +10,7 @@
 #include "report/events/journal.h"
 #include "report/history/history.h"
 #include "report/live.h"
+#include "report/status/json.h"
 #include "report/status/metrics.h"
 
 #define DOCUMENT_FORM (JSON_COMPACT | JSON_REAL_PRECISION(6))
@@ -29,7 +30,7 @@ enum { LATEST_EVENTS = 100, LISTED_BANS = 100 };
 
 // The state of weir as it was last read. However many ask, it is read at most twice a second.
 struct reading {
-	json_t *snapshot; // null if weir is not up, or cannot be read
+	struct snapshot *snapshot; // null if weir is not up, or cannot be read
 	struct error problem;
 	uint64_t generation; // 0 if weir is not up
 	uint64_t taken_ns;
@@ -48,7 +49,7 @@ static void refresh(struct reading *reading)
 	uint64_t began_ns = monotonic_ns();
 	struct timespec now;
 
-	json_decref(reading->snapshot);
+	snapshot_free(&reading->snapshot);
 	clock_gettime(CLOCK_REALTIME, &now);
 	reading->unix_seconds = (double)now.tv_sec + (double)now.tv_nsec / NS_PER_SECOND;
 	reading->taken_ns = began_ns;
@@ -117,11 +118,11 @@ static char *make_state(struct reading *reading)
 	history_list_floods(history, reading->taken_ns, &floods);
 
 	json_auto_t *state = json_pack(
-		"{ss sI sI sI so sO* so* so* so}", "version", WEIR_VERSION, "time_ms",
+		"{ss sI sI sI so so* so* so* so}", "version", WEIR_VERSION, "time_ms",
 		(json_int_t)(reading->unix_seconds * 1000), "monotonic_ms",
 		(json_int_t)(reading->taken_ns / NS_PER_MS), "generation",
 		(json_int_t)reading->generation, "host", describe_host(&reading->sensors), "status",
-		reading->snapshot, "problem",
+		reading->snapshot ? snapshot_to_json(reading->snapshot) : NULL, "problem",
 		reading->snapshot ? NULL : json_string(reading->problem.text), "events",
 		reading->snapshot ? shown_events() : NULL, "floods", spells_to_json(&floods));
 

@@ -36,7 +36,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 			accepted += !is_blank;
 	}
 
-	json_auto_t *described = supervisor_describe(&supervisor, now_ns);
+	CLEANUP(agent_status_free)
+	struct agent_status status = supervisor_describe(&supervisor, now_ns);
+	json_auto_t *described = agent_status_to_json(&status);
 
 	REQUIRE(json_object_size(json_object_get(described, "services")) == SERVICE_COUNT);
 	REQUIRE(services[0].totals.calls + services[1].totals.calls == accepted);

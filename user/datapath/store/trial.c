@@ -19,11 +19,11 @@ uint64_t trial_ends_ns(void)
 								 : *(const uint64_t *)ends_ns.data;
 }
 
-json_t *trial_seconds_left(const struct store *store)
+int64_t trial_seconds_left(const struct store *store)
 {
 	if (!trial_is_under_way(store))
-		return NULL;
-	return json_integer((json_int_t)whole_seconds_until(trial_ends_ns(), monotonic_ns()));
+		return -1;
+	return (int64_t)whole_seconds_until(trial_ends_ns(), monotonic_ns());
 }
 
 int trial_begin(const struct store *store, uint64_t ends_ns, struct error *error)

@@ -9,8 +9,8 @@ bool trial_is_under_way(const struct store *store);
 
 // On CLOCK_MONOTONIC; 0 if there is no trial, or it cannot be read. It needs no lock.
 uint64_t trial_ends_ns(void);
-// Returns a number, or null if there is no trial.
-json_t *trial_seconds_left(const struct store *store);
+// Negative if there is no trial.
+int64_t trial_seconds_left(const struct store *store);
 
 // Each puts the generation in next/ on trial. The second does so only if the current one is.
 int trial_begin(const struct store *store, uint64_t ends_ns, struct error *error);

@@ -1,140 +1,30 @@
 #include "report/status/metrics.h"
 
+#include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
-#include "base/memory.h"
+#include "control/breaker.h"
+#include "plan/ops.h"
+#include "report/lists.h"
 
-enum { MAX_LABELS = 2, MAX_STATES = 3 };
+enum { MAX_LABELS = 2 };
 
-// A family whose name ends in _total is a counter, and any other a gauge.
-static const struct family {
-	const char *name;
-	const char *path; // in the snapshot; * is each member, and gives the next label its value
-	const char *help;
-	const char *labels[MAX_LABELS];
-	const char *states[MAX_STATES]; // of a word: each is a series, under the last label
-	double scale;
-} families[] = {
-#define FAMILY(name_, path_, help_, ...) \
-	{ \
-		.name = name_, .path = path_, .help = help_, .labels = { __VA_ARGS__ } \
-	}
-	FAMILY("agent_running", "agent.running", "Whether the agent is renewing its lease."),
-	FAMILY("dry_run", "dry_run", "Whether all the rules are a dry run."),
-	FAMILY("interface_attached", "interfaces.*.attached", "Whether it is protected.",
-	       "interface"),
-
-	FAMILY("passed_packets_total", "passed", "Packets passed, of all traffic."),
-	FAMILY("refused_packets_total", "refused", "Packets refused, of all traffic."),
-	FAMILY("would_refuse_packets_total", "would_refuse", "Packets that a dry run let pass."),
-	FAMILY("passed_bytes_total", "passed_bytes", "Bytes passed, of all traffic."),
-	FAMILY("refused_bytes_total", "refused_bytes", "Bytes refused, of all traffic."),
-	FAMILY("reason_refused_packets_total", "reasons.*",
-	       "Packets refused for a reason that is not a service's own.", "reason"),
-	FAMILY("budget_passed_packets_total", "budgets.*.passed",
-	       "Packets passed by a built-in budget.", "budget"),
-	FAMILY("budget_refused_packets_total", "budgets.*.refused",
-	       "Packets refused by a built-in budget.", "budget"),
-
-	FAMILY("service_passed_packets_total", "services.*.passed", "Packets passed.", "service"),
-	FAMILY("service_refused_packets_total", "services.*.refused", "Packets refused.",
-	       "service"),
-	FAMILY("service_would_refuse_packets_total", "services.*.would_refuse",
-	       "Packets that a dry run let pass.", "service"),
-	FAMILY("service_passed_bytes_total", "services.*.passed_bytes", "Bytes passed.", "service"),
-	FAMILY("service_refused_bytes_total", "services.*.refused_bytes", "Bytes refused.",
-	       "service"),
-	FAMILY("service_reason_refused_packets_total", "services.*.reasons.*",
-	       "Packets refused, by the limit's name or another reason.", "service", "reason"),
-	FAMILY("service_reason_would_refuse_packets_total", "services.*.would_refuse_reasons.*",
-	       "Packets that a dry run let pass, by reason.", "service", "reason"),
-	FAMILY("service_connections", "services.*.concurrent",
-	       "Open connections, where a rule counts them.", "service"),
-	{ .name = "service_switch",
-	  .path = "services.*.switch",
-	  .help = "1 for the position of the switch.",
-	  .labels = { "service", "position" },
-	  .states = { "auto", "on", "off" } },
-
-	{ .name = "service_breaker_state",
-	  .path = "services.*.breaker",
-	  .help = "1 for the state of the breaker.",
-	  .labels = { "service", "state" },
-	  .states = { "closed", "half-open", "open" } },
-	FAMILY("service_breaker_openings_total", "services.*.breaker_openings",
-	       "Times that a breaker opened.", "service"),
-	FAMILY("service_breakers_refusing", "services.*.breakers",
-	       "Breakers that refuse anything, with those of one source or destination.",
-	       "service"),
-	FAMILY("service_calls_total", "services.*.observed.total.calls", "Calls observed.",
-	       "service"),
-	FAMILY("service_failed_calls_total", "services.*.observed.total.errors",
-	       "Calls that failed.", "service"),
-	FAMILY("service_slow_calls_total", "services.*.observed.total.slow",
-	       "Calls that were slow.", "service"),
-	FAMILY("service_calls_in_flight", "services.*.observed.in_flight",
-	       "Calls that await an answer.", "service"),
-	{ .name = "service_mean_latency_seconds",
-	  .path = "services.*.observed.latency.mean_ms",
-	  .help = "Mean latency of the calls answered in the service's window.",
-	  .labels = { "service" },
-	  .scale = 1e-3 },
-
-	FAMILY("limit_contested", "contests.*.contested",
-	       "Whether a shared limit is contested, and goes to the lightest senders first.",
-	       "limit"),
-	FAMILY("limit_flooded", "contests.*.flooded", "Whether a flood contests a shared limit.",
-	       "limit"),
-	FAMILY("tier_passed_packets_total", "contests.*.tiers.*.passed",
-	       "Packets passed while a limit was contested.", "limit", "tier"),
-	FAMILY("tier_refused_packets_total", "contests.*.tiers.*.refused",
-	       "Packets refused while a limit was contested.", "limit", "tier"),
-
-	FAMILY("shedding", "system.shedding", "Whether system protection is shedding."),
-	FAMILY("shed_ratio", "system.shed.*", "The share of new work that is shed.", "priority"),
-	FAMILY("signal_value", "system.signals.*.value", "What system protection measures.",
-	       "signal"),
-	FAMILY("signal_threshold", "system.signals.*.threshold", "Where shedding starts.",
-	       "signal"),
-
-	FAMILY("fleet_connected", "fleet.connected",
-	       "Whether the agent is in touch with its fleet."),
-	FAMILY("fleet_revision", "fleet.revision", "The revision that this host runs."),
-	FAMILY("fleet_share_ratio", "fleet.budgets.*.share",
-	       "This host's share of a fleet's budget.", "limit"),
-
-	FAMILY("list_entries", "lists.*.*.entries", "Entries in force from a list file.", "use",
-	       "file"),
-	FAMILY("list_age_seconds", "lists.*.*.age_s", "How long ago those entries were written.",
-	       "use", "file"),
-	FAMILY("list_declined", "lists.*.*.declined",
-	       "Whether a list file was declined when it was last read.", "use", "file"),
-	FAMILY("list_incomplete", "lists.*.*.incomplete",
-	       "Whether a declined list file has no good copy.", "use", "file"),
-
-	FAMILY("bans", "bans", "Bans in force."),
-	FAMILY("table_slots", "table.capacity", "The capacity of the table of buckets."),
-	FAMILY("table_evictions_total", "table.evictions", "Debts forgotten for want of room."),
-	FAMILY("memory_bytes", "memory_bytes", "Kernel memory that the tables take."),
-	FAMILY("events_total", "events.*", "What the programs did besides passing and refusing.",
-	       "event"),
-#undef FAMILY
-};
-
-struct walk {
-	const struct family *family;
-	const char *label_values[MAX_LABELS];
-	bool has_heading;
+// Samples go to the family that was begun last. One that gets no sample is left out.
+struct exposition {
 	FILE *out;
+	const char *name; // that of a counter ends in _total; any other is a gauge's
+	const char *help; // null once it is printed
+	const char *labels[MAX_LABELS];
 };
 
-static void print_heading(const char *name, const char *help, FILE *out)
-{
-	const char *last_word = strrchr(name, '_');
-
-	fprintf(out, "# HELP weir_%s %s\n# TYPE weir_%s %s\n", name, help, name,
-		last_word && strcmp(last_word, "_total") == 0 ? "counter" : "gauge");
-}
+// Each takes as many labels, or values of labels, as the family has.
+#define FAMILY(metrics, name, help, ...) \
+	(*(metrics) = (struct exposition){ (metrics)->out, name, help, { __VA_ARGS__ } })
+#define COUNT(metrics, count, ...) \
+	print_count(metrics, count, (const char *[MAX_LABELS]){ __VA_ARGS__ })
+#define REAL(metrics, real, ...) \
+	print_real(metrics, real, (const char *[MAX_LABELS]){ __VA_ARGS__ })
 
 static void print_label(const char *name, const char *value, FILE *out)
 {
@@ -147,90 +37,282 @@ static void print_label(const char *name, const char *value, FILE *out)
 	fputc('"', out);
 }
 
-static void start_sample(struct walk *walk, size_t label_count)
+static void start_sample(struct exposition *metrics, const char *const *label_values)
 {
-	if (!walk->has_heading)
-		print_heading(walk->family->name, walk->family->help, walk->out);
-	walk->has_heading = true;
-	fprintf(walk->out, "weir_%s", walk->family->name);
-	for (size_t i = 0; i < label_count; i++) {
-		fputc(i ? ',' : '{', walk->out);
-		print_label(walk->family->labels[i], walk->label_values[i], walk->out);
+	const char *name = metrics->name, *last_word = strrchr(name, '_');
+
+	if (metrics->help)
+		fprintf(metrics->out, "# HELP weir_%s %s\n# TYPE weir_%s %s\n", name, metrics->help,
+			name, last_word && strcmp(last_word, "_total") == 0 ? "counter" : "gauge");
+	metrics->help = NULL;
+	fprintf(metrics->out, "weir_%s", name);
+	for (size_t i = 0; i < MAX_LABELS && label_values[i]; i++) {
+		fputc(i ? ',' : '{', metrics->out);
+		print_label(metrics->labels[i], label_values[i], metrics->out);
 	}
-	fputs(label_count ? "} " : " ", walk->out);
+	fputs(label_values[0] ? "} " : " ", metrics->out);
 }
 
-// A list counts as its length.
-static void print_value(struct walk *walk, size_t label_count, const json_t *value)
+static void print_count(struct exposition *metrics, uint64_t count, const char *const *label_values)
 {
-	const struct family *family = walk->family;
-
-	if (json_is_string(value)) {
-		for (size_t i = 0; i < MAX_STATES && family->states[i]; i++) {
-			walk->label_values[label_count] = family->states[i];
-			start_sample(walk, label_count + 1);
-			fprintf(walk->out, "%d\n",
-				strcmp(json_string_value(value), family->states[i]) == 0);
-		}
-		return;
-	}
-	start_sample(walk, label_count);
-	if (json_is_real(value))
-		fprintf(walk->out, "%.9g\n",
-			json_real_value(value) * (family->scale > 0 ? family->scale : 1));
-	else if (json_is_integer(value))
-		fprintf(walk->out, "%" JSON_INTEGER_FORMAT "\n", json_integer_value(value));
-	else
-		fprintf(walk->out, "%zu\n", json_is_true(value) ? 1 : json_array_size(value));
+	start_sample(metrics, label_values);
+	fprintf(metrics->out, "%" PRIu64 "\n", count);
 }
+
+static void print_real(struct exposition *metrics, double real, const char *const *label_values)
+{
+	start_sample(metrics, label_values);
+	fprintf(metrics->out, "%.9g\n", real);
+}
+
+// A family of one sample.
+static void print_single(struct exposition *metrics, const char *name, const char *help,
+			 uint64_t count)
+{
+	FAMILY(metrics, name, help);
+	COUNT(metrics, count);
+}
+
+static const struct {
+	const char *name, *help, *service_name, *service_help;
+} measures[MEASURE_COUNT] = {
+	[MEASURE_PASSED] = { "passed_packets_total", "Packets passed, of all traffic.",
+			     "service_passed_packets_total", "Packets passed." },
+	[MEASURE_REFUSED] = { "refused_packets_total", "Packets refused, of all traffic.",
+			      "service_refused_packets_total", "Packets refused." },
+	[MEASURE_WOULD_REFUSE] = { "would_refuse_packets_total", "Packets that a dry run let pass.",
+				   "service_would_refuse_packets_total",
+				   "Packets that a dry run let pass." },
+	[MEASURE_PASSED_BYTES] = { "passed_bytes_total", "Bytes passed, of all traffic.",
+				   "service_passed_bytes_total", "Bytes passed." },
+	[MEASURE_REFUSED_BYTES] = { "refused_bytes_total", "Bytes refused, of all traffic.",
+				    "service_refused_bytes_total", "Bytes refused." },
+};
 
 // A limit is a reason before it has refused anything, or rate() would miss its first refusals.
-static json_t *reasons_of(const json_t *owner)
+// `service` is null for the top level.
+static void print_reasons(struct exposition *metrics, const char *service,
+			  const struct named_counts *reasons, const struct limit_reports *limits)
 {
-	json_t *reasons = json_copy(json_object_get(owner, "reasons")), *limit;
-	const char *name;
-
-	json_object_foreach(json_object_get(owner, "limits"), name, limit)
-		json_add_count(reasons, name, 0);
-	return reasons;
+	vector_for_each(reason, reasons)
+		COUNT(metrics, reason->count, service ? service : reason->name,
+		      service ? reason->name : NULL);
+	vector_for_each(limit, limits)
+		if (!named_count(reasons, limit->name))
+			COUNT(metrics, 0, service ? service : limit->name,
+			      service ? limit->name : NULL);
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): bounded by the path
-static void print_path(struct walk *walk, size_t label_count, const json_t *value, const char *path)
+static void print_traffic(struct exposition *metrics, const struct snapshot *snapshot)
 {
-	size_t length = strcspn(path, "."), i;
-	const char *rest = path + length + (path[length] == '.'), *name;
-	json_t *member;
+	for (enum measure i = 0; i < MEASURE_COUNT; i++)
+		print_single(metrics, measures[i].name, measures[i].help, snapshot->counts.of[i]);
+	FAMILY(metrics, "reason_refused_packets_total",
+	       "Packets refused for a reason that is not a service's own.", "reason");
+	print_reasons(metrics, NULL, &snapshot->counts.reasons, &snapshot->limits);
+	FAMILY(metrics, "budget_passed_packets_total", "Packets passed by a built-in budget.",
+	       "budget");
+	vector_for_each(budget, &snapshot->budgets)
+		COUNT(metrics, budget->counts.of[MEASURE_PASSED], budget->name);
+	FAMILY(metrics, "budget_refused_packets_total", "Packets refused by a built-in budget.",
+	       "budget");
+	vector_for_each(budget, &snapshot->budgets)
+		COUNT(metrics, budget->counts.of[MEASURE_REFUSED], budget->name);
+}
 
-	if (!value || json_is_null(value))
-		return;
-	if (!length) {
-		print_value(walk, label_count, value);
-	} else if (path[0] == '*') {
-		json_object_foreach((json_t *)value, name, member) {
-			walk->label_values[label_count] = name;
-			print_path(walk, label_count + 1, member, rest);
-		}
-		json_array_foreach(value, i, member) {
-			walk->label_values[label_count] = json_text_at(member, "name");
-			print_path(walk, label_count + 1, member, rest);
-		}
-	} else if (strcmp(path, "reasons.*") == 0) {
-		json_auto_t *reasons = reasons_of(value);
+static void print_services(struct exposition *metrics, const struct snapshot *snapshot)
+{
+	static const enum switch_position positions[] = { SWITCH_AUTO, SWITCH_ON, SWITCH_OFF };
+	static const enum breaker_phase phases[] = { BREAKER_CLOSED, BREAKER_HALF_OPEN,
+						     BREAKER_OPEN };
 
-		print_path(walk, label_count, reasons, rest);
-	} else {
-		print_path(walk, label_count, json_object_getn(value, path, length), rest);
+	for (enum measure i = 0; i < MEASURE_COUNT; i++) {
+		FAMILY(metrics, measures[i].service_name, measures[i].service_help, "service");
+		vector_for_each(service, &snapshot->services)
+			COUNT(metrics, service->counts.of[i], service->name);
+	}
+	FAMILY(metrics, "service_reason_refused_packets_total",
+	       "Packets refused, by the limit's name or another reason.", "service", "reason");
+	vector_for_each(service, &snapshot->services)
+		print_reasons(metrics, service->name, &service->counts.reasons, &service->limits);
+	FAMILY(metrics, "service_reason_would_refuse_packets_total",
+	       "Packets that a dry run let pass, by reason.", "service", "reason");
+	vector_for_each(service, &snapshot->services)
+		vector_for_each(reason, &service->counts.would_refuse_reasons)
+			COUNT(metrics, reason->count, service->name, reason->name);
+	FAMILY(metrics, "service_connections", "Open connections, where a rule counts them.",
+	       "service");
+	vector_for_each(service, &snapshot->services)
+		COUNT(metrics, service->connections, service->name);
+	FAMILY(metrics, "service_switch", "1 for the position of the switch.", "service",
+	       "position");
+	vector_for_each(service, &snapshot->services)
+		for (size_t i = 0; i < ARRAY_LENGTH(positions); i++)
+			COUNT(metrics, service->position == positions[i], service->name,
+			      switch_position_names[positions[i]]);
+	FAMILY(metrics, "service_breaker_state", "1 for the state of the breaker.", "service",
+	       "state");
+	vector_for_each(service, &snapshot->services) {
+		enum breaker_phase phase =
+			service->health ? service->health->breaker : BREAKER_CLOSED;
+
+		for (size_t i = 0; i < ARRAY_LENGTH(phases); i++)
+			COUNT(metrics, phase == phases[i], service->name,
+			      breaker_phase_name(phases[i]));
 	}
 }
 
-void metrics_print(const json_t *snapshot, FILE *out)
+static void print_calls(struct exposition *metrics, const struct agent_status *status)
 {
-	print_heading("build_info", "The version of the agent.", out);
-	fputs("weir_build_info{version=\"" WEIR_VERSION "\"} 1\n", out);
-	print_heading("up", "Whether rules are loaded.", out);
-	fprintf(out, "weir_up %d\n", snapshot != NULL);
-	for (size_t i = 0; i < ARRAY_LENGTH(families); i++)
-		print_path(&(struct walk){ .family = &families[i], .out = out }, 0, snapshot,
-			   families[i].path);
+	FAMILY(metrics, "service_breaker_openings_total", "Times that a breaker opened.",
+	       "service");
+	vector_for_each(service, &status->services)
+		COUNT(metrics, service->breaker_openings, service->name);
+	FAMILY(metrics, "service_breakers_refusing",
+	       "Breakers that refuse anything, with those of one source or destination.",
+	       "service");
+	vector_for_each(service, &status->services)
+		COUNT(metrics, service->circuits.count, service->name);
+	FAMILY(metrics, "service_calls_total", "Calls observed.", "service");
+	vector_for_each(service, &status->services)
+		if (service->is_observed)
+			COUNT(metrics, service->calls.total.calls, service->name);
+	FAMILY(metrics, "service_failed_calls_total", "Calls that failed.", "service");
+	vector_for_each(service, &status->services)
+		if (service->is_observed)
+			COUNT(metrics, service->calls.total.errors, service->name);
+	FAMILY(metrics, "service_slow_calls_total", "Calls that were slow.", "service");
+	vector_for_each(service, &status->services)
+		if (service->is_observed)
+			COUNT(metrics, service->calls.total.slow, service->name);
+	FAMILY(metrics, "service_calls_in_flight", "Calls that await an answer.", "service");
+	vector_for_each(service, &status->services)
+		if (service->is_observed)
+			COUNT(metrics, service->calls.in_flight, service->name);
+	FAMILY(metrics, "service_mean_latency_seconds",
+	       "Mean latency of the calls answered in the service's window.", "service");
+	vector_for_each(service, &status->services)
+		if (service->is_observed && !isnan(service->calls.mean_ms))
+			REAL(metrics, service->calls.mean_ms / 1000, service->name);
+}
+
+static void print_tiers(struct exposition *metrics, const struct contest_report *contest,
+			const uint64_t *packets)
+{
+	for (enum tier tier = 0; tier < TIER_COUNT; tier++)
+		if (contest->passed[tier] || contest->refused[tier])
+			COUNT(metrics, packets[tier], contest->path, tier_names[tier]);
+}
+
+static void print_contests(struct exposition *metrics, const struct snapshot *snapshot)
+{
+	FAMILY(metrics, "limit_contested",
+	       "Whether a shared limit is contested, and goes to the lightest senders first.",
+	       "limit");
+	vector_for_each(contest, &snapshot->contests)
+		COUNT(metrics, contest->is_contested, contest->path);
+	FAMILY(metrics, "limit_flooded", "Whether a flood contests a shared limit.", "limit");
+	vector_for_each(contest, &snapshot->contests)
+		COUNT(metrics, contest->is_flooded, contest->path);
+	FAMILY(metrics, "tier_passed_packets_total", "Packets passed while a limit was contested.",
+	       "limit", "tier");
+	vector_for_each(contest, &snapshot->contests)
+		print_tiers(metrics, contest, contest->passed);
+	FAMILY(metrics, "tier_refused_packets_total",
+	       "Packets refused while a limit was contested.", "limit", "tier");
+	vector_for_each(contest, &snapshot->contests)
+		print_tiers(metrics, contest, contest->refused);
+}
+
+static void print_system(struct exposition *metrics, const struct system_status *system)
+{
+	print_single(metrics, "shedding", "Whether system protection is shedding.",
+		     system->is_shedding);
+	FAMILY(metrics, "shed_ratio", "The share of new work that is shed.", "priority");
+	for (enum priority priority = 0; priority < PRIORITY_CRITICAL; priority++)
+		REAL(metrics, system->shed[priority], priority_name(priority));
+	FAMILY(metrics, "signal_value", "What system protection measures.", "signal");
+	for (enum signal signal = 0; signal < SIGNAL_COUNT; signal++)
+		if (system->signals[signal].threshold > 0)
+			REAL(metrics, system->signals[signal].value, signal_name(signal));
+	FAMILY(metrics, "signal_threshold", "Where shedding starts.", "signal");
+	for (enum signal signal = 0; signal < SIGNAL_COUNT; signal++)
+		if (system->signals[signal].threshold > 0)
+			REAL(metrics, system->signals[signal].threshold, signal_name(signal));
+}
+
+static void print_fleet(struct exposition *metrics, const struct fleet_status *fleet,
+			uint64_t revision)
+{
+	print_single(metrics, "fleet_connected", "Whether the agent is in touch with its fleet.",
+		     fleet->is_connected);
+	print_single(metrics, "fleet_revision", "The revision that this host runs.", revision);
+	FAMILY(metrics, "fleet_share_ratio", "This host's share of a fleet's budget.", "limit");
+	vector_for_each(budget, &fleet->budgets)
+		REAL(metrics, budget->share, budget->path);
+}
+
+static void print_lists(struct exposition *metrics, const struct list_files *files)
+{
+	FAMILY(metrics, "list_entries", "Entries in force from a list file.", "use", "file");
+	vector_for_each(file, files)
+		COUNT(metrics, file->content.entries.count, listing_key(file->listing), file->path);
+	FAMILY(metrics, "list_age_seconds", "How long ago those entries were written.", "use",
+	       "file");
+	vector_for_each(file, files)
+		if (list_age_s(file) >= 0)
+			COUNT(metrics, (uint64_t)list_age_s(file), listing_key(file->listing),
+			      file->path);
+	FAMILY(metrics, "list_declined", "Whether a list file was declined when it was last read.",
+	       "use", "file");
+	vector_for_each(file, files)
+		COUNT(metrics, file->content.problem != NULL, listing_key(file->listing),
+		      file->path);
+	FAMILY(metrics, "list_incomplete", "Whether a declined list file has no good copy.", "use",
+	       "file");
+	vector_for_each(file, files)
+		COUNT(metrics, file->content.is_incomplete, listing_key(file->listing), file->path);
+}
+
+void metrics_print(const struct snapshot *snapshot, FILE *out)
+{
+	struct exposition *metrics = &(struct exposition){ .out = out };
+
+	FAMILY(metrics, "build_info", "The version of the agent.", "version");
+	COUNT(metrics, 1, WEIR_VERSION);
+	print_single(metrics, "up", "Whether rules are loaded.", snapshot != NULL);
+	if (!snapshot)
+		return;
+
+	const struct installation *live = snapshot->live;
+	const json_t *interface;
+	size_t i;
+
+	print_single(metrics, "agent_running", "Whether the agent is renewing its lease.",
+		     json_flag_at(live->agent, "running"));
+	print_single(metrics, "dry_run", "Whether all the rules are a dry run.", snapshot->dry_run);
+	FAMILY(metrics, "interface_attached", "Whether it is protected.", "interface");
+	json_array_foreach(live->interfaces, i, interface)
+		COUNT(metrics, json_flag_at(interface, "attached"),
+		      json_text_at(interface, "name"));
+	print_traffic(metrics, snapshot);
+	print_services(metrics, snapshot);
+	print_calls(metrics, &snapshot->agent_status);
+	print_contests(metrics, snapshot);
+	if (snapshot->agent_status.system.is_active)
+		print_system(metrics, &snapshot->agent_status.system);
+	if (live->fleet_name)
+		print_fleet(metrics, &snapshot->agent_status.fleet, live->revision);
+	print_lists(metrics, &live->lists);
+	print_single(metrics, "bans", "Bans in force.", snapshot->bans);
+	print_single(metrics, "table_slots", "The capacity of the table of buckets.",
+		     snapshot->table_capacity);
+	print_single(metrics, "table_evictions_total", "Debts forgotten for want of room.",
+		     snapshot->table_evictions);
+	print_single(metrics, "memory_bytes", "Kernel memory that the tables take.",
+		     live->memory_bytes);
+	FAMILY(metrics, "events_total", "What the programs did besides passing and refusing.",
+	       "event");
+	vector_for_each(event, &snapshot->events)
+		COUNT(metrics, event->count, event->name);
 }

@@ -3,9 +3,9 @@
 
 #include <stdio.h>
 
-#include "base/json.h"
+#include "report/status/snapshot.h"
 
 #define METRICS_CONTENT_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
-// A null snapshot says that weir is not up.
-void metrics_print(const json_t *snapshot, FILE *out);
+// The snapshot is of a running weir. A null one says that weir is not up.
+void metrics_print(const struct snapshot *snapshot, FILE *out);

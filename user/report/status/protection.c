@@ -1,158 +1,131 @@
-// The part of the text report that is about calls, breakers and shedding.
+#include "report/status/protection.h"
+
 #include <inttypes.h>
-#include <string.h>
+#include <math.h>
 
-#include "report/notices.h"
 #include "report/table.h"
-#include "rules/rules.h"
 
-static void add_calls(struct table *table, const char *name, const json_t *service)
+static void add_calls(struct table *table, const char *name, const struct call_status *calls)
 {
-	const json_t *observed = json_object_get(service, "observed"),
-		     *latency = json_object_get(observed, "latency");
-	bool is_hidden = json_flag_at(observed, "hidden"),
-	     is_reported = json_flag_at(observed, "reported");
-
 	table_add(table, "%s", name);
-	table_add(table, "%gs", json_real_at(observed, "window_s"));
-	table_add_count(table, json_count_at(observed, "calls"));
-	table_add_count(table, json_count_at(observed, "errors"));
-	table_add_count(table, json_count_at(observed, "slow"));
-	table_add_count(table, json_count_at(observed, "in_flight"));
-	if (json_is_null(json_object_get(latency, "mean_ms")))
-		table_add(table, "-");
-	else
-		table_add(table, "%.1f ms", json_real_at(latency, "mean_ms"));
-	if (is_reported || is_hidden)
-		table_add(table, is_reported ? "as the application reports"
-					     : "HTTP/2 or QUIC hides some calls");
+	table_add(table, "%gs", calls->window_s);
+	table_add_count(table, calls->recent.calls);
+	table_add_count(table, calls->recent.errors);
+	table_add_count(table, calls->recent.slow);
+	table_add_count(table, calls->in_flight);
+	table_add(table, isnan(calls->mean_ms) ? "-" : "%.1f ms", calls->mean_ms);
+	if (calls->is_reported)
+		table_add(table, "as the application reports");
+	else if (calls->is_hidden)
+		table_add(table, "HTTP/2 or QUIC hides some calls");
 	table_end_row(table);
 }
 
-static void print_breakers(const char *name, const json_t *service, FILE *out)
+static void print_breakers(const struct service_health *service, FILE *out)
 {
-	const json_t *breaker;
-	size_t i;
-
-	json_array_foreach(json_object_get(service, "breakers"), i, breaker) {
-		const char *source = json_text_at(breaker, "source"),
-			   *destination = json_text_at(breaker, "destination");
-
-		fprintf(out, "The breaker of %s is %s", name, json_text_at(breaker, "state"));
-		if (source || destination)
-			fprintf(out, source ? " for calls from %s" : " for calls to %s",
-				source ? source : destination);
-		if (json_object_get(breaker, "seconds_left"))
-			fprintf(out, ", with probes in %" PRIu64 "s",
-				json_count_at(breaker, "seconds_left"));
-		fputs(json_object_get(service, "breaker_dry_run")
-			      ? ". It is a dry run, so nothing is refused.\n"
-			      : ".\n",
+	vector_for_each(circuit, &service->circuits) {
+		fprintf(out, "The breaker of %s is %s", service->name, circuit->state);
+		if (circuit->source)
+			fprintf(out, " for calls from %s", circuit->source);
+		if (circuit->destination)
+			fprintf(out, " for calls to %s", circuit->destination);
+		if (circuit->seconds_left)
+			fprintf(out, ", with probes in %" PRIu64 "s", circuit->seconds_left);
+		fputs(service->breaker_is_dry_run ? ". It is a dry run, so nothing is refused.\n"
+						  : ".\n",
 		      out);
 	}
-	if (!i && json_count_at(service, "breaker_openings"))
-		fprintf(out, "The breaker of %s is closed. Times opened: %" PRIu64 ".\n", name,
-			json_count_at(service, "breaker_openings"));
+	if (!service->circuits.count && service->breaker_openings)
+		fprintf(out, "The breaker of %s is closed. Times opened: %" PRIu64 ".\n",
+			service->name, service->breaker_openings);
 }
 
-static void print_heavy_sources(const char *name, const json_t *service, FILE *out)
+static void print_signal_value(enum signal signal, double value, FILE *out)
 {
-	const json_t *source;
-	size_t i;
-
-	json_array_foreach(json_object_get(service, "shed_first"), i, source)
-		fprintf(out, "  %s is shed first, for its many late calls to %s\n",
-			json_string_value(source), name);
-}
-
-static void print_signal_value(const char *name, double value, FILE *out)
-{
-	if (strcmp(name, signal_name(SIGNAL_CPU)) == 0 ||
-	    strcmp(name, signal_name(SIGNAL_PRESSURE)) == 0)
+	if (signal == SIGNAL_CPU || signal == SIGNAL_PRESSURE)
 		fprintf(out, "%.0f%%", 100 * value);
-	else if (strcmp(name, signal_name(SIGNAL_LATENCY)) == 0)
+	else if (signal == SIGNAL_LATENCY)
 		fprintf(out, "%.1f ms", 1000 * value);
 	else
-		fprintf(out, "%.*f", strcmp(name, signal_name(SIGNAL_LOAD)) == 0, value);
+		fprintf(out, signal == SIGNAL_LOAD ? "%.1f" : "%.0f", value);
 }
 
-static const char *remark_on(const char *name, const json_t *signal, bool is_shedding)
+static const char *remark_on(const struct system_status *system, enum signal signal)
 {
-	if (json_flag_at(signal, "excused"))
+	const struct signal_status *status = &system->signals[signal];
+
+	if (status->is_excused)
 		return "; shedding did not lower it, so the cause is elsewhere";
-	if (is_shedding || json_real_at(signal, "value") <= json_real_at(signal, "threshold"))
+	if (system->is_shedding || status->value <= status->threshold)
 		return "";
-	if (strcmp(name, signal_name(SIGNAL_LOAD)) == 0 && !json_flag_at(signal, "engaged"))
+	if (signal == SIGNAL_LOAD && !status->is_engaged)
 		return "; the services can carry the calls in flight";
 	return "; there is too little new work for shedding to help";
 }
 
-static void print_slowness(const char *name, const json_t *service, const json_t *system, FILE *out)
+static void print_system(const struct system_status *system, FILE *out)
 {
-	const json_t *latency = json_object_get(json_object_get(service, "observed"), "latency");
-	double threshold_s = json_real_at(
-		json_object_get(json_object_get(system, "signals"), signal_name(SIGNAL_LATENCY)),
-		"threshold");
-
-	if (!(threshold_s > 0) || !json_object_get(service, "priority"))
-		return;
-	if (json_object_get(latency, "own_ms"))
-		fprintf(out,
-			"  %s takes %.0f ms with no queue, so only the time beyond that counts\n",
-			name, json_real_at(latency, "own_ms"));
-	else if (!json_flag_at(system, "shedding") &&
-		 json_real_at(latency, "mean_ms") > 1000 * threshold_s)
-		fprintf(out, "  %s has been slow, but shows no queue for shedding to shorten\n",
-			name);
-}
-
-static void print_system(const json_t *system, FILE *out)
-{
-	const char *name;
-	json_t *value;
-
-	if (!json_flag_at(system, "shedding"))
+	if (!system->is_shedding)
 		fputs("\nSystem protection is not shedding.", out);
 	else
 		fprintf(out, "\nSystem protection %s new work:",
-			json_flag_at(system, "dry_run") ? "would be shedding" : "is shedding");
-	json_object_foreach(json_object_get(system, "shed"), name, value)
-		if (json_number_value(value) > 0)
-			fprintf(out, " %s %.0f%%", name, 100 * json_number_value(value));
+			system->dry_run ? "would be shedding" : "is shedding");
+	for (enum priority priority = 0; priority < PRIORITY_CRITICAL; priority++)
+		if (system->shed[priority] > 0)
+			fprintf(out, " %s %.0f%%", priority_name(priority),
+				100 * system->shed[priority]);
 	fputc('\n', out);
-	json_object_foreach(json_object_get(system, "signals"), name, value) {
-		fprintf(out, "  %s: ", name);
-		print_signal_value(name, json_real_at(value, "value"), out);
+	for (enum signal signal = 0; signal < SIGNAL_COUNT; signal++) {
+		if (system->signals[signal].threshold <= 0)
+			continue;
+		fprintf(out, "  %s: ", signal_name(signal));
+		print_signal_value(signal, system->signals[signal].value, out);
 		fputs(", threshold ", out);
-		print_signal_value(name, json_real_at(value, "threshold"), out);
-		fprintf(out, "%s\n", remark_on(name, value, json_flag_at(system, "shedding")));
+		print_signal_value(signal, system->signals[signal].threshold, out);
+		fprintf(out, "%s\n", remark_on(system, signal));
 	}
 }
 
-void protection_print(const json_t *snapshot, FILE *out)
+static void print_slowness(const struct service_health *service, const struct system_status *system,
+			   FILE *out)
+{
+	double threshold_ms = 1000 * system->signals[SIGNAL_LATENCY].threshold;
+
+	if (threshold_ms <= 0 || !service->has_priority || !service->is_observed)
+		return;
+	if (service->calls.own_ms > 0)
+		fprintf(out,
+			"  %s takes %.0f ms with no queue, so only the time beyond that counts\n",
+			service->name, service->calls.own_ms);
+	else if (!system->is_shedding && service->calls.mean_ms > threshold_ms)
+		fprintf(out, "  %s has been slow, but shows no queue for shedding to shorten\n",
+			service->name);
+}
+
+void protection_print(const struct agent_status *status, FILE *out)
 {
 	static const char *const headings[] = { "SERVICE", "IN THE LAST", "CALLS",	  "ERRORS",
 						"SLOW",	   "IN FLIGHT",	  "MEAN LATENCY", "" };
 	struct table table = { .alignments = "lrrrrrrl" };
-	json_t *services = json_object_get(snapshot, "services"), *service;
-	const char *name;
 
-	json_object_foreach(services, name, service) {
-		if (!json_object_get(service, "observed"))
+	vector_for_each(service, &status->services) {
+		if (!service->is_observed)
 			continue;
 		if (!table.cells.count) {
 			fputc('\n', out);
 			table_add_headings(&table, headings);
 		}
-		add_calls(&table, name, service);
+		add_calls(&table, service->name, &service->calls);
 	}
 	table_print(&table, out);
-	json_object_foreach(services, name, service)
-		print_breakers(name, service, out);
-	if (json_object_get(snapshot, "system"))
-		print_system(json_object_get(snapshot, "system"), out);
-	json_object_foreach(services, name, service) {
-		print_slowness(name, service, json_object_get(snapshot, "system"), out);
-		print_heavy_sources(name, service, out);
+	vector_for_each(service, &status->services)
+		print_breakers(service, out);
+	if (status->system.is_active)
+		print_system(&status->system, out);
+	vector_for_each(service, &status->services) {
+		print_slowness(service, &status->system, out);
+		vector_for_each(source, &service->shed_first)
+			fprintf(out, "  %s is shed first, for its many late calls to %s\n", *source,
+				service->name);
 	}
 }

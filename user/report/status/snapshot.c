@@ -1,182 +1,380 @@
 #include "report/status/snapshot.h"
 
+#include <math.h>
 #include <string.h>
 
+#include "control/patterns.h"
+#include "datapath/maps/budgets.h"
+#include "datapath/maps/sources.h"
 #include "datapath/maps/switches.h"
-#include "plan/counters.h"
 #include "report/bans.h"
 
-static json_t *new_tally(void)
+enum { LISTED_SOURCES = 20, SOURCE_MEMORY_S = 3600 };
+
+const char *const measure_names[MEASURE_COUNT] = {
+	[MEASURE_PASSED] = "passed",
+	[MEASURE_REFUSED] = "refused",
+	[MEASURE_WOULD_REFUSE] = "would_refuse",
+	[MEASURE_PASSED_BYTES] = "passed_bytes",
+	[MEASURE_REFUSED_BYTES] = "refused_bytes",
+};
+
+struct service_report *snapshot_service(const struct snapshot *snapshot, const char *name)
 {
-	return json_pack("{si si si si si s{}}", "passed", 0, "refused", 0, "would_refuse", 0,
-			 "passed_bytes", 0, "refused_bytes", 0, "reasons");
+	uint32_t index;
+
+	return name && hash_index_get(&snapshot->services_by_name, hash_text(0, name), &index)
+		       ? &snapshot->services.items[index]
+		       : NULL;
 }
 
-// The words of a value, as the rules have them.
-static json_t *words_of(struct node *node)
+struct limit_report *limit_named(const struct limit_reports *limits, const char *name)
 {
-	json_t *words = json_array();
+	vector_for_each(limit, limits)
+		if (strcmp(limit->name, name) == 0)
+			return limit;
+	return NULL;
+}
 
-	for (size_t i = 0; node && i < node_item_count(node); i++)
-		json_array_append_new(words, json_string(node_item(node, i)->text));
+struct limit_report *snapshot_limit(const struct snapshot *snapshot, const char *path)
+{
+	const char *dot = strchr(path, '.');
+
+	if (!dot)
+		return limit_named(&snapshot->limits, path);
+
+	AUTO_FREE char *owner = must_exist(strndup(path, (size_t)(dot - path)));
+	const struct service_report *service = snapshot_service(snapshot, owner);
+
+	return service ? limit_named(&service->limits, dot + 1) : NULL;
+}
+
+struct contest_report *snapshot_contest(const struct snapshot *snapshot, const char *path)
+{
+	uint32_t index;
+
+	return hash_index_get(&snapshot->contests_by_path, hash_text(0, path), &index)
+		       ? &snapshot->contests.items[index]
+		       : NULL;
+}
+
+uint64_t named_count(const struct named_counts *counts, const char *name)
+{
+	vector_for_each(named, counts)
+		if (strcmp(named->name, name) == 0)
+			return named->count;
+	return 0;
+}
+
+// The rules
+
+static const char *text_at(struct arena *arena, const struct node *map, const char *key)
+{
+	const struct node *value = node_get(map, key);
+
+	return value ? arena_copy_text(arena, value->text) : NULL;
+}
+
+static struct texts words_at(struct arena *arena, const struct node *map, const char *key)
+{
+	struct node *value = node_get(map, key);
+	struct texts words = { 0 };
+
+	for (size_t i = 0; value && i < node_item_count(value); i++)
+		texts_add(arena, &words, node_item(value, i)->text);
 	return words;
 }
 
-// `by_path` finds each limit's entry from a counter's label.
-static json_t *describe_limits(const struct limits *limits, const char *service, bool dry_run,
-			       json_t *by_path)
+static struct limit_reports report_limits(struct arena *arena, const struct limits *limits,
+					  bool dry_run)
 {
-	static const char *const shown_keys[][2] = {
-		{ "rate", "rate" },	      { "concurrent", "concurrent" },
-		{ "algorithm", "algorithm" }, { "warm-up", "warm_up" },
-		{ "queue", "queue" },	      { "scope", "scope" },
+	struct limit_reports reports = { .items = arena_allocate(arena, limits->count,
+								 sizeof(struct limit_report)) };
+
+	vector_for_each(limit, limits)
+		reports.items[reports.count++] = (struct limit_report){
+			.name = arena_copy_text(arena, limit->name),
+			.dry_run = dry_run || limit->dry_run,
+			.per = words_at(arena, limit->node, "per"),
+			.rate = text_at(arena, limit->node, "rate"),
+			.concurrent = text_at(arena, limit->node, "concurrent"),
+			.algorithm = text_at(arena, limit->node, "algorithm"),
+			.warm_up = text_at(arena, limit->node, "warm-up"),
+			.queue = text_at(arena, limit->node, "queue"),
+			.scope = text_at(arena, limit->node, "scope"),
+		};
+	return reports;
+}
+
+static void add_service(struct snapshot *snapshot, const struct service *service)
+{
+	struct arena *arena = &snapshot->arena;
+	bool dry_run = snapshot->dry_run || service->dry_run;
+
+	hash_index_set(&snapshot->services_by_name, hash_text(0, service->name),
+		       (uint32_t)snapshot->services.count);
+	*arena_append(arena, &snapshot->services) = (struct service_report){
+		.name = arena_copy_text(arena, service->name),
+		.match = words_at(arena, service->node, "match"),
+		.direction = service->direction,
+		.dry_run = dry_run,
+		.limits = report_limits(arena, &service->limits, dry_run),
 	};
-	json_t *described = json_object();
-
-	vector_for_each(limit, limits) {
-		AUTO_FREE char *path =
-			format_text("%s%s%s", service, service[0] ? "." : "", limit->name);
-		json_t *entry =
-			json_pack("{so sb si si si}", "per", words_of(node_get(limit->node, "per")),
-				  "dry_run", dry_run || limit->dry_run, "refused", 0,
-				  "would_refuse", 0, "evicted", 0);
-
-		for (size_t i = 0; i < ARRAY_LENGTH(shown_keys); i++)
-			if (node_get(limit->node, shown_keys[i][0]))
-				json_object_set_new(
-					entry, shown_keys[i][1],
-					json_string(node_get(limit->node, shown_keys[i][0])->text));
-		json_object_set_new(described, limit->name, entry);
-		json_object_set(by_path, path, entry);
-	}
-	return described;
 }
 
-static json_t *describe_service(const struct service *service, bool dry_run, json_t *by_path)
-{
-	json_t *described = new_tally();
+// The counters
 
-	json_object_update_new(
-		described, json_pack("{ss si so ss sb so}", "breaker", "closed", "concurrent", 0,
-				     "match", words_of(node_get(service->node, "match")),
-				     "direction", service->direction == DIRECTION_IN ? "in" : "out",
-				     "dry_run", dry_run || service->dry_run, "limits",
-				     describe_limits(&service->limits, service->name,
-						     dry_run || service->dry_run, by_path)));
-	return described;
+static void add_to_reason(struct arena *arena, struct named_counts *counts,
+			  const struct counter_label *counter)
+{
+	if (!counter->reason)
+		return;
+	vector_for_each(named, counts) {
+		if (strcmp(named->name, counter->reason) == 0) {
+			named->count += counter->packets;
+			return;
+		}
+	}
+	*arena_append(arena, counts) =
+		(struct named_count){ arena_copy_text(arena, counter->reason), counter->packets };
 }
 
-static void add_to_tally(json_t *tally, const struct counter_label *counter, bool with_reason)
+static void add_to_counts(struct arena *arena, struct counts *counts,
+			  const struct counter_label *counter, bool with_reason)
 {
-	json_add_count(tally, counter_kind_names[counter->kind], counter->packets);
-	if (counter->kind != KIND_WOULD_REFUSE)
-		json_add_count(tally,
-			       counter->kind == KIND_PASSED ? "passed_bytes" : "refused_bytes",
-			       counter->bytes);
-	if (with_reason && counter->reason && counter->packets)
-		json_add_count(json_object_at(tally, counter->kind == KIND_REFUSED
-							     ? "reasons"
-							     : "would_refuse_reasons"),
-			       counter->reason, counter->packets);
+	counts->of[counter->kind] += counter->packets;
+	if (counter->kind == KIND_PASSED)
+		counts->of[MEASURE_PASSED_BYTES] += counter->bytes;
+	if (counter->kind == KIND_REFUSED)
+		counts->of[MEASURE_REFUSED_BYTES] += counter->bytes;
+	if (with_reason && counter->packets)
+		add_to_reason(arena,
+			      counter->kind == KIND_REFUSED ? &counts->reasons
+							    : &counts->would_refuse_reasons,
+			      counter);
 }
 
-static void add_to_tier(json_t *snapshot, const struct counter_label *counter)
+// Adds it if it is new.
+static struct budget_report *budget_named(struct snapshot *snapshot, const char *name)
 {
-	if (!counter->limit)
-		return;
+	vector_for_each(budget, &snapshot->budgets)
+		if (strcmp(budget->name, name) == 0)
+			return budget;
 
-	json_t *contest = json_object_at(json_object_at(snapshot, "contests"), counter->limit);
-	json_t *tier = json_object_at(json_object_at(contest, "tiers"), counter->reason);
-	bool passed = counter->kind == KIND_TIER_PASSED;
+	struct budget_report *budget = arena_append(&snapshot->arena, &snapshot->budgets);
 
-	json_add_count(tier, "passed", passed ? counter->packets : 0);
-	json_add_count(tier, "refused", passed ? 0 : counter->packets);
+	budget->name = arena_copy_text(&snapshot->arena, name);
+	return budget;
 }
 
-static void add_counter(json_t *snapshot, const struct counter_label *counter,
-			const json_t *by_path)
+// Adds it if it is new.
+static struct contest_report *contest_at(struct snapshot *snapshot, const char *path)
 {
-	const char *service = counter->service, *budget = counter->budget, *path = counter->limit;
-	json_t *budgets = json_object_get(snapshot, "budgets");
+	if (!snapshot_contest(snapshot, path)) {
+		hash_index_set(&snapshot->contests_by_path, hash_text(0, path),
+			       (uint32_t)snapshot->contests.count);
+		arena_append(&snapshot->arena, &snapshot->contests)->path =
+			arena_copy_text(&snapshot->arena, path);
+	}
+	return snapshot_contest(snapshot, path);
+}
 
-	if (counter->kind == KIND_TIER_PASSED || counter->kind == KIND_TIER_REFUSED) {
-		add_to_tier(snapshot, counter);
-		return;
-	}
-	if (path && json_object_get(by_path, path))
-		json_add_count(json_object_get(by_path, path), counter_kind_names[counter->kind],
-			       counter->packets);
-	if (counter->kind == KIND_EVICTED) {
-		json_add_count(json_object_get(snapshot, "table"), "evictions", counter->packets);
-		return;
-	}
-	if (counter->kind == KIND_EVENT) {
-		json_add_count(json_object_at(snapshot, "events"), counter->reason,
-			       counter->packets);
-		return;
-	}
-	// The top level gives the reasons that are not some service's own.
-	add_to_tally(snapshot, counter, !service || (path && !strchr(path, '.')));
+static void add_to_tier(struct contest_report *contest, const struct counter_label *counter)
+{
+	uint64_t *packets = counter->kind == KIND_TIER_PASSED ? contest->passed : contest->refused;
+
+	contest->has_counts = true;
+	for (enum tier tier = 0; tier < TIER_COUNT; tier++)
+		if (strcmp(counter->reason, tier_names[tier]) == 0)
+			packets[tier] += counter->packets;
+}
+
+static void add_traffic(struct snapshot *snapshot, const struct counter_label *counter)
+{
+	struct service_report *service = snapshot_service(snapshot, counter->service);
+	bool is_of_top_level =
+		!counter->service || (counter->limit && !strchr(counter->limit, '.'));
+
+	add_to_counts(&snapshot->arena, &snapshot->counts, counter, is_of_top_level);
 	if (service)
-		add_to_tally(json_object_get(json_object_get(snapshot, "services"), service),
-			     counter, true);
-	if (budget && !json_object_get(budgets, budget))
-		json_object_set_new(budgets, budget, new_tally());
-	if (budget)
-		add_to_tally(json_object_get(budgets, budget), counter, true);
+		add_to_counts(&snapshot->arena, &service->counts, counter, true);
+	if (counter->budget)
+		add_to_counts(&snapshot->arena, &budget_named(snapshot, counter->budget)->counts,
+			      counter, true);
 }
 
-json_t *snapshot_of(const struct rules *rules, const struct packed *counters)
+static void add_counter(struct snapshot *snapshot, const struct counter_label *counter)
 {
-	json_auto_t *by_path = json_object();
-	json_t *snapshot = new_tally(), *services = json_object_at(snapshot, "services");
+	struct limit_report *limit =
+		counter->limit ? snapshot_limit(snapshot, counter->limit) : NULL;
 
+	if (limit) {
+		limit->refused += counter->kind == KIND_REFUSED ? counter->packets : 0;
+		limit->would_refuse += counter->kind == KIND_WOULD_REFUSE ? counter->packets : 0;
+		limit->evicted += counter->kind == KIND_EVICTED ? counter->packets : 0;
+	}
+	if (counter->kind <= KIND_WOULD_REFUSE)
+		add_traffic(snapshot, counter);
+	else if (counter->kind == KIND_EVICTED)
+		snapshot->table_evictions += counter->packets;
+	else if (counter->kind == KIND_EVENT)
+		add_to_reason(&snapshot->arena, &snapshot->events, counter);
+	else if (counter->limit)
+		add_to_tier(contest_at(snapshot, counter->limit), counter);
+}
+
+struct snapshot *snapshot_of(const struct rules *rules, const struct packed *counters)
+{
+	struct snapshot *snapshot = allocate_zeroed(1, sizeof(*snapshot));
+
+	snapshot->dry_run = rules->dry_run;
+	snapshot->table_capacity = rules->capacity;
+	snapshot->limits = report_limits(&snapshot->arena, &rules->limits, rules->dry_run);
 	vector_for_each(service, &rules->services)
-		json_object_set_new(services, service->name,
-				    describe_service(service, rules->dry_run, by_path));
-	json_object_update_new(
-		snapshot, json_pack("{so s{} s{sI si} sb}", "limits",
-				    describe_limits(&rules->limits, "", rules->dry_run, by_path),
-				    "budgets", "table", "capacity", (json_int_t)rules->capacity,
-				    "evictions", 0, "dry_run", rules->dry_run));
+		add_service(snapshot, service);
 	for (size_t i = 0; i < counter_labels_count(counters); i++) {
 		struct counter_label counter = counter_label_at(counters, i);
 
-		// Only their counters bring budgets and events into a snapshot.
-		if (counter.packets || counter.budget || counter.kind == KIND_EVENT)
-			add_counter(snapshot, &counter, by_path);
+		// Budgets and events are listed even before they have counted anything.
+		if (counter.kind < KIND_COUNT &&
+		    (counter.packets || counter.budget || counter.kind == KIND_EVENT))
+			add_counter(snapshot, &counter);
 	}
 	return snapshot;
 }
 
-int snapshot_add_state(json_t *snapshot, struct state state, const struct manifest *manifest,
-		       uint64_t now_ns, struct error *error)
-{
-	json_auto_t *connections = state_count_connections(state, manifest->identities, error);
-	json_auto_t *switches = connections ? switches_read(state, manifest, error) : NULL;
-	const char *name;
-	json_t *service;
-	size_t bans;
+// The programs' tables
 
-	if (!switches || bans_count(state, manifest, now_ns, &bans, error))
-		return -1;
-	json_add_count(snapshot, "bans", bans);
-	json_object_foreach(json_object_get(snapshot, "services"), name, service) {
-		json_add_count(service, "concurrent", json_count_at(connections, name));
-		json_object_set_new(
-			service, "switch",
-			json_string(switch_position_names[switch_position_at(switches, name)]));
+static void add_contest(struct snapshot *snapshot, const char *path, const struct budget *budget,
+			uint64_t now_ns)
+{
+	const struct limit_report *limit = snapshot_limit(snapshot, path);
+	struct contest_report *contest = contest_at(snapshot, path);
+
+	contest->is_contested = budget->contested_until_ns > now_ns;
+	contest->is_flooded = budget->flooded_until_ns > now_ns;
+	contest->dry_run = limit && limit->dry_run;
+	for (size_t i = 0; contest->is_contested && i < budget->pattern_count && i < MAX_PATTERNS;
+	     i++) {
+		AUTO_FREE char *pattern = pattern_describe(&budget->patterns[i]);
+
+		texts_add(&snapshot->arena, &contest->patterns, pattern);
 	}
+}
+
+static int add_contests(struct snapshot *snapshot, struct state state, const struct texts *paths,
+			uint64_t now_ns, struct error *error)
+{
+	AUTO_FREE struct budget_rows budgets = { 0 };
+
+	if (paths->count && budgets_read(state, &budgets, error))
+		return -1;
+	if (budgets.count < paths->count)
+		return fail(error, DAMAGED_STATE);
+	for (size_t i = 0; i < paths->count; i++)
+		add_contest(snapshot, paths->items[i], &budgets.items[i], now_ns);
 	return 0;
 }
 
-void snapshot_add_supervised(json_t *snapshot, const json_t *supervised)
+int snapshot_add_state(struct snapshot *snapshot, struct state state,
+		       const struct manifest *manifest, uint64_t now_ns, struct error *error)
 {
-	const char *name;
-	json_t *service;
+	if (add_contests(snapshot, state, &manifest->contest_paths, now_ns, error))
+		return -1;
 
-	json_object_foreach(json_object_get(snapshot, "services"), name, service)
-		json_object_update(service,
-				   json_object_get(json_object_get(supervised, "services"), name));
-	json_object_set(snapshot, "system", json_object_get(supervised, "system"));
+	json_auto_t *connections = state_count_connections(state, manifest->identities, error);
+	json_auto_t *switches = connections ? switches_read(state, manifest, error) : NULL;
+
+	if (!switches)
+		return -1;
+	vector_for_each(service, &snapshot->services) {
+		service->connections = json_count_at(connections, service->name);
+		service->position = switch_position_at(switches, service->name);
+	}
+	return bans_count(state, manifest, now_ns, &snapshot->bans, error);
+}
+
+// Those that are sending now come first.
+static int compare_rates(const void *a, const void *b)
+{
+	const struct heavy_source *first = a, *second = b;
+
+	if (first->per_second != second->per_second)
+		return THREE_WAY(second->per_second, first->per_second);
+	if (first->packets != second->packets)
+		return THREE_WAY(second->packets, first->packets);
+	return prefix_compare(&first->prefix, &second->prefix);
+}
+
+static int compare_totals(const void *a, const void *b)
+{
+	const struct heavy_source *first = a, *second = b;
+
+	return first->packets != second->packets ? THREE_WAY(second->packets, first->packets)
+						 : compare_rates(a, b);
+}
+
+static struct source_reports first_sources(struct arena *arena, const struct heavy_sources *sources,
+					   const struct packed *counters, bool admitted)
+{
+	struct source_reports listed = { 0 };
+	char address[PREFIX_TEXT_BYTES];
+
+	vector_for_each(source, sources) {
+		struct counter_label label = counter_label_at(counters, source->counter);
+
+		if (label.kind == KIND_COUNT || (label.kind == KIND_PASSED) != admitted ||
+		    source->seconds_ago >= SOURCE_MEMORY_S || listed.count == LISTED_SOURCES)
+			continue;
+		*arena_append(arena, &listed) = (struct source_report){
+			.address = arena_copy_text(arena, prefix_format(&source->prefix, address)),
+			.service = arena_copy_text(arena, label.service),
+			.reason = arena_copy_text(arena, label.reason),
+			.dry_run = label.kind == KIND_WOULD_REFUSE,
+			.packets = source->packets,
+			.per_second = round(source->per_second * 10) / 10,
+			.seconds_ago = source->seconds_ago,
+		};
+	}
+	return listed;
+}
+
+void snapshot_add_sources(struct snapshot *snapshot, struct state state,
+			  const struct packed *counters, uint64_t now_ns)
+{
+	AUTO_FREE struct heavy_sources sources = { 0 };
+
+	sources_list(state, now_ns, &sources);
+	vector_sort(&sources, compare_rates);
+	snapshot->refused_sources = first_sources(&snapshot->arena, &sources, counters, false);
+	snapshot->admitted_sources = first_sources(&snapshot->arena, &sources, counters, true);
+	vector_sort(&sources, compare_totals);
+	snapshot->most_refused_sources = first_sources(&snapshot->arena, &sources, counters, false);
+}
+
+void snapshot_add_agent_status(struct snapshot *snapshot, struct agent_status status)
+{
+	snapshot->agent_status = status;
+	vector_for_each(health, &status.services) {
+		struct service_report *service = snapshot_service(snapshot, health->name);
+
+		if (service)
+			service->health = health;
+	}
+}
+
+void snapshot_free(struct snapshot **snapshot)
+{
+	if (!*snapshot)
+		return;
+	if ((*snapshot)->live) {
+		json_decref((*snapshot)->live->interfaces);
+		json_decref((*snapshot)->live->agent);
+	}
+	agent_status_free(&(*snapshot)->agent_status);
+	hash_index_free(&(*snapshot)->services_by_name);
+	hash_index_free(&(*snapshot)->contests_by_path);
+	arena_free(&(*snapshot)->arena);
+	free(*snapshot);
+	*snapshot = NULL;
 }

@@ -1,23 +1,174 @@
-// One snapshot of the state. It is a JSON object, from which the text report is made too.
+// The state of weir at one moment, which `status`, `top`, the metrics and the dashboard all show.
 #pragma once
 
 #include "datapath/maps/state.h"
 #include "datapath/store/manifest.h"
+#include "plan/counters.h"
+#include "report/status/agent_status.h"
+
+// The first three are in the order of enum counter_kind.
+enum measure {
+	MEASURE_PASSED,
+	MEASURE_REFUSED,
+	MEASURE_WOULD_REFUSE,
+	MEASURE_PASSED_BYTES,
+	MEASURE_REFUSED_BYTES,
+	MEASURE_COUNT
+};
+
+extern const char *const measure_names[MEASURE_COUNT];
+
+struct named_count {
+	const char *name;
+	uint64_t count;
+};
+
+struct named_counts {
+	struct named_count *items;
+	size_t count;
+	size_t capacity;
+};
+
+// What passed and what was refused: of all traffic, of a service or of a built-in budget.
+struct counts {
+	uint64_t of[MEASURE_COUNT];
+	// Packets by the name of a limit or another reason, for those that have any.
+	struct named_counts reasons;
+	struct named_counts would_refuse_reasons;
+};
+
+struct limit_report {
+	const char *name;
+	bool dry_run;
+	uint64_t refused;
+	uint64_t would_refuse;
+	uint64_t evicted;
+
+	// Its keys, in the user's own words. A text is null if the key is not set.
+	struct texts per;
+	const char *rate;
+	const char *concurrent;
+	const char *algorithm;
+	const char *warm_up;
+	const char *queue;
+	const char *scope;
+};
+
+struct limit_reports {
+	struct limit_report *items;
+	size_t count;
+};
+
+struct service_report {
+	const char *name;
+	struct texts match;
+	enum direction direction;
+	bool dry_run;
+	struct limit_reports limits;
+	struct counts counts;
+	uint64_t connections;
+	enum switch_position position;
+	const struct service_health *health; // null unless an agent has told of it
+};
+
+struct budget_report {
+	const char *name;
+	struct counts counts;
+};
+
+// A limit that all senders share, and which goes to the lightest of them while it is contested.
+struct contest_report {
+	const char *path;
+	bool is_contested;
+	bool is_flooded;
+	bool dry_run;
+	struct texts patterns;
+	bool has_counts; // it has been contested
+	uint64_t passed[TIER_COUNT];
+	uint64_t refused[TIER_COUNT];
+};
+
+struct source_report {
+	const char *address;
+	const char *service; // or null
+	const char *reason;  // or null
+	bool dry_run;
+	uint64_t packets;
+	double per_second;
+	uint64_t seconds_ago;
+};
+
+struct source_reports {
+	struct source_report *items;
+	size_t count;
+	size_t capacity;
+};
+
+// What a running weir has and a replay has not.
+struct installation {
+	json_t *interfaces;
+	json_t *agent;
+	int64_t confirm_within_s; // negative without a trial
+	bool is_interrupted;
+	bool is_unsaved;	// some bans or switches could not be stored
+	const char *lost_state; // why some could not be restored, or null
+	uint64_t memory_bytes;
+	int64_t counted_s; // negative if not known
+
+	const char *fleet_name; // null on a host that is in no fleet
+	uint64_t revision;	// 0 for its own rules, or for a revision that is carried
+	bool is_carried;	// over from another Redis
+
+	uint64_t list_entries;
+	bool has_lists;		 // they could be read
+	struct list_files lists; // with the number of their entries, but not the entries
+};
+
+// It owns all that it points to.
+struct snapshot {
+	struct arena arena;
+	bool dry_run;
+	struct counts counts; // its reasons are those that are not some service's own
+	struct limit_reports limits;
+	VECTOR(struct service_report) services;
+	struct hash_index services_by_name;
+	VECTOR(struct budget_report) budgets;
+	VECTOR(struct contest_report) contests;
+	struct hash_index contests_by_path;
+	struct named_counts events;
+	uint64_t table_capacity;
+	uint64_t table_evictions;
+	size_t bans;
+
+	// The heaviest now, and by their totals.
+	struct source_reports refused_sources;
+	struct source_reports admitted_sources;
+	struct source_reports most_refused_sources;
+
+	struct agent_status agent_status;
+	struct installation *live; // null in a replay
+};
+
+#define AUTO_SNAPSHOT CLEANUP(snapshot_free) struct snapshot
 
 // `counters` is the plan's labels (plan/counters.h), with their counts.
-json_t *snapshot_of(const struct rules *rules, const struct packed *counters);
+struct snapshot *snapshot_of(const struct rules *rules, const struct packed *counters);
+// Adds what lies in the programs' tables. A program's `manifest` has only `identities` and
+// `contest_paths`.
+int snapshot_add_state(struct snapshot *snapshot, struct state state,
+		       const struct manifest *manifest, uint64_t now_ns, struct error *error);
+void snapshot_add_sources(struct snapshot *snapshot, struct state state,
+			  const struct packed *counters, uint64_t now_ns);
+// Takes over the status.
+void snapshot_add_agent_status(struct snapshot *snapshot, struct agent_status status);
+// Takes a pointer to null.
+void snapshot_free(struct snapshot **snapshot);
 
-// Adds what lies in the programs' tables. A program's `manifest` has only "identities".
-int snapshot_add_state(json_t *snapshot, struct state state, const struct manifest *manifest,
-		       uint64_t now_ns, struct error *error);
+// Each returns null if there is none. A limit's path is LIMIT or SERVICE.LIMIT.
+struct service_report *snapshot_service(const struct snapshot *snapshot, const char *name);
+struct limit_report *snapshot_limit(const struct snapshot *snapshot, const char *path);
+struct contest_report *snapshot_contest(const struct snapshot *snapshot, const char *path);
+struct limit_report *limit_named(const struct limit_reports *limits, const char *name);
 
-// `paths` is the plan's contest_paths.
-int snapshot_add_contests(json_t *snapshot, struct state state, const struct texts *paths,
-			  uint64_t now_ns, struct error *error);
-
-// `labels` are the counters'.
-void snapshot_add_sources(json_t *snapshot, struct state state, const struct packed *labels,
-			  uint64_t now_ns);
-
-// Merges in what a supervisor says of calls, breakers and shedding. Takes null.
-void snapshot_add_supervised(json_t *snapshot, const json_t *supervised);
+// 0 if the name is not there.
+uint64_t named_count(const struct named_counts *counts, const char *name);

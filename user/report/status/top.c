@@ -1,84 +1,98 @@
 #include "report/status/top.h"
 
 #include <math.h>
-#include <string.h>
 #include <sys/param.h>
 
+#include "control/breaker.h"
+#include "plan/ops.h"
 #include "report/notices.h"
+#include "report/status/json.h"
+#include "report/status/text.h"
 
 enum { MOST_SOURCES = 10, FEWEST_SOURCES = 3, TABLE_COUNT = 3 };
 
-// Counts start again after `down` and `up`.
-static double rate_of(const json_t *before, const json_t *after, const char *key, double seconds)
-{
-	uint64_t first = json_count_at(before, key), second = json_count_at(after, key);
+// A service, or all traffic.
+struct row {
+	const struct service_report *service; // null for all traffic
+	double per_second[MEASURE_COUNT];
+};
 
-	return round((double)(second >= first ? second - first : second) / seconds * 10) / 10;
+static struct row row_of(const struct top_frame *frame, const struct service_report *service)
+{
+	const uint64_t *first = frame->before->counts.of, *second = frame->after->counts.of;
+	struct row row = { .service = service };
+
+	if (service) {
+		const struct service_report *before =
+			snapshot_service(frame->before, service->name);
+
+		first = before ? before->counts.of : NULL;
+		second = service->counts.of;
+	}
+	for (enum measure i = 0; i < MEASURE_COUNT; i++) {
+		// Counts start again after `down` and `up`.
+		uint64_t more = first && second[i] >= first[i] ? second[i] - first[i] : second[i];
+
+		row.per_second[i] = round((double)more / frame->seconds * 10) / 10;
+	}
+	return row;
 }
 
-static json_t *rates_of(const json_t *before, const json_t *after, double seconds)
+// The sources that are sending now are the first.
+static struct source_reports sending_now(struct source_reports sources)
 {
-	return json_pack(
-		"{sf sf sf sf sf}", "passed_per_second", rate_of(before, after, "passed", seconds),
-		"refused_per_second", rate_of(before, after, "refused", seconds),
-		"would_refuse_per_second", rate_of(before, after, "would_refuse", seconds),
-		"passed_bytes_per_second", rate_of(before, after, "passed_bytes", seconds),
-		"refused_bytes_per_second", rate_of(before, after, "refused_bytes", seconds));
+	while (sources.count && sources.items[sources.count - 1].per_second <= 0)
+		sources.count--;
+	return sources;
 }
 
-static json_t *service_frame(const json_t *before, const json_t *after, const json_t *system,
-			     double seconds)
+static const char *breaker_of(const struct service_health *health)
 {
-	const char *priority = json_text_at(after, "priority");
-	json_t *frame = rates_of(before, after, seconds);
+	return health && health->has_breaker ? breaker_phase_name(health->breaker) : NULL;
+}
 
+static json_t *row_to_json(const struct top_frame *frame, const struct service_report *service)
+{
+	const struct service_health *health = service ? service->health : NULL;
+	struct row row = row_of(frame, service);
+	json_t *written = json_object();
+
+	for (enum measure i = 0; i < MEASURE_COUNT; i++) {
+		AUTO_FREE char *key = format_text("%s_per_second", measure_names[i]);
+
+		json_object_set_new(written, key, json_real(row.per_second[i]));
+	}
+	if (!service)
+		return written;
+	json_object_set_new(written, "breaker", json_string(breaker_of(health)));
+	json_object_set_new(written, "switch",
+			    json_string(switch_position_names[service->position]));
+	if (health && health->is_observed)
+		json_object_set_new(written, "latency_ms",
+				    json_pack("o?", json_real(health->calls.mean_ms)));
+	json_object_set_new(written, "shed",
+			    json_real(agent_status_shed(&frame->after->agent_status, health)));
+	return written;
+}
+
+json_t *top_to_json(const struct top_frame *frame)
+{
+	const struct snapshot *now = frame->after;
+	struct source_reports refused = sending_now(now->refused_sources);
+	struct source_reports admitted = sending_now(now->admitted_sources);
+	json_t *written = row_to_json(frame, NULL), *services = json_object();
+
+	vector_for_each(service, &now->services)
+		json_object_set_new(services, service->name, row_to_json(frame, service));
 	json_object_update_new(
-		frame,
-		json_pack("{sO* sO* sO* sO*}", "breaker",
-			  json_object_get(after, "has_breaker") ? json_object_get(after, "breaker")
-								: NULL,
-			  "switch", json_object_get(after, "switch"), "latency_ms",
-			  json_object_get(
-				  json_object_get(json_object_get(after, "observed"), "latency"),
-				  "mean_ms"),
-			  "shed",
-			  priority ? json_object_get(json_object_get(system, "shed"), priority)
-				   : NULL));
-	return frame;
-}
-
-static json_t *sending_now(const json_t *sources)
-{
-	json_t *sending = json_array(), *source;
-	size_t i;
-
-	json_array_foreach(sources, i, source)
-		if (json_real_at(source, "per_second") > 0)
-			json_array_append(sending, source);
-	return sending;
-}
-
-json_t *top_frame(const json_t *before, const json_t *after, double seconds)
-{
-	static const char *const copied[] = { "interfaces", "agent",   "system",
-					      "bans",	    "dry_run", "confirm_within_s" };
-	const json_t *sources = json_object_get(after, "sources");
-	json_t *frame = rates_of(before, after, seconds), *service;
-	json_t *services = json_object_at(frame, "services");
-	const char *name;
-
-	json_object_foreach(json_object_get(after, "services"), name, service)
-		json_object_set_new(
-			services, name,
-			service_frame(json_object_get(json_object_get(before, "services"), name),
-				      service, json_object_get(after, "system"), seconds));
-	json_object_set_new(frame, "sources",
-			    json_pack("{so so}", "refused",
-				      sending_now(json_object_get(sources, "refused")), "admitted",
-				      sending_now(json_object_get(sources, "admitted"))));
-	for (size_t i = 0; i < ARRAY_LENGTH(copied); i++)
-		json_object_set(frame, copied[i], json_object_get(after, copied[i]));
-	return frame;
+		written, json_pack("{so s{so so} sO sO so* sI sb so*}", "services", services,
+				   "sources", "refused", source_reports_to_json(&refused),
+				   "admitted", source_reports_to_json(&admitted), "interfaces",
+				   now->live->interfaces, "agent", now->live->agent, "system",
+				   system_status_to_json(&now->agent_status.system), "bans",
+				   (json_int_t)now->bans, "dry_run", now->dry_run,
+				   "confirm_within_s", json_if_known(now->live->confirm_within_s)));
+	return written;
 }
 
 struct screen {
@@ -104,31 +118,31 @@ static void write_table(struct screen *screen, struct table *table)
 	table_write(table, screen->write, screen->context);
 }
 
-static void write_warnings(struct screen *screen, const json_t *frame)
+static void write_warnings(struct screen *screen, const struct snapshot *now)
 {
-	const json_t *system = json_object_get(frame, "system"), *interface;
-	AUTO_FREE char *trial = trial_describe(frame);
+	const struct system_status *system = &now->agent_status.system;
+	AUTO_FREE char *trial = trial_describe(now->live->confirm_within_s);
+	const json_t *interface;
 	size_t i;
 
-	json_array_foreach(json_object_get(frame, "interfaces"), i, interface) {
+	json_array_foreach(now->live->interfaces, i, interface) {
 		AUTO_FREE char *line =
 			format_text("%s is NOT PROTECTED.", json_text_at(interface, "name"));
 
 		if (!json_flag_at(interface, "attached"))
 			write_line(screen, STYLE_BAD, line);
 	}
-	if (json_array_size(json_object_get(json_object_get(frame, "agent"), "inactive")))
+	if (json_array_size(json_object_get(now->live->agent, "inactive")))
 		write_line(screen, STYLE_WARNING,
 			   "Some rules are inactive without an agent; see `weir status`.");
-	if (json_flag_at(frame, "dry_run"))
+	if (now->dry_run)
 		write_line(screen, STYLE_WARNING, "This is a dry run, which refuses nothing.");
 	if (trial)
 		write_line(screen, STYLE_WARNING, trial);
-	if (json_flag_at(system, "shedding"))
+	if (system->is_shedding)
 		write_line(screen, STYLE_BAD,
-			   json_flag_at(system, "dry_run")
-				   ? "System protection would be shedding new work."
-				   : "System protection is shedding new work.");
+			   system->dry_run ? "System protection would be shedding new work."
+					   : "System protection is shedding new work.");
 }
 
 static void add_rate(struct table *table, double per_second, enum style style)
@@ -140,63 +154,54 @@ static void add_rate(struct table *table, double per_second, enum style style)
 	table_style(table, per_second > 0 ? style : STYLE_PLAIN);
 }
 
-static void add_service(struct table *table, const char *name, const json_t *service)
+static void add_row(struct table *table, const struct snapshot *now, const struct row *row)
 {
-	const char *position = json_text_at(service, "switch"),
-		   *breaker = json_text_at(service, "breaker");
-	double would_refuse = json_real_at(service, "would_refuse_per_second");
+	const struct service_report *service = row->service;
+	const struct service_health *health = service ? service->health : NULL;
+	const char *breaker = breaker_of(health);
+	double latency_ms = health && health->is_observed ? health->calls.mean_ms : NAN;
+	double shed = agent_status_shed(&now->agent_status, health);
 
-	table_add(table, "%s", name);
-	add_rate(table, json_real_at(service, "passed_per_second"), STYLE_PLAIN);
-	add_rate(table, json_real_at(service, "refused_per_second"), STYLE_BAD);
-	if (position && strcmp(position, "auto") != 0)
-		table_add(table, "switch %s", position);
+	table_add(table, "%s", service ? service->name : "all traffic");
+	add_rate(table, row->per_second[MEASURE_PASSED], STYLE_PLAIN);
+	add_rate(table, row->per_second[MEASURE_REFUSED], STYLE_BAD);
+	if (service && service->position != SWITCH_AUTO)
+		table_add(table, "switch %s", switch_position_names[service->position]);
 	else
 		table_add(table, "%s", breaker ? breaker : "-");
-	table_style(table, breaker && strcmp(breaker, "closed") != 0 ? STYLE_BAD : STYLE_PLAIN);
-	table_add(table, json_is_number(json_object_get(service, "latency_ms")) ? "%.1f ms" : "-",
-		  json_real_at(service, "latency_ms"));
-	table_add(table, json_object_get(service, "shed") ? "%.0f%%" : "-",
-		  100 * json_real_at(service, "shed"));
-	table_style(table, json_real_at(service, "shed") > 0 ? STYLE_BAD : STYLE_PLAIN);
-	if (would_refuse > 0)
-		add_rate(table, would_refuse, STYLE_WARNING);
+	table_style(table, breaker && health->breaker != BREAKER_CLOSED ? STYLE_BAD : STYLE_PLAIN);
+	table_add(table, isnan(latency_ms) ? "-" : "%.1f ms", latency_ms);
+	table_add(table, isnan(shed) ? "-" : "%.0f%%", 100 * shed);
+	table_style(table, shed > 0 ? STYLE_BAD : STYLE_PLAIN);
+	if (row->per_second[MEASURE_WOULD_REFUSE] > 0)
+		add_rate(table, row->per_second[MEASURE_WOULD_REFUSE], STYLE_WARNING);
 	table_end_row(table);
 }
 
-struct row {
-	const char *name;
-	const json_t *service;
-	size_t place_in_rules;
-};
-
+// The busiest first, and otherwise in the order of the rules.
 static int compare_rows(const void *a, const void *b)
 {
-	static const char *const keys[] = { "refused_per_second", "passed_per_second" };
 	const struct row *first = a, *second = b;
+	enum measure by = first->per_second[MEASURE_REFUSED] != second->per_second[MEASURE_REFUSED]
+				  ? MEASURE_REFUSED
+				  : MEASURE_PASSED;
 
-	for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
-		if (json_real_at(first->service, keys[i]) != json_real_at(second->service, keys[i]))
-			return THREE_WAY(json_real_at(second->service, keys[i]),
-					 json_real_at(first->service, keys[i]));
-	return THREE_WAY(first->place_in_rules, second->place_in_rules);
+	return first->per_second[by] != second->per_second[by]
+		       ? THREE_WAY(second->per_second[by], first->per_second[by])
+		       : THREE_WAY(first->service, second->service);
 }
 
 // Rows keep their places, so that the eye can too, unless there is no room for them all.
-static void write_services(struct screen *screen, const json_t *frame, size_t room)
+static void write_services(struct screen *screen, const struct top_frame *frame,
+			   const struct row *all_traffic, size_t room)
 {
 	static const char *const headings[] = { "SERVICE", "PASSED/s", "REFUSED/s", "BREAKER",
 						"LATENCY", "SHED",     "DRY RUN/s" };
 	struct table table = { .alignments = "lrrlrrr" };
 	AUTO_VECTOR(struct row) rows = { 0 };
-	const char *name;
-	json_t *service;
 
-	json_object_foreach(json_object_get(frame, "services"), name, service) {
-		struct row row = { name, service, rows.count };
-
-		*vector_append(&rows) = row;
-	}
+	vector_for_each(service, &frame->after->services)
+		*vector_append(&rows) = row_of(frame, service);
 
 	size_t shown = rows.count <= room ? rows.count : room - 1;
 
@@ -204,16 +209,16 @@ static void write_services(struct screen *screen, const json_t *frame, size_t ro
 		vector_sort(&rows, compare_rows);
 	table_add_headings(&table, headings);
 	for (size_t i = 0; i < shown; i++)
-		add_service(&table, rows.items[i].name, rows.items[i].service);
+		add_row(&table, frame->after, &rows.items[i]);
 	if (shown < rows.count) {
 		table_add(&table, "(%zu quieter)", rows.count - shown);
 		table_end_row(&table);
 	}
-	add_service(&table, "all traffic", frame);
+	add_row(&table, frame->after, all_traffic);
 	write_table(screen, &table);
 }
 
-static void write_sources(struct screen *screen, const json_t *sources, bool are_refused,
+static void write_sources(struct screen *screen, struct source_reports sources, bool are_refused,
 			  size_t room)
 {
 	static const char *const headings[][3] = { { "MOST ADMITTED", "SERVICE", "PACKETS/s" },
@@ -221,41 +226,39 @@ static void write_sources(struct screen *screen, const json_t *sources, bool are
 	struct table table = { .alignments = "llr" };
 
 	table_add_headings(&table, headings[are_refused]);
-	for (size_t i = 0; i < MIN(json_array_size(sources), room); i++) {
-		const json_t *source = json_array_get(sources, i);
-
-		table_add(&table, "%s", json_text_at(source, "address"));
-		table_add_rule_of_source(&table, source);
-		add_rate(&table, json_real_at(source, "per_second"),
+	for (size_t i = 0; i < MIN(sources.count, room); i++) {
+		table_add_source(&table, &sources.items[i]);
+		add_rate(&table, sources.items[i].per_second,
 			 are_refused ? STYLE_BAD : STYLE_PLAIN);
 	}
-	if (!json_array_size(sources)) {
+	if (!sources.count) {
 		table_add(&table, "nobody");
 		table_end_row(&table);
 	}
 	write_table(screen, &table);
 }
 
-void top_write(const json_t *frame, int columns, int lines, text_writer *write, void *context)
+void top_write(const struct top_frame *frame, int columns, int lines, text_writer *write,
+	       void *context)
 {
+	const struct snapshot *now = frame->after;
 	struct screen screen = { columns, 0, write, context };
-	const json_t *sources = json_object_get(frame, "sources");
-	int services = (int)json_object_size(json_object_get(frame, "services"));
+	struct row all = row_of(frame, NULL);
 	char bans[COUNT_TEXT_BYTES];
-	AUTO_FREE char *title =
-		format_text("weir: %.1f Mbit/s passed, %.1f Mbit/s refused, %s banned",
-			    json_real_at(frame, "passed_bytes_per_second") * 8 / 1e6,
-			    json_real_at(frame, "refused_bytes_per_second") * 8 / 1e6,
-			    count_format(json_count_at(frame, "bans"), bans));
+	AUTO_FREE char *title = format_text(
+		"weir: %.1f Mbit/s passed, %.1f Mbit/s refused, %s banned",
+		all.per_second[MEASURE_PASSED_BYTES] * 8 / 1e6,
+		all.per_second[MEASURE_REFUSED_BYTES] * 8 / 1e6, count_format(now->bans, bans));
 
 	write_line(&screen, STYLE_HEADING, title);
-	write_warnings(&screen, frame);
+	write_warnings(&screen, now);
 
 	// Each table has a gap and headings, and that of services a last row for all traffic.
 	int room = lines ? lines - screen.lines_used - 2 * TABLE_COUNT - 1 : INT16_MAX;
-	int source_room = MAX(MIN((room - services) / 2, MOST_SOURCES), FEWEST_SOURCES);
+	int source_room =
+		MAX(MIN((room - (int)now->services.count) / 2, MOST_SOURCES), FEWEST_SOURCES);
 
-	write_services(&screen, frame, (size_t)MAX(room - 2 * source_room, 2));
-	write_sources(&screen, json_object_get(sources, "refused"), true, (size_t)source_room);
-	write_sources(&screen, json_object_get(sources, "admitted"), false, (size_t)source_room);
+	write_services(&screen, frame, &all, (size_t)MAX(room - 2 * source_room, 2));
+	write_sources(&screen, sending_now(now->refused_sources), true, (size_t)source_room);
+	write_sources(&screen, sending_now(now->admitted_sources), false, (size_t)source_room);
 }

@@ -9,7 +9,7 @@
 #include "datapath/maps/inspect.h"
 #include "plan/lookup.h"
 #include "report/bans.h"
-#include "report/notices.h"
+#include "report/status/text.h"
 
 enum { ASSUMED_PACKET_BYTES = 1500 };
 
@@ -87,12 +87,10 @@ static const struct service_plan *plan_of(const struct search *search,
 	return &search->evidence->plan->services.items[index_of(search, service)];
 }
 
-static const json_t *status_of(const struct search *search, const struct service *service)
+static const struct service_report *status_of(const struct search *search,
+					      const struct service *service)
 {
-	const json_t *snapshot = search->evidence->snapshot;
-
-	return service ? json_object_get(json_object_get(snapshot, "services"), service->name)
-		       : snapshot;
+	return snapshot_service(search->evidence->snapshot, service->name);
 }
 
 // It opens a connection, since every limit binds that.
@@ -271,36 +269,35 @@ static int add_bans(const struct search *search, enum direction direction, struc
 
 static void add_breakers(const struct search *search, const struct service *service)
 {
-	const json_t *breakers = json_object_get(status_of(search, service), "breakers"), *breaker;
+	const struct service_health *health = status_of(search, service)->health;
 	struct finding finding = { service, .rule = "breaker" };
-	size_t found_before = search->findings->all.count, i;
+	size_t found_before = search->findings->all.count;
 
-	json_array_foreach(breakers, i, breaker) {
-		const char *source = json_text_at(breaker, "source"),
-			   *peer = source ? source : json_text_at(breaker, "destination");
+	for (size_t i = 0; health && i < health->circuits.count; i++) {
+		const struct circuit_status *breaker = &health->circuits.items[i];
+		const char *source = breaker->source,
+			   *peer = source ? source : breaker->destination;
 		bool is_local = peer && !source && service->direction == DIRECTION_IN;
 
 		if (peer && !is_local && !text_covers(peer, &search->question->address))
 			continue;
 		finding.is_of_peer = peer;
-		finding.wait_ns = json_count_at(breaker, "seconds_left") * NS_PER_SECOND;
+		finding.wait_ns = breaker->seconds_left * NS_PER_SECOND;
 		finding.verdict =
 			finding.wait_ns && !is_local
 				? refusal_under(search, plan_of(search, service)->breaker_counter)
 				: WHY_MAY_REFUSE;
-		add(search, finding, "%s%s%s", json_text_at(breaker, "state"), peer ? " for " : "",
+		add(search, finding, "%s%s%s", breaker->state, peer ? " for " : "",
 		    peer ? peer : "");
 	}
 	if (service->breaker.node && found_before == search->findings->all.count)
-		add(search, finding, breakers ? "closed" : "inactive without the agent");
+		add(search, finding, health ? "closed" : "inactive without the agent");
 }
 
 static void add_shedding(const struct search *search, const struct service *service)
 {
-	const char *priority = json_text_at(status_of(search, service), "priority");
-	const json_t *shares =
-		json_object_get(json_object_get(search->evidence->snapshot, "system"), "shed");
-	double share = priority ? json_real_at(shares, priority) : 0;
+	double share = agent_status_shed(&search->evidence->snapshot->agent_status,
+					 status_of(search, service)->health);
 	bool sheds = plan_refuses(search->evidence->plan, plan_of(search, service)->shed_counter);
 
 	if (share > 0)
@@ -308,21 +305,21 @@ static void add_shedding(const struct search *search, const struct service *serv
 		    (struct finding){ service, "system",
 				      .verdict = sheds ? WHY_MAY_REFUSE : WHY_PASSES },
 		    "%s %.0f%% of new work of %s priority", sheds ? "sheds" : "would shed",
-		    100 * share, priority);
+		    100 * share, priority_name(service->priority));
 }
 
 static void add_protection(const struct search *search, const struct service *service)
 {
-	const char *position = json_text_at(status_of(search, service), "switch");
+	enum switch_position position = status_of(search, service)->position;
 
-	if (strcmp(position, switch_position_names[SWITCH_OFF]) == 0) {
+	if (position == SWITCH_OFF) {
 		add(search,
 		    (struct finding){
 			    service, "switch",
 			    refusal_under(search, plan_of(search, service)->switch_counter),
 			    .wait_ns = WAIT_WITHOUT_END },
 		    "off, until `weir switch %s auto`", service->name);
-	} else if (strcmp(position, switch_position_names[SWITCH_AUTO]) == 0) {
+	} else if (position == SWITCH_AUTO) {
 		add_breakers(search, service);
 		add_shedding(search, service);
 	}
@@ -379,13 +376,12 @@ static uint64_t refused_per_second(const struct search *search, uint32_t counter
 
 static const char *contest_note(const struct search *search, const char *path)
 {
-	const json_t *contest =
-		json_object_get(json_object_get(search->evidence->snapshot, "contests"), path);
+	const struct contest_report *contest = snapshot_contest(search->evidence->snapshot, path);
 
-	if (!json_flag_at(contest, "contested"))
+	if (!contest || !contest->is_contested)
 		return "";
-	return json_flag_at(contest, "dry_run") ? "; contested, in a dry run"
-						: "; contested, so the lightest go first";
+	return contest->dry_run ? "; contested, in a dry run"
+				: "; contested, so the lightest go first";
 }
 
 static void add_limit(const struct search *search, const struct service *service,
@@ -393,8 +389,8 @@ static void add_limit(const struct search *search, const struct service *service
 		      struct counter_label label)
 {
 	const struct limit_status *status = &inquiry->status;
-	AUTO_FREE char *rule = limit_describe(json_object_get(
-		json_object_get(status_of(search, service), "limits"), limit->name));
+	AUTO_FREE char *rule =
+		limit_describe(snapshot_limit(search->evidence->snapshot, label.limit));
 	const char *option = missing_option(search->question, limit, inquiry);
 	uint64_t refused = refused_per_second(search, status->refused_counter);
 	bool is_spent = !option && !status->fits,
@@ -493,7 +489,7 @@ int findings_collect(const struct question *question, const struct evidence *evi
 	if (add_bans(&search, DIRECTION_IN, error) ||
 	    (question->local.length && add_bans(&search, DIRECTION_OUT, error)))
 		return -1;
-	if (json_object_get(evidence->snapshot, "contests"))
+	if (evidence->snapshot->contests.count)
 		add(&search, (struct finding){ .rule = "tier" },
 		    inquiry.is_known ? "known: in a contest it goes before strangers, unless it "
 				       "sends far more"

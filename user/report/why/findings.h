@@ -2,6 +2,7 @@
 #pragma once
 
 #include "datapath/maps/sources.h"
+#include "report/status/snapshot.h"
 
 // What is not known has a length of 0, or is port 0.
 struct question {
@@ -42,7 +43,7 @@ struct findings {
 struct evidence {
 	const struct plan *plan;
 	int program; // see inspect_open()
-	const json_t *snapshot;
+	const struct snapshot *snapshot;
 	const struct manifest *manifest;
 	struct state state;
 	uint64_t now_ns;

@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "report/notices.h"
+#include "report/table.h"
 #include "report/why/why.h"
 
 // Past this many findings, those that pass are left out.
@@ -203,12 +204,14 @@ static void print_floods(const struct spells *floods, FILE *out)
 
 void why_print(const struct explanation *explanation, FILE *out)
 {
-	unprotected_print(json_object_get(explanation->snapshot, "interfaces"), out);
-	interruption_print(explanation->snapshot, out);
+	const struct installation *live = explanation->snapshot->live;
+
+	unprotected_print(live->interfaces, out);
+	interruption_print(live->is_interrupted, out);
 	print_conclusion(explanation, out);
 	if (!explanation->findings.is_refused)
 		print_last_refusal(explanation, out);
-	trial_print(explanation->snapshot, out);
+	trial_print(live->confirm_within_s, out);
 	print_findings(&explanation->findings, out);
 	if (explanation->refusals.count)
 		print_refusals(explanation, out);

@@ -10,9 +10,8 @@ static void look_back(struct explanation *explanation, const struct tallies *tal
 	AUTO_FREE struct spells floods = { 0 };
 
 	explanation->recorded_s = history_watched_s(history, tallies->read_ns);
-	explanation->is_recorded =
-		explanation->recorded_s ||
-		json_flag_at(json_object_get(explanation->snapshot, "agent"), "running");
+	explanation->is_recorded = explanation->recorded_s ||
+				   json_flag_at(explanation->snapshot->live->agent, "running");
 	// The tallies may know more: of this moment, or of a time without an agent.
 	history_add_refusals(history, tallies, HISTORY_S);
 	history_list_refusals(history, &explanation->address, tallies->read_ns,
@@ -72,7 +71,7 @@ void explanation_free(struct explanation *explanation)
 	free(explanation->floods.items);
 	free(explanation->refusals.items);
 	findings_free(&explanation->findings);
-	json_decref(explanation->snapshot);
+	snapshot_free(&explanation->snapshot);
 	rules_free(&explanation->rules);
 }
 
@@ -85,7 +84,7 @@ static json_t *wait_to_json(uint64_t wait_ns)
 json_t *why_to_json(const struct explanation *explanation)
 {
 	const struct findings *findings = &explanation->findings;
-	const json_t *snapshot = explanation->snapshot;
+	const struct installation *live = explanation->snapshot->live;
 	bool has_end = !findings->is_endless && !findings->awaits_close;
 	char address[PREFIX_TEXT_BYTES];
 	json_t *listed = json_array();
@@ -102,13 +101,12 @@ json_t *why_to_json(const struct explanation *explanation)
 					  : NULL,
 				  "awaits_close", finding->awaits_close ? json_true() : NULL));
 	return json_pack(
-		"{ss sb so so sO sO sO* so so so}", "address",
+		"{ss sb so so sO sb so* so so so}", "address",
 		prefix_format(&explanation->address, address), "refused", findings->is_refused,
 		"seconds_left", wait_to_json(has_end ? findings->wait_ns : WAIT_WITHOUT_END),
-		"findings", listed, "interfaces", json_object_get(snapshot, "interfaces"),
-		"interrupted", json_object_get(snapshot, "interrupted"), "confirm_within_s",
-		json_object_get(snapshot, "confirm_within_s"), "refusals",
-		spells_to_json(&explanation->refusals), "floods",
+		"findings", listed, "interfaces", live->interfaces, "interrupted",
+		live->is_interrupted, "confirm_within_s", json_if_known(live->confirm_within_s),
+		"refusals", spells_to_json(&explanation->refusals), "floods",
 		spells_to_json(&explanation->floods), "recorded_s",
 		explanation->is_recorded ? json_integer(explanation->recorded_s) : json_null());
 }

@@ -9,7 +9,7 @@
 struct explanation {
 	struct prefix address;
 	struct rules rules;
-	json_t *snapshot;
+	struct snapshot *snapshot;
 	struct findings findings;
 	struct spells refusals; // of the address
 	struct spells floods;	// in which its refusals may have gone unseen
