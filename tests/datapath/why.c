@@ -27,9 +27,10 @@ static struct findings findings_of(struct question question)
 	const struct manifest *manifest =
 		&(struct manifest){ .identities = simulator->plan.identities,
 				    .counters = simulator->plan.counter_labels };
+	AUTO_SNAPSHOT *snapshot = take_snapshot();
 	struct evidence evidence = { &simulator->plan,
 				     program_entry(&simulator->program, INSPECT_PROGRAM),
-				     status(),
+				     snapshot,
 				     manifest,
 				     state,
 				     clock_now_ns(),
