@@ -6,6 +6,7 @@
 
 #include "datapath/load/kernel.h"
 #include "datapath/maps/manual_table.h"
+#include "plan/compile.h"
 #include "weir/agent.h"
 
 static void send_heartbeat(const struct program *program)

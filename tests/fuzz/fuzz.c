@@ -1,4 +1,5 @@
 #include "fuzz.h"
+#include "plan/compile.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -1,6 +1,7 @@
 #include "compile.h"
 
 #include "expect.h"
+#include "plan/compile.h"
 #include "random.h"
 
 #define RULES_PATH "rules.yaml"

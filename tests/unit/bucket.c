@@ -1,8 +1,8 @@
 // The whole numbers that a rate and a burst compile to.
+#include "plan/bucket.h"
 #include "../support/compile.h"
 #include "../support/expect.h"
 #include "../support/random.h"
-#include "plan/stages.h"
 #include "weir/state.h"
 
 static void expect_faithful(const struct limit *limit, const char *text)

@@ -2,6 +2,7 @@
 #include "../support/compile.h"
 #include "../support/expect.h"
 #include "packets.h"
+#include "plan/compile.h"
 
 #define DNS(limits) "services:\n  dns: {match: udp/53, limits: {" limits "}}\n"
 #define EACH "each: {per: source, rate: 10 pps}"

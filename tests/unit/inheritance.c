@@ -2,6 +2,7 @@
 #include "../support/compile.h"
 #include "../support/expect.h"
 #include "../support/hosts.h"
+#include "plan/compile.h"
 
 #define LISTS "deny: [100.64.0.0/16, 100.65.0.1, 2001:db8::/48]\nallow: [100.64.1.0/24]\n"
 #define SERVICE "services: {a: {match: udp/1, from: [100.66.0.0/16, 100.68.0.0/16]}}\n"

@@ -6,6 +6,7 @@
 #include "../support/scratch.h"
 #include "../support/text_builder.h"
 #include "packets.h"
+#include "plan/compile.h"
 #include "plan/lookup.h"
 
 TestSuite(list_files, .init = scratch_enter, .fini = scratch_remove);

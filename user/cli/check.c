@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "cli/rule_source.h"
-#include "plan/plan.h"
+#include "plan/compile.h"
 
 // This user need not be able to read them.
 static int check_fleet_files(const struct fleet_rule *fleet, struct error *error)

@@ -6,7 +6,7 @@
 #include "cli/fleet_actions.h"
 #include "cli/fleet_target.h"
 #include "fleet/host.h"
-#include "plan/plan.h"
+#include "plan/compile.h"
 #include "report/notices.h"
 #include "rules/differences.h"
 

@@ -9,6 +9,7 @@
 #include "datapath/load/kernel.h"
 #include "datapath/store/running.h"
 #include "datapath/store/veto.h"
+#include "plan/compile.h"
 #include "report/events/journal.h"
 #include "rules/prefix_set.h"
 

@@ -5,6 +5,7 @@
 #include "cli/reload.h"
 #include "datapath/load/kernel.h"
 #include "datapath/store/rollback.h"
+#include "plan/compile.h"
 #include "report/notices.h"
 
 static const struct option_spec set_options[] = {

@@ -17,6 +17,7 @@
 #include "datapath/store/running.h"
 #include "datapath/store/trial.h"
 #include "datapath/store/veto.h"
+#include "plan/compile.h"
 
 struct installation {
 	const struct store *store;

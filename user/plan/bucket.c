@@ -1,7 +1,7 @@
-// Turns a rate and a burst into whole numbers for the programs' arithmetic.
+#include "plan/bucket.h"
+
 #include <sys/param.h>
 
-#include "plan/stages.h"
 #include "weir/state.h"
 
 // Where a cost cannot be exact it is at least this, so that rounding it up loses under 0.013%.
@@ -22,7 +22,7 @@
 #define MIN_UNITS_PER_COUNT 16
 #define MIN_TICKS_PER_WINDOW 2000
 
-uint128 greatest_common_divisor(uint128 a, uint128 b)
+static uint128 greatest_common_divisor(uint128 a, uint128 b)
 {
 	while (b) {
 		uint128 rest = a % b;
@@ -304,4 +304,32 @@ uint64_t plan_bucket_salt(uint32_t table_sets, const struct limit_plan *compiled
 	uint32_t starts = count_starts(table_sets, compiled);
 
 	return salt / 2 - salt / 2 % starts + (first_set < starts ? first_set : 0);
+}
+
+// A carried debt is rounded down, so that a bucket never loses its last whole packet.
+static struct ratio ratio_of(uint64_t times, uint64_t per)
+{
+	if (!times || !per)
+		return (struct ratio){ 1, 1 };
+
+	uint64_t common = (uint64_t)greatest_common_divisor(times, per);
+	struct ratio ratio = { times / common, per / common };
+
+	while ((uint128)ratio.times * ratio.per > UINT64_MAX)
+		ratio = (struct ratio){ ratio.times / 2, (ratio.per + 1) / 2 };
+	return ratio;
+}
+
+void plan_carry(struct plan *plan, const struct limit_plan *previous,
+		const struct limit_plan *limit)
+{
+	*vector_append(&plan->carries) = (struct carry){
+		.previous = *previous,
+		.limit = *limit,
+		.depth = ratio_of(limit->depth, previous->depth),
+		.cost = ratio_of(limit->unit_cost, previous->unit_cost),
+		.window = ratio_of(limit->window, previous->window),
+		.warm_up_period = ratio_of(limit->warm_up.period, previous->warm_up.period),
+		.warm_up_step = ratio_of(limit->warm_up.step, previous->warm_up.step),
+	};
 }

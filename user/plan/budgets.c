@@ -1,8 +1,9 @@
-// Plans how a budget, which is a limit that many sources share, is spent while it is contested.
+#include "plan/budgets.h"
+
 #include <math.h>
 #include <sys/param.h>
 
-#include "plan/stages.h"
+#include "plan/bucket.h"
 
 enum {
 	SLOTS_PER_TRUST_SLOT = 2,
@@ -84,11 +85,9 @@ static void plan_demand(const struct limit *limit, struct limit_plan *compiled, 
 		ldexp((double)UNRANKED_DIVISOR / (per_ns * (double)tick_ns), UNRANKED_TICK_BITS));
 }
 
-void plan_contest(struct layout *layout, const struct limit *limit, const char *path,
+void plan_contest(struct plan *plan, const struct limit *limit, const char *path,
 		  struct limit_plan *compiled)
 {
-	struct plan *plan = layout->plan;
-
 	if (!is_budget(limit, compiled))
 		return;
 	texts_add(&plan->arena, &plan->contest_paths, path);
@@ -96,8 +95,8 @@ void plan_contest(struct layout *layout, const struct limit *limit, const char *
 	compiled->features |= FEATURE_CONTEST;
 	*vector_append(&plan->contest_is_dry_run) = compiled->is_dry_run;
 	plan->settings.has_dry_trust |= compiled->is_dry_run != plan->contest_is_dry_run.items[0];
-	plan->settings.trust_sets = MAX(
-		layout->rules->capacity / SLOTS_PER_TRUST_SLOT / TRUST_SET_SLOTS, MIN_TRUST_SETS);
+	plan->settings.trust_sets =
+		MAX(plan->rules->capacity / SLOTS_PER_TRUST_SLOT / TRUST_SET_SLOTS, MIN_TRUST_SETS);
 	if (limit->algorithm == ALGORITHM_TOKEN_BUCKET)
 		plan_bucket_reserves(compiled, &plan->settings);
 	else

@@ -39,75 +39,55 @@ struct identities *identities_new(void)
 	return shared_new(sizeof(struct identities), identities_destroy);
 }
 
-// Returns the name's place in the vector of its kind, which is `count` if it is new there.
-static uint32_t place_for(struct identities *identities, enum identity_kind kind, const char *name,
-			  size_t count)
+static void set_place(struct identities *identities, enum identity_kind kind, const char *name,
+		      size_t place)
 {
-	uint64_t hash = hash_text(kind, name);
-	uint32_t place = (uint32_t)count;
-
-	if (!hash_index_get(&identities->places, hash, &place))
-		hash_index_set(&identities->places, hash, place);
-	return place;
+	hash_index_set(&identities->places, hash_text(kind, name), (uint32_t)place);
 }
 
-#define PUT(identities, vector, kind, name, item) \
-	(*(place_for(identities, kind, name, (identities)->vector.count) < \
-			   (identities)->vector.count \
-		   ? (identities)->vector.items + place_for(identities, kind, name, 0) \
-		   : arena_append(&(identities)->arena, &(identities)->vector)) = (item))
-
-static bool find_place(const struct identities *identities, enum identity_kind kind,
-		       const char *name, uint32_t *place)
-{
-	return identities && hash_index_get(&identities->places, hash_text(kind, name), place);
-}
-
-void identities_set_registry(struct identities *identities, struct packed *registry)
+void identities_complete(struct identities *identities, struct packed *registry)
 {
 	struct packed_view table = packed_open(registry, sizeof(struct row));
-	const struct row *rows = table.rows;
 
 	identities->registry = registry;
-	for (const struct row *row = rows; row < rows + table.count; row++) {
-		struct named_identity named = { packed_text(&table, row->name), row->id,
-						row->salt };
+	for (size_t i = 0; i < table.count; i++) {
+		const struct row *row = (const struct row *)table.rows + i;
+		typeof(identities->services) *list = row->kind == IDENTITY_SERVICE
+							     ? &identities->services
+							     : &identities->breakers;
+		const char *name = packed_text(&table, row->name);
 
-		if (row->kind == IDENTITY_SERVICE)
-			PUT(identities, services, IDENTITY_SERVICE, named.name, named);
-		if (row->kind == IDENTITY_BREAKER)
-			PUT(identities, breakers, IDENTITY_BREAKER, named.name, named);
+		if (row->kind != IDENTITY_SERVICE && row->kind != IDENTITY_BREAKER)
+			continue;
+		set_place(identities, row->kind, name, list->count);
+		*arena_append(&identities->arena, list) =
+			(struct named_identity){ name, row->id, row->salt };
 	}
+	for (size_t i = 0; i < identities->bans.count; i++)
+		set_place(identities, IDENTITY_BAN, identities->bans.items[i].limit_path, i);
 }
 
-void identities_put_ban(struct identities *identities, struct ban_identity ban)
+static const struct named_identity *find_named(const struct identities *identities,
+					       enum identity_kind kind, const char *name)
 {
-	PUT(identities, bans, IDENTITY_BAN, ban.limit_path, ban);
-}
+	uint32_t place = 0;
 
-void identities_put_lease(struct identities *identities, struct lease_terms lease)
-{
-	PUT(identities, leases, IDENTITY_LIMIT, lease.path, lease);
+	if (!identities || !hash_index_get(&identities->places, hash_text(kind, name), &place))
+		return NULL;
+	return &(kind == IDENTITY_SERVICE ? identities->services : identities->breakers)
+			.items[place];
 }
 
 const struct named_identity *identity_of_service(const struct identities *identities,
 						 const char *name)
 {
-	uint32_t place = 0;
-
-	return find_place(identities, IDENTITY_SERVICE, name, &place)
-		       ? &identities->services.items[place]
-		       : NULL;
+	return find_named(identities, IDENTITY_SERVICE, name);
 }
 
 const struct named_identity *identity_of_breaker(const struct identities *identities,
 						 const char *service)
 {
-	uint32_t place = 0;
-
-	return find_place(identities, IDENTITY_BREAKER, service, &place)
-		       ? &identities->breakers.items[place]
-		       : NULL;
+	return find_named(identities, IDENTITY_BREAKER, service);
 }
 
 const struct ban_identity *identity_of_ban(const struct identities *identities,
@@ -115,9 +95,10 @@ const struct ban_identity *identity_of_ban(const struct identities *identities,
 {
 	uint32_t place = 0;
 
-	return find_place(identities, IDENTITY_BAN, limit_path, &place)
-		       ? &identities->bans.items[place]
-		       : NULL;
+	if (!identities ||
+	    !hash_index_get(&identities->places, hash_text(IDENTITY_BAN, limit_path), &place))
+		return NULL;
+	return &identities->bans.items[place];
 }
 
 // The salt changes with the prefix lengths and with `dry_run`.

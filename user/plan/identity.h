@@ -55,8 +55,7 @@ struct lease_terms {
 // A plan's. They are shared (base/memory.h).
 struct identities {
 	struct packed *registry; // all of them with their signatures, for the next plan
-	VECTOR(struct named_identity) services;
-	VECTOR(struct named_identity) breakers; // one for each observed service
+	VECTOR(struct named_identity) services, breakers; // a breaker for each observed service
 	VECTOR(struct ban_identity) bans;
 	VECTOR(struct lease_terms) leases;
 	struct hash_index places; // in those, by kind and name
@@ -64,11 +63,8 @@ struct identities {
 };
 
 struct identities *identities_new(void);
-// Takes over the table, and lists its services and breakers.
-void identities_set_registry(struct identities *identities, struct packed *registry);
-// Each replaces any of the same path, and keeps the texts that it is given.
-void identities_put_ban(struct identities *identities, struct ban_identity ban);
-void identities_put_lease(struct identities *identities, struct lease_terms lease);
+// For once it has its bans. Takes over the table, and lists its services and breakers.
+void identities_complete(struct identities *identities, struct packed *registry);
 
 // These return null for an unknown name, or for null identities.
 const struct named_identity *identity_of_service(const struct identities *identities,

@@ -1,9 +1,10 @@
-// Compiles one limit, with its identity, its exceptions and its ban.
+#include "plan/limits.h"
+
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
-#include "plan/stages.h"
+#include "plan/bucket.h"
 #include "weir/state.h"
 
 enum {
@@ -176,17 +177,15 @@ static void compile_ban(struct layout *layout, const struct limit *limit, const 
 		registry_identify(&layout->registry, IDENTITY_BAN, name, signature);
 	struct identities *identities = layout->plan->identities;
 
-	identities_put_ban(
-		identities,
-		(struct ban_identity){
-			.limit_path = arena_copy_text(&identities->arena, path),
-			.id = identity.id,
-			.salt = identity.salt,
-			.duration_ns = limit->ban.duration_ns,
-			.dry_run = limit->dry_run,
-			.prefix_length = { [FAMILY_V4] = limit->prefix_length[FAMILY_V4],
-					   [FAMILY_V6] = limit->prefix_length[FAMILY_V6] },
-		});
+	*arena_append(&identities->arena, &identities->bans) = (struct ban_identity){
+		.limit_path = arena_copy_text(&identities->arena, path),
+		.id = identity.id,
+		.salt = identity.salt,
+		.duration_ns = limit->ban.duration_ns,
+		.dry_run = limit->dry_run,
+		.prefix_length = { [FAMILY_V4] = limit->prefix_length[FAMILY_V4],
+				   [FAMILY_V6] = limit->prefix_length[FAMILY_V6] },
+	};
 	if (identity.fresh)
 		*vector_append(&layout->plan->fresh_ban_ids) = identity.id;
 	compiled->ban = (struct ban_plan){
@@ -210,7 +209,8 @@ static void plan_lease(struct layout *layout, const struct limit *limit, const c
 	compiled->fallback_share = SHARE_OF_ALL / fleet_assumed_hosts(&layout->rules->fleet);
 
 	struct identities *identities = layout->plan->identities;
-	struct lease_terms terms = {
+
+	*arena_append(&identities->arena, &identities->leases) = (struct lease_terms){
 		.path = arena_copy_text(&identities->arena, path),
 		.unit = unit_name(rate->amount.unit),
 		.per_second = (double)rate->amount.millionths / MILLIONTHS * NS_PER_SECOND /
@@ -222,8 +222,6 @@ static void plan_lease(struct layout *layout, const struct limit *limit, const c
 		.warm_up_period = compiled->warm_up.period,
 		.warm_up_step = compiled->warm_up.step,
 	};
-
-	identities_put_lease(identities, terms);
 }
 
 uint32_t plan_add_limit(struct plan *plan, const struct limit_plan *compiled)

@@ -1,7 +1,8 @@
-// Compiles allow, deny and proxies into one tree for each family.
+#include "plan/lists.h"
+
 #include <sys/param.h>
 
-#include "plan/stages.h"
+#include "plan/classifier.h"
 #include "weir/state.h"
 
 // An IPv4 prefix this long or longer is worth a bit for each of its addresses.

@@ -1,43 +1,8 @@
+#include "plan/plan.h"
+
 #include <sys/param.h>
 
-#include "plan/stages.h"
 #include "weir/state.h"
-
-// Diverted connections outlive their rule. Forgotten, a mirrored one would break, and any other be
-// counted as its service's.
-static void plan_open_diversions(struct open_diversions open, struct settings *settings)
-{
-	settings->has_outbound_diverts |= open.mirrored;
-	settings->has_diverts |= open.mirrored || (open.any && settings->has_conntrack);
-}
-
-static uint8_t transports_of(const struct match *match)
-{
-	uint8_t transports = 0;
-
-	for (enum transport transport = 0; transport <= TRANSPORT_OTHER; transport++)
-		if (match->first_target <= target_of(transport, 0) &&
-		    target_of(transport, 0) <= match->last_target)
-			transports |= (uint8_t)(1 << transport);
-	return transports;
-}
-
-// Replies are spared only by broad rules, so only those call for remembering what leaves.
-static void plan_hooks(const struct rules *rules, struct plan *plan)
-{
-	plan->settings.reply_transports = rules->limits.count ? ALL_TRANSPORTS : 0;
-	vector_for_each(service, &rules->services) {
-		plan->needs_egress |= service->direction == DIRECTION_OUT;
-		vector_for_each(match, &service->matches)
-			if (service->direction == DIRECTION_IN && match->broad)
-				plan->settings.reply_transports |= transports_of(match);
-	}
-	plan->settings.tracks_replies = plan->settings.reply_transports;
-	plan->needs_egress |= plan->settings.tracks_replies || plan->settings.has_conntrack ||
-			      plan->settings.has_outbound_diverts;
-	plan->needs_ingress = plan->settings.has_conntrack || plan->settings.has_queues ||
-			      plan->settings.has_diverts;
-}
 
 uint32_t plan_add_counter(struct plan *plan, enum counter_kind kind, struct counter_label label)
 {
@@ -49,59 +14,6 @@ uint32_t plan_add_counter(struct plan *plan, enum counter_kind kind, struct coun
 void plan_note_depth(struct plan *plan, uint32_t depth)
 {
 	plan->settings.tree_depth = MAX(plan->settings.tree_depth, depth);
-}
-
-int plan_outline(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan,
-		 struct error *error)
-{
-	*plan = (struct plan){
-		.rules = rules,
-		.settings.tick_ns = inputs->tick_ns,
-		.settings.ticks_per_second = NS_PER_SECOND / inputs->tick_ns,
-		.settings.first_ephemeral_port = inputs->ephemeral_ports.first,
-		.settings.last_ephemeral_port = inputs->ephemeral_ports.last,
-		.settings.dry_deny = rules->dry_run,
-		.ports = allocate_zeroed(DIRECTION_COUNT, sizeof(*plan->ports)),
-		.bucket_sets = (rules->capacity + SET_SLOTS - 1) / SET_SLOTS,
-		.fleet = rules->fleet.node ? &rules->fleet : NULL,
-		.identities = identities_new(),
-	};
-	for (enum fixed_counter i = 0; i < FIXED_COUNTER_COUNT; i++)
-		plan_add_counter(plan,
-				 i == COUNTER_DENIED && rules->dry_run ? KIND_WOULD_REFUSE
-								       : fixed_counter_row(i)->kind,
-				 (struct counter_label){ .reason = fixed_counter_row(i)->name });
-	plan_lists(inputs->lists, plan);
-	plan_redis(inputs->overrides, plan);
-	plan_services(rules, inputs, plan);
-
-	// The second half is for an edit's new numbers.
-	plan->settings.limit_rows = 2 * (uint32_t)plan->limits.count;
-	plan_tier_places(plan);
-	plan_open_diversions(inputs->diversions, &plan->settings);
-	plan_hooks(rules, plan);
-	if (plan_classifier(rules, plan, error))
-		return -1;
-	plan_host_filter(plan);
-	plan->settings.looks_up_peers = plan->settings.host_filter_shift ||
-					plan->settings.redis_port || plan->settings.tracks_replies;
-	return 0;
-}
-
-void plan_complete(struct plan *plan)
-{
-	plan_tier_counters(plan);
-	plan->counter_labels = packer_finish(&plan->unfinished_labels);
-	plan_host_filter_bits(plan);
-}
-
-int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan,
-		 struct error *error)
-{
-	if (plan_outline(rules, inputs, plan, error))
-		return -1;
-	plan_complete(plan);
-	return 0;
 }
 
 void plan_free(struct plan *plan)
@@ -145,4 +57,58 @@ const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id)
 	const struct limit_plan *limit = &plan->limits.items[plan->limit_by_id.items[id]];
 
 	return limit->id == id ? limit : NULL;
+}
+
+// Exceptions and the budgets for answers are found by their index, and not through a service.
+static uint64_t add_ungrouped_limits(uint64_t hash, const struct plan *plan)
+{
+	const struct limit_plan *limits = plan->limits.items;
+	size_t next = 0;
+
+	vector_for_each(service, &plan->services) {
+		hash = hash_bytes(hash, limits + next,
+				  (service->enforced.first - next) * sizeof(*limits));
+		next = service->dry.first + service->dry.count;
+	}
+	return hash_bytes(hash, limits + next, (plan->limits.count - next) * sizeof(*limits));
+}
+
+// The lists' digest stands for their trees.
+static uint64_t add_forest(uint64_t hash, const struct plan *plan)
+{
+	const struct forest *forest = &plan->forest;
+	size_t list_nodes = plan->lists.node_count - forest->inherited.nodes.count;
+	size_t list_slots = plan->lists.slot_count - forest->inherited.slots.count;
+
+	hash = hash_bytes(hash, &plan->lists, sizeof(plan->lists));
+	if (forest->nodes.count == list_nodes)
+		return hash;
+	hash = hash_bytes(hash, forest->nodes.items + list_nodes,
+			  (forest->nodes.count - list_nodes) * sizeof(*forest->nodes.items));
+	return hash_bytes(hash, forest->slots.items + list_slots,
+			  (forest->slots.count - list_slots) * sizeof(*forest->slots.items));
+}
+
+uint64_t plan_shape(const struct plan *plan)
+{
+	const size_t sizes[] = { plan->limit_by_id.count, plan->bucket_sets };
+	uint64_t hash = hash_bytes(0, &plan->settings, sizeof(plan->settings));
+
+	hash = HASH_ITEMS(hash, plan->unfinished_labels.rows);
+	hash = HASH_ITEMS(hash, plan->unfinished_labels.texts);
+	hash = hash_bytes(hash, sizes, sizeof(sizes));
+	hash = hash_bytes(hash, plan->ports, DIRECTION_COUNT * sizeof(*plan->ports));
+	hash = add_forest(hash, plan);
+	hash = HASH_ITEMS(hash, plan->services);
+	vector_for_each(limit, &plan->limits) {
+		hash = hash_bytes(hash, &limit->ban.salt, sizeof(limit->ban.salt));
+		hash = hash_bytes(hash, &limit->contest, sizeof(limit->contest));
+	}
+	vector_for_each(refusal, &plan->refusals) {
+		struct refusal untimed = *refusal;
+
+		untimed.retry_after_s = 0;
+		hash = hash_bytes(hash, &untimed, sizeof(untimed));
+	}
+	return add_ungrouped_limits(hash, plan);
 }

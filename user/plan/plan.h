@@ -1,4 +1,4 @@
-// Compiles rules into the tables that the programs read. Pure: no I/O, no clock.
+// A plan: the tables that the programs read. plan/compile.h makes one from rules.
 #pragma once
 
 #include "plan/counters.h"
@@ -81,24 +81,11 @@ struct plan {
 	struct arena arena;
 };
 
-// The plan must be freed even after a failure.
-int plan_compile(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan,
-		 struct error *error);
 void plan_free(struct plan *plan);
-
-// plan_compile() in two halves. The first is enough for an edit that keeps the programs. The second
-// adds what only a load needs: the tiers' counters, `counter_labels`, and the host filter's bits.
-int plan_outline(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan,
-		 struct error *error);
-void plan_complete(struct plan *plan);
 
 // Is the same for two outlines, one after the other, if they differ only in the numbers of limits
 // that services and the top level have, and so can run on the same programs and maps.
 uint64_t plan_shape(const struct plan *plan);
-
-// The fewest sets of the bucket table that a limit uses. Sliding windows use just the first so
-// many.
-uint32_t plan_least_sets(uint32_t table_sets);
 
 // The features that need the agent.
 enum agent_need {
@@ -115,3 +102,9 @@ unsigned plan_needs_agent_for(const struct plan *plan);
 
 // Returns null if no limit has the id.
 const struct limit_plan *plan_limit_of_id(const struct plan *plan, size_t id);
+
+// Lets the programs walk a tree of this depth to its end.
+void plan_note_depth(struct plan *plan, uint32_t depth);
+
+// Returns the counter's index.
+uint32_t plan_add_counter(struct plan *plan, enum counter_kind kind, struct counter_label label);

@@ -1,8 +1,10 @@
-// Lays out each service with its limits, its counters and what its refusals get.
+#include "plan/services.h"
+
 #include <string.h>
 #include <sys/param.h>
 
-#include "plan/stages.h"
+#include "plan/budgets.h"
+#include "plan/limits.h"
 #include "weir/connections.h"
 #include "weir/proof.h"
 #include "weir/state.h"
@@ -56,7 +58,7 @@ static void add_contests(struct layout *layout, struct members *members)
 {
 	for (struct member *member = members->items; member < members->items + members->count;
 	     member++)
-		plan_contest(layout, member->limit, member->path, &member->compiled);
+		plan_contest(layout->plan, member->limit, member->path, &member->compiled);
 }
 
 static uint16_t index_of_body(struct plan *plan, const struct node *body)
@@ -397,5 +399,5 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 		rules->challenges && (plan->settings.trust_sets || plan->settings.proof_uses);
 	plan->settings.has_open_flows |= plan->settings.has_bans;
 	size_connection_table(rules, plan);
-	identities_set_registry(plan->identities, registry_close(&layout.registry));
+	identities_complete(plan->identities, registry_close(&layout.registry));
 }

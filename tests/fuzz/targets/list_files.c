@@ -2,7 +2,7 @@
 #include <zlib.h>
 
 #include "../fuzz.h"
-#include "plan/plan.h"
+#include "plan/compile.h"
 
 static bool is_listed(const struct rules *rules, const struct prefix *address)
 {

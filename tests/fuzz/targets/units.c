@@ -1,6 +1,6 @@
 // Rates, amounts, durations and percentages, and the arithmetic that a bucket makes of a rate.
 #include "../fuzz.h"
-#include "plan/stages.h"
+#include "plan/bucket.h"
 
 static void require_exact_bucket(const struct rate *rate, uint64_t tick_ns)
 {

@@ -1,6 +1,7 @@
 #include "datapath/load/running_plan.h"
 
 #include "datapath/load/kernel.h"
+#include "plan/compile.h"
 
 int running_plan_open(struct running_plan *running, const struct store *store,
 		      const struct manifest *manifest, struct rules *rules, struct error *error)

@@ -9,6 +9,7 @@
 #include "datapath/load/kernel.h"
 #include "datapath/load/skeleton.h"
 #include "datapath/maps/connections.h"
+#include "plan/compile.h"
 
 // A test run takes less than a page, and at least an Ethernet header; at tc, an IP header too.
 enum { MIN_XDP_BYTES = 14, MIN_TC_BYTES = 64 };

@@ -1,7 +1,7 @@
 // Every map of the programs: who uses it, since which layout, and how large a plan makes it.
 #pragma once
 
-#include "plan/plan.h"
+#include "plan/bucket.h"
 #include "weir/manual.h"
 
 enum map_scope {

@@ -178,22 +178,20 @@ static json_t *identities_to_json(const struct identities *identities)
 
 static bool identities_from_json(const json_t *object, struct identities *identities)
 {
+	struct arena *arena = &identities->arena;
 	const char *name;
 	json_t *value;
 
-	json_object_foreach(json_object_get(object, "bans"), name, value) {
-		struct ban_identity ban = { 0 };
-
-		if (!json_to_struct(ban_members, value, &ban, &identities->arena))
+	json_object_foreach(json_object_get(object, "bans"), name, value)
+		if (!json_to_struct(ban_members, value, arena_append(arena, &identities->bans),
+				    arena))
 			return false;
-		identities_put_ban(identities, ban);
-	}
 	json_object_foreach(json_object_get(object, "leases"), name, value) {
-		struct lease_terms lease = { .path = arena_copy_text(&identities->arena, name) };
+		struct lease_terms *lease = arena_append(arena, &identities->leases);
 
-		if (!json_to_struct(lease_members, value, &lease, &identities->arena))
+		lease->path = arena_copy_text(arena, name);
+		if (!json_to_struct(lease_members, value, lease, arena))
 			return false;
-		identities_put_lease(identities, lease);
 	}
 	return json_is_object(object);
 }
@@ -316,13 +314,15 @@ static int read_pins(const struct store *store, struct manifest *manifest, struc
 			    "the state in %s has layout %" PRIu64 " and this weir reads %d to %d; "
 			    "use the weir that made it, or run `weir down` first",
 			    store->root, layout, OLDEST_LAYOUT, LAYOUT_VERSION);
+	manifest->identities = identities_new();
+	if (!manifest_from_json(object, manifest))
+		return fail(error, DAMAGED_STATE);
 	if (read_table(store, DOCUMENT_PIN, &manifest->document, error) ||
 	    read_table(store, COUNTERS_PIN, &manifest->counters, error) ||
 	    read_table(store, REGISTRY_PIN, &registry, error))
 		return -1;
-	manifest->identities = identities_new();
-	identities_set_registry(manifest->identities, registry);
-	return manifest_from_json(object, manifest) ? 0 : fail(error, DAMAGED_STATE);
+	identities_complete(manifest->identities, registry);
+	return 0;
 }
 
 struct manifest *manifest_read(const struct store *store, struct error *error)
