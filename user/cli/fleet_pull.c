@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/adoption.h"
 #include "cli/fleet_actions.h"
 #include "cli/list_refresh.h"
 #include "cli/lockout.h"

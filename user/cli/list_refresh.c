@@ -5,10 +5,10 @@
 
 #include "cli/list_copies.h"
 #include "datapath/attach/netlink.h"
-#include "datapath/load/kept_lists.h"
+#include "datapath/install.h"
 #include "datapath/load/kernel.h"
+#include "datapath/store/kept_lists.h"
 #include "datapath/store/running.h"
-#include "datapath/store/veto.h"
 #include "plan/compile.h"
 #include "report/events/journal.h"
 #include "rules/prefix_set.h"

@@ -5,7 +5,7 @@
 #include "cli/list_refresh.h"
 #include "cli/lockout.h"
 #include "cli/reload.h"
-#include "datapath/load/kept_lists.h"
+#include "datapath/store/kept_lists.h"
 #include "datapath/store/running.h"
 #include "fleet/adopt.h"
 #include "report/live.h"

@@ -3,7 +3,6 @@
 #include <netinet/in.h>
 #include <string.h>
 
-#include "datapath/load/running_plan.h"
 #include "datapath/maps/manual_bans.h"
 #include "datapath/maps/switches.h"
 #include "datapath/store/running.h"

@@ -4,7 +4,6 @@
 #include "cli/command.h"
 #include "cli/peers.h"
 #include "datapath/install.h"
-#include "datapath/store/veto.h"
 
 extern const struct option_spec lockout_options[];
 

@@ -8,12 +8,13 @@
 #include "cli/list_copies.h"
 #include "cli/lockout.h"
 #include "datapath/attach/recover.h"
-#include "datapath/load/kept_lists.h"
 #include "datapath/load/kernel.h"
 #include "datapath/load/upgrade.h"
+#include "datapath/store/kept_lists.h"
 #include "datapath/store/running.h"
 #include "datapath/store/trial.h"
 #include "fleet/adopt.h"
+#include "fleet/revision_cache.h"
 #include "report/bans.h"
 #include "report/events/journal.h"
 #include "report/live.h"
@@ -274,4 +275,21 @@ void reload_hand_over(struct store *store, const struct manifest *manifest)
 	json_auto_t *agent = reload_hand_over_quietly(store, manifest);
 
 	agent_print(agent, stderr);
+}
+
+int adoption_prepare(struct adoption *adoption, const struct bundle *bundle, const char *local_part,
+		     const struct overrides *overrides, struct error *error)
+{
+	if (revision_adopt(bundle, local_part, revision_cache_put_file, &adoption->rules, error))
+		return -1;
+	adoption->overrides = overrides_carry(overrides, &adoption->rules, &adoption->rules.arena);
+	adoption->overrides.revision = revision_note(bundle->id, local_part, &adoption->rules);
+	adoption->options.overrides = &adoption->overrides;
+	adoption->options.force |= bundle->is_forced;
+	return 0;
+}
+
+void adoption_free(struct adoption *adoption)
+{
+	rules_free(&adoption->rules);
 }

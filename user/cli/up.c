@@ -1,7 +1,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "cli/adoption.h"
 #include "cli/list_refresh.h"
 #include "cli/lockout.h"
 #include "cli/reload.h"

@@ -3,6 +3,7 @@
 
 #include "datapath/attach/hooks.h"
 #include "datapath/store/manifest.h"
+#include "rules/address.h"
 
 // May veto the outline of a plan before anything changes.
 typedef int install_guard(const struct store *store, const struct plan *plan, bool guards_loopback,
@@ -39,3 +40,16 @@ struct uninstall_options {
 };
 
 int uninstall(const struct store *store, struct uninstall_options options, struct error *error);
+
+// A guard's veto names every peer that a change would cut off. Its text is stored once it has been
+// overruled:
+//
+//   CHANGE would cut off ROLE, ADDRESS; also ROLE, ADDRESS; add them to allow, or pass --force
+
+#define LOCKOUT_OVERRULING "pass --force"
+
+// `veto` starts zeroed, and keeps the first `change`. Returns -1.
+int veto_add(struct error *veto, const char *change, const char *role,
+	     const struct prefix *address);
+// Whether `veto` objects to nothing that `old_veto` does not. They may be other errors too.
+bool veto_is_within(const char *veto, const char *old_veto);

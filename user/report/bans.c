@@ -3,10 +3,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "datapath/manual_reload.h"
 #include "datapath/maps/ban_table.h"
 #include "datapath/maps/manual_bans.h"
 #include "datapath/store/running.h"
-#include "datapath/store/stored_imposed.h"
 
 struct search {
 	const struct prefix *prefix; // null unless that is sought

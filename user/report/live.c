@@ -1,7 +1,7 @@
 #include "report/live.h"
 
-#include "datapath/load/kept_lists.h"
 #include "datapath/manual_reload.h"
+#include "datapath/store/kept_lists.h"
 #include "datapath/store/running.h"
 #include "datapath/store/trial.h"
 #include "report/run_dir.h"

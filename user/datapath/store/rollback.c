@@ -1,7 +1,7 @@
 #include "datapath/store/rollback.h"
 
-#include "datapath/load/kept_lists.h"
 #include "datapath/maps/switches.h"
+#include "datapath/store/kept_lists.h"
 
 static const struct list_pins rollback_list_pins = { "former_file_entries", "former_list_files" };
 

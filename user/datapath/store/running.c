@@ -8,6 +8,7 @@
 #include "datapath/load/kernel.h"
 #include "datapath/maps/agent_link.h"
 #include "datapath/maps/connections.h"
+#include "plan/compile.h"
 
 int running_check_namespace(const struct store *store, const struct manifest *manifest,
 			    struct error *error)
@@ -191,4 +192,23 @@ json_t *running_unattached(const struct store *store, const struct manifest *man
 			json_array_append_new(names, json_string(interface->name));
 	}
 	return names;
+}
+
+int running_plan_open(struct running_plan *running, const struct store *store,
+		      const struct manifest *manifest, struct rules *rules, struct error *error)
+{
+	struct plan_inputs inputs = { .identities = manifest->identities,
+				      .overrides = overrides_of(manifest),
+				      .lists = &running->lists.tables };
+
+	if (kept_file_entries(store, rules, error) ||
+	    kept_lists_open(&running->lists, store, error) || kernel_plan_inputs(&inputs, error))
+		return -1;
+	return plan_outline(rules, &inputs, &running->plan, error);
+}
+
+void running_plan_close(struct running_plan *running)
+{
+	plan_free(&running->plan);
+	kept_lists_close(&running->lists);
 }

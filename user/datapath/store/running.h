@@ -1,6 +1,7 @@
 // The running generation: its rules, its counts, and what has become of its interfaces.
 #pragma once
 
+#include "datapath/store/kept_lists.h"
 #include "datapath/store/manifest.h"
 
 // Fails unless this process is in the network namespace that the generation protects.
@@ -36,3 +37,17 @@ bool running_bridge_has_changed(const struct listed_interface *interface);
 // Returns the names of those that exist, but have appeared, been made anew, lost a hook or had
 // their bridge change since it was loaded.
 json_t *running_unattached(const struct store *store, const struct manifest *manifest);
+
+// The running rules, compiled again. The pinned tables may be of an earlier layout, and these are
+// of this one.
+
+struct running_plan {
+	struct kept_lists lists;
+	struct plan plan; // an outline
+};
+
+// `rules` are the manifest's, and gain the entries of their list files. `running` starts zeroed,
+// and must be closed even after a failure.
+int running_plan_open(struct running_plan *running, const struct store *store,
+		      const struct manifest *manifest, struct rules *rules, struct error *error);
+void running_plan_close(struct running_plan *running);

@@ -1,7 +1,7 @@
 #include "report/why/why.h"
 
-#include "datapath/load/running_plan.h"
 #include "datapath/maps/inspect.h"
+#include "datapath/store/running.h"
 #include "report/live.h"
 
 static void look_back(struct explanation *explanation, const struct tallies *tallies)

@@ -1,4 +1,4 @@
-#include "datapath/load/kept_lists.h"
+#include "datapath/store/kept_lists.h"
 
 #include <string.h>
 
