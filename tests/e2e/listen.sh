@@ -188,7 +188,7 @@ as_server() {
 }
 
 test_the_server_is_another_user_and_holds_nothing() {
-	local server
+	local process
 	up <<<"$(dns_rules 1)"
 	start agent setpriv --groups 0,4 --inh-caps +bpf --ambient-caps +bpf weir agent --listen 9747 \
 		2>log 9>/var/lib/weir/left-open 99>/run/left-open
@@ -199,16 +199,16 @@ test_the_server_is_another_user_and_holds_nothing() {
 	await metrics_have 'weir_up 1'
 	answers 200 /state.json
 	answers 200 /bans.json
-	server=/proc/$(web_server)
-	prints $'Uid:+(\t65530)\nGid:+(\t65530)\nGroups:*([[:blank:]])' grep -E '^(Uid|Gid|Groups):' "$server/status"
-	prints $'+(Cap???:\t+(0)\n)NoNewPrivs:\t1' grep -E '^(Cap(Inh|Prm|Eff|Amb)|NoNewPrivs):' "$server/status"
-	prints 'Max processes +( )0 +( )0 *' grep processes "$server/limits"
-	prints / readlink "$server/cwd"
+	process=/proc/$(web_server)
+	prints $'Uid:+(\t65530)\nGid:+(\t65530)\nGroups:*([[:blank:]])' grep -E '^(Uid|Gid|Groups):' "$process/status"
+	prints $'+(Cap???:\t+(0)\n)NoNewPrivs:\t1' grep -E '^(Cap(Inh|Prm|Eff|Amb)|NoNewPrivs):' "$process/status"
+	prints 'Max processes +( )0 +( )0 *' grep processes "$process/limits"
+	prints / readlink "$process/cwd"
 	# The two sockets are the listener and the reader's.
 	await holds_at_most 5
 	prints '/dev/null /dev/null /dev/null socket:* socket:*' \
-		bash -c "readlink $server/fd/* | sort | paste -sd ' '"
-	exits 1 grep -E '^[^ ]+ .w.s |bpf-map|/run/weir|/var/lib/weir' "$server/maps"
+		bash -c "readlink $process/fd/* | sort | paste -sd ' '"
+	exits 1 grep -E '^[^ ]+ .w.s |bpf-map|/run/weir|/var/lib/weir' "$process/maps"
 	exits 1 as_server strace -qq -p "$(web_server)"
 	expect_match "$err" '*Operation not permitted*'
 }

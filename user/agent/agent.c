@@ -19,20 +19,20 @@
 struct agent {
 	struct event_base *loop;
 	uint64_t generation; // as store_generation() names it
-	uint64_t retry_ns;   // when to take it up again, even if it is the same
+	uint64_t retry_ns;   // when to start the subsystems again, even without a reload
 	struct subsystems subsystems;
 	struct reconciler *reconciler;
-	uint64_t looked_out_ns;
+	uint64_t polled_ns;
 	struct journal_cursor logged;
-	struct error last_complaint;
+	struct error last_logged;
 };
 
-// Says a thing once, however often it recurs.
-static void complain(struct agent *agent, const struct error *error)
+// Logs an error, unless it repeats the last.
+static void log_once(struct agent *agent, const struct error *error)
 {
-	if (strcmp(error->text, agent->last_complaint.text) == 0)
+	if (strcmp(error->text, agent->last_logged.text) == 0)
 		return;
-	agent->last_complaint = *error;
+	agent->last_logged = *error;
 	log_line("%s", error->text);
 }
 
@@ -52,15 +52,15 @@ static void follow_reloads(struct agent *agent)
 		return;
 	agent->generation = store_generation();
 	agent->retry_ns = UINT64_MAX;
-	reconciler_alert(agent->reconciler);
+	reconciler_mark_stale(agent->reconciler);
 	if (result == 0 && !store_is_up(&store)) {
 		subsystems_stop(&agent->subsystems);
 		log_line("weir is not up; waiting for `weir up`");
 	} else if (result || subsystems_start(&agent->subsystems, &store, &error)) {
 		agent->retry_ns = monotonic_ns() + RETRY_NS;
-		complain(agent, &error);
+		log_once(agent, &error);
 	} else {
-		agent->last_complaint.text[0] = '\0';
+		agent->last_logged.text[0] = '\0';
 		log_line("following the running rules");
 	}
 }
@@ -76,11 +76,11 @@ static void log_events(struct agent *agent)
 }
 
 // What can wait a little, and so is done less often than a tick.
-static void attend_to_events(struct agent *agent, uint64_t now_ns)
+static void slow_tick(struct agent *agent, uint64_t now_ns)
 {
 	AUTO_FREE char *dir = store_current_dir();
 
-	agent->looked_out_ns = now_ns;
+	agent->polled_ns = now_ns;
 	if (store_generation() == agent->generation)
 		event_poller_poll(&agent->subsystems.poller, (struct state){ .dir = dir }, now_ns);
 	if (subsystems_need_repair(&agent->subsystems))
@@ -100,10 +100,10 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 	uint64_t now_ns = monotonic_ns();
 
 	if (subsystems_tick(&agent->subsystems, now_ns, &error))
-		complain(agent, &error);
+		log_once(agent, &error);
 	reconciler_tick(agent->reconciler, now_ns);
-	if (now_ns - agent->looked_out_ns >= EVENT_POLLER_PERIOD_NS)
-		attend_to_events(agent, now_ns);
+	if (now_ns - agent->polled_ns >= EVENT_POLLER_PERIOD_NS)
+		slow_tick(agent, now_ns);
 }
 
 static int on_report(void *context, char *line, struct error *error)
@@ -184,9 +184,6 @@ int agent_run(const char *report_group, struct error *error)
 		error);
 
 	agent.reconciler = sockets ? reconciler_start(agent.loop, error) : NULL;
-
-	int result = agent.reconciler ? 0 : -1;
-
 	if (agent.reconciler) {
 		run_loop(&agent);
 		reconciler_stop(agent.reconciler);
@@ -194,5 +191,5 @@ int agent_run(const char *report_group, struct error *error)
 	if (sockets)
 		agent_sockets_close(sockets);
 	event_base_free(agent.loop);
-	return result;
+	return agent.reconciler ? 0 : -1;
 }

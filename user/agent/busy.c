@@ -13,7 +13,7 @@
 #include "base/file.h"
 #include "base/loop.h"
 
-// Past the most clients, the oldest makes way.
+// Beyond MAX_CLIENTS, a new client displaces the oldest.
 enum { MAX_CLIENTS = 512, BACKLOG = 4096, CLIENT_SECONDS = 5, DEFAULT_RETRY_AFTER_S = 30 };
 
 struct body {
@@ -34,7 +34,7 @@ struct client {
 struct busy_server {
 	struct event_base *loop;
 	const struct agent_link *link;
-	struct event *doors[FAMILY_COUNT];
+	struct event *listeners[FAMILY_COUNT];
 	uint16_t ports[FAMILY_COUNT];
 	VECTOR(struct body) bodies;
 	TAILQ_HEAD(, client) clients;
@@ -73,7 +73,7 @@ void busy_load_bodies(struct busy_server *server, const struct texts *paths)
 	}
 }
 
-static void dismiss(struct client *client)
+static void close_client(struct client *client)
 {
 	TAILQ_REMOVE(&client->server->clients, client, by_age);
 	client->server->client_count--;
@@ -121,7 +121,7 @@ static void on_request(struct bufferevent *stream, void *context)
 static void on_sent(struct bufferevent *stream, void *context)
 {
 	if (!(bufferevent_get_enabled(stream) & EV_READ))
-		dismiss(context);
+		close_client(context);
 	else if (((struct client *)context)->answered)
 		shutdown(bufferevent_getfd(stream), SHUT_WR);
 }
@@ -129,13 +129,13 @@ static void on_sent(struct bufferevent *stream, void *context)
 static void on_end(struct bufferevent *stream, short what, void *context)
 {
 	if ((what & BEV_EVENT_ERROR) || !evbuffer_get_length(bufferevent_get_output(stream)))
-		dismiss(context);
+		close_client(context);
 }
 
 static void on_deadline(evutil_socket_t fd, short what, void *context)
 {
 	(void)fd, (void)what;
-	dismiss(context);
+	close_client(context);
 }
 
 // A diverted connection keeps the addresses and ports that the client gave it.
@@ -155,15 +155,15 @@ static struct packet packet_of_connection(int connection, const struct sockaddr 
 	return packet;
 }
 
-// Takes one connection for each turn of the loop, so that a crowd at the door cannot keep those
-// inside, or the agent's other work, waiting.
-static void on_connection(evutil_socket_t door, short what, void *context)
+// Takes one connection for each turn of the loop, so that a flood of new ones cannot delay the
+// accepted clients or the agent's other work.
+static void on_connection(evutil_socket_t listener, short what, void *context)
 {
 	struct busy_server *server = context;
 	struct sockaddr_storage remote = { 0 };
 	socklen_t bytes = sizeof(remote);
 	int connection =
-		accept4(door, (struct sockaddr *)&remote, &bytes, SOCK_NONBLOCK | SOCK_CLOEXEC);
+		accept4(listener, (struct sockaddr *)&remote, &bytes, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 	(void)what;
 	if (connection < 0)
@@ -173,7 +173,7 @@ static void on_connection(evutil_socket_t door, short what, void *context)
 	struct packet packet = packet_of_connection(connection, (struct sockaddr *)&remote);
 
 	if (server->client_count >= MAX_CLIENTS)
-		dismiss(TAILQ_FIRST(&server->clients));
+		close_client(TAILQ_FIRST(&server->clients));
 	client->server = server;
 	agent_link_find_diversion(server->link, &packet, &client->diversion);
 	client->stream =
@@ -205,9 +205,9 @@ static void listen_on_loopback(struct busy_server *server, enum family family)
 	    getsockname(listener, address, &bytes))
 		return;
 	server->ports[family] = prefix_of_socket_address(address, &bound);
-	server->doors[family] = must_exist(event_new(server->loop, take_fd(&listener),
-						     EV_READ | EV_PERSIST, on_connection, server));
-	event_add(server->doors[family], NULL);
+	server->listeners[family] = must_exist(event_new(
+		server->loop, take_fd(&listener), EV_READ | EV_PERSIST, on_connection, server));
+	event_add(server->listeners[family], NULL);
 }
 
 struct busy_server *busy_start(struct event_base *loop, const struct agent_link *link,
@@ -233,11 +233,11 @@ void busy_stop(struct busy_server *server)
 		return;
 	for (struct client *client = TAILQ_FIRST(&server->clients), *next; client; client = next) {
 		next = TAILQ_NEXT(client, by_age);
-		dismiss(client);
+		close_client(client);
 	}
 	for (int family = 0; family < FAMILY_COUNT; family++) {
-		if (server->doors[family])
-			event_close(server->doors[family]);
+		if (server->listeners[family])
+			event_close(server->listeners[family]);
 	}
 	busy_load_bodies(server, &(struct texts){ 0 });
 	free(server->bodies.items);

@@ -44,7 +44,7 @@ static void release_due(struct delay_queue *delay_queue, uint64_t now_ns)
 		hand_back(delay_queue, held);
 }
 
-// Those with long to wait go, so that one full queue does not shut the others.
+// Refuses packets that have long to wait, so that one full queue leaves memory for the others.
 static void refuse_excess(struct delay_queue *delay_queue)
 {
 	while (delay_queue->held_bytes > MAX_HELD_BYTES) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/error.h"
+#include <stdio.h>
 
 // Writes one line to standard error, where a service manager adds the time.
-PRINTF_LIKE(1) void log_line(const char *format, ...);
+#define log_line(format, ...) fprintf(stderr, "weir agent: " format "\n", ##__VA_ARGS__)

@@ -10,17 +10,17 @@
 
 // The kernel does not announce a link that is detached, a tcx program that comes before weir's, or
 // br_netfilter going on or off.
-#define PATROL_PERIOD_NS (2 * NS_PER_SECOND)
+#define POLL_PERIOD_NS (2 * NS_PER_SECOND)
 
 struct reconciler {
 	struct link_monitor *links;
 	struct event *links_changed;
 	struct subprocess reattach;
 	struct subprocess rollback;
-	bool must_look;
+	bool is_stale;
 	bool must_reattach;
 	bool bridges_were_filtered;
-	uint64_t patrol_due_ns;
+	uint64_t poll_due_ns;
 	uint64_t trial_ends_ns; // 0 if there is none
 	json_t *lost; // the interfaces whose loss is announced, with the index that each had
 };
@@ -31,7 +31,7 @@ static void on_links_changed(evutil_socket_t fd, short what, void *context)
 
 	(void)fd, (void)what;
 	link_monitor_drain(reconciler->links);
-	reconciler_alert(reconciler);
+	reconciler_mark_stale(reconciler);
 }
 
 static void on_failure(void *context, const char *why)
@@ -62,7 +62,7 @@ static void announce_losses(struct reconciler *reconciler, const json_t *interfa
 	}
 }
 
-static void look(struct reconciler *reconciler)
+static void check(struct reconciler *reconciler)
 {
 	CLEANUP(store_close) struct store store = { 0 };
 	struct error ignored;
@@ -76,7 +76,7 @@ static void look(struct reconciler *reconciler)
 	json_auto_t *interfaces = is_ours ? running_interfaces(&store, manifest) : NULL;
 
 	announce_losses(reconciler, interfaces);
-	reconciler->must_look = false;
+	reconciler->is_stale = false;
 	reconciler->trial_ends_ns = is_ours ? trial_ends_ns() : 0;
 	reconciler->must_reattach =
 		json_array_size(unattached) ||
@@ -85,29 +85,29 @@ static void look(struct reconciler *reconciler)
 		subprocess_forget_failure(&reconciler->reattach);
 }
 
-static void patrol(struct reconciler *reconciler, uint64_t now_ns)
+static void poll_hooks(struct reconciler *reconciler, uint64_t now_ns)
 {
 	CLEANUP(store_close) struct store store = { 0 };
 	struct error ignored;
 	bool are_bridges_filtered = kernel_filters_bridges();
 
-	reconciler->patrol_due_ns = now_ns + PATROL_PERIOD_NS;
+	reconciler->poll_due_ns = now_ns + POLL_PERIOD_NS;
 	if (are_bridges_filtered != reconciler->bridges_were_filtered)
-		reconciler_alert(reconciler);
+		reconciler_mark_stale(reconciler);
 	reconciler->bridges_were_filtered = are_bridges_filtered;
 	if (!reconciler->must_reattach && !store_open(&store, STORE_TRY_READ, &ignored) &&
 	    !hooks_are_sound(&store))
-		reconciler_alert(reconciler);
+		reconciler_mark_stale(reconciler);
 }
 
-// Whether it did its work is for the next look to find.
+// The next check finds out whether it worked.
 static void start(struct reconciler *reconciler, struct subprocess *subprocess,
 		  const char *const *words, uint64_t now_ns)
 {
 	if (!subprocess_is_ready(subprocess, now_ns))
 		return;
 	subprocess_start(subprocess, words, NULL);
-	reconciler_alert(reconciler);
+	reconciler_mark_stale(reconciler);
 }
 
 void reconciler_tick(struct reconciler *reconciler, uint64_t now_ns)
@@ -115,15 +115,15 @@ void reconciler_tick(struct reconciler *reconciler, uint64_t now_ns)
 	static const char *const rollback[] = { "rollback", "--when-due", NULL };
 	static const char *const reattach[] = { "reattach", NULL };
 
-	if (now_ns >= reconciler->patrol_due_ns)
-		patrol(reconciler, now_ns);
-	reconciler->must_look |= store_is_changing();
-	if (reconciler->must_look)
-		look(reconciler);
-	if (reconciler->must_look)
+	if (now_ns >= reconciler->poll_due_ns)
+		poll_hooks(reconciler, now_ns);
+	reconciler->is_stale |= store_is_changing();
+	if (reconciler->is_stale)
+		check(reconciler);
+	if (reconciler->is_stale)
 		return;
 	if (reconciler->trial_ends_ns && reconciler->trial_ends_ns <= now_ns) {
-		// `weir confirm` changes nothing that would bring another look.
+		// `weir confirm` changes nothing that would cause another check.
 		reconciler->trial_ends_ns = trial_ends_ns();
 		start(reconciler, &reconciler->rollback, rollback, now_ns);
 	}
@@ -131,9 +131,9 @@ void reconciler_tick(struct reconciler *reconciler, uint64_t now_ns)
 		start(reconciler, &reconciler->reattach, reattach, now_ns);
 }
 
-void reconciler_alert(struct reconciler *reconciler)
+void reconciler_mark_stale(struct reconciler *reconciler)
 {
-	reconciler->must_look = true;
+	reconciler->is_stale = true;
 }
 
 struct reconciler *reconciler_start(struct event_base *loop, struct error *error)
@@ -153,7 +153,7 @@ struct reconciler *reconciler_start(struct event_base *loop, struct error *error
 					     on_links_changed, reconciler)),
 		.reattach = subprocess,
 		.rollback = subprocess,
-		.must_look = true,
+		.is_stale = true,
 		.lost = json_object(),
 	};
 	event_add(reconciler->links_changed, NULL);

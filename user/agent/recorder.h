@@ -1,4 +1,4 @@
-// Writes traffic in the history (report/history/history.h). The event poller adds floods and
+// Records traffic in the history (report/history/history.h). The event poller adds floods and
 // refusals.
 #pragma once
 
@@ -23,5 +23,5 @@ struct recorder {
 int recorder_follow(struct recorder *recorder, struct state state, struct packed *labels,
 		    struct error *error);
 void recorder_tick(struct recorder *recorder, const struct shedder *shedder, uint64_t now_ns);
-// Writes down the step so far, and lets go of the generation and the history.
+// Records the step so far, and closes the counters and the history.
 void recorder_close(struct recorder *recorder);

@@ -144,7 +144,8 @@ static void on_status(evutil_socket_t fd, short what, void *context)
 	bufferevent_write(stream, text, strlen(text));
 }
 
-// Only this user may use it, and `group` unless that is -1. Returns null on failure.
+// Makes a socket that only this user may use, and `group` unless that is -1. Returns null on
+// failure.
 static struct event *serve(struct agent_sockets *sockets, const char *name, int type, gid_t group,
 			   event_callback_fn on_ready, struct error *error)
 {

@@ -17,7 +17,7 @@
 #include "base/spawn.h"
 #include "base/text.h"
 
-// After a success, so that even a stream of changes leaves the lock free for others.
+// The pause after a success, so that even a stream of changes leaves the lock free for others.
 #define REST_NS (100 * NS_PER_MS)
 #define FIRST_PAUSE_NS NS_PER_SECOND
 #define LONGEST_PAUSE_NS (30 * NS_PER_SECOND)
@@ -25,7 +25,7 @@
 struct subprocess_run {
 	struct subprocess *subprocess; // null once it is abandoned
 	pid_t process;
-	int complaints; // its standard error
+	int stderr_fd;
 	struct event *ended;
 };
 
@@ -40,11 +40,11 @@ static void note_success(struct subprocess *subprocess)
 	subprocess->ready_ns = monotonic_ns() + REST_NS;
 }
 
-static void note_failure(struct subprocess *subprocess, const char *complaint)
+static void note_failure(struct subprocess *subprocess, const char *why)
 {
 	struct error failure;
 
-	fail(&failure, "%s", complaint[0] ? complaint : "it failed without a word");
+	fail(&failure, "%s", why[0] ? why : "it failed without a word");
 	text_make_printable(failure.text);
 
 	bool is_new = strcmp(failure.text, subprocess->failure.text) != 0;
@@ -70,7 +70,7 @@ static const char *last_line(int file, char *text, size_t text_bytes)
 static void on_ended(evutil_socket_t fd, short what, void *context)
 {
 	AUTO_FREE struct subprocess_run *run = context;
-	AUTO_CLOSE int complaints = run->complaints;
+	AUTO_CLOSE int stderr_fd = run->stderr_fd;
 	struct subprocess *subprocess = run->subprocess;
 	char text[sizeof(subprocess->failure.text)];
 	int status = -1;
@@ -86,7 +86,7 @@ static void on_ended(evutil_socket_t fd, short what, void *context)
 	else if (WIFSIGNALED(status))
 		note_failure(subprocess, "its process was killed");
 	else
-		note_failure(subprocess, last_line(complaints, text, sizeof(text)));
+		note_failure(subprocess, last_line(stderr_fd, text, sizeof(text)));
 }
 
 // Returns 0 or an errno.
@@ -98,8 +98,8 @@ static int start_run(struct subprocess *subprocess, const char *const *words, co
 	if (text && (file < 0 || pwrite(file, text, strlen(text), 0) != (ssize_t)strlen(text)))
 		return errno ? errno : ENOSPC;
 
-	AUTO_CLOSE int complaints = memfd_create("complaints", MFD_CLOEXEC);
-	pid_t process = complaints < 0 ? -1 : spawn_weir(words, file, complaints);
+	AUTO_CLOSE int stderr_fd = memfd_create("stderr", MFD_CLOEXEC);
+	pid_t process = stderr_fd < 0 ? -1 : spawn_weir(words, file, stderr_fd);
 	int ended = process < 0 ? -1 : pidfd_open(process, 0), cause = errno;
 
 	if (ended < 0) {
@@ -110,7 +110,7 @@ static int start_run(struct subprocess *subprocess, const char *const *words, co
 	setpriority(PRIO_PROCESS, (id_t)process, 0);
 	subprocess->run = allocate_zeroed(1, sizeof(*subprocess->run));
 	*subprocess->run = (struct subprocess_run){
-		subprocess, process, take_fd(&complaints),
+		subprocess, process, take_fd(&stderr_fd),
 		must_exist(event_new(subprocess->loop, ended, EV_READ, on_ended, subprocess->run))
 	};
 	event_add(subprocess->run->ended, NULL);

@@ -24,5 +24,5 @@ void subprocess_start(struct subprocess *subprocess, const char *const *words, c
 // Cuts the wait after a failure down to the first one's.
 void subprocess_run_soon(struct subprocess *subprocess);
 void subprocess_forget_failure(struct subprocess *subprocess);
-// Lets a run that is under way finish unheard.
+// Lets a run that is under way finish, and ignores its result.
 void subprocess_abandon(struct subprocess *subprocess);

@@ -33,7 +33,7 @@ static void replace_rules(struct subsystems *subsystems, struct rules *rules)
 	subsystems->rules = rules;
 }
 
-static void let_go(struct subsystems *subsystems)
+static void stop_all(struct subsystems *subsystems)
 {
 	send_heartbeat(subsystems, 0);
 	delay_queue_stop(subsystems->delay_queue);
@@ -51,12 +51,8 @@ static void let_go(struct subsystems *subsystems)
 	subsystems->busy = NULL;
 }
 
-// Each subsystem takes up a generation, and leaves undisturbed what the one before needed too.
-typedef int subsystem(struct subsystems *subsystems, struct state state,
-		      const struct manifest *manifest, struct error *error);
-
-static int hold_queues(struct subsystems *subsystems, struct state state,
-		       const struct manifest *manifest, struct error *error)
+static int follow_delay_queue(struct subsystems *subsystems, struct state state,
+			      const struct manifest *manifest, struct error *error)
 {
 	if (subsystems->delay_queue && !delay_queue_serves(subsystems->delay_queue, state)) {
 		delay_queue_stop(subsystems->delay_queue);
@@ -68,10 +64,9 @@ static int hold_queues(struct subsystems *subsystems, struct state state,
 	return subsystems->delay_queue ? 0 : -1;
 }
 
-static int answer_busy(struct subsystems *subsystems, struct state state,
-		       const struct manifest *manifest, struct error *error)
+static int follow_busy(struct subsystems *subsystems, const struct manifest *manifest,
+		       struct error *error)
 {
-	(void)state;
 	if (!(manifest->needs_agent & NEEDS_BUSY))
 		return 0;
 	if (!subsystems->busy)
@@ -105,8 +100,8 @@ bool subsystems_have_missed_switch(const struct subsystems *subsystems)
 	       switch_changes(subsystems) != subsystems->switch_changes;
 }
 
-static int supervise(struct subsystems *subsystems, struct state state,
-		     const struct manifest *manifest, struct error *error)
+static int follow_supervisor(struct subsystems *subsystems, struct state state,
+			     const struct manifest *manifest, struct error *error)
 {
 	bool is_needed = manifest->needs_agent & NEEDS_OBSERVE;
 	struct rules *rules = allocate_zeroed(1, sizeof(*rules));
@@ -124,8 +119,8 @@ static int supervise(struct subsystems *subsystems, struct state state,
 	return is_needed && !follows ? -1 : 0;
 }
 
-static int sweep_connections(struct subsystems *subsystems, struct state state,
-			     const struct manifest *manifest, struct error *error)
+static int follow_conn_gc(struct subsystems *subsystems, struct state state,
+			  const struct manifest *manifest, struct error *error)
 {
 	close_pointed_to(&subsystems->sweep_program);
 	if (!manifest->counts_connections)
@@ -134,45 +129,20 @@ static int sweep_connections(struct subsystems *subsystems, struct state state,
 	return subsystems->sweep_program < 0 ? -1 : 0;
 }
 
-static int watch_floods(struct subsystems *subsystems, struct state state,
-			const struct manifest *manifest, struct error *error)
+// A failure is only logged. The history is not worth starting every subsystem again.
+static void follow_history(struct subsystems *subsystems, struct state state,
+			   const struct manifest *manifest)
 {
-	return pattern_finder_follow(&subsystems->floods, state, manifest->contest_paths.count,
-				     error);
-}
+	struct error error;
 
-static int look_out(struct subsystems *subsystems, struct state state,
-		    const struct manifest *manifest, struct error *error)
-{
-	return event_poller_follow(&subsystems->poller, state, manifest->counters,
-				   manifest->identities, error);
-}
-
-// A failure would have every subsystem taken up again and again, which the history is not worth.
-static int keep_history(struct subsystems *subsystems, struct state state,
-			const struct manifest *manifest, struct error *error)
-{
-	struct error problem;
-
-	(void)error;
-	if (recorder_follow(&subsystems->recorder, state, manifest->counters, &problem))
-		log_line("%s", problem.text);
+	if (recorder_follow(&subsystems->recorder, state, manifest->counters, &error))
+		log_line("%s", error.text);
 	event_poller_write_in(&subsystems->poller, subsystems->recorder.history,
 			      manifest->counting_since_ns);
-	return 0;
-}
-
-static int serve_fleet(struct subsystems *subsystems, struct state state,
-		       const struct manifest *manifest, struct error *error)
-{
-	return membership_follow(&subsystems->membership, subsystems->loop, state, manifest, error);
 }
 
 int subsystems_start(struct subsystems *subsystems, const struct store *store, struct error *error)
 {
-	static subsystem *const all[] = { hold_queues,	     answer_busy,  supervise,
-					  sweep_connections, watch_floods, look_out,
-					  keep_history,	     serve_fleet };
 	struct state state = { .dir = store->current };
 	AUTO_DROP struct manifest *manifest = manifest_read(store, error);
 	uint32_t previous_id = subsystems->link.id;
@@ -182,18 +152,28 @@ int subsystems_start(struct subsystems *subsystems, const struct store *store, s
 	mapping_close(&subsystems->manual_index);
 	if (!manifest || running_check_namespace(store, manifest, error) ||
 	    agent_link_open(&subsystems->link, state, manifest->flow_salt, error)) {
-		let_go(subsystems);
+		stop_all(subsystems);
 		return -1;
 	}
-	// After `down` and `up`, the ids that breakers are kept by mean nothing.
+	// After `down` and `up`, the breakers' ids name other services.
 	if (subsystems->link.id != previous_id) {
 		supervisor_free(&subsystems->supervisor);
 		event_poller_close(&subsystems->poller);
 		recorder_close(&subsystems->recorder);
 		membership_stop(&subsystems->membership);
 	}
-	for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
-		result |= all[i](subsystems, state, manifest, error);
+	// Each leaves undisturbed what the last generation needed too.
+	result |= follow_delay_queue(subsystems, state, manifest, error);
+	result |= follow_busy(subsystems, manifest, error);
+	result |= follow_supervisor(subsystems, state, manifest, error);
+	result |= follow_conn_gc(subsystems, state, manifest, error);
+	result |= pattern_finder_follow(&subsystems->floods, state, manifest->contest_paths.count,
+					error);
+	result |= event_poller_follow(&subsystems->poller, state, manifest->counters,
+				      manifest->identities, error);
+	follow_history(subsystems, state, manifest);
+	result |= membership_follow(&subsystems->membership, subsystems->loop, state, manifest,
+				    error);
 	send_heartbeat(subsystems, monotonic_ns() + HEARTBEAT_TIMEOUT_NS);
 	return result;
 }
@@ -201,7 +181,7 @@ int subsystems_start(struct subsystems *subsystems, const struct store *store, s
 void subsystems_stop(struct subsystems *subsystems)
 {
 	membership_leave(&subsystems->membership);
-	let_go(subsystems);
+	stop_all(subsystems);
 }
 
 static int control(struct subsystems *subsystems, uint64_t now_ns, struct error *error)
@@ -259,6 +239,6 @@ void subsystems_open(struct subsystems *subsystems, struct event_base *loop)
 
 void subsystems_close(struct subsystems *subsystems)
 {
-	let_go(subsystems);
+	stop_all(subsystems);
 	sensors_close(&subsystems->sensors);
 }

@@ -1,4 +1,4 @@
-// What the agent does for the running generation.
+// Starts, ticks and stops the parts of the agent that serve the running generation.
 #pragma once
 
 #include "agent/recorder.h"
@@ -34,11 +34,10 @@ int subsystems_start(struct subsystems *subsystems, const struct store *store, s
 // For when weir is down. It also signs off from the fleet.
 void subsystems_stop(struct subsystems *subsystems);
 
-// Moves the controllers on, and sends a heartbeat. It does both even if it fails to read a
-// sensor.
+// Moves the controllers on, and sends a heartbeat, even if it fails to read a sensor.
 int subsystems_tick(struct subsystems *subsystems, uint64_t now_ns, struct error *error);
 
-// In either case, the same generation has to be taken up again.
+// If either is true, call subsystems_start() again on the same generation.
 bool subsystems_have_missed_switch(const struct subsystems *subsystems);
 bool subsystems_need_repair(const struct subsystems *subsystems);
 

@@ -39,6 +39,7 @@ struct reading {
 	struct sensors sensors;
 };
 
+// How long to leave weir alone after reading it for so long.
 static uint64_t rest_ns_after(uint64_t work_ns)
 {
 	return MIN(REST_PER_WORK * work_ns, MAX_FRESH_NS);
@@ -140,13 +141,14 @@ static char *make_rules(struct error *error)
 static char *make_shared(struct reading *reading, enum document document, uint64_t *stale_ns,
 			 struct error *error)
 {
+	char *text;
+
 	if (monotonic_ns() >= reading->stale_ns)
 		refresh(reading);
-
-	char *text = document == DOCUMENT_METRICS ? make_metrics(reading, error)
-		     : document == DOCUMENT_STATE ? make_state(reading)
-						  : make_rules(error);
-
+	if (document == DOCUMENT_METRICS)
+		text = make_metrics(reading, error);
+	else
+		text = document == DOCUMENT_STATE ? make_state(reading) : make_rules(error);
 	*stale_ns = text ? reading->stale_ns : 0;
 	return text;
 }
