@@ -30,10 +30,11 @@ void proposal_free(struct proposal *proposal)
 
 void remark(struct remarks *remarks, const char *format, ...)
 {
+	char **text = vector_append(remarks);
 	va_list arguments;
 
 	va_start(arguments, format);
-	if (vasprintf(vector_append(remarks), format, arguments) < 0)
+	if (vasprintf(text, format, arguments) < 0)
 		must_exist(NULL);
 	va_end(arguments);
 }
