@@ -10,7 +10,7 @@
 
 // The size that `why` assumes.
 enum { PACKET_BYTES = 1500 };
-enum { RULE_SETS = 4, SERVICES = 12, STEPS = 250 };
+enum { RULE_SETS = 3, SERVICES = 12, STEPS = 250 };
 
 // Only pinned bans can be listed.
 static struct state state;
@@ -265,6 +265,25 @@ Test(why, the_guard_objects_to_just_the_packets_that_never_pass)
 	expect_between(refused, sent / 10, sent - sent / 10);
 }
 
+// Of every transport and port.
+static void mark_owners(struct probe probe, bool owns[SERVICES])
+{
+	struct flow *flow = &probe.flow;
+
+	for (probe.transport = 0; probe.transport <= TRANSPORT_OTHER; probe.transport++) {
+		for (flow->source_port = WORLD_FIRST_SOURCE_PORT;
+		     flow->source_port <= WORLD_LAST_SOURCE_PORT; flow->source_port++) {
+			for (flow->destination_port = WORLD_FIRST_PORT;
+			     flow->destination_port <= WORLD_LAST_PORT; flow->destination_port++) {
+				const struct service *owner = model_service(loaded_rules(), &probe);
+
+				if (owner)
+					owns[owner - loaded_rules()->services.items] = true;
+			}
+		}
+	}
+}
+
 // With the address alone, a service bears on it if it owns any packet to or from it.
 Test(why, names_just_the_services_that_could_own_a_packet)
 {
@@ -275,18 +294,15 @@ Test(why, names_just_the_services_that_could_own_a_packet)
 			AUTO_FINDINGS findings = findings_of((struct question){ .address = peer });
 			bool owns[SERVICES] = { 0 };
 
-			for (unsigned i = 0; i < 20000; i++) {
-				struct probe probe = random_probe();
+			for (size_t i = 0; i < WORLD_HOSTS; i++) {
+				struct prefix local = world_host(peer.family, i);
 
-				probe.transport = random_below(TRANSPORT_OTHER + 1);
-				*(probe.direction == DIRECTION_IN ? &probe.flow.source
-								  : &probe.flow.destination) = peer;
-
-				const struct service *owner = model_service(loaded_rules(), &probe);
-
-				if (owner &&
-				    probe.flow.source.family == probe.flow.destination.family)
-					owns[owner - loaded_rules()->services.items] = true;
+				mark_owners((struct probe){ { peer, local, 0, 0 },
+							    .direction = DIRECTION_IN },
+					    owns);
+				mark_owners((struct probe){ { local, peer, 0, 0 },
+							    .direction = DIRECTION_OUT },
+					    owns);
 			}
 			vector_for_each(service, &loaded_rules()->services)
 				expect_number(findings_service(&findings, service->name) != NULL,
@@ -311,4 +327,18 @@ Test(why, knows_that_a_networks_ban_spares_a_proxy_in_it)
 	cr_expect(!of_proxy.is_refused && of_other.is_refused);
 	expect_action(udp_frame(flow_to(client(FAMILY_V4, 1, 2), 53)), "dns: passed");
 	expect_action(udp_frame(flow_to(client(FAMILY_V4, 1, 3), 53)), "dns: refused by ban");
+}
+
+Test(why, leaves_out_a_service_for_addresses_of_the_other_family)
+{
+	load("services: {six: {match: udp/53, to: '2001:db8::/32', limits: {none: {rate: 0 "
+	     "pps}}}}");
+	for_each_family(family) {
+		AUTO_FINDINGS findings =
+			findings_of((struct question){ .address = client(family, 1, 1) });
+
+		cr_expect(findings.is_refused == (family == FAMILY_V6));
+		cr_expect(passes(udp_frame(flow_to(client(family, 1, 1), 53))) !=
+			  findings.is_refused);
+	}
 }

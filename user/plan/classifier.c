@@ -409,6 +409,7 @@ static void flag_ports(const struct rules *rules, struct plan *plan, enum direct
 	AUTO_FREE int32_t *changes = allocate_zeroed(TARGET_COUNT + 1, sizeof(int32_t));
 	int32_t deserving = flag == PORT_TRACKED && direction == DIRECTION_IN &&
 			    plan->services.items[SERVICE_UNMATCHED].is_tracked;
+	bool has_any = deserving;
 
 	for (size_t i = 0; i < rules->services.count; i++) {
 		vector_for_each(match, &rules->services.items[i].matches) {
@@ -416,10 +417,11 @@ static void flag_ports(const struct rules *rules, struct plan *plan, enum direct
 			    deserves_flag(plan, i, match, flag)) {
 				changes[match->first_target]++;
 				changes[match->last_target + 1]--;
+				has_any = true;
 			}
 		}
 	}
-	for (size_t row = 0; row < TARGET_COUNT; row++) {
+	for (size_t row = 0; has_any && row < TARGET_COUNT; row++) {
 		deserving += changes[row];
 		plan->ports[direction][row] |= deserving ? flag : 0;
 	}

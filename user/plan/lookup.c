@@ -11,13 +11,13 @@ struct search {
 // NOLINTNEXTLINE(misc-no-recursion): as deep as the tree
 static void visit(const struct search *search, uint32_t reference)
 {
-	bool *is_reached = reference & TREE_NODE ? &search->is_visited[reference & ~TREE_NODE]
-						 : &search->may_own[reference];
-	bool was_reached = *is_reached;
-
-	*is_reached = true;
-	if (was_reached || !(reference & TREE_NODE))
+	if (!(reference & TREE_NODE)) {
+		search->may_own[reference] = true;
 		return;
+	}
+	if (search->is_visited[reference & ~TREE_NODE])
+		return;
+	search->is_visited[reference & ~TREE_NODE] = true;
 
 	const struct tree_node *node = forest_node(search->forest, reference);
 	bool is_open = search->open_fields >> node->field & 1;
@@ -35,11 +35,15 @@ void plan_find_owners(const struct plan *plan, const struct packet *packet,
 	AUTO_FREE bool *is_visited =
 		allocate_zeroed(forest->inherited.nodes.count + forest->nodes.count, sizeof(bool));
 	struct search search = { forest, packet, open_fields, is_visited, may_own };
-	bool has_port = !(open_fields >> FIELD_DESTINATION_PORT & 1);
+	const uint32_t *rows = plan->ports[direction];
+	uint32_t port = (uint32_t)packet->field[FIELD_DESTINATION_PORT];
+	bool is_any_port = open_fields >> FIELD_DESTINATION_PORT & 1;
 
-	for (uint64_t target = has_port ? packet->field[FIELD_DESTINATION_PORT] : 0;
-	     target < (has_port ? TARGET_ICMP : TARGET_COUNT); target += has_port ? PORT_COUNT : 1)
-		visit(&search, plan->ports[direction][target] & ~PORT_FLAGS);
+	visit(&search, rows[target_of(TRANSPORT_TCP, port)] & ~PORT_FLAGS);
+	visit(&search, rows[target_of(TRANSPORT_UDP, port)] & ~PORT_FLAGS);
+	for (uint32_t target = 0; is_any_port && target < TARGET_COUNT; target++)
+		if (!target || rows[target] != rows[target - 1])
+			visit(&search, rows[target] & ~PORT_FLAGS);
 }
 
 bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum direction direction,
