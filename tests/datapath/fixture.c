@@ -237,7 +237,7 @@ json_t *listed_bans(void)
 				  fixture.now_ns, &list, &error),
 			error);
 
-	json_auto_t *report = bans_describe(&list);
+	json_auto_t *report = bans_to_json(&list);
 
 	return json_incref(json_object_get(report, "bans"));
 }

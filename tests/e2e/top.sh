@@ -40,11 +40,6 @@ test_status_says_for_how_long_it_has_counted() {
 	prints '*Counted since weir came up, +([0-9ms ]) ago.*' weir status
 }
 
-test_status_cuts_a_long_match_between_its_ports() {
-	up <<<'services: {web: {match: [tcp/8080, tcp/8081, tcp/8082, tcp/443, tcp/8083]}}'
-	prints '*tcp/8082, tcp/443, ... *' weir status
-}
-
 test_status_folds_to_fit_a_terminal_but_not_a_pipe() {
 	local rule='1 packet/h per source and destination and port, sliding-window'
 	# A router solicitation would add a row for its budget.

@@ -53,12 +53,14 @@ static struct snapshot *full_snapshot(void)
 	static struct list_file feed = { "/etc/weir/feed", LISTING_DENY,
 					 .content = { .entries.count = 3, .modified_s = 1 } };
 	static struct source_report source = { "198.18.0.3", "web", "idle", .packets = 7 };
-	static struct installation live = { .fleet_name = "edge", .lists = { &feed, .count = 1 } };
+	static struct interface_status interface = { .listed.name = "a\"b\\c\n",
+						     .is_attached = true };
+	static struct installation live = { .interfaces = { &interface, .count = 1 },
+					    .fleet_name = "edge",
+					    .lists = { &feed, .count = 1 } };
 	struct snapshot *snapshot = counted_snapshot();
 	json_auto_t *answer = must_exist(json_loads(answer_of_agent, 0, NULL));
 
-	live.interfaces = json_pack("[{ss sb}]", "name", "a\"b\\c\n", "attached", true);
-	live.agent = json_pack("{sb}", "running", true);
 	snapshot->live = &live;
 	snapshot->refused_sources = snapshot->admitted_sources = snapshot->most_refused_sources =
 		(struct source_reports){ &source, .count = 1 };

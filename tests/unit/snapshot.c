@@ -8,6 +8,7 @@
 #include "report/bans.h"
 #include "report/status/json.h"
 #include "report/status/text.h"
+#include "report/status/top.h"
 
 enum { PACKET_BYTES = 100 };
 
@@ -158,6 +159,49 @@ Test(snapshot, prints_as_an_aligned_table)
 	cr_expect(!strstr(text, "dhcp"), "a budget that saw nothing is listed");
 }
 
+Test(snapshot, cuts_a_long_match_between_its_ports)
+{
+	AUTO_RULES rules = rules_of(
+		"services: {web: {match: [tcp/8080, tcp/8081, tcp/8082, tcp/443, tcp/8083]}}");
+	AUTO_PLAN plan = plan_of(&rules, NULL);
+	AUTO_SNAPSHOT *snapshot = snapshot_of(&rules, plan.counter_labels);
+	AUTO_FREE char *text = printed(snapshot_print, snapshot);
+
+	expect_text_has(text, "tcp/8082, tcp/443, ... ");
+}
+
+static void print_top(const struct top_frame *frame, FILE *out)
+{
+	top_write(frame, 80, 0, write_to_stream, out);
+}
+
+Test(snapshot, gives_rates_from_an_earlier_one)
+{
+	struct source_report sources[] = { { "198.18.0.1", "dns", "each", .per_second = 12 },
+					   { "198.18.0.2", "dns", "each", .per_second = 0 } };
+	AUTO_SNAPSHOT *before = counted_snapshot();
+	AUTO_SNAPSHOT *after = counted_snapshot();
+	struct top_frame frame = { before, after, 2 };
+
+	after->live = &(struct installation){ .confirm_within_s = -1 };
+	after->refused_sources = (struct source_reports){ sources, .count = ARRAY_LENGTH(sources) };
+	snapshot_service(after, "dns")->counts.of[MEASURE_PASSED] += 4000;
+	// A count that has fallen has started again.
+	snapshot_service(after, "calls")->counts.of[MEASURE_PASSED] = 3;
+	snapshot_service(after, "calls")->position = SWITCH_OFF;
+
+	AUTO_FREE char *text = printed(print_top, &frame);
+	json_auto_t *written = top_to_json(&frame);
+
+	expect_text_has(text, "SERVICE      PASSED/s  REFUSED/s  BREAKER     LATENCY  SHED\n"
+			      "dns             2,000          0  -                 -     -\n"
+			      "calls             1.5          0  switch off        -     -\n");
+	expect_text_has(text, "198.18.0.1    dns.each         12\n\n");
+	expect_number(json_real_value(value_at_path(written, "services.dns.passed_per_second")),
+		      2000);
+	expect_number(json_array_size(value_at_path(written, "sources.refused")), 1);
+}
+
 Test(snapshot, is_the_same_after_reloading_the_same_rules)
 {
 	AUTO_DROP struct packed *labels = counted_labels();
@@ -244,8 +288,7 @@ Test(snapshot, prints_algorithms_state_and_events)
 	AUTO_DROP struct packed *labels = overridden_labels();
 	AUTO_SNAPSHOT *snapshot = reload(&labels, flow_control_text);
 
-	snapshot->live = &(
-		struct installation){ .agent = json_pack("{s[ss]}", "inactive", "queue", "busy") };
+	snapshot->live = &(struct installation){ .agent.inactive = NEEDS_QUEUE | NEEDS_BUSY };
 	snapshot->bans = 2;
 	snapshot_service(snapshot, "web")->connections = 3;
 	snapshot_service(snapshot, "web")->position = SWITCH_OFF;

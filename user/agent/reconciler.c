@@ -40,20 +40,20 @@ static void on_failure(void *context, const char *why)
 	log_line("%s", why);
 }
 
-static void announce_losses(struct reconciler *reconciler, const json_t *interfaces)
+static void announce_losses(struct reconciler *reconciler, const struct store *store,
+			    const struct manifest *manifest)
 {
-	const json_t *interface;
-	size_t i;
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	struct interface_statuses interfaces = running_interfaces(store, manifest, &arena);
 
-	json_array_foreach(interfaces, i, interface) {
-		const char *name = json_text_at(interface, "name");
-		json_t *index = json_object_get(interface, "index");
+	vector_for_each(interface, &interfaces) {
+		const char *name = interface->listed.name;
+		uint32_t index = interface->listed.index;
 
-		if (json_flag_at(interface, "attached")) {
+		if (interface->is_attached) {
 			json_object_del(reconciler->lost, name);
-		} else if (json_integer_value(index) &&
-			   !json_equal(index, json_object_get(reconciler->lost, name))) {
-			json_object_set(reconciler->lost, name, index);
+		} else if (index && index != json_count_at(reconciler->lost, name)) {
+			json_object_set_new(reconciler->lost, name, json_count(index));
 			journal_add(event_of(
 				EVENT_TYPE_INTERFACE,
 				json_pack("{ss ss}", "interface", name, "state", "gone"),
@@ -73,9 +73,9 @@ static void check(struct reconciler *reconciler)
 	AUTO_DROP struct manifest *manifest = manifest_read(&store, &ignored);
 	bool is_ours = manifest && !running_check_namespace(&store, manifest, &ignored);
 	json_auto_t *unattached = is_ours ? running_unattached(&store, manifest) : NULL;
-	json_auto_t *interfaces = is_ours ? running_interfaces(&store, manifest) : NULL;
 
-	announce_losses(reconciler, interfaces);
+	if (is_ours)
+		announce_losses(reconciler, &store, manifest);
 	reconciler->is_stale = false;
 	reconciler->trial_ends_ns = is_ours ? trial_ends_ns() : 0;
 	reconciler->must_reattach =

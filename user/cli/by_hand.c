@@ -3,7 +3,7 @@
 #include "cli/reload.h"
 #include "datapath/load/kernel.h"
 #include "datapath/store/running.h"
-#include "report/notices.h"
+#include "report/live.h"
 
 static bool needs_reload(const struct store *store, const struct manifest *manifest)
 {
@@ -90,11 +90,8 @@ void by_hand_close(struct by_hand_target *target)
 
 void by_hand_warn(struct by_hand_target *target)
 {
-	json_auto_t *interfaces =
-		target->is_down ? NULL : running_interfaces(&target->store, target->manifest);
-
 	if (!target->is_down)
-		unprotected_print(interfaces, stderr);
+		live_warn_of_unprotected(&target->store, target->manifest);
 	by_hand_release(target);
 }
 

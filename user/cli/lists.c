@@ -109,7 +109,7 @@ static int reload_lists(const struct arguments *arguments, struct error *error)
 		if (!manifest)
 			return -1;
 		list_refresh_announce(&refresh, &edit.rules);
-		json_decref(reload_hand_over_quietly(&edit.store, manifest));
+		reload_hand_over_quietly(&edit.store, manifest);
 	}
 	report_lists(arguments, &edit.rules);
 

@@ -19,7 +19,6 @@
 #include "report/events/journal.h"
 #include "report/live.h"
 #include "report/notices.h"
-#include "report/run_dir.h"
 #include "rules/differences.h"
 
 int running_edit_open(struct running_edit *edit, struct error *error)
@@ -64,12 +63,13 @@ int running_edit_apply(struct running_edit *edit, bool force, struct error *erro
 	if (!manifest)
 		return -1;
 
-	json_auto_t *interfaces = running_interfaces(&edit->store, manifest);
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	struct interface_statuses interfaces = running_interfaces(&edit->store, manifest, &arena);
 
 	shared_drop(edit->manifest);
 	edit->manifest = shared_hold(manifest);
 	reload_hand_over(&edit->store, manifest);
-	unprotected_print(interfaces, stderr);
+	unprotected_print(&interfaces, stderr);
 	return 0;
 }
 
@@ -92,11 +92,8 @@ json_t *reload_attach_waiting(struct error *error)
 	int result = 0;
 	size_t i;
 
-	if (!json_array_size(names)) {
-		json_auto_t *interfaces = running_interfaces(&edit.store, edit.manifest);
-
-		unprotected_print(interfaces, stderr);
-	}
+	if (!json_array_size(names))
+		live_warn_of_unprotected(&edit.store, edit.manifest);
 	// The rules were judged when they were loaded.
 	if (json_array_size(names) &&
 	    (running_edit_read(&edit, NULL, error) || running_edit_apply(&edit, true, error)))
@@ -260,21 +257,20 @@ struct manifest *reload_install(const struct store *store, const struct rules *r
 	return after;
 }
 
-json_t *reload_hand_over_quietly(struct store *store, const struct manifest *manifest)
+struct agent_presence reload_hand_over_quietly(struct store *store, const struct manifest *manifest)
 {
-	struct error ignored;
+	struct agent_presence agent = { 0 };
 
 	close_pointed_to(&store->lock);
 	if (manifest->needs_agent)
-		json_decref(agent_ask_status());
-	return live_agent(store, manifest, &ignored);
+		agent_await();
+	live_agent(store, manifest, &agent, &(struct error){ 0 });
+	return agent;
 }
 
 void reload_hand_over(struct store *store, const struct manifest *manifest)
 {
-	json_auto_t *agent = reload_hand_over_quietly(store, manifest);
-
-	agent_print(agent, stderr);
+	agent_print(reload_hand_over_quietly(store, manifest), stderr);
 }
 
 int adoption_prepare(struct adoption *adoption, const struct bundle *bundle, const char *local_part,

@@ -3,6 +3,7 @@
 
 #include "datapath/install.h"
 #include "fleet/bundle.h"
+#include "report/notices.h"
 
 // The running generation, locked for a change to its rules.
 struct running_edit {
@@ -45,8 +46,9 @@ struct manifest *reload_install(const struct store *store, const struct rules *r
 				struct error *error);
 
 // Lets go of the lock and has a running agent take up the new generation, so that all of it is in
-// force when the command returns. Returns live_agent().
-json_t *reload_hand_over_quietly(struct store *store, const struct manifest *manifest);
+// force when the command returns.
+struct agent_presence reload_hand_over_quietly(struct store *store,
+					       const struct manifest *manifest);
 // The same, and warns of what is inactive without an agent.
 void reload_hand_over(struct store *store, const struct manifest *manifest);
 

@@ -7,7 +7,7 @@
 #include "datapath/maps/switches.h"
 #include "datapath/store/running.h"
 #include "report/fleet.h"
-#include "report/run_dir.h"
+#include "report/status/agent_status.h"
 
 static const char *const effects[SWITCH_POSITION_COUNT] = {
 	[SWITCH_AUTO] = "follows its rules again",
@@ -81,7 +81,7 @@ static int run_switch(const struct arguments *arguments, struct error *error)
 	by_hand_warn(&target);
 	// By the time that it answers, it has started the breaker afresh.
 	if (target.manifest->needs_agent & NEEDS_OBSERVE)
-		json_decref(agent_ask_status());
+		agent_await();
 	if (result)
 		return fail_unsaved(error);
 

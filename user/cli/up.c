@@ -114,12 +114,13 @@ static void print_membership(const json_t *report, const struct rules *rules)
 		       json_string_value(key), i + 1 < json_array_size(ignored_keys) ? "" : ".\n");
 }
 
-static void print_report(const json_t *report, const struct rules *rules, bool was_on_trial,
+static void print_report(const json_t *report, const struct rules *rules,
+			 const struct interface_statuses *interfaces, bool was_on_trial,
 			 int64_t confirm_within_s)
 {
 	printf("weir %s%s.\n", json_flag_at(report, "reloaded") ? "replaced its rules" : "is up",
 	       rules->dry_run ? ", as a dry run that refuses nothing" : "");
-	interfaces_print(json_object_get(report, "interfaces"), stdout);
+	interfaces_print(interfaces, stdout);
 	if (rules->list_files.count)
 		printf("Entries read from list files: %zu.\n", rules->file_entries.count);
 	print_membership(report, rules);
@@ -167,11 +168,13 @@ static int bring_up(struct start *start, const struct rules *rules,
 	if (!manifest)
 		return -1;
 
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	struct interface_statuses interfaces = running_interfaces(store, manifest, &arena);
 	int64_t confirm_within_s = trial_seconds_left(store);
 	json_auto_t *report =
 		json_pack("{sb sb sI so so*}", "reloaded", reloaded, "dry_run", rules->dry_run,
 			  "list_entries", (json_int_t)manifest->list_entries, "interfaces",
-			  running_interfaces(store, manifest), "confirm_within_s",
+			  interfaces_to_json(&interfaces), "confirm_within_s",
 			  json_if_known(confirm_within_s));
 
 	json_object_set(report, "changes", changes);
@@ -185,12 +188,15 @@ static int bring_up(struct start *start, const struct rules *rules,
 	}
 	if (!rules->fleet.node || !overrides_are_of_fleet(previous, &rules->fleet))
 		json_object_set_new(report, "left_fleet", json_string(previous->fleet_identity));
-	json_object_set_new(report, "agent", reload_hand_over_quietly(store, manifest));
+
+	struct agent_presence agent = reload_hand_over_quietly(store, manifest);
+
+	json_object_set_new(report, "agent", agent_to_json(agent));
 	// At boot, systemd starts the agent next.
 	if (reloaded || !option_value(arguments, "unattended"))
-		agent_print(json_object_get(report, "agent"), stderr);
+		agent_print(agent, stderr);
 	if (!print_if_json(arguments, report))
-		print_report(report, rules, was_on_trial, confirm_within_s);
+		print_report(report, rules, &interfaces, was_on_trial, confirm_within_s);
 	return 0;
 }
 

@@ -25,15 +25,6 @@ const char *ban_cause(const struct ban_row *ban)
 	return cause;
 }
 
-json_t *ban_exceptions(const struct ban_list *list, const struct ban_row *ban)
-{
-	char address[PREFIX_TEXT_BYTES];
-
-	if (ban->limit || !json_object_size(list->exceptions))
-		return NULL;
-	return json_object_get(list->exceptions, prefix_format(&ban->prefix, address));
-}
-
 static bool overlaps(const struct search *search, const struct prefix *banned)
 {
 	return !search->prefix || prefix_contains(search->prefix, banned) ||
@@ -56,8 +47,8 @@ static void offer_row(const struct search *search, struct ban_row ban)
 	if (!overlaps(search, &ban.prefix) || !has_text(search, &ban) ||
 	    ++list->matching > search->max_rows)
 		return;
-	ban.limit = ban.limit ? arena_copy_text(&list->texts, ban.limit) : NULL;
-	ban.reason = ban.reason ? arena_copy_text(&list->texts, ban.reason) : NULL;
+	ban.limit = arena_copy_text(&list->arena, ban.limit);
+	ban.reason = arena_copy_text(&list->arena, ban.reason);
 	*vector_append(&list->rows) = ban;
 }
 
@@ -73,18 +64,26 @@ static int compare_ops(const void *a, const void *b)
 	return prefix_compare(&((const struct op *)a)->prefix, &((const struct op *)b)->prefix);
 }
 
-static void note_lift(const struct manual_table *table, const struct op *lift, uint64_t now_ns,
-		      json_t *exceptions)
+static int compare_to_row(const void *prefix, const void *row)
+{
+	return prefix_compare(prefix, &((const struct ban_row *)row)->prefix);
+}
+
+// Call it while the list has only bans by hand.
+static void note_lift(const struct manual_table *table, const struct op *lift,
+		      struct ban_list *list)
 {
 	CLEANUP(ops_free) struct ops around = { 0 };
-	char banned[PREFIX_TEXT_BYTES], lifted[PREFIX_TEXT_BYTES];
 
-	manual_table_list_lifted_out_of(table, lift, now_ns, &around);
+	if (!list->rows.count)
+		return;
+	manual_table_list_lifted_out_of(table, lift, list->now_ns, &around);
 	vector_for_each(ban, &around) {
-		if (!json_object_get(exceptions, prefix_format(&ban->prefix, banned)))
-			json_object_set_new(exceptions, banned, json_array());
-		json_array_append_new(json_object_get(exceptions, banned),
-				      json_string(prefix_format(&lift->prefix, lifted)));
+		struct ban_row *row = bsearch(&ban->prefix, list->rows.items, list->rows.count,
+					      sizeof(*row), compare_to_row);
+
+		if (row)
+			*arena_append(&list->arena, &row->lifts) = lift->prefix;
 	}
 }
 
@@ -103,8 +102,6 @@ static void search_table(const struct search *search, const struct manual_table 
 	}
 	vector_sort(&bans, compare_ops);
 	vector_sort(&lifts, compare_ops);
-	vector_for_each(lift, &lifts)
-		note_lift(table, lift, list->now_ns, list->exceptions);
 
 	// Only a search for text needs the reasons of those that are not shown.
 	size_t unshown = search->text ? 0 : bans.count - MIN(bans.count, search->max_rows);
@@ -113,6 +110,8 @@ static void search_table(const struct search *search, const struct manual_table 
 	manual_bans_complete(table, &bans);
 	offer_ops(search, &bans);
 	list->matching += unshown;
+	vector_for_each(lift, &lifts)
+		note_lift(table, lift, list);
 }
 
 // Those that are in force, each once and in order.
@@ -161,7 +160,7 @@ static int search_automatic(const struct search *search, struct state state,
 static struct search start_search(const struct ban_query *query, uint64_t now_ns,
 				  struct ban_list *list)
 {
-	*list = (struct ban_list){ .now_ns = now_ns, .exceptions = json_object() };
+	*list = (struct ban_list){ .now_ns = now_ns };
 	return (struct search){ query->prefix,
 				query->substring && query->substring[0] ? query->substring : NULL,
 				query->max_rows ? query->max_rows : SIZE_MAX, list };
@@ -205,8 +204,7 @@ int bans_find_stored(const struct ban_query *query, struct ban_list *list, struc
 void ban_list_free(struct ban_list *list)
 {
 	free(list->rows.items);
-	json_decref(list->exceptions);
-	arena_free(&list->texts);
+	arena_free(&list->arena);
 }
 
 int bans_count(struct state state, const struct manifest *manifest, uint64_t now_ns, size_t *count,

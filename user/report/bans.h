@@ -17,8 +17,9 @@ struct ban_row {
 	struct prefix prefix;
 	bool dry_run;
 	uint64_t ends_ns;
-	const char *limit;  // its path; null for a ban by hand
-	const char *reason; // or null
+	const char *limit;	     // its path; null for a ban by hand
+	const char *reason;	     // or null
+	VECTOR(struct prefix) lifts; // out of a ban by hand, in order
 };
 
 // Those by hand come first, and each kind is in order of address. It starts zeroed.
@@ -27,11 +28,10 @@ struct ban_list {
 	size_t matching;
 	size_t total;
 	uint64_t now_ns;
-	json_t *exceptions; // the address of a ban, with the prefixes that are lifted out of it
-	struct arena texts;
+	struct arena arena;
 };
 
-// In these two, a program's `manifest` has only "identities".
+// In these two, a program's `manifest` has only `identities`.
 
 // The list must be freed even after a failure.
 int bans_find(struct state state, const struct manifest *manifest, const struct ban_query *query,
@@ -43,14 +43,12 @@ int bans_find_stored(const struct ban_query *query, struct ban_list *list, struc
 		     struct error *error);
 void ban_list_free(struct ban_list *list);
 
-// Returns an array that the list owns, or null.
-json_t *ban_exceptions(const struct ban_list *list, const struct ban_row *ban);
 // "by hand", or the limit. The text lasts until the next call.
 const char *ban_cause(const struct ban_row *ban);
 
 // Returns {bans, matching, total}. Each of the bans has {address, cause, seconds_left}. One by hand
-// may have a "reason" and its exceptions as "except", and any other has "limit" and "dry_run".
-json_t *bans_describe(const struct ban_list *list);
+// may have a "reason" and its lifts as "except", and any other has "limit" and "dry_run".
+json_t *bans_to_json(const struct ban_list *list);
 // Prints the same, with "interrupted". It makes one row at a time, as there may be millions.
 void bans_print_json(const struct ban_list *list, bool is_interrupted, FILE *out);
 void bans_print(const struct ban_list *list, FILE *out);

@@ -5,29 +5,31 @@
 #include "report/bans.h"
 #include "report/table.h"
 
-enum { SHOWN_EXCEPTIONS = 3 };
+enum { SHOWN_LIFTS = 3 };
 
-static json_t *describe_ban(const struct ban_list *list, const struct ban_row *ban)
+static json_t *ban_to_json(const struct ban_list *list, const struct ban_row *ban)
 {
 	char address[PREFIX_TEXT_BYTES];
 	json_t *left =
 		ban->ends_ns == BAN_NEVER_ENDS
 			? json_null()
 			: json_integer((json_int_t)whole_seconds_until(ban->ends_ns, list->now_ns));
+	json_t *lifts = ban->lifts.count ? json_array() : NULL;
 
-	return json_pack("{ss ss so ss* sO* ss* so*}", "address",
+	vector_for_each(lift, &ban->lifts)
+		json_array_append_new(lifts, json_string(prefix_format(lift, address)));
+	return json_pack("{ss ss so ss* so* ss* so*}", "address",
 			 prefix_format(&ban->prefix, address), "cause", ban_cause(ban),
-			 "seconds_left", left, "reason", ban->reason, "except",
-			 ban_exceptions(list, ban), "limit", ban->limit, "dry_run",
-			 ban->limit ? json_boolean(ban->dry_run) : NULL);
+			 "seconds_left", left, "reason", ban->reason, "except", lifts, "limit",
+			 ban->limit, "dry_run", ban->limit ? json_boolean(ban->dry_run) : NULL);
 }
 
-json_t *bans_describe(const struct ban_list *list)
+json_t *bans_to_json(const struct ban_list *list)
 {
 	json_t *bans = json_array();
 
 	vector_for_each(ban, &list->rows)
-		json_array_append_new(bans, describe_ban(list, ban));
+		json_array_append_new(bans, ban_to_json(list, ban));
 	return json_pack("{so sI sI}", "bans", bans, "matching", (json_int_t)list->matching,
 			 "total", (json_int_t)list->total);
 }
@@ -36,7 +38,7 @@ void bans_print_json(const struct ban_list *list, bool is_interrupted, FILE *out
 {
 	fputs("{\n  \"bans\": [", out);
 	vector_for_each(ban, &list->rows) {
-		json_auto_t *described = describe_ban(list, ban);
+		json_auto_t *described = ban_to_json(list, ban);
 
 		fputs(ban == list->rows.items ? "\n    " : ",\n    ", out);
 		json_dumpf(described, out, 0);
@@ -46,10 +48,10 @@ void bans_print_json(const struct ban_list *list, bool is_interrupted, FILE *out
 		is_interrupted ? "true" : "false");
 }
 
-static char *note_on(const struct ban_list *list, const struct ban_row *ban)
+static char *note_on(const struct ban_row *ban)
 {
-	const json_t *exceptions = ban_exceptions(list, ban);
-	size_t count = json_array_size(exceptions), shown = MIN(count, SHOWN_EXCEPTIONS);
+	char address[PREFIX_TEXT_BYTES];
+	size_t count = ban->lifts.count, shown = MIN(count, SHOWN_LIFTS);
 	const char *ending = count > shown ? " and more)" : ")";
 	char *note = must_exist(strdup(ban->reason ? ban->reason : ""));
 
@@ -57,7 +59,7 @@ static char *note_on(const struct ban_list *list, const struct ban_row *ban)
 		AUTO_FREE char *start = note;
 
 		note = format_text("%s%s%s%s%s", start, start[0] ? " " : "", i ? "" : "(except ",
-				   json_string_value(json_array_get(exceptions, i)),
+				   prefix_format(&ban->lifts.items[i], address),
 				   i + 1 == shown ? ending : ",");
 	}
 	return note;
@@ -74,7 +76,7 @@ void bans_print(const struct ban_list *list, FILE *out)
 		return;
 	}
 	vector_for_each(ban, &list->rows)
-		has_notes |= ban->reason || ban_exceptions(list, ban);
+		has_notes |= ban->reason || ban->lifts.count;
 
 	struct table table = { .alignments = has_notes ? "llll" : "lll" };
 
@@ -88,7 +90,7 @@ void bans_print(const struct ban_list *list, FILE *out)
 				  : seconds_format(whole_seconds_until(ban->ends_ns, list->now_ns),
 						   left));
 		if (has_notes)
-			vector_append(&table.cells)->text = note_on(list, ban);
+			vector_append(&table.cells)->text = note_on(ban);
 	}
 	table_print(&table, out);
 }

@@ -1,10 +1,10 @@
 #include "report/live.h"
 
 #include "datapath/manual_reload.h"
+#include "datapath/maps/agent_link.h"
 #include "datapath/store/kept_lists.h"
 #include "datapath/store/running.h"
 #include "datapath/store/trial.h"
-#include "report/run_dir.h"
 
 struct manifest *live_manifest(struct store *store, struct error *error)
 {
@@ -24,13 +24,30 @@ int live_bans(const struct ban_query *query, struct ban_list *list, bool *is_int
 			 list, error);
 }
 
-json_t *live_agent(const struct store *store, const struct manifest *manifest, struct error *error)
+int live_agent(const struct store *store, const struct manifest *manifest,
+	       struct agent_presence *agent, struct error *error)
 {
-	json_t *agent = running_agent(store, manifest, error);
+	// Calls are observed for the sake of a breaker or of shedding too, which then stand for it.
+	unsigned implied =
+		manifest->needs_agent & (NEEDS_BREAKER | NEEDS_SYSTEM) ? NEEDS_OBSERVE : 0;
+	int running =
+		agent_is_running((struct state){ .dir = store->current }, manifest->layout, error);
 
-	if (json_array_size(json_object_get(agent, "inactive")) && agent_listens())
-		json_object_set_new(agent, "needs_restart", json_true());
-	return agent;
+	if (running < 0)
+		return -1;
+	agent->is_running = running;
+	agent->needed_for = manifest->needs_agent & ~implied;
+	agent->inactive = running ? 0 : agent->needed_for;
+	agent->needs_restart = agent->inactive && agent_listens();
+	return 0;
+}
+
+void live_warn_of_unprotected(const struct store *store, const struct manifest *manifest)
+{
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	struct interface_statuses interfaces = running_interfaces(store, manifest, &arena);
+
+	unprotected_print(&interfaces, stderr);
 }
 
 // The entries are left out, since to keep them would keep their map after a reload or `down`.
@@ -61,8 +78,7 @@ static int add_installation(struct snapshot *snapshot, const struct store *store
 
 	snapshot->live = live;
 	*live = (struct installation){
-		.interfaces = running_interfaces(store, manifest),
-		.agent = live_agent(store, manifest, error),
+		.interfaces = running_interfaces(store, manifest, arena),
 		.confirm_within_s = trial_seconds_left(store),
 		.is_interrupted = store_was_interrupted(store),
 		.is_unsaved = manual_is_unsaved(state),
@@ -76,7 +92,7 @@ static int add_installation(struct snapshot *snapshot, const struct store *store
 	};
 	if (!kept_file_entries(store, rules, &(struct error){ 0 }))
 		add_lists(live, arena, &rules->list_files);
-	return live->agent ? 0 : -1;
+	return live_agent(store, manifest, &live->agent, error);
 }
 
 struct snapshot *live_snapshot_of(const struct store *store, const struct manifest *manifest,
@@ -94,7 +110,7 @@ struct snapshot *live_snapshot_of(const struct store *store, const struct manife
 		snapshot_free(&snapshot);
 		return NULL;
 	}
-	if (json_flag_at(snapshot->live->agent, "running") &&
+	if (snapshot->live->agent.is_running &&
 	    ((manifest->needs_agent & NEEDS_OBSERVE) || rules->fleet.node))
 		snapshot_add_agent_status(snapshot, agent_status_ask());
 

@@ -14,8 +14,10 @@ struct manifest *live_manifest(struct store *store, struct error *error);
 int live_bans(const struct ban_query *query, struct ban_list *list, bool *is_interrupted,
 	      struct error *error);
 
-// As running_agent(), with "needs_restart" if one is there that does not do what the rules need.
-json_t *live_agent(const struct store *store, const struct manifest *manifest, struct error *error);
+int live_agent(const struct store *store, const struct manifest *manifest,
+	       struct agent_presence *agent, struct error *error);
+// Tells standard error of each interface that is not protected.
+void live_warn_of_unprotected(const struct store *store, const struct manifest *manifest);
 
 // Waits for a writer to finish and for the agent to answer, so the agent's loop must not call it.
 // Returns null on failure.

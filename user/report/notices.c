@@ -4,34 +4,122 @@
 
 #include "base/json_struct.h"
 #include "base/printable.h"
-#include "base/text.h"
 #include "report/table.h"
 
-static bool print_if_unprotected(const json_t *interface, FILE *out)
+static void print_unprotected(const struct interface_status *interface, FILE *out)
 {
-	const char *name = json_text_at(interface, "name"),
-		   *refusal = json_text_at(interface, "refusal");
+	const struct listed_interface *listed = &interface->listed;
 
-	if (json_flag_at(interface, "attached"))
-		return false;
-	fprintf(out, "%s: %sNOT PROTECTED%s: ", name, colour(out, STYLE_BAD),
+	fprintf(out, "%s: %sNOT PROTECTED%s: ", listed->name, colour(out, STYLE_BAD),
 		colour(out, STYLE_PLAIN));
-	if (!if_nametoindex(name) && !json_text_at(interface, "renamed_to"))
+	if (!if_nametoindex(listed->name) && !interface->renamed_to)
 		fputs("it does not exist; the agent attaches it when it does\n", out);
-	else if (refusal)
-		fprintf(out, "%s\n", refusal);
+	else if (listed->refusal)
+		fprintf(out, "%s\n", listed->refusal);
 	else
 		fprintf(out, "%s; run `weir reattach`, or the agent\n",
-			json_flag_at(interface, "outranked")
-				? "another tc filter has come before weir's"
-				: "it is new, or has lost a hook");
-	return true;
+			interface->is_outranked ? "another tc filter has come before weir's"
+						: "it is new, or has lost a hook");
 }
 
-void unprotected_print(const json_t *interfaces, FILE *out)
+static void print_protected(const struct interface_status *interface, FILE *out)
 {
-	for (size_t i = 0; i < json_array_size(interfaces); i++)
-		print_if_unprotected(json_array_get(interfaces, i), out);
+	const struct listed_interface *listed = &interface->listed;
+
+	fputs(listed->name, out);
+	if (interface->renamed_to)
+		fprintf(out, " (now %s)", interface->renamed_to);
+	fprintf(out, ": %s XDP", listed->mode);
+	if (listed->why)
+		fprintf(out, " (%s)", listed->why);
+	if (interface->has_ingress)
+		fputs(", and tc", out);
+	else if (interface->has_egress)
+		fputs(", and tc for what leaves", out);
+	fputc('\n', out);
+	if (listed->is_displaced)
+		fputs("  Another has taken its name in the rules, so it is protected only until "
+		      "the "
+		      "next `weir up`.\n",
+		      out);
+	if (interface->stacked_on)
+		fprintf(out,
+			"  It is stacked on %s, so their packets are charged twice. Name only one "
+			"of them.\n",
+			interface->stacked_on);
+	if (interface->has_bridge_changed)
+		fputs("  Its bridge has changed, so divert and busy may not hold; run "
+		      "`weir reattach`, or the agent.\n",
+		      out);
+	else if (listed->cannot_divert)
+		fputs("  It is a bridge's port under br_netfilter, so divert and busy reject "
+		      "instead. Attach weir to the bridge.\n",
+		      out);
+}
+
+void interfaces_print(const struct interface_statuses *interfaces, FILE *out)
+{
+	vector_for_each(interface, interfaces)
+		if (interface->is_attached)
+			print_protected(interface, out);
+		else
+			print_unprotected(interface, out);
+}
+
+void unprotected_print(const struct interface_statuses *interfaces, FILE *out)
+{
+	vector_for_each(interface, interfaces)
+		if (!interface->is_attached)
+			print_unprotected(interface, out);
+}
+
+json_t *interfaces_to_json(const struct interface_statuses *interfaces)
+{
+	static const struct json_member members[] = {
+		JSON_MEMBER(struct interface_status, is_attached, "attached"),
+		JSON_MEMBER(struct interface_status, is_outranked, "outranked"),
+		JSON_MEMBER(struct interface_status, has_egress, "egress"),
+		JSON_MEMBER(struct interface_status, has_ingress, "ingress"),
+		JSON_MEMBER(struct interface_status, has_bridge_changed, "bridge_changed"),
+		JSON_OPTIONAL(struct interface_status, renamed_to, "renamed_to"),
+		JSON_OPTIONAL(struct interface_status, stacked_on, "stacked_on"),
+		{ 0 },
+	};
+	json_t *written = json_array();
+
+	vector_for_each(interface, interfaces) {
+		json_t *entry = listed_interface_describe(&interface->listed);
+
+		json_object_update_new(entry, json_from_struct(members, interface));
+		json_array_append_new(written, entry);
+	}
+	return written;
+}
+
+void agent_print(struct agent_presence agent, FILE *out)
+{
+	const char *separator = ", so these are inactive: ";
+
+	if (!agent.inactive)
+		return;
+	fputs(agent.needs_restart ? "The agent is stuck or from before an upgrade"
+				  : "No agent is running",
+	      out);
+	for (size_t i = 0; agent.inactive >> i; i++) {
+		if (agent.inactive & 1U << i) {
+			fprintf(out, "%s%s", separator, agent_need_names[i]);
+			separator = ", ";
+		}
+	}
+	fputs(agent.needs_restart ? ". Restart it.\n" : ". Start `weir agent`.\n", out);
+}
+
+json_t *agent_to_json(struct agent_presence agent)
+{
+	return json_pack("{sb so so so*}", "running", agent.is_running, "needed_for",
+			 agent_needs_describe(agent.needed_for), "inactive",
+			 agent_needs_describe(agent.inactive), "needs_restart",
+			 json_true_or_absent(agent.needs_restart));
 }
 
 void differences_print(const json_t *lines, FILE *out)
@@ -47,69 +135,6 @@ void differences_print(const json_t *lines, FILE *out)
 	}
 	if (count > MOST_LINES)
 		fprintf(out, "  and %zu more changes\n", count - MOST_LINES);
-}
-
-void interfaces_print(const json_t *interfaces, FILE *out)
-{
-	const json_t *interface;
-	size_t i;
-
-	json_array_foreach(interfaces, i, interface) {
-		const char *why = json_text_at(interface, "why");
-		const char *new_name = json_text_at(interface, "renamed_to");
-		const char *lower = json_text_at(interface, "stacked_on");
-
-		if (print_if_unprotected(interface, out))
-			continue;
-		fputs(json_text_at(interface, "name"), out);
-		if (new_name)
-			fprintf(out, " (now %s)", new_name);
-		fprintf(out, ": %s XDP", json_text_at(interface, "mode"));
-		if (why)
-			fprintf(out, " (%s)", why);
-		if (json_flag_at(interface, "ingress"))
-			fputs(", and tc", out);
-		else if (json_flag_at(interface, "egress"))
-			fputs(", and tc for what leaves", out);
-		fputc('\n', out);
-		if (json_flag_at(interface, "displaced"))
-			fputs("  Another has taken its name in the rules, so it is protected only "
-			      "until the next `weir up`.\n",
-			      out);
-		if (lower)
-			fprintf(out,
-				"  It is stacked on %s, so their packets are charged twice. Name "
-				"only one of them.\n",
-				lower);
-		if (json_flag_at(interface, "bridge_changed"))
-			fputs("  Its bridge has changed, so divert and busy may not hold; run "
-			      "`weir reattach`, or the agent.\n",
-			      out);
-		else if (json_flag_at(interface, "cannot_divert"))
-			fputs("  It is a bridge's port under br_netfilter, so divert and busy "
-			      "reject instead. Attach weir to the bridge.\n",
-			      out);
-	}
-}
-
-void agent_print(const json_t *agent, FILE *out)
-{
-	CLEANUP(arena_free) struct arena arena = { 0 };
-	struct texts features = { 0 };
-
-	json_to_texts(json_object_get(agent, "inactive"), &features, &arena);
-
-	AUTO_FREE char *inactive = texts_join(&features, ", ");
-
-	if (json_flag_at(agent, "needs_restart"))
-		fprintf(out,
-			"The agent is stuck or from before an upgrade, so these are inactive: %s. "
-			"Restart it.\n",
-			inactive);
-	else if (inactive[0])
-		fprintf(out,
-			"No agent is running, so these are inactive: %s. Start `weir agent`.\n",
-			inactive);
 }
 
 char *trial_describe(int64_t confirm_within_s)

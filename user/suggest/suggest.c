@@ -77,11 +77,11 @@ static uint64_t refused_by_weir(const char *name)
 {
 	struct error ignored;
 	AUTO_SNAPSHOT *snapshot = live_snapshot(&ignored);
-	const json_t *interface;
-	size_t i;
 
-	json_array_foreach(snapshot ? snapshot->live->interfaces : NULL, i, interface)
-		if (strcmp(json_text_at(interface, "name"), name) == 0)
+	if (!snapshot)
+		return 0;
+	vector_for_each(interface, &snapshot->live->interfaces)
+		if (strcmp(interface->listed.name, name) == 0)
 			return snapshot->counts.of[MEASURE_REFUSED];
 	return 0;
 }

@@ -164,7 +164,7 @@ static json_t *search_bans(struct document_request *request, struct error *error
 		query.prefix = &request->prefix;
 	else
 		query.substring = request->substring;
-	return live_bans(&query, &list, &is_interrupted, error) ? NULL : bans_describe(&list);
+	return live_bans(&query, &list, &is_interrupted, error) ? NULL : bans_to_json(&list);
 }
 
 static json_t *recall_traffic(struct document_request *request)

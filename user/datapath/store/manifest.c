@@ -85,9 +85,7 @@ static const struct json_member revision_members[] = {
 };
 
 // In the order of the bits of enum agent_need.
-static const char *const need_names[] = {
-	"queue", "busy", "breaker", "system", "observe", "fleet"
-};
+const char *const agent_need_names[] = { "queue", "busy", "breaker", "system", "observe", "fleet" };
 
 static int read_table(const struct store *store, const char *pin, struct packed **table,
 		      struct error *error)
@@ -125,7 +123,7 @@ json_t *listed_interface_describe(const struct listed_interface *interface)
 	return object;
 }
 
-static json_t *interfaces_to_json(const struct listed_interfaces *interfaces)
+static json_t *listed_interfaces_to_json(const struct listed_interfaces *interfaces)
 {
 	json_t *array = json_array();
 
@@ -234,9 +232,9 @@ json_t *agent_needs_describe(unsigned needs)
 {
 	json_t *names = json_array();
 
-	for (size_t i = 0; i < ARRAY_LENGTH(need_names); i++)
+	for (size_t i = 0; i < ARRAY_LENGTH(agent_need_names); i++)
 		if (needs & 1U << i)
-			json_array_append_new(names, json_string(need_names[i]));
+			json_array_append_new(names, json_string(agent_need_names[i]));
 	return names;
 }
 
@@ -252,8 +250,9 @@ static bool manifest_from_json(const json_t *object, struct manifest *manifest)
 	    !json_to_texts(json_object_get(object, "needs_agent"), &needs, arena))
 		return false;
 	vector_for_each(need, &needs)
-		for (size_t i = 0; i < ARRAY_LENGTH(need_names); i++)
-			manifest->needs_agent |= strcmp(*need, need_names[i]) == 0 ? 1U << i : 0;
+		for (size_t i = 0; i < ARRAY_LENGTH(agent_need_names); i++)
+			manifest->needs_agent |=
+				strcmp(*need, agent_need_names[i]) == 0 ? 1U << i : 0;
 	json_object_foreach(json_object_get(object, "busy_bodies"), path, number)
 		texts_add(arena, &manifest->busy_bodies, path);
 	if (manifest_has_compiled_bans(manifest))
@@ -342,7 +341,7 @@ int manifest_write(const struct store *store, const struct manifest *manifest, s
 	json_object_set_new(object, "document", json_true());
 	json_object_set_new(object, "counters", json_true());
 	json_object_set_new(object, "identities", identities_to_json(manifest->identities));
-	json_object_set_new(object, "interfaces", interfaces_to_json(&manifest->interfaces));
+	json_object_set_new(object, "interfaces", listed_interfaces_to_json(&manifest->interfaces));
 	json_object_set_new(object, "overrides", overrides_to_json(&manifest->overrides));
 	json_object_set_new(object, "needs_agent", agent_needs_describe(manifest->needs_agent));
 	if (write_table(store, DOCUMENT_PIN, manifest->document, error) ||
@@ -422,7 +421,7 @@ int rollback_write(const struct store *store, const struct rollback *rollback, s
 	if (rollback->document) {
 		json_object_set_new(object, "document", json_true());
 		json_object_set_new(object, "interfaces",
-				    interfaces_to_json(&rollback->interfaces));
+				    listed_interfaces_to_json(&rollback->interfaces));
 		if (write_table(store, ROLLBACK_DOCUMENT_PIN, rollback->document, error))
 			return -1;
 	}

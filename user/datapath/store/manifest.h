@@ -87,6 +87,8 @@ static inline bool manifest_has_compiled_bans(const struct manifest *manifest)
 // Those of a host in no fleet, if the manifest is null.
 const struct overrides *overrides_of(const struct manifest *manifest);
 
+// By the number of each bit of enum agent_need.
+extern const char *const agent_need_names[];
 // The names of a set of enum agent_need.
 json_t *agent_needs_describe(unsigned needs);
 

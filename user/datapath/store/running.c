@@ -6,7 +6,6 @@
 #include "datapath/attach/devices.h"
 #include "datapath/attach/hooks.h"
 #include "datapath/load/kernel.h"
-#include "datapath/maps/agent_link.h"
 #include "datapath/maps/connections.h"
 #include "plan/compile.h"
 
@@ -26,22 +25,6 @@ bool running_needs_hook(const struct store *store, enum hook_kind kind)
 	return kind == HOOK_KIND_XDP ||
 	       pin_exists(store->current, program_name(kind, LINK_KIND_ETHERNET)) ||
 	       pin_exists(store->current, program_name(kind, LINK_KIND_RAW_IP));
-}
-
-json_t *running_agent(const struct store *store, const struct manifest *manifest,
-		      struct error *error)
-{
-	// Calls are observed for the sake of a breaker or of shedding too, which then stand for it.
-	unsigned implied =
-		manifest->needs_agent & (NEEDS_BREAKER | NEEDS_SYSTEM) ? NEEDS_OBSERVE : 0;
-	json_auto_t *features = agent_needs_describe(manifest->needs_agent & ~implied);
-	int running =
-		agent_is_running((struct state){ .dir = store->current }, manifest->layout, error);
-
-	if (running < 0)
-		return NULL;
-	return json_pack("{sb sO so}", "running", running, "needed_for", features, "inactive",
-			 running ? json_array() : json_copy(features));
 }
 
 void running_sweep(const struct store *store, const struct manifest *manifest)
@@ -143,34 +126,39 @@ static const char *stacked_on(const struct store *store, const struct manifest *
 	return name;
 }
 
-static json_t *describe(const struct store *store, const struct manifest *manifest,
-			const struct listed_interface *interface)
+static struct interface_status status_of(const struct store *store, const struct manifest *manifest,
+					 struct listed_interface listed, struct arena *arena)
 {
-	struct hook egress = { HOOK_KIND_EGRESS, interface->index };
-	struct hook ingress = { HOOK_KIND_INGRESS, interface->index };
-	json_t *described = listed_interface_describe(interface);
+	struct hook egress = { HOOK_KIND_EGRESS, listed.index };
+	struct hook ingress = { HOOK_KIND_INGRESS, listed.index };
 	char name[IF_NAMESIZE];
 
-	json_object_update_new(
-		described,
-		json_pack("{sb sb sb sb sb ss* ss*}", "attached",
-			  is_attached(store, manifest, interface->index), "outranked",
-			  hook_is_outranked(store, egress) || hook_is_outranked(store, ingress),
-			  "egress", hook_is_live(store, egress), "ingress",
-			  hook_is_live(store, ingress), "bridge_changed",
-			  running_bridge_has_changed(interface), "renamed_to",
-			  new_name_of(store, interface, name), "stacked_on",
-			  stacked_on(store, manifest, interface->index)));
-	return described;
+	listed.name = arena_copy_text(arena, listed.name);
+	listed.mode = arena_copy_text(arena, listed.mode);
+	listed.why = arena_copy_text(arena, listed.why);
+	listed.refusal = arena_copy_text(arena, listed.refusal);
+	return (struct interface_status){
+		.listed = listed,
+		.is_attached = is_attached(store, manifest, listed.index),
+		.is_outranked =
+			hook_is_outranked(store, egress) || hook_is_outranked(store, ingress),
+		.has_egress = hook_is_live(store, egress),
+		.has_ingress = hook_is_live(store, ingress),
+		.has_bridge_changed = running_bridge_has_changed(&listed),
+		.renamed_to = arena_copy_text(arena, new_name_of(store, &listed, name)),
+		.stacked_on = arena_copy_text(arena, stacked_on(store, manifest, listed.index)),
+	};
 }
 
-json_t *running_interfaces(const struct store *store, const struct manifest *manifest)
+struct interface_statuses running_interfaces(const struct store *store,
+					     const struct manifest *manifest, struct arena *arena)
 {
-	json_t *interfaces = json_array();
+	struct interface_statuses interfaces = { 0 };
 
 	vector_for_each(interface, &manifest->interfaces)
 		if (is_expected(store, manifest, interface))
-			json_array_append_new(interfaces, describe(store, manifest, interface));
+			*arena_append(arena, &interfaces) =
+				status_of(store, manifest, *interface, arena);
 	return interfaces;
 }
 

@@ -10,10 +10,6 @@ int running_check_namespace(const struct store *store, const struct manifest *ma
 
 bool running_needs_hook(const struct store *store, enum hook_kind kind);
 
-// Returns {running, needed_for, inactive}, or null on failure.
-json_t *running_agent(const struct store *store, const struct manifest *manifest,
-		      struct error *error);
-
 // Forgets the connections that have ended unseen, so that a count of them is true.
 void running_sweep(const struct store *store, const struct manifest *manifest);
 
@@ -28,8 +24,27 @@ char *running_rules_text(const struct manifest *manifest);
 struct packed *running_counters(const struct store *store, const struct manifest *manifest,
 				struct error *error);
 
-// Returns the manifest's interfaces as reports show them, each with whether it is still "attached".
-json_t *running_interfaces(const struct store *store, const struct manifest *manifest);
+// One of the manifest's interfaces, and what has become of it.
+struct interface_status {
+	struct listed_interface listed;
+	bool is_attached;
+	bool is_outranked; // another tc filter has come before weir's
+	bool has_egress;
+	bool has_ingress;
+	bool has_bridge_changed;
+	const char *renamed_to; // or null
+	const char *stacked_on; // the name of another of them, or null
+};
+
+struct interface_statuses {
+	struct interface_status *items;
+	size_t count;
+	size_t capacity;
+};
+
+// They are in the arena, with their texts.
+struct interface_statuses running_interfaces(const struct store *store,
+					     const struct manifest *manifest, struct arena *arena);
 
 // Whether the programs divert by what is no longer true of the interface's bridge.
 bool running_bridge_has_changed(const struct listed_interface *interface);

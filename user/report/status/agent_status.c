@@ -1,8 +1,10 @@
 // A part that is flat has a table of its members, and any other a writer and then a reader.
 #include "report/status/agent_status.h"
 
+#include <errno.h>
 #include <math.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "base/clock.h"
 #include "control/breaker.h"
@@ -235,9 +237,45 @@ struct agent_status agent_status_from_json(const json_t *answer)
 	return status;
 }
 
+bool agent_listens(void)
+{
+	struct sockaddr_un address = run_dir_socket(STATUS_SOCKET);
+	AUTO_CLOSE int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	// An agent that is stuck accepts nothing, so its backlog may be full.
+	return connection >= 0 &&
+	       (connect(connection, (struct sockaddr *)&address, sizeof(address)) == 0 ||
+		errno == EAGAIN);
+}
+
+// Returns null if no agent answers within a second.
+static json_t *ask(void)
+{
+	struct sockaddr_un address = run_dir_socket(STATUS_SOCKET);
+	struct timeval patience = { .tv_sec = 1 };
+	AUTO_CLOSE int connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	if (connection < 0 ||
+	    setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) ||
+	    setsockopt(connection, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) ||
+	    connect(connection, (struct sockaddr *)&address, sizeof(address)))
+		return NULL;
+
+	FILE *stream = must_exist(fdopen(take_fd(&connection), "r"));
+	json_t *status = json_loadf(stream, 0, NULL);
+
+	fclose(stream);
+	return status;
+}
+
+void agent_await(void)
+{
+	json_decref(ask());
+}
+
 struct agent_status agent_status_ask(void)
 {
-	json_auto_t *answer = agent_ask_status();
+	json_auto_t *answer = ask();
 
 	return agent_status_from_json(answer);
 }

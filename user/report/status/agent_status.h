@@ -92,6 +92,10 @@ struct agent_status {
 	struct fleet_status fleet;
 };
 
+// Whether an agent has the socket open, even one that is stuck.
+bool agent_listens(void);
+// Waits up to a second for the agent to answer, which it does once it has caught up with a change.
+void agent_await(void);
 // It says nothing if no agent answers within a second.
 struct agent_status agent_status_ask(void);
 void agent_status_free(struct agent_status *status);

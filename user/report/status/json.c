@@ -124,9 +124,9 @@ static void add_installation(json_t *written, const struct snapshot *snapshot)
 	const struct installation *live = snapshot->live;
 
 	json_object_set_new(written, "fleet", fleet_to_json(live, &snapshot->agent_status.fleet));
-	json_object_set(written, "agent", live->agent);
+	json_object_set_new(written, "agent", agent_to_json(live->agent));
 	json_object_set_new(written, "list_entries", json_count(live->list_entries));
-	json_object_set(written, "interfaces", live->interfaces);
+	json_object_set_new(written, "interfaces", interfaces_to_json(&live->interfaces));
 	json_object_set_new(written, "memory_bytes", json_count(live->memory_bytes));
 	json_object_set_new(written, "confirm_within_s", json_if_known(live->confirm_within_s));
 	json_object_set_new(written, "interrupted", json_boolean(live->is_interrupted));

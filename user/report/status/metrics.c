@@ -285,16 +285,13 @@ void metrics_print(const struct snapshot *snapshot, FILE *out)
 		return;
 
 	const struct installation *live = snapshot->live;
-	const json_t *interface;
-	size_t i;
 
 	print_single(metrics, "agent_running", "Whether the agent is renewing its lease.",
-		     json_flag_at(live->agent, "running"));
+		     live->agent.is_running);
 	print_single(metrics, "dry_run", "Whether all the rules are a dry run.", snapshot->dry_run);
 	FAMILY(metrics, "interface_attached", "Whether it is protected.", "interface");
-	json_array_foreach(live->interfaces, i, interface)
-		COUNT(metrics, json_flag_at(interface, "attached"),
-		      json_text_at(interface, "name"));
+	vector_for_each(interface, &live->interfaces)
+		COUNT(metrics, interface->is_attached, interface->listed.name);
 	print_traffic(metrics, snapshot);
 	print_services(metrics, snapshot);
 	print_calls(metrics, &snapshot->agent_status);

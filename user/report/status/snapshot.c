@@ -367,10 +367,6 @@ void snapshot_free(struct snapshot **snapshot)
 {
 	if (!*snapshot)
 		return;
-	if ((*snapshot)->live) {
-		json_decref((*snapshot)->live->interfaces);
-		json_decref((*snapshot)->live->agent);
-	}
 	agent_status_free(&(*snapshot)->agent_status);
 	hash_index_free(&(*snapshot)->services_by_name);
 	hash_index_free(&(*snapshot)->contests_by_path);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "datapath/maps/state.h"
-#include "datapath/store/manifest.h"
 #include "plan/counters.h"
+#include "report/notices.h"
 #include "report/status/agent_status.h"
 
 // The first three are in the order of enum counter_kind.
@@ -106,8 +106,8 @@ struct source_reports {
 
 // What a running weir has and a replay has not.
 struct installation {
-	json_t *interfaces;
-	json_t *agent;
+	struct interface_statuses interfaces;
+	struct agent_presence agent;
 	int64_t confirm_within_s; // negative without a trial
 	bool is_interrupted;
 	bool is_unsaved;	// some bans or switches could not be stored

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "plan/ops.h"
 #include "report/lists.h"
-#include "report/notices.h"
 #include "report/status/protection.h"
 
 enum { PRINTED_SOURCES = 5, LONGEST_MATCH = 40 };
@@ -37,7 +36,7 @@ static void print_installation(const struct snapshot *snapshot, FILE *out)
 {
 	const struct installation *live = snapshot->live;
 
-	interfaces_print(live->interfaces, out);
+	interfaces_print(&live->interfaces, out);
 	interruption_print(live->is_interrupted, out);
 	agent_print(live->agent, out);
 	trial_print(live->confirm_within_s, out);
@@ -229,7 +228,7 @@ static void print_contest(const struct contest_report *contest, const struct ins
 	vector_for_each(pattern, &contest->patterns)
 		fprintf(out, "  The %s packets are: %s.\n",
 			contest->is_flooded ? "flood's" : "refused", *pattern);
-	if (contest->is_flooded && live && !json_flag_at(live->agent, "running"))
+	if (contest->is_flooded && live && !live->agent.is_running)
 		fputs("  Start `weir agent` to have the flood's pattern found.\n", out);
 	if (contest->has_counts)
 		print_tiers(contest, out);

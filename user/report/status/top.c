@@ -5,7 +5,6 @@
 
 #include "control/breaker.h"
 #include "plan/ops.h"
-#include "report/notices.h"
 #include "report/status/json.h"
 #include "report/status/text.h"
 
@@ -85,10 +84,11 @@ json_t *top_to_json(const struct top_frame *frame)
 	vector_for_each(service, &now->services)
 		json_object_set_new(services, service->name, row_to_json(frame, service));
 	json_object_update_new(
-		written, json_pack("{so s{so so} sO sO so* sI sb so*}", "services", services,
+		written, json_pack("{so s{so so} so so so* sI sb so*}", "services", services,
 				   "sources", "refused", source_reports_to_json(&refused),
 				   "admitted", source_reports_to_json(&admitted), "interfaces",
-				   now->live->interfaces, "agent", now->live->agent, "system",
+				   interfaces_to_json(&now->live->interfaces), "agent",
+				   agent_to_json(now->live->agent), "system",
 				   system_status_to_json(&now->agent_status.system), "bans",
 				   (json_int_t)now->bans, "dry_run", now->dry_run,
 				   "confirm_within_s", json_if_known(now->live->confirm_within_s)));
@@ -122,17 +122,14 @@ static void write_warnings(struct screen *screen, const struct snapshot *now)
 {
 	const struct system_status *system = &now->agent_status.system;
 	AUTO_FREE char *trial = trial_describe(now->live->confirm_within_s);
-	const json_t *interface;
-	size_t i;
 
-	json_array_foreach(now->live->interfaces, i, interface) {
-		AUTO_FREE char *line =
-			format_text("%s is NOT PROTECTED.", json_text_at(interface, "name"));
+	vector_for_each(interface, &now->live->interfaces) {
+		AUTO_FREE char *line = format_text("%s is NOT PROTECTED.", interface->listed.name);
 
-		if (!json_flag_at(interface, "attached"))
+		if (!interface->is_attached)
 			write_line(screen, STYLE_BAD, line);
 	}
-	if (json_array_size(json_object_get(now->live->agent, "inactive")))
+	if (now->live->agent.inactive)
 		write_line(screen, STYLE_WARNING,
 			   "Some rules are inactive without an agent; see `weir status`.");
 	if (now->dry_run)

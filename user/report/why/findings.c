@@ -201,15 +201,11 @@ static bool text_covers(const char *text, const struct prefix *address)
 }
 
 // Returns null if the address has not been lifted out of the ban.
-static const char *lift_out_of(const struct prefix *address, const struct ban_list *bans,
-			       const struct ban_row *ban)
+static const struct prefix *lift_out_of(const struct prefix *address, const struct ban_row *ban)
 {
-	const json_t *lift;
-	size_t i;
-
-	json_array_foreach(ban_exceptions(bans, ban), i, lift)
-		if (text_covers(json_string_value(lift), address))
-			return json_string_value(lift);
+	vector_for_each(lift, &ban->lifts)
+		if (prefix_contains(lift, address))
+			return lift;
 	return NULL;
 }
 
@@ -217,16 +213,17 @@ static void add_ban(const struct search *search, const struct service *service,
 		    const struct ban_list *bans, const struct ban_row *ban)
 {
 	const char *limit = ban->limit, *reason = ban->reason;
-	const char *lift = lift_out_of(&search->question->address, bans, ban);
+	const struct prefix *lift = lift_out_of(&search->question->address, ban);
 	struct finding finding = { service, "ban", .is_of_peer = true,
 				   .wait_ns = WAIT_WITHOUT_END };
-	char banned[PREFIX_TEXT_BYTES];
+	char banned[PREFIX_TEXT_BYTES], lifted[PREFIX_TEXT_BYTES];
 
 	prefix_format(&ban->prefix, banned);
 	if (ban->ends_ns != BAN_NEVER_ENDS)
 		finding.wait_ns = whole_seconds_until(ban->ends_ns, bans->now_ns) * NS_PER_SECOND;
 	if (lift) {
-		add(search, finding, "%s is lifted out of the ban of %s", lift, banned);
+		add(search, finding, "%s is lifted out of the ban of %s",
+		    prefix_format(lift, lifted), banned);
 	} else if (limit && search->listing == LISTING_PROXY &&
 		   direction_of(service) == DIRECTION_IN) {
 		add(search, finding, "the ban of %s by %s is not for proxies", banned, limit);

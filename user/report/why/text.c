@@ -206,7 +206,7 @@ void why_print(const struct explanation *explanation, FILE *out)
 {
 	const struct installation *live = explanation->snapshot->live;
 
-	unprotected_print(live->interfaces, out);
+	unprotected_print(&live->interfaces, out);
 	interruption_print(live->is_interrupted, out);
 	print_conclusion(explanation, out);
 	if (!explanation->findings.is_refused)

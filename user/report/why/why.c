@@ -10,8 +10,8 @@ static void look_back(struct explanation *explanation, const struct tallies *tal
 	AUTO_FREE struct spells floods = { 0 };
 
 	explanation->recorded_s = history_watched_s(history, tallies->read_ns);
-	explanation->is_recorded = explanation->recorded_s ||
-				   json_flag_at(explanation->snapshot->live->agent, "running");
+	explanation->is_recorded =
+		explanation->recorded_s || explanation->snapshot->live->agent.is_running;
 	// The tallies may know more: of this moment, or of a time without an agent.
 	history_add_refusals(history, tallies, HISTORY_S);
 	history_list_refusals(history, &explanation->address, tallies->read_ns,
@@ -101,12 +101,13 @@ json_t *why_to_json(const struct explanation *explanation)
 					  : NULL,
 				  "awaits_close", finding->awaits_close ? json_true() : NULL));
 	return json_pack(
-		"{ss sb so so sO sb so* so so so}", "address",
+		"{ss sb so so so sb so* so so so}", "address",
 		prefix_format(&explanation->address, address), "refused", findings->is_refused,
 		"seconds_left", wait_to_json(has_end ? findings->wait_ns : WAIT_WITHOUT_END),
-		"findings", listed, "interfaces", live->interfaces, "interrupted",
-		live->is_interrupted, "confirm_within_s", json_if_known(live->confirm_within_s),
-		"refusals", spells_to_json(&explanation->refusals), "floods",
+		"findings", listed, "interfaces", interfaces_to_json(&live->interfaces),
+		"interrupted", live->is_interrupted, "confirm_within_s",
+		json_if_known(live->confirm_within_s), "refusals",
+		spells_to_json(&explanation->refusals), "floods",
 		spells_to_json(&explanation->floods), "recorded_s",
 		explanation->is_recorded ? json_integer(explanation->recorded_s) : json_null());
 }
