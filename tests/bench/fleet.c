@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "fleet/exchange.h"
+#include "fleet/host.h"
 
 #define BUDGET_PER_SECOND 1e6
 #define LIMIT_PATH "dns.total"
@@ -63,8 +64,7 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
 {
 	struct agent *agent = context;
 	CLEANUP(request_free) struct request request = { agent->id, .place = agent->place };
-	json_auto_t *report = json_pack("{ss s{s{sf}}}", "host", agent->id, "budgets", LIMIT_PATH,
-					"share", agent->share);
+	struct budget_status budget = { LIMIT_PATH, "packets", .share = agent->share };
 
 	(void)fd, (void)what;
 	if (!agent->exchanges++)
@@ -81,7 +81,8 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
 			   .refill_ms = 1000 },
 	};
 	if (agent->exchanges % EXCHANGES_PER_REPORT == 0)
-		request.report = report;
+		request.report = host_report_encode(
+			&(struct host_report){ agent->id, .budgets = { &budget, .count = 1 } });
 	if (!redis_is_busy(agent->redis))
 		request_send(agent->redis, &request, on_answer, agent);
 }

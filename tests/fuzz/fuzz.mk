@@ -9,7 +9,7 @@ FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 FUZZ_TARGETS := $(or $(subst :,-,$(ONLY)),$(basename $(notdir $(wildcard tests/fuzz/targets/*.c))))
 FUZZED_SOURCES := $(wildcard $(addprefix user/,base/*.c rules/*.c plan/*.c control/*.c \
 	supervisor/*.c replay/link.c replay/capture.c suggest/packet_summary.c \
-	$(patsubst %,fleet/%.c,adopt bundle exchange oplog roster)))
+	$(patsubst %,fleet/%.c,adopt bundle exchange fleet_client host oplog)))
 # Linked only because the fuzzed files refer to them, and so not built a second time.
 UNFUZZED_SOURCES := $(filter-out $(FUZZED_SOURCES) user/cli/%,$(USER_SOURCES))
 

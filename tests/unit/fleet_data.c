@@ -1,7 +1,7 @@
 // What comes from Redis is checked before it is believed.
 #include "../support/expect.h"
 #include "fleet/exchange.h"
-#include "fleet/roster.h"
+#include "fleet/fleet_client.h"
 
 #define ANSWER(more) \
 	"{\"now_ms\":1,\"epoch\":\"e\",\"witness\":\"\",\"cursor\":0,\"hosts\":3,\"number\":0," \
@@ -83,10 +83,10 @@ Test(fleet_data, a_hosts_health_follows_from_its_report)
 	for_each_case(tried, cases) {
 		json_auto_t *answer = json_pack("{si s[{ss sb}]}", "number", 2, "hosts", "report",
 						tried->report, "is_live", tried->is_live);
-		json_auto_t *roster = roster_of_hosts(answer, "edge");
+		CLEANUP(fleet_listing_free)
+		struct fleet_listing listing = fleet_listing_decode(answer);
 
-		expect_text(
-			json_text_at(json_array_get(json_object_get(roster, "hosts"), 0), "health"),
-			tried->health);
+		cr_assert(listing.hosts.count == 1);
+		expect_text(host_health_names[listing.hosts.items[0].health], tried->health);
 	}
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "agent/fleet_subprocesses.h"
+#include "base/hash.h"
 #include "datapath/store/running.h"
 #include "fleet/adopt.h"
 #include "fleet/budgets.h"
@@ -36,7 +37,7 @@ struct membership {
 	struct budgets budgets;
 	struct oplog_sync sync;
 	struct traffic traffic;
-	json_t *report;
+	uint64_t reported_health; // a hash
 	uint64_t reported_ns;
 	bool is_edited;
 	struct fleet_subprocesses subprocesses;
@@ -62,27 +63,23 @@ static const char *problem_of(const struct membership *member)
 // It goes once a second, and at once when the host's health changes.
 static void add_report(struct membership *member, uint64_t now_ns)
 {
-	AUTO_FREE char *name = host_name();
-	json_auto_t *health = json_pack("{ss sI sb ss?}", "host", name, "revision",
-					(json_int_t)member->subprocesses.running.number, "edited",
-					member->is_edited, "problem", problem_of(member));
-	bool is_due = now_ns - member->reported_ns >= REPORT_NS || !member->is_connected;
-	const char *key;
-	json_t *value;
-
-	json_object_foreach(health, key, value)
-		is_due |= !json_equal(value, json_object_get(member->report, key));
-	if (!is_due)
-		return;
-	member->reported_ns = now_ns;
-	json_object_update(member->report, health);
-
 	CLEANUP(arena_free) struct arena arena = { 0 };
-	struct budget_statuses budgets = budgets_describe(&member->budgets, &arena);
+	AUTO_FREE char *name = host_name();
+	struct host_report report = { name, member->subprocesses.running.number, member->is_edited,
+				      .problem = problem_of(member) };
+	uint64_t health =
+		hash_text(hash_text(2 * report.revision + report.is_edited, name), report.problem);
 
-	json_object_set_new(member->report, "budgets", budget_statuses_to_json(&budgets));
-	traffic_measure(&member->traffic, now_ns, member->report);
-	member->request.report = member->report;
+	if (member->is_connected && health == member->reported_health &&
+	    now_ns - member->reported_ns < REPORT_NS)
+		return;
+	member->reported_health = health;
+	member->reported_ns = now_ns;
+	traffic_measure(&member->traffic, now_ns);
+	report.passed_per_second = member->traffic.per_second[KIND_PASSED];
+	report.refused_per_second = member->traffic.per_second[KIND_REFUSED];
+	report.budgets = budgets_describe(&member->budgets, &arena);
+	member->request.report = host_report_encode(&report);
 }
 
 static answer_handler on_answer;
@@ -207,7 +204,6 @@ static struct membership *membership_start(struct event_base *loop, const char *
 		.section = format_text("%s", section),
 		.redis = redis_open(loop, &member->rules.fleet),
 		.budgets.fleet = &member->rules.fleet,
-		.report = json_object(),
 	};
 	fleet_subprocesses_open(&member->subprocesses, loop, &member->rules.fleet);
 	oplog_sync_open(&member->sync);
@@ -237,7 +233,6 @@ void membership_stop(struct membership **place)
 	traffic_close(&membership->traffic);
 	rules_free(&membership->rules);
 	request_free(&membership->request);
-	json_decref(membership->report);
 	free(membership->section);
 	free(membership->id);
 	free(membership);

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "cli/fleet_actions.h"
 #include "cli/fleet_target.h"
-#include "report/fleet.h"
 #include "rules/differences.h"
 
 static const struct option_spec fleet_options[] = {
@@ -18,30 +17,6 @@ static const struct option_spec fleet_options[] = {
 	  false },
 	{ 0 },
 };
-
-static int list(const struct arguments *arguments,
-		json_t *(*ask)(struct fleet_client *client, struct error *error),
-		void (*print)(const json_t *report, FILE *out), struct error *error)
-{
-	CLEANUP(target_close) struct target target = { 0 };
-	json_auto_t *report = target_open(&target, option_value(arguments, "config"), NULL, error)
-				      ? NULL
-				      : ask(&target.client, error);
-
-	if (report && !print_if_json(arguments, report))
-		print(report, stdout);
-	return report ? 0 : -1;
-}
-
-static int run_status(const struct arguments *arguments, struct error *error)
-{
-	return list(arguments, fleet_client_hosts, fleet_hosts_print, error);
-}
-
-static int run_history(const struct arguments *arguments, struct error *error)
-{
-	return list(arguments, fleet_client_history, fleet_history_print, error);
-}
 
 static int run_show(const struct arguments *arguments, struct error *error)
 {
@@ -78,8 +53,8 @@ static const struct action_spec {
 	bool is_internal; // and so not offered
 } actions[] = {
 	{ "push", " [FILE]", 0, 1, run_fleet_push, publishing_options, false },
-	{ "status", "", 0, 0, run_status, reading_options, false },
-	{ "history", "", 0, 0, run_history, reading_options, false },
+	{ "status", "", 0, 0, run_fleet_status, reading_options, false },
+	{ "history", "", 0, 0, run_fleet_history, reading_options, false },
 	{ "show", " REVISION", 1, 1, run_show, reading_options, false },
 	{ "restore", " REVISION", 1, 1, run_fleet_restore, publishing_options, false },
 	{ "pull", "", 0, 0, run_fleet_pull, no_options, false },

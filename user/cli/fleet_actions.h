@@ -5,6 +5,8 @@
 
 typedef int fleet_action(const struct arguments *arguments, struct error *error);
 
+fleet_action run_fleet_status, run_fleet_history;
+
 // Each publishes a revision.
 fleet_action run_fleet_push, run_fleet_restore;
 

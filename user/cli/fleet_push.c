@@ -19,10 +19,11 @@ static int find_replaced(const struct arguments *arguments, struct target *targe
 	if (option_value(arguments, "replacing"))
 		return revision_parse(option_value(arguments, "replacing"), replaced, error);
 
-	json_auto_t *history = fleet_client_history(&target->client, error);
+	CLEANUP(fleet_listing_free) struct fleet_listing history;
+	int result = fleet_client_list(&target->client, SCRIPT_LIST_REVISIONS, &history, error);
 
-	*replaced = json_count_at(history, "revision");
-	return history ? 0 : -1;
+	*replaced = history.revision;
+	return result;
 }
 
 // Returns null if Redis has no sound copy.
@@ -55,25 +56,21 @@ struct uptake {
 	struct error first_refusal;
 };
 
-static struct uptake uptake_of(const json_t *roster, uint64_t number)
+static struct uptake uptake_of(const struct fleet_listing *listing, uint64_t number)
 {
-	uint64_t current = json_count_at(roster, "revision");
 	struct uptake uptake = { 0 };
-	const json_t *host;
-	size_t i;
 
-	json_array_foreach(json_object_get(roster, "hosts"), i, host) {
-		const char *problem = json_text_at(host, "problem");
+	vector_for_each(host, &listing->hosts) {
+		const struct host_report *report = &host->report;
 
-		if (strcmp(json_text_at(host, "health"), "silent") == 0)
+		if (host->health == HOST_SILENT)
 			continue;
-		if (current >= number && json_count_at(host, "revision") == current)
+		if (listing->revision >= number && report->revision == listing->revision)
 			uptake.running++;
-		else if (!problem || revision_blamed_in(problem) < number)
+		else if (!report->problem || revision_blamed_in(report->problem) < number)
 			uptake.undecided++;
 		else if (!uptake.refusing++)
-			fail(&uptake.first_refusal, "%s refuses %s", json_text_at(host, "host"),
-			     problem);
+			fail(&uptake.first_refusal, "%s refuses %s", report->name, report->problem);
 	}
 	return uptake;
 }
@@ -85,11 +82,11 @@ static size_t await_hosts(struct target *target, uint64_t number, struct error *
 	struct uptake uptake;
 
 	for (;; usleep(WAIT_STEP_US)) {
-		json_auto_t *roster = fleet_client_hosts(&target->client, error);
+		CLEANUP(fleet_listing_free) struct fleet_listing listing;
 
-		if (!roster)
+		if (fleet_client_list(&target->client, SCRIPT_LIST_HOSTS, &listing, error))
 			return 0;
-		uptake = uptake_of(roster, number);
+		uptake = uptake_of(&listing, number);
 		if (!uptake.undecided || monotonic_ns() >= ends_ns)
 			break;
 	}
@@ -104,20 +101,19 @@ static size_t await_hosts(struct target *target, uint64_t number, struct error *
 	return uptake.refusing || uptake.undecided ? 0 : uptake.running;
 }
 
-static void print_report(const json_t *report)
+static void print_outcome(const char *fleet_name, uint64_t number, uint64_t replaced,
+			  bool has_hosts, const json_t *changes)
 {
-	printf("Fleet %s is at revision %" PRIu64, json_text_at(report, "fleet"),
-	       json_count_at(report, "revision"));
-	if (json_count_at(report, "replaced"))
-		printf(", which replaces revision %" PRIu64, json_count_at(report, "replaced"));
-	puts(json_is_false(json_object_get(report, "has_hosts"))
-		     ? ". No host has joined it; check its name, or run `weir up` and `weir agent` "
-		       "on each."
-		     : ". `weir fleet status` shows who runs it.");
-	if (json_array_size(json_object_get(report, "changes"))) {
-		printf("Changes, which `weir fleet restore %" PRIu64 "` undoes:\n",
-		       json_count_at(report, "replaced"));
-		differences_print(json_object_get(report, "changes"), stdout);
+	printf("Fleet %s is at revision %" PRIu64, fleet_name, number);
+	if (replaced)
+		printf(", which replaces revision %" PRIu64, replaced);
+	puts(has_hosts
+		     ? ". `weir fleet status` shows who runs it."
+		     : ". No host has joined it; check its name, or run `weir up` and `weir agent` "
+		       "on each.");
+	if (json_array_size(changes)) {
+		printf("Changes, which `weir fleet restore %" PRIu64 "` undoes:\n", replaced);
+		differences_print(changes, stdout);
 	}
 }
 
@@ -131,15 +127,17 @@ static int publish(const struct arguments *arguments, struct target *target,
 	if (!number)
 		return -1;
 
-	json_auto_t *roster = fleet_client_hosts(&target->client, error);
-	json_auto_t *report =
-		json_pack("{ss sI sI sb so*}", "fleet", target->rules.fleet.name, "revision",
-			  (json_int_t)number, "replaced", (json_int_t)publication.replaced,
-			  "has_hosts", !roster || json_array_size(json_object_get(roster, "hosts")),
-			  "changes", changes_between(target, publication.replaced, number));
+	CLEANUP(fleet_listing_free) struct fleet_listing listing;
+	const char *name = target->rules.fleet.name;
+	bool has_hosts = fleet_client_list(&target->client, SCRIPT_LIST_HOSTS, &listing, error) ||
+			 listing.hosts.count;
+	json_auto_t *changes = changes_between(target, publication.replaced, number);
+	json_auto_t *report = json_pack(
+		"{ss sI sI sb sO*}", "fleet", name, "revision", (json_int_t)number, "replaced",
+		(json_int_t)publication.replaced, "has_hosts", has_hosts, "changes", changes);
 
 	if (!print_if_json(arguments, report))
-		print_report(report);
+		print_outcome(name, number, publication.replaced, has_hosts, changes);
 	if (!option_value(arguments, "wait"))
 		return 0;
 	fflush(stdout);

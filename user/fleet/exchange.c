@@ -153,16 +153,12 @@ void request_send(struct redis *redis, const struct request *request, answer_han
 		  void *context)
 {
 	const struct log_place *place = &request->place;
-	AUTO_FREE char *report =
-		request->report ? json_dumps(request->report, JSON_COMPACT | JSON_ENSURE_ASCII |
-								      JSON_REAL_PRECISION(6))
-				: NULL;
 	json_auto_t *encoded = json_pack(
 		"{ss ss* ss sI ss sb so so so ss*}", "id", request->host_id, "former_id",
 		request->former_id, "epoch", place->epoch, "cursor", (json_int_t)place->cursor,
 		"witness", place->witness, "is_new_connection", !redis_is_connected(redis),
 		"claims", encode_claims(request), "orders", encode_ops(&request->ops), "voided",
-		encode_ops(&request->voided), "report", report);
+		encode_ops(&request->voided), "report", request->report);
 	AUTO_FREE char *text = must_exist(json_dumps(encoded, JSON_COMPACT));
 
 	call(redis, SCRIPT_EXCHANGE, text, handler, context);
@@ -170,6 +166,7 @@ void request_send(struct redis *redis, const struct request *request, answer_han
 
 void request_free(struct request *request)
 {
+	free(request->report);
 	free(request->claims.items);
 	free(request->ops.items);
 	free(request->voided.items);

@@ -32,7 +32,7 @@ struct budget_claim {
 	uint64_t warm_ms; // how much of its warm-up the limit has earned
 };
 
-// Its texts are borrowed, and needed only until it is sent.
+// Its ids and paths are borrowed, and needed only until it is sent.
 struct request {
 	const char *host_id;
 	const char *former_id; // or null; Redis forgets that host
@@ -40,7 +40,7 @@ struct request {
 	VECTOR(struct budget_claim) claims;
 	struct fleet_ops ops;
 	struct fleet_ops voided; // for Redis to drop
-	const json_t *report;	 // or null
+	char *report;		 // from host_report_encode(), or null
 };
 
 void request_send(struct redis *redis, const struct request *request, answer_handler *handler,

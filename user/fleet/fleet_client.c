@@ -4,9 +4,10 @@
 #include <signal.h>
 #include <string.h>
 
-#include "fleet/roster.h"
+#include "base/text.h"
 
 enum {
+	MS_PER_SECOND = 1000,
 	MAX_CATCH_UP_ATTEMPTS = 3,
 	SHORT_PATIENCE_S = 5,
 	BUNDLE_PATIENCE_S = 30,
@@ -44,24 +45,98 @@ static json_t *ask_for_json(struct fleet_client *client, struct redis_call call,
 	return answer;
 }
 
-static json_t *list(struct fleet_client *client, enum script script,
-		    json_t *(*decode)(const json_t *answer, const char *fleet_name),
-		    struct error *error)
+const char *const host_health_names[] = {
+	[HOST_OK] = "ok",	    [HOST_EDITED] = "edited", [HOST_BEHIND] = "behind",
+	[HOST_FAILING] = "failing", [HOST_SILENT] = "silent",
+};
+
+static enum host_health health_of(const struct host_report *report, uint64_t revision)
+{
+	if (report->problem)
+		return HOST_FAILING;
+	if (report->revision != revision)
+		return HOST_BEHIND;
+	return report->is_edited ? HOST_EDITED : HOST_OK;
+}
+
+static void add_host(struct fleet_listing *listing, const json_t *entry)
+{
+	struct host_report report =
+		host_report_decode(json_text_at(entry, "report"), &listing->arena);
+	bool is_live = json_flag_at(entry, "is_live");
+
+	if (!is_live)
+		report = (struct host_report){ report.name, report.revision,
+					       .problem = report.problem };
+	*arena_append(&listing->arena, &listing->hosts) = (struct listed_host){
+		.id = untrusted_text(json_text_at(entry, "id"), &listing->arena),
+		.health = is_live ? health_of(&report, listing->revision) : HOST_SILENT,
+		.silent_s = untrusted_count(entry, "silent_ms") / MS_PER_SECOND,
+		.report = report,
+	};
+}
+
+// `entry` is "STAMP AUTHOR".
+static void add_revision(struct fleet_listing *listing, const char *key, const char *entry,
+			 uint64_t now_ms)
+{
+	AUTO_FREE char *words = format_text("%s", entry ? entry : "");
+	char *author = words;
+	unsigned long number, stamp_ms;
+
+	if (text_to_number(key, INT64_MAX, &number) &&
+	    text_to_number(strsep(&author, " "), INT64_MAX, &stamp_ms))
+		*arena_append(&listing->arena, &listing->revisions) =
+			(struct listed_revision){ number, untrusted_text(author, &listing->arena),
+						  (now_ms > stamp_ms ? now_ms - stamp_ms : 0) /
+							  MS_PER_SECOND };
+}
+
+static int compare_hosts(const void *a, const void *b)
+{
+	const struct listed_host *first = a, *second = b;
+	int by_name = strverscmp(first->report.name, second->report.name);
+
+	return by_name ? by_name : strcmp(first->id, second->id);
+}
+
+static int compare_newest_first(const void *a, const void *b)
+{
+	const struct listed_revision *first = a, *second = b;
+
+	return THREE_WAY(second->number, first->number);
+}
+
+struct fleet_listing fleet_listing_decode(const json_t *answer)
+{
+	struct fleet_listing listing = { .revision = untrusted_count(answer, "number") };
+	const char *key;
+	json_t *entry;
+	size_t i;
+
+	json_array_foreach(json_object_get(answer, "hosts"), i, entry)
+		add_host(&listing, entry);
+	json_object_foreach(json_object_get(answer, "revisions"), key, entry)
+		add_revision(&listing, key, json_string_value(entry),
+			     untrusted_count(answer, "now_ms"));
+	vector_sort(&listing.hosts, compare_hosts);
+	vector_sort(&listing.revisions, compare_newest_first);
+	return listing;
+}
+
+void fleet_listing_free(struct fleet_listing *listing)
+{
+	arena_free(&listing->arena);
+}
+
+int fleet_client_list(struct fleet_client *client, enum script script,
+		      struct fleet_listing *listing, struct error *error)
 {
 	json_auto_t *answer = ask_for_json(
 		client, (struct redis_call){ script, .patience_s = SHORT_PATIENCE_S }, error);
 
-	return answer ? decode(answer, client->fleet_name) : NULL;
-}
-
-json_t *fleet_client_history(struct fleet_client *client, struct error *error)
-{
-	return list(client, SCRIPT_LIST_REVISIONS, roster_of_revisions, error);
-}
-
-json_t *fleet_client_hosts(struct fleet_client *client, struct error *error)
-{
-	return list(client, SCRIPT_LIST_HOSTS, roster_of_hosts, error);
+	*listing = fleet_listing_decode(answer);
+	return answer ? 0 : -1;
 }
 
 static struct bytes decimal(struct arena *arena, uint64_t number)

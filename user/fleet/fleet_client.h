@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fleet/bundle.h"
+#include "fleet/host.h"
 #include "fleet/redis.h"
 
 struct fleet_client {
@@ -14,10 +15,38 @@ struct fleet_client {
 struct fleet_client fleet_client_open(const struct fleet_rule *fleet);
 void fleet_client_close(struct fleet_client *client);
 
-// Returns {fleet, revision, revisions: [{revision, author, age_s}]}, the newest first, or null.
-json_t *fleet_client_history(struct fleet_client *client, struct error *error);
-// Returns {fleet, revision, hosts: [...]}, or null.
-json_t *fleet_client_hosts(struct fleet_client *client, struct error *error);
+enum host_health { HOST_OK, HOST_EDITED, HOST_BEHIND, HOST_FAILING, HOST_SILENT };
+
+extern const char *const host_health_names[];
+
+struct listed_host {
+	const char *id;
+	enum host_health health;
+	uint64_t silent_s;
+	struct host_report report; // a silent host's has no rates and no budgets
+};
+
+struct listed_revision {
+	uint64_t number;
+	const char *author;
+	uint64_t age_s;
+};
+
+// A fleet's hosts or its revisions. Its texts are printable ASCII.
+struct fleet_listing {
+	struct arena arena;
+	uint64_t revision;			  // the current one
+	VECTOR(struct listed_host) hosts;	  // by name
+	VECTOR(struct listed_revision) revisions; // the newest first
+};
+
+// Takes any JSON at all.
+struct fleet_listing fleet_listing_decode(const json_t *answer);
+void fleet_listing_free(struct fleet_listing *listing);
+
+// `script` is SCRIPT_LIST_HOSTS or SCRIPT_LIST_REVISIONS.
+int fleet_client_list(struct fleet_client *client, enum script script,
+		      struct fleet_listing *listing, struct error *error);
 
 struct publication {
 	struct bytes bundle;

@@ -17,7 +17,10 @@
 #include "datapath/load/kernel.h"
 #include "datapath/store/store.h"
 
-enum { MAX_BOOT_ID_BYTES = 64 };
+#define MEMBER_FILE "member"
+#define MAX_FIGURE 1e15
+
+enum { MAX_BOOT_ID_BYTES = 64, MAX_TEXT_LENGTH = 1000 };
 
 char *host_name(void)
 {
@@ -54,26 +57,18 @@ char *host_author(void)
 	return text_make_printable(format_text("%.32s@%s", user, name));
 }
 
-#define MEMBER_FILE "member"
-
-static json_t *identity_of(const struct fleet_rule *fleet)
-{
-	AUTO_FREE char *identity = fleet_identity(fleet);
-
-	return json_string(identity);
-}
-
 struct member_record member_file_read(const struct fleet_rule *fleet)
 {
 	AUTO_FREE char *path = format_text("%s/" MEMBER_FILE, state_dir());
 	json_auto_t *kept = json_load_file(path, 0, NULL);
-	json_auto_t *identity = identity_of(fleet);
-	const char *host_id = json_text_at(kept, "host_id");
+	AUTO_FREE char *identity = fleet_identity(fleet);
+	const char *kept_for = json_text_at(kept, "fleet"),
+		   *host_id = json_text_at(kept, "host_id");
 	struct member_record record = {
 		(uint32_t)MIN(json_count_at(kept, "headcount"), MAX_FLEET_HOSTS), ""
 	};
 
-	if (!json_equal(json_object_get(kept, "fleet"), identity) || !host_id ||
+	if (!kept_for || strcmp(kept_for, identity) != 0 || !host_id ||
 	    !text_copy_trimmed(record.host_id, sizeof(record.host_id), host_id))
 		return (struct member_record){ 0 };
 	return record;
@@ -83,7 +78,8 @@ int member_file_write(const struct fleet_rule *fleet, const struct member_record
 		      struct error *error)
 {
 	AUTO_FREE char *path = state_dir_writable_path("", MEMBER_FILE, error);
-	json_auto_t *kept = json_pack("{so sI ss}", "fleet", identity_of(fleet), "headcount",
+	AUTO_FREE char *identity = fleet_identity(fleet);
+	json_auto_t *kept = json_pack("{ss sI ss}", "fleet", identity, "headcount",
 				      (json_int_t)record->headcount, "host_id", record->host_id);
 	AUTO_FREE char *text = must_exist(json_dumps(kept, JSON_COMPACT));
 
@@ -114,7 +110,8 @@ int traffic_follow(struct traffic *traffic, struct state state, struct packed *l
 	traffic_close(traffic);
 	if (counters < 0)
 		return -1;
-	*traffic = (struct traffic){ counters, .labels = shared_hold(labels) };
+	traffic->counters = counters;
+	traffic->labels = shared_hold(labels);
 	return read_packets(traffic, monotonic_ns(), error);
 }
 
@@ -123,14 +120,11 @@ void traffic_close(struct traffic *traffic)
 	if (traffic->labels)
 		close_pointed_to(&traffic->counters);
 	shared_drop(traffic->labels);
-	*traffic = (struct traffic){ 0 };
+	traffic->labels = NULL;
 }
 
-void traffic_measure(struct traffic *traffic, uint64_t now_ns, json_t *report)
+void traffic_measure(struct traffic *traffic, uint64_t now_ns)
 {
-	static const char *const keys[] = {
-		[KIND_PASSED] = "passed_per_second", [KIND_REFUSED] = "refused_per_second"
-	};
 	struct traffic before = *traffic;
 	double seconds = (double)(now_ns - traffic->read_ns) / NS_PER_SECOND;
 	struct error ignored;
@@ -138,10 +132,62 @@ void traffic_measure(struct traffic *traffic, uint64_t now_ns, json_t *report)
 	if (!traffic->labels || now_ns < traffic->read_ns + NS_PER_SECOND / 2 ||
 	    read_packets(traffic, now_ns, &ignored))
 		return;
-	for (size_t kind = 0; kind < ARRAY_LENGTH(keys); kind++) {
+	for (size_t kind = 0; kind < KIND_COUNT; kind++) {
 		int64_t packets = (int64_t)(traffic->packets[kind] - before.packets[kind]);
 
-		json_object_set_new(report, keys[kind],
-				    json_integer(llround((double)packets / seconds)));
+		traffic->per_second[kind] = (uint64_t)llround((double)MAX(packets, 0) / seconds);
 	}
+}
+
+char *host_report_encode(const struct host_report *report)
+{
+	json_auto_t *encoded = json_pack(
+		"{ss sI sb ss? sI sI so}", "host", report->name, "revision",
+		(json_int_t)report->revision, "edited", report->is_edited, "problem",
+		report->problem, "passed_per_second", (json_int_t)report->passed_per_second,
+		"refused_per_second", (json_int_t)report->refused_per_second, "budgets",
+		budget_statuses_to_json(&report->budgets));
+
+	return must_exist(
+		json_dumps(encoded, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6)));
+}
+
+const char *untrusted_text(const char *text, struct arena *arena)
+{
+	return text_make_printable(
+		arena_adopt(arena, format_text("%.*s", MAX_TEXT_LENGTH, text ? text : "")));
+}
+
+uint64_t untrusted_count(const json_t *object, const char *key)
+{
+	return (uint64_t)fmin(fmax(json_real_at(object, key), 0), MAX_FIGURE);
+}
+
+struct host_report host_report_decode(const char *text, struct arena *arena)
+{
+	json_auto_t *root = json_loads(text ? text : "", 0, NULL);
+	const char *problem =
+		json_is_object(root) ? json_text_at(root, "problem") : "its report is damaged";
+	struct host_report report = {
+		.name = untrusted_text(json_text_at(root, "host"), arena),
+		.revision = untrusted_count(root, "revision"),
+		.is_edited = json_flag_at(root, "edited"),
+		.problem = problem ? untrusted_text(problem, arena) : NULL,
+		.passed_per_second = untrusted_count(root, "passed_per_second"),
+		.refused_per_second = untrusted_count(root, "refused_per_second"),
+	};
+	const char *path;
+	json_t *budget;
+
+	json_object_foreach(json_object_get(root, "budgets"), path, budget)
+		*arena_append(arena, &report.budgets) = (struct budget_status){
+			.path = untrusted_text(path, arena),
+			.unit = untrusted_text(json_text_at(budget, "unit"), arena),
+			.share = fmin(fmax(json_real_at(budget, "share"), 0), 1),
+			.rate = untrusted_count(budget, "rate"),
+			.offered = untrusted_count(budget, "offered"),
+			.known = untrusted_count(budget, "known"),
+			.admitted = untrusted_count(budget, "admitted"),
+		};
+	return report;
 }

@@ -1,8 +1,8 @@
 // What Redis answers an agent's exchange, and `weir fleet status`.
 #include "../fuzz.h"
 #include "fleet/exchange.h"
+#include "fleet/fleet_client.h"
 #include "fleet/oplog.h"
-#include "fleet/roster.h"
 
 static void on_settled(void *bans, const struct fleet_op *op, bool stands)
 {
@@ -27,14 +27,27 @@ static json_t *bans_from(const struct answer *answer, bool backwards)
 	return bans;
 }
 
-static void require_printable(json_t *roster)
+static void require_printable(const char *text)
 {
-	AUTO_FREE char *text = json_dumps(roster, JSON_ENSURE_ASCII);
+	for (; *text; text++)
+		REQUIRE(*text >= ' ' && *text <= '~');
+}
 
-	REQUIRE(text);
-	for (const char *escape = text; (escape = strchr(escape, '\\')); escape += 2)
-		REQUIRE(escape[1] == '\\' || escape[1] == '"');
-	json_decref(roster);
+static void check_listing(const json_t *answer)
+{
+	CLEANUP(fleet_listing_free) struct fleet_listing listing = fleet_listing_decode(answer);
+
+	vector_for_each(revision, &listing.revisions)
+		require_printable(revision->author);
+	vector_for_each(host, &listing.hosts) {
+		require_printable(host->id);
+		require_printable(host->report.name);
+		require_printable(host->report.problem ? host->report.problem : "");
+		vector_for_each(budget, &host->report.budgets) {
+			require_printable(budget->path);
+			require_printable(budget->unit);
+		}
+	}
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
@@ -43,8 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 	json_auto_t *any = json_loadb((const char *)data, bytes, 0, NULL);
 	struct error error;
 
-	require_printable(roster_of_hosts(any, "edge"));
-	require_printable(roster_of_revisions(any, "edge"));
+	check_listing(any);
 	if (answer_decode((struct bytes){ (const char *)data, bytes }, &answer, &error)) {
 		require_clear(&error);
 		return 0;
