@@ -1,6 +1,7 @@
 #include "agent/fleet_subprocesses.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/json_struct.h"
 #include "fleet/adopt.h"
@@ -45,16 +46,16 @@ void fleet_subprocesses_close(struct fleet_subprocesses *subprocesses)
 {
 	subprocess_abandon(&subprocesses->pulling);
 	subprocess_abandon(&subprocesses->reloading);
-	json_decref(subprocesses->spared);
-	subprocesses->spared = NULL;
+	shared_drop(subprocesses->manifest);
+	subprocesses->manifest = NULL;
 }
 
 void fleet_subprocesses_follow(struct fleet_subprocesses *subprocesses,
-			       const struct overrides *overrides)
+			       const struct manifest *manifest)
 {
-	subprocesses->running = revision_noted(overrides);
-	json_decref(subprocesses->spared);
-	subprocesses->spared = json_from_texts(&overrides->redis_addresses);
+	subprocesses->running = revision_noted(&manifest->overrides);
+	shared_drop(subprocesses->manifest);
+	subprocesses->manifest = shared_hold(manifest);
 	// What stood in the way may have gone with this reload.
 	subprocess_run_soon(&subprocesses->pulling);
 }
@@ -72,27 +73,27 @@ void fleet_subprocesses_pull(struct fleet_subprocesses *subprocesses, struct rev
 		subprocess_start(&subprocesses->pulling, words, NULL);
 }
 
-static bool includes(const json_t *addresses, const json_t *address)
+static bool is_spared(const struct manifest *manifest, const char *address)
 {
-	for (size_t i = 0; i < json_array_size(addresses); i++)
-		if (json_equal(json_array_get(addresses, i), address))
+	vector_for_each(spared, &manifest->overrides.redis_addresses)
+		if (strcmp(*spared, address) == 0)
 			return true;
 	return false;
 }
 
-void fleet_subprocesses_reload(struct fleet_subprocesses *subprocesses, json_t *addresses,
-			       bool is_needed, uint64_t now_ns)
+void fleet_subprocesses_reload(struct fleet_subprocesses *subprocesses,
+			       const struct texts *addresses, bool is_needed, uint64_t now_ns)
 {
 	static const char *const words[] = { "fleet", "reload", NULL };
 
-	for (size_t i = 0; i < json_array_size(addresses); i++)
-		is_needed |= !includes(subprocesses->spared, json_array_get(addresses, i));
+	vector_for_each(address, addresses)
+		is_needed |= !is_spared(subprocesses->manifest, *address);
 	if (!is_needed || !subprocess_is_ready(&subprocesses->reloading, now_ns))
 		return;
 
 	AUTO_FREE char *identity = fleet_identity(subprocesses->fleet);
-	json_auto_t *input = json_pack("{ss sO*}", "fleet", identity, "redis_addresses",
-				       json_array_size(addresses) ? addresses : NULL);
+	json_auto_t *input = json_pack("{ss so*}", "fleet", identity, "redis_addresses",
+				       addresses->count ? json_from_texts(addresses) : NULL);
 
 	subprocess_start(&subprocesses->reloading, words, input);
 }

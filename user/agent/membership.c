@@ -182,12 +182,13 @@ static void take_turn(struct membership *member, uint64_t now_ns)
 static void on_timer(evutil_socket_t fd, short what, void *context)
 {
 	struct membership *member = context;
-	json_auto_t *addresses = redis_addresses(member->redis);
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	struct texts addresses = redis_addresses(member->redis, &arena);
 	uint64_t now_ns = monotonic_ns();
 
 	(void)fd, (void)what;
 	budgets_measure(&member->budgets, now_ns);
-	fleet_subprocesses_reload(&member->subprocesses, addresses,
+	fleet_subprocesses_reload(&member->subprocesses, &addresses,
 				  oplog_sync_needs_reload(&member->sync), now_ns);
 	take_turn(member, now_ns);
 }
@@ -270,11 +271,11 @@ void membership_leave(struct membership **place)
 	sign_off_send(member->redis, member->id, on_signed_off, member);
 }
 
-static int start(struct membership *member, struct state state, const struct manifest *manifest,
-		 struct error *error)
+static int follow_generation(struct membership *member, struct state state,
+			     const struct manifest *manifest, struct error *error)
 {
 	member->is_edited = revision_is_edited(manifest);
-	fleet_subprocesses_follow(&member->subprocesses, overrides_of(manifest));
+	fleet_subprocesses_follow(&member->subprocesses, manifest);
 	if (budgets_follow(&member->budgets, state, manifest, monotonic_ns(), error) ||
 	    oplog_sync_follow(&member->sync, state, manifest, error) ||
 	    traffic_follow(&member->traffic, state, manifest->counters, error))
@@ -314,7 +315,7 @@ int membership_follow(struct membership **membership, struct event_base *loop, s
 			membership_leave(&previous);
 		membership_stop(&previous);
 	}
-	return *membership ? start(*membership, state, manifest, error) : -1;
+	return *membership ? follow_generation(*membership, state, manifest, error) : -1;
 }
 
 struct fleet_status membership_describe(const struct membership *membership, struct arena *arena)

@@ -348,15 +348,15 @@ void dialer_close(struct dialer *dialer)
 	free(dialer);
 }
 
-json_t *dialer_addresses(const struct dialer *dialer)
+struct texts dialer_addresses(const struct dialer *dialer, struct arena *arena)
 {
-	json_t *addresses = json_array();
+	struct texts addresses = { 0 };
 	char text[PREFIX_TEXT_BYTES];
 	struct prefix address;
 
 	for (unsigned i = 0; i < dialer->found.count; i++) {
 		prefix_of_socket_address(&dialer->found.items[i].any, &address);
-		json_array_append_new(addresses, json_string(prefix_format(&address, text)));
+		texts_add(arena, &addresses, prefix_format(&address, text));
 	}
 	return addresses;
 }

@@ -4,7 +4,6 @@
 
 #include <event2/bufferevent.h>
 
-#include "base/json.h"
 #include "rules/rules.h"
 
 // Takes over the stream. If that is null, `why` says what went wrong. Reading is for the handler to
@@ -25,4 +24,4 @@ bool dialer_explain_loss(struct dialer *dialer, struct bufferevent *stream, shor
 			 struct error *error);
 
 // Returns the server's addresses as text, as its name was last looked up.
-json_t *dialer_addresses(const struct dialer *dialer);
+struct texts dialer_addresses(const struct dialer *dialer, struct arena *arena);

@@ -371,7 +371,7 @@ char *redis_call_and_wait(struct redis *redis, const struct redis_call *call, si
 	return awaited.text;
 }
 
-json_t *redis_addresses(const struct redis *redis)
+struct texts redis_addresses(const struct redis *redis, struct arena *arena)
 {
-	return dialer_addresses(redis->dialer);
+	return dialer_addresses(redis->dialer, arena);
 }

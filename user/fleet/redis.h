@@ -12,7 +12,6 @@
 #include <event2/event.h>
 
 #include "base/bytes.h"
-#include "base/json.h"
 #include "fleet/scripts.h"
 #include "rules/rules.h"
 
@@ -47,4 +46,4 @@ char *redis_call_and_wait(struct redis *redis, const struct redis_call *call, si
 			  struct error *error);
 
 // Returns the server's addresses as text, as its name was last looked up.
-json_t *redis_addresses(const struct redis *redis);
+struct texts redis_addresses(const struct redis *redis, struct arena *arena);

@@ -28,6 +28,13 @@ struct list_file *list_files_add(struct list_files *files, enum listing listing,
 	return file;
 }
 
+static void list_content_free(struct list_content *content)
+{
+	if (content->entries.capacity)
+		free(content->entries.items);
+	*content = (struct list_content){ 0 };
+}
+
 void list_files_free(struct list_files *files)
 {
 	vector_for_each(file, files)
@@ -134,11 +141,4 @@ struct list_content list_content_borrow(const struct list_content *content)
 
 	view.entries.capacity = 0;
 	return view;
-}
-
-void list_content_free(struct list_content *content)
-{
-	if (content->entries.capacity)
-		free(content->entries.items);
-	*content = (struct list_content){ 0 };
 }

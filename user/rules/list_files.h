@@ -60,4 +60,3 @@ int list_file_read(struct list_file *file, struct list_allowance *allowance, str
 
 // A view of content that stays its owner's.
 struct list_content list_content_borrow(const struct list_content *content);
-void list_content_free(struct list_content *content);
