@@ -97,7 +97,8 @@ static void load_random_rules(bool is_dry_run)
 static void change_by_hand(struct manual_bans *bans)
 {
 	const struct plan *plan = &loaded_simulator()->plan;
-	struct prefix prefix = world_host(random_below(FAMILY_COUNT), random_below(WORLD_HOSTS));
+	struct prefix prefix =
+		world_host(random_one_in(2) ? FAMILY_V4 : FAMILY_V6, random_below(WORLD_HOSTS));
 	CLEANUP(ops_free) struct ops around = { 0 };
 	uint16_t id = plan->services
 			      .items[random_between(BUILTIN_SERVICE_COUNT,
@@ -118,7 +119,7 @@ static void change_by_hand(struct manual_bans *bans)
 
 static struct probe random_probe(void)
 {
-	enum family family = random_below(FAMILY_COUNT);
+	enum family family = random_one_in(2) ? FAMILY_V4 : FAMILY_V6;
 
 	return (struct probe){
 		.flow = { world_host(family, random_below(WORLD_HOSTS)),
@@ -175,7 +176,7 @@ static bool guard_objects(const struct manual_table *table, const struct probe *
 	CLEANUP(ops_free) struct ops bans = { 0 };
 	struct packet packet = { .field[FIELD_SOURCE_PORT] = probe->flow.source_port,
 				 .field[FIELD_DESTINATION_PORT] = probe->flow.destination_port,
-				 .transport = probe->transport,
+				 .transport = (uint8_t)probe->transport,
 				 .traits = probe->transport == TRANSPORT_UDP
 						   ? TRAIT_NO_NEW_CONNECTION
 						   : 0 };
@@ -268,13 +269,12 @@ Test(why, the_guard_objects_to_just_the_packets_that_never_pass)
 // Of every transport and port.
 static void mark_owners(struct probe probe, bool owns[SERVICES])
 {
-	struct flow *flow = &probe.flow;
-
 	for (probe.transport = 0; probe.transport <= TRANSPORT_OTHER; probe.transport++) {
-		for (flow->source_port = WORLD_FIRST_SOURCE_PORT;
-		     flow->source_port <= WORLD_LAST_SOURCE_PORT; flow->source_port++) {
-			for (flow->destination_port = WORLD_FIRST_PORT;
-			     flow->destination_port <= WORLD_LAST_PORT; flow->destination_port++) {
+		for (int from = WORLD_FIRST_SOURCE_PORT; from <= WORLD_LAST_SOURCE_PORT; from++) {
+			for (int to = WORLD_FIRST_PORT; to <= WORLD_LAST_PORT; to++) {
+				probe.flow.source_port = (uint16_t)from;
+				probe.flow.destination_port = (uint16_t)to;
+
 				const struct service *owner = model_service(loaded_rules(), &probe);
 
 				if (owner)
