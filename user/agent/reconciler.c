@@ -4,8 +4,8 @@
 #include "agent/subprocess.h"
 #include "datapath/attach/hooks.h"
 #include "datapath/load/kernel.h"
+#include "datapath/store/rollback.h"
 #include "datapath/store/running.h"
-#include "datapath/store/trial.h"
 #include "report/events/journal.h"
 
 // The kernel does not announce a link that is detached, a tcx program that comes before weir's, or
@@ -13,7 +13,7 @@
 #define POLL_PERIOD_NS (2 * NS_PER_SECOND)
 
 struct reconciler {
-	struct link_monitor *links;
+	int links;
 	struct event *links_changed;
 	struct subprocess reattach;
 	struct subprocess rollback;
@@ -138,9 +138,9 @@ void reconciler_mark_stale(struct reconciler *reconciler)
 
 struct reconciler *reconciler_start(struct event_base *loop, struct error *error)
 {
-	struct link_monitor *links = link_monitor_open(error);
+	int links = link_monitor_open(error);
 
-	if (!links)
+	if (links < 0)
 		return NULL;
 
 	struct reconciler *reconciler = allocate_zeroed(1, sizeof(*reconciler));
@@ -148,9 +148,8 @@ struct reconciler *reconciler_start(struct event_base *loop, struct error *error
 
 	*reconciler = (struct reconciler){
 		.links = links,
-		.links_changed =
-			must_exist(event_new(loop, link_monitor_fd(links), EV_READ | EV_PERSIST,
-					     on_links_changed, reconciler)),
+		.links_changed = must_exist(
+			event_new(loop, links, EV_READ | EV_PERSIST, on_links_changed, reconciler)),
 		.reattach = subprocess,
 		.rollback = subprocess,
 		.is_stale = true,
@@ -165,7 +164,7 @@ void reconciler_stop(struct reconciler *reconciler)
 	subprocess_abandon(&reconciler->reattach);
 	subprocess_abandon(&reconciler->rollback);
 	event_free(reconciler->links_changed);
-	link_monitor_close(reconciler->links);
+	close_pointed_to(&reconciler->links);
 	json_decref(reconciler->lost);
 	free(reconciler);
 }

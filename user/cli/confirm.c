@@ -3,7 +3,7 @@
 #include "cli/command.h"
 #include "cli/reload.h"
 #include "datapath/load/kernel.h"
-#include "datapath/store/trial.h"
+#include "datapath/store/rollback.h"
 #include "report/events/journal.h"
 
 // The last reload is the likely reason.

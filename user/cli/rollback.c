@@ -5,7 +5,6 @@
 #include "cli/reload.h"
 #include "datapath/load/kernel.h"
 #include "datapath/store/rollback.h"
-#include "datapath/store/trial.h"
 #include "fleet/adopt.h"
 #include "report/events/journal.h"
 #include "report/notices.h"

@@ -16,7 +16,6 @@
 #include "datapath/store/kept_lists.h"
 #include "datapath/store/rollback.h"
 #include "datapath/store/running.h"
-#include "datapath/store/trial.h"
 #include "plan/compile.h"
 
 struct installation {

@@ -55,14 +55,19 @@ void identities_complete(struct identities *identities, struct packed *registry)
 		typeof(identities->services) *list = row->kind == IDENTITY_SERVICE
 							     ? &identities->services
 							     : &identities->breakers;
-		const char *name = packed_text(&table, row->name);
 
-		if (row->kind != IDENTITY_SERVICE && row->kind != IDENTITY_BREAKER)
-			continue;
-		set_place(identities, row->kind, name, list->count);
-		*arena_append(&identities->arena, list) =
-			(struct named_identity){ name, row->id, row->salt };
+		if (row->kind == IDENTITY_SERVICE || row->kind == IDENTITY_BREAKER)
+			*arena_append(&identities->arena, list) =
+				(struct named_identity){ packed_text(&table, row->name), row->id,
+							 row->salt };
 	}
+	hash_index_reserve(&identities->places, identities->services.count +
+							identities->breakers.count +
+							identities->bans.count);
+	for (size_t i = 0; i < identities->services.count; i++)
+		set_place(identities, IDENTITY_SERVICE, identities->services.items[i].name, i);
+	for (size_t i = 0; i < identities->breakers.count; i++)
+		set_place(identities, IDENTITY_BREAKER, identities->breakers.items[i].name, i);
 	for (size_t i = 0; i < identities->bans.count; i++)
 		set_place(identities, IDENTITY_BAN, identities->bans.items[i].limit_path, i);
 }

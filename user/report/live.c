@@ -3,8 +3,8 @@
 #include "datapath/manual_reload.h"
 #include "datapath/maps/agent_link.h"
 #include "datapath/store/kept_lists.h"
+#include "datapath/store/rollback.h"
 #include "datapath/store/running.h"
-#include "datapath/store/trial.h"
 
 struct manifest *live_manifest(struct store *store, struct error *error)
 {

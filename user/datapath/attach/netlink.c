@@ -401,41 +401,21 @@ void netlink_list_established(struct tcp_peer_list *list)
 	}
 }
 
-struct link_monitor {
-	struct mnl_socket *socket;
-};
-
-struct link_monitor *link_monitor_open(struct error *error)
+int link_monitor_open(struct error *error)
 {
-	struct mnl_socket *socket = mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	struct sockaddr_nl groups = { .nl_family = AF_NETLINK,
+				      .nl_groups = RTMGRP_LINK | RTMGRP_TC };
+	AUTO_CLOSE int fd =
+		socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_ROUTE);
 
-	if (!socket || mnl_socket_bind(socket, RTMGRP_LINK | RTMGRP_TC, MNL_SOCKET_AUTOPID)) {
-		fail(error, "cannot watch the interfaces: %s", strerror(errno));
-		if (socket)
-			mnl_socket_close(socket);
-		return NULL;
-	}
-
-	struct link_monitor *watch = allocate_zeroed(1, sizeof(*watch));
-
-	watch->socket = socket;
-	return watch;
-}
-
-int link_monitor_fd(const struct link_monitor *watch)
-{
-	return mnl_socket_get_fd(watch->socket);
+	if (fd < 0 || bind(fd, (const struct sockaddr *)&groups, sizeof(groups)))
+		return fail(error, "cannot watch the interfaces: %s", strerror(errno));
+	return take_fd(&fd);
 }
 
 // Only that something happened matters, so the messages are not read, and some may be lost.
-void link_monitor_drain(struct link_monitor *watch)
+void link_monitor_drain(int fd)
 {
-	while (recv(link_monitor_fd(watch), NULL, 0, MSG_TRUNC) > 0)
+	while (recv(fd, NULL, 0, MSG_TRUNC) > 0)
 		continue;
-}
-
-void link_monitor_close(struct link_monitor *watch)
-{
-	mnl_socket_close(watch->socket);
-	free(watch);
 }

@@ -65,9 +65,7 @@ struct tcp_peer_list {
 
 void netlink_list_established(struct tcp_peer_list *list);
 
-// Its descriptor is readable once an interface or a tc filter has appeared, changed or gone. Null
-// on failure.
-struct link_monitor *link_monitor_open(struct error *error);
-int link_monitor_fd(const struct link_monitor *watch);
-void link_monitor_drain(struct link_monitor *watch);
-void link_monitor_close(struct link_monitor *watch);
+// Returns a descriptor that is readable once an interface or a tc filter has appeared, changed or
+// gone.
+int link_monitor_open(struct error *error);
+void link_monitor_drain(int fd);

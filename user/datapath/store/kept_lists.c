@@ -1,12 +1,24 @@
 #include "datapath/store/kept_lists.h"
 
-#include <string.h>
-
+#include "base/json_struct.h"
 #include "datapath/maps/state.h"
 
 #define SUMMARY_PIN "list_summary"
 
 const struct list_pins running_list_pins = { "file_entries", "list_files" };
+
+// A row of the index also has "first", the place of the file's entries among those of all.
+static const struct json_member file_members[] = {
+	JSON_MEMBER(struct list_file, path, "path"),
+	JSON_MEMBER(struct list_file, listing, "listing"),
+	JSON_OPTIONAL(struct list_file, content.problem, "problem"),
+	JSON_MEMBER(struct list_file, content.is_incomplete, "incomplete"),
+	JSON_MEMBER(struct list_file, content.entries.count, "count"),
+	JSON_MEMBER(struct list_file, content.digest, "digest"),
+	JSON_MEMBER(struct list_file, content.origin, "origin"),
+	JSON_MEMBER(struct list_file, content.modified_s, "modified_s"),
+	{ 0 },
+};
 
 static int read_summary(const struct store *store, struct list_summary *summary,
 			struct error *error)
@@ -54,33 +66,22 @@ bool kept_lists_have_files_of(const struct kept_lists *kept, const struct plan *
 static int read_index(const struct store *store, const char *pin, const struct list_entries *all,
 		      struct arena *arena, struct list_files *files, struct error *error)
 {
-	CLEANUP(blob_close) struct blob text = { 0 };
-
-	if (pin_open_blob(store->current, pin, &text, error))
-		return -1;
-
-	json_auto_t *index = json_loadb(text.data, text.bytes, 0, NULL);
+	json_auto_t *index = NULL;
 	const json_t *row;
 	size_t i;
 
+	if (pin_read_json(store->current, pin, &index, error))
+		return -1;
 	json_array_foreach(index, i, row) {
-		size_t first = json_count_at(row, "first"), count = json_count_at(row, "count");
-		const char *path = json_text_at(row, "path"),
-			   *problem = json_text_at(row, "problem");
-		uint64_t listing = json_count_at(row, "listing");
+		size_t first = json_count_at(row, "first");
+		struct list_file file = { 0 };
 
-		if (!path || listing > LISTING_ALLOW || first > all->count ||
-		    count > all->count - first)
+		if (!json_to_struct(file_members, row, &file, arena) ||
+		    file.listing > LISTING_ALLOW || first > all->count ||
+		    file.content.entries.count > all->count - first)
 			return fail(error, DAMAGED_STATE);
-		list_files_add(files, (enum listing)listing, arena_copy_text(arena, path))
-			->content = (struct list_content){
-			.entries = { all->items + first, count, 0 },
-			.digest = json_count_at(row, "digest"),
-			.origin = json_count_at(row, "origin"),
-			.modified_s = json_count_at(row, "modified_s"),
-			.problem = problem ? arena_copy_text(arena, problem) : NULL,
-			.is_incomplete = json_flag_at(row, "incomplete"),
-		};
+		file.content.entries.items = all->items + first;
+		*list_files_add(files, file.listing, file.path) = file;
 	}
 	return index ? 0 : fail(error, DAMAGED_STATE);
 }
@@ -112,27 +113,22 @@ static int write_index(const struct store *store, const struct rules *rules,
 		const struct list_content *content = &file->content;
 		const struct list_file *before =
 			list_files_find(running, file->listing, file->path);
-		uint64_t origin = before && before->content.digest == content->digest
-					  ? before->content.origin
-					  : content->digest;
-		json_t *row = must_exist(json_pack("{ss si ss* sb}", "path", file->path, "listing",
-						   file->listing, "problem", content->problem,
-						   "incomplete", content->is_incomplete));
+		struct list_file pinned = *file;
+
+		if (!content->origin)
+			pinned.content.origin = before && before->content.digest == content->digest
+							? before->content.origin
+							: content->digest;
+
+		json_t *row = json_from_struct(file_members, &pinned);
 
 		json_add_count(row, "first",
 			       content->entries.count ? (size_t)(content->entries.items -
 								 rules->file_entries.items)
 						      : 0);
-		json_add_count(row, "count", content->entries.count);
-		json_add_count(row, "digest", content->digest);
-		json_add_count(row, "origin", content->origin ? content->origin : origin);
-		json_add_count(row, "modified_s", content->modified_s);
 		json_array_append_new(index, row);
 	}
-
-	AUTO_FREE char *text = must_exist(json_dumps(index, JSON_COMPACT));
-
-	return pin_create_blob(store->next, running_list_pins.index, text, strlen(text), error);
+	return pin_write_json(store->next, running_list_pins.index, index, error);
 }
 
 // Gives rules that have named their lists the pinned entries, and `files` each file's part of them.
