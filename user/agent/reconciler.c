@@ -40,13 +40,10 @@ static void on_failure(void *context, const char *why)
 	log_line("%s", why);
 }
 
-static void announce_losses(struct reconciler *reconciler, const struct store *store,
-			    const struct manifest *manifest)
+static void announce_losses(struct reconciler *reconciler,
+			    const struct interface_statuses *interfaces)
 {
-	CLEANUP(arena_free) struct arena arena = { 0 };
-	struct interface_statuses interfaces = running_interfaces(store, manifest, &arena);
-
-	vector_for_each(interface, &interfaces) {
+	vector_for_each(interface, interfaces) {
 		const char *name = interface->listed.name;
 		uint32_t index = interface->listed.index;
 
@@ -72,15 +69,18 @@ static void check(struct reconciler *reconciler)
 
 	AUTO_DROP struct manifest *manifest = manifest_read(&store, &ignored);
 	bool is_ours = manifest && !running_check_namespace(&store, manifest, &ignored);
-	json_auto_t *unattached = is_ours ? running_unattached(&store, manifest) : NULL;
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	struct interface_statuses interfaces = { 0 };
 
 	if (is_ours)
-		announce_losses(reconciler, &store, manifest);
+		interfaces = running_interfaces(&store, manifest, &arena);
+	announce_losses(reconciler, &interfaces);
 	reconciler->is_stale = false;
 	reconciler->trial_ends_ns = is_ours ? trial_ends_ns() : 0;
 	reconciler->must_reattach =
-		json_array_size(unattached) ||
-		((is_ours || !store_is_up(&store)) && store_was_interrupted(&store));
+		(is_ours || !store_is_up(&store)) && store_was_interrupted(&store);
+	vector_for_each(interface, &interfaces)
+		reconciler->must_reattach |= interface->is_waiting;
 	if (!reconciler->must_reattach)
 		subprocess_forget_failure(&reconciler->reattach);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/json_struct.h"
 #include "base/spawn.h"
 #include "cli/by_hand.h"
 #include "cli/list_copies.h"
@@ -87,32 +88,34 @@ json_t *reload_attach_waiting(struct error *error)
 	if (running_edit_open(&edit, error))
 		return NULL;
 
-	json_auto_t *names = running_unattached(&edit.store, edit.manifest);
-	const json_t *name;
+	CLEANUP(arena_free) struct arena arena = { 0 };
+	struct interface_statuses interfaces =
+		running_interfaces(&edit.store, edit.manifest, &arena);
+	struct texts names = { 0 };
 	int result = 0;
-	size_t i;
 
-	if (!json_array_size(names))
-		live_warn_of_unprotected(&edit.store, edit.manifest);
+	vector_for_each(interface, &interfaces)
+		if (interface->is_waiting)
+			texts_add(&arena, &names, interface->listed.name);
+	if (!names.count)
+		unprotected_print(&interfaces, stderr);
 	// The rules were judged when they were loaded.
-	if (json_array_size(names) &&
-	    (running_edit_read(&edit, NULL, error) || running_edit_apply(&edit, true, error)))
+	else if (running_edit_read(&edit, NULL, error) || running_edit_apply(&edit, true, error))
 		return NULL;
-
-	json_array_foreach(names, i, name) {
+	vector_for_each(name, &names) {
 		const struct listed_interface *listed =
-			listed_interface_named(&edit.manifest->interfaces, json_string_value(name));
+			listed_interface_named(&edit.manifest->interfaces, *name);
 
 		if (listed && listed->refusal)
 			result = fail(error, "%s", listed->refusal);
 		else
 			journal_add(event_of(
 				EVENT_TYPE_INTERFACE,
-				json_pack("{sO ss}", "interface", name, "state", "attached"),
+				json_pack("{ss ss}", "interface", *name, "state", "attached"),
 				"%s has appeared, changed or lost a hook, and is protected",
-				json_string_value(name)));
+				*name));
 	}
-	return result ? NULL : json_incref(names);
+	return result ? NULL : json_from_texts(&names);
 }
 
 static int start_rollback_timer(struct error *error)

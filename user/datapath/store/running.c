@@ -126,6 +126,19 @@ static const char *stacked_on(const struct store *store, const struct manifest *
 	return name;
 }
 
+static bool is_waiting(const struct store *store, const struct manifest *manifest,
+		       const struct interface_status *status)
+{
+	const struct listed_interface *listed = &status->listed;
+	// The name of a displaced one is not the rules', so it is no claim on another.
+	unsigned index = listed->is_displaced ? 0 : if_nametoindex(listed->name);
+
+	if (!index && is_held(store, manifest, listed->index))
+		index = listed->index;
+	return index &&
+	       (index != listed->index || !status->is_attached || status->has_bridge_changed);
+}
+
 static struct interface_status status_of(const struct store *store, const struct manifest *manifest,
 					 struct listed_interface listed, struct arena *arena)
 {
@@ -137,7 +150,8 @@ static struct interface_status status_of(const struct store *store, const struct
 	listed.mode = arena_copy_text(arena, listed.mode);
 	listed.why = arena_copy_text(arena, listed.why);
 	listed.refusal = arena_copy_text(arena, listed.refusal);
-	return (struct interface_status){
+
+	struct interface_status status = {
 		.listed = listed,
 		.is_attached = is_attached(store, manifest, listed.index),
 		.is_outranked =
@@ -148,6 +162,9 @@ static struct interface_status status_of(const struct store *store, const struct
 		.renamed_to = arena_copy_text(arena, new_name_of(store, &listed, name)),
 		.stacked_on = arena_copy_text(arena, stacked_on(store, manifest, listed.index)),
 	};
+
+	status.is_waiting = is_waiting(store, manifest, &status);
+	return status;
 }
 
 struct interface_statuses running_interfaces(const struct store *store,
@@ -160,26 +177,6 @@ struct interface_statuses running_interfaces(const struct store *store,
 			*arena_append(arena, &interfaces) =
 				status_of(store, manifest, *interface, arena);
 	return interfaces;
-}
-
-json_t *running_unattached(const struct store *store, const struct manifest *manifest)
-{
-	json_t *names = json_array();
-
-	vector_for_each(interface, &manifest->interfaces) {
-		if (!is_expected(store, manifest, interface))
-			continue;
-
-		// The name of a displaced one is not the rules', so it is no claim on another.
-		unsigned index = interface->is_displaced ? 0 : if_nametoindex(interface->name);
-
-		if (!index && is_held(store, manifest, interface->index))
-			index = interface->index;
-		if (index && (index != interface->index || !is_attached(store, manifest, index) ||
-			      running_bridge_has_changed(interface)))
-			json_array_append_new(names, json_string(interface->name));
-	}
-	return names;
 }
 
 int running_plan_open(struct running_plan *running, const struct store *store,

@@ -32,6 +32,8 @@ struct interface_status {
 	bool has_egress;
 	bool has_ingress;
 	bool has_bridge_changed;
+	// It exists, but has appeared, been made anew, lost a hook or had its bridge change.
+	bool is_waiting;
 	const char *renamed_to; // or null
 	const char *stacked_on; // the name of another of them, or null
 };
@@ -49,13 +51,8 @@ struct interface_statuses running_interfaces(const struct store *store,
 // Whether the programs divert by what is no longer true of the interface's bridge.
 bool running_bridge_has_changed(const struct listed_interface *interface);
 
-// Returns the names of those that exist, but have appeared, been made anew, lost a hook or had
-// their bridge change since it was loaded.
-json_t *running_unattached(const struct store *store, const struct manifest *manifest);
-
 // The running rules, compiled again. The pinned tables may be of an earlier layout, and these are
 // of this one.
-
 struct running_plan {
 	struct kept_lists lists;
 	struct plan plan; // an outline
