@@ -76,3 +76,26 @@ test_a_lost_or_cut_table_is_refused() {
 	succeeds weir down
 	expect_nothing_left server0
 }
+
+test_a_damaged_manifest_is_refused() {
+	local command
+	up <<<"$(dns_rules 4)"
+	pin_blob manifest '{"layout":5,"memory_bytes":"many"}'
+	for command in up status "ban $OTHER" 'set dry-run true'; do
+		# shellcheck disable=SC2086
+		fails 1 '*damaged*weir down*' weir $command
+	done
+	succeeds weir down
+	expect_nothing_left server0
+}
+
+test_a_damaged_rollback_record_does_not_take_weir_down() {
+	local text
+	up <<<"$(dns_rules 4)"
+	succeeds weir set dns.each burst 5
+	for text in 'not JSON' '{"document":true,"bans":[[1]]}'; do
+		pin_blob former "$text"
+		fails 1 '*damaged*weir down*' weir rollback
+	done
+	succeeds weir status
+}
