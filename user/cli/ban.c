@@ -5,6 +5,7 @@
 #include "cli/ban_requests.h"
 #include "cli/by_hand.h"
 #include "cli/lockout.h"
+#include "cli/reload.h"
 #include "datapath/manual_reload.h"
 #include "datapath/maps/ban_table.h"
 #include "datapath/maps/inspect.h"

@@ -1,6 +1,7 @@
 #include "report/bans.h"
 #include "cli/by_hand.h"
 #include "cli/command.h"
+#include "cli/reload.h"
 #include "datapath/load/kernel.h"
 #include "report/live.h"
 #include "report/notices.h"

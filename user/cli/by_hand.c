@@ -95,12 +95,6 @@ void by_hand_warn(struct by_hand_target *target)
 	by_hand_release(target);
 }
 
-void stored_problem_print(const char *problem)
-{
-	if (problem[0])
-		fprintf(stderr, "Of the stored bans and switches: %s.\n", problem);
-}
-
 int fail_unsaved(struct error *error)
 {
 	return fail(error, "that is in force, but will not outlast a reboot: %s", error->text);

@@ -27,8 +27,6 @@ void by_hand_warn(struct by_hand_target *target);
 
 // Whether weir is down, and no command that was interrupted may have left rules in force.
 bool is_cleanly_down(const struct store *store);
-// Prints what could not be read of the stored bans and switches, if anything.
-void stored_problem_print(const char *problem);
 
 // Completes the error of a change that is in force but could not be stored. Returns -1.
 int fail_unsaved(struct error *error);

@@ -5,7 +5,6 @@
 
 #include "base/json_struct.h"
 #include "base/spawn.h"
-#include "cli/by_hand.h"
 #include "cli/list_copies.h"
 #include "cli/lockout.h"
 #include "datapath/attach/recover.h"
@@ -211,6 +210,12 @@ static bool needs_rollback_timer(const struct store *store, const struct install
 	return options->trial_ns ||
 	       ((options->is_edit || options->keeps_trial) && trial_is_under_way(store) &&
 		!manifest_is_of_this_layout(options->running));
+}
+
+void stored_problem_print(const char *problem)
+{
+	if (problem[0])
+		fprintf(stderr, "Of the stored bans and switches: %s.\n", problem);
 }
 
 static void tell_of_restored_bans(const struct store *store, const struct manifest *manifest)

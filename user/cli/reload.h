@@ -67,3 +67,6 @@ struct adoption {
 int adoption_prepare(struct adoption *adoption, const struct bundle *bundle, const char *local_part,
 		     const struct overrides *overrides, struct error *error);
 void adoption_free(struct adoption *adoption);
+
+// Prints what could not be read of the stored bans and switches, if anything.
+void stored_problem_print(const char *problem);

@@ -298,6 +298,8 @@ struct manifest *install(const struct store *store, const struct rules *rules,
 				    .options = options,
 				    .next = manifest_new(),
 				    .error = error };
+	struct attach_options attaching = { options->mode, options->allows_missing,
+					    options->is_edit, options->rollback };
 	struct manifest *manifest = NULL;
 	struct error ignored;
 
@@ -305,7 +307,7 @@ struct manifest *install(const struct store *store, const struct rules *rules,
 	// fresh. Hooks that cannot be put back may be what the new rules are to cure.
 	recover_hooks(store, &ignored);
 	if (read_previous(&job) || compile(&job) ||
-	    attach_points_find(&job.points, store, rules, job.previous, options, error) ||
+	    attach_points_find(&job.points, store, rules, job.previous, &attaching, error) ||
 	    consult_guard(&job))
 		recover(store, &ignored);
 	else if (!switch_over(&job))

@@ -17,7 +17,7 @@ static const struct listed_interface *listed_before(const struct manifest *previ
 	return previous ? listed_interface_named(&previous->interfaces, name) : NULL;
 }
 
-static const struct listed_interface *listed_in_rollback(const struct install_options *options,
+static const struct listed_interface *listed_in_rollback(const struct attach_options *options,
 							 const char *name)
 {
 	return options->rollback ? listed_interface_named(&options->rollback->interfaces, name)
@@ -66,7 +66,7 @@ static bool was_chosen_generic(const struct listed_interface *entry)
 // An interface that is made anew gets the mode that was chosen for it, and a rollback gives each
 // the mode that it had.
 static enum xdp_mode mode_for(const struct attach_point *point,
-			      const struct install_options *options)
+			      const struct attach_options *options)
 {
 	const struct listed_interface *previous =
 		listed_in_rollback(options, point->interface.name);
@@ -80,14 +80,14 @@ static enum xdp_mode mode_for(const struct attach_point *point,
 }
 
 // At boot and in a rollback, rules that hold in part beat none.
-static bool must_do_its_best(const struct install_options *options)
+static bool must_do_its_best(const struct attach_options *options)
 {
 	return options->allows_missing || options->rollback;
 }
 
 // Nor does an obstacle at tc stand in the way of an edit that asks nothing new of that hook.
 static bool may_be_obstructed(const struct store *store, enum hook_kind kind,
-			      const struct install_options *options)
+			      const struct attach_options *options)
 {
 	return options->is_edit ? running_needs_hook(store, kind) : must_do_its_best(options);
 }
@@ -95,7 +95,7 @@ static bool may_be_obstructed(const struct store *store, enum hook_kind kind,
 // For a pair that is running already, limits that are too strict beat a reload that fails. The
 // kernel keeps XDP from the lower if the upper has it first, which must not cost a host the rest.
 static int check_stacked(const struct attach_point *upper, struct attach_point *lower,
-			 const struct store *store, const struct install_options *options,
+			 const struct store *store, const struct attach_options *options,
 			 struct error *error)
 {
 	if (!must_do_its_best(options) && !(upper->before && lower->before))
@@ -108,7 +108,7 @@ static int check_stacked(const struct attach_point *upper, struct attach_point *
 }
 
 static int check_stacks(struct attach_points *points, const struct store *store,
-			const struct install_options *options, struct error *error)
+			const struct attach_options *options, struct error *error)
 {
 	vector_for_each(upper, points) {
 		CLEANUP(free_pointed_to) struct ifindexes below = { 0 };
@@ -138,7 +138,7 @@ static bool names_the_same(const struct rules *rules, const struct manifest *pre
 }
 
 static void choose_terms(struct attach_point *point, const struct store *store,
-			 const struct install_options *options, bool is_lenient)
+			 const struct attach_options *options, bool is_lenient)
 {
 	point->attachment.mode = mode_for(point, options);
 	point->may_refuse = is_lenient && !hooks_hold(store, point->interface.index);
@@ -191,7 +191,7 @@ static int add_displaced(struct attach_points *points, const struct store *store
 
 int attach_points_find(struct attach_points *points, const struct store *store,
 		       const struct rules *rules, const struct manifest *previous,
-		       const struct install_options *options, struct error *error)
+		       const struct attach_options *options, struct error *error)
 {
 	vector_for_each(name, &rules->interfaces) {
 		struct attach_point *point = vector_append(points);

@@ -1,7 +1,16 @@
 // The interfaces that an installation's rules name, and what becomes of each.
 #pragma once
 
-#include "datapath/install.h"
+#include "datapath/attach/hooks.h"
+#include "datapath/store/manifest.h"
+
+// As in struct install_options.
+struct attach_options {
+	enum xdp_mode mode;
+	bool allows_missing;
+	bool is_edit;
+	const struct rollback *rollback;
+};
 
 struct attach_point {
 	struct interface interface; // under the rules' name for it; the index is 0 if it is missing
@@ -24,7 +33,7 @@ struct attach_points {
 // failure.
 int attach_points_find(struct attach_points *points, const struct store *store,
 		       const struct rules *rules, const struct manifest *previous,
-		       const struct install_options *options, struct error *error);
+		       const struct attach_options *options, struct error *error);
 void attach_points_free(struct attach_points *points);
 
 static inline bool attach_point_is_usable(const struct attach_point *point)
