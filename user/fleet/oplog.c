@@ -318,7 +318,7 @@ void oplog_add_ops(struct oplog *oplog, const struct ops *ops, struct moment now
 						    oplog->newest_stamp_ms + 1);
 			last = op;
 		}
-		// Where it has lost, the host must be told what stands.
+		// Even if it loses, the host must be told which op has won.
 		merge(oplog, &op)->is_fresh = oplog->is_unsettled = true;
 	}
 }
@@ -396,7 +396,8 @@ void oplog_settle(struct oplog *oplog, uint64_t now_ns, fleet_op_handler *handle
 						  ? lifts_find_voiding(&lifts, op)
 						  : NULL;
 
-		// The lift's own host clears Redis of the ban, and so does any that finds it left.
+		// The host that made the lift, and any that hears of the ban later, deletes it in
+		// Redis.
 		if (lift && (lift->is_unsent || op->is_fresh))
 			*vector_append(&oplog->voided) = *op;
 		if (lift || op->is_fresh)
@@ -423,7 +424,7 @@ void oplog_mark_all_unsent(struct oplog *oplog)
 	oplog->may_have_unsent = oplog->ops.count > 0;
 }
 
-// It goes round from where it last found one, so as not to pass all that has been sent each time.
+// The search starts where it last found one, so that it need not pass the sent ops each time.
 static void add_unsent(struct oplog *oplog, enum op_kind kind, size_t most,
 		       struct fleet_ops *unsent)
 {

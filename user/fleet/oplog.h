@@ -1,7 +1,7 @@
-// The ops that a host knows of. Hosts that have seen the same ops hold the same ones, in
-// whatever sequence they saw them: the later of two with one key stands, and a lift voids the
-// earlier bans that it covers. A ban that loses to a shorter one is issued again under that one's
-// stamp, unless it is void. Pure: no I/O, no clock.
+// The ops that a host knows of. Hosts that have seen the same ops hold the same ones, in whatever
+// order they saw them: the later of two with one key stands, and a lift voids the earlier bans that
+// it covers. A ban that loses to a shorter one is issued again under that one's stamp, unless it is
+// void. Pure: no I/O, no clock.
 #pragma once
 
 #include "base/json.h"
@@ -26,7 +26,8 @@ enum {
 struct fleet_op {
 	enum op_kind kind;
 	struct prefix prefix;
-	char name[FLEET_OP_NAME_BYTES]; // as the text of a struct op
+	char name[FLEET_OP_NAME_BYTES]; // a ban's reason, a switch's service or an imposed ban's
+					// limit
 	enum switch_position position;
 	uint64_t stamp_ms;
 	uint64_t ends_ms;
@@ -34,7 +35,7 @@ struct fleet_op {
 	uint64_t ends_ns;
 	uint64_t learned_ns;
 	bool is_unsent;
-	bool is_fresh;
+	bool is_fresh; // new or changed since the last oplog_settle()
 };
 
 struct fleet_ops {
@@ -82,9 +83,9 @@ struct oplog {
 	size_t last_unsent;	 // the index of the last that was listed
 	struct fleet_ops voided; // bans that Redis may still hold
 	bool is_unsettled;
-	bool has_more_to_hear; // which may void a displaced ban; its user sets it
+	bool has_more_to_hear; // set by the caller: Redis has more, which may void a displaced ban
 	bool may_have_unsent;
-	bool has_left_out; // an op by hand, for want of room; its user clears it
+	bool has_left_out; // an op by hand did not fit; the caller clears it
 };
 
 void oplog_open(struct oplog *oplog);
@@ -92,8 +93,7 @@ void oplog_close(struct oplog *oplog);
 
 // Takes in an op from Redis.
 void oplog_hear(struct oplog *oplog, struct fleet_op op, struct moment now);
-// Takes in ops of this host's, in order of their stamps. It gives those that are pending the
-// fleet's.
+// Takes in this host's own ops, sorted by stamp. Those made by hand get a stamp by Redis's clock.
 void oplog_add_ops(struct oplog *oplog, const struct ops *ops, struct moment now);
 // Makes an op of a ban that a limit on this host has imposed, unless it has one.
 void oplog_add_imposed(struct oplog *oplog, const struct prefix *prefix, const char *limit_path,
@@ -106,7 +106,7 @@ void oplog_settle(struct oplog *oplog, uint64_t now_ns, fleet_op_handler *handle
 // Whether enough has gone that it is worth hearing again what was left out.
 bool oplog_has_room_again(const struct oplog *oplog);
 
-// Has the next settling tell of every imposed ban.
+// Makes the next oplog_settle() report every imposed ban again.
 void oplog_tell_imposed_again(struct oplog *oplog);
 
 // For when Redis may have lost them. Those that it then turns out to hold are not sent.

@@ -10,7 +10,7 @@
 #include "fleet/dialer.h"
 
 enum {
-	MAX_WORDS = 3 + FLEET_KEY_COUNT + MAX_CALL_ARGUMENTS,
+	MAX_WORDS = 4 + FLEET_KEY_COUNT + MAX_CALL_ARGUMENTS,
 	MAX_PASSWORD_FILE_BYTES = 4096,
 	PROTOCOL_BYTES = 1024, // what an answer may take besides its text
 };
@@ -141,7 +141,7 @@ static void send_words(struct redis *redis, const struct bytes *words, size_t co
 // Redis knows a script by its digest once it has seen it. Returns the number of words.
 static size_t name_script(struct redis *redis, bool with_script, struct bytes *words)
 {
-	struct script_source source = script_source(redis->call.script);
+	struct script_source source = script_source();
 	struct arena *arena = &redis->copies;
 	size_t count = 0;
 
@@ -151,6 +151,7 @@ static size_t name_script(struct redis *redis, bool with_script, struct bytes *w
 	for (size_t i = 0; i < FLEET_KEY_COUNT; i++)
 		words[count++] = bytes_of_text(
 			arena_adopt(arena, fleet_key(redis->fleet->name, fleet_key_names[i])));
+	words[count++] = bytes_of_text(script_names[redis->call.script]);
 	return count;
 }
 

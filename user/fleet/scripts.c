@@ -7,33 +7,23 @@
 #include "control/shares.h"
 #include "fleet/oplog.h"
 
-#define EMBED(name) \
-	__asm__(".pushsection .rodata\n" \
-		"lua_" #name ": .incbin \"user/fleet/lua/" #name ".lua\"\n" \
-		".byte 0\n" \
-		".popsection"); \
-	extern const char lua_##name[]
+// A file may use what those before it define.
+#define EMBED(name) ".incbin \"user/fleet/lua/" name ".lua\"\n"
+// clang-format off
+__asm__(".pushsection .rodata\n"
+	"lua_files:\n"
+	EMBED("common") EMBED("leases") EMBED("roster") EMBED("oplog") EMBED("revisions")
+	EMBED("exchange")
+	".byte 0\n"
+	".popsection");
+// clang-format on
+extern const char lua_files[];
 
-EMBED(common);
-EMBED(exchange);
-EMBED(leases);
-EMBED(oplog);
-EMBED(revisions);
-EMBED(roster);
-
-enum { MAX_PARTS = 4 };
-
-static const struct {
-	const char *function;
-	const char *parts[MAX_PARTS];
-} recipes[SCRIPT_COUNT] = {
-	[SCRIPT_EXCHANGE] = { "exchange", { lua_leases, lua_roster, lua_oplog, lua_exchange } },
-	[SCRIPT_SIGN_OFF] = { "sign_off", { lua_leases, lua_roster, lua_exchange } },
-	[SCRIPT_LIST_HOSTS] = { "list_hosts", { lua_roster } },
-	[SCRIPT_LIST_REVISIONS] = { "list_revisions", { lua_revisions } },
-	[SCRIPT_PUBLISH] = { "publish", { lua_revisions } },
-	[SCRIPT_CATCH_UP] = { "catch_up", { lua_revisions } },
-	[SCRIPT_OFFER] = { "offer", { lua_revisions } },
+const char *const script_names[SCRIPT_COUNT] = {
+	[SCRIPT_EXCHANGE] = "exchange",	    [SCRIPT_SIGN_OFF] = "sign_off",
+	[SCRIPT_LIST_HOSTS] = "list_hosts", [SCRIPT_LIST_REVISIONS] = "list_revisions",
+	[SCRIPT_PUBLISH] = "publish",	    [SCRIPT_CATCH_UP] = "catch_up",
+	[SCRIPT_OFFER] = "offer",
 };
 
 #define CONSTANT(name) { #name, name }
@@ -58,8 +48,13 @@ char *fleet_key(const char *fleet_name, const char *key_name)
 	return format_text("weir:{%s}:%s", fleet_name, key_name);
 }
 
-static struct script_source assemble(enum script script)
+struct script_source script_source(void)
 {
+	static struct script_source source;
+
+	if (source.text)
+		return source;
+
 	char *text = NULL;
 	size_t bytes = 0;
 	FILE *stream = must_exist(open_memstream(&text, &bytes));
@@ -68,19 +63,11 @@ static struct script_source assemble(enum script script)
 		fprintf(stream, "local %s = KEYS[%zu]\n", fleet_key_names[i], i + 1);
 	for (size_t i = 0; i < ARRAY_LENGTH(constants); i++)
 		fprintf(stream, "local %s = %llu\n", constants[i].name, constants[i].value);
-	fputs(lua_common, stream);
-	for (size_t i = 0; i < MAX_PARTS && recipes[script].parts[i]; i++)
-		fputs(recipes[script].parts[i], stream);
-	fprintf(stream, "return %s(unpack(ARGV))\n", recipes[script].function);
+	fputs(lua_files, stream);
+	for (size_t i = 0; i < SCRIPT_COUNT; i++)
+		fprintf(stream, "if ARGV[1] == '%s' then return %s(unpack(ARGV, 2)) end\n",
+			script_names[i], script_names[i]);
 	fclose(stream);
-	return (struct script_source){ text, digest_of("SHA1", must_exist(text), bytes) };
-}
-
-struct script_source script_source(enum script script)
-{
-	static struct script_source assembled[SCRIPT_COUNT];
-
-	if (!assembled[script].text)
-		assembled[script] = assemble(script);
-	return assembled[script];
+	source = (struct script_source){ text, digest_of("SHA1", must_exist(text), bytes) };
+	return source;
 }

@@ -10,7 +10,7 @@
 //   claims   hash: each one's claims and shares; under the empty name, the sums of them all
 //   seen     sorted set: hosts, by when they last reported
 //   reports  hash: what each said of itself
-//   orders   hash: bans, lifts and switches (see exchange.h)
+//   orders   hash: the ops, which are bans, lifts and switches (see exchange.h)
 //   log      sorted set: the ops by sequence
 //   ends     sorted set: the ops by when they end
 #pragma once
@@ -44,10 +44,13 @@ enum script {
 	SCRIPT_COUNT,
 };
 
+extern const char *const script_names[SCRIPT_COUNT];
+
 struct script_source {
 	const char *text;
 	const char *digest;
 };
 
-// It lasts as long as the process.
-struct script_source script_source(enum script script);
+// One text holds all the scripts, and runs the one that its first argument names. It lasts as long
+// as the process.
+struct script_source script_source(void);

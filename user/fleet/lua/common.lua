@@ -1,4 +1,4 @@
--- What every script starts with. scripts.c puts the keys and the constants that it shares in front.
+-- What all the scripts share. scripts.c puts the keys and the constants that it shares in front.
 local call, floor, min, max = redis.call, math.floor, math.min, math.max
 local time = call('TIME')
 local now = time[1] * 1000 + floor(time[2] / 1000)
