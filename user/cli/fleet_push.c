@@ -26,26 +26,23 @@ static int find_replaced(const struct arguments *arguments, struct target *targe
 	return result;
 }
 
-// Returns null if Redis has no sound copy.
-static json_t *outline_of(struct target *target, uint64_t number)
+static int outline(struct target *target, uint64_t number, struct rules *rules)
 {
 	CLEANUP(bundle_free) struct bundle bundle = { 0 };
-	CLEANUP(rules_free) struct rules rules = { 0 };
 	struct error ignored;
 
-	if (fleet_client_fetch(&target->client, number, &bundle, &ignored) ||
-	    bundle_outline(&bundle, node_get(target->rules.document, "fleet"), &rules, &ignored))
-		return NULL;
-	return document_to_json(rules.document);
+	return fleet_client_fetch(&target->client, number, &bundle, &ignored) ||
+	       bundle_outline(&bundle, node_get(target->rules.document, "fleet"), rules, &ignored);
 }
 
-// Returns null unless both are to be had.
+// Returns null unless Redis has a sound copy of both.
 static json_t *changes_between(struct target *target, uint64_t replaced, uint64_t number)
 {
-	json_auto_t *before = replaced ? outline_of(target, replaced) : NULL;
-	json_auto_t *after = before ? outline_of(target, number) : NULL;
+	CLEANUP(rules_free) struct rules before = { 0 }, after = { 0 };
 
-	return after ? rules_differences(before, after) : NULL;
+	if (!replaced || outline(target, replaced, &before) || outline(target, number, &after))
+		return NULL;
+	return document_differences(before.document, after.document);
 }
 
 // Of the hosts that are in touch.

@@ -22,7 +22,7 @@ struct agent_presence {
 void agent_print(struct agent_presence agent, FILE *out);
 json_t *agent_to_json(struct agent_presence agent);
 
-// Those of rules_differences().
+// Those of document_differences().
 void differences_print(const json_t *lines, FILE *out);
 // Returns a sentence for the caller to free. Negative seconds mean no trial, and return null.
 char *trial_describe(int64_t confirm_within_s);

@@ -128,18 +128,12 @@ static json_t *to_json_apart_from(const struct node *node, const struct node *ot
 
 // NOLINTEND(misc-no-recursion)
 
-json_t *rules_differences(const json_t *before, const json_t *after)
-{
-	json_t *lines = json_array();
-
-	compare(lines, "", false, (json_t *)before, (json_t *)after);
-	return lines;
-}
-
 json_t *document_differences(const struct node *before, const struct node *after)
 {
 	json_auto_t *old = to_json_apart_from(before, after);
 	json_auto_t *new = to_json_apart_from(after, before);
+	json_t *lines = json_array();
 
-	return rules_differences(old, new);
+	compare(lines, "", false, old, new);
+	return lines;
 }

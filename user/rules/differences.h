@@ -7,7 +7,6 @@
 // JSON is YAML, so this too is a valid rules file. Every scalar is a string.
 json_t *document_to_json(const struct node *node);
 
-// Takes two of those. Returns an array of lines like "web.each-client rate: 20 cps -> 50 cps".
-json_t *rules_differences(const json_t *before, const json_t *after);
-// The same for documents, whose common parts cost little.
+// Returns an array of lines like "web.each-client rate: 20 cps -> 50 cps". What the two have in
+// common costs little.
 json_t *document_differences(const struct node *before, const struct node *after);
