@@ -85,8 +85,8 @@ Test(metrics, give_each_kind_of_value_exactly)
 		("# TYPE weir_passed_bytes_total counter\nweir_passed_bytes_total "
 		 "9007199254740993\n"),
 		"# TYPE weir_dry_run gauge\nweir_dry_run 0\n",
-		"\nweir_service_reason_refused_packets_total{service=\"web\",reason=\"switch\"} "
-		"7\n",
+		("\nweir_service_reason_refused_packets_total{service=\"web\",reason=\"switch\"} "
+		 "7\n"),
 		"\nweir_service_reason_refused_packets_total{service=\"web\",reason=\"idle\"} 0\n",
 		"\nweir_service_breaker_state{service=\"web\",state=\"open\"} 0\n",
 		"\nweir_service_breaker_state{service=\"web\",state=\"half-open\"} 1\n",

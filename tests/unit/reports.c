@@ -158,3 +158,16 @@ Test(reports, say_why_a_slow_service_is_not_shed)
 	services[WEB].lateness.pace.own_s = 0.6;
 	expect_printed("  web takes 600 ms with no queue, so only the time beyond that counts\n");
 }
+
+Test(reports, of_the_fleet_are_read_as_they_were_written)
+{
+	struct budget_status budget = { "dns.all", "packets", 0.25, true, 1, 2, 3, 4 };
+	struct agent_status told = { .fleet = {
+					     true, true, 3, 7, "slow", { &budget, .count = 1 } } };
+	json_auto_t *answer = agent_status_to_json(&told);
+	CLEANUP(agent_status_free) struct agent_status heard = agent_status_from_json(answer);
+	json_auto_t *repeated = agent_status_to_json(&heard);
+
+	cr_expect(json_equal(answer, repeated));
+	expect_number(count_at_path(answer, "fleet.fleet_revision"), 7);
+}

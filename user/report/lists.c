@@ -35,8 +35,9 @@ static const struct {
 	const char *of_empty; // null if it shuts nobody out
 } consequences[] = {
 	[LISTING_NONE] = { "a rate of zero in a later service on the same ports is NOT IN FORCE, "
-			   "unless this file's service has one too" },
-	[LISTING_DENY] = { "the hosts that are missing from it are not denied" },
+			   "unless this file's service has one too",
+			   NULL },
+	[LISTING_DENY] = { "the hosts that are missing from it are not denied", NULL },
 	[LISTING_PROXY] = { "denied networks are NOT IN FORCE, nor is a rate of zero in a service "
 			    "with from-files",
 			    "it names no proxy" },

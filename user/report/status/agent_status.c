@@ -49,6 +49,7 @@ static bool has_text_at(const json_t *object, const char *key, const char *text)
 	return json_text_at(object, key) && strcmp(json_text_at(object, key), text) == 0;
 }
 
+// json_real() has no value for NAN, and "o?" then writes null.
 static json_t *calls_to_json(const struct call_status *calls)
 {
 	json_t *written = json_from_struct(tally_members, &calls->recent),

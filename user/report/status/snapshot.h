@@ -6,14 +6,14 @@
 #include "report/notices.h"
 #include "report/status/agent_status.h"
 
-// The first three are in the order of enum counter_kind.
+// A counter's kind is the measure of its packets.
 enum measure {
-	MEASURE_PASSED,
-	MEASURE_REFUSED,
-	MEASURE_WOULD_REFUSE,
-	MEASURE_PASSED_BYTES,
-	MEASURE_REFUSED_BYTES,
-	MEASURE_COUNT
+	MEASURE_PASSED = KIND_PASSED,
+	MEASURE_REFUSED = KIND_REFUSED,
+	MEASURE_WOULD_REFUSE = KIND_WOULD_REFUSE,
+	MEASURE_PASSED_BYTES = MEASURE_WOULD_REFUSE + 1,
+	MEASURE_REFUSED_BYTES = MEASURE_WOULD_REFUSE + 2,
+	MEASURE_COUNT = MEASURE_WOULD_REFUSE + 3,
 };
 
 extern const char *const measure_names[MEASURE_COUNT];

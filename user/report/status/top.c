@@ -50,6 +50,7 @@ static const char *breaker_of(const struct service_health *health)
 	return health && health->has_breaker ? breaker_phase_name(health->breaker) : NULL;
 }
 
+// What is null or NAN is left out, but an observed service has a latency even if it is null.
 static json_t *row_to_json(const struct top_frame *frame, const struct service_report *service)
 {
 	const struct service_health *health = service ? service->health : NULL;
