@@ -18,6 +18,8 @@ test_breaches_are_named() {
 	fails 1 'user/cli/up.c:*only user/datapath*' "$ROOT/scripts/check-layers" tree
 	breach user/control/window.c '#include <unistd.h>'
 	fails 1 'user/control/window.c:*pure*' "$ROOT/scripts/check-layers" tree
+	breach user/rules/reader.c '#include "rules/rules.h"'
+	fails 1 '*in a circle*rules/reader*' "$ROOT/scripts/check-layers" tree
 	breach user/extra/extra.c ''
 	fails 1 'user/extra/: add it*' "$ROOT/scripts/check-layers" tree
 }
