@@ -23,6 +23,12 @@ $(BUILD)/tests/datapath: $(DATAPATH_SOURCES:%.c=$(BUILD)/objects/%.o)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LDLIBS) $(CRITERION_LIBS)
 
+# tests/support/shell.c runs these.
+$(BUILD)/tests/unit $(BUILD)/tests/datapath: | $(BUILD)/sanitized/weir $(BUILD)/tools/traffic
+
+$(BUILD)/sanitized/weir: $(USER_SOURCES:%.c=$(BUILD)/sanitized/%.o)
+	$(CC) $(SANITIZERS) -no-pie $(LDFLAGS) -o $@ $^ $(LDLIBS)
+
 $(BUILD)/sanitized/%.o: %.c | $(SKELETON)
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(CPPFLAGS) -O1 -g $(SANITIZERS) -MD -MP -c -o $@ $<

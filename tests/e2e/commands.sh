@@ -1,35 +1,8 @@
 # shellcheck shell=bash disable=SC2154
 # What each command says, and how it exits.
 
-test_help_and_version() {
-	local command
-	prints 'weir [0-9]*.[0-9]*.[0-9]*' weir --version
-	succeeds weir --help
-	expect_match "$out" '*  check  *  agent  *'
-	# shellcheck disable=SC2013
-	for command in $(grep -oP '^  \K[a-z]+' <<<"$out"); do
-		prints "Usage: weir $command *--help*Examples:*weir $command*" weir "$command" --help
-	done
-	prints 'Usage: weir up *--mode*' weir help up
-	exits 2 weir
-	expect_match "$out|$err" '|*Usage: weir COMMAND*'
-}
-
-test_wrong_usage_exits_2_with_advice() {
-	fails 2 "weir: 'stats' is not a command; did you mean*status*" weir stats
-	fails 2 '*did you mean down?' weir stop
-	fails 2 '*options come after the command*' weir --json status
-	fails 2 '*quote a rate*' weir check --match tcp/80 --per-source 100 packets/s
-	fails 2 '*did you mean --for 10m?' weir ban "$CLIENT" 10m
-	fails 2 '*dns.each-client*' weir set dns each rate '1 pps'
-	fails 2 '*no option --per-sorce; did you mean --per-source?' weir up --per-sorce 1
-	fails 2 '*--match needs a value*' weir up server0 --match
-	fails 2 '*--json takes no value' weir status --json=yes
-	fails 2 '*--mode is given twice*' weir up --mode native --mode generic
+test_a_wrong_up_gets_advice_and_attaches_nothing() {
 	fails 2 "*native or generic, not 'fast'" weir up server0 --mode fast --total '1 pps'
-	fails 2 "*'now' is one word too many*" weir down now
-	fails 2 '*weir replay CAPTURE*' weir replay
-	fails 2 '*weir set *KEY VALUE*' weir set rate
 	fails 2 '*there is no /etc/weir/weir.yaml*' weir up server0
 	fails 2 '*no interface is named*' weir up --total '1 pps'
 	fails 2 '*name a rules file with -c*' weir up rules.yaml
@@ -38,22 +11,11 @@ test_wrong_usage_exits_2_with_advice() {
 	expect_nothing_left server0
 }
 
-test_check_counts_what_it_read() {
+test_check_reads_the_default_file_and_attaches_nothing() {
 	printf '# a feed\n100.64.0.0/24 ; listed\n100.65.0.1\n' >/etc/weir/feed.netset
 	write_rules <<<"deny-files: [feed.netset]"$'\n'"$(dns_rules 5)"
 	prints 'The rules are valid. Services: 1, limits: 1, list entries: 2.' weir check
-	weir_json check "$RULES"
-	expect_got valid=true services=1 limits=1 list_entries=2
 	expect_nothing_left server0
-}
-
-test_check_points_at_the_mistake() {
-	printf 'services:\n  dns:\n    match: udp/53\n    limtis: {}\n' >bad.yaml
-	fails 2 'bad.yaml:4:5: *limtis*did you mean*limits*' weir check bad.yaml
-	fails 2 'bad.yaml:4:5: *' weir check -c bad.yaml --json
-	read_json "$out"
-	expect_got valid=false 'error=bad.yaml:4:5: *'
-	fails 2 '*absent.yaml*No such file*' weir check absent.yaml
 }
 
 test_commands_when_not_running() {
@@ -82,10 +44,6 @@ test_status_as_a_table_and_as_json() {
 		services.dns.{breaker=closed,concurrent=0,passed_bytes=300} refused=7 'passed>4'
 	prints 'server0: native XDP*SERVICE*PASSED*REFUSED*dns +( )udp/53 +( )5 +( )7*' weir status
 	expect_match "$out" '*each +( )1 packet/h per source +( )7*all traffic*'
-}
-
-test_output_that_cannot_be_written_is_a_failure() {
-	fails 1 '*cannot write the output*' bash -c 'weir --help >/dev/full'
 }
 
 test_show_round_trips() {

@@ -14,9 +14,6 @@ $(BUILD)/tools/jumping-clock.so: tests/tools/jumping-clock.c
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(CFLAGS) -shared -fPIC -o $@ $<
 
-$(BUILD)/sanitized/weir: $(USER_SOURCES:%.c=$(BUILD)/sanitized/%.o)
-	$(CC) $(SANITIZERS) -no-pie $(LDFLAGS) -o $@ $^ $(LDLIBS)
-
 # WEIR_SEED=N varies the points at which commands are harmed.
 test-faults: all tools $(BUILD)/sanitized/weir
 	E2E_VERBOSE=1 tests/e2e/run tests/e2e/long/*.sh

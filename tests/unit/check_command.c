@@ -1,0 +1,68 @@
+// What `weir check` says of rules and list files, and of pipes in their place.
+#include "../support/scratch.h"
+#include "../support/shell.h"
+
+TestSuite(check_command, .init = scratch_enter, .fini = scratch_remove);
+
+Test(check_command, points_at_the_mistake)
+{
+	static const struct shell_case cases[] = {
+		{ "weir check bad.yaml", 2, .err = "bad.yaml:4:5: *limtis*did you mean*limits*" },
+		{ "weir check absent.yaml", 2, .err = "*absent.yaml*No such file*" },
+		{ "weir check spaces.yaml", 2,
+		  .err = "spaces.yaml:2:1: this is a no-break space*" },
+	};
+
+	scratch_write("bad.yaml", "services:\n  dns:\n    match: udp/53\n    limtis: {}\n");
+	scratch_write("spaces.yaml", "services:\n\u00a0\u00a0dns: {match: udp/53}\n");
+	expect_shell_cases(cases);
+
+	json_auto_t *verdict =
+		shell_json("weir check -c bad.yaml --json", 2, .err = "bad.yaml:4:5: *");
+	const char *error = json_string_value(value_at_path(verdict, "error"));
+
+	cr_expect(json_is_false(value_at_path(verdict, "valid")));
+	cr_expect(strstr(error, "bad.yaml:4:5: ") == error, "%s", error);
+}
+
+Test(check_command, counts_what_it_read)
+{
+	scratch_write("feed.netset", "# a feed\n100.64.0.0/24 ; listed\n100.65.0.1\n");
+	scratch_write(
+		"rules.yaml",
+		"deny-files: [feed.netset]\n"
+		"services: {dns: {match: udp/53, limits: {each: {per: source, rate: 1 pps}}}}");
+
+	json_auto_t *verdict = shell_json("weir check rules.yaml --json");
+
+	cr_expect(json_is_true(value_at_path(verdict, "valid")));
+	expect_number(count_at_path(verdict, "services"), 1);
+	expect_number(count_at_path(verdict, "limits"), 1);
+	expect_number(count_at_path(verdict, "list_entries"), 2);
+}
+
+Test(check_command, takes_no_pipe_without_a_writer_for_an_empty_list)
+{
+	static const struct shell_case cases[] = {
+		{ .line = "mkfifo feed" },
+		{ "weir check rules.yaml", 2, .err = "*feed is a pipe that nothing writes to*" },
+		{ "weir check feed", 2, .err = "*feed is a pipe that nothing writes to*" },
+	};
+
+	scratch_write("rules.yaml", "deny-files: feed");
+	expect_shell_cases(cases);
+}
+
+// The pause outlasts the wait for a writer to come.
+Test(check_command, reads_a_pipe_with_a_slow_or_silent_writer)
+{
+	static const struct shell_case cases[] = {
+		{ "weir check <(sleep 1.5 && echo 'deny: [100.100.0.1, 100.64.0.1]')",
+		  .out = "*list entries: 2." },
+		{ "sleep 1.5 | weir check rules.yaml", .out = "*list entries: 0." },
+		{ ": | weir check rules.yaml", .out = "*list entries: 0." },
+	};
+
+	scratch_write("rules.yaml", "deny-files: /dev/stdin");
+	expect_shell_cases(cases);
+}
