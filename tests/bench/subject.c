@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "datapath/load/kernel.h"
+#include "datapath/load/loader.h"
 #include "datapath/maps/manual_table.h"
 #include "plan/compile.h"
 #include "weir/agent.h"

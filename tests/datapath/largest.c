@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "../support/text_builder.h"
+#include "datapath/load/loader.h"
 #include "datapath/load/skeleton.h"
 #include "fixture.h"
 

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/memory.h"
 #include "base/text.h"
 
 // Returns the length of the character that `text` starts with, or 0 unless it is printable.

@@ -2,9 +2,8 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
 
-#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#include "base/memory.h"
 
 struct error {
 	bool invalid_input; // wrong usage or invalid rules, rather than a failure to act

@@ -1,6 +1,7 @@
 // A command, its options and their parsing. One table of options feeds both parsing and help.
 #pragma once
 
+#include "base/error.h"
 #include "base/json.h"
 #include "base/memory.h"
 

@@ -8,6 +8,7 @@
 #include "datapath/attach/attach_points.h"
 #include "datapath/attach/recover.h"
 #include "datapath/load/kernel.h"
+#include "datapath/load/loader.h"
 #include "datapath/load/retune.h"
 #include "datapath/manual_reload.h"
 #include "datapath/maps/carry.h"

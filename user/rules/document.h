@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+#include "base/error.h"
 #include "base/json.h"
 #include "base/packed.h"
 

@@ -167,7 +167,7 @@ void rules_join_lists(struct rules *rules)
 	rules_lift_shut_outs(rules);
 }
 
-struct list_allowance rules_list_allowance(const struct rules *rules)
+static struct list_allowance rules_list_allowance(const struct rules *rules)
 {
 	return (struct list_allowance){ MAX_LIST_ENTRIES - rules->inline_entries.count,
 					MAX_ALL_LIST_FILES_BYTES };

@@ -24,7 +24,6 @@ int rules_read_files(struct rules *rules, const char *rules_path, struct error *
 int rules_name_files(struct rules *rules, const char *rules_path, struct error *error);
 // That for the lists alone.
 int rules_name_lists(struct rules *rules, const char *rules_path, struct error *error);
-struct list_allowance rules_list_allowance(const struct rules *rules);
 // Copies the files' entries to rules->file_entries, after which they need no lender.
 void rules_join_lists(struct rules *rules);
 

@@ -1,6 +1,7 @@
 // Where the server listens, and the names that it answers to.
 #pragma once
 
+#include "base/error.h"
 #include "base/memory.h"
 
 enum { MAX_HOST_BYTES = 256 };

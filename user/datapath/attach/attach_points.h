@@ -2,6 +2,7 @@
 #pragma once
 
 #include "datapath/attach/hooks.h"
+#include "datapath/load/loader.h"
 #include "datapath/store/manifest.h"
 
 // As in struct install_options.

@@ -1,4 +1,4 @@
-// One generation of the programs and their maps, loaded from a plan.
+// One generation of the programs and their maps, as loader.h has loaded them.
 #pragma once
 
 #include "datapath/load/layout.h"
@@ -15,37 +15,15 @@ enum link_kind { LINK_KIND_ETHERNET, LINK_KIND_RAW_IP, LINK_KIND_COUNT };
 #define CARRY_PROGRAM "weir_carry"
 #define INSPECT_PROGRAM "weir_inspect"
 
-struct program_options {
-	bool wanted[HOOK_KIND_COUNT][LINK_KIND_COUNT];
-	bool adopts; // connections that are open already, where any are counted or spared
-	bool simulated;
-	bool takes_single_buffers; // at XDP, which rules out a large MTU in native mode
-	bool ignores_sources;	   // takes no samples of them
-	struct bridge_port bridge_ports[MAX_INTERFACES]; // ended by an index of 0
-	// Whose pinned state this generation shares, or null. It has passed program_check_pins().
-	const char *previous_dir;
-};
-
 struct program {
 	struct weir_bpf *skeleton; // for the maps
 	struct entry_points entries;
 };
 
-// Fails unless each map that is carried over can be used as a generation of `layout` has pinned it.
-int program_check_pins(const char *dir, uint64_t layout, struct error *error);
-
-// The program must be freed even after a failure.
-int program_load(struct program *program, const struct plan *plan,
-		 const struct program_options *options, struct error *error);
 void program_free(struct program *program);
 
 // Pins the loaded programs, and the maps that outlive this process's interest in them.
 int program_pin(const struct program *program, const char *dir, struct error *error);
-
-// plan_shape(), but also different for another build of the programs.
-uint64_t program_shape(const struct plan *plan);
-// Fills the buckets of the plan's new limits.
-int shared_buckets_start(int map, const struct plan *plan, struct error *error);
 
 // Also the name of its pin.
 const char *program_name(enum hook_kind hook, enum link_kind link);

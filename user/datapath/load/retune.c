@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "datapath/load/loader.h"
 #include "datapath/load/skeleton.h"
 #include "datapath/maps/carry.h"
 #include "datapath/maps/state.h"

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "datapath/load/kernel.h"
+#include "datapath/load/loader.h"
 #include "datapath/load/skeleton.h"
 #include "datapath/maps/connections.h"
 #include "plan/compile.h"
