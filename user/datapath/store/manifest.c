@@ -64,8 +64,8 @@ static const struct json_member lease_members[] = {
 	JSON_MEMBER(struct lease_terms, units_per_ns, "units_per_ns"),
 	JSON_MEMBER(struct lease_terms, depth, "depth"),
 	JSON_MEMBER(struct lease_terms, queues, "queues"),
-	JSON_OPTIONAL(struct lease_terms, warm_up_period, "warm_up_period"),
-	JSON_OPTIONAL(struct lease_terms, warm_up_step, "warm_up_step"),
+	JSON_MEMBER(struct lease_terms, warm_up_period, "warm_up_period"),
+	JSON_MEMBER(struct lease_terms, warm_up_step, "warm_up_step"),
 	{ 0 },
 };
 
