@@ -281,7 +281,8 @@ static char *choose_tier(struct excepted *parent, const struct rate *rate, const
 				       : format_text("%s", previous ? previous : at_rate);
 	uint32_t first = (uint32_t)parent->names.count;
 
-	if (!hash_index_get(&parent->first_tiers, hash_text(0, at_rate), &first)) {
+	if (!parent->names.items ||
+	    !hash_index_get(&parent->first_tiers, hash_text(0, at_rate), &first)) {
 		hash_index_set(&parent->first_tiers, hash_text(0, at_rate), first);
 		texts_add(&parent->layout->plan->arena, &parent->names, name);
 	} else if (!hash_index_get(&parent->tiers, hash_text(0, name), &(uint32_t){ 0 }) &&

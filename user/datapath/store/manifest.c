@@ -180,10 +180,12 @@ static bool identities_from_json(const json_t *object, struct identities *identi
 	const char *name;
 	json_t *value;
 
-	json_object_foreach(json_object_get(object, "bans"), name, value)
-		if (!json_to_struct(ban_members, value, arena_append(arena, &identities->bans),
-				    arena))
+	json_object_foreach(json_object_get(object, "bans"), name, value) {
+		struct ban_identity *ban = arena_append(arena, &identities->bans);
+
+		if (!json_to_struct(ban_members, value, ban, arena))
 			return false;
+	}
 	json_object_foreach(json_object_get(object, "leases"), name, value) {
 		struct lease_terms *lease = arena_append(arena, &identities->leases);
 
