@@ -88,6 +88,28 @@ test_a_host_that_cannot_apply_a_revision_keeps_its_rules_and_says_why() {
 	expect_fleet hosts.{0,1,2}.{revision=3,health=ok}
 }
 
+test_a_push_from_a_member_keeps_its_operator_in() {
+	local from_denied=(env 'SSH_CONNECTION=100.64.0.22 40000 198.18.1.2 22')
+	start_fleet 1 <<<'allow: 100.64.0.23'
+	echo 'deny: 100.64.0.0/24' >lock.yaml
+	fails 2 '*cut off your SSH client, 100.64.0.22;*--force' on 1 "${from_denied[@]}" weir fleet push lock.yaml
+	succeeds on 1 env 'SSH_CONNECTION=100.64.0.23 40000 198.18.1.2 22' weir fleet push lock.yaml
+	expect_host 1 fleet.revision=1
+	succeeds on 1 "${from_denied[@]}" weir fleet push lock.yaml --force
+}
+
+test_a_revision_locks_out_nobody_who_is_logged_in() {
+	start_fleet 1 <<<''
+	aim_at 1
+	start server "${ON_HOST[@]}" socat -u TCP-LISTEN:2222,bind=198.18.1.2 CREATE:/run/said
+	start client "${ON_CLIENT[@]}" socat -u TCP:198.18.1.2:2222,retry=100,interval=0.1 STDOUT
+	await test -e /run/said
+	mkdir -p /run/systemd/sessions
+	printf '%s\n' UID=0 STATE=active REMOTE=1 REMOTE_HOST=198.18.1.1 >/run/systemd/sessions/7
+	echo 'services: {closed: {match: tcp/2222, limits: {none: {rate: 0 pps}}}}' >closed.yaml
+	fails 1 '*host1 refuses revision 1: *logged in, 198.18.1.1*' fleet push closed.yaml --wait
+}
+
 test_invalid_rules_are_not_pushed() {
 	start_redis
 	echo 'services: {dns: {match: udp/53, limits: {all: {rate: 100/s}}}}' >bad.yaml

@@ -74,3 +74,32 @@ test_one_peer_that_was_forced_hides_no_other() {
 	succeeds weir set deny "[$CROWD]"
 	fails 2 "*resolver, $OTHER;*" weir set deny "[$OTHER, $CROWD]"
 }
+
+# log_in_without_logind: the client has a connection, and an entry in utmp.
+log_in_without_logind() {
+	serve 22
+	hold login 22 1
+	printf '[7] [01234] [ts/0] [root] [pts/0] [%s] [0.0.0.0] [2027-01-01T00:00:00,0+00:00]\n' "$CLIENT" |
+		utmpdump --reverse >/run/utmp 2>/dev/null
+}
+
+variants test_logins_are_guarded_without_logind 4 6
+test_logins_are_guarded_without_logind() {
+	arrange "in-$1"
+	up <<<"$(dns_rules 1)"
+	log_in_without_logind
+	fails 2 "*a client that is logged in, $CLIENT;*" weir set --unattended deny "['$CLIENT']"
+	succeeds weir set --unattended deny "['$OTHER']"
+}
+
+variants test_a_multiplexer_may_be_attached_from_any_login TMUX STY ZELLIJ
+test_a_multiplexer_may_be_attached_from_any_login() {
+	arrange in-4
+	up <<<"$(dns_rules 1)"
+	log_in_without_logind
+	export SSH_CONNECTION="$OTHER 50000 $SERVER 22"
+	fails 2 "*a client that is logged in, $CLIENT;*" env "$1=0" weir ban "$CLIENT"
+	fails 2 "*a client that is logged in, $CLIENT;*" env "$1=0" \
+		bash -c "env -u $1 weir set deny $CLIENT; exit"
+	succeeds weir ban "$CLIENT"
+}

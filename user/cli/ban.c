@@ -23,8 +23,7 @@ static const struct option_spec ban_options[] = {
 };
 
 static const struct option_spec unban_options[] = {
-	{ "reason", 0, "TEXT",
-	  "only bans of just these addresses, or of any, whose reason starts so", false },
+	{ "reason", 0, "TEXT", "lift only the bans whose reason starts with this", false },
 	{ 0 },
 };
 

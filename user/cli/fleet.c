@@ -11,7 +11,7 @@ static const struct option_spec fleet_options[] = {
 	  "the rules file that names the fleet, and is pushed if no other is", false },
 	{ "replacing", 0, "REVISION", "push, restore: only if this is still the current revision",
 	  false },
-	{ "force", 0, NULL, "push, restore: even with no rules, or if it cuts off a resolver",
+	{ "force", 0, NULL, "push, restore: even with no rules, or if it locks someone out",
 	  false },
 	{ "wait", 0, NULL, "push, restore: wait for the hosts, and fail unless all apply it",
 	  false },

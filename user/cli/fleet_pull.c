@@ -20,7 +20,7 @@ static int install_revision(struct running_edit *edit, const struct bundle *bund
 			    struct error *error)
 {
 	CLEANUP(adoption_free)
-	struct adoption adoption = { .options = { .guard = check_lockout,
+	struct adoption adoption = { .options = { .guard = check_lockout_of_anyone,
 						  .allows_missing = true,
 						  .is_edit = true,
 						  .ends_way_back = true,

@@ -5,6 +5,8 @@
 
 #include "cli/fleet_actions.h"
 #include "cli/fleet_target.h"
+#include "cli/lockout.h"
+#include "fleet/adopt.h"
 #include "fleet/host.h"
 #include "plan/compile.h"
 #include "report/notices.h"
@@ -146,11 +148,19 @@ static int publish(const struct arguments *arguments, struct target *target,
 	return running ? 0 : -1;
 }
 
-static int validate(const struct rules *rules, struct error *error)
+// A host guards only its own logins, so this is what keeps the operator's way in to the others.
+// From outside the fleet, the operator's address says nothing of how its hosts are reached.
+static int check_operator(const struct target *target, const struct plan *plan, struct error *error)
 {
-	CLEANUP(plan_free) struct plan plan = { 0 };
+	AUTO_FREE struct peers found = { 0 };
+	AUTO_FREE struct peers guarded = { 0 };
 
-	return plan_compile(rules, &(struct plan_inputs){ .tick_ns = NS_PER_MS }, &plan, error);
+	if (target->local_part)
+		peers_add_operator(&found);
+	vector_for_each(peer, &found)
+		if (!local_part_allows(target->local_part, &peer->address))
+			*vector_append(&guarded) = *peer;
+	return lockout_check_peers(&guarded, plan, error);
 }
 
 // A host's own file often has only its local keys, and would lift every rule in the fleet.
@@ -167,6 +177,18 @@ static int check_not_idle(const struct rules *rules, struct error *error)
 	return fail_at(error, &rules->document->place,
 		       "there are no rules here to push, so every host would lose its own; name a "
 		       "file with services, limits or deny, or push 'services: {}' with --force");
+}
+
+static int validate(const struct target *target, const struct rules *rules, bool is_forced,
+		    struct error *error)
+{
+	CLEANUP(plan_free) struct plan plan = { 0 };
+
+	if (plan_compile(rules, &(struct plan_inputs){ .tick_ns = NS_PER_MS }, &plan, error))
+		return -1;
+	return !is_forced && (check_not_idle(rules, error) || check_operator(target, &plan, error))
+		       ? -1
+		       : 0;
 }
 
 static int open_target_of_push(struct target *target, const char *fleet_path,
@@ -207,8 +229,7 @@ int run_fleet_push(const struct arguments *arguments, struct error *error)
 		find_replaced(arguments, &target, &publication.replaced, &unreachable);
 
 	if (rules_read(&rules, error) || rules_read_files(&rules, path, error) ||
-	    validate(&rules, error) ||
-	    (!option_value(arguments, "force") && check_not_idle(&rules, error)))
+	    validate(&target, &rules, option_value(arguments, "force"), error))
 		return -1;
 	if (is_unreachable) {
 		*error = unreachable;

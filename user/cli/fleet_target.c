@@ -12,6 +12,7 @@ void target_close(struct target *target)
 {
 	fleet_client_close(&target->client);
 	rules_free(&target->rules);
+	free(target->local_part);
 }
 
 // Returns null if weir is not up, or this user may not see it.
@@ -48,8 +49,13 @@ int target_open(struct target *target, const char *path, const char *tried_path,
 	if (rules_read_fleet(rules, node_get(rules->document, "fleet"), error) ||
 	    rules_place_fleet_files(rules, path ? path : "/", error))
 		return -1;
-	if (overrides_are_of_fleet(overrides, &rules->fleet))
+	if (overrides_are_of_fleet(overrides, &rules->fleet)) {
+		CLEANUP(rules_free) struct rules running = { 0 };
+
+		running_document(manifest, &running);
 		target->running_number = revision_noted(overrides).number;
+		target->local_part = local_part_of(running.document, overrides);
+	}
 	target->client = fleet_client_open(&rules->fleet);
 	return 0;
 }

@@ -6,6 +6,7 @@
 struct target {
 	struct rules rules; // only their `fleet` section is read
 	uint64_t running_number;
+	char *local_part; // of this host's rules, or null unless it is in the fleet
 	struct fleet_client client;
 };
 

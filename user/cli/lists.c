@@ -11,8 +11,7 @@
 #include "report/live.h"
 
 static const struct option_spec lists_options[] = {
-	{ "force", 0, NULL, "with reload: take a shrunken, garbled, wide or locking-out list",
-	  false },
+	{ "force", 0, NULL, "with reload: accept a list that weir declined", false },
 	{ 0 },
 };
 

@@ -160,6 +160,17 @@ int check_lockout_of_anyone(const struct store *store, const struct plan *plan,
 	return check_plan(&(struct guarded_plan){ store, plan, guards_loopback }, true, error);
 }
 
+int lockout_check_peers(const struct peers *peers, const struct plan *plan, struct error *error)
+{
+	struct guarded_plan guarded = { .plan = plan };
+	struct error vetoes = { 0 };
+
+	vector_for_each(peer, peers)
+		if (cuts_off(&guarded, peer, (struct by_hand){ 0 }))
+			veto_add(&vetoes, "these rules", peer->role, &peer->address);
+	return conclude(&vetoes, error);
+}
+
 static void check_change(const struct generation *running, const char *change,
 			 struct by_hand by_hand, const struct peer *peer, struct error *vetoes)
 {

@@ -12,6 +12,9 @@ int lockout_check_ban(const struct peers *peers, const struct store *store,
 		      const struct prefix *prefix, struct error *error);
 int lockout_check_switch(const struct store *store, const char *service, struct error *error);
 
+// Whether a plan that is for other hosts too would cut one of these off.
+int lockout_check_peers(const struct peers *peers, const struct plan *plan, struct error *error);
+
 // These count the bans and switches in force, but not against a peer whom those cut off already.
 // While weir is down, the first counts the stored ones.
 install_guard check_lockout;

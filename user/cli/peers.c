@@ -3,6 +3,7 @@
 #include <string.h>
 #include <systemd/sd-login.h>
 #include <unistd.h>
+#include <utmpx.h>
 
 #include "base/file.h"
 #include "datapath/attach/netlink.h"
@@ -35,18 +36,38 @@ static long parent_of(long process)
 	return line ? strtol(line + strlen("\nPPid:"), NULL, 10) : 0;
 }
 
-// sudo clears the environment, so the answer may lie with an ancestor.
-static char *find_ssh_session(void)
+// sudo clears the environment, so the value may lie with an ancestor. The caller frees it.
+static char *inherited_variable(const char *name)
 {
-	const char *own =
-		getenv("SSH_CONNECTION") ? getenv("SSH_CONNECTION") : getenv("SSH_CLIENT");
-	char *found = own ? format_text("%s", own) : NULL;
+	AUTO_FREE char *assignment = format_text("%s=", name);
+	char *found = getenv(name) ? format_text("%s", getenv(name)) : NULL;
 	long process = getppid();
 
 	for (int i = 0; !found && process > 0 && i < MAX_ANCESTORS;
 	     i++, process = parent_of(process))
-		found = variable_of_process(process, "SSH_CONNECTION=");
+		found = variable_of_process(process, assignment);
 	return found;
+}
+
+static char *find_ssh_session(void)
+{
+	if (!getenv("SSH_CONNECTION") && getenv("SSH_CLIENT"))
+		return format_text("%s", getenv("SSH_CLIENT"));
+	return inherited_variable("SSH_CONNECTION");
+}
+
+// Its shells outlive the login that started them, and keep that one's SSH_CONNECTION.
+static bool runs_in_multiplexer(void)
+{
+	static const char *const signs[] = { "TMUX", "STY", "ZELLIJ" };
+
+	for (size_t i = 0; i < ARRAY_LENGTH(signs); i++) {
+		AUTO_FREE char *value = inherited_variable(signs[i]);
+
+		if (value)
+			return true;
+	}
+	return false;
 }
 
 // Cuts off an IPv6 zone. Returns false if there is no address.
@@ -111,19 +132,17 @@ static void add_resolvers(struct peers *peers)
 	}
 }
 
-void peers_find(struct peers *peers)
-{
-	add_ssh_client(peers);
-	add_resolvers(peers);
-}
-
-// logind knows a session's address but not its port. That is SSH's if the host has a connection to
+// A login's record has its address but not its port. That is SSH's if the host has a connection to
 // it, and otherwise could be any of the host's.
 static void add_login(struct peers *peers, const struct prefix *remote,
 		      const struct tcp_peer_list *connections)
 {
 	size_t first = peers->count;
 
+	vector_for_each(peer, peers)
+		if (peer->packet.transport == TRANSPORT_TCP &&
+		    !prefix_compare(&peer->address, remote))
+			return;
 	vector_for_each(ends, connections) {
 		if (prefix_compare(&ends->remote, remote))
 			continue;
@@ -137,20 +156,58 @@ static void add_login(struct peers *peers, const struct prefix *remote,
 		peers->items[i].or_next = true;
 }
 
-void peers_add_logins(struct peers *peers)
+static void list_logind_hosts(struct prefix_set *hosts)
 {
-	AUTO_FREE struct tcp_peer_list connections = { 0 };
 	AUTO_FREE char **sessions = NULL;
 	int count = sd_get_sessions(&sessions);
+	struct prefix remote;
 
-	if (count > 0)
-		netlink_list_established(&connections);
 	for (int i = 0; i < count; i++) {
 		AUTO_FREE char *session = sessions[i];
 		AUTO_FREE char *host = NULL;
-		struct prefix remote;
 
 		if (sd_session_get_remote_host(session, &host) >= 0 && read_address(host, &remote))
-			add_login(peers, &remote, &connections);
+			*vector_append(hosts) = remote;
 	}
+}
+
+static void list_utmp_hosts(struct prefix_set *hosts)
+{
+	struct prefix remote;
+
+	for (const struct utmpx *entry; (entry = getutxent());) {
+		AUTO_FREE char *host =
+			format_text("%.*s", (int)sizeof(entry->ut_host), entry->ut_host);
+
+		if (entry->ut_type == USER_PROCESS && read_address(host, &remote))
+			*vector_append(hosts) = remote;
+	}
+	endutxent();
+}
+
+// Some hosts have no logind, and some no utmp.
+void peers_add_logins(struct peers *peers)
+{
+	AUTO_FREE struct prefix_set hosts = { 0 };
+	AUTO_FREE struct tcp_peer_list connections = { 0 };
+
+	list_logind_hosts(&hosts);
+	list_utmp_hosts(&hosts);
+	if (hosts.count)
+		netlink_list_established(&connections);
+	vector_for_each(host, &hosts)
+		add_login(peers, host, &connections);
+}
+
+void peers_add_operator(struct peers *peers)
+{
+	add_ssh_client(peers);
+	if (runs_in_multiplexer())
+		peers_add_logins(peers);
+}
+
+void peers_find(struct peers *peers)
+{
+	peers_add_operator(peers);
+	add_resolvers(peers);
 }

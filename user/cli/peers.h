@@ -17,7 +17,9 @@ struct peers {
 	size_t capacity;
 };
 
-// The operator's SSH client and the host's resolvers.
+// The operator's SSH client. In tmux or the like, that may be any client that is logged in.
+void peers_add_operator(struct peers *peers);
+// That, and the host's resolvers.
 void peers_find(struct peers *peers);
 // Every client that is logged in.
 void peers_add_logins(struct peers *peers);

@@ -20,7 +20,8 @@ static const struct option_spec up_options[] = {
 	  false },
 	{ "allow-missing", 0, NULL, "leave absent interfaces and blocked tc hooks to the agent",
 	  false },
-	{ "unattended", 0, NULL, "guard all logins, ride out a bad list, and end no trial", false },
+	{ "unattended", 0, NULL, "for systemd and cron: guard all logins, and keep good lists",
+	  false },
 	{ 0 },
 };
 

@@ -75,16 +75,42 @@ static void spare_listed(struct list_entries *entries, const struct prefix_set *
 	entries->count = kept;
 }
 
-// The longer prefix wins, so a typed `deny` inside what the host allows has to go.
-static void spare_allowed(struct rules *rules, const struct rules *local)
+static int read_local_part(const char *text, struct rules *local, struct error *error)
+{
+	if (rules_parse_text(local, LOCAL_SOURCE, text, error) || rules_read(local, error))
+		return -1;
+	return rules_read_files(local, "/", error);
+}
+
+static struct prefix_set allowed_by(const struct rules *local)
 {
 	const struct list_entries *lists[] = { &local->inline_entries, &local->file_entries };
-	AUTO_FREE struct prefix_set allowed = { 0 };
+	struct prefix_set allowed = { 0 };
 
 	for (size_t i = 0; i < ARRAY_LENGTH(lists); i++)
 		vector_for_each(entry, lists[i])
 			*vector_append(&allowed) = entry->prefix;
 	prefix_set_seal(&allowed);
+	return allowed;
+}
+
+bool local_part_allows(const char *local_part, const struct prefix *address)
+{
+	CLEANUP(rules_free) struct rules local = { 0 };
+
+	if (read_local_part(local_part, &local, &(struct error){ 0 }))
+		return false;
+
+	AUTO_FREE struct prefix_set allowed = allowed_by(&local);
+
+	return prefix_set_covers(&allowed, address);
+}
+
+// The longer prefix wins, so a typed `deny` inside what the host allows has to go.
+static void spare_allowed(struct rules *rules, const struct rules *local)
+{
+	AUTO_FREE struct prefix_set allowed = allowed_by(local);
+
 	spare_inline(rules, &allowed);
 	spare_listed(&rules->inline_entries, &allowed);
 }
@@ -130,8 +156,7 @@ int revision_adopt(const struct bundle *bundle, const char *local_part, file_kee
 	const char *source =
 		arena_adopt(&rules->arena, format_text("revision %" PRIu64, bundle->id.number));
 
-	if (rules_parse_text(&local, LOCAL_SOURCE, local_part, error) ||
-	    rules_read(&local, error) || rules_read_files(&local, "/", error))
+	if (read_local_part(local_part, &local, error))
 		return -1;
 	if (!local.fleet.name || strcmp(local.fleet.name, bundle->fleet_name) != 0)
 		return fail_invalid(error, "%s is another fleet's; push the rules again", source);

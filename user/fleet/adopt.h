@@ -9,6 +9,8 @@ bool key_is_local(const char *key);
 // Returns that part as YAML, for the caller to free. For a host that already runs a revision,
 // `overrides` recalls what its own file said; otherwise it is null or recalls nothing.
 char *local_part_of(const struct node *document, const struct overrides *overrides);
+// Whether its `allow` or `allow-files` cover the address.
+bool local_part_allows(const char *local_part, const struct prefix *address);
 
 // Fills in rules that are zeroed but for `lent_lists`, with their files read.
 int revision_adopt(const struct bundle *bundle, const char *local_part, file_keeper *keep,
