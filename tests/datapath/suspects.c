@@ -1,8 +1,8 @@
 // The patterns that an agent finds in a flood, and what the programs make of them.
 #include "../support/random.h"
+#include "../support/text_builder.h"
 #include "datapath/maps/agent_link.h"
 #include "forger.h"
-#include "../support/text_builder.h"
 #include "report/status/text.h"
 #include "supervisor/pattern_finder.h"
 

@@ -87,12 +87,14 @@ static bool store_at(enum json_member_type type, void *place, const json_t *valu
 bool json_to_struct(const struct json_member *members, const json_t *object, void *to,
 		    struct arena *arena)
 {
+	bool is_whole = true;
+
 	for (const struct json_member *member = members; member->key; member++) {
 		const json_t *value = json_object_get(object, member->key);
 
 		if (value ? !store_at(member->type, (char *)to + member->offset, value, arena)
 			  : !member->is_optional)
-			return false;
+			is_whole = false;
 	}
-	return true;
+	return is_whole;
 }

@@ -38,7 +38,8 @@ struct json_member {
 #define JSON_OPTIONAL(owner, member, key) JSON_MEMBER(owner, member, key, .is_optional = true)
 
 json_t *json_from_struct(const struct json_member *members, const void *from);
-// Copies texts into the arena. Returns false if a member is missing or of another type.
+// Copies texts into the arena. Returns false if a member is missing or of another type, but
+// still reads the others.
 bool json_to_struct(const struct json_member *members, const json_t *object, void *to,
 		    struct arena *arena);
 

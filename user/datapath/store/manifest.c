@@ -369,15 +369,17 @@ static bool rollback_from_json(const json_t *object, struct rollback *rollback)
 
 	upgrade_list_ops(switches, &rollback->switches);
 	json_array_foreach(json_object_get(object, "bans"), i, row) {
-		struct automatic_ban *ban = vector_append(&rollback->bans);
+		struct automatic_ban ban = { 0 };
 		const char *address, *limit_path;
 		json_int_t ends_ns;
 
+		// Restoring the rules matters more than any one ban.
 		if (json_unpack(row, "[ssI]", &address, &limit_path, &ends_ns) ||
-		    prefix_parse(address, &ban->prefix, &(struct error){ 0 }))
-			return false;
-		ban->limit_path = arena_copy_text(&rollback->arena, limit_path);
-		ban->ends_ns = (uint64_t)ends_ns;
+		    prefix_parse(address, &ban.prefix, &(struct error){ 0 }))
+			continue;
+		ban.limit_path = arena_copy_text(&rollback->arena, limit_path);
+		ban.ends_ns = (uint64_t)ends_ns;
+		*vector_append(&rollback->bans) = ban;
 	}
 	return json_is_object(object) &&
 	       interfaces_from_json(json_object_get(object, "interfaces"), &rollback->interfaces,
