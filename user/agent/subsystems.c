@@ -83,15 +83,15 @@ static uint32_t switch_changes(const struct subsystems *subsystems)
 	return index ? __atomic_load_n(&index->books.switch_changes, __ATOMIC_ACQUIRE) : 0;
 }
 
-// Returns switches_read().
-static json_t *follow_switches(struct subsystems *subsystems, struct state state,
-			       const struct manifest *manifest, struct error *error)
+static int follow_switches(struct subsystems *subsystems, struct state state,
+			   const struct manifest *manifest, struct switch_bytes *switches,
+			   struct error *error)
 {
 	if (!manifest_has_compiled_bans(manifest) &&
 	    manual_index_open(state, false, &subsystems->manual_index, error))
-		return NULL;
+		return -1;
 	subsystems->switch_changes = switch_changes(subsystems);
-	return switches_read(state, manifest, error);
+	return switches_read(state, manifest, switches, error);
 }
 
 bool subsystems_have_missed_switch(const struct subsystems *subsystems)
@@ -105,12 +105,12 @@ static int follow_supervisor(struct subsystems *subsystems, struct state state,
 {
 	bool is_needed = manifest->needs_agent & NEEDS_OBSERVE;
 	struct rules *rules = allocate_zeroed(1, sizeof(*rules));
-	json_auto_t *switches =
-		is_needed ? follow_switches(subsystems, state, manifest, error) : NULL;
-	struct supervised generation = { rules, state, manifest->identities, switches,
+	struct switch_bytes switches;
+	struct supervised generation = { rules, state, manifest->identities, &switches,
 					 manifest->flow_salt };
 	bool follows =
-		switches && !running_rules(manifest, rules, error) &&
+		is_needed && !follow_switches(subsystems, state, manifest, &switches, error) &&
+		!running_rules(manifest, rules, error) &&
 		!supervisor_follow(&subsystems->supervisor, &generation, monotonic_ns(), error);
 
 	if (!follows)

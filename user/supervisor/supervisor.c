@@ -370,8 +370,11 @@ static void add_service(struct supervisor *supervisor, const struct supervised *
 		identity_of_breaker(generation->identities, rule->name);
 	uint16_t breaker_id = identity ? identity->id : 0;
 	uint64_t breaker_salt = identity ? identity->salt : 0;
-	uint64_t switch_byte = json_count_at(generation->switches, rule->name);
-	bool is_automatic = switch_position_at(generation->switches, rule->name) == SWITCH_AUTO;
+	const struct named_identity *of_service =
+		identity_of_service(generation->identities, rule->name);
+	uint8_t switch_byte =
+		generation->switches && of_service ? generation->switches->of[of_service->id] : 0;
+	bool is_automatic = switch_position_of(switch_byte) == SWITCH_AUTO;
 	struct observed *service = previous ? previous[breaker_id] : NULL;
 
 	// Two reloads in quick succession can hand an id to another breaker state.

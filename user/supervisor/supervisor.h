@@ -87,7 +87,7 @@ struct supervised {
 	const struct rules *rules;
 	struct state state;
 	const struct identities *identities;
-	const json_t *switches; // as switches_read() returns them, or null
+	const struct switch_bytes *switches; // or null
 	uint64_t flow_salt;
 };
 

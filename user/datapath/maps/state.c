@@ -61,25 +61,21 @@ static void count_grown_by_service(struct state state, uint32_t *counts)
 					 counts);
 }
 
-json_t *state_count_connections(struct state state, const struct identities *identities,
-				struct error *error)
+uint32_t *state_count_connections(struct state state, struct error *error)
 {
 	CLEANUP(mapping_close) struct mapping tags = { 0 };
 	CLEANUP(mapping_close) struct mapping connections = { 0 };
-	AUTO_FREE uint32_t *counts = allocate_zeroed(LIMIT_ID_COUNT, sizeof(*counts));
 
 	if (state_map(state, MAP_CONNECTION_TAGS, false, &tags, error) ||
 	    state_map(state, MAP_CONNECTIONS, false, &connections, error))
 		return NULL;
+
+	uint32_t *counts = allocate_zeroed(LIMIT_ID_COUNT, sizeof(*counts));
+
 	count_by_service(tags.data, connections.data, connections.bytes / sizeof(struct connection),
 			 counts);
 	count_grown_by_service(state, counts);
-
-	json_t *by_name = json_object();
-
-	vector_for_each(service, &identities->services)
-		json_add_count(by_name, service->name, counts[service->id]);
-	return by_name;
+	return counts;
 }
 
 size_t state_grown_bytes(struct state state)

@@ -1,7 +1,6 @@
 // Opens the state that the programs keep, in a loaded program or in a pinned generation.
 #pragma once
 
-#include "base/json.h"
 #include "datapath/load/program.h"
 
 // One of the two is set.
@@ -16,9 +15,8 @@ int state_open_program(struct state state, const char *name, struct error *error
 int state_map(struct state state, enum weir_map map, bool writable, struct mapping *mapping,
 	      struct error *error);
 
-// Returns each service's name with its open connections, or null on failure.
-json_t *state_count_connections(struct state state, const struct identities *identities,
-				struct error *error);
+// Returns the open connections by service id, for the caller to free; or null on failure.
+uint32_t *state_count_connections(struct state state, struct error *error);
 
 // The kernel memory that the tables have taken since they were made.
 size_t state_grown_bytes(struct state state);

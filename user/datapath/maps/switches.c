@@ -7,37 +7,31 @@ static uint8_t *byte_of(const struct mapping *index, const struct named_identity
 	return &((struct manual_index *)index->data)->switches[service->id];
 }
 
-static json_t *read_earlier_layout(const struct manifest *manifest)
-{
-	json_t *switches = json_object();
-
-	vector_for_each(op, &manifest->compiled_ops)
-		if (op->kind == OP_SWITCH)
-			json_object_set_new(switches, op->text, json_integer(op->position));
-	return switches;
-}
-
-json_t *switches_read(struct state state, const struct manifest *manifest, struct error *error)
+int switches_read(struct state state, const struct manifest *manifest, struct switch_bytes *bytes,
+		  struct error *error)
 {
 	CLEANUP(mapping_close) struct mapping index = { 0 };
 
+	*bytes = (struct switch_bytes){ 0 };
+	vector_for_each(op, &manifest->compiled_ops) {
+		const struct named_identity *service =
+			op->kind == OP_SWITCH ? identity_of_service(manifest->identities, op->text)
+					      : NULL;
+
+		if (service)
+			bytes->of[service->id] = (uint8_t)op->position;
+	}
 	if (manifest_has_compiled_bans(manifest))
-		return read_earlier_layout(manifest);
+		return 0;
 	if (manual_index_open(state, false, &index, error))
-		return NULL;
-
-	json_t *switches = json_object();
-
-	vector_for_each(service, &manifest->identities->services)
-		if (*byte_of(&index, service))
-			json_object_set_new(switches, service->name,
-					    json_integer(*byte_of(&index, service)));
-	return switches;
+		return -1;
+	memcpy(bytes->of, ((const struct manual_index *)index.data)->switches, sizeof(bytes->of));
+	return 0;
 }
 
-enum switch_position switch_position_at(const json_t *switches, const char *service)
+enum switch_position switch_position_of(uint8_t byte)
 {
-	return (json_count_at(switches, service) & SWITCH_POSITION_MASK) % SWITCH_POSITION_COUNT;
+	return (byte & SWITCH_POSITION_MASK) % SWITCH_POSITION_COUNT;
 }
 
 static struct op *find(const struct ops *ops, const char *service)

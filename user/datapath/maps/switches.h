@@ -16,9 +16,15 @@ struct switches {
 	bool must_save;
 };
 
-// Returns each service's name with its byte, or null on failure. It reads any layout.
-json_t *switches_read(struct state state, const struct manifest *manifest, struct error *error);
-enum switch_position switch_position_at(const json_t *switches, const char *service);
+// By service id. A byte has a position, and changes each time that is set.
+struct switch_bytes {
+	uint8_t of[LIMIT_ID_COUNT];
+};
+
+// It reads any layout.
+int switches_read(struct state state, const struct manifest *manifest, struct switch_bytes *bytes,
+		  struct error *error);
+enum switch_position switch_position_of(uint8_t byte);
 
 // As manual_bans_open().
 int switches_open(struct switches *switches, const struct store *store,

@@ -56,15 +56,16 @@ static int list_bans(const struct store *store, const struct manifest *manifest,
 static void list_switches(const struct store *store, const struct manifest *manifest,
 			  struct ops *ops)
 {
-	json_auto_t *switches = switches_read((struct state){ .dir = store->current }, manifest,
-					      &(struct error){ 0 });
-	const char *service;
-	json_t *byte;
+	struct switch_bytes bytes;
 
-	json_object_foreach(switches, service, byte)
-		ops_add(ops,
-			&(struct op){ OP_SWITCH, .position = switch_position_at(switches, service),
-				      .text = service });
+	switches_read((struct state){ .dir = store->current }, manifest, &bytes,
+		      &(struct error){ 0 });
+	vector_for_each(service, &manifest->identities->services)
+		if (bytes.of[service->id])
+			ops_add(ops,
+				&(struct op){ OP_SWITCH,
+					      .position = switch_position_of(bytes.of[service->id]),
+					      .text = service->name });
 }
 
 int rollback_keep_current(const struct store *store, const struct manifest *manifest,

@@ -282,14 +282,18 @@ int snapshot_add_state(struct snapshot *snapshot, struct state state,
 	if (add_contests(snapshot, state, &manifest->contest_paths, now_ns, error))
 		return -1;
 
-	json_auto_t *connections = state_count_connections(state, manifest->identities, error);
-	json_auto_t *switches = connections ? switches_read(state, manifest, error) : NULL;
+	AUTO_FREE uint32_t *connections = state_count_connections(state, error);
+	struct switch_bytes switches;
 
-	if (!switches)
+	if (!connections || switches_read(state, manifest, &switches, error))
 		return -1;
-	vector_for_each(service, &snapshot->services) {
-		service->connections = json_count_at(connections, service->name);
-		service->position = switch_position_at(switches, service->name);
+	vector_for_each(identity, &manifest->identities->services) {
+		struct service_report *service = snapshot_service(snapshot, identity->name);
+
+		if (!service)
+			continue;
+		service->connections = connections[identity->id];
+		service->position = switch_position_of(switches.of[identity->id]);
 	}
 	return bans_count(state, manifest, now_ns, &snapshot->bans, error);
 }
