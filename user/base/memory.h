@@ -22,8 +22,9 @@ __attribute__((returns_nonnull)) void *must_exist(void *allocation);
 __attribute__((returns_nonnull)) void *allocate_zeroed(size_t count, size_t item_bytes);
 __attribute__((returns_nonnull)) PRINTF_LIKE(1) char *format_text(const char *format, ...);
 
-#define VECTOR(type) \
-	struct { \
+#define VECTOR(type) NAMED_VECTOR(, type)
+#define NAMED_VECTOR(name, type) \
+	struct name { \
 		type *items; \
 		size_t count; \
 		size_t capacity; \
@@ -86,11 +87,7 @@ void arena_free(struct arena *arena);
 __attribute__((returns_nonnull)) void *arena_grow(struct arena *arena, void *items, size_t count,
 						  size_t *capacity, size_t item_bytes);
 
-struct texts {
-	const char **items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(texts, const char *);
 
 // Both put the list and a copy of each text in the arena.
 void texts_add(struct arena *arena, struct texts *texts, const char *text);

@@ -20,11 +20,7 @@ bool packed_equal(const struct packed *a, const struct packed *b);
 
 enum { PACKER_RECENT_TEXTS = 256 };
 
-struct packer_bytes {
-	char *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(packer_bytes, char);
 
 // Makes a table. It starts zeroed.
 struct packer {

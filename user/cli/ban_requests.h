@@ -15,11 +15,7 @@ struct ban_request {
 	bool is_outlasted; // by a ban that the prefix had already
 };
 
-struct ban_requests {
-	struct ban_request *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(ban_requests, struct ban_request);
 
 // It starts zeroed.
 struct request_reader {

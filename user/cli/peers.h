@@ -11,11 +11,7 @@ struct peer {
 	bool or_next;	      // the next is another guess at the same connection
 };
 
-struct peers {
-	struct peer *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(peers, struct peer);
 
 // The operator's SSH client. In tmux or the like, that may be any client that is logged in.
 void peers_add_operator(struct peers *peers);

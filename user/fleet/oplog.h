@@ -38,11 +38,7 @@ struct fleet_op {
 	bool is_fresh; // new or changed since the last oplog_settle()
 };
 
-struct fleet_ops {
-	struct fleet_op *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(fleet_ops, struct fleet_op);
 
 // The same moment on both clocks.
 struct moment {

@@ -204,11 +204,7 @@ static size_t question_bytes(uint32_t count)
 	return sizeof(struct question) + count * sizeof(uint32_t);
 }
 
-struct edges {
-	struct edge *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(edges, struct edge);
 
 static size_t end_of_run(const struct edges *edges, size_t start)
 {

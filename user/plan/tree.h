@@ -28,11 +28,7 @@ struct step {
 	uint32_t reference;
 } __attribute__((packed, aligned(4)));
 
-struct steps {
-	struct step *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(steps, struct step);
 
 // Starts must not decrease, and the first must be 0. A later step at the same start wins.
 void steps_add(struct steps *steps, uint128 start, uint32_t reference);

@@ -21,11 +21,7 @@ struct list_name {
 	enum listing listing;
 };
 
-struct list_names {
-	struct list_name *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(list_names, struct list_name);
 
 static void add_names(struct list_names *names, struct node *list, enum listing listing)
 {

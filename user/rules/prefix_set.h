@@ -11,18 +11,10 @@ struct list_entry {
 };
 
 // Without capacity, the items are somebody else's.
-struct list_entries {
-	struct list_entry *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(list_entries, struct list_entry);
 
 // It is a vector, which is filled and then sealed.
-struct prefix_set {
-	struct prefix *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(prefix_set, struct prefix);
 
 void prefix_set_sort(struct prefix_set *set);
 // For one that is sorted. The longer members within the prefix start at this index.

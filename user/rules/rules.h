@@ -50,11 +50,7 @@ void rules_lift_shut_outs(struct rules *rules);
 // read them.
 int rules_check_busy_bodies(struct rules *rules, const char *rules_path, struct error *error);
 
-struct file_names {
-	struct node **items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(file_names, struct node *);
 
 // Lists the nodes that name list files and the bodies of `busy`.
 void rules_list_file_names(const struct rules *rules, struct file_names *names);

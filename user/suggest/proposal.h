@@ -5,11 +5,7 @@
 #include "suggest/peaks.h"
 
 // Sentences for the operator.
-struct remarks {
-	char **items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(remarks, char *);
 
 struct proposed_limit {
 	const char *name;

@@ -24,11 +24,7 @@ struct attach_point {
 	char *obstacle; // why a tc hook misses packets though the others work, if so
 };
 
-struct attach_points {
-	struct attach_point *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(attach_points, struct attach_point);
 
 // `previous` is the running manifest, or null. The attach points must be freed even after a
 // failure.

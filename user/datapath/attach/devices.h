@@ -9,11 +9,7 @@ bool device_is_bond(unsigned index);
 // does. A program that takes only single buffers makes the driver refuse that MTU or native XDP.
 bool device_may_hide_headers(unsigned index);
 
-struct ifindexes {
-	unsigned *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(ifindexes, unsigned);
 
 // What a bond, bridge or VLAN device is stacked on, however far down, but not what carries a
 // tunnel. `below` must start empty.

@@ -15,11 +15,7 @@ struct hook {
 	unsigned ifindex;
 };
 
-struct hooks {
-	struct hook *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(hooks, struct hook);
 
 struct attachment {
 	enum xdp_mode mode;    // what is asked for; hook_set() leaves what is running

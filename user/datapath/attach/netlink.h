@@ -57,11 +57,7 @@ struct tcp_peers {
 	uint16_t remote_port;
 };
 
-struct tcp_peer_list {
-	struct tcp_peers *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(tcp_peer_list, struct tcp_peers);
 
 void netlink_list_established(struct tcp_peer_list *list);
 

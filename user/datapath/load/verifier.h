@@ -16,11 +16,7 @@ struct entry_point {
 	int fd;		 // -1 until it is loaded
 };
 
-struct entry_points {
-	struct entry_point *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(entry_points, struct entry_point);
 
 enum { VERIFIER_THREADS = 4 };
 

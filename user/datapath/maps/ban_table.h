@@ -11,11 +11,7 @@ struct automatic_ban {
 	bool dry_run;
 };
 
-struct automatic_bans {
-	struct automatic_ban *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(automatic_bans, struct automatic_ban);
 
 // Lists those in force. It needs only to read the table.
 int automatic_bans_list(struct state state, const struct identities *identities, uint64_t now_ns,

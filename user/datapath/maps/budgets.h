@@ -5,11 +5,7 @@
 #include "datapath/maps/state.h"
 #include "weir/floods.h"
 
-struct budget_rows {
-	struct budget *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(budget_rows, struct budget);
 
 // Whether the programs keep them in the present form, which those of layout 3 do not.
 bool budgets_are_current(struct state state);

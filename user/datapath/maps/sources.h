@@ -12,11 +12,7 @@ struct heavy_source {
 	uint64_t seconds_ago;
 };
 
-struct heavy_sources {
-	struct heavy_source *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(heavy_sources, struct heavy_source);
 
 // In no order. Lists none for a generation that was loaded without the table.
 void sources_list(struct state state, uint64_t now_ns, struct heavy_sources *sources);

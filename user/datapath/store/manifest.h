@@ -21,11 +21,7 @@ struct listed_interface {
 	uint64_t bridge_facts; // interface_bridge_facts(), where the programs divert
 };
 
-struct listed_interfaces {
-	struct listed_interface *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(listed_interfaces, struct listed_interface);
 
 // Returns null if there is none.
 const struct listed_interface *listed_interface_named(const struct listed_interfaces *interfaces,

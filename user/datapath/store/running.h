@@ -38,11 +38,7 @@ struct interface_status {
 	const char *stacked_on; // the name of another of them, or null
 };
 
-struct interface_statuses {
-	struct interface_status *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(interface_statuses, struct interface_status);
 
 // They are in the arena, with their texts.
 struct interface_statuses running_interfaces(const struct store *store,

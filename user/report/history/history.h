@@ -111,11 +111,7 @@ struct spell {
 };
 
 // The latest first.
-struct spells {
-	struct spell *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(spells, struct spell);
 
 // Appends one with the rule and the times of a row.
 struct spell *spells_add(struct spells *spells, const char rule[RULE_TEXT_BYTES], uint32_t first_s,

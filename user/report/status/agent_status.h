@@ -69,11 +69,7 @@ struct budget_status {
 	uint64_t admitted;
 };
 
-struct budget_statuses {
-	struct budget_status *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(budget_statuses, struct budget_status);
 
 struct fleet_status {
 	bool is_member;

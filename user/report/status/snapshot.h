@@ -23,11 +23,7 @@ struct named_count {
 	uint64_t count;
 };
 
-struct named_counts {
-	struct named_count *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(named_counts, struct named_count);
 
 // What passed and what was refused: of all traffic, of a service or of a built-in budget.
 struct counts {
@@ -98,11 +94,7 @@ struct source_report {
 	uint64_t seconds_ago;
 };
 
-struct source_reports {
-	struct source_report *items;
-	size_t count;
-	size_t capacity;
-};
+NAMED_VECTOR(source_reports, struct source_report);
 
 // What a running weir has and a replay has not.
 struct installation {
