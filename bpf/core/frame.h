@@ -209,9 +209,9 @@ static __always_inline bool skb_is_on_loopback(const struct __sk_buff *skb)
 // memory for queues full.
 enum { RELEASED_INDEX = 0x7765, ANSWER_INDEX, OVERFLOWED_INDEX };
 
-static __always_inline bool skb_take_tc_index(struct __sk_buff *skb, __u32 mark)
+static __always_inline bool skb_take_tc_index(struct __sk_buff *skb, __u32 tc_index)
 {
-	if (skb->tc_index != mark)
+	if (skb->tc_index != tc_index)
 		return false;
 	skb->tc_index = 0;
 	return true;

@@ -51,7 +51,7 @@ struct cutoff {
 };
 
 // What a packet adds to its senders' demands.
-struct demand_sample {
+struct demand_step {
 	__u32 own_level;
 	__u32 level; // with the packets that it stands for
 	__u32 dice;

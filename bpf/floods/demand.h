@@ -82,7 +82,7 @@ static __always_inline __u64 demands_find(const struct workspace *work, __u64 ha
 // A new key takes the slot of the lightest. Its first sample stands for no other packets, or each
 // forged source would seem to have sent several.
 VERIFIED_ONCE int demands_add(const struct workspace *work, __u64 hash,
-			      const struct demand_sample *sample)
+			      const struct demand_step *sample)
 {
 	struct demand_set *set =
 		settings.trust_sets && work ? demands_set_of(&work->rank, hash) : NULL;

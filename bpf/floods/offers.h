@@ -63,8 +63,8 @@ VERIFIED_ONCE int senders_note_offer(struct workspace *work, const struct budget
 		return 0;
 
 	__u32 level = demand_level_of(packet_amount(limit, &work->packet));
-	struct demand_sample sample = { level, level + sample_bits * DOUBLING,
-					rank_roll(work, DICE_ROUNDING) };
+	struct demand_step sample = { level, level + sample_bits * DOUBLING,
+				      rank_roll(work, DICE_ROUNDING) };
 
 	demands_add(work, sender_hash(work, budget, SENDER_SOURCE), &sample);
 	if (!weighs_networks(&work->rank, limit))

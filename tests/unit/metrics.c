@@ -55,9 +55,9 @@ static struct snapshot *full_snapshot(void)
 	static struct source_report source = { "198.18.0.3", "web", "idle", .packets = 7 };
 	static struct interface_status interface = { .listed.name = "a\"b\\c\n",
 						     .is_attached = true };
-	static struct installation live = { .interfaces = { &interface, .count = 1 },
-					    .fleet_name = "edge",
-					    .lists = { &feed, .count = 1 } };
+	static struct live_status live = { .interfaces = { &interface, .count = 1 },
+					   .fleet_name = "edge",
+					   .lists = { &feed, .count = 1 } };
 	struct snapshot *snapshot = counted_snapshot();
 	json_auto_t *answer = must_exist(json_loads(answer_of_agent, 0, NULL));
 

@@ -183,7 +183,7 @@ Test(snapshot, gives_rates_from_an_earlier_one)
 	AUTO_SNAPSHOT *after = counted_snapshot();
 	struct top_frame frame = { before, after, 2 };
 
-	after->live = &(struct installation){ .confirm_within_s = -1 };
+	after->live = &(struct live_status){ .confirm_within_s = -1 };
 	after->refused_sources = (struct source_reports){ sources, .count = ARRAY_LENGTH(sources) };
 	snapshot_service(after, "dns")->counts.of[MEASURE_PASSED] += 4000;
 	// A count that has fallen has started again.
@@ -288,7 +288,7 @@ Test(snapshot, prints_algorithms_state_and_events)
 	AUTO_DROP struct packed *labels = overridden_labels();
 	AUTO_SNAPSHOT *snapshot = reload(&labels, flow_control_text);
 
-	snapshot->live = &(struct installation){ .agent.inactive = NEEDS_QUEUE | NEEDS_BUSY };
+	snapshot->live = &(struct live_status){ .agent.inactive = NEEDS_QUEUE | NEEDS_BUSY };
 	snapshot->bans = 2;
 	snapshot_service(snapshot, "web")->connections = 3;
 	snapshot_service(snapshot, "web")->position = SWITCH_OFF;

@@ -74,7 +74,7 @@ static int try_propose(double headroom, const char *capacity, struct proposal *p
 	vector_for_each(summary, &seen)
 		port_stats_add(stats, summary);
 
-	AUTO_FREE struct findings findings = port_stats_conclude(stats);
+	AUTO_FREE struct port_findings findings = port_stats_conclude(stats);
 	CLEANUP(peaks_free) struct peaks *peaks = peaks_new(&host, &findings);
 
 	vector_for_each(summary, &seen)
@@ -273,7 +273,8 @@ Test(suggestions, a_source_is_not_lost_among_more_than_the_table_holds)
 	struct host host = { 0 };
 	struct found_service dns = { .transport = TRANSPORT_UDP, .ports = { 53, 53 } };
 	CLEANUP(peaks_free)
-	struct peaks *peaks = peaks_new(&host, &(struct findings){ .services = { &dns, 1, 1 } });
+	struct peaks *peaks =
+		peaks_new(&host, &(struct port_findings){ .services = { &dns, 1, 1 } });
 
 	see(udp_frame(visit(1, 53)));
 	for (uint32_t number = 0; number < 2000000; number++) {

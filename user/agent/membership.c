@@ -36,7 +36,7 @@ struct membership {
 	struct member_record kept;
 	struct budgets budgets;
 	struct oplog_sync sync;
-	struct traffic traffic;
+	struct host_traffic traffic;
 	uint64_t reported_health; // a hash
 	uint64_t reported_ns;
 	bool is_edited;

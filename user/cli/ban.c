@@ -6,13 +6,12 @@
 #include "cli/by_hand.h"
 #include "cli/lockout.h"
 #include "cli/reload.h"
-#include "datapath/manual_reload.h"
+#include "datapath/carry_bans.h"
 #include "datapath/maps/ban_table.h"
 #include "datapath/maps/inspect.h"
 #include "datapath/maps/manual_bans.h"
 #include "datapath/store/kept_lists.h"
 #include "datapath/store/running.h"
-#include "report/fleet.h"
 #include "report/table.h"
 
 static const struct option_spec ban_options[] = {

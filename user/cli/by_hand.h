@@ -1,6 +1,8 @@
 // What the commands ban, unban and switch share.
 #pragma once
 
+#include <stdio.h>
+
 #include "datapath/store/manifest.h"
 #include "report/events/changes.h"
 
@@ -24,6 +26,9 @@ void by_hand_close(struct by_hand_target *target);
 
 // Warns of interfaces where the change has no effect, and releases the target.
 void by_hand_warn(struct by_hand_target *target);
+
+// Says whether a ban, lift or switch goes to other hosts. Prints nothing outside a fleet.
+void fleet_reach_print(const struct overrides *overrides, FILE *out);
 
 // Whether weir is down, and no command that was interrupted may have left rules in force.
 bool is_cleanly_down(const struct store *store);

@@ -23,7 +23,7 @@ static int install_revision(struct running_edit *edit, const struct bundle *bund
 	struct adoption adoption = { .options = { .guard = check_lockout_of_anyone,
 						  .allows_missing = true,
 						  .is_edit = true,
-						  .ends_way_back = true,
+						  .discards_rollback = true,
 						  .running = edit->manifest } };
 	const struct overrides *overrides = overrides_of(edit->manifest);
 	AUTO_FREE char *local_part = local_part_of(edit->rules.document, overrides);

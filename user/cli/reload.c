@@ -55,7 +55,7 @@ int running_edit_apply(struct running_edit *edit, bool force, struct error *erro
 					   .running = edit->manifest,
 					   .is_edit = true,
 					   .is_scheduled = edit->is_scheduled,
-					   .way_back = edit->way_back,
+					   .amended_rollback = edit->amended_rollback,
 					   .is_undoable = edit->cause && !edit->is_scheduled };
 	AUTO_DROP struct manifest *manifest =
 		reload_install(&edit->store, &edit->rules, &options, edit->cause, error);

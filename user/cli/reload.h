@@ -13,7 +13,7 @@ struct running_edit {
 	struct overrides overrides;
 	const char *cause; // as reload_install() takes it
 	bool is_scheduled; // this and the next are as in install_options
-	const struct rollback *way_back;
+	const struct rollback *amended_rollback;
 };
 
 // The edit must be closed even after a failure.

@@ -59,31 +59,31 @@ static bool could_roll_back_to(const struct running_edit *edit, const struct rol
 
 // Reads the record of what a rollback goes back to, and makes the same edit in it. Returns false if
 // there is none, or if the edit does not fit those rules, since a rollback must not fail for it.
-static bool edit_way_back(const struct running_edit *edit, const char *path, const char *key,
-			  const char *value, bool force, struct rollback *way_back)
+static bool amend_rollback(const struct running_edit *edit, const char *path, const char *key,
+			   const char *value, bool force, struct rollback *amended_rollback)
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
 	struct error ignored;
 
-	if (!rollback_is_kept(&edit->store) || rollback_read(&edit->store, way_back, &ignored) ||
-	    !way_back->document)
+	if (!rollback_is_kept(&edit->store) ||
+	    rollback_read(&edit->store, amended_rollback, &ignored) || !amended_rollback->document)
 		return false;
-	rollback_document(way_back, &rules);
+	rollback_document(amended_rollback, &rules);
 	if (rules_edit(&rules, path, key, value, &ignored) || rules_read(&rules, &ignored) ||
 	    rules_check_busy_bodies(&rules, ".", &ignored) ||
 	    rules_place_fleet_files(&rules, ".", &ignored) ||
 	    rules_name_lists(&rules, ".", &ignored))
 		return false;
-	shared_drop(way_back->document);
-	way_back->document = document_pack(rules.document);
-	return could_roll_back_to(edit, way_back, force);
+	shared_drop(amended_rollback->document);
+	amended_rollback->document = document_pack(rules.document);
+	return could_roll_back_to(edit, amended_rollback, force);
 }
 
 static int run_set(const struct arguments *arguments, struct error *error)
 {
 	CLEANUP(running_edit_close) struct running_edit edit = { 0 };
 	CLEANUP(running_edit_close) struct running_edit draft = { 0 };
-	CLEANUP(rollback_free) struct rollback way_back = { 0 };
+	CLEANUP(rollback_free) struct rollback amended_rollback = { 0 };
 	const char *const *words = arguments->operands.items;
 
 	if (arguments->operands.count > 3)
@@ -119,8 +119,8 @@ static int run_set(const struct arguments *arguments, struct error *error)
 
 	edit.cause = cause;
 	edit.is_scheduled = option_value(arguments, "unattended");
-	if (edit.is_scheduled && edit_way_back(&edit, path, key, value, force, &way_back))
-		edit.way_back = &way_back;
+	if (edit.is_scheduled && amend_rollback(&edit, path, key, value, force, &amended_rollback))
+		edit.amended_rollback = &amended_rollback;
 	if (running_edit_apply(&edit, force, error))
 		return -1;
 

@@ -6,7 +6,6 @@
 #include "cli/lockout.h"
 #include "datapath/maps/switches.h"
 #include "datapath/store/running.h"
-#include "report/fleet.h"
 #include "report/status/agent_status.h"
 
 static const char *const effects[SWITCH_POSITION_COUNT] = {

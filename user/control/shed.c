@@ -144,7 +144,7 @@ static void measure(struct shedder *shedder, const struct load_sample *sample)
 }
 
 // What a signal asks for.
-struct proposal {
+struct shed_step {
 	double excess; // how far past its threshold it is; 1 is at it
 	double work;   // new work a second, of every priority, that would bring it there
 };
@@ -156,19 +156,19 @@ static double work_done(const struct shedder *shedder)
 	return fmax(shedder->let_in - shedder->backlog_growth, 0);
 }
 
-static struct proposal propose_for_queue(const struct shedder *shedder, double excess,
-					 double target_s)
+static struct shed_step propose_for_queue(const struct shedder *shedder, double excess,
+					  double target_s)
 {
 	double gain = fmin(target_s / QUEUE_SETTLING_S, MAX_GAIN);
 	double correction = gain * (1 - excess) + fmax(MIN_GAIN - gain, 0) * fmax(1 - excess, -1);
 
-	return (struct proposal){ excess, work_done(shedder) * (1 + fmax(correction, -MAX_CUT)) };
+	return (struct shed_step){ excess, work_done(shedder) * (1 + fmax(correction, -MAX_CUT)) };
 }
 
-static struct proposal propose_promptness(const struct shedder *shedder)
+static struct shed_step propose_promptness(const struct shedder *shedder)
 {
 	double target_s = prompt_latency_s(shedder);
-	struct proposal proposal = propose_for_queue(
+	struct shed_step proposal = propose_for_queue(
 		shedder, shedder->signals[SIGNAL_LATENCY].value / target_s, target_s);
 
 	if (shedder->in_flight <= SPARE_CALLS)
@@ -177,38 +177,38 @@ static struct proposal propose_promptness(const struct shedder *shedder)
 }
 
 // For `cpu` and `pressure`, which are shares of the time.
-static struct proposal propose_for_share(const struct shedder *shedder, enum signal signal,
-					 double excess)
+static struct shed_step propose_for_share(const struct shedder *shedder, enum signal signal,
+					  double excess)
 {
 	const struct signal_state *state = &shedder->signals[signal];
-	struct proposal prompt = propose_promptness(shedder);
+	struct shed_step prompt = propose_promptness(shedder);
 	double factor = signal == SIGNAL_CPU ? 1 / fmax(excess, 1 / MAX_GROWTH)
 					     : fmax(1 + MAX_GAIN * (1 - excess), 1 - MAX_GAIN);
 
 	if (state->is_excused)
 		return prompt;
 	if (excess > 1 && state->value >= SATURATED_SHARE)
-		return (struct proposal){ excess,
-					  fmin(work_done(shedder) * fmin(factor, 1 - SATURATED_CUT),
-					       prompt.work) };
-	return (struct proposal){ excess, work_done(shedder) * factor };
+		return (struct shed_step){ excess, fmin(work_done(shedder) *
+								fmin(factor, 1 - SATURATED_CUT),
+							prompt.work) };
+	return (struct shed_step){ excess, work_done(shedder) * factor };
 }
 
 // The load average takes a minute to move, so it only arms a check that is quick. That then holds
 // until the demand falls, or the average would swing about its threshold.
-static struct proposal propose_for_load(const struct shedder *shedder, double excess,
-					const struct load_sample *sample)
+static struct shed_step propose_for_load(const struct shedder *shedder, double excess,
+					 const struct load_sample *sample)
 {
 	double target_s = prompt_latency_s(shedder);
 	double carried = fmax(sample->carried + SPARE_CALLS, shedder->answers * target_s);
 
 	if (excess <= 1 && !shedder->signals[SIGNAL_LOAD].is_engaged)
-		return (struct proposal){ excess, INFINITY };
+		return (struct shed_step){ excess, INFINITY };
 	return propose_for_queue(shedder, shedder->in_flight / carried, target_s);
 }
 
-static struct proposal propose(const struct shedder *shedder, enum signal signal, double threshold,
-			       const struct load_sample *sample)
+static struct shed_step propose(const struct shedder *shedder, enum signal signal, double threshold,
+				const struct load_sample *sample)
 {
 	double excess = shedder->signals[signal].value / threshold;
 	double work_per_connection = shedder->admitted_connections > 0
@@ -220,16 +220,16 @@ static struct proposal propose(const struct shedder *shedder, enum signal signal
 	case SIGNAL_LOAD:
 		return propose_for_load(shedder, excess, sample);
 	case SIGNAL_CONCURRENT:
-		return (struct proposal){ excess,
-					  work_per_connection * (shedder->departures +
-								 threshold * (1 - excess) /
-									 CONNECTION_SETTLING_S) };
+		return (struct shed_step){ excess,
+					   work_per_connection * (shedder->departures +
+								  threshold * (1 - excess) /
+									  CONNECTION_SETTLING_S) };
 	case SIGNAL_RATE:
-		return (struct proposal){ excess, work_per_connection * threshold };
+		return (struct shed_step){ excess, work_per_connection * threshold };
 	case SIGNAL_LATENCY:
 		// Only new work can show how new work fares.
 		if (shedder->unadmitted_s > fmax(threshold, SMOOTHING_S) + sample->seconds)
-			return (struct proposal){ 0, INFINITY };
+			return (struct shed_step){ 0, INFINITY };
 		return propose_for_queue(shedder, excess, threshold);
 	default:
 		return propose_for_share(shedder, signal, excess);
@@ -361,7 +361,7 @@ void shedder_step(struct shedder *shedder, const struct system_rule *rule,
 			consider_excusing(shedder, state, state->value / threshold,
 					  sample->seconds);
 
-		struct proposal proposal = propose(shedder, signal, threshold, sample);
+		struct shed_step proposal = propose(shedder, signal, threshold, sample);
 
 		if (proposal.excess < 1 && signal != SIGNAL_RATE)
 			proposal.work += SEED_SHARE * offered * (1 - proposal.excess);

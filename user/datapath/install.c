@@ -7,10 +7,10 @@
 #include "base/memory.h"
 #include "datapath/attach/attach_points.h"
 #include "datapath/attach/recover.h"
+#include "datapath/carry_bans.h"
 #include "datapath/load/kernel.h"
 #include "datapath/load/loader.h"
 #include "datapath/load/retune.h"
-#include "datapath/manual_reload.h"
 #include "datapath/maps/carry.h"
 #include "datapath/maps/connections.h"
 #include "datapath/maps/sources.h"
@@ -160,7 +160,7 @@ static bool only_drops_scheduled_edits(const struct installation *job)
 }
 
 // A trial goes back to the last rules that were not on trial, whatever has been tried since.
-static int keep_way_back(const struct installation *job)
+static int keep_rollback(const struct installation *job)
 {
 	const struct install_options *options = job->options;
 	bool changes_rules = job->previous && !keeps_rules(job) && !only_drops_scheduled_edits(job);
@@ -174,7 +174,7 @@ static int keep_way_back(const struct installation *job)
 	    (options->trial_ns || (options->is_undoable && changes_rules)))
 		return rollback_keep_current(job->store, job->previous, job->error);
 	return options->is_undoable || options->is_edit
-		       ? rollback_carry(job->store, options->way_back, job->error)
+		       ? rollback_carry(job->store, options->amended_rollback, job->error)
 		       : 0;
 }
 
@@ -196,7 +196,7 @@ static int write_manifest(struct installation *job)
 	if (job->previous &&
 	    (job->options->is_scheduled || (job->options->is_edit && keeps_document(job))))
 		next->unscheduled_digest = unscheduled_digest(job->previous);
-	if (keep_way_back(job) || kept_lists_write(&job->lists, job->store, plan, job->error))
+	if (keep_rollback(job) || kept_lists_write(&job->lists, job->store, plan, job->error))
 		return -1;
 	return manifest_write(job->store, next, job->error);
 }
@@ -270,7 +270,7 @@ static int fill_next(struct installation *job)
 {
 	if (can_keep_programs(job) ? keep_programs(job) : replace_programs(job))
 		return -1;
-	return job->options->ends_way_back ? rollback_discard(job->store, job->error) : 0;
+	return job->options->discards_rollback ? rollback_discard(job->store, job->error) : 0;
 }
 
 // Signals wait, so that Ctrl-C or a lost terminal cannot stop it half way.
@@ -371,44 +371,4 @@ int uninstall(const struct store *store, struct uninstall_options options, struc
 		return 0;
 	return fail(error, "it is down, but its bans and switches may %s: %s",
 		    options.keeps_bans ? "be lost" : "come back", of_files.text);
-}
-
-#define FIRST " would cut off "
-#define NEXT " also "
-#define ADVICE " add "
-
-int veto_add(struct error *veto, const char *change, const char *role, const struct prefix *address)
-{
-	char text[PREFIX_TEXT_BYTES];
-	AUTO_FREE char *peer = format_text("%s, %s;", role, prefix_format(address, text));
-	const char *advice = strstr(veto->text, ";" ADVICE);
-
-	if (!veto->text[0])
-		return fail_invalid(veto,
-				    "%s" FIRST "%s" ADVICE "it to allow, or " LOCKOUT_OVERRULING,
-				    change, peer);
-	if (!advice || strstr(veto->text, peer))
-		return -1;
-	return fail_invalid(veto, "%.*s;" NEXT "%s" ADVICE "them to allow, or " LOCKOUT_OVERRULING,
-			    (int)(advice - veto->text), veto->text, peer);
-}
-
-bool veto_is_within(const char *veto, const char *old_veto)
-{
-	const char *peer = strstr(veto, FIRST);
-
-	if (!peer)
-		return strcmp(veto, old_veto) == 0;
-	// One that was cut short may have left a peer out.
-	if (!strstr(peer, ";" ADVICE) || !strstr(peer, LOCKOUT_OVERRULING))
-		return false;
-	for (peer += strlen(FIRST);; peer += strlen(NEXT)) {
-		size_t bytes = strcspn(peer, ";") + 1;
-
-		if (!memmem(old_veto, strlen(old_veto), peer, bytes))
-			return false;
-		peer += bytes;
-		if (strncmp(peer, NEXT, strlen(NEXT)) != 0)
-			return true;
-	}
 }

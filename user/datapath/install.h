@@ -3,7 +3,7 @@
 
 #include "datapath/attach/hooks.h"
 #include "datapath/store/manifest.h"
-#include "rules/address.h"
+#include "datapath/veto.h"
 
 // May veto the outline of a plan before anything changes.
 typedef int install_guard(const struct store *store, const struct plan *plan, bool guards_loopback,
@@ -17,12 +17,12 @@ struct install_options {
 	// An edit of what is running keeps what that had: a veto overruled, an interface gone or
 	// renamed, a trial.
 	bool is_edit;
-	bool keeps_trial;   // though it is no edit
-	bool is_undoable;   // a rollback can go back to what it replaces
-	bool ends_way_back; // no rollback can go back past it
-	bool is_scheduled;  // an edit that is no change of the operator's
-	const struct rollback
-		*way_back; // with that, the record to keep in place of the present one, or null
+	bool keeps_trial;			 // though it is no edit
+	bool is_undoable;			 // a rollback can go back to what it replaces
+	bool discards_rollback;			 // no rollback can go back past it
+	bool is_scheduled;			 // an edit that is no change of the operator's
+	const struct rollback *amended_rollback; // with that, the record to keep in place of the
+						 // present one, or null
 	const struct rollback *rollback;   // in a rollback, the record of what it goes back to
 	uint64_t trial_ns;		   // how long there is to confirm it, or 0
 	const struct overrides *overrides; // null keeps the running ones
@@ -40,16 +40,3 @@ struct uninstall_options {
 };
 
 int uninstall(const struct store *store, struct uninstall_options options, struct error *error);
-
-// A guard's veto names every peer that a change would cut off. Its text is stored once it has been
-// overruled:
-//
-//   CHANGE would cut off ROLE, ADDRESS; also ROLE, ADDRESS; add them to allow, or pass --force
-
-#define LOCKOUT_OVERRULING "pass --force"
-
-// `veto` starts zeroed, and keeps the first `change`. Returns -1.
-int veto_add(struct error *veto, const char *change, const char *role,
-	     const struct prefix *address);
-// Whether `veto` objects to nothing that `old_veto` does not. They may be other errors too.
-bool veto_is_within(const char *veto, const char *old_veto);

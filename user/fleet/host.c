@@ -86,7 +86,7 @@ int member_file_write(const struct fleet_rule *fleet, const struct member_record
 	return path ? state_dir_replace(path, bytes_of_text(text), OUTLASTS_KILL, error) : -1;
 }
 
-static int read_packets(struct traffic *traffic, uint64_t now_ns, struct error *error)
+static int read_packets(struct host_traffic *traffic, uint64_t now_ns, struct error *error)
 {
 	AUTO_DROP struct packed *counted = packed_copy(traffic->labels);
 
@@ -102,7 +102,7 @@ static int read_packets(struct traffic *traffic, uint64_t now_ns, struct error *
 	return 0;
 }
 
-int traffic_follow(struct traffic *traffic, struct state state, struct packed *labels,
+int traffic_follow(struct host_traffic *traffic, struct state state, struct packed *labels,
 		   struct error *error)
 {
 	int counters = state_open(state, MAP_COUNTERS, error);
@@ -115,7 +115,7 @@ int traffic_follow(struct traffic *traffic, struct state state, struct packed *l
 	return read_packets(traffic, monotonic_ns(), error);
 }
 
-void traffic_close(struct traffic *traffic)
+void traffic_close(struct host_traffic *traffic)
 {
 	if (traffic->labels)
 		close_pointed_to(&traffic->counters);
@@ -123,9 +123,9 @@ void traffic_close(struct traffic *traffic)
 	traffic->labels = NULL;
 }
 
-void traffic_measure(struct traffic *traffic, uint64_t now_ns)
+void traffic_measure(struct host_traffic *traffic, uint64_t now_ns)
 {
-	struct traffic before = *traffic;
+	struct host_traffic before = *traffic;
 	double seconds = (double)(now_ns - traffic->read_ns) / NS_PER_SECOND;
 	struct error ignored;
 

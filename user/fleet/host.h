@@ -27,7 +27,7 @@ int member_file_write(const struct fleet_rule *fleet, const struct member_record
 		      struct error *error);
 
 // How many packets the host passes and refuses.
-struct traffic {
+struct host_traffic {
 	int counters; // open if there are labels
 	struct packed *labels;
 	uint64_t packets[KIND_COUNT]; // as last read
@@ -35,12 +35,12 @@ struct traffic {
 	uint64_t per_second[KIND_COUNT];
 };
 
-int traffic_follow(struct traffic *traffic, struct state state, struct packed *labels,
+int traffic_follow(struct host_traffic *traffic, struct state state, struct packed *labels,
 		   struct error *error);
-void traffic_close(struct traffic *traffic);
+void traffic_close(struct host_traffic *traffic);
 
 // Makes `per_second` the rates since it last did, unless that was too recently to tell.
-void traffic_measure(struct traffic *traffic, uint64_t now_ns);
+void traffic_measure(struct host_traffic *traffic, uint64_t now_ns);
 
 struct host_report {
 	const char *name;

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "datapath/manual_reload.h"
+#include "datapath/carry_bans.h"
 #include "datapath/maps/ban_table.h"
 #include "datapath/maps/manual_bans.h"
 #include "datapath/store/running.h"

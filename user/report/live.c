@@ -1,6 +1,6 @@
 #include "report/live.h"
 
-#include "datapath/manual_reload.h"
+#include "datapath/carry_bans.h"
 #include "datapath/maps/agent_link.h"
 #include "datapath/store/kept_lists.h"
 #include "datapath/store/rollback.h"
@@ -51,8 +51,7 @@ void live_warn_of_unprotected(const struct store *store, const struct manifest *
 }
 
 // The entries are left out, since to keep them would keep their map after a reload or `down`.
-static void add_lists(struct installation *live, struct arena *arena,
-		      const struct list_files *files)
+static void add_lists(struct live_status *live, struct arena *arena, const struct list_files *files)
 {
 	live->has_lists = true;
 	vector_for_each(file, files)
@@ -74,10 +73,10 @@ static int add_installation(struct snapshot *snapshot, const struct store *store
 	struct state state = { .dir = store->current };
 	const struct revision_note *revision = &manifest->overrides.revision;
 	uint64_t since_ns = manifest->counting_since_ns;
-	struct installation *live = arena_allocate(arena, 1, sizeof(*live));
+	struct live_status *live = arena_allocate(arena, 1, sizeof(*live));
 
 	snapshot->live = live;
-	*live = (struct installation){
+	*live = (struct live_status){
 		.interfaces = running_interfaces(store, manifest, arena),
 		.confirm_within_s = trial_seconds_left(store),
 		.is_interrupted = store_was_interrupted(store),

@@ -5,7 +5,7 @@
 #include "base/text.h"
 
 struct assignment {
-	const struct findings *findings;
+	const struct port_findings *findings;
 	const struct peaks *peaks;
 	const struct load_test **tests;
 };
@@ -92,7 +92,7 @@ static int assign_by_unit(const struct assignment *assignment, const struct load
 	return 0;
 }
 
-int load_tests_assign(const struct margins *margins, const struct findings *findings,
+int load_tests_assign(const struct margins *margins, const struct port_findings *findings,
 		      const struct peaks *peaks,
 		      const struct load_test *assigned[MAX_SUGGESTED_SERVICES], struct error *error)
 {

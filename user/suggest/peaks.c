@@ -17,7 +17,7 @@ struct tally_set {
 	uint32_t counts[TALLIES_PER_SET];
 };
 
-struct peaks *peaks_new(const struct host *host, const struct findings *findings)
+struct peaks *peaks_new(const struct host *host, const struct port_findings *findings)
 {
 	struct peaks *peaks = allocate_zeroed(1, sizeof(*peaks));
 

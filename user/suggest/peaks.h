@@ -48,7 +48,7 @@ struct peaks {
 };
 
 // The host must outlive the peaks.
-struct peaks *peaks_new(const struct host *host, const struct findings *findings);
+struct peaks *peaks_new(const struct host *host, const struct port_findings *findings);
 void peaks_free(struct peaks **peaks);
 // Time must not run backwards.
 void peaks_add(struct peaks *peaks, const struct packet_summary *summary);

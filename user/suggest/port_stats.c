@@ -186,7 +186,7 @@ static bool joins(const struct found_service *range, const struct found_service 
 }
 
 // Returns the service that `found` has become a part of, or null.
-static struct found_service *extend_service(struct findings *findings,
+static struct found_service *extend_service(struct port_findings *findings,
 					    const struct found_service *found, uint16_t last_known)
 {
 	size_t count = findings->services.count;
@@ -206,7 +206,7 @@ static struct found_service *extend_service(struct findings *findings,
 	return NULL;
 }
 
-static void add_found(struct findings *findings, const struct found_service *found,
+static void add_found(struct port_findings *findings, const struct found_service *found,
 		      uint16_t last_known)
 {
 	struct found_service *whole = extend_service(findings, found, last_known);
@@ -220,7 +220,7 @@ static void add_found(struct findings *findings, const struct found_service *fou
 }
 
 static void find_services(const struct port_stats *stats, enum transport transport,
-			  struct findings *findings)
+			  struct port_findings *findings)
 {
 	uint64_t needed = requests_needed(stats, transport);
 	uint16_t last_known = 0;
@@ -282,9 +282,9 @@ static void name_service(struct found_service *service)
 			 service->use == PORT_USE_LOGIN ? "ssh" : transport, numbers);
 }
 
-struct findings port_stats_conclude(const struct port_stats *stats)
+struct port_findings port_stats_conclude(const struct port_stats *stats)
 {
-	struct findings findings = { .packets_for_others = stats->packets_for_others };
+	struct port_findings findings = { .packets_for_others = stats->packets_for_others };
 	uint64_t pings = stats->ports[TARGET_ICMP].requests;
 
 	find_services(stats, TRANSPORT_TCP, &findings);

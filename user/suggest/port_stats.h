@@ -17,7 +17,7 @@ struct found_service {
 	bool is_answered;
 };
 
-struct findings {
+struct port_findings {
 	VECTOR(struct found_service) services; // by transport and port
 	uint64_t services_left_out;	       // the quietest, past MAX_SUGGESTED_SERVICES
 	uint64_t ports_not_serving;
@@ -30,4 +30,4 @@ struct port_stats;
 struct port_stats *port_stats_new(const struct host *host);
 void port_stats_add(struct port_stats *stats, const struct packet_summary *summary);
 // The caller frees the services' items.
-struct findings port_stats_conclude(const struct port_stats *stats);
+struct port_findings port_stats_conclude(const struct port_stats *stats);

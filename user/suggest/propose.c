@@ -286,7 +286,7 @@ static void add_service(struct proposal *proposal, const struct found_service *f
 		add_packet_limit(&subject);
 }
 
-static void add_remarks(struct proposal *proposal, const struct findings *findings,
+static void add_remarks(struct proposal *proposal, const struct port_findings *findings,
 			const struct peaks *peaks)
 {
 	const struct {
@@ -316,7 +316,7 @@ static void add_remarks(struct proposal *proposal, const struct findings *findin
 			       remarks[i].count);
 }
 
-int propose(const struct findings *findings, const struct peaks *peaks,
+int propose(const struct port_findings *findings, const struct peaks *peaks,
 	    const struct margins *margins, struct proposal *proposal, struct error *error)
 {
 	const struct load_test *load_tests[MAX_SUGGESTED_SERVICES] = { 0 };

@@ -189,7 +189,7 @@ static int judge(struct study *study, struct proposal *proposal, struct error *e
 			   (struct sample_visitor){ visit_port_stats, study->stats }, error))
 		return -1;
 
-	AUTO_FREE struct findings findings = port_stats_conclude(study->stats);
+	AUTO_FREE struct port_findings findings = port_stats_conclude(study->stats);
 	CLEANUP(peaks_free) struct peaks *peaks = peaks_new(&study->host, &findings);
 
 	if (sample_revisit(&study->sample, (struct sample_visitor){ visit_peaks, peaks }, error))

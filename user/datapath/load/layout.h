@@ -1,7 +1,7 @@
 // The versions of the pinned state, and whether a table that another weir pinned can be used.
 #pragma once
 
-#include "datapath/maps/maps.h"
+#include "datapath/maps/map_io.h"
 
 // Raise the first whenever the meaning of anything pinned changes.
 enum { LAYOUT_VERSION = 5, OLDEST_LAYOUT = 3 };

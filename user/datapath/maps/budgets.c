@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "datapath/maps/maps.h"
+#include "datapath/maps/map_io.h"
 #include "datapath/store/store.h"
 
 #define LAYOUT_3_PIN "contests"

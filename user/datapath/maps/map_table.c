@@ -32,6 +32,7 @@ static struct map_contents with_entries(bool is_used, size_t entries)
 }
 
 #define HAS_FEATURE(name) (uses->limit_features & FEATURE_##name)
+#define NEEDS_PROOF_FOR(use) (uses->proof_uses & PROOF_FOR_##use)
 #define HAS_CALLERS (uses->reply_transports & TRANSPORTS_WITH_CALLERS)
 #define SPAN_OF(vector) { (vector).items, (vector).count * sizeof(*(vector).items) }
 

@@ -37,8 +37,8 @@ enum map_scope {
 	MAP(CARRIES, carries, PINNED, 0, ENTRIES(2 * plan->limits.count)) \
 	MAP(FIRST_FRAGMENTS, first_fragments, PRIVATE, 0, AS_DECLARED) \
 	MAP(CLAIMS_FULL_NS, claims_full_ns, PRIVATE, 0, AS_DECLARED) \
-	MAP(GRANTS, grants, SHARED, 4, IF(uses->proof_uses &PROOF_FOR_GRANTS, RECORD_SETS)) \
-	MAP(STRAINS, strains, SHARED, 4, IF(uses->proof_uses &PROOF_FOR_RESERVE, STRAIN_SETS)) \
+	MAP(GRANTS, grants, SHARED, 4, IF(NEEDS_PROOF_FOR(GRANTS), RECORD_SETS)) \
+	MAP(STRAINS, strains, SHARED, 4, IF(NEEDS_PROOF_FOR(RESERVE), STRAIN_SETS)) \
 	MAP(STRAIN_FILTERS, strain_filters, PRIVATE, 0, AS_DECLARED) \
 	/* Bans */ \
 	MAP(BANS, bans, SHARED, 3, IF(uses->has_bans, RECORD_SETS)) \

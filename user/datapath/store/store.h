@@ -11,7 +11,7 @@
 #include <stdint.h>
 
 #include "base/json.h"
-#include "datapath/maps/maps.h"
+#include "datapath/maps/map_io.h"
 
 #define DEFAULT_PIN_DIR "/sys/fs/bpf/weir"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "datapath/maps/maps.h"
+#include "datapath/maps/map_io.h"
 #include "datapath/store/store.h"
 #include "weir/journal.h"
 

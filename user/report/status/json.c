@@ -105,7 +105,7 @@ json_t *source_reports_to_json(const struct source_reports *sources)
 	return written;
 }
 
-static json_t *fleet_to_json(const struct installation *live, const struct fleet_status *status)
+static json_t *fleet_to_json(const struct live_status *live, const struct fleet_status *status)
 {
 	if (!live->fleet_name)
 		return NULL;
@@ -121,7 +121,7 @@ static json_t *fleet_to_json(const struct installation *live, const struct fleet
 // A member whose value is a null pointer is left out.
 static void add_installation(json_t *written, const struct snapshot *snapshot)
 {
-	const struct installation *live = snapshot->live;
+	const struct live_status *live = snapshot->live;
 
 	json_object_set_new(written, "fleet", fleet_to_json(live, &snapshot->agent_status.fleet));
 	json_object_set_new(written, "agent", agent_to_json(live->agent));

@@ -284,9 +284,9 @@ void metrics_print(const struct snapshot *snapshot, FILE *out)
 	if (!snapshot)
 		return;
 
-	const struct installation *live = snapshot->live;
+	const struct live_status *live = snapshot->live;
 
-	print_single(metrics, "agent_running", "Whether the agent is renewing its lease.",
+	print_single(metrics, "agent_running", "Whether the agent is running.",
 		     live->agent.is_running);
 	print_single(metrics, "dry_run", "Whether all the rules are a dry run.", snapshot->dry_run);
 	FAMILY(metrics, "interface_attached", "Whether it is protected.", "interface");

@@ -97,7 +97,7 @@ struct source_report {
 NAMED_VECTOR(source_reports, struct source_report);
 
 // What a running weir has and a replay has not.
-struct installation {
+struct live_status {
 	struct interface_statuses interfaces;
 	struct agent_presence agent;
 	int64_t confirm_within_s; // negative without a trial
@@ -138,7 +138,7 @@ struct snapshot {
 	struct source_reports most_refused_sources;
 
 	struct agent_status agent_status;
-	struct installation *live; // null in a replay
+	struct live_status *live; // null in a replay
 };
 
 #define AUTO_SNAPSHOT CLEANUP(snapshot_free) struct snapshot

@@ -10,8 +10,7 @@
 
 enum { PRINTED_SOURCES = 5, LONGEST_MATCH = 40 };
 
-static void print_fleet(const struct installation *live, const struct fleet_status *fleet,
-			FILE *out)
+static void print_fleet(const struct live_status *live, const struct fleet_status *fleet, FILE *out)
 {
 	fprintf(out, "Fleet %s: ", live->fleet_name);
 	if (live->revision)
@@ -34,7 +33,7 @@ static void print_fleet(const struct installation *live, const struct fleet_stat
 
 static void print_installation(const struct snapshot *snapshot, FILE *out)
 {
-	const struct installation *live = snapshot->live;
+	const struct live_status *live = snapshot->live;
 
 	interfaces_print(&live->interfaces, out);
 	interruption_print(live->is_interrupted, out);
@@ -215,7 +214,7 @@ static void print_tiers(const struct contest_report *contest, FILE *out)
 	table_print(&table, out);
 }
 
-static void print_contest(const struct contest_report *contest, const struct installation *live,
+static void print_contest(const struct contest_report *contest, const struct live_status *live,
 			  FILE *out)
 {
 	if (contest->is_contested)
@@ -263,7 +262,7 @@ static void print_table_pressure(const struct snapshot *snapshot, FILE *out)
 
 static void print_footer(const struct snapshot *snapshot, FILE *out)
 {
-	const struct installation *live = snapshot->live;
+	const struct live_status *live = snapshot->live;
 	char ago[SECONDS_TEXT_BYTES];
 
 	fputc('\n', out);

@@ -204,7 +204,7 @@ static void print_floods(const struct spells *floods, FILE *out)
 
 void why_print(const struct explanation *explanation, FILE *out)
 {
-	const struct installation *live = explanation->snapshot->live;
+	const struct live_status *live = explanation->snapshot->live;
 
 	unprotected_print(&live->interfaces, out);
 	interruption_print(live->is_interrupted, out);

@@ -84,7 +84,7 @@ static json_t *wait_to_json(uint64_t wait_ns)
 json_t *why_to_json(const struct explanation *explanation)
 {
 	const struct findings *findings = &explanation->findings;
-	const struct installation *live = explanation->snapshot->live;
+	const struct live_status *live = explanation->snapshot->live;
 	bool has_end = !findings->is_endless && !findings->awaits_close;
 	char address[PREFIX_TEXT_BYTES];
 	json_t *listed = json_array();

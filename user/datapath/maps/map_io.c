@@ -1,4 +1,4 @@
-#include "datapath/maps/maps.h"
+#include "datapath/maps/map_io.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

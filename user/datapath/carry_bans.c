@@ -1,4 +1,4 @@
-#include "datapath/manual_reload.h"
+#include "datapath/carry_bans.h"
 
 #include <string.h>
 
