@@ -244,10 +244,33 @@ test_the_servers_user_cannot_own_the_pins_by_coming_first() {
 	succeeds weir up
 }
 
-variants test_it_does_not_start_without_a_capability_that_it_needs setuid setgid kill
-test_it_does_not_start_without_a_capability_that_it_needs() {
-	fails 1 '*--listen needs*CAP_SETUID, CAP_SETGID and CAP_KILL*' \
-		setpriv --bounding-set "-$1" weir agent --listen 9747
+variants test_the_agent_runs_without_a_capability_that_only_it_needs setuid setgid kill
+test_the_agent_runs_without_a_capability_that_only_it_needs() {
+	up <<<"$(dns_rules 1)"
+	start agent setpriv --bounding-set "-$1" weir agent --listen 9747 2>log
+	expect_status agent.running=true
+	succeeds grep 'no dashboard: --listen needs CAP_SETUID, CAP_SETGID and CAP_KILL' log
+	listens_on '' || fail "$mismatch"
+}
+
+test_only_the_keeper_can_change_user_or_kill() {
+	local kill_setgid_setuid=0xe0 held
+	up <<<"$(dns_rules 1)"
+	start_web
+	expect_status agent.running=true
+	prints $'CapPrm:\t+(0)e0' grep CapPrm "/proc/$(web_keeper)/status"
+	held=0x$(awk '/^CapPrm/ { print $2 }' "/proc/${job_ids[agent]}/status")
+	((held && !(held & kill_setgid_setuid))) || fail "the agent has the capabilities $held"
+}
+
+test_a_server_that_cannot_start_leaves_the_port_closed() {
+	up <<<"$(dns_rules 1)"
+	mkdir broken
+	touch broken/libmicrohttpd.so.12
+	start agent env "LD_LIBRARY_PATH=$PWD/broken" weir agent --listen 9747 2>log
+	await grep -q 'libmicrohttpd' log
+	await listens_on ''
+	expect_status agent.running=true
 }
 
 test_a_connection_serves_many_requests() {

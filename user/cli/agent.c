@@ -34,6 +34,7 @@ static int run_agent(const struct arguments *arguments, struct error *error)
 {
 	if (start_serving(arguments, error))
 		return -1;
+	web_drop_capabilities();
 
 	int result = agent_run(option_value(arguments, "report-group"), error);
 

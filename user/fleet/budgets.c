@@ -23,7 +23,7 @@ static void grant_all(struct budgets *budgets, uint64_t now_ns)
 	for (size_t i = 0; i < budgets->leases.limits.count; i++) {
 		struct budget_share *budget = &budgets->of_limit[i];
 
-		budget->is_leased = now_ns < budget->heartbeat_ends_ns;
+		budget->is_leased = now_ns < budget->lease_ends_ns;
 		lease_grant(&budgets->leases.limits.items[i],
 			    budget->is_leased ? budget->leased_share : fallback,
 			    budgets->headcount.hosts ? fallback : 0, now_ns);
@@ -178,9 +178,9 @@ static void take_lease(const struct leased_limit *limit, struct budget_share *bu
 		       const struct budget_lease *lease, uint64_t asked_ns, uint64_t now_ns)
 {
 	budget->leased_share = (uint32_t)lease->share;
-	budget->heartbeat_ends_ns = asked_ns + SHARE_LEASE_NS;
+	budget->lease_ends_ns = asked_ns + SHARE_LEASE_NS;
 	budget->warm_until_ns = asked_ns + MIN(lease->warm_ms, NS_PER_HOUR / NS_PER_MS) * NS_PER_MS;
-	if (now_ns >= budget->heartbeat_ends_ns)
+	if (now_ns >= budget->lease_ends_ns)
 		return;
 	lease_grant(limit, budget->leased_share, limit->bucket->lease.fallback_share, now_ns);
 	lease_add_tokens(limit, (uint32_t)lease->tokens, now_ns);
@@ -202,7 +202,7 @@ void budgets_accept(struct budgets *budgets, const struct answer *answer, uint64
 			continue;
 		budget->spent = 0;
 		if (budgets->slowness.is_slow)
-			budget->heartbeat_ends_ns = 0;
+			budget->lease_ends_ns = 0;
 		else
 			take_lease(limit, budget, lease, asked_ns, now_ns);
 	}

@@ -14,7 +14,7 @@ struct budget_share {
 	unsigned turns_on_burst; // in a row, while the budget was spent
 	uint64_t admitted;	 // the bucket's count, as far as it is in `spent`
 	double spent;		 // as in struct burst_account
-	uint64_t heartbeat_ends_ns;
+	uint64_t lease_ends_ns;
 	uint64_t warm_until_ns; // of the fleet's warm-up, if nobody went on admitting
 };
 

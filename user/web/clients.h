@@ -1,4 +1,4 @@
-// The server's connections. libmicrohttpd bounds each one's memory and idle time, but when it is
+// The server's connections. libmicrohttpd bounds each one's memory, but when it is
 // full it turns newcomers away. Here the client that has gone longest without a whole request is
 // dropped instead, so that stalled clients cannot shut out a prompt one.
 #pragma once

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <err.h>
 #include <microhttpd.h>
+#include <sysexits.h>
 
 #include "base/memory.h"
 
@@ -18,6 +19,6 @@ static inline void *microhttpd_load(void)
 	if (!library)
 		library = dlopen("libmicrohttpd.so.12", RTLD_NOW);
 	if (!library)
-		errx(EXIT_FAILURE, "%s; install libmicrohttpd12", dlerror());
+		errx(EX_CONFIG, "%s; install libmicrohttpd12", dlerror());
 	return library;
 }

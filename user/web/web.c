@@ -9,6 +9,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <sysexits.h>
 #include <unistd.h>
 
 #include "agent/log.h"
@@ -24,7 +25,11 @@ enum { SERVER_ID = 65530 };
 // The pause before a restart doubles, until a server has lived for as long as the longest.
 enum { FIRST_PAUSE_S = 1, LONGEST_PAUSE_S = 30 };
 
-static volatile sig_atomic_t supervisor_pid;
+// To start the server as another user. Even the signal at a parent's death needs CAP_KILL to reach
+// such a process.
+#define KEEPER_CAPABILITIES (1ULL << CAP_SETUID | 1ULL << CAP_SETGID | 1ULL << CAP_KILL)
+
+static volatile sig_atomic_t keeper_pid;
 
 // Call it after a change of user, which cancels the signal.
 static void become_child(const char *name, pid_t parent)
@@ -34,23 +39,37 @@ static void become_child(const char *name, pid_t parent)
 	prctl(PR_SET_NAME, name);
 }
 
-static void drop_capabilities(void)
+// `kept` has a bit for each capability.
+static void keep_capabilities(uint64_t kept)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
 
-	// Without no-new-privs, an exec could bring them back.
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || syscall(SYS_capset, &header, none))
-		err(EXIT_FAILURE, "the web server cannot give up its capabilities");
+	syscall(SYS_capget, &header, sets);
+	for (size_t i = 0; i < ARRAY_LENGTH(sets); i++, kept >>= 32) {
+		sets[i].effective &= (uint32_t)kept;
+		sets[i].permitted &= (uint32_t)kept;
+		sets[i].inheritable &= (uint32_t)kept;
+	}
+	if (syscall(SYS_capset, &header, sets))
+		err(EX_CONFIG, "cannot give up capabilities");
+}
+
+static void drop_capabilities(void)
+{
+	keep_capabilities(0);
+	// Without this, an exec could bring them back.
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+		err(EX_CONFIG, "cannot give up capabilities");
 }
 
 // Since Linux 5.19 only a pin's owner and mode guard its map or program, whatever
 // kernel.unprivileged_bpf_disabled says. So the reader needs no capabilities, and the server needs
 // another user.
-static _Noreturn void become_reader(int channel, pid_t supervisor)
+static _Noreturn void become_reader(int channel, pid_t keeper)
 {
 	drop_capabilities();
-	become_child("weir-web-reader", supervisor);
+	become_child("weir-web-reader", keeper);
 	kernel_init();
 	documents_serve(channel);
 }
@@ -75,17 +94,16 @@ static void close_all_but(const struct http_endpoint *endpoint, int channel)
 		open("/dev/null", O_RDWR);
 }
 
-static _Noreturn void become_server(const struct http_endpoint *endpoint, int channel,
-				    pid_t supervisor)
+static _Noreturn void become_server(const struct http_endpoint *endpoint, int channel, pid_t keeper)
 {
 	microhttpd_load();
 	// It is also kept from being traced by its own user, and from forking.
 	if (chdir("/") || setgroups(0, NULL) || setresgid(SERVER_ID, SERVER_ID, SERVER_ID) ||
 	    setresuid(SERVER_ID, SERVER_ID, SERVER_ID) || prctl(PR_SET_DUMPABLE, 0) ||
 	    setrlimit(RLIMIT_NPROC, &(struct rlimit){ 0 }))
-		err(EXIT_FAILURE, "the web server cannot become user %d", SERVER_ID);
+		err(EX_CONFIG, "the web server cannot become user %d", SERVER_ID);
 	drop_capabilities();
-	become_child("weir-web", supervisor);
+	become_child("weir-web", keeper);
 	close_all_but(endpoint, channel);
 	server_run(endpoint, channel);
 }
@@ -93,7 +111,7 @@ static _Noreturn void become_server(const struct http_endpoint *endpoint, int ch
 // Runs the reader and the server until one dies, and returns why.
 static const char *run_children(const struct http_endpoint *endpoint)
 {
-	pid_t supervisor = getpid();
+	pid_t keeper = getpid();
 	int ends[2], status = 0;
 
 	if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends))
@@ -106,21 +124,25 @@ static const char *run_children(const struct http_endpoint *endpoint)
 	if (reader < 0)
 		return strerror(errno);
 	if (reader == 0)
-		become_reader(reader_end, supervisor);
+		become_reader(reader_end, keeper);
 
 	pid_t server = fork();
 
 	if (server == 0)
-		become_server(endpoint, server_end, supervisor);
+		become_server(endpoint, server_end, keeper);
 
 	const char *why = server < 0 ? strerror(errno) : "it exited";
 
 	kill(server > 0 && wait(&status) == reader ? server : reader, SIGKILL);
 	wait(NULL);
+	// It has said why. Ending here closes the port, so that clients are refused and do not
+	// hang.
+	if (WIFEXITED(status) && WEXITSTATUS(status) == EX_CONFIG)
+		_exit(EXIT_FAILURE);
 	return WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : why;
 }
 
-static _Noreturn void become_supervisor(const struct http_endpoint *endpoint, pid_t agent)
+static _Noreturn void become_keeper(const struct http_endpoint *endpoint, pid_t agent)
 {
 	// A service manager signals every process, and the agent decides for all.
 	static const int ignored[] = { SIGPIPE, SIGHUP, SIGINT, SIGTERM };
@@ -130,6 +152,7 @@ static _Noreturn void become_supervisor(const struct http_endpoint *endpoint, pi
 	// Clients must not share in a priority that was meant for the controllers.
 	if (getpriority(PRIO_PROCESS, 0) < 0)
 		setpriority(PRIO_PROCESS, 0, 0);
+	keep_capabilities(KEEPER_CAPABILITIES);
 	become_child("weir-web-keeper", agent);
 	for (size_t i = 0; i < ARRAY_LENGTH(ignored); i++)
 		signal(ignored[i], SIG_IGN);
@@ -145,7 +168,7 @@ static _Noreturn void become_supervisor(const struct http_endpoint *endpoint, pi
 	}
 }
 
-static void on_supervisor_ended(int signal_number)
+static void on_keeper_ended(int signal_number)
 {
 	static const char line[] =
 		"weir agent: the web server's keeper has died; restart the agent "
@@ -153,8 +176,8 @@ static void on_supervisor_ended(int signal_number)
 	int previous_errno = errno;
 
 	(void)signal_number;
-	if (supervisor_pid && waitpid(supervisor_pid, NULL, WNOHANG) > 0) {
-		supervisor_pid = 0;
+	if (keeper_pid && waitpid(keeper_pid, NULL, WNOHANG) > 0) {
+		keeper_pid = 0;
 		(void)!write(STDERR_FILENO, line, sizeof(line) - 1);
 	}
 	errno = previous_errno;
@@ -164,24 +187,27 @@ int web_start(struct http_endpoint *endpoint, struct error *error)
 {
 	if (kernel_check_privileges(error))
 		return -1;
-	// Even the signal at a parent's death needs CAP_KILL to reach another user's process.
-	if (!kernel_grants(CAP_SETUID) || !kernel_grants(CAP_SETGID) || !kernel_grants(CAP_KILL))
-		return fail(error,
-			    "--listen needs root, or also CAP_SETUID, CAP_SETGID and CAP_KILL, "
-			    "to run the web server as another user; run it with sudo");
+	// The controllers must not stop for want of a dashboard.
+	if (!kernel_grants(CAP_SETUID) || !kernel_grants(CAP_SETGID) || !kernel_grants(CAP_KILL)) {
+		log_line("there are no metrics and no dashboard: --listen needs CAP_SETUID, "
+			 "CAP_SETGID and CAP_KILL, "
+			 "to run the web server as another user; add them, as to the unit's "
+			 "CapabilityBoundingSet=");
+		return 0;
+	}
 	if (http_endpoint_listen(endpoint, error))
 		return -1;
 
 	AUTO_FREE char *place = http_endpoint_format(endpoint);
-	pid_t agent = getpid(), supervisor = fork();
+	pid_t agent = getpid(), keeper = fork();
 
-	if (supervisor == 0)
-		become_supervisor(endpoint, agent);
-	if (supervisor < 0)
+	if (keeper == 0)
+		become_keeper(endpoint, agent);
+	if (keeper < 0)
 		return fail(error, "cannot start the web server: %s", strerror(errno));
-	supervisor_pid = supervisor;
+	keeper_pid = keeper;
 	sigaction(SIGCHLD,
-		  &(struct sigaction){ .sa_handler = on_supervisor_ended, .sa_flags = SA_RESTART },
+		  &(struct sigaction){ .sa_handler = on_keeper_ended, .sa_flags = SA_RESTART },
 		  NULL);
 	log_line("serving the dashboard at http://%s/ and metrics at /metrics", place);
 	if (endpoint->awaits_address)
@@ -192,16 +218,21 @@ int web_start(struct http_endpoint *endpoint, struct error *error)
 	return 0;
 }
 
+void web_drop_capabilities(void)
+{
+	keep_capabilities(~KEEPER_CAPABILITIES);
+}
+
 void web_stop(void)
 {
 	signal(SIGCHLD, SIG_DFL);
-	if (!supervisor_pid)
+	if (!keeper_pid)
 		return;
-	// The supervisor's children become this process's, so that it can wait for them.
+	// The keeper's children become this process's, so that it can wait for them.
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	kill(supervisor_pid, SIGKILL);
-	kill(-supervisor_pid, SIGKILL);
-	waitpid(supervisor_pid, NULL, 0);
-	while (waitpid(-supervisor_pid, NULL, 0) > 0)
+	kill(keeper_pid, SIGKILL);
+	kill(-keeper_pid, SIGKILL);
+	waitpid(keeper_pid, NULL, 0);
+	while (waitpid(-keeper_pid, NULL, 0) > 0)
 		;
 }
