@@ -241,6 +241,16 @@ static unsigned strangers_passed_at_once(unsigned count)
 	return passed;
 }
 
+static bool has_ranked_packets(void)
+{
+	AUTO_SNAPSHOT *snapshot = take_snapshot();
+
+	vector_for_each(contest, &snapshot->contests)
+		if (contest->has_counts)
+			return true;
+	return false;
+}
+
 Test(floods, the_burst_is_exact_before_a_flood_and_after)
 {
 	struct forger forger = { forged_query, .per_second = FLOOD_PER_SECOND };
@@ -249,10 +259,10 @@ Test(floods, the_burst_is_exact_before_a_flood_and_after)
 	expect_number(strangers_passed_at_once(DNS_BUDGET + 20), DNS_BUDGET);
 	clock_advance(NS_PER_SECOND / 5);
 	expect_number(strangers_passed_at_once(DNS_BUDGET / 5 + 20), DNS_BUDGET / 5);
-	cr_expect(!json_object_get(status(), "contests"), "a few refusals made a contest");
+	cr_expect(!has_ranked_packets(), "a few refusals made a contest");
 
 	regulars_served(&forger, REGULARS, MS_PER_SECOND);
-	cr_expect(json_object_get(status(), "contests"));
+	cr_expect(has_ranked_packets());
 	clock_advance(NS_PER_SECOND);
 	expect_number(strangers_passed_at_once(DNS_BUDGET + 20), DNS_BUDGET);
 }
@@ -344,7 +354,7 @@ Test(floods, are_noticed_within_a_few_hundred_refusals_however_cpus_share_them)
 		cr_assert(sched_setaffinity(0, sizeof(one), &one) == 0);
 		flood_for(&forger, NS_PER_MS);
 	}
-	cr_expect(json_object_get(status(), "contests"));
+	cr_expect(has_ranked_packets());
 }
 
 Test(floods, leave_no_trace_in_another_services_exception)
