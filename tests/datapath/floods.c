@@ -3,6 +3,7 @@
 
 #include "../support/random.h"
 #include "forger.h"
+#include "report/status/snapshot.h"
 
 enum { REGULARS = 500, MS_PER_SECOND = 1000 };
 
