@@ -85,8 +85,7 @@ struct contest {
 	__u64 flooded_until;
 	__u64 calm_from;
 	__u64 reserving_from; // when the reserve for the known began to grow
-	__u64 unranked_from;  // the next packet may then pass whatever its penalty; in parts of a
-			      // tick
+	__u64 unranked_from;  // a packet may then pass whatever its penalty; in parts of a tick
 	// No reserve is kept unless more than one source has come lately.
 	__u64 shared_until;
 	__u64 last_source;

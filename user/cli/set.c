@@ -132,9 +132,7 @@ static int run_set(const struct arguments *arguments, struct error *error)
 	printf("%s %s `weir up`%s.\n", change,
 	       edit.rules.fleet.node ? "on this host only, until the next revision or"
 				     : "until the next",
-	       edit.rules.dry_run && strcmp(arguments->operands.items[0], "dry-run") != 0
-		       ? DRY_RUN_CAVEAT
-		       : "");
+	       edit.rules.dry_run && (path || strcmp(key, "dry-run") != 0) ? DRY_RUN_CAVEAT : "");
 	differences_print(changes, stdout);
 	return 0;
 }
