@@ -93,9 +93,12 @@ test_a_damaged_rollback_record_does_not_take_weir_down() {
 	local text
 	up <<<"$(dns_rules 4)"
 	succeeds weir set dns.each burst 5
-	for text in 'not JSON' '{"document":true,"bans":[[1]]}'; do
+	for text in 'not JSON' '{"document":true,"interfaces":[1]}'; do
 		pin_blob former "$text"
 		fails 1 '*damaged*weir down*' weir rollback
 	done
 	succeeds weir status
+	# A ban that cannot be read is no reason to keep bad rules.
+	pin_blob former '{"document":true,"bans":[[1]]}'
+	prints '*dns.each burst: 5 -> 4*' weir rollback
 }

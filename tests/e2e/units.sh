@@ -158,11 +158,19 @@ test_no_capability_is_spare() {
 		read -ra capabilities < <(sed -n s/^CapabilityBoundingSet=//p whole)
 		for capability in "${capabilities[@]}"; do
 			sed "s/$capability//" whole >"$unit"
-			exits 1 systemctl start "${unit##*/}"
+			if [[ $capability != CAP_@(SETUID|SETGID|KILL) ]]; then
+				exits 1 systemctl start "${unit##*/}"
+				continue
+			fi
+			# The agent then runs without its web server.
+			succeeds systemctl start "${unit##*/}"
+			prints '' ss -Hltn sport 9747
+			succeeds systemctl stop "${unit##*/}"
 		done
 		cp whole "$unit"
 	done
-	succeeds systemctl start weir
+	succeeds systemctl start weir weir-agent
+	prints 'LISTEN*' ss -Hltn sport 9747
 }
 
 # log_in PORT: the client has a session, as logind records one, over a connection to that port.
