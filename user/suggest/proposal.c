@@ -5,38 +5,26 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { LINE_COLUMNS = 80 };
+#include "base/json_struct.h"
 
-static void remarks_free(struct remarks *remarks)
-{
-	vector_for_each(text, remarks)
-		free(*text);
-	free(remarks->items);
-}
+enum { LINE_COLUMNS = 80 };
 
 void proposal_free(struct proposal *proposal)
 {
-	vector_for_each(service, &proposal->services) {
-		remarks_free(&service->notes);
-		free(service->limits.items);
-	}
-	free(proposal->services.items);
-	free(proposal->local.items);
-	remarks_free(&proposal->notes);
-	remarks_free(&proposal->warnings);
-	arena_free(&proposal->texts);
+	arena_free(&proposal->arena);
 	*proposal = (struct proposal){ 0 };
 }
 
-void remark(struct remarks *remarks, const char *format, ...)
+void remark(struct proposal *proposal, struct texts *list, const char *format, ...)
 {
-	char **text = vector_append(remarks);
+	AUTO_FREE char *text = NULL;
 	va_list arguments;
 
 	va_start(arguments, format);
-	if (vasprintf(text, format, arguments) < 0)
+	if (vasprintf(&text, format, arguments) < 0)
 		must_exist(NULL);
 	va_end(arguments);
+	texts_add(&proposal->arena, list, text);
 }
 
 bool proposal_has_a_limit(const struct proposal *proposal)
@@ -65,7 +53,7 @@ static void print_comment(FILE *out, const char *indent, const char *text)
 }
 
 static void print_remarks(FILE *out, const char *indent, const char *label,
-			  const struct remarks *remarks)
+			  const struct texts *remarks)
 {
 	vector_for_each(sentence, remarks) {
 		AUTO_FREE char *text = format_text("%s%s", label, *sentence);
@@ -154,15 +142,6 @@ char *proposal_as_rules(const struct proposal *proposal)
 	return must_exist(text);
 }
 
-static json_t *remarks_as_json(const struct remarks *remarks)
-{
-	json_t *array = json_array();
-
-	vector_for_each(text, remarks)
-		json_array_append_new(array, json_string(*text));
-	return array;
-}
-
 static json_t *prefix_as_json(const struct prefix *prefix)
 {
 	char text[PREFIX_TEXT_BYTES];
@@ -192,7 +171,7 @@ static json_t *service_as_json(const struct proposed_service *service)
 				 (json_int_t)service->peak, "peak_per_source",
 				 (json_int_t)heaviest[0].peak, "peak_sources",
 				 (json_int_t)service->peak_sources, "outliers", outliers, "notes",
-				 remarks_as_json(&service->notes), "limits", limits);
+				 json_from_texts(&service->notes), "limits", limits);
 
 	if (service->seen)
 		json_object_set_new(json, "heaviest_source", prefix_as_json(&heaviest[0].source));
@@ -215,7 +194,7 @@ json_t *proposal_as_json(const struct proposal *proposal)
 		"{sI sf sf so sb so so so ss}", "packets", (json_int_t)proposal->packets, "seconds",
 		proposal->seconds, "headroom", proposal->headroom, "local", local,
 		"local_is_guessed", proposal->local_is_guessed, "notes",
-		remarks_as_json(&proposal->notes), "warnings", remarks_as_json(&proposal->warnings),
+		json_from_texts(&proposal->notes), "warnings", json_from_texts(&proposal->warnings),
 		"services", services, "source", proposal->source);
 
 	if (proposal->interface) {

@@ -4,9 +4,6 @@
 #include "base/json.h"
 #include "suggest/peaks.h"
 
-// Sentences for the operator.
-NAMED_VECTOR(remarks, char *);
-
 struct proposed_limit {
 	const char *name;
 	bool is_per_source;
@@ -25,13 +22,13 @@ struct proposed_service {
 	uint64_t peak_packets_per_source; // if it is web
 	struct peak_of_source heaviest[HEAVIEST_KEPT];
 	size_t outlier_count; // of the heaviest
-	struct remarks notes;
+	struct texts notes;
 	VECTOR(struct proposed_limit) limits;
 };
 
 // It starts zeroed.
 struct proposal {
-	struct arena texts;
+	struct arena arena;
 	const char *source;
 	const char *interface; // or null, if the source is a capture
 	uint64_t packets;
@@ -41,17 +38,18 @@ struct proposal {
 	double headroom;
 	VECTOR(struct prefix) local;
 	bool local_is_guessed;
-	struct remarks notes;
-	struct remarks warnings;
+	struct texts notes;
+	struct texts warnings;
 	VECTOR(struct proposed_service) services;
 };
 
 #define AUTO_PROPOSAL CLEANUP(proposal_free) struct proposal
 // Formats a text that lasts as long as the proposal.
-#define proposal_text(proposal, ...) arena_adopt(&(proposal)->texts, format_text(__VA_ARGS__))
+#define proposal_text(proposal, ...) arena_adopt(&(proposal)->arena, format_text(__VA_ARGS__))
 
 void proposal_free(struct proposal *proposal);
-PRINTF_LIKE(2) void remark(struct remarks *remarks, const char *format, ...);
+// Adds a sentence for the operator to one of its lists.
+PRINTF_LIKE(3) void remark(struct proposal *proposal, struct texts *list, const char *format, ...);
 bool proposal_has_a_limit(const struct proposal *proposal);
 
 // Returns a commented rules file, for the caller to free.

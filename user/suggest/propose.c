@@ -110,7 +110,7 @@ static void flag_outliers(const struct subject *subject)
 	subject->service->outlier_count = count;
 	for (size_t i = 0; i < count; i++) {
 		prefix_format(&heaviest[i].source, text);
-		remark(&subject->service->notes,
+		remark(subject->proposal, &subject->service->notes,
 		       "%s stands far above the rest: %" PRIu64 " %s/s against %" PRIu64 ".", text,
 		       heaviest[i].peak, subject->unit, heaviest[count].peak);
 	}
@@ -120,7 +120,7 @@ static void flag_outliers(const struct subject *subject)
 
 	if (subject->found->use != PORT_USE_LOGIN && for_the_rest < for_all &&
 	    for_all >= (double)heaviest[0].peak)
-		remark(&subject->service->notes,
+		remark(subject->proposal, &subject->service->notes,
 		       "The limits let that through. The rest need only %.15g %s/s each: "
 		       "lower each-client to that, and list a heavy source that "
 		       "is yours under `except` or `proxies`.",
@@ -135,13 +135,13 @@ static struct proposed_limit total_from_load_test(const struct subject *subject)
 	bool is_enough = rate >= (double)meter->peak;
 
 	if (subject->load_test->unit == UNIT_NONE)
-		remark(&subject->service->notes, "%s",
+		remark(subject->proposal, &subject->service->notes, "%s",
 		       subject->found->transport == TRANSPORT_TCP
 			       ? "Each request of the load test is taken as one connection. "
 				 "Where connections carry several, the total is too high."
 			       : "Each request of the load test is taken as one packet.");
 	if (!is_enough)
-		remark(&subject->proposal->warnings,
+		remark(subject->proposal, &subject->proposal->warnings,
 		       "%s: %d%% of its capacity is %.15g %s/s, below the observed peak of "
 		       "%" PRIu64 ", so these rules refuse such traffic. Add capacity, or "
 		       "raise the total.",
@@ -158,7 +158,7 @@ static void add_per_source(const struct subject *subject, const char *name,
 {
 	limit.name = name;
 	limit.is_per_source = true;
-	*vector_append(&subject->service->limits) = limit;
+	*arena_append(&subject->proposal->arena, &subject->service->limits) = limit;
 }
 
 static struct proposed_limit limit_for_each_client(const struct subject *subject)
@@ -171,7 +171,7 @@ static struct proposed_limit limit_for_each_client(const struct subject *subject
 	bool is_enough = rate >= (double)peak;
 
 	if (!is_enough)
-		remark(&subject->proposal->warnings,
+		remark(subject->proposal, &subject->proposal->warnings,
 		       "%s: half of its total is %.15g %s/s, below one source's peak of "
 		       "%" PRIu64 ", so these rules refuse such a source. If it is yours, "
 		       "list it under `except` or `proxies`.",
@@ -203,7 +203,7 @@ static void add_limits(const struct subject *subject)
 
 	add_per_source(subject, "each-client", limit_for_each_client(subject));
 	total.name = "total";
-	*vector_append(&subject->service->limits) = total;
+	*arena_append(&subject->proposal->arena, &subject->service->limits) = total;
 }
 
 static void add_packet_limit(const struct subject *subject)
@@ -211,7 +211,7 @@ static void add_packet_limit(const struct subject *subject)
 	uint64_t peak = subject->peaks->peak_packets_per_source;
 	uint64_t rate = rate_above(peak, subject->headroom, BULK_PACKETS_FLOOR);
 
-	remark(&subject->service->notes,
+	remark(subject->proposal, &subject->service->notes,
 	       "each-client-packets counts uploads and the acknowledgements of downloads. "
 	       "It leaves each source about %.1f Gbit/s.",
 	       (double)rate * (double)FULL_PACKET_BITS / 1e9);
@@ -226,23 +226,24 @@ static void add_evidence(const struct subject *subject)
 	char heaviest[PREFIX_TEXT_BYTES];
 
 	if (!peaks->meter.total) {
-		remark(&subject->service->notes, "In use, but no new connection arrived.");
+		remark(subject->proposal, &subject->service->notes,
+		       "In use, but no new connection arrived.");
 		return;
 	}
 	prefix_format(&peaks->heaviest[0].source, heaviest);
-	remark(&subject->service->notes,
+	remark(subject->proposal, &subject->service->notes,
 	       "Observed %s: %" PRIu64 ". Most sources in a second: %" PRIu64 ". Heaviest: %s.",
 	       subject->unit, peaks->meter.total, peaks->peak_sources, heaviest);
 	if (!subject->found->is_answered && subject->found->transport != TRANSPORT_ICMP)
-		remark(&subject->service->notes,
+		remark(subject->proposal, &subject->service->notes,
 		       "No answer was captured, so check that something listens here.");
 	if (peaks->sent_away)
-		remark(&subject->service->notes,
+		remark(subject->proposal, &subject->service->notes,
 		       "Of those, %" PRIu64
 		       " seem to be outbound. They count until --local confirms it.",
 		       peaks->sent_away);
 	if (peaks->aggregates)
-		remark(&subject->proposal->warnings,
+		remark(subject->proposal, &subject->proposal->warnings,
 		       "%s: %" PRIu64 " packets were larger than the MTU, as when GRO joins "
 		       "datagrams, and count as the fewest that they could hold. Capture "
 		       "again after `ethtool -K INTERFACE gro off`.",
@@ -261,7 +262,7 @@ static void add_service(struct proposal *proposal, const struct found_service *f
 		.floors = found->use == PORT_USE_BULK ? bulk_floors
 						      : transport_floors[found->transport],
 		.unit = unit_name(unit_of_service(found)),
-		.service = vector_append(&proposal->services),
+		.service = arena_append(&proposal->arena, &proposal->services),
 		.proposal = proposal,
 	};
 
@@ -278,7 +279,7 @@ static void add_service(struct proposal *proposal, const struct found_service *f
 	add_evidence(&subject);
 	flag_outliers(&subject);
 	if (found->use == PORT_USE_LOGIN)
-		remark(&subject.service->notes,
+		remark(subject.proposal, &subject.service->notes,
 		       "Only counted: a flood could spend any limit here, and lock you out.");
 	else
 		add_limits(&subject);
@@ -291,7 +292,7 @@ static void add_remarks(struct proposal *proposal, const struct port_findings *f
 {
 	const struct {
 		uint64_t count;
-		struct remarks *list;
+		struct texts *list;
 		const char *text;
 	} remarks[] = {
 		{ findings->ports_not_serving, &proposal->notes,
@@ -308,11 +309,11 @@ static void add_remarks(struct proposal *proposal, const struct port_findings *f
 	};
 
 	if (peaks->span_ns < SHORT_CAPTURE_SECONDS * NS_PER_SECOND)
-		remark(&proposal->notes,
+		remark(proposal, &proposal->notes,
 		       "So short a sample may miss the real peaks. Take one at the busiest hour.");
 	for (size_t i = 0; i < ARRAY_LENGTH(remarks); i++)
 		if (remarks[i].count)
-			remark(remarks[i].list, "%s: %" PRIu64 ".", remarks[i].text,
+			remark(proposal, remarks[i].list, "%s: %" PRIu64 ".", remarks[i].text,
 			       remarks[i].count);
 }
 
@@ -327,7 +328,7 @@ int propose(const struct port_findings *findings, const struct peaks *peaks,
 	proposal->headroom = margins->headroom;
 	proposal->local_is_guessed = peaks->host->is_guessed;
 	vector_for_each(address, &peaks->host->addresses)
-		*vector_append(&proposal->local) = *address;
+		*arena_append(&proposal->arena, &proposal->local) = *address;
 	add_remarks(proposal, findings, peaks);
 	for (size_t i = 0; i < findings->services.count; i++)
 		add_service(proposal, &findings->services.items[i], &peaks->services[i],

@@ -165,18 +165,18 @@ static void add_source(const struct study *study, struct proposal *proposal)
 
 	// A file's name may be any bytes.
 	proposal->source = text_make_printable(arena_copy_text(
-		&proposal->texts, strcmp(source, "-") == 0 ? "standard input" : source));
+		&proposal->arena, strcmp(source, "-") == 0 ? "standard input" : source));
 	proposal->interface = study->options->watch_ns ? source : NULL;
 	proposal->dropped_packets = study->dropped_packets;
 	proposal->refused_packets = study->refused_packets;
 	if (study->refused_packets)
-		remark(&proposal->warnings,
+		remark(proposal, &proposal->warnings,
 		       "weir already protects this interface, and refused %" PRIu64
 		       " packets during the sample, so the peaks may be its limits rather than "
 		       "the demand. To measure the demand, watch under `weir up --dry-run`.",
 		       study->refused_packets);
 	if (study->dropped_packets)
-		remark(&proposal->warnings,
+		remark(proposal, &proposal->warnings,
 		       "%" PRIu64 " packets came too fast to be read and were dropped from "
 		       "the sample, so the real peaks are higher. Raise --headroom.",
 		       study->dropped_packets);
