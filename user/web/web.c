@@ -27,9 +27,9 @@ enum { FIRST_PAUSE_S = 1, LONGEST_PAUSE_S = 30 };
 
 // To start the server as another user. Even the signal at a parent's death needs CAP_KILL to reach
 // such a process.
-#define KEEPER_CAPABILITIES (1ULL << CAP_SETUID | 1ULL << CAP_SETGID | 1ULL << CAP_KILL)
+#define SUPERVISOR_CAPABILITIES (1ULL << CAP_SETUID | 1ULL << CAP_SETGID | 1ULL << CAP_KILL)
 
-static volatile sig_atomic_t keeper_pid;
+static volatile sig_atomic_t supervisor_pid;
 
 // Call it after a change of user, which cancels the signal.
 static void become_child(const char *name, pid_t parent)
@@ -66,10 +66,10 @@ static void drop_capabilities(void)
 // Since Linux 5.19 only a pin's owner and mode guard its map or program, whatever
 // kernel.unprivileged_bpf_disabled says. So the reader needs no capabilities, and the server needs
 // another user.
-static _Noreturn void become_reader(int channel, pid_t keeper)
+static _Noreturn void become_reader(int channel, pid_t supervisor)
 {
 	drop_capabilities();
-	become_child("weir-web-reader", keeper);
+	become_child("weir-web-reader", supervisor);
 	kernel_init();
 	documents_serve(channel);
 }
@@ -94,7 +94,8 @@ static void close_all_but(const struct http_endpoint *endpoint, int channel)
 		open("/dev/null", O_RDWR);
 }
 
-static _Noreturn void become_server(const struct http_endpoint *endpoint, int channel, pid_t keeper)
+static _Noreturn void become_server(const struct http_endpoint *endpoint, int channel,
+				    pid_t supervisor)
 {
 	microhttpd_load();
 	// It is also kept from being traced by its own user, and from forking.
@@ -103,7 +104,7 @@ static _Noreturn void become_server(const struct http_endpoint *endpoint, int ch
 	    setrlimit(RLIMIT_NPROC, &(struct rlimit){ 0 }))
 		err(EX_CONFIG, "the web server cannot become user %d", SERVER_ID);
 	drop_capabilities();
-	become_child("weir-web", keeper);
+	become_child("weir-web", supervisor);
 	close_all_but(endpoint, channel);
 	server_run(endpoint, channel);
 }
@@ -111,7 +112,7 @@ static _Noreturn void become_server(const struct http_endpoint *endpoint, int ch
 // Runs the reader and the server until one dies, and returns why.
 static const char *run_children(const struct http_endpoint *endpoint)
 {
-	pid_t keeper = getpid();
+	pid_t supervisor = getpid();
 	int ends[2], status = 0;
 
 	if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends))
@@ -124,12 +125,12 @@ static const char *run_children(const struct http_endpoint *endpoint)
 	if (reader < 0)
 		return strerror(errno);
 	if (reader == 0)
-		become_reader(reader_end, keeper);
+		become_reader(reader_end, supervisor);
 
 	pid_t server = fork();
 
 	if (server == 0)
-		become_server(endpoint, server_end, keeper);
+		become_server(endpoint, server_end, supervisor);
 
 	const char *why = server < 0 ? strerror(errno) : "it exited";
 
@@ -142,7 +143,7 @@ static const char *run_children(const struct http_endpoint *endpoint)
 	return WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : why;
 }
 
-static _Noreturn void become_keeper(const struct http_endpoint *endpoint, pid_t agent)
+static _Noreturn void become_web_supervisor(const struct http_endpoint *endpoint, pid_t agent)
 {
 	// A service manager signals every process, and the agent decides for all.
 	static const int ignored[] = { SIGPIPE, SIGHUP, SIGINT, SIGTERM };
@@ -152,7 +153,7 @@ static _Noreturn void become_keeper(const struct http_endpoint *endpoint, pid_t 
 	// Clients must not share in a priority that was meant for the controllers.
 	if (getpriority(PRIO_PROCESS, 0) < 0)
 		setpriority(PRIO_PROCESS, 0, 0);
-	keep_capabilities(KEEPER_CAPABILITIES);
+	keep_capabilities(SUPERVISOR_CAPABILITIES);
 	become_child("weir-web-keeper", agent);
 	for (size_t i = 0; i < ARRAY_LENGTH(ignored); i++)
 		signal(ignored[i], SIG_IGN);
@@ -168,7 +169,7 @@ static _Noreturn void become_keeper(const struct http_endpoint *endpoint, pid_t 
 	}
 }
 
-static void on_keeper_ended(int signal_number)
+static void on_web_supervisor_ended(int signal_number)
 {
 	static const char line[] =
 		"weir agent: the web server's keeper has died; restart the agent "
@@ -176,8 +177,8 @@ static void on_keeper_ended(int signal_number)
 	int previous_errno = errno;
 
 	(void)signal_number;
-	if (keeper_pid && waitpid(keeper_pid, NULL, WNOHANG) > 0) {
-		keeper_pid = 0;
+	if (supervisor_pid && waitpid(supervisor_pid, NULL, WNOHANG) > 0) {
+		supervisor_pid = 0;
 		(void)!write(STDERR_FILENO, line, sizeof(line) - 1);
 	}
 	errno = previous_errno;
@@ -199,15 +200,16 @@ int web_start(struct http_endpoint *endpoint, struct error *error)
 		return -1;
 
 	AUTO_FREE char *place = http_endpoint_format(endpoint);
-	pid_t agent = getpid(), keeper = fork();
+	pid_t agent = getpid(), supervisor = fork();
 
-	if (keeper == 0)
-		become_keeper(endpoint, agent);
-	if (keeper < 0)
+	if (supervisor == 0)
+		become_web_supervisor(endpoint, agent);
+	if (supervisor < 0)
 		return fail(error, "cannot start the web server: %s", strerror(errno));
-	keeper_pid = keeper;
+	supervisor_pid = supervisor;
 	sigaction(SIGCHLD,
-		  &(struct sigaction){ .sa_handler = on_keeper_ended, .sa_flags = SA_RESTART },
+		  &(struct sigaction){ .sa_handler = on_web_supervisor_ended,
+				       .sa_flags = SA_RESTART },
 		  NULL);
 	log_line("serving the dashboard at http://%s/ and metrics at /metrics", place);
 	if (endpoint->awaits_address)
@@ -220,19 +222,19 @@ int web_start(struct http_endpoint *endpoint, struct error *error)
 
 void web_drop_capabilities(void)
 {
-	keep_capabilities(~KEEPER_CAPABILITIES);
+	keep_capabilities(~SUPERVISOR_CAPABILITIES);
 }
 
 void web_stop(void)
 {
 	signal(SIGCHLD, SIG_DFL);
-	if (!keeper_pid)
+	if (!supervisor_pid)
 		return;
-	// The keeper's children become this process's, so that it can wait for them.
+	// The supervisor's children become this process's, so that it can wait for them.
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
-	kill(keeper_pid, SIGKILL);
-	kill(-keeper_pid, SIGKILL);
-	waitpid(keeper_pid, NULL, 0);
-	while (waitpid(-keeper_pid, NULL, 0) > 0)
+	kill(supervisor_pid, SIGKILL);
+	kill(-supervisor_pid, SIGKILL);
+	waitpid(supervisor_pid, NULL, 0);
+	while (waitpid(-supervisor_pid, NULL, 0) > 0)
 		;
 }
