@@ -266,6 +266,14 @@ static uint64_t end_ms_of(const struct host *host, const char *text)
 	return 0;
 }
 
+static void tell_everyone(struct host hosts[static 3])
+{
+	tell(&hosts[1], &hosts[0]);
+	tell(&hosts[2], &hosts[0]);
+	tell(&hosts[0], &hosts[1]);
+	tell(&hosts[1], &hosts[2]);
+}
+
 Test(oplog, keeps_the_longest_ban_since_the_last_lift_on_every_host)
 {
 	for (int trial = 0; trial < 300; trial++) {
@@ -295,10 +303,7 @@ Test(oplog, keeps_the_longest_ban_since_the_last_lift_on_every_host)
 			if (host != other && random_one_in(2))
 				tell(host, other);
 		}
-		tell(&hosts[1], &hosts[0]);
-		tell(&hosts[2], &hosts[0]);
-		tell(&hosts[0], &hosts[1]);
-		tell(&hosts[1], &hosts[2]);
+		tell_everyone(hosts);
 		for_each_case(host, hosts) {
 			expect_number(end_ms_of(host, "192.0.2.1"), longest_ms);
 			host_free(host);
@@ -341,10 +346,7 @@ Test(oplog, is_the_same_on_every_host_whatever_they_heard_when)
 			if (host != other && random_one_in(2))
 				tell(host, other);
 		}
-		tell(&hosts[1], &hosts[0]);
-		tell(&hosts[2], &hosts[0]);
-		tell(&hosts[0], &hosts[1]);
-		tell(&hosts[1], &hosts[2]);
+		tell_everyone(hosts);
 		cr_expect(json_equal(hosts[0].bans, hosts[1].bans));
 		cr_expect(json_equal(hosts[0].bans, hosts[2].bans));
 		for_each_case(host, hosts)
