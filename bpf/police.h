@@ -6,6 +6,7 @@
 #include "conntrack/connections.h"
 #include "limits/bans.h"
 #include "limits/commit.h"
+#include "limits/everywhere.h"
 #include "limits/grants.h"
 #include "limits/queue.h"
 #include "limits/strain.h"
@@ -200,6 +201,8 @@ static __always_inline void police(const struct frame *frame, struct workspace *
 {
 	const struct verdict *verdict = &work->verdict;
 
+	if (direction == DIRECTION_IN && everywhere_police(work, service))
+		return;
 	if (manual_police(work, direction, service))
 		return;
 	if (!(work->packet.traits & service->detour_traits) ||

@@ -35,11 +35,26 @@ static __always_inline bool limit_can_ban(const struct limit_plan *limit,
 	       !(packet->traits & limit->exempt_traits & (TRAIT_FROM_PROXY | TRAIT_SPARED));
 }
 
-// The same in both tables.
+static __always_inline __u64 salted_tag(const struct limit_plan *limit, const struct packet *packet,
+					__u64 salt)
+{
+	return ban_tag(salt, limit->ban.id, packet->field[FIELD_FAMILY], banned_key(limit, packet));
+}
+
+// Always with the limit's own salt, or a source's strikes under many limits would crowd one set.
+static __always_inline __u64 offender_tag(const struct limit_plan *limit,
+					  const struct packet *packet)
+{
+	return salted_tag(limit, packet, limit->ban.salt);
+}
+
 static __always_inline __u64 bans_tag(const struct limit_plan *limit, const struct packet *packet)
 {
-	return ban_tag(limit->ban.salt, limit->ban.id, packet->field[FIELD_FAMILY],
-		       banned_key(limit, packet));
+	bool is_everywhere =
+		settings.everywhere_length_count && (limit->ban.reach & BAN_EVERYWHERE);
+
+	return salted_tag(limit, packet,
+			  is_everywhere ? settings.everywhere_salt : limit->ban.salt);
 }
 
 static __always_inline void bans_check_group(struct workspace *work,
@@ -48,7 +63,8 @@ static __always_inline void bans_check_group(struct workspace *work,
 	for (__u32 i = 0; i < group->banning_count && i < settings.most_banning; i++) {
 		const struct limit_plan *limit = limit_at(group->first + group->first_banning + i);
 
-		if (unlikely(!limit) || !limit_can_ban(limit, &work->packet))
+		if (unlikely(!limit) || !limit_can_ban(limit, &work->packet) ||
+		    (settings.everywhere_length_count && !(limit->ban.reach & BAN_IN_OWN_SERVICES)))
 			continue;
 
 		const struct record *ban =
@@ -92,12 +108,13 @@ VERIFIED_ONCE int bans_note_grant(const struct limit_plan *limit, const struct p
 	    !limit->ban.proofs_needed)
 		return false;
 
-	struct record *record = offender_of(limit, bans_tag(limit, packet), clock);
+	struct record *record = offender_of(limit, offender_tag(limit, packet), clock);
 
 	if (!record)
 		return false;
-	// What was refused and has now been granted was only early.
-	if (record->offender.strikes - 1 < limit->ban.after - 1 &&
+	// What was refused and has now been granted was only early. A dry run grants even that
+	// which it would refuse.
+	if (!limit->is_dry_run && record->offender.strikes - 1 < limit->ban.after - 1 &&
 	    struck_before(limit, packet, false))
 		__sync_fetch_and_sub(&record->offender.strikes, 1);
 	// Once a ban is due, it waits only for the handshakes already under way. A source that
@@ -115,7 +132,7 @@ VERIFIED_ONCE int bans_note_handshake(const struct limit_plan *limit, const stru
 	if (!settings.has_bans || !limit || !packet || !clock || !limit_can_ban(limit, packet))
 		return 0;
 
-	struct record *record = records_find(&offenders, bans_tag(limit, packet), clock);
+	struct record *record = records_find(&offenders, offender_tag(limit, packet), clock);
 
 	if (record && record->offender.unproven > 0) {
 		__sync_fetch_and_add(&record->offender.proven, 1);
@@ -181,7 +198,7 @@ static __always_inline void bans_note_refusal(const struct frame *frame, struct 
 	if (!limit || !limit_can_ban(limit, packet))
 		return;
 
-	struct record *record = offender_of(limit, bans_tag(limit, packet), &work->clock);
+	struct record *record = offender_of(limit, offender_tag(limit, packet), &work->clock);
 
 	if (unlikely(!record))
 		return;

@@ -80,6 +80,17 @@ static __always_inline bool manual_may_ban(const struct manual_index *index,
 	return manual_filter_has(index, bit / 64, 1ULL << bit % 64);
 }
 
+static __always_inline struct ban packet_source_prefix(const struct packet *packet, __u64 length)
+{
+	const __u64 *field = packet->field;
+	__u64 part_mask = ~(~0ULL >> length % 64);
+
+	return (struct ban){
+		field[FIELD_SOURCE_HIGH] & (length < 64 ? part_mask : ~0ULL),
+		length < 64 ? 0 : field[FIELD_SOURCE_LOW] & (length < 128 ? part_mask : ~0ULL),
+	};
+}
+
 // Looks for the entries of the source's prefix of that length. Longer ones have found `lift_stamp`.
 VERIFIED_ONCE __u64 manual_probe(const struct workspace *work, __u64 length, __u64 lift_stamp)
 {
@@ -90,9 +101,8 @@ VERIFIED_ONCE __u64 manual_probe(const struct workspace *work, __u64 length, __u
 
 	const __u64 *field = work->packet.field;
 	__u64 order = READ_ONCE(index->order), key = manual_key(field[FIELD_FAMILY], length);
-	__u64 part_mask = ~(~0ULL >> length % 64);
-	__u64 high = field[FIELD_SOURCE_HIGH] & (length < 64 ? part_mask : ~0ULL);
-	__u64 low = length < 64 ? 0 : field[FIELD_SOURCE_LOW] & (length < 128 ? part_mask : ~0ULL);
+	struct ban prefix = packet_source_prefix(&work->packet, length);
+	__u64 high = prefix.source_high, low = prefix.source_low;
 	__u64 hash = manual_hash(index->salt, key, high, low);
 	void *table = array_at(&manual_tables, (__u32)order);
 	const struct manual_set *set = table ? array_at(table, manual_set_of(hash, order)) : NULL;

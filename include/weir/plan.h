@@ -9,6 +9,7 @@
 
 enum {
 	MAX_INTERFACES = 256,
+	MAX_PREFIX_LENGTH = 128,
 	MAX_SERVICES = 16384,
 	MAX_SERVICE_LIMITS = 8,
 	MAX_TOP_LIMITS = 4,
@@ -62,7 +63,7 @@ struct refusal {
 // Limits that a packet must fit all of, and is charged to all or none of.
 struct limit_group {
 	__u32 first;
-	__u32 ban_counter; // 0 if none of them bans
+	__u32 ban_counter; // 0 if none of them bans, nor, for a dry run's, any that bans everywhere
 	__u8 count;
 	// The shortest run of them that holds all that ban, counted from `first`.
 	__u8 first_banning;
@@ -74,7 +75,7 @@ struct service_plan {
 	struct limit_group enforced;
 	struct limit_group dry; // follows `enforced` in the limit table
 	__u32 passed_counter;
-	__u32 manual_ban_counter;
+	__u32 manual_ban_counter; // also of the enforced bans that hold everywhere
 	__u32 switch_counter;
 	__u32 connlimit_hash; // changes with its `concurrent` limits; 0 without any
 	__u16 id;	      // stays with the name across reloads
@@ -166,6 +167,9 @@ static inline __u64 warm_up_memory(const struct warm_up_plan *plan)
 	return plan->period + 2 * plan->step;
 }
 
+// Where a ban holds. In the limit's own services it refuses only new work.
+enum ban_reach { BAN_IN_OWN_SERVICES = 1 << 0, BAN_EVERYWHERE = 1 << 1 };
+
 struct ban_plan {
 	__u64 salt; // outlives changes to the limit's rate
 	__u64 duration_ns;
@@ -173,7 +177,8 @@ struct ban_plan {
 	__u32 after;	     // 0 if the limit does not ban
 	__u32 proofs_needed; // completed handshakes; 0 for `unproven`
 	__u16 id;
-	__u16 unused;
+	__u8 reach;
+	__u8 unused;
 };
 
 // A bucket is one word: the time at which it will be full again. Each limit has a unit of time of
@@ -262,6 +267,7 @@ struct settings {
 	__u64 flow_salt;
 	__u64 ticks_per_second;
 	__u64 trust_salt;
+	__u64 everywhere_salt;
 	__u64 cookie_key[2];
 	__u64 host_filter_multiplier;
 	__u32 host_filter_shift;	  // 0 if nothing is listed
@@ -292,6 +298,9 @@ struct settings {
 	__u8 reply_transports; // a bit for each that a broad rule covers
 	bool has_queues;
 	bool has_bans;
+	// Of the prefixes that are banned everywhere. The family that has fewer ends with zeros.
+	__u8 everywhere_lengths[MAX_PREFIX_LENGTH][FAMILY_COUNT];
+	__u8 everywhere_length_count;
 	bool has_answers;
 	bool has_diverts;
 	bool has_outbound_diverts;

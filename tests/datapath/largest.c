@@ -50,13 +50,13 @@ static void add_every_feature(struct text *yaml, const char *name, const char *d
 		 "fixed: {rate: 5 pps, algorithm: fixed-window, refuse: reject}, "
 		 "sliding: {rate: 5 MB/s, algorithm: sliding-window, per: network, refuse: busy}, "
 		 "paced: {rate: 5 pps, warm-up: 10s, queue: 1s, scope: fleet}, "
-		 "bans: {rate: 5 cps, per: source, ban: {after: 5, for: 1h}}, "
+		 "bans: {rate: 5 cps, per: source, ban: {after: 5, for: 1h, everywhere: %s}}, "
 		 "dry: {rate: 5 pps, per: source, dry-run: true, "
 		 "ban: {after: 5, for: 1h, unproven: true}}, "
 		 "open: {concurrent: 5}, "
 		 "ports: {concurrent: 5, per: source-port, except: {1: 9, 70-9000: 9}}, "
 		 "sources: {rate: 5 pps, per: source, except: {",
-		 name, direction);
+		 name, direction, strcmp(direction, "in") == 0 ? "true" : "false");
 	add_nested_prefixes(yaml, 36, true, ": 9 pps");
 	text_add(yaml, "}}}}\n");
 }

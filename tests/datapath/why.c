@@ -2,7 +2,7 @@
 #include "../support/matching.h"
 #include "../support/random.h"
 #include "datapath/maps/manual_bans.h"
-#include "fixture.h"
+#include "lanes.h"
 #include "plan/lookup.h"
 #include "report/why/findings.h"
 
@@ -327,6 +327,51 @@ Test(why, knows_that_a_networks_ban_spares_a_proxy_in_it)
 	cr_expect(!of_proxy.is_refused && of_other.is_refused);
 	expect_action(udp_frame(flow_to(client(FAMILY_V4, 1, 2), 53)), "dns: passed");
 	expect_action(udp_frame(flow_to(client(FAMILY_V4, 1, 3), 53)), "dns: refused by ban");
+}
+
+// Each port has the same owner for TCP and UDP, since a question is of both.
+Test(why, knows_where_a_ban_that_holds_everywhere_does)
+{
+	static const uint16_t ports[] = { 1, 2, 3, 4, 22, 25, 80, 443, 2222 };
+
+	load("proxies: 198.18.1.9\n"
+	     "services:\n"
+	     "  own: {match: [tcp/1, udp/1], limits: {l: {per: network, rate: 1 cps, "
+	     "ban: {after: 1, for: 1h, everywhere: true}}}}\n"
+	     "  vital: {match: [tcp/2, udp/2], priority: critical, limits: {l: {per: source, "
+	     "rate: 1 cps, ban: {after: 1, for: 1h, everywhere: true}}}}\n"
+	     "  tried: {match: [tcp/3, udp/3], dry-run: true, limits: {l: {per: source, "
+	     "rate: 1 cps, ban: {after: 1, for: 1h, everywhere: true}}}}\n"
+	     "  leaving: {match: tcp/4, direction: out}\n"
+	     "  ssh: {match: [tcp/22, udp/22]}\n"
+	     "  mail: {match: [tcp/25, udp/25]}\n");
+	for_each_family(family) {
+		unsigned refused = 0;
+
+		for (uint8_t network = 1; network <= 3; network++) {
+			struct tcp_connection connection = {
+				.flow = flow_to(client(family, network, 1), network)
+			};
+
+			cr_assert(connects(connection));
+			connection.flow.source_port++;
+			connects(connection);
+		}
+		clock_advance(10 * NS_PER_SECOND);
+		for (uint8_t network = 1; network <= 4; network++)
+			for (uint8_t host = 1; host <= 9; host += 8)
+				for (size_t i = 0; i < 2 * ARRAY_LENGTH(ports); i++) {
+					clock_advance(NS_PER_SECOND);
+					// It sets the programs' clock.
+					passes(udp_frame(flow_to(client(family, 9, 1), 9)));
+					refused += expect_explained(&(struct probe){
+						flow_to(client(family, network, host),
+							ports[i / 2]),
+						.transport = i % 2 });
+				}
+		// Five ports for each transport, and in `vital` its own client.
+		expect_number(refused, family == FAMILY_V4 ? 10 + 12 : 2 * 10 + 12);
+	}
 }
 
 Test(why, leaves_out_a_service_for_addresses_of_the_other_family)

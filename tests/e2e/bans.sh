@@ -83,6 +83,38 @@ test_automatic() {
 	expect_calls 3 0 --from "$CROWD"
 }
 
+variants test_everywhere in-4-native in-6-generic
+test_everywhere() {
+	arrange "$1"
+	listen 8000 --echo
+	listen 80 --echo
+	listen 22 --echo
+	up "${UP_OPTIONS[@]}" <<-END
+		services:
+		  shop:
+		    match: tcp/8000
+		    refuse: reject
+		    limits:
+		      each: {per: source, rate: 2 connections/h, ban: {after: 3, for: 1h, everywhere: true}}
+		  web: {match: tcp/80, refuse: reject}
+		  ssh: {match: tcp/22}
+	END
+	call ask 8000 --tcp --count 5 --from "$CROWD"
+	expect_calls 0 1 --from "$CROWD"
+	call ask 22 --tcp --count 1 --from "$CROWD"
+	expect_got answered=1
+	prints '*shop.each (everywhere)*' weir bans
+	prints '*is refused by ban*by shop.each, everywhere*' weir why "$CROWD" --port 80
+	prints 'Nothing refuses*' weir why "$CROWD" --port 22
+	succeeds weir set shop.each rate '3 connections/h'
+	succeeds weir down --keep
+	succeeds weir up "${UP_OPTIONS[@]}"
+	expect_calls 0 1 --from "$CROWD"
+	expect_status bans=1 services.web.reasons.ban=1
+	prints 'Bans lifted: 1.' weir unban "$CROWD"
+	expect_calls 1 0 --from "$CROWD"
+}
+
 test_an_automatic_ban_expires() {
 	ban_after_three in-4 3s
 	expect_calls 2 4

@@ -186,13 +186,14 @@ static uint64_t ban_identity(const struct plan *plan)
 	return limit->ban.id ^ limit->ban.salt;
 }
 
-Test(identity, bans_outlive_every_change_but_one_of_prefix)
+Test(identity, bans_outlive_every_change_but_one_of_prefix_or_reach)
 {
 	static const struct reload cases[] = {
 		{ WEB(RATE BAN), WEB(RATE BAN) OTHERS, true },
 		{ WEB(RATE BAN), WEB("rate: 99 pps, algorithm: fixed-window" BAN), true },
 		{ WEB(RATE BAN), WEB(RATE ", ban: {after: 9, for: 1h, unproven: true}"), true },
 		{ WEB(RATE BAN), WEB(RATE ", prefix: {v6: 56}" BAN), false },
+		{ WEB(RATE BAN), WEB(RATE ", ban: {after: 9, for: 1h, everywhere: true}"), false },
 		{ WEB(RATE BAN), WEB(RATE), false },
 	};
 

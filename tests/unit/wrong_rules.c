@@ -212,3 +212,17 @@ Test(wrong_rules, that_are_near_misses)
 
 	expect_refusals(cases, ARRAY_LENGTH(cases));
 }
+
+Test(wrong_rules, in_a_ban_that_holds_everywhere)
+{
+#define BANNING(keys) "limits: {l: {per: source, rate: 1 pps, ban: {after: 1, for: 1h, " keys "}}}"
+	static const refusal cases[] = {
+		{ BANNING("unproven: true, everywhere: ^true"), "could shut anyone out" },
+		{ SERVICE("match: tcp/53, direction: out, " BANNING("everywhere: ^true")),
+		  "service 'dns' is outbound; remove everywhere" },
+		{ SERVICE("match: udp/53, " BANNING("everywhere: ^true")),
+		  "service 'dns' matches no TCP; remove everywhere" },
+	};
+
+	expect_refusals(cases, ARRAY_LENGTH(cases));
+}

@@ -25,8 +25,8 @@ static int store_compiled(const struct manifest *manifest, enum op_file_name nam
 static void restore_imposed_ban(void *table, const struct op *op)
 {
 	if (op->kind == OP_IMPOSED && op->ends_ns)
-		ban_table_write(
-			table, &(struct automatic_ban){ op->prefix, op->text, op->ends_ns, false });
+		ban_table_write(table, &(struct automatic_ban){ op->prefix, op->text,
+								.ends_ns = op->ends_ns });
 }
 
 static int restore_imposed_bans(const struct program *program, const struct plan *plan,

@@ -9,7 +9,7 @@
 // Keeps any end within the signed 64 bits of nanoseconds that a manifest holds.
 #define LONGEST_MS (100 * 366 * NS_PER_DAY / NS_PER_MS)
 
-enum { MAX_PREFIX_LENGTH = 128, ROOM_WORTH_FILLING = 1000 };
+enum { ROOM_WORTH_FILLING = 1000 };
 
 _Static_assert((size_t)FLEET_OP_NAME_BYTES == OP_TEXT_BYTES, "each can hold the other's text");
 

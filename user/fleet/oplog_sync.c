@@ -38,8 +38,8 @@ static void on_settled(void *context, const struct fleet_op *settled, bool stand
 	if (!stands)
 		op.ends_ns = 0;
 	if (op.kind == OP_IMPOSED)
-		ban_table_write(&sync->table,
-				&(struct automatic_ban){ op.prefix, op.text, op.ends_ns, false });
+		ban_table_write(&sync->table, &(struct automatic_ban){ op.prefix, op.text,
+								       .ends_ns = op.ends_ns });
 	else
 		ops_add(op.kind == OP_SWITCH ? &sync->switches.unwritten : &sync->bans.unwritten,
 			&op);

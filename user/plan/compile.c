@@ -19,20 +19,31 @@ static uint8_t transports_of(const struct match *match)
 	uint8_t transports = 0;
 
 	for (enum transport transport = 0; transport <= TRANSPORT_OTHER; transport++)
-		if (match->first_target <= target_of(transport, 0) &&
+		if (match->first_target <= target_of(transport, PORT_COUNT - 1) &&
 		    target_of(transport, 0) <= match->last_target)
 			transports |= (uint8_t)(1 << transport);
 	return transports;
 }
 
-// Replies are spared only by broad rules, so only those call for remembering what leaves.
+// Whether a ban that holds everywhere could take replies for the service's traffic.
+static bool may_shut_out_replies(const struct settings *settings, const struct service *service,
+				 const struct match *match)
+{
+	return settings->everywhere_length_count && service->priority != PRIORITY_CRITICAL &&
+	       match->first_target % PORT_COUNT <= settings->last_ephemeral_port &&
+	       match->last_target % PORT_COUNT >= settings->first_ephemeral_port;
+}
+
+// Replies are spared only by broad rules and by bans that hold everywhere, so only those call for
+// remembering what leaves.
 static void plan_hooks(const struct rules *rules, struct plan *plan)
 {
 	plan->settings.reply_transports = rules->limits.count ? ALL_TRANSPORTS : 0;
 	vector_for_each(service, &rules->services) {
 		plan->needs_egress |= service->direction == DIRECTION_OUT;
 		vector_for_each(match, &service->matches)
-			if (service->direction == DIRECTION_IN && match->broad)
+			if (service->direction == DIRECTION_IN &&
+			    (match->broad || may_shut_out_replies(&plan->settings, service, match)))
 				plan->settings.reply_transports |= transports_of(match);
 	}
 	plan->settings.tracks_replies = plan->settings.reply_transports;

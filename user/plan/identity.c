@@ -106,7 +106,7 @@ const struct ban_identity *identity_of_ban(const struct identities *identities,
 	return &identities->bans.items[place];
 }
 
-// The salt changes with the prefix lengths and with `dry_run`.
+// The salt changes with the prefix lengths, with `dry_run` and with `everywhere`.
 bool identities_have_same_bans(const struct identities *a, const struct identities *b)
 {
 	vector_for_each(ban, &a->bans) {

@@ -33,6 +33,7 @@ struct ban_identity {
 	const char *limit_path;
 	uint16_t id;
 	uint64_t salt;
+	uint64_t everywhere_salt; // that its bans have instead, if they hold everywhere; or 0
 	uint64_t duration_ns;
 	bool dry_run;
 	unsigned prefix_length[FAMILY_COUNT];

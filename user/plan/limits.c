@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "plan/bucket.h"
+#include "plan/everywhere.h"
 #include "weir/state.h"
 
 enum {
@@ -171,8 +172,9 @@ static void compile_ban(struct layout *layout, const struct limit *limit, const 
 			struct limit_plan *compiled)
 {
 	AUTO_FREE char *name = format_text("bans/%s", path);
-	AUTO_FREE char *signature = format_text("%u %u %d", limit->prefix_length[FAMILY_V4],
-						limit->prefix_length[FAMILY_V6], limit->dry_run);
+	AUTO_FREE char *signature = format_text("%u %u %d%s", limit->prefix_length[FAMILY_V4],
+						limit->prefix_length[FAMILY_V6], limit->dry_run,
+						limit->ban.everywhere ? " everywhere" : "");
 	struct identity identity =
 		registry_identify(&layout->registry, IDENTITY_BAN, name, signature);
 	struct identities *identities = layout->plan->identities;
@@ -181,6 +183,10 @@ static void compile_ban(struct layout *layout, const struct limit *limit, const 
 		.limit_path = arena_copy_text(&identities->arena, path),
 		.id = identity.id,
 		.salt = identity.salt,
+		.everywhere_salt = limit->ban.everywhere
+					   ? plan_everywhere_ban(layout->plan, &layout->registry,
+								 limit, identity.id)
+					   : 0,
 		.duration_ns = limit->ban.duration_ns,
 		.dry_run = limit->dry_run,
 		.prefix_length = { [FAMILY_V4] = limit->prefix_length[FAMILY_V4],
@@ -195,6 +201,7 @@ static void compile_ban(struct layout *layout, const struct limit *limit, const 
 		.after = (uint32_t)limit->ban.after,
 		.proofs_needed = proofs_needed(limit),
 		.id = identity.id,
+		.reach = limit->ban.everywhere ? BAN_EVERYWHERE : BAN_IN_OWN_SERVICES,
 	};
 }
 

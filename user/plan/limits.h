@@ -11,6 +11,7 @@ struct layout {
 	struct registry registry;
 	uint32_t next_set;    // of the bucket table, after the part that the last limit uses
 	uint32_t spare_tiers; // of exceptions, beyond one for each rate
+	bool has_dry_ban_everywhere;
 };
 
 // Compiles all but the refusal counter. The limit's exceptions go into the plan at once.

@@ -29,6 +29,7 @@ void plan_free(struct plan *plan)
 	free(plan->carries.items);
 	free(plan->refusals.items);
 	free(plan->contest_is_dry_run.items);
+	free(plan->everywhere_bans.items);
 	free(plan->fresh_ban_ids.items);
 	free(plan->fresh_breaker_ids.items);
 	hash_index_free(&plan->body_numbers);
@@ -100,6 +101,7 @@ uint64_t plan_shape(const struct plan *plan)
 	hash = hash_bytes(hash, plan->ports, DIRECTION_COUNT * sizeof(*plan->ports));
 	hash = add_forest(hash, plan);
 	hash = HASH_ITEMS(hash, plan->services);
+	hash = HASH_ITEMS(hash, plan->everywhere_bans);
 	vector_for_each(limit, &plan->limits) {
 		hash = hash_bytes(hash, &limit->ban.salt, sizeof(limit->ban.salt));
 		hash = hash_bytes(hash, &limit->contest, sizeof(limit->contest));

@@ -7,6 +7,7 @@
 #include "plan/tree.h"
 #include "rules/rules.h"
 #include "weir/carry.h"
+#include "weir/everywhere.h"
 #include "weir/floods.h"
 
 // The trees of the lists come first in a plan's forest. They take the longest to make, so the next
@@ -62,6 +63,7 @@ struct plan {
 	VECTOR(uint16_t) fresh_ids;	 // their buckets must start full
 	VECTOR(struct carry) carries;	 // and these then take on their previous levels
 	VECTOR(struct refusal) refusals; // one for each counter
+	VECTOR(struct everywhere_ban) everywhere_bans;
 	VECTOR(uint16_t) fresh_ban_ids;
 	VECTOR(uint16_t) fresh_breaker_ids;
 	struct texts busy_bodies;	// their paths; a refusal has 1 + the index

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "plan/budgets.h"
+#include "plan/everywhere.h"
 #include "plan/limits.h"
 #include "weir/connections.h"
 #include "weir/proof.h"
@@ -141,6 +142,9 @@ static void add_to_group(struct plan *plan, struct draft *draft, const struct me
 
 	compiled.refused_counter = add_reason(plan, draft, reason);
 	compiled.place = group->count;
+	// "Everywhere" leaves out a critical service, but its own limit still guards it.
+	if (draft->rule->priority == PRIORITY_CRITICAL && strchr(member->path, '.'))
+		compiled.ban.reach |= BAN_IN_OWN_SERVICES;
 	plan_add_limit(plan, &compiled);
 
 	struct refusal *refusal = &plan->refusals.items[compiled.refused_counter];
@@ -224,7 +228,6 @@ static void add_protection(struct layout *layout, struct draft *draft)
 	compiled->breaks_per_destination = breaker->per == PER_DESTINATION;
 	compiled->cuts = breaker->cuts;
 	compiled->offers_work = system->node && rule->direction == DIRECTION_IN;
-	compiled->priority = (uint8_t)rule->priority;
 	if (breaker->node)
 		compiled->breaker_counter =
 			add_reason(plan, draft,
@@ -281,6 +284,7 @@ static void add_service(struct layout *layout, struct draft *draft, const struct
 		draft->members.items[draft->members.count++] = top->items[i];
 	if (draft->label.service || draft->label.budget)
 		compiled->passed_counter = plan_add_counter(plan, KIND_PASSED, draft->label);
+	compiled->priority = (uint8_t)draft->rule->priority;
 	compiled->enforced = add_group(plan, draft, false);
 	compiled->dry = add_group(plan, draft, true);
 	if (top || draft->rule->name)
@@ -291,6 +295,11 @@ static void add_service(struct layout *layout, struct draft *draft, const struct
 		add_proof_uses(layout, draft);
 	compiled->direction = (uint8_t)draft->rule->direction;
 	compiled->imposes_bans = compiled->enforced.ban_counter || compiled->dry.ban_counter;
+	if (layout->has_dry_ban_everywhere && !compiled->dry.ban_counter &&
+	    everywhere_includes(compiled, HTTP_PORT))
+		compiled->dry.ban_counter = add_reason(
+			plan, draft,
+			(struct reason){ service_reason_name(REASON_BAN), .dry_run = true });
 	compiled->detour_traits = service_detour_traits(compiled);
 	compiled->follows_handshakes |= compiled->connlimit_hash != 0;
 	compiled->is_tracked = compiled->follows_handshakes || compiled->breaker_id;
@@ -369,6 +378,7 @@ void plan_services(const struct rules *rules, const struct plan_inputs *inputs, 
 	struct members top = { 0 };
 
 	registry_open(&layout.registry, inputs->identities, inputs->seed);
+	layout.has_dry_ban_everywhere = everywhere_has_dry_run(rules);
 	vector_for_each(limit, &rules->limits)
 		add_member(&layout, &top, "", "", limit, false)->compiled.exempt_traits |=
 			TRAIT_SPARED;

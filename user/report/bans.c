@@ -17,11 +17,12 @@ struct search {
 
 const char *ban_cause(const struct ban_row *ban)
 {
-	static char cause[OP_TEXT_BYTES + sizeof(" (dry run)")];
+	static char cause[OP_TEXT_BYTES + sizeof(" (everywhere) (dry run)")];
 
-	if (!ban->dry_run)
-		return ban->limit ? ban->limit : "by hand";
-	snprintf(cause, sizeof(cause), "%s (dry run)", ban->limit);
+	if (!ban->limit)
+		return "by hand";
+	snprintf(cause, sizeof(cause), "%s%s%s", ban->limit,
+		 ban->is_everywhere ? " (everywhere)" : "", ban->dry_run ? " (dry run)" : "");
 	return cause;
 }
 
@@ -153,7 +154,8 @@ static int search_automatic(const struct search *search, struct state state,
 	vector_sort(&bans, compare_automatic);
 	vector_for_each(ban, &bans)
 		offer_row(search, (struct ban_row){ ban->prefix, ban->dry_run, ban->ends_ns,
-						    .limit = ban->limit_path });
+						    .limit = ban->limit_path,
+						    .is_everywhere = ban->is_everywhere });
 	return 0;
 }
 

@@ -20,6 +20,7 @@ struct ban_row {
 	const char *limit;	     // its path; null for a ban by hand
 	const char *reason;	     // or null
 	VECTOR(struct prefix) lifts; // out of a ban by hand, in order
+	bool is_everywhere;	     // of a ban by a limit
 };
 
 // Those by hand come first, and each kind is in order of address. It starts zeroed.
@@ -47,7 +48,8 @@ void ban_list_free(struct ban_list *list);
 const char *ban_cause(const struct ban_row *ban);
 
 // Returns {bans, matching, total}. Each of the bans has {address, cause, seconds_left}. One by hand
-// may have a "reason" and its lifts as "except", and any other has "limit" and "dry_run".
+// may have a "reason" and its lifts as "except", and any other has "limit" and "dry_run", and may
+// have "everywhere".
 json_t *bans_to_json(const struct ban_list *list);
 // Prints the same, with "interrupted". It makes one row at a time, as there may be millions.
 void bans_print_json(const struct ban_list *list, bool is_interrupted, FILE *out);

@@ -18,10 +18,11 @@ static json_t *ban_to_json(const struct ban_list *list, const struct ban_row *ba
 
 	vector_for_each(lift, &ban->lifts)
 		json_array_append_new(lifts, json_string(prefix_format(lift, address)));
-	return json_pack("{ss ss so ss* so* ss* so*}", "address",
+	return json_pack("{ss ss so ss* so* ss* so* so*}", "address",
 			 prefix_format(&ban->prefix, address), "cause", ban_cause(ban),
 			 "seconds_left", left, "reason", ban->reason, "except", lifts, "limit",
-			 ban->limit, "dry_run", ban->limit ? json_boolean(ban->dry_run) : NULL);
+			 ban->limit, "dry_run", ban->limit ? json_boolean(ban->dry_run) : NULL,
+			 "everywhere", ban->is_everywhere ? json_true() : NULL);
 }
 
 json_t *bans_to_json(const struct ban_list *list)

@@ -55,6 +55,7 @@ int read_ban(struct reader *reader, struct node *value, void *target)
 		{ "after", read_strikes, offsetof(struct ban_rule, after) },
 		{ "for", read_duration, offsetof(struct ban_rule, duration_ns) },
 		{ "unproven", read_boolean, offsetof(struct ban_rule, unproven) },
+		{ "everywhere", read_boolean, offsetof(struct ban_rule, everywhere) },
 		{ 0 },
 	};
 	const struct ban_rule *ban = target;
@@ -64,6 +65,10 @@ int read_ban(struct reader *reader, struct node *value, void *target)
 	if (!ban->after || !ban->duration_ns)
 		return fail_at(reader->error, &value->place,
 			       "a ban needs both its keys, like {after: 200, for: 10m}");
+	if (ban->everywhere && ban->unproven)
+		return fail_at(reader->error, &node_get(value, "everywhere")->place,
+			       "with 'unproven: true', forged packets could shut anyone out of "
+			       "every service; remove unproven or everywhere");
 	return 0;
 }
 

@@ -44,6 +44,7 @@ struct ban_rule {
 	unsigned long after; // 0 if the limit does not ban
 	uint64_t duration_ns;
 	bool unproven;
+	bool everywhere;
 };
 
 enum scope { SCOPE_HOST, SCOPE_FLEET };

@@ -142,6 +142,13 @@ static int check_limit_suits(struct reader *reader, const struct service *servic
 		return fail_at(reader->error, &node_get(limit->node, "per")->place,
 			       "service '%s' matches nothing with ports; count per source instead",
 			       service->name);
+	if (limit->ban.everywhere && (service->direction == DIRECTION_OUT || !has_tcp))
+		return fail_at(
+			reader->error, &node_get(node_get(limit->node, "ban"), "everywhere")->place,
+			"only a client that inbound TCP has proved can be banned everywhere, and "
+			"service '%s' %s; remove everywhere",
+			service->name,
+			service->direction == DIRECTION_OUT ? "is outbound" : "matches no TCP");
 	if (limit->ban.after && !limit->ban.unproven && !has_tcp)
 		return fail_at(reader->error, &node_get(limit->node, "ban")->place,
 			       "without TCP's handshake, forged packets could get anyone banned; "

@@ -61,6 +61,12 @@ static const struct ban_identity *identity_at(const struct ban_table *table, siz
 	return id < table->identity_by_id.count ? table->identity_by_id.items[id] : NULL;
 }
 
+static uint64_t tag_of(const struct ban_identity *identity, enum family family, struct ban key)
+{
+	return ban_tag(identity->everywhere_salt ? identity->everywhere_salt : identity->salt,
+		       identity->id, family, key);
+}
+
 // Returns false for a record that a CPU is still writing, which does not match its tag.
 static bool read_ban(struct record record, const struct ban_identity *identity,
 		     struct automatic_ban *ban)
@@ -72,9 +78,10 @@ static bool read_ban(struct record record, const struct ban_identity *identity,
 		.limit_path = identity->limit_path,
 		.ends_ns = record.lapses_ns,
 		.dry_run = identity->dry_run,
+		.is_everywhere = identity->everywhere_salt,
 	};
 	prefix_shorten(&ban->prefix, identity->prefix_length[family]);
-	return record.tag == ban_tag(identity->salt, identity->id, family, record.ban);
+	return record.tag == tag_of(identity, family, record.ban);
 }
 
 static bool find_ban(const struct ban_table *table, size_t slot, uint64_t now_ns,
@@ -206,7 +213,7 @@ void ban_table_write(struct ban_table *table, const struct automatic_ban *ban)
 	if (!identity || identity->prefix_length[ban->prefix.family] != ban->prefix.length)
 		return;
 
-	uint64_t tag = ban_tag(identity->salt, identity->id, ban->prefix.family, key);
+	uint64_t tag = tag_of(identity, ban->prefix.family, key);
 	struct record *record = record_for(table, tag);
 
 	if (!ban->ends_ns && record->tag != tag)

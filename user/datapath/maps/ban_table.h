@@ -9,6 +9,7 @@ struct automatic_ban {
 	const char *limit_path; // belongs to the identities
 	uint64_t ends_ns;	// 0 for one that is lifted
 	bool dry_run;
+	bool is_everywhere;
 };
 
 NAMED_VECTOR(automatic_bans, struct automatic_ban);

@@ -42,6 +42,7 @@ enum map_scope {
 	MAP(STRAIN_FILTERS, strain_filters, PRIVATE, 0, AS_DECLARED) \
 	/* Bans */ \
 	MAP(BANS, bans, SHARED, 3, IF(uses->has_bans, RECORD_SETS)) \
+	MAP(EVERYWHERE_BANS, everywhere_bans, PRIVATE, 0, ROWS(plan->everywhere_bans)) \
 	MAP(OFFENDERS, offenders, SHARED, 3, IF(uses->has_bans, RECORD_SETS)) \
 	MAP(STRUCK, struck, SHARED, 4, IF(uses->has_bans, STRUCK_SETS)) \
 	MAP(MANUAL, manual, SHARED, 5, ENTRIES(1)) \

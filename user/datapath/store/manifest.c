@@ -43,6 +43,7 @@ static const struct json_member interface_members[] = {
 static const struct json_member ban_members[] = {
 	JSON_MEMBER(struct ban_identity, id, "id"),
 	JSON_MEMBER(struct ban_identity, salt, "salt"),
+	JSON_OPTIONAL(struct ban_identity, everywhere_salt, "everywhere_salt"),
 	JSON_MEMBER(struct ban_identity, limit_path, "limit"),
 	JSON_MEMBER(struct ban_identity, duration_ns, "duration_ns"),
 	JSON_MEMBER(struct ban_identity, dry_run, "dry_run"),

@@ -35,10 +35,12 @@ static json_t *ban_event(const struct automatic_ban *ban, uint64_t now_ns)
 
 	prefix_format(&ban->prefix, address);
 	return event_of(EVENT_TYPE_BAN,
-			json_pack("{ss ss sI so*}", "address", address, "cause", ban->limit_path,
-				  "seconds", (json_int_t)seconds, "dry_run",
-				  ban->dry_run ? json_true() : NULL),
-			"%s is banned by %s, for %s%s", address, ban->limit_path,
+			json_pack("{ss ss sI so* so*}", "address", address, "cause",
+				  ban->limit_path, "seconds", (json_int_t)seconds, "dry_run",
+				  ban->dry_run ? json_true() : NULL, "everywhere",
+				  ban->is_everywhere ? json_true() : NULL),
+			"%s is banned%s by %s, for %s%s", address,
+			ban->is_everywhere ? " everywhere" : "", ban->limit_path,
 			seconds_format(seconds, duration), ban->dry_run ? " (a dry run)" : "");
 }
 

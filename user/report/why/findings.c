@@ -25,7 +25,8 @@ struct search {
 	const struct evidence *evidence;
 	const struct rules *rules;
 	struct findings *findings;
-	enum listing listing; // of the address
+	enum listing listing;	    // of the address
+	bool meets_bans_everywhere; // some packet in question does
 };
 
 // An outbound service for any host may never be used for this one.
@@ -108,7 +109,7 @@ static struct packet packet_in_question(const struct question *question, enum di
 	return packet;
 }
 
-static void find_services(const struct search *search)
+static void find_services(struct search *search)
 {
 	const struct question *question = search->question;
 	const struct plan *plan = search->evidence->plan;
@@ -124,6 +125,11 @@ static void find_services(const struct search *search)
 			(question->source_port ? 0 : 1U << FIELD_SOURCE_PORT);
 
 		plan_find_owners(plan, &packet, direction, open_fields, may_own);
+		for (size_t i = 0; direction == DIRECTION_IN && i < plan->services.count; i++)
+			search->meets_bans_everywhere |=
+				may_own[i] &&
+				everywhere_includes(&plan->services.items[i],
+						    question->port ? question->port : HTTP_PORT);
 	}
 	vector_for_each(service, &search->rules->services)
 		if (may_own[index_of(search, service)])
@@ -216,6 +222,7 @@ static void add_ban(const struct search *search, const struct service *service,
 	const struct prefix *lift = lift_out_of(&search->question->address, ban);
 	struct finding finding = { service, "ban", .is_of_peer = true,
 				   .wait_ns = WAIT_WITHOUT_END };
+	bool is_everywhere = ban->is_everywhere && !service;
 	char banned[PREFIX_TEXT_BYTES], lifted[PREFIX_TEXT_BYTES];
 
 	prefix_format(&ban->prefix, banned);
@@ -227,14 +234,18 @@ static void add_ban(const struct search *search, const struct service *service,
 	} else if (limit && search->listing == LISTING_PROXY &&
 		   direction_of(service) == DIRECTION_IN) {
 		add(search, finding, "the ban of %s by %s is not for proxies", banned, limit);
+	} else if (is_everywhere && !search->meets_bans_everywhere) {
+		add(search, finding, "%s is banned everywhere by %s, but not from this port",
+		    banned, limit);
 	} else {
 		finding.verdict =
 			ban->dry_run
 				? WHY_WOULD_REFUSE
 				: refusal_under(search, plan_of(search, NULL)->manual_ban_counter);
-		add(search, finding, "by %s%s%s%s; `weir unban %s` lifts it",
-		    limit ? limit : "hand", reason ? " (" : "", reason ? reason : "",
-		    reason ? ")" : "", banned);
+		add(search, finding, "by %s%s%s%s%s; `weir unban %s` lifts it",
+		    limit ? limit : "hand",
+		    is_everywhere ? ", everywhere but in critical services" : "",
+		    reason ? " (" : "", reason ? reason : "", reason ? ")" : "", banned);
 	}
 }
 
@@ -254,10 +265,17 @@ static int add_bans(const struct search *search, enum direction direction, struc
 		bool is_of_service = ban->limit && strchr(ban->limit, '.');
 		const struct service *service =
 			is_of_service ? findings_service(search->findings, ban->limit) : NULL;
+		bool is_in_own_service = ban->is_everywhere
+						 ? service && service->priority == PRIORITY_CRITICAL
+						 : service || !is_of_service;
 
-		if (prefix_contains(&ban->prefix, query.prefix) && (service || !is_of_service) &&
+		if (!prefix_contains(&ban->prefix, query.prefix))
+			continue;
+		if (is_in_own_service &&
 		    (direction_of(service) == direction || !question->local.length))
 			add_ban(search, service, &bans, ban);
+		if (ban->is_everywhere && direction == DIRECTION_IN)
+			add_ban(search, NULL, &bans, ban);
 	}
 	return 0;
 }
@@ -473,7 +491,7 @@ int findings_collect(const struct question *question, const struct evidence *evi
 		     struct findings *findings, struct error *error)
 {
 	struct search search = { question, evidence, evidence->plan->rules, findings,
-				 LISTING_NONE };
+				 .listing = LISTING_NONE };
 	struct inquiry inquiry = inquiry_for(&search, NULL);
 
 	find_services(&search);
