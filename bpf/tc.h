@@ -83,7 +83,8 @@ static __always_inline int tc_carry_out(struct __sk_buff *skb, const struct pack
 static __always_inline enum action tc_decide(struct __sk_buff *skb, struct workspace *work,
 					     enum direction direction)
 {
-	if (unlikely(skb_take_tc_index(skb, RELEASED_INDEX))) {
+	if (unlikely(skb_take_tc_index(skb, RELEASED_INDEX) ||
+		     skb_take_tc_index(skb, LOOPED_BACK_INDEX))) {
 		work->verdict.service = SERVICE_UNMATCHED;
 		return ACTION_PASS;
 	}
@@ -146,6 +147,9 @@ static __always_inline int on_tc_ingress(struct __sk_buff *skb, enum link link)
 
 static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 {
+	if (unlikely(skb->tc_index == LOOPED_BACK_INDEX))
+		return TC_CONTINUE;
+
 	struct workspace *work = tc_read(skb, WORKSPACE_EGRESS, link);
 
 	if (!work)

@@ -205,9 +205,9 @@ static __always_inline bool skb_is_on_loopback(const struct __sk_buff *skb)
 }
 
 // Marks that one tc hook leaves for the next in tc_index, which nothing on the way reads or clears:
-// the packet has served its time in a queue, is an answer of weir's own, or found the agent's
-// memory for queues full.
-enum { RELEASED_INDEX = 0x7765, ANSWER_INDEX, OVERFLOWED_INDEX };
+// the packet has served its time in a queue, is an answer of weir's own, found the agent's
+// memory for queues full, or was queued on arrival at loopback and has to leave by it again.
+enum { RELEASED_INDEX = 0x7765, ANSWER_INDEX, OVERFLOWED_INDEX, LOOPED_BACK_INDEX };
 
 static __always_inline bool skb_take_tc_index(struct __sk_buff *skb, __u32 tc_index)
 {

@@ -3,14 +3,17 @@
 // the limit polices.
 #pragma once
 
+#include <linux/if_packet.h>
 #include <linux/pkt_cls.h>
 
 #include "core/records.h"
+#include "core/sockets.h"
 #include "core/workspace.h"
 #include "packet/parse.h"
 
 #define QUEUED_SYN_GRACE_NS (8 * NS_PER_SECOND)
 #define MAX_FREE_RETRANSMISSIONS 3
+#define LOOPBACK_BROADCAST 0x7fffffff
 
 ARRAY(tickets, struct ticket, 0);
 RECORD_TABLE(queued_syns);
@@ -54,12 +57,37 @@ VERIFIED_ONCE enum repeat queue_find_repeat(const struct packet *packet, struct 
 									       : REPEAT_NONE;
 }
 
-// Returns the tap's interface index, or 0. A packet on loopback would lose its route on the way.
-static __always_inline __u32 queue_tap(const struct __sk_buff *skb, const struct clock *clock)
+// Neither multicast nor broadcast, nor an IPv6 address that needs its link named.
+static __always_inline bool has_route_by_loopback(const struct packet *packet)
+{
+	__u64 high = packet->field[FIELD_DESTINATION_HIGH];
+
+	if (packet->field[FIELD_FAMILY] == FAMILY_V4)
+		return high >> 56 < 224 && high >> 32 != LOOPBACK_BROADCAST;
+	return high >> 56 < 0xfe;
+}
+
+// A packet on loopback loses its route in the tap, and what netfilter knows of it. Returns whether
+// it would still be delivered. One of a connection that NAT has changed, or whose socket is bound
+// to another interface, would not; and for those, one of the two sockets is not found from here.
+static __always_inline bool queue_can_loop_back(struct __sk_buff *skb, const struct packet *packet)
+{
+	if ((packet->traits & TRAIT_NO_ADDRESSES) || packet->network_offset != ETH_HLEN ||
+	    !has_route_by_loopback(packet))
+		return false;
+	return packet->transport != TRANSPORT_TCP ||
+	       (socket_state_is_connection(sockets_ask_tc(skb, packet, DIRECTION_OUT)) &&
+		sockets_ask_tc(skb, packet, DIRECTION_IN) != SOCKET_STATE_NONE);
+}
+
+// Returns the tap's interface index, or 0 if the packet cannot be held.
+static __always_inline __u32 queue_tap(struct __sk_buff *skb, const struct workspace *work)
 {
 	const __u32 *tap = array_at(&delay_tap, 0);
 
-	return tap && agent_if_alive(clock) && !skb_is_on_loopback(skb) ? *tap : 0;
+	if (!tap || !agent_if_alive(&work->clock))
+		return 0;
+	return !skb_is_on_loopback(skb) || queue_can_loop_back(skb, &work->packet) ? *tap : 0;
 }
 
 static __always_inline bool queue_attach_ticket(struct __sk_buff *skb, const struct packet *packet,
@@ -98,7 +126,7 @@ VERIFIED_ONCE enum action queue_hold(struct __sk_buff *skb, struct workspace *wo
 		return ACTION_PASS;
 
 	const struct packet *packet = &work->packet;
-	__u32 tap = queue_tap(skb, &work->clock);
+	__u32 tap = queue_tap(skb, work);
 	__u64 wait_ns = tap || env_holds_packets() ? work->verdict.wait_ns : 0,
 	      now_ns = clock_precise_ns(&work->clock);
 	struct record *syn =
@@ -123,6 +151,18 @@ VERIFIED_ONCE enum action queue_hold(struct __sk_buff *skb, struct workspace *wo
 	return ACTION_HOLD;
 }
 
+// Loopback delivers only what comes with a route, and this helper alone gives a packet one. It can
+// only send, and takes the IP header to be in the first buffer.
+static __always_inline int queue_loop_back(struct __sk_buff *skb, enum direction direction)
+{
+	skb->tc_index = direction == DIRECTION_IN ? LOOPED_BACK_INDEX : RELEASED_INDEX;
+	// The tap has marked the frame as another host's.
+	if (bpf_skb_change_type(skb, PACKET_HOST) ||
+	    bpf_skb_pull_data(skb, (__u32)least_of(skb->len, ETH_HLEN + sizeof(struct ipv6hdr))))
+		return TC_ACT_SHOT;
+	return (int)bpf_redirect_neigh(LOOPBACK_IFINDEX, NULL, 0, 0);
+}
+
 // For a frame that the agent has written to its tap.
 static __always_inline int queue_release(struct __sk_buff *skb)
 {
@@ -138,6 +178,8 @@ static __always_inline int queue_release(struct __sk_buff *skb)
 		return TC_ACT_SHOT;
 	skb->mark = ticket->mark;
 	skb->priority = ticket->priority;
+	if (ticket->ifindex == LOOPBACK_IFINDEX)
+		return queue_loop_back(skb, ticket->direction);
 	skb->tc_index = ticket->ifindex & TICKET_REFUSED ? OVERFLOWED_INDEX : RELEASED_INDEX;
 	return (int)bpf_redirect(ticket->ifindex & ~TICKET_REFUSED,
 				 ticket->direction == DIRECTION_IN ? BPF_F_INGRESS : 0);

@@ -8,7 +8,7 @@ expect_in_order() {
 }
 
 # The callers that wait over a second retransmit their SYNs meanwhile.
-variants test_six_of_ten in-4-native in-6-generic in-4-tun out-{4,6}
+variants test_six_of_ten in-4-native in-6-generic in-4-tun out-{4,6} {in-4,out-6}-lo
 test_six_of_ten() {
 	local time_ms port turn=0 last_ms=0
 	arrange "$1"
@@ -51,7 +51,7 @@ test_tagged_frames() {
 	expect_status services.app.passed=8 'events.held>0'
 }
 
-variants test_a_stream_arrives_whole in-4 in-6-generic out-{4,6}
+variants test_a_stream_arrives_whole in-4 in-6-generic out-{4,6} {in-6,out-4}-lo
 test_a_stream_arrives_whole() {
 	arrange "$1"
 	listen 80
@@ -140,14 +140,59 @@ test_it_polices_without_an_agent() {
 	expect_status events.held=2
 }
 
-variants test_it_polices_on_loopback in-4-lo out-6-lo
-test_it_polices_on_loopback() {
-	arrange "$1"
-	guard_with_a_long_wait
+# The stream's packets are aggregates of 64 KiB, with unfinished checksums.
+variants test_it_holds_at_localhost {in,out}-{4,6}
+test_it_holds_at_localhost() {
+	local localhost=127.0.0.1
+	[[ $1 == *4 ]] || localhost='[::1]'
+	arrange "$1-lo"
+	listen 80
+	guard tcp/80 'rate: 1 MB/s, queue: 2s'
 	start_agent
-	call send 53 --count 10 --retry
-	expect_status services.app.{passed=2,refused=8} events.unheld=1
-	expect_in_order 2
+	head -c 500000 /dev/zero >stream
+	succeeds timeout "$PATIENCE_SECONDS" socat -u -b 250000 OPEN:stream "TCP:$localhost:80"
+	expect_served 80 stream_bytes=500000
+	expect_status services.app.refused=0 'events.held>0' events.unheld=0
+}
+
+variants test_it_holds_on_loopback {in,out}-{4,6}
+test_it_holds_on_loopback() {
+	arrange "$1-lo"
+	listen 53 --log arrivals
+	guard udp/53 'rate: 20 packets/s, queue: 10s'
+	start_agent
+	call send 53 --count 10 --bytes 65000
+	expect_in_order 10
+	expect_status services.app.{passed=10,refused=0} 'events.held>0' events.unheld=0
+}
+
+# Each call is held as it leaves and again as it arrives, and both services see it once.
+variants test_loopback_counts_and_observes_once 4 6
+test_loopback_counts_and_observes_once() {
+	arrange "in-$1-lo"
+	listen 53 --echo
+	up lo <<-END
+		services:
+		  leaving: {match: udp/53, direction: out, observe: true, limits: {l: {rate: 20 pps, queue: 5s}}}
+		  arriving: {match: udp/53, observe: true, limits: {l: {rate: 10 pps, queue: 5s}}}
+	END
+	start_agent
+	call ask 53 --count 5
+	expect_got answered=5
+	expect_status services.{leaving,arriving}.{passed,observed.total.calls}=5 'events.held>0'
+}
+
+test_loopback_lets_by_what_nat_has_changed() {
+	arrange in-4-lo
+	listen 80 --echo
+	nft "add table ip weir_test
+		add chain ip weir_test out { type nat hook output priority -100; }
+		add rule ip weir_test out tcp dport 81 dnat to $SERVER:80"
+	guard tcp/80 'rate: 1 connection/s, queue: 10s'
+	start_agent
+	call ask 81 --tcp --count 3
+	expect_got answered=3
+	expect_status events.held=0 'events.unheld>0'
 }
 
 hold_four_of_five() {

@@ -34,6 +34,17 @@ static unsigned create_tap(struct delay_tap *tap, struct error *error)
 	return code ? 0 : index;
 }
 
+static uint64_t tag_of(int program)
+{
+	struct bpf_prog_info info = { 0 };
+	__u32 bytes = sizeof(info);
+	uint64_t tag;
+
+	bpf_obj_get_info_by_fd(program, &info, &bytes);
+	memcpy(&tag, info.tag, sizeof(tag));
+	return tag;
+}
+
 static int connect_tap(struct delay_tap *tap, struct state state, struct error *error)
 {
 	AUTO_CLOSE int tickets = state_open(state, MAP_TICKETS, error);
@@ -47,6 +58,7 @@ static int connect_tap(struct delay_tap *tap, struct state state, struct error *
 		return -1;
 	tap->ifindex = index;
 	tap->tickets_id = map_id(tickets);
+	tap->release_tag = tag_of(release);
 	if (bpf_map_update_elem(tap_slot, &only_key, &index, BPF_ANY))
 		return fail(error, "cannot offer the tap to the programs: %s", strerror(errno));
 	return 0;
@@ -83,8 +95,10 @@ bool delay_tap_serves(const struct delay_tap *tap, struct state state)
 {
 	struct error ignored;
 	AUTO_CLOSE int tickets = state_open(state, MAP_TICKETS, &ignored);
+	AUTO_CLOSE int release = state_open_program(state, RELEASE_PROGRAM, &ignored);
 
-	return tickets >= 0 && map_id(tickets) == tap->tickets_id;
+	return tickets >= 0 && map_id(tickets) == tap->tickets_id && release >= 0 &&
+	       tag_of(release) == tap->release_tag;
 }
 
 ssize_t delay_tap_receive(struct delay_tap *tap, uint8_t *frame, size_t frame_bytes,

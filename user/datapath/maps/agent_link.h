@@ -38,6 +38,7 @@ struct delay_tap {
 	unsigned ifindex;
 	struct mapping tickets;
 	uint32_t tickets_id;
+	uint64_t release_tag; // the kernel's digest of the program on it
 	uint32_t next_ticket;
 };
 
@@ -45,7 +46,8 @@ struct delay_tap {
 struct delay_tap *delay_tap_open(struct state state, struct error *error);
 void delay_tap_close(struct delay_tap *tap);
 bool delay_tap_is_up(const struct delay_tap *tap);
-// Whether the generation still issues its tickets in the table that the tap reads.
+// Whether the generation still issues its tickets in the table that the tap reads, and would
+// release packets as the tap does.
 bool delay_tap_serves(const struct delay_tap *tap, struct state state);
 
 // Returns the frame's length, 0 for a frame without a ticket, or -1 if there is none to read.
