@@ -83,6 +83,10 @@ test_automatic() {
 	expect_calls 3 0 --from "$CROWD"
 }
 
+ban_is_announced() {
+	[[ $(weir events --past) == *'is banned everywhere by shop.each'* ]]
+}
+
 variants test_everywhere in-4-native in-6-generic
 test_everywhere() {
 	arrange "$1"
@@ -99,11 +103,14 @@ test_everywhere() {
 		  web: {match: tcp/80, refuse: reject}
 		  ssh: {match: tcp/22}
 	END
+	start_agent
 	call ask 8000 --tcp --count 5 --from "$CROWD"
 	expect_calls 0 1 --from "$CROWD"
 	call ask 22 --tcp --count 1 --from "$CROWD"
 	expect_got answered=1
 	prints '*shop.each (everywhere)*' weir bans
+	await ban_is_announced
+	stop agent
 	prints '*is refused by ban*by shop.each, everywhere*' weir why "$CROWD" --port 80
 	prints 'Nothing refuses*' weir why "$CROWD" --port 22
 	succeeds weir set shop.each rate '3 connections/h'
