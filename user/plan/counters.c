@@ -26,6 +26,7 @@ struct row {
 	uint8_t kind;
 	bool is_of_budget;
 	bool is_by_hand;
+	bool is_of_requests;
 };
 
 uint32_t counter_labels_append(struct packer *labels, const struct counter_label *label)
@@ -40,6 +41,7 @@ uint32_t counter_labels_append(struct packer *labels, const struct counter_label
 	row->kind = (uint8_t)label->kind;
 	row->is_of_budget = label->budget;
 	row->is_by_hand = label->is_by_hand;
+	row->is_of_requests = label->is_of_requests;
 	return (uint32_t)(row - (struct row *)labels->rows.items);
 }
 
@@ -65,6 +67,7 @@ struct counter_label counter_label_at(const struct packed *labels, size_t index)
 		.reason = packed_text(&table, row->reason),
 		.limit = packed_text(&table, row->limit),
 		.is_by_hand = row->is_by_hand,
+		.is_of_requests = row->is_of_requests,
 		.packets = row->packets,
 		.bytes = row->bytes,
 	};
@@ -88,7 +91,7 @@ void counter_labels_add(struct packed *labels, size_t index, uint64_t packets, u
 uint64_t counter_label_key(struct counter_label label)
 {
 	const char *names[] = { label.service, label.budget, label.reason, label.limit };
-	uint64_t key = label.kind + KIND_COUNT * (uint64_t)label.is_by_hand;
+	uint64_t key = label.kind + KIND_COUNT * (label.is_by_hand + 2ULL * label.is_of_requests);
 
 	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
 		key = hash_text(key, names[i]);
@@ -108,13 +111,15 @@ struct hash_index counter_labels_index(const struct packed *labels)
 // What remains of a label whose limit or service is gone, so that totals never fall.
 static struct counter_label remainder_of(struct counter_label label, const struct hash_index *index)
 {
-	struct counter_label passed = { KIND_PASSED, .service = label.service };
+	struct counter_label passed = { KIND_PASSED, .service = label.service,
+					.is_of_requests = label.is_of_requests };
 	bool has_owner = hash_index_get(index, counter_label_key(passed), &(uint32_t){ 0 });
 
 	// A ban or a switch that is over is still the reason for what it refused.
 	return (struct counter_label){ label.kind, .service = has_owner ? label.service : NULL,
 				       .reason = has_owner && !label.limit ? label.reason : NULL,
-				       .is_by_hand = label.is_by_hand };
+				       .is_by_hand = label.is_by_hand,
+				       .is_of_requests = label.is_of_requests };
 }
 
 struct packed *counter_labels_carry(const struct packed *from, const struct packed *to)

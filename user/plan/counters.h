@@ -17,8 +17,9 @@ struct counter_label {
 	const char *service;
 	const char *budget;
 	const char *reason;
-	const char *limit; // its path
-	bool is_by_hand;   // tells bans by hand from those of limits, which have the same reason
+	const char *limit;   // its path
+	bool is_by_hand;     // tells bans by hand from those of limits, which have the same reason
+	bool is_of_requests; // it counts those as its packets, and their heads as its bytes
 	uint64_t packets;
 	uint64_t bytes;
 };

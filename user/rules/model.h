@@ -7,6 +7,7 @@
 #include "rules/units.h"
 #include "weir/calls.h"
 #include "weir/plan.h"
+#include "weir/requests.h"
 
 enum {
 	MAX_LIMITS = 32000,
@@ -24,6 +25,22 @@ enum per {
 	PER_DESTINATION = 1 << 2,
 	PER_PORT = 1 << 3,
 	PER_SOURCE_PORT = 1 << 4,
+	PER_TEXT = 1 << 5, // some of a request's values
+};
+
+enum text_kind { TEXT_PATH, TEXT_HOST, TEXT_PARAM, TEXT_QUERY, TEXT_HEADER, TEXT_COOKIE };
+
+// A value of a request that a limit counts by.
+struct text_key {
+	enum text_kind kind;
+	const char *name; // null for a path or a host; a header's is in lower case
+	uint8_t value;	  // its number in struct request_head, the same throughout a service
+};
+
+struct text_keys {
+	struct text_key *items;
+	size_t count;
+	size_t capacity;
 };
 
 struct refusal_rule {
@@ -31,12 +48,15 @@ struct refusal_rule {
 	enum refusal_kind action; // REFUSE_NONE if unset
 	uint16_t divert_port;
 	const struct node *busy_body; // a path, or null
+	uint16_t status;	      // of HTTP, or 0 for the usual one
 };
 
 struct exception {
 	const struct node *key;
 	struct prefix prefix;
 	struct port_range ports;
+	// Under PER_TEXT, as the parser would leave it. A path has one for each segment.
+	struct texts texts;
 	struct rate rate;
 };
 
@@ -56,7 +76,8 @@ struct limit {
 	enum scope scope;
 	struct rate rate; // of `concurrent`, so many connections and no period
 	struct amount burst;
-	unsigned per; // of enum per
+	unsigned per;		// of enum per
+	struct text_keys texts; // in the order written
 	unsigned prefix_length[FAMILY_COUNT];
 	uint64_t warm_up_ns;
 	uint64_t queue_ns;
@@ -142,6 +163,30 @@ struct fleet_rule {
 	unsigned long hosts;
 };
 
+struct path_segment {
+	const char *text; // with its escapes decoded, or a param's name
+	bool is_param;
+};
+
+struct path_pattern {
+	struct path_segment segments[MAX_PATH_SEGMENTS];
+	size_t count;
+	bool takes_rest; // it ends in *
+};
+
+// What is empty matches any request.
+struct route_match {
+	struct texts methods; // in lower case
+	struct texts hosts;   // in lower case, and ending in a dot
+	struct {
+		struct path_pattern *items;
+		size_t count;
+	} paths;
+};
+
+// A route is a service too: it is named SERVICE.ROUTE, follows its parent among the rules'
+// services, and matches no packets. What it does not set, it has from its parent, but for limits
+// and the breaker.
 struct service {
 	const char *name;
 	const struct node *node;
@@ -166,6 +211,14 @@ struct service {
 	bool observe;
 	bool ignores_calls; // `observe` is false, not just unset
 	bool dry_run;
+
+	enum app_protocol protocol;
+	const char *client_header;     // in lower case; null on an outbound service
+	struct text_keys named_values; // each that its limits and its routes' count by, once
+	size_t route_count;
+
+	const struct service *parent; // null unless it is a route
+	struct route_match route;
 };
 
 struct rules {
@@ -210,6 +263,11 @@ struct amount queue_burst(const struct rate *rate);
 char *fleet_identity(const struct fleet_rule *fleet);
 // Among how many hosts a budget is divided before Redis has said.
 uint32_t fleet_assumed_hosts(const struct fleet_rule *fleet);
+static inline bool limit_counts_requests(const struct limit *limit)
+{
+	return limit->rate.amount.unit == UNIT_REQUESTS;
+}
+
 bool limit_excepts_ports(const struct limit *limit);
 bool service_is_observed(const struct rules *rules, const struct service *service);
 bool service_dry_runs_breaker(const struct rules *rules, const struct service *service);

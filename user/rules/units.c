@@ -49,7 +49,7 @@ static const struct unit_word {
 
 const char *unit_name(enum unit unit)
 {
-	static const char *const names[] = { "", "packets", "bytes", "connections" };
+	static const char *const names[] = { "", "packets", "bytes", "connections", "requests" };
 
 	return names[unit];
 }

@@ -9,7 +9,7 @@
 // Amounts are in millionths, which keeps decimals and eighths of a byte exact.
 #define MILLIONTHS 1000000ULL
 
-enum unit { UNIT_NONE, UNIT_PACKETS, UNIT_BYTES, UNIT_CONNECTIONS };
+enum unit { UNIT_NONE, UNIT_PACKETS, UNIT_BYTES, UNIT_CONNECTIONS, UNIT_REQUESTS };
 
 struct amount {
 	enum unit unit;

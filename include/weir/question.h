@@ -1,0 +1,27 @@
+// A request that a server asks about, and the programs' verdict on it.
+#pragma once
+
+#include "weir/requests.h"
+
+// A test run takes less than a page, so a long head is passed in parts.
+enum { QUESTION_PART_BYTES = 3072 };
+
+enum ruling { RULING_READ_ON, RULING_ADMITTED, RULING_REFUSED, RULING_NO_SERVICE };
+
+// The next part of the request's head, in HTTP/1, follows it.
+struct question {
+	// The asker, who is taken for a proxy, and is the client unless the request names one.
+	struct client_address asker;
+	__u32 service; // its row
+	__u32 offset;  // of this part in the head
+	__u32 part_bytes;
+
+	// From the programs.
+	__u32 ruling;
+	__u64 wait_ns; // until its slot in a queue
+	__u32 route;   // its row
+	__u32 refused_counter;
+	__u32 retry_after_s;
+	__u16 status;
+	__u16 answer; // as in struct refusal
+};

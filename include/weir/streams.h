@@ -1,0 +1,78 @@
+// What the programs remember of a TCP connection whose requests they read.
+#pragma once
+
+#include "weir/requests.h"
+
+enum { TOKEN_TEXT_BYTES = 64, STREAM_PIECES = 8, MAX_OUTSTANDING = 64, HEAD_SLOTS = 8192 };
+
+// The text that is being read, as far as it has come. The end of a long one overwrites its start.
+struct token {
+	__u64 hash;
+	__u32 start;
+	__u32 bytes;
+	union {
+		__u8 text[TOKEN_TEXT_BYTES];
+		__u64 first_eight;
+	};
+};
+
+// Where the reading of one direction stands.
+struct message {
+	__u64 body_bytes; // that its head declares; in a body, those that lie beyond `next`
+	__u32 next;	  // the sequence number of the next byte to read, past any body
+	__u32 start;	  // of this head, or of this line of a chunked body
+	__u16 flags;
+	__u16 status;
+	__u8 state;
+	__u8 resumed_state; // after a line's end, an escape or a body
+	__u8 value;	    // that the token will be, or 0
+	__u8 escaped;	    // an escape's first digit
+	struct token token;
+};
+
+// Bytes that weir has read, and that the server has yet to acknowledge.
+struct piece {
+	__u32 start;
+	__u32 bytes; // 0 in a free one
+	__u32 digest;
+};
+
+enum refusal_stage { REFUSAL_NONE, REFUSAL_DUE, REFUSAL_MADE };
+
+struct stream_refusal {
+	__u32 cutoff; // the first byte that the server must not get
+	__u32 retry_after_s;
+	__u32 made_s;
+	__u16 answer; // as in struct refusal
+	__u8 kind;
+	__u8 stage;
+	bool omits_body;
+	__u8 unused[3];
+};
+
+struct stream {
+	__u64 lock; // 0 unless a CPU is reading a segment of the client's
+	struct message request;
+	struct message answer;
+	struct client_address proxied; // by a PROXY header
+	// A bit for each request that is outstanding, by its number.
+	__u64 bodiless;	  // HEAD
+	__u64 tunnelling; // CONNECT
+	__u64 placed;	  // it is in the counts of `concurrent` limits
+	__u64 held_until_ns;
+	__u32 held_start; // of the segment that a queue holds
+	__u32 held_end;
+	__u32 requests;	 // admitted
+	__u32 answered;	 // whole
+	__u32 confirmed; // the server has all of the client's bytes before this one
+	__u32 server_next;
+	__u32 read_s; // when a piece was last added
+	struct piece pieces[STREAM_PIECES];
+	struct stream_refusal refusal;
+	bool has_pieces;
+	bool has_socket;
+	bool sees_server;
+	bool is_server_closed;
+	bool is_call_unfinished; // the call that is pending has more to send
+	__u8 unused[3];
+};
