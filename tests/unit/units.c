@@ -55,7 +55,7 @@ Test(units, a_wrong_rate_is_told_what_to_write)
 		{ "100 packets/fortnight", "needs a period" },
 		{ "100 packets/s/s", "needs a period" },
 		{ "100 pps/s", "has two periods; write 100 pps" },
-		{ "100 requests/s", "'requests' is not a unit" },
+		{ "100 visits/s", "'visits' is not a unit" },
 		{ "1,500 packets/s", "could mean thousands or decimals" },
 		{ "10 Mb/s", "could mean bits or bytes" },
 		{ "10 MBps", "could mean bits or bytes" },

@@ -462,7 +462,7 @@ static int check_outcome(const struct classifier *classifier, const struct rules
 			"and from-port; merge some, give them ports of their own, or shorten their "
 			"files");
 	for (size_t i = 0; i < rules->services.count; i++)
-		if (!classifier->reachable[i])
+		if (!classifier->reachable[i] && !rules->services.items[i].parent)
 			return fail_unreachable(&rules->services.items[i], error);
 	return 0;
 }

@@ -25,11 +25,20 @@ int read_algorithm(struct reader *reader, struct node *value, void *target)
 int read_concurrent(struct reader *reader, struct node *value, void *target)
 {
 	struct rate *rate = target;
-	unsigned long count = 0;
+	struct amount amount;
 
-	if (read_number(reader, value, 0, MAX_CONCURRENT, &count))
-		return -1;
-	*rate = (struct rate){ .amount = { UNIT_CONNECTIONS, count * MILLIONTHS } };
+	if (amount_parse(value->text, &amount, reader->error) || amount.unit == UNIT_PACKETS ||
+	    amount.unit == UNIT_BYTES || amount.millionths % MILLIONTHS ||
+	    amount.millionths / MILLIONTHS > MAX_CONCURRENT)
+		return fail_at(
+			reader->error, &value->place,
+			"expected a whole number from 0 to %d here, like 50 for connections, "
+			"or 50 requests",
+			MAX_CONCURRENT);
+	// A bare number in an exception is in the unit that its limit has put there.
+	if (!amount.unit)
+		amount.unit = rate->amount.unit ? rate->amount.unit : UNIT_CONNECTIONS;
+	*rate = (struct rate){ .amount = amount };
 	return 0;
 }
 
@@ -129,8 +138,9 @@ int settle_algorithm(struct reader *reader, struct limit *limit)
 
 	if (node_get(limit->node, "concurrent")) {
 		limit->algorithm = ALGORITHM_CONCURRENT;
-		return forbid_keys(reader, limit, rate_keys,
-				   "does not go with concurrent, which counts open connections");
+		return forbid_keys(
+			reader, limit, rate_keys,
+			"does not go with concurrent, which counts open connections or requests");
 	}
 	if (limit->algorithm != ALGORITHM_TOKEN_BUCKET &&
 	    forbid_keys(reader, limit, bucket_keys,

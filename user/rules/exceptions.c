@@ -2,13 +2,23 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "rules/reader.h"
+#include "rules/http_texts.h"
+
+static int compare_texts(const struct texts *first, const struct texts *second)
+{
+	int order = THREE_WAY(first->count, second->count);
+
+	for (size_t i = 0; !order && i < first->count; i++)
+		order = strcmp(first->items[i], second->items[i]);
+	return order;
+}
 
 static int compare_exceptions(const void *a, const void *b)
 {
 	const struct exception *first = a, *second = b;
 	int order = prefix_compare(&first->prefix, &second->prefix);
 
+	order = order ? order : compare_texts(&first->texts, &second->texts);
 	return order ? order : THREE_WAY(first->ports.first, second->ports.first);
 }
 
@@ -19,6 +29,13 @@ static int choose_field(struct reader *reader, struct limit *limit, const struct
 	bool of_source = limit->per & (is_address ? PER_SOURCE | PER_NETWORK : PER_SOURCE_PORT);
 	bool of_destination = limit->per & (is_address ? PER_DESTINATION : PER_PORT);
 
+	if (limit->texts.count > 1)
+		return fail_at(reader->error, &key->place,
+			       "'%.60s' could be any of the request's values in per; keep one of "
+			       "them, or give the exception a route of its own",
+			       key->text);
+	if (limit->texts.count)
+		return 0;
 	if (of_source && of_destination)
 		return fail_at(reader->error, &key->place,
 			       "'%.60s' could be the source's or the destination's; keep one of "
@@ -40,22 +57,36 @@ bool limit_excepts_ports(const struct limit *limit)
 	return limit->except_field >= FIELD_SOURCE_PORT;
 }
 
+static int read_excepted(struct reader *reader, const struct limit *limit, struct node *key,
+			 struct exception *exception)
+{
+	if (!limit->texts.count)
+		return limit_excepts_ports(limit) ? read_port_range(reader, key, &exception->ports)
+						  : read_prefix(reader, key, &exception->prefix);
+	if (limit->per != PER_TEXT &&
+	    !prefix_parse(key->text, &(struct prefix){ 0 }, reader->error))
+		return fail_at(reader->error, &key->place,
+			       "with a request's value in per, exceptions are values of that, and "
+			       "'%.60s' is an address; list it under allow, or write two limits",
+			       key->text);
+	return read_value_texts(reader, key, limit->texts.items[0].kind, &exception->texts);
+}
+
 static int read_exception(struct reader *reader, const struct limit *limit, struct node *key,
 			  struct node *value, struct exception *exception)
 {
+	bool is_concurrent = limit->algorithm == ALGORITHM_CONCURRENT;
+
 	exception->key = key;
-	if (limit_excepts_ports(limit) ? read_port_range(reader, key, &exception->ports)
-				       : read_prefix(reader, key, &exception->prefix))
-		return -1;
-	if (limit->algorithm == ALGORITHM_CONCURRENT)
-		return read_concurrent(reader, value, &exception->rate);
-	if (read_rate(reader, value, &exception->rate))
+	exception->rate.amount.unit = limit->rate.amount.unit;
+	if (read_excepted(reader, limit, key, exception) ||
+	    (is_concurrent ? read_concurrent : read_rate)(reader, value, &exception->rate))
 		return -1;
 	if (exception->rate.amount.unit != limit->rate.amount.unit)
 		return fail_at(reader->error, &value->place,
 			       "the limit counts %s, so its exceptions must too",
 			       unit_name(limit->rate.amount.unit));
-	return check_rate_suits(reader, limit, &exception->rate, value);
+	return is_concurrent ? 0 : check_rate_suits(reader, limit, &exception->rate, value);
 }
 
 // The same rate in different words is one more; what matters is only that the count is no less.
@@ -97,12 +128,13 @@ int settle_exceptions(struct reader *reader, struct limit *limit)
 			return -1;
 	qsort(items, count, sizeof(*items), compare_exceptions);
 	for (size_t i = 1; i < count; i++)
-		if (limit_excepts_ports(limit)
-			    ? items[i].ports.first <= items[i - 1].ports.last
-			    : !prefix_compare(&items[i - 1].prefix, &items[i].prefix))
+		if (limit_excepts_ports(limit) ? items[i].ports.first <= items[i - 1].ports.last
+					       : !compare_exceptions(&items[i - 1], &items[i]))
 			return fail_at(reader->error, &items[i].key->place,
-				       "'%s' and '%s' name the same %s; keep one",
+				       "'%.60s' and '%.60s' name the same %s; keep one",
 				       items[i].key->text, items[i - 1].key->text,
-				       limit_excepts_ports(limit) ? "port" : "addresses");
+				       limit_excepts_ports(limit) ? "port"
+				       : limit->texts.count	  ? "value"
+								  : "addresses");
 	return count_rates(reader, map);
 }

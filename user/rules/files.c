@@ -2,6 +2,7 @@
 #include <libgen.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "base/json.h"
@@ -69,6 +70,22 @@ static char *resolve_path(struct rules *rules, const char *rules_path, struct no
 	return path;
 }
 
+// The programs send a fallback themselves, in one segment.
+static int check_fallbacks(const struct rules *rules, struct error *error)
+{
+	vector_for_each(name, &rules->fallbacks) {
+		struct stat file;
+
+		if (!stat((*name)->text, &file) && file.st_size > MAX_FALLBACK_BYTES)
+			return fail_at(
+				error, &(*name)->place,
+				"%s has %lld bytes, and the answer to a refused request holds "
+				"at most %d; shorten it",
+				(*name)->text, (long long)file.st_size, MAX_FALLBACK_BYTES);
+	}
+	return 0;
+}
+
 int rules_check_busy_bodies(struct rules *rules, const char *rules_path, struct error *error)
 {
 	vector_for_each(name, &rules->busy_bodies) {
@@ -80,7 +97,7 @@ int rules_check_busy_bodies(struct rules *rules, const char *rules_path, struct 
 		if (!body)
 			return path ? fail_at(error, &(*name)->place, "%s", error->text) : -1;
 	}
-	return 0;
+	return check_fallbacks(rules, error);
 }
 
 int rules_place_fleet_files(struct rules *rules, const char *rules_path, struct error *error)

@@ -18,30 +18,46 @@ static bool is_other_word_for_source(const char *text)
 	return false;
 }
 
-static int read_per(struct reader *reader, struct node *value, void *target)
+static int read_per_item(struct reader *reader, const struct node *item, struct limit *limit)
 {
 	static const struct word words[] = {
 		{ "source", PER_SOURCE },	    { "network", PER_NETWORK },
 		{ "destination", PER_DESTINATION }, { "port", PER_PORT },
-		{ "source-port", PER_SOURCE_PORT }, { 0 },
+		{ "source-port", PER_SOURCE_PORT },
 	};
-	unsigned *per = target;
+
+	if (is_text_key(item))
+		return read_text_key(reader, item, limit);
+	if (is_other_word_for_source(item->text))
+		return fail_at(reader->error, &item->place,
+			       "write 'per: source' for a bucket for each client's address");
+
+	struct choices choices = { .typed = read_text(reader, item, "source") };
+
+	if (!choices.typed)
+		return -1;
+	for (size_t i = 0; i < ARRAY_LENGTH(words); i++) {
+		if (strcasecmp(words[i].word, item->text) == 0) {
+			limit->per |= words[i].meaning;
+			return 0;
+		}
+		choices_add(&choices, words[i].word);
+	}
+	text_keys_offer(&choices);
+	return fail_choice(reader, item, &choices);
+}
+
+static int read_per(struct reader *reader, struct node *value, void *target)
+{
+	struct limit *limit = target;
 
 	if (!node_item_count(value))
 		return fail_at(reader->error, &value->place,
 			       "per needs a value like source; for one shared budget, remove it");
-	for (size_t i = 0; i < node_item_count(value); i++) {
-		unsigned part = 0;
-
-		if (is_other_word_for_source(node_item(value, i)->text))
-			return fail_at(
-				reader->error, &node_item(value, i)->place,
-				"write 'per: source' for a bucket for each client's address");
-		if (read_word(reader, node_item(value, i), words, &part))
+	for (size_t i = 0; i < node_item_count(value); i++)
+		if (read_per_item(reader, node_item(value, i), limit))
 			return -1;
-		*per |= part;
-	}
-	if ((*per & PER_SOURCE) && (*per & PER_NETWORK))
+	if ((limit->per & PER_SOURCE) && (limit->per & PER_NETWORK))
 		return fail_at(reader->error, &value->place,
 			       "a source is within its network; keep one, or write two limits");
 	return 0;
@@ -79,23 +95,16 @@ static int read_prefix_lengths(struct reader *reader, struct node *value, void *
 	return read_section(reader, value, "prefix", keys, target);
 }
 
-// Its values are read by settle_exceptions(), when the limit's other keys are known.
-static int accept_exceptions(struct reader *reader, struct node *value, void *target)
-{
-	(void)reader, (void)value, (void)target;
-	return 0;
-}
-
 const struct key limit_keys[] = {
 	{ "rate", read_rate, offsetof(struct limit, rate) },
 	{ "burst", read_amount, offsetof(struct limit, burst) },
-	{ "per", read_per, offsetof(struct limit, per) },
+	{ "per", read_per, 0 },
 	{ "prefix", read_prefix_lengths, offsetof(struct limit, prefix_length) },
 	{ "algorithm", read_algorithm, offsetof(struct limit, algorithm) },
 	{ "warm-up", read_warm_up, offsetof(struct limit, warm_up_ns) },
 	{ "queue", read_queue, offsetof(struct limit, queue_ns) },
 	{ "concurrent", read_concurrent, offsetof(struct limit, rate) },
-	{ "except", accept_exceptions, 0 },
+	{ "except", read_later, 0 },
 	{ "ban", read_ban, offsetof(struct limit, ban) },
 	{ "scope", read_scope, offsetof(struct limit, scope) },
 	{ "refuse", read_refusal, offsetof(struct limit, refusal) },
@@ -246,5 +255,12 @@ int read_service_limits(struct reader *reader, struct node *value, void *target)
 
 int read_top_limits(struct reader *reader, struct node *value, void *target)
 {
-	return read_limits(reader, value, target, MAX_TOP_LIMITS, MAX_TOP_CONNLIMITS);
+	struct limits *limits = target;
+
+	if (read_limits(reader, value, limits, MAX_TOP_LIMITS, MAX_TOP_CONNLIMITS))
+		return -1;
+	vector_for_each(limit, limits)
+		if (check_limit_counts(reader, NULL, limit))
+			return -1;
+	return 0;
 }

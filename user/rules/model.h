@@ -74,7 +74,7 @@ struct limit {
 	const struct node *node;
 	enum algorithm algorithm;
 	enum scope scope;
-	struct rate rate; // of `concurrent`, so many connections and no period
+	struct rate rate; // of `concurrent`, so many connections or requests and no period
 	struct amount burst;
 	unsigned per;		// of enum per
 	struct text_keys texts; // in the order written
@@ -82,7 +82,7 @@ struct limit {
 	uint64_t warm_up_ns;
 	uint64_t queue_ns;
 	struct {
-		struct exception *items; // in order of prefix or port
+		struct exception *items; // in order of prefix, port or text
 		size_t count;
 	} exceptions;
 	enum field except_field;
@@ -216,6 +216,7 @@ struct service {
 	const char *client_header;     // in lower case; null on an outbound service
 	struct text_keys named_values; // each that its limits and its routes' count by, once
 	size_t route_count;
+	bool has_observed_route;
 
 	const struct service *parent; // null unless it is a route
 	struct route_match route;
@@ -248,12 +249,13 @@ struct rules {
 	struct fleet_rule fleet;
 	bool challenges;
 	VECTOR(struct node *) busy_bodies;
+	VECTOR(const struct node *) fallbacks; // those of them that answer requests
 	uint32_t capacity;
 	bool dry_run;
 };
 
 // Writes the name in lower case, since names that differ only in case are the same. Returns false
-// if it cannot be a name.
+// if it cannot be a name, nor a route's SERVICE.ROUTE.
 bool name_fold(const char *name, char folded[MAX_NAME_LENGTH + 1]);
 
 struct amount default_burst(const struct rate *rate);
@@ -268,7 +270,14 @@ static inline bool limit_counts_requests(const struct limit *limit)
 	return limit->rate.amount.unit == UNIT_REQUESTS;
 }
 
+// The service whose packets carry its requests.
+static inline const struct service *service_or_parent(const struct service *service)
+{
+	return service->parent ? service->parent : service;
+}
+
 bool limit_excepts_ports(const struct limit *limit);
+// A service and its routes are observed together, or not at all.
 bool service_is_observed(const struct rules *rules, const struct service *service);
 bool service_dry_runs_breaker(const struct rules *rules, const struct service *service);
 const char *signal_name(enum signal signal);

@@ -24,18 +24,24 @@ bool key_is_only_a_limits(const char *name)
 // For a key that is misplaced rather than mistyped. Returns null for any other.
 static const char *where_it_belongs(const char *name, const struct key *keys)
 {
-	static const char *const match_words[] = { "port", "ports", "protocol", "proto" };
+	static const char *const match_words[] = { "port", "ports", "proto" };
 
 	for (size_t i = 0; keys == service_keys && i < ARRAY_LENGTH(match_words); i++)
 		if (strcasecmp(name, match_words[i]) == 0)
 			return "in the match, like 'match: tcp/80'";
-	if (keys != top_keys && keys != service_keys && keys != limit_keys)
+	if (keys != top_keys && keys != service_keys && keys != route_keys && keys != limit_keys)
 		return NULL;
+	if (keys == route_keys && strcasecmp(name, "match") == 0)
+		return "in a service; a route matches by path, method and host";
+	if (keys == route_keys && key_is_only_a_limits(name))
+		return "in a named limit, like 'limits: {total: {rate: 100 requests/s}}'";
 	if (key_is_only_a_limits(name))
 		return "in a named limit, like 'limits: {each-client: {per: source, rate: 100 "
 		       "packets/s}}'";
 	if (find_key(service_keys, name))
 		return "in a service";
+	if (find_key(route_keys, name))
+		return "in a route, like 'routes: {login: {method: POST, path: /login}}'";
 	return find_key(top_keys, name) ? "at the top level" : NULL;
 }
 
@@ -87,24 +93,26 @@ int read_section(struct reader *reader, struct node *map, const char *what, cons
 
 bool name_fold(const char *name, char folded[MAX_NAME_LENGTH + 1])
 {
-	size_t length = 0;
+	size_t length = 0, start = 0; // of the route's own name, once there has been a dot
 
 	for (; name[length] && length < MAX_NAME_LENGTH; length++) {
 		unsigned char c = (unsigned char)name[length];
 
-		if (!isalnum(c) && c != '_' && (c != '-' || !length))
+		if (c == '.' && length && !start)
+			start = length + 1;
+		else if (!isalnum(c) && c != '_' && (c != '-' || length == start))
 			return false;
 		folded[length] = (char)tolower(c);
 	}
 	folded[length] = '\0';
-	return length && !name[length];
+	return length > start && !name[length];
 }
 
 int check_name(struct reader *reader, const struct node *name, const char *what)
 {
 	char folded[MAX_NAME_LENGTH + 1];
 
-	if (name_fold(name->text, folded))
+	if (name_fold(name->text, folded) && !strchr(folded, '.'))
 		return 0;
 	return fail_at(reader->error, &name->place,
 		       "'%.70s' cannot name a %s; use up to %d letters, digits, - and _",
@@ -145,6 +153,12 @@ const char *read_text(struct reader *reader, const struct node *value, const cha
 	return NULL;
 }
 
+int fail_choice(struct reader *reader, const struct node *value, struct choices *choices)
+{
+	return fail_at(reader->error, &value->place, "'%.60s' does not belong here; %s",
+		       choices->typed, choices_advice(choices));
+}
+
 int read_word(struct reader *reader, const struct node *value, const struct word *words,
 	      unsigned *meaning)
 {
@@ -159,8 +173,7 @@ int read_word(struct reader *reader, const struct node *value, const struct word
 		}
 		choices_add(&choices, words->word);
 	}
-	return fail_at(reader->error, &value->place, "'%.60s' does not belong here; %s",
-		       choices.typed, choices_advice(&choices));
+	return fail_choice(reader, value, &choices);
 }
 
 int read_number(struct reader *reader, const struct node *value, unsigned long min,
@@ -198,6 +211,12 @@ void *read_items(struct reader *reader, struct node *list, value_reader *read_it
 int fail_here(struct reader *reader, const struct node *node)
 {
 	return fail_at(reader->error, &node->place, "%s", reader->error->text);
+}
+
+int read_later(struct reader *reader, struct node *value, void *target)
+{
+	(void)reader, (void)value, (void)target;
+	return 0;
 }
 
 int read_boolean(struct reader *reader, struct node *value, void *target)

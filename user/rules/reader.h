@@ -2,6 +2,7 @@
 // keys it has.
 #pragma once
 
+#include "base/text.h"
 #include "rules/model.h"
 
 struct reader {
@@ -31,7 +32,7 @@ struct word {
 int read_section(struct reader *reader, struct node *map, const char *what, const struct key *keys,
 		 void *section);
 
-extern const struct key top_keys[], service_keys[], limit_keys[];
+extern const struct key top_keys[], service_keys[], route_keys[], limit_keys[];
 
 bool key_is_only_a_limits(const char *name);
 
@@ -44,6 +45,7 @@ int check_name(struct reader *reader, const struct node *name, const char *what)
 const char *read_text(struct reader *reader, const struct node *value, const char *example);
 int read_word(struct reader *reader, const struct node *value, const struct word *words,
 	      unsigned *meaning);
+int fail_choice(struct reader *reader, const struct node *value, struct choices *choices);
 int read_number(struct reader *reader, const struct node *value, unsigned long min,
 		unsigned long max, unsigned long *number);
 
@@ -64,11 +66,30 @@ value_reader read_duration, read_refusal, read_algorithm, read_concurrent, read_
 value_reader read_ratio, read_breaker, read_system, read_priority, read_fleet, read_scope;
 value_reader check_paths; // the files themselves are for rules_read_files()
 value_reader read_services, read_service_limits, read_top_limits;
+value_reader read_protocol, read_client_header;
+value_reader read_later; // for a value that is read when its section's other keys are known
+
+// Whether it is a word that starts a match, like tcp.
+bool names_transport(const char *word);
+
+// For an item of `per`.
+bool is_text_key(const struct node *item);
+int read_text_key(struct reader *reader, const struct node *item, struct limit *limit);
+void text_keys_offer(struct choices *choices);
 
 // These run once all of a section's keys are read.
 int settle_algorithm(struct reader *reader, struct limit *limit);
 int settle_scope(struct reader *reader, const struct limit *limit);
 int settle_exceptions(struct reader *reader, struct limit *limit);
+int settle_protocol(struct reader *reader, struct service *service);
+int settle_service(struct reader *reader, struct service *service); // or a route
+// Into the room that follows the service.
+int read_routes(struct reader *reader, struct service *service);
+int settle_text_keys(struct reader *reader, struct service *service);
+// `service` is null for a top-level limit.
+int check_limit_counts(struct reader *reader, const struct service *service,
+		       const struct limit *limit);
+int check_protocol_suits(struct reader *reader, const struct service *service);
 int check_rate_suits(struct reader *reader, const struct limit *limit, const struct rate *rate,
 		     const struct node *node);
 int check_refusal_suits(struct reader *reader, const struct service *service,

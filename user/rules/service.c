@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "rules/reader.h"
 
-enum { SSH_PORT = 22 };
+enum { SSH_PORT = 22, MIN_STATUS = 200, MAX_STATUS = 599 };
 
 static const struct protocol {
 	const char *name;
@@ -18,6 +18,14 @@ static const struct protocol {
 	{ "icmp", TARGET_ICMP, TARGET_ICMP, false },
 	{ "any", 0, TARGET_OTHER, false },
 };
+
+bool names_transport(const char *word)
+{
+	for (size_t i = 0; i < ARRAY_LENGTH(protocols); i++)
+		if (strcasecmp(word, protocols[i].name) == 0)
+			return true;
+	return false;
+}
 
 static int read_match(struct reader *reader, struct node *value, void *target)
 {
@@ -105,6 +113,9 @@ const struct key service_keys[] = {
 	{ "to-files", read_paths, offsetof(struct service, to_files) },
 	{ "from-port", read_from_ports, 0 },
 	{ "direction", read_direction, offsetof(struct service, direction) },
+	{ "protocol", read_protocol, offsetof(struct service, protocol) },
+	{ "client-header", read_client_header, offsetof(struct service, client_header) },
+	{ "routes", read_later, 0 },
 	{ "limits", read_service_limits, offsetof(struct service, limits) },
 	{ "refuse", read_refusal, offsetof(struct service, refusal) },
 	{ "breaker", read_breaker, offsetof(struct service, breaker) },
@@ -126,8 +137,10 @@ bool service_matches_transport(const struct service *service, enum transport tra
 static int check_limit_suits(struct reader *reader, const struct service *service,
 			     const struct limit *limit)
 {
-	bool has_tcp = service_matches_transport(service, TRANSPORT_TCP);
+	bool has_tcp = service_matches_transport(service_or_parent(service), TRANSPORT_TCP);
 
+	if (check_limit_counts(reader, service, limit))
+		return -1;
 	if (limit->rate.amount.unit == UNIT_CONNECTIONS && !has_tcp)
 		return fail_at(reader->error,
 			       &node_get(limit->node, limit->algorithm == ALGORITHM_CONCURRENT
@@ -164,7 +177,8 @@ static bool has_calls(const struct service *service)
 
 bool service_is_observed(const struct rules *rules, const struct service *service)
 {
-	return service->observe || service->breaker.node ||
+	service = service_or_parent(service);
+	return service->observe || service->breaker.node || service->has_observed_route ||
 	       (rules->system.node && service->direction == DIRECTION_IN);
 }
 
@@ -176,24 +190,25 @@ bool service_dry_runs_breaker(const struct rules *rules, const struct service *s
 static int settle_protection(struct reader *reader, struct service *service)
 {
 	const struct node *priority = node_get(service->node, "priority");
-	const struct node *observing =
-		service->observe ? node_get(service->node, "observe") : service->breaker.node;
+	const struct node *observe = node_get(service->node, "observe");
+	const struct node *observing = service->observe ? observe : service->breaker.node;
 
-	if (observing && !has_calls(service))
+	if (observing && !has_calls(service_or_parent(service)))
 		return fail_at(reader->error, &observing->place,
 			       "only TCP and UDP have calls, and service '%s' matches neither; "
 			       "remove this key",
 			       service->name);
-	service->ignores_calls = !service->observe && node_get(service->node, "observe");
+	if (observe)
+		service->ignores_calls = !service->observe;
 	if (service->ignores_calls && service->breaker.node)
-		return fail_at(reader->error, &node_get(service->node, "observe")->place,
+		return fail_at(reader->error, &(observe ? observe : service->breaker.node)->place,
 			       "a breaker needs its service's calls observed; remove 'observe: "
 			       "false', or the breaker");
 	if (priority && service->direction == DIRECTION_OUT)
 		return fail_at(reader->error, &priority->place,
 			       "only inbound services are shed; remove priority, or give this one "
 			       "a breaker");
-	if (!priority) {
+	if (!priority && !service->parent) {
 		service->priority = PRIORITY_NORMAL;
 		vector_for_each(match, &service->matches)
 			if (!match->broad &&
@@ -202,6 +217,17 @@ static int settle_protection(struct reader *reader, struct service *service)
 				service->priority = PRIORITY_CRITICAL;
 	}
 	return check_refusal_suits(reader, service, &service->breaker.refusal);
+}
+
+int settle_service(struct reader *reader, struct service *service)
+{
+	vector_for_each(limit, &service->limits)
+		if (check_limit_suits(reader, service, limit))
+			return -1;
+	if (check_protocol_suits(reader, service) ||
+	    check_refusal_suits(reader, service, &service->refusal))
+		return -1;
+	return settle_protection(reader, service);
 }
 
 static int read_service(struct reader *reader, const struct node *name, struct node *value,
@@ -214,26 +240,47 @@ static int read_service(struct reader *reader, const struct node *name, struct n
 		return fail_at(reader->error, &name->place,
 			       "service '%s' has no match; add one like 'match: tcp/80'",
 			       service->name);
-	vector_for_each(limit, &service->limits)
-		if (check_limit_suits(reader, service, limit))
-			return -1;
-	return check_refusal_suits(reader, service, &service->refusal)
-		       ? -1
-		       : settle_protection(reader, service);
+	if (settle_protocol(reader, service) || settle_service(reader, service) ||
+	    read_routes(reader, service))
+		return -1;
+	return settle_text_keys(reader, service);
+}
+
+// Counts the services and their routes. One with a protocol takes a further row of the service
+// table, for the requests that no route takes.
+static int count_services(struct reader *reader, const struct node *map, size_t *count)
+{
+	size_t request_rows = 0;
+
+	for (size_t i = 0; i < map->count; i += 2) {
+		const struct node *routes = node_get(map->children[i + 1], "routes");
+
+		*count += 1 + (routes ? routes->count / 2 : 0);
+		request_rows += node_get(map->children[i + 1], "protocol") != NULL;
+		if (*count + request_rows > MAX_SERVICES)
+			return fail_at(
+				reader->error, &map->children[i]->place,
+				"too many services and routes; the most is %d, and a service "
+				"with a protocol counts twice",
+				MAX_SERVICES);
+	}
+	return 0;
 }
 
 int read_services(struct reader *reader, struct node *value, void *target)
 {
 	struct rules *rules = target;
 
-	if (check_names(reader, value, "service", MAX_SERVICES))
+	if (check_names(reader, value, "service", MAX_SERVICES) ||
+	    count_services(reader, value, &rules->services.count))
 		return -1;
-	rules->services.count = value->count / 2;
 	rules->services.items =
 		arena_allocate(&rules->arena, rules->services.count, sizeof(struct service));
-	for (size_t i = 0; i < rules->services.count; i++)
-		if (read_service(reader, value->children[2 * i], value->children[2 * i + 1],
-				 &rules->services.items[i]))
+
+	struct service *service = rules->services.items;
+
+	for (size_t i = 0; i < value->count; i += 2, service += 1 + service->route_count)
+		if (read_service(reader, value->children[i], value->children[i + 1], service))
 			return -1;
 	return 0;
 }
@@ -262,6 +309,22 @@ static int read_busy(struct reader *reader, struct node *value, void *target)
 	return 0;
 }
 
+static int read_status(struct reader *reader, struct node *value, void *target)
+{
+	struct refusal_rule *refusal = target;
+	unsigned long status = 0;
+
+	if (read_number(reader, value, MIN_STATUS, MAX_STATUS, &status))
+		return -1;
+	if (status == 204 || status == 205 || status == 304)
+		return fail_at(reader->error, &value->place,
+			       "an answer with status %lu has no body; write one like 200 or 503",
+			       status);
+	refusal->action = REFUSE_BUSY;
+	refusal->status = (uint16_t)status;
+	return 0;
+}
+
 int read_refusal(struct reader *reader, struct node *value, void *target)
 {
 	static const struct word words[] = {
@@ -272,15 +335,18 @@ int read_refusal(struct reader *reader, struct node *value, void *target)
 	};
 	static const struct key keys[] = { { "divert", read_divert, 0 },
 					   { "busy", read_busy, 0 },
+					   { "status", read_status, 0 },
 					   { 0 } };
 	struct refusal_rule *refusal = target;
 
 	refusal->node = value;
-	if (value->kind == NODE_MAP && value->count == 2)
+	if (value->kind == NODE_MAP && value->count &&
+	    (value->count == 2 || !node_get(value, "divert")))
 		return read_section(reader, value, "refuse", keys, refusal);
 	if (value->kind != NODE_SCALAR || strncasecmp(value->text, "divert", strlen("divert")) == 0)
 		return fail_at(reader->error, &value->place,
-			       "write one of drop, reject, busy, {busy: FILE} or {divert: PORT}");
+			       "write one of drop, reject, busy, {busy: FILE}, {busy: FILE, "
+			       "status: N} or {divert: PORT}");
 	return read_word(reader, value, words, &refusal->action);
 }
 
@@ -296,7 +362,8 @@ int check_refusal_suits(struct reader *reader, const struct service *service,
 				       "port %u is the service's own, so it would serve what is "
 				       "refused; divert to another",
 				       refusal->divert_port);
-	if (refusal->action < REFUSE_DIVERT || service_matches_transport(service, TRANSPORT_TCP))
+	if (refusal->action < REFUSE_DIVERT ||
+	    service_matches_transport(service_or_parent(service), TRANSPORT_TCP))
 		return 0;
 	return fail_at(reader->error, &refusal->node->place,
 		       "only a TCP connection can be diverted or told busy, and service '%s' "

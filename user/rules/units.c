@@ -42,6 +42,8 @@ static const struct unit_word {
 	{ "pps", UNIT_PACKETS, 1, true },
 	{ "connection connections conn conns", UNIT_CONNECTIONS, 1, false },
 	{ "cps", UNIT_CONNECTIONS, 1, true },
+	{ "request requests req reqs r", UNIT_REQUESTS, 1, false },
+	{ "rps", UNIT_REQUESTS, 1, true },
 	{ "b byte bytes", UNIT_BYTES, 1, false },
 	{ "bit bits", UNIT_BYTES, BITS_PER_BYTE, false },
 	{ "bps", UNIT_BYTES, BITS_PER_BYTE, true },
@@ -147,7 +149,7 @@ static int read_amount(const char *text, const char *part, struct amount *amount
 	if (!read_unit(part, &multiplier, &unit))
 		return fail_invalid(
 			error,
-			"'%.60s' is not a unit; weir counts packets, connections, bytes "
+			"'%.60s' is not a unit; weir counts packets, connections, requests, bytes "
 			"(kB, MB, MiB) and bits (kbit, Mbit)",
 			part);
 	if (is_bits_or_bytes(part))
@@ -250,8 +252,9 @@ int rate_parse(const char *text, struct rate *rate, struct error *error)
 
 		return fail_invalid(error,
 				    "'%s' has no unit; write %s packets/%s, %s connections/%s, %s "
-				    "kB/%s or %s Mbit/%s",
-				    text, amount, over, amount, over, amount, over, amount, over);
+				    "requests/%s, %s kB/%s or %s Mbit/%s",
+				    text, amount, over, amount, over, amount, over, amount, over,
+				    amount, over);
 	}
 	rate->period_ns = NS_PER_SECOND;
 	if (per_second && period)

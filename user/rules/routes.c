@@ -1,0 +1,205 @@
+// The keys of a route, and whether each of a service's routes can be reached.
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#include "rules/http_texts.h"
+
+enum { MAX_PATTERNS = BLOCK_PATTERNS * MAX_PATTERN_BLOCKS };
+
+static int read_texts(struct reader *reader, struct node *value, value_reader *read_item,
+		      struct texts *texts)
+{
+	texts->items =
+		(const char **)read_items(reader, value, read_item, sizeof(char *), &texts->count);
+	texts->capacity = texts->count;
+	return texts->items ? 0 : -1;
+}
+
+static int read_methods(struct reader *reader, struct node *value, void *target)
+{
+	return read_texts(reader, value, read_method, target);
+}
+
+static int read_hosts(struct reader *reader, struct node *value, void *target)
+{
+	return read_texts(reader, value, read_host, target);
+}
+
+static int fail_too_many_paths(struct reader *reader, const struct place *place)
+{
+	return fail_at(reader->error, place,
+		       "a service's routes have at most %d paths in all; join some with :name or *",
+		       MAX_PATTERNS);
+}
+
+static int read_paths(struct reader *reader, struct node *value, void *target)
+{
+	struct route_match *match = target;
+
+	if (node_item_count(value) > MAX_PATTERNS)
+		return fail_too_many_paths(reader, &value->place);
+	match->paths.items = read_items(reader, value, read_path_pattern,
+					sizeof(struct path_pattern), &match->paths.count);
+	return match->paths.items ? 0 : -1;
+}
+
+const struct key route_keys[] = {
+	{ "path", read_paths, offsetof(struct service, route) },
+	{ "method", read_methods, offsetof(struct service, route.methods) },
+	{ "host", read_hosts, offsetof(struct service, route.hosts) },
+	{ "limits", read_service_limits, offsetof(struct service, limits) },
+	{ "refuse", read_refusal, offsetof(struct service, refusal) },
+	{ "breaker", read_breaker, offsetof(struct service, breaker) },
+	{ "priority", read_priority, offsetof(struct service, priority) },
+	{ "observe", read_boolean, offsetof(struct service, observe) },
+	{ "dry-run", read_boolean, offsetof(struct service, dry_run) },
+	{ 0 },
+};
+
+// SERVICE.NAME must lead to one thing.
+static int check_route_name(struct reader *reader, const struct service *parent,
+			    const struct node *name)
+{
+	if (strlen(parent->name) + 1 + strlen(name->text) > MAX_NAME_LENGTH)
+		return fail_at(reader->error, &name->place,
+			       "'%s.%s' is over %d characters; shorten the route's name or the "
+			       "service's",
+			       parent->name, name->text, MAX_NAME_LENGTH);
+	if (strcasecmp(name->text, "breaker") == 0 ||
+	    node_get(node_get(parent->node, "limits"), name->text))
+		return fail_at(reader->error, &name->place,
+			       "'%s.%s' names the service's %s too; rename the route", parent->name,
+			       name->text, strcasecmp(name->text, "breaker") ? "limit" : "breaker");
+	return 0;
+}
+
+static int read_route(struct reader *reader, struct service *parent, const struct node *name,
+		      struct node *value, struct service *route)
+{
+	if (check_route_name(reader, parent, name))
+		return -1;
+	*route = (struct service){
+		.name = arena_adopt(&reader->rules->arena,
+				    format_text("%s.%s", parent->name, name->text)),
+		.node = value,
+		.place = name->place,
+		.direction = parent->direction,
+		.priority = parent->priority,
+		.ignores_calls = parent->ignores_calls,
+		.protocol = parent->protocol,
+		.client_header = parent->client_header,
+		.parent = parent,
+	};
+	if (read_section(reader, value, "a route", route_keys, route) ||
+	    settle_service(reader, route))
+		return -1;
+	if (!route->refusal.action && parent->refusal.action != REFUSE_DIVERT)
+		route->refusal = parent->refusal;
+	route->dry_run |= parent->dry_run;
+	parent->has_observed_route |= route->observe || route->breaker.node;
+	return 0;
+}
+
+static bool has_text(const struct texts *texts, const char *wanted)
+{
+	vector_for_each(text, texts)
+		if (strcmp(*text, wanted) == 0)
+			return true;
+	return false;
+}
+
+static bool covers_hosts(const struct texts *wide, const struct texts *narrow)
+{
+	vector_for_each(host, narrow)
+		if (wide->count && !has_text(wide, *host))
+			return false;
+	return !wide->count || narrow->count;
+}
+
+static bool covers_methods(const struct texts *wide, const struct texts *narrow)
+{
+	vector_for_each(method, narrow)
+		if (wide->count && !has_text(wide, *method) &&
+		    !(strcmp(*method, "head") == 0 && has_text(wide, "get")))
+			return false;
+	return !wide->count || narrow->count;
+}
+
+static bool covers_path(const struct path_pattern *wide, const struct path_pattern *narrow)
+{
+	if (wide->takes_rest ? narrow->count < wide->count
+			     : narrow->takes_rest || narrow->count != wide->count)
+		return false;
+	for (size_t i = wide->count; i--;)
+		if (!wide->segments[i].is_param &&
+		    (narrow->segments[i].is_param ||
+		     strcmp(wide->segments[i].text, narrow->segments[i].text) != 0))
+			return false;
+	return true;
+}
+
+static size_t pattern_count(const struct service *route)
+{
+	return MAX(route->route.paths.count, 1);
+}
+
+static const struct path_pattern *pattern_at(const struct service *route, size_t index)
+{
+	static const struct path_pattern any = { .takes_rest = true };
+
+	return route->route.paths.count ? &route->route.paths.items[index] : &any;
+}
+
+// Returns a route above this one that takes all of its requests to the path, or null.
+static const struct service *find_shadow(const struct service *route,
+					 const struct path_pattern *path)
+{
+	for (const struct service *above = route->parent + 1; above < route; above++)
+		for (size_t i = 0; i < pattern_count(above); i++)
+			if (covers_path(pattern_at(above, i), path) &&
+			    covers_hosts(&above->route.hosts, &route->route.hosts) &&
+			    covers_methods(&above->route.methods, &route->route.methods))
+				return above;
+	return NULL;
+}
+
+static int check_reachable(struct reader *reader, const struct service *route)
+{
+	const struct service *shadow = NULL;
+
+	for (size_t i = 0; i < pattern_count(route); i++) {
+		shadow = find_shadow(route, pattern_at(route, i));
+		if (!shadow)
+			return 0;
+	}
+	return fail_at(reader->error, &route->place,
+		       "route '%s' can never match: '%s' comes first and takes its requests; move "
+		       "it above that one, or remove it",
+		       route->name, shadow->name);
+}
+
+int read_routes(struct reader *reader, struct service *service)
+{
+	const struct node *map = node_get(service->node, "routes");
+	size_t patterns = 0;
+
+	if (!map)
+		return 0;
+	if (check_names(reader, map, "route", MAX_PATTERNS))
+		return -1;
+	service->route_count = map->count / 2;
+	for (size_t i = 0; i < service->route_count; i++) {
+		struct service *route = service + 1 + i;
+
+		if (read_route(reader, service, map->children[2 * i], map->children[2 * i + 1],
+			       route))
+			return -1;
+		patterns += pattern_count(route);
+		if (patterns > MAX_PATTERNS)
+			return fail_too_many_paths(reader, &route->place);
+		if (check_reachable(reader, route))
+			return -1;
+	}
+	return 0;
+}
