@@ -134,6 +134,23 @@ tests:
               summary: web on a has been switched off for hours.
               description: "`weir switch web auto` ends that."
 
+  - name: one route refuses much, though its service does not
+    interval: 1m
+    input_series:
+      - {series: 'weir_service_passed_requests_total{instance="a", service="shop"}', values: 0+90000x20}
+      - {series: 'weir_service_refused_requests_total{instance="a", service="shop"}', values: 0+2000x20}
+      - {series: 'weir_route_passed_requests_total{instance="a", service="shop.sale"}', values: 0+7000x20}
+      - {series: 'weir_route_refused_requests_total{instance="a", service="shop.sale"}', values: 0+2000x20}
+    alert_rule_test:
+      - {alertname: WeirRefusingRequests, eval_time: 9m, exp_alerts: []}
+      - alertname: WeirRefusingRequests
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, service: shop.sale}
+            exp_annotations:
+              summary: shop.sale on a refuses over a fifth of its requests.
+              description: It is being abused, or a limit is too low. `weir top` shows the hottest keys.
+
   - name: a host is out of touch with its fleet
     interval: 1m
     input_series:

@@ -86,6 +86,23 @@ groups:
           summary: "{{ $labels.service }} on {{ $labels.instance }} refuses over a fifth of its packets."
           description: It is being abused, or a limit is too low. `weir top` shows who is refused.
 
+      - alert: WeirRefusingRequests
+        expr: >
+          rate(weir_service_refused_requests_total[5m]) > 1
+          and
+          rate(weir_service_refused_requests_total[5m])
+            > 0.25 * rate(weir_service_passed_requests_total[5m])
+          or
+          rate(weir_route_refused_requests_total[5m]) > 1
+          and
+          rate(weir_route_refused_requests_total[5m])
+            > 0.25 * rate(weir_route_passed_requests_total[5m])
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.service }} on {{ $labels.instance }} refuses over a fifth of its requests."
+          description: It is being abused, or a limit is too low. `weir top` shows the hottest keys.
+
       - alert: WeirFleetLost
         expr: weir_fleet_connected == 0
         for: 2m

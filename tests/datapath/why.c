@@ -21,7 +21,7 @@ static void load(const char *yaml)
 	state = pin_loaded_state();
 }
 
-static struct findings findings_of(struct question question)
+static struct findings findings_of(struct why_question question)
 {
 	const struct simulator *simulator = loaded_simulator();
 	const struct manifest *manifest =
@@ -140,14 +140,14 @@ static struct frame frame_of(const struct probe *probe)
 	return with_ip_bytes(frame, PACKET_BYTES);
 }
 
-static struct question question_of(const struct probe *probe)
+static struct why_question question_of(const struct probe *probe)
 {
 	const struct flow *flow = &probe->flow;
 	bool is_inbound = probe->direction == DIRECTION_IN;
 
-	return (struct question){ is_inbound ? flow->source : flow->destination,
-				  is_inbound ? flow->destination : flow->source,
-				  flow->destination_port, flow->source_port };
+	return (struct why_question){ is_inbound ? flow->source : flow->destination,
+				      is_inbound ? flow->destination : flow->source,
+				      flow->destination_port, flow->source_port };
 }
 
 // A question is of both transports and both directions. This takes the findings that bear on one
@@ -291,7 +291,8 @@ Test(why, names_just_the_services_that_could_own_a_packet)
 		load_random_rules(false);
 		for (unsigned host = 0; host < FAMILY_COUNT * WORLD_HOSTS; host++) {
 			struct prefix peer = world_host(host % FAMILY_COUNT, host / FAMILY_COUNT);
-			AUTO_FINDINGS findings = findings_of((struct question){ .address = peer });
+			AUTO_FINDINGS findings =
+				findings_of((struct why_question){ .address = peer });
 			bool owns[SERVICES] = { 0 };
 
 			for (size_t i = 0; i < WORLD_HOSTS; i++) {
@@ -320,9 +321,9 @@ Test(why, knows_that_a_networks_ban_spares_a_proxy_in_it)
 	expect_number(passed_of(3, udp_frame(flow_to(client(FAMILY_V4, 1, 1), 53))), 1);
 
 	AUTO_FINDINGS of_proxy =
-		findings_of((struct question){ .address = client(FAMILY_V4, 1, 2) });
+		findings_of((struct why_question){ .address = client(FAMILY_V4, 1, 2) });
 	AUTO_FINDINGS of_other =
-		findings_of((struct question){ .address = client(FAMILY_V4, 1, 3) });
+		findings_of((struct why_question){ .address = client(FAMILY_V4, 1, 3) });
 
 	cr_expect(!of_proxy.is_refused && of_other.is_refused);
 	expect_action(udp_frame(flow_to(client(FAMILY_V4, 1, 2), 53)), "dns: passed");
@@ -380,7 +381,7 @@ Test(why, leaves_out_a_service_for_addresses_of_the_other_family)
 	     "pps}}}}");
 	for_each_family(family) {
 		AUTO_FINDINGS findings =
-			findings_of((struct question){ .address = client(family, 1, 1) });
+			findings_of((struct why_question){ .address = client(family, 1, 1) });
 
 		cr_expect(findings.is_refused == (family == FAMILY_V6));
 		cr_expect(passes(udp_frame(flow_to(client(family, 1, 1), 53))) !=

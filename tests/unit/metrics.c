@@ -47,6 +47,16 @@ static struct snapshot *counted_snapshot(void)
 	return snapshot_of(&rules, plan.counter_labels);
 }
 
+static void add_requests(struct snapshot *snapshot, const char *name, const char *parent)
+{
+	static struct named_count reason = { "each", 7 };
+
+	*arena_append(&snapshot->arena, &snapshot->services) = (struct service_report){
+		name, parent, "http",
+		.requests = { { 5, 7, 7 }, { &reason, .count = 1 }, { &reason, .count = 1 } }
+	};
+}
+
 // It gives every family a sample, and has an address wherever a snapshot can.
 static struct snapshot *full_snapshot(void)
 {
@@ -62,6 +72,8 @@ static struct snapshot *full_snapshot(void)
 	json_auto_t *answer = must_exist(json_loads(answer_of_agent, 0, NULL));
 
 	snapshot->live = &live;
+	add_requests(snapshot, "shop", NULL);
+	add_requests(snapshot, "shop.sale", "shop");
 	snapshot->refused_sources = snapshot->admitted_sources = snapshot->most_refused_sources =
 		(struct source_reports){ &source, .count = 1 };
 	texts_add(&snapshot->arena, &snapshot_contest(snapshot, "ntp.all")->patterns,
@@ -91,6 +103,9 @@ Test(metrics, give_each_kind_of_value_exactly)
 		"\nweir_service_breaker_state{service=\"web\",state=\"open\"} 0\n",
 		"\nweir_service_breaker_state{service=\"web\",state=\"half-open\"} 1\n",
 		"\nweir_service_breaker_state{service=\"ntp\",state=\"closed\"} 1\n",
+		"\nweir_service_passed_requests_total{service=\"shop\"} 5\n#",
+		"\nweir_route_passed_requests_total{service=\"shop.sale\"} 5\n#",
+		"\nweir_service_passed_packets_total{service=\"shop\"} 0\n#",
 		"\nweir_service_breakers_refusing{service=\"web\"} 2\n",
 		"\nweir_service_failed_calls_total{service=\"web\"} 3\n",
 		"\nweir_service_mean_latency_seconds{service=\"web\"} 0.0125\n",

@@ -1,5 +1,6 @@
 #include "agent/recorder.h"
 
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -16,38 +17,62 @@ static double sample_cpu(struct recorder *recorder, uint64_t now_ns)
 	return sample.cpu;
 }
 
-// The first item is all traffic, and `places` finds each service's.
+static void add_to_series(struct interval *sums, struct hash_index *places, const char *name,
+			  struct counter_label label)
+{
+	uint32_t place = (uint32_t)sums->traffic.count;
+
+	if (!hash_index_get(places, hash_text(0, name), &place)) {
+		hash_index_set(places, hash_text(0, name), place);
+		vector_append(&sums->traffic)->service = name;
+	}
+	sums->traffic.items[place].packets[label.kind] += label.packets;
+}
+
+// A route's requests are also its service's.
+static void add_requests(struct interval *sums, struct hash_index *places,
+			 struct counter_label label, struct arena *names)
+{
+	int service_length = (int)strcspn(label.service, ".");
+
+	add_to_series(sums, places,
+		      arena_adopt(names, format_text("%s" REQUESTS_SUFFIX, label.service)), label);
+	if (label.service[service_length])
+		add_to_series(sums, places,
+			      arena_adopt(names, format_text("%.*s" REQUESTS_SUFFIX, service_length,
+							     label.service)),
+			      label);
+}
+
+// The first item is all packets, and `places` finds each series.
 static void add_counts(struct interval *sums, struct hash_index *places,
-		       const struct packed *counted)
+		       const struct packed *counted, struct arena *names)
 {
 	*vector_append(&sums->traffic) = (struct traffic){ 0 };
 	for (size_t i = 0, count = counter_labels_count(counted); i < count; i++) {
 		struct counter_label label = counter_label_at(counted, i);
-		uint32_t place = (uint32_t)sums->traffic.count;
 
 		if (!label.packets || (int)label.kind >= TRAFFIC_KINDS)
 			continue;
-		sums->traffic.items[0].packets[label.kind] += label.packets;
-		if (!label.service)
-			continue;
-		if (!hash_index_get(places, hash_text(0, label.service), &place)) {
-			hash_index_set(places, hash_text(0, label.service), place);
-			vector_append(&sums->traffic)->service = label.service;
-		}
-		sums->traffic.items[place].packets[label.kind] += label.packets;
+		if (!label.is_of_requests)
+			sums->traffic.items[0].packets[label.kind] += label.packets;
+		if (label.service && label.is_of_requests)
+			add_requests(sums, places, label, names);
+		else if (label.service)
+			add_to_series(sums, places, label.service, label);
 	}
 }
 
 // By service and not by label, since a reload keeps a service's totals whatever its limits become.
 static void add_differences(struct interval *interval, const struct packed *before,
-			    const struct packed *after)
+			    const struct packed *after, struct arena *names)
 {
 	CLEANUP(hash_index_free) struct hash_index previous_places = { 0 };
 	CLEANUP(hash_index_free) struct hash_index places = { 0 };
 	struct interval previous = { 0 };
 
-	add_counts(&previous, &previous_places, before);
-	add_counts(interval, &places, after);
+	add_counts(&previous, &previous_places, before, names);
+	add_counts(interval, &places, after, names);
 	vector_for_each(traffic, &interval->traffic) {
 		uint32_t place = 0;
 
@@ -64,6 +89,7 @@ static void add_differences(struct interval *interval, const struct packed *befo
 static void record_traffic(struct recorder *recorder, uint64_t now_ns)
 {
 	AUTO_DROP struct packed *before = recorder->counted;
+	CLEANUP(arena_free) struct arena names = { 0 };
 	struct interval interval = { recorder->counted_ns, now_ns, sample_cpu(recorder, now_ns),
 				     .shed = recorder->most_shed };
 
@@ -74,7 +100,7 @@ static void record_traffic(struct recorder *recorder, uint64_t now_ns)
 		shared_drop(recorder->counted);
 		recorder->counted = NULL;
 	} else if (before && now_ns - interval.began_ns <= LONGEST_INTERVAL_NS) {
-		add_differences(&interval, before, recorder->counted);
+		add_differences(&interval, before, recorder->counted, &names);
 		history_add_interval(recorder->history, &interval);
 		free(interval.traffic.items);
 	}

@@ -37,7 +37,7 @@ static int read_port(const struct arguments *arguments, const char *option, uint
 static int run_why(const struct arguments *arguments, struct error *error)
 {
 	const char *local = option_value(arguments, "local");
-	struct question question = { 0 };
+	struct why_question question = { 0 };
 
 	if (read_address(arguments->operands.items[0], &question.address, error) ||
 	    (local && read_address(local, &question.local, error)) ||

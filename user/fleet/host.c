@@ -96,7 +96,8 @@ static int read_packets(struct host_traffic *traffic, uint64_t now_ns, struct er
 	for (size_t i = 0; i < counter_labels_count(counted); i++) {
 		struct counter_label label = counter_label_at(counted, i);
 
-		traffic->packets[label.kind] += label.packets;
+		if (!label.is_of_requests)
+			traffic->packets[label.kind] += label.packets;
 	}
 	traffic->read_ns = now_ns;
 	return 0;

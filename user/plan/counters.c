@@ -1,5 +1,7 @@
 #include "plan/counters.h"
 
+#include <string.h>
+
 const char *const counter_kind_names[KIND_COUNT] = {
 	[KIND_PASSED] = "passed",
 	[KIND_REFUSED] = "refused",
@@ -108,15 +110,27 @@ struct hash_index counter_labels_index(const struct packed *labels)
 	return index;
 }
 
-// What remains of a label whose limit or service is gone, so that totals never fall.
-static struct counter_label remainder_of(struct counter_label label, const struct hash_index *index)
+static bool has_service(const struct hash_index *index, const char *name, bool is_of_requests)
 {
-	struct counter_label passed = { KIND_PASSED, .service = label.service,
-					.is_of_requests = label.is_of_requests };
-	bool has_owner = hash_index_get(index, counter_label_key(passed), &(uint32_t){ 0 });
+	struct counter_label passed = { KIND_PASSED, .service = name,
+					.is_of_requests = is_of_requests };
+
+	return name && hash_index_get(index, counter_label_key(passed), &(uint32_t){ 0 });
+}
+
+// What remains of a label whose limit, route or service is gone, so that totals never fall.
+static struct counter_label remainder_of(struct counter_label label, const struct hash_index *index,
+					 struct arena *arena)
+{
+	char *owner = arena_copy_text(arena, label.service);
+
+	if (owner && !has_service(index, owner, label.is_of_requests))
+		owner[strcspn(owner, ".")] = '\0';
+
+	bool has_owner = has_service(index, owner, label.is_of_requests);
 
 	// A ban or a switch that is over is still the reason for what it refused.
-	return (struct counter_label){ label.kind, .service = has_owner ? label.service : NULL,
+	return (struct counter_label){ label.kind, .service = has_owner ? owner : NULL,
 				       .reason = has_owner && !label.limit ? label.reason : NULL,
 				       .is_by_hand = label.is_by_hand,
 				       .is_of_requests = label.is_of_requests };
@@ -125,6 +139,7 @@ static struct counter_label remainder_of(struct counter_label label, const struc
 struct packed *counter_labels_carry(const struct packed *from, const struct packed *to)
 {
 	CLEANUP(hash_index_free) struct hash_index index = counter_labels_index(to);
+	CLEANUP(arena_free) struct arena arena = { 0 };
 	struct packer carried = { 0 };
 
 	packer_resume(&carried, to);
@@ -135,7 +150,7 @@ struct packed *counter_labels_carry(const struct packed *from, const struct pack
 		if (!label.packets)
 			continue;
 		if (!hash_index_get(&index, counter_label_key(label), &heir)) {
-			struct counter_label remainder = remainder_of(label, &index);
+			struct counter_label remainder = remainder_of(label, &index, &arena);
 			uint64_t key = counter_label_key(remainder);
 
 			if (!hash_index_get(&index, key, &heir))

@@ -24,6 +24,12 @@ struct counter_label {
 	uint64_t bytes;
 };
 
+// What a counter counts, as reports call it.
+static inline const char *counted_name(bool is_of_requests)
+{
+	return is_of_requests ? "requests" : "packets";
+}
+
 // Returns its index.
 uint32_t counter_labels_append(struct packer *labels, const struct counter_label *label);
 

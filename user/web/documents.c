@@ -173,7 +173,7 @@ static json_t *recall_traffic(struct document_request *request)
 	json_auto_t *wanted = json_object();
 
 	for (size_t i = 0; i < MAX_CHARTED_SERVICES; i++) {
-		request->services[i][MAX_NAME_LENGTH] = '\0';
+		request->services[i][SERIES_NAME_BYTES - 1] = '\0';
 		if (request->services[i][0])
 			json_object_set_new(wanted, request->services[i], json_true());
 	}

@@ -14,6 +14,8 @@ enum document {
 };
 
 enum { MAX_SEARCH_BYTES = 1024, MAX_CHARTED_SERVICES = 24 };
+// It holds the name of a route's series of requests.
+enum { SERIES_NAME_BYTES = 3 * (MAX_NAME_LENGTH + 1) };
 
 // The server has parsed the client's query into this. The reader only compares what is in it.
 struct document_request {
@@ -23,7 +25,7 @@ struct document_request {
 	struct prefix prefix;
 	char substring[MAX_SEARCH_BYTES];
 	// For DOCUMENT_HISTORY.
-	char services[MAX_CHARTED_SERVICES][MAX_NAME_LENGTH + 1];
+	char services[MAX_CHARTED_SERVICES][SERIES_NAME_BYTES];
 };
 
 struct document_header {

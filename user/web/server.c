@@ -114,7 +114,7 @@ static int parse_services(const char *text, struct document_request *request, st
 			return fail_invalid(
 				error, "that is more than %d services; ask for fewer at a time",
 				MAX_CHARTED_SERVICES);
-		if (length <= MAX_NAME_LENGTH)
+		if (length < SERIES_NAME_BYTES)
 			memcpy(request->services[i], text, length);
 	}
 	return 0;

@@ -118,10 +118,15 @@ static struct counter_label label_of(const struct surge *surge)
 	return counter_label_at(surge->labels, surge->counter);
 }
 
+static const char *unit_of(const struct surge *surge)
+{
+	return counted_name(label_of(surge).is_of_requests);
+}
+
 static json_t *flood_details(const struct surge *surge, const char *rule, const char *state)
 {
-	return json_pack("{ss ss ss*}", "state", state, "rule", rule, "service",
-			 label_of(surge).service);
+	return json_pack("{ss ss ss* ss}", "state", state, "rule", rule, "service",
+			 label_of(surge).service, "unit", unit_of(surge));
 }
 
 // Whether the same source leads as before, and has sent over half of the `packets` since.
@@ -145,8 +150,8 @@ static json_t *beginning_of(const struct surge *surge, uint64_t per_second,
 	if (culprit)
 		json_object_set_new(details, "address",
 				    json_string(prefix_format(culprit, address)));
-	return event_of(EVENT_TYPE_FLOOD, details, "the flood of %s has begun: %s packets/s %s%s%s",
-			rule, count_format(per_second, rate),
+	return event_of(EVENT_TYPE_FLOOD, details, "the flood of %s has begun: %s %s/s %s%s%s",
+			rule, count_format(per_second, rate), unit_of(surge),
 			label_of(surge).kind == KIND_REFUSED ? "refused" : "would be refused",
 			culprit ? ", most from " : "", address);
 }
@@ -160,10 +165,11 @@ static json_t *end_of(const struct surge *surge)
 	char count[COUNT_TEXT_BYTES], duration[SECONDS_TEXT_BYTES];
 	json_t *details = flood_details(surge, rule, "ended");
 
-	json_add_count(details, "packets", packets);
+	json_add_count(details, unit_of(surge), packets);
 	json_add_count(details, "seconds", seconds);
-	return event_of(EVENT_TYPE_FLOOD, details, "the flood of %s has ended: %s packets in %s",
-			rule, count_format(packets, count), seconds_format(seconds, duration));
+	return event_of(EVENT_TYPE_FLOOD, details, "the flood of %s has ended: %s %s in %s", rule,
+			count_format(packets, count), unit_of(surge),
+			seconds_format(seconds, duration));
 }
 
 static void end_surge(const struct event_poller *poller, const struct surge *surge)

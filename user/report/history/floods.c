@@ -28,7 +28,8 @@ static struct past_flood *row_for(struct history *history, const struct flooding
 			least = row;
 	}
 	*least = (struct past_flood){ key, .first_s = now_s,
-				      .is_dry_run = flooding->label.kind != KIND_REFUSED };
+				      .is_dry_run = flooding->label.kind != KIND_REFUSED,
+				      .is_of_requests = flooding->label.is_of_requests };
 	rule_format(flooding->label, least->rule);
 	if (flooding->label.service)
 		snprintf(least->service, sizeof(least->service), "%s", flooding->label.service);
@@ -78,5 +79,6 @@ void history_list_floods(const struct history *history, uint64_t now_ns, struct 
 		spell->packets = flood->packets;
 		spell->peak_per_second = flood->peak_per_second;
 		spell->is_dry_run = flood->is_dry_run;
+		spell->is_of_requests = flood->is_of_requests;
 	}
 }

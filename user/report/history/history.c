@@ -109,10 +109,11 @@ json_t *history_name_to_json(const char *name, size_t most_bytes)
 
 const char *rule_format(struct counter_label label, char text[RULE_TEXT_BYTES])
 {
-	bool names_service = label.service && !label.limit;
+	bool names_service = label.service && (!label.limit || label.is_of_requests);
 
 	snprintf(text, RULE_TEXT_BYTES, "%s%s%s", names_service ? label.service : "",
-		 names_service ? "." : "", label.limit ? label.limit : label.reason);
+		 names_service ? "." : "",
+		 label.limit && !names_service ? label.limit : label.reason);
 	return text;
 }
 
@@ -139,7 +140,8 @@ json_t *spells_to_json(const struct spells *spells)
 				  spell->service[0] ? spell->service : NULL, "address",
 				  spell->address.length ? prefix_format(&spell->address, address)
 							: NULL,
-				  "packets", (json_int_t)spell->packets, "peak_per_second",
+				  counted_name(spell->is_of_requests), (json_int_t)spell->packets,
+				  "peak_per_second",
 				  spell->peak_per_second
 					  ? json_integer((json_int_t)spell->peak_per_second)
 					  : NULL,

@@ -47,6 +47,7 @@ struct past_flood {
 	uint8_t is_dry_run;
 	char service[SERVICE_TEXT_BYTES];
 	char rule[RULE_TEXT_BYTES];
+	uint8_t is_of_requests;
 };
 
 // A spell in which one rule refused one source.
@@ -61,6 +62,7 @@ struct past_refusal {
 	struct prefix source;
 	uint8_t is_dry_run;
 	char rule[RULE_TEXT_BYTES];
+	uint8_t is_of_requests;
 };
 
 // A file of another size or signature is begun anew.
@@ -95,7 +97,8 @@ static inline bool history_has_lapsed(uint32_t then_s, uint32_t now_s)
 #define history_text(member) history_name_to_json(member, sizeof(member))
 json_t *history_name_to_json(const char *name, size_t most_bytes);
 
-// The name by which events and the history know the rule that a counter of refusals belongs to.
+// The name by which events and the history know the rule that a counter of refusals belongs to. A
+// service's limit is named after the route on which it refused, if there is one.
 const char *rule_format(struct counter_label label, char text[RULE_TEXT_BYTES]);
 
 // A flood, or a spell of refusals, as reports tell it. Its names are printable.
@@ -108,6 +111,7 @@ struct spell {
 	uint32_t first_seconds_ago;
 	uint32_t seconds_ago;
 	bool is_dry_run;
+	bool is_of_requests; // rather than of packets
 };
 
 // The latest first.
@@ -120,8 +124,11 @@ json_t *spells_to_json(const struct spells *spells);
 
 // Traffic
 
+// After the name of a service or a route, it makes that of the series of its requests.
+#define REQUESTS_SUFFIX "/requests"
+
 struct traffic {
-	const char *service; // null for all traffic
+	const char *service; // its series' name, or null for all packets
 	uint64_t packets[TRAFFIC_KINDS];
 };
 

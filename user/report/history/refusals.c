@@ -93,7 +93,8 @@ static void add_tally(struct history *history, const struct tallies *tallies,
 		spell = row_to_give_up(set, now_s);
 		*spell =
 			(struct past_refusal){ rule_key, .first_s = last_s, .source = tally->prefix,
-					       .is_dry_run = label.kind != KIND_REFUSED };
+					       .is_dry_run = label.kind != KIND_REFUSED,
+					       .is_of_requests = label.is_of_requests };
 		rule_format(label, spell->rule);
 	}
 	spell->last_s = MAX(spell->last_s, last_s);
@@ -147,5 +148,6 @@ void history_list_refusals(const struct history *history, const struct prefix *a
 		spell->address = source;
 		spell->packets = row->packets;
 		spell->is_dry_run = row->is_dry_run;
+		spell->is_of_requests = row->is_of_requests;
 	}
 }

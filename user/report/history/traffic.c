@@ -1,4 +1,5 @@
 // The history's rates: a ring of steps, and a series for each service that has had traffic in them.
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
@@ -25,6 +26,27 @@ static void clear_step(struct history *history, uint32_t number)
 static uint64_t key_of(const char *service)
 {
 	return hash_bytes(0, service, strnlen(service, SERVICE_TEXT_BYTES));
+}
+
+// A name that is too long for a series ends in a hash of the whole.
+static const char *shorten(const char *name, char text[SERVICE_TEXT_BYTES])
+{
+	enum { HASH_DIGITS = 16, KEPT_BYTES = SERVICE_TEXT_BYTES - HASH_DIGITS - sizeof("~") };
+
+	if (strlen(name) < SERVICE_TEXT_BYTES)
+		return name;
+	snprintf(text, SERVICE_TEXT_BYTES, "%.*s~%0*" PRIx64, KEPT_BYTES, name, HASH_DIGITS,
+		 hash_text(0, name));
+	return text;
+}
+
+static struct hash_index index_series(const struct history *history)
+{
+	struct hash_index index = { 0 };
+
+	for (uint32_t i = 0; i < HISTORY_SERVICES && history->services[i].service[0]; i++)
+		hash_index_set(&index, key_of(history->services[i].service), i);
+	return index;
 }
 
 enum claim { CLAIM_NONE, CLAIM_OF_TRAFFIC, CLAIM_OF_REFUSALS };
@@ -93,7 +115,12 @@ static void add_to_service(struct finder *finder, const struct traffic *traffic)
 {
 	bool has_any = traffic->packets[KIND_PASSED] || traffic->packets[KIND_REFUSED] ||
 		       traffic->packets[KIND_WOULD_REFUSE];
-	struct series *series = has_any ? series_for(finder, traffic) : NULL;
+	char name[SERVICE_TEXT_BYTES];
+	struct traffic named = *traffic;
+
+	named.service = shorten(traffic->service, name);
+
+	struct series *series = has_any ? series_for(finder, &named) : NULL;
 
 	if (series)
 		add_to_series(series, traffic, finder->number);
@@ -107,8 +134,7 @@ void history_add_interval(struct history *history, const struct interval *interv
 
 	if (step->number != finder.number)
 		clear_step(history, finder.number);
-	for (uint32_t i = 0; i < HISTORY_SERVICES && history->services[i].service[0]; i++)
-		hash_index_set(&finder.by_service, key_of(history->services[i].service), i);
+	finder.by_service = index_series(history);
 	vector_for_each(traffic, &interval->traffic)
 		if (traffic->service)
 			add_to_service(&finder, traffic);
@@ -204,6 +230,7 @@ static void add_services(json_t *described, const struct history *history, const
 {
 	json_t *services = json_object_at(described, "services");
 	json_t *peaks = json_object_at(described, "peaks"), *value;
+	CLEANUP(hash_index_free) struct hash_index places = index_series(history);
 	size_t claimed_count = 0;
 	const char *name;
 
@@ -214,13 +241,19 @@ static void add_services(json_t *described, const struct history *history, const
 		name = json_string_value(text);
 		claimed_count += claim_of(series, number) != CLAIM_NONE;
 		json_object_set_new(peaks, name, describe_peaks(series, stretch));
-		if (json_object_get(wanted, name))
-			json_object_set_new(services, name, describe_series(series, stretch));
 	}
-	// While there is room, a service without a series has been idle. After that, nobody knows.
-	json_object_foreach((json_t *)wanted, name, value)
-		if (claimed_count < HISTORY_SERVICES && !json_object_get(services, name))
+	json_object_foreach((json_t *)wanted, name, value) {
+		char text[SERVICE_TEXT_BYTES];
+		uint32_t i;
+
+		// While there is room, a service without a series has been idle. After that, nobody
+		// knows.
+		if (hash_index_get(&places, key_of(shorten(name, text)), &i))
+			json_object_set_new(services, name,
+					    describe_series(&history->services[i], stretch));
+		else if (claimed_count < HISTORY_SERVICES)
 			json_object_set_new(services, name, describe_series(NULL, stretch));
+	}
 }
 
 json_t *history_describe_traffic(const struct history *history, const json_t *wanted,

@@ -23,7 +23,6 @@ static const struct json_member source_members[] = {
 	JSON_MEMBER(struct source_report, address, "address"),
 	JSON_OPTIONAL(struct source_report, service, "service"),
 	JSON_OPTIONAL(struct source_report, reason, "reason"),
-	JSON_MEMBER(struct source_report, packets, "packets"),
 	JSON_MEMBER(struct source_report, per_second, "per_second"),
 	JSON_MEMBER(struct source_report, seconds_ago, "seconds_ago"),
 	JSON_OPTIONAL(struct source_report, dry_run, "dry_run"),
@@ -74,6 +73,15 @@ static json_t *service_to_json(const struct service_report *service)
 			  service->direction == DIRECTION_IN ? "in" : "out", "dry_run",
 			  service->dry_run, "limits", limits_to_json(&service->limits)));
 
+	if (service->protocol)
+		json_object_update_new(
+			written,
+			json_pack("{ss* ss so}", "service", service->parent, "protocol",
+				  service->protocol, "requests",
+				  counts_to_json(
+					  &service->requests,
+					  json_pack("{so*}", "in_flight",
+						    json_if_known(requests_in_flight(service))))));
 	if (service->health)
 		json_object_update_new(written, service_health_to_json(service->health));
 	json_object_set_new(written, "switch",
@@ -100,8 +108,12 @@ json_t *source_reports_to_json(const struct source_reports *sources)
 {
 	json_t *written = json_array();
 
-	vector_for_each(source, sources)
-		json_array_append_new(written, json_from_struct(source_members, source));
+	vector_for_each(source, sources) {
+		json_t *row = json_from_struct(source_members, source);
+
+		json_add_count(row, counted_name(source->is_of_requests), source->packets);
+		json_array_append_new(written, row);
+	}
 	return written;
 }
 
@@ -159,6 +171,8 @@ json_t *snapshot_to_json(const struct snapshot *snapshot)
 			  (json_int_t)snapshot->table_evictions, "dry_run", snapshot->dry_run,
 			  "events", named_counts_to_json(&snapshot->events)));
 
+	if (snapshot->has_requests)
+		json_object_set_new(written, "requests", counts_to_json(&snapshot->requests, NULL));
 	json_object_set_new(written, "system",
 			    system_status_to_json(&snapshot->agent_status.system));
 	if (snapshot->live)

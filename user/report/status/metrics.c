@@ -92,13 +92,14 @@ static const struct {
 // A limit is a reason before it has refused anything, or rate() would miss its first refusals.
 // `service` is null for the top level.
 static void print_reasons(struct exposition *metrics, const char *service,
-			  const struct named_counts *reasons, const struct limit_reports *limits)
+			  const struct named_counts *reasons, const struct limit_reports *limits,
+			  bool is_of_requests)
 {
 	vector_for_each(reason, reasons)
 		COUNT(metrics, reason->count, service ? service : reason->name,
 		      service ? reason->name : NULL);
 	vector_for_each(limit, limits)
-		if (!named_count(reasons, limit->name))
+		if (limit->counts_requests == is_of_requests && !named_count(reasons, limit->name))
 			COUNT(metrics, 0, service ? service : limit->name,
 			      service ? limit->name : NULL);
 }
@@ -109,7 +110,7 @@ static void print_traffic(struct exposition *metrics, const struct snapshot *sna
 		print_single(metrics, measures[i].name, measures[i].help, snapshot->counts.of[i]);
 	FAMILY(metrics, "reason_refused_packets_total",
 	       "Packets refused for a reason that is not a service's own.", "reason");
-	print_reasons(metrics, NULL, &snapshot->counts.reasons, &snapshot->limits);
+	print_reasons(metrics, NULL, &snapshot->counts.reasons, &snapshot->limits, false);
 	FAMILY(metrics, "budget_passed_packets_total", "Packets passed by a built-in budget.",
 	       "budget");
 	vector_for_each(budget, &snapshot->budgets)
@@ -129,12 +130,14 @@ static void print_services(struct exposition *metrics, const struct snapshot *sn
 	for (enum measure i = 0; i < MEASURE_COUNT; i++) {
 		FAMILY(metrics, measures[i].service_name, measures[i].service_help, "service");
 		vector_for_each(service, &snapshot->services)
-			COUNT(metrics, service->counts.of[i], service->name);
+			if (!service->parent)
+				COUNT(metrics, service->counts.of[i], service->name);
 	}
 	FAMILY(metrics, "service_reason_refused_packets_total",
 	       "Packets refused, by the limit's name or another reason.", "service", "reason");
 	vector_for_each(service, &snapshot->services)
-		print_reasons(metrics, service->name, &service->counts.reasons, &service->limits);
+		print_reasons(metrics, service->name, &service->counts.reasons, &service->limits,
+			      false);
 	FAMILY(metrics, "service_reason_would_refuse_packets_total",
 	       "Packets that a dry run let pass, by reason.", "service", "reason");
 	vector_for_each(service, &snapshot->services)
@@ -143,7 +146,8 @@ static void print_services(struct exposition *metrics, const struct snapshot *sn
 	FAMILY(metrics, "service_connections", "Open connections, where a rule counts them.",
 	       "service");
 	vector_for_each(service, &snapshot->services)
-		COUNT(metrics, service->connections, service->name);
+		if (!service->parent)
+			COUNT(metrics, service->connections, service->name);
 	FAMILY(metrics, "service_switch", "1 for the position of the switch.", "service",
 	       "position");
 	vector_for_each(service, &snapshot->services)
@@ -160,6 +164,51 @@ static void print_services(struct exposition *metrics, const struct snapshot *sn
 			COUNT(metrics, phase == phases[i], service->name,
 			      breaker_phase_name(phases[i]));
 	}
+}
+
+// A service's requests include those of its routes, so the two have families apart.
+static const struct request_families {
+	bool are_of_routes;
+	const char *totals[KIND_WOULD_REFUSE + 1];
+	const char *reasons, *would_refuse_reasons;
+} request_families[] = {
+	{ false,
+	  { "service_passed_requests_total", "service_refused_requests_total",
+	    "service_would_refuse_requests_total" },
+	  "service_reason_refused_requests_total",
+	  "service_reason_would_refuse_requests_total" },
+	{ true,
+	  { "route_passed_requests_total", "route_refused_requests_total",
+	    "route_would_refuse_requests_total" },
+	  "route_reason_refused_requests_total",
+	  "route_reason_would_refuse_requests_total" },
+};
+
+static void print_requests(struct exposition *metrics, const struct snapshot *snapshot,
+			   const struct request_families *families)
+{
+	static const char *const helps[] = { "Requests passed.", "Requests refused.",
+					     "Requests that a dry run let pass." };
+	AUTO_VECTOR(struct service_report) services = { 0 };
+
+	vector_for_each(service, &snapshot->services)
+		if (service->protocol && (service->parent != NULL) == families->are_of_routes)
+			*vector_append(&services) = *service;
+	for (size_t kind = 0; kind < ARRAY_LENGTH(helps); kind++) {
+		FAMILY(metrics, families->totals[kind], helps[kind], "service");
+		vector_for_each(service, &services)
+			COUNT(metrics, service->requests.of[kind], service->name);
+	}
+	FAMILY(metrics, families->reasons,
+	       "Requests refused, by the limit's name or another reason.", "service", "reason");
+	vector_for_each(service, &services)
+		print_reasons(metrics, service->name, &service->requests.reasons, &service->limits,
+			      true);
+	FAMILY(metrics, families->would_refuse_reasons,
+	       "Requests that a dry run let pass, by reason.", "service", "reason");
+	vector_for_each(service, &services)
+		vector_for_each(reason, &service->requests.would_refuse_reasons)
+			COUNT(metrics, reason->count, service->name, reason->name);
 }
 
 static void print_calls(struct exposition *metrics, const struct agent_status *status)
@@ -294,6 +343,8 @@ void metrics_print(const struct snapshot *snapshot, FILE *out)
 		COUNT(metrics, interface->is_attached, interface->listed.name);
 	print_traffic(metrics, snapshot);
 	print_services(metrics, snapshot);
+	for (size_t i = 0; i < ARRAY_LENGTH(request_families); i++)
+		print_requests(metrics, snapshot, &request_families[i]);
 	print_calls(metrics, &snapshot->agent_status);
 	print_contests(metrics, snapshot);
 	if (snapshot->agent_status.system.is_active)

@@ -1,4 +1,4 @@
-// A snapshot in Prometheus's text format. No label holds an address.
+// A snapshot in Prometheus's text format. No label holds an address, or any text of a client's.
 #pragma once
 
 #include <stdio.h>

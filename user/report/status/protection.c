@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
+#include <sys/param.h>
 
 #include "report/table.h"
 
@@ -102,11 +104,25 @@ static void print_slowness(const struct service_health *service, const struct sy
 			service->name);
 }
 
-void protection_print(const struct agent_status *status, FILE *out)
+// Those with the most errors first, and then the busiest.
+static int compare_calls(const void *a, const void *b)
+{
+	const struct call_status *first = &((const struct service_health *)a)->calls;
+	const struct call_status *second = &((const struct service_health *)b)->calls;
+
+	if (first->recent.errors != second->recent.errors)
+		return THREE_WAY(second->recent.errors, first->recent.errors);
+	return THREE_WAY(second->recent.calls + second->in_flight,
+			 first->recent.calls + first->in_flight);
+}
+
+// Every service that is observed, and then the few routes that have most to tell.
+static void print_calls(const struct agent_status *status, FILE *out)
 {
 	static const char *const headings[] = { "SERVICE", "IN THE LAST", "CALLS",	  "ERRORS",
 						"SLOW",	   "IN FLIGHT",	  "MEAN LATENCY", "" };
 	struct table table = { .alignments = "lrrrrrrl" };
+	AUTO_VECTOR(struct service_health) routes = { 0 };
 
 	vector_for_each(service, &status->services) {
 		if (!service->is_observed)
@@ -115,9 +131,24 @@ void protection_print(const struct agent_status *status, FILE *out)
 			fputc('\n', out);
 			table_add_headings(&table, headings);
 		}
-		add_calls(&table, service->name, &service->calls);
+		if (!strchr(service->name, '.'))
+			add_calls(&table, service->name, &service->calls);
+		else if (service->calls.recent.calls || service->calls.in_flight)
+			*vector_append(&routes) = *service;
+	}
+	vector_sort(&routes, compare_calls);
+	for (size_t i = 0; i < MIN(routes.count, PRINTED_ROUTES); i++)
+		add_calls(&table, routes.items[i].name, &routes.items[i].calls);
+	if (routes.count > PRINTED_ROUTES) {
+		table_add(&table, "(%zu quieter)", routes.count - PRINTED_ROUTES);
+		table_end_row(&table);
 	}
 	table_print(&table, out);
+}
+
+void protection_print(const struct agent_status *status, FILE *out)
+{
+	print_calls(status, out);
 	vector_for_each(service, &status->services)
 		print_breakers(service, out);
 	if (status->system.is_active)

@@ -38,7 +38,7 @@ struct limit_report *limit_named(const struct limit_reports *limits, const char 
 
 struct limit_report *snapshot_limit(const struct snapshot *snapshot, const char *path)
 {
-	const char *dot = strchr(path, '.');
+	const char *dot = strrchr(path, '.');
 
 	if (!dot)
 		return limit_named(&snapshot->limits, path);
@@ -64,6 +64,17 @@ uint64_t named_count(const struct named_counts *counts, const char *name)
 		if (strcmp(named->name, name) == 0)
 			return named->count;
 	return 0;
+}
+
+int64_t requests_in_flight(const struct service_report *service)
+{
+	uint64_t in_flight = 0;
+
+	if (!service->health || !service->health->is_observed)
+		return -1;
+	for (size_t i = 0; i <= service->route_count; i++)
+		in_flight += service[i].health ? service[i].health->calls.in_flight : 0;
+	return (int64_t)in_flight;
 }
 
 // The rules
@@ -94,6 +105,7 @@ static struct limit_reports report_limits(struct arena *arena, const struct limi
 	vector_for_each(limit, limits)
 		reports.items[reports.count++] = (struct limit_report){
 			.name = arena_copy_text(arena, limit->name),
+			.counts_requests = limit_counts_requests(limit),
 			.dry_run = dry_run || limit->dry_run,
 			.per = words_at(arena, limit->node, "per"),
 			.rate = text_at(arena, limit->node, "rate"),
@@ -106,16 +118,35 @@ static struct limit_reports report_limits(struct arena *arena, const struct limi
 	return reports;
 }
 
+static struct texts match_of(struct arena *arena, const struct service *service)
+{
+	static const char *const route_keys[] = { "method", "host", "path" };
+	struct texts match = words_at(arena, service->node, "match");
+
+	for (size_t i = 0; service->parent && i < ARRAY_LENGTH(route_keys); i++) {
+		struct texts words = words_at(arena, service->node, route_keys[i]);
+
+		vector_for_each(word, &words)
+			texts_add(arena, &match, *word);
+	}
+	return match;
+}
+
 static void add_service(struct snapshot *snapshot, const struct service *service)
 {
 	struct arena *arena = &snapshot->arena;
+	const struct service *parent = service->parent;
 	bool dry_run = snapshot->dry_run || service->dry_run;
 
+	snapshot->has_requests |= service->protocol != APP_NONE;
 	hash_index_set(&snapshot->services_by_name, hash_text(0, service->name),
 		       (uint32_t)snapshot->services.count);
 	*arena_append(arena, &snapshot->services) = (struct service_report){
 		.name = arena_copy_text(arena, service->name),
-		.match = words_at(arena, service->node, "match"),
+		.parent = parent ? arena_copy_text(arena, parent->name) : NULL,
+		.protocol = text_at(arena, (parent ? parent : service)->node, "protocol"),
+		.route_count = service->route_count,
+		.match = match_of(arena, service),
 		.direction = service->direction,
 		.dry_run = dry_run,
 		.limits = report_limits(arena, &service->limits, dry_run),
@@ -203,6 +234,20 @@ static void add_traffic(struct snapshot *snapshot, const struct counter_label *c
 			      counter, true);
 }
 
+static void add_requests(struct snapshot *snapshot, const struct counter_label *counter)
+{
+	struct service_report *owner = snapshot_service(snapshot, counter->service);
+	struct service_report *parent = owner ? snapshot_service(snapshot, owner->parent) : NULL;
+	bool is_of_routes_limit =
+		counter->limit && strchr(counter->limit, '.') != strrchr(counter->limit, '.');
+
+	add_to_counts(&snapshot->arena, &snapshot->requests, counter, false);
+	if (owner)
+		add_to_counts(&snapshot->arena, &owner->requests, counter, true);
+	if (parent)
+		add_to_counts(&snapshot->arena, &parent->requests, counter, !is_of_routes_limit);
+}
+
 static void add_counter(struct snapshot *snapshot, const struct counter_label *counter)
 {
 	struct limit_report *limit =
@@ -213,7 +258,9 @@ static void add_counter(struct snapshot *snapshot, const struct counter_label *c
 		limit->would_refuse += counter->kind == KIND_WOULD_REFUSE ? counter->packets : 0;
 		limit->evicted += counter->kind == KIND_EVICTED ? counter->packets : 0;
 	}
-	if (counter->kind <= KIND_WOULD_REFUSE)
+	if (counter->kind <= KIND_WOULD_REFUSE && counter->is_of_requests)
+		add_requests(snapshot, counter);
+	else if (counter->kind <= KIND_WOULD_REFUSE)
 		add_traffic(snapshot, counter);
 	else if (counter->kind == KIND_EVICTED)
 		snapshot->table_evictions += counter->packets;
@@ -335,6 +382,7 @@ static struct source_reports first_sources(struct arena *arena, const struct hea
 			.service = arena_copy_text(arena, label.service),
 			.reason = arena_copy_text(arena, label.reason),
 			.dry_run = label.kind == KIND_WOULD_REFUSE,
+			.is_of_requests = label.is_of_requests,
 			.packets = source->packets,
 			.per_second = round(source->per_second * 10) / 10,
 			.seconds_ago = source->seconds_ago,

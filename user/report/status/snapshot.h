@@ -25,16 +25,18 @@ struct named_count {
 
 NAMED_VECTOR(named_counts, struct named_count);
 
-// What passed and what was refused: of all traffic, of a service or of a built-in budget.
+// The packets, or the requests, that passed and were refused: of all traffic, of a service or of a
+// built-in budget.
 struct counts {
 	uint64_t of[MEASURE_COUNT];
-	// Packets by the name of a limit or another reason, for those that have any.
+	// By the name of a limit or another reason, for those that have any.
 	struct named_counts reasons;
 	struct named_counts would_refuse_reasons;
 };
 
 struct limit_report {
 	const char *name;
+	bool counts_requests;
 	bool dry_run;
 	uint64_t refused;
 	uint64_t would_refuse;
@@ -55,13 +57,19 @@ struct limit_reports {
 	size_t count;
 };
 
+// A route has one too, which follows its service's and counts no packets.
 struct service_report {
 	const char *name;
+	const char *parent;   // null unless it is a route
+	const char *protocol; // null unless it has requests
+	size_t route_count;
 	struct texts match;
 	enum direction direction;
 	bool dry_run;
 	struct limit_reports limits;
 	struct counts counts;
+	// A service's include those of its routes, but its reasons leave out their own limits.
+	struct counts requests;
 	uint64_t connections;
 	enum switch_position position;
 	const struct service_health *health; // null unless an agent has told of it
@@ -89,7 +97,8 @@ struct source_report {
 	const char *service; // or null
 	const char *reason;  // or null
 	bool dry_run;
-	uint64_t packets;
+	bool is_of_requests;
+	uint64_t packets; // or requests
 	double per_second;
 	uint64_t seconds_ago;
 };
@@ -120,7 +129,9 @@ struct live_status {
 struct snapshot {
 	struct arena arena;
 	bool dry_run;
-	struct counts counts; // its reasons are those that are not some service's own
+	struct counts counts;	// its reasons are those that are not some service's own
+	struct counts requests; // without reasons
+	bool has_requests;	// some service has a protocol
 	struct limit_reports limits;
 	VECTOR(struct service_report) services;
 	struct hash_index services_by_name;
@@ -156,11 +167,27 @@ void snapshot_add_agent_status(struct snapshot *snapshot, struct agent_status st
 // Takes a pointer to null.
 void snapshot_free(struct snapshot **snapshot);
 
-// Each returns null if there is none. A limit's path is LIMIT or SERVICE.LIMIT.
+// Each returns null if there is none. A limit's path is LIMIT, SERVICE.LIMIT or
+// SERVICE.ROUTE.LIMIT.
 struct service_report *snapshot_service(const struct snapshot *snapshot, const char *name);
 struct limit_report *snapshot_limit(const struct snapshot *snapshot, const char *path);
 struct contest_report *snapshot_contest(const struct snapshot *snapshot, const char *path);
 struct limit_report *limit_named(const struct limit_reports *limits, const char *name);
+
+static inline const struct counts *counts_of(const struct service_report *service,
+					     bool is_of_requests)
+{
+	return is_of_requests ? &service->requests : &service->counts;
+}
+
+// A route has no packets, and a service without a protocol no requests.
+static inline bool service_counts(const struct service_report *service, bool is_of_requests)
+{
+	return is_of_requests ? service->protocol != NULL : !service->parent;
+}
+
+// Of a service, with its routes. Returns a negative number unless the agent observes them.
+int64_t requests_in_flight(const struct service_report *service);
 
 // 0 if the name is not there.
 uint64_t named_count(const struct named_counts *counts, const char *name);

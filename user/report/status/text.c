@@ -2,8 +2,10 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/text.h"
+#include "control/breaker.h"
 #include "plan/ops.h"
 #include "report/lists.h"
 #include "report/status/protection.h"
@@ -59,7 +61,8 @@ char *limit_describe(const struct limit_report *limit)
 	FILE *out = must_exist(open_memstream(&text, &bytes));
 
 	print_if_set("", limit->rate, "", out);
-	print_if_set("at most ", limit->concurrent, " open", out);
+	print_if_set("at most ", limit->concurrent, limit->counts_requests ? " in flight" : " open",
+		     out);
 	print_if_set(" per ", per, "", out);
 	print_if_set(" for the ", limit->scope, "", out);
 	print_if_set(", ", limit->algorithm, "", out);
@@ -80,17 +83,32 @@ static int shown_length_of(const char *match)
 	return (int)(comma ? (size_t)(comma - match) : strlen(match));
 }
 
-static void add_match(struct table *table, const struct service_report *service)
+static void add_match(struct table *table, const struct service_report *service,
+		      bool is_of_requests)
 {
-	AUTO_FREE char *match = texts_join(&service->match, ", ");
-	AUTO_FREE char *open = format_text(", %" PRIu64 " open", service->connections);
+	AUTO_FREE char *joined = texts_join(&service->match, ", ");
+	const char *match = is_of_requests && !service->parent ? service->protocol : joined;
+	int64_t open = is_of_requests ? requests_in_flight(service) : (int64_t)service->connections;
+	enum breaker_phase breaker =
+		is_of_requests && service->health ? service->health->breaker : BREAKER_CLOSED;
+	AUTO_FREE char *text = NULL;
+	size_t bytes;
+	FILE *out = must_exist(open_memstream(&text, &bytes));
 	int shown = shown_length_of(match);
-	bool is_switched = service->position != SWITCH_AUTO;
 
-	table_add(table, "%.*s%s%s%s%s%s", shown, match, match[shown] ? ", ..." : "",
-		  service->direction == DIRECTION_OUT ? " outbound" : "",
-		  service->connections ? open : "", is_switched ? ", switched " : "",
-		  is_switched ? switch_position_names[service->position] : "");
+	fprintf(out, "%.*s%s", shown, match, match[shown] ? ", ..." : "");
+	if (!match[0])
+		fputs("any request", out);
+	if (service->direction == DIRECTION_OUT && !service->parent)
+		fputs(" outbound", out);
+	if (open > 0)
+		fprintf(out, ", %" PRId64 " %s", open, is_of_requests ? "in flight" : "open");
+	if (breaker != BREAKER_CLOSED)
+		fprintf(out, ", breaker %s", breaker_phase_name(breaker));
+	if (service->position != SWITCH_AUTO)
+		fprintf(out, ", switched %s", switch_position_names[service->position]);
+	fclose(out);
+	table_add(table, "%s", text);
 }
 
 static void add_refusals(struct table *table, uint64_t refused, uint64_t would_refuse)
@@ -122,12 +140,13 @@ static void add_reason(struct table *table, const struct counts *counts, const c
 
 // A row for each limit of a service or of the top level, and for each other reason that it has.
 static void add_reasons(struct table *table, const struct counts *counts,
-			const struct limit_reports *limits)
+			const struct limit_reports *limits, bool is_of_requests)
 {
 	vector_for_each(limit, limits) {
 		AUTO_FREE char *rule = limit_describe(limit);
 
-		add_reason(table, counts, limit->name, rule);
+		if (limit->counts_requests == is_of_requests)
+			add_reason(table, counts, limit->name, rule);
 	}
 	vector_for_each(reason, &counts->reasons)
 		if (!limit_named(limits, reason->name))
@@ -138,6 +157,15 @@ static void add_reasons(struct table *table, const struct counts *counts,
 			add_reason(table, counts, reason->name, "");
 }
 
+static void add_service(struct table *table, const struct service_report *service,
+			bool is_of_requests)
+{
+	table_add(table, "%s", service->name);
+	add_match(table, service, is_of_requests);
+	add_counts(table, counts_of(service, is_of_requests));
+	add_reasons(table, counts_of(service, is_of_requests), &service->limits, is_of_requests);
+}
+
 static void print_counts(const struct snapshot *snapshot, FILE *out)
 {
 	static const char *const headings[] = { "SERVICE", "RULE", "PASSED", "REFUSED",
@@ -145,12 +173,9 @@ static void print_counts(const struct snapshot *snapshot, FILE *out)
 	struct table table = { .alignments = "llrrr" };
 
 	table_add_headings(&table, headings);
-	vector_for_each(service, &snapshot->services) {
-		table_add(&table, "%s", service->name);
-		add_match(&table, service);
-		add_counts(&table, &service->counts);
-		add_reasons(&table, &service->counts, &service->limits);
-	}
+	vector_for_each(service, &snapshot->services)
+		if (!service->parent)
+			add_service(&table, service, false);
 	vector_for_each(budget, &snapshot->budgets) {
 		if (!budget->counts.of[MEASURE_PASSED] && !budget->counts.of[MEASURE_REFUSED])
 			continue;
@@ -161,7 +186,70 @@ static void print_counts(const struct snapshot *snapshot, FILE *out)
 	table_add(&table, "all traffic");
 	table_add(&table, "%s", snapshot->dry_run ? "dry run" : "");
 	add_counts(&table, &snapshot->counts);
-	add_reasons(&table, &snapshot->counts, &snapshot->limits);
+	add_reasons(&table, &snapshot->counts, &snapshot->limits, false);
+	table_print(&table, out);
+}
+
+static bool is_troubled(const struct service_report *route)
+{
+	return route->position != SWITCH_AUTO || (route->health && route->health->circuits.count);
+}
+
+static int compare_places(const void *a, const void *b)
+{
+	return THREE_WAY(*(const struct service_report *const *)a,
+			 *(const struct service_report *const *)b);
+}
+
+// The troubled first, then those that refuse most, and then the busiest.
+static int compare_routes(const void *a, const void *b)
+{
+	static const enum measure order[] = { MEASURE_REFUSED, MEASURE_WOULD_REFUSE,
+					      MEASURE_PASSED };
+	const struct service_report *first = *(const struct service_report *const *)a;
+	const struct service_report *second = *(const struct service_report *const *)b;
+
+	if (is_troubled(first) != is_troubled(second))
+		return is_troubled(first) ? -1 : 1;
+	for (size_t i = 0; i < ARRAY_LENGTH(order); i++)
+		if (first->requests.of[order[i]] != second->requests.of[order[i]])
+			return THREE_WAY(second->requests.of[order[i]],
+					 first->requests.of[order[i]]);
+	return compare_places(a, b);
+}
+
+static void add_routes(struct table *table, const struct service_report *service)
+{
+	AUTO_VECTOR(const struct service_report *) routes = { 0 };
+
+	for (size_t i = 1; i <= service->route_count; i++)
+		*vector_append(&routes) = service + i;
+	vector_sort(&routes, compare_routes);
+	routes.count = MIN(routes.count, PRINTED_ROUTES);
+	vector_sort(&routes, compare_places);
+	vector_for_each(route, &routes)
+		add_service(table, *route, true);
+	if (routes.count < service->route_count) {
+		table_add(table, "(%zu quieter)", service->route_count - routes.count);
+		table_add(table, "--json lists every route");
+		table_end_row(table);
+	}
+}
+
+static void print_requests(const struct snapshot *snapshot, FILE *out)
+{
+	static const char *const headings[] = { "REQUESTS", "RULE", "PASSED", "REFUSED",
+						"WOULD REFUSE" };
+	struct table table = { .alignments = "llrrr" };
+
+	table_add_headings(&table, headings);
+	vector_for_each(service, &snapshot->services) {
+		if (!service->protocol || service->parent)
+			continue;
+		add_service(&table, service, true);
+		add_routes(&table, service);
+	}
+	fputc('\n', out);
 	table_print(&table, out);
 }
 
@@ -171,8 +259,9 @@ void table_add_source(struct table *table, const struct source_report *source)
 	const char *unnamed = reason ? "" : "(none)";
 
 	table_add(table, "%s", source->address);
-	table_add(table, "%s%s%s%s", service ? service : unnamed, service && reason ? "." : "",
-		  reason ? reason : "", source->dry_run ? " (dry run)" : "");
+	table_add(table, "%s%s%s%s%s", service ? service : unnamed, service && reason ? "." : "",
+		  reason ? reason : "", source->is_of_requests ? " (requests)" : "",
+		  source->dry_run ? " (dry run)" : "");
 }
 
 static void print_sources(const struct source_reports *sources, FILE *out)
@@ -243,7 +332,8 @@ static void print_evictions(const struct limit_reports *limits, const char *serv
 
 static void print_table_pressure(const struct snapshot *snapshot, FILE *out)
 {
-	fprintf(out, "Counts are packets. Table: %" PRIu64 " slots, %" PRIu64 " evictions.",
+	fprintf(out, "Counts are packets%s. Table: %" PRIu64 " slots, %" PRIu64 " evictions.",
+		snapshot->has_requests ? ", or requests where it says so" : "",
 		snapshot->table_capacity, snapshot->table_evictions);
 	if (snapshot->live)
 		fprintf(out, " Memory: %.1f MiB.",
@@ -292,6 +382,8 @@ void snapshot_print(const struct snapshot *snapshot, FILE *out)
 	if (snapshot->live)
 		print_installation(snapshot, out);
 	print_counts(snapshot, out);
+	if (snapshot->has_requests)
+		print_requests(snapshot, out);
 	print_sources(&snapshot->most_refused_sources, out);
 	vector_for_each(contest, &snapshot->contests)
 		print_contest(contest, snapshot->live, out);

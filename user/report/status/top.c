@@ -1,5 +1,6 @@
 #include "report/status/top.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <sys/param.h>
 
@@ -10,25 +11,34 @@
 
 enum { MOST_SOURCES = 10, FEWEST_SOURCES = 3, TABLE_COUNT = 3 };
 
-// A service, or all traffic.
+// The packets or the requests of a service or a route, or of all traffic.
 struct row {
 	const struct service_report *service; // null for all traffic
+	bool is_of_requests;
 	double per_second[MEASURE_COUNT];
 };
 
-static struct row row_of(const struct top_frame *frame, const struct service_report *service)
+NAMED_VECTOR(rows, struct row);
+
+// Returns null if the snapshot lacks the row's service.
+static const uint64_t *counts_in(const struct snapshot *snapshot, const struct row *row)
 {
-	const uint64_t *first = frame->before->counts.of, *second = frame->after->counts.of;
-	struct row row = { .service = service };
+	if (!row->service)
+		return row->is_of_requests ? snapshot->requests.of : snapshot->counts.of;
 
-	if (service) {
-		const struct service_report *before =
-			snapshot_service(frame->before, service->name);
+	const struct service_report *service = snapshot_service(snapshot, row->service->name);
 
-		first = before ? before->counts.of : NULL;
-		second = service->counts.of;
-	}
-	for (enum measure i = 0; i < MEASURE_COUNT; i++) {
+	return service ? counts_of(service, row->is_of_requests)->of : NULL;
+}
+
+static struct row row_of(const struct top_frame *frame, const struct service_report *service,
+			 bool is_of_requests)
+{
+	struct row row = { .service = service, .is_of_requests = is_of_requests };
+	const uint64_t *first = counts_in(frame->before, &row);
+	const uint64_t *second = counts_in(frame->after, &row);
+
+	for (enum measure i = 0; second && i < MEASURE_COUNT; i++) {
 		// Counts start again after `down` and `up`.
 		uint64_t more = first && second[i] >= first[i] ? second[i] - first[i] : second[i];
 
@@ -50,11 +60,8 @@ static const char *breaker_of(const struct service_health *health)
 	return health && health->has_breaker ? breaker_phase_name(health->breaker) : NULL;
 }
 
-// What is null or NAN is left out, but an observed service has a latency even if it is null.
-static json_t *row_to_json(const struct top_frame *frame, const struct service_report *service)
+static json_t *rates_to_json(struct row row)
 {
-	const struct service_health *health = service ? service->health : NULL;
-	struct row row = row_of(frame, service);
 	json_t *written = json_object();
 
 	for (enum measure i = 0; i < MEASURE_COUNT; i++) {
@@ -62,8 +69,24 @@ static json_t *row_to_json(const struct top_frame *frame, const struct service_r
 
 		json_object_set_new(written, key, json_real(row.per_second[i]));
 	}
+	return written;
+}
+
+// What is null or NAN is left out, but an observed service has a latency even if it is null.
+static json_t *row_to_json(const struct top_frame *frame, const struct service_report *service)
+{
+	const struct service_health *health = service ? service->health : NULL;
+	json_t *written = rates_to_json(row_of(frame, service, false));
+
+	if (service ? service->protocol != NULL : frame->after->has_requests)
+		json_object_set_new(written, "requests",
+				    rates_to_json(row_of(frame, service, true)));
 	if (!service)
 		return written;
+	json_object_set_new(written, "service", json_string(service->parent));
+	if (service->protocol)
+		json_object_set_new(json_object_get(written, "requests"), "in_flight",
+				    json_if_known(requests_in_flight(service)));
 	json_object_set_new(written, "breaker", json_string(breaker_of(health)));
 	json_object_set_new(written, "switch",
 			    json_string(switch_position_names[service->position]));
@@ -171,6 +194,9 @@ static void add_row(struct table *table, const struct snapshot *now, const struc
 	table_add(table, isnan(latency_ms) ? "-" : "%.1f ms", latency_ms);
 	table_add(table, isnan(shed) ? "-" : "%.0f%%", 100 * shed);
 	table_style(table, shed > 0 ? STYLE_BAD : STYLE_PLAIN);
+	if (service && row->is_of_requests)
+		table_add(table, requests_in_flight(service) < 0 ? "-" : "%" PRId64,
+			  requests_in_flight(service));
 	if (row->per_second[MEASURE_WOULD_REFUSE] > 0)
 		add_rate(table, row->per_second[MEASURE_WOULD_REFUSE], STYLE_WARNING);
 	table_end_row(table);
@@ -189,41 +215,69 @@ static int compare_rows(const void *a, const void *b)
 		       : THREE_WAY(first->service, second->service);
 }
 
+// For the caller to free.
+static struct rows rows_of(const struct top_frame *frame, bool are_of_requests)
+{
+	struct rows rows = { 0 };
+
+	vector_for_each(service, &frame->after->services)
+		if (service_counts(service, are_of_requests))
+			*vector_append(&rows) = row_of(frame, service, are_of_requests);
+	return rows;
+}
+
 // Rows keep their places, so that the eye can too, unless there is no room for them all.
-static void write_services(struct screen *screen, const struct top_frame *frame,
+static void add_rows(struct table *table, const struct snapshot *now, struct rows *rows,
+		     size_t room)
+{
+	size_t shown = rows->count <= room ? rows->count : room - 1;
+
+	if (shown < rows->count)
+		vector_sort(rows, compare_rows);
+	for (size_t i = 0; i < shown; i++)
+		add_row(table, now, &rows->items[i]);
+	if (shown < rows->count) {
+		table_add(table, "(%zu quieter)", rows->count - shown);
+		table_end_row(table);
+	}
+}
+
+static void write_services(struct screen *screen, const struct snapshot *now, struct rows *rows,
 			   const struct row *all_traffic, size_t room)
 {
 	static const char *const headings[] = { "SERVICE", "PASSED/s", "REFUSED/s", "BREAKER",
 						"LATENCY", "SHED",     "DRY RUN/s" };
 	struct table table = { .alignments = "lrrlrrr" };
-	AUTO_VECTOR(struct row) rows = { 0 };
 
-	vector_for_each(service, &frame->after->services)
-		*vector_append(&rows) = row_of(frame, service);
-
-	size_t shown = rows.count <= room ? rows.count : room - 1;
-
-	if (shown < rows.count)
-		vector_sort(&rows, compare_rows);
 	table_add_headings(&table, headings);
-	for (size_t i = 0; i < shown; i++)
-		add_row(&table, frame->after, &rows.items[i]);
-	if (shown < rows.count) {
-		table_add(&table, "(%zu quieter)", rows.count - shown);
-		table_end_row(&table);
-	}
-	add_row(&table, frame->after, all_traffic);
+	add_rows(&table, now, rows, room);
+	add_row(&table, now, all_traffic);
+	write_table(screen, &table);
+}
+
+static void write_requests(struct screen *screen, const struct snapshot *now, struct rows *rows,
+			   size_t room)
+{
+	static const char *const headings[] = { "REQUESTS", "PASSED/s", "REFUSED/s", "BREAKER",
+						"LATENCY",  "SHED",	"IN FLIGHT", "DRY RUN/s" };
+	struct table table = { .alignments = "lrrlrrrr" };
+
+	table_add_headings(&table, headings);
+	add_rows(&table, now, rows, room);
 	write_table(screen, &table);
 }
 
 static void write_sources(struct screen *screen, struct source_reports sources, bool are_refused,
 			  size_t room)
 {
-	static const char *const headings[][3] = { { "MOST ADMITTED", "SERVICE", "PACKETS/s" },
-						   { "MOST REFUSED", "BY", "PACKETS/s" } };
+	const char *headings[] = { are_refused ? "MOST REFUSED" : "MOST ADMITTED",
+				   are_refused ? "BY" : "SERVICE", "PACKETS/s" };
 	struct table table = { .alignments = "llr" };
 
-	table_add_headings(&table, headings[are_refused]);
+	vector_for_each(source, &sources)
+		if (source->is_of_requests)
+			headings[2] = "PER SECOND";
+	table_add_headings(&table, headings);
 	for (size_t i = 0; i < MIN(sources.count, room); i++) {
 		table_add_source(&table, &sources.items[i]);
 		add_rate(&table, sources.items[i].per_second,
@@ -241,7 +295,9 @@ void top_write(const struct top_frame *frame, int columns, int lines, text_write
 {
 	const struct snapshot *now = frame->after;
 	struct screen screen = { columns, 0, write, context };
-	struct row all = row_of(frame, NULL);
+	struct row all = row_of(frame, NULL, false);
+	AUTO_FREE struct rows services = rows_of(frame, false);
+	AUTO_FREE struct rows requests = rows_of(frame, true);
 	char bans[COUNT_TEXT_BYTES];
 	AUTO_FREE char *title = format_text(
 		"weir: %.1f Mbit/s passed, %.1f Mbit/s refused, %s banned",
@@ -253,10 +309,16 @@ void top_write(const struct top_frame *frame, int columns, int lines, text_write
 
 	// Each table has a gap and headings, and that of services a last row for all traffic.
 	int room = lines ? lines - screen.lines_used - 2 * TABLE_COUNT - 1 : INT16_MAX;
-	int source_room =
-		MAX(MIN((room - (int)now->services.count) / 2, MOST_SOURCES), FEWEST_SOURCES);
+	int request_room = MIN((int)requests.count, MAX(room / 3, 2));
 
-	write_services(&screen, frame, &all, (size_t)MAX(room - 2 * source_room, 2));
+	room -= request_room ? 2 + request_room : 0;
+
+	int source_room = MAX(MIN((room - (int)services.count) / 2, MOST_SOURCES),
+			      request_room ? 1 : FEWEST_SOURCES);
+
+	write_services(&screen, now, &services, &all, (size_t)MAX(room - 2 * source_room, 2));
+	if (request_room)
+		write_requests(&screen, now, &requests, (size_t)request_room);
 	write_sources(&screen, sending_now(now->refused_sources), true, (size_t)source_room);
 	write_sources(&screen, sending_now(now->admitted_sources), false, (size_t)source_room);
 }

@@ -21,7 +21,7 @@ const char *const why_verdict_names[WHY_VERDICT_COUNT] = {
 };
 
 struct search {
-	const struct question *question;
+	const struct why_question *question;
 	const struct evidence *evidence;
 	const struct rules *rules;
 	struct findings *findings;
@@ -30,7 +30,7 @@ struct search {
 };
 
 // An outbound service for any host may never be used for this one.
-static bool may_go_unused(const struct question *question, const struct service *service)
+static bool may_go_unused(const struct why_question *question, const struct service *service)
 {
 	return service && service->direction == DIRECTION_OUT && !service->to.count &&
 	       !service->to_files && !question->port;
@@ -95,7 +95,8 @@ static const struct service_report *status_of(const struct search *search,
 }
 
 // It opens a connection, since every limit binds that.
-static struct packet packet_in_question(const struct question *question, enum direction direction)
+static struct packet packet_in_question(const struct why_question *question,
+					enum direction direction)
 {
 	struct packet packet = { .field[FIELD_DESTINATION_PORT] = question->port,
 				 .field[FIELD_SOURCE_PORT] = question->source_port,
@@ -111,7 +112,7 @@ static struct packet packet_in_question(const struct question *question, enum di
 
 static void find_services(struct search *search)
 {
-	const struct question *question = search->question;
+	const struct why_question *question = search->question;
 	const struct plan *plan = search->evidence->plan;
 	AUTO_FREE bool *may_own = allocate_zeroed(plan->services.count, sizeof(bool));
 
@@ -253,7 +254,7 @@ static void add_ban(const struct search *search, const struct service *service,
 // question has none, the address itself may be one.
 static int add_bans(const struct search *search, enum direction direction, struct error *error)
 {
-	const struct question *question = search->question;
+	const struct why_question *question = search->question;
 	const struct evidence *evidence = search->evidence;
 	struct ban_query query = { .prefix = direction == DIRECTION_IN ? &question->address
 								       : &question->local };
@@ -368,7 +369,7 @@ static struct inquiry inquiry_for(const struct search *search, const struct serv
 }
 
 // The option that would name the limit's bucket, or null if the question does.
-static const char *missing_option(const struct question *question, const struct limit *limit,
+static const char *missing_option(const struct why_question *question, const struct limit *limit,
 				  const struct inquiry *inquiry)
 {
 	unsigned local =
@@ -487,7 +488,7 @@ static int add_service(const struct search *search, const struct service *servic
 	return add_limits(search, service, error);
 }
 
-int findings_collect(const struct question *question, const struct evidence *evidence,
+int findings_collect(const struct why_question *question, const struct evidence *evidence,
 		     struct findings *findings, struct error *error)
 {
 	struct search search = { question, evidence, evidence->plan->rules, findings,

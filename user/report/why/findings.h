@@ -5,7 +5,7 @@
 #include "report/status/snapshot.h"
 
 // What is not known has a length of 0, or is port 0.
-struct question {
+struct why_question {
 	struct prefix address;
 	struct prefix local;
 	uint16_t port;
@@ -51,7 +51,7 @@ struct evidence {
 };
 
 // `findings` starts zeroed, and must be freed even after a failure.
-int findings_collect(const struct question *question, const struct evidence *evidence,
+int findings_collect(const struct why_question *question, const struct evidence *evidence,
 		     struct findings *findings, struct error *error);
 void findings_free(struct findings *findings);
 

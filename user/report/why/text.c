@@ -181,7 +181,8 @@ static void print_refusals(const struct explanation *explanation, FILE *out)
 
 		table_add(&table, "%s", when);
 		table_add(&table, "%s%s", refusal->rule, refusal->is_dry_run ? " (dry run)" : "");
-		table_add(&table, "%s packet%s", count_format(refusal->packets, count),
+		table_add(&table, "%s %s%s", count_format(refusal->packets, count),
+			  refusal->is_of_requests ? "request" : "packet",
 			  refusal->packets == 1 ? "" : "s");
 	}
 	fputc('\n', out);

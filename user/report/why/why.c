@@ -35,7 +35,7 @@ static void list_sources_of(struct state state, const struct prefix *address, ui
 			*vector_append(sources) = *source;
 }
 
-int why_explain(const struct question *question, struct explanation *explanation,
+int why_explain(const struct why_question *question, struct explanation *explanation,
 		struct error *error)
 {
 	CLEANUP(store_close) struct store store = { 0 };

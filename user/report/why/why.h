@@ -18,7 +18,7 @@ struct explanation {
 };
 
 // Changes nothing. `explanation` starts zeroed, and must be freed even after a failure.
-int why_explain(const struct question *question, struct explanation *explanation,
+int why_explain(const struct why_question *question, struct explanation *explanation,
 		struct error *error);
 void explanation_free(struct explanation *explanation);
 

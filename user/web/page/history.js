@@ -37,6 +37,17 @@ class Rates {
   }
 }
 
+// The name under which the agent keeps a service's or a route's requests.
+export const requestSeries = (service) => `${service}/requests`;
+
+// What each service has counted, as [name of the series, counts]. A route has no packets.
+const seriesOf = (status) => Object.entries(status?.services ?? {}).flatMap(([name, service]) =>
+  [!service.service && [name, service], service.requests && [requestSeries(name), service.requests]].filter(Boolean));
+
+// A flood of a route's requests is also one of its service's.
+const seriesOfFlood = ({ service = "", requests }) =>
+  (requests === undefined ? [service] : [service, service.split(".")[0]].map(requestSeries));
+
 const breakerName = (service, peer) => (peer ? `${service} for ${peer}` : service);
 
 // The state of each breaker that is open or half-open.
@@ -121,7 +132,7 @@ export class History {
     return this.#joined(this.#past[name], this.#live[name]);
   }
 
-  // Of all traffic if `service` is undefined.
+  // Of all packets if `service`, which names a series, is undefined.
   trafficOf(service) {
     const live = service === undefined ? this.#live.total : this.#live.services.get(service);
     const past = service === undefined ? this.#past.total : ownMember(this.#past.services, service);
@@ -129,7 +140,7 @@ export class History {
       latest: perCounter((counter) => live[counter].at(-1)),
       columns: perCounter((counter) => this.#joined(past?.[counter], live[counter])),
       reasons: live.reasons,
-      floods: this.floods.filter((flood) => service === undefined || flood.service === service),
+      floods: this.floods.filter((flood) => service === undefined || seriesOfFlood(flood).includes(service)),
     };
   }
 
@@ -152,7 +163,7 @@ export class History {
   }
 
   #addRates(monotonic, { status, host }, seconds) {
-    const services = new Map(Object.entries(status?.services ?? {})), live = this.#live;
+    const services = new Map(seriesOf(status)), live = this.#live;
 
     for (const name of live.services.keys())
       if (status && !services.has(name)) live.services.delete(name);

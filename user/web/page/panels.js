@@ -23,15 +23,17 @@ function showTraffic({ status, time_ms }, history) {
 // With its day, unless that is today.
 const moment = (seconds, { time_ms }) => `${day(seconds) === day(time_ms / 1000) ? "" : `${day(seconds)} `}${timeOfDay(seconds)}`;
 
+const counted = (packets, requests) => (requests ? `${amount(requests)} requests` : amount(packets));
+
 function showFloods(state, { floods }) {
-  const rows = floods.map(({ rule, dry_run, from, to, seconds_ago, peak_per_second, packets, address }) => ({
-    key: `${rule} ${dry_run} ${from}`,
+  const rows = floods.map(({ rule, dry_run, from, to, seconds_ago, peak_per_second, packets, requests, address }) => ({
+    key: `${rule} ${dry_run} ${from} ${!requests}`,
     cells: [
       moment(from, state),
       dry_run ? `${rule} (dry run)` : rule,
       `${duration(Math.round(to - from))}${seconds_ago > QUIET_SECONDS ? "" : " so far"}`,
       `${amount(peak_per_second)}/s`,
-      `${amount(packets)} ${dry_run ? "would be refused" : "refused"}`,
+      `${counted(packets, requests)} ${dry_run ? "would be refused" : "refused"}`,
       address,
     ],
   }));
@@ -62,9 +64,9 @@ function mergeByRule(sources) {
   const merged = new Map();
   for (const source of sources) {
     const rule = ([source.service, source.reason].filter(Boolean).join(".") || "no service") + (source.dry_run ? " (dry run)" : "");
-    const key = `${source.address} ${rule}`;
-    const sum = merged.get(key) ?? merged.set(key, { ...source, rule, packets: 0, per_second: 0 }).get(key);
-    sum.packets += source.packets;
+    const key = `${source.address} ${rule} ${!source.requests}`;
+    const sum = merged.get(key) ?? merged.set(key, { ...source, key, rule, packets: 0, per_second: 0 }).get(key);
+    sum.packets += source.packets ?? 0;
     sum.per_second += source.per_second;
     sum.seconds_ago = Math.min(sum.seconds_ago, source.seconds_ago);
   }
@@ -73,9 +75,9 @@ function mergeByRule(sources) {
 
 function showSources({ status }) {
   for (const kind of ["refused", "admitted"]) {
-    const rows = mergeByRule(status.sources[kind]).slice(0, MAX_SOURCES).map(({ address, rule, seconds_ago, per_second, packets }) => ({
-      key: `${address} ${rule}`,
-      cells: [address, rule, seconds_ago > QUIET_SECONDS ? `idle ${duration(seconds_ago)}` : `${amount(per_second)}/s`, amount(packets)],
+    const rows = mergeByRule(status.sources[kind]).slice(0, MAX_SOURCES).map(({ key, address, rule, seconds_ago, per_second, packets, requests }) => ({
+      key,
+      cells: [address, rule, seconds_ago > QUIET_SECONDS ? `idle ${duration(seconds_ago)}` : `${amount(per_second)}/s`, counted(packets, requests)],
     }));
     fill(byId(`${kind}-sources`),
       table("sources", ["Source", kind === "refused" ? "By" : "To", "Now", "Packets"], rows, `No source has been ${kind} lately.`));

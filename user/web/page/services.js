@@ -1,5 +1,7 @@
-// A card for each service. Only one page of cards exists at a time, however many services there are.
+// A card for the packets of each service, and for the requests of each service and route.
+// Only one page of cards exists at a time, however many services there are.
 import { arrange, byId, element, fill } from "./dom.js";
+import { requestSeries } from "./history.js";
 import { TrafficView, amount, badge, milliseconds, note, percent } from "./widgets.js";
 
 const PAGE_SIZE = 12;
@@ -21,13 +23,14 @@ function badgesOf(service, flooded) {
   ].filter(Boolean);
 }
 
-function describeCalls({ observed, concurrent }) {
+function describeCalls({ observed, concurrent, requests }, countsRequests) {
+  if (requests && !countsRequests) return concurrent ? `${amount(concurrent)} open` : "";
   return [
     observed?.calls && `${amount(observed.calls)} calls in ${observed.window_s} s`,
     observed?.calls && `${percent(observed.errors / observed.calls)} failed`,
     observed?.slow && `${percent(observed.slow / observed.calls)} slow`,
     observed?.latency.mean_ms != null && `mean ${milliseconds(observed.latency.mean_ms)}`,
-    concurrent && `${amount(concurrent)} open`,
+    requests ? requests.in_flight && `${amount(requests.in_flight)} in flight` : concurrent && `${amount(concurrent)} open`,
   ].filter(Boolean).join(" · ");
 }
 
@@ -43,11 +46,11 @@ class Card {
     this.traffic = new TrafficView(figures, chart, reasons, 105);
   }
 
-  show(history, { name, service, match, badges }) {
+  show(history, { series, service, match, badges, countsRequests }) {
     fill(this.match, match.length > 40 ? `${match.slice(0, 40)}…` : match);
     fill(this.badges, ...badges);
-    fill(this.calls, describeCalls(service));
-    this.traffic.show(history, name);
+    fill(this.calls, describeCalls(service, countsRequests));
+    this.traffic.show(history, series);
   }
 
   remove() {
@@ -62,35 +65,37 @@ const magnitude = (rate) => Math.ceil(Math.log10(1 + rate));
 function listServices(status) {
   const flooded = new Map();
   for (const [path, contest] of Object.entries(status.contests ?? {})) {
-    const [service, limit] = path.split(".");
-    if (contest.flooded && limit) flooded.set(service, [...flooded.get(service) ?? [], contest]);
+    const service = path.split(".").slice(0, -1).join(".");
+    if (contest.flooded && service) flooded.set(service, [...flooded.get(service) ?? [], contest]);
   }
 
-  return Object.entries(status.services).map(([name, service]) => {
+  return Object.entries(status.services).flatMap(([name, service]) => {
     const badges = badgesOf(service, flooded.get(name));
     const match = service.match.join(", ") + (service.direction === "out" ? " outbound" : "");
-    return { name, service, badges, match };
+    const packets = { name, series: name, service, badges, match };
+    const requests = { ...packets, series: requestSeries(name), countsRequests: true, match: `requests · ${service.service ? match : service.protocol}` };
+    return [!service.service && packets, service.requests && requests].filter(Boolean);
   });
 }
 
 function sortByUrgency(entries, history) {
   for (const entry of entries)
-    entry.rank = [entry.badges.length > 0, ...["refused", "passed"].map((counter) => magnitude(history.peakOf(entry.name, counter)))];
+    entry.rank = [entry.badges.length > 0, ...["refused", "passed"].map((counter) => magnitude(history.peakOf(entry.series, counter)))];
   entries.sort((a, b) => b.rank[0] - a.rank[0] || b.rank[1] - a.rank[1] || b.rank[2] - a.rank[2]);
 }
 
 function showCards(entries, history) {
-  for (const [name, card] of cards) {
-    if (entries.some((entry) => entry.name === name)) continue;
+  for (const [series, card] of cards) {
+    if (entries.some((entry) => entry.series === series)) continue;
     card.remove();
-    cards.delete(name);
+    cards.delete(series);
   }
   for (const entry of entries)
-    (cards.get(entry.name) ?? cards.set(entry.name, new Card(entry.name)).get(entry.name)).show(history, entry);
-  arrange(byId("services"), entries.map(({ name }) => cards.get(name).root));
+    (cards.get(entry.series) ?? cards.set(entry.series, new Card(entry.name)).get(entry.series)).show(history, entry);
+  arrange(byId("services"), entries.map(({ series }) => cards.get(series).root));
 }
 
-// Those that have a card now.
+// The series that have a card now.
 export const shownServices = () => [...cards.keys()];
 
 export function showServices(status, history) {
@@ -105,7 +110,7 @@ export function showServices(status, history) {
   showCards(entries.slice(first, end), history);
   fill(byId("service-count"),
     pageCount > 1 ? `${first + 1}–${end} of ${entries.length}, the troubled and the busy first`
-      : entries.length ? "packets a second"
+      : entries.length ? `packets${status.requests ? " or requests" : ""} a second`
         : filter ? "none matches the filter" : "the rules name none");
   byId("pages").hidden = pageCount === 1;
   byId("previous").disabled = page === 0;
