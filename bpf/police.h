@@ -185,7 +185,9 @@ static __always_inline bool police_preliminaries(const struct frame *frame, stru
 		return false;
 	if (unlikely(packet->traits & TRAIT_HIDES_HEADER))
 		verdict_refuse(verdict, first_counter_of(service), 0);
-	if (service->connlimit_hash && settings.connection_sets && packet_opens_connection(packet))
+	if (service->connlimit_hash && settings.connection_sets &&
+	    (packet_opens_connection(packet) ||
+	     (frame->hook == HOOK_TC && packet->transport == TRANSPORT_REQUEST)))
 		connections_tidy(frame, &work->clock);
 	if (unlikely(service->breaker_counter) && is_under_agent(packet) &&
 	    !verdict->refused_counter)

@@ -3,14 +3,17 @@
 //
 //   the hook's own  decides on what leaves or is queued, and diverts
 //   conntrack       finds the packet's sides, and follows their connections
+//   streams         reads their requests and answers, and refuses requests
 //   observe         finds their calls
-//   reset           ends a connection that either of those two has refused
+//   reset           ends a connection that conntrack or a breaker has refused
 #pragma once
 
 #include "answers/reset.h"
 #include "calls/observe.h"
 #include "conntrack/conntrack.h"
 #include "decide.h"
+#include "requests/from_client.h"
+#include "requests/from_server.h"
 
 // How much of a packet to bring into its first buffer when the headers are not all there.
 #define HEADER_PULL_BYTES 2048
@@ -44,6 +47,7 @@ static __always_inline struct workspace *tc_read(struct __sk_buff *skb, __u32 wo
 	struct packet *packet = &work->packet;
 
 	clock_start(&work->clock);
+	work->was_queued = false;
 
 	struct frame frame = frame_of_skb(skb);
 
@@ -71,7 +75,7 @@ static __always_inline int tc_carry_out(struct __sk_buff *skb, const struct pack
 	if (action == ACTION_SEND_BACK)
 		skb->tc_index = ANSWER_INDEX;
 	// On loopback an answer needs only to go on, and a redirect would take its route from it.
-	if (action == ACTION_PASS || skb_is_on_loopback(skb))
+	if (action == ACTION_PASS || action == ACTION_GO_ON || skb_is_on_loopback(skb))
 		return TC_CONTINUE;
 	if (action == ACTION_SEND_BACK)
 		return (int)bpf_redirect(skb->ifindex,
@@ -86,6 +90,7 @@ static __always_inline enum action tc_decide(struct __sk_buff *skb, struct works
 	if (unlikely(skb_take_tc_index(skb, RELEASED_INDEX) ||
 		     skb_take_tc_index(skb, LOOPED_BACK_INDEX))) {
 		work->verdict.service = SERVICE_UNMATCHED;
+		work->was_queued = true;
 		return ACTION_PASS;
 	}
 	if (settings.has_queues && unlikely(skb_take_tc_index(skb, OVERFLOWED_INDEX))) {
@@ -113,6 +118,7 @@ static __always_inline int tc_track(struct __sk_buff *skb, const struct workspac
 		return TC_CONTINUE;
 	if (unlikely(sides->is_icmp_error))
 		return GO_TO_STAGE(skb, STAGE_OBSERVE);
+	sides->initiators.was_queued = work->was_queued;
 	if (direction == DIRECTION_OUT && sides->initiators.is_tracked && work->verdict.service)
 		side_take_classification(&sides->initiators, work);
 	return GO_TO_STAGE(skb, STAGE_CONNTRACK);
@@ -168,6 +174,13 @@ static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 				     : tc_carry_out(skb, packet, DIRECTION_OUT, action);
 }
 
+static __always_inline int tc_observe(struct __sk_buff *skb, const struct sides *sides)
+{
+	if (sides->initiators.is_observed || sides->responders.is_observed)
+		return GO_TO_STAGE(skb, STAGE_OBSERVE);
+	return TC_CONTINUE;
+}
+
 static __always_inline int on_conntrack(struct __sk_buff *skb)
 {
 	struct sides *sides = array_at(&packet_sides, SIDES_OF_HOOKS);
@@ -177,9 +190,31 @@ static __always_inline int on_conntrack(struct __sk_buff *skb)
 	conntrack(skb, sides);
 	if (unlikely(sides->initiators.verdict.refused_counter))
 		return GO_TO_STAGE(skb, STAGE_RESET);
-	if (sides->initiators.is_observed || sides->responders.is_observed)
-		return GO_TO_STAGE(skb, STAGE_OBSERVE);
-	return TC_CONTINUE;
+	if (settings.has_streams && (sides->initiators.protocol || sides->responders.protocol))
+		return GO_TO_STAGE(skb, STAGE_STREAMS);
+	return tc_observe(skb, sides);
+}
+
+static __always_inline int on_streams(struct __sk_buff *skb)
+{
+	struct sides *sides = array_at(&packet_sides, SIDES_OF_HOOKS);
+	struct reader *reader = array_at(&readers, READER_OF_HOOKS);
+
+	if (!sides || !reader)
+		return TC_CONTINUE;
+
+	struct side *client = &sides->initiators, *server = &sides->responders;
+	enum action action =
+		client->protocol ? stream_from_client(skb, client, reader) : ACTION_PASS;
+
+	if (action != ACTION_PASS)
+		return tc_carry_out(skb, &client->packet, client->direction, action);
+	// What is refused and passes all the same is no refusal for the stages that follow.
+	client->verdict.refused_counter = 0;
+	action = server->protocol ? stream_from_server(skb, server, reader) : ACTION_PASS;
+	if (action != ACTION_PASS)
+		return tc_carry_out(skb, &server->packet, !server->direction, action);
+	return tc_observe(skb, sides);
 }
 
 static __always_inline int on_observe(struct __sk_buff *skb)

@@ -1,5 +1,6 @@
 // The entry points: one for each hook and kind of link. The loader picks those it needs.
 #include "inspect.h"
+#include "requests/ask.h"
 #include "tc.h"
 #include "xdp.h"
 
@@ -45,6 +46,12 @@ SEC("tc")
 int weir_conntrack(struct __sk_buff *skb)
 {
 	return on_conntrack(skb);
+}
+
+SEC("tc")
+int weir_streams(struct __sk_buff *skb)
+{
+	return on_streams(skb);
 }
 
 SEC("tc")
@@ -110,6 +117,13 @@ int weir_carry(struct __sk_buff *skb)
 {
 	carry_batch(skb);
 	return 0;
+}
+
+// Answers the struct question after the Ethernet header, in place.
+SEC("tc")
+int weir_ask(struct __sk_buff *skb)
+{
+	return ask(skb);
 }
 
 // Answers the struct inquiry after the Ethernet header, in place.

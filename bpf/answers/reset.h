@@ -17,9 +17,11 @@ static __always_inline void reset_recount(const struct side *side)
 	count_packet(side->verdict.refused_counter, &side->packet);
 }
 
-// The frame is the reset for the initiator. This sends it, and makes the frame a reset for the
-// other end, which would otherwise keep its half of the connection.
-VERIFIED_ONCE int reset_other_end(struct __sk_buff *skb, const struct side *side)
+// The frame is a reply to the initiator. This sends it if it `tells_initiator`, and makes the frame
+// a reset for the other end, which would otherwise keep its half of the connection. That end obeys
+// only at the `sequence` that it expects next.
+VERIFIED_ONCE int reset_other_end(struct __sk_buff *skb, const struct side *side, __u32 sequence,
+				  bool tells_initiator)
 {
 	if (!side)
 		return false;
@@ -31,11 +33,12 @@ VERIFIED_ONCE int reset_other_end(struct __sk_buff *skb, const struct side *side
 	     turns_back = is_out && !skb_is_on_loopback(skb);
 
 	packet_reverse(&reset);
-	if (is_out && !turns_back)
+	if ((is_out && !turns_back) || side->protocol)
 		skb->tc_index = ANSWER_INDEX;
-	bpf_clone_redirect(skb, skb->ifindex, turns_back ? BPF_F_INGRESS : 0);
+	if (tells_initiator)
+		bpf_clone_redirect(skb, skb->ifindex, turns_back ? BPF_F_INGRESS : 0);
 	skb_take_tc_index(skb, ANSWER_INDEX);
-	return reply_tcp(&frame, &reset, (struct segment){ TCP_BIT_RST, reset.sequence, 0 });
+	return reply_tcp(&frame, &reset, (struct segment){ TCP_BIT_RST, sequence, 0 });
 }
 
 // An initiator that takes its connection for open is not left to hang, whatever the rule's action.
@@ -59,5 +62,5 @@ static __always_inline enum action reset_connection(struct __sk_buff *skb, struc
 		return ACTION_DROP;
 	if (!env_has_interfaces())
 		return ACTION_SEND_BACK;
-	return reset_other_end(skb, side) ? ACTION_PASS : ACTION_DROP;
+	return reset_other_end(skb, side, side->packet.sequence, true) ? ACTION_PASS : ACTION_DROP;
 }

@@ -19,8 +19,10 @@ static __always_inline struct breaker_state *breaker_of_peer(const struct packet
 							     enum peer_kind kind)
 {
 	struct parties parties = parties_of(packet);
-	__u64 tag = peer_breaker_tag(settings.flow_salt, service->breaker_id, kind,
-				     (__u32)packet->field[FIELD_FAMILY], &parties);
+	__u64 tag = peer_breaker_tag(settings.flow_salt,
+				     kind == PEER_HEAVY_SOURCE ? service->breaker_id
+							       : service->governing_breaker_id,
+				     kind, (__u32)packet->field[FIELD_FAMILY], &parties);
 	struct record *record = records_find_in(&peer_breakers, PEER_BREAKER_SETS, tag, clock);
 
 	return PLACE_IN(record, &record->breaker);
@@ -30,7 +32,7 @@ static __always_inline struct breaker_state *breaker_of(const struct packet *pac
 							const struct clock *clock,
 							const struct service_plan *service)
 {
-	struct breaker_state *whole = array_at(&breakers, service->breaker_id);
+	struct breaker_state *whole = array_at(&breakers, service->governing_breaker_id);
 	struct breaker_state *of_source =
 		whole && unlikely(whole->has_source_records)
 			? breaker_of_peer(packet, clock, service, PEER_SOURCE)
@@ -45,11 +47,23 @@ static __always_inline struct breaker_state *breaker_of(const struct packet *pac
 
 enum admission { ADMISSION_PASS, ADMISSION_REFUSE, ADMISSION_PROBE };
 
+static __always_inline enum admission breaker_admit_request(struct breaker_state *breaker,
+							    const struct packet *packet,
+							    struct verdict *verdict, bool spends)
+{
+	if (packet->granted_probe != breaker->epoch &&
+	    (READ_ONCE(breaker->probes_left) <= 0 ||
+	     (spends && __sync_fetch_and_add(&breaker->probes_left, -1) <= 0)))
+		return ADMISSION_REFUSE;
+	verdict->probe = breaker->epoch;
+	return ADMISSION_PROBE;
+}
+
 // Anyone could have sent an inbound SYN or datagram, so it spends no probe: its outcome is only
 // watched. A connection spends one as its handshake completes.
 static __always_inline enum admission
 breaker_admit_probe(struct breaker_state *breaker, const struct packet *packet,
-		    const struct clock *clock, const struct service_plan *service, bool grants)
+		    const struct clock *clock, const struct service_plan *service, bool spends)
 {
 	__u64 tag = service_flow_of(packet, service->direction);
 	struct call *call = calls_find(tag);
@@ -64,7 +78,7 @@ breaker_admit_probe(struct breaker_state *breaker, const struct packet *packet,
 		return ADMISSION_PASS;
 	if (READ_ONCE(breaker->probes_left) <= 0)
 		return ADMISSION_REFUSE;
-	if (!grants)
+	if (!spends)
 		return ADMISSION_PROBE;
 	if (is_proven && __sync_fetch_and_add(&breaker->probes_left, -1) <= 0)
 		return ADMISSION_REFUSE;
@@ -82,7 +96,7 @@ breaker_admit_probe(struct breaker_state *breaker, const struct packet *packet,
 // For a breaker that is not wholly closed.
 VERIFIED_ONCE int breakers_enforce(const struct packet *packet, const struct clock *clock,
 				   const struct service_plan *service, struct verdict *verdict,
-				   bool grants)
+				   bool spends)
 {
 	if (!settings.observes || !packet || !clock || !service || !verdict)
 		return 0;
@@ -95,11 +109,12 @@ VERIFIED_ONCE int breakers_enforce(const struct packet *packet, const struct clo
 	    calls_know_flow(packet, service->direction, clock))
 		return 0;
 
-	enum admission admission =
-		breaker->state == BREAKER_HALF_OPEN
-			? breaker_admit_probe(breaker, packet, clock, service, grants)
-			: ADMISSION_REFUSE;
+	enum admission admission = ADMISSION_REFUSE;
 
+	if (breaker->state == BREAKER_HALF_OPEN)
+		admission = settings.has_requests && packet->transport == TRANSPORT_REQUEST
+				    ? breaker_admit_request(breaker, packet, verdict, spends)
+				    : breaker_admit_probe(breaker, packet, clock, service, spends);
 	if (admission == ADMISSION_REFUSE)
 		verdict_refuse(verdict, service->breaker_counter, breaker->retry_after_s);
 	verdict->awaits_probe = admission == ADMISSION_PROBE;
@@ -107,18 +122,18 @@ VERIFIED_ONCE int breakers_enforce(const struct packet *packet, const struct clo
 }
 
 // For new work, a probe's handshake, or the next request on a connection. A probe is spent only if
-// it `grants`, which is for when nothing else can refuse the packet.
+// it `spends`, which is for when nothing else can refuse the packet.
 static __always_inline void breakers_consult(const struct packet *packet, const struct clock *clock,
 					     const struct service_plan *service,
-					     struct verdict *verdict, bool grants)
+					     struct verdict *verdict, bool spends)
 {
-	if (!service->breaker_counter || packet->transport > TRANSPORT_UDP ||
-	    !agent_if_alive(clock))
+	if (!service->breaker_counter || packet->transport == TRANSPORT_ICMP ||
+	    packet->transport == TRANSPORT_OTHER || !agent_if_alive(clock))
 		return;
 
 	const struct breaker_state *breaker = breaker_of(packet, clock, service);
 
 	if (breaker && unlikely(breaker->state != BREAKER_CLOSED || breaker->refused_share) &&
 	    switch_of(service) == SWITCH_AUTO)
-		breakers_enforce(packet, clock, service, verdict, grants);
+		breakers_enforce(packet, clock, service, verdict, spends);
 }

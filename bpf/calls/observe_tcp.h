@@ -14,6 +14,13 @@ static __always_inline bool is_tls(const struct call *call)
 	return call->protocol >= PROTOCOL_TLS_HANDSHAKE && call->protocol <= PROTOCOL_TLS;
 }
 
+// Whether the side has data, of which no parser has told the calls.
+static __always_inline bool observe_guesses_calls(const struct side *side)
+{
+	return side->packet.payload_bytes && !(side->packet.tcp_bits & TCP_BIT_RST) &&
+	       !side->protocol;
+}
+
 static __always_inline void observe_syn(struct side *side, const struct service_plan *service,
 					const struct call *earlier)
 {
@@ -241,7 +248,7 @@ static __always_inline void observe_responder(struct __sk_buff *skb, struct side
 		observe_handshake_reply(side, call);
 		return;
 	}
-	if (packet->payload_bytes && !(packet->tcp_bits & TCP_BIT_RST))
+	if (observe_guesses_calls(side))
 		observe_answer(skb, side, call);
 	if (!(packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)))
 		return;
@@ -299,7 +306,7 @@ static __always_inline void observe_initiator(struct __sk_buff *skb, struct side
 		observe_syn(side, service, call);
 		return;
 	}
-	if (!call && packet->payload_bytes && observe_can_adopt(skb, side))
+	if (!call && observe_guesses_calls(side) && observe_can_adopt(skb, side))
 		call = calls_take(side->tag, packet, &side->clock);
 	if (!call)
 		return;
@@ -311,7 +318,7 @@ static __always_inline void observe_initiator(struct __sk_buff *skb, struct side
 			return;
 		call_clear_flags(call, CALL_FLAG_OPENING);
 	}
-	if (packet->payload_bytes && !(packet->tcp_bits & TCP_BIT_RST))
+	if (observe_guesses_calls(side))
 		observe_request(skb, side, service, call);
 	if (!(packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)))
 		return;

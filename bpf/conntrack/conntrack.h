@@ -4,6 +4,19 @@
 #include "calls/calls.h"
 #include "conntrack/handshakes.h"
 
+static __always_inline void conntrack_find_stream(struct side *side,
+						  const struct service_plan *service)
+{
+	const struct protocol_plan *plan = protocol_at(service->protocol);
+
+	if (!plan || plan->protocol != APP_HTTP)
+		return;
+	side->protocol = service->protocol;
+	side->stream_key = side->tag ^ plan->stream_salt;
+	side->is_passive =
+		plan->is_dry_run || (side->packet.traits & TRAIT_ALLOWED) || env_is_recording();
+}
+
 static __always_inline void conntrack_side(struct __sk_buff *skb, struct side *side)
 {
 	if (!side->is_tracked)
@@ -21,6 +34,8 @@ static __always_inline void conntrack_side(struct __sk_buff *skb, struct side *s
 	if (!service || !service->is_tracked)
 		return;
 	side->tag = service_flow_of(packet, side->direction);
+	if (settings.has_streams && service->protocol && packet->transport == TRANSPORT_TCP)
+		conntrack_find_stream(side, service);
 	if (service->follows_handshakes && settings.follows_handshakes &&
 	    packet->transport == TRANSPORT_TCP)
 		ct_follow(skb, side, service);

@@ -50,20 +50,20 @@ VERIFIED_ONCE __u32 ct_join_count(__u32 index, const struct packet *packet, bool
 	return place;
 }
 
-// Returns the counter of a limit that has no room for the side's opening connection, or 0.
-static __always_inline __u32 ct_join_counts(struct side *side, const struct service_plan *service,
-					    bool may_refuse)
+// Returns the counter of a limit that has no room for the opening connection, or 0.
+static __always_inline __u32 ct_join_counts(const struct packet *packet, struct connection *opening,
+					    const struct service_plan *service, bool may_refuse)
 {
-	__u32 *counts = side->opening.counts;
+	__u32 *counts = opening->counts;
 
 	for (__u32 i = 0; i < 2 * settings.largest_group && i < limit_count_of(service); i++) {
-		__u32 place = ct_join_count(service->enforced.first + i, &side->packet,
+		__u32 place = ct_join_count(service->enforced.first + i, packet,
 					    may_refuse && i < service->enforced.count);
 
 		if (place == CONN_REFUSED) {
 			const struct limit_plan *limit = limit_at(service->enforced.first + i);
 
-			connection_leave_counts(&side->opening);
+			connection_leave_counts(opening);
 			return limit ? limit->refused_counter : 0;
 		}
 		for (int older = MAX_CONNLIMITS - 1; place && older >= 0; older--)
@@ -72,13 +72,9 @@ static __always_inline __u32 ct_join_counts(struct side *side, const struct serv
 	return 0;
 }
 
-// Returns the connection's index. Only one whose handshake is just completing may be refused.
-VERIFIED_ONCE __u32 ct_open(struct __sk_buff *skb, struct side *side,
-			    const struct service_plan *service, bool may_refuse)
+static __always_inline void ct_describe_opening(struct __sk_buff *skb, struct side *side,
+						const struct service_plan *service)
 {
-	if (!settings.connection_sets || !side || !service || !service->connlimit_hash)
-		return NO_CONNECTION;
-
 	const struct packet *packet = &side->packet;
 	bool inbound = side->direction == DIRECTION_IN;
 
@@ -94,9 +90,20 @@ VERIFIED_ONCE __u32 ct_open(struct __sk_buff *skb, struct side *side,
 	side->opening.local = endpoint_of(packet, !inbound);
 	side->opening.remote = endpoint_of(packet, inbound);
 	connection_look_up(skb, &side->opening);
+}
+
+// Returns the connection's index. Only one whose handshake is just completing may be refused.
+VERIFIED_ONCE __u32 ct_open(struct __sk_buff *skb, struct side *side,
+			    const struct service_plan *service, bool may_refuse)
+{
+	if (!settings.connection_sets || !side || !service || !service->connlimit_hash)
+		return NO_CONNECTION;
+
+	ct_describe_opening(skb, side, service);
 	side->has_socket = side->opening.has_socket;
-	if (!(packet->traits & TRAIT_ALLOWED))
-		side->verdict.refused_counter = ct_join_counts(side, service, may_refuse);
+	if (!(side->packet.traits & TRAIT_ALLOWED))
+		side->verdict.refused_counter =
+			ct_join_counts(&side->packet, &side->opening, service, may_refuse);
 	return side->verdict.refused_counter ? NO_CONNECTION
 					     : connections_add(side->tag, &side->opening);
 }
@@ -186,8 +193,10 @@ static __always_inline void ct_note_syn(struct side *side, const struct service_
 	struct record *record = ct_find_handshake(side);
 
 	if (!side->from_initiator) {
-		if (record && packet->acknowledgement - record->handshake.initiator_sequence - 1 <
-				      MAX_DATAGRAM_BYTES) {
+		// A stream must start where the server says, and no SYN of one has data.
+		if (record &&
+		    packet->acknowledgement - record->handshake.initiator_sequence - 1 <
+			    (side->protocol && !side->is_passive ? 1 : MAX_DATAGRAM_BYTES)) {
 			record->handshake.expected_ack = packet->sequence + 1;
 			record->handshake.answered = true;
 			// Under Fast Open the server is at work already.
@@ -305,6 +314,10 @@ static __always_inline enum beginning ct_find_beginning(struct __sk_buff *skb, s
 	if (!is_completed)
 		return ct_ask_kernel(skb, side, &record->handshake);
 	side->verified = record->handshake.answered;
+	side->completes_handshake = true;
+	side->first_sequence = record->handshake.initiator_sequence + 1;
+	side->first_server_sequence =
+		side->verified ? record->handshake.expected_ack : side->packet.acknowledgement;
 	ct_prove(side, service, &record->handshake);
 	return BEGINNING_BY_HANDSHAKE;
 }

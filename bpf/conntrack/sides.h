@@ -21,7 +21,16 @@ struct side {
 	bool is_observed;
 	bool verified;
 	bool has_socket;
-	bool waits_in_vain;	   // its refused handshake will lapse before there is room for it
+	bool waits_in_vain; // its refused handshake will lapse before there is room for it
+	// The rest is for streams, and means something only where `protocol` is not 0.
+	__u16 protocol;	 // as in struct service_plan
+	bool is_passive; // nothing of it is held back, so it is read as far as it can be
+	bool was_queued;
+	bool completes_handshake;
+	bool ends_stream;
+	__u32 first_sequence; // of the data that follows that handshake
+	__u32 first_server_sequence;
+	__u64 stream_key;
 	struct connection opening; // here for want of room on the stack
 	struct charge charge;	   // and so is this
 };
@@ -73,6 +82,7 @@ static __always_inline void side_start(struct side *side, const struct packet *p
 {
 	side->is_tracked = is_tracked;
 	side->is_observed = false;
+	side->protocol = 0;
 	side->verdict = (struct verdict){ 0 };
 	if (!is_tracked)
 		return;
@@ -81,6 +91,7 @@ static __always_inline void side_start(struct side *side, const struct packet *p
 	side->direction = (__u8)(from_initiator ? direction : !direction);
 	side->from_initiator = from_initiator;
 	side->is_classified = side->verified = side->has_socket = side->waits_in_vain = false;
+	side->completes_handshake = side->ends_stream = false;
 	side->packet.field[FIELD_SPARED] = 0;
 	side->packet.traits &= (__u16) ~(TRAIT_SPARED | TRAIT_ALLOWED | TRAIT_FROM_PROXY);
 	if (!from_initiator)

@@ -51,7 +51,7 @@ static __always_inline bool env_has_interfaces(void)
 // refused, may run in only one direction, and leave no time to learn what was open before them.
 static __always_inline bool env_is_recording(void)
 {
-	return settings.simulated;
+	return settings.simulated && !simulation.ends_react;
 }
 
 // Whether the environment holds a queued packet itself, so that no agent is needed.

@@ -18,6 +18,7 @@ struct verdict {
 	__u32 retry_after_s;	   // 0 unless the refusal knows better than its rule
 	__u32 banning_limit; // 1 + the index of the limit towards whose ban the refusal counts, or
 			     // 0
+	__u32 probe;	     // the epoch of the breaker whose probe a request is, or 0
 	bool is_queued;	     // a queue has given it a slot
 	bool is_prepaid;     // a byte limit has charged it for the rest of its datagram
 	bool is_challenged;
@@ -36,6 +37,8 @@ enum action {
 	ACTION_DIVERT,
 	ACTION_HOLD,	// it is set to be redirected to the agent
 	ACTION_SWALLOW, // a drop that the sender is not told of
+	ACTION_GO_ON,	// it passes, and no later stage is to see it
+	ACTION_NONE,	// as yet
 };
 
 // The counter of what refused the packet or would have, or 0.

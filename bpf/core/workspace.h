@@ -76,6 +76,7 @@ struct workspace {
 	struct verdict verdict;
 	struct clock clock;
 	struct rank rank;
+	bool was_queued;	  // the packet is back from a queue
 	__u32 first_limit_index;  // of the group that the charges are pending with
 	struct cutoff cutoffs[2]; // by is_dry_run
 	struct pending pending[MAX_PACKET_LIMITS];
@@ -84,7 +85,14 @@ struct workspace {
 
 // Each hook has its own, and runs with soft interrupts off, so nothing else on its CPU writes to
 // it.
-enum { WORKSPACE_XDP, WORKSPACE_INGRESS, WORKSPACE_EGRESS, WORKSPACE_COUNT };
+enum {
+	WORKSPACE_XDP,
+	WORKSPACE_INGRESS,
+	WORKSPACE_EGRESS,
+	WORKSPACE_REQUEST,
+	WORKSPACE_ASK,
+	WORKSPACE_COUNT
+};
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);

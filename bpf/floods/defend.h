@@ -71,7 +71,8 @@ static __always_inline void defend_assess(const struct frame *frame, struct work
 				: trust_slot_level(rank->trust, &work->clock);
 	if (unlikely(packet->traits & (TRAIT_NO_ADDRESSES | TRAIT_FROM_PROXY))) {
 		rank->is_known = packet->traits & TRAIT_FROM_PROXY;
-	} else if (level & TRUST_KNOWN) {
+	} else if ((level & TRUST_KNOWN) ||
+		   (frame->hook == HOOK_TC && packet->transport == TRANSPORT_REQUEST)) {
 		rank->is_known = true;
 	} else if (packet->transport != TRANSPORT_TCP) {
 		return;

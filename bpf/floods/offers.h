@@ -35,7 +35,7 @@ static __always_inline bool is_sampled(const struct workspace *work, __u32 sampl
 static __always_inline __u64 packet_contest_tag(const struct limit_plan *limit,
 						const struct packet *packet)
 {
-	return limit->key_parts ? lasting_tag(packet_tag(limit, limit->features, packet)) : 0;
+	return limit->key_parts ? lasting_tag(packet_tag(limit, features_of(limit), packet)) : 0;
 }
 
 static __always_inline __u64 packet_amount(const struct limit_plan *limit,

@@ -4,6 +4,7 @@
 
 #include "limits/table.h"
 #include "packet/classify.h"
+#include "requests/words.h"
 
 static __always_inline __u64 packet_tag(const struct limit_plan *limit, __u32 features,
 					const struct packet *packet)
@@ -25,6 +26,8 @@ static __always_inline __u64 packet_tag(const struct limit_plan *limit, __u32 fe
 		if (limit->key_parts & KEY_SOURCE_PORT)
 			hash = hash_mix(hash ^ field[FIELD_SOURCE_PORT]);
 	}
+	if (features & FEATURE_TEXT_KEY)
+		hash = hash_mix(hash ^ request_key_hash(limit, packet));
 	return limit_tag(limit, hash);
 }
 
@@ -34,6 +37,8 @@ static __always_inline __u32 limit_find_exception(const struct limit_plan *limit
 {
 	if (!(features_of(limit) & FEATURE_EXCEPTIONS))
 		return 0;
+	if (features_of(limit) & FEATURE_TEXT_KEY)
+		return request_find_exception(limit, packet);
 	return tree_walk(packet, limit->exceptions[packet->field[FIELD_FAMILY] & 1],
 			 SUBJECT_AS_BUILT);
 }

@@ -34,11 +34,21 @@ static __always_inline __u32 seconds_until(__u64 end_ns, __u64 now_ns)
 	return seconds < 0x7fffffff ? (__u32)seconds : 0;
 }
 
-static __always_inline enum switch_position switch_of(const struct service_plan *service)
+static __always_inline enum switch_position switch_at(__u16 service_id)
 {
 	const struct manual_index *index = array_at(&manual, 0);
 
-	return index ? index->switches[service->id] & SWITCH_POSITION_MASK : SWITCH_AUTO;
+	return index ? index->switches[service_id] & SWITCH_POSITION_MASK : SWITCH_AUTO;
+}
+
+// A route that is left to itself follows its service's.
+static __always_inline enum switch_position switch_of(const struct service_plan *service)
+{
+	enum switch_position own = switch_at(service->id);
+
+	return settings.has_requests && own == SWITCH_AUTO && service->parent_id
+		       ? switch_at(service->parent_id)
+		       : own;
 }
 
 // 1 + the longest length in use that is shorter than that, or 0.

@@ -6,7 +6,8 @@
 
 enum direction { DIRECTION_IN, DIRECTION_OUT, DIRECTION_COUNT };
 enum family { FAMILY_V4, FAMILY_V6, FAMILY_COUNT };
-enum transport { TRANSPORT_TCP, TRANSPORT_UDP, TRANSPORT_ICMP, TRANSPORT_OTHER };
+// The last is no packet's. It is of a request whose sender TCP has proved, or a server vouches for.
+enum transport { TRANSPORT_TCP, TRANSPORT_UDP, TRANSPORT_ICMP, TRANSPORT_OTHER, TRANSPORT_REQUEST };
 
 // Sets of transports, with a bit for each.
 enum {
@@ -52,7 +53,14 @@ enum trait {
 // How far the parser goes. The last counts extension headers, and is within what tc can pull.
 enum { MAX_VLAN_TAGS = 2, MAX_EXTENSION_HEADERS = 12, MAX_IP_HEADER_BYTES = 1024 };
 
-enum tcp_bit { TCP_BIT_FIN = 0x01, TCP_BIT_SYN = 0x02, TCP_BIT_RST = 0x04, TCP_BIT_ACK = 0x10 };
+enum tcp_bit {
+	TCP_BIT_FIN = 0x01,
+	TCP_BIT_SYN = 0x02,
+	TCP_BIT_RST = 0x04,
+	TCP_BIT_PSH = 0x08,
+	TCP_BIT_ACK = 0x10,
+	TCP_BIT_URG = 0x20,
+};
 
 enum {
 	DHCP_SERVER_PORT = 67,
@@ -66,6 +74,8 @@ struct packet {
 	union {
 		__u32 sequence;
 		__u32 echo_id;
+		__u32 granted_probe; // of a request: the epoch of a breaker that let its connection
+				     // be made
 	};
 	__u32 acknowledgement;
 	__u32 payload_bytes; // of TCP or UDP; only tc finds it
@@ -76,7 +86,10 @@ struct packet {
 		};
 		__u32 amounts[2]; // by whether a limit counts bytes
 	};
-	__u32 fragment_id;
+	union {
+		__u32 fragment_id;
+		__u32 reader; // of a request: the index of the one that has its values
+	};
 	// What a first UDP fragment pays for the rest of its datagram. A later fragment has the
 	// part that was paid for it, negated.
 	__s32 prepaid_bytes;

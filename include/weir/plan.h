@@ -5,6 +5,7 @@
 
 #include "weir/packet.h"
 #include "weir/reasons.h"
+#include "weir/requests.h"
 #include "weir/state.h"
 
 enum {
@@ -57,7 +58,10 @@ struct refusal {
 	__u16 busy_body; // 1 + an index into the plan's bodies, or 0
 	__u8 kind;
 	bool is_rate;
-	__u8 unused[6];
+	// Of a request.
+	__u16 status;
+	__u16 answer; // 1 + an index into the HTTP answers, or 0
+	__u8 unused[2];
 };
 
 // Limits that a packet must fit all of, and is charged to all or none of.
@@ -91,8 +95,12 @@ struct service_plan {
 	bool is_tracked; // tc follows its connections or its calls
 	bool follows_handshakes;
 	bool imposes_bans;
-	__u8 proof_uses;     // of its enforced limits; see limit_proof_use()
-	__u16 detour_traits; // see service_detour_traits()
+	__u8 proof_uses;	    // of its enforced limits; see limit_proof_use()
+	__u16 detour_traits;	    // see service_detour_traits()
+	__u16 governing_breaker_id; // whose verdicts hold for it: a route may have its service's
+	__u16 protocol;	    // of a row for packets: 1 + the index of its struct protocol_plan, or 0
+	__u16 parent_id;    // of a route
+	__u32 deny_counter; // of a row for requests
 };
 
 static inline __u32 limit_count_of(const struct service_plan *service)
@@ -118,6 +126,7 @@ enum key_part {
 	KEY_PORT = 1 << 2,
 	KEY_SOURCE_PORT = 1 << 3,
 	KEY_SOURCE_LOW = 1 << 4, // the prefix is longer than 64 bits
+	KEY_TEXT = 1 << 5,
 };
 
 enum algorithm {
@@ -144,7 +153,8 @@ enum limit_feature {
 	FEATURE_WARM_UP = 1 << 10,
 	FEATURE_QUEUE = 1 << 11,
 	FEATURE_LEASE = 1 << 12,
-	FEATURE_CARRIES = 1 << 15, // for a moment after its numbers change; no plan has it
+	FEATURE_TEXT_KEY = 1 << 13, // its key has values of a request
+	FEATURE_CARRIES = 1 << 15,  // for a moment after its numbers change; no plan has it
 };
 
 // A host's share of a fleet's budget, in millionths.
@@ -205,8 +215,14 @@ struct limit_plan {
 	bool is_dry_run;
 	__u8 place; // in its group
 	__u8 unused;
-	// Trees that yield 1 + the index of the limit to use in this one's place, or 0.
-	__u32 exceptions[FAMILY_COUNT];
+	union {
+		// Trees that yield 1 + the index of the limit to use in this one's place, or 0.
+		__u32 exceptions[FAMILY_COUNT];
+		struct {
+			__u32 exceptions;	     // the scope of their words
+			__u8 values[MAX_KEY_VALUES]; // 0 past the last
+		} text;
+	};
 	__u64 source_low_mask;
 	__u64 units_per_ns;
 	__u64 window;	  // the length of a fixed window, or of a sliding one's cell
@@ -259,7 +275,7 @@ struct lookup_tables {
 };
 
 // The programs that tc reaches by tail calls.
-enum tc_stage { STAGE_CONNTRACK, STAGE_OBSERVE, STAGE_RESET, STAGE_COUNT };
+enum tc_stage { STAGE_CONNTRACK, STAGE_OBSERVE, STAGE_RESET, STAGE_STREAMS, STAGE_COUNT };
 
 // Constants that are fixed at load, so that the verifier removes what the rules do not use.
 struct settings {
@@ -268,6 +284,7 @@ struct settings {
 	__u64 ticks_per_second;
 	__u64 trust_salt;
 	__u64 everywhere_salt;
+	__u64 text_salt;
 	__u64 cookie_key[2];
 	__u64 host_filter_multiplier;
 	__u32 host_filter_shift;	  // 0 if nothing is listed
@@ -278,6 +295,7 @@ struct settings {
 	__u32 redis_root[FAMILY_COUNT];
 	__u32 tree_depth;   // of the deepest
 	__u32 most_banning; // the largest banning_count
+	__u32 word_slots;   // in which a search may start
 	__u32 largest_group;
 	__u32 limit_rows;    // in which a group may start
 	__u32 reject_budget; // indexes of limits
@@ -305,6 +323,8 @@ struct settings {
 	bool has_diverts;
 	bool has_outbound_diverts;
 	bool has_conntrack;
+	bool has_requests;
+	bool has_streams; // some are read from the wire
 	bool follows_handshakes;
 	bool observes;
 	bool challenges;

@@ -12,7 +12,8 @@ enum ruling { RULING_READ_ON, RULING_ADMITTED, RULING_REFUSED, RULING_NO_SERVICE
 struct question {
 	// The asker, who is taken for a proxy, and is the client unless the request names one.
 	struct client_address asker;
-	__u32 service; // its row
+	__u64 id;      // tells apart the heads that are in parts
+	__u32 service; // its row for packets
 	__u32 offset;  // of this part in the head
 	__u32 part_bytes;
 

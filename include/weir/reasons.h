@@ -40,6 +40,10 @@
 // A budget that refuses in its own name, among the reasons of the top level.
 #define STRAY_BUDGET_NAME "stray"
 
+// What refuses a request that cannot be read.
+#define MALFORMED_NAME "malformed"
+#define OVERSIZED_NAME "oversized"
+
 // What a counter counts.
 enum counter_kind {
 	KIND_PASSED,

@@ -151,6 +151,14 @@ struct protocol_plan {
 	__u32 unused;
 };
 
+enum {
+	STATUS_MALFORMED = 400,
+	STATUS_DENIED = 403,
+	STATUS_TOO_MANY = 429,
+	STATUS_OVERSIZED = 431,
+	STATUS_UNAVAILABLE = 503,
+};
+
 enum { ANSWER_HEAD_BYTES = 192 };
 
 // The head of an HTTP answer lacks only the value of any Retry-After, and the line ends after that.

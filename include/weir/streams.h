@@ -69,10 +69,9 @@ struct stream {
 	__u32 read_s; // when a piece was last added
 	struct piece pieces[STREAM_PIECES];
 	struct stream_refusal refusal;
-	bool has_pieces;
-	bool has_socket;
+	bool has_missed_answers;
 	bool sees_server;
 	bool is_server_closed;
 	bool is_call_unfinished; // the call that is pending has more to send
-	__u8 unused[3];
+	__u8 unused[4];
 };

@@ -116,6 +116,12 @@ static void plan_key(const struct limit *limit, struct limit_plan *compiled)
 		compiled->key_parts |= KEY_PORT;
 	if (limit->per & PER_SOURCE_PORT)
 		compiled->key_parts |= KEY_SOURCE_PORT;
+	if (limit->per & PER_TEXT) {
+		compiled->key_parts |= KEY_TEXT;
+		compiled->features |= FEATURE_TEXT_KEY;
+		for (size_t i = 0; i < limit->texts.count; i++)
+			compiled->text.values[i] = limit->texts.items[i].value;
+	}
 	if (compiled->key_parts > KEY_SOURCE)
 		compiled->features |= FEATURE_WIDE_KEY;
 }

@@ -4,6 +4,7 @@
 #include "plan/classifier.h"
 #include "plan/lists.h"
 #include "plan/services.h"
+#include "plan/words.h"
 #include "weir/state.h"
 
 // Diverted connections outlive their rule. Forgotten, a mirrored one would break, and any other be
@@ -76,6 +77,7 @@ int plan_outline(const struct rules *rules, const struct plan_inputs *inputs, st
 	plan_lists(inputs->lists, plan);
 	plan_redis(inputs->overrides, plan);
 	plan_services(rules, inputs, plan);
+	plan_word_table(plan);
 
 	// The second half is for an edit's new numbers.
 	plan->settings.limit_rows = 2 * (uint32_t)plan->limits.count;

@@ -6,6 +6,7 @@
 
 #include "plan/bucket.h"
 #include "plan/everywhere.h"
+#include "plan/words.h"
 #include "weir/state.h"
 
 enum {
@@ -161,7 +162,7 @@ static uint32_t proofs_needed(const struct limit *limit)
 {
 	uint64_t granted = MIN(limit->burst.millionths, limit->rate.amount.millionths) / MILLIONTHS;
 
-	if (limit->ban.unproven)
+	if (limit->ban.unproven || limit_counts_requests(limit))
 		return 0;
 	return limit->rate.amount.unit == UNIT_CONNECTIONS
 		       ? (uint32_t)MIN(MAX(granted / 2, 1), INT32_MAX)
@@ -263,11 +264,22 @@ struct excepted {
 	struct texts names;
 };
 
+static uint64_t hash_of_text(const struct excepted *parent, const struct exception *exception)
+{
+	const struct plan *plan = parent->layout->plan;
+
+	return parent->limit->texts.items[0].kind == TEXT_PATH
+		       ? plan_hash_path(plan, &exception->texts)
+		       : plan_hash_text(plan, exception->texts.items[0]);
+}
+
 // The name by which an exception's tier is noted for the next plan. The caller frees it.
 static char *exception_name(const struct excepted *parent, const struct exception *exception)
 {
 	char prefix[PREFIX_TEXT_BYTES];
 
+	if (parent->limit->per & PER_TEXT)
+		return format_text("%s/=%" PRIx64, parent->path, hash_of_text(parent, exception));
 	return limit_excepts_ports(parent->limit)
 		       ? format_text("%s/%u", parent->path, exception->ports.first)
 		       : format_text("%s/%s", parent->path,
@@ -352,6 +364,18 @@ static uint32_t add_prefix_tree(struct excepted *parent, enum family family)
 				   parent->limit->except_field);
 }
 
+// Returns their scope.
+static uint32_t add_exception_words(struct excepted *parent)
+{
+	uint32_t scope = ++parent->layout->excepted_texts;
+
+	vector_for_each(exception, &parent->limit->exceptions)
+		plan_add_word(parent->layout->plan, WORD_EXCEPTION, scope,
+			      hash_of_text(parent, exception),
+			      reference_to_variant(parent, exception));
+	return scope;
+}
+
 static void compile_exceptions(struct layout *layout, const struct limit *limit, const char *path,
 			       struct limit_plan *compiled)
 {
@@ -359,7 +383,9 @@ static void compile_exceptions(struct layout *layout, const struct limit *limit,
 	struct plan *plan = layout->plan;
 
 	compiled->features |= FEATURE_EXCEPTIONS;
-	for (enum family family = 0; family < FAMILY_COUNT; family++) {
+	if (limit->per & PER_TEXT)
+		compiled->text.exceptions = add_exception_words(&parent);
+	for (enum family family = 0; !(limit->per & PER_TEXT) && family < FAMILY_COUNT; family++) {
 		uint32_t root = limit_excepts_ports(limit) ? add_port_tree(&parent)
 							   : add_prefix_tree(&parent, family);
 

@@ -9,8 +9,9 @@ struct layout {
 	const struct plan_inputs *inputs;
 	struct plan *plan;
 	struct registry registry;
-	uint32_t next_set;    // of the bucket table, after the part that the last limit uses
-	uint32_t spare_tiers; // of exceptions, beyond one for each rate
+	uint32_t next_set;	 // of the bucket table, after the part that the last limit uses
+	uint32_t spare_tiers;	 // of exceptions, beyond one for each rate
+	uint32_t excepted_texts; // limits whose exceptions are words
 	bool has_dry_ban_everywhere;
 };
 

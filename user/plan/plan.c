@@ -30,6 +30,13 @@ void plan_free(struct plan *plan)
 	free(plan->refusals.items);
 	free(plan->contest_is_dry_run.items);
 	free(plan->everywhere_bans.items);
+	free(plan->protocols.items);
+	free(plan->words.items);
+	hash_index_free(&plan->word_meanings);
+	free(plan->pattern_blocks.items);
+	free(plan->route_patterns.items);
+	free(plan->answers.items);
+	hash_index_free(&plan->answer_numbers);
 	free(plan->fresh_ban_ids.items);
 	free(plan->fresh_breaker_ids.items);
 	hash_index_free(&plan->body_numbers);
@@ -101,6 +108,12 @@ uint64_t plan_shape(const struct plan *plan)
 	hash = hash_bytes(hash, plan->ports, DIRECTION_COUNT * sizeof(*plan->ports));
 	hash = add_forest(hash, plan);
 	hash = HASH_ITEMS(hash, plan->services);
+	hash = HASH_ITEMS(hash, plan->protocols);
+	hash = HASH_ITEMS(hash, plan->words);
+	hash = HASH_ITEMS(hash, plan->pattern_blocks);
+	hash = HASH_ITEMS(hash, plan->route_patterns);
+	vector_for_each(answer, &plan->answers)
+		hash = hash_text(hash, answer->path);
 	hash = HASH_ITEMS(hash, plan->everywhere_bans);
 	vector_for_each(limit, &plan->limits) {
 		hash = hash_bytes(hash, &limit->ban.salt, sizeof(limit->ban.salt));

@@ -49,6 +49,12 @@ struct plan_inputs {
 	const struct list_tables *lists;     // of the plan that this one replaces, or null
 };
 
+// An HTTP answer that refused requests get.
+struct answer_plan {
+	const char *path; // of its body, or null
+	uint16_t status;
+};
+
 // It refers to its rules, and to the lists of its inputs.
 struct plan {
 	const struct rules *rules;
@@ -64,6 +70,13 @@ struct plan {
 	VECTOR(struct carry) carries;	 // and these then take on their previous levels
 	VECTOR(struct refusal) refusals; // one for each counter
 	VECTOR(struct everywhere_ban) everywhere_bans;
+	VECTOR(struct protocol_plan) protocols;
+	VECTOR(struct word_slot) words;
+	struct hash_index word_meanings; // by key
+	VECTOR(struct pattern_block) pattern_blocks;
+	VECTOR(struct route_pattern) route_patterns;
+	VECTOR(struct answer_plan) answers;
+	struct hash_index answer_numbers;
 	VECTOR(uint16_t) fresh_ban_ids;
 	VECTOR(uint16_t) fresh_breaker_ids;
 	struct texts busy_bodies;	// their paths; a refusal has 1 + the index
@@ -84,6 +97,13 @@ struct plan {
 };
 
 void plan_free(struct plan *plan);
+
+// The row of the service table that a route has, or a service for its packets. After the rows of
+// the rules' services, each one with a protocol has another, for the requests that no route takes.
+static inline uint32_t plan_row_of(const struct plan *plan, const struct service *service)
+{
+	return BUILTIN_SERVICE_COUNT + (uint32_t)(service - plan->rules->services.items);
+}
 
 // Is the same for two outlines, one after the other, if they differ only in the numbers of limits
 // that services and the top level have, and so can run on the same programs and maps.

@@ -6,6 +6,7 @@
 #include "plan/budgets.h"
 #include "plan/everywhere.h"
 #include "plan/limits.h"
+#include "plan/requests.h"
 #include "weir/connections.h"
 #include "weir/proof.h"
 #include "weir/state.h"
@@ -20,7 +21,8 @@ static const char *const budget_names[BUILTIN_SERVICE_COUNT] = {
 	[SERVICE_ICMP_ERRORS] = "icmp-errors",
 };
 
-// A top-level limit is compiled once, and then stands in the groups of many services.
+// A top-level limit is compiled once, and then stands in the groups of many services. So does a
+// service's limit on requests, in those of its routes.
 struct member {
 	const struct limit *limit;
 	char path[2 * (MAX_NAME_LENGTH + 1)];
@@ -55,10 +57,10 @@ static struct member *add_member(struct layout *layout, struct members *members,
 	return member;
 }
 
-static void add_contests(struct layout *layout, struct members *members)
+static void add_contests(struct layout *layout, struct members *members, size_t first)
 {
-	for (struct member *member = members->items; member < members->items + members->count;
-	     member++)
+	for (struct member *member = members->items + first;
+	     member < members->items + members->count; member++)
 		plan_contest(layout->plan, member->limit, member->path, &member->compiled);
 }
 
@@ -82,7 +84,24 @@ struct reason {
 	enum refusal_kind inbound_default;
 	bool dry_run;
 	bool is_by_hand;
+	uint16_t status; // of a request, if it is not STATUS_UNAVAILABLE
+	bool is_fixed;	 // no rule changes what it is answered
 };
+
+// Requests can be answered with no agent, and cannot be diverted.
+static struct refusal refusal_of_request(struct plan *plan, const struct refusal_rule *rule,
+					 const struct reason *reason)
+{
+	bool is_ruled = !reason->is_fixed && rule->action && rule->action != REFUSE_DIVERT;
+	uint16_t usual_status = reason->status ? reason->status : STATUS_UNAVAILABLE;
+	uint16_t status = is_ruled && rule->status ? rule->status : usual_status;
+
+	return (struct refusal){
+		.kind = (uint8_t)(is_ruled ? rule->action : REFUSE_BUSY),
+		.status = status,
+		.answer = plan_answer(plan, status, is_ruled ? rule->busy_body : NULL),
+	};
+}
 
 // Returns the counter, whose refusal the caller may add to.
 static uint32_t add_reason(struct plan *plan, const struct draft *draft, struct reason reason)
@@ -92,7 +111,7 @@ static uint32_t add_reason(struct plan *plan, const struct draft *draft, struct 
 						  : &draft->rule->refusal;
 	bool outbound = draft->rule->direction == DIRECTION_OUT;
 	enum refusal_kind usual = outbound ? REFUSE_REJECT : reason.inbound_default;
-	enum refusal_kind action = rule->action ? rule->action : usual;
+	enum refusal_kind action = rule->action && !reason.is_fixed ? rule->action : usual;
 	struct counter_label label = draft->label;
 
 	label.reason = reason.name;
@@ -104,6 +123,10 @@ static uint32_t add_reason(struct plan *plan, const struct draft *draft, struct 
 
 	if (reason.dry_run)
 		return counter;
+	if (label.is_of_requests) {
+		plan->refusals.items[counter] = refusal_of_request(plan, rule, &reason);
+		return counter;
+	}
 	plan->refusals.items[counter] = (struct refusal){
 		.kind = (uint8_t)action,
 		.divert_port = rule->divert_port,
@@ -140,7 +163,9 @@ static void add_to_group(struct plan *plan, struct draft *draft, const struct me
 	struct reason reason = { limit->name, member->path, &limit->refusal, REFUSE_DROP,
 				 .dry_run = member->dry_run };
 
+	reason.status = limit->algorithm == ALGORITHM_CONCURRENT ? 0 : STATUS_TOO_MANY;
 	compiled.refused_counter = add_reason(plan, draft, reason);
+	reason.status = 0;
 	compiled.place = group->count;
 	// "Everywhere" leaves out a critical service, but its own limit still guards it.
 	if (draft->rule->priority == PRIORITY_CRITICAL && strchr(member->path, '.'))
@@ -180,20 +205,41 @@ static struct limit_group add_group(struct plan *plan, struct draft *draft, bool
 	return group;
 }
 
+static const struct service *service_of(const struct service *rule)
+{
+	return rule->parent ? rule->parent : rule;
+}
+
+// A proxy marks a server down that refuses its connections, but not one that answers 503.
+static bool leaves_all_to_requests(const struct draft *draft)
+{
+	return draft->rule->protocol == APP_HTTP && draft->rule->direction == DIRECTION_IN &&
+	       !draft->label.is_of_requests;
+}
+
 // A ban by hand or a switch may come at any time, and finds its counter ready.
 static void add_manual_reasons(struct layout *layout, struct draft *draft)
 {
 	struct plan *plan = layout->plan;
 	const struct service *rule = draft->rule;
-	bool dry_run = layout->rules->dry_run;
+	bool is_of_requests = draft->label.is_of_requests;
+	// A service in a dry run holds back nothing of its streams.
+	bool dry_run = layout->rules->dry_run || (is_of_requests && service_of(rule)->dry_run);
 
+	if (rule->direction == DIRECTION_IN && is_of_requests)
+		draft->compiled.deny_counter =
+			add_reason(plan, draft,
+				   (struct reason){ fixed_counter_row(COUNTER_DENIED)->name,
+						    .dry_run = dry_run, .status = STATUS_DENIED,
+						    .is_fixed = true });
 	if (rule->direction == DIRECTION_IN)
 		draft->compiled.manual_ban_counter =
 			add_reason(plan, draft,
 				   (struct reason){ service_reason_name(REASON_BAN),
 						    .inbound_default = REFUSE_DROP, dry_run,
-						    .is_by_hand = true });
-	if (rule->name)
+						    .is_by_hand = true,
+						    .is_fixed = rule->protocol != APP_NONE });
+	if (rule->name && !leaves_all_to_requests(draft))
 		draft->compiled.switch_counter =
 			add_reason(plan, draft,
 				   (struct reason){ service_reason_name(REASON_SWITCH),
@@ -215,37 +261,57 @@ static uint16_t identify_breaker(struct layout *layout, const struct service *ru
 	return identity.id;
 }
 
+// `governing` has the breaker that holds for the draft, if any does.
+static void add_protection_reasons(struct layout *layout, struct draft *draft,
+				   const struct service *governing)
+{
+	struct service_plan *compiled = &draft->compiled;
+	const struct rules *rules = layout->rules;
+	const struct breaker_rule *breaker = &governing->breaker;
+
+	compiled->offers_work = rules->system.node && draft->rule->direction == DIRECTION_IN;
+	if (breaker->node)
+		compiled->breaker_counter = add_reason(
+			layout->plan, draft,
+			(struct reason){ service_reason_name(REASON_BREAKER), NULL,
+					 &breaker->refusal, REFUSE_REJECT,
+					 .dry_run = draft->rule->dry_run ||
+						    service_dry_runs_breaker(rules, governing) });
+	if (compiled->offers_work && compiled->priority != PRIORITY_CRITICAL)
+		compiled->shed_counter =
+			add_reason(layout->plan, draft,
+				   (struct reason){ service_reason_name(REASON_SYSTEM),
+						    .inbound_default = REFUSE_REJECT,
+						    rules->dry_run || draft->rule->dry_run ||
+							    rules->system.dry_run });
+	layout->plan->sheds |= compiled->offers_work;
+	layout->plan->has_breakers |= breaker->node != NULL;
+}
+
 static void add_protection(struct layout *layout, struct draft *draft)
 {
 	struct plan *plan = layout->plan;
 	struct service_plan *compiled = &draft->compiled;
 	const struct service *rule = draft->rule;
-	const struct breaker_rule *breaker = &rule->breaker;
+	const struct service *governing = rule->breaker.node ? rule : service_of(rule);
 	const struct system_rule *system = &layout->rules->system;
-	bool dry_run = layout->rules->dry_run || rule->dry_run;
+	bool is_of_requests = draft->label.is_of_requests;
+	uint16_t of_service =
+		is_of_requests
+			? plan->services.items[plan_row_of(plan, service_of(rule))].breaker_id
+			: 0;
 
-	compiled->breaker_id = identify_breaker(layout, rule);
-	compiled->breaks_per_destination = breaker->per == PER_DESTINATION;
-	compiled->cuts = breaker->cuts;
-	compiled->offers_work = system->node && rule->direction == DIRECTION_IN;
-	if (breaker->node)
-		compiled->breaker_counter =
-			add_reason(plan, draft,
-				   (struct reason){ service_reason_name(REASON_BREAKER), NULL,
-						    &breaker->refusal, REFUSE_REJECT,
-						    .dry_run = service_dry_runs_breaker(
-							    layout->rules, rule) });
-	if (compiled->offers_work && compiled->priority != PRIORITY_CRITICAL)
-		compiled->shed_counter =
-			add_reason(plan, draft,
-				   (struct reason){ service_reason_name(REASON_SYSTEM),
-						    .inbound_default = REFUSE_REJECT,
-						    dry_run || system->dry_run });
-	if (compiled->offers_work && system->thresholds[SIGNAL_CONCURRENT] > 0)
+	compiled->breaker_id =
+		is_of_requests && !rule->parent ? of_service : identify_breaker(layout, rule);
+	compiled->governing_breaker_id = governing == rule ? compiled->breaker_id : of_service;
+	compiled->breaks_per_destination = governing->breaker.per == PER_DESTINATION;
+	compiled->cuts = governing->breaker.cuts;
+	if (!leaves_all_to_requests(draft))
+		add_protection_reasons(layout, draft, governing);
+	if (!is_of_requests && rule->direction == DIRECTION_IN &&
+	    system->thresholds[SIGNAL_CONCURRENT] > 0)
 		add_connlimit(compiled, 0);
 	plan->settings.observes = true;
-	plan->sheds |= compiled->offers_work;
-	plan->has_breakers |= breaker->node != NULL;
 }
 
 static bool takes_tcp(const struct service *rule)
@@ -291,7 +357,7 @@ static void add_service(struct layout *layout, struct draft *draft, const struct
 		add_manual_reasons(layout, draft);
 	if (draft->rule->name && service_is_observed(layout->rules, draft->rule))
 		add_protection(layout, draft);
-	if (top || draft->rule->name)
+	if ((top || draft->rule->name) && !draft->label.is_of_requests)
 		add_proof_uses(layout, draft);
 	compiled->direction = (uint8_t)draft->rule->direction;
 	compiled->imposes_bans = compiled->enforced.ban_counter || compiled->dry.ban_counter;
@@ -301,11 +367,71 @@ static void add_service(struct layout *layout, struct draft *draft, const struct
 			plan, draft,
 			(struct reason){ service_reason_name(REASON_BAN), .dry_run = true });
 	compiled->detour_traits = service_detour_traits(compiled);
-	compiled->follows_handshakes |= compiled->connlimit_hash != 0;
+	compiled->follows_handshakes |=
+		compiled->connlimit_hash || draft->rule->protocol == APP_HTTP;
 	compiled->is_tracked = compiled->follows_handshakes || compiled->breaker_id;
 	plan->settings.follows_handshakes |= compiled->follows_handshakes;
 	plan->settings.has_conntrack |= compiled->is_tracked;
 	*vector_append(&plan->services) = *compiled;
+}
+
+// Adds those of the service's limits that count requests, or those that do not.
+static void add_members(struct layout *layout, struct members *members,
+			const struct service *service, bool of_requests)
+{
+	size_t first = members->count;
+
+	vector_for_each(limit, &service->limits)
+		if (limit_counts_requests(limit) == of_requests)
+			add_member(layout, members, service->name, ".", limit, service->dry_run);
+	if (service->direction == DIRECTION_IN)
+		add_contests(layout, members, first);
+}
+
+// The row for a service's own requests, which waits for those of the rules to be added.
+NAMED_VECTOR(drafts, struct draft);
+
+// `defaults` ends with the draft of a route's service.
+static void add_ruled_service(struct layout *layout, const struct service *service,
+			      const struct members *top, struct drafts *defaults)
+{
+	struct draft draft = { .rule = service, .label.service = service->name };
+
+	draft.compiled.id =
+		registry_identify(&layout->registry, IDENTITY_SERVICE, service->name, "").id;
+	if (service->parent && defaults->count) {
+		const struct draft *parent = &defaults->items[defaults->count - 1];
+
+		draft.label.is_of_requests = true;
+		draft.compiled.parent_id = parent->compiled.id;
+		draft.members = parent->members;
+	} else if (service->protocol) {
+		struct draft *own = vector_append(defaults);
+
+		*own = draft;
+		own->label.is_of_requests = true;
+		add_members(layout, &own->members, service, true);
+		draft.compiled.protocol = plan_protocol(layout, service);
+	}
+	add_members(layout, &draft.members, service, draft.label.is_of_requests);
+	add_service(layout, &draft,
+		    service->direction == DIRECTION_IN && !service->parent ? top : NULL);
+}
+
+static void add_default_service(struct layout *layout, struct draft *draft,
+				struct protocol_plan *protocol)
+{
+	struct reason malformed = { MALFORMED_NAME, .dry_run = protocol->is_dry_run,
+				    .status = STATUS_MALFORMED, .is_fixed = true };
+	struct reason oversized = { OVERSIZED_NAME, .dry_run = protocol->is_dry_run,
+				    .status = STATUS_OVERSIZED, .is_fixed = true };
+
+	protocol->default_service = (uint32_t)layout->plan->services.count;
+	if (!protocol->strictest_service)
+		protocol->strictest_service = protocol->default_service;
+	add_service(layout, draft, NULL);
+	protocol->malformed_counter = add_reason(layout->plan, draft, malformed);
+	protocol->oversized_counter = add_reason(layout->plan, draft, oversized);
 }
 
 static struct limit budget_limit(const char *name, struct rate rate)
@@ -372,31 +498,34 @@ static uint64_t cookie_key_of(struct layout *layout, const char *name, uint64_t 
 	return fresh_key;
 }
 
+static bool has_protocol(const struct rules *rules)
+{
+	vector_for_each(service, &rules->services)
+		if (service->protocol)
+			return true;
+	return false;
+}
+
 void plan_services(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan)
 {
 	struct layout layout = { .rules = rules, .inputs = inputs, .plan = plan };
 	struct members top = { 0 };
+	AUTO_FREE struct drafts defaults = { 0 };
 
 	registry_open(&layout.registry, inputs->identities, inputs->seed);
 	layout.has_dry_ban_everywhere = everywhere_has_dry_run(rules);
 	vector_for_each(limit, &rules->limits)
 		add_member(&layout, &top, "", "", limit, false)->compiled.exempt_traits |=
 			TRAIT_SPARED;
-	add_contests(&layout, &top);
+	add_contests(&layout, &top, 0);
 	for (enum builtin_service service = 0; service < BUILTIN_SERVICE_COUNT; service++)
 		add_builtin_service(&layout, service, &top);
-	vector_for_each(service, &rules->services) {
-		struct draft draft = { .rule = service, .label.service = service->name };
-
-		draft.compiled.id =
-			registry_identify(&layout.registry, IDENTITY_SERVICE, service->name, "").id;
-		vector_for_each(limit, &service->limits)
-			add_member(&layout, &draft.members, service->name, ".", limit,
-				   service->dry_run);
-		if (service->direction == DIRECTION_IN)
-			add_contests(&layout, &draft.members);
-		add_service(&layout, &draft, service->direction == DIRECTION_IN ? &top : NULL);
-	}
+	if (has_protocol(rules))
+		plan->settings.text_salt = salt_of(&layout, "tables/texts");
+	vector_for_each(service, &rules->services)
+		add_ruled_service(&layout, service, &top, &defaults);
+	for (size_t i = 0; i < defaults.count; i++)
+		add_default_service(&layout, &defaults.items[i], &plan->protocols.items[i]);
 	plan->settings.reject_budget = add_answer_budget(&layout, "budgets/rejections");
 	plan->settings.divert_budget = add_answer_budget(&layout, "budgets/diversions");
 	plan->settings.flow_salt = salt_of(&layout, "tables/flows");

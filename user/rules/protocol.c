@@ -221,7 +221,7 @@ static int check_limit_count(struct reader *reader, const struct service *route)
 // As is_reserved() in limit.c, for the reasons that only requests have.
 static int check_limit_names(struct reader *reader, const struct service *service)
 {
-	static const char *const reasons[] = { "deny", "malformed", "oversized" };
+	static const char *const reasons[] = { "deny", MALFORMED_NAME, OVERSIZED_NAME };
 
 	vector_for_each(limit, &service->limits)
 		for (size_t i = 0; i < ARRAY_LENGTH(reasons); i++)

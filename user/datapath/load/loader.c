@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "datapath/load/http_answers.h"
 #include "datapath/load/kernel.h"
 #include "datapath/load/skeleton.h"
 #include "datapath/maps/budgets.h"
@@ -15,6 +16,7 @@ static const char *const stage_names[STAGE_COUNT] = {
 	[STAGE_CONNTRACK] = "weir_conntrack",
 	[STAGE_OBSERVE] = "weir_observe",
 	[STAGE_RESET] = "weir_reset",
+	[STAGE_STREAMS] = "weir_streams",
 };
 
 // Each hook's programs have a thread, and the others share the last.
@@ -28,6 +30,7 @@ static void choose_entries(struct entry_points *entries, const struct plan *plan
 		bool is_needed;
 	} others[] = {
 		{ stage_names[STAGE_CONNTRACK], uses->has_conntrack },
+		{ stage_names[STAGE_STREAMS], uses->has_streams },
 		{ stage_names[STAGE_OBSERVE], uses->observes },
 		{ stage_names[STAGE_RESET], uses->connection_sets || plan->has_breakers ||
 						    (uses->proof_uses & PROOF_FOR_GRANTS) },
@@ -36,6 +39,7 @@ static void choose_entries(struct entry_points *entries, const struct plan *plan
 		{ SWEEP_PROGRAM, uses->connection_sets },
 		{ ADOPT_PROGRAM,
 		  (uses->connection_sets || uses->tracks_replies) && options->adopts },
+		{ ASK_PROGRAM, uses->has_requests },
 		{ CARRY_PROGRAM, true },
 		{ INSPECT_PROGRAM, true },
 	};
@@ -185,6 +189,17 @@ int shared_buckets_start(int map, const struct plan *plan, struct error *error)
 	return 0;
 }
 
+static int fill_answers(const struct bpf_map *map, const struct plan *plan, struct error *error)
+{
+	CLEANUP(mapping_close) struct mapping mapping = { 0 };
+
+	if (plan->answers.count && mapping_open(&mapping, bpf_map__fd(map), true, error))
+		return -1;
+	for (size_t i = 0; i < plan->answers.count; i++)
+		http_answer_render(&plan->answers.items[i], (struct http_answer *)mapping.data + i);
+	return 0;
+}
+
 static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct error *error)
 {
 	CLEANUP(mapping_close) struct mapping mapping = { 0 };
@@ -199,7 +214,8 @@ static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct 
 	for (enum weir_map id = 0; id < WEIR_MAP_COUNT; id++)
 		if (fill_rows(map_in(skeleton, id), map_contents_of(id, plan), error))
 			return -1;
-	if (shared_buckets_start(bpf_map__fd(skeleton->maps.shared_buckets), plan, error) ||
+	if (fill_answers(skeleton->maps.http_answers, plan, error) ||
+	    shared_buckets_start(bpf_map__fd(skeleton->maps.shared_buckets), plan, error) ||
 	    mapping_open(&mapping, bpf_map__fd(skeleton->maps.breakers), true, error))
 		return -1;
 	vector_for_each(id, &plan->fresh_breaker_ids)

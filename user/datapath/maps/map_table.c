@@ -7,6 +7,7 @@
 #include "weir/callers.h"
 #include "weir/connections.h"
 #include "weir/proof.h"
+#include "weir/streams.h"
 
 const struct map_spec map_specs[WEIR_MAP_COUNT] = {
 #define SPEC(id, name, scope, layout, size) { #name, MAP_IS_##scope, layout },

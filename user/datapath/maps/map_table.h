@@ -23,11 +23,21 @@ enum map_scope {
 	MAP(LIMIT_BY_ID, limit_by_id, PINNED, 0, ROWS(plan->limit_by_id)) \
 	MAP(REFUSALS, refusals, PINNED, 0, ROWS(plan->refusals)) \
 	MAP(HOST_FILTER, host_filter, PRIVATE, 0, ROWS(plan->host_filter)) \
+	MAP(PROTOCOL_PLANS, protocol_plans, PRIVATE, 0, ROWS(plan->protocols)) \
+	MAP(WORD_SLOTS, word_slots, PRIVATE, 0, ROWS(plan->words)) \
+	MAP(PATTERN_BLOCKS, pattern_blocks, PRIVATE, 0, ROWS(plan->pattern_blocks)) \
+	MAP(ROUTE_PATTERNS, route_patterns, PRIVATE, 0, ROWS(plan->route_patterns)) \
+	MAP(HTTP_ANSWERS, http_answers, PINNED, 0, ENTRIES(plan->answers.count)) \
 	/* The kernel would empty this once no process or pin held it. */ \
 	MAP(STAGES, stages, PINNED, 0, AS_DECLARED) \
 	/* The packet in hand */ \
 	MAP(WORKSPACES, workspaces, PRIVATE, 0, AS_DECLARED) \
 	MAP(PACKET_SIDES, packet_sides, PRIVATE, 0, AS_DECLARED) \
+	MAP(READERS, readers, PRIVATE, 0, AS_DECLARED) \
+	/* Requests */ \
+	MAP(STREAMS, streams, SHARED, 6, \
+	    IF(uses->has_requests, MAX(plan->bucket_sets, HEAD_SLOTS))) \
+	MAP(HEADS, heads, SHARED, 6, IF(uses->has_requests, HEAD_SLOTS)) \
 	/* Limits */ \
 	MAP(BUCKETS, buckets, SHARED, 3, ENTRIES(plan->bucket_sets)) \
 	MAP(SHARED_BUCKETS, shared_buckets, SHARED, 3, AS_DECLARED) \

@@ -1,0 +1,100 @@
+// Answers a server that asks about a request, with the parser, the routes and the limits that a
+// request on the wire meets.
+#pragma once
+
+#include "requests/police_request.h"
+#include "requests/streams.h"
+#include "weir/question.h"
+
+#define QUESTION_TEXT_OFFSET (ETH_HLEN + sizeof(struct question))
+
+// Between its parts, a head is kept as a stream's is.
+VERIFIED_ONCE enum reading ask_read_part(struct __sk_buff *skb, struct reader *reader)
+{
+	const struct service_plan *service = reader ? service_at(reader->question.service) : NULL;
+	const struct protocol_plan *plan = service ? protocol_at(service->protocol) : NULL;
+
+	if (!plan)
+		return READ_ON;
+
+	const struct question *question = &reader->question;
+	struct stream *stream = question->offset ? stream_find(question->id) : NULL;
+
+	reader_set_protocol(reader, service->protocol, plan, false);
+	reader_set_segment(reader, question->offset, question->part_bytes, QUESTION_TEXT_OFFSET);
+	reader->is_from_proxy = reader->may_name_client = true;
+	reader->proxied.is_named = false;
+	reader->message.next = question->offset;
+	reader->message.flags = 0;
+	message_restart(&reader->message, HTTP_START);
+	if (stream) {
+		reader->message = stream->request;
+		head_restore(reader, question->id);
+		stream_forget(question->id);
+	}
+
+	enum reading reading = http_read(skb, reader);
+
+	stream = reading == READ_ALL ? stream_make(question->id) : NULL;
+	if (stream) {
+		stream->request = reader->message;
+		head_save(reader, question->id);
+	}
+	return reading;
+}
+
+VERIFIED_ONCE int ask_start(const struct question *question, struct workspace *work)
+{
+	if (!question || !work)
+		return 0;
+	__builtin_memset(&work->packet, 0, sizeof(work->packet));
+	work->packet.transport = TRANSPORT_REQUEST;
+	clock_start(&work->clock);
+	packet_take_client(&work->packet, &question->asker);
+	work->packet.traits = TRAIT_FROM_PROXY;
+	return 0;
+}
+
+VERIFIED_ONCE int ask_give_ruling(struct question *question, const struct verdict *verdict)
+{
+	const struct refusal *refusal =
+		verdict ? array_at(&refusals, verdict->refused_counter) : NULL;
+
+	if (!question || !refusal)
+		return 0;
+	question->ruling = verdict->refused_counter ? RULING_REFUSED : RULING_ADMITTED;
+	question->wait_ns = verdict->refused_counter ? 0 : verdict->wait_ns;
+	question->route = verdict->service;
+	question->refused_counter = verdict->refused_counter;
+	question->retry_after_s = verdict->retry_after_s;
+	question->status = refusal->status;
+	question->answer = refusal->answer;
+	return 0;
+}
+
+static __always_inline int ask(struct __sk_buff *skb)
+{
+	struct reader *reader = array_at(&readers, READER_OF_USERSPACE);
+	struct workspace *work = array_at(&workspaces, WORKSPACE_ASK);
+
+	if (!reader || !work ||
+	    bpf_skb_load_bytes(skb, ETH_HLEN, &reader->question, sizeof(reader->question)))
+		return -1;
+
+	enum reading reading = ask_read_part(skb, reader);
+
+	reader->question.ruling = reading == READ_ON ? RULING_NO_SERVICE : RULING_READ_ON;
+	if (reading != READ_ON && reading != READ_ALL) {
+		ask_start(&reader->question, work);
+		if (reading == READ_HEAD) {
+			request_prepare(work, reader, READER_OF_USERSPACE);
+			request_police(skb, work);
+			request_record(work);
+		} else {
+			request_refuse_unread(work, reader, READER_OF_USERSPACE);
+		}
+		ask_give_ruling(&reader->question, &work->verdict);
+	}
+	return (int)bpf_skb_store_bytes(skb, ETH_HLEN, &reader->question, sizeof(reader->question),
+					0);
+}

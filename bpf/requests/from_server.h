@@ -1,0 +1,180 @@
+// Reads what a server sends on a stream, to know how each request has fared and when its answer has
+// ended. Nothing of it is held back, unless the stream has to end.
+#pragma once
+
+#include "requests/refusals.h"
+
+#define MAX_ANSWERS_IN_SEGMENT (2 * MAX_OUTSTANDING + 2)
+
+enum {
+	STATUS_SWITCHING_PROTOCOLS = 101,
+	STATUS_OK = 200,
+	STATUS_NO_CONTENT = 204,
+	STATUS_NOT_MODIFIED = 304,
+};
+
+// What a client sends next is another protocol's, unless it has gone on with HTTP already.
+static __always_inline void stream_switch(const struct side *side, struct stream *stream,
+					  struct reader *reader, enum http_state client_state)
+{
+	reader->message.state = HTTP_TUNNEL;
+	stream_retire_requests(side, stream);
+	if (stream->request.state == HTTP_START && !(stream->request.flags & MESSAGE_IS_UNSURE))
+		stream->request.state = (__u8)client_state;
+}
+
+// Returns false if the server has answered a request that weir never saw, which it has found where
+// weir saw a body. An error may come before the end of a head, or with no request at all.
+VERIFIED_ONCE int stream_note_answer(struct side *side, struct stream *stream,
+				     struct reader *reader)
+{
+	if (!side || !stream || !reader)
+		return true;
+
+	struct message *message = &reader->message;
+	__u32 status = message->status;
+	__u64 bit = stream_outstanding(stream) ? request_bit(stream->answered) : 0;
+
+	if (!bit && status < STATUS_MALFORMED && !stream->has_missed_answers &&
+	    side_is_doubted(side))
+		return false;
+	if (status < STATUS_OK && status != STATUS_SWITCHING_PROTOCOLS) {
+		message_restart(message, HTTP_START);
+		return true;
+	}
+	request_end_call(side, stream, status);
+	if (status == STATUS_SWITCHING_PROTOCOLS) {
+		stream_switch(side, stream, reader, HTTP_SWITCHED);
+	} else if ((stream->tunnelling & bit) && status / 100 == STATUS_OK / 100) {
+		stream_switch(side, stream, reader, HTTP_TUNNEL);
+	} else if ((stream->bodiless & bit) || status == STATUS_NO_CONTENT ||
+		   status == STATUS_NOT_MODIFIED) {
+		http_pass_over(reader, 0, HTTP_ANSWER_END);
+	} else if (message->flags & (MESSAGE_HAS_LENGTH | MESSAGE_IS_CHUNKED)) {
+		http_begin_body(reader);
+	} else {
+		// It ends with the connection.
+		message->state = HTTP_TUNNEL;
+	}
+	return true;
+}
+
+// Returns false as stream_note_answer() does.
+static __always_inline bool stream_read_answers(struct __sk_buff *skb, struct side *side,
+						struct stream *stream, struct reader *reader)
+{
+	const struct protocol_plan *plan = protocol_at(side->protocol);
+
+	if (!plan)
+		return true;
+
+	struct message *message = &reader->message;
+	enum reading reading = READ_MALFORMED;
+
+	reader_set_protocol(reader, side->protocol, plan, true);
+	*message = stream->answer;
+#pragma nounroll
+	for (int i = 0;
+	     i < MAX_ANSWERS_IN_SEGMENT && !sequence_before(message->next, reader->start); i++) {
+		reading = http_read(skb, reader);
+		if (reading == READ_ANSWER) {
+			stream_retire_request(side, stream);
+			if (message->next == reader->end)
+				reading = READ_ALL;
+		}
+		if (reading == READ_HEAD && !stream_note_answer(side, stream, reader))
+			return false;
+		if (reading != READ_HEAD && reading != READ_ANSWER)
+			break;
+	}
+	stream->answer = *message;
+	if (reading != READ_ALL) {
+		request_end_call(side, stream, 0);
+		stream_lose_answers(side, stream);
+	}
+	return true;
+}
+
+// Makes the frame a reset for the server that sent it.
+static __always_inline enum action stream_reset_server(struct __sk_buff *skb, struct side *side)
+{
+	packet_reverse(&side->packet);
+	return reject_tc(skb, &side->packet) ? ACTION_SEND_BACK : ACTION_DROP;
+}
+
+// Anyone could have sent what arrives, but few can guess what it has to acknowledge.
+static __always_inline bool stream_believes(const struct stream *stream, const struct side *side)
+{
+	__u32 earliest = stream->confirmed - MAX_DATAGRAM_BYTES;
+	__u32 latest = stream->request.next + MAX_DATAGRAM_BYTES;
+
+	return !side_arrives(side) || env_is_recording() ||
+	       ((side->packet.tcp_bits & TCP_BIT_ACK) &&
+		side->packet.acknowledgement - earliest <= latest - earliest);
+}
+
+static __always_inline enum action stream_follow_server(struct __sk_buff *skb, struct side *side,
+							struct stream *stream,
+							struct reader *reader)
+{
+	const struct packet *packet = &side->packet;
+	bool is_fin = packet->tcp_bits & TCP_BIT_FIN;
+	__u32 end = packet->sequence + packet->payload_bytes;
+
+	stream->sees_server = true;
+	stream_confirm(stream, packet->acknowledgement);
+	if (sequence_before(stream->server_next, end + is_fin))
+		stream->server_next = end + is_fin;
+	message_follow_body(&stream->answer, packet->sequence);
+	if (packet->payload_bytes && stream->answer.state >= HTTP_BODY &&
+	    !sequence_before(end, stream->answer.next)) {
+		reader_set_segment(reader, packet->sequence, packet->payload_bytes,
+				   payload_offset(packet));
+		if (!stream_read_answers(skb, side, stream, reader)) {
+			stream_retire_requests(side, stream);
+			stream->refusal = (struct stream_refusal){ .kind = REFUSE_REJECT,
+								   .stage = REFUSAL_MADE };
+			stream->server_next = packet->sequence;
+			return stream_reset_server(skb, side);
+		}
+	}
+	if (is_fin) {
+		stream->is_server_closed = true;
+		stream_retire_requests(side, stream);
+	}
+	if (stream->is_server_closed && packet->acknowledgement == stream->request.next + 1)
+		stream_forget(side->stream_key);
+	return ACTION_PASS;
+}
+
+VERIFIED_ONCE enum action stream_from_server(struct __sk_buff *skb, struct side *side,
+					     struct reader *reader)
+{
+	if (!side || !reader)
+		return ACTION_PASS;
+
+	const struct packet *packet = &side->packet;
+	struct stream *stream = stream_find(side->stream_key);
+	__u32 bits = packet->tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST | TCP_BIT_FIN);
+
+	if (!stream) {
+		if (!bits && !side_arrives(side) && !env_is_recording())
+			stream_begin(side, packet->acknowledgement,
+				     packet->sequence + packet->payload_bytes, false);
+		return ACTION_PASS;
+	}
+	// An earlier connection had the same ports.
+	if ((bits & TCP_BIT_SYN) && !side_arrives(side) &&
+	    packet->acknowledgement != stream->confirmed)
+		stream_forget(side->stream_key);
+	if ((bits & TCP_BIT_SYN) || !stream_believes(stream, side))
+		return ACTION_PASS;
+	// Its reset was lost, or came before bytes that were on their way.
+	if (unlikely(stream->refusal.stage == REFUSAL_MADE))
+		return bits & TCP_BIT_RST ? ACTION_DROP : stream_reset_server(skb, side);
+	if (!(bits & TCP_BIT_RST))
+		return stream_follow_server(skb, side, stream, reader);
+	stream_retire_requests(side, stream);
+	stream_forget(side->stream_key);
+	return ACTION_PASS;
+}

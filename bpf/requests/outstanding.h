@@ -1,0 +1,143 @@
+// The requests that have been admitted and not yet answered: their places under `concurrent`
+// limits, and their calls. A place is an entry of the table of connections, so that one whose
+// connection ends unseen is swept up.
+#pragma once
+
+#include "calls/calls.h"
+#include "conntrack/handshakes.h"
+#include "requests/streams.h"
+
+static __always_inline __u64 request_bit(__u32 number)
+{
+	return 1ULL << number % MAX_OUTSTANDING;
+}
+
+static __always_inline __u32 stream_outstanding(const struct stream *stream)
+{
+	return stream->requests - stream->answered;
+}
+
+// As an outbound one, it is no part of the count of inbound connections.
+static __always_inline __u64 place_tag(const struct side *side, __u32 number)
+{
+	return hash_mix(side->stream_key + number % MAX_OUTSTANDING) | CONNECTION_TAG_OUTBOUND | 1;
+}
+
+VERIFIED_ONCE int place_leave(const struct side *side, __u32 number)
+{
+	if (!settings.connection_sets || !side)
+		return 0;
+
+	__u64 tag = place_tag(side, number);
+
+	return connections_close(connections_search(tag, tag), tag);
+}
+
+// For a request that fits its limits. Another CPU may yet have taken the last place.
+VERIFIED_ONCE int place_take(struct __sk_buff *skb, struct side *side, struct stream *stream,
+			     struct workspace *work)
+{
+	const struct service_plan *service = work ? service_at(work->verdict.service) : NULL;
+
+	if (!settings.connection_sets || !side || !stream || !service || !service->connlimit_hash ||
+	    (work->packet.traits & TRAIT_ALLOWED))
+		return 0;
+	ct_describe_opening(skb, side, service);
+	side->opening.service_id = 0;
+	side->opening.verified = true;
+	work->verdict.refused_counter =
+		ct_join_counts(&work->packet, &side->opening, service, true);
+	if (work->verdict.refused_counter)
+		return 0;
+	connections_add(place_tag(side, stream->requests), &side->opening);
+	__sync_fetch_and_or(&stream->placed, request_bit(stream->requests));
+	return 0;
+}
+
+// The oldest has been answered whole, or never will be.
+VERIFIED_ONCE int stream_retire_request(const struct side *side, struct stream *stream)
+{
+	if (!side || !stream || !stream_outstanding(stream))
+		return 0;
+	if (stream->placed & request_bit(stream->answered)) {
+		__sync_fetch_and_and(&stream->placed, ~request_bit(stream->answered));
+		place_leave(side, stream->answered);
+	}
+	stream->answered++;
+	return 0;
+}
+
+VERIFIED_ONCE int stream_retire_requests(const struct side *side, struct stream *stream)
+{
+	for (int i = 0; stream && i < MAX_OUTSTANDING && stream_outstanding(stream); i++)
+		stream_retire_request(side, stream);
+	return 0;
+}
+
+// For a stream of which some of the server's bytes have gone unread. Its next request is taken to
+// follow the end of an answer.
+static __always_inline void stream_lose_answers(const struct side *side, struct stream *stream)
+{
+	stream->answer.state = HTTP_LOST;
+	stream->has_missed_answers = true;
+	stream_retire_requests(side, stream);
+}
+
+// For an admitted request that none is ahead of. The wait runs from its last byte, so a slow upload
+// is not a slow call.
+VERIFIED_ONCE int request_begin_call(struct side *side, struct stream *stream,
+				     const struct workspace *work, bool is_unfinished)
+{
+	const struct service_plan *service = work ? service_at(work->verdict.service) : NULL;
+
+	if (!settings.observes || !side || !stream || !service || !side->is_observed)
+		return 0;
+
+	struct call *call = calls_find(side->tag);
+
+	if (!call)
+		call = calls_take(side->tag, &side->packet, &side->clock);
+	if (!call)
+		return 0;
+	call->parties = parties_of(&work->packet);
+	call->family = (__u8)work->packet.field[FIELD_FAMILY];
+	call->breaker_id = service->breaker_id;
+	call->probe = work->verdict.probe;
+	call->protocol = PROTOCOL_HTTP;
+	call->flags = work->packet.traits & TRAIT_FROM_PROXY ? CALL_FLAG_PROXIED : 0;
+	stream->is_call_unfinished = is_unfinished;
+	call_begin(call, clock_precise_ns(&side->clock) + work->verdict.wait_ns,
+		   is_unfinished ? CALL_UNTIMED : 0);
+	return 0;
+}
+
+VERIFIED_ONCE int request_finish_call(struct side *side, struct stream *stream)
+{
+	struct call *call = settings.observes && side ? calls_find(side->tag) : NULL;
+
+	if (!stream)
+		return 0;
+	stream->is_call_unfinished = false;
+	if (call && (call->state & CALL_PENDING)) {
+		__u64 now_ns = clock_precise_ns(&side->clock);
+
+		call_begin(call, now_ns > stream->held_until_ns ? now_ns : stream->held_until_ns,
+			   0);
+	}
+	return 0;
+}
+
+// `status` is 0 where the answer could not be read.
+VERIFIED_ONCE int request_end_call(struct side *side, struct stream *stream, __u32 status)
+{
+	struct call *call =
+		settings.observes && side && side->is_observed ? calls_find(side->tag) : NULL;
+
+	if (!call || !stream)
+		return 0;
+	stream->is_call_unfinished = false;
+	if (call->state & CALL_FAILED)
+		call->state = 0;
+	return call_end(call, &side->packet, clock_precise_ns(&side->clock),
+			EVENT_TIMED | (status / 100 == 5 ? EVENT_ERROR : 0));
+}

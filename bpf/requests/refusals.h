@@ -1,0 +1,135 @@
+// Ends a stream whose request has been refused. An answer cannot be put in and the connection go
+// on, since the client would acknowledge bytes that the server never sent. So once the client has
+// all earlier answers, it gets weir's with a FIN, and the server a reset. From then on weir plays
+// the server's part.
+#pragma once
+
+#include "answers/http_reply.h"
+#include "answers/reset.h"
+#include "answers/trim.h"
+#include "requests/outstanding.h"
+#include "requests/resends.h"
+
+// For so long the rest of an upload is acknowledged, so that its client comes to read the answer.
+#define LINGER_S 30
+#define MAX_ANSWER_BYTES (sizeof(struct http_answer) + MAX_RETRY_DIGITS + BLANK_LINE_BYTES)
+
+// For the message that the reader has stopped in. Only its bytes in this segment are held back,
+// which include the end of its head.
+VERIFIED_ONCE int stream_refuse(const struct side *side, struct stream *stream,
+				const struct reader *reader, const struct verdict *verdict)
+{
+	const struct refusal *refusal =
+		verdict ? array_at(&refusals, verdict->refused_counter) : NULL;
+
+	if (!side || !stream || !reader || !refusal)
+		return 0;
+
+	const struct message *message = &reader->message;
+	__u32 start = message->flags & MESSAGE_IS_HTTP2 ? stream->request.next : message->start;
+
+	stream->refusal = (struct stream_refusal){
+		.cutoff =
+			sequence_before(start, stream->request.next) ? stream->request.next : start,
+		.retry_after_s = verdict->retry_after_s,
+		.answer = refusal->answer,
+		.kind = refusal->kind,
+		.stage = REFUSAL_DUE,
+		.omits_body = message->flags & MESSAGE_IS_HEAD,
+	};
+	if ((message->flags & MESSAGE_IS_HTTP2) && refusal->kind == REFUSE_BUSY)
+		stream->refusal.kind = REFUSE_REJECT;
+	// Its head has been admitted, and the server will wait in vain for the rest.
+	if ((message->flags & MESSAGE_IN_BODY) && stream_outstanding(stream)) {
+		stream->requests--;
+		place_leave(side, stream->requests);
+		__sync_fetch_and_and(&stream->placed, ~request_bit(stream->requests));
+	}
+	return 0;
+}
+
+// Lets only the bytes before `cutoff` go on. `reader` has the segment.
+VERIFIED_ONCE enum action stream_pass_before(struct __sk_buff *skb, struct side *side,
+					     struct reader *reader, __u32 cutoff)
+{
+	if (!side || !reader || !side->packet.payload_bytes ||
+	    !sequence_before(cutoff, reader->end))
+		return ACTION_PASS;
+	if (!sequence_before(reader->start, cutoff))
+		return ACTION_SWALLOW;
+	return trim_segment(skb, &side->packet, reader,
+			    (__u32)least_of(cutoff - reader->start, skb_wire_bytes(skb)))
+		       ? ACTION_PASS
+		       : ACTION_DROP;
+}
+
+// Whether the client has every earlier answer whole. An unsure stream may have counted requests
+// that were none.
+static __always_inline bool stream_is_quiet(const struct stream *stream,
+					    const struct packet *packet)
+{
+	bool is_between_answers = stream->answer.state == HTTP_START;
+
+	return (!stream_outstanding(stream) ||
+		((stream->request.flags & MESSAGE_IS_UNSURE) && is_between_answers)) &&
+	       !sequence_before(packet->acknowledgement, stream->server_next);
+}
+
+// Makes a client's segment the refusal, or else only the server's reset.
+static __always_inline enum action stream_make_refusal(struct __sk_buff *skb, struct side *side,
+						       struct stream *stream, struct reader *reader)
+{
+	struct stream_refusal *refusal = &stream->refusal;
+
+	if (stream->is_server_closed && refusal->kind == REFUSE_BUSY)
+		refusal->kind = REFUSE_REJECT;
+	refusal->stage = REFUSAL_MADE;
+	refusal->made_s = side->clock.coarse_s;
+	stream->server_next = side->packet.acknowledgement;
+	stream_retire_requests(side, stream);
+	if (!(refusal->kind == REFUSE_BUSY ? reply_http(skb, &side->packet, reader, refusal, true)
+					   : reject_tc(skb, &side->packet)))
+		return ACTION_DROP;
+	if (!env_has_interfaces())
+		return refusal->kind == REFUSE_DROP ? ACTION_DROP : ACTION_SEND_BACK;
+	return reset_other_end(skb, side, refusal->cutoff, refusal->kind != REFUSE_DROP)
+		       ? ACTION_GO_ON
+		       : ACTION_DROP;
+}
+
+// The answer is sent again for as long as the client sends anything without having it.
+static __always_inline enum action stream_play_server(struct __sk_buff *skb, struct side *side,
+						      struct stream *stream, struct reader *reader)
+{
+	const struct packet *packet = &side->packet;
+	const struct stream_refusal *refusal = &stream->refusal;
+	__u32 answered_bytes = packet->acknowledgement - stream->server_next;
+	bool is_fin = packet->tcp_bits & TCP_BIT_FIN;
+
+	if (refusal->kind == REFUSE_DROP || answered_bytes > MAX_ANSWER_BYTES ||
+	    (!packet->payload_bytes && !is_fin))
+		return ACTION_SWALLOW;
+	if (refusal->kind != REFUSE_BUSY || side->clock.coarse_s - refusal->made_s > LINGER_S)
+		return reject_tc(skb, packet) ? ACTION_SEND_BACK : ACTION_DROP;
+	side->ends_stream = is_fin && answered_bytes;
+	return reply_http(skb, packet, reader, refusal, !answered_bytes) ? ACTION_SEND_BACK
+									 : ACTION_DROP;
+}
+
+// For a client's segment of a stream that has a refusal.
+VERIFIED_ONCE enum action stream_carry_out_refusal(struct __sk_buff *skb, struct side *side,
+						   struct stream *stream, struct reader *reader)
+{
+	if (!side || !stream || !reader)
+		return ACTION_DROP;
+	if (stream->refusal.stage == REFUSAL_MADE)
+		return stream_play_server(skb, side, stream, reader);
+	if (stream_is_quiet(stream, &side->packet) &&
+	    side->packet.acknowledgement - stream->server_next < MAX_DATAGRAM_BYTES &&
+	    (!side->packet.payload_bytes ||
+	     !sequence_before(reader->start, stream->refusal.cutoff) ||
+	     !(stream->request.flags & (MESSAGE_IS_UNSURE | MESSAGE_IS_HTTP2)) ||
+	     !sequence_before(stream->confirmed, stream->refusal.cutoff)))
+		return stream_make_refusal(skb, side, stream, reader);
+	return stream_pass_before(skb, side, reader, stream->refusal.cutoff);
+}

@@ -1,0 +1,185 @@
+// The table of streams. One that is not in it, because it is older than the rules or has been
+// crowded out, is taken up only on the word of this host's kernel or of the server.
+#pragma once
+
+#include "calls/payload.h"
+#include "conntrack/connections.h"
+#include "conntrack/sides.h"
+#include "requests/http.h"
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__type(key, __u64);
+	__type(value, struct stream);
+} streams SEC(".maps");
+
+// What has been read of the heads that span segments.
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__type(key, __u64);
+	__type(value, struct request_head);
+} heads SEC(".maps");
+
+static const struct stream blank_stream;
+
+static __always_inline struct stream *stream_find(__u64 key)
+{
+	return bpf_map_lookup_elem(&streams, &key);
+}
+
+static __always_inline void stream_forget(__u64 key)
+{
+	bpf_map_delete_elem(&streams, &key);
+}
+
+static __always_inline struct stream *stream_make(__u64 key)
+{
+	return bpf_map_update_elem(&streams, &key, &blank_stream, BPF_ANY) ? NULL
+									   : stream_find(key);
+}
+
+// Whether only this host's own view of the client's bytes can be believed. A proxy or a program of
+// this host does not lie about its framing.
+static __always_inline bool side_is_doubted(const struct side *side)
+{
+	return side->direction == DIRECTION_IN && !(side->packet.traits & TRAIT_FROM_PROXY) &&
+	       !side->is_passive;
+}
+
+// For a stream of which bytes before `next` have gone unread.
+static __always_inline void stream_lose_requests(struct message *request, const struct side *side,
+						 __u32 next)
+{
+	request->next = next;
+	request->flags = side_is_doubted(side) ? MESSAGE_IS_UNSURE : 0;
+	message_restart(request, side_is_doubted(side) ? HTTP_START : HTTP_LOST);
+}
+
+// `next` and `server_next` are where the two directions stand.
+VERIFIED_ONCE int stream_begin(const struct side *side, __u32 next, __u32 server_next,
+			       bool is_at_start)
+{
+	struct stream *stream = side ? stream_make(side->stream_key) : NULL;
+
+	if (!stream)
+		return 0;
+	stream->request.next = stream->confirmed = next;
+	stream->answer.next = stream->server_next = server_next;
+	stream->sees_server = side->verified || !side->from_initiator;
+	stream->has_missed_answers = !is_at_start;
+	message_restart(&stream->answer, is_at_start ? HTTP_START : HTTP_LOST);
+	if (!is_at_start) {
+		stream_lose_requests(&stream->request, side, next);
+		return 0;
+	}
+	message_restart(&stream->request, HTTP_START);
+	stream->request.flags = MESSAGE_IS_FIRST;
+	return 0;
+}
+
+// What a local socket knows of the two directions.
+struct socket_progress {
+	__u32 confirmed;
+	__u32 server_next;
+	bool is_at_start;
+};
+
+VERIFIED_ONCE int stream_ask_socket(struct __sk_buff *skb, const struct side *side,
+				    struct socket_progress *progress)
+{
+	if (!env_has_sockets() || !side || !progress)
+		return false;
+
+	bool inbound = side->direction == DIRECTION_IN;
+	struct endpoint remote = endpoint_of(&side->packet, inbound);
+	struct endpoint local = endpoint_of(&side->packet, !inbound);
+	struct bpf_sock *socket =
+		sockets_find_tcp(skb, side->packet.field[FIELD_FAMILY], &remote, &local);
+
+	if (!socket)
+		return false;
+
+	const struct bpf_tcp_sock *tcp =
+		socket->state != BPF_TCP_LISTEN ? bpf_tcp_sock(socket) : NULL;
+	bool is_found = false;
+
+	if (tcp) {
+		__u32 received = tcp->rcv_nxt, sent = tcp->snd_nxt, acknowledged = tcp->snd_una;
+
+		barrier_var(received);
+		barrier_var(sent);
+		barrier_var(acknowledged);
+		progress->confirmed = inbound ? received : acknowledged;
+		progress->server_next = inbound ? sent : received;
+		progress->is_at_start = inbound && !tcp->bytes_received;
+		is_found = true;
+	}
+	bpf_sk_release(socket);
+	return is_found;
+}
+
+// For a client's data. Returns whether there is now a stream.
+VERIFIED_ONCE int stream_adopt(struct __sk_buff *skb, const struct side *side)
+{
+	struct socket_progress progress = { 0 };
+
+	if (!side)
+		return false;
+	if (side->direction == DIRECTION_OUT || env_is_recording())
+		stream_begin(side, side->packet.sequence, side->packet.acknowledgement, false);
+	else if (stream_ask_socket(skb, side, &progress))
+		stream_begin(side, progress.confirmed, progress.server_next, progress.is_at_start);
+	else
+		return false;
+	return true;
+}
+
+static __always_inline void stream_confirm(struct stream *stream, __u32 acknowledgement)
+{
+	if (sequence_before(stream->confirmed, acknowledgement))
+		stream->confirmed = acknowledgement;
+}
+
+// A long body is passed over in steps. `progress` is how far it is known to have come.
+static __always_inline void message_follow_body(struct message *message, __u32 progress)
+{
+	if (likely(message->state != HTTP_BODY || !message->body_bytes) ||
+	    message->next - progress >= MAX_BODY_STEP_BYTES / 2)
+		return;
+
+	__u64 step = least_of(message->body_bytes, MAX_BODY_STEP_BYTES);
+
+	message->next += (__u32)step;
+	message->body_bytes -= step;
+}
+
+// In an unsure stream, junk is no part of a head until it ends as a request's first line does.
+static __always_inline bool message_has_partial_head(const struct message *message)
+{
+	return message_is_in_head(message) &&
+	       (message->state != HTTP_JUNK || (message->flags & MESSAGE_IN_FIELDS));
+}
+
+// For a reader that has been given its message.
+VERIFIED_ONCE int head_restore(struct reader *reader, __u64 key)
+{
+	if (!reader)
+		return 0;
+
+	bool is_partial = message_has_partial_head(&reader->message);
+	const struct request_head *head = is_partial ? bpf_map_lookup_elem(&heads, &key) : NULL;
+
+	if (head) {
+		reader->request = *head;
+		return 0;
+	}
+	request_clear(&reader->request);
+	reader->request.is_irregular = is_partial;
+	return 0;
+}
+
+static __always_inline void head_save(const struct reader *reader, __u64 key)
+{
+	if (unlikely(message_has_partial_head(&reader->message)))
+		bpf_map_update_elem(&heads, &key, &reader->request, BPF_ANY);
+}

@@ -1,0 +1,10 @@
+// Has the programs decide on a request that weir cannot read from the wire.
+#pragma once
+
+#include "base/error.h"
+#include "weir/question.h"
+
+// `program` is ASK_PROGRAM, `question` has its asker and its service, and `head` is a request's
+// whole head in HTTP/1. The ruling is never RULING_READ_ON.
+int ask(int program, struct question *question, const char *head, size_t head_bytes,
+	struct error *error);
