@@ -46,6 +46,7 @@ static bool cuts_off(const struct guarded_plan *guarded, const struct peer *peer
 	answer.traits = TRAIT_NO_NEW_CONNECTION;
 	return (guarded->guards_loopback || !is_from_loopback(&peer->packet)) &&
 	       (plan_shuts_out(guarded->plan, &peer->packet, DIRECTION_IN, by_hand) ||
+		plan_demands_http(guarded->plan, &peer->packet) ||
 		plan_shuts_out(guarded->plan, &answer, DIRECTION_OUT, by_hand));
 }
 

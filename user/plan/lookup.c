@@ -46,26 +46,51 @@ void plan_find_owners(const struct plan *plan, const struct packet *packet,
 			visit(&search, rows[target] & ~PORT_FLAGS);
 }
 
-bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum direction direction,
-		    struct by_hand by_hand)
+static enum listing listing_of_peer(const struct plan *plan, const struct packet *packet,
+				    enum direction direction)
 {
-	const struct forest *forest = &plan->forest;
 	struct packet from_peer = *packet;
 
 	if (direction == DIRECTION_OUT)
 		packet_swap_addresses(&from_peer);
+	return forest_look_up(&plan->forest, plan->settings.list_root[packet->field[FIELD_FAMILY]],
+			      &from_peer);
+}
 
-	enum listing listing = forest_look_up(
-		forest, plan->settings.list_root[packet->field[FIELD_FAMILY]], &from_peer);
+static uint32_t service_of(const struct plan *plan, const struct packet *packet,
+			   enum direction direction)
+{
+	uint32_t row = plan->ports[direction][target_of(
+		packet->transport, (uint32_t)packet->field[FIELD_DESTINATION_PORT])];
+
+	return forest_look_up(&plan->forest, row & ~PORT_FLAGS, packet);
+}
+
+bool plan_demands_http(const struct plan *plan, const struct packet *packet)
+{
+	uint32_t service = service_of(plan, packet, DIRECTION_IN);
+
+	if (service < BUILTIN_SERVICE_COUNT ||
+	    listing_of_peer(plan, packet, DIRECTION_IN) == LISTING_ALLOW)
+		return false;
+
+	const struct service *rule = &plan->rules->services.items[service - BUILTIN_SERVICE_COUNT];
+
+	return rule->protocol == APP_HTTP && !rule->dry_run && !plan->rules->dry_run;
+}
+
+bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum direction direction,
+		    struct by_hand by_hand)
+{
+	const struct forest *forest = &plan->forest;
+	enum listing listing = listing_of_peer(plan, packet, direction);
 
 	if (listing == LISTING_ALLOW)
 		return false;
 	if (listing == LISTING_DENY && direction == DIRECTION_IN)
 		return plan_refuses(plan, COUNTER_DENIED);
 
-	uint32_t row = plan->ports[direction][target_of(
-		packet->transport, (uint32_t)packet->field[FIELD_DESTINATION_PORT])];
-	uint32_t service = forest_look_up(forest, row & ~PORT_FLAGS, packet);
+	uint32_t service = service_of(plan, packet, direction);
 	const struct service_plan *owner =
 		&plan->services.items[!service && direction == DIRECTION_OUT ? SERVICE_UNLIMITED
 									     : service];

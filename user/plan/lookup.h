@@ -25,3 +25,6 @@ struct by_hand {
 // Whether the plan drops every packet like this one, however few there are.
 bool plan_shuts_out(const struct plan *plan, const struct packet *packet, enum direction direction,
 		    struct by_hand by_hand);
+
+// Whether the connection of this inbound packet is refused unless it carries HTTP.
+bool plan_demands_http(const struct plan *plan, const struct packet *packet);
