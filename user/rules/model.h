@@ -174,7 +174,7 @@ struct path_pattern {
 	bool takes_rest; // it ends in *
 };
 
-// What is empty matches any request.
+// What is empty matches any request. The texts are sorted.
 struct route_match {
 	struct texts methods; // in lower case
 	struct texts hosts;   // in lower case, and ending in a dot

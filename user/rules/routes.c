@@ -3,17 +3,26 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "base/hash.h"
 #include "rules/http_texts.h"
 
 enum { MAX_PATTERNS = BLOCK_PATTERNS * MAX_PATTERN_BLOCKS };
+
+static int compare_texts(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
 
 static int read_texts(struct reader *reader, struct node *value, value_reader *read_item,
 		      struct texts *texts)
 {
 	texts->items =
 		(const char **)read_items(reader, value, read_item, sizeof(char *), &texts->count);
+	if (!texts->items)
+		return -1;
 	texts->capacity = texts->count;
-	return texts->items ? 0 : -1;
+	qsort((void *)texts->items, texts->count, sizeof(char *), compare_texts);
+	return 0;
 }
 
 static int read_methods(struct reader *reader, struct node *value, void *target)
@@ -103,10 +112,8 @@ static int read_route(struct reader *reader, struct service *parent, const struc
 
 static bool has_text(const struct texts *texts, const char *wanted)
 {
-	vector_for_each(text, texts)
-		if (strcmp(*text, wanted) == 0)
-			return true;
-	return false;
+	return bsearch((const void *)&wanted, (const void *)texts->items, texts->count,
+		       sizeof(wanted), compare_texts);
 }
 
 static bool covers_hosts(const struct texts *wide, const struct texts *narrow)
@@ -139,50 +146,72 @@ static bool covers_path(const struct path_pattern *wide, const struct path_patte
 	return true;
 }
 
-static size_t pattern_count(const struct service *route)
+// One path of a route. Its bits are Bloom filters, which spare most pairs a comparison.
+struct pattern {
+	const struct service *route;
+	const struct path_pattern *path;
+	uint64_t segment_bits;
+	uint64_t host_bits;
+};
+
+NAMED_VECTOR(patterns, struct pattern);
+
+static uint64_t bits_of(uint64_t place, const char *text)
 {
-	return MAX(route->route.paths.count, 1);
+	uint64_t hash = hash_mix(hash_text(place, text));
+
+	return 1ULL << hash % 64 | 1ULL << hash / 64 % 64;
 }
 
-static const struct path_pattern *pattern_at(const struct service *route, size_t index)
+static void add_patterns(struct patterns *patterns, const struct service *route)
 {
 	static const struct path_pattern any = { .takes_rest = true };
+	const struct route_match *match = &route->route;
+	uint64_t host_bits = match->hosts.count ? 0 : UINT64_MAX;
 
-	return route->route.paths.count ? &route->route.paths.items[index] : &any;
+	vector_for_each(host, &match->hosts)
+		host_bits |= bits_of(0, *host);
+	for (size_t i = 0; i < MAX(match->paths.count, 1); i++) {
+		const struct path_pattern *path =
+			match->paths.count ? &match->paths.items[i] : &any;
+		struct pattern *pattern = vector_append(patterns);
+
+		*pattern = (struct pattern){ route, path, 0, host_bits };
+		for (size_t place = 0; place < path->count; place++)
+			if (!path->segments[place].is_param)
+				pattern->segment_bits |= bits_of(place, path->segments[place].text);
+	}
 }
 
-// Returns a route above this one that takes all of its requests to the path, or null.
-static const struct service *find_shadow(const struct service *route,
-					 const struct path_pattern *path)
+static bool covers(const struct pattern *wide, const struct pattern *narrow)
 {
-	for (const struct service *above = route->parent + 1; above < route; above++)
-		for (size_t i = 0; i < pattern_count(above); i++)
-			if (covers_path(pattern_at(above, i), path) &&
-			    covers_hosts(&above->route.hosts, &route->route.hosts) &&
-			    covers_methods(&above->route.methods, &route->route.methods))
-				return above;
-	return NULL;
+	return !(wide->segment_bits & ~narrow->segment_bits) &&
+	       !(narrow->host_bits & ~wide->host_bits) && covers_path(wide->path, narrow->path) &&
+	       covers_methods(&wide->route->route.methods, &narrow->route->route.methods) &&
+	       covers_hosts(&wide->route->route.hosts, &narrow->route->route.hosts);
 }
 
-static int check_reachable(struct reader *reader, const struct service *route)
+// The route's patterns are the last, from `first` on.
+static int check_reachable(struct reader *reader, const struct patterns *patterns, size_t first)
 {
-	const struct service *shadow = NULL;
+	const struct pattern *own = &patterns->items[first], *above = patterns->items;
 
-	for (size_t i = 0; i < pattern_count(route); i++) {
-		shadow = find_shadow(route, pattern_at(route, i));
-		if (!shadow)
+	for (size_t i = first; i < patterns->count; i++) {
+		for (above = patterns->items; above < own && !covers(above, &patterns->items[i]);)
+			above++;
+		if (above == own)
 			return 0;
 	}
-	return fail_at(reader->error, &route->place,
+	return fail_at(reader->error, &own->route->place,
 		       "route '%s' can never match: '%s' comes first and takes its requests; move "
 		       "it above that one, or remove it",
-		       route->name, shadow->name);
+		       own->route->name, above->route->name);
 }
 
 int read_routes(struct reader *reader, struct service *service)
 {
 	const struct node *map = node_get(service->node, "routes");
-	size_t patterns = 0;
+	AUTO_FREE struct patterns patterns = { 0 };
 
 	if (!map)
 		return 0;
@@ -191,14 +220,15 @@ int read_routes(struct reader *reader, struct service *service)
 	service->route_count = map->count / 2;
 	for (size_t i = 0; i < service->route_count; i++) {
 		struct service *route = service + 1 + i;
+		size_t first_pattern = patterns.count;
 
 		if (read_route(reader, service, map->children[2 * i], map->children[2 * i + 1],
 			       route))
 			return -1;
-		patterns += pattern_count(route);
-		if (patterns > MAX_PATTERNS)
+		add_patterns(&patterns, route);
+		if (patterns.count > MAX_PATTERNS)
 			return fail_too_many_paths(reader, &route->place);
-		if (check_reachable(reader, route))
+		if (check_reachable(reader, &patterns, first_pattern))
 			return -1;
 	}
 	return 0;
