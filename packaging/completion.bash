@@ -1,13 +1,14 @@
 # shellcheck shell=bash
 # Completion for weir(8). It learns the commands, options and operands from weir's own help.
 
-# Prints the running services, and with "limits" also the limits as `weir set` names them.
+# Prints the running services and routes, and with "limits" also the limits as `weir set` names them.
 _weir_running_names() {
-	"$weir" status --json 2>/dev/null | awk -F '"' -v limits="${1-}" '
+	"$weir" show --json 2>/dev/null | awk -F '"' -v limits="${1-}" '
 		!/: \{/ { next }
-		{ depth = length($1) / 2; path[depth] = $2 }
-		depth == 2 && (path[1] == "services" || (limits && path[1] == "limits")) { print $2 }
-		depth == 4 && limits && path[1] == "services" && path[3] == "limits" { print path[2] "." $2 }'
+		{ depth = length($1) / 2 }
+		depth % 2 { section[depth] = tolower($2); next }
+		{ name[depth] = depth > 2 ? name[depth - 2] "." $2 : $2; key = section[depth - 1] }
+		key == "services" || key == "routes" || (limits && key == "limits") { print name[depth] }'
 }
 
 # Offers the lines of standard input that begin with the current word. `compgen -W` would expand
@@ -27,8 +28,8 @@ _weir_value() {
 	reload | *[a-z]\|[a-z]*) _weir_offer <<<"${name//|/$'\n'}" ;;
 	*FILE* | *CAPTURE*) _filedir ;;&
 	*INTERFACE*) _weir_offer < <(command ls /sys/class/net) ;;
-	SERVICE.LIMIT) _weir_offer < <(_weir_running_names limits) ;;
-	SERVICE) _weir_offer < <(_weir_running_names) ;;
+	SERVICE.ROUTE.LIMIT) _weir_offer < <(_weir_running_names limits) ;;
+	SERVICE | SERVICE.ROUTE) _weir_offer < <(_weir_running_names) ;;
 	GROUP) _weir_offer < <(compgen -g) ;;
 	MODE) _weir_offer < <(printf '%s\n' native generic) ;;
 	ADDR*)

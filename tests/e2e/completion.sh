@@ -53,12 +53,12 @@ test_running_names() {
 	up <<-END
 		limits: {everyone: {rate: 1000 pps}}
 		$(dns_rules 5)
-		  web: {match: tcp/80}
+		  web: {match: tcp/80, protocol: http, routes: {a: {path: /a, limits: {all: {rate: 5 rps}}}}}
 	END
 	succeeds weir ban 100.64.0.7 2001:db8:9000::7
-	prints 'dns web' offers 'weir switch '
+	prints 'dns web web.a' offers 'weir switch '
 	prints 'off on' offers 'weir switch web o'
-	prints 'dns dns.each everyone web' offers 'weir set '
+	prints 'dns dns.each everyone web web.a web.a.all' offers 'weir set '
 	prints '100.64.0.7' offers 'weir unban 1'
 	prints '9000::*' offers 'weir unban 2001:db8:9'
 }

@@ -41,6 +41,27 @@ Test(check_command, counts_what_it_read)
 	expect_number(count_at_path(verdict, "list_entries"), 2);
 }
 
+Test(check_command, counts_routes_apart_and_holds_a_fallback_to_one_segment)
+{
+	static const struct shell_case cases[] = {
+		{ .line = "head -c 65536 /dev/zero >page.html; head -c 1024 /dev/zero >few.json" },
+		{ "weir check rules.yaml", .out = "*Services: 1, routes: 2, limits: 1, list*" },
+		{ .line = "echo >>few.json" },
+		{ "weir check rules.yaml", 2,
+		  .err = "rules.yaml:7:36: *few.json has 1025 bytes*at most 1024*" },
+	};
+
+	scratch_write("rules.yaml", "services:\n"
+				    "  shop:\n"
+				    "    match: tcp/80\n"
+				    "    protocol: http\n"
+				    "    limits: {new: {rate: 5 cps, refuse: {busy: page.html}}}\n"
+				    "    routes:\n"
+				    "      a: {path: /a, refuse: {busy: few.json}}\n"
+				    "      b: {path: /b}\n");
+	expect_shell_cases(cases);
+}
+
 Test(check_command, takes_no_pipe_without_a_writer_for_an_empty_list)
 {
 	static const struct shell_case cases[] = {

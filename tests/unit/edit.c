@@ -6,6 +6,13 @@
 static const char before[] = "limits:\n"
 			     "  top: {rate: 9 pps}\n"
 			     "services:\n"
+			     "  shop:\n"
+			     "    match: tcp/80\n"
+			     "    protocol: http\n"
+			     "    limits: {all: {rate: 9 rps}}\n"
+			     "    routes:\n"
+			     "      sale: {path: /sale, limits: {paced: {rate: 5 rps}}}\n"
+			     "      rest: {}\n"
 			     "  dns:\n"
 			     "    match: udp/53\n"
 			     "    limits:\n"
@@ -56,11 +63,23 @@ Test(edit, a_mistake_is_named_without_a_line_number)
 {
 	static const struct edit cases[] = {
 		{ "dnss.each", "rate", "1 pps", "is named 'dnss'; did you mean dns?" },
-		{ "website", "rate", "1 pps", "choose from dns, top" },
+		{ "website", "rate", "1 pps", "choose from shop, dns, top" },
 		{ "dns.eahc", "rate", "1 pps",
 		  "'dns' has no limit named 'eahc'; did you mean each?" },
-		{ "each", "rate", "1 pps", "in front of the limit 'each'; choose from dns.each" },
+		{ "each", "rate", "1 pps", "in front of 'each'; choose from dns.each" },
 		{ "dns", "burst", "5", "and dns is a service; choose from dns.each" },
+		{ "sale", "priority", "low", "in front of 'sale'; choose from shop.sale" },
+		{ "paced", "rate", "1 rps", "choose from shop.sale.paced" },
+		{ "shop.paced", "rate", "1 rps", "write the route in front of the limit 'paced'" },
+		{ "shop.sael", "priority", "low",
+		  "no limit or route named 'sael'; did you mean sale?" },
+		{ "shop.sale.pacd", "rate", "1 rps", "'shop.sale' has no limit named 'pacd'" },
+		{ "shop.sale.paced.x", "rate", "1 rps", "has no limit named 'paced.x'" },
+		{ "shop.sale.", "rate", "1 rps", "has no limit named ''" },
+		{ "shop.sale", "rate", "1 rps",
+		  "shop.sale is a route; choose from shop.sale.paced" },
+		{ "shop.sale", "path", "", "route 'shop.rest' can never match" },
+		{ "shop", "protocol", "", "add 'protocol: http'" },
 		{ "limits.other", "rate", "1 pps", "choose from top" },
 		{ "dns.each", "rate", "5/s", "dns.each rate: '5/s' has no unit" },
 		{ "dns.each", "rte", "5 pps", "dns.each rte: 'rte' is not a key of a limit" },
@@ -86,6 +105,12 @@ Test(edit, leaves_the_previous_document_to_compare_with)
 		{ "dns.each", "per", "", "[\"dns.each per: source -> unset\"]" },
 		{ "dns.each", "burst", "2", "[]" },
 		{ "dns.breaker", "error-count", "5", "[\"dns breaker: added\"]" },
+		{ "Shop.Sale.Paced", "rate", "6 rps",
+		  "[\"shop.sale.paced rate: 5 rps -> 6 rps\"]" },
+		{ "shop.all", "burst", "3", "[\"shop.all burst: unset -> 3\"]" },
+		{ "shop.sale", "path", "/sale/*", "[\"shop.sale path: /sale -> /sale/*\"]" },
+		{ "shop.rest.breaker", "error-count", "5", "[\"shop.rest breaker: added\"]" },
+		{ "shop", "routes", "", "[\"shop.sale: removed\", \"shop.rest: removed\"]" },
 		{ "dns", "limits", "", "[\"dns.each: removed\"]" },
 		{ "top", "rate", "8 pps", "[\"top rate: 9 pps -> 8 pps\"]" },
 		{ "limits.top", "rate", "7 pps", "[\"top rate: 9 pps -> 7 pps\"]" },

@@ -35,19 +35,26 @@ static int run_check(const struct arguments *arguments, struct error *error)
 		return -1;
 	}
 
-	size_t limits = rules.limits.count,
+	size_t limits = rules.limits.count, routes = 0,
 	       listed = rules.inline_entries.count + rules.file_entries.count;
 
-	vector_for_each(service, &rules.services)
+	vector_for_each(service, &rules.services) {
 		limits += service->limits.count;
+		routes += service->route_count;
+	}
 
-	json_auto_t *report = json_pack("{sb sI sI sI}", "valid", true, "services",
-					(json_int_t)rules.services.count, "limits",
-					(json_int_t)limits, "list_entries", (json_int_t)listed);
+	size_t services = rules.services.count - routes;
+	json_auto_t *report =
+		json_pack("{sb sI sI sI sI}", "valid", true, "services", (json_int_t)services,
+			  "routes", (json_int_t)routes, "limits", (json_int_t)limits,
+			  "list_entries", (json_int_t)listed);
 
-	if (!print_if_json(arguments, report))
-		printf("The rules are valid. Services: %zu, limits: %zu, list entries: %zu.\n",
-		       rules.services.count, limits, listed);
+	if (print_if_json(arguments, report))
+		return 0;
+	printf("The rules are valid. Services: %zu, ", services);
+	if (routes)
+		printf("routes: %zu, ", routes);
+	printf("limits: %zu, list entries: %zu.\n", limits, listed);
 	return 0;
 }
 

@@ -140,13 +140,14 @@ static int run_set(const struct arguments *arguments, struct error *error)
 COMMAND(set_command) = {
 	.name = "set",
 	.topic = TOPIC_CHANGING,
-	.operands = "[SERVICE[.LIMIT]] KEY VALUE",
+	.operands = "[SERVICE[.ROUTE][.LIMIT]] KEY VALUE",
 	.min_operands = 2,
 	.max_operands = ANY_NUMBER,
 	.summary = "change one running rule, until the next up",
 	.examples = "  weir set dns.each-client rate '200 packets/s'\n"
 		    "  weir set dns.each-client burst ''     # back to the default\n"
 		    "  weir set dns dry-run true\n"
+		    "  weir set shop.orders.total rate '500 requests/s'\n"
 		    "  weir set deny '[203.0.113.0/24]'      # replaces the whole list\n",
 	.options = { set_options, lockout_options },
 	.run = run_set,

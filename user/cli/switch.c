@@ -18,14 +18,22 @@ static const char *const effects[SWITCH_POSITION_COUNT] = {
 static const struct service *find_service(const struct rules *rules, const char *name,
 					  struct error *error)
 {
-	struct choices choices = { .typed = name };
+	struct choices choices = { .typed = name }, routes = choices;
 
 	vector_for_each(service, &rules->services) {
 		if (strcasecmp(service->name, name) == 0)
 			return service;
+		if (service->parent && strcasecmp(strchr(service->name, '.') + 1, name) == 0)
+			choices_add(&routes, service->name);
 		choices_add(&choices, service->name);
 	}
-	fail_invalid(error, "no service is named '%s'; %s", name, choices_advice(&choices));
+	if (routes.all[0])
+		fail_invalid(error, "write the service in front of the route '%s'; %s", name,
+			     choices_advice(&routes));
+	else
+		fail_invalid(error, "no %s is named '%s'; %s",
+			     strchr(name, '.') ? "route" : "service", name,
+			     choices_advice(&choices));
 	return NULL;
 }
 
@@ -98,12 +106,13 @@ static int run_switch(const struct arguments *arguments, struct error *error)
 COMMAND(switch_command) = {
 	.name = "switch",
 	.topic = TOPIC_BY_HAND,
-	.operands = "SERVICE off|on|auto",
+	.operands = "SERVICE[.ROUTE] off|on|auto",
 	.min_operands = 2,
 	.max_operands = 2,
-	.summary = "turn a service off by hand, and back",
+	.summary = "turn a service or route off by hand, and back",
 	.examples = "  weir switch recommendations off\n"
-		    "  weir switch recommendations auto\n",
+		    "  weir switch recommendations auto\n"
+		    "  weir switch shop.seckill off\n",
 	.options = { lockout_options },
 	.run = run_switch,
 };

@@ -47,12 +47,13 @@ static void add_items_missing(json_t *lines, const char *path, const char *verb,
 static void compare(json_t *lines, const char *path, bool holds_names, json_t *before,
 		    json_t *after);
 
-// Paths are as `weir set` takes them, without "services" and "limits".
+// Paths are as `weir set` takes them, without "services", "routes" and "limits".
 static void compare_member(json_t *lines, const char *path, bool is_name, const char *key,
 			   json_t *before, json_t *after)
 {
 	bool holds_names =
-		!is_name && (strcasecmp(key, "services") == 0 || strcasecmp(key, "limits") == 0);
+		!is_name && (strcasecmp(key, "services") == 0 || strcasecmp(key, "routes") == 0 ||
+			     strcasecmp(key, "limits") == 0);
 	const char *separator = is_name ? "." : " ";
 	AUTO_FREE char *inner = format_text(
 		"%s%s%s", path, path[0] && !holds_names ? separator : "", holds_names ? "" : key);

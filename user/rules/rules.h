@@ -61,9 +61,9 @@ int rules_place_fleet_files(struct rules *rules, const char *rules_path, struct 
 // Whether a change to this key calls for rules_read_edited_lists().
 bool key_names_files(const char *key);
 
-// Changes one key of the document. `path` is null for the top level, or SERVICE, SERVICE.LIMIT or
-// a top-level LIMIT. `value` is YAML; an empty one removes the key. The previous root
-// still holds the document as it was.
+// Changes one key of the document. `path` is null for the top level, or SERVICE[.ROUTE][.LIMIT] or
+// a top-level LIMIT. `value` is YAML; an empty one removes the key. The previous root still holds
+// the document as it was.
 int rules_edit(struct rules *rules, const char *path, const char *key, const char *value,
 	       struct error *error);
 

@@ -6,13 +6,16 @@
 #include "rules/reader.h"
 #include "rules/rules.h"
 
-// A dry run counts too, so that it shows what enforcing would do.
+// A dry run counts too, so that it shows what enforcing would do. A proxy's packets are exempt from
+// limits per source, but the requests of its clients are not. A route shuts nobody out of a
+// service.
 bool service_shuts_out_listed(const struct service *service)
 {
 	if (!service->from_files || service->direction != DIRECTION_IN)
 		return false;
 	vector_for_each(limit, &service->limits)
-		if (!limit->rate.amount.millionths && !(limit->per & (PER_SOURCE | PER_NETWORK)))
+		if (!limit->rate.amount.millionths &&
+		    (limit_counts_requests(limit) || !(limit->per & (PER_SOURCE | PER_NETWORK))))
 			return true;
 	return false;
 }
@@ -75,12 +78,12 @@ static bool share_packets(const struct service *one, const struct service *other
 	return false;
 }
 
-// The hosts that a service has lost fall to the services below it.
+// The hosts that a service has lost fall to the services below it, and to their routes.
 static void spare_hosts_of(struct rules *rules, struct service *service)
 {
-	for (struct service *later = service + 1;
+	for (struct service *later = service + 1 + service->route_count;
 	     later < rules->services.items + rules->services.count; later++)
-		if (share_packets(service, later))
+		if (share_packets(service, service_or_parent(later)))
 			give_way(&later->limits, true);
 }
 
