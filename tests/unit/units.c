@@ -46,7 +46,8 @@ Test(units, rates_are_read_as_people_write_them)
 Test(units, a_wrong_rate_is_told_what_to_write)
 {
 	static const char *const cases[][2] = {
-		{ "100/s", "write 100 packets/s, 100 connections/s, 100 kB/s or 100 Mbit/s" },
+		{ "100/s", "write 100 packets/s, 100 connections/s, 100 requests/s, 100 kB/s or "
+			   "100 Mbit/s" },
 		{ "5/min", "write 5 packets/min, 5 connections/min" },
 		{ "100", "has no unit" },
 		{ "100 packets", "needs a period; write 100 packets/s" },

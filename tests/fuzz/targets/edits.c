@@ -7,7 +7,9 @@ static const char running[] =
 	"services:\n"
 	"  dns: {match: udp/53, limits: {each: {per: source, rate: 100 pps}, all: {rate: 1 "
 	"MB/s}}}\n"
-	"  web: {match: tcp/80, breaker: {error-ratio: 50%}, limits: {open: {concurrent: 5}}}\n";
+	"  web: {match: tcp/80, breaker: {error-ratio: 50%}, limits: {open: {concurrent: 5}}}\n"
+	"  shop: {match: tcp/81, protocol: http, routes: {item: {path: '/item/:id', limits: "
+	"{each: {per: param id, rate: 5 rps}}}}}\n";
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
