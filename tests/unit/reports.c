@@ -87,12 +87,32 @@ Test(reports, take_a_latency_that_rounds_to_nothing)
 	expect_printed(" 0.0 ms");
 }
 
+Test(reports, come_from_an_access_log_by_syslog)
+{
+	static const char *const lines[] = {
+		"<190>Jan  2 15:04:05 edge1 nginx: web 200 0.100 198.18.0.1",
+		"<190>Jan 12 15:04:05 nginx: web 404 0.000 2001:db8::1",
+		"<190>Jan  2 15:04:05 nginx: web 499 - unix:",
+		"<190>Jan  2 15:04:05 nginx: web 502 0.500, 0.250 : 0.750 198.18.0.1",
+		"web 599 -, 0.400",
+		"<190>Jan  2 15:04:05 nginx: - 503 0.000 198.18.0.1",
+	};
+
+	for_each_case(line, lines)
+		expect_text(report(*line), "", "For '%s'.", *line);
+	expect_printed("web              10s      5       2     1          0      500.0 ms");
+}
+
 Test(reports, that_are_wrong_count_for_nothing_and_say_why)
 {
 	static const char *const cases[][2] = {
 		{ "nobody ok", "no service named 'nobody' is observed" },
-		{ "web", "has no outcome; write SERVICE ok|error [LATENCY] [ADDRESS]" },
-		{ "web 500", "has no outcome" },
+		{ "web", "has no outcome; write SERVICE ok|error|STATUS [LATENCY] [ADDRESS]" },
+		{ "web 50", "has no outcome" },
+		{ "web 5000", "has no outcome" },
+		{ "web 200 1.", "'1.' is neither" },
+		{ "web 200 0,5", "'0,5' is neither" },
+		{ "<190>web 500", "no service named '<190>web'" },
 		{ "web error 12", "'12' is neither a latency like 12ms nor an address" },
 		{ "web error 0", "'0' is neither" },
 		{ "web error 0.0kg", "'0.0kg' is neither" },

@@ -107,7 +107,8 @@ void supervisor_tick(struct supervisor *supervisor, const struct host_sample *ho
 // Whether time alone could change anything.
 bool supervisor_is_waiting(const struct supervisor *supervisor);
 
-// Takes an application's line: SERVICE ok|error [LATENCY] [ADDRESS].
+// Takes an application's line, which may follow a syslog header:
+// SERVICE ok|error|STATUS [LATENCY] [ADDRESS].
 int supervisor_report(struct supervisor *supervisor, char *line, uint64_t now_ns,
 		      struct error *error);
 

@@ -17,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 	struct supervisor supervisor = { &rules, .by_breaker_id = by_breaker_id,
 					 .services = { by_breaker_id, .count = SERVICE_COUNT } };
 	AUTO_FREE char *text = fuzz_text(data, bytes);
-	uint64_t now_ns = NS_PER_HOUR, accepted = 0;
+	uint64_t now_ns = NS_PER_HOUR;
 	struct error error;
 
 	REQUIRE(rules.document ||
@@ -28,12 +28,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 					   .circuits.rule = &rules.services.items[i].breaker };
 	for (char *lines = text; lines; now_ns += NS_PER_SECOND) {
 		char *line = strsep(&lines, "\n");
-		bool is_blank = !line[strspn(line, " \t\r")];
+		uint64_t calls = services[0].totals.calls + services[1].totals.calls;
+		int result = supervisor_report(&supervisor, line, now_ns, &error);
 
-		if (supervisor_report(&supervisor, line, now_ns, &error))
+		if (result)
 			require_clear(&error);
-		else
-			accepted += !is_blank;
+		REQUIRE(services[0].totals.calls + services[1].totals.calls - calls <= !result);
 	}
 
 	CLEANUP(agent_status_free)
@@ -41,7 +41,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 	json_auto_t *described = agent_status_to_json(&status);
 
 	REQUIRE(json_object_size(json_object_get(described, "services")) == SERVICE_COUNT);
-	REQUIRE(services[0].totals.calls + services[1].totals.calls == accepted);
 	json_decref(supervisor.breaker_ids);
 	return 0;
 }
