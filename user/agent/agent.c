@@ -9,6 +9,7 @@
 #include "agent/reconciler.h"
 #include "agent/sockets.h"
 #include "agent/subsystems.h"
+#include "base/loop.h"
 #include "datapath/load/kernel.h"
 #include "report/events/journal.h"
 
@@ -132,20 +133,6 @@ static void on_signal(evutil_socket_t signal_number, short what, void *context)
 		event_base_loopbreak(agent->loop);
 }
 
-static struct event_base *new_loop(void)
-{
-	struct event_config *config = must_exist(event_config_new());
-
-	// Without these a queue's slots would be kept only to the nearest few milliseconds.
-	event_config_set_flag(config,
-			      EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME);
-
-	struct event_base *loop = must_exist(event_base_new_with_config(config));
-
-	event_config_free(config);
-	return loop;
-}
-
 static void run_loop(struct agent *agent)
 {
 	struct timeval tick = { .tv_usec = SUPERVISOR_TICK_NS / 1000 };
@@ -178,7 +165,7 @@ int agent_run(const char *report_group, struct error *error)
 	if (kernel_check_privileges(error))
 		return -1;
 
-	struct agent agent = { .loop = new_loop() };
+	struct agent agent = { .loop = loop_new() };
 	struct agent_sockets *sockets = agent_sockets_open(
 		agent.loop, (struct socket_handlers){ on_report, describe, &agent }, report_group,
 		error);

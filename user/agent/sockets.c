@@ -1,21 +1,17 @@
 #include "agent/sockets.h"
 
-#include <errno.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
-#include <fcntl.h>
-#include <grp.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "agent/log.h"
 #include "base/loop.h"
 #include "base/memory.h"
+#include "base/unix_socket.h"
 #include "report/run_dir.h"
 
 enum { MAX_REPORT_BYTES = 8192, REPORTS_PER_WAKE = 64, STATUS_BACKLOG = 16, STATUS_SECONDS = 2 };
@@ -32,25 +28,6 @@ struct agent_sockets {
 	uint64_t unlogged_reports;
 	struct error last_unlogged;
 };
-
-static int lock_dir(struct error *error)
-{
-	const char *dir = run_dir();
-	AUTO_FREE char *path = format_text("%s/agent.lock", dir);
-	bool has_dir =
-		mkdir(dir, S_IRWXU | S_IRGRP | S_IXGRP | S_IROTH | S_IXOTH) == 0 || errno == EEXIST;
-	AUTO_CLOSE int lock =
-		has_dir ? open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR)
-			: -1;
-
-	if (lock < 0)
-		return fail(error, "cannot write in %s: %s; set WEIR_RUN_DIR to another folder",
-			    dir, strerror(errno));
-	if (flock(lock, LOCK_EX | LOCK_NB))
-		return fail(error, "an agent is already running (it holds %s); stop that one first",
-			    path);
-	return take_fd(&lock);
-}
 
 static void begin_quiet(struct agent_sockets *sockets)
 {
@@ -144,13 +121,11 @@ static void on_status(evutil_socket_t fd, short what, void *context)
 	bufferevent_write(stream, text, strlen(text));
 }
 
-// Makes a socket that only this user may use, and `group` unless that is -1. Returns null on
-// failure.
+// Returns null on failure.
 static struct event *serve(struct agent_sockets *sockets, const char *name, int type, gid_t group,
 			   event_callback_fn on_ready, struct error *error)
 {
 	struct sockaddr_un address = run_dir_socket(name);
-	AUTO_CLOSE int fd = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
 	if (!address.sun_path[0]) {
 		fail(error, "%s is too long a path for a socket; set WEIR_RUN_DIR to a shorter one",
@@ -159,20 +134,13 @@ static struct event *serve(struct agent_sockets *sockets, const char *name, int 
 	}
 	unlink(address.sun_path);
 
-	mode_t previous_mask = umask(S_IXUSR | S_IRWXG | S_IRWXO);
-	bool is_bound = fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0;
+	int fd = unix_socket_make(address.sun_path, type, STATUS_BACKLOG, group, error);
 
-	umask(previous_mask);
-	if (!is_bound || (type == SOCK_STREAM && listen(fd, STATUS_BACKLOG)) ||
-	    (group != (gid_t)-1 &&
-	     (chown(address.sun_path, (uid_t)-1, group) ||
-	      chmod(address.sun_path, S_IRUSR | S_IWUSR | S_IRGRP | S_IWGRP)))) {
-		fail(error, "cannot make %s: %s", address.sun_path, strerror(errno));
+	if (fd < 0)
 		return NULL;
-	}
 
-	struct event *event = must_exist(
-		event_new(sockets->loop, take_fd(&fd), EV_READ | EV_PERSIST, on_ready, sockets));
+	struct event *event =
+		must_exist(event_new(sockets->loop, fd, EV_READ | EV_PERSIST, on_ready, sockets));
 
 	event_add(event, NULL);
 	return event;
@@ -189,12 +157,10 @@ static void stop_serving(struct event *event, const char *name)
 struct agent_sockets *agent_sockets_open(struct event_base *loop, struct socket_handlers handlers,
 					 const char *report_group, struct error *error)
 {
-	const struct group *group = report_group ? getgrnam(report_group) : NULL;
+	gid_t group;
 
-	if (report_group && !group) {
-		fail_invalid(error, "there is no group '%s'; make it with groupadd", report_group);
+	if (group_find(report_group, &group, error))
 		return NULL;
-	}
 
 	struct agent_sockets *sockets = allocate_zeroed(1, sizeof(*sockets));
 
@@ -202,13 +168,13 @@ struct agent_sockets *agent_sockets_open(struct event_base *loop, struct socket_
 					   .handlers = handlers,
 					   .quiet_ends = must_exist(
 						   evtimer_new(loop, on_quiet_ended, sockets)),
-					   .lock = lock_dir(error) };
+					   .lock = run_dir_lock(AGENT_LOCK, error) };
 	if (sockets->lock >= 0)
-		sockets->reports = serve(sockets, REPORT_SOCKET, SOCK_DGRAM,
-					 group ? group->gr_gid : (gid_t)-1, on_reports, error);
+		sockets->reports =
+			serve(sockets, REPORT_SOCKET, SOCK_DGRAM, group, on_reports, error);
 	if (sockets->reports)
 		sockets->status =
-			serve(sockets, STATUS_SOCKET, SOCK_STREAM, (gid_t)-1, on_status, error);
+			serve(sockets, STATUS_SOCKET, SOCK_STREAM, NO_GROUP, on_status, error);
 	if (sockets->status)
 		return sockets;
 	agent_sockets_close(sockets);

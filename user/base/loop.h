@@ -3,6 +3,22 @@
 #include <event2/event.h>
 #include <unistd.h>
 
+#include "base/memory.h"
+
+static inline struct event_base *loop_new(void)
+{
+	struct event_config *config = must_exist(event_config_new());
+
+	// Without these a queue's slots would be kept only to the nearest few milliseconds.
+	event_config_set_flag(config,
+			      EVENT_BASE_FLAG_PRECISE_TIMER | EVENT_BASE_FLAG_NO_CACHE_TIME);
+
+	struct event_base *loop = must_exist(event_base_new_with_config(config));
+
+	event_config_free(config);
+	return loop;
+}
+
 // Frees the event and closes its descriptor, in that order: epoll would go on reporting a closed
 // descriptor of which a child that is just starting has a copy.
 static inline void event_close(struct event *event)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "web/keeper.h"
 #include "web/web.h"
 
 static const struct option_spec agent_options[] = {
@@ -24,7 +25,7 @@ static int start_serving(const struct arguments *arguments, struct error *error)
 			return -1;
 	if (!place && endpoint.names.count)
 		return fail_invalid(error, "--listen-name needs --listen; add --listen HOST:PORT");
-	return place && (http_endpoint_parse(place, &endpoint, error) ||
+	return place && (http_endpoint_parse(&listen_option, place, &endpoint, error) ||
 			 web_start(&endpoint, error))
 		       ? -1
 		       : 0;
@@ -34,11 +35,11 @@ static int run_agent(const struct arguments *arguments, struct error *error)
 {
 	if (start_serving(arguments, error))
 		return -1;
-	web_drop_capabilities();
+	keepers_drop_capabilities();
 
 	int result = agent_run(option_value(arguments, "report-group"), error);
 
-	web_stop();
+	keepers_stop();
 	return result;
 }
 

@@ -44,7 +44,8 @@ static const char *split_authority(const char *text, char host[MAX_HOST_BYTES])
 	return rest[0] == ':' && is_made_of(rest + 1, DIGITS) ? rest + 1 : NULL;
 }
 
-int http_endpoint_parse(const char *text, struct http_endpoint *endpoint, struct error *error)
+int http_endpoint_parse(const struct endpoint_option *option, const char *text,
+			struct http_endpoint *endpoint, struct error *error)
 {
 	const char *port = text;
 	unsigned long number;
@@ -54,14 +55,10 @@ int http_endpoint_parse(const char *text, struct http_endpoint *endpoint, struct
 	else
 		port = split_authority(text, endpoint->host);
 	if (!port || !port[0])
-		return fail_invalid(
-			error,
-			"--listen: '%s' is not a port or HOST:PORT; write 9747 for this "
-			"host alone, 192.0.2.1:9747 or [2001:db8::1]:9747 for one "
-			"address, or [::]:9747 for all",
-			text);
+		return fail_invalid(error, "%s: '%s' is not %s", option->name, text, option->forms);
 	if (!text_to_number(port, UINT16_MAX, &number) || !number)
-		return fail_invalid(error, "--listen: there is no port %s; write 1 to 65535", port);
+		return fail_invalid(error, "%s: there is no port %s; write 1 to 65535",
+				    option->name, port);
 	endpoint->port = (unsigned)number;
 	return 0;
 }

@@ -1,4 +1,4 @@
-// Where the server listens, and the names that it answers to.
+// Where a server listens, and the names that it answers to.
 #pragma once
 
 #include "base/error.h"
@@ -14,8 +14,15 @@ struct http_endpoint {
 	bool awaits_address; // one of them is bound to an address that this machine lacks
 };
 
+// For messages.
+struct endpoint_option {
+	const char *name;
+	const char *forms; // that it takes, and how to write them
+};
+
 // Reads PORT, HOST:PORT or [IPV6]:PORT into a zeroed endpoint.
-int http_endpoint_parse(const char *text, struct http_endpoint *endpoint, struct error *error);
+int http_endpoint_parse(const struct endpoint_option *option, const char *text,
+			struct http_endpoint *endpoint, struct error *error);
 int http_endpoint_add_name(struct http_endpoint *endpoint, const char *name, struct error *error);
 
 // Listens on each of the host's addresses, even one that this machine has yet to be given.

@@ -125,6 +125,7 @@ static int lock_dir(int dir, int operation)
 int store_open(struct store *store, enum store_access access, struct error *error)
 {
 	static const int locks[] = {
+		[STORE_PEEK] = LOCK_UN,
 		[STORE_READ] = LOCK_SH,
 		[STORE_TRY_READ] = LOCK_SH | LOCK_NB,
 		[STORE_WRITE] = LOCK_EX,

@@ -15,7 +15,8 @@
 
 #define DEFAULT_PIN_DIR "/sys/fs/bpf/weir"
 
-enum store_access { STORE_READ, STORE_TRY_READ, STORE_WRITE, STORE_CREATE };
+// STORE_PEEK takes no lock. What it reads holds only if store_generation() is the same afterwards.
+enum store_access { STORE_PEEK, STORE_READ, STORE_TRY_READ, STORE_WRITE, STORE_CREATE };
 
 struct store {
 	char *root;
