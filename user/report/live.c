@@ -5,6 +5,7 @@
 #include "datapath/store/kept_lists.h"
 #include "datapath/store/rollback.h"
 #include "datapath/store/running.h"
+#include "report/run_dir.h"
 
 struct manifest *live_manifest(struct store *store, struct error *error)
 {
@@ -65,6 +66,22 @@ static void add_lists(struct live_status *live, struct arena *arena, const struc
 		};
 }
 
+static void add_asking(struct agent_presence *agent, struct snapshot *snapshot,
+		       const struct rules *rules)
+{
+	vector_for_each(service, &rules->services) {
+		if (service->protocol != APP_HTTPS || service->parent)
+			continue;
+
+		const uint64_t *requests = snapshot_service(snapshot, service->name)->requests.of;
+
+		agent->needs_admit = true;
+		if (!requests[MEASURE_PASSED] && !requests[MEASURE_REFUSED])
+			texts_add(&snapshot->arena, &agent->unasked, service->name);
+	}
+	agent->admits = agent->needs_admit && run_dir_is_locked(ADMIT_LOCK);
+}
+
 static int add_installation(struct snapshot *snapshot, const struct store *store,
 			    const struct manifest *manifest, struct rules *rules,
 			    struct error *error)
@@ -91,6 +108,7 @@ static int add_installation(struct snapshot *snapshot, const struct store *store
 	};
 	if (!kept_file_entries(store, rules, &(struct error){ 0 }))
 		add_lists(live, arena, &rules->list_files);
+	add_asking(&live->agent, snapshot, rules);
 	return live_agent(store, manifest, &live->agent, error);
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/json_struct.h"
 #include "base/printable.h"
+#include "base/text.h"
 #include "report/table.h"
 
 static void print_unprotected(const struct interface_status *interface, FILE *out)
@@ -96,10 +97,26 @@ json_t *interfaces_to_json(const struct interface_statuses *interfaces)
 	return written;
 }
 
+static void print_asking(struct agent_presence agent, FILE *out)
+{
+	AUTO_FREE char *unasked = texts_join(&agent.unasked, ", ");
+
+	if (agent.needs_admit && !agent.admits)
+		fputs("No agent serves --admit, so no https request is limited. Start `weir agent "
+		      "--admit PATH`.\n",
+		      out);
+	if (agent.unasked.count)
+		fprintf(out,
+			"Nobody has asked about %s yet. A server must ask about each request; see "
+			"docs/asking.md.\n",
+			unasked);
+}
+
 void agent_print(struct agent_presence agent, FILE *out)
 {
 	const char *separator = ", so these are inactive: ";
 
+	print_asking(agent, out);
 	if (!agent.inactive)
 		return;
 	fputs(agent.needs_restart ? "The agent is stuck or from before an upgrade"
@@ -116,10 +133,15 @@ void agent_print(struct agent_presence agent, FILE *out)
 
 json_t *agent_to_json(struct agent_presence agent)
 {
-	return json_pack("{sb so so so*}", "running", agent.is_running, "needed_for",
+	json_t *unasked = agent.needs_admit ? json_array() : NULL;
+
+	vector_for_each(name, &agent.unasked)
+		json_array_append_new(unasked, json_string(*name));
+	return json_pack("{sb so so so* so* so*}", "running", agent.is_running, "needed_for",
 			 agent_needs_describe(agent.needed_for), "inactive",
 			 agent_needs_describe(agent.inactive), "needs_restart",
-			 json_true_or_absent(agent.needs_restart));
+			 json_true_or_absent(agent.needs_restart), "admits",
+			 agent.needs_admit ? json_boolean(agent.admits) : NULL, "unasked", unasked);
 }
 
 void differences_print(const json_t *lines, FILE *out)

@@ -16,9 +16,12 @@ struct agent_presence {
 	unsigned needed_for;
 	unsigned inactive;
 	bool needs_restart; // one is there, but does not do what the rules need
+	bool admits;	    // it serves --admit
+	bool needs_admit;
+	struct texts unasked; // the services that take questions, and have had none
 };
 
-// Prints nothing unless rules are inactive for want of an agent.
+// Prints nothing unless rules are inactive for want of an agent, or of askers.
 void agent_print(struct agent_presence agent, FILE *out);
 json_t *agent_to_json(struct agent_presence agent);
 
