@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "web/admit/admit.h"
 #include "web/keeper.h"
 #include "web/web.h"
 
@@ -10,11 +11,13 @@ static const struct option_spec agent_options[] = {
 	{ "listen", 0, "[HOST:]PORT", "serve /metrics and the dashboard; a bare port is local",
 	  false },
 	{ "listen-name", 0, "NAME", "answer requests for this host name too", true },
+	{ "admit", 0, "PATH|ADDRESS:PORT", "answer there whether to admit a request", false },
+	{ "admit-group", 0, "GROUP", "let this group ask at that path too, besides root", false },
 	{ "report-group", 0, "GROUP", "let this group report outcomes too, besides root", false },
 	{ 0 },
 };
 
-static int start_serving(const struct arguments *arguments, struct error *error)
+static int start_web(const struct arguments *arguments, struct error *error)
 {
 	CLEANUP(http_endpoint_close) struct http_endpoint endpoint = { 0 };
 	const char *place = option_value(arguments, "listen");
@@ -31,16 +34,25 @@ static int start_serving(const struct arguments *arguments, struct error *error)
 		       : 0;
 }
 
+static int start_admit(const struct arguments *arguments, struct error *error)
+{
+	const char *place = option_value(arguments, "admit");
+	const char *group = option_value(arguments, "admit-group");
+
+	if (group && !place)
+		return fail_invalid(error, "--admit-group needs --admit; add --admit PATH");
+	return place ? admit_start(place, group, error) : 0;
+}
+
 static int run_agent(const struct arguments *arguments, struct error *error)
 {
-	if (start_serving(arguments, error))
-		return -1;
+	bool has_failed = start_web(arguments, error) || start_admit(arguments, error);
+
 	keepers_drop_capabilities();
-
-	int result = agent_run(option_value(arguments, "report-group"), error);
-
+	has_failed = has_failed || agent_run(option_value(arguments, "report-group"), error);
+	admit_tidy();
 	keepers_stop();
-	return result;
+	return has_failed ? -1 : 0;
 }
 
 COMMAND(agent_command) = {
@@ -52,7 +64,8 @@ COMMAND(agent_command) = {
 	.examples = "  weir agent\n"
 		    "  weir agent --listen 9747\n"
 		    "  weir agent --listen 10.0.0.5:9747 --listen-name edge1.example.org\n"
-		    "  weir agent --report-group www-data\n",
+		    "  weir agent --report-group www-data\n"
+		    "  weir agent --admit /run/weir/admit.sock --admit-group www-data\n",
 	.options = { agent_options },
 	.run = run_agent,
 };

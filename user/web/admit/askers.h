@@ -1,0 +1,29 @@
+// The askers' connections. None is timed out, since a proxy keeps its own for as long as it likes.
+// When descriptors or memory run short, those that have gone longest without a whole request are
+// dropped, so that stalled askers cannot shut out a prompt one.
+//
+// libmicrohttpd does not serve here: it clears a connection's whole buffer for each request, which
+// costs more than a decision even if heads are held to 64 KiB.
+#pragma once
+
+#include <event2/event.h>
+
+#include "web/admit/request.h"
+#include "web/http_endpoint.h"
+#include "weir/requests.h"
+
+struct reply {
+	struct buffer text;
+	uint64_t wait_ns; // before it is sent
+	bool keeps_alive;
+};
+
+// `head` is whole unless it has more than MAX_HEAD_BYTES. The reply starts empty.
+typedef void head_handler(void *context, struct span head, const struct client_address *asker,
+			  struct reply *reply);
+
+// Call it while the process may still raise its limits.
+void askers_prepare(void);
+// Accepts on the endpoint's sockets whenever the loop runs.
+void askers_serve(struct event_base *loop, const struct http_endpoint *endpoint,
+		  head_handler *on_head, void *context);
