@@ -26,7 +26,7 @@ _weir_value() {
 	local name=${1//[][]/}
 	case ${name%...} in
 	reload | *[a-z]\|[a-z]*) _weir_offer <<<"${name//|/$'\n'}" ;;
-	*FILE* | *CAPTURE*) _filedir ;;&
+	*FILE* | *CAPTURE* | PATH*) _filedir ;;&
 	*INTERFACE*) _weir_offer < <(command ls /sys/class/net) ;;
 	SERVICE.ROUTE.LIMIT) _weir_offer < <(_weir_running_names limits) ;;
 	SERVICE | SERVICE.ROUTE) _weir_offer < <(_weir_running_names) ;;

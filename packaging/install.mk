@@ -37,6 +37,7 @@ install: $(BUILD)/weir $(MANUALS)
 	install -D -m 644 -t "$(DESTDIR)$(DOC_DIR)/docs" $(PAGES)
 	install -D -m 644 -t "$(DESTDIR)$(DOC_DIR)/docs/internals" $(wildcard docs/internals/*)
 	install -D -m 644 -t "$(DESTDIR)$(DOC_DIR)/examples" $(EXAMPLES)
+	install -D -m 644 -t "$(DESTDIR)$(DOC_DIR)/examples/asking" $(wildcard packaging/asking/*)
 	install -m 644 packaging/debian/copyright "$(DESTDIR)$(DOC_DIR)"
 	for unit in $(UNITS); do \
 		sed -e 's|@SBIN@|$(SBIN_DIR)|' -e '/@SANDBOX@/{r packaging/systemd/sandbox.conf' -e 'd}' \

@@ -97,7 +97,7 @@ test_the_sandbox_allows_every_duty() {
 	[[ $1 == this-kernel ]] || export OLD_KERNEL=$1 LD_PRELOAD=$TOOLS/old-kernel.so
 	arrange in-4
 	install_units
-	echo 'WEIR_AGENT_OPTIONS="--report-group nogroup --listen 9747"' >/etc/default/weir
+	echo 'WEIR_AGENT_OPTIONS="--report-group nogroup --listen 9747 --admit /run/weir/admit.sock --admit-group nogroup"' >/etc/default/weir
 	echo first >/etc/weir/sorry.txt
 	write_rules <<-END
 		system: {cpu: 99%, load: 1000, dry-run: true}

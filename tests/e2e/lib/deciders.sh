@@ -1,11 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # Debian's own fail2ban and CrowdSec, as scripts/setup has unpacked them, on the test's server.
 
-readonly UNPACKED=$ROOT/build/unpacked CROWDSEC_API=198.18.0.2:8080
-
-need_unpacked() {
-	[[ -d $UNPACKED/$1 ]] || skip "this needs Debian's $1, which \`scripts/setup test\` unpacks"
-}
+readonly CROWDSEC_API=198.18.0.2:8080
 
 # prepare_fail2ban JAIL:SETTING...: each jail bans for one line that `offend` writes.
 prepare_fail2ban() {

@@ -143,6 +143,12 @@ start_nginx() {
 	await test -s nginx.pid
 }
 
+readonly UNPACKED=$ROOT/build/unpacked
+
+need_unpacked() {
+	[[ -d $UNPACKED/$1 ]] || skip "this needs Debian's $1, which \`scripts/setup test\` unpacks"
+}
+
 CURL=(curl --disable --silent --globoff --noproxy '*' --max-time "$PATIENCE_SECONDS")
 
 fetch() {
