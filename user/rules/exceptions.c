@@ -105,6 +105,13 @@ static int count_rates(struct reader *reader, const struct node *map)
 		       MAX_LIMITS);
 }
 
+static const char *excepted_name(const struct limit *limit)
+{
+	if (limit->texts.count)
+		return "value";
+	return limit_excepts_ports(limit) ? "port" : "addresses";
+}
+
 int settle_exceptions(struct reader *reader, struct limit *limit)
 {
 	struct node *map = node_get(limit->node, "except");
@@ -133,8 +140,6 @@ int settle_exceptions(struct reader *reader, struct limit *limit)
 			return fail_at(reader->error, &items[i].key->place,
 				       "'%.60s' and '%.60s' name the same %s; keep one",
 				       items[i].key->text, items[i - 1].key->text,
-				       limit_excepts_ports(limit) ? "port"
-				       : limit->texts.count	  ? "value"
-								  : "addresses");
+				       excepted_name(limit));
 	return count_rates(reader, map);
 }

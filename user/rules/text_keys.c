@@ -27,8 +27,8 @@ static size_t kind_of(const char *text)
 {
 	size_t length = strcspn(text, " \t:="), kind = 0;
 
-	while (kind < ARRAY_LENGTH(kinds) &&
-	       (strlen(kinds[kind].word) != length || strncasecmp(kinds[kind].word, text, length)))
+	while (kind < ARRAY_LENGTH(kinds) && (strlen(kinds[kind].word) != length ||
+					      strncasecmp(kinds[kind].word, text, length) != 0))
 		kind++;
 	return kind;
 }
