@@ -82,6 +82,42 @@ test_set_lasts_until_the_next_up() {
 	expect_got services.dns.limits.each.burst=5 deny.0=
 }
 
+sale_answers() {
+	prints "$1" on_client "${CURL[@]}" -w ' %{http_code}' "http://$SERVER/sale/7"
+}
+
+test_a_route_is_set_switched_and_rolled_back() {
+	start_nginx <<<"server { listen $SERVER:80; return 200 served; }"
+	printf 'sold out' >fallback.txt
+	up <<-END
+		services:
+		  shop:
+		    match: tcp/80
+		    protocol: http
+		    routes:
+		      sale: {path: /sale/:id, limits: {each: {per: param id, rate: 100 rps}}}
+	END
+	sale_answers 'served 200'
+	prints '*shop.sale.each except: added' weir set shop.sale.each except '{7: 0 rps}'
+	sale_answers '* 429'
+	succeeds weir set shop.sale refuse '{busy: fallback.txt, status: 200}'
+	sale_answers 'sold out 200'
+	weir show >shown.yaml
+	prints '*routes: 1*' weir check shown.yaml
+	succeeds weir set shop.sale.each except ''
+	sale_answers 'served 200'
+	succeeds weir rollback
+	sale_answers 'sold out 200'
+	succeeds weir up
+	fails 2 '*in front of the route*shop.sale' weir switch sale off
+	prints 'shop.sale is off*' weir switch Shop.Sale off
+	succeeds weir set shop.sale.breaker error-count 5
+	sale_answers '* 503'
+	prints served on_client "${CURL[@]}" "http://$SERVER/other"
+	succeeds weir switch shop.sale auto
+	sale_answers 'served 200'
+}
+
 test_set_refuses_mistakes_and_changes_nothing() {
 	up <<<"$(dns_rules 5)"
 	weir show >before.yaml

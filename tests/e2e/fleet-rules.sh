@@ -38,6 +38,30 @@ test_a_push_reaches_every_host_with_its_files() {
 	exits 1 compgen -G '/run/host1/state/pushed-*'
 }
 
+host2_answers() {
+	[[ $(on_client "${CURL[@]}" "http://198.18.2.2$1") == "$2" ]]
+}
+
+test_a_route_travels_with_its_fallback_and_its_switch() {
+	start_fleet 1 2 <<<''
+	start_nginx nsenter --net=/run/host2/net <<<'server { listen 198.18.2.2:80; return 200 served; }'
+	printf 'sold out' >fallback.txt
+	push <<-END
+		services:
+		  shop:
+		    match: tcp/80
+		    protocol: http
+		    routes: {sale: {path: /sale/:id, refuse: {busy: fallback.txt, status: 200}}}
+	END
+	rm fallback.txt
+	expect_host 1 fleet.revision=1
+	expect_host 2 fleet.revision=1
+	host2_answers /sale/7 served
+	succeeds on 1 weir switch shop.sale off
+	await host2_answers /sale/7 'sold out'
+	host2_answers /other served
+}
+
 test_a_host_that_was_away_catches_up() {
 	start_fleet <<<"$(dns_rules 1)"
 	cut_off 1

@@ -7,6 +7,8 @@ test_ssh_client() {
 	export SSH_CONNECTION="$CROWD 50000 $SERVER 22"
 	fails 2 "*cut off your SSH client, $CROWD;*--force" weir up server0 --deny "$CROWD"
 	fails 2 '*cut off your SSH client*' weir up server0 --match tcp/22 --total '0 pps'
+	write_rules <<<'services: {low: {match: tcp/1-100, protocol: http}}'
+	fails 2 '*cut off your SSH client*' weir up
 	expect_nothing_left server0
 	succeeds weir up server0 --deny '0.0.0.0/0,::/0' --allow "$CROWD"
 	fails 2 '*cut off your SSH client*' weir set allow "['$OTHER']"
