@@ -1,5 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # The suggest command on interfaces and mounts. tests/unit/suggest_command.c has the rest.
+# shellcheck source=lib/calls.sh
+. "$ROOT/tests/e2e/lib/calls.sh"
 
 # capture FILE [OPTION...]: ten seconds in which each of ten sources sends 100 queries a second.
 capture() {
@@ -63,6 +65,21 @@ test_watches_an_interface_until_interrupted() {
 	end_watching
 	expect_got interface=server0 dropped=0 services.dns.seen=20 services.dns-tcp.seen=7
 	prints 2 grep -c '^services\.[^.]*\.match=' /run/words
+}
+
+test_a_watch_counts_requests_and_finds_a_proxy_behind_long_headers() {
+	local cookie
+	printf -v cookie 'Cookie: %01200d' 0
+	arrange in-4
+	respond 8000
+	respond 9000
+	start_watching
+	request 8000 200 30 --keep-alive
+	request 9000 200 5 --say $'GET /200 HTTP/1.1\r\n'"$cookie"$'\r\nX-Forwarded-For: 100.64.7.7\r\n\r\n'
+	end_watching
+	expect_got services.tcp-8000.{protocol=http,requests=30,limits.each-client-requests.per=source}
+	expect_got services.tcp-9000.requests=5
+	prints 0 awk '/^services.tcp-9000.limits.each/ { n++ } END { print n + 0 }' /run/words
 }
 
 test_a_watch_ends_by_itself_with_rules_that_attach() {
@@ -142,7 +159,7 @@ test_says_when_packets_were_dropped() {
 	serve 53
 	start_watching
 	kill -STOP "${job_ids[watch]}"
-	send 53 150000
+	send 53 300000
 	kill -CONT "${job_ids[watch]}"
 	end_watching
 	expect_got 'dropped>0'

@@ -16,7 +16,9 @@ static uint64_t now_ns;
 static void see(struct frame frame)
 {
 	struct ethernet_frame held = { .held_bytes = frame.header_bytes,
-				       .full_bytes = frame.full_bytes };
+				       .full_bytes = frame.full_bytes,
+				       .captured = frame.data + ETHER_HDR_LEN,
+				       .captured_bytes = frame.header_bytes - ETHER_HDR_LEN };
 
 	memcpy(held.data, frame.data, frame.header_bytes);
 	*vector_append(&seen) = packet_summary_of(&held, now_ns, ETHERMTU);
@@ -406,6 +408,172 @@ Test(suggestions, ssh_on_a_web_port_is_kept_out_of_the_web_service)
 	expect_text(text_at(proposal, "services.web.match"), "tcp/80");
 	expect_text(text_at(proposal, "services.ssh-443.match"), "tcp/443");
 	expect_number(json_object_size(value_at_path(proposal, "services.ssh-443.limits")), 0);
+}
+
+#define REQUEST "GET /index.html HTTP/1.1\r\nHost: test\r\n\r\n"
+#define FORWARDED "GET / HTTP/1.1\r\nHost: test\r\nx-forwarded-for: 100.64.7.7\r\n\r\n"
+#define ANSWER "HTTP/1.1 200 OK\r\n\r\n"
+#define BAD_REQUEST "HTTP/1.1 400 Bad Request\r\n\r\n"
+#define TLS "\x16\x03\x01 and so on"
+
+static struct frame saying(struct flow flow, const char *text)
+{
+	struct frame frame = tcp_frame(flow, TCP_BIT_ACK);
+
+	frame_add_data(&frame, text, strlen(text));
+	return frame;
+}
+
+static void see_talk(struct flow flow, const char *question, const char *answer)
+{
+	see(saying(flow, question));
+	if (answer)
+		see(saying(flow_reversed(flow), answer));
+}
+
+static bool has_path(const json_t *proposal, const char *parent, const char *member)
+{
+	return json_object_get(value_at_path(proposal, "%s", parent), member);
+}
+
+Test(suggestions, http_gets_limits_on_requests_above_its_peaks)
+{
+	for_each_family(family) {
+		struct flow flow = call(client(family, 1, 1), 8000);
+
+		see_handshake(flow);
+		see_many(saying(flow, REQUEST REQUEST), 3000);
+		see_talk(flow, "POST /a-target-that-goes-on-in-the-next-segment", ANSWER);
+	}
+
+	json_auto_t *proposal = proposed(DEFAULT_HEADROOM, NULL);
+	const json_t *service = value_at_path(proposal, "services.tcp-8000");
+
+	expect_text(text_at(service, "protocol"), "http");
+	expect_number(count_at_path(service, "peak_requests_per_source"), 6001);
+	expect_text(text_at(service, "limits.each-client-requests.rate"), "20000 requests/s");
+	expect_text(text_at(service, "limits.total-requests.rate"), "40000 requests/s");
+	expect_text(text_at(service, "limits.each-client.rate"), "500 connections/s");
+}
+
+Test(suggestions, only_a_port_that_carries_nothing_else_is_http)
+{
+	static const struct {
+		const char *name;
+		bool is_http;
+		struct {
+			bool is_opened;
+			const char *question, *answer;
+		} flows[2];
+	} cases[] = {
+		{ "one direction", true, { { true, REQUEST, NULL } } },
+		{ "mid-connection", true, { { false, REQUEST, ANSWER } } },
+		{ "a scanner's TLS",
+		  true,
+		  { { true, REQUEST, ANSWER }, { true, TLS, BAD_REQUEST } } },
+		{ "a scanner's junk", true, { { true, REQUEST, ANSWER }, { true, "junk", NULL } } },
+		{ "a lost packet", true, { { true, REQUEST, ANSWER }, { true, REQUEST, "body" } } },
+		{ "an older upload",
+		  true,
+		  { { true, REQUEST, ANSWER }, { false, "body", ANSWER } } },
+		{ "an older WebSocket",
+		  true,
+		  { { true, REQUEST, "HTTP/1.1 101 Switching" }, { false, "ping", "pong" } } },
+		{ "an older stranger",
+		  false,
+		  { { true, REQUEST, ANSWER }, { false, "ping", "pong" } } },
+		{ "TLS too", false, { { true, REQUEST, ANSWER }, { true, TLS, TLS } } },
+		{ "TLS too, in one direction",
+		  false,
+		  { { true, REQUEST, NULL }, { true, TLS, NULL } } },
+		{ "HTTP/2 too",
+		  false,
+		  { { true, REQUEST, ANSWER }, { true, "PRI * HTTP/2.0\r\n\r\n", "frames" } } },
+		{ "a scanner at TLS", false, { { true, REQUEST, BAD_REQUEST } } },
+		{ "a scanner at Redis", false, { { true, REQUEST, "-ERR unknown command\r\n" } } },
+		{ "RTSP", false, { { true, "OPTIONS * RTSP/1.0\r\n\r\n", NULL } } },
+	};
+
+	for_each_case(one, cases) {
+		seen.count = 0;
+		for (uint8_t i = 0; i < 2 && one->flows[i].question; i++) {
+			if (one->flows[i].is_opened)
+				see_handshake(visit(i, 8000));
+			see_talk(visit(i, 8000), one->flows[i].question, one->flows[i].answer);
+		}
+
+		json_auto_t *proposal = proposed(DEFAULT_HEADROOM, NULL);
+
+		expect_number(has_path(proposal, "services.tcp-8000", "protocol"), one->is_http,
+			      "For %s.", one->name);
+	}
+}
+
+Test(suggestions, cleartext_http_is_a_service_apart_from_tls)
+{
+	for (unsigned port = 8000; port <= 8001; port++)
+		see_handshake(visit(1, port));
+	see_handshake(visit(1, 80));
+	see_handshake(visit(1, 443));
+	see_talk(visit(1, 80), REQUEST, ANSWER);
+	see_talk(visit(1, 8000), REQUEST, ANSWER);
+	expect_matches("tcp/80 tcp/443 tcp/8000 tcp/8001");
+
+	json_auto_t *proposal = proposed(DEFAULT_HEADROOM, NULL);
+
+	expect_text(text_at(proposal, "services.http.protocol"), "http");
+	cr_expect(!has_path(proposal, "services.web", "protocol"));
+}
+
+Test(suggestions, a_proxy_gets_no_limit_per_source)
+{
+	const struct {
+		struct prefix source;
+		const char *opening, *request;
+		size_t missing_bytes, limits;
+	} cases[] = {
+		{ client(FAMILY_V4, 1, 1), REQUEST, FORWARDED, 0, 2 },
+		{ client(FAMILY_V6, 1, 1), "PROXY UNKNOWN\r\n", REQUEST, 0, 2 },
+		{ server(FAMILY_V4, 1), REQUEST, REQUEST, 0, 2 },
+		{ client(FAMILY_V4, 1, 1), REQUEST, "GET / HTTP/1.1\r\nHo", 500, 4 },
+		// One forged header makes no proxy.
+		{ client(FAMILY_V4, 1, 1), FORWARDED, REQUEST, 0, 5 },
+	};
+
+	for_each_case(one, cases) {
+		struct flow flow = call(one->source, 80);
+		struct frame request = saying(flow, one->request);
+
+		seen.count = 0;
+		see_handshake(flow);
+		see(saying(flow, one->opening));
+		see_many(with_ip_bytes(request, frame_ip_bytes(&request) + one->missing_bytes), 20);
+
+		json_auto_t *proposal = proposed(DEFAULT_HEADROOM, NULL);
+		const json_t *limits = value_at_path(proposal, "services.web.limits");
+		bool is_direct = one->limits == 5;
+
+		expect_number(json_object_size(limits), one->limits, "For %s.", one->request);
+		expect_number(json_object_get(limits, "each-client-requests") != NULL, is_direct);
+		expect_number(strstr(text_at(proposal, "rules"), "`proxies`") == NULL, is_direct);
+		expect_text(text_at(limits, "total-requests.rate"), "20000 requests/s");
+	}
+}
+
+Test(suggestions, a_load_test_in_requests_leaves_room_for_a_page)
+{
+	see_handshake(visit(1, 80));
+	see_talk(visit(1, 80), REQUEST, ANSWER);
+
+	json_auto_t *requests = proposed(DEFAULT_HEADROOM, "100 requests/s");
+	json_auto_t *connections = proposed(DEFAULT_HEADROOM, "100 connections/s");
+	const json_t *limits = value_at_path(requests, "services.web.limits");
+
+	expect_text(text_at(limits, "total-requests.rate"), "75 requests/s");
+	expect_number(count_at_path(limits, "total-requests.burst"), 200);
+	expect_number(count_at_path(limits, "each-client-requests.burst"), 200);
+	expect_text(text_at(connections, "services.web.limits.total-requests.rate"),
+		    "20000 requests/s");
 }
 
 Test(suggestions, a_wrong_load_test_is_explained)

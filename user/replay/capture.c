@@ -15,9 +15,11 @@
 #define MICROSECOND_PCAP_MAGIC 0xa1b2c3d4U
 
 enum {
-	LIVE_SNAP_BYTES = 256,
+	LIVE_SNAP_BYTES = 2048, // for the headers of most requests
 	LIVE_BUFFER_BYTES = 32 << 20,
 	LIVE_POLL_MS = 50,
+	// The kernel hands over a batch of packets after one or two of those.
+	LAST_BATCH_MS = 4 * LIVE_POLL_MS,
 	PACKETS_PER_STOP_CHECK = 1024,
 };
 
@@ -104,8 +106,8 @@ static int activate(struct capture *capture, struct error *error)
 	pcap_set_snaplen(pcap, LIVE_SNAP_BYTES);
 	pcap_set_promisc(pcap, false);
 	pcap_set_buffer_size(pcap, LIVE_BUFFER_BYTES);
-	// Otherwise the last packets would still be in the kernel's batch when the watch ends.
-	pcap_set_immediate_mode(pcap, true);
+	// In immediate mode, the smallest packet would take a whole snap length of the buffer.
+	pcap_set_timeout(pcap, LIVE_POLL_MS);
 
 	int status = pcap_set_tstamp_precision(pcap, PCAP_TSTAMP_PRECISION_NANO);
 
@@ -184,6 +186,7 @@ static void await_packets(struct capture *capture, int timeout_ms)
 		return;
 	clock_gettime(CLOCK_REALTIME, &now);
 	watch->stopped_ns = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
+	poll(NULL, 0, LAST_BATCH_MS);
 }
 
 // Returns as pcap_next_ex() does for a file. What was buffered before the stop is still read.

@@ -71,6 +71,8 @@ void link_to_ethernet(const struct link_type *link, const uint8_t *data, size_t 
 	memcpy(frame->data + ETHER_HDR_LEN, data + header_bytes, payload_bytes);
 	frame->held_bytes = ETHER_HDR_LEN + payload_bytes;
 	frame->full_bytes = ETHER_HDR_LEN + MAX(full_bytes, held_bytes) - header_bytes;
+	frame->captured = data + header_bytes;
+	frame->captured_bytes = held_bytes - header_bytes;
 }
 
 static bool is_vlan(uint16_t type)

@@ -11,6 +11,9 @@ struct ethernet_frame {
 	uint8_t data[LINK_MAX_HELD_BYTES];
 	size_t held_bytes;
 	size_t full_bytes;
+	// All that was captured past the link's header, in the capture's own buffer.
+	const uint8_t *captured;
+	size_t captured_bytes;
 };
 
 // Returns null for a link type that weir cannot read.

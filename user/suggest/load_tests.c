@@ -17,7 +17,7 @@ enum unit unit_of_service(const struct found_service *service)
 
 static bool fits_unit(const struct load_test *test, const struct found_service *service)
 {
-	return test->unit == UNIT_NONE || test->unit == unit_of_service(service);
+	return test->unit == UNIT_REQUESTS || test->unit == unit_of_service(service);
 }
 
 static bool is_called(const struct found_service *service, const char *typed)
@@ -77,7 +77,7 @@ static int assign_by_unit(const struct assignment *assignment, const struct load
 		if (assignment->tests[i] || !fits_unit(test, service) ||
 		    service->use == PORT_USE_LOGIN || service->transport == TRANSPORT_ICMP)
 			continue;
-		if (test->unit != UNIT_NONE)
+		if (test->unit != UNIT_REQUESTS)
 			assignment->tests[i] = test;
 		if (chosen == count || peaks[i].meter.peak > peaks[chosen].meter.peak)
 			chosen = i;

@@ -44,22 +44,14 @@ int headroom_parse(const char *text, double *factor, struct error *error)
 		text, MAX_HEADROOM);
 }
 
-// rate_parse() knows no requests. Returns the rate with connections in their place, for the caller
-// to free, or null if it is not in requests.
-static char *requests_as_connections(const char *rate)
+// Load testers also say queries, or give a bare number. Returns such a rate in requests, for the
+// caller to free, or null for any other.
+static char *as_requests(const char *rate)
 {
 	static const struct {
 		const char *word;
 		const char *replacement;
-	} spellings[] = {
-		{ "requests", "connections" },
-		{ "request", "connections" },
-		{ "queries", "connections" },
-		{ "reqs", "connections" },
-		{ "req", "connections" },
-		{ "rps", "cps" },
-		{ "qps", "cps" },
-	};
+	} spellings[] = { { "queries", "requests" }, { "qps", "rps" } };
 	AUTO_FREE char *amount_text = format_text("%.*s", (int)strcspn(rate, "/"), rate);
 	const char *period = rate + strlen(amount_text);
 	struct amount amount;
@@ -75,14 +67,14 @@ static char *requests_as_connections(const char *rate)
 	}
 	if (amount_parse(text_trim(amount_text), &amount, &ignored) || amount.unit != UNIT_NONE)
 		return NULL;
-	return format_text("%s connections%s", amount_text, *period ? period : "/s");
+	return format_text("%s requests%s", amount_text, *period ? period : "/s");
 }
 
 int load_test_parse(const char *text, struct load_test *test, struct error *error)
 {
 	const char *equals = strchr(text, '='), *rate_text = equals ? equals + 1 : text;
 	AUTO_FREE char *service = format_text("%.*s", equals ? (int)(equals - text) : 0, text);
-	AUTO_FREE char *translated = requests_as_connections(rate_text);
+	AUTO_FREE char *translated = as_requests(rate_text);
 	struct rate rate;
 
 	*test = (struct load_test){ .typed = text };
@@ -98,7 +90,7 @@ int load_test_parse(const char *text, struct load_test *test, struct error *erro
 				    "--capacity: '%.60s' is not a rate of connections, packets or "
 				    "requests; write one like '4000 connections/s'",
 				    rate_text);
-	test->unit = translated ? UNIT_NONE : rate.amount.unit;
+	test->unit = rate.amount.unit;
 	test->per_second = (double)rate.amount.millionths / (double)rate.period_ns *
 			   ((double)NS_PER_SECOND / MILLIONTHS);
 	if (test->per_second < MIN_CAPACITY_PER_SECOND)

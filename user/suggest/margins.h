@@ -8,7 +8,7 @@
 struct load_test {
 	const char *typed;
 	char service[MAX_NAME_LENGTH + 1]; // a name or a match; empty if none was given
-	enum unit unit;			   // UNIT_NONE for requests
+	enum unit unit;
 	double per_second;
 };
 

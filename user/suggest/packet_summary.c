@@ -44,6 +44,7 @@ static const struct essential_icmp {
 
 struct cursor {
 	const uint8_t *data;
+	const struct ethernet_frame *frame;
 	size_t readable_bytes;
 	size_t full_bytes;
 	size_t network_offset;
@@ -151,10 +152,20 @@ static uint16_t segments_of(const struct cursor *at, size_t transport_header_byt
 			     MAX_PACKET_SEGMENTS);
 }
 
+static struct payload read_payload(const struct cursor *at, size_t transport_header_bytes)
+{
+	size_t start = at->offset + transport_header_bytes;
+	size_t end = MIN(at->end, ETHER_HDR_LEN + at->frame->captured_bytes);
+
+	if (start >= end)
+		return (struct payload){ 0 };
+	return payload_of(at->frame->captured + (start - ETHER_HDR_LEN), end - start,
+			  at->end - start);
+}
+
 static bool read_tcp(const struct cursor *at, unsigned mtu_bytes, struct packet_summary *summary)
 {
 	struct tcphdr tcp;
-	char greeting[sizeof("SSH-") - 1];
 
 	if (!read_header(at, &tcp, sizeof(tcp)))
 		return false;
@@ -164,8 +175,7 @@ static bool read_tcp(const struct cursor *at, unsigned mtu_bytes, struct packet_
 	summary->tcp_bits = tcp.th_flags;
 	if (!(tcp.th_flags & TCP_BIT_SYN))
 		summary->segments = segments_of(at, (size_t)tcp.th_off * 4, mtu_bytes);
-	summary->greets_as_ssh = peek(at, (size_t)tcp.th_off * 4, greeting, sizeof(greeting)) &&
-				 memcmp(greeting, "SSH-", sizeof(greeting)) == 0;
+	summary->payload = read_payload(at, (size_t)tcp.th_off * 4);
 	return true;
 }
 
@@ -272,6 +282,7 @@ struct packet_summary packet_summary_of(struct ethernet_frame *frame, uint64_t t
 	summary.destination = link.destination;
 
 	struct cursor at = { .data = frame->data,
+			     .frame = frame,
 			     .readable_bytes = frame->held_bytes,
 			     .full_bytes = frame->full_bytes,
 			     .network_offset = link.network_offset,

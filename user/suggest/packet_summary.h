@@ -3,6 +3,7 @@
 #pragma once
 
 #include "replay/link.h"
+#include "suggest/payload.h"
 
 struct packet_summary {
 	uint64_t time_ns;
@@ -12,13 +13,13 @@ struct packet_summary {
 	uint16_t destination_port;
 	uint16_t segments;	   // above 1 for an aggregate
 	uint16_t unreachable_port; // the UDP port that an ICMP error says is closed, or 0
+	struct payload payload;	   // of TCP
 	uint8_t transport;
 	uint8_t builtin; // the enum builtin_service that owns it when no rule does
 	uint8_t tcp_bits;
 	bool has_addresses : 1;
 	bool is_cut : 1; // captured without its ports or flags
 	bool is_echo_request : 1;
-	bool greets_as_ssh : 1;
 	bool hides_header : 1; // and so is refused under any rules
 };
 

@@ -33,6 +33,7 @@ struct peaks *peaks_new(const struct host *host, const struct port_findings *fin
 			peaks->service_of_target[target_of(
 				service->transport, service->second_port)] = (uint8_t)(i + 1);
 		peaks->services[i].is_web = service->use == PORT_USE_WEB;
+		peaks->services[i].is_http = service->is_http;
 	}
 	return peaks;
 }
@@ -69,8 +70,7 @@ struct tally {
 
 // A newcomer takes over the least count of its set (the Space-Saving algorithm), which is at least
 // what it had if it was itself displaced earlier in the second.
-static struct tally add_to_tally(struct peaks *peaks, uint64_t tag,
-				 const struct packet_summary *summary)
+static struct tally add_to_tally(struct peaks *peaks, uint64_t tag, uint32_t amount)
 {
 	struct tally_set *set = &peaks->sources[set_of_hash(tag, TALLY_SETS)];
 	uint64_t second = peaks->span_ns / NS_PER_SECOND;
@@ -85,7 +85,7 @@ static struct tally add_to_tally(struct peaks *peaks, uint64_t tag,
 			place = i;
 	}
 	set->tags[place] = tag;
-	set->counts[place] += MIN(summary->segments, UINT32_MAX - set->counts[place]);
+	set->counts[place] += MIN(amount, UINT32_MAX - set->counts[place]);
 	return (struct tally){ set->counts[place], is_new };
 }
 
@@ -114,30 +114,44 @@ static struct prefix source_of(const struct packet_summary *summary)
 	return source;
 }
 
+enum tally_kind { TALLY_NEW_WORK, TALLY_PACKETS, TALLY_REQUESTS };
+
+static uint64_t tag_of(const struct prefix *source, enum tally_kind kind, size_t index)
+{
+	return hash_of_address(source, (size_t)kind * MAX_SUGGESTED_SERVICES + index + 1);
+}
+
 static void charge_packets(struct peaks *peaks, size_t index, const struct packet_summary *summary)
 {
 	struct service_peaks *service = &peaks->services[index];
 	struct prefix source = source_of(summary);
-	struct tally tally = add_to_tally(
-		peaks, hash_of_address(&source, MAX_SUGGESTED_SERVICES + index + 1), summary);
+	struct tally tally =
+		add_to_tally(peaks, tag_of(&source, TALLY_PACKETS, index), summary->segments);
 
 	service->peak_packets_per_source = MAX(service->peak_packets_per_source, tally.count);
 }
 
-static void charge_service(struct peaks *peaks, size_t index, const struct packet_summary *summary)
+static void charge_service(struct peaks *peaks, enum tally_kind kind, size_t index,
+			   const struct packet_summary *summary)
 {
-	struct service_peaks *service = &peaks->services[index];
+	bool is_of_requests = kind == TALLY_REQUESTS;
+	struct service_peaks *service =
+		&(is_of_requests ? peaks->requests : peaks->services)[index];
+	uint32_t amount = is_of_requests ? summary->payload.requests : summary->segments;
 	uint64_t elapsed_ns = summary->time_ns - peaks->first_ns;
 	struct prefix source = source_of(summary);
 
-	meter_add(&service->meter, elapsed_ns, summary->segments);
-	service->aggregates += summary->segments > 1;
+	meter_add(&service->meter, elapsed_ns, amount);
+	if (host_sends_away(peaks->host, summary))
+		service->sent_away += amount;
+	else if (is_local(&peaks->host->addresses, &summary->source))
+		service->from_host += amount;
 	if (service->second != elapsed_ns / NS_PER_SECOND) {
 		service->second = elapsed_ns / NS_PER_SECOND;
 		service->sources_this_second = 0;
 	}
 
-	struct tally tally = add_to_tally(peaks, hash_of_address(&source, index + 1), summary);
+	struct tally tally = add_to_tally(peaks, tag_of(&source, kind, index), amount);
 
 	service->sources_this_second += tally.is_new;
 	service->peak_sources = MAX(service->peak_sources, service->sources_this_second);
@@ -160,11 +174,13 @@ void peaks_add(struct peaks *peaks, const struct packet_summary *summary)
 		return;
 	if (peaks->services[service - 1].is_web)
 		charge_packets(peaks, service - 1, summary);
+	if (peaks->services[service - 1].is_http && summary->payload.requests)
+		charge_service(peaks, TALLY_REQUESTS, service - 1, summary);
 	// `icmp` is a broad match, which leaves essential traffic alone.
 	if (summary->builtin != SERVICE_UNMATCHED && summary->transport == TRANSPORT_ICMP)
 		return;
 	if (summary->transport != TRANSPORT_TCP || packet_summary_opens_connection(summary)) {
-		charge_service(peaks, service - 1, summary);
-		peaks->services[service - 1].sent_away += leaves ? summary->segments : 0;
+		charge_service(peaks, TALLY_NEW_WORK, service - 1, summary);
+		peaks->services[service - 1].aggregates += summary->segments > 1;
 	}
 }

@@ -26,8 +26,10 @@ struct peak_of_source {
 struct service_peaks {
 	struct meter meter;
 	uint64_t sent_away; // how much of the total left a guessed host
+	uint64_t from_host; // and how much the host sent to itself
 	uint64_t aggregates;
 	bool is_web;
+	bool is_http;
 	uint64_t peak_packets_per_source; // of a web service, in whole seconds
 	uint64_t peak_sources;
 	uint64_t second;
@@ -42,6 +44,7 @@ struct peaks {
 	uint64_t first_ns;
 	uint64_t span_ns;
 	struct service_peaks services[MAX_SUGGESTED_SERVICES]; // as in the findings
+	struct service_peaks requests[MAX_SUGGESTED_SERVICES]; // of those that are HTTP
 	const struct host *host;
 	uint8_t service_of_target[TARGET_COUNT]; // 1 + its index, or 0
 	struct tally_set *sources;

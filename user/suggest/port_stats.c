@@ -22,6 +22,7 @@ struct flow_record {
 	bool server_hashes_lower;
 	bool was_opened; // by a SYN in the capture
 	uint8_t packets_to_server;
+	struct http_flow http;
 };
 
 struct port_evidence {
@@ -30,6 +31,7 @@ struct port_evidence {
 	bool has_conversation;
 	bool is_closed;
 	bool speaks_ssh;
+	struct http_evidence http;
 };
 
 struct port_stats {
@@ -71,6 +73,7 @@ static void note_request(struct port_evidence *port, struct flow_record *flow,
 
 	if (!is_tcp || packet_summary_opens_connection(summary))
 		port->requests += summary->segments;
+	http_evidence_add_from_client(&port->http, &flow->http, flow->was_opened, summary->payload);
 	if (flow->packets_to_server < CONVERSATION_PACKETS)
 		flow->packets_to_server++;
 	if (is_tcp &&
@@ -81,12 +84,13 @@ static void note_request(struct port_evidence *port, struct flow_record *flow,
 }
 
 static void note_answer(struct port_stats *stats, struct port_evidence *port,
-			const struct packet_summary *summary)
+			struct flow_record *flow, const struct packet_summary *summary)
 {
 	stats->shows_tcp_answers |= summary->transport == TRANSPORT_TCP;
 	port->is_answered |= !(summary->tcp_bits & TCP_BIT_RST);
 	// A client's greeting would not do: scanners send one to every port.
-	port->speaks_ssh |= summary->greets_as_ssh;
+	port->speaks_ssh |= summary->payload.kind == PAYLOAD_SSH_GREETING;
+	http_evidence_add_from_server(&port->http, &flow->http, flow->was_opened, summary->payload);
 }
 
 // Returns the packet's flow, and says which way the packet goes on it.
@@ -126,7 +130,7 @@ static void add_on_flow(struct port_stats *stats, const struct packet_summary *s
 	if (!from_server && arrives)
 		note_request(port, flow, summary);
 	else if (from_server && (flow->packets_to_server || (leaves && flow->was_opened)))
-		note_answer(stats, port, summary);
+		note_answer(stats, port, flow, summary);
 }
 
 void port_stats_add(struct port_stats *stats, const struct packet_summary *summary)
@@ -153,7 +157,8 @@ void port_stats_add(struct port_stats *stats, const struct packet_summary *summa
 
 static bool is_proven(const struct port_evidence *port)
 {
-	return port->is_answered || (port->has_conversation && !port->is_closed);
+	return port->is_answered || port->http.counts.requests ||
+	       (port->has_conversation && !port->is_closed);
 }
 
 // How many requests make a service of a port that was not seen to answer. In a capture of a few
@@ -182,7 +187,8 @@ static bool joins(const struct found_service *range, const struct found_service 
 	int max_step = rank == PORT_RANK_PRIVILEGED ? 1 : MAX_STEP_IN_RANGE;
 
 	return range->transport == next->transport && range->use == next->use &&
-	       last_known < range->ports.first && next->ports.first - range->ports.last <= max_step;
+	       range->is_http == next->is_http && last_known < range->ports.first &&
+	       next->ports.first - range->ports.last <= max_step;
 }
 
 // Returns the service that `found` has become a part of, or null.
@@ -198,7 +204,7 @@ static struct found_service *extend_service(struct port_findings *findings,
 	if (found->use != PORT_USE_WEB)
 		return NULL;
 	vector_for_each(service, &findings->services) {
-		if (service->use == PORT_USE_WEB) {
+		if (service->use == PORT_USE_WEB && service->is_http == found->is_http) {
 			service->second_port = found->ports.first;
 			return service;
 		}
@@ -214,6 +220,9 @@ static void add_found(struct port_findings *findings, const struct found_service
 	if (whole) {
 		whole->requests += found->requests;
 		whole->is_answered |= found->is_answered;
+		whole->http.requests += found->http.requests;
+		whole->http.forwarded_requests += found->http.forwarded_requests;
+		whole->http.cut_requests += found->http.cut_requests;
 	} else {
 		*vector_append(&findings->services) = *found;
 	}
@@ -232,12 +241,15 @@ static void find_services(const struct port_stats *stats, enum transport transpo
 					       .ports = { (uint16_t)number, (uint16_t)number },
 					       .use = known ? known->use : PORT_USE_ORDINARY,
 					       .requests = port->requests,
-					       .is_answered = port->is_answered };
+					       .is_answered = port->is_answered,
+					       .is_http = http_evidence_is_conclusive(&port->http),
+					       .http = port->http.counts };
 
 		if (known)
 			last_known = known->port;
 		if (port->speaks_ssh)
 			found.use = PORT_USE_LOGIN;
+		found.is_http &= found.use != PORT_USE_LOGIN;
 		if (!is_proven(port) && (port->is_closed || port->requests < needed))
 			findings->ports_not_serving += port->requests > 0;
 		else
@@ -282,6 +294,20 @@ static void name_service(struct found_service *service)
 			 service->use == PORT_USE_LOGIN ? "ssh" : transport, numbers);
 }
 
+// A service has one protocol, so the two ports of the web may be two services.
+static void name_services(struct port_findings *findings)
+{
+	struct found_service *first_web = NULL;
+
+	vector_for_each(service, &findings->services) {
+		name_service(service);
+		if (service->use == PORT_USE_WEB && first_web)
+			snprintf(first_web->name, sizeof(first_web->name), "http");
+		else if (service->use == PORT_USE_WEB)
+			first_web = service;
+	}
+}
+
 struct port_findings port_stats_conclude(const struct port_stats *stats)
 {
 	struct port_findings findings = { .packets_for_others = stats->packets_for_others };
@@ -289,8 +315,7 @@ struct port_findings port_stats_conclude(const struct port_stats *stats)
 
 	find_services(stats, TRANSPORT_TCP, &findings);
 	find_services(stats, TRANSPORT_UDP, &findings);
-	vector_for_each(service, &findings.services)
-		name_service(service);
+	name_services(&findings);
 	if (pings)
 		*vector_append(&findings.services) =
 			(struct found_service){ .name = "icmp",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "suggest/host.h"
+#include "suggest/http_evidence.h"
 #include "suggest/ports.h"
 
 enum { MAX_SUGGESTED_SERVICES = 200 };
@@ -15,6 +16,8 @@ struct found_service {
 	enum port_use use;
 	uint64_t requests;
 	bool is_answered;
+	bool is_http; // and nothing else
+	struct http_counts http;
 };
 
 struct port_findings {

@@ -107,6 +107,8 @@ static void print_service(FILE *out, const struct proposed_service *service)
 	print_remarks(out, "  ", "", &service->notes);
 	fprintf(out, strchr(match, ',') ? "  %s:\n    match: [%s]\n" : "  %s:\n    match: %s\n",
 		service->found.name, match);
+	if (service->found.is_http)
+		fputs("    protocol: http\n", out);
 	if (service->limits.count)
 		fputs("    limits:\n", out);
 	vector_for_each(limit, &service->limits)
@@ -177,6 +179,12 @@ static json_t *service_as_json(const struct proposed_service *service)
 		json_object_set_new(json, "heaviest_source", prefix_as_json(&heaviest[0].source));
 	if (service->is_web)
 		json_add_count(json, "peak_packets_per_source", service->peak_packets_per_source);
+	if (service->found.is_http) {
+		json_object_set_new(json, "protocol", json_string("http"));
+		json_add_count(json, "requests", service->requests.seen);
+		json_add_count(json, "peak_requests", service->requests.peak);
+		json_add_count(json, "peak_requests_per_source", service->requests.peak_per_source);
+	}
 	return json;
 }
 

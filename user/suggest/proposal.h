@@ -20,6 +20,11 @@ struct proposed_service {
 	uint64_t peak_sources;
 	bool is_web;
 	uint64_t peak_packets_per_source; // if it is web
+	struct {
+		uint64_t seen;
+		uint64_t peak;
+		uint64_t peak_per_source;
+	} requests; // if it is HTTP
 	struct peak_of_source heaviest[HEAVIEST_KEPT];
 	size_t outlier_count; // of the heaviest
 	struct texts notes;

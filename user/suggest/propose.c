@@ -18,6 +18,10 @@ enum {
 	// Twice a gigabit transfer, whether its data or its acknowledgements.
 	BULK_PACKETS_FLOOR = 200000,
 	FULL_PACKET_BITS = ETHERMTU * 8,
+	HEAVY_PAGE_REQUESTS = 200,
+	// A port is behind a proxy if one in so many requests is forwarded. Scanners forge a few.
+	FORWARDED_ONE_IN = 10,
+	MAX_SUSPECTED_PROXIES = 4,
 };
 
 // The least that is suggested. A quiet sample says nothing of the office, balancer or resolver that
@@ -26,14 +30,16 @@ struct floors {
 	uint64_t per_source;
 	uint64_t burst_per_source;
 	uint64_t total;
+	uint64_t any_burst; // whatever a load test says
 };
 
 static const struct floors transport_floors[] = {
-	[TRANSPORT_TCP] = { 500, 1500, 3000 },
-	[TRANSPORT_UDP] = { 2500, 5000, 20000 },
-	[TRANSPORT_ICMP] = { 200, 200, 1000 },
+	[TRANSPORT_TCP] = { 500, 1500, 3000, 0 },
+	[TRANSPORT_UDP] = { 2500, 5000, 20000, 0 },
+	[TRANSPORT_ICMP] = { 200, 200, 1000, 0 },
 };
-static const struct floors bulk_floors = { BULK_PACKETS_FLOOR, BULK_PACKETS_FLOOR, 500000 };
+static const struct floors bulk_floors = { BULK_PACKETS_FLOOR, BULK_PACKETS_FLOOR, 500000, 0 };
+static const struct floors request_floors = { 2000, 10000, 20000, HEAVY_PAGE_REQUESTS };
 
 struct subject {
 	const struct found_service *found;
@@ -42,6 +48,8 @@ struct subject {
 	double headroom;
 	struct floors floors;
 	const char *unit;
+	const char *name_suffix; // of its limits
+	bool is_behind_proxy;	 // and so gets no limit per source
 	struct proposed_service *service;
 	struct proposal *proposal;
 };
@@ -82,6 +90,7 @@ static struct proposed_limit limit_of(const struct subject *subject, const char 
 		.rate = proposal_text(subject->proposal, "%.15g %s/s", rate, unit), .reason = reason
 	};
 
+	least_burst = MAX(least_burst, subject->floors.any_burst);
 	if ((double)least_burst > rate)
 		limit.burst = rate_round_up((double)least_burst);
 	else if (rate < ceil(rate))
@@ -118,8 +127,8 @@ static void flag_outliers(const struct subject *subject)
 	double for_the_rest = rate_for_source(subject, heaviest[count].peak);
 	double for_all = rate_for_source(subject, heaviest[0].peak);
 
-	if (subject->found->use != PORT_USE_LOGIN && for_the_rest < for_all &&
-	    for_all >= (double)heaviest[0].peak)
+	if (subject->found->use != PORT_USE_LOGIN && !subject->is_behind_proxy &&
+	    for_the_rest < for_all && for_all >= (double)heaviest[0].peak)
 		remark(subject->proposal, &subject->service->notes,
 		       "The limits let that through. The rest need only %.15g %s/s each: "
 		       "lower each-client to that, and list a heavy source that "
@@ -134,7 +143,7 @@ static struct proposed_limit total_from_load_test(const struct subject *subject)
 	double rate = total_of_capacity(subject->load_test);
 	bool is_enough = rate >= (double)meter->peak;
 
-	if (subject->load_test->unit == UNIT_NONE)
+	if (subject->load_test->unit == UNIT_REQUESTS && !subject->found->is_http)
 		remark(subject->proposal, &subject->service->notes, "%s",
 		       subject->found->transport == TRANSPORT_TCP
 			       ? "Each request of the load test is taken as one connection. "
@@ -153,12 +162,17 @@ static struct proposed_limit total_from_load_test(const struct subject *subject)
 				      is_enough ? "peak" : "BELOW the peak of", meter->peak));
 }
 
+static void add_limit(const struct subject *subject, const char *name, struct proposed_limit limit)
+{
+	limit.name = proposal_text(subject->proposal, "%s%s", name, subject->name_suffix);
+	*arena_append(&subject->proposal->arena, &subject->service->limits) = limit;
+}
+
 static void add_per_source(const struct subject *subject, const char *name,
 			   struct proposed_limit limit)
 {
-	limit.name = name;
 	limit.is_per_source = true;
-	*arena_append(&subject->proposal->arena, &subject->service->limits) = limit;
+	add_limit(subject, name, limit);
 }
 
 static struct proposed_limit limit_for_each_client(const struct subject *subject)
@@ -201,9 +215,9 @@ static void add_limits(const struct subject *subject)
 	struct proposed_limit total =
 		subject->load_test ? total_from_load_test(subject) : total_from_peak(subject);
 
-	add_per_source(subject, "each-client", limit_for_each_client(subject));
-	total.name = "total";
-	*arena_append(&subject->proposal->arena, &subject->service->limits) = total;
+	if (!subject->is_behind_proxy)
+		add_per_source(subject, "each-client", limit_for_each_client(subject));
+	add_limit(subject, "total", total);
 }
 
 static void add_packet_limit(const struct subject *subject)
@@ -250,18 +264,69 @@ static void add_evidence(const struct subject *subject)
 		       subject->found->name, peaks->aggregates);
 }
 
-static void add_service(struct proposal *proposal, const struct found_service *found,
-			const struct service_peaks *peaks, const struct load_test *load_test,
-			double headroom)
+// A proxy on this host need not say that it is one.
+static bool is_behind_proxy(const struct found_service *found, const struct service_peaks *requests)
 {
+	if (!found->is_http)
+		return false;
+	return found->http.forwarded_requests * FORWARDED_ONE_IN >= found->http.requests ||
+	       requests->from_host * 2 > requests->meter.total;
+}
+
+// No source is put under `proxies`, which would believe whatever it says of its clients.
+static void explain_proxy(const struct subject *subject, const char *finding)
+{
+	remark(subject->proposal, &subject->service->notes,
+	       "%s A limit on each source's requests would throttle a proxy, so there is none. "
+	       "List yours under `proxies`, and then limit the clients that they name with "
+	       "{per: source, rate: %" PRIu64 " requests/s, burst: %" PRIu64 "}.",
+	       finding, request_floors.per_source, request_floors.burst_per_source);
+}
+
+static void add_request_limits(struct subject subject, const struct service_peaks *requests)
+{
+	const struct http_counts *counts = &subject.found->http;
+	char heaviest[PREFIX_TEXT_BYTES];
+
+	subject.peaks = requests;
+	subject.floors = request_floors;
+	subject.unit = unit_name(UNIT_REQUESTS);
+	subject.name_suffix = "-requests";
+	if (subject.load_test && subject.load_test->unit != UNIT_REQUESTS)
+		subject.load_test = NULL;
+	subject.service->requests.seen = requests->meter.total;
+	subject.service->requests.peak = requests->meter.peak;
+	subject.service->requests.peak_per_source = requests->heaviest[0].peak;
+	remark(subject.proposal, &subject.service->notes,
+	       "Observed HTTP requests: %" PRIu64 ". Heaviest: %s.", requests->meter.total,
+	       prefix_format(&requests->heaviest[0].source, heaviest));
+	if (subject.is_behind_proxy) {
+		explain_proxy(&subject, "They come through a proxy.");
+	} else if (counts->cut_requests * 2 > counts->requests &&
+		   requests->peak_sources <= MAX_SUSPECTED_PROXIES) {
+		subject.is_behind_proxy = true;
+		explain_proxy(&subject, "They have few sources, and the capture cut off the "
+					"headers that would show a proxy.");
+	}
+	add_limits(&subject);
+}
+
+static void add_service(struct proposal *proposal, const struct found_service *found,
+			const struct peaks *all_peaks, size_t index,
+			const struct load_test *load_test)
+{
+	const struct service_peaks *peaks = &all_peaks->services[index];
+	const struct service_peaks *requests = &all_peaks->requests[index];
 	struct subject subject = {
 		.found = found,
 		.peaks = peaks,
 		.load_test = load_test,
-		.headroom = headroom,
+		.headroom = proposal->headroom,
 		.floors = found->use == PORT_USE_BULK ? bulk_floors
 						      : transport_floors[found->transport],
 		.unit = unit_name(unit_of_service(found)),
+		.name_suffix = "",
+		.is_behind_proxy = is_behind_proxy(found, requests),
 		.service = arena_append(&proposal->arena, &proposal->services),
 		.proposal = proposal,
 	};
@@ -283,8 +348,15 @@ static void add_service(struct proposal *proposal, const struct found_service *f
 		       "Only counted: a flood could spend any limit here, and lock you out.");
 	else
 		add_limits(&subject);
-	if (peaks->is_web)
+	if (peaks->is_web && !subject.is_behind_proxy)
 		add_packet_limit(&subject);
+	if (found->is_http)
+		add_request_limits(subject, requests);
+	else if (found->http.requests)
+		remark(proposal, &subject.service->notes,
+		       "Some HTTP requests arrived, but the port seems to carry something else "
+		       "too, "
+		       "so they are not limited.");
 }
 
 static void add_remarks(struct proposal *proposal, const struct port_findings *findings,
@@ -331,7 +403,6 @@ int propose(const struct port_findings *findings, const struct peaks *peaks,
 		*arena_append(&proposal->arena, &proposal->local) = *address;
 	add_remarks(proposal, findings, peaks);
 	for (size_t i = 0; i < findings->services.count; i++)
-		add_service(proposal, &findings->services.items[i], &peaks->services[i],
-			    load_tests[i], margins->headroom);
+		add_service(proposal, &findings->services.items[i], peaks, i, load_tests[i]);
 	return result;
 }

@@ -34,6 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 	REQUIRE(summaries[0].unreachable_port == summaries[1].unreachable_port);
 	REQUIRE(summaries[0].builtin == summaries[1].builtin);
 	REQUIRE(summaries[0].hides_header == summaries[1].hides_header);
+	REQUIRE(summaries[0].payload.kind == summaries[1].payload.kind);
 	REQUIRE(summaries[0].segments >= 1);
 	return 0;
 }

@@ -1,0 +1,27 @@
+// What a TCP segment's data looks like, taken alone. It may be only the start that was captured.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum payload_kind {
+	PAYLOAD_NONE, // or too little of it was captured to tell
+	PAYLOAD_OTHER,
+	PAYLOAD_SSH_GREETING,
+	PAYLOAD_PROXY_HEADER,
+	// These start a message of HTTP/1.
+	PAYLOAD_REQUEST,
+	PAYLOAD_ANSWER,
+	PAYLOAD_UPGRADE,     // status 101
+	PAYLOAD_BAD_REQUEST, // status 400, which is also how a server answers the wrong protocol
+};
+
+struct payload {
+	uint16_t requests; // that start in it
+	uint8_t kind;
+	bool names_client : 1; // in a header that proxies add
+	bool is_head_cut : 1;  // the capture ends within its first request's head
+};
+
+struct payload payload_of(const uint8_t *data, size_t captured_bytes, size_t full_bytes);
