@@ -17,6 +17,9 @@ static uint8_t *lay_out(const struct capture_file *file, const struct record *re
 	size_t link_bytes = link_header_write(file->datalink, frame, data);
 
 	memcpy(data + link_bytes, frame->data + ETHER_HDR_LEN, frame->header_bytes - ETHER_HDR_LEN);
+	if (record->text)
+		memcpy(data + link_bytes + frame->header_bytes - ETHER_HDR_LEN, record->text,
+		       strlen(record->text));
 	header->len = (uint32_t)(link_bytes + frame->full_bytes - ETHER_HDR_LEN);
 	header->caplen = MIN(header->len, file->snap_bytes);
 	header->ts.tv_sec = (time_t)(record->time_ns / NS_PER_SECOND);

@@ -8,6 +8,7 @@
 struct record {
 	struct frame frame;
 	uint64_t time_ns;
+	const char *text; // with which its payload starts, or null
 };
 
 struct records {

@@ -27,7 +27,7 @@ static const char rules_text[] =
 
 static void add_record(struct records *records, struct frame frame, uint64_t time_ns)
 {
-	*vector_append(records) = (struct record){ frame, time_ns };
+	*vector_append(records) = (struct record){ frame, time_ns, NULL };
 }
 
 // A second of ten times the limit in each family, then a frame of many pages in each.

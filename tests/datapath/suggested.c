@@ -171,7 +171,7 @@ static void add_episode(struct records *records, uint64_t *now_ns)
 
 		*now_ns += random_below(max_gap_ns);
 		if (!packet_summary_of_frame(&frame).hides_header)
-			*vector_append(records) = (struct record){ frame, *now_ns };
+			*vector_append(records) = (struct record){ frame, *now_ns, NULL };
 	}
 	if (random_one_in(4))
 		*now_ns -= random_below(3 * NS_PER_SECOND);
@@ -207,7 +207,7 @@ static const struct capture_file plain = { "in.pcap", PCAP_NANOSECONDS, DLT_EN10
 static void add_burst(struct records *records, struct frame frame, unsigned count, uint64_t at_ns)
 {
 	while (count--)
-		*vector_append(records) = (struct record){ frame, START_NS + at_ns };
+		*vector_append(records) = (struct record){ frame, START_NS + at_ns, NULL };
 }
 
 // Of a thousand further frames at the peak, all but one are refused.

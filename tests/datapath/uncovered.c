@@ -149,7 +149,7 @@ static void add_record(struct records *records, struct frame frame)
 {
 	uint64_t time_ns = NS_PER_DAY + records->count * GAP_NS;
 
-	*vector_append(records) = (struct record){ frame, time_ns };
+	*vector_append(records) = (struct record){ frame, time_ns, NULL };
 }
 
 static void add_bystander(struct records *records, const struct rules *rules)

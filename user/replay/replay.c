@@ -7,6 +7,7 @@
 #include "datapath/load/simulator.h"
 #include "datapath/maps/agent_link.h"
 #include "replay/capture.h"
+#include "replay/http_segments.h"
 #include "replay/local.h"
 #include "replay/timeline.h"
 #include "supervisor/pattern_finder.h"
@@ -21,6 +22,8 @@ struct run {
 	struct capture *capture;
 	struct simulator simulator;
 	struct simulated_outcome outcome;
+	uint64_t wait_ns; // for which a queue would hold the captured packet
+	struct http_segments http;
 	struct supervisor supervisor;
 	struct pattern_finder floods;
 	uint64_t floods_ticked_ns;
@@ -92,8 +95,9 @@ static void supervise(struct run *run)
 	}
 }
 
-static int run_frame(struct run *run, const struct ethernet_frame *frame, struct error *error)
+static int run_frame(void *context, const struct ethernet_frame *frame, struct error *error)
 {
+	struct run *run = context;
 	struct frame_summary summary = frame_summarise(frame);
 	struct simulated_frame simulated = {
 		.data = frame->data,
@@ -112,14 +116,35 @@ static int run_frame(struct run *run, const struct ethernet_frame *frame, struct
 	int passes = simulator_run(&run->simulator, &simulated, error);
 
 	// A call from this host to itself is whole only if each packet leaves and then arrives.
-	if (passes > 0 && run->supervisor.tables && simulated.direction == DIRECTION_OUT &&
+	if (passes > 0 && (run->supervisor.tables || run->http.has_ports) &&
+	    simulated.direction == DIRECTION_OUT &&
 	    is_local(&run->options->local, &summary.destination)) {
 		simulated.direction = DIRECTION_IN;
 		passes = simulator_run(&run->simulator, &simulated, error);
 	}
+	run->wait_ns = MAX(run->wait_ns, run->outcome.wait_ns);
 	if (run->supervisor.tables)
 		supervisor_drain(&run->supervisor, run->now_ns);
 	return passes;
+}
+
+static void print_notes(const struct run *run)
+{
+	if (run->options->local.count && run->packets && !run->outbound_packets)
+		fputs("weir: no packet came from a --local address, so all were taken as inbound\n",
+		      stderr);
+	if (run->cut_packets)
+		fprintf(stderr,
+			"weir: %" PRIu64
+			" packets were captured without their ports or flags, which "
+			"read as zero; capture with a snap length of 128 or more\n",
+			run->cut_packets);
+	if (run->http.cut_heads)
+		fprintf(stderr,
+			"weir: the capture cut off the heads of %" PRIu64
+			" requests, so their routes, keys and clients may be wrong; capture whole "
+			"packets, with `tcpdump -s 0`\n",
+			run->http.cut_heads);
 }
 
 static int run_capture(struct run *run, struct error *error)
@@ -132,25 +157,19 @@ static int run_capture(struct run *run, struct error *error)
 	run->progress_shown_ns = monotonic_ns();
 	while ((result = capture_next(run->capture, &frame, &captured_ns, error)) > 0) {
 		run->now_ns = timeline_advance(&timeline, captured_ns);
-		result = run_frame(run, &frame, error);
+		run->wait_ns = 0;
+		result = http_segments_run(&run->http, &frame,
+					   (struct frame_runner){ run_frame, run }, error);
 		if (result < 0)
 			break;
 		if (result)
-			capture_save_last(run->capture, run->outcome.wait_ns);
+			capture_save_last(run->capture, run->wait_ns);
 		if (++run->packets % PACKETS_PER_PROGRESS_CHECK == 0)
 			show_progress(run);
 	}
 	if (run->progress_on_screen)
 		fputs("\033[K", stderr);
-	if (run->options->local.count && run->packets && !run->outbound_packets)
-		fputs("weir: no packet came from a --local address, so all were taken as inbound\n",
-		      stderr);
-	if (run->cut_packets)
-		fprintf(stderr,
-			"weir: %" PRIu64
-			" packets were captured without their ports or flags, which "
-			"read as zero; capture with a snap length of 128 or more\n",
-			run->cut_packets);
+	print_notes(run);
 	return result < 0 ? -1 : capture_finish_saving(run->capture, error);
 }
 
@@ -163,6 +182,8 @@ static int run_and_report(struct run *run, const struct rules *rules, struct sna
 	    start_supervising(run, rules, error) ||
 	    (passed_path && capture_start_saving(run->capture, passed_path, error)))
 		return -1;
+
+	http_segments_start(&run->http, rules);
 
 	int result = run_capture(run, error);
 	AUTO_DROP struct packed *counters = simulator_counters(&run->simulator, error);

@@ -2,9 +2,27 @@
 #include <pcap/dlt.h>
 
 #include "../fuzz.h"
+#include "replay/http_segments.h"
 #include "suggest/packet_summary.h"
 
 enum { PREAMBLE_BYTES = 2 };
+
+static int check_packet(void *context, const struct ethernet_frame *frame, struct error *error)
+{
+	(void)context;
+	(void)error;
+	REQUIRE(frame->held_bytes <= frame->full_bytes && frame->held_bytes <= sizeof(frame->data));
+	return 1;
+}
+
+static void check_as_http(const struct ethernet_frame *frame)
+{
+	struct http_segments segments = { .has_ports = true };
+
+	memset(segments.ports, UINT8_MAX, sizeof(segments.ports));
+	REQUIRE(http_segments_run(&segments, frame, (struct frame_runner){ check_packet, NULL },
+				  NULL) == 1);
+}
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 {
@@ -27,6 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 				 held_bytes + left_out_bytes, &frames[i]);
 		REQUIRE(frames[i].held_bytes >= ETHER_HDR_LEN &&
 			frames[i].held_bytes <= frames[i].full_bytes);
+		check_as_http(&frames[i]);
 		summaries[i] = packet_summary_of(&frames[i], 0, ETHERMTU);
 	}
 	REQUIRE(prefix_compare(&summaries[0].source, &summaries[1].source) == 0);
