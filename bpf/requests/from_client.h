@@ -392,8 +392,12 @@ static __always_inline enum action stream_from_client(struct __sk_buff *skb, str
 		stream = stream_find(side->stream_key);
 	if (unlikely(!stream || !work))
 		return stream_pass_stranger(skb, side, reader);
-	if (!side->packet.payload_bytes && !stream->refusal.stage)
+	if (!side->packet.payload_bytes && !stream->refusal.stage) {
+		// In a capture of one direction, nothing else tells of a connection's last answer.
+		if (env_is_recording())
+			stream_catch_up(skb, side, stream);
 		return ACTION_PASS;
+	}
 	// Only a client that means to sends to two CPUs at once.
 	if (__sync_lock_test_and_set(&stream->lock, 1))
 		return side->is_passive ? ACTION_PASS : ACTION_DROP;

@@ -17,7 +17,7 @@ enum { WHOLE_BYTES = 262144, ROUNDS = 10, BURST = 4, BODY_BYTES = 20000 };
 #define ANSWER(status) "HTTP/1.1 " status "\r\nServer: " AGENT "Content-Length: 2\r\n\r\nok"
 
 #define REPLAY "weir replay in.pcap -c rules.yaml --json"
-#define LOCAL " --local 198.18.0.0/15 --local 2001:db8::/48"
+#define LOCAL " --local 198.19.0.1 --local 2001:db8:ffff::1"
 
 static const char rules_text[] =
 	"services:\n"
@@ -74,6 +74,7 @@ static struct talk open_talk(struct prefix source, struct flaws flaws)
 {
 	struct talk talk = { flaws, flow_to(source, 80), { UINT32_MAX - 5000, 7000 } };
 
+	talk.flow.source_port += (uint16_t)records.count;
 	say(&talk, CLIENT, TCP_BIT_SYN, "", 0);
 	say(&talk, SERVER, TCP_BIT_SYN | TCP_BIT_ACK, "", 0);
 	say(&talk, CLIENT, TCP_BIT_ACK, "", 0);
@@ -110,6 +111,7 @@ static void write_visits(struct flaws flaws)
 			say(&talk, CLIENT, TCP_BIT_ACK, "", BODY_BYTES / 2);
 			say(&talk, SERVER, TCP_BIT_ACK, ANSWER("500 Broken"), 0);
 		}
+		say(&talk, CLIENT, TCP_BIT_ACK, "", 0);
 	}
 	write_capture(flaws.snap_bytes);
 }
@@ -188,6 +190,31 @@ Test(replayed_requests, with_a_short_snap_length)
 		expect_visits_counted(report);
 		expect_number(of_route(report, "upload", "observed.errors"), FAMILY_COUNT * ROUNDS);
 	}
+}
+
+Test(replayed_requests, under_the_client_that_a_proxy_names)
+{
+	static const char *const visits[][2] = {
+		{ "PROXY TCP4 100.64.0.1 198.19.0.1 1 80\r\n", SEARCH },
+		{ "PROXY TCP6 2001:db8:8000::1 2001:db8::1 1 80\r\n", SEARCH },
+		{ "", "GET /search HTTP/1.1\r\nX-Forwarded-For: 100.64.0.2\r\n\r\n" },
+		{ "", "GET /search HTTP/1.1\r\nX-Forwarded-For: 100.64.0.3\r\n\r\n" },
+	};
+
+	for_each_case(visit, visits) {
+		struct talk talk =
+			open_talk(client(FAMILY_V4, 1, 1), (struct flaws){ .lacks_server = true });
+
+		say(&talk, CLIENT, TCP_BIT_ACK, (*visit)[0], 0);
+		for (int round = 0; round < ROUNDS; round++)
+			exchange(&talk, (*visit)[1], ANSWER("200 OK"));
+	}
+	write_capture(0);
+	expect_shell("echo 'proxies: [198.18.1.1]' >>rules.yaml");
+
+	json_auto_t *report = shell_json(REPLAY);
+
+	expect_number(of_route(report, "search", "requests.passed"), ARRAY_LENGTH(visits) * BURST);
 }
 
 Test(replayed_requests, deep_in_an_aggregate)
