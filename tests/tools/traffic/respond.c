@@ -1,6 +1,7 @@
 // A server that does as it is asked: "GET /500/20 ..." gets status 500 after 20 ms. Status 0 gets
-// no answer (over TCP, a close), and after status 101 the connection is an echo. --work-us is spent
-// on the CPU.
+// no answer (over TCP, a close), and after status 101 the connection is an echo. A path that is a
+// word gets status 200. --work-us is spent on the CPU.
+#include <ctype.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -15,7 +16,13 @@
 #define BLANK_LINE "\r\n\r\n"
 #define LENGTH_HEADER "Content-Length:"
 
-enum { REPORT_EVERY_US = 10000, MAX_HEAD_BYTES = 4096, STATUS_SWITCHING = 101, DECIMAL = 10 };
+enum {
+	REPORT_EVERY_US = 10000,
+	MAX_HEAD_BYTES = 4096,
+	STATUS_SWITCHING = 101,
+	STATUS_OK = 200,
+	DECIMAL = 10
+};
 
 // Workers run until the process ends, so this outlives run_respond().
 static struct {
@@ -43,6 +50,7 @@ static uint64_t thread_cpu_ns(void)
 static unsigned long carry_out(char *request)
 {
 	char *path = strchr(request, '/');
+	bool is_word = path && islower((unsigned char)path[1]);
 	unsigned long status = path ? strtoul(path + 1, &path, DECIMAL) : 0;
 	uint64_t delay_ms = (path && *path == '/' ? strtoul(path + 1, NULL, DECIMAL) : 0) +
 			    (server.toggles % 2 ? server.options.delay_ms : 0);
@@ -53,7 +61,7 @@ static unsigned long carry_out(char *request)
 		;
 	if (delay_ms)
 		usleep((useconds_t)(delay_ms * 1000));
-	return status;
+	return is_word ? STATUS_OK : status;
 }
 
 static void answer(int socket, unsigned long status, const union address *peer)
