@@ -11,7 +11,7 @@ DOC_DIR = $(PREFIX)/share/doc/weir
 UNITS := weir.service weir-agent.service
 MANUALS := $(BUILD)/man/weir.8 $(BUILD)/man/weir.yaml.5
 PAGES := $(wildcard docs/*.*)
-EXAMPLES := $(wildcard examples/* packaging/prometheus/*.rules.yml) packaging/systemd/weir.default \
+EXAMPLES := $(wildcard examples/*.yaml packaging/prometheus/*.rules.yml) packaging/systemd/weir.default \
 	packaging/fail2ban/weir.py
 
 # The last commit's time, so that two builds of it give the same files.
@@ -38,6 +38,7 @@ install: $(BUILD)/weir $(MANUALS)
 	install -D -m 644 -t "$(DESTDIR)$(DOC_DIR)/docs/internals" $(wildcard docs/internals/*)
 	install -D -m 644 -t "$(DESTDIR)$(DOC_DIR)/examples" $(EXAMPLES)
 	install -D -m 644 -t "$(DESTDIR)$(DOC_DIR)/examples/asking" $(wildcard packaging/asking/*)
+	install -D -m 644 -t "$(DESTDIR)$(DOC_DIR)/examples/shop" $(wildcard examples/shop/*)
 	install -m 644 packaging/debian/copyright "$(DESTDIR)$(DOC_DIR)"
 	for unit in $(UNITS); do \
 		sed -e 's|@SBIN@|$(SBIN_DIR)|' -e '/@SANDBOX@/{r packaging/systemd/sandbox.conf' -e 'd}' \

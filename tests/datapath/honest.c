@@ -30,6 +30,7 @@ struct load {
 static const struct load web_loads[] = {
 	{ "an office", SYNS, 443, 0, 1, 1200, 100, 5, 0 },
 	{ "a balancer", SYNS, 80, 0, 1, 100, 450, 20, 0 },
+	{ "an office in cleartext", SYNS, 80, 0, 1, 1200, 100, 1, 0 },
 	{ "a gigabit download", ACKS, 443, 0, 1, 2000, 85000, 3, 0 },
 	{ "a gigabit upload", ACKS, 443, 1500, 1, 2000, 85000, 3, 0 },
 	{ "a gigabit upload over QUIC", DATAGRAMS, 443, 1228, 1, 2000, 102000, 3, 0 },

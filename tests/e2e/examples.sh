@@ -14,7 +14,7 @@ test_a_flood_is_dropped_and_clients_are_served() {
 	case $example in
 	dns) port=53 service=dns limit=each-client ;;
 	game-server) port=27015 service=game limit=each-home ;;
-	web-server) port=80 service=web limit=each-client kind=syn protocol=(--tcp) ;;
+	web-server) port=443 service=web limit=each-client kind=syn protocol=(--tcp) ;;
 	esac
 	arrange "in-$family-native"
 	prepare_floods "$family"
@@ -49,12 +49,73 @@ test_an_office_connects_at_once_and_idle_connections_are_bounded() {
 test_an_unlisted_balancer_past_its_limit_is_not_banned() {
 	arrange in-4-native
 	prepare_floods 4
-	serve 80 --echo
+	serve 443 --echo
 	enforce web-server
-	visit balancer 80 "$CROWD" 1 100000 3000 --tcp --timeout-ms 200
+	visit balancer 443 "$CROWD" 1 100000 3000 --tcp --timeout-ms 200
 	expect_status 'services.web.reasons.each-client>1000'
 	stop balancer
 	prints '!(*'"$CROWD"'*)' weir bans
-	from_client ask --tcp --port 80 --from "$CROWD" --count 5
+	from_client ask --tcp --port 443 --from "$CROWD" --count 5
 	expect_got answered=5
+}
+
+test_an_office_loads_its_pages_and_a_scraper_is_slowed() {
+	arrange in-4-native
+	respond 80 --workers 600
+	enforce web-server
+	request 80 200 10000 --keep-alive --callers 600
+	expect_status services.http.{refused=0,requests.refused=0,requests.passed=10000}
+	await scraper_is_refused
+	prints '!(*'"$CLIENT"'*)' weir bans
+}
+
+scraper_is_refused() {
+	request 80 200 5000 --keep-alive --callers 4
+	weir_json status
+	has 'services.http.requests.reasons.each-client-requests>0'
+}
+
+test_transfers_and_websockets_are_one_request_each() {
+	arrange in-6-native
+	head -c 30M /dev/urandom >large
+	start_nginx <<-END
+		server {
+			listen [$SERVER]:80;
+			location /copy { dav_methods PUT; client_max_body_size 0; }
+			location /101 {
+				proxy_pass http://[$SERVER]:9000; proxy_http_version 1.1;
+				proxy_set_header Upgrade websocket; proxy_set_header Connection upgrade;
+			}
+		}
+	END
+	respond 9000
+	enforce web-server
+	succeeds fetch --fail --max-time 30 --upload-file large "$URL/copy"
+	succeeds fetch --fail --max-time 30 --output back "$URL/copy"
+	succeeds cmp large back
+	connect socket 80
+	tell socket 'GET /101 HTTP/1.1\r\nHost: test\r\nUpgrade: websocket\r\nConnection: upgrade\r\n\r\n'
+	await grep -q ' 101 ' /run/job-socket
+	tell socket '\x81\x06a note'
+	await grep -qa 'a note' /run/job-socket
+	expect_status services.http.{refused=0,requests.refused=0,requests.passed=3}
+}
+
+# as_customer ADDRESS PATH [CURL_ARGUMENT...]: calls the shop as its proxy does, and prints the body
+# and the status.
+as_customer() {
+	"${CURL[@]}" -H "X-Forwarded-For: $1" --write-out '%{http_code}' "http://127.0.0.1:8000$2" "${@:3}"
+}
+
+test_the_shop_limits_each_user_and_has_its_fallback() {
+	arrange in-4
+	start_nginx <<<'server { listen 127.0.0.1:8000; return 204; }'
+	cp "$ROOT/examples/shop/defaults.json" "${RULES%/*}"
+	up < <(sed '/^dry-run:/d; s/eth0/server0/' "$ROOT/examples/shop/weir.yaml")
+	start_agent
+	prints '204*429' as_customer 100.64.7.1 /seckill/a -X POST -H 'X-User-Id: 1' http://127.0.0.1:8000/seckill/b
+	prints 204 as_customer 100.64.7.1 /seckill/a -X POST -H 'X-User-Id: 2'
+	succeeds weir switch shop.recommendations off
+	prints '{"products"*200' as_customer 100.64.7.2 /recommend
+	prints 204 as_customer 100.64.7.2 /product/hot-a
 }

@@ -3,6 +3,7 @@
 
 make_the_files_that_examples_name() {
 	echo secret >/etc/weir/redis-password
+	echo '{}' >defaults.json
 	mkdir feeds
 	echo 198.18.0.0/24 | tee office.txt feeds/{drop.json,level1.netset,cdn.json} >feeds/zz.csv
 }

@@ -1,7 +1,5 @@
 # shellcheck shell=bash disable=SC2154
 # The suggest command on interfaces and mounts. tests/unit/suggest_command.c has the rest.
-# shellcheck source=lib/calls.sh
-. "$ROOT/tests/e2e/lib/calls.sh"
 
 # capture FILE [OPTION...]: ten seconds in which each of ten sources sends 100 queries a second.
 capture() {

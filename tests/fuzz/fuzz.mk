@@ -8,7 +8,8 @@ FUZZ_FLAGS := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all
 # ONLY may be meant for the live tests, and a colon in it would end a rule's targets.
 FUZZ_TARGETS := $(or $(subst :,-,$(ONLY)),$(basename $(notdir $(wildcard tests/fuzz/targets/*.c))))
 FUZZED_SOURCES := $(wildcard $(addprefix user/,base/*.c rules/*.c plan/*.c control/*.c \
-	supervisor/*.c replay/link.c replay/http_*.c replay/capture.c suggest/packet_summary.c suggest/payload.c web/admit/request.c \
+	supervisor/*.c replay/link.c replay/http_*.c replay/capture.c \
+	suggest/packet_summary.c suggest/payload.c web/admit/request.c \
 	$(patsubst %,fleet/%.c,adopt bundle exchange fleet_client host oplog)))
 # Linked only because the fuzzed files refer to them, and so not built a second time.
 UNFUZZED_SOURCES := $(filter-out $(FUZZED_SOURCES) user/cli/%,$(USER_SOURCES))
