@@ -124,6 +124,19 @@ static __always_inline int tc_track(struct __sk_buff *skb, const struct workspac
 	return GO_TO_STAGE(skb, STAGE_CONNTRACK);
 }
 
+// A later fragment that completes a stream's segment becomes that segment.
+static __always_inline enum action tc_reassemble(struct __sk_buff *skb, struct packet *packet,
+						 enum link link)
+{
+	enum action action = reassembly_continue(skb, packet);
+
+	if (action != ACTION_NONE)
+		return action;
+	parse_any_tc(skb, packet, link);
+	packet->payload_bytes = parse_payload_bytes(packet);
+	return ACTION_PASS;
+}
+
 static __always_inline int on_tc_ingress(struct __sk_buff *skb, enum link link)
 {
 	struct workspace *work = tc_read(skb, WORKSPACE_INGRESS, link);
@@ -134,6 +147,9 @@ static __always_inline int on_tc_ingress(struct __sk_buff *skb, enum link link)
 	const struct packet *packet = &work->packet;
 	enum action action = settings.has_queues ? tc_decide(skb, work, DIRECTION_IN) : ACTION_PASS;
 
+	if (settings.has_streams && unlikely(packet->traits & TRAIT_LATER_FRAGMENT) &&
+	    action == ACTION_PASS)
+		action = tc_reassemble(skb, &work->packet, link);
 	if (action != ACTION_PASS && action != ACTION_DIVERT)
 		return tc_carry_out(skb, packet, DIRECTION_IN, action);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "requests/police_request.h"
+#include "requests/reassembly.h"
 #include "requests/refusals.h"
 
 // No client is so far behind the server, and few forgers come so near.
@@ -333,15 +334,16 @@ VERIFIED_ONCE enum action stream_open_segment(struct __sk_buff *skb, struct side
 	const struct packet *packet = &side->packet;
 
 	reader_set_segment(reader, packet->sequence, packet->payload_bytes, payload_offset(packet));
-	if (unlikely(packet->tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST)))
+	if (unlikely(packet->tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST)) && !packet_is_fragment(packet))
 		return stream_note_edge(skb, side, reader);
-	// The stack ignores one without an acknowledgement, and takes urgent data out of the
-	// stream.
-	if (unlikely((packet->tcp_bits & (TCP_BIT_ACK | TCP_BIT_URG)) != TCP_BIT_ACK ||
-		     packet_is_fragment(packet)))
-		return side->is_passive ? ACTION_PASS : ACTION_DROP;
 	if (side->completes_handshake)
 		stream_begin(side, side->first_sequence, side->first_server_sequence, true);
+	if (unlikely(packet_is_fragment(packet)))
+		return reassembly_begin(skb, side);
+	// The stack ignores one without an acknowledgement, and takes urgent data out of the
+	// stream.
+	if (unlikely((packet->tcp_bits & (TCP_BIT_ACK | TCP_BIT_URG)) != TCP_BIT_ACK))
+		return side->is_passive ? ACTION_PASS : ACTION_DROP;
 	return ACTION_NONE;
 }
 

@@ -2,6 +2,7 @@
 // ended. Nothing of it is held back, unless the stream has to end.
 #pragma once
 
+#include "requests/reassembly.h"
 #include "requests/refusals.h"
 
 #define MAX_ANSWERS_IN_SEGMENT (2 * MAX_OUTSTANDING + 2)
@@ -152,6 +153,8 @@ VERIFIED_ONCE enum action stream_from_server(struct __sk_buff *skb, struct side 
 {
 	if (!side || !reader)
 		return ACTION_PASS;
+	if (unlikely(packet_is_fragment(&side->packet)))
+		return reassembly_begin(skb, side);
 
 	const struct packet *packet = &side->packet;
 	struct stream *stream = stream_find(side->stream_key);

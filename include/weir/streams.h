@@ -4,6 +4,7 @@
 #include "weir/requests.h"
 
 enum { TOKEN_TEXT_BYTES = 64, STREAM_PIECES = 8, MAX_OUTSTANDING = 64, HEAD_SLOTS = 8192 };
+enum { REASSEMBLY_SLOTS = 32 };
 
 // The text that is being read, as far as it has come. The end of a long one overwrites its start.
 struct token {
