@@ -1,7 +1,7 @@
 # These targets install what they need and then make again, since make reads the machine (compiler,
 # libraries) before it runs any recipe.
 .PHONY: test test-all test-quick test-e2e test-selection test-install test-bare test-vm \
-	test-newer-libbpf demo lint format lint-checks lint-stack
+	test-newer-libbpf demo lint format lint-checks lint-stack lint-python
 
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 TEST_PROGRAMS = all tools earlier-weir $(BUILD)/tests/datapath
@@ -77,12 +77,15 @@ lint:
 	@scripts/setup build lint
 	@$(MAKE) $(SUBMAKE_FLAGS) --silent --keep-going --output-sync lint-checks
 
-lint-checks: $(LINT_STAMPS) lint-stack
+lint-checks: $(LINT_STAMPS) lint-stack lint-python
 	@scripts/check-layers
 	@echo "lint: $(words $(C_FILES)) C files and $(words $(SHELL_FILES)) scripts are clean"
 
 lint-stack: $(BUILD)/objects/bpf/weir.bpf.o
 	@scripts/check-stack $<
+
+lint-python:
+	mypy --strict --no-error-summary --cache-dir $(BUILD)/lint/mypy tests/tools/web
 
 format:
 	$(CLANG_FORMAT) -i $(C_FILES)

@@ -60,6 +60,32 @@ test_limit_req() {
 	done
 }
 
+# Ten requests from each of two sources, on connections that are kept for as long as they may be.
+variants test_limit_req_kept_alive plain-4 nodelay-6 user-4
+test_limit_req_kept_alive() {
+	local key=binary_remote_addr per='source, prefix: {v6: 128}' burst=5 port source counts=()
+	[[ $1 != plain-* ]] || burst=1
+	[[ $1 != user-* ]] || key=http_x_user_id per='header X-User-Id'
+	arrange "in-${1#*-}"
+	add_second_source
+	echo hello >page
+	start_nginx <<-END
+		limit_req_zone \$$key zone=each:1m rate=1r/m;
+		limit_req_status 429; limit_req_log_level info;
+		server { listen ${URL#http://}:80; }
+		server { listen ${URL#http://}:81; limit_req zone=each $( ((burst == 1)) || echo burst=4 nodelay); }
+	END
+	guard tcp/80 "per: $per, rate: 1 request/min, burst: $burst" 'protocol: http'
+	for port in 80 81; do
+		for source in "$CLIENT" "$SECOND"; do
+			counts[port]+=$(fetch --interface "$source" --header 'X-User-Id: ann' --output /dev/null \
+				--no-globoff --write-out '%{http_code} ' "$URL:$port/page?[1-10]")
+		done
+	done
+	expect_match "${counts[81]}" '200 *429 '
+	expect_match "${counts[80]}" "${counts[81]}"
+}
+
 # Requests stay open until the upstream, which never answers, is stopped.
 variants test_limit_conn in-4 in-6
 test_limit_conn() {

@@ -1,6 +1,6 @@
 # The programs that the end-to-end tests and the demo use.
 TOOLS := $(addprefix $(BUILD)/tools/,traffic json-words tcx-first old-kernel.so mlx5-driver.so \
-	bystander.bpf.o pass.bpf.o)
+	bystander.bpf.o pass.bpf.o web)
 TOOL_BASE := $(addprefix $(BUILD)/objects/user/base/,memory.o text.o)
 
 .PHONY: tools
@@ -19,3 +19,8 @@ $(BUILD)/tools/old-kernel.so $(BUILD)/tools/mlx5-driver.so: $(BUILD)/tools/%.so:
 
 $(BUILD)/tools/%.bpf.o: $(BUILD)/objects/tests/tools/%.bpf.o
 	install -D -m 644 $< $@
+
+$(BUILD)/tools/web:
+	@mkdir -p $(@D)
+	printf '#!/bin/sh\nexec /usr/bin/python3 -BS "%s" "$$@"\n' '$(CURDIR)/tests/tools/web' >$@
+	chmod +x $@
