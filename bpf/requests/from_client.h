@@ -59,8 +59,39 @@ static __always_inline bool stream_can_follow(struct stream *stream, const struc
 	return !side_is_doubted(side) || pieces_retire(stream) < STREAM_PIECES;
 }
 
+// For a stream whose server has bytes that were never read. A client that is doubted may have
+// hidden any part of a head among them, so the next blank line ends a request.
+VERIFIED_ONCE int stream_skip_unread(const struct side *side, struct stream *stream)
+{
+	if (!side || !stream)
+		return 0;
+	stream_lose_requests(&stream->request, side, stream->confirmed);
+	if (side_is_doubted(side)) {
+		stream->request.state = HTTP_LINE;
+		stream->request.flags |= MESSAGE_IN_FIELDS;
+		head_forget(side->stream_key);
+	}
+	return 0;
+}
+
+// Some senders resend as much as fits in a segment, which may end within a piece. Cut back to that
+// piece's start, it can be checked, and the next begins with the piece.
+VERIFIED_ONCE int stream_align_resend(struct __sk_buff *skb, struct side *side,
+				      const struct stream *stream, struct reader *reader)
+{
+	if (!side || !stream || !reader)
+		return false;
+
+	__u32 bytes = pieces_align_end(stream, reader) - reader->start;
+
+	if (!trim_segment(skb, &side->packet, reader, bytes))
+		return false;
+	reader_set_segment(reader, reader->start, bytes, reader->frame_offset);
+	return true;
+}
+
 // For a segment with data. Returns ACTION_PASS if what it has that is new may be read.
-VERIFIED_ONCE enum action stream_check_place(struct __sk_buff *skb, const struct side *side,
+VERIFIED_ONCE enum action stream_check_place(struct __sk_buff *skb, struct side *side,
 					     struct stream *stream, struct reader *reader)
 {
 	if (!side || !stream || !reader)
@@ -79,12 +110,14 @@ VERIFIED_ONCE enum action stream_check_place(struct __sk_buff *skb, const struct
 			return side->is_passive ? ACTION_GO_ON : ACTION_DROP;
 		message_follow_body(request, stream->confirmed);
 		if (sequence_before(request->next, stream->confirmed))
-			stream_lose_requests(request, side, stream->confirmed);
+			stream_skip_unread(side, stream);
 		if (env_is_recording() && !stream_can_follow(stream, side, reader))
 			stream_lose_requests(request, side, reader->start);
 		if (!stream_can_follow(stream, side, reader))
 			return side->is_passive || request->state == HTTP_LOST ? ACTION_GO_ON
 									       : ACTION_DROP;
+		if (is_doubted && !stream_align_resend(skb, side, stream, reader))
+			return ACTION_DROP;
 		if (is_doubted &&
 		    !pieces_allow(skb, stream, reader,
 				  stream->refusal.stage ? stream->refusal.cutoff : request->next))
@@ -292,12 +325,17 @@ VERIFIED_ONCE enum action stream_suspend(struct __sk_buff *skb, struct side *sid
 }
 
 // For a segment of no stream. Its first byte is no request, and draws the acknowledgement by which
-// a connection that is real comes to be known.
-static __always_inline enum action stream_pass_stranger(struct __sk_buff *skb, struct side *side,
-							struct reader *reader)
+// a connection that is real comes to be known. It may lie ahead of a hole, where a line feed could
+// end a head unseen.
+VERIFIED_ONCE enum action stream_pass_stranger(struct __sk_buff *skb, struct side *side,
+					       struct reader *reader)
 {
-	return side->is_passive ? ACTION_PASS
-				: stream_pass_before(skb, side, reader, reader->start + 1);
+	if (!side || !reader || side->is_passive || !side->packet.payload_bytes)
+		return ACTION_PASS;
+	return reader_load(skb, reader, reader->start) &&
+			       trim_segment(skb, &side->packet, reader, reader->chunk[0] != '\n')
+		       ? ACTION_PASS
+		       : ACTION_DROP;
 }
 
 // For a reset, or a segment that opens a connection. A server with Fast Open would take the data of

@@ -75,6 +75,19 @@ VERIFIED_ONCE int pieces_allow(struct __sk_buff *skb, struct stream *stream, str
 	return true;
 }
 
+// The start of a later piece that the segment ends within, or else the segment's end.
+VERIFIED_ONCE __u32 pieces_align_end(const struct stream *stream, const struct reader *reader)
+{
+	for (int i = 0; stream && reader && i < STREAM_PIECES; i++) {
+		const struct piece *piece = &stream->pieces[i];
+
+		if (reader->end - piece->start < piece->bytes &&
+		    piece->start - reader->start - 1 < MAX_WIRE_BYTES)
+			return piece->start;
+	}
+	return reader ? reader->end : 0;
+}
+
 // Adds one for the first wire segment that has been read. The last free one takes in all the rest.
 VERIFIED_ONCE int pieces_add_one(struct __sk_buff *skb, struct stream *stream,
 				 struct reader *reader)

@@ -178,6 +178,11 @@ VERIFIED_ONCE int head_restore(struct reader *reader, __u64 key)
 	return 0;
 }
 
+static __always_inline void head_forget(__u64 key)
+{
+	bpf_map_delete_elem(&heads, &key);
+}
+
 static __always_inline void head_save(const struct reader *reader, __u64 key)
 {
 	if (unlikely(message_has_partial_head(&reader->message)))

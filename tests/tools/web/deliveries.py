@@ -42,6 +42,14 @@ def repeated(chance: random.Random, stream: bytes) -> Delivery:
     return Delivery(stream, sorted(both, key=lambda segment: segment.offset))
 
 
+def corrupted(chance: random.Random, stream: bytes) -> Delivery:
+    """They are lost after weir has read them, and resent cut in other places, as BSD's TCP does."""
+    at = chance.randrange(min(len(stream), MAX_SEGMENT_BYTES))
+    segments = [Segment(0, stream[:at]), *cut(stream, at)]
+    return Delivery(stream, [Segment(0), *(dataclasses.replace(segment, checksum_error=0x5555)
+                                           for segment in segments)])
+
+
 def fragmented(chance: random.Random, stream: bytes) -> Delivery:
     size = chance.choice([256, 552, 1232])
     return Delivery(stream, [dataclasses.replace(s, fragment_bytes=size) for s in cut(stream)])
@@ -76,6 +84,13 @@ def overlapping(chance: random.Random, stream: bytes) -> Delivery:
                              *cut(decoy_for(stream))[:1]])
 
 
+def with_a_byte_ahead(chance: random.Random, stream: bytes) -> Delivery:
+    """One byte of the first head comes before all else, and is never sent again."""
+    head = stream.partition(b"\r\n\r\n")[0]
+    at = chance.choice([chance.randint(1, 30), head.find(b"HTTP/1") + 6, len(head) + 2, len(head) + 3])
+    return Delivery(stream, [Segment(at, stream[at:at + 1]), *cut(stream[:at]), *cut(stream, at + 1)])
+
+
 def after_a_false_end(chance: random.Random, stream: bytes) -> Delivery:
     """The server ignores what would end the connection, or start it anew."""
     segments = split(chance, stream).segments
@@ -105,6 +120,6 @@ def in_the_syn(chance: random.Random, stream: bytes) -> Delivery:
     return Delivery(stream, [Segment(0), *cut(stream)], data)
 
 
-HONEST: tuple[Way, ...] = (whole, split, reordered, repeated, fragmented)
+HONEST: tuple[Way, ...] = (whole, split, reordered, repeated, corrupted, fragmented)
 DISHONEST: tuple[Way, ...] = (oddly_fragmented, after_a_decoy, overlapping, after_a_false_end,
-                              with_an_urgent_byte, in_the_syn)
+                              with_a_byte_ahead, with_an_urgent_byte, in_the_syn)

@@ -25,10 +25,11 @@ def run(options: argparse.Namespace) -> None:
         for trial in every_trial}
 
     def send_first_bytes(trial: trials.Trial) -> None:
+        # Such a connection has no socket that weir could ask.
+        stays_half_open = trial.chance.random() < 0.5
         for call, connection in connections[trial][:len(trial.calls)]:
             connection.open()
-            # The others stay half open, and so have no socket that weir could ask.
-            if trial.chance.random() < 0.5:
+            if not stays_half_open:
                 connection.send(segments.Segment(0, call.delivery.stream[:1]))
 
     def run_trial(trial: trials.Trial) -> None:

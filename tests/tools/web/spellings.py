@@ -23,6 +23,8 @@ ODD_OPENINGS = ("\r\n", "\n", "\r", "\r\n\r\n", " ", "PROXY TCP4 100.64.0.9 198.
 class Speller:
     def __init__(self, chance: random.Random, is_plain: bool) -> None:
         self.chance, self.is_plain = chance, is_plain
+        # A body that is wrongly counted could make up for a request that is missed.
+        self.framings = chance.choice([("none",), ("none", "length", "chunks")])
 
     def pick(self, plain: tuple[str, ...], odd: tuple[str, ...] = ()) -> str:
         """Oddities are rare enough that a request seldom has two, of which one would hide the other."""
@@ -67,7 +69,7 @@ class Speller:
         self.chance.shuffle(lines)
         target = self.target(path, query)
         body = "\r\n".join([f"GET {target} HTTP/1.1", *lines, "", ""])
-        framing = self.pick(("none", "none", "length", "chunks"), ("odd",))
+        framing = self.pick(self.framings, ("odd",))
         if framing == "length":
             lines.append(self.field("Content-Length", self.pick(("", "00")) + str(len(body))))
         elif framing == "chunks":

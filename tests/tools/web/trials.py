@@ -28,7 +28,7 @@ class Call:
 class Trial:
     def __init__(self, seed: int, number: int, is_ipv4: bool, kinds: tuple[str, ...]) -> None:
         self.chance = chance = random.Random(f"{seed} {number}")
-        self.kind, way = kinds[number % len(kinds)], WAYS[number % len(WAYS)]
+        self.kind, way = kinds[number // len(WAYS) % len(kinds)], WAYS[number % len(WAYS)]
         is_plain = number // (len(kinds) * len(WAYS)) % 2 == 0
         self.name = f"{number} ({self.kind}, {way.__name__}, {'plain' if is_plain else 'odd'})"
         self.is_honest = is_plain and way in deliveries.HONEST
