@@ -6,7 +6,12 @@
 #include "requests/streams.h"
 #include "weir/question.h"
 
-#define QUESTION_TEXT_OFFSET (ETH_HLEN + sizeof(struct question))
+// A frame may hold several questions. The test run is then repeated, and the control block, which
+// starts zeroed, keeps the place from one run to the next.
+static __always_inline __u32 question_offset(const struct __sk_buff *skb)
+{
+	return ETH_HLEN + skb->cb[0];
+}
 
 // Between its parts, a head is kept as a stream's is.
 VERIFIED_ONCE enum reading ask_read_part(struct __sk_buff *skb, struct reader *reader)
@@ -21,7 +26,8 @@ VERIFIED_ONCE enum reading ask_read_part(struct __sk_buff *skb, struct reader *r
 	struct stream *stream = question->offset ? stream_find(question->id) : NULL;
 
 	reader_set_protocol(reader, service->protocol, plan, false);
-	reader_set_segment(reader, question->offset, question->part_bytes, QUESTION_TEXT_OFFSET);
+	reader_set_segment(reader, question->offset, question->part_bytes,
+			   question_offset(skb) + sizeof(*question));
 	reader->is_from_proxy = reader->may_name_client = true;
 	reader->proxied.is_named = false;
 	reader->message.next = question->offset;
@@ -76,9 +82,10 @@ static __always_inline int ask(struct __sk_buff *skb)
 {
 	struct reader *reader = array_at(&readers, READER_OF_USERSPACE);
 	struct workspace *work = array_at(&workspaces, WORKSPACE_ASK);
+	__u32 offset = question_offset(skb);
 
 	if (!reader || !work ||
-	    bpf_skb_load_bytes(skb, ETH_HLEN, &reader->question, sizeof(reader->question)))
+	    bpf_skb_load_bytes(skb, offset, &reader->question, sizeof(reader->question)))
 		return -1;
 
 	enum reading reading = ask_read_part(skb, reader);
@@ -95,6 +102,7 @@ static __always_inline int ask(struct __sk_buff *skb)
 		}
 		ask_give_ruling(&reader->question, &work->verdict);
 	}
-	return (int)bpf_skb_store_bytes(skb, ETH_HLEN, &reader->question, sizeof(reader->question),
+	skb->cb[0] += sizeof(reader->question) + reader->question.part_bytes;
+	return (int)bpf_skb_store_bytes(skb, offset, &reader->question, sizeof(reader->question),
 					0);
 }

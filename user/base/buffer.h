@@ -5,6 +5,8 @@
 
 #include "base/memory.h"
 
+enum { LEAST_BUFFER_BYTES = 128 };
+
 struct buffer {
 	char *data;
 	size_t bytes;
@@ -14,7 +16,7 @@ struct buffer {
 static inline void buffer_add(struct buffer *buffer, const char *data, size_t bytes)
 {
 	if (!buffer->data || buffer->bytes + bytes > buffer->capacity) {
-		buffer->capacity = 2 * (buffer->bytes + bytes) + 1;
+		buffer->capacity = 2 * (buffer->bytes + bytes) + LEAST_BUFFER_BYTES;
 		buffer->data = must_exist(realloc(buffer->data, buffer->capacity));
 	}
 	memcpy(buffer->data + buffer->bytes, data, bytes);
@@ -30,4 +32,14 @@ static inline void buffer_free(struct buffer *buffer)
 {
 	free(buffer->data);
 	*buffer = (struct buffer){ 0 };
+}
+
+// Takes bytes off its start. An empty buffer then holds no memory.
+static inline void buffer_consume(struct buffer *buffer, size_t bytes)
+{
+	buffer->bytes -= bytes;
+	if (buffer->bytes)
+		memmove(buffer->data, buffer->data + bytes, buffer->bytes);
+	else
+		buffer_free(buffer);
 }

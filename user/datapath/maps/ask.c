@@ -9,30 +9,92 @@
 
 #include "base/clock.h"
 
+// Questions, each followed by its text.
+struct frame {
+	uint8_t data[ETH_HLEN + sizeof(struct question) + QUESTION_PART_BYTES];
+	uint32_t bytes;
+	int count;
+};
+
+static void frame_start(struct frame *frame)
+{
+	memset(frame->data, 0, ETH_HLEN);
+	frame->bytes = ETH_HLEN;
+	frame->count = 0;
+}
+
+// Returns false if it does not fit.
+static bool frame_add(struct frame *frame, struct question *question, const char *text,
+		      size_t bytes)
+{
+	if (frame->bytes + sizeof(*question) + bytes > sizeof(frame->data))
+		return false;
+	question->part_bytes = (uint32_t)bytes;
+	question->ruling = RULING_READ_ON;
+	memcpy(frame->data + frame->bytes, question, sizeof(*question));
+	memcpy(frame->data + frame->bytes + sizeof(*question), text, bytes);
+	frame->bytes += (uint32_t)(sizeof(*question) + bytes);
+	frame->count++;
+	return true;
+}
+
+static bool frame_run(struct frame *frame, int program)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame->data, .data_size_in = frame->bytes,
+		    .data_out = frame->data, .data_size_out = frame->bytes, .repeat = frame->count);
+
+	return bpf_prog_test_run_opts(program, &run) == 0 && !run.retval;
+}
+
 int ask(int program, struct question *question, const char *head, size_t head_bytes,
 	struct error *error)
 {
-	enum { TEXT_OFFSET = ETH_HLEN + sizeof(*question) };
-	uint8_t frame[TEXT_OFFSET + QUESTION_PART_BYTES];
+	struct frame frame;
 
-	memset(frame, 0, ETH_HLEN);
 	question->id =
 		head_bytes > QUESTION_PART_BYTES ? hash_mix(monotonic_ns()) ^ (__u64)gettid() : 0;
 	for (size_t offset = 0; offset < head_bytes; offset += QUESTION_PART_BYTES) {
 		question->offset = (uint32_t)offset;
-		question->part_bytes = (uint32_t)MIN(head_bytes - offset, QUESTION_PART_BYTES);
-
-		LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame,
-			    .data_size_in = TEXT_OFFSET + question->part_bytes, .data_out = frame,
-			    .data_size_out = sizeof(frame));
-
-		memcpy(frame + ETH_HLEN, question, sizeof(*question));
-		memcpy(frame + TEXT_OFFSET, head + offset, question->part_bytes);
-		if (bpf_prog_test_run_opts(program, &run) || run.retval)
+		frame_start(&frame);
+		frame_add(&frame, question, head + offset,
+			  MIN(head_bytes - offset, QUESTION_PART_BYTES));
+		if (!frame_run(&frame, program))
 			return fail(error, "cannot ask the running programs: %s", strerror(errno));
-		memcpy(question, frame + ETH_HLEN, sizeof(*question));
+		memcpy(question, frame.data + ETH_HLEN, sizeof(*question));
 		if (question->ruling != RULING_READ_ON)
 			return 0;
 	}
 	return fail(error, "a request's head must end with an empty line");
+}
+
+// Asks as many of the first as fit in one frame, and returns how many that is. A signal can make a
+// repeated run fail, and then it returns 0.
+static size_t ask_together(int program, struct whole_question *questions, size_t count)
+{
+	struct frame frame;
+	size_t added = 0;
+
+	frame_start(&frame);
+	while (added < count && frame_add(&frame, &questions[added].question, questions[added].head,
+					  questions[added].head_bytes))
+		added++;
+	if (!added || !frame_run(&frame, program))
+		return 0;
+	for (size_t i = 0, offset = ETH_HLEN; i < added; i++) {
+		memcpy(&questions[i].question, frame.data + offset, sizeof(struct question));
+		offset += sizeof(struct question) + questions[i].head_bytes;
+	}
+	return added;
+}
+
+void ask_all(int program, struct whole_question *questions, size_t count)
+{
+	struct error ignored;
+
+	for (size_t i = 0, asked; i < count; i += MAX(asked, 1)) {
+		asked = ask_together(program, &questions[i], count - i);
+		if (!asked)
+			ask(program, &questions[i].question, questions[i].head,
+			    questions[i].head_bytes, &ignored);
+	}
 }

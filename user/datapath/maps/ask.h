@@ -8,3 +8,12 @@
 // whole head in HTTP/1. The ruling is never RULING_READ_ON.
 int ask(int program, struct question *question, const char *head, size_t head_bytes,
 	struct error *error);
+
+struct whole_question {
+	struct question question;
+	const char *head;
+	size_t head_bytes;
+};
+
+// As ask() for each in turn, with fewer system calls. One that fails keeps RULING_READ_ON.
+void ask_all(int program, struct whole_question *questions, size_t count);

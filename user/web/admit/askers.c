@@ -14,47 +14,53 @@ enum { MAX_DESCRIPTORS = 65536, SPARE_DESCRIPTORS = 32 };
 enum { READ_BYTES = 64 << 10, MAX_UNREAD_BYTES = 64 << 20, ACCEPTS_PER_WAKE = 64 };
 
 struct asker {
+	struct reply reply; // first, so that it leads back here
 	TAILQ_ENTRY(asker) by_last_request;
+	TAILQ_ENTRY(asker) in_round;
 	int fd;
 	struct client_address address;
 	struct event *readable;
 	struct event *resumed; // ends a wait for a queue's slot, or for room in the socket
 	struct buffer unread;
 	size_t seen_bytes; // of those, in which no head ends
-	struct buffer unsent;
-	bool is_queued;
-	bool has_last_reply;
+	bool is_in_round;  // it has bytes that have not been looked at
+	bool is_closing;
 };
+
+TAILQ_HEAD(asker_list, asker);
 
 static struct {
 	struct event_base *loop;
-	head_handler *on_head;
-	void *context;
-	TAILQ_HEAD(, asker) all;
+	struct asker_list all;
+	struct asker_list round;
 	size_t count;
 	size_t max_count;
 	size_t unread_bytes;
-	struct reply reply;
 } askers;
 
-// Takes a copy of the bytes, which may be the end of those that it has.
-static void set_unread(struct asker *asker, struct span rest)
+static void consume(struct asker *asker, size_t bytes)
 {
-	struct buffer unread = { 0 };
+	askers.unread_bytes -= bytes;
+	asker->seen_bytes = 0;
+	buffer_consume(&asker->unread, bytes);
+}
 
-	if (rest.bytes)
-		buffer_add(&unread, rest.start, rest.bytes);
-	askers.unread_bytes += rest.bytes - asker->unread.bytes;
-	buffer_free(&asker->unread);
-	asker->unread = unread;
+static void set_in_round(struct asker *asker, bool is_in_round)
+{
+	if (is_in_round && !asker->is_in_round)
+		TAILQ_INSERT_TAIL(&askers.round, asker, in_round);
+	if (!is_in_round && asker->is_in_round)
+		TAILQ_REMOVE(&askers.round, asker, in_round);
+	asker->is_in_round = is_in_round;
 }
 
 static void drop(struct asker *asker)
 {
 	TAILQ_REMOVE(&askers.all, asker, by_last_request);
 	askers.count--;
-	set_unread(asker, (struct span){ 0 });
-	buffer_free(&asker->unsent);
+	set_in_round(asker, false);
+	consume(asker, asker->unread.bytes);
+	buffer_free(&asker->reply.text);
 	event_free(asker->resumed);
 	event_close(asker->readable);
 	free(asker);
@@ -67,21 +73,21 @@ static void make_room(void)
 	     asker && (askers.count > askers.max_count || askers.unread_bytes > MAX_UNREAD_BYTES);
 	     asker = next) {
 		next = TAILQ_NEXT(asker, by_last_request);
-		if (askers.count > askers.max_count ? !asker->is_queued : asker->unread.bytes > 0)
+		if (askers.count > askers.max_count ? !asker->reply.wait_ns
+						    : asker->unread.bytes > 0)
 			drop(asker);
 	}
 }
 
 static void on_resumed(evutil_socket_t fd, short what, void *context);
 
-// Reads nothing more until the text has been sent: after the wait, or else when there is room.
-static void hold(struct asker *asker, const char *text, size_t bytes, uint64_t wait_ns)
+// Reads nothing more until the reply has been sent: after its wait, or else when there is room.
+static void hold(struct asker *asker)
 {
+	uint64_t wait_ns = asker->reply.wait_ns;
 	struct timeval wait = { (time_t)(wait_ns / NS_PER_SECOND),
 				(suseconds_t)(wait_ns % NS_PER_SECOND / 1000) };
 
-	buffer_add(&asker->unsent, text, bytes);
-	asker->is_queued = wait_ns > 0;
 	event_del(asker->readable);
 	event_assign(asker->resumed, askers.loop, asker->fd, wait_ns ? 0 : EV_WRITE, on_resumed,
 		     asker);
@@ -90,89 +96,94 @@ static void hold(struct asker *asker, const char *text, size_t bytes, uint64_t w
 
 // After the last reply, the rest is read and thrown away. Closing with it unread would send a
 // reset, which can overtake the reply.
-static void send_reply(struct asker *asker, const struct buffer *text)
+static void send_reply(struct asker *asker)
 {
-	ssize_t sent = send(asker->fd, text->data, text->bytes, MSG_NOSIGNAL);
+	struct reply *reply = &asker->reply;
+	ssize_t sent = reply->wait_ns
+			       ? 0
+			       : send(asker->fd, reply->text.data, reply->text.bytes, MSG_NOSIGNAL);
 
-	if (sent < 0 && errno != EAGAIN)
-		asker->has_last_reply = true;
-	else if (sent < (ssize_t)text->bytes)
-		hold(asker, text->data + MAX(sent, 0), text->bytes - (size_t)MAX(sent, 0), 0);
-	if (asker->has_last_reply && !asker->unsent.bytes)
-		shutdown(asker->fd, SHUT_WR);
-}
-
-static void answer(struct asker *asker, struct span head)
-{
-	struct reply *reply = &askers.reply;
-
-	*reply = (struct reply){ .text = { reply->text.data, 0, reply->text.capacity } };
-	askers.on_head(askers.context, head, &asker->address, reply);
-	asker->has_last_reply = !reply->keeps_alive;
-	TAILQ_REMOVE(&askers.all, asker, by_last_request);
-	TAILQ_INSERT_TAIL(&askers.all, asker, by_last_request);
-	if (reply->wait_ns)
-		hold(asker, reply->text.data, reply->text.bytes, reply->wait_ns);
-	else
-		send_reply(asker, &reply->text);
-}
-
-// `input` is all that the asker has sent and has had no answer to.
-static void answer_all(struct asker *asker, struct span input)
-{
-	while (input.bytes && !asker->unsent.bytes && !asker->has_last_reply) {
-		size_t bytes = asking_head_bytes(input.start, input.bytes, asker->seen_bytes);
-
-		if (!bytes && input.bytes <= MAX_HEAD_BYTES) {
-			asker->seen_bytes = input.bytes;
-			break;
-		}
-		bytes = bytes ? bytes : input.bytes;
-		asker->seen_bytes = 0;
-		answer(asker, (struct span){ input.start, bytes });
-		input = (struct span){ input.start + bytes, input.bytes - bytes };
+	if (sent < 0 && errno != EAGAIN) {
+		drop(asker);
+		return;
 	}
-	if (asker->has_last_reply)
-		input.bytes = 0;
-	if (input.bytes != asker->unread.bytes)
-		set_unread(asker, input);
+	buffer_consume(&reply->text, (size_t)MAX(sent, 0));
+	if (reply->text.bytes) {
+		hold(asker);
+		return;
+	}
+	asker->is_closing = !reply->keeps_alive;
+	if (asker->is_closing) {
+		consume(asker, asker->unread.bytes);
+		shutdown(asker->fd, SHUT_WR);
+	}
+	set_in_round(asker, asker->unread.bytes > 0);
 }
 
 static void on_resumed(evutil_socket_t fd, short what, void *context)
 {
 	struct asker *asker = context;
-	CLEANUP(buffer_free) struct buffer text = asker->unsent;
 
 	(void)fd, (void)what;
-	asker->unsent = (struct buffer){ 0 };
-	asker->is_queued = false;
+	asker->reply.wait_ns = 0;
 	event_add(asker->readable, NULL);
-	send_reply(asker, &text);
-	answer_all(asker, (struct span){ asker->unread.data, asker->unread.bytes });
+	send_reply(asker);
+}
+
+// Returns 0 if its first request has not all come.
+static size_t first_head_bytes(struct asker *asker)
+{
+	const struct buffer *unread = &asker->unread;
+	size_t bytes = asking_head_bytes(unread->data, unread->bytes, asker->seen_bytes);
+
+	asker->seen_bytes = unread->bytes;
+	return !bytes && unread->bytes > MAX_HEAD_BYTES ? unread->bytes : bytes;
+}
+
+// Each asker that has sent a request gets one answer. Sending them together wakes a proxy once.
+static void answer_round(round_handler *on_round, void *context)
+{
+	AUTO_VECTOR(struct exchange) exchanges = { 0 };
+
+	for (struct asker *asker = TAILQ_FIRST(&askers.round), *next; asker; asker = next) {
+		struct span head = { asker->unread.data, first_head_bytes(asker) };
+
+		next = TAILQ_NEXT(asker, in_round);
+		if (head.bytes)
+			*vector_append(&exchanges) =
+				(struct exchange){ head, &asker->address, &asker->reply };
+		set_in_round(asker, false);
+	}
+	on_round(context, exchanges.items, exchanges.count);
+	vector_for_each(exchange, &exchanges) {
+		struct asker *asker = (struct asker *)exchange->reply;
+
+		consume(asker, exchange->head.bytes);
+		TAILQ_REMOVE(&askers.all, asker, by_last_request);
+		TAILQ_INSERT_TAIL(&askers.all, asker, by_last_request);
+		send_reply(asker);
+	}
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
 {
 	static char data[READ_BYTES];
 	struct asker *asker = context;
-	ssize_t bytes = recv(fd, data, sizeof(data), 0);
 
 	(void)what;
-	if (bytes <= 0) {
-		if (!bytes || errno != EAGAIN)
-			drop(asker);
+	if (asker->is_in_round)
 		return;
-	}
 
-	struct span input = { data, (size_t)bytes };
+	ssize_t bytes = recv(fd, data, sizeof(data), 0);
 
-	if (asker->unread.bytes) {
-		buffer_add(&asker->unread, data, input.bytes);
-		askers.unread_bytes += input.bytes;
-		input = (struct span){ asker->unread.data, asker->unread.bytes };
+	if (!bytes || (bytes < 0 && errno != EAGAIN)) {
+		drop(asker);
+	} else if (bytes > 0 && !asker->is_closing) {
+		buffer_add(&asker->unread, data, (size_t)bytes);
+		askers.unread_bytes += (size_t)bytes;
+		set_in_round(asker, true);
+		make_room();
 	}
-	answer_all(asker, input);
-	make_room();
 }
 
 static struct client_address address_of(const struct sockaddr_storage *remote)
@@ -226,16 +237,20 @@ void askers_prepare(void)
 }
 
 void askers_serve(struct event_base *loop, const struct http_endpoint *endpoint,
-		  head_handler *on_head, void *context)
+		  round_handler *on_round, void *context)
 {
 	askers.loop = loop;
-	askers.on_head = on_head;
-	askers.context = context;
 	TAILQ_INIT(&askers.all);
+	TAILQ_INIT(&askers.round);
 	vector_for_each(listener, &endpoint->sockets) {
 		listen(*listener, SOMAXCONN);
 		event_add(must_exist(event_new(loop, *listener, EV_READ | EV_PERSIST, on_connection,
 					       NULL)),
 			  NULL);
 	}
+	// EVLOOP_NONBLOCK alone would go on for as long as anything was readable.
+	while (event_base_loop(
+		       loop, EVLOOP_ONCE | (TAILQ_EMPTY(&askers.round) ? 0 : EVLOOP_NONBLOCK)) == 0)
+		if (!TAILQ_EMPTY(&askers.round))
+			answer_round(on_round, context);
 }

@@ -18,12 +18,17 @@ struct reply {
 	bool keeps_alive;
 };
 
-// `head` is whole unless it has more than MAX_HEAD_BYTES. The reply starts empty.
-typedef void head_handler(void *context, struct span head, const struct client_address *asker,
-			  struct reply *reply);
+struct exchange {
+	struct span head; // whole, unless it has more than MAX_HEAD_BYTES
+	const struct client_address *asker;
+	struct reply *reply; // with no text or wait yet
+};
+
+// Makes the reply of each.
+typedef void round_handler(void *context, const struct exchange *exchanges, size_t count);
 
 // Call it while the process may still raise its limits.
 void askers_prepare(void);
-// Accepts on the endpoint's sockets whenever the loop runs.
+// Accepts on the endpoint's sockets, and runs the loop for ever.
 void askers_serve(struct event_base *loop, const struct http_endpoint *endpoint,
-		  head_handler *on_head, void *context);
+		  round_handler *on_round, void *context);

@@ -18,7 +18,19 @@ enum { FOLLOW_EVERY_S = 1 };
 struct server {
 	int reader;
 	struct generation generation;
-	struct buffer head;
+};
+
+// What the reply needs of a request that the programs are to decide on.
+struct undecided {
+	struct asking asking;
+	struct reply *reply;
+};
+
+struct round {
+	const struct generation *generation;
+	VECTOR(struct whole_question) questions;
+	VECTOR(struct undecided) undecided; // for each of those
+	struct buffer heads;		    // one after another
 };
 
 static void add_field(struct reply *reply, const char *name, const char *value)
@@ -125,63 +137,30 @@ static void refuse_with(const struct generation *generation, const struct asking
 		refuse_plainly(asking, reply, STATUS_UNAVAILABLE);
 }
 
-static void decide(struct server *server, const struct asking *asking,
-		   const struct named_row *service, const struct client_address *asker,
-		   struct reply *reply)
+static void add_question(struct round *round, const struct asking *asking,
+			 const struct named_row *service, const struct exchange *exchange)
 {
-	const struct generation *generation = &server->generation;
-	struct question question = {
-		.asker = *asker,
-		.service = BUILTIN_SERVICE_COUNT + (uint32_t)(service - generation->rows.items),
+	uint32_t index = (uint32_t)(service - round->generation->rows.items);
+	size_t start = round->heads.bytes;
+
+	asking_rebuild(asking, service->client_header, &round->heads);
+	*vector_append(&round->questions) = (struct whole_question){
+		{ .asker = *exchange->asker, .service = BUILTIN_SERVICE_COUNT + index },
+		.head_bytes = round->heads.bytes - start,
 	};
-	struct error error;
-
-	server->head.bytes = 0;
-	asking_rebuild(asking, service->client_header, &server->head);
-	if (ask(generation->program, &question, server->head.data, server->head.bytes, &error)) {
-		// A client may be the cause, as with the method PRI, and must not gain by it.
-		refuse_plainly(asking, reply, STATUS_MALFORMED);
-	} else if (question.ruling == RULING_REFUSED) {
-		refuse_with(generation, asking, reply, question.answer, question.retry_after_s);
-	} else {
-		size_t index = question.route - BUILTIN_SERVICE_COUNT;
-
-		admit(reply, index < generation->rows.count ? generation->rows.items[index].name
-							    : service->name);
-		reply->wait_ns = question.wait_ns;
-	}
+	*vector_append(&round->undecided) = (struct undecided){ *asking, exchange->reply };
 }
 
-static void answer_sound(struct server *server, const struct asking *asking,
-			 const struct client_address *asker, struct reply *reply)
+// Makes the reply, unless it is for the programs to decide. What a client can cause is answered as
+// a refusal, since a proxy may admit on any other error.
+static void take_up(struct round *round, const struct exchange *exchange)
 {
-	struct generation *generation = &server->generation;
-
-	if (generation_may_be_stale(generation))
-		generation_follow(generation, server->reader);
-
-	const struct named_row *service = generation_find(generation, asking->service);
-
-	if (asking->fallback)
-		refuse_with(generation, asking, reply, asking->fallback, 0);
-	else if (!generation->is_read)
-		admit(reply, NULL);
-	else if (service)
-		decide(server, asking, service, asker, reply);
-	else
-		decline(asking, reply, STATUS_NOT_FOUND,
-			"no service of that name has 'protocol: https'; give it that, and ask with "
-			"GET /SERVICE");
-}
-
-// What a client can cause is answered as a refusal, since a proxy may admit on any other error.
-static void on_head(void *context, struct span head, const struct client_address *asker,
-		    struct reply *reply)
-{
-	struct asking asking = asking_read(head);
+	struct asking asking = asking_read(exchange->head);
+	const struct named_row *service = generation_find(round->generation, asking.service);
+	struct reply *reply = exchange->reply;
 
 	reply->keeps_alive = asking.keeps_alive;
-	if (head.bytes > MAX_HEAD_BYTES)
+	if (exchange->head.bytes > MAX_HEAD_BYTES)
 		refuse_plainly(&asking, reply, STATUS_OVERSIZED);
 	else if (asking.problem == ASKING_IS_MALFORMED)
 		refuse_plainly(&asking, reply, STATUS_MALFORMED);
@@ -190,11 +169,62 @@ static void on_head(void *context, struct span head, const struct client_address
 			"ask with GET, and name the request's method in X-Forwarded-Method");
 	else if (asking.problem == ASKING_QUERY)
 		decline(&asking, reply, STATUS_MALFORMED,
-			"the query can be only ?deny=403 or ?fallback=NUMBER; put the request's "
-			"own in "
-			"X-Forwarded-Uri");
+			"the query can be only ?deny=403 or ?fallback=NUMBER; "
+			"put the request's own in X-Forwarded-Uri");
+	else if (asking.fallback)
+		refuse_with(round->generation, &asking, reply, asking.fallback, 0);
+	else if (!round->generation->is_read)
+		admit(reply, NULL);
+	else if (!service)
+		decline(&asking, reply, STATUS_NOT_FOUND,
+			"no service of that name has 'protocol: https'; "
+			"give it that, and ask with GET /SERVICE");
 	else
-		answer_sound(context, &asking, asker, reply);
+		add_question(round, &asking, service, exchange);
+}
+
+static void give_ruling(const struct generation *generation, const struct question *question,
+			const struct asking *asking, struct reply *reply)
+{
+	// Requests that no route takes have a row past the rules' own.
+	size_t route = question->route - BUILTIN_SERVICE_COUNT < generation->rows.count
+			       ? question->route
+			       : question->service;
+
+	if (question->ruling == RULING_ADMITTED) {
+		admit(reply, generation->rows.items[route - BUILTIN_SERVICE_COUNT].name);
+		reply->wait_ns = question->wait_ns;
+	} else if (question->ruling == RULING_REFUSED) {
+		refuse_with(generation, asking, reply, question->answer, question->retry_after_s);
+	} else {
+		// The programs found no end to the head, as after the method PRI.
+		refuse_plainly(asking, reply, STATUS_MALFORMED);
+	}
+}
+
+static void on_round(void *context, const struct exchange *exchanges, size_t count)
+{
+	struct server *server = context;
+	struct round round = { .generation = &server->generation };
+
+	if (generation_may_be_stale(&server->generation))
+		generation_follow(&server->generation, server->reader);
+	for (size_t i = 0; i < count; i++)
+		take_up(&round, &exchanges[i]);
+
+	const char *head = round.heads.data;
+
+	vector_for_each(question, &round.questions) {
+		question->head = head;
+		head += question->head_bytes;
+	}
+	ask_all(server->generation.program, round.questions.items, round.questions.count);
+	for (size_t i = 0; i < round.undecided.count; i++)
+		give_ruling(round.generation, &round.questions.items[i].question,
+			    &round.undecided.items[i].asking, round.undecided.items[i].reply);
+	free(round.questions.items);
+	free(round.undecided.items);
+	buffer_free(&round.heads);
 }
 
 static void on_tick(evutil_socket_t fd, short what, void *context)
@@ -212,6 +242,5 @@ void admit_server_run(const struct http_endpoint *endpoint, int reader)
 
 	event_add(must_exist(event_new(loop, -1, EV_PERSIST, on_tick, &server)),
 		  &(struct timeval){ .tv_sec = FOLLOW_EVERY_S });
-	askers_serve(loop, endpoint, on_head, &server);
-	event_base_dispatch(loop);
+	askers_serve(loop, endpoint, on_round, &server);
 }
