@@ -8,3 +8,4 @@ http:
       forwardAuth:
         address: http://127.0.0.1:9748/shop
         trustForwardHeader: false
+        authResponseHeaders: [Weir-Route]

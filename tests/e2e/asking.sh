@@ -34,9 +34,9 @@ shop_rules() {
 	END
 }
 
-# answer_is STATUS CURL_OPTION...: leaves the answer in the files `head` and `body`.
+# answer_is STATUS CURL_OPTION...: leaves the answer in the files `headers` and `body`.
 answer_is() {
-	matches "$("${@:2}" --dump-header head --output body --write-out '%{http_code}')" "$1"
+	matches "$("${@:2}" --dump-header headers --output body --write-out '%{http_code}')" "$1"
 }
 
 ask() {
@@ -46,7 +46,7 @@ ask() {
 
 # asked STATUS URI [OPTION...]
 asked() {
-	answer_is "$1" ask "${@:2}" || fail "expected $1, but$mismatch: $(cat head body)"
+	answer_is "$1" ask "${@:2}" || fail "expected $1, but$mismatch: $(cat headers body)"
 }
 
 visit() {
@@ -55,11 +55,11 @@ visit() {
 
 # visited STATUS PATH [OPTION...]
 visited() {
-	answer_is "$1" visit "${@:2}" || fail "expected $1, but$mismatch: $(cat head body)"
+	answer_is "$1" visit "${@:2}" || fail "expected $1, but$mismatch: $(cat headers body)"
 }
 
 expect_header() {
-	expect_match "$(<head)" "*"$'\n'"$1"$'\r*'
+	expect_match "$(<headers)" "*"$'\n'"$1"$'\r*'
 }
 
 test_the_programs_decide() {
@@ -120,10 +120,10 @@ test_no_asker_holds_up_another() {
 	up <<<"$(shop_rules)"
 	start agent prlimit --nofile=128 weir agent --admit "$ADMIT_SOCKET" 2>log
 	await test -S /run/weir/status.sock
-	local server
-	server=$(admit_server)
-	succeeds python3 - "$ADMIT_SOCKET" <<-'END'
-		import socket, sys, time
+	local process
+	process=$(admit_server)
+	succeeds python3 - "$ADMIT_SOCKET" "$process" <<-'END'
+		import os, signal, socket, sys, time
 
 		def connect(text=b""):
 		    asker = socket.socket(socket.AF_UNIX)
@@ -138,6 +138,13 @@ test_no_asker_holds_up_another() {
 		def statuses(asker):
 		    asker.shutdown(socket.SHUT_WR)
 		    return [line.split()[1].decode() for line in asker.makefile("rb") if line.startswith(b"HTTP/")]
+
+		# These are decided together, and each gets its own verdict.
+		os.kill(int(sys.argv[2]), signal.SIGSTOP)
+		crowd = [connect(question(more=b"Cookie: %s\r\nX-Forwarded-Host: %s\r\n" % (
+		    b"a" * i * i, b"sale.test" if i % 3 else b"shop.test"))) for i in range(64)]
+		os.kill(int(sys.argv[2]), signal.SIGCONT)
+		assert [statuses(asker) for asker in crowd] == [["404" if i % 3 else "200"] for i in range(64)]
 
 		began = time.monotonic()
 		queued = connect(question(b"/paced") * 2 + question(b"/once") * 2)
@@ -155,7 +162,7 @@ test_no_asker_holds_up_another() {
 		assert (got := statuses(queued)) == ["200", "200", "200", "429"], got
 		assert time.monotonic() - began > 0.95
 	END
-	prints "$server" admit_server
+	prints "$process" admit_server
 }
 
 test_only_its_group_may_ask_and_it_holds_no_privilege() {
@@ -240,6 +247,7 @@ start_asking_caddy() {
 				import ask-weir shop
 				rewrite /once /200
 				respond /private 403
+				header X-Route {header.Weir-Route}
 				reverse_proxy $SERVER:8000
 			}
 		}
@@ -259,7 +267,8 @@ test_a_proxy_asks() {
 	visited 200 "${buy[@]}" second --http1.1
 	visited 429 "${buy[@]}" third --header 'X-Forwarded-Uri: /' --header 'X-Forwarded-Method: GET'
 	expect_header 'retry-after: 3+([0-9])'
-	visited 200 /once
+	visited 200 /once --header 'Weir-Route: forged'
+	[[ $1 != caddy ]] || expect_header 'x-route: shop.once'
 	visited 429 '/once?deny=no' --header "X-Forwarded-For: $OTHER"
 	FROM=$OTHER visited 200 /once
 	visited 403 /403
