@@ -60,14 +60,15 @@ static __always_inline enum admission breaker_admit_request(struct breaker_state
 }
 
 // Anyone could have sent an inbound SYN or datagram, so it spends no probe: its outcome is only
-// watched. A connection spends one as its handshake completes.
+// watched. A connection spends one as its handshake completes, unless its requests will.
 static __always_inline enum admission
 breaker_admit_probe(struct breaker_state *breaker, const struct packet *packet,
 		    const struct clock *clock, const struct service_plan *service, bool spends)
 {
 	__u64 tag = service_flow_of(packet, service->direction);
 	struct call *call = calls_find(tag);
-	bool is_proven = service->direction == DIRECTION_OUT || !packet_is_new_work(packet);
+	bool pays = service->direction == DIRECTION_OUT ||
+		    !(packet_is_new_work(packet) || (settings.has_requests && service->protocol));
 
 	// A caller that tries both families must not spend the probes on the one that never works.
 	if (breaker->unserved_families >> (packet->field[FIELD_FAMILY] & 1) & 1)
@@ -80,7 +81,7 @@ breaker_admit_probe(struct breaker_state *breaker, const struct packet *packet,
 		return ADMISSION_REFUSE;
 	if (!spends)
 		return ADMISSION_PROBE;
-	if (is_proven && __sync_fetch_and_add(&breaker->probes_left, -1) <= 0)
+	if (pays && __sync_fetch_and_add(&breaker->probes_left, -1) <= 0)
 		return ADMISSION_REFUSE;
 	// What a flow was waiting for before is no part of the probe.
 	if (!call || (packet->transport == TRANSPORT_UDP && call->probe != breaker->epoch &&

@@ -296,10 +296,10 @@ test_nginx_reports_to_a_routes_breaker() {
 		    match: tcp/443
 		    protocol: https
 		    routes:
-		      pay: {path: /:status/0, breaker: {error-count: 3, min-calls: 3, open: 1s, probes: 1}}
+		      pay: {path: /:status/0, breaker: {error-count: 3, min-calls: 3, open: 3s, probes: 1}}
 		      none: {path: /none, observe: true, refuse: {busy: weir.yaml}, limits: {none: {rate: 0 requests/s}}}
 	END
-	start_admit --admit "$ADMIT_SOCKET"
+	start_admit
 	start_asking_nginx
 	visited '@(429|503)' /none
 	for from in 100.64.0.{1..3}; do
@@ -310,6 +310,17 @@ test_nginx_reports_to_a_routes_breaker() {
 	expect_status services.shop.pay.{breaker=half-open,observed.total.errors=3}
 	visited 200 /200/0
 	expect_status services.shop.pay.breaker=closed services.shop.none.observed.total.calls=0
+}
+
+test_a_new_connection_leaves_the_probe_to_its_request() {
+	prepare_proxy
+	up <<<'services: {shop: {match: tcp/443, protocol: https, breaker: {error-count: 1, min-calls: 1, open: 1s, probes: 1}}}'
+	start_admit
+	start_asking_nginx
+	report <<<'shop 500'
+	expect_status services.shop.breaker=half-open
+	visited 200 /200
+	expect_status services.shop.breaker=closed
 }
 
 test_slow_answers_in_nginxs_log_shed_requests() {
