@@ -6,7 +6,8 @@ SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-f
 
 COMMON_SOURCES := $(wildcard tests/support/*.c) \
 	$(filter-out user/cli/% user/web/% user/agent/%,$(USER_SOURCES))
-UNIT_SOURCES := $(wildcard tests/unit/*.c) user/agent/sensors.c user/web/http_endpoint.c $(COMMON_SOURCES)
+UNIT_SOURCES := $(wildcard tests/unit/*.c) user/agent/sensors.c user/web/http_endpoint.c \
+	user/web/admit/request.c $(COMMON_SOURCES)
 DATAPATH_SOURCES := $(wildcard tests/datapath/*.c) $(COMMON_SOURCES)
 
 .PHONY: test-unit test-datapath

@@ -2,7 +2,8 @@
 #include "web/http_endpoint.h"
 
 #include "../support/expect.h"
-#include "web/web.h"
+
+static const struct endpoint_option option = { "--listen", "a port" };
 
 Test(http_endpoint, reads_each_form)
 {
@@ -18,8 +19,7 @@ Test(http_endpoint, reads_each_form)
 		CLEANUP(http_endpoint_close) struct http_endpoint endpoint = { 0 };
 		struct error error;
 
-		assert_succeeds(http_endpoint_parse(&listen_option, (*one)[0], &endpoint, &error),
-				error);
+		assert_succeeds(http_endpoint_parse(&option, (*one)[0], &endpoint, &error), error);
 
 		AUTO_FREE char *place = http_endpoint_format(&endpoint);
 
@@ -40,8 +40,8 @@ Test(http_endpoint, refuses_what_is_unclear)
 		CLEANUP(http_endpoint_close) struct http_endpoint endpoint = { 0 };
 		struct error error = { 0 };
 
-		expect_number(http_endpoint_parse(&listen_option, *text, &endpoint, &error), -1,
-			      "%s", *text);
+		expect_number(http_endpoint_parse(&option, *text, &endpoint, &error), -1, "%s",
+			      *text);
 		expect_number(error.invalid_input, true, "%s", *text);
 	}
 }
@@ -73,9 +73,8 @@ Test(http_endpoint, answers_to_addresses_and_its_own_names)
 	AUTO_FREE char *too_long = format_text("localhost%0*d", MAX_HOST_BYTES, 0);
 	struct error error;
 
-	assert_succeeds(
-		http_endpoint_parse(&listen_option, "bound.example:9747", &endpoint, &error),
-		error);
+	assert_succeeds(http_endpoint_parse(&option, "bound.example:9747", &endpoint, &error),
+			error);
 	assert_succeeds(http_endpoint_add_name(&endpoint, "named.example", &error), error);
 	for_each_case(one, cases)
 		expect_number(http_endpoint_answers_to(&endpoint, one->header), one->is_answered,
