@@ -4,7 +4,7 @@
 #include "packet/classify.h"
 #include "requests/reader.h"
 
-enum { IPV6_GROUPS = 8, MAX_ADDRESS_BYTES = 48 };
+enum { IPV6_GROUPS = 8, MAX_GROUP_DIGITS = 4, MAX_ADDRESS_BYTES = 48 };
 
 // 16 or more for what is no digit.
 static __always_inline __u32 hex_digit_of(__u32 byte)
@@ -29,7 +29,7 @@ VERIFIED_ONCE int address_add_group(struct address_reading *address, __u64 group
 		address->head.low |= group << (48 - 16 * (address->groups % (IPV6_GROUPS / 2)));
 	}
 	address->groups++;
-	address->is_bad |= group > 0xffff;
+	address->is_bad |= address->digits > MAX_GROUP_DIGITS || address->groups > IPV6_GROUPS;
 	return 0;
 }
 
@@ -57,6 +57,7 @@ static __always_inline bool address_add_byte(struct address_reading *address, __
 	} else if (byte == ':' && !address->dots) {
 		if (address->digits)
 			address_add_group(address, address->hex);
+		address->is_bad |= address->has_gap & address->follows_colon;
 		address->has_gap |= address->follows_colon;
 		address->follows_colon = true;
 	} else if (byte != '[') {

@@ -69,18 +69,32 @@ static __always_inline enum reading http_on_start(struct reader *reader, __u8 by
 	return http_reenter(reader, HTTP_METHOD);
 }
 
-static __always_inline enum reading http_on_proxy_line(struct reader *reader, __u8 byte)
+static __always_inline enum reading http_on_proxy_rest(struct reader *reader, __u8 byte)
 {
-	if (reader->message.state == HTTP_PROXY_SOURCE) {
-		client_read(reader);
-		http_take_proxied(reader, reader->address.head);
-	}
-	if (is_line_end(byte))
-		return http_end_line(reader, byte, HTTP_START);
-	if (byte != ' ')
+	return is_line_end(byte) ? http_end_line(reader, byte, HTTP_START) : READ_MALFORMED;
+}
+
+// A server that expects no PROXY header would take a looser one for a request.
+static __always_inline enum reading http_on_proxy_family(struct reader *reader, __u8 byte)
+{
+	const struct token *token = &reader->message.token;
+
+	reader->message.flags &= (__u16)~MESSAGE_IS_FIRST;
+	if (token_is(token, 7, EIGHT('U', 'N', 'K', 'N', 'O', 'W', 'N', 0)))
+		return http_reenter(reader, HTTP_PROXY_REST);
+	return byte == ' ' && (token_is(token, 4, EIGHT('T', 'C', 'P', '4', 0, 0, 0, 0)) ||
+			       token_is(token, 4, EIGHT('T', 'C', 'P', '6', 0, 0, 0, 0)))
+		       ? http_enter(reader, HTTP_PROXY_SOURCE)
+		       : READ_MALFORMED;
+}
+
+static __always_inline enum reading http_on_proxy_source(struct reader *reader, __u8 byte)
+{
+	client_read(reader);
+	if (byte != ' ' || !reader->address.head.is_named)
 		return READ_MALFORMED;
-	return http_enter(reader, reader->message.state == HTTP_PROXY_FAMILY ? HTTP_PROXY_SOURCE
-									     : HTTP_PROXY_REST);
+	http_take_proxied(reader, reader->address.head);
+	return http_enter(reader, HTTP_PROXY_REST);
 }
 
 static __always_inline enum reading http_on_proxy2(struct reader *reader, __u8 byte)
@@ -110,6 +124,21 @@ static __always_inline enum reading http_on_proxy2(struct reader *reader, __u8 b
 					(__u64)bpf_ntohl(source[2]) << 32 | bpf_ntohl(source[3]));
 	http_take_proxied(reader, client);
 	return http_pass_over(reader, bytes - token->bytes, HTTP_START);
+}
+
+// For what follows "PRI ". With any other bytes it could be a request in HTTP/1, whose server would
+// find more of those in what weir takes for frames.
+static __always_inline enum reading http_on_http2_preface(struct reader *reader, __u8 byte)
+{
+	static const __u8 rest[TOKEN_TEXT_BYTES] = "* HTTP/2.0\r\n\r\nSM\r\n\r\n";
+	const __u8 *expected = &rest[index_below(reader->message.token.bytes++, sizeof(rest) / 2)];
+
+	if (byte != expected[0])
+		return READ_MALFORMED;
+	if (expected[1])
+		return READ_ON;
+	reader->message.flags |= MESSAGE_IS_HTTP2;
+	return http_enter(reader, HTTP_HTTP2_FRAME);
 }
 
 // HTTP/2 compresses its heads, so all that can be told is where each begins.
@@ -161,11 +190,15 @@ VERIFIED_ONCE enum reading http_on_rarer_byte(struct reader *reader, __u32 wide_
 	case HTTP_SWITCHED:
 		return http_on_switched(reader, byte);
 	case HTTP_PROXY_FAMILY:
+		return http_on_proxy_family(reader, byte);
 	case HTTP_PROXY_SOURCE:
+		return http_on_proxy_source(reader, byte);
 	case HTTP_PROXY_REST:
-		return http_on_proxy_line(reader, byte);
+		return http_on_proxy_rest(reader, byte);
 	case HTTP_PROXY2:
 		return http_on_proxy2(reader, byte);
+	case HTTP_HTTP2_PREFACE:
+		return http_on_http2_preface(reader, byte);
 	case HTTP_HTTP2_FRAME:
 		return http_on_http2_frame(reader, byte);
 	case HTTP_SCHEME:

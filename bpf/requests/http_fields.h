@@ -65,14 +65,15 @@ static __always_inline enum http_state http_state_for_role(const struct reader *
 }
 
 // A name that is malformed is passed over, as its line is when the filter lets it by, unless it is
-// one that matters with white space after it.
+// one that matters in a request, with white space after it.
 static __always_inline enum reading http_on_name(struct reader *reader, __u8 byte)
 {
 	struct message *message = &reader->message;
 	__u32 meaning = words_find(WORD_HEADER, reader->protocol, message->token.hash);
 
 	if (byte != ':')
-		return meaning ? READ_MALFORMED
+		return meaning && !reader->is_of_answers
+			       ? READ_MALFORMED
 			       : http_reenter(reader, http_skipping_state(message));
 
 	enum http_state state = http_state_for_role(reader, meaning >> ROLE_SHIFT);
@@ -172,14 +173,17 @@ static __always_inline enum reading http_on_cookie(struct reader *reader, __u8 b
 	return http_enter(reader, HTTP_COOKIE_NAME);
 }
 
-// Whatever a server takes for a request has a line that ends in its version.
+// Whatever a server takes for a request has a line that ends in its version, in which nginx
+// takes any number of digits.
 static __always_inline enum reading http_on_junk(struct reader *reader, __u8 byte)
 {
 	struct message *message = &reader->message;
+	bool is_version = token_starts_as_version(&message->token) &&
+			  IS_WITHIN(token_last(&message->token), '0', '9');
 
 	if (byte != '\n')
-		return token_is_version(&message->token) ? READ_ON : http_enter(reader, HTTP_JUNK);
-	if (token_is_version(&message->token)) {
+		return is_version ? READ_ON : http_enter(reader, HTTP_JUNK);
+	if (is_version) {
 		reader->request.is_irregular = true;
 		message->flags |= MESSAGE_IN_FIELDS;
 	}

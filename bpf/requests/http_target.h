@@ -5,9 +5,6 @@
 #include "requests/clients.h"
 #include "requests/http_tokens.h"
 
-// What follows "PRI ".
-#define HTTP2_PREFACE_REST_BYTES 20
-
 static __always_inline enum reading http_on_method(struct reader *reader, __u8 byte)
 {
 	struct message *message = &reader->message;
@@ -19,10 +16,8 @@ static __always_inline enum reading http_on_method(struct reader *reader, __u8 b
 	if ((message->flags & MESSAGE_IS_FIRST) &&
 	    token_is(token, 5, EIGHT('p', 'r', 'o', 'x', 'y', 0, 0, 0)))
 		return http_enter(reader, HTTP_PROXY_FAMILY);
-	if (is_sure && token_is(token, 3, EIGHT('p', 'r', 'i', 0, 0, 0, 0, 0))) {
-		message->flags |= MESSAGE_IS_HTTP2;
-		return http_pass_over(reader, HTTP2_PREFACE_REST_BYTES, HTTP_HTTP2_FRAME);
-	}
+	if (is_sure && token_is(token, 3, EIGHT('p', 'r', 'i', 0, 0, 0, 0, 0)))
+		return http_enter(reader, HTTP_HTTP2_PREFACE);
 	if (token_is(token, 4, EIGHT('h', 'e', 'a', 'd', 0, 0, 0, 0)))
 		message->flags |= MESSAGE_IS_HEAD;
 	if (token_is(token, 7, EIGHT('c', 'o', 'n', 'n', 'e', 'c', 't', 0)))

@@ -59,6 +59,7 @@ static const __u16 byte_classes[256] = { CLASSES_64(0), CLASSES_64(64), CLASSES_
 	STATE(PROXY_SOURCE, CLASS_BLANK) \
 	STATE(PROXY_REST, CLASS_CONTROL) \
 	STATE(PROXY2, CLASS_ANY) \
+	STATE(HTTP2_PREFACE, CLASS_ANY) \
 	STATE(HTTP2_FRAME, CLASS_ANY) \
 	/* The first line */ \
 	STATE(METHOD, CLASS_NO_METHOD | CLASS_CAPITAL) \
@@ -149,10 +150,14 @@ static __always_inline bool token_is(const struct token *token, __u32 bytes, __u
 	return token->bytes == bytes && token->first_eight == text;
 }
 
+static __always_inline bool token_starts_as_version(const struct token *token)
+{
+	return token->first_eight << 8 == EIGHT(0, 'H', 'T', 'T', 'P', '/', '1', '.');
+}
+
 static __always_inline bool token_is_version(const struct token *token)
 {
-	return token->bytes == sizeof(token->first_eight) &&
-	       token->first_eight << 8 == EIGHT(0, 'H', 'T', 'T', 'P', '/', '1', '.');
+	return token->bytes == sizeof(token->first_eight) && token_starts_as_version(token);
 }
 
 // The token, as far as the byte that has just been read.

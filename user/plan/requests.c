@@ -23,14 +23,13 @@ uint16_t plan_answer(struct plan *plan, unsigned status, const struct node *body
 static uint64_t add_header(struct plan *plan, uint32_t number, const char *name,
 			   enum header_role role, uint8_t value)
 {
-	char start[sizeof(uint32_t) + 1];
 	uint32_t first_bytes;
 
 	plan_add_word(plan, WORD_HEADER, number, plan_hash_text(plan, name),
 		      (uint32_t)role << ROLE_SHIFT | value);
-	if (snprintf(start, sizeof(start), "%s:", name) < (int)sizeof(first_bytes))
+	if (strlen(name) < sizeof(first_bytes))
 		return UINT64_MAX;
-	memcpy(&first_bytes, start, sizeof(first_bytes));
+	memcpy(&first_bytes, name, sizeof(first_bytes));
 	return header_filter_bit(first_bytes);
 }
 
