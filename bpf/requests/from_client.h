@@ -346,17 +346,22 @@ static __always_inline enum action stream_note_edge(struct __sk_buff *skb, struc
 	const struct packet *packet = &side->packet;
 
 	if (packet->tcp_bits & TCP_BIT_RST) {
-		struct stream *stream =
-			side_is_doubted(side) ? NULL : stream_find(side->stream_key);
+		struct stream *stream = stream_find(side->stream_key);
 
-		if (stream && packet->sequence - stream->confirmed < MAX_DATAGRAM_BYTES) {
+		if (!stream)
+			return ACTION_PASS;
+		// The stack may discard it, so a doubted stream is read on. An answer to a request
+		// that has been given up then ends the connection.
+		if (side_is_doubted(side) && (packet->sequence == stream->confirmed ||
+					      packet->sequence == stream->request.next))
 			stream_retire_requests(side, stream);
-			stream_forget(side->stream_key);
-		}
+		if (!side_is_doubted(side) &&
+		    packet->sequence - stream->confirmed < MAX_DATAGRAM_BYTES)
+			stream_end(side);
 		return ACTION_PASS;
 	}
 	if (side->direction == DIRECTION_OUT || env_is_recording())
-		stream_forget(side->stream_key);
+		stream_end(side);
 	return side->is_passive || trim_segment(skb, &side->packet, reader, 0) ? ACTION_PASS
 									       : ACTION_DROP;
 }

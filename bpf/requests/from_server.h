@@ -169,7 +169,7 @@ VERIFIED_ONCE enum action stream_from_server(struct __sk_buff *skb, struct side 
 	// An earlier connection had the same ports.
 	if ((bits & TCP_BIT_SYN) && !side_arrives(side) &&
 	    packet->acknowledgement != stream->confirmed)
-		stream_forget(side->stream_key);
+		stream_end(side);
 	if ((bits & TCP_BIT_SYN) || !stream_believes(stream, side))
 		return ACTION_PASS;
 	// Its reset was lost, or came before bytes that were on their way.
@@ -177,7 +177,6 @@ VERIFIED_ONCE enum action stream_from_server(struct __sk_buff *skb, struct side 
 		return bits & TCP_BIT_RST ? ACTION_DROP : stream_reset_server(skb, side);
 	if (!(bits & TCP_BIT_RST))
 		return stream_follow_server(skb, side, stream, reader);
-	stream_retire_requests(side, stream);
-	stream_forget(side->stream_key);
+	stream_end(side);
 	return ACTION_PASS;
 }

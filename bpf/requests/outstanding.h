@@ -74,6 +74,16 @@ VERIFIED_ONCE int stream_retire_requests(const struct side *side, struct stream 
 	return 0;
 }
 
+// For a connection that has ended.
+VERIFIED_ONCE int stream_end(const struct side *side)
+{
+	if (side) {
+		stream_retire_requests(side, stream_find(side->stream_key));
+		stream_forget(side->stream_key);
+	}
+	return 0;
+}
+
 // For a stream of which some of the server's bytes have gone unread. Its next request is taken to
 // follow the end of an answer.
 static __always_inline void stream_lose_answers(const struct side *side, struct stream *stream)
