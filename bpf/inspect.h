@@ -15,6 +15,7 @@ VERIFIED_ONCE int inspect_limit(const struct limit_plan *limit, const struct pac
 	if (!limit || !packet || !clock || !status || (limit->features & FEATURE_ADMITS_NOTHING))
 		return 0;
 	charge_packet(&charge, limit, features_of(limit), packet, false);
+	text_key_place(&charge, limit, features_of(limit), packet, clock);
 	status->fits = limit_check(limit, features_of(limit), clock, &charge);
 	status->wait_ns = status->fits ? 0 : limit_retry_after_ns(limit, clock, &charge);
 

@@ -44,6 +44,8 @@ static __always_inline bool group_check_limit(struct workspace *work,
 					      bool may_be_fragment, struct charge *charge)
 {
 	charge_packet(charge, limit, features, &work->packet, may_be_fragment);
+	if (!text_key_place(charge, limit, features, &work->packet, &work->clock))
+		count(limit->evicted_counter, 1, 0);
 	if (features & FEATURE_CONTEST)
 		charge->reserve = budget_reserve(work, limit, charge->tag, may_be_fragment);
 	charge->is_known = (features & FEATURE_CONTEST) && work->rank.is_known;

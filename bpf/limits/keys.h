@@ -2,7 +2,7 @@
 // amount.
 #pragma once
 
-#include "limits/table.h"
+#include "limits/text_keys.h"
 #include "packet/classify.h"
 #include "requests/words.h"
 
