@@ -116,25 +116,31 @@ void clock_advance_to_next(uint64_t multiple_ns)
 	clock_advance(multiple_ns - fixture.now_ns % multiple_ns);
 }
 
+bool simulated_frame_passes(struct simulated_frame frame)
+{
+	struct error error;
+
+	frame.time_ns = fixture.now_ns;
+
+	int result = simulator_run(&fixture.simulator, &frame, &error);
+
+	if (result < 0)
+		cr_assert_fail("%s", error.text);
+	return result;
+}
+
 bool passes_with(struct frame frame, struct simulated_outcome *outcome)
 {
-	struct simulated_frame simulated = {
+	return simulated_frame_passes((struct simulated_frame){
 		.data = frame.data,
 		.held_bytes = frame.header_bytes < frame.full_bytes ? frame.header_bytes
 								    : frame.full_bytes,
 		.full_bytes = frame.full_bytes,
 		.direction = frame.direction,
-		.time_ns = fixture.now_ns,
 		.segments = frame.segments,
 		.segment_bytes = frame.segment_bytes,
 		.outcome = outcome,
-	};
-	struct error error;
-	int result = simulator_run(&fixture.simulator, &simulated, &error);
-
-	if (result < 0)
-		cr_assert_fail("%s", error.text);
-	return result;
+	});
 }
 
 bool passes(struct frame frame)

@@ -45,6 +45,8 @@ void make_known(struct frame frame);
 
 // Like passes(), and also tells how long the frame would be held and what it was answered.
 bool passes_with(struct frame frame, struct simulated_outcome *outcome);
+// For a frame that has more data than struct frame holds.
+bool simulated_frame_passes(struct simulated_frame frame);
 
 // Runs the whole frame, however long, through one hook `copies` times in one system call. The
 // clock and the frame's length stay as the last frame left them.

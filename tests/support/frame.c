@@ -215,7 +215,7 @@ struct frame with_numbers(struct frame frame, uint32_t sequence, uint32_t acknow
 	return frame;
 }
 
-static size_t sum_of_words(const uint8_t *data, size_t bytes)
+size_t sum_of_words(const uint8_t *data, size_t bytes)
 {
 	size_t sum = 0;
 
@@ -231,9 +231,14 @@ static size_t folded(size_t sum)
 	return sum;
 }
 
+uint16_t checksum_of(size_t sum)
+{
+	return (uint16_t)~folded(sum);
+}
+
 static void write_checksum(uint8_t *place, size_t sum)
 {
-	write_u16(place, ~folded(sum));
+	write_u16(place, checksum_of(sum));
 }
 
 struct frame with_checksums(struct frame frame, uint8_t protocol)

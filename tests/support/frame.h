@@ -58,3 +58,7 @@ struct frame claiming_ip_bytes(struct frame frame, size_t bytes);
 struct frame claiming_udp_bytes(struct frame frame, size_t bytes);
 
 size_t frame_ip_bytes(const struct frame *frame);
+
+// The two steps of an Internet checksum.
+size_t sum_of_words(const uint8_t *data, size_t bytes);
+uint16_t checksum_of(size_t sum);
