@@ -36,6 +36,12 @@ $(BUILD)/fuzz/%: $(BUILD)/fuzzed/tests/fuzz/targets/%.o $(BUILD)/fuzzed/tests/fu
 # A bucket's arithmetic must not wrap, though C allows it to.
 $(BUILD)/fuzzed/user/plan/bucket.o: FUZZ_FLAGS += -fsanitize=unsigned-integer-overflow
 
+# This one has the programs' own parser in it, which reads words at any address.
+HOSTED_FILE := tests/fuzz/targets/http
+$(BUILD)/fuzzed/$(HOSTED_FILE).o: FUZZ_FLAGS += -fno-sanitize=alignment,function
+$(BUILD)/fuzzed/$(HOSTED_FILE).o $(BUILD)/objects/$(HOSTED_FILE).o \
+$(BUILD)/lint/$(HOSTED_FILE).c.tidy: private USER_FLAGS += -isystem bpf
+
 $(BUILD)/fuzzed/%.o: %.c | $(SKELETON)
 	@mkdir -p $(@D)
 	$(FUZZ_CLANG) $(filter-out $(WARNINGS),$(USER_FLAGS)) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MD -MP -c -o $@ $<
