@@ -15,6 +15,8 @@ struct buffer {
 
 static inline void buffer_add(struct buffer *buffer, const char *data, size_t bytes)
 {
+	if (!bytes)
+		return;
 	if (!buffer->data || buffer->bytes + bytes > buffer->capacity) {
 		buffer->capacity = 2 * (buffer->bytes + bytes) + LEAST_BUFFER_BYTES;
 		buffer->data = must_exist(realloc(buffer->data, buffer->capacity));

@@ -53,6 +53,7 @@ bool unix_socket_is_abandoned(const char *path)
 	struct sockaddr_un address;
 	struct stat file;
 
-	return lstat(path, &file) == 0 && S_ISSOCK(file.st_mode) && set_address(&address, path) &&
+	return fd >= 0 && lstat(path, &file) == 0 && S_ISSOCK(file.st_mode) &&
+	       set_address(&address, path) &&
 	       connect(fd, (struct sockaddr *)&address, sizeof(address)) && errno == ECONNREFUSED;
 }

@@ -108,7 +108,7 @@ static void send_generation(int channel, const struct generation *generation)
 	struct generation_header header = { generation->number, generation->rows.count,
 					    generation->answers.count, generation->is_read };
 	struct descriptors fds = { generation->dir, generation->program };
-	size_t fd_bytes = fds.dir < 0 ? 0 : fds.program < 0 ? sizeof(fds.dir) : sizeof(fds);
+	size_t fd_bytes = fds.dir < 0 ? 0 : sizeof(int) * (1U + (fds.program >= 0));
 	union control control = { .header = { CMSG_LEN(fd_bytes), SOL_SOCKET, SCM_RIGHTS } };
 	struct iovec parts[] = {
 		{ &header, sizeof(header) },
@@ -128,9 +128,13 @@ static void send_generation(int channel, const struct generation *generation)
 
 static void receive(int channel, void *data, size_t bytes)
 {
-	for (ssize_t got; bytes; data = (char *)data + got, bytes -= (size_t)got)
-		if ((got = recv(channel, data, bytes, MSG_WAITALL)) <= 0)
+	for (size_t done = 0; done < bytes;) {
+		ssize_t got = recv(channel, (char *)data + done, bytes - done, MSG_WAITALL);
+
+		if (got <= 0)
 			_exit(EXIT_FAILURE);
+		done += (size_t)got;
+	}
 }
 
 void generations_serve(int channel)
