@@ -19,7 +19,7 @@ $(PEERS_SKELETON) $(REPLAYER_SKELETON): $(BUILD)/skeletons/%.skel.h: $(BUILD)/ob
 
 $(BUILD)/objects/tests/bench/replayed.o: $(REPLAYER_SKELETON)
 
-DRIVEN := cost random scaling sampling
+DRIVEN := cost random requests scaling sampling
 bench_objects = $(patsubst %,$(BUILD)/objects/tests/bench/%.o,$(1))
 bench-programs: tools $(BUILD)/tests/bench-replayed $(DRIVEN:%=$(BUILD)/tests/bench-%)
 $(call bench_objects,driver): $(PEERS_SKELETON)

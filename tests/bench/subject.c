@@ -25,7 +25,8 @@ int subject_load(struct subject *subject, const char *rules_text, enum direction
 	struct plan_inputs inputs = { 0 };
 	struct error error;
 
-	options.wanted[hook][LINK_KIND_ETHERNET] = true;
+	for (enum hook_kind other = 0; other < HOOK_KIND_COUNT; other++)
+		options.wanted[other][LINK_KIND_ETHERNET] = other == hook || subject->has_every_hook;
 	if (rules_parse_text(&subject->rules, "the rules", rules_text, &error) ||
 	    rules_read(&subject->rules, &error) || kernel_plan_inputs(&inputs, &error) ||
 	    plan_compile(&subject->rules, &inputs, &subject->plan, &error) ||

@@ -5,7 +5,9 @@
 #include "datapath/load/program.h"
 
 struct subject {
-	bool ignores_sources; // set before the load
+	// These two are set before the load.
+	bool ignores_sources;
+	bool has_every_hook;
 	struct rules rules;
 	struct plan plan;
 	struct program program;

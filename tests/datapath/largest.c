@@ -8,7 +8,7 @@
 #include "datapath/load/skeleton.h"
 #include "fixture.h"
 
-enum { VERIFIER_MAX_INSTRUCTIONS = 1000000, FULL_SERVICES = 5, EXCEPTED_RATES = 4 };
+enum { VERIFIER_MAX_INSTRUCTIONS = 1000000, FULL_SERVICES = 8, EXCEPTED_RATES = 4 };
 
 // Prefixes that each lie just inside the last, which is what makes a tree deep.
 static void add_nested_prefixes(struct text *yaml, unsigned first_length, bool as_siblings,
@@ -61,6 +61,18 @@ static void add_every_feature(struct text *yaml, const char *name, const char *d
 	text_add(yaml, "}}}}\n");
 }
 
+// With its route and its own requests, it takes three rows.
+static void add_requests(struct text *yaml)
+{
+	text_add(yaml,
+		 "  read: {match: tcp/2, protocol: http, breaker: {error-ratio: 50%%}, "
+		 "limits: {each: {per: source, rate: 5 requests/s, ban: {after: 5, for: 1h}}}, "
+		 "routes: {one: {method: GET, host: a.example, path: '/a/:id/*', limits: {"
+		 "text: {per: [param id, query q, cookie c, path], rate: 5 requests/s}, "
+		 "user: {per: header X-User, concurrent: 5 requests, except: {a: 9 requests}}, "
+		 "paced: {rate: 5 requests/s, queue: 1s}}}}}\n");
+}
+
 static void add_deepest_rules(struct text *yaml)
 {
 	text_add(yaml, "fleet: {redis: 'redis://198.18.9.8', name: edge}\n");
@@ -73,6 +85,7 @@ static void add_deepest_rules(struct text *yaml)
 	text_add(yaml, "\nservices:\n");
 	add_every_feature(yaml, "all-in", "in");
 	add_every_feature(yaml, "all-out", "out");
+	add_requests(yaml);
 	text_add(yaml, "  deep: {match: any, from-port: [1, 3, 70, 9000], from: [");
 	add_nested_prefixes(yaml, 36, true, "");
 	text_add(yaml, "], to: [");
