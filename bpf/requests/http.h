@@ -4,7 +4,7 @@
 
 #include "requests/http_fields.h"
 
-#define STEPS_PER_TURN 24
+#define STEPS_PER_TURN 8
 #define MAX_TURNS (1 << 20)
 
 // A PROXY header of version 2 starts like two empty lines. These offsets count from after those.
@@ -294,11 +294,8 @@ static __always_inline void http_begin_body(struct reader *reader)
 }
 
 // Returns READ_ALL when the chunk has no more for it.
-VERIFIED_ONCE enum reading http_step(struct reader *reader)
+static __always_inline enum reading http_step(struct reader *reader)
 {
-	if (!reader)
-		return READ_ALL;
-
 	struct message *message = &reader->message;
 	__u32 stops = state_stops[index_below(message->state, HTTP_STATE_ROWS)];
 
@@ -327,6 +324,21 @@ VERIFIED_ONCE enum reading http_step(struct reader *reader)
 	if (message->state == HTTP_HEAD_END)
 		http_pass_over(reader, 0, http_state_after_message(reader));
 	return message->state < HTTP_START ? READ_ALL : READ_ON;
+}
+
+// A call costs as much as a step, so many are made in one.
+VERIFIED_ONCE enum reading http_take_steps(struct reader *reader)
+{
+	if (!reader)
+		return READ_ALL;
+#pragma nounroll
+	for (int i = 0; i < STEPS_PER_TURN; i++) {
+		reader->reading = http_step(reader);
+		barrier();
+		if (READ_ONCE(reader->reading) != READ_ON)
+			break;
+	}
+	return reader->reading;
 }
 
 // Notes which bytes have been read, for requests/resends.h.
@@ -376,11 +388,8 @@ static __always_inline enum reading http_take_turn(struct __sk_buff *skb, struct
 		return READ_MALFORMED;
 	reader->at = start - reader->chunk_start;
 
-	enum reading reading = READ_ON;
+	enum reading reading = http_take_steps(reader);
 
-#pragma nounroll
-	for (int i = 0; i < STEPS_PER_TURN && reading == READ_ON; i++)
-		reading = http_step(reader);
 	reader_note_framing(reader, start, reader_position(reader));
 	if (message->state != HTTP_BODY)
 		message->next = reader_position(reader);

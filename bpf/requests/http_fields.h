@@ -42,7 +42,12 @@ static __always_inline enum reading http_on_line(struct reader *reader, __u8 byt
 
 static __always_inline enum reading http_on_skip(struct reader *reader, __u8 byte)
 {
-	return is_line_end(byte) ? http_end_line(reader, byte, HTTP_LINE) : READ_ON;
+	if (!is_line_end(byte))
+		return READ_ON;
+	http_end_line(reader, byte, HTTP_LINE);
+	if (reader->message.state != HTTP_LINE || reader->at >= reader->chunk_bytes)
+		return READ_ON;
+	return http_on_line(reader, *chunk_at(reader, reader->at++));
 }
 
 static __always_inline enum http_state http_state_for_role(const struct reader *reader, __u32 role)
@@ -78,6 +83,7 @@ static __always_inline enum reading http_on_name(struct reader *reader, __u8 byt
 
 	enum http_state state = http_state_for_role(reader, meaning >> ROLE_SHIFT);
 
+	reader->at += *chunk_at(reader, reader->at) == ' ';
 	message->value = state == HTTP_VALUE ? (__u8)meaning : 0;
 	message->flags &= (__u16)~MESSAGE_HAS_GAP;
 	return http_enter(reader, state);

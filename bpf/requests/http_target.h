@@ -5,6 +5,12 @@
 #include "requests/clients.h"
 #include "requests/http_tokens.h"
 
+static __always_inline enum reading http_begin_path(struct reader *reader)
+{
+	reader->request.value[VALUE_PATH].start = reader_position(reader) - 1;
+	return http_enter(reader, HTTP_SEGMENT);
+}
+
 static __always_inline enum reading http_on_method(struct reader *reader, __u8 byte)
 {
 	struct message *message = &reader->message;
@@ -24,13 +30,10 @@ static __always_inline enum reading http_on_method(struct reader *reader, __u8 b
 		message->flags |= MESSAGE_IS_CONNECT;
 	reader->request.may_lack_method |= !is_sure;
 	request_set_value(&reader->request, VALUE_METHOD, token_as_value(reader));
-	return http_enter(reader, HTTP_TARGET);
-}
-
-static __always_inline enum reading http_begin_path(struct reader *reader)
-{
-	reader->request.value[VALUE_PATH].start = reader_position(reader) - 1;
-	return http_enter(reader, HTTP_SEGMENT);
+	if (*chunk_at(reader, reader->at) != '/')
+		return http_enter(reader, HTTP_TARGET);
+	reader->at++;
+	return http_begin_path(reader);
 }
 
 static __always_inline enum reading http_on_target(struct reader *reader, __u8 byte)

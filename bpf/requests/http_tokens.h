@@ -231,28 +231,26 @@ static __always_inline enum reading http_pass_over(struct reader *reader, __u64 
 static __always_inline bool http_run(struct reader *reader, __u32 stops)
 {
 	struct token *token = &reader->message.token;
-	__u64 at = reader->at, bytes = token->bytes, hash = token->hash;
-	__u32 capitals = stops & CLASS_CAPITAL;
-	bool has_stopped = false;
+	const __u8 *run = chunk_at(reader, reader->at);
+	__u64 hash = token->hash, capitals = stops & CLASS_CAPITAL, count = 0;
+	__u64 place = index_below(token->bytes, TOKEN_TEXT_BYTES);
 
-	stops ^= capitals;
+	stops &= ~(__u32)CLASS_CAPITAL;
 #pragma nounroll
-	for (int i = 0; i < MAX_RUN_BYTES; i++) {
-		__u8 byte = *chunk_at(reader, at);
-		__u32 class = byte_classes[byte];
+	for (; count < MAX_RUN_BYTES; count++) {
+		__u64 byte = run[count], class = byte_classes[byte];
 
-		has_stopped = class & stops;
-		if (has_stopped)
+		if (class & stops)
 			break;
-		byte |= (__u8)(class & capitals);
-		hash = text_hash_add(hash, byte);
-		token->text[index_below(bytes++, TOKEN_TEXT_BYTES)] = byte;
-		at++;
+		byte |= class & capitals;
+		hash = text_hash_add(hash, (__u8)byte);
+		token->text[index_below(place + count, TOKEN_TEXT_BYTES)] = (__u8)byte;
 	}
+	count = opaque(count);
 	token->hash = hash;
-	token->bytes = (__u32)bytes;
-	reader->at = (__u32)at;
-	return has_stopped;
+	token->bytes += (__u32)count;
+	reader->at += (__u32)count;
+	return count < MAX_RUN_BYTES;
 }
 
 static __always_inline bool http_line_may_matter(const struct reader *reader, __u32 first_bytes)
