@@ -44,7 +44,7 @@ VERIFIED_ONCE enum reading ask_read_part(struct __sk_buff *skb, struct reader *r
 	stream = reading == READ_ALL ? stream_make(question->id) : NULL;
 	if (stream) {
 		stream->request = reader->message;
-		head_save(reader, question->id);
+		head_save(READER_OF_USERSPACE, question->id);
 	}
 	return reading;
 }

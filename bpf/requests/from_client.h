@@ -313,7 +313,7 @@ VERIFIED_ONCE enum action stream_suspend(struct __sk_buff *skb, struct side *sid
 	if (stream->refusal.stage) {
 		action = stream_carry_out_refusal(skb, side, stream, reader);
 	} else {
-		head_save(reader, side->stream_key);
+		head_save(READER_OF_HOOKS, side->stream_key);
 		if (side->verdict.refused_counter && env_is_recording())
 			return ACTION_DROP;
 		if (!side->is_passive)

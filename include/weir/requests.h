@@ -37,7 +37,8 @@ struct request_value {
 };
 
 // The params, query members, headers and cookies that a service's limits name follow these.
-enum { VALUE_METHOD, VALUE_HOST, VALUE_PATH, FIRST_NAMED_VALUE, VALUE_COUNT = 32 };
+enum { VALUE_METHOD, VALUE_HOST, VALUE_PATH, FIRST_NAMED_VALUE };
+enum { VALUE_COUNT = 32 };
 
 // As in enum field.
 struct client_address {
@@ -66,6 +67,9 @@ enum route_dimension {
 	DIMENSION_METHOD,
 	DIMENSION_HOST,
 	DIMENSION_FIRST_SEGMENT,
+};
+
+enum {
 	DIMENSION_DEPTH = DIMENSION_FIRST_SEGMENT + MAX_PATH_SEGMENTS,
 	ROUTE_DIMENSIONS,
 };

@@ -1,5 +1,6 @@
 // The time that the programs take over an admitted request: at XDP, at tc ingress, and at tc egress
-// for its answer. Each frame is a test run of its own, timed by the kernel, less an empty program's.
+// for its answer. Each frame is a test run of its own, timed by the kernel, less an empty
+// program's.
 #include <arpa/inet.h>
 #include <bpf/bpf.h>
 #include <err.h>
@@ -97,7 +98,8 @@ static void run_hook(struct bench *bench, enum hook_kind hook, const struct segm
 		     size_t bytes)
 {
 	if (run(program_fd(&bench->subject.program, hook, LINK_KIND_ETHERNET), segment, bytes,
-		&bench->of_hook[hook]) != (hook == HOOK_KIND_XDP ? XDP_PASS : (unsigned)TC_ACT_UNSPEC))
+		&bench->of_hook[hook]) !=
+	    (hook == HOOK_KIND_XDP ? XDP_PASS : (unsigned)TC_ACT_UNSPEC))
 		errx(EXIT_FAILURE, "a segment was held back");
 }
 
