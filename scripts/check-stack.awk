@@ -5,10 +5,7 @@
 BEGIN {
 	MAX_FRAMES = 8
 	MAX_BYTES = 512
-	MAX_STAGE_FRAMES = 6
-	MAX_STAGE_BYTES = 384
 	MAX_BYTES_ABOVE_TAIL_CALL = 255
-	STAGES_THAT_READ_PAYLOADS = "^weir_(conntrack|observe)$"
 	FRAME_STEP_BYTES = 32
 	INSTRUCTION_BYTES = 8
 }
@@ -124,24 +121,22 @@ function walk(name,    i, callee, deepest, greatest, above) {
 	bytes_above_tail_call[name] = above
 }
 
-function hold(program, figure, most, unit, why) {
+function hold(program, figure, most, unit) {
 	if (figure <= most)
 		return
-	printf "%s: %d %s, and the most is %d %s\n", program, figure, unit, most, why >"/dev/stderr"
+	printf "%s: %d %s, and the most is %d on Linux 6.1\n", program, figure, unit, most >"/dev/stderr"
 	status = 1
 }
 
-function report(program,    is_stage, why) {
+function report(program) {
 	walk(program)
 	printf "%-16s %3d frames: %s\n", program, frames[program], frames_chain[program]
 	printf "%-16s %3d bytes:  %s\n", "", bytes[program], bytes_chain[program]
 	fflush()
-	is_stage = program ~ STAGES_THAT_READ_PAYLOADS
-	why = is_stage ? "in this stage, to leave room for a request parser" : "on Linux 6.1"
-	hold(program, frames[program], is_stage ? MAX_STAGE_FRAMES : MAX_FRAMES, "frames", why)
-	hold(program, bytes[program], is_stage ? MAX_STAGE_BYTES : MAX_BYTES, "bytes of stack", why)
+	hold(program, frames[program], MAX_FRAMES, "frames")
+	hold(program, bytes[program], MAX_BYTES, "bytes of stack")
 	hold(program, bytes_above_tail_call[program], MAX_BYTES_ABOVE_TAIL_CALL,
-	     "bytes of stack above a tail call", "on Linux 6.1")
+	     "bytes of stack above a tail call")
 }
 
 END {

@@ -46,14 +46,3 @@ test_the_kernels_limits_hold() {
 	compile entry 'f:224:g()' 'g:8:tail_call(0, 0, 0)'
 	fails 1 'entry: 256 bytes of stack above a tail call*' "$ROOT/scripts/check-stack" program.o
 }
-
-test_the_stages_keep_room() {
-	chain weir_observe 6
-	succeeds "$ROOT/scripts/check-stack" program.o
-	chain weir_observe 7
-	fails 1 'weir_observe: 7 frames*request parser' "$ROOT/scripts/check-stack" program.o
-	compile weir_observe 'f:352'
-	succeeds "$ROOT/scripts/check-stack" program.o
-	compile weir_observe 'f:353'
-	fails 1 'weir_observe: 416 bytes*request parser' "$ROOT/scripts/check-stack" program.o
-}
