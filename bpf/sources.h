@@ -71,19 +71,17 @@ VERIFIED_ONCE __u32 sources_choose_slot(const struct source_set *set, __u64 key,
 	return least % SOURCE_SET_SLOTS;
 }
 
-// A source's first sample stands for no others, or each forged one would seem to have sent many.
-static __always_inline void sources_add(__u64 key, __u32 counter, __u32 packets, __u32 skipped,
-					__u32 second)
+// Returns the tally's slot. A key's first sample stands for no others, or each forged one would
+// seem to have come with many.
+static __always_inline __u64 tallies_add(struct source_set *set, __u64 key, __u32 counter,
+					 __u32 packets, __u32 skipped, __u32 second)
 {
-	struct source_set *set =
-		array_at(&sources, set_of_hash(hash_mix(key ^ settings.flow_salt), SOURCE_SETS));
 	__u64 index = sources_choose_slot(set, key, counter, second);
 
 	barrier_var(index);
-	if (!set)
-		return;
+	index %= SOURCE_SET_SLOTS;
 
-	struct source_tally *tally = &set->tally[index % SOURCE_SET_SLOTS];
+	struct source_tally *tally = &set->tally[index];
 
 	if (tally->key != key || tally->counter != counter)
 		*tally = (struct source_tally){ .key = key, .counter = counter };
@@ -96,6 +94,17 @@ static __always_inline void sources_add(__u64 key, __u32 counter, __u32 packets,
 	}
 	tally->in_that_second += packets;
 	tally->packets += packets;
+	return index;
+}
+
+static __always_inline void sources_add(__u64 key, __u32 counter, __u32 packets, __u32 skipped,
+					__u32 second)
+{
+	struct source_set *set =
+		array_at(&sources, set_of_hash(hash_mix(key ^ settings.flow_salt), SOURCE_SETS));
+
+	if (set)
+		tallies_add(set, key, counter, packets, skipped, second);
 }
 
 // Lets the packet stand for those that its counter counted since the last sample.

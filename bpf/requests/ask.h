@@ -2,6 +2,7 @@
 // request on the wire meets.
 #pragma once
 
+#include "requests/hot_keys.h"
 #include "requests/police_request.h"
 #include "requests/streams.h"
 #include "weir/question.h"
@@ -97,6 +98,7 @@ static __always_inline int ask(struct __sk_buff *skb)
 			request_prepare(work, reader, READER_OF_USERSPACE);
 			request_police(skb, work);
 			request_record(work);
+			hot_keys_note(skb, reader, work);
 		} else {
 			request_refuse_unread(work, reader, READER_OF_USERSPACE);
 		}

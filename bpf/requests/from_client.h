@@ -1,6 +1,7 @@
 // Reads what a client sends on a stream, and decides on each request whose head it completes.
 #pragma once
 
+#include "requests/hot_keys.h"
 #include "requests/police_request.h"
 #include "requests/reassembly.h"
 #include "requests/refusals.h"
@@ -212,6 +213,7 @@ VERIFIED_ONCE int stream_conclude(struct __sk_buff *skb, struct side *side, stru
 	if (!work->verdict.refused_counter && !is_http2)
 		place_take(skb, side, stream, work);
 	request_record(work);
+	hot_keys_note(skb, reader, work);
 	side->verdict.refused_counter |= work->verdict.refused_counter;
 	if (work->verdict.refused_counter && !side->is_passive) {
 		stream_refuse(side, stream, reader, &work->verdict);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/maps.h"
+#include "weir/hot_keys.h"
 #include "weir/question.h"
 #include "weir/streams.h"
 
@@ -62,6 +63,8 @@ struct reader {
 	__u32 unused;
 	// A line feed follows its last byte, so that a scan need not test for the end.
 	__u8 chunk[CHUNK_BYTES + CHUNK_SLACK_BYTES];
+
+	struct key_pace key_pace;
 
 	// For want of room on the stack.
 	struct address_reading address;

@@ -22,6 +22,17 @@ VERIFIED_ONCE __u32 words_find(__u32 kind, __u32 scope, __u64 text_hash)
 	return 0;
 }
 
+// Whether it has every value that the limit counts by.
+static __always_inline bool request_has_key(const struct request_head *request,
+					    const struct limit_plan *limit)
+{
+#pragma unroll
+	for (int i = 0; i < MAX_KEY_VALUES && limit->text.values[i]; i++)
+		if (!request_has_value(request, limit->text.values[i]))
+			return false;
+	return true;
+}
+
 // For a limit with FEATURE_TEXT_KEY. A request that lacks one of its values is known by its
 // client's address.
 VERIFIED_ONCE __u64 request_key_hash(const struct limit_plan *limit, const struct packet *packet)

@@ -213,8 +213,8 @@ struct limit_plan {
 	__u8 algorithm;
 	bool counts_bytes;
 	bool is_dry_run;
-	__u8 place; // in its group
-	__u8 unused;
+	__u8 place;	   // in its group
+	__u8 shown_values; // a bit for each of its key's texts that reports may show
 	union {
 		// Trees that yield 1 + the index of the limit to use in this one's place, or 0.
 		__u32 exceptions[FAMILY_COUNT];

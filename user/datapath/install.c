@@ -13,7 +13,7 @@
 #include "datapath/load/retune.h"
 #include "datapath/maps/carry.h"
 #include "datapath/maps/connections.h"
-#include "datapath/maps/sources.h"
+#include "datapath/maps/hot_keys.h"
 #include "datapath/store/kept_lists.h"
 #include "datapath/store/rollback.h"
 #include "datapath/store/running.h"
@@ -137,6 +137,8 @@ static int carry_counters(struct installation *job)
 	job->next->counters = counter_labels_carry(old, job->plan.counter_labels);
 	sources_carry((struct state){ .dir = job->store->current }, old,
 		      (struct state){ .program = &job->program }, job->next->counters);
+	hot_keys_carry((struct state){ .dir = job->store->current }, old,
+		       (struct state){ .program = &job->program }, job->next->counters);
 	return 0;
 }
 

@@ -7,6 +7,7 @@
 #include "plan/everywhere.h"
 #include "plan/limits.h"
 #include "plan/requests.h"
+#include "plan/secrets.h"
 #include "weir/connections.h"
 #include "weir/proof.h"
 #include "weir/state.h"
@@ -167,6 +168,7 @@ static void add_to_group(struct plan *plan, struct draft *draft, const struct me
 	compiled.refused_counter = add_reason(plan, draft, reason);
 	reason.status = 0;
 	compiled.place = group->count;
+	compiled.shown_values = plan_shown_values(limit, draft->rule);
 	// "Everywhere" leaves out a critical service, but its own limit still guards it.
 	if (draft->rule->priority == PRIORITY_CRITICAL && strchr(member->path, '.'))
 		compiled.ban.reach |= BAN_IN_OWN_SERVICES;

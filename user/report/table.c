@@ -1,6 +1,7 @@
 #include "report/table.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -65,6 +66,15 @@ void table_add_count(struct table *table, uint64_t count)
 	char text[COUNT_TEXT_BYTES];
 
 	table_add(table, "%s", count_format(count, text));
+}
+
+void table_add_rate(struct table *table, double per_second, enum style style)
+{
+	if (per_second > 0 && per_second < 10)
+		table_add(table, "%.1f", per_second);
+	else
+		table_add_count(table, (uint64_t)round(per_second));
+	table_style(table, per_second > 0 ? style : STYLE_PLAIN);
 }
 
 void table_style(struct table *table, enum style style)

@@ -30,6 +30,8 @@ const char *seconds_format(uint64_t seconds, char text[SECONDS_TEXT_BYTES]);
 void table_add_headings(struct table *table, const char *const *headings);
 PRINTF_LIKE(2) void table_add(struct table *table, const char *format, ...);
 void table_add_count(struct table *table, uint64_t count);
+// The style is for a rate above 0.
+void table_add_rate(struct table *table, double per_second, enum style style);
 // Styles the cell that was added last.
 void table_style(struct table *table, enum style style);
 // Fills the rest of the row with empty cells.

@@ -6,6 +6,7 @@
 #include "datapath/load/skeleton.h"
 #include "weir/callers.h"
 #include "weir/connections.h"
+#include "weir/hot_keys.h"
 #include "weir/proof.h"
 #include "weir/streams.h"
 

@@ -1,7 +1,5 @@
 #include "datapath/maps/sources.h"
 
-#include "weir/sources.h"
-
 enum { TALLY_COUNT = SOURCE_SETS * SOURCE_SET_SLOTS };
 
 static bool open_tallies(struct state state, bool writable, struct mapping *table)
@@ -31,22 +29,37 @@ static double rate_of(const struct source_tally *tally, uint64_t seconds_ago, ui
 	return (tally->in_that_second + (seconds_ago ? 0.0 : tally->in_second_before)) / seconds;
 }
 
+struct heavy_source tally_read(const struct source_tally *tally, uint64_t now_ns)
+{
+	uint64_t second = now_ns / NS_PER_SECOND;
+	uint64_t seconds_ago = second > tally->second ? second - tally->second : 0;
+
+	return (struct heavy_source){ prefix_of_key(tally->key), tally->counter, tally->packets,
+				      rate_of(tally, seconds_ago, now_ns), seconds_ago };
+}
+
+bool tally_carry(struct source_tally tally, const struct packed *labels,
+		 const struct hash_index *indexes, struct source_tally *heir)
+{
+	if (!tally.packets ||
+	    !hash_index_get(indexes, counter_label_key(counter_label_at(labels, tally.counter)),
+			    &tally.counter))
+		return false;
+	*heir = tally;
+	return true;
+}
+
 void sources_list(struct state state, uint64_t now_ns, struct heavy_sources *sources)
 {
 	CLEANUP(mapping_close) struct mapping table = { 0 };
-	uint64_t second = now_ns / NS_PER_SECOND;
 
 	if (!open_tallies(state, false, &table))
 		return;
 	for (size_t i = 0; i < TALLY_COUNT; i++) {
 		struct source_tally tally = ((const struct source_tally *)table.data)[i];
-		uint64_t seconds_ago = second > tally.second ? second - tally.second : 0;
 
 		if (tally.packets)
-			*vector_append(sources) = (struct heavy_source){
-				prefix_of_key(tally.key), tally.counter, tally.packets,
-				rate_of(&tally, seconds_ago, now_ns), seconds_ago
-			};
+			*vector_append(sources) = tally_read(&tally, now_ns);
 	}
 }
 
@@ -59,13 +72,7 @@ void sources_carry(struct state from, const struct packed *from_labels, struct s
 
 	if (!open_tallies(from, false, &old) || !open_tallies(to, true, &new))
 		return;
-	for (size_t i = 0; i < TALLY_COUNT; i++) {
-		struct source_tally tally = ((const struct source_tally *)old.data)[i];
-
-		if (tally.packets &&
-		    hash_index_get(&indexes,
-				   counter_label_key(counter_label_at(from_labels, tally.counter)),
-				   &tally.counter))
-			((struct source_tally *)new.data)[i] = tally;
-	}
+	for (size_t i = 0; i < TALLY_COUNT; i++)
+		tally_carry(((const struct source_tally *)old.data)[i], from_labels, &indexes,
+			    (struct source_tally *)new.data + i);
 }

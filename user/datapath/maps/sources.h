@@ -3,6 +3,7 @@
 
 #include "datapath/maps/state.h"
 #include "plan/counters.h"
+#include "weir/sources.h"
 
 struct heavy_source {
 	struct prefix prefix;
@@ -13,6 +14,12 @@ struct heavy_source {
 };
 
 NAMED_VECTOR(heavy_sources, struct heavy_source);
+
+// Its prefix means nothing unless the tally is of a source.
+struct heavy_source tally_read(const struct source_tally *tally, uint64_t now_ns);
+// Returns false, and leaves `heir` alone, unless the tally is in use and `indexes` has its label.
+bool tally_carry(struct source_tally tally, const struct packed *labels,
+		 const struct hash_index *indexes, struct source_tally *heir);
 
 // In no order. Lists none for a generation that was loaded without the table.
 void sources_list(struct state state, uint64_t now_ns, struct heavy_sources *sources);

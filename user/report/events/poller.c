@@ -4,12 +4,14 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "datapath/maps/sources.h"
+#include "datapath/maps/hot_keys.h"
 #include "datapath/store/store.h"
 #include "report/events/changes.h"
 #include "report/table.h"
 
 #define FLOOD_PER_SECOND 100.0
+
+enum { LONGEST_TOLD_KEY = 64 };
 
 // So long below that rate ends a flood, which makes one event of a train of pulses.
 #define FLOOD_CALM_NS (5 * NS_PER_SECOND)
@@ -137,9 +139,36 @@ static bool is_culprit(const struct heavy_source *leader, const struct heavy_sou
 	       leader->packets > before->packets + packets / 2;
 }
 
+// Adds the key that the limit refuses most, if it counts by text. Returns words for the event's
+// text, for the caller to free.
+static char *add_hottest_key(json_t *details, const struct surge *surge, struct state state,
+			     uint64_t now_ns)
+{
+	AUTO_FREE struct hot_keys keys = { 0 };
+	const struct hot_key *hottest = NULL;
+	const char *limit = label_of(surge).limit;
+	char text[KEY_TEXT_BYTES];
+
+	if (limit && label_of(surge).is_of_requests)
+		hot_keys_list(state, now_ns, &keys);
+	vector_for_each(key, &keys) {
+		const char *path = counter_label_at(surge->labels, key->counter).limit;
+
+		if (path && strcmp(path, limit) == 0 &&
+		    key->refused.per_second > (hottest ? hottest->refused.per_second : 0))
+			hottest = key;
+	}
+	if (!hottest)
+		return format_text("%s", "");
+	json_add_count(details, "key_passed_per_second", (uint64_t)hottest->passed.per_second);
+	json_add_count(details, "key_refused_per_second", (uint64_t)hottest->refused.per_second);
+	json_object_set_new(details, "key", json_string(key_format(&hottest->sample, text)));
+	return format_text("; its hottest key is \"%.*s\"", LONGEST_TOLD_KEY, text);
+}
+
 // `culprit` may be null.
 static json_t *beginning_of(const struct surge *surge, uint64_t per_second,
-			    const struct prefix *culprit)
+			    const struct prefix *culprit, struct state state, uint64_t now_ns)
 {
 	char name[RULE_TEXT_BYTES];
 	const char *rule = rule_format(label_of(surge), name);
@@ -150,10 +179,13 @@ static json_t *beginning_of(const struct surge *surge, uint64_t per_second,
 	if (culprit)
 		json_object_set_new(details, "address",
 				    json_string(prefix_format(culprit, address)));
-	return event_of(EVENT_TYPE_FLOOD, details, "the flood of %s has begun: %s %s/s %s%s%s",
+
+	AUTO_FREE char *key = add_hottest_key(details, surge, state, now_ns);
+
+	return event_of(EVENT_TYPE_FLOOD, details, "the flood of %s has begun: %s %s/s %s%s%s%s",
 			rule, count_format(per_second, rate), unit_of(surge),
 			label_of(surge).kind == KIND_REFUSED ? "refused" : "would be refused",
-			culprit ? ", most from " : "", address);
+			culprit ? ", most from " : "", address, key);
 }
 
 static json_t *end_of(const struct surge *surge)
@@ -180,7 +212,7 @@ static void end_surge(const struct event_poller *poller, const struct surge *sur
 }
 
 static void measure(struct event_poller *poller, struct surge *surge,
-		    const struct heavy_sources *sources, uint64_t now_ns)
+		    const struct heavy_sources *sources, struct state state, uint64_t now_ns)
 {
 	uint64_t refused = refused_under(poller, surge->counter);
 	struct heavy_source leader = leader_of(sources, surge->counter);
@@ -201,8 +233,8 @@ static void measure(struct event_poller *poller, struct surge *surge,
 			surge->refused_before_flood = surge->refused;
 			surge->is_announced = throttle_admits(&poller->flood_throttle, now_ns);
 			if (surge->is_announced)
-				poller->announce(
-					beginning_of(surge, (uint64_t)per_second, culprit));
+				poller->announce(beginning_of(surge, (uint64_t)per_second, culprit,
+							      state, now_ns));
 		}
 	}
 	surge->refused += more;
@@ -211,13 +243,13 @@ static void measure(struct event_poller *poller, struct surge *surge,
 }
 
 static void look_for_floods(struct event_poller *poller, const struct heavy_sources *sources,
-			    uint64_t now_ns)
+			    struct state state, uint64_t now_ns)
 {
 	size_t kept = 0;
 
 	vector_for_each(surge, &poller->surges) {
 		if (!surge->is_gone)
-			measure(poller, surge, sources, now_ns);
+			measure(poller, surge, sources, state, now_ns);
 		if (!surge->is_gone && now_ns - surge->busy_ns < FLOOD_CALM_NS)
 			poller->surges.items[kept++] = *surge;
 		else
@@ -256,7 +288,7 @@ void event_poller_poll(struct event_poller *poller, struct state state, uint64_t
 		return;
 	look_at_bans(poller, true, now_ns);
 	sources_list(state, now_ns, &sources);
-	look_for_floods(poller, &sources, now_ns);
+	look_for_floods(poller, &sources, state, now_ns);
 	write_refusals(poller, &sources, now_ns);
 
 	throttle_sum_up(&poller->ban_throttle, EVENT_TYPE_BAN, "bans", poller->announce, now_ns);

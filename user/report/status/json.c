@@ -29,6 +29,18 @@ static const struct json_member source_members[] = {
 	{ 0 },
 };
 
+static const struct json_member key_members[] = {
+	JSON_MEMBER(struct key_report, limit, "limit"),
+	JSON_MEMBER(struct key_report, key, "key"),
+	JSON_MEMBER(struct key_report, passed, "passed"),
+	JSON_MEMBER(struct key_report, refused, "refused"),
+	JSON_MEMBER(struct key_report, passed_per_second, "passed_per_second"),
+	JSON_MEMBER(struct key_report, refused_per_second, "refused_per_second"),
+	JSON_MEMBER(struct key_report, seconds_ago, "seconds_ago"),
+	JSON_OPTIONAL(struct key_report, dry_run, "dry_run"),
+	{ 0 },
+};
+
 static json_t *named_counts_to_json(const struct named_counts *counts)
 {
 	json_t *written = json_object();
@@ -117,6 +129,15 @@ json_t *source_reports_to_json(const struct source_reports *sources)
 	return written;
 }
 
+json_t *key_reports_to_json(const struct key_reports *keys)
+{
+	json_t *written = json_array();
+
+	vector_for_each(key, keys)
+		json_array_append_new(written, json_from_struct(key_members, key));
+	return written;
+}
+
 static json_t *fleet_to_json(const struct live_status *live, const struct fleet_status *status)
 {
 	if (!live->fleet_name)
@@ -146,6 +167,8 @@ static void add_installation(json_t *written, const struct snapshot *snapshot)
 	json_object_set_new(written, "unsaved", json_boolean(live->is_unsaved));
 	json_object_set_new(written, "counted_s", json_if_known(live->counted_s));
 	json_object_set_new(written, "lists", live->has_lists ? lists_to_json(&live->lists) : NULL);
+	if (snapshot->has_requests)
+		json_object_set_new(written, "keys", key_reports_to_json(&snapshot->keys));
 	json_object_set_new(
 		written, "sources",
 		json_pack("{so so so}", "refused",

@@ -5,11 +5,11 @@
 
 #include "control/patterns.h"
 #include "datapath/maps/budgets.h"
-#include "datapath/maps/sources.h"
+#include "datapath/maps/hot_keys.h"
 #include "datapath/maps/switches.h"
 #include "report/bans.h"
 
-enum { LISTED_SOURCES = 20, SOURCE_MEMORY_S = 3600 };
+enum { LISTED_SOURCES = 20, SOURCE_MEMORY_S = 3600, LISTED_KEYS = 50, KEYS_PER_LIMIT = 10 };
 
 const char *const measure_names[MEASURE_COUNT] = {
 	[MEASURE_PASSED] = "passed",
@@ -365,6 +365,11 @@ static int compare_totals(const void *a, const void *b)
 						 : compare_rates(a, b);
 }
 
+static double in_tenths(double rate)
+{
+	return round(rate * 10) / 10;
+}
+
 static struct source_reports first_sources(struct arena *arena, const struct heavy_sources *sources,
 					   const struct packed *counters, bool admitted)
 {
@@ -384,11 +389,49 @@ static struct source_reports first_sources(struct arena *arena, const struct hea
 			.dry_run = label.kind == KIND_WOULD_REFUSE,
 			.is_of_requests = label.is_of_requests,
 			.packets = source->packets,
-			.per_second = round(source->per_second * 10) / 10,
+			.per_second = in_tenths(source->per_second),
 			.seconds_ago = source->seconds_ago,
 		};
 	}
 	return listed;
+}
+
+static size_t count_keys_of(const struct key_reports *keys, const char *limit)
+{
+	size_t count = 0;
+
+	vector_for_each(key, keys)
+		count += strcmp(key->limit, limit) == 0;
+	return count;
+}
+
+static void add_keys(struct snapshot *snapshot, struct state state, const struct packed *counters,
+		     uint64_t now_ns)
+{
+	AUTO_FREE struct hot_keys keys = { 0 };
+	struct arena *arena = &snapshot->arena;
+	char text[KEY_TEXT_BYTES];
+
+	hot_keys_list(state, now_ns, &keys);
+	vector_for_each(key, &keys) {
+		const char *path = counter_label_at(counters, key->counter).limit;
+		const struct limit_report *limit = path ? snapshot_limit(snapshot, path) : NULL;
+
+		if (!limit || key->seconds_ago >= SOURCE_MEMORY_S ||
+		    snapshot->keys.count == LISTED_KEYS ||
+		    count_keys_of(&snapshot->keys, path) == KEYS_PER_LIMIT)
+			continue;
+		*arena_append(arena, &snapshot->keys) = (struct key_report){
+			.limit = arena_copy_text(arena, path),
+			.key = arena_copy_text(arena, key_format(&key->sample, text)),
+			.dry_run = limit->dry_run,
+			.passed = key->passed.requests,
+			.refused = key->refused.requests,
+			.passed_per_second = in_tenths(key->passed.per_second),
+			.refused_per_second = in_tenths(key->refused.per_second),
+			.seconds_ago = key->seconds_ago,
+		};
+	}
 }
 
 void snapshot_add_sources(struct snapshot *snapshot, struct state state,
@@ -396,6 +439,7 @@ void snapshot_add_sources(struct snapshot *snapshot, struct state state,
 {
 	AUTO_FREE struct heavy_sources sources = { 0 };
 
+	add_keys(snapshot, state, counters, now_ns);
 	sources_list(state, now_ns, &sources);
 	vector_sort(&sources, compare_rates);
 	snapshot->refused_sources = first_sources(&snapshot->arena, &sources, counters, false);

@@ -105,6 +105,20 @@ struct source_report {
 
 NAMED_VECTOR(source_reports, struct source_report);
 
+// A hot key of a limit that counts by text. Its counts are estimates.
+struct key_report {
+	const char *limit; // its path
+	const char *key;   // see key_format()
+	bool dry_run;
+	uint64_t passed;
+	uint64_t refused;
+	double passed_per_second;
+	double refused_per_second;
+	uint64_t seconds_ago;
+};
+
+NAMED_VECTOR(key_reports, struct key_report);
+
 // What a running weir has and a replay has not.
 struct live_status {
 	struct interface_statuses interfaces;
@@ -147,6 +161,7 @@ struct snapshot {
 	struct source_reports refused_sources;
 	struct source_reports admitted_sources;
 	struct source_reports most_refused_sources;
+	struct key_reports keys; // the hottest first
 
 	struct agent_status agent_status;
 	struct live_status *live; // null in a replay
@@ -160,6 +175,7 @@ struct snapshot *snapshot_of(const struct rules *rules, const struct packed *cou
 // `contest_paths`.
 int snapshot_add_state(struct snapshot *snapshot, struct state state,
 		       const struct manifest *manifest, uint64_t now_ns, struct error *error);
+// And the hottest keys.
 void snapshot_add_sources(struct snapshot *snapshot, struct state state,
 			  const struct packed *counters, uint64_t now_ns);
 // Takes over the status.

@@ -10,7 +10,7 @@
 #include "report/lists.h"
 #include "report/status/protection.h"
 
-enum { PRINTED_SOURCES = 5, LONGEST_MATCH = 40 };
+enum { PRINTED_SOURCES = 5, PRINTED_KEYS = 10, LONGEST_MATCH = 40, LONGEST_KEY = 64 };
 
 static void print_fleet(const struct live_status *live, const struct fleet_status *fleet, FILE *out)
 {
@@ -287,6 +287,34 @@ static void print_sources(const struct source_reports *sources, FILE *out)
 	table_print(&table, out);
 }
 
+void table_add_key(struct table *table, const struct key_report *key)
+{
+	bool is_long = strlen(key->key) > LONGEST_KEY;
+
+	table_add(table, "%.*s%s", LONGEST_KEY, key->key, is_long ? "..." : "");
+	table_add(table, "%s%s", key->limit, key->dry_run ? " (dry run)" : "");
+	table_add_rate(table, key->passed_per_second, STYLE_PLAIN);
+	table_add_rate(table, key->refused_per_second, key->dry_run ? STYLE_WARNING : STYLE_BAD);
+}
+
+static void print_keys(const struct key_reports *keys, FILE *out)
+{
+	static const char *const headings[] = { "HOTTEST KEYS", "LIMIT",  "PASSED/s",
+						"REFUSED/s",	"PASSED", "REFUSED" };
+	struct table table = { .alignments = "llrrrr" };
+
+	if (!keys->count)
+		return;
+	table_add_headings(&table, headings);
+	for (size_t i = 0; i < keys->count && i < PRINTED_KEYS; i++) {
+		table_add_key(&table, &keys->items[i]);
+		table_add_count(&table, keys->items[i].passed);
+		table_add_count(&table, keys->items[i].refused);
+	}
+	fputc('\n', out);
+	table_print(&table, out);
+}
+
 static void print_tiers(const struct contest_report *contest, FILE *out)
 {
 	static const char *const headings[] = { "  WHILE CONTESTED", "PASSED", "REFUSED" };
@@ -384,6 +412,7 @@ void snapshot_print(const struct snapshot *snapshot, FILE *out)
 	print_counts(snapshot, out);
 	if (snapshot->has_requests)
 		print_requests(snapshot, out);
+	print_keys(&snapshot->keys, out);
 	print_sources(&snapshot->most_refused_sources, out);
 	vector_for_each(contest, &snapshot->contests)
 		print_contest(contest, snapshot->live, out);

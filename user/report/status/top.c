@@ -55,6 +55,15 @@ static struct source_reports sending_now(struct source_reports sources)
 	return sources;
 }
 
+// So are the keys.
+static struct key_reports in_use_now(struct key_reports keys)
+{
+	while (keys.count && keys.items[keys.count - 1].passed_per_second <= 0 &&
+	       keys.items[keys.count - 1].refused_per_second <= 0)
+		keys.count--;
+	return keys;
+}
+
 static const char *breaker_of(const struct service_health *health)
 {
 	return health && health->has_breaker ? breaker_phase_name(health->breaker) : NULL;
@@ -103,8 +112,11 @@ json_t *top_to_json(const struct top_frame *frame)
 	const struct snapshot *now = frame->after;
 	struct source_reports refused = sending_now(now->refused_sources);
 	struct source_reports admitted = sending_now(now->admitted_sources);
+	struct key_reports keys = in_use_now(now->keys);
 	json_t *written = row_to_json(frame, NULL), *services = json_object();
 
+	if (now->has_requests)
+		json_object_set_new(written, "keys", key_reports_to_json(&keys));
 	vector_for_each(service, &now->services)
 		json_object_set_new(services, service->name, row_to_json(frame, service));
 	json_object_update_new(
@@ -166,15 +178,6 @@ static void write_warnings(struct screen *screen, const struct snapshot *now)
 					   : "System protection is shedding new work.");
 }
 
-static void add_rate(struct table *table, double per_second, enum style style)
-{
-	if (per_second > 0 && per_second < 10)
-		table_add(table, "%.1f", per_second);
-	else
-		table_add_count(table, (uint64_t)round(per_second));
-	table_style(table, per_second > 0 ? style : STYLE_PLAIN);
-}
-
 static void add_row(struct table *table, const struct snapshot *now, const struct row *row)
 {
 	const struct service_report *service = row->service;
@@ -184,8 +187,8 @@ static void add_row(struct table *table, const struct snapshot *now, const struc
 	double shed = agent_status_shed(&now->agent_status, health);
 
 	table_add(table, "%s", service ? service->name : "all traffic");
-	add_rate(table, row->per_second[MEASURE_PASSED], STYLE_PLAIN);
-	add_rate(table, row->per_second[MEASURE_REFUSED], STYLE_BAD);
+	table_add_rate(table, row->per_second[MEASURE_PASSED], STYLE_PLAIN);
+	table_add_rate(table, row->per_second[MEASURE_REFUSED], STYLE_BAD);
 	if (service && service->position != SWITCH_AUTO)
 		table_add(table, "switch %s", switch_position_names[service->position]);
 	else
@@ -198,7 +201,7 @@ static void add_row(struct table *table, const struct snapshot *now, const struc
 		table_add(table, requests_in_flight(service) < 0 ? "-" : "%" PRId64,
 			  requests_in_flight(service));
 	if (row->per_second[MEASURE_WOULD_REFUSE] > 0)
-		add_rate(table, row->per_second[MEASURE_WOULD_REFUSE], STYLE_WARNING);
+		table_add_rate(table, row->per_second[MEASURE_WOULD_REFUSE], STYLE_WARNING);
 	table_end_row(table);
 }
 
@@ -267,6 +270,17 @@ static void write_requests(struct screen *screen, const struct snapshot *now, st
 	write_table(screen, &table);
 }
 
+static void write_keys(struct screen *screen, struct key_reports keys, size_t count)
+{
+	static const char *const headings[] = { "HOTTEST KEYS", "LIMIT", "PASSED/s", "REFUSED/s" };
+	struct table table = { .alignments = "llrr" };
+
+	table_add_headings(&table, headings);
+	for (size_t i = 0; i < count; i++)
+		table_add_key(&table, &keys.items[i]);
+	write_table(screen, &table);
+}
+
 static void write_sources(struct screen *screen, struct source_reports sources, bool are_refused,
 			  size_t room)
 {
@@ -280,8 +294,8 @@ static void write_sources(struct screen *screen, struct source_reports sources, 
 	table_add_headings(&table, headings);
 	for (size_t i = 0; i < MIN(sources.count, room); i++) {
 		table_add_source(&table, &sources.items[i]);
-		add_rate(&table, sources.items[i].per_second,
-			 are_refused ? STYLE_BAD : STYLE_PLAIN);
+		table_add_rate(&table, sources.items[i].per_second,
+			       are_refused ? STYLE_BAD : STYLE_PLAIN);
 	}
 	if (!sources.count) {
 		table_add(&table, "nobody");
@@ -298,6 +312,7 @@ void top_write(const struct top_frame *frame, int columns, int lines, text_write
 	struct row all = row_of(frame, NULL, false);
 	AUTO_FREE struct rows services = rows_of(frame, false);
 	AUTO_FREE struct rows requests = rows_of(frame, true);
+	struct key_reports keys = in_use_now(now->keys);
 	char bans[COUNT_TEXT_BYTES];
 	AUTO_FREE char *title = format_text(
 		"weir: %.1f Mbit/s passed, %.1f Mbit/s refused, %s banned",
@@ -310,8 +325,9 @@ void top_write(const struct top_frame *frame, int columns, int lines, text_write
 	// Each table has a gap and headings, and that of services a last row for all traffic.
 	int room = lines ? lines - screen.lines_used - 2 * TABLE_COUNT - 1 : INT16_MAX;
 	int request_room = MIN((int)requests.count, MAX(room / 3, 2));
+	int key_room = MIN((int)keys.count, MIN(room / 6, MOST_SOURCES));
 
-	room -= request_room ? 2 + request_room : 0;
+	room -= (request_room ? 2 + request_room : 0) + (key_room > 0 ? 2 + key_room : 0);
 
 	int source_room = MAX(MIN((room - (int)services.count) / 2, MOST_SOURCES),
 			      request_room ? 1 : FEWEST_SOURCES);
@@ -319,6 +335,8 @@ void top_write(const struct top_frame *frame, int columns, int lines, text_write
 	write_services(&screen, now, &services, &all, (size_t)MAX(room - 2 * source_room, 2));
 	if (request_room)
 		write_requests(&screen, now, &requests, (size_t)request_room);
+	if (key_room > 0)
+		write_keys(&screen, keys, (size_t)key_room);
 	write_sources(&screen, sending_now(now->refused_sources), true, (size_t)source_room);
 	write_sources(&screen, sending_now(now->admitted_sources), false, (size_t)source_room);
 }

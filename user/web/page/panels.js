@@ -84,6 +84,21 @@ function showSources({ status }) {
   }
 }
 
+function showKeys({ status: { keys = [] } }) {
+  const rows = keys.map(({ key, limit, dry_run, seconds_ago, passed, refused, passed_per_second, refused_per_second }) => ({
+    key: `${limit} ${key}`,
+    cells: [
+      element("code", "", key),
+      dry_run ? `${limit} (dry run)` : limit,
+      seconds_ago > QUIET_SECONDS ? `idle ${duration(seconds_ago)}` : `${amount(passed_per_second)}/s passed, ${amount(refused_per_second)}/s refused`,
+      amount(passed),
+      amount(refused),
+    ],
+  }));
+  byId("keys-card").hidden = !rows.length;
+  fill(byId("hot-keys"), table("sources", ["Key", "Limit", "Now", "Passed", "Refused"], rows));
+}
+
 function trackOf(changes, start, now) {
   const track = element("div", "track");
   [{ time: start, state: "closed" }, ...changes].forEach(({ time, state }, i) => {
@@ -120,5 +135,5 @@ function showEvents(state) {
 }
 
 export function showPanels(state, history) {
-  for (const show of [showTraffic, showSystem, showFloods, showSources, showBreakers, showEvents]) show(state, history);
+  for (const show of [showTraffic, showSystem, showFloods, showKeys, showSources, showBreakers, showEvents]) show(state, history);
 }
