@@ -32,7 +32,8 @@ VERIFIED_ONCE int inspect_limit(const struct limit_plan *limit, const struct pac
 	return 0;
 }
 
-static __always_inline void inspect(struct inquiry *inquiry)
+// Returns the limit that it has inspected, or null past the last.
+static __always_inline const struct limit_plan *inspect(struct inquiry *inquiry)
 {
 	struct packet *packet = &inquiry->packet;
 	const struct rank rank = { 0 };
@@ -46,12 +47,12 @@ static __always_inline void inspect(struct inquiry *inquiry)
 	const struct service_plan *service = service_at(inquiry->service);
 
 	if (!service || inquiry->limit >= limit_count_of(service))
-		return;
+		return NULL;
 
 	const struct limit_plan *limit = limit_at(service->enforced.first + inquiry->limit);
 
 	if (!limit)
-		return;
+		return NULL;
 
 	const struct limit_plan *applied = limit_for_key(limit, packet);
 
@@ -59,4 +60,5 @@ static __always_inline void inspect(struct inquiry *inquiry)
 	inquiry->status.is_exempt = packet->traits & limit->exempt_traits;
 	inquiry->status.is_excepted = applied != limit;
 	inspect_limit(applied, packet, &clock, &inquiry->status);
+	return limit;
 }

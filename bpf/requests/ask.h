@@ -2,6 +2,7 @@
 // request on the wire meets.
 #pragma once
 
+#include "inspect.h"
 #include "requests/hot_keys.h"
 #include "requests/police_request.h"
 #include "requests/streams.h"
@@ -29,7 +30,8 @@ VERIFIED_ONCE enum reading ask_read_part(struct __sk_buff *skb, struct reader *r
 	reader_set_protocol(reader, service->protocol, plan, false);
 	reader_set_segment(reader, question->offset, question->part_bytes,
 			   question_offset(skb) + sizeof(*question));
-	reader->is_from_proxy = reader->may_name_client = true;
+	reader->is_from_proxy = reader->may_name_client =
+		!question->only_inquires || client_is_proxy(reader, &question->asker);
 	reader->proxied.is_named = false;
 	reader->message.next = question->offset;
 	reader->message.flags = 0;
@@ -79,6 +81,31 @@ VERIFIED_ONCE int ask_give_ruling(struct question *question, const struct verdic
 	return 0;
 }
 
+VERIFIED_ONCE int ask_inquire(struct __sk_buff *skb, struct reader *reader, struct workspace *work)
+{
+	if (!reader || !work)
+		return 0;
+
+	struct inquiry *inquiry = &reader->inquiry;
+	__u32 offset =
+		question_offset(skb) + sizeof(reader->question) + reader->question.part_bytes;
+
+	reader->question.ruling = reader->reading == READ_HEAD ? RULING_ADMITTED : RULING_REFUSED;
+	if (reader->reading != READ_HEAD ||
+	    bpf_skb_load_bytes(skb, offset, inquiry, sizeof(*inquiry)))
+		return 0;
+	work->packet = inquiry->packet;
+	request_prepare(work, reader, READER_OF_USERSPACE);
+	inquiry->packet = work->packet;
+	inquiry->service = work->verdict.service;
+
+	const struct limit_plan *limit = inspect(inquiry);
+
+	inquiry->status.lacks_text = limit && (limit->features & FEATURE_TEXT_KEY) &&
+				     !request_has_key(&reader->request, limit);
+	return (int)bpf_skb_store_bytes(skb, offset, inquiry, sizeof(*inquiry), 0);
+}
+
 static __always_inline int ask(struct __sk_buff *skb)
 {
 	struct reader *reader = array_at(&readers, READER_OF_USERSPACE);
@@ -92,7 +119,9 @@ static __always_inline int ask(struct __sk_buff *skb)
 	enum reading reading = ask_read_part(skb, reader);
 
 	reader->question.ruling = reading == READ_ON ? RULING_NO_SERVICE : RULING_READ_ON;
-	if (reading != READ_ON && reading != READ_ALL) {
+	if (reading != READ_ON && reading != READ_ALL && reader->question.only_inquires) {
+		ask_inquire(skb, reader, work);
+	} else if (reading != READ_ON && reading != READ_ALL) {
 		ask_start(&reader->question, work);
 		if (reading == READ_HEAD) {
 			request_prepare(work, reader, READER_OF_USERSPACE);

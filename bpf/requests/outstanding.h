@@ -42,8 +42,12 @@ VERIFIED_ONCE int place_take(struct __sk_buff *skb, struct side *side, struct st
 	if (!settings.connection_sets || !side || !stream || !service || !service->connlimit_hash ||
 	    (work->packet.traits & TRAIT_ALLOWED))
 		return 0;
+
+	const struct protocol_plan *plan = protocol_at(side->protocol);
+
 	ct_describe_opening(skb, side, service);
-	side->opening.service_id = 0;
+	if (plan && !service->parent_id)
+		side->opening.service_id = plan->places_id;
 	side->opening.verified = true;
 	work->verdict.refused_counter =
 		ct_join_counts(&work->packet, &side->opening, service, true);

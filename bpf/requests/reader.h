@@ -67,6 +67,7 @@ struct reader {
 	struct key_pace key_pace;
 
 	// For want of room on the stack.
+	struct inquiry inquiry;
 	struct address_reading address;
 	struct packet peer;
 	__u32 pattern_sets[ROUTE_DIMENSIONS + 1];

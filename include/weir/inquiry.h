@@ -3,7 +3,7 @@
 
 #include "weir/packet.h"
 
-// How one limit stands. Amounts are in its unit: packets, bytes or connections.
+// How one limit stands. Amounts are in its unit: packets, bytes, connections or requests.
 struct limit_status {
 	__u64 room;
 	__u64 size;
@@ -12,7 +12,7 @@ struct limit_status {
 	bool fits;
 	bool is_exempt;
 	bool is_excepted;
-	__u8 unused;
+	bool lacks_text; // the request does, and so is counted under its client's address
 };
 
 // Layout 3's programs answer it too. Of the packet they read only its fields, bytes and segments.

@@ -1,6 +1,7 @@
 // A request that a server asks about, and the programs' verdict on it.
 #pragma once
 
+#include "weir/inquiry.h"
 #include "weir/requests.h"
 
 // A test run takes less than a page, so a long head is passed in parts.
@@ -25,4 +26,9 @@ struct question {
 	__u32 retry_after_s;
 	__u16 status;
 	__u16 answer; // as in struct refusal
+
+	// For `weir why`, which has nothing charged or counted, and whose asker is a proxy only if
+	// it is listed as one. A struct inquiry follows the text, and comes back with the request's
+	// packet and row. The ruling refuses only what cannot be read.
+	bool only_inquires;
 };

@@ -152,7 +152,9 @@ struct protocol_plan {
 	bool reads_query;
 	bool counts_by_path;
 	bool is_dry_run;
-	__u32 unused;
+	// The service id of the places under `concurrent` of requests that no route takes.
+	__u16 places_id;
+	__u16 unused;
 };
 
 enum {

@@ -34,7 +34,8 @@ static struct findings findings_of(struct why_question question)
 				     manifest,
 				     state,
 				     clock_now_ns(),
-				     &(struct heavy_sources){ 0 } };
+				     &(struct heavy_sources){ 0 },
+				     -1 };
 	struct findings findings = { 0 };
 	struct error error;
 

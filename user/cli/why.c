@@ -7,6 +7,8 @@ static const struct option_spec why_options[] = {
 	{ "port", 'p', "PORT", "only the services of this destination port", false },
 	{ "source-port", 0, "PORT", "for limits that are per source-port", false },
 	{ "local", 0, "ADDRESS", "this host's address, for limits that go by it", false },
+	{ "request", 0, "LINE", "explain this request, like 'POST /order/1?item=7'", false },
+	{ "header", 0, "LINE", "a header of that request, like 'X-User-Id: 7'", true },
 	{ 0 },
 };
 
@@ -34,16 +36,53 @@ static int read_port(const struct arguments *arguments, const char *option, uint
 	return 0;
 }
 
+static int add_header(char **head, const char *header, struct error *error)
+{
+	AUTO_FREE char *before = *head;
+
+	*head = format_text("%s%s\r\n", before, header);
+	if (strpbrk(header, "\r\n") || header[strcspn(header, ": \t")] != ':' || header[0] == ':')
+		return fail_invalid(error, "--header is one line, like 'X-User-Id: 7'");
+	return 0;
+}
+
+// Leaves `head` null without --request. The caller frees it, even after a failure.
+static int read_request(const struct arguments *arguments, char **head, struct error *error)
+{
+	const char *line = option_value(arguments, "request");
+
+	if (!line)
+		return option_value(arguments, "header")
+			       ? fail_invalid(error, "--header is of a request; add --request")
+			       : 0;
+	if (!line[0] || strpbrk(line, "\r\n"))
+		return fail_invalid(error, "--request is one line, like 'GET /product/7'");
+	*head = format_text("%s%s%s\r\n", strchr(line, ' ') ? "" : "GET ", line,
+			    strstr(line, " HTTP/1.") ? "" : " HTTP/1.1");
+	vector_for_each(option, &arguments->options)
+		if (strcmp(option->spec->name, "header") == 0 &&
+		    add_header(head, option->value, error))
+			return -1;
+
+	AUTO_FREE char *unended = *head;
+
+	*head = format_text("%s\r\n", unended);
+	return 0;
+}
+
 static int run_why(const struct arguments *arguments, struct error *error)
 {
 	const char *local = option_value(arguments, "local");
 	struct why_question question = { 0 };
+	AUTO_FREE char *head = NULL;
 
 	if (read_address(arguments->operands.items[0], &question.address, error) ||
 	    (local && read_address(local, &question.local, error)) ||
 	    read_port(arguments, "port", &question.port, error) ||
-	    read_port(arguments, "source-port", &question.source_port, error))
+	    read_port(arguments, "source-port", &question.source_port, error) ||
+	    read_request(arguments, &head, error))
 		return -1;
+	question.head = head;
 	if (local && question.local.family != question.address.family)
 		return fail_invalid(error, "--local must be of the same IP version as the address");
 
@@ -67,7 +106,8 @@ COMMAND(why_command) = {
 	.max_operands = 1,
 	.summary = "tell what refuses an address, and when it will pass again",
 	.examples = "  weir why 203.0.113.7\n"
-		    "  weir why 2001:db8::7 --port 443\n",
+		    "  weir why 2001:db8::7 --port 443\n"
+		    "  weir why 203.0.113.7 --request 'POST /order/1' --header 'X-User-Id: 7'\n",
 	.options = { why_options },
 	.run = run_why,
 };

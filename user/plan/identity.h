@@ -16,6 +16,9 @@ enum identity_kind {
 	IDENTITY_KIND_COUNT
 };
 
+// Before a service's name, it makes that of the identity of its streams.
+#define STREAMS_PREFIX "streams/"
+
 struct identity {
 	uint16_t id;
 	uint64_t salt;

@@ -95,13 +95,15 @@ static const struct service *strictest_route(const struct service *service)
 uint16_t plan_protocol(struct layout *layout, const struct service *service)
 {
 	struct plan *plan = layout->plan;
-	AUTO_FREE char *name = format_text("streams/%s", service->name);
+	AUTO_FREE char *name = format_text(STREAMS_PREFIX "%s", service->name);
 	const struct service *strictest = strictest_route(service);
 	uint32_t number = (uint32_t)plan->protocols.count + 1;
+	struct identity streams =
+		registry_identify(&layout->registry, IDENTITY_SERVICE, name,
+				  service->protocol == APP_HTTP ? "read" : "asked");
 	struct protocol_plan protocol = {
-		.stream_salt = registry_identify(&layout->registry, IDENTITY_SERVICE, name,
-						 service->protocol == APP_HTTP ? "read" : "asked")
-				       .salt,
+		.stream_salt = streams.salt,
+		.places_id = streams.id,
 		.strictest_service = strictest ? plan_row_of(plan, strictest) : 0,
 		.protocol = (uint8_t)service->protocol,
 		.counts_by_path = counts_by(service, TEXT_PATH),

@@ -11,7 +11,8 @@
 
 // Questions, each followed by its text.
 struct frame {
-	uint8_t data[ETH_HLEN + sizeof(struct question) + QUESTION_PART_BYTES];
+	uint8_t data[ETH_HLEN + sizeof(struct question) + QUESTION_PART_BYTES +
+		     sizeof(struct inquiry)];
 	uint32_t bytes;
 	int count;
 };
@@ -46,11 +47,13 @@ static bool frame_run(struct frame *frame, int program)
 	return bpf_prog_test_run_opts(program, &run) == 0 && !run.retval;
 }
 
-int ask(int program, struct question *question, const char *head, size_t head_bytes,
-	struct error *error)
+// ask() has a null `inquiry`.
+int ask_inquiring(int program, struct question *question, const char *head, size_t head_bytes,
+		  struct inquiry *inquiry, struct error *error)
 {
 	struct frame frame;
 
+	question->only_inquires = inquiry;
 	question->id =
 		head_bytes > QUESTION_PART_BYTES ? hash_mix(monotonic_ns()) ^ (__u64)gettid() : 0;
 	for (size_t offset = 0; offset < head_bytes; offset += QUESTION_PART_BYTES) {
@@ -58,13 +61,26 @@ int ask(int program, struct question *question, const char *head, size_t head_by
 		frame_start(&frame);
 		frame_add(&frame, question, head + offset,
 			  MIN(head_bytes - offset, QUESTION_PART_BYTES));
+		if (inquiry) {
+			memcpy(frame.data + frame.bytes, inquiry, sizeof(*inquiry));
+			frame.bytes += sizeof(*inquiry);
+		}
 		if (!frame_run(&frame, program))
 			return fail(error, "cannot ask the running programs: %s", strerror(errno));
 		memcpy(question, frame.data + ETH_HLEN, sizeof(*question));
+		if (inquiry)
+			memcpy(inquiry, frame.data + frame.bytes - sizeof(*inquiry),
+			       sizeof(*inquiry));
 		if (question->ruling != RULING_READ_ON)
 			return 0;
 	}
 	return fail(error, "a request's head must end with an empty line");
+}
+
+int ask(int program, struct question *question, const char *head, size_t head_bytes,
+	struct error *error)
+{
+	return ask_inquiring(program, question, head, head_bytes, NULL, error);
 }
 
 // Asks as many of the first as fit in one frame, and returns how many that is. A signal can make a

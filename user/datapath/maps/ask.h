@@ -9,6 +9,10 @@
 int ask(int program, struct question *question, const char *head, size_t head_bytes,
 	struct error *error);
 
+// The same, but only has `inquiry` answered for the request.
+int ask_inquiring(int program, struct question *question, const char *head, size_t head_bytes,
+		  struct inquiry *inquiry, struct error *error);
+
 struct whole_question {
 	struct question question;
 	const char *head;

@@ -170,18 +170,20 @@ static void print_services(struct exposition *metrics, const struct snapshot *sn
 static const struct request_families {
 	bool are_of_routes;
 	const char *totals[KIND_WOULD_REFUSE + 1];
-	const char *reasons, *would_refuse_reasons;
+	const char *reasons, *would_refuse_reasons, *in_flight;
 } request_families[] = {
 	{ false,
 	  { "service_passed_requests_total", "service_refused_requests_total",
 	    "service_would_refuse_requests_total" },
 	  "service_reason_refused_requests_total",
-	  "service_reason_would_refuse_requests_total" },
+	  "service_reason_would_refuse_requests_total",
+	  "service_requests_in_flight" },
 	{ true,
 	  { "route_passed_requests_total", "route_refused_requests_total",
 	    "route_would_refuse_requests_total" },
 	  "route_reason_refused_requests_total",
-	  "route_reason_would_refuse_requests_total" },
+	  "route_reason_would_refuse_requests_total",
+	  "route_requests_in_flight" },
 };
 
 static void print_requests(struct exposition *metrics, const struct snapshot *snapshot,
@@ -189,26 +191,30 @@ static void print_requests(struct exposition *metrics, const struct snapshot *sn
 {
 	static const char *const helps[] = { "Requests passed.", "Requests refused.",
 					     "Requests that a dry run let pass." };
-	AUTO_VECTOR(struct service_report) services = { 0 };
+	AUTO_VECTOR(const struct service_report *) services = { 0 };
 
 	vector_for_each(service, &snapshot->services)
 		if (service->protocol && (service->parent != NULL) == families->are_of_routes)
-			*vector_append(&services) = *service;
+			*vector_append(&services) = service;
 	for (size_t kind = 0; kind < ARRAY_LENGTH(helps); kind++) {
 		FAMILY(metrics, families->totals[kind], helps[kind], "service");
 		vector_for_each(service, &services)
-			COUNT(metrics, service->requests.of[kind], service->name);
+			COUNT(metrics, (*service)->requests.of[kind], (*service)->name);
 	}
 	FAMILY(metrics, families->reasons,
 	       "Requests refused, by the limit's name or another reason.", "service", "reason");
 	vector_for_each(service, &services)
-		print_reasons(metrics, service->name, &service->requests.reasons, &service->limits,
-			      true);
+		print_reasons(metrics, (*service)->name, &(*service)->requests.reasons,
+			      &(*service)->limits, true);
 	FAMILY(metrics, families->would_refuse_reasons,
 	       "Requests that a dry run let pass, by reason.", "service", "reason");
 	vector_for_each(service, &services)
-		vector_for_each(reason, &service->requests.would_refuse_reasons)
-			COUNT(metrics, reason->count, service->name, reason->name);
+		vector_for_each(reason, &(*service)->requests.would_refuse_reasons)
+			COUNT(metrics, reason->count, (*service)->name, reason->name);
+	FAMILY(metrics, families->in_flight, "Requests that await their answers.", "service");
+	vector_for_each(service, &services)
+		if (requests_in_flight(*service) >= 0)
+			COUNT(metrics, (uint64_t)requests_in_flight(*service), (*service)->name);
 }
 
 static void print_calls(struct exposition *metrics, const struct agent_status *status)

@@ -2,7 +2,9 @@
 
 #include <math.h>
 #include <string.h>
+#include <sys/param.h>
 
+#include "base/text.h"
 #include "control/patterns.h"
 #include "datapath/maps/budgets.h"
 #include "datapath/maps/hot_keys.h"
@@ -70,10 +72,11 @@ int64_t requests_in_flight(const struct service_report *service)
 {
 	uint64_t in_flight = 0;
 
-	if (!service->health || !service->health->is_observed)
+	if (!service->limits_in_flight && !(service->health && service->health->is_observed))
 		return -1;
-	for (size_t i = 0; i <= service->route_count; i++)
-		in_flight += service[i].health ? service[i].health->calls.in_flight : 0;
+	for (const struct service_report *part = service; part <= service + service->route_count;
+	     part++)
+		in_flight += MAX(part->places, part->health ? part->health->calls.in_flight : 0);
 	return (int64_t)in_flight;
 }
 
@@ -132,6 +135,14 @@ static struct texts match_of(struct arena *arena, const struct service *service)
 	return match;
 }
 
+static bool limits_in_flight(const struct service *service)
+{
+	vector_for_each(limit, &service->limits)
+		if (limit->algorithm == ALGORITHM_CONCURRENT && limit_counts_requests(limit))
+			return true;
+	return false;
+}
+
 static void add_service(struct snapshot *snapshot, const struct service *service)
 {
 	struct arena *arena = &snapshot->arena;
@@ -146,6 +157,8 @@ static void add_service(struct snapshot *snapshot, const struct service *service
 		.parent = parent ? arena_copy_text(arena, parent->name) : NULL,
 		.protocol = text_at(arena, (parent ? parent : service)->node, "protocol"),
 		.route_count = service->route_count,
+		.limits_in_flight =
+			limits_in_flight(service) || (parent && limits_in_flight(parent)),
 		.match = match_of(arena, service),
 		.direction = service->direction,
 		.dry_run = dry_run,
@@ -335,12 +348,18 @@ int snapshot_add_state(struct snapshot *snapshot, struct state state,
 	if (!connections || switches_read(state, manifest, &switches, error))
 		return -1;
 	vector_for_each(identity, &manifest->identities->services) {
-		struct service_report *service = snapshot_service(snapshot, identity->name);
+		bool is_of_streams = text_starts_with(identity->name, STREAMS_PREFIX);
+		struct service_report *service = snapshot_service(
+			snapshot, identity->name + (is_of_streams ? strlen(STREAMS_PREFIX) : 0));
 
 		if (!service)
 			continue;
-		service->connections = connections[identity->id];
-		service->position = switch_position_of(switches.of[identity->id]);
+		if (is_of_streams || service->parent)
+			service->places = connections[identity->id];
+		else
+			service->connections = connections[identity->id];
+		if (!is_of_streams)
+			service->position = switch_position_of(switches.of[identity->id]);
 	}
 	return bans_count(state, manifest, now_ns, &snapshot->bans, error);
 }

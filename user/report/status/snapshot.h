@@ -63,6 +63,7 @@ struct service_report {
 	const char *parent;   // null unless it is a route
 	const char *protocol; // null unless it has requests
 	size_t route_count;
+	bool limits_in_flight; // a limit counts all of its requests that are in flight
 	struct texts match;
 	enum direction direction;
 	bool dry_run;
@@ -71,6 +72,7 @@ struct service_report {
 	// A service's include those of its routes, but its reasons leave out their own limits.
 	struct counts requests;
 	uint64_t connections;
+	uint64_t places; // that its own requests hold under `concurrent` limits
 	enum switch_position position;
 	const struct service_health *health; // null unless an agent has told of it
 };
@@ -202,7 +204,8 @@ static inline bool service_counts(const struct service_report *service, bool is_
 	return is_of_requests ? service->protocol != NULL : !service->parent;
 }
 
-// Of a service, with its routes. Returns a negative number unless the agent observes them.
+// Of a service, with its routes. Returns a negative number unless the agent observes them, or a
+// limit counts them all.
 int64_t requests_in_flight(const struct service_report *service);
 
 // 0 if the name is not there.

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "datapath/maps/ask.h"
 #include "datapath/maps/inspect.h"
 #include "plan/lookup.h"
 #include "report/bans.h"
@@ -21,9 +22,11 @@ const char *const why_verdict_names[WHY_VERDICT_COUNT] = {
 };
 
 struct search {
-	const struct why_question *question;
+	struct why_question *question; // of the client, once that is known
+	struct prefix sender;	       // as it was asked
 	const struct evidence *evidence;
 	const struct rules *rules;
+	bool *may_own; // by row: the client's own packets
 	struct findings *findings;
 	enum listing listing;	    // of the address
 	bool meets_bans_everywhere; // some packet in question does
@@ -32,8 +35,9 @@ struct search {
 // An outbound service for any host may never be used for this one.
 static bool may_go_unused(const struct why_question *question, const struct service *service)
 {
+	service = service ? service_or_parent(service) : NULL;
 	return service && service->direction == DIRECTION_OUT && !service->to.count &&
-	       !service->to_files && !question->port;
+	       !service->to_files && !question->port && !question->head;
 }
 
 PRINTF_LIKE(3)
@@ -57,6 +61,7 @@ static void add(const struct search *search, struct finding finding, const char 
 	if (finding.verdict != WHY_REFUSES)
 		return;
 	findings->is_refused = true;
+	findings->awaits_answer |= finding.awaits_close && finding.is_of_requests;
 	if (finding.awaits_close)
 		findings->awaits_close = true;
 	else if (finding.wait_ns == WAIT_WITHOUT_END)
@@ -82,10 +87,20 @@ static enum direction direction_of(const struct service *service)
 	return service ? service->direction : DIRECTION_IN;
 }
 
+// That of its requests, if it has any.
+static uint32_t index_of_work(const struct search *search, const struct service *service)
+{
+	const struct plan *plan = search->evidence->plan;
+	uint32_t protocol = plan->services.items[index_of(search, service)].protocol;
+
+	return protocol ? plan->protocols.items[protocol - 1].default_service
+			: index_of(search, service);
+}
+
 static const struct service_plan *plan_of(const struct search *search,
 					  const struct service *service)
 {
-	return &search->evidence->plan->services.items[index_of(search, service)];
+	return &search->evidence->plan->services.items[index_of_work(search, service)];
 }
 
 static const struct service_report *status_of(const struct search *search,
@@ -110,41 +125,86 @@ static struct packet packet_in_question(const struct why_question *question,
 	return packet;
 }
 
-static void find_services(struct search *search)
+// `more_open_fields` are as plan_find_owners() takes them.
+static void find_owners(const struct search *search, enum direction direction,
+			unsigned more_open_fields, bool *may_own)
 {
 	const struct why_question *question = search->question;
-	const struct plan *plan = search->evidence->plan;
-	AUTO_FREE bool *may_own = allocate_zeroed(plan->services.count, sizeof(bool));
+	struct packet packet = packet_in_question(question, direction);
+	enum field local = direction == DIRECTION_IN ? FIELD_DESTINATION_HIGH : FIELD_SOURCE_HIGH;
+	unsigned open_fields = (question->local.length ? 0 : 1U << local | 1U << (local + 1)) |
+			       (question->port ? 0 : 1U << FIELD_DESTINATION_PORT) |
+			       (question->source_port ? 0 : 1U << FIELD_SOURCE_PORT);
 
-	for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
-		struct packet packet = packet_in_question(question, direction);
-		enum field local =
-			direction == DIRECTION_IN ? FIELD_DESTINATION_HIGH : FIELD_SOURCE_HIGH;
-		unsigned open_fields =
-			(question->local.length ? 0 : 1U << local | 1U << (local + 1)) |
-			(question->port ? 0 : 1U << FIELD_DESTINATION_PORT) |
-			(question->source_port ? 0 : 1U << FIELD_SOURCE_PORT);
-
-		plan_find_owners(plan, &packet, direction, open_fields, may_own);
-		for (size_t i = 0; direction == DIRECTION_IN && i < plan->services.count; i++)
-			search->meets_bans_everywhere |=
-				may_own[i] &&
-				everywhere_includes(&plan->services.items[i],
-						    question->port ? question->port : HTTP_PORT);
-	}
-	vector_for_each(service, &search->rules->services)
-		if (may_own[index_of(search, service)])
-			*vector_append(&search->findings->services) = service;
+	plan_find_owners(search->evidence->plan, &packet, direction, open_fields | more_open_fields,
+			 may_own);
 }
 
-const struct service *findings_service(const struct findings *findings, const char *path)
+static bool has_proxies(const struct rules *rules)
 {
-	size_t length = strcspn(path, ".");
+	vector_for_each(entry, &rules->inline_entries)
+		if (entry->listing == LISTING_PROXY)
+			return true;
+	vector_for_each(file, &rules->list_files)
+		if (file->listing == LISTING_PROXY)
+			return true;
+	return false;
+}
 
+static void note_bans_everywhere(struct search *search, const struct service_plan *row)
+{
+	search->meets_bans_everywhere |= everywhere_includes(
+		row, search->question->port ? search->question->port : HTTP_PORT);
+}
+
+// Through a proxy, a client's requests reach services that its packets do not.
+static void find_services(struct search *search)
+{
+	enum { SENDER_FIELDS = 1 << FIELD_SOURCE_HIGH | 1 << FIELD_SOURCE_LOW | 1 << FIELD_FAMILY };
+	const struct plan *plan = search->evidence->plan;
+	AUTO_FREE bool *may_be_reached = allocate_zeroed(plan->services.count, sizeof(bool));
+
+	find_owners(search, DIRECTION_IN, 0, search->may_own);
+	for (size_t i = 0; !search->question->head && i < plan->services.count; i++)
+		if (search->may_own[i])
+			note_bans_everywhere(search, &plan->services.items[i]);
+	find_owners(search, DIRECTION_OUT, 0, search->may_own);
+	if (plan->protocols.count && has_proxies(search->rules))
+		find_owners(search, DIRECTION_IN, SENDER_FIELDS, may_be_reached);
+	vector_for_each(service, &search->rules->services) {
+		uint32_t index = index_of(search, service_or_parent(service));
+		bool has_requests = service_or_parent(service)->protocol != APP_NONE;
+
+		if (search->question->head && (service->parent || !has_requests))
+			continue;
+		if (search->may_own[index] || (has_requests && may_be_reached[index]))
+			*vector_append(&search->findings->services) = service;
+	}
+}
+
+const struct service *findings_service(const struct findings *findings, const char *name)
+{
 	vector_for_each(service, &findings->services)
-		if (strncmp((*service)->name, path, length) == 0 && !(*service)->name[length])
+		if (strcmp((*service)->name, name) == 0)
 			return *service;
 	return NULL;
+}
+
+// Returns null for a limit of the top level too.
+static const struct service *owner_of_limit(const struct findings *findings, const char *path)
+{
+	const char *dot = strrchr(path, '.');
+	AUTO_FREE char *name = must_exist(strndup(path, dot ? (size_t)(dot - path) : 0));
+
+	return findings_service(findings, name);
+}
+
+const struct service *findings_taker(const struct findings *findings, const struct service *service)
+{
+	for (size_t i = 1; findings->has_request && i < findings->services.count; i++)
+		if (findings->services.items[i]->parent == service)
+			return findings->services.items[i];
+	return service;
 }
 
 // Lists and bans
@@ -236,8 +296,8 @@ static void add_ban(const struct search *search, const struct service *service,
 		   direction_of(service) == DIRECTION_IN) {
 		add(search, finding, "the ban of %s by %s is not for proxies", banned, limit);
 	} else if (is_everywhere && !search->meets_bans_everywhere) {
-		add(search, finding, "%s is banned everywhere by %s, but not from this port",
-		    banned, limit);
+		add(search, finding, "%s is banned everywhere by %s, but not from this %s", banned,
+		    limit, search->question->head ? "route" : "port");
 	} else {
 		finding.verdict =
 			ban->dry_run
@@ -265,10 +325,12 @@ static int add_bans(const struct search *search, enum direction direction, struc
 	vector_for_each(ban, &bans.rows) {
 		bool is_of_service = ban->limit && strchr(ban->limit, '.');
 		const struct service *service =
-			is_of_service ? findings_service(search->findings, ban->limit) : NULL;
-		bool is_in_own_service = ban->is_everywhere
-						 ? service && service->priority == PRIORITY_CRITICAL
-						 : service || !is_of_service;
+			is_of_service ? owner_of_limit(search->findings, ban->limit) : NULL;
+		bool is_in_own_service =
+			ban->is_everywhere
+				? service && findings_taker(search->findings, service)->priority ==
+						     PRIORITY_CRITICAL
+				: service || !is_of_service;
 
 		if (!prefix_contains(&ban->prefix, query.prefix))
 			continue;
@@ -283,7 +345,9 @@ static int add_bans(const struct search *search, enum direction direction, struc
 
 // A service's switch, and what the agent has decided of it
 
-static void add_breakers(const struct search *search, const struct service *service)
+// `taker` is the service itself, or a route that has no breaker of its own.
+static void add_breakers(const struct search *search, const struct service *service,
+			 const struct service *taker)
 {
 	const struct service_health *health = status_of(search, service)->health;
 	struct finding finding = { service, .rule = "breaker" };
@@ -301,7 +365,7 @@ static void add_breakers(const struct search *search, const struct service *serv
 		finding.wait_ns = breaker->seconds_left * NS_PER_SECOND;
 		finding.verdict =
 			finding.wait_ns && !is_local
-				? refusal_under(search, plan_of(search, service)->breaker_counter)
+				? refusal_under(search, plan_of(search, taker)->breaker_counter)
 				: WHY_MAY_REFUSE;
 		add(search, finding, "%s%s%s", breaker->state, peer ? " for " : "",
 		    peer ? peer : "");
@@ -324,21 +388,46 @@ static void add_shedding(const struct search *search, const struct service *serv
 		    100 * share, priority_name(service->priority));
 }
 
-static void add_protection(const struct search *search, const struct service *service)
+static void add_switch(const struct search *search, const struct service *service,
+		       const struct service *taker)
 {
-	enum switch_position position = status_of(search, service)->position;
+	add(search,
+	    (struct finding){ service, "switch",
+			      refusal_under(search, plan_of(search, taker)->switch_counter),
+			      .wait_ns = WAIT_WITHOUT_END },
+	    "off, until `weir switch %s auto`", service->name);
+}
 
-	if (position == SWITCH_OFF) {
-		add(search,
-		    (struct finding){
-			    service, "switch",
-			    refusal_under(search, plan_of(search, service)->switch_counter),
-			    .wait_ns = WAIT_WITHOUT_END },
-		    "off, until `weir switch %s auto`", service->name);
-	} else if (position == SWITCH_AUTO) {
-		add_breakers(search, service);
-		add_shedding(search, service);
+// All that holds for a service's work, or for a route's with what it has from its service.
+static void add_protection(const struct search *search, const struct service *taker)
+{
+	const struct service *service = service_or_parent(taker);
+	enum switch_position own = status_of(search, taker)->position;
+	enum switch_position inherited = status_of(search, service)->position;
+
+	if (inherited == SWITCH_OFF)
+		add_switch(search, service, taker);
+	if (own == SWITCH_OFF && taker != service)
+		add_switch(search, taker, taker);
+	if (own == SWITCH_AUTO && inherited == SWITCH_AUTO) {
+		add_breakers(search, taker->breaker.node ? taker : service, taker);
+		add_shedding(search, taker);
 	}
+}
+
+// Only what sets a route apart from its service.
+static void add_own_protection(const struct search *search, const struct service *route)
+{
+	enum switch_position own = status_of(search, route)->position;
+
+	if (own == SWITCH_OFF)
+		add_switch(search, route, route);
+	if (own != SWITCH_AUTO || status_of(search, route->parent)->position != SWITCH_AUTO)
+		return;
+	if (route->breaker.node)
+		add_breakers(search, route, route);
+	if (route->priority != route->parent->priority)
+		add_shedding(search, route);
 }
 
 // Limits
@@ -364,8 +453,76 @@ static struct inquiry inquiry_for(const struct search *search, const struct serv
 
 	inquiry.of_layout_3.segments = inquiry.packet.segments;
 	if (service && !search->question->port)
-		inquiry.packet.field[FIELD_DESTINATION_PORT] = only_port_of(service);
+		inquiry.packet.field[FIELD_DESTINATION_PORT] =
+			only_port_of(service_or_parent(service));
 	return inquiry;
+}
+
+// Has the programs read the request in question, as the service would from its sender.
+static int ask_about(const struct search *search, const struct service *service,
+		     struct inquiry *inquiry, struct error *error)
+{
+	const __u64 *field = inquiry->packet.field;
+	const char *head = search->question->head;
+
+	if (service->direction == DIRECTION_IN)
+		prefix_to_fields(&search->sender, &inquiry->packet, FIELD_SOURCE_HIGH);
+
+	struct question question = { .asker = { field[FIELD_SOURCE_HIGH], field[FIELD_SOURCE_LOW],
+						(uint8_t)field[FIELD_FAMILY], .is_named = true },
+				     .service = index_of(search, service) };
+
+	if (ask_inquiring(search->evidence->asked_program, &question, head, strlen(head), inquiry,
+			  error))
+		return -1;
+	if (question.ruling == RULING_ADMITTED)
+		return 0;
+	return fail_invalid(error,
+			    "%s would refuse that request as malformed; write it like "
+			    "'GET /path?query', and each header like 'Name: value'",
+			    service->name);
+}
+
+// Puts each service's route for the request after it, and finds the request's client.
+static int find_routes(struct search *search, struct error *error)
+{
+	struct findings *findings = search->findings;
+	AUTO_FREE const struct service **services = findings->services.items;
+	size_t count = findings->services.count;
+
+	memset(&findings->services, 0, sizeof(findings->services));
+	if (!count)
+		return fail_invalid(error,
+				    "no service with a `protocol` takes requests %s; leave out %s",
+				    search->question->port ? "on that port" : "of that address",
+				    search->question->port ? "--port" : "--request");
+	for (size_t i = 0; i < count; i++) {
+		struct inquiry inquiry = inquiry_for(search, services[i]);
+		const __u64 *field = inquiry.packet.field;
+
+		*vector_append(&findings->services) = services[i];
+		if (ask_about(search, services[i], &inquiry, error))
+			return -1;
+
+		const struct service *taker = services[i];
+
+		if (inquiry.service != index_of_work(search, taker)) {
+			taker += inquiry.service - index_of(search, taker);
+			*vector_append(&findings->services) = taker;
+		}
+		note_bans_everywhere(search, plan_of(search, taker));
+
+		struct prefix client = prefix_of_halves(
+			field[FIELD_FAMILY], field[FIELD_SOURCE_HIGH], field[FIELD_SOURCE_LOW]);
+
+		if (taker->direction == DIRECTION_IN && !prefix_contains(&search->sender, &client))
+			search->question->address = findings->client = client;
+		else if (search->may_own[index_of(search, services[i])])
+			note_bans_everywhere(search,
+					     &search->evidence->plan->services
+						      .items[index_of(search, services[i])]);
+	}
+	return 0;
 }
 
 // The option that would name the limit's bucket, or null if the question does.
@@ -375,6 +532,8 @@ static const char *missing_option(const struct why_question *question, const str
 	unsigned local =
 		inquiry->direction == DIRECTION_IN ? PER_DESTINATION : PER_SOURCE | PER_NETWORK;
 
+	if ((limit->per & PER_TEXT) && !question->head)
+		return "--request";
 	if ((limit->per & local) && !question->local.length)
 		return "--local";
 	if ((limit->per & PER_PORT) && !inquiry->packet.field[FIELD_DESTINATION_PORT])
@@ -382,12 +541,24 @@ static const char *missing_option(const struct why_question *question, const str
 	return (limit->per & PER_SOURCE_PORT) && !question->source_port ? "--source-port" : NULL;
 }
 
+// A service's limit on requests has a counter in each of its routes.
 static uint64_t refused_per_second(const struct search *search, uint32_t counter)
 {
-	vector_for_each(source, search->evidence->sources)
-		if (source->counter == counter)
-			return (uint64_t)source->per_second;
-	return 0;
+	const struct packed *labels = search->evidence->manifest->counters;
+	struct counter_label label = counter_label_at(labels, counter);
+	double per_second = 0;
+
+	vector_for_each(source, search->evidence->sources) {
+		if (!prefix_contains(&source->prefix, &search->question->address))
+			continue;
+
+		const char *path = counter_label_at(labels, source->counter).limit;
+
+		if (source->counter == counter ||
+		    (label.is_of_requests && path && strcmp(path, label.limit) == 0))
+			per_second += source->per_second;
+	}
+	return (uint64_t)per_second;
 }
 
 static const char *contest_note(const struct search *search, const char *path)
@@ -408,10 +579,13 @@ static void add_limit(const struct search *search, const struct service *service
 	AUTO_FREE char *rule =
 		limit_describe(snapshot_limit(search->evidence->snapshot, label.limit));
 	const char *option = missing_option(search->question, limit, inquiry);
-	uint64_t refused = refused_per_second(search, status->refused_counter);
+	// What the client was refused may have had other keys than this request's.
+	uint64_t refused = !option && (limit->per & PER_TEXT)
+				   ? 0
+				   : refused_per_second(search, status->refused_counter);
 	bool is_spent = !option && !status->fits,
 	     is_concurrent = limit->algorithm == ALGORITHM_CONCURRENT;
-	struct finding finding = { service, limit->name,
+	struct finding finding = { service, limit->name, .is_of_requests = label.is_of_requests,
 				   .is_of_peer = limit->per & PER_DESTINATION };
 	char room[COUNT_TEXT_BYTES], size[COUNT_TEXT_BYTES], rate[COUNT_TEXT_BYTES];
 	AUTO_FREE char *lately =
@@ -434,40 +608,61 @@ static void add_limit(const struct search *search, const struct service *service
 	if (option)
 		add(search, finding, "%s: name the bucket with %s%s", rule, option, lately);
 	else
-		add(search, finding, "%s%s: %s of %s %s left%s%s", rule,
+		add(search, finding, "%s%s%s: %s of %s %s left%s%s", rule,
 		    status->is_excepted ? ", with an exception" : "",
+		    status->lacks_text ? ", by address since the request lacks that" : "",
 		    count_format(status->room, room), count_format(status->size, size),
-		    is_concurrent ? "connections" : unit_name(limit->rate.amount.unit), lately,
-		    contest_note(search, label.limit));
+		    is_concurrent && !label.is_of_requests ? "connections"
+							   : unit_name(limit->rate.amount.unit),
+		    lately, contest_note(search, label.limit));
+}
+
+static int inquire(const struct search *search, const struct service *service, bool is_of_requests,
+		   struct inquiry *inquiry, struct error *error)
+{
+	if (is_of_requests && search->question->head)
+		return ask_about(search, service_or_parent(service), inquiry, error);
+	if (is_of_requests)
+		inquiry->service = index_of_work(search, service);
+	return inspect(search->evidence->program, inquiry, error);
 }
 
 // The programs may be of a layout with other rows than the plan's, so limits are known by the
 // labels of their counters.
 static int add_limits(const struct search *search, const struct service *service,
-		      struct error *error)
+		      bool are_of_requests, struct error *error)
 {
 	const struct limits *limits = service ? &service->limits : &search->rules->limits;
+	const struct limit_reports *reports =
+		service ? &status_of(search, service)->limits : &search->evidence->snapshot->limits;
 
 	for (uint32_t i = 0; limits->count; i++) {
 		struct inquiry inquiry = inquiry_for(search, service);
 
 		inquiry.limit = i;
-		if (inspect(search->evidence->program, &inquiry, error))
+		if (inquire(search, service, are_of_requests, &inquiry, error))
 			return -1;
 		if (!inquiry.status.refused_counter)
 			break;
 
 		struct counter_label label = counter_label_at(search->evidence->manifest->counters,
 							      inquiry.status.refused_counter);
+		const struct limit_report *report =
+			label.limit ? snapshot_limit(search->evidence->snapshot, label.limit)
+				    : NULL;
 
-		// A service's group has the top level's limits too.
-		if (!label.limit || !service != !strchr(label.limit, '.'))
-			continue;
-		vector_for_each(limit, limits)
-			if (strcmp(limit->name, label.reason) == 0)
-				add_limit(search, service, limit, &inquiry, label);
+		// A service's group has the top level's limits too, and a route's its service's.
+		for (size_t place = 0; place < reports->count; place++)
+			if (report == &reports->items[place])
+				add_limit(search, service, &limits->items[place], &inquiry, label);
 	}
 	return 0;
+}
+
+static bool meets_packets(const struct search *search, const struct service *service)
+{
+	return prefix_compare(&search->sender, &search->question->address) == 0 &&
+	       (!service || search->may_own[index_of(search, service)]);
 }
 
 static int add_service(const struct search *search, const struct service *service,
@@ -484,18 +679,46 @@ static int add_service(const struct search *search, const struct service *servic
 		    "calls to Redis are never refused or charged");
 		return 0;
 	}
-	add_protection(search, service);
-	return add_limits(search, service, error);
+	add_protection(search, findings_taker(search->findings, service));
+	if (meets_packets(search, service) && add_limits(search, service, false, error))
+		return -1;
+	return service->protocol ? add_limits(search, service, true, error) : 0;
 }
 
-int findings_collect(const struct why_question *question, const struct evidence *evidence,
+static int add_route(const struct search *search, const struct service *route, struct error *error)
+{
+	if (!search->question->head)
+		add_own_protection(search, route);
+	return add_limits(search, route, true, error);
+}
+
+static int find_takers(struct search *search, struct error *error)
+{
+	find_services(search);
+	if (search->question->head)
+		return find_routes(search, error);
+	vector_for_each(service, &search->findings->services)
+		note_bans_everywhere(search, plan_of(search, *service));
+	return 0;
+}
+
+int findings_collect(const struct why_question *asked, const struct evidence *evidence,
 		     struct findings *findings, struct error *error)
 {
-	struct search search = { question, evidence, evidence->plan->rules, findings,
-				 .listing = LISTING_NONE };
+	AUTO_FREE bool *may_own = allocate_zeroed(evidence->plan->services.count, sizeof(bool));
+	struct why_question question = *asked;
+	struct search search = {
+		&question, asked->address,	   evidence, evidence->plan->rules, may_own,
+		findings,  .listing = LISTING_NONE
+	};
+
+	findings->client = asked->address;
+	findings->has_request = asked->head;
+	if (find_takers(&search, error))
+		return -1;
+
 	struct inquiry inquiry = inquiry_for(&search, NULL);
 
-	find_services(&search);
 	if (inspect(evidence->program, &inquiry, error))
 		return -1;
 	search.listing = inquiry.listing;
@@ -503,7 +726,7 @@ int findings_collect(const struct why_question *question, const struct evidence 
 	if (search.listing == LISTING_ALLOW)
 		return 0;
 	if (add_bans(&search, DIRECTION_IN, error) ||
-	    (question->local.length && add_bans(&search, DIRECTION_OUT, error)))
+	    (question.local.length && add_bans(&search, DIRECTION_OUT, error)))
 		return -1;
 	if (evidence->snapshot->contests.count)
 		add(&search, (struct finding){ .rule = "tier" },
@@ -511,10 +734,11 @@ int findings_collect(const struct why_question *question, const struct evidence 
 				       "sends far more"
 				     : "a stranger: in a contest the known go first, unless they "
 				       "send far more");
-	if (add_limits(&search, NULL, error))
+	if (meets_packets(&search, NULL) && add_limits(&search, NULL, false, error))
 		return -1;
 	vector_for_each(service, &findings->services)
-		if (add_service(&search, *service, error))
+		if ((*service)->parent ? add_route(&search, *service, error)
+				       : add_service(&search, *service, error))
 			return -1;
 	return 0;
 }

@@ -1,4 +1,4 @@
-// What each list, ban, switch, breaker and limit would do to an address's next packet.
+// What each list, ban, switch, breaker and limit would do to an address's next packet, or request.
 #pragma once
 
 #include "datapath/maps/sources.h"
@@ -10,6 +10,7 @@ struct why_question {
 	struct prefix local;
 	uint16_t port;
 	uint16_t source_port;
+	const char *head; // of a request in HTTP/1, or null
 };
 
 enum why_verdict { WHY_PASSES, WHY_MAY_REFUSE, WHY_WOULD_REFUSE, WHY_REFUSES, WHY_VERDICT_COUNT };
@@ -23,20 +24,25 @@ struct finding {
 	const char *rule;
 	enum why_verdict verdict;
 	uint64_t wait_ns;  // 0 unless it refuses, or would
-	bool awaits_close; // the refusal ends when a connection does
-	bool is_of_peer;   // rather than of the whole service
+	bool awaits_close; // the refusal ends when a connection does, or a request
+	bool is_of_requests;
+	bool is_of_peer; // rather than of the whole service
 	char *text;
 };
 
 // They refer to the rules.
 struct findings {
-	VECTOR(const struct service *) services; // that could own the address's packets
+	struct prefix client; // the address, unless that is a proxy's and the request names another
+	// That could own its packets or its requests, each followed by its routes that could.
+	VECTOR(const struct service *) services;
+	bool has_request; // then the routes are those that take it
 	VECTOR(struct finding) all;
 	// The sum of those that refuse.
 	bool is_refused;
 	bool is_endless;
 	bool awaits_close;
-	uint64_t wait_ns; // the longest that has an end
+	bool awaits_answer; // what must close is a request
+	uint64_t wait_ns;   // the longest that has an end
 };
 
 // What findings are drawn from, all of one generation.
@@ -47,7 +53,8 @@ struct evidence {
 	const struct manifest *manifest;
 	struct state state;
 	uint64_t now_ns;
-	const struct heavy_sources *sources; // those that the address is in
+	const struct heavy_sources *sources;
+	int asked_program; // ASK_PROGRAM, for a question with a head
 };
 
 // `findings` starts zeroed, and must be freed even after a failure.
@@ -55,6 +62,8 @@ int findings_collect(const struct why_question *question, const struct evidence 
 		     struct findings *findings, struct error *error);
 void findings_free(struct findings *findings);
 
-// Returns null unless that service could own the address's packets. `path` is its name, or the path
-// of one of its limits.
-const struct service *findings_service(const struct findings *findings, const char *path);
+// Returns null unless that service or route is among the findings' own.
+const struct service *findings_service(const struct findings *findings, const char *name);
+// The route that takes the request in question, or else the service itself.
+const struct service *findings_taker(const struct findings *findings,
+				     const struct service *service);

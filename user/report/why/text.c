@@ -57,14 +57,17 @@ static bool print_rules(const struct findings *findings, enum why_verdict verdic
 static void print_prospect(const struct findings *findings, FILE *out)
 {
 	char wait[SECONDS_TEXT_BYTES];
+	const char *if_closed = findings->awaits_answer ? ", if a request has been answered by then"
+							: ", if a connection has closed by then";
 
 	if (findings->is_endless)
 		fputs(" Waiting will not end that.", out);
 	else if (findings->wait_ns >= NS_PER_SECOND)
 		fprintf(out, " It passes again in %s%s.", wait_format(findings->wait_ns, wait),
-			findings->awaits_close ? ", if a connection has closed by then" : "");
+			findings->awaits_close ? if_closed : "");
 	else if (findings->awaits_close)
-		fputs(" It passes again when a connection closes.", out);
+		fprintf(out, " It passes again when %s.",
+			findings->awaits_answer ? "a request is answered" : "a connection closes");
 	else
 		fputs(" It passes again within a second of easing off.", out);
 }
@@ -74,7 +77,7 @@ static void print_conclusion(const struct explanation *explanation, FILE *out)
 	const struct findings *findings = &explanation->findings;
 	char address[PREFIX_TEXT_BYTES];
 
-	prefix_format(&explanation->address, address);
+	prefix_format(&explanation->findings.client, address);
 	if (print_rules(findings, WHY_REFUSES, address, "is refused by", out))
 		print_prospect(findings, out);
 	else if (!print_rules(findings, WHY_WOULD_REFUSE, address,
@@ -84,6 +87,24 @@ static void print_conclusion(const struct explanation *explanation, FILE *out)
 	fputc('\n', out);
 }
 
+static void print_routes(const struct findings *findings, FILE *out)
+{
+	vector_for_each(service, &findings->services) {
+		if ((*service)->parent)
+			fprintf(out, "The request takes the route %s.\n", (*service)->name);
+		else if (findings_taker(findings, *service) == *service)
+			fprintf(out, "The request goes to %s, and takes no route.\n",
+				(*service)->name);
+	}
+}
+
+// Whether it only says that some request of a route might be refused.
+static bool awaits_request(const struct findings *findings, const struct finding *finding)
+{
+	return !findings->has_request && finding->verdict == WHY_MAY_REFUSE &&
+	       finding->is_of_requests && finding->service->parent;
+}
+
 static void print_findings(const struct findings *findings, FILE *out)
 {
 	static const char *const headings[] = { "RULE", "VERDICT", "BECAUSE" };
@@ -91,7 +112,7 @@ static void print_findings(const struct findings *findings, FILE *out)
 							      STYLE_WARNING, STYLE_BAD };
 	char name[RULE_TEXT_BYTES], wait[SECONDS_TEXT_BYTES];
 	struct table table = { .alignments = "lll" };
-	size_t left_out = 0;
+	size_t left_out = 0, undecided = 0;
 
 	if (!findings->all.count) {
 		fputs("No list, ban or limit bears on it.\n", out);
@@ -103,6 +124,11 @@ static void print_findings(const struct findings *findings, FILE *out)
 
 		if (findings->all.count > MAX_FINDINGS_IN_FULL && finding->verdict == WHY_PASSES) {
 			left_out++;
+			continue;
+		}
+		if (findings->all.count > MAX_FINDINGS_IN_FULL &&
+		    awaits_request(findings, finding)) {
+			undecided++;
 			continue;
 		}
 		table_add(&table, "%s", name_format(finding, name));
@@ -117,6 +143,9 @@ static void print_findings(const struct findings *findings, FILE *out)
 	if (left_out)
 		fprintf(out, "%zu more rules let it pass; --port or --json shows them.\n",
 			left_out);
+	if (undecided)
+		fprintf(out, "%zu limits of routes depend on the request; --request names one.\n",
+			undecided);
 }
 
 // For the caller to free.
@@ -141,7 +170,8 @@ static const char *refused_network(const struct explanation *explanation,
 {
 	const struct prefix *source = &explanation->refusals.items[0].address;
 
-	return prefix_compare(source, &explanation->address) ? prefix_format(source, text) : NULL;
+	return prefix_compare(source, &explanation->findings.client) ? prefix_format(source, text)
+								     : NULL;
 }
 
 static void print_last_refusal(const struct explanation *explanation, FILE *out)
@@ -209,6 +239,8 @@ void why_print(const struct explanation *explanation, FILE *out)
 
 	unprotected_print(&live->interfaces, out);
 	interruption_print(live->is_interrupted, out);
+	if (explanation->findings.has_request)
+		print_routes(&explanation->findings, out);
 	print_conclusion(explanation, out);
 	if (!explanation->findings.is_refused)
 		print_last_refusal(explanation, out);

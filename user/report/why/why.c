@@ -14,7 +14,7 @@ static void look_back(struct explanation *explanation, const struct tallies *tal
 		explanation->recorded_s || explanation->snapshot->live->agent.is_running;
 	// The tallies may know more: of this moment, or of a time without an agent.
 	history_add_refusals(history, tallies, HISTORY_S);
-	history_list_refusals(history, &explanation->address, tallies->read_ns,
+	history_list_refusals(history, &explanation->findings.client, tallies->read_ns,
 			      &explanation->refusals);
 	history_list_floods(history, tallies->read_ns, &floods);
 	vector_for_each(flood, &floods)
@@ -24,15 +24,14 @@ static void look_back(struct explanation *explanation, const struct tallies *tal
 			*vector_append(&explanation->floods) = *flood;
 }
 
-static void list_sources_of(struct state state, const struct prefix *address, uint64_t now_ns,
-			    struct heavy_sources *sources)
+static void keep_sources_of(const struct prefix *address, struct heavy_sources *sources)
 {
-	AUTO_FREE struct heavy_sources all = { 0 };
+	size_t kept = 0;
 
-	sources_list(state, now_ns, &all);
-	vector_for_each(source, &all)
+	vector_for_each(source, sources)
 		if (prefix_contains(&source->prefix, address))
-			*vector_append(sources) = *source;
+			sources->items[kept++] = *source;
+	sources->count = kept;
 }
 
 int why_explain(const struct why_question *question, struct explanation *explanation,
@@ -47,21 +46,28 @@ int why_explain(const struct why_question *question, struct explanation *explana
 
 	if (program < 0)
 		return -1;
-	explanation->address = question->address;
 	explanation->snapshot = live_snapshot_of(&store, manifest, &explanation->rules, error);
 	if (!explanation->snapshot ||
 	    running_plan_open(&running, &store, manifest, &explanation->rules, error))
 		return -1;
 
+	AUTO_CLOSE int asked_program = question->head && running.plan.protocols.count
+					       ? state_open_program(state, ASK_PROGRAM, error)
+					       : -1;
+
+	if (question->head && running.plan.protocols.count && asked_program < 0)
+		return -1;
+
 	struct tallies tallies = { &sources, manifest->counters, manifest->counting_since_ns,
 				   monotonic_ns() };
-	struct evidence evidence = { &running.plan, program, explanation->snapshot,
-				     manifest,	    state,   tallies.read_ns,
-				     &sources };
+	struct evidence evidence = { &running.plan, program,	  explanation->snapshot,
+				     manifest,	    state,	  tallies.read_ns,
+				     &sources,	    asked_program };
 
-	list_sources_of(state, &question->address, tallies.read_ns, &sources);
+	sources_list(state, tallies.read_ns, &sources);
 	if (findings_collect(question, &evidence, &explanation->findings, error))
 		return -1;
+	keep_sources_of(&explanation->findings.client, &sources);
 	look_back(explanation, &tallies);
 	return 0;
 }
@@ -79,6 +85,18 @@ static json_t *wait_to_json(uint64_t wait_ns)
 {
 	return wait_ns == WAIT_WITHOUT_END ? json_null()
 					   : json_real((double)wait_ns / NS_PER_SECOND);
+}
+
+// For each service, the name of the route that takes the request, or else its own.
+static json_t *takers_to_json(const struct findings *findings)
+{
+	json_t *names = findings->has_request ? json_array() : NULL;
+
+	vector_for_each(service, &findings->services)
+		if (names && !(*service)->parent)
+			json_array_append_new(
+				names, json_string(findings_taker(findings, *service)->name));
+	return names;
 }
 
 json_t *why_to_json(const struct explanation *explanation)
@@ -101,13 +119,13 @@ json_t *why_to_json(const struct explanation *explanation)
 					  : NULL,
 				  "awaits_close", finding->awaits_close ? json_true() : NULL));
 	return json_pack(
-		"{ss sb so so so sb so* so so so}", "address",
-		prefix_format(&explanation->address, address), "refused", findings->is_refused,
-		"seconds_left", wait_to_json(has_end ? findings->wait_ns : WAIT_WITHOUT_END),
-		"findings", listed, "interfaces", interfaces_to_json(&live->interfaces),
-		"interrupted", live->is_interrupted, "confirm_within_s",
-		json_if_known(live->confirm_within_s), "refusals",
-		spells_to_json(&explanation->refusals), "floods",
+		"{so* ss sb so so so sb so* so so so}", "routes", takers_to_json(findings),
+		"address", prefix_format(&findings->client, address), "refused",
+		findings->is_refused, "seconds_left",
+		wait_to_json(has_end ? findings->wait_ns : WAIT_WITHOUT_END), "findings", listed,
+		"interfaces", interfaces_to_json(&live->interfaces), "interrupted",
+		live->is_interrupted, "confirm_within_s", json_if_known(live->confirm_within_s),
+		"refusals", spells_to_json(&explanation->refusals), "floods",
 		spells_to_json(&explanation->floods), "recorded_s",
 		explanation->is_recorded ? json_integer(explanation->recorded_s) : json_null());
 }

@@ -7,7 +7,6 @@
 #include "report/why/findings.h"
 
 struct explanation {
-	struct prefix address;
 	struct rules rules;
 	struct snapshot *snapshot;
 	struct findings findings;
