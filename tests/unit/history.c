@@ -91,6 +91,17 @@ Test(history, rates_are_of_the_time_that_was_watched)
 	expect_column(45, "idle", "passed", "[0.0, 0.0, null, 0.0]");
 }
 
+Test(history, long_names_of_series_are_told_apart)
+{
+	AUTO_FREE char *packets = format_text("%0*d", MAX_NAME_LENGTH, 0);
+	AUTO_FREE char *requests = format_text("%s" REQUESTS_SUFFIX, packets);
+
+	count(0, 10, packets, 1000, 0);
+	count(10, 10, requests, 50, 0);
+	expect_column(20, packets, "passed", "[100.0, 0.0]");
+	expect_column(20, requests, "passed", "[0.0, 5.0]");
+}
+
 Test(history, a_step_is_gone_after_an_hour)
 {
 	count(0, 10, "dns", 1000, 0);

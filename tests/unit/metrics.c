@@ -52,7 +52,7 @@ static void add_requests(struct snapshot *snapshot, const char *name, const char
 	static struct named_count reason = { "each", 7 };
 
 	*arena_append(&snapshot->arena, &snapshot->services) = (struct service_report){
-		name, parent, "http",
+		name, parent, "http", .limits_in_flight = true,
 		.requests = { { 5, 7, 7 }, { &reason, .count = 1 }, { &reason, .count = 1 } }
 	};
 }

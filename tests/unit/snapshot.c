@@ -229,6 +229,58 @@ Test(snapshot, totals_never_fall_as_limits_and_services_go)
 	expect_number(counter_labels_count(labels), label_count);
 }
 
+// Route N of a thousand has passed N requests.
+static struct packed *routes_labels(struct rules *rules)
+{
+	AUTO_TEXT yaml = { 0 };
+
+	text_add(&yaml, "services: {shop: {match: tcp/80, protocol: http, routes: {");
+	for (unsigned i = 1; i <= 1000; i++)
+		text_add(&yaml, "r%u: {path: /%u, limits: {all: {rate: 1 request/s}}}, ", i, i);
+	text_add(&yaml, "}}}");
+	*rules = rules_of(yaml.data);
+
+	AUTO_PLAN plan = plan_of(rules, NULL);
+
+	for (unsigned i = 0; i < 1000; i++)
+		counter_labels_add(
+			plan.counter_labels,
+			plan.services.items[BUILTIN_SERVICE_COUNT + 1 + i].passed_counter, i + 1,
+			0);
+	add_count(plan.counter_labels,
+		  &(struct labelled_count){ "refused", "shop.r5", "shop.r5.all", 3 });
+	return shared_hold(plan.counter_labels);
+}
+
+Test(snapshot, prints_only_the_routes_that_matter_of_a_thousand)
+{
+	AUTO_RULES rules = { 0 };
+	AUTO_DROP struct packed *labels = routes_labels(&rules);
+	AUTO_SNAPSHOT *snapshot = snapshot_of(&rules, labels);
+
+	snapshot_service(snapshot, "shop.r9")->position = SWITCH_OFF;
+
+	AUTO_FREE char *text = printed(snapshot_print, snapshot);
+
+	expect_text_has(text, "500,500        3\nshop.r5 ");
+	expect_text_has(text, "/9, switched off");
+	expect_text_has(text, "\nshop.r983 ");
+	expect_text_has(text, "\n(980 quieter)");
+	cr_expect(!strstr(text, "shop.r982"));
+}
+
+Test(snapshot, leaves_a_service_the_requests_of_routes_that_go)
+{
+	AUTO_RULES rules = { 0 };
+	AUTO_DROP struct packed *labels = routes_labels(&rules);
+	json_auto_t *snapshot =
+		as_json(reload(&labels, "services: {shop: {match: tcp/80, protocol: http}}"));
+
+	expect_number(count_at_path(snapshot, "services.shop.requests.passed"), 500500);
+	expect_number(count_at_path(snapshot, "services.shop.requests.refused"), 3);
+	expect_number(count_at_path(snapshot, "passed"), 0);
+}
+
 static const char flow_control_text[] = "services:\n"
 					"  web:\n"
 					"    match: tcp/80\n"
