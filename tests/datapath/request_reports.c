@@ -1,6 +1,7 @@
 // What reports say of requests: their counts, their hottest keys, and `weir why`.
 #include "../support/random.h"
 #include "../support/text_builder.h"
+#include "datapath/load/skeleton.h"
 #include "datapath/maps/ask.h"
 #include "datapath/maps/hot_keys.h"
 #include "fixture.h"
@@ -49,17 +50,18 @@ static int asked_program(void)
 	return program_entry(&loaded_simulator()->program, ASK_PROGRAM);
 }
 
+// A server asks, and names the client after the head's first line.
 static struct question ruling_on(struct prefix client, const char *head)
 {
 	struct question question = { .service = BUILTIN_SERVICE_COUNT };
-	struct packet packet = { 0 };
+	int line_bytes = (int)strcspn(head, "\n") + 1;
+	char text[PREFIX_TEXT_BYTES];
+	AUTO_FREE char *named = format_text("%.*sX-Forwarded-For: %s\r\n%s", line_bytes, head,
+					    prefix_format(&client, text), head + line_bytes);
 	struct error error;
 
-	prefix_to_fields(&client, &packet, FIELD_SOURCE_HIGH);
-	question.asker = (struct client_address){ packet.field[FIELD_SOURCE_HIGH],
-						  packet.field[FIELD_SOURCE_LOW], client.family,
-						  .is_named = true };
-	assert_succeeds(ask(asked_program(), &question, head, strlen(head), &error), error);
+	loaded_simulator()->program.skeleton->bss->simulation.now_ns = clock_now_ns();
+	assert_succeeds(ask(asked_program(), &question, named, strlen(named), &error), error);
 	return question;
 }
 
@@ -214,6 +216,7 @@ static struct findings findings_of(struct state state, struct why_question quest
 	struct findings findings = { 0 };
 	struct error error;
 
+	simulator->program.skeleton->bss->simulation.now_ns = clock_now_ns();
 	assert_succeeds(findings_collect(&question, &evidence, &findings, &error), error);
 	return findings;
 }
@@ -262,8 +265,8 @@ Test(request_reports, why_believes_only_a_proxy_about_the_client)
 
 	struct state state = pin_loaded_state();
 
-	while (ruling_on(spent, "GET / HTTP/1.1\r\n\r\n").ruling == RULING_ADMITTED)
-		continue;
+	for (unsigned i = 0; i < 6; i++)
+		ruling_on(spent, "GET / HTTP/1.1\r\n\r\n");
 
 	AUTO_FINDINGS of_proxy =
 		findings_of(state, (struct why_question){ address("198.18.9.9"), .head = head });
