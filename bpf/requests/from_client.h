@@ -392,17 +392,31 @@ VERIFIED_ONCE enum action stream_open_segment(struct __sk_buff *skb, struct side
 	return ACTION_NONE;
 }
 
+// Nothing of a tunnel is read but its first byte, which must not be sent again as HTTP/2's.
+static __always_inline enum action
+stream_follow_tunnel(struct __sk_buff *skb, struct stream *stream, struct reader *reader)
+{
+	struct message *request = &stream->request;
+
+	if (unlikely(request->flags & MESSAGE_OPENS_TUNNEL)) {
+		if (sequence_before(request->start, stream->confirmed))
+			request->flags &= (__u16)~MESSAGE_OPENS_TUNNEL;
+		else if (!pieces_allow(skb, stream, reader, reader->end))
+			return ACTION_DROP;
+	}
+	if (reader->start - request->next < MAX_UNACKNOWLEDGED_BYTES)
+		request->next = reader->end;
+	return ACTION_PASS;
+}
+
 // All that comes before the reading. Returns ACTION_NONE if the segment has bytes to read.
 VERIFIED_ONCE enum action stream_admit_segment(struct __sk_buff *skb, struct side *side,
 					       struct stream *stream, struct reader *reader)
 {
 	if (!side || !stream || !reader)
 		return ACTION_PASS;
-	if (stream_is_tunnel(stream)) {
-		if (reader->start - stream->request.next < MAX_UNACKNOWLEDGED_BYTES)
-			stream->request.next = reader->end;
-		return ACTION_PASS;
-	}
+	if (stream_is_tunnel(stream))
+		return stream_follow_tunnel(skb, stream, reader);
 	if (side->packet.payload_bytes && stream->refusal.stage != REFUSAL_MADE) {
 		enum action action = stream_holds(stream, side, reader)
 					     ? ACTION_SWALLOW

@@ -162,7 +162,10 @@ static __always_inline enum reading http_on_http2_frame(struct reader *reader, _
 // After an upgrade. No WebSocket frame starts as HTTP/2's preface does.
 static __always_inline enum reading http_on_switched(struct reader *reader, __u8 byte)
 {
-	return http_reenter(reader, byte == 'P' ? HTTP_START : HTTP_TUNNEL);
+	if (byte == 'P')
+		return http_reenter(reader, HTTP_START);
+	reader->message.flags |= MESSAGE_OPENS_TUNNEL;
+	return http_enter(reader, HTTP_TUNNEL);
 }
 
 static __always_inline enum reading http_on_status(struct reader *reader)

@@ -126,6 +126,8 @@ enum message_flag {
 	MESSAGE_IS_CONNECT = 1 << 9,
 	MESSAGE_IN_BODY = 1 << 10, // past its head
 	MESSAGE_HAS_GAP = 1 << 11, // white space has followed a part of the token
+	// Its first byte has made the stream a tunnel, and the server may not have that yet.
+	MESSAGE_OPENS_TUNNEL = 1 << 12,
 };
 
 // Sequence numbers can tell only so much apart.

@@ -470,6 +470,11 @@ static void expect_no_swapping(void)
 	expect_number(client_segment(&ends, 5, "shut", 4, TCP_BIT_ACK).passed_bytes, 0);
 	expect_number(client_segment(&ends, 100, SHUT, strlen(SHUT), TCP_BIT_ACK).passed_bytes, 0);
 	expect_number(client_says(&ends, decoy).status, ADMITTED);
+
+	server_says(&ends, "HTTP/1.1 101 Switching Protocols\r\n\r\n");
+	expect_number(client_segment(&ends, 0, "\x81\x80", 2, TCP_BIT_ACK).status, ADMITTED);
+	expect_number(client_says(&ends, PREFACE).passed_bytes, 0);
+	expect_number(client_says(&ends, "\x81\x80mask").status, ADMITTED);
 }
 
 static void expect_forgeries_free(void)

@@ -185,6 +185,18 @@ static void expect_service_and_route_limits(void)
 	expect_number(http_drain(newcomer(), BOTH, GET("/")), 2);
 }
 
+static void expect_requests_in_flight(void)
+{
+	enum { IN_FLIGHT = 12 };
+	struct http_ends ends = http_connect(newcomer(), IN_FLIGHT);
+
+	expect_number(client_says(&ends, GET("/a") GET("/a")).status, ADMITTED);
+	expect_number(http_status(newcomer(), IN_FLIGHT, GET("/a")), STATUS_UNAVAILABLE);
+	expect_number(http_status(newcomer(), IN_FLIGHT, GET("/b")), ADMITTED);
+	server_says(&ends, OK_ANSWER);
+	expect_number(http_status(newcomer(), IN_FLIGHT, GET("/a")), ADMITTED);
+}
+
 Test(http_keys, work_with_every_kind_of_limit)
 {
 	// clang-format off
@@ -201,6 +213,7 @@ Test(http_keys, work_with_every_kind_of_limit)
 		LIMITED("banning", 8, "per: source, rate: 1 request/s, ban: {after: 3, for: 1m}")
 		LIMITED("dry-limit", 9, "per: path, dry-run: true, " HOURLY)
 		SERVICE("dry-service", 10, "dry-run: true, limits: {l: {" HOURLY "}}")
+		LIMITED("in-flight", 12, "per: path, concurrent: 2 requests")
 		SERVICE("both", 11, "limits: {all: {rate: 3 requests/h}}, "
 				    "routes: {r: {path: /r, limits: {own: {" HOURLY "}}}}"));
 	// clang-format on
@@ -209,6 +222,7 @@ Test(http_keys, work_with_every_kind_of_limit)
 	expect_bans();
 	expect_dry_runs();
 	expect_service_and_route_limits();
+	expect_requests_in_flight();
 }
 
 Test(http_keys, outlast_a_reload_even_in_the_middle_of_a_head)
@@ -233,8 +247,7 @@ Test(http_keys, outlast_a_reload_even_in_the_middle_of_a_head)
 			"q: {path: /q, limits: {l: {per: path, " HOURLY "}}}, "
 			"r: {path: /r, limits: {l: {per: header K, rate: 8 requests/h}}}}"));
 	// clang-format on
-	expect_between(http_drain(newcomer(), 1, "GET /r HTTP/1.1\r\nK: half\r\n\r\n"), 2, 6);
-	http_drain(newcomer(), 1, "GET /r HTTP/1.1\r\nK: spent\r\n\r\n");
+	expect_number(http_drain(newcomer(), 1, "GET /r HTTP/1.1\r\nK: half\r\n\r\n"), 4);
 
 	uint64_t admitted = requests_admitted("s.r");
 
@@ -259,6 +272,17 @@ static unsigned admitted_of_keys(struct prefix source, unsigned port, unsigned f
 			ends = http_connect(source, port);
 	}
 	return admitted;
+}
+
+Test(http_keys, keep_their_levels_in_a_crowded_table_when_the_rate_changes)
+{
+	enum { KEYS = 1500 };
+
+	load_http_rules("capacity: 4096\nservices:\n" LIMITED("s", 1, "per: header K, " HOURLY));
+	expect_number(admitted_of_keys(newcomer(), 1, 0, KEYS), KEYS);
+	reload_http_rules(
+		"capacity: 4096\nservices:\n" LIMITED("s", 1, "per: header K, rate: 2 requests/h"));
+	expect_number(admitted_of_keys(newcomer(), 1, 0, KEYS), 0);
 }
 
 Test(http_keys, random_ones_flush_no_debt)
