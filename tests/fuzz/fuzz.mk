@@ -37,7 +37,7 @@ $(BUILD)/fuzz/%: $(BUILD)/fuzzed/tests/fuzz/targets/%.o $(BUILD)/fuzzed/tests/fu
 $(BUILD)/fuzzed/user/plan/bucket.o: FUZZ_FLAGS += -fsanitize=unsigned-integer-overflow
 
 # This one has the programs' own parser in it, which reads words at any address.
-HOSTED_FILE := tests/fuzz/targets/http
+HOSTED_FILE := tests/fuzz/targets/http_stream
 $(BUILD)/fuzzed/$(HOSTED_FILE).o: FUZZ_FLAGS += -fno-sanitize=alignment,function
 $(BUILD)/fuzzed/$(HOSTED_FILE).o $(BUILD)/objects/$(HOSTED_FILE).o \
 $(BUILD)/lint/$(HOSTED_FILE).c.tidy: private USER_FLAGS += -isystem bpf

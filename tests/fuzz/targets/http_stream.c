@@ -1,9 +1,9 @@
 // One direction of an HTTP stream, read by the programs' own parser: a byte of options, one that
 // chooses how to cut it into segments, and the stream. However it is cut, the same must be read.
-#include "requests/http.h"
 #include "../fuzz.h"
 #include "../hosted.h"
 #include "plan/compile.h"
+#include "requests/http.h"
 #include "requests/routes.h"
 
 enum { PREAMBLE_BYTES = 2, FRAME_OFFSET = 54, FIRST_SEQUENCE = -100, POISON = 0xa5 };
@@ -161,7 +161,7 @@ static uint64_t read_stream(const uint8_t *data, size_t bytes, uint8_t options, 
 			return digest;
 		forget_segment(&reader);
 	}
-	note(&digest, reader.message.state);
+	note(&digest, message_is_in_head(&reader.message));
 	note(&digest, reader.message.next);
 	return digest;
 }
