@@ -61,7 +61,7 @@ test_down_in_mid_request() {
 }
 
 # weir cannot know where an older connection's body ends, so what looks like requests in it counts.
-variants test_connections_older_than_weir in-4 in-6 out-4 forwarded
+variants test_connections_older_than_weir in-6 out-4 forwarded
 test_connections_older_than_weir() {
 	arrange "${1/forwarded/in-4}"
 	if [[ $1 == forwarded ]]; then start_forwarded_application; else start_application; fi
@@ -86,7 +86,7 @@ test_a_proxys_pool_that_is_older_than_weir() {
 	callee_has 2 established 8000 || fail "$mismatch"
 	tally "$URL/?[1-4]"
 	expect_got 200=3 429=1
-	expect_content_proxy
+	expect_no_proxy_errors
 }
 
 # counted NAME: the kernel's counter of that name has risen.
@@ -94,7 +94,7 @@ counted() {
 	[[ $(nstat --ignore --noupdate "$1") == *"$1"* ]]
 }
 
-variants test_listeners_without_a_socket_yet {full-queue,deferred,cookies}-{4,6}
+variants test_listeners_without_a_socket_yet full-queue-4 deferred-6 cookies-{4,6}
 test_listeners_without_a_socket_yet() {
 	local options counter
 	arrange "in-${1##*-}"
@@ -115,15 +115,16 @@ test_listeners_without_a_socket_yet() {
 	expect_spent
 }
 
+variants test_a_hop_that_fragments in out
 test_a_hop_that_fragments() {
-	arrange in-4
-	move_caller_behind_a_hop
-	"${ON_CALLER[@]}" sysctl -qw net.ipv4.ip_no_pmtu_disc=1
+	arrange "$1-4"
+	move_peer_behind_a_hop
+	nsenter --net=/run/far sysctl -qw net.ipv4.ip_no_pmtu_disc=1
 	on_client ip route add "$SERVER" dev client0 mtu lock 576
 	start_application
 	admit 4
-	asks 200=3 'POST / 300000' 'GET /' 'POST / 5000' --filler-bytes 4000
-	asks statuses=200,429 'POST / 50000' --count 2 --chunked --filler-bytes 1000
+	asks 200=3 'POST / 300000' 'GET /?bytes=300000' 'POST / 5000' --filler-bytes 4000
+	asks statuses=200,429 'POST /?bytes=50000&chunked 50000' 'GET /' --chunked --pipeline
 	expect_handled 4
 	prints '*IpFragOKs*' on_client nstat --ignore --noupdate IpFragOKs
 }

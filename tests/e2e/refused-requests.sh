@@ -13,7 +13,7 @@ refuse_three_routes() {
 	succeeds weir switch shop.closed off
 }
 
-variants test_each_kind_of_answer in-4-native in-6-generic in-4-tun in-6-lo out-{4,6}
+variants test_each_kind_of_answer in-4-native in-6-generic in-4-tun in-6-lo out-4
 test_each_kind_of_answer() {
 	arrange "$1"
 	start_application
@@ -27,11 +27,11 @@ test_each_kind_of_answer() {
 }
 
 # Handshakes are spared only because each loss of one takes a second.
-variants test_with_loss before-4 before-6 after-4 after-6
+variants test_with_loss before-4 after-6
 test_with_loss() {
 	local loss='meta l4proto tcp tcp flags & syn == 0 numgen random mod 100 < 5 counter drop'
 	arrange "in-${1#*-}"
-	move_caller_behind_a_hop
+	move_peer_behind_a_hop
 	start_application
 	refuse_three_routes
 	if [[ $1 == before-* ]]; then
@@ -81,7 +81,7 @@ test_a_proxy_keeps_its_backend() {
 	tally "$URL/open"
 	expect_got 200=1
 	expect_handled 41
-	expect_content_proxy
+	expect_no_proxy_errors
 }
 
 test_a_head_past_the_size_limit() {

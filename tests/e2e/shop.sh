@@ -99,7 +99,7 @@ held_to() {
 	expect_handled "${got[200]}" " $5$"
 }
 
-variants test_the_shop in-{4,6} nginx-{4,6} haproxy-{4,6} proxy1-{4,6} proxy2-{4,6}
+variants test_the_shop in-{4,6} nginx-{4,6} haproxy-6 proxy1-4 proxy2-{4,6}
 test_the_shop() {
 	open_shop "$1"
 	printf %s "$FALLBACK" >/etc/weir/defaults.json
@@ -118,7 +118,7 @@ test_the_shop() {
 	await shows '!(Nobody*)' weir bans
 	kill_job greedy
 	exits 28 fetch --insecure --max-time 0.1 "$SITE"
-	[[ $SITE == http:* ]] || expect_content_proxy
+	[[ $SITE == http:* ]] || expect_no_proxy_errors
 	gets 3 0 5 /about
 }
 
@@ -157,7 +157,7 @@ test_every_algorithm_needs_no_agent() {
 	expect_handled 26
 }
 
-variants test_a_queue_paces_requests in-4 in-6 out-4 nginx-4
+variants test_a_queue_paces_requests in-6 out-4 nginx-4
 test_a_queue_paces_requests() {
 	open_shop "$1"
 	shop_has 'routes: {

@@ -71,13 +71,13 @@ resume() {
 	expect_got "$2"
 }
 
-# Puts the caller on a third host, for which the client is a router.
-move_caller_behind_a_hop() {
-	local network=198.19.2. length=24 flags=
+# Puts the server's peer on a third host, for which the client is a router.
+move_peer_behind_a_hop() {
+	local far=(nsenter --net=/run/far) network=198.19.2. length=24 flags=
 	[[ $SERVER != *:* ]] || network=2001:db8:3:: length=64 flags=nodad
 	: >/run/far
 	unshare --net=/run/far true
-	ON_CALLER=(nsenter --net=/run/far)
+	if [[ $DIRECTION == in ]]; then ON_CALLER=("${far[@]}"); else ON_CALLEE=("${far[@]}") CALLEE=${network}2; fi
 	on_client sysctl -qw net.ipv4.ip_forward=1 net.ipv6.conf.all.forwarding=1 \
 		net.ipv6.conf.default.accept_dad=0
 	on_client ip -batch - <<-END
@@ -85,7 +85,7 @@ move_caller_behind_a_hop() {
 		address add ${network}1/$length dev hop0 $flags
 		neighbour add ${network}2 lladdr $SERVER_MAC dev hop0
 	END
-	"${ON_CALLER[@]}" ip -batch - <<-END
+	"${far[@]}" ip -batch - <<-END
 		link set far0 up gso_max_segs 1
 		address add ${network}2/$length dev far0 $flags
 		neighbour add ${network}1 lladdr $CLIENT_MAC dev far0
@@ -107,8 +107,8 @@ start_forwarded_application() {
 	start_application "$GUEST"
 }
 
-# Prints nginx's server for port 443, with TLS and HTTP/2, and for port 80. One
-# failure would make it give up port 8000 for good, and answer 502.
+# Prints nginx's server for port 443, with TLS and HTTP/2, and for port 80. One failure would make it
+# give up port 8000 for good, and answer 502.
 proxy_nginx() {
 	cat <<-END
 		client_max_body_size 0;
@@ -158,6 +158,6 @@ start_haproxy() {
 	await listens 443
 }
 
-expect_content_proxy() {
+expect_no_proxy_errors() {
 	expect_match "$(<proxy.log)" ''
 }
