@@ -60,17 +60,30 @@ static __always_inline bool stream_can_follow(struct stream *stream, const struc
 	return !side_is_doubted(side) || pieces_retire(stream) < STREAM_PIECES;
 }
 
-// For a stream whose server has bytes that were never read. A client that is doubted may have
-// hidden any part of a head among them, so the next blank line ends a request.
+// For a stream whose server has bytes that were never read. If a client that is doubted may have
+// hidden a part of a head among them, the next blank line ends a request. One byte, as a stranger
+// gets through, hides nothing unless it lies within a head or a version.
 VERIFIED_ONCE int stream_skip_unread(const struct side *side, struct stream *stream)
 {
 	if (!side || !stream)
 		return 0;
-	stream_lose_requests(&stream->request, side, stream->confirmed);
-	if (side_is_doubted(side)) {
-		stream->request.state = HTTP_LINE;
-		stream->request.flags |= MESSAGE_IN_FIELDS;
+
+	struct message *request = &stream->request;
+	bool is_junk = request->state == HTTP_JUNK;
+	bool may_hide = stream->confirmed - request->next > 1 ||
+			message_has_partial_head(request) ||
+			(is_junk && (__u8)request->token.first_eight == 'H');
+
+	stream_lose_requests(request, side, stream->confirmed);
+	if (!side_is_doubted(side))
+		return 0;
+	if (may_hide) {
+		request->state = HTTP_LINE;
+		request->flags |= MESSAGE_IN_FIELDS;
 		head_forget(side->stream_key);
+	} else if (is_junk) {
+		request->state = HTTP_JUNK;
+		request->token.first_eight = request->token.bytes = 0;
 	}
 	return 0;
 }

@@ -180,11 +180,13 @@ static __always_inline enum reading http_on_cookie(struct reader *reader, __u8 b
 }
 
 // Whatever a server takes for a request has a line that ends in its version, in which nginx
-// takes any number of digits.
+// takes any number of digits. Its first letter may have passed unread.
 static __always_inline enum reading http_on_junk(struct reader *reader, __u8 byte)
 {
 	struct message *message = &reader->message;
-	bool is_version = token_starts_as_version(&message->token) &&
+	bool lacks_first_letter =
+		message->token.first_eight << 16 == EIGHT(0, 0, 'T', 'T', 'P', '/', '1', '.');
+	bool is_version = (token_starts_as_version(&message->token) || lacks_first_letter) &&
 			  IS_WITHIN(token_last(&message->token), '0', '9');
 
 	if (byte != '\n')
