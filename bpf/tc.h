@@ -5,9 +5,10 @@
 //   conntrack       finds the packet's sides, and follows their connections
 //   streams         reads their requests and answers, and refuses requests
 //   observe         finds their calls
-//   reset           ends a connection that conntrack or a breaker has refused
+//   reset           ends a connection that conntrack or a breaker has refused or cut
 #pragma once
 
+#include "answers/cut.h"
 #include "answers/reset.h"
 #include "calls/observe.h"
 #include "conntrack/conntrack.h"
@@ -171,6 +172,13 @@ static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 {
 	if (unlikely(skb->tc_index == LOOPED_BACK_INDEX))
 		return TC_CONTINUE;
+	if (settings.cuts_calls && unlikely(skb->tc_index == UNROUTED_ANSWER_INDEX))
+		return skb_loop_back(skb, LOOPED_ANSWER_INDEX);
+	if ((settings.cuts_calls || settings.has_streams) &&
+	    unlikely(skb->tc_index == LOOPED_ANSWER_INDEX)) {
+		skb->tc_index = ANSWER_INDEX;
+		return TC_CONTINUE;
+	}
 
 	struct workspace *work = tc_read(skb, WORKSPACE_EGRESS, link);
 
@@ -240,7 +248,7 @@ static __always_inline int on_observe(struct __sk_buff *skb)
 	if (!sides)
 		return TC_CONTINUE;
 	observe(skb, sides);
-	if (unlikely(sides->initiators.verdict.refused_counter))
+	if (unlikely(sides->initiators.verdict.refused_counter || sides->initiators.cut))
 		return GO_TO_STAGE(skb, STAGE_RESET);
 	return TC_CONTINUE;
 }
@@ -255,5 +263,7 @@ static __always_inline int on_reset(struct __sk_buff *skb)
 	struct side *side = &sides->initiators;
 	enum direction direction = side->direction;
 
-	return tc_carry_out(skb, &side->packet, direction, reset_connection(skb, side));
+	return tc_carry_out(skb, &side->packet, direction,
+			    settings.cuts_calls && side->cut ? cut_connection(skb, side)
+							     : reset_connection(skb, side));
 }

@@ -111,6 +111,13 @@ int weir_sweep(struct __sk_buff *skb)
 	return (int)connections_sweep(&frame, skb->mark);
 }
 
+SEC("tc")
+int weir_cut(struct __sk_buff *skb)
+{
+	cut_send_keepalive(skb);
+	return 0;
+}
+
 // Carries the buckets of the struct carry_batch after the Ethernet header.
 SEC("tc")
 int weir_carry(struct __sk_buff *skb)

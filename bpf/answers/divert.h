@@ -146,8 +146,11 @@ static __always_inline int divert_begin_frame(const struct frame *frame,
 
 	struct diversion diversion = {
 		.initiator_sequence = packet->sequence,
-		.retry_after_s =
-			verdict->retry_after_s ? verdict->retry_after_s : refusal->retry_after_s,
+		.retry_after_s = least_of(verdict->retry_after_s ? verdict->retry_after_s
+								 : refusal->retry_after_s,
+					  MAX_DIVERSION_RETRY_AFTER_S) &
+				 MAX_DIVERSION_RETRY_AFTER_S,
+		.status = refusal->status & ((1 << (32 - RETRY_AFTER_BITS)) - 1),
 		.busy_body = refusal->busy_body,
 		.is_rate = refusal->is_rate,
 		.mirrored = mirrored,

@@ -33,11 +33,15 @@ VERIFIED_ONCE int reset_other_end(struct __sk_buff *skb, const struct side *side
 	     turns_back = is_out && !skb_is_on_loopback(skb);
 
 	packet_reverse(&reset);
-	if ((is_out && !turns_back) || side->protocol)
+	// Seen again as it arrives, an HTTP answer would be taken for the server's.
+	if (is_out && !turns_back)
+		skb->tc_index = side->protocol || side->cut ? LOOPED_ANSWER_INDEX : ANSWER_INDEX;
+	else if (side->protocol)
 		skb->tc_index = ANSWER_INDEX;
 	if (tells_initiator)
 		bpf_clone_redirect(skb, skb->ifindex, turns_back ? BPF_F_INGRESS : 0);
 	skb_take_tc_index(skb, ANSWER_INDEX);
+	skb_take_tc_index(skb, LOOPED_ANSWER_INDEX);
 	return reply_tcp(&frame, &reset, (struct segment){ TCP_BIT_RST, sequence, 0 });
 }
 

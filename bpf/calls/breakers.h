@@ -13,16 +13,27 @@ static __always_inline bool is_drawn(__u32 share)
 	return share && bpf_get_prandom_u32() % WHOLE_SHARE < share;
 }
 
+static __always_inline __u32 heavy_sources_id_of(const struct packet *packet,
+						 const struct service_plan *service)
+{
+	if (!settings.has_requests ||
+	    (packet->transport != TRANSPORT_REQUEST && !service->protocol))
+		return service->breaker_id;
+	return heavy_clients_id(service->parent_id ? service->parent_id : service->id,
+				service->priority);
+}
+
 static __always_inline struct breaker_state *breaker_of_peer(const struct packet *packet,
 							     const struct clock *clock,
 							     const struct service_plan *service,
 							     enum peer_kind kind)
 {
 	struct parties parties = parties_of(packet);
-	__u64 tag = peer_breaker_tag(settings.flow_salt,
-				     kind == PEER_HEAVY_SOURCE ? service->breaker_id
-							       : service->governing_breaker_id,
-				     kind, (__u32)packet->field[FIELD_FAMILY], &parties);
+	__u64 tag =
+		peer_breaker_tag(settings.flow_salt,
+				 kind == PEER_HEAVY_SOURCE ? heavy_sources_id_of(packet, service)
+							   : service->governing_breaker_id,
+				 kind, (__u32)packet->field[FIELD_FAMILY], &parties);
 	struct record *record = records_find_in(&peer_breakers, PEER_BREAKER_SETS, tag, clock);
 
 	return PLACE_IN(record, &record->breaker);

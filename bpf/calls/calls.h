@@ -21,22 +21,6 @@ enum protocol {
 	PROTOCOL_NO_CALLS, // multiplexed, a tunnel, or closed
 };
 
-enum call_flag {
-	CALL_FLAG_GRANTED =
-		1 << 0, // a breaker has made it a probe, and tc has yet to see the packet
-	CALL_FLAG_OPENING = 1 << 1,	       // the handshake is not complete
-	CALL_FLAG_ANSWERED = 1 << 2,	       // some call was
-	CALL_FLAG_ABANDONED = 1 << 3,	       // the initiator has closed
-	CALL_FLAG_ENDS_IN_BLANK_LINE = 1 << 5, // the request has no body, or a chunked one
-	CALL_FLAG_TUNNELS = 1 << 6,
-	CALL_FLAG_CIPHER_CHANGED = 1 << 7,
-	CALL_FLAG_PROVISIONAL = 1 << 8,
-	CALL_FLAG_ECHOES = 1 << 9, // replies repeat a datagram's first two bytes, as DNS does
-	CALL_FLAG_SIZED = 1 << 10, // the request is not whole before body_end
-	CALL_FLAG_OFFERS_HTTP2 = 1 << 11, // or may have, in a part of its hello that went unseen
-	CALL_FLAG_PROXIED = 1 << 12,
-};
-
 ARRAY(calls, struct call_set, 0);
 // Each observed service's breaker, pinned under this name.
 ARRAY(breakers, struct breaker_state, 0);
@@ -195,6 +179,7 @@ VERIFIED_ONCE int call_end(struct call *call, const struct packet *packet, __u64
 		return 0;
 	flags |= (state & CALL_COUNTED ? 0 : EVENT_CALL) |
 		 (call->flags & CALL_FLAG_ANSWERED ? 0 : EVENT_FIRST) |
+		 (call->flags & CALL_FLAG_KEPT ? EVENT_KEPT : 0) |
 		 (call->flags & CALL_FLAG_PROXIED ? EVENT_PROXIED : 0);
 	call_report(call, packet, started_ns, now_ns > started_ns ? now_ns - started_ns : 0, flags);
 	call->probe = 0;

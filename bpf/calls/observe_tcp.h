@@ -3,6 +3,7 @@
 
 #include "answers/divert.h"
 #include "calls/breakers.h"
+#include "calls/cut.h"
 #include "calls/http.h"
 #include "calls/tls.h"
 #include "conntrack/sides.h"
@@ -213,8 +214,11 @@ static __always_inline void observe_answer(struct __sk_buff *skb, struct side *s
 		__sync_fetch_and_or(&call->state, CALL_UNTIMED);
 	// Neither an interim response nor the end of the last one is the answer.
 	if (is_http ? status[0] == '1' && !switches
-		    : call->protocol == PROTOCOL_HTTP && opening.words[0])
+		    : call->protocol == PROTOCOL_HTTP && opening.words[0]) {
+		if (settings.cuts_calls && !is_http)
+			cut_note_earlier_answer(call, packet);
 		return;
+	}
 	call_end(call, packet, clock_precise_ns(&side->clock),
 		 EVENT_TIMED | (is_http && status[0] == '5' ? EVENT_ERROR : 0));
 	if (is_http)

@@ -5,6 +5,7 @@
 #include "core/workspace.h"
 
 #define SHED_RETRY_AFTER_S 1
+#define SHED_SAMPLE 16
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -23,6 +24,32 @@ VERIFIED_ONCE __u32 shedding_find_heavy(const struct packet *packet, const struc
 		breaker_of_peer(packet, clock, service, PEER_HEAVY_SOURCE);
 
 	return heavy ? 1U + heavy->refused_share : 0;
+}
+
+// Tells the agent who goes on asking. It takes less of the ring than the outcomes of calls may.
+VERIFIED_ONCE int shedding_report(const struct packet *packet, const struct service_plan *service)
+{
+	if (!settings.observes || !packet || !service)
+		return 0;
+
+	__u64 unread_bytes = bpf_ringbuf_query(&call_events, BPF_RB_AVAIL_DATA);
+	__u16 weight = unread_bytes <= CALL_EVENT_RING_BYTES / 16 ? 1 : SHED_SAMPLE;
+	struct call_event *event =
+		unread_bytes <= CALL_EVENT_RING_BYTES / 4 && bpf_get_prandom_u32() % weight == 0
+			? bpf_ringbuf_reserve(&call_events, sizeof(*event), 0)
+			: NULL;
+
+	if (!event)
+		return 0;
+	*event = (struct call_event){
+		.parties = parties_of(packet),
+		.breaker_id = service->breaker_id,
+		.flags = EVENT_SHED | (packet->traits & TRAIT_FROM_PROXY ? EVENT_PROXIED : 0),
+		.weight = weight,
+		.family = (__u8)packet->field[FIELD_FAMILY],
+	};
+	bpf_ringbuf_submit(event, BPF_RB_NO_WAKEUP);
+	return 0;
 }
 
 // For new work that fits its limits: a source that is over one is the limit's to refuse, and
@@ -53,6 +80,9 @@ static __always_inline void shedding_consult(struct workspace *work,
 	if (counts)
 		counts->shed++;
 	verdict_refuse(&work->verdict, service->shed_counter, SHED_RETRY_AFTER_S);
+	if (settings.has_streams && work->packet.transport == TRANSPORT_REQUEST &&
+	    work->verdict.refused_counter)
+		shedding_report(&work->packet, service);
 }
 
 static __always_inline void shedding_count_admitted(const struct workspace *work)

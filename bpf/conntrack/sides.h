@@ -6,6 +6,9 @@
 #include "core/workspace.h"
 #include "packet/classify.h"
 
+// What an initiator's segment does to a call that has timed out.
+enum cut { CUT_NONE, CUT_IS_DUE, CUT_IS_HEARD };
+
 struct side {
 	// Its fields run from the connection's initiator to its responder, whichever sent it.
 	struct packet packet;
@@ -22,6 +25,7 @@ struct side {
 	bool verified;
 	bool has_socket;
 	bool waits_in_vain; // its refused handshake will lapse before there is room for it
+	__u8 cut;
 	// The rest is for streams, and means something only where `protocol` is not 0.
 	__u16 protocol;	 // as in struct service_plan
 	bool is_passive; // nothing of it is held back, so it is read as far as it can be
@@ -83,6 +87,7 @@ static __always_inline void side_start(struct side *side, const struct packet *p
 	side->is_tracked = is_tracked;
 	side->is_observed = false;
 	side->protocol = 0;
+	side->cut = CUT_NONE;
 	side->verdict = (struct verdict){ 0 };
 	if (!is_tracked)
 		return;

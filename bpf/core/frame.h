@@ -1,6 +1,11 @@
 // One view of the frame for both hooks. `hook` is always a constant, so only one side compiles.
 #pragma once
 
+#include <linux/if_ether.h>
+#include <linux/if_packet.h>
+#include <linux/ipv6.h>
+#include <linux/pkt_cls.h>
+
 #include "core/environment.h"
 
 enum hook { HOOK_XDP, HOOK_TC };
@@ -206,8 +211,16 @@ static __always_inline bool skb_is_on_loopback(const struct __sk_buff *skb)
 
 // Marks that one tc hook leaves for the next in tc_index, which nothing on the way reads or clears:
 // the packet has served its time in a queue, is an answer of weir's own, found the agent's
-// memory for queues full, or was queued on arrival at loopback and has to leave by it again.
-enum { RELEASED_INDEX = 0x7765, ANSWER_INDEX, OVERFLOWED_INDEX, LOOPED_BACK_INDEX };
+// memory for queues full, or was queued on arrival at loopback and has to leave by it again. The
+// last two are of answers that have both of loopback's hooks to pass, and may need a route first.
+enum {
+	RELEASED_INDEX = 0x7765,
+	ANSWER_INDEX,
+	OVERFLOWED_INDEX,
+	LOOPED_BACK_INDEX,
+	LOOPED_ANSWER_INDEX,
+	UNROUTED_ANSWER_INDEX,
+};
 
 static __always_inline bool skb_take_tc_index(struct __sk_buff *skb, __u32 tc_index)
 {
@@ -215,4 +228,16 @@ static __always_inline bool skb_take_tc_index(struct __sk_buff *skb, __u32 tc_in
 		return false;
 	skb->tc_index = 0;
 	return true;
+}
+
+// Loopback delivers only what comes with a route, and this helper alone gives a packet one. It can
+// only send, and takes the IP header to be in the first buffer.
+static __always_inline int skb_loop_back(struct __sk_buff *skb, __u32 tc_index)
+{
+	skb->tc_index = tc_index;
+	// A tap marks its frames as another host's.
+	if (bpf_skb_change_type(skb, PACKET_HOST) ||
+	    bpf_skb_pull_data(skb, (__u32)least_of(skb->len, ETH_HLEN + sizeof(struct ipv6hdr))))
+		return TC_ACT_SHOT;
+	return (int)bpf_redirect_neigh(LOOPBACK_IFINDEX, NULL, 0, 0);
 }

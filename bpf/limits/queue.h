@@ -151,18 +151,6 @@ VERIFIED_ONCE enum action queue_hold(struct __sk_buff *skb, struct workspace *wo
 	return ACTION_HOLD;
 }
 
-// Loopback delivers only what comes with a route, and this helper alone gives a packet one. It can
-// only send, and takes the IP header to be in the first buffer.
-static __always_inline int queue_loop_back(struct __sk_buff *skb, enum direction direction)
-{
-	skb->tc_index = direction == DIRECTION_IN ? LOOPED_BACK_INDEX : RELEASED_INDEX;
-	// The tap has marked the frame as another host's.
-	if (bpf_skb_change_type(skb, PACKET_HOST) ||
-	    bpf_skb_pull_data(skb, (__u32)least_of(skb->len, ETH_HLEN + sizeof(struct ipv6hdr))))
-		return TC_ACT_SHOT;
-	return (int)bpf_redirect_neigh(LOOPBACK_IFINDEX, NULL, 0, 0);
-}
-
 // For a frame that the agent has written to its tap.
 static __always_inline int queue_release(struct __sk_buff *skb)
 {
@@ -179,7 +167,8 @@ static __always_inline int queue_release(struct __sk_buff *skb)
 	skb->mark = ticket->mark;
 	skb->priority = ticket->priority;
 	if (ticket->ifindex == LOOPBACK_IFINDEX)
-		return queue_loop_back(skb, ticket->direction);
+		return skb_loop_back(skb, ticket->direction == DIRECTION_IN ? LOOPED_BACK_INDEX
+									    : RELEASED_INDEX);
 	skb->tc_index = ticket->ifindex & TICKET_REFUSED ? OVERFLOWED_INDEX : RELEASED_INDEX;
 	return (int)bpf_redirect(ticket->ifindex & ~TICKET_REFUSED,
 				 ticket->direction == DIRECTION_IN ? BPF_F_INGRESS : 0);

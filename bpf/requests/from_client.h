@@ -1,6 +1,7 @@
 // Reads what a client sends on a stream, and decides on each request whose head it completes.
 #pragma once
 
+#include "answers/cut.h"
 #include "requests/hot_keys.h"
 #include "requests/police_request.h"
 #include "requests/reassembly.h"
@@ -466,6 +467,11 @@ static __always_inline enum action stream_from_client(struct __sk_buff *skb, str
 		stream = stream_find(side->stream_key);
 	if (unlikely(!stream || !work))
 		return stream_pass_stranger(skb, side, reader);
+	if (settings.cuts_calls && !side->packet.payload_bytes) {
+		action = cut_stream(skb, side, stream, reader);
+		if (action != ACTION_NONE)
+			return action;
+	}
 	if (!side->packet.payload_bytes && !stream->refusal.stage) {
 		// In a capture of one direction, nothing else tells of a connection's last answer.
 		if (env_is_recording())

@@ -118,7 +118,8 @@ VERIFIED_ONCE int request_begin_call(struct side *side, struct stream *stream,
 	call->breaker_id = service->breaker_id;
 	call->probe = work->verdict.probe;
 	call->protocol = PROTOCOL_HTTP;
-	call->flags = work->packet.traits & TRAIT_FROM_PROXY ? CALL_FLAG_PROXIED : 0;
+	call->flags = (work->packet.traits & TRAIT_FROM_PROXY ? CALL_FLAG_PROXIED : 0) |
+		      (stream->answered || stream->has_missed_answers ? CALL_FLAG_KEPT : 0);
 	stream->is_call_unfinished = is_unfinished;
 	call_begin(call, clock_precise_ns(&side->clock) + work->verdict.wait_ns,
 		   is_unfinished ? CALL_UNTIMED : 0);

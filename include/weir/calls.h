@@ -23,6 +23,8 @@ enum call_state {
 	CALL_ABANDONED = 1 << 6, // the initiator has closed, but the answer can still be late
 	CALL_UNFRAMED = 1 << 7,	 // its bytes may be half a request, or need no answer
 	CALL_FLAG_MASK = 0xff,
+	// It is to be ended. CALL_UNTIMED is added once the initiator has been told.
+	CALL_CUT = CALL_FAILED | CALL_COUNTED,
 };
 
 static inline __u64 call_started_ns(__u64 state)
@@ -30,11 +32,34 @@ static inline __u64 call_started_ns(__u64 state)
 	return state & ~(__u64)CALL_FLAG_MASK;
 }
 
+// A call over TCP that has timed out keeps the time at which it began for as long as it hangs.
+static inline bool call_hangs(__u64 state)
+{
+	return (state & (CALL_FAILED | CALL_DATAGRAM)) == CALL_FAILED && call_started_ns(state);
+}
+
 // Whom a call is between. The source is an IPv4 address or a /64.
 struct parties {
 	__u64 source;
 	__u64 destination_high;
 	__u64 destination_low;
+};
+
+enum call_flag {
+	CALL_FLAG_GRANTED =
+		1 << 0, // a breaker has made it a probe, and tc has yet to see the packet
+	CALL_FLAG_OPENING = 1 << 1,	       // the handshake is not complete
+	CALL_FLAG_ANSWERED = 1 << 2,	       // some call was
+	CALL_FLAG_ABANDONED = 1 << 3,	       // the initiator has closed
+	CALL_FLAG_ENDS_IN_BLANK_LINE = 1 << 5, // the request has no body, or a chunked one
+	CALL_FLAG_TUNNELS = 1 << 6,
+	CALL_FLAG_CIPHER_CHANGED = 1 << 7,
+	CALL_FLAG_PROVISIONAL = 1 << 8,
+	CALL_FLAG_ECHOES = 1 << 9, // replies repeat a datagram's first two bytes, as DNS does
+	CALL_FLAG_SIZED = 1 << 10, // the request is not whole before body_end
+	CALL_FLAG_OFFERS_HTTP2 = 1 << 11, // or may have, in a part of its hello that went unseen
+	CALL_FLAG_PROXIED = 1 << 12,
+	CALL_FLAG_KEPT = 1 << 13, // a request that is not the first of its stream
 };
 
 // One for each TCP connection or UDP flow that is observed, on a cache line.
@@ -63,7 +88,39 @@ struct call_set {
 	struct call call[SET_SLOTS];
 };
 
-// A byte for each set that may hold a pending call, so that the agent need not read the rest.
+// What it takes to send a packet to a call's initiator, from the last segment of its request.
+struct return_path {
+	__u64 tag;
+	__u64 source_high;
+	__u64 source_low;
+	__u32 request_end;
+	__u32 acknowledgement;
+	__u32 ifindex;
+	__u16 source_port;
+	__u16 destination_port;
+	__be16 vlan_type; // 0 without a tag beside the frame
+	__u16 vlan_tag;
+	__u8 family; // the connection's, where the call's is that of a proxy's client
+	__u8 direction;
+	bool is_http;
+	bool is_head;
+	bool awaits_ack;       // for a keep-alive
+	bool is_behind_answer; // which has not ended, and must not be cut
+	__u8 link_bytes;
+	__u8 link[29];
+};
+
+struct return_path_set {
+	struct return_path path[SET_SLOTS];
+};
+
+// How the calls under one breaker id are cut.
+struct cut_plan {
+	__u32 counter; // 0 if they are not
+	__u32 answer;  // as in struct refusal
+};
+
+// A byte for each set that may hold a call that waits, so that the agent need not read the rest.
 struct busy_sets {
 	__u8 is_busy[CALL_SETS];
 };
@@ -81,6 +138,10 @@ enum event_flag {
 	EVENT_ANONYMOUS = 1 << 9,   // its parties are not known
 	EVENT_DATAGRAM = 1 << 10,
 	EVENT_PROXIED = 1 << 11, // its source is one of `proxies`
+	// It has waited for `timeout`; without EVENT_ERROR, for that long once more.
+	EVENT_TIMEOUT = 1 << 12,
+	EVENT_KEPT = 1 << 13, // see CALL_FLAG_KEPT
+	EVENT_SHED = 1 << 14, // not an outcome: a request was shed
 };
 
 struct call_event {
@@ -129,6 +190,13 @@ static inline __attribute__((always_inline)) __u64 peer_breaker_tag(__u64 salt, 
 	if (kind != PEER_DESTINATION)
 		return hash_mix(hash ^ parties->source) | 1;
 	return hash_mix(hash_mix(hash ^ parties->destination_high) ^ parties->destination_low) | 1;
+}
+
+// Stands for the breaker id in the tags of the heavy sources of a service with a protocol. Its
+// routes share those, and each priority among them sheds another share.
+static inline __u32 heavy_clients_id(__u16 service_id, __u32 priority)
+{
+	return (priority + 1) << 16 | service_id;
 }
 
 // System protection sheds in this order, and never the last.

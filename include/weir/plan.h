@@ -58,9 +58,8 @@ struct refusal {
 	__u16 busy_body; // 1 + an index into the plan's bodies, or 0
 	__u8 kind;
 	bool is_rate;
-	// Of a request.
-	__u16 status;
-	__u16 answer; // 1 + an index into the HTTP answers, or 0
+	__u16 status; // of HTTP; 0 for a connection that gets the usual one
+	__u16 answer; // of a request: 1 + an index into the HTTP answers, or 0
 	__u8 unused[2];
 };
 
@@ -327,6 +326,7 @@ struct settings {
 	bool has_streams; // some are read from the wire
 	bool follows_handshakes;
 	bool observes;
+	bool cuts_calls;
 	bool challenges;
 	bool has_open_flows;
 	__u8 proof_uses; // of any service

@@ -79,11 +79,14 @@ static inline __attribute__((always_inline)) __u64 ban_tag(__u64 salt, __u16 id,
 	return (hash & ~(TAG_ID_MASK | BAN_TAG_V6)) | family * BAN_TAG_V6 | id;
 }
 
+enum { RETRY_AFTER_BITS = 22, MAX_DIVERSION_RETRY_AFTER_S = (1 << RETRY_AFTER_BITS) - 1 };
+
 // A connection that a fallback server on this host serves.
 struct diversion {
 	__u32 initiator_sequence;
-	__u32 retry_after_s;
-	__u16 port; // 0 on the caller's side of an outbound one
+	__u32 retry_after_s : RETRY_AFTER_BITS;
+	__u32 status : 32 - RETRY_AFTER_BITS; // as in struct refusal
+	__u16 port;			      // 0 on the caller's side of an outbound one
 	__u16 busy_body;
 	bool is_rate;
 	bool mirrored;			 // outbound, so what leaves is turned back to arrive

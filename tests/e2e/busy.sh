@@ -139,3 +139,12 @@ test_silent_clients_cannot_exhaust_it() {
 	expect_held silent open=0 waiting=0
 	expect_answer 429 '*'
 }
+
+variants test_a_fallback_has_its_status in-4 out-6
+test_a_fallback_has_its_status() {
+	arrange "$1"
+	echo '{}' >/etc/weir/none.json
+	busy_for_all '{busy: /etc/weir/none.json, status: 200}'
+	expect_answer 200 ''
+	expect_match "$(<body)" '{}'
+}

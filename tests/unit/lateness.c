@@ -22,15 +22,16 @@ static unsigned run_slow_calls(unsigned steps, unsigned steps_per_prompt_call)
 	for (unsigned step = 0; step < steps; step++) {
 		now_ns += STEP_NS;
 		if (steps_per_prompt_call && random_next() % steps_per_prompt_call == 0)
-			lateness_note_answer(&lateness, now_ns - NS_PER_MS, NS_PER_MS, 1);
+			lateness_note_answer(&lateness, now_ns - NS_PER_MS, NS_PER_MS, 1, false);
 		pace_note_new_work(&lateness.pace);
 		if (step >= SLOW_STEPS && step % 2 == 0)
 			telling += lateness_note_answer(&lateness, now_ns - SLOW_STEPS * STEP_NS,
-							SLOW_STEPS * STEP_NS, 1) &&
+							SLOW_STEPS * STEP_NS, 1, false) &&
 				   lateness_delay_ns(&lateness, SLOW_STEPS * STEP_NS) >
 					   lateness.late_ns;
 		for (unsigned age = step % 2; age < SLOW_STEPS && age <= step; age += 2)
-			lateness_note_waiting(&lateness, now_ns - age * STEP_NS, age * STEP_NS);
+			lateness_note_waiting(&lateness, now_ns - age * STEP_NS, age * STEP_NS,
+					      false);
 		lateness_step(&lateness, 0.1);
 	}
 	return telling;
@@ -39,7 +40,7 @@ static unsigned run_slow_calls(unsigned steps, unsigned steps_per_prompt_call)
 static void run_prompt_calls(void)
 {
 	now_ns += STEP_NS;
-	lateness_note_answer(&lateness, now_ns - NS_PER_MS, NS_PER_MS, 100);
+	lateness_note_answer(&lateness, now_ns - NS_PER_MS, NS_PER_MS, 100, false);
 	lateness_step(&lateness, 0.1);
 }
 
@@ -67,7 +68,8 @@ Test(lateness, that_climbs_in_turn_is_a_queue_after_a_few_calls)
 {
 	for (uint64_t turn = 1; turn <= 4; turn++) {
 		cr_expect(!lateness.is_queueing);
-		lateness_note_answer(&lateness, now_ns + turn * STEP_NS, turn * 5 * STEP_NS, 1);
+		lateness_note_answer(&lateness, now_ns + turn * STEP_NS, turn * 5 * STEP_NS, 1,
+				     false);
 		lateness_step(&lateness, 0.6);
 	}
 	cr_expect(lateness.is_queueing);

@@ -123,12 +123,12 @@ static double take_answers(struct model_host *host, struct load_sample *sample,
 		sample->connections += !is_answered;
 		sample->backlog += !is_answered && !is_late;
 		if (is_answered && lateness_note_answer(&host->lateness, in_ns(call->arrived_s),
-							in_ns(waited_s), 1)) {
+							in_ns(waited_s), 1, false)) {
 			sample->answers++;
 			sample->answer_seconds += delay_s;
 		} else if (!is_answered && !is_late &&
 			   lateness_note_waiting(&host->lateness, in_ns(call->arrived_s),
-						 in_ns(waited_s))) {
+						 in_ns(waited_s), false)) {
 			sample->in_flight++;
 			sample->stalled += is_owed;
 			sample->stalled_seconds += is_owed ? delay_s : 0;

@@ -22,9 +22,10 @@ static void start(void)
 			 "  pool: {match: tcp/81, direction: out, "
 			 "breaker: {error-count: 10, per: destination}}\n");
 	for (size_t i = 0; i < SERVICE_COUNT; i++)
-		services[i] = (struct observed){ &rules.services.items[i], (uint16_t)i,
-						 .circuits = { &rules.services.items[i].breaker,
-							       .inbound = i == WEB } };
+		services[i] = (struct observed){
+			&rules.services.items[i], .judge = &services[i], .breaker_id = (uint16_t)i,
+			.circuits = { &rules.services.items[i].breaker, .inbound = i == WEB }
+		};
 }
 
 static void stop(void)
@@ -166,7 +167,8 @@ Test(reports, show_each_signal_and_what_is_shed)
 	supervisor.shedder.shed[PRIORITY_NORMAL] = 0.4;
 	expect_printed("is shedding new work: low 100% normal 40%\n");
 	supervisor.shedder.heavy_shed[services[WEB].rule->priority] = 1;
-	services[WEB].heavy.of[0] = (struct heavy_caller){ 0xc612000100000000, .heavy_for_s = 1 };
+	services[WEB].load.heavy.of[0] =
+		(struct heavy_caller){ 0xc612000100000000, .heavy_for_s = 1 };
 	expect_printed("  198.18.0.1 is shed first, for its many late calls to web\n");
 }
 
@@ -175,7 +177,7 @@ Test(reports, say_why_a_slow_service_is_not_shed)
 	supervisor.shedder.has_samples = true;
 	report("web ok 600ms");
 	expect_printed("  web has been slow, but shows no queue for shedding to shorten\n");
-	services[WEB].lateness.pace.own_s = 0.6;
+	services[WEB].load.lateness.pace.own_s = 0.6;
 	expect_printed("  web takes 600 ms with no queue, so only the time beyond that counts\n");
 }
 

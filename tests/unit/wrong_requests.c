@@ -162,8 +162,6 @@ Test(wrong_requests, in_a_refusal)
 		{ HTTP("refuse: ^{divert: 81, status: 503}"), "write one of" },
 		{ HTTP("refuse: {status: ^199}"), "from 200 to 599" },
 		{ HTTP("refuse: {status: ^204}"), "has no body" },
-		{ HTTP(LIMIT("rate: 1 cps, refuse: ^{status: 503}")), "only a refused request" },
-		{ SERVICE("match: tcp/80, refuse: ^{status: 503}"), "only a refused request" },
 	};
 
 	expect_refusals(cases, ARRAY_LENGTH(cases));

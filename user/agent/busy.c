@@ -6,21 +6,14 @@
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/queue.h>
 
 #include "agent/log.h"
-#include "base/file.h"
 #include "base/loop.h"
+#include "datapath/load/http_answers.h"
 
 // Beyond MAX_CLIENTS, a new client displaces the oldest.
 enum { MAX_CLIENTS = 512, BACKLOG = 4096, CLIENT_SECONDS = 5, DEFAULT_RETRY_AFTER_S = 30 };
-
-struct body {
-	char *text; // null for the default
-	size_t bytes;
-	const char *type;
-};
 
 struct client {
 	TAILQ_ENTRY(client) by_age;
@@ -36,26 +29,10 @@ struct busy_server {
 	const struct agent_link *link;
 	struct event *listeners[FAMILY_COUNT];
 	uint16_t ports[FAMILY_COUNT];
-	VECTOR(struct body) bodies;
+	VECTOR(struct http_body) bodies;
 	TAILQ_HEAD(, client) clients;
 	size_t client_count;
 };
-
-static const char *type_of(const char *path)
-{
-	static const char *const types[][2] = {
-		{ ".html", "text/html; charset=utf-8" },
-		{ ".htm", "text/html; charset=utf-8" },
-		{ ".json", "application/json" },
-		{ ".xml", "application/xml" },
-	};
-	const char *extension = strrchr(path, '.');
-
-	for (size_t i = 0; extension && i < ARRAY_LENGTH(types); i++)
-		if (strcasecmp(extension, types[i][0]) == 0)
-			return types[i][1];
-	return "text/plain; charset=utf-8";
-}
 
 void busy_load_bodies(struct busy_server *server, const struct texts *paths)
 {
@@ -63,11 +40,10 @@ void busy_load_bodies(struct busy_server *server, const struct texts *paths)
 		free(body->text);
 	server->bodies.count = 0;
 	vector_for_each(path, paths) {
-		struct body *body = vector_append(&server->bodies);
+		struct http_body *body = vector_append(&server->bodies);
 		struct error error;
 
-		body->text = file_read(*path, MAX_BUSY_BODY_BYTES, &body->bytes, &error);
-		body->type = type_of(*path);
+		*body = http_body_read(*path, MAX_BUSY_BODY_BYTES, &error);
 		if (!body->text)
 			log_line("%s; busy answers have the default body", error.text);
 	}
@@ -85,20 +61,29 @@ static void close_client(struct client *client)
 static void answer(struct client *client, bool with_body)
 {
 	const struct diversion *why = &client->diversion;
-	const char *status = why->is_rate ? "429 Too Many Requests" : "503 Service Unavailable";
-	AUTO_FREE char *default_text = format_text("%s\n", status);
-	struct body body = { default_text, strlen(default_text), type_of("") };
 	struct evbuffer *out = bufferevent_get_output(client->stream);
 	size_t index = (size_t)why->busy_body - 1;
+	unsigned status = why->is_rate ? STATUS_TOO_MANY : STATUS_UNAVAILABLE;
+	struct http_body body = { 0 };
+	AUTO_FREE char *default_text = NULL;
+	struct http_answer answer;
 
-	if (index < client->server->bodies.count && client->server->bodies.items[index].text)
+	if (index < client->server->bodies.count)
 		body = client->server->bodies.items[index];
-	evbuffer_add_printf(
-		out,
-		"HTTP/1.1 %s\r\nRetry-After: %u\r\nContent-Type: %s\r\nContent-Length: %zu\r\n"
-		"Cache-Control: no-store\r\nConnection: close\r\n\r\n",
-		status, why->retry_after_s ? why->retry_after_s : DEFAULT_RETRY_AFTER_S, body.type,
-		body.bytes);
+	if (why->status)
+		status = why->busy_body && !body.text ? http_status_without_fallback(why->status)
+						      : why->status;
+	if (!body.text) {
+		body = http_body_of_status(status);
+		default_text = body.text;
+	}
+	http_answer_render_head(status, &body, &answer);
+	evbuffer_add(out, answer.head, answer.head_bytes);
+	if (answer.has_retry_after)
+		evbuffer_add_printf(out, "%u",
+				    why->retry_after_s ? (unsigned)why->retry_after_s
+						       : DEFAULT_RETRY_AFTER_S);
+	evbuffer_add_printf(out, "\r\n\r\n");
 	if (with_body)
 		evbuffer_add(out, body.text, body.bytes);
 	client->answered = true;

@@ -1,4 +1,4 @@
-// Answers the connections that `refuse: busy` diverts, with HTTP 429 or 503.
+// Answers the connections that `refuse: busy` diverts, with HTTP 429, 503 or the rule's status.
 #pragma once
 
 #include <event2/event.h>

@@ -6,6 +6,10 @@
 #define PROBE_PATIENCE_NS (3 * NS_PER_SECOND)
 // How long probes that have only got through are watched for an error.
 #define REACH_PATIENCE_NS NS_PER_SECOND
+// Callers that are stuck make too few calls for the default `min-calls`.
+#define TELLING_TIMEOUTS 3
+// Timeouts that are further apart than this, beyond their own length, are no run.
+#define SILENCE_MEMORY_NS (60 * NS_PER_SECOND)
 #define FIRST_RECOVERED_SHARE 0.1
 
 const char *breaker_phase_name(enum breaker_phase state)
@@ -28,23 +32,57 @@ static bool reaches(uint64_t part, uint64_t whole, double ratio)
 	return ratio > 0 && (double)part >= ratio * (double)whole * (1 - 1e-12);
 }
 
+static bool is_silent(const struct breaker *breaker)
+{
+	return breaker->silence.timeouts >= TELLING_TIMEOUTS;
+}
+
 unsigned breaker_triggered(const struct breaker *breaker, const struct breaker_rule *rule)
 {
-	const struct tally *total = &breaker->window.total;
-	bool by_errors = reaches(total->errors, total->calls, rule->error_ratio) ||
-			 (rule->error_count && total->errors >= rule->error_count);
+	uint64_t timeouts = is_silent(breaker) ? breaker->silence.timeouts : 0;
+	const struct tally *window = &breaker->window.total;
+	struct tally total = { MAX(window->calls, timeouts), MAX(window->errors, timeouts),
+			       MAX(window->slow, timeouts) };
+	bool by_errors = reaches(total.errors, total.calls, rule->error_ratio) ||
+			 (rule->error_count && total.errors >= rule->error_count);
 
-	if (breaker->state != BREAKER_CLOSED || total->calls < rule->min_calls)
+	if (breaker->state != BREAKER_CLOSED || (total.calls < rule->min_calls && !timeouts))
 		return 0;
 	return (by_errors ? EVENT_ERROR : 0) |
-	       (reaches(total->slow, total->calls, rule->slow_ratio) ? EVENT_SLOW : 0);
+	       (reaches(total.slow, total.calls, rule->slow_ratio) ? EVENT_SLOW : 0);
+}
+
+uint64_t breaker_evidence_ns(const struct breaker *breaker, const struct breaker_rule *rule,
+			     uint64_t now_ns)
+{
+	uint64_t since_ns = now_ns - MIN(rule->window_ns, now_ns);
+
+	return is_silent(breaker) ? MIN(since_ns, breaker->silence.first_ns) : since_ns;
+}
+
+void breaker_forget_calls(struct breaker *breaker)
+{
+	breaker->window = (struct tally_window){ 0 };
+	breaker->silence.timeouts = 0;
+}
+
+// A call that hangs while a later one is answered tells nothing more of the service.
+static void note_silence(struct silence *silence, const struct call_event *event, uint64_t now_ns)
+{
+	if (event->flags & (EVENT_TIMED | EVENT_REPORTED)) {
+		silence->timeouts = 0;
+		silence->answered_ns = MAX(silence->answered_ns, event->started_ns);
+	} else if ((event->flags & EVENT_TIMEOUT) && event->started_ns >= silence->answered_ns) {
+		silence->first_ns = silence->timeouts++ ? silence->first_ns : now_ns;
+		silence->last_ns = now_ns;
+	}
 }
 
 static void enter(struct breaker *breaker, enum breaker_phase state, uint64_t now_ns)
 {
 	breaker->state = state;
 	breaker->since_ns = now_ns;
-	breaker->window = (struct tally_window){ 0 };
+	breaker_forget_calls(breaker);
 	breaker->successes = breaker->wire_successes = breaker->reached = 0;
 }
 
@@ -128,6 +166,8 @@ bool breaker_note(struct breaker *breaker, const struct breaker_rule *rule,
 		return false;
 	if (event->flags & (EVENT_ERROR | EVENT_SLOW))
 		breaker_note_cause(breaker, event->flags, now_ns);
+	if (!rule->sets_min_calls)
+		note_silence(&breaker->silence, event, now_ns);
 	tally_window_add(&breaker->window, rule->window_ns, event, now_ns);
 	return true;
 }
@@ -172,6 +212,8 @@ void breaker_tick(struct breaker *breaker, const struct breaker_rule *rule, uint
 		breaker_grant_probes(breaker, now_ns);
 	} else if (breaker->state == BREAKER_CLOSED) {
 		tally_window_add(&breaker->window, rule->window_ns, NULL, now_ns);
+		if (now_ns > breaker->silence.last_ns + rule->timeout_ns + SILENCE_MEMORY_NS)
+			breaker->silence.timeouts = 0;
 		if (now_ns >= breaker->since_ns + rule->recover_ns)
 			breaker->open_ns = 0;
 	}

@@ -14,6 +14,13 @@ struct breaker {
 	uint64_t unreachable_ns; // the last such error
 	uint64_t misanswered_ns; // the last error or slow call of any other kind
 	bool by_reports;	 // an application's reports opened it
+	// Of timeouts with no answer between them, however far apart.
+	struct silence {
+		uint64_t timeouts;
+		uint64_t first_ns;
+		uint64_t last_ns;
+		uint64_t answered_ns; // when the newest call that was answered began
+	} silence;
 
 	// While it is half-open.
 	uint32_t epoch;
@@ -27,6 +34,11 @@ struct breaker {
 
 // Returns the flags (EVENT_ERROR, EVENT_SLOW) of the triggers that have been reached.
 unsigned breaker_triggered(const struct breaker *breaker, const struct breaker_rule *rule);
+
+// The time from which the failures behind a trigger count.
+uint64_t breaker_evidence_ns(const struct breaker *breaker, const struct breaker_rule *rule,
+			     uint64_t now_ns);
+void breaker_forget_calls(struct breaker *breaker);
 
 void breaker_open(struct breaker *breaker, const struct breaker_rule *rule, uint64_t now_ns);
 

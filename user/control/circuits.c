@@ -185,7 +185,7 @@ static void open_circuit(struct circuits *circuits, struct circuit *circuit, uin
 static void forget_failures(struct circuits *circuits)
 {
 	vector_for_each(circuit, &circuits->all) {
-		(*circuit)->breaker.window = (struct tally_window){ 0 };
+		breaker_forget_calls(&(*circuit)->breaker);
 		(*circuit)->failure_count = 0;
 	}
 }
@@ -250,11 +250,11 @@ static bool open_for_those_who_fail_alone(struct circuits *circuits, const struc
 static bool respond_to_trigger(struct circuits *circuits, struct circuit *server, unsigned flags,
 			       uint64_t now_ns)
 {
-	uint64_t window_ns = circuits->rule->window_ns;
 	struct culprits culprits = { 0 };
 	bool opened = false;
 
-	gather_culprits(server, flags, now_ns > window_ns ? now_ns - window_ns : 0, &culprits);
+	gather_culprits(server, flags,
+			breaker_evidence_ns(&server->breaker, circuits->rule, now_ns), &culprits);
 	qsort(culprits.of, culprits.count, sizeof(*culprits.of), compare_culprits);
 	if (!circuits->inbound || are_widespread(circuits, &culprits)) {
 		if (!open_for_those_who_fail_alone(circuits, server, &culprits, now_ns))
@@ -413,7 +413,7 @@ void circuits_prune(struct circuits *circuits)
 		const struct breaker *breaker = &circuit->breaker;
 
 		if (circuit->kind == CIRCUIT_SERVICE || breaker->state != BREAKER_CLOSED ||
-		    breaker->open_ns || breaker->window.total.calls) {
+		    breaker->open_ns || breaker->window.total.calls || breaker->silence.timeouts) {
 			circuits->all.items[kept++] = circuit;
 			continue;
 		}

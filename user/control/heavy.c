@@ -8,18 +8,13 @@
 // Shedding makes a source look light, which must not end it at once.
 #define HEAVY_MEMORY_S 10.0
 
-#define for_each_candidate(candidate, sources) \
-	for (typeof (&(sources)->of[0])(candidate) = (sources)->of; \
-	     (candidate) < (sources)->of + HEAVY_CANDIDATES; (candidate)++)
-
 // A newcomer wears the lightest candidate down before it takes its place, so no count is too high.
 void heavy_note_late(struct heavy_callers *sources, uint8_t family, uint64_t source, double weight)
 {
 	struct heavy_caller *lightest = NULL;
 
 	sources->late += weight;
-	for_each_candidate(candidate, sources)
-	{
+	for_each_heavy_candidate(candidate, sources) {
 		if (candidate->source == source && candidate->family == family) {
 			candidate->late += weight;
 			return;
@@ -39,25 +34,27 @@ void heavy_note_late_of_many(struct heavy_callers *sources, double weight)
 	sources->late += weight;
 }
 
+void heavy_fade(struct heavy_callers *sources, double kept)
+{
+	sources->late *= kept;
+	for_each_heavy_candidate(candidate, sources)
+		candidate->late *= kept;
+}
+
 void heavy_step(struct heavy_callers *sources, double seconds)
 {
-	double kept = exp(-seconds / FADING_S);
-
-	sources->late *= kept;
-	for_each_candidate(candidate, sources)
-	{
+	for_each_heavy_candidate(candidate, sources)
 		candidate->heavy_for_s = candidate->late >= HEAVY_LATE_ANSWERS
 						 ? HEAVY_MEMORY_S
 						 : fmax(candidate->heavy_for_s - seconds, 0);
-		candidate->late *= kept;
-	}
+	heavy_fade(sources, exp(-seconds / FADING_S));
 }
 
 double heavy_late(const struct heavy_callers *sources)
 {
 	double late = 0;
 
-	for_each_candidate(candidate, sources) late +=
-		candidate->heavy_for_s > 0 ? candidate->late : 0;
+	for_each_heavy_candidate(candidate, sources)
+		late += candidate->heavy_for_s > 0 ? candidate->late : 0;
 	return late;
 }

@@ -16,6 +16,7 @@
 #define UNUSUAL_CLIMB 4
 // Less than this part of the latency is jitter.
 #define CLIMB_DIVISOR 50
+#define CLOSED_CROWD_S 1.0
 
 uint64_t lateness_delay_ns(const struct lateness *lateness, uint64_t waited_ns)
 {
@@ -56,8 +57,15 @@ static void note_climb(struct lateness *lateness, uint64_t started_ns, uint64_t 
 				(lateness->has_climbed || lateness->climb >= UNUSUAL_CLIMB);
 }
 
+void lateness_note_newcomer(struct lateness *lateness, bool is_answered)
+{
+	lateness->kept_s = 0;
+	if (is_answered)
+		pace_note_new_work(&lateness->pace);
+}
+
 bool lateness_note_answer(struct lateness *lateness, uint64_t started_ns, uint64_t latency_ns,
-			  double weight)
+			  double weight, bool may_be_slow)
 {
 	bool is_overtaken = lateness_is_overtaken(lateness, started_ns);
 
@@ -65,6 +73,8 @@ bool lateness_note_answer(struct lateness *lateness, uint64_t started_ns, uint64
 	latency_ns = lateness_delay_ns(lateness, latency_ns);
 	note_climb(lateness, started_ns, latency_ns);
 	if (latency_ns > lateness->late_ns) {
+		if (may_be_slow && !lateness->has_climbed)
+			return false;
 		lateness->answered_behind += is_overtaken ? 0 : weight;
 		return counts_though_late(lateness, started_ns);
 	}
@@ -77,10 +87,13 @@ bool lateness_note_answer(struct lateness *lateness, uint64_t started_ns, uint64
 	return true;
 }
 
-bool lateness_note_waiting(struct lateness *lateness, uint64_t started_ns, uint64_t age_ns)
+bool lateness_note_waiting(struct lateness *lateness, uint64_t started_ns, uint64_t age_ns,
+			   bool may_be_slow)
 {
 	age_ns = lateness_delay_ns(lateness, age_ns);
 	lateness->step.waiting++;
+	if (may_be_slow && !lateness->has_climbed)
+		return false;
 	lateness->step.waiting_behind += is_behind(lateness, started_ns, age_ns);
 	return counts_though_late(lateness, started_ns) ||
 	       (age_ns <= lateness->late_ns && !lateness_is_overtaken(lateness, started_ns));
@@ -115,8 +128,14 @@ bool lateness_step(struct lateness *lateness, double seconds)
 		lateness->has_climbed = false;
 	}
 	lateness->run = lateness->answered_behind + step->waiting_behind;
+	lateness->kept_s += seconds;
+
+	// Callers that keep their connections wait in a crowd that cannot grow, as long polls do.
+	bool is_closed_crowd = lateness->sheds_requests && lateness->kept_s > CLOSED_CROWD_S;
+
 	lateness->is_queueing = lateness->has_climbed ||
-				lateness->run > LEAST_UNUSUAL_RUN + UNUSUAL_FACTOR * usual_run;
+				(!is_closed_crowd &&
+				 lateness->run > LEAST_UNUSUAL_RUN + UNUSUAL_FACTOR * usual_run);
 	lateness->step = (struct lateness_counts){ 0 };
 	return is_slower && lateness->is_shed;
 }

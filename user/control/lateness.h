@@ -15,8 +15,9 @@
 // Ready for use when zeroed.
 struct lateness {
 	// Its owner sets these.
-	uint64_t late_ns; // a call that takes longer is late
-	bool is_shed;	  // new work is
+	uint64_t late_ns;    // a call that takes longer is late
+	bool is_shed;	     // new work is
+	bool sheds_requests; // and so can refuse callers that keep their connections
 
 	// Of the newest call that was answered promptly.
 	uint64_t prompt_started_ns;
@@ -30,6 +31,7 @@ struct lateness {
 	double run;		// as of the last step
 	double usual_run;
 	double confidence; // from 0 to 1, as prompt answers show what is usual
+	double kept_s;	   // for which no call has been a new connection's
 	bool is_queueing;
 	bool was_queueing; // when the run before this one ended
 
@@ -43,10 +45,15 @@ struct lateness {
 // What is left of a latency or an age without the service's own latency.
 uint64_t lateness_delay_ns(const struct lateness *lateness, uint64_t waited_ns);
 
-// Each returns whether the call tells of a queue.
+// A connection or flow has had its first answer, or awaits it.
+void lateness_note_newcomer(struct lateness *lateness, bool is_answered);
+
+// Each returns whether the call tells of a queue. One that `may_be_slow` of itself does only while
+// answers climb.
 bool lateness_note_answer(struct lateness *lateness, uint64_t started_ns, uint64_t latency_ns,
-			  double weight);
-bool lateness_note_waiting(struct lateness *lateness, uint64_t started_ns, uint64_t age_ns);
+			  double weight, bool may_be_slow);
+bool lateness_note_waiting(struct lateness *lateness, uint64_t started_ns, uint64_t age_ns,
+			   bool may_be_slow);
 
 bool lateness_is_overtaken(const struct lateness *lateness, uint64_t started_ns);
 

@@ -20,6 +20,10 @@
 #define SATURATED_CUT 0.2
 // A tenth, and a margin for the luck of the draw.
 #define KEPT_SHARE 0.12
+// Of a server whose throughput is unknown, or has faded.
+#define LEAST_FINISHED_WORK 10.0
+#define FINISHED_WORK_FADING_S 60.0
+#define SEED_WORK_FACTOR 3.0
 // Calls arrive unevenly, so even a server that keeps up has a few waiting.
 #define SPARE_CALLS 3.0
 
@@ -87,6 +91,10 @@ static void absorb(struct shedder *shedder, const struct load_sample *sample)
 	smooth(&shedder->finished_work, sample->finished_work / sample->seconds, weight);
 	smooth(&shedder->answers, sample->answers / sample->seconds, weight);
 	smooth(&shedder->answer_seconds, sample->answer_seconds / sample->seconds, weight);
+	shedder->most_finished_work =
+		fmax(fmax(shedder->finished_work, LEAST_FINISHED_WORK),
+		     shedder->most_finished_work * exp(-sample->seconds / FINISHED_WORK_FADING_S));
+	shedder->has_requests = sample->has_requests;
 	shedder->connections = sample->connections;
 	shedder->backlog = sample->backlog;
 	shedder->in_flight = sample->in_flight;
@@ -275,6 +283,21 @@ static void consider_excusing(const struct shedder *shedder, struct signal_state
 	}
 }
 
+// Refused requests come again, so that any share of them may be more than the services can do.
+// Returns what to count of `offered`, which for those is at most so many times their throughput.
+static double discount_retries(const struct shedder *shedder, double offered, double factor)
+{
+	return shedder->has_requests ? fmin(offered, factor * shedder->most_finished_work)
+				     : offered;
+}
+
+// The least share to admit of the highest priority that can be shed.
+static double kept_share(const struct shedder *shedder, double offered)
+{
+	return offered > 0 ? KEPT_SHARE * discount_retries(shedder, offered, 1) / offered
+			   : KEPT_SHARE;
+}
+
 // Returns the share of `offered` to shed.
 static double spend_on(double *budget, double offered, double least)
 {
@@ -309,13 +332,16 @@ static void spend(struct shedder *shedder, double budget, double ceiling,
 	for (int priority = PRIORITY_CRITICAL - 1; priority >= 0; priority--) {
 		double heavy = shedder->heavy_offered[priority];
 		double light = fmax(shedder->offered[priority] - heavy, 0);
-		double least = priority == (int)highest_sheddable ? KEPT_SHARE : 0;
+		bool is_kept = priority == (int)highest_sheddable;
+		double least = is_kept ? kept_share(shedder, light) : 0;
+		double least_heavy = is_kept ? kept_share(shedder, heavy) : 0;
 		double by_budget = spend_on(&budget, light, least);
 		double by_ceiling = spend_on(&ceiling, light, least);
 
 		shedder->shed[priority] = priority >= (int)blameless ? by_ceiling : by_budget;
-		shedder->heavy_shed[priority] = fmax(spend_on(&budget, heavy, least), by_budget);
-		spend_on(&ceiling, heavy, least);
+		shedder->heavy_shed[priority] =
+			fmax(spend_on(&budget, heavy, least_heavy), by_budget);
+		spend_on(&ceiling, heavy, least_heavy);
 	}
 }
 
@@ -364,7 +390,9 @@ void shedder_step(struct shedder *shedder, const struct system_rule *rule,
 		struct shed_step proposal = propose(shedder, signal, threshold, sample);
 
 		if (proposal.excess < 1 && signal != SIGNAL_RATE)
-			proposal.work += SEED_SHARE * offered * (1 - proposal.excess);
+			proposal.work += SEED_SHARE *
+					 discount_retries(shedder, offered, SEED_WORK_FACTOR) *
+					 (1 - proposal.excess);
 		state->is_engaged =
 			proposal.excess > 1 || (state->is_engaged && proposal.work < offered);
 		if (state->is_engaged)

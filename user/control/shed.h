@@ -26,6 +26,7 @@ struct load_sample {
 	double stalled_seconds; // their ages, summed
 	double carried;		// the calls in flight that the services have shown they can carry
 	bool was_in_vain;	// a service's late calls have just turned out to be no queue
+	bool has_requests;	// some new work is requests, which are sent again when refused
 	// For each priority, its services' recent late answers, and those that went to heavy
 	// sources.
 	double late[PRIORITY_COUNT];
@@ -41,8 +42,10 @@ struct shedder {
 	double heavy_offered[PRIORITY_COUNT]; // a part of `offered`
 	double let_in;			      // as meant, while it sheds
 	double finished_work, answers, answer_seconds, backlog_growth, departures;
+	double most_finished_work; // lately
 	// As last sampled.
 	double connections, backlog, in_flight;
+	bool has_requests;
 	double unadmitted_s; // since any new work was let in
 	double calm_latency_s;
 

@@ -21,6 +21,7 @@ void plan_free(struct plan *plan)
 	packer_free(&plan->unfinished_labels);
 	free(plan->ports);
 	free(plan->host_filter.items);
+	free(plan->cut_plans.items);
 	forest_free(&plan->forest);
 	free(plan->services.items);
 	free(plan->limits.items);
@@ -115,6 +116,7 @@ uint64_t plan_shape(const struct plan *plan)
 	vector_for_each(answer, &plan->answers)
 		hash = hash_text(hash, answer->path);
 	hash = HASH_ITEMS(hash, plan->everywhere_bans);
+	hash = HASH_ITEMS(hash, plan->cut_plans);
 	vector_for_each(limit, &plan->limits) {
 		hash = hash_bytes(hash, &limit->ban.salt, sizeof(limit->ban.salt));
 		hash = hash_bytes(hash, &limit->contest, sizeof(limit->contest));

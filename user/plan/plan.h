@@ -62,6 +62,7 @@ struct plan {
 	struct settings settings;
 	uint32_t (*ports)[TARGET_COUNT]; // for each direction
 	VECTOR(uint64_t) host_filter;
+	VECTOR(struct cut_plan) cut_plans; // by breaker id
 	struct forest forest;
 	VECTOR(struct service_plan) services;
 	VECTOR(struct limit_plan) limits;

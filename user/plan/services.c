@@ -132,6 +132,7 @@ static uint32_t add_reason(struct plan *plan, const struct draft *draft, struct 
 		.kind = (uint8_t)action,
 		.divert_port = rule->divert_port,
 		.busy_body = index_of_body(plan, rule->busy_body),
+		.status = rule->status,
 	};
 	plan->settings.has_answers |= action >= REFUSE_REJECT;
 	plan->settings.has_diverts |= action >= REFUSE_DIVERT;
@@ -263,6 +264,29 @@ static uint16_t identify_breaker(struct layout *layout, const struct service *ru
 	return identity.id;
 }
 
+// A service's packets and its own requests have one breaker id, and its calls are whichever of them
+// the wire shows.
+static void add_cut(struct plan *plan, const struct draft *draft,
+		    const struct breaker_rule *breaker)
+{
+	const struct refusal_rule *rule =
+		breaker->refusal.action ? &breaker->refusal : &draft->rule->refusal;
+	bool has_fallback = rule->busy_body;
+
+	while (plan->cut_plans.count <= draft->compiled.breaker_id)
+		*vector_append(&plan->cut_plans) = (struct cut_plan){ 0 };
+
+	struct cut_plan *cut = &plan->cut_plans.items[draft->compiled.breaker_id];
+
+	if (cut->counter && draft->rule->protocol != APP_HTTP)
+		return;
+	cut->counter = draft->compiled.breaker_counter;
+	cut->answer =
+		plan_answer(plan, has_fallback && rule->status ? rule->status : STATUS_TIMED_OUT,
+			    rule->busy_body);
+	plan->settings.cuts_calls = plan->settings.has_answers = true;
+}
+
 // `governing` has the breaker that holds for the draft, if any does.
 static void add_protection_reasons(struct layout *layout, struct draft *draft,
 				   const struct service *governing)
@@ -279,6 +303,8 @@ static void add_protection_reasons(struct layout *layout, struct draft *draft,
 					 &breaker->refusal, REFUSE_REJECT,
 					 .dry_run = draft->rule->dry_run ||
 						    service_dry_runs_breaker(rules, governing) });
+	if (service_cuts_calls(rules, draft->rule))
+		add_cut(layout->plan, draft, breaker);
 	if (compiled->offers_work && compiled->priority != PRIORITY_CRITICAL)
 		compiled->shed_counter =
 			add_reason(layout->plan, draft,
@@ -295,7 +321,7 @@ static void add_protection(struct layout *layout, struct draft *draft)
 	struct plan *plan = layout->plan;
 	struct service_plan *compiled = &draft->compiled;
 	const struct service *rule = draft->rule;
-	const struct service *governing = rule->breaker.node ? rule : service_of(rule);
+	const struct service *governing = service_with_breaker(rule);
 	const struct system_rule *system = &layout->rules->system;
 	bool is_of_requests = draft->label.is_of_requests;
 	uint16_t of_service =

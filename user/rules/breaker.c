@@ -64,6 +64,7 @@ int read_breaker(struct reader *reader, struct node *value, void *target)
 	};
 	if (read_section(reader, value, "a breaker", breaker_keys, breaker))
 		return -1;
+	breaker->sets_min_calls = node_get(value, "min-calls");
 	if (!breaker->slow_ns != !(breaker->slow_ratio > 0))
 		return fail_at(
 			reader->error, &value->place,

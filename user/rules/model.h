@@ -119,6 +119,7 @@ struct breaker_rule {
 	uint64_t timeout_ns;
 	uint64_t window_ns;
 	unsigned long min_calls;
+	bool sets_min_calls;
 	uint64_t open_ns;
 	uint64_t max_open_ns;
 	uint64_t recover_ns;
@@ -280,6 +281,10 @@ bool limit_excepts_ports(const struct limit *limit);
 // A service and its routes are observed together, or not at all.
 bool service_is_observed(const struct rules *rules, const struct service *service);
 bool service_dry_runs_breaker(const struct rules *rules, const struct service *service);
+// The service or route whose breaker judges its calls, if that has one.
+const struct service *service_with_breaker(const struct service *service);
+// Whether its calls are ended at their breaker's timeout.
+bool service_cuts_calls(const struct rules *rules, const struct service *service);
 const char *signal_name(enum signal signal);
 const char *priority_name(enum priority priority);
 bool service_matches_transport(const struct service *service, enum transport transport);

@@ -102,9 +102,6 @@ enum { TO_CONNECTIONS = 1 << 0, TO_REQUESTS = 1 << 1 };
 static const char *obstacle_to_refusal(const struct refusal_rule *refusal, unsigned given_to,
 				       bool is_asked)
 {
-	if (refusal->status && !(given_to & TO_REQUESTS))
-		return "only a refused request takes a status; remove it, or count requests on a "
-		       "service with a protocol";
 	if (refusal->action == REFUSE_DIVERT && given_to == TO_REQUESTS)
 		return "a request's connection is already made, and cannot be diverted; write "
 		       "busy, "

@@ -187,6 +187,19 @@ bool service_dry_runs_breaker(const struct rules *rules, const struct service *s
 	return rules->dry_run || service->dry_run || service->breaker.dry_run;
 }
 
+const struct service *service_with_breaker(const struct service *service)
+{
+	return service->parent && !service->breaker.node ? service->parent : service;
+}
+
+bool service_cuts_calls(const struct rules *rules, const struct service *service)
+{
+	const struct service *judge = service_with_breaker(service);
+
+	return judge->breaker.cuts && judge->breaker.timeout_ns && !service->dry_run &&
+	       !service_dry_runs_breaker(rules, judge);
+}
+
 static int settle_protection(struct reader *reader, struct service *service)
 {
 	const struct node *priority = node_get(service->node, "priority");

@@ -25,7 +25,7 @@ static struct call_status describe_calls(const struct supervisor *supervisor,
 						       (double)latencies.answers
 					     : NAN,
 		.own_ms = observed_offers_load(supervisor, service)
-				  ? 1000 * service->lateness.pace.own_s
+				  ? 1000 * service->load.lateness.pace.own_s
 				  : 0,
 		.is_hidden = service->hidden_ns && now_ns - service->hidden_ns < HIDDEN_MEMORY_NS,
 		.is_reported = service->reported_ns && now_ns - service->reported_ns < window_ns,
@@ -93,8 +93,8 @@ static struct service_health describe_service(const struct supervisor *superviso
 	};
 
 	add_circuits(&health, arena, &service->circuits, now_ns);
-	if (supervisor->shedder.heavy_shed[rule->priority] > 0)
-		add_heavy_sources(&health.shed_first, arena, &service->heavy);
+	if (!service->parent && supervisor->shedder.heavy_shed[rule->priority] > 0)
+		add_heavy_sources(&health.shed_first, arena, observed_heavy_sources(service));
 	return health;
 }
 

@@ -11,15 +11,14 @@
 #define SAMPLED_CALLS_PER_SECOND 4000
 // A shorter pause in shedding is not announced.
 #define SHEDDING_PAUSE_NS (3 * NS_PER_SECOND)
+// Each is a system call, and the agent's heartbeat cannot wait for more.
+#define MAX_KEEPALIVES_PER_TICK 1024
 
 uint64_t observed_window_ns(const struct observed *service)
 {
-	return service->rule->breaker.node ? service->rule->breaker.window_ns : DEFAULT_WINDOW_NS;
-}
+	const struct breaker_rule *breaker = &service->judge->rule->breaker;
 
-bool observed_offers_load(const struct supervisor *supervisor, const struct observed *service)
-{
-	return supervisor->rules->system.node && service->rule->direction == DIRECTION_IN;
+	return breaker->node ? breaker->window_ns : DEFAULT_WINDOW_NS;
 }
 
 static const char *cause_of(const struct breaker *breaker)
@@ -96,40 +95,40 @@ static void write_breaker_states(struct supervisor *supervisor, struct observed 
 		circuit->announced_state = circuit->breaker.state;
 	}
 	call_tables_breaker(tables, service->breaker_id)->has_source_records =
-		service->circuits.source_count > 0 || heavy_late(&service->heavy) > 0;
+		service->circuits.source_count > 0 ||
+		heavy_late(observed_heavy_sources(service)) > 0;
+}
+
+static bool is_reported_on(const struct observed *service, uint64_t now_ns)
+{
+	return service && service->reported_ns &&
+	       now_ns - service->reported_ns < observed_window_ns(service);
 }
 
 // While an application reports on its calls, the answers on the wire would count each one twice.
 static bool is_superseded(const struct observed *service, const struct call_event *event,
 			  uint64_t now_ns)
 {
-	return service->reported_ns &&
-	       now_ns - service->reported_ns < observed_window_ns(service) &&
+	return (is_reported_on(service, now_ns) || is_reported_on(service->parent, now_ns)) &&
 	       !(event->flags & (EVENT_REPORTED | EVENT_UNREACHABLE)) && !event->probe;
 }
 
-static void note_load(struct supervisor *supervisor, struct observed *service,
-		      const struct call_event *event)
+void supervisor_note_for_breaker(struct supervisor *supervisor, struct observed *service,
+				 const struct call_event *event)
 {
-	// The source of a datagram could be forged.
-	bool names_source = !(event->flags & (EVENT_DATAGRAM | EVENT_PROXIED | EVENT_REPORTED));
-	uint64_t delay_ns = lateness_delay_ns(&service->lateness, event->latency_ns);
+	struct observed *judge = service->judge;
 
-	// A server whose queue is full turns the surplus away at once.
-	if ((event->flags & EVENT_ERROR) && event->latency_ns <= service->lateness.late_ns)
-		return;
-	if (!lateness_note_answer(&service->lateness, event->started_ns, event->latency_ns,
-				  event->weight))
-		return;
-	supervisor->sample.answers += event->weight;
-	supervisor->sample.answer_seconds += (double)(event->weight * delay_ns) / NS_PER_SECOND;
-	if (delay_ns <= service->lateness.late_ns)
-		return;
-	if (names_source)
-		heavy_note_late(&service->heavy, event->family, event->parties.source,
-				event->weight);
-	else
-		heavy_note_late_of_many(&service->heavy, event->weight);
+	if (judge->breaks && !is_superseded(service, event, supervisor->now_ns) &&
+	    circuits_note(&judge->circuits, event, supervisor->now_ns))
+		write_breaker_states(supervisor, judge);
+}
+
+static void add_to_figures(struct observed *service, const struct call_event *event,
+			   uint64_t now_ns)
+{
+	tally_add(&service->totals, event);
+	tally_window_add(&service->outcomes, observed_window_ns(service), event, now_ns);
+	latency_window_add(&service->latencies, observed_window_ns(service), event, now_ns);
 }
 
 void supervisor_note(struct supervisor *supervisor, struct call_event event)
@@ -140,37 +139,38 @@ void supervisor_note(struct supervisor *supervisor, struct call_event event)
 	if (!service)
 		return;
 
-	uint64_t slow_ns = service->rule->breaker.slow_ns;
+	uint64_t slow_ns = service->judge->rule->breaker.slow_ns;
 
-	blame_note_answer(service, &event);
+	blame_note_answer(service->parent ? service->parent : service, &event);
 	if (event.flags & EVENT_HIDDEN) {
 		service->hidden_ns = now_ns;
 		// A probe that gets this far has shown all that it can.
 		event.flags = EVENT_CALL;
-		if (event.probe && service->breaks &&
-		    circuits_note(&service->circuits, &event, now_ns))
-			write_breaker_states(supervisor, service);
+		if (event.probe)
+			supervisor_note_for_breaker(supervisor, service, &event);
 		return;
 	}
+	// Inside TLS the wire shows no routes, so their calls are seen there as the service's own.
+	if ((event.flags & EVENT_REPORTED) && service->parent &&
+	    service->parent->rule->protocol == APP_HTTPS)
+		service->parent->reported_ns = now_ns;
 	if (slow_ns && (event.flags & EVENT_CALL) && event.latency_ns >= slow_ns)
 		event.flags |= EVENT_SLOW;
 	if ((event.flags & EVENT_FIRST) && service->rule->direction == DIRECTION_IN)
 		supervisor->sample.finished_work += event.weight;
-	if (event.flags & EVENT_FIRST)
-		pace_note_new_work(&service->lateness.pace);
+	if ((event.flags & (EVENT_FIRST | EVENT_KEPT)) == EVENT_FIRST)
+		lateness_note_newcomer(&observed_load(service)->lateness, true);
 	if (service->rule->ignores_calls || is_superseded(service, &event, now_ns))
 		return;
 	if (event.flags & EVENT_TIMED) {
 		service->answers += event.weight;
-		service->answer_ns += event.weight * event.latency_ns;
 		if (observed_offers_load(supervisor, service))
-			note_load(supervisor, service, &event);
+			load_note_answer(supervisor, service, &event);
 	}
-	tally_add(&service->totals, &event);
-	tally_window_add(&service->outcomes, observed_window_ns(service), &event, now_ns);
-	latency_window_add(&service->latencies, observed_window_ns(service), &event, now_ns);
-	if (service->breaks && circuits_note(&service->circuits, &event, now_ns))
-		write_breaker_states(supervisor, service);
+	add_to_figures(service, &event, now_ns);
+	if (service->parent)
+		add_to_figures(service->parent, &event, now_ns);
+	supervisor_note_for_breaker(supervisor, service, &event);
 }
 
 static void on_event(void *context, const struct call_event *event)
@@ -178,8 +178,12 @@ static void on_event(void *context, const struct call_event *event)
 	struct supervisor *supervisor = context;
 	struct observed *service = supervisor->by_breaker_id[event->breaker_id];
 
-	if (service &&
-	    (!(event->flags & EVENT_UNREACHABLE) || blame_for_refusal(supervisor, service, event)))
+	if (!service)
+		return;
+	if (event->flags & EVENT_SHED)
+		load_note_request(service, event);
+	else if (!(event->flags & EVENT_UNREACHABLE) ||
+		 blame_for_refusal(supervisor, service->parent ? service->parent : service, event))
 		supervisor_note(supervisor, *event);
 }
 
@@ -199,51 +203,6 @@ static void thin_reports(const struct supervisor *supervisor, const struct obser
 
 	breaker_state->sample_every =
 		(uint8_t)MIN(MAX(every, breaker_state->sample_every * 3U / 4), UINT8_MAX);
-}
-
-static void sample_service(struct supervisor *supervisor, struct observed *service)
-{
-	struct load_sample *sample = &supervisor->sample;
-	double seconds = (double)(supervisor->now_ns - supervisor->ticked_ns) / NS_PER_SECOND;
-
-	if (observed_offers_load(supervisor, service)) {
-		capacity_note(&service->capacity, service->answers, service->answer_ns,
-			      supervisor->now_ns);
-		sample->was_in_vain |= lateness_step(&service->lateness, seconds);
-		heavy_step(&service->heavy, seconds);
-		sample->carried += capacity_in_flight(&service->capacity);
-		sample->late[service->rule->priority] += service->heavy.late;
-		sample->heavy_late[service->rule->priority] += heavy_late(&service->heavy);
-	}
-	service->answers = service->answer_ns = 0;
-}
-
-static void set_lateness(const struct supervisor *supervisor, struct observed *service)
-{
-	service->lateness.is_shed = shedder_is_shedding(&supervisor->shedder);
-	service->lateness.late_ns =
-		(uint64_t)(shedder_late_s(&supervisor->shedder, &supervisor->rules->system) *
-			   NS_PER_SECOND);
-}
-
-static void write_heavy_sources(struct supervisor *supervisor, const struct observed *service)
-{
-	double share = supervisor->shedder.heavy_shed[service->rule->priority];
-
-	for (size_t i = 0; i < HEAVY_CANDIDATES; i++) {
-		const struct heavy_caller *heavy = &service->heavy.of[i];
-
-		if (!(heavy->heavy_for_s > 0))
-			continue;
-
-		uint64_t tag = peer_breaker_tag(supervisor->tables->salt, service->breaker_id,
-						PEER_HEAVY_SOURCE, heavy->family,
-						&(struct parties){ .source = heavy->source });
-
-		call_tables_peer_breaker(supervisor->tables, tag,
-					 supervisor->now_ns + HEARTBEAT_TIMEOUT_NS)
-			->refused_share = (uint16_t)MIN(share * WHOLE_SHARE, UINT16_MAX);
-	}
 }
 
 static json_t *shedding_event(const struct shedder *shedder, const struct rules *rules)
@@ -296,8 +255,8 @@ static void protect_system(struct supervisor *supervisor, const struct host_samp
 	shedder_step(&supervisor->shedder, &supervisor->rules->system,
 		     supervisor->highest_sheddable, sample);
 	vector_for_each(service, &supervisor->services) {
-		set_lateness(supervisor, *service);
-		write_heavy_sources(supervisor, *service);
+		load_follow_shedder(supervisor, *service);
+		load_write_heavy_sources(supervisor, *service);
 	}
 }
 
@@ -309,6 +268,7 @@ void supervisor_tick(struct supervisor *supervisor, const struct host_sample *ho
 	supervisor->listeners_overflow = listeners_overflow;
 	vector_for_each(service, &supervisor->services)
 		(*service)->in_flight = 0;
+	supervisor->keepalives_left = MAX_KEEPALIVES_PER_TICK;
 	call_tables_visit_pending(supervisor->tables, supervisor_judge_pending);
 	vector_for_each(entry, &supervisor->services) {
 		struct observed *service = *entry;
@@ -316,7 +276,8 @@ void supervisor_tick(struct supervisor *supervisor, const struct host_sample *ho
 		// A replay has the time to be exact.
 		if (host)
 			thin_reports(supervisor, service);
-		sample_service(supervisor, service);
+		service->answers = 0;
+		load_sample_service(supervisor, service);
 		circuits_tick(&service->circuits, &supervisor->last_epoch, now_ns);
 		write_breaker_states(supervisor, service);
 		circuits_prune(&service->circuits);
@@ -363,8 +324,10 @@ static void start_breaker_afresh(struct supervisor *supervisor, struct observed 
 	service->circuits = (struct circuits){ 0 };
 }
 
-static void add_service(struct supervisor *supervisor, const struct supervised *generation,
-			const struct service *rule, struct observed **previous)
+// `parent` is the last that was added of those that are no routes.
+static struct observed *add_service(struct supervisor *supervisor,
+				    const struct supervised *generation, const struct service *rule,
+				    struct observed *parent, struct observed **previous)
 {
 	const struct named_identity *identity =
 		identity_of_breaker(generation->identities, rule->name);
@@ -386,19 +349,25 @@ static void add_service(struct supervisor *supervisor, const struct supervised *
 		start_breaker_afresh(supervisor, service);
 	service->switch_byte = switch_byte;
 	service->rule = rule;
+	service->id = of_service ? of_service->id : 0;
 	service->breaker_id = breaker_id;
 	service->breaker_salt = breaker_salt;
 	service->breaks = rule->breaker.node && is_automatic;
 	service->circuits.rule = &rule->breaker;
 	service->circuits.inbound = rule->direction == DIRECTION_IN;
-	set_lateness(supervisor, service);
-	if (!observed_offers_load(supervisor, service))
-		service->heavy = (struct heavy_callers){ 0 };
+	service->parent = rule->parent ? parent : NULL;
+	service->judge = service->parent && !rule->breaker.node ? parent : service;
+	service->cuts = service_cuts_calls(generation->rules, rule) && is_automatic &&
+			service->judge->breaks && supervisor->tables->cut_program >= 0;
+	service->priorities = 0;
+	(service->parent ? parent : service)->priorities |= (uint8_t)(1 << rule->priority);
+	load_follow_shedder(supervisor, service);
 	if (!service->circuits.all.count)
 		*call_tables_breaker(supervisor->tables, breaker_id) = (struct breaker_state){ 0 };
 	if (rule->direction == DIRECTION_IN && is_automatic && rule->priority != PRIORITY_CRITICAL)
 		supervisor->highest_sheddable = MAX(supervisor->highest_sheddable, rule->priority);
 	*vector_append(&supervisor->services) = supervisor->by_breaker_id[breaker_id] = service;
+	return service;
 }
 
 int supervisor_follow(struct supervisor *supervisor, const struct supervised *generation,
@@ -406,7 +375,7 @@ int supervisor_follow(struct supervisor *supervisor, const struct supervised *ge
 {
 	struct call_tables *tables = call_tables_open(generation->state, generation->flow_salt,
 						      on_event, supervisor, error);
-	struct observed **previous = supervisor->by_breaker_id;
+	struct observed **previous = supervisor->by_breaker_id, *parent = NULL;
 
 	if (!tables)
 		return -1;
@@ -427,9 +396,16 @@ int supervisor_follow(struct supervisor *supervisor, const struct supervised *ge
 	supervisor->highest_sheddable = PRIORITY_LOW;
 	if (!generation->rules->system.node)
 		supervisor->shedder = (struct shedder){ 0 };
-	vector_for_each(rule, &generation->rules->services)
-		if (service_is_observed(generation->rules, rule))
-			add_service(supervisor, generation, rule, previous);
+	vector_for_each(rule, &generation->rules->services) {
+		if (!service_is_observed(generation->rules, rule))
+			continue;
+
+		struct observed *added =
+			add_service(supervisor, generation, rule, parent, previous);
+
+		if (!rule->parent)
+			parent = added;
+	}
 	for (size_t id = 0; previous && id < LIMIT_ID_COUNT; id++)
 		free_service(previous[id]);
 	free((void *)previous);

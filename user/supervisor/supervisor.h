@@ -4,7 +4,7 @@
 
 #include "control/capacity.h"
 #include "control/circuits.h"
-#include "control/heavy.h"
+#include "control/demand.h"
 #include "control/lateness.h"
 #include "control/shed.h"
 #include "datapath/maps/calls.h"
@@ -21,25 +21,44 @@ struct answered {
 	uint16_t fingerprints[ANSWERED_SLOTS];
 };
 
-// What is known of one service whose calls are observed.
+// What system protection knows of a service and its routes.
+struct service_load {
+	struct lateness lateness;
+	struct capacity capacity;
+	struct heavy_callers heavy;	 // unless its requests are shed
+	struct demand demand;		 // if they are
+	double requests[PRIORITY_COUNT]; // fading
+
+	// Since the last tick.
+	uint64_t answers;
+	uint64_t answer_ns;
+};
+
+// What is known of one service or route whose calls are observed. A service's figures include its
+// routes'.
 struct observed {
 	const struct service *rule;
+	struct observed *parent; // null unless it is a route
+	struct observed *judge;	 // whose breaker its calls feed: itself or its parent
+	uint16_t id;
 	uint16_t breaker_id;
 	uint64_t breaker_salt;
 	uint64_t switch_byte;
 	bool breaks; // it has a breaker, and no switch overrides it
+	bool cuts;   // its calls are ended when they time out
 	struct circuits circuits;
 	struct tally_window outcomes;
 	struct latency_window latencies;
-	struct capacity capacity;
 	struct tally totals;
 	uint64_t hidden_ns;   // when a connection last turned out to hide its calls
 	uint64_t reported_ns; // when an application last reported on one
 	uint64_t in_flight;
+	uint64_t answers; // of its own, since the last tick
+	bool has_been_prompt;
 
-	// Under system protection.
-	struct lateness lateness;
-	struct heavy_callers heavy;
+	// Unless it is a route.
+	struct service_load load;
+	uint8_t priorities; // a bit for its own, and for each of its routes'
 
 	// Of an inbound breaker: where it has answered, and whose datagrams.
 	struct answered endpoints;
@@ -48,10 +67,6 @@ struct observed {
 	bool has_served;
 	uint64_t ports_checked_ns;
 	bool listens;
-
-	// Since the last tick.
-	uint64_t answers;
-	uint64_t answer_ns;
 };
 
 // The state of the host, as far as it is known.
@@ -76,6 +91,7 @@ struct supervisor {
 	struct new_work work_before[NEW_WORK_ROWS];
 	struct load_sample sample; // being gathered
 	bool listeners_overflow;
+	size_t keepalives_left; // in this tick
 	struct host_ports *ports;
 	uint32_t last_epoch;
 	uint64_t now_ns;
@@ -117,10 +133,24 @@ struct agent_status supervisor_describe(struct supervisor *supervisor, uint64_t 
 
 // For the files of this directory.
 void supervisor_note(struct supervisor *supervisor, struct call_event event);
+// For the breaker alone.
+void supervisor_note_for_breaker(struct supervisor *supervisor, struct observed *service,
+				 const struct call_event *event);
 pending_call_handler supervisor_judge_pending;
 uint64_t observed_window_ns(const struct observed *service);
 // Whether its calls bear on system protection.
 bool observed_offers_load(const struct supervisor *supervisor, const struct observed *service);
+struct service_load *observed_load(struct observed *service);
+const struct heavy_callers *observed_heavy_sources(struct observed *service);
+// Whether its requests may all be long polls.
+bool observed_may_be_slow(const struct observed *service);
+// For one that was answered or shed.
+void load_note_request(struct observed *service, const struct call_event *event);
+void load_note_answer(struct supervisor *supervisor, struct observed *service,
+		      const struct call_event *event);
+void load_sample_service(struct supervisor *supervisor, struct observed *service);
+void load_follow_shedder(const struct supervisor *supervisor, struct observed *service);
+void load_write_heavy_sources(struct supervisor *supervisor, struct observed *service);
 void blame_note_answer(struct observed *service, const struct call_event *event);
 bool blame_for_refusal(const struct supervisor *supervisor, struct observed *service,
 		       const struct call_event *event);

@@ -58,6 +58,8 @@ static enum outcome call(const struct options *options, uint64_t index, int *cli
 	if (bytes <= 0)
 		return bytes ? outcome_of_errno() : BROKEN;
 	*answer_ns = now_ns() - sent_ns;
+	if (strstr(answer, "Connection: close"))
+		close_pointed_to(client);
 	return strncmp(answer, SERVER_ERROR, strlen(SERVER_ERROR)) == 0 ? FAILED : OK;
 }
 

@@ -19,7 +19,7 @@ const char *http_status_name(unsigned status)
 		{ STATUS_TOO_MANY, "Too Many Requests" },
 		{ STATUS_OVERSIZED, "Request Header Fields Too Large" },
 		{ STATUS_UNAVAILABLE, "Service Unavailable" },
-		{ 504, "Gateway Timeout" },
+		{ STATUS_TIMED_OUT, "Gateway Timeout" },
 	};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
@@ -28,7 +28,7 @@ const char *http_status_name(unsigned status)
 	return "";
 }
 
-const char *http_media_type(const char *path)
+static const char *http_media_type(const char *path)
 {
 	static const char *const types[][2] = {
 		{ ".html", "text/html; charset=utf-8" },
@@ -44,28 +44,51 @@ const char *http_media_type(const char *path)
 	return "text/plain; charset=utf-8";
 }
 
-void http_answer_render(const struct answer_plan *plan, struct http_answer *answer)
+struct http_body http_body_read(const char *path, size_t most_bytes, struct error *error)
 {
-	struct error ignored;
-	size_t bytes = 0;
-	AUTO_FREE char *body =
-		plan->path ? file_read(plan->path, MAX_FALLBACK_BYTES, &bytes, &ignored) : NULL;
-	unsigned status = plan->path && !body ? STATUS_UNAVAILABLE : plan->status;
-	const char *type = http_media_type(body ? plan->path : "");
+	struct http_body body = { .type = http_media_type(path) };
 
-	if (!body) {
-		body = format_text("%u %s\n", status, http_status_name(status));
-		bytes = strlen(body);
-	}
-	*answer = (struct http_answer){
-		.body_bytes = (uint16_t)bytes,
-		.has_retry_after = status == STATUS_TOO_MANY || status == STATUS_UNAVAILABLE,
-	};
-	memcpy(answer->body, body, bytes);
+	body.text = file_read(path, most_bytes, &body.bytes, error);
+	return body;
+}
+
+struct http_body http_body_of_status(unsigned status)
+{
+	char *text = format_text("%u %s\n", status, http_status_name(status));
+
+	return (struct http_body){ text, strlen(text), http_media_type("") };
+}
+
+unsigned http_status_without_fallback(unsigned status)
+{
+	return status < STATUS_MALFORMED ? STATUS_UNAVAILABLE : status;
+}
+
+void http_answer_render_head(unsigned status, const struct http_body *body,
+			     struct http_answer *answer)
+{
+	answer->has_retry_after = status == STATUS_TOO_MANY || status == STATUS_UNAVAILABLE;
 	answer->head_bytes =
 		(uint16_t)snprintf(answer->head, sizeof(answer->head),
 				   "HTTP/1.1 %u %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\n"
 				   "Cache-Control: no-store\r\nConnection: close%s",
-				   status, http_status_name(status), type, bytes,
+				   status, http_status_name(status), body->type, body->bytes,
 				   answer->has_retry_after ? "\r\nRetry-After: " : "");
+}
+
+void http_answer_render(const struct answer_plan *plan, struct http_answer *answer)
+{
+	struct http_body body = { 0 };
+	unsigned status = plan->status;
+
+	if (plan->path)
+		body = http_body_read(plan->path, MAX_FALLBACK_BYTES, &(struct error){ 0 });
+	if (plan->path && !body.text)
+		status = http_status_without_fallback(status);
+	if (!body.text)
+		body = http_body_of_status(status);
+	*answer = (struct http_answer){ .body_bytes = (uint16_t)body.bytes };
+	memcpy(answer->body, body.text, body.bytes);
+	http_answer_render_head(status, &body, answer);
+	free(body.text);
 }

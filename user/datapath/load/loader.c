@@ -40,6 +40,7 @@ static void choose_entries(struct entry_points *entries, const struct plan *plan
 		{ ADOPT_PROGRAM,
 		  (uses->connection_sets || uses->tracks_replies) && options->adopts },
 		{ ASK_PROGRAM, uses->has_requests },
+		{ CUT_PROGRAM, uses->cuts_calls },
 		{ CARRY_PROGRAM, true },
 		{ INSPECT_PROGRAM, true },
 	};

@@ -12,6 +12,7 @@ enum link_kind { LINK_KIND_ETHERNET, LINK_KIND_RAW_IP, LINK_KIND_COUNT };
 #define GUARD_PROGRAM "weir_guard"
 #define ADOPT_PROGRAM "weir_adopt"
 #define SWEEP_PROGRAM "weir_sweep"
+#define CUT_PROGRAM "weir_cut"
 #define CARRY_PROGRAM "weir_carry"
 #define ASK_PROGRAM "weir_ask"
 #define INSPECT_PROGRAM "weir_inspect"

@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <netinet/if_ether.h>
 #include <string.h>
 
 #include "weir/connections.h"
@@ -23,12 +24,16 @@ static int open_all(struct call_tables *tables, struct state state, struct error
 	tables->new_work_map = state_open(state, MAP_NEW_WORK, error);
 	// Layout 3 has no such table.
 	tables->grown.map = state_open(state, MAP_GROWN_CONNECTIONS, &(struct error){ 0 });
+	tables->cut_program = state_open_program(state, CUT_PROGRAM, &(struct error){ 0 });
 	if (tables->events_map < 0 || tables->new_work_map < 0 ||
 	    state_map(state, MAP_CALLS, true, &tables->calls, error) ||
 	    state_map(state, MAP_BUSY_SETS, true, &tables->busy_sets, error) ||
 	    state_map(state, MAP_BREAKERS, true, &tables->breakers, error) ||
 	    state_map(state, MAP_PEER_BREAKERS, true, &tables->peer_breakers, error) ||
 	    state_map(state, MAP_CONNECTION_TAGS, false, &tables->connection_tags, error))
+		return -1;
+	if (tables->cut_program >= 0 &&
+	    state_map(state, MAP_RETURN_PATHS, false, &tables->return_paths, error))
 		return -1;
 	tables->events = ring_buffer__new(tables->events_map, on_sample, tables, NULL);
 	return tables->events
@@ -57,7 +62,9 @@ void call_tables_close(struct call_tables *tables)
 	close_pointed_to(&tables->events_map);
 	close_pointed_to(&tables->new_work_map);
 	close_pointed_to(&tables->grown.map);
+	close_pointed_to(&tables->cut_program);
 	mapping_close(&tables->calls);
+	mapping_close(&tables->return_paths);
 	mapping_close(&tables->busy_sets);
 	mapping_close(&tables->breakers);
 	mapping_close(&tables->peer_breakers);
@@ -99,7 +106,7 @@ void call_tables_visit_pending(struct call_tables *tables, pending_call_handler 
 		for (struct call *call = calls; call < calls + SET_SLOTS; call++) {
 			uint64_t state = __atomic_load_n(&call->state, __ATOMIC_SEQ_CST);
 
-			if (!(state & CALL_PENDING))
+			if (!(state & CALL_PENDING) && !call_hangs(state))
 				continue;
 			*is_busy = true;
 			visit(tables->context, call, state);
@@ -110,6 +117,21 @@ void call_tables_visit_pending(struct call_tables *tables, pending_call_handler 
 bool call_exchange_state(struct call *call, uint64_t state, uint64_t new_state)
 {
 	return __sync_bool_compare_and_swap(&call->state, state, new_state);
+}
+
+void call_tables_send_keepalive(const struct call_tables *tables, const struct call *call)
+{
+	const struct return_path *path = (const struct return_path *)tables->return_paths.data +
+					 (call - (const struct call *)tables->calls.data);
+	uint8_t frame[ETH_ZLEN] = { 0 };
+	struct ether_header ethernet = {
+		.ether_type = htons(path->family == FAMILY_V4 ? ETH_P_IP : ETH_P_IPV6)
+	};
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = sizeof(frame));
+
+	memcpy(frame, &ethernet, sizeof(ethernet));
+	memcpy(frame + sizeof(ethernet), &call->tag, sizeof(call->tag));
+	bpf_prog_test_run_opts(tables->cut_program, &run);
 }
 
 struct breaker_state *call_tables_breaker(struct call_tables *tables, uint16_t breaker_id)

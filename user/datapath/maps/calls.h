@@ -21,7 +21,9 @@ struct call_tables {
 	struct ring_buffer *events;
 	int events_map;
 	int new_work_map;
+	int cut_program; // or -1
 	struct mapping calls;
+	struct mapping return_paths;
 	struct mapping busy_sets;
 	struct mapping breakers;
 	struct mapping peer_breakers;
@@ -44,9 +46,12 @@ void call_tables_close(struct call_tables *tables);
 void call_tables_clear(struct call_tables *tables);
 
 void call_tables_drain_events(struct call_tables *tables);
+// Also visits those that have timed out and still hang.
 void call_tables_visit_pending(struct call_tables *tables, pending_call_handler *visit);
 // Fails if the programs have changed the state since it was read.
 bool call_exchange_state(struct call *call, uint64_t state, uint64_t new_state);
+// For a call that is CALL_CUT; see bpf/calls/cut.h.
+void call_tables_send_keepalive(const struct call_tables *tables, const struct call *call);
 
 // Where the programs read a service's breaker state, or a peer's, which lapses unless it is asked
 // for again.

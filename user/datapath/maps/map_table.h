@@ -82,6 +82,8 @@ enum map_scope {
 	MAP(DELAY_TAP, delay_tap, SHARED, 3, ENTRIES(1)) \
 	/* Calls and breakers */ \
 	MAP(CALLS, calls, SHARED, 3, IF(uses->observes, CALL_SETS)) \
+	MAP(RETURN_PATHS, return_paths, SHARED, 6, IF(uses->cuts_calls, CALL_SETS)) \
+	MAP(CUT_PLANS, cut_plans, PRIVATE, 0, ROWS(plan->cut_plans)) \
 	MAP(BUSY_SETS, busy_sets, SHARED, 3, ENTRIES(1)) \
 	MAP(CALL_EVENTS, call_events, SHARED, 3, \
 	    ENTRIES(uses->observes ? CALL_EVENT_RING_BYTES : getpagesize())) \
