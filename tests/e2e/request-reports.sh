@@ -44,7 +44,7 @@ test_status_and_why_tell_of_routes_and_keys() {
 	prints '*takes no route*' weir why "$CLIENT" --request /other
 	fails 2 '*malformed*' weir why "$CLIENT" --request 'GET nothing'
 	fails 2 '*--header is one line*' weir why "$CLIENT" --request / --header $'A: b\r\nC: d'
-	fails 2 '*no service with a `protocol`*' weir why "$CLIENT" --request / --port 81
+	fails 2 '*no service with a ?protocol?*' weir why "$CLIENT" --request / --port 81
 
 	start_requests slow 80 200/20000 1
 	expect_status services.shop.slow.requests.in_flight=1

@@ -512,8 +512,9 @@ static int find_routes(struct search *search, struct error *error)
 		}
 		note_bans_everywhere(search, plan_of(search, taker));
 
-		struct prefix client = prefix_of_halves(
-			field[FIELD_FAMILY], field[FIELD_SOURCE_HIGH], field[FIELD_SOURCE_LOW]);
+		struct prefix client =
+			prefix_of_halves((enum family)field[FIELD_FAMILY], field[FIELD_SOURCE_HIGH],
+					 field[FIELD_SOURCE_LOW]);
 
 		if (taker->direction == DIRECTION_IN && !prefix_contains(&search->sender, &client))
 			search->question->address = findings->client = client;

@@ -58,7 +58,7 @@ struct evidence {
 };
 
 // `findings` starts zeroed, and must be freed even after a failure.
-int findings_collect(const struct why_question *question, const struct evidence *evidence,
+int findings_collect(const struct why_question *asked, const struct evidence *evidence,
 		     struct findings *findings, struct error *error);
 void findings_free(struct findings *findings);
 
