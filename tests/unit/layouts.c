@@ -61,6 +61,7 @@ static const struct held {
 	{ "budgets", 4, 0x8824f0ecc9966e31 },
 	{ "flood_samples", 3, 0x478414207c272266 },
 	{ "sources", 3, 0xae04d039eefd49ba },
+	{ "hot_keys", 6, 0x016b04ada2719e7f },
 	{ "tree_nodes", 3, 0x2df2b87983a6083b },
 	{ "tree_slots", 3, 0xc23592690c8664a6 },
 };
