@@ -25,7 +25,8 @@ VERIFIED_ONCE __u32 routes_find_set(struct reader *reader, const struct protocol
 						  : plan->depth_patterns[MAX_PATH_SEGMENTS + 1];
 	}
 
-	_Static_assert(DIMENSION_METHOD == (int)VALUE_METHOD && DIMENSION_HOST == (int)VALUE_HOST,
+	_Static_assert(DIMENSION_METHOD == (__u32)VALUE_METHOD &&
+			       DIMENSION_HOST == (__u32)VALUE_HOST,
 		       "one number finds both");
 	__u32 open = plan->open_patterns[dimension];
 	bool is_segment = dimension >= DIMENSION_FIRST_SEGMENT;

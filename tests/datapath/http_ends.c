@@ -94,7 +94,7 @@ static void read_outcome(struct fate *fate, struct simulated_outcome *outcome, s
 	fate->sequence = ntohl(tcp.th_seq);
 	fate->acknowledgement = ntohl(tcp.th_ack);
 	if (!fate->is_answered) {
-		if (bytes && memcmp(data, sent, bytes) != 0)
+		if (sent && memcmp(data, sent, bytes) != 0)
 			cr_assert_fail("the data has changed");
 		fate->passed_bytes = bytes;
 		return;

@@ -55,6 +55,7 @@ static void load_framing_rules(void)
 // Each piece would be refused if it were read as a head.
 static size_t write_body(struct text *text, unsigned pieces)
 {
+	// NOLINTNEXTLINE(bugprone-suspicious-missing-comma): SHUT is made of several
 	static const char *const decoys[] = { SHUT, "0\r\n\r\n", "\r", "\n", "{\x01\xff}" };
 	size_t start = text->bytes;
 
