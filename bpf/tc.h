@@ -194,6 +194,7 @@ static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 	// A rejection is a reply too, which generic XDP sees arrive.
 	if (settings.tracks_replies && (action == ACTION_PASS || action == ACTION_SEND_BACK))
 		flows_note_outbound(skb, packet, &work->clock);
+	dns_note_departure(skb, work);
 	return action == ACTION_PASS ? tc_track(skb, work, DIRECTION_OUT)
 				     : tc_carry_out(skb, packet, DIRECTION_OUT, action);
 }

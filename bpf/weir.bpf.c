@@ -16,6 +16,13 @@ int weir_xdp_ip(struct xdp_md *xdp)
 	return on_xdp(xdp, LINK_RAW_IP);
 }
 
+// The later stage of XDP, for either kind of link.
+SEC("xdp")
+int weir_dns(struct xdp_md *xdp)
+{
+	return on_dns(xdp);
+}
+
 SEC("tc")
 int weir_in(struct __sk_buff *skb)
 {

@@ -1,8 +1,8 @@
-// Turns a client's segment into one from its server: an HTTP answer that ends the connection, or a
+// Turns a client's segment into one from its server: an answer that ends the connection, or a
 // bare acknowledgement after that.
 #pragma once
 
-#include "answers/reply.h"
+#include "answers/dns_reply.h"
 #include "requests/sums.h"
 
 enum {
@@ -84,6 +84,8 @@ VERIFIED_ONCE int reply_put_answer(struct __sk_buff *skb, struct reader *reader,
 	const struct http_answer *answer =
 		refusal && has_answer ? array_at(&http_answers, refusal->answer - 1U) : NULL;
 
+	if (settings.has_dns && reader && refusal && has_answer && !refusal->answer)
+		return reply_put_refused(skb, reader, offset);
 	if (!answer || !reader)
 		return has_answer || bpf_skb_change_tail(skb, offset, 0) ? -1 : 0;
 

@@ -9,9 +9,10 @@ static __always_inline void conntrack_find_stream(struct side *side,
 {
 	const struct protocol_plan *plan = protocol_at(service->protocol);
 
-	if (!plan || plan->protocol != APP_HTTP)
+	if (!plan || plan->protocol == APP_HTTPS)
 		return;
 	side->protocol = service->protocol;
+	side->is_dns = plan->protocol == APP_DNS;
 	side->stream_key = side->tag ^ plan->stream_salt;
 	side->is_passive =
 		plan->is_dry_run || (side->packet.traits & TRAIT_ALLOWED) || env_is_recording();

@@ -29,6 +29,7 @@ struct side {
 	// The rest is for streams, and means something only where `protocol` is not 0.
 	__u16 protocol;	 // as in struct service_plan
 	bool is_passive; // nothing of it is held back, so it is read as far as it can be
+	bool is_dns;
 	bool was_queued;
 	bool completes_handshake;
 	bool ends_stream;

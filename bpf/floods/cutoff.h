@@ -46,12 +46,14 @@ VERIFIED_ONCE int cutoff_lower(struct workspace *work, const struct limit_plan *
 	return 0;
 }
 
-// An open connection's segment may yet turn out to be known, a fragment goes with its first, and a
-// proxy is not weighed.
-static __always_inline bool cutoff_applies_to(const struct packet *packet)
+// An open connection's segment may yet turn out to be known, a fragment goes with its first, a
+// proxy is not weighed, and a query may be ranked by its name.
+static __always_inline bool cutoff_applies_to(const struct workspace *work)
 {
-	return packet_is_new_work(packet) && !packet_is_fragment(packet) &&
-	       !(packet->traits & TRAIT_FROM_PROXY);
+	const struct packet *packet = &work->packet;
+
+	return !rank_seeks_favour(&work->rank) && packet_is_new_work(packet) &&
+	       !packet_is_fragment(packet) && !(packet->traits & TRAIT_FROM_PROXY);
 }
 
 // For a packet that the limit has refused.
@@ -59,7 +61,7 @@ static __always_inline void cutoff_note_refusal(struct workspace *work,
 						const struct limit_plan *limit)
 {
 	if (unlikely(limit->contest) && work->rank.is_contested &&
-	    !(limit->features & FEATURES_WITHOUT_CUTOFF) && cutoff_applies_to(&work->packet))
+	    !(limit->features & FEATURES_WITHOUT_CUTOFF) && cutoff_applies_to(work))
 		cutoff_lower(work, limit);
 }
 
@@ -74,7 +76,7 @@ static __always_inline const struct limit_plan *cutoff_check(struct workspace *w
 
 	if (cutoff->ticks != work->clock.ticks ||
 	    cutoff->limit_index - work->first_limit_index >= group->count ||
-	    unlikely(!cutoff_applies_to(&work->packet)))
+	    unlikely(!cutoff_applies_to(work)))
 		return NULL;
 
 	const struct limit_plan *limit = limit_in(rows, cutoff->limit_index);

@@ -126,6 +126,26 @@ VERIFIED_ONCE int cohorts_note_offer(struct workspace *work, struct contest *con
 	return 0;
 }
 
+VERIFIED_ONCE int favours_note_offer(const struct workspace *work, const struct budget *budget,
+				     const struct contest *contest, const struct limit_plan *limit,
+				     __u32 sample_bits)
+{
+	struct favour_demands *offered =
+		budget && contest ? favour_demands_of(budget, contest) : NULL;
+
+	if (!work || !limit || !offered)
+		return 0;
+
+	__u32 level = demand_level_of(packet_share_of(limit, work) << (sample_bits & 63));
+
+#pragma unroll
+	for (enum favour favour = 0; favour < FAVOUR_COUNT; favour++)
+		if (favour >= favour_sought(&work->rank))
+			contest_add(work, &offered->demand[favour], level,
+				    rank_roll(work, DICE_ROUNDING));
+	return 0;
+}
+
 static __always_inline void flood_samples_add(const struct packet *packet, __u32 budget_number)
 {
 	struct flood_samples *samples = array_at(&flood_samples, 0);
@@ -194,6 +214,8 @@ VERIFIED_ONCE int contest_note_sample(struct workspace *work, const struct limit
 	if (rank_roll(work, DICE_PATTERN) >> (32 - MOST_SAMPLE_BITS) < 1U << (sample_bits & 31))
 		flood_samples_add(&work->packet, limit->contest);
 	window_note_offer(work, contest, limit, sample_bits);
+	if (rank_seeks_favour(&work->rank))
+		favours_note_offer(work, budget, contest, limit, sample_bits);
 	cohorts_note_offer(work, contest, limit, sample_bits);
 	return senders_note_offer(work, budget, limit, sample_bits);
 }
@@ -240,6 +262,8 @@ VERIFIED_ONCE int contest_note_admission(struct workspace *work, const struct li
 	if (!is_sampled(work, sample_bits))
 		return 0;
 	window_note_offer(work, contest, limit, sample_bits);
+	if (rank_seeks_favour(&work->rank))
+		favours_note_offer(work, budget, contest, limit, sample_bits);
 	cohorts_note_offer(work, contest, limit, sample_bits);
 	return senders_note_offer(work, budget, limit, sample_bits);
 }

@@ -7,7 +7,7 @@
 // cohort, and a cohort that would fill the budget by itself goes behind all others.
 #pragma once
 
-#include "floods/contest.h"
+#include "floods/favours.h"
 #include "floods/retries.h"
 
 // A stranger weighs as much as a known source that sends eight times as much.
@@ -37,7 +37,9 @@ static __always_inline __u64 sender_hash(const struct workspace *work, const str
 			    ? work->rank.hash
 			    : hash_mix((field[FIELD_SOURCE_HIGH] >> (64 - bits) << 8 | bits) ^
 				       settings.trust_salt);
-	__u64 hash = (key ^ budget->name_hash) * GOLDEN_RATIO;
+	// What is forged in a source's name over UDP does not weigh on its requests over TCP.
+	bool is_apart = settings.ranks_names && work->packet.transport == TRANSPORT_REQUEST;
+	__u64 hash = (key ^ budget->name_hash ^ is_apart) * GOLDEN_RATIO;
 
 	return hash ^ hash >> 32;
 }
@@ -227,6 +229,13 @@ static __always_inline bool may_go_unranked(const struct workspace *work)
 	       (work->rank.is_known || packet_is_new_work(&work->packet));
 }
 
+static __always_inline bool goes_unranked(const struct workspace *work,
+					  const struct contest *contest)
+{
+	return contest->unranked_from <= work->clock.ticks << UNRANKED_TICK_BITS &&
+	       may_go_unranked(work);
+}
+
 // For a packet whose cohort is not too large.
 static __always_inline __u64 reserve_by_weight(const struct workspace *work,
 					       const struct budget *budget,
@@ -273,9 +282,10 @@ static __always_inline __u64 contest_rank(struct workspace *work, const struct b
 	rank->is_flooded = now < contest->flooded_until;
 	rank->sample_bits = contest->sample_bits;
 	rank->renews = is_due_for_renewal(contest->contested_until, now) && !contest->demand_fits;
-	// A proxy speaks for everyone behind it, so its weight says nothing.
-	if (contest->shared_until <= now || (work->packet.traits & TRAIT_FROM_PROXY) ||
-	    (contest->unranked_from <= now << UNRANKED_TICK_BITS && may_go_unranked(work)))
+	// A proxy speaks for everyone behind it, so its weight says nothing. One address may be two
+	// senders of queries.
+	if ((contest->shared_until <= now && !rank_has_name(rank)) ||
+	    (work->packet.traits & TRAIT_FROM_PROXY) || goes_unranked(work, contest))
 		return 0;
 
 	__u64 excess = cohort_penalty(work, contest, limit);
@@ -286,6 +296,22 @@ static __always_inline __u64 contest_rank(struct workspace *work, const struct b
 		rank->sure_level = (__u16)~0U;
 	return reserve_of_penalty(limit, penalty_in_crowd(rank, penalty, excess)) +
 	       reserve_for_the_rest(work, budget, contest, limit);
+}
+
+// Puts a DNS query's name ahead of its sender, for whom it would leave `reserve`. The favours have
+// the last quarter of the bucket to themselves.
+static __always_inline __u64 reserve_by_name(const struct workspace *work,
+					     const struct budget *budget,
+					     const struct contest *contest,
+					     const struct limit_plan *limit, __u64 reserve)
+{
+	__u64 for_favours = reserve_so_far(budget, contest, limit, work->clock.ticks) / 2;
+	enum favour favour = favour_of(work, budget, contest, limit);
+
+	if (goes_unranked(work, contest))
+		return 0;
+	return favour < FAVOUR_COUNT ? for_favours * favour / FAVOUR_COUNT
+				     : for_favours + reserve - reserve / 4;
 }
 
 // For a budget that is not calm.
@@ -301,9 +327,14 @@ VERIFIED_ONCE __u64 contest_reserve(struct workspace *work, struct budget *budge
 	if (limit->key_parts)
 		contest_note_source(contest, &work->rank, work->clock.ticks);
 	work->rank.is_under_flood = true;
-	return work->clock.ticks < contest->contested_until
-		       ? contest_rank(work, budget, contest, limit)
-		       : 0;
+	if (work->clock.ticks >= contest->contested_until)
+		return 0;
+
+	__u64 reserve = contest_rank(work, budget, contest, limit);
+
+	return rank_has_name(&work->rank)
+		       ? reserve_by_name(work, budget, contest, limit, opaque(reserve))
+		       : reserve;
 }
 
 // What the packet must leave of a budget's key for lighter senders.

@@ -25,6 +25,8 @@ static __always_inline __u64 packet_tag(const struct limit_plan *limit, __u32 fe
 			hash = hash_mix(hash ^ field[FIELD_DESTINATION_PORT]);
 		if (limit->key_parts & KEY_SOURCE_PORT)
 			hash = hash_mix(hash ^ field[FIELD_SOURCE_PORT]);
+		if (settings.has_dns && (limit->key_parts & KEY_TRANSPORT))
+			hash = hash_mix(hash ^ packet->transport);
 	}
 	if (features & FEATURE_TEXT_KEY)
 		hash = hash_mix(hash ^ request_key_hash(limit, packet));

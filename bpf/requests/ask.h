@@ -21,7 +21,7 @@ VERIFIED_ONCE enum reading ask_read_part(struct __sk_buff *skb, struct reader *r
 	const struct service_plan *service = reader ? service_at(reader->question.service) : NULL;
 	const struct protocol_plan *plan = service ? protocol_at(service->protocol) : NULL;
 
-	if (!plan)
+	if (!plan || plan->protocol == APP_DNS)
 		return READ_ON;
 
 	const struct question *question = &reader->question;

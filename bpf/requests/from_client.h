@@ -15,6 +15,12 @@ static __always_inline bool stream_is_tunnel(const struct stream *stream)
 	return stream->request.state == HTTP_TUNNEL;
 }
 
+// Nothing is kept of each DNS query, so any number may be outstanding.
+static __always_inline bool stream_is_full(const struct stream *stream, const struct side *side)
+{
+	return unlikely(stream_outstanding(stream) >= MAX_OUTSTANDING) && !side_is_dns(side);
+}
+
 // The server's segments may leave by an interface that weir is not on. Returns false if the segment
 // acknowledges bytes that were never sent.
 static __always_inline bool stream_catch_up(struct __sk_buff *skb, const struct side *side,
@@ -161,6 +167,8 @@ VERIFIED_ONCE int stream_resume(struct __sk_buff *skb, const struct side *side,
 	*message = stream->request;
 	if (likely(message->state == HTTP_START))
 		return 0;
+	if (side_is_dns(side))
+		return dns_resume(reader, side);
 	if ((message->state == HTTP_LOST ||
 	     (message->flags & (MESSAGE_IS_UNSURE | MESSAGE_IN_FIELDS)) == MESSAGE_IS_UNSURE) &&
 	    http_starts_request(skb, reader))
@@ -227,7 +235,10 @@ VERIFIED_ONCE int stream_conclude(struct __sk_buff *skb, struct side *side, stru
 	if (!work->verdict.refused_counter && !is_http2)
 		place_take(skb, side, stream, work);
 	request_record(work);
-	hot_keys_note(skb, reader, work);
+	if (side_is_dns(side))
+		dns_note_query(side, stream, reader, work);
+	else
+		hot_keys_note(skb, reader, work);
 	side->verdict.refused_counter |= work->verdict.refused_counter;
 	if (work->verdict.refused_counter && !side->is_passive) {
 		stream_refuse(side, stream, reader, &work->verdict);
@@ -250,8 +261,7 @@ VERIFIED_ONCE int stream_read_head(struct __sk_buff *skb, struct side *side, str
 
 	struct message *message = &reader->message;
 
-	if (unlikely(stream_outstanding(stream) >= MAX_OUTSTANDING) &&
-	    message->state == HTTP_START) {
+	if (stream_is_full(stream, side) && message->state == HTTP_START) {
 		if (!side->is_passive && !(message->flags & MESSAGE_IS_UNSURE))
 			return false;
 		stream_lose_answers(side, stream);
@@ -259,7 +269,7 @@ VERIFIED_ONCE int stream_read_head(struct __sk_buff *skb, struct side *side, str
 	if (message->state == HTTP_START && !sequence_before(message->next, reader->end))
 		return false;
 
-	enum reading reading = http_read(skb, reader);
+	enum reading reading = side_is_dns(side) ? dns_read(skb, reader) : http_read(skb, reader);
 
 	if (stream->is_call_unfinished && !(message->flags & MESSAGE_IN_BODY))
 		request_finish_call(side, stream);
@@ -267,7 +277,7 @@ VERIFIED_ONCE int stream_read_head(struct __sk_buff *skb, struct side *side, str
 		return false;
 	request_start(side, work);
 	if (likely(reading == READ_HEAD)) {
-		if (unlikely(stream_outstanding(stream) >= MAX_OUTSTANDING))
+		if (stream_is_full(stream, side))
 			stream_retire_request(side, stream);
 		request_prepare(work, reader, READER_OF_HOOKS);
 		request_inherit_probe(side, work);

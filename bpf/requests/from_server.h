@@ -126,12 +126,15 @@ static __always_inline enum action stream_follow_server(struct __sk_buff *skb, s
 	stream_confirm(stream, packet->acknowledgement);
 	if (sequence_before(stream->server_next, end + is_fin))
 		stream->server_next = end + is_fin;
+	if (side_is_dns(side) && packet->payload_bytes)
+		stream->active_s = (__u16)side->clock.coarse_s;
 	message_follow_body(&stream->answer, packet->sequence);
 	if (packet->payload_bytes && stream->answer.state >= HTTP_BODY &&
 	    !sequence_before(end, stream->answer.next)) {
 		reader_set_segment(reader, packet->sequence, packet->payload_bytes,
 				   payload_offset(packet));
-		if (!stream_read_answers(skb, side, stream, reader)) {
+		if (!(side_is_dns(side) ? dns_read_answers(skb, side, stream, reader)
+					: stream_read_answers(skb, side, stream, reader))) {
 			stream_retire_requests(side, stream);
 			stream->refusal = (struct stream_refusal){ .kind = REFUSE_REJECT,
 								   .stage = REFUSAL_MADE };

@@ -4,6 +4,7 @@
 
 #include "conntrack/handshakes.h"
 #include "police.h"
+#include "requests/dns_names.h"
 #include "requests/http.h"
 #include "requests/routes.h"
 #include "sources.h"
@@ -36,6 +37,19 @@ VERIFIED_ONCE enum listing request_make_packet(struct workspace *work, const str
 	return classify_listing(packet, DIRECTION_IN);
 }
 
+static __always_inline void request_obey_parent(struct workspace *work,
+						const struct service_plan *service)
+{
+	if (service->parent_id && switch_at(service->parent_id) == SWITCH_OFF &&
+	    !(work->packet.traits & TRAIT_ALLOWED))
+		verdict_refuse(&work->verdict, service->switch_counter, 0);
+}
+
+VERIFIED_ONCE __u32 request_route_query(struct reader *reader, const struct protocol_plan *plan)
+{
+	return reader && plan ? dns_find_route(reader, plan) : SERVICE_UNLIMITED;
+}
+
 // Finds the request's route, and applies what police() knows nothing of.
 VERIFIED_ONCE int request_prepare(struct workspace *work, struct reader *reader,
 				  __u32 reader_number)
@@ -44,9 +58,13 @@ VERIFIED_ONCE int request_prepare(struct workspace *work, struct reader *reader,
 
 	if (!work || !plan)
 		return 0;
+
+	bool is_dns = settings.has_dns && plan->protocol == APP_DNS;
+
 	if (plan->counts_by_path)
 		request_hash_path(&reader->request);
-	work->verdict = (struct verdict){ .service = routes_find(reader, plan) };
+	work->verdict = (struct verdict){ .service = is_dns ? request_route_query(reader, plan)
+							    : routes_find(reader, plan) };
 
 	enum listing listing = request_make_packet(work, reader, reader_number);
 	const struct service_plan *service = service_at(work->verdict.service);
@@ -55,8 +73,9 @@ VERIFIED_ONCE int request_prepare(struct workspace *work, struct reader *reader,
 		return 0;
 	if (listing == LISTING_DENY)
 		verdict_refuse(&work->verdict, service->deny_counter, 0);
-	if (service->parent_id && switch_at(service->parent_id) == SWITCH_OFF)
-		verdict_refuse(&work->verdict, service->switch_counter, 0);
+	request_obey_parent(work, service);
+	if (is_dns)
+		dns_begin_ranking(work, reader, service);
 	return 0;
 }
 
@@ -70,6 +89,19 @@ VERIFIED_ONCE int request_police(struct __sk_buff *skb, struct workspace *work)
 	return 0;
 }
 
+static __always_inline void request_count(const struct workspace *work,
+					  const struct service_plan *service)
+{
+	const struct verdict *verdict = &work->verdict;
+
+	if (verdict_drop_reason(verdict))
+		count_verdict(verdict_drop_reason(verdict), &work->packet, &work->clock, true,
+			      service->direction);
+	if (!verdict->refused_counter)
+		count_verdict(service->passed_counter, &work->packet, &work->clock, false,
+			      service->direction);
+}
+
 // Counts the verdict, and completes a refusal's.
 VERIFIED_ONCE int request_record(struct workspace *work)
 {
@@ -81,13 +113,8 @@ VERIFIED_ONCE int request_record(struct workspace *work)
 	struct verdict *verdict = &work->verdict;
 	const struct refusal *refusal = array_at(&refusals, verdict->refused_counter);
 
-	if (verdict_drop_reason(verdict))
-		count_verdict(verdict_drop_reason(verdict), &work->packet, &work->clock, true,
-			      service->direction);
-	if (!verdict->refused_counter)
-		count_verdict(service->passed_counter, &work->packet, &work->clock, false,
-			      service->direction);
-	else if (refusal && !verdict->retry_after_s)
+	request_count(work, service);
+	if (verdict->refused_counter && refusal && !verdict->retry_after_s)
 		verdict->retry_after_s =
 			refusal->retry_after_s ? refusal->retry_after_s : DEFAULT_RETRY_AFTER_S;
 	return 0;

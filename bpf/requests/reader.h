@@ -59,8 +59,8 @@ struct reader {
 
 	__u32 chunk_start;
 	__u32 chunk_bytes;
-	__u32 at; // in the chunk
-	__u32 unused;
+	__u32 at;	  // in the chunk
+	bool is_fragment; // of a datagram
 	// A line feed follows its last byte, so that a scan need not test for the end.
 	__u8 chunk[CHUNK_BYTES + CHUNK_SLACK_BYTES];
 
@@ -77,8 +77,8 @@ struct reader {
 	struct question question;
 };
 
-// The hooks share theirs, as they do their sides.
-enum { READER_OF_HOOKS, READER_OF_USERSPACE, READER_COUNT };
+// The hooks of tc share theirs, as they do their sides.
+enum { READER_OF_HOOKS, READER_OF_XDP, READER_OF_USERSPACE, READER_COUNT };
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);

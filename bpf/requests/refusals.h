@@ -7,6 +7,7 @@
 #include "answers/http_reply.h"
 #include "answers/reset.h"
 #include "answers/trim.h"
+#include "requests/dns_tcp.h"
 #include "requests/outstanding.h"
 #include "requests/resends.h"
 
@@ -122,9 +123,12 @@ VERIFIED_ONCE enum action stream_carry_out_refusal(struct __sk_buff *skb, struct
 {
 	if (!side || !stream || !reader)
 		return ACTION_DROP;
+	if (side_is_dns(side))
+		dns_recall_query(side, stream, reader);
 	if (stream->refusal.stage == REFUSAL_MADE)
 		return stream_play_server(skb, side, stream, reader);
-	if (stream_is_quiet(stream, &side->packet) &&
+	if ((side_is_dns(side) ? dns_is_quiet(stream, side)
+			       : stream_is_quiet(stream, &side->packet)) &&
 	    side->packet.acknowledgement - stream->server_next < MAX_DATAGRAM_BYTES &&
 	    (!side->packet.payload_bytes ||
 	     !sequence_before(reader->start, stream->refusal.cutoff) ||

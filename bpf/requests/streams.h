@@ -185,10 +185,18 @@ static __always_inline void head_forget(__u64 key)
 
 // Linux 6.1 updates a map only from memory that it knows to be a map's, so this finds the reader
 // itself.
+static __always_inline void head_store(__u32 reader_number, __u64 key)
+{
+	const struct reader *reader = array_at(&readers, reader_number);
+
+	if (reader)
+		bpf_map_update_elem(&heads, &key, &reader->request, BPF_ANY);
+}
+
 static __always_inline void head_save(__u32 reader_number, __u64 key)
 {
 	const struct reader *reader = array_at(&readers, reader_number);
 
 	if (reader && unlikely(message_has_partial_head(&reader->message)))
-		bpf_map_update_elem(&heads, &key, &reader->request, BPF_ANY);
+		head_store(reader_number, key);
 }

@@ -6,7 +6,7 @@
 PLAN_TABLE(word_slots, struct word_slot);
 
 // Returns its meaning, or 0.
-VERIFIED_ONCE __u32 words_find(__u32 kind, __u32 scope, __u64 text_hash)
+static __always_inline __u32 words_probe(__u32 kind, __u32 scope, __u64 text_hash)
 {
 	__u64 key = word_key(kind, scope, text_hash);
 
@@ -20,6 +20,11 @@ VERIFIED_ONCE __u32 words_find(__u32 kind, __u32 scope, __u64 text_hash)
 			return slot->meaning;
 	}
 	return 0;
+}
+
+VERIFIED_ONCE __u32 words_find(__u32 kind, __u32 scope, __u64 text_hash)
+{
+	return words_probe(kind, scope, text_hash);
 }
 
 // Whether it has every value that the limit counts by.

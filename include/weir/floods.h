@@ -34,7 +34,16 @@ enum {
 	KEY_CONTESTS = 4096,
 	TRUST_SET_SLOTS = 4,
 	DEMAND_SET_SLOTS = 4,
+	NAME_SETS = 1 << 15,
+	NAME_SET_SLOTS = 8,
+	ASKED_NAMES = 1 << 18,
 };
+
+// What is known of the name that a DNS query asks for. See floods/names.h.
+enum name_standing { NAME_UNRANKED, NAME_NEW, NAME_ASKED_AGAIN, NAME_IN_USE };
+
+// The queries that go first, in this order, as long as they fit their budget.
+enum favour { FAVOUR_KNOWN_IN_USE, FAVOUR_IN_USE, FAVOUR_ASKED_AGAIN, FAVOUR_COUNT };
 
 // Where tables by cohort have one, or its twin.
 static inline __u64 cohort_index(__u64 cohort, bool is_suspect)
@@ -118,6 +127,28 @@ struct demand_slot {
 
 struct demand_set {
 	struct demand_slot slot[DEMAND_SET_SLOTS];
+};
+
+struct name_slot {
+	__u32 tag;
+	__u32 lapses_s;
+};
+
+struct name_set {
+	struct name_slot slot[NAME_SET_SLOTS];
+};
+
+// The first refusal of a name.
+struct asked_name {
+	__u32 tag;
+	__u16 source; // a fingerprint
+	__u16 step;   // of half a second
+};
+
+// What each favour, with those before it, has lately asked of a budget or one of its keys.
+struct favour_demands {
+	__u32 demand[FAVOUR_COUNT];
+	__u32 unused;
 };
 
 struct flood_sample {

@@ -49,7 +49,15 @@ enum { SERVICE_ROWS = BUILTIN_SERVICE_COUNT + MAX_SERVICES };
 #define PORT_TRACKED 0x20000000U // some service on this port follows its connections
 #define PORT_FLAGS (PORT_NAMED | PORT_TRACKED)
 
-enum refusal_kind { REFUSE_NONE, REFUSE_DROP, REFUSE_REJECT, REFUSE_DIVERT, REFUSE_BUSY };
+enum refusal_kind {
+	REFUSE_NONE,
+	REFUSE_DROP,
+	REFUSE_REJECT,
+	REFUSE_DIVERT,
+	REFUSE_BUSY,
+	REFUSE_TRUNCATE, // only in rules; for a request, a plan calls any protocol's own answer
+			 // busy
+};
 
 // What the packets that a counter counts are given. A dry run's counter has REFUSE_NONE.
 struct refusal {
@@ -126,6 +134,7 @@ enum key_part {
 	KEY_SOURCE_PORT = 1 << 3,
 	KEY_SOURCE_LOW = 1 << 4, // the prefix is longer than 64 bits
 	KEY_TEXT = 1 << 5,
+	KEY_TRANSPORT = 1 << 6, // so that forged UDP takes nothing from what TCP has proved
 };
 
 enum algorithm {
@@ -187,7 +196,7 @@ struct ban_plan {
 	__u32 proofs_needed; // completed handshakes; 0 for `unproven`
 	__u16 id;
 	__u8 reach;
-	__u8 unused;
+	bool ignores_udp; // it is of requests, and only those that TCP has proved count
 };
 
 // A bucket is one word: the time at which it will be full again. Each limit has a unit of time of
@@ -276,6 +285,9 @@ struct lookup_tables {
 // The programs that tc reaches by tail calls.
 enum tc_stage { STAGE_CONNTRACK, STAGE_OBSERVE, STAGE_RESET, STAGE_STREAMS, STAGE_COUNT };
 
+// And that XDP does.
+enum xdp_stage { XDP_STAGE_DNS, XDP_STAGE_COUNT };
+
 // Constants that are fixed at load, so that the verifier removes what the rules do not use.
 struct settings {
 	__u64 tick_ns;
@@ -324,6 +336,8 @@ struct settings {
 	bool has_conntrack;
 	bool has_requests;
 	bool has_streams; // some are read from the wire
+	bool has_dns;
+	bool ranks_names; // some budget is of DNS queries
 	bool follows_handshakes;
 	bool observes;
 	bool cuts_calls;

@@ -1,11 +1,12 @@
 // Requests, and the tables by which the programs read them and find their routes.
 #pragma once
 
+#include "weir/dns.h"
 #include "weir/packet.h"
 #include "weir/state.h"
 
 // What a service's requests are. weir cannot read those of APP_HTTPS, so its server asks.
-enum app_protocol { APP_NONE, APP_HTTP, APP_HTTPS };
+enum app_protocol { APP_NONE, APP_HTTP, APP_HTTPS, APP_DNS };
 
 enum {
 	MAX_PATH_SEGMENTS = 16, // that routes and keys tell apart
@@ -39,6 +40,8 @@ struct request_value {
 // The params, query members, headers and cookies that a service's limits name follow these.
 enum { VALUE_METHOD, VALUE_HOST, VALUE_PATH, FIRST_NAMED_VALUE };
 enum { VALUE_COUNT = 32 };
+// Those of a DNS query.
+enum { VALUE_NAME = VALUE_HOST, VALUE_TYPE };
 
 // As in enum field.
 struct client_address {
@@ -58,7 +61,10 @@ struct request_head {
 	bool may_lack_method; // what was taken for its method may be more or less than that
 	__u8 unused;
 	struct client_address client; // as a proxy names it
-	struct request_value segment[MAX_PATH_SEGMENTS];
+	union {
+		struct request_value segment[MAX_PATH_SEGMENTS];
+		struct dns_message dns;
+	};
 	struct request_value value[VALUE_COUNT];
 };
 
@@ -83,6 +89,7 @@ enum word_kind {
 	WORD_QUERY,			// the value that it is
 	WORD_COOKIE,
 	WORD_EXCEPTION, // 1 + the index of the limit that applies to it
+	WORD_ZONE,	// or a zone and a type: the row of the first route that names it
 };
 
 enum header_role {
@@ -132,11 +139,21 @@ struct route_pattern {
 	} params[MAX_ROUTE_PARAMS];
 };
 
+// Each filter has a dns_filter_bit() for what some route names.
+struct dns_plan {
+	__u64 zone_filter; // by length, of the routes that take any type
+	__u64 typed_zone_filter;
+	__u64 type_filter;
+	bool counts_by_text;
+	__u8 unused[7];
+};
+
 // How one service's requests are read, and to which rows of the service table they go.
 struct protocol_plan {
 	__u64 header_filter; // see header_filter_bit()
 	__u64 answer_filter;
 	__u64 stream_salt; // outlasts a reload for as long as the service is read
+	struct dns_plan dns;
 	__u32 default_service;
 	__u32 strictest_service;
 	__u32 first_pattern;

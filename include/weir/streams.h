@@ -74,5 +74,8 @@ struct stream {
 	bool sees_server;
 	bool is_server_closed;
 	bool is_call_unfinished; // the call that is pending has more to send
-	__u8 unused[4];
+	// Of DNS.
+	bool has_transfer;
+	__u8 surplus_answers;
+	__u16 active_s; // when it last had a query admitted, or data from the server
 };

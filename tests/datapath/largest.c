@@ -8,7 +8,7 @@
 #include "datapath/load/skeleton.h"
 #include "fixture.h"
 
-enum { VERIFIER_MAX_INSTRUCTIONS = 1000000, FULL_SERVICES = 8, EXCEPTED_RATES = 4 };
+enum { VERIFIER_MAX_INSTRUCTIONS = 1000000, FULL_SERVICES = 11, EXCEPTED_RATES = 4 };
 
 // Prefixes that each lie just inside the last, which is what makes a tree deep.
 static void add_nested_prefixes(struct text *yaml, unsigned first_length, bool as_siblings,
@@ -61,7 +61,7 @@ static void add_every_feature(struct text *yaml, const char *name, const char *d
 	text_add(yaml, "}}}}\n");
 }
 
-// With its route and its own requests, it takes three rows.
+// With its route and its own requests, each takes three rows.
 static void add_requests(struct text *yaml)
 {
 	text_add(yaml,
@@ -71,6 +71,11 @@ static void add_requests(struct text *yaml)
 		 "text: {per: [param id, query q, cookie c, path], rate: 5 requests/s}, "
 		 "user: {per: header X-User, concurrent: 5 requests, except: {a: 9 requests}}, "
 		 "paced: {rate: 5 requests/s, queue: 1s}}}}}\n");
+	text_add(
+		yaml,
+		"  names: {match: [udp/3, tcp/3], protocol: dns, refuse: reject, "
+		"routes: {one: {zone: a.example, type: ANY, limits: {"
+		"total: {rate: 5 requests/s}, each: {per: [name, type], rate: 5 requests/s}}}}}\n");
 }
 
 static void add_deepest_rules(struct text *yaml)

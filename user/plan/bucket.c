@@ -105,6 +105,7 @@ static void plan_key(const struct limit *limit, struct limit_plan *compiled)
 		unsigned v6_length = limit->prefix_length[FAMILY_V6];
 
 		compiled->key_parts = KEY_SOURCE | (v6_length > 64 ? KEY_SOURCE_LOW : 0);
+		compiled->key_parts |= limit->counts_queries ? KEY_TRANSPORT : 0;
 		compiled->exempt_traits |= TRAIT_FROM_PROXY;
 		compiled->source_low_mask = v6_length > 64 ? top_bits(v6_length - 64) : 0;
 		for (int family = 0; family < FAMILY_COUNT; family++)

@@ -93,6 +93,7 @@ void plan_contest(struct plan *plan, const struct limit *limit, const char *path
 	texts_add(&plan->arena, &plan->contest_paths, path);
 	compiled->contest = (uint16_t)plan->contest_paths.count;
 	compiled->features |= FEATURE_CONTEST;
+	plan->settings.ranks_names |= limit->counts_queries;
 	*vector_append(&plan->contest_is_dry_run) = compiled->is_dry_run;
 	plan->settings.has_dry_trust |= compiled->is_dry_run != plan->contest_is_dry_run.items[0];
 	plan->settings.trust_sets =

@@ -49,7 +49,7 @@ static void plan_hooks(const struct rules *rules, struct plan *plan)
 	}
 	plan->settings.tracks_replies = plan->settings.reply_transports;
 	plan->needs_egress |= plan->settings.tracks_replies || plan->settings.has_conntrack ||
-			      plan->settings.has_outbound_diverts;
+			      plan->settings.has_outbound_diverts || plan->settings.ranks_names;
 	plan->needs_ingress = plan->settings.has_conntrack || plan->settings.has_queues ||
 			      plan->settings.has_diverts;
 }

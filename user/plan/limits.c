@@ -7,6 +7,7 @@
 #include "plan/bucket.h"
 #include "plan/everywhere.h"
 #include "plan/words.h"
+#include "plan/zones.h"
 #include "weir/state.h"
 
 enum {
@@ -203,6 +204,7 @@ static void compile_ban(struct layout *layout, const struct limit *limit, const 
 		.proofs_needed = proofs_needed(limit),
 		.id = identity.id,
 		.reach = limit->ban.everywhere ? BAN_EVERYWHERE : BAN_IN_OWN_SERVICES,
+		.ignores_udp = limit->counts_queries && !limit->ban.unproven,
 	};
 }
 
@@ -268,9 +270,16 @@ static uint64_t hash_of_text(const struct excepted *parent, const struct excepti
 {
 	const struct plan *plan = parent->layout->plan;
 
-	return parent->limit->texts.items[0].kind == TEXT_PATH
-		       ? plan_hash_path(plan, &exception->texts)
-		       : plan_hash_text(plan, exception->texts.items[0]);
+	switch (parent->limit->texts.items[0].kind) {
+	case TEXT_PATH:
+		return plan_hash_path(plan, &exception->texts);
+	case TEXT_NAME:
+		return plan_hash_dns_name(plan, exception->texts.items[0]);
+	case TEXT_TYPE:
+		return plan_hash_dns_type(plan, exception->texts.items[0]);
+	default:
+		return plan_hash_text(plan, exception->texts.items[0]);
+	}
 }
 
 // The name by which an exception's tier is noted for the next plan. The caller frees it.

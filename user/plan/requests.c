@@ -5,6 +5,7 @@
 
 #include "plan/routes.h"
 #include "plan/words.h"
+#include "plan/zones.h"
 
 uint16_t plan_answer(struct plan *plan, unsigned status, const struct node *body)
 {
@@ -97,10 +98,12 @@ uint16_t plan_protocol(struct layout *layout, const struct service *service)
 	struct plan *plan = layout->plan;
 	AUTO_FREE char *name = format_text(STREAMS_PREFIX "%s", service->name);
 	const struct service *strictest = strictest_route(service);
+	static const char *const signatures[] = {
+		[APP_HTTP] = "read", [APP_HTTPS] = "asked", [APP_DNS] = "dns"
+	};
 	uint32_t number = (uint32_t)plan->protocols.count + 1;
-	struct identity streams =
-		registry_identify(&layout->registry, IDENTITY_SERVICE, name,
-				  service->protocol == APP_HTTP ? "read" : "asked");
+	struct identity streams = registry_identify(&layout->registry, IDENTITY_SERVICE, name,
+						    signatures[service->protocol]);
 	struct protocol_plan protocol = {
 		.stream_salt = streams.salt,
 		.places_id = streams.id,
@@ -110,11 +113,18 @@ uint16_t plan_protocol(struct layout *layout, const struct service *service)
 		.is_dry_run = service->dry_run || layout->rules->dry_run,
 	};
 
-	plan_routes(plan, service, number, &protocol);
-	add_words(plan, service, number, &protocol);
+	if (service->protocol == APP_DNS) {
+		plan_zones(plan, service, number, &protocol.dns);
+		protocol.dns.counts_by_text =
+			counts_by(service, TEXT_NAME) || counts_by(service, TEXT_TYPE);
+	} else {
+		plan_routes(plan, service, number, &protocol);
+		add_words(plan, service, number, &protocol);
+	}
 	*vector_append(&plan->protocols) = protocol;
 	plan->settings.has_requests = true;
-	plan->settings.has_streams |= service->protocol == APP_HTTP;
-	plan->settings.has_answers |= service->protocol == APP_HTTP;
+	plan->settings.has_dns |= service->protocol == APP_DNS;
+	plan->settings.has_streams |= service_has_streams(service);
+	plan->settings.has_answers |= service->protocol != APP_HTTPS;
 	return (uint16_t)number;
 }

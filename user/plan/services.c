@@ -104,6 +104,14 @@ static struct refusal refusal_of_request(struct plan *plan, const struct refusal
 	};
 }
 
+// A query's own answer is a truncated one over UDP, and REFUSED over TCP.
+static struct refusal refusal_of_query(const struct refusal_rule *rule, const struct reason *reason)
+{
+	bool is_ruled = !reason->is_fixed && rule->action && rule->action != REFUSE_TRUNCATE;
+
+	return (struct refusal){ .kind = (uint8_t)(is_ruled ? rule->action : REFUSE_BUSY) };
+}
+
 // Returns the counter, whose refusal the caller may add to.
 static uint32_t add_reason(struct plan *plan, const struct draft *draft, struct reason reason)
 {
@@ -112,7 +120,9 @@ static uint32_t add_reason(struct plan *plan, const struct draft *draft, struct 
 						  : &draft->rule->refusal;
 	bool outbound = draft->rule->direction == DIRECTION_OUT;
 	enum refusal_kind usual = outbound ? REFUSE_REJECT : reason.inbound_default;
-	enum refusal_kind action = rule->action && !reason.is_fixed ? rule->action : usual;
+	enum refusal_kind action =
+		rule->action && rule->action != REFUSE_TRUNCATE && !reason.is_fixed ? rule->action
+										    : usual;
 	struct counter_label label = draft->label;
 
 	label.reason = reason.name;
@@ -125,7 +135,9 @@ static uint32_t add_reason(struct plan *plan, const struct draft *draft, struct 
 	if (reason.dry_run)
 		return counter;
 	if (label.is_of_requests) {
-		plan->refusals.items[counter] = refusal_of_request(plan, rule, &reason);
+		plan->refusals.items[counter] = draft->rule->protocol == APP_DNS
+							? refusal_of_query(rule, &reason)
+							: refusal_of_request(plan, rule, &reason);
 		return counter;
 	}
 	plan->refusals.items[counter] = (struct refusal){
@@ -216,8 +228,8 @@ static const struct service *service_of(const struct service *rule)
 // A proxy marks a server down that refuses its connections, but not one that answers 503.
 static bool leaves_all_to_requests(const struct draft *draft)
 {
-	return draft->rule->protocol == APP_HTTP && draft->rule->direction == DIRECTION_IN &&
-	       !draft->label.is_of_requests;
+	return (draft->rule->protocol == APP_HTTP || draft->rule->protocol == APP_DNS) &&
+	       draft->rule->direction == DIRECTION_IN && !draft->label.is_of_requests;
 }
 
 // A ban by hand or a switch may come at any time, and finds its counter ready.
@@ -396,7 +408,7 @@ static void add_service(struct layout *layout, struct draft *draft, const struct
 			(struct reason){ service_reason_name(REASON_BAN), .dry_run = true });
 	compiled->detour_traits = service_detour_traits(compiled);
 	compiled->follows_handshakes |=
-		compiled->connlimit_hash || draft->rule->protocol == APP_HTTP;
+		compiled->connlimit_hash || service_has_streams(draft->rule);
 	compiled->is_tracked = compiled->follows_handshakes || compiled->breaker_id;
 	plan->settings.follows_handshakes |= compiled->follows_handshakes;
 	plan->settings.has_conntrack |= compiled->is_tracked;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "rules/dns_texts.h"
 
 enum { MAX_HOST_LENGTH = 253 };
 
@@ -286,6 +287,9 @@ int read_value_texts(struct reader *reader, struct node *node, enum text_kind ki
 
 	const char **text = arena_append(&reader->rules->arena, texts);
 
+	if (kind == TEXT_NAME || kind == TEXT_TYPE)
+		return (kind == TEXT_NAME ? read_dns_name : read_dns_type)(reader, node,
+									   (void *)text);
 	if (kind == TEXT_HOST)
 		return read_host(reader, node, (void *)text);
 	*text = read_named_value(reader, node, kind);

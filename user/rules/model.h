@@ -28,12 +28,21 @@ enum per {
 	PER_TEXT = 1 << 5, // some of a request's values
 };
 
-enum text_kind { TEXT_PATH, TEXT_HOST, TEXT_PARAM, TEXT_QUERY, TEXT_HEADER, TEXT_COOKIE };
+enum text_kind {
+	TEXT_PATH,
+	TEXT_HOST,
+	TEXT_PARAM,
+	TEXT_QUERY,
+	TEXT_HEADER,
+	TEXT_COOKIE,
+	TEXT_NAME, // this and the next are of DNS
+	TEXT_TYPE,
+};
 
 // A value of a request that a limit counts by.
 struct text_key {
 	enum text_kind kind;
-	const char *name; // null for a path or a host; a header's is in lower case
+	const char *name; // null for a kind that has one value; a header's is in lower case
 	uint8_t value;	  // its number in struct request_head, the same throughout a service
 };
 
@@ -89,7 +98,8 @@ struct limit {
 	struct ban_rule ban;
 	struct refusal_rule refusal;
 	bool dry_run;
-	bool gives_way; // its dry run is rules_lift_shut_outs()'s
+	bool counts_queries; // its requests are those of DNS
+	bool gives_way;	     // its dry run is rules_lift_shut_outs()'s
 };
 
 struct limits {
@@ -183,6 +193,8 @@ struct route_match {
 		struct path_pattern *items;
 		size_t count;
 	} paths;
+	struct texts zones; // these two are as in dns_texts.h
+	struct texts types;
 };
 
 // A route is a service too: it is named SERVICE.ROUTE, follows its parent among the rules'
@@ -287,4 +299,6 @@ const struct service *service_with_breaker(const struct service *service);
 bool service_cuts_calls(const struct rules *rules, const struct service *service);
 const char *signal_name(enum signal signal);
 const char *priority_name(enum priority priority);
+// Whether weir reads its requests from TCP.
+bool service_has_streams(const struct service *service);
 bool service_matches_transport(const struct service *service, enum transport transport);

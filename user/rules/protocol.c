@@ -16,6 +16,7 @@ static const struct protocol {
 } protocols[] = {
 	[APP_HTTP] = { "http", 1 << TRANSPORT_TCP, "tcp/80", false },
 	[APP_HTTPS] = { "https", 1 << TRANSPORT_TCP, "tcp/443", true },
+	[APP_DNS] = { "dns", 1 << TRANSPORT_TCP | 1 << TRANSPORT_UDP, "[udp/53, tcp/53]", false },
 };
 
 int read_protocol(struct reader *reader, struct node *value, void *target)
@@ -52,6 +53,17 @@ static int fail_key(struct reader *reader, const struct node *map, const char *k
 	return fail_at(reader->error, &node_get(map, key)->place, "%s", why);
 }
 
+static int check_dns_service(struct reader *reader, const struct service *service)
+{
+	if (service->direction == DIRECTION_OUT)
+		return fail_key(reader, service->node, "protocol",
+				"weir reads only the DNS queries that arrive; remove protocol, and "
+				"limit packets");
+	return service->client_header ? fail_key(reader, service->node, "client-header",
+						 "a DNS query has no headers; remove client-header")
+				      : 0;
+}
+
 int settle_protocol(struct reader *reader, struct service *service)
 {
 	static const char *const keys[] = { "routes", "client-header" };
@@ -74,6 +86,8 @@ int settle_protocol(struct reader *reader, struct service *service)
 				"with protocol %s, each match names ports that carry it, like "
 				"%s; give the rest a service of its own",
 				protocol->name, protocol->example_match);
+	if (service->protocol == APP_DNS)
+		return check_dns_service(reader, service);
 	if (service->direction == DIRECTION_IN) {
 		if (!service->client_header)
 			service->client_header = DEFAULT_CLIENT_HEADER;
@@ -100,13 +114,21 @@ enum { TO_CONNECTIONS = 1 << 0, TO_REQUESTS = 1 << 1 };
 
 // Returns null if the refusal can work.
 static const char *obstacle_to_refusal(const struct refusal_rule *refusal, unsigned given_to,
-				       bool is_asked)
+				       enum app_protocol protocol)
 {
+	bool are_queries = protocol == APP_DNS && (given_to & TO_REQUESTS);
+
+	if (refusal->action == REFUSE_TRUNCATE && !are_queries)
+		return "only a DNS query can get a truncated answer; count requests on a service "
+		       "with 'protocol: dns', or write drop";
+	if (are_queries && (refusal->action == REFUSE_BUSY || refusal->action == REFUSE_DIVERT))
+		return "a DNS query cannot be diverted or told busy; write truncate, drop or "
+		       "reject";
 	if (refusal->action == REFUSE_DIVERT && given_to == TO_REQUESTS)
 		return "a request's connection is already made, and cannot be diverted; write "
 		       "busy, "
 		       "or {busy: FILE}";
-	if (!is_asked || !refusal->action)
+	if (!protocols[protocol].is_asked || !refusal->action)
 		return NULL;
 	if (refusal->action == REFUSE_BUSY && (given_to & TO_CONNECTIONS))
 		return "here busy would answer a TLS connection in cleartext; write reject, and "
@@ -125,7 +147,7 @@ static const char *obstacle_to_refusal(const struct refusal_rule *refusal, unsig
 static int settle_refusal(struct reader *reader, const struct refusal_rule *refusal,
 			  unsigned given_to, enum app_protocol protocol)
 {
-	const char *obstacle = obstacle_to_refusal(refusal, given_to, protocols[protocol].is_asked);
+	const char *obstacle = obstacle_to_refusal(refusal, given_to, protocol);
 
 	if (obstacle)
 		return fail_at(reader->error, &refusal->node->place, "%s", obstacle);
@@ -156,6 +178,32 @@ static int check_packet_limit(struct reader *reader, const struct service *servi
 			      service ? service->protocol : APP_NONE);
 }
 
+static int check_text_kinds(struct reader *reader, const struct limit *limit)
+{
+	vector_for_each(key, &limit->texts)
+		if ((key->kind >= TEXT_NAME) != limit->counts_queries)
+			return fail_key(
+				reader, limit->node, "per",
+				limit->counts_queries
+					? "a DNS query has no such value; count per name or type"
+					: "only a DNS query has a name and a type; count per "
+					  "host or path");
+	return 0;
+}
+
+static int check_query_limit(struct reader *reader, const struct limit *limit)
+{
+	if (limit->algorithm == ALGORITHM_CONCURRENT)
+		return fail_key(
+			reader, limit->node, "concurrent",
+			"weir does not match DNS answers to their queries; write a rate, or "
+			"count connections");
+	return limit->queue_ns ? fail_key(reader, limit->node, "queue",
+					  "DNS queries are decided where none can be held; remove "
+					  "queue, or put it on a limit of packets")
+			       : 0;
+}
+
 static int check_request_limit(struct reader *reader, const struct service *service,
 			       const struct limit *limit)
 {
@@ -172,6 +220,9 @@ static int check_request_limit(struct reader *reader, const struct service *serv
 
 	bool is_asked = protocols[service->protocol].is_asked;
 
+	if (check_text_kinds(reader, limit) ||
+	    (limit->counts_queries && check_query_limit(reader, limit)))
+		return -1;
 	if (limit->per & (PER_PORT | PER_SOURCE_PORT))
 		return fail_key(reader, limit->node, "per",
 				"requests are not counted by port; count per source, or give each "
@@ -241,6 +292,29 @@ static int check_asked_breaker(struct reader *reader, const struct breaker_rule 
 			    : 0;
 }
 
+static int check_route_keys(struct reader *reader, const struct service *route)
+{
+	static const char *const of_dns[] = { "zone", "type", NULL };
+	static const char *const of_http[] = { "path", "method", "host", NULL };
+	static const char *const of_calls[] = { "breaker", "observe", NULL };
+	bool is_dns = route->protocol == APP_DNS;
+
+	for (const char *const *key = is_dns ? of_http : of_dns; *key; key++)
+		if (node_get(route->node, *key))
+			return fail_key(
+				reader, route->node, *key,
+				is_dns ? "a DNS route matches by zone and type; remove this key"
+				       : "an HTTP route matches by path, method and host; "
+					 "remove this key, or write 'protocol: dns'");
+	for (const char *const *key = of_calls; is_dns && *key; key++)
+		if (node_get(route->node, *key))
+			return fail_key(
+				reader, route->node, *key,
+				"weir does not match DNS answers to routes; move this key to "
+				"the service");
+	return 0;
+}
+
 int check_protocol_suits(struct reader *reader, const struct service *service)
 {
 	unsigned given_to =
@@ -254,5 +328,5 @@ int check_protocol_suits(struct reader *reader, const struct service *service)
 		return 0;
 	if (protocols[service->protocol].is_asked && check_asked_breaker(reader, &service->breaker))
 		return -1;
-	return check_limit_count(reader, service);
+	return check_route_keys(reader, service) ? -1 : check_limit_count(reader, service);
 }

@@ -32,7 +32,8 @@ static const char *where_it_belongs(const char *name, const struct key *keys)
 	if (keys != top_keys && keys != service_keys && keys != route_keys && keys != limit_keys)
 		return NULL;
 	if (keys == route_keys && strcasecmp(name, "match") == 0)
-		return "in a service; a route matches by path, method and host";
+		return "in a service; a route matches by path, method and host, or by zone and "
+		       "type";
 	if (keys == route_keys && key_is_only_a_limits(name))
 		return "in a named limit, like 'limits: {total: {rate: 100 requests/s}}'";
 	if (key_is_only_a_limits(name))

@@ -4,9 +4,10 @@
 #include <sys/param.h>
 
 #include "base/hash.h"
+#include "rules/dns_texts.h"
 #include "rules/http_texts.h"
 
-enum { MAX_PATTERNS = BLOCK_PATTERNS * MAX_PATTERN_BLOCKS };
+enum { MAX_PATTERNS = BLOCK_PATTERNS * MAX_PATTERN_BLOCKS, MAX_ROUTE_TYPES = 64 };
 
 static int compare_texts(const void *a, const void *b)
 {
@@ -35,6 +36,28 @@ static int read_hosts(struct reader *reader, struct node *value, void *target)
 	return read_texts(reader, value, read_host, target);
 }
 
+static int read_zones(struct reader *reader, struct node *value, void *target)
+{
+	return read_texts(reader, value, read_dns_name, target);
+}
+
+static int read_types(struct reader *reader, struct node *value, void *target)
+{
+	if (node_item_count(value) > MAX_ROUTE_TYPES)
+		return fail_at(reader->error, &value->place,
+			       "a route has at most %d types; give the others a route above it",
+			       MAX_ROUTE_TYPES);
+	return read_texts(reader, value, read_dns_type, target);
+}
+
+static int fail_too_many_zones(struct reader *reader, const struct place *place)
+{
+	return fail_at(reader->error, place,
+		       "a service's routes have at most %d zones in all; name one that is above "
+		       "several",
+		       MAX_PATTERNS);
+}
+
 static int fail_too_many_paths(struct reader *reader, const struct place *place)
 {
 	return fail_at(reader->error, place,
@@ -57,6 +80,8 @@ const struct key route_keys[] = {
 	{ "path", read_paths, offsetof(struct service, route) },
 	{ "method", read_methods, offsetof(struct service, route.methods) },
 	{ "host", read_hosts, offsetof(struct service, route.hosts) },
+	{ "zone", read_zones, offsetof(struct service, route.zones) },
+	{ "type", read_types, offsetof(struct service, route.types) },
 	{ "limits", read_service_limits, offsetof(struct service, limits) },
 	{ "refuse", read_refusal, offsetof(struct service, refusal) },
 	{ "breaker", read_breaker, offsetof(struct service, breaker) },
@@ -116,10 +141,10 @@ static bool has_text(const struct texts *texts, const char *wanted)
 		       sizeof(wanted), compare_texts);
 }
 
-static bool covers_hosts(const struct texts *wide, const struct texts *narrow)
+static bool covers_texts(const struct texts *wide, const struct texts *narrow)
 {
-	vector_for_each(host, narrow)
-		if (wide->count && !has_text(wide, *host))
+	vector_for_each(text, narrow)
+		if (wide->count && !has_text(wide, *text))
 			return false;
 	return !wide->count || narrow->count;
 }
@@ -146,12 +171,13 @@ static bool covers_path(const struct path_pattern *wide, const struct path_patte
 	return true;
 }
 
-// One path of a route. Its bits are Bloom filters, which spare most pairs a comparison.
+// One path or zone of a route. Its bits are Bloom filters, which spare most pairs a comparison.
 struct pattern {
 	const struct service *route;
 	const struct path_pattern *path;
 	uint64_t segment_bits;
 	uint64_t host_bits;
+	const char *zone; // in place of the path
 };
 
 NAMED_VECTOR(patterns, struct pattern);
@@ -161,6 +187,19 @@ static uint64_t bits_of(uint64_t place, const char *text)
 	uint64_t hash = hash_mix(hash_text(place, text));
 
 	return 1ULL << hash % 64 | 1ULL << hash / 64 % 64;
+}
+
+static void add_zones(struct patterns *patterns, const struct service *route)
+{
+	const struct texts *zones = &route->route.zones;
+
+	for (size_t i = 0; i < MAX(zones->count, 1); i++) {
+		struct pattern *pattern = vector_append(patterns);
+
+		*pattern = (struct pattern){ route, .zone = zones->count ? zones->items[i] : "" };
+		for (const char *zone = pattern->zone; *zone; zone = dns_name_parent(zone))
+			pattern->segment_bits |= bits_of(0, zone);
+	}
 }
 
 static void add_patterns(struct patterns *patterns, const struct service *route)
@@ -176,7 +215,7 @@ static void add_patterns(struct patterns *patterns, const struct service *route)
 			match->paths.count ? &match->paths.items[i] : &any;
 		struct pattern *pattern = vector_append(patterns);
 
-		*pattern = (struct pattern){ route, path, 0, host_bits };
+		*pattern = (struct pattern){ route, path, .host_bits = host_bits };
 		for (size_t place = 0; place < path->count; place++)
 			if (!path->segments[place].is_param)
 				pattern->segment_bits |= bits_of(place, path->segments[place].text);
@@ -185,10 +224,14 @@ static void add_patterns(struct patterns *patterns, const struct service *route)
 
 static bool covers(const struct pattern *wide, const struct pattern *narrow)
 {
-	return !(wide->segment_bits & ~narrow->segment_bits) &&
-	       !(narrow->host_bits & ~wide->host_bits) && covers_path(wide->path, narrow->path) &&
+	if (wide->segment_bits & ~narrow->segment_bits)
+		return false;
+	if (wide->zone)
+		return dns_name_is_in_zone(narrow->zone, wide->zone) &&
+		       covers_texts(&wide->route->route.types, &narrow->route->route.types);
+	return !(narrow->host_bits & ~wide->host_bits) && covers_path(wide->path, narrow->path) &&
 	       covers_methods(&wide->route->route.methods, &narrow->route->route.methods) &&
-	       covers_hosts(&wide->route->route.hosts, &narrow->route->route.hosts);
+	       covers_texts(&wide->route->route.hosts, &narrow->route->route.hosts);
 }
 
 // The route's patterns are the last, from `first` on.
@@ -212,6 +255,7 @@ int read_routes(struct reader *reader, struct service *service)
 {
 	const struct node *map = node_get(service->node, "routes");
 	AUTO_FREE struct patterns patterns = { 0 };
+	bool is_dns = service->protocol == APP_DNS;
 
 	if (!map)
 		return 0;
@@ -225,9 +269,10 @@ int read_routes(struct reader *reader, struct service *service)
 		if (read_route(reader, service, map->children[2 * i], map->children[2 * i + 1],
 			       route))
 			return -1;
-		add_patterns(&patterns, route);
+		(is_dns ? add_zones : add_patterns)(&patterns, route);
 		if (patterns.count > MAX_PATTERNS)
-			return fail_too_many_paths(reader, &route->place);
+			return (is_dns ? fail_too_many_zones : fail_too_many_paths)(reader,
+										    &route->place);
 		if (check_reachable(reader, &patterns, first_pattern))
 			return -1;
 	}

@@ -134,6 +134,12 @@ bool service_matches_transport(const struct service *service, enum transport tra
 	return false;
 }
 
+bool service_has_streams(const struct service *service)
+{
+	return service->protocol && service->protocol != APP_HTTPS &&
+	       service_matches_transport(service_or_parent(service), TRANSPORT_TCP);
+}
+
 static int check_limit_suits(struct reader *reader, const struct service *service,
 			     const struct limit *limit)
 {
@@ -234,9 +240,12 @@ static int settle_protection(struct reader *reader, struct service *service)
 
 int settle_service(struct reader *reader, struct service *service)
 {
-	vector_for_each(limit, &service->limits)
+	vector_for_each(limit, &service->limits) {
+		limit->counts_queries =
+			service->protocol == APP_DNS && limit_counts_requests(limit);
 		if (check_limit_suits(reader, service, limit))
 			return -1;
+	}
 	if (check_protocol_suits(reader, service) ||
 	    check_refusal_suits(reader, service, &service->refusal))
 		return -1;
@@ -344,6 +353,7 @@ int read_refusal(struct reader *reader, struct node *value, void *target)
 		{ "drop", REFUSE_DROP },
 		{ "reject", REFUSE_REJECT },
 		{ "busy", REFUSE_BUSY },
+		{ "truncate", REFUSE_TRUNCATE },
 		{ 0 },
 	};
 	static const struct key keys[] = { { "divert", read_divert, 0 },
@@ -357,9 +367,10 @@ int read_refusal(struct reader *reader, struct node *value, void *target)
 	    (value->count == 2 || !node_get(value, "divert")))
 		return read_section(reader, value, "refuse", keys, refusal);
 	if (value->kind != NODE_SCALAR || strncasecmp(value->text, "divert", strlen("divert")) == 0)
-		return fail_at(reader->error, &value->place,
-			       "write one of drop, reject, busy, {busy: FILE}, {busy: FILE, "
-			       "status: N} or {divert: PORT}");
+		return fail_at(
+			reader->error, &value->place,
+			"write one of drop, reject, truncate, busy, {busy: FILE}, {busy: FILE, "
+			"status: N} or {divert: PORT}");
 	return read_word(reader, value, words, &refusal->action);
 }
 
@@ -375,7 +386,7 @@ int check_refusal_suits(struct reader *reader, const struct service *service,
 				       "port %u is the service's own, so it would serve what is "
 				       "refused; divert to another",
 				       refusal->divert_port);
-	if (refusal->action < REFUSE_DIVERT ||
+	if ((refusal->action != REFUSE_DIVERT && refusal->action != REFUSE_BUSY) ||
 	    service_matches_transport(service_or_parent(service), TRANSPORT_TCP))
 		return 0;
 	return fail_at(reader->error, &refusal->node->place,

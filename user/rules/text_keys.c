@@ -14,6 +14,7 @@ static const struct {
 	[TEXT_PATH] = { "path", NULL, VALUE_PATH },   [TEXT_HOST] = { "host", NULL, VALUE_HOST },
 	[TEXT_PARAM] = { "param", "id", 0 },	      [TEXT_QUERY] = { "query", "user", 0 },
 	[TEXT_HEADER] = { "header", "X-User-Id", 0 }, [TEXT_COOKIE] = { "cookie", "session", 0 },
+	[TEXT_NAME] = { "name", NULL, VALUE_NAME },   [TEXT_TYPE] = { "type", NULL, VALUE_TYPE },
 };
 
 void text_keys_offer(struct choices *choices)

@@ -19,6 +19,8 @@ static const char *const stage_names[STAGE_COUNT] = {
 	[STAGE_STREAMS] = "weir_streams",
 };
 
+static const char *const xdp_stage_names[XDP_STAGE_COUNT] = { [XDP_STAGE_DNS] = "weir_dns" };
+
 // Each hook's programs have a thread, and the others share the last.
 static void choose_entries(struct entry_points *entries, const struct plan *plan,
 			   const struct program_options *options)
@@ -53,6 +55,10 @@ static void choose_entries(struct entry_points *entries, const struct plan *plan
 					(struct entry_point){ program_name(hook, link), hook,
 							      hook == HOOK_KIND_XDP ? xdp_flags : 0,
 							      -1 };
+	// A jump is allowed only between programs that agree on frames of several buffers.
+	if (uses->has_dns)
+		*vector_append(entries) = (struct entry_point){ xdp_stage_names[XDP_STAGE_DNS],
+								HOOK_KIND_XDP, xdp_flags, -1 };
 	for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
 		if (others[i].is_needed)
 			*vector_append(entries) =
@@ -224,13 +230,13 @@ static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct 
 	return 0;
 }
 
-static int join_stages(const struct program *program, struct error *error)
+static int join_stages(const struct program *program, const struct bpf_map *map,
+		       const char *const *names, struct error *error)
 {
-	for (__u32 stage = 0; stage < STAGE_COUNT; stage++) {
-		int entry = program_entry(program, stage_names[stage]);
+	for (__u32 stage = 0; stage < bpf_map__max_entries(map); stage++) {
+		int entry = program_entry(program, names[stage]);
 
-		if (entry >= 0 && bpf_map_update_elem(bpf_map__fd(program->skeleton->maps.stages),
-						      &stage, &entry, BPF_ANY))
+		if (entry >= 0 && bpf_map_update_elem(bpf_map__fd(map), &stage, &entry, BPF_ANY))
 			return kernel_explain_load(errno, error);
 	}
 	return 0;
@@ -247,7 +253,9 @@ static int verify_and_fill(struct program *program, const struct plan *plan, str
 
 	if (problem)
 		return kernel_explain_load(problem, error);
-	return result ? result : join_stages(program, error);
+	if (result || join_stages(program, program->skeleton->maps.stages, stage_names, error))
+		return -1;
+	return join_stages(program, program->skeleton->maps.xdp_stages, xdp_stage_names, error);
 }
 
 int program_load(struct program *program, const struct plan *plan,

@@ -28,8 +28,9 @@ enum map_scope {
 	MAP(PATTERN_BLOCKS, pattern_blocks, PRIVATE, 0, ROWS(plan->pattern_blocks)) \
 	MAP(ROUTE_PATTERNS, route_patterns, PRIVATE, 0, ROWS(plan->route_patterns)) \
 	MAP(HTTP_ANSWERS, http_answers, PINNED, 0, ENTRIES(plan->answers.count)) \
-	/* The kernel would empty this once no process or pin held it. */ \
+	/* The kernel would empty these once no process or pin held them. */ \
 	MAP(STAGES, stages, PINNED, 0, AS_DECLARED) \
+	MAP(XDP_STAGES, xdp_stages, PINNED, 0, AS_DECLARED) \
 	/* The packet in hand */ \
 	MAP(WORKSPACES, workspaces, PRIVATE, 0, AS_DECLARED) \
 	MAP(PACKET_SIDES, packet_sides, PRIVATE, 0, AS_DECLARED) \
@@ -101,6 +102,9 @@ enum map_scope {
 	MAP(KEY_CONTESTS, key_contests, SHARED, 4, IF(uses->trust_sets, 2 * KEY_CONTESTS)) \
 	MAP(CHALLENGED_SYNS, challenged_syns, SHARED, 4, \
 	    IF(uses->proof_uses && uses->challenges, RECORD_SETS)) \
+	MAP(ANSWERED_NAMES, answered_names, SHARED, 6, IF(uses->ranks_names, NAME_SETS)) \
+	MAP(ASKED_NAMES, asked_names, SHARED, 6, IF(uses->ranks_names, ASKED_NAMES)) \
+	MAP(FAVOUR_DEMANDS, favour_demands, SHARED, 6, IF(uses->ranks_names, KEY_CONTESTS)) \
 	/* Reports, and the agent */ \
 	MAP(COUNTERS, counters, PINNED, 0, ENTRIES(plan->refusals.count)) \
 	MAP(SOURCES, sources, PINNED, 3, AS_DECLARED) \

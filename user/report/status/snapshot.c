@@ -123,7 +123,7 @@ static struct limit_reports report_limits(struct arena *arena, const struct limi
 
 static struct texts match_of(struct arena *arena, const struct service *service)
 {
-	static const char *const route_keys[] = { "method", "host", "path" };
+	static const char *const route_keys[] = { "method", "host", "path", "type", "zone" };
 	struct texts match = words_at(arena, service->node, "match");
 
 	for (size_t i = 0; service->parent && i < ARRAY_LENGTH(route_keys); i++) {

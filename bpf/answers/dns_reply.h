@@ -1,0 +1,96 @@
+// Turns a DNS query into its refusal, which is the query cut to its question.
+#pragma once
+
+#include "answers/reply.h"
+#include "requests/dns.h"
+
+// To cut a frame costs as much as the rest of an answer. So a few bytes, such as those of an EDNS
+// record, are left after the end of the IP packet, where they are the link's padding.
+#define MAX_PADDING_BYTES 64
+
+// Of words in memory's order.
+static __always_inline __u64 dns_sum_question(const struct dns_message *message)
+{
+	__u64 sum = 0, left = message->name_bytes + DNS_TYPE_AND_CLASS_BYTES;
+
+#pragma nounroll
+	for (int i = 0; i < DNS_QUESTION_WORDS; i++) {
+		__u64 word = message->question_words[i];
+
+		if (left < sizeof(word))
+			word &= (1ULL << 8 * left) - 1;
+		sum += (word >> 32) + (__u32)word;
+		if (left <= sizeof(word))
+			break;
+		left = opaque(left - sizeof(word));
+	}
+	return sum;
+}
+
+// The question stays where it is, so the packet must have no IP options or extension headers.
+static __always_inline bool reply_put_truncated(const struct frame *frame,
+						const struct packet *packet, enum family family,
+						const struct dns_message *query, __u16 question_sum)
+{
+	const __u32 ip_bytes = ip_header_bytes(family);
+	void *ip = frame_draft(frame, packet->network_offset,
+			       ip_bytes + sizeof(struct udphdr) + sizeof(struct dns_header), NULL);
+
+	if (unlikely(!ip || packet->transport_offset != packet->network_offset + ip_bytes))
+		return false;
+
+	struct dns_header header = dns_answer_header(query, DNS_TRUNCATED);
+	__u32 *words = ip + ip_bytes, bytes = sizeof(struct udphdr) + dns_answer_bytes(query);
+	__u32 ports = (__u32)(packet->field[FIELD_DESTINATION_PORT] << 16 |
+			      packet->field[FIELD_SOURCE_PORT]);
+	__u32 id_and_flags = (__u32)bpf_ntohs(header.id) << 16 | bpf_ntohs(header.flags);
+	__u32 counts = (__u32)bpf_ntohs(header.questions) << 16;
+	__u16 check = (__u16)~sum_fold(sum_of_addresses(packet, family) + IPPROTO_UDP +
+				       2ULL * bytes + ports + id_and_flags + counts + question_sum);
+
+	reply_put_ip(ip, packet, family, IPPROTO_UDP, bytes);
+	words[0] = bpf_htonl(ports);
+	words[1] = bpf_htonl(bytes << 16 | (check ? check : 0xffff));
+	words[2] = bpf_htonl(id_and_flags);
+	words[3] = bpf_htonl(counts);
+	words[4] = 0;
+	return true;
+}
+
+// For a datagram at XDP whose question has been read. Returns whether the frame is now the reply.
+static __always_inline bool reply_truncated(const struct frame *frame, const struct packet *packet,
+					    const struct dns_message *query)
+{
+	__u16 sum = bpf_ntohs(sum_fold(opaque(dns_sum_question(query))));
+	long bytes =
+		packet->transport_offset + (long)sizeof(struct udphdr) + dns_answer_bytes(query);
+
+	if (unlikely(packet->network_offset + packet->bytes - bytes > MAX_PADDING_BYTES) &&
+	    bpf_xdp_adjust_tail(frame->context,
+				(int)bytes - (int)bpf_xdp_get_buff_len(frame->context)))
+		return false;
+	return (packet->field[FIELD_FAMILY] == FAMILY_V4
+			? reply_put_truncated(frame, packet, FAMILY_V4, query, sum)
+			: reply_put_truncated(frame, packet, FAMILY_V6, query, sum)) &&
+	       !reply_turn_link(frame, packet);
+}
+
+// Makes the frame end with REFUSED for the reader's query, as TCP carries it, from `offset` on.
+// Returns its length, or -1.
+static __always_inline int reply_put_refused(struct __sk_buff *skb, struct reader *reader,
+					     __u32 offset)
+{
+	struct dns_message *message = &reader->request.dns;
+	__u64 last = sizeof(message->length) + dns_answer_bytes(message) - 1;
+
+	message->header = dns_answer_header(message, DNS_REFUSED);
+	message->length = bpf_htons((__u16)dns_answer_bytes(message));
+	if (bpf_skb_change_tail(skb, offset + (__u32)last + 1, 0))
+		return -1;
+	barrier_var(last);
+	if (last >= sizeof(message->length) + DNS_MAX_HEAD_BYTES ||
+	    bpf_skb_store_bytes(skb, offset, &message->length, (__u32)last + 1,
+				BPF_F_RECOMPUTE_CSUM))
+		return -1;
+	return (int)last + 1;
+}

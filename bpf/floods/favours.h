@@ -1,0 +1,58 @@
+// Lets the DNS queries for names in use go first in a contested budget. A flood can ask for those
+// too, so each favour holds only while all that it covers would fit. Past that, names tell nothing,
+// and reserve.h ranks by sender alone.
+#pragma once
+
+#include "floods/contest.h"
+
+// Three quarters of the budget, so that the favours which forgers can earn leave some for TCP.
+#define DOUBTFUL_FAVOUR_LEVELS 13
+
+// Each budget, or key of one, has the place of its hash. Those that share one lose their favours
+// sooner.
+ARRAY(favour_demands, struct favour_demands, 0);
+
+static __always_inline bool rank_has_name(const struct rank *rank)
+{
+	return settings.ranks_names && rank->name_standing != NAME_UNRANKED;
+}
+
+static __always_inline bool rank_seeks_favour(const struct rank *rank)
+{
+	return settings.ranks_names && rank->name_standing > NAME_NEW;
+}
+
+static __always_inline enum favour favour_sought(const struct rank *rank)
+{
+	if (rank->name_standing != NAME_IN_USE)
+		return FAVOUR_ASKED_AGAIN;
+	return rank->is_known ? FAVOUR_KNOWN_IN_USE : FAVOUR_IN_USE;
+}
+
+static __always_inline struct favour_demands *favour_demands_of(const struct budget *budget,
+								const struct contest *contest)
+{
+	return array_at(&favour_demands,
+			set_of_hash(hash_mix(budget->name_hash ^ contest->tag), KEY_CONTESTS));
+}
+
+// Returns FAVOUR_COUNT for none.
+static __always_inline enum favour favour_of(const struct workspace *work,
+					     const struct budget *budget,
+					     const struct contest *contest,
+					     const struct limit_plan *limit)
+{
+	const struct favour_demands *offered =
+		rank_seeks_favour(&work->rank) ? favour_demands_of(budget, contest) : NULL;
+	__u64 favour = favour_sought(&work->rank);
+
+	barrier_var(favour);
+	if (!offered || favour >= FAVOUR_COUNT)
+		return FAVOUR_COUNT;
+
+	__u64 level = demand_level(offered->demand[favour], work->clock.cohort_levels);
+
+	if (favour != FAVOUR_KNOWN_IN_USE)
+		level += DOUBTFUL_FAVOUR_LEVELS;
+	return level <= limit->full_level ? (enum favour)favour : FAVOUR_COUNT;
+}

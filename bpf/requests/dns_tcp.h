@@ -1,0 +1,220 @@
+// DNS on a stream (RFC 7766). A message's head is its length, its header and as many bytes as a
+// question can have, and the rest is passed over as a body is. Answers come in any order, so they
+// are only counted.
+#pragma once
+
+#include "requests/dns_names.h"
+#include "requests/outstanding.h"
+
+// A server that has sent nothing for so long has ended any transfer, and ignored any other query.
+#define DNS_SILENCE_S 3
+// As many may be due when a stream is taken up in mid-course.
+#define MAX_SURPLUS_ANSWERS 255
+
+// The one state in which a message has a part of its head. Its token counts those bytes, and its
+// status keeps the length.
+#define DNS_IN_HEAD HTTP_METHOD
+
+static __always_inline bool side_is_dns(const struct side *side)
+{
+	return settings.has_dns && side->is_dns;
+}
+
+// Adds to the head all that the segment has and that could be part of it. Returns how many bytes
+// that is, which is 0 if the frame lacks them.
+static __always_inline __u32 dns_load_head(struct __sk_buff *skb, struct reader *reader)
+{
+	struct message *message = &reader->message;
+	struct dns_message *dns = &reader->request.dns;
+	const __u64 most = sizeof(dns->length) + DNS_MAX_HEAD_BYTES;
+	__u64 held = message->token.bytes;
+	__u64 last = opaque(least_of(reader->end - message->next, most - held) - 1);
+
+	dns->length = message->status;
+	barrier_var(held);
+	barrier_var(last);
+	if (held >= most || last >= most ||
+	    bpf_skb_load_bytes(skb, reader->frame_offset + (message->next - reader->start),
+			       (__u8 *)&dns->length + held, (__u32)last + 1))
+		return 0;
+	message->status = dns->length;
+	return (__u32)last + 1;
+}
+
+// For a message of `length`, whose head has been loaded.
+VERIFIED_ONCE enum reading dns_end_head(struct reader *reader, __u32 length)
+{
+	if (!reader)
+		return READ_ALL;
+
+	struct message *message = &reader->message;
+	struct dns_message *dns = &reader->request.dns;
+	__u32 bytes = message->token.bytes - (__u32)sizeof(dns->length);
+
+	dns_read_question(dns, bytes, reader->is_of_answers);
+	barrier();
+	if (unlikely(reader->request.is_irregular)) {
+		dns->name_bytes = 0;
+		dns->has_question = true;
+	}
+	message->body_bytes = length - bytes;
+	// It may have been taken up within a message, and the next segment is the better guess.
+	if (unlikely(message->flags & MESSAGE_IS_UNSURE) && !dns->name_bytes)
+		message->body_bytes = reader->end - message->next;
+	reader->chunk_start = message->next;
+	reader->chunk_bytes = reader->at = 0;
+	return READ_HEAD;
+}
+
+// As http_read(). An answer's head is not kept between segments, so it ends with its first.
+VERIFIED_ONCE enum reading dns_read(struct __sk_buff *skb, struct reader *reader)
+{
+	if (!reader)
+		return READ_ALL;
+
+	struct message *message = &reader->message;
+	const __u32 prefix_bytes = sizeof(reader->request.dns.length);
+	__u32 start = message->next;
+
+	if (message->state == HTTP_BODY && !sequence_before(reader->end, start))
+		message_restart(message, HTTP_START);
+	if (message->state < HTTP_START || !sequence_before(start, reader->end))
+		return READ_ALL;
+	if (message->state == HTTP_START) {
+		request_clear(&reader->request);
+		message->state = DNS_IN_HEAD;
+		message->token.bytes = 0;
+	}
+
+	__u32 loaded = dns_load_head(skb, reader), length = bpf_ntohs(message->status);
+	__u32 wanted = prefix_bytes + (__u32)least_of(length, DNS_MAX_HEAD_BYTES);
+	__u32 taken = (__u32)least_of(loaded, wanted - message->token.bytes);
+
+	if (unlikely(!loaded))
+		return READ_MALFORMED;
+	message->token.bytes += taken;
+	message->next += taken;
+	reader_note_framing(reader, start, message->next);
+	if (message->token.bytes == wanted ||
+	    (reader->is_of_answers && message->token.bytes > prefix_bytes))
+		return dns_end_head(reader, length);
+	return READ_ALL;
+}
+
+// For a reader that has been given a stream's message, which is not at its start. Where bytes have
+// gone unread, one is taken to start after them.
+static __always_inline int dns_resume(struct reader *reader, const struct side *side)
+{
+	if (reader->message.state != HTTP_BODY && reader->message.state != DNS_IN_HEAD) {
+		reader->message.flags = MESSAGE_IS_UNSURE;
+		message_restart(&reader->message, HTTP_START);
+	}
+	return head_restore(reader, side->stream_key);
+}
+
+// For a query that has been decided on. A refusal may have to wait, and then needs the question.
+VERIFIED_ONCE int dns_note_query(const struct side *side, struct stream *stream,
+				 const struct reader *reader, struct workspace *work)
+{
+	if (!side || !stream || !reader || !work)
+		return 0;
+	dns_end_ranking(work, reader);
+	if (work->verdict.refused_counter && !side->is_passive) {
+		head_store(READER_OF_HOOKS, side->stream_key);
+		return 0;
+	}
+	stream->active_s = (__u16)side->clock.coarse_s;
+	stream->has_transfer |= dns_is_transfer(&reader->request.dns);
+	return 0;
+}
+
+// Gives the reader the query that was refused. With no question to answer, a reset has to do.
+VERIFIED_ONCE int dns_recall_query(const struct side *side, struct stream *stream,
+				   struct reader *reader)
+{
+	if (!side || !stream || !reader || stream->refusal.kind != REFUSE_BUSY)
+		return 0;
+
+	__u64 key = side->stream_key;
+	const struct request_head *head = bpf_map_lookup_elem(&heads, &key);
+
+	if (head && head->dns.name_bytes)
+		reader->request.dns = head->dns;
+	else
+		stream->refusal.kind = REFUSE_REJECT;
+	return 0;
+}
+
+// As stream_is_quiet(). Only its records tell where a transfer ends, so one stays outstanding.
+static __always_inline bool dns_is_quiet(const struct stream *stream, const struct side *side)
+{
+	__u32 acknowledgement = side->packet.acknowledgement;
+	bool is_within_answer = stream->answer.state == DNS_IN_HEAD ||
+				(stream->answer.state == HTTP_BODY &&
+				 sequence_before(acknowledgement, stream->answer.next));
+
+	return !sequence_before(acknowledgement, stream->server_next) &&
+	       ((!stream_outstanding(stream) && !is_within_answer) ||
+		(__u16)(side->clock.coarse_s - stream->active_s) >= DNS_SILENCE_S);
+}
+
+// Returns false if the server goes on answering queries that weir never saw.
+VERIFIED_ONCE int dns_note_answer(struct side *side, struct stream *stream, struct reader *reader)
+{
+	if (!side || !stream || !reader)
+		return true;
+
+	const struct dns_message *answer = &reader->request.dns;
+	bool has_failed = answer->name_bytes && (dns_flags(answer) & DNS_RCODE) == DNS_SERVFAIL;
+
+	dns_learn_name(reader, &side->clock);
+	request_end_call(side, stream, has_failed ? STATUS_UNAVAILABLE : 0);
+	http_pass_over(reader, reader->message.body_bytes, HTTP_START);
+	if (!answer->name_bytes && stream->has_missed_answers)
+		reader->message.state = HTTP_LOST;
+	if (answer->name_bytes ? dns_is_transfer(answer) : stream->has_transfer)
+		return true;
+	if (stream_outstanding(stream))
+		stream->answered++;
+	else if (answer->name_bytes && side_is_doubted(side))
+		return ++stream->surplus_answers < MAX_SURPLUS_ANSWERS;
+	return true;
+}
+
+struct answer_turns {
+	struct __sk_buff *skb;
+	struct side *side;
+	struct stream *stream;
+	struct reader *reader;
+};
+
+static long dns_answer_turn(__u32 number, const struct answer_turns *turns)
+{
+	struct reader *reader = turns->reader;
+
+	(void)number;
+	reader->reading = dns_read(turns->skb, reader);
+	if (reader->reading != READ_HEAD)
+		return 1;
+	return (long)index_below(!dns_note_answer(turns->side, turns->stream, reader), 2);
+}
+
+// As stream_read_answers().
+VERIFIED_ONCE int dns_read_answers(struct __sk_buff *skb, struct side *side, struct stream *stream,
+				   struct reader *reader)
+{
+	struct answer_turns turns = { skb, side, stream, reader };
+
+	if (!side || !stream || !reader)
+		return true;
+	reader->is_of_answers = true;
+	reader->wire_bytes = 0;
+	reader->message = stream->answer;
+	reader->reading = READ_MALFORMED;
+	if (!sequence_before(reader->message.next, reader->start))
+		bpf_loop(MAX_DATAGRAM_BYTES, dns_answer_turn, &turns, 0);
+	stream->answer = reader->message;
+	if (reader->reading == READ_MALFORMED || stream->answer.state == HTTP_LOST)
+		stream_lose_answers(side, stream);
+	return reader->reading != READ_HEAD;
+}

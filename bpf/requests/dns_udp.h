@@ -1,0 +1,120 @@
+// The stage at XDP that decides on a DNS query in a datagram, once its packet has passed. The
+// workspace's packet becomes the request. It stays UDP's, since nothing has proved its source.
+#pragma once
+
+#include "answers/dns_reply.h"
+#include "answers/refuse.h"
+#include "requests/dns_names.h"
+#include "requests/police_request.h"
+
+// Copies whole words, and then the last eight bytes. Returns false unless the first buffer has all.
+static __always_inline bool dns_copy_in_place(const struct frame *frame, __u32 offset, __u64 bytes,
+					      struct dns_message *message)
+{
+	const __u32 *header = frame_at(frame, offset, sizeof(message->header));
+	const __u64 *last = frame_at(frame, offset + bytes - sizeof(*last), sizeof(*last));
+	__u64 last_at = bytes - sizeof(*last), left = opaque(bytes - sizeof(message->header));
+
+	barrier_var(last_at);
+	if (unlikely(!header || !last || last_at > DNS_MAX_HEAD_BYTES - sizeof(*last)))
+		return false;
+	*(__u64 *)((__u8 *)&message->header + last_at) = *last;
+#pragma unroll
+	for (__u32 i = 0; i < sizeof(message->header) / sizeof(*header); i++)
+		((__u32 *)&message->header)[i] = header[i];
+
+	const __u64 *words = (const void *)header + sizeof(message->header);
+
+#pragma unroll
+	for (__u32 i = 0; i < DNS_NAME_WORDS; i++) {
+		if (left < (i + 1) * sizeof(*words) || (const void *)(words + i + 1) > frame->end)
+			break;
+		message->question_words[i] = words[i];
+	}
+	return true;
+}
+
+// Gives the message the start of the datagram's data, and returns how many bytes that is.
+static __always_inline __u64 dns_load_datagram(const struct frame *frame,
+					       const struct packet *packet,
+					       struct dns_message *message)
+{
+	__u32 offset = packet->transport_offset + (__u32)sizeof(struct udphdr);
+	__u64 bytes = least_of(parse_payload_bytes(packet), DNS_MAX_HEAD_BYTES), last = bytes - 1;
+
+	if (unlikely(bytes < sizeof(message->header) || packet->transport != TRANSPORT_UDP))
+		return 0;
+	if (likely(dns_copy_in_place(frame, offset, bytes, message)))
+		return bytes;
+	last = opaque(last);
+	barrier_var(last);
+	return last < DNS_MAX_HEAD_BYTES &&
+			       !frame_load(frame, offset, &message->header, (__u32)last + 1)
+		       ? bytes
+		       : 0;
+}
+
+// Each fragment is a request of its own.
+static __always_inline void dns_make_request(struct workspace *work, __u32 route)
+{
+	struct packet *packet = &work->packet;
+
+	work->verdict = (struct verdict){ .service = route };
+	packet->transport = TRANSPORT_UDP;
+	packet->traits &= (__u16) ~(TRAIT_FIRST_FRAGMENT | TRAIT_LATER_FRAGMENT |
+				    TRAIT_FOLLOWS_FIRST | TRAIT_SPARED);
+	packet->reader = READER_OF_XDP;
+	packet->prepaid_bytes = 0;
+}
+
+// A truncated answer is no larger than its query, and a real client under a flood needs it. So no
+// budget holds it back.
+static __always_inline enum action dns_refuse(const struct frame *frame, struct workspace *work,
+					      const struct dns_message *query)
+{
+	const struct refusal *refusal = refusal_that_answers(frame, &work->packet, &work->verdict);
+
+	if (unlikely(!refusal))
+		return ACTION_DROP;
+	if (likely(refusal->kind == REFUSE_BUSY))
+		return reply_truncated(frame, &work->packet, query) ? ACTION_SEND_BACK
+								    : ACTION_DROP;
+	return refuse_can_afford(DIRECTION_IN, settings.reject_budget, &work->clock,
+				 &work->pending[0].charge) &&
+			       IN_HOOK(frame, reject, &work->packet)
+		       ? ACTION_SEND_BACK
+		       : ACTION_DROP;
+}
+
+static __always_inline enum action dns_decide(const struct frame *frame, struct workspace *work)
+{
+	struct reader *reader = array_at(&readers, READER_OF_XDP);
+	const struct service_plan *service = service_at(work->verdict.service);
+	const struct protocol_plan *plan = service ? protocol_at(service->protocol) : NULL;
+
+	if (unlikely(!reader || !plan || plan->protocol != APP_DNS))
+		return ACTION_PASS;
+
+	struct dns_message *query = &reader->request.dns;
+	const struct verdict *verdict = &work->verdict;
+
+	reader->protocol = service->protocol;
+	reader->is_fragment = packet_is_fragment(&work->packet);
+	dns_read_question(query, opaque(dns_load_datagram(frame, &work->packet, query)), false);
+	barrier();
+	dns_make_request(work, dns_find_route(reader, plan));
+	barrier();
+	service = service_at(verdict->service);
+	if (unlikely(!service))
+		return ACTION_PASS;
+	request_obey_parent(work, service);
+	dns_begin_ranking(work, reader, service);
+	if (likely(!verdict->refused_counter))
+		police(frame, work, DIRECTION_IN, service);
+	dns_end_ranking(work, reader);
+	request_count(work, service);
+	if (!verdict->refused_counter)
+		return ACTION_PASS;
+	return query->name_bytes && !reader->is_fragment ? dns_refuse(frame, work, query)
+							 : ACTION_DROP;
+}
