@@ -456,6 +456,84 @@ Test(suggestions, http_gets_limits_on_requests_above_its_peaks)
 	expect_text(text_at(service, "limits.each-client.rate"), "500 connections/s");
 }
 
+#define QUESTION "\0\1\0\0\0\0\0\0\3www\7example\3com\0\0\1\0\1"
+#define QUERY "id\1\0" QUESTION
+#define DNS_ANSWER "id\204\0" QUESTION
+#define OVER_TCP "\0\41"
+#define SEE_DATAGRAM(flow, text) see(with_data(udp_frame(flow), text, sizeof(text) - 1))
+#define SEGMENT(flow, text) with_data(tcp_frame(flow, TCP_BIT_ACK), text, sizeof(text) - 1)
+
+static struct frame with_data(struct frame frame, const char *data, size_t bytes)
+{
+	frame_add_data(&frame, data, bytes);
+	return frame;
+}
+
+static void see_lookup(struct flow flow)
+{
+	SEE_DATAGRAM(flow, QUERY);
+	SEE_DATAGRAM(flow_reversed(flow), DNS_ANSWER);
+}
+
+Test(suggestions, dns_gets_limits_above_its_queries_over_both_transports)
+{
+	for_each_family(family) {
+		struct flow flow = call(client(family, 1, 1), 53);
+
+		for (int i = 0; i < 1000; i++)
+			see_lookup(flow);
+		see_handshake(flow);
+		see_many(SEGMENT(flow, OVER_TCP QUERY OVER_TCP QUERY), 1000);
+		see(SEGMENT(flow_reversed(flow), OVER_TCP DNS_ANSWER));
+		see(SEGMENT(flow_reversed(flow), "the rest of a transfer"));
+	}
+	expect_matches("udp/53, tcp/53");
+
+	json_auto_t *proposal = proposed(DEFAULT_HEADROOM, NULL);
+	json_auto_t *of_queries = proposed(DEFAULT_HEADROOM, "udp/53=80k pps");
+	json_auto_t *of_connections = proposed(DEFAULT_HEADROOM, "400 connections/s");
+	const json_t *service = value_at_path(proposal, "services.dns");
+
+	expect_text(text_at(service, "protocol"), "dns");
+	expect_number(count_at_path(service, "peak_per_source"), 3000);
+	expect_text(text_at(service, "limits.each-client.rate"), "10000 requests/s");
+	expect_text(text_at(service, "limits.total.rate"), "20000 requests/s");
+	expect_text(text_at(service, "limits.total-connections.rate"), "3000 connections/s");
+	expect_text(text_at(of_queries, "services.dns.limits.total.rate"), "60000 requests/s");
+	expect_text(text_at(of_connections, "services.dns.limits.total-connections.rate"),
+		    "300 connections/s");
+}
+
+Test(suggestions, dns_covers_tcp_that_was_not_seen)
+{
+	see_lookup(visit(1, 5300));
+	see_exchange(visit(1, 5301));
+	for (uint8_t number = 1; number < 10; number++)
+		SEE_DATAGRAM(visit(number, 5300), "a scanner's junk");
+	expect_matches("udp/5300, tcp/5300 udp/5301");
+
+	json_auto_t *proposal = proposed(DEFAULT_HEADROOM, NULL);
+
+	expect_text(text_at(proposal, "services.dns-5300.protocol"), "dns");
+	expect_text_has(text_at(proposal, "rules"), "A refused query is told to come back");
+}
+
+Test(suggestions, a_port_that_carries_something_else_is_not_dns)
+{
+	see_lookup(visit(1, 5300));
+	see_handshake(visit(1, 5300));
+	see_talk(visit(1, 5300), TLS, TLS);
+	// A scanner's query, to a server that answers it otherwise and to one that never answers.
+	SEE_DATAGRAM(visit(1, 6000), QUERY);
+	SEE_DATAGRAM(flow_reversed(visit(1, 6000)), "what was that?");
+	SEE_DATAGRAM(visit(1, 514), QUERY);
+	for (int i = 0; i < 10; i++)
+		SEE_DATAGRAM(visit(2, 514), "<13>a line of the log");
+	// The host's own lookups.
+	see_lookup(own_call(EPHEMERAL, 53));
+	expect_matches("tcp/5300 udp/514 udp/5300 udp/6000");
+}
+
 Test(suggestions, only_a_port_that_carries_nothing_else_is_http)
 {
 	static const struct {

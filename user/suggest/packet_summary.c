@@ -159,8 +159,8 @@ static struct payload read_payload(const struct cursor *at, size_t transport_hea
 
 	if (start >= end)
 		return (struct payload){ 0 };
-	return payload_of(at->frame->captured + (start - ETHER_HDR_LEN), end - start,
-			  at->end - start);
+	return (at->protocol == IPPROTO_TCP ? payload_of : payload_of_datagram)(
+		at->frame->captured + (start - ETHER_HDR_LEN), end - start, at->end - start);
 }
 
 static bool read_tcp(const struct cursor *at, unsigned mtu_bytes, struct packet_summary *summary)
@@ -193,6 +193,7 @@ static bool read_udp(const struct cursor *at, unsigned mtu_bytes, struct packet_
 		   : summary->destination_port == DHCPV6_CLIENT_PORT)
 		summary->builtin = SERVICE_DHCP;
 	summary->segments = segments_of(at, sizeof(udp), mtu_bytes);
+	summary->payload = read_payload(at, sizeof(udp));
 	return true;
 }
 

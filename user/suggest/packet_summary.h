@@ -13,7 +13,7 @@ struct packet_summary {
 	uint16_t destination_port;
 	uint16_t segments;	   // above 1 for an aggregate
 	uint16_t unreachable_port; // the UDP port that an ICMP error says is closed, or 0
-	struct payload payload;	   // of TCP
+	struct payload payload;
 	uint8_t transport;
 	uint8_t builtin; // the enum builtin_service that owns it when no rule does
 	uint8_t tcp_bits;

@@ -34,6 +34,8 @@ struct peaks *peaks_new(const struct host *host, const struct port_findings *fin
 				service->transport, service->second_port)] = (uint8_t)(i + 1);
 		peaks->services[i].is_web = service->use == PORT_USE_WEB;
 		peaks->services[i].is_http = service->is_http;
+		if (service->is_dns && service->transport == TRANSPORT_TCP)
+			peaks->services[i].udp_twin = (uint8_t)(service->twin + 1);
 	}
 	return peaks;
 }
@@ -132,12 +134,10 @@ static void charge_packets(struct peaks *peaks, size_t index, const struct packe
 }
 
 static void charge_service(struct peaks *peaks, enum tally_kind kind, size_t index,
-			   const struct packet_summary *summary)
+			   const struct packet_summary *summary, uint32_t amount)
 {
-	bool is_of_requests = kind == TALLY_REQUESTS;
 	struct service_peaks *service =
-		&(is_of_requests ? peaks->requests : peaks->services)[index];
-	uint32_t amount = is_of_requests ? summary->payload.requests : summary->segments;
+		&(kind == TALLY_REQUESTS ? peaks->requests : peaks->services)[index];
 	uint64_t elapsed_ns = summary->time_ns - peaks->first_ns;
 	struct prefix source = source_of(summary);
 
@@ -175,12 +175,16 @@ void peaks_add(struct peaks *peaks, const struct packet_summary *summary)
 	if (peaks->services[service - 1].is_web)
 		charge_packets(peaks, service - 1, summary);
 	if (peaks->services[service - 1].is_http && summary->payload.requests)
-		charge_service(peaks, TALLY_REQUESTS, service - 1, summary);
+		charge_service(peaks, TALLY_REQUESTS, service - 1, summary,
+			       summary->payload.requests);
+	if (peaks->services[service - 1].udp_twin && summary->payload.queries)
+		charge_service(peaks, TALLY_NEW_WORK, peaks->services[service - 1].udp_twin - 1U,
+			       summary, summary->payload.queries);
 	// `icmp` is a broad match, which leaves essential traffic alone.
 	if (summary->builtin != SERVICE_UNMATCHED && summary->transport == TRANSPORT_ICMP)
 		return;
 	if (summary->transport != TRANSPORT_TCP || packet_summary_opens_connection(summary)) {
-		charge_service(peaks, TALLY_NEW_WORK, service - 1, summary);
+		charge_service(peaks, TALLY_NEW_WORK, service - 1, summary, summary->segments);
 		peaks->services[service - 1].aggregates += summary->segments > 1;
 	}
 }

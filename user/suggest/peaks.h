@@ -30,6 +30,7 @@ struct service_peaks {
 	uint64_t aggregates;
 	bool is_web;
 	bool is_http;
+	uint8_t udp_twin; // for DNS over TCP, 1 + the index of the service that counts its queries
 	uint64_t peak_packets_per_source; // of a web service, in whole seconds
 	uint64_t peak_sources;
 	uint64_t second;

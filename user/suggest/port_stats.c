@@ -1,6 +1,7 @@
 #include "suggest/port_stats.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "weir/state.h"
 
@@ -32,6 +33,7 @@ struct port_evidence {
 	bool is_closed;
 	bool speaks_ssh;
 	struct http_evidence http;
+	struct dns_evidence dns;
 };
 
 struct port_stats {
@@ -73,7 +75,10 @@ static void note_request(struct port_evidence *port, struct flow_record *flow,
 
 	if (!is_tcp || packet_summary_opens_connection(summary))
 		port->requests += summary->segments;
-	http_evidence_add_from_client(&port->http, &flow->http, flow->was_opened, summary->payload);
+	if (is_tcp)
+		http_evidence_add_from_client(&port->http, &flow->http, flow->was_opened,
+					      summary->payload);
+	dns_evidence_add_from_client(&port->dns, summary->payload);
 	if (flow->packets_to_server < CONVERSATION_PACKETS)
 		flow->packets_to_server++;
 	if (is_tcp &&
@@ -90,7 +95,10 @@ static void note_answer(struct port_stats *stats, struct port_evidence *port,
 	port->is_answered |= !(summary->tcp_bits & TCP_BIT_RST);
 	// A client's greeting would not do: scanners send one to every port.
 	port->speaks_ssh |= summary->payload.kind == PAYLOAD_SSH_GREETING;
-	http_evidence_add_from_server(&port->http, &flow->http, flow->was_opened, summary->payload);
+	if (summary->transport == TRANSPORT_TCP)
+		http_evidence_add_from_server(&port->http, &flow->http, flow->was_opened,
+					      summary->payload);
+	dns_evidence_add_from_server(&port->dns, summary->payload);
 }
 
 // Returns the packet's flow, and says which way the packet goes on it.
@@ -179,7 +187,30 @@ static uint64_t requests_needed(const struct port_stats *stats, enum transport t
 	return requests < 2 * MIN_REQUESTS ? requests / 2 + 1 : MIN_REQUESTS;
 }
 
-// A well-known port is a service of its own, and so is one that speaks SSH.
+static bool serves(const struct port_evidence *port, uint64_t needed)
+{
+	return is_proven(port) || (!port->is_closed && port->requests >= needed);
+}
+
+// A refused query is sent to TCP, so a name server has both transports, whichever was seen.
+static bool serves_dns(const struct port_stats *stats, const uint64_t *needed, uint32_t number)
+{
+	static const enum transport transports[] = { TRANSPORT_TCP, TRANSPORT_UDP };
+	enum dns_finding finding = DNS_UNTOLD;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(transports); i++) {
+		const struct port_evidence *port = &stats->ports[target_of(transports[i], number)];
+		const struct known_port *known = known_port_find(transports[i], (uint16_t)number);
+
+		if (known && known->use != PORT_USE_ORDINARY)
+			return false;
+		if (serves(port, needed[transports[i]]))
+			finding = MAX(finding, dns_evidence_finding(&port->dns, port->is_answered));
+	}
+	return finding == DNS_SERVED;
+}
+
+// A well-known port is a service of its own, and so is one that speaks SSH or DNS.
 static bool joins(const struct found_service *range, const struct found_service *next,
 		  uint16_t last_known)
 {
@@ -187,8 +218,8 @@ static bool joins(const struct found_service *range, const struct found_service 
 	int max_step = rank == PORT_RANK_PRIVILEGED ? 1 : MAX_STEP_IN_RANGE;
 
 	return range->transport == next->transport && range->use == next->use &&
-	       range->is_http == next->is_http && last_known < range->ports.first &&
-	       next->ports.first - range->ports.last <= max_step;
+	       range->is_http == next->is_http && !range->is_dns && !next->is_dns &&
+	       last_known < range->ports.first && next->ports.first - range->ports.last <= max_step;
 }
 
 // Returns the service that `found` has become a part of, or null.
@@ -229,9 +260,8 @@ static void add_found(struct port_findings *findings, const struct found_service
 }
 
 static void find_services(const struct port_stats *stats, enum transport transport,
-			  struct port_findings *findings)
+			  const uint64_t *needed, struct port_findings *findings)
 {
-	uint64_t needed = requests_needed(stats, transport);
 	uint16_t last_known = 0;
 
 	for (uint32_t number = 1; number < PORT_COUNT; number++) {
@@ -243,14 +273,15 @@ static void find_services(const struct port_stats *stats, enum transport transpo
 					       .requests = port->requests,
 					       .is_answered = port->is_answered,
 					       .is_http = http_evidence_is_conclusive(&port->http),
-					       .http = port->http.counts };
+					       .http = port->http.counts,
+					       .is_dns = serves_dns(stats, needed, number) };
 
 		if (known)
 			last_known = known->port;
 		if (port->speaks_ssh)
 			found.use = PORT_USE_LOGIN;
-		found.is_http &= found.use != PORT_USE_LOGIN;
-		if (!is_proven(port) && (port->is_closed || port->requests < needed))
+		found.is_http &= found.use != PORT_USE_LOGIN && !found.is_dns;
+		if (!found.is_dns && !serves(port, needed[transport]))
 			findings->ports_not_serving += port->requests > 0;
 		else
 			add_found(findings, &found, last_known);
@@ -289,6 +320,8 @@ static void name_service(struct found_service *service)
 			 service->second_port);
 	if (known && known->use == service->use)
 		snprintf(service->name, sizeof(service->name), "%s", known->name);
+	else if (service->is_dns && service->transport == TRANSPORT_UDP)
+		snprintf(service->name, sizeof(service->name), "dns-%s", numbers);
 	else
 		snprintf(service->name, sizeof(service->name), "%s-%s",
 			 service->use == PORT_USE_LOGIN ? "ssh" : transport, numbers);
@@ -308,13 +341,28 @@ static void name_services(struct port_findings *findings)
 	}
 }
 
+// One whose twin was left out is limited as any other port is.
+static void find_twin(const struct port_findings *findings, struct found_service *service)
+{
+	vector_for_each(other, &findings->services) {
+		if (other != service && other->is_dns &&
+		    other->ports.first == service->ports.first) {
+			service->twin = (size_t)(other - findings->services.items);
+			return;
+		}
+	}
+	service->is_dns = false;
+}
+
 struct port_findings port_stats_conclude(const struct port_stats *stats)
 {
 	struct port_findings findings = { .packets_for_others = stats->packets_for_others };
 	uint64_t pings = stats->ports[TARGET_ICMP].requests;
+	const uint64_t needed[] = { [TRANSPORT_TCP] = requests_needed(stats, TRANSPORT_TCP),
+				    [TRANSPORT_UDP] = requests_needed(stats, TRANSPORT_UDP) };
 
-	find_services(stats, TRANSPORT_TCP, &findings);
-	find_services(stats, TRANSPORT_UDP, &findings);
+	find_services(stats, TRANSPORT_TCP, needed, &findings);
+	find_services(stats, TRANSPORT_UDP, needed, &findings);
 	name_services(&findings);
 	if (pings)
 		*vector_append(&findings.services) =
@@ -328,5 +376,8 @@ struct port_findings port_stats_conclude(const struct port_stats *stats)
 		findings.services.count = MAX_SUGGESTED_SERVICES;
 		vector_sort(&findings.services, compare_by_port);
 	}
+	vector_for_each(service, &findings.services)
+		if (service->is_dns)
+			find_twin(&findings, service);
 	return findings;
 }

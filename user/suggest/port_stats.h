@@ -1,6 +1,7 @@
 // Tells the ports that serve from those that are scanned, and from those that only get replies.
 #pragma once
 
+#include "suggest/dns_evidence.h"
 #include "suggest/host.h"
 #include "suggest/http_evidence.h"
 #include "suggest/ports.h"
@@ -18,6 +19,9 @@ struct found_service {
 	bool is_answered;
 	bool is_http; // and nothing else
 	struct http_counts http;
+	// A name server's port is found over both UDP and TCP, and each is the other's twin.
+	bool is_dns;
+	size_t twin; // its index
 };
 
 struct port_findings {

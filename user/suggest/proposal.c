@@ -107,8 +107,8 @@ static void print_service(FILE *out, const struct proposed_service *service)
 	print_remarks(out, "  ", "", &service->notes);
 	fprintf(out, strchr(match, ',') ? "  %s:\n    match: [%s]\n" : "  %s:\n    match: %s\n",
 		service->found.name, match);
-	if (service->found.is_http)
-		fputs("    protocol: http\n", out);
+	if (service->found.is_http || service->found.is_dns)
+		fprintf(out, "    protocol: %s\n", service->found.is_dns ? "dns" : "http");
 	if (service->limits.count)
 		fputs("    limits:\n", out);
 	vector_for_each(limit, &service->limits)
@@ -179,6 +179,8 @@ static json_t *service_as_json(const struct proposed_service *service)
 		json_object_set_new(json, "heaviest_source", prefix_as_json(&heaviest[0].source));
 	if (service->is_web)
 		json_add_count(json, "peak_packets_per_source", service->peak_packets_per_source);
+	if (service->found.is_dns)
+		json_object_set_new(json, "protocol", json_string("dns"));
 	if (service->found.is_http) {
 		json_object_set_new(json, "protocol", json_string("http"));
 		json_add_count(json, "requests", service->requests.seen);

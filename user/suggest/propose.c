@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -53,6 +54,12 @@ struct subject {
 	struct proposed_service *service;
 	struct proposal *proposal;
 };
+
+// The queries over TCP count there too.
+static bool carries_queries(const struct found_service *found)
+{
+	return found->is_dns && found->transport == TRANSPORT_UDP;
+}
 
 static double round_down(double rate)
 {
@@ -143,7 +150,8 @@ static struct proposed_limit total_from_load_test(const struct subject *subject)
 	double rate = total_of_capacity(subject->load_test);
 	bool is_enough = rate >= (double)meter->peak;
 
-	if (subject->load_test->unit == UNIT_REQUESTS && !subject->found->is_http)
+	if (subject->load_test->unit == UNIT_REQUESTS && !subject->found->is_http &&
+	    !carries_queries(subject->found))
 		remark(subject->proposal, &subject->service->notes, "%s",
 		       subject->found->transport == TRANSPORT_TCP
 			       ? "Each request of the load test is taken as one connection. "
@@ -324,7 +332,7 @@ static void add_service(struct proposal *proposal, const struct found_service *f
 		.headroom = proposal->headroom,
 		.floors = found->use == PORT_USE_BULK ? bulk_floors
 						      : transport_floors[found->transport],
-		.unit = unit_name(unit_of_service(found)),
+		.unit = unit_name(carries_queries(found) ? UNIT_REQUESTS : unit_of_service(found)),
 		.name_suffix = "",
 		.is_behind_proxy = is_behind_proxy(found, requests),
 		.service = arena_append(&proposal->arena, &proposal->services),
@@ -357,6 +365,33 @@ static void add_service(struct proposal *proposal, const struct found_service *f
 		       "Some HTTP requests arrived, but the port seems to carry something else "
 		       "too, "
 		       "so they are not limited.");
+}
+
+// Makes the latest service, which limits a name server's queries, cover its port over TCP.
+static void add_tcp_twin(struct proposal *proposal, const struct found_service *twin,
+			 const struct service_peaks *peaks, const struct load_test *load_test)
+{
+	struct subject subject = {
+		.found = twin,
+		.peaks = peaks,
+		.load_test = load_test,
+		.headroom = proposal->headroom,
+		.floors = transport_floors[TRANSPORT_TCP],
+		.unit = unit_name(UNIT_CONNECTIONS),
+		.name_suffix = "-connections",
+		.service = &proposal->services.items[proposal->services.count - 1],
+		.proposal = proposal,
+	};
+	struct found_service *whole = &subject.service->found;
+
+	snprintf(whole->match, sizeof(whole->match), "udp/%u, tcp/%u", twin->ports.first,
+		 twin->ports.first);
+	if (!twin->is_answered)
+		remark(proposal, &subject.service->notes,
+		       "A refused query is told to come back over TCP. No answer was captured "
+		       "there, so check that the server listens on %s.",
+		       twin->match);
+	add_limits(&subject);
 }
 
 static void add_remarks(struct proposal *proposal, const struct port_findings *findings,
@@ -402,7 +437,15 @@ int propose(const struct port_findings *findings, const struct peaks *peaks,
 	vector_for_each(address, &peaks->host->addresses)
 		*arena_append(&proposal->arena, &proposal->local) = *address;
 	add_remarks(proposal, findings, peaks);
-	for (size_t i = 0; i < findings->services.count; i++)
-		add_service(proposal, &findings->services.items[i], peaks, i, load_tests[i]);
+	for (size_t i = 0; i < findings->services.count; i++) {
+		const struct found_service *found = &findings->services.items[i];
+
+		if (found->is_dns && !carries_queries(found))
+			continue;
+		add_service(proposal, found, peaks, i, load_tests[i]);
+		if (found->is_dns)
+			add_tcp_twin(proposal, &findings->services.items[found->twin],
+				     &peaks->services[found->twin], load_tests[found->twin]);
+	}
 	return result;
 }
