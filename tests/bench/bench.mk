@@ -7,7 +7,7 @@ REPLAYER_SKELETON := $(BUILD)/skeletons/replayer.skel.h
 .PHONY: bench bench-programs
 
 bench:
-	@scripts/setup build bench $(if $(BENCH),$(filter harm,$(BENCH)),harm)
+	@scripts/setup build bench $(if $(BENCH),$(filter harm dns,$(BENCH)),harm dns)
 	@$(MAKE) --no-print-directory -s -j$$(nproc) bench-programs
 	@tests/bench/run $(BENCH)
 

@@ -16,12 +16,15 @@ enum { MANY_SERVICES = 1000, MANY_ADDRESSES = 100000, LOADS = 20, LOADS_WITH_NEI
 
 static const uint32_t crowds[] = { 1, 1 << 10, FLOOD_MAX_SOURCES };
 
+enum { QUERYING_SOURCES = 1 << 10 };
+
 struct scenario {
 	const char *name;
 	const char *rules;
 	enum target_class class;
 	enum flood_kind kind;
 	uint32_t exceptions;	// that take the place of %s
+	bool is_of_queries;	// of DNS, from only the crowd whose queries are nearly all refused
 	bool is_large;		// the rules gain many services and denied addresses
 	bool denies_neighbours; // of the first source, too
 	struct prefix (*banned)(enum family family, uint32_t number);
@@ -30,6 +33,9 @@ struct scenario {
 #define EACH_WITH(keys) "each: {per: source, rate: 100 packets/s, " keys "}"
 #define TWO_MORE ", net: {per: network, rate: 8 Mbit/s}, " SHARED("50k packets/s")
 #define ANSWERS_ALL "answers: 1G packets/s\nchallenge: false\n"
+#define QUERIES(more_limits) \
+	"services:\n  dns: {match: [udp/53, tcp/53], protocol: dns, limits: " \
+	"{each: {per: source, rate: 100 requests/s}" more_limits "}}\n"
 #define REJECTING "all: {rate: 5000 packets/s, refuse: reject}"
 
 static const struct scenario scenarios[] = {
@@ -78,6 +84,10 @@ static const struct scenario scenarios[] = {
 	{ "answered by resets", ANSWERS_ALL DNS(REJECTING), TARGET_CLASS_ANY_RULES,
 	  .kind = FLOOD_SYN },
 	{ "answered by ICMP errors", ANSWERS_ALL DNS(REJECTING), .class = TARGET_CLASS_ANY_RULES },
+	{ "truncated answers, per source", QUERIES(""), TARGET_CLASS_ANY_RULES,
+	  .is_of_queries = true },
+	{ "truncated answers, and in total", QUERIES(", " SHARED("5000 requests/s")),
+	  TARGET_CLASS_ANY_RULES, .is_of_queries = true },
 	{ "queue, without the holding", DNS(EACH_WITH("queue: 100ms, dry-run: true")),
 	  .class = TARGET_CLASS_NONE },
 };
@@ -193,10 +203,19 @@ static void add_scenario(struct table *table, const struct scenario *scenario, e
 	struct cell cell = { scenario->name,
 			     rules,
 			     scenario->class == TARGET_CLASS_UNMATCHED ? NULL : "dns",
-			     { family, .kind = scenario->kind },
+			     { family, .kind = scenario->kind,
+			       .is_of_queries = scenario->is_of_queries },
 			     scenario->banned };
 
-	add_crowds(table, cell, scenario->class);
+	if (!scenario->is_of_queries) {
+		add_crowds(table, cell, scenario->class);
+		return;
+	}
+	cell.flood.sources = QUERYING_SOURCES;
+
+	struct line line = measure(table, &cell, scenario->class);
+
+	add_line(table, &line);
 }
 
 static int compare_lines(const void *a, const void *b)

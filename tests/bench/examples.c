@@ -89,6 +89,7 @@ static void add_service(struct examples *examples, const struct file *file,
 			.source_port =
 				service->from_ports.count ? service->from_ports.items[0].last : 0,
 			.destination_network = network_of(rules, service),
+			.is_of_queries = kinds[i] == FLOOD_UDP && service->protocol == APP_DNS,
 		};
 
 		if (flood.port)
@@ -111,7 +112,8 @@ static void add_file(struct examples *examples, const char *path)
 	node_set(&rules.arena, rules.document, "dry-run", NULL);
 	file.enforced_rules = arena_adopt(&examples->arena, document_format(rules.document));
 	vector_for_each(service, &rules.services)
-		add_service(examples, &file, &rules, service);
+		if (!service->parent)
+			add_service(examples, &file, &rules, service);
 }
 
 void examples_read(struct examples *examples, const char *dir)

@@ -17,6 +17,10 @@
 
 enum { CLIENT_PORT = 40000, HOP_LIMIT = 64, VLAN_ID = 7, VLAN_TAG_BYTES = 4 };
 
+static const char query[] = "\0\1\0\0\0\1\0\0\0\0\0\1"
+			    "\3www\7example\3com\0\0\1\0\1"
+			    "\0\0\51\4\320\0\0\0\0\0"; // and the final zero
+
 static const struct {
 	const char *name;
 	uint8_t tcp_flags;
@@ -40,6 +44,8 @@ struct flood_layout flood_layout_of(const struct flood *flood)
 	size_t usual_bytes = flood->kind == FLOOD_UDP ? FLOOD_FRAME_BYTES
 						      : transport_offset + sizeof(struct tcphdr);
 
+	if (flood->is_of_queries)
+		usual_bytes = transport_offset + sizeof(struct udphdr) + sizeof(query);
 	return (struct flood_layout){
 		(uint8_t)(link_bytes +
 			  (v4 ? offsetof(struct ip, ip_src) : offsetof(struct ip6_hdr, ip6_src))),
@@ -101,6 +107,8 @@ void flood_write_frame(const struct flood *flood, uint8_t *frame)
 		memcpy(frame, &udp, sizeof(udp));
 	else
 		memcpy(frame, &tcp, sizeof(tcp));
+	if (flood->is_of_queries)
+		memcpy(frame + sizeof(udp), query, sizeof(query));
 }
 
 void flood_frame(uint8_t frame[FLOOD_FRAME_BYTES], enum family family, enum transport transport,

@@ -26,6 +26,7 @@ struct flood {
 	uint16_t source_port;
 	uint16_t frame_bytes;
 	uint8_t destination_network; // N
+	bool is_of_queries;	     // UDP that asks for www.example.com, with EDNS
 	bool has_vlan_tag;
 	bool varies_source_port;
 };

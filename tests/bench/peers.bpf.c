@@ -117,6 +117,13 @@ int only_drop(struct xdp_md *xdp)
 	return XDP_DROP;
 }
 
+SEC("xdp.frags")
+int only_send_back(struct xdp_md *xdp)
+{
+	(void)xdp;
+	return XDP_TX;
+}
+
 // 100 packets/s for each IPv4 source, the usual way: an LRU hash and the precise clock. It has no
 // counters and takes no care of other CPUs.
 SEC("xdp.frags")

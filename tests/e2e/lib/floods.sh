@@ -21,6 +21,20 @@ prepare_floods() {
 		meta l4proto { tcp, udp } th dport < 32768 drop; }; }'
 }
 
+# lengthen_wire ROUND_TRIP_MS. All of the delay is on the way to the client, so that the flood need
+# not cross it.
+lengthen_wire() {
+	on_client ip -batch - <<-END
+		tuntap add wire0 mode tap
+		link set wire0 address $CLIENT_MAC txqueuelen 10000 up
+	END
+	on_client sysctl -qw net.ipv4.conf.{all,wire0}.rp_filter=0
+	start wire chrt --fifo 1 "${ON_CLIENT[@]}" traffic delay --tun wire0 \
+		--delay-ms "$1" --seconds 600
+	on_client nft 'table netdev wire { chain delay {
+		type filter hook ingress device client0 priority 10; fwd to wire0; }; }'
+}
+
 # enforced FILE: its rules, less their dry run and their interfaces.
 enforced() {
 	sed '/^dry-run:/d; /^interfaces:/d' "$1"

@@ -63,6 +63,13 @@ static void advance(const struct options *options, struct packet *packet)
 		packet->piece = PIECE_FIRST;
 	packet->source = address_of_source(options, (uint64_t)random());
 	packet->serial = (uint32_t)random();
+	if (options->query) {
+		static uint8_t query[MAX_QUERY_BYTES];
+
+		packet->payload = query;
+		packet->transport_bytes = (uint16_t)(sizeof(struct udphdr) +
+						     query_write(options, packet->serial, query));
+	}
 	if (options->vectors) {
 		const struct reflection *reflection =
 			&reflections[(uint64_t)random() % options->vectors];

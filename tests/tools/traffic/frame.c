@@ -106,7 +106,6 @@ static uint32_t sum_of_address(const union address *address)
 		       : sum_of(&address->v6.sin6_addr, sizeof(struct in6_addr));
 }
 
-// The payload is all zeros.
 static uint8_t *put_transport(uint8_t *at, const struct packet *packet)
 {
 	uint32_t sum = sum_of_address(&packet->source) + sum_of_address(&packet->target) +
@@ -129,10 +128,41 @@ static uint8_t *put_transport(uint8_t *at, const struct packet *packet)
 				      .dest = to,
 				      .len = htons(packet->transport_bytes) };
 
+		if (packet->payload) {
+			size_t bytes = packet->transport_bytes - sizeof(udp);
+
+			put(at + sizeof(udp), packet->payload, bytes);
+			sum += sum_of(packet->payload, bytes + bytes % 2);
+		}
 		udp.check = checksum_of(sum + sum_of(&udp, sizeof(udp)));
 		put(at, &udp, sizeof(udp));
 	}
 	return at + packet->transport_bytes;
+}
+
+size_t query_write(const struct options *options, uint32_t serial, uint8_t query[MAX_QUERY_BYTES])
+{
+	// After the id: no flags, a question and an additional record.
+	static const uint8_t header[] = { 0, 0, 0, 1, 0, 0, 0, 0, 0, 1 };
+	// Class IN, and EDNS for answers of up to 1,232 bytes.
+	static const uint8_t ending[] = { 0, 1, 0, 0, 41, 4, 208, 0, 0, 0, 0, 0, 0 };
+	char random_label[sizeof("ffffffff")];
+	uint8_t *at = put(put_16(query, (uint16_t)serial), header, sizeof(header));
+
+	if (strlen(options->query) > MAX_QUERY_BYTES / 8)
+		errx(EXIT_FAILURE, "the name of --query is too long");
+	snprintf(random_label, sizeof(random_label), "%08x", serial);
+	for (const char *rest = options->query; *rest; rest += *rest == '.') {
+		const char *label = *rest == '*' ? random_label : rest;
+
+		*at = (uint8_t)strcspn(label, ".");
+		at = put(at + 1, label, *at);
+		rest += strcspn(rest, ".");
+	}
+	*at++ = 0;
+	at = put(put_16(at, (uint16_t)options->query_type), ending, sizeof(ending));
+	*at = 0;
+	return (size_t)(at - query);
 }
 
 size_t frame_write(const struct options *options, const struct packet *packet, uint8_t *frame)

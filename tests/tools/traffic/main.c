@@ -81,6 +81,8 @@ static const struct option_spec {
 	{ "--copies", NUMBER, AT(copies), 10, "forge: how often each packet is sent (1)" },
 	{ "--vectors", NUMBER, AT(vectors), MAX_VECTORS,
 	  "forge: mix this many reflections, each of one port and length" },
+	{ "--query", TEXT, AT(query), 0, "forge: ask DNS for this name; a label * is random" },
+	{ "--query-type", NUMBER, AT(query_type), UINT16_MAX, "forge: its type (1)" },
 	{ "--tries", NUMBER, AT(tries), 10, "visit: how often a datagram is sent at most (1)" },
 	{ "--tags", NUMBER, AT(tags), MAX_TAGS, "frames: how many VLAN tags" },
 };
@@ -163,6 +165,7 @@ int main(int argc, char **argv)
 				   .callers = 1,
 				   .tries = 1,
 				   .copies = 1,
+				   .query_type = 1,
 				   .kind = "udp",
 				   .workers = 16,
 				   .timeout_ms = 10000 };

@@ -24,6 +24,8 @@ struct options {
 	union address to, from;
 	uint64_t port, from_port, sources, count, rate, seconds, bytes, segments, timeout_ms, tags;
 	uint64_t callers, workers, delay_ms, work_us, tries, pulse_ms, lull_ms, copies, vectors;
+	uint64_t query_type;
+	const char *query;
 	const char *report, *log, *interface, *tun, *pcap, *mac, *from_mac, *say, *greeting, *kind;
 	bool tcp, echo, retry, reset, keep_alive, spread, doze;
 };
@@ -91,8 +93,13 @@ struct packet {
 	uint16_t transport_bytes;
 	uint32_t serial; // its TCP sequence number, and its fragments' id
 	enum piece piece;
+	const uint8_t *payload; // of UDP, with a zero after it; or null for zeros
 };
 
+enum { MAX_QUERY_BYTES = 512 };
+
+// Writes a DNS query for --query, with EDNS, and returns its length. A label `*` becomes `serial`.
+size_t query_write(const struct options *options, uint32_t serial, uint8_t query[MAX_QUERY_BYTES]);
 // Writes the packet as an Ethernet frame, and returns its length.
 size_t frame_write(const struct options *options, const struct packet *packet, uint8_t *frame);
 // The same, of the UDP datagram or TCP SYN numbered `index`.
