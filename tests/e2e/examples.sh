@@ -10,9 +10,9 @@ enforce() {
 
 variants test_a_flood_is_dropped_and_clients_are_served {dns,game-server,web-server}-{4,6}
 test_a_flood_is_dropped_and_clients_are_served() {
-	local example=${1%-*} family=${1##*-} kind=udp port service limit protocol=()
+	local example=${1%-*} family=${1##*-} kind=udp port service limit protocol=() payload=(--bytes 0)
 	case $example in
-	dns) port=53 service=dns limit=each-client ;;
+	dns) port=53 service=dns.requests limit=each-client payload=(--query www.example.com) ;;
 	game-server) port=27015 service=game limit=each-home ;;
 	web-server) port=443 service=web limit=each-client kind=syn protocol=(--tcp) ;;
 	esac
@@ -20,7 +20,7 @@ test_a_flood_is_dropped_and_clients_are_served() {
 	prepare_floods "$family"
 	serve "$port" --echo
 	enforce "$example"
-	forge "$kind" "$port" 20000 --sources 1 --bytes 0
+	forge "$kind" "$port" 20000 --sources 1 "${payload[@]}"
 	expect_status "services.$service.reasons.$limit>1000"
 	visit newcomers "$port" "$NEWCOMERS" 5 5 5 "${protocol[@]}" \
 		--timeout-ms $((PATIENCE_SECONDS * 1000))
