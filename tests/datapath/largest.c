@@ -65,7 +65,8 @@ static void add_every_feature(struct text *yaml, const char *name, const char *d
 static void add_requests(struct text *yaml)
 {
 	text_add(yaml,
-		 "  read: {match: tcp/2, protocol: http, breaker: {error-ratio: 50%%}, "
+		 "  read: {match: tcp/2, protocol: http, "
+		 "breaker: {error-ratio: 50%%, timeout: 1s, cut: true}, "
 		 "limits: {each: {per: source, rate: 5 requests/s, ban: {after: 5, for: 1h}}}, "
 		 "routes: {one: {method: GET, host: a.example, path: '/a/:id/*', limits: {"
 		 "text: {per: [param id, query q, cookie c, path], rate: 5 requests/s}, "

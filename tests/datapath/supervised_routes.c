@@ -116,7 +116,7 @@ Test(supervised_routes, shut_out_only_the_proxys_client_that_asks_for_a_broken_u
 	expect_number(served_of(20, "/plain", 8, true, 200), 20);
 }
 
-enum { MAX_CALLERS = 256, STEP_MS = 10 };
+enum { MAX_CALLERS = 256, STEP_MS = 10, STEPS_PER_TICK = 10 };
 
 // Callers that ask again as soon as they are answered or refused, at most once in a step.
 struct crowd {
@@ -165,11 +165,16 @@ static void step_crowd(struct crowd *crowd, unsigned step, unsigned *free_step)
 
 static void run_crowds(struct crowd *first, struct crowd *second, unsigned seconds)
 {
-	unsigned free_step = 0;
+	unsigned free_step = 0, busy_steps = 0;
 
 	for (unsigned step = 0; step < seconds * 1000 / STEP_MS; step++) {
 		step_crowd(first, step, &free_step);
 		step_crowd(second, step, &free_step);
+		busy_steps += free_step > step;
+		if (step % STEPS_PER_TICK == STEPS_PER_TICK - 1) {
+			simulated_host.sample.cpu = (double)busy_steps / STEPS_PER_TICK;
+			busy_steps = 0;
+		}
 		agent_run_ms(STEP_MS);
 	}
 }
@@ -186,6 +191,17 @@ Test(supervised_routes, shed_the_clients_that_overload_the_server_and_not_the_re
 	expect_between(100 * light.refused, 0, light.served);
 	expect_between(light.waited_steps * STEP_MS / light.served, 0, 150);
 	expect_between(heavy.served + light.served, 1700, 2100);
+}
+
+Test(supervised_routes, shed_the_same_clients_to_hold_the_cpu_down)
+{
+	static struct crowd heavy = { "/", 20, .first_client = 1 },
+			    light = { "/", 10, 100, .pause_steps = 100 };
+
+	load_shop("system: {cpu: 80%}\n" SHOP("observe: true"));
+	run_crowds(&heavy, &light, 20);
+	expect_between(100 * light.refused, 0, light.served);
+	expect_between(heavy.served + light.served, 1300, 1800);
 }
 
 Test(supervised_routes, are_shed_in_order_of_priority)

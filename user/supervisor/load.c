@@ -7,6 +7,8 @@
 #include "supervisor/supervisor.h"
 
 #define PRIORITY_FADING_S 1.0
+// Clients take about so long to show themselves heavy.
+#define ONSET_S 1.0
 
 struct service_load *observed_load(struct observed *service)
 {
@@ -78,8 +80,9 @@ void load_note_answer(struct supervisor *supervisor, struct observed *service,
 }
 
 // The blame goes to the priority that most of the requests have.
-static void sample_demand(struct load_sample *sample, struct service_load *load, double seconds)
+static void sample_demand(struct load_sample *sample, struct observed *service, double seconds)
 {
+	struct service_load *load = &service->load;
 	enum priority busiest = 0;
 
 	for (enum priority priority = 0; priority < PRIORITY_COUNT; priority++)
@@ -88,9 +91,15 @@ static void sample_demand(struct load_sample *sample, struct service_load *load,
 	for (enum priority priority = 0; priority < PRIORITY_COUNT; priority++)
 		load->requests[priority] *= exp(-seconds / PRIORITY_FADING_S);
 	demand_step(&load->demand, seconds);
+	load->shed_s = load->lateness.is_shed ? load->shed_s + seconds : 0;
+
+	// So few requests wait that they may all be heavy clients', and there is time to find out.
+	bool spares_light = load->demand.light_fit ||
+			    (load->shed_s < ONSET_S && service->in_flight <= HEAVY_CANDIDATES);
+
 	sample->has_requests = true;
 	sample->late[busiest] += load->demand.clients.late;
-	sample->heavy_late[busiest] += load->demand.light_fit ? load->demand.clients.late : 0;
+	sample->heavy_late[busiest] += spares_light ? load->demand.clients.late : 0;
 }
 
 void load_sample_service(struct supervisor *supervisor, struct observed *service)
@@ -106,7 +115,7 @@ void load_sample_service(struct supervisor *supervisor, struct observed *service
 	sample->was_in_vain |= lateness_step(&load->lateness, seconds);
 	sample->carried += capacity_in_flight(&load->capacity);
 	if (sheds_requests(service)) {
-		sample_demand(sample, load, seconds);
+		sample_demand(sample, service, seconds);
 		return;
 	}
 	heavy_step(&load->heavy, seconds);

@@ -28,6 +28,7 @@ struct service_load {
 	struct heavy_callers heavy;	 // unless its requests are shed
 	struct demand demand;		 // if they are
 	double requests[PRIORITY_COUNT]; // fading
+	double shed_s;			 // since shedding began
 
 	// Since the last tick.
 	uint64_t answers;
