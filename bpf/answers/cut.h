@@ -10,8 +10,7 @@ static __always_inline enum action cut_connection(struct __sk_buff *skb, struct 
 {
 	struct reader *reader = array_at(&readers, READER_OF_HOOKS);
 	const struct call *call = calls_find(side->tag);
-	const struct cut_plan *plan = call ? cut_plan_of(call) : NULL;
-	const struct return_path *path = plan ? return_path_of(call) : NULL;
+	const struct return_path *path = call ? return_path_of(call) : NULL;
 	struct frame frame = frame_of_skb(skb);
 
 	if (!path || !reader || !may_be_answered(&frame, &side->packet))
@@ -21,7 +20,7 @@ static __always_inline enum action cut_connection(struct __sk_buff *skb, struct 
 		return ACTION_DROP;
 
 	struct stream_refusal refusal = { .retry_after_s = CUT_RETRY_AFTER_S,
-					  .answer = (__u16)plan->answer,
+					  .answer = (__u16)path->plan.answer,
 					  .omits_body = path->is_head };
 
 	if (!(path->is_http ? reply_http(skb, &side->packet, reader, &refusal, true)
@@ -37,9 +36,9 @@ VERIFIED_ONCE enum action cut_stream(struct __sk_buff *skb, struct side *side,
 				     struct stream *stream, struct reader *reader)
 {
 	struct call *call = side && side->is_observed ? calls_find(side->tag) : NULL;
-	const struct cut_plan *plan = call && call_is_cut(call) ? cut_plan_of(call) : NULL;
+	const struct return_path *path = call && call_is_cut(call) ? return_path_of(call) : NULL;
 
-	if (!plan || !stream || !reader || side->is_passive)
+	if (!path || !stream || !reader || side->is_passive)
 		return ACTION_NONE;
 
 	struct stream_refusal *refusal = &stream->refusal;
@@ -60,7 +59,7 @@ VERIFIED_ONCE enum action cut_stream(struct __sk_buff *skb, struct side *side,
 	*refusal = (struct stream_refusal){
 		.cutoff = refusal->stage ? refusal->cutoff : side->packet.sequence,
 		.retry_after_s = CUT_RETRY_AFTER_S,
-		.answer = (__u16)plan->answer,
+		.answer = (__u16)path->plan.answer,
 		.kind = REFUSE_BUSY,
 		.omits_body = stream->bodiless & request_bit(stream->answered),
 	};

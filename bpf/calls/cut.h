@@ -105,14 +105,13 @@ static __always_inline bool call_is_cut(const struct call *call)
 // rejects the answer cannot draw it again and again.
 VERIFIED_ONCE int cut_take_turn(struct call *call)
 {
-	const struct cut_plan *plan = call ? cut_plan_of(call) : NULL;
-	struct return_path *path = plan ? return_path_of(call) : NULL;
+	struct return_path *path = call ? return_path_of(call) : NULL;
 
 	if (!path || !path->awaits_ack)
 		return false;
 	path->awaits_ack = false;
 	if (!(call->state & CALL_UNTIMED))
-		count(plan->counter, 1, 0);
+		count(path->plan.counter, 1, 0);
 	__sync_fetch_and_or(&call->state, CALL_UNTIMED);
 	return true;
 }
@@ -166,6 +165,7 @@ static __always_inline void cut_send_keepalive(struct __sk_buff *skb)
 
 	if (!path || path->is_behind_answer)
 		return;
+	path->plan = *plan;
 	path->awaits_ack = true;
 
 	struct segment segment = { TCP_BIT_ACK, path->acknowledgement - 1, path->request_end };

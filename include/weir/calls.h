@@ -88,11 +88,18 @@ struct call_set {
 	struct call call[SET_SLOTS];
 };
 
+// How the calls under one breaker id are cut.
+struct cut_plan {
+	__u32 counter; // 0 if they are not
+	__u32 answer;  // as in struct refusal
+};
+
 // What it takes to send a packet to a call's initiator, from the last segment of its request.
 struct return_path {
 	__u64 tag;
 	__u64 source_high;
 	__u64 source_low;
+	struct cut_plan plan; // as of the last keep-alive
 	__u32 request_end;
 	__u32 acknowledgement;
 	__u32 ifindex;
@@ -112,12 +119,6 @@ struct return_path {
 
 struct return_path_set {
 	struct return_path path[SET_SLOTS];
-};
-
-// How the calls under one breaker id are cut.
-struct cut_plan {
-	__u32 counter; // 0 if they are not
-	__u32 answer;  // as in struct refusal
 };
 
 // A byte for each set that may hold a call that waits, so that the agent need not read the rest.

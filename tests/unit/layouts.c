@@ -41,7 +41,7 @@ static const struct held {
 	{ "queued_syns", 3, 0xfa5d748cc23948ee },
 	{ "tickets", 3, 0xdfbfb1c09391eb5f },
 	{ "calls", 3, 0x55ca684981e947a2 },
-	{ "return_paths", 6, 0xe1bf0f1fda89b9b7 },
+	{ "return_paths", 6, 0x3224940416e2f3f6 },
 	{ "busy_sets", 3, 0x1d30be02d9ff2c42 },
 	{ "call_events", 3, 0 },
 	{ "breakers", 3, 0x61fb633b5e43ed23 },
