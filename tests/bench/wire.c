@@ -5,10 +5,13 @@
 // netfilter. The taps take short turns, since the differences are far smaller than the machine's
 // drift. DNS queries must each be answered, and their time includes the wait for that.
 #include <fcntl.h>
+#include <net/if.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -17,7 +20,7 @@
 #include "sources.h"
 
 enum { ROUNDS = 501, ROUND_FRAMES = 3000, MAX_TAPS = 8 };
-enum { BATCH_QUERIES = 50, PATIENCE_MS = 1000 };
+enum { BATCH_QUERIES = 50, PATIENCE_MS = 1000, CARRIER_POLL_MS = 10 };
 
 static void await_answers(int tap)
 {
@@ -51,6 +54,19 @@ static double time_frame_ns(int tap, uint32_t round, const struct flood *flood)
 	return (double)(monotonic_ns() - start_ns) / (double)ROUND_FRAMES;
 }
 
+// The kernel may take a second to notice the carrier, and until then drops what a server sends.
+static void await_carrier(const char *name)
+{
+	AUTO_CLOSE int control = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	struct ifreq request = { 0 };
+
+	snprintf(request.ifr_name, sizeof(request.ifr_name), "%s", name);
+	do
+		poll(NULL, 0, CARRIER_POLL_MS);
+	while (!ioctl(control, SIOCGIFFLAGS, &request) &&
+	       (request.ifr_flags & (IFF_UP | IFF_RUNNING)) == IFF_UP);
+}
+
 // A tap is named NAMESPACE_FILE:NAME, since each contender has a network namespace to itself.
 static int open_tap_in_namespace(char *place)
 {
@@ -60,7 +76,11 @@ static int open_tap_in_namespace(char *place)
 		perror("cannot enter the tap's namespace");
 		exit(EXIT_FAILURE);
 	}
-	return flood_open_tap(place);
+
+	int tap = flood_open_tap(place);
+
+	await_carrier(place);
+	return tap;
 }
 
 int main(int argc, char **argv)
