@@ -104,6 +104,8 @@ test_it_follows_every_change_at_once() {
 	asked 200 /once
 	asked 429 /once --header 'X-Real-IP: 100.64.0.7'
 	FROM=$OTHER asked 429 /once --header "X-Real-IP: $CROWD"
+	FROM="100.64.0.8, $OTHER" asked 429 /once --header "X-Real-IP: $CROWD"
+	FROM=100.64.0.8 asked 200 /once
 	succeeds weir set shop.all rate '0 requests/s'
 	asked 429 /other
 	succeeds weir switch shop off

@@ -58,6 +58,15 @@ Test(asking, puts_the_askers_client_after_any_that_another_header_names)
 		       "x-real-ip:100.64.0.1\r\n\r\n");
 }
 
+Test(asking, adds_only_the_askers_peer_to_another_header)
+{
+	expect_rebuilt("X-Forwarded-For: 100.64.0.1\r\nX-Forwarded-For: 100.64.0.2, 100.64.0.3\r\n",
+		       "x-real-ip",
+		       "GET / HTTP/1.1\r\nX-Forwarded-For:100.64.0.1\r\n"
+		       "X-Forwarded-For:100.64.0.2, 100.64.0.3\r\nx-real-ip:100.64.0.3\r\n\r\n");
+	expect_rebuilt("", "x-real-ip", "GET / HTTP/1.1\r\n\r\n");
+}
+
 Test(asking, knows_what_is_wrong_and_whether_another_request_can_follow)
 {
 	static const struct {

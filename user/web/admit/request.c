@@ -98,6 +98,15 @@ static struct span span_trim(struct span span)
 	return span;
 }
 
+static struct span span_last_entry(struct span list)
+{
+	const char *comma = memrchr(list.start, ',', list.bytes);
+
+	if (comma)
+		span_skip(&list, (size_t)(comma + 1 - list.start));
+	return span_trim(list);
+}
+
 // Returns false if it does not fit, or has a null byte.
 static bool span_copy(struct span span, char *text, size_t text_bytes)
 {
@@ -194,6 +203,8 @@ static void note_field(const struct header_field *field, struct asking *asking)
 		keep_first(&asking->host, field->value);
 	if (field->role == FIELD_IS_URI)
 		keep_first(&asking->uri, field->value);
+	if (field->role == FIELD_IS_CLIENT)
+		asking->peer = span_last_entry(field->value);
 	if (field->role == FIELD_IS_CODING ||
 	    (field->role == FIELD_IS_LENGTH && !span_is_text(field->value, "0")) ||
 	    (field->role == FIELD_IS_CONNECTION && span_is_text(field->value, "close")))
@@ -284,13 +295,10 @@ void asking_rebuild(const struct asking *asking, const char *client_header, stru
 	for (struct span fields = asking->fields; take_field(&fields, &field);)
 		if (field.role == FIELD_IS_PASSED_ON || field.role == FIELD_IS_CLIENT)
 			add_field(head, field.name, field.value);
-	// The programs believe the last address that is no proxy. So with the asker's own client
-	// last, another header is believed only from one of `proxies`.
-	if (client_header[0] && strcmp(client_header, FORWARDED_FOR) != 0)
-		for (struct span fields = asking->fields; take_field(&fields, &field);)
-			if (field.role == FIELD_IS_CLIENT)
-				add_field(head,
-					  (struct span){ client_header, strlen(client_header) },
-					  field.value);
+	// The programs believe the last address that is no proxy. So with the asker's peer last,
+	// another header is believed only from one of `proxies`.
+	if (asking->peer.start && client_header[0] && strcmp(client_header, FORWARDED_FOR) != 0)
+		add_field(head, (struct span){ client_header, strlen(client_header) },
+			  asking->peer);
 	buffer_add_text(head, CRLF);
 }

@@ -25,6 +25,7 @@ struct asking {
 	struct span method;
 	struct span host;
 	struct span uri;
+	struct span peer; // the last entry of X-Forwarded-For, which the asker itself has added
 	struct span fields;
 };
 
