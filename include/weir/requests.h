@@ -189,8 +189,11 @@ enum { ANSWER_HEAD_BYTES = 192 };
 struct http_answer {
 	__u16 head_bytes;
 	__u16 body_bytes;
+	__u16 status;
+	__u16 head_start_bytes; // the whole lines before Connection, which suit any connection
 	bool has_retry_after;
-	__u8 unused[3];
+	bool is_fallback; // its body is a file's
+	__u8 unused[6];
 	char head[ANSWER_HEAD_BYTES];
 	char body[MAX_FALLBACK_BYTES];
 };

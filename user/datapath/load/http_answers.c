@@ -67,13 +67,20 @@ unsigned http_status_without_fallback(unsigned status)
 void http_answer_render_head(unsigned status, const struct http_body *body,
 			     struct http_answer *answer)
 {
-	answer->has_retry_after = status == STATUS_TOO_MANY || status == STATUS_UNAVAILABLE;
-	answer->head_bytes =
-		(uint16_t)snprintf(answer->head, sizeof(answer->head),
+	int start_bytes = snprintf(answer->head, sizeof(answer->head),
 				   "HTTP/1.1 %u %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\n"
-				   "Cache-Control: no-store\r\nConnection: close%s",
-				   status, http_status_name(status), body->type, body->bytes,
-				   answer->has_retry_after ? "\r\nRetry-After: " : "");
+				   "Cache-Control: no-store\r\n",
+				   status, http_status_name(status), body->type, body->bytes);
+
+	answer->status = (uint16_t)status;
+	answer->has_retry_after = status == STATUS_TOO_MANY || status == STATUS_UNAVAILABLE;
+	answer->head_start_bytes = (uint16_t)start_bytes;
+
+	int end_bytes =
+		snprintf(answer->head + start_bytes, sizeof(answer->head) - (size_t)start_bytes,
+			 "Connection: close%s", answer->has_retry_after ? "\r\nRetry-After: " : "");
+
+	answer->head_bytes = (uint16_t)(start_bytes + end_bytes);
 }
 
 void http_answer_render(const struct answer_plan *plan, struct http_answer *answer)
@@ -85,9 +92,10 @@ void http_answer_render(const struct answer_plan *plan, struct http_answer *answ
 		body = http_body_read(plan->path, MAX_FALLBACK_BYTES, &(struct error){ 0 });
 	if (plan->path && !body.text)
 		status = http_status_without_fallback(status);
+	*answer = (struct http_answer){ .is_fallback = body.text != NULL };
 	if (!body.text)
 		body = http_body_of_status(status);
-	*answer = (struct http_answer){ .body_bytes = (uint16_t)body.bytes };
+	answer->body_bytes = (uint16_t)body.bytes;
 	memcpy(answer->body, body.text, body.bytes);
 	http_answer_render_head(status, &body, answer);
 	free(body.text);

@@ -79,28 +79,6 @@ static void decline(const struct asking *asking, struct reply *reply, unsigned s
 		buffer_add_text(&reply->text, body);
 }
 
-// The answer is made for the wire, where its head ends with Connection and any Retry-After.
-static void add_answer_start(struct reply *reply, const struct http_answer *answer)
-{
-	const char *last_fields = strstr(answer->head, "Connection: close");
-
-	buffer_add(&reply->text, answer->head, (size_t)(last_fields - answer->head));
-}
-
-static unsigned status_of(const struct http_answer *answer)
-{
-	return (unsigned)strtoul(answer->head + strlen("HTTP/1.1 "), NULL, 10);
-}
-
-// Any other answer's body is its status line.
-static bool is_fallback(const struct http_answer *answer)
-{
-	const char *status = answer->head + strlen("HTTP/1.1 ");
-	size_t bytes = strcspn(status, "\r");
-
-	return answer->body_bytes != bytes + 1 || memcmp(answer->body, status, bytes) != 0;
-}
-
 // `number` is the answer's among the generation's, or 0.
 static void refuse(const struct asking *asking, struct reply *reply,
 		   const struct http_answer *answer, unsigned number, unsigned retry_after_s)
@@ -108,11 +86,11 @@ static void refuse(const struct asking *asking, struct reply *reply,
 	if (asking->denies_with_403)
 		buffer_add_text(&reply->text, EMPTY_403);
 	else
-		add_answer_start(reply, answer);
-	add_number_field(reply, "Weir-Status", status_of(answer));
+		buffer_add(&reply->text, answer->head, answer->head_start_bytes);
+	add_number_field(reply, "Weir-Status", answer->status);
 	if (answer->has_retry_after && retry_after_s)
 		add_number_field(reply, "Retry-After", retry_after_s);
-	if (asking->denies_with_403 && is_fallback(answer))
+	if (asking->denies_with_403 && answer->is_fallback)
 		add_number_field(reply, "Weir-Fallback", number);
 	end_head(reply);
 	if (asking->wants_body && !asking->denies_with_403)
