@@ -22,7 +22,7 @@ VERIFIED_ONCE enum reading ask_read_part(struct __sk_buff *skb, struct reader *r
 	const struct protocol_plan *plan = service ? protocol_at(service->protocol) : NULL;
 
 	if (!plan || plan->protocol == APP_DNS)
-		return READ_ON;
+		return READ_NO_SERVICE;
 
 	const struct question *question = &reader->question;
 	struct stream *stream = question->offset ? stream_find(question->id) : NULL;
@@ -74,9 +74,7 @@ VERIFIED_ONCE int ask_give_ruling(struct question *question, const struct verdic
 	question->ruling = verdict->refused_counter ? RULING_REFUSED : RULING_ADMITTED;
 	question->wait_ns = verdict->refused_counter ? 0 : verdict->wait_ns;
 	question->route = verdict->service;
-	question->refused_counter = verdict->refused_counter;
 	question->retry_after_s = verdict->retry_after_s;
-	question->status = refusal->status;
 	question->answer = refusal->answer;
 	return 0;
 }
@@ -118,10 +116,13 @@ static __always_inline int ask(struct __sk_buff *skb)
 
 	enum reading reading = ask_read_part(skb, reader);
 
-	reader->question.ruling = reading == READ_ON ? RULING_NO_SERVICE : RULING_READ_ON;
-	if (reading != READ_ON && reading != READ_ALL && reader->question.only_inquires) {
+	if (reading == READ_NO_SERVICE) {
+		reader->question.ruling = RULING_NO_SERVICE;
+	} else if (reading == READ_ON || reading == READ_ALL) {
+		reader->question.ruling = RULING_READ_ON;
+	} else if (reader->question.only_inquires) {
 		ask_inquire(skb, reader, work);
-	} else if (reading != READ_ON && reading != READ_ALL) {
+	} else {
 		ask_start(&reader->question, work);
 		if (reading == READ_HEAD) {
 			request_prepare(work, reader, READER_OF_USERSPACE);

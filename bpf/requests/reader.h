@@ -16,6 +16,7 @@ enum reading {
 	READ_ANSWER, // to its end
 	READ_MALFORMED,
 	READ_OVERSIZED,
+	READ_NO_SERVICE, // only of a question, whose service has no HTTP
 };
 
 struct address_reading {

@@ -22,9 +22,7 @@ struct question {
 	__u32 ruling;
 	__u64 wait_ns; // until its slot in a queue
 	__u32 route;   // its row
-	__u32 refused_counter;
 	__u32 retry_after_s;
-	__u16 status;
 	__u16 answer; // as in struct refusal
 
 	// For `weir why`, which has nothing charged or counted, and whose asker is a proxy only if
