@@ -7,7 +7,13 @@
 // A test run takes less than a page, so a long head is passed in parts.
 enum { QUESTION_PART_BYTES = 3072 };
 
-enum ruling { RULING_READ_ON, RULING_ADMITTED, RULING_REFUSED, RULING_NO_SERVICE };
+enum ruling {
+	RULING_NONE, // the program could not be run
+	RULING_READ_ON,
+	RULING_ADMITTED,
+	RULING_REFUSED,
+	RULING_NO_SERVICE,
+};
 
 // The next part of the request's head, in HTTP/1, follows it.
 struct question {

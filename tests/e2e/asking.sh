@@ -118,6 +118,18 @@ test_it_follows_every_change_at_once() {
 	SERVICE=store asked 200 /once
 }
 
+# strace fails the server's next run, as a signal would.
+test_a_run_that_fails_admits_and_is_not_repeated() {
+	up <<<"$(shop_rules)"
+	start_admit
+	start tracer strace -p "$(admit_server)" -e trace=bpf -e inject=bpf:error=EINTR:when=1 2>trace
+	await grep -q attached trace
+	asked 200 /once
+	await grep -q 'admitted requests unchecked.*Interrupted' log
+	asked 200 /once
+	asked 429 /once
+}
+
 test_no_asker_holds_up_another() {
 	up <<<"$(shop_rules)"
 	start agent prlimit --nofile=128 weir agent --admit "$ADMIT_SOCKET" 2>log

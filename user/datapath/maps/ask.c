@@ -31,7 +31,7 @@ static bool frame_add(struct frame *frame, struct question *question, const char
 	if (frame->bytes + sizeof(*question) + bytes > sizeof(frame->data))
 		return false;
 	question->part_bytes = (uint32_t)bytes;
-	question->ruling = RULING_READ_ON;
+	question->ruling = RULING_NONE;
 	memcpy(frame->data + frame->bytes, question, sizeof(*question));
 	memcpy(frame->data + frame->bytes + sizeof(*question), text, bytes);
 	frame->bytes += (uint32_t)(sizeof(*question) + bytes);
@@ -39,24 +39,29 @@ static bool frame_add(struct frame *frame, struct question *question, const char
 	return true;
 }
 
-static bool frame_run(struct frame *frame, int program)
+// Returns 0, or an errno.
+static int frame_run(struct frame *frame, int program)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame->data, .data_size_in = frame->bytes,
 		    .data_out = frame->data, .data_size_out = frame->bytes, .repeat = frame->count);
 
-	return bpf_prog_test_run_opts(program, &run) == 0 && !run.retval;
+	if (bpf_prog_test_run_opts(program, &run))
+		return errno;
+	return run.retval ? EPROTO : 0;
 }
 
-// ask() has a null `inquiry`.
-int ask_inquiring(int program, struct question *question, const char *head, size_t head_bytes,
-		  struct inquiry *inquiry, struct error *error)
+// Returns 0, or an errno. `inquiry` may be null.
+static int ask_in_parts(int program, struct question *question, const char *head, size_t head_bytes,
+			struct inquiry *inquiry)
 {
 	struct frame frame;
 
 	question->only_inquires = inquiry;
+	question->ruling = RULING_READ_ON;
 	question->id =
 		head_bytes > QUESTION_PART_BYTES ? hash_mix(monotonic_ns()) ^ (__u64)gettid() : 0;
-	for (size_t offset = 0; offset < head_bytes; offset += QUESTION_PART_BYTES) {
+	for (size_t offset = 0; offset < head_bytes && question->ruling == RULING_READ_ON;
+	     offset += QUESTION_PART_BYTES) {
 		question->offset = (uint32_t)offset;
 		frame_start(&frame);
 		frame_add(&frame, question, head + offset,
@@ -65,16 +70,30 @@ int ask_inquiring(int program, struct question *question, const char *head, size
 			memcpy(frame.data + frame.bytes, inquiry, sizeof(*inquiry));
 			frame.bytes += sizeof(*inquiry);
 		}
-		if (!frame_run(&frame, program))
-			return fail(error, "cannot ask the running programs: %s", strerror(errno));
+
+		int failure = frame_run(&frame, program);
+
+		if (failure)
+			return failure;
 		memcpy(question, frame.data + ETH_HLEN, sizeof(*question));
 		if (inquiry)
 			memcpy(inquiry, frame.data + frame.bytes - sizeof(*inquiry),
 			       sizeof(*inquiry));
-		if (question->ruling != RULING_READ_ON)
-			return 0;
 	}
-	return fail(error, "a request's head must end with an empty line");
+	return 0;
+}
+
+// ask() has a null `inquiry`.
+int ask_inquiring(int program, struct question *question, const char *head, size_t head_bytes,
+		  struct inquiry *inquiry, struct error *error)
+{
+	int failure = ask_in_parts(program, question, head, head_bytes, inquiry);
+
+	if (failure)
+		return fail(error, "cannot ask the running programs: %s", strerror(failure));
+	if (question->ruling == RULING_READ_ON)
+		return fail(error, "a request's head must end with an empty line");
+	return 0;
 }
 
 int ask(int program, struct question *question, const char *head, size_t head_bytes,
@@ -83,9 +102,12 @@ int ask(int program, struct question *question, const char *head, size_t head_by
 	return ask_inquiring(program, question, head, head_bytes, NULL, error);
 }
 
-// Asks as many of the first as fit in one frame, and returns how many that is. A signal can make a
-// repeated run fail, and then it returns 0.
-static size_t ask_together(int program, struct whole_question *questions, size_t count)
+// Asks as many of the first as fit in one frame, or else the first alone, and says how many that
+// is. Returns 0, or an errno.
+//
+// A signal, even one that cannot be blocked, ends a repeated run early, and the kernel does not say
+// how far it got. So a frame that fails is never run again, which would charge its first twice.
+static int ask_some(int program, struct whole_question *questions, size_t count, size_t *asked)
 {
 	struct frame frame;
 	size_t added = 0;
@@ -94,23 +116,29 @@ static size_t ask_together(int program, struct whole_question *questions, size_t
 	while (added < count && frame_add(&frame, &questions[added].question, questions[added].head,
 					  questions[added].head_bytes))
 		added++;
-	if (!added || !frame_run(&frame, program))
-		return 0;
-	for (size_t i = 0, offset = ETH_HLEN; i < added; i++) {
+	*asked = MAX(added, 1);
+	if (!added)
+		return ask_in_parts(program, &questions->question, questions->head,
+				    questions->head_bytes, NULL);
+
+	int failure = frame_run(&frame, program);
+
+	for (size_t i = 0, offset = ETH_HLEN; !failure && i < added; i++) {
 		memcpy(&questions[i].question, frame.data + offset, sizeof(struct question));
 		offset += sizeof(struct question) + questions[i].head_bytes;
 	}
-	return added;
+	return failure;
 }
 
-void ask_all(int program, struct whole_question *questions, size_t count)
+int ask_all(int program, struct whole_question *questions, size_t count)
 {
-	struct error ignored;
+	int last_failure = 0;
 
-	for (size_t i = 0, asked; i < count; i += MAX(asked, 1)) {
-		asked = ask_together(program, &questions[i], count - i);
-		if (!asked)
-			ask(program, &questions[i].question, questions[i].head,
-			    questions[i].head_bytes, &ignored);
+	for (size_t i = 0, asked; i < count; i += asked) {
+		int failure = ask_some(program, &questions[i], count - i, &asked);
+
+		if (failure)
+			last_failure = failure;
 	}
+	return last_failure;
 }

@@ -19,5 +19,7 @@ struct whole_question {
 	size_t head_bytes;
 };
 
-// As ask() for each in turn, with fewer system calls. One that fails keeps RULING_READ_ON.
-void ask_all(int program, struct whole_question *questions, size_t count);
+// As ask() for each in turn, with fewer system calls. A head without an end gets RULING_READ_ON.
+// Those of a run that fails get RULING_NONE, and it returns that run's errno. Otherwise it returns
+// 0.
+int ask_all(int program, struct whole_question *questions, size_t count);

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "agent/log.h"
+#include "base/clock.h"
 #include "datapath/maps/ask.h"
 #include "datapath/store/running.h"
 
@@ -137,14 +138,48 @@ static void receive(int channel, void *data, size_t bytes)
 	}
 }
 
+// From the server. One with an errno gets no answer.
+struct reader_order {
+	uint64_t known; // the generation that it has, or 0
+	int64_t error_number;
+};
+
+static void send_order(int channel, struct reader_order order)
+{
+	if (send(channel, &order, sizeof(order), 0) != sizeof(order))
+		_exit(EXIT_FAILURE);
+}
+
+static void log_failure(int error_number)
+{
+	enum { LOG_EVERY_S = 60 };
+	static uint64_t quiet_until_ns;
+	uint64_t now_ns = monotonic_ns();
+
+	if (now_ns < quiet_until_ns)
+		return;
+	quiet_until_ns = now_ns + LOG_EVERY_S * NS_PER_SECOND;
+	log_line("--admit has admitted requests unchecked, since it could not run the programs: %s",
+		 strerror(error_number));
+}
+
+void generation_log_failure(int channel, int error_number)
+{
+	send_order(channel, (struct reader_order){ .error_number = error_number });
+}
+
 void generations_serve(int channel)
 {
 	for (;;) {
 		CLEANUP(generation_close) struct generation generation = NO_GENERATION;
-		uint64_t known;
+		struct reader_order order;
 
-		receive(channel, &known, sizeof(known));
-		read_generation(&generation, known);
+		receive(channel, &order, sizeof(order));
+		if (order.error_number) {
+			log_failure((int)order.error_number);
+			continue;
+		}
+		read_generation(&generation, order.known);
 		send_generation(channel, &generation);
 	}
 }
@@ -190,8 +225,8 @@ void generation_follow(struct generation *generation, int channel)
 				  .msg_control = &control,
 				  .msg_controllen = sizeof(control) };
 
-	if (send(channel, &known, sizeof(known), 0) != sizeof(known) ||
-	    recvmsg(channel, &message, MSG_WAITALL) != sizeof(header))
+	send_order(channel, (struct reader_order){ .known = known });
+	if (recvmsg(channel, &message, MSG_WAITALL) != sizeof(header))
 		_exit(EXIT_FAILURE);
 	if (known && header.number == known)
 		return;

@@ -33,6 +33,8 @@ void generations_serve(int channel);
 bool generation_may_be_stale(const struct generation *generation);
 // Asks the reader. Without its reader, the process ends.
 void generation_follow(struct generation *generation, int channel);
+// Has the reader log that the program could not be run, since the server has no log of its own.
+void generation_log_failure(int channel, int error_number);
 
 // Returns null unless the service takes questions.
 const struct named_row *generation_find(const struct generation *generation, const char *service);

@@ -18,6 +18,7 @@ enum { FOLLOW_EVERY_S = 1 };
 struct server {
 	int reader;
 	struct generation generation;
+	int failure; // the errno of a run since the last tick, or 0
 };
 
 // What the reply needs of a request that the programs are to decide on.
@@ -174,9 +175,11 @@ static void give_ruling(const struct generation *generation, const struct questi
 		reply->wait_ns = question->wait_ns;
 	} else if (question->ruling == RULING_REFUSED) {
 		refuse_with(generation, asking, reply, question->answer, question->retry_after_s);
-	} else {
+	} else if (question->ruling == RULING_READ_ON) {
 		// The programs found no end to the head, as after the method PRI.
 		refuse_plainly(asking, reply, STATUS_MALFORMED);
+	} else {
+		admit(reply, NULL);
 	}
 }
 
@@ -196,7 +199,12 @@ static void on_round(void *context, const struct exchange *exchanges, size_t cou
 		question->head = head;
 		head += question->head_bytes;
 	}
-	ask_all(server->generation.program, round.questions.items, round.questions.count);
+
+	int failure =
+		ask_all(server->generation.program, round.questions.items, round.questions.count);
+
+	if (failure)
+		server->failure = failure;
 	for (size_t i = 0; i < round.undecided.count; i++)
 		give_ruling(round.generation, &round.questions.items[i].question,
 			    &round.undecided.items[i].asking, round.undecided.items[i].reply);
@@ -210,6 +218,9 @@ static void on_tick(evutil_socket_t fd, short what, void *context)
 	struct server *server = context;
 
 	(void)fd, (void)what;
+	if (server->failure)
+		generation_log_failure(server->reader, server->failure);
+	server->failure = 0;
 	generation_follow(&server->generation, server->reader);
 }
 
