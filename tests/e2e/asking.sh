@@ -344,4 +344,5 @@ test_slow_answers_in_nginxs_log_shed_requests() {
 	start_asking_nginx
 	start load "${ON_CLIENT[@]}" wrk --threads 1 --connections 40 --duration 30 "https://$SERVER:443/200/20"
 	expect_status 'services.shop.requests.reasons.system>0'
+	await bash -c "weir status | grep -q 'is shed first.* to shop'"
 }

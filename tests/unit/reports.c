@@ -1,6 +1,7 @@
 // The lines that applications report, and how calls, breakers and shedding are printed.
 #include "../support/compile.h"
 #include "../support/expect.h"
+#include "../support/scratch.h"
 #include "../support/text_builder.h"
 #include "report/status/protection.h"
 #include "supervisor/supervisor.h"
@@ -33,6 +34,7 @@ static void stop(void)
 	for_each_case(service, services)
 		circuits_free(&service->circuits);
 	json_decref(supervisor.breaker_ids);
+	free(supervisor.proxies.items);
 	rules_free(&rules);
 }
 
@@ -170,6 +172,42 @@ Test(reports, show_each_signal_and_what_is_shed)
 	services[WEB].load.heavy.of[0] =
 		(struct heavy_caller){ 0xc612000100000000, .heavy_for_s = 1 };
 	expect_printed("  198.18.0.1 is shed first, for its many late calls to web\n");
+}
+
+// Returns the late answers that are held against single sources.
+static double blamed_under(const char *proxies, const char *line)
+{
+	AUTO_FREE char *text = format_text("system: {latency: 200ms}\n%s\n"
+					   "services: {web: {match: tcp/443, protocol: https}}\n",
+					   proxies);
+	CLEANUP(rules_free) struct rules asked = rules_of(text);
+	struct observed web = { asked.services.items, .judge = &web,
+				.load.lateness.is_queueing = true };
+	struct observed *only = &web;
+	struct supervisor own = { &asked, .by_breaker_id = &only,
+				  .services = { &only, .count = 1 } };
+	AUTO_FREE char *copy = format_text("%s", line);
+	struct error error;
+	double blamed = 0;
+
+	assert_succeeds(supervisor_report(&own, copy, NS_PER_HOUR, &error), error);
+	expect_number(web.load.heavy.late, 1, "For '%s'.", line);
+	for_each_heavy_candidate(candidate, &web.load.heavy)
+		blamed += candidate->late;
+	json_decref(own.breaker_ids);
+	free(own.proxies.items);
+	return blamed;
+}
+
+Test(reports, of_asked_requests_blame_a_client_but_never_a_proxy)
+{
+	expect_number(blamed_under("proxies: [198.18.9.0/24]", "web 200 0.600 198.18.0.1"), 1);
+	expect_number(blamed_under("proxies: [198.18.9.0/24]", "web 200 0.600 198.18.9.9"), 0);
+	expect_number(blamed_under("proxies: [198.18.9.0/24]", "web 200 0.600"), 0);
+	scratch_enter();
+	scratch_write("cdn.txt", "198.18.9.0/24\n");
+	expect_number(blamed_under("proxies-files: [cdn.txt]", "web 200 0.600 198.18.0.1"), 0);
+	scratch_remove();
 }
 
 Test(reports, say_why_a_slow_service_is_not_shed)

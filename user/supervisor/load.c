@@ -37,10 +37,13 @@ const struct heavy_callers *observed_heavy_sources(struct observed *service)
 	return sheds_requests(service) ? &load->demand.clients : &load->heavy;
 }
 
-static void blame_source(struct heavy_callers *sources, const struct call_event *event)
+// The source of a datagram could be forged. A report's is the one that the programs shed by only
+// where the reporter has asked them about the request.
+static void blame_source(const struct observed *service, struct heavy_callers *sources,
+			 const struct call_event *event)
 {
-	// The source of a datagram could be forged.
-	if (event->flags & (EVENT_DATAGRAM | EVENT_PROXIED | EVENT_REPORTED))
+	if ((event->flags & (EVENT_DATAGRAM | EVENT_PROXIED | EVENT_ANONYMOUS)) ||
+	    ((event->flags & EVENT_REPORTED) && service->rule->protocol != APP_HTTPS))
 		heavy_note_late_of_many(sources, event->weight);
 	else
 		heavy_note_late(sources, event->family, event->parties.source, event->weight);
@@ -52,7 +55,7 @@ void load_note_request(struct observed *service, const struct call_event *event)
 
 	if (!sheds_requests(service))
 		return;
-	blame_source(&load->demand.clients, event);
+	blame_source(service, &load->demand.clients, event);
 	load->requests[service->rule->priority] += event->weight;
 }
 
@@ -76,7 +79,7 @@ void load_note_answer(struct supervisor *supervisor, struct observed *service,
 	supervisor->sample.answers += event->weight;
 	supervisor->sample.answer_seconds += (double)(event->weight * delay_ns) / NS_PER_SECOND;
 	if (delay_ns > load->lateness.late_ns && !sheds_requests(service))
-		blame_source(&load->heavy, event);
+		blame_source(service, &load->heavy, event);
 }
 
 // The blame goes to the priority that most of the requests have.

@@ -25,17 +25,35 @@ static bool fold(const char *name, char folded[MAX_REPORTED_NAME_BYTES])
 }
 
 // A datagram holds a thousand lines, and the agent's heartbeat cannot wait for a search for each.
+static void index_rules(struct supervisor *supervisor)
+{
+	char folded[MAX_REPORTED_NAME_BYTES];
+
+	supervisor->breaker_ids = json_object();
+	vector_for_each(service, &supervisor->services) {
+		fold((*service)->rule->name, folded);
+		json_add_count(supervisor->breaker_ids, folded, (*service)->breaker_id);
+	}
+	supervisor->proxies.count = 0;
+	vector_for_each(entry, &supervisor->rules->inline_entries)
+		if (entry->listing == LISTING_PROXY)
+			*vector_append(&supervisor->proxies) = entry->prefix;
+	prefix_set_seal(&supervisor->proxies);
+}
+
+// The agent does not read list files, so any address may be in one.
+static bool may_be_proxy(const struct supervisor *supervisor, const struct prefix *peer)
+{
+	return node_get(supervisor->rules->document, "proxies-files") ||
+	       prefix_set_covers(&supervisor->proxies, peer);
+}
+
 static struct observed *find_service(struct supervisor *supervisor, const char *name)
 {
 	char folded[MAX_REPORTED_NAME_BYTES];
 
-	if (!supervisor->breaker_ids) {
-		supervisor->breaker_ids = json_object();
-		vector_for_each(service, &supervisor->services) {
-			fold((*service)->rule->name, folded);
-			json_add_count(supervisor->breaker_ids, folded, (*service)->breaker_id);
-		}
-	}
+	if (!supervisor->breaker_ids)
+		index_rules(supervisor);
 
 	const json_t *id =
 		fold(name, folded) ? json_object_get(supervisor->breaker_ids, folded) : NULL;
@@ -81,7 +99,8 @@ static bool trim_filler(char *word)
 }
 
 // The address is the other host's: the client of an inbound service, the server of an outbound one.
-static int read_detail(const char *word, struct call_event *event, struct error *error)
+static int read_detail(const struct supervisor *supervisor, const char *word,
+		       struct call_event *event, struct error *error)
 {
 	struct prefix peer;
 	struct packet packet;
@@ -94,6 +113,8 @@ static int read_detail(const char *word, struct call_event *event, struct error 
 						   packet.field[FIELD_DESTINATION_HIGH],
 						   packet.field[FIELD_DESTINATION_LOW] };
 		event->flags &= (uint16_t)~EVENT_ANONYMOUS;
+		if (may_be_proxy(supervisor, &peer))
+			event->flags |= EVENT_PROXIED;
 		return 0;
 	}
 	if (!read_seconds(word, &latency_ns) && duration_parse(word, &latency_ns, error) &&
@@ -150,7 +171,7 @@ int supervisor_report(struct supervisor *supervisor, char *line, uint64_t now_ns
 	if (!outcome || !read_outcome(outcome, &event))
 		return fail_invalid(error, "a report on %s has no outcome; " USAGE, name);
 	for (char *word; (word = strtok_r(NULL, BLANKS, &rest));)
-		if (!trim_filler(word) && read_detail(word, &event, error))
+		if (!trim_filler(word) && read_detail(supervisor, word, &event, error))
 			return -1;
 	if (service->rule->breaker.per == PER_DESTINATION &&
 	    ((event.flags & EVENT_ANONYMOUS) || service->rule->direction == DIRECTION_IN))

@@ -419,6 +419,7 @@ void supervisor_free(struct supervisor *supervisor)
 	free((void *)supervisor->services.items);
 	free((void *)supervisor->by_breaker_id);
 	json_decref(supervisor->breaker_ids);
+	free(supervisor->proxies.items);
 	call_tables_close(supervisor->tables);
 	*supervisor = (struct supervisor){ .announce = supervisor->announce };
 }

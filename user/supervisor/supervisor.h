@@ -84,7 +84,8 @@ struct supervisor {
 	announcer *announce; // of changes of breakers and of shedding, or null
 	struct throttle peer_throttle;
 	struct observed **by_breaker_id;
-	json_t *breaker_ids; // by name in lower case; null until a report needs it
+	json_t *breaker_ids;	   // by name in lower case; null until a report needs it
+	struct prefix_set proxies; // those written in the rules; filled with `breaker_ids`
 	VECTOR(struct observed *) services;
 	enum priority highest_sheddable;
 	struct shedder shedder;
