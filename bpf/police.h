@@ -137,7 +137,8 @@ static __always_inline void police_limits(const struct frame *frame, struct work
 		if (refusing) {
 			group_note_refusal(work, refusing);
 			refusing = police_reconsider(frame, work, service, refusing,
-						     direction == DIRECTION_IN && !is_dry_run);
+						     direction == DIRECTION_IN && !is_dry_run &&
+							     !frame->is_of_request);
 		}
 	}
 	if (!refusing && !is_dry_run && police_sheds(work, service))
@@ -153,7 +154,7 @@ static __always_inline void police_limits(const struct frame *frame, struct work
 	if (defends(group, direction))
 		defend_note_admission(work);
 	if (direction == DIRECTION_IN && !is_dry_run && settings.has_open_flows &&
-	    packet_opens_connection(&work->packet) &&
+	    !frame->is_of_request && packet_opens_connection(&work->packet) &&
 	    (group->has_budget || (service->proof_uses & PROOF_FOR_RESERVE)))
 		open_flows_note_syn(&work->packet);
 }
@@ -173,7 +174,7 @@ static __always_inline bool police_preliminaries(const struct frame *frame, stru
 	const struct packet *packet = &work->packet;
 	struct verdict *verdict = &work->verdict;
 	// A SYN that is sent again has had its slot in the queue, and is not charged twice.
-	enum repeat repeat = frame->hook == HOOK_TC && service->queues
+	enum repeat repeat = frame->hook == HOOK_TC && !frame->is_of_request && service->queues
 				     ? queue_find_repeat(packet, &work->clock)
 				     : REPEAT_NONE;
 
@@ -186,14 +187,13 @@ static __always_inline bool police_preliminaries(const struct frame *frame, stru
 	if (unlikely(packet->traits & TRAIT_HIDES_HEADER))
 		verdict_refuse(verdict, first_counter_of(service), 0);
 	if (service->connlimit_hash && settings.connection_sets &&
-	    (packet_opens_connection(packet) ||
-	     (frame->hook == HOOK_TC && packet->transport == TRANSPORT_REQUEST)))
+	    (packet_opens_connection(packet) || frame->is_of_request))
 		connections_tidy(frame, &work->clock);
 	if (unlikely(service->breaker_counter) && is_under_agent(packet) &&
 	    !verdict->refused_counter)
 		breakers_consult(packet, &work->clock, service, verdict, false);
-	if (settings.proof_uses && service->proof_uses && packet->transport == TRANSPORT_TCP &&
-	    !verdict->refused_counter)
+	if (!frame->is_of_request && settings.proof_uses && service->proof_uses &&
+	    packet->transport == TRANSPORT_TCP && !verdict->refused_counter)
 		police_proofs(frame, work, service);
 	return !verdict->refused_counter;
 }

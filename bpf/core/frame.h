@@ -15,17 +15,21 @@ struct frame {
 	void *data;
 	void *end;
 	enum hook hook;
+	// What is decided is a request in it, so all that is for TCP's segments can be left out.
+	// This is a constant too.
+	bool is_of_request;
 };
 
 static __always_inline struct frame frame_of_xdp(struct xdp_md *xdp)
 {
 	return (struct frame){ xdp, (void *)(long)xdp->data, (void *)(long)xdp->data_end,
-			       HOOK_XDP };
+			       .hook = HOOK_XDP };
 }
 
 static __always_inline struct frame frame_of_skb(struct __sk_buff *skb)
 {
-	return (struct frame){ skb, (void *)(long)skb->data, (void *)(long)skb->data_end, HOOK_TC };
+	return (struct frame){ skb, (void *)(long)skb->data, (void *)(long)skb->data_end,
+			       .hook = HOOK_TC };
 }
 
 // With `data` and `end` as they are now, which any change of the frame's size makes stale.

@@ -72,9 +72,9 @@ static __always_inline void defend_assess(const struct frame *frame, struct work
 	if (unlikely(packet->traits & (TRAIT_NO_ADDRESSES | TRAIT_FROM_PROXY))) {
 		rank->is_known = packet->traits & TRAIT_FROM_PROXY;
 	} else if ((level & TRUST_KNOWN) ||
-		   (frame->hook == HOOK_TC && packet->transport == TRANSPORT_REQUEST)) {
+		   (frame->is_of_request && packet->transport == TRANSPORT_REQUEST)) {
 		rank->is_known = true;
-	} else if (packet->transport != TRANSPORT_TCP) {
+	} else if (frame->is_of_request || packet->transport != TRANSPORT_TCP) {
 		return;
 	} else if (packet_opens_connection(packet)) {
 		rank->is_known = !is_dry_run && settings.challenges &&

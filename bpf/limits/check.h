@@ -172,7 +172,7 @@ static __always_inline enum check group_check_detour(const struct frame *frame,
 
 	enum check check = group_check_featured(work, limit, offset);
 
-	if (check != CHECK_REFUSED || !may_be_reconsidered(work, limit))
+	if (check != CHECK_REFUSED || frame->is_of_request || !may_be_reconsidered(work, limit))
 		return check;
 	return check_of(
 		IN_HOOK(frame, group_check_by_call, work, limit, pending_at(work, offset), true));

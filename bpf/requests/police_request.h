@@ -82,7 +82,7 @@ VERIFIED_ONCE int request_prepare(struct workspace *work, struct reader *reader,
 VERIFIED_ONCE int request_police(struct __sk_buff *skb, struct workspace *work)
 {
 	const struct service_plan *service = work ? service_at(work->verdict.service) : NULL;
-	struct frame frame = { .context = skb, .hook = HOOK_TC };
+	struct frame frame = { .context = skb, .hook = HOOK_TC, .is_of_request = true };
 
 	if (service && !work->verdict.refused_counter)
 		police(&frame, work, service->direction, service);
