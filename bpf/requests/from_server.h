@@ -25,7 +25,7 @@ static __always_inline void stream_switch(const struct side *side, struct stream
 }
 
 // Returns false if the server has answered a request that weir never saw, which it has found where
-// weir saw a body. An error may come before the end of a head, or with no request at all.
+// weir saw a body. One error may come before the end of a head, or with no request at all.
 VERIFIED_ONCE int stream_note_answer(struct side *side, struct stream *stream,
 				     struct reader *reader)
 {
@@ -35,10 +35,13 @@ VERIFIED_ONCE int stream_note_answer(struct side *side, struct stream *stream,
 	struct message *message = &reader->message;
 	__u32 status = message->status;
 	__u64 bit = stream_outstanding(stream) ? request_bit(stream->answered) : 0;
+	bool has_framing = message->flags & (MESSAGE_HAS_LENGTH | MESSAGE_IS_CHUNKED);
 
-	if (!bit && status < STATUS_MALFORMED && !stream->has_missed_answers &&
-	    side_is_doubted(side))
-		return false;
+	if (!bit && !stream->has_missed_answers && side_may_lie(side)) {
+		if (status < STATUS_MALFORMED || stream->has_unasked_answer)
+			return false;
+		stream->has_unasked_answer = true;
+	}
 	if (status < STATUS_OK && status != STATUS_SWITCHING_PROTOCOLS) {
 		message_restart(message, HTTP_START);
 		return true;
@@ -46,12 +49,13 @@ VERIFIED_ONCE int stream_note_answer(struct side *side, struct stream *stream,
 	request_end_call(side, stream, status);
 	if (status == STATUS_SWITCHING_PROTOCOLS) {
 		stream_switch(side, stream, reader, HTTP_SWITCHED);
-	} else if ((stream->tunnelling & bit) && status / 100 == STATUS_OK / 100) {
+	} else if ((stream->tunnelling & bit) && status / 100 == STATUS_OK / 100 && !has_framing) {
+		// One that has a body comes from a server that took CONNECT for any other method.
 		stream_switch(side, stream, reader, HTTP_TUNNEL);
 	} else if ((stream->bodiless & bit) || status == STATUS_NO_CONTENT ||
 		   status == STATUS_NOT_MODIFIED) {
 		http_pass_over(reader, 0, HTTP_ANSWER_END);
-	} else if (message->flags & (MESSAGE_HAS_LENGTH | MESSAGE_IS_CHUNKED)) {
+	} else if (has_framing) {
 		http_begin_body(reader);
 	} else {
 		// It ends with the connection.
@@ -151,6 +155,23 @@ static __always_inline enum action stream_follow_server(struct __sk_buff *skb, s
 	return ACTION_PASS;
 }
 
+// Forged segments can draw one from a socket that is half open or has closed. A connection that is
+// forwarded has no socket here.
+VERIFIED_ONCE int stream_adopt_for_server(struct __sk_buff *skb, const struct side *side)
+{
+	if (!side)
+		return 0;
+
+	const struct packet *packet = &side->packet;
+	int state = sockets_ask_tc(skb, packet, DIRECTION_IN);
+
+	if (state == BPF_TCP_NEW_SYN_RECV || state == BPF_TCP_TIME_WAIT)
+		return 0;
+	places_leave_all(side);
+	return stream_begin(side, packet->acknowledgement, packet->sequence + packet->payload_bytes,
+			    false);
+}
+
 VERIFIED_ONCE enum action stream_from_server(struct __sk_buff *skb, struct side *side,
 					     struct reader *reader)
 {
@@ -165,8 +186,7 @@ VERIFIED_ONCE enum action stream_from_server(struct __sk_buff *skb, struct side 
 
 	if (!stream) {
 		if (!bits && !side_arrives(side) && !env_is_recording())
-			stream_begin(side, packet->acknowledgement,
-				     packet->sequence + packet->payload_bytes, false);
+			stream_adopt_for_server(skb, side);
 		return ACTION_PASS;
 	}
 	// An earlier connection had the same ports.

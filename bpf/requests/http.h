@@ -32,6 +32,21 @@ static __always_inline void message_restart(struct message *message, enum http_s
 	message->value = 0;
 }
 
+// For a message that is to be kept. The states that may be in a secret need only its hash, and junk
+// only its start.
+static __always_inline void message_hide_secrets(struct message *message)
+{
+	struct token *token = &message->token;
+	__u32 state = message->state == HTTP_ESCAPE ? message->resumed_state : message->state;
+
+	if (state == HTTP_QUERY_VALUE || state == HTTP_COOKIE_VALUE || state == HTTP_VALUE ||
+	    state == HTTP_TARGET_REST)
+		__builtin_memset(token->text, 0, sizeof(token->text));
+	else if (state == HTTP_JUNK)
+		__builtin_memset(token->text + sizeof(token->first_eight), 0,
+				 sizeof(token->text) - sizeof(token->first_eight));
+}
+
 static __always_inline bool message_is_in_head(const struct message *message)
 {
 	return message->state >= HTTP_METHOD && !(message->flags & MESSAGE_IN_BODY);
@@ -48,8 +63,10 @@ static __always_inline void reader_settle_client(struct reader *reader)
 static __always_inline void http_take_proxied(struct reader *reader, struct client_address client)
 {
 	reader->message.flags &= (__u16)~MESSAGE_IS_FIRST;
-	if (reader->is_from_proxy)
+	if (reader->is_from_proxy) {
 		reader->proxied = client;
+		reader->has_read_proxy_header = true;
+	}
 	reader_settle_client(reader);
 }
 

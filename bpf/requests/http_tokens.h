@@ -180,7 +180,7 @@ static __always_inline enum reading http_enter(struct reader *reader, enum http_
 	token->hash = settings.text_salt;
 	token->start = reader_position(reader);
 	token->bytes = 0;
-	token->first_eight = 0;
+	__builtin_memset(token->text, 0, sizeof(token->text));
 	return READ_ON;
 }
 

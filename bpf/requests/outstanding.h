@@ -33,6 +33,14 @@ VERIFIED_ONCE int place_leave(const struct side *side, __u32 number)
 	return connections_close(connections_search(tag, tag), tag);
 }
 
+// For a connection that has been taken up. It may have had a stream that was crowded out.
+VERIFIED_ONCE int places_leave_all(const struct side *side)
+{
+	for (__u32 number = 0; settings.connection_sets && number < MAX_OUTSTANDING; number++)
+		place_leave(side, number);
+	return 0;
+}
+
 // For a request that fits its limits. Another CPU may yet have taken the last place.
 VERIFIED_ONCE int place_take(struct __sk_buff *skb, struct side *side, struct stream *stream,
 			     struct workspace *work)
@@ -61,13 +69,19 @@ VERIFIED_ONCE int place_take(struct __sk_buff *skb, struct side *side, struct st
 // The oldest has been answered whole, or never will be.
 VERIFIED_ONCE int stream_retire_request(const struct side *side, struct stream *stream)
 {
-	if (!side || !stream || !stream_outstanding(stream))
+	if (!side || !stream)
 		return 0;
-	if (stream->placed & request_bit(stream->answered)) {
-		__sync_fetch_and_and(&stream->placed, ~request_bit(stream->answered));
-		place_leave(side, stream->answered);
+
+	__u32 number = READ_ONCE(stream->answered);
+
+	// The two directions may be on two CPUs.
+	if (number == READ_ONCE(stream->requests) ||
+	    __sync_val_compare_and_swap(&stream->answered, number, number + 1) != number)
+		return 0;
+	if (stream->placed & request_bit(number)) {
+		__sync_fetch_and_and(&stream->placed, ~request_bit(number));
+		place_leave(side, number);
 	}
-	stream->answered++;
 	return 0;
 }
 

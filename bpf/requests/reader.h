@@ -46,6 +46,7 @@ struct reader {
 	bool is_from_proxy; // the connection is, and so any PROXY header is believed
 	bool reads_query;
 	bool may_name_client;
+	bool has_read_proxy_header;
 
 	// The segment, in sequence numbers.
 	__u32 start;

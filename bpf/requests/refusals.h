@@ -117,6 +117,18 @@ static __always_inline enum action stream_play_server(struct __sk_buff *skb, str
 									 : ACTION_DROP;
 }
 
+// In other streams the count of what is outstanding tells this.
+static __always_inline bool segment_has_earlier_requests(const struct stream *stream,
+							 const struct side *side,
+							 const struct reader *reader)
+{
+	__u32 cutoff = stream->refusal.cutoff;
+
+	return (stream->request.flags & (MESSAGE_IS_UNSURE | MESSAGE_IS_HTTP2)) &&
+	       side->packet.payload_bytes && sequence_before(reader->start, cutoff) &&
+	       sequence_before(stream->confirmed, cutoff);
+}
+
 // For a client's segment of a stream that has a refusal.
 VERIFIED_ONCE enum action stream_carry_out_refusal(struct __sk_buff *skb, struct side *side,
 						   struct stream *stream, struct reader *reader)
@@ -130,10 +142,7 @@ VERIFIED_ONCE enum action stream_carry_out_refusal(struct __sk_buff *skb, struct
 	if ((side_is_dns(side) ? dns_is_quiet(stream, side)
 			       : stream_is_quiet(stream, &side->packet)) &&
 	    side->packet.acknowledgement - stream->server_next < MAX_DATAGRAM_BYTES &&
-	    (!side->packet.payload_bytes ||
-	     !sequence_before(reader->start, stream->refusal.cutoff) ||
-	     !(stream->request.flags & (MESSAGE_IS_UNSURE | MESSAGE_IS_HTTP2)) ||
-	     !sequence_before(stream->confirmed, stream->refusal.cutoff)))
+	    !segment_has_earlier_requests(stream, side, reader))
 		return stream_make_refusal(skb, side, stream, reader);
 	return stream_pass_before(skb, side, reader, stream->refusal.cutoff);
 }

@@ -38,21 +38,46 @@ static __always_inline struct stream *stream_make(__u64 key)
 									   : stream_find(key);
 }
 
-// Whether only this host's own view of the client's bytes can be believed. A proxy or a program of
-// this host does not lie about its framing.
+// Whether the sender may send other bytes in place of some that the stack has discarded. The TCP of
+// a proxy or of this host does not.
 static __always_inline bool side_is_doubted(const struct side *side)
 {
 	return side->direction == DIRECTION_IN && !(side->packet.traits & TRAIT_FROM_PROXY) &&
 	       !side->is_passive;
 }
 
+// Whether the service's proxies send PROXY headers, and so pass on their clients' own bytes.
+static __always_inline bool side_is_relayed(const struct side *side)
+{
+	const struct protocol_plan *plan = protocol_at(side->protocol);
+
+	return plan && plan->has_seen_proxy_header && (side->packet.traits & TRAIT_FROM_PROXY) &&
+	       !side->is_passive;
+}
+
+static __always_inline void side_note_proxy_header(const struct side *side)
+{
+	struct protocol_plan *plan = array_at(&protocol_plans, side->protocol - 1U);
+
+	if (plan && !plan->has_seen_proxy_header)
+		plan->has_seen_proxy_header = true;
+}
+
+// About where a body ends.
+static __always_inline bool side_may_lie(const struct side *side)
+{
+	return side_is_doubted(side) || side_is_relayed(side);
+}
+
 // For a stream of which bytes before `next` have gone unread.
 static __always_inline void stream_lose_requests(struct message *request, const struct side *side,
 						 __u32 next)
 {
+	bool may_lie = side_may_lie(side);
+
 	request->next = next;
-	request->flags = side_is_doubted(side) ? MESSAGE_IS_UNSURE : 0;
-	message_restart(request, side_is_doubted(side) ? HTTP_START : HTTP_LOST);
+	request->flags = may_lie ? MESSAGE_IS_UNSURE : 0;
+	message_restart(request, may_lie ? HTTP_START : HTTP_LOST);
 }
 
 // `next` and `server_next` are where the two directions stand.
@@ -67,6 +92,8 @@ VERIFIED_ONCE int stream_begin(const struct side *side, __u32 next, __u32 server
 	stream->answer.next = stream->server_next = server_next;
 	stream->sees_server = side->verified || !side->from_initiator;
 	stream->has_missed_answers = !is_at_start;
+	stream->is_unacknowledged = is_at_start;
+	stream->may_hide_client = !is_at_start && side_is_relayed(side);
 	message_restart(&stream->answer, is_at_start ? HTTP_START : HTTP_LOST);
 	if (!is_at_start) {
 		stream_lose_requests(&stream->request, side, next);
@@ -136,8 +163,10 @@ VERIFIED_ONCE int stream_adopt(struct __sk_buff *skb, const struct side *side)
 
 static __always_inline void stream_confirm(struct stream *stream, __u32 acknowledgement)
 {
-	if (sequence_before(stream->confirmed, acknowledgement))
-		stream->confirmed = acknowledgement;
+	if (!sequence_before(stream->confirmed, acknowledgement))
+		return;
+	stream->confirmed = acknowledgement;
+	stream->is_unacknowledged = false;
 }
 
 // A long body is passed over in steps. `progress` is how far it is known to have come.

@@ -171,7 +171,8 @@ struct protocol_plan {
 	bool is_dry_run;
 	// The service id of the places under `concurrent` of requests that no route takes.
 	__u16 places_id;
-	__u16 unused;
+	bool has_seen_proxy_header; // the programs write this
+	__u8 unused;
 };
 
 enum {

@@ -12,7 +12,7 @@ struct token {
 	__u32 start;
 	__u32 bytes;
 	union {
-		__u8 text[TOKEN_TEXT_BYTES];
+		__u8 text[TOKEN_TEXT_BYTES] __attribute__((aligned(8)));
 		__u64 first_eight;
 	};
 };
@@ -74,6 +74,10 @@ struct stream {
 	bool sees_server;
 	bool is_server_closed;
 	bool is_call_unfinished; // the call that is pending has more to send
+	bool is_unacknowledged;	 // it began with its handshake, and the server has none of it yet
+	bool may_hide_client;	 // it may have begun with a PROXY header that went unseen
+	bool has_unasked_answer;
+	__u8 unused[5];
 	// Of DNS.
 	bool has_transfer;
 	__u8 surplus_answers;
