@@ -152,6 +152,7 @@ VERIFIED_ONCE int stream_read_head(struct __sk_buff *skb, struct side *side, str
 		return false;
 	request_start(side, work);
 	if (likely(reading == READ_HEAD)) {
+		stream->head_end = message->next;
 		if (stream_is_full(stream, side))
 			stream_retire_request(side, stream);
 		request_prepare(work, reader, READER_OF_HOOKS);

@@ -99,19 +99,20 @@ static __always_inline bool http_passes_white_space(struct reader *reader, __u8 
 	return true;
 }
 
-// For Content-Length and Transfer-Encoding, each of which must be one word. `escaped` keeps that
-// word's length while white space follows it.
+// For Content-Length and Transfer-Encoding, each of which must be one word.
 static __always_inline enum reading http_on_framing(struct reader *reader, __u8 byte)
 {
 	struct message *message = &reader->message;
 	const struct token *token = &message->token;
 
-	if ((message->flags & MESSAGE_HAS_GAP) && token->bytes != message->escaped)
+	if (message_has_second_word(message))
 		return READ_MALFORMED;
-	if (is_white_space(byte)) {
-		message->flags |= token->bytes ? MESSAGE_HAS_GAP : 0;
-		message->escaped = (__u8)token->bytes;
-		return READ_ON;
+	if (is_white_space(byte))
+		return http_note_gap(message);
+	// Other codings may come before `chunked`.
+	if (byte == ',' && !token_is(token, 7, EIGHT('c', 'h', 'u', 'n', 'k', 'e', 'd', 0))) {
+		message->flags &= (__u16)~MESSAGE_HAS_GAP;
+		return http_enter(reader, HTTP_CODING);
 	}
 	if (!is_line_end(byte) || (message->flags & MESSAGE_IS_CHUNKED))
 		return READ_MALFORMED;
@@ -187,10 +188,14 @@ static __always_inline enum reading http_on_junk(struct reader *reader, __u8 byt
 	bool lacks_first_letter =
 		message->token.first_eight << 16 == EIGHT(0, 0, 'T', 'T', 'P', '/', '1', '.');
 	bool is_version = (token_starts_as_version(&message->token) || lacks_first_letter) &&
-			  IS_WITHIN(token_last(&message->token), '0', '9');
+			  IS_WITHIN(token_last(&message->token), '0', '9') &&
+			  !message_has_second_word(message);
 
+	if (byte != '\n' && is_version)
+		return http_note_gap(message);
+	message->flags &= (__u16)~MESSAGE_HAS_GAP;
 	if (byte != '\n')
-		return is_version ? READ_ON : http_enter(reader, HTTP_JUNK);
+		return http_enter(reader, HTTP_JUNK);
 	if (is_version) {
 		reader->request.is_irregular = true;
 		message->flags |= MESSAGE_IN_FIELDS;

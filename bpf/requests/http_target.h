@@ -199,9 +199,10 @@ static __always_inline enum reading http_on_version(struct reader *reader, __u8 
 	struct message *message = &reader->message;
 
 	if (byte == ' ' && (!message->token.bytes || token_is_version(&message->token)))
-		return READ_ON;
+		return http_note_gap(message);
 	if (!is_line_end(byte) || !token_is_version(&message->token))
 		return READ_MALFORMED;
+	message->flags &= (__u16)~MESSAGE_HAS_GAP;
 	message->flags |=
 		MESSAGE_IN_FIELDS | (token_last(&message->token) == '0' ? MESSAGE_IS_HTTP10 : 0);
 	if (message->flags & MESSAGE_IS_UNSURE)

@@ -80,7 +80,7 @@ static const __u16 byte_classes[256] = { CLASSES_64(0), CLASSES_64(64), CLASSES_
 	STATE(SKIP, CLASS_ANY) /* http_skip_lines() is its run */ \
 	STATE(NAME, CLASS_BLANK | CLASS_COLON | CLASS_CAPITAL) \
 	STATE(LENGTH, CLASS_CONTROL | CLASS_SPACE) \
-	STATE(CODING, CLASS_BLANK | CLASS_CAPITAL) \
+	STATE(CODING, CLASS_BLANK | CLASS_COMMA | CLASS_CAPITAL) \
 	STATE(HOST, CLASS_BLANK | CLASS_COLON | CLASS_CAPITAL) \
 	STATE(CLIENT, CLASS_BLANK | CLASS_COMMA) \
 	STATE(COOKIE_NAME, CLASS_BLANK | CLASS_COOKIE) \
@@ -182,6 +182,19 @@ static __always_inline enum reading http_enter(struct reader *reader, enum http_
 	token->bytes = 0;
 	__builtin_memset(token->text, 0, sizeof(token->text));
 	return READ_ON;
+}
+
+// For white space in what must be one word.
+static __always_inline enum reading http_note_gap(struct message *message)
+{
+	message->flags |= message->token.bytes ? MESSAGE_HAS_GAP : 0;
+	message->word_bytes = (__u8)message->token.bytes;
+	return READ_ON;
+}
+
+static __always_inline bool message_has_second_word(const struct message *message)
+{
+	return (message->flags & MESSAGE_HAS_GAP) && message->token.bytes != message->word_bytes;
 }
 
 // Has the state read the last byte again.

@@ -33,6 +33,9 @@ VERIFIED_ONCE __u32 pieces_retire(struct stream *stream)
 {
 	__u32 free = STREAM_PIECES;
 
+	if (stream && !sequence_before(stream->confirmed,
+				       stream->unrecorded.start + stream->unrecorded.bytes))
+		stream->unrecorded.bytes = 0;
 	for (__u32 i = STREAM_PIECES; stream && i--;) {
 		struct piece *piece = &stream->pieces[i];
 
@@ -69,6 +72,10 @@ VERIFIED_ONCE int pieces_allow(struct __sk_buff *skb, struct stream *stream, str
 	pieces_retire(stream);
 	if (sequence_before(reader->end, read_end))
 		read_end = reader->end;
+	if (stream->unrecorded.bytes &&
+	    sequence_before(reader->start, stream->unrecorded.start + stream->unrecorded.bytes) &&
+	    sequence_before(stream->unrecorded.start, read_end))
+		return false;
 	for (int i = 0; i < STREAM_PIECES; i++)
 		if (!piece_allows(skb, reader, &stream->pieces[i], read_end))
 			return false;
@@ -88,36 +95,54 @@ VERIFIED_ONCE __u32 pieces_align_end(const struct stream *stream, const struct r
 	return reader ? reader->end : 0;
 }
 
-// Adds one for the first wire segment that has been read. The last free one takes in all the rest.
+// A fast sender can be many segments ahead of the server's socket. Heads that find no piece cannot
+// be sent again at all. The lines of chunks can, and a request that is then hidden among them ends
+// the connection at its answer.
+static __always_inline void pieces_note_unrecorded(struct stream *stream, __u32 start)
+{
+	__u32 end = message_has_partial_head(&stream->request) ? stream->request.next
+							       : stream->head_end;
+
+	if (end - start - 1 >= MAX_PACKET_BYTES)
+		return;
+	if (!stream->unrecorded.bytes)
+		stream->unrecorded.start = start;
+	stream->unrecorded.bytes = end - stream->unrecorded.start;
+}
+
+// Adds one for the first wire segment that has been read. Returns false if none was free.
 VERIFIED_ONCE int pieces_add_one(struct __sk_buff *skb, struct stream *stream,
 				 struct reader *reader)
 {
 	__u64 index = pieces_retire(stream);
 
-	barrier_var(index);
-	if (!stream || !reader || index >= STREAM_PIECES)
+	if (!stream || !reader)
 		return false;
 
-	struct piece *piece = &stream->pieces[index];
 	__u32 wire = lowest_bit(reader->framed_wires);
 	__u32 start = reader->start + wire * reader->wire_bytes, end = start + reader->wire_bytes;
 
-	reader->framed_wires &= reader->framed_wires - 1;
-	piece->start =
-		sequence_before(start, reader->framing_start) ? reader->framing_start : start;
-	piece->bytes = end - piece->start;
-	if (!reader->framed_wires || pieces_retire(stream) == STREAM_PIECES) {
-		piece->bytes = reader->framing_end - piece->start;
-		reader->framed_wires = 0;
+	if (sequence_before(start, reader->framing_start))
+		start = reader->framing_start;
+	barrier_var(index);
+	if (index >= STREAM_PIECES) {
+		pieces_note_unrecorded(stream, start);
+		return false;
 	}
+
+	struct piece *piece = &stream->pieces[index];
+
+	reader->framed_wires &= reader->framed_wires - 1;
+	piece->start = start;
+	piece->bytes = (reader->framed_wires ? end : reader->framing_end) - start;
 	piece->digest = piece_digest(skb, reader, piece);
 	return true;
 }
 
-// For a segment that has been read, of a stream that had a piece free.
+// For a segment that has been read.
 VERIFIED_ONCE int pieces_add(struct __sk_buff *skb, struct stream *stream, struct reader *reader)
 {
-	for (int i = 0; reader && i < STREAM_PIECES && READ_ONCE(reader->framed_wires); i++)
+	for (int i = 0; reader && i <= STREAM_PIECES && READ_ONCE(reader->framed_wires); i++)
 		if (!pieces_add_one(skb, stream, reader))
 			break;
 	return 0;

@@ -45,18 +45,14 @@ stream_refuse_resend(struct __sk_buff *skb, const struct side *side, struct stre
 }
 
 // Whether the reading can go on with this segment, as far as its sequence numbers tell.
-static __always_inline bool stream_can_follow(struct stream *stream, const struct side *side,
+static __always_inline bool stream_can_follow(const struct stream *stream,
 					      const struct reader *reader)
 {
 	const struct message *request = &stream->request;
 
-	if (sequence_before(request->next, reader->start))
-		return false;
-	if (!sequence_before(request->next, reader->end))
-		return true;
-	if (request->state == HTTP_BODY && request->body_bytes)
-		return false;
-	return !side_is_doubted(side) || pieces_retire(stream) < STREAM_PIECES;
+	return !sequence_before(request->next, reader->start) &&
+	       (!sequence_before(request->next, reader->end) || request->state != HTTP_BODY ||
+		!request->body_bytes);
 }
 
 // For a stream whose server has bytes that were never read. If a client that is doubted may have
@@ -119,8 +115,7 @@ VERIFIED_ONCE enum action stream_check_place(struct __sk_buff *skb, struct side 
 		return ACTION_DROP;
 	message_follow_body(request, stream->confirmed);
 
-	bool is_in_step = lag <= MAX_UNACKNOWLEDGED_BYTES &&
-			  stream_can_follow(stream, side, reader) &&
+	bool is_in_step = lag <= MAX_UNACKNOWLEDGED_BYTES && stream_can_follow(stream, reader) &&
 			  !sequence_before(request->next, stream->confirmed) &&
 			  (!is_doubted || pieces_allow(skb, stream, reader, request->next));
 
@@ -131,11 +126,14 @@ VERIFIED_ONCE enum action stream_check_place(struct __sk_buff *skb, struct side 
 		message_follow_body(request, stream->confirmed);
 		if (sequence_before(request->next, stream->confirmed))
 			stream_skip_unread(side, stream);
-		if (env_is_recording() && !stream_can_follow(stream, side, reader))
+		if (env_is_recording() && !stream_can_follow(stream, reader))
 			stream_lose_requests(request, side, reader->start);
-		if (!stream_can_follow(stream, side, reader))
-			return side->is_passive || request->state == HTTP_LOST ? ACTION_GO_ON
-									       : ACTION_DROP;
+		if (!stream_can_follow(stream, reader)) {
+			if (side->is_passive || request->state == HTTP_LOST)
+				return ACTION_GO_ON;
+			count(COUNTER_OUT_OF_ORDER, side->packet.segments, 0);
+			return ACTION_DROP;
+		}
 		if (is_doubted && !stream_align_resend(skb, side, stream, reader))
 			return ACTION_DROP;
 		if (is_doubted &&

@@ -35,7 +35,9 @@
 	ROW(COUNTER_UNTRACKED, KIND_EVENT, "untracked", \
 	    "Connections not counted, for want of room; raise `capacity`") \
 	ROW(COUNTER_UNREPORTED, KIND_EVENT, "unreported", \
-	    "Calls not counted, because the agent fell behind")
+	    "Calls not counted, because the agent fell behind") \
+	ROW(COUNTER_OUT_OF_ORDER, KIND_EVENT, "out_of_order", \
+	    "Segments of requests that came ahead of a lost one, and had to be sent again")
 
 // A budget that refuses in its own name, among the reasons of the top level.
 #define STRAY_BUDGET_NAME "stray"

@@ -27,7 +27,10 @@ struct message {
 	__u8 state;
 	__u8 resumed_state; // after a line's end, an escape or a body
 	__u8 value;	    // that the token will be, or 0
-	__u8 escaped;	    // an escape's first digit
+	union {
+		__u8 escaped;	 // an escape's first digit
+		__u8 word_bytes; // of the token, before white space
+	};
 	struct token token;
 };
 
@@ -69,6 +72,8 @@ struct stream {
 	__u32 server_next;
 	__u32 read_s; // when a piece was last added
 	struct piece pieces[STREAM_PIECES];
+	struct piece unrecorded; // bytes of heads for which no piece was free
+	__u32 head_end;		 // of the last that was read
 	struct stream_refusal refusal;
 	bool has_missed_answers;
 	bool sees_server;

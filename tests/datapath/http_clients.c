@@ -144,3 +144,19 @@ Test(http_clients, are_limited_listed_and_banned_in_place_of_their_proxy)
 	expect_number(http_status(proxy, BANNING_PORT, FOR(V4)), ADMITTED);
 	expect_number(http_status(proxy, BANNING_PORT, GET("/")), ADMITTED);
 }
+
+// Its PROXY header has gone unseen, and the proxy passes on whatever its client writes.
+Test(http_clients, are_not_named_in_an_older_stream_of_a_proxy_that_relays)
+{
+	struct prefix proxy = client(FAMILY_V4, 9, 1);
+
+	load_http_rules(RULES);
+	expect_number(http_status(proxy, PORT, "PROXY TCP6 " V6 " ::1 4711 80\r\n" GET("/")),
+		      ADMITTED);
+
+	struct http_ends older = http_ends_of(proxy, PORT);
+
+	server_acknowledges(&older);
+	expect_number(http_exchange(&older, FOR(V4)), ADMITTED);
+	expect_number(http_status(address(V4), PORT, GET("/")), ADMITTED);
+}

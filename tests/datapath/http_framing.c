@@ -276,6 +276,7 @@ static void expect_tunnels(void)
 		  ADMITTED },
 		{ GET_WITH("Upgrade: websocket"), OK_ANSWER, STATUS_MALFORMED },
 		{ "CONNECT a:443 HTTP/1.1\r\n\r\n", "HTTP/1.1 200 OK\r\n\r\n\x16\x03", ADMITTED },
+		{ "CONNECT / HTTP/1.1\r\n\r\n", OK_ANSWER, STATUS_MALFORMED },
 		{ "CONNECT a:443 HTTP/1.1\r\n\r\n", "HTTP/1.1 405 No\r\nContent-Length: 0\r\n\r\n",
 		  STATUS_MALFORMED },
 	};
@@ -560,8 +561,10 @@ Test(http_framing, a_stream_is_taken_up_in_mid_course)
 		expect_number(client_says(&ends, POST("Content-Length: 8")).status, ADMITTED);
 		expect_number(http_exchange(&ends, "{\"a\": 1}"), ADMITTED);
 		expect_number(http_exchange(&ends, CHUNKED "1\r\na\r\n0\r\n\r\n"), ADMITTED);
+		expect_number(client_says(&ends, POST("Content-Length: 25")).status, ADMITTED);
+		expect_number(http_exchange(&ends, "\nGET /b HTTP/1.1 200 51\n\n"), ADMITTED);
 		expect_number(http_exchange(&ends, GET("/a")), ADMITTED);
-		expect_number(requests_admitted("s.a") - before, 3);
+		expect_number(requests_admitted("s.a") - before, 4);
 		expect_number(client_says(&ends, SHUT).status, STATUS_TOO_MANY);
 	}
 	for_each_case(text, hidden) {
@@ -573,4 +576,46 @@ Test(http_framing, a_stream_is_taken_up_in_mid_course)
 				strlen(*text) - 1, "In segments of %zu: %s", bytes, *text);
 		}
 	}
+}
+
+// The server acknowledges nothing meanwhile, as when its program holds the socket.
+static void expect_fast_chunks_pass(void)
+{
+	static const char chunk[] = "1\r\na\r\n";
+	struct http_ends ends = http_connect(newcomer(), PORT);
+
+	expect_number(client_says(&ends, POST("Transfer-Encoding: gzip, chunked")).status,
+		      ADMITTED);
+	for (int copy = 0; copy < 2; copy++)
+		for (int64_t i = 0; i < 100; i++)
+			expect_number(client_segment(&ends, i * (int64_t)strlen(chunk), chunk,
+						     strlen(chunk), TCP_BIT_ACK)
+					      .status,
+				      ADMITTED);
+}
+
+static void expect_unasked_errors_end_it(void)
+{
+	static const char error[] = "HTTP/1.1 401 No\r\nContent-Length: 0\r\n\r\n";
+	struct http_ends ends = http_connect(newcomer(), PORT);
+
+	expect_number(http_exchange(&ends, GET("/a")), ADMITTED);
+	expect_number(server_says(&ends, error).status, ADMITTED);
+	cr_expect(server_says(&ends, error).bits & TCP_BIT_RST);
+}
+
+static void expect_nothing_before_the_start(void)
+{
+	struct http_ends ends = http_connect(newcomer(), PORT);
+
+	expect_number(client_segment(&ends, -100000, SHUT, strlen(SHUT), TCP_BIT_ACK).status,
+		      DROPPED);
+}
+
+Test(http_framing, holds_with_a_server_that_lags_or_reads_otherwise)
+{
+	load_framing_rules();
+	expect_fast_chunks_pass();
+	expect_unasked_errors_end_it();
+	expect_nothing_before_the_start();
 }
