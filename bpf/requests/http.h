@@ -42,7 +42,7 @@ static __always_inline void message_hide_secrets(struct message *message)
 	if (state == HTTP_QUERY_VALUE || state == HTTP_COOKIE_VALUE || state == HTTP_VALUE ||
 	    state == HTTP_TARGET_REST)
 		__builtin_memset(token->text, 0, sizeof(token->text));
-	else if (state == HTTP_JUNK)
+	else if (state == HTTP_JUNK && !token_starts_as_version(token))
 		__builtin_memset(token->text + sizeof(token->first_eight), 0,
 				 sizeof(token->text) - sizeof(token->first_eight));
 }
