@@ -5,6 +5,7 @@
 BEGIN {
 	MAX_FRAMES = 8
 	MAX_BYTES = 512
+	MAX_MAPS = 64
 	MAX_BYTES_ABOVE_TAIL_CALL = 255
 	FRAME_STEP_BYTES = 32
 	INSTRUCTION_BYTES = 8
@@ -58,6 +59,11 @@ $3 == "F" && !section {
 		programs[++program_count] = $NF
 }
 
+# Each section of variables is one map.
+$3 == "O" && !section {
+	map_of[$NF] = $4 == ".maps" ? $NF : $4
+}
+
 /^Disassembly of section / {
 	settle_call()
 	section = substr($4, 1, length($4) - 1)
@@ -90,6 +96,8 @@ $2 ~ /^R_BPF_64_(32|64)$/ {
 		add_call($3)
 	else if ($3 == ".text")
 		add_call(function_at[$3, has_pending_call ? INSTRUCTION_BYTES * (operand + 1) : operand])
+	else
+		maps_of[caller] = maps_of[caller] " " ($3 in map_of ? map_of[$3] : $3)
 	has_pending_call = 0
 }
 
@@ -121,6 +129,20 @@ function walk(name,    i, callee, deepest, greatest, above) {
 	bytes_above_tail_call[name] = above
 }
 
+# Counts the maps that `name` and its callees use, but for those that `program` has met already.
+function count_maps(program, name,    names, count, i) {
+	if ((program, name) in is_counted)
+		return 0
+	is_counted[program, name] = 1
+	for (i = split(maps_of[name], names, " "); i > 0; i--) {
+		count += !((program, "map " names[i]) in is_counted)
+		is_counted[program, "map " names[i]] = 1
+	}
+	for (i = 1; i <= callee_count[name]; i++)
+		count += count_maps(program, callees[name, i])
+	return count
+}
+
 function hold(program, figure, most, unit) {
 	if (figure <= most)
 		return
@@ -133,6 +155,7 @@ function report(program) {
 	printf "%-16s %3d frames: %s\n", program, frames[program], frames_chain[program]
 	printf "%-16s %3d bytes:  %s\n", "", bytes[program], bytes_chain[program]
 	fflush()
+	hold(program, count_maps(program, program), MAX_MAPS, "maps")
 	hold(program, frames[program], MAX_FRAMES, "frames")
 	hold(program, bytes[program], MAX_BYTES, "bytes of stack")
 	hold(program, bytes_above_tail_call[program], MAX_BYTES_ABOVE_TAIL_CALL,
