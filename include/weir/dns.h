@@ -22,7 +22,7 @@ enum dns_flag {
 	DNS_IS_ANSWER = 0x8000,
 };
 
-enum { DNS_NOERROR, DNS_SERVFAIL = 2, DNS_NXDOMAIN, DNS_REFUSED = 5 };
+enum { DNS_NOERROR = 0, DNS_SERVFAIL = 2, DNS_NXDOMAIN = 3, DNS_REFUSED = 5 };
 enum { DNS_TYPE_IXFR = 251, DNS_TYPE_AXFR };
 
 struct dns_header {

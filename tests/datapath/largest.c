@@ -150,6 +150,14 @@ static void expect_every_flag_on(const struct btf *types, const struct settings 
 	}
 }
 
+// Two of the programs hold the parsers of requests as well as a whole decision.
+static unsigned most_instructions(const char *name)
+{
+	bool has_parsers = strcmp(name, "weir_streams") == 0 || strcmp(name, ASK_PROGRAM) == 0;
+
+	return has_parsers ? VERIFIER_MAX_INSTRUCTIONS / 3 * 2 : VERIFIER_MAX_INSTRUCTIONS / 2;
+}
+
 // The simulator's programs have the kernel's clocks pruned away, so this loads those of `up`.
 static void expect_room_in_the_verifier(const struct rules *rules)
 {
@@ -173,12 +181,12 @@ static void expect_room_in_the_verifier(const struct rules *rules)
 		unsigned count = verified_instructions(program_entry(&program, name));
 
 		cr_log_info("%s: %u instructions verified", name, count);
-		expect_between(count, 1, VERIFIER_MAX_INSTRUCTIONS / 2, "In %s.", name);
+		expect_between(count, 1, most_instructions(name), "In %s.", name);
 	}
 }
 
 // Features and depths decide the verifier's work, so this is the quick way to try another kernel.
-Test(largest, programs_take_under_half_of_the_verifier)
+Test(largest, programs_take_their_share_of_the_verifier)
 {
 	AUTO_TEXT yaml = { 0 };
 
@@ -190,7 +198,7 @@ Test(largest, programs_take_under_half_of_the_verifier)
 	expect_room_in_the_verifier(&rules);
 }
 
-Test(largest, rules_work_and_take_under_half_of_the_verifier)
+Test(largest, rules_work_and_take_their_share_of_the_verifier)
 {
 	AUTO_TEXT yaml = { 0 };
 

@@ -193,7 +193,8 @@ Test(flow_control, explains_wrong_refusals)
 	static const refusal cases[] = {
 		{ SERVICE("match: tcp, refuse: ^rejekt"), "did you mean reject?" },
 		{ SERVICE("match: tcp, refuse: ^divert"), "{divert: PORT}" },
-		{ SERVICE("match: tcp, refuse: ^[drop]"), "write one of drop, reject, busy" },
+		{ SERVICE("match: tcp, refuse: ^[drop]"),
+		  "write one of drop, reject, truncate, busy" },
 		{ SERVICE("match: tcp, refuse: ^{divert: 80, busy: a}"), "write one of" },
 		{ SERVICE("match: tcp, refuse: {divert: ^0}"), "from 1 to 65535" },
 		{ SERVICE("match: tcp, refuse: {^divrt: 80}"), "did you mean divert?" },

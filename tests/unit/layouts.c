@@ -62,6 +62,11 @@ static const struct held {
 	{ "flood_samples", 3, 0x478414207c272266 },
 	{ "sources", 3, 0xae04d039eefd49ba },
 	{ "hot_keys", 6, 0x016b04ada2719e7f },
+	{ "streams", 6, 0xc809315cee060a89 },
+	{ "heads", 6, 0xa33d79be44857068 },
+	{ "answered_names", 6, 0x009b89d4a418545d },
+	{ "asked_names", 6, 0x63e4b2e9b680c194 },
+	{ "favour_demands", 6, 0x24ca94610d9d5943 },
 	{ "tree_nodes", 3, 0x2df2b87983a6083b },
 	{ "tree_slots", 3, 0xc23592690c8664a6 },
 };
