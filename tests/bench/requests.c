@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <bpf/bpf.h>
 #include <err.h>
+#include <inttypes.h>
 #include <linux/ip.h>
 #include <linux/pkt_cls.h>
 #include <linux/tcp.h>
@@ -200,9 +201,9 @@ static bool measure(const struct row *row, int floor)
 	}
 	for (size_t i = 1; i <= row->routes; i++)
 		counted += subject_tally(&bench.subject, bench.subject.rules.services.items[i].name)
-				   .passed;
+				   .requests;
 	if (counted != untimed + TIMED_REQUESTS)
-		errx(EXIT_FAILURE, "the routes did not count every request");
+		errx(EXIT_FAILURE, "the routes counted %" PRIu64 " requests", counted);
 
 	double request_ns = hook_ns(&bench, HOOK_KIND_XDP) + hook_ns(&bench, HOOK_KIND_INGRESS);
 	double total_ns = request_ns + hook_ns(&bench, HOOK_KIND_EGRESS);

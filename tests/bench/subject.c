@@ -26,7 +26,8 @@ int subject_load(struct subject *subject, const char *rules_text, enum direction
 	struct error error;
 
 	for (enum hook_kind other = 0; other < HOOK_KIND_COUNT; other++)
-		options.wanted[other][LINK_KIND_ETHERNET] = other == hook || subject->has_every_hook;
+		options.wanted[other][LINK_KIND_ETHERNET] =
+			other == hook || subject->has_every_hook;
 	if (rules_parse_text(&subject->rules, "the rules", rules_text, &error) ||
 	    rules_read(&subject->rules, &error) || kernel_plan_inputs(&inputs, &error) ||
 	    plan_compile(&subject->rules, &inputs, &subject->plan, &error) ||
@@ -86,6 +87,8 @@ static void add_to_tally(struct tally *tally, const struct counter_label *label,
 {
 	bool is_of_service = !label->budget && is_same_name(label->service, service);
 
+	if (is_of_service && label->is_of_requests && label->kind == KIND_PASSED)
+		tally->requests += label->packets;
 	if (is_fixed_counter(label, COUNTER_DENIED))
 		tally->denied += label->packets;
 	else if (is_fixed_counter(label, COUNTER_ANSWERED) ||

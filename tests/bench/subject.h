@@ -28,6 +28,7 @@ struct tally {
 	uint64_t refused;      // by the service
 	uint64_t would_refuse; // of those passed
 	uint64_t answered;     // of those refused
+	uint64_t requests;     // admitted
 	uint64_t denied;       // by a list, before any service
 };
 
