@@ -63,6 +63,7 @@ static __always_inline bool text_key_place(struct charge *charge, const struct l
 	if (likely(charge->tag))
 		return true;
 	charge->tag = limit_tag(limit, hash_mix(limit->salt[packet->field[FIELD_FAMILY] & 1] ^
-						packet->field[FIELD_SOURCE_HIGH]));
+						packet->field[FIELD_SOURCE_HIGH]) +
+					       ((__u64)packet->transport << 56));
 	return false;
 }

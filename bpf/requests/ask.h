@@ -3,6 +3,7 @@
 #pragma once
 
 #include "inspect.h"
+#include "requests/dns_stream.h"
 #include "requests/hot_keys.h"
 #include "requests/police_request.h"
 #include "requests/streams.h"
@@ -21,7 +22,7 @@ VERIFIED_ONCE enum reading ask_read_part(struct __sk_buff *skb, struct reader *r
 	const struct service_plan *service = reader ? service_at(reader->question.service) : NULL;
 	const struct protocol_plan *plan = service ? protocol_at(service->protocol) : NULL;
 
-	if (!plan || plan->protocol == APP_DNS)
+	if (!plan || (plan->protocol == APP_DNS && !reader->question.only_inquires))
 		return READ_NO_SERVICE;
 
 	const struct question *question = &reader->question;
@@ -36,6 +37,8 @@ VERIFIED_ONCE enum reading ask_read_part(struct __sk_buff *skb, struct reader *r
 	reader->message.next = question->offset;
 	reader->message.flags = 0;
 	message_restart(&reader->message, HTTP_START);
+	if (settings.has_dns && plan->protocol == APP_DNS)
+		return reader->reading = dns_read(skb, reader);
 	if (stream) {
 		reader->message = stream->request;
 		head_restore(reader, question->id);
@@ -94,6 +97,9 @@ VERIFIED_ONCE int ask_inquire(struct __sk_buff *skb, struct reader *reader, stru
 		return 0;
 	work->packet = inquiry->packet;
 	request_prepare(work, reader, READER_OF_USERSPACE);
+	work->rank.name_standing = NAME_UNRANKED;
+	if (inquiry->packet.transport == TRANSPORT_UDP)
+		work->packet.transport = TRANSPORT_UDP;
 	inquiry->packet = work->packet;
 	inquiry->service = work->verdict.service;
 

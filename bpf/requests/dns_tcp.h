@@ -1,9 +1,9 @@
-// DNS on a stream (RFC 7766). A message's head is its length, its header and as many bytes as a
-// question can have, and the rest is passed over as a body is. Answers come in any order, so they
-// are only counted.
+// What a stream does for DNS. Answers come in any order, so they are only counted.
 #pragma once
 
 #include "requests/dns_names.h"
+#include "requests/dns_stream.h"
+#include "requests/hot_names.h"
 #include "requests/outstanding.h"
 
 // A server that has sent nothing for so long has ended any transfer, and ignored any other query.
@@ -11,94 +11,9 @@
 // As many may be due when a stream is taken up in mid-course.
 #define MAX_SURPLUS_ANSWERS 255
 
-// The one state in which a message has a part of its head. Its token counts those bytes, and its
-// status keeps the length.
-#define DNS_IN_HEAD HTTP_METHOD
-
 static __always_inline bool side_is_dns(const struct side *side)
 {
 	return settings.has_dns && side->is_dns;
-}
-
-// Adds to the head all that the segment has and that could be part of it. Returns how many bytes
-// that is, which is 0 if the frame lacks them.
-static __always_inline __u32 dns_load_head(struct __sk_buff *skb, struct reader *reader)
-{
-	struct message *message = &reader->message;
-	struct dns_message *dns = &reader->request.dns;
-	const __u64 most = sizeof(dns->length) + DNS_MAX_HEAD_BYTES;
-	__u64 held = message->token.bytes;
-	__u64 last = opaque(least_of(reader->end - message->next, most - held) - 1);
-
-	dns->length = message->status;
-	barrier_var(held);
-	barrier_var(last);
-	if (held >= most || last >= most ||
-	    bpf_skb_load_bytes(skb, reader->frame_offset + (message->next - reader->start),
-			       (__u8 *)&dns->length + held, (__u32)last + 1))
-		return 0;
-	message->status = dns->length;
-	return (__u32)last + 1;
-}
-
-// For a message of `length`, whose head has been loaded.
-VERIFIED_ONCE enum reading dns_end_head(struct reader *reader, __u32 length)
-{
-	if (!reader)
-		return READ_ALL;
-
-	struct message *message = &reader->message;
-	struct dns_message *dns = &reader->request.dns;
-	__u32 bytes = message->token.bytes - (__u32)sizeof(dns->length);
-
-	dns_read_question(dns, bytes, reader->is_of_answers);
-	barrier();
-	if (unlikely(reader->request.is_irregular)) {
-		dns->name_bytes = 0;
-		dns->has_question = true;
-	}
-	message->body_bytes = length - bytes;
-	// It may have been taken up within a message, and the next segment is the better guess.
-	if (unlikely(message->flags & MESSAGE_IS_UNSURE) && !dns->name_bytes)
-		message->body_bytes = reader->end - message->next;
-	reader->chunk_start = message->next;
-	reader->chunk_bytes = reader->at = 0;
-	return READ_HEAD;
-}
-
-// As http_read(). An answer's head is not kept between segments, so it ends with its first.
-VERIFIED_ONCE enum reading dns_read(struct __sk_buff *skb, struct reader *reader)
-{
-	if (!reader)
-		return READ_ALL;
-
-	struct message *message = &reader->message;
-	const __u32 prefix_bytes = sizeof(reader->request.dns.length);
-	__u32 start = message->next;
-
-	if (message->state == HTTP_BODY && !sequence_before(reader->end, start))
-		message_restart(message, HTTP_START);
-	if (message->state < HTTP_START || !sequence_before(start, reader->end))
-		return READ_ALL;
-	if (message->state == HTTP_START) {
-		request_clear(&reader->request);
-		message->state = DNS_IN_HEAD;
-		message->token.bytes = 0;
-	}
-
-	__u32 loaded = dns_load_head(skb, reader), length = bpf_ntohs(message->status);
-	__u32 wanted = prefix_bytes + (__u32)least_of(length, DNS_MAX_HEAD_BYTES);
-	__u32 taken = (__u32)least_of(loaded, wanted - message->token.bytes);
-
-	if (unlikely(!loaded))
-		return READ_MALFORMED;
-	message->token.bytes += taken;
-	message->next += taken;
-	reader_note_framing(reader, start, message->next);
-	if (message->token.bytes == wanted ||
-	    (reader->is_of_answers && message->token.bytes > prefix_bytes))
-		return dns_end_head(reader, length);
-	return READ_ALL;
 }
 
 // For a reader that has been given a stream's message, which is not at its start. Where bytes have
@@ -114,11 +29,12 @@ static __always_inline int dns_resume(struct reader *reader, const struct side *
 
 // For a query that has been decided on. A refusal may have to wait, and then needs the question.
 VERIFIED_ONCE int dns_note_query(const struct side *side, struct stream *stream,
-				 const struct reader *reader, struct workspace *work)
+				 struct reader *reader, struct workspace *work)
 {
 	if (!side || !stream || !reader || !work)
 		return 0;
 	dns_end_ranking(work, reader);
+	hot_names_note(reader, work);
 	if (work->verdict.refused_counter && !side->is_passive) {
 		head_store(READER_OF_HOOKS, side->stream_key);
 		return 0;

@@ -5,6 +5,7 @@
 #include "answers/dns_reply.h"
 #include "answers/refuse.h"
 #include "requests/dns_names.h"
+#include "requests/hot_names.h"
 #include "requests/police_request.h"
 
 // Copies whole words, and then the last eight bytes. Returns false unless the first buffer has all.
@@ -113,6 +114,7 @@ static __always_inline enum action dns_decide(const struct frame *frame, struct 
 		police(frame, work, DIRECTION_IN, service);
 	dns_end_ranking(work, reader);
 	request_count(work, service);
+	hot_names_note(reader, work);
 	if (!verdict->refused_counter)
 		return ACTION_PASS;
 	return query->name_bytes && !reader->is_fragment ? dns_refuse(frame, work, query)

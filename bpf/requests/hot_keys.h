@@ -102,6 +102,7 @@ VERIFIED_ONCE int key_sample_write(struct __sk_buff *skb, struct reader *reader,
 	sample->family = (__u8)family;
 	sample->source_mask = has_key ? limit->source_high_mask[family] : ~0ULL;
 	sample->source_high = packet->field[FIELD_SOURCE_HIGH] & sample->source_mask;
+	sample->form = KEY_OF_VALUES;
 	sample->value_count = 0;
 	sample->lacks_text = false;
 	for (__u64 place = 0; has_key && place < MAX_KEY_VALUES; place++)
@@ -152,13 +153,10 @@ VERIFIED_ONCE int hot_keys_sample(struct __sk_buff *skb, struct reader *reader,
 	return 0;
 }
 
-// For a request that has been decided on, while the reader still has its segment.
-static __always_inline void hot_keys_note(struct __sk_buff *skb, struct reader *reader,
-					  const struct workspace *work)
+// Returns whether the request is a sample, and then for how many others it stands.
+static __always_inline bool hot_keys_draw(struct reader *reader, const struct workspace *work,
+					  __u32 *others)
 {
-	if (ignores_sources || !(settings.limit_features & FEATURE_TEXT_KEY))
-		return;
-
 	struct key_pace *pace = &reader->key_pace;
 	__u32 epoch = (__u32)(work->clock.coarse_ns >> KEY_EPOCH_SHIFT);
 
@@ -168,6 +166,17 @@ static __always_inline void hot_keys_note(struct __sk_buff *skb, struct reader *
 	__u64 skipped = pace->count_in_epoch / REQUESTS_PER_SAMPLE_GAP;
 	__u64 dice = hash_mix(++pace->count ^ settings.text_salt) >> 32;
 
-	if (unlikely(dice * (skipped + 1) >> 32 == 0))
-		hot_keys_sample(skb, reader, work, (__u32)skipped);
+	*others = (__u32)skipped;
+	return dice * (skipped + 1) >> 32 == 0;
+}
+
+// For a request that has been decided on, while the reader still has its segment.
+static __always_inline void hot_keys_note(struct __sk_buff *skb, struct reader *reader,
+					  const struct workspace *work)
+{
+	__u32 skipped = 0;
+
+	if (!ignores_sources && (settings.limit_features & FEATURE_TEXT_KEY) &&
+	    unlikely(hot_keys_draw(reader, work, &skipped)))
+		hot_keys_sample(skb, reader, work, skipped);
 }

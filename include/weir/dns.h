@@ -24,6 +24,7 @@ enum dns_flag {
 
 enum { DNS_NOERROR = 0, DNS_SERVFAIL = 2, DNS_NXDOMAIN = 3, DNS_REFUSED = 5 };
 enum { DNS_TYPE_IXFR = 251, DNS_TYPE_AXFR };
+enum { DNS_CLASS_IN = 1 };
 
 struct dns_header {
 	__be16 id;

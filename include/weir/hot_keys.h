@@ -20,6 +20,10 @@ struct value_sample {
 	char text[SAMPLE_TEXT_BYTES]; // as it was sent
 };
 
+// A DNS name, and the zone that one is directly under, have their service's counter of admitted
+// requests.
+enum key_form { KEY_OF_VALUES, KEY_OF_NAME, KEY_OF_ZONE };
+
 struct key_sample {
 	__u64 key; // that of its tally, once the rest has been written
 	// Any part of the key that is its client's address.
@@ -28,8 +32,12 @@ struct key_sample {
 	__u8 family;
 	__u8 value_count; // 0 for a request that lacks one, and so is known by its address
 	bool lacks_text;  // that a later request may have at hand
-	__u8 unused[5];
-	struct value_sample value[MAX_KEY_VALUES];
+	__u8 form;
+	__u8 unused[4];
+	union {
+		struct value_sample value[MAX_KEY_VALUES];
+		__u64 name_words[DNS_NAME_WORDS]; // as it was sent
+	};
 };
 
 struct hot_key_set {

@@ -148,7 +148,7 @@ static struct why_question question_of(const struct probe *probe)
 
 	return (struct why_question){ is_inbound ? flow->source : flow->destination,
 				      is_inbound ? flow->destination : flow->source,
-				      flow->destination_port, flow->source_port, NULL };
+				      flow->destination_port, flow->source_port, .head = NULL };
 }
 
 // A question is of both transports and both directions. This takes the findings that bear on one

@@ -22,6 +22,8 @@ test_dig_goes_on_over_tcp() {
 	digs '*retrying in TCP*198.18.7.1*(TCP)*' www.example.com
 	digs '*retrying in TCP*198.18.7.2*(TCP)*' +noedns +norecurse mail.example.com
 	digs '*198.18.7.3*status: REFUSED*' +tcp +keepopen {ftp,www}.example.com
+	succeeds weir why "$CLIENT" --name a.example.com --type any
+	expect_match "$out" '*route dns.any*hottest*www.example.com*over UDP: 0 of 3*over TCP: 0 of 3*'
 }
 
 variants test_a_resolver_whose_address_is_forged_resolves in-4-native in-6-native
@@ -35,13 +37,21 @@ test_a_resolver_whose_address_is_forged_resolves() {
 		{www,mail}.example.com
 }
 
+test_status_says_when_tcp_leads_nowhere() {
+	arrange in-4
+	up server0 <<<'services: {dns: {match: udp/53, protocol: dns}}'
+	prints '*Service dns sends refused clients to TCP, but nothing on this host listens*' weir status
+	start_name_server
+	await shows '*but it matches no TCP*' weir status
+}
+
 test_pipelined_queries_are_all_counted() {
 	arrange in-4
 	start_name_server
 	dns_has 'limits: {each: {per: name, rate: 1M requests/s}}'
 	printf '%s.example.com A\n' www mail none >queries
 	prints '*Queries completed: *3000 *' on_client dnsperf -s "$SERVER" -m tcp -d queries -n 1000 -q 200
-	succeeds weir status --json
-	prints 3000 python3 -c 'import json, sys
-print(json.loads(sys.argv[1])["services"]["dns"]["requests"]["passed"])' "$out"
+	read_json "$(weir status --json)"
+	expect_got services.dns.requests.passed=3000
+	[[ $(weir status) != *'to TCP'* ]] || fail 'status finds fault with TCP'
 }

@@ -36,11 +36,11 @@ $(BUILD)/fuzz/%: $(BUILD)/fuzzed/tests/fuzz/targets/%.o $(BUILD)/fuzzed/tests/fu
 # A bucket's arithmetic must not wrap, though C allows it to.
 $(BUILD)/fuzzed/user/plan/bucket.o: FUZZ_FLAGS += -fsanitize=unsigned-integer-overflow
 
-# This one has the programs' own parser in it, which reads words at any address.
-HOSTED_FILE := tests/fuzz/targets/http_stream
-$(BUILD)/fuzzed/$(HOSTED_FILE).o: FUZZ_FLAGS += -fno-sanitize=alignment,function
-$(BUILD)/fuzzed/$(HOSTED_FILE).o $(BUILD)/objects/$(HOSTED_FILE).o \
-$(BUILD)/lint/$(HOSTED_FILE).c.tidy: private USER_FLAGS += -isystem bpf
+# These have the programs' own parsers in them, which read words at any address.
+HOSTED_FILES := $(addprefix tests/fuzz/targets/,http_stream dns_stream)
+$(HOSTED_FILES:%=$(BUILD)/fuzzed/%.o): FUZZ_FLAGS += -fno-sanitize=alignment,function
+$(HOSTED_FILES:%=$(BUILD)/fuzzed/%.o) $(HOSTED_FILES:%=$(BUILD)/objects/%.o) \
+$(HOSTED_FILES:%=$(BUILD)/lint/%.c.tidy): private USER_FLAGS += -isystem bpf
 
 $(BUILD)/fuzzed/%.o: %.c | $(SKELETON)
 	@mkdir -p $(@D)

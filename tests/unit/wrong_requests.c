@@ -7,6 +7,7 @@
 #define SERVICE(keys) "services: {shop: {" keys "}}"
 #define HTTP(keys) SERVICE("match: tcp/80, protocol: http, " keys)
 #define HTTPS(keys) SERVICE("match: tcp/443, protocol: https, " keys)
+#define DNS(keys) SERVICE("match: [udp/53, tcp/53], protocol: dns, " keys)
 #define ROUTE(keys) "routes: {a: {" keys "}}"
 #define LIMIT(keys) "limits: {l: {" keys "}}"
 #define PATH(path) HTTP(ROUTE("path: ^'" path "'"))
@@ -14,6 +15,34 @@
 #define EXCEPT(per, values) \
 	HTTP(ROUTE("path: '/:k', " LIMIT("rate: 1 rps, per: " per ", except: {" values "}")))
 #define TEN "abcdefghij"
+
+Test(wrong_requests, in_dns)
+{
+	static const refusal cases[] = {
+		{ SERVICE("match: udp/53, direction: out, protocol: ^dns"), "queries that arrive" },
+		{ SERVICE("match: udp/53, refuse: ^truncate"), "with 'protocol: dns'" },
+		{ DNS(LIMIT("rate: 1 pps, refuse: ^truncate")), "only a DNS query" },
+		{ DNS("refuse: ^busy"), "write truncate, drop or reject" },
+		{ DNS("client-header: ^X-Real-IP"), "has no headers" },
+		{ DNS(LIMIT("rate: 1 rps, per: ^host")), "count per name or type" },
+		{ PER("^name"), "only a DNS query has a name" },
+		{ DNS(LIMIT("concurrent: ^1 request")), "write a rate" },
+		{ DNS(LIMIT("rate: 1 rps, queue: ^1s")), "remove queue" },
+		{ DNS(ROUTE("path: ^/a")), "matches by zone and type" },
+		{ HTTP(ROUTE("zone: ^a")), "write 'protocol: dns'" },
+		{ DNS(ROUTE("observe: ^true")), "move this key to the service" },
+		{ DNS(ROUTE("zone: ^'*.a'")), "is a wildcard" },
+		{ DNS(ROUTE("zone: ^a..b")), "label that is empty" },
+		{ DNS(ROUTE("zone: ^a b")), "is not a name" },
+		{ DNS(ROUTE("type: ^AAA")), "like AAAA or TYPE65" },
+		{ DNS(ROUTE("type: ^TYPE65536")), "like AAAA or TYPE65" },
+		{ DNS("routes: {a: {zone: b}, ^c: {zone: a.B, type: A}}"), "can never match" },
+		{ DNS(LIMIT("rate: 1 rps, per: name, except: {a: 1 rps, ^A.: 2 rps}")),
+		  "the same value" },
+	};
+
+	expect_refusals(cases, ARRAY_LENGTH(cases));
+}
 
 Test(wrong_requests, in_a_service)
 {

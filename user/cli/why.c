@@ -1,4 +1,8 @@
+#include <arpa/inet.h>
+#include <string.h>
+
 #include "report/why/why.h"
+#include "rules/dns_texts.h"
 
 #include "base/text.h"
 #include "cli/command.h"
@@ -9,6 +13,8 @@ static const struct option_spec why_options[] = {
 	{ "local", 0, "ADDRESS", "this host's address, for limits that go by it", false },
 	{ "request", 0, "LINE", "explain this request, like 'POST /order/1?item=7'", false },
 	{ "header", 0, "LINE", "a header of that request, like 'X-User-Id: 7'", true },
+	{ "name", 0, "NAME", "explain a DNS query for this name", false },
+	{ "type", 0, "TYPE", "the type of that query; the default is A", false },
 	{ 0 },
 };
 
@@ -70,6 +76,39 @@ static int read_request(const struct arguments *arguments, char **head, struct e
 	return 0;
 }
 
+// Leaves `head` as it is without --name. The caller frees it.
+static int read_query(const struct arguments *arguments, char **head, size_t *bytes,
+		      struct error *error)
+{
+	const char *name = option_value(arguments, "name"), *type = option_value(arguments, "type");
+	struct dns_message query = { .header.questions = htons(1) };
+	uint16_t number = 0;
+
+	if (!name)
+		return type ? fail_invalid(error, "--type is of a DNS query; add --name") : 0;
+	if (*head)
+		return fail_invalid(error, "--name is of DNS and --request of HTTP; keep one");
+
+	const char *fault = dns_name_parse(name, (char *)query.question);
+
+	if (fault)
+		return fail_invalid(error, "--name %s", fault);
+	fault = dns_type_parse(type ? type : "A", &number);
+	if (fault)
+		return fail_invalid(error, "--type %s", fault);
+
+	size_t name_bytes = strlen((char *)query.question) + 1;
+	const uint16_t type_and_class[] = { htons(number), htons(DNS_CLASS_IN) };
+	size_t length = sizeof(query.header) + name_bytes + sizeof(type_and_class);
+
+	memcpy(query.question + name_bytes, type_and_class, sizeof(type_and_class));
+	query.length = htons((uint16_t)length);
+	*bytes = sizeof(query.length) + length;
+	*head = memcpy(allocate_zeroed(1, *bytes),
+		       (char *)&query + offsetof(struct dns_message, length), *bytes);
+	return 0;
+}
+
 static int run_why(const struct arguments *arguments, struct error *error)
 {
 	const char *local = option_value(arguments, "local");
@@ -80,7 +119,8 @@ static int run_why(const struct arguments *arguments, struct error *error)
 	    (local && read_address(local, &question.local, error)) ||
 	    read_port(arguments, "port", &question.port, error) ||
 	    read_port(arguments, "source-port", &question.source_port, error) ||
-	    read_request(arguments, &head, error))
+	    read_request(arguments, &head, error) ||
+	    read_query(arguments, &head, &question.query_bytes, error))
 		return -1;
 	question.head = head;
 	if (local && question.local.family != question.address.family)
@@ -107,6 +147,7 @@ COMMAND(why_command) = {
 	.summary = "tell what refuses an address, and when it will pass again",
 	.examples = "  weir why 203.0.113.7\n"
 		    "  weir why 2001:db8::7 --port 443\n"
+		    "  weir why 203.0.113.7 --name www.example.com --type AAAA\n"
 		    "  weir why 203.0.113.7 --request 'POST /order/1' --header 'X-User-Id: 7'\n",
 	.options = { why_options },
 	.run = run_why,

@@ -2,6 +2,7 @@
 
 #include "datapath/carry_bans.h"
 #include "datapath/maps/agent_link.h"
+#include "datapath/ports.h"
 #include "datapath/store/kept_lists.h"
 #include "datapath/store/rollback.h"
 #include "datapath/store/running.h"
@@ -82,6 +83,41 @@ static void add_asking(struct agent_presence *agent, struct snapshot *snapshot,
 	agent->admits = agent->needs_admit && run_dir_is_locked(ADMIT_LOCK);
 }
 
+// Returns null unless clients that are told to try TCP would find nothing there, or no limits.
+static const char *fault_of_tcp(const struct service *service, struct host_ports *ports)
+{
+	vector_for_each(match, &service->matches)
+		if (match->first_target >= PORT_COUNT &&
+		    !host_ports_have(ports, match->first_target % PORT_COUNT,
+				     match->last_target % PORT_COUNT, PORT_BOUND, monotonic_ns()))
+			return "nothing on this host listens there. Have the server take TCP";
+	return service_matches_transport(service, TRANSPORT_TCP)
+		       ? NULL
+		       : "it matches no TCP, so no limit holds there. Add tcp to its match";
+}
+
+static void add_dns_faults(struct live_status *live, struct arena *arena, const struct rules *rules)
+{
+	AUTO_FREE struct host_ports *ports = allocate_zeroed(1, sizeof(*ports));
+
+	ports->root = "";
+	vector_for_each(service, &rules->services) {
+		bool truncates =
+			service->protocol == APP_DNS && !service->parent &&
+			(!service->refusal.action || service->refusal.action == REFUSE_TRUNCATE);
+		const char *fault = truncates ? fault_of_tcp(service, ports) : NULL;
+
+		if (fault)
+			texts_add(
+				arena, &live->without_tcp,
+				arena_adopt(
+					arena,
+					format_text(
+						"Service %s sends refused clients to TCP, but %s.",
+						service->name, fault)));
+	}
+}
+
 static int add_installation(struct snapshot *snapshot, const struct store *store,
 			    const struct manifest *manifest, struct rules *rules,
 			    struct error *error)
@@ -108,6 +144,7 @@ static int add_installation(struct snapshot *snapshot, const struct store *store
 	};
 	if (!kept_file_entries(store, rules, &(struct error){ 0 }))
 		add_lists(live, arena, &rules->list_files);
+	add_dns_faults(live, arena, rules);
 	add_asking(&live->agent, snapshot, rules);
 	return live_agent(store, manifest, &live->agent, error);
 }

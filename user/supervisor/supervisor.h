@@ -8,9 +8,9 @@
 #include "control/lateness.h"
 #include "control/shed.h"
 #include "datapath/maps/calls.h"
+#include "datapath/ports.h"
 #include "report/events/throttle.h"
 #include "report/status/agent_status.h"
-#include "supervisor/ports.h"
 
 #define SUPERVISOR_TICK_NS (100 * NS_PER_MS)
 

@@ -18,14 +18,13 @@ write_unbound_config() {
 	END
 }
 
-# start_name_server [SETTING...]: it answers from its own data, and so asks nobody.
+# It answers from its own data, and so asks nobody.
 start_name_server() {
 	write_unbound_config server "$SERVER" <<-END
 		local-zone: "." static
 		local-data: "www.example.com. A 198.18.7.1"
 		local-data: "mail.example.com. A 198.18.7.2"
 		local-data: "ftp.example.com. A 198.18.7.3"
-		$(printf '%s\n' "$@")
 	END
 	start name_server unbound -d -c server.conf 2>server.log
 	await serves_dns

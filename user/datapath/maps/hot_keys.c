@@ -1,5 +1,6 @@
 #include "datapath/maps/hot_keys.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -109,9 +110,30 @@ static void print_value(const struct value_sample *value, FILE *out)
 		fputs("...", out);
 }
 
-const char *key_format(const struct key_sample *sample, char text[KEY_TEXT_BYTES])
+// In lower case, with a zone file's escapes. A zone's first label is a star.
+static void print_name(const struct key_sample *sample, FILE *out)
 {
-	FILE *out = must_exist(fmemopen(text, KEY_TEXT_BYTES, "w"));
+	const uint8_t *name = (const uint8_t *)sample->name_words;
+	size_t at = sample->form == KEY_OF_ZONE ? 1U + name[0] : 0;
+
+	fputs(at ? "*" : name[0] ? "" : ".", out);
+	while (at < DNS_MAX_NAME_BYTES && name[at]) {
+		size_t end = MIN(at + 1 + name[at], DNS_MAX_NAME_BYTES);
+
+		fputs(at ? "." : "", out);
+		while (++at < end) {
+			bool is_plain =
+				isascii(name[at]) &&
+				(isalnum(name[at]) || (name[at] && strchr("-_/", name[at])));
+
+			fprintf(out, is_plain ? "%c" : "\\%03d",
+				is_plain ? tolower(name[at]) : name[at]);
+		}
+	}
+}
+
+static void print_values(const struct key_sample *sample, FILE *out)
+{
 	struct prefix source = prefix_of_halves(sample->family & 1, sample->source_high, 0);
 	char address[PREFIX_TEXT_BYTES];
 
@@ -125,6 +147,13 @@ const char *key_format(const struct key_sample *sample, char text[KEY_TEXT_BYTES
 	}
 	if (sample->source_mask)
 		fprintf(out, " from %s", prefix_format(&source, address));
+}
+
+const char *key_format(const struct key_sample *sample, char text[KEY_TEXT_BYTES])
+{
+	FILE *out = must_exist(fmemopen(text, KEY_TEXT_BYTES, "w"));
+
+	(sample->form == KEY_OF_VALUES ? print_values : print_name)(sample, out);
 	fclose(out);
 	return text;
 }

@@ -7,6 +7,8 @@
 // It holds any key, whose every byte may take four.
 enum { KEY_TEXT_BYTES = MAX_KEY_VALUES * (4 * SAMPLE_TEXT_BYTES + 8) + 2 * PREFIX_TEXT_BYTES };
 
+_Static_assert(KEY_TEXT_BYTES > 4 * DNS_MAX_NAME_BYTES, "a name that is all escapes fits too");
+
 struct key_count {
 	uint64_t requests;
 	double per_second;

@@ -108,7 +108,8 @@ enum map_scope {
 	/* Reports, and the agent */ \
 	MAP(COUNTERS, counters, PINNED, 0, ENTRIES(plan->refusals.count)) \
 	MAP(SOURCES, sources, PINNED, 3, AS_DECLARED) \
-	MAP(HOT_KEYS, hot_keys, PINNED, 6, IF(HAS_FEATURE(TEXT_KEY), HOT_KEY_SETS)) \
+	MAP(HOT_KEYS, hot_keys, PINNED, 6, \
+	    IF(HAS_FEATURE(TEXT_KEY) || uses->has_dns, HOT_KEY_SETS)) \
 	MAP(PACES, paces, PRIVATE, 0, AS_DECLARED) \
 	MAP(AGENT, agent, SHARED, 3, AS_DECLARED) \
 	MAP(JOURNAL, journal, SHARED, 3, AS_DECLARED)

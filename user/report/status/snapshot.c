@@ -415,6 +415,11 @@ static struct source_reports first_sources(struct arena *arena, const struct hea
 	return listed;
 }
 
+char *hot_names_label(const char *service, bool of_zones)
+{
+	return format_text("%s (%s)", service, of_zones ? "zones" : "names");
+}
+
 static size_t count_keys_of(const struct key_reports *keys, const char *limit)
 {
 	size_t count = 0;
@@ -433,17 +438,23 @@ static void add_keys(struct snapshot *snapshot, struct state state, const struct
 
 	hot_keys_list(state, now_ns, &keys);
 	vector_for_each(key, &keys) {
-		const char *path = counter_label_at(counters, key->counter).limit;
-		const struct limit_report *limit = path ? snapshot_limit(snapshot, path) : NULL;
+		struct counter_label label = counter_label_at(counters, key->counter);
+		AUTO_FREE char *of_names =
+			key->sample.form != KEY_OF_VALUES && label.service
+				? hot_names_label(label.service, key->sample.form == KEY_OF_ZONE)
+				: NULL;
+		const char *path = of_names ? of_names : label.limit;
+		const struct limit_report *limit =
+			label.limit ? snapshot_limit(snapshot, label.limit) : NULL;
 
-		if (!limit || key->seconds_ago >= SOURCE_MEMORY_S ||
+		if ((!limit && !of_names) || key->seconds_ago >= SOURCE_MEMORY_S ||
 		    snapshot->keys.count == LISTED_KEYS ||
 		    count_keys_of(&snapshot->keys, path) == KEYS_PER_LIMIT)
 			continue;
 		*arena_append(arena, &snapshot->keys) = (struct key_report){
 			.limit = arena_copy_text(arena, path),
 			.key = arena_copy_text(arena, key_format(&key->sample, text)),
-			.dry_run = limit->dry_run,
+			.dry_run = limit && limit->dry_run,
 			.passed = key->passed.requests,
 			.refused = key->refused.requests,
 			.passed_per_second = in_tenths(key->passed.per_second),

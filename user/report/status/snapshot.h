@@ -121,14 +121,18 @@ struct key_report {
 
 NAMED_VECTOR(key_reports, struct key_report);
 
+// What a DNS service's hottest names or zones have in place of a limit. The caller frees it.
+char *hot_names_label(const char *service, bool of_zones);
+
 // What a running weir has and a replay has not.
 struct live_status {
 	struct interface_statuses interfaces;
 	struct agent_presence agent;
 	int64_t confirm_within_s; // negative without a trial
 	bool is_interrupted;
-	bool is_unsaved;	// some bans or switches could not be stored
-	const char *lost_state; // why some could not be restored, or null
+	struct texts without_tcp; // why truncated DNS answers would lead nowhere, in sentences
+	bool is_unsaved;	  // some bans or switches could not be stored
+	const char *lost_state;	  // why some could not be restored, or null
 	uint64_t memory_bytes;
 	int64_t counted_s; // negative if not known
 

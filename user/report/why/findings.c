@@ -1,6 +1,7 @@
 // The running programs say which list decides and how each bucket stands. The plan says which
 // services could own the packets, and which refusals are in a dry run.
 #include "report/why/findings.h"
+#include "base/text.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -174,8 +175,10 @@ static void find_services(struct search *search)
 	vector_for_each(service, &search->rules->services) {
 		uint32_t index = index_of(search, service_or_parent(service));
 		bool has_requests = service_or_parent(service)->protocol != APP_NONE;
+		bool is_of_its_kind =
+			(service->protocol == APP_DNS) == (search->question->query_bytes > 0);
 
-		if (search->question->head && (service->parent || !has_requests))
+		if (search->question->head && (service->parent || !has_requests || !is_of_its_kind))
 			continue;
 		if (search->may_own[index] || (has_requests && may_be_reached[index]))
 			*vector_append(&search->findings->services) = service;
@@ -472,8 +475,10 @@ static int ask_about(const struct search *search, const struct service *service,
 						(uint8_t)field[FIELD_FAMILY], .is_named = true },
 				     .service = index_of(search, service) };
 
-	if (ask_inquiring(search->evidence->asked_program, &question, head, strlen(head), inquiry,
-			  error))
+	if (ask_inquiring(search->evidence->asked_program, &question, head,
+			  search->question->query_bytes ? search->question->query_bytes
+							: strlen(head),
+			  inquiry, error))
 		return -1;
 	if (question.ruling == RULING_ADMITTED)
 		return 0;
@@ -492,10 +497,13 @@ static int find_routes(struct search *search, struct error *error)
 
 	memset(&findings->services, 0, sizeof(findings->services));
 	if (!count)
-		return fail_invalid(error,
-				    "no service with a `protocol` takes requests %s; leave out %s",
+		return fail_invalid(error, "no service with %s takes requests %s; leave out %s",
+				    search->question->query_bytes ? "`protocol: dns`"
+								  : "a `protocol`",
 				    search->question->port ? "on that port" : "of that address",
-				    search->question->port ? "--port" : "--request");
+				    search->question->port	    ? "--port"
+				    : search->question->query_bytes ? "--name"
+								    : "--request");
 	for (size_t i = 0; i < count; i++) {
 		struct inquiry inquiry = inquiry_for(search, services[i]);
 		const __u64 *field = inquiry.packet.field;
@@ -534,7 +542,7 @@ static const char *missing_option(const struct why_question *question, const str
 		inquiry->direction == DIRECTION_IN ? PER_DESTINATION : PER_SOURCE | PER_NETWORK;
 
 	if ((limit->per & PER_TEXT) && !question->head)
-		return "--request";
+		return limit->counts_queries ? "--name" : "--request";
 	if ((limit->per & local) && !question->local.length)
 		return "--local";
 	if ((limit->per & PER_PORT) && !inquiry->packet.field[FIELD_DESTINATION_PORT])
@@ -572,6 +580,11 @@ static const char *contest_note(const struct search *search, const char *path)
 				: "; contested, so the lightest go first";
 }
 
+static bool counts_transports_apart(const struct limit *limit)
+{
+	return limit->counts_queries && (limit->per & (PER_SOURCE | PER_NETWORK));
+}
+
 static void add_limit(const struct search *search, const struct service *service,
 		      const struct limit *limit, const struct inquiry *inquiry,
 		      struct counter_label label)
@@ -584,6 +597,9 @@ static void add_limit(const struct search *search, const struct service *service
 	uint64_t refused = !option && (limit->per & PER_TEXT)
 				   ? 0
 				   : refused_per_second(search, status->refused_counter);
+	if (counts_transports_apart(limit) && inquiry->packet.transport != TRANSPORT_UDP)
+		refused = 0;
+
 	bool is_spent = !option && !status->fits,
 	     is_concurrent = limit->algorithm == ALGORITHM_CONCURRENT;
 	struct finding finding = { service, limit->name, .is_of_requests = label.is_of_requests,
@@ -609,7 +625,10 @@ static void add_limit(const struct search *search, const struct service *service
 	if (option)
 		add(search, finding, "%s: name the bucket with %s%s", rule, option, lately);
 	else
-		add(search, finding, "%s%s%s: %s of %s %s left%s%s", rule,
+		add(search, finding, "%s%s%s%s: %s of %s %s left%s%s", rule,
+		    !counts_transports_apart(limit)		 ? ""
+		    : inquiry->packet.transport == TRANSPORT_UDP ? ", over UDP"
+								 : ", over TCP",
 		    status->is_excepted ? ", with an exception" : "",
 		    status->lacks_text ? ", by address since the request lacks that" : "",
 		    count_format(status->room, room), count_format(status->size, size),
@@ -628,6 +647,21 @@ static int inquire(const struct search *search, const struct service *service, b
 	return inspect(search->evidence->program, inquiry, error);
 }
 
+// For a limit that `inquiry` has been answered for.
+static int add_buckets(const struct search *search, const struct service *service,
+		       const struct limit *limit, struct inquiry *inquiry,
+		       struct counter_label label, struct error *error)
+{
+	add_limit(search, service, limit, inquiry, label);
+	if (!counts_transports_apart(limit))
+		return 0;
+	inquiry->packet.transport = TRANSPORT_REQUEST;
+	if (inquire(search, service, true, inquiry, error))
+		return -1;
+	add_limit(search, service, limit, inquiry, label);
+	return 0;
+}
+
 // The programs may be of a layout with other rows than the plan's, so limits are known by the
 // labels of their counters.
 static int add_limits(const struct search *search, const struct service *service,
@@ -641,6 +675,8 @@ static int add_limits(const struct search *search, const struct service *service
 		struct inquiry inquiry = inquiry_for(search, service);
 
 		inquiry.limit = i;
+		if (are_of_requests && service->protocol == APP_DNS)
+			inquiry.packet.transport = TRANSPORT_UDP;
 		if (inquire(search, service, are_of_requests, &inquiry, error))
 			return -1;
 		if (!inquiry.status.refused_counter)
@@ -654,8 +690,10 @@ static int add_limits(const struct search *search, const struct service *service
 
 		// A service's group has the top level's limits too, and a route's its service's.
 		for (size_t place = 0; place < reports->count; place++)
-			if (report == &reports->items[place])
-				add_limit(search, service, &limits->items[place], &inquiry, label);
+			if (report == &reports->items[place] &&
+			    add_buckets(search, service, &limits->items[place], &inquiry, label,
+					error))
+				return -1;
 	}
 	return 0;
 }
@@ -664,6 +702,24 @@ static bool meets_packets(const struct search *search, const struct service *ser
 {
 	return prefix_compare(&search->sender, &search->question->address) == 0 &&
 	       (!service || search->may_own[index_of(search, service)]);
+}
+
+static void add_hottest(const struct search *search, const struct service *service, bool of_zones)
+{
+	enum { TOLD_NAMES = 3 };
+	AUTO_FREE char *label = hot_names_label(service->name, of_zones);
+	const char *names[TOLD_NAMES];
+	struct texts hottest = { names, 0, TOLD_NAMES };
+
+	vector_for_each(key, &search->evidence->snapshot->keys)
+		if (hottest.count < TOLD_NAMES && strcmp(key->limit, label) == 0)
+			names[hottest.count++] = key->key;
+
+	AUTO_FREE char *joined = texts_join(&hottest, ", ");
+
+	if (hottest.count)
+		add(search, (struct finding){ service, .rule = of_zones ? "zones" : "names" },
+		    "the hottest, from all clients: %s", joined);
 }
 
 static int add_service(const struct search *search, const struct service *service,
@@ -679,6 +735,10 @@ static int add_service(const struct search *search, const struct service *servic
 		add(search, (struct finding){ service, .rule = "fleet" },
 		    "calls to Redis are never refused or charged");
 		return 0;
+	}
+	if (service->protocol == APP_DNS) {
+		add_hottest(search, service, true);
+		add_hottest(search, service, false);
 	}
 	add_protection(search, findings_taker(search->findings, service));
 	if (meets_packets(search, service) && add_limits(search, service, false, error))

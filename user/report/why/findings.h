@@ -10,7 +10,8 @@ struct why_question {
 	struct prefix local;
 	uint16_t port;
 	uint16_t source_port;
-	const char *head; // of a request in HTTP/1, or null
+	const char *head;   // of a request in HTTP/1, or null
+	size_t query_bytes; // unless this is 0, `head` is a DNS query instead, as TCP carries it
 };
 
 enum why_verdict { WHY_PASSES, WHY_MAY_REFUSE, WHY_WOULD_REFUSE, WHY_REFUSES, WHY_VERDICT_COUNT };

@@ -1,4 +1,4 @@
-#include "supervisor/ports.h"
+#include "datapath/ports.h"
 
 #include <netinet/tcp.h>
 #include <stdio.h>
