@@ -42,7 +42,7 @@ Test(dns, routes_go_by_zone_and_type_in_order)
 		{ "example.net", TYPE_ANY, "dns.any" },
 		{ "", 999, "dns.any" },
 		{ DEEP, TYPE_A, "dns.deep" },
-		{ DEEP + 2, TYPE_A, "dns" },
+		{ &DEEP[2], TYPE_A, "dns" },
 	};
 
 	load_http_rules(DNS

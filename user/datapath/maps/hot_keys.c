@@ -116,7 +116,8 @@ static void print_name(const struct key_sample *sample, FILE *out)
 	const uint8_t *name = (const uint8_t *)sample->name_words;
 	size_t at = sample->form == KEY_OF_ZONE ? 1U + name[0] : 0;
 
-	fputs(at ? "*" : name[0] ? "" : ".", out);
+	if (at || !name[0])
+		fputc(at ? '*' : '.', out);
 	while (at < DNS_MAX_NAME_BYTES && name[at]) {
 		size_t end = MIN(at + 1 + name[at], DNS_MAX_NAME_BYTES);
 

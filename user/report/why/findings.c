@@ -494,6 +494,7 @@ static int find_routes(struct search *search, struct error *error)
 	struct findings *findings = search->findings;
 	AUTO_FREE const struct service **services = findings->services.items;
 	size_t count = findings->services.count;
+	const char *option = search->question->query_bytes ? "--name" : "--request";
 
 	memset(&findings->services, 0, sizeof(findings->services));
 	if (!count)
@@ -501,9 +502,7 @@ static int find_routes(struct search *search, struct error *error)
 				    search->question->query_bytes ? "`protocol: dns`"
 								  : "a `protocol`",
 				    search->question->port ? "on that port" : "of that address",
-				    search->question->port	    ? "--port"
-				    : search->question->query_bytes ? "--name"
-								    : "--request");
+				    search->question->port ? "--port" : option);
 	for (size_t i = 0; i < count; i++) {
 		struct inquiry inquiry = inquiry_for(search, services[i]);
 		const __u64 *field = inquiry.packet.field;
@@ -585,6 +584,21 @@ static bool counts_transports_apart(const struct limit *limit)
 	return limit->counts_queries && (limit->per & (PER_SOURCE | PER_NETWORK));
 }
 
+static const char *transport_note(const struct limit *limit, const struct inquiry *inquiry)
+{
+	if (!counts_transports_apart(limit))
+		return "";
+	return inquiry->packet.transport == TRANSPORT_UDP ? ", over UDP" : ", over TCP";
+}
+
+// What the client was refused may have had other keys than this request's, or have come over UDP.
+static bool has_other_buckets(const struct limit *limit, const char *option,
+			      const struct inquiry *inquiry)
+{
+	return (!option && (limit->per & PER_TEXT)) ||
+	       (counts_transports_apart(limit) && inquiry->packet.transport != TRANSPORT_UDP);
+}
+
 static void add_limit(const struct search *search, const struct service *service,
 		      const struct limit *limit, const struct inquiry *inquiry,
 		      struct counter_label label)
@@ -593,13 +607,9 @@ static void add_limit(const struct search *search, const struct service *service
 	AUTO_FREE char *rule =
 		limit_describe(snapshot_limit(search->evidence->snapshot, label.limit));
 	const char *option = missing_option(search->question, limit, inquiry);
-	// What the client was refused may have had other keys than this request's.
-	uint64_t refused = !option && (limit->per & PER_TEXT)
+	uint64_t refused = has_other_buckets(limit, option, inquiry)
 				   ? 0
 				   : refused_per_second(search, status->refused_counter);
-	if (counts_transports_apart(limit) && inquiry->packet.transport != TRANSPORT_UDP)
-		refused = 0;
-
 	bool is_spent = !option && !status->fits,
 	     is_concurrent = limit->algorithm == ALGORITHM_CONCURRENT;
 	struct finding finding = { service, limit->name, .is_of_requests = label.is_of_requests,
@@ -626,9 +636,7 @@ static void add_limit(const struct search *search, const struct service *service
 		add(search, finding, "%s: name the bucket with %s%s", rule, option, lately);
 	else
 		add(search, finding, "%s%s%s%s: %s of %s %s left%s%s", rule,
-		    !counts_transports_apart(limit)		 ? ""
-		    : inquiry->packet.transport == TRANSPORT_UDP ? ", over UDP"
-								 : ", over TCP",
+		    transport_note(limit, inquiry),
 		    status->is_excepted ? ", with an exception" : "",
 		    status->lacks_text ? ", by address since the request lacks that" : "",
 		    count_format(status->room, room), count_format(status->size, size),
@@ -675,7 +683,7 @@ static int add_limits(const struct search *search, const struct service *service
 		struct inquiry inquiry = inquiry_for(search, service);
 
 		inquiry.limit = i;
-		if (are_of_requests && service->protocol == APP_DNS)
+		if (are_of_requests && service && service->protocol == APP_DNS)
 			inquiry.packet.transport = TRANSPORT_UDP;
 		if (inquire(search, service, are_of_requests, &inquiry, error))
 			return -1;
