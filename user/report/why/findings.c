@@ -648,7 +648,7 @@ static void add_limit(const struct search *search, const struct service *service
 static int inquire(const struct search *search, const struct service *service, bool is_of_requests,
 		   struct inquiry *inquiry, struct error *error)
 {
-	if (is_of_requests && search->question->head)
+	if (service && is_of_requests && search->question->head)
 		return ask_about(search, service_or_parent(service), inquiry, error);
 	if (is_of_requests)
 		inquiry->service = index_of_work(search, service);
