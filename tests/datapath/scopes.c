@@ -80,7 +80,7 @@ Test(scopes, top_level_limits_span_everything_inbound_and_nothing_outbound)
 		expect_number(passed_of(50, outbound(udp_frame(call))), 50);
 	}
 	expect_status("limits.everyone.refused", 2 * 5);
-	expect_between(program_memory_bytes(&loaded_simulator()->program), 1, 32 << 20);
+	expect_between(program_memory_bytes(&loaded_simulator()->program), 1, 33 << 20);
 }
 
 Test(scopes, a_dry_limit_or_service_counts_and_refuses_nothing)

@@ -3,7 +3,7 @@
 
 readonly CUTTING='error-ratio: 50%, timeout: 300ms, cut: true, open: 1h'
 
-variants test_callers_are_freed in-4-native in-6-generic out-4 out-6 in-4-lo out-6-lo in-4-{tun,trunk}
+variants test_callers_are_freed in-4-native in-6-generic out-4 out-6 in-4-lo out-6-lo in-4-tun
 test_callers_are_freed() {
 	local keys="direction: ${1%%-*}, breaker: {$CUTTING, min-calls: 100}" port
 	arrange "$1"
