@@ -99,6 +99,36 @@ VERIFIED_ONCE int stream_align_resend(struct __sk_buff *skb, struct side *side,
 	return true;
 }
 
+// For a segment that does not simply come next. It may yet, by what the socket knows.
+static __always_inline enum action stream_regain_step(struct __sk_buff *skb, struct side *side,
+						      struct stream *stream, struct reader *reader)
+{
+	struct message *request = &stream->request;
+	bool is_doubted = side_is_doubted(side);
+
+	if (!stream_catch_up(skb, side, stream) ||
+	    stream->server_next - side->packet.acknowledgement > MAX_UNACKNOWLEDGED_BYTES)
+		return side->is_passive ? ACTION_GO_ON : ACTION_DROP;
+	message_follow_body(request, stream->confirmed);
+	if (sequence_before(request->next, stream->confirmed))
+		stream_skip_unread(side, stream);
+	if (env_is_recording() && !stream_can_follow(stream, reader))
+		stream_lose_requests(request, side, reader->start);
+	if (!stream_can_follow(stream, reader)) {
+		if (side->is_passive || request->state == HTTP_LOST)
+			return ACTION_GO_ON;
+		count(COUNTER_OUT_OF_ORDER, side->packet.segments, 0);
+		return ACTION_DROP;
+	}
+	if (is_doubted && !stream_align_resend(skb, side, stream, reader))
+		return ACTION_DROP;
+	if (is_doubted &&
+	    !pieces_allow(skb, stream, reader,
+			  stream->refusal.stage ? stream->refusal.cutoff : request->next))
+		return stream_refuse_resend(skb, side, stream);
+	return ACTION_PASS;
+}
+
 // For a segment with data. Returns ACTION_PASS if what it has that is new may be read.
 VERIFIED_ONCE enum action stream_check_place(struct __sk_buff *skb, struct side *side,
 					     struct stream *stream, struct reader *reader)
@@ -119,29 +149,7 @@ VERIFIED_ONCE enum action stream_check_place(struct __sk_buff *skb, struct side 
 			  !sequence_before(request->next, stream->confirmed) &&
 			  (!is_doubted || pieces_allow(skb, stream, reader, request->next));
 
-	if (unlikely(!is_in_step)) {
-		if (!stream_catch_up(skb, side, stream) ||
-		    stream->server_next - side->packet.acknowledgement > MAX_UNACKNOWLEDGED_BYTES)
-			return side->is_passive ? ACTION_GO_ON : ACTION_DROP;
-		message_follow_body(request, stream->confirmed);
-		if (sequence_before(request->next, stream->confirmed))
-			stream_skip_unread(side, stream);
-		if (env_is_recording() && !stream_can_follow(stream, reader))
-			stream_lose_requests(request, side, reader->start);
-		if (!stream_can_follow(stream, reader)) {
-			if (side->is_passive || request->state == HTTP_LOST)
-				return ACTION_GO_ON;
-			count(COUNTER_OUT_OF_ORDER, side->packet.segments, 0);
-			return ACTION_DROP;
-		}
-		if (is_doubted && !stream_align_resend(skb, side, stream, reader))
-			return ACTION_DROP;
-		if (is_doubted &&
-		    !pieces_allow(skb, stream, reader,
-				  stream->refusal.stage ? stream->refusal.cutoff : request->next))
-			return stream_refuse_resend(skb, side, stream);
-	}
-	return ACTION_PASS;
+	return likely(is_in_step) ? ACTION_PASS : stream_regain_step(skb, side, stream, reader);
 }
 
 // For a segment of no stream. Its first byte is no request, and draws the acknowledgement by which

@@ -163,7 +163,7 @@ static void write_request(const struct row *row, unsigned number, char text[REQU
 			     number % row->keys);
 
 	memset(text + bytes, 'c', (size_t)(REQUEST_BYTES - bytes));
-	strcpy(text + REQUEST_BYTES - strlen("\r\n\r\n"), "\r\n\r\n");
+	memcpy(text + REQUEST_BYTES - strlen("\r\n\r\n"), "\r\n\r\n", sizeof("\r\n\r\n"));
 }
 
 static double hook_ns(const struct bench *bench, enum hook_kind hook)

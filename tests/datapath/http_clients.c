@@ -101,7 +101,7 @@ Test(http_clients, are_named_by_proxies_alone)
 
 	load_http_rules(RULES);
 	for_each_case(c, cases) {
-		expect_naming(client((c - cases) % FAMILY_COUNT, 9, 1), PORT, c);
+		expect_naming(client((enum family)((c - cases) % FAMILY_COUNT), 9, 1), PORT, c);
 		expect_naming(client(FAMILY_V4, 1, 1), PORT,
 			      &(struct naming){ c->text, c->bytes, NULL });
 	}

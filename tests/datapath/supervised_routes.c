@@ -172,7 +172,7 @@ static void run_crowds(struct crowd *first, struct crowd *second, unsigned secon
 		step_crowd(second, step, &free_step);
 		busy_steps += free_step > step;
 		if (step % STEPS_PER_TICK == STEPS_PER_TICK - 1) {
-			simulated_host.sample.cpu = (double)busy_steps / STEPS_PER_TICK;
+			simulated_host.sample.cpu = (double)busy_steps / (double)STEPS_PER_TICK;
 			busy_steps = 0;
 		}
 		agent_run_ms(STEP_MS);

@@ -116,7 +116,8 @@ parsed_keys() {
 test_weir_yaml_5_has_every_key() {
 	local section key
 	local -A headings=([TOP]='Top-level keys' [SERVICE]='Service keys' [LIMIT]='Limit keys'
-		[BREAKER]='Circuit breakers' [SYSTEM]='Load shedding' [FLEET]='Fleet keys')
+		[BREAKER]='Circuit breakers' [SYSTEM]='Load shedding' [FLEET]='Fleet keys'
+		[ROUTE]='Route keys')
 	read_manual weir.yaml.5
 	parsed_keys >keys
 	grep -qx 'LIMIT rate' keys

@@ -24,7 +24,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 		!(rules_parse_text(&rules, "rules", yaml, &error) || rules_read(&rules, &error)));
 	for (size_t i = 0; i < SERVICE_COUNT; i++)
 		services[i] =
-			(struct observed){ &rules.services.items[i], (uint16_t)i,
+			(struct observed){ &rules.services.items[i], .judge = &services[i],
+					   .breaker_id = (uint16_t)i,
 					   .circuits.rule = &rules.services.items[i].breaker };
 	for (char *lines = text; lines; now_ns += NS_PER_SECOND) {
 		char *line = strsep(&lines, "\n");
@@ -42,5 +43,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes)
 
 	REQUIRE(json_object_size(json_object_get(described, "services")) == SERVICE_COUNT);
 	json_decref(supervisor.breaker_ids);
+	free(supervisor.proxies.items);
 	return 0;
 }
