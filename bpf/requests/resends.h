@@ -74,7 +74,8 @@ VERIFIED_ONCE int pieces_allow(struct __sk_buff *skb, struct stream *stream, str
 		read_end = reader->end;
 	if (stream->unrecorded.bytes &&
 	    sequence_before(reader->start, stream->unrecorded.start + stream->unrecorded.bytes) &&
-	    sequence_before(stream->unrecorded.start, read_end))
+	    sequence_before(stream->unrecorded.start, read_end) &&
+	    sequence_before(stream->confirmed, read_end))
 		return false;
 	for (int i = 0; i < STREAM_PIECES; i++)
 		if (!piece_allows(skb, reader, &stream->pieces[i], read_end))

@@ -55,6 +55,14 @@ static __always_inline bool stream_can_follow(const struct stream *stream,
 		!request->body_bytes);
 }
 
+// Whether the segment has new bytes, and there is no piece to record them in.
+static __always_inline bool stream_lacks_piece(struct stream *stream, const struct side *side,
+					       const struct reader *reader)
+{
+	return side_is_doubted(side) && sequence_before(stream->request.next, reader->end) &&
+	       pieces_retire(stream) == STREAM_PIECES;
+}
+
 // For a stream whose server has bytes that were never read. If a client that is doubted may have
 // hidden a part of a head among them, the next blank line ends a request. One byte, as a stranger
 // gets through, hides nothing unless it lies within a head or a version.
@@ -120,6 +128,9 @@ static __always_inline enum action stream_regain_step(struct __sk_buff *skb, str
 		count(COUNTER_OUT_OF_ORDER, side->packet.segments, 0);
 		return ACTION_DROP;
 	}
+	// A head waits for the server to catch up.
+	if (!(request->flags & MESSAGE_IN_BODY) && stream_lacks_piece(stream, side, reader))
+		return ACTION_DROP;
 	if (is_doubted && !stream_align_resend(skb, side, stream, reader))
 		return ACTION_DROP;
 	if (is_doubted &&
@@ -145,7 +156,9 @@ VERIFIED_ONCE enum action stream_check_place(struct __sk_buff *skb, struct side 
 		return ACTION_DROP;
 	message_follow_body(request, stream->confirmed);
 
-	bool is_in_step = lag <= MAX_UNACKNOWLEDGED_BYTES && stream_can_follow(stream, reader) &&
+	bool is_in_step = lag <= MAX_UNACKNOWLEDGED_BYTES &&
+			  !stream_lacks_piece(stream, side, reader) &&
+			  stream_can_follow(stream, reader) &&
 			  !sequence_before(request->next, stream->confirmed) &&
 			  (!is_doubted || pieces_allow(skb, stream, reader, request->next));
 
