@@ -75,7 +75,7 @@ static void answer(struct client *client, bool with_body)
 						      : why->status;
 	if (!body.text) {
 		body = http_body_of_status(status);
-		default_text = body.text;
+		default_text = body.text; // NOLINT(clang-analyzer-deadcode.DeadStores): it is freed
 	}
 	http_answer_render_head(status, &body, &answer);
 	evbuffer_add(out, answer.head, answer.head_bytes);

@@ -135,8 +135,9 @@ class Connection:
             self.received += data
             self.server_next = (sequence + len(data)) % 2**32
             self.has_ended = bool(flags & (FIN | RST))
-            if data:
-                self.send(Segment(self.acknowledged))
+        # A copy is acknowledged too, as TCP does, or the server might hold back its next answer.
+        if data:
+            self.send(Segment(self.acknowledged))
         return True
 
     def open(self, data: bytes = b"") -> None:
