@@ -6,7 +6,9 @@ start_server() {
 
 # Leaves the count of timely answers in `answered`.
 overload_a_server() {
-	request 80 200 $((18 * capacity)) --rate $((3 * capacity)) --callers 400 --timeout-ms 1000
+	# Other work on the machine can make the server seem slower for a moment than it is.
+	local rate=$((3 * (capacity > 150 ? capacity : 150)))
+	request 80 200 $((6 * rate)) --rate "$rate" --callers 400 --timeout-ms 1000
 	answered=${got[ok]}
 	figure "answered within a second" "$answered" "of about $((6 * capacity)) that it could"
 	figure "refused at once" "${got[refused]}"
@@ -17,7 +19,7 @@ overload_a_server() {
 act "An overloaded server, with weir off and then on"
 succeeds weir down
 arrange in-4
-say "The server spends 10 ms of CPU on each request. For six seconds it is offered three times" \
+say "The server spends 10 ms of CPU on each request. For six seconds it is offered at least three times" \
 	"what it can do, by clients that wait a second. Soon it only answers those who have left."
 echo
 start_server
