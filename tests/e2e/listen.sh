@@ -18,7 +18,7 @@ test_it_is_off_unless_asked_for() {
 	up <<<"$(dns_rules 1)"
 	start_agent
 	listens_on '' || fail "$mismatch"
-	exits 1 web_keeper
+	exits 1 web_supervisor
 }
 
 test_a_bare_port_is_for_this_host_alone() {
@@ -152,11 +152,11 @@ test_it_is_restarted_ever_more_slowly() {
 	listens_on '' || fail "$mismatch"
 }
 
-test_the_agent_outlives_its_keeper_and_says_so() {
+test_the_agent_outlives_its_supervisor_and_says_so() {
 	up <<<"$(dns_rules 1)"
 	start_web 2>log
-	kill -KILL "$(web_keeper)"
-	await grep -q 'keeper has died' log
+	kill -KILL "$(web_supervisor)"
+	await grep -q 'supervisor has died' log
 	await listens_on ''
 	expect_status agent.running=true
 	stop agent
@@ -253,12 +253,12 @@ test_the_agent_runs_without_a_capability_that_only_it_needs() {
 	listens_on '' || fail "$mismatch"
 }
 
-test_only_the_keeper_can_change_user_or_kill() {
+test_only_the_supervisor_can_change_user_or_kill() {
 	local kill_setgid_setuid=0xe0 held
 	up <<<"$(dns_rules 1)"
 	start_web
 	expect_status agent.running=true
-	prints $'CapPrm:\t+(0)e0' grep CapPrm "/proc/$(web_keeper)/status"
+	prints $'CapPrm:\t+(0)e0' grep CapPrm "/proc/$(web_supervisor)/status"
 	held=0x$(awk '/^CapPrm/ { print $2 }' "/proc/${job_ids[agent]}/status")
 	((held && !(held & kill_setgid_setuid))) || fail "the agent has the capabilities $held"
 }

@@ -4,7 +4,7 @@
 
 #include "cli/command.h"
 #include "web/admit/admit.h"
-#include "web/keeper.h"
+#include "web/supervisor.h"
 #include "web/web.h"
 
 static const struct option_spec agent_options[] = {
@@ -48,10 +48,10 @@ static int run_agent(const struct arguments *arguments, struct error *error)
 {
 	bool has_failed = start_web(arguments, error) || start_admit(arguments, error);
 
-	keepers_drop_capabilities();
+	supervisors_drop_capabilities();
 	has_failed = has_failed || agent_run(option_value(arguments, "report-group"), error);
 	admit_tidy();
-	keepers_stop();
+	supervisors_stop();
 	return has_failed ? -1 : 0;
 }
 

@@ -3,9 +3,9 @@
 #include "agent/log.h"
 #include "datapath/load/kernel.h"
 #include "web/documents.h"
-#include "web/keeper.h"
 #include "web/microhttpd.h"
 #include "web/server.h"
+#include "web/supervisor.h"
 
 const struct endpoint_option listen_option = {
 	"--listen",
@@ -18,8 +18,8 @@ static void load_library(void)
 	microhttpd_load();
 }
 
-static const struct kept_server web_server = {
-	KEPT_WEB_SERVER,
+static const struct supervised_server web_server = {
+	SUPERVISED_WEB_SERVER,
 	.process_name = "weir-web",
 	.name = "web server",
 	.option = "--listen",
@@ -34,9 +34,9 @@ int web_start(struct http_endpoint *endpoint, struct error *error)
 {
 	if (kernel_check_privileges(error))
 		return -1;
-	if (!keeper_is_possible(&web_server))
+	if (!supervisor_is_possible(&web_server))
 		return 0;
-	if (http_endpoint_listen(endpoint, error) || keeper_start(&web_server, endpoint, error))
+	if (http_endpoint_listen(endpoint, error) || supervisor_start(&web_server, endpoint, error))
 		return -1;
 
 	AUTO_FREE char *place = http_endpoint_format(endpoint);

@@ -1,4 +1,4 @@
-// Starts the server of the metrics and the dashboard, under a keeper (web/keeper.h).
+// Starts the server of the metrics and the dashboard, under a supervisor (web/supervisor.h).
 #pragma once
 
 #include "web/http_endpoint.h"

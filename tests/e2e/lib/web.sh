@@ -10,17 +10,17 @@ start_web() {
 	await "${CURL[@]}" --fail --output /dev/null "$SITE/metrics"
 }
 
-web_keeper() {
+web_supervisor() {
 	pgrep --parent "${job_ids[agent]}" --exact weir-web-keeper
 }
 
 # These print the ids of the process that speaks HTTP, and of the one that reads weir's state for it.
 web_server() {
-	pgrep --parent "$(web_keeper)" --exact weir-web
+	pgrep --parent "$(web_supervisor)" --exact weir-web
 }
 
 web_reader() {
-	pgrep --parent "$(web_keeper)" --exact weir-web-reader
+	pgrep --parent "$(web_supervisor)" --exact weir-web-reader
 }
 
 # metrics_have LINE...: each is a pattern for a whole line. The page is left in the file `metrics`.

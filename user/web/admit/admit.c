@@ -10,15 +10,15 @@
 #include "web/admit/askers.h"
 #include "web/admit/generation.h"
 #include "web/admit/server.h"
-#include "web/keeper.h"
+#include "web/supervisor.h"
 
 static const struct endpoint_option admit_option = {
 	"--admit",
 	"a path or ADDRESS:PORT; write /run/weir/admit.sock, 127.0.0.1:9748 or [::1]:9748",
 };
 
-static const struct kept_server admit_server = {
-	KEPT_ADMIT_SERVER,
+static const struct supervised_server admit_server = {
+	SUPERVISED_ADMIT_SERVER,
 	.process_name = "weir-ask",
 	.name = "admit server",
 	.option = "--admit",
@@ -102,16 +102,16 @@ int admit_start(const char *place, const char *group_name, struct error *error)
 				    "like /run/weir/admit.sock");
 	if (kernel_check_privileges(error))
 		return -1;
-	if (!keeper_is_possible(&admit_server))
+	if (!supervisor_is_possible(&admit_server))
 		return 0;
 
-	// The keeper inherits it.
+	// The supervisor inherits it.
 	AUTO_CLOSE int lock = run_dir_lock(ADMIT_LOCK, error);
 
 	if (lock < 0 ||
 	    (is_path ? listen_at_path(&endpoint, place, group, error)
 		     : listen_at_address(&endpoint, error)) ||
-	    keeper_start(&admit_server, &endpoint, error))
+	    supervisor_start(&admit_server, &endpoint, error))
 		return -1;
 	log_line("answering whether to admit requests at %s", place);
 	return 0;

@@ -1,4 +1,4 @@
-// Starts the server that answers whether to admit a request, under a keeper (web/keeper.h).
+// Starts the server that answers whether to admit a request, under a supervisor (web/supervisor.h).
 #pragma once
 
 #include "base/error.h"

@@ -1,4 +1,4 @@
-#include "web/keeper.h"
+#include "web/supervisor.h"
 
 #include <err.h>
 #include <errno.h>
@@ -25,17 +25,17 @@ enum { FIRST_PAUSE_S = 1 };
 
 // To start the server as another user. Even the signal at a parent's death needs CAP_KILL to reach
 // such a process.
-#define KEEPER_CAPABILITIES (1ULL << CAP_SETUID | 1ULL << CAP_SETGID | 1ULL << CAP_KILL)
+#define SUPERVISOR_CAPABILITIES (1ULL << CAP_SETUID | 1ULL << CAP_SETGID | 1ULL << CAP_KILL)
 
-static struct keeper {
+static struct supervisor {
 	volatile sig_atomic_t pid; // 0 once it has ended
 	const char *obituary;
-} keepers[KEPT_SERVER_COUNT];
+} supervisors[SUPERVISED_SERVER_COUNT];
 
 // Call it after a change of user, which cancels the signal.
-static void become_child(const struct kept_server *kept, const char *suffix, pid_t parent)
+static void become_child(const struct supervised_server *server, const char *suffix, pid_t parent)
 {
-	AUTO_FREE char *name = format_text("%s%s", kept->process_name, suffix);
+	AUTO_FREE char *name = format_text("%s%s", server->process_name, suffix);
 
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)
 		_exit(EXIT_FAILURE);
@@ -69,12 +69,13 @@ static void drop_capabilities(void)
 // Since Linux 5.19 only a pin's owner and mode guard its map or program, whatever
 // kernel.unprivileged_bpf_disabled says. So the reader needs no capabilities, and the server needs
 // another user.
-static _Noreturn void become_reader(const struct kept_server *kept, int channel, pid_t keeper)
+static _Noreturn void become_reader(const struct supervised_server *server, int channel,
+				    pid_t supervisor)
 {
 	drop_capabilities();
-	become_child(kept, "-reader", keeper);
+	become_child(server, "-reader", supervisor);
 	kernel_init();
-	kept->read(channel);
+	server->read(channel);
 	_exit(EXIT_FAILURE);
 }
 
@@ -98,28 +99,29 @@ static void close_all_but(const struct http_endpoint *endpoint, int channel)
 		open("/dev/null", O_RDWR);
 }
 
-static _Noreturn void become_server(const struct kept_server *kept,
-				    const struct http_endpoint *endpoint, int channel, pid_t keeper)
+static _Noreturn void become_server(const struct supervised_server *server,
+				    const struct http_endpoint *endpoint, int channel,
+				    pid_t supervisor)
 {
-	unsigned id = FIRST_SERVER_ID + kept->number;
+	unsigned id = FIRST_SERVER_ID + server->number;
 
-	kept->prepare();
+	server->prepare();
 	// It is also kept from being traced by its own user, and from forking.
 	if (chdir("/") || setgroups(0, NULL) || setresgid(id, id, id) || setresuid(id, id, id) ||
 	    prctl(PR_SET_DUMPABLE, 0) || setrlimit(RLIMIT_NPROC, &(struct rlimit){ 0 }))
-		err(EX_CONFIG, "the %s cannot become user %u", kept->name, id);
+		err(EX_CONFIG, "the %s cannot become user %u", server->name, id);
 	drop_capabilities();
-	become_child(kept, "", keeper);
+	become_child(server, "", supervisor);
 	close_all_but(endpoint, channel);
-	kept->serve(endpoint, channel);
+	server->serve(endpoint, channel);
 	_exit(EXIT_FAILURE);
 }
 
 // Runs the reader and the server until one dies, and returns why.
-static const char *run_children(const struct kept_server *kept,
+static const char *run_children(const struct supervised_server *server,
 				const struct http_endpoint *endpoint)
 {
-	pid_t keeper = getpid();
+	pid_t supervisor = getpid();
 	int ends[2], status = 0;
 
 	if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends))
@@ -132,16 +134,16 @@ static const char *run_children(const struct kept_server *kept,
 	if (reader < 0)
 		return strerror(errno);
 	if (reader == 0)
-		become_reader(kept, reader_end, keeper);
+		become_reader(server, reader_end, supervisor);
 
-	pid_t server = fork();
+	pid_t serving = fork();
 
-	if (server == 0)
-		become_server(kept, endpoint, server_end, keeper);
+	if (serving == 0)
+		become_server(server, endpoint, server_end, supervisor);
 
-	const char *why = server < 0 ? strerror(errno) : "it exited";
+	const char *why = serving < 0 ? strerror(errno) : "it exited";
 
-	kill(server > 0 && wait(&status) == reader ? server : reader, SIGKILL);
+	kill(serving > 0 && wait(&status) == reader ? serving : reader, SIGKILL);
 	wait(NULL);
 	// It has said why. Ending here closes the port, so that clients are refused and do not
 	// hang.
@@ -150,29 +152,30 @@ static const char *run_children(const struct kept_server *kept,
 	return WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : why;
 }
 
-static _Noreturn void become_keeper(const struct kept_server *kept,
-				    const struct http_endpoint *endpoint, pid_t agent)
+static _Noreturn void become_supervisor(const struct supervised_server *server,
+					const struct http_endpoint *endpoint, pid_t agent)
 {
 	// A service manager signals every process, and the agent decides for all.
 	static const int ignored[] = { SIGPIPE, SIGHUP, SIGINT, SIGTERM };
 
-	// This leaves the terminal, and makes the process group that keepers_stop() ends.
+	// This leaves the terminal, and makes the process group that supervisors_stop() ends.
 	setsid();
 	// Clients must not share in a priority that was meant for the controllers.
 	if (getpriority(PRIO_PROCESS, 0) < 0)
 		setpriority(PRIO_PROCESS, 0, 0);
-	keep_capabilities(KEEPER_CAPABILITIES);
-	become_child(kept, "-keeper", agent);
+	keep_capabilities(SUPERVISOR_CAPABILITIES);
+	become_child(server, "-keeper", agent);
 	for (size_t i = 0; i < ARRAY_LENGTH(ignored); i++)
 		signal(ignored[i], SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
-	for (unsigned pause_s = FIRST_PAUSE_S;; pause_s = MIN(2 * pause_s, kept->longest_pause_s)) {
+	for (unsigned pause_s = FIRST_PAUSE_S;;
+	     pause_s = MIN(2 * pause_s, server->longest_pause_s)) {
 		uint64_t began_ns = monotonic_ns();
-		const char *why = run_children(kept, endpoint);
+		const char *why = run_children(server, endpoint);
 
-		if (monotonic_ns() - began_ns >= kept->longest_pause_s * NS_PER_SECOND)
+		if (monotonic_ns() - began_ns >= server->longest_pause_s * NS_PER_SECOND)
 			pause_s = FIRST_PAUSE_S;
-		log_line("the %s has died (%s); starting it again in %u s", kept->name, why,
+		log_line("the %s has died (%s); starting it again in %u s", server->name, why,
 			 pause_s);
 		sleep(pause_s);
 	}
@@ -183,53 +186,55 @@ static void on_child_ended(int signal_number)
 	int previous_errno = errno;
 
 	(void)signal_number;
-	for (struct keeper *keeper = keepers; keeper < keepers + KEPT_SERVER_COUNT; keeper++) {
-		if (keeper->pid && waitpid(keeper->pid, NULL, WNOHANG) > 0) {
-			keeper->pid = 0;
-			(void)!write(STDERR_FILENO, keeper->obituary, strlen(keeper->obituary));
+	for (struct supervisor *supervisor = supervisors;
+	     supervisor < supervisors + SUPERVISED_SERVER_COUNT; supervisor++) {
+		if (supervisor->pid && waitpid(supervisor->pid, NULL, WNOHANG) > 0) {
+			supervisor->pid = 0;
+			(void)!write(STDERR_FILENO, supervisor->obituary,
+				     strlen(supervisor->obituary));
 		}
 	}
 	errno = previous_errno;
 }
 
-bool keeper_is_possible(const struct kept_server *kept)
+bool supervisor_is_possible(const struct supervised_server *server)
 {
 	if (kernel_grants(CAP_SETUID) && kernel_grants(CAP_SETGID) && kernel_grants(CAP_KILL))
 		return true;
 	log_line("%s: %s needs CAP_SETUID, CAP_SETGID and CAP_KILL, to run the %s as another user; "
 		 "add them, as to the unit's CapabilityBoundingSet=",
-		 kept->loss, kept->option, kept->name);
+		 server->loss, server->option, server->name);
 	return false;
 }
 
-int keeper_start(const struct kept_server *kept, const struct http_endpoint *endpoint,
-		 struct error *error)
+int supervisor_start(const struct supervised_server *server, const struct http_endpoint *endpoint,
+		     struct error *error)
 {
-	struct keeper *keeper = &keepers[kept->number];
+	struct supervisor *supervisor = &supervisors[server->number];
 	pid_t agent = getpid(), pid = fork();
 
 	if (pid == 0)
-		become_keeper(kept, endpoint, agent);
+		become_supervisor(server, endpoint, agent);
 	if (pid < 0)
-		return fail(error, "cannot start the %s: %s", kept->name, strerror(errno));
-	keeper->obituary =
-		format_text("weir agent: the %s's keeper has died, so %s; restart the agent\n",
-			    kept->name, kept->loss);
-	keeper->pid = pid;
+		return fail(error, "cannot start the %s: %s", server->name, strerror(errno));
+	supervisor->obituary =
+		format_text("weir agent: the %s's supervisor has died, so %s; restart the agent\n",
+			    server->name, server->loss);
+	supervisor->pid = pid;
 	sigaction(SIGCHLD,
 		  &(struct sigaction){ .sa_handler = on_child_ended, .sa_flags = SA_RESTART },
 		  NULL);
 	return 0;
 }
 
-void keepers_drop_capabilities(void)
+void supervisors_drop_capabilities(void)
 {
-	keep_capabilities(~KEEPER_CAPABILITIES);
+	keep_capabilities(~SUPERVISOR_CAPABILITIES);
 }
 
-static void stop_keeper(pid_t pid)
+static void stop_supervisor(pid_t pid)
 {
-	// The keeper's children become this process's, so that it can wait for them.
+	// The supervisor's children become this process's, so that it can wait for them.
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	kill(pid, SIGKILL);
 	kill(-pid, SIGKILL);
@@ -238,10 +243,10 @@ static void stop_keeper(pid_t pid)
 		;
 }
 
-void keepers_stop(void)
+void supervisors_stop(void)
 {
 	signal(SIGCHLD, SIG_DFL);
-	for (size_t i = 0; i < KEPT_SERVER_COUNT; i++)
-		if (keepers[i].pid)
-			stop_keeper(keepers[i].pid);
+	for (size_t i = 0; i < SUPERVISED_SERVER_COUNT; i++)
+		if (supervisors[i].pid)
+			stop_supervisor(supervisors[i].pid);
 }

@@ -8,10 +8,14 @@
 
 #include "web/http_endpoint.h"
 
-enum kept_server_number { KEPT_WEB_SERVER, KEPT_ADMIT_SERVER, KEPT_SERVER_COUNT };
+enum supervised_server_number {
+	SUPERVISED_WEB_SERVER,
+	SUPERVISED_ADMIT_SERVER,
+	SUPERVISED_SERVER_COUNT
+};
 
-struct kept_server {
-	enum kept_server_number number;
+struct supervised_server {
+	enum supervised_server_number number;
 	const char *process_name; // of at most eight bytes
 	// For the log.
 	const char *name;
@@ -27,13 +31,13 @@ struct kept_server {
 };
 
 // If not, it logs why. The controllers must not stop for want of a server.
-bool keeper_is_possible(const struct kept_server *kept);
-// Forks the keeper, which dies with this process. The caller then closes the endpoint, so that its
-// sockets are the keeper's alone.
-int keeper_start(const struct kept_server *kept, const struct http_endpoint *endpoint,
-		 struct error *error);
+bool supervisor_is_possible(const struct supervised_server *server);
+// Forks the supervisor, which dies with this process. The caller then closes the endpoint, so that
+// its sockets are the supervisor's alone.
+int supervisor_start(const struct supervised_server *server, const struct http_endpoint *endpoint,
+		     struct error *error);
 
-// Gives up those that only keeper_start() needs, whether or not it was called.
-void keepers_drop_capabilities(void);
+// Gives up those that only supervisor_start() needs, whether or not it was called.
+void supervisors_drop_capabilities(void);
 // Returns once their sockets are closed.
-void keepers_stop(void);
+void supervisors_stop(void);
