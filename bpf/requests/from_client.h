@@ -18,13 +18,13 @@ static __always_inline bool stream_is_full(const struct stream *stream, const st
 }
 
 // Readies the reader for the segment's new bytes.
-VERIFIED_ONCE int stream_resume(struct __sk_buff *skb, const struct side *side,
-				const struct stream *stream, struct reader *reader)
+static __always_inline void stream_resume(struct __sk_buff *skb, const struct side *side,
+					  const struct stream *stream, struct reader *reader)
 {
-	const struct protocol_plan *plan = side ? protocol_at(side->protocol) : NULL;
+	const struct protocol_plan *plan = protocol_at(side->protocol);
 
-	if (!plan || !stream || !reader)
-		return 0;
+	if (!plan)
+		return;
 
 	struct message *message = &reader->message;
 
@@ -38,9 +38,11 @@ VERIFIED_ONCE int stream_resume(struct __sk_buff *skb, const struct side *side,
 	reader_settle_client(reader);
 	*message = stream->request;
 	if (likely(message->state == HTTP_START))
-		return 0;
-	if (side_is_dns(side))
-		return dns_resume(reader, side);
+		return;
+	if (side_is_dns(side)) {
+		dns_resume(reader, side);
+		return;
+	}
 	// It was lost while it was read passively.
 	if (message->state == HTTP_LOST && side_may_lie(side))
 		stream_lose_requests(message, side, message->next);
@@ -50,17 +52,14 @@ VERIFIED_ONCE int stream_resume(struct __sk_buff *skb, const struct side *side,
 		message_restart(message, HTTP_START);
 	else if (message->state == HTTP_LOST)
 		message->next = reader->end;
-	return head_restore(reader, side->stream_key);
+	head_restore(reader, side->stream_key);
 }
 
 // Gives the workspace the connection's packet, from which a request's is made.
-VERIFIED_ONCE int request_start(const struct side *side, struct workspace *work)
+static __always_inline void request_start(const struct side *side, struct workspace *work)
 {
-	if (side && work) {
-		work->packet = side->packet;
-		work->clock = side->clock;
-	}
-	return 0;
+	work->packet = side->packet;
+	work->clock = side->clock;
 }
 
 // A connection that a half-open breaker has let this host make needs no second probe.
@@ -91,7 +90,7 @@ static __always_inline void stream_add_request(struct side *side, struct stream 
 		(stream->tunnelling & ~bit) | (message->flags & MESSAGE_IS_CONNECT ? bit : 0);
 	stream->requests++;
 	http_begin_body(reader);
-	if (is_first && !work->verdict.refused_counter)
+	if (side->is_observed && is_first && !work->verdict.refused_counter)
 		request_begin_call(side, stream, work, message->flags & MESSAGE_IN_BODY);
 	if (work->verdict.wait_ns > side->verdict.wait_ns)
 		side->verdict.wait_ns = work->verdict.wait_ns;
@@ -107,7 +106,7 @@ VERIFIED_ONCE int stream_conclude(struct __sk_buff *skb, struct side *side, stru
 
 	bool is_http2 = reader->message.flags & MESSAGE_IS_HTTP2;
 
-	if (!work->verdict.refused_counter && !is_http2)
+	if (settings.connection_sets && !work->verdict.refused_counter && !is_http2)
 		place_take(skb, side, stream, work);
 	request_record(work);
 	if (side_is_dns(side))

@@ -46,7 +46,8 @@ VERIFIED_ONCE int stream_note_answer(struct side *side, struct stream *stream,
 		message_restart(message, HTTP_START);
 		return true;
 	}
-	request_end_call(side, stream, status);
+	if (side->is_observed)
+		request_end_call(side, stream, status);
 	if (status == STATUS_SWITCHING_PROTOCOLS) {
 		stream_switch(side, stream, reader, HTTP_SWITCHED);
 	} else if ((stream->tunnelling & bit) && status / 100 == STATUS_OK / 100 && !has_framing) {

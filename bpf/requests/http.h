@@ -4,7 +4,7 @@
 
 #include "requests/http_fields.h"
 
-#define STEPS_PER_TURN 8
+#define STEPS_PER_TURN 12
 #define MAX_TURNS (1 << 20)
 
 // A PROXY header of version 2 starts like two empty lines. These offsets count from after those.

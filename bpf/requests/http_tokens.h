@@ -3,11 +3,11 @@
 #pragma once
 
 #include "requests/words.h"
+#include "weir/letters.h"
 
 #define EIGHT(a, b, c, d, e, f, g, h) \
 	((__u64)(a) | (__u64)(b) << 8 | (__u64)(c) << 16 | (__u64)(d) << 24 | (__u64)(e) << 32 | \
 	 (__u64)(f) << 40 | (__u64)(g) << 48 | (__u64)(h) << 56)
-#define EACH_BYTE(byte) (0x0101010101010101ULL * (byte))
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "a word's first byte is its lowest");
 
@@ -23,6 +23,7 @@ enum byte_class {
 	CLASS_COLON = 1 << 8,
 	CLASS_COOKIE = 1 << 9,
 	CLASS_COMMA = 1 << 10,
+	CLASS_HASHED = 1 << 11, // of no byte
 	CLASS_BLANK = CLASS_CONTROL | CLASS_SPACE,
 };
 
@@ -45,7 +46,8 @@ enum byte_class {
 static const __u16 byte_classes[256] = { CLASSES_64(0), CLASSES_64(64), CLASSES_64(128),
 					 CLASSES_64(192) };
 
-// STATE(name, the classes that stop its run). With CLASS_CAPITAL, the run is read in lower case.
+// STATE(name, the classes that stop its run). With CLASS_CAPITAL, the run is read in lower case. It
+// is hashed with CLASS_HASHED, or if it is a value that a limit counts by.
 #define HTTP_STATES(STATE) \
 	/* These four read no bytes. */ \
 	STATE(LOST, CLASS_ANY) /* until a segment starts a request */ \
@@ -62,14 +64,14 @@ static const __u16 byte_classes[256] = { CLASSES_64(0), CLASSES_64(64), CLASSES_
 	STATE(HTTP2_PREFACE, CLASS_ANY) \
 	STATE(HTTP2_FRAME, CLASS_ANY) \
 	/* The first line */ \
-	STATE(METHOD, CLASS_NO_METHOD | CLASS_CAPITAL) \
+	STATE(METHOD, CLASS_NO_METHOD | CLASS_CAPITAL | CLASS_HASHED) \
 	STATE(TARGET, CLASS_ANY) \
 	STATE(SCHEME, CLASS_BLANK | CLASS_PATH) \
 	STATE(SLASH, CLASS_ANY) \
-	STATE(AUTHORITY, CLASS_BLANK | CLASS_PATH | CLASS_COLON | CLASS_CAPITAL) \
+	STATE(AUTHORITY, CLASS_BLANK | CLASS_PATH | CLASS_COLON | CLASS_CAPITAL | CLASS_HASHED) \
 	STATE(AUTHORITY_PORT, CLASS_BLANK | CLASS_PATH | CLASS_COLON) \
-	STATE(SEGMENT, CLASS_BLANK | CLASS_PATH | CLASS_PERCENT) \
-	STATE(QUERY_NAME, CLASS_BLANK | CLASS_QUERY | CLASS_PERCENT) \
+	STATE(SEGMENT, CLASS_BLANK | CLASS_PATH | CLASS_PERCENT | CLASS_HASHED) \
+	STATE(QUERY_NAME, CLASS_BLANK | CLASS_QUERY | CLASS_PERCENT | CLASS_HASHED) \
 	STATE(QUERY_VALUE, CLASS_BLANK | CLASS_QUERY | CLASS_PERCENT) \
 	STATE(TARGET_REST, CLASS_BLANK) \
 	STATE(VERSION, CLASS_BLANK) \
@@ -78,12 +80,12 @@ static const __u16 byte_classes[256] = { CLASSES_64(0), CLASSES_64(64), CLASSES_
 	/* Header fields */ \
 	STATE(LINE, CLASS_ANY) \
 	STATE(SKIP, CLASS_ANY) /* http_skip_lines() is its run */ \
-	STATE(NAME, CLASS_BLANK | CLASS_COLON | CLASS_CAPITAL) \
+	STATE(NAME, CLASS_BLANK | CLASS_COLON | CLASS_CAPITAL | CLASS_HASHED) \
 	STATE(LENGTH, CLASS_CONTROL | CLASS_SPACE) \
 	STATE(CODING, CLASS_BLANK | CLASS_COMMA | CLASS_CAPITAL) \
-	STATE(HOST, CLASS_BLANK | CLASS_COLON | CLASS_CAPITAL) \
+	STATE(HOST, CLASS_BLANK | CLASS_COLON | CLASS_CAPITAL | CLASS_HASHED) \
 	STATE(CLIENT, CLASS_BLANK | CLASS_COMMA) \
-	STATE(COOKIE_NAME, CLASS_BLANK | CLASS_COOKIE) \
+	STATE(COOKIE_NAME, CLASS_BLANK | CLASS_COOKIE | CLASS_HASHED) \
 	STATE(COOKIE_VALUE, CLASS_BLANK | CLASS_COOKIE | CLASS_PERCENT) \
 	STATE(VALUE, CLASS_BLANK) \
 	STATE(JUNK, CLASS_BLANK) \
@@ -132,18 +134,35 @@ enum message_flag {
 
 // Sequence numbers can tell only so much apart.
 #define MAX_BODY_STEP_BYTES (1U << 30)
-#define MAX_RUN_BYTES 32
-#define MAX_SKIP_WORDS 48
+#define MAX_RUN_WORDS 4
+#define MAX_SKIP_STRIDES 24
+#define SKIP_STRIDE_WORDS 4
+
+// Where the token's next bytes go. There is room for a word.
+static __always_inline __u8 *token_end(struct token *token)
+{
+	__u64 place = token->bytes;
+
+	barrier_var(place);
+	if (place > TOKEN_KEPT_BYTES)
+		place = TOKEN_KEPT_BYTES;
+	barrier_var(place);
+	return &token->text[place];
+}
 
 static __always_inline void token_add(struct token *token, __u8 byte)
 {
 	token->hash = text_hash_add(token->hash, byte);
-	token->text[index_below(token->bytes++, TOKEN_TEXT_BYTES)] = byte;
+	*token_end(token) = token->text[TOKEN_LAST] = byte;
+	token->bytes++;
 }
 
 static __always_inline __u8 token_last(const struct token *token)
 {
-	return token->bytes ? token->text[index_below(token->bytes - 1, TOKEN_TEXT_BYTES)] : 0;
+	__u32 last = token->bytes - 1;
+
+	return token
+		->text[index_below(last < TOKEN_KEPT_BYTES ? last : TOKEN_LAST, TOKEN_TEXT_BYTES)];
 }
 
 // `text` has at most eight bytes.
@@ -180,6 +199,8 @@ static __always_inline enum reading http_enter(struct reader *reader, enum http_
 	token->hash = settings.text_salt;
 	token->start = reader_position(reader);
 	token->bytes = 0;
+	// Or clang would clear the two as one, four bytes at a time.
+	barrier();
 	__builtin_memset(token->text, 0, sizeof(token->text));
 	return READ_ON;
 }
@@ -242,30 +263,58 @@ static __always_inline enum reading http_pass_over(struct reader *reader, __u64 
 	return READ_ON;
 }
 
-// Adds ordinary bytes to the token. Returns whether it has come to one that is not.
+// How many of the next eight bytes come before one that stops the run.
+static __always_inline __u64 count_ordinary(const __u8 *bytes, __u32 stops)
+{
+#pragma unroll
+	for (__u64 count = 0; count < sizeof(__u64); count++)
+		if (byte_classes[bytes[count]] & stops)
+			return count;
+	return sizeof(__u64);
+}
+
+// For the first `count` bytes of the word, which are at least one.
+static __always_inline void token_add_word(struct token *token, __u64 word, __u64 count,
+					   bool is_hashed)
+{
+	word &= ~0ULL >> (64 - 8 * count);
+	*(__u64 *)token_end(token) = word;
+	token->text[TOKEN_LAST] = (__u8)(word >> (8 * count - 8));
+	token->bytes += (__u32)count;
+	if (!is_hashed)
+		return;
+
+	__u64 hash = token->hash;
+
+	// Zero stops every run, so it can only be past the end.
+#pragma unroll
+	for (__u64 i = 0; i < sizeof(word) && word; i++, word >>= 8)
+		hash = text_hash_add(hash, (__u8)word);
+	token->hash = hash;
+}
+
+// Adds ordinary bytes to the token, eight at a time. Returns whether it has come to one that is
+// not.
 static __always_inline bool http_run(struct reader *reader, __u32 stops)
 {
-	struct token *token = &reader->message.token;
-	const __u8 *run = chunk_at(reader, reader->at);
-	__u64 hash = token->hash, capitals = stops & CLASS_CAPITAL, count = 0;
-	__u64 place = index_below(token->bytes, TOKEN_TEXT_BYTES);
+	struct message *message = &reader->message;
 
-	stops &= ~(__u32)CLASS_CAPITAL;
 #pragma nounroll
-	for (; count < MAX_RUN_BYTES; count++) {
-		__u64 byte = run[count], class = byte_classes[byte];
+	for (int i = 0; i < MAX_RUN_WORDS; i++) {
+		const __u8 *bytes = chunk_at(reader, reader->at);
+		__u64 count = opaque(count_ordinary(bytes, stops & ~(__u32)CLASS_CAPITAL));
+		__u64 word = *(const __u64 *)bytes;
 
-		if (class & stops)
-			break;
-		byte |= class & capitals;
-		hash = text_hash_add(hash, (__u8)byte);
-		token->text[index_below(place + count, TOKEN_TEXT_BYTES)] = (__u8)byte;
+		if (!count)
+			return true;
+		reader->at += (__u32)count;
+		token_add_word(&message->token,
+			       stops & CLASS_CAPITAL ? eight_in_lower_case(word) : word, count,
+			       (stops & CLASS_HASHED) || message->value);
+		if (count < sizeof(word))
+			return true;
 	}
-	count = opaque(count);
-	token->hash = hash;
-	token->bytes += (__u32)count;
-	reader->at += (__u32)count;
-	return count < MAX_RUN_BYTES;
+	return false;
 }
 
 static __always_inline bool http_line_may_matter(const struct reader *reader, __u32 first_bytes)
@@ -273,8 +322,28 @@ static __always_inline bool http_line_may_matter(const struct reader *reader, __
 	return (__u8)first_bytes <= ' ' || (reader->header_filter & header_filter_bit(first_bytes));
 }
 
-// Passes over the rest of a line, eight bytes at a time, and over the lines after it that cannot
-// matter. Returns whether it has come to a byte that may be a line's end.
+// Moves `at` to the first byte of a stride that is no more than a carriage return, or else past the
+// stride. Returns whether it found one.
+static __always_inline bool find_low_byte(struct reader *reader, __u64 *at)
+{
+	const __u64 *words = (const __u64 *)chunk_at(reader, *at);
+	__u64 lows = 0;
+
+#pragma unroll
+	for (int i = 0; i < SKIP_STRIDE_WORDS; i++) {
+		lows = (words[i] - EACH_BYTE('\r' + 1)) & ~words[i] & EACH_BYTE(0x80);
+		if (lows)
+			break;
+		*at += sizeof(*words);
+	}
+	if (!lows)
+		return false;
+	*at += ((lows & -lows) >> 7) * EIGHT(7, 6, 5, 4, 3, 2, 1, 0) >> 56;
+	return true;
+}
+
+// Passes over the rest of a line, and over the lines after it that cannot matter. Returns whether
+// it has come to a byte that may be a line's end.
 VERIFIED_ONCE int http_skip_lines(struct reader *reader)
 {
 	enum { CRLF = '\r' | '\n' << 8, CRLF_BYTES = 2 };
@@ -285,16 +354,12 @@ VERIFIED_ONCE int http_skip_lines(struct reader *reader)
 	__u64 at = reader->at;
 
 #pragma nounroll
-	for (int i = 0; i < MAX_SKIP_WORDS; i++) {
-		__u64 word = chunk_word_at(reader, at);
-		__u64 lows = (word - EACH_BYTE('\r' + 1)) & ~word & EACH_BYTE(0x80);
-
-		if (!lows) {
-			at += sizeof(word);
+	for (int i = 0; i < MAX_SKIP_STRIDES; i++) {
+		if (!find_low_byte(reader, &at))
 			continue;
-		}
-		at += ((lows & -lows) >> 7) * EIGHT(7, 6, 5, 4, 3, 2, 1, 0) >> 56;
-		word = chunk_word_at(reader, at);
+
+		__u64 word = chunk_word_at(reader, at);
+
 		if ((__u16)word != CRLF || at + CRLF_BYTES + sizeof(__u32) > reader->chunk_bytes ||
 		    http_line_may_matter(reader, (__u32)(word >> 16))) {
 			reader->at = (__u32)at;

@@ -118,7 +118,7 @@ VERIFIED_ONCE int request_begin_call(struct side *side, struct stream *stream,
 {
 	const struct service_plan *service = work ? service_at(work->verdict.service) : NULL;
 
-	if (!settings.observes || !side || !stream || !service || !side->is_observed)
+	if (!settings.observes || !side || !stream || !service)
 		return 0;
 
 	struct call *call = calls_find(side->tag);

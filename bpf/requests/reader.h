@@ -64,7 +64,7 @@ struct reader {
 	__u32 at;	  // in the chunk
 	bool is_fragment; // of a datagram
 	// A line feed follows its last byte, so that a scan need not test for the end.
-	__u8 chunk[CHUNK_BYTES + CHUNK_SLACK_BYTES];
+	__u8 chunk[CHUNK_BYTES + CHUNK_SLACK_BYTES] __attribute__((aligned(8)));
 
 	struct key_pace key_pace;
 

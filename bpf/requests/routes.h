@@ -9,12 +9,9 @@ PLAN_TABLE(pattern_blocks, struct pattern_block);
 PLAN_TABLE(route_patterns, struct route_pattern);
 
 // Returns the first block of the set of patterns that the request fits in that dimension.
-VERIFIED_ONCE __u32 routes_find_set(struct reader *reader, const struct protocol_plan *plan,
-				    __u64 dimension)
+static __always_inline __u32 routes_find_set(struct reader *reader,
+					     const struct protocol_plan *plan, __u64 dimension)
 {
-	if (!reader || !plan)
-		return 0;
-
 	struct request_head *request = &reader->request;
 	__u64 depth = request->depth, segment = dimension - DIMENSION_FIRST_SEGMENT;
 

@@ -1,6 +1,7 @@
 // DNS messages (RFC 1035), as far as weir reads them: the header and the question.
 #pragma once
 
+#include "weir/letters.h"
 #include "weir/state.h"
 
 enum {
@@ -48,23 +49,14 @@ struct dns_message {
 	__u8 unused;
 };
 
-// No label's length is a letter, so a name is folded whole.
-static inline __u64 dns_in_lower_case(__u64 word)
-{
-	const __u64 each = 0x0101010101010101ULL;
-	__u64 low_bits = word & 0x7f * each;
-	__u64 capitals = (low_bits + (0x80 - 'A') * each) & ~(low_bits + (0x7f - 'Z') * each);
-
-	return word | (capitals & ~word & 0x80 * each) >> 2;
-}
-
 // Adds the next eight bytes of a name, of which `bytes_left` remain. Hashes start from the salt of
 // texts.
 static inline __u64 dns_hash_add(__u64 hash, __u64 word, __u64 bytes_left)
 {
 	if (bytes_left < sizeof(word))
 		word &= (1ULL << 8 * bytes_left) - 1;
-	return hash_mix(hash ^ dns_in_lower_case(word));
+	// No label's length is a letter, so a name is folded whole.
+	return hash_mix(hash ^ eight_in_lower_case(word));
 }
 
 static inline __u64 dns_hash_type(__u64 hash, __u16 type)

@@ -6,7 +6,10 @@
 enum { TOKEN_TEXT_BYTES = 64, STREAM_PIECES = 8, MAX_OUTSTANDING = 64, HEAD_SLOTS = 8192 };
 enum { REASSEMBLY_SLOTS = 32 };
 
-// The text that is being read, as far as it has come. The end of a long one overwrites its start.
+// The text that is being read, as far as it has come. Of a long one, only so many bytes are kept,
+// and the last.
+enum { TOKEN_KEPT_BYTES = 48, TOKEN_LAST = TOKEN_TEXT_BYTES - 1 };
+
 struct token {
 	__u64 hash;
 	__u32 start;
