@@ -79,6 +79,15 @@ VERIFIED_ONCE int record_fragment(const struct workspace *work, enum direction d
 	return 0;
 }
 
+// Whether a packet that has passed is counted only once its query has too. No other protocol of
+// requests is carried by UDP.
+static __always_inline bool is_counted_with_query(const struct packet *packet,
+						  const struct service_plan *service)
+{
+	return settings.has_dns && service->protocol && packet->protocol == IPPROTO_UDP &&
+	       !service->queues;
+}
+
 static __always_inline void record_verdict(const struct workspace *work, enum direction direction,
 					   const struct service_plan *service)
 {
@@ -96,7 +105,8 @@ static __always_inline void record_verdict(const struct workspace *work, enum di
 	}
 	if (unlikely(verdict->dry_refused_counter))
 		count_verdict(verdict->dry_refused_counter, packet, &work->clock, true, direction);
-	count_verdict(service->passed_counter, packet, &work->clock, false, direction);
+	if (direction == DIRECTION_OUT || !is_counted_with_query(packet, service))
+		count_verdict(service->passed_counter, packet, &work->clock, false, direction);
 	if (direction == DIRECTION_IN && tracks_callers())
 		callers_note(packet, &work->clock);
 }

@@ -152,7 +152,7 @@ static __always_inline void police_limits(const struct frame *frame, struct work
 	if (!is_dry_run && !police_admits(work, service))
 		return;
 	if (defends(group, direction))
-		defend_note_admission(work);
+		defend_note_admission(frame, work, service, is_dry_run);
 	if (direction == DIRECTION_IN && !is_dry_run && settings.has_open_flows &&
 	    !frame->is_of_request && packet_opens_connection(&work->packet) &&
 	    (group->has_budget || (service->proof_uses & PROOF_FOR_RESERVE)))
@@ -206,6 +206,9 @@ static __always_inline void police(const struct frame *frame, struct workspace *
 	if (direction == DIRECTION_IN && everywhere_police(work, service))
 		return;
 	if (manual_police(work, direction, service))
+		return;
+	if (settings.has_dns && !frame->is_of_request && service->ignores_udp &&
+	    work->packet.transport == TRANSPORT_UDP)
 		return;
 	if (!(work->packet.traits & service->detour_traits) ||
 	    police_preliminaries(frame, work, service)) {

@@ -8,29 +8,29 @@
 // record, are left after the end of the IP packet, where they are the link's padding.
 #define MAX_PADDING_BYTES 64
 
-// Of words in memory's order.
+// In one's complement, to swap the bytes of a sum is to multiply it by 256.
 static __always_inline __u64 dns_sum_question(const struct dns_message *message)
 {
-	__u64 sum = 0, left = message->name_bytes + DNS_TYPE_AND_CLASS_BYTES;
+	const __u32 *words = (const __u32 *)message->question_words;
+	__u64 bytes = message->name_bytes + DNS_TYPE_AND_CLASS_BYTES;
+	__u64 whole = index_below(bytes / sizeof(__u64), 2 * DNS_NAME_WORDS);
 
-#pragma nounroll
-	for (int i = 0; i < DNS_QUESTION_WORDS; i++) {
-		__u64 word = message->question_words[i];
+	if (unlikely(whole >= DNS_QUESTION_WORDS))
+		return 0;
 
-		if (left < sizeof(word))
-			word &= (1ULL << 8 * left) - 1;
-		sum += (word >> 32) + (__u32)word;
-		if (left <= sizeof(word))
-			break;
-		left = opaque(left - sizeof(word));
-	}
-	return sum;
+	__u64 rest = message->question_words[whole] & ((1ULL << 8 * (bytes % sizeof(__u64))) - 1);
+	__u64 sum = (rest >> 32) + (__u32)rest;
+
+#pragma unroll
+	for (__u64 i = 0; i < DNS_QUESTION_WORDS - 1 && i < whole; i++)
+		sum += (__u64)words[2 * i] + words[2 * i + 1];
+	return opaque(sum) * bpf_ntohs(1);
 }
 
 // The question stays where it is, so the packet must have no IP options or extension headers.
 static __always_inline bool reply_put_truncated(const struct frame *frame,
 						const struct packet *packet, enum family family,
-						const struct dns_message *query, __u16 question_sum)
+						const struct dns_message *query, __u64 question_sum)
 {
 	const __u32 ip_bytes = ip_header_bytes(family);
 	void *ip = frame_draft(frame, packet->network_offset,
@@ -61,7 +61,7 @@ static __always_inline bool reply_put_truncated(const struct frame *frame,
 static __always_inline bool reply_truncated(const struct frame *frame, const struct packet *packet,
 					    const struct dns_message *query)
 {
-	__u16 sum = bpf_ntohs(sum_fold(opaque(dns_sum_question(query))));
+	__u64 sum = dns_sum_question(query);
 	long bytes =
 		packet->transport_offset + (long)sizeof(struct udphdr) + dns_answer_bytes(query);
 

@@ -34,7 +34,7 @@ struct rank {
 		__u32 budget_findings;
 	};
 	bool is_dry_run;
-	__u8 name_standing; // NAME_UNRANKED but while a DNS query is decided on
+	__u8 name_standing; // NAME_NONE but while a DNS query is decided on
 	// If it is refused, so would be any source of its cohort whose demand is this high.
 	__u16 sure_level;
 	__u32 ranked[2]; // packets so far, by is_dry_run

@@ -108,7 +108,9 @@ static __always_inline bool defend_note_refusal(struct workspace *work,
 }
 
 // For a packet that the group has admitted.
-static __always_inline void defend_note_admission(struct workspace *work)
+static __always_inline void defend_note_admission(const struct frame *frame, struct workspace *work,
+						  const struct service_plan *service,
+						  bool is_dry_run)
 {
 	const struct packet *packet = &work->packet;
 	const struct rank *rank = &work->rank;
@@ -122,6 +124,10 @@ static __always_inline void defend_note_admission(struct workspace *work)
 	// Any segment can be forged, and TCP has a handshake by which to earn trust.
 	bool is_calm = !rank->is_under_flood && packet->transport != TRANSPORT_TCP;
 
+	// The budget that its query has yet to meet may be flooded.
+	if (settings.ranks_names && !frame->is_of_request && service->protocol &&
+	    queries_are_strained(&work->clock, is_dry_run))
+		is_calm = false;
 	trust_note_admission(rank,
 			     (is_calm ? CREDIT_CALM : CREDIT_NONE) |
 				     (packet_opens_connection(packet) ? CREDIT_SYN : CREDIT_NONE),

@@ -4,17 +4,55 @@
 #pragma once
 
 #include "floods/contest.h"
+#include "floods/names.h"
 
 // Three quarters of the budget, so that the favours which forgers can earn leave some for TCP.
 #define DOUBTFUL_FAVOUR_LEVELS 13
+// For names in use that happen to be asked for together.
+#define FAVOUR_SPARE_QUERIES 8
 
 // Each budget, or key of one, has the place of its hash. Those that share one lose their favours
 // sooner.
 ARRAY(favour_demands, struct favour_demands, 0);
 
+// In ticks, by is_dry_run. Names are looked up only while some budget of queries is running low.
+__u64 queries_strained_until[2];
+
+static __always_inline bool queries_are_strained(const struct clock *clock, bool is_dry_run)
+{
+	return clock->ticks < READ_ONCE(queries_strained_until[is_dry_run]);
+}
+
+// For a budget that has been checked. It writes once a second.
+static __always_inline void favours_note_check(const struct workspace *work,
+					       const struct limit_plan *limit,
+					       const struct charge *charge)
+{
+	if (!settings.ranks_names || !work->rank.name_standing ||
+	    (!work->rank.is_contested && charge->used < limit->depth / 2))
+		return;
+
+	__u64 *place = limit->is_dry_run ? &queries_strained_until[1] : &queries_strained_until[0];
+	__u64 until = work->clock.ticks + FLOOD_AFTERMATH_S * settings.ticks_per_second;
+
+	if (*place < until)
+		*place = until + settings.ticks_per_second;
+}
+
+// What a bucket keeps for the favours even in calm. Or a flood would empty it, and they would be
+// refused until the contest had set something aside.
+static __always_inline __u64 favours_least_reserve(const struct workspace *work,
+						   const struct limit_plan *limit)
+{
+	if ((features_of(limit) & FEATURES_OF_WINDOWS) || !names_are_in_use(&work->clock))
+		return 0;
+	return least_of(FAVOUR_SPARE_QUERIES * limit->unit_cost + limit->units_per_clock_step,
+			limit->known_reserve / 4);
+}
+
 static __always_inline bool rank_has_name(const struct rank *rank)
 {
-	return settings.ranks_names && rank->name_standing != NAME_UNRANKED;
+	return settings.ranks_names && rank->name_standing > NAME_UNRANKED;
 }
 
 static __always_inline bool rank_seeks_favour(const struct rank *rank)

@@ -11,9 +11,19 @@
 #define NAME_LONGEST_LIFE_S (4 * NAME_FURTHER_LIFE_S)
 // A resolver that tries again sooner than this, in half seconds, shows no new interest.
 #define ASKED_AGAIN_STEPS 3
+// How long after a name was last answered again there are taken to be names in use.
+#define NAMES_IN_USE_MEMORY_S 60
 
 ARRAY(answered_names, struct name_set, 0);
 ARRAY(asked_names, struct asked_name, 0);
+
+// Written once a second.
+__u32 names_in_use_until_s;
+
+static __always_inline bool names_are_in_use(const struct clock *clock)
+{
+	return clock->coarse_s < READ_ONCE(names_in_use_until_s);
+}
 
 static __always_inline struct name_set *names_set_of(__u64 hash)
 {
@@ -52,6 +62,8 @@ VERIFIED_ONCE int names_note_answer(__u64 hash, bool exists, __u32 now_s)
 
 	if (is_in_use ? !exists || slot->lapses_s != lapses_s : exists)
 		*slot = (struct name_slot){ (__u32)hash, exists ? lapses_s : 0 };
+	if (is_in_use && names_in_use_until_s != now_s + NAMES_IN_USE_MEMORY_S)
+		names_in_use_until_s = now_s + NAMES_IN_USE_MEMORY_S;
 	return 0;
 }
 

@@ -310,6 +310,7 @@ static __always_inline __u64 reserve_by_name(const struct workspace *work,
 
 	if (goes_unranked(work, contest))
 		return 0;
+	for_favours += excess_of(favours_least_reserve(work, limit), for_favours);
 	return favour < FAVOUR_COUNT ? for_favours * favour / FAVOUR_COUNT
 				     : for_favours + reserve - reserve / 4;
 }
@@ -351,11 +352,13 @@ static __always_inline __u64 budget_reserve(struct workspace *work, const struct
 	if (rank->is_known)
 		budget_note_known(budget, work->clock.ticks);
 	rank->budget_findings = 0;
-	if (likely(work->clock.ticks >= budget->contest.calm_from))
-		return 0;
 
-	__u64 reserve = contest_reserve(work, budget, limit, tag);
+	__u64 reserve = likely(work->clock.ticks >= budget->contest.calm_from)
+				? 0
+				: contest_reserve(work, budget, limit, tag);
 
+	if (settings.ranks_names && rank->name_standing == NAME_NEW && !rank->is_contested)
+		return favours_least_reserve(work, limit);
 	if (!may_be_fragment || !(work->packet.traits & TRAIT_FOLLOWS_FIRST))
 		return reserve;
 	// The rest of a stranger's datagram may dip into the reserve, but not empty it.

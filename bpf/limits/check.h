@@ -50,7 +50,12 @@ static __always_inline bool group_check_limit(struct workspace *work,
 		charge->reserve = budget_reserve(work, limit, charge->tag, may_be_fragment);
 	charge->is_known = (features & FEATURE_CONTEST) && work->rank.is_known;
 	charge->may_borrow = charge->is_known && work->rank.is_flooded;
-	if (!limit_check(limit, features, &work->clock, charge))
+
+	bool fits = limit_check(limit, features, &work->clock, charge);
+
+	if (features & FEATURE_CONTEST)
+		favours_note_check(work, limit, charge);
+	if (!fits)
 		return false;
 	if ((features & FEATURE_CONTEST) && !charge->debt && work->rank.is_contested &&
 	    !(features & FEATURES_OF_WINDOWS) && charge->slot != SLOT_OF_NEW_KEY)

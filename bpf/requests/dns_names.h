@@ -1,58 +1,37 @@
 // Joins DNS to floods/names.h: learns names from the answers that leave, and gives each query its
-// name's standing while a budget is contested.
+// name's standing while a budget is running low.
 #pragma once
 
-#include "floods/contest.h"
-#include "floods/names.h"
+#include "floods/favours.h"
 #include "packet/classify.h"
 #include "packet/parse.h"
 #include "requests/dns.h"
 
-static __always_inline bool service_is_contested(const struct service_plan *service,
-						 const struct clock *clock)
-{
-	for (__u32 i = 0; i < MAX_PACKET_LIMITS && i < limit_count_of(service); i++) {
-		const struct limit_plan *limit = limit_at(service->enforced.first + i);
-		const struct budget *budget = limit && limit->contest ? budget_of(limit) : NULL;
-
-		if (budget && clock->ticks < budget->contest.contested_until)
-			return true;
-	}
-	return false;
-}
-
-VERIFIED_ONCE int dns_rank_name(struct workspace *work, struct reader *reader,
-				const struct service_plan *service)
-{
-	if (!settings.ranks_names || !work || !reader || !service ||
-	    !service_is_contested(service, &work->clock))
-		return 0;
-	work->rank.name_standing =
-		reader->request.dns.name_bytes
-			? (__u8)names_rank(opaque(dns_name_hash(&reader->request)), &work->packet,
-					   &work->clock)
-			: NAME_NEW;
-	return 0;
-}
-
 // These two come before and after police(), for a query.
-static __always_inline void dns_begin_ranking(struct workspace *work, struct reader *reader,
-					      const struct service_plan *service)
+static __always_inline void dns_begin_ranking(struct workspace *work, struct reader *reader)
 {
-	if (settings.ranks_names && (service->enforced.has_budget || service->dry.has_budget))
-		dns_rank_name(work, reader, service);
+	if (!settings.ranks_names)
+		return;
+	if (!queries_are_strained(&work->clock, false) && !queries_are_strained(&work->clock, true))
+		work->rank.name_standing = NAME_UNRANKED;
+	else if (likely(reader->request.dns.name_bytes))
+		work->rank.name_standing = (__u8)names_rank(opaque(dns_name_hash(&reader->request)),
+							    &work->packet, &work->clock);
+	else
+		work->rank.name_standing = NAME_NEW;
+	barrier();
 }
 
 // A stranger's refusal is not remembered: it may be forged, and if not it comes back over TCP.
 static __always_inline void dns_end_ranking(struct workspace *work, const struct reader *reader)
 {
-	if (!settings.ranks_names || likely(!work->rank.name_standing))
+	if (!settings.ranks_names)
 		return;
 	if (work->rank.name_standing == NAME_NEW && work->rank.is_known &&
 	    verdict_drop_reason(&work->verdict) && reader->request.dns.name_bytes)
 		names_note_refusal(reader->request.value[VALUE_NAME].hash, &work->packet,
 				   &work->clock);
-	work->rank.name_standing = NAME_UNRANKED;
+	work->rank.name_standing = NAME_NONE;
 }
 
 // For an answer that has been read. A truncated one may be the server's own rate limiting.

@@ -4,17 +4,19 @@
 
 #include "answers/dns_reply.h"
 #include "answers/refuse.h"
+#include "decide.h"
 #include "requests/dns_names.h"
 #include "requests/hot_names.h"
 #include "requests/police_request.h"
 
-// Copies whole words, and then the last eight bytes. Returns false unless the first buffer has all.
+// Copies the last eight bytes, and all whole words that the frame has. Returns false unless the
+// first buffer has all.
 static __always_inline bool dns_copy_in_place(const struct frame *frame, __u32 offset, __u64 bytes,
 					      struct dns_message *message)
 {
 	const __u32 *header = frame_at(frame, offset, sizeof(message->header));
 	const __u64 *last = frame_at(frame, offset + bytes - sizeof(*last), sizeof(*last));
-	__u64 last_at = bytes - sizeof(*last), left = opaque(bytes - sizeof(message->header));
+	__u64 last_at = bytes - sizeof(*last);
 
 	barrier_var(last_at);
 	if (unlikely(!header || !last || last_at > DNS_MAX_HEAD_BYTES - sizeof(*last)))
@@ -28,7 +30,7 @@ static __always_inline bool dns_copy_in_place(const struct frame *frame, __u32 o
 
 #pragma unroll
 	for (__u32 i = 0; i < DNS_NAME_WORDS; i++) {
-		if (left < (i + 1) * sizeof(*words) || (const void *)(words + i + 1) > frame->end)
+		if ((const void *)(words + i + 1) > frame->end)
 			break;
 		message->question_words[i] = words[i];
 	}
@@ -87,33 +89,62 @@ static __always_inline enum action dns_refuse(const struct frame *frame, struct 
 		       : ACTION_DROP;
 }
 
-static __always_inline enum action dns_decide(const struct frame *frame, struct workspace *work)
+// Its source is sampled under the query's own refusal. `was_dry_refused` is of the packet.
+static __always_inline void dns_count_datagram(const struct workspace *work,
+					       const struct service_plan *carrier,
+					       const struct dns_plan *plan, bool was_dry_refused)
+{
+	const struct packet *packet = &work->packet;
+
+	if (work->verdict.refused_counter) {
+		count_packet(plan->refused_counter, packet);
+		return;
+	}
+	if (work->verdict.dry_refused_counter && !was_dry_refused)
+		count_packet(plan->dry_refused_counter, packet);
+	if (is_counted_with_query(packet, carrier))
+		count_verdict(carrier->passed_counter, packet, &work->clock, false, DIRECTION_IN);
+}
+
+static __always_inline enum action dns_decide(struct frame *frame, struct workspace *work)
 {
 	struct reader *reader = array_at(&readers, READER_OF_XDP);
-	const struct service_plan *service = service_at(work->verdict.service);
-	const struct protocol_plan *plan = service ? protocol_at(service->protocol) : NULL;
+	const struct service_plan *carrier = service_at(work->verdict.service);
+	const struct protocol_plan *plan = carrier ? protocol_at(carrier->protocol) : NULL;
 
-	if (unlikely(!reader || !plan || plan->protocol != APP_DNS))
+	if (unlikely(!reader || !plan))
 		return ACTION_PASS;
+	// A later fragment can claim any protocol.
+	if (unlikely(plan->protocol != APP_DNS)) {
+		if (is_counted_with_query(&work->packet, carrier))
+			count_packet(carrier->passed_counter, &work->packet);
+		return ACTION_PASS;
+	}
 
 	struct dns_message *query = &reader->request.dns;
 	const struct verdict *verdict = &work->verdict;
+	bool was_dry_refused = verdict->dry_refused_counter;
 
-	reader->protocol = service->protocol;
+	frame->is_of_request = true;
+	reader->protocol = carrier->protocol;
 	reader->is_fragment = packet_is_fragment(&work->packet);
 	dns_read_question(query, opaque(dns_load_datagram(frame, &work->packet, query)), false);
 	barrier();
 	dns_make_request(work, dns_find_route(reader, plan));
 	barrier();
-	service = service_at(verdict->service);
+
+	const struct service_plan *service = service_at(verdict->service);
+
 	if (unlikely(!service))
 		return ACTION_PASS;
 	request_obey_parent(work, service);
-	dns_begin_ranking(work, reader, service);
+	if (service->enforced.has_budget || service->dry.has_budget)
+		dns_begin_ranking(work, reader);
 	if (likely(!verdict->refused_counter))
 		police(frame, work, DIRECTION_IN, service);
 	dns_end_ranking(work, reader);
 	request_count(work, service);
+	dns_count_datagram(work, carrier, &plan->dns, was_dry_refused);
 	hot_names_note(reader, work);
 	if (!verdict->refused_counter)
 		return ACTION_PASS;

@@ -74,8 +74,8 @@ VERIFIED_ONCE int request_prepare(struct workspace *work, struct reader *reader,
 	if (listing == LISTING_DENY)
 		verdict_refuse(&work->verdict, service->deny_counter, 0);
 	request_obey_parent(work, service);
-	if (is_dns)
-		dns_begin_ranking(work, reader, service);
+	if (is_dns && (service->enforced.has_budget || service->dry.has_budget))
+		dns_begin_ranking(work, reader);
 	return 0;
 }
 

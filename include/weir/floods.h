@@ -40,7 +40,7 @@ enum {
 };
 
 // What is known of the name that a DNS query asks for. See floods/names.h.
-enum name_standing { NAME_UNRANKED, NAME_NEW, NAME_ASKED_AGAIN, NAME_IN_USE };
+enum name_standing { NAME_NONE, NAME_UNRANKED, NAME_NEW, NAME_ASKED_AGAIN, NAME_IN_USE };
 
 // The queries that go first, in this order, as long as they fit their budget.
 enum favour { FAVOUR_KNOWN_IN_USE, FAVOUR_IN_USE, FAVOUR_ASKED_AGAIN, FAVOUR_COUNT };

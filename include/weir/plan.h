@@ -107,6 +107,7 @@ struct service_plan {
 	__u16 governing_breaker_id; // whose verdicts hold for it: a route may have its service's
 	__u16 protocol;	    // of a row for packets: 1 + the index of its struct protocol_plan, or 0
 	__u16 parent_id;    // of a route
+	bool ignores_udp;   // it is of DNS, and its own limits are all on connections
 	__u32 deny_counter; // of a row for requests
 };
 

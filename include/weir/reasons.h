@@ -46,6 +46,9 @@
 #define MALFORMED_NAME "malformed"
 #define OVERSIZED_NAME "oversized"
 
+// What refuses a datagram whose query is refused.
+#define REFUSED_REQUESTS_NAME "requests"
+
 // What a counter counts.
 enum counter_kind {
 	KIND_PASSED,

@@ -144,6 +144,9 @@ struct dns_plan {
 	__u64 zone_filter; // by length, of the routes that take any type
 	__u64 typed_zone_filter;
 	__u64 type_filter;
+	// Of the datagrams whose queries are refused.
+	__u32 refused_counter;
+	__u32 dry_refused_counter;
 	bool counts_by_text;
 	__u8 unused[7];
 };

@@ -71,17 +71,6 @@ static bool is_fixed_counter(const struct counter_label *label, enum fixed_count
 	return !label->service && is_same_name(label->reason, fixed_counter_row(counter)->name);
 }
 
-// A flood's only requests are DNS queries, whose packets have been counted as passed. Each refused
-// one gets a truncated answer.
-static void add_queries(struct tally *tally, const struct counter_label *label)
-{
-	if (label->kind != KIND_REFUSED)
-		return;
-	tally->passed -= label->packets;
-	tally->refused += label->packets;
-	tally->answered += label->packets;
-}
-
 static void add_to_tally(struct tally *tally, const struct counter_label *label,
 			 const char *service)
 {
@@ -94,8 +83,9 @@ static void add_to_tally(struct tally *tally, const struct counter_label *label,
 	else if (is_fixed_counter(label, COUNTER_ANSWERED) ||
 		 is_fixed_counter(label, COUNTER_CHALLENGED))
 		tally->answered += label->packets;
-	else if (is_of_service && label->is_of_requests && label->kind != KIND_WOULD_REFUSE)
-		add_queries(tally, label);
+	else if (is_of_service && label->is_of_requests)
+		// A flood's only requests are DNS queries, and each refused one is answered.
+		tally->answered += label->kind == KIND_REFUSED ? label->packets : 0;
 	else if (is_of_service && label->kind == KIND_PASSED)
 		tally->passed += label->packets;
 	else if (is_of_service && label->kind == KIND_REFUSED)

@@ -160,6 +160,24 @@ Test(dns, other_refusals_switches_and_dry_runs_hold)
 	expect_number(over_stream(&ends, dns_query("b", TYPE_A)), QUERY_REJECTED);
 }
 
+Test(dns, a_datagram_is_counted_by_the_fate_of_its_query)
+{
+	load_http_rules(DNS "routes: {a: {zone: a, " NONE "}, b: {zone: b, dry-run: true, " NONE
+			    "}}}");
+	over_udp(someone(), www());
+	for (int i = 0; i < 2; i++)
+		over_udp(someone(), dns_query("b", TYPE_A));
+	for (int i = 0; i < 4; i++)
+		over_udp(someone(), dns_query("a", TYPE_A));
+
+	AUTO_SNAPSHOT *snapshot = take_snapshot();
+
+	expect_number(snapshot->counts.of[MEASURE_PASSED], 3);
+	expect_number(snapshot->counts.of[MEASURE_WOULD_REFUSE], 2);
+	expect_number(snapshot->counts.of[MEASURE_REFUSED], 4);
+	expect_number(snapshot->requests.of[MEASURE_REFUSED], 4);
+}
+
 Test(dns, forged_udp_neither_spends_tcp_nor_earns_a_ban)
 {
 	load_http_rules(DNS "limits: {each: {per: source, rate: 1 request/h, burst: 1, "

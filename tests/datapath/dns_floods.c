@@ -1,6 +1,7 @@
 // Who still resolves while a budget of DNS queries is flooded.
 #include "../support/random.h"
 #include "dns_ends.h"
+#include "report/status/snapshot.h"
 
 enum { BUDGET = 200, STEPS_PER_SECOND = 10 * BUDGET, RESOLVERS = 4, NAMES = 40 };
 
@@ -106,6 +107,65 @@ static bool a_new_name_for_a_newcomer(void)
 Test(dns_floods, names_in_use_outlast_random_subdomains)
 {
 	expect_between(served_under(random_subdomains, a_name_in_use, BUDGET / 2), 99, 100);
+}
+
+// A resolver nearby uses up its tries within a moment, and then fails the name for seconds.
+Test(dns_floods, names_in_use_are_not_refused_as_a_flood_begins)
+{
+	static const unsigned flood_queries_per_step[] = { 1, 10, 1000 };
+
+	for_each_case(queries, flood_queries_per_step) {
+		load_budget();
+		for (unsigned step = 0; step < STEPS_PER_SECOND / 10; step++) {
+			for (unsigned i = 0; i < (step < 2 || *queries < 100 ? *queries : 1); i++)
+				random_subdomains_of_a_wildcard();
+			for (unsigned i = 0; step % 60 == 1 && i < 3; i++)
+				cr_assert(a_name_in_use(), "At step %u of %u.", step, *queries);
+			clock_advance(NS_PER_SECOND / STEPS_PER_SECOND);
+		}
+	}
+}
+
+static unsigned admitted_of_burst(const char *kind, unsigned names)
+{
+	unsigned admitted = 0;
+
+	clock_advance(2 * NS_PER_SECOND);
+	for (unsigned i = 0; i < BUDGET; i++)
+		admitted += resolves_numbered(any_resolver(), kind, i % names, DNS_NOERROR);
+	return admitted;
+}
+
+Test(dns_floods, little_of_a_burst_is_kept_and_only_for_names_in_use)
+{
+	load_budget();
+	expect_number(admitted_of_burst("used", NAMES), BUDGET);
+	expect_between(admitted_of_burst("new", BUDGET), BUDGET - 10, BUDGET);
+	clock_advance(60 * NS_PER_SECOND);
+	expect_number(admitted_of_burst("newer", BUDGET), BUDGET);
+}
+
+Test(dns_floods, refused_queries_make_nobody_known)
+{
+	static const char *const others[] = { "connections", "packets" };
+
+	for_each_case(unit, others) {
+		AUTO_FREE char *rules = format_text(
+			"services:\n  dns: {match: [udp/53, tcp/53], protocol: dns, limits: "
+			"{total: {rate: 20 requests/s}, other: {rate: 1M %s/s}}}",
+			*unit);
+
+		load_http_rules(rules);
+		for (unsigned step = 0; step < 6 * 400; step++) {
+			over_udp(stranger(FAMILY_V4, step % 100), dns_query("example.com", TYPE_A));
+			clock_advance(NS_PER_SECOND / 400);
+		}
+
+		AUTO_SNAPSHOT *snapshot = take_snapshot();
+
+		expect_number(snapshot_contest(snapshot, "dns.total")->refused[TIER_KNOWN], 0, "%s",
+			      *unit);
+	}
 }
 
 Test(dns_floods, names_in_use_outlast_a_wildcard)

@@ -381,6 +381,14 @@ static void add_proof_uses(struct layout *layout, struct draft *draft)
 					 compiled->enforced.has_budget || compiled->dry.has_budget;
 }
 
+static bool ignores_udp(const struct draft *draft)
+{
+	for (size_t i = 0; i < draft->members.count; i++)
+		if (!(draft->members.items[i].compiled.exempt_traits & TRAIT_NO_NEW_CONNECTION))
+			return false;
+	return draft->rule->protocol == APP_DNS && !draft->compiled.imposes_bans;
+}
+
 static void add_service(struct layout *layout, struct draft *draft, const struct members *top)
 {
 	struct plan *plan = layout->plan;
@@ -406,6 +414,7 @@ static void add_service(struct layout *layout, struct draft *draft, const struct
 		compiled->dry.ban_counter = add_reason(
 			plan, draft,
 			(struct reason){ service_reason_name(REASON_BAN), .dry_run = true });
+	compiled->ignores_udp = ignores_udp(draft);
 	compiled->detour_traits = service_detour_traits(compiled);
 	compiled->follows_handshakes |=
 		compiled->connlimit_hash || service_has_streams(draft->rule);
@@ -472,6 +481,15 @@ static void add_default_service(struct layout *layout, struct draft *draft,
 	add_service(layout, draft, NULL);
 	protocol->malformed_counter = add_reason(layout->plan, draft, malformed);
 	protocol->oversized_counter = add_reason(layout->plan, draft, oversized);
+	if (protocol->protocol != APP_DNS)
+		return;
+
+	struct counter_label datagrams = { .service = draft->label.service,
+					   .reason = REFUSED_REQUESTS_NAME };
+
+	protocol->dns.refused_counter = plan_add_counter(layout->plan, KIND_REFUSED, datagrams);
+	protocol->dns.dry_refused_counter =
+		plan_add_counter(layout->plan, KIND_WOULD_REFUSE, datagrams);
 }
 
 static struct limit budget_limit(const char *name, struct rate rate)
