@@ -5,6 +5,7 @@
 #include "answers/refuse.h"
 #include "limits/prepay.h"
 #include "packet/fragments.h"
+#include "packet/origin.h"
 #include "packet/sparing.h"
 #include "police.h"
 #include "sources.h"

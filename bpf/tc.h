@@ -59,6 +59,7 @@ static __always_inline struct workspace *tc_read(struct __sk_buff *skb, __u32 wo
 		parse_any_tc(skb, packet, link);
 	packet->payload_bytes = parse_payload_bytes(packet);
 	parse_segments(skb, packet);
+	origin_note_interface(&frame, packet);
 	return work;
 }
 
@@ -135,6 +136,7 @@ static __always_inline enum action tc_reassemble(struct __sk_buff *skb, struct p
 		return action;
 	parse_any_tc(skb, packet, link);
 	packet->payload_bytes = parse_payload_bytes(packet);
+	origin_note_interface(&(struct frame){ .context = skb, .hook = HOOK_TC }, packet);
 	return ACTION_PASS;
 }
 
@@ -185,6 +187,8 @@ static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 	if (!work)
 		return TC_CONTINUE;
 	essential_note_outbound(&work->packet);
+	if (settings.names_cgroups)
+		origin_note_sender(skb, &work->packet, &work->clock);
 
 	const struct packet *packet = &work->packet;
 	enum action action = divert_follows(packet) && divert_follow_departure(packet, &work->clock)

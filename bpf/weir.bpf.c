@@ -100,6 +100,7 @@ int weir_adopt(struct __sk_buff *skb)
 	if (bpf_skb_load_bytes(skb, ETH_HLEN, &packet, sizeof(packet)))
 		return 0;
 	clock_set(&clock);
+	origin_note_interface(&(struct frame){ .context = skb, .hook = HOOK_TC }, &packet);
 
 	struct sides *sides = sides_start(SIDES_OF_USERSPACE, &packet, &clock, DIRECTION_IN);
 

@@ -40,6 +40,7 @@ static __always_inline int on_xdp(struct xdp_md *xdp, enum link link)
 	struct frame frame = frame_of_xdp(xdp);
 
 	parse(&frame, &work->packet, link);
+	origin_note_interface(&frame, &work->packet);
 
 	enum action action = decide(&frame, work, DIRECTION_IN);
 

@@ -3,6 +3,7 @@
 
 #include "calls/calls.h"
 #include "conntrack/handshakes.h"
+#include "packet/origin.h"
 
 static __always_inline void conntrack_find_stream(struct side *side,
 						  const struct service_plan *service)
@@ -25,6 +26,8 @@ static __always_inline void conntrack_side(struct __sk_buff *skb, struct side *s
 
 	struct packet *packet = &side->packet;
 
+	if (settings.names_cgroups && side->direction == DIRECTION_OUT && !side->from_initiator)
+		origin_recall_sender(packet, &side->clock);
 	if (!side->is_classified) {
 		side->verdict.service = classify_service(packet, side->direction & 1);
 		classify_listing(packet, side->direction & 1);

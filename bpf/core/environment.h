@@ -47,6 +47,12 @@ static __always_inline bool env_has_interfaces(void)
 	return !settings.simulated;
 }
 
+// The origin of a packet that has no interface and no socket to tell it.
+static __always_inline __u64 env_origin(void)
+{
+	return simulation.origin;
+}
+
 // Whether the packets were recorded without weir. They then go on with a connection that has been
 // refused, may run in only one direction, and leave no time to learn what was open before them.
 static __always_inline bool env_is_recording(void)

@@ -6,6 +6,16 @@
 #include "packet/classify.h"
 #include "requests/words.h"
 
+// Adds the destination's first `length` bits, of which there is at least one. It has no branch,
+// since it is verified wherever a key is made.
+static __always_inline __u64 hash_destination(__u64 hash, const struct packet *packet, __u64 length)
+{
+	__u64 is_long = negative_mask(64 - length), last_mask = ~0ULL << (-length & 63);
+
+	hash = hash_mix(hash ^ (packet->field[FIELD_DESTINATION_HIGH] & (last_mask | is_long)));
+	return hash_mix(hash ^ (packet->field[FIELD_DESTINATION_LOW] & last_mask & is_long));
+}
+
 static __always_inline __u64 packet_tag(const struct limit_plan *limit, __u32 features,
 					const struct packet *packet)
 {
@@ -17,7 +27,9 @@ static __always_inline __u64 packet_tag(const struct limit_plan *limit, __u32 fe
 	if (features & FEATURE_WIDE_KEY) {
 		if (limit->key_parts & KEY_SOURCE_LOW)
 			hash = hash_mix(hash ^ (field[FIELD_SOURCE_LOW] & limit->source_low_mask));
-		if (limit->key_parts & KEY_DESTINATION) {
+		if (settings.sizes_destinations && (limit->key_parts & KEY_DESTINATION_PREFIX)) {
+			hash = hash_destination(hash, packet, limit->destination_lengths[family]);
+		} else if (limit->key_parts & KEY_DESTINATION) {
 			hash = hash_mix(hash ^ field[FIELD_DESTINATION_HIGH]);
 			hash = hash_mix(hash ^ field[FIELD_DESTINATION_LOW]);
 		}

@@ -119,6 +119,35 @@ static __always_inline __u32 classify_port_row(enum direction direction, __u64 t
 	return rows[first_row + (__u16)port];
 }
 
+// Takes a row of the port table past the nodes that ask for the packet's origin.
+VERIFIED_ONCE __u32 tree_walk_origin(const struct packet *packet, __u32 reference)
+{
+	for (__u32 i = 0; packet && i < settings.tree_depth && (reference & TREE_NODE); i++) {
+		const struct tree_node *node = array_at(&tree_nodes, reference & ~TREE_NODE);
+
+		if (!node || node->field != FIELD_ORIGIN)
+			break;
+		reference = reference_at(&tree_slots, tree_slot(node, packet->origin), 0);
+	}
+	return reference;
+}
+
+static __always_inline __u32 classify_origin(const struct packet *packet, __u32 reference)
+{
+	return settings.names_origins ? tree_walk_origin(packet, reference) : reference;
+}
+
+// The packet's own row, without its flags.
+static __always_inline __u32 classify_row(const struct packet *packet, enum direction direction)
+{
+	if (settings.names_protocols && packet->transport == TRANSPORT_OTHER)
+		return lookup_tables.ports[direction & 1][TARGET_OTHER + packet->protocol] &
+		       ~PORT_FLAGS;
+	return classify_port_row(direction, packet->transport,
+				 packet->field[FIELD_DESTINATION_PORT]) &
+	       ~PORT_FLAGS;
+}
+
 // Returns an index into the service table.
 static __always_inline __u32 classify_service(const struct packet *packet, enum direction direction)
 {
@@ -127,13 +156,12 @@ static __always_inline __u32 classify_service(const struct packet *packet, enum 
 	// No rule owns what was not read whole, and that has no transport.
 	if (likely(packet->transport <= TRANSPORT_UDP) || packet->builtin == SERVICE_UNMATCHED ||
 	    is_essential(packet)) {
-		service = classify_port_row(direction, packet->transport,
-					    packet->field[FIELD_DESTINATION_PORT]) &
-			  ~PORT_FLAGS;
+		service = classify_row(packet, direction);
 		if (likely((__s32)service > 0))
 			return service;
 		if (settings.shares_ports)
-			service = tree_walk(packet, service, SUBJECT_AS_BUILT);
+			service = tree_walk(packet, classify_origin(packet, service),
+					    SUBJECT_AS_BUILT);
 	}
 	if (service != SERVICE_UNMATCHED)
 		return service;

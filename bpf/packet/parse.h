@@ -460,7 +460,8 @@ FOR_EACH_HOOK(parse_any, (struct packet * packet, enum link link), (packet, link
 static __always_inline void parse(const struct frame *frame, struct packet *packet, enum link link)
 {
 	__builtin_memset(&packet->field[FIELD_SPARED], 0,
-			 sizeof(*packet) - offsetof(struct packet, field[FIELD_SPARED]));
+			 offsetof(struct packet, origin) -
+				 offsetof(struct packet, field[FIELD_SPARED]));
 	packet->segments = 1;
 	packet->traits = PARSED_TRAITS;
 	if (unlikely(parse_layers(frame, packet, link) != PARSED_WHOLE))

@@ -40,7 +40,7 @@ static __always_inline __u32 sparing_row_of_stray(const struct packet *packet)
 		return rows[TARGET_PORTLESS + TRANSPORT_UDP];
 	if (packet->protocol == IPPROTO_ICMP || packet->protocol == IPPROTO_ICMPV6)
 		return rows[TARGET_ICMP];
-	return rows[TARGET_OTHER];
+	return rows[TARGET_OTHER + (settings.names_protocols ? packet->protocol : 0)];
 }
 
 static __always_inline bool sparing_is_denied(const struct packet *packet)
@@ -72,10 +72,9 @@ VERIFIED_ONCE int sparing_charge(struct workspace *work)
 	packet->field[FIELD_SPARED] = 0;
 
 	bool is_stray = packet->builtin == SERVICE_STRAY;
-	__u32 row = is_stray ? sparing_row_of_stray(packet)
-			     : classify_port_row(DIRECTION_IN, packet->transport,
-						 packet->field[FIELD_DESTINATION_PORT]);
-	__u32 service = tree_walk_on(packet, row & ~PORT_FLAGS, SUBJECT_AS_BUILT);
+	__u32 row = is_stray ? sparing_row_of_stray(packet) & ~PORT_FLAGS
+			     : classify_row(packet, DIRECTION_IN);
+	__u32 service = tree_walk_on(packet, classify_origin(packet, row), SUBJECT_AS_BUILT);
 
 	// The strays' own service has the top-level limits too.
 	if (service != SERVICE_UNMATCHED || !is_stray)

@@ -28,7 +28,17 @@ enum field {
 	FIELD_FAMILY,
 	FIELD_SPARED, // 1 for essential traffic and replies, which broad rules leave alone
 	FIELD_COUNT,
+	// A service's tree never asks for the port, which has led to it, so there this number
+	// stands for the packet's origin. Such nodes come before all others.
+	FIELD_ORIGIN = FIELD_DESTINATION_PORT,
 };
+
+// Which interface a packet is on, and which cgroup sent it. Each is 0 unless a service names it.
+// An interface's number is of one plan, and a cgroup's is a digest of its path.
+static inline __u64 origin_of(__u32 interface, __u32 cgroup)
+{
+	return (__u64)interface << 32 | cgroup;
+}
 
 // A limit names the traits that put a packet outside it.
 enum trait {
@@ -102,23 +112,27 @@ struct packet {
 	__u8 protocol;
 	__u8 hop_limit;
 	__u8 transport_header_bytes;
+	__u64 origin; // see origin_of(); set only if some service is narrowed by it
 };
 
-// The port table has a row for each TCP and UDP port, one for ICMP and one for everything else.
+// The port table has a row for each TCP and UDP port, one for ICMP and one for each other protocol.
 // Then TCP and UDP each have one for packets whose ports are not known.
 enum {
 	PORT_COUNT = 65536,
+	PROTOCOL_COUNT = 256,
 	TARGET_ICMP = 2 * PORT_COUNT,
 	TARGET_OTHER = TARGET_ICMP + 1,
-	TARGET_PORTLESS = TARGET_OTHER + 1,
+	TARGET_LAST_OTHER = TARGET_OTHER + PROTOCOL_COUNT - 1,
+	TARGET_PORTLESS = TARGET_LAST_OTHER + 1,
 	TARGET_COUNT = TARGET_PORTLESS + TRANSPORT_UDP + 1,
 };
 
+// For TRANSPORT_OTHER, the protocol stands in the place of the port.
 static inline __u32 target_of(__u32 transport, __u32 port)
 {
 	if (transport <= TRANSPORT_UDP)
 		return transport * PORT_COUNT + port;
-	return transport == TRANSPORT_ICMP ? TARGET_ICMP : TARGET_OTHER;
+	return transport == TRANSPORT_ICMP ? TARGET_ICMP : TARGET_OTHER + port % PROTOCOL_COUNT;
 }
 
 static inline bool packet_opens_connection(const struct packet *packet)

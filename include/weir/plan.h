@@ -10,6 +10,8 @@
 
 enum {
 	MAX_INTERFACES = 256,
+	MAX_CGROUPS = 256,
+	MAX_CGROUP_LEVELS = 32,
 	MAX_PREFIX_LENGTH = 128,
 	MAX_SERVICES = 16384,
 	MAX_SERVICE_LIMITS = 8,
@@ -27,6 +29,14 @@ struct bridge_port {
 	__u8 bridge_address[ETH_ALEN];
 	bool is_filtered; // br_netfilter sees what arrives
 };
+
+// A slot of a table that is probed from `index % INTERFACE_SLOTS` on. An empty one has index 0.
+struct interface_number {
+	__u32 index;
+	__u32 number; // as in origin_of()
+};
+
+enum { INTERFACE_SLOTS = 8 * MAX_INTERFACES };
 
 enum listing { LISTING_NONE, LISTING_DENY, LISTING_PROXY, LISTING_ALLOW };
 
@@ -136,6 +146,7 @@ enum key_part {
 	KEY_SOURCE_LOW = 1 << 4, // the prefix is longer than 64 bits
 	KEY_TEXT = 1 << 5,
 	KEY_TRANSPORT = 1 << 6, // so that forged UDP takes nothing from what TCP has proved
+	KEY_DESTINATION_PREFIX = 1 << 7, // beside KEY_DESTINATION, in a key without a source
 };
 
 enum algorithm {
@@ -232,7 +243,10 @@ struct limit_plan {
 			__u8 values[MAX_KEY_VALUES]; // 0 past the last
 		} text;
 	};
-	__u64 source_low_mask;
+	union {
+		__u64 source_low_mask;
+		__u8 destination_lengths[FAMILY_COUNT];
+	};
 	__u64 units_per_ns;
 	__u64 window;	  // the length of a fixed window, or of a sliding one's cell
 	__u64 queue_lead; // the debt that a packet may find and still not wait
@@ -281,6 +295,7 @@ struct lookup_tables {
 	struct service_plan services[SERVICE_ROWS];
 	__u32 ports[DIRECTION_COUNT][TARGET_COUNT];
 	__u8 dry_ban_ids[LIMIT_ID_COUNT / 8]; // a bit for each
+	struct interface_number interfaces[INTERFACE_SLOTS];
 };
 
 // The programs that tc reaches by tail calls.
@@ -321,6 +336,12 @@ struct settings {
 	bool looks_up_peers;  // by the host filter, for Redis or for replies
 	bool lists_networks;
 	bool shares_ports; // some port leads to a tree
+	// What some service is narrowed by. The third is either of the first two.
+	bool names_interfaces;
+	bool names_cgroups;
+	bool names_origins;
+	bool names_protocols;	 // other than TCP, UDP and ICMP
+	bool sizes_destinations; // some limit has KEY_DESTINATION_PREFIX
 	bool has_dry_limits;
 	bool has_dry_trust; // some budgets are enforced and some are in a dry run
 	bool dry_deny;

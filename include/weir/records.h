@@ -114,6 +114,7 @@ struct record {
 	union {
 		__u64 words[2];
 		bool flow_is_closing;
+		__u32 cgroup; // of the flow's sender, as in origin_of()
 		struct handshake handshake;
 		struct unused_grants unused;
 		struct challenged_syn challenged;

@@ -49,6 +49,7 @@ struct simulation {
 	__u32 frame_bytes; // the frame's full length, of which a test run may carry only the start
 	__u32 ends_react;  // the frames are no recording, but follow from what weir does
 	__u64 wait_ns;	   // written by the programs: how long a queue would hold the packet
+	__u64 origin;
 };
 
 // A bijection in which each input bit reaches the high bits: the finalizer of SplitMix64 without

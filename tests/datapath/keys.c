@@ -25,6 +25,8 @@ static const struct key_case {
 	{ "per: source", ANY_SOURCE },
 	{ "per: network", ANY_NETWORK },
 	{ "per: destination", BIT(DESTINATION) | BIT(FAMILY) },
+	{ "per: destination, prefix: {v4: 24, v6: 48}", BIT(FAMILY) },
+	{ "per: [source, destination], prefix: {v4: 24, v6: 48}", ANY_NETWORK | BIT(DESTINATION) },
 	{ "per: port", BIT(PORT) },
 	{ "per: source-port", BIT(SOURCE_PORT) },
 	{ "per: [source, port]", ANY_SOURCE | BIT(PORT) },

@@ -92,14 +92,16 @@ static void add_deepest_rules(struct text *yaml)
 	add_every_feature(yaml, "all-in", "in");
 	add_every_feature(yaml, "all-out", "out");
 	add_requests(yaml);
-	text_add(yaml, "  deep: {match: any, from-port: [1, 3, 70, 9000], from: [");
+	text_add(yaml, "  deep: {match: [gre, any], interface: eth0, from-port: [1, 3, 70, 9000], "
+		       "from: [");
 	add_nested_prefixes(yaml, 36, true, "");
 	text_add(yaml, "], to: [");
 	add_nested_prefixes(yaml, 36, true, "");
 	text_add(yaml, "], ");
 	add_limits(yaml, MAX_SERVICE_LIMITS, false);
-	text_add(yaml, "}\n  tried: {match: udp/1, limits: {l: {rate: 5 pps, dry-run: true}}");
-	text_add(yaml, "}\n  leaving: {match: any, direction: out, ");
+	text_add(yaml, "}\n  tried: {match: udp/1, limits: "
+		       "{l: {rate: 5 pps, per: destination, prefix: {v6: 70}, dry-run: true}}");
+	text_add(yaml, "}\n  leaving: {match: any, direction: out, cgroup: [a, a/b], ");
 	add_limits(yaml, MAX_SERVICE_LIMITS, true);
 	text_add(yaml, "}\n");
 }

@@ -25,6 +25,14 @@ Test(check_command, points_at_the_mistake)
 	cr_expect(strstr(error, "bad.yaml:4:5: ") == error, "%s", error);
 }
 
+Test(check_command, warns_of_an_outbound_limit_per_network)
+{
+	scratch_write("rules.yaml", "services: {leaving: {direction: out, match: any, "
+				    "limits: {each: {per: network, rate: 1 pps}}}}");
+	expect_shell("weir check rules.yaml", .out = "The rules are valid*",
+		     .err = "Limit leaving.each is outbound*'per: destination, prefix: *");
+}
+
 Test(check_command, counts_what_it_read)
 {
 	scratch_write("feed.netset", "# a feed\n100.64.0.0/24 ; listed\n100.65.0.1\n");

@@ -62,6 +62,8 @@ static const struct held {
 	{ "flood_samples", 3, 0x478414207c272266 },
 	{ "sources", 3, 0xae04d039eefd49ba },
 	{ "streams", 6, 0xc809315cee060a89 },
+	{ "cgroups", 7, 0x5bfd8614edd90d16 },
+	{ "cgroup_flows", 7, 0xfa5d748cc23948ee },
 	{ "hot_keys", 6, 0x125e2e6953edee60 },
 	{ "heads", 6, 0xa33d79be44857068 },
 	{ "answered_names", 6, 0x009b89d4a418545d },

@@ -46,6 +46,31 @@ Test(wrong_rules, at_the_top_level)
 	expect_refusals(cases, ARRAY_LENGTH(cases));
 }
 
+Test(wrong_rules, in_what_narrows_a_service)
+{
+	static const refusal cases[] = {
+		{ "interfaces: [^veth*]", "is a pattern, and weir takes only names; list each" },
+		{ "interfaces: [eth0]\n" SERVICE("match: any, interface: ^eth1"),
+		  "add it to 'interfaces'" },
+		{ SERVICE("match: any, cgroup: ^a"), "add 'direction: out'" },
+		{ SERVICE("cgroup: ^/"), "holds every process" },
+		{ SERVICE("cgroup: ^/sys/fs/cgroup/a"), "leave out /sys/fs/cgroup/" },
+		{ SERVICE("cgroup: [a, ^a/../b]"), "is not a cgroup's path" },
+		{ SERVICE("cgroup: ^a/docker-*.scope"), "is a pattern" },
+		{ "services:\n  a: {direction: out, match: any, cgroup: a}\n"
+		  "  ^b: {direction: out, match: any, cgroup: a/b}",
+		  "can never match" },
+		{ SERVICE("match: ^proto/6"), "write tcp" },
+		{ SERVICE("match: ^proto/44"), "is an extension header" },
+		{ SERVICE("match: ^proto/256"), "needs a number up to 255" },
+		{ SERVICE("match: ^proto"), "needs a number up to 255" },
+		{ SERVICE("match: ^sctp/80"), "cannot match" },
+		{ LIMIT("rate: 1 pps, prefix: ^{v4: 24}"), "add 'per: destination'" },
+	};
+
+	expect_refusals(cases, ARRAY_LENGTH(cases));
+}
+
 Test(wrong_rules, that_a_newcomer_would_guess)
 {
 	static const refusal cases[] = {

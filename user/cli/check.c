@@ -4,6 +4,7 @@
 
 #include "cli/rule_source.h"
 #include "plan/compile.h"
+#include "report/warnings.h"
 
 // This user need not be able to read them.
 static int check_fleet_files(const struct fleet_rule *fleet, struct error *error)
@@ -49,6 +50,7 @@ static int run_check(const struct arguments *arguments, struct error *error)
 			  "routes", (json_int_t)routes, "limits", (json_int_t)limits,
 			  "list_entries", (json_int_t)listed);
 
+	warnings_report(&rules, report);
 	if (print_if_json(arguments, report))
 		return 0;
 	printf("The rules are valid. Services: %zu, ", services);

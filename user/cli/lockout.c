@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 #include <string.h>
 
+#include "datapath/interface_numbers.h"
 #include "datapath/maps/manual_bans.h"
 #include "datapath/maps/switches.h"
 #include "datapath/store/running.h"
@@ -36,18 +37,38 @@ static bool is_from_loopback(const struct packet *packet)
 	return !packet->field[FIELD_SOURCE_HIGH] && packet->field[FIELD_SOURCE_LOW] == 1;
 }
 
-static bool cuts_off(const struct guarded_plan *guarded, const struct peer *peer,
-		     struct by_hand by_hand)
+static bool cuts_off_at(const struct plan *plan, const struct peer *peer, uint32_t interface,
+			struct by_hand by_hand)
 {
-	struct packet answer = peer->packet;
+	struct packet arrival = peer->packet, answer = peer->packet;
 
+	arrival.origin = origin_of(interface, 0);
 	packet_reverse(&answer);
 	answer.field[FIELD_SPARED] = 0;
 	answer.traits = TRAIT_NO_NEW_CONNECTION;
-	return (guarded->guards_loopback || !is_from_loopback(&peer->packet)) &&
-	       (plan_shuts_out(guarded->plan, &peer->packet, DIRECTION_IN, by_hand) ||
-		plan_demands_http(guarded->plan, &peer->packet) ||
-		plan_shuts_out(guarded->plan, &answer, DIRECTION_OUT, by_hand));
+	answer.origin = origin_of(interface, peer_cgroup_number(peer, plan->rules));
+	return plan_shuts_out(plan, &arrival, DIRECTION_IN, by_hand) ||
+	       plan_demands_http(plan, &arrival) ||
+	       plan_shuts_out(plan, &answer, DIRECTION_OUT, by_hand);
+}
+
+static bool cuts_off(const struct guarded_plan *guarded, const struct peer *peer,
+		     struct by_hand by_hand)
+{
+	const struct rules *rules = guarded->plan->rules;
+	AUTO_FREE struct interface_numbers interfaces = { 0 };
+
+	if (!guarded->guards_loopback && is_from_loopback(&peer->packet))
+		return false;
+	// Without a store the plan is for other hosts, whose routes are not known here.
+	if (guarded->store)
+		interface_numbers_toward(rules, &peer->address, &peer->local, &interfaces);
+	else
+		interface_numbers_list(rules, &interfaces);
+	vector_for_each(interface, &interfaces)
+		if (cuts_off_at(guarded->plan, peer, *interface, by_hand))
+			return true;
+	return false;
 }
 
 static int conclude(const struct error *vetoes, struct error *error)

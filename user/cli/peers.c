@@ -7,11 +7,14 @@
 
 #include "base/file.h"
 #include "datapath/attach/netlink.h"
+#include "datapath/cgroups.h"
 #include "datapath/load/kernel.h"
 #include "datapath/resolvers.h"
 
 enum { MAX_FILE_BYTES = 4 << 20, MAX_ANCESTORS = 32, MAX_SSH_WORDS = 4 };
 enum { SSH_PORT = 22, DNS_PORT = 53 };
+
+#define RESOLVER_CGROUP "system.slice/systemd-resolved.service"
 
 static char *variable_of_process(long process, const char *assignment)
 {
@@ -87,7 +90,8 @@ static struct packet *add_peer(struct peers *peers, const char *role, const stru
 			       { .field[FIELD_SOURCE_PORT] = ends->remote_port,
 				 .field[FIELD_DESTINATION_PORT] = ends->local_port,
 				 .transport = TRANSPORT_TCP },
-			       false };
+			       false,
+			       ends->local };
 	prefix_to_fields(&ends->local, &peer->packet, FIELD_DESTINATION_HIGH);
 	prefix_to_fields(&ends->remote, &peer->packet, FIELD_SOURCE_HIGH);
 	return &peer->packet;
@@ -210,4 +214,23 @@ void peers_find(struct peers *peers)
 {
 	peers_add_operator(peers);
 	add_resolvers(peers);
+}
+
+// Any process may ask a resolver, but all of them depend on the one that asks for the rest.
+uint32_t peer_cgroup_number(const struct peer *peer, const struct rules *rules)
+{
+	AUTO_FREE struct tcp_peer_list connections = { 0 };
+	const __u64 *field = peer->packet.field;
+
+	if (!rules->cgroups.count)
+		return 0;
+	if (peer->packet.transport != TRANSPORT_TCP)
+		return cgroup_id(RESOLVER_CGROUP) ? rules_cgroup_number(rules, RESOLVER_CGROUP) : 0;
+	netlink_list_established(&connections);
+	vector_for_each(ends, &connections)
+		if (!prefix_compare(&ends->remote, &peer->address) &&
+		    ends->remote_port == field[FIELD_SOURCE_PORT] &&
+		    ends->local_port == field[FIELD_DESTINATION_PORT])
+			return cgroup_number_of_id(rules, ends->cgroup_id);
+	return 0;
 }

@@ -16,6 +16,7 @@
 #include "fleet/adopt.h"
 #include "fleet/revision_cache.h"
 #include "report/bans.h"
+#include "report/cgroup_follower.h"
 #include "report/events/journal.h"
 #include "report/live.h"
 #include "report/notices.h"
@@ -262,6 +263,12 @@ struct manifest *reload_install(const struct store *store, const struct rules *r
 		tell_of_restored_bans(store, after);
 	if (after)
 		list_copies_keep(rules);
+
+	struct error unfollowed;
+
+	if (after && cgroup_follower_start(store, &unfollowed))
+		fprintf(stderr, "A unit that restarts will escape its service: %s.\n",
+			unfollowed.text);
 	return after;
 }
 

@@ -4,11 +4,47 @@
 #include "cli/rule_source.h"
 #include "report/status/json.h"
 #include "report/status/text.h"
+#include "report/warnings.h"
+#include "rules/origins.h"
 
 static const struct option_spec replay_options[] = {
 	{ "write", 'w', "FILE", "save the packets that passed, as pcap", false },
+	{ "interface", 0, "NAME", "take the packets to be on this interface", false },
+	{ "cgroup", 0, "PATH", "take those that leave to be from this cgroup", false },
 	{ 0 },
 };
+
+// A capture tells neither.
+static int read_origin(const struct arguments *arguments, struct rules *rules, uint64_t *origin,
+		       struct error *error)
+{
+	const char *interface = option_value(arguments, "interface");
+	const char *cgroup = option_value(arguments, "cgroup");
+
+	if (!interface && rules->interfaces.count == 1)
+		interface = rules->interfaces.items[0];
+	if (interface && rules->interfaces.count && !rules_attach_to(rules, interface) &&
+	    !rules_interface_number(rules, interface))
+		return fail_invalid(error,
+				    "--interface: the rules have no '%.60s'; name one of theirs",
+				    interface);
+
+	const char *path = cgroup ? cgroup_path_parse(cgroup, &rules->arena, error) : NULL;
+
+	if (cgroup && !path)
+		return fail_invalid(error, "--cgroup: %s", error->text);
+	if (!interface && rules->named_interfaces.count)
+		fputs("weir: services with 'interface' match nothing here; say where the capture "
+		      "was taken, with --interface\n",
+		      stderr);
+	if (!cgroup && rules->cgroups.count)
+		fputs("weir: services with 'cgroup' match nothing here; say who sent what leaves, "
+		      "with --cgroup\n",
+		      stderr);
+	*origin = origin_of(interface ? rules_interface_number(rules, interface) : 0,
+			    path ? rules_cgroup_number(rules, path) : 0);
+	return 0;
+}
 
 static int run_replay(const struct arguments *arguments, struct error *error)
 {
@@ -27,6 +63,13 @@ static int run_replay(const struct arguments *arguments, struct error *error)
 		.passed_path = option_value(arguments, "write"),
 		.local = local,
 	};
+	CLEANUP(warnings_free) struct warnings warnings = { 0 };
+
+	if (read_origin(arguments, &rules, &options.origin, error))
+		return -1;
+	warnings_of_rules(&rules, &warnings);
+	warnings_print(&warnings.sentences, stderr);
+
 	int result = replay(&rules, &options, &snapshot, error);
 	json_auto_t *report = snapshot ? snapshot_to_json(snapshot) : NULL;
 

@@ -13,6 +13,7 @@
 #include "report/events/journal.h"
 #include "report/lists.h"
 #include "report/notices.h"
+#include "report/warnings.h"
 
 static const struct option_spec up_options[] = {
 	{ "mode", 0, "MODE", "native or generic XDP (native where the driver has it)", false },
@@ -181,6 +182,7 @@ static int bring_up(struct start *start, const struct rules *rules,
 	json_object_set(report, "changes", changes);
 	json_object_set_new(report, "lists", lists_to_json(&rules->list_files));
 	lists_print_problems(&rules->list_files, stderr);
+	warnings_report(rules, report);
 	if (start->refresh)
 		list_refresh_announce(start->refresh, rules);
 	if (revision.stamp_ms) {

@@ -11,6 +11,7 @@ static const struct option_spec why_options[] = {
 	{ "port", 'p', "PORT", "only the services of this destination port", false },
 	{ "source-port", 0, "PORT", "for limits that are per source-port", false },
 	{ "local", 0, "ADDRESS", "this host's address, for limits that go by it", false },
+	{ "interface", 0, "NAME", "where its packets pass, if not as the routes say", false },
 	{ "request", 0, "LINE", "explain this request, like 'POST /order/1?item=7'", false },
 	{ "header", 0, "LINE", "a header of that request, like 'X-User-Id: 7'", true },
 	{ "name", 0, "NAME", "explain a DNS query for this name", false },
@@ -112,7 +113,7 @@ static int read_query(const struct arguments *arguments, char **head, size_t *by
 static int run_why(const struct arguments *arguments, struct error *error)
 {
 	const char *local = option_value(arguments, "local");
-	struct why_question question = { 0 };
+	struct why_question question = { .interface = option_value(arguments, "interface") };
 	AUTO_FREE char *head = NULL;
 
 	if (read_address(arguments->operands.items[0], &question.address, error) ||

@@ -8,6 +8,8 @@
 #include "datapath/attach/attach_points.h"
 #include "datapath/attach/recover.h"
 #include "datapath/carry_bans.h"
+#include "datapath/cgroups.h"
+#include "datapath/interface_numbers.h"
 #include "datapath/load/kernel.h"
 #include "datapath/load/loader.h"
 #include "datapath/load/retune.h"
@@ -110,7 +112,13 @@ static int load(struct installation *job)
 	// The same rules in the same place bring no connection under a count.
 	options.adopts = !is_edit_in_place(job) || !keeps_rules(job);
 	attach_points_want(&job->points, &job->plan, &options);
-	if (program_load(&job->program, &job->plan, &options, job->error) ||
+	interface_numbers_want(&job->points, job->rules, &options);
+
+	int result = program_load(&job->program, &job->plan, &options, job->error);
+
+	free(options.interface_numbers.items);
+	if (result ||
+	    cgroups_enter(program_map(&job->program, MAP_CGROUPS), job->rules, job->error) ||
 	    carry_start_loaded(&job->program, &job->plan, job->error) ||
 	    store_begin(job->store, job->error))
 		return -1;

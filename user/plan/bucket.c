@@ -99,6 +99,20 @@ static uint64_t top_bits(unsigned count)
 	return count >= 64 ? UINT64_MAX : ~(UINT64_MAX >> count);
 }
 
+// With a source in the key, `prefix` is that one's.
+static void plan_destination(const struct limit *limit, struct limit_plan *compiled)
+{
+	const unsigned *lengths = limit->prefix_length;
+
+	compiled->key_parts |= KEY_DESTINATION;
+	if ((compiled->key_parts & KEY_SOURCE) || !(lengths[FAMILY_V4] || lengths[FAMILY_V6]))
+		return;
+	compiled->key_parts |= KEY_DESTINATION_PREFIX;
+	for (enum family family = 0; family < FAMILY_COUNT; family++)
+		compiled->destination_lengths[family] =
+			(uint8_t)(lengths[family] ? lengths[family] : family_bits(family));
+}
+
 static void plan_key(const struct limit *limit, struct limit_plan *compiled)
 {
 	if (limit->per & (PER_SOURCE | PER_NETWORK)) {
@@ -112,7 +126,7 @@ static void plan_key(const struct limit *limit, struct limit_plan *compiled)
 			compiled->source_high_mask[family] = top_bits(limit->prefix_length[family]);
 	}
 	if (limit->per & PER_DESTINATION)
-		compiled->key_parts |= KEY_DESTINATION;
+		plan_destination(limit, compiled);
 	if (limit->per & PER_PORT)
 		compiled->key_parts |= KEY_PORT;
 	if (limit->per & PER_SOURCE_PORT)

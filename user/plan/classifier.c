@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "rules/origins.h"
 #include "rules/prefix_set.h"
 
 // Bounds the time and memory that narrowed services can take by multiplying one another.
@@ -9,6 +10,7 @@ enum { MAX_WORK = 20000000, WORK_PER_EDGE = 2, WORD_BITS = 64 };
 
 enum dimension {
 	DIMENSION_TARGET,
+	DIMENSION_ORIGIN,
 	DIMENSION_SPARED,
 	DIMENSION_FAMILY,
 	DIMENSION_SOURCE_V4,
@@ -20,6 +22,7 @@ enum dimension {
 };
 
 static const enum field field_of_dimension[DIMENSION_COUNT] = {
+	[DIMENSION_ORIGIN] = FIELD_ORIGIN,
 	[DIMENSION_SPARED] = FIELD_SPARED,
 	[DIMENSION_FAMILY] = FIELD_FAMILY,
 	[DIMENSION_SOURCE_V4] = FIELD_SOURCE_HIGH,
@@ -138,12 +141,46 @@ static void box_add_portless(struct box *box, const struct match *match)
 					TARGET_PORTLESS + transport);
 }
 
+static void box_add_senders(struct box *box, const struct rules *rules,
+			    const struct service *service, uint32_t interface)
+{
+	if (!service->cgroups.count)
+		box_add_numbers(box, DIMENSION_ORIGIN, origin_of(interface, 0),
+				origin_of(interface, UINT32_MAX));
+	// A packet has the number of only the innermost cgroup around it.
+	vector_for_each(outer, &service->cgroups) {
+		vector_for_each(inner, &rules->cgroups) {
+			if (!cgroup_contains(*outer, *inner))
+				continue;
+
+			uint64_t origin = origin_of(interface, cgroup_number(*inner));
+
+			box_add_numbers(box, DIMENSION_ORIGIN, origin, origin);
+		}
+	}
+}
+
+static void box_add_origins(struct classifier *classifier, struct box *box,
+			    const struct rules *rules, const struct service *service)
+{
+	bool is_on_any = service->cgroups.count && !service->interfaces.count;
+	size_t count = is_on_any ? rules->named_interfaces.count + 1 : service->interfaces.count;
+
+	for (uint32_t i = 0; i < count && classifier->work <= MAX_WORK; i++) {
+		box_add_senders(
+			box, rules, service,
+			is_on_any ? i
+				  : rules_interface_number(rules, service->interfaces.items[i]));
+		classifier->work += service->cgroups.count * rules->cgroups.count;
+	}
+}
+
 static void add_box(struct classifier *classifier, const struct rules *rules, uint32_t index,
 		    bool broad)
 {
 	const struct service *service = &rules->services.items[index];
 	struct box box = { index, .has_files = service->from_files || service->to_files };
-	uint32_t last_target = service->from_ports.count ? TARGET_ICMP - 1 : TARGET_OTHER;
+	uint32_t last_target = service->from_ports.count ? TARGET_ICMP - 1 : TARGET_LAST_OTHER;
 
 	vector_for_each(match, &service->matches) {
 		if (match->broad != broad || match->first_target > last_target)
@@ -166,6 +203,7 @@ static void add_box(struct classifier *classifier, const struct rules *rules, ui
 			    box_add_addresses(&box, DIMENSION_DESTINATION_V4, rules, &service->to,
 					      service->to_files, &(struct prefix_set){ 0 });
 
+	box_add_origins(classifier, &box, rules, service);
 	if (broad)
 		box_add_numbers(&box, DIMENSION_SPARED, 0, 0);
 	// For the same reason, a box of neither family is of one that no packet has.
@@ -447,7 +485,9 @@ static int fail_unreachable(const struct service *service, struct error *error)
 		      "common";
 	else if (!service_matches_transport(service, TRANSPORT_TCP) &&
 		 !service_matches_transport(service, TRANSPORT_UDP) && service->from_ports.count)
-		why = "ICMP has no ports; remove from-port";
+		why = service_matches_transport(service, TRANSPORT_OTHER)
+			      ? "weir reads the ports of only TCP and UDP; remove from-port"
+			      : "ICMP has no ports; remove from-port";
 	return fail_at(error, &service->place, "service '%s' can never match: %s", service->name,
 		       why);
 }
@@ -458,8 +498,9 @@ static int check_outcome(const struct classifier *classifier, const struct rules
 	if (classifier->work > MAX_WORK)
 		return fail_at(
 			error, &node_get(rules->document, "services")->place,
-			"too many services overlap on the same ports with different from, to "
-			"and from-port; merge some, give them ports of their own, or shorten their "
+			"too many services overlap on the same ports with different from, to, "
+			"from-port, interface and cgroup; merge some, give them ports of their "
+			"own, or shorten their "
 			"files");
 	for (size_t i = 0; i < rules->services.count; i++)
 		if (!classifier->reachable[i] && !rules->services.items[i].parent)
@@ -509,6 +550,13 @@ static uint64_t add_addresses(uint64_t hash, const struct rules *rules,
 	return HASH_ITEMS(hash, *prefixes);
 }
 
+static uint64_t add_names(uint64_t hash, const struct texts *names)
+{
+	vector_for_each(name, names)
+		hash = hash_text(hash, *name);
+	return hash_bytes(hash, &names->count, sizeof(names->count));
+}
+
 uint64_t plan_port_tables_digest(const struct rules *rules)
 {
 	uint64_t hash = 0;
@@ -525,6 +573,7 @@ uint64_t plan_port_tables_digest(const struct rules *rules)
 		hash = add_addresses(hash, rules, &service->from, service->from_files);
 		hash = add_addresses(hash, rules, &service->to, service->to_files);
 		hash = HASH_ITEMS(hash, service->from_ports);
+		hash = add_names(add_names(hash, &service->interfaces), &service->cgroups);
 		// The proxies themselves are in the lists' digest.
 		hash += service_shuts_out_listed(service);
 	}
@@ -576,8 +625,19 @@ static bool recall_port_tables(struct plan *plan)
 	return run_count > 0;
 }
 
+static void note_narrowings(const struct rules *rules, struct settings *settings)
+{
+	settings->names_interfaces = rules->named_interfaces.count;
+	settings->names_cgroups = rules->cgroups.count;
+	settings->names_origins = rules_name_origins(rules);
+	vector_for_each(service, &rules->services)
+		vector_for_each(match, &service->matches)
+			settings->names_protocols |= match->first_target >= TARGET_OTHER;
+}
+
 int plan_classifier(const struct rules *rules, struct plan *plan, struct error *error)
 {
+	note_narrowings(rules, &plan->settings);
 	if (!recall_port_tables(plan) && plan_port_tables(plan, error))
 		return -1;
 	for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)

@@ -1,5 +1,5 @@
 // Compiles the services' matches into the port table, and into trees for the ports that services
-// share by address or source port.
+// share by origin, address or source port.
 //
 // A match is a box: a set of intervals in each dimension. The first dimension is cut wherever a
 // box begins or ends, and each piece is decided among the boxes that cover it, by the dimensions

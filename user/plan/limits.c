@@ -128,6 +128,7 @@ static void compile_state(struct layout *layout, const struct limit *limit, cons
 	char signature[SIGNATURE_BYTES];
 
 	plan_bucket(limit, layout->inputs->tick_ns, compiled);
+	layout->plan->settings.sizes_destinations |= compiled->key_parts & KEY_DESTINATION_PREFIX;
 	compiled->is_dry_run = limit->dry_run;
 	write_signature(limit, compiled, signature);
 

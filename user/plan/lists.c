@@ -117,7 +117,7 @@ static void make_list_trees(struct plan *plan)
 }
 
 // Raised when trees are built in a new way, so that the old ones are not inherited.
-enum { TREE_FORM = 2 };
+enum { TREE_FORM = 3 };
 
 static void inherit_list_trees(struct plan *plan, const struct list_tables *previous)
 {

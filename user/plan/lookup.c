@@ -20,11 +20,14 @@ static void visit(const struct search *search, uint32_t reference)
 	search->is_visited[reference & ~TREE_NODE] = true;
 
 	const struct tree_node *node = forest_node(search->forest, reference);
-	bool is_open = search->open_fields >> node->field & 1;
-	uint64_t value = search->packet->field[node->field];
+	bool is_origin = node->field == FIELD_ORIGIN;
+	bool is_open = search->open_fields & (is_origin ? OPEN_CGROUP : 1U << node->field);
+	uint64_t value = is_origin ? search->packet->origin : search->packet->field[node->field];
+	uint64_t any = is_origin ? origin_of(0, UINT32_MAX) : UINT64_MAX;
+	uint64_t open_bits = is_open ? any : 0;
 
-	for (uint32_t slot = tree_slot(node, is_open ? 0 : value);
-	     slot <= tree_slot(node, is_open ? UINT64_MAX : value); slot++)
+	for (uint32_t slot = tree_slot(node, value & ~open_bits);
+	     slot <= tree_slot(node, value | open_bits); slot++)
 		visit(search, forest_slot(search->forest, slot));
 }
 
@@ -60,10 +63,14 @@ static enum listing listing_of_peer(const struct plan *plan, const struct packet
 static uint32_t service_of(const struct plan *plan, const struct packet *packet,
 			   enum direction direction)
 {
-	uint32_t row = plan->ports[direction][target_of(
-		packet->transport, (uint32_t)packet->field[FIELD_DESTINATION_PORT])];
+	uint32_t port = packet->transport == TRANSPORT_OTHER
+				? packet->protocol
+				: (uint32_t)packet->field[FIELD_DESTINATION_PORT];
+	uint32_t row = plan->ports[direction][target_of(packet->transport, port)];
+	struct packet with_origin = *packet;
 
-	return forest_look_up(&plan->forest, row & ~PORT_FLAGS, packet);
+	with_origin.field[FIELD_ORIGIN] = packet->origin;
+	return forest_look_up(&plan->forest, row & ~PORT_FLAGS, &with_origin);
 }
 
 bool plan_demands_http(const struct plan *plan, const struct packet *packet)

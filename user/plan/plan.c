@@ -108,6 +108,10 @@ uint64_t plan_shape(const struct plan *plan)
 	hash = hash_bytes(hash, sizes, sizeof(sizes));
 	hash = hash_bytes(hash, plan->ports, DIRECTION_COUNT * sizeof(*plan->ports));
 	hash = add_forest(hash, plan);
+	vector_for_each(name, &plan->rules->named_interfaces)
+		hash = hash_text(hash, *name);
+	vector_for_each(path, &plan->rules->cgroups)
+		hash = hash_text(hash, *path);
 	hash = HASH_ITEMS(hash, plan->services);
 	hash = HASH_ITEMS(hash, plan->protocols);
 	hash = HASH_ITEMS(hash, plan->words);

@@ -103,6 +103,7 @@ static int run_frame(void *context, const struct ethernet_frame *frame, struct e
 		.data = frame->data,
 		.held_bytes = frame->held_bytes,
 		.full_bytes = frame->full_bytes,
+		.origin = run->options->origin,
 		.time_ns = run->now_ns,
 		.outcome = run->simulator.plan.settings.has_queues ? &run->outcome : NULL,
 	};

@@ -7,6 +7,7 @@ struct replay_options {
 	const char *capture_path; // "-" is standard input
 	const char *passed_path;  // where to save what passed, or null
 	struct prefixes local;
+	uint64_t origin; // of every packet; see origin_of()
 };
 
 // Progress and notes go to standard error. A capture that is damaged part of the way through

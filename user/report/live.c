@@ -6,7 +6,9 @@
 #include "datapath/store/kept_lists.h"
 #include "datapath/store/rollback.h"
 #include "datapath/store/running.h"
+#include "report/cgroup_follower.h"
 #include "report/run_dir.h"
+#include "report/warnings.h"
 
 struct manifest *live_manifest(struct store *store, struct error *error)
 {
@@ -118,6 +120,20 @@ static void add_dns_faults(struct live_status *live, struct arena *arena, const 
 	}
 }
 
+static struct texts warnings_in_force(struct snapshot *snapshot, const struct store *store,
+				      const struct rules *rules)
+{
+	CLEANUP(warnings_free) struct warnings warnings = { 0 };
+
+	warnings_on_this_host(rules, snapshot, &warnings);
+	if (rules->cgroups.count && cgroup_follower_is_missing(store))
+		texts_add(
+			&warnings.arena, &warnings.sentences,
+			"Nothing follows the cgroups, so a unit that restarts escapes its service. "
+			"Run `weir reattach`, or the agent.");
+	return texts_copy(&snapshot->arena, &warnings.sentences);
+}
+
 static int add_installation(struct snapshot *snapshot, const struct store *store,
 			    const struct manifest *manifest, struct rules *rules,
 			    struct error *error)
@@ -145,6 +161,7 @@ static int add_installation(struct snapshot *snapshot, const struct store *store
 	if (!kept_file_entries(store, rules, &(struct error){ 0 }))
 		add_lists(live, arena, &rules->list_files);
 	add_dns_faults(live, arena, rules);
+	live->warnings = warnings_in_force(snapshot, store, rules);
 	add_asking(&live->agent, snapshot, rules);
 	return live_agent(store, manifest, &live->agent, error);
 }

@@ -165,10 +165,14 @@ static int settle_prefix(struct reader *reader, struct limit *limit)
 	const struct node *node = node_get(limit->node, "prefix");
 
 	if (!(limit->per & (PER_SOURCE | PER_NETWORK)))
-		return node ? fail_at(reader->error, &node->place,
-				      "prefix sizes a source or a network; add per: network, or "
-				      "remove it")
-			    : 0;
+		return node && !(limit->per & PER_DESTINATION)
+			       ? fail_at(reader->error, &node->place,
+					 "prefix sizes the addresses in per; add 'per: "
+					 "destination' "
+					 "for the networks that packets go to, or 'per: source' "
+					 "for "
+					 "those that they come from")
+			       : 0;
 	for (int family = 0; family < FAMILY_COUNT; family++)
 		if (!limit->prefix_length[family])
 			limit->prefix_length[family] =

@@ -87,6 +87,7 @@ struct limit {
 	struct amount burst;
 	unsigned per;		// of enum per
 	struct text_keys texts; // in the order written
+	// Of its source or network; or if `per` has neither, of its destination, with 0 for all.
 	unsigned prefix_length[FAMILY_COUNT];
 	uint64_t warm_up_ns;
 	uint64_t queue_ns;
@@ -216,6 +217,8 @@ struct service {
 		struct port_range *items;
 		size_t count;
 	} from_ports;
+	struct texts interfaces;
+	struct texts cgroups; // paths, with no slash at either end
 	enum direction direction;
 	struct limits limits;
 	struct refusal_rule refusal;
@@ -242,6 +245,9 @@ struct rules {
 		const char **items;
 		size_t count;
 	} interfaces;
+	// Those that services name, each once.
+	struct texts named_interfaces;
+	struct texts cgroups;
 	struct list_entries inline_entries;
 	struct list_files list_files;
 	struct list_entries file_entries;    // of all those; without capacity, read-only

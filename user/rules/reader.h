@@ -32,6 +32,17 @@ struct word {
 int read_section(struct reader *reader, struct node *map, const char *what, const struct key *keys,
 		 void *section);
 
+// The keys that a route has too.
+#define WORK_KEYS \
+	{ "limits", read_service_limits, offsetof(struct service, limits) }, \
+		{ "refuse", read_refusal, offsetof(struct service, refusal) }, \
+		{ "breaker", read_breaker, offsetof(struct service, breaker) }, \
+		{ "priority", read_priority, offsetof(struct service, priority) }, \
+		{ "observe", read_boolean, offsetof(struct service, observe) }, \
+	{ \
+		"dry-run", read_boolean, offsetof(struct service, dry_run) \
+	}
+
 extern const struct key top_keys[], service_keys[], route_keys[], limit_keys[];
 
 bool key_is_only_a_limits(const char *name);
@@ -67,6 +78,7 @@ value_reader read_ratio, read_breaker, read_system, read_priority, read_fleet, r
 value_reader check_paths; // the files themselves are for rules_read_files()
 value_reader read_services, read_service_limits, read_top_limits;
 value_reader read_protocol, read_client_header;
+value_reader read_match, read_interface, read_service_interfaces, read_cgroups;
 value_reader read_later; // for a value that is read when its section's other keys are known
 
 // Whether it is a word that starts a match, like tcp.
@@ -86,6 +98,8 @@ int settle_service(struct reader *reader, struct service *service); // or a rout
 // Into the room that follows the service.
 int read_routes(struct reader *reader, struct service *service);
 int settle_text_keys(struct reader *reader, struct service *service);
+// This one once the top level's keys are read.
+int check_origins(struct reader *reader, const struct service *service);
 // `service` is null for a top-level limit.
 int check_limit_counts(struct reader *reader, const struct service *service,
 		       const struct limit *limit);

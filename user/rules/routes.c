@@ -82,12 +82,7 @@ const struct key route_keys[] = {
 	{ "host", read_hosts, offsetof(struct service, route.hosts) },
 	{ "zone", read_zones, offsetof(struct service, route.zones) },
 	{ "type", read_types, offsetof(struct service, route.types) },
-	{ "limits", read_service_limits, offsetof(struct service, limits) },
-	{ "refuse", read_refusal, offsetof(struct service, refusal) },
-	{ "breaker", read_breaker, offsetof(struct service, breaker) },
-	{ "priority", read_priority, offsetof(struct service, priority) },
-	{ "observe", read_boolean, offsetof(struct service, observe) },
-	{ "dry-run", read_boolean, offsetof(struct service, dry_run) },
+	WORK_KEYS,
 	{ 0 },
 };
 

@@ -2,7 +2,6 @@
 #include "rules/rules.h"
 
 #include <ctype.h>
-#include <net/if.h>
 #include <string.h>
 
 #include "base/file.h"
@@ -14,28 +13,6 @@ enum {
 	DEFAULT_ANSWERS_PER_SECOND = 1000,
 	DEFAULT_ESSENTIAL_PER_SECOND = 10000
 };
-
-static bool is_interface_name(const char *name)
-{
-	for (const char *c = name; *c; c++)
-		if (*c <= ' ' || *c > '~' || strchr("/:,", *c))
-			return false;
-	return strlen(name) < IF_NAMESIZE;
-}
-
-static int read_interface(struct reader *reader, struct node *value, void *target)
-{
-	if (!read_text(reader, value, "eth0"))
-		return -1;
-	if (!is_interface_name(value->text))
-		return fail_at(
-			reader->error, &value->place,
-			"'%.60s' cannot be an interface; write names as `ip link` shows them, "
-			"and several as a list like [eth0, eth1]",
-			value->text);
-	*(const char **)target = value->text;
-	return 0;
-}
 
 static int read_interfaces(struct reader *reader, struct node *value, void *target)
 {
@@ -170,6 +147,9 @@ int rules_read(struct rules *rules, struct error *error)
 	rules->sets_stray = node_get(rules->document, "stray");
 	rules->sets_essential = node_get(rules->document, "essential");
 
+	vector_for_each(service, &rules->services)
+		if (check_origins(&reader, service))
+			return -1;
 	if (rules->system.node && !has_inbound_service(rules))
 		return fail_at(error, &rules->system.node->place,
 			       "system protection sheds only the inbound services that are named "

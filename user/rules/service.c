@@ -7,58 +7,6 @@
 
 enum { SSH_PORT = 22, MIN_STATUS = 200, MAX_STATUS = 599 };
 
-static const struct protocol {
-	const char *name;
-	uint32_t first_target;
-	uint32_t last_target;
-	bool has_ports;
-} protocols[] = {
-	{ "tcp", TRANSPORT_TCP *PORT_COUNT, (TRANSPORT_TCP + 1) * PORT_COUNT - 1, true },
-	{ "udp", TRANSPORT_UDP *PORT_COUNT, (TRANSPORT_UDP + 1) * PORT_COUNT - 1, true },
-	{ "icmp", TARGET_ICMP, TARGET_ICMP, false },
-	{ "any", 0, TARGET_OTHER, false },
-};
-
-bool names_transport(const char *word)
-{
-	for (size_t i = 0; i < ARRAY_LENGTH(protocols); i++)
-		if (strcasecmp(word, protocols[i].name) == 0)
-			return true;
-	return false;
-}
-
-static int read_match(struct reader *reader, struct node *value, void *target)
-{
-	char buffer[64], *ports = buffer;
-	struct port_range range;
-
-	if (!read_text(reader, value, "tcp/80"))
-		return -1;
-
-	const char *name = text_copy_trimmed(buffer, sizeof(buffer), value->text)
-				   ? text_trim(strsep(&ports, "/"))
-				   : "";
-
-	for (const struct protocol *protocol = protocols;
-	     protocol < protocols + ARRAY_LENGTH(protocols); protocol++) {
-		if (strcasecmp(name, protocol->name) != 0 || (ports && !protocol->has_ports))
-			continue;
-		if (ports && port_range_parse(ports, &range, reader->error))
-			return fail_here(reader, value);
-		*(struct match *)target =
-			ports ? (struct match){ protocol->first_target + range.first,
-						protocol->first_target + range.last, false }
-			      : (struct match){ protocol->first_target, protocol->last_target,
-						true };
-		return 0;
-	}
-	return fail_at(
-		reader->error, &value->place,
-		"cannot match '%.60s'; write tcp/80, udp/27000-27100, tcp, udp, icmp or any, "
-		"and several as a list like [tcp/80, tcp/443]",
-		value->text);
-}
-
 static int read_matches(struct reader *reader, struct node *value, void *target)
 {
 	struct service *service = target;
@@ -112,16 +60,13 @@ const struct key service_keys[] = {
 	{ "from-files", read_paths, offsetof(struct service, from_files) },
 	{ "to-files", read_paths, offsetof(struct service, to_files) },
 	{ "from-port", read_from_ports, 0 },
+	{ "interface", read_service_interfaces, offsetof(struct service, interfaces) },
+	{ "cgroup", read_cgroups, offsetof(struct service, cgroups) },
 	{ "direction", read_direction, offsetof(struct service, direction) },
 	{ "protocol", read_protocol, offsetof(struct service, protocol) },
 	{ "client-header", read_client_header, offsetof(struct service, client_header) },
 	{ "routes", read_later, 0 },
-	{ "limits", read_service_limits, offsetof(struct service, limits) },
-	{ "refuse", read_refusal, offsetof(struct service, refusal) },
-	{ "breaker", read_breaker, offsetof(struct service, breaker) },
-	{ "priority", read_priority, offsetof(struct service, priority) },
-	{ "observe", read_boolean, offsetof(struct service, observe) },
-	{ "dry-run", read_boolean, offsetof(struct service, dry_run) },
+	WORK_KEYS,
 	{ 0 },
 };
 

@@ -4,6 +4,10 @@
 #include <libmnl/libmnl.h>
 #include <linux/if_ether.h>
 #include <linux/inet_diag.h>
+#include <linux/netfilter.h>
+#include <linux/netfilter/nf_tables.h>
+#include <linux/netfilter/nf_tables_compat.h>
+#include <linux/netfilter/nfnetlink.h>
 #include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
@@ -376,6 +380,7 @@ static int on_socket(const struct nlmsghdr *message, void *context)
 {
 	const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
 	enum family family = socket->idiag_family == AF_INET ? FAMILY_V4 : FAMILY_V6;
+	const struct nlattr *cgroup = find_attribute(message, sizeof(*socket), INET_DIAG_CGROUP_ID);
 	struct tcp_peer_list *list = context;
 
 	*vector_append(list) = (struct tcp_peers){
@@ -383,6 +388,7 @@ static int on_socket(const struct nlmsghdr *message, void *context)
 		prefix_of_bytes(family, socket->id.idiag_dst),
 		ntohs(socket->id.idiag_sport),
 		ntohs(socket->id.idiag_dport),
+		cgroup ? mnl_attr_get_u64(cgroup) : 0,
 	};
 	return MNL_CB_OK;
 }
@@ -399,6 +405,70 @@ void netlink_list_established(struct tcp_peer_list *list)
 		query->idiag_states = 1U << TCP_ESTABLISHED;
 		exchange(NETLINK_SOCK_DIAG, header, on_socket, list);
 	}
+}
+
+static bool has_text(const struct nlattr *attribute, const char *text)
+{
+	return attribute && strcmp(mnl_attr_get_str(attribute), text) == 0;
+}
+
+// Returns null unless the expression rewrites an address. iptables' targets are expressions too.
+static bool *finding_of(const struct nlattr *expression, struct nat_survey *survey)
+{
+	const struct nlattr *name = find_nested(expression, NFTA_EXPR_NAME);
+	const struct nlattr *data = find_nested(expression, NFTA_EXPR_DATA);
+	const struct nlattr *target =
+		has_text(name, "target") ? find_nested(data, NFTA_TARGET_NAME) : NULL;
+
+	if (has_text(name, "nat"))
+		return ntohl(number_or_zero(find_nested(data, NFTA_NAT_TYPE))) == NFT_NAT_SNAT
+			       ? survey->rewrites_sources
+			       : survey->rewrites_destinations;
+	if (has_text(name, "masq") || has_text(target, "MASQUERADE") || has_text(target, "SNAT"))
+		return survey->rewrites_sources;
+	return has_text(target, "DNAT") ? survey->rewrites_destinations : NULL;
+}
+
+struct nat_question {
+	struct nat_survey survey;
+	uint8_t family; // of the rule that is being read
+};
+
+static int on_expression(const struct nlattr *expression, void *context)
+{
+	struct nat_question *question = context;
+	bool *rewrites = finding_of(expression, &question->survey);
+
+	if (rewrites) {
+		rewrites[FAMILY_V4] |= question->family != NFPROTO_IPV6;
+		rewrites[FAMILY_V6] |= question->family != NFPROTO_IPV4;
+	}
+	return MNL_CB_OK;
+}
+
+static int on_rule(const struct nlmsghdr *message, void *context)
+{
+	const struct nfgenmsg *rule = mnl_nlmsg_get_payload(message);
+	const struct nlattr *expressions =
+		find_attribute(message, sizeof(*rule), NFTA_RULE_EXPRESSIONS);
+	struct nat_question *question = context;
+
+	question->family = rule->nfgen_family;
+	if (expressions)
+		mnl_attr_parse_nested(expressions, on_expression, question);
+	return MNL_CB_OK;
+}
+
+struct nat_survey netlink_survey_nat(void)
+{
+	struct request request = { 0 };
+	struct nlmsghdr *header =
+		request_start(&request, NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETRULE, NLM_F_DUMP);
+	struct nat_question question = { 0 };
+
+	mnl_nlmsg_put_extra_header(header, sizeof(struct nfgenmsg));
+	exchange(NETLINK_NETFILTER, header, on_rule, &question);
+	return question.survey;
 }
 
 int link_monitor_open(struct error *error)

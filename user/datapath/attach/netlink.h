@@ -55,11 +55,20 @@ struct tcp_peers {
 	struct prefix remote;
 	uint16_t local_port;
 	uint16_t remote_port;
+	uint64_t cgroup_id; // of its socket, or 0
 };
 
 NAMED_VECTOR(tcp_peer_list, struct tcp_peers);
 
 void netlink_list_established(struct tcp_peer_list *list);
+
+// Whether nftables has rules that rewrite addresses, by family. It takes CAP_NET_ADMIN to see any.
+struct nat_survey {
+	bool rewrites_sources[FAMILY_COUNT];
+	bool rewrites_destinations[FAMILY_COUNT];
+};
+
+struct nat_survey netlink_survey_nat(void);
 
 // Returns a descriptor that is readable once an interface or a tc filter has appeared, changed or
 // gone.

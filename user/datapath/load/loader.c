@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "datapath/load/http_answers.h"
 #include "datapath/load/kernel.h"
@@ -258,6 +259,22 @@ static int verify_and_fill(struct program *program, const struct plan *plan, str
 	return join_stages(program, program->skeleton->maps.xdp_stages, xdp_stage_names, error);
 }
 
+static void number_interfaces(struct weir_bpf *skeleton, const struct program_options *options)
+{
+	struct interface_number *slots = skeleton->bss->lookup_tables.interfaces;
+
+	skeleton->rodata->new_interface_number = options->new_interface_number;
+	vector_for_each(interface, &options->interface_numbers) {
+		uint32_t probe = 0;
+
+		while (slots[(interface->index + probe) % INTERFACE_SLOTS].index)
+			probe++;
+		slots[(interface->index + probe) % INTERFACE_SLOTS] = *interface;
+		skeleton->rodata->interface_probes =
+			MAX(skeleton->rodata->interface_probes, probe + 1);
+	}
+}
+
 int program_load(struct program *program, const struct plan *plan,
 		 const struct program_options *options, struct error *error)
 {
@@ -274,6 +291,7 @@ int program_load(struct program *program, const struct plan *plan,
 	skeleton->rodata->ignores_sources = options->ignores_sources;
 	memcpy(skeleton->rodata->bridge_ports, options->bridge_ports,
 	       sizeof(options->bridge_ports));
+	number_interfaces(skeleton, options);
 	verifier_leave_out_all(skeleton->obj);
 	choose_entries(&program->entries, plan, options);
 	size_maps(skeleton, plan);

@@ -10,7 +10,9 @@ struct program_options {
 	bool simulated;
 	bool takes_single_buffers; // at XDP, which rules out a large MTU in native mode
 	bool ignores_sources;	   // takes no samples of them
-	struct bridge_port bridge_ports[MAX_INTERFACES]; // ended by an index of 0
+	struct bridge_port bridge_ports[MAX_INTERFACES];   // ended by an index of 0
+	VECTOR(struct interface_number) interface_numbers; // up to half of INTERFACE_SLOTS
+	uint32_t new_interface_number;			   // of any other
 	// Whose pinned state this generation shares, or null. It has passed program_check_pins().
 	const char *previous_dir;
 };

@@ -80,6 +80,7 @@ int simulator_run(struct simulator *simulator, const struct simulated_frame *fra
 	simulation->now_ns = frame->time_ns;
 	simulation->frame_bytes = (__u32)frame->full_bytes;
 	simulation->wait_ns = 0;
+	simulation->origin = frame->origin;
 
 	int passes = run_hook(simulator, inbound ? HOOK_KIND_XDP : HOOK_KIND_EGRESS, frame, error);
 

@@ -25,6 +25,7 @@ struct simulated_frame {
 	size_t held_bytes;
 	size_t full_bytes; // what is not held reads as zeros
 	enum direction direction;
+	uint64_t origin; // see origin_of()
 	uint64_t time_ns;
 	uint32_t segments; // of an outbound aggregate
 	uint32_t segment_bytes;

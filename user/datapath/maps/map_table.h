@@ -28,6 +28,7 @@ enum map_scope {
 	MAP(PATTERN_BLOCKS, pattern_blocks, PRIVATE, 0, ROWS(plan->pattern_blocks)) \
 	MAP(ROUTE_PATTERNS, route_patterns, PRIVATE, 0, ROWS(plan->route_patterns)) \
 	MAP(HTTP_ANSWERS, http_answers, PINNED, 0, ENTRIES(plan->answers.count)) \
+	MAP(CGROUPS, cgroups, PINNED, 7, ENTRIES(2 * plan->rules->cgroups.count)) \
 	/* The kernel would empty these once no process or pin held them. */ \
 	MAP(STAGES, stages, PINNED, 0, AS_DECLARED) \
 	MAP(XDP_STAGES, xdp_stages, PINNED, 0, AS_DECLARED) \
@@ -64,6 +65,8 @@ enum map_scope {
 	MAP(CALLERS, callers, SHARED, 4, IF(HAS_CALLERS, CALLER_ROWS)) \
 	MAP(LOCAL_PORTS, local_ports, SHARED, 4, IF(HAS_CALLERS, LOCAL_PORT_ROWS)) \
 	/* Connections */ \
+	MAP(CGROUP_FLOWS, cgroup_flows, SHARED, 7, \
+	    IF(uses->names_cgroups && uses->has_conntrack, RECORD_SETS)) \
 	MAP(HANDSHAKES, handshakes, SHARED, 3, IF(uses->follows_handshakes, RECORD_SETS)) \
 	MAP(OPEN_FLOWS, open_flows, SHARED, 4, IF(uses->has_open_flows, OPEN_FLOW_SETS)) \
 	MAP(CONNECTION_TAGS, connection_tags, SHARED, 3, ENTRIES(uses->connection_sets)) \

@@ -1,4 +1,5 @@
 #include "report/status/json.h"
+#include "report/warnings.h"
 
 #include "control/breaker.h"
 #include "plan/ops.h"
@@ -155,11 +156,9 @@ static json_t *fleet_to_json(const struct live_status *live, const struct fleet_
 static void add_installation(json_t *written, const struct snapshot *snapshot)
 {
 	const struct live_status *live = snapshot->live;
-	json_t *without_tcp = live->without_tcp.count ? json_array() : NULL;
 
-	vector_for_each(sentence, &live->without_tcp)
-		json_array_append_new(without_tcp, json_string(*sentence));
-	json_object_set_new(written, "without_tcp", without_tcp);
+	json_object_set_new(written, "without_tcp", warnings_to_json(&live->without_tcp));
+	json_object_set_new(written, "warnings", warnings_to_json(&live->warnings));
 	json_object_set_new(written, "fleet", fleet_to_json(live, &snapshot->agent_status.fleet));
 	json_object_set_new(written, "agent", agent_to_json(live->agent));
 	json_object_set_new(written, "list_entries", json_count(live->list_entries));

@@ -131,6 +131,7 @@ struct live_status {
 	int64_t confirm_within_s; // negative without a trial
 	bool is_interrupted;
 	struct texts without_tcp; // why truncated DNS answers would lead nowhere, in sentences
+	struct texts warnings;	  // see report/warnings.h
 	bool is_unsaved;	  // some bans or switches could not be stored
 	const char *lost_state;	  // why some could not be restored, or null
 	uint64_t memory_bytes;

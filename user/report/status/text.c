@@ -1,4 +1,5 @@
 #include "report/status/text.h"
+#include "report/warnings.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -42,6 +43,7 @@ static void print_installation(const struct snapshot *snapshot, FILE *out)
 	agent_print(live->agent, out);
 	vector_for_each(sentence, &live->without_tcp)
 		fprintf(out, "%s\n", *sentence);
+	warnings_print(&live->warnings, out);
 	trial_print(live->confirm_within_s, out);
 	lists_print_problems(&live->lists, out);
 	if (live->fleet_name)

@@ -7,11 +7,13 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "datapath/interface_numbers.h"
 #include "datapath/maps/ask.h"
 #include "datapath/maps/inspect.h"
 #include "plan/lookup.h"
 #include "report/bans.h"
 #include "report/status/text.h"
+#include "rules/origins.h"
 
 enum { ASSUMED_PACKET_BYTES = 1500 };
 
@@ -51,8 +53,15 @@ static void add(const struct search *search, struct finding finding, const char 
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
-	finding.text = format_text("%s", text);
-	if (may_go_unused(search->question, finding.service) && !finding.is_of_peer)
+
+	const struct texts *cgroups = finding.service ? &service_or_parent(finding.service)->cgroups
+						      : &(struct texts){ 0 };
+	AUTO_FREE char *senders = texts_join(cgroups, " or ");
+
+	finding.text = cgroups->count ? format_text("%s; only for what %s sends", text, senders)
+				      : format_text("%s", text);
+	if (cgroups->count ||
+	    (may_go_unused(search->question, finding.service) && !finding.is_of_peer))
 		finding.verdict = MIN(finding.verdict, WHY_MAY_REFUSE);
 	if (finding.verdict < WHY_WOULD_REFUSE) {
 		finding.wait_ns = 0;
@@ -136,9 +145,22 @@ static void find_owners(const struct search *search, enum direction direction,
 	unsigned open_fields = (question->local.length ? 0 : 1U << local | 1U << (local + 1)) |
 			       (question->port ? 0 : 1U << FIELD_DESTINATION_PORT) |
 			       (question->source_port ? 0 : 1U << FIELD_SOURCE_PORT);
+	AUTO_FREE struct interface_numbers interfaces = { 0 };
 
-	plan_find_owners(search->evidence->plan, &packet, direction, open_fields | more_open_fields,
-			 may_own);
+	// Where the sender is open, so is the way that it comes.
+	if (more_open_fields)
+		interface_numbers_list(search->rules, &interfaces);
+	else if (question->interface)
+		*vector_append(&interfaces) =
+			rules_interface_number(search->rules, question->interface);
+	else
+		interface_numbers_toward(search->rules, &question->address, &question->local,
+					 &interfaces);
+	vector_for_each(interface, &interfaces) {
+		packet.origin = origin_of(*interface, 0);
+		plan_find_owners(search->evidence->plan, &packet, direction,
+				 open_fields | more_open_fields | OPEN_CGROUP, may_own);
+	}
 }
 
 static bool has_proxies(const struct rules *rules)
@@ -781,6 +803,10 @@ int findings_collect(const struct why_question *asked, const struct evidence *ev
 		findings,  .listing = LISTING_NONE
 	};
 
+	if (asked->interface && !rules_attach_to(search.rules, asked->interface))
+		return fail_invalid(error,
+				    "--interface: weir is not on '%.60s'; name one of its own",
+				    asked->interface);
 	findings->client = asked->address;
 	findings->has_request = asked->head;
 	if (find_takers(&search, error))

@@ -10,8 +10,9 @@ struct why_question {
 	struct prefix local;
 	uint16_t port;
 	uint16_t source_port;
-	const char *head;   // of a request in HTTP/1, or null
-	size_t query_bytes; // unless this is 0, `head` is a DNS query instead, as TCP carries it
+	const char *head;      // of a request in HTTP/1, or null
+	size_t query_bytes;    // unless this is 0, `head` is a DNS query instead, as TCP carries it
+	const char *interface; // or null, for the one that the routes lead to the address by
 };
 
 enum why_verdict { WHY_PASSES, WHY_MAY_REFUSE, WHY_WOULD_REFUSE, WHY_REFUSES, WHY_VERDICT_COUNT };

@@ -1,0 +1,188 @@
+#include "report/warnings.h"
+
+#include <ifaddrs.h>
+#include <string.h>
+
+#include "base/json_struct.h"
+#include "datapath/cgroups.h"
+#include "datapath/interface_numbers.h"
+
+// What is asked of the host only if some service needs it, and then once.
+struct host {
+	bool is_surveyed;
+	struct nat_survey nat;
+	struct ifaddrs *addresses;
+};
+
+static void warn(struct warnings *warnings, char *sentence)
+{
+	*arena_append(&warnings->arena, &warnings->sentences) =
+		arena_adopt(&warnings->arena, sentence);
+}
+
+void warnings_of_rules(const struct rules *rules, struct warnings *warnings)
+{
+	vector_for_each(service, &rules->services)
+		vector_for_each(limit, &service->limits)
+			if (service->direction == DIRECTION_OUT && (limit->per & PER_NETWORK))
+				warn(warnings,
+				     format_text(
+					     "Limit %s.%s is outbound, so 'per: network' counts by "
+					     "this host's own network. For the networks that it "
+					     "sends "
+					     "to, write 'per: destination, prefix: {v4: 24, v6: "
+					     "48}'; "
+					     "for its senders', 'per: source' with that prefix.",
+					     service->name, limit->name));
+}
+
+static struct texts interfaces_of(const struct rules *rules, const struct service *service)
+{
+	return service->interfaces.count ? service->interfaces
+					 : (struct texts){ .items = rules->interfaces.items,
+							   .count = rules->interfaces.count };
+}
+
+// The host's own packets have a whole address of its own, wherever that is configured.
+static bool has_own_address(const struct host *host, const struct texts *interfaces,
+			    const struct prefix *prefix)
+{
+	for (const struct ifaddrs *entry = host->addresses; entry; entry = entry->ifa_next) {
+		int family = entry->ifa_addr ? entry->ifa_addr->sa_family : AF_UNSPEC;
+		struct prefix address;
+
+		if (family != AF_INET && family != AF_INET6)
+			continue;
+		prefix_of_socket_address(entry->ifa_addr, &address);
+		if (!prefix_contains(prefix, &address))
+			continue;
+		if (prefix->length == address.length)
+			return true;
+		vector_for_each(name, interfaces)
+			if (strcmp(*name, entry->ifa_name) == 0)
+				return true;
+	}
+	return false;
+}
+
+// Finds the interface that the prefix lies behind, if the service sees its packets only on the
+// other side of the host's NAT.
+static bool is_behind_nat(struct host *host, const struct texts *interfaces,
+			  const struct prefix *prefix, bool is_source, char behind[IF_NAMESIZE])
+{
+	if (!host->is_surveyed) {
+		*host = (struct host){ true, netlink_survey_nat(), NULL };
+		getifaddrs(&host->addresses);
+	}
+	if (!(is_source ? host->nat.rewrites_sources
+			: host->nat.rewrites_destinations)[prefix->family] ||
+	    has_own_address(host, interfaces, prefix) ||
+	    !if_indextoname(interface_toward(prefix, &(struct prefix){ 0 }), behind))
+		return false;
+	vector_for_each(name, interfaces)
+		if (strcmp(*name, behind) != 0 && strcmp(*name, "lo") != 0)
+			return true;
+	return false;
+}
+
+static void warn_of_nat(struct host *host, const struct rules *rules, const struct service *service,
+			struct warnings *warnings)
+{
+	bool is_out = service->direction == DIRECTION_OUT;
+	struct texts interfaces = interfaces_of(rules, service);
+	char behind[IF_NAMESIZE], text[PREFIX_TEXT_BYTES];
+
+	vector_for_each(prefix, is_out ? &service->from : &service->to) {
+		if (!is_behind_nat(host, &interfaces, prefix, is_out, behind))
+			continue;
+		prefix_format(prefix, text);
+		warn(warnings,
+		     is_out ? format_text("Service %s will not match what this host masquerades, "
+					  "which no longer comes from %s when it leaves. Limit it "
+					  "where it arrives: 'interface: %s, direction: in'.",
+					  service->name, text, behind)
+			    : format_text("Service %s will not match what this host publishes by "
+					  "DNAT, which is not yet addressed to %s when it arrives. "
+					  "Match the published port, without 'to'.",
+					  service->name, text));
+		return;
+	}
+}
+
+static void warn_of_cgroup(const struct service *service, const char *path,
+			   struct warnings *warnings)
+{
+	if (!cgroups_mount())
+		warn(warnings,
+		     format_text("Service %s cannot match cgroup %s, since no cgroup2 file "
+				 "system is mounted. Mount one at /sys/fs/cgroup.",
+				 service->name, path));
+	else if (!cgroup_id(path))
+		warn(warnings,
+		     format_text("Service %s waits for cgroup %s, which does not exist now. If its "
+				 "unit runs, `systemctl show -p ControlGroup UNIT` has the path.",
+				 service->name, path));
+	else if (cgroup_has_own_network(path))
+		warn(warnings,
+		     format_text(
+			     "Service %s cannot match cgroup %s, whose processes have a network "
+			     "of their own. Limit their packets where they arrive, with "
+			     "'interface', 'direction: in' and 'from'.",
+			     service->name, path));
+}
+
+static bool has_packets(const struct snapshot *counted, const struct service *service)
+{
+	const struct service_report *report =
+		counted ? snapshot_service(counted, service->name) : NULL;
+
+	return report && (report->counts.of[MEASURE_PASSED] || report->counts.of[MEASURE_REFUSED]);
+}
+
+void warnings_on_this_host(const struct rules *rules, const struct snapshot *counted,
+			   struct warnings *warnings)
+{
+	struct host host = { 0 };
+
+	warnings_of_rules(rules, warnings);
+	vector_for_each(service, &rules->services) {
+		vector_for_each(name, &service->interfaces)
+			if (rules->interfaces.count && !rules_attach_to(rules, *name))
+				warn(warnings,
+				     format_text(
+					     "Service %s cannot match on %s, which is not among "
+					     "this host's 'interfaces'.",
+					     service->name, *name));
+		vector_for_each(path, &service->cgroups)
+			warn_of_cgroup(service, *path, warnings);
+		if (!has_packets(counted, service))
+			warn_of_nat(&host, rules, service, warnings);
+	}
+	if (host.addresses)
+		freeifaddrs(host.addresses);
+}
+
+void warnings_free(struct warnings *warnings)
+{
+	arena_free(&warnings->arena);
+}
+
+void warnings_print(const struct texts *sentences, FILE *out)
+{
+	vector_for_each(sentence, sentences)
+		fprintf(out, "%s\n", *sentence);
+}
+
+json_t *warnings_to_json(const struct texts *sentences)
+{
+	return sentences->count ? json_from_texts(sentences) : NULL;
+}
+
+void warnings_report(const struct rules *rules, json_t *report)
+{
+	CLEANUP(warnings_free) struct warnings warnings = { 0 };
+
+	warnings_on_this_host(rules, NULL, &warnings);
+	warnings_print(&warnings.sentences, stderr);
+	json_object_set_new(report, "warnings", warnings_to_json(&warnings.sentences));
+}
