@@ -1,7 +1,7 @@
 # The Criterion suites. A new file in tests/unit, tests/datapath or tests/support needs no entry.
 # CRITERION_FLAGS='--filter fragments/*' runs some; WEIR_SEED=N varies the random input.
 CRITERION_FLAGS ?=
-CRITERION_LIBS = $(shell pkg-config --libs criterion) -lm -pthread
+CRITERION_LIBS = $(shell $(PKG_CONFIG) --libs criterion) -lm -pthread
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 COMMON_SOURCES := $(wildcard tests/support/*.c) \
@@ -30,6 +30,6 @@ $(BUILD)/tests/unit $(BUILD)/tests/datapath: | $(BUILD)/sanitized/weir $(BUILD)/
 $(BUILD)/sanitized/weir: $(USER_SOURCES:%.c=$(BUILD)/sanitized/%.o)
 	$(CC) $(SANITIZERS) -no-pie $(LDFLAGS) -o $@ $^ $(LDLIBS)
 
-$(BUILD)/sanitized/%.o: %.c | $(SKELETON)
+$(BUILD)/sanitized/%.o: %.c | $$(SKELETON_IF_INCLUDED)
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(CPPFLAGS) -O1 -g $(SANITIZERS) -MD -MP -c -o $@ $<

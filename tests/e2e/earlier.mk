@@ -15,5 +15,6 @@ $(EARLIER_WEIR):
 	@echo "Building the weir of layout 3..."
 	@tree=$$(mktemp -d) && trap 'rm -rf "$$tree"' EXIT && \
 		$(GIT) archive $(EARLIER_COMMIT) Makefile bpf include user | tar -x -C "$$tree" && \
-		$(MAKE) --silent -C "$$tree" BUILD=build CFLAGS=-O0 WARNINGS=-w build/weir && \
+		$(MAKE) --silent -C "$$tree" BUILD=build CFLAGS=-O0 WARNINGS=-w \
+			BPF_CLANG='$(CLANG)' BPF_STRIP='$(BPF_STRIP)' build/weir && \
 		install -D "$$tree/build/weir" $@

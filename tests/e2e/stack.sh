@@ -15,7 +15,7 @@ compile() {
 			echo "asm volatile(\"\" :: \"r\"(room) : \"memory\"); return 1 + ${body:-0}; }"
 		done
 		echo "__attribute__((section(\"tc\"))) int $program(void) { return ${2%%:*}(); }"
-	} | clang-19 -O2 -target bpf -mcpu=v3 -x c -c -o program.o -
+	} | "$("$ROOT/scripts/find-clang")" -O2 -target bpf -mcpu=v3 -x c -c -o program.o -
 }
 
 # chain PROGRAM FRAMES: with the program's own.

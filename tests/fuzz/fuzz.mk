@@ -42,6 +42,6 @@ $(HOSTED_FILES:%=$(BUILD)/fuzzed/%.o): FUZZ_FLAGS += -fno-sanitize=alignment,fun
 $(HOSTED_FILES:%=$(BUILD)/fuzzed/%.o) $(HOSTED_FILES:%=$(BUILD)/objects/%.o) \
 $(HOSTED_FILES:%=$(BUILD)/lint/%.c.tidy): private USER_FLAGS += -isystem bpf
 
-$(BUILD)/fuzzed/%.o: %.c | $(SKELETON)
+$(BUILD)/fuzzed/%.o: %.c | $$(SKELETON_IF_INCLUDED)
 	@mkdir -p $(@D)
 	$(FUZZ_CLANG) $(filter-out $(WARNINGS),$(USER_FLAGS)) $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MD -MP -c -o $@ $<
