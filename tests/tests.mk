@@ -1,7 +1,7 @@
 # These targets install what they need and then make again, since make reads the machine (compiler,
 # libraries) before it runs any recipe.
 .PHONY: test test-all test-quick test-e2e test-selection test-install test-bare test-vm \
-	test-newer-libbpf demo lint format lint-checks lint-stack lint-python
+	test-vm-kernels test-vm-systemd test-newer-libbpf everything demo lint format lint-checks lint-stack lint-python
 
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 TEST_PROGRAMS = all tools earlier-weir $(BUILD)/tests/datapath
@@ -35,7 +35,7 @@ test-install: deb
 
 # libbpf's headers define these from 1.6, which no stable Debian has.
 test-newer-libbpf:
-	$(BPF_CLANG) $(BPF_FLAGS) '-Dlikely(x)=(x)' '-Dunlikely(x)=(x)' -fsyntax-only bpf/weir.bpf.c
+	$(CLANG) $(BPF_FLAGS) '-Dlikely(x)=(x)' '-Dunlikely(x)=(x)' -fsyntax-only bpf/weir.bpf.c
 
 # Installing a Debian uses one CPU, and so does a guest under QEMU, so they run side by side. Each
 # one's output is shown when it ends.
@@ -47,11 +47,22 @@ test-bare:
 	@$(MAKE) $(SIDE_BY_SIDE) test-bare-bookworm test-bare-trixie
 
 test-bare-bookworm: README_STEPS = demo test install
-test-bare-trixie: README_STEPS = install test
+test-bare-trixie: README_STEPS = install package demo test
 test-bare-%:
 	scripts/test-in-bare-debian $* tests/follow-readme $(README_STEPS)
 
 test-vm:
+	@$(MAKE) --no-print-directory test-vm-kernels
+	@$(MAKE) --no-print-directory test-vm-systemd
+
+test-vm-systemd:
+	@scripts/setup build test vm
+	@$(MAKE) $(SUBMAKE_FLAGS) all tools
+	@rm -rf $(BUILD)/vm/installed
+	@$(MAKE) --no-print-directory --silent install DESTDIR=$(BUILD)/vm/installed
+	VM_KERNELS=$(firstword $(KERNELS)) VM_INIT=systemd scripts/test-in-vm scripts/vm/boot-test
+
+test-vm-kernels:
 	@scripts/setup build test vm
 	@$(MAKE) $(SUBMAKE_FLAGS) $(TEST_PROGRAMS)
 	@$(MAKE) $(if $(word 2,$(KERNELS)),$(SIDE_BY_SIDE),$(SUBMAKE_FLAGS)) $(KERNELS:%=test-vm-%)
@@ -73,9 +84,13 @@ SHELL_FILES := $(sort $(shell grep -rlE '^.(!/bin/| shellcheck shell=)' .ci scri
 LINT_STAMPS := $(addprefix $(BUILD)/lint/,$(C_FILES:=.format) $(SHELL_FILES:=.shellcheck) \
 	$(addsuffix .tidy,$(filter %.c,$(C_FILES))))
 
+# All that the tests and the linters compile. Once it is made, they may run at the same time.
+everything: $(TEST_PROGRAMS) $(BUILD)/tests/unit fuzz-programs \
+	$(patsubst %.c,$(BUILD)/objects/%.o,$(filter %.c,$(C_FILES)))
+
 lint:
 	@scripts/setup build lint
-	@$(MAKE) $(SUBMAKE_FLAGS) --silent --keep-going --output-sync lint-checks
+	@$(MAKE) $(SUBMAKE_FLAGS) --silent --keep-going --output-sync WERROR=1 lint-checks
 
 lint-checks: $(LINT_STAMPS) lint-stack lint-python
 	@scripts/check-layers
@@ -96,8 +111,10 @@ $(BUILD)/lint/%.format: % .clang-format
 
 # A file's object is rebuilt whenever one of its headers changes, so it stands in for them.
 # The analyser would not believe that libbpf, as a system header, frees a skeleton.
+# Huge pages make it a tenth faster.
 $(BUILD)/lint/%.c.tidy: %.c $(BUILD)/objects/%.o .clang-tidy
-	$(CLANG_TIDY) --quiet $< -- -fno-caret-diagnostics --no-system-header-prefix=bpf/libbpf.h \
+	GLIBC_TUNABLES=glibc.malloc.hugetlb=1 \
+		$(CLANG_TIDY) --quiet $< -- -fno-caret-diagnostics --no-system-header-prefix=bpf/libbpf.h \
 		$(if $(filter %.bpf.c,$<),$(BPF_FLAGS),$(USER_FLAGS) $(CPPFLAGS))
 	@mkdir -p $(@D) && touch $@
 
