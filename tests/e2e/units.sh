@@ -61,15 +61,15 @@ test_the_agent_attaches_to_a_late_interface() {
 
 # Prints the system calls in these groups, as systemd has them.
 system_calls_of() {
-	local name
-	for name; do
-		if [[ $name == @* ]]; then
-			# shellcheck disable=SC2046
-			system_calls_of $(systemd-analyze syscall-filter "$name" | sed -n 's/^  *\([^# ]\)/\1/p')
-		else
-			echo "$name"
-		fi
-	done
+	[[ -e groups ]] || systemd-analyze syscall-filter >groups 2>/dev/null
+	awk -v wanted="$*" '
+		function expand(list,    names, i) {
+			for (i = split(list, names); i > 0; i--)
+				if (names[i] in members) expand(members[names[i]]); else print names[i]
+		}
+		/^@/ { group = $1 }
+		/^ +[^# ]/ { members[group] = members[group] " " $1 }
+		END { expand(wanted) }' groups
 }
 
 # expect_allowed KEY <WORDS: both units' KEY has each of them.
