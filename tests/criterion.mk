@@ -2,6 +2,7 @@
 # CRITERION_FLAGS='--filter fragments/*' runs some; WEIR_SEED=N varies the random input.
 CRITERION_FLAGS ?=
 CRITERION_LIBS = $(shell $(PKG_CONFIG) --libs criterion) -lm -pthread
+SANITIZED_CFLAGS ?= -O1 -g
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 COMMON_SOURCES := $(wildcard tests/support/*.c) \
@@ -32,4 +33,4 @@ $(BUILD)/sanitized/weir: $(USER_SOURCES:%.c=$(BUILD)/sanitized/%.o)
 
 $(BUILD)/sanitized/%.o: %.c | $$(SKELETON_IF_INCLUDED)
 	@mkdir -p $(@D)
-	$(CC) $(USER_FLAGS) $(CPPFLAGS) -O1 -g $(SANITIZERS) -MD -MP -c -o $@ $<
+	$(CC) $(USER_FLAGS) $(CPPFLAGS) $(SANITIZED_CFLAGS) $(SANITIZERS) -MD -MP -c -o $@ $<

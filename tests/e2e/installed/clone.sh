@@ -14,7 +14,8 @@ test_a_clone_installs_and_does_the_main_job() {
 	hide_checkout
 	commands=$(grep -m 1 '^sudo .*make install' clone/README.md) ||
 		fail "the README has no line that installs from source"
-	succeeds env -C clone MAKEFLAGS="-j$(nproc)" bash -c "${commands//sudo /}"
+	# The package's tests try the optimised binary, which takes twice as long to compile.
+	succeeds env -C clone CFLAGS=-O0 MAKEFLAGS="-j$(nproc)" bash -c "${commands//sudo /}"
 	mv clone moved
 	expect_files_under /usr/local
 	do_the_main_job
