@@ -3,6 +3,7 @@
 #pragma once
 
 #include "answers/refuse.h"
+#include "core/tc_mode.h"
 #include "limits/prepay.h"
 #include "packet/fragments.h"
 #include "packet/origin.h"
@@ -10,10 +11,11 @@
 #include "police.h"
 #include "sources.h"
 
-// Only XDP counts and drops them, so tc sees one only in a dry run.
-static __always_inline enum action deny(const struct frame *frame, const struct workspace *work)
+// Only the first hook counts and drops them, so a later one sees one only in a dry run.
+static __always_inline enum action deny(const struct frame *frame, const struct workspace *work,
+					enum direction direction)
 {
-	if (frame->hook != HOOK_XDP)
+	if (!is_first_hook(frame, work, direction))
 		return ACTION_PASS;
 	count_verdict(COUNTER_DENIED, &work->packet, &work->clock, true, DIRECTION_IN);
 	if (!settings.dry_deny)
@@ -49,7 +51,8 @@ find_service(const struct frame *frame, struct workspace *work, enum direction d
 			prepay_check_claim(packet, &work->clock);
 		if ((packet->traits & TRAIT_LATER_FRAGMENT) &&
 		    fragments_recall(work, direction,
-				     direction == DIRECTION_OUT || frame->hook == HOOK_XDP))
+				     direction == DIRECTION_OUT ||
+					     is_first_hook(frame, work, direction)))
 			return service_at(work->verdict.service);
 	}
 	work->verdict.service = classify_service(packet, direction);
@@ -59,10 +62,14 @@ find_service(const struct frame *frame, struct workspace *work, enum direction d
 // Only tc can have a packet held, so XDP leaves to it the arrivals of services that queue, and
 // tc leaves alone the rest, which XDP has decided.
 static __always_inline bool is_decided_elsewhere(const struct frame *frame,
+						 const struct workspace *work,
 						 enum direction direction,
 						 const struct service_plan *service)
 {
-	return direction == DIRECTION_IN && service->queues != (frame->hook == HOOK_TC);
+	if (frame->hook == HOOK_XDP)
+		return service->queues;
+	return direction == DIRECTION_IN && !service->queues &&
+	       !is_first_hook(frame, work, direction);
 }
 
 VERIFIED_ONCE int record_fragment(const struct workspace *work, enum direction direction,
@@ -118,11 +125,11 @@ static __always_inline enum action decide(const struct frame *frame, struct work
 {
 	work->verdict = (struct verdict){ 0 };
 	if (settings.looks_up_peers && look_up_peer(work, direction))
-		return deny(frame, work);
+		return deny(frame, work, direction);
 
 	const struct service_plan *service = find_service(frame, work, direction);
 
-	if (unlikely(!service || is_decided_elsewhere(frame, direction, service))) {
+	if (unlikely(!service || is_decided_elsewhere(frame, work, direction, service))) {
 		if (frame->hook == HOOK_XDP && packet_is_fragment(&work->packet))
 			record_fragment(work, direction, false);
 		return ACTION_PASS;

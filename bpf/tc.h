@@ -1,7 +1,8 @@
 // What happens at tc, in stages that tail calls join. Each has all of the stack and depth of calls
 // that a program may use, and is loaded only if the rules need it.
 //
-//   the hook's own  decides on what leaves or is queued, and diverts
+//   the hook's own  decides on what leaves, is queued or arrives in tc mode, and diverts
+//   dns             in tc mode, decides on a DNS query in a datagram
 //   conntrack       finds the packet's sides, and follows their connections
 //   streams         reads their requests and answers, and refuses requests
 //   observe         finds their calls
@@ -13,6 +14,7 @@
 #include "calls/observe.h"
 #include "conntrack/conntrack.h"
 #include "decide.h"
+#include "requests/dns_udp.h"
 #include "requests/from_client.h"
 #include "requests/from_server.h"
 
@@ -42,7 +44,8 @@ static __always_inline struct workspace *tc_read(struct __sk_buff *skb, __u32 wo
 {
 	struct workspace *work = array_at(&workspaces, workspace);
 
-	if (!work || (settings.has_answers && skb_take_tc_index(skb, ANSWER_INDEX)))
+	if (!work ||
+	    ((settings.has_answers || tc_mode.is_used) && skb_take_tc_index(skb, ANSWER_INDEX)))
 		return NULL;
 
 	struct packet *packet = &work->packet;
@@ -82,7 +85,18 @@ static __always_inline int tc_carry_out(struct __sk_buff *skb, const struct pack
 	if (action == ACTION_SEND_BACK)
 		return (int)bpf_redirect(skb->ifindex,
 					 direction == DIRECTION_OUT ? BPF_F_INGRESS : 0);
-	return direction == DIRECTION_OUT ? divert_mirror(skb, packet) : TC_CONTINUE;
+	if (direction == DIRECTION_IN)
+		return TC_CONTINUE;
+	// XDP would not see it arrive, so no inbound rule is for it.
+	if (skb_is_in_tc_mode(skb))
+		skb->tc_index = RELEASED_INDEX;
+	return divert_mirror(skb, packet);
+}
+
+static __always_inline enum action tc_hold_if_queued(struct __sk_buff *skb, struct workspace *work,
+						     enum direction direction)
+{
+	return unlikely(work->verdict.is_queued) ? queue_hold(skb, work, direction) : ACTION_PASS;
 }
 
 // A packet that is back from a queue has been decided already, if only by the rules before these.
@@ -103,9 +117,11 @@ static __always_inline enum action tc_decide(struct __sk_buff *skb, struct works
 	struct frame frame = { .context = skb, .hook = HOOK_TC };
 	enum action action = decide(&frame, work, direction);
 
-	return action == ACTION_PASS && unlikely(work->verdict.is_queued)
-		       ? queue_hold(skb, work, direction)
-		       : action;
+	if (action != ACTION_PASS)
+		return action;
+	if (settings.has_dns && is_first_hook(&frame, work, direction) && carries_query(work))
+		bpf_tail_call_static(skb, &stages, STAGE_DNS);
+	return tc_hold_if_queued(skb, work, direction);
 }
 
 // For a packet that has passed.
@@ -147,8 +163,13 @@ static __always_inline int on_tc_ingress(struct __sk_buff *skb, enum link link)
 	if (!work)
 		return TC_CONTINUE;
 
+	if (tc_mode.is_used)
+		work->is_in_tc_mode = skb_is_in_tc_mode(skb);
+
 	const struct packet *packet = &work->packet;
-	enum action action = settings.has_queues ? tc_decide(skb, work, DIRECTION_IN) : ACTION_PASS;
+	enum action action = settings.has_queues || (tc_mode.is_used && work->is_in_tc_mode)
+				     ? tc_decide(skb, work, DIRECTION_IN)
+				     : ACTION_PASS;
 
 	if (settings.has_streams && unlikely(packet->traits & TRAIT_LATER_FRAGMENT) &&
 	    action == ACTION_PASS)
@@ -168,6 +189,27 @@ static __always_inline int on_tc_ingress(struct __sk_buff *skb, enum link link)
 			    packet_opens_connection(packet) && reject_tc(skb, packet)
 				    ? ACTION_SEND_BACK
 				    : ACTION_DROP);
+}
+
+// The query is decided on in the workspace that XDP would use, since its packet has further to go.
+static __always_inline int on_tc_dns(struct __sk_buff *skb)
+{
+	struct workspace *work = array_at(&workspaces, WORKSPACE_INGRESS);
+	struct workspace *query = array_at(&workspaces, WORKSPACE_XDP);
+	struct frame frame = frame_of_skb(skb);
+
+	if (!work || !query)
+		return TC_CONTINUE;
+	clock_start(&query->clock);
+	query->packet = work->packet;
+	query->verdict = work->verdict;
+
+	enum action action = dns_decide(&frame, query);
+
+	if (action == ACTION_PASS)
+		action = tc_hold_if_queued(skb, work, DIRECTION_IN);
+	return action == ACTION_PASS ? tc_track(skb, work, DIRECTION_IN)
+				     : tc_carry_out(skb, &work->packet, DIRECTION_IN, action);
 }
 
 static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)

@@ -50,6 +50,12 @@ int weir_out_ip(struct __sk_buff *skb)
 // The later stages of tc.
 
 SEC("tc")
+int weir_dns_tc(struct __sk_buff *skb)
+{
+	return on_tc_dns(skb);
+}
+
+SEC("tc")
 int weir_conntrack(struct __sk_buff *skb)
 {
 	return on_conntrack(skb);

@@ -19,14 +19,6 @@ static __always_inline int xdp_carry_out(enum action action)
 	return action == ACTION_DROP ? XDP_DROP : XDP_PASS;
 }
 
-// No other protocol of requests is carried by UDP.
-static __always_inline bool carries_query(const struct workspace *work)
-{
-	const struct service_plan *service = service_at(work->verdict.service);
-
-	return service && service->protocol && work->packet.protocol == IPPROTO_UDP;
-}
-
 static __always_inline int on_xdp(struct xdp_md *xdp, enum link link)
 {
 	struct workspace *work = array_at(&workspaces, WORKSPACE_XDP);

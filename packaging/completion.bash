@@ -31,7 +31,7 @@ _weir_value() {
 	SERVICE.ROUTE.LIMIT) _weir_offer < <(_weir_running_names limits) ;;
 	SERVICE | SERVICE.ROUTE) _weir_offer < <(_weir_running_names) ;;
 	GROUP) _weir_offer < <(compgen -g) ;;
-	MODE) _weir_offer < <(printf '%s\n' native generic) ;;
+	MODE) _weir_offer < <(printf '%s\n' native generic tc) ;;
 	ADDR*)
 		[[ ${words[1]} == ban || $prev == --local ]] || _weir_offer < <("$weir" bans --json 2>/dev/null |
 			awk -F '"' '$2 == "address" { print $4 }')

@@ -33,8 +33,12 @@ static __always_inline bool reply_put_truncated(const struct frame *frame,
 						const struct dns_message *query, __u64 question_sum)
 {
 	const __u32 ip_bytes = ip_header_bytes(family);
-	void *ip = frame_draft(frame, packet->network_offset,
-			       ip_bytes + sizeof(struct udphdr) + sizeof(struct dns_header), NULL);
+	const __u32 head_bytes = ip_bytes + sizeof(struct udphdr) + sizeof(struct dns_header);
+	__u32 buffer[(sizeof(struct ipv6hdr) + sizeof(struct udphdr) + sizeof(struct dns_header)) /
+		     sizeof(__u32)];
+	bool is_unfinished = frame_awaits_checksum(
+		frame, packet->transport_offset + (__u32)offsetof(struct udphdr, check));
+	void *ip = frame_draft(frame, packet->network_offset, head_bytes, buffer);
 
 	if (unlikely(!ip || packet->transport_offset != packet->network_offset + ip_bytes))
 		return false;
@@ -45,8 +49,10 @@ static __always_inline bool reply_put_truncated(const struct frame *frame,
 			      packet->field[FIELD_SOURCE_PORT]);
 	__u32 id_and_flags = (__u32)bpf_ntohs(header.id) << 16 | bpf_ntohs(header.flags);
 	__u32 counts = (__u32)bpf_ntohs(header.questions) << 16;
-	__u16 check = (__u16)~sum_fold(sum_of_addresses(packet, family) + IPPROTO_UDP +
-				       2ULL * bytes + ports + id_and_flags + counts + question_sum);
+	__u64 pseudo_header = sum_of_addresses(packet, family) + IPPROTO_UDP + bytes;
+	__u16 check = is_unfinished ? sum_fold(pseudo_header)
+				    : (__u16)~sum_fold(pseudo_header + bytes + ports +
+						       id_and_flags + counts + question_sum);
 
 	reply_put_ip(ip, packet, family, IPPROTO_UDP, bytes);
 	words[0] = bpf_htonl(ports);
@@ -54,25 +60,51 @@ static __always_inline bool reply_put_truncated(const struct frame *frame,
 	words[2] = bpf_htonl(id_and_flags);
 	words[3] = bpf_htonl(counts);
 	words[4] = 0;
-	return true;
+	return !frame_finish(frame, packet->network_offset, head_bytes, buffer);
 }
 
-// For a datagram at XDP whose question has been read. Returns whether the frame is now the reply.
-static __always_inline bool reply_truncated(const struct frame *frame, const struct packet *packet,
-					    const struct dns_message *query)
+// Returns 0 on success. At tc it also makes one datagram of an aggregate.
+static __always_inline long dns_cut_frame(const struct frame *frame, const struct packet *packet,
+					  long bytes)
+{
+	if (frame->hook == HOOK_TC)
+		return frame_resize(frame, packet, bytes, false);
+	return unlikely(packet->network_offset + packet->bytes - bytes > MAX_PADDING_BYTES) &&
+	       bpf_xdp_adjust_tail(frame->context,
+				   (int)bytes - (int)bpf_xdp_get_buff_len(frame->context));
+}
+
+static __always_inline bool reply_truncated_in_frame(const struct frame *frame,
+						     const struct packet *packet,
+						     const struct dns_message *query)
 {
 	__u64 sum = dns_sum_question(query);
 	long bytes =
 		packet->transport_offset + (long)sizeof(struct udphdr) + dns_answer_bytes(query);
 
-	if (unlikely(packet->network_offset + packet->bytes - bytes > MAX_PADDING_BYTES) &&
-	    bpf_xdp_adjust_tail(frame->context,
-				(int)bytes - (int)bpf_xdp_get_buff_len(frame->context)))
+	if (dns_cut_frame(frame, packet, bytes))
 		return false;
 	return (packet->field[FIELD_FAMILY] == FAMILY_V4
 			? reply_put_truncated(frame, packet, FAMILY_V4, query, sum)
 			: reply_put_truncated(frame, packet, FAMILY_V6, query, sum)) &&
 	       !reply_turn_link(frame, packet);
+}
+
+// A function of its own keeps the draft's stack apart from the limits'.
+VERIFIED_ONCE int reply_truncated_at_tc(struct __sk_buff *skb, const struct packet *packet,
+					const struct dns_message *query)
+{
+	struct frame frame = { .context = skb, .hook = HOOK_TC };
+
+	return packet && query && reply_truncated_in_frame(&frame, packet, query);
+}
+
+// For a datagram whose question has been read. Returns whether the frame is now the reply.
+static __always_inline bool reply_truncated(const struct frame *frame, const struct packet *packet,
+					    const struct dns_message *query)
+{
+	return frame->hook == HOOK_XDP ? reply_truncated_in_frame(frame, packet, query)
+				       : reply_truncated_at_tc(frame->context, packet, query);
 }
 
 // Makes the frame end with REFUSED for the reader's query, as TCP carries it, from `offset` on.

@@ -152,13 +152,18 @@ static __always_inline bool reply_tcp(const struct frame *frame, const struct pa
 	       !reply_turn_link(frame, packet);
 }
 
+// Only tc keeps the figure in the packet.
+static __always_inline __u32 payload_bytes_in(const struct frame *frame,
+					      const struct packet *packet)
+{
+	return frame->hook == HOOK_TC ? packet->payload_bytes : parse_payload_bytes(packet);
+}
+
 // As a closed port answers (RFC 9293, 3.10.7.1).
 static __always_inline struct segment reset_for(const struct frame *frame,
 						const struct packet *packet)
 {
-	__u32 payload_bytes =
-		frame->hook == HOOK_TC ? packet->payload_bytes : parse_payload_bytes(packet);
-	__u32 length = payload_bytes + !!(packet->tcp_bits & TCP_BIT_SYN) +
+	__u32 length = payload_bytes_in(frame, packet) + !!(packet->tcp_bits & TCP_BIT_SYN) +
 		       !!(packet->tcp_bits & TCP_BIT_FIN);
 
 	if (packet->tcp_bits & TCP_BIT_ACK)

@@ -135,11 +135,12 @@ static __always_inline long frame_swap_link_addresses(const struct frame *frame)
 // Ethernet and two VLAN tags, and what rounds those up to whole words.
 #define LINK_HEADER_WORDS 6
 
-// XDP promises room before a frame but none after it, so it grows there, and the link header moves.
+// Most drivers leave room before a frame, so it grows there, and the link header moves. gve leaves
+// two bytes, and Intel's with legacy-rx none; those have room after it.
 static __always_inline long frame_grow(const struct frame *frame, __u64 growth_bytes)
 {
 	if (bpf_xdp_adjust_head(frame->context, -(int)growth_bytes))
-		return -1;
+		return bpf_xdp_adjust_tail(frame->context, (int)growth_bytes);
 
 	struct frame now = frame_reread(frame);
 	__u32 *to = frame_at(&now, 0, LINK_HEADER_WORDS * sizeof(*to));
@@ -205,6 +206,20 @@ static __always_inline long frame_finish(const struct frame *frame, __u32 offset
 	return frame->hook == HOOK_XDP ? 0 : frame_store(frame, offset, buffer, bytes);
 }
 
+// Whether the frame is marked for a device to finish the checksum at `offset`, as one from this
+// host, a container or a guest may be. The kernel then declines to adjust it.
+static __always_inline bool frame_awaits_checksum(const struct frame *frame, __u32 offset)
+{
+	__u16 before = 0, after = 0;
+
+	if (frame->hook == HOOK_XDP || frame_load(frame, offset, &before, sizeof(before)) ||
+	    bpf_l4_csum_replace(frame->context, offset, 0, 1, sizeof(before)) ||
+	    frame_load(frame, offset, &after, sizeof(after)))
+		return false;
+	bpf_skb_store_bytes(frame->context, offset, &before, sizeof(before), 0);
+	return before == after;
+}
+
 // In every network namespace.
 #define LOOPBACK_IFINDEX 1
 
@@ -214,7 +229,7 @@ static __always_inline bool skb_is_on_loopback(const struct __sk_buff *skb)
 }
 
 // Marks that one tc hook leaves for the next in tc_index, which nothing on the way reads or clears:
-// the packet has served its time in a queue, is an answer of weir's own, found the agent's
+// the packet has been decided and queued or mirrored, is an answer of weir's own, found the agent's
 // memory for queues full, or was queued on arrival at loopback and has to leave by it again. The
 // last two are of answers that have both of loopback's hooks to pass, and may need a route first.
 enum {

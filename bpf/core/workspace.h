@@ -78,6 +78,7 @@ struct workspace {
 	struct clock clock;
 	struct rank rank;
 	bool was_queued;	  // the packet is back from a queue
+	bool is_in_tc_mode;	  // its interface is
 	__u32 first_limit_index;  // of the group that the charges are pending with
 	struct cutoff cutoffs[2]; // by is_dry_run
 	struct pending pending[MAX_PACKET_LIMITS];

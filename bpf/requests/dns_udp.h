@@ -1,4 +1,4 @@
-// The stage at XDP that decides on a DNS query in a datagram, once its packet has passed. The
+// The stage that decides on a DNS query in a datagram, once its packet has passed. The
 // workspace's packet becomes the request. It stays UDP's, since nothing has proved its source.
 #pragma once
 
@@ -8,6 +8,14 @@
 #include "requests/dns_names.h"
 #include "requests/hot_names.h"
 #include "requests/police_request.h"
+
+// No other protocol of requests is carried by UDP.
+static __always_inline bool carries_query(const struct workspace *work)
+{
+	const struct service_plan *service = service_at(work->verdict.service);
+
+	return service && service->protocol && work->packet.protocol == IPPROTO_UDP;
+}
 
 // Copies the last eight bytes, and all whole words that the frame has. Returns false unless the
 // first buffer has all.
@@ -43,7 +51,8 @@ static __always_inline __u64 dns_load_datagram(const struct frame *frame,
 					       struct dns_message *message)
 {
 	__u32 offset = packet->transport_offset + (__u32)sizeof(struct udphdr);
-	__u64 bytes = least_of(parse_payload_bytes(packet), DNS_MAX_HEAD_BYTES), last = bytes - 1;
+	__u64 bytes = least_of(payload_bytes_in(frame, packet), DNS_MAX_HEAD_BYTES),
+	      last = bytes - 1;
 
 	if (unlikely(bytes < sizeof(message->header) || packet->transport != TRANSPORT_UDP))
 		return 0;

@@ -299,10 +299,23 @@ struct lookup_tables {
 };
 
 // The programs that tc reaches by tail calls.
-enum tc_stage { STAGE_CONNTRACK, STAGE_OBSERVE, STAGE_RESET, STAGE_STREAMS, STAGE_COUNT };
+enum tc_stage {
+	STAGE_CONNTRACK,
+	STAGE_OBSERVE,
+	STAGE_RESET,
+	STAGE_STREAMS,
+	STAGE_DNS,
+	STAGE_COUNT
+};
 
 // And that XDP does.
 enum xdp_stage { XDP_STAGE_DNS, XDP_STAGE_COUNT };
+
+// Which interfaces have no XDP program. It is fixed at load.
+struct tc_mode {
+	bool is_used;			     // by any
+	__u32 xdp_ifindexes[MAX_INTERFACES]; // of the others, ended by 0
+};
 
 // Constants that are fixed at load, so that the verifier removes what the rules do not use.
 struct settings {

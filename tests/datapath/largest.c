@@ -167,7 +167,7 @@ static void expect_room_in_the_verifier(const struct rules *rules)
 	struct overrides overrides = overrides_carry(&(struct overrides){ 0 }, rules, &arena);
 	AUTO_PLAN plan = plan_overridden(rules, &overrides);
 	CLEANUP(program_free) struct program program = { 0 };
-	struct program_options options = { .adopts = true };
+	struct program_options options = { .adopts = true, .tc_mode = { true, { 1 } } };
 	struct bpf_program *entry;
 	struct error error;
 

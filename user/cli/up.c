@@ -16,7 +16,7 @@
 #include "report/warnings.h"
 
 static const struct option_spec up_options[] = {
-	{ "mode", 0, "MODE", "native or generic XDP (native where the driver has it)", false },
+	{ "mode", 0, "MODE", "native or generic XDP, or tc (by default the best there is)", false },
 	{ "confirm-within", 0, "DURATION", "roll back unless `weir confirm` follows in time",
 	  false },
 	{ "allow-missing", 0, NULL, "leave absent interfaces and blocked tc hooks to the agent",
@@ -77,7 +77,7 @@ static int read_options(const struct arguments *arguments, struct install_option
 	};
 	if (patience && duration_parse(patience, &options->trial_ns, error))
 		return fail_invalid(error, "--confirm-within: %s", error->text);
-	return xdp_mode_parse(option_value(arguments, "mode"), &options->mode, error);
+	return attach_mode_parse(option_value(arguments, "mode"), &options->mode, error);
 }
 
 static char *cause_of(const json_t *changes, bool is_trial)

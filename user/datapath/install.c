@@ -344,7 +344,7 @@ static bool protects_another_namespace(const struct store *store)
 	if (hooks_list(store, &hooks, &ignored))
 		return true;
 	vector_for_each(hook, &hooks)
-		if (hook->kind == HOOK_KIND_XDP && hook_is_live(store, *hook))
+		if (hook_is_live(store, hook_first_on(store, hook->ifindex)))
 			return true;
 	return false;
 }

@@ -10,7 +10,7 @@ typedef int install_guard(const struct store *store, const struct plan *plan, bo
 			  struct error *error);
 
 struct install_options {
-	enum xdp_mode mode;
+	enum attach_mode mode;
 	install_guard *guard; // or null
 	bool force;	      // overrules the guard
 	bool allows_missing;  // interfaces

@@ -26,16 +26,17 @@ static void print_unprotected(const struct interface_status *interface, FILE *ou
 static void print_protected(const struct interface_status *interface, FILE *out)
 {
 	const struct listed_interface *listed = &interface->listed;
+	bool has_xdp = !listed_interface_is_in_tc_mode(listed);
 
 	fputs(listed->name, out);
 	if (interface->renamed_to)
 		fprintf(out, " (now %s)", interface->renamed_to);
-	fprintf(out, ": %s XDP", listed->mode);
+	fprintf(out, has_xdp ? ": %s XDP" : ": %s", listed->mode);
 	if (listed->why)
 		fprintf(out, " (%s)", listed->why);
-	if (interface->has_ingress)
+	if (has_xdp && interface->has_ingress)
 		fputs(", and tc", out);
-	else if (interface->has_egress)
+	else if (has_xdp && interface->has_egress)
 		fputs(", and tc for what leaves", out);
 	fputc('\n', out);
 	if (listed->is_displaced)

@@ -8,7 +8,7 @@
 #include "datapath/attach/recover.h"
 #include "datapath/store/running.h"
 
-#define CHOSEN_GENERIC "chosen with --mode generic"
+#define CHOSEN_WITH "chosen with --mode "
 
 // Returns null if there is no manifest or no such interface in it.
 static const struct listed_interface *listed_before(const struct manifest *previous,
@@ -58,25 +58,61 @@ static int find_renamed(struct attach_point *point, const struct listed_interfac
 	return result < 0 ? -1 : 0;
 }
 
-static bool was_chosen_generic(const struct listed_interface *entry)
+static enum attach_mode listed_mode(const struct listed_interface *entry)
 {
-	return entry && entry->why && strcmp(entry->why, CHOSEN_GENERIC) == 0;
+	enum attach_mode mode;
+
+	attach_mode_parse(entry ? entry->mode : NULL, &mode, &(struct error){ 0 });
+	return mode;
+}
+
+// Returns ATTACH_MODE_AUTO unless --mode chose generic or tc for it. One that is missing has only
+// the reason.
+static enum attach_mode chosen_mode(const struct listed_interface *entry)
+{
+	bool is_chosen =
+		entry && entry->why && strncmp(entry->why, CHOSEN_WITH, strlen(CHOSEN_WITH)) == 0;
+	enum attach_mode mode;
+
+	attach_mode_parse(is_chosen ? entry->why + strlen(CHOSEN_WITH) : NULL, &mode,
+			  &(struct error){ 0 });
+	return mode;
+}
+
+static bool stays_in_place(const struct attach_point *point)
+{
+	return point->before && point->before->index == point->interface.index;
 }
 
 // An interface that is made anew gets the mode that was chosen for it, and a rollback gives each
-// the mode that it had.
-static enum xdp_mode mode_for(const struct attach_point *point,
-			      const struct attach_options *options)
+// the mode that it had. hook_set() keeps the running one of XDP's modes.
+static enum attach_mode mode_for(const struct attach_point *point,
+				 const struct attach_options *options)
 {
 	const struct listed_interface *previous =
 		listed_in_rollback(options, point->interface.name);
-	bool is_chosen_generic = was_chosen_generic(point->before);
+	enum attach_mode chosen = chosen_mode(point->before), had = listed_mode(previous);
 
-	if (was_chosen_generic(previous) || (options->is_edit && is_chosen_generic))
-		return XDP_MODE_GENERIC;
-	if (is_chosen_generic && previous && previous->mode && !previous->why)
-		return XDP_MODE_NATIVE;
-	return options->mode;
+	if (chosen_mode(previous))
+		return chosen_mode(previous);
+	if (options->is_edit && chosen)
+		return chosen;
+	if (chosen == ATTACH_MODE_GENERIC && had == ATTACH_MODE_NATIVE)
+		return had;
+	if (chosen == ATTACH_MODE_TC && had)
+		return ATTACH_MODE_AUTO;
+	return !options->mode && point->was_in_tc_mode ? ATTACH_MODE_TC : options->mode;
+}
+
+static bool is_in_tc_mode(const struct attach_point *point)
+{
+	return point->attachment.mode == ATTACH_MODE_TC;
+}
+
+static bool needs_hook(const struct attach_point *point, const struct plan *plan,
+		       enum hook_kind kind)
+{
+	return plan_needs_hook(plan, kind, is_in_tc_mode(point));
 }
 
 // At boot and in a rollback, rules that hold in part beat none.
@@ -86,10 +122,14 @@ static bool must_do_its_best(const struct attach_options *options)
 }
 
 // Nor does an obstacle at tc stand in the way of an edit that asks nothing new of that hook.
-static bool may_be_obstructed(const struct store *store, enum hook_kind kind,
-			      const struct attach_options *options)
+static bool may_be_obstructed(const struct attach_point *point, const struct store *store,
+			      enum hook_kind kind, const struct attach_options *options)
 {
-	return options->is_edit ? running_needs_hook(store, kind) : must_do_its_best(options);
+	const struct listed_interface unlisted = { 0 };
+
+	return options->is_edit
+		       ? running_needs_hook(store, point->before ? point->before : &unlisted, kind)
+		       : must_do_its_best(options);
 }
 
 // For a pair that is running already, limits that are too strict beat a reload that fails. The
@@ -140,10 +180,17 @@ static bool names_the_same(const struct rules *rules, const struct manifest *pre
 static void choose_terms(struct attach_point *point, const struct store *store,
 			 const struct attach_options *options, bool is_lenient)
 {
+	unsigned index = point->interface.index;
+	bool is_held = hooks_hold(store, index);
+	bool has_xdp = is_held && hook_first_on(store, index).kind == HOOK_KIND_XDP;
+
+	point->was_in_tc_mode = is_held && !has_xdp;
 	point->attachment.mode = mode_for(point, options);
-	point->may_refuse = is_lenient && !hooks_hold(store, point->interface.index);
+	if (index && !has_xdp)
+		attachment_avoid_taken_xdp(&point->attachment, index);
+	point->may_refuse = is_lenient && !is_held;
 	for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
-		point->may_be_obstructed[kind] = may_be_obstructed(store, kind, options);
+		point->may_be_obstructed[kind] = may_be_obstructed(point, store, kind, options);
 }
 
 static bool has_attach_point_at(const struct attach_points *points, uint64_t index)
@@ -244,16 +291,21 @@ static bool cannot_divert_on(const struct attach_point *point, const struct plan
 void attach_points_want(const struct attach_points *points, const struct plan *plan,
 			struct program_options *options)
 {
-	size_t port_count = 0;
+	size_t port_count = 0, xdp_count = 0;
 
 	vector_for_each(point, points) {
 		if (!attach_point_is_usable(point))
 			continue;
 		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
-			options->wanted[kind][point->interface.link] = plan_needs_hook(plan, kind);
-		options->takes_single_buffers |= device_may_hide_headers(point->interface.index);
+			options->wanted[kind][point->interface.link] |=
+				needs_hook(point, plan, kind);
 		if (point->interface.port.index)
 			options->bridge_ports[port_count++] = point->interface.port;
+		options->tc_mode.is_used |= is_in_tc_mode(point);
+		if (is_in_tc_mode(point))
+			continue;
+		options->tc_mode.xdp_ifindexes[xdp_count++] = point->interface.index;
+		options->takes_single_buffers |= device_may_hide_headers(point->interface.index);
 	}
 }
 
@@ -264,10 +316,11 @@ bool attach_points_are_as_before(const struct attach_points *points, const struc
 		if (!attach_point_is_usable(point) ||
 		    index_of(point->before) != point->interface.index ||
 		    !hooks_hold(store, point->interface.index) ||
+		    is_in_tc_mode(point) != listed_interface_is_in_tc_mode(point->before) ||
 		    running_bridge_has_changed(point->before))
 			return false;
 		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
-			if (plan_needs_hook(plan, kind) &&
+			if (needs_hook(point, plan, kind) &&
 			    !hook_is_sound(store, (struct hook){ kind, point->interface.index }))
 				return false;
 	}
@@ -302,6 +355,27 @@ static bool any_has_ingress(const struct attach_points *points, const struct sto
 	return false;
 }
 
+// In a change to or from tc mode, the hook that takes over the decisions comes first, and the other
+// gives them up at once. So no packet goes unchecked, and few are charged twice.
+static int take_turn(struct attach_point *point, size_t turn, bool ingress_leads,
+		     const struct store *store, const struct plan *plan,
+		     const struct program *program, struct error *error)
+{
+	unsigned index = point->interface.index;
+	enum hook_kind kind = hook_in_turn(turn, is_in_tc_mode(point) ||
+							 (ingress_leads && !point->was_in_tc_mode));
+	enum hook_kind deciding = point->was_in_tc_mode ? HOOK_KIND_INGRESS : HOOK_KIND_XDP;
+
+	if (!turn && !hooks_hold(store, index) &&
+	    hooks_check_no_other_weir(&point->interface, point->attachment.mode, error))
+		return -1;
+	if (needs_hook(point, plan, kind))
+		return set_hook(point, store, kind, program, error);
+	return kind == deciding && hook_is_live(store, (struct hook){ kind, index })
+		       ? hook_remove(store, (struct hook){ kind, index }, error)
+		       : 0;
+}
+
 int attach_points_attach(struct attach_points *points, const struct store *store,
 			 const struct plan *plan, const struct program *program,
 			 struct error *error)
@@ -314,11 +388,9 @@ int attach_points_attach(struct attach_points *points, const struct store *store
 	bool ingress_leads = plan->settings.has_queues || !any_has_ingress(points, store);
 
 	for (size_t turn = 0; turn < HOOK_KIND_COUNT; turn++) {
-		enum hook_kind kind = hook_in_turn(turn, ingress_leads);
-
 		vector_for_each(point, points) {
-			if (!plan_needs_hook(plan, kind) || !attach_point_is_usable(point) ||
-			    !set_hook(point, store, kind, program, error))
+			if (!attach_point_is_usable(point) ||
+			    !take_turn(point, turn, ingress_leads, store, plan, program, error))
 				continue;
 			if (!point->may_refuse)
 				return -1;
@@ -328,15 +400,22 @@ int attach_points_attach(struct attach_points *points, const struct store *store
 	return 0;
 }
 
-static const char *why_generic(const struct attach_point *point)
+// Returns null if the mode is native.
+static const char *why_not_native(const struct attach_point *point, struct arena *arena)
 {
-	bool is_same = index_of(point->before) == point->interface.index;
+	const struct attachment *attachment = &point->attachment;
 
-	if (point->attachment.mode != XDP_MODE_GENERIC)
+	if (attachment->mode != ATTACH_MODE_GENERIC && !is_in_tc_mode(point))
 		return NULL;
-	if (point->attachment.why_generic[0])
-		return point->attachment.why_generic;
-	return is_same && point->before && point->before->why ? point->before->why : CHOSEN_GENERIC;
+	if (attachment->why[0])
+		return arena_copy_text(arena, attachment->why);
+	if (stays_in_place(point) && point->before->why &&
+	    listed_mode(point->before) == attachment->mode)
+		return arena_copy_text(arena, point->before->why);
+
+	AUTO_FREE char *why = format_text(CHOSEN_WITH "%s", attach_mode_name(attachment->mode));
+
+	return arena_copy_text(arena, why);
 }
 
 struct listed_interfaces attach_points_list(const struct attach_points *points,
@@ -349,14 +428,15 @@ struct listed_interfaces attach_points_list(const struct attach_points *points,
 		bool is_usable = attach_point_is_usable(point);
 
 		entry->name = arena_copy_text(arena, point->interface.name);
-		entry->why = arena_copy_text(arena, why_generic(point));
+		entry->why = why_not_native(point, arena);
 		entry->refusal =
 			arena_copy_text(arena, is_usable ? point->obstacle : point->refusal);
 		entry->is_displaced = point->is_displaced;
 		if (!is_usable)
 			continue;
 		entry->index = point->interface.index;
-		entry->mode = point->attachment.mode == XDP_MODE_NATIVE ? "native" : "generic";
+		entry->mode = attach_mode_name(point->attachment.mode);
+		entry->skips_ingress = !needs_hook(point, plan, HOOK_KIND_INGRESS);
 		entry->cannot_divert = cannot_divert_on(point, plan);
 		entry->has_bridge_facts = plan->settings.has_diverts;
 		entry->bridge_facts = interface_bridge_facts(&point->interface);

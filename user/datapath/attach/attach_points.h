@@ -7,7 +7,7 @@
 
 // As in struct install_options.
 struct attach_options {
-	enum xdp_mode mode;
+	enum attach_mode mode;
 	bool allows_missing;
 	bool is_edit;
 	const struct rollback *rollback;
@@ -18,6 +18,7 @@ struct attach_point {
 	const struct listed_interface *before; // its entry in the previous manifest, or null
 	struct attachment attachment;
 	bool is_displaced; // the rules do not name it, since another has taken its name
+	bool was_in_tc_mode;
 	bool may_refuse;
 	bool may_be_obstructed[HOOK_KIND_COUNT];
 	char *refusal;	// why it could not be attached, if so

@@ -12,14 +12,20 @@
 #define HEADER_HIDING_DRIVER "mlx5_core"
 #define LOWER_PREFIX "lower_"
 
-static bool has_driver(unsigned index, const char *driver)
+bool device_ethtool(unsigned index, void *command)
 {
-	struct ethtool_drvinfo info = { .cmd = ETHTOOL_GDRVINFO };
-	struct ifreq request = { .ifr_data = (char *)&info };
+	struct ifreq request = { .ifr_data = command };
 	AUTO_CLOSE int any_socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 
 	return if_indextoname(index, request.ifr_name) &&
-	       ioctl(any_socket, SIOCETHTOOL, &request) == 0 && strcmp(info.driver, driver) == 0;
+	       ioctl(any_socket, SIOCETHTOOL, &request) >= 0;
+}
+
+static bool has_driver(unsigned index, const char *driver)
+{
+	struct ethtool_drvinfo info = { .cmd = ETHTOOL_GDRVINFO };
+
+	return device_ethtool(index, &info) && strcmp(info.driver, driver) == 0;
 }
 
 bool device_is_bond(unsigned index)
@@ -44,8 +50,9 @@ bool device_may_hide_headers(unsigned index)
 // VXLAN and MACsec have a lower interface too, on which their packets look like others.
 static bool passes_packets_as_they_are(unsigned index)
 {
-	static const char *const drivers[] = { "bonding", "team",   "bridge",
-					       "macvlan", "ipvlan", "802.1Q VLAN Support" };
+	static const char *const drivers[] = { "bonding",   "team",	   "bridge",
+					       "macvlan",   "ipvlan",	   "802.1Q VLAN Support",
+					       "hv_netvsc", "net_failover" };
 
 	for (size_t i = 0; i < ARRAY_LENGTH(drivers); i++)
 		if (has_driver(index, drivers[i]))

@@ -3,6 +3,9 @@
 
 #include "datapath/attach/netlink.h"
 
+// Runs one of the commands of linux/ethtool.h, and returns whether the kernel took it.
+bool device_ethtool(unsigned index, void *command);
+
 bool device_is_bond(unsigned index);
 
 // Whether a large MTU would have its driver give XDP frames whose first buffer is empty, as mlx5
@@ -11,6 +14,6 @@ bool device_may_hide_headers(unsigned index);
 
 NAMED_VECTOR(ifindexes, unsigned);
 
-// What a bond, bridge or VLAN device is stacked on, however far down, but not what carries a
-// tunnel. `below` must start empty.
+// What a bond, a bridge, a VLAN device or a guest's card with a VF is stacked on, however far down,
+// but not what carries a tunnel. `below` must start empty.
 void device_list_below(unsigned index, struct ifindexes *below);

@@ -6,11 +6,36 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "base/text.h"
-#include "datapath/attach/devices.h"
+#include "datapath/attach/offloads.h"
+#include "datapath/attach/relay.h"
 #include "datapath/load/kernel.h"
+#include "datapath/store/manifest.h"
+
+static const char *const mode_names[] = {
+	[ATTACH_MODE_NATIVE] = "native",
+	[ATTACH_MODE_GENERIC] = "generic",
+	[ATTACH_MODE_TC] = TC_MODE_NAME,
+};
+
+const char *attach_mode_name(enum attach_mode mode)
+{
+	return mode_names[mode];
+}
+
+int attach_mode_parse(const char *word, enum attach_mode *mode, struct error *error)
+{
+	*mode = ATTACH_MODE_AUTO;
+	for (enum attach_mode named = ATTACH_MODE_NATIVE; word && named <= ATTACH_MODE_TC; named++)
+		if (strcasecmp(word, mode_names[named]) == 0)
+			*mode = named;
+	if (word && *mode == ATTACH_MODE_AUTO)
+		return fail_invalid(error, "--mode is native, generic or tc, not '%s'", word);
+	return 0;
+}
 
 static const char *const entry_prefixes[HOOK_KIND_COUNT] = {
 	[HOOK_KIND_EGRESS] = "egress-",
@@ -132,9 +157,53 @@ static bool is_live_here(const struct store *store, struct hook hook)
 	return hook_is_live(store, hook) && !has_left(store, hook);
 }
 
+struct hook hook_first_on(const struct store *store, unsigned ifindex)
+{
+	struct hook xdp = { HOOK_KIND_XDP, ifindex };
+	AUTO_FREE char *path = entry_path(store, xdp);
+
+	return access(path, F_OK) == 0 ? xdp : (struct hook){ HOOK_KIND_INGRESS, ifindex };
+}
+
 bool hooks_hold(const struct store *store, unsigned ifindex)
 {
-	return is_live_here(store, (struct hook){ HOOK_KIND_XDP, ifindex });
+	return is_live_here(store, hook_first_on(store, ifindex));
+}
+
+void attachment_avoid_taken_xdp(struct attachment *attachment, unsigned ifindex)
+{
+	uint32_t id = attachment->mode == ATTACH_MODE_AUTO ? xdp_occupant(ifindex) : 0;
+
+	if (!id)
+		return;
+
+	struct program_label label = program_label_of(id);
+
+	attachment->mode = ATTACH_MODE_TC;
+	snprintf(attachment->why, sizeof(attachment->why), "another program holds XDP: %s%sid %u",
+		 label.name, label.name[0] ? ", " : "", id);
+}
+
+// A filter, unlike a link, can outlive its pins. So one is replaced, unless it is to decide on
+// arrivals, as that of a running weir may.
+int hooks_check_no_other_weir(const struct interface *interface, enum attach_mode mode,
+			      struct error *error)
+{
+	struct hook ingress = { HOOK_KIND_INGRESS, interface->index };
+
+	if (program_label_of(xdp_occupant(interface->index)).is_weirs || tcx_has_weir(ingress))
+		return fail(error,
+			    "%s already has the programs of a weir with another WEIR_PIN_DIR; run "
+			    "`weir down` with that folder first",
+			    interface->name);
+	if (mode == ATTACH_MODE_TC && clsact_is_live(ingress))
+		return fail(
+			error,
+			"%s already has the tc filter of a weir with another WEIR_PIN_DIR; run "
+			"`weir down` with that folder first, or if it is gone `tc filter delete "
+			"dev %s ingress`",
+			interface->name, interface->name);
+	return 0;
 }
 
 bool hook_is_outranked(const struct store *store, struct hook hook)
@@ -164,6 +233,39 @@ bool hooks_are_sound(const struct store *store)
 	return true;
 }
 
+// It points at the set of enum offload that weir has turned off.
+static char *offloads_marker(const struct store *store, struct hook hook)
+{
+	return format_text("%s/offloads-%u", store->hooks, hook.ifindex);
+}
+
+// Native XDP would not see a tag that the card has stripped, so its answers would leave without.
+static int keep_vlan_tags(const struct store *store, struct hook hook, struct error *error)
+{
+	unsigned stripping = offloads_in_use(hook.ifindex) & OFFLOADS_THAT_STRIP;
+	AUTO_FREE char *marker = offloads_marker(store, hook);
+	AUTO_FREE char *target = format_text("%u", stripping);
+
+	if (!stripping)
+		return 0;
+	if (symlink(target, marker))
+		return fail(error, "cannot write %s: %s", marker, strerror(errno));
+	offloads_set(hook.ifindex, stripping, false);
+	return 0;
+}
+
+static void restore_offloads(const struct store *store, struct hook hook)
+{
+	AUTO_FREE char *marker = offloads_marker(store, hook);
+	char target[16] = "";
+
+	if (readlink(marker, target, sizeof(target) - 1) < 0)
+		return;
+	if (is_live_here(store, hook))
+		offloads_set(hook.ifindex, (unsigned)strtoul(target, NULL, 10), true);
+	unlink(marker);
+}
+
 int hook_remove(const struct store *store, struct hook hook, struct error *error)
 {
 	AUTO_FREE char *path = entry_path(store, hook);
@@ -172,6 +274,8 @@ int hook_remove(const struct store *store, struct hook hook, struct error *error
 
 	if (link_open(path, &link, error))
 		return -1;
+	if (hook.kind == HOOK_KIND_XDP)
+		restore_offloads(store, hook);
 	// Unpinning alone detaches too, but only some time later.
 	if (link.ifindex && bpf_link_detach(link.fd))
 		return fail(error, "cannot detach %s: %s", path, strerror(errno));
@@ -196,28 +300,78 @@ int hooks_remove_dead(const struct store *store, struct error *error)
 	return 0;
 }
 
-static int attach(const struct store *store, struct hook hook, const struct interface *interface,
-		  int program, struct attachment *attachment, struct error *error)
+static int pin_link(const struct store *store, struct hook hook, int link, struct error *error)
 {
 	AUTO_FREE char *path = entry_path(store, hook);
-	AUTO_CLOSE int link = hook.kind == HOOK_KIND_XDP
-				      ? xdp_attach(interface, program, attachment, error)
-				      : tcx_attach(hook, program);
+
+	return pin_create(store->hooks, strrchr(path, '/') + 1, link, error);
+}
+
+static int attach_to_tc(const struct store *store, struct hook hook,
+			const struct interface *interface, int program,
+			struct attachment *attachment, struct error *error)
+{
+	AUTO_CLOSE int link = tcx_attach(hook, program);
 
 	if (link >= 0)
-		return pin_create(store->hooks, strrchr(path, '/') + 1, link, error);
-	if (hook.kind == HOOK_KIND_XDP)
-		return -1;
+		return pin_link(store, hook, link, error);
 	if (link != -EINVAL)
 		return fail(error, "cannot attach to tc on %s: %s", interface->name,
 			    strerror(-link));
 
+	AUTO_FREE char *path = entry_path(store, hook);
 	AUTO_FREE char *cookie = format_text("%" PRIu64, kernel_namespace_cookie());
 
 	// The entry comes first, because a filter outlives this process.
 	if (symlink(cookie, path))
 		return fail(error, "cannot write %s: %s", path, strerror(errno));
 	return clsact_set(store, hook, interface->name, program, &attachment->obstacle, error);
+}
+
+static int attach_to_xdp(const struct store *store, struct hook hook,
+			 const struct interface *interface, int program,
+			 struct attachment *attachment, struct error *error)
+{
+	AUTO_FREE char *relay_dir = relay_path(store, hook);
+	AUTO_CLOSE int relay = relay_to(relay_dir, program, error);
+	AUTO_CLOSE int link = relay < 0 ? -1 : xdp_attach(interface, relay, attachment, error);
+
+	if (link < 0 || pin_link(store, hook, link, error))
+		return -1;
+	return attachment->mode == ATTACH_MODE_NATIVE ? keep_vlan_tags(store, hook, error) : 0;
+}
+
+static int link_replace(const struct pinned_link *link, const struct interface *interface,
+			int program, const char *advice, struct error *error)
+{
+	if (bpf_link_update(link->fd, program, NULL))
+		return fail(error, "cannot replace the program on %s: %s%s", interface->name,
+			    strerror(errno), advice);
+	return 0;
+}
+
+// The driver hears nothing of a replacement by the same relay.
+static int replace_at_xdp(const struct store *store, const struct pinned_link *link,
+			  const struct interface *interface, int program, enum attach_mode mode,
+			  struct error *error)
+{
+	AUTO_FREE char *dir = relay_path(store, (struct hook){ HOOK_KIND_XDP, interface->index });
+
+	// Before layout 7 only a bond had a relay, and going back to such a program needs none.
+	if (link->program_id == program_id_of(program))
+		return relay_remove(dir, error);
+
+	AUTO_CLOSE int relay = relay_to(dir, program, error);
+
+	if (relay < 0 ||
+	    link_replace(link, interface, relay,
+			 mode == ATTACH_MODE_NATIVE
+				 ? "; if its driver refuses, run `weir up --mode generic`"
+				 : "",
+			 error))
+		return -1;
+	relay_release_others(dir, relay);
+	return 0;
 }
 
 int hook_set(const struct store *store, enum hook_kind kind, const struct interface *interface,
@@ -235,36 +389,23 @@ int hook_set(const struct store *store, enum hook_kind kind, const struct interf
 
 	bool can_update = link.ifindex == interface->index && !hook_is_outranked(store, hook);
 
-	if (can_update && kind == HOOK_KIND_XDP) {
-		enum xdp_mode running;
+	if (can_update && kind != HOOK_KIND_XDP)
+		return link_replace(&link, interface, program, "", error);
+	if (can_update) {
+		enum attach_mode running;
 
 		if (xdp_running_mode(interface, &running, error))
 			return -1;
-		if (attachment->mode == XDP_MODE_AUTO)
+		if (attachment->mode == ATTACH_MODE_AUTO)
 			attachment->mode = running;
-		can_update = attachment->mode == running;
+		if (attachment->mode == running)
+			return replace_at_xdp(store, &link, interface, program, running, error);
 	}
-	if (!can_update && hook_remove(store, hook, error))
+	if (hook_remove(store, hook, error))
 		return -1;
-
-	AUTO_FREE char *relay_dir = relay_path(store, hook);
-	bool is_relayed = kind == HOOK_KIND_XDP && device_is_bond(interface->index);
-	AUTO_CLOSE int relay = is_relayed ? relay_to(relay_dir, program, error) : -1;
-
-	if (is_relayed)
-		program = relay;
-	if (program < 0)
-		return -1;
-	if (!can_update)
-		return attach(store, hook, interface, program, attachment, error);
-	// The driver hears nothing of a replacement by the same program, as a relay's is.
-	if (bpf_link_update(link.fd, program, NULL))
-		return fail(error, "cannot replace the program on %s: %s%s", interface->name,
-			    strerror(errno),
-			    kind == HOOK_KIND_XDP && attachment->mode == XDP_MODE_NATIVE
-				    ? "; if its driver refuses, run `weir up --mode generic`"
-				    : "");
-	return 0;
+	return kind == HOOK_KIND_XDP
+		       ? attach_to_xdp(store, hook, interface, program, attachment, error)
+		       : attach_to_tc(store, hook, interface, program, attachment, error);
 }
 
 int hooks_attach_guard(const struct store *store, struct error *error)

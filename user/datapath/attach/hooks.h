@@ -5,10 +5,12 @@
 #include "datapath/attach/netlink.h"
 #include "datapath/store/store.h"
 
-enum xdp_mode { XDP_MODE_AUTO, XDP_MODE_NATIVE, XDP_MODE_GENERIC };
+// Where arrivals are decided: in native or generic XDP, or at tc with no XDP.
+enum attach_mode { ATTACH_MODE_AUTO, ATTACH_MODE_NATIVE, ATTACH_MODE_GENERIC, ATTACH_MODE_TC };
 
-// Null stands for XDP_MODE_AUTO.
-int xdp_mode_parse(const char *word, enum xdp_mode *mode, struct error *error);
+const char *attach_mode_name(enum attach_mode mode);
+// Null stands for ATTACH_MODE_AUTO.
+int attach_mode_parse(const char *word, enum attach_mode *mode, struct error *error);
 
 struct hook {
 	enum hook_kind kind;
@@ -18,8 +20,8 @@ struct hook {
 NAMED_VECTOR(hooks, struct hook);
 
 struct attachment {
-	enum xdp_mode mode;    // what is asked for; hook_set() leaves what is running
-	char why_generic[320]; // set only by an attach that falls back
+	enum attach_mode mode; // what is asked for; hook_set() leaves what is running
+	char why[320];	       // set only where the mode is a fallback
 	struct error obstacle; // set only if something keeps a tc program from running first
 };
 
@@ -39,14 +41,23 @@ static inline bool hook_is_sound(const struct store *store, struct hook hook)
 	return hook_is_live(store, hook) && !hook_is_outranked(store, hook);
 }
 
+// The one that decides on arrivals: XDP if weir has a record of that, and else tc ingress.
+struct hook hook_first_on(const struct store *store, unsigned ifindex);
+
+// These two are for an interface that weir is not on. The first changes an automatic mode to tc if
+// another program holds XDP.
+void attachment_avoid_taken_xdp(struct attachment *attachment, unsigned ifindex);
+int hooks_check_no_other_weir(const struct interface *interface, enum attach_mode mode,
+			      struct error *error);
+
 // Whether the interface that has this index in the caller's namespace is one that weir is on. An
 // index may be given out again, and one that leaves takes its live hooks and its index along.
 bool hooks_hold(const struct store *store, unsigned ifindex);
 
 bool hooks_are_sound(const struct store *store);
 
-// Replaces the program in one step, or else attaches it. Only a change of XDP mode, or a move back
-// to the front at tc, leaves a gap. An obstacle is no failure: it does what it can.
+// Replaces the program in one step, or else attaches it. Only a change between XDP's modes, or a
+// move back to the front at tc, leaves a gap. An obstacle is no failure: it does what it can.
 int hook_set(const struct store *store, enum hook_kind kind, const struct interface *interface,
 	     int program, struct attachment *attachment, struct error *error);
 int hook_remove(const struct store *store, struct hook hook, struct error *error);
@@ -64,14 +75,15 @@ int hooks_attach_guard(const struct store *store, struct error *error);
 int tc_attach_to_own_tap(unsigned ifindex, int program, int *link, struct error *error);
 
 // For the files of this module.
-int xdp_running_mode(const struct interface *interface, enum xdp_mode *mode, struct error *error);
+int xdp_running_mode(const struct interface *interface, enum attach_mode *mode,
+		     struct error *error);
 // Each returns a link's descriptor. tcx_attach() fails with EINVAL where the kernel has no tcx.
 int xdp_attach(const struct interface *interface, int program, struct attachment *attachment,
 	       struct error *error);
 int tcx_attach(struct hook hook, int program);
-// Returns the descriptor of the relay that is pinned in `dir`, and that now jumps to `program`.
-int relay_to(const char *dir, int program, struct error *error);
-int relay_remove(const char *dir, struct error *error);
+// Returns the id of the program there, or 0.
+uint32_t xdp_occupant(unsigned ifindex);
+bool tcx_has_weir(struct hook hook);
 enum tcx_place { TCX_PLACE_UNKNOWN, TCX_PLACE_NONE, TCX_PLACE_FIRST, TCX_PLACE_BEHIND };
 enum tcx_place tcx_place_of(struct hook hook, uint32_t program_id);
 int clsact_set(const struct store *store, struct hook hook, const char *interface_name, int program,

@@ -27,7 +27,7 @@ static bool is_needed(const struct store *store, const struct manifest *manifest
 		return false;
 	vector_for_each(listed, &manifest->interfaces)
 		if (listed->index == hook.ifindex)
-			return running_needs_hook(store, hook.kind);
+			return running_needs_hook(store, listed, hook.kind);
 	return false;
 }
 
@@ -60,7 +60,7 @@ static int restore_hook(const struct store *store, enum hook_kind kind,
 	AUTO_CLOSE int program =
 		pin_open(store->current, program_name(kind, interface.link), error);
 
-	if (program < 0 || xdp_mode_parse(listed->mode, &attachment.mode, error))
+	if (program < 0 || attach_mode_parse(listed->mode, &attachment.mode, error))
 		return -1;
 	return hook_set(store, kind, &interface, program, &attachment, error);
 }
@@ -75,7 +75,7 @@ static int restore_hooks(const struct store *store, const struct manifest *manif
 		enum hook_kind kind = hook_in_turn(turn, has_queues);
 
 		vector_for_each(listed, &manifest->interfaces)
-			if (running_needs_hook(store, kind))
+			if (running_needs_hook(store, listed, kind))
 				result |= restore_hook(store, kind, listed, error);
 	}
 	return result;

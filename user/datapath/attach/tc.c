@@ -45,6 +45,18 @@ enum tcx_place tcx_place_of(struct hook hook, uint32_t program_id)
 	return TCX_PLACE_NONE;
 }
 
+bool tcx_has_weir(struct hook hook)
+{
+	__u32 ids[MAX_TCX_PROGRAMS], count = ARRAY_LENGTH(ids);
+
+	if (bpf_prog_query((int)hook.ifindex, tcx_type(hook), 0, NULL, ids, &count))
+		return false;
+	for (__u32 place = 0; place < count; place++)
+		if (program_label_of(ids[place]).is_weirs)
+			return true;
+	return false;
+}
+
 static struct bpf_tc_hook tc_hook(unsigned ifindex, enum bpf_tc_attach_point point)
 {
 	LIBBPF_OPTS(bpf_tc_hook, hook, .ifindex = (int)ifindex, .attach_point = point);

@@ -14,10 +14,9 @@
 #include "weir/proof.h"
 
 static const char *const stage_names[STAGE_COUNT] = {
-	[STAGE_CONNTRACK] = "weir_conntrack",
-	[STAGE_OBSERVE] = "weir_observe",
-	[STAGE_RESET] = "weir_reset",
-	[STAGE_STREAMS] = "weir_streams",
+	[STAGE_CONNTRACK] = "weir_conntrack", [STAGE_OBSERVE] = "weir_observe",
+	[STAGE_RESET] = "weir_reset",	      [STAGE_STREAMS] = "weir_streams",
+	[STAGE_DNS] = "weir_dns_tc",
 };
 
 static const char *const xdp_stage_names[XDP_STAGE_COUNT] = { [XDP_STAGE_DNS] = "weir_dns" };
@@ -34,6 +33,7 @@ static void choose_entries(struct entry_points *entries, const struct plan *plan
 	} others[] = {
 		{ stage_names[STAGE_CONNTRACK], uses->has_conntrack },
 		{ stage_names[STAGE_STREAMS], uses->has_streams },
+		{ stage_names[STAGE_DNS], uses->has_dns && options->tc_mode.is_used },
 		{ stage_names[STAGE_OBSERVE], uses->observes },
 		{ stage_names[STAGE_RESET], uses->connection_sets || plan->has_breakers ||
 						    (uses->proof_uses & PROOF_FOR_GRANTS) },
@@ -57,7 +57,8 @@ static void choose_entries(struct entry_points *entries, const struct plan *plan
 							      hook == HOOK_KIND_XDP ? xdp_flags : 0,
 							      -1 };
 	// A jump is allowed only between programs that agree on frames of several buffers.
-	if (uses->has_dns)
+	if (uses->has_dns && (options->wanted[HOOK_KIND_XDP][LINK_KIND_ETHERNET] ||
+			      options->wanted[HOOK_KIND_XDP][LINK_KIND_RAW_IP]))
 		*vector_append(entries) = (struct entry_point){ xdp_stage_names[XDP_STAGE_DNS],
 								HOOK_KIND_XDP, xdp_flags, -1 };
 	for (size_t i = 0; i < ARRAY_LENGTH(others); i++)
@@ -289,6 +290,7 @@ int program_load(struct program *program, const struct plan *plan,
 	skeleton->rodata->settings = plan->settings;
 	skeleton->rodata->settings.simulated = options->simulated;
 	skeleton->rodata->ignores_sources = options->ignores_sources;
+	skeleton->rodata->tc_mode = options->tc_mode;
 	memcpy(skeleton->rodata->bridge_ports, options->bridge_ports,
 	       sizeof(options->bridge_ports));
 	number_interfaces(skeleton, options);

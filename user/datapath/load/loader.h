@@ -10,6 +10,7 @@ struct program_options {
 	bool simulated;
 	bool takes_single_buffers; // at XDP, which rules out a large MTU in native mode
 	bool ignores_sources;	   // takes no samples of them
+	struct tc_mode tc_mode;
 	struct bridge_port bridge_ports[MAX_INTERFACES];   // ended by an index of 0
 	VECTOR(struct interface_number) interface_numbers; // up to half of INTERFACE_SLOTS
 	uint32_t new_interface_number;			   // of any other

@@ -1,5 +1,6 @@
 #include "datapath/load/program.h"
 
+#include <bpf/bpf.h>
 #include <string.h>
 
 #include "datapath/load/skeleton.h"
@@ -29,15 +30,41 @@ int program_fd(const struct program *program, enum hook_kind hook, enum link_kin
 	return program_entry(program, program_name(hook, link));
 }
 
+static struct bpf_prog_info info_of(int fd)
+{
+	struct bpf_prog_info info = { 0 };
+	__u32 bytes = sizeof(info);
+
+	bpf_obj_get_info_by_fd(fd, &info, &bytes);
+	return info;
+}
+
+uint32_t program_id_of(int fd)
+{
+	return info_of(fd).id;
+}
+
+struct program_label program_label_of(uint32_t id)
+{
+	AUTO_CLOSE int fd = bpf_prog_get_fd_by_id(id);
+	struct bpf_prog_info info = info_of(fd);
+	struct program_label label = { .is_weirs =
+					       strncmp(info.name, "weir_", strlen("weir_")) == 0 };
+
+	memcpy(label.name, info.name, sizeof(label.name));
+	return label;
+}
+
 int program_map(const struct program *program, enum weir_map map)
 {
 	return bpf_map__fd(map_in(program->skeleton, map));
 }
 
-bool plan_needs_hook(const struct plan *plan, enum hook_kind hook)
+bool plan_needs_hook(const struct plan *plan, enum hook_kind hook, bool is_in_tc_mode)
 {
-	return hook == HOOK_KIND_XDP ||
-	       (hook == HOOK_KIND_EGRESS ? plan->needs_egress : plan->needs_ingress);
+	if (hook == HOOK_KIND_EGRESS)
+		return plan->needs_egress;
+	return hook == HOOK_KIND_XDP ? !is_in_tc_mode : is_in_tc_mode || plan->needs_ingress;
 }
 
 void program_free(struct program *program)

@@ -1,6 +1,8 @@
 // One generation of the programs and their maps, as loader.h has loaded them.
 #pragma once
 
+#include <linux/bpf.h>
+
 #include "datapath/load/layout.h"
 #include "datapath/load/verifier.h"
 #include "datapath/maps/map_table.h"
@@ -33,9 +35,19 @@ const char *program_name(enum hook_kind hook, enum link_kind link);
 int program_entry(const struct program *program, const char *name);
 int program_fd(const struct program *program, enum hook_kind hook, enum link_kind link);
 
+// Of any loaded program. Returns 0 if the kernel does not say.
+uint32_t program_id_of(int fd);
+
+struct program_label {
+	char name[BPF_OBJ_NAME_LEN]; // empty without CAP_SYS_ADMIN
+	bool is_weirs;
+};
+
+struct program_label program_label_of(uint32_t id);
+
 int program_map(const struct program *program, enum weir_map map);
 
-bool plan_needs_hook(const struct plan *plan, enum hook_kind hook);
+bool plan_needs_hook(const struct plan *plan, enum hook_kind hook, bool is_in_tc_mode);
 
 int program_add_counters(const struct program *program, struct packed *labels, struct error *error);
 size_t program_memory_bytes(const struct program *program);

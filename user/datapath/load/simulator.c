@@ -23,6 +23,7 @@ int simulator_start(struct simulator *simulator, const struct rules *rules, uint
 {
 	struct plan_inputs inputs = { .identities = simulator->previous_identities };
 	struct program_options options = { .simulated = true,
+					   .tc_mode.is_used = simulator->is_in_tc_mode,
 					   .ignores_sources = simulator->ignores_sources,
 					   .previous_dir = simulator->previous_dir };
 
@@ -35,7 +36,8 @@ int simulator_start(struct simulator *simulator, const struct rules *rules, uint
 	// Even where `up` would not attach it, egress counts the packets that leave.
 	for (enum hook_kind hook = 0; hook < HOOK_KIND_COUNT; hook++)
 		options.wanted[hook][LINK_KIND_ETHERNET] =
-			hook == HOOK_KIND_EGRESS || plan_needs_hook(&simulator->plan, hook);
+			hook == HOOK_KIND_EGRESS ||
+			plan_needs_hook(&simulator->plan, hook, simulator->is_in_tc_mode);
 	return program_load(&simulator->program, &simulator->plan, &options, error);
 }
 
@@ -82,9 +84,10 @@ int simulator_run(struct simulator *simulator, const struct simulated_frame *fra
 	simulation->wait_ns = 0;
 	simulation->origin = frame->origin;
 
-	int passes = run_hook(simulator, inbound ? HOOK_KIND_XDP : HOOK_KIND_EGRESS, frame, error);
+	enum hook_kind first = simulator->is_in_tc_mode ? HOOK_KIND_INGRESS : HOOK_KIND_XDP;
+	int passes = run_hook(simulator, inbound ? first : HOOK_KIND_EGRESS, frame, error);
 
-	if (passes > 0 && inbound && simulator->plan.needs_ingress)
+	if (passes > 0 && inbound && first == HOOK_KIND_XDP && simulator->plan.needs_ingress)
 		passes = run_hook(simulator, HOOK_KIND_INGRESS, frame, error);
 	if (frame->outcome)
 		frame->outcome->wait_ns = simulation->wait_ns;

@@ -8,6 +8,7 @@ struct simulator {
 	struct program program;
 	// These may be set before it starts. The last two are of a plan whose state it takes on.
 	bool ignores_sources;
+	bool is_in_tc_mode;
 	const struct identities *previous_identities;
 	const char *previous_dir;
 };
@@ -27,7 +28,7 @@ struct simulated_frame {
 	enum direction direction;
 	uint64_t origin; // see origin_of()
 	uint64_t time_ns;
-	uint32_t segments; // of an outbound aggregate
+	uint32_t segments; // of an aggregate at tc
 	uint32_t segment_bytes;
 	struct simulated_outcome *outcome; // filled in unless it is null
 };

@@ -114,6 +114,11 @@ const struct listed_interface *listed_interface_named(const struct listed_interf
 	return NULL;
 }
 
+bool listed_interface_is_in_tc_mode(const struct listed_interface *interface)
+{
+	return interface->mode && strcmp(interface->mode, TC_MODE_NAME) == 0;
+}
+
 json_t *listed_interface_describe(const struct listed_interface *interface)
 {
 	json_t *object = json_from_struct(interface_members, interface);
@@ -131,6 +136,8 @@ static json_t *listed_interfaces_to_json(const struct listed_interfaces *interfa
 	vector_for_each(interface, interfaces) {
 		json_t *object = listed_interface_describe(interface);
 
+		if (interface->skips_ingress)
+			json_object_set_new(object, "skips_ingress", json_true());
 		if (interface->has_bridge_facts)
 			json_add_count(object, "bridge_facts", interface->bridge_facts);
 		json_array_append_new(array, object);
@@ -147,6 +154,7 @@ static bool interfaces_from_json(const json_t *array, struct listed_interfaces *
 	json_array_foreach(array, i, object) {
 		struct listed_interface *interface = arena_append(arena, interfaces);
 
+		interface->skips_ingress = json_is_true(json_object_get(object, "skips_ingress"));
 		interface->has_bridge_facts = json_object_get(object, "bridge_facts");
 		interface->bridge_facts = json_count_at(object, "bridge_facts");
 		if (!json_to_struct(interface_members, object, interface, arena))

@@ -12,17 +12,21 @@
 struct listed_interface {
 	const char *name;
 	uint32_t index;	     // 0 for one that was missing or left out
-	const char *mode;    // of XDP; null if the index is 0
-	const char *why;     // the mode is generic, or null
+	const char *mode;    // as attach_mode_name() has it; null if the index is 0
+	const char *why;     // the mode is not native, or null
 	const char *refusal; // why it was left out, or why a tc hook misses packets; or null
 	bool cannot_divert;
-	bool is_displaced; // the rules do not name it, since another has taken its name
+	bool is_displaced;  // the rules do not name it, since another has taken its name
+	bool skips_ingress; // though that program may be loaded, for others in tc mode
 	bool has_bridge_facts;
 	uint64_t bridge_facts; // interface_bridge_facts(), where the programs divert
 };
 
 NAMED_VECTOR(listed_interfaces, struct listed_interface);
 
+#define TC_MODE_NAME "tc"
+
+bool listed_interface_is_in_tc_mode(const struct listed_interface *interface);
 // Returns null if there is none.
 const struct listed_interface *listed_interface_named(const struct listed_interfaces *interfaces,
 						      const char *name);

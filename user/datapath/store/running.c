@@ -20,10 +20,14 @@ int running_check_namespace(const struct store *store, const struct manifest *ma
 		    store->root);
 }
 
-bool running_needs_hook(const struct store *store, enum hook_kind kind)
+bool running_needs_hook(const struct store *store, const struct listed_interface *interface,
+			enum hook_kind kind)
 {
-	return kind == HOOK_KIND_XDP ||
-	       pin_exists(store->current, program_name(kind, LINK_KIND_ETHERNET)) ||
+	if (kind == HOOK_KIND_XDP)
+		return !listed_interface_is_in_tc_mode(interface);
+	if (kind == HOOK_KIND_INGRESS && interface->skips_ingress)
+		return false;
+	return pin_exists(store->current, program_name(kind, LINK_KIND_ETHERNET)) ||
 	       pin_exists(store->current, program_name(kind, LINK_KIND_RAW_IP));
 }
 
@@ -71,14 +75,17 @@ struct packed *running_counters(const struct store *store, const struct manifest
 static bool is_held(const struct store *store, const struct manifest *manifest, unsigned index)
 {
 	return running_check_namespace(store, manifest, &(struct error){ 0 })
-		       ? hook_is_live(store, (struct hook){ HOOK_KIND_XDP, index })
+		       ? hook_is_live(store, hook_first_on(store, index))
 		       : hooks_hold(store, index);
 }
 
-static bool is_attached(const struct store *store, const struct manifest *manifest, unsigned index)
+static bool is_attached(const struct store *store, const struct manifest *manifest,
+			const struct listed_interface *interface)
 {
+	unsigned index = interface->index;
+
 	for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
-		if (running_needs_hook(store, kind) &&
+		if (running_needs_hook(store, interface, kind) &&
 		    !hook_is_sound(store, (struct hook){ kind, index }))
 			return false;
 	return is_held(store, manifest, index);
@@ -153,7 +160,7 @@ static struct interface_status status_of(const struct store *store, const struct
 
 	struct interface_status status = {
 		.listed = listed,
-		.is_attached = is_attached(store, manifest, listed.index),
+		.is_attached = is_attached(store, manifest, &listed),
 		.is_outranked =
 			hook_is_outranked(store, egress) || hook_is_outranked(store, ingress),
 		.has_egress = hook_is_live(store, egress),

@@ -8,7 +8,8 @@
 int running_check_namespace(const struct store *store, const struct manifest *manifest,
 			    struct error *error);
 
-bool running_needs_hook(const struct store *store, enum hook_kind kind);
+bool running_needs_hook(const struct store *store, const struct listed_interface *interface,
+			enum hook_kind kind);
 
 // Forgets the connections that have ended unseen, so that a count of them is true.
 void running_sweep(const struct store *store, const struct manifest *manifest);

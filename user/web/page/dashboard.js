@@ -67,7 +67,7 @@ function show(state) {
   fill(byId("host"), state.host.name);
   fill(byId("version"), `weir ${state.version}`);
   fill(byId("interfaces"), ...(status?.interfaces ?? []).map(({ name, mode, attached }) =>
-    (attached ? badge("", `${name} · ${mode} XDP`) : badge("refused", name))));
+    (attached ? badge("", `${name} · ${mode}${mode === "tc" ? "" : " XDP"}`) : badge("refused", name))));
   fill(byId("notices"), ...noticesOf(state));
   showConnection(...(status ? ["good", "live"] : ["warn", state.generation ? "unreadable" : "not up"]));
   byId("main").hidden = !status;
