@@ -25,6 +25,16 @@ void sample_sources(void)
 	fixture.simulator.ignores_sources = false;
 }
 
+void use_tc_mode(void)
+{
+	fixture.simulator.is_in_tc_mode = true;
+}
+
+enum hook_kind first_hook(void)
+{
+	return fixture.simulator.is_in_tc_mode ? HOOK_KIND_INGRESS : HOOK_KIND_XDP;
+}
+
 void require_kernel(void)
 {
 	const char *ci = getenv("CI");
@@ -38,9 +48,12 @@ void require_kernel(void)
 
 void load_rules(uint64_t tick_ns, const char *yaml)
 {
+	const char *mode = getenv("WEIR_TEST_MODE");
 	struct error error;
 
 	require_kernel();
+	if (mode && strcmp(mode, "tc") == 0)
+		use_tc_mode();
 	simulator_free(&fixture.simulator);
 	rules_free(&fixture.rules);
 	fixture.rules = rules_of(yaml);
@@ -64,6 +77,7 @@ void begin_reload(const char *yaml)
 {
 	const char *dir = pin_loaded_state().dir;
 	struct simulator next = { .ignores_sources = fixture.simulator.ignores_sources,
+				  .is_in_tc_mode = fixture.simulator.is_in_tc_mode,
 				  .previous_identities = fixture.simulator.plan.identities,
 				  .previous_dir = dir };
 	struct rules previous_rules = fixture.rules;
@@ -78,7 +92,8 @@ void begin_reload(const char *yaml)
 	rules_free(&previous_rules);
 	fixture.simulator = (struct simulator){ .plan = next.plan,
 						.program = next.program,
-						.ignores_sources = next.ignores_sources };
+						.ignores_sources = next.ignores_sources,
+						.is_in_tc_mode = next.is_in_tc_mode };
 	next.program.skeleton->bss->simulation.now_ns = fixture.now_ns;
 	assert_succeeds(carry_start_loaded(&next.program, &next.plan, &error), error);
 }

@@ -12,8 +12,11 @@
 // Skips the test where programs cannot be loaded, or fails it if $CI is "true".
 void require_kernel(void);
 
-// For the rules loaded after it.
+// For the rules loaded after them. WEIR_TEST_MODE=tc does the second for every test.
 void sample_sources(void);
+void use_tc_mode(void);
+// The one that decides on what arrives.
+enum hook_kind first_hook(void);
 
 // The clock starts on a whole second.
 void load_rules(uint64_t tick_ns, const char *yaml);

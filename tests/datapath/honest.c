@@ -96,7 +96,7 @@ static void send_copies(unsigned copies, struct frame frame)
 	// This one sets the clock.
 	passes(frame);
 	if (copies > MANY_COPIES)
-		run_in_hook(HOOK_KIND_XDP, &frame, copies - 1, NULL);
+		run_in_hook(first_hook(), &frame, copies - 1, NULL);
 	else
 		passed_of(copies - 1, frame);
 }

@@ -159,8 +159,8 @@ static struct frame aggregate_of(struct frame frame, uint32_t stated_segments)
 {
 	frame.segments = stated_segments;
 	frame.segment_bytes = SEGMENT_BYTES;
-	return outbound(with_ip_bytes(frame, frame_ip_bytes(&frame) + LAST_SEGMENT_BYTES +
-						     (size_t)(SEGMENTS - 1) * SEGMENT_BYTES));
+	return with_ip_bytes(frame, frame_ip_bytes(&frame) + LAST_SEGMENT_BYTES +
+					    (size_t)(SEGMENTS - 1) * SEGMENT_BYTES);
 }
 
 static void expect_counted_as_segments(struct frame frame, uint32_t stated_segments)
@@ -181,15 +181,18 @@ Test(parsing, charges_a_gso_aggregate_as_its_segments)
 		   "  wide: {direction: out, match: tcp/1, limits: {l: {rate: 100 pps}}}\n"
 		   "  narrow: {direction: out, match: tcp/2, limits: {l: {rate: 15 pps}}}\n");
 	for_each_family(family) {
-		struct frame wide = tcp_frame(flow_to(client(family, 1, 1), 1), TCP_BIT_ACK);
-		struct frame narrow = tcp_frame(flow_to(client(family, 1, 1), 2), TCP_BIT_ACK);
+		struct frame wide =
+			outbound(tcp_frame(flow_to(client(family, 1, 1), 1), TCP_BIT_ACK));
+		struct frame narrow =
+			outbound(tcp_frame(flow_to(client(family, 1, 1), 2), TCP_BIT_ACK));
 		unsigned passed = 0;
 
-		expect_counted_as_segments(tcp_frame(query(family), TCP_BIT_ACK), SEGMENTS);
-		expect_counted_as_segments(tcp_frame(query(family), TCP_BIT_ACK), 0);
-		expect_counted_as_segments(udp_frame(query(family)), SEGMENTS);
+		expect_counted_as_segments(outbound(tcp_frame(query(family), TCP_BIT_ACK)),
+					   SEGMENTS);
+		expect_counted_as_segments(outbound(tcp_frame(query(family), TCP_BIT_ACK)), 0);
+		expect_counted_as_segments(outbound(udp_frame(query(family))), SEGMENTS);
 		expect_number(drain(aggregate_of(wide, SEGMENTS)), 2);
-		expect_number(drain(outbound(wide)), 100 - 2 * SEGMENTS);
+		expect_number(drain(wide), 100 - 2 * SEGMENTS);
 
 		// An aggregate three times the burst neither stalls nor gains.
 		for (int quarter = 0; quarter < 4 * 30; quarter++) {
@@ -198,5 +201,27 @@ Test(parsing, charges_a_gso_aggregate_as_its_segments)
 		}
 		expect_number(passed, 10);
 		clock_advance(NS_PER_HOUR);
+	}
+}
+
+Test(parsing, charges_a_gro_aggregate_as_its_segments_in_tc_mode)
+{
+	use_tc_mode();
+	load_rules(COARSE_TICK_NS,
+		   "services:\n"
+		   "  free: {match: [tcp/53, udp/53]}\n"
+		   "  packets: {match: tcp/1, limits: {l: {per: source, rate: 100 pps}}}\n"
+		   "  bytes: {match: tcp/2, limits: {l: {per: source, rate: 200 kB/s, burst: 200 "
+		   "kB}}}\n");
+	for_each_family(family) {
+		struct frame packets = tcp_frame(flow_to(client(family, 1, 1), 1), TCP_BIT_ACK);
+		struct frame bytes = tcp_frame(flow_to(client(family, 1, 1), 2), TCP_BIT_ACK);
+
+		expect_counted_as_segments(tcp_frame(query(family), TCP_BIT_ACK), SEGMENTS);
+		expect_counted_as_segments(tcp_frame(query(family), TCP_BIT_ACK), 0);
+		expect_counted_as_segments(udp_frame(query(family)), SEGMENTS);
+		expect_number(drain(aggregate_of(packets, SEGMENTS)), 2);
+		expect_number(drain(packets), 100 - 2 * SEGMENTS);
+		expect_number(drain(aggregate_of(bytes, SEGMENTS)), 3);
 	}
 }

@@ -564,7 +564,7 @@ Test(proofs, an_idle_connection_is_found_in_a_flood_of_any_size)
 	clock_advance(24 * NS_PER_HOUR);
 	for (unsigned tick = 0; tick < 100; tick++) {
 		passes(forged);
-		run_in_hook(HOOK_KIND_XDP, &forged, 20000, NULL);
+		run_in_hook(first_hook(), &forged, 20000, NULL);
 		if (tick >= 50)
 			passed += passes(segment_of(idle, TCP_BIT_ACK));
 		clock_advance(COARSE_TICK_NS);

@@ -143,7 +143,7 @@ static void expect_answer(struct frame refused, struct frame expected, const cha
 	expect_same(&outcome, &expected, name);
 	// The simulator carries only the start of a frame that XDP gets in several buffers.
 	if (refused.full_bytes > SIMULATOR_MAX_FRAME_BYTES && refused.direction == DIRECTION_IN) {
-		run_in_hook(HOOK_KIND_XDP, &refused, 1, &outcome);
+		run_in_hook(first_hook(), &refused, 1, &outcome);
 		expect_same(&outcome, &expected, name);
 	}
 }

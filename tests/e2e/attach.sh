@@ -51,14 +51,103 @@ test_foreign_xdp_program_is_kept_and_named() {
 	read_json "$(ip -json link show server0)"
 	local id=${got[0.xdp.prog.id]}
 	write_rules <<<"$(both_ways_rules)"
-	fails 1 "*server0 already has the XDP program bystander_xdp (id $id)*" weir up
+	fails 1 "*server0 already has the XDP program bystander_xdp (id $id)*--mode tc*" \
+		weir up --mode native
 	fails 1 '*bystander_xdp*' weir up --mode generic --force
 	expect_no_pins
+	prints "*server0: tc (another program holds XDP: bystander_xdp, id $id)" weir up
+	succeeds weir set dns.each burst 6
+	send 53 3 --bytes 777
+	send 53 10
+	expect_status interfaces.0.{mode=tc,attached=true,'why=*holds XDP*'} services.dns.{passed=6,refused=4}
 	succeeds weir down
 	prints "*prog/xdp id $id *" ip link show server0
 	send 53 3 --bytes 777
 	send 53 10
-	expect_served 53 datagrams=10
+	expect_served 53 datagrams=16
+}
+
+test_a_reload_never_reaches_the_driver() {
+	local attached program
+	up <<<"$(dns_rules 5)"
+	attached=$(attached_id) program=$(program_id)
+	up <<<"$(both_ways_rules)"
+	prints "$attached" attached_id
+	await is_unloaded "$program"
+	send 53 10
+	expect_counts dns 5 5
+
+	# The relay changes only with what the programs can take, and lets go of the last of them.
+	program=$(program_id)
+	LD_PRELOAD=$TOOLS/mlx5-driver.so succeeds weir up
+	prints "!($attached)" attached_id
+	await is_unloaded "$program"
+	send 53 10
+	expect_counts dns 5 15
+}
+
+variants test_tc_mode_comes_and_goes preferred clsact
+test_tc_mode_comes_and_goes() {
+	serve 53
+	write_rules <<<"$(dns_rules 5)"
+	succeeds weir_using "$1" up
+	start_flood 53
+	succeeds weir_using "$1" up --mode tc --confirm-within 1h
+	prints '!(*xdp*)' ip link show server0
+	succeeds weir_using "$1" up
+	succeeds weir_using "$1" set dns.each rate '1 packet/d'
+	prints 'server0: tc (chosen with --mode tc)'$'\n*' weir status
+	WEIR_PIN_DIR=/sys/fs/bpf/second fails 1 '*another WEIR_PIN_DIR*' weir_using "$1" up --mode tc
+	fails 1 '*another network namespace*--force' on_client weir down
+	succeeds weir_using "$1" up --mode native
+	expect_status interfaces.0.{mode=native,why=,ingress=false}
+	stop flood
+	expect_served 53 datagrams=5
+	succeeds weir_using "$1" up --mode tc
+	succeeds weir down
+	expect_nothing_left server0
+}
+
+test_a_rollback_gives_the_mode_back() {
+	up <<<"$(dns_rules 5)"
+	up --mode tc <<<"$(dns_rules 6)"
+	succeeds weir rollback
+	expect_status interfaces.0.{mode=native,ingress=false}
+	up --mode tc <<<"$(dns_rules 6)"
+	up --mode native <<<"$(dns_rules 7)"
+	succeeds weir rollback
+	expect_status interfaces.0.{mode=tc,attached=true}
+}
+
+test_each_packet_is_charged_once_where_modes_differ() {
+	join_hosts 1
+	ip link set server1 xdp object "$TOOLS/bystander.bpf.o" section xdp
+	up server0 server1 <<<"$(dns_rules 5)"
+	expect_status interfaces.{0.{mode=native,ingress=false,attached=true},1.{mode=tc,attached=true}}
+	up server0 server1 <<<"$(dns_rules 5)"$'\n''  web: {match: tcp/80, limits: {open: {concurrent: 9}}}'
+	send 53 10
+	send 53 10 --to 198.18.1.2
+	expect_counts dns 10 10
+}
+
+test_tc_mode_counts_an_aggregate_as_its_packets() {
+	serve 53
+	up --mode tc <<<"$(dns_rules 25)"
+	send 53 3 --segments 10 --bytes 100
+	expect_counts dns 20 10
+	expect_status services.dns.passed_bytes=$((20 * 128))
+	expect_served 53 datagrams=20
+}
+
+test_tags_are_left_in_frames_for_native_xdp() {
+	up <<<"$(dns_rules 5)"
+	prints '*rx-vlan-offload: off*' ethtool -k server0
+	succeeds weir down
+	prints '*rx-vlan-offload: on*' ethtool -k server0
+	ethtool -K server0 rxvlan off
+	up <<<"$(dns_rules 5)"
+	succeeds weir down
+	prints '*rx-vlan-offload: off*' ethtool -k server0
 }
 
 variants test_other_tc_filters_keep_running preferred clsact
@@ -106,7 +195,7 @@ test_failure_on_the_second_interface_leaves_nothing() {
 	fails 1 '*there is no interface absent0*' weir_using "$1" up server0 absent0
 	expect_nothing_left server0
 	ip link set server1 xdpdrv object "$TOOLS/bystander.bpf.o" section xdp
-	fails 1 '*server1 already has*' weir_using "$1" up server0 server1
+	fails 1 '*server1 already has*' weir_using "$1" up server0 server1 --mode native
 	expect_nothing_left server0
 	prints '!(*clsact*)' tc qdisc show dev server1
 	from_server send --port 99 --count 10

@@ -19,7 +19,7 @@ ban_after_three() {
 	guard tcp/80 "per: source, rate: 2 connections/h, ban: {after: 3, for: $2}" 'refuse: reject'
 }
 
-variants test_by_hand in-{4,6}-{native,generic}
+variants test_by_hand in-{4,6}-native in-4-tc in-6-generic
 test_by_hand() {
 	arrange "$1"
 	listen 53
@@ -66,7 +66,7 @@ test_a_ban_by_hand_expires() {
 	expect_status bans=0 "services.dns.passed>${got[services.dns.passed]}"
 }
 
-variants test_automatic in-{4,6}-{native,generic}
+variants test_automatic in-{4,6}-native in-4-tc in-6-generic
 test_automatic() {
 	ban_after_three "$1" 1h
 	expect_calls 2 2 --from "$CROWD"

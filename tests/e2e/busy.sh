@@ -11,7 +11,7 @@ expect_answer() {
 	prints "$1 $2" fetch --output body --write-out '%{http_code} %header{retry-after}' "$URL" "${@:3}"
 }
 
-variants test_a_rate_is_429 in-{4,6}-{native,generic} in-4-{tun,lo} out-{4,6}
+variants test_a_rate_is_429 in-{4,6}-native in-4-tc in-6-generic in-4-{tun,lo} out-{4,6}
 test_a_rate_is_429() {
 	arrange "$1"
 	listen 80 --echo

@@ -2,7 +2,7 @@
 # What each command says, and how it exits.
 
 test_a_wrong_up_gets_advice_and_attaches_nothing() {
-	fails 2 "*native or generic, not 'fast'" weir up server0 --mode fast --total '1 pps'
+	fails 2 "*native, generic or tc, not 'fast'" weir up server0 --mode fast --total '1 pps'
 	fails 2 '*there is no /etc/weir/weir.yaml*' weir up server0
 	fails 2 '*no interface is named*' weir up --total '1 pps'
 	fails 2 '*name a rules file with -c*' weir up rules.yaml

@@ -22,7 +22,7 @@ test_commands_and_options() {
 	prints '--version' offers 'weir --v'
 	prints '--per-network --per-source' offers 'weir up --per'
 	prints '--force --help --json --keep' offers 'weir down -'
-	prints 'generic native' offers 'weir up --mode '
+	prints 'generic native tc' offers 'weir up --mode '
 	prints 'native' offers 'weir up --mode=n'
 	prints 'pull push' offers 'weir fleet pu'
 	prints 'nogroup' offers 'weir agent --report-group nogr'

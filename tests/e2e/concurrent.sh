@@ -24,7 +24,7 @@ is_admitted() {
 	has answered=1
 }
 
-variants test_closes_and_resets_give_seats_back in-{4,6}-{native,generic} in-4-{tun,lo} out-{4,6} out-4-lo
+variants test_closes_and_resets_give_seats_back in-{4,6}-native in-4-tc in-6-generic in-4-{tun,lo} out-{4,6} out-4-lo
 test_closes_and_resets_give_seats_back() {
 	bulkhead "$1" 3
 	hold polite 80 2
@@ -162,7 +162,7 @@ test_connections_older_than_weir() {
 	expect_open 0
 }
 
-variants test_forged_syns_cannot_fill_it in-{4,6}-{native,generic}
+variants test_forged_syns_cannot_fill_it in-{4,6}-native in-4-tc in-6-generic
 test_forged_syns_cannot_fill_it() {
 	bulkhead "$1" 3
 	lose caller input 'tcp dport 20000-29999'

@@ -17,7 +17,7 @@ divert_all() {
 	guard tcp/80 'rate: 0 connections/s' 'refuse: {divert: 8080}'
 }
 
-variants test_large_response in-{4,6}-{native,generic,tun,lo} out-{4,6}{,-tun,-lo}
+variants test_large_response in-{4,6}-{native,generic,tun,lo} out-{4,6}{,-tun,-lo} out-4-tc
 test_large_response() {
 	arrange "$1"
 	listen 80 --echo
@@ -32,7 +32,7 @@ test_large_response() {
 	expect_served 80 connections=1
 }
 
-variants test_loopback_listener in-{4,6}-{native,generic} out-{4,6}
+variants test_loopback_listener in-{4,6}-native in-4-tc in-6-generic out-{4,6}
 test_loopback_listener() {
 	arrange "$1"
 	start_fallback 127.0.0.1:8080 '[::1]:8080'
@@ -49,7 +49,7 @@ test_one_listener_for_both_families() {
 	prints "fallback $CLIENT 80" fetch "$URL"
 }
 
-variants test_no_listener in-{4,6}-{native,generic} out-{4,6}
+variants test_no_listener in-{4,6}-native in-4-tc in-6-generic out-{4,6}
 test_no_listener() {
 	arrange "$1"
 	listen 80 --echo

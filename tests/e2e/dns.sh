@@ -9,7 +9,7 @@ dns_has() {
   dns: {match: [udp/53, tcp/53], protocol: dns, $1}"
 }
 
-variants test_dig_goes_on_over_tcp in-4-native in-6-generic in-4-tun in-6-lo
+variants test_dig_goes_on_over_tcp in-4-{native,tc} in-6-generic in-4-tun in-6-lo
 test_dig_goes_on_over_tcp() {
 	arrange "$1"
 	start_name_server

@@ -24,7 +24,7 @@ tcp_sysctls() {
 	grep -r '' /proc/sys/net/ipv4/tcp_* /proc/sys/net/core/somaxconn
 }
 
-variants test_answering_a_challenge_gets_a_client_in {4,6}-{native,generic}
+variants test_answering_a_challenge_gets_a_client_in {4,6}-native 4-generic 6-tc
 test_answering_a_challenge_gets_a_client_in() {
 	tcp_sysctls >sysctls
 	flood_with_syns "$1"

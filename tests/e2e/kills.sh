@@ -3,6 +3,9 @@
 # shellcheck source=lib/faults.sh
 . "$ROOT/tests/e2e/lib/faults.sh"
 
+# After clearing the hook, and pinning the relay and its slot, a first `up` pins its link.
+readonly FIRST_ATTACH_STEP=4
+
 variants test_at_random preferred clsact
 test_at_random() {
 	kill_at_random "$1" 0 1
@@ -34,6 +37,24 @@ test_at_each_step_of_a_reload() {
 	kill_at_each_step narrow.yaml up -c wide.yaml
 	kill_at_each_step wide.yaml up -c narrow.yaml
 	expect_none_escaped
+	expect_none_lost
+	expect_nothing_leaked
+}
+
+test_at_each_step_of_a_change_of_mode() {
+	prepare_faults preferred
+	unharmed up -c narrow.yaml
+	local step
+	for step in 1 2; do
+		harmed kill-in-switch "$step" up -c narrow.yaml --mode tc
+		unharmed reattach
+		expect_whole
+		unharmed up -c narrow.yaml --mode tc
+		harmed kill-in-switch $((FIRST_ATTACH_STEP + step - 1)) up -c narrow.yaml --mode native
+		unharmed reattach
+		expect_whole
+		unharmed up -c narrow.yaml --mode native
+	done
 	expect_none_lost
 	expect_nothing_leaked
 }
@@ -98,7 +119,7 @@ test_why_and_bans_tell_of_a_killed_command_and_unban_undoes_it() {
 test_status_tells_of_a_killed_first_up() {
 	prepare_faults preferred
 	write_rules <<<"deny: [$CLIENT]"
-	harmed kill-in-switch 2 up
+	harmed kill-in-switch "$FIRST_ATTACH_STEP" up
 	fails 1 '*was interrupted*weir down*' weir status
 	start agent weir agent
 	await is_whole
@@ -110,7 +131,7 @@ test_a_killed_trial_locks_nobody_out() {
 	prepare_faults preferred
 	if [[ $1 == first ]]; then
 		write_rules <<<"deny: [$CLIENT]"
-		harmed kill-in-switch 2 up --confirm-within 1h
+		harmed kill-in-switch "$FIRST_ATTACH_STEP" up --confirm-within 1h
 	else
 		up <<<"$(dns_rules 5)"
 		kill_after_the_switch --confirm-within 1h

@@ -32,7 +32,7 @@ send_mangled() {
 	echo "$out"
 }
 
-variants test_no_wrapping_escapes {service,queue}-{native,generic} broad-native deny-generic
+variants test_no_wrapping_escapes {service,queue}-native service-{generic,tc} broad-native deny-generic
 test_no_wrapping_escapes() {
 	make_tap
 	up --mode "${1#*-}" <<-END

@@ -26,7 +26,7 @@ test_six_of_ten() {
 	expect_status services.app.refused=4 events.held=5
 }
 
-variants test_order_within_a_flow in-{4,6}-{native,generic,tun} out-{4,6}{,-tun}
+variants test_order_within_a_flow in-{4,6}-{native,tun} in-4-generic in-6-tc out-{4,6}{,-tun}
 test_order_within_a_flow() {
 	arrange "$1"
 	listen 53 --log arrivals

@@ -272,7 +272,10 @@ test_an_interface_that_refuses_blocks_nothing_and_is_tried_again() {
 	succeeds weir up --allow-missing
 	succeeds weir up --allow-missing --confirm-within 1h
 	join_hosts 1
-	ip link set server1 xdp object "$TOOLS/bystander.bpf.o" section xdp
+	# The kernel keeps XDP from an interface under one that has a program.
+	ip link add bridge0 type bridge
+	ip link set server1 master bridge0
+	ip link set bridge0 xdp object "$TOOLS/bystander.bpf.o" section xdp
 	fails 1 '*server1*' bash -c 'weir reattach 2>&1 | tail -n 1 >&2; exit "${PIPESTATUS[0]}"'
 	succeeds weir ban "$OTHER"
 	expect_match "$err" 'server1: NOT PROTECTED*XDP*'

@@ -13,7 +13,7 @@ refuse_three_routes() {
 	succeeds weir switch shop.closed off
 }
 
-variants test_each_kind_of_answer in-4-native in-6-generic in-4-tun in-6-lo out-4
+variants test_each_kind_of_answer in-4-{native,tc} in-6-generic in-4-tun in-6-lo out-4
 test_each_kind_of_answer() {
 	arrange "$1"
 	start_application

@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154
 # Resets and ICMP errors that a real stack believes, and their budget.
 
-variants test_tcp_and_udp in-{4,6}-{native,generic,tun,lo} out-{4,6}{,-tun,-lo}
+variants test_tcp_and_udp in-{4,6}-{native,generic,tc,tun,lo} out-{4,6}{,-tun,-lo}
 test_tcp_and_udp() {
 	arrange "$1"
 	listen 80 --echo
@@ -109,7 +109,7 @@ unreachables_are() {
 	has "unreachables=$1"
 }
 
-variants test_answers_have_a_budget in-{4,6}-{native,generic}
+variants test_answers_have_a_budget in-{4,6}-native in-4-tc in-6-generic
 test_answers_have_a_budget() {
 	arrange "$1"
 	serve 53

@@ -99,7 +99,7 @@ test_reload_that_fails_half_way_keeps_the_old_rules() {
 	expect_counts dns 5 5
 	find /sys/fs/bpf/weir | sort >pins
 	write_rules <<<"services: {new: {direction: out, match: udp/99, limits: {no: {rate: 0 pps}}}}"
-	fails 1 '*server1 already has*' weir up server0 server1
+	fails 1 '*server1 already has*' weir up server0 server1 --mode native
 	find /sys/fs/bpf/weir | sort | cmp - pins
 	send 53 10
 	expect_counts dns 5 15

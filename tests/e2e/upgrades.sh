@@ -117,7 +117,7 @@ expect_state_holds() {
 test_layout_3_is_read_and_supervised_as_it_is() {
 	local program
 	use_earlier_weir
-	program=$(program_id)
+	program=$(attached_id)
 	earlier succeeds weir show
 	[[ $(weir show) == "$out" ]] || fail "the rules have become: $(weir show)"
 	start_agent
@@ -126,7 +126,7 @@ test_layout_3_is_read_and_supervised_as_it_is() {
 	expect_state_holds
 	call ask 80 --tcp
 	expect_observed web 'calls>0'
-	prints "$program" program_id
+	prints "$program" attached_id
 	expect_layout_3
 	succeeds weir down
 	expect_nothing_left server0

@@ -71,12 +71,26 @@ expect_none_lost() {
 	expect_served 54 "datagrams=${got[sent]}"
 }
 
+# slot_of RELAY: prints the id of the program that it jumps to.
+slot_of() {
+	local bytes
+	read -ra bytes < <(bpftool map lookup pinned "$1/slot" key 0 0 0 0 | grep -oP 'value: \K.*')
+	echo $((16#${bytes[3]}${bytes[2]}${bytes[1]}${bytes[0]}))
+}
+
 # Prints the id of the program on each hook that weir has, whether or not it has a record of it.
 attached_programs() {
-	local pin interface
+	local pin id relay interface
 	for pin in "$PINS"/hooks/*; do
-		[[ -L $pin || ! -e $pin ]] || bpftool link show pinned "$pin"
-	done | grep -oP ' prog \K\d+' || true
+		[[ ! -L $pin && -f $pin ]] || continue
+		id=$(bpftool link show pinned "$pin" | grep -oP ' prog \K\d+') || true
+		relay=${pin/xdp-/relay-}
+		if [[ -d $relay && $(bpftool prog show pinned "$relay/program") == "$id:"* ]]; then
+			slot_of "$relay"
+		else
+			echo "$id"
+		fi
+	done
 	for interface in server0 server1; do
 		tc filter show dev $interface ingress
 		tc filter show dev $interface egress

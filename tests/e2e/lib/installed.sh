@@ -54,7 +54,7 @@ agent_process() {
 }
 
 xdp_program_id() {
-	ip link show server0 | grep -o 'prog/xdp id [0-9]*'
+	bpftool prog show pinned /sys/fs/bpf/weir/current/weir_xdp | grep -oP '^\d+'
 }
 
 # Leaves a flood running of which five packets have passed, and a ban.

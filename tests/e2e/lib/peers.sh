@@ -50,8 +50,8 @@ address_second_link() {
 	succeeds on_client ping -c 1 -w "$PATIENCE_SECONDS" "$SERVER"
 }
 
-# arrange DIRECTION-FAMILY[-LINK], where a link is native or generic (XDP on the veth), tun, lo,
-# vlan (the VLAN device) or trunk (the veth under it).
+# arrange DIRECTION-FAMILY[-LINK], where a link is native, generic or tc (a mode on the veth), tun,
+# lo, vlan (the VLAN device) or trunk (the veth under it).
 arrange() {
 	local family link
 	IFS=- read -r DIRECTION family link <<<"$1"
@@ -60,7 +60,7 @@ arrange() {
 	# Without it, a veth loses what native XDP sends back.
 	on_client ethtool -K client0 gro on
 	case $link in
-	native | generic) UP_OPTIONS+=(--mode "$link") ;;
+	native | generic | tc) UP_OPTIONS+=(--mode "$link") ;;
 	tun) make_tunnel; UP_OPTIONS=(tunnel0) ;;
 	vlan) make_vlan; UP_OPTIONS=(vlan7) ;;
 	trunk) make_vlan ;;

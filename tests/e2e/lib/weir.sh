@@ -11,10 +11,15 @@ write_rules() {
 	printf '%s' "$text" >"$RULES"
 }
 
-# up [OPTION...] <RULES
+# up [OPTION...] <RULES. WEIR_TEST_MODE=tc takes the place of any mode that a test asks for.
 up() {
 	write_rules
-	succeeds weir up "$@"
+	local words=()
+	while (($#)); do
+		if [[ $1 == --mode && ${WEIR_TEST_MODE-} ]]; then shift; else words+=("$1"); fi
+		shift
+	done
+	succeeds weir up "${words[@]}" ${WEIR_TEST_MODE:+--mode "$WEIR_TEST_MODE"}
 }
 
 # dns_rules BURST: each source gets that many packets on udp/53, and no more while a test lasts.
@@ -49,7 +54,13 @@ played_by() {
 	OLD_KERNEL=$1 LD_PRELOAD=$TOOLS/old-kernel.so "${@:2}"
 }
 
+# The id of the running rules' XDP program.
 program_id() {
+	bpftool prog show pinned /sys/fs/bpf/weir/current/weir_xdp | grep -oP '^\d+'
+}
+
+# The id of the one that the driver has.
+attached_id() {
 	ip link show server0 | grep -o 'prog/xdp id [0-9]*'
 }
 
