@@ -1,14 +1,14 @@
 # These targets install what they need and then make again, since make reads the machine (compiler,
 # libraries) before it runs any recipe.
 .PHONY: test test-all test-quick test-e2e test-selection test-install test-bare test-vm \
-	test-vm-kernels test-vm-systemd test-newer-libbpf everything demo lint format lint-checks lint-stack lint-python
+	test-tc-mode test-vm-kernels test-vm-systemd test-newer-libbpf everything demo lint format lint-checks lint-stack lint-python
 
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 TEST_PROGRAMS = all tools earlier-weir $(BUILD)/tests/datapath
 
 # Both run every unit test. Of the datapath and live tests, `test` runs those that tests/quick names.
 test: SUITES = test-unit test-quick
-test-all: SUITES = test-selection test-unit test-datapath test-e2e
+test-all: SUITES = test-selection test-unit test-datapath test-tc-mode test-e2e
 
 # A Criterion test that skips says why in a warning, which would otherwise fail the run.
 test test-all:
@@ -16,6 +16,11 @@ test test-all:
 	@$(MAKE) $(SUBMAKE_FLAGS) $(TEST_PROGRAMS) $(BUILD)/tests/unit test-newer-libbpf
 	@$(MAKE) --no-print-directory -j1 --keep-going $(SUITES) \
 		CRITERION_FLAGS="--ignore-warnings $(CRITERION_FLAGS)"
+
+# The datapath tests of what tc mode does in its own way, again in that mode.
+TC_MODE_SUITES = challenges|dns|everywhere|fragments|parsing|prepaid|rejections|spared
+test-tc-mode: $(BUILD)/tests/datapath
+	WEIR_TEST_MODE=tc $< --filter '@($(TC_MODE_SUITES))/*' --ignore-warnings
 
 # ONLY names other tests, as tests/run takes them.
 test-quick: $(TEST_PROGRAMS)

@@ -229,6 +229,37 @@ Test(rejections, keep_a_cards_sum_true)
 	expect_status("events.answered", result == 0);
 }
 
+// As gve and Intel's legacy-rx give it. Metadata takes up the room that a test run leaves.
+Test(rejections, grow_in_a_frame_that_has_no_headroom)
+{
+	enum { HEADROOM_BYTES = 216 };
+	struct flow flow = flow_to(client(FAMILY_V4, 1, 1), PORT);
+	struct frame udp = shaped_ip_frame(flow, shapes, DIRECTION_IN);
+	uint8_t data[HEADROOM_BYTES + sizeof(udp.data)] = { 0 };
+	struct simulated_outcome outcome;
+
+	frame_add_udp(&udp, flow);
+	udp = with_payload(udp, shapes);
+	memcpy(data + HEADROOM_BYTES, udp.data, udp.full_bytes);
+	load_rules(COARSE_TICK_NS, rules_text);
+	passes(udp);
+
+	struct frame expected = unreachable_to(flow, shapes, &udp, true);
+	struct xdp_md xdp = { .data = HEADROOM_BYTES,
+			      .data_end = (__u32)(HEADROOM_BYTES + udp.full_bytes) };
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = data, .data_size_in = xdp.data_end,
+		    .ctx_in = &xdp, .ctx_size_in = sizeof(xdp), .data_out = outcome.answer,
+		    .data_size_out = sizeof(outcome.answer));
+	int program = program_fd(&loaded_simulator()->program, HOOK_KIND_XDP, LINK_KIND_ETHERNET);
+
+	if (program < 0 || bpf_prog_test_run_opts(program, &run) == -EINVAL)
+		skip_because("this needs XDP, and Linux 6.8 for so much metadata");
+	expect_number(run.retval, XDP_TX);
+	outcome.answer_bytes = run.data_size_out - HEADROOM_BYTES;
+	memmove(outcome.answer, outcome.answer + HEADROOM_BYTES, outcome.answer_bytes);
+	expect_same(&outcome, &expected, "with no headroom");
+}
+
 static void expect_silence(struct frame frame, const char *name)
 {
 	struct simulated_outcome outcome;

@@ -389,6 +389,17 @@ test_jumbo_frames_on_mlx5_get_generic_xdp() {
 	expect_counts dns 5 5
 }
 
+# The library has rx-checksum stand for LRO.
+test_lro_gives_way_to_native_xdp() {
+	write_rules <<<"$(dns_rules 5)"
+	ip link set server0 mtu 9000
+	LD_PRELOAD=$TOOLS/netvsc-driver.so fails 1 '*refuses native XDP*' weir up --mode native
+	prints '*rx-checksumming: on*' ethtool -k server0
+	ip link set server0 mtu 1500
+	LD_PRELOAD=$TOOLS/netvsc-driver.so prints '*server0: native XDP*' weir up
+	prints '*rx-checksumming: off*' ethtool -k server0
+}
+
 test_stacked_interfaces_are_not_both_taken() {
 	join_hosts 1
 	ip link add bridge0 up type bridge

@@ -1,6 +1,6 @@
 # The programs that the end-to-end tests and the demo use.
 TOOLS := $(addprefix $(BUILD)/tools/,traffic json-words tcx-first old-kernel.so mlx5-driver.so \
-	bystander.bpf.o pass.bpf.o web)
+	netvsc-driver.so bystander.bpf.o pass.bpf.o web)
 TOOL_BASE := $(addprefix $(BUILD)/objects/user/base/,memory.o text.o)
 
 .PHONY: tools
@@ -13,7 +13,7 @@ $(BUILD)/tools/traffic $(BUILD)/tools/json-words $(BUILD)/tools/tcx-first: $(TOO
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -Wl,--as-needed $(LDLIBS)
 
-$(BUILD)/tools/old-kernel.so $(BUILD)/tools/mlx5-driver.so: $(BUILD)/tools/%.so: tests/tools/%.c
+$(filter %.so,$(TOOLS)): $(BUILD)/tools/%.so: tests/tools/%.c
 	@mkdir -p $(@D)
 	$(CC) $(USER_FLAGS) $(CFLAGS) -shared -fPIC -o $@ $<
 
