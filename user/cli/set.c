@@ -7,6 +7,7 @@
 #include "datapath/store/rollback.h"
 #include "plan/compile.h"
 #include "report/notices.h"
+#include "report/warnings.h"
 
 static const struct option_spec set_options[] = {
 	{ "unattended", 0, NULL, "for a timer: guard all logins, and outlast a rollback", false },
@@ -127,6 +128,7 @@ static int run_set(const struct arguments *arguments, struct error *error)
 	json_auto_t *report = json_pack("{ss? ss ss sO}", "path", path, "key", key, "value", value,
 					"changes", changes);
 
+	warnings_report(&edit.rules, report);
 	if (print_if_json(arguments, report))
 		return 0;
 	printf("%s %s `weir up`%s.\n", change,

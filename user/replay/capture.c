@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "control/schedule.h"
+#include "replay/copies.h"
 
 #define MICROSECOND_PCAP_MAGIC 0xa1b2c3d4U
 
@@ -37,6 +38,7 @@ struct capture {
 	const struct link_type *link;
 	struct stat file;
 	uint64_t packets;
+	struct copies copies;
 	struct pcap_pkthdr *last_header;
 	const u_char *last_data;
 	const char *saved_path;
@@ -64,6 +66,33 @@ static int find_link(struct capture *capture, struct error *error)
 	return 0;
 }
 
+// libpcap tells its problems apart only by their words. Returns "" if there is no cure.
+static const char *cure_for(const char *problem)
+{
+	static const struct {
+		const char *words, *cure;
+	} cures[] = {
+		{ "snapshot length",
+		  "; make it one pcap file, with `editcap -F pcap FILE new.pcap`" },
+		{ "different byte orders",
+		  "; make it one pcap file, with `editcap -F pcap FILE new.pcap`" },
+		{ "different from the type of the first",
+		  "; weir reads one link type at a time, so capture on one interface, or with "
+		  "`tcpdump -i any`" },
+		{ "file header bytes, only got 0",
+		  "; it is empty, so stop the capture first, or make it with -U" },
+		{ "unknown file format",
+		  "; if it is compressed, pipe it through zcat, and give - as the file; if it is "
+		  "tcpdump's text, capture again with -w FILE; `editcap -F pcap FILE new.pcap` "
+		  "converts other formats" },
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(cures); i++)
+		if (strstr(problem, cures[i].words))
+			return cures[i].cure;
+	return "";
+}
+
 static int open_pcap(struct capture *capture, struct error *error)
 {
 	char problem[PCAP_ERRBUF_SIZE];
@@ -76,10 +105,8 @@ static int open_pcap(struct capture *capture, struct error *error)
 		pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO, problem);
 	if (!capture->pcap) {
 		fclose(file);
-		return fail(error,
-			    "cannot read %s as pcap or pcapng: %s; if it is compressed, pipe it "
-			    "through zcat, and give - as the file",
-			    capture->path, problem);
+		return fail(error, "cannot read %s as pcap or pcapng: %s%s", capture->path, problem,
+			    cure_for(problem));
 	}
 	// NOLINTNEXTLINE(clang-analyzer-unix.Stream): pcap_close() closes the file
 	return find_link(capture, error);
@@ -119,6 +146,9 @@ static int activate(struct capture *capture, struct error *error)
 	if (status < 0)
 		return fail(error, "cannot watch %s: %s", capture->path,
 			    status == PCAP_ERROR ? pcap_geterr(pcap) : pcap_statustostr(status));
+	// Only the second kind of cooked header names the interface.
+	if (pcap_datalink(pcap) == DLT_LINUX_SLL)
+		pcap_set_datalink(pcap, DLT_LINUX_SLL2);
 	if (pcap_setnonblock(pcap, true, problem))
 		return fail(error, "cannot watch %s: %s", capture->path, problem);
 	return find_link(capture, error);
@@ -155,6 +185,7 @@ void capture_close(struct capture *capture)
 {
 	if (!capture)
 		return;
+	copies_free(&capture->copies);
 	schedule_free(&capture->delayed);
 	if (capture->saved)
 		pcap_dump_close(capture->saved);
@@ -209,8 +240,8 @@ static int read_packet(struct capture *capture)
 	return result;
 }
 
-int capture_next(struct capture *capture, struct ethernet_frame *frame, uint64_t *time_ns,
-		 struct error *error)
+// Returns as capture_next() does.
+static int read_frame(struct capture *capture, struct ethernet_frame *frame, struct error *error)
 {
 	int result = read_packet(capture);
 
@@ -218,15 +249,45 @@ int capture_next(struct capture *capture, struct ethernet_frame *frame, uint64_t
 		return 0;
 	if (result != 1)
 		return fail(error,
-			    "%s cannot be read past packet %" PRIu64 ", where the report ends: %s",
-			    capture->path, capture->packets, pcap_geterr(capture->pcap));
+			    "%s cannot be read past packet %" PRIu64
+			    ", where the report ends: %s%s",
+			    capture->path, capture->packets, pcap_geterr(capture->pcap),
+			    cure_for(pcap_geterr(capture->pcap)));
 
 	const struct pcap_pkthdr *header = capture->last_header;
 
 	capture->packets++;
-	*time_ns = capture->last_time_ns = time_ns_of(header);
+	capture->last_time_ns = time_ns_of(header);
 	link_to_ethernet(capture->link, capture->last_data, header->caplen, header->len, frame);
 	return 1;
+}
+
+int capture_next(struct capture *capture, struct ethernet_frame *frame, uint64_t *time_ns,
+		 struct error *error)
+{
+	int result;
+
+	do
+		result = read_frame(capture, frame, error);
+	while (result > 0 && copies_include(&capture->copies, frame, capture->last_time_ns));
+	*time_ns = capture->last_time_ns;
+	return result;
+}
+
+void capture_print_notes(const struct capture *capture)
+{
+	if (capture->copies.count)
+		fprintf(stderr,
+			"weir: %" PRIu64 " records were left out, as copies of packets that "
+			"crossed several interfaces\n",
+			capture->copies.count);
+	if (capture->copies.doubtful && pcap_datalink(capture->pcap) == DLT_LINUX_SLL)
+		fprintf(stderr,
+			"weir: %" PRIu64 " records may be copies from stacked interfaces, which "
+			"this capture does not name, and were counted; capture on one interface, "
+			"or "
+			"with `tcpdump -i any -y LINUX_SLL2`\n",
+			capture->copies.doubtful);
 }
 
 int capture_percent_read(const struct capture *capture)

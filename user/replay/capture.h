@@ -16,9 +16,12 @@ bool capture_can_be_reopened(const struct capture *capture);
 // The packets of an interface that came faster than they were read.
 uint64_t capture_dropped(const struct capture *capture);
 
-// Returns 1 for a packet, 0 at the end, and -1 on failure.
+// Returns 1 for a packet, 0 at the end, and -1 on failure. A packet that crossed several interfaces
+// comes once.
 int capture_next(struct capture *capture, struct ethernet_frame *frame, uint64_t *time_ns,
 		 struct error *error);
+// Tells standard error what became of such packets.
+void capture_print_notes(const struct capture *capture);
 // Returns -1 for a stream of unknown length.
 int capture_percent_read(const struct capture *capture);
 

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "base/hash.h"
 #include "base/memory.h"
 
 enum {
@@ -20,18 +21,21 @@ struct link_type {
 	int datalink;
 	unsigned header_bytes;
 	int type_offset;
+	// The part of a cooked header that says where the packet was seen, and which way it went.
+	unsigned place_offset;
+	unsigned place_bytes;
 };
 
 static const struct link_type link_types[] = {
-	{ DLT_EN10MB, ETHER_HDR_LEN, TYPE_OFFSET },
-	{ DLT_LINUX_SLL, 16, 14 },
-	{ DLT_LINUX_SLL2, 20, 0 },
-	{ DLT_RAW, 0, TYPE_FROM_IP_VERSION },
-	{ DLT_IPV4, 0, TYPE_FROM_IP_VERSION },
-	{ DLT_IPV6, 0, TYPE_FROM_IP_VERSION },
+	{ DLT_EN10MB, ETHER_HDR_LEN, TYPE_OFFSET, 0, 0 },
+	{ DLT_LINUX_SLL, 16, 14, 0, 14 },
+	{ DLT_LINUX_SLL2, 20, 0, 4, 7 },
+	{ DLT_RAW, 0, TYPE_FROM_IP_VERSION, 0, 0 },
+	{ DLT_IPV4, 0, TYPE_FROM_IP_VERSION, 0, 0 },
+	{ DLT_IPV6, 0, TYPE_FROM_IP_VERSION, 0, 0 },
 	// Their header is an address family, whose number and byte order vary with the system.
-	{ DLT_NULL, 4, TYPE_FROM_IP_VERSION },
-	{ DLT_LOOP, 4, TYPE_FROM_IP_VERSION },
+	{ DLT_NULL, 4, TYPE_FROM_IP_VERSION, 0, 0 },
+	{ DLT_LOOP, 4, TYPE_FROM_IP_VERSION, 0, 0 },
 };
 
 const struct link_type *link_type_find(int datalink)
@@ -71,6 +75,9 @@ void link_to_ethernet(const struct link_type *link, const uint8_t *data, size_t 
 	memcpy(frame->data + ETHER_HDR_LEN, data + header_bytes, payload_bytes);
 	frame->held_bytes = ETHER_HDR_LEN + payload_bytes;
 	frame->full_bytes = ETHER_HDR_LEN + MAX(full_bytes, held_bytes) - header_bytes;
+	frame->place = link->place_bytes && held_bytes >= link->header_bytes
+			       ? hash_bytes(0, data + link->place_offset, link->place_bytes) | 1
+			       : 0;
 	frame->captured = data + header_bytes;
 	frame->captured_bytes = held_bytes - header_bytes;
 }

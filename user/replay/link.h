@@ -14,6 +14,8 @@ struct ethernet_frame {
 	// All that was captured past the link's header, in the capture's own buffer.
 	const uint8_t *captured;
 	size_t captured_bytes;
+	// In a capture of all interfaces, a digest of where it was seen; otherwise 0.
+	uint64_t place;
 };
 
 // Returns null for a link type that weir cannot read.

@@ -131,6 +131,7 @@ static int run_frame(void *context, const struct ethernet_frame *frame, struct e
 
 static void print_notes(const struct run *run)
 {
+	capture_print_notes(run->capture);
 	if (run->options->local.count && run->packets && !run->outbound_packets)
 		fputs("weir: no packet came from a --local address, so all were taken as inbound\n",
 		      stderr);

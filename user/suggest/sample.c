@@ -80,6 +80,7 @@ int sample_take(struct sample *sample, struct capture *capture, struct sample_vi
 		sample->packets++;
 		visitor.visit(visitor.context, &summary);
 	}
+	capture_print_notes(capture);
 	return result;
 }
 
