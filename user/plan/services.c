@@ -6,6 +6,8 @@
 #include "plan/budgets.h"
 #include "plan/everywhere.h"
 #include "plan/limits.h"
+#include "plan/protection.h"
+#include "plan/refusals.h"
 #include "plan/requests.h"
 #include "plan/secrets.h"
 #include "weir/connections.h"
@@ -20,28 +22,6 @@ static const char *const budget_names[BUILTIN_SERVICE_COUNT] = {
 	[SERVICE_MULTICAST_MEMBERSHIP] = "multicast-membership",
 	[SERVICE_DHCP] = "dhcp",
 	[SERVICE_ICMP_ERRORS] = "icmp-errors",
-};
-
-// A top-level limit is compiled once, and then stands in the groups of many services. So does a
-// service's limit on requests, in those of its routes.
-struct member {
-	const struct limit *limit;
-	char path[2 * (MAX_NAME_LENGTH + 1)];
-	struct limit_plan compiled;
-	bool dry_run;
-};
-
-struct members {
-	struct member items[MAX_PACKET_LIMITS];
-	size_t count;
-};
-
-// A service on its way into the plan.
-struct draft {
-	const struct service *rule; // zeroed for a built-in one
-	struct counter_label label;
-	struct members members;
-	struct service_plan compiled;
 };
 
 // `owner` and `separator` go in front of the limit's name to make its path.
@@ -65,94 +45,6 @@ static void add_contests(struct layout *layout, struct members *members, size_t 
 		plan_contest(layout->plan, member->limit, member->path, &member->compiled);
 }
 
-static uint16_t index_of_body(struct plan *plan, const struct node *body)
-{
-	uint32_t number = 0;
-
-	if (body && !hash_index_get(&plan->body_numbers, hash_text(0, body->text), &number)) {
-		texts_add(&plan->arena, &plan->busy_bodies, body->text);
-		number = (uint32_t)plan->busy_bodies.count;
-		hash_index_set(&plan->body_numbers, hash_text(0, body->text), number);
-	}
-	return (uint16_t)number;
-}
-
-// One reason for which a service refuses.
-struct reason {
-	const char *name;
-	const char *limit_path;
-	const struct refusal_rule *own_refusal; // or null
-	enum refusal_kind inbound_default;
-	bool dry_run;
-	bool is_by_hand;
-	uint16_t status; // of a request, if it is not STATUS_UNAVAILABLE
-	bool is_fixed;	 // no rule changes what it is answered
-};
-
-// Requests can be answered with no agent, and cannot be diverted.
-static struct refusal refusal_of_request(struct plan *plan, const struct refusal_rule *rule,
-					 const struct reason *reason)
-{
-	bool is_ruled = !reason->is_fixed && rule->action && rule->action != REFUSE_DIVERT;
-	uint16_t usual_status = reason->status ? reason->status : STATUS_UNAVAILABLE;
-	uint16_t status = is_ruled && rule->status ? rule->status : usual_status;
-
-	return (struct refusal){
-		.kind = (uint8_t)(is_ruled ? rule->action : REFUSE_BUSY),
-		.status = status,
-		.answer = plan_answer(plan, status, is_ruled ? rule->busy_body : NULL),
-	};
-}
-
-// A query's own answer is a truncated one over UDP, and REFUSED over TCP.
-static struct refusal refusal_of_query(const struct refusal_rule *rule, const struct reason *reason)
-{
-	bool is_ruled = !reason->is_fixed && rule->action && rule->action != REFUSE_TRUNCATE;
-
-	return (struct refusal){ .kind = (uint8_t)(is_ruled ? rule->action : REFUSE_BUSY) };
-}
-
-// Returns the counter, whose refusal the caller may add to.
-static uint32_t add_reason(struct plan *plan, const struct draft *draft, struct reason reason)
-{
-	const struct refusal_rule *rule = reason.own_refusal && reason.own_refusal->action
-						  ? reason.own_refusal
-						  : &draft->rule->refusal;
-	bool outbound = draft->rule->direction == DIRECTION_OUT;
-	enum refusal_kind usual = outbound ? REFUSE_REJECT : reason.inbound_default;
-	enum refusal_kind action =
-		rule->action && rule->action != REFUSE_TRUNCATE && !reason.is_fixed ? rule->action
-										    : usual;
-	struct counter_label label = draft->label;
-
-	label.reason = reason.name;
-	label.limit = reason.limit_path;
-	label.is_by_hand = reason.is_by_hand;
-
-	uint32_t counter =
-		plan_add_counter(plan, reason.dry_run ? KIND_WOULD_REFUSE : KIND_REFUSED, label);
-
-	if (reason.dry_run)
-		return counter;
-	if (label.is_of_requests) {
-		plan->refusals.items[counter] = draft->rule->protocol == APP_DNS
-							? refusal_of_query(rule, &reason)
-							: refusal_of_request(plan, rule, &reason);
-		return counter;
-	}
-	plan->refusals.items[counter] = (struct refusal){
-		.kind = (uint8_t)action,
-		.divert_port = rule->divert_port,
-		.busy_body = index_of_body(plan, rule->busy_body),
-		.status = rule->status,
-	};
-	plan->settings.has_answers |= action >= REFUSE_REJECT;
-	plan->settings.has_diverts |= action >= REFUSE_DIVERT;
-	plan->settings.has_outbound_diverts |= action >= REFUSE_DIVERT && outbound;
-	plan->answers_busy |= action == REFUSE_BUSY;
-	return counter;
-}
-
 // The longest that a refused client can have to wait for its turn.
 static uint32_t retry_after_s(const struct limit *limit)
 {
@@ -162,11 +54,6 @@ static uint32_t retry_after_s(const struct limit *limit)
 		wait_ns = wait_ns * MILLIONTHS / limit->rate.amount.millionths;
 	return (uint32_t)MIN(MAX((wait_ns + NS_PER_SECOND - 1) / NS_PER_SECOND, 1),
 			     MAX_RETRY_AFTER_S);
-}
-
-static void add_connlimit(struct service_plan *compiled, uint64_t salt)
-{
-	compiled->connlimit_hash += (uint32_t)(hash_mix(salt ^ compiled->id) >> 40) | 1;
 }
 
 static void add_to_group(struct plan *plan, struct draft *draft, const struct member *member,
@@ -218,140 +105,6 @@ static struct limit_group add_group(struct plan *plan, struct draft *draft, bool
 	plan->settings.most_banning = MAX(plan->settings.most_banning, group.banning_count);
 	plan->settings.has_dry_limits |= dry_run && group.count;
 	return group;
-}
-
-static const struct service *service_of(const struct service *rule)
-{
-	return rule->parent ? rule->parent : rule;
-}
-
-// A proxy marks a server down that refuses its connections, but not one that answers 503.
-static bool leaves_all_to_requests(const struct draft *draft)
-{
-	return (draft->rule->protocol == APP_HTTP || draft->rule->protocol == APP_DNS) &&
-	       draft->rule->direction == DIRECTION_IN && !draft->label.is_of_requests;
-}
-
-// A ban by hand or a switch may come at any time, and finds its counter ready.
-static void add_manual_reasons(struct layout *layout, struct draft *draft)
-{
-	struct plan *plan = layout->plan;
-	const struct service *rule = draft->rule;
-	bool is_of_requests = draft->label.is_of_requests;
-	// A service in a dry run holds back nothing of its streams.
-	bool dry_run = layout->rules->dry_run || (is_of_requests && service_of(rule)->dry_run);
-
-	if (rule->direction == DIRECTION_IN && is_of_requests)
-		draft->compiled.deny_counter =
-			add_reason(plan, draft,
-				   (struct reason){ fixed_counter_row(COUNTER_DENIED)->name,
-						    .dry_run = dry_run, .status = STATUS_DENIED,
-						    .is_fixed = true });
-	if (rule->direction == DIRECTION_IN)
-		draft->compiled.manual_ban_counter =
-			add_reason(plan, draft,
-				   (struct reason){ service_reason_name(REASON_BAN),
-						    .inbound_default = REFUSE_DROP, dry_run,
-						    .is_by_hand = true,
-						    .is_fixed = rule->protocol != APP_NONE });
-	if (rule->name && !leaves_all_to_requests(draft))
-		draft->compiled.switch_counter =
-			add_reason(plan, draft,
-				   (struct reason){ service_reason_name(REASON_SWITCH),
-						    .inbound_default = REFUSE_REJECT,
-						    dry_run || rule->dry_run });
-}
-
-// A breaker starts afresh when its rule changes.
-static uint16_t identify_breaker(struct layout *layout, const struct service *rule)
-{
-	AUTO_FREE char *breaker = rule->breaker.node ? document_format(rule->breaker.node) : NULL;
-	// The 0 keeps the signatures of layouts 3 and 4.
-	AUTO_FREE char *signature = format_text("%u 0 %s", rule->direction, breaker ? breaker : "");
-	struct identity identity =
-		registry_identify(&layout->registry, IDENTITY_BREAKER, rule->name, signature);
-
-	if (identity.fresh)
-		*vector_append(&layout->plan->fresh_breaker_ids) = identity.id;
-	return identity.id;
-}
-
-// A service's packets and its own requests have one breaker id, and its calls are whichever of them
-// the wire shows.
-static void add_cut(struct plan *plan, const struct draft *draft,
-		    const struct breaker_rule *breaker)
-{
-	const struct refusal_rule *rule =
-		breaker->refusal.action ? &breaker->refusal : &draft->rule->refusal;
-	bool has_fallback = rule->busy_body;
-
-	while (plan->cut_plans.count <= draft->compiled.breaker_id)
-		*vector_append(&plan->cut_plans) = (struct cut_plan){ 0 };
-
-	struct cut_plan *cut = &plan->cut_plans.items[draft->compiled.breaker_id];
-
-	if (cut->counter && draft->rule->protocol != APP_HTTP)
-		return;
-	cut->counter = draft->compiled.breaker_counter;
-	cut->answer =
-		plan_answer(plan, has_fallback && rule->status ? rule->status : STATUS_TIMED_OUT,
-			    rule->busy_body);
-	plan->settings.cuts_calls = plan->settings.has_answers = true;
-}
-
-// `governing` has the breaker that holds for the draft, if any does.
-static void add_protection_reasons(struct layout *layout, struct draft *draft,
-				   const struct service *governing)
-{
-	struct service_plan *compiled = &draft->compiled;
-	const struct rules *rules = layout->rules;
-	const struct breaker_rule *breaker = &governing->breaker;
-
-	compiled->offers_work = rules->system.node && draft->rule->direction == DIRECTION_IN;
-	if (breaker->node)
-		compiled->breaker_counter = add_reason(
-			layout->plan, draft,
-			(struct reason){ service_reason_name(REASON_BREAKER), NULL,
-					 &breaker->refusal, REFUSE_REJECT,
-					 .dry_run = draft->rule->dry_run ||
-						    service_dry_runs_breaker(rules, governing) });
-	if (service_cuts_calls(rules, draft->rule))
-		add_cut(layout->plan, draft, breaker);
-	if (compiled->offers_work && compiled->priority != PRIORITY_CRITICAL)
-		compiled->shed_counter =
-			add_reason(layout->plan, draft,
-				   (struct reason){ service_reason_name(REASON_SYSTEM),
-						    .inbound_default = REFUSE_REJECT,
-						    rules->dry_run || draft->rule->dry_run ||
-							    rules->system.dry_run });
-	layout->plan->sheds |= compiled->offers_work;
-	layout->plan->has_breakers |= breaker->node != NULL;
-}
-
-static void add_protection(struct layout *layout, struct draft *draft)
-{
-	struct plan *plan = layout->plan;
-	struct service_plan *compiled = &draft->compiled;
-	const struct service *rule = draft->rule;
-	const struct service *governing = service_with_breaker(rule);
-	const struct system_rule *system = &layout->rules->system;
-	bool is_of_requests = draft->label.is_of_requests;
-	uint16_t of_service =
-		is_of_requests
-			? plan->services.items[plan_row_of(plan, service_of(rule))].breaker_id
-			: 0;
-
-	compiled->breaker_id =
-		is_of_requests && !rule->parent ? of_service : identify_breaker(layout, rule);
-	compiled->governing_breaker_id = governing == rule ? compiled->breaker_id : of_service;
-	compiled->breaks_per_destination = governing->breaker.per == PER_DESTINATION;
-	compiled->cuts = governing->breaker.cuts;
-	if (!leaves_all_to_requests(draft))
-		add_protection_reasons(layout, draft, governing);
-	if (!is_of_requests && rule->direction == DIRECTION_IN &&
-	    system->thresholds[SIGNAL_CONCURRENT] > 0)
-		add_connlimit(compiled, 0);
-	plan->settings.observes = true;
 }
 
 static bool takes_tcp(const struct service *rule)
