@@ -49,9 +49,10 @@ Test(narrowing, gives_a_packet_to_the_first_service_that_takes_its_origin)
 		};
 		AUTO_FREE bool *may_own = allocate_zeroed(plan->services.count, sizeof(bool));
 
+		counts[sent->owner]++;
 		cr_expect(passes_from(outbound(udp_frame(flow)), packet.origin));
 		expect_number(count_at_path(status(), "services.%s.passed", names[sent->owner]),
-			      ++counts[sent->owner], "On %s from %s.", sent->interface,
+			      counts[sent->owner], "On %s from %s.", sent->interface,
 			      sent->cgroup);
 		prefix_to_fields(&flow.destination, &packet, FIELD_DESTINATION_HIGH);
 		plan_find_owners(plan, &packet, DIRECTION_OUT, 0, may_own);
@@ -126,9 +127,9 @@ Test(narrowing, is_replayed_as_the_options_say, .init = scratch_enter, .fini = s
 			  "--from 198.18.0.2 --to 100.64.0.1" },
 		{ "weir replay a.pcap -c rules.yaml --local 198.18.0.2 --interface eth1 --cgroup "
 		  "a/b",
-		  .out = "*unit*udp/53 +( )9 *", .err = "" },
+		  .out = "*unit*outbound+( )9 *", .err = "" },
 		{ "weir replay a.pcap -c rules.yaml --local 198.18.0.2 --interface eth1",
-		  .out = "*unit*udp/53 +( )0 *", .err = "*'cgroup' match nothing*--cgroup" },
+		  .out = "*unit*outbound+( )0 *", .err = "*'cgroup' match nothing*--cgroup" },
 		{ "weir replay a.pcap -c rules.yaml --interface eth7", 2, .err = "*no 'eth7'*" },
 	};
 

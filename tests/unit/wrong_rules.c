@@ -65,7 +65,6 @@ Test(wrong_rules, in_what_narrows_a_service)
 		{ SERVICE("match: ^proto/256"), "needs a number up to 255" },
 		{ SERVICE("match: ^proto"), "needs a number up to 255" },
 		{ SERVICE("match: ^sctp/80"), "cannot match" },
-		{ LIMIT("rate: 1 pps, prefix: ^{v4: 24}"), "add 'per: destination'" },
 	};
 
 	expect_refusals(cases, ARRAY_LENGTH(cases));
@@ -146,7 +145,7 @@ Test(wrong_rules, in_a_limit)
 		{ LIMIT("rate: 1 pps, per: [port, ^user]"), "choose from source, network" },
 		{ LIMIT("rate: 1 pps, per: ^[]"), "per needs a value like source" },
 		{ LIMIT("rate: 1 pps, per: ^[source, network]"), "a source is within its network" },
-		{ LIMIT("rate: 1 pps, prefix: ^{v4: 24}"), "add per: network" },
+		{ LIMIT("rate: 1 pps, prefix: ^{v4: 24}"), "add 'per: destination'" },
 		{ LIMIT("rate: 1 pps, per: source, prefix: ^24"), "like 'v4: ...'" },
 		{ LIMIT("rate: 1 pps, per: source, prefix: {v4: ^33}"), "from 1 to 32" },
 		{ LIMIT("rate: 1 pps, per: source, prefix: {v6: ^0}"), "from 1 to 128" },
