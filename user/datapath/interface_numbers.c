@@ -26,7 +26,7 @@ void interface_numbers_want(const struct attach_points *points, const struct rul
 		AUTO_FREE struct ifindexes below = { 0 };
 		uint32_t number = rules_interface_number(rules, point->interface.name);
 
-		if (!device_is_bond(point->interface.index) && points->count > 1)
+		if (!device_hands_xdp_down(point->interface.index))
 			continue;
 		options->new_interface_number = stack_count++ ? 0 : number;
 		device_list_below(point->interface.index, &below);

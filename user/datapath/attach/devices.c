@@ -33,6 +33,11 @@ bool device_is_bond(unsigned index)
 	return has_driver(index, "bonding");
 }
 
+bool device_hands_xdp_down(unsigned index)
+{
+	return device_is_bond(index) || has_driver(index, "hv_netvsc");
+}
+
 // A bond hands its program to each member, and any interface may yet become one.
 bool device_may_hide_headers(unsigned index)
 {

@@ -7,6 +7,8 @@
 bool device_ethtool(unsigned index, void *command);
 
 bool device_is_bond(unsigned index);
+// Whether its driver hands an XDP program on to the cards under it, which may come and go.
+bool device_hands_xdp_down(unsigned index);
 
 // Whether a large MTU would have its driver give XDP frames whose first buffer is empty, as mlx5
 // does. A program that takes only single buffers makes the driver refuse that MTU or native XDP.
