@@ -39,7 +39,12 @@ __u64 opaque_zero;
 // become one.
 static __always_inline __u64 opaque(__u64 value)
 {
-	return value ^ READ_ONCE(opaque_zero);
+	value ^= READ_ONCE(opaque_zero);
+#if __clang_major__ > 19
+	// Where these know the value's range, they apply the caller's mask to the zero alone.
+	barrier_var(value);
+#endif
+	return value;
 }
 
 // All ones if the value is negative. BPF has no conditional move, and some choices are branches

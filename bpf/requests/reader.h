@@ -106,6 +106,10 @@ static __always_inline __u32 lowest_bit(__u64 word)
 {
 	__u64 below = (word & -word) - 1;
 
+#if __clang_major__ == 18
+	// It would take all this for an instruction that BPF lacks, and crash.
+	barrier_var(below);
+#endif
 	below -= below >> 1 & 0x5555555555555555ULL;
 	below = (below & 0x3333333333333333ULL) + (below >> 2 & 0x3333333333333333ULL);
 	return (__u32)(((below + (below >> 4)) & 0x0f0f0f0f0f0f0f0fULL) * 0x0101010101010101ULL >>
