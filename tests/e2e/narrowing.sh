@@ -43,7 +43,7 @@ has_no_follower() {
 	! follower_id >/dev/null
 }
 
-variants test_an_interface native generic
+variants test_an_interface native tc
 test_an_interface() {
 	join_hosts 1
 	up --mode "$1" <<-END
@@ -110,6 +110,7 @@ test_a_cgroup_has_a_breaker_of_its_own() {
 		    direction: out
 		    match: tcp/80
 		    cgroup: $SLICE
+		    limits: {paced: {rate: 20 connections/s, queue: 1s}}
 		    breaker: {window: 10m, error-count: 3, min-calls: 3, open: 1h}
 	END
 	expect_requests failed=4 80 500 4

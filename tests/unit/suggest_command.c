@@ -15,6 +15,24 @@ static void capture_calm_traffic(void)
 
 TestSuite(suggest_command, .init = capture_calm_traffic, .fini = scratch_remove);
 
+Test(suggest_command, gives_the_cure_for_a_capture_that_libpcap_refuses)
+{
+#define SECTION "0a0d0d0a 0000001c 1a2b3c4d 00010000 ffffffffffffffff 0000001c "
+#define INTERFACE(type, snap) "00000001 00000014 " type "0000 0000" snap " 00000014 "
+#define SUGGEST(hex) \
+	"printf \"$(echo " hex " | tr -d ' ' | sed 's/../\\\\x&/g')\" >a; weir suggest a"
+	static const struct shell_case cases[] = {
+		{ SUGGEST(SECTION INTERFACE("0001", "0080") INTERFACE("0001", "0100")), 1,
+		  .err = "*snapshot length*editcap -F pcap*" },
+		{ SUGGEST(SECTION INTERFACE("0001", "0080") INTERFACE("0071", "0080")), 1,
+		  .err = "*one link type at a time*" },
+		{ ": >a; weir suggest a", 1, .err = "*it is empty*" },
+		{ "seq 99 >a; weir suggest a", 1, .err = "*zcat*-w FILE*" },
+	};
+
+	expect_shell_cases(cases);
+}
+
 Test(suggest_command, reports_as_json)
 {
 	json_auto_t *report =
