@@ -64,7 +64,8 @@ const char *dns_name_parse(const char *text, char name[DNS_MAX_NAME_BYTES])
 	size_t bytes = 0;
 
 	if (strchr(text, '*'))
-		return "is a wildcard; a zone already has every name under it, so write that alone";
+		return "is a wildcard; a route's zone takes every name under it, so write the zone "
+		       "alone there";
 	if (!*text)
 		return "is empty; write the root as \".\"";
 	for (const char *label = text + (strcmp(text, ".") == 0); *label;) {

@@ -31,6 +31,9 @@ static int read_per_item(struct reader *reader, const struct node *item, struct 
 	if (is_other_word_for_source(item->text))
 		return fail_at(reader->error, &item->place,
 			       "write 'per: source' for a bucket for each client's address");
+	if (strcasecmp(item->text, "zone") == 0)
+		return fail_at(reader->error, &item->place,
+			       "give each zone a route of its own, with 'zone:' and a limit");
 
 	struct choices choices = { .typed = read_text(reader, item, "source") };
 

@@ -6,7 +6,7 @@
 
 #define DEFAULT_CLIENT_HEADER "x-forwarded-for"
 
-enum { FIRST_FAILURE_STATUS = 300 };
+enum { FIRST_FAILURE_STATUS = 300, DNS_SERVER_PORT = 53 };
 
 static const struct protocol {
 	const char *name;
@@ -64,6 +64,16 @@ static int check_dns_service(struct reader *reader, const struct service *servic
 				      : 0;
 }
 
+// For a service that has none.
+static const char *likely_protocol(const struct service *service)
+{
+	vector_for_each(match, &service->matches)
+		if (match->first_target == target_of(TRANSPORT_TCP, DNS_SERVER_PORT))
+			return protocols[APP_DNS].name;
+	return protocols[service_matches_transport(service, TRANSPORT_TCP) ? APP_HTTP : APP_DNS]
+		.name;
+}
+
 int settle_protocol(struct reader *reader, struct service *service)
 {
 	static const char *const keys[] = { "routes", "client-header" };
@@ -74,8 +84,8 @@ int settle_protocol(struct reader *reader, struct service *service)
 			return fail_at(
 				reader->error, &node_get(service->node, keys[i])->place,
 				"%s is about requests, and service '%s' does not say what its "
-				"requests are; add 'protocol: http'",
-				keys[i], service->name);
+				"requests are; add 'protocol: %s'",
+				keys[i], service->name, likely_protocol(service));
 	if (!service->protocol)
 		return 0;
 	vector_for_each(match, &service->matches)
@@ -215,8 +225,8 @@ static int check_request_limit(struct reader *reader, const struct service *serv
 	if (!service->protocol)
 		return fail_at(reader->error, &node_get(limit->node, amount_key(limit))->place,
 			       "service '%s' does not say what its requests are; add 'protocol: "
-			       "http', or count connections or packets",
-			       service->name);
+			       "%s', or count connections or packets",
+			       service->name, likely_protocol(service));
 
 	bool is_asked = protocols[service->protocol].is_asked;
 

@@ -47,6 +47,9 @@ static int read_types(struct reader *reader, struct node *value, void *target)
 		return fail_at(reader->error, &value->place,
 			       "a route has at most %d types; give the others a route above it",
 			       MAX_ROUTE_TYPES);
+	if (value->kind != NODE_LIST && node_is_empty(value))
+		return fail_at(reader->error, &value->place,
+			       "type needs a value like ANY; write the type 'NULL' in quotes");
 	return read_texts(reader, value, read_dns_type, target);
 }
 

@@ -44,27 +44,15 @@ int headroom_parse(const char *text, double *factor, struct error *error)
 		text, MAX_HEADROOM);
 }
 
-// Load testers also say queries, or give a bare number. Returns such a rate in requests, for the
+// Load testers also give a bare number. Returns such a rate in requests, for the
 // caller to free, or null for any other.
 static char *as_requests(const char *rate)
 {
-	static const struct {
-		const char *word;
-		const char *replacement;
-	} spellings[] = { { "queries", "requests" }, { "qps", "rps" } };
 	AUTO_FREE char *amount_text = format_text("%.*s", (int)strcspn(rate, "/"), rate);
 	const char *period = rate + strlen(amount_text);
 	struct amount amount;
 	struct error ignored;
 
-	for (size_t i = 0; i < ARRAY_LENGTH(spellings); i++) {
-		const char *word = strcasestr(rate, spellings[i].word);
-
-		if (word)
-			return format_text("%.*s%s%s", (int)(word - rate), rate,
-					   spellings[i].replacement,
-					   word + strlen(spellings[i].word));
-	}
 	if (amount_parse(text_trim(amount_text), &amount, &ignored) || amount.unit != UNIT_NONE)
 		return NULL;
 	return format_text("%s requests%s", amount_text, *period ? period : "/s");
