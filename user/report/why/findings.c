@@ -519,6 +519,9 @@ static int find_routes(struct search *search, struct error *error)
 	const char *option = search->question->query_bytes ? "--name" : "--request";
 
 	memset(&findings->services, 0, sizeof(findings->services));
+	if (!count && !search->question->query_bytes && search->evidence->plan->settings.has_dns)
+		return fail_invalid(error, "no service takes that HTTP request; for a DNS query, "
+					   "give --name and --type instead of --request");
 	if (!count)
 		return fail_invalid(error, "no service with %s takes requests %s; leave out %s",
 				    search->question->query_bytes ? "`protocol: dns`"
@@ -635,6 +638,8 @@ static void add_limit(const struct search *search, const struct service *service
 	bool is_spent = !option && !status->fits,
 	     is_concurrent = limit->algorithm == ALGORITHM_CONCURRENT;
 	struct finding finding = { service, limit->name, .is_of_requests = label.is_of_requests,
+				   .is_only_of_udp = counts_transports_apart(limit) &&
+						     inquiry->packet.transport == TRANSPORT_UDP,
 				   .is_of_peer = limit->per & PER_DESTINATION };
 	char room[COUNT_TEXT_BYTES], size[COUNT_TEXT_BYTES], rate[COUNT_TEXT_BYTES];
 	AUTO_FREE char *lately =
@@ -748,7 +753,9 @@ static void add_hottest(const struct search *search, const struct service *servi
 	AUTO_FREE char *joined = texts_join(&hottest, ", ");
 
 	if (hottest.count)
-		add(search, (struct finding){ service, .rule = of_zones ? "zones" : "names" },
+		add(search,
+		    (struct finding){ service, .rule = of_zones ? "zones" : "names",
+				      .is_remark = true },
 		    "the hottest, from all clients: %s", joined);
 }
 

@@ -28,7 +28,9 @@ struct finding {
 	uint64_t wait_ns;  // 0 unless it refuses, or would
 	bool awaits_close; // the refusal ends when a connection does, or a request
 	bool is_of_requests;
-	bool is_of_peer; // rather than of the whole service
+	bool is_only_of_udp; // queries over TCP have a bucket of their own
+	bool is_remark;	     // no rule, and nothing to do with the address
+	bool is_of_peer;     // rather than of the whole service
 	char *text;
 };
 

@@ -70,6 +70,10 @@ static void print_prospect(const struct findings *findings, FILE *out)
 			findings->awaits_answer ? "a request is answered" : "a connection closes");
 	else
 		fputs(" It passes again within a second of easing off.", out);
+	vector_for_each(finding, &findings->all)
+		if (finding->verdict == WHY_REFUSES && !finding->is_only_of_udp)
+			return;
+	fputs(" Only its UDP is refused; it can still ask over TCP.", out);
 }
 
 static void print_conclusion(const struct explanation *explanation, FILE *out)
@@ -112,9 +116,11 @@ static void print_findings(const struct findings *findings, FILE *out)
 							      STYLE_WARNING, STYLE_BAD };
 	char name[RULE_TEXT_BYTES], wait[SECONDS_TEXT_BYTES];
 	struct table table = { .alignments = "lll" };
-	size_t left_out = 0, undecided = 0;
+	size_t left_out = 0, undecided = 0, rules = 0;
 
-	if (!findings->all.count) {
+	vector_for_each(finding, &findings->all)
+		rules += !finding->is_remark;
+	if (!rules) {
 		fputs("No list, ban or limit bears on it.\n", out);
 		return;
 	}
@@ -122,6 +128,8 @@ static void print_findings(const struct findings *findings, FILE *out)
 	vector_for_each(finding, &findings->all) {
 		bool has_wait = finding->wait_ns && finding->wait_ns != WAIT_WITHOUT_END;
 
+		if (finding->is_remark)
+			continue;
 		if (findings->all.count > MAX_FINDINGS_IN_FULL && finding->verdict == WHY_PASSES) {
 			left_out++;
 			continue;
@@ -146,6 +154,19 @@ static void print_findings(const struct findings *findings, FILE *out)
 	if (undecided)
 		fprintf(out, "%zu limits of routes depend on the request; --request names one.\n",
 			undecided);
+}
+
+static void print_remarks(const struct findings *findings, FILE *out)
+{
+	const char *gap = "\n";
+
+	vector_for_each(finding, &findings->all) {
+		if (!finding->is_remark)
+			continue;
+		fprintf(out, "%s%s (%s), %s\n", gap, finding->service->name, finding->rule,
+			finding->text);
+		gap = "";
+	}
 }
 
 // For the caller to free.
@@ -246,6 +267,7 @@ void why_print(const struct explanation *explanation, FILE *out)
 		print_last_refusal(explanation, out);
 	trial_print(live->confirm_within_s, out);
 	print_findings(&explanation->findings, out);
+	print_remarks(&explanation->findings, out);
 	if (explanation->refusals.count)
 		print_refusals(explanation, out);
 	if (explanation->floods.count)
