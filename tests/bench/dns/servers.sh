@@ -10,6 +10,8 @@
 . "$ROOT/tests/e2e/lib/weir.sh"
 # shellcheck source=../../e2e/lib/floods.sh
 . "$ROOT/tests/e2e/lib/floods.sh"
+# shellcheck source=../../e2e/lib/dns.sh
+. "$ROOT/tests/e2e/lib/dns.sh"
 
 readonly ZONE=example.com NAMES_IN_USE=50 BACKEND_PORT=5300
 ON_SERVER=()
@@ -88,27 +90,18 @@ dnsdist_truncates() {
 
 # start_resolver ADDRESS, on the client. It caches nothing, so each query asks the server.
 start_resolver() {
-	cat >"$1.conf" <<-END
-		server:
-		  interface: $1
-		  outgoing-interface: $1
-		  access-control: 100.64.0.0/10 allow
-		  module-config: iterator
-		  do-ip6: no
-		  cache-max-ttl: 0
-		  cache-max-negative-ttl: 0
-		  qname-minimisation: no
-		  outgoing-range: 8192
-		  num-queries-per-thread: 4096
-		  outgoing-num-tcp: 100
-		  local-zone: "." refuse
-		  local-zone: "$ZONE" transparent
-		  username: ""
-		  chroot: ""
-		  pidfile: ""
-		  directory: $PWD
-		  use-syslog: no
-		  verbosity: 0
+	write_unbound_config "$1" "$1" <<-END
+		outgoing-interface: $1
+		access-control: 100.64.0.0/10 allow
+		do-ip6: no
+		cache-max-ttl: 0
+		cache-max-negative-ttl: 0
+		qname-minimisation: no
+		outgoing-range: 8192
+		num-queries-per-thread: 4096
+		outgoing-num-tcp: 100
+		local-zone: "." refuse
+		local-zone: "$ZONE" transparent
 		stub-zone:
 		  name: $ZONE
 		  stub-addr: $SERVER

@@ -59,24 +59,15 @@ start_sshd() {
 
 # It answers every name from its own data, and so asks nobody.
 start_unbound() {
-	cat >unbound.conf <<-END
-		server:
-		  interface: $SERVER@53
-		  interface: $SERVER@853
-		  tls-service-key: $PWD/key.pem
-		  tls-service-pem: $PWD/cert.pem
-		  incoming-num-tcp: 1000
-		  so-rcvbuf: 4m
-		  access-control: 100.64.0.0/10 allow
-		  local-zone: "." redirect
-		  local-data: ". A $SERVER"
-		  module-config: iterator
-		  username: ""
-		  chroot: ""
-		  pidfile: ""
-		  directory: $PWD
-		  use-syslog: no
-		  verbosity: 0
+	write_unbound_config unbound "$SERVER@53" <<-END
+		interface: $SERVER@853
+		tls-service-key: $PWD/key.pem
+		tls-service-pem: $PWD/cert.pem
+		incoming-num-tcp: 1000
+		so-rcvbuf: 4m
+		access-control: 100.64.0.0/10 allow
+		local-zone: "." redirect
+		local-data: ". A $SERVER"
 	END
 	echo 'www.example.test A' >queries
 	start unbound unbound -d -c unbound.conf 2>unbound.log

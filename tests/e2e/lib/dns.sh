@@ -6,7 +6,6 @@ write_unbound_config() {
 	cat >"$1.conf" <<-END
 		server:
 		  interface: $2
-		  access-control: $CLIENT allow
 		  module-config: iterator
 		  username: ""
 		  chroot: ""
@@ -21,6 +20,7 @@ write_unbound_config() {
 # It answers from its own data, and so asks nobody.
 start_name_server() {
 	write_unbound_config server "$SERVER" <<-END
+		access-control: $CLIENT allow
 		local-zone: "." static
 		local-data: "www.example.com. A 198.18.7.1"
 		local-data: "mail.example.com. A 198.18.7.2"
@@ -35,8 +35,9 @@ serves_dns() {
 }
 
 # A resolver on the caller, which asks only the name server.
-start_resolver() {
+start_forwarder() {
 	write_unbound_config resolver "$CLIENT" <<-END
+		access-control: $CLIENT allow
 		forward-zone:
 		  name: "."
 		  forward-addr: $SERVER
