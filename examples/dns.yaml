@@ -5,7 +5,7 @@ interfaces: [eth0]
 # Refuses nothing, and counts what it would. Delete it once `weir status` shows no real client there.
 dry-run: true
 
-# Your secondaries and monitoring are never refused.
+# Your secondaries and monitoring are never refused, nor is UDP that is forged in their names.
 # allow: [192.0.2.10, "2001:db8:1::/48"]
 
 services:

@@ -27,6 +27,25 @@ static __always_inline __u64 dns_sum_question(const struct dns_message *message)
 	return opaque(sum) * bpf_ntohs(1);
 }
 
+// For a reply of `bytes` at generic XDP, which may still be marked for a device to finish its UDP
+// checksum. A device sums to the end of the frame, and a receiver to the end of the datagram. So a
+// word of padding can make the device write the checksum that is there already.
+VERIFIED_ONCE int reply_pad_for_offload(struct xdp_md *xdp, __u32 bytes, __u64 pseudo_header,
+					__u32 check)
+{
+	__be16 word = bpf_htons(sum_fold((pseudo_header + (__u16)~check) << 8 * (bytes % 2)));
+
+	return bpf_xdp_adjust_tail(xdp,
+				   (int)(bytes + sizeof(word)) - (int)bpf_xdp_get_buff_len(xdp)) ||
+	       bpf_xdp_store_bytes(xdp, bytes, &word, sizeof(word));
+}
+
+// An unfinished checksum is the sum of the pseudo-header alone.
+static __always_inline bool udp_looks_unfinished(const struct udphdr *udp, __u64 address_sum)
+{
+	return sum_fold(address_sum + IPPROTO_UDP + bpf_ntohs(udp->len)) == bpf_ntohs(udp->check);
+}
+
 // The question stays where it is, so the packet must have no IP options or extension headers.
 static __always_inline bool reply_put_truncated(const struct frame *frame,
 						const struct packet *packet, enum family family,
@@ -53,6 +72,9 @@ static __always_inline bool reply_put_truncated(const struct frame *frame,
 	__u16 check = is_unfinished ? sum_fold(pseudo_header)
 				    : (__u16)~sum_fold(pseudo_header + bytes + ports +
 						       id_and_flags + counts + question_sum);
+	bool may_be_offloaded =
+		frame->hook == HOOK_XDP &&
+		udp_looks_unfinished((const void *)words, sum_of_addresses(packet, family));
 
 	reply_put_ip(ip, packet, family, IPPROTO_UDP, bytes);
 	words[0] = bpf_htonl(ports);
@@ -60,6 +82,9 @@ static __always_inline bool reply_put_truncated(const struct frame *frame,
 	words[2] = bpf_htonl(id_and_flags);
 	words[3] = bpf_htonl(counts);
 	words[4] = 0;
+	if (unlikely(may_be_offloaded))
+		reply_pad_for_offload(frame->context, packet->transport_offset + bytes,
+				      pseudo_header, check);
 	return !frame_finish(frame, packet->network_offset, head_bytes, buffer);
 }
 

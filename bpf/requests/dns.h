@@ -4,7 +4,8 @@
 
 #include "requests/words.h"
 
-#define DNS_MAX_HEAD_BYTES (sizeof(struct dns_header) + DNS_MAX_QUESTION_BYTES)
+#define DNS_MAX_HEAD_BYTES \
+	(sizeof(struct dns_header) + DNS_MAX_QUESTION_BYTES + DNS_RECORD_START_BYTES)
 
 static __always_inline __u16 dns_flags(const struct dns_message *message)
 {
@@ -144,6 +145,21 @@ static __always_inline __u32 dns_find_route(struct reader *reader, const struct 
 	dns_match_routes(reader, plan);
 	barrier();
 	return message->route;
+}
+
+// Whether it has been read, and has no more than its question and EDNS. The sender of a NOTIFY or
+// an UPDATE takes a truncated answer for success, and that of a signed query for a forgery.
+static __always_inline bool dns_is_plain_query(const struct dns_message *message)
+{
+	const __be16 *records = message->header.records;
+	const __u8 *record = &message->question[index_below(message->name_bytes, 256) +
+						DNS_TYPE_AND_CLASS_BYTES];
+
+	if (!message->name_bytes ||
+	    ((message->header.flags & bpf_htons(DNS_OPCODE)) | records[0] | records[1]))
+		return false;
+	return !records[2] || (records[2] == bpf_htons(1) && !(record[0] | record[1]) &&
+			       record[2] == DNS_TYPE_OPT);
 }
 
 static __always_inline __u32 dns_answer_bytes(const struct dns_message *message)

@@ -89,8 +89,9 @@ static __always_inline enum action dns_refuse(const struct frame *frame, struct 
 	if (unlikely(!refusal))
 		return ACTION_DROP;
 	if (likely(refusal->kind == REFUSE_BUSY))
-		return reply_truncated(frame, &work->packet, query) ? ACTION_SEND_BACK
-								    : ACTION_DROP;
+		return dns_is_plain_query(query) && reply_truncated(frame, &work->packet, query)
+			       ? ACTION_SEND_BACK
+			       : ACTION_DROP;
 	return refuse_can_afford(DIRECTION_IN, settings.reject_budget, &work->clock,
 				 &work->pending[0].charge) &&
 			       IN_HOOK(frame, reject, &work->packet)

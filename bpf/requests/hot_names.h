@@ -18,7 +18,7 @@ VERIFIED_ONCE int hot_names_add(const struct reader *reader, const struct worksp
 	__u64 at = form == KEY_OF_ZONE ? 1 + query->question[0] : 0;
 	__u64 hash = hash_mix(opaque(dns_hash_name(query, at)) + plan->stream_salt + form);
 	__u64 key = (hash & ~HOT_KEY_IS_REFUSED) |
-		    (work->verdict.refused_counter ? HOT_KEY_IS_REFUSED : 0);
+		    (verdict_drop_reason(&work->verdict) ? HOT_KEY_IS_REFUSED : 0);
 	struct hot_key_set *set = array_at(&hot_keys, set_of_hash(hash, HOT_KEY_SETS));
 
 	if (!set)

@@ -9,6 +9,7 @@ enum {
 	DNS_MAX_NAME_BYTES = 255, // with each label's length, and the root's
 	DNS_TYPE_AND_CLASS_BYTES = 4,
 	DNS_MAX_QUESTION_BYTES = DNS_MAX_NAME_BYTES + DNS_TYPE_AND_CLASS_BYTES,
+	DNS_RECORD_START_BYTES = 3, // enough to tell an EDNS record by its name and type
 	DNS_NAME_WORDS = 32,
 	DNS_QUESTION_WORDS = 33,
 };
@@ -24,7 +25,7 @@ enum dns_flag {
 };
 
 enum { DNS_NOERROR = 0, DNS_SERVFAIL = 2, DNS_NXDOMAIN = 3, DNS_REFUSED = 5 };
-enum { DNS_TYPE_IXFR = 251, DNS_TYPE_AXFR };
+enum { DNS_TYPE_OPT = 41, DNS_TYPE_IXFR = 251, DNS_TYPE_AXFR };
 enum { DNS_CLASS_IN = 1 };
 
 struct dns_header {

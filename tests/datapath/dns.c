@@ -86,7 +86,7 @@ Test(dns, keys_are_whole_names_and_types)
 
 Test(dns, refusals_are_right_for_names_of_every_length)
 {
-	static const uint16_t flags[] = { 0, DNS_RECURSION_DESIRED, NOTIFY, UPDATE, 0x7ff0 };
+	static const uint16_t flags[] = { 0, DNS_RECURSION_DESIRED, 0x7f0 };
 
 	load_http_rules("answers: 1 packet/h\n" DNS NONE "}");
 	for (size_t length = 0; length <= LONGEST_NAME; length++) {
@@ -106,6 +106,27 @@ Test(dns, refusals_are_right_for_names_of_every_length)
 			expect_number(over_udp(client(family, 1, 1), query), QUERY_TRUNCATED);
 			expect_number(over_stream(&ends, query), QUERY_REFUSED);
 		}
+	}
+}
+
+// Their senders would take a truncated answer for success, or for a forgery.
+Test(dns, notifies_updates_and_signed_queries_are_left_to_be_sent_again)
+{
+	enum { TYPE_SIG = 24 };
+	const size_t additional = offsetof(struct dns_header, records[2]) + 1;
+	struct dns_text messages[] = { with_flags(www(), NOTIFY), with_flags(www(), UPDATE),
+				       with_edns(www(), 0), with_edns(www(), 0),
+				       with_edns(www(), 0) };
+
+	messages[2].data[additional] = 2;
+	messages[3].data[messages[3].question_end] = 1; // the name of a key
+	messages[4].data[messages[4].question_end + 2] = TYPE_SIG;
+	load_http_rules(DNS NONE "}");
+	for_each_case(message, messages) {
+		struct http_ends ends = http_connect(someone(), DNS_PORT);
+
+		expect_number(over_udp(someone(), *message), QUERY_DROPPED);
+		expect_number(over_stream(&ends, *message), QUERY_REFUSED);
 	}
 }
 

@@ -5,7 +5,7 @@
 
 #include "../support/random.h"
 
-enum { TYPE_OPT = 41, CLASS_IN = 1, OPTION_PADDING = 12, EDNS_SIZE = 1232 };
+enum { OPTION_PADDING = 12, EDNS_SIZE = 1232 };
 
 static uint16_t number_at(const uint8_t *place)
 {
@@ -37,7 +37,7 @@ struct dns_text dns_query(const char *name, uint16_t type)
 	}
 	query.bytes++;
 	add_number(&query, type);
-	add_number(&query, CLASS_IN);
+	add_number(&query, DNS_CLASS_IN);
 	query.question_end = query.bytes;
 	return query;
 }
@@ -50,7 +50,7 @@ struct dns_text with_flags(struct dns_text message, uint16_t flags)
 
 struct dns_text with_edns(struct dns_text message, size_t option_bytes)
 {
-	const size_t fields[] = { TYPE_OPT,	    EDNS_SIZE,	    0,		 0,
+	const size_t fields[] = { DNS_TYPE_OPT,	    EDNS_SIZE,	    0,		 0,
 				  4 + option_bytes, OPTION_PADDING, option_bytes };
 
 	put_number(message.data + offsetof(struct dns_header, records[2]), 1);

@@ -23,16 +23,52 @@ test_dig_goes_on_over_tcp() {
 	digs '*retrying in TCP*198.18.7.2*(TCP)*' +noedns +norecurse mail.example.com
 	digs '*198.18.7.3*status: REFUSED*' +tcp +keepopen {ftp,www}.example.com
 	succeeds weir why "$CLIENT" --name a.example.com --type any
-	expect_match "$out" '*route dns.any*hottest*www.example.com*over UDP: 0 of 3*over TCP: 0 of 3*'
+	expect_match "$out" '*route dns.any*over UDP: 0 of 3*over TCP: 0 of 3*hottest*www.example.com*'
+}
+
+# The macvlan takes only generic XDP, and the veth under it finishes checksums as a card would.
+variants test_answers_outlast_checksum_offload in-{4,6}
+test_answers_outlast_checksum_offload() {
+	arrange "$1"
+	succeeds ethtool -K server0 tx off
+	ip link add upper0 link server0 type macvlan || skip "this kernel has no macvlan devices"
+	echo 1 >/proc/sys/net/ipv4/conf/server0/arp_ignore
+	address_second_link upper0 client0
+	UP_OPTIONS=(upper0)
+	dns_has 'limits: {each: {per: source, rate: 0 requests/s}}'
+	digs '*flags: qr tc*flags: qr tc*' +ignore {a,ab}.example.com
+	digs '*flags: qr tc*flags: qr tc*' +ignore +noedns {a,ab}.example.com
+}
+
+has_captured_ends() {
+	cp /run/job-capture dns.pcap
+	[[ $(tcpdump --count -r - 'tcp[tcpflags] & tcp-fin != 0' <dns.pcap 2>/dev/null) == '2 packets' ]]
+}
+
+test_a_capture_is_sized_and_replayed_in_queries() {
+	arrange in-4
+	start_name_server
+	start capture tcpdump --immediate-mode -U -i server0 -w - port 53 2>capture.log
+	await grep -q listening capture.log
+	digs '*198.18.7.3*' {www,mail,ftp}.example.com
+	digs '*198.18.7.3*' +tcp +keepopen {www,mail,www,ftp}.example.com
+	await has_captured_ends
+	prints '*Observed requests: 7.*protocol: dns*' weir suggest dns.pcap --local "$SERVER"
+	write_rules <<<'services:
+  dns: {match: [udp/53, tcp/53], protocol: dns, limits: {each: {per: source, rate: 2 requests/h, burst: 2}}}'
+	weir_json replay dns.pcap --local "$SERVER"
+	expect_got services.dns.requests.{passed=4,refused=3} refused=1 services.dns.reasons.requests=1
 }
 
 variants test_a_resolver_whose_address_is_forged_resolves in-4-native in-6-native
 test_a_resolver_whose_address_is_forged_resolves() {
 	arrange "$1"
 	start_name_server
-	start_resolver
+	start_forwarder
 	dns_has 'limits: {each: {per: source, rate: 2 requests/h, burst: 2}}'
 	digs '*flags: qr tc*' +ignore {a,b,c}.example.com
+	prints '*Only its UDP is refused*' weir why "$CLIENT"
+	fails 2 '*give --name*' weir why "$CLIENT" --request 'example.com A'
 	prints $'198.18.7.1\n198.18.7.2' on_client dig -r +short +tries=1 +time=1 "@$CLIENT" \
 		{www,mail}.example.com
 }
