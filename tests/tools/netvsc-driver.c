@@ -50,7 +50,7 @@ static bool refuses(const union bpf_attr *link)
 	    link->link_create.flags != XDP_FLAGS_DRV_MODE)
 		return false;
 
-	struct ethtool_value lro = { ETHTOOL_GRXCSUM };
+	struct ethtool_value lro = { .cmd = ETHTOOL_GRXCSUM };
 	struct ifreq request = { .ifr_data = (char *)&lro };
 	int any = socket(AF_INET, SOCK_DGRAM, 0);
 
