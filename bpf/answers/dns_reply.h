@@ -21,9 +21,12 @@ static __always_inline __u64 dns_sum_question(const struct dns_message *message)
 	__u64 rest = message->question_words[whole] & ((1ULL << 8 * (bytes % sizeof(__u64))) - 1);
 	__u64 sum = (rest >> 32) + (__u32)rest;
 
-#pragma unroll
-	for (__u64 i = 0; i < DNS_QUESTION_WORDS - 1 && i < whole; i++)
+#pragma nounroll
+	for (__u64 i = 0; i < DNS_QUESTION_WORDS - 1 && i < whole; i++) {
 		sum += (__u64)words[2 * i] + words[2 * i + 1];
+		// Or the two bounds become one, which older verifiers cannot follow.
+		barrier_var(whole);
+	}
 	return opaque(sum) * bpf_ntohs(1);
 }
 
