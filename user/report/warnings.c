@@ -7,11 +7,16 @@
 #include "datapath/cgroups.h"
 #include "datapath/interface_numbers.h"
 
+#define OUTBOUND_PER_NETWORK \
+	"Limit %s.%s is outbound, so 'per: network' counts by this host's own network. For the " \
+	"networks that it sends to, write 'per: destination, prefix: {v4: 24, v6: 48}'; for its " \
+	"senders', 'per: source' with that prefix."
+
 // What is asked of the host only if some service needs it, and then once.
 struct host {
+	struct ifaddrs *addresses;
 	bool is_surveyed;
 	struct nat_survey nat;
-	struct ifaddrs *addresses;
 };
 
 static void warn(struct warnings *warnings, char *sentence)
@@ -26,14 +31,7 @@ void warnings_of_rules(const struct rules *rules, struct warnings *warnings)
 		vector_for_each(limit, &service->limits)
 			if (service->direction == DIRECTION_OUT && (limit->per & PER_NETWORK))
 				warn(warnings,
-				     format_text(
-					     "Limit %s.%s is outbound, so 'per: network' counts by "
-					     "this host's own network. For the networks that it "
-					     "sends "
-					     "to, write 'per: destination, prefix: {v4: 24, v6: "
-					     "48}'; "
-					     "for its senders', 'per: source' with that prefix.",
-					     service->name, limit->name));
+				     format_text(OUTBOUND_PER_NETWORK, service->name, limit->name));
 }
 
 static struct texts interfaces_of(const struct rules *rules, const struct service *service)
@@ -70,13 +68,16 @@ static bool has_own_address(const struct host *host, const struct texts *interfa
 static bool is_behind_nat(struct host *host, const struct texts *interfaces,
 			  const struct prefix *prefix, bool is_source, char behind[IF_NAMESIZE])
 {
-	if (!host->is_surveyed) {
-		*host = (struct host){ true, netlink_survey_nat(), NULL };
+	if (!host->addresses)
 		getifaddrs(&host->addresses);
-	}
+	// The usual case, which spares a dump of every nftables rule.
+	if (has_own_address(host, interfaces, prefix))
+		return false;
+	if (!host->is_surveyed)
+		host->nat = netlink_survey_nat();
+	host->is_surveyed = true;
 	if (!(is_source ? host->nat.rewrites_sources
 			: host->nat.rewrites_destinations)[prefix->family] ||
-	    has_own_address(host, interfaces, prefix) ||
 	    !if_indextoname(interface_toward(prefix, &(struct prefix){ 0 }), behind))
 		return false;
 	vector_for_each(name, interfaces)
