@@ -108,6 +108,42 @@ test_tc_mode_comes_and_goes() {
 	expect_nothing_left server0
 }
 
+# As at boot, weir starts first, and the other program must still find the hook free.
+test_tc_mode_outlasts_a_stop() {
+	ip link set server0 xdp object "$TOOLS/bystander.bpf.o" section xdp
+	up <<<"$(dns_rules 5)"
+	succeeds weir down --keep
+	ip link set server0 xdp off
+	prints '*server0: tc (kept from before*' weir up
+	ip link set server0 xdp object "$TOOLS/bystander.bpf.o" section xdp
+	ip link set server0 xdp off
+	succeeds weir up --mode native
+	succeeds weir down --keep
+	prints '*server0: native XDP*' weir up
+	succeeds weir up --mode tc
+	succeeds weir down
+	prints '*server0: native XDP*' weir up
+}
+
+test_a_foreign_program_above_gives_tc_mode() {
+	ip link add bridge0 address "$SERVER_MAC" up type bridge
+	ip link set server0 master bridge0
+	ip link set bridge0 xdpgeneric object "$TOOLS/bystander.bpf.o" section xdp
+	write_rules <<<"$(dns_rules 5)"
+	prints '*server0: tc (another program holds XDP*' weir up
+	send 53 10
+	expect_counts dns 5 5
+}
+
+test_xdp_is_not_given_up_for_a_hook_that_is_obstructed() {
+	write_rules <<<"$(dns_rules 5)"
+	tc qdisc add dev server0 ingress
+	succeeds weir_using clsact up
+	fails 1 '*ingress*' weir_using clsact up --allow-missing --mode tc
+	send 53 10
+	expect_counts dns 5 5
+}
+
 test_a_rollback_gives_the_mode_back() {
 	up <<<"$(dns_rules 5)"
 	up --mode tc <<<"$(dns_rules 6)"

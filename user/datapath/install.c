@@ -19,6 +19,7 @@
 #include "datapath/store/kept_lists.h"
 #include "datapath/store/rollback.h"
 #include "datapath/store/running.h"
+#include "datapath/store/tc_interfaces.h"
 #include "plan/compile.h"
 
 struct installation {
@@ -270,6 +271,7 @@ static int finish(const struct installation *job)
 		     store_tidy(job->store, error);
 
 	manual_finish(job->store, job->next, job->previous);
+	attach_points_keep_modes(&job->points);
 	adopt_connections(job);
 	callers_refill((struct state){ .dir = job->store->current });
 	return result ? fail(error, "the new rules run, but %s; run `weir reattach`", error->text)
@@ -375,8 +377,10 @@ int uninstall(const struct store *store, struct uninstall_options options, struc
 		manual_keep(store, manifest, &of_files);
 	if (take_down(store, error))
 		return -1;
-	if (!options.keeps_bans)
+	if (!options.keeps_bans) {
 		manual_forget(&of_files);
+		tc_interfaces_keep(&(struct texts){ 0 });
+	}
 	if (!of_files.text[0])
 		return 0;
 	return fail(error, "it is down, but its bans and switches may %s: %s",

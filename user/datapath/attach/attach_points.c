@@ -7,6 +7,7 @@
 #include "datapath/attach/devices.h"
 #include "datapath/attach/recover.h"
 #include "datapath/store/running.h"
+#include "datapath/store/tc_interfaces.h"
 
 #define CHOSEN_WITH "chosen with --mode "
 
@@ -188,9 +189,16 @@ static void choose_terms(struct attach_point *point, const struct store *store,
 	point->attachment.mode = mode_for(point, options);
 	if (index && !has_xdp)
 		attachment_avoid_taken_xdp(&point->attachment, index);
+	if (!is_held && !point->attachment.mode && tc_interfaces_include(point->interface.name))
+		point->attachment =
+			(struct attachment){ ATTACH_MODE_TC, .why = "kept from before; `weir up "
+								    "--mode native` leaves it" };
 	point->may_refuse = is_lenient && !is_held;
 	for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
 		point->may_be_obstructed[kind] = may_be_obstructed(point, store, kind, options);
+	// XDP, which works, is about to be given up for that hook.
+	if (has_xdp && is_in_tc_mode(point))
+		point->may_be_obstructed[HOOK_KIND_INGRESS] = false;
 }
 
 static bool has_attach_point_at(const struct attach_points *points, uint64_t index)
@@ -398,6 +406,16 @@ int attach_points_attach(struct attach_points *points, const struct store *store
 		}
 	}
 	return 0;
+}
+
+void attach_points_keep_modes(const struct attach_points *points)
+{
+	AUTO_FREE struct texts names = { 0 };
+
+	vector_for_each(point, points)
+		if (is_in_tc_mode(point))
+			*vector_append(&names) = point->interface.name;
+	tc_interfaces_keep(&names);
 }
 
 // Returns null if the mode is native.

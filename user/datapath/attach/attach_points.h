@@ -52,6 +52,9 @@ int attach_points_attach(struct attach_points *points, const struct store *store
 			 const struct plan *plan, const struct program *program,
 			 struct error *error);
 
+// For the next boot.
+void attach_points_keep_modes(const struct attach_points *points);
+
 // For the manifest.
 struct listed_interfaces attach_points_list(const struct attach_points *points,
 					    const struct plan *plan, struct arena *arena);

@@ -10,7 +10,6 @@
 #include "base/text.h"
 
 #define HEADER_HIDING_DRIVER "mlx5_core"
-#define LOWER_PREFIX "lower_"
 
 bool device_ethtool(unsigned index, void *command)
 {
@@ -65,11 +64,12 @@ static bool passes_packets_as_they_are(unsigned index)
 	return false;
 }
 
-static void append_lowers(unsigned index, struct ifindexes *indexes)
+// `prefix` is that of sysfs's links to them.
+static void append_adjacent(unsigned index, const char *prefix, struct ifindexes *indexes)
 {
 	char name[IF_NAMESIZE];
 
-	if (!passes_packets_as_they_are(index) || !if_indextoname(index, name))
+	if (!if_indextoname(index, name))
 		return;
 
 	AUTO_FREE char *path = format_text("/sys/class/net/%s", name);
@@ -78,10 +78,20 @@ static void append_lowers(unsigned index, struct ifindexes *indexes)
 	if (!dir)
 		return;
 	for (const struct dirent *entry; (entry = readdir(dir));)
-		if (strncmp(entry->d_name, LOWER_PREFIX, strlen(LOWER_PREFIX)) == 0)
-			*vector_append(indexes) =
-				if_nametoindex(entry->d_name + strlen(LOWER_PREFIX));
+		if (text_starts_with(entry->d_name, prefix))
+			*vector_append(indexes) = if_nametoindex(entry->d_name + strlen(prefix));
 	closedir(dir);
+}
+
+static void append_lowers(unsigned index, struct ifindexes *indexes)
+{
+	if (passes_packets_as_they_are(index))
+		append_adjacent(index, "lower_", indexes);
+}
+
+void device_list_uppers(unsigned index, struct ifindexes *uppers)
+{
+	append_adjacent(index, "upper_", uppers);
 }
 
 // The kernel allows no loop.

@@ -19,3 +19,5 @@ NAMED_VECTOR(ifindexes, unsigned);
 // What a bond, a bridge, a VLAN device or a guest's card with a VF is stacked on, however far down,
 // but not what carries a tunnel. `below` must start empty.
 void device_list_below(unsigned index, struct ifindexes *below);
+// Those that are stacked directly on it.
+void device_list_uppers(unsigned index, struct ifindexes *uppers);

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "datapath/attach/devices.h"
 #include "datapath/attach/offloads.h"
 #include "datapath/attach/relay.h"
 #include "datapath/load/kernel.h"
@@ -170,9 +171,25 @@ bool hooks_hold(const struct store *store, unsigned ifindex)
 	return is_live_here(store, hook_first_on(store, ifindex));
 }
 
+// The kernel also refuses XDP under an interface that has a program. One of weir's own there would
+// charge each packet a second time, which is no case for tc mode.
+static uint32_t xdp_program_in_the_way(unsigned ifindex)
+{
+	AUTO_FREE struct ifindexes uppers = { 0 };
+
+	device_list_uppers(ifindex, &uppers);
+	vector_for_each(upper, &uppers) {
+		uint32_t id = xdp_occupant(*upper);
+
+		if (id && !program_label_of(id).is_weirs)
+			return id;
+	}
+	return xdp_occupant(ifindex);
+}
+
 void attachment_avoid_taken_xdp(struct attachment *attachment, unsigned ifindex)
 {
-	uint32_t id = attachment->mode == ATTACH_MODE_AUTO ? xdp_occupant(ifindex) : 0;
+	uint32_t id = attachment->mode == ATTACH_MODE_AUTO ? xdp_program_in_the_way(ifindex) : 0;
 
 	if (!id)
 		return;
@@ -248,7 +265,7 @@ static int keep_vlan_tags(const struct store *store, struct hook hook, struct er
 
 	if (!stripping)
 		return 0;
-	if (symlink(target, marker))
+	if (symlink(target, marker) && errno != EEXIST)
 		return fail(error, "cannot write %s: %s", marker, strerror(errno));
 	offloads_set(hook.ifindex, stripping, false);
 	return 0;
@@ -355,7 +372,8 @@ static int replace_at_xdp(const struct store *store, const struct pinned_link *l
 			  const struct interface *interface, int program, enum attach_mode mode,
 			  struct error *error)
 {
-	AUTO_FREE char *dir = relay_path(store, (struct hook){ HOOK_KIND_XDP, interface->index });
+	struct hook hook = { HOOK_KIND_XDP, interface->index };
+	AUTO_FREE char *dir = relay_path(store, hook);
 
 	// Before layout 7 only a bond had a relay, and going back to such a program needs none.
 	if (link->program_id == program_id_of(program))
@@ -371,7 +389,10 @@ static int replace_at_xdp(const struct store *store, const struct pinned_link *l
 			 error))
 		return -1;
 	relay_release_others(dir, relay);
-	return 0;
+	// Releases before the relay left stripping on.
+	return mode == ATTACH_MODE_NATIVE && link->program_id != program_id_of(relay)
+		       ? keep_vlan_tags(store, hook, error)
+		       : 0;
 }
 
 int hook_set(const struct store *store, enum hook_kind kind, const struct interface *interface,
