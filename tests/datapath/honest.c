@@ -112,23 +112,9 @@ static void send_step(const struct load *load, enum family family, uint8_t netwo
 			    frame_of(load, family, network, first + i));
 }
 
-// Packets, and the datagrams that were refused as queries.
-static uint64_t count_refused(void)
-{
-	const json_t *now = status();
-	uint64_t count = count_at_path(now, "refused");
-	const char *name;
-	json_t *service;
-
-	json_object_foreach(json_object_get(now, "services"), name, service)
-		if (json_object_get(service, "requests"))
-			count += count_at_path(service, "requests.refused");
-	return count;
-}
-
 static void expect_load(const struct load *load, enum family family, uint8_t network)
 {
-	uint64_t refused_before = count_refused();
+	uint64_t refused_before = count_at_path(status(), "refused");
 	unsigned sent = 0;
 
 	clock_advance(NS_PER_HOUR);
@@ -140,7 +126,7 @@ static void expect_load(const struct load *load, enum family family, uint8_t net
 		clock_advance(NS_PER_SECOND / STEPS_PER_SECOND);
 	}
 
-	uint64_t passed = sent - (count_refused() - refused_before);
+	uint64_t passed = sent - (count_at_path(status(), "refused") - refused_before);
 
 	if (load->most_passed)
 		expect_between(passed, 1, load->most_passed, "For %s.", load->name);
