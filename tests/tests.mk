@@ -17,10 +17,15 @@ test test-all:
 	@$(MAKE) --no-print-directory -j1 --keep-going $(SUITES) \
 		CRITERION_FLAGS="--ignore-warnings $(CRITERION_FLAGS)"
 
-# The datapath tests of what tc mode does in its own way, again in that mode.
+# The datapath tests of what tc mode does in its own way, and a live test of each feature that
+# answers or holds packets, again in that mode.
 TC_MODE_SUITES = challenges|dns|everywhere|fragments|parsing|prepaid|rejections|spared
-test-tc-mode: $(BUILD)/tests/datapath
+TC_MODE_LIVE_TESTS = $(addsuffix /in-4-native,divert:large_response busy:a_rate_is_429 \
+	queue:order_within_a_flow concurrent:back refused-requests:each_kind_of_answer \
+	cuts:callers_are_freed breakers:each_trigger dns:dig_goes_on_over_tcp bans:automatic)
+test-tc-mode: $(BUILD)/tests/datapath all tools
 	WEIR_TEST_MODE=tc $< --filter '@($(TC_MODE_SUITES))/*' --ignore-warnings
+	WEIR_TEST_MODE=tc tests/e2e/run $(TC_MODE_LIVE_TESTS)
 
 # ONLY names other tests, as tests/run takes them.
 test-quick: $(TEST_PROGRAMS)
