@@ -6,7 +6,7 @@
 // the answer has begun meanwhile. If what it became is lost, the next keep-alive draws another.
 #pragma once
 
-#include "answers/reply.h"
+#include "answers/keepalive.h"
 #include "calls/payload.h"
 #include "conntrack/sides.h"
 
@@ -56,7 +56,6 @@ VERIFIED_ONCE int cut_note_request(struct __sk_buff *skb, const struct side *sid
 		return 0;
 
 	const struct packet *packet = &side->packet;
-	__u64 link_last = packet->network_offset - 1ULL;
 
 	if (!was_pending || path->tag != call->tag) {
 		path->tag = call->tag;
@@ -68,20 +67,7 @@ VERIFIED_ONCE int cut_note_request(struct __sk_buff *skb, const struct side *sid
 	path->awaits_ack = false;
 	path->request_end =
 		side->protocol ? packet->sequence + packet->payload_bytes : call->request_end;
-	path->source_high = packet->field[FIELD_SOURCE_HIGH];
-	path->source_low = packet->field[FIELD_SOURCE_LOW];
-	path->source_port = (__u16)packet->field[FIELD_SOURCE_PORT];
-	path->destination_port = (__u16)packet->field[FIELD_DESTINATION_PORT];
-	path->acknowledgement = packet->acknowledgement;
-	path->ifindex = skb->ifindex;
-	path->vlan_type = skb->vlan_present ? (__be16)skb->vlan_proto : 0;
-	path->vlan_tag = (__u16)skb->vlan_tci;
-	path->family = (__u8)packet->field[FIELD_FAMILY];
-	path->direction = side->direction;
-	path->link_bytes = (__u8)packet->network_offset;
-	barrier_var(link_last);
-	if (link_last < sizeof(path->link))
-		bpf_skb_load_bytes(skb, 0, path->link, (__u32)link_last + 1);
+	return_path_note(path, skb, packet, side->direction);
 	return 0;
 }
 
@@ -135,26 +121,10 @@ VERIFIED_ONCE enum cut cut_judge_segment(const struct packet *packet, struct cal
 	return CUT_IS_DUE;
 }
 
-static __always_inline void packet_of_call(const struct call *call, const struct return_path *path,
-					   struct packet *packet)
-{
-	packet->field[FIELD_SOURCE_HIGH] = path->source_high;
-	packet->field[FIELD_SOURCE_LOW] = path->source_low;
-	packet->field[FIELD_DESTINATION_HIGH] = call->parties.destination_high;
-	packet->field[FIELD_DESTINATION_LOW] = call->parties.destination_low;
-	packet->field[FIELD_SOURCE_PORT] = path->source_port;
-	packet->field[FIELD_DESTINATION_PORT] = path->destination_port;
-	packet->field[FIELD_FAMILY] = path->family;
-	// A redirect to a link without Ethernet takes that header off.
-	packet->network_offset = path->link_bytes ? path->link_bytes : ETH_HLEN;
-}
-
 // The frame has a call's tag after its Ethernet header. A connection that is still being made has
 // no ACK to give, and is reset at once.
 static __always_inline void cut_send_keepalive(struct __sk_buff *skb)
 {
-	struct frame frame = { .context = skb, .hook = HOOK_TC };
-	struct packet packet = { 0 };
 	__u64 tag = 0;
 
 	bpf_skb_load_bytes(skb, ETH_HLEN, &tag, sizeof(tag));
@@ -168,25 +138,12 @@ static __always_inline void cut_send_keepalive(struct __sk_buff *skb)
 	path->plan = *plan;
 	path->awaits_ack = true;
 
-	struct segment segment = { TCP_BIT_ACK, path->acknowledgement - 1, path->request_end };
-	__u64 link_last = path->link_bytes - 1ULL;
+	struct segment segment = keepalive_for(path);
 
 	if (call->state & CALL_CONNECTING) {
 		segment = (struct segment){ TCP_BIT_RST | TCP_BIT_ACK, 0, call->request_end };
 		count(plan->counter, 1, 0);
 	}
-	packet_of_call(call, path, &packet);
-	barrier_var(link_last);
-	if (!env_has_interfaces() ||
-	    (link_last < sizeof(path->link) &&
-	     frame_store(&frame, 0, path->link, (__u32)link_last + 1)) ||
-	    !reply_tcp(&frame, &packet, segment) ||
-	    (path->vlan_type && bpf_skb_vlan_push(skb, path->vlan_type, path->vlan_tag)))
-		return;
-
-	bool is_looped = path->ifindex == LOOPBACK_IFINDEX;
-
-	skb->tc_index = is_looped ? UNROUTED_ANSWER_INDEX : ANSWER_INDEX;
-	bpf_clone_redirect(skb, path->ifindex,
-			   path->direction == DIRECTION_OUT && !is_looped ? BPF_F_INGRESS : 0);
+	return_path_send(path, skb, call->parties.destination_high, call->parties.destination_low,
+			 segment);
 }
