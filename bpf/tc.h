@@ -185,6 +185,8 @@ static __always_inline int on_tc_ingress(struct __sk_buff *skb, enum link link)
 		return tc_track(skb, work, DIRECTION_IN);
 	if (steering == STEERING_DIVERTED)
 		return TC_CONTINUE;
+	if (packet_opens_connection(packet))
+		count(COUNTER_NO_FALLBACK, 1, 0);
 	return tc_carry_out(skb, packet, DIRECTION_IN,
 			    packet_opens_connection(packet) && reject_tc(skb, packet)
 				    ? ACTION_SEND_BACK
@@ -212,6 +214,22 @@ static __always_inline int on_tc_dns(struct __sk_buff *skb)
 				     : tc_carry_out(skb, &work->packet, DIRECTION_IN, action);
 }
 
+// Learns from a segment that leaves what this host's sockets cannot tell. One that is back from a
+// queue has been seen already.
+static __always_inline void tc_note_forwarded(struct __sk_buff *skb, const struct workspace *work)
+{
+	const struct packet *packet = &work->packet;
+
+	if (!(settings.has_open_flows || settings.has_diverts) || !env_has_sockets() ||
+	    packet->transport != TRANSPORT_TCP || !sockets_miss_sender(skb, packet) ||
+	    !(packet->tcp_bits & (TCP_BIT_ACK | TCP_BIT_RST)) || skb->tc_index == RELEASED_INDEX)
+		return;
+	if (settings.has_open_flows)
+		open_flows_note_departure(packet, &work->clock);
+	if (settings.has_diverts && (packet->tcp_bits & TCP_BIT_SYN) && skb_is_forwarded(skb))
+		divert_note_forwarded_port(packet, &work->clock);
+}
+
 static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 {
 	if (unlikely(skb->tc_index == LOOPED_BACK_INDEX))
@@ -227,6 +245,9 @@ static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 	struct workspace *work = tc_read(skb, WORKSPACE_EGRESS, link);
 
 	if (!work)
+		return TC_CONTINUE;
+	tc_note_forwarded(skb, work);
+	if (settings.only_watches_egress && env_has_sockets())
 		return TC_CONTINUE;
 	essential_note_outbound(&work->packet);
 	if (settings.names_cgroups)
@@ -261,6 +282,9 @@ static __always_inline int on_conntrack(struct __sk_buff *skb)
 	conntrack(skb, sides);
 	if (unlikely(sides->initiators.verdict.refused_counter))
 		return GO_TO_STAGE(skb, STAGE_RESET);
+	if (settings.has_streams && settings.connection_sets && sides->responders.protocol &&
+	    sides->responders.direction == DIRECTION_IN)
+		place_note_forwarded(skb, &sides->responders);
 	if (settings.has_streams && (sides->initiators.protocol || sides->responders.protocol))
 		return GO_TO_STAGE(skb, STAGE_STREAMS);
 	return tc_observe(skb, sides);

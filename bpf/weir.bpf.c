@@ -116,13 +116,19 @@ int weir_adopt(struct __sk_buff *skb)
 	return flows_adopt(skb, &packet, &clock);
 }
 
-// Sweeps connections from the set in `mark`, and returns the set to go on from.
+// Sweeps connections from the set in `mark`, and returns the set to go on from. Unless `priority`
+// is 0, it is one more than the seconds of silence after which a forwarded one gets a keep-alive.
 SEC("tc")
 int weir_sweep(struct __sk_buff *skb)
 {
 	struct frame frame = { .context = skb, .hook = HOOK_TC };
+	__u32 first_set = skb->mark, priority = skb->priority;
 
-	return (int)connections_sweep(&frame, skb->mark);
+	// A keep-alive would carry them to the firewall.
+	skb->mark = 0;
+	skb->priority = 0;
+	return (int)(priority ? forwarded_sweep(&frame, first_set, priority - 1)
+			      : connections_sweep(&frame, first_set));
 }
 
 SEC("tc")

@@ -5,6 +5,10 @@
 // it. It must then reach no other: divert_guard() stands before this host's, and divert_confine()
 // keeps it from being routed to another host's.
 //
+// DNAT takes a packet from its listener too, and nothing says beforehand that it will. So a SYN is
+// rejected instead if its port has lately answered from behind this host, or if it comes again
+// and nothing has come of its first copy.
+//
 // An outbound connection is mirrored too. Each packet that leaves has its addresses swapped and
 // arrives instead, so the fallback takes it for a connection from the dependency.
 #pragma once
@@ -15,6 +19,7 @@
 #include <linux/ipv6.h>
 #include <linux/pkt_cls.h>
 
+#include "core/counters.h"
 #include "core/frame.h"
 #include "core/records.h"
 #include "core/sockets.h"
@@ -116,7 +121,59 @@ static __always_inline __u64 flow_of_mirrored(const struct packet *packet)
 	return flow_of(&mirrored, DIRECTION_IN);
 }
 
-// Returns false if nothing listens, or there is no room for its records.
+// Names the address and port at this host's end of a packet that travels in `direction`.
+static __always_inline __u64 local_port_tag(const struct packet *packet, enum direction direction)
+{
+	struct endpoint local = endpoint_of(packet, direction == DIRECTION_OUT);
+
+	return hash_mix(hash_mix(hash_mix(~settings.flow_salt ^ local.high) ^ local.low) ^
+			local.port) |
+	       1;
+}
+
+// For a SYN-ACK that this host forwards.
+VERIFIED_ONCE int divert_note_forwarded_port(const struct packet *packet, const struct clock *clock)
+{
+	if (!settings.has_diverts || !packet || !clock)
+		return 0;
+
+	__u64 tag = local_port_tag(packet, DIRECTION_OUT);
+	struct record *record = records_find(&diversions, tag, clock);
+
+	if (record)
+		record_renew(record, DIVERT_BRIEF_NS, clock);
+	else
+		divert_record(tag, &(struct diversion){ 0 }, clock);
+	return 0;
+}
+
+// Whether the packet is a SYN that has been given to the fallback before, to no effect. `state` is
+// that of its socket.
+static __always_inline bool divert_was_lost(const struct diversion *diversion,
+					    const struct packet *packet, __u32 state)
+{
+	return diversion->was_steered && packet_opens_connection(packet) &&
+	       diversion->initiator_sequence == packet->sequence &&
+	       !socket_state_is_connection(state);
+}
+
+// For an inbound SYN: whether it would be lost on its way to a fallback. The record of its first
+// copy stays, since that may yet be on its way.
+static __always_inline bool
+divert_is_in_vain(const struct frame *frame, const struct packet *packet, const struct clock *clock)
+{
+	const struct record *first =
+		records_find(&diversions, flow_of(packet, DIRECTION_IN), clock);
+
+	if (!first || !divert_was_lost(&first->diversion, packet,
+				       sockets_state_of(frame->context, packet, DIRECTION_IN)))
+		return records_find(&diversions, local_port_tag(packet, DIRECTION_IN), clock);
+	// That copy was counted as answered.
+	uncount(COUNTER_ANSWERED);
+	return true;
+}
+
+// Returns false if nothing listens or can be reached, or there is no room for its records.
 static __always_inline int divert_begin_frame(const struct frame *frame,
 					      const struct workspace *work,
 					      enum direction direction)
@@ -131,6 +188,10 @@ static __always_inline int divert_begin_frame(const struct frame *frame,
 	const struct packet *packet = &work->packet;
 	const struct verdict *verdict = &work->verdict;
 	const struct clock *clock = &work->clock;
+
+	if (direction == DIRECTION_IN && divert_is_in_vain(frame, packet, clock))
+		return false;
+
 	__u16 port = divert_port(refusal, packet->field[FIELD_FAMILY], clock);
 	// On loopback, what leaves arrives as it is.
 	bool mirrored = frame->hook == HOOK_TC && direction == DIRECTION_OUT &&
@@ -299,7 +360,8 @@ VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const st
 	// After the SYN the kernel finds the connection itself, unless it answered with a cookie.
 	if (!packet_opens_connection(packet) && socket_state_is_connection(state))
 		return STEERING_DIVERTED;
-	if (!divert_is_possible(skb) || divert_confine(skb, packet))
+	if (divert_was_lost(diversion, packet, state) || !divert_is_possible(skb) ||
+	    divert_confine(skb, packet))
 		return STEERING_FAILED;
 	// A listener cannot take ports that are in TIME-WAIT. Left alone, and kept from the service
 	// by divert_guard(), the SYN gets an old ACK; the client resets that, and sends its SYN
@@ -317,6 +379,7 @@ VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const st
 	long failed = bpf_sk_assign(skb, listener, 0);
 
 	bpf_sk_release(listener);
+	record->diversion.was_steered = !diversion->mirrored;
 	return failed ? STEERING_FAILED : STEERING_DIVERTED;
 }
 

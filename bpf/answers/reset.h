@@ -2,6 +2,7 @@
 #pragma once
 
 #include "answers/refuse.h"
+#include "conntrack/connections.h"
 #include "conntrack/sides.h"
 
 // The packet was counted as passed when it was decided.
@@ -17,11 +18,8 @@ static __always_inline void reset_recount(const struct side *side)
 	count_packet(side->verdict.refused_counter, &side->packet);
 }
 
-// The frame is a reply to the initiator. This sends it if it `tells_initiator`, and makes the frame
-// a reset for the other end, which would otherwise keep its half of the connection. That end obeys
-// only at the `sequence` that it expects next.
-VERIFIED_ONCE int reset_other_end(struct __sk_buff *skb, const struct side *side, __u32 sequence,
-				  bool tells_initiator)
+VERIFIED_ONCE int reset_turn_frame(struct __sk_buff *skb, const struct side *side, __u32 sequence,
+				   bool tells_initiator)
 {
 	if (!side)
 		return false;
@@ -43,6 +41,17 @@ VERIFIED_ONCE int reset_other_end(struct __sk_buff *skb, const struct side *side
 	skb_take_tc_index(skb, ANSWER_INDEX);
 	skb_take_tc_index(skb, LOOPED_ANSWER_INDEX);
 	return reply_tcp(&frame, &reset, (struct segment){ TCP_BIT_RST, sequence, 0 });
+}
+
+// The frame is a reply to the initiator. This sends it if it `tells_initiator`, and makes the frame
+// a reset for the other end, which would otherwise keep its half of the connection. That end obeys
+// only at the `sequence` that it expects next.
+static __always_inline bool reset_other_end(struct __sk_buff *skb, const struct side *side,
+					    __u32 sequence, bool tells_initiator)
+{
+	if (settings.connection_sets)
+		connections_close_if_forwarded(side->tag);
+	return reset_turn_frame(skb, side, sequence, tells_initiator);
 }
 
 // An initiator that takes its connection for open is not left to hang, whatever the rule's action.

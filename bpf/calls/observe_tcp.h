@@ -6,6 +6,7 @@
 #include "calls/cut.h"
 #include "calls/http.h"
 #include "calls/tls.h"
+#include "conntrack/open_flows.h"
 #include "conntrack/sides.h"
 
 #define CALL_FLAGS_OF_FRAMING (CALL_FLAG_ENDS_IN_BLANK_LINE | CALL_FLAG_SIZED)
@@ -276,7 +277,7 @@ VERIFIED_ONCE int observe_can_adopt(struct __sk_buff *skb, const struct side *si
 	const struct packet *packet = &side->packet;
 
 	return !divert_knows(packet, side->direction, &side->clock) &&
-	       (!env_has_sockets() ||
+	       (!env_has_sockets() || is_forwarded_inbound(packet, side->direction, &side->clock) ||
 		sockets_has_role(skb, packet, side->direction,
 				 sockets_state_of(skb, packet, side->direction)));
 }

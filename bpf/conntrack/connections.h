@@ -11,8 +11,6 @@
 // Bounds the time that a sweep takes from one packet.
 #define SWEEP_MAX_LOOKUPS 256
 #define SWEEP_MAX_SETS 4096
-// How long a connection that has no socket on this host counts without a packet.
-#define FORWARDED_IDLE_S 900
 #define CHECK_QUEUE_SLOTS 64
 #define MAX_ADD_ATTEMPTS 8
 #define NO_CONNECTION 0xffffffffU
@@ -135,6 +133,16 @@ VERIFIED_ONCE int connections_close(__u32 index, __u64 tag)
 		__sync_lock_test_and_set(place, CONNECTION_FREE);
 	}
 	return 0;
+}
+
+// For a connection that weir itself resets. Nothing else would show that one with no socket has
+// ended.
+VERIFIED_ONCE int connections_close_if_forwarded(__u64 tag)
+{
+	__u32 index = settings.connection_sets ? connections_search(tag, tag) : NO_CONNECTION;
+	const struct connection *connection = connection_at(index);
+
+	return connection && !connection->has_socket ? connections_close(index, tag) : 0;
 }
 
 // Returns false if another CPU took the place first.
@@ -270,8 +278,8 @@ static long sweep_set_tc(__u32 step, void *sweep)
 	return sweep_set(step, sweep, HOOK_TC);
 }
 
-// Verifies some connections from `first_set` on. Returns the set to go on from, or 0 at the end.
-static __always_inline __u32 connections_sweep(const struct frame *frame, __u32 first_set)
+static __always_inline __u32 connections_sweep_with(const struct frame *frame, __u32 first_set,
+						    long (*sweep_one)(__u32 step, void *sweep))
 {
 	// Each level has twice the sets of the one above.
 	__u32 end_set = settings.connection_sets * (2 * (__u32)connections_grown_levels() + 1);
@@ -280,12 +288,16 @@ static __always_inline __u32 connections_sweep(const struct frame *frame, __u32 
 	if (!settings.connection_sets)
 		return 0;
 
-	__u32 next_set =
-		first_set + (__u32)bpf_loop(SWEEP_MAX_SETS,
-					    frame->hook == HOOK_XDP ? sweep_set_xdp : sweep_set_tc,
-					    &sweep, 0);
+	__u32 next_set = first_set + (__u32)bpf_loop(SWEEP_MAX_SETS, sweep_one, &sweep, 0);
 
 	return next_set < end_set ? next_set : 0;
+}
+
+// Verifies some connections from `first_set` on. Returns the set to go on from, or 0 at the end.
+static __always_inline __u32 connections_sweep(const struct frame *frame, __u32 first_set)
+{
+	return connections_sweep_with(frame, first_set,
+				      frame->hook == HOOK_XDP ? sweep_set_xdp : sweep_set_tc);
 }
 
 static __always_inline int connections_tidy_now_frame(const struct frame *frame, __u64 ticks)

@@ -4,7 +4,8 @@
 #pragma once
 
 #include "answers/divert.h"
-#include "conntrack/connections.h"
+#include "conntrack/forwarded.h"
+#include "conntrack/open_flows.h"
 #include "conntrack/sides.h"
 #include "limits/bans.h"
 #include "limits/grants.h"
@@ -271,7 +272,11 @@ VERIFIED_ONCE enum beginning ct_ask_kernel(struct __sk_buff *skb, const struct s
 		return BEGINNING_NONE;
 	if (state == BPF_TCP_NEW_SYN_RECV)
 		return side->from_initiator ? BEGINNING_BY_HANDSHAKE : BEGINNING_NONE;
-	// A connection older than weir or than its limit.
+	// A connection older than weir or than its limit. A forwarded one must show data, since a
+	// handshake that was refused at its last ACK looks open too.
+	if (!socket_state_is_connection(state) && !side->from_initiator && packet->payload_bytes &&
+	    is_forwarded_inbound(packet, side->direction, &side->clock))
+		return BEGINNING_BY_ADOPTION;
 	return sockets_has_role(skb, packet, side->direction, state) ? BEGINNING_BY_ADOPTION
 								     : BEGINNING_NONE;
 }
@@ -355,11 +360,16 @@ VERIFIED_ONCE int ct_note_end(struct __sk_buff *skb, const struct side *side, __
 	// Under SYN cookies it had no socket yet when it opened.
 	if (!connection->has_socket)
 		connection_look_up(skb, connection);
-	if (connection->has_socket && side_arrives(side))
+	if (connection->has_socket && side_arrives(side)) {
 		connections_queue_check(skb, index);
-	else if (!side_arrives(side) || !side->from_initiator || !connection->verified ||
-		 (side->packet.tcp_bits & TCP_BIT_RST))
+	} else if (!side_arrives(side) || !side->from_initiator || !connection->verified ||
+		   (side->packet.tcp_bits & TCP_BIT_RST)) {
+		// Or data that is still on its way out would have it adopted.
+		if (!connection->has_socket)
+			open_flows_has_forwarded(&side->packet, side->direction, &side->clock,
+						 true);
 		connections_close(index, side->tag);
+	}
 	return 0;
 }
 
@@ -409,8 +419,10 @@ VERIFIED_ONCE int ct_follow(struct __sk_buff *skb, struct side *side,
 
 	struct connection *connection = connection_at(index);
 
-	if (connection && !connection->has_socket)
+	if (connection && !connection->has_socket) {
 		connection->seen_s = side->clock.coarse_s;
+		forwarded_note(skb, side, index, side->tag);
+	}
 	if (connection && (side->packet.tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)))
 		ct_note_end(skb, side, index);
 	return 0;

@@ -1,14 +1,21 @@
 // Tells whether a segment is of an open connection. Only the kernel knows, and asking it costs as
 // much as several decisions. So its answers are kept, it is always asked about a flow that has been
 // open or whose SYN was admitted, and questions about the rest are rationed.
+//
+// The kernel knows nothing of a flow that is forwarded, as to a container's published port. What
+// leaves tells of that one. It is open once its end behind this host sends data, or once a segment
+// arrives that acknowledges what that end sent last, which no forger can guess.
 #pragma once
 
 #include "core/records.h"
 #include "core/sockets.h"
 #include "core/workspace.h"
+#include "packet/flows.h"
 
 // A handshake's last ACK finds no connection yet, and may come twice.
 #define LOOKUPS_PER_HINT 3U
+// As long as a socket would be in TIME-WAIT.
+#define FORWARDED_CLOSING_S 60
 
 ARRAY(open_flows, struct open_flow_set, 0);
 
@@ -28,6 +35,108 @@ static __always_inline __u32 *hint_in(struct open_flow_set *set, __u64 tag)
 static __always_inline bool hint_is_of(__u32 hint, __u64 tag)
 {
 	return hint - ((__u32)tag & ~LOOKUPS_PER_HINT) - 1 < LOOKUPS_PER_HINT;
+}
+
+// Beside the hint of the flow's SYN.
+static __always_inline __u32 *expected_ack_in(struct open_flow_set *set, __u64 tag)
+{
+	return hint_in(set, tag ^ 1ULL << 32);
+}
+
+// For a segment that arrives.
+static __always_inline bool has_expected_ack(struct open_flow_set *set, __u64 tag,
+					     const struct packet *packet)
+{
+	return *expected_ack_in(set, tag) == (__u32)tag + packet->acknowledgement &&
+	       (packet->tcp_bits & (TCP_BIT_ACK | TCP_BIT_RST)) == TCP_BIT_ACK;
+}
+
+// The flow's own slot, or the one that it would take.
+static __always_inline struct open_flow *open_flow_in(struct open_flow_set *set, __u64 tag)
+{
+	return &set->flow[opaque(open_flow_slot(set, tag)) % SET_SLOTS];
+}
+
+// Returns the flow's OPEN_FLOW_ bits if it is forwarded and has not lapsed, or else 0.
+static __always_inline __u32 forwarded_bits_of(const struct open_flow *flow, __u64 tag,
+					       const struct clock *clock)
+{
+	__u32 word = flow->confirmed_s;
+	__s32 idle_s = (__s32)(clock->coarse_s - (word & OPEN_FLOW_SECONDS));
+
+	if (flow->fingerprint != (__u32)tag || !(word & OPEN_FLOW_FORWARDED) ||
+	    idle_s > (word & OPEN_FLOW_CLOSING ? FORWARDED_CLOSING_S : FORWARDED_IDLE_S))
+		return 0;
+	return word & ~OPEN_FLOW_SECONDS;
+}
+
+static __always_inline void confirm_forwarded(struct open_flow *flow, __u64 tag, bool is_closing,
+					      const struct clock *clock)
+{
+	__u32 word = clock->coarse_s | OPEN_FLOW_FORWARDED | (is_closing ? OPEN_FLOW_CLOSING : 0);
+
+	if (flow->fingerprint != (__u32)tag || flow->confirmed_s != word)
+		*flow = (struct open_flow){ (__u32)tag, word };
+}
+
+// For a TCP segment that leaves with no socket to be found. A forger can draw a SYN-ACK, a bare ACK
+// or a reset, so those confirm nothing, and it chooses a reset's number.
+VERIFIED_ONCE int open_flows_note_departure(const struct packet *packet, const struct clock *clock)
+{
+	if (!settings.has_open_flows || !packet || !clock)
+		return 0;
+
+	__u64 tag = flow_of(packet, DIRECTION_OUT);
+	struct open_flow_set *set = open_flow_set_of(tag);
+
+	if (!set)
+		return 0;
+
+	struct open_flow *flow = open_flow_in(set, tag);
+	__u32 known = forwarded_bits_of(flow, tag, clock), bits = packet->tcp_bits;
+
+	if (bits & TCP_BIT_SYN) {
+		if (known)
+			*flow = (struct open_flow){ 0 };
+	} else if (bits & TCP_BIT_RST) {
+		if (known == OPEN_FLOW_FORWARDED)
+			confirm_forwarded(flow, tag, true, clock);
+	} else if (!(known & OPEN_FLOW_CLOSING) &&
+		   (packet->payload_bytes || (bits & TCP_BIT_FIN))) {
+		confirm_forwarded(flow, tag, bits & TCP_BIT_FIN, clock);
+	}
+	if (!(bits & TCP_BIT_RST))
+		*expected_ack_in(set, tag) = (__u32)tag + packet->sequence + packet->payload_bytes +
+					     !!(bits & (TCP_BIT_SYN | TCP_BIT_FIN));
+	return 0;
+}
+
+// Whether the flow is forwarded, open, and not closing. If it `ends`, it is closing from now on.
+VERIFIED_ONCE int open_flows_has_forwarded(const struct packet *packet, enum direction direction,
+					   const struct clock *clock, bool ends)
+{
+	if (!settings.has_open_flows || !packet || !clock)
+		return false;
+
+	__u64 tag = flow_of(packet, direction);
+	struct open_flow_set *set = open_flow_set_of(tag);
+	struct open_flow *flow = set ? open_flow_in(set, tag) : NULL;
+
+	if (!flow || forwarded_bits_of(flow, tag, clock) != OPEN_FLOW_FORWARDED)
+		return false;
+	if (ends)
+		confirm_forwarded(flow, tag, true, clock);
+	return true;
+}
+
+// sockets_has_role() for a connection that has no socket. Only its ports tell which end began it,
+// so one from an ephemeral port of this host is not taken for inbound, and none for outbound.
+static __always_inline bool is_forwarded_inbound(const struct packet *packet,
+						 enum direction direction,
+						 const struct clock *clock)
+{
+	return direction == DIRECTION_IN && !is_ephemeral(packet->field[FIELD_DESTINATION_PORT]) &&
+	       open_flows_has_forwarded(packet, direction, clock, false);
 }
 
 // For an inbound SYN that the enforced limits have admitted.
@@ -63,7 +172,7 @@ static __always_inline bool open_flows_may_hold(struct workspace *work, bool is_
 	for (int i = 0; i < SET_SLOTS; i++)
 		if (unlikely(set->flow[i].fingerprint == (__u32)tag))
 			return true;
-	return hint_is_of(*hint_in(set, tag), tag);
+	return hint_is_of(*hint_in(set, tag), tag) || has_expected_ack(set, tag, &work->packet);
 }
 
 // A capture has no sockets, so there whatever follows an admitted SYN is open.
@@ -79,6 +188,19 @@ static __always_inline bool flow_is_open(const struct frame *frame, const struct
 	       state != BPF_TCP_SYN_RECV;
 }
 
+static __always_inline bool is_open_if_forwarded(struct open_flow_set *set, struct open_flow *flow,
+						 __u64 tag, const struct workspace *work,
+						 enum direction direction, bool is_dry_run)
+{
+	if (forwarded_bits_of(flow, tag, &work->clock))
+		return true;
+	if (direction != DIRECTION_IN || !has_expected_ack(set, tag, &work->packet))
+		return false;
+	if (!is_dry_run)
+		confirm_forwarded(flow, tag, false, &work->clock);
+	return true;
+}
+
 // Returns an enum flow_state. A dry run changes nothing here, and has a ration of its own.
 static __always_inline int open_flows_find_frame(const struct frame *frame, struct workspace *work,
 						 enum direction direction, bool is_dry_run)
@@ -92,7 +214,11 @@ static __always_inline int open_flows_find_frame(const struct frame *frame, stru
 	if (!set)
 		return FLOW_STRAY;
 
-	struct open_flow *flow = &set->flow[opaque(open_flow_slot(set, tag)) % SET_SLOTS];
+	struct open_flow *flow = open_flow_in(set, tag);
+
+	if (is_open_if_forwarded(set, flow, tag, work, direction, is_dry_run))
+		return FLOW_OPEN;
+
 	struct ration *ration = ration_of_lookups(work, is_dry_run);
 	bool was_open = flow->fingerprint == (__u32)tag;
 	__u32 *hint = hint_in(set, tag), hinted = READ_ONCE(*hint);

@@ -23,6 +23,15 @@ static __always_inline void count(__u32 index, __u32 packets, __u32 bytes)
 		counter_add(counter, packets, bytes);
 }
 
+// Takes back an event that any CPU has counted. Readers see only the sum over them all.
+static __always_inline void uncount(__u32 index)
+{
+	struct counter *counter = array_at(&counters, index);
+
+	if (counter)
+		counter->packets--;
+}
+
 static __always_inline void count_packet(__u32 counter, const struct packet *packet)
 {
 	count(counter, packet->segments, packet->bytes);

@@ -7,6 +7,9 @@
 // the odds of guessing that ACK.
 #define MAX_GREETING_BYTES 1024
 
+// How long a connection that has no socket on this host is taken for open without a packet.
+#define FORWARDED_IDLE_S 900
+
 enum { SOCKET_STATE_NONE = 0 }; // beside the BPF_TCP_ states
 
 static __always_inline struct endpoint endpoint_of(const struct packet *packet, bool source)
@@ -115,4 +118,27 @@ static __always_inline bool sockets_has_role(void *context, const struct packet 
 
 	return state == BPF_TCP_ESTABLISHED &&
 	       sockets_listen_at(context, packet->field[FIELD_FAMILY], &local) == inbound;
+}
+
+// For a packet that leaves. One that goes back the way it came may be a forger's.
+static __always_inline bool skb_is_forwarded(const struct __sk_buff *skb)
+{
+	return skb->ingress_ifindex && skb->ingress_ifindex != skb->ifindex;
+}
+
+// For a TCP segment that leaves: whether its addresses would find no socket here, because it is
+// forwarded or because NAT has changed them.
+static __always_inline bool sockets_miss_sender(const struct __sk_buff *skb,
+						const struct packet *packet)
+{
+	const struct bpf_sock *socket = skb->sk;
+	const __u64 *field = packet->field;
+
+	if (skb->ingress_ifindex || !socket)
+		return skb_is_forwarded(skb);
+	if (socket->src_port != field[FIELD_SOURCE_PORT])
+		return true;
+	return field[FIELD_FAMILY] == FAMILY_V4
+		       ? socket->src_ip4 != bpf_htonl((__u32)(field[FIELD_SOURCE_HIGH] >> 32))
+		       : socket->src_ip6[3] != bpf_htonl((__u32)field[FIELD_SOURCE_LOW]);
 }

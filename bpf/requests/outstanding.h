@@ -66,6 +66,27 @@ VERIFIED_ONCE int place_take(struct __sk_buff *skb, struct side *side, struct st
 	return 0;
 }
 
+// For a server's segment that leaves. If that server vanishes, the oldest request's place is freed
+// as a connection's is.
+VERIFIED_ONCE int place_note_forwarded(struct __sk_buff *skb, const struct side *side)
+{
+	const struct stream *stream = settings.connection_sets && side && skb_is_forwarded(skb)
+					      ? stream_find(side->stream_key)
+					      : NULL;
+
+	if (!stream || !stream->placed)
+		return 0;
+
+	__u64 tag = place_tag(side, stream->answered);
+	__u32 index = connections_search(tag, tag);
+	struct connection *place = connection_at(index);
+
+	if (!place || place->has_socket)
+		return 0;
+	place->seen_s = side->clock.coarse_s;
+	return forwarded_note(skb, side, index, tag);
+}
+
 // The oldest has been answered whole, or never will be.
 VERIFIED_ONCE int stream_retire_request(const struct side *side, struct stream *stream)
 {

@@ -1,6 +1,7 @@
 // The table of open connections, and the counts that `concurrent` limits keep of them.
 #pragma once
 
+#include "weir/calls.h"
 #include "weir/plan.h"
 
 enum {
@@ -41,6 +42,23 @@ struct connection {
 	bool verified;	 // its last ACK matched a SYN-ACK that weir saw
 	bool is_bound;	 // its socket is, to a device other than loopback
 };
+
+// The end of a connection that is behind this host, as in a container.
+struct forwarded_end {
+	struct return_path path;
+	__u32 heard_s;
+	__u32 unanswered; // keep-alives since then
+};
+
+// Each is as large as a connection, so the largest tables share them.
+#define MAX_FORWARDED_ENDS (1U << 18)
+
+static inline __u32 forwarded_end_count(__u32 connection_sets)
+{
+	return connection_sets < MAX_FORWARDED_ENDS / CONNECTION_SET_SLOTS
+		       ? connection_sets * CONNECTION_SET_SLOTS
+		       : MAX_FORWARDED_ENDS;
+}
 
 // A word is the top of a key's tag over its count of connections. With a count of 0 it is free.
 #define CONN_COUNT_MASK 0xffffffULL

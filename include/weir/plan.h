@@ -378,5 +378,6 @@ struct settings {
 	bool cuts_calls;
 	bool challenges;
 	bool has_open_flows;
-	__u8 proof_uses; // of any service
+	bool only_watches_egress; // for the sake of forwarded connections; no rule applies there
+	__u8 proof_uses;	  // of any service
 };

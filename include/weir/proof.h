@@ -29,26 +29,36 @@ struct struck_set {
 	__u32 segment[SET_SLOTS];
 };
 
+// In the top of `confirmed_s`. A forwarded flow has no socket here, so its segments confirm it.
+#define OPEN_FLOW_FORWARDED (1U << 31)
+#define OPEN_FLOW_CLOSING (1U << 30)
+#define OPEN_FLOW_SECONDS (OPEN_FLOW_CLOSING - 1)
+
 struct open_flow {
 	__u32 fingerprint;
-	__u32 confirmed_s; // when the kernel last had it; 0 in a slot that is free
+	__u32 confirmed_s; // when it was last seen to be open; 0 in a slot that is free
 };
 
 // One cache line. A hint is the fingerprint of an admitted SYN's flow, over the times that the
-// kernel may yet be asked about it.
+// kernel may yet be asked about it. Or it is a forwarded flow's, plus the number that its next ACK
+// should have.
 struct open_flow_set {
 	struct open_flow flow[SET_SLOTS];
 	__u32 hint[OPEN_FLOW_HINTS];
 };
 
-// The flow's own slot, or else the one that was confirmed longest ago. `tag` is a flow_tag().
+// The flow's own slot, or else a closing flow's, or else the one that was confirmed longest ago.
+// `tag` is a flow_tag().
 static inline __attribute__((always_inline)) __u32 open_flow_slot(const struct open_flow_set *set,
 								  __u64 tag)
 {
 	__u64 least = ~0ULL;
 
 	for (__u32 i = 0; i < SET_SLOTS; i++) {
-		__u64 candidate = (__u64)set->flow[i].confirmed_s * SET_SLOTS + i;
+		__u64 word = set->flow[i].confirmed_s;
+		// Without a branch, which would multiply the verifier's paths.
+		__u64 worth = (word & OPEN_FLOW_SECONDS) >> (word / OPEN_FLOW_CLOSING % 2 * 8);
+		__u64 candidate = worth * SET_SLOTS + i;
 
 		if (set->flow[i].fingerprint == (__u32)tag)
 			return i;

@@ -88,7 +88,8 @@ struct diversion {
 	__u32 status : 32 - RETRY_AFTER_BITS; // as in struct refusal
 	__u16 port;			      // 0 on the caller's side of an outbound one
 	__u16 busy_body;
-	bool is_rate;
+	bool is_rate : 1;
+	bool was_steered : 1;		 // to the fallback's listener; never if it is mirrored
 	bool mirrored;			 // outbound, so what leaves is turned back to arrive
 	bool has_ended[DIRECTION_COUNT]; // with a FIN
 };

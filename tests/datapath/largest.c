@@ -146,6 +146,7 @@ static void expect_every_flag_on(const struct btf *types, const struct settings 
 
 		if (btf__resolve_size(types, member->type) == sizeof(bool) &&
 		    offset != offsetof(struct settings, simulated) &&
+		    offset != offsetof(struct settings, only_watches_egress) &&
 		    offset != offsetof(struct settings, dry_deny))
 			cr_expect(((const char *)settings)[offset], "these rules leave %s off",
 				  name);

@@ -68,6 +68,30 @@ Test(plan, knows_whom_it_shuts_out)
 #define WEB(keys) "services: {s: {match: tcp/80, limits: {l: {per: source, " keys "}}}}"
 #define UNCHALLENGED(keys) "challenge: false\n" WEB(keys)
 
+Test(plan, watches_what_leaves_where_a_rule_asks_about_connections)
+{
+	static const struct {
+		const char *yaml;
+		bool watches;
+		bool only_watches;
+	} cases[] = {
+		{ WEB("rate: 1 pps"), true, true },
+		{ WEB("concurrent: 1"), true, false },
+		{ UNCHALLENGED("rate: 1 cps"), false, false },
+		{ UNCHALLENGED("rate: 1 cps, refuse: {divert: 8080}"), true, true },
+		{ "services: {s: {match: udp/53, limits: {l: {rate: 1 pps}}}}", false, false },
+	};
+
+	for_each_case(given, cases) {
+		AUTO_RULES rules = rules_of(given->yaml);
+		AUTO_PLAN plan = plan_of(&rules, NULL);
+
+		expect_number(plan.watches_egress, given->watches, "%s", given->yaml);
+		expect_number(plan.settings.only_watches_egress, given->only_watches, "%s",
+			      given->yaml);
+	}
+}
+
 Test(plan, asks_for_tc_and_the_agent_only_when_a_rule_needs_them)
 {
 	static const struct {

@@ -4,12 +4,9 @@
 #include "agent/delay_queue.h"
 #include "agent/log.h"
 #include "agent/membership.h"
-#include "datapath/maps/connections.h"
 #include "datapath/maps/switches.h"
 #include "datapath/store/running.h"
 #include "report/events/journal.h"
-
-#define SWEEP_NS NS_PER_SECOND
 
 static void send_heartbeat(const struct subsystems *subsystems, uint64_t ends_ns)
 {
@@ -46,7 +43,7 @@ static void stop_all(struct subsystems *subsystems)
 	replace_rules(subsystems, NULL);
 	agent_link_close(&subsystems->link);
 	mapping_close(&subsystems->manual_index);
-	close_pointed_to(&subsystems->sweep_program);
+	conn_gc_close(&subsystems->conn_gc);
 	subsystems->delay_queue = NULL;
 	subsystems->busy = NULL;
 }
@@ -119,16 +116,6 @@ static int follow_supervisor(struct subsystems *subsystems, struct state state,
 	return is_needed && !follows ? -1 : 0;
 }
 
-static int follow_conn_gc(struct subsystems *subsystems, struct state state,
-			  const struct manifest *manifest, struct error *error)
-{
-	close_pointed_to(&subsystems->sweep_program);
-	if (!manifest->counts_connections)
-		return 0;
-	subsystems->sweep_program = state_open_program(state, SWEEP_PROGRAM, error);
-	return subsystems->sweep_program < 0 ? -1 : 0;
-}
-
 // A failure is only logged. The history is not worth starting every subsystem again.
 static void follow_history(struct subsystems *subsystems, struct state state,
 			   const struct manifest *manifest)
@@ -166,7 +153,7 @@ int subsystems_start(struct subsystems *subsystems, const struct store *store, s
 	result |= follow_delay_queue(subsystems, state, manifest, error);
 	result |= follow_busy(subsystems, manifest, error);
 	result |= follow_supervisor(subsystems, state, manifest, error);
-	result |= follow_conn_gc(subsystems, state, manifest, error);
+	result |= conn_gc_follow(&subsystems->conn_gc, state, manifest->counts_connections, error);
 	result |= pattern_finder_follow(&subsystems->floods, state, manifest->contest_paths.count,
 					error);
 	result |= event_poller_follow(&subsystems->poller, state, manifest->counters,
@@ -197,10 +184,7 @@ static int control(struct subsystems *subsystems, uint64_t now_ns, struct error 
 
 int subsystems_tick(struct subsystems *subsystems, uint64_t now_ns, struct error *error)
 {
-	if (subsystems->sweep_program >= 0 && now_ns - subsystems->swept_ns >= SWEEP_NS) {
-		subsystems->swept_ns = now_ns;
-		conn_gc_sweep(subsystems->sweep_program);
-	}
+	conn_gc_tick(&subsystems->conn_gc, now_ns);
 
 	int result = subsystems->supervisor.tables ? control(subsystems, now_ns, error) : 0;
 
@@ -233,7 +217,7 @@ void subsystems_open(struct subsystems *subsystems, struct event_base *loop)
 	*subsystems = (struct subsystems){ .loop = loop,
 					   .supervisor.announce = journal_add,
 					   .poller.announce = journal_add,
-					   .sweep_program = -1 };
+					   .conn_gc = CONN_GC_CLOSED };
 	sensors_open(&subsystems->sensors, "");
 }
 

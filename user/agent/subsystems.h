@@ -1,6 +1,7 @@
 // Starts, ticks and stops the parts of the agent that serve the running generation.
 #pragma once
 
+#include "agent/conn_gc.h"
 #include "agent/recorder.h"
 #include "agent/sensors.h"
 #include "datapath/maps/agent_link.h"
@@ -22,8 +23,7 @@ struct subsystems {
 	struct event_poller poller;
 	struct recorder recorder;
 	struct membership *membership;
-	int sweep_program;
-	uint64_t swept_ns;
+	struct conn_gc conn_gc;
 };
 
 void subsystems_open(struct subsystems *subsystems, struct event_base *loop);

@@ -52,6 +52,8 @@ static void plan_hooks(const struct rules *rules, struct plan *plan)
 			      plan->settings.has_outbound_diverts || plan->settings.ranks_names;
 	plan->needs_ingress = plan->settings.has_conntrack || plan->settings.has_queues ||
 			      plan->settings.has_diverts;
+	plan->watches_egress |= plan->settings.has_diverts;
+	plan->settings.only_watches_egress = plan->watches_egress && !plan->needs_egress;
 }
 
 int plan_outline(const struct rules *rules, const struct plan_inputs *inputs, struct plan *plan,

@@ -90,6 +90,7 @@ struct plan {
 	const struct fleet_rule *fleet; // the rules' own; null on a host that is in none
 	bool needs_ingress;
 	bool needs_egress;
+	bool watches_egress; // to learn of forwarded connections, which have no socket to ask
 	uint32_t bucket_sets;
 	struct identities *identities;
 	struct packed *counter_labels;

@@ -130,8 +130,11 @@ static void add_proof_uses(struct layout *layout, struct draft *draft)
 		compiled->proof_uses &= (uint8_t)~PROOF_FOR_GRANTS;
 	compiled->follows_handshakes |= (compiled->proof_uses & PROOF_FOR_GRANTS) != 0;
 	plan->settings.proof_uses |= compiled->proof_uses;
-	plan->settings.has_open_flows |= (compiled->proof_uses & PROOF_FOR_RESERVE) ||
-					 compiled->enforced.has_budget || compiled->dry.has_budget;
+	plan->watches_egress |= (compiled->proof_uses & PROOF_FOR_RESERVE) ||
+				compiled->enforced.has_budget || compiled->dry.has_budget ||
+				compiled->dry.ban_counter || compiled->connlimit_hash ||
+				compiled->breaker_id;
+	plan->settings.has_open_flows |= plan->watches_egress;
 }
 
 static bool ignores_udp(const struct draft *draft)

@@ -397,6 +397,9 @@ int attach_points_attach(struct attach_points *points, const struct store *store
 
 	for (size_t turn = 0; turn < HOOK_KIND_COUNT; turn++) {
 		vector_for_each(point, points) {
+			// This host's own ports do not need that hook.
+			point->may_be_obstructed[HOOK_KIND_EGRESS] |=
+				plan->settings.only_watches_egress;
 			if (!attach_point_is_usable(point) ||
 			    !take_turn(point, turn, ingress_leads, store, plan, program, error))
 				continue;

@@ -489,3 +489,15 @@ void link_monitor_drain(int fd)
 	while (recv(fd, NULL, 0, MSG_TRUNC) > 0)
 		continue;
 }
+
+bool link_monitor_saw_removal(int fd)
+{
+	struct nlmsghdr header;
+	bool saw = false;
+	ssize_t bytes;
+
+	// Each notice comes alone. Those that were lost may have been of anything.
+	while ((bytes = recv(fd, &header, sizeof(header), 0)) > 0 || (bytes && errno == ENOBUFS))
+		saw |= bytes < 0 || header.nlmsg_type == RTM_DELLINK;
+	return saw;
+}

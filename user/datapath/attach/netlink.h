@@ -74,3 +74,5 @@ struct nat_survey netlink_survey_nat(void);
 // gone.
 int link_monitor_open(struct error *error);
 void link_monitor_drain(int fd);
+// Drains it too.
+bool link_monitor_saw_removal(int fd);

@@ -63,7 +63,7 @@ int program_map(const struct program *program, enum weir_map map)
 bool plan_needs_hook(const struct plan *plan, enum hook_kind hook, bool is_in_tc_mode)
 {
 	if (hook == HOOK_KIND_EGRESS)
-		return plan->needs_egress;
+		return plan->needs_egress || plan->watches_egress;
 	return hook == HOOK_KIND_XDP ? !is_in_tc_mode : is_in_tc_mode || plan->needs_ingress;
 }
 

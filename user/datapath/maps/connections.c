@@ -12,15 +12,26 @@
 // Long enough for a server to answer what it had received, and for a flood's sources to come again.
 enum { CALLERS_WAIT_US = 100000 };
 
-void conn_gc_sweep(int program)
+static void sweep(int program, uint32_t priority)
 {
-	uint8_t frame[ETH_ZLEN] = { 0 };
-	struct __sk_buff skb = { 0 };
+	// The program can make a keep-alive of either family only from a frame of IP.
+	uint8_t frame[ETH_ZLEN] = { [offsetof(struct ethhdr, h_proto)] = ETH_P_IP >> 8 };
+	struct __sk_buff skb = { .priority = priority };
 	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = frame, .data_size_in = sizeof(frame),
 		    .ctx_in = &skb, .ctx_size_in = sizeof(skb));
 
 	while (bpf_prog_test_run_opts(program, &run) == 0 && run.retval)
 		skb.mark = run.retval;
+}
+
+void conn_gc_sweep(int program)
+{
+	sweep(program, 0);
+}
+
+void conn_gc_sweep_and_ask(int program, uint32_t silence_s)
+{
+	sweep(program, silence_s + 1);
 }
 
 // An ACK that arrives on the connection.

@@ -1,5 +1,5 @@
 // Brings the tables of connections and callers in line with what began before them, or ended
-// unseen. The first three must run in the network namespace that weir protects.
+// unseen. Those of connections must run in the network namespace that weir protects.
 #pragma once
 
 #include "datapath/attach/netlink.h"
@@ -7,6 +7,9 @@
 
 // Forgets the connections that have ended unseen.
 void conn_gc_sweep(int program);
+// It also sends a keep-alive to each forwarded one that has been silent for so long, and forgets
+// those that answered none in the last two calls. Call it about once a second.
+void conn_gc_sweep_and_ask(int program, uint32_t silence_s);
 
 // Enters the connections that are open already in `map`, the table of open flows.
 int connections_add_open_flows(int map, const struct plan *plan, struct error *error);

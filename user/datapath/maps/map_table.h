@@ -72,6 +72,8 @@ enum map_scope {
 	MAP(CONNECTION_TAGS, connection_tags, SHARED, 3, ENTRIES(uses->connection_sets)) \
 	MAP(CONNECTIONS, connections, SHARED, 3, \
 	    ENTRIES(CONNECTION_SET_SLOTS * uses->connection_sets)) \
+	MAP(FORWARDED_ENDS, forwarded_ends, SHARED, 7, \
+	    ENTRIES(forwarded_end_count(uses->connection_sets))) \
 	MAP(CONN_COUNTS, conn_counts, SHARED, 3, \
 	    ENTRIES(CONN_COUNT_SETS_PER_CONNECTION_SET * uses->connection_sets)) \
 	MAP(GROWN_CONNECTIONS, grown_connections, SHARED, 4, \

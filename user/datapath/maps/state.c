@@ -102,8 +102,9 @@ struct open_diversions state_find_diversions(struct state state)
 	for (size_t i = 0; i < table.bytes / sizeof(struct record); i++) {
 		const struct record *record = (const struct record *)table.data + i;
 
+		// One with no port is a caller's, beside its fallback's, or marks a forwarded port.
 		if (record->lapses_ns > now_ns) {
-			open.any = true;
+			open.any |= record->diversion.port != 0;
 			open.mirrored |= record->diversion.mirrored;
 		}
 	}

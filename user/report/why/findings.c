@@ -108,7 +108,7 @@ int findings_collect(const struct why_question *asked, const struct evidence *ev
 	if (evidence->snapshot->contests.count)
 		search_add(&search, (struct finding){ .rule = "tier" },
 			   inquiry.is_known
-				   ? "known: in a contest it goes before strangers, unless it "
+				   ? "known: in a contest it goes first, unless it "
 				     "sends far more"
 				   : "a stranger: in a contest the known go first, unless they "
 				     "send far more");
