@@ -1,20 +1,9 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2034,SC2154
 # Services that are narrowed to an interface or a cgroup.
+# shellcheck source=lib/cgroups.sh
+. "${BASH_SOURCE[0]%/*}/lib/cgroups.sh"
 
 readonly CLOSED='limits: {none: {rate: 0 packets/s}}' TWO='limits: {two: {rate: 2 packets/h}}'
-
-remove_slice() {
-	find "/sys/fs/cgroup/$SLICE" -depth -type d -exec rmdir {} + 2>/dev/null || true
-}
-
-# Sets SLICE to a cgroup of this test's own, which does not exist yet.
-choose_slice() {
-	mount -t cgroup2 cgroup2 /sys/fs/cgroup 2>/dev/null || skip "cgroup2 cannot be mounted"
-	SLICE=weir-test-$(</proc/sys/kernel/random/uuid)
-	# shellcheck disable=SC2016
-	IN_CGROUP=(bash -c 'echo 0 >"/sys/fs/cgroup/$0/cgroup.procs" && exec "$@"')
-	trap remove_slice EXIT
-}
 
 # send_from CGROUP COUNT, under the slice.
 send_from() {
