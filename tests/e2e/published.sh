@@ -118,6 +118,33 @@ test_concurrent_frees_the_requests_of_a_container_that_is_gone() {
 	expect_status services.app.requests.in_flight=0
 }
 
+test_a_connection_that_crosses_two_of_weirs_interfaces_counts_once() {
+	arrange_container in-4
+	publish 80 80
+	serve_in_container 80 --echo
+	supervise <<-END
+		interfaces: [server0, docker0]
+		services:
+		  app: {match: tcp/80, refuse: reject, limits: {open: {concurrent: 3}}}
+	END
+	hold crowd 80 5
+	expect_held crowd open=3 reset=2
+	expect_status services.app.concurrent=3
+	remove_container 2 port-80
+	expect_status services.app.concurrent=0
+}
+
+test_a_refused_request_gets_its_page() {
+	arrange_container in-4
+	publish 80 8000
+	respond 8000
+	echo -n later >"${RULES%/*}/page.txt"
+	guard tcp/80 'rate: 1 request/h' 'protocol: http' 'refuse: {busy: page.txt}'
+	expect_requests ok=1 80 200 1
+	prints 'later 429' on_client curl -qs --noproxy '*' -m "$PATIENCE_SECONDS" -w ' %{http_code}' \
+		"http://$SERVER/200"
+}
+
 test_a_connection_older_than_weir_is_counted_and_observed() {
 	arrange_container in-4
 	publish 80 8000
