@@ -66,6 +66,19 @@ static __always_inline __u64 dns_load_datagram(const struct frame *frame,
 		       : 0;
 }
 
+// The server puts fragments together, so a first one that ends within the header may hide any
+// question.
+static __always_inline void dns_read_datagram(const struct frame *frame,
+					      const struct packet *packet,
+					      struct dns_message *message)
+{
+	__u64 bytes = opaque(dns_load_datagram(frame, packet, message));
+
+	dns_read_question(message, bytes, false);
+	if (unlikely(bytes < sizeof(message->header)))
+		message->has_question = packet->traits & TRAIT_FIRST_FRAGMENT;
+}
+
 // Each fragment is a request of its own.
 static __always_inline void dns_make_request(struct workspace *work, __u32 route)
 {
@@ -138,7 +151,7 @@ static __always_inline enum action dns_decide(struct frame *frame, struct worksp
 	frame->is_of_request = true;
 	reader->protocol = carrier->protocol;
 	reader->is_fragment = packet_is_fragment(&work->packet);
-	dns_read_question(query, opaque(dns_load_datagram(frame, &work->packet, query)), false);
+	dns_read_datagram(frame, &work->packet, query);
 	barrier();
 	dns_make_request(work, dns_find_route(reader, plan));
 	barrier();

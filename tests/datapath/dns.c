@@ -1,4 +1,7 @@
 // DNS queries as requests: their routes and keys, and what a refused one gets over UDP and TCP.
+#include <netinet/ip.h>
+#include <netinet/udp.h>
+
 #include "../support/random.h"
 #include "../support/text_builder.h"
 #include "dns_ends.h"
@@ -164,6 +167,22 @@ Test(dns, what_cannot_be_read_pays_and_is_never_answered)
 	}
 }
 
+Test(dns, fragments_are_no_way_around_a_route)
+{
+	load_http_rules(DNS "routes: {any: {type: ANY, " NONE "}}}");
+	for_each_family(family) {
+		struct flow flow = flow_to(client(family, 1, 1), DNS_PORT);
+		struct dns_text query = dns_query("example.com", TYPE_ANY);
+		struct frame first = ip_frame(flow);
+
+		frame_add_fragment(&first, 7, 0, true);
+		frame_add_udp(&first, flow);
+		for (query.bytes = 0; query.bytes < query.question_end; query.bytes += 8)
+			expect_number(send_in(first, &query), QUERY_DROPPED, "Cut after %zu bytes.",
+				      query.bytes);
+	}
+}
+
 Test(dns, other_refusals_switches_and_dry_runs_hold)
 {
 	load_http_rules("allow: [198.18.9.9]\n" DNS "routes: {"
@@ -183,6 +202,8 @@ Test(dns, other_refusals_switches_and_dry_runs_hold)
 
 Test(dns, a_datagram_is_counted_by_the_fate_of_its_query)
 {
+	const size_t headers_bytes = sizeof(struct ip) + sizeof(struct udphdr);
+
 	load_http_rules(DNS "routes: {a: {zone: a, " NONE "}, b: {zone: b, dry-run: true, " NONE
 			    "}}}");
 	over_udp(someone(), www());
@@ -196,6 +217,8 @@ Test(dns, a_datagram_is_counted_by_the_fate_of_its_query)
 	expect_number(snapshot->counts.of[MEASURE_PASSED], 3);
 	expect_number(snapshot->counts.of[MEASURE_WOULD_REFUSE], 2);
 	expect_number(snapshot->counts.of[MEASURE_REFUSED], 4);
+	expect_number(snapshot->counts.of[MEASURE_REFUSED_BYTES],
+		      4 * (headers_bytes + dns_query("a", TYPE_A).bytes));
 	expect_number(snapshot->requests.of[MEASURE_REFUSED], 4);
 }
 
