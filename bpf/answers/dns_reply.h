@@ -8,6 +8,40 @@
 // record, are left after the end of the IP packet, where they are the link's padding.
 #define MAX_PADDING_BYTES 64
 
+// Whether it has been read, and has no more than its question and EDNS. The sender of a NOTIFY or
+// an UPDATE takes a truncated answer for success, and that of a signed query for a forgery.
+static __always_inline bool dns_is_plain_query(const struct dns_message *message)
+{
+	const __be16 *records = message->header.records;
+	const __u8 *record = &message->question[index_below(message->name_bytes, 256) +
+						DNS_TYPE_AND_CLASS_BYTES];
+
+	if (!message->name_bytes ||
+	    ((message->header.flags & bpf_htons(DNS_OPCODE)) | records[0] | records[1]))
+		return false;
+	return !records[2] || (records[2] == bpf_htons(1) && !(record[0] | record[1]) &&
+			       record[2] == DNS_TYPE_OPT);
+}
+
+static __always_inline __u32 dns_answer_bytes(const struct dns_message *message)
+{
+	return (__u32)sizeof(message->header) + message->name_bytes + DNS_TYPE_AND_CLASS_BYTES;
+}
+
+// The header of an answer that has only the query's question. The GNU C library ignores an empty
+// answer that is neither authoritative nor from a server that recurses, even a truncated one.
+static __always_inline struct dns_header dns_answer_header(const struct dns_message *query,
+							   __u16 outcome)
+{
+	__u16 flags =
+		dns_flags(query) & (DNS_OPCODE | DNS_RECURSION_DESIRED | DNS_CHECKING_DISABLED);
+
+	flags |= flags & DNS_RECURSION_DESIRED ? DNS_RECURSION_AVAILABLE : 0;
+	return (struct dns_header){ .id = query->header.id,
+				    .flags = bpf_htons(flags | DNS_IS_ANSWER | outcome),
+				    .questions = bpf_htons(1) };
+}
+
 // In one's complement, to swap the bytes of a sum is to multiply it by 256.
 static __always_inline __u64 dns_sum_question(const struct dns_message *message)
 {

@@ -146,37 +146,3 @@ static __always_inline __u32 dns_find_route(struct reader *reader, const struct 
 	barrier();
 	return message->route;
 }
-
-// Whether it has been read, and has no more than its question and EDNS. The sender of a NOTIFY or
-// an UPDATE takes a truncated answer for success, and that of a signed query for a forgery.
-static __always_inline bool dns_is_plain_query(const struct dns_message *message)
-{
-	const __be16 *records = message->header.records;
-	const __u8 *record = &message->question[index_below(message->name_bytes, 256) +
-						DNS_TYPE_AND_CLASS_BYTES];
-
-	if (!message->name_bytes ||
-	    ((message->header.flags & bpf_htons(DNS_OPCODE)) | records[0] | records[1]))
-		return false;
-	return !records[2] || (records[2] == bpf_htons(1) && !(record[0] | record[1]) &&
-			       record[2] == DNS_TYPE_OPT);
-}
-
-static __always_inline __u32 dns_answer_bytes(const struct dns_message *message)
-{
-	return (__u32)sizeof(message->header) + message->name_bytes + DNS_TYPE_AND_CLASS_BYTES;
-}
-
-// The header of an answer that has only the query's question. The GNU C library ignores an empty
-// answer that is neither authoritative nor from a server that recurses, even a truncated one.
-static __always_inline struct dns_header dns_answer_header(const struct dns_message *query,
-							   __u16 outcome)
-{
-	__u16 flags =
-		dns_flags(query) & (DNS_OPCODE | DNS_RECURSION_DESIRED | DNS_CHECKING_DISABLED);
-
-	flags |= flags & DNS_RECURSION_DESIRED ? DNS_RECURSION_AVAILABLE : 0;
-	return (struct dns_header){ .id = query->header.id,
-				    .flags = bpf_htons(flags | DNS_IS_ANSWER | outcome),
-				    .questions = bpf_htons(1) };
-}
