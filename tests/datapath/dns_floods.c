@@ -192,6 +192,28 @@ Test(dns_floods, newcomers_resolve_under_forged_sources)
 	expect_between(served_under(forged_twice, a_new_name_for_a_newcomer, BUDGET / 4), 99, 100);
 }
 
+Test(dns_floods, forged_udp_leaves_room_for_tcp_under_any_key)
+{
+	static const char *const keys[] = { "name", "type", "destination", "[network, name]" };
+
+	for_each_case(key, keys) {
+		AUTO_FREE char *rules =
+			format_text("services:\n  dns: {match: [udp/53, tcp/53], protocol: dns, "
+				    "limits: {each: {per: %s, rate: 200 requests/s}}}",
+				    *key);
+		unsigned served = 0;
+
+		load_http_rules(rules);
+		for (unsigned step = 0; step < 3 * STEPS_PER_SECOND; step++) {
+			forged_from_the_resolvers();
+			clock_advance(NS_PER_SECOND / STEPS_PER_SECOND);
+			if (step >= STEPS_PER_SECOND && step % (STEPS_PER_SECOND / 25) == 0)
+				served += resolves_numbered(any_resolver(), "used", 1, DNS_NOERROR);
+		}
+		expect_between(served, 48, 50);
+	}
+}
+
 Test(dns_floods, resolvers_resolve_while_they_are_forged)
 {
 	expect_between(
