@@ -25,7 +25,7 @@ enum dns_flag {
 };
 
 enum { DNS_NOERROR = 0, DNS_SERVFAIL = 2, DNS_NXDOMAIN = 3, DNS_REFUSED = 5 };
-enum { DNS_TYPE_OPT = 41, DNS_TYPE_IXFR = 251, DNS_TYPE_AXFR };
+enum { DNS_TYPE_OPT = 41, DNS_TYPE_IXFR = 251, DNS_TYPE_AXFR = 252 };
 enum { DNS_CLASS_IN = 1 };
 
 struct dns_header {
