@@ -6,7 +6,7 @@
 #include "datapath/maps/hot_keys.h"
 #include "fixture.h"
 #include "report/status/text.h"
-#include "report/why/findings.h"
+#include "report/why/collect.h"
 
 #define AUTO_FINDINGS CLEANUP(findings_free) struct findings
 #define SECRET "open-sesame"

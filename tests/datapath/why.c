@@ -4,7 +4,7 @@
 #include "datapath/maps/manual_bans.h"
 #include "lanes.h"
 #include "plan/lookup.h"
-#include "report/why/findings.h"
+#include "report/why/collect.h"
 
 #define AUTO_FINDINGS CLEANUP(findings_free) struct findings
 

@@ -61,9 +61,6 @@ struct evidence {
 	int asked_program; // ASK_PROGRAM, for a question with a head
 };
 
-// `findings` starts zeroed, and must be freed even after a failure.
-int findings_collect(const struct why_question *asked, const struct evidence *evidence,
-		     struct findings *findings, struct error *error);
 void findings_free(struct findings *findings);
 
 // Returns null unless that service or route is among the findings' own.

@@ -135,19 +135,3 @@ int takers_find(struct search *search, struct error *error)
 		note_bans_everywhere(search, search_plan_of(search, *service));
 	return 0;
 }
-
-const struct service *findings_service(const struct findings *findings, const char *name)
-{
-	vector_for_each(service, &findings->services)
-		if (strcmp((*service)->name, name) == 0)
-			return *service;
-	return NULL;
-}
-
-const struct service *findings_taker(const struct findings *findings, const struct service *service)
-{
-	for (size_t i = 1; findings->has_request && i < findings->services.count; i++)
-		if (findings->services.items[i]->parent == service)
-			return findings->services.items[i];
-	return service;
-}

@@ -3,6 +3,7 @@
 #include "datapath/maps/inspect.h"
 #include "datapath/store/running.h"
 #include "report/live.h"
+#include "report/why/collect.h"
 
 static void look_back(struct explanation *explanation, const struct tallies *tallies)
 {
