@@ -28,10 +28,11 @@ enum field {
 	FIELD_FAMILY,
 	FIELD_SPARED, // 1 for essential traffic and replies, which broad rules leave alone
 	FIELD_COUNT,
-	// A service's tree never asks for the port, which has led to it, so there this number
-	// stands for the packet's origin. Such nodes come before all others.
-	FIELD_ORIGIN = FIELD_DESTINATION_PORT,
 };
+
+// A service's tree never asks for the port, which has led to it, so there this number stands for
+// the packet's origin. Such nodes come before all others.
+#define FIELD_ORIGIN FIELD_DESTINATION_PORT
 
 // Which interface a packet is on, and which cgroup sent it. Each is 0 unless a service names it.
 // An interface's number is of one plan, and a cgroup's is a digest of its path.
