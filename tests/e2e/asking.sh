@@ -11,6 +11,7 @@ start_admit() {
 }
 
 admit_server() {
+	await pgrep --exact weir-ask >/dev/null
 	pgrep --exact weir-ask
 }
 
