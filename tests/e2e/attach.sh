@@ -223,6 +223,16 @@ test_ingress_qdisc_in_the_way_is_explained() {
 	prints '*qdisc ingress*' tc qdisc show dev server0
 }
 
+test_ingress_qdisc_is_no_obstacle_where_egress_is_only_watched() {
+	tc qdisc add dev server0 ingress
+	write_rules <<<'services: {web: {match: tcp/80, limits: {total: {rate: 5 packets/h}}}}'
+	succeeds weir_using clsact up
+	succeeds weir_using clsact set web.total burst 6
+	expect_status interfaces.0.{attached=true,egress=false,refusal=}
+	succeeds weir down
+	prints '*qdisc ingress*' tc qdisc show dev server0
+}
+
 variants test_failure_on_the_second_interface_leaves_nothing preferred clsact
 test_failure_on_the_second_interface_leaves_nothing() {
 	join_hosts 1

@@ -113,7 +113,9 @@ static bool is_in_tc_mode(const struct attach_point *point)
 static bool needs_hook(const struct attach_point *point, const struct plan *plan,
 		       enum hook_kind kind)
 {
-	return plan_needs_hook(plan, kind, is_in_tc_mode(point));
+	return plan_needs_hook(plan, kind, is_in_tc_mode(point)) &&
+	       !(kind == HOOK_KIND_EGRESS && point->skips_egress &&
+		 plan->settings.only_watches_egress);
 }
 
 // At boot and in a rollback, rules that hold in part beat none.
@@ -186,6 +188,8 @@ static void choose_terms(struct attach_point *point, const struct store *store,
 	bool has_xdp = is_held && hook_first_on(store, index).kind == HOOK_KIND_XDP;
 
 	point->was_in_tc_mode = is_held && !has_xdp;
+	point->skips_egress =
+		options->is_edit && stays_in_place(point) && point->before->skips_egress;
 	point->attachment.mode = mode_for(point, options);
 	if (index && !has_xdp)
 		attachment_avoid_taken_xdp(&point->attachment, index);
@@ -336,7 +340,7 @@ bool attach_points_are_as_before(const struct attach_points *points, const struc
 }
 
 static int set_hook(struct attach_point *point, const struct store *store, enum hook_kind kind,
-		    const struct program *program, struct error *error)
+		    const struct plan *plan, const struct program *program, struct error *error)
 {
 	struct error *obstacle = &point->attachment.obstacle;
 
@@ -346,6 +350,11 @@ static int set_hook(struct attach_point *point, const struct store *store, enum 
 		return -1;
 	if (!obstacle->text[0])
 		return 0;
+	// This host's own ports do not need that hook.
+	if (kind == HOOK_KIND_EGRESS && plan->settings.only_watches_egress) {
+		point->skips_egress = true;
+		return hook_remove(store, (struct hook){ kind, point->interface.index }, error);
+	}
 	if (!point->may_be_obstructed[kind])
 		return fail(error, "%s", obstacle->text);
 	if (!point->obstacle)
@@ -378,7 +387,7 @@ static int take_turn(struct attach_point *point, size_t turn, bool ingress_leads
 	    hooks_check_no_other_weir(&point->interface, point->attachment.mode, error))
 		return -1;
 	if (needs_hook(point, plan, kind))
-		return set_hook(point, store, kind, program, error);
+		return set_hook(point, store, kind, plan, program, error);
 	return kind == deciding && hook_is_live(store, (struct hook){ kind, index })
 		       ? hook_remove(store, (struct hook){ kind, index }, error)
 		       : 0;
@@ -397,9 +406,6 @@ int attach_points_attach(struct attach_points *points, const struct store *store
 
 	for (size_t turn = 0; turn < HOOK_KIND_COUNT; turn++) {
 		vector_for_each(point, points) {
-			// This host's own ports do not need that hook.
-			point->may_be_obstructed[HOOK_KIND_EGRESS] |=
-				plan->settings.only_watches_egress;
 			if (!attach_point_is_usable(point) ||
 			    !take_turn(point, turn, ingress_leads, store, plan, program, error))
 				continue;
@@ -458,6 +464,7 @@ struct listed_interfaces attach_points_list(const struct attach_points *points,
 		entry->index = point->interface.index;
 		entry->mode = attach_mode_name(point->attachment.mode);
 		entry->skips_ingress = !needs_hook(point, plan, HOOK_KIND_INGRESS);
+		entry->skips_egress = point->skips_egress && plan->settings.only_watches_egress;
 		entry->cannot_divert = cannot_divert_on(point, plan);
 		entry->has_bridge_facts = plan->settings.has_diverts;
 		entry->bridge_facts = interface_bridge_facts(&point->interface);

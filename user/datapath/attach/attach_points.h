@@ -19,6 +19,7 @@ struct attach_point {
 	struct attachment attachment;
 	bool is_displaced; // the rules do not name it, since another has taken its name
 	bool was_in_tc_mode;
+	bool skips_egress; // where it would only be watched
 	bool may_refuse;
 	bool may_be_obstructed[HOOK_KIND_COUNT];
 	char *refusal;	// why it could not be attached, if so

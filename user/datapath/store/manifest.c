@@ -138,6 +138,8 @@ static json_t *listed_interfaces_to_json(const struct listed_interfaces *interfa
 
 		if (interface->skips_ingress)
 			json_object_set_new(object, "skips_ingress", json_true());
+		if (interface->skips_egress)
+			json_object_set_new(object, "skips_egress", json_true());
 		if (interface->has_bridge_facts)
 			json_add_count(object, "bridge_facts", interface->bridge_facts);
 		json_array_append_new(array, object);
@@ -155,6 +157,7 @@ static bool interfaces_from_json(const json_t *array, struct listed_interfaces *
 		struct listed_interface *interface = arena_append(arena, interfaces);
 
 		interface->skips_ingress = json_is_true(json_object_get(object, "skips_ingress"));
+		interface->skips_egress = json_is_true(json_object_get(object, "skips_egress"));
 		interface->has_bridge_facts = json_object_get(object, "bridge_facts");
 		interface->bridge_facts = json_count_at(object, "bridge_facts");
 		if (!json_to_struct(interface_members, object, interface, arena))

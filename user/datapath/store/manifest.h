@@ -18,6 +18,7 @@ struct listed_interface {
 	bool cannot_divert;
 	bool is_displaced;  // the rules do not name it, since another has taken its name
 	bool skips_ingress; // though that program may be loaded, for others in tc mode
+	bool skips_egress;  // which no rule needs, and something obstructs
 	bool has_bridge_facts;
 	uint64_t bridge_facts; // interface_bridge_facts(), where the programs divert
 };

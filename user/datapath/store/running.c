@@ -25,7 +25,7 @@ bool running_needs_hook(const struct store *store, const struct listed_interface
 {
 	if (kind == HOOK_KIND_XDP)
 		return !listed_interface_is_in_tc_mode(interface);
-	if (kind == HOOK_KIND_INGRESS && interface->skips_ingress)
+	if (kind == HOOK_KIND_INGRESS ? interface->skips_ingress : interface->skips_egress)
 		return false;
 	return pin_exists(store->current, program_name(kind, LINK_KIND_ETHERNET)) ||
 	       pin_exists(store->current, program_name(kind, LINK_KIND_RAW_IP));
