@@ -72,6 +72,29 @@ test_what_one_container_sends() {
 	expect_capped_and_broken crawler
 }
 
+test_what_one_container_serves() {
+	arrange_container in-4
+	publish 80 8000
+	head -c 1000000 /dev/zero >page
+	start server "${IN_CONTAINER[@]}" socat -U TCP-LISTEN:8000,fork OPEN:page
+	follow_recipe 'What one container sends' "$CONTAINER=172.17.0.2"
+	await on_client socat -u "TCP:$SERVER:80" CREATE:copy
+	cmp page copy
+	expect_status 'services.crawler.passed_bytes>1000000'
+}
+
+test_a_service_that_would_take_the_containers_calls_is_told_of() {
+	make_container_network
+	write_rules <<-END
+		services:
+		  web: {match: tcp/80}
+		  mail: {match: tcp/25, interface: server0}
+		  crawler: {match: any, interface: docker0, from: [198.19.1.2]}
+	END
+	succeeds weir up server0 docker0
+	expect_match "$err" "Service web has no 'interface'*docker0*such as containers' own calls. Name its interfaces."
+}
+
 test_a_systemd_unit() {
 	arrange out-4
 	choose_slice

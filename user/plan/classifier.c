@@ -175,19 +175,26 @@ static void box_add_origins(struct classifier *classifier, struct box *box,
 	}
 }
 
+// A service has a box for the matches that name ports, and one for its broad matches. One that
+// picks out senders on an interface, such as a container, also takes their replies over TCP and
+// UDP.
+enum box_kind { BOX_OF_PORTS, BOX_BROAD, BOX_OF_REPLIES };
+
 static void add_box(struct classifier *classifier, const struct rules *rules, uint32_t index,
-		    bool broad)
+		    enum box_kind kind)
 {
 	const struct service *service = &rules->services.items[index];
 	struct box box = { index, .has_files = service->from_files || service->to_files };
-	uint32_t last_target = service->from_ports.count ? TARGET_ICMP - 1 : TARGET_LAST_OTHER;
+	bool needs_ports = service->from_ports.count || kind == BOX_OF_REPLIES;
+	uint32_t last_target = needs_ports ? TARGET_ICMP - 1 : TARGET_LAST_OTHER;
+	bool broad = kind != BOX_OF_PORTS;
 
 	vector_for_each(match, &service->matches) {
 		if (match->broad != broad || match->first_target > last_target)
 			continue;
 		box_add_numbers(&box, DIMENSION_TARGET, match->first_target,
 				MIN(match->last_target, last_target));
-		if (broad && !service->from_ports.count)
+		if (broad && !needs_ports)
 			box_add_portless(&box, match);
 	}
 	// Without an interval, a box of no packets would be a box of all.
@@ -204,7 +211,7 @@ static void add_box(struct classifier *classifier, const struct rules *rules, ui
 					      service->to_files, &(struct prefix_set){ 0 });
 
 	box_add_origins(classifier, &box, rules, service);
-	if (broad)
+	if (kind == BOX_BROAD)
 		box_add_numbers(&box, DIMENSION_SPARED, 0, 0);
 	// For the same reason, a box of neither family is of one that no packet has.
 	if (!families)
@@ -516,8 +523,13 @@ static int plan_port_tables(struct plan *plan, struct error *error)
 	struct classifier classifier = { .plan = plan, .reachable = reachable };
 
 	for (uint32_t i = 0; i < rules->services.count; i++) {
-		add_box(&classifier, rules, i, false);
-		add_box(&classifier, rules, i, true);
+		const struct service *service = &rules->services.items[i];
+
+		add_box(&classifier, rules, i, BOX_OF_PORTS);
+		add_box(&classifier, rules, i, BOX_BROAD);
+		if (service->direction == DIRECTION_IN && service->interfaces.count &&
+		    service->from.count)
+			add_box(&classifier, rules, i, BOX_OF_REPLIES);
 	}
 	for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
 		fill_port_table(&classifier, rules, direction);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/json_struct.h"
+#include "datapath/attach/devices.h"
 #include "datapath/cgroups.h"
 #include "datapath/interface_numbers.h"
 
@@ -132,6 +133,28 @@ static void warn_of_cgroup(const struct service *service, const char *path,
 			     service->name, path));
 }
 
+// Returns null unless weir is on several interfaces, and a service singles out a bridge among them.
+static const char *bridge_of_guests(const struct rules *rules)
+{
+	if (rules->interfaces.count < 2)
+		return NULL;
+	vector_for_each(name, &rules->interfaces)
+		if (rules_interface_number(rules, *name) && device_is_bridge(if_nametoindex(*name)))
+			return *name;
+	return NULL;
+}
+
+static void warn_of_guests(const char *bridge, const struct service *service,
+			   struct warnings *warnings)
+{
+	if (service->direction == DIRECTION_IN && !service->parent && !service->interfaces.count &&
+	    !service->from.count && !service->to.count && !service->to_files)
+		warn(warnings,
+		     format_text("Service %s has no 'interface', so it also takes what arrives on "
+				 "%s, such as containers' own calls. Name its interfaces.",
+				 service->name, bridge));
+}
+
 static bool has_packets(const struct snapshot *counted, const struct service *service)
 {
 	const struct service_report *report =
@@ -144,6 +167,7 @@ void warnings_on_this_host(const struct rules *rules, const struct snapshot *cou
 			   struct warnings *warnings)
 {
 	struct host host = { 0 };
+	const char *bridge = bridge_of_guests(rules);
 
 	warnings_of_rules(rules, warnings);
 	vector_for_each(service, &rules->services) {
@@ -156,6 +180,8 @@ void warnings_on_this_host(const struct rules *rules, const struct snapshot *cou
 					     service->name, *name));
 		vector_for_each(path, &service->cgroups)
 			warn_of_cgroup(service, *path, warnings);
+		if (bridge)
+			warn_of_guests(bridge, service, warnings);
 		if (!has_packets(counted, service))
 			warn_of_nat(&host, rules, service, warnings);
 	}

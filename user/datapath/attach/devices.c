@@ -32,6 +32,11 @@ bool device_is_bond(unsigned index)
 	return has_driver(index, "bonding");
 }
 
+bool device_is_bridge(unsigned index)
+{
+	return has_driver(index, "bridge");
+}
+
 bool device_hands_xdp_down(unsigned index)
 {
 	return device_is_bond(index) || has_driver(index, "hv_netvsc");

@@ -7,6 +7,7 @@
 bool device_ethtool(unsigned index, void *command);
 
 bool device_is_bond(unsigned index);
+bool device_is_bridge(unsigned index);
 // Whether its driver hands an XDP program on to the cards under it, which may come and go.
 bool device_hands_xdp_down(unsigned index);
 
