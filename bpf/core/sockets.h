@@ -34,11 +34,13 @@ static __always_inline void ipv6_address_write(__be32 *words, const struct endpo
 	words[3] = bpf_htonl((__u32)endpoint->low);
 }
 
-// The connection between the two, or else the listener at `local`. The caller releases it.
-static __always_inline struct bpf_sock *sockets_find_tcp(void *context, __u64 family,
-							 const struct endpoint *remote,
-							 const struct endpoint *local)
+// The socket between the two, or else the one that listens at `local`. `protocol` is a constant.
+// The caller releases it.
+static __always_inline struct bpf_sock *sockets_find(void *context, int protocol, __u64 family,
+						     const struct endpoint *remote,
+						     const struct endpoint *local)
 {
+	__auto_type look_up = protocol == IPPROTO_TCP ? bpf_skc_lookup_tcp : bpf_sk_lookup_udp;
 	struct bpf_sock_tuple tuple;
 
 	if (family == FAMILY_V4) {
@@ -46,15 +48,20 @@ static __always_inline struct bpf_sock *sockets_find_tcp(void *context, __u64 fa
 		tuple.ipv4.daddr = ipv4_address_of(local);
 		tuple.ipv4.sport = bpf_htons((__u16)remote->port);
 		tuple.ipv4.dport = bpf_htons((__u16)local->port);
-		return bpf_skc_lookup_tcp(context, &tuple, sizeof(tuple.ipv4),
-					  (__u64)BPF_F_CURRENT_NETNS, 0);
+		return look_up(context, &tuple, sizeof(tuple.ipv4), (__u64)BPF_F_CURRENT_NETNS, 0);
 	}
 	ipv6_address_write(tuple.ipv6.saddr, remote);
 	ipv6_address_write(tuple.ipv6.daddr, local);
 	tuple.ipv6.sport = bpf_htons((__u16)remote->port);
 	tuple.ipv6.dport = bpf_htons((__u16)local->port);
-	return bpf_skc_lookup_tcp(context, &tuple, sizeof(tuple.ipv6), (__u64)BPF_F_CURRENT_NETNS,
-				  0);
+	return look_up(context, &tuple, sizeof(tuple.ipv6), (__u64)BPF_F_CURRENT_NETNS, 0);
+}
+
+static __always_inline struct bpf_sock *sockets_find_tcp(void *context, __u64 family,
+							 const struct endpoint *remote,
+							 const struct endpoint *local)
+{
+	return sockets_find(context, IPPROTO_TCP, family, remote, local);
 }
 
 struct socket_view {

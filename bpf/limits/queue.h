@@ -67,6 +67,22 @@ static __always_inline bool has_route_by_loopback(const struct packet *packet)
 	return high >> 56 < 0xfe;
 }
 
+// Whether a socket here would take a reply to the datagram.
+VERIFIED_ONCE int queue_finds_sender(struct __sk_buff *skb, const struct packet *packet)
+{
+	if (!env_has_sockets() || !packet)
+		return true;
+
+	struct endpoint remote = endpoint_of(packet, false), local = endpoint_of(packet, true);
+	struct bpf_sock *socket =
+		sockets_find(skb, IPPROTO_UDP, packet->field[FIELD_FAMILY], &remote, &local);
+
+	if (!socket)
+		return false;
+	bpf_sk_release(socket);
+	return true;
+}
+
 // A packet on loopback loses its route in the tap, and what netfilter knows of it. Returns whether
 // it would still be delivered. One of a connection that NAT has changed, or whose socket is bound
 // to another interface, would not; and for those, one of the two sockets is not found from here.
@@ -75,6 +91,8 @@ static __always_inline bool queue_can_loop_back(struct __sk_buff *skb, const str
 	if ((packet->traits & TRAIT_NO_ADDRESSES) || packet->network_offset != ETH_HLEN ||
 	    !has_route_by_loopback(packet))
 		return false;
+	if (packet->transport == TRANSPORT_UDP)
+		return queue_finds_sender(skb, packet);
 	return packet->transport != TRANSPORT_TCP ||
 	       (socket_state_is_connection(sockets_ask_tc(skb, packet, DIRECTION_OUT)) &&
 		sockets_ask_tc(skb, packet, DIRECTION_IN) != SOCKET_STATE_NONE);

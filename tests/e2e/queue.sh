@@ -195,6 +195,19 @@ test_loopback_lets_by_what_nat_has_changed() {
 	expect_status events.held=0 'events.unheld>0'
 }
 
+test_loopback_lets_by_udp_that_nat_has_changed() {
+	arrange in-4-lo
+	listen 53 --echo
+	nft "add table ip weir_test
+		add chain ip weir_test out { type nat hook output priority -100; }
+		add rule ip weir_test out udp dport 54 dnat to $SERVER:53"
+	guard udp/53 'rate: 1 packet/s, queue: 10s'
+	start_agent
+	call ask 54 --count 3
+	expect_got answered=3
+	expect_status events.held=0 'events.unheld>0'
+}
+
 hold_four_of_five() {
 	arrange "$1"
 	listen 53 --log arrivals
