@@ -273,6 +273,18 @@ static __always_inline int tc_observe(struct __sk_buff *skb, const struct sides 
 	return TC_CONTINUE;
 }
 
+// For a first fragment of a stream. The stage that reads streams has no room for another map.
+static __always_inline int tc_take_fragment(struct __sk_buff *skb, const struct sides *sides)
+{
+	enum action action = stream_take_fragment(skb, &sides->initiators);
+
+	if (action == ACTION_PASS)
+		action = stream_take_fragment(skb, &sides->responders);
+	return action == ACTION_PASS
+		       ? tc_observe(skb, sides)
+		       : tc_carry_out(skb, &sides->initiators.packet, DIRECTION_IN, action);
+}
+
 static __always_inline int on_conntrack(struct __sk_buff *skb)
 {
 	struct sides *sides = array_at(&packet_sides, SIDES_OF_HOOKS);
@@ -285,9 +297,15 @@ static __always_inline int on_conntrack(struct __sk_buff *skb)
 	if (settings.has_streams && settings.connection_sets && sides->responders.protocol &&
 	    sides->responders.direction == DIRECTION_IN)
 		place_note_forwarded(skb, &sides->responders);
-	if (settings.has_streams && (sides->initiators.protocol || sides->responders.protocol))
-		return GO_TO_STAGE(skb, STAGE_STREAMS);
-	return tc_observe(skb, sides);
+
+	const struct side *side =
+		sides->initiators.protocol ? &sides->initiators : &sides->responders;
+
+	if (!settings.has_streams || !side->protocol)
+		return tc_observe(skb, sides);
+	if (unlikely(packet_is_fragment(&side->packet)))
+		return tc_take_fragment(skb, sides);
+	return GO_TO_STAGE(skb, STAGE_STREAMS);
 }
 
 static __always_inline int on_streams(struct __sk_buff *skb)

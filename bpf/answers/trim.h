@@ -1,4 +1,5 @@
-// Cuts the end off a TCP segment's data. Its sender takes the rest for lost, and sends it again.
+// Changes a TCP segment that goes on: cuts the end off its data, which its sender takes for lost
+// and sends again, or gives it another number.
 #pragma once
 
 #include "answers/reply.h"
@@ -49,4 +50,18 @@ VERIFIED_ONCE int trim_segment(struct __sk_buff *skb, struct packet *packet, str
 	packet->payload_bytes = kept_bytes;
 	packet->tcp_bits &= (__u8)~TCP_BIT_FIN;
 	return true;
+}
+
+// Sets the sequence or acknowledgement number, at that offset in TCP's header. Returns false if the
+// frame is spoilt.
+VERIFIED_ONCE int segment_renumber(struct __sk_buff *skb, const struct packet *packet, __u32 offset,
+				   __u32 number)
+{
+	__be32 old = 0, new = bpf_htonl(number);
+
+	return packet &&
+	       !bpf_skb_load_bytes(skb, packet->transport_offset + offset, &old, sizeof(old)) &&
+	       !bpf_l4_csum_replace(skb, packet->transport_offset + offsetof(struct tcphdr, check),
+				    old, new, sizeof(new)) &&
+	       !bpf_skb_store_bytes(skb, packet->transport_offset + offset, &new, sizeof(new), 0);
 }

@@ -6,7 +6,7 @@
 #include "conntrack/sides.h"
 #include "packet/parse.h"
 
-#define MAX_OUTSTANDING 255
+#define MAX_UNANSWERED_DATAGRAMS 255
 #define MIN_QUIC_INITIAL_BYTES 1200
 #define QUIC_LONG_HEADER 0xc0
 #define ICMP4_CODE_FRAGMENTATION_NEEDED 4
@@ -49,14 +49,14 @@ static __always_inline void observe_datagram(struct __sk_buff *skb, struct side 
 		call->protocol = PROTOCOL_QUIC_HANDSHAKE;
 	if ((state & CALL_PENDING) && !(state & CALL_COUNTED) &&
 	    now_ns - call_started_ns(state) < DATAGRAM_PATIENCE_NS) {
-		call->outstanding += call->outstanding < MAX_OUTSTANDING;
+		call->outstanding += call->outstanding < MAX_UNANSWERED_DATAGRAMS;
 		return;
 	}
 	// A flow that has waited in vain is new work again.
 	if ((state & CALL_FAILED) ||
 	    ((state & CALL_PENDING) && now_ns - call_started_ns(state) >= DATAGRAM_PATIENCE_NS))
 		call_clear_flags(call, CALL_FLAG_ANSWERED);
-	call->outstanding = state ? 1 : (call->outstanding % MAX_OUTSTANDING) + 1;
+	call->outstanding = state ? 1 : (call->outstanding % MAX_UNANSWERED_DATAGRAMS) + 1;
 	call->remembered = datagram_id(&opening);
 	call->request_end = (__u32)packet->field[FIELD_DESTINATION_PORT];
 	call_begin(call, now_ns, CALL_DATAGRAM | CALL_UNFRAMED);

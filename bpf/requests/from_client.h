@@ -6,15 +6,33 @@
 #include "requests/police_request.h"
 #include "requests/sequence.h"
 
+// A segment that has more is cut off.
+#define MAX_HEADS_IN_SEGMENT 2048
+
 static __always_inline bool stream_is_tunnel(const struct stream *stream)
 {
 	return stream->request.state == HTTP_TUNNEL;
 }
 
+// Whether its count of requests may be wrong, since some answers go unread or some were none.
+static __always_inline bool stream_may_miscount(const struct stream *stream,
+						const struct side *side)
+{
+	return side->is_passive || (stream->request.flags & MESSAGE_IS_UNSURE);
+}
+
 // Nothing is kept of each DNS query, so any number may be outstanding.
-static __always_inline bool stream_is_full(const struct stream *stream, const struct side *side)
+static __always_inline bool stream_is_deep(const struct stream *stream, const struct side *side)
 {
 	return unlikely(stream_outstanding(stream) >= MAX_OUTSTANDING) && !side_is_dns(side);
+}
+
+// Whether the next request would take the bit of one that needs it.
+static __always_inline bool stream_is_full(const struct stream *stream, const struct side *side)
+{
+	return stream_is_deep(stream, side) && !stream_may_miscount(stream, side) &&
+	       ((stream->bodiless | stream->tunnelling | stream->placed) &
+		request_bit(stream->requests));
 }
 
 // Readies the reader for the segment's new bytes.
@@ -85,10 +103,12 @@ static __always_inline void stream_add_request(struct side *side, struct stream 
 		stream->answer.next = side->packet.acknowledgement;
 		message_restart(&stream->answer, HTTP_START);
 	}
+	// First, so that the server's side does not take these bits for an earlier request's.
+	stream->requests++;
+	barrier();
 	stream->bodiless = (stream->bodiless & ~bit) | (message->flags & MESSAGE_IS_HEAD ? bit : 0);
 	stream->tunnelling =
 		(stream->tunnelling & ~bit) | (message->flags & MESSAGE_IS_CONNECT ? bit : 0);
-	stream->requests++;
 	http_begin_body(reader);
 	if (side->is_observed && is_first && !work->verdict.refused_counter)
 		request_begin_call(side, stream, work, message->flags & MESSAGE_IN_BODY);
@@ -135,25 +155,29 @@ VERIFIED_ONCE int stream_read_head(struct __sk_buff *skb, struct side *side, str
 
 	struct message *message = &reader->message;
 
-	if (stream_is_full(stream, side) && message->state == HTTP_START) {
-		if (!side->is_passive && !(message->flags & MESSAGE_IS_UNSURE))
-			return false;
-		stream_lose_answers(side, stream);
-	}
-	if (message->state == HTTP_START && !sequence_before(message->next, reader->end))
+	reader->stops_at_end = stream_is_full(stream, side);
+	if (message->state == HTTP_START &&
+	    (reader->stops_at_end ||
+	     (!sequence_before(message->next, reader->end) && likely(!stream->copy_state))))
 		return false;
 
 	enum reading reading = side_is_dns(side) ? dns_read(skb, reader) : http_read(skb, reader);
 
+	if (unlikely(stream->copy_state) && !side_is_dns(side)) {
+#pragma nounroll
+		for (int i = 0; i < MAX_COPIES_READ && early_read_on(side, stream, reader); i++)
+			http_read(skb, reader);
+		reading = reader->reading;
+	}
 	if (stream->is_call_unfinished && !(message->flags & MESSAGE_IN_BODY))
 		request_finish_call(side, stream);
-	if (reading == READ_ALL)
+	if (reading == READ_ALL || reading == READ_ANSWER)
 		return false;
 	request_start(side, work);
 	if (likely(reading == READ_HEAD)) {
 		stream->head_end = message->next;
-		if (stream_is_full(stream, side))
-			stream_retire_request(side, stream);
+		if (stream_is_deep(stream, side) && stream_may_miscount(stream, side))
+			stream_lose_answers(side, stream);
 		request_prepare(work, reader, READER_OF_HOOKS);
 		request_inherit_probe(side, work);
 		return true;
@@ -204,6 +228,8 @@ VERIFIED_ONCE enum action stream_suspend(struct __sk_buff *skb, struct side *sid
 {
 	if (!side || !stream || !reader || !work)
 		return ACTION_DROP;
+	if (unlikely(stream->copy_state))
+		early_finish(skb, side, stream, reader);
 	if (reader->message.state == HTTP_TUNNEL)
 		reader->message.next = reader->end;
 	if (unlikely(message_has_partial_head(&stream->request)) && !side_is_dns(side) &&
@@ -217,7 +243,7 @@ VERIFIED_ONCE enum action stream_suspend(struct __sk_buff *skb, struct side *sid
 		side_note_proxy_header(side);
 	if (reader->framed_wires) {
 		stream->read_s = side->clock.coarse_s;
-		pieces_add(skb, stream, reader);
+		pieces_add(skb, side, stream, reader);
 	}
 
 	enum action action = ACTION_PASS;
@@ -237,15 +263,18 @@ VERIFIED_ONCE enum action stream_suspend(struct __sk_buff *skb, struct side *sid
 }
 
 // Nothing of a tunnel is read but its first byte, which must not be sent again as HTTP/2's.
-static __always_inline enum action
-stream_follow_tunnel(struct __sk_buff *skb, struct stream *stream, struct reader *reader)
+static __always_inline enum action stream_follow_tunnel(struct __sk_buff *skb,
+							const struct side *side,
+							struct stream *stream,
+							struct reader *reader)
 {
 	struct message *request = &stream->request;
 
 	if (unlikely(request->flags & MESSAGE_OPENS_TUNNEL)) {
 		if (sequence_before(request->start, stream->confirmed))
 			request->flags &= (__u16)~MESSAGE_OPENS_TUNNEL;
-		else if (!pieces_allow(skb, stream, reader, reader->end))
+		else if (!pieces_allow(skb, stream, reader, reader->end) ||
+			 !copies_agree(skb, side, stream, reader))
 			return ACTION_DROP;
 	}
 	if (reader->start - request->next < MAX_UNACKNOWLEDGED_BYTES)
@@ -260,7 +289,7 @@ VERIFIED_ONCE enum action stream_admit_segment(struct __sk_buff *skb, struct sid
 	if (!side || !stream || !reader)
 		return ACTION_PASS;
 	if (stream_is_tunnel(stream))
-		return stream_follow_tunnel(skb, stream, reader);
+		return stream_follow_tunnel(skb, side, stream, reader);
 	if (side->packet.payload_bytes && stream->refusal.stage != REFUSAL_MADE) {
 		enum action action = stream_holds(stream, side, reader)
 					     ? ACTION_SWALLOW
@@ -316,7 +345,7 @@ static __always_inline enum action stream_from_client(struct __sk_buff *skb, str
 	action = stream_admit_segment(skb, side, stream, reader);
 	if (action == ACTION_NONE) {
 #pragma nounroll
-		for (int i = 0; i <= MAX_OUTSTANDING; i++) {
+		for (int i = 0; i < MAX_HEADS_IN_SEGMENT; i++) {
 			if (!stream_read_head(skb, side, stream, reader, work))
 				break;
 			request_police(skb, work);

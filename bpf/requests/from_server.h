@@ -2,10 +2,10 @@
 // ended. Nothing of it is held back, unless the stream has to end.
 #pragma once
 
-#include "requests/reassembly.h"
 #include "requests/refusals.h"
 
-#define MAX_ANSWERS_IN_SEGMENT (2 * MAX_OUTSTANDING + 2)
+// Two for each answer, and no server's are shorter than 64 bytes.
+#define MAX_ANSWER_STOPS (2 * MAX_DATAGRAM_BYTES / 64)
 
 enum {
 	STATUS_SWITCHING_PROTOCOLS = 101,
@@ -26,18 +26,15 @@ static __always_inline void stream_switch(const struct side *side, struct stream
 
 // Returns false if the server has answered a request that weir never saw, which it has found where
 // weir saw a body. One error may come before the end of a head, or with no request at all.
-VERIFIED_ONCE int stream_note_answer(struct side *side, struct stream *stream,
-				     struct reader *reader)
+static __always_inline bool stream_note_answer(struct side *side, struct stream *stream,
+					       struct reader *reader)
 {
-	if (!side || !stream || !reader)
-		return true;
-
 	struct message *message = &reader->message;
 	__u32 status = message->status;
-	__u64 bit = stream_outstanding(stream) ? request_bit(stream->answered) : 0;
+	__u64 bit = stream_bit_of(stream, stream->answered);
 	bool has_framing = message->flags & (MESSAGE_HAS_LENGTH | MESSAGE_IS_CHUNKED);
 
-	if (!bit && !stream->has_missed_answers && side_may_lie(side)) {
+	if (!stream_outstanding(stream) && !stream->has_missed_answers && side_may_lie(side)) {
 		if (status < STATUS_MALFORMED || stream->has_unasked_answer)
 			return false;
 		stream->has_unasked_answer = true;
@@ -65,6 +62,24 @@ VERIFIED_ONCE int stream_note_answer(struct side *side, struct stream *stream,
 	return true;
 }
 
+// Acts on what has made the reading stop. Returns whether it goes on. If not, the reader is left
+// with READ_ALL if the segment has been read, and READ_HEAD if stream_note_answer() has objected.
+VERIFIED_ONCE int stream_take_stop(struct side *side, struct stream *stream, struct reader *reader)
+{
+	if (!side || !stream || !reader)
+		return false;
+	if (reader->reading == READ_ANSWER) {
+		stream_retire_request(side, stream);
+		if (reader->message.next != reader->end)
+			return true;
+		reader->reading = READ_ALL;
+	}
+	if (reader->reading != READ_HEAD || !stream_note_answer(side, stream, reader))
+		return false;
+	reader->reading = READ_ON;
+	return true;
+}
+
 // Returns false as stream_note_answer() does.
 static __always_inline bool stream_read_answers(struct __sk_buff *skb, struct side *side,
 						struct stream *stream, struct reader *reader)
@@ -75,26 +90,22 @@ static __always_inline bool stream_read_answers(struct __sk_buff *skb, struct si
 		return true;
 
 	struct message *message = &reader->message;
-	enum reading reading = READ_MALFORMED;
 
 	reader_set_protocol(reader, side->protocol, plan, true);
 	*message = stream->answer;
+	reader->reading = READ_MALFORMED;
+	if (!sequence_before(message->next, reader->start)) {
 #pragma nounroll
-	for (int i = 0;
-	     i < MAX_ANSWERS_IN_SEGMENT && !sequence_before(message->next, reader->start); i++) {
-		reading = http_read(skb, reader);
-		if (reading == READ_ANSWER) {
-			stream_retire_request(side, stream);
-			if (message->next == reader->end)
-				reading = READ_ALL;
+		for (int i = 0; i < MAX_ANSWER_STOPS; i++) {
+			http_read(skb, reader);
+			if (!stream_take_stop(side, stream, reader))
+				break;
 		}
-		if (reading == READ_HEAD && !stream_note_answer(side, stream, reader))
-			return false;
-		if (reading != READ_HEAD && reading != READ_ANSWER)
-			break;
 	}
+	if (reader->reading == READ_HEAD)
+		return false;
 	stream->answer = *message;
-	if (reading != READ_ALL) {
+	if (reader->reading != READ_ALL) {
 		request_end_call(side, stream, 0);
 		stream_lose_answers(side, stream);
 	}
@@ -153,6 +164,10 @@ static __always_inline enum action stream_follow_server(struct __sk_buff *skb, s
 	}
 	if (stream->is_server_closed && packet->acknowledgement == stream->request.next + 1)
 		stream_forget(side->stream_key);
+	// The client would ignore one that acknowledges far less than weir has.
+	if (unlikely(stream->refusal.is_draining) &&
+	    !segment_renumber(skb, packet, offsetof(struct tcphdr, ack_seq), stream->drained))
+		return ACTION_DROP;
 	return ACTION_PASS;
 }
 
@@ -178,8 +193,6 @@ VERIFIED_ONCE enum action stream_from_server(struct __sk_buff *skb, struct side 
 {
 	if (!side || !reader)
 		return ACTION_PASS;
-	if (unlikely(packet_is_fragment(&side->packet)))
-		return reassembly_begin(skb, side);
 
 	const struct packet *packet = &side->packet;
 	struct stream *stream = stream_find(side->stream_key);

@@ -384,7 +384,7 @@ static __always_inline enum reading http_resume(struct reader *reader)
 	message->start = message->next;
 	if (message->resumed_state == HTTP_START || message->resumed_state == HTTP_ANSWER_END) {
 		message_restart(message, HTTP_START);
-		return reader->is_of_answers ? READ_ANSWER : READ_ON;
+		return reader->is_of_answers || reader->stops_at_end ? READ_ANSWER : READ_ON;
 	}
 	http_enter(reader, message->resumed_state);
 	return READ_ON;

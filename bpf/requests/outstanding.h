@@ -17,6 +17,12 @@ static __always_inline __u32 stream_outstanding(const struct stream *stream)
 	return stream->requests - stream->answered;
 }
 
+// The bit of the outstanding request of that number, or 0 if a later one has taken it.
+static __always_inline __u64 stream_bit_of(const struct stream *stream, __u32 number)
+{
+	return READ_ONCE(stream->requests) - number - 1 < MAX_OUTSTANDING ? request_bit(number) : 0;
+}
+
 // As an outbound one, it is no part of the count of inbound connections.
 static __always_inline __u64 place_tag(const struct side *side, __u32 number)
 {
@@ -99,7 +105,7 @@ VERIFIED_ONCE int stream_retire_request(const struct side *side, struct stream *
 	if (number == READ_ONCE(stream->requests) ||
 	    __sync_val_compare_and_swap(&stream->answered, number, number + 1) != number)
 		return 0;
-	if (stream->placed & request_bit(number)) {
+	if (stream->placed & stream_bit_of(stream, number)) {
 		__sync_fetch_and_and(&stream->placed, ~request_bit(number));
 		place_leave(side, number);
 	}
@@ -108,6 +114,9 @@ VERIFIED_ONCE int stream_retire_request(const struct side *side, struct stream *
 
 VERIFIED_ONCE int stream_retire_requests(const struct side *side, struct stream *stream)
 {
+	// Those that are too old to have a bit hold no place.
+	if (stream && stream_outstanding(stream) > MAX_OUTSTANDING)
+		stream->answered = stream->requests - MAX_OUTSTANDING;
 	for (int i = 0; stream && i < MAX_OUTSTANDING && stream_outstanding(stream); i++)
 		stream_retire_request(side, stream);
 	return 0;

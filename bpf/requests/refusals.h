@@ -11,6 +11,8 @@
 #include "requests/outstanding.h"
 #include "requests/resends.h"
 
+// No client is so far behind the server, and few forgers come so near.
+#define MAX_UNACKNOWLEDGED_BYTES (64U << 20)
 // For so long the rest of an upload is acknowledged, so that its client comes to read the answer.
 #define LINGER_S 30
 #define MAX_ANSWER_BYTES (sizeof(struct http_answer) + MAX_RETRY_DIGITS + BLANK_LINE_BYTES)
@@ -129,6 +131,71 @@ static __always_inline bool segment_has_earlier_requests(const struct stream *st
 	       sequence_before(stream->confirmed, cutoff);
 }
 
+// Whether the segment's sender has no room for more of the earlier answers, while the server has
+// all that it will get. Such a client may not read until it has written the refused request.
+static __always_inline bool stream_is_jammed(struct __sk_buff *skb, const struct side *side,
+					     const struct stream *stream)
+{
+	const struct packet *packet = &side->packet;
+	__be16 window = 1;
+
+	bpf_skb_load_bytes(skb, packet->transport_offset + offsetof(struct tcphdr, window), &window,
+			   sizeof(window));
+	return !window && stream->refusal.kind == REFUSE_BUSY && !side_is_dns(side) &&
+	       !sequence_before(stream->confirmed, stream->refusal.cutoff) &&
+	       stream->server_next - packet->acknowledgement < MAX_DATAGRAM_BYTES;
+}
+
+// How far the client has been told that the server has its bytes.
+static __always_inline __u32 stream_drained(const struct stream *stream)
+{
+	return stream->refusal.is_draining ? stream->drained : stream->refusal.cutoff;
+}
+
+// Makes the segment the acknowledgement of itself, if its stream is jammed. If it may be the last,
+// that leaves out a byte, so that the client has something to send again should the refusal be
+// lost. It does so only once, since the byte may be all that the congestion window has room for.
+VERIFIED_ONCE enum action stream_drain(struct __sk_buff *skb, struct side *side,
+				       struct stream *stream, struct reader *reader)
+{
+	if (!side || !stream || !reader)
+		return ACTION_DROP;
+
+	struct stream_refusal *refusal = &stream->refusal;
+	__u32 drained = stream_drained(stream), end = reader->end;
+
+	if (!sequence_before(refusal->cutoff, end) ||
+	    sequence_before(drained + MAX_UNACKNOWLEDGED_BYTES, end) ||
+	    !stream_is_jammed(skb, side, stream))
+		return ACTION_NONE;
+	if ((side->packet.tcp_bits & TCP_BIT_PSH) && sequence_before(drained, end - 1)) {
+		side->packet.payload_bytes--;
+		end--;
+	}
+	stream->drained = sequence_before(drained, end) ? end : drained;
+	refusal->is_draining = true;
+	side->packet.tcp_bits &= (__u8)~TCP_BIT_FIN;
+	return reply_http(skb, &side->packet, reader, refusal, false) ? ACTION_SEND_BACK
+								      : ACTION_DROP;
+}
+
+// For a segment without data, of a stream that is draining: it would be out of the server's window.
+// Also for one that is about to, since a server takes no news of the client's window from a segment
+// with a lower number than the one that shut it.
+VERIFIED_ONCE enum action stream_pass_drained(struct __sk_buff *skb, const struct side *side,
+					      const struct stream *stream)
+{
+	if (!side || !stream ||
+	    side->packet.sequence - stream_drained(stream) >= MAX_UNACKNOWLEDGED_BYTES)
+		return ACTION_PASS;
+	if (side->packet.payload_bytes || (side->packet.tcp_bits & TCP_BIT_FIN))
+		return ACTION_SWALLOW;
+	return segment_renumber(skb, &side->packet, offsetof(struct tcphdr, seq),
+				stream->refusal.cutoff)
+		       ? ACTION_PASS
+		       : ACTION_DROP;
+}
+
 // For a client's segment of a stream that has a refusal.
 VERIFIED_ONCE enum action stream_carry_out_refusal(struct __sk_buff *skb, struct side *side,
 						   struct stream *stream, struct reader *reader)
@@ -144,5 +211,13 @@ VERIFIED_ONCE enum action stream_carry_out_refusal(struct __sk_buff *skb, struct
 	    side->packet.acknowledgement - stream->server_next < MAX_DATAGRAM_BYTES &&
 	    !segment_has_earlier_requests(stream, side, reader))
 		return stream_make_refusal(skb, side, stream, reader);
-	return stream_pass_before(skb, side, reader, stream->refusal.cutoff);
+	if (!side->packet.payload_bytes)
+		return stream->refusal.is_draining || stream_is_jammed(skb, side, stream)
+			       ? stream_pass_drained(skb, side, stream)
+			       : ACTION_PASS;
+
+	enum action action = stream_drain(skb, side, stream, reader);
+
+	return action == ACTION_NONE ? stream_pass_before(skb, side, reader, stream->refusal.cutoff)
+				     : action;
 }

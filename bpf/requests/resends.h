@@ -4,7 +4,8 @@
 // body may differ, since nothing was made of them.
 #pragma once
 
-#include "requests/streams.h"
+#include "requests/copies.h"
+#include "requests/dns_tcp.h"
 #include "requests/sums.h"
 
 // The most that a trimmed segment keeps: the kernel will not make a longer one linear.
@@ -28,10 +29,10 @@ static __always_inline __u32 piece_digest(struct __sk_buff *skb, struct reader *
 		       32);
 }
 
-// Frees those that the server has. Returns the index of a free one, or STREAM_PIECES.
+// Frees those that the server has. Returns a bit for each that is free.
 VERIFIED_ONCE __u32 pieces_retire(struct stream *stream)
 {
-	__u32 free = STREAM_PIECES;
+	__u32 free = 0;
 
 	if (stream && !sequence_before(stream->confirmed,
 				       stream->unrecorded.start + stream->unrecorded.bytes))
@@ -42,7 +43,7 @@ VERIFIED_ONCE __u32 pieces_retire(struct stream *stream)
 		if (piece->bytes && sequence_before(stream->confirmed, piece->start + piece->bytes))
 			continue;
 		piece->bytes = 0;
-		free = (__u32)opaque(i);
+		free = (__u32)opaque(free | 1U << i);
 	}
 	return free;
 }
@@ -96,55 +97,65 @@ VERIFIED_ONCE __u32 pieces_align_end(const struct stream *stream, const struct r
 	return reader ? reader->end : 0;
 }
 
-// A fast sender can be many segments ahead of the server's socket. Heads that find no piece cannot
-// be sent again at all. The lines of chunks can, and a request that is then hidden among them ends
-// the connection at its answer.
-static __always_inline void pieces_note_unrecorded(struct stream *stream, __u32 start)
+// Where the first wire segment that is left to record has been read from.
+static __always_inline __u32 reader_wire_start(const struct reader *reader)
 {
-	__u32 end = message_has_partial_head(&stream->request) ? stream->request.next
-							       : stream->head_end;
-
-	if (end - start - 1 >= MAX_PACKET_BYTES)
-		return;
-	if (!stream->unrecorded.bytes)
-		stream->unrecorded.start = start;
-	stream->unrecorded.bytes = end - stream->unrecorded.start;
+	return reader->start + lowest_bit(reader->framed_wires) * reader->wire_bytes;
 }
 
-// Adds one for the first wire segment that has been read. Returns false if none was free.
-VERIFIED_ONCE int pieces_add_one(struct __sk_buff *skb, struct stream *stream,
-				 struct reader *reader)
+// A fast sender can be many segments ahead of the server's socket. Heads that find no piece are
+// copied, and failing that cannot be sent again at all. The lines of chunks can, and a request that
+// is then hidden among them ends the connection at its answer.
+static __always_inline int pieces_overflow(struct __sk_buff *skb, const struct side *side,
+					   struct stream *stream, const struct reader *reader)
 {
-	__u64 index = pieces_retire(stream);
-
-	if (!stream || !reader)
-		return false;
-
-	__u32 wire = lowest_bit(reader->framed_wires);
-	__u32 start = reader->start + wire * reader->wire_bytes, end = start + reader->wire_bytes;
+	__u32 start = reader_wire_start(reader), end = reader->framing_end;
 
 	if (sequence_before(start, reader->framing_start))
 		start = reader->framing_start;
-	barrier_var(index);
-	if (index >= STREAM_PIECES) {
-		pieces_note_unrecorded(stream, start);
-		return false;
+	if (stream->request.flags & MESSAGE_IN_BODY) {
+		if (stream->head_end - start - 1 >= MAX_PACKET_BYTES + MAX_EARLY_BYTES)
+			return 0;
+		end = start + (__u32)least_of(end - start, stream->head_end - start);
 	}
+	if (!side_is_dns(side) && copies_keep(skb, side, stream, start, end))
+		return 0;
+	if (!stream->unrecorded.bytes)
+		stream->unrecorded.start = start;
+	stream->unrecorded.bytes = end - stream->unrecorded.start;
+	return 0;
+}
 
-	struct piece *piece = &stream->pieces[index];
+// Makes it that of the first wire segment that is left to record.
+VERIFIED_ONCE int piece_fill(struct __sk_buff *skb, struct piece *piece, struct reader *reader)
+{
+	if (!piece || !reader)
+		return 0;
 
+	__u32 start = reader_wire_start(reader), end = start + reader->wire_bytes;
+
+	if (sequence_before(start, reader->framing_start))
+		start = reader->framing_start;
 	reader->framed_wires &= reader->framed_wires - 1;
 	piece->start = start;
 	piece->bytes = (reader->framed_wires ? end : reader->framing_end) - start;
 	piece->digest = piece_digest(skb, reader, piece);
-	return true;
+	return 0;
 }
 
 // For a segment that has been read.
-VERIFIED_ONCE int pieces_add(struct __sk_buff *skb, struct stream *stream, struct reader *reader)
+VERIFIED_ONCE int pieces_add(struct __sk_buff *skb, const struct side *side, struct stream *stream,
+			     struct reader *reader)
 {
-	for (int i = 0; reader && i <= STREAM_PIECES && READ_ONCE(reader->framed_wires); i++)
-		if (!pieces_add_one(skb, stream, reader))
-			break;
-	return 0;
+	if (!side || !stream || !reader)
+		return 0;
+
+	__u32 free = pieces_retire(stream);
+
+	if (unlikely(!free) && stream_confirm_by_socket(skb, side, stream))
+		free = pieces_retire(stream);
+	for (int i = 0; i < STREAM_PIECES && READ_ONCE(reader->framed_wires); i++)
+		if (opaque(free >> i) & 1)
+			piece_fill(skb, &stream->pieces[i], reader);
+	return unlikely(reader->framed_wires) ? pieces_overflow(skb, side, stream, reader) : 0;
 }

@@ -2,11 +2,9 @@
 // ahead of a hole, is sent again, or comes next.
 #pragma once
 
+#include "requests/early.h"
 #include "requests/reassembly.h"
 #include "requests/refusals.h"
-
-// No client is so far behind the server, and few forgers come so near.
-#define MAX_UNACKNOWLEDGED_BYTES (64U << 20)
 
 // The server's segments may leave by an interface that weir is not on. Returns false if the segment
 // acknowledges bytes that were never sent.
@@ -55,15 +53,15 @@ static __always_inline bool stream_can_follow(const struct stream *stream,
 		!request->body_bytes);
 }
 
-// Whether the segment has new bytes, and there is no piece to record them in.
-static __always_inline bool stream_lacks_piece(struct stream *stream, const struct side *side,
-					       const struct reader *reader)
+// Whether the segment has new bytes, while earlier ones have found neither a piece nor a copy.
+static __always_inline bool stream_lacks_room(const struct stream *stream,
+					      const struct reader *reader)
 {
-	return side_is_doubted(side) && sequence_before(stream->request.next, reader->end) &&
-	       pieces_retire(stream) == STREAM_PIECES;
+	return unlikely(stream->unrecorded.bytes) &&
+	       sequence_before(stream->request.next, reader->end);
 }
 
-// For a stream whose server has bytes that were never read. If a client that is doubted may have
+// For a stream whose server has bytes that were never read. If a client that may lie may have
 // hidden a part of a head among them, the next blank line ends a request. One byte, as a stranger
 // gets through, hides nothing unless it lies within a head or a version.
 VERIFIED_ONCE int stream_skip_unread(const struct side *side, struct stream *stream)
@@ -78,7 +76,7 @@ VERIFIED_ONCE int stream_skip_unread(const struct side *side, struct stream *str
 			(is_junk && (__u8)request->token.first_eight == 'H');
 
 	stream_lose_requests(request, side, stream->confirmed);
-	if (!side_is_doubted(side))
+	if (!side_may_lie(side))
 		return 0;
 	if (may_hide) {
 		request->state = HTTP_LINE;
@@ -117,19 +115,25 @@ static __always_inline enum action stream_regain_step(struct __sk_buff *skb, str
 	if (!stream_catch_up(skb, side, stream) ||
 	    stream->server_next - side->packet.acknowledgement > MAX_UNACKNOWLEDGED_BYTES)
 		return side->is_passive ? ACTION_GO_ON : ACTION_DROP;
+	copies_retire(stream);
+	if (!side->is_passive && (stream->copy_state == COPIES_LOST ||
+				  (is_doubted && !copies_agree(skb, side, stream, reader))))
+		return stream_refuse_resend(skb, side, stream);
 	message_follow_body(request, stream->confirmed);
 	if (sequence_before(request->next, stream->confirmed))
 		stream_skip_unread(side, stream);
 	if (env_is_recording() && !stream_can_follow(stream, reader))
 		stream_lose_requests(request, side, reader->start);
 	if (!stream_can_follow(stream, reader)) {
-		if (side->is_passive || request->state == HTTP_LOST)
+		if (side->is_passive || request->state == HTTP_LOST ||
+		    early_keep(skb, side, stream, reader))
 			return ACTION_GO_ON;
 		count(COUNTER_OUT_OF_ORDER, side->packet.segments, 0);
 		return ACTION_DROP;
 	}
 	// A head waits for the server to catch up.
-	if (!(request->flags & MESSAGE_IN_BODY) && stream_lacks_piece(stream, side, reader))
+	if (!(request->flags & MESSAGE_IN_BODY) && stream_lacks_room(stream, reader) &&
+	    !pieces_retire(stream))
 		return ACTION_DROP;
 	if (is_doubted && !stream_align_resend(skb, side, stream, reader))
 		return ACTION_DROP;
@@ -156,9 +160,8 @@ VERIFIED_ONCE enum action stream_check_place(struct __sk_buff *skb, struct side 
 		return ACTION_DROP;
 	message_follow_body(request, stream->confirmed);
 
-	bool is_in_step = lag <= MAX_UNACKNOWLEDGED_BYTES &&
-			  !stream_lacks_piece(stream, side, reader) &&
-			  stream_can_follow(stream, reader) &&
+	bool is_in_step = lag <= MAX_UNACKNOWLEDGED_BYTES && !stream->copy_state &&
+			  !stream_lacks_room(stream, reader) && stream_can_follow(stream, reader) &&
 			  !sequence_before(request->next, stream->confirmed) &&
 			  (!is_doubted || pieces_allow(skb, stream, reader, request->next));
 
@@ -201,6 +204,11 @@ static __always_inline enum action stream_note_edge(struct __sk_buff *skb, struc
 
 		if (!stream)
 			return ACTION_PASS;
+		if (unlikely(stream->refusal.is_draining) &&
+		    packet->sequence - stream->drained < MAX_EARLY_BYTES) {
+			stream_retire_requests(side, stream);
+			return stream_pass_drained(skb, side, stream);
+		}
 		// The stack may discard it, so a doubted stream is read on. An answer to a request
 		// that has been given up then ends the connection.
 		if (side_is_doubted(side) && (packet->sequence == stream->confirmed ||
@@ -217,6 +225,16 @@ static __always_inline enum action stream_note_edge(struct __sk_buff *skb, struc
 									       : ACTION_DROP;
 }
 
+// For a side of a first fragment, which is not read.
+VERIFIED_ONCE enum action stream_take_fragment(struct __sk_buff *skb, const struct side *side)
+{
+	if (!side || !side->protocol)
+		return ACTION_PASS;
+	if (side->from_initiator && side->completes_handshake)
+		stream_begin(side, side->first_sequence, side->first_server_sequence, true);
+	return reassembly_begin(skb, side);
+}
+
 // Gives the reader the segment, and makes any stream that it begins. Returns ACTION_NONE if it is
 // for its stream to decide.
 VERIFIED_ONCE enum action stream_open_segment(struct __sk_buff *skb, struct side *side,
@@ -228,12 +246,10 @@ VERIFIED_ONCE enum action stream_open_segment(struct __sk_buff *skb, struct side
 	const struct packet *packet = &side->packet;
 
 	reader_set_segment(reader, packet->sequence, packet->payload_bytes, payload_offset(packet));
-	if (unlikely(packet->tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST)) && !packet_is_fragment(packet))
+	if (unlikely(packet->tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST)))
 		return stream_note_edge(skb, side, reader);
 	if (side->completes_handshake)
 		stream_begin(side, side->first_sequence, side->first_server_sequence, true);
-	if (unlikely(packet_is_fragment(packet)))
-		return reassembly_begin(skb, side);
 	// The stack ignores one without an acknowledgement, and takes urgent data out of the
 	// stream.
 	if (unlikely((packet->tcp_bits & (TCP_BIT_ACK | TCP_BIT_URG)) != TCP_BIT_ACK))

@@ -169,6 +169,18 @@ static __always_inline void stream_confirm(struct stream *stream, __u32 acknowle
 	stream->is_unacknowledged = false;
 }
 
+// Returns false if no socket here tells.
+VERIFIED_ONCE int stream_confirm_by_socket(struct __sk_buff *skb, const struct side *side,
+					   struct stream *stream)
+{
+	struct socket_progress progress = { 0 };
+
+	if (!stream || !stream_ask_socket(skb, side, &progress))
+		return false;
+	stream_confirm(stream, progress.confirmed);
+	return true;
+}
+
 // A long body is passed over in steps. `progress` is how far it is known to have come.
 static __always_inline void message_follow_body(struct message *message, __u32 progress)
 {

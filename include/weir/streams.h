@@ -4,7 +4,7 @@
 #include "weir/requests.h"
 
 enum { TOKEN_TEXT_BYTES = 64, STREAM_PIECES = 8, MAX_OUTSTANDING = 64, HEAD_SLOTS = 8192 };
-enum { REASSEMBLY_SLOTS = 32 };
+enum { REASSEMBLY_SLOTS = 32, COPY_PAGE_BYTES = 1024, COPY_WAYS = 8, COPY_SETS = 1024 };
 
 // The text that is being read, as far as it has come. Of a long one, only so many bytes are kept,
 // and the last.
@@ -44,6 +44,28 @@ struct piece {
 	__u32 digest;
 };
 
+// What is kept of one range of a stream's sequence numbers.
+struct copy_page {
+	__u64 stream_key; // or 0
+	__u32 start;
+	__u32 end; // of the last byte that it has
+	__u32 client_hash;
+	__u32 kept_s;
+	__u16 salt; // its stream's
+	__u8 unused[6];
+	__u64 present[COPY_PAGE_BYTES / 64]; // a bit for each byte
+};
+
+// The texts come first, since the verifier bounds an offset and a length each on its own.
+struct copy_set {
+	__u64 text[COPY_WAYS][COPY_PAGE_BYTES / sizeof(__u64)];
+	struct copy_page pages[COPY_WAYS];
+	__u64 lock;
+};
+
+// A stream's are lost if another has taken one of its pages.
+enum copy_state { COPIES_NONE, COPIES_KEPT, COPIES_LOST };
+
 enum refusal_stage { REFUSAL_NONE, REFUSAL_DUE, REFUSAL_MADE };
 
 struct stream_refusal {
@@ -54,7 +76,8 @@ struct stream_refusal {
 	__u8 kind;
 	__u8 stage;
 	bool omits_body;
-	__u8 unused[3];
+	bool is_draining; // weir has acknowledged bytes past the cutoff, while it was due
+	__u8 unused[2];
 };
 
 struct stream {
@@ -62,7 +85,8 @@ struct stream {
 	struct message request;
 	struct message answer;
 	struct client_address proxied; // by a PROXY header
-	// A bit for each request that is outstanding, by its number.
+	// A bit for each of the last MAX_OUTSTANDING requests, by its number. Any earlier one that
+	// is outstanding had none set.
 	__u64 bodiless;	  // HEAD
 	__u64 tunnelling; // CONNECT
 	__u64 placed;	  // it is in the counts of `concurrent` limits
@@ -75,8 +99,11 @@ struct stream {
 	__u32 server_next;
 	__u32 read_s; // when a piece was last added
 	struct piece pieces[STREAM_PIECES];
-	struct piece unrecorded; // bytes of heads for which no piece was free
-	__u32 head_end;		 // of the last that was read
+	struct piece unrecorded; // bytes of heads that have neither a piece nor a copy
+	union {
+		__u32 head_end; // of the last that was read
+		__u32 drained;	// what a refusal that is draining has acknowledged
+	};
 	struct stream_refusal refusal;
 	bool has_missed_answers;
 	bool sees_server;
@@ -85,9 +112,13 @@ struct stream {
 	bool is_unacknowledged;	 // it began with its handshake, and the server has none of it yet
 	bool may_hide_client;	 // it may have begun with a PROXY header that went unseen
 	bool has_unasked_answer;
-	__u8 unused[5];
+	__u8 copy_state;
+	__u32 copies_end;
 	// Of DNS.
 	bool has_transfer;
 	__u8 surplus_answers;
-	__u16 active_s; // when it last had a query admitted, or data from the server
+	union {
+		__u16 active_s;	 // when it last had a query admitted, or data from the server
+		__u16 copy_salt; // of HTTP; tells its pages from earlier ones at the same numbers
+	};
 };

@@ -40,6 +40,7 @@ enum map_scope {
 	MAP(STREAMS, streams, SHARED, 6, \
 	    IF(uses->has_requests, MAX(plan->bucket_sets, HEAD_SLOTS))) \
 	MAP(HEADS, heads, SHARED, 6, IF(uses->has_requests, HEAD_SLOTS)) \
+	MAP(COPIES, copies, SHARED, 7, IF(uses->has_streams, COPY_SETS)) \
 	MAP(REASSEMBLIES, reassemblies, PRIVATE, 0, IF(uses->has_streams, REASSEMBLY_SLOTS)) \
 	/* Limits */ \
 	MAP(BUCKETS, buckets, SHARED, 3, ENTRIES(plan->bucket_sets)) \

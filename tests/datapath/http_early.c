@@ -1,0 +1,306 @@
+// Segments that come ahead of a hole, and clients that are far ahead of their server.
+#include <sys/param.h>
+
+#include "../support/random.h"
+#include "../support/text_builder.h"
+#include "http_ends.h"
+#include "weir/streams.h"
+
+enum { PORT = 80 };
+
+#define RULES \
+	"proxies: [198.18.9.1]\n" \
+	"services: {s: {match: tcp/80, protocol: http, routes: {a: {path: /a}, " \
+	"user: {path: /user, limits: {l: {per: cookie id, rate: 1 request/h}}}, " \
+	"shut: {path: /shut, limits: {l: {rate: 1 request/d}}}}}}"
+#define SHUT GET("/shut")
+#define CHUNKED "POST /a HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+#define OK_ANSWER_HEAD "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n"
+#define NO_CONTENT "HTTP/1.1 204 No Content\r\n\r\n"
+
+static struct http_ends connect_newcomer(void)
+{
+	static uint32_t count;
+
+	count++;
+	return http_connect(stranger(count % FAMILY_COUNT, count), PORT);
+}
+
+static void load_early_rules(void)
+{
+	load_http_rules(RULES);
+	cr_assert(http_status(client(FAMILY_V4, 1, 1), PORT, SHUT) == ADMITTED);
+}
+
+static struct fate send_at(const struct http_ends *ends, size_t offset, const char *text)
+{
+	return client_segment(ends, (int64_t)offset, text, strlen(text), TCP_BIT_ACK);
+}
+
+static struct fate push_at(const struct http_ends *ends, size_t offset, const char *text)
+{
+	return client_segment(ends, (int64_t)offset, text, strlen(text), TCP_BIT_ACK | TCP_BIT_PSH);
+}
+
+// Sends all but the first segment, which must pass, and then that one.
+static struct fate send_first_last(struct http_ends *ends, const char *text)
+{
+	size_t bytes = strlen(text);
+
+	for (size_t at = (bytes - 1) / SEGMENT_BYTES * SEGMENT_BYTES; at; at -= SEGMENT_BYTES)
+		cr_assert(client_segment(ends, (int64_t)at, text + at,
+					 MIN(SEGMENT_BYTES, bytes - at), TCP_BIT_ACK)
+					  .status == ADMITTED,
+			  "At byte %zu.", at);
+
+	struct fate fate = client_segment(ends, 0, text, SEGMENT_BYTES, TCP_BIT_ACK);
+
+	if (fate.status == ADMITTED)
+		ends->client_next += (uint32_t)bytes;
+	return fate;
+}
+
+static void expect_heads_decided_at_the_hole(void)
+{
+	AUTO_FREE char *head =
+		format_text("GET /user HTTP/1.1\r\nCookie: a=%06000d; id=7\r\n\r\n", 0);
+	struct http_ends ends = connect_newcomer();
+
+	expect_number(send_first_last(&ends, head).status, ADMITTED);
+	expect_number(requests_admitted("s.user"), 1);
+	expect_number(server_says(&ends, OK_ANSWER).status, ADMITTED);
+	ends = connect_newcomer();
+	expect_number(send_first_last(&ends, head).status, STATUS_TOO_MANY);
+}
+
+static void expect_chunks_followed(void)
+{
+	struct http_ends ends = connect_newcomer();
+	AUTO_TEXT text = { 0 };
+
+	text_add(&text, CHUNKED);
+	while (text.bytes < 300000) {
+		unsigned bytes = random_between(1, random_one_in(20) ? 5000 : 100);
+
+		text_add(&text, "%x\r\n%0*d\r\n", bytes, (int)bytes, 0);
+	}
+	text_add(&text, "0\r\n\r\n");
+	ends.client_next = -100000U;
+	ends = http_shake_hands(ends);
+	expect_number(send_first_last(&ends, text.data).status, ADMITTED);
+	server_says(&ends, OK_ANSWER);
+	expect_number(http_exchange(&ends, GET("/a")), ADMITTED);
+	expect_number(client_says(&ends, SHUT).status, STATUS_TOO_MANY);
+}
+
+static void expect_copies_kept_by_a_reload(void)
+{
+	struct http_ends ends = connect_newcomer();
+
+	expect_number(send_at(&ends, 20, "\r\n").status, ADMITTED);
+	reload_http_rules(RULES);
+	expect_number(send_at(&ends, 0, "GET /shut HTTP/1.1\r\n").status, STATUS_TOO_MANY);
+}
+
+Test(http_early, segments_pass_and_are_read_when_the_hole_fills)
+{
+	load_early_rules();
+	expect_heads_decided_at_the_hole();
+	expect_chunks_followed();
+	expect_number(counted_packets(COUNTER_OUT_OF_ORDER), 0);
+	expect_copies_kept_by_a_reload();
+}
+
+static void expect_versions_held_back(void)
+{
+	struct http_ends ends = connect_newcomer();
+
+	for (int padding = 1010; padding < 1030; padding++) {
+		for (int bytes = 1; bytes <= 8; bytes++) {
+			AUTO_FREE char *text =
+				format_text("%0*d%.*s", padding, 0, bytes, "HTTP/1.1");
+
+			expect_number(send_at(&ends, 9, text).passed_bytes, 0, "For %s", text);
+		}
+	}
+	expect_number(send_at(&ends, 9, "HTTPS HH HTT.").status, ADMITTED);
+}
+
+static void expect_no_swapping(void)
+{
+	static const char line[] = "POST /a HTTP/1.1\r\n";
+	struct http_ends ends = connect_newcomer();
+	size_t at = strlen(line);
+
+	expect_number(send_at(&ends, at, "Content-Length: 99\r\n\r\n").status, ADMITTED);
+	expect_number(send_at(&ends, at + 16, "00").passed_bytes, 0);
+	expect_number(send_at(&ends, 0, "POST /a HTTP/1.1\r\nContent-Length: 00").passed_bytes, 0);
+	expect_number(send_at(&ends, 0, line).status, ADMITTED);
+	expect_number(send_at(&ends, at + 16, "00").passed_bytes, 0, "After it has been read.");
+	expect_number(send_at(&ends, at + 16, "99").status, ADMITTED);
+}
+
+// Some servers take a line without a version for a request.
+static void expect_no_junk_behind_a_head(void)
+{
+	static const char line[] = "GET /a HTTP/1.1\r\n";
+	struct http_ends ends = connect_newcomer();
+
+	expect_number(send_at(&ends, strlen(line), "\r\nGET /shut\r\n").status, ADMITTED);
+	expect_number(send_at(&ends, 0, line).status, STATUS_MALFORMED);
+}
+
+static void expect_forgeries_dropped(void)
+{
+	struct http_ends ends = connect_newcomer();
+
+	expect_number(send_at(&ends, 2 << 20, "a").passed_bytes, 0);
+	ends.server_next -= 1 << 20;
+	expect_number(send_at(&ends, 9, "a").passed_bytes, 0);
+}
+
+// Its stream lacks bytes that the server has, which may be a request's first line.
+static void expect_relayed_clients_searched(void)
+{
+	struct http_ends ends = http_connect(client(FAMILY_V4, 9, 1), PORT);
+
+	client_says(&ends, "PROXY TCP4 100.64.0.2 198.19.0.1 1 80\r\n");
+	ends.client_next += 20;
+	server_acknowledges(&ends);
+	expect_number(client_says(&ends, "\r\n").status, STATUS_TOO_MANY);
+}
+
+Test(http_early, segments_hide_no_request)
+{
+	load_early_rules();
+	expect_versions_held_back();
+	expect_no_swapping();
+	expect_no_junk_behind_a_head();
+	expect_forgeries_dropped();
+	expect_relayed_clients_searched();
+}
+
+// Each of a stream's pages is in another set, so this takes one way of them all.
+static unsigned take_pages(const struct http_ends *ends)
+{
+	unsigned taken = 0;
+
+	for (unsigned page = 0; page < COPY_SETS; page++)
+		taken += send_at(ends, 1 + page * COPY_PAGE_BYTES, "a").status == ADMITTED;
+	return taken;
+}
+
+Test(http_early, pages_are_shared_out_and_taken_back)
+{
+	struct http_ends hoarders[COPY_WAYS];
+
+	load_early_rules();
+	for (unsigned i = 0; i < COPY_WAYS; i++) {
+		struct prefix source = client(FAMILY_V4, 2, (uint8_t)(1 + i / 2));
+
+		hoarders[i] = http_connect(source, PORT);
+		expect_number(take_pages(&hoarders[i]), COPY_SETS);
+		if (i == 1) {
+			struct http_ends third = http_connect(source, PORT);
+
+			expect_number(take_pages(&third), 0);
+		}
+	}
+
+	struct http_ends late = connect_newcomer(), later = connect_newcomer();
+
+	expect_number(take_pages(&late), 0);
+	expect_number(http_exchange(&late, GET("/a")), ADMITTED);
+	hoarders[COPY_WAYS - 1].client_next += COPY_SETS * COPY_PAGE_BYTES;
+	server_acknowledges(&hoarders[COPY_WAYS - 1]);
+	expect_number(take_pages(&late), COPY_SETS);
+
+	// The stack has bytes of the first that can no longer be read.
+	clock_advance(NS_PER_MINUTE);
+	expect_number(take_pages(&later), COPY_SETS);
+	cr_expect(send_at(&hoarders[0], 0, "G").bits & TCP_BIT_RST);
+	expect_number(send_at(&hoarders[1], 0, "G").status, ADMITTED);
+}
+
+// The server acknowledges nothing until it has all, and each segment is sent twice.
+static void expect_deep_pipelines_unpaced(void)
+{
+	enum { SEGMENTS = 20, EACH = 100 };
+	struct http_ends ends = connect_newcomer();
+	AUTO_TEXT requests = { 0 };
+	AUTO_TEXT answers = { 0 };
+
+	for (int i = 0; i < EACH; i++) {
+		text_add(&requests, GET("/a"));
+		text_add(&answers, NO_CONTENT);
+	}
+	for (size_t i = 0; i < 2 * (size_t)SEGMENTS; i++)
+		expect_number(send_at(&ends, i % SEGMENTS * requests.bytes, requests.data).status,
+			      ADMITTED);
+	expect_number(requests_admitted("s.a"), (uint64_t)SEGMENTS * EACH);
+	expect_number(send_at(&ends, (SEGMENTS - 1) * requests.bytes, SHUT).passed_bytes, 0);
+	ends.client_next += (uint32_t)(SEGMENTS * requests.bytes);
+	expect_number(client_says(&ends, "HEAD /a HTTP/1.1\r\n\r\n").status, ADMITTED);
+	expect_number(client_says(&ends, SHUT).status, DROPPED);
+	for (int i = 0; i < SEGMENTS; i++) {
+		server_segment(&ends, 0, answers.data, answers.bytes, TCP_BIT_ACK);
+		ends.server_next += (uint32_t)answers.bytes;
+		cr_expect(!client_acknowledges(&ends).is_answered);
+	}
+	server_says(&ends, OK_ANSWER_HEAD);
+	expect_number(client_acknowledges(&ends).status, STATUS_TOO_MANY);
+}
+
+static void expect_pipeline_paced(const char *request)
+{
+	struct http_ends ends = connect_newcomer();
+	AUTO_TEXT requests = { 0 };
+
+	client_says(&ends, "HEAD /a HTTP/1.1\r\n\r\n");
+	for (int i = 2; i < MAX_OUTSTANDING; i++)
+		client_says(&ends, GET("/a"));
+	text_add(&requests, "%s%s", request, request);
+	expect_number(client_says(&ends, requests.data).passed_bytes, strlen(request));
+	server_says(&ends, OK_ANSWER_HEAD);
+	expect_number(client_says(&ends, request).status, ADMITTED);
+}
+
+static void expect_jams_drained(void)
+{
+	static const char upload[] = "PUT /shut HTTP/1.1\r\nContent-Length: 9999999\r\n\r\n";
+	struct http_ends ends = connect_newcomer();
+
+	client_says(&ends, GET("/a"));
+	server_says(&ends, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\no");
+	cr_expect(!send_at(&ends, 0, upload).is_answered);
+
+	struct http_ends ahead = ends;
+
+	ahead.is_window_shut = true;
+	ahead.client_next += 5000000;
+	expect_number(client_acknowledges(&ahead).sequence, ends.client_next);
+
+	struct fate fate = send_at(&ahead, 0, "body");
+
+	cr_expect(fate.is_answered && fate.bits == TCP_BIT_ACK && !fate.answer[0]);
+	expect_number(fate.acknowledgement, ahead.client_next + 4);
+	ahead.client_next += 4;
+	expect_number(push_at(&ahead, 0, "more").acknowledgement, ahead.client_next + 3);
+	expect_number(push_at(&ahead, 3, "e").acknowledgement, ahead.client_next + 4);
+	expect_number(push_at(&ahead, 4, "last").acknowledgement, ahead.client_next + 7);
+	ahead.client_next += 8;
+	ahead.is_window_shut = false;
+	expect_number(client_acknowledges(&ahead).sequence, ends.client_next);
+	expect_number(server_says(&ends, "k").acknowledgement, ahead.client_next - 1);
+	ahead.server_next++;
+	expect_number(client_acknowledges(&ahead).status, STATUS_TOO_MANY);
+}
+
+Test(http_early, pipelines_run_ahead_of_their_answers)
+{
+	load_early_rules();
+	expect_deep_pipelines_unpaced();
+	expect_pipeline_paced(GET("/a"));
+	expect_pipeline_paced(CHUNKED "0\r\n\r\n");
+	expect_jams_drained();
+}
