@@ -196,7 +196,7 @@ static __always_inline void bans_note_refusal(const struct frame *frame, struct 
 	const struct packet *packet = &work->packet;
 
 	if (!limit || !limit_can_ban(limit, packet) ||
-	    (settings.has_dns && limit->ban.ignores_udp && packet->transport == TRANSPORT_UDP))
+	    (settings.has_dns && limit->ban.needs_tcp && packet->transport == TRANSPORT_UDP))
 		return;
 
 	struct record *record = offender_of(limit, offender_tag(limit, packet), &work->clock);

@@ -208,7 +208,7 @@ struct ban_plan {
 	__u32 proofs_needed; // completed handshakes; 0 for `unproven`
 	__u16 id;
 	__u8 reach;
-	bool ignores_udp; // it is of requests, and only those that TCP has proved count
+	bool needs_tcp; // it is of requests, and only those that TCP has proved count
 };
 
 // A bucket is one word: the time at which it will be full again. Each limit has a unit of time of

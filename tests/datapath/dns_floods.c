@@ -194,7 +194,14 @@ Test(dns_floods, newcomers_resolve_under_forged_sources)
 
 Test(dns_floods, forged_udp_leaves_room_for_tcp_under_any_key)
 {
-	static const char *const keys[] = { "name", "type", "destination", "[network, name]" };
+	static const char *const keys[] = {
+		"name",
+		"type",
+		"destination",
+		"[network, name]",
+		"name, except: {used1.example.com: 100 requests/s}",
+		"type, except: {A: 100 requests/s}",
+	};
 
 	for_each_case(key, keys) {
 		AUTO_FREE char *rules =

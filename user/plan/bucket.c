@@ -119,7 +119,6 @@ static void plan_key(const struct limit *limit, struct limit_plan *compiled)
 		unsigned v6_length = limit->prefix_length[FAMILY_V6];
 
 		compiled->key_parts = KEY_SOURCE | (v6_length > 64 ? KEY_SOURCE_LOW : 0);
-		compiled->key_parts |= limit->counts_queries ? KEY_TRANSPORT : 0;
 		compiled->exempt_traits |= TRAIT_FROM_PROXY;
 		compiled->source_low_mask = v6_length > 64 ? top_bits(v6_length - 64) : 0;
 		for (int family = 0; family < FAMILY_COUNT; family++)
@@ -127,6 +126,8 @@ static void plan_key(const struct limit *limit, struct limit_plan *compiled)
 	}
 	if (limit->per & PER_DESTINATION)
 		plan_destination(limit, compiled);
+	if (limit_counts_transports_apart(limit, limit->is_exception))
+		compiled->key_parts |= KEY_TRANSPORT;
 	if (limit->per & PER_PORT)
 		compiled->key_parts |= KEY_PORT;
 	if (limit->per & PER_SOURCE_PORT)

@@ -205,7 +205,7 @@ static void compile_ban(struct layout *layout, const struct limit *limit, const 
 		.proofs_needed = proofs_needed(limit),
 		.id = identity.id,
 		.reach = limit->ban.everywhere ? BAN_EVERYWHERE : BAN_IN_OWN_SERVICES,
-		.ignores_udp = limit->counts_queries && !limit->ban.unproven,
+		.needs_tcp = limit->counts_queries && !limit->ban.unproven,
 	};
 }
 
@@ -336,6 +336,7 @@ static uint32_t reference_to_variant(struct excepted *parent, const struct excep
 	registry_note(registry, name, tier);
 	if (hash_index_get(&parent->tiers, hash_text(0, tier), &reference))
 		return reference;
+	variant.is_exception = true;
 	variant.rate = *rate;
 	variant.burst = variant.queue_ns ? queue_burst(rate) : default_burst(rate);
 	compile_state(parent->layout, &variant, is_connlimit ? parent->path : tier,

@@ -101,7 +101,15 @@ struct limit {
 	bool dry_run;
 	bool counts_queries; // its requests are those of DNS
 	bool gives_way;	     // its dry run is rules_lift_shut_outs()'s
+	bool is_exception;   // a copy of a limit, with the rate of one of its exceptions
 };
+
+// So that forged UDP takes nothing from what TCP has proved. In other buckets, ranking sees to it.
+static inline bool limit_counts_transports_apart(const struct limit *limit, bool for_exception)
+{
+	return limit->counts_queries &&
+	       (for_exception || (limit->per & (PER_SOURCE | PER_NETWORK)));
+}
 
 struct limits {
 	struct limit *items;

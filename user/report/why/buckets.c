@@ -51,14 +51,14 @@ static const char *contest_note(const struct search *search, const char *path)
 				: "; contested, so the lightest go first";
 }
 
-static bool counts_transports_apart(const struct limit *limit)
+static bool counts_transports_apart(const struct limit *limit, const struct inquiry *inquiry)
 {
-	return limit->counts_queries && (limit->per & (PER_SOURCE | PER_NETWORK));
+	return limit_counts_transports_apart(limit, inquiry->status.is_excepted);
 }
 
 static const char *transport_note(const struct limit *limit, const struct inquiry *inquiry)
 {
-	if (!counts_transports_apart(limit))
+	if (!counts_transports_apart(limit, inquiry))
 		return "";
 	return inquiry->packet.transport == TRANSPORT_UDP ? ", over UDP" : ", over TCP";
 }
@@ -67,8 +67,8 @@ static const char *transport_note(const struct limit *limit, const struct inquir
 static bool has_other_buckets(const struct limit *limit, const char *option,
 			      const struct inquiry *inquiry)
 {
-	return (!option && (limit->per & PER_TEXT)) ||
-	       (counts_transports_apart(limit) && inquiry->packet.transport != TRANSPORT_UDP);
+	return (!option && (limit->per & PER_TEXT)) || (counts_transports_apart(limit, inquiry) &&
+							inquiry->packet.transport != TRANSPORT_UDP);
 }
 
 static void add_limit(const struct search *search, const struct service *service,
@@ -85,7 +85,7 @@ static void add_limit(const struct search *search, const struct service *service
 	bool is_spent = !option && !status->fits,
 	     is_concurrent = limit->algorithm == ALGORITHM_CONCURRENT;
 	struct finding finding = { service, limit->name, .is_of_requests = label.is_of_requests,
-				   .is_only_of_udp = counts_transports_apart(limit) &&
+				   .is_only_of_udp = counts_transports_apart(limit, inquiry) &&
 						     inquiry->packet.transport == TRANSPORT_UDP,
 				   .is_of_peer = limit->per & PER_DESTINATION };
 	char room[COUNT_TEXT_BYTES], size[COUNT_TEXT_BYTES], rate[COUNT_TEXT_BYTES];
@@ -136,7 +136,7 @@ static int add_buckets(const struct search *search, const struct service *servic
 		       struct counter_label label, struct error *error)
 {
 	add_limit(search, service, limit, inquiry, label);
-	if (!counts_transports_apart(limit))
+	if (!counts_transports_apart(limit, inquiry))
 		return 0;
 	inquiry->packet.transport = TRANSPORT_REQUEST;
 	if (inquire(search, service, true, inquiry, error))
