@@ -186,6 +186,8 @@ Test(snapshot, gives_rates_from_an_earlier_one)
 	after->live = &(struct live_status){ .confirm_within_s = -1 };
 	after->refused_sources = (struct source_reports){ sources, .count = ARRAY_LENGTH(sources) };
 	snapshot_service(after, "dns")->counts.of[MEASURE_PASSED] += 4000;
+	after->counts.of[MEASURE_PASSED_BYTES] += 5000;
+	after->counts.of[MEASURE_REFUSED_BYTES] += 3000000000;
 	// A count that has fallen has started again.
 	snapshot_service(after, "calls")->counts.of[MEASURE_PASSED] = 3;
 	snapshot_service(after, "calls")->position = SWITCH_OFF;
@@ -196,6 +198,7 @@ Test(snapshot, gives_rates_from_an_earlier_one)
 	expect_text_has(text, "SERVICE      PASSED/s  REFUSED/s  BREAKER     LATENCY  SHED\n"
 			      "dns             2,000          0  -                 -     -\n"
 			      "calls             1.5          0  switch off        -     -\n");
+	expect_text_has(text, "20.0 kbit/s passed, 12.0 Gbit/s refused");
 	expect_text_has(text, "198.18.0.1    dns.each         12\n\n");
 	expect_number(json_real_value(value_at_path(written, "services.dns.passed_per_second")),
 		      2000);

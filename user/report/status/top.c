@@ -304,6 +304,18 @@ static void write_sources(struct screen *screen, struct source_reports sources, 
 	write_table(screen, &table);
 }
 
+// The caller frees it.
+static char *describe_bandwidth(double bytes_per_second)
+{
+	static const char *const units[] = { "kbit/s", "Mbit/s", "Gbit/s" };
+	double amount = bytes_per_second * 8 / 1000;
+	size_t unit = 0;
+
+	for (; amount >= 1000 && unit + 1 < ARRAY_LENGTH(units); unit++)
+		amount /= 1000;
+	return format_text("%.1f %s", amount, units[unit]);
+}
+
 void top_write(const struct top_frame *frame, int columns, int lines, text_writer *write,
 	       void *context)
 {
@@ -314,10 +326,10 @@ void top_write(const struct top_frame *frame, int columns, int lines, text_write
 	AUTO_FREE struct rows requests = rows_of(frame, true);
 	struct key_reports keys = in_use_now(now->keys);
 	char bans[COUNT_TEXT_BYTES];
-	AUTO_FREE char *title = format_text(
-		"weir: %.1f Mbit/s passed, %.1f Mbit/s refused, %s banned",
-		all.per_second[MEASURE_PASSED_BYTES] * 8 / 1e6,
-		all.per_second[MEASURE_REFUSED_BYTES] * 8 / 1e6, count_format(now->bans, bans));
+	AUTO_FREE char *passed = describe_bandwidth(all.per_second[MEASURE_PASSED_BYTES]);
+	AUTO_FREE char *refused = describe_bandwidth(all.per_second[MEASURE_REFUSED_BYTES]);
+	AUTO_FREE char *title = format_text("weir: %s passed, %s refused, %s banned", passed,
+					    refused, count_format(now->bans, bans));
 
 	write_line(&screen, STYLE_HEADING, title);
 	write_warnings(&screen, now);
