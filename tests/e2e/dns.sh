@@ -79,6 +79,9 @@ test_status_says_when_tcp_leads_nowhere() {
 	prints '*Service dns sends refused clients to TCP, but nothing on this host listens*' weir status
 	start_name_server
 	await shows '*but it matches no TCP*' weir status
+	up server0 <<<'services: {dns: {match: udp/53, protocol: dns, refuse: drop,
+  limits: {total: {rate: 9 requests/s, refuse: truncate}}}}'
+	prints '*but it matches no TCP*' weir status
 }
 
 test_pipelined_queries_are_all_counted() {

@@ -98,16 +98,28 @@ static const char *fault_of_tcp(const struct service *service, struct host_ports
 		       : "it matches no TCP, so no limit holds there. Add tcp to its match";
 }
 
+// By its own rule, or by that of a route or a limit.
+static bool sends_clients_to_tcp(const struct service *service)
+{
+	for (const struct service *part = service; part <= service + service->route_count; part++) {
+		if (!part->refusal.action || part->refusal.action == REFUSE_TRUNCATE)
+			return true;
+		vector_for_each(limit, &part->limits)
+			if (limit->refusal.action == REFUSE_TRUNCATE)
+				return true;
+	}
+	return false;
+}
+
 static void add_dns_faults(struct live_status *live, struct arena *arena, const struct rules *rules)
 {
 	AUTO_FREE struct host_ports *ports = allocate_zeroed(1, sizeof(*ports));
 
 	ports->root = "";
 	vector_for_each(service, &rules->services) {
-		bool truncates =
-			service->protocol == APP_DNS && !service->parent &&
-			(!service->refusal.action || service->refusal.action == REFUSE_TRUNCATE);
-		const char *fault = truncates ? fault_of_tcp(service, ports) : NULL;
+		bool needs_tcp = service->protocol == APP_DNS && !service->parent &&
+				 sends_clients_to_tcp(service);
+		const char *fault = needs_tcp ? fault_of_tcp(service, ports) : NULL;
 
 		if (fault)
 			texts_add(

@@ -11,7 +11,6 @@ enum { MIN_TELLING_BYTES = sizeof("OPTIONS /") - 1 };
 enum {
 	DNS_LENGTH_BYTES = 2, // before each message over TCP
 	DNS_LEAST_QUERY_BYTES = sizeof(struct dns_header) + 1 + DNS_TYPE_AND_CLASS_BYTES,
-	DNS_CLASS_INTERNET = 1,
 	DNS_CLASS_CHAOS = 3,
 };
 
@@ -79,7 +78,7 @@ static bool has_dns_question(const uint8_t *data, size_t captured_bytes, size_t 
 
 	size_t class = number_at(data + end - sizeof(uint16_t));
 
-	return class == DNS_CLASS_INTERNET || class == DNS_CLASS_CHAOS;
+	return class == DNS_CLASS_IN || class == DNS_CLASS_CHAOS;
 }
 
 static void read_dns(struct payload *payload, const uint8_t *data, size_t captured_bytes,
