@@ -53,6 +53,7 @@ Test(wrong_rules, in_what_narrows_a_service)
 		{ "interfaces: [eth0]\n" SERVICE("match: any, interface: ^eth1"),
 		  "add it to 'interfaces'" },
 		{ SERVICE("match: any, cgroup: ^a"), "add 'direction: out'" },
+		{ SERVICE("match: any, replies: ^true"), "add 'from'" },
 		{ SERVICE("cgroup: ^/"), "holds every process" },
 		{ SERVICE("cgroup: ^/sys/fs/cgroup/a"), "leave out /sys/fs/cgroup/" },
 		{ SERVICE("cgroup: [a, ^a/../b]"), "is not a cgroup's path" },

@@ -175,9 +175,8 @@ static void box_add_origins(struct classifier *classifier, struct box *box,
 	}
 }
 
-// A service has a box for the matches that name ports, and one for its broad matches. One that
-// picks out senders on an interface, such as a container, also takes their replies over TCP and
-// UDP.
+// A service has a box for the matches that name ports, and one for its broad matches. With
+// `replies`, a third has the TCP and UDP that the second would spare.
 enum box_kind { BOX_OF_PORTS, BOX_BROAD, BOX_OF_REPLIES };
 
 static void add_box(struct classifier *classifier, const struct rules *rules, uint32_t index,
@@ -527,8 +526,7 @@ static int plan_port_tables(struct plan *plan, struct error *error)
 
 		add_box(&classifier, rules, i, BOX_OF_PORTS);
 		add_box(&classifier, rules, i, BOX_BROAD);
-		if (service->direction == DIRECTION_IN && service->interfaces.count &&
-		    service->from.count)
+		if (service->takes_replies)
 			add_box(&classifier, rules, i, BOX_OF_REPLIES);
 	}
 	for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
@@ -578,7 +576,8 @@ uint64_t plan_port_tables_digest(const struct rules *rules)
 	vector_for_each(service, &rules->services) {
 		vector_for_each(match, &service->matches) {
 			const uint32_t words[] = { match->first_target, match->last_target,
-						   match->broad, service->direction };
+						   match->broad, service->direction,
+						   service->takes_replies };
 
 			hash = hash_bytes(hash, words, sizeof(words));
 		}

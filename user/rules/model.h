@@ -227,6 +227,7 @@ struct service {
 	} from_ports;
 	struct texts interfaces;
 	struct texts cgroups; // paths, with no slash at either end
+	bool takes_replies;
 	enum direction direction;
 	struct limits limits;
 	struct refusal_rule refusal;

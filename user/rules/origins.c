@@ -164,6 +164,11 @@ int check_origins(struct reader *reader, const struct service *service)
 		return fail_at(reader->error, &node_get(service->node, "cgroup")->place,
 			       "only what is sent has a cgroup; add 'direction: out', or match the "
 			       "ports that the unit listens on");
+	if (service->takes_replies &&
+	    (service->direction == DIRECTION_OUT || !(service->from.count || service->from_files)))
+		return fail_at(reader->error, &node_get(service->node, "replies")->place,
+			       "this is for an inbound service that names its senders, such as a "
+			       "container; add 'from', or remove 'replies'");
 	vector_for_each(name, &service->interfaces)
 		if (rules->interfaces.count && !rules->fleet.node && !rules_attach_to(rules, *name))
 			return fail_at(reader->error, &node_get(service->node, "interface")->place,

@@ -62,6 +62,7 @@ const struct key service_keys[] = {
 	{ "from-port", read_from_ports, 0 },
 	{ "interface", read_service_interfaces, offsetof(struct service, interfaces) },
 	{ "cgroup", read_cgroups, offsetof(struct service, cgroups) },
+	{ "replies", read_boolean, offsetof(struct service, takes_replies) },
 	{ "direction", read_direction, offsetof(struct service, direction) },
 	{ "protocol", read_protocol, offsetof(struct service, protocol) },
 	{ "client-header", read_client_header, offsetof(struct service, client_header) },
