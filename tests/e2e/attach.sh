@@ -229,6 +229,10 @@ test_ingress_qdisc_is_no_obstacle_where_egress_is_only_watched() {
 	succeeds weir_using clsact up
 	succeeds weir_using clsact set web.total burst 6
 	expect_status interfaces.0.{attached=true,egress=false,refusal=}
+	nft "add table ip weir_test
+		add chain ip weir_test in { type nat hook prerouting priority -100; }
+		add rule ip weir_test in tcp dport 80 dnat to 198.19.1.2"
+	prints '*could not attach to tc egress on server0*' weir status
 	succeeds weir down
 	prints '*qdisc ingress*' tc qdisc show dev server0
 }

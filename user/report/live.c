@@ -133,11 +133,14 @@ static void add_dns_faults(struct live_status *live, struct arena *arena, const 
 }
 
 static struct texts warnings_in_force(struct snapshot *snapshot, const struct store *store,
-				      const struct rules *rules)
+				      const struct manifest *manifest, const struct rules *rules)
 {
 	CLEANUP(warnings_free) struct warnings warnings = { 0 };
 
 	warnings_on_this_host(rules, snapshot, &warnings);
+	vector_for_each(interface, &manifest->interfaces)
+		if (interface->skips_egress)
+			warnings_without_egress(interface->name, &warnings);
 	if (rules->cgroups.count && cgroup_follower_is_missing(store))
 		texts_add(
 			&warnings.arena, &warnings.sentences,
@@ -173,7 +176,7 @@ static int add_installation(struct snapshot *snapshot, const struct store *store
 	if (!kept_file_entries(store, rules, &(struct error){ 0 }))
 		add_lists(live, arena, &rules->list_files);
 	add_dns_faults(live, arena, rules);
-	live->warnings = warnings_in_force(snapshot, store, rules);
+	live->warnings = warnings_in_force(snapshot, store, manifest, rules);
 	add_asking(&live->agent, snapshot, rules);
 	return live_agent(store, manifest, &live->agent, error);
 }

@@ -148,7 +148,8 @@ static void warn_of_guests(const char *bridge, const struct service *service,
 			   struct warnings *warnings)
 {
 	if (service->direction == DIRECTION_IN && !service->parent && !service->interfaces.count &&
-	    !service->from.count && !service->to.count && !service->to_files)
+	    !service->from.count && !service->from_files && !service->to.count &&
+	    !service->to_files)
 		warn(warnings,
 		     format_text("Service %s has no 'interface', so it also takes what arrives on "
 				 "%s, such as containers' own calls. Name its interfaces.",
@@ -212,4 +213,17 @@ void warnings_report(const struct rules *rules, json_t *report)
 	warnings_on_this_host(rules, NULL, &warnings);
 	warnings_print(&warnings.sentences, stderr);
 	json_object_set_new(report, "warnings", warnings_to_json(&warnings.sentences));
+}
+
+void warnings_without_egress(const char *interface, struct warnings *warnings)
+{
+	struct nat_survey nat = netlink_survey_nat();
+
+	if (nat.rewrites_destinations[FAMILY_V4] || nat.rewrites_destinations[FAMILY_V6])
+		warn(warnings,
+		     format_text(
+			     "weir could not attach to tc egress on %s, so a port that DNAT "
+			     "publishes there gets no known clients or bans. Replace its "
+			     "ingress qdisc with clsact, or free priority 1, and run `weir up`.",
+			     interface));
 }
