@@ -19,6 +19,8 @@ ARRAY(forwarded_ends, struct forwarded_end, 0);
 struct {
 	__u32 silent_since_s;
 	__u32 keepalives_left;
+	__u32 first_index;	// the ends before it were asked in an earlier sweep
+	__u32 next_first_index; // where this one has run out of keep-alives, or 0
 } asking;
 
 // What is there may be another connection's.
@@ -79,12 +81,15 @@ VERIFIED_ONCE int forwarded_ask(struct __sk_buff *skb, __u32 index)
 		connection && !connection->has_socket ? forwarded_end_at(index) : NULL;
 
 	if (!end || end->path.tag != tag ||
-	    (!end->unanswered && end->heard_s > asking.silent_since_s))
+	    (!end->unanswered &&
+	     (end->heard_s > asking.silent_since_s || index < asking.first_index)))
 		return 0;
 	if (end->unanswered >= MAX_UNANSWERED_KEEPALIVES)
 		return connections_close(index, tag);
-	if (!asking.keepalives_left)
+	if (!asking.keepalives_left) {
+		asking.next_first_index = asking.next_first_index ?: index;
 		return 0;
+	}
 	asking.keepalives_left--;
 	end->unanswered++;
 	return_path_send(&end->path, skb, connection->remote.high, connection->remote.low,
@@ -112,6 +117,8 @@ static __always_inline __u32 forwarded_sweep(const struct frame *frame, __u32 fi
 	if (!first_set) {
 		asking.silent_since_s = now_s - (__u32)least_of(silence_s, now_s);
 		asking.keepalives_left = KEEPALIVES_PER_SWEEP;
+		asking.first_index = asking.next_first_index;
+		asking.next_first_index = 0;
 	}
 	return connections_sweep_with(frame, first_set, sweep_set_and_ask);
 }

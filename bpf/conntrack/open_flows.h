@@ -79,8 +79,18 @@ static __always_inline void confirm_forwarded(struct open_flow *flow, __u64 tag,
 		*flow = (struct open_flow){ (__u32)tag, word };
 }
 
+static __always_inline bool open_flow_is_vacant(const struct open_flow *flow,
+						const struct clock *clock)
+{
+	__u32 word = flow->confirmed_s;
+
+	return !word || (word & OPEN_FLOW_CLOSING) ||
+	       (__s32)(clock->coarse_s - (word & OPEN_FLOW_SECONDS)) > FORWARDED_IDLE_S;
+}
+
 // For a TCP segment that leaves with no socket to be found. A forger can draw a SYN-ACK, a bare ACK
-// or a reset, so those confirm nothing, and it chooses a reset's number.
+// or a reset, so those confirm nothing, and it chooses a reset's number. Its own data leaves too,
+// where weir is also on the interface behind, so data takes no other flow's slot.
 VERIFIED_ONCE int open_flows_note_departure(const struct packet *packet, const struct clock *clock)
 {
 	if (!settings.has_open_flows || !packet || !clock)
@@ -102,7 +112,8 @@ VERIFIED_ONCE int open_flows_note_departure(const struct packet *packet, const s
 		if (known == OPEN_FLOW_FORWARDED)
 			confirm_forwarded(flow, tag, true, clock);
 	} else if (!(known & OPEN_FLOW_CLOSING) &&
-		   (packet->payload_bytes || (bits & TCP_BIT_FIN))) {
+		   (packet->payload_bytes || (bits & TCP_BIT_FIN)) &&
+		   (flow->fingerprint == (__u32)tag || open_flow_is_vacant(flow, clock))) {
 		confirm_forwarded(flow, tag, bits & TCP_BIT_FIN, clock);
 	}
 	if (!(bits & TCP_BIT_RST))
