@@ -67,13 +67,15 @@ static __always_inline bool has_route_by_loopback(const struct packet *packet)
 	return high >> 56 < 0xfe;
 }
 
-// Whether a socket here would take a reply to the datagram.
-VERIFIED_ONCE int queue_finds_sender(struct __sk_buff *skb, const struct packet *packet)
+// Whether a socket here would take the datagram, or else a reply to it.
+VERIFIED_ONCE int queue_finds_socket(struct __sk_buff *skb, const struct packet *packet,
+				     bool of_receiver)
 {
 	if (!env_has_sockets() || !packet)
 		return true;
 
-	struct endpoint remote = endpoint_of(packet, false), local = endpoint_of(packet, true);
+	struct endpoint remote = endpoint_of(packet, of_receiver),
+			local = endpoint_of(packet, !of_receiver);
 	struct bpf_sock *socket =
 		sockets_find(skb, IPPROTO_UDP, packet->field[FIELD_FAMILY], &remote, &local);
 
@@ -92,7 +94,8 @@ static __always_inline bool queue_can_loop_back(struct __sk_buff *skb, const str
 	    !has_route_by_loopback(packet))
 		return false;
 	if (packet->transport == TRANSPORT_UDP)
-		return queue_finds_sender(skb, packet);
+		return queue_finds_socket(skb, packet, false) &&
+		       queue_finds_socket(skb, packet, true);
 	return packet->transport != TRANSPORT_TCP ||
 	       (socket_state_is_connection(sockets_ask_tc(skb, packet, DIRECTION_OUT)) &&
 		sockets_ask_tc(skb, packet, DIRECTION_IN) != SOCKET_STATE_NONE);

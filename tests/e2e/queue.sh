@@ -208,6 +208,17 @@ test_loopback_lets_by_udp_that_nat_has_changed() {
 	expect_status events.held=0 'events.unheld>0'
 }
 
+test_loopback_lets_by_udp_for_a_socket_that_is_bound_elsewhere() {
+	arrange in-4-lo
+	start server socat "UDP-RECVFROM:53,so-bindtodevice=server0,fork" EXEC:cat
+	await shows '*:53*' ss -Hlun
+	guard udp/53 'rate: 1 packet/s, queue: 10s'
+	start_agent
+	call ask 53 --count 3
+	expect_got answered=3
+	expect_status events.held=0 'events.unheld>0'
+}
+
 hold_four_of_five() {
 	arrange "$1"
 	listen 53 --log arrivals
