@@ -27,12 +27,17 @@ static __always_inline bool stream_is_deep(const struct stream *stream, const st
 	return unlikely(stream_outstanding(stream) >= MAX_OUTSTANDING) && !side_is_dns(side);
 }
 
-// Whether the next request would take the bit of one that needs it.
+// For a stream that is deep. Whether the next request would take the bit of one that needs it.
+static __always_inline bool stream_lacks_bit(const struct stream *stream)
+{
+	return (stream->bodiless | stream->tunnelling | stream->placed) &
+	       request_bit(stream->requests);
+}
+
 static __always_inline bool stream_is_full(const struct stream *stream, const struct side *side)
 {
 	return stream_is_deep(stream, side) && !stream_may_miscount(stream, side) &&
-	       ((stream->bodiless | stream->tunnelling | stream->placed) &
-		request_bit(stream->requests));
+	       stream_lacks_bit(stream);
 }
 
 // Readies the reader for the segment's new bytes.
@@ -155,7 +160,9 @@ VERIFIED_ONCE int stream_read_head(struct __sk_buff *skb, struct side *side, str
 
 	struct message *message = &reader->message;
 
-	reader->stops_at_end = stream_is_full(stream, side);
+	// The stack has the early segments already, so there it is too late to pace the client.
+	reader->stops_at_end =
+		stream_is_full(stream, side) && !copies_lie_ahead(stream, message->next);
 	if (message->state == HTTP_START &&
 	    (reader->stops_at_end ||
 	     (!sequence_before(message->next, reader->end) && likely(!stream->copy_state))))
@@ -176,7 +183,8 @@ VERIFIED_ONCE int stream_read_head(struct __sk_buff *skb, struct side *side, str
 	request_start(side, work);
 	if (likely(reading == READ_HEAD)) {
 		stream->head_end = message->next;
-		if (stream_is_deep(stream, side) && stream_may_miscount(stream, side))
+		if (stream_is_deep(stream, side) &&
+		    (stream_may_miscount(stream, side) || stream_lacks_bit(stream)))
 			stream_lose_answers(side, stream);
 		request_prepare(work, reader, READER_OF_HOOKS);
 		request_inherit_probe(side, work);
@@ -306,6 +314,8 @@ VERIFIED_ONCE enum action stream_admit_segment(struct __sk_buff *skb, struct sid
 	if (!side->packet.payload_bytes || sequence_before(reader->end, stream->request.next) ||
 	    (reader->end == stream->request.next && stream->request.state != HTTP_BODY))
 		return ACTION_PASS;
+	if (unlikely(stream->request.flags & MESSAGE_IS_UNSURE))
+		stream_note_version(skb, side, stream, reader);
 	stream_resume(skb, side, stream, reader);
 	return ACTION_NONE;
 }

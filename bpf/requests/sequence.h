@@ -61,6 +61,27 @@ static __always_inline bool stream_lacks_room(const struct stream *stream,
 	       sequence_before(stream->request.next, reader->end);
 }
 
+// For a segment that is about to be read, of a stream that is unsure.
+VERIFIED_ONCE int stream_note_version(struct __sk_buff *skb, const struct side *side,
+				      struct stream *stream, struct reader *reader)
+{
+	if (side && stream && side_is_doubted(side) && !side_is_dns(side) &&
+	    !stream->has_read_version)
+		stream->has_read_version = segment_may_have_version(skb, reader);
+	return 0;
+}
+
+// For bytes that are skipped within a head. If its version has been read, they may have its end: as
+// when a stream was crowded out, and the stack still has its early segments. Chance can bring that
+// about once, but a client that does it again is sending requests that cannot be counted.
+static __always_inline void stream_note_hidden_end(struct stream *stream)
+{
+	if (!stream->has_read_version || !stream->hidden_ends++)
+		return;
+	stream->copy_state = COPIES_LOST;
+	stream->copies_end = stream->confirmed + MAX_EARLY_BYTES;
+}
+
 // For a stream whose server has bytes that were never read. If a client that may lie may have
 // hidden a part of a head among them, the next blank line ends a request. One byte, as a stranger
 // gets through, hides nothing unless it lies within a head or a version.
@@ -71,10 +92,15 @@ VERIFIED_ONCE int stream_skip_unread(const struct side *side, struct stream *str
 
 	struct message *request = &stream->request;
 	bool is_junk = request->state == HTTP_JUNK;
-	bool may_hide = stream->confirmed - request->next > 1 ||
-			message_has_partial_head(request) ||
-			(is_junk && (__u8)request->token.first_eight == 'H');
+	bool is_in_head = message_has_partial_head(request) ||
+			  (is_junk && (__u8)request->token.first_eight == 'H');
+	bool may_hide = is_in_head || stream->confirmed - request->next > 1;
 
+	if (!side_is_dns(side)) {
+		if (is_in_head)
+			stream_note_hidden_end(stream);
+		stream->has_read_version = false;
+	}
 	stream_lose_requests(request, side, stream->confirmed);
 	if (!side_may_lie(side))
 		return 0;
@@ -116,12 +142,12 @@ static __always_inline enum action stream_regain_step(struct __sk_buff *skb, str
 	    stream->server_next - side->packet.acknowledgement > MAX_UNACKNOWLEDGED_BYTES)
 		return side->is_passive ? ACTION_GO_ON : ACTION_DROP;
 	copies_retire(stream);
-	if (!side->is_passive && (stream->copy_state == COPIES_LOST ||
-				  (is_doubted && !copies_agree(skb, side, stream, reader))))
-		return stream_refuse_resend(skb, side, stream);
 	message_follow_body(request, stream->confirmed);
 	if (sequence_before(request->next, stream->confirmed))
 		stream_skip_unread(side, stream);
+	if (!side->is_passive && (stream->copy_state == COPIES_LOST ||
+				  (is_doubted && !copies_agree(skb, side, stream, reader))))
+		return stream_refuse_resend(skb, side, stream);
 	if (env_is_recording() && !stream_can_follow(stream, reader))
 		stream_lose_requests(request, side, reader->start);
 	if (!stream_can_follow(stream, reader)) {

@@ -114,9 +114,16 @@ struct stream {
 	bool has_unasked_answer;
 	__u8 copy_state;
 	__u32 copies_end;
-	// Of DNS.
-	bool has_transfer;
-	__u8 surplus_answers;
+	union {
+		struct { // of DNS
+			bool has_transfer;
+			__u8 surplus_answers;
+		};
+		struct {		       // of HTTP
+			bool has_read_version; // or what may be one, since it last skipped bytes
+			__u8 hidden_ends;      // of heads, that those bytes may have had
+		};
+	};
 	union {
 		__u16 active_s;	 // when it last had a query admitted, or data from the server
 		__u16 copy_salt; // of HTTP; tells its pages from earlier ones at the same numbers

@@ -170,6 +170,29 @@ static void expect_relayed_clients_searched(void)
 	expect_number(client_says(&ends, "\r\n").status, STATUS_TOO_MANY);
 }
 
+// A connection without a stream, whose server has an early segment behind each of its holes.
+// Returns how many of those were filled.
+static unsigned fill_unknown_holes(const char *filling, unsigned holes)
+{
+	static uint32_t count = 1000;
+	struct http_ends ends = http_ends_of(stranger(FAMILY_V4, count++), PORT);
+	unsigned filled = 0;
+
+	server_acknowledges(&ends);
+	for (; filled < holes && client_says(&ends, filling).status == ADMITTED; filled++) {
+		ends.client_next += strlen("TTP/1.1\r\n\r\nGET /a ");
+		server_acknowledges(&ends);
+	}
+	return filled;
+}
+
+static void expect_no_gain_from_a_lost_stream(void)
+{
+	expect_number(fill_unknown_holes("H", 50), 2);
+	expect_number(fill_unknown_holes("HTTP/1.1\r\n", 50), 3);
+	expect_number(fill_unknown_holes("a part of an upload", 50), 50);
+}
+
 Test(http_early, segments_hide_no_request)
 {
 	load_early_rules();
@@ -178,6 +201,7 @@ Test(http_early, segments_hide_no_request)
 	expect_no_junk_behind_a_head();
 	expect_forgeries_dropped();
 	expect_relayed_clients_searched();
+	expect_no_gain_from_a_lost_stream();
 }
 
 // Each of a stream's pages is in another set, so this takes one way of them all.
@@ -265,6 +289,20 @@ static void expect_pipeline_paced(const char *request)
 	expect_number(client_says(&ends, request).status, ADMITTED);
 }
 
+static void expect_full_pipeline_read_on(void)
+{
+	static const char head[] = "PUT /a HTTP/1.1\r\nContent-Length: 4\r\n\r\nbo";
+	struct http_ends ends = connect_newcomer();
+
+	client_says(&ends, "HEAD /a HTTP/1.1\r\n\r\n");
+	for (int i = 2; i < MAX_OUTSTANDING; i++)
+		client_says(&ends, GET("/a"));
+	expect_number(send_at(&ends, strlen(head), "dyGET /a ").status, ADMITTED);
+	expect_number(client_says(&ends, head).status, ADMITTED);
+	ends.client_next += strlen("dyGET /a ");
+	expect_number(client_says(&ends, "HTTP/1.1\r\n\r\n").status, ADMITTED);
+}
+
 static void expect_jams_drained(void)
 {
 	static const char upload[] = "PUT /shut HTTP/1.1\r\nContent-Length: 9999999\r\n\r\n";
@@ -302,5 +340,6 @@ Test(http_early, pipelines_run_ahead_of_their_answers)
 	expect_deep_pipelines_unpaced();
 	expect_pipeline_paced(GET("/a"));
 	expect_pipeline_paced(CHUNKED "0\r\n\r\n");
+	expect_full_pipeline_read_on();
 	expect_jams_drained();
 }
