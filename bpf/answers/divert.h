@@ -1,9 +1,9 @@
 // Hands a refused connection to a fallback server on this host, with its addresses and ports as
 // they are: the refusal leaves a record, and tc gives the SYN to the fallback's listener.
 //
-// A packet can lose that listener on its way up, as it does under br_netfilter, or never have got
-// it. It must then reach no other: divert_guard() stands before this host's, and divert_confine()
-// keeps it from being routed to another host's.
+// A packet can lose that listener on its way up, as every SYN does on a host that has NAT rules, or
+// never have got it. It must then reach no other. divert_guard() stands before this host's, and
+// gives it the fallback's again, and divert_confine() keeps it from being routed to another host's.
 //
 // DNAT takes a packet from its listener too, and nothing says beforehand that it will. So a SYN is
 // rejected instead if its port has lately answered from behind this host, or if it comes again
@@ -34,7 +34,18 @@
 // One that has been silent for longer may have ended unseen.
 #define DIVERT_SURELY_OPEN_NS (3600 * NS_PER_SECOND)
 
+#define MAX_FALLBACK_LISTENERS 4096
+
 RECORD_TABLE(diversions);
+
+// By fallback_tag(). divert_guard() can take a socket only from a map, which the kernel rids of
+// those that close.
+struct {
+	__uint(type, BPF_MAP_TYPE_SOCKHASH);
+	__uint(max_entries, MAX_FALLBACK_LISTENERS);
+	__type(key, __u64);
+	__type(value, __u64);
+} fallback_listeners SEC(".maps");
 
 // Ended by an index of 0.
 const volatile struct bridge_port bridge_ports[MAX_INTERFACES];
@@ -121,14 +132,27 @@ static __always_inline __u64 flow_of_mirrored(const struct packet *packet)
 	return flow_of(&mirrored, DIRECTION_IN);
 }
 
-// Names the address and port at this host's end of a packet that travels in `direction`.
-static __always_inline __u64 local_port_tag(const struct packet *packet, enum direction direction)
+static __always_inline __u64 endpoint_tag(struct endpoint local)
 {
-	struct endpoint local = endpoint_of(packet, direction == DIRECTION_OUT);
-
 	return hash_mix(hash_mix(hash_mix(~settings.flow_salt ^ local.high) ^ local.low) ^
 			local.port) |
 	       1;
+}
+
+// Names the address and port at this host's end of a packet that travels in `direction`.
+static __always_inline __u64 local_port_tag(const struct packet *packet, enum direction direction)
+{
+	return endpoint_tag(endpoint_of(packet, direction == DIRECTION_OUT));
+}
+
+// Names the listener that an arrival is diverted to.
+static __always_inline __u64 fallback_tag(const struct packet *packet,
+					  const struct diversion *diversion)
+{
+	struct endpoint local = endpoint_of(packet, false);
+
+	local.port = diversion->port;
+	return endpoint_tag(local);
 }
 
 // For a SYN-ACK that this host forwards.
@@ -338,6 +362,17 @@ static __always_inline long divert_confine(struct __sk_buff *skb, const struct p
 	       bpf_skb_store_bytes(skb, header + offsetof(struct iphdr, ttl), &one, sizeof(one), 0);
 }
 
+// The map takes no listener of Multipath TCP.
+static __always_inline void divert_remember_listener(__u64 tag, struct bpf_sock *listener)
+{
+	struct bpf_sock *known = bpf_map_lookup_elem(&fallback_listeners, &tag);
+
+	if (known)
+		bpf_sk_release(known);
+	else
+		bpf_map_update_elem(&fallback_listeners, &tag, listener, BPF_NOEXIST);
+}
+
 enum steering { STEERING_NONE, STEERING_DIVERTED, STEERING_FAILED };
 
 VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const struct packet *packet,
@@ -363,11 +398,6 @@ VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const st
 	if (divert_was_lost(diversion, packet, state) || !divert_is_possible(skb) ||
 	    divert_confine(skb, packet))
 		return STEERING_FAILED;
-	// A listener cannot take ports that are in TIME-WAIT. Left alone, and kept from the service
-	// by divert_guard(), the SYN gets an old ACK; the client resets that, and sends its SYN
-	// again.
-	if (state == BPF_TCP_TIME_WAIT)
-		return STEERING_DIVERTED;
 
 	struct bpf_sock *listener = divert_find_listener(
 		skb, packet->field[FIELD_FAMILY], endpoint_of(packet, false), diversion->port);
@@ -375,11 +405,14 @@ VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const st
 	if (!listener)
 		return STEERING_FAILED;
 
-	// Before Linux 6.6 this refuses a listener with SO_REUSEPORT.
-	long failed = bpf_sk_assign(skb, listener, 0);
+	divert_remember_listener(fallback_tag(packet, diversion), listener);
+
+	// Ports that are in TIME-WAIT must meet that state first, and are left to divert_guard().
+	// Before Linux 6.6 the kernel refuses a listener with SO_REUSEPORT.
+	long failed = state != BPF_TCP_TIME_WAIT && bpf_sk_assign(skb, listener, 0);
 
 	bpf_sk_release(listener);
-	record->diversion.was_steered = !diversion->mirrored;
+	record->diversion.was_steered = !diversion->mirrored && state != BPF_TCP_TIME_WAIT;
 	return failed ? STEERING_FAILED : STEERING_DIVERTED;
 }
 
@@ -407,9 +440,22 @@ static __always_inline void packet_of_lookup(const struct bpf_sk_lookup *lookup,
 	field[FIELD_DESTINATION_LOW] = ADDRESS_HALF(lookup->local_ip6[2], lookup->local_ip6[3]);
 }
 
+static __always_inline int divert_restore_listener(struct bpf_sk_lookup *lookup, __u64 tag)
+{
+	struct bpf_sock *listener = bpf_map_lookup_elem(&fallback_listeners, &tag);
+
+	if (!listener)
+		return SK_DROP;
+
+	long failed = bpf_sk_assign(lookup, listener, 0);
+
+	bpf_sk_release(listener);
+	return failed ? SK_DROP : SK_PASS;
+}
+
 // The kernel looks for a listener only for a packet that has none. It answers SK_DROP as it does a
 // closed port.
-static __always_inline int divert_guard(const struct bpf_sk_lookup *lookup)
+static __always_inline int divert_guard(struct bpf_sk_lookup *lookup)
 {
 	if (lookup->protocol != IPPROTO_TCP)
 		return SK_PASS;
@@ -421,16 +467,21 @@ static __always_inline int divert_guard(const struct bpf_sk_lookup *lookup)
 
 	packet_of_lookup(lookup, &sought);
 
+	const struct record *record =
+		settings.has_diverts
+			? records_find(&diversions, flow_of(&sought, DIRECTION_IN), &clock)
+			: NULL;
+
+	if (record)
+		return divert_restore_listener(lookup, fallback_tag(&sought, &record->diversion));
+
 	// NAT may have changed the destination since tc saw the packet, a moment ago on this CPU.
 	bool is_the_same = arrived &&
 			   arrived->field[FIELD_SOURCE_PORT] == sought.field[FIELD_SOURCE_PORT] &&
 			   arrived->field[FIELD_SOURCE_HIGH] == sought.field[FIELD_SOURCE_HIGH] &&
 			   arrived->field[FIELD_SOURCE_LOW] == sought.field[FIELD_SOURCE_LOW];
 
-	return divert_knows(&sought, DIRECTION_IN, &clock) ||
-			       (is_the_same && divert_knows(arrived, DIRECTION_IN, &clock))
-		       ? SK_DROP
-		       : SK_PASS;
+	return is_the_same && divert_knows(arrived, DIRECTION_IN, &clock) ? SK_DROP : SK_PASS;
 }
 
 static __always_inline bool ends_connection(const struct packet *packet)

@@ -40,6 +40,21 @@ test_loopback_listener() {
 	prints "fallback $CLIENT *" fetch "$URL"
 }
 
+# The kernel then takes each SYN from the listener that tc gave it.
+variants test_a_host_with_nat_rules_for_others in-{4,6} in-4-tc in-6-lo out-{4,6}
+test_a_host_with_nat_rules_for_others() {
+	arrange "$1"
+	nft 'table inet weir_test { chain leaving { type nat hook postrouting priority srcnat;
+		ip saddr 198.19.1.0/24 masquerade; }; }'
+	start_fallback
+	divert_all
+	prints "fallback $CLIENT *" fetch "$URL"
+	succeeds fetch "$URL/large" --output copy
+	succeeds cmp large copy
+	sysctl -qw net.ipv4.tcp_syncookies=2
+	prints "fallback $CLIENT *" fetch "$URL"
+}
+
 test_one_listener_for_both_families() {
 	arrange in-4
 	start_fallback '[::]:8080 ipv6only=off'

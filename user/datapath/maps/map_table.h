@@ -84,6 +84,7 @@ enum map_scope {
 	MAP(GROWTH, growth, SHARED, 4, ENTRIES(uses->connection_sets)) \
 	/* Diversions and queues */ \
 	MAP(DIVERSIONS, diversions, SHARED, 3, IF(uses->has_diverts, RECORD_SETS)) \
+	MAP(FALLBACK_LISTENERS, fallback_listeners, PRIVATE, 0, AS_DECLARED) \
 	MAP(QUEUED_SYNS, queued_syns, SHARED, 3, IF(uses->has_queues, RECORD_SETS)) \
 	MAP(TICKETS, tickets, SHARED, 3, IF(uses->has_queues, 2 * TICKETS_EACH_WAY)) \
 	MAP(DELAY_TAP, delay_tap, SHARED, 3, ENTRIES(1)) \
