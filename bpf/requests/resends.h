@@ -143,11 +143,24 @@ VERIFIED_ONCE int piece_fill(struct __sk_buff *skb, struct piece *piece, struct 
 	return 0;
 }
 
-// For a segment that has been read.
+// A client that has lost an answer makes room for a selective acknowledgement in what it sends
+// again, which then ends within a piece. Only one that pipelines can have both outstanding.
+static __always_inline bool stream_is_pipelining(const struct stream *stream)
+{
+	__u32 outstanding = stream->requests - stream->answered;
+
+	return outstanding > 1 ||
+	       (outstanding && (stream->refusal.stage || message_is_in_head(&stream->request)));
+}
+
+// For a segment that has been read. Copies cost more than pieces, but fit a resend of any length.
 VERIFIED_ONCE int pieces_add(struct __sk_buff *skb, const struct side *side, struct stream *stream,
 			     struct reader *reader)
 {
 	if (!side || !stream || !reader)
+		return 0;
+	if (unlikely(stream_is_pipelining(stream)) && !side_is_dns(side) &&
+	    copies_keep(skb, side, stream, reader->framing_start, reader->framing_end))
 		return 0;
 
 	__u32 free = pieces_retire(stream);

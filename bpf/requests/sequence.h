@@ -39,6 +39,7 @@ stream_refuse_resend(struct __sk_buff *skb, const struct side *side, struct stre
 {
 	if (side->clock.coarse_s - stream->read_s < RESEND_PATIENCE_S)
 		return ACTION_DROP;
+	stream_retire_requests(side, stream);
 	return reject_tc(skb, &side->packet) ? ACTION_SEND_BACK : ACTION_DROP;
 }
 

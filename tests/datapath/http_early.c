@@ -303,6 +303,19 @@ static void expect_full_pipeline_read_on(void)
 	expect_number(client_says(&ends, "HTTP/1.1\r\n\r\n").status, ADMITTED);
 }
 
+// As a client does that has to make room for a selective acknowledgement.
+static void expect_shorter_resends_passed(void)
+{
+	static const char requests[] = GET("/a") GET("/a") GET("/a");
+	struct http_ends ends = connect_newcomer();
+	size_t shorter = strlen(requests) - 12;
+
+	expect_number(send_at(&ends, 0, requests).status, ADMITTED);
+	expect_number(client_segment(&ends, 0, requests, shorter, TCP_BIT_ACK).status, ADMITTED);
+	expect_number(send_at(&ends, shorter, requests + shorter).status, ADMITTED);
+	expect_number(send_at(&ends, 0, GET("/b")).passed_bytes, 0);
+}
+
 static void expect_jams_drained(void)
 {
 	static const char upload[] = "PUT /shut HTTP/1.1\r\nContent-Length: 9999999\r\n\r\n";
@@ -341,5 +354,6 @@ Test(http_early, pipelines_run_ahead_of_their_answers)
 	expect_pipeline_paced(GET("/a"));
 	expect_pipeline_paced(CHUNKED "0\r\n\r\n");
 	expect_full_pipeline_read_on();
+	expect_shorter_resends_passed();
 	expect_jams_drained();
 }
