@@ -43,7 +43,8 @@ uint32_t add_reason(struct plan *plan, const struct draft *draft, struct reason 
 						  ? reason.own_refusal
 						  : &draft->rule->refusal;
 	bool outbound = draft->rule->direction == DIRECTION_OUT;
-	enum refusal_kind usual = outbound ? REFUSE_REJECT : reason.inbound_default;
+	enum refusal_kind usual =
+		outbound && !reason.caps_bytes ? REFUSE_REJECT : reason.inbound_default;
 	enum refusal_kind action =
 		rule->action && rule->action != REFUSE_TRUNCATE && !reason.is_fixed ? rule->action
 										    : usual;

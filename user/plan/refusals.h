@@ -13,6 +13,7 @@ struct reason {
 	bool is_by_hand;
 	uint16_t status; // of a request, if it is not STATUS_UNAVAILABLE
 	bool is_fixed;	 // no rule changes what it is answered
+	bool caps_bytes; // which is to slow a sender, and not to give it errors
 };
 
 // Returns the counter, whose refusal the caller may add to.

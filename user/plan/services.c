@@ -61,8 +61,12 @@ static void add_to_group(struct plan *plan, struct draft *draft, const struct me
 {
 	const struct limit *limit = member->limit;
 	struct limit_plan compiled = member->compiled;
-	struct reason reason = { limit->name, member->path, &limit->refusal, REFUSE_DROP,
-				 .dry_run = member->dry_run };
+	struct reason reason = { limit->name,
+				 member->path,
+				 &limit->refusal,
+				 REFUSE_DROP,
+				 .dry_run = member->dry_run,
+				 .caps_bytes = compiled.counts_bytes };
 
 	reason.status = limit->algorithm == ALGORITHM_CONCURRENT ? 0 : STATUS_TOO_MANY;
 	compiled.refused_counter = add_reason(plan, draft, reason);
