@@ -38,7 +38,7 @@ expect_capped_and_broken() {
 
 	ON_CALLER=("${HELD[@]}")
 	call send 99 --bytes 1400 --count 20000
-	expect_status "services.$1.passed>1000" "services.$1.refused>1000"
+	expect_status "services.$1.passed>1000" "services.$1.refused>1000" events.answered=0
 	request 8080 500 12
 	await request_gets refused=1 8080 500 1
 	expect_status "services.$1-api.refused>0"
@@ -69,6 +69,7 @@ test_what_one_container_sends() {
 	follow_recipe 'What one container sends' "$CONTAINER=172.17.0.2"
 	make_container 3
 	FREE=("${IN_CONTAINER[@]}")
+	expect_status interfaces.1.mode=tc
 	expect_capped_and_broken crawler
 }
 
@@ -76,7 +77,7 @@ test_what_one_container_serves() {
 	arrange_container in-4
 	publish 80 8000
 	head -c 1000000 /dev/zero >page
-	start server "${IN_CONTAINER[@]}" socat -U TCP-LISTEN:8000,fork OPEN:page
+	start page "${IN_CONTAINER[@]}" socat -U TCP-LISTEN:8000,fork OPEN:page
 	follow_recipe 'What one container sends' "$CONTAINER=172.17.0.2"
 	await on_client socat -u "TCP:$SERVER:80" CREATE:copy
 	cmp page copy
@@ -125,7 +126,7 @@ test_nat64() {
 	follow_recipe NAT64 "$translator=64:ff9b::"
 	call ask 443 --tcp --count 30 --timeout-ms 20 --from "${translator}100.64.0.1"
 	expect_status 'services.web-v4.limits.each-client.refused>0' services.web.passed=0
-	succeeds weir ban "${translator}100.64.0.1/128"
+	succeeds weir ban "${translator}100.64.0.1"
 	call ask 443 --tcp --count 20 --timeout-ms 900 --from "${translator}100.64.0.2"
 	expect_got answered=20
 	call ask 443 --tcp --count 30 --timeout-ms 20 --from "$OTHER"

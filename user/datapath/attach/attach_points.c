@@ -8,6 +8,7 @@
 #include "datapath/attach/recover.h"
 #include "datapath/store/running.h"
 #include "datapath/store/tc_interfaces.h"
+#include "rules/origins.h"
 
 #define CHOSEN_WITH "chosen with --mode "
 
@@ -181,7 +182,8 @@ static bool names_the_same(const struct rules *rules, const struct manifest *pre
 }
 
 static void choose_terms(struct attach_point *point, const struct store *store,
-			 const struct attach_options *options, bool is_lenient)
+			 const struct rules *rules, const struct attach_options *options,
+			 bool is_lenient)
 {
 	unsigned index = point->interface.index;
 	bool is_held = hooks_hold(store, index);
@@ -193,6 +195,12 @@ static void choose_terms(struct attach_point *point, const struct store *store,
 	point->attachment.mode = mode_for(point, options);
 	if (index && !has_xdp)
 		attachment_avoid_taken_xdp(&point->attachment, index);
+	if (!is_held && !point->attachment.mode &&
+	    rules_interface_number(rules, point->interface.name) && device_is_bridge(index))
+		point->attachment = (struct attachment){
+			ATTACH_MODE_TC,
+			.why = "a bridge, where XDP would count merged packets as one"
+		};
 	if (!is_held && !point->attachment.mode && tc_interfaces_include(point->interface.name))
 		point->attachment =
 			(struct attachment){ ATTACH_MODE_TC, .why = "kept from before; `weir up "
@@ -282,7 +290,7 @@ int attach_points_find(struct attach_points *points, const struct store *store,
 			  (options->is_edit && previous && names_the_same(rules, previous));
 
 	vector_for_each(point, points)
-		choose_terms(point, store, options, is_lenient);
+		choose_terms(point, store, rules, options, is_lenient);
 	return check_stacks(points, store, options, error);
 }
 
