@@ -29,7 +29,8 @@
 	    "Sources that proved their address by answering one") \
 	ROW(COUNTER_HELD, KIND_EVENT, "held", "Packets held in a queue") \
 	ROW(COUNTER_UNHELD, KIND_EVENT, "unheld", \
-	    "Packets that a queue let through at once, with no agent to hold them") \
+	    "Packets that a queue let through at once, for want of an agent or a way to deliver " \
+	    "them") \
 	ROW(COUNTER_OVERFLOWED, KIND_EVENT, "overflowed", \
 	    "Packets that a queue admitted and then dropped, for want of memory") \
 	ROW(COUNTER_UNTRACKED, KIND_EVENT, "untracked", \

@@ -210,7 +210,7 @@ test_loopback_lets_by_udp_that_nat_has_changed() {
 
 test_loopback_lets_by_udp_for_a_socket_that_is_bound_elsewhere() {
 	arrange in-4-lo
-	start server socat "UDP-RECVFROM:53,so-bindtodevice=server0,fork" EXEC:cat
+	start echo socat "UDP-RECVFROM:53,so-bindtodevice=server0,fork" EXEC:cat
 	await shows '*:53*' ss -Hlun
 	guard udp/53 'rate: 1 packet/s, queue: 10s'
 	start_agent

@@ -91,7 +91,8 @@ static const char *fault_of_tcp(const struct service *service, struct host_ports
 	vector_for_each(match, &service->matches)
 		if (match->first_target >= PORT_COUNT &&
 		    !host_ports_have(ports, match->first_target % PORT_COUNT,
-				     match->last_target % PORT_COUNT, PORT_BOUND, monotonic_ns()))
+				     match->last_target % PORT_COUNT, PORT_BOUND, monotonic_ns()) &&
+		    !host_may_publish_ports())
 			return "nothing on this host listens there. Have the server take TCP";
 	return service_matches_transport(service, TRANSPORT_TCP)
 		       ? NULL

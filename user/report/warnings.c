@@ -20,6 +20,14 @@ struct host {
 	struct nat_survey nat;
 };
 
+static const struct nat_survey *nat_of(struct host *host)
+{
+	if (!host->is_surveyed)
+		host->nat = netlink_survey_nat();
+	host->is_surveyed = true;
+	return &host->nat;
+}
+
 static void warn(struct warnings *warnings, char *sentence)
 {
 	*arena_append(&warnings->arena, &warnings->sentences) =
@@ -74,11 +82,8 @@ static bool is_behind_nat(struct host *host, const struct texts *interfaces,
 	// The usual case, which spares a dump of every nftables rule.
 	if (has_own_address(host, interfaces, prefix))
 		return false;
-	if (!host->is_surveyed)
-		host->nat = netlink_survey_nat();
-	host->is_surveyed = true;
-	if (!(is_source ? host->nat.rewrites_sources
-			: host->nat.rewrites_destinations)[prefix->family] ||
+	if (!(is_source ? nat_of(host)->rewrites_sources
+			: nat_of(host)->rewrites_destinations)[prefix->family] ||
 	    !if_indextoname(interface_toward(prefix, &(struct prefix){ 0 }), behind))
 		return false;
 	vector_for_each(name, interfaces)
@@ -133,13 +138,16 @@ static void warn_of_cgroup(const struct service *service, const char *path,
 			     service->name, path));
 }
 
-// Returns null unless weir is on several interfaces, and a service singles out a bridge among them.
-static const char *bridge_of_guests(const struct rules *rules)
+// Returns null unless weir is on several interfaces, and one is a bridge that a service singles out
+// or that may be masqueraded.
+static const char *bridge_of_guests(struct host *host, const struct rules *rules)
 {
 	if (rules->interfaces.count < 2)
 		return NULL;
 	vector_for_each(name, &rules->interfaces)
-		if (rules_interface_number(rules, *name) && device_is_bridge(if_nametoindex(*name)))
+		if (device_is_bridge(if_nametoindex(*name)) &&
+		    (rules_interface_number(rules, *name) ||
+		     nat_of(host)->rewrites_sources[FAMILY_V4]))
 			return *name;
 	return NULL;
 }
@@ -168,7 +176,7 @@ void warnings_on_this_host(const struct rules *rules, const struct snapshot *cou
 			   struct warnings *warnings)
 {
 	struct host host = { 0 };
-	const char *bridge = bridge_of_guests(rules);
+	const char *bridge = bridge_of_guests(&host, rules);
 
 	warnings_of_rules(rules, warnings);
 	vector_for_each(service, &rules->services) {
@@ -215,11 +223,16 @@ void warnings_report(const struct rules *rules, json_t *report)
 	json_object_set_new(report, "warnings", warnings_to_json(&warnings.sentences));
 }
 
-void warnings_without_egress(const char *interface, struct warnings *warnings)
+bool host_may_publish_ports(void)
 {
 	struct nat_survey nat = netlink_survey_nat();
 
-	if (nat.rewrites_destinations[FAMILY_V4] || nat.rewrites_destinations[FAMILY_V6])
+	return nat.rewrites_destinations[FAMILY_V4] || nat.rewrites_destinations[FAMILY_V6];
+}
+
+void warnings_without_egress(const char *interface, struct warnings *warnings)
+{
+	if (host_may_publish_ports())
 		warn(warnings,
 		     format_text(
 			     "weir could not attach to tc egress on %s, so a port that DNAT "

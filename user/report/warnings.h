@@ -18,6 +18,8 @@ void warnings_of_rules(const struct rules *rules, struct warnings *warnings);
 // in it is not doubted.
 void warnings_on_this_host(const struct rules *rules, const struct snapshot *counted,
 			   struct warnings *warnings);
+// Whether it has DNAT rules.
+bool host_may_publish_ports(void);
 // For an interface on which weir does without the egress hook.
 void warnings_without_egress(const char *interface, struct warnings *warnings);
 void warnings_free(struct warnings *warnings);
