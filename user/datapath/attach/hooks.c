@@ -136,7 +136,10 @@ bool hook_is_live(const struct store *store, struct hook hook)
 
 	if (entry != ENTRY_NONE_OR_LINK)
 		return entry == ENTRY_FILTER_ELSEWHERE || clsact_is_live(hook);
-	return link_open(path, &link, &ignored) || (link.ifindex && link.ifindex == hook.ifindex);
+	// A link that cannot be opened is taken to work, if it is there at all.
+	if (link_open(path, &link, &ignored))
+		return access(path, F_OK) == 0;
+	return link.ifindex && link.ifindex == hook.ifindex;
 }
 
 // Whether its link is on another interface than the one that has its index here.
