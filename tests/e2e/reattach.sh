@@ -269,10 +269,11 @@ test_an_interface_that_comes_back_under_another_index() {
 
 test_an_interface_that_refuses_blocks_nothing_and_is_tried_again() {
 	two_link_rules | write_rules
-	succeeds weir up --allow-missing
-	succeeds weir up --allow-missing --confirm-within 1h
+	succeeds weir up --allow-missing --mode generic
+	succeeds weir up --allow-missing --mode generic --confirm-within 1h
 	join_hosts 1
-	# The kernel keeps XDP from an interface under one that has a program.
+	# The kernel keeps XDP from an interface under one that has a program. Without a chosen mode,
+	# weir would turn to tc.
 	ip link add bridge0 type bridge
 	ip link set server1 master bridge0
 	ip link set bridge0 xdp object "$TOOLS/bystander.bpf.o" section xdp
