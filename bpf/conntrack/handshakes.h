@@ -239,16 +239,25 @@ static __always_inline bool handshake_is_completed_by(const struct handshake *ha
 		       : env_is_recording();
 }
 
+// `places` has a bit for each of the service's enforced limits that awaits the proof.
+VERIFIED_ONCE int ct_prove_to_bans(const struct side *side, const struct service_plan *service,
+				   __u64 places)
+{
+	for (__u32 i = 0; side && service && i < MAX_PACKET_LIMITS; i++)
+		if (opaque(places) >> i & 1)
+			bans_note_handshake(limit_at(service->enforced.first + i), &side->packet,
+					    &side->clock);
+	return 0;
+}
+
 static __always_inline void ct_prove(const struct side *side, const struct service_plan *service,
 				     struct handshake *handshake)
 {
 	__u16 unproven_limits = handshake->unproven_limits;
 
 	handshake->unproven_limits = 0;
-	for (__u32 i = 0; settings.has_bans && i < MAX_PACKET_LIMITS; i++)
-		if (opaque(unproven_limits) >> i & 1)
-			bans_note_handshake(limit_at(service->enforced.first + i), &side->packet,
-					    &side->clock);
+	if (settings.has_bans && unproven_limits)
+		ct_prove_to_bans(side, service, unproven_limits);
 }
 
 enum beginning { BEGINNING_NONE, BEGINNING_BY_HANDSHAKE, BEGINNING_BY_ADOPTION };

@@ -54,9 +54,14 @@ ARRAY(shared_buckets, struct shared_bucket, LIMIT_ID_COUNT);
 ARRAY(agent, struct agent_state, 1);
 ARRAY(journal, struct journal, 1);
 
+// The verifier takes a slot of the stack to be overwritten only by a store of all eight bytes. With
+// a key of four, paths would stay apart for what the slot held before.
 static __always_inline void *array_at(void *map, __u32 index)
 {
-	return bpf_map_lookup_elem(map, &index);
+	__u64 key = index;
+
+	_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the index comes first");
+	return bpf_map_lookup_elem(map, &key);
 }
 
 static __always_inline const struct service_plan *service_at(__u64 index)

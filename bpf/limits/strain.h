@@ -310,10 +310,11 @@ static __always_inline int strain_police_group_frame(const struct frame *frame,
 	if (!(settings.proof_uses & PROOF_FOR_RESERVE) || !work || !group || !filter)
 		return 0;
 
+	const struct limit_plan *rows = limit_rows();
 	__u32 first = READ_ONCE(group->first);
 
-	for (__u32 i = 0; i < settings.largest_group && i < group->count; i++) {
-		const struct limit_plan *limit = limit_at(first + i);
+	for (__u32 i = 0; rows && i < settings.largest_group && i < group->count; i++) {
+		const struct limit_plan *limit = limit_in(rows, first + i);
 		int ticks = limit && limit_proof_use(limit) == PROOF_FOR_RESERVE
 				    ? IN_HOOK(frame, strain_refusal_ticks, work, limit)
 				    : 0;
