@@ -29,9 +29,16 @@ static __always_inline bool is_under_agent(const struct packet *packet)
 	       !(packet->traits & TRAIT_LATER_FRAGMENT);
 }
 
+// The direction is a constant but for a request on a stream. There the verifier must not learn it
+// from a test, or it would go through the limits once for each.
+static __always_inline bool is_inbound(enum direction direction)
+{
+	return (__builtin_constant_p(direction) ? direction : opaque(direction)) == DIRECTION_IN;
+}
+
 static __always_inline bool defends(const struct limit_group *group, enum direction direction)
 {
-	return direction == DIRECTION_IN && unlikely(group->has_budget) && settings.trust_sets;
+	return is_inbound(direction) && unlikely(group->has_budget) && settings.trust_sets;
 }
 
 static __always_inline void police_note_refusal(struct workspace *work, enum direction direction,
@@ -44,7 +51,7 @@ static __always_inline void police_note_refusal(struct workspace *work, enum dir
 	else
 		verdict->refused_counter = limit->refused_counter;
 	verdict->banning_limit = limit->banning_limit;
-	if (direction == DIRECTION_IN && unlikely(limit->contest) && settings.trust_sets &&
+	if (is_inbound(direction) && unlikely(limit->contest) && settings.trust_sets &&
 	    defend_note_refusal(work, limit) && !is_dry_run)
 		verdict->is_challenged = true;
 }
@@ -137,7 +144,7 @@ static __always_inline void police_limits(const struct frame *frame, struct work
 		if (refusing) {
 			group_note_refusal(work, refusing);
 			refusing = police_reconsider(frame, work, service, refusing,
-						     direction == DIRECTION_IN && !is_dry_run &&
+						     is_inbound(direction) && !is_dry_run &&
 							     !frame->is_of_request);
 		}
 	}
@@ -153,7 +160,7 @@ static __always_inline void police_limits(const struct frame *frame, struct work
 		return;
 	if (defends(group, direction))
 		defend_note_admission(frame, work, service, is_dry_run);
-	if (direction == DIRECTION_IN && !is_dry_run && settings.has_open_flows &&
+	if (is_inbound(direction) && !is_dry_run && settings.has_open_flows &&
 	    !frame->is_of_request && packet_opens_connection(&work->packet) &&
 	    (group->has_budget || (service->proof_uses & PROOF_FOR_RESERVE)))
 		open_flows_note_syn(&work->packet);
@@ -203,7 +210,7 @@ static __always_inline void police(const struct frame *frame, struct workspace *
 {
 	const struct verdict *verdict = &work->verdict;
 
-	if (direction == DIRECTION_IN && everywhere_police(work, service))
+	if (is_inbound(direction) && everywhere_police(work, service))
 		return;
 	if (manual_police(work, direction, service))
 		return;

@@ -32,7 +32,11 @@ static __always_inline void favours_note_check(const struct workspace *work,
 	    (!work->rank.is_contested && charge->used < limit->depth / 2))
 		return;
 
-	__u64 *place = limit->is_dry_run ? &queries_strained_until[1] : &queries_strained_until[0];
+	__u64 index = limit->is_dry_run;
+
+	barrier_var(index);
+
+	__u64 *place = &queries_strained_until[index & 1];
 	__u64 until = work->clock.ticks + FLOOD_AFTERMATH_S * settings.ticks_per_second;
 
 	if (*place < until)

@@ -19,7 +19,8 @@
 
 // Linux 6.1's verifier takes time exponential in the turns of a loop that has many branches. So
 // only a group's first four limits are applied inline, and the rest by calls.
-#define INLINED_PENDING_BYTES (4 * sizeof(struct pending))
+#define INLINED_LIMITS 4
+#define INLINED_PENDING_BYTES (INLINED_LIMITS * sizeof(struct pending))
 
 // The bytes that a group's pending charges take, in a form that tells the verifier that the rules
 // have no larger group. The loops count in those, which leaves the compiler nothing to keep in a
@@ -36,6 +37,14 @@ static __always_inline struct pending *pending_at(struct workspace *work, __u64 
 {
 	barrier_var(offset);
 	return (void *)work->pending + offset;
+}
+
+// To the verifier, each turn of a loop has another pointer to its limit, for which it goes through
+// all that follows the loop again. This one is the same for any place.
+static __always_inline const struct limit_plan *group_limit_at(const struct workspace *work,
+							       __u64 place)
+{
+	return limit_at(work->first_limit_index + place);
 }
 
 // `limit` is the one that applies. Returns whether the packet fits it.
@@ -57,6 +66,9 @@ static __always_inline bool group_check_limit(struct workspace *work,
 		favours_note_check(work, limit, charge);
 	if (!fits)
 		return false;
+	// Or clang makes a flag of each test, and the verifier follows every combination.
+	if (features & FEATURE_CONTEST)
+		barrier_var(charge->debt);
 	if ((features & FEATURE_CONTEST) && !charge->debt && work->rank.is_contested &&
 	    !(features & FEATURES_OF_WINDOWS) && charge->slot != SLOT_OF_NEW_KEY)
 		contest_note_full(limit, charge->tag);
@@ -206,6 +218,21 @@ static __always_inline void group_note_refusal(struct workspace *work,
 	}
 }
 
+// As group_check(), for the limits that are not applied inline.
+static __always_inline const struct limit_plan *
+group_check_rest(const struct frame *frame, struct workspace *work, __u64 pending_bytes)
+{
+#pragma nounroll
+	for (__u64 place = INLINED_LIMITS; place < MAX_PACKET_LIMITS; place++) {
+		if (opaque(place * sizeof(struct pending)) >= pending_bytes)
+			break;
+		if (!IN_HOOK(frame, group_check_by_call, work, group_limit_at(work, place),
+			     pending_at(work, place * sizeof(struct pending)), false))
+			return group_limit_at(work, opaque(place));
+	}
+	return NULL;
+}
+
 // Finds the first limit of a group that the packet does not fit. `limit` is the group's first.
 static __always_inline const struct limit_plan *group_check(const struct frame *frame,
 							    struct workspace *work,
@@ -215,12 +242,8 @@ static __always_inline const struct limit_plan *group_check(const struct frame *
 #pragma nounroll
 	for (__u64 offset = 0; offset < pending_bytes; offset += sizeof(struct pending), limit++) {
 		barrier_var(offset);
-		if (unlikely(offset >= INLINED_PENDING_BYTES)) {
-			if (!IN_HOOK(frame, group_check_by_call, work, limit,
-				     pending_at(work, offset), false))
-				return limit;
-			continue;
-		}
+		if (unlikely(offset >= INLINED_PENDING_BYTES))
+			return group_check_rest(frame, work, opaque(pending_bytes));
 
 		enum check check = work->packet.traits & limit->detour_traits
 					   ? group_check_detour(frame, work, limit, offset)

@@ -24,7 +24,7 @@ static __always_inline void verdict_note_queue(struct verdict *verdict, __u64 wa
 VERIFIED_ONCE int group_commit_any(struct workspace *work, const struct limit_plan *limit,
 				   struct pending *pending)
 {
-	if (!work || !limit || !pending)
+	if (!work || !limit || !pending || pending->state == PENDING_NONE)
 		return true;
 	limit = limit_or_exception(limit, pending->exception);
 	if (!limit)
@@ -48,7 +48,7 @@ static __always_inline bool group_commit_one(struct workspace *work, const struc
 
 	if (pending->state == PENDING_NONE)
 		return true;
-	if (likely(offset < INLINED_PENDING_BYTES && pending->state == PENDING_KEPT)) {
+	if (likely(pending->state == PENDING_KEPT)) {
 		if (likely(limit_commit(limit, limit->features & INLINED_FEATURES, &work->clock,
 					&pending->charge) == OUTCOME_FITS))
 			return true;
@@ -69,6 +69,30 @@ VERIFIED_ONCE int group_refund(const struct workspace *work, __u64 offset, __u64
 	return 0;
 }
 
+// For the limit that has lost its room to other CPUs, which it returns.
+static __always_inline const struct limit_plan *
+group_give_up(struct workspace *work, const struct limit_group *group, __u64 place)
+{
+	group_refund(work, place * sizeof(struct pending), group->count * sizeof(struct pending));
+	return group_limit_at(work, place);
+}
+
+// As group_commit(), for the limits that are not applied inline. In one loop with the others, the
+// verifier would go through the inline commit at each of their turns too.
+static __always_inline const struct limit_plan *group_commit_rest(struct workspace *work,
+								  const struct limit_plan *first,
+								  const struct limit_group *group)
+{
+#pragma nounroll
+	for (__u64 place = settings.largest_group; place-- > INLINED_LIMITS;) {
+		barrier_var(place);
+		if (opaque(place) < group->count &&
+		    !group_commit_any(work, first + place, &work->pending[place]))
+			return group_give_up(work, group, first[place].place);
+	}
+	return NULL;
+}
+
 // For a packet that group_check() found to fit. The last limit comes first, since shared ones
 // stand there, for which CPUs race. Returns a limit that refuses it after all.
 static __always_inline const struct limit_plan *group_commit(struct workspace *work,
@@ -80,6 +104,13 @@ static __always_inline const struct limit_plan *group_commit(struct workspace *w
 	_Static_assert(sizeof(*first) % sizeof(struct pending) == 0, "one offset finds both");
 	// Otherwise clang tests it against 0, from which Linux 6.1 learns no lower bound.
 	barrier_var(offset);
+	if (unlikely(offset > INLINED_PENDING_BYTES)) {
+		const struct limit_plan *refusing = group_commit_rest(work, first, group);
+
+		if (refusing)
+			return refusing;
+		offset = INLINED_PENDING_BYTES;
+	}
 #pragma nounroll
 	while (offset >= sizeof(struct pending)) {
 		offset -= sizeof(struct pending);
@@ -88,10 +119,8 @@ static __always_inline const struct limit_plan *group_commit(struct workspace *w
 		const struct limit_plan *limit =
 			(const void *)first + offset * (sizeof(*first) / sizeof(struct pending));
 
-		if (unlikely(!group_commit_one(work, limit, offset))) {
-			group_refund(work, offset, group_pending_bytes(group));
-			return limit;
-		}
+		if (unlikely(!group_commit_one(work, limit, offset)))
+			return group_give_up(work, group, limit->place);
 	}
 	return NULL;
 }
