@@ -64,6 +64,9 @@ static __always_inline __u64 sliding_sum(const struct window *window, __u64 tag,
 		if (unlikely(i == place)) {
 			check -= (__u64)WINDOW_CELLS << CELL_COUNT_BITS;
 			barrier_var(check);
+			// To the verifier, the paths that have passed it are then all alike.
+			place = WINDOW_CELLS;
+			barrier_var(place);
 		}
 		barrier_var(sum);
 	}

@@ -15,7 +15,7 @@ VERIFIED_ONCE __u64 token_as_number(const struct token *token, __u32 base)
 	if (!token || token->bytes - 1 >= MAX_CHUNK_SIZE_DIGITS)
 		return NO_NUMBER;
 	for (__u32 i = 0; i < MAX_CHUNK_SIZE_DIGITS && i < READ_ONCE(token->bytes); i++) {
-		__u32 digit = hex_digit_of(token->text[i]);
+		__u32 digit = (__u32)opaque(hex_digit_of(token->text[i]));
 
 		if (digit >= base || number >> 56)
 			return NO_NUMBER;

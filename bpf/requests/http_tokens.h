@@ -301,10 +301,15 @@ static __always_inline bool http_run(struct reader *reader, __u32 stops)
 
 #pragma nounroll
 	for (int i = 0; i < MAX_RUN_WORDS; i++) {
+		// Or clang keeps each flag apart, and the verifier follows every combination.
+		barrier_var(stops);
+
 		const __u8 *bytes = chunk_at(reader, reader->at);
 		__u64 count = opaque(count_ordinary(bytes, stops & ~(__u32)CLASS_CAPITAL));
 		__u64 word = *(const __u64 *)bytes;
 
+		// Or clang tests the count before it is opaque.
+		barrier_var(count);
 		if (!count)
 			return true;
 		reader->at += (__u32)count;
