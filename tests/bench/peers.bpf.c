@@ -67,7 +67,12 @@ static __always_inline bool vary_source(void *data, const void *end)
 // An answer grows a frame at its head, and shrinks it at its tail.
 static __always_inline long restore_at_xdp(struct xdp_md *xdp)
 {
-	int growth_bytes = (int)(xdp->data_end - xdp->data - script.frame_bytes);
+	long bytes = (void *)(long)xdp->data_end - (void *)(long)xdp->data;
+
+	// Or clang works on the pointers in 32 bits, which Linux 6.18 refuses.
+	barrier_var(bytes);
+
+	int growth_bytes = (int)(bytes - script.frame_bytes);
 
 	return (growth_bytes > 0 && bpf_xdp_adjust_head(xdp, growth_bytes)) ||
 	       (growth_bytes < 0 && bpf_xdp_adjust_tail(xdp, -growth_bytes)) ||
