@@ -52,8 +52,7 @@ Test(narrowing, gives_a_packet_to_the_first_service_that_takes_its_origin)
 		counts[sent->owner]++;
 		cr_expect(passes_from(outbound(udp_frame(flow)), packet.origin));
 		expect_number(count_at_path(status(), "services.%s.passed", names[sent->owner]),
-			      counts[sent->owner], "On %s from %s.", sent->interface,
-			      sent->cgroup);
+			      counts[sent->owner], "On %s from %s.", sent->interface, sent->cgroup);
 		prefix_to_fields(&flow.destination, &packet, FIELD_DESTINATION_HIGH);
 		plan_find_owners(plan, &packet, DIRECTION_OUT, 0, may_own);
 		for (unsigned i = 0; i < ARRAY_LENGTH(names); i++)
