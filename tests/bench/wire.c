@@ -79,6 +79,11 @@ static int open_tap_in_namespace(char *place)
 
 	int tap = flood_open_tap(place);
 
+	// For a writer that may block, the driver builds the skb first and runs XDP as if generic.
+	if (fcntl(tap, F_SETFL, O_NONBLOCK)) {
+		perror(place);
+		exit(EXIT_FAILURE);
+	}
 	await_carrier(place);
 	return tap;
 }
