@@ -141,9 +141,11 @@ static void expect_answer(struct frame refused, struct frame expected, const cha
 
 	cr_expect(!passes_with(refused, &outcome), "%s: passed", name);
 	expect_same(&outcome, &expected, name);
-	// The simulator carries only the start of a frame that XDP gets in several buffers.
-	if (refused.full_bytes > SIMULATOR_MAX_FRAME_BYTES && refused.direction == DIRECTION_IN) {
-		run_in_hook(first_hook(), &refused, 1, &outcome);
+	// The simulator carries only the start of a frame that XDP gets in several buffers. At tc,
+	// Linux 6.18 runs no test frame that is longer than a page.
+	if (refused.full_bytes > SIMULATOR_MAX_FRAME_BYTES && refused.direction == DIRECTION_IN &&
+	    first_hook() == HOOK_KIND_XDP) {
+		run_in_hook(HOOK_KIND_XDP, &refused, 1, &outcome);
 		expect_same(&outcome, &expected, name);
 	}
 }
