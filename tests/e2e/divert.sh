@@ -55,6 +55,18 @@ test_a_host_with_nat_rules_for_others() {
 	prints "fallback $CLIENT *" fetch "$URL"
 }
 
+test_ports_that_are_in_time_wait() {
+	arrange in-4
+	sysctl -qw net.ipv4.tcp_rfc1337=1
+	start_fallback
+	divert_all
+	local read_to_the_end=(--http1.0 --ignore-content-length --local-port 40000)
+	prints 'fallback*' fetch "$URL" "${read_to_the_end[@]}"
+	await shows '*:40000*' ss -Htn state time-wait
+	await shows '' on_client ss -Htan
+	prints 'fallback*' fetch "$URL" "${read_to_the_end[@]}"
+}
+
 test_one_listener_for_both_families() {
 	arrange in-4
 	start_fallback '[::]:8080 ipv6only=off'
