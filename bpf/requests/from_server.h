@@ -130,6 +130,17 @@ static __always_inline bool stream_believes(const struct stream *stream, const s
 		side->packet.acknowledgement - earliest <= latest - earliest);
 }
 
+// Whether the segment has overtaken framing that must be read, since a refusal waits for the end of
+// its answer.
+static __always_inline bool stream_awaits_earlier_bytes(const struct stream *stream,
+							const struct side *side)
+{
+	return unlikely(stream->refusal.stage == REFUSAL_DUE) && side_arrives(side) &&
+	       side->packet.payload_bytes && stream->answer.state >= HTTP_BODY &&
+
+	       sequence_before(stream->answer.next, side->packet.sequence);
+}
+
 static __always_inline enum action stream_follow_server(struct __sk_buff *skb, struct side *side,
 							struct stream *stream,
 							struct reader *reader)
@@ -138,6 +149,8 @@ static __always_inline enum action stream_follow_server(struct __sk_buff *skb, s
 	bool is_fin = packet->tcp_bits & TCP_BIT_FIN;
 	__u32 end = packet->sequence + packet->payload_bytes;
 
+	if (stream_awaits_earlier_bytes(stream, side))
+		return ACTION_DROP;
 	stream->sees_server = true;
 	stream_confirm(stream, packet->acknowledgement);
 	if (sequence_before(stream->server_next, end + is_fin))

@@ -161,9 +161,12 @@ VERIFIED_ONCE int stream_adopt(struct __sk_buff *skb, const struct side *side)
 	return true;
 }
 
+// The server of a stream that is draining has all that it will get. A client's socket then knows
+// only what weir has acknowledged.
 static __always_inline void stream_confirm(struct stream *stream, __u32 acknowledgement)
 {
-	if (!sequence_before(stream->confirmed, acknowledgement))
+	if (!sequence_before(stream->confirmed, acknowledgement) ||
+	    unlikely(stream->refusal.is_draining))
 		return;
 	stream->confirmed = acknowledgement;
 	stream->is_unacknowledged = false;

@@ -357,3 +357,27 @@ Test(http_early, pipelines_run_ahead_of_their_answers)
 	expect_shorter_resends_passed();
 	expect_jams_drained();
 }
+
+Test(http_early, segments_of_a_server_cut_no_answer_short)
+{
+	static const char head[] = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n";
+	static const char chunk[] = "2\r\nok\r\n";
+
+	load_http_rules("services: {s: {match: tcp/80, direction: out, protocol: http, "
+			"limits: {l: {rate: 1 request/h}}}}");
+
+	struct http_ends ends = http_ends_of(stranger(FAMILY_V4, 1), PORT);
+
+	ends.direction = DIRECTION_OUT;
+	ends = http_shake_hands(ends);
+	expect_number(client_says(&ends, GET("/a")).status, ADMITTED);
+	cr_expect(!send_at(&ends, 0, GET("/a")).is_answered);
+	expect_number(
+		server_segment(&ends, strlen(head), chunk, strlen(chunk), TCP_BIT_ACK).passed_bytes,
+		0);
+	server_says(&ends, head);
+	server_says(&ends, chunk);
+	cr_expect(!client_acknowledges(&ends).is_answered);
+	server_says(&ends, "0\r\n\r\n");
+	expect_number(client_acknowledges(&ends).status, STATUS_TOO_MANY);
+}
