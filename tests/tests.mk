@@ -52,9 +52,10 @@ test-newer-libbpf:
 SIDE_BY_SIDE = $(SUBMAKE_FLAGS) --keep-going --output-sync
 KERNELS = $(or $(VM_KERNELS),6.1 6.12)
 
+# One after the other, since the demo overloads a server and needs the CPUs to itself.
 test-bare:
 	@scripts/setup bare
-	@$(MAKE) $(SIDE_BY_SIDE) test-bare-bookworm test-bare-trixie
+	@$(MAKE) --no-print-directory -j1 --keep-going test-bare-bookworm test-bare-trixie
 
 test-bare-bookworm: README_STEPS = demo test install
 test-bare-trixie: README_STEPS = install package demo test
