@@ -372,9 +372,9 @@ Test(http_early, segments_of_a_server_cut_no_answer_short)
 	ends = http_shake_hands(ends);
 	expect_number(client_says(&ends, GET("/a")).status, ADMITTED);
 	cr_expect(!send_at(&ends, 0, GET("/a")).is_answered);
-	expect_number(
-		server_segment(&ends, strlen(head), chunk, strlen(chunk), TCP_BIT_ACK).passed_bytes,
-		0);
+	expect_number(server_segment(&ends, sizeof(head) - 1, chunk, strlen(chunk), TCP_BIT_ACK)
+			      .passed_bytes,
+		      0);
 	server_says(&ends, head);
 	server_says(&ends, chunk);
 	cr_expect(!client_acknowledges(&ends).is_answered);
