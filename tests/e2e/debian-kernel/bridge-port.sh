@@ -40,7 +40,7 @@ test_br_netfilter_that_comes_later_lets_nothing_through() {
 	serve 81 --echo
 	divert_until_br_netfilter_comes
 	from_client ask --port 80 --tcp
-	expect_got rejected=1
+	expect_served 8080 connections=2
 	translate_to "$SERVER" 81
 	from_client ask --port 80 --tcp
 	expect_got rejected=1
