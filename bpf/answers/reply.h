@@ -75,8 +75,8 @@ static __always_inline void reply_put_ipv6(struct ipv6hdr *ip, const struct pack
 
 	words[0] = bpf_htonl(6U << 28);
 	words[1] = bpf_htonl(payload_bytes << 16 | (__u32)protocol << 8 | REPLY_HOP_LIMIT);
-	ipv6_address_write(ip->saddr.in6_u.u6_addr32, &receiver);
-	ipv6_address_write(ip->daddr.in6_u.u6_addr32, &sender);
+	ipv6_address_write(ip->saddr.s6_addr32, &receiver);
+	ipv6_address_write(ip->daddr.s6_addr32, &sender);
 }
 
 static __always_inline void reply_put_ip(void *ip, const struct packet *packet, enum family family,

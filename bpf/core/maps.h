@@ -29,7 +29,7 @@ struct reference_pair {
 	__u32 reference[2];
 };
 
-const volatile struct settings settings;
+SET_AT_LOAD struct settings settings;
 struct simulation simulation;
 struct lookup_tables lookup_tables __attribute__((aligned(64)));
 

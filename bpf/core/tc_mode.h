@@ -5,7 +5,7 @@
 #include "core/frame.h"
 #include "core/workspace.h"
 
-const volatile struct tc_mode tc_mode;
+SET_AT_LOAD struct tc_mode tc_mode;
 
 VERIFIED_ONCE int interface_has_xdp(__u32 ifindex)
 {

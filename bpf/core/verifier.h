@@ -18,7 +18,14 @@
 //
 // Under the mitigations for speculative returns, a call costs as much as a limit. So these are for
 // work that is rare, and whatever a flood's packets need is inlined.
+#ifndef VERIFIED_ONCE
 #define VERIFIED_ONCE __attribute__((noinline))
+#endif
+
+// The verifier knows such a value, and removes the code that it rules out.
+#ifndef SET_AT_LOAD
+#define SET_AT_LOAD const volatile
+#endif
 
 // Always 0, which the verifier cannot know.
 __u64 opaque_zero;

@@ -3,7 +3,7 @@
 #include "../support/random.h"
 #include "datapath/maps/manual_bans.h"
 #include "lanes.h"
-#include "plan/lookup.h"
+#include "plan/decision.h"
 #include "report/why/collect.h"
 
 #define AUTO_FINDINGS CLEANUP(findings_free) struct findings

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#define SET_AT_LOAD
+
 #include "core/verifier.h"
 #include "weir/plan.h"
 
@@ -20,6 +22,3 @@ long hosted_loop(__u32 turns, void *turn, void *context, __u64 flags);
 
 #undef SEC
 #define SEC(name)
-
-// Where it can be written, as the loader does.
-extern const volatile struct settings settings __attribute__((section(".data.settings")));

@@ -1,6 +1,7 @@
 // A plan takes over the trees of lists that have not changed.
 #include "../support/compile.h"
 #include "../support/expect.h"
+#include "../support/forest.h"
 #include "../support/hosts.h"
 #include "plan/compile.h"
 

@@ -2,12 +2,13 @@
 
 #include "../support/compile.h"
 #include "../support/expect.h"
+#include "../support/forest.h"
 #include "../support/matching.h"
 #include "../support/scratch.h"
 #include "../support/text_builder.h"
 #include "packets.h"
 #include "plan/compile.h"
-#include "plan/lookup.h"
+#include "plan/decision.h"
 
 TestSuite(list_files, .init = scratch_enter, .fini = scratch_remove);
 

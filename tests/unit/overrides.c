@@ -4,7 +4,7 @@
 #include "../support/text_builder.h"
 #include "datapath/load/upgrade.h"
 #include "packets.h"
-#include "plan/lookup.h"
+#include "plan/decision.h"
 
 // Later releases must read these, so they never change.
 static const char of_one_host[] =

@@ -1,6 +1,7 @@
 #include "packets.h"
 
 #include "../support/expect.h"
+#include "../support/forest.h"
 
 struct packet packet_of(const struct probe *probe)
 {

@@ -3,7 +3,7 @@
 #include "../support/expect.h"
 #include "datapath/store/manifest.h"
 #include "packets.h"
-#include "plan/lookup.h"
+#include "plan/decision.h"
 
 Test(plan, watches_what_leaves_only_when_a_rule_needs_it)
 {
@@ -31,7 +31,8 @@ Test(plan, watches_what_leaves_only_when_a_rule_needs_it)
 	}
 }
 
-#define SHUT_SSH(keys) "services: {s: {match: tcp/22, limits: {l: {rate: 0 cps, " keys "}}}}\n"
+#define SSH_LIMIT(keys) "services: {s: {match: tcp/22, limits: {l: {" keys "}}}}\n"
+#define SHUT_SSH(keys) SSH_LIMIT("rate: 0 cps, " keys)
 
 Test(plan, knows_whom_it_shuts_out)
 {
@@ -52,6 +53,18 @@ Test(plan, knows_whom_it_shuts_out)
 		{ "limits: {l: {per: source, rate: 9 pps, except: {198.18.1.0/24: 0 pps}}}", true },
 		{ "limits: {l: {concurrent: 0}}", true },
 		{ SHUT_SSH("per: source") "proxies: 198.18.1.1", false },
+		// The check has none of the tables that these keep their state in.
+		{ "limits: {l: {per: source, rate: 1 B/s}}", false },
+		{ "limits: {l: {concurrent: 1}}", false },
+		{ SSH_LIMIT("rate: 1 cps, algorithm: fixed-window"), false },
+		{ SSH_LIMIT("rate: 1 cps, algorithm: sliding-window"), false },
+		{ SSH_LIMIT("rate: 1 cps, warm-up: 1m"), false },
+		{ SSH_LIMIT("rate: 1 cps, per: source, warm-up: 1m"), false },
+		{ SSH_LIMIT("rate: 1 cps, queue: 1s"), false },
+		{ SSH_LIMIT("rate: 1 cps, per: source, ban: {after: 1, for: 1h, everywhere: true}"),
+		  false },
+		{ SHUT_SSH("refuse: reject"), true },
+		{ SSH_LIMIT("rate: 1 cps, queue: 1s") "limits: {l: {rate: 0 pps}}", true },
 	};
 	struct packet syn = packet_of(&(struct probe){ .flow = flow_to(client(FAMILY_V4, 1, 1), 22),
 						       .transport = TRANSPORT_TCP });

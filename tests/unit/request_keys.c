@@ -2,7 +2,7 @@
 #include "../support/compile.h"
 #include "../support/expect.h"
 #include "base/text.h"
-#include "plan/lookup.h"
+#include "plan/decision.h"
 #include "rules/rules.h"
 
 #define SHOP(keys) "services: {shop: {match: tcp/80, protocol: http, " keys "}}"

@@ -7,7 +7,7 @@
 #include "datapath/maps/manual_bans.h"
 #include "datapath/maps/switches.h"
 #include "datapath/store/running.h"
-#include "plan/lookup.h"
+#include "plan/decision.h"
 
 enum { LOOPBACK_INDEX = 1 };
 

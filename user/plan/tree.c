@@ -133,22 +133,6 @@ uint32_t forest_slot(const struct forest *forest, size_t index)
 				 : forest->slots.items[index - inherited];
 }
 
-uint32_t forest_child(const struct forest *forest, const struct tree_node *node, uint64_t value)
-{
-	return forest_slot(forest, tree_slot(node, value));
-}
-
-uint32_t forest_look_up(const struct forest *forest, uint32_t reference,
-			const struct packet *packet)
-{
-	while (reference & TREE_NODE) {
-		const struct tree_node *node = forest_node(forest, reference);
-
-		reference = forest_child(forest, node, packet->field[node->field]);
-	}
-	return reference;
-}
-
 void forest_free(struct forest *forest)
 {
 	free(forest->nodes.items);

@@ -40,9 +40,6 @@ uint32_t forest_add(struct forest *forest, const struct steps *steps, enum field
 uint32_t forest_depth(const struct forest *forest, uint32_t reference);
 const struct tree_node *forest_node(const struct forest *forest, uint32_t reference);
 uint32_t forest_slot(const struct forest *forest, size_t index);
-uint32_t forest_child(const struct forest *forest, const struct tree_node *node, uint64_t value);
-uint32_t forest_look_up(const struct forest *forest, uint32_t reference,
-			const struct packet *packet);
 void forest_free(struct forest *forest);
 
 // Turns prefixes of one family, given in prefix_compare() order, into a tree in which the longest

@@ -56,7 +56,7 @@ static void load_plan(void)
 
 	REQUIRE(!rules_parse_text(&rules, "rules", rules_text, &error) &&
 		!rules_read(&rules, &error) && !plan_compile(&rules, &inputs, &plan, &error));
-	*(volatile struct settings *)opaque((uintptr_t)&settings) = plan.settings;
+	settings = plan.settings;
 }
 
 static unsigned number_at(const uint8_t *place)

@@ -70,7 +70,7 @@ static void load_plan(void)
 
 	REQUIRE(!rules_parse_text(&rules, "rules", rules_text, &error) &&
 		!rules_read(&rules, &error) && !plan_compile(&rules, &inputs, &plan, &error));
-	*(volatile struct settings *)opaque((uintptr_t)&settings) = plan.settings;
+	settings = plan.settings;
 }
 
 static void note(uint64_t *digest, uint64_t value)

@@ -1,6 +1,7 @@
 // A list file in any layout, packed or not, and the trees that are made of it.
 #include <zlib.h>
 
+#include "../../support/forest.h"
 #include "../fuzz.h"
 #include "plan/compile.h"
 
