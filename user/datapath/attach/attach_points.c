@@ -111,12 +111,16 @@ static bool is_in_tc_mode(const struct attach_point *point)
 	return point->attachment.mode == ATTACH_MODE_TC;
 }
 
+static bool skips_egress(const struct attach_point *point, const struct plan *plan)
+{
+	return point->skips_egress && plan->settings.only_watches_egress;
+}
+
 static bool needs_hook(const struct attach_point *point, const struct plan *plan,
 		       enum hook_kind kind)
 {
 	return plan_needs_hook(plan, kind, is_in_tc_mode(point)) &&
-	       !(kind == HOOK_KIND_EGRESS && point->skips_egress &&
-		 plan->settings.only_watches_egress);
+	       !(kind == HOOK_KIND_EGRESS && skips_egress(point, plan));
 }
 
 // At boot and in a rollback, rules that hold in part beat none.
@@ -472,7 +476,7 @@ struct listed_interfaces attach_points_list(const struct attach_points *points,
 		entry->index = point->interface.index;
 		entry->mode = attach_mode_name(point->attachment.mode);
 		entry->skips_ingress = !needs_hook(point, plan, HOOK_KIND_INGRESS);
-		entry->skips_egress = point->skips_egress && plan->settings.only_watches_egress;
+		entry->skips_egress = skips_egress(point, plan);
 		entry->cannot_divert = cannot_divert_on(point, plan);
 		entry->has_bridge_facts = plan->settings.has_diverts;
 		entry->bridge_facts = interface_bridge_facts(&point->interface);
