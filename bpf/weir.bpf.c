@@ -1,4 +1,5 @@
 // The entry points: one for each hook and kind of link. The loader picks those it needs.
+#include "answers/divert_guard.h"
 #include "inspect.h"
 #include "requests/ask.h"
 #include "tc.h"

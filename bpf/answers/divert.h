@@ -2,8 +2,8 @@
 // they are: the refusal leaves a record, and tc gives the SYN to the fallback's listener.
 //
 // A packet can lose that listener on its way up, as every SYN does on a host that has NAT rules, or
-// never have got it. It must then reach no other. divert_guard() stands before this host's, and
-// gives it the fallback's again, and divert_confine() keeps it from being routed to another host's.
+// never have got it. It must then reach no other. divert_guard() keeps it from this host's, and
+// divert_confine() from being routed to another host's.
 //
 // DNAT takes a packet from its listener too, and nothing says beforehand that it will. So a SYN is
 // rejected instead if its port has lately answered from behind this host, or if it comes again
@@ -19,6 +19,7 @@
 #include <linux/ipv6.h>
 #include <linux/pkt_cls.h>
 
+#include "answers/fallback_listeners.h"
 #include "core/counters.h"
 #include "core/frame.h"
 #include "core/records.h"
@@ -34,18 +35,7 @@
 // One that has been silent for longer may have ended unseen.
 #define DIVERT_SURELY_OPEN_NS (3600 * NS_PER_SECOND)
 
-#define MAX_FALLBACK_LISTENERS 4096
-
 RECORD_TABLE(diversions);
-
-// By fallback_tag(). divert_guard() can take a socket only from a map, which the kernel rids of
-// those that close.
-struct {
-	__uint(type, BPF_MAP_TYPE_SOCKHASH);
-	__uint(max_entries, MAX_FALLBACK_LISTENERS);
-	__type(key, __u64);
-	__type(value, __u64);
-} fallback_listeners SEC(".maps");
 
 // Ended by an index of 0.
 const volatile struct bridge_port bridge_ports[MAX_INTERFACES];
@@ -362,17 +352,6 @@ static __always_inline long divert_confine(struct __sk_buff *skb, const struct p
 	       bpf_skb_store_bytes(skb, header + offsetof(struct iphdr, ttl), &one, sizeof(one), 0);
 }
 
-// The map takes no listener of Multipath TCP.
-static __always_inline void divert_remember_listener(__u64 tag, struct bpf_sock *listener)
-{
-	struct bpf_sock *known = bpf_map_lookup_elem(&fallback_listeners, &tag);
-
-	if (known)
-		bpf_sk_release(known);
-	else
-		bpf_map_update_elem(&fallback_listeners, &tag, listener, BPF_NOEXIST);
-}
-
 enum steering { STEERING_NONE, STEERING_DIVERTED, STEERING_FAILED };
 
 VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const struct packet *packet,
@@ -414,74 +393,6 @@ VERIFIED_ONCE enum steering divert_steer_arrival(struct __sk_buff *skb, const st
 	bpf_sk_release(listener);
 	record->diversion.was_steered = !diversion->mirrored && state != BPF_TCP_TIME_WAIT;
 	return failed ? STEERING_FAILED : STEERING_DIVERTED;
-}
-
-#define ADDRESS_FAMILY_INET 2 // AF_INET, which no header of the kernel's defines
-
-#define ADDRESS_HALF(first, second) ((__u64)bpf_ntohl(first) << 32 | bpf_ntohl(second))
-
-static __always_inline void packet_of_lookup(const struct bpf_sk_lookup *lookup,
-					     struct packet *packet)
-{
-	__u64 *field = packet->field;
-
-	field[FIELD_SOURCE_PORT] = bpf_ntohs(lookup->remote_port);
-	field[FIELD_DESTINATION_PORT] = lookup->local_port;
-	if (lookup->family == ADDRESS_FAMILY_INET) {
-		field[FIELD_FAMILY] = FAMILY_V4;
-		field[FIELD_SOURCE_HIGH] = ADDRESS_HALF(lookup->remote_ip4, 0);
-		field[FIELD_DESTINATION_HIGH] = ADDRESS_HALF(lookup->local_ip4, 0);
-		return;
-	}
-	field[FIELD_FAMILY] = FAMILY_V6;
-	field[FIELD_SOURCE_HIGH] = ADDRESS_HALF(lookup->remote_ip6[0], lookup->remote_ip6[1]);
-	field[FIELD_SOURCE_LOW] = ADDRESS_HALF(lookup->remote_ip6[2], lookup->remote_ip6[3]);
-	field[FIELD_DESTINATION_HIGH] = ADDRESS_HALF(lookup->local_ip6[0], lookup->local_ip6[1]);
-	field[FIELD_DESTINATION_LOW] = ADDRESS_HALF(lookup->local_ip6[2], lookup->local_ip6[3]);
-}
-
-static __always_inline int divert_restore_listener(struct bpf_sk_lookup *lookup, __u64 tag)
-{
-	struct bpf_sock *listener = bpf_map_lookup_elem(&fallback_listeners, &tag);
-
-	if (!listener)
-		return SK_DROP;
-
-	long failed = bpf_sk_assign(lookup, listener, 0);
-
-	bpf_sk_release(listener);
-	return failed ? SK_DROP : SK_PASS;
-}
-
-// The kernel looks for a listener only for a packet that has none. It answers SK_DROP as it does a
-// closed port.
-static __always_inline int divert_guard(struct bpf_sk_lookup *lookup)
-{
-	if (lookup->protocol != IPPROTO_TCP)
-		return SK_PASS;
-
-	const struct workspace *ingress = array_at(&workspaces, WORKSPACE_INGRESS);
-	const struct packet *arrived = PLACE_IN(ingress, &ingress->packet);
-	const struct clock clock = { .coarse_ns = bpf_ktime_get_coarse_ns() };
-	struct packet sought = { .transport = TRANSPORT_TCP };
-
-	packet_of_lookup(lookup, &sought);
-
-	const struct record *record =
-		settings.has_diverts
-			? records_find(&diversions, flow_of(&sought, DIRECTION_IN), &clock)
-			: NULL;
-
-	if (record)
-		return divert_restore_listener(lookup, fallback_tag(&sought, &record->diversion));
-
-	// NAT may have changed the destination since tc saw the packet, a moment ago on this CPU.
-	bool is_the_same = arrived &&
-			   arrived->field[FIELD_SOURCE_PORT] == sought.field[FIELD_SOURCE_PORT] &&
-			   arrived->field[FIELD_SOURCE_HIGH] == sought.field[FIELD_SOURCE_HIGH] &&
-			   arrived->field[FIELD_SOURCE_LOW] == sought.field[FIELD_SOURCE_LOW];
-
-	return is_the_same && divert_knows(arrived, DIRECTION_IN, &clock) ? SK_DROP : SK_PASS;
 }
 
 static __always_inline bool ends_connection(const struct packet *packet)

@@ -1,6 +1,8 @@
 // Asks the kernel's socket tables about connections. `context` is the hook's.
 #pragma once
 
+#include <linux/in.h>
+
 #include "core/frame.h"
 
 // What a server may have sent of its own accord when a handshake's last ACK is lost. It also widens
