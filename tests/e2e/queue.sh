@@ -182,30 +182,25 @@ test_loopback_counts_and_observes_once() {
 	expect_status services.{leaving,arriving}.{passed,observed.total.calls}=5 'events.held>0'
 }
 
-test_loopback_lets_by_what_nat_has_changed() {
-	arrange in-4-lo
-	listen 80 --echo
-	nft "add table ip weir_test
-		add chain ip weir_test out { type nat hook output priority -100; }
-		add rule ip weir_test out tcp dport 81 dnat to $SERVER:80"
-	guard tcp/80 'rate: 1 connection/s, queue: 10s'
+# expect_let_by PORT [OPTION...]: three calls to it are answered, and none is held.
+expect_let_by() {
 	start_agent
-	call ask 81 --tcp --count 3
+	call ask "$@" --count 3
 	expect_got answered=3
 	expect_status events.held=0 'events.unheld>0'
 }
 
-test_loopback_lets_by_udp_that_nat_has_changed() {
+variants test_loopback_lets_by_what_nat_has_changed tcp udp
+test_loopback_lets_by_what_nat_has_changed() {
+	local unit=packet options=()
+	[[ $1 == udp ]] || unit=connection options=(--tcp)
 	arrange in-4-lo
-	listen 53 --echo
+	listen 80 --echo
 	nft "add table ip weir_test
 		add chain ip weir_test out { type nat hook output priority -100; }
-		add rule ip weir_test out udp dport 54 dnat to $SERVER:53"
-	guard udp/53 'rate: 1 packet/s, queue: 10s'
-	start_agent
-	call ask 54 --count 3
-	expect_got answered=3
-	expect_status events.held=0 'events.unheld>0'
+		add rule ip weir_test out $1 dport 81 dnat to $SERVER:80"
+	guard "$1/80" "rate: 1 $unit/s, queue: 10s"
+	expect_let_by 81 "${options[@]}"
 }
 
 test_loopback_lets_by_udp_for_a_socket_that_is_bound_elsewhere() {
@@ -213,10 +208,7 @@ test_loopback_lets_by_udp_for_a_socket_that_is_bound_elsewhere() {
 	start echo socat "UDP-RECVFROM:53,so-bindtodevice=server0,fork" EXEC:cat
 	await shows '*:53*' ss -Hlun
 	guard udp/53 'rate: 1 packet/s, queue: 10s'
-	start_agent
-	call ask 53 --count 3
-	expect_got answered=3
-	expect_status events.held=0 'events.unheld>0'
+	expect_let_by 53
 }
 
 hold_four_of_five() {
