@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "control/schedule.h"
 #include "replay/copies.h"
+#include "replay/guests.h"
 
 #define MICROSECOND_PCAP_MAGIC 0xa1b2c3d4U
 
@@ -22,12 +23,22 @@ enum {
 	// The kernel hands over a batch of packets after one or two of those.
 	LAST_BATCH_MS = 4 * LIVE_POLL_MS,
 	PACKETS_PER_STOP_CHECK = 1024,
+	READ_AHEAD_BYTES = 4 << 20,
 };
 
 struct watch {
 	int stop_fd;
 	uint64_t deadline_ns;
 	uint64_t stopped_ns; // on the packets' clock; 0 until then
+};
+
+// What has been read of a capture of all interfaces, and not yet handed on.
+struct read_ahead {
+	struct schedule packets; // of struct held_packet
+	size_t bytes;
+	struct held_packet *taken;
+	int result; // of the last read
+	struct error error;
 };
 
 struct capture {
@@ -39,16 +50,19 @@ struct capture {
 	struct stat file;
 	uint64_t packets;
 	struct copies copies;
+	struct guests guests;
+	uint64_t guest_records;
+	struct read_ahead ahead;
 	struct pcap_pkthdr *last_header;
 	const u_char *last_data;
 	const char *saved_path;
 	pcap_dumper_t *saved;
 	bool saves_microseconds;
-	struct schedule delayed; // of struct delayed_packet
+	struct schedule delayed; // of struct held_packet
 	uint64_t last_time_ns;
 };
 
-struct delayed_packet {
+struct held_packet {
 	struct pcap_pkthdr header;
 	uint64_t time_ns;
 	u_char data[];
@@ -117,6 +131,7 @@ struct capture *capture_open(const char *path, struct error *error)
 	struct capture *capture = allocate_zeroed(1, sizeof(*capture));
 
 	capture->path = path;
+	capture->ahead.result = 1;
 	if (open_pcap(capture, error) == 0)
 		return capture;
 	capture_close(capture);
@@ -161,6 +176,7 @@ struct capture *capture_watch(const char *interface, uint64_t duration_ns, int s
 
 	capture->path = interface;
 	capture->is_live = true;
+	capture->ahead.result = 1;
 	if (activate(capture, error)) {
 		capture_close(capture);
 		return NULL;
@@ -186,6 +202,9 @@ void capture_close(struct capture *capture)
 	if (!capture)
 		return;
 	copies_free(&capture->copies);
+	guests_free(&capture->guests);
+	schedule_free(&capture->ahead.packets);
+	free(capture->ahead.taken);
 	schedule_free(&capture->delayed);
 	if (capture->saved)
 		pcap_dump_close(capture->saved);
@@ -240,6 +259,14 @@ static int read_packet(struct capture *capture)
 	return result;
 }
 
+static void convert_last(struct capture *capture, struct ethernet_frame *frame)
+{
+	const struct pcap_pkthdr *header = capture->last_header;
+
+	capture->last_time_ns = time_ns_of(header);
+	link_to_ethernet(capture->link, capture->last_data, header->caplen, header->len, frame);
+}
+
 // Returns as capture_next() does.
 static int read_frame(struct capture *capture, struct ethernet_frame *frame, struct error *error)
 {
@@ -253,12 +280,49 @@ static int read_frame(struct capture *capture, struct ethernet_frame *frame, str
 			    ", where the report ends: %s%s",
 			    capture->path, capture->packets, pcap_geterr(capture->pcap),
 			    cure_for(pcap_geterr(capture->pcap)));
-
-	const struct pcap_pkthdr *header = capture->last_header;
-
 	capture->packets++;
-	capture->last_time_ns = time_ns_of(header);
-	link_to_ethernet(capture->link, capture->last_data, header->caplen, header->len, frame);
+	convert_last(capture, frame);
+	return 1;
+}
+
+static struct held_packet *hold_last(const struct capture *capture, uint64_t delay_ns)
+{
+	const struct pcap_pkthdr *header = capture->last_header;
+	struct held_packet *packet = allocate_zeroed(1, sizeof(*packet) + header->caplen);
+
+	packet->header = *header;
+	packet->time_ns = capture->last_time_ns + delay_ns;
+	memcpy(packet->data, capture->last_data, header->caplen);
+	return packet;
+}
+
+// Returns as capture_next() does, and leaves out copies.
+static int read_cooked_frame(struct capture *capture, struct ethernet_frame *frame,
+			     struct error *error)
+{
+	struct read_ahead *ahead = &capture->ahead;
+
+	while (ahead->result > 0 && ahead->bytes < READ_AHEAD_BYTES &&
+	       (ahead->result = read_frame(capture, frame, &ahead->error)) > 0) {
+		bool is_copy = copies_include(&capture->copies, frame, capture->last_time_ns);
+
+		guests_learn(&capture->guests, frame, is_copy);
+		if (is_copy)
+			continue;
+		schedule_add(&ahead->packets, 0, hold_last(capture, 0));
+		ahead->bytes += sizeof(struct held_packet) + capture->last_header->caplen;
+	}
+	free(ahead->taken);
+	ahead->taken = schedule_take(&ahead->packets, 0);
+	if (!ahead->taken) {
+		if (ahead->result < 0)
+			*error = ahead->error;
+		return ahead->result;
+	}
+	ahead->bytes -= sizeof(struct held_packet) + ahead->taken->header.caplen;
+	capture->last_header = &ahead->taken->header;
+	capture->last_data = ahead->taken->data;
+	convert_last(capture, frame);
 	return 1;
 }
 
@@ -267,15 +331,23 @@ int capture_next(struct capture *capture, struct ethernet_frame *frame, uint64_t
 {
 	int result;
 
-	do
+	if (link_type_is_cooked(capture->link))
+		while ((result = read_cooked_frame(capture, frame, error)) > 0 &&
+		       guests_include(&capture->guests, frame))
+			capture->guest_records++;
+	else
 		result = read_frame(capture, frame, error);
-	while (result > 0 && copies_include(&capture->copies, frame, capture->last_time_ns));
 	*time_ns = capture->last_time_ns;
 	return result;
 }
 
 void capture_print_notes(const struct capture *capture)
 {
+	if (capture->guest_records)
+		fprintf(stderr,
+			"weir: %" PRIu64 " records were left out, as those of containers or other "
+			"hosts behind this host's NAT; to study them, capture on their interface\n",
+			capture->guest_records);
 	if (capture->copies.count)
 		fprintf(stderr,
 			"weir: %" PRIu64 " records were left out, as copies of packets that "
@@ -343,8 +415,7 @@ static void save(struct capture *capture, struct pcap_pkthdr header, const u_cha
 
 static void save_due(struct capture *capture, uint64_t now_ns)
 {
-	for (struct delayed_packet *due; (due = schedule_take(&capture->delayed, now_ns));
-	     free(due))
+	for (struct held_packet *due; (due = schedule_take(&capture->delayed, now_ns)); free(due))
 		save(capture, due->header, due->data, due->time_ns);
 }
 
@@ -360,11 +431,8 @@ void capture_save_last(struct capture *capture, uint64_t delay_ns)
 		return;
 	}
 
-	struct delayed_packet *packet = allocate_zeroed(1, sizeof(*packet) + header->caplen);
+	struct held_packet *packet = hold_last(capture, delay_ns);
 
-	packet->header = *header;
-	packet->time_ns = capture->last_time_ns + delay_ns;
-	memcpy(packet->data, capture->last_data, header->caplen);
 	schedule_add(&capture->delayed, packet->time_ns, packet);
 }
 

@@ -17,7 +17,7 @@ bool capture_can_be_reopened(const struct capture *capture);
 uint64_t capture_dropped(const struct capture *capture);
 
 // Returns 1 for a packet, 0 at the end, and -1 on failure. A packet that crossed several interfaces
-// comes once.
+// comes once, as it was outside the host's NAT.
 int capture_next(struct capture *capture, struct ethernet_frame *frame, uint64_t *time_ns,
 		 struct error *error);
 // Tells standard error what became of such packets.

@@ -3,6 +3,7 @@
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
 #include <pcap/dlt.h>
+#include <pcap/sll.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -46,6 +47,11 @@ const struct link_type *link_type_find(int datalink)
 	return NULL;
 }
 
+bool link_type_is_cooked(const struct link_type *link)
+{
+	return link->place_bytes;
+}
+
 static uint16_t read_u16(const uint8_t *bytes)
 {
 	return (uint16_t)(bytes[0] << 8 | bytes[1]);
@@ -63,6 +69,19 @@ static uint16_t type_of(const struct link_type *link, const uint8_t *data, size_
 	return version == 6 ? ETHERTYPE_IPV6 : 0;
 }
 
+static void read_place(const struct link_type *link, const uint8_t *header,
+		       struct ethernet_frame *frame)
+{
+	frame->place = hash_bytes(0, header + link->place_offset, link->place_bytes) | 1;
+	if (link->datalink == DLT_LINUX_SLL) {
+		frame->packet_type = (uint8_t)read_u16(header);
+		return;
+	}
+	frame->packet_type = header[offsetof(struct sll2_header, sll2_pkttype)];
+	memcpy(&frame->interface, header + offsetof(struct sll2_header, sll2_if_index),
+	       sizeof(frame->interface));
+}
+
 void link_to_ethernet(const struct link_type *link, const uint8_t *data, size_t held_bytes,
 		      size_t full_bytes, struct ethernet_frame *frame)
 {
@@ -75,9 +94,9 @@ void link_to_ethernet(const struct link_type *link, const uint8_t *data, size_t 
 	memcpy(frame->data + ETHER_HDR_LEN, data + header_bytes, payload_bytes);
 	frame->held_bytes = ETHER_HDR_LEN + payload_bytes;
 	frame->full_bytes = ETHER_HDR_LEN + MAX(full_bytes, held_bytes) - header_bytes;
-	frame->place = link->place_bytes && held_bytes >= link->header_bytes
-			       ? hash_bytes(0, data + link->place_offset, link->place_bytes) | 1
-			       : 0;
+	frame->place = frame->interface = frame->packet_type = 0;
+	if (link_type_is_cooked(link) && held_bytes >= link->header_bytes)
+		read_place(link, data, frame);
 	frame->captured = data + header_bytes;
 	frame->captured_bytes = held_bytes - header_bytes;
 }

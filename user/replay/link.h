@@ -16,10 +16,14 @@ struct ethernet_frame {
 	size_t captured_bytes;
 	// In a capture of all interfaces, a digest of where it was seen; otherwise 0.
 	uint64_t place;
+	// Only such a capture has these, and only its second kind of header the interface.
+	uint8_t packet_type; // a PACKET_ of linux/if_packet.h
+	uint32_t interface;
 };
 
 // Returns null for a link type that weir cannot read.
 const struct link_type *link_type_find(int datalink);
+bool link_type_is_cooked(const struct link_type *link);
 
 void link_to_ethernet(const struct link_type *link, const uint8_t *data, size_t held_bytes,
 		      size_t full_bytes, struct ethernet_frame *frame);
