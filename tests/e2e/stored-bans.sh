@@ -346,6 +346,52 @@ test_a_boot_with_the_clock_behind_shortens_no_ban() {
 	[[ $1 == crash ]] || expect_match "$out" '*100.64.1.2 *@(4h 59m|5h)*'
 }
 
+variants test_a_boot_with_the_clock_ahead_loses_no_ban agent reboot
+test_a_boot_with_the_clock_ahead_loses_no_ban() {
+	local ahead=(env WRONG_BY_HOURS=3)
+	export LD_PRELOAD=$TOOLS/wrong-clock.so SYNCHRONISED_IF=/run/synchronised
+	up <<<"$TWO_SERVICES"
+	succeeds weir ban 100.64.1.0/24 100.64.2.{1..3} --for 2h --reason 'a scraper'
+	succeeds weir ban 100.64.3.{1..3} --for 5h --reason jail
+	succeeds weir unban 100.64.1.7 100.64.2.1
+	send 53 12 --from "$OTHER"
+	expect_status bans=7
+	succeeds weir down --keep
+	succeeds "${ahead[@]}" weir unban 100.64.3.2
+	succeeds "${ahead[@]}" weir up
+	succeeds "${ahead[@]}" weir unban 100.64.2.2
+	succeeds "${ahead[@]}" weir unban 100.64.3.3 --reason jail
+	prints 100.64.3.1 banned
+	if [[ $1 == agent ]]; then
+		start_agent
+		touch $SYNCHRONISED_IF
+	else
+		crash
+		succeeds "${ahead[@]}" weir up
+		crash
+		touch $SYNCHRONISED_IF
+		succeeds weir up
+	fi
+	await shows bans ls $STATE
+	expect_status bans=4
+	prints "*$OTHER*dns.each*@(59m|1h)*" weir bans
+	prints '*/24 *a scraper (except 100.64.1.7)*@(1h 59m|2h)*' weir bans
+	prints '*100.64.3.1 *@(4h 59m|5h)*' weir bans
+	expect_served_from 5 100.64.1.{6,7} 100.64.2.{1..3} 100.64.3.{1..3} "$OTHER"
+}
+
+test_bans_that_a_right_clock_has_ended_stay_ended() {
+	up <<<"$TWO_SERVICES"
+	succeeds weir ban 100.64.1.1 --for 2h
+	crash
+	export LD_PRELOAD=$TOOLS/wrong-clock.so SYNCHRONISED_IF=/run/synchronised WRONG_BY_HOURS=3
+	succeeds weir up
+	touch $SYNCHRONISED_IF
+	succeeds weir reattach
+	expect_status bans=0
+	prints '' ls $STATE
+}
+
 variants test_an_operator_is_not_cut_off_by_a_stored ban switch
 test_an_operator_is_not_cut_off_by_a_stored() {
 	up <<<'services: {ssh: {match: tcp/22}}'

@@ -1,7 +1,9 @@
-// Preloaded, it makes a process's wall clock wrong by $WRONG_BY_HOURS.
+// Preloaded, it makes a process's wall clock wrong by $WRONG_BY_HOURS. The kernel calls that
+// clock synchronised only while the file $SYNCHRONISED_IF exists.
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
+#include <sys/timex.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -24,6 +26,14 @@ int gettimeofday(struct timeval *now, void *zone)
 	(void)zone;
 	*now = (struct timeval){ precise.tv_sec, precise.tv_nsec / 1000 };
 	return result;
+}
+
+int adjtimex(struct timex *state)
+{
+	const char *path = getenv("SYNCHRONISED_IF");
+
+	(void)state;
+	return path && access(path, F_OK) == 0 ? TIME_OK : TIME_ERROR;
 }
 
 time_t time(time_t *copy)

@@ -3,14 +3,15 @@
 #include "agent/log.h"
 #include "agent/subprocess.h"
 #include "datapath/attach/hooks.h"
+#include "datapath/doubted_bans.h"
 #include "datapath/load/kernel.h"
 #include "datapath/store/rollback.h"
 #include "datapath/store/running.h"
 #include "report/cgroup_follower.h"
 #include "report/events/journal.h"
 
-// The kernel does not announce a link that is detached, a tcx program that comes before weir's, or
-// br_netfilter going on or off.
+// The kernel does not announce a link that is detached, a tcx program that comes before weir's,
+// br_netfilter going on or off, or the clock being synchronised.
 #define POLL_PERIOD_NS (2 * NS_PER_SECOND)
 
 struct reconciler {
@@ -80,7 +81,8 @@ static void check(struct reconciler *reconciler)
 	reconciler->trial_ends_ns = is_ours ? trial_ends_ns() : 0;
 	reconciler->must_reattach =
 		(is_ours || !store_is_up(&store)) && store_was_interrupted(&store);
-	reconciler->must_reattach |= is_ours && cgroup_follower_is_missing(&store);
+	reconciler->must_reattach |=
+		is_ours && (cgroup_follower_is_missing(&store) || doubted_bans_are_due());
 	vector_for_each(interface, &interfaces)
 		reconciler->must_reattach |= interface->is_waiting;
 	if (!reconciler->must_reattach)
@@ -98,7 +100,8 @@ static void poll_hooks(struct reconciler *reconciler, uint64_t now_ns)
 		reconciler_mark_stale(reconciler);
 	reconciler->bridges_were_filtered = are_bridges_filtered;
 	if (!reconciler->must_reattach && !store_open(&store, STORE_TRY_READ, &ignored) &&
-	    (!hooks_are_sound(&store) || cgroup_follower_is_missing(&store)))
+	    (!hooks_are_sound(&store) || cgroup_follower_is_missing(&store) ||
+	     doubted_bans_are_due()))
 		reconciler_mark_stale(reconciler);
 }
 

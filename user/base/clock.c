@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/timex.h>
 
 #include "base/file.h"
 #include "base/memory.h"
@@ -32,4 +33,11 @@ uint64_t monotonic_ns(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec - namespace_offset_ns;
+}
+
+bool wall_clock_is_synchronised(void)
+{
+	int state = adjtimex(&(struct timex){ 0 });
+
+	return state >= 0 && state != TIME_ERROR;
 }

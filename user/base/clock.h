@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -16,3 +17,6 @@ static inline uint64_t whole_seconds_until(uint64_t end_ns, uint64_t now_ns)
 
 // The clock that the programs keep their records on: CLOCK_MONOTONIC outside any time namespace.
 uint64_t monotonic_ns(void);
+
+// Whether the kernel says that NTP or the like keeps the wall clock. At boot it does not yet.
+bool wall_clock_is_synchronised(void);

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/reload.h"
+#include "datapath/doubted_bans.h"
 #include "datapath/load/kernel.h"
 #include "report/cgroup_follower.h"
 
@@ -8,6 +9,19 @@ static const struct option_spec reattach_options[] = {
 	  false },
 	{ 0 },
 };
+
+static int settle_bans(struct error *error)
+{
+	CLEANUP(store_close) struct store store = { 0 };
+
+	if (!doubted_bans_are_due())
+		return 0;
+
+	AUTO_DROP struct manifest *manifest =
+		store_open(&store, STORE_WRITE, error) ? NULL : manifest_read(&store, error);
+
+	return manifest ? doubted_bans_settle(&store, manifest, error) : -1;
+}
 
 static int run_reattach(const struct arguments *arguments, struct error *error)
 {
@@ -31,7 +45,7 @@ static int run_reattach(const struct arguments *arguments, struct error *error)
 	const json_t *name;
 	size_t i;
 
-	if (!names)
+	if (!names || (!has_left_nothing && settle_bans(error)))
 		return -1;
 	if (print_if_json(arguments, report))
 		return 0;

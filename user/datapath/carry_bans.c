@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "datapath/doubted_bans.h"
 #include "datapath/maps/ban_table.h"
 #include "datapath/maps/manual_bans.h"
 #include "datapath/maps/switches.h"
@@ -40,6 +41,7 @@ static int restore_imposed_bans(const struct program *program, const struct plan
 	if (ban_table_follow(&table, (struct state){ .program = program }, plan->identities,
 			     error) < 0)
 		return -1;
+	op_file_doubt(FILE_OF_IMPOSED);
 	op_file_read(FILE_OF_IMPOSED, &reading);
 	if (reading.problem.text[0]) {
 		op_file_set_aside(FILE_OF_IMPOSED, &reading);
@@ -103,6 +105,7 @@ void manual_finish(const struct store *store, const struct manifest *manifest,
 		op_file_remove(FILE_OF_IMPOSED, &ignored);
 	save_switches(store, manifest, &ignored);
 	save_bans(store, manifest, &ignored);
+	doubted_bans_settle(store, manifest, &ignored);
 }
 
 static int save_imposed_bans(const struct store *store, const struct manifest *manifest,
@@ -126,6 +129,8 @@ static int save_imposed_bans(const struct store *store, const struct manifest *m
 
 int manual_keep(const struct store *store, const struct manifest *manifest, struct error *error)
 {
+	doubted_bans_settle(store, manifest, &(struct error){ 0 });
+
 	int result = save_imposed_bans(store, manifest, error);
 
 	if (manifest_has_compiled_bans(manifest))
@@ -183,6 +188,7 @@ int stored_imposed_lift(const struct prefix_set *lifted, size_t *count, struct e
 			bans.items[kept++] = *ban;
 	if (kept == bans.count)
 		return 0;
+	op_file_doubt(FILE_OF_IMPOSED);
 	if (reading.problem.text[0]) {
 		op_file_set_aside(FILE_OF_IMPOSED, &reading);
 		*problem = reading.problem;

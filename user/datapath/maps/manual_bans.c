@@ -9,8 +9,6 @@
 enum { SPARE_RECORDS = 10000 };
 // For so few, it pays to skip the lines of other stamps.
 enum { FEW_OPS = 10000 };
-// It is also written anew once the wall clock has been set by more than this.
-enum { CLOCK_TOLERANCE_MS = 5000 };
 
 struct completion {
 	const struct manual_table *table;
@@ -167,6 +165,7 @@ void manual_bans_close(struct manual_bans *bans)
 {
 	manual_table_close(&bans->table);
 	ops_free(&bans->changes);
+	ops_free(&bans->freed);
 	free(bans->survey.prefixes.items);
 	free(bans->lift_survey.prefixes.items);
 	store_unlock_part(&bans->lock);
@@ -327,6 +326,7 @@ int manual_bans_lift(struct manual_bans *bans, const struct prefix *prefix, stru
 	CLEANUP(ops_free) struct ops within = { 0 }, covering = { 0 };
 	struct op lift = op_by_hand(bans, OP_LIFT, prefix), held;
 
+	ops_add(&bans->freed, &lift);
 	lift.ends_ns = bans->fleet_id ? bans->now_ns + LIFT_MEMORY_NS : 0;
 	if (manual_table_find(&bans->table, OP_LIFT, prefix, bans->now_ns, &held, NULL))
 		lift.ends_ns = MAX(lift.ends_ns, held.ends_ns);
@@ -365,6 +365,7 @@ int manual_bans_end(struct manual_bans *bans, const struct op *ban, struct error
 	if (bans->fleet_id && is_alone)
 		return manual_bans_lift(bans, &ban->prefix, &around, error) ? -1 : 1;
 	ended.ends_ns = 0;
+	ops_add(&bans->freed, &ended);
 	return manual_bans_put(bans, &ended, error) ? -1 : is_alone;
 }
 
@@ -383,6 +384,7 @@ int manual_bans_save(struct manual_bans *bans, enum durability durability, struc
 {
 	struct manual_books *books = books_of(bans);
 
+	op_file_note_freed(&bans->freed, durability);
 	if (!bans->changes.count && !bans->must_rewrite)
 		return 0;
 	// Without the memory for a smaller table, the large one serves.
@@ -439,6 +441,8 @@ static int fill(struct manual_bans *bans, const struct ops *ops, bool sets_aside
 		op_file_read(FILE_OF_BANS, &reading);
 	if (job.result)
 		return -1;
+	if (!ops && sets_aside && !reading.fleet_id)
+		op_file_doubt(FILE_OF_BANS);
 	if (reading.problem.text[0] && sets_aside)
 		op_file_set_aside(FILE_OF_BANS, &reading);
 	if (reading.problem.text[0])

@@ -22,6 +22,7 @@ struct manual_bans {
 	uint32_t fleet_id;
 	uint64_t now_ns;
 	struct ops changes;	     // in this turn
+	struct ops freed;	     // the prefixes that were to be lifted in it, banned or not
 	struct op_file_place unread; // what is before it in the file is among the changes
 	size_t room;		     // for more bans, as far as it has been counted
 	struct table_survey survey;

@@ -15,10 +15,16 @@
 
 #define HEADING "weir 1 "
 
+// A host whose clock is never synchronised gives up its doubt here.
+enum { MAX_FREED_BYTES = 16 << 20 };
+
 static const char *const file_names[OP_FILE_COUNT] = {
 	[FILE_OF_BANS] = "bans",
 	[FILE_OF_SWITCHES] = "switches",
 	[FILE_OF_IMPOSED] = "automatic-bans",
+	[FILE_OF_DOUBTED_BANS] = "doubted-bans",
+	[FILE_OF_DOUBTED_IMPOSED] = "doubted-automatic-bans",
+	[FILE_OF_FREED] = "doubted-but-lifted",
 };
 
 // Several weirs on a host each have a pin directory, but may share the state directory.
@@ -203,4 +209,38 @@ int op_file_remove(enum op_file_name name, struct error *error)
 	AUTO_FREE char *path = path_of(name);
 
 	return state_dir_remove(path, error);
+}
+
+void op_file_doubt(enum op_file_name name)
+{
+	AUTO_FREE char *path = path_of(name);
+	AUTO_FREE char *kept =
+		path_of(name == FILE_OF_BANS ? FILE_OF_DOUBTED_BANS : FILE_OF_DOUBTED_IMPOSED);
+	struct error ignored;
+
+	if (!op_file_end(name).id || wall_clock_is_synchronised())
+		return;
+	if (op_file_end(FILE_OF_FREED).id ||
+	    (!op_file_end_doubt(&ignored) &&
+	     !op_file_replace(FILE_OF_FREED, 0, &(struct ops){ 0 }, &ignored)))
+		(void)!link(path, kept);
+}
+
+void op_file_note_freed(const struct ops *freed, enum durability durability)
+{
+	struct op_file_place end =
+		freed->count ? op_file_end(FILE_OF_FREED) : (struct op_file_place){ 0 };
+	struct error ignored;
+
+	if (end.id && (end.bytes > MAX_FREED_BYTES ||
+		       op_file_append(FILE_OF_FREED, freed, durability, &ignored)))
+		op_file_end_doubt(&ignored);
+}
+
+int op_file_end_doubt(struct error *error)
+{
+	return op_file_remove(FILE_OF_DOUBTED_BANS, error) ||
+			       op_file_remove(FILE_OF_DOUBTED_IMPOSED, error)
+		       ? -1
+		       : op_file_remove(FILE_OF_FREED, error);
 }

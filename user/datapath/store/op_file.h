@@ -6,7 +6,19 @@
 #include "base/state_dir.h"
 #include "plan/ops.h"
 
-enum op_file_name { FILE_OF_BANS, FILE_OF_SWITCHES, FILE_OF_IMPOSED, OP_FILE_COUNT };
+enum op_file_name {
+	FILE_OF_BANS,
+	FILE_OF_SWITCHES,
+	FILE_OF_IMPOSED,
+	// These exist only while there is doubt; see op_file_doubt().
+	FILE_OF_DOUBTED_BANS,
+	FILE_OF_DOUBTED_IMPOSED,
+	FILE_OF_FREED,
+	OP_FILE_COUNT
+};
+
+// The wall clock may move by so much without having been set.
+enum { CLOCK_TOLERANCE_MS = 5000 };
 
 // A file, and how far it went. Both are 0 if there was none.
 struct op_file_place {
@@ -47,3 +59,10 @@ int op_file_append(enum op_file_name name, const struct ops *ops, enum durabilit
 		   struct error *error);
 // It need not exist.
 int op_file_remove(enum op_file_name name, struct error *error);
+
+// For before a file of bans is written anew by the wall clock. If that is not synchronised, it may
+// be ahead, so the file is kept as it is, unless an earlier one still is.
+void op_file_doubt(enum op_file_name name);
+// While there is doubt, notes prefixes whose bans must not come back.
+void op_file_note_freed(const struct ops *freed, enum durability durability);
+int op_file_end_doubt(struct error *error);
