@@ -86,6 +86,25 @@ test_a_bad_file_is_declined_while_the_others_are_refreshed() {
 	fails 1 '*cannot read*' weir lists reload --force
 }
 
+test_a_download_that_stops_in_an_address_is_declined() {
+	local honest
+	printf '100.70.0.%s\n' 5 123 200 >$SECOND
+	cp $SECOND $FEED
+	up <<<'deny-files: feed'
+	printf '100.70.0.5\n100.70.0.12' >$FEED
+	fails 1 '*seems cut off*' weir lists reload
+	boot
+	expect_denied 100.70.0.{123,200}
+	expect_spared 100.70.0.12
+	# Shortened, corrected in its last line, added to, and ended with a line end.
+	for honest in '5 123' '5 123 20' '5 123 200 12' '5 123 12' $'5 12\n'; do
+		cp $SECOND $FEED
+		succeeds weir lists reload
+		printf %s "100.70.0.${honest// /$'\n'100.70.0.}" >$FEED
+		succeeds weir lists reload
+	done
+}
+
 variants test_a_list_that_spares_may_not_collapse proxies allow services
 test_a_list_that_spares_may_not_collapse() {
 	local bad use=$1 rules="$1-files: feed"

@@ -189,6 +189,8 @@ Test(feeds, that_could_be_misread_are_refused_with_the_cause)
 		  "feed:2:1: the file seems cut off in '198.18.7.0/2'" },
 		{ "2001:db8::7/12", "feed:1:1: the file seems cut off in '2001:db8::7/12'" },
 		{ "add bad 198.18.7.0/2", "seems cut off" },
+		{ "198.18.7.0/2\n198.19.0.1\n", "feed:1:1: the file seems cut off" },
+		{ "198.18.0.1\n192.0.0.0/2", "feed:2:1: the file seems cut off" },
 		{ "\"x\",\"198.18.0.1", "a quote is not closed" },
 		{ "create a hash:net\nadd a 198.18.0.0/24\nadd a 198.18.0.7 nomatch\n",
 		  "feed:3:1: nomatch takes 198.18.0.7 out" },
@@ -237,7 +239,10 @@ Test(feeds, with_a_garbled_line_name_it_and_still_give_the_others)
 
 Test(feeds, whose_last_line_is_whole_are_not_taken_for_cut_off)
 {
-	expect_read_as("198.18.7.0/2\n", "192.0.0.0/2");
+	expect_read_as("198.18.0.1\n192.0.0.0/2\n", "198.18.0.1 192.0.0.0/2");
+	expect_read_as("198.18.0.1\n224.0.0.0/3", "198.18.0.1 224.0.0.0/3");
+	expect_read_as("198.18.0.1\n2000::/3", "198.18.0.1 2000::/3");
+	expect_read_as("0.0.0.0/1\n128.0.0.0/1", "0.0.0.0/1 128.0.0.0/1");
 	expect_read_as("198.18.7.0/2 # wide", "192.0.0.0/2");
 	expect_read_as("192.0.0.0/2", "192.0.0.0/2");
 	expect_read_as("198.18.7.7/24", "198.18.7.0/24");

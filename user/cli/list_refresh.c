@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "cli/list_copies.h"
 #include "datapath/attach/netlink.h"
 #include "datapath/install.h"
@@ -113,6 +114,35 @@ static bool has_collapsed(const struct list_entries *fresh, const struct list_en
 	return false;
 }
 
+static bool has_entry(const struct list_entries *entries, const struct prefix *prefix)
+{
+	vector_for_each(entry, entries)
+		if (!prefix_compare(&entry->prefix, prefix))
+			return true;
+	return false;
+}
+
+// Many lists end without a line end, so that alone says nothing. This one also ends in a new entry
+// that is the start of a lost one, as 192.0.2.1 is of 192.0.2.17, and has lost its old end.
+static bool is_cut_in_entry(const struct list_content *fresh, const struct list_entries *good)
+{
+	const struct prefix *end = &fresh->open_end;
+	char start[PREFIX_TEXT_BYTES], whole[PREFIX_TEXT_BYTES];
+
+	if (!end->length || !good->count || has_entry(good, end) ||
+	    has_entry(&fresh->entries, &good->items[good->count - 1].prefix))
+		return false;
+	prefix_format(end, start);
+	for (size_t i = good->count - 1; i-- > 0;) {
+		const struct prefix *old = &good->items[i].prefix;
+
+		if (old->address[0] == end->address[0] &&
+		    text_starts_with(prefix_format(old, whole), start))
+			return !has_entry(&fresh->entries, old);
+	}
+	return false;
+}
+
 // `room` is for its entries.
 static int judge(const struct list_refresh *refresh, const struct list_file *file, size_t room,
 		 struct error *problem)
@@ -134,6 +164,9 @@ static int judge(const struct list_refresh *refresh, const struct list_file *fil
 	if (is_absurdly_wide(&fresh->entries,
 			     good && !good->is_incomplete ? &good->entries : &none))
 		return fail_invalid(problem, "%s has come to cover far more addresses; " FORCING,
+				    file->path);
+	if (good && is_cut_in_entry(fresh, &good->entries))
+		return fail_invalid(problem, "%s seems cut off in its last line; " FORCING,
 				    file->path);
 	// A shorter deny list refuses nobody.
 	if (good && file->listing != LISTING_DENY && has_collapsed(&fresh->entries, &good->entries))

@@ -87,8 +87,10 @@ int feed_parse(struct feed *feed, char *text, size_t bytes, struct error *error)
 		return feed_read_json(&reader);
 
 	char *line = feed_take_line(&reader);
+	bool is_ipset =
+		line && (text_starts_with(line, "create ") || text_starts_with(line, "add "));
+	int result = (is_ipset ? feed_read_ipset : feed_read_table)(&reader, line);
 
-	if (line && (text_starts_with(line, "create ") || text_starts_with(line, "add ")))
-		return feed_read_ipset(&reader, line);
-	return feed_read_table(&reader, line);
+	feed->ends_in_entry = reader.ends_in_entry && !unpacked;
+	return result;
 }

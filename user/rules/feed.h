@@ -14,6 +14,7 @@ struct feed {
 	size_t max_entries;
 	struct list_entries entries; // for the caller to free, even after a failure
 	size_t unpacked_bytes;
+	bool ends_in_entry; // nothing follows the last, not even a line end
 };
 
 enum { FEED_GARBLED = 1 };

@@ -178,21 +178,42 @@ int feed_fail_span(struct feed_reader *reader, const char *text, size_t length)
 		       "its own");
 }
 
-// A download that stops one digit short turns 203.0.113.0/24 into a quarter of all addresses.
+static bool could_lack_a_digit(const struct prefix *prefix)
+{
+	return prefix->length && prefix->length * 10U <= family_bits(prefix->family);
+}
+
+// Cut from such as 192.0.0.0/24, it has no stray bits to give it away. 224.0.0.0/3 ends many lists.
+static bool is_out_of_keeping(const struct list_entries *above, const struct prefix *prefix)
+{
+	if (prefix->family != FAMILY_V4 || prefix->length > 2)
+		return false;
+	vector_for_each(entry, above)
+		if (entry->prefix.family == FAMILY_V4 && could_lack_a_digit(&entry->prefix))
+			return false;
+	return above->count;
+}
+
+// A download that stops one digit short turns 203.0.113.0/24 into a quarter of all addresses. If it
+// has been through grep or sort since, that line has an end, and may be anywhere.
 int feed_check_whole(struct feed_reader *reader, struct bytes text, const struct span *span)
 {
 	const struct prefix *prefix = &span->first;
+	char meant[PREFIX_TEXT_BYTES];
 	struct prefix address;
 
-	if (!reader->is_line_unfinished || text.data[text.count] || !prefix->length ||
-	    prefix->length * 10U > family_bits(prefix->family) ||
-	    !scan_address(text.data, &address, &(bool){ false }) ||
-	    prefix_first(&address) == prefix_first(prefix))
+	if (text.data[text.count])
 		return 0;
+	reader->ends_in_entry = reader->is_line_unfinished && !span->is_range;
+	if (!could_lack_a_digit(prefix) || !scan_address(text.data, &address, &(bool){ false }) ||
+	    (prefix_first(&address) == prefix_first(prefix) &&
+	     !(reader->is_line_unfinished && is_out_of_keeping(reader->entries, prefix))))
+		return 0;
+	reader->ends_in_entry = false;
 	return fail_at(reader->error, &reader->place,
-		       "the file seems cut off in '%.60s'; fetch it again, or end the line if so "
-		       "wide a prefix is meant",
-		       text.data);
+		       "the file seems cut off in '%.60s'; fetch it again, or if so wide a prefix "
+		       "is meant, write %s and end the line",
+		       text.data, prefix_format(prefix, meant));
 }
 
 unsigned length_if_fitting(struct prefix address, uint128 number)

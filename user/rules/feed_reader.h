@@ -14,6 +14,7 @@ struct feed_reader {
 	char *end;
 	struct place place;	 // of the line that was taken last
 	bool is_line_unfinished; // the file ends in it
+	bool ends_in_entry;	 // as in struct feed
 	// Of the bare addresses, those beside a number that could be their prefix's length.
 	size_t bare_count, length_count;
 	bool has_short_length;

@@ -126,12 +126,18 @@ int list_file_read(struct list_file *file, struct list_allowance *allowance, str
 	}
 	allowance->bytes -= bytes;
 	allowance->entries -= feed.entries.count;
+
+	struct prefix open_end = feed.ends_in_entry
+					 ? feed.entries.items[feed.entries.count - 1].prefix
+					 : (struct prefix){ 0 };
+
 	// Each edit classifies them again, which is quick if they are in order.
 	if (file->listing == LISTING_NONE)
 		list_entries_sort(&feed.entries);
 	file->content = (struct list_content){ .entries = feed.entries,
 					       .digest = HASH_ITEMS(0, feed.entries),
-					       .modified_s = (uint64_t)MAX(status.st_mtime, 0) };
+					       .modified_s = (uint64_t)MAX(status.st_mtime, 0),
+					       .open_end = open_end };
 	return result;
 }
 

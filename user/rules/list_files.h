@@ -21,10 +21,11 @@ struct list_file {
 	struct list_content {
 		struct list_entries entries; // of a service's, in order
 		uint64_t digest;	     // of them
-		uint64_t origin;     // the same until a change of the rules changes them; or 0
-		uint64_t modified_s; // when the file had been written; 0 if not known
-		const char *problem; // why these are not what the file has now, or null
-		bool is_incomplete;  // there was no good copy to take its place
+		uint64_t origin;	// the same until a change of the rules changes them; or 0
+		uint64_t modified_s;	// when the file had been written; 0 if not known
+		const char *problem;	// why these are not what the file has now, or null
+		bool is_incomplete;	// there was no good copy to take its place
+		struct prefix open_end; // the entry in which the file ended, if its length is not 0
 	} content;
 };
 
