@@ -186,6 +186,28 @@ test_tags_are_left_in_frames_for_native_xdp() {
 	prints '*rx-vlan-offload: off*' ethtool -k server0
 }
 
+variants test_tag_stripping_returns_after_a_detach_from_outside at-once reattached
+test_tag_stripping_returns_after_a_detach_from_outside() {
+	up <<<"$(dns_rules 5)"
+	succeeds bpftool link detach pinned /sys/fs/bpf/weir/hooks/xdp-*
+	if [[ $1 == reattached ]]; then
+		succeeds weir reattach
+		prints '*rx-vlan-offload: off*' ethtool -k server0
+	fi
+	succeeds weir down
+	prints '*rx-vlan-offload: on*' ethtool -k server0
+}
+
+test_a_card_that_has_taken_over_the_index_keeps_its_offloads() {
+	ip link add card0 index 77 type veth peer peer0
+	up card0 <<<"$(dns_rules 5)"
+	ip link delete card0
+	ip link add card0 index 77 type veth peer peer0
+	ethtool -K card0 rxvlan off
+	succeeds weir down
+	prints '*rx-vlan-offload: off*' ethtool -k card0
+}
+
 variants test_other_tc_filters_keep_running preferred clsact
 test_other_tc_filters_keep_running() {
 	serve_on_client 98

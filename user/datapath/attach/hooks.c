@@ -253,7 +253,7 @@ bool hooks_are_sound(const struct store *store)
 	return true;
 }
 
-// It points at the set of enum offload that weir has turned off.
+// It points at the set of enum offload that weir has turned off, and the interface's identity.
 static char *offloads_marker(const struct store *store, struct hook hook)
 {
 	return format_text("%s/offloads-%u", store->hooks, hook.ifindex);
@@ -264,7 +264,8 @@ static int keep_vlan_tags(const struct store *store, struct hook hook, struct er
 {
 	unsigned stripping = offloads_in_use(hook.ifindex) & OFFLOADS_THAT_STRIP;
 	AUTO_FREE char *marker = offloads_marker(store, hook);
-	AUTO_FREE char *target = format_text("%u", stripping);
+	AUTO_FREE char *target =
+		format_text("%u %" PRIu64, stripping, interface_identity(hook.ifindex));
 
 	if (!stripping)
 		return 0;
@@ -277,12 +278,16 @@ static int keep_vlan_tags(const struct store *store, struct hook hook, struct er
 static void restore_offloads(const struct store *store, struct hook hook)
 {
 	AUTO_FREE char *marker = offloads_marker(store, hook);
-	char target[16] = "";
+	char target[32] = "", *rest;
 
 	if (readlink(marker, target, sizeof(target) - 1) < 0)
 		return;
-	if (is_live_here(store, hook))
-		offloads_set(hook.ifindex, (unsigned)strtoul(target, NULL, 10), true);
+
+	unsigned offloads = (unsigned)strtoul(target, &rest, 10);
+
+	if (is_live_here(store, hook) ||
+	    strtoull(rest, NULL, 10) == interface_identity(hook.ifindex))
+		offloads_set(hook.ifindex, offloads, true);
 	unlink(marker);
 }
 

@@ -15,6 +15,7 @@
 #include <netinet/tcp.h>
 #include <string.h>
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "datapath/load/kernel.h"
 
@@ -199,6 +200,15 @@ int interface_at(unsigned index, struct interface *interface, struct error *erro
 	return errno == ENXIO
 		       ? INTERFACE_GONE
 		       : fail(error, "cannot look up interface %u: %s", index, strerror(errno));
+}
+
+uint64_t interface_identity(unsigned index)
+{
+	struct link_facts link = { 0 };
+
+	return ask_about_link(NULL, index, &link)
+		       ? 0
+		       : hash_bytes(kernel_namespace_cookie(), link.address, ETH_ALEN) | 1;
 }
 
 bool interface_lacks_xdp_program(unsigned index, uint32_t program_id)

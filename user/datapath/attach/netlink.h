@@ -23,6 +23,9 @@ enum { INTERFACE_GONE = 1 };
 // Returns INTERFACE_GONE if none has that index.
 int interface_at(unsigned index, struct interface *interface, struct error *error);
 
+// Tells it from one that has the index later, or in another namespace. Returns 0 if none has it.
+uint64_t interface_identity(unsigned index);
+
 // True if no interface has that index, too; false if the kernel does not say.
 bool interface_lacks_xdp_program(unsigned index, uint32_t program_id);
 
