@@ -84,6 +84,22 @@ test_status_says_when_tcp_leads_nowhere() {
 	prints '*but it matches no TCP*' weir status
 }
 
+test_only_a_rule_that_may_publish_its_tcp_port_stands_for_a_listener() {
+	local rule to='dnat to 198.19.1.2'
+	arrange in-4
+	up server0 <<<'services: {dns: {match: [udp/53, tcp/53], protocol: dns}}'
+	nft 'table ip nat { chain in { type nat hook prerouting priority dstnat; }; }'
+	for rule in 'tcp dport 80' 'udp dport 53' 'tcp dport 54-60' 'ip protocol udp'; do
+		nft "add rule ip nat in $rule $to"
+	done
+	prints '*nothing on this host listens*' weir status
+	for rule in "tcp dport 53 $to" "tcp dport 50-60 $to" "tcp dport { 53, 80 } $to" \
+		"tcp dport != 80 $to" "tcp sport 80 $to" "$to" 'tcp dport 53 redirect to 5353'; do
+		nft "flush chain ip nat in; add rule ip nat in $rule"
+		prints '!(*nothing on this host listens*)' weir status
+	done
+}
+
 test_pipelined_queries_are_all_counted() {
 	arrange in-4
 	start_name_server

@@ -96,6 +96,25 @@ test_a_service_that_would_take_the_containers_calls_is_told_of() {
 	expect_match "$err" "Service web has no 'interface'*docker0*such as containers' own calls. Name its interfaces."
 }
 
+test_a_denial_of_the_containers_network_is_told_of() {
+	local lists
+	make_container_network
+	echo 198.18.0.0/15 >/etc/weir/feed
+	for lists in 'deny: 198.19.1.0/24' 'deny: 2001:db8::/32' 'deny-files: feed' \
+		$'deny: 198.19.0.0/16\nallow: 198.18.0.0/15'; do
+		up docker0 <<<"$lists"
+		expect_match "$err" '*is denied, which cuts off the containers*on docker0. Put @(198.19.1.0/24|2001:db8:2::/64) under*'
+		prints '*cuts off the containers*' weir status
+	done
+	for lists in 'deny: [198.19.1.2, fe80::/10]' $'deny: 198.19.1.0/24\nallow: 198.19.1.0/24' \
+		$'deny-files: feed\nproxies: 198.0.0.0/8'; do
+		up docker0 <<<"$lists"
+		prints '!(*cuts off*)' weir status
+	done
+	up server0 <<<'deny: 198.19.1.0/24'
+	prints '!(*cuts off*)' weir status
+}
+
 test_a_systemd_unit() {
 	arrange out-4
 	choose_slice

@@ -86,14 +86,18 @@ static void add_asking(struct agent_presence *agent, struct snapshot *snapshot,
 }
 
 // Returns null unless clients that are told to try TCP would find nothing there, or no limits.
-static const char *fault_of_tcp(const struct service *service, struct host_ports *ports)
+static const char *fault_of_tcp(struct host_survey *host, const struct service *service,
+				struct host_ports *ports)
 {
-	vector_for_each(match, &service->matches)
+	vector_for_each(match, &service->matches) {
+		uint16_t first = (uint16_t)(match->first_target % PORT_COUNT);
+		uint16_t last = (uint16_t)(match->last_target % PORT_COUNT);
+
 		if (match->first_target >= PORT_COUNT &&
-		    !host_ports_have(ports, match->first_target % PORT_COUNT,
-				     match->last_target % PORT_COUNT, PORT_BOUND, monotonic_ns()) &&
-		    !host_may_publish_ports())
+		    !host_ports_have(ports, first, last, PORT_BOUND, monotonic_ns()) &&
+		    !nat_may_publish_tcp(host_nat(host), first, last))
 			return "nothing on this host listens there. Have the server take TCP";
+	}
 	return service_matches_transport(service, TRANSPORT_TCP)
 		       ? NULL
 		       : "it matches no TCP, so no limit holds there. Add tcp to its match";
@@ -112,7 +116,8 @@ static bool sends_clients_to_tcp(const struct service *service)
 	return false;
 }
 
-static void add_dns_faults(struct live_status *live, struct arena *arena, const struct rules *rules)
+static void add_dns_faults(struct host_survey *host, struct live_status *live, struct arena *arena,
+			   const struct rules *rules)
 {
 	AUTO_FREE struct host_ports *ports = allocate_zeroed(1, sizeof(*ports));
 
@@ -120,7 +125,7 @@ static void add_dns_faults(struct live_status *live, struct arena *arena, const 
 	vector_for_each(service, &rules->services) {
 		bool needs_tcp = service->protocol == APP_DNS && !service->parent &&
 				 sends_clients_to_tcp(service);
-		const char *fault = needs_tcp ? fault_of_tcp(service, ports) : NULL;
+		const char *fault = needs_tcp ? fault_of_tcp(host, service, ports) : NULL;
 
 		if (fault)
 			texts_add(
@@ -133,15 +138,16 @@ static void add_dns_faults(struct live_status *live, struct arena *arena, const 
 	}
 }
 
-static struct texts warnings_in_force(struct snapshot *snapshot, const struct store *store,
-				      const struct manifest *manifest, const struct rules *rules)
+static struct texts warnings_in_force(struct host_survey *host, struct snapshot *snapshot,
+				      const struct store *store, const struct manifest *manifest,
+				      const struct rules *rules)
 {
 	CLEANUP(warnings_free) struct warnings warnings = { 0 };
 
-	warnings_on_this_host(rules, snapshot, &warnings);
+	warnings_on_this_host(host, rules, snapshot, &warnings);
 	vector_for_each(interface, &manifest->interfaces)
 		if (interface->skips_egress)
-			warnings_without_egress(interface->name, &warnings);
+			warnings_without_egress(host, interface->name, &warnings);
 	if (rules->cgroups.count && cgroup_follower_is_missing(store))
 		texts_add(
 			&warnings.arena, &warnings.sentences,
@@ -154,6 +160,7 @@ static int add_installation(struct snapshot *snapshot, const struct store *store
 			    const struct manifest *manifest, struct rules *rules,
 			    struct error *error)
 {
+	CLEANUP(host_survey_free) struct host_survey host = { 0 };
 	struct arena *arena = &snapshot->arena;
 	struct state state = { .dir = store->current };
 	const struct revision_note *revision = &manifest->overrides.revision;
@@ -176,8 +183,8 @@ static int add_installation(struct snapshot *snapshot, const struct store *store
 	};
 	if (!kept_file_entries(store, rules, &(struct error){ 0 }))
 		add_lists(live, arena, &rules->list_files);
-	add_dns_faults(live, arena, rules);
-	live->warnings = warnings_in_force(snapshot, store, manifest, rules);
+	add_dns_faults(&host, live, arena, rules);
+	live->warnings = warnings_in_force(&host, snapshot, store, manifest, rules);
 	add_asking(&live->agent, snapshot, rules);
 	return live_agent(store, manifest, &live->agent, error);
 }

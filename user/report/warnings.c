@@ -13,19 +13,25 @@
 	"networks that it sends to, write 'per: destination, prefix: {v4: 24, v6: 48}'; for its " \
 	"senders', 'per: source' with that prefix."
 
-// What is asked of the host only if some service needs it, and then once.
-struct host {
-	struct ifaddrs *addresses;
-	bool is_surveyed;
-	struct nat_survey nat;
-};
-
-static const struct nat_survey *nat_of(struct host *host)
+const struct nat_survey *host_nat(struct host_survey *host)
 {
-	if (!host->is_surveyed)
+	if (!host->has_nat)
 		host->nat = netlink_survey_nat();
-	host->is_surveyed = true;
+	host->has_nat = true;
 	return &host->nat;
+}
+
+static const struct ifaddrs *host_addresses(struct host_survey *host)
+{
+	if (!host->addresses)
+		getifaddrs(&host->addresses);
+	return host->addresses;
+}
+
+void host_survey_free(struct host_survey *host)
+{
+	if (host->addresses)
+		freeifaddrs(host->addresses);
 }
 
 static void warn(struct warnings *warnings, char *sentence)
@@ -50,18 +56,22 @@ static struct texts interfaces_of(const struct rules *rules, const struct servic
 							   .count = rules->interfaces.count };
 }
 
+static bool read_address(const struct sockaddr *from, struct prefix *address)
+{
+	if (!from || (from->sa_family != AF_INET && from->sa_family != AF_INET6))
+		return false;
+	prefix_of_socket_address(from, address);
+	return true;
+}
+
 // The host's own packets have a whole address of its own, wherever that is configured.
-static bool has_own_address(const struct host *host, const struct texts *interfaces,
+static bool has_own_address(struct host_survey *host, const struct texts *interfaces,
 			    const struct prefix *prefix)
 {
-	for (const struct ifaddrs *entry = host->addresses; entry; entry = entry->ifa_next) {
-		int family = entry->ifa_addr ? entry->ifa_addr->sa_family : AF_UNSPEC;
+	for (const struct ifaddrs *entry = host_addresses(host); entry; entry = entry->ifa_next) {
 		struct prefix address;
 
-		if (family != AF_INET && family != AF_INET6)
-			continue;
-		prefix_of_socket_address(entry->ifa_addr, &address);
-		if (!prefix_contains(prefix, &address))
+		if (!read_address(entry->ifa_addr, &address) || !prefix_contains(prefix, &address))
 			continue;
 		if (prefix->length == address.length)
 			return true;
@@ -74,16 +84,14 @@ static bool has_own_address(const struct host *host, const struct texts *interfa
 
 // Finds the interface that the prefix lies behind, if the service sees its packets only on the
 // other side of the host's NAT.
-static bool is_behind_nat(struct host *host, const struct texts *interfaces,
+static bool is_behind_nat(struct host_survey *host, const struct texts *interfaces,
 			  const struct prefix *prefix, bool is_source, char behind[IF_NAMESIZE])
 {
-	if (!host->addresses)
-		getifaddrs(&host->addresses);
 	// The usual case, which spares a dump of every nftables rule.
 	if (has_own_address(host, interfaces, prefix))
 		return false;
-	if (!(is_source ? nat_of(host)->rewrites_sources
-			: nat_of(host)->rewrites_destinations)[prefix->family] ||
+	if (!(is_source ? host_nat(host)->rewrites_sources
+			: host_nat(host)->rewrites_destinations)[prefix->family] ||
 	    !if_indextoname(interface_toward(prefix, &(struct prefix){ 0 }), behind))
 		return false;
 	vector_for_each(name, interfaces)
@@ -92,8 +100,8 @@ static bool is_behind_nat(struct host *host, const struct texts *interfaces,
 	return false;
 }
 
-static void warn_of_nat(struct host *host, const struct rules *rules, const struct service *service,
-			struct warnings *warnings)
+static void warn_of_nat(struct host_survey *host, const struct rules *rules,
+			const struct service *service, struct warnings *warnings)
 {
 	bool is_out = service->direction == DIRECTION_OUT;
 	struct texts interfaces = interfaces_of(rules, service);
@@ -140,14 +148,14 @@ static void warn_of_cgroup(const struct service *service, const char *path,
 
 // Returns null unless weir is on several interfaces, and one is a bridge that a service singles out
 // or that may be masqueraded.
-static const char *bridge_of_guests(struct host *host, const struct rules *rules)
+static const char *bridge_of_guests(struct host_survey *host, const struct rules *rules)
 {
 	if (rules->interfaces.count < 2)
 		return NULL;
 	vector_for_each(name, &rules->interfaces)
 		if (device_is_bridge(if_nametoindex(*name)) &&
 		    (rules_interface_number(rules, *name) ||
-		     nat_of(host)->rewrites_sources[FAMILY_V4]))
+		     host_nat(host)->rewrites_sources[FAMILY_V4]))
 			return *name;
 	return NULL;
 }
@@ -164,6 +172,67 @@ static void warn_of_guests(const char *bridge, const struct service *service,
 				 service->name, bridge));
 }
 
+// The longest of the entries that cover all of the network decides, but a deny file yields to any.
+// Returns null unless that denies it.
+static const struct list_entry *denial_of(const struct rules *rules, const struct prefix *network)
+{
+	const struct list_entries *lists[] = { &rules->inline_entries, &rules->file_entries };
+	const struct list_entry *deciding = NULL, *of_file = NULL;
+
+	for (size_t i = 0; i < ARRAY_LENGTH(lists); i++)
+		vector_for_each(entry, lists[i]) {
+			if (entry->listing == LISTING_NONE ||
+			    !prefix_contains(&entry->prefix, network))
+				continue;
+			if (lists[i] == &rules->file_entries && entry->listing == LISTING_DENY)
+				of_file = entry;
+			else if (!deciding || entry->prefix.length > deciding->prefix.length ||
+				 (entry->prefix.length == deciding->prefix.length &&
+				  entry->listing != LISTING_DENY))
+				deciding = entry;
+		}
+	if (!deciding)
+		return of_file;
+	return deciding->listing == LISTING_DENY ? deciding : NULL;
+}
+
+// Returns false for a link-local one, which names nobody in particular.
+static bool read_network(const struct ifaddrs *entry, struct prefix *network)
+{
+	struct prefix mask;
+	unsigned length = 0;
+
+	if (!read_address(entry->ifa_addr, network) || !read_address(entry->ifa_netmask, &mask))
+		return false;
+	for (size_t i = 0; i < sizeof(mask.address); i++)
+		length += (unsigned)__builtin_popcount(mask.address[i]);
+	prefix_shorten(network, length);
+	return network->family == FAMILY_V4 ||
+	       !IN6_IS_ADDR_LINKLOCAL(&((const struct sockaddr_in6 *)entry->ifa_addr)->sin6_addr);
+}
+
+static void warn_of_denied_guests(struct host_survey *host, const struct rules *rules,
+				  const char *bridge, struct warnings *warnings)
+{
+	char denied[PREFIX_TEXT_BYTES], text[PREFIX_TEXT_BYTES];
+	struct prefix network;
+
+	for (const struct ifaddrs *entry = host_addresses(host); entry; entry = entry->ifa_next) {
+		const struct list_entry *denial =
+			strcmp(entry->ifa_name, bridge) == 0 && read_network(entry, &network)
+				? denial_of(rules, &network)
+				: NULL;
+
+		if (denial)
+			warn(warnings,
+			     format_text(
+				     "%s is denied, which cuts off the containers and other hosts "
+				     "on %s. Put %s under 'allow', or deny less.",
+				     prefix_format(&denial->prefix, denied), bridge,
+				     prefix_format(&network, text)));
+	}
+}
+
 static bool has_packets(const struct snapshot *counted, const struct service *service)
 {
 	const struct service_report *report =
@@ -172,13 +241,15 @@ static bool has_packets(const struct snapshot *counted, const struct service *se
 	return report && (report->counts.of[MEASURE_PASSED] || report->counts.of[MEASURE_REFUSED]);
 }
 
-void warnings_on_this_host(const struct rules *rules, const struct snapshot *counted,
-			   struct warnings *warnings)
+void warnings_on_this_host(struct host_survey *host, const struct rules *rules,
+			   const struct snapshot *counted, struct warnings *warnings)
 {
-	struct host host = { 0 };
-	const char *bridge = bridge_of_guests(&host, rules);
+	const char *bridge = bridge_of_guests(host, rules);
 
 	warnings_of_rules(rules, warnings);
+	vector_for_each(name, &rules->interfaces)
+		if (device_is_bridge(if_nametoindex(*name)))
+			warn_of_denied_guests(host, rules, *name, warnings);
 	vector_for_each(service, &rules->services) {
 		vector_for_each(name, &service->interfaces)
 			if (rules->interfaces.count && !rules_attach_to(rules, *name))
@@ -192,10 +263,8 @@ void warnings_on_this_host(const struct rules *rules, const struct snapshot *cou
 		if (bridge)
 			warn_of_guests(bridge, service, warnings);
 		if (!has_packets(counted, service))
-			warn_of_nat(&host, rules, service, warnings);
+			warn_of_nat(host, rules, service, warnings);
 	}
-	if (host.addresses)
-		freeifaddrs(host.addresses);
 }
 
 void warnings_free(struct warnings *warnings)
@@ -217,22 +286,19 @@ json_t *warnings_to_json(const struct texts *sentences)
 void warnings_report(const struct rules *rules, json_t *report)
 {
 	CLEANUP(warnings_free) struct warnings warnings = { 0 };
+	CLEANUP(host_survey_free) struct host_survey host = { 0 };
 
-	warnings_on_this_host(rules, NULL, &warnings);
+	warnings_on_this_host(&host, rules, NULL, &warnings);
 	warnings_print(&warnings.sentences, stderr);
 	json_object_set_new(report, "warnings", warnings_to_json(&warnings.sentences));
 }
 
-bool host_may_publish_ports(void)
+void warnings_without_egress(struct host_survey *host, const char *interface,
+			     struct warnings *warnings)
 {
-	struct nat_survey nat = netlink_survey_nat();
+	const bool *rewrites = host_nat(host)->rewrites_destinations;
 
-	return nat.rewrites_destinations[FAMILY_V4] || nat.rewrites_destinations[FAMILY_V6];
-}
-
-void warnings_without_egress(const char *interface, struct warnings *warnings)
-{
-	if (host_may_publish_ports())
+	if (rewrites[FAMILY_V4] || rewrites[FAMILY_V6])
 		warn(warnings,
 		     format_text(
 			     "weir could not attach to tc egress on %s, so a port that DNAT "

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/json.h"
+#include "datapath/attach/netlink.h"
 #include "report/status/snapshot.h"
 
 // Sentences, with the memory that holds them. It starts zeroed.
@@ -12,16 +13,25 @@ struct warnings {
 	struct texts sentences;
 };
 
+// What is asked of the host only if something needs it, and then once. It starts zeroed.
+struct host_survey {
+	struct ifaddrs *addresses;
+	bool has_nat;
+	struct nat_survey nat;
+};
+
+const struct nat_survey *host_nat(struct host_survey *host);
+void host_survey_free(struct host_survey *host);
+
 // Adds what is so on any host.
 void warnings_of_rules(const struct rules *rules, struct warnings *warnings);
 // Adds that, and what cannot match on this one. `counted` may be null; a service that has packets
 // in it is not doubted.
-void warnings_on_this_host(const struct rules *rules, const struct snapshot *counted,
-			   struct warnings *warnings);
-// Whether it has DNAT rules.
-bool host_may_publish_ports(void);
+void warnings_on_this_host(struct host_survey *host, const struct rules *rules,
+			   const struct snapshot *counted, struct warnings *warnings);
 // For an interface on which weir does without the egress hook.
-void warnings_without_egress(const char *interface, struct warnings *warnings);
+void warnings_without_egress(struct host_survey *host, const char *interface,
+			     struct warnings *warnings);
 void warnings_free(struct warnings *warnings);
 
 void warnings_print(const struct texts *sentences, FILE *out);
