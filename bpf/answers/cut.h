@@ -61,7 +61,7 @@ VERIFIED_ONCE enum action cut_stream(struct __sk_buff *skb, struct side *side,
 		.retry_after_s = CUT_RETRY_AFTER_S,
 		.answer = (__u16)path->plan.answer,
 		.kind = REFUSE_BUSY,
-		.omits_body = stream->bodiless & stream_bit_of(stream, stream->answered),
+		.omits_body = stream_awaits_bodiless(stream),
 	};
 	return stream_make_refusal(skb, side, stream, reader);
 }

@@ -8,22 +8,10 @@
 // A page may be read in more than one part.
 #define MAX_COPIES_READ (COPY_SETS + COPY_SETS / 4)
 
-// Whether a version starts at that byte of the chunk, as far as the segment goes.
-VERIFIED_ONCE int chunk_starts_version(struct reader *reader, __u32 at)
-{
-	if (!reader || at >= reader->chunk_bytes)
-		return false;
-
-	__u64 bytes = least_of(reader->chunk_bytes - at, sizeof("HTTP/") - 1);
-
-	return !((chunk_word_at(reader, at) ^ EIGHT('H', 'T', 'T', 'P', '/', 0, 0, 0))
-		 << (64 - 8 * bytes));
-}
-
-// The same for any of the eight from that one on.
+// Whether a version starts at any of the chunk's eight bytes from that one on.
 VERIFIED_ONCE int word_starts_version(struct reader *reader, __u32 at)
 {
-	for (__u32 i = 0; i < sizeof(__u64); i++)
+	for (__u32 i = 0; reader && i < sizeof(__u64); i++)
 		if (chunk_starts_version(reader, at + i))
 			return true;
 	return false;

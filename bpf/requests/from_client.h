@@ -2,6 +2,7 @@
 #pragma once
 
 #include "answers/cut.h"
+#include "requests/guesses.h"
 #include "requests/hot_keys.h"
 #include "requests/police_request.h"
 #include "requests/sequence.h"
@@ -21,28 +22,9 @@ static __always_inline bool stream_may_miscount(const struct stream *stream,
 	return side->is_passive || (stream->request.flags & MESSAGE_IS_UNSURE);
 }
 
-// Nothing is kept of each DNS query, so any number may be outstanding.
-static __always_inline bool stream_is_deep(const struct stream *stream, const struct side *side)
-{
-	return unlikely(stream_outstanding(stream) >= MAX_OUTSTANDING) && !side_is_dns(side);
-}
-
-// For a stream that is deep. Whether the next request would take the bit of one that needs it.
-static __always_inline bool stream_lacks_bit(const struct stream *stream)
-{
-	return (stream->bodiless | stream->tunnelling | stream->placed) &
-	       request_bit(stream->requests);
-}
-
-static __always_inline bool stream_is_full(const struct stream *stream, const struct side *side)
-{
-	return stream_is_deep(stream, side) && !stream_may_miscount(stream, side) &&
-	       stream_lacks_bit(stream);
-}
-
 // Readies the reader for the segment's new bytes.
 static __always_inline void stream_resume(struct __sk_buff *skb, const struct side *side,
-					  const struct stream *stream, struct reader *reader)
+					  struct stream *stream, struct reader *reader)
 {
 	const struct protocol_plan *plan = protocol_at(side->protocol);
 
@@ -66,15 +48,11 @@ static __always_inline void stream_resume(struct __sk_buff *skb, const struct si
 		dns_resume(reader, side);
 		return;
 	}
-	// It was lost while it was read passively.
-	if (message->state == HTTP_LOST && side_may_lie(side))
-		stream_lose_requests(message, side, message->next);
-	if ((message->state == HTTP_LOST ||
-	     (message->flags & (MESSAGE_IS_UNSURE | MESSAGE_IN_FIELDS)) == MESSAGE_IS_UNSURE) &&
-	    http_starts_request(skb, reader))
+	if (message->state == HTTP_LOST)
+		stream_guess_start(skb, side, stream, reader);
+	else if ((message->flags & (MESSAGE_IS_UNSURE | MESSAGE_IN_FIELDS)) == MESSAGE_IS_UNSURE &&
+		 http_starts_request(skb, reader))
 		message_restart(message, HTTP_START);
-	else if (message->state == HTTP_LOST)
-		message->next = reader->end;
 	head_restore(reader, side->stream_key);
 }
 
@@ -100,7 +78,7 @@ static __always_inline void request_inherit_probe(const struct side *side, struc
 static __always_inline void stream_add_request(struct side *side, struct stream *stream,
 					       struct reader *reader, const struct workspace *work)
 {
-	const struct message *message = &reader->message;
+	struct message *message = &reader->message;
 	__u64 bit = request_bit(stream->requests);
 	bool is_first = !stream_outstanding(stream);
 
@@ -108,12 +86,17 @@ static __always_inline void stream_add_request(struct side *side, struct stream 
 		stream->answer.next = side->packet.acknowledgement;
 		message_restart(&stream->answer, HTTP_START);
 	}
-	// First, so that the server's side does not take these bits for an earlier request's.
+	// In this order, since the server's side may be reading them.
+	if (unlikely(stream_outstanding(stream) >= RECENT_REQUESTS) && (stream->bodiless & bit)) {
+		stream->request.flags |= MESSAGE_FORGETS_HEADS;
+		message->flags |= MESSAGE_FORGETS_HEADS;
+	}
+	barrier();
 	stream->requests++;
 	barrier();
 	stream->bodiless = (stream->bodiless & ~bit) | (message->flags & MESSAGE_IS_HEAD ? bit : 0);
-	stream->tunnelling =
-		(stream->tunnelling & ~bit) | (message->flags & MESSAGE_IS_CONNECT ? bit : 0);
+	if (message->flags & MESSAGE_IS_CONNECT)
+		stream->connect_end = stream->requests;
 	http_begin_body(reader);
 	if (side->is_observed && is_first && !work->verdict.refused_counter)
 		request_begin_call(side, stream, work, message->flags & MESSAGE_IN_BODY);
@@ -160,12 +143,8 @@ VERIFIED_ONCE int stream_read_head(struct __sk_buff *skb, struct side *side, str
 
 	struct message *message = &reader->message;
 
-	// The stack has the early segments already, so there it is too late to pace the client.
-	reader->stops_at_end =
-		stream_is_full(stream, side) && !copies_lie_ahead(stream, message->next);
-	if (message->state == HTTP_START &&
-	    (reader->stops_at_end ||
-	     (!sequence_before(message->next, reader->end) && likely(!stream->copy_state))))
+	if (message->state == HTTP_START && !sequence_before(message->next, reader->end) &&
+	    likely(!stream->copy_state))
 		return false;
 
 	enum reading reading = side_is_dns(side) ? dns_read(skb, reader) : http_read(skb, reader);
@@ -178,20 +157,24 @@ VERIFIED_ONCE int stream_read_head(struct __sk_buff *skb, struct side *side, str
 	}
 	if (stream->is_call_unfinished && !(message->flags & MESSAGE_IN_BODY))
 		request_finish_call(side, stream);
-	if (reading == READ_ALL || reading == READ_ANSWER)
+	if (reading == READ_ALL)
 		return false;
 	request_start(side, work);
 	if (likely(reading == READ_HEAD)) {
 		stream->head_end = message->next;
-		if (stream_is_deep(stream, side) &&
-		    (stream_may_miscount(stream, side) || stream_lacks_bit(stream)))
+		if (unlikely(stream_outstanding(stream) >= RECENT_REQUESTS) &&
+		    stream_may_miscount(stream, side) && !side_is_dns(side))
 			stream_lose_answers(side, stream);
 		request_prepare(work, reader, READER_OF_HOOKS);
 		request_inherit_probe(side, work);
 		return true;
 	}
+	if (stream_is_unproven(stream, message)) {
+		stream_take_back_guess(side, stream, reader);
+		return false;
+	}
 	if (side->is_passive) {
-		stream_lose_requests(message, side, reader->end);
+		message_lose(message, reader->end);
 		return false;
 	}
 	request_refuse_unread(work, reader, READER_OF_HOOKS);
@@ -298,6 +281,7 @@ VERIFIED_ONCE enum action stream_admit_segment(struct __sk_buff *skb, struct sid
 		return ACTION_PASS;
 	if (stream_is_tunnel(stream))
 		return stream_follow_tunnel(skb, side, stream, reader);
+	stream_check_guess(side, stream);
 	if (side->packet.payload_bytes && stream->refusal.stage != REFUSAL_MADE) {
 		enum action action = stream_holds(stream, side, reader)
 					     ? ACTION_SWALLOW

@@ -2,6 +2,7 @@
 // ended. Nothing of it is held back, unless the stream has to end.
 #pragma once
 
+#include "requests/guesses.h"
 #include "requests/refusals.h"
 
 // Two for each answer, and no server's are shorter than 64 bytes.
@@ -31,11 +32,11 @@ static __always_inline bool stream_note_answer(struct side *side, struct stream 
 {
 	struct message *message = &reader->message;
 	__u32 status = message->status;
-	__u64 bit = stream_bit_of(stream, stream->answered);
 	bool has_framing = message->flags & (MESSAGE_HAS_LENGTH | MESSAGE_IS_CHUNKED);
 
-	if (!stream_outstanding(stream) && !stream->has_missed_answers && side_may_lie(side)) {
-		if (status < STATUS_MALFORMED || stream->has_unasked_answer)
+	if (!stream_outstanding(stream) && stream->request.state != HTTP_LOST) {
+		if (!stream->has_missed_answers && side_may_lie(side) &&
+		    (status < STATUS_MALFORMED || stream->has_unasked_answer))
 			return false;
 		stream->has_unasked_answer = true;
 	}
@@ -47,17 +48,17 @@ static __always_inline bool stream_note_answer(struct side *side, struct stream 
 		request_end_call(side, stream, status);
 	if (status == STATUS_SWITCHING_PROTOCOLS) {
 		stream_switch(side, stream, reader, HTTP_SWITCHED);
-	} else if ((stream->tunnelling & bit) && status / 100 == STATUS_OK / 100 && !has_framing) {
+	} else if (stream->connect_end == stream->answered + 1 && status / 100 == STATUS_OK / 100 &&
+		   !has_framing) {
 		// One that has a body comes from a server that took CONNECT for any other method.
 		stream_switch(side, stream, reader, HTTP_TUNNEL);
-	} else if ((stream->bodiless & bit) || status == STATUS_NO_CONTENT ||
+	} else if (stream_awaits_bodiless(stream) || status == STATUS_NO_CONTENT ||
 		   status == STATUS_NOT_MODIFIED) {
 		http_pass_over(reader, 0, HTTP_ANSWER_END);
-	} else if (has_framing) {
-		http_begin_body(reader);
+	} else if (stream_is_deep(stream) && (stream->request.flags & MESSAGE_FORGETS_HEADS)) {
+		message->state = HTTP_BODY_OR_ANSWER;
 	} else {
-		// It ends with the connection.
-		message->state = HTTP_TUNNEL;
+		http_begin_body(reader);
 	}
 	return true;
 }
@@ -137,8 +138,35 @@ static __always_inline bool stream_awaits_earlier_bytes(const struct stream *str
 {
 	return unlikely(stream->refusal.stage == REFUSAL_DUE) && side_arrives(side) &&
 	       side->packet.payload_bytes && stream->answer.state >= HTTP_BODY &&
-
 	       sequence_before(stream->answer.next, side->packet.sequence);
+}
+
+// A client that is being drained would ignore a segment that acknowledges far less than weir has.
+static __always_inline enum action stream_pass_to_client(struct __sk_buff *skb,
+							 const struct packet *packet,
+							 const struct stream *stream)
+{
+	return likely(!stream->refusal.is_draining) ||
+			       segment_renumber(skb, packet, offsetof(struct tcphdr, ack_seq),
+						stream->drained)
+		       ? ACTION_PASS
+		       : ACTION_DROP;
+}
+
+// For a server's segment that follows the refusal. Its reset may have been lost, have come before
+// bytes that were on their way, or be yet to come.
+static __always_inline enum action stream_dismiss_server(struct __sk_buff *skb, struct side *side,
+							 const struct stream *stream)
+{
+	const struct packet *packet = &side->packet;
+
+	if (packet->tcp_bits & TCP_BIT_RST)
+		return ACTION_DROP;
+	if (stream->refusal.is_draining &&
+	    !sequence_before(stream->server_next,
+			     packet->sequence + packet->payload_bytes + segment_has_fin(packet)))
+		return stream_pass_to_client(skb, packet, stream);
+	return stream_reset_server(skb, side);
 }
 
 static __always_inline enum action stream_follow_server(struct __sk_buff *skb, struct side *side,
@@ -146,7 +174,7 @@ static __always_inline enum action stream_follow_server(struct __sk_buff *skb, s
 							struct reader *reader)
 {
 	const struct packet *packet = &side->packet;
-	bool is_fin = packet->tcp_bits & TCP_BIT_FIN;
+	bool is_fin = segment_has_fin(packet);
 	__u32 end = packet->sequence + packet->payload_bytes;
 
 	if (stream_awaits_earlier_bytes(stream, side))
@@ -157,6 +185,8 @@ static __always_inline enum action stream_follow_server(struct __sk_buff *skb, s
 		stream->server_next = end + is_fin;
 	if (side_is_dns(side) && packet->payload_bytes)
 		stream->active_s = (__u16)side->clock.coarse_s;
+	else if (unlikely(stream->request.state == HTTP_LOST) && segment_starts_answer(skb, packet))
+		stream->has_unasked_answer = true;
 	message_follow_body(&stream->answer, packet->sequence);
 	if (packet->payload_bytes && stream->answer.state >= HTTP_BODY &&
 	    !sequence_before(end, stream->answer.next)) {
@@ -177,11 +207,7 @@ static __always_inline enum action stream_follow_server(struct __sk_buff *skb, s
 	}
 	if (stream->is_server_closed && packet->acknowledgement == stream->request.next + 1)
 		stream_forget(side->stream_key);
-	// The client would ignore one that acknowledges far less than weir has.
-	if (unlikely(stream->refusal.is_draining) &&
-	    !segment_renumber(skb, packet, offsetof(struct tcphdr, ack_seq), stream->drained))
-		return ACTION_DROP;
-	return ACTION_PASS;
+	return stream_pass_to_client(skb, packet, stream);
 }
 
 // Forged segments can draw one from a socket that is half open or has closed. A connection that is
@@ -222,9 +248,8 @@ VERIFIED_ONCE enum action stream_from_server(struct __sk_buff *skb, struct side 
 		stream_end(side);
 	if ((bits & TCP_BIT_SYN) || !stream_believes(stream, side))
 		return ACTION_PASS;
-	// Its reset was lost, or came before bytes that were on their way.
 	if (unlikely(stream->refusal.stage == REFUSAL_MADE))
-		return bits & TCP_BIT_RST ? ACTION_DROP : stream_reset_server(skb, side);
+		return stream_dismiss_server(skb, side, stream);
 	if (!(bits & TCP_BIT_RST))
 		return stream_follow_server(skb, side, stream, reader);
 	stream_end(side);

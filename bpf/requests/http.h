@@ -196,6 +196,48 @@ static __always_inline enum reading http_on_status(struct reader *reader)
 	return http_reenter(reader, HTTP_SKIP);
 }
 
+static __always_inline enum http_state http_state_after_message(const struct reader *reader)
+{
+	return reader->is_of_answers ? HTTP_ANSWER_END : HTTP_START;
+}
+
+// For a message whose head has been read, and that has a body if its head declares one.
+static __always_inline void http_begin_body(struct reader *reader)
+{
+	struct message *message = &reader->message;
+
+	message->flags |= MESSAGE_IN_BODY;
+	message->start = message->next;
+	if (message->flags & MESSAGE_IS_CHUNKED)
+		http_enter(reader, HTTP_CHUNK_SIZE);
+	else if (reader->is_of_answers && !(message->flags & MESSAGE_HAS_LENGTH))
+		message->state = HTTP_TUNNEL; // It ends with the connection.
+	else if (message->body_bytes || reader->is_of_answers)
+		http_pass_over(reader, message->body_bytes, http_state_after_message(reader));
+	else
+		message_restart(message, HTTP_START);
+}
+
+// Whether a version starts at that byte of the chunk, as far as the segment goes.
+static __always_inline bool chunk_starts_version(struct reader *reader, __u32 at)
+{
+	__u64 bytes = least_of(reader->chunk_bytes - at, sizeof("HTTP/") - 1);
+
+	return at < reader->chunk_bytes &&
+	       !((chunk_word_at(reader, at) ^ EIGHT('H', 'T', 'T', 'P', '/', 0, 0, 0))
+		 << (64 - 8 * bytes));
+}
+
+// For the byte after the head of an answer that may be to a HEAD, and is not the last.
+static __always_inline enum reading http_on_body_or_answer(struct reader *reader)
+{
+	reader->at--;
+	if (chunk_starts_version(reader, reader->at))
+		return http_pass_over(reader, 0, HTTP_ANSWER_END);
+	http_begin_body(reader);
+	return READ_ON;
+}
+
 // The states that a request without a body or any named value does not meet. Apart from the rest,
 // they add nothing to the registers that each step must save.
 VERIFIED_ONCE enum reading http_on_rarer_byte(struct reader *reader, __u32 wide_byte)
@@ -252,6 +294,8 @@ VERIFIED_ONCE enum reading http_on_rarer_byte(struct reader *reader, __u32 wide_
 		return http_on_chunk_extension(reader, byte);
 	case HTTP_CHUNK_END:
 		return byte == '\r' ? http_end_line(reader, byte, HTTP_CHUNK_SIZE) : READ_MALFORMED;
+	case HTTP_BODY_OR_ANSWER:
+		return http_on_body_or_answer(reader);
 	case HTTP_ESCAPE:
 		return http_on_escape(reader, byte);
 	case HTTP_LINE_FEED:
@@ -291,26 +335,6 @@ static __always_inline enum reading http_on_byte(struct reader *reader, __u8 byt
 	default:
 		return http_on_rarer_byte(reader, byte);
 	}
-}
-
-static __always_inline enum http_state http_state_after_message(const struct reader *reader)
-{
-	return reader->is_of_answers ? HTTP_ANSWER_END : HTTP_START;
-}
-
-// For a message whose head has been read, and that has a body if its head declares one.
-static __always_inline void http_begin_body(struct reader *reader)
-{
-	struct message *message = &reader->message;
-
-	message->flags |= MESSAGE_IN_BODY;
-	message->start = message->next;
-	if (message->flags & MESSAGE_IS_CHUNKED)
-		http_enter(reader, HTTP_CHUNK_SIZE);
-	else if (message->body_bytes || reader->is_of_answers)
-		http_pass_over(reader, message->body_bytes, http_state_after_message(reader));
-	else
-		message_restart(message, HTTP_START);
 }
 
 // Returns READ_ALL when the chunk has no more for it.
@@ -384,7 +408,7 @@ static __always_inline enum reading http_resume(struct reader *reader)
 	message->start = message->next;
 	if (message->resumed_state == HTTP_START || message->resumed_state == HTTP_ANSWER_END) {
 		message_restart(message, HTTP_START);
-		return reader->is_of_answers || reader->stops_at_end ? READ_ANSWER : READ_ON;
+		return reader->is_of_answers ? READ_ANSWER : READ_ON;
 	}
 	http_enter(reader, message->resumed_state);
 	return READ_ON;

@@ -24,7 +24,10 @@ static __always_inline enum reading http_on_method(struct reader *reader, __u8 b
 		return http_enter(reader, HTTP_PROXY_FAMILY);
 	if (is_sure && token_is(token, 3, EIGHT('p', 'r', 'i', 0, 0, 0, 0, 0)))
 		return http_enter(reader, HTTP_HTTP2_PREFACE);
-	if (token_is(token, 4, EIGHT('h', 'e', 'a', 'd', 0, 0, 0, 0)))
+	// The first letter may have passed before the stream was taken up.
+	if (token_is(token, 4, EIGHT('h', 'e', 'a', 'd', 0, 0, 0, 0)) ||
+	    ((message->flags & (MESSAGE_IS_UNSURE | MESSAGE_IS_GUESSED)) &&
+	     token_is(token, 3, EIGHT('e', 'a', 'd', 0, 0, 0, 0, 0))))
 		message->flags |= MESSAGE_IS_HEAD;
 	if (token_is(token, 7, EIGHT('c', 'o', 'n', 'n', 'e', 'c', 't', 0)))
 		message->flags |= MESSAGE_IS_CONNECT;

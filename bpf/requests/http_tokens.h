@@ -97,7 +97,9 @@ static const __u16 byte_classes[256] = { CLASSES_64(0), CLASSES_64(64), CLASSES_
 	STATE(ESCAPE, CLASS_ANY) \
 	STATE(LINE_FEED, CLASS_ANY) \
 	STATE(HEAD_END, CLASS_ANY) /* this and the next are only resumed */ \
-	STATE(CHUNK_DATA, CLASS_ANY)
+	STATE(CHUNK_DATA, CLASS_ANY) \
+	/* After an answer's head */ \
+	STATE(BODY_OR_ANSWER, CLASS_ANY)
 
 enum { HTTP_STATE_ROWS = 64 };
 
@@ -117,7 +119,12 @@ enum message_flag {
 	MESSAGE_IS_UNSURE = 1 << 0,
 	MESSAGE_IS_FIRST = 1 << 1, // and so may follow a PROXY header
 	MESSAGE_IS_HTTP2 = 1 << 2,
-	MESSAGE_STREAM_FLAGS = MESSAGE_IS_UNSURE | MESSAGE_IS_HTTP2,
+	// Its reading began at a segment that only looked like a request's first.
+	MESSAGE_IS_GUESSED = 1 << 13,
+	// An outstanding HEAD has lost its bit to a later request.
+	MESSAGE_FORGETS_HEADS = 1 << 14,
+	MESSAGE_STREAM_FLAGS =
+		MESSAGE_IS_UNSURE | MESSAGE_IS_HTTP2 | MESSAGE_IS_GUESSED | MESSAGE_FORGETS_HEADS,
 
 	MESSAGE_IN_FIELDS = 1 << 3, // past its first line
 	MESSAGE_IN_TRAILERS = 1 << 4,
@@ -171,9 +178,14 @@ static __always_inline bool token_is(const struct token *token, __u32 bytes, __u
 	return token->bytes == bytes && token->first_eight == text;
 }
 
+static __always_inline bool eight_starts_version(__u64 eight)
+{
+	return eight << 8 == EIGHT(0, 'H', 'T', 'T', 'P', '/', '1', '.');
+}
+
 static __always_inline bool token_starts_as_version(const struct token *token)
 {
-	return token->first_eight << 8 == EIGHT(0, 'H', 'T', 'T', 'P', '/', '1', '.');
+	return eight_starts_version(token->first_eight);
 }
 
 static __always_inline bool token_is_version(const struct token *token)

@@ -7,26 +7,37 @@
 #include "conntrack/handshakes.h"
 #include "requests/streams.h"
 
+// When a stream ends, the places of any more are left to be swept up.
+#define MAX_RETIRED_AT_ONCE 1024
+
 static __always_inline __u64 request_bit(__u32 number)
 {
-	return 1ULL << number % MAX_OUTSTANDING;
+	return 1ULL << number % RECENT_REQUESTS;
 }
 
-static __always_inline __u32 stream_outstanding(const struct stream *stream)
+// Whether the oldest has lost its bit to a later one.
+static __always_inline bool stream_is_deep(const struct stream *stream)
 {
-	return stream->requests - stream->answered;
+	return unlikely(READ_ONCE(stream->requests) - stream->answered > RECENT_REQUESTS);
 }
 
-// The bit of the outstanding request of that number, or 0 if a later one has taken it.
-static __always_inline __u64 stream_bit_of(const struct stream *stream, __u32 number)
+// Whether the oldest is known to be a HEAD.
+static __always_inline bool stream_awaits_bodiless(const struct stream *stream)
 {
-	return READ_ONCE(stream->requests) - number - 1 < MAX_OUTSTANDING ? request_bit(number) : 0;
+	return (READ_ONCE(stream->bodiless) & request_bit(stream->answered)) &&
+	       stream_outstanding(stream) && !stream_is_deep(stream);
 }
 
-// As an outbound one, it is no part of the count of inbound connections.
+static __always_inline bool stream_may_hold_place(const struct stream *stream, __u32 number)
+{
+	return settings.connection_sets && sequence_before(number, stream->placed_end);
+}
+
+// A stream's places count from 0 again whenever it has none, so that places_leave_all() can find
+// them. As an outbound one, a tag is no part of the count of inbound connections.
 static __always_inline __u64 place_tag(const struct side *side, __u32 number)
 {
-	return hash_mix(side->stream_key + number % MAX_OUTSTANDING) | CONNECTION_TAG_OUTBOUND | 1;
+	return hash_mix(side->stream_key + number) | CONNECTION_TAG_OUTBOUND | 1;
 }
 
 VERIFIED_ONCE int place_leave(const struct side *side, __u32 number)
@@ -42,7 +53,7 @@ VERIFIED_ONCE int place_leave(const struct side *side, __u32 number)
 // For a connection that has been taken up. It may have had a stream that was crowded out.
 VERIFIED_ONCE int places_leave_all(const struct side *side)
 {
-	for (__u32 number = 0; settings.connection_sets && number < MAX_OUTSTANDING; number++)
+	for (__u32 number = 0; settings.connection_sets && number < RECENT_REQUESTS; number++)
 		place_leave(side, number);
 	return 0;
 }
@@ -67,8 +78,10 @@ VERIFIED_ONCE int place_take(struct __sk_buff *skb, struct side *side, struct st
 		ct_join_counts(&work->packet, &side->opening, service, true);
 	if (work->verdict.refused_counter)
 		return 0;
-	connections_add(place_tag(side, stream->requests), &side->opening);
-	__sync_fetch_and_or(&stream->placed, request_bit(stream->requests));
+	if (!stream_may_hold_place(stream, stream->answered))
+		stream->place_base = stream->requests;
+	connections_add(place_tag(side, stream->requests - stream->place_base), &side->opening);
+	stream->placed_end = stream->requests + 1;
 	return 0;
 }
 
@@ -80,10 +93,10 @@ VERIFIED_ONCE int place_note_forwarded(struct __sk_buff *skb, const struct side 
 					      ? stream_find(side->stream_key)
 					      : NULL;
 
-	if (!stream || !stream->placed)
+	if (!stream || !stream_may_hold_place(stream, stream->answered))
 		return 0;
 
-	__u64 tag = place_tag(side, stream->answered);
+	__u64 tag = place_tag(side, stream->answered - stream->place_base);
 	__u32 index = connections_search(tag, tag);
 	struct connection *place = connection_at(index);
 
@@ -101,24 +114,27 @@ VERIFIED_ONCE int stream_retire_request(const struct side *side, struct stream *
 
 	__u32 number = READ_ONCE(stream->answered);
 
-	// The two directions may be on two CPUs.
-	if (number == READ_ONCE(stream->requests) ||
-	    __sync_val_compare_and_swap(&stream->answered, number, number + 1) != number)
+	// The two directions may be on two CPUs, so the place goes before another can have its tag.
+	if (number == READ_ONCE(stream->requests))
 		return 0;
-	if (stream->placed & stream_bit_of(stream, number)) {
-		__sync_fetch_and_and(&stream->placed, ~request_bit(number));
-		place_leave(side, number);
-	}
+	if (stream_may_hold_place(stream, number))
+		place_leave(side, number - stream->place_base);
+	__sync_val_compare_and_swap(&stream->answered, number, number + 1);
 	return 0;
 }
 
 VERIFIED_ONCE int stream_retire_requests(const struct side *side, struct stream *stream)
 {
-	// Those that are too old to have a bit hold no place.
-	if (stream && stream_outstanding(stream) > MAX_OUTSTANDING)
-		stream->answered = stream->requests - MAX_OUTSTANDING;
-	for (int i = 0; stream && i < MAX_OUTSTANDING && stream_outstanding(stream); i++)
+	if (!stream)
+		return 0;
+
+	__u32 end = READ_ONCE(stream->requests);
+
+	for (int i = 0; i < MAX_RETIRED_AT_ONCE && stream_may_hold_place(stream, stream->answered);
+	     i++)
 		stream_retire_request(side, stream);
+	if (sequence_before(stream->answered, end))
+		stream->answered = end;
 	return 0;
 }
 

@@ -13,7 +13,7 @@ enum reading {
 	READ_ON,
 	READ_ALL, // that the segment has
 	READ_HEAD,
-	READ_ANSWER, // to its end; or a request, if the reader `stops_at_end`
+	READ_ANSWER, // to its end
 	READ_MALFORMED,
 	READ_OVERSIZED,
 	READ_NO_SERVICE, // only of a question, whose service has no HTTP
@@ -43,7 +43,6 @@ struct reader {
 	__u32 protocol; // the number of the service's plan
 	__u32 reading;
 	bool is_of_answers;
-	bool stops_at_end;  // of a request's body, as it does at an answer's
 	bool is_from_proxy; // the connection is, and so any PROXY header is believed
 	bool reads_query;
 	bool may_name_client;

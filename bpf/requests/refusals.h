@@ -45,8 +45,8 @@ VERIFIED_ONCE int stream_refuse(const struct side *side, struct stream *stream,
 	// Its head has been admitted, and the server will wait in vain for the rest.
 	if ((message->flags & MESSAGE_IN_BODY) && stream_outstanding(stream)) {
 		stream->requests--;
-		place_leave(side, stream->requests);
-		__sync_fetch_and_and(&stream->placed, ~request_bit(stream->requests));
+		if (stream_may_hold_place(stream, stream->requests))
+			place_leave(side, --stream->placed_end - stream->place_base);
 	}
 	return 0;
 }
@@ -78,7 +78,40 @@ static __always_inline bool stream_is_quiet(const struct stream *stream,
 	       !sequence_before(packet->acknowledgement, stream->server_next);
 }
 
-// Makes a client's segment the refusal, or else only the server's reset.
+static __always_inline bool segment_has_fin(const struct packet *packet)
+{
+	return packet->tcp_bits & TCP_BIT_FIN;
+}
+
+// Whether it takes up no sequence number, and so is never sent again.
+static __always_inline bool segment_is_bare(const struct packet *packet)
+{
+	return !packet->payload_bytes && !segment_has_fin(packet);
+}
+
+static __always_inline bool refusal_reply(struct __sk_buff *skb, const struct side *side,
+					  const struct stream_refusal *refusal,
+					  struct reader *reader, bool has_answer)
+{
+	return refusal->kind == REFUSE_BUSY
+		       ? reply_http(skb, &side->packet, reader, refusal, has_answer)
+		       : reject_tc(skb, &side->packet);
+}
+
+// The frame is a reply to the client, which this sends if it `tells_client`.
+static __always_inline enum action stream_end_server(struct __sk_buff *skb, const struct side *side,
+						     struct stream *stream, bool tells_client)
+{
+	stream->refusal.is_draining = false;
+	if (!env_has_interfaces())
+		return tells_client ? ACTION_SEND_BACK : ACTION_DROP;
+	return reset_other_end(skb, side, stream->refusal.cutoff, tells_client) ? ACTION_GO_ON
+										: ACTION_DROP;
+}
+
+// Makes a client's segment the refusal, or else only the server's reset. A client that has been
+// drained has nothing to send again if the refusal is lost. So its server is reset only once it has
+// the refusal, and until then draws this acknowledgement afresh by sending its last bytes again.
 static __always_inline enum action stream_make_refusal(struct __sk_buff *skb, struct side *side,
 						       struct stream *stream, struct reader *reader)
 {
@@ -90,14 +123,11 @@ static __always_inline enum action stream_make_refusal(struct __sk_buff *skb, st
 	refusal->made_s = side->clock.coarse_s;
 	stream->server_next = side->packet.acknowledgement;
 	stream_retire_requests(side, stream);
-	if (!(refusal->kind == REFUSE_BUSY ? reply_http(skb, &side->packet, reader, refusal, true)
-					   : reject_tc(skb, &side->packet)))
+	if (!refusal_reply(skb, side, refusal, reader, true))
 		return ACTION_DROP;
-	if (!env_has_interfaces())
-		return refusal->kind == REFUSE_DROP ? ACTION_DROP : ACTION_SEND_BACK;
-	return reset_other_end(skb, side, refusal->cutoff, refusal->kind != REFUSE_DROP)
-		       ? ACTION_GO_ON
-		       : ACTION_DROP;
+	if (refusal->is_draining && refusal->kind != REFUSE_DROP && segment_is_bare(&side->packet))
+		return ACTION_SEND_BACK;
+	return stream_end_server(skb, side, stream, refusal->kind != REFUSE_DROP);
 }
 
 // The answer is sent again for as long as the client sends anything without having it.
@@ -105,18 +135,21 @@ static __always_inline enum action stream_play_server(struct __sk_buff *skb, str
 						      struct stream *stream, struct reader *reader)
 {
 	const struct packet *packet = &side->packet;
-	const struct stream_refusal *refusal = &stream->refusal;
+	struct stream_refusal *refusal = &stream->refusal;
 	__u32 answered_bytes = packet->acknowledgement - stream->server_next;
-	bool is_fin = packet->tcp_bits & TCP_BIT_FIN;
+	bool is_bare = segment_is_bare(packet);
 
 	if (refusal->kind == REFUSE_DROP || answered_bytes > MAX_ANSWER_BYTES ||
-	    (!packet->payload_bytes && !is_fin))
+	    (is_bare && !refusal->is_draining))
 		return ACTION_SWALLOW;
-	if (refusal->kind != REFUSE_BUSY || side->clock.coarse_s - refusal->made_s > LINGER_S)
-		return reject_tc(skb, packet) ? ACTION_SEND_BACK : ACTION_DROP;
-	side->ends_stream = is_fin && answered_bytes;
-	return reply_http(skb, packet, reader, refusal, !answered_bytes) ? ACTION_SEND_BACK
-									 : ACTION_DROP;
+	if (side->clock.coarse_s - refusal->made_s > LINGER_S)
+		refusal->kind = REFUSE_REJECT;
+	side->ends_stream = segment_has_fin(packet) && answered_bytes;
+	if (!refusal_reply(skb, side, refusal, reader, !answered_bytes))
+		return ACTION_DROP;
+	return refusal->is_draining && answered_bytes
+		       ? stream_end_server(skb, side, stream, !is_bare)
+		       : ACTION_SEND_BACK;
 }
 
 // In other streams the count of what is outstanding tells this.
@@ -131,19 +164,12 @@ static __always_inline bool segment_has_earlier_requests(const struct stream *st
 	       sequence_before(stream->confirmed, cutoff);
 }
 
-// Whether the segment's sender has no room for more of the earlier answers, while the server has
-// all that it will get. Such a client may not read until it has written the refused request.
-static __always_inline bool stream_is_jammed(struct __sk_buff *skb, const struct side *side,
-					     const struct stream *stream)
+// While a refusal waits for earlier answers, weir acknowledges what it holds back. Or else the
+// client could give up on those answers, or never come to read them for an upload that cannot end.
+// A DNS refusal is made of the query, which must come again.
+static __always_inline bool stream_may_drain(const struct stream *stream, const struct side *side)
 {
-	const struct packet *packet = &side->packet;
-	__be16 window = 1;
-
-	bpf_skb_load_bytes(skb, packet->transport_offset + offsetof(struct tcphdr, window), &window,
-			   sizeof(window));
-	return !window && stream->refusal.kind == REFUSE_BUSY && !side_is_dns(side) &&
-	       !sequence_before(stream->confirmed, stream->refusal.cutoff) &&
-	       stream->server_next - packet->acknowledgement < MAX_DATAGRAM_BYTES;
+	return stream->sees_server && !side_is_dns(side);
 }
 
 // How far the client has been told that the server has its bytes.
@@ -152,9 +178,8 @@ static __always_inline __u32 stream_drained(const struct stream *stream)
 	return stream->refusal.is_draining ? stream->drained : stream->refusal.cutoff;
 }
 
-// Makes the segment the acknowledgement of itself, if its stream is jammed. If it may be the last,
-// that leaves out a byte, so that the client has something to send again should the refusal be
-// lost. It does so only once, since the byte may be all that the congestion window has room for.
+// Makes the segment the acknowledgement of itself, once the server has all that it will get. One
+// of its two numbers must be nearly right, so that it is hard to forge.
 VERIFIED_ONCE enum action stream_drain(struct __sk_buff *skb, struct side *side,
 				       struct stream *stream, struct reader *reader)
 {
@@ -162,25 +187,23 @@ VERIFIED_ONCE enum action stream_drain(struct __sk_buff *skb, struct side *side,
 		return ACTION_DROP;
 
 	struct stream_refusal *refusal = &stream->refusal;
-	__u32 drained = stream_drained(stream), end = reader->end;
+	__u32 drained = stream_drained(stream), end = reader->end + segment_has_fin(&side->packet);
+	__u32 lag = stream->server_next - side->packet.acknowledgement;
+	bool comes_next = drained - reader->start <= end - reader->start;
 
-	if (!sequence_before(refusal->cutoff, end) ||
+	if (sequence_before(stream->confirmed, refusal->cutoff) ||
+	    !sequence_before(refusal->cutoff, end) ||
 	    sequence_before(drained + MAX_UNACKNOWLEDGED_BYTES, end) ||
-	    !stream_is_jammed(skb, side, stream))
+	    lag >= (comes_next ? MAX_UNACKNOWLEDGED_BYTES : MAX_DATAGRAM_BYTES))
 		return ACTION_NONE;
-	if ((side->packet.tcp_bits & TCP_BIT_PSH) && sequence_before(drained, end - 1)) {
-		side->packet.payload_bytes--;
-		end--;
-	}
 	stream->drained = sequence_before(drained, end) ? end : drained;
 	refusal->is_draining = true;
-	side->packet.tcp_bits &= (__u8)~TCP_BIT_FIN;
 	return reply_http(skb, &side->packet, reader, refusal, false) ? ACTION_SEND_BACK
 								      : ACTION_DROP;
 }
 
 // For a segment without data, of a stream that is draining: it would be out of the server's window.
-// Also for one that is about to, since a server takes no news of the client's window from a segment
+// Also for one that may yet, since a server takes no news of the client's window from a segment
 // with a lower number than the one that shut it.
 VERIFIED_ONCE enum action stream_pass_drained(struct __sk_buff *skb, const struct side *side,
 					      const struct stream *stream)
@@ -188,7 +211,7 @@ VERIFIED_ONCE enum action stream_pass_drained(struct __sk_buff *skb, const struc
 	if (!side || !stream ||
 	    side->packet.sequence - stream_drained(stream) >= MAX_UNACKNOWLEDGED_BYTES)
 		return ACTION_PASS;
-	if (side->packet.payload_bytes || (side->packet.tcp_bits & TCP_BIT_FIN))
+	if (!segment_is_bare(&side->packet))
 		return ACTION_SWALLOW;
 	return segment_renumber(skb, &side->packet, offsetof(struct tcphdr, seq),
 				stream->refusal.cutoff)
@@ -211,13 +234,16 @@ VERIFIED_ONCE enum action stream_carry_out_refusal(struct __sk_buff *skb, struct
 	    side->packet.acknowledgement - stream->server_next < MAX_DATAGRAM_BYTES &&
 	    !segment_has_earlier_requests(stream, side, reader))
 		return stream_make_refusal(skb, side, stream, reader);
-	if (!side->packet.payload_bytes)
-		return stream->refusal.is_draining || stream_is_jammed(skb, side, stream)
-			       ? stream_pass_drained(skb, side, stream)
-			       : ACTION_PASS;
+	if (!stream_may_drain(stream, side))
+		return stream_pass_before(skb, side, reader, stream->refusal.cutoff);
 
-	enum action action = stream_drain(skb, side, stream, reader);
+	enum action action = segment_is_bare(&side->packet)
+				     ? ACTION_NONE
+				     : stream_drain(skb, side, stream, reader);
 
-	return action == ACTION_NONE ? stream_pass_before(skb, side, reader, stream->refusal.cutoff)
-				     : action;
+	if (action != ACTION_NONE)
+		return action;
+	return side->packet.payload_bytes
+		       ? stream_pass_before(skb, side, reader, stream->refusal.cutoff)
+		       : stream_pass_drained(skb, side, stream);
 }

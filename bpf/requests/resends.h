@@ -97,10 +97,18 @@ VERIFIED_ONCE __u32 pieces_align_end(const struct stream *stream, const struct r
 	return reader ? reader->end : 0;
 }
 
-// Where the first wire segment that is left to record has been read from.
+// Of the first wire segment that is left to record.
 static __always_inline __u32 reader_wire_start(const struct reader *reader)
 {
 	return reader->start + lowest_bit(reader->framed_wires) * reader->wire_bytes;
+}
+
+// Where that has been read from.
+static __always_inline __u32 reader_unrecorded_start(const struct reader *reader)
+{
+	__u32 start = reader_wire_start(reader);
+
+	return sequence_before(start, reader->framing_start) ? reader->framing_start : start;
 }
 
 // A fast sender can be many segments ahead of the server's socket. Heads that find no piece are
@@ -109,10 +117,8 @@ static __always_inline __u32 reader_wire_start(const struct reader *reader)
 static __always_inline int pieces_overflow(struct __sk_buff *skb, const struct side *side,
 					   struct stream *stream, const struct reader *reader)
 {
-	__u32 start = reader_wire_start(reader), end = reader->framing_end;
+	__u32 start = reader_unrecorded_start(reader), end = reader->framing_end;
 
-	if (sequence_before(start, reader->framing_start))
-		start = reader->framing_start;
 	if (stream->request.flags & MESSAGE_IN_BODY) {
 		if (stream->head_end - start - 1 >= MAX_PACKET_BYTES + MAX_EARLY_BYTES)
 			return 0;
@@ -132,10 +138,9 @@ VERIFIED_ONCE int piece_fill(struct __sk_buff *skb, struct piece *piece, struct 
 	if (!piece || !reader)
 		return 0;
 
-	__u32 start = reader_wire_start(reader), end = start + reader->wire_bytes;
+	__u32 start = reader_unrecorded_start(reader);
+	__u32 end = reader_wire_start(reader) + reader->wire_bytes;
 
-	if (sequence_before(start, reader->framing_start))
-		start = reader->framing_start;
 	reader->framed_wires &= reader->framed_wires - 1;
 	piece->start = start;
 	piece->bytes = (reader->framed_wires ? end : reader->framing_end) - start;
@@ -147,7 +152,7 @@ VERIFIED_ONCE int piece_fill(struct __sk_buff *skb, struct piece *piece, struct 
 // again, which then ends within a piece. Only one that pipelines can have both outstanding.
 static __always_inline bool stream_is_pipelining(const struct stream *stream)
 {
-	__u32 outstanding = stream->requests - stream->answered;
+	__u32 outstanding = stream_outstanding(stream);
 
 	return outstanding > 1 ||
 	       (outstanding && (stream->refusal.stage || message_is_in_head(&stream->request)));

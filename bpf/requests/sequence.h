@@ -29,6 +29,7 @@ static __always_inline bool stream_catch_up(struct __sk_buff *skb, const struct 
 	    !stream->has_missed_answers)
 		stream_lose_requests(&stream->request, side, stream->confirmed);
 	stream->server_next = acknowledgement;
+	stream->has_unasked_answer |= stream->request.state == HTTP_LOST;
 	stream_lose_answers(side, stream);
 	return true;
 }
@@ -103,7 +104,7 @@ VERIFIED_ONCE int stream_skip_unread(const struct side *side, struct stream *str
 		stream->has_read_version = false;
 	}
 	stream_lose_requests(request, side, stream->confirmed);
-	if (!side_may_lie(side))
+	if (request->state == HTTP_LOST)
 		return 0;
 	if (may_hide) {
 		request->state = HTTP_LINE;

@@ -7,6 +7,9 @@
 #include "conntrack/sides.h"
 #include "requests/http.h"
 
+// Few servers or clients keep a connection that is idle for longer.
+#define OLDER_CONNECTIONS_S 300
+
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
 	__type(key, __u64);
@@ -36,6 +39,11 @@ static __always_inline struct stream *stream_make(__u64 key)
 {
 	return bpf_map_update_elem(&streams, &key, &blank_stream, BPF_ANY) ? NULL
 									   : stream_find(key);
+}
+
+static __always_inline __u32 stream_outstanding(const struct stream *stream)
+{
+	return stream->requests - stream->answered;
 }
 
 // Whether the sender may send other bytes in place of some that the stack has discarded. The TCP of
@@ -69,15 +77,46 @@ static __always_inline bool side_may_lie(const struct side *side)
 	return side_is_doubted(side) || side_is_relayed(side);
 }
 
+// From `next` on, the message waits for a segment that starts like a request.
+static __always_inline void message_lose(struct message *request, __u32 next)
+{
+	request->next = next;
+	request->flags = 0;
+	message_restart(request, HTTP_LOST);
+}
+
+// From `next` on, all bytes are searched.
+static __always_inline void message_doubt(struct message *request, __u32 next)
+{
+	request->next = next;
+	request->flags = MESSAGE_IS_UNSURE;
+	message_restart(request, HTTP_START);
+}
+
 // For a stream of which bytes before `next` have gone unread.
 static __always_inline void stream_lose_requests(struct message *request, const struct side *side,
 						 __u32 next)
 {
-	bool may_lie = side_may_lie(side);
+	if (request->state == HTTP_LOST)
+		request->next = next;
+	else if (side_may_lie(side))
+		message_doubt(request, next);
+	else
+		message_lose(request, next);
+}
 
-	request->next = next;
-	request->flags = may_lie ? MESSAGE_IS_UNSURE : 0;
-	message_restart(request, may_lie ? HTTP_START : HTTP_LOST);
+// Whether a connection that weir did not see begin may be older than the rules. If not, its client
+// may have had it crowded out on purpose. When a service is first read, the loader puts a blank
+// stream under its salt, which times this from the first such connection, and is crowded out as
+// soon as any other.
+static __always_inline bool side_may_be_older(const struct side *side)
+{
+	const struct protocol_plan *plan = protocol_at(side->protocol);
+	struct stream *marker = plan ? stream_find(plan->stream_salt) : NULL;
+
+	if (marker && !marker->read_s)
+		marker->read_s = side->clock.coarse_s + OLDER_CONNECTIONS_S;
+	return marker && side->clock.coarse_s < marker->read_s;
 }
 
 // `next` and `server_next` are where the two directions stand.
@@ -88,7 +127,8 @@ VERIFIED_ONCE int stream_begin(const struct side *side, __u32 next, __u32 server
 
 	if (!stream)
 		return 0;
-	stream->request.next = stream->confirmed = next;
+	stream->confirmed = next;
+	message_lose(&stream->request, next);
 	stream->answer.next = stream->server_next = server_next;
 	stream->sees_server = side->verified || !side->from_initiator;
 	stream->has_missed_answers = !is_at_start;
@@ -96,7 +136,8 @@ VERIFIED_ONCE int stream_begin(const struct side *side, __u32 next, __u32 server
 	stream->may_hide_client = !is_at_start && side_is_relayed(side);
 	message_restart(&stream->answer, is_at_start ? HTTP_START : HTTP_LOST);
 	if (!is_at_start) {
-		stream_lose_requests(&stream->request, side, next);
+		if (side_may_lie(side) && !side_may_be_older(side))
+			message_doubt(&stream->request, next);
 		return 0;
 	}
 	message_restart(&stream->request, HTTP_START);

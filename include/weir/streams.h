@@ -3,7 +3,7 @@
 
 #include "weir/requests.h"
 
-enum { TOKEN_TEXT_BYTES = 64, STREAM_PIECES = 8, MAX_OUTSTANDING = 64, HEAD_SLOTS = 8192 };
+enum { TOKEN_TEXT_BYTES = 64, STREAM_PIECES = 8, RECENT_REQUESTS = 64, HEAD_SLOTS = 8192 };
 enum { REASSEMBLY_SLOTS = 32, COPY_PAGE_BYTES = 1024, COPY_WAYS = 8, COPY_SETS = 1024 };
 
 // The text that is being read, as far as it has come. Of a long one, only so many bytes are kept,
@@ -76,7 +76,8 @@ struct stream_refusal {
 	__u8 kind;
 	__u8 stage;
 	bool omits_body;
-	bool is_draining; // weir has acknowledged bytes past the cutoff, while it was due
+	bool is_draining; // weir has acknowledged bytes past the cutoff, and the server is still
+			  // there
 	__u8 unused[2];
 };
 
@@ -85,11 +86,12 @@ struct stream {
 	struct message request;
 	struct message answer;
 	struct client_address proxied; // by a PROXY header
-	// A bit for each of the last MAX_OUTSTANDING requests, by its number. Any earlier one that
-	// is outstanding had none set.
-	__u64 bodiless;	  // HEAD
-	__u64 tunnelling; // CONNECT
-	__u64 placed;	  // it is in the counts of `concurrent` limits
+	// Requests are known by their numbers, which count from 0.
+	__u64 bodiless;	   // a bit for each HEAD among the last RECENT_REQUESTS
+	__u32 connect_end; // follows the last CONNECT
+	__u32 placed_end;  // follows the last that `concurrent` limits count
+	__u32 place_base;  // the last that took a place while the stream had none
+	__u32 unused;
 	__u64 held_until_ns;
 	__u32 held_start; // of the segment that a queue holds
 	__u32 held_end;
@@ -111,7 +113,7 @@ struct stream {
 	bool is_call_unfinished; // the call that is pending has more to send
 	bool is_unacknowledged;	 // it began with its handshake, and the server has none of it yet
 	bool may_hide_client;	 // it may have begun with a PROXY header that went unseen
-	bool has_unasked_answer;
+	bool has_unasked_answer; // to a request that weir has not read
 	__u8 copy_state;
 	__u32 copies_end;
 	union {

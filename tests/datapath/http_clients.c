@@ -154,9 +154,8 @@ Test(http_clients, are_not_named_in_an_older_stream_of_a_proxy_that_relays)
 	expect_number(http_status(proxy, PORT, "PROXY TCP6 " V6 " ::1 4711 80\r\n" GET("/")),
 		      ADMITTED);
 
-	struct http_ends older = http_ends_of(proxy, PORT);
+	struct http_ends older = http_unseen_connection(proxy, PORT);
 
-	server_acknowledges(&older);
 	expect_number(http_exchange(&older, FOR(V4)), ADMITTED);
 	expect_number(http_status(address(V4), PORT, GET("/")), ADMITTED);
 }

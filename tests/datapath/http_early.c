@@ -37,11 +37,6 @@ static struct fate send_at(const struct http_ends *ends, size_t offset, const ch
 	return client_segment(ends, (int64_t)offset, text, strlen(text), TCP_BIT_ACK);
 }
 
-static struct fate push_at(const struct http_ends *ends, size_t offset, const char *text)
-{
-	return client_segment(ends, (int64_t)offset, text, strlen(text), TCP_BIT_ACK | TCP_BIT_PSH);
-}
-
 // Sends all but the first segment, which must pass, and then that one.
 static struct fate send_first_last(struct http_ends *ends, const char *text)
 {
@@ -175,10 +170,9 @@ static void expect_relayed_clients_searched(void)
 static unsigned fill_unknown_holes(const char *filling, unsigned holes)
 {
 	static uint32_t count = 1000;
-	struct http_ends ends = http_ends_of(stranger(FAMILY_V4, count++), PORT);
+	struct http_ends ends = http_unseen_connection(stranger(FAMILY_V4, count++), PORT);
 	unsigned filled = 0;
 
-	server_acknowledges(&ends);
 	for (; filled < holes && client_says(&ends, filling).status == ADMITTED; filled++) {
 		ends.client_next += strlen("TTP/1.1\r\n\r\nGET /a ");
 		server_acknowledges(&ends);
@@ -188,6 +182,7 @@ static unsigned fill_unknown_holes(const char *filling, unsigned holes)
 
 static void expect_no_gain_from_a_lost_stream(void)
 {
+	outlast_older_connections(PORT);
 	expect_number(fill_unknown_holes("H", 50), 2);
 	expect_number(fill_unknown_holes("HTTP/1.1\r\n", 50), 3);
 	expect_number(fill_unknown_holes("a part of an upload", 50), 50);
@@ -275,18 +270,38 @@ static void expect_deep_pipelines_unpaced(void)
 	expect_number(client_acknowledges(&ends).status, STATUS_TOO_MANY);
 }
 
-static void expect_pipeline_paced(const char *request)
+// The refusal comes at the end of the last answer, and so shows that each has been told apart.
+static void expect_any_head_told_apart(size_t segment_bytes)
 {
+	enum { REQUESTS = 5 * RECENT_REQUESTS };
+	static const char *const bodies[] = {
+		OK_ANSWER, "HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n",
+		"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n"
+	};
+	static const char *const heads[] = {
+		OK_ANSWER_HEAD, "HTTP/1.1 200 OK\r\n\r\n",
+		"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+	};
 	struct http_ends ends = connect_newcomer();
 	AUTO_TEXT requests = { 0 };
+	AUTO_TEXT answers = { 0 };
 
-	client_says(&ends, "HEAD /a HTTP/1.1\r\n\r\n");
-	for (int i = 2; i < MAX_OUTSTANDING; i++)
-		client_says(&ends, GET("/a"));
-	text_add(&requests, "%s%s", request, request);
-	expect_number(client_says(&ends, requests.data).passed_bytes, strlen(request));
-	server_says(&ends, OK_ANSWER_HEAD);
-	expect_number(client_says(&ends, request).status, ADMITTED);
+	for (int i = 0; i < REQUESTS; i++) {
+		bool is_head = !i || random_one_in(4);
+
+		text_add(&requests, "%s /a HTTP/1.1\r\n\r\n", is_head ? "HEAD" : "GET");
+		text_add(&answers, "%s", is_head ? RANDOM_ITEM(heads) : RANDOM_ITEM(bodies));
+	}
+	expect_number(client_says(&ends, requests.data).status, ADMITTED);
+	expect_number(client_says(&ends, SHUT).status, DROPPED);
+	for (size_t at = 0; at < answers.bytes; at += segment_bytes) {
+		size_t bytes = MIN(segment_bytes, answers.bytes - at);
+
+		cr_assert(!client_acknowledges(&ends).is_answered, "At byte %zu.", at);
+		server_segment(&ends, 0, answers.data + at, bytes, TCP_BIT_ACK);
+		ends.server_next += (uint32_t)bytes;
+	}
+	expect_number(client_acknowledges(&ends).status, STATUS_TOO_MANY);
 }
 
 static void expect_full_pipeline_read_on(void)
@@ -295,7 +310,7 @@ static void expect_full_pipeline_read_on(void)
 	struct http_ends ends = connect_newcomer();
 
 	client_says(&ends, "HEAD /a HTTP/1.1\r\n\r\n");
-	for (int i = 2; i < MAX_OUTSTANDING; i++)
+	for (int i = 2; i < RECENT_REQUESTS; i++)
 		client_says(&ends, GET("/a"));
 	expect_number(send_at(&ends, strlen(head), "dyGET /a ").status, ADMITTED);
 	expect_number(client_says(&ends, head).status, ADMITTED);
@@ -316,46 +331,58 @@ static void expect_shorter_resends_passed(void)
 	expect_number(send_at(&ends, 0, GET("/b")).passed_bytes, 0);
 }
 
-static void expect_jams_drained(void)
+static void expect_bare_acknowledgement(struct fate fate, uint32_t acknowledgement)
+{
+	cr_expect(fate.is_answered && fate.bits == TCP_BIT_ACK && !fate.answer[0]);
+	expect_number(fate.acknowledgement, acknowledgement);
+}
+
+// The client's TCP could otherwise give up, or its program never come to read the first answer.
+static void expect_refused_bytes_drained(void)
 {
 	static const char upload[] = "PUT /shut HTTP/1.1\r\nContent-Length: 9999999\r\n\r\n";
-	struct http_ends ends = connect_newcomer();
+	struct http_ends server = connect_newcomer();
 
-	client_says(&ends, GET("/a"));
-	server_says(&ends, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\no");
-	cr_expect(!send_at(&ends, 0, upload).is_answered);
+	client_says(&server, GET("/a"));
+	server_says(&server, "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\no");
 
-	struct http_ends ahead = ends;
+	struct http_ends client = server, forger = server;
 
-	ahead.is_window_shut = true;
-	ahead.client_next += 5000000;
-	expect_number(client_acknowledges(&ahead).sequence, ends.client_next);
+	expect_bare_acknowledgement(send_at(&client, 0, upload),
+				    client.client_next + (uint32_t)strlen(upload));
+	forger.server_next -= 1 << 20;
+	cr_expect(!send_at(&forger, 5000000, "body").is_answered);
+	client.client_next += 5000000;
+	expect_number(client_acknowledges(&client).sequence, server.client_next);
+	expect_bare_acknowledgement(send_at(&client, 0, "body"), client.client_next + 4);
+	expect_bare_acknowledgement(client_segment(&client, 4, NULL, 0, TCP_BIT_ACK | TCP_BIT_FIN),
+				    client.client_next + 5);
+	client.client_next += 5;
+	expect_number(client_acknowledges(&client).sequence, server.client_next);
+	expect_number(server_says(&server, "k").acknowledgement, client.client_next);
+	client.server_next++;
+	expect_number(client_acknowledges(&client).status, STATUS_TOO_MANY);
 
-	struct fate fate = send_at(&ahead, 0, "body");
+	// That is lost, and only the server has anything to send again.
+	expect_number(server_segment(&server, -1, "k", 1, TCP_BIT_ACK).passed_bytes, 1);
 
-	cr_expect(fate.is_answered && fate.bits == TCP_BIT_ACK && !fate.answer[0]);
-	expect_number(fate.acknowledgement, ahead.client_next + 4);
-	ahead.client_next += 4;
-	expect_number(push_at(&ahead, 0, "more").acknowledgement, ahead.client_next + 3);
-	expect_number(push_at(&ahead, 3, "e").acknowledgement, ahead.client_next + 4);
-	expect_number(push_at(&ahead, 4, "last").acknowledgement, ahead.client_next + 7);
-	ahead.client_next += 8;
-	ahead.is_window_shut = false;
-	expect_number(client_acknowledges(&ahead).sequence, ends.client_next);
-	expect_number(server_says(&ends, "k").acknowledgement, ahead.client_next - 1);
-	ahead.server_next++;
-	expect_number(client_acknowledges(&ahead).status, STATUS_TOO_MANY);
+	struct fate refusal = client_acknowledges(&client);
+
+	expect_number(refusal.status, STATUS_TOO_MANY);
+	client.server_next += (uint32_t)strlen(refusal.answer) + 1;
+	cr_expect(!client_acknowledges(&client).is_answered);
+	cr_expect(server_segment(&server, -1, "k", 1, TCP_BIT_ACK).bits & TCP_BIT_RST);
 }
 
 Test(http_early, pipelines_run_ahead_of_their_answers)
 {
 	load_early_rules();
 	expect_deep_pipelines_unpaced();
-	expect_pipeline_paced(GET("/a"));
-	expect_pipeline_paced(CHUNKED "0\r\n\r\n");
+	expect_any_head_told_apart(1);
+	expect_any_head_told_apart(SEGMENT_BYTES);
 	expect_full_pipeline_read_on();
 	expect_shorter_resends_passed();
-	expect_jams_drained();
+	expect_refused_bytes_drained();
 }
 
 Test(http_early, segments_of_a_server_cut_no_answer_short)
@@ -371,7 +398,7 @@ Test(http_early, segments_of_a_server_cut_no_answer_short)
 	ends.direction = DIRECTION_OUT;
 	ends = http_shake_hands(ends);
 	expect_number(client_says(&ends, GET("/a")).status, ADMITTED);
-	cr_expect(!send_at(&ends, 0, GET("/a")).is_answered);
+	expect_number(send_at(&ends, 0, GET("/a")).status, DROPPED);
 	expect_number(server_segment(&ends, sizeof(head) - 1, chunk, strlen(chunk), TCP_BIT_ACK)
 			      .passed_bytes,
 		      0);

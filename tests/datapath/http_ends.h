@@ -22,7 +22,6 @@ struct http_ends {
 	uint32_t client_next;
 	uint32_t server_next;
 	bool has_timestamps;
-	bool is_window_shut; // the client's
 };
 
 // What has become of a segment, or of the last that was sent of a text.
@@ -41,6 +40,10 @@ struct fate {
 struct http_ends http_ends_of(struct prefix source, unsigned port);
 struct http_ends http_shake_hands(struct http_ends ends);
 struct http_ends http_connect(struct prefix source, unsigned port);
+// One that weir did not see begin, and learns of from the server's acknowledgement.
+struct http_ends http_unseen_connection(struct prefix source, unsigned port);
+// After this, such a connection is taken to have been crowded out, and not to be older than weir.
+void outlast_older_connections(unsigned port);
 
 // One segment each, which moves neither end on. `offset` counts from the sender's next byte.
 struct fate client_segment(const struct http_ends *ends, int64_t offset, const void *data,

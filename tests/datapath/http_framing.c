@@ -5,7 +5,7 @@
 #include "../support/text_builder.h"
 #include "http_ends.h"
 
-enum { PORT = 80, SINGLE_PORT, OUTBOUND_PORT };
+enum { PORT = 80, SINGLE_PORT, OUTBOUND_PORT, HUNDRED_PORT };
 
 // Nothing gets past the route `shut`, and each client may have one request in flight on `single`.
 #define ROUTES \
@@ -19,6 +19,10 @@ enum { PORT = 80, SINGLE_PORT, OUTBOUND_PORT };
 	"    match: tcp/81\n" \
 	"    protocol: http\n" \
 	"    limits: {l: {per: source, concurrent: 1 request}}\n" \
+	"  hundred:\n" \
+	"    match: tcp/83\n" \
+	"    protocol: http\n" \
+	"    limits: {l: {per: source, concurrent: 100 requests}}\n" \
 	"  out: {match: tcp/82, direction: out, " ROUTES "}\n"
 
 #define POST(lines) "POST /a HTTP/1.1\r\n" lines "\r\n\r\n"
@@ -402,11 +406,41 @@ static void expect_places_freed_by_other_ends(void)
 	}
 }
 
+// Returns how many more requests that client may have in flight, and gives their places back.
+static unsigned free_places(struct prefix source)
+{
+	struct http_ends ends = http_connect(source, HUNDRED_PORT);
+	unsigned places = 0;
+
+	while (places < 1000 && client_says(&ends, GET("/")).status == ADMITTED)
+		places++;
+	server_segment(&ends, 0, NULL, 0, TCP_BIT_ACK | TCP_BIT_RST);
+	return places;
+}
+
+static void expect_places_held_by_deep_pipelines(void)
+{
+	enum { DEPTH = 90 };
+	struct prefix source = newcomer();
+	struct http_ends ends = http_connect(source, HUNDRED_PORT);
+
+	for (int i = 0; i < DEPTH; i++)
+		expect_number(client_says(&ends, GET("/")).status, ADMITTED);
+	for (int i = 0; i < 3 * DEPTH; i++)
+		expect_number(http_exchange(&ends, GET("/")), ADMITTED);
+	for (unsigned held = DEPTH; held; held--) {
+		expect_number(free_places(source), 100 - held);
+		server_says(&ends, OK_ANSWER);
+	}
+	expect_number(free_places(source), 100);
+}
+
 Test(http_framing, a_place_is_held_until_its_request_ends_in_any_way)
 {
 	load_framing_rules();
 	expect_places_freed_by_answers();
 	expect_places_freed_by_other_ends();
+	expect_places_held_by_deep_pipelines();
 }
 
 // With each length of what is kept and of what is cut, since odd ones shift a checksum's words.
@@ -498,7 +532,7 @@ static void expect_forgeries_free(void)
 	expect_number(http_exchange(&ends, request), ADMITTED);
 }
 
-static void expect_long_pipelines_paced(void)
+static void expect_long_pipelines_counted(void)
 {
 	enum { REQUESTS = 200 };
 	struct http_ends ends = http_connect(newcomer(), PORT);
@@ -527,16 +561,26 @@ Test(http_framing, a_refusal_cuts_off_its_own_request_and_nothing_else)
 	expect_lost_refusals_repeated();
 	expect_no_swapping();
 	expect_forgeries_free();
-	expect_long_pipelines_paced();
+	expect_long_pipelines_counted();
 }
 
-// weir learns of it from the server's acknowledgement.
-static struct http_ends older_connection(struct prefix source)
+static void expect_requests_counted_in_mid_course(void)
 {
-	struct http_ends ends = http_ends_of(source, PORT);
+	for (int is_proxy = 0; is_proxy < 2; is_proxy++) {
+		struct http_ends ends =
+			http_unseen_connection(client(FAMILY_V4, 9, is_proxy ? 1 : 2), PORT);
+		uint64_t before = requests_admitted("s.a");
 
-	server_acknowledges(&ends);
-	return ends;
+		expect_number(http_exchange(&ends, "\x01 the rest of\r\nan upload"), ADMITTED);
+		expect_number(client_says(&ends, POST("Content-Length: 8")).status, ADMITTED);
+		expect_number(http_exchange(&ends, "{\"a\": 1}"), ADMITTED);
+		expect_number(http_exchange(&ends, CHUNKED "1\r\na\r\n0\r\n\r\n"), ADMITTED);
+		expect_number(client_says(&ends, POST("Content-Length: 25")).status, ADMITTED);
+		expect_number(http_exchange(&ends, "\nGET /b HTTP/1.1 200 51\n\n"), ADMITTED);
+		expect_number(http_exchange(&ends, GET("/a")), ADMITTED);
+		expect_number(requests_admitted("s.a") - before, 4);
+		expect_number(client_says(&ends, SHUT).status, STATUS_TOO_MANY);
+	}
 }
 
 Test(http_framing, a_stream_is_taken_up_in_mid_course)
@@ -553,29 +597,63 @@ Test(http_framing, a_stream_is_taken_up_in_mid_course)
 	};
 
 	load_framing_rules();
-	for (int is_proxy = 0; is_proxy < 2; is_proxy++) {
-		struct http_ends ends = older_connection(client(FAMILY_V4, 9, is_proxy ? 1 : 2));
-		uint64_t before = requests_admitted("s.a");
-
-		expect_number(http_exchange(&ends, "\x01 the rest of\r\nan upload"), ADMITTED);
-		expect_number(client_says(&ends, POST("Content-Length: 8")).status, ADMITTED);
-		expect_number(http_exchange(&ends, "{\"a\": 1}"), ADMITTED);
-		expect_number(http_exchange(&ends, CHUNKED "1\r\na\r\n0\r\n\r\n"), ADMITTED);
-		expect_number(client_says(&ends, POST("Content-Length: 25")).status, ADMITTED);
-		expect_number(http_exchange(&ends, "\nGET /b HTTP/1.1 200 51\n\n"), ADMITTED);
-		expect_number(http_exchange(&ends, GET("/a")), ADMITTED);
-		expect_number(requests_admitted("s.a") - before, 4);
-		expect_number(client_says(&ends, SHUT).status, STATUS_TOO_MANY);
-	}
+	expect_requests_counted_in_mid_course();
+	outlast_older_connections(PORT);
+	expect_requests_counted_in_mid_course();
 	for_each_case(text, hidden) {
 		for (size_t bytes = 1; bytes <= SEGMENT_BYTES; bytes *= SEGMENT_BYTES) {
-			struct http_ends ends = older_connection(newcomer());
+			struct http_ends ends = http_unseen_connection(newcomer(), PORT);
 
 			expect_between(
 				client_sends(&ends, *text, strlen(*text), bytes).passed_bytes, 0,
 				strlen(*text) - 1, "In segments of %zu: %s", bytes, *text);
 		}
 	}
+}
+
+// Each text is a segment of an upload that is in flight, and then another upload follows.
+static void expect_quotes_passed(struct prefix source, const char *first)
+{
+	static const char *const quotes[] = { SHUT, "WARC/1.0\r\n\r\n" SHUT SHUT, SHUT };
+	struct http_ends ends = http_unseen_connection(source, PORT);
+
+	expect_number(client_says(&ends, first).status, ADMITTED, "For %s", first);
+	server_says(&ends, "HTTP/1.1 100 Continue\r\n\r\n");
+	for_each_case(quote, quotes)
+		expect_number(client_says(&ends, *quote).status, ADMITTED, "After %s", first);
+	server_says(&ends, OK_ANSWER);
+	expect_number(http_exchange(&ends, POST("Content-Length: 22") SHUT), ADMITTED);
+	expect_number(client_says(&ends, SHUT).status, STATUS_TOO_MANY, "After %s", first);
+}
+
+// Returns how many times the server has got it.
+static unsigned repeat_on_older_connection(const char *first, const char *text)
+{
+	struct http_ends ends = http_unseen_connection(newcomer(), PORT);
+	unsigned passed = 0;
+
+	client_says(&ends, first);
+	while (passed < 10 && http_exchange(&ends, text) == ADMITTED)
+		passed++;
+	return passed;
+}
+
+Test(http_framing, an_older_connection_may_quote_requests_but_hide_few)
+{
+	static const char *const firsts[] = { "a record\r\n\r\n" SHUT,
+					      GET("/a") "\r\n\r\nWARC/1.0\r\n", "GET /a b c\r\n",
+					      POST("Content-Length: 3") "abc{}" };
+
+	load_framing_rules();
+	reload_http_rules(RULES);
+	for_each_case(first, firsts) {
+		expect_quotes_passed(newcomer(), *first);
+		expect_quotes_passed(client(FAMILY_V4, 9, 1), *first);
+	}
+	expect_number(repeat_on_older_connection("", SHUT), 0);
+	expect_number(repeat_on_older_connection("", "\r\n" SHUT), 1);
+	expect_number(repeat_on_older_connection("", "GET /shut HTTP/1.10\r\n\r\n"), 1);
+	expect_number(repeat_on_older_connection(POST("Content-Length: 99999"), SHUT), 2);
 }
 
 // The server acknowledges nothing meanwhile, as when its program holds the socket.

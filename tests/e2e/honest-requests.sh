@@ -60,14 +60,15 @@ test_down_in_mid_request() {
 	resume_five_callers
 }
 
-# weir cannot know where an older connection's body ends, so what looks like requests in it counts.
+# The uploads quote requests, none of which may count.
 variants test_connections_older_than_weir in-6 out-4 forwarded
 test_connections_older_than_weir() {
 	arrange "${1/forwarded/in-4}"
 	if [[ $1 == forwarded ]]; then start_forwarded_application; else start_application; fi
 	pause_five_callers
 	pause_asking greedy 30 'GET /' 'GET /few' --count 4
-	admit 1000 'routes: {few: {path: /few, limits: {all: {rate: 2 requests/h}}}}'
+	admit 1000 'routes: {few: {path: /few, limits: {all: {rate: 2 requests/h}}},
+		quoted: {path: /order/1, limits: {none: {rate: 0 requests/s}}}}'
 	resume_five_callers
 	resume greedy statuses=200,200,200,200,200,429,200,429
 }

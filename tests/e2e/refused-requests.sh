@@ -59,13 +59,17 @@ test_earlier_answers_are_whole() {
 	start_asking large 'GET /e?bytes=20000000' 'GET /closed' --pipeline --read-after-ms 300
 	start_asking slow 'GET /f?bytes=200000&chunked&pause-ms=30' 'POST /rate 9000' --pipeline
 	start_asking jammed 'GET /g?bytes=20000000' 'POST /rate 20000000' --pipeline
+	start_asking impatient 'GET /h?bytes=200000&chunked&pause-ms=200' 'GET /rate' --pipeline \
+		--user-timeout-ms 1000
+	finish impatient
+	expect_got statuses=200,429
 	finish large
 	expect_got statuses=200,503
 	finish slow
 	expect_got statuses=200,429
 	finish jammed
 	expect_got statuses=200,429
-	expect_handled 6
+	expect_handled 7
 }
 
 variants test_a_proxy_keeps_its_backend nginx haproxy

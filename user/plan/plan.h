@@ -80,9 +80,10 @@ struct plan {
 	struct hash_index answer_numbers;
 	VECTOR(uint16_t) fresh_ban_ids;
 	VECTOR(uint16_t) fresh_breaker_ids;
-	struct texts busy_bodies;	// their paths; a refusal has 1 + the index
-	struct hash_index body_numbers; // that, by path
-	struct texts contest_paths;	// the limit of each contest
+	VECTOR(uint64_t) fresh_stream_salts; // of services whose HTTP was not read before
+	struct texts busy_bodies;	     // their paths; a refusal has 1 + the index
+	struct hash_index body_numbers;	     // that, by path
+	struct texts contest_paths;	     // the limit of each contest
 	VECTOR(bool) contest_is_dry_run;
 	bool answers_busy;
 	bool has_breakers;

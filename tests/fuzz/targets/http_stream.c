@@ -120,6 +120,8 @@ static bool read_segment(uint64_t *digest, struct reader *reader)
 		note(digest, (uint64_t)message->flags << 16 | message->status);
 		if (!reader->is_of_answers)
 			note_request(digest, reader);
+		// Or an answer would end only with its connection.
+		message->flags |= reader->is_of_answers ? MESSAGE_HAS_LENGTH : 0;
 		if (!(message->flags & MESSAGE_IS_HTTP2))
 			http_begin_body(reader);
 	}

@@ -42,6 +42,7 @@ class Connection:
         self.options = options
         self.socket = socket.create_connection((options.address, options.port), PATIENCE_SECONDS)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, options.user_timeout_ms)
         self.stream = self.socket.makefile("rb")
         self.sent_bytes = 0
         self.is_open = True
@@ -158,6 +159,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--websocket", type=int, default=0, metavar="FRAMES")
     add("--fallback", default="", help="its text")
     add("--read-after-ms", type=int, default=0)
+    add("--user-timeout-ms", type=int, default=0, help="for bytes that go unacknowledged")
     add("--pause-at", type=int, metavar="BYTE", help="send no more until SIGUSR1")
 
 

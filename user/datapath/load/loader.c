@@ -12,6 +12,7 @@
 #include "datapath/maps/connections.h"
 #include "datapath/store/store.h"
 #include "weir/proof.h"
+#include "weir/streams.h"
 
 static const char *const stage_names[STAGE_COUNT] = {
 	[STAGE_CONNTRACK] = "weir_conntrack", [STAGE_OBSERVE] = "weir_observe",
@@ -209,6 +210,18 @@ static int fill_answers(const struct bpf_map *map, const struct plan *plan, stru
 	return 0;
 }
 
+// See side_may_be_older() in bpf/requests/streams.h.
+static int mark_fresh_streams(const struct bpf_map *map, const struct plan *plan,
+			      struct error *error)
+{
+	static const struct stream blank;
+
+	vector_for_each(salt, &plan->fresh_stream_salts)
+		if (bpf_map_update_elem(bpf_map__fd(map), salt, &blank, BPF_ANY))
+			return kernel_explain_load(errno, error);
+	return 0;
+}
+
 static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct error *error)
 {
 	CLEANUP(mapping_close) struct mapping mapping = { 0 };
@@ -224,6 +237,7 @@ static int fill_maps(struct weir_bpf *skeleton, const struct plan *plan, struct 
 		if (fill_rows(map_in(skeleton, id), map_contents_of(id, plan), error))
 			return -1;
 	if (fill_answers(skeleton->maps.http_answers, plan, error) ||
+	    mark_fresh_streams(skeleton->maps.streams, plan, error) ||
 	    shared_buckets_start(bpf_map__fd(skeleton->maps.shared_buckets), plan, error) ||
 	    mapping_open(&mapping, bpf_map__fd(skeleton->maps.breakers), true, error))
 		return -1;
