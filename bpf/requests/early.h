@@ -8,11 +8,18 @@
 // A page may be read in more than one part.
 #define MAX_COPIES_READ (COPY_SETS + COPY_SETS / 4)
 
-// Whether a version starts at any of the chunk's eight bytes from that one on.
+// Whether a version starts at any of the chunk's eight bytes from that one on. One that runs on
+// into other text, as in an access log, ends no request line unless the stream is unsure.
 VERIFIED_ONCE int word_starts_version(struct reader *reader, __u32 at)
 {
+	enum { VERSION_BYTES = sizeof("HTTP/1.1") - 1 };
+
+#pragma nounroll
 	for (__u32 i = 0; reader && i < sizeof(__u64); i++)
-		if (chunk_starts_version(reader, at + i))
+		if (chunk_starts_version(reader, at + i) &&
+		    (reader->seeks_any_version ||
+		     *chunk_at(reader, least_of(at + i + VERSION_BYTES, reader->chunk_bytes)) <=
+			     ' '))
 			return true;
 	return false;
 }
@@ -36,12 +43,14 @@ static long version_turn(__u32 number, const struct turns *turns)
 		((others - ones) & ~others & 0x80 * ones) && word_starts_version(reader, at), 2);
 }
 
-VERIFIED_ONCE int segment_may_have_version(struct __sk_buff *skb, struct reader *reader)
+VERIFIED_ONCE int segment_may_have_version(struct __sk_buff *skb, const struct stream *stream,
+					   struct reader *reader)
 {
 	struct turns turns = { skb, reader };
 
-	if (!reader)
+	if (!stream || !reader)
 		return true;
+	reader->seeks_any_version = stream->request.flags & MESSAGE_IS_UNSURE;
 
 	// The last is past the end, and is reached only if none has stopped the loop.
 	__u32 count = (reader->end - reader->start) / sizeof(__u64) + 2;
@@ -61,7 +70,7 @@ static __always_inline bool early_keep(struct __sk_buff *skb, const struct side 
 	    reader->end - request->next > MAX_EARLY_BYTES ||
 	    stream->server_next - side->packet.acknowledgement > MAX_DATAGRAM_BYTES)
 		return false;
-	return !segment_may_have_version(skb, reader) &&
+	return !segment_may_have_version(skb, stream, reader) &&
 	       copies_keep(skb, side, stream, reader->start, reader->end);
 }
 

@@ -69,7 +69,7 @@ VERIFIED_ONCE int stream_note_version(struct __sk_buff *skb, const struct side *
 {
 	if (side && stream && side_is_doubted(side) && !side_is_dns(side) &&
 	    !stream->has_read_version)
-		stream->has_read_version = segment_may_have_version(skb, reader);
+		stream->has_read_version = segment_may_have_version(skb, stream, reader);
 	return 0;
 }
 

@@ -118,7 +118,14 @@ static void expect_versions_held_back(void)
 			expect_number(send_at(&ends, 9, text).passed_bytes, 0, "For %s", text);
 		}
 	}
+	expect_number(send_at(&ends, 9, "/ HTTP/1.1 \r\nA: b").passed_bytes, 0);
 	expect_number(send_at(&ends, 9, "HTTPS HH HTT.").status, ADMITTED);
+	expect_number(send_at(&ends, 99, "\"GET / HTTP/1.1\" 200 51\n").status, ADMITTED);
+
+	// Where the reading comes to such text, no request ends.
+	ends = connect_newcomer();
+	expect_number(send_at(&ends, 4, "/shut HTTP/1.10\r\n\r\n").status, ADMITTED);
+	expect_number(send_at(&ends, 0, "GET ").status, STATUS_MALFORMED);
 }
 
 static void expect_no_swapping(void)
