@@ -22,7 +22,7 @@ static const char rules_text[] =
 	"  quiet: {match: udp/1, direction: out, refuse: drop, limits: {l: {rate: 0 pps}}}\n"
 	"  diverts: {match: [tcp/3, udp/3], refuse: {divert: 8080}, limits: {l: {rate: 0 pps}}}\n"
 	"  queues: {match: [tcp/4, udp/4], refuse: reject, limits: {l: {rate: 0 pps, queue: 1s}}}\n"
-	"  seats: {match: tcp/5, refuse: reject, limits: {l: {concurrent: 1}}}\n"
+	"  capped: {match: tcp/5, refuse: reject, limits: {l: {concurrent: 1}}}\n"
 	"  replies: {match: tcp, from-port: 5, direction: out}\n"
 	"  in: {match: any, refuse: reject, limits: {l: {rate: 0 pps}}}\n"
 	"  out: {match: any, direction: out, limits: {l: {rate: 0 pps}}}\n";

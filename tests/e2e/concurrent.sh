@@ -24,8 +24,8 @@ is_admitted() {
 	has answered=1
 }
 
-variants test_closes_and_resets_give_seats_back in-{4,6}-native in-4-tc in-6-generic in-4-{tun,lo} out-{4,6} out-4-lo
-test_closes_and_resets_give_seats_back() {
+variants test_closes_and_resets_bring_the_count_back in-{4,6}-native in-4-tc in-6-generic in-4-{tun,lo} out-{4,6} out-4-lo
+test_closes_and_resets_bring_the_count_back() {
 	bulkhead "$1" 3
 	hold polite 80 2
 	hold abrupt 80 1 --reset
@@ -206,8 +206,8 @@ test_the_callee_hears_of_a_refused_handshake() {
 }
 
 # The kernel makes no socket until a cookie comes back, which is after weir has seen that packet.
-variants test_a_forged_reset_frees_no_seat {0,2}
-test_a_forged_reset_frees_no_seat() {
+variants test_a_forged_reset_leaves_it_counted {0,2}
+test_a_forged_reset_leaves_it_counted() {
 	echo "$1" >/proc/sys/net/ipv4/tcp_syncookies
 	bulkhead in-4 1
 	hold caller 80 1 --from-port 20000
@@ -265,8 +265,8 @@ test_churn_settles_at_zero() {
 	expect_room 8
 }
 
-variants test_a_half_closed_client_keeps_its_seat in-4 in-6
-test_a_half_closed_client_keeps_its_seat() {
+variants test_a_half_closed_client_is_still_counted in-4 in-6
+test_a_half_closed_client_is_still_counted() {
 	arrange "$1"
 	respond 80
 	guard tcp/80 'concurrent: 2' 'refuse: reject'

@@ -104,8 +104,8 @@ test_syn_cookies() {
 	expect_served 80 connections=0
 }
 
-variants test_a_diverted_connection_takes_no_seat in-4 out-6
-test_a_diverted_connection_takes_no_seat() {
+variants test_a_diverted_connection_is_not_counted in-4 out-6
+test_a_diverted_connection_is_not_counted() {
 	arrange "$1"
 	listen 80
 	serve 8080

@@ -91,8 +91,8 @@ expect_trace_allowed() {
 }
 
 # Linux 6.1 attaches to tc in another way.
-variants test_the_sandbox_allows_every_duty this-kernel 6.1
-test_the_sandbox_allows_every_duty() {
+variants test_the_sandbox_allows_every_feature this-kernel 6.1
+test_the_sandbox_allows_every_feature() {
 	export SYSTEMCTL_TRACE=/run/weir/trace
 	[[ $1 == this-kernel ]] || export OLD_KERNEL=$1 LD_PRELOAD=$TOOLS/old-kernel.so
 	arrange in-4
@@ -103,7 +103,7 @@ test_the_sandbox_allows_every_duty() {
 		system: {cpu: 99%, load: 1000, dry-run: true}
 		services:
 		  busy: {match: tcp/80, refuse: {busy: sorry.txt}, limits: {none: {rate: 0 connections/s}}}
-		  seats: {match: tcp/81, limits: {open: {concurrent: 1}}}
+		  capped: {match: tcp/81, limits: {open: {concurrent: 1}}}
 		  queued: {match: udp/53, limits: {even: {rate: 100 packets/s, queue: 10s}}}
 		  called: {direction: out, match: tcp/82, breaker: {error-count: 1, min-calls: 1, open: 1h}}
 	END

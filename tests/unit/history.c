@@ -133,7 +133,7 @@ Test(history, a_service_that_refuses_finds_room_among_too_many)
 	expect_column(3630, "late", "passed", "[4.0]");
 }
 
-Test(history, it_outlasts_its_keeper_but_not_a_boot_or_damage)
+Test(history, it_outlasts_its_writer_but_not_a_boot_or_damage)
 {
 	count(0, 10, "dns", 1000, 0);
 	history_close(&kept);

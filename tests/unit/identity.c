@@ -233,7 +233,7 @@ static uint64_t connlimit_identity(const struct plan *plan)
 	return (uint64_t)last->id << 32 | last->connlimit_hash;
 }
 
-Test(identity, connections_keep_their_seats_unless_the_bulkheads_change)
+Test(identity, connections_stay_counted_unless_the_bulkheads_change)
 {
 	static const struct reload cases[] = {
 		{ WEB("concurrent: 10"), WEB("concurrent: 20") OTHERS, true },

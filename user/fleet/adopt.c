@@ -148,7 +148,7 @@ static void add_local_keys(struct rules *pushed, const struct rules *local, enum
 	}
 }
 
-int revision_adopt(const struct bundle *bundle, const char *local_part, file_keeper *keep,
+int revision_adopt(const struct bundle *bundle, const char *local_part, file_saver *save,
 		   struct rules *rules, struct error *error)
 {
 	CLEANUP(rules_free) struct rules local = { .lent_lists = rules->lent_lists };
@@ -163,7 +163,7 @@ int revision_adopt(const struct bundle *bundle, const char *local_part, file_kee
 	if (bundle_parse_rules(bundle, &pushed, error))
 		return -1;
 	add_local_keys(&pushed, &local, SAY_NONE);
-	if (rules_read(&pushed, error) || bundle_name_files(bundle, &pushed, keep, error))
+	if (rules_read(&pushed, error) || bundle_name_files(bundle, &pushed, save, error))
 		return -1;
 	add_local_keys(&pushed, &local, SAY_ADDS_ITEMS);
 	if (local.dry_run)

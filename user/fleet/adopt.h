@@ -13,7 +13,7 @@ char *local_part_of(const struct node *document, const struct overrides *overrid
 bool local_part_allows(const char *local_part, const struct prefix *address);
 
 // Fills in rules that are zeroed but for `lent_lists`, with their files read.
-int revision_adopt(const struct bundle *bundle, const char *local_part, file_keeper *keep,
+int revision_adopt(const struct bundle *bundle, const char *local_part, file_saver *save,
 		   struct rules *rules, struct error *error);
 
 // For running rules whose files were read again: if they are a revision's, leaves out once more

@@ -145,7 +145,7 @@ static bool read_file_number(const struct bundle *bundle, const char *name, unsi
 	return text_to_number(digits, bundle->parts.count - 1, number) && *number;
 }
 
-int bundle_name_files(const struct bundle *bundle, struct rules *rules, file_keeper *keep,
+int bundle_name_files(const struct bundle *bundle, struct rules *rules, file_saver *save,
 		      struct error *error)
 {
 	AUTO_FREE struct file_names names = { 0 };
@@ -164,7 +164,7 @@ int bundle_name_files(const struct bundle *bundle, struct rules *rules, file_kee
 	for (size_t i = 0; i < names.count; i++) {
 		if (!paths[numbers[i]]) {
 			AUTO_FREE char *label = label_of(names.items[i]->text);
-			char *path = keep(bundle->parts.items[numbers[i]], label, error);
+			char *path = save(bundle->parts.items[numbers[i]], label, error);
 
 			if (!path)
 				return -1;

@@ -58,10 +58,10 @@ int bundle_parse_rules(const struct bundle *bundle, struct rules *rules, struct 
 
 // Keeps one of the bundle's files, whose label is safe in a file's name. Returns its path for the
 // caller to free, or null.
-typedef char *file_keeper(struct bytes content, const char *label, struct error *error);
+typedef char *file_saver(struct bytes content, const char *label, struct error *error);
 
 // In rules that have been read, puts each file's path in place of its number.
-int bundle_name_files(const struct bundle *bundle, struct rules *rules, file_keeper *keep,
+int bundle_name_files(const struct bundle *bundle, struct rules *rules, file_saver *save,
 		      struct error *error);
 // Makes a document to show, in zeroed rules: it describes each file in place of naming it. `fleet`
 // is the section that the rules are checked with.

@@ -3,14 +3,14 @@
 
 # From here on /etc, /usr and /var may be written, and systemd seems to run, but no weir is installed.
 make_scratch_machine() {
-	local folder lower
+	local dir lower
 	mkdir -p /run/bin /run/systemd/system
-	for folder in etc usr var; do
-		lower=/$folder
-		[[ $folder != etc ]] || lower=/run/etc
-		mkdir -p /run/layers/$folder/{upper,work}
-		mount -t overlay overlay "/$folder" -o \
-			"lowerdir=$lower,upperdir=/run/layers/$folder/upper,workdir=/run/layers/$folder/work"
+	for dir in etc usr var; do
+		lower=/$dir
+		[[ $dir != etc ]] || lower=/run/etc
+		mkdir -p /run/layers/$dir/{upper,work}
+		mount -t overlay overlay "/$dir" -o \
+			"lowerdir=$lower,upperdir=/run/layers/$dir/upper,workdir=/run/layers/$dir/work"
 	done
 	[[ $(realpath /lib) == /usr/lib ]] || skip "/lib is not in /usr, so it has no layer"
 	cp "$ROOT/tests/e2e/lib/systemctl" "$TOOLS"/{traffic,json-words} /run/bin

@@ -208,16 +208,16 @@ static bool identities_from_json(const json_t *object, struct identities *identi
 	return json_is_object(object);
 }
 
-static void add_revision(json_t *holder, const struct revision_note *note)
+static void add_revision(json_t *parent, const struct revision_note *note)
 {
 	if (note->local_part)
-		json_object_set_new(holder, "revision", json_from_struct(revision_members, note));
+		json_object_set_new(parent, "revision", json_from_struct(revision_members, note));
 }
 
-static bool revision_from_json(const json_t *holder, struct revision_note *note,
+static bool revision_from_json(const json_t *parent, struct revision_note *note,
 			       struct arena *arena)
 {
-	const json_t *object = json_object_get(holder, "revision");
+	const json_t *object = json_object_get(parent, "revision");
 
 	return !object || json_to_struct(revision_members, object, note, arena);
 }

@@ -10,7 +10,7 @@
 #include "base/loop.h"
 
 // A proxy opens a connection for each request that waits in a queue.
-enum { MAX_DESCRIPTORS = 65536, SPARE_DESCRIPTORS = 32 };
+enum { MAX_FDS = 65536, SPARE_FDS = 32 };
 enum { READ_BYTES = 64 << 10, MAX_UNREAD_BYTES = 64 << 20, ACCEPTS_PER_WAKE = 64 };
 
 struct asker {
@@ -231,9 +231,9 @@ void askers_prepare(void)
 	struct rlimit limit = { 0 };
 
 	getrlimit(RLIMIT_NOFILE, &limit);
-	limit.rlim_cur = MIN(limit.rlim_max, MAX_DESCRIPTORS);
+	limit.rlim_cur = MIN(limit.rlim_max, MAX_FDS);
 	setrlimit(RLIMIT_NOFILE, &limit);
-	askers.max_count = MAX(limit.rlim_cur, 2UL * SPARE_DESCRIPTORS) - SPARE_DESCRIPTORS;
+	askers.max_count = MAX(limit.rlim_cur, 2UL * SPARE_FDS) - SPARE_FDS;
 }
 
 void askers_serve(struct event_base *loop, const struct http_endpoint *endpoint,

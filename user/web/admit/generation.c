@@ -21,14 +21,14 @@ struct generation_header {
 	bool is_read;
 };
 
-struct descriptors {
+struct passed_fds {
 	int dir;
 	int program;
 };
 
 union control {
 	struct cmsghdr header;
-	char bytes[CMSG_SPACE(sizeof(struct descriptors))];
+	char bytes[CMSG_SPACE(sizeof(struct passed_fds))];
 };
 
 static void generation_close(struct generation *generation)
@@ -108,7 +108,7 @@ static void send_generation(int channel, const struct generation *generation)
 {
 	struct generation_header header = { generation->number, generation->rows.count,
 					    generation->answers.count, generation->is_read };
-	struct descriptors fds = { generation->dir, generation->program };
+	struct passed_fds fds = { generation->dir, generation->program };
 	size_t fd_bytes = fds.dir < 0 ? 0 : sizeof(int) * (1U + (fds.program >= 0));
 	union control control = { .header = { CMSG_LEN(fd_bytes), SOL_SOCKET, SCM_RIGHTS } };
 	struct iovec parts[] = {
@@ -218,7 +218,7 @@ void generation_follow(struct generation *generation, int channel)
 {
 	uint64_t known = generation->is_read ? generation->number : 0;
 	struct generation_header header;
-	struct descriptors fds = { -1, -1 };
+	struct passed_fds fds = { -1, -1 };
 	union control control;
 	struct msghdr message = { .msg_iov = &(struct iovec){ &header, sizeof(header) },
 				  .msg_iovlen = 1,

@@ -53,8 +53,8 @@ protect() {
 	expect_status "interfaces.0.mode=$mode"
 }
 
-# duties DIRECTION FIRST_DIGIT: a service for each duty, on the ports from FIRST_DIGIT1.
-duties() {
+# features DIRECTION FIRST_DIGIT: a service for each feature, on the ports from FIRST_DIGIT1.
+features() {
 	cat <<-END
 		  limit-$1: {direction: $1, match: udp/${2}1, limits: {only: {rate: 4 packets/h}}}
 		  reject-$1: {direction: $1, match: [tcp/${2}2, udp/${2}2], refuse: reject,
@@ -62,12 +62,12 @@ duties() {
 		  divert-$1: {direction: $1, match: tcp/${2}3, refuse: {divert: 8080},
 		    limits: {only: {rate: 0 connections/s}}}
 		  queue-$1: {direction: $1, match: udp/${2}4, limits: {only: {rate: 5 packets/s, queue: 10s}}}
-		  seat-$1: {direction: $1, match: tcp/${2}5, refuse: reject, limits: {only: {concurrent: 1}}}
+		  capped-$1: {direction: $1, match: tcp/${2}5, refuse: reject, limits: {only: {concurrent: 1}}}
 	END
 }
 
-# expect_duties_done DIRECTION FIRST_DIGIT
-expect_duties_done() {
+# expect_features_work DIRECTION FIRST_DIGIT
+expect_features_work() {
 	listen "${2}1"
 	listen "${2}2" --echo
 	listen "${2}4"
@@ -82,22 +82,22 @@ expect_duties_done() {
 	expect_got answered=1
 	call send "${2}4" --count 6
 	expect_served "${2}4" datagrams=6
-	hold "seat-$1" "${2}5" 1
+	hold "capped-$1" "${2}5" 1
 	expect_status "services.limit-$1".{passed=4,refused=6} "services.reject-$1.refused=2" \
-		"services.seat-$1.concurrent=1"
+		"services.capped-$1.concurrent=1"
 	call ask "${2}5" --tcp
 	expect_got rejected=1
 }
 
 variants test_in_and_out {4,6}-{virtio,bond,bridge,bridge-port,vlan,trunk}
 test_in_and_out() {
-	protect "$1" <<<"services:"$'\n'"$(duties in 8; duties out 9)"
+	protect "$1" <<<"services:"$'\n'"$(features in 8; features out 9)"
 	serve 8080 --echo
 	start_agent
 	CALLEE=$SERVER
-	expect_duties_done in 8
+	expect_features_work in 8
 	ON_CALLEE=("${ON_CLIENT[@]}") ON_CALLER=() CALLEE=$CLIENT
-	expect_duties_done out 9
+	expect_features_work out 9
 	expect_served 8080 connections=2
 	expect_status 'events.held>0'
 }
