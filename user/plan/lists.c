@@ -2,7 +2,7 @@
 
 #include <sys/param.h>
 
-#include "plan/classifier.h"
+#include "plan/port_tables.h"
 #include "weir/state.h"
 
 // An IPv4 prefix this long or longer is worth a bit for each of its addresses.
