@@ -6,6 +6,7 @@
 #include <utmpx.h>
 
 #include "base/file.h"
+#include "base/text.h"
 #include "datapath/attach/netlink.h"
 #include "datapath/cgroups.h"
 #include "datapath/load/kernel.h"
@@ -16,18 +17,11 @@ enum { SSH_PORT = 22, DNS_PORT = 53 };
 
 #define RESOLVER_CGROUP "system.slice/systemd-resolved.service"
 
-static char *variable_of_process(long process, const char *assignment)
-{
-	AUTO_FREE char *path = format_text("/proc/%ld/environ", process);
-	size_t bytes = 0;
-	AUTO_FREE char *variables = file_read(path, MAX_FILE_BYTES, &bytes, &(struct error){ 0 });
-
-	for (const char *entry = variables; entry && entry < variables + bytes;
-	     entry += strlen(entry) + 1)
-		if (strncmp(entry, assignment, strlen(assignment)) == 0)
-			return format_text("%s", entry + strlen(assignment));
-	return NULL;
-}
+struct session {
+	char *ssh; // or null
+	// Its shells outlive the login that started them, and keep that one's SSH_CONNECTION.
+	bool is_multiplexed;
+};
 
 static long parent_of(long process)
 {
@@ -39,38 +33,39 @@ static long parent_of(long process)
 	return line ? strtol(line + strlen("\nPPid:"), NULL, 10) : 0;
 }
 
-// sudo clears the environment, so the value may lie with an ancestor. The caller frees it.
-static char *inherited_variable(const char *name)
+static void note_variable(struct session *session, const char *entry)
 {
-	AUTO_FREE char *assignment = format_text("%s=", name);
-	char *found = getenv(name) ? format_text("%s", getenv(name)) : NULL;
+	if (!session->ssh && text_starts_with(entry, "SSH_CONNECTION="))
+		session->ssh = format_text("%s", strchr(entry, '=') + 1);
+	session->is_multiplexed |= text_starts_with(entry, "TMUX=") ||
+				   text_starts_with(entry, "STY=") ||
+				   text_starts_with(entry, "ZELLIJ=");
+}
+
+static void note_variables_of(struct session *session, long process)
+{
+	AUTO_FREE char *path = format_text("/proc/%ld/environ", process);
+	size_t bytes = 0;
+	AUTO_FREE char *variables = file_read(path, MAX_FILE_BYTES, &bytes, &(struct error){ 0 });
+
+	for (const char *entry = variables; entry && entry < variables + bytes;
+	     entry += strlen(entry) + 1)
+		note_variable(session, entry);
+}
+
+// sudo clears the environment, so the variables may lie with an ancestor.
+static struct session find_session(void)
+{
+	struct session session = { 0 };
 	long process = getppid();
 
-	for (int i = 0; !found && process > 0 && i < MAX_ANCESTORS;
-	     i++, process = parent_of(process))
-		found = variable_of_process(process, assignment);
-	return found;
-}
-
-static char *find_ssh_session(void)
-{
-	if (!getenv("SSH_CONNECTION") && getenv("SSH_CLIENT"))
-		return format_text("%s", getenv("SSH_CLIENT"));
-	return inherited_variable("SSH_CONNECTION");
-}
-
-// Its shells outlive the login that started them, and keep that one's SSH_CONNECTION.
-static bool runs_in_multiplexer(void)
-{
-	static const char *const signs[] = { "TMUX", "STY", "ZELLIJ" };
-
-	for (size_t i = 0; i < ARRAY_LENGTH(signs); i++) {
-		AUTO_FREE char *value = inherited_variable(signs[i]);
-
-		if (value)
-			return true;
-	}
-	return false;
+	for (char **entry = environ; *entry; entry++)
+		note_variable(&session, *entry);
+	if (!session.ssh && getenv("SSH_CLIENT"))
+		session.ssh = format_text("%s", getenv("SSH_CLIENT"));
+	for (int i = 0; process > 0 && i < MAX_ANCESTORS; i++, process = parent_of(process))
+		note_variables_of(&session, process);
+	return session;
 }
 
 // Cuts off an IPv6 zone. Returns false if there is no address.
@@ -98,9 +93,8 @@ static struct packet *add_peer(struct peers *peers, const char *role, const stru
 }
 
 // The session is "CLIENT PORT SERVER PORT", or in SSH_CLIENT "CLIENT PORT PORT".
-static void add_ssh_client(struct peers *peers)
+static void add_ssh_client(struct peers *peers, char *session)
 {
-	AUTO_FREE char *session = find_ssh_session();
 	char *words[MAX_SSH_WORDS], *rest = session;
 	struct tcp_peers ends = { 0 };
 	size_t count = 0;
@@ -205,8 +199,11 @@ void peers_add_logins(struct peers *peers)
 
 void peers_add_operator(struct peers *peers)
 {
-	add_ssh_client(peers);
-	if (runs_in_multiplexer())
+	struct session session = find_session();
+
+	add_ssh_client(peers, session.ssh);
+	free(session.ssh);
+	if (session.is_multiplexed)
 		peers_add_logins(peers);
 }
 
