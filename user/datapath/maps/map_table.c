@@ -64,10 +64,15 @@ static struct map_contents with_entries(bool is_used, size_t entries)
 struct map_contents map_contents_of(enum weir_map map, const struct plan *plan)
 {
 	const struct settings *uses = &plan->settings;
-#define CONTENTS(id, name, scope, layout, size) size,
-	const struct map_contents contents[WEIR_MAP_COUNT] = { WEIR_MAPS(CONTENTS) };
 
-	return contents[map];
+#define CONTENTS(id, name, scope, layout, size) \
+	case MAP_##id: \
+		return size;
+	switch (map) {
+		WEIR_MAPS(CONTENTS)
+	default:
+		return AS_DECLARED;
+	}
 }
 
 struct bpf_map *map_in(const struct weir_bpf *skeleton, enum weir_map map)
