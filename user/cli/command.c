@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "rules/differences.h"
 
 enum { LEAST_HELP_COLUMN = 26 };
 
@@ -180,4 +181,13 @@ bool print_if_json(const struct arguments *arguments, const json_t *report)
 	json_dumpf(report, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
 	putchar('\n');
 	return true;
+}
+
+void print_document(const struct arguments *arguments, const struct node *document)
+{
+	json_auto_t *report = document_to_json(document);
+	AUTO_FREE char *text = document_format(document);
+
+	if (!print_if_json(arguments, report))
+		fputs(text, stdout);
 }

@@ -71,3 +71,8 @@ void command_print_help(const struct command *command);
 
 // Prints `report` and returns true if --json was given.
 bool print_if_json(const struct arguments *arguments, const json_t *report);
+
+struct node;
+
+// As a rules file, or as JSON.
+void print_document(const struct arguments *arguments, const struct node *document);

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "cli/fleet_actions.h"
 #include "cli/fleet_target.h"
-#include "rules/differences.h"
 
 static const struct option_spec fleet_options[] = {
 	{ "config", 'c', "FILE",
@@ -30,12 +29,7 @@ static int run_show(const struct arguments *arguments, struct error *error)
 	    fleet_client_fetch(&target.client, number, &bundle, error) ||
 	    bundle_outline(&bundle, node_get(target.rules.document, "fleet"), &rules, error))
 		return -1;
-
-	json_auto_t *report = document_to_json(rules.document);
-	AUTO_FREE char *text = document_format(rules.document);
-
-	if (!print_if_json(arguments, report))
-		fputs(text, stdout);
+	print_document(arguments, rules.document);
 	return 0;
 }
 

@@ -1,6 +1,5 @@
 #include "cli/lockout.h"
 
-#include <netinet/in.h>
 #include <string.h>
 
 #include "datapath/interface_numbers.h"
@@ -30,13 +29,6 @@ struct generation {
 	struct guarded_plan guarded;
 };
 
-static bool is_from_loopback(const struct packet *packet)
-{
-	if (packet->field[FIELD_FAMILY] == FAMILY_V4)
-		return packet->field[FIELD_SOURCE_HIGH] >> 56 == IN_LOOPBACKNET;
-	return !packet->field[FIELD_SOURCE_HIGH] && packet->field[FIELD_SOURCE_LOW] == 1;
-}
-
 static bool cuts_off_at(const struct plan *plan, const struct peer *peer, uint32_t interface,
 			struct by_hand by_hand)
 {
@@ -58,7 +50,7 @@ static bool cuts_off(const struct guarded_plan *guarded, const struct peer *peer
 	const struct rules *rules = guarded->plan->rules;
 	AUTO_FREE struct interface_numbers interfaces = { 0 };
 
-	if (!guarded->guards_loopback && is_from_loopback(&peer->packet))
+	if (!guarded->guards_loopback && prefix_is_loopback(&peer->address))
 		return false;
 	// Without a store the plan is for other hosts, whose routes are not known here.
 	if (guarded->store)

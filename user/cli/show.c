@@ -1,9 +1,6 @@
-#include <stdio.h>
-
 #include "cli/command.h"
 #include "datapath/store/running.h"
 #include "report/live.h"
-#include "rules/differences.h"
 
 static int run_show(const struct arguments *arguments, struct error *error)
 {
@@ -15,12 +12,7 @@ static int run_show(const struct arguments *arguments, struct error *error)
 	if (!manifest)
 		return -1;
 	running_document(manifest, &rules);
-
-	json_auto_t *report = document_to_json(rules.document);
-	AUTO_FREE char *text = document_format(rules.document);
-
-	if (!print_if_json(arguments, report))
-		fputs(text, stdout);
+	print_document(arguments, rules.document);
 	return 0;
 }
 

@@ -98,12 +98,6 @@ static int write_ban(struct oplog_sync *sync, struct manual_bans *bans, const st
 	return manual_bans_put(bans, op, &sync->bans.problem);
 }
 
-static bool is_loopback(const struct prefix *address)
-{
-	return address->family == FAMILY_V4 ? address->address[0] == IN_LOOPBACKNET
-					    : prefix_first(address) == 1;
-}
-
 // Keeps other hosts' bans of `networks` from cutting this host off from its DNS resolvers, by
 // lifting each resolver out of them. Returns how many it lifted, or -1.
 static int spare_resolvers(struct manual_bans *bans, struct prefix_set *networks,
@@ -121,7 +115,7 @@ static int spare_resolvers(struct manual_bans *bans, struct prefix_set *networks
 		CLEANUP(ops_free) struct ops covering = { 0 }, around = { 0 };
 
 		manual_table_list_covering(&bans->table, resolver, bans->now_ns, &covering);
-		if (!covering.count || is_loopback(resolver) ||
+		if (!covering.count || prefix_is_loopback(resolver) ||
 		    !prefix_set_overlap(networks, resolver))
 			continue;
 		if (manual_bans_lift(bans, resolver, &around, error))

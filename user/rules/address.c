@@ -157,6 +157,12 @@ bool prefix_contains(const struct prefix *outer, const struct prefix *inner)
 	       prefix_last(inner) <= prefix_last(outer);
 }
 
+bool prefix_is_loopback(const struct prefix *address)
+{
+	return address->family == FAMILY_V4 ? address->address[0] == IN_LOOPBACKNET
+					    : prefix_first(address) == 1;
+}
+
 int prefix_compare(const struct prefix *a, const struct prefix *b)
 {
 	if (a->family != b->family)

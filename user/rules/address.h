@@ -47,6 +47,7 @@ void prefix_to_fields(const struct prefix *prefix, struct packet *packet, enum f
 uint128 prefix_first(const struct prefix *prefix);
 uint128 prefix_last(const struct prefix *prefix);
 bool prefix_contains(const struct prefix *outer, const struct prefix *inner);
+bool prefix_is_loopback(const struct prefix *address);
 
 // By family, then address, then length, so that a prefix comes before those inside it.
 int prefix_compare(const struct prefix *a, const struct prefix *b);

@@ -106,5 +106,3 @@ int check_limit_counts(struct reader *reader, const struct service *service,
 int check_protocol_suits(struct reader *reader, const struct service *service);
 int check_rate_suits(struct reader *reader, const struct limit *limit, const struct rate *rate,
 		     const struct node *node);
-int check_refusal_suits(struct reader *reader, const struct service *service,
-			const struct refusal_rule *refusal);

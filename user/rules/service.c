@@ -86,6 +86,27 @@ bool service_has_streams(const struct service *service)
 	       service_matches_transport(service_or_parent(service), TRANSPORT_TCP);
 }
 
+static int check_refusal_suits(struct reader *reader, const struct service *service,
+			       const struct refusal_rule *refusal)
+{
+	uint32_t fallback = target_of(TRANSPORT_TCP, refusal->divert_port);
+
+	vector_for_each(match, &service->matches)
+		if (refusal->action == REFUSE_DIVERT && service->direction == DIRECTION_IN &&
+		    match->first_target == fallback && match->last_target == fallback)
+			return fail_at(reader->error, &refusal->node->place,
+				       "port %u is the service's own, so it would serve what is "
+				       "refused; divert to another",
+				       refusal->divert_port);
+	if ((refusal->action != REFUSE_DIVERT && refusal->action != REFUSE_BUSY) ||
+	    service_matches_transport(service_or_parent(service), TRANSPORT_TCP))
+		return 0;
+	return fail_at(reader->error, &refusal->node->place,
+		       "only a TCP connection can be diverted or told busy, and service '%s' "
+		       "matches no TCP; write reject or drop",
+		       service->name);
+}
+
 static int check_limit_suits(struct reader *reader, const struct service *service,
 			     const struct limit *limit)
 {
@@ -318,25 +339,4 @@ int read_refusal(struct reader *reader, struct node *value, void *target)
 			"write one of drop, reject, truncate, busy, {busy: FILE}, {busy: FILE, "
 			"status: N} or {divert: PORT}");
 	return read_word(reader, value, words, &refusal->action);
-}
-
-int check_refusal_suits(struct reader *reader, const struct service *service,
-			const struct refusal_rule *refusal)
-{
-	uint32_t fallback = target_of(TRANSPORT_TCP, refusal->divert_port);
-
-	vector_for_each(match, &service->matches)
-		if (refusal->action == REFUSE_DIVERT && service->direction == DIRECTION_IN &&
-		    match->first_target == fallback && match->last_target == fallback)
-			return fail_at(reader->error, &refusal->node->place,
-				       "port %u is the service's own, so it would serve what is "
-				       "refused; divert to another",
-				       refusal->divert_port);
-	if ((refusal->action != REFUSE_DIVERT && refusal->action != REFUSE_BUSY) ||
-	    service_matches_transport(service_or_parent(service), TRANSPORT_TCP))
-		return 0;
-	return fail_at(reader->error, &refusal->node->place,
-		       "only a TCP connection can be diverted or told busy, and service '%s' "
-		       "matches no TCP; write reject or drop",
-		       service->name);
 }

@@ -61,8 +61,7 @@ enum why_verdict search_refusal_under(const struct search *search, uint32_t coun
 
 uint32_t search_index_of(const struct search *search, const struct service *service)
 {
-	return service ? BUILTIN_SERVICE_COUNT + (uint32_t)(service - search->rules->services.items)
-		       : SERVICE_UNMATCHED;
+	return service ? plan_row_of(search->evidence->plan, service) : SERVICE_UNMATCHED;
 }
 
 enum direction search_direction_of(const struct service *service)

@@ -52,12 +52,6 @@ static int listen_at_path(struct http_endpoint *endpoint, const char *path, gid_
 	return 0;
 }
 
-static bool is_loopback(const struct prefix *address)
-{
-	return address->family == FAMILY_V4 ? address->address[0] == IN_LOOPBACKNET
-					    : prefix_first(address) == 1;
-}
-
 // An asker can name any client, and so use up its budget or get it banned.
 static int listen_at_address(struct http_endpoint *endpoint, struct error *error)
 {
@@ -77,7 +71,7 @@ static int listen_at_address(struct http_endpoint *endpoint, struct error *error
 				"--admit: on every address, anyone could ask in any "
 				"client's name; write 127.0.0.1:%u, or one private address",
 				endpoint->port);
-		is_local &= is_loopback(&address);
+		is_local &= prefix_is_loopback(&address);
 	}
 	if (!is_local)
 		log_line(
