@@ -24,6 +24,7 @@ fuzz test-fuzz:
 fuzz-programs: $(FUZZ_TARGETS:%=$(BUILD)/fuzz/%)
 
 $(BUILD)/fuzzed/weir.a: $(FUZZED_SOURCES:%.c=$(BUILD)/fuzzed/%.o) \
+	$(BUILD)/fuzzed/tests/fuzz/sound_rules.o \
 	$(UNFUZZED_SOURCES:%.c=$(BUILD)/objects/%.o)
 	rm -f $@
 	$(AR) rcT $@ $^
