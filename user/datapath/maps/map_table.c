@@ -69,7 +69,7 @@ struct map_contents map_contents_of(enum weir_map map, const struct plan *plan)
 	case MAP_##id: \
 		return size;
 	switch (map) {
-		WEIR_MAPS(CONTENTS)
+		WEIR_MAPS(CONTENTS) // NOLINT(bugprone-branch-clone): maps share sizes
 	default:
 		return AS_DECLARED;
 	}
