@@ -118,11 +118,15 @@ VERIFIED_ONCE int cohorts_note_offer(struct workspace *work, struct contest *con
 	// Until its cohort is seen to be too large, a flood goes ahead of the known that are busy.
 	if (!work->rank.is_known && contest_is_at_onset(contest, work->clock.ticks))
 		level += ONSET_WEIGHT;
+	// All count with the suspects, or a flood would look small once its pattern is found.
 #pragma nounroll
-	for (__u32 cohort = 0; cohort < COHORT_COUNT; cohort++)
-		if (opaque(cohorts) >> cohort & 1)
-			contest_add(work, cohort_demand(contest, work->rank.is_suspect, cohort),
-				    level, dice);
+	for (__u32 cohort = 0; cohort < COHORT_COUNT; cohort++) {
+		if (!(opaque(cohorts) >> cohort & 1))
+			continue;
+		contest_add(work, cohort_demand(contest, true, cohort), level, dice);
+		if (!READ_ONCE(work->rank.is_suspect))
+			contest_add(work, cohort_demand(contest, false, cohort), level, dice);
+	}
 	return 0;
 }
 

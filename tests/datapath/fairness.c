@@ -147,13 +147,20 @@ Test(fairness, a_busy_client_that_first_comes_during_a_flood_is_served)
 // The flood has used up the burst after 1.6 s.
 Test(fairness, a_busy_client_that_first_comes_at_a_floods_onset_is_served)
 {
-	for (int has_agent = 0; has_agent < 2; has_agent++) {
-		struct mix mix = { "all: {rate: 50k pps}", 1000, 3000,
-				   .streams = { { 2000, 1000, .first = 7, .sources = 1 },
-						{ 80000, .first = BOTS, .sources = BOTS } } };
+	static const char *const budgets[] = { "all: {rate: 50k pps}",
+					       "all: {per: port, rate: 50k pps}" };
 
-		mix_run(&mix, DIRECTION_IN, has_agent);
-		expect_served(&mix.streams[0], 99, has_agent ? "with an agent" : "without one");
+	for_each_case(budget, budgets) {
+		for (int has_agent = 0; has_agent < 2; has_agent++) {
+			struct mix mix = { *budget, 1000, 3000,
+					   .streams = {
+						   { 2000, 1000, .first = 7, .sources = 1 },
+						   { 80000, .first = BOTS, .sources = BOTS } } };
+
+			mix_run(&mix, DIRECTION_IN, has_agent);
+			expect_between(100 * stream_share_served(&mix.streams[0]), 99, 100,
+				       "Under %s, with %d agent.", *budget, has_agent);
+		}
 	}
 }
 

@@ -61,16 +61,11 @@ static void read_samples(struct pattern_finder *finder, uint64_t now_ns)
 	finder->samples_read = end;
 }
 
-// So far the flood has been counted with other strangers. They need not wait for that to fade, and
-// it does not start afresh.
-static void hand_demands_to_suspects(struct contest *contest)
+// So far the flood has been counted with other strangers too, who need not wait for that to fade.
+static void forget_strangers_demands(struct contest *contest)
 {
-	for (size_t cohort = COHORT_RETRY_SOON; cohort <= COHORT_HEAVY; cohort++) {
-		uint32_t *demand = &contest->cohort_demand[cohort_index(cohort, false)];
-
-		contest->cohort_demand[cohort_index(cohort, true)] = *demand;
-		*demand = 0;
-	}
+	for (size_t cohort = COHORT_RETRY_SOON; cohort <= COHORT_HEAVY; cohort++)
+		contest->cohort_demand[cohort_index(cohort, false)] = 0;
 }
 
 static void write_patterns(struct budget *budget, const struct flood *flood, uint64_t now_ns)
@@ -86,7 +81,7 @@ static void write_patterns(struct budget *budget, const struct flood *flood, uin
 	size_t found = patterns_find(recent, count, patterns);
 
 	if (found && !budget->pattern_count)
-		hand_demands_to_suspects(&budget->contest);
+		forget_strangers_demands(&budget->contest);
 	// A packet that meets a pattern half written is put in the wrong cohort, and no more.
 	if (found != budget->pattern_count ||
 	    memcmp(budget->patterns, patterns, found * sizeof(*patterns)) != 0) {
