@@ -86,11 +86,6 @@ VERIFIED_ONCE int copies_have(const struct side *side, const struct stream *stre
 	       copy_run_bytes(set, copy_find(set, side, stream, position), position);
 }
 
-static __always_inline bool copies_lie_ahead(const struct stream *stream, __u32 position)
-{
-	return stream->copy_state && sequence_before(position, stream->copies_end);
-}
-
 // Returns the stream that still needs the page, if one does. Pages are never given back.
 static __always_inline struct stream *copy_user(const struct copy_page *page)
 {

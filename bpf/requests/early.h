@@ -8,19 +8,20 @@
 // A page may be read in more than one part.
 #define MAX_COPIES_READ (COPY_SETS + COPY_SETS / 4)
 
-// Whether a version starts at any of the chunk's eight bytes from that one on. One that runs on
-// into other text, as in an access log, ends no request line unless the stream is unsure.
+// Whether a version starts at any of the chunk's eight bytes from that one on. No server takes one
+// that is quoted, as in an access log.
 VERIFIED_ONCE int word_starts_version(struct reader *reader, __u32 at)
 {
 	enum { VERSION_BYTES = sizeof("HTTP/1.1") - 1 };
 
 #pragma nounroll
-	for (__u32 i = 0; reader && i < sizeof(__u64); i++)
-		if (chunk_starts_version(reader, at + i) &&
-		    (reader->seeks_any_version ||
-		     *chunk_at(reader, least_of(at + i + VERSION_BYTES, reader->chunk_bytes)) <=
-			     ' '))
+	for (__u32 i = 0; reader && i < sizeof(__u64); i++) {
+		__u8 next =
+			*chunk_at(reader, least_of(at + i + VERSION_BYTES, reader->chunk_bytes));
+
+		if (chunk_starts_version(reader, at + i) && next != '"' && next != '\\')
 			return true;
+	}
 	return false;
 }
 
@@ -43,14 +44,12 @@ static long version_turn(__u32 number, const struct turns *turns)
 		((others - ones) & ~others & 0x80 * ones) && word_starts_version(reader, at), 2);
 }
 
-VERIFIED_ONCE int segment_may_have_version(struct __sk_buff *skb, const struct stream *stream,
-					   struct reader *reader)
+VERIFIED_ONCE int segment_may_have_version(struct __sk_buff *skb, struct reader *reader)
 {
 	struct turns turns = { skb, reader };
 
-	if (!stream || !reader)
+	if (!reader)
 		return true;
-	reader->seeks_any_version = stream->request.flags & MESSAGE_IS_UNSURE;
 
 	// The last is past the end, and is reached only if none has stopped the loop.
 	__u32 count = (reader->end - reader->start) / sizeof(__u64) + 2;
@@ -70,7 +69,7 @@ static __always_inline bool early_keep(struct __sk_buff *skb, const struct side 
 	    reader->end - request->next > MAX_EARLY_BYTES ||
 	    stream->server_next - side->packet.acknowledgement > MAX_DATAGRAM_BYTES)
 		return false;
-	return !segment_may_have_version(skb, stream, reader) &&
+	return !segment_may_have_version(skb, reader) &&
 	       copies_keep(skb, side, stream, reader->start, reader->end);
 }
 
@@ -108,6 +107,7 @@ VERIFIED_ONCE int early_finish(struct __sk_buff *skb, const struct side *side,
 	reader->wire_bytes = side_is_doubted(side) ? skb_wire_bytes(skb) : 0;
 	reader->chunk_bytes = 0;
 	if (side->is_passive || reader->message.state == HTTP_TUNNEL ||
+	    reader->message.state == HTTP_LOST ||
 	    (stream->copy_state != COPIES_LOST &&
 	     !copies_have(side, stream, refusal->stage ? refusal->cutoff : reader->message.next)))
 		return 0;

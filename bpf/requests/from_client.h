@@ -86,6 +86,8 @@ static __always_inline void stream_add_request(struct side *side, struct stream 
 		stream->answer.next = side->packet.acknowledgement;
 		message_restart(&stream->answer, HTTP_START);
 	}
+	if (is_first)
+		message->flags &= (__u16)~MESSAGE_FORGETS_HEADS;
 	// In this order, since the server's side may be reading them.
 	if (unlikely(stream_outstanding(stream) >= RECENT_REQUESTS) && (stream->bodiless & bit)) {
 		stream->request.flags |= MESSAGE_FORGETS_HEADS;

@@ -57,6 +57,8 @@ static __always_inline bool stream_note_answer(struct side *side, struct stream 
 		http_pass_over(reader, 0, HTTP_ANSWER_END);
 	} else if (stream_is_deep(stream) && (stream->request.flags & MESSAGE_FORGETS_HEADS)) {
 		message->state = HTTP_BODY_OR_ANSWER;
+		reader->chunk_bytes =
+			0; // so that the next has all that the segment has of a version
 	} else {
 		http_begin_body(reader);
 	}
@@ -141,32 +143,25 @@ static __always_inline bool stream_awaits_earlier_bytes(const struct stream *str
 	       sequence_before(stream->answer.next, side->packet.sequence);
 }
 
-// A client that is being drained would ignore a segment that acknowledges far less than weir has.
-static __always_inline enum action stream_pass_to_client(struct __sk_buff *skb,
-							 const struct packet *packet,
-							 const struct stream *stream)
+// For a server's segment that follows the refusal. Its reset may have been lost, or have come
+// before bytes that were on their way. If that is yet to come, the client gets only what it has
+// already.
+VERIFIED_ONCE enum action stream_dismiss_server(struct __sk_buff *skb, struct side *side,
+						const struct stream *stream, struct reader *reader)
 {
-	return likely(!stream->refusal.is_draining) ||
-			       segment_renumber(skb, packet, offsetof(struct tcphdr, ack_seq),
-						stream->drained)
-		       ? ACTION_PASS
-		       : ACTION_DROP;
-}
-
-// For a server's segment that follows the refusal. Its reset may have been lost, have come before
-// bytes that were on their way, or be yet to come.
-static __always_inline enum action stream_dismiss_server(struct __sk_buff *skb, struct side *side,
-							 const struct stream *stream)
-{
-	const struct packet *packet = &side->packet;
-
-	if (packet->tcp_bits & TCP_BIT_RST)
+	if (!side || !stream || !reader || (side->packet.tcp_bits & TCP_BIT_RST))
 		return ACTION_DROP;
-	if (stream->refusal.is_draining &&
-	    !sequence_before(stream->server_next,
-			     packet->sequence + packet->payload_bytes + segment_has_fin(packet)))
-		return stream_pass_to_client(skb, packet, stream);
-	return stream_reset_server(skb, side);
+	if (!stream->refusal.is_draining || !stream_lingers(stream, side))
+		return stream_reset_server(skb, side);
+
+	struct packet *packet = &side->packet;
+
+	reader_set_segment(reader, packet->sequence, packet->payload_bytes, payload_offset(packet));
+	if (sequence_before(stream->server_next, segment_end(packet)) &&
+	    !(sequence_before(packet->sequence, stream->server_next) &&
+	      trim_segment(skb, packet, reader, 0)))
+		return ACTION_SWALLOW;
+	return stream_pass_to_client(skb, packet, stream);
 }
 
 static __always_inline enum action stream_follow_server(struct __sk_buff *skb, struct side *side,
@@ -181,8 +176,8 @@ static __always_inline enum action stream_follow_server(struct __sk_buff *skb, s
 		return ACTION_DROP;
 	stream->sees_server = true;
 	stream_confirm(stream, packet->acknowledgement);
-	if (sequence_before(stream->server_next, end + is_fin))
-		stream->server_next = end + is_fin;
+	if (sequence_before(stream->server_next, segment_end(packet)))
+		stream->server_next = segment_end(packet);
 	if (side_is_dns(side) && packet->payload_bytes)
 		stream->active_s = (__u16)side->clock.coarse_s;
 	else if (unlikely(stream->request.state == HTTP_LOST) && segment_starts_answer(skb, packet))
@@ -249,7 +244,7 @@ VERIFIED_ONCE enum action stream_from_server(struct __sk_buff *skb, struct side 
 	if ((bits & TCP_BIT_SYN) || !stream_believes(stream, side))
 		return ACTION_PASS;
 	if (unlikely(stream->refusal.stage == REFUSAL_MADE))
-		return stream_dismiss_server(skb, side, stream);
+		return stream_dismiss_server(skb, side, stream, reader);
 	if (!(bits & TCP_BIT_RST))
 		return stream_follow_server(skb, side, stream, reader);
 	stream_end(side);

@@ -20,7 +20,14 @@ VERIFIED_ONCE int segment_starts_answer(struct __sk_buff *skb, const struct pack
 	       eight_starts_version(line.version) && line.status_class != '1';
 }
 
-// For a reader that has been given a lost message. One that is in a body waits for an answer.
+// Takes the segment for a part of a body, which lasts until the server answers.
+static __always_inline void reader_pass_upload(struct reader *reader)
+{
+	message_lose(&reader->message, reader->end);
+	reader->message.flags = MESSAGE_IN_BODY;
+}
+
+// For a reader that has been given a lost message.
 VERIFIED_ONCE int stream_guess_start(struct __sk_buff *skb, const struct side *side,
 				     struct stream *stream, struct reader *reader)
 {
@@ -32,17 +39,14 @@ VERIFIED_ONCE int stream_guess_start(struct __sk_buff *skb, const struct side *s
 
 	if ((is_answered || !(message->flags & MESSAGE_IN_BODY)) &&
 	    http_starts_request(skb, reader)) {
-		if (is_answered && !stream->requests)
-			stream->answered = stream->requests = 1;
 		stream->has_unasked_answer = false;
 		stream->has_missed_answers = true;
-		message->flags = MESSAGE_IS_GUESSED;
+		message->flags = MESSAGE_IS_GUESSED | (is_answered ? 0 : MESSAGE_MAY_BE_QUOTED);
 		message_restart(message, HTTP_START);
 	} else if (is_answered && side_may_lie(side)) {
 		message_doubt(message, message->next);
 	} else {
-		message->flags = MESSAGE_IN_BODY;
-		message->next = reader->end;
+		reader_pass_upload(reader);
 	}
 	return 0;
 }
@@ -51,16 +55,16 @@ VERIFIED_ONCE int stream_guess_start(struct __sk_buff *skb, const struct side *s
 static __always_inline bool stream_is_unproven(const struct stream *stream,
 					       const struct message *request)
 {
-	return (request->flags & MESSAGE_IS_GUESSED) && !stream->answered;
+	return (request->flags & MESSAGE_MAY_BE_QUOTED) && !stream->answered;
 }
 
 // For a stream that is unproven, at what cannot be read.
-static __always_inline void stream_take_back_guess(const struct side *side, struct stream *stream,
+static __always_inline void stream_take_back_guess(struct side *side, struct stream *stream,
 						   struct reader *reader)
 {
+	request_end_call(side, stream, 0);
 	stream_lose_answers(side, stream);
-	message_lose(&reader->message, reader->end);
-	reader->message.flags = MESSAGE_IN_BODY;
+	reader_pass_upload(reader);
 }
 
 // A guess was wrong if the server has answered a request that weir took for part of a body.

@@ -7,7 +7,7 @@
 #include "conntrack/handshakes.h"
 #include "requests/streams.h"
 
-// When a stream ends, the places of any more are left to be swept up.
+// The places of any more requests are swept up when their connection ends.
 #define MAX_RETIRED_AT_ONCE 1024
 
 static __always_inline __u64 request_bit(__u32 number)
@@ -50,7 +50,8 @@ VERIFIED_ONCE int place_leave(const struct side *side, __u32 number)
 	return connections_close(connections_search(tag, tag), tag);
 }
 
-// For a connection that has been taken up. It may have had a stream that was crowded out.
+// For a connection that has been taken up. It may have had a stream that was crowded out. One that
+// had pipelined past these without a pause keeps its places until it ends.
 VERIFIED_ONCE int places_leave_all(const struct side *side)
 {
 	for (__u32 number = 0; settings.connection_sets && number < RECENT_REQUESTS; number++)

@@ -47,7 +47,6 @@ struct reader {
 	bool reads_query;
 	bool may_name_client;
 	bool has_read_proxy_header;
-	bool seeks_any_version;
 
 	// The segment, in sequence numbers.
 	__u32 start;

@@ -4,15 +4,11 @@
 // the server's part.
 #pragma once
 
-#include "answers/http_reply.h"
 #include "answers/reset.h"
-#include "answers/trim.h"
-#include "requests/dns_tcp.h"
+#include "requests/drain.h"
 #include "requests/outstanding.h"
 #include "requests/resends.h"
 
-// No client is so far behind the server, and few forgers come so near.
-#define MAX_UNACKNOWLEDGED_BYTES (64U << 20)
 // For so long the rest of an upload is acknowledged, so that its client comes to read the answer.
 #define LINGER_S 30
 #define MAX_ANSWER_BYTES (sizeof(struct http_answer) + MAX_RETRY_DIGITS + BLANK_LINE_BYTES)
@@ -78,15 +74,9 @@ static __always_inline bool stream_is_quiet(const struct stream *stream,
 	       !sequence_before(packet->acknowledgement, stream->server_next);
 }
 
-static __always_inline bool segment_has_fin(const struct packet *packet)
+static __always_inline bool stream_lingers(const struct stream *stream, const struct side *side)
 {
-	return packet->tcp_bits & TCP_BIT_FIN;
-}
-
-// Whether it takes up no sequence number, and so is never sent again.
-static __always_inline bool segment_is_bare(const struct packet *packet)
-{
-	return !packet->payload_bytes && !segment_has_fin(packet);
+	return side->clock.coarse_s - stream->refusal.made_s <= LINGER_S;
 }
 
 static __always_inline bool refusal_reply(struct __sk_buff *skb, const struct side *side,
@@ -125,7 +115,9 @@ static __always_inline enum action stream_make_refusal(struct __sk_buff *skb, st
 	stream_retire_requests(side, stream);
 	if (!refusal_reply(skb, side, refusal, reader, true))
 		return ACTION_DROP;
-	if (refusal->is_draining && refusal->kind != REFUSE_DROP && segment_is_bare(&side->packet))
+	if (refusal->is_draining && refusal->kind != REFUSE_DROP &&
+	    (segment_is_bare(&side->packet) ||
+	     !sequence_before(stream->drained, segment_end(&side->packet))))
 		return ACTION_SEND_BACK;
 	return stream_end_server(skb, side, stream, refusal->kind != REFUSE_DROP);
 }
@@ -142,7 +134,10 @@ static __always_inline enum action stream_play_server(struct __sk_buff *skb, str
 	if (refusal->kind == REFUSE_DROP || answered_bytes > MAX_ANSWER_BYTES ||
 	    (is_bare && !refusal->is_draining))
 		return ACTION_SWALLOW;
-	if (side->clock.coarse_s - refusal->made_s > LINGER_S)
+	// It would only say the same again.
+	if (is_bare && !answered_bytes && segment_shuts_window(skb, packet))
+		return ACTION_SWALLOW;
+	if (!stream_lingers(stream, side))
 		refusal->kind = REFUSE_REJECT;
 	side->ends_stream = segment_has_fin(packet) && answered_bytes;
 	if (!refusal_reply(skb, side, refusal, reader, !answered_bytes))
@@ -162,61 +157,6 @@ static __always_inline bool segment_has_earlier_requests(const struct stream *st
 	return (stream->request.flags & (MESSAGE_IS_UNSURE | MESSAGE_IS_HTTP2)) &&
 	       side->packet.payload_bytes && sequence_before(reader->start, cutoff) &&
 	       sequence_before(stream->confirmed, cutoff);
-}
-
-// While a refusal waits for earlier answers, weir acknowledges what it holds back. Or else the
-// client could give up on those answers, or never come to read them for an upload that cannot end.
-// A DNS refusal is made of the query, which must come again.
-static __always_inline bool stream_may_drain(const struct stream *stream, const struct side *side)
-{
-	return stream->sees_server && !side_is_dns(side);
-}
-
-// How far the client has been told that the server has its bytes.
-static __always_inline __u32 stream_drained(const struct stream *stream)
-{
-	return stream->refusal.is_draining ? stream->drained : stream->refusal.cutoff;
-}
-
-// Makes the segment the acknowledgement of itself, once the server has all that it will get. One
-// of its two numbers must be nearly right, so that it is hard to forge.
-VERIFIED_ONCE enum action stream_drain(struct __sk_buff *skb, struct side *side,
-				       struct stream *stream, struct reader *reader)
-{
-	if (!side || !stream || !reader)
-		return ACTION_DROP;
-
-	struct stream_refusal *refusal = &stream->refusal;
-	__u32 drained = stream_drained(stream), end = reader->end + segment_has_fin(&side->packet);
-	__u32 lag = stream->server_next - side->packet.acknowledgement;
-	bool comes_next = drained - reader->start <= end - reader->start;
-
-	if (sequence_before(stream->confirmed, refusal->cutoff) ||
-	    !sequence_before(refusal->cutoff, end) ||
-	    sequence_before(drained + MAX_UNACKNOWLEDGED_BYTES, end) ||
-	    lag >= (comes_next ? MAX_UNACKNOWLEDGED_BYTES : MAX_DATAGRAM_BYTES))
-		return ACTION_NONE;
-	stream->drained = sequence_before(drained, end) ? end : drained;
-	refusal->is_draining = true;
-	return reply_http(skb, &side->packet, reader, refusal, false) ? ACTION_SEND_BACK
-								      : ACTION_DROP;
-}
-
-// For a segment without data, of a stream that is draining: it would be out of the server's window.
-// Also for one that may yet, since a server takes no news of the client's window from a segment
-// with a lower number than the one that shut it.
-VERIFIED_ONCE enum action stream_pass_drained(struct __sk_buff *skb, const struct side *side,
-					      const struct stream *stream)
-{
-	if (!side || !stream ||
-	    side->packet.sequence - stream_drained(stream) >= MAX_UNACKNOWLEDGED_BYTES)
-		return ACTION_PASS;
-	if (!segment_is_bare(&side->packet))
-		return ACTION_SWALLOW;
-	return segment_renumber(skb, &side->packet, offsetof(struct tcphdr, seq),
-				stream->refusal.cutoff)
-		       ? ACTION_PASS
-		       : ACTION_DROP;
 }
 
 // For a client's segment of a stream that has a refusal.

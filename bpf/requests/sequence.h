@@ -69,7 +69,7 @@ VERIFIED_ONCE int stream_note_version(struct __sk_buff *skb, const struct side *
 {
 	if (side && stream && side_is_doubted(side) && !side_is_dns(side) &&
 	    !stream->has_read_version)
-		stream->has_read_version = segment_may_have_version(skb, stream, reader);
+		stream->has_read_version = segment_may_have_version(skb, reader);
 	return 0;
 }
 
@@ -156,7 +156,8 @@ static __always_inline enum action stream_regain_step(struct __sk_buff *skb, str
 		if (side->is_passive || request->state == HTTP_LOST ||
 		    early_keep(skb, side, stream, reader))
 			return ACTION_GO_ON;
-		count(COUNTER_OUT_OF_ORDER, side->packet.segments, 0);
+		if (!stream->refusal.stage)
+			count(COUNTER_OUT_OF_ORDER, side->packet.segments, 0);
 		return ACTION_DROP;
 	}
 	// A head waits for the server to catch up.

@@ -105,18 +105,17 @@ static __always_inline void stream_lose_requests(struct message *request, const 
 		message_lose(request, next);
 }
 
-// Whether a connection that weir did not see begin may be older than the rules. If not, its client
-// may have had it crowded out on purpose. When a service is first read, the loader puts a blank
-// stream under its salt, which times this from the first such connection, and is crowded out as
-// soon as any other.
-static __always_inline bool side_may_be_older(const struct side *side)
+// Whether the service's first connection under the rules came so lately that older ones may still
+// turn up. Later, a connection without a stream may have had it crowded out on purpose. The time is
+// kept in a stream under the service's salt, which the loader makes when the service is first read.
+static __always_inline bool side_is_newly_read(const struct side *side)
 {
 	const struct protocol_plan *plan = protocol_at(side->protocol);
 	struct stream *marker = plan ? stream_find(plan->stream_salt) : NULL;
 
-	if (marker && !marker->read_s)
-		marker->read_s = side->clock.coarse_s + OLDER_CONNECTIONS_S;
-	return marker && side->clock.coarse_s < marker->read_s;
+	if (marker && !marker->new_until_s)
+		marker->new_until_s = side->clock.coarse_s + OLDER_CONNECTIONS_S;
+	return marker && side->clock.coarse_s < marker->new_until_s;
 }
 
 // `next` and `server_next` are where the two directions stand.
@@ -127,6 +126,9 @@ VERIFIED_ONCE int stream_begin(const struct side *side, __u32 next, __u32 server
 
 	if (!stream)
 		return 0;
+
+	bool is_newly_read = side_is_newly_read(side);
+
 	stream->confirmed = next;
 	message_lose(&stream->request, next);
 	stream->answer.next = stream->server_next = server_next;
@@ -136,7 +138,7 @@ VERIFIED_ONCE int stream_begin(const struct side *side, __u32 next, __u32 server
 	stream->may_hide_client = !is_at_start && side_is_relayed(side);
 	message_restart(&stream->answer, is_at_start ? HTTP_START : HTTP_LOST);
 	if (!is_at_start) {
-		if (side_may_lie(side) && !side_may_be_older(side))
+		if (side_may_lie(side) && !is_newly_read)
 			message_doubt(&stream->request, next);
 		return 0;
 	}

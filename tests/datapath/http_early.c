@@ -97,6 +97,15 @@ static void expect_copies_kept_by_a_reload(void)
 	expect_number(send_at(&ends, 0, "GET /shut HTTP/1.1\r\n").status, STATUS_TOO_MANY);
 }
 
+static void expect_wrong_guesses_harmless(void)
+{
+	struct http_ends ends = http_unseen_connection(client(FAMILY_V4, 1, 2), PORT);
+
+	expect_number(client_says(&ends, GET("/a")).status, ADMITTED);
+	expect_number(send_at(&ends, 2, "a record").status, ADMITTED);
+	expect_number(send_at(&ends, 0, "{}").status, ADMITTED);
+}
+
 Test(http_early, segments_pass_and_are_read_when_the_hole_fills)
 {
 	load_early_rules();
@@ -104,6 +113,7 @@ Test(http_early, segments_pass_and_are_read_when_the_hole_fills)
 	expect_chunks_followed();
 	expect_number(counted_packets(COUNTER_OUT_OF_ORDER), 0);
 	expect_copies_kept_by_a_reload();
+	expect_wrong_guesses_harmless();
 }
 
 static void expect_versions_held_back(void)
@@ -121,11 +131,7 @@ static void expect_versions_held_back(void)
 	expect_number(send_at(&ends, 9, "/ HTTP/1.1 \r\nA: b").passed_bytes, 0);
 	expect_number(send_at(&ends, 9, "HTTPS HH HTT.").status, ADMITTED);
 	expect_number(send_at(&ends, 99, "\"GET / HTTP/1.1\" 200 51\n").status, ADMITTED);
-
-	// Where the reading comes to such text, no request ends.
-	ends = connect_newcomer();
-	expect_number(send_at(&ends, 4, "/shut HTTP/1.10\r\n\r\n").status, ADMITTED);
-	expect_number(send_at(&ends, 0, "GET ").status, STATUS_MALFORMED);
+	expect_number(send_at(&ends, 9, "/ HTTP/1.10\r\n\r\n").passed_bytes, 0);
 }
 
 static void expect_no_swapping(void)
@@ -366,11 +372,20 @@ static void expect_refused_bytes_drained(void)
 				    client.client_next + 5);
 	client.client_next += 5;
 	expect_number(client_acknowledges(&client).sequence, server.client_next);
+	expect_number(client_segment(&client, -1, NULL, 0, TCP_BIT_ACK).sequence,
+		      server.client_next - 1, "A keep-alive stays one.");
 	expect_number(server_says(&server, "k").acknowledgement, client.client_next);
 	client.server_next++;
 	expect_number(client_acknowledges(&client).status, STATUS_TOO_MANY);
 
-	// That is lost, and only the server has anything to send again.
+	// That is lost, and only the server has anything to send again. Its close must not end
+	// that.
+	expect_number(server_segment(&server, 0, NULL, 0, TCP_BIT_ACK | TCP_BIT_FIN).bits, 0);
+	expect_number(server_segment(&server, -1, "k", 1, TCP_BIT_ACK | TCP_BIT_FIN).bits,
+		      TCP_BIT_ACK);
+	client.is_window_shut = true;
+	cr_expect(!client_acknowledges(&client).is_answered);
+	client.is_window_shut = false;
 	expect_number(server_segment(&server, -1, "k", 1, TCP_BIT_ACK).passed_bytes, 1);
 
 	struct fate refusal = client_acknowledges(&client);

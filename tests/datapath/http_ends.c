@@ -124,7 +124,8 @@ static struct fate send_segment(const struct http_ends *ends, int64_t offset, co
 	memcpy(frame, headers.data, headers.header_bytes);
 	if (bytes)
 		memcpy(frame + headers.header_bytes, data, bytes);
-	memset(layers_of(frame).tcp + offsetof(struct tcphdr, th_win), 0xff, sizeof(uint16_t));
+	memset(layers_of(frame).tcp + offsetof(struct tcphdr, th_win),
+	       ends->is_window_shut ? 0 : 0xff, sizeof(uint16_t));
 	write_checksums(layers_of(frame));
 
 	bool has_passed = simulated_frame_passes(
@@ -149,7 +150,8 @@ struct fate server_segment(const struct http_ends *ends, int64_t offset, const v
 			   size_t bytes, uint8_t bits)
 {
 	struct http_ends reversed = { flow_reversed(ends->flow), !ends->direction,
-				      ends->server_next, ends->client_next, ends->has_timestamps };
+				      ends->server_next,	 ends->client_next,
+				      ends->has_timestamps,	 false };
 
 	return send_segment(&reversed, offset, data, bytes, bits);
 }
@@ -167,8 +169,9 @@ struct fate server_acknowledges(const struct http_ends *ends)
 struct http_ends http_ends_of(struct prefix source, unsigned port)
 {
 	static unsigned connections;
-	struct http_ends ends = { flow_to(source, port), DIRECTION_IN, (uint32_t)random_next(),
-				  (uint32_t)random_next(), random_one_in(2) };
+	struct http_ends ends = { flow_to(source, port),   DIRECTION_IN,
+				  (uint32_t)random_next(), (uint32_t)random_next(),
+				  random_one_in(2),	   false };
 
 	ends.flow.source_port = (uint16_t)(CLIENT_PORT + connections++ % SOURCE_PORTS);
 	return ends;
@@ -198,7 +201,7 @@ struct http_ends http_unseen_connection(struct prefix source, unsigned port)
 
 void outlast_older_connections(unsigned port)
 {
-	http_unseen_connection(stranger(FAMILY_V4, 0), port);
+	http_connect(stranger(FAMILY_V4, 0), port);
 	clock_advance(5 * NS_PER_MINUTE);
 }
 

@@ -22,6 +22,7 @@ struct http_ends {
 	uint32_t client_next;
 	uint32_t server_next;
 	bool has_timestamps;
+	bool is_window_shut; // the client's
 };
 
 // What has become of a segment, or of the last that was sent of a text.

@@ -210,7 +210,7 @@ static int fill_answers(const struct bpf_map *map, const struct plan *plan, stru
 	return 0;
 }
 
-// See side_may_be_older() in bpf/requests/streams.h.
+// See side_is_newly_read() in bpf/requests/streams.h.
 static int mark_fresh_streams(const struct bpf_map *map, const struct plan *plan,
 			      struct error *error)
 {
