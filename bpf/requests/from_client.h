@@ -171,7 +171,7 @@ VERIFIED_ONCE int stream_read_head(struct __sk_buff *skb, struct side *side, str
 		request_inherit_probe(side, work);
 		return true;
 	}
-	if (stream_is_unproven(stream, message)) {
+	if (message_may_be_upload(message)) {
 		stream_take_back_guess(side, stream, reader);
 		return false;
 	}

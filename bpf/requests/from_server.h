@@ -180,7 +180,7 @@ static __always_inline enum action stream_follow_server(struct __sk_buff *skb, s
 		stream->server_next = segment_end(packet);
 	if (side_is_dns(side) && packet->payload_bytes)
 		stream->active_s = (__u16)side->clock.coarse_s;
-	else if (unlikely(stream->request.state == HTTP_LOST) && segment_starts_answer(skb, packet))
+	else if (stream_awaits_any_answer(stream) && segment_starts_answer(skb, packet))
 		stream->has_unasked_answer = true;
 	message_follow_body(&stream->answer, packet->sequence);
 	if (packet->payload_bytes && stream->answer.state >= HTTP_BODY &&

@@ -1,6 +1,6 @@
-// Finds the next request of a stream that is lost, which may be in the middle of an upload that
-// quotes requests. A client starts one only where weir first hears it, or once it has an answer.
-// That is a guess, which the server's answers then bear out or not.
+// Finds the next request of a stream that weir did not see begin, or has lost, and that may be in
+// the middle of an upload that quotes requests. Its first line tells which, and an upload lasts
+// until the server answers. That is a guess, which the server's answers then bear out or not.
 #pragma once
 
 #include "requests/outstanding.h"
@@ -20,11 +20,11 @@ VERIFIED_ONCE int segment_starts_answer(struct __sk_buff *skb, const struct pack
 	       eight_starts_version(line.version) && line.status_class != '1';
 }
 
-// Takes the segment for a part of a body, which lasts until the server answers.
-static __always_inline void reader_pass_upload(struct reader *reader)
+// For a stream whose server's segments are to be searched for the start of an answer.
+static __always_inline bool stream_awaits_any_answer(const struct stream *stream)
 {
-	message_lose(&reader->message, reader->end);
-	reader->message.flags = MESSAGE_IN_BODY;
+	return unlikely(stream->request.state == HTTP_LOST ||
+			((stream->request.flags & MESSAGE_MAY_BE_UPLOAD) && !stream->requests));
 }
 
 // For a reader that has been given a lost message.
@@ -41,30 +41,23 @@ VERIFIED_ONCE int stream_guess_start(struct __sk_buff *skb, const struct side *s
 	    http_starts_request(skb, reader)) {
 		stream->has_unasked_answer = false;
 		stream->has_missed_answers = true;
-		message->flags = MESSAGE_IS_GUESSED | (is_answered ? 0 : MESSAGE_MAY_BE_QUOTED);
+		message->flags = MESSAGE_IS_GUESSED | (is_answered ? 0 : MESSAGE_MAY_BE_UPLOAD);
 		message_restart(message, HTTP_START);
 	} else if (is_answered && side_may_lie(side)) {
 		message_doubt(message, message->next);
 	} else {
-		reader_pass_upload(reader);
+		message_pass_upload(message, reader->end);
 	}
 	return 0;
 }
 
-// Whether what cannot be read is more likely the rest of an upload than a bad request.
-static __always_inline bool stream_is_unproven(const struct stream *stream,
-					       const struct message *request)
-{
-	return (request->flags & MESSAGE_MAY_BE_QUOTED) && !stream->answered;
-}
-
-// For a stream that is unproven, at what cannot be read.
+// For a message that may be an upload, and has turned out to be no request.
 static __always_inline void stream_take_back_guess(struct side *side, struct stream *stream,
 						   struct reader *reader)
 {
 	request_end_call(side, stream, 0);
 	stream_lose_answers(side, stream);
-	reader_pass_upload(reader);
+	message_pass_upload(&reader->message, reader->end);
 }
 
 // A guess was wrong if the server has answered a request that weir took for part of a body.
@@ -72,9 +65,14 @@ static __always_inline void stream_check_guess(const struct side *side, struct s
 {
 	struct message *request = &stream->request;
 
-	if (unlikely(stream->has_unasked_answer) && (request->flags & MESSAGE_IS_GUESSED) &&
-	    !stream->refusal.stage)
+	if (likely(!(request->flags & MESSAGE_IS_GUESSED)) || stream->refusal.stage)
+		return;
+	if (stream->has_unasked_answer && stream_awaits_any_answer(stream))
+		message_lose(request, request->next);
+	else if (stream->has_unasked_answer)
 		stream_lose_requests(request, side,
 				     request->state == HTTP_BODY ? stream->confirmed
 								 : request->next);
+	else if (stream->answered)
+		request->flags &= (__u16)~MESSAGE_MAY_BE_UPLOAD;
 }

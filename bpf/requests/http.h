@@ -353,7 +353,9 @@ static __always_inline enum reading http_step(struct reader *reader)
 	enum reading reading = http_on_byte(reader, *chunk_at(reader, reader->at++));
 
 	barrier();
-	if (unlikely(reading == READ_MALFORMED) && (message->flags & MESSAGE_IS_UNSURE)) {
+	if (unlikely(reading == READ_MALFORMED) && message->state != HTTP_JUNK &&
+	    ((message->flags & MESSAGE_IS_UNSURE) || message_may_be_upload(message))) {
+		message->flags |= MESSAGE_IS_UNSURE;
 		reader->at--;
 		message->state = HTTP_JUNK;
 		message->value = 0;

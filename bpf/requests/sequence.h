@@ -3,8 +3,12 @@
 #pragma once
 
 #include "requests/early.h"
+#include "requests/guesses.h"
 #include "requests/reassembly.h"
 #include "requests/refusals.h"
+
+// That a client can get through one by one before its stream is taken up.
+#define MAX_STRAY_BYTES 16
 
 // The server's segments may leave by an interface that weir is not on. Returns false if the segment
 // acknowledges bytes that were never sent.
@@ -29,7 +33,7 @@ static __always_inline bool stream_catch_up(struct __sk_buff *skb, const struct 
 	    !stream->has_missed_answers)
 		stream_lose_requests(&stream->request, side, stream->confirmed);
 	stream->server_next = acknowledgement;
-	stream->has_unasked_answer |= stream->request.state == HTTP_LOST;
+	stream->has_unasked_answer |= stream_awaits_any_answer(stream);
 	stream_lose_answers(side, stream);
 	return true;
 }
@@ -93,6 +97,13 @@ VERIFIED_ONCE int stream_skip_unread(const struct side *side, struct stream *str
 		return 0;
 
 	struct message *request = &stream->request;
+
+	// It was under way, and the stack had more of it than its socket showed.
+	if (message_may_be_upload(request) && stream->confirmed - request->next > MAX_STRAY_BYTES) {
+		message_pass_upload(request, stream->confirmed);
+		return 0;
+	}
+
 	bool is_junk = request->state == HTTP_JUNK;
 	bool is_in_head = message_has_partial_head(request) ||
 			  (is_junk && (__u8)request->token.first_eight == 'H');

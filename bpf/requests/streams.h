@@ -85,6 +85,13 @@ static __always_inline void message_lose(struct message *request, __u32 next)
 	message_restart(request, HTTP_LOST);
 }
 
+// From `next` on, bytes pass as a body that lasts until the server answers.
+static __always_inline void message_pass_upload(struct message *request, __u32 next)
+{
+	message_lose(request, next);
+	request->flags = MESSAGE_IN_BODY;
+}
+
 // From `next` on, all bytes are searched.
 static __always_inline void message_doubt(struct message *request, __u32 next)
 {
@@ -137,13 +144,15 @@ VERIFIED_ONCE int stream_begin(const struct side *side, __u32 next, __u32 server
 	stream->is_unacknowledged = is_at_start;
 	stream->may_hide_client = !is_at_start && side_is_relayed(side);
 	message_restart(&stream->answer, is_at_start ? HTTP_START : HTTP_LOST);
-	if (!is_at_start) {
-		if (side_may_lie(side) && !is_newly_read)
-			message_doubt(&stream->request, next);
+	if (!is_at_start && !side_may_lie(side))
 		return 0;
-	}
 	message_restart(&stream->request, HTTP_START);
-	stream->request.flags = MESSAGE_IS_FIRST;
+	if (is_at_start)
+		stream->request.flags = MESSAGE_IS_FIRST;
+	else if (is_newly_read)
+		stream->request.flags = MESSAGE_IS_GUESSED | MESSAGE_MAY_BE_UPLOAD;
+	else
+		stream->request.flags = MESSAGE_IS_UNSURE;
 	return 0;
 }
 

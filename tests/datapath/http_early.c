@@ -103,7 +103,7 @@ static void expect_wrong_guesses_harmless(void)
 
 	expect_number(client_says(&ends, GET("/a")).status, ADMITTED);
 	expect_number(send_at(&ends, 2, "a record").status, ADMITTED);
-	expect_number(send_at(&ends, 0, "{}").status, ADMITTED);
+	expect_number(send_at(&ends, 0, "{\n").status, ADMITTED);
 }
 
 Test(http_early, segments_pass_and_are_read_when_the_hole_fills)

@@ -642,7 +642,7 @@ Test(http_framing, an_older_connection_may_quote_requests_but_hide_few)
 {
 	static const char *const firsts[] = { "a record\r\n\r\n" SHUT,
 					      GET("/a") "\r\n\r\nWARC/1.0\r\n", "GET /a b c\r\n",
-					      POST("Content-Length: 3") "abc{}" };
+					      POST("Content-Length: 3") "abc{}\n", "\x01" SHUT };
 
 	load_framing_rules();
 	reload_http_rules(RULES);
@@ -650,9 +650,19 @@ Test(http_framing, an_older_connection_may_quote_requests_but_hide_few)
 		expect_quotes_passed(newcomer(), *first);
 		expect_quotes_passed(client(FAMILY_V4, 9, 1), *first);
 	}
+
+	struct http_ends ends = http_unseen_connection(newcomer(), PORT);
+
+	expect_number(http_exchange(&ends, "with no line feed}"), ADMITTED);
+	expect_number(http_exchange(&ends, POST("Content-Length: 22") SHUT), ADMITTED);
+	ends = http_unseen_connection(newcomer(), PORT);
+	ends.client_next += SEGMENT_BYTES;
+	server_acknowledges(&ends);
+	expect_number(client_says(&ends, "\r\n" SHUT).status, ADMITTED);
 	expect_number(repeat_on_older_connection("", SHUT), 0);
-	expect_number(repeat_on_older_connection("", "\r\n" SHUT), 1);
-	expect_number(repeat_on_older_connection("", "GET /shut HTTP/1.10\r\n\r\n"), 1);
+	expect_number(repeat_on_older_connection("", "\r\n" SHUT), 0);
+	expect_number(repeat_on_older_connection("", "GET /shut HTTP/1.10\r\n\r\n"), 0);
+	expect_number(repeat_on_older_connection("a body\n", "\r\n" SHUT), 1);
 	expect_number(repeat_on_older_connection(POST("Content-Length: 99999"), SHUT), 2);
 }
 
