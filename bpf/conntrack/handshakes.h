@@ -262,6 +262,23 @@ static __always_inline void ct_prove(const struct side *side, const struct servi
 
 enum beginning { BEGINNING_NONE, BEGINNING_BY_HANDSHAKE, BEGINNING_BY_ADOPTION };
 
+// For a packet whose socket is in `state`.
+static __always_inline enum beginning ct_beginning_in(struct __sk_buff *skb,
+						      const struct side *side, __u32 state)
+{
+	const struct packet *packet = &side->packet;
+
+	if (state == BPF_TCP_NEW_SYN_RECV)
+		return side->from_initiator ? BEGINNING_BY_HANDSHAKE : BEGINNING_NONE;
+	// A connection older than weir or than its limit. A forwarded one must show data, since a
+	// handshake that was refused at its last ACK looks open too.
+	if (!socket_state_is_connection(state) && !side->from_initiator && packet->payload_bytes &&
+	    is_forwarded_inbound(packet, side->direction, &side->clock))
+		return BEGINNING_BY_ADOPTION;
+	return sockets_has_role(skb, packet, side->direction, state) ? BEGINNING_BY_ADOPTION
+								     : BEGINNING_NONE;
+}
+
 // For a packet of no known connection, whose handshake weir has not seen complete. `handshake` is
 // null unless it saw one begin.
 VERIFIED_ONCE enum beginning ct_ask_kernel(struct __sk_buff *skb, const struct side *side,
@@ -277,17 +294,12 @@ VERIFIED_ONCE enum beginning ct_ask_kernel(struct __sk_buff *skb, const struct s
 	// can be known is that the kernel is waiting for an ACK.
 	if (state == BPF_TCP_NEW_SYN_RECV && handshake)
 		return handshake->answered ? BEGINNING_NONE : BEGINNING_BY_HANDSHAKE;
-	if (divert_knows(packet, side->direction, &side->clock))
-		return BEGINNING_NONE;
-	if (state == BPF_TCP_NEW_SYN_RECV)
-		return side->from_initiator ? BEGINNING_BY_HANDSHAKE : BEGINNING_NONE;
-	// A connection older than weir or than its limit. A forwarded one must show data, since a
-	// handshake that was refused at its last ACK looks open too.
-	if (!socket_state_is_connection(state) && !side->from_initiator && packet->payload_bytes &&
-	    is_forwarded_inbound(packet, side->direction, &side->clock))
-		return BEGINNING_BY_ADOPTION;
-	return sockets_has_role(skb, packet, side->direction, state) ? BEGINNING_BY_ADOPTION
-								     : BEGINNING_NONE;
+
+	enum beginning beginning = ct_beginning_in(skb, side, state);
+
+	return beginning != BEGINNING_NONE && divert_knows(packet, side->direction, &side->clock)
+		       ? BEGINNING_NONE
+		       : beginning;
 }
 
 // For an ACK that is not the one that weir expects. A grant that goes unused is lent again, so it
@@ -408,15 +420,13 @@ static __always_inline __u32 ct_find(struct __sk_buff *skb, struct side *side,
 	return ct_open(skb, side, service, false);
 }
 
-VERIFIED_ONCE int ct_follow(struct __sk_buff *skb, struct side *side,
-			    const struct service_plan *service)
+static __always_inline void ct_follow(struct __sk_buff *skb, struct side *side,
+				      const struct service_plan *service)
 {
-	if (!settings.follows_handshakes || !side || !service)
-		return 0;
 	if (side->from_initiator ? packet_opens_connection(&side->packet)
 				 : side->packet.tcp_bits & TCP_BIT_SYN) {
 		ct_note_syn(side, service);
-		return 0;
+		return;
 	}
 	if (!side->from_initiator && (side->packet.tcp_bits & TCP_BIT_RST))
 		ct_note_rejection(side, service);
@@ -434,5 +444,4 @@ VERIFIED_ONCE int ct_follow(struct __sk_buff *skb, struct side *side,
 	}
 	if (connection && (side->packet.tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)))
 		ct_note_end(skb, side, index);
-	return 0;
 }

@@ -88,38 +88,42 @@ static __always_inline bool open_flow_is_vacant(const struct open_flow *flow,
 	       (__s32)(clock->coarse_s - (word & OPEN_FLOW_SECONDS)) > FORWARDED_IDLE_S;
 }
 
-// For a TCP segment that leaves with no socket to be found. A forger can draw a SYN-ACK, a bare ACK
-// or a reset, so those confirm nothing, and it chooses a reset's number. Its own data leaves too,
-// where weir is also on the interface behind, so data takes no other flow's slot.
-VERIFIED_ONCE int open_flows_note_departure(const struct packet *packet, const struct clock *clock)
+// For a segment that leaves, and is more than a bare ACK. A forger can draw a SYN-ACK or a reset,
+// so those confirm nothing. Its own data leaves too, where weir is also on the interface behind, so
+// data takes no other flow's slot.
+static __always_inline void follow_forwarded(struct open_flow *flow, __u64 tag, __u32 tcp_bits,
+					     const struct clock *clock)
 {
-	if (!settings.has_open_flows || !packet || !clock)
-		return 0;
+	__u32 known = forwarded_bits_of(flow, tag, clock);
 
-	__u64 tag = flow_of(packet, DIRECTION_OUT);
-	struct open_flow_set *set = open_flow_set_of(tag);
-
-	if (!set)
-		return 0;
-
-	struct open_flow *flow = open_flow_in(set, tag);
-	__u32 known = forwarded_bits_of(flow, tag, clock), bits = packet->tcp_bits;
-
-	if (bits & TCP_BIT_SYN) {
+	if (tcp_bits & TCP_BIT_SYN) {
 		if (known)
 			*flow = (struct open_flow){ 0 };
-	} else if (bits & TCP_BIT_RST) {
+	} else if (tcp_bits & TCP_BIT_RST) {
 		if (known == OPEN_FLOW_FORWARDED)
 			confirm_forwarded(flow, tag, true, clock);
 	} else if (!(known & OPEN_FLOW_CLOSING) &&
-		   (packet->payload_bytes || (bits & TCP_BIT_FIN)) &&
 		   (flow->fingerprint == (__u32)tag || open_flow_is_vacant(flow, clock))) {
-		confirm_forwarded(flow, tag, bits & TCP_BIT_FIN, clock);
+		confirm_forwarded(flow, tag, tcp_bits & TCP_BIT_FIN, clock);
 	}
+}
+
+// For a TCP segment that leaves with no socket to be found. A forger can draw a bare ACK too, and
+// it chooses a reset's number.
+static __always_inline void open_flows_note_departure(const struct packet *packet,
+						      const struct clock *clock)
+{
+	__u64 tag = flow_of(packet, DIRECTION_OUT);
+	struct open_flow_set *set = open_flow_set_of(tag);
+	__u32 bits = packet->tcp_bits;
+
+	if (!set)
+		return;
+	if (packet->payload_bytes || (bits & (TCP_BIT_SYN | TCP_BIT_RST | TCP_BIT_FIN)))
+		follow_forwarded(open_flow_in(set, tag), tag, bits, clock);
 	if (!(bits & TCP_BIT_RST))
 		*expected_ack_in(set, tag) = (__u32)tag + packet->sequence + packet->payload_bytes +
 					     !!(bits & (TCP_BIT_SYN | TCP_BIT_FIN));
-	return 0;
 }
 
 // Whether the flow is forwarded, open, and not closing. If it `ends`, it is closing from now on.
