@@ -13,6 +13,7 @@ struct rank {
 	__u64 hash;	   // of the source
 	__u64 trust;	   // its slot of the table of the known, or 0
 	__u64 retry_entry; // what to remember if it is refused, or 0
+	__u64 contest_tag; // of the last contest that has checked it
 	union {
 		struct {
 			__u32 tier_counter; // 0 unless it met a contested budget

@@ -27,7 +27,7 @@ VERIFIED_ONCE int cutoff_lower(struct workspace *work, const struct limit_plan *
 	const struct rank *rank = &work->rank;
 	struct cutoff *cutoff = rank->is_dry_run ? &work->cutoffs[1] : &work->cutoffs[0];
 	__u32 index = work->first_limit_index + limit->place;
-	__u64 tag = packet_contest_tag(limit, &work->packet);
+	__u64 tag = rank->contest_tag;
 
 	if (cutoff->ticks != work->clock.ticks || cutoff->limit_index != index ||
 	    cutoff->tag != tag) {

@@ -55,12 +55,11 @@ static __always_inline __u64 packet_share_of(const struct limit_plan *limit,
 		       : amount;
 }
 
-// The packet stands for 2^`sample_bits`.
-VERIFIED_ONCE int senders_note_offer(struct workspace *work, const struct budget *budget,
-				     const struct limit_plan *limit, __u32 sample_bits)
+static __always_inline void senders_note_offer(struct workspace *work, const struct budget *budget,
+					       const struct limit_plan *limit, __u32 sample_bits)
 {
-	if (!work || !budget || !limit || (work->packet.traits & TRAIT_FROM_PROXY))
-		return 0;
+	if (work->packet.traits & TRAIT_FROM_PROXY)
+		return;
 
 	__u32 level = demand_level_of(packet_amount(limit, &work->packet));
 	struct demand_step sample = { level, level + sample_bits * DOUBLING,
@@ -68,26 +67,22 @@ VERIFIED_ONCE int senders_note_offer(struct workspace *work, const struct budget
 
 	demands_add(work, sender_hash(work, budget, SENDER_SOURCE), &sample);
 	if (!weighs_networks(&work->rank, limit))
-		return 0;
+		return;
 	demands_add(work, sender_hash(work, budget, SENDER_NETWORK), &sample);
 	demands_add(work, sender_hash(work, budget, SENDER_PROVIDER), &sample);
-	return 0;
 }
 
 // demand_add(), for a demand that a contest keeps.
-VERIFIED_ONCE __u32 contest_add(const struct workspace *work, __u32 *demand, __u32 level,
-				__u32 dice)
+static __always_inline __u32 contest_add(const struct workspace *work, __u32 *demand, __u32 level,
+					 __u32 dice)
 {
-	return work && demand ? demand_add(demand, work->clock.cohort_levels, level, dice) : 0;
+	return demand ? demand_add(demand, work->clock.cohort_levels, level, dice) : 0;
 }
 
 // A contested window never fills, and so cannot show by that when demand fits it again.
-VERIFIED_ONCE int window_note_offer(const struct workspace *work, struct contest *contest,
-				    const struct limit_plan *limit, __u32 sample_bits)
+static __always_inline void window_note_offer(const struct workspace *work, struct contest *contest,
+					      const struct limit_plan *limit, __u32 sample_bits)
 {
-	if (!work || !contest || !limit || !(features_of(limit) & FEATURES_OF_WINDOWS))
-		return 0;
-
 	__u32 now = work->clock.sender_levels;
 	__u32 level = demand_add(
 		&contest->window_demand, now,
@@ -98,18 +93,15 @@ VERIFIED_ONCE int window_note_offer(const struct workspace *work, struct contest
 		contest->window_demand = now + most_window_level(limit);
 	if (contest->demand_fits != (level < limit->full_level + SENDER_MEMORY_LEVELS))
 		contest->demand_fits = !contest->demand_fits;
-	return 0;
 }
 
-VERIFIED_ONCE int cohorts_note_offer(struct workspace *work, struct contest *contest,
-				     const struct limit_plan *limit, __u32 sample_bits)
+static __always_inline void cohorts_note_offer(struct workspace *work, struct contest *contest,
+					       const struct limit_plan *limit, __u32 sample_bits)
 {
-	if (!work || !contest || !limit || !work->rank.tier_counter)
-		return 0;
 	// At first every source looks light, which must not count against the known that are.
 	if (work->rank.cohort == COHORT_KNOWN &&
 	    work->clock.ticks < contest->reserving_from + settings.ticks_per_second)
-		return 0;
+		return;
 
 	__u32 level = demand_level_of(packet_share_of(limit, work) << (sample_bits & 63));
 	__u32 dice = rank_roll(work, DICE_ROUNDING);
@@ -127,7 +119,6 @@ VERIFIED_ONCE int cohorts_note_offer(struct workspace *work, struct contest *con
 		if (!READ_ONCE(work->rank.is_suspect))
 			contest_add(work, cohort_demand(contest, false, cohort), level, dice);
 	}
-	return 0;
 }
 
 VERIFIED_ONCE int favours_note_offer(const struct workspace *work, const struct budget *budget,
@@ -147,6 +138,23 @@ VERIFIED_ONCE int favours_note_offer(const struct workspace *work, const struct 
 		if (favour >= favour_sought(&work->rank))
 			contest_add(work, &offered->demand[favour], level,
 				    rank_roll(work, DICE_ROUNDING));
+	return 0;
+}
+
+// The packet stands for 2^`sample_bits`.
+VERIFIED_ONCE int contest_note_offer(struct workspace *work, const struct budget *budget,
+				     struct contest *contest, const struct limit_plan *limit,
+				     __u32 sample_bits)
+{
+	if (!work || !budget || !contest || !limit)
+		return 0;
+	if (features_of(limit) & FEATURES_OF_WINDOWS)
+		window_note_offer(work, contest, limit, sample_bits);
+	if (rank_seeks_favour(&work->rank))
+		favours_note_offer(work, budget, contest, limit, sample_bits);
+	if (work->rank.tier_counter)
+		cohorts_note_offer(work, contest, limit, sample_bits);
+	senders_note_offer(work, budget, limit, sample_bits);
 	return 0;
 }
 
@@ -217,11 +225,7 @@ VERIFIED_ONCE int contest_note_sample(struct workspace *work, const struct limit
 		contest_renew(contest, budget, limit, clock, true);
 	if (rank_roll(work, DICE_PATTERN) >> (32 - MOST_SAMPLE_BITS) < 1U << (sample_bits & 31))
 		flood_samples_add(&work->packet, limit->contest);
-	window_note_offer(work, contest, limit, sample_bits);
-	if (rank_seeks_favour(&work->rank))
-		favours_note_offer(work, budget, contest, limit, sample_bits);
-	cohorts_note_offer(work, contest, limit, sample_bits);
-	return senders_note_offer(work, budget, limit, sample_bits);
+	return contest_note_offer(work, budget, contest, limit, sample_bits);
 }
 
 // For a packet that the budget has refused.
@@ -265,11 +269,7 @@ VERIFIED_ONCE int contest_note_admission(struct workspace *work, const struct li
 
 	if (!is_sampled(work, sample_bits))
 		return 0;
-	window_note_offer(work, contest, limit, sample_bits);
-	if (rank_seeks_favour(&work->rank))
-		favours_note_offer(work, budget, contest, limit, sample_bits);
-	cohorts_note_offer(work, contest, limit, sample_bits);
-	return senders_note_offer(work, budget, limit, sample_bits);
+	return contest_note_offer(work, budget, contest, limit, sample_bits);
 }
 
 // For a packet that has met a contested budget, and that its group has admitted.

@@ -330,6 +330,7 @@ VERIFIED_ONCE __u64 contest_reserve(struct workspace *work, struct budget *budge
 	work->rank.is_under_flood = true;
 	if (work->clock.ticks >= contest->contested_until)
 		return 0;
+	work->rank.contest_tag = contest_tag(limit, tag);
 
 	__u64 reserve = contest_rank(work, budget, contest, limit);
 
