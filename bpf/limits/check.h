@@ -117,10 +117,11 @@ static __always_inline bool group_exempts(const struct workspace *work,
 }
 
 // A segment that a budget refuses may be an open connection's, and so known after all.
-static __always_inline bool may_be_reconsidered(const struct workspace *work,
+static __always_inline bool may_be_reconsidered(struct workspace *work,
 						const struct limit_plan *limit)
 {
-	return !packet_is_new_work(&work->packet) && limit->contest;
+	return !packet_is_new_work(&work->packet) && limit->contest && !work->rank.is_known &&
+	       open_flows_may_hold(work, limit->is_dry_run);
 }
 
 // Returns whether the packet fits, at first or once it has been reconsidered. `was_refused` says
@@ -139,9 +140,7 @@ static __always_inline int group_check_by_call_frame(const struct frame *frame,
 		carry_for_packet(work, limit, exception, &pending->charge);
 	if (!was_refused && group_check_any(work, limit, exception, pending))
 		return true;
-	return may_be_reconsidered(work, limit) && !work->rank.is_known &&
-	       open_flows_may_hold(work, limit->is_dry_run) &&
-	       IN_HOOK(frame, defend_seek_proof, work) &&
+	return may_be_reconsidered(work, limit) && IN_HOOK(frame, defend_seek_proof, work) &&
 	       group_check_any(work, limit, exception, pending);
 }
 

@@ -72,11 +72,9 @@ static __always_inline __u64 strain_own_tag(__u64 key_tag, const struct packet *
 }
 
 // Of the strain that the packet is under.
-VERIFIED_ONCE __u64 strain_tag(const struct workspace *work, const struct limit_plan *limit)
+static __always_inline __u64 strain_tag(const struct workspace *work,
+					const struct limit_plan *limit)
 {
-	if (!(settings.proof_uses & PROOF_FOR_RESERVE) || !work || !limit)
-		return 0;
-
 	__u64 tag = lasting_tag(packet_tag(limit, features_of(limit), &work->packet));
 	__u64 own_tag = strain_own_tag(tag, &work->packet);
 
@@ -128,9 +126,9 @@ VERIFIED_ONCE int strain_note_open(const struct workspace *work, const struct li
 	return 0;
 }
 
-// For an unproven packet that the limit has refused.
+// For an unproven packet that the limit has refused. `tag` is its strain_tag().
 VERIFIED_ONCE int strain_note_refusal(const struct workspace *work, const struct limit_plan *limit,
-				      bool is_opening)
+				      __u64 tag, bool is_opening)
 {
 	struct strain_filter *filter = array_at(&strain_filters, 0);
 
@@ -138,7 +136,7 @@ VERIFIED_ONCE int strain_note_refusal(const struct workspace *work, const struct
 		return 0;
 
 	const struct clock *clock = &work->clock;
-	struct strain *strain = strain_keep(strain_tag(work, limit), clock);
+	struct strain *strain = strain_keep(tag, clock);
 	__u32 until_s = clock->coarse_s + STRAIN_LASTS_S;
 	__u64 kind = opaque(is_opening) & 1;
 
@@ -176,8 +174,8 @@ static __always_inline int strain_note_frame(const struct frame *frame, struct w
 	limit = limit_for_key(limit, &work->packet);
 	if (state == FLOW_OPEN)
 		strain_note_open(work, limit);
-	else
-		strain_note_refusal(work, limit, state == FLOW_OPENING);
+	else if (limit)
+		strain_note_refusal(work, limit, strain_tag(work, limit), state == FLOW_OPENING);
 	return 0;
 }
 
@@ -232,7 +230,8 @@ static __always_inline int strain_refusal_ticks_frame(const struct frame *frame,
 	if (!limit)
 		return 0;
 
-	struct record *record = strain_find(strain_tag(work, limit), &work->clock);
+	__u64 tag = strain_tag(work, limit);
+	struct record *record = strain_find(tag, &work->clock);
 
 	if (!record)
 		return 0;
@@ -269,7 +268,7 @@ static __always_inline int strain_refusal_ticks_frame(const struct frame *frame,
 
 	if (!ticks || (state == FLOW_OPENING && strain_spares_opening(work)))
 		return 0;
-	strain_note_refusal(work, limit, state == FLOW_OPENING);
+	strain_note_refusal(work, limit, tag, state == FLOW_OPENING);
 	return (int)ticks;
 }
 
