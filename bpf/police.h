@@ -79,14 +79,19 @@ police_reconsider(const struct frame *frame, struct workspace *work,
 }
 
 // What comes before the limits that keep a source's proven TCP from what is forged in its name.
-static __always_inline void police_proofs(const struct frame *frame, struct workspace *work,
+// Returns whether they are to be applied.
+static __always_inline bool police_proofs(const struct frame *frame, struct workspace *work,
 					  const struct service_plan *service)
 {
+	if (frame->is_of_request || work->packet.transport != TRANSPORT_TCP ||
+	    !(settings.proof_uses & service->proof_uses))
+		return true;
 	if (challenge_may_be_answered_by(&work->packet, &work->clock) &&
 	    ration_is_left(&work->rations[RATIONED_RESET], &work->clock))
 		challenged_note_reset(work);
 	if (settings.proof_uses & service->proof_uses & PROOF_FOR_RESERVE)
 		strain_police(frame, work, &service->enforced);
+	return !work->verdict.refused_counter;
 }
 
 // For a packet that fits the enforced limits, before they are charged.
@@ -173,8 +178,8 @@ static __always_inline __u32 first_counter_of(const struct service_plan *service
 	return limit ? limit->refused_counter : 0;
 }
 
-// All that comes before the limits. Returns whether they are to be applied. It runs only for the
-// packets that service_detour_traits() picks out.
+// What comes before the proofs and the limits. Returns whether those are to be applied. It runs
+// only for the packets that service_detour_traits() picks out.
 static __always_inline bool police_preliminaries(const struct frame *frame, struct workspace *work,
 						 const struct service_plan *service)
 {
@@ -199,9 +204,6 @@ static __always_inline bool police_preliminaries(const struct frame *frame, stru
 	if (unlikely(service->breaker_counter) && is_under_agent(packet) &&
 	    !verdict->refused_counter)
 		breakers_consult(packet, &work->clock, service, verdict, false);
-	if (!frame->is_of_request && settings.proof_uses && service->proof_uses &&
-	    packet->transport == TRANSPORT_TCP && !verdict->refused_counter)
-		police_proofs(frame, work, service);
 	return !verdict->refused_counter;
 }
 
@@ -217,8 +219,9 @@ static __always_inline void police(const struct frame *frame, struct workspace *
 	if (settings.has_dns && !frame->is_of_request && service->ignores_udp &&
 	    work->packet.transport == TRANSPORT_UDP)
 		return;
-	if (!(work->packet.traits & service->detour_traits) ||
-	    police_preliminaries(frame, work, service)) {
+	if ((!(work->packet.traits & service->detour_traits) ||
+	     police_preliminaries(frame, work, service)) &&
+	    police_proofs(frame, work, service)) {
 		if (service->enforced.count)
 			police_limits(frame, work, direction, service, false);
 		else if (service->breaker_id && !police_sheds(work, service))

@@ -131,8 +131,7 @@ static inline __u32 limit_count_of(const struct service_plan *service)
 static inline __u16 service_detour_traits(const struct service_plan *service)
 {
 	bool has_preliminaries = service->imposes_bans || service->queues ||
-				 service->connlimit_hash || service->breaker_counter ||
-				 service->proof_uses;
+				 service->connlimit_hash || service->breaker_counter;
 
 	return TRAIT_ALLOWED | TRAIT_HIDES_HEADER | TRAIT_FOLLOWS_FIRST |
 	       (has_preliminaries ? TRAIT_ALWAYS : 0);
