@@ -38,14 +38,12 @@ static __always_inline const struct limit_plan *inspect(struct inquiry *inquiry)
 	struct packet *packet = &inquiry->packet;
 	const struct rank rank = { 0 };
 	struct clock clock = { 0 };
+	const struct service_plan *service = service_at(inquiry->service);
 
 	clock_set(&clock);
 	inquiry->listing = (__u8)classify_listing(packet, inquiry->direction);
-	inquiry->is_known =
-		settings.trust_sets && (trust_of(&rank, trust_hash(packet), &clock) & TRUST_KNOWN);
-
-	const struct service_plan *service = service_at(inquiry->service);
-
+	inquiry->is_known = settings.trust_sets &&
+			    (trust_of(&rank, trust_hash(packet, service), &clock) & TRUST_KNOWN);
 	if (!service || inquiry->limit >= limit_count_of(service))
 		return NULL;
 

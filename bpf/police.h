@@ -131,7 +131,7 @@ static __always_inline void police_limits(const struct frame *frame, struct work
 	const struct limit_group *group = is_dry_run ? &service->dry : &service->enforced;
 
 	if (defends(group, direction))
-		defend_assess(frame, work, is_dry_run);
+		defend_assess(frame, work, service, is_dry_run);
 
 	const struct limit_plan *rows = limit_rows();
 	// Read once, since an edit moves the group to and from the spare half of the table.

@@ -50,7 +50,7 @@ FOR_EACH_HOOK(defend_seek_proof, (struct workspace * work), (work))
 
 // Finds whether the packet's source is known, or has just become so.
 static __always_inline void defend_assess(const struct frame *frame, struct workspace *work,
-					  bool is_dry_run)
+					  const struct service_plan *service, bool is_dry_run)
 {
 	const struct packet *packet = &work->packet;
 	struct rank *rank = &work->rank;
@@ -60,7 +60,7 @@ static __always_inline void defend_assess(const struct frame *frame, struct work
 	rank->retry_entry = 0;
 	rank->ranked[is_dry_run]++;
 	rank->is_dry_run = is_dry_run;
-	rank->hash = trust_hash(packet);
+	rank->hash = trust_hash(packet, service);
 	rank->trust = trust_find(rank, rank->hash);
 
 	__u32 level = 0;

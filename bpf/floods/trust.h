@@ -37,13 +37,19 @@ static __always_inline struct source source_of(const struct packet *packet)
 					       packet->bytes, field[FIELD_SOURCE_PORT]) };
 }
 
-// The high half chooses the set, and the low half is the tag.
-static __always_inline __u64 trust_hash(const struct packet *packet)
+// The high half chooses the set, and the low half is the tag. A source is as small as the service's
+// limits take it to be, so that the clients of a NAT64 rank apart. `service` may be null.
+static __always_inline __u64 trust_hash(const struct packet *packet,
+					const struct service_plan *service)
 {
 	// The salt's bits are turned over for IPv6.
 	__u64 hash = hash_mix(packet->field[FIELD_SOURCE_HIGH] ^ settings.trust_salt ^
 			      -packet->field[FIELD_FAMILY]);
 
+	if (settings.splits_sources && service && service->source_low_bits &&
+	    packet->field[FIELD_FAMILY] == FAMILY_V6)
+		hash = hash_mix(hash ^ packet->field[FIELD_SOURCE_LOW] >>
+					       (-service->source_low_bits & 63));
 	return hash ^ hash >> 32;
 }
 

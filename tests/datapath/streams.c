@@ -42,6 +42,15 @@ static struct prefix source_numbered(enum family family, uint32_t number)
 	return source;
 }
 
+static struct prefix translated(struct prefix ipv4)
+{
+	struct prefix source = stranger(FAMILY_V6, 0);
+
+	memcpy(source.address + sizeof(source.address) - sizeof(in_addr_t), ipv4.address,
+	       sizeof(in_addr_t));
+	return source;
+}
+
 // Returns whether there was one.
 static bool reset_challenge(struct flow flow, const struct simulated_outcome *outcome)
 {
@@ -110,10 +119,10 @@ static void add_new_callers(const struct mix *mix, struct stream *stream, unsign
 		return;
 	for (; due; due--) {
 		uint32_t number = next_source(stream);
+		struct prefix source = source_numbered(
+			stream->family, stream->first + number * MAX(stream->stride, 1));
 		struct flow flow =
-			flow_to(source_numbered(stream->family,
-						stream->first + number * MAX(stream->stride, 1)),
-				STREAM_PORT);
+			flow_to(stream->is_translated ? translated(source) : source, STREAM_PORT);
 
 		flow.source_port = stream->source_port ? stream->source_port : random_port();
 		stream->begun++;

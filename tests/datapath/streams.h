@@ -16,6 +16,7 @@ struct stream {
 	uint32_t first;
 	uint32_t sources;
 	uint32_t stride;
+	bool is_translated;   // IPv4 addresses within one /64, as from a NAT64
 	bool takes_turns;     // in place of the random choice
 	uint16_t source_port; // 0 for a random one
 

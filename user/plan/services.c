@@ -92,6 +92,14 @@ static void add_to_group(struct plan *plan, struct draft *draft, const struct me
 	if (limit->ban.after)
 		group->banning_count = group->count - group->first_banning;
 	group->has_budget |= compiled.contest > 0;
+	// A dry run changes no rank of an enforced budget's.
+	if ((compiled.key_parts & KEY_SOURCE_LOW) &&
+	    (!member->dry_run || !draft->compiled.enforced.count)) {
+		draft->compiled.source_low_bits =
+			(uint8_t)MAX(draft->compiled.source_low_bits,
+				     __builtin_popcountll(compiled.source_low_mask));
+		plan->settings.splits_sources = true;
+	}
 	draft->compiled.queues |= limit->queue_ns && !member->dry_run;
 	draft->compiled.follows_handshakes |= compiled.ban.proofs_needed > 0;
 	if (limit->algorithm == ALGORITHM_CONCURRENT)

@@ -89,6 +89,9 @@ int findings_collect(const struct why_question *asked, const struct evidence *ev
 
 	struct inquiry inquiry = search_inquiry_for(&search, NULL);
 
+	// How small a source is depends on the service.
+	if (findings->services.count == 1)
+		inquiry.service = plan_row_of(evidence->plan, findings->services.items[0]);
 	if (inspect(evidence->program, &inquiry, error))
 		return -1;
 	search.listing = inquiry.listing;
