@@ -88,6 +88,8 @@ static __always_inline void stream_add_request(struct side *side, struct stream 
 	}
 	if (is_first)
 		message->flags &= (__u16)~MESSAGE_FORGETS_HEADS;
+	else if (!stream_may_miscount(stream, side) && !side_is_dns(side))
+		stream->has_pipelined = true;
 	// In this order, since the server's side may be reading them.
 	if (unlikely(stream_outstanding(stream) >= RECENT_REQUESTS) && (stream->bodiless & bit)) {
 		stream->request.flags |= MESSAGE_FORGETS_HEADS;
@@ -302,6 +304,8 @@ VERIFIED_ONCE enum action stream_admit_segment(struct __sk_buff *skb, struct sid
 		return ACTION_PASS;
 	if (unlikely(stream->request.flags & MESSAGE_IS_UNSURE))
 		stream_note_version(skb, side, stream, reader);
+	if (stream_is_unread(stream))
+		stream_ask_for_upload(skb, side, stream);
 	stream_resume(skb, side, stream, reader);
 	return ACTION_NONE;
 }
@@ -331,7 +335,11 @@ static __always_inline enum action stream_from_client(struct __sk_buff *skb, str
 	}
 	if (!side->packet.payload_bytes && !stream->refusal.stage) {
 		// In a capture of one direction, nothing else tells of a connection's last answer.
-		if (env_is_recording())
+		// Nor does it of a server's segment that has gone round weir, for which later ones
+		// wait.
+		if (env_is_recording() ||
+		    (unlikely(stream->has_pipelined) &&
+		     sequence_before(stream->server_next, side->packet.acknowledgement)))
 			stream_catch_up(skb, side, stream);
 		return ACTION_PASS;
 	}

@@ -133,14 +133,17 @@ static __always_inline bool stream_believes(const struct stream *stream, const s
 		side->packet.acknowledgement - earliest <= latest - earliest);
 }
 
-// Whether the segment has overtaken framing that must be read, since a refusal waits for the end of
-// its answer.
-static __always_inline bool stream_awaits_earlier_bytes(const struct stream *stream,
+// Whether the segment has overtaken framing that must be read, since a refusal may have to wait for
+// the end of its answer. Those of a server on this host pass weir in order, or not at all.
+static __always_inline bool stream_awaits_earlier_bytes(const struct __sk_buff *skb,
+							const struct stream *stream,
 							const struct side *side)
 {
-	return unlikely(stream->refusal.stage == REFUSAL_DUE) && side_arrives(side) &&
+	return unlikely(sequence_before(stream->answer.next, side->packet.sequence)) &&
 	       side->packet.payload_bytes && stream->answer.state >= HTTP_BODY &&
-	       sequence_before(stream->answer.next, side->packet.sequence);
+	       (stream->refusal.stage == REFUSAL_DUE ||
+		(stream->has_pipelined && !side->is_passive)) &&
+	       (side_arrives(side) || skb_is_forwarded(skb));
 }
 
 // For a server's segment that follows the refusal. Its reset may have been lost, or have come
@@ -172,7 +175,8 @@ static __always_inline enum action stream_follow_server(struct __sk_buff *skb, s
 	bool is_fin = segment_has_fin(packet);
 	__u32 end = packet->sequence + packet->payload_bytes;
 
-	if (stream_awaits_earlier_bytes(stream, side))
+	message_follow_body(&stream->answer, packet->sequence);
+	if (stream_awaits_earlier_bytes(skb, stream, side))
 		return ACTION_DROP;
 	stream->sees_server = true;
 	stream_confirm(stream, packet->acknowledgement);
@@ -180,9 +184,8 @@ static __always_inline enum action stream_follow_server(struct __sk_buff *skb, s
 		stream->server_next = segment_end(packet);
 	if (side_is_dns(side) && packet->payload_bytes)
 		stream->active_s = (__u16)side->clock.coarse_s;
-	else if (stream_awaits_any_answer(stream) && segment_starts_answer(skb, packet))
+	else if (stream_seeks_answer(stream) && segment_starts_answer(skb, packet))
 		stream->has_unasked_answer = true;
-	message_follow_body(&stream->answer, packet->sequence);
 	if (packet->payload_bytes && stream->answer.state >= HTTP_BODY &&
 	    !sequence_before(end, stream->answer.next)) {
 		reader_set_segment(reader, packet->sequence, packet->payload_bytes,

@@ -3,6 +3,7 @@
 // until the server answers. That is a guess, which the server's answers then bear out or not.
 #pragma once
 
+#include "requests/dns_tcp.h"
 #include "requests/outstanding.h"
 
 // Whether a server's segment begins with the status line of a final answer.
@@ -20,11 +21,20 @@ VERIFIED_ONCE int segment_starts_answer(struct __sk_buff *skb, const struct pack
 	       eight_starts_version(line.version) && line.status_class != '1';
 }
 
-// For a stream whose server's segments are to be searched for the start of an answer.
+// Whether no request has been found yet, so that any answer is to one that went unread.
 static __always_inline bool stream_awaits_any_answer(const struct stream *stream)
 {
 	return unlikely(stream->request.state == HTTP_LOST ||
 			((stream->request.flags & MESSAGE_MAY_BE_UPLOAD) && !stream->requests));
+}
+
+// Whether the server's segments are to be searched for the start of an answer. A guess is checked
+// that way too, if its answers cannot be followed.
+static __always_inline bool stream_seeks_answer(const struct stream *stream)
+{
+	return stream_awaits_any_answer(stream) ||
+	       unlikely((stream->request.flags & MESSAGE_IS_GUESSED) &&
+			stream->answer.state == HTTP_LOST);
 }
 
 // For a reader that has been given a lost message.
@@ -60,6 +70,27 @@ static __always_inline void stream_take_back_guess(struct side *side, struct str
 	message_pass_upload(&reader->message, reader->end);
 }
 
+static __always_inline bool stream_is_unread(const struct stream *stream)
+{
+	const struct message *request = &stream->request;
+
+	return stream_awaits_any_answer(stream) && !(request->flags & MESSAGE_IN_BODY) &&
+	       (request->state == HTTP_LOST || request->start == request->next);
+}
+
+// For a stream that is unread. A socket here shows if its server has yet to answer
+// anything, and then whatever comes is a part of the first request.
+VERIFIED_ONCE int stream_ask_for_upload(struct __sk_buff *skb, const struct side *side,
+					struct stream *stream)
+{
+	struct socket_progress progress = { 0 };
+
+	if (stream && side && !side_is_dns(side) && stream_ask_socket(skb, side, &progress) &&
+	    progress.is_in_first_request)
+		message_pass_upload(&stream->request, stream->request.next);
+	return 0;
+}
+
 // A guess was wrong if the server has answered a request that weir took for part of a body.
 static __always_inline void stream_check_guess(const struct side *side, struct stream *stream)
 {
@@ -67,12 +98,17 @@ static __always_inline void stream_check_guess(const struct side *side, struct s
 
 	if (likely(!(request->flags & MESSAGE_IS_GUESSED)) || stream->refusal.stage)
 		return;
-	if (stream->has_unasked_answer && stream_awaits_any_answer(stream))
+	if (!stream->has_unasked_answer) {
+		request->flags &= stream->answered ? (__u16)~MESSAGE_MAY_BE_UPLOAD : (__u16)~0U;
+	} else if (stream_awaits_any_answer(stream)) {
 		message_lose(request, request->next);
-	else if (stream->has_unasked_answer)
+	} else if (request->flags & MESSAGE_IN_BODY) {
 		stream_lose_requests(request, side,
 				     request->state == HTTP_BODY ? stream->confirmed
 								 : request->next);
-	else if (stream->answered)
-		request->flags &= (__u16)~MESSAGE_MAY_BE_UPLOAD;
+	} else if (side_may_lie(side)) {
+		request->flags |= MESSAGE_IS_UNSURE;
+	} else {
+		stream->has_unasked_answer = false;
+	}
 }

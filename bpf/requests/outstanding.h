@@ -7,9 +7,6 @@
 #include "conntrack/handshakes.h"
 #include "requests/streams.h"
 
-// The places of any more requests are swept up when their connection ends.
-#define MAX_RETIRED_AT_ONCE 1024
-
 static __always_inline __u64 request_bit(__u32 number)
 {
 	return 1ULL << number % RECENT_REQUESTS;
@@ -124,16 +121,27 @@ VERIFIED_ONCE int stream_retire_request(const struct side *side, struct stream *
 	return 0;
 }
 
+struct place_turns {
+	const struct side *side;
+	__u32 first;
+};
+
+static long place_leave_turn(__u32 number, const struct place_turns *turns)
+{
+	place_leave(turns->side, turns->first + number);
+	return 0;
+}
+
 VERIFIED_ONCE int stream_retire_requests(const struct side *side, struct stream *stream)
 {
-	if (!stream)
+	if (!side || !stream)
 		return 0;
 
-	__u32 end = READ_ONCE(stream->requests);
+	__u32 first = READ_ONCE(stream->answered), end = READ_ONCE(stream->requests);
+	struct place_turns turns = { side, first - stream->place_base };
 
-	for (int i = 0; i < MAX_RETIRED_AT_ONCE && stream_may_hold_place(stream, stream->answered);
-	     i++)
-		stream_retire_request(side, stream);
+	if (stream_may_hold_place(stream, first))
+		bpf_loop(stream->placed_end - first, place_leave_turn, &turns, 0);
 	if (sequence_before(stream->answered, end))
 		stream->answered = end;
 	return 0;

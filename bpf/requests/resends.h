@@ -150,7 +150,7 @@ VERIFIED_ONCE int piece_fill(struct __sk_buff *skb, struct piece *piece, struct 
 
 // A client that has lost an answer makes room for a selective acknowledgement in what it sends
 // again, which then ends within a piece. Only one that pipelines can have both outstanding.
-static __always_inline bool stream_is_pipelining(const struct stream *stream)
+static __always_inline bool stream_may_shorten_resends(const struct stream *stream)
 {
 	__u32 outstanding = stream_outstanding(stream);
 
@@ -164,7 +164,7 @@ VERIFIED_ONCE int pieces_add(struct __sk_buff *skb, const struct side *side, str
 {
 	if (!side || !stream || !reader)
 		return 0;
-	if (unlikely(stream_is_pipelining(stream)) && !side_is_dns(side) &&
+	if (unlikely(stream_may_shorten_resends(stream)) && !side_is_dns(side) &&
 	    copies_keep(skb, side, stream, reader->framing_start, reader->framing_end))
 		return 0;
 

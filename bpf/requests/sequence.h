@@ -7,9 +7,6 @@
 #include "requests/reassembly.h"
 #include "requests/refusals.h"
 
-// That a client can get through one by one before its stream is taken up.
-#define MAX_STRAY_BYTES 16
-
 // The server's segments may leave by an interface that weir is not on. Returns false if the segment
 // acknowledges bytes that were never sent.
 static __always_inline bool stream_catch_up(struct __sk_buff *skb, const struct side *side,

@@ -9,6 +9,9 @@
 
 // Few servers or clients keep a connection that is idle for longer.
 #define OLDER_CONNECTIONS_S 300
+// That a client can get through one by one before its stream is taken up.
+#define MAX_STRAY_BYTES 16
+#define CONTINUE_BYTES (sizeof("HTTP/1.1 100 Continue\r\n\r\n") - 1)
 
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
@@ -161,6 +164,7 @@ struct socket_progress {
 	__u32 confirmed;
 	__u32 server_next;
 	bool is_at_start;
+	bool is_in_first_request;
 };
 
 VERIFIED_ONCE int stream_ask_socket(struct __sk_buff *skb, const struct side *side,
@@ -190,7 +194,15 @@ VERIFIED_ONCE int stream_ask_socket(struct __sk_buff *skb, const struct side *si
 		barrier_var(acknowledged);
 		progress->confirmed = inbound ? received : acknowledged;
 		progress->server_next = inbound ? sent : received;
-		progress->is_at_start = inbound && !tcp->bytes_received;
+		__u64 bytes_in = tcp->bytes_received, bytes_out = tcp->bytes_acked;
+
+		barrier_var(bytes_in);
+		barrier_var(bytes_out);
+		bytes_out += sent - acknowledged;
+		progress->is_at_start = inbound && !bytes_in;
+		progress->is_in_first_request =
+			(inbound ? bytes_in : bytes_out) > MAX_STRAY_BYTES &&
+			(inbound ? bytes_out : bytes_in) <= CONTINUE_BYTES;
 		is_found = true;
 	}
 	bpf_sk_release(socket);

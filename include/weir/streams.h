@@ -91,7 +91,10 @@ struct stream {
 	__u32 connect_end; // follows the last CONNECT
 	__u32 placed_end;  // follows the last that `concurrent` limits count
 	__u32 place_base;  // the last that took a place while the stream had none
-	__u32 new_until_s; // only of a service's marker
+	union {
+		bool has_pipelined; // in HTTP, where weir is sure of its count
+		__u32 new_until_s;  // of a service's marker
+	};
 	__u64 held_until_ns;
 	__u32 held_start; // of the segment that a queue holds
 	__u32 held_end;

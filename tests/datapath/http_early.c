@@ -430,3 +430,29 @@ Test(http_early, segments_of_a_server_cut_no_answer_short)
 	server_says(&ends, "0\r\n\r\n");
 	expect_number(client_acknowledges(&ends).status, STATUS_TOO_MANY);
 }
+
+Test(http_early, answers_to_a_pipeline_are_read_in_order)
+{
+	load_http_rules("services: {s: {match: tcp/80, direction: out, protocol: http, "
+			"limits: {l: {rate: 1 request/h, burst: 5}}}}");
+
+	struct http_ends ends = http_ends_of(stranger(FAMILY_V4, 1), PORT);
+	int64_t second = (int64_t)strlen(OK_ANSWER);
+
+	ends.direction = DIRECTION_OUT;
+	ends = http_shake_hands(ends);
+	client_says(&ends, GET("/a") GET("/a"));
+	expect_number(server_segment(&ends, second, "H", 1, TCP_BIT_ACK).passed_bytes, 0);
+	// The first has come by another interface.
+	ends.server_next += (uint32_t)second;
+	client_acknowledges(&ends);
+	expect_number(server_says(&ends, OK_ANSWER).status, ADMITTED);
+
+	client_says(&ends, GET("/a") GET("/a") GET("/a"));
+	expect_number(server_segment(&ends, second, "H", 1, TCP_BIT_ACK).passed_bytes, 0);
+	expect_number(client_says(&ends, GET("/a")).status, DROPPED);
+	server_says(&ends, OK_ANSWER OK_ANSWER);
+	cr_expect(!client_acknowledges(&ends).is_answered);
+	server_says(&ends, OK_ANSWER);
+	expect_number(client_acknowledges(&ends).status, STATUS_TOO_MANY);
+}

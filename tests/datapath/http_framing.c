@@ -10,6 +10,7 @@ enum { PORT = 80, SINGLE_PORT, OUTBOUND_PORT, HUNDRED_PORT };
 // Nothing gets past the route `shut`, and each client may have one request in flight on `single`.
 #define ROUTES \
 	"protocol: http, routes: {a: {path: /a}, b: {path: /b}, " \
+	"one: {path: /one, limits: {l: {per: source, concurrent: 1 request}}}, " \
 	"shut: {path: /shut, limits: {l: {rate: 1 request/d}}}}"
 #define RULES \
 	"proxies: [198.18.9.1]\n" \
@@ -433,6 +434,15 @@ static void expect_places_held_by_deep_pipelines(void)
 		server_says(&ends, OK_ANSWER);
 	}
 	expect_number(free_places(source), 100);
+
+	// Its only place is thousands of requests behind the oldest when it ends.
+	ends = http_connect(source, PORT);
+	for (int i = 0; i < 3000; i++)
+		client_says(&ends, GET("/b"));
+	expect_number(client_says(&ends, GET("/one")).status, ADMITTED);
+	expect_number(http_status(source, PORT, GET("/one")), STATUS_UNAVAILABLE);
+	server_segment(&ends, 0, NULL, 0, TCP_BIT_ACK | TCP_BIT_RST);
+	expect_number(http_status(source, PORT, GET("/one")), ADMITTED);
 }
 
 Test(http_framing, a_place_is_held_until_its_request_ends_in_any_way)
@@ -659,6 +669,11 @@ Test(http_framing, an_older_connection_may_quote_requests_but_hide_few)
 	ends.client_next += SEGMENT_BYTES;
 	server_acknowledges(&ends);
 	expect_number(client_says(&ends, "\r\n" SHUT).status, ADMITTED);
+	ends = http_unseen_connection(newcomer(), PORT);
+	client_says(&ends, POST("Content-Length: 99999"));
+	server_says(&ends, "the rest of an earlier answer");
+	expect_number(http_exchange(&ends, SHUT), ADMITTED);
+	expect_number(client_says(&ends, SHUT).status, STATUS_TOO_MANY);
 	expect_number(repeat_on_older_connection("", SHUT), 0);
 	expect_number(repeat_on_older_connection("", "\r\n" SHUT), 0);
 	expect_number(repeat_on_older_connection("", "GET /shut HTTP/1.10\r\n\r\n"), 0);

@@ -73,6 +73,17 @@ test_connections_older_than_weir() {
 	resume greedy statuses=200,200,200,200,200,429,200,429
 }
 
+# The first byte that weir sees of it is that of a quoted request.
+variants test_an_older_upload_that_goes_on_with_a_quote in-4 out-6
+test_an_older_upload_that_goes_on_with_a_quote() {
+	local head=$'POST / HTTP/1.1\r\nHost: shop\r\nContent-Length: 300000\r\n\r\n' before_quote=4005
+	arrange "$1"
+	start_application
+	pause_asking upload $((${#head} + before_quote)) 'POST / 300000' 'GET /' 'GET /'
+	admit 1
+	resume upload statuses=200,200,429
+}
+
 test_a_proxys_pool_that_is_older_than_weir() {
 	arrange in-4
 	UP_OPTIONS=(lo)
