@@ -42,8 +42,11 @@ static __always_inline const struct limit_plan *inspect(struct inquiry *inquiry)
 
 	clock_set(&clock);
 	inquiry->listing = (__u8)classify_listing(packet, inquiry->direction);
-	inquiry->is_known = settings.trust_sets &&
-			    (trust_of(&rank, trust_hash(packet, service), &clock) & TRUST_KNOWN);
+	inquiry->is_known =
+		settings.trust_sets &&
+		(trust_of(&rank, trust_hash(packet, source_is_translated(packet, service)),
+			  &clock) &
+		 TRUST_KNOWN);
 	if (!service || inquiry->limit >= limit_count_of(service))
 		return NULL;
 

@@ -108,8 +108,8 @@ static __always_inline void follow_forwarded(struct open_flow *flow, __u64 tag, 
 	}
 }
 
-// For a TCP segment that leaves with no socket to be found. A forger can draw a bare ACK too, and
-// it chooses a reset's number.
+// For a TCP segment that leaves with no socket to be found. A forger can draw a bare ACK, so that
+// confirms nothing, and it chooses a reset's number.
 static __always_inline void open_flows_note_departure(const struct packet *packet,
 						      const struct clock *clock)
 {

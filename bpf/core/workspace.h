@@ -38,7 +38,8 @@ struct rank {
 	__u8 name_standing; // NAME_NONE but while a DNS query is decided on
 	// If it is refused, so would be any source of its cohort whose demand is this high.
 	__u16 sure_level;
-	__u32 ranked[2]; // packets so far, by is_dry_run
+	__u32 ranked[2];    // packets so far, by is_dry_run
+	bool is_translated; // the source is a NAT64's client
 };
 
 // What a budget has refused on this CPU in one tick.

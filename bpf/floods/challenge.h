@@ -69,8 +69,12 @@ static __always_inline __u32 cookie_of(const struct packet *packet, __u64 epoch)
 	const __u64 *field = packet->field;
 	__u64 rest = epoch << 33 | field[FIELD_FAMILY] << 32 | field[FIELD_SOURCE_PORT] << 16 |
 		     field[FIELD_DESTINATION_PORT];
+	// One client of a NAT64 must not answer for another.
+	__u64 low = settings.has_translated
+			    ? hash_mix(field[FIELD_SOURCE_LOW] ^ settings.trust_salt)
+			    : 0;
 
-	return ((__u32)siphash(field[FIELD_SOURCE_HIGH], rest) & ~1U) | (epoch & 1);
+	return ((__u32)siphash(field[FIELD_SOURCE_HIGH] ^ low, rest) & ~1U) | (epoch & 1);
 }
 
 // What a SYN adds to a cookie that is for it alone.

@@ -60,7 +60,9 @@ static __always_inline void defend_assess(const struct frame *frame, struct work
 	rank->retry_entry = 0;
 	rank->ranked[is_dry_run]++;
 	rank->is_dry_run = is_dry_run;
-	rank->hash = trust_hash(packet, service);
+	if (settings.has_translated)
+		rank->is_translated = source_is_translated(packet, service);
+	rank->hash = trust_hash(packet, rank_is_translated(rank));
 	rank->trust = trust_find(rank, rank->hash);
 
 	__u32 level = 0;

@@ -95,7 +95,8 @@ static __always_inline void window_note_offer(const struct workspace *work, stru
 		contest->demand_fits = !contest->demand_fits;
 }
 
-static __always_inline void cohorts_note_offer(struct workspace *work, struct contest *contest,
+static __always_inline void cohorts_note_offer(struct workspace *work, const struct budget *budget,
+					       struct contest *contest,
 					       const struct limit_plan *limit, __u32 sample_bits)
 {
 	// At first every source looks light, which must not count against the known that are.
@@ -110,14 +111,15 @@ static __always_inline void cohorts_note_offer(struct workspace *work, struct co
 	// Until its cohort is seen to be too large, a flood goes ahead of the known that are busy.
 	if (!work->rank.is_known && contest_is_at_onset(contest, work->clock.ticks))
 		level += ONSET_WEIGHT;
-	// All count with the suspects, or a flood would look small once its pattern is found.
 #pragma nounroll
 	for (__u32 cohort = 0; cohort < COHORT_COUNT; cohort++) {
 		if (!(opaque(cohorts) >> cohort & 1))
 			continue;
-		contest_add(work, cohort_demand(contest, true, cohort), level, dice);
-		if (!READ_ONCE(work->rank.is_suspect))
-			contest_add(work, cohort_demand(contest, false, cohort), level, dice);
+		contest_add(work, cohort_demand(contest, work->rank.is_suspect, cohort), level,
+			    dice);
+		// Or a flood would look small at the moment that its pattern is found.
+		if (!READ_ONCE(budget->pattern_count) && !READ_ONCE(work->rank.is_known))
+			contest_add(work, cohort_demand(contest, true, cohort), level, dice);
 	}
 }
 
@@ -153,7 +155,7 @@ VERIFIED_ONCE int contest_note_offer(struct workspace *work, const struct budget
 	if (rank_seeks_favour(&work->rank))
 		favours_note_offer(work, budget, contest, limit, sample_bits);
 	if (work->rank.tier_counter)
-		cohorts_note_offer(work, contest, limit, sample_bits);
+		cohorts_note_offer(work, budget, contest, limit, sample_bits);
 	senders_note_offer(work, budget, limit, sample_bits);
 	return 0;
 }

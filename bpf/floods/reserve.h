@@ -32,11 +32,13 @@ static __always_inline __u64 sender_hash(const struct workspace *work, const str
 					 enum sender sender)
 {
 	const __u64 *field = work->packet.field;
-	__u64 bits = (sender == SENDER_NETWORK ? 24ULL : 16ULL) << (field[FIELD_FAMILY] & 1);
+	bool is_translated = rank_is_translated(&work->rank);
+	__u64 address = is_translated ? field[FIELD_SOURCE_LOW] << 32 : field[FIELD_SOURCE_HIGH];
+	__u64 bits = (sender == SENDER_NETWORK ? 24ULL : 16ULL)
+		     << (is_translated ? FAMILY_V4 : field[FIELD_FAMILY] & 1);
 	__u64 key = sender == SENDER_SOURCE
 			    ? work->rank.hash
-			    : hash_mix((field[FIELD_SOURCE_HIGH] >> (64 - bits) << 8 | bits) ^
-				       settings.trust_salt);
+			    : hash_mix((address >> (64 - bits) << 8 | bits) ^ settings.trust_salt);
 	// What is forged in a source's name over UDP does not weigh on its requests over TCP.
 	bool is_apart = settings.ranks_names && work->packet.transport == TRANSPORT_REQUEST;
 	__u64 hash = (key ^ budget->name_hash ^ is_apart) * GOLDEN_RATIO;

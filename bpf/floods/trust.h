@@ -15,6 +15,11 @@ static __always_inline bool rank_has_own_tables(const struct rank *rank)
 	return rank->is_dry_run && settings.has_dry_trust;
 }
 
+static __always_inline bool rank_is_translated(const struct rank *rank)
+{
+	return settings.has_translated && rank->is_translated;
+}
+
 enum dice { DICE_COHORT, DICE_SAMPLE, DICE_PATTERN, DICE_ROUNDING };
 
 // A packet rolls the same each time that it is asked. CPUs that have ranked as many differ by the
@@ -37,19 +42,23 @@ static __always_inline struct source source_of(const struct packet *packet)
 					       packet->bytes, field[FIELD_SOURCE_PORT]) };
 }
 
-// The high half chooses the set, and the low half is the tag. A source is as small as the service's
-// limits take it to be, so that the clients of a NAT64 rank apart. `service` may be null.
-static __always_inline __u64 trust_hash(const struct packet *packet,
-					const struct service_plan *service)
+// `service` may be null.
+static __always_inline bool source_is_translated(const struct packet *packet,
+						 const struct service_plan *service)
+{
+	return settings.has_translated && service && service->is_translated &&
+	       packet->field[FIELD_FAMILY] == FAMILY_V6;
+}
+
+// The high half chooses the set, and the low half is the tag.
+static __always_inline __u64 trust_hash(const struct packet *packet, bool is_translated)
 {
 	// The salt's bits are turned over for IPv6.
 	__u64 hash = hash_mix(packet->field[FIELD_SOURCE_HIGH] ^ settings.trust_salt ^
 			      -packet->field[FIELD_FAMILY]);
 
-	if (settings.splits_sources && service && service->source_low_bits &&
-	    packet->field[FIELD_FAMILY] == FAMILY_V6)
-		hash = hash_mix(hash ^ packet->field[FIELD_SOURCE_LOW] >>
-					       (-service->source_low_bits & 63));
+	if (is_translated)
+		hash = hash_mix(hash ^ packet->field[FIELD_SOURCE_LOW]);
 	return hash ^ hash >> 32;
 }
 

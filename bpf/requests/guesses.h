@@ -78,8 +78,8 @@ static __always_inline bool stream_is_unread(const struct stream *stream)
 	       (request->state == HTTP_LOST || request->start == request->next);
 }
 
-// For a stream that is unread. A socket here shows if its server has yet to answer
-// anything, and then whatever comes is a part of the first request.
+// For a stream that is unread. A socket here shows if its server has yet to answer anything, and
+// then whatever comes is a part of the first request.
 VERIFIED_ONCE int stream_ask_for_upload(struct __sk_buff *skb, const struct side *side,
 					struct stream *stream)
 {
@@ -99,7 +99,8 @@ static __always_inline void stream_check_guess(const struct side *side, struct s
 	if (likely(!(request->flags & MESSAGE_IS_GUESSED)) || stream->refusal.stage)
 		return;
 	if (!stream->has_unasked_answer) {
-		request->flags &= stream->answered ? (__u16)~MESSAGE_MAY_BE_UPLOAD : (__u16)~0U;
+		if (stream->answered)
+			request->flags &= (__u16)~MESSAGE_MAY_BE_UPLOAD;
 	} else if (stream_awaits_any_answer(stream)) {
 		message_lose(request, request->next);
 	} else if (request->flags & MESSAGE_IN_BODY) {

@@ -70,7 +70,7 @@ static inline __u64 fingerprint_of(__u64 family, __u64 hop_limit, __u64 bytes, _
 	return family << 56 | hop_limit << 48 | bytes << 16 | source_port;
 }
 
-// All that the defence goes by.
+// All that a pattern goes by.
 struct source {
 	__u64 address; // an IPv4 address or a /64
 	__u64 fingerprint;

@@ -115,11 +115,11 @@ struct service_plan {
 	__u8 proof_uses;	    // of its enforced limits; see limit_proof_use()
 	__u16 detour_traits;	    // see service_detour_traits()
 	__u16 governing_breaker_id; // whose verdicts hold for it: a route may have its service's
-	__u16 protocol;	  // of a row for packets: 1 + the index of its struct protocol_plan, or 0
-	__u16 parent_id;  // of a route
-	bool ignores_udp; // it is of DNS, and its own limits are all on connections
-	__u8 source_low_bits; // past a /64, that some limit of its tells sources apart by
-	__u32 deny_counter;   // of a row for requests
+	__u16 protocol;	    // of a row for packets: 1 + the index of its struct protocol_plan, or 0
+	__u16 parent_id;    // of a route
+	bool ignores_udp;   // it is of DNS, and its own limits are all on connections
+	bool is_translated; // its IPv6 sources are IPv4 addresses, behind a NAT64
+	__u32 deny_counter; // of a row for requests
 };
 
 static inline __u32 limit_count_of(const struct service_plan *service)
@@ -355,7 +355,7 @@ struct settings {
 	bool names_origins;
 	bool names_protocols;	 // other than TCP, UDP and ICMP
 	bool sizes_destinations; // some limit has KEY_DESTINATION_PREFIX
-	bool splits_sources;	 // some service has `source_low_bits`
+	bool has_translated;	 // some service `is_translated`
 	bool has_dry_limits;
 	bool has_dry_trust; // some budgets are enforced and some are in a dry run
 	bool dry_deny;

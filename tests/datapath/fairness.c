@@ -109,13 +109,18 @@ Test(fairness, forged_sources_gain_nothing_by_behaving_first)
 
 Test(fairness, the_clients_of_a_nat64_rank_apart)
 {
-	expect_fair((struct mix)MIX("each: {per: source, prefix: {v6: 128}, rate: 100 pps}, all: "
-				    "{rate: 1000 pps}",
-				    REGULARS(.is_translated = true),
-				    NEWCOMERS(.is_translated = true),
-				    { 3000, ONSET_MS, .first = BOTS, .sources = 150, .stride = 8191,
-				      .is_translated = true }),
-		    false, "");
+	for (int connects = 0; connects < 2; connects++) {
+		struct mix mix =
+			MIX(connects ? "all: {rate: 1000 cps}" : "all: {rate: 1000 pps}",
+			    REGULARS(), NEWCOMERS(),
+			    { 20000, ONSET_MS, .first = BOTS, .sources = 300, .stride = 4095 });
+
+		for_each_case(stream, mix.streams) {
+			stream->is_translated = true;
+			stream->connects = stream->resets_challenges = connects;
+		}
+		expect_fair(mix, false, mix.limits);
+	}
 }
 
 Test(fairness, neighbours_do_not_spend_a_networks_limit)

@@ -99,7 +99,7 @@ static void add_deepest_rules(struct text *yaml)
 	add_nested_prefixes(yaml, 36, true, "");
 	text_add(yaml, "], ");
 	add_limits(yaml, MAX_SERVICE_LIMITS, false);
-	text_add(yaml, "}\n  tried: {match: udp/1, limits: "
+	text_add(yaml, "}\n  tried: {match: udp/1, from: ['2001:db8:64::/96'], limits: "
 		       "{l: {rate: 5 pps, per: destination, prefix: {v6: 70}, dry-run: true}}");
 	text_add(yaml, "}\n  leaving: {match: any, direction: out, cgroup: [a, a/b], ");
 	add_limits(yaml, MAX_SERVICE_LIMITS, true);

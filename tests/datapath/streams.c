@@ -8,6 +8,8 @@
 #include "forger.h"
 #include "supervisor/pattern_finder.h"
 
+#define TRANSLATOR "2001:db8:64::"
+
 enum { STEPS_PER_MS = 4, STEPS_PER_SECOND = 1000 * STEPS_PER_MS };
 
 // Tries are late by up to this, so that they keep no step with the ticks.
@@ -44,7 +46,7 @@ static struct prefix source_numbered(enum family family, uint32_t number)
 
 static struct prefix translated(struct prefix ipv4)
 {
-	struct prefix source = stranger(FAMILY_V6, 0);
+	struct prefix source = address(TRANSLATOR);
 
 	memcpy(source.address + sizeof(source.address) - sizeof(in_addr_t), ipv4.address,
 	       sizeof(in_addr_t));
@@ -152,10 +154,12 @@ static void run_step(struct mix *mix, struct schedule *schedule, unsigned step,
 
 void mix_run(struct mix *mix, enum direction direction, bool has_agent)
 {
-	AUTO_FREE char *yaml = format_text("proxies: [%s]\nservices: {s: {match: [tcp/%d, udp/%d], "
-					   "direction: %s, limits: {%s}}}",
-					   mix->proxy ? mix->proxy : "", STREAM_PORT, STREAM_PORT,
-					   direction == DIRECTION_IN ? "in" : "out", mix->limits);
+	AUTO_FREE char *yaml =
+		format_text("proxies: [%s]\nservices: {s: {match: [tcp/%d, udp/%d], %s"
+			    "direction: %s, limits: {%s}}}",
+			    mix->proxy ? mix->proxy : "", STREAM_PORT, STREAM_PORT,
+			    mix->streams[0].is_translated ? "from: ['" TRANSLATOR "/96'], " : "",
+			    direction == DIRECTION_IN ? "in" : "out", mix->limits);
 	struct pattern_finder watch = { 0 };
 	struct agent_link agent_link = { 0 };
 	struct error error;

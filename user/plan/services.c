@@ -92,14 +92,6 @@ static void add_to_group(struct plan *plan, struct draft *draft, const struct me
 	if (limit->ban.after)
 		group->banning_count = group->count - group->first_banning;
 	group->has_budget |= compiled.contest > 0;
-	// A dry run changes no rank of an enforced budget's.
-	if ((compiled.key_parts & KEY_SOURCE_LOW) &&
-	    (!member->dry_run || !draft->compiled.enforced.count)) {
-		draft->compiled.source_low_bits =
-			(uint8_t)MAX(draft->compiled.source_low_bits,
-				     __builtin_popcountll(compiled.source_low_mask));
-		plan->settings.splits_sources = true;
-	}
 	draft->compiled.queues |= limit->queue_ns && !member->dry_run;
 	draft->compiled.follows_handshakes |= compiled.ban.proofs_needed > 0;
 	if (limit->algorithm == ALGORITHM_CONCURRENT)
@@ -157,6 +149,24 @@ static bool ignores_udp(const struct draft *draft)
 	return draft->rule->protocol == APP_DNS && !draft->compiled.imposes_bans;
 }
 
+// Whether all of its IPv6 sources lie in prefixes such as a NAT64's, with an IPv4 address at the
+// end.
+static bool takes_translated_sources(const struct service *rule)
+{
+	enum { SOURCE_BITS = 64, TRANSLATOR_BITS = 96 };
+	const struct service *service = rule->parent ? rule->parent : rule;
+	bool has_any = false;
+
+	vector_for_each(prefix, &service->from) {
+		if (prefix->family != FAMILY_V6)
+			continue;
+		if (prefix->length <= SOURCE_BITS || prefix->length > TRANSLATOR_BITS)
+			return false;
+		has_any = true;
+	}
+	return has_any && !service->from_files;
+}
+
 static void add_service(struct layout *layout, struct draft *draft, const struct members *top)
 {
 	struct plan *plan = layout->plan;
@@ -182,6 +192,8 @@ static void add_service(struct layout *layout, struct draft *draft, const struct
 		compiled->dry.ban_counter = add_reason(
 			plan, draft,
 			(struct reason){ service_reason_name(REASON_BAN), .dry_run = true });
+	compiled->is_translated = takes_translated_sources(draft->rule);
+	plan->settings.has_translated |= compiled->is_translated;
 	compiled->ignores_udp = ignores_udp(draft);
 	compiled->detour_traits = service_detour_traits(compiled);
 	compiled->follows_handshakes |=

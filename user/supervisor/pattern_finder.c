@@ -62,6 +62,7 @@ static void read_samples(struct pattern_finder *finder, uint64_t now_ns)
 }
 
 // So far the flood has been counted with other strangers too, who need not wait for that to fade.
+// Under a budget with `per` they do, for about a second.
 static void forget_strangers_demands(struct contest *contest)
 {
 	for (size_t cohort = COHORT_RETRY_SOON; cohort <= COHORT_HEAVY; cohort++)

@@ -89,9 +89,6 @@ int findings_collect(const struct why_question *asked, const struct evidence *ev
 
 	struct inquiry inquiry = search_inquiry_for(&search, NULL);
 
-	// How small a source is depends on the service.
-	if (findings->services.count == 1)
-		inquiry.service = plan_row_of(evidence->plan, findings->services.items[0]);
 	if (inspect(evidence->program, &inquiry, error))
 		return -1;
 	search.listing = inquiry.listing;
@@ -101,6 +98,14 @@ int findings_collect(const struct why_question *asked, const struct evidence *ev
 	if (addresses_add_bans(&search, DIRECTION_IN, error) ||
 	    (question.local.length && addresses_add_bans(&search, DIRECTION_OUT, error)))
 		return -1;
+	// A NAT64's client is known only to the services for such.
+	vector_for_each(service, &findings->services) {
+		inquiry.service = plan_row_of(evidence->plan, *service);
+		if (!inquiry.is_known &&
+		    evidence->plan->services.items[inquiry.service].is_translated &&
+		    inspect(evidence->program, &inquiry, error))
+			return -1;
+	}
 	if (evidence->snapshot->contests.count)
 		search_add(&search, (struct finding){ .rule = "tier" },
 			   inquiry.is_known
