@@ -19,6 +19,7 @@ import bodies
 
 PATIENCE_SECONDS = 30
 FILLER_FIELDS = 20
+TCP_USER_TIMEOUT = 18  # Debian 12's mypy does not know the socket module's.
 WEBSOCKET_BINARY, WEBSOCKET_MASKED_AND_LONG, WEBSOCKET_NO_MASK = 0x82, 0xFE, bytes(4)
 
 
@@ -42,7 +43,7 @@ class Connection:
         self.options = options
         self.socket = socket.create_connection((options.address, options.port), PATIENCE_SECONDS)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, options.user_timeout_ms)
+        self.socket.setsockopt(socket.IPPROTO_TCP, TCP_USER_TIMEOUT, options.user_timeout_ms)
         self.stream = self.socket.makefile("rb")
         self.sent_bytes = 0
         self.is_open = True
