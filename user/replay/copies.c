@@ -11,14 +11,14 @@
 #include "base/hash.h"
 #include "base/memory.h"
 
-enum { SIGHTING_SLOTS = 16384, MAX_PLACES = 8, NOT_IP_BYTES = 28 };
+enum { RECENT_SLOTS = 16384, MAX_PLACES = 8, NOT_IP_BYTES = 28 };
 
 // A copy may have waited in the queue of the lower interface.
 #define MAX_DELAY_NS NS_PER_SECOND
 #define DOUBTFUL_DELAY_NS (NS_PER_MS / 20)
 
 // Of packets that look alike.
-struct sighting {
+struct recent_packet {
 	uint64_t digest;
 	uint64_t last_ns;
 	uint32_t packets;
@@ -56,13 +56,13 @@ static uint64_t digest_of(const struct ethernet_frame *frame)
 }
 
 // Returns how many the place has seen. Past the most places, each sees its first.
-static uint32_t count_at(struct sighting *sighting, uint32_t place)
+static uint32_t count_at(struct recent_packet *packet, uint32_t place)
 {
 	for (size_t i = 0; i < MAX_PLACES; i++) {
-		if (sighting->seen[i].records && sighting->seen[i].place != place)
+		if (packet->seen[i].records && packet->seen[i].place != place)
 			continue;
-		sighting->seen[i].place = place;
-		return ++sighting->seen[i].records;
+		packet->seen[i].place = place;
+		return ++packet->seen[i].records;
 	}
 	return 1;
 }
@@ -71,26 +71,26 @@ bool copies_include(struct copies *copies, const struct ethernet_frame *frame, u
 {
 	if (!frame->place)
 		return false;
-	if (!copies->sightings)
-		copies->sightings = allocate_zeroed(SIGHTING_SLOTS, sizeof(*copies->sightings));
+	if (!copies->recent)
+		copies->recent = allocate_zeroed(RECENT_SLOTS, sizeof(*copies->recent));
 
 	uint64_t digest = digest_of(frame);
-	struct sighting *sighting = &copies->sightings[(digest >> 32) % SIGHTING_SLOTS];
+	struct recent_packet *packet = &copies->recent[(digest >> 32) % RECENT_SLOTS];
 	// Records from several CPUs may be a little out of order.
-	uint64_t delay_ns = MAX(time_ns, sighting->last_ns) - MIN(time_ns, sighting->last_ns);
+	uint64_t delay_ns = MAX(time_ns, packet->last_ns) - MIN(time_ns, packet->last_ns);
 
-	if (sighting->digest != digest || delay_ns > MAX_DELAY_NS)
-		*sighting = (struct sighting){ .digest = digest };
-	sighting->last_ns = time_ns;
-	if (count_at(sighting, (uint32_t)frame->place) <= sighting->packets) {
+	if (packet->digest != digest || delay_ns > MAX_DELAY_NS)
+		*packet = (struct recent_packet){ .digest = digest };
+	packet->last_ns = time_ns;
+	if (count_at(packet, (uint32_t)frame->place) <= packet->packets) {
 		copies->count++;
 		return true;
 	}
-	copies->doubtful += sighting->packets++ && delay_ns < DOUBTFUL_DELAY_NS;
+	copies->doubtful += packet->packets++ && delay_ns < DOUBTFUL_DELAY_NS;
 	return false;
 }
 
 void copies_free(struct copies *copies)
 {
-	free(copies->sightings);
+	free(copies->recent);
 }

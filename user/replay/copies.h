@@ -7,7 +7,7 @@
 
 // It starts zeroed.
 struct copies {
-	struct sighting *sightings;
+	struct recent_packet *recent;
 	uint64_t count;
 	// Records that came from one place so soon after their like that they may be copies too.
 	uint64_t doubtful;
