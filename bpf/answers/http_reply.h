@@ -19,6 +19,22 @@ enum {
 
 PLAN_TABLE(http_answers, struct http_answer);
 
+static __always_inline bool segment_has_fin(const struct packet *packet)
+{
+	return packet->tcp_bits & TCP_BIT_FIN;
+}
+
+// Whether it takes up no sequence number, and so is never sent again.
+static __always_inline bool segment_is_bare(const struct packet *packet)
+{
+	return !packet->payload_bytes && !segment_has_fin(packet);
+}
+
+static __always_inline __u32 segment_end(const struct packet *packet)
+{
+	return packet->sequence + packet->payload_bytes + segment_has_fin(packet);
+}
+
 // Returns the place of the segment's timestamps among its options, or -1. It leaves the options in
 // the chunk.
 VERIFIED_ONCE int reply_find_timestamps(struct __sk_buff *skb, const struct packet *packet,
@@ -146,8 +162,7 @@ VERIFIED_ONCE __u32 reply_draft_tcp(struct __sk_buff *skb, const struct packet *
 	words[0] = bpf_htonl((__u32)(packet->field[FIELD_DESTINATION_PORT] << 16 |
 				     packet->field[FIELD_SOURCE_PORT]));
 	words[1] = bpf_htonl(packet->acknowledgement);
-	words[2] = bpf_htonl(packet->sequence + packet->payload_bytes +
-			     (packet->tcp_bits & TCP_BIT_FIN));
+	words[2] = bpf_htonl(segment_end(packet));
 	words[3] = bpf_htonl(word_count << 28 | bits << 16 | 0xffff);
 	words[5] = words[6] = words[7] = 0;
 	if (place >= 0) {

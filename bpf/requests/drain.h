@@ -11,22 +11,6 @@
 // No client is so far behind the server, and few forgers come so near.
 #define MAX_UNACKNOWLEDGED_BYTES (64U << 20)
 
-static __always_inline bool segment_has_fin(const struct packet *packet)
-{
-	return packet->tcp_bits & TCP_BIT_FIN;
-}
-
-// Whether it takes up no sequence number, and so is never sent again.
-static __always_inline bool segment_is_bare(const struct packet *packet)
-{
-	return !packet->payload_bytes && !segment_has_fin(packet);
-}
-
-static __always_inline __u32 segment_end(const struct packet *packet)
-{
-	return packet->sequence + packet->payload_bytes + segment_has_fin(packet);
-}
-
 static __always_inline bool segment_shuts_window(struct __sk_buff *skb, const struct packet *packet)
 {
 	__be16 window = 1;

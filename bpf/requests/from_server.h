@@ -1,5 +1,5 @@
 // Reads what a server sends on a stream, to know how each request has fared and when its answer has
-// ended. Nothing of it is held back, unless the stream has to end.
+// ended. It is held back only where a refusal may depend on reading it in order.
 #pragma once
 
 #include "requests/guesses.h"
@@ -57,8 +57,8 @@ static __always_inline bool stream_note_answer(struct side *side, struct stream 
 		http_pass_over(reader, 0, HTTP_ANSWER_END);
 	} else if (stream_is_deep(stream) && (stream->request.flags & MESSAGE_FORGETS_HEADS)) {
 		message->state = HTTP_BODY_OR_ANSWER;
-		reader->chunk_bytes =
-			0; // so that the next has all that the segment has of a version
+		// A new chunk has all that the segment has of a version.
+		reader->chunk_bytes = 0;
 	} else {
 		http_begin_body(reader);
 	}
