@@ -27,6 +27,7 @@ $(BUILD)/tests/datapath: $(DATAPATH_SOURCES:%.c=$(BUILD)/objects/%.o)
 
 # tests/support/shell.c runs these.
 $(BUILD)/tests/unit $(BUILD)/tests/datapath: | $(BUILD)/sanitized/weir $(BUILD)/tools/traffic
+$(BUILD)/tests/unit: | $(BUILD)/weir $(BUILD)/man/weir.8 $(BUILD)/man/weir.yaml.5
 
 $(BUILD)/sanitized/weir: $(USER_SOURCES:%.c=$(BUILD)/sanitized/%.o)
 	$(CC) $(SANITIZERS) -no-pie $(LDFLAGS) -o $@ $^ $(LDLIBS)

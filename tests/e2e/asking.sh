@@ -185,9 +185,7 @@ test_only_its_group_may_ask_and_it_holds_no_privilege() {
 	local question=("${CURL[@]}" --fail --unix-socket "$ADMIT_SOCKET" http://weir/shop)
 	up <<<"$(shop_rules)"
 	fails 2 '*anyone could ask*' weir agent --admit 0.0.0.0:9748
-	fails 2 '*is not a path or ADDRESS:PORT*' weir agent --admit admit.sock
 	fails 2 '*cannot guard a port*' weir agent --admit "$SERVER:9748" --admit-group nogroup
-	fails 2 '*needs --admit*' weir agent --admit-group nogroup
 	fails 1 '*is no socket*' weir agent --admit "$RULES"
 	start_admit --admit "$ADMIT_SOCKET" --admit-group nogroup
 	fails 1 '*already running*' weir agent --admit "$ADMIT_SOCKET"

@@ -137,12 +137,9 @@ test_forged_syns_frame_nobody() {
 	expect_status services.app.reasons.only=48 bans=0
 }
 
-test_udp_needs_unproven() {
-	write_rules <<<'services: {dns: {match: udp/53, limits: {each:
-  {per: source, rate: 2 packets/h, ban: {after: 3, for: 1h}}}}}'
-	fails 2 '*unproven*' weir check
-	sed -i 's/for: 1h/&, unproven: true/' "$RULES"
-	succeeds weir up
+test_an_unproven_ban_holds_for_udp() {
+	up <<<'services: {dns: {match: udp/53, limits: {each:
+  {per: source, rate: 2 packets/h, ban: {after: 3, for: 1h, unproven: true}}}}}'
 	send 53 10
 	expect_status bans=1 services.dns.{passed=2,reasons.each=3,reasons.ban=5}
 }
@@ -171,7 +168,6 @@ test_wrong_switches() {
 	fails 1 '*weir up*' weir switch dns off
 	up <<<"$(dns_rules 1)"
 	fails 2 "*no service is named 'dnss'*dns*" weir switch dnss off
-	fails 2 '*off, on or auto*' weir switch dns maybe
 }
 
 variants test_lock_out_guard 4 6

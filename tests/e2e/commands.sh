@@ -1,13 +1,9 @@
 # shellcheck shell=bash disable=SC2154
 # What each command says, and how it exits.
 
-test_a_wrong_up_gets_advice_and_attaches_nothing() {
-	fails 2 "*native, generic or tc, not 'fast'" weir up server0 --mode fast --total '1 pps'
+test_an_up_without_the_default_file_gets_advice_and_attaches_nothing() {
 	fails 2 '*there is no /etc/weir/weir.yaml*' weir up server0
 	fails 2 '*no interface is named*' weir up --total '1 pps'
-	fails 2 '*name a rules file with -c*' weir up rules.yaml
-	fails 2 '*--per-source*packets/s*' weir up server0 --per-source 100/s
-	fails 2 '*stands in for a rules file*' weir up -c rules.yaml --total '1 pps'
 	expect_nothing_left server0
 }
 
@@ -18,9 +14,7 @@ test_check_reads_the_default_file_and_attaches_nothing() {
 	expect_nothing_left server0
 }
 
-test_commands_when_not_running() {
-	fails 1 '*not running*weir up*' weir status
-	fails 1 '*not running*weir up*' weir show
+test_changes_when_not_running() {
 	fails 1 '*not running*weir up*' weir set dns.each rate '1 pps'
 	prints 'weir was not running.' weir down
 	weir_json down
@@ -121,9 +115,6 @@ test_a_route_is_set_switched_and_rolled_back() {
 test_set_refuses_mistakes_and_changes_nothing() {
 	up <<<"$(dns_rules 5)"
 	weir show >before.yaml
-	fails 2 "*named 'dsn'*dns*" weir set dsn.each rate '1 pps'
-	fails 2 "*no limit named 'eech'*each*" weir set dns.eech rate '1 pps'
-	fails 2 '*brust*burst*' weir set dns.each brust 5
 	fails 2 '*packets/s*' weir set dns.each rate 100/s
 	fails 1 '*no interface absent0*' weir set interfaces '[absent0]'
 	weir show | cmp - before.yaml

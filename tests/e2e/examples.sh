@@ -119,3 +119,16 @@ test_the_shop_limits_each_user_and_has_its_fallback() {
 	prints '{"products"*200' as_customer 100.64.7.2 /recommend
 	prints 204 as_customer 100.64.7.2 /product/hot-a
 }
+
+test_the_example_files_load_as_they_are_and_as_they_advise() {
+	local example
+	echo 'nameserver 100.64.0.53' >/etc/resolv.conf
+	export SSH_CONNECTION="$CLIENT 40000 $SERVER 22"
+	for example in "$ROOT"/examples/*.yaml; do
+		weir_json up server0 -c "$example"
+		expect_got dry_run=true
+		sed -E '/^dry-run:/d; s/^# ([a-z]+: \[)/\1/' "$example" >edited.yaml
+		weir_json up server0 -c edited.yaml
+		expect_got dry_run=false
+	done
+}

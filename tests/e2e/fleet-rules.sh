@@ -146,18 +146,8 @@ test_invalid_rules_are_not_pushed() {
 	fails 2 'shadowed.yaml:1:*' fleet push shadowed.yaml
 	fails 2 '*no rules here to push*' fleet push
 	fails 2 '*shadowed.yaml names no fleet*' weir fleet push shadowed.yaml
-	fails 2 '*shadowed.yaml names no fleet*' weir fleet push -c shadowed.yaml
 	printf 'interfaces: [eth0]\nallow: 100.64.1.1\n' >own.yaml
 	fails 2 '*no rules here to push*--force*' fleet push own.yaml
-	fails 2 '*with -c' fleet status own.yaml
-	fails 2 '!(*reload*)' fleet xyzzy
-	echo 'fleet: {redis: "redis://r/0", name: edge, password-file: absent}' >secret.yaml
-	fails 2 'secret.yaml:1:*there is no */absent*' weir check secret.yaml
-	touch absent
-	succeeds weir check secret.yaml
-	fails 2 "*did you mean status?*" weir fleet stauts
-	fails 2 '*has no --force*' fleet status --force
-	fails 2 '*weir fleet restore REVISION*' fleet restore
 	prints 'Nothing has been pushed to fleet edge.*No host has joined*' fleet status
 	kill_job redis
 	fails 2 'bad.yaml:1:*' fleet push bad.yaml

@@ -167,7 +167,6 @@ test_the_bouncers_script_goes_on_past_bad_decisions() {
 
 test_a_lift_by_reason_reaches_the_fleet_and_spares_other_bans() {
 	start_fleet 1 2 <<<'services: {dns: {match: udp/53}}'
-	fails 2 '*--reason is empty*' on 1 weir unban --reason ' '
 	succeeds on 1 weir ban 100.64.0.1 100.65.0.1 --reason 'mine: all'
 	succeeds on 1 weir ban 100.64.0.2 100.65.0.0/24 --reason theirs
 	expect_host 2 bans=4

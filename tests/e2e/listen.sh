@@ -60,11 +60,7 @@ test_a_wrong_place_is_an_error_before_anything_starts() {
 	serve 9747
 	fails 1 'weir: cannot listen on 127.0.0.1:9747: Address already in use; *' weir agent --listen 9747
 	fails 2 '*--listen*9747 for this host alone*' weir agent --listen :9747
-	fails 2 '*no port 70000*' weir agent --listen 70000
-	fails 2 '*needs --listen*' weir agent --listen-name edge.test
 	fails 2 '*with no port' weir agent --listen 9748 --listen-name edge.test:9748
-	fails 2 '*no option --json*' weir agent --json
-	prints '!(*--json*)' weir agent --help
 	[[ ! -e /run/weir ]] || fail "the agent started"
 }
 

@@ -8,11 +8,6 @@ test_set_cannot_pass_the_most_list_entries() {
 	expect_status list_entries=4000000
 }
 
-test_an_endless_list_is_refused_within_a_gibibyte() {
-	ulimit -v $((1 << 20))
-	fails 2 '*/dev/zero is larger than the 256 MiB*' weir check <(echo 'deny-files: /dev/zero')
-}
-
 test_only_what_was_written_is_called_inactive() {
 	up <<<'services: {web: {match: tcp/80, breaker: {error-count: 5}}}'
 	expect_match "$err" '*inactive: breaker.*'

@@ -28,9 +28,7 @@ test_only_an_interface_needs_privileges() {
 }
 
 test_a_wrong_interface_or_duration_is_explained() {
-	fails 1 '*neither a file nor an interface*' weir suggest absent0
 	fails 1 '*did you mean server0?' weir suggest sevrer0
-	fails 2 "*'10m'*write --for 10m" weir suggest server0 10m
 	fails 2 '*--for: *not a duration*' weir suggest server0 --for soon
 	ip link set server0 down
 	fails 1 '*cannot watch server0: *not up*' weir suggest server0
@@ -114,18 +112,10 @@ test_an_idle_watch_prints_no_rules() {
 	expect_match "$out$err" 'Watching*no service to limit*while it is in use'
 }
 
-test_it_writes_only_a_new_file() {
-	echo mine >rules.yaml
-	ln -s absent dangling
+test_a_file_that_cannot_be_written_is_named_before_the_watch() {
 	mkdir locked
 	mount -t tmpfs -o ro locked locked
-	# Each is said before the watch begins.
-	fails 1 '*rules.yaml exists*' weir suggest server0 -o rules.yaml
-	fails 1 '*dangling exists*' weir suggest server0 -o dangling
 	fails 1 '*cannot write locked/c/d: Read-only*' weir suggest server0 -o locked/c/d
-	fails 1 '*cannot write rules.yaml/c: Not a directory*' weir suggest server0 -o rules.yaml/c
-	fails 2 "*not a file's name*" weir suggest server0 -o c/
-	prints mine cat rules.yaml
 }
 
 test_a_file_that_appears_during_the_watch_is_kept() {

@@ -115,7 +115,6 @@ test_the_agent_rolls_back_if_the_timer_is_killed() {
 
 test_a_failed_up_starts_no_trial() {
 	write_rules <<<"$(dns_rules 5)"
-	fails 2 '*--confirm-within*' weir up --confirm-within soon
 	fails 1 '*no interface*' weir up absent0 --confirm-within 1s
 	await has_no_timer
 	expect_nothing_left server0

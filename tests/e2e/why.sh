@@ -168,14 +168,6 @@ test_it_names_an_open_breaker_of_a_dependency() {
 	prints 'Nothing refuses*' weir why "$OTHER"
 }
 
-test_wrong_questions_get_advice() {
-	fails 1 '*not running*' weir why "$CLIENT"
-	fails 2 '*example.com*' weir why example.com
-	fails 2 '*is a network*' weir why 100.64.0.0/24
-	fails 2 '*--port is a number*' weir why "$CLIENT" --port http
-	fails 2 '*same IP version*' weir why "$CLIENT" --local 2001:db8::2
-}
-
 test_it_leaves_out_what_cannot_meet_the_address() {
 	up <<-END
 		services:

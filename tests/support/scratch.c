@@ -1,6 +1,7 @@
 #include "scratch.h"
 
 #include <ftw.h>
+#include <limits.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -9,10 +10,17 @@
 enum { MAX_OPEN_DIRS = 8 };
 
 static char dir[] = "/tmp/weir-test-XXXXXX";
+static char origin[PATH_MAX];
 
 void scratch_enter(void)
 {
+	cr_assert(getcwd(origin, sizeof(origin)));
 	cr_assert(mkdtemp(dir) && chdir(dir) == 0, "cannot make a folder in /tmp");
+}
+
+const char *scratch_origin(void)
+{
+	return origin;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)

@@ -6,6 +6,8 @@
 // Makes the directory, and makes it the current one.
 void scratch_enter(void);
 void scratch_remove(void);
+// The directory that was current before, which is the top of the source tree.
+const char *scratch_origin(void);
 
 void scratch_write(const char *path, const char *text);
 void scratch_write_bytes(const char *path, const void *data, size_t bytes);

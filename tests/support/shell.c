@@ -10,6 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "scratch.h"
+
 // $0 is the folder of the test program. A sanitizer exits with a code that weir never does.
 static const char preamble[] =
 	"export PATH=$0/../sanitized:$0/../tools:/usr/sbin:/usr/bin LC_ALL=C\n"
@@ -22,8 +24,9 @@ static int run_bash(const char *line, int out, int err)
 {
 	AUTO_FREE char *program = must_exist(realpath("/proc/self/exe", NULL));
 	AUTO_FREE char *script = format_text("%s%s", preamble, line);
+	AUTO_FREE char *root = format_text("ROOT=%s", scratch_origin());
 	char *arguments[] = { "bash", "-c", script, dirname(program), NULL },
-	     *variables[] = { NULL };
+	     *variables[] = { root, NULL };
 	posix_spawn_file_actions_t actions;
 	pid_t child;
 	int status = 0;

@@ -1,5 +1,5 @@
 // Runs weir, built with ASan and UBSan, from a line of bash as a user would type it. The test must
-// be in a scratch folder, which also holds that weir's pins and state.
+// be in a scratch folder, which also holds that weir's pins and state. $ROOT is the source tree.
 #pragma once
 
 #include "expect.h"

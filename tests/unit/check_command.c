@@ -95,3 +95,26 @@ Test(check_command, reads_a_pipe_with_a_slow_or_silent_writer)
 	scratch_write("rules.yaml", "deny-files: /dev/stdin");
 	expect_shell_cases(cases);
 }
+
+Test(check_command, wants_leave_to_ban_for_udp)
+{
+	scratch_write("rules.yaml",
+		      "services: {dns: {match: udp/53, limits: {each: "
+		      "{per: source, rate: 2 packets/h, ban: {after: 3, for: 1h}}}}}");
+	expect_shell("weir check rules.yaml", 2, .err = "*unproven*");
+}
+
+Test(check_command, wants_a_fleets_password_file)
+{
+	scratch_write("rules.yaml",
+		      "fleet: {redis: 'redis://r/0', name: edge, password-file: absent}");
+	expect_shell("weir check rules.yaml", 2, .err = "rules.yaml:1:*there is no */absent*");
+	expect_shell("touch absent; weir check rules.yaml");
+}
+
+// ASan reserves far more address space than that, so this runs the plain build.
+Test(check_command, refuses_an_endless_list_within_a_gibibyte)
+{
+	expect_shell("ulimit -v $((1 << 20)); \"$0\"/../weir check <(echo 'deny-files: /dev/zero')",
+		     2, .err = "*/dev/zero is larger than the 256 MiB*");
+}

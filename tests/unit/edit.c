@@ -83,6 +83,8 @@ Test(edit, a_mistake_is_named_without_a_line_number)
 		{ "limits.other", "rate", "1 pps", "choose from top" },
 		{ "dns.each", "rate", "5/s", "dns.each rate: '5/s' has no unit" },
 		{ "dns.each", "rte", "5 pps", "dns.each rte: 'rte' is not a key of a limit" },
+		{ "dns.each", "brust", "5",
+		  "'brust' is not a key of a limit; did you mean burst?" },
 		{ "dns.each", "rate", "", "limit 'each' has no rate" },
 		{ "dns.each", "prefix", "", "dns.each prefix: this key is not set" },
 		{ "dns", "match", "[udp/53", "dns match: did not find expected" },

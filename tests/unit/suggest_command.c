@@ -91,6 +91,7 @@ Test(suggest_command, explains_bad_input)
 {
 	static const struct shell_case cases[] = {
 		{ "weir suggest text", 1, .err = "*cannot read text as pcap or pcapng*" },
+		{ "weir suggest absent0", 1, .err = "*neither a file nor an interface*" },
 		{ "weir suggest calm.pcap --for 1s", 2, .err = "*--for is for an interface*" },
 		{ "weir suggest calm.pcap --headroom 0.5", 2, .err = "*--headroom: *" },
 		{ "weir suggest calm.pcap --local nowhere", 2, .err = "*--local: *" },
@@ -124,6 +125,21 @@ Test(suggest_command, writes_what_it_would_print_and_makes_the_folders)
 		  .out = "Wrote a/b/rules.yaml.*" },
 		{ .line = "weir suggest calm.pcap | cmp - a/b/rules.yaml" },
 		{ "find a -type f -printf '%m %p'", .out = "644 a/b/rules.yaml" },
+	};
+
+	expect_shell_cases(cases);
+}
+
+Test(suggest_command, writes_only_a_new_file)
+{
+	static const struct shell_case cases[] = {
+		{ .line = "echo mine >rules.yaml; ln -s absent dangling" },
+		{ "weir suggest calm.pcap -o rules.yaml", 1, "", "*rules.yaml exists*" },
+		{ "weir suggest calm.pcap -o dangling", 1, "", "*dangling exists*" },
+		{ "weir suggest calm.pcap -o rules.yaml/c", 1, "",
+		  "*cannot write rules.yaml/c: Not a directory*" },
+		{ "weir suggest calm.pcap -o c/", 2, "", "*not a file's name*" },
+		{ "cat rules.yaml", .out = "mine" },
 	};
 
 	expect_shell_cases(cases);
