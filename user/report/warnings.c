@@ -16,7 +16,7 @@
 const struct nat_survey *host_nat(struct host_survey *host)
 {
 	if (!host->has_nat)
-		host->nat = netlink_survey_nat();
+		host->nat = nat_survey_take();
 	host->has_nat = true;
 	return &host->nat;
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/json.h"
+#include "datapath/attach/nat.h"
 #include "datapath/attach/netlink.h"
 #include "report/status/snapshot.h"
 

@@ -1,97 +1,22 @@
 #include "datapath/attach/netlink.h"
 
 #include <errno.h>
-#include <libmnl/libmnl.h>
 #include <linux/if_ether.h>
 #include <linux/inet_diag.h>
-#include <linux/netfilter.h>
-#include <linux/netfilter/nf_tables.h>
-#include <linux/netfilter/nf_tables_compat.h>
-#include <linux/netfilter/nfnetlink.h>
-#include <linux/netfilter/xt_tcpudp.h>
 #include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
 #include <linux/sock_diag.h>
 #include <net/if_arp.h>
-#include <netinet/ip.h>
+#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "datapath/attach/netlink_message.h"
 #include "datapath/load/kernel.h"
 
-enum { BUFFER_BYTES = 32768, REQUEST_BYTES = 256, DUMP_ATTEMPTS = 10 };
-
-struct request {
-	_Alignas(struct nlmsghdr) char bytes[REQUEST_BYTES];
-};
-
-static struct nlmsghdr *request_start(struct request *request, uint16_t type, uint16_t flags)
-{
-	struct nlmsghdr *header = mnl_nlmsg_put_header(request->bytes);
-
-	header->nlmsg_type = type;
-	header->nlmsg_flags = NLM_F_REQUEST | flags;
-	return header;
-}
-
-// Returns 0, or a positive errno.
-static int exchange(int bus, const struct nlmsghdr *request, mnl_cb_t on_message, void *context)
-{
-	struct mnl_socket *socket = mnl_socket_open2(bus, SOCK_CLOEXEC);
-	AUTO_FREE char *buffer = allocate_zeroed(BUFFER_BYTES, 1);
-
-	if (!socket)
-		return errno;
-
-	int state = mnl_socket_sendto(socket, request, request->nlmsg_len) < 0 ? MNL_CB_ERROR
-									       : MNL_CB_OK;
-
-	while (state == MNL_CB_OK) {
-		ssize_t bytes = mnl_socket_recvfrom(socket, buffer, BUFFER_BYTES);
-
-		state = bytes < 0 ? MNL_CB_ERROR
-				  : mnl_cb_run(buffer, (size_t)bytes, 0, 0, on_message, context);
-	}
-
-	int code = state == MNL_CB_ERROR ? errno : 0;
-
-	mnl_socket_close(socket);
-	return code;
-}
-
-// Returns null if there is none of that type.
-static const struct nlattr *find_between(const struct nlattr *attribute, const char *end,
-					 uint16_t type)
-{
-	for (; mnl_attr_ok(attribute, (int)(end - (const char *)attribute));
-	     attribute = mnl_attr_next(attribute))
-		if (mnl_attr_get_type(attribute) == type)
-			return attribute;
-	return NULL;
-}
-
-static const struct nlattr *find_attribute(const struct nlmsghdr *message, size_t header_bytes,
-					   uint16_t type)
-{
-	return find_between(mnl_nlmsg_get_payload_offset(message, header_bytes),
-			    mnl_nlmsg_get_payload_tail(message), type);
-}
-
-// Null stands for a nest that is empty.
-static const struct nlattr *find_nested(const struct nlattr *nest, uint16_t type)
-{
-	return nest ? find_between(mnl_attr_get_payload(nest),
-				   (const char *)nest + mnl_attr_get_len(nest), type)
-		    : NULL;
-}
-
-static uint32_t number_or_zero(const struct nlattr *attribute)
-{
-	return attribute ? mnl_attr_get_u32(attribute) : 0;
-}
+enum { DUMP_ATTEMPTS = 10 };
 
 struct link_facts {
 	struct ifinfomsg header;
@@ -105,18 +30,18 @@ static int on_link(const struct nlmsghdr *message, void *context)
 {
 	struct link_facts *facts = context;
 	const struct nlattr *address =
-		find_attribute(message, sizeof(struct ifinfomsg), IFLA_ADDRESS);
+		attribute_find(message, sizeof(struct ifinfomsg), IFLA_ADDRESS);
 	const struct nlattr *master =
-		find_attribute(message, sizeof(struct ifinfomsg), IFLA_MASTER);
+		attribute_find(message, sizeof(struct ifinfomsg), IFLA_MASTER);
 	const struct nlattr *info =
-		find_attribute(message, sizeof(struct ifinfomsg), IFLA_LINKINFO);
-	const struct nlattr *master_kind = find_nested(info, IFLA_INFO_SLAVE_KIND);
-	const struct nlattr *xdp = find_attribute(message, sizeof(struct ifinfomsg), IFLA_XDP);
+		attribute_find(message, sizeof(struct ifinfomsg), IFLA_LINKINFO);
+	const struct nlattr *master_kind = attribute_nested(info, IFLA_INFO_SLAVE_KIND);
+	const struct nlattr *xdp = attribute_find(message, sizeof(struct ifinfomsg), IFLA_XDP);
 
 	facts->header = *(const struct ifinfomsg *)mnl_nlmsg_get_payload(message);
-	facts->native_program_id = number_or_zero(find_nested(xdp, IFLA_XDP_DRV_PROG_ID));
-	facts->generic_program_id = number_or_zero(find_nested(xdp, IFLA_XDP_SKB_PROG_ID));
-	if (master && master_kind && strcmp(mnl_attr_get_str(master_kind), "bridge") == 0)
+	facts->native_program_id = attribute_number(attribute_nested(xdp, IFLA_XDP_DRV_PROG_ID));
+	facts->generic_program_id = attribute_number(attribute_nested(xdp, IFLA_XDP_SKB_PROG_ID));
+	if (master && attribute_is(master_kind, "bridge"))
 		facts->bridge_index = mnl_attr_get_u32(master);
 	if (address && mnl_attr_get_payload_len(address) == ETH_ALEN)
 		memcpy(facts->address, mnl_attr_get_payload(address), ETH_ALEN);
@@ -126,14 +51,14 @@ static int on_link(const struct nlmsghdr *message, void *context)
 // By its name, or else by its index. Returns 0, or a positive errno.
 static int ask_about_link(const char *name, unsigned index, struct link_facts *facts)
 {
-	struct request request = { 0 };
-	struct nlmsghdr *header = request_start(&request, RTM_GETLINK, 0);
+	struct netlink_request request = { 0 };
+	struct nlmsghdr *header = netlink_start(&request, RTM_GETLINK, 0);
 	struct ifinfomsg *link = mnl_nlmsg_put_extra_header(header, sizeof(*link));
 
 	link->ifi_index = (int)index;
 	if (name)
 		mnl_attr_put_strz(header, IFLA_IFNAME, name);
-	return exchange(NETLINK_ROUTE, header, on_link, facts);
+	return netlink_exchange(NETLINK_ROUTE, header, on_link, facts);
 }
 
 char *interface_nearest_to(const char *name)
@@ -235,9 +160,7 @@ uint64_t interface_bridge_facts(const struct interface *interface)
 
 static bool is_of_kind(const struct nlmsghdr *message, const char *kind)
 {
-	const struct nlattr *attribute = find_attribute(message, sizeof(struct tcmsg), TCA_KIND);
-
-	return attribute && strcmp(mnl_attr_get_str(attribute), kind) == 0;
+	return attribute_is(attribute_find(message, sizeof(struct tcmsg), TCA_KIND), kind);
 }
 
 struct tc_question {
@@ -251,8 +174,8 @@ struct tc_question {
 static int dump_tc(uint16_t type, uint32_t parent, mnl_cb_t on_message,
 		   struct tc_question *question, struct error *error)
 {
-	struct request request = { 0 };
-	struct nlmsghdr *header = request_start(&request, type, NLM_F_DUMP);
+	struct netlink_request request = { 0 };
+	struct nlmsghdr *header = netlink_start(&request, type, NLM_F_DUMP);
 	struct tcmsg *selector = mnl_nlmsg_put_extra_header(header, sizeof(*selector));
 
 	selector->tcm_ifindex = (int)question->index;
@@ -264,7 +187,7 @@ static int dump_tc(uint16_t type, uint32_t parent, mnl_cb_t on_message,
 	// That is how libmnl reports a list that changed while the kernel was sending it.
 	for (int attempt = 0; code == EINTR && attempt < DUMP_ATTEMPTS; attempt++) {
 		*question = asked;
-		code = exchange(NETLINK_ROUTE, header, on_message, question);
+		code = netlink_exchange(NETLINK_ROUTE, header, on_message, question);
 	}
 	return code ? fail(error, "cannot list tc's qdiscs and filters: %s", strerror(code)) : 0;
 }
@@ -300,7 +223,7 @@ static bool may_be_ip(uint16_t protocol)
 static int on_filter(const struct nlmsghdr *message, void *context)
 {
 	const struct tcmsg *filter = mnl_nlmsg_get_payload(message);
-	const struct nlattr *chain = find_attribute(message, sizeof(*filter), TCA_CHAIN);
+	const struct nlattr *chain = attribute_find(message, sizeof(*filter), TCA_CHAIN);
 	uint16_t priority = (uint16_t)(TC_H_MAJ(filter->tcm_info) >> 16);
 	uint16_t protocol = ntohs((uint16_t)TC_H_MIN(filter->tcm_info));
 	bool is_like_ours = is_of_kind(message, "bpf") && protocol == ETH_P_ALL;
@@ -335,9 +258,10 @@ int netlink_survey_filters(unsigned index, bool egress, uint32_t handle,
 	return result;
 }
 
-static struct nlmsghdr *start_link_change(struct request *request, unsigned index, unsigned flags)
+static struct nlmsghdr *start_link_change(struct netlink_request *request, unsigned index,
+					  unsigned flags)
 {
-	struct nlmsghdr *header = request_start(request, RTM_SETLINK, NLM_F_ACK);
+	struct nlmsghdr *header = netlink_start(request, RTM_SETLINK, NLM_F_ACK);
 	struct ifinfomsg *link = mnl_nlmsg_put_extra_header(header, sizeof(*link));
 
 	*link = (struct ifinfomsg){ .ifi_index = (int)index,
@@ -348,7 +272,7 @@ static struct nlmsghdr *start_link_change(struct request *request, unsigned inde
 
 int netlink_raise_quietly(unsigned index, uint32_t queue_length)
 {
-	struct request request = { 0 };
+	struct netlink_request request = { 0 };
 	struct nlmsghdr *header = start_link_change(&request, index, IFF_NOARP);
 	struct nlattr *families = mnl_attr_nest_start(header, IFLA_AF_SPEC);
 	struct nlattr *v6 = mnl_attr_nest_start(header, AF_INET6);
@@ -357,24 +281,24 @@ int netlink_raise_quietly(unsigned index, uint32_t queue_length)
 	mnl_attr_nest_end(header, v6);
 	mnl_attr_nest_end(header, families);
 	// A kernel without IPv6 refuses this, and is quiet anyway.
-	exchange(NETLINK_ROUTE, header, NULL, NULL);
+	netlink_exchange(NETLINK_ROUTE, header, NULL, NULL);
 	header = start_link_change(&request, index, IFF_UP | IFF_NOARP);
 	mnl_attr_put_u32(header, IFLA_TXQLEN, queue_length);
-	return exchange(NETLINK_ROUTE, header, NULL, NULL);
+	return netlink_exchange(NETLINK_ROUTE, header, NULL, NULL);
 }
 
 static int on_route(const struct nlmsghdr *message, void *index)
 {
-	const struct nlattr *interface = find_attribute(message, sizeof(struct rtmsg), RTA_OIF);
+	const struct nlattr *interface = attribute_find(message, sizeof(struct rtmsg), RTA_OIF);
 
-	*(unsigned *)index = number_or_zero(interface);
+	*(unsigned *)index = attribute_number(interface);
 	return MNL_CB_STOP;
 }
 
 unsigned netlink_route_interface(const struct prefix *remote, const struct prefix *local)
 {
-	struct request request = { 0 };
-	struct nlmsghdr *header = request_start(&request, RTM_GETROUTE, 0);
+	struct netlink_request request = { 0 };
+	struct nlmsghdr *header = netlink_start(&request, RTM_GETROUTE, 0);
 	struct rtmsg *route = mnl_nlmsg_put_extra_header(header, sizeof(*route));
 	unsigned index = 0;
 
@@ -385,7 +309,7 @@ unsigned netlink_route_interface(const struct prefix *remote, const struct prefi
 	};
 	mnl_attr_put(header, RTA_DST, remote->length / 8, remote->address);
 	mnl_attr_put(header, RTA_SRC, local->length / 8, local->address);
-	exchange(NETLINK_ROUTE, header, on_route, &index);
+	netlink_exchange(NETLINK_ROUTE, header, on_route, &index);
 	return index;
 }
 
@@ -393,7 +317,7 @@ static int on_socket(const struct nlmsghdr *message, void *context)
 {
 	const struct inet_diag_msg *socket = mnl_nlmsg_get_payload(message);
 	enum family family = socket->idiag_family == AF_INET ? FAMILY_V4 : FAMILY_V6;
-	const struct nlattr *cgroup = find_attribute(message, sizeof(*socket), INET_DIAG_CGROUP_ID);
+	const struct nlattr *cgroup = attribute_find(message, sizeof(*socket), INET_DIAG_CGROUP_ID);
 	struct tcp_peer_list *list = context;
 
 	*vector_append(list) = (struct tcp_peers){
@@ -409,181 +333,15 @@ static int on_socket(const struct nlmsghdr *message, void *context)
 void netlink_list_established(struct tcp_peer_list *list)
 {
 	for (enum family family = 0; family < FAMILY_COUNT; family++) {
-		struct request request = { 0 };
-		struct nlmsghdr *header = request_start(&request, SOCK_DIAG_BY_FAMILY, NLM_F_DUMP);
+		struct netlink_request request = { 0 };
+		struct nlmsghdr *header = netlink_start(&request, SOCK_DIAG_BY_FAMILY, NLM_F_DUMP);
 		struct inet_diag_req_v2 *query = mnl_nlmsg_put_extra_header(header, sizeof(*query));
 
 		query->sdiag_family = family == FAMILY_V4 ? AF_INET : AF_INET6;
 		query->sdiag_protocol = IPPROTO_TCP;
 		query->idiag_states = 1U << TCP_ESTABLISHED;
-		exchange(NETLINK_SOCK_DIAG, header, on_socket, list);
+		netlink_exchange(NETLINK_SOCK_DIAG, header, on_socket, list);
 	}
-}
-
-static bool has_text(const struct nlattr *attribute, const char *text)
-{
-	return attribute && strcmp(mnl_attr_get_str(attribute), text) == 0;
-}
-
-// Of nftables, in network order.
-static uint32_t nested_number(const struct nlattr *nest, uint16_t type)
-{
-	return ntohl(number_or_zero(find_nested(nest, type)));
-}
-
-// A protocol or a port.
-static unsigned nested_value(const struct nlattr *nest, uint16_t type)
-{
-	const struct nlattr *value = find_nested(find_nested(nest, type), NFTA_DATA_VALUE);
-
-	if (!value)
-		return 0;
-	return mnl_attr_get_payload_len(value) == 1 ? mnl_attr_get_u8(value)
-						    : ntohs(mnl_attr_get_u16(value));
-}
-
-// What is known so far of the rule that is being read.
-struct nat_rule {
-	struct nat_survey *survey;
-	uint8_t family;
-	enum { LOADED_OTHER, LOADED_PROTOCOL, LOADED_PORT } loaded; // for the next to compare
-	bool excludes_tcp;
-	unsigned first_port, last_port;
-};
-
-static void narrow_ports(struct nat_rule *rule, unsigned first, unsigned last)
-{
-	rule->first_port = MAX(rule->first_port, first);
-	rule->last_port = MIN(rule->last_port, last);
-}
-
-static void read_comparison(struct nat_rule *rule, const struct nlattr *data)
-{
-	uint32_t op = nested_number(data, NFTA_CMP_OP);
-	unsigned value = nested_value(data, NFTA_CMP_DATA);
-
-	if (rule->loaded == LOADED_PROTOCOL && op == NFT_CMP_EQ)
-		rule->excludes_tcp |= value != IPPROTO_TCP;
-	if (rule->loaded == LOADED_PORT)
-		narrow_ports(rule, op == NFT_CMP_EQ || op == NFT_CMP_GTE ? value : 0,
-			     op == NFT_CMP_EQ || op == NFT_CMP_LTE ? value : UINT16_MAX);
-}
-
-static void read_iptables_match(struct nat_rule *rule, const struct nlattr *data)
-{
-	const struct nlattr *info = find_nested(data, NFTA_MATCH_INFO);
-	const struct xt_tcp *tcp = has_text(find_nested(data, NFTA_MATCH_NAME), "tcp") && info &&
-						   mnl_attr_get_payload_len(info) >= sizeof(*tcp)
-					   ? mnl_attr_get_payload(info)
-					   : NULL;
-
-	if (tcp && !(tcp->invflags & XT_TCP_INV_DSTPT))
-		narrow_ports(rule, tcp->dpts[0], tcp->dpts[1]);
-}
-
-static bool is_payload(const struct nlattr *data, uint32_t base, size_t offset, size_t bytes)
-{
-	return nested_number(data, NFTA_PAYLOAD_BASE) == base &&
-	       nested_number(data, NFTA_PAYLOAD_OFFSET) == offset &&
-	       nested_number(data, NFTA_PAYLOAD_LEN) == bytes;
-}
-
-// What it does not understand, such as a set, narrows nothing.
-static void read_condition(struct nat_rule *rule, const struct nlattr *name,
-			   const struct nlattr *data)
-{
-	if (has_text(name, "cmp")) {
-		read_comparison(rule, data);
-		return;
-	}
-	if (has_text(name, "match"))
-		read_iptables_match(rule, data);
-	if (has_text(name, "range") && rule->loaded == LOADED_PORT &&
-	    nested_number(data, NFTA_RANGE_OP) == NFT_RANGE_EQ)
-		narrow_ports(rule, nested_value(data, NFTA_RANGE_FROM_DATA),
-			     nested_value(data, NFTA_RANGE_TO_DATA));
-	rule->loaded = LOADED_OTHER;
-	if (has_text(name, "meta") && nested_number(data, NFTA_META_KEY) == NFT_META_L4PROTO)
-		rule->loaded = LOADED_PROTOCOL;
-	if (!has_text(name, "payload"))
-		return;
-	if (rule->family == NFPROTO_IPV4 &&
-	    is_payload(data, NFT_PAYLOAD_NETWORK_HEADER, offsetof(struct ip, ip_p), 1))
-		rule->loaded = LOADED_PROTOCOL;
-	if (is_payload(data, NFT_PAYLOAD_TRANSPORT_HEADER, offsetof(struct tcphdr, dest), 2))
-		rule->loaded = LOADED_PORT;
-}
-
-static void note_families(const struct nat_rule *rule, bool rewrites[FAMILY_COUNT])
-{
-	rewrites[FAMILY_V4] |= rule->family != NFPROTO_IPV6;
-	rewrites[FAMILY_V6] |= rule->family != NFPROTO_IPV4;
-}
-
-static void note_ports(const struct nat_rule *rule)
-{
-	uint8_t *bits = rule->survey->published_tcp_ports;
-
-	if (rule->excludes_tcp || rule->survey->publishes_any_tcp_port)
-		return;
-	rule->survey->publishes_any_tcp_port = !rule->first_port && rule->last_port == UINT16_MAX;
-	for (unsigned port = rule->first_port; port <= rule->last_port; port++)
-		bits[port / 8] |= (uint8_t)(1U << port % 8);
-}
-
-// iptables' targets are expressions too.
-static int on_expression(const struct nlattr *expression, void *context)
-{
-	struct nat_rule *rule = context;
-	const struct nlattr *name = find_nested(expression, NFTA_EXPR_NAME);
-	const struct nlattr *data = find_nested(expression, NFTA_EXPR_DATA);
-	const struct nlattr *target =
-		has_text(name, "target") ? find_nested(data, NFTA_TARGET_NAME) : NULL;
-	bool is_nat = has_text(name, "nat");
-	bool is_dnat = is_nat ? nested_number(data, NFTA_NAT_TYPE) == NFT_NAT_DNAT
-			      : has_text(target, "DNAT");
-
-	read_condition(rule, name, data);
-	if (is_dnat)
-		note_families(rule, rule->survey->rewrites_destinations);
-	else if (is_nat || has_text(name, "masq") || has_text(target, "MASQUERADE") ||
-		 has_text(target, "SNAT"))
-		note_families(rule, rule->survey->rewrites_sources);
-	if (is_dnat || has_text(name, "redir") || has_text(target, "REDIRECT"))
-		note_ports(rule);
-	return MNL_CB_OK;
-}
-
-static int on_rule(const struct nlmsghdr *message, void *survey)
-{
-	const struct nfgenmsg *header = mnl_nlmsg_get_payload(message);
-	const struct nlattr *expressions =
-		find_attribute(message, sizeof(*header), NFTA_RULE_EXPRESSIONS);
-	struct nat_rule rule = { survey, header->nfgen_family, .last_port = UINT16_MAX };
-
-	if (expressions)
-		mnl_attr_parse_nested(expressions, on_expression, &rule);
-	return MNL_CB_OK;
-}
-
-struct nat_survey netlink_survey_nat(void)
-{
-	struct request request = { 0 };
-	struct nlmsghdr *header =
-		request_start(&request, NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETRULE, NLM_F_DUMP);
-	struct nat_survey survey = { 0 };
-
-	mnl_nlmsg_put_extra_header(header, sizeof(struct nfgenmsg));
-	exchange(NETLINK_NETFILTER, header, on_rule, &survey);
-	return survey;
-}
-
-bool nat_may_publish_tcp(const struct nat_survey *survey, uint16_t first_port, uint16_t last_port)
-{
-	for (unsigned port = first_port; port <= last_port; port++)
-		if (survey->published_tcp_ports[port / 8] >> port % 8 & 1)
-			return true;
-	return false;
 }
 
 int link_monitor_open(struct error *error)

@@ -65,18 +65,6 @@ NAMED_VECTOR(tcp_peer_list, struct tcp_peers);
 
 void netlink_list_established(struct tcp_peer_list *list);
 
-// Whether nftables has rules that rewrite addresses, by family. It takes CAP_NET_ADMIN to see any.
-struct nat_survey {
-	bool rewrites_sources[FAMILY_COUNT];
-	bool rewrites_destinations[FAMILY_COUNT];
-	// A bit for each that a rule may send elsewhere. A rule that names none has them all.
-	uint8_t published_tcp_ports[PORT_COUNT / 8];
-	bool publishes_any_tcp_port; // so that thousands of such rules are quick to read
-};
-
-struct nat_survey netlink_survey_nat(void);
-bool nat_may_publish_tcp(const struct nat_survey *survey, uint16_t first_port, uint16_t last_port);
-
 // Returns a descriptor that is readable once an interface or a tc filter has appeared, changed or
 // gone.
 int link_monitor_open(struct error *error);

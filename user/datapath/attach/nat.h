@@ -1,0 +1,18 @@
+// What the NAT rules of nftables may rewrite.
+#pragma once
+
+#include <stdint.h>
+
+#include "weir/plan.h"
+
+// It takes CAP_NET_ADMIN to see any rule.
+struct nat_survey {
+	bool rewrites_sources[FAMILY_COUNT];
+	bool rewrites_destinations[FAMILY_COUNT];
+	// A bit for each that a rule may send elsewhere. A rule that names none has them all.
+	uint8_t published_tcp_ports[PORT_COUNT / 8];
+	bool publishes_any_tcp_port; // so that thousands of such rules are quick to read
+};
+
+struct nat_survey nat_survey_take(void);
+bool nat_may_publish_tcp(const struct nat_survey *survey, uint16_t first_port, uint16_t last_port);
