@@ -190,9 +190,8 @@ static void listen_on_loopback(struct busy_server *server, enum family family)
 	    getsockname(listener, address, &bytes))
 		return;
 	server->ports[family] = prefix_of_socket_address(address, &bound);
-	server->listeners[family] = must_exist(event_new(
-		server->loop, take_fd(&listener), EV_READ | EV_PERSIST, on_connection, server));
-	event_add(server->listeners[family], NULL);
+	server->listeners[family] =
+		loop_watch(server->loop, take_fd(&listener), on_connection, server);
 }
 
 struct busy_server *busy_start(struct event_base *loop, const struct agent_link *link,

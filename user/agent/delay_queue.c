@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/loop.h"
 #include "control/schedule.h"
 #include "datapath/maps/agent_link.h"
 
@@ -104,10 +105,8 @@ struct delay_queue *delay_queue_start(struct event_base *loop, struct state stat
 	struct delay_queue *delay_queue = allocate_zeroed(1, sizeof(*delay_queue));
 
 	delay_queue->tap = tap;
-	delay_queue->arrivals = must_exist(
-		event_new(loop, tap->frames, EV_READ | EV_PERSIST, on_wake, delay_queue));
+	delay_queue->arrivals = loop_watch(loop, tap->frames, on_wake, delay_queue);
 	delay_queue->timer = must_exist(evtimer_new(loop, on_wake, delay_queue));
-	event_add(delay_queue->arrivals, NULL);
 	return delay_queue;
 }
 

@@ -2,6 +2,7 @@
 
 #include "agent/log.h"
 #include "agent/subprocess.h"
+#include "base/loop.h"
 #include "datapath/attach/hooks.h"
 #include "datapath/doubted_bans.h"
 #include "datapath/load/kernel.h"
@@ -15,7 +16,6 @@
 #define POLL_PERIOD_NS (2 * NS_PER_SECOND)
 
 struct reconciler {
-	int links;
 	struct event *links_changed;
 	struct subprocess reattach;
 	struct subprocess rollback;
@@ -29,11 +29,9 @@ struct reconciler {
 
 static void on_links_changed(evutil_socket_t fd, short what, void *context)
 {
-	struct reconciler *reconciler = context;
-
-	(void)fd, (void)what;
-	link_monitor_drain(reconciler->links);
-	reconciler_mark_stale(reconciler);
+	(void)what;
+	link_monitor_drain(fd);
+	reconciler_mark_stale(context);
 }
 
 static void on_failure(void *context, const char *why)
@@ -152,15 +150,12 @@ struct reconciler *reconciler_start(struct event_base *loop, struct error *error
 	struct subprocess subprocess = { .loop = loop, .on_new_failure = on_failure };
 
 	*reconciler = (struct reconciler){
-		.links = links,
-		.links_changed = must_exist(
-			event_new(loop, links, EV_READ | EV_PERSIST, on_links_changed, reconciler)),
+		.links_changed = loop_watch(loop, links, on_links_changed, reconciler),
 		.reattach = subprocess,
 		.rollback = subprocess,
 		.is_stale = true,
 		.lost = json_object(),
 	};
-	event_add(reconciler->links_changed, NULL);
 	return reconciler;
 }
 
@@ -168,8 +163,7 @@ void reconciler_stop(struct reconciler *reconciler)
 {
 	subprocess_abandon(&reconciler->reattach);
 	subprocess_abandon(&reconciler->rollback);
-	event_free(reconciler->links_changed);
-	close_pointed_to(&reconciler->links);
+	event_close(reconciler->links_changed);
 	json_decref(reconciler->lost);
 	free(reconciler);
 }

@@ -35,13 +35,13 @@ static void add_requests(struct interval *sums, struct hash_index *places,
 {
 	int service_length = (int)strcspn(label.service, ".");
 
-	add_to_series(sums, places,
-		      arena_adopt(names, format_text("%s" REQUESTS_SUFFIX, label.service)), label);
+	add_to_series(sums, places, arena_format(names, "%s" REQUESTS_SUFFIX, label.service),
+		      label);
 	if (label.service[service_length])
-		add_to_series(sums, places,
-			      arena_adopt(names, format_text("%.*s" REQUESTS_SUFFIX, service_length,
-							     label.service)),
-			      label);
+		add_to_series(
+			sums, places,
+			arena_format(names, "%.*s" REQUESTS_SUFFIX, service_length, label.service),
+			label);
 }
 
 // The first item is all packets, and `places` finds each series.

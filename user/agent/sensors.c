@@ -13,16 +13,14 @@
 
 // The fields of /proc/stat's first line that are not counted twice, and those among them that are
 // idle.
-enum { MAX_FILE_BYTES = 4 << 20, STAT_FIELDS = 8, STAT_IDLE = 3, STAT_IOWAIT = 4 };
+enum { STAT_FIELDS = 8, STAT_IDLE = 3, STAT_IOWAIT = 4 };
 
 // Returns null for a file that cannot be read.
 static char *read_under(const struct sensors *sensors, const char *dir, const char *name)
 {
 	AUTO_FREE char *path = format_text("%s%s%s", sensors->root, dir, name);
-	struct error ignored;
-	size_t bytes;
 
-	return file_read(path, MAX_FILE_BYTES, &bytes, &ignored);
+	return file_peek(path);
 }
 
 // The number after the first `key` in the file, or NAN.

@@ -136,14 +136,7 @@ static struct event *serve(struct agent_sockets *sockets, const char *name, int 
 
 	int fd = unix_socket_make(address.sun_path, type, STATUS_BACKLOG, group, error);
 
-	if (fd < 0)
-		return NULL;
-
-	struct event *event =
-		must_exist(event_new(sockets->loop, fd, EV_READ | EV_PERSIST, on_ready, sockets));
-
-	event_add(event, NULL);
-	return event;
+	return fd < 0 ? NULL : loop_watch(sockets->loop, fd, on_ready, sockets);
 }
 
 static void stop_serving(struct event *event, const char *name)

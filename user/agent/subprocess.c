@@ -64,7 +64,7 @@ static const char *last_line(int file, char *text, size_t text_bytes)
 	text[MAX(bytes, 0)] = '\0';
 	text = text_trim(text);
 	text = strrchr(text, '\n') ? strrchr(text, '\n') + 1 : text;
-	return strncmp(text, "weir: ", strlen("weir: ")) == 0 ? text + strlen("weir: ") : text;
+	return text_starts_with(text, "weir: ") ? text + strlen("weir: ") : text;
 }
 
 static void on_ended(evutil_socket_t fd, short what, void *context)

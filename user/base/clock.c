@@ -7,18 +7,13 @@
 #include "base/file.h"
 #include "base/memory.h"
 
-enum { MAX_OFFSETS_BYTES = 256 };
-
 static uint64_t namespace_offset_ns;
 
 // The file has a line for each clock: its name, seconds that may be negative, and nanoseconds.
 __attribute__((constructor)) static void read_namespace_offset(void)
 {
 	static const char name[] = "monotonic";
-	struct error ignored;
-	size_t bytes;
-	AUTO_FREE char *offsets =
-		file_read("/proc/self/timens_offsets", MAX_OFFSETS_BYTES, &bytes, &ignored);
+	AUTO_FREE char *offsets = file_peek("/proc/self/timens_offsets");
 	char *cursor = offsets ? strstr(offsets, name) : NULL;
 
 	if (!cursor)

@@ -2,6 +2,7 @@
 
 #include <openssl/evp.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/memory.h"
 
@@ -18,4 +19,9 @@ char *digest_of(const char *algorithm, const void *data, size_t bytes)
 	for (size_t i = 0; i < length; i++)
 		snprintf(text + 2 * i, sizeof("ff"), "%02x", digest[i]);
 	return text;
+}
+
+char *sha256_of_text(const char *text)
+{
+	return digest_of("SHA256", text, strlen(text));
 }

@@ -36,7 +36,7 @@ static const char *stand_in_for(const char *text, bool is_printable)
 	};
 
 	for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
-		if (strncmp(text, names[i][0], strlen(names[i][0])) == 0)
+		if (text_starts_with(text, names[i][0]))
 			return names[i][1];
 	return is_printable ? NULL : "?";
 }

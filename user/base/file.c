@@ -10,7 +10,7 @@
 
 #include "base/memory.h"
 
-enum { FIRST_BUFFER_BYTES = 16384, WRITER_PATIENCE_MS = 1000 };
+enum { FIRST_BUFFER_BYTES = 16384, WRITER_PATIENCE_MS = 1000, MAX_PEEKED_BYTES = 4 << 20 };
 
 // A named pipe reads as empty until it has a writer, which poll() tells from one that has left.
 static ssize_t read_when_ready(int file, bool is_pipe, char *buffer, size_t bytes,
@@ -64,6 +64,32 @@ char *file_read(const char *path, size_t max_bytes, size_t *bytes, struct error 
 			     max_bytes >> 20 ? "MiB" : "KiB");
 	free(text);
 	return NULL;
+}
+
+char *file_peek(const char *path)
+{
+	return file_read(path, MAX_PEEKED_BYTES, &(size_t){ 0 }, &(struct error){ 0 });
+}
+
+char *boot_id(void)
+{
+	char *id = file_peek("/proc/sys/kernel/random/boot_id");
+
+	return id ? id : format_text("%s", "");
+}
+
+const char *dir_next(DIR *dir)
+{
+	for (const struct dirent *entry; dir && (entry = readdir(dir));)
+		if (entry->d_name[0] != '.')
+			return entry->d_name;
+	return NULL;
+}
+
+void dir_close(DIR **dir)
+{
+	if (*dir)
+		closedir(*dir);
 }
 
 bool file_write_all(int file, struct bytes content)

@@ -19,6 +19,17 @@ static inline struct event_base *loop_new(void)
 	return loop;
 }
 
+// Calls back whenever the descriptor is readable.
+static inline struct event *loop_watch(struct event_base *loop, int fd, event_callback_fn on_ready,
+				       void *context)
+{
+	struct event *event =
+		must_exist(event_new(loop, fd, EV_READ | EV_PERSIST, on_ready, context));
+
+	event_add(event, NULL);
+	return event;
+}
+
 // Frees the event and closes its descriptor, in that order: epoll would go on reporting a closed
 // descriptor of which a child that is just starting has a copy.
 static inline void event_close(struct event *event)

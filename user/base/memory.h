@@ -73,6 +73,7 @@ __attribute__((returns_nonnull)) void *arena_allocate(struct arena *arena, size_
 						      size_t item_bytes);
 // Takes over a block from malloc.
 void *arena_adopt(struct arena *arena, void *block);
+#define arena_format(arena, ...) ((char *)arena_adopt(arena, format_text(__VA_ARGS__)))
 void arena_adopt_mapping(struct arena *arena, struct mapping mapping);
 // Returns null for null.
 char *arena_copy_text(struct arena *arena, const char *text);
@@ -92,6 +93,9 @@ NAMED_VECTOR(texts, const char *);
 // Both put the list and a copy of each text in the arena.
 void texts_add(struct arena *arena, struct texts *texts, const char *text);
 struct texts texts_copy(struct arena *arena, const struct texts *texts);
+
+#define texts_add_format(arena, texts, ...) \
+	(*arena_append(arena, texts) = arena_format(arena, __VA_ARGS__))
 
 // A zeroed allocation with a count of references, which starts at one. The last shared_drop() calls
 // `destroy`, unless that is null, and frees it.

@@ -191,7 +191,7 @@ static void read_line(struct request_reader *reader, char *text, size_t bytes,
 	struct error error;
 
 	request.line = ++reader->line;
-	if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+	if (text_starts_with(text, BYTE_ORDER_MARK))
 		text += strlen(BYTE_ORDER_MARK);
 	text = text_trim(text);
 	if (!is_text)

@@ -93,8 +93,7 @@ static int look_out(struct event_poller *poller, uint64_t *generation, struct er
 
 static int check_up(struct error *error)
 {
-	CLEANUP(store_close) struct store store = { 0 };
-	AUTO_DROP struct manifest *manifest = live_manifest(&store, error);
+	AUTO_DROP struct manifest *manifest = live_manifest_alone(error);
 
 	return manifest ? 0 : -1;
 }

@@ -75,10 +75,9 @@ static void pull_close(struct pull *pull)
 
 static int read_host(struct pull *pull, struct error *error)
 {
-	CLEANUP(store_close) struct store store = { 0 };
 	struct rules *rules = &pull->rules;
 	AUTO_DROP struct manifest *manifest =
-		kernel_check_privileges(error) ? NULL : live_manifest(&store, error);
+		kernel_check_privileges(error) ? NULL : live_manifest_alone(error);
 
 	if (!manifest || running_rules(manifest, rules, error))
 		return -1;

@@ -15,19 +15,11 @@ void target_close(struct target *target)
 	free(target->local_part);
 }
 
-// Returns null if weir is not up, or this user may not see it.
-static struct manifest *manifest_if_any(void)
-{
-	CLEANUP(store_close) struct store store = { 0 };
-	struct error ignored;
-
-	return live_manifest(&store, &ignored);
-}
-
 int target_open(struct target *target, const char *path, const char *tried_path,
 		struct error *error)
 {
-	AUTO_DROP struct manifest *manifest = manifest_if_any();
+	// It is null if weir is not up, or this user may not see it.
+	AUTO_DROP struct manifest *manifest = live_manifest_alone(&(struct error){ 0 });
 	const struct overrides *overrides = overrides_of(manifest);
 	bool joined = overrides->fleet_name;
 	struct rules *rules = &target->rules;

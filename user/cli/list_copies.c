@@ -1,6 +1,5 @@
 #include "cli/list_copies.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,6 +10,7 @@
 #include "base/digest.h"
 #include "base/file.h"
 #include "base/state_dir.h"
+#include "base/text.h"
 #include "fleet/revision_cache.h"
 
 #define COPY_PREFIX "list-"
@@ -24,7 +24,7 @@ enum {
 
 static char *name_of(const struct list_file *file)
 {
-	AUTO_FREE char *digest = digest_of("SHA256", file->path, strlen(file->path));
+	AUTO_FREE char *digest = sha256_of_text(file->path);
 
 	return format_text(COPY_PREFIX "%s-%s", listing_key(file->listing), digest);
 }
@@ -61,8 +61,7 @@ static int keep_copy(const struct list_file *file, struct error *error)
 		return -1;
 	// A fleet's revision has its own copies here.
 	if (strncmp(file->path, path, strlen(path) - strlen(name)) == 0 &&
-	    strncmp(basename(file->path), REVISION_CACHE_FILE_PREFIX,
-		    strlen(REVISION_CACHE_FILE_PREFIX)) == 0)
+	    text_starts_with(basename(file->path), REVISION_CACHE_FILE_PREFIX))
 		return 0;
 	if (is_up_to_date(path, content) && utimensat(AT_FDCWD, path, NULL, 0) == 0)
 		return 0;
@@ -88,18 +87,16 @@ static int keep_copy(const struct list_file *file, struct error *error)
 static void remove_unused_copies(void)
 {
 	time_t oldest_s = time(NULL) - (time_t)(UNUSED_COPY_DAYS * NS_PER_DAY / NS_PER_SECOND);
-	DIR *dir = opendir(state_dir());
+	AUTO_DIR *dir = opendir(state_dir());
 	struct stat status;
 
-	for (const struct dirent *entry; dir && (entry = readdir(dir));) {
-		AUTO_FREE char *path = format_text("%s/%s", state_dir(), entry->d_name);
+	for (const char *entry; (entry = dir_next(dir));) {
+		AUTO_FREE char *path = format_text("%s/%s", state_dir(), entry);
 
-		if (strncmp(entry->d_name, COPY_PREFIX, strlen(COPY_PREFIX)) == 0 &&
-		    stat(path, &status) == 0 && status.st_mtime < oldest_s)
+		if (text_starts_with(entry, COPY_PREFIX) && stat(path, &status) == 0 &&
+		    status.st_mtime < oldest_s)
 			unlink(path);
 	}
-	if (dir)
-		closedir(dir);
 }
 
 void list_copies_keep(const struct rules *rules)

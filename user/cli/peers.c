@@ -26,8 +26,7 @@ struct session {
 static long parent_of(long process)
 {
 	AUTO_FREE char *path = format_text("/proc/%ld/status", process);
-	size_t bytes;
-	AUTO_FREE char *status = file_read(path, MAX_FILE_BYTES, &bytes, &(struct error){ 0 });
+	AUTO_FREE char *status = file_peek(path);
 	const char *line = status ? strstr(status, "\nPPid:") : NULL;
 
 	return line ? strtol(line + strlen("\nPPid:"), NULL, 10) : 0;

@@ -46,7 +46,7 @@ static int add_option(struct rules *rules, const struct given_option *option, st
 {
 	struct arena *arena = &rules->arena;
 	const char *name = option->spec->name;
-	const char *source = arena_adopt(arena, format_text("--%s", name));
+	const char *source = arena_format(arena, "--%s", name);
 	ptrdiff_t which = option->spec - rule_options;
 	struct node *parent = rules->document;
 

@@ -5,10 +5,8 @@
 static int run_show(const struct arguments *arguments, struct error *error)
 {
 	CLEANUP(rules_free) struct rules rules = { 0 };
-	struct store store;
-	AUTO_DROP struct manifest *manifest = live_manifest(&store, error);
+	AUTO_DROP struct manifest *manifest = live_manifest_alone(error);
 
-	store_close(&store);
 	if (!manifest)
 		return -1;
 	running_document(manifest, &rules);

@@ -5,8 +5,6 @@
 #include "base/file.h"
 #include "base/memory.h"
 
-enum { MAX_FILE_BYTES = 4 << 20 };
-
 // The second holds the real servers when the first names systemd's local stub.
 static const char *const resolver_files[] = { "/etc/resolv.conf",
 					      "/run/systemd/resolve/resolv.conf" };
@@ -15,8 +13,7 @@ static void add_those_in(const char *path, struct prefix_set *addresses)
 {
 	struct error ignored;
 	struct prefix address;
-	size_t bytes;
-	AUTO_FREE char *text = file_read(path, MAX_FILE_BYTES, &bytes, &ignored);
+	AUTO_FREE char *text = file_peek(path);
 
 	for (char *lines = text; lines;) {
 		char *rest;

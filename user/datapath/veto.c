@@ -1,4 +1,5 @@
 #include "datapath/veto.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -37,7 +38,7 @@ bool veto_is_within(const char *veto, const char *old_veto)
 		if (!memmem(old_veto, strlen(old_veto), peer, bytes))
 			return false;
 		peer += bytes;
-		if (strncmp(peer, NEXT, strlen(NEXT)) != 0)
+		if (!text_starts_with(peer, NEXT))
 			return true;
 	}
 }

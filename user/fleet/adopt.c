@@ -153,8 +153,7 @@ int revision_adopt(const struct bundle *bundle, const char *local_part, file_sav
 {
 	CLEANUP(rules_free) struct rules local = { .lent_lists = rules->lent_lists };
 	CLEANUP(rules_free) struct rules pushed = { 0 };
-	const char *source =
-		arena_adopt(&rules->arena, format_text("revision %" PRIu64, bundle->id.number));
+	const char *source = arena_format(&rules->arena, "revision %" PRIu64, bundle->id.number);
 
 	if (read_local_part(local_part, &local, error))
 		return -1;
@@ -212,11 +211,6 @@ int revision_spare_allowed(struct rules *rules, const struct overrides *override
 	return 0;
 }
 
-static char *digest_of_rules(const char *text)
-{
-	return digest_of("SHA256", text, strlen(text));
-}
-
 struct revision_note revision_note(struct revision_id id, const char *local_part,
 				   struct rules *rules)
 {
@@ -224,7 +218,7 @@ struct revision_note revision_note(struct revision_id id, const char *local_part
 
 	return (struct revision_note){ id.number, id.stamp_ms,
 				       arena_copy_text(&rules->arena, local_part),
-				       arena_adopt(&rules->arena, digest_of_rules(text)) };
+				       arena_adopt(&rules->arena, sha256_of_text(text)) };
 }
 
 struct revision_id revision_noted(const struct overrides *overrides)
@@ -236,7 +230,7 @@ bool revision_is_edited(const struct manifest *manifest)
 {
 	const char *noted = manifest->overrides.revision.digest;
 	AUTO_FREE char *text = noted ? running_rules_text(manifest) : NULL;
-	AUTO_FREE char *digest = noted ? digest_of_rules(text) : NULL;
+	AUTO_FREE char *digest = noted ? sha256_of_text(text) : NULL;
 
 	return noted && strcmp(noted, digest) != 0;
 }

@@ -112,8 +112,7 @@ void bundle_free(struct bundle *bundle)
 
 int bundle_parse_rules(const struct bundle *bundle, struct rules *rules, struct error *error)
 {
-	const char *source =
-		arena_adopt(&rules->arena, format_text("revision %" PRIu64, bundle->id.number));
+	const char *source = arena_format(&rules->arena, "revision %" PRIu64, bundle->id.number);
 	struct bytes text = bundle->parts.items[0];
 
 	if (text.count > DOCUMENT_MAX_BYTES)
@@ -226,8 +225,8 @@ static int gather_files(struct rules *rules, struct bundle *bundle, struct error
 		AUTO_FREE char *label = label_of((*name)->text);
 
 		if (number)
-			(*name)->text = arena_adopt(&rules->arena,
-						    format_text("%" PRIu64 "/%s", number, label));
+			(*name)->text =
+				arena_format(&rules->arena, "%" PRIu64 "/%s", number, label);
 	}
 	return 0;
 }

@@ -141,7 +141,7 @@ int fleet_client_list(struct fleet_client *client, enum script script,
 
 static struct bytes decimal(struct arena *arena, uint64_t number)
 {
-	return bytes_of_text(arena_adopt(arena, format_text("%" PRIu64, number)));
+	return bytes_of_text(arena_format(arena, "%" PRIu64, number));
 }
 
 // The scripts on revisions take two numbers, and then perhaps an author and a bundle.

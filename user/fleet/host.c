@@ -20,7 +20,7 @@
 #define MEMBER_FILE "member"
 #define MAX_FIGURE 1e15
 
-enum { MAX_BOOT_ID_BYTES = 64, MAX_TEXT_LENGTH = 1000 };
+enum { MAX_TEXT_LENGTH = 1000 };
 
 char *host_name(void)
 {
@@ -32,15 +32,12 @@ char *host_name(void)
 
 char *host_id(void)
 {
-	struct error ignored;
-	size_t bytes;
-	AUTO_FREE char *boot =
-		file_read("/proc/sys/kernel/random/boot_id", MAX_BOOT_ID_BYTES, &bytes, &ignored);
+	AUTO_FREE char *boot = boot_id();
 	AUTO_FREE char *name = host_name();
 	AUTO_FREE char *pins = store_current_dir();
-	AUTO_FREE char *all = format_text("%s %s %" PRIu64 " %s", boot ? boot : "", name,
-					  kernel_namespace_cookie(), pins);
-	char *id = digest_of("SHA256", all, strlen(all));
+	AUTO_FREE char *all =
+		format_text("%s %s %" PRIu64 " %s", boot, name, kernel_namespace_cookie(), pins);
+	char *id = sha256_of_text(all);
 
 	id[HOST_ID_LENGTH] = '\0';
 	return id;
@@ -155,8 +152,7 @@ char *host_report_encode(const struct host_report *report)
 
 const char *untrusted_text(const char *text, struct arena *arena)
 {
-	return text_make_printable(
-		arena_adopt(arena, format_text("%.*s", MAX_TEXT_LENGTH, text ? text : "")));
+	return text_make_printable(arena_format(arena, "%.*s", MAX_TEXT_LENGTH, text ? text : ""));
 }
 
 uint64_t untrusted_count(const json_t *object, const char *key)

@@ -147,7 +147,7 @@ static size_t name_script(struct redis *redis, bool with_script, struct bytes *w
 
 	words[count++] = bytes_of_text(with_script ? "EVAL" : "EVALSHA");
 	words[count++] = bytes_of_text(with_script ? source.text : source.digest);
-	words[count++] = bytes_of_text(arena_adopt(arena, format_text("%d", FLEET_KEY_COUNT)));
+	words[count++] = bytes_of_text(arena_format(arena, "%d", FLEET_KEY_COUNT));
 	for (size_t i = 0; i < FLEET_KEY_COUNT; i++)
 		words[count++] = bytes_of_text(
 			arena_adopt(arena, fleet_key(redis->fleet->name, fleet_key_names[i])));

@@ -1,6 +1,5 @@
 #include "fleet/revision_cache.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
@@ -17,7 +16,7 @@ static const char *const slot_prefixes[] = {
 static char *slot_name(enum revision_cache_slot slot, const struct fleet_rule *fleet)
 {
 	AUTO_FREE char *identity = fleet_identity(fleet);
-	AUTO_FREE char *digest = digest_of("SHA256", identity, strlen(identity));
+	AUTO_FREE char *digest = sha256_of_text(identity);
 
 	return format_text("%s%s", slot_prefixes[slot], digest);
 }
@@ -54,22 +53,20 @@ static void remove_files_but(const struct rules *rules)
 {
 	AUTO_FREE char *applied = slot_name(REVISION_CACHE_APPLIED, &rules->fleet);
 	AUTO_FREE struct file_names names = { 0 };
-	DIR *dir = opendir(state_dir());
+	AUTO_DIR *dir = opendir(state_dir());
 
 	rules_list_file_names(rules, &names);
-	for (const struct dirent *entry; dir && (entry = readdir(dir));) {
-		bool stays = !is_cache_file(entry->d_name) || strcmp(entry->d_name, applied) == 0;
+	for (const char *entry; (entry = dir_next(dir));) {
+		bool stays = !is_cache_file(entry) || strcmp(entry, applied) == 0;
 
 		vector_for_each(name, &names)
-			stays |= strcmp(basename((*name)->text), entry->d_name) == 0;
+			stays |= strcmp(basename((*name)->text), entry) == 0;
 
-		AUTO_FREE char *path = format_text("%s/%s", state_dir(), entry->d_name);
+		AUTO_FREE char *path = format_text("%s/%s", state_dir(), entry);
 
 		if (!stays)
 			unlink(path);
 	}
-	if (dir)
-		closedir(dir);
 }
 
 static int put(enum revision_cache_slot slot, const struct fleet_rule *fleet,
@@ -130,20 +127,16 @@ int revision_cache_get(enum revision_cache_slot slot, const struct fleet_rule *f
 bool revision_cache_get_carried(const struct fleet_rule *fleet, struct bundle *bundle)
 {
 	const char *prefix = slot_prefixes[REVISION_CACHE_APPLIED];
-	DIR *dir = opendir(state_dir());
-	bool is_found = false;
+	AUTO_DIR *dir = opendir(state_dir());
 	struct error ignored;
 
-	for (const struct dirent *entry; dir && !is_found && (entry = readdir(dir));) {
-		AUTO_FREE char *path = format_text("%s/%s", state_dir(), entry->d_name);
+	for (const char *entry; (entry = dir_next(dir));) {
+		AUTO_FREE char *path = format_text("%s/%s", state_dir(), entry);
 
-		is_found = text_starts_with(entry->d_name, prefix) &&
-			   !read_bundle(path, bundle, &ignored) &&
-			   strcmp(bundle->fleet_name, fleet->name) == 0;
-		if (!is_found)
-			bundle_free(bundle);
+		if (text_starts_with(entry, prefix) && !read_bundle(path, bundle, &ignored) &&
+		    strcmp(bundle->fleet_name, fleet->name) == 0)
+			return true;
+		bundle_free(bundle);
 	}
-	if (dir)
-		closedir(dir);
-	return is_found;
+	return false;
 }

@@ -15,6 +15,13 @@ struct manifest *live_manifest(struct store *store, struct error *error)
 	return store_open(store, STORE_READ, error) ? NULL : manifest_read(store, error);
 }
 
+struct manifest *live_manifest_alone(struct error *error)
+{
+	CLEANUP(store_close) struct store store = { 0 };
+
+	return live_manifest(&store, error);
+}
+
 int live_bans(const struct ban_query *query, struct ban_list *list, bool *is_interrupted,
 	      struct error *error)
 {
@@ -128,13 +135,9 @@ static void add_dns_faults(struct host_survey *host, struct live_status *live, s
 		const char *fault = needs_tcp ? fault_of_tcp(host, service, ports) : NULL;
 
 		if (fault)
-			texts_add(
-				arena, &live->without_tcp,
-				arena_adopt(
-					arena,
-					format_text(
-						"Service %s sends refused clients to TCP, but %s.",
-						service->name, fault)));
+			texts_add_format(arena, &live->without_tcp,
+					 "Service %s sends refused clients to TCP, but %s.",
+					 service->name, fault);
 	}
 }
 

@@ -10,6 +10,9 @@
 // closed either way.
 struct manifest *live_manifest(struct store *store, struct error *error);
 
+// For a caller that reads nothing else.
+struct manifest *live_manifest_alone(struct error *error);
+
 // As bans_find(), and says whether a command was interrupted.
 int live_bans(const struct ban_query *query, struct ban_list *list, bool *is_interrupted,
 	      struct error *error);

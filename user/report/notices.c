@@ -134,10 +134,8 @@ void agent_print(struct agent_presence agent, FILE *out)
 
 json_t *agent_to_json(struct agent_presence agent)
 {
-	json_t *unasked = agent.needs_admit ? json_array() : NULL;
+	json_t *unasked = agent.needs_admit ? json_from_texts(&agent.unasked) : NULL;
 
-	vector_for_each(name, &agent.unasked)
-		json_array_append_new(unasked, json_string(*name));
 	return json_pack("{sb so so so* so* so*}", "running", agent.is_running, "needed_for",
 			 agent_needs_describe(agent.needed_for), "inactive",
 			 agent_needs_describe(agent.inactive), "needs_restart",

@@ -34,19 +34,15 @@ void host_survey_free(struct host_survey *host)
 		freeifaddrs(host->addresses);
 }
 
-static void warn(struct warnings *warnings, char *sentence)
-{
-	*arena_append(&warnings->arena, &warnings->sentences) =
-		arena_adopt(&warnings->arena, sentence);
-}
+#define warn(warnings, ...) \
+	texts_add_format(&(warnings)->arena, &(warnings)->sentences, __VA_ARGS__)
 
 void warnings_of_rules(const struct rules *rules, struct warnings *warnings)
 {
 	vector_for_each(service, &rules->services)
 		vector_for_each(limit, &service->limits)
 			if (service->direction == DIRECTION_OUT && (limit->per & PER_NETWORK))
-				warn(warnings,
-				     format_text(OUTBOUND_PER_NETWORK, service->name, limit->name));
+				warn(warnings, OUTBOUND_PER_NETWORK, service->name, limit->name);
 }
 
 static struct texts interfaces_of(const struct rules *rules, const struct service *service)
@@ -111,15 +107,18 @@ static void warn_of_nat(struct host_survey *host, const struct rules *rules,
 		if (!is_behind_nat(host, &interfaces, prefix, is_out, behind))
 			continue;
 		prefix_format(prefix, text);
-		warn(warnings,
-		     is_out ? format_text("Service %s will not match what this host masquerades, "
-					  "which no longer comes from %s when it leaves. Limit it "
-					  "where it arrives: 'interface: %s, direction: in'.",
-					  service->name, text, behind)
-			    : format_text("Service %s will not match what this host publishes by "
-					  "DNAT, which is not yet addressed to %s when it arrives. "
-					  "Match the published port, without 'to'.",
-					  service->name, text));
+		if (is_out)
+			warn(warnings,
+			     "Service %s will not match what this host masquerades, "
+			     "which no longer comes from %s when it leaves. Limit it "
+			     "where it arrives: 'interface: %s, direction: in'.",
+			     service->name, text, behind);
+		else
+			warn(warnings,
+			     "Service %s will not match what this host publishes by "
+			     "DNAT, which is not yet addressed to %s when it arrives. "
+			     "Match the published port, without 'to'.",
+			     service->name, text);
 		return;
 	}
 }
@@ -129,21 +128,20 @@ static void warn_of_cgroup(const struct service *service, const char *path,
 {
 	if (!cgroups_mount())
 		warn(warnings,
-		     format_text("Service %s cannot match cgroup %s, since no cgroup2 file "
-				 "system is mounted. Mount one at /sys/fs/cgroup.",
-				 service->name, path));
+		     "Service %s cannot match cgroup %s, since no cgroup2 file "
+		     "system is mounted. Mount one at /sys/fs/cgroup.",
+		     service->name, path);
 	else if (!cgroup_id(path))
 		warn(warnings,
-		     format_text("Service %s waits for cgroup %s, which does not exist now. If its "
-				 "unit runs, `systemctl show -p ControlGroup UNIT` has the path.",
-				 service->name, path));
+		     "Service %s waits for cgroup %s, which does not exist now. If its "
+		     "unit runs, `systemctl show -p ControlGroup UNIT` has the path.",
+		     service->name, path);
 	else if (cgroup_has_own_network(path))
 		warn(warnings,
-		     format_text(
-			     "Service %s cannot match cgroup %s, whose processes have a network "
-			     "of their own. Limit their packets where they arrive, with "
-			     "'interface', 'direction: in' and 'from'.",
-			     service->name, path));
+		     "Service %s cannot match cgroup %s, whose processes have a network "
+		     "of their own. Limit their packets where they arrive, with "
+		     "'interface', 'direction: in' and 'from'.",
+		     service->name, path);
 }
 
 // Returns null unless weir is on several interfaces, and one is a bridge that a service singles out
@@ -167,9 +165,9 @@ static void warn_of_guests(const char *bridge, const struct service *service,
 	    !service->from.count && !service->from_files && !service->to.count &&
 	    !service->to_files)
 		warn(warnings,
-		     format_text("Service %s has no 'interface', so it also takes what arrives on "
-				 "%s, such as containers' own calls. Name its interfaces.",
-				 service->name, bridge));
+		     "Service %s has no 'interface', so it also takes what arrives on "
+		     "%s, such as containers' own calls. Name its interfaces.",
+		     service->name, bridge);
 }
 
 // The longest of the entries that cover all of the network decides, but a deny file yields to any.
@@ -225,11 +223,10 @@ static void warn_of_denied_guests(struct host_survey *host, const struct rules *
 
 		if (denial)
 			warn(warnings,
-			     format_text(
-				     "%s is denied, which cuts off the containers and other hosts "
-				     "on %s. Put %s under 'allow', or deny less.",
-				     prefix_format(&denial->prefix, denied), bridge,
-				     prefix_format(&network, text)));
+			     "%s is denied, which cuts off the containers and other hosts "
+			     "on %s. Put %s under 'allow', or deny less.",
+			     prefix_format(&denial->prefix, denied), bridge,
+			     prefix_format(&network, text));
 	}
 }
 
@@ -254,10 +251,9 @@ void warnings_on_this_host(struct host_survey *host, const struct rules *rules,
 		vector_for_each(name, &service->interfaces)
 			if (rules->interfaces.count && !rules_attach_to(rules, *name))
 				warn(warnings,
-				     format_text(
-					     "Service %s cannot match on %s, which is not among "
-					     "this host's 'interfaces'.",
-					     service->name, *name));
+				     "Service %s cannot match on %s, which is not among "
+				     "this host's 'interfaces'.",
+				     service->name, *name);
 		vector_for_each(path, &service->cgroups)
 			warn_of_cgroup(service, *path, warnings);
 		if (bridge)
@@ -300,9 +296,8 @@ void warnings_without_egress(struct host_survey *host, const char *interface,
 
 	if (rewrites[FAMILY_V4] || rewrites[FAMILY_V6])
 		warn(warnings,
-		     format_text(
-			     "weir could not attach to tc egress on %s, so a port that DNAT "
-			     "publishes there gets no known clients or bans. Replace its "
-			     "ingress qdisc with clsact, or free priority 1, and run `weir up`.",
-			     interface));
+		     "weir could not attach to tc egress on %s, so a port that DNAT "
+		     "publishes there gets no known clients or bans. Replace its "
+		     "ingress qdisc with clsact, or free priority 1, and run `weir up`.",
+		     interface);
 }

@@ -14,7 +14,7 @@ static void offer_names(struct choices *choices, const struct node *map)
 
 static const char *join_names(struct arena *arena, const char *owner_path, const struct node *name)
 {
-	return arena_adopt(arena, format_text("%s.%s", owner_path, name->text));
+	return arena_format(arena, "%s.%s", owner_path, name->text);
 }
 
 // Offers the paths of the limits and routes under a service or a route, or only of those named

@@ -57,8 +57,8 @@ static char *resolve_path(struct rules *rules, const char *rules_path, struct no
 {
 	AUTO_FREE char *copy = format_text("%s", rules_path);
 	AUTO_FREE char *dir = name->text[0] == '/' ? NULL : realpath(dirname(copy), NULL);
-	char *path = arena_adopt(&rules->arena,
-				 format_text("%s%s%s", dir ? dir : "", dir ? "/" : "", name->text));
+	char *path =
+		arena_format(&rules->arena, "%s%s%s", dir ? dir : "", dir ? "/" : "", name->text);
 	json_auto_t *as_utf8 = json_string(path);
 
 	if (path[0] != '/' || !as_utf8) {

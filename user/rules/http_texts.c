@@ -192,9 +192,8 @@ int read_host(struct reader *reader, struct node *value, void *target)
 		return -1;
 	if (fault_of_host(host))
 		return fail_text(reader, value, fault_of_host(host));
-	*(const char **)target = in_lower_case(
-		arena_adopt(&reader->rules->arena,
-			    format_text("%s%s", host, host[strlen(host) - 1] == '.' ? "" : ".")));
+	*(const char **)target = in_lower_case(arena_format(
+		&reader->rules->arena, "%s%s", host, host[strlen(host) - 1] == '.' ? "" : "."));
 	return 0;
 }
 

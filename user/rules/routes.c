@@ -112,8 +112,7 @@ static int read_route(struct reader *reader, struct service *parent, const struc
 	if (check_route_name(reader, parent, name))
 		return -1;
 	*route = (struct service){
-		.name = arena_adopt(&reader->rules->arena,
-				    format_text("%s.%s", parent->name, name->text)),
+		.name = arena_format(&reader->rules->arena, "%s.%s", parent->name, name->text),
 		.node = value,
 		.place = name->place,
 		.direction = parent->direction,

@@ -196,7 +196,7 @@ static int check_tag(struct builder *builder, const char *tag, const struct plac
 						   "null", "seq", "map" };
 
 	for (size_t i = 0; tag && i < ARRAY_LENGTH(plain_types); i++)
-		if (strncmp(tag, CORE_TAG_PREFIX, strlen(CORE_TAG_PREFIX)) == 0 &&
+		if (text_starts_with(tag, CORE_TAG_PREFIX) &&
 		    strcmp(tag + strlen(CORE_TAG_PREFIX), plain_types[i]) == 0)
 			return 0;
 	return tag ? fail_at(builder->error, place,
@@ -217,7 +217,7 @@ static int read_scalar(struct builder *builder, struct node *node)
 
 	// YAML takes them for a part of the key, and the error would then be about something else.
 	if (event->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
-	    strncmp(text, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)) == 0)
+	    text_starts_with(text, NO_BREAK_SPACE))
 		return fail_at(builder->error, &node->place,
 			       "this is a no-break space; replace it with a plain one");
 	if (strlen(text) != event->data.scalar.length)

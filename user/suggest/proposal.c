@@ -1,7 +1,6 @@
 #include "suggest/proposal.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -13,18 +12,6 @@ void proposal_free(struct proposal *proposal)
 {
 	arena_free(&proposal->arena);
 	*proposal = (struct proposal){ 0 };
-}
-
-void remark(struct proposal *proposal, struct texts *list, const char *format, ...)
-{
-	AUTO_FREE char *text = NULL;
-	va_list arguments;
-
-	va_start(arguments, format);
-	if (vasprintf(&text, format, arguments) < 0)
-		must_exist(NULL);
-	va_end(arguments);
-	texts_add(&proposal->arena, list, text);
 }
 
 bool proposal_has_a_limit(const struct proposal *proposal)

@@ -50,11 +50,11 @@ struct proposal {
 
 #define AUTO_PROPOSAL CLEANUP(proposal_free) struct proposal
 // Formats a text that lasts as long as the proposal.
-#define proposal_text(proposal, ...) arena_adopt(&(proposal)->arena, format_text(__VA_ARGS__))
+#define proposal_text(proposal, ...) arena_format(&(proposal)->arena, __VA_ARGS__)
+// Adds a sentence for the operator to one of its lists.
+#define remark(proposal, list, ...) texts_add_format(&(proposal)->arena, list, __VA_ARGS__)
 
 void proposal_free(struct proposal *proposal);
-// Adds a sentence for the operator to one of its lists.
-PRINTF_LIKE(3) void remark(struct proposal *proposal, struct texts *list, const char *format, ...);
 bool proposal_has_a_limit(const struct proposal *proposal);
 
 // Returns a commented rules file, for the caller to free.

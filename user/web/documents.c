@@ -132,8 +132,7 @@ static char *make_state(struct reading *reading)
 
 static char *make_rules(struct error *error)
 {
-	CLEANUP(store_close) struct store store = { 0 };
-	AUTO_DROP struct manifest *manifest = live_manifest(&store, error);
+	AUTO_DROP struct manifest *manifest = live_manifest_alone(error);
 
 	return manifest ? running_rules_text(manifest) : NULL;
 }

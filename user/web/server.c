@@ -226,7 +226,7 @@ on_request(void *context, struct MHD_Connection *connection, const char *path, c
 		return decline(connection, MHD_HTTP_METHOD_NOT_ALLOWED,
 			       "nothing can be changed here; use GET");
 	// A proxy may send the whole URL.
-	if (strncmp(path, "http://", strlen("http://")) == 0)
+	if (text_starts_with(path, "http://"))
 		path = strchrnul(path + strlen("http://"), '/');
 	for (size_t i = 0; i < ARRAY_LENGTH(assets); i++)
 		if (strcmp(assets[i].path, path) == 0)

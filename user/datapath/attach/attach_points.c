@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/printable.h"
+#include "base/text.h"
 #include "datapath/attach/devices.h"
 #include "datapath/attach/recover.h"
 #include "datapath/store/running.h"
@@ -72,8 +73,7 @@ static enum attach_mode listed_mode(const struct listed_interface *entry)
 // the reason.
 static enum attach_mode chosen_mode(const struct listed_interface *entry)
 {
-	bool is_chosen =
-		entry && entry->why && strncmp(entry->why, CHOSEN_WITH, strlen(CHOSEN_WITH)) == 0;
+	bool is_chosen = entry && entry->why && text_starts_with(entry->why, CHOSEN_WITH);
 	enum attach_mode mode;
 
 	attach_mode_parse(is_chosen ? entry->why + strlen(CHOSEN_WITH) : NULL, &mode,
@@ -159,7 +159,7 @@ static int check_stacks(struct attach_points *points, const struct store *store,
 			const struct attach_options *options, struct error *error)
 {
 	vector_for_each(upper, points) {
-		CLEANUP(free_pointed_to) struct ifindexes below = { 0 };
+		AUTO_FREE struct ifindexes below = { 0 };
 
 		device_list_below(upper->interface.index, &below);
 		vector_for_each(index, &below)
@@ -451,10 +451,7 @@ static const char *why_not_native(const struct attach_point *point, struct arena
 	if (stays_in_place(point) && point->before->why &&
 	    listed_mode(point->before) == attachment->mode)
 		return arena_copy_text(arena, point->before->why);
-
-	AUTO_FREE char *why = format_text(CHOSEN_WITH "%s", attach_mode_name(attachment->mode));
-
-	return arena_copy_text(arena, why);
+	return arena_format(arena, CHOSEN_WITH "%s", attach_mode_name(attachment->mode));
 }
 
 struct listed_interfaces attach_points_list(const struct attach_points *points,

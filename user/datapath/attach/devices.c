@@ -1,12 +1,12 @@
 #include "datapath/attach/devices.h"
 
-#include <dirent.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "base/file.h"
 #include "base/text.h"
 
 #define HEADER_HIDING_DRIVER "mlx5_core"
@@ -78,14 +78,11 @@ static void append_adjacent(unsigned index, const char *prefix, struct ifindexes
 		return;
 
 	AUTO_FREE char *path = format_text("/sys/class/net/%s", name);
-	DIR *dir = opendir(path);
+	AUTO_DIR *dir = opendir(path);
 
-	if (!dir)
-		return;
-	for (const struct dirent *entry; (entry = readdir(dir));)
-		if (text_starts_with(entry->d_name, prefix))
-			*vector_append(indexes) = if_nametoindex(entry->d_name + strlen(prefix));
-	closedir(dir);
+	for (const char *entry; (entry = dir_next(dir));)
+		if (text_starts_with(entry, prefix))
+			*vector_append(indexes) = if_nametoindex(entry + strlen(prefix));
 }
 
 static void append_lowers(unsigned index, struct ifindexes *indexes)

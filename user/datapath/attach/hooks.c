@@ -1,7 +1,6 @@
 #include "datapath/attach/hooks.h"
 
 #include <bpf/bpf.h>
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -9,6 +8,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "datapath/attach/devices.h"
 #include "datapath/attach/offloads.h"
@@ -61,26 +61,23 @@ static void append_if_named(struct hooks *hooks, const char *name, const char *p
 {
 	unsigned long index;
 
-	if (strncmp(name, prefix, strlen(prefix)) == 0 &&
+	if (text_starts_with(name, prefix) &&
 	    text_to_number(name + strlen(prefix), INT32_MAX, &index))
 		*vector_append(hooks) = (struct hook){ kind, (unsigned)index };
 }
 
 int hooks_list(const struct store *store, struct hooks *hooks, struct error *error)
 {
-	DIR *dir = opendir(store->hooks);
+	AUTO_DIR *dir = opendir(store->hooks);
 
-	if (!dir)
-		return errno == ENOENT
-			       ? 0
-			       : fail(error, "cannot open %s: %s", store->hooks, strerror(errno));
-	for (const struct dirent *entry; (entry = readdir(dir));) {
+	if (!dir && errno != ENOENT)
+		return fail(error, "cannot open %s: %s", store->hooks, strerror(errno));
+	for (const char *name; (name = dir_next(dir));) {
 		for (enum hook_kind kind = 0; kind < HOOK_KIND_COUNT; kind++)
-			append_if_named(hooks, entry->d_name, entry_prefixes[kind], kind);
+			append_if_named(hooks, name, entry_prefixes[kind], kind);
 		// A writer that is killed can leave a relay without its link.
-		append_if_named(hooks, entry->d_name, RELAY_PREFIX, HOOK_KIND_XDP);
+		append_if_named(hooks, name, RELAY_PREFIX, HOOK_KIND_XDP);
 	}
-	closedir(dir);
 	return 0;
 }
 
@@ -243,7 +240,7 @@ bool hook_is_outranked(const struct store *store, struct hook hook)
 
 bool hooks_are_sound(const struct store *store)
 {
-	CLEANUP(free_pointed_to) struct hooks hooks = { 0 };
+	AUTO_FREE struct hooks hooks = { 0 };
 	struct error ignored;
 
 	hooks_list(store, &hooks, &ignored);
@@ -315,7 +312,7 @@ int hook_remove(const struct store *store, struct hook hook, struct error *error
 
 int hooks_remove_dead(const struct store *store, struct error *error)
 {
-	CLEANUP(free_pointed_to) struct hooks hooks = { 0 };
+	AUTO_FREE struct hooks hooks = { 0 };
 
 	if (hooks_list(store, &hooks, error))
 		return -1;

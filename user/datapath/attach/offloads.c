@@ -75,7 +75,7 @@ static unsigned in_use_on(unsigned card, const struct ethtool_gstrings *names)
 unsigned offloads_in_use(unsigned index)
 {
 	AUTO_FREE struct ethtool_gstrings *names = read_names(index);
-	CLEANUP(free_pointed_to) struct ifindexes cards = { 0 };
+	AUTO_FREE struct ifindexes cards = { 0 };
 	unsigned offloads = 0;
 
 	if (!names)
@@ -89,7 +89,7 @@ unsigned offloads_in_use(unsigned index)
 void offloads_set(unsigned index, unsigned offloads, bool is_on)
 {
 	AUTO_FREE struct ethtool_gstrings *names = read_names(index);
-	CLEANUP(free_pointed_to) struct ifindexes cards = { 0 };
+	AUTO_FREE struct ifindexes cards = { 0 };
 
 	if (!names)
 		return;

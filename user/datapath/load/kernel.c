@@ -29,7 +29,7 @@ static __attribute__((format(printf, 2, 0))) int hear_libbpf(enum libbpf_print_l
 		return 0;
 	if (getenv("WEIR_DEBUG"))
 		fputs(line, stderr);
-	if (strncmp(line, LIBBPF_EXTACK_PREFIX, strlen(LIBBPF_EXTACK_PREFIX)) == 0)
+	if (text_starts_with(line, LIBBPF_EXTACK_PREFIX))
 		text_copy_trimmed(kernel_message, sizeof(kernel_message),
 				  line + strlen(LIBBPF_EXTACK_PREFIX));
 	free(line);
@@ -128,9 +128,7 @@ int kernel_plan_inputs(struct plan_inputs *inputs, struct error *error)
 
 static bool sysctl_is_on(const char *path)
 {
-	struct error ignored;
-	size_t bytes;
-	AUTO_FREE char *value = file_read(path, 64, &bytes, &ignored);
+	AUTO_FREE char *value = file_peek(path);
 
 	return value && value[0] != '0';
 }

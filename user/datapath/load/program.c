@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "datapath/load/skeleton.h"
 #include "datapath/store/store.h"
 
@@ -48,8 +49,7 @@ struct program_label program_label_of(uint32_t id)
 {
 	AUTO_CLOSE int fd = bpf_prog_get_fd_by_id(id);
 	struct bpf_prog_info info = info_of(fd);
-	struct program_label label = { .is_weirs =
-					       strncmp(info.name, "weir_", strlen("weir_")) == 0 };
+	struct program_label label = { .is_weirs = text_starts_with(info.name, "weir_") };
 
 	memcpy(label.name, info.name, sizeof(label.name));
 	return label;

@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/text.h"
 #include "datapath/store/store.h"
 
 #define HEADING "weir 1 "
@@ -109,9 +110,9 @@ static void read_file(FILE *file, const char *path, const struct stat *status,
 	char heading[OP_LINE_BYTES];
 
 	read_line(file, heading);
-	if (strncmp(heading, HEADING, strlen(HEADING)) == 0) {
+	if (text_starts_with(heading, HEADING)) {
 		reading->fleet_id = (uint32_t)strtoul(heading + strlen(HEADING), NULL, 16);
-	} else if (strncmp(heading, "weir ", strlen("weir ")) == 0) {
+	} else if (text_starts_with(heading, "weir ")) {
 		fail(&reading->problem, "%s is of a format that this weir does not read", path);
 		return;
 	} else {

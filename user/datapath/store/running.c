@@ -121,7 +121,7 @@ static const char *new_name_of(const struct store *store, const struct listed_in
 static const char *stacked_on(const struct store *store, const struct manifest *manifest,
 			      unsigned index)
 {
-	CLEANUP(free_pointed_to) struct ifindexes below = { 0 };
+	AUTO_FREE struct ifindexes below = { 0 };
 	const char *name = NULL;
 
 	device_list_below(index, &below);

@@ -1,7 +1,6 @@
 #include "datapath/store/store.h"
 
 #include <bpf/bpf.h>
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -13,6 +12,8 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
+
+#include "base/file.h"
 
 static bool is_on_bpffs(const char *path)
 {
@@ -211,19 +212,15 @@ bool store_was_interrupted(const struct store *store)
 
 static int empty_next(const struct store *store, struct error *error)
 {
-	DIR *dir = opendir(store->next);
+	AUTO_DIR *dir = opendir(store->next);
 
-	if (!dir)
-		return errno == ENOENT
-			       ? 0
-			       : fail(error, "cannot open %s: %s", store->next, strerror(errno));
+	if (!dir && errno != ENOENT)
+		return fail(error, "cannot open %s: %s", store->next, strerror(errno));
 
-	int fd = dirfd(dir);
+	int fd = dir ? dirfd(dir) : -1;
 
-	for (const struct dirent *entry; fd >= 0 && (entry = readdir(dir));)
-		if (entry->d_name[0] != '.')
-			unlinkat(fd, entry->d_name, 0);
-	closedir(dir);
+	for (const char *name; fd >= 0 && (name = dir_next(dir));)
+		unlinkat(fd, name, 0);
 	return 0;
 }
 
@@ -239,18 +236,16 @@ int store_begin(const struct store *store, struct error *error)
 
 int store_link_rest(const struct store *store, struct error *error)
 {
-	DIR *dir = opendir(store->current);
+	AUTO_DIR *dir = opendir(store->current);
 	int problem = dir ? 0 : errno;
 
-	for (const struct dirent *entry; dir && !problem && (entry = readdir(dir));) {
-		AUTO_FREE char *from = format_text("%s/%s", store->current, entry->d_name);
-		AUTO_FREE char *to = format_text("%s/%s", store->next, entry->d_name);
+	for (const char *name; !problem && (name = dir_next(dir));) {
+		AUTO_FREE char *from = format_text("%s/%s", store->current, name);
+		AUTO_FREE char *to = format_text("%s/%s", store->next, name);
 
-		if (entry->d_name[0] != '.' && link(from, to) && errno != EEXIST)
+		if (link(from, to) && errno != EEXIST)
 			problem = errno;
 	}
-	if (dir)
-		closedir(dir);
 	return problem ? fail(error, "cannot link the pins of %s: %s", store->current,
 			      strerror(problem))
 		       : 0;

@@ -3,12 +3,13 @@
 #include "report/events/journal.h"
 #include "report/table.h"
 
-static json_t *manual_ban_event(const char *address, const struct op *ban, uint64_t now_ns)
+static json_t *manual_ban_event(const struct op *ban, uint64_t now_ns)
 {
 	bool has_end = ban->ends_ns != BAN_NEVER_ENDS;
 	uint64_t seconds = whole_seconds_until(ban->ends_ns, now_ns);
-	char duration[SECONDS_TEXT_BYTES];
+	char address[PREFIX_TEXT_BYTES], duration[SECONDS_TEXT_BYTES];
 
+	prefix_format(&ban->prefix, address);
 	return event_of(
 		EVENT_TYPE_BAN,
 		json_pack("{ss ss so ss*}", "address", address, "cause", "by hand", "seconds",
@@ -19,8 +20,11 @@ static json_t *manual_ban_event(const char *address, const struct op *ban, uint6
 		ban->text ? ban->text : "");
 }
 
-json_t *lifted_ban_event(const char *address)
+json_t *lifted_ban_event(const struct prefix *prefix)
 {
+	char address[PREFIX_TEXT_BYTES];
+
+	prefix_format(prefix, address);
 	return event_of(EVENT_TYPE_UNBAN, json_pack("{ss}", "address", address),
 			"the ban of %s is lifted", address);
 }
@@ -29,16 +33,13 @@ void changes_announce(struct change_throttles *throttles, const struct op *op, u
 {
 	const char *position = switch_position_names[op->position];
 	bool bans = op->kind == OP_BAN && op->ends_ns;
-	char address[PREFIX_TEXT_BYTES];
 
 	if (op->kind == OP_SWITCH) {
 		journal_add(event_of(EVENT_TYPE_SWITCH,
 				     json_pack("{ss ss}", "service", op->text, "state", position),
 				     "%s is switched to %s", op->text, position));
 	} else if (throttle_admits(bans ? &throttles->banned : &throttles->lifted, now_ns)) {
-		prefix_format(&op->prefix, address);
-		journal_add(bans ? manual_ban_event(address, op, now_ns)
-				 : lifted_ban_event(address));
+		journal_add(bans ? manual_ban_event(op, now_ns) : lifted_ban_event(&op->prefix));
 	}
 }
 

@@ -4,7 +4,7 @@
 #include "plan/ops.h"
 #include "report/events/throttle.h"
 
-json_t *lifted_ban_event(const char *address);
+json_t *lifted_ban_event(const struct prefix *prefix);
 
 // It starts zeroed.
 struct change_throttles {

@@ -46,13 +46,6 @@ static json_t *ban_event(const struct automatic_ban *ban, uint64_t now_ns)
 			seconds_format(seconds, duration), ban->dry_run ? " (a dry run)" : "");
 }
 
-static json_t *lifted_event(const struct automatic_ban *ban)
-{
-	char address[PREFIX_TEXT_BYTES];
-
-	return lifted_ban_event(prefix_format(&ban->prefix, address));
-}
-
 static void look_at_bans(struct event_poller *poller, bool are_news, uint64_t now_ns)
 {
 	AUTO_FREE struct automatic_bans changes = { 0 };
@@ -60,7 +53,8 @@ static void look_at_bans(struct event_poller *poller, bool are_news, uint64_t no
 	ban_table_list_changes(&poller->bans, now_ns, SIZE_MAX, &changes);
 	vector_for_each(ban, &changes)
 		if (are_news && throttle_admits(&poller->ban_throttle, now_ns))
-			poller->announce(ban->ends_ns ? ban_event(ban, now_ns) : lifted_event(ban));
+			poller->announce(ban->ends_ns ? ban_event(ban, now_ns)
+						      : lifted_ban_event(&ban->prefix));
 }
 
 // A breaker, a switch and shedding refuse ordinary traffic, and have events of their own.

@@ -16,15 +16,13 @@
 #define HISTORY_FILE "history"
 #define FORMAT "weir history 1"
 
-enum { MAX_BOOT_ID_BYTES = 64, SIGNATURE_BYTES = sizeof(((struct history *)0)->signature) };
+enum { SIGNATURE_BYTES = sizeof(((struct history *)0)->signature) };
 
 static const char *signature_format(char text[SIGNATURE_BYTES])
 {
-	size_t bytes;
-	AUTO_FREE char *boot = file_read("/proc/sys/kernel/random/boot_id", MAX_BOOT_ID_BYTES,
-					 &bytes, &(struct error){ 0 });
+	AUTO_FREE char *boot = boot_id();
 
-	snprintf(text, SIGNATURE_BYTES, FORMAT " %s", boot ? boot : "");
+	snprintf(text, SIGNATURE_BYTES, FORMAT " %s", boot);
 	return text;
 }
 

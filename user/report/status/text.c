@@ -41,8 +41,7 @@ static void print_installation(const struct snapshot *snapshot, FILE *out)
 	interfaces_print(&live->interfaces, out);
 	interruption_print(live->is_interrupted, out);
 	agent_print(live->agent, out);
-	vector_for_each(sentence, &live->without_tcp)
-		fprintf(out, "%s\n", *sentence);
+	warnings_print(&live->without_tcp, out);
 	warnings_print(&live->warnings, out);
 	trial_print(live->confirm_within_s, out);
 	lists_print_problems(&live->lists, out);

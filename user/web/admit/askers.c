@@ -216,10 +216,8 @@ static void on_connection(evutil_socket_t listener, short what, void *context)
 			setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 		asker->fd = fd;
 		asker->address = address_of(&remote);
-		asker->readable = must_exist(
-			event_new(askers.loop, fd, EV_READ | EV_PERSIST, on_readable, asker));
+		asker->readable = loop_watch(askers.loop, fd, on_readable, asker);
 		asker->resumed = must_exist(evtimer_new(askers.loop, on_resumed, asker));
-		event_add(asker->readable, NULL);
 		TAILQ_INSERT_TAIL(&askers.all, asker, by_last_request);
 		askers.count++;
 		make_room();
@@ -244,9 +242,7 @@ void askers_serve(struct event_base *loop, const struct http_endpoint *endpoint,
 	TAILQ_INIT(&askers.round);
 	vector_for_each(listener, &endpoint->sockets) {
 		listen(*listener, SOMAXCONN);
-		event_add(must_exist(event_new(loop, *listener, EV_READ | EV_PERSIST, on_connection,
-					       NULL)),
-			  NULL);
+		loop_watch(loop, *listener, on_connection, NULL);
 	}
 	// EVLOOP_NONBLOCK alone would go on for as long as anything was readable.
 	while (event_base_loop(
