@@ -3,6 +3,7 @@
 // has a byte that comes in order, and that a refusal can hold back.
 #pragma once
 
+#include "requests/dns_tcp.h"
 #include "requests/resends.h"
 
 // A page may be read in more than one part.

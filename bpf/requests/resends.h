@@ -5,7 +5,6 @@
 #pragma once
 
 #include "requests/copies.h"
-#include "requests/dns_tcp.h"
 #include "requests/sums.h"
 
 // The most that a trimmed segment keeps: the kernel will not make a longer one linear.
@@ -124,7 +123,7 @@ static __always_inline int pieces_overflow(struct __sk_buff *skb, const struct s
 			return 0;
 		end = start + (__u32)least_of(end - start, stream->head_end - start);
 	}
-	if (!side_is_dns(side) && copies_keep(skb, side, stream, start, end))
+	if (copies_keep(skb, side, stream, start, end))
 		return 0;
 	if (!stream->unrecorded.bytes)
 		stream->unrecorded.start = start;
@@ -164,7 +163,7 @@ VERIFIED_ONCE int pieces_add(struct __sk_buff *skb, const struct side *side, str
 {
 	if (!side || !stream || !reader)
 		return 0;
-	if (unlikely(stream_may_shorten_resends(stream)) && !side_is_dns(side) &&
+	if (unlikely(stream_may_shorten_resends(stream)) &&
 	    copies_keep(skb, side, stream, reader->framing_start, reader->framing_end))
 		return 0;
 

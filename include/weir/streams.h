@@ -92,8 +92,12 @@ struct stream {
 	__u32 placed_end;  // follows the last that `concurrent` limits count
 	__u32 place_base;  // the last that took a place while the stream had none
 	union {
-		bool has_pipelined; // in HTTP, where weir is sure of its count
-		__u32 new_until_s;  // of a service's marker
+		struct {
+			bool has_pipelined; // in HTTP, where weir is sure of its count
+			__u16 active_s;	    // when it last had a query admitted, or data from the
+					    // server
+		};
+		__u32 new_until_s; // of a service's marker
 	};
 	__u64 held_until_ns;
 	__u32 held_start; // of the segment that a queue holds
@@ -129,8 +133,5 @@ struct stream {
 			__u8 hidden_ends;      // of heads, that those bytes may have had
 		};
 	};
-	union {
-		__u16 active_s;	 // when it last had a query admitted, or data from the server
-		__u16 copy_salt; // of HTTP; tells its pages from earlier ones at the same numbers
-	};
+	__u16 copy_salt; // tells its pages from earlier ones at the same numbers
 };

@@ -259,6 +259,31 @@ Test(dns, a_stream_is_read_however_it_is_cut)
 	}
 }
 
+// The first copy is lost behind weir, so the server acknowledges none of it.
+Test(dns, a_pipeline_may_be_sent_again_in_shorter_segments)
+{
+	enum { QUERIES = 30, SELECTIVE_ACK_BYTES = 12 };
+	struct dns_text query = www();
+	uint8_t stream[SEGMENT_BYTES], *end = stream;
+
+	load_http_rules(DNS "limits: {each: {per: source, rate: 100 requests/s}}}");
+	for (int i = 0; i < QUERIES; i++)
+		end = mempcpy(end, &query, sizeof(query.length) + query.bytes);
+
+	struct http_ends ends = http_connect(someone(), DNS_PORT);
+	size_t bytes = (size_t)(end - stream);
+
+	expect_number(client_segment(&ends, 0, stream, bytes, TCP_BIT_ACK).status, ADMITTED);
+	stream[query.question_end - 1] ^= 1;
+	expect_number(client_segment(&ends, 0, stream, bytes, TCP_BIT_ACK).status, DROPPED);
+	stream[query.question_end - 1] ^= 1;
+	clock_advance(3 * NS_PER_SECOND);
+	expect_number(client_sends(&ends, stream, bytes, bytes - SELECTIVE_ACK_BYTES).passed_bytes,
+		      bytes);
+	expect_number(over_stream(&ends, query), QUERY_PASSED);
+	expect_number(requests_admitted("dns"), QUERIES + 1);
+}
+
 Test(dns, a_refusal_waits_for_a_transfer)
 {
 	struct dns_text transfer = dns_query("example.com", DNS_TYPE_AXFR);

@@ -62,7 +62,7 @@ static const struct held {
 	{ "budgets", 4, 0x8824f0ecc9966e31 },
 	{ "flood_samples", 3, 0x478414207c272266 },
 	{ "sources", 3, 0xae04d039eefd49ba },
-	{ "streams", 6, 0xcebb70ce878b732d },
+	{ "streams", 6, 0xff9607306626855e },
 	{ "copies", 7, 0x5a9cb24e8a5f6565 },
 	{ "cgroups", 7, 0x5bfd8614edd90d16 },
 	{ "cgroup_flows", 7, 0xbd90f444943ab7ee },
