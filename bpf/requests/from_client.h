@@ -173,10 +173,6 @@ VERIFIED_ONCE int stream_read_head(struct __sk_buff *skb, struct side *side, str
 		request_inherit_probe(side, work);
 		return true;
 	}
-	if (message_may_be_upload(message)) {
-		stream_take_back_guess(side, stream, reader);
-		return false;
-	}
 	if (side->is_passive) {
 		message_lose(message, reader->end);
 		return false;
@@ -304,8 +300,6 @@ VERIFIED_ONCE enum action stream_admit_segment(struct __sk_buff *skb, struct sid
 		return ACTION_PASS;
 	if (unlikely(stream->request.flags & MESSAGE_IS_UNSURE))
 		stream_note_version(skb, side, stream, reader);
-	if (stream_is_unread(stream))
-		stream_ask_for_upload(skb, side, stream);
 	stream_resume(skb, side, stream, reader);
 	return ACTION_NONE;
 }

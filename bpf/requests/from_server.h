@@ -35,10 +35,12 @@ static __always_inline bool stream_note_answer(struct side *side, struct stream 
 	bool has_framing = message->flags & (MESSAGE_HAS_LENGTH | MESSAGE_IS_CHUNKED);
 
 	if (!stream_outstanding(stream) && stream->request.state != HTTP_LOST) {
-		if (!stream->has_missed_answers && side_may_lie(side) &&
-		    (status < STATUS_MALFORMED || stream->has_unasked_answer))
+		if (stream->has_missed_answers || !side_may_lie(side))
+			stream->has_unasked_answer = true;
+		else if (status < STATUS_MALFORMED || stream->has_unasked_error)
 			return false;
-		stream->has_unasked_answer = true;
+		else
+			stream->has_unasked_error = true;
 	}
 	if (status < STATUS_OK && status != STATUS_SWITCHING_PROTOCOLS) {
 		message_restart(message, HTTP_START);
@@ -221,8 +223,12 @@ VERIFIED_ONCE int stream_adopt_for_server(struct __sk_buff *skb, const struct si
 	if (state == BPF_TCP_NEW_SYN_RECV || state == BPF_TCP_TIME_WAIT)
 		return 0;
 	places_leave_all(side);
+
+	struct socket_progress progress = { 0 };
+
+	stream_ask_socket(skb, side, &progress);
 	return stream_begin(side, packet->acknowledgement, packet->sequence + packet->payload_bytes,
-			    false);
+			    progress.entry);
 }
 
 VERIFIED_ONCE enum action stream_from_server(struct __sk_buff *skb, struct side *side,

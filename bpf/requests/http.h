@@ -354,8 +354,7 @@ static __always_inline enum reading http_step(struct reader *reader)
 
 	barrier();
 	if (unlikely(reading == READ_MALFORMED) && message->state != HTTP_JUNK &&
-	    ((message->flags & MESSAGE_IS_UNSURE) || message_may_be_upload(message))) {
-		message->flags |= MESSAGE_IS_UNSURE;
+	    (message->flags & MESSAGE_IS_UNSURE)) {
 		reader->at--;
 		message->state = HTTP_JUNK;
 		message->value = 0;
@@ -467,7 +466,7 @@ VERIFIED_ONCE enum reading http_read(struct __sk_buff *skb, struct reader *reade
 }
 
 // Whether the segment's bytes from `message.next` on look like a request's first: a word in
-// capitals, a space, and the start of a target.
+// capitals, a space, and the start of a path or URL.
 VERIFIED_ONCE int http_starts_request(struct __sk_buff *skb, struct reader *reader)
 {
 	enum { MAX_METHOD_BYTES = 16 };
@@ -478,9 +477,9 @@ VERIFIED_ONCE int http_starts_request(struct __sk_buff *skb, struct reader *read
 		const __u8 *byte = &reader->chunk[i];
 
 		if (*byte == ' ')
-			return i && (byte[1] == '/' || byte[1] == '*' ||
-				     (*(const __u32 *)&byte[1] ==
-				      (__u32)EIGHT('h', 't', 't', 'p', 0, 0, 0, 0)));
+			return i &&
+			       (byte[1] == '/' || (*(const __u32 *)&byte[1] ==
+						   (__u32)EIGHT('h', 't', 't', 'p', 0, 0, 0, 0)));
 		if (!IS_WITHIN(*byte, 'A', 'Z'))
 			break;
 	}

@@ -193,13 +193,10 @@ static __always_inline enum reading http_on_junk(struct reader *reader, __u8 byt
 
 	if (byte != '\n' && is_version)
 		return http_note_gap(message);
-	if (message_may_be_upload(message) && !is_version && !is_white_space(byte) && byte != '\r')
-		return READ_MALFORMED;
 	message->flags &= (__u16)~MESSAGE_HAS_GAP;
 	if (byte != '\n')
 		return http_enter(reader, HTTP_JUNK);
 	if (is_version) {
-		message->flags &= (__u16)~MESSAGE_MAY_BE_UPLOAD;
 		reader->request.is_irregular = true;
 		message->flags |= MESSAGE_IN_FIELDS;
 	}

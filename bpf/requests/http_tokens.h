@@ -123,10 +123,8 @@ enum message_flag {
 	MESSAGE_IS_GUESSED = 1 << 13,
 	// An outstanding HEAD has lost its bit to a later request.
 	MESSAGE_FORGETS_HEADS = 1 << 14,
-	// No answer has borne that out, so a line that is no request's shows it to be an upload.
-	MESSAGE_MAY_BE_UPLOAD = 1 << 15,
-	MESSAGE_STREAM_FLAGS = MESSAGE_IS_UNSURE | MESSAGE_IS_HTTP2 | MESSAGE_IS_GUESSED |
-			       MESSAGE_FORGETS_HEADS | MESSAGE_MAY_BE_UPLOAD,
+	MESSAGE_STREAM_FLAGS =
+		MESSAGE_IS_UNSURE | MESSAGE_IS_HTTP2 | MESSAGE_IS_GUESSED | MESSAGE_FORGETS_HEADS,
 
 	MESSAGE_IN_FIELDS = 1 << 3, // past its first line
 	MESSAGE_IN_TRAILERS = 1 << 4,
@@ -202,12 +200,6 @@ static __always_inline struct request_value token_as_value(const struct reader *
 
 	return (struct request_value){ token->hash, token->start,
 				       reader_position(reader) - 1 - token->start };
-}
-
-static __always_inline bool message_may_be_upload(const struct message *message)
-{
-	return (message->flags & (MESSAGE_MAY_BE_UPLOAD | MESSAGE_IN_FIELDS)) ==
-	       MESSAGE_MAY_BE_UPLOAD;
 }
 
 // Goes to the state with an empty token.

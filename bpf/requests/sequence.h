@@ -30,7 +30,7 @@ static __always_inline bool stream_catch_up(struct __sk_buff *skb, const struct 
 	    !stream->has_missed_answers)
 		stream_lose_requests(&stream->request, side, stream->confirmed);
 	stream->server_next = acknowledgement;
-	stream->has_unasked_answer |= stream_awaits_any_answer(stream);
+	stream->has_unasked_answer |= stream->request.state == HTTP_LOST;
 	stream_lose_answers(side, stream);
 	return true;
 }
@@ -94,13 +94,6 @@ VERIFIED_ONCE int stream_skip_unread(const struct side *side, struct stream *str
 		return 0;
 
 	struct message *request = &stream->request;
-
-	// It was under way, and the stack had more of it than its socket showed.
-	if (message_may_be_upload(request) && stream->confirmed - request->next > MAX_STRAY_BYTES) {
-		message_pass_upload(request, stream->confirmed);
-		return 0;
-	}
-
 	bool is_junk = request->state == HTTP_JUNK;
 	bool is_in_head = message_has_partial_head(request) ||
 			  (is_junk && (__u8)request->token.first_eight == 'H');
@@ -161,7 +154,7 @@ static __always_inline enum action stream_regain_step(struct __sk_buff *skb, str
 	if (env_is_recording() && !stream_can_follow(stream, reader))
 		stream_lose_requests(request, side, reader->start);
 	if (!stream_can_follow(stream, reader)) {
-		if (side->is_passive || request->state == HTTP_LOST ||
+		if (side->is_passive || stream_is_in_upload(stream) ||
 		    early_keep(skb, side, stream, reader))
 			return ACTION_GO_ON;
 		if (!stream->refusal.stage)
@@ -268,7 +261,8 @@ VERIFIED_ONCE enum action stream_take_fragment(struct __sk_buff *skb, const stru
 	if (!side || !side->protocol)
 		return ACTION_PASS;
 	if (side->from_initiator && side->completes_handshake)
-		stream_begin(side, side->first_sequence, side->first_server_sequence, true);
+		stream_begin(side, side->first_sequence, side->first_server_sequence,
+			     ENTRY_AT_START);
 	return reassembly_begin(skb, side);
 }
 
@@ -286,7 +280,8 @@ VERIFIED_ONCE enum action stream_open_segment(struct __sk_buff *skb, struct side
 	if (unlikely(packet->tcp_bits & (TCP_BIT_SYN | TCP_BIT_RST)))
 		return stream_note_edge(skb, side, reader);
 	if (side->completes_handshake)
-		stream_begin(side, side->first_sequence, side->first_server_sequence, true);
+		stream_begin(side, side->first_sequence, side->first_server_sequence,
+			     ENTRY_AT_START);
 	// The stack ignores one without an acknowledgement, and takes urgent data out of the
 	// stream.
 	if (unlikely((packet->tcp_bits & (TCP_BIT_ACK | TCP_BIT_URG)) != TCP_BIT_ACK))

@@ -9,9 +9,10 @@
 
 // Few servers or clients keep a connection that is idle for longer.
 #define OLDER_CONNECTIONS_S 300
+// For those that do. As many could have had their streams crowded out on purpose.
+#define MAX_LATECOMERS 256
 // That a client can get through one by one before its stream is taken up.
 #define MAX_STRAY_BYTES 16
-#define CONTINUE_BYTES (sizeof("HTTP/1.1 100 Continue\r\n\r\n") - 1)
 
 struct {
 	__uint(type, BPF_MAP_TYPE_LRU_HASH);
@@ -80,19 +81,26 @@ static __always_inline bool side_may_lie(const struct side *side)
 	return side_is_doubted(side) || side_is_relayed(side);
 }
 
-// From `next` on, the message waits for a segment that starts like a request.
-static __always_inline void message_lose(struct message *request, __u32 next)
-{
-	request->next = next;
-	request->flags = 0;
-	message_restart(request, HTTP_LOST);
-}
-
 // From `next` on, bytes pass as a body that lasts until the server answers.
 static __always_inline void message_pass_upload(struct message *request, __u32 next)
 {
-	message_lose(request, next);
+	request->next = next;
+	message_restart(request, HTTP_LOST);
 	request->flags = MESSAGE_IN_BODY;
+}
+
+// For a lost message. Its next segment should start a request.
+static __always_inline void message_end_upload(struct message *request)
+{
+	request->flags = 0;
+}
+
+// A recording can harm nobody, so it need not wait to be sure of a request's start.
+static __always_inline void message_lose(struct message *request, __u32 next)
+{
+	message_pass_upload(request, next);
+	if (env_is_recording())
+		message_end_upload(request);
 }
 
 // From `next` on, all bytes are searched.
@@ -115,47 +123,65 @@ static __always_inline void stream_lose_requests(struct message *request, const 
 		message_lose(request, next);
 }
 
-// Whether the service's first connection under the rules came so lately that older ones may still
-// turn up. Later, a connection without a stream may have had it crowded out on purpose. The time is
-// kept in a stream under the service's salt, which the loader makes when the service is first read.
-static __always_inline bool side_is_newly_read(const struct side *side)
+// They are kept in a stream under the service's salt, which the loader makes when the service is
+// first read. Their time runs from the first call.
+static __always_inline struct older_connections *side_older_connections(const struct side *side)
 {
-	const struct protocol_plan *plan = protocol_at(side->protocol);
+	struct protocol_plan *plan = array_at(&protocol_plans, side->protocol - 1U);
 	struct stream *marker = plan ? stream_find(plan->stream_salt) : NULL;
 
-	if (marker && !marker->new_until_s)
-		marker->new_until_s = side->clock.coarse_s + OLDER_CONNECTIONS_S;
-	return marker && side->clock.coarse_s < marker->new_until_s;
+	if (plan && !plan->has_seen_connection)
+		plan->has_seen_connection = true;
+	if (marker && !marker->older.until_s)
+		marker->older.until_s = side->clock.coarse_s + OLDER_CONNECTIONS_S;
+	return marker ? &marker->older : NULL;
 }
+
+// For a connection without a stream. Returns whether it counts as older than the rules.
+static __always_inline bool side_take_as_older(const struct side *side)
+{
+	struct older_connections *older = side_older_connections(side);
+
+	if (!older || older->latecomers >= MAX_LATECOMERS)
+		return false;
+	if (side->clock.coarse_s >= older->until_s)
+		older->latecomers++;
+	return true;
+}
+
+// Where the client's bytes stand when a stream begins.
+enum stream_entry { ENTRY_IN_MID_COURSE, ENTRY_IN_FIRST_LINE, ENTRY_AT_START };
 
 // `next` and `server_next` are where the two directions stand.
 VERIFIED_ONCE int stream_begin(const struct side *side, __u32 next, __u32 server_next,
-			       bool is_at_start)
+			       enum stream_entry entry)
 {
-	struct stream *stream = side ? stream_make(side->stream_key) : NULL;
+	const struct protocol_plan *plan = side ? protocol_at(side->protocol) : NULL;
+	struct stream *stream = plan ? stream_make(side->stream_key) : NULL;
+	bool is_at_start = entry == ENTRY_AT_START;
 
 	if (!stream)
 		return 0;
-
-	bool is_newly_read = side_is_newly_read(side);
-
-	stream->confirmed = next;
-	message_lose(&stream->request, next);
+	if (unlikely(!plan->has_seen_connection))
+		side_older_connections(side);
+	stream->confirmed = stream->request.next = next;
+	stream->active_s = (__u16)side->clock.coarse_s;
 	stream->answer.next = stream->server_next = server_next;
 	stream->sees_server = side->verified || !side->from_initiator;
 	stream->has_missed_answers = !is_at_start;
 	stream->is_unacknowledged = is_at_start;
 	stream->may_hide_client = !is_at_start && side_is_relayed(side);
 	message_restart(&stream->answer, is_at_start ? HTTP_START : HTTP_LOST);
-	if (!is_at_start && !side_may_lie(side))
-		return 0;
-	message_restart(&stream->request, HTTP_START);
-	if (is_at_start)
+	if (is_at_start) {
+		message_restart(&stream->request, HTTP_START);
 		stream->request.flags = MESSAGE_IS_FIRST;
-	else if (is_newly_read)
-		stream->request.flags = MESSAGE_IS_GUESSED | MESSAGE_MAY_BE_UPLOAD;
-	else
-		stream->request.flags = MESSAGE_IS_UNSURE;
+	} else if (side_may_lie(side) && !side_take_as_older(side)) {
+		message_doubt(&stream->request, next);
+	} else {
+		message_lose(&stream->request, next);
+		if (entry == ENTRY_IN_FIRST_LINE)
+			message_end_upload(&stream->request);
+	}
 	return 0;
 }
 
@@ -163,8 +189,7 @@ VERIFIED_ONCE int stream_begin(const struct side *side, __u32 next, __u32 server
 struct socket_progress {
 	__u32 confirmed;
 	__u32 server_next;
-	bool is_at_start;
-	bool is_in_first_request;
+	enum stream_entry entry;
 };
 
 VERIFIED_ONCE int stream_ask_socket(struct __sk_buff *skb, const struct side *side,
@@ -194,15 +219,12 @@ VERIFIED_ONCE int stream_ask_socket(struct __sk_buff *skb, const struct side *si
 		barrier_var(acknowledged);
 		progress->confirmed = inbound ? received : acknowledged;
 		progress->server_next = inbound ? sent : received;
-		__u64 bytes_in = tcp->bytes_received, bytes_out = tcp->bytes_acked;
 
-		barrier_var(bytes_in);
-		barrier_var(bytes_out);
-		bytes_out += sent - acknowledged;
-		progress->is_at_start = inbound && !bytes_in;
-		progress->is_in_first_request =
-			(inbound ? bytes_in : bytes_out) > MAX_STRAY_BYTES &&
-			(inbound ? bytes_out : bytes_in) <= CONTINUE_BYTES;
+		__u64 bytes = tcp->bytes_received;
+
+		barrier_var(bytes);
+		if (inbound && bytes <= MAX_STRAY_BYTES)
+			progress->entry = bytes ? ENTRY_IN_FIRST_LINE : ENTRY_AT_START;
 		is_found = true;
 	}
 	bpf_sk_release(socket);
@@ -217,9 +239,10 @@ VERIFIED_ONCE int stream_adopt(struct __sk_buff *skb, const struct side *side)
 	if (!side)
 		return false;
 	if (side->direction == DIRECTION_OUT || env_is_recording())
-		stream_begin(side, side->packet.sequence, side->packet.acknowledgement, false);
+		stream_begin(side, side->packet.sequence, side->packet.acknowledgement,
+			     ENTRY_IN_MID_COURSE);
 	else if (stream_ask_socket(skb, side, &progress))
-		stream_begin(side, progress.confirmed, progress.server_next, progress.is_at_start);
+		stream_begin(side, progress.confirmed, progress.server_next, progress.entry);
 	else
 		return false;
 	return true;

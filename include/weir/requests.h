@@ -174,8 +174,9 @@ struct protocol_plan {
 	bool is_dry_run;
 	// The service id of the places under `concurrent` of requests that no route takes.
 	__u16 places_id;
-	bool has_seen_proxy_header; // the programs write this
-	__u8 unused;
+	// The programs write these.
+	bool has_seen_proxy_header;
+	bool has_seen_connection;
 };
 
 enum {

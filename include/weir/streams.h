@@ -81,25 +81,29 @@ struct stream_refusal {
 	__u8 unused[2];
 };
 
+// Which of a service's connections without a stream are taken to be older than its rules.
+struct older_connections {
+	__u32 until_s;	  // all that turn up before this; 0 until the service's first connection
+	__u32 latecomers; // that have been taken since
+};
+
 struct stream {
 	__u64 lock; // 0 unless a CPU is reading a segment of the client's
 	struct message request;
 	struct message answer;
 	struct client_address proxied; // by a PROXY header
 	// Requests are known by their numbers, which count from 0.
-	__u64 bodiless;	   // a bit for each HEAD among the last RECENT_REQUESTS
-	__u32 connect_end; // follows the last CONNECT
-	__u32 placed_end;  // follows the last that `concurrent` limits count
-	__u32 place_base;  // the last that took a place while the stream had none
+	__u64 bodiless;		// a bit for each HEAD among the last RECENT_REQUESTS
+	__u32 connect_end;	// follows the last CONNECT
+	__u32 placed_end;	// follows the last that `concurrent` limits count
+	__u32 place_base;	// the last that took a place while the stream had none
+	bool has_pipelined;	// in HTTP, where weir is sure of its count
+	bool has_unasked_error; // as a server may send once, with no request or before a head's end
+	__u16 active_s;		// when its server last had a request to answer, or sent data
 	union {
-		struct {
-			bool has_pipelined; // in HTTP, where weir is sure of its count
-			__u16 active_s;	    // when it last had a query admitted, or data from the
-					    // server
-		};
-		__u32 new_until_s; // of a service's marker
+		__u64 held_until_ns;
+		struct older_connections older; // of a service's marker
 	};
-	__u64 held_until_ns;
 	__u32 held_start; // of the segment that a queue holds
 	__u32 held_end;
 	__u32 requests;	 // admitted
@@ -120,7 +124,7 @@ struct stream {
 	bool is_call_unfinished; // the call that is pending has more to send
 	bool is_unacknowledged;	 // it began with its handshake, and the server has none of it yet
 	bool may_hide_client;	 // it may have begun with a PROXY header that went unseen
-	bool has_unasked_answer; // to a request that weir has not read
+	bool has_unasked_answer; // the server has begun one to a request that went unread
 	__u8 copy_state;
 	__u32 copies_end;
 	union {

@@ -199,10 +199,17 @@ struct http_ends http_unseen_connection(struct prefix source, unsigned port)
 	return ends;
 }
 
-void outlast_older_connections(unsigned port)
+void outwait_older_connections(unsigned port)
 {
 	http_connect(stranger(FAMILY_V4, 0), port);
 	clock_advance(5 * NS_PER_MINUTE);
+}
+
+void outlast_older_connections(unsigned port)
+{
+	outwait_older_connections(port);
+	for (int i = 0; i < LATECOMERS; i++)
+		http_unseen_connection(stranger(FAMILY_V4, 0), port);
 }
 
 static struct fate send_text(struct http_ends *ends, bool is_clients, const char *data,
@@ -238,6 +245,12 @@ struct fate client_says(struct http_ends *ends, const char *text)
 struct fate server_says(struct http_ends *ends, const char *text)
 {
 	return send_text(ends, false, text, strlen(text), SEGMENT_BYTES);
+}
+
+unsigned status_after_silence(struct http_ends *ends, const char *request)
+{
+	clock_advance(3 * NS_PER_SECOND);
+	return client_says(ends, request).status;
 }
 
 unsigned http_exchange(struct http_ends *ends, const char *request)

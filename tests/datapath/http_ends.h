@@ -43,7 +43,10 @@ struct http_ends http_shake_hands(struct http_ends ends);
 struct http_ends http_connect(struct prefix source, unsigned port);
 // One that weir did not see begin, and learns of from the server's acknowledgement.
 struct http_ends http_unseen_connection(struct prefix source, unsigned port);
-// After this, such a connection is taken to have been crowded out, and not to be older than weir.
+// Once weir has stopped expecting such connections, it takes so many more to be older than itself.
+enum { LATECOMERS = 256 };
+void outwait_older_connections(unsigned port);
+// After this, such a connection is taken to have been crowded out.
 void outlast_older_connections(unsigned port);
 
 // One segment each, which moves neither end on. `offset` counts from the sender's next byte.
@@ -60,6 +63,10 @@ struct fate client_sends(struct http_ends *ends, const void *data, size_t bytes,
 			 size_t segment_bytes);
 struct fate client_says(struct http_ends *ends, const char *text);
 struct fate server_says(struct http_ends *ends, const char *text);
+
+// Sends a request that is to be refused on a connection whose answers weir has not all followed.
+// Returns its status once the server has been silent.
+unsigned status_after_silence(struct http_ends *ends, const char *request);
 
 // Sends a request, and answers it if it is admitted. Returns its status.
 unsigned http_exchange(struct http_ends *ends, const char *request);

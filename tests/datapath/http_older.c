@@ -17,7 +17,7 @@ static void expect_requests_counted_in_mid_course(void)
 		expect_number(http_exchange(&ends, "\nGET /b HTTP/1.1 200 51\n\n"), ADMITTED);
 		expect_number(http_exchange(&ends, GET("/a")), ADMITTED);
 		expect_number(requests_admitted("s.a") - before, 4);
-		expect_number(client_says(&ends, SHUT).status, STATUS_TOO_MANY);
+		expect_number(status_after_silence(&ends, SHUT), STATUS_TOO_MANY);
 	}
 }
 
@@ -61,7 +61,7 @@ static void expect_quotes_passed(struct prefix source, const char *first)
 		expect_number(client_says(&ends, *quote).status, ADMITTED, "After %s", first);
 	server_says(&ends, OK_ANSWER);
 	expect_number(http_exchange(&ends, POST("Content-Length: 22") SHUT), ADMITTED);
-	expect_number(client_says(&ends, SHUT).status, STATUS_TOO_MANY, "After %s", first);
+	expect_number(status_after_silence(&ends, SHUT), STATUS_TOO_MANY, "After %s", first);
 }
 
 // Returns how many times the server has got it.
@@ -79,8 +79,12 @@ static unsigned repeat_on_older_connection(const char *first, const char *text)
 Test(http_older, an_older_connection_may_quote_requests_but_hide_few)
 {
 	static const char *const firsts[] = { "a record\r\n\r\n" SHUT,
-					      GET("/a") "\r\n\r\nWARC/1.0\r\n", "GET /a b c\r\n",
-					      POST("Content-Length: 3") "abc{}\n", "\x01" SHUT };
+					      GET("/a") "\r\n\r\nWARC/1.0\r\n",
+					      "GET /a b c\r\n",
+					      POST("Content-Length: 3") "abc{}\n",
+					      "\x01" SHUT,
+					      SHUT,
+					      SHUT SHUT };
 
 	load_framing_rules();
 	reload_framing_rules();
@@ -98,13 +102,51 @@ Test(http_older, an_older_connection_may_quote_requests_but_hide_few)
 	server_acknowledges(&ends);
 	expect_number(client_says(&ends, "\r\n" SHUT).status, ADMITTED);
 	ends = http_unseen_connection(newcomer(), PORT);
+	http_exchange(&ends, GET("/a"));
 	client_says(&ends, POST("Content-Length: 99999"));
 	server_says(&ends, "the rest of an earlier answer");
 	expect_number(http_exchange(&ends, SHUT), ADMITTED);
-	expect_number(client_says(&ends, SHUT).status, STATUS_TOO_MANY);
-	expect_number(repeat_on_older_connection("", SHUT), 0);
-	expect_number(repeat_on_older_connection("", "\r\n" SHUT), 0);
-	expect_number(repeat_on_older_connection("", "GET /shut HTTP/1.10\r\n\r\n"), 0);
+	expect_number(status_after_silence(&ends, SHUT), STATUS_TOO_MANY);
+	expect_number(repeat_on_older_connection("", SHUT), 1);
+	expect_number(repeat_on_older_connection("", "\r\n" SHUT), 1);
+	expect_number(repeat_on_older_connection("", "GET /shut HTTP/1.10\r\n\r\n"), 1);
 	expect_number(repeat_on_older_connection("a body\n", "\r\n" SHUT), 1);
-	expect_number(repeat_on_older_connection(POST("Content-Length: 99999"), SHUT), 2);
+	expect_number(repeat_on_older_connection(POST("Content-Length: 99999"), SHUT), 1);
+	ends = http_unseen_connection(newcomer(), PORT);
+	http_exchange(&ends, GET("/a"));
+	expect_number(client_segment(&ends, 1, SHUT, strlen(SHUT), TCP_BIT_ACK).status, DROPPED);
+	client_says(&ends, POST("Content-Length: 99999"));
+	expect_number(http_exchange(&ends, SHUT), ADMITTED);
+	expect_number(http_exchange(&ends, SHUT), ADMITTED);
+	expect_number(status_after_silence(&ends, SHUT), STATUS_TOO_MANY);
+}
+
+Test(http_older, a_few_may_turn_up_at_any_time)
+{
+	load_framing_rules();
+	outwait_older_connections(PORT);
+	clock_advance(60 * NS_PER_MINUTE);
+	reload_framing_rules();
+	expect_quotes_passed(newcomer(), SHUT);
+	for (int i = 1; i < LATECOMERS; i++)
+		expect_number(repeat_on_older_connection("", SHUT), 1);
+	expect_number(repeat_on_older_connection("", SHUT), 0);
+}
+
+#define SHUT_SERVICE \
+	"services: {s: {match: tcp/80, protocol: http, " \
+	"routes: {shut: {path: /shut, limits: {l: {rate: 0 requests/s}}}}}}\n"
+
+Test(http_older, every_connection_is_older_than_a_resized_table)
+{
+	load_http_rules(SHUT_SERVICE "capacity: 65536");
+	outlast_older_connections(PORT);
+
+	struct http_ends ends = http_connect(newcomer(), PORT);
+
+	client_says(&ends, POST("Content-Length: 22"));
+	reload_http_rules(SHUT_SERVICE "capacity: 262144");
+	server_acknowledges(&ends);
+	expect_number(http_exchange(&ends, SHUT), ADMITTED);
+	expect_number(status_after_silence(&ends, SHUT), STATUS_TOO_MANY);
 }

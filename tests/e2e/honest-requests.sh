@@ -70,7 +70,7 @@ test_connections_older_than_weir() {
 	admit 1000 'routes: {few: {path: /few, limits: {all: {rate: 2 requests/h}}},
 		quoted: {path: /order/1, limits: {none: {rate: 0 requests/s}}}}'
 	resume_five_callers
-	resume greedy statuses=200,200,200,200,200,429,200,429
+	resume greedy statuses=200,200,200,200,200,200,200,429
 }
 
 # The first byte that weir sees of it is that of a quoted request.

@@ -40,7 +40,7 @@ void plan_free(struct plan *plan)
 	hash_index_free(&plan->answer_numbers);
 	free(plan->fresh_ban_ids.items);
 	free(plan->fresh_breaker_ids.items);
-	free(plan->fresh_stream_salts.items);
+	free(plan->http_streams.items);
 	hash_index_free(&plan->body_numbers);
 	shared_drop(plan->identities);
 	shared_drop(plan->counter_labels);

@@ -56,6 +56,12 @@ struct answer_plan {
 };
 
 // It refers to its rules, and to the lists of its inputs.
+// Of a service whose HTTP is read.
+struct http_streams {
+	uint64_t salt;
+	bool is_fresh; // it was not read before
+};
+
 struct plan {
 	const struct rules *rules;
 	struct list_summary lists;
@@ -80,10 +86,10 @@ struct plan {
 	struct hash_index answer_numbers;
 	VECTOR(uint16_t) fresh_ban_ids;
 	VECTOR(uint16_t) fresh_breaker_ids;
-	VECTOR(uint64_t) fresh_stream_salts; // of services whose HTTP was not read before
-	struct texts busy_bodies;	     // their paths; a refusal has 1 + the index
-	struct hash_index body_numbers;	     // that, by path
-	struct texts contest_paths;	     // the limit of each contest
+	VECTOR(struct http_streams) http_streams;
+	struct texts busy_bodies;	// their paths; a refusal has 1 + the index
+	struct hash_index body_numbers; // that, by path
+	struct texts contest_paths;	// the limit of each contest
 	VECTOR(bool) contest_is_dry_run;
 	bool answers_busy;
 	bool has_breakers;

@@ -121,8 +121,9 @@ uint16_t plan_protocol(struct layout *layout, const struct service *service)
 		plan_routes(plan, service, number, &protocol);
 		add_words(plan, service, number, &protocol);
 	}
-	if (streams.fresh && service->protocol == APP_HTTP)
-		*vector_append(&plan->fresh_stream_salts) = streams.salt;
+	if (service->protocol == APP_HTTP)
+		*vector_append(&plan->http_streams) =
+			(struct http_streams){ streams.salt, streams.fresh };
 	*vector_append(&plan->protocols) = protocol;
 	plan->settings.has_requests = true;
 	plan->settings.has_dns |= service->protocol == APP_DNS;

@@ -210,14 +210,18 @@ static int fill_answers(const struct bpf_map *map, const struct plan *plan, stru
 	return 0;
 }
 
-// See side_is_newly_read() in bpf/requests/streams.h.
+// See side_older_connections() in bpf/requests/streams.h. A table of another size starts empty, and
+// every connection is older than that.
 static int mark_fresh_streams(const struct bpf_map *map, const struct plan *plan,
 			      struct error *error)
 {
 	static const struct stream blank;
+	uint64_t key;
+	bool is_empty = bpf_map_get_next_key(bpf_map__fd(map), NULL, &key);
 
-	vector_for_each(salt, &plan->fresh_stream_salts)
-		if (bpf_map_update_elem(bpf_map__fd(map), salt, &blank, BPF_ANY))
+	vector_for_each(streams, &plan->http_streams)
+		if ((streams->is_fresh || is_empty) &&
+		    bpf_map_update_elem(bpf_map__fd(map), &streams->salt, &blank, BPF_ANY))
 			return kernel_explain_load(errno, error);
 	return 0;
 }
