@@ -6,8 +6,6 @@
 #include "requests/hot_names.h"
 #include "requests/outstanding.h"
 
-// A server that has sent nothing for so long has ended any transfer, and ignored any other query.
-#define DNS_SILENCE_S 3
 // As many may be due when a stream is taken up in mid-course.
 #define MAX_SURPLUS_ANSWERS 255
 
@@ -39,7 +37,6 @@ VERIFIED_ONCE int dns_note_query(const struct side *side, struct stream *stream,
 		head_store(READER_OF_HOOKS, side->stream_key);
 		return 0;
 	}
-	stream->active_s = (__u16)side->clock.coarse_s;
 	stream->has_transfer |= dns_is_transfer(&reader->request.dns);
 	return 0;
 }
@@ -61,17 +58,14 @@ VERIFIED_ONCE int dns_recall_query(const struct side *side, struct stream *strea
 	return 0;
 }
 
-// As stream_is_quiet(). Only its records tell where a transfer ends, so one stays outstanding.
-static __always_inline bool dns_is_quiet(const struct stream *stream, const struct side *side)
+// Only its records tell where a transfer ends, so one stays outstanding.
+static __always_inline bool dns_is_answered(const struct stream *stream, __u32 acknowledgement)
 {
-	__u32 acknowledgement = side->packet.acknowledgement;
 	bool is_within_answer = stream->answer.state == DNS_IN_HEAD ||
 				(stream->answer.state == HTTP_BODY &&
 				 sequence_before(acknowledgement, stream->answer.next));
 
-	return !sequence_before(acknowledgement, stream->server_next) &&
-	       ((!stream_outstanding(stream) && !is_within_answer) ||
-		(__u16)(side->clock.coarse_s - stream->active_s) >= DNS_SILENCE_S);
+	return !stream_outstanding(stream) && !is_within_answer;
 }
 
 // Returns false if the server goes on answering queries that weir never saw.

@@ -32,6 +32,14 @@ static __always_inline __u32 stream_drained(const struct stream *stream)
 	return stream->refusal.is_draining ? stream->drained : stream->refusal.cutoff;
 }
 
+static __always_inline void segment_omit_last(struct packet *packet)
+{
+	if (segment_has_fin(packet))
+		packet->tcp_bits &= (__u8)~TCP_BIT_FIN;
+	else
+		packet->payload_bytes--;
+}
+
 // Makes the segment the acknowledgement of itself, once the server has all that it will get. One
 // of its two numbers must be nearly right, so that it is hard to forge.
 VERIFIED_ONCE enum action stream_drain(struct __sk_buff *skb, struct side *side,
@@ -41,7 +49,9 @@ VERIFIED_ONCE enum action stream_drain(struct __sk_buff *skb, struct side *side,
 		return ACTION_DROP;
 
 	struct stream_refusal *refusal = &stream->refusal;
-	__u32 drained = stream_drained(stream), end = segment_end(&side->packet);
+	// No segment marks the end of a silence, so the client is left a byte to send again.
+	bool omits_last = stream_may_owe_answers(stream);
+	__u32 drained = stream_drained(stream), end = segment_end(&side->packet) - omits_last;
 	__u32 lag = stream->server_next - side->packet.acknowledgement;
 	bool comes_next = drained - reader->start <= end - reader->start;
 
@@ -52,6 +62,8 @@ VERIFIED_ONCE enum action stream_drain(struct __sk_buff *skb, struct side *side,
 		return ACTION_NONE;
 	stream->drained = sequence_before(drained, end) ? end : drained;
 	refusal->is_draining = true;
+	if (omits_last)
+		segment_omit_last(&side->packet);
 	return reply_http(skb, &side->packet, reader, refusal, false) ? ACTION_SEND_BACK
 								      : ACTION_DROP;
 }

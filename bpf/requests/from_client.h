@@ -86,6 +86,7 @@ static __always_inline void stream_add_request(struct side *side, struct stream 
 		stream->answer.next = side->packet.acknowledgement;
 		message_restart(&stream->answer, HTTP_START);
 	}
+	stream->active_s = (__u16)side->clock.coarse_s;
 	if (is_first)
 		message->flags &= (__u16)~MESSAGE_FORGETS_HEADS;
 	else if (!stream_may_miscount(stream, side) && !side_is_dns(side))

@@ -184,9 +184,9 @@ static __always_inline enum action stream_follow_server(struct __sk_buff *skb, s
 	stream_confirm(stream, packet->acknowledgement);
 	if (sequence_before(stream->server_next, segment_end(packet)))
 		stream->server_next = segment_end(packet);
-	if (side_is_dns(side) && packet->payload_bytes)
+	if (packet->payload_bytes)
 		stream->active_s = (__u16)side->clock.coarse_s;
-	else if (stream_seeks_answer(stream) && segment_starts_answer(skb, packet))
+	if (stream_seeks_answer(stream) && !side_is_dns(side) && segment_starts_answer(skb, packet))
 		stream->has_unasked_answer = true;
 	if (packet->payload_bytes && stream->answer.state >= HTTP_BODY &&
 	    !sequence_before(end, stream->answer.next)) {

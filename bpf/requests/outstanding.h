@@ -166,6 +166,14 @@ static __always_inline void stream_lose_answers(const struct side *side, struct 
 	stream_retire_requests(side, stream);
 }
 
+// Whether the server may have more to send than the count of requests shows. Where weir sees no
+// answers at all, it takes a client's word for their ends until that has pipelined.
+static __always_inline bool stream_may_owe_answers(const struct stream *stream)
+{
+	return unlikely(stream->has_missed_answers) && !stream->is_server_closed &&
+	       (stream->sees_server || stream->has_pipelined);
+}
+
 // For an admitted request that none is ahead of. The wait runs from its last byte, so a slow upload
 // is not a slow call.
 VERIFIED_ONCE int request_begin_call(struct side *side, struct stream *stream,

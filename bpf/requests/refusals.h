@@ -11,6 +11,8 @@
 
 // For so long the rest of an upload is acknowledged, so that its client comes to read the answer.
 #define LINGER_S 30
+// Where nothing else tells, a server that has sent nothing for so long has nothing more to send.
+#define SERVER_SILENCE_S 3
 #define MAX_ANSWER_BYTES (sizeof(struct http_answer) + MAX_RETRY_DIGITS + BLANK_LINE_BYTES)
 
 // For the message that the reader has stopped in. Only its bytes in this segment are held back,
@@ -62,16 +64,41 @@ VERIFIED_ONCE enum action stream_pass_before(struct __sk_buff *skb, struct side 
 		       : ACTION_DROP;
 }
 
-// Whether the client has every earlier answer whole. An unsure stream may have counted requests
-// that were none.
-static __always_inline bool stream_is_quiet(const struct stream *stream,
-					    const struct packet *packet)
+// An unsure stream may have counted requests that were none.
+static __always_inline bool http_is_answered(const struct stream *stream)
 {
-	bool is_between_answers = stream->answer.state == HTTP_START;
+	return !stream_outstanding(stream) ||
+	       ((stream->request.flags & MESSAGE_IS_UNSURE) && stream->answer.state == HTTP_START);
+}
 
-	return (!stream_outstanding(stream) ||
-		((stream->request.flags & MESSAGE_IS_UNSURE) && is_between_answers)) &&
-	       !sequence_before(packet->acknowledgement, stream->server_next);
+// For a client's segment. The time for which its window is shut is no silence of the server's.
+static __always_inline bool stream_note_silence(struct __sk_buff *skb, const struct side *side,
+						struct stream *stream)
+{
+	bool is_shut = segment_shuts_window(skb, &side->packet);
+
+	if (is_shut || stream->refusal.was_window_shut)
+		stream->active_s = (__u16)side->clock.coarse_s;
+	stream->refusal.was_window_shut = is_shut;
+	return (__u16)(side->clock.coarse_s - stream->active_s) >= SERVER_SILENCE_S;
+}
+
+// Whether the client has every earlier answer whole. A name server may ignore a query.
+VERIFIED_ONCE int stream_is_quiet(struct __sk_buff *skb, const struct side *side,
+				  struct stream *stream)
+{
+	if (!side || !stream)
+		return false;
+
+	__u32 acknowledgement = side->packet.acknowledgement;
+	bool is_silent = stream_note_silence(skb, side, stream);
+
+	if (sequence_before(acknowledgement, stream->server_next) ||
+	    (stream_may_owe_answers(stream) &&
+	     (!is_silent || acknowledgement != stream->server_next)))
+		return false;
+	return side_is_dns(side) ? is_silent || dns_is_answered(stream, acknowledgement)
+				 : http_is_answered(stream);
 }
 
 static __always_inline bool stream_lingers(const struct stream *stream, const struct side *side)
@@ -169,8 +196,7 @@ VERIFIED_ONCE enum action stream_carry_out_refusal(struct __sk_buff *skb, struct
 		dns_recall_query(side, stream, reader);
 	if (stream->refusal.stage == REFUSAL_MADE)
 		return stream_play_server(skb, side, stream, reader);
-	if ((side_is_dns(side) ? dns_is_quiet(stream, side)
-			       : stream_is_quiet(stream, &side->packet)) &&
+	if (stream_is_quiet(skb, side, stream) &&
 	    side->packet.acknowledgement - stream->server_next < MAX_DATAGRAM_BYTES &&
 	    !segment_has_earlier_requests(stream, side, reader))
 		return stream_make_refusal(skb, side, stream, reader);

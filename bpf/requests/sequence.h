@@ -30,6 +30,7 @@ static __always_inline bool stream_catch_up(struct __sk_buff *skb, const struct 
 	    !stream->has_missed_answers)
 		stream_lose_requests(&stream->request, side, stream->confirmed);
 	stream->server_next = acknowledgement;
+	stream->active_s = (__u16)side->clock.coarse_s;
 	stream->has_unasked_answer |= stream->request.state == HTTP_LOST;
 	stream_lose_answers(side, stream);
 	return true;

@@ -78,7 +78,8 @@ struct stream_refusal {
 	bool omits_body;
 	bool is_draining; // weir has acknowledged bytes past the cutoff, and the server is still
 			  // there
-	__u8 unused[2];
+	bool was_window_shut; // the client's
+	__u8 unused;
 };
 
 // Which of a service's connections without a stream are taken to be older than its rules.

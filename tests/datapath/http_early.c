@@ -431,6 +431,49 @@ Test(http_early, segments_of_a_server_cut_no_answer_short)
 	expect_number(client_acknowledges(&ends).status, STATUS_TOO_MANY);
 }
 
+// The client has pipelined a request that is refused. The server pauses, of its own accord and for
+// the client's window, and the client sends again the byte that weir has not acknowledged.
+static void expect_refusal_after_silence(struct http_ends ends)
+{
+	static const char refused[] = GET("/shut");
+
+	expect_bare_acknowledgement(send_at(&ends, 0, refused),
+				    ends.client_next + (uint32_t)strlen(refused) - 1);
+	for (int i = 0; i < 5; i++) {
+		clock_advance(2 * NS_PER_SECOND);
+		expect_number(send_at(&ends, strlen(refused) - 1, "\n").status, DROPPED);
+		expect_number(server_says(&ends, "more of the answer").status, ADMITTED);
+	}
+	ends.is_window_shut = true;
+	cr_expect(!client_acknowledges(&ends).is_answered);
+	clock_advance(NS_PER_MINUTE);
+	ends.is_window_shut = false;
+	cr_expect(!client_acknowledges(&ends).is_answered);
+	expect_number(server_says(&ends, "its end").status, ADMITTED);
+	clock_advance(3 * NS_PER_SECOND);
+	expect_number(send_at(&ends, strlen(refused) - 1, "\n").status, STATUS_TOO_MANY);
+}
+
+Test(http_early, answers_that_were_not_followed_are_not_cut_short)
+{
+	load_early_rules();
+
+	struct http_ends ends = http_unseen_connection(client(FAMILY_V4, 1, 2), PORT);
+
+	client_says(&ends, GET("/a"));
+	server_says(&ends, "HTTP/1.1 200 OK\r\nContent-Length: 123\r\n\r\n");
+	client_says(&ends, GET("/a"));
+	server_says(&ends, "a part of the first answer");
+	expect_refusal_after_silence(ends);
+
+	// A segment overtakes the head.
+	ends = connect_newcomer();
+	client_says(&ends, GET("/a"));
+	ends.server_next += SEGMENT_BYTES;
+	server_says(&ends, "a part of the answer");
+	expect_refusal_after_silence(ends);
+}
+
 Test(http_early, answers_to_a_pipeline_are_read_in_order)
 {
 	load_http_rules("services: {s: {match: tcp/80, direction: out, protocol: http, "
@@ -452,7 +495,9 @@ Test(http_early, answers_to_a_pipeline_are_read_in_order)
 	expect_number(server_segment(&ends, second, "H", 1, TCP_BIT_ACK).passed_bytes, 0);
 	expect_number(client_says(&ends, GET("/a")).status, DROPPED);
 	server_says(&ends, OK_ANSWER OK_ANSWER);
+	clock_advance(3 * NS_PER_SECOND);
 	cr_expect(!client_acknowledges(&ends).is_answered);
 	server_says(&ends, OK_ANSWER);
+	clock_advance(3 * NS_PER_SECOND);
 	expect_number(client_acknowledges(&ends).status, STATUS_TOO_MANY);
 }
