@@ -67,7 +67,8 @@ static __always_inline bool has_route_by_loopback(const struct packet *packet)
 	return high >> 56 < 0xfe;
 }
 
-// Whether a socket here would take the datagram, or else a reply to it.
+// Whether a socket here would take the datagram, or else a reply to it. Only a sender that is
+// connected shows where its datagram was meant to go, before any NAT.
 VERIFIED_ONCE int queue_finds_socket(struct __sk_buff *skb, const struct packet *packet,
 				     bool of_receiver)
 {
@@ -81,8 +82,12 @@ VERIFIED_ONCE int queue_finds_socket(struct __sk_buff *skb, const struct packet 
 
 	if (!socket)
 		return false;
+
+	const struct agent_state *state = array_at(&agent, 0);
+	bool is_connected = socket->state == BPF_TCP_ESTABLISHED;
+
 	bpf_sk_release(socket);
-	return true;
+	return of_receiver || is_connected || (state && !state->sees_nat);
 }
 
 // A packet on loopback loses its route in the tap, and what netfilter knows of it. Returns whether

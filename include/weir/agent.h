@@ -9,7 +9,9 @@ struct agent_state {
 	__u64 heartbeat_ends_ns;
 	__u64 next_ticket;
 	__u16 busy_port[FAMILY_COUNT]; // on the loopback address
-	__u32 newest_layout;	       // that the agent reads; one that reads 3 leaves it 0
+	__u16 newest_layout;	       // that the agent reads; one that reads 3 leaves it 0
+	bool sees_nat; // in the host's rules; it looks only if it may hold packets of loopback
+	__u8 unused;
 	__u32 shed_share[PRIORITY_COUNT];
 };
 

@@ -203,6 +203,25 @@ test_loopback_lets_by_what_nat_has_changed() {
 	expect_let_by 81 "${options[@]}"
 }
 
+# Prints the port that the echo of a datagram from an unconnected socket comes from.
+port_that_answers() {
+	socat -t 0.5 -d -d - "UDP-DATAGRAM:$SERVER:$1" <<<hello 2>&1 |
+		sed -n 's/.*received packet.*:\([0-9]*\)$/\1/p'
+}
+
+test_loopback_lets_by_unconnected_udp_once_there_is_nat() {
+	arrange in-4-lo
+	listen 80 --echo
+	guard udp/80 'rate: 100 packets/s, queue: 10s'
+	start_agent
+	prints 80 port_that_answers 80
+	expect_status events.unheld=0
+	nft "add table ip weir_test
+		add chain ip weir_test out { type nat hook output priority -100; }
+		add rule ip weir_test out udp dport 81 dnat to $SERVER:80"
+	await shows 81 port_that_answers 81
+}
+
 test_loopback_lets_by_udp_for_a_socket_that_is_bound_elsewhere() {
 	arrange in-4-lo
 	start echo socat "UDP-RECVFROM:53,so-bindtodevice=server0,fork" EXEC:cat

@@ -8,12 +8,15 @@
 #include "datapath/store/running.h"
 #include "report/events/journal.h"
 
+enum { LOOPBACK_IFINDEX = 1 }; // in every network namespace
+
 static void send_heartbeat(const struct subsystems *subsystems, uint64_t ends_ns)
 {
 	struct agent_state offered = {
 		.heartbeat_ends_ns = ends_ns,
 		.busy_port = { busy_port(subsystems->busy, FAMILY_V4),
 			       busy_port(subsystems->busy, FAMILY_V6) },
+		.sees_nat = subsystems->nat.has_rules,
 	};
 
 	for (int priority = 0; priority < PRIORITY_COUNT; priority++)
@@ -48,9 +51,18 @@ static void stop_all(struct subsystems *subsystems)
 	subsystems->busy = NULL;
 }
 
+static void watch_nat(struct subsystems *subsystems)
+{
+	if (subsystems->delay_queue && subsystems->is_on_loopback)
+		nat_watch_update(&subsystems->nat);
+}
+
 static int follow_delay_queue(struct subsystems *subsystems, struct state state,
 			      const struct manifest *manifest, struct error *error)
 {
+	subsystems->is_on_loopback = false;
+	vector_for_each(interface, &manifest->interfaces)
+		subsystems->is_on_loopback |= interface->index == LOOPBACK_IFINDEX;
 	if (subsystems->delay_queue && !delay_queue_serves(subsystems->delay_queue, state)) {
 		delay_queue_stop(subsystems->delay_queue);
 		subsystems->delay_queue = NULL;
@@ -151,6 +163,7 @@ int subsystems_start(struct subsystems *subsystems, const struct store *store, s
 	}
 	// Each leaves undisturbed what the last generation needed too.
 	result |= follow_delay_queue(subsystems, state, manifest, error);
+	watch_nat(subsystems);
 	result |= follow_busy(subsystems, manifest, error);
 	result |= follow_supervisor(subsystems, state, manifest, error);
 	result |= conn_gc_follow(&subsystems->conn_gc, state, manifest->counts_connections, error);
@@ -185,6 +198,7 @@ static int control(struct subsystems *subsystems, uint64_t now_ns, struct error 
 int subsystems_tick(struct subsystems *subsystems, uint64_t now_ns, struct error *error)
 {
 	conn_gc_tick(&subsystems->conn_gc, now_ns);
+	watch_nat(subsystems);
 
 	int result = subsystems->supervisor.tables ? control(subsystems, now_ns, error) : 0;
 

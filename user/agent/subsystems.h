@@ -4,6 +4,7 @@
 #include "agent/conn_gc.h"
 #include "agent/recorder.h"
 #include "agent/sensors.h"
+#include "datapath/attach/nat.h"
 #include "datapath/maps/agent_link.h"
 #include "datapath/store/store.h"
 #include "report/events/poller.h"
@@ -13,6 +14,8 @@ struct subsystems {
 	struct event_base *loop;
 	struct agent_link link;
 	struct delay_queue *delay_queue;
+	bool is_on_loopback;
+	struct nat_watch nat; // only for a queue there
 	struct busy_server *busy;
 	struct rules *rules; // the supervisor's
 	struct supervisor supervisor;

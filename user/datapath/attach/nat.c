@@ -168,6 +168,36 @@ struct nat_survey nat_survey_take(void)
 	return survey;
 }
 
+static int on_generation(const struct nlmsghdr *message, void *generation)
+{
+	*(uint32_t *)generation =
+		attribute_number(attribute_find(message, sizeof(struct nfgenmsg), NFTA_GEN_ID));
+	return MNL_CB_STOP;
+}
+
+// A flow stays rewritten after its rule has gone, so a rule that has been seen is never forgotten.
+void nat_watch_update(struct nat_watch *watch)
+{
+	if (watch->has_rules)
+		return;
+
+	struct netlink_request request = { 0 };
+	struct nlmsghdr *header =
+		netlink_start(&request, NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETGEN, 0);
+	uint32_t surveyed = watch->generation;
+
+	mnl_nlmsg_put_extra_header(header, sizeof(struct nfgenmsg));
+	netlink_exchange(NETLINK_NETFILTER, header, on_generation, &watch->generation);
+	if (watch->generation == surveyed)
+		return;
+
+	struct nat_survey survey = nat_survey_take();
+
+	for (int family = 0; family < FAMILY_COUNT; family++)
+		watch->has_rules |=
+			survey.rewrites_sources[family] || survey.rewrites_destinations[family];
+}
+
 bool nat_may_publish_tcp(const struct nat_survey *survey, uint16_t first_port, uint16_t last_port)
 {
 	for (unsigned port = first_port; port <= last_port; port++)

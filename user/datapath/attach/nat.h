@@ -14,5 +14,13 @@ struct nat_survey {
 	bool publishes_any_tcp_port; // so that thousands of such rules are quick to read
 };
 
+// Whether the host has any NAT rule, for a caller that asks often. It starts zeroed.
+struct nat_watch {
+	uint32_t generation; // of the rules that were surveyed
+	bool has_rules;
+};
+
+void nat_watch_update(struct nat_watch *watch);
+
 struct nat_survey nat_survey_take(void);
 bool nat_may_publish_tcp(const struct nat_survey *survey, uint16_t first_port, uint16_t last_port);

@@ -31,6 +31,7 @@ void agent_link_heartbeat(const struct agent_link *link, const struct agent_stat
 		state->busy_port[family] = offered->busy_port[family];
 	for (int priority = 0; priority < PRIORITY_COUNT; priority++)
 		state->shed_share[priority] = offered->shed_share[priority];
+	state->sees_nat = offered->sees_nat;
 	state->newest_layout = LAYOUT_VERSION;
 	__atomic_store_n(&state->heartbeat_ends_ns, offered->heartbeat_ends_ns, __ATOMIC_RELEASE);
 }
