@@ -41,11 +41,15 @@ test_loopback_listener() {
 }
 
 # The kernel then takes each SYN from the listener that tc gave it.
+masquerade_others() {
+	nft 'table inet weir_test { chain leaving { type nat hook postrouting priority srcnat;
+		ip saddr 198.19.1.0/24 masquerade; }; }'
+}
+
 variants test_a_host_with_nat_rules_for_others in-{4,6} in-4-tc in-6-lo out-{4,6}
 test_a_host_with_nat_rules_for_others() {
 	arrange "$1"
-	nft 'table inet weir_test { chain leaving { type nat hook postrouting priority srcnat;
-		ip saddr 198.19.1.0/24 masquerade; }; }'
+	masquerade_others
 	start_fallback
 	divert_all
 	prints "fallback $CLIENT *" fetch "$URL"
@@ -53,6 +57,18 @@ test_a_host_with_nat_rules_for_others() {
 	succeeds cmp large copy
 	sysctl -qw net.ipv4.tcp_syncookies=2
 	prints "fallback $CLIENT *" fetch "$URL"
+}
+
+test_multipath_tcp_beside_nat_rules() {
+	local multipath=protocol=262
+	arrange in-4
+	sysctl -qw net.mptcp.enabled=1 || skip 'the kernel has no Multipath TCP'
+	on_client sysctl -qw net.mptcp.enabled=1
+	masquerade_others
+	start fallback socat "TCP4-LISTEN:8080,bind=$SERVER,$multipath,ip-transparent,fork" 'SYSTEM:echo fallback'
+	await shows '*:8080*' ss -Hltn
+	divert_all
+	prints fallback on_client socat -u "TCP4:$SERVER:80,$multipath" -
 }
 
 test_ports_that_are_in_time_wait() {
