@@ -133,16 +133,15 @@ static __always_inline void police_limits(const struct frame *frame, struct work
 	if (defends(group, direction))
 		defend_assess(frame, work, service, is_dry_run);
 
-	const struct limit_plan *rows = limit_rows();
 	// Read once, since an edit moves the group to and from the spare half of the table.
 	__u32 first_index = work->first_limit_index = READ_ONCE(group->first);
-	const struct limit_plan *first_limit = limit_in(rows, first_index);
+	const struct limit_plan *first_limit = limit_at(first_index);
 
 	if (unlikely(!first_limit))
 		return;
 
 	const struct limit_plan *refusing =
-		defends(group, direction) ? cutoff_check(work, rows, group, is_dry_run) : NULL;
+		defends(group, direction) ? cutoff_check(work, group, is_dry_run) : NULL;
 
 	if (!refusing) {
 		refusing = group_check(frame, work, first_limit, group_pending_bytes(group));

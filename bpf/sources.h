@@ -5,8 +5,7 @@
 // Tallies are written without atomics, since a lost sample only blurs an estimate.
 #pragma once
 
-#include "core/clock.h"
-#include "core/counters.h"
+#include "core/workspace.h"
 #include "weir/sources.h"
 
 #define PACE_EPOCH_NS (16 * NS_PER_MS)
@@ -19,20 +18,6 @@
 const volatile bool ignores_sources;
 
 ARRAY(sources, struct source_set, SOURCE_SETS);
-
-// The packets lately counted, halved in each epoch.
-struct pace {
-	__u64 epoch;
-	__u64 packets;
-};
-
-// One for what passes, and one for what is refused.
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 2);
-	__type(key, __u32);
-	__type(value, struct pace);
-} paces SEC(".maps");
 
 static __always_inline bool sample_is_due(const struct counter *counter)
 {
@@ -113,11 +98,12 @@ VERIFIED_ONCE int sources_sample(__u32 index, const struct packet *packet,
 				 enum direction direction)
 {
 	struct counter *counter = array_at(&counters, index);
-	struct pace *pace = array_at(&paces, is_refused);
+	struct workspace *first = array_at(&workspaces, WORKSPACE_XDP);
 
-	if (ignores_sources || !counter || !pace || !packet || !clock)
+	if (ignores_sources || !counter || !first || !packet || !clock)
 		return 0;
 
+	struct pace *pace = is_refused ? &first->refused_pace : &first->passed_pace;
 	__u64 epoch = clock->coarse_ns / PACE_EPOCH_NS;
 	__u64 lately = halved(pace->packets, epoch - pace->epoch);
 	// The first packet after a flood must not be blamed for the flood's tail.

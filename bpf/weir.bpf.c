@@ -1,48 +1,49 @@
-// The entry points: one for each hook and kind of link. The loader picks those it needs.
+// The entry points: one for each hook and kind of link. The loader picks those it needs. Their
+// sections have names of their own, by which libbpf hands them to user/datapath/load/specialise.c.
 #include "answers/divert_guard.h"
 #include "inspect.h"
 #include "requests/ask.h"
 #include "tc.h"
 #include "xdp.h"
 
-SEC("xdp")
+SEC("weir/xdp")
 int weir_xdp(struct xdp_md *xdp)
 {
 	return on_xdp(xdp, LINK_ETHERNET);
 }
 
-SEC("xdp")
+SEC("weir/xdp")
 int weir_xdp_ip(struct xdp_md *xdp)
 {
 	return on_xdp(xdp, LINK_RAW_IP);
 }
 
 // The later stage of XDP, for either kind of link.
-SEC("xdp")
+SEC("weir/xdp")
 int weir_dns(struct xdp_md *xdp)
 {
 	return on_dns(xdp);
 }
 
-SEC("tc")
+SEC("weir/tc")
 int weir_in(struct __sk_buff *skb)
 {
 	return on_tc_ingress(skb, LINK_ETHERNET);
 }
 
-SEC("tc")
+SEC("weir/tc")
 int weir_in_ip(struct __sk_buff *skb)
 {
 	return on_tc_ingress(skb, LINK_RAW_IP);
 }
 
-SEC("tc")
+SEC("weir/tc")
 int weir_out(struct __sk_buff *skb)
 {
 	return on_tc_egress(skb, LINK_ETHERNET);
 }
 
-SEC("tc")
+SEC("weir/tc")
 int weir_out_ip(struct __sk_buff *skb)
 {
 	return on_tc_egress(skb, LINK_RAW_IP);
@@ -50,45 +51,45 @@ int weir_out_ip(struct __sk_buff *skb)
 
 // The later stages of tc.
 
-SEC("tc")
+SEC("weir/tc")
 int weir_dns_tc(struct __sk_buff *skb)
 {
 	return on_tc_dns(skb);
 }
 
-SEC("tc")
+SEC("weir/tc")
 int weir_conntrack(struct __sk_buff *skb)
 {
 	return on_conntrack(skb);
 }
 
-SEC("tc")
+SEC("weir/tc")
 int weir_streams(struct __sk_buff *skb)
 {
 	return on_streams(skb);
 }
 
-SEC("tc")
+SEC("weir/tc")
 int weir_observe(struct __sk_buff *skb)
 {
 	return on_observe(skb);
 }
 
-SEC("tc")
+SEC("weir/tc")
 int weir_reset(struct __sk_buff *skb)
 {
 	return on_reset(skb);
 }
 
 // On the network namespace.
-SEC("sk_lookup")
+SEC("weir/sk_lookup")
 int weir_guard(struct bpf_sk_lookup *lookup)
 {
 	return divert_guard(lookup);
 }
 
 // On the agent's tap.
-SEC("tc")
+SEC("weir/tc")
 int weir_release(struct __sk_buff *skb)
 {
 	return queue_release(skb);
@@ -98,7 +99,7 @@ int weir_release(struct __sk_buff *skb)
 
 // Given a struct packet after the Ethernet header, it adopts that packet's connection. It counts
 // the connection only if `mark` is set.
-SEC("tc")
+SEC("weir/tc")
 int weir_adopt(struct __sk_buff *skb)
 {
 	struct packet packet;
@@ -119,7 +120,7 @@ int weir_adopt(struct __sk_buff *skb)
 
 // Sweeps connections from the set in `mark`, and returns the set to go on from. Unless `priority`
 // is 0, it is one more than the seconds of silence after which a forwarded one gets a keep-alive.
-SEC("tc")
+SEC("weir/tc")
 int weir_sweep(struct __sk_buff *skb)
 {
 	struct frame frame = { .context = skb, .hook = HOOK_TC };
@@ -132,7 +133,7 @@ int weir_sweep(struct __sk_buff *skb)
 			      : connections_sweep(&frame, first_set));
 }
 
-SEC("tc")
+SEC("weir/tc")
 int weir_cut(struct __sk_buff *skb)
 {
 	cut_send_keepalive(skb);
@@ -140,7 +141,7 @@ int weir_cut(struct __sk_buff *skb)
 }
 
 // Carries the buckets of the struct carry_batch after the Ethernet header.
-SEC("tc")
+SEC("weir/tc")
 int weir_carry(struct __sk_buff *skb)
 {
 	carry_batch(skb);
@@ -148,14 +149,14 @@ int weir_carry(struct __sk_buff *skb)
 }
 
 // Answers the struct question after the Ethernet header, in place.
-SEC("tc")
+SEC("weir/tc")
 int weir_ask(struct __sk_buff *skb)
 {
 	return ask(skb);
 }
 
 // Answers the struct inquiry after the Ethernet header, in place.
-SEC("tc")
+SEC("weir/tc")
 int weir_inspect(struct __sk_buff *skb)
 {
 	struct inquiry inquiry = { 0 };

@@ -193,7 +193,7 @@ static __always_inline int divert_begin_frame(const struct frame *frame,
 					      enum direction direction)
 {
 	const struct refusal *refusal = settings.has_diverts && work
-						? array_at(&refusals, work->verdict.refused_counter)
+						? row_at(&refusals, work->verdict.refused_counter)
 						: NULL;
 
 	if (!work || !refusal)
@@ -264,7 +264,7 @@ static __always_inline bool divert_knows(const struct packet *packet, enum direc
 static __always_inline bool divert_spares(const struct workspace *work, enum direction direction)
 {
 	const struct refusal *refusal = !packet_is_new_work(&work->packet)
-						? array_at(&refusals, work->verdict.refused_counter)
+						? row_at(&refusals, work->verdict.refused_counter)
 						: NULL;
 
 	return refusal && refusal->kind >= REFUSE_DIVERT &&

@@ -98,7 +98,7 @@ VERIFIED_ONCE int reply_put_answer(struct __sk_buff *skb, struct reader *reader,
 				   bool has_answer)
 {
 	const struct http_answer *answer =
-		refusal && has_answer ? array_at(&http_answers, refusal->answer - 1U) : NULL;
+		refusal && has_answer ? row_at(&http_answers, refusal->answer - 1U) : NULL;
 
 	if (settings.has_dns && reader && refusal && has_answer && !refusal->answer)
 		return reply_put_refused(skb, reader, offset);

@@ -71,7 +71,7 @@ static __always_inline const struct refusal *refusal_that_answers(const struct f
 								  const struct packet *packet,
 								  const struct verdict *verdict)
 {
-	const struct refusal *refusal = array_at(&refusals, verdict->refused_counter);
+	const struct refusal *refusal = row_at(&refusals, verdict->refused_counter);
 
 	return refusal && refusal->kind != REFUSE_DROP && may_be_answered(frame, packet) ? refusal
 											 : NULL;

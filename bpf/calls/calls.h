@@ -95,6 +95,8 @@ static __always_inline struct call *calls_take(__u64 tag, const struct packet *p
 		.flags = packet->traits & TRAIT_FROM_PROXY ? CALL_FLAG_PROXIED : 0,
 		.family = (__u8)packet->field[FIELD_FAMILY],
 	};
+	if (packet->transport == TRANSPORT_UDP)
+		summary_forget(SUMMARY_OF(udp_calls, tag));
 	return call;
 }
 
@@ -155,7 +157,7 @@ VERIFIED_ONCE int call_report_untimed(struct call *call, const struct packet *pa
 // Starts the wait, or starts it again.
 static __always_inline void call_begin(struct call *call, __u64 now_ns, __u32 flags)
 {
-	struct busy_sets *busy = array_at(&busy_sets, 0);
+	struct busy_sets *busy = only_value(&busy_sets);
 	__u64 set = set_of_hash(call->tag, CALL_SETS);
 
 	__sync_lock_test_and_set(&call->state, call_started_ns(now_ns) | CALL_PENDING | flags);
@@ -197,12 +199,28 @@ static __always_inline void call_hide(struct call *call, const struct packet *pa
 	call_report_untimed(call, packet, 0, EVENT_HIDDEN);
 }
 
+VERIFIED_ONCE int calls_summarise(__u32 *summary, const struct call_set *set)
+{
+	return summary_learn(summary, set, sizeof(struct call));
+}
+
+static __always_inline const struct call *calls_find_udp(__u64 tag)
+{
+	__u32 *summary = SUMMARY_OF(udp_calls, tag);
+
+	if (summary_rules_out(summary, tag))
+		return NULL;
+	if (unlikely(!*summary))
+		calls_summarise(summary, array_at(&calls, set_of_hash(tag, CALL_SETS)));
+	return calls_find(tag);
+}
+
 // Whether the packet is of a UDP flow that has been answered lately, and is not waiting in vain.
 static __always_inline bool calls_know_flow(const struct packet *packet, enum direction direction,
 					    const struct clock *clock)
 {
 	const struct call *call = packet->transport == TRANSPORT_UDP
-					  ? calls_find(service_flow_of(packet, direction))
+					  ? calls_find_udp(service_flow_of(packet, direction))
 					  : NULL;
 
 	return call && (call->flags & CALL_FLAG_ANSWERED) && !(call->state & CALL_FAILED) &&

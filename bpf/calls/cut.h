@@ -13,14 +13,14 @@
 #define CUT_RETRY_AFTER_S 1
 
 // By breaker id.
-ARRAY(cut_plans, struct cut_plan, 0);
+PLAN_TABLE(cut_plans, struct cut_plan);
 // Each call's is in the same set and slot as it has in `calls`.
 ARRAY(return_paths, struct return_path_set, 0);
 
 // Returns null unless the call's breaker cuts.
 static __always_inline const struct cut_plan *cut_plan_of(const struct call *call)
 {
-	const struct cut_plan *plan = array_at(&cut_plans, call->breaker_id);
+	const struct cut_plan *plan = row_at(&cut_plans, call->breaker_id);
 
 	return plan && plan->counter ? plan : NULL;
 }

@@ -79,7 +79,7 @@ static __always_inline __u64 clock_of_limit(struct clock *clock, const struct li
 // Returns null unless an agent is running.
 static __always_inline struct agent_state *agent_if_alive(const struct clock *clock)
 {
-	struct agent_state *state = array_at(&agent, 0);
+	struct agent_state *state = only_value(&agent);
 
 	return state && state->heartbeat_ends_ns > clock->coarse_ns ? state : NULL;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/clock.h"
+#include "core/summaries.h"
 
 // A table that the rules do not need is loaded with one set, and never used.
 #define RECORD_TABLE(name) ARRAY(name, struct record_set, 0)
@@ -24,6 +25,21 @@ static __always_inline struct record *records_find_in(void *table, __u32 sets, _
 		if (set->record[i].tag == tag && set->record[i].lapses_ns > clock->coarse_ns)
 			return record_in_set(set, i);
 	return NULL;
+}
+
+VERIFIED_ONCE int records_summarise(__u32 *summary, const struct record_set *set)
+{
+	return summary_learn(summary, set, sizeof(struct record));
+}
+
+// For a table that has summaries. Returns false if the tag's set surely lacks it.
+static __always_inline bool records_may_hold(void *table, __u32 sets, __u32 *summary, __u64 tag)
+{
+	if (likely(summary_rules_out(summary, tag)))
+		return false;
+	if (unlikely(!*summary))
+		records_summarise(summary, array_at(table, set_of_hash(tag, sets)));
+	return true;
 }
 
 // Whose id is in the tags of a table.

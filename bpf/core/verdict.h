@@ -51,7 +51,7 @@ static __always_inline __u32 verdict_drop_reason(const struct verdict *verdict)
 static __always_inline void verdict_refuse(struct verdict *verdict, __u32 counter,
 					   __u32 retry_after_s)
 {
-	const struct refusal *refusal = array_at(&refusals, counter);
+	const struct refusal *refusal = row_at(&refusals, counter);
 
 	if (!counter || !refusal || verdict->refused_counter)
 		return;

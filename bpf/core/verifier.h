@@ -22,7 +22,7 @@
 #define VERIFIED_ONCE __attribute__((noinline))
 #endif
 
-// The verifier knows such a value, and removes the code that it rules out.
+// Such a value is put in the code, and what it rules out is removed.
 #ifndef SET_AT_LOAD
 #define SET_AT_LOAD const volatile
 #endif

@@ -74,6 +74,12 @@ struct pending {
 	__u8 padding[27]; // to a power of two
 };
 
+// The packets lately counted, halved in each epoch.
+struct pace {
+	__u64 epoch;
+	__u64 packets;
+};
+
 struct workspace {
 	struct packet packet;
 	struct verdict verdict;
@@ -85,6 +91,9 @@ struct workspace {
 	struct cutoff cutoffs[2]; // by is_dry_run
 	struct pending pending[MAX_PACKET_LIMITS];
 	struct ration rations[RATION_COUNT];
+	// XDP's serve all hooks of its CPU, since no program has room for another map.
+	struct pace passed_pace;
+	struct pace refused_pace;
 };
 
 // Each hook has its own, and runs with soft interrupts off, so nothing else on its CPU writes to

@@ -14,13 +14,13 @@ _Static_assert(SENDER_HALF_LIFE_MS == 4 * COHORT_HALF_LIFE_MS, "two doublings");
 
 #define FEATURES_OF_WINDOWS (FEATURE_FIXED_WINDOW | FEATURE_SLIDING_WINDOW)
 
-ARRAY(budgets, struct budget, 0);
+PLAN_TABLE(budgets, struct budget);
 // For the keys of budgets that have `per`. A dry run has the second half.
 ARRAY(key_contests, struct contest, 0);
 
 static __always_inline struct budget *budget_at(__u32 number)
 {
-	return array_at(&budgets, number - 1);
+	return row_at(&budgets, number - 1);
 }
 
 // Returns null for a limit that is no budget.

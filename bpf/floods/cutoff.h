@@ -66,10 +66,8 @@ static __always_inline void cutoff_note_refusal(struct workspace *work,
 }
 
 // Returns the budget of the group that is sure to refuse the packet, which it ranks, or null.
-static __always_inline const struct limit_plan *cutoff_check(struct workspace *work,
-							     const struct limit_plan *rows,
-							     const struct limit_group *group,
-							     bool is_dry_run)
+static __always_inline const struct limit_plan *
+cutoff_check(struct workspace *work, const struct limit_group *group, bool is_dry_run)
 {
 	struct cutoff *cutoff = &work->cutoffs[is_dry_run];
 	struct rank *rank = &work->rank;
@@ -79,7 +77,7 @@ static __always_inline const struct limit_plan *cutoff_check(struct workspace *w
 	    unlikely(!cutoff_applies_to(work)))
 		return NULL;
 
-	const struct limit_plan *limit = limit_in(rows, cutoff->limit_index);
+	const struct limit_plan *limit = limit_at(cutoff->limit_index);
 	const struct budget *budget = likely(limit) ? budget_at(limit->contest) : NULL;
 
 	if (unlikely(!budget || (work->packet.traits & limit->exempt_traits)) ||

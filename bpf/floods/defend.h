@@ -104,7 +104,7 @@ static __always_inline bool defend_note_refusal(struct workspace *work,
 		return true;
 
 	// Short of a flood, a challenge takes the place of no other answer.
-	const struct refusal *refusal = array_at(&refusals, limit->refused_counter);
+	const struct refusal *refusal = row_at(&refusals, limit->refused_counter);
 
 	return work->rank.is_contested && refusal && refusal->kind == REFUSE_DROP;
 }

@@ -162,7 +162,7 @@ VERIFIED_ONCE int contest_note_offer(struct workspace *work, const struct budget
 
 static __always_inline void flood_samples_add(const struct packet *packet, __u32 budget_number)
 {
-	struct flood_samples *samples = array_at(&flood_samples, 0);
+	struct flood_samples *samples = only_value(&flood_samples);
 
 	if (!samples)
 		return;

@@ -57,6 +57,11 @@ static __always_inline __u64 bans_tag(const struct limit_plan *limit, const stru
 			  is_everywhere ? settings.everywhere_salt : limit->ban.salt);
 }
 
+static __always_inline bool bans_may_hold(__u64 tag)
+{
+	return records_may_hold(&bans, RECORD_SETS, SUMMARY_OF(bans, tag), tag);
+}
+
 static __always_inline void bans_check_group(struct workspace *work,
 					     const struct limit_group *group)
 {
@@ -67,8 +72,9 @@ static __always_inline void bans_check_group(struct workspace *work,
 		    (settings.everywhere_length_count && !(limit->ban.reach & BAN_IN_OWN_SERVICES)))
 			continue;
 
+		__u64 tag = bans_tag(limit, &work->packet);
 		const struct record *ban =
-			records_find(&bans, bans_tag(limit, &work->packet), &work->clock);
+			bans_may_hold(tag) ? records_find(&bans, tag, &work->clock) : NULL;
 
 		if (ban) {
 			verdict_refuse(&work->verdict, group->ban_counter,
@@ -180,11 +186,12 @@ VERIFIED_ONCE int bans_impose(const struct limit_plan *limit, const struct packe
 	if (!settings.has_bans || !limit || !packet || !clock)
 		return 0;
 
-	struct record *record = records_take(&bans, bans_tag(limit, packet), OWNER_BAN,
-					     limit->ban.duration_ns, clock);
+	__u64 tag = bans_tag(limit, packet);
+	struct record *record = records_take(&bans, tag, OWNER_BAN, limit->ban.duration_ns, clock);
 
 	if (record)
 		record->ban = banned_key(limit, packet);
+	summary_forget(SUMMARY_OF(bans, tag));
 	return 0;
 }
 

@@ -21,7 +21,8 @@ VERIFIED_ONCE int everywhere_probe(struct workspace *work, const struct service_
 	__u64 length = settings.everywhere_lengths[place % MAX_PREFIX_LENGTH][family];
 	__u64 tag = ban_tag(settings.everywhere_salt, 0, family,
 			    packet_source_prefix(&work->packet, length));
-	const struct record_set *set = array_at(&bans, set_of_hash(tag, RECORD_SETS));
+	const struct record_set *set =
+		bans_may_hold(tag) ? array_at(&bans, set_of_hash(tag, RECORD_SETS)) : NULL;
 
 	for (__u64 i = 0; set && length && i < SET_SLOTS; i++) {
 		const struct record *record = &set->record[i];
@@ -30,7 +31,7 @@ VERIFIED_ONCE int everywhere_probe(struct workspace *work, const struct service_
 		if (likely(id > TAG_ID_MASK) || record->lapses_ns <= work->clock.coarse_ns)
 			continue;
 
-		const struct everywhere_ban *ban = array_at(&everywhere_bans, (__u32)id);
+		const struct everywhere_ban *ban = row_at(&everywhere_bans, (__u32)id);
 
 		if (ban && ban->prefix_length[family] == length)
 			verdict_refuse(&work->verdict,

@@ -36,7 +36,7 @@ static __always_inline __u32 seconds_until(__u64 end_ns, __u64 now_ns)
 
 static __always_inline enum switch_position switch_at(__u16 service_id)
 {
-	const struct manual_index *index = array_at(&manual, 0);
+	const struct manual_index *index = only_value(&manual);
 
 	return index ? index->switches[service_id] & SWITCH_POSITION_MASK : SWITCH_AUTO;
 }
@@ -104,7 +104,7 @@ static __always_inline struct ban packet_source_prefix(const struct packet *pack
 // Looks for the entries of the source's prefix of that length. Longer ones have found `lift_stamp`.
 VERIFIED_ONCE __u64 manual_probe(const struct workspace *work, __u64 length, __u64 lift_stamp)
 {
-	const struct manual_index *index = array_at(&manual, 0);
+	const struct manual_index *index = only_value(&manual);
 
 	if (!work || !index)
 		return 0;
@@ -145,7 +145,7 @@ VERIFIED_ONCE __u64 manual_probe(const struct workspace *work, __u64 length, __u
 // Goes on through the lengths below that one.
 VERIFIED_ONCE __u64 manual_probe_shorter(const struct workspace *work, __u64 length, __u64 found)
 {
-	const struct manual_index *index = array_at(&manual, 0);
+	const struct manual_index *index = only_value(&manual);
 
 	if (!work || !index)
 		return 0;
@@ -181,10 +181,12 @@ static __always_inline void manual_check_bans(const struct manual_index *index,
 static __always_inline bool manual_police(struct workspace *work, enum direction direction,
 					  const struct service_plan *service)
 {
-	const struct manual_index *index = array_at(&manual, 0);
+	const struct manual_index *index = only_value(&manual);
 	const struct packet *packet = &work->packet;
 
-	if (unlikely(!index))
+	if (unlikely(!index) || likely(!((index->switches[service->id] & SWITCH_POSITION_MASK) |
+					 index->shorter[FAMILY_V4][MANUAL_PAST_LONGEST] |
+					 index->shorter[FAMILY_V6][MANUAL_PAST_LONGEST])))
 		return false;
 
 	bool may_be_banned = direction == DIRECTION_IN && manual_may_ban(index, packet);

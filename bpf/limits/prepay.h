@@ -25,7 +25,7 @@ static __always_inline __u64 claims_debt_ns(__u64 full_ns, __u64 now_ns)
 // Forgets a first fragment's claim if the allowance is used up.
 static __always_inline void prepay_check_claim(struct packet *packet, const struct clock *clock)
 {
-	const __u64 *full_ns = array_at(&claims_full_ns, 0);
+	const __u64 *full_ns = only_value(&claims_full_ns);
 
 	if (full_ns && claims_debt_ns(READ_ONCE(*full_ns), clock->coarse_ns) >=
 			       MAX_CLAIMED_BYTES * CLAIMED_BYTE_NS)
@@ -36,7 +36,7 @@ static __always_inline void prepay_check_claim(struct packet *packet, const stru
 static __always_inline void prepay_note(const struct workspace *work)
 {
 	const struct packet *packet = &work->packet;
-	__u64 *full_ns = array_at(&claims_full_ns, 0), now_ns = work->clock.coarse_ns;
+	__u64 *full_ns = only_value(&claims_full_ns), now_ns = work->clock.coarse_ns;
 
 	if (!full_ns)
 		return;

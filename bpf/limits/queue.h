@@ -119,7 +119,7 @@ static __always_inline __u32 queue_tap(struct __sk_buff *skb, const struct works
 static __always_inline bool queue_attach_ticket(struct __sk_buff *skb, const struct packet *packet,
 						enum direction direction, __u64 release_ns)
 {
-	struct agent_state *state = array_at(&agent, 0);
+	struct agent_state *state = only_value(&agent);
 	__u32 number = state ? (__u32)__sync_fetch_and_add(&state->next_ticket, 1) : 0;
 	struct ticket *ticket = array_at(&tickets, number % TICKETS_EACH_WAY);
 	__be16 type = ethernet_type_of(packet);

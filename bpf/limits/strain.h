@@ -130,7 +130,7 @@ VERIFIED_ONCE int strain_note_open(const struct workspace *work, const struct li
 VERIFIED_ONCE int strain_note_refusal(const struct workspace *work, const struct limit_plan *limit,
 				      __u64 tag, bool is_opening)
 {
-	struct strain_filter *filter = array_at(&strain_filters, 0);
+	struct strain_filter *filter = only_value(&strain_filters);
 
 	if (!(settings.proof_uses & PROOF_FOR_RESERVE) || !work || !limit || !filter)
 		return 0;
@@ -304,16 +304,15 @@ static __always_inline int strain_police_group_frame(const struct frame *frame,
 						     struct workspace *work,
 						     const struct limit_group *group)
 {
-	struct strain_filter *filter = array_at(&strain_filters, 0);
+	struct strain_filter *filter = only_value(&strain_filters);
 
 	if (!(settings.proof_uses & PROOF_FOR_RESERVE) || !work || !group || !filter)
 		return 0;
 
-	const struct limit_plan *rows = limit_rows();
 	__u32 first = READ_ONCE(group->first);
 
-	for (__u32 i = 0; rows && i < settings.largest_group && i < group->count; i++) {
-		const struct limit_plan *limit = limit_in(rows, first + i);
+	for (__u32 i = 0; i < settings.largest_group && i < group->count; i++) {
+		const struct limit_plan *limit = limit_at(first + i);
 		int ticks = limit && limit_proof_use(limit) == PROOF_FOR_RESERVE
 				    ? IN_HOOK(frame, strain_refusal_ticks, work, limit)
 				    : 0;
@@ -347,7 +346,7 @@ static __always_inline void strain_police(const struct frame *frame, struct work
 					  const struct limit_group *group)
 {
 	struct strain_filter *filter = unlikely(work->clock.coarse_s < READ_ONCE(strained_until_s))
-					       ? array_at(&strain_filters, 0)
+					       ? only_value(&strain_filters)
 					       : NULL;
 
 	if (!filter || work->clock.coarse_s >= *strain_filter_word(filter, work))

@@ -12,17 +12,22 @@ enum tree_subject {
 // Few look-ups go further, and each step that is inlined is verified again on every path.
 #define INLINED_TREE_STEPS 3
 
+static __always_inline __u32 tree_child(const struct tree_node *node, __u64 value)
+{
+	const __u32 *reference = row_at(&tree_slots, tree_slot(node, value));
+
+	return likely(reference) ? *reference : 0;
+}
+
 static __always_inline __u32 tree_steps(const struct packet *packet, __u32 reference,
 					enum tree_subject subject, __u32 steps)
 {
 	for (__u32 i = 0; i < steps && (reference & TREE_NODE); i++) {
-		const struct tree_node *node = array_at(&tree_nodes, reference & ~TREE_NODE);
+		const struct tree_node *node = row_at(&tree_nodes, reference & ~TREE_NODE);
 
 		if (unlikely(!node))
 			return 0;
-		reference = reference_at(
-			&tree_slots,
-			tree_slot(node, packet->field[(node->field + subject) % FIELD_COUNT]), 0);
+		reference = tree_child(node, packet->field[(node->field + subject) % FIELD_COUNT]);
 	}
 	return reference;
 }
@@ -73,7 +78,7 @@ static __always_inline bool classify_may_be_listed(const struct packet *packet,
 						: packet->field[FIELD_SOURCE_HIGH];
 	__u64 bit =
 		host_filter_bit(high, settings.host_filter_multiplier, settings.host_filter_shift);
-	const __u64 *word = array_at(&host_filter, (__u32)(bit / 64));
+	const __u64 *word = row_at(&host_filter, bit / 64);
 
 	return (word && (*word >> bit % 64 & 1)) ||
 	       (settings.lists_networks &&
@@ -123,11 +128,11 @@ static __always_inline __u32 classify_port_row(enum direction direction, __u64 t
 VERIFIED_ONCE __u32 tree_walk_origin(const struct packet *packet, __u32 reference)
 {
 	for (__u32 i = 0; packet && i < settings.tree_depth && (reference & TREE_NODE); i++) {
-		const struct tree_node *node = array_at(&tree_nodes, reference & ~TREE_NODE);
+		const struct tree_node *node = row_at(&tree_nodes, reference & ~TREE_NODE);
 
 		if (!node || node->field != FIELD_ORIGIN)
 			break;
-		reference = reference_at(&tree_slots, tree_slot(node, packet->origin), 0);
+		reference = tree_child(node, packet->origin);
 	}
 	return reference;
 }

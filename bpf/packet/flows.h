@@ -35,6 +35,22 @@ static __always_inline __u64 flows_tag(const struct packet *packet, enum directi
 	return hash_mix(tag ^ (__u64)packet->protocol << 32 ^ packet->echo_id) | 1;
 }
 
+static __always_inline struct record *flows_find(__u64 tag, const struct clock *clock)
+{
+	return records_may_hold(&flows, FLOW_SETS, SUMMARY_OF(flows, tag), tag)
+		       ? records_find_in(&flows, FLOW_SETS, tag, clock)
+		       : NULL;
+}
+
+static __always_inline struct record *flows_take(__u64 tag, __u64 lapses_ns,
+						 const struct clock *clock)
+{
+	struct record *flow = records_take_in(&flows, FLOW_SETS, tag, OWNER_NONE, lapses_ns, clock);
+
+	summary_forget(SUMMARY_OF(flows, tag));
+	return flow;
+}
+
 // Saves most of what comes to a server from a look-up in the large table. An ephemeral port is
 // always looked up, since a flow that layout 3 opened there has no note in `local_ports`.
 static __always_inline bool may_be_reply(const struct packet *packet, const struct clock *clock)
@@ -54,7 +70,7 @@ static __always_inline bool may_be_reply(const struct packet *packet, const stru
 static __always_inline bool flows_know_reply(const struct packet *packet, const struct clock *clock)
 {
 	return flows_are_tracked_for(packet) && may_be_reply(packet, clock) &&
-	       records_find_in(&flows, FLOW_SETS, flows_tag(packet, DIRECTION_IN), clock);
+	       flows_find(flows_tag(packet, DIRECTION_IN), clock);
 }
 
 static __always_inline bool is_from_named_port(const struct packet *packet)
@@ -142,7 +158,7 @@ VERIFIED_ONCE int flows_note_outbound(struct __sk_buff *skb, const struct packet
 		return 0;
 
 	__u64 tag = flows_tag(packet, DIRECTION_OUT);
-	struct record *flow = records_find_in(&flows, FLOW_SETS, tag, clock);
+	struct record *flow = flows_find(tag, clock);
 
 	if (TRANSPORTS_WITH_CALLERS >> packet->transport & 1) {
 		struct local_port *port =
@@ -156,7 +172,7 @@ VERIFIED_ONCE int flows_note_outbound(struct __sk_buff *skb, const struct packet
 		return 0;
 	}
 	if (!flow)
-		flow = records_take_in(&flows, FLOW_SETS, tag, OWNER_NONE, 0, clock);
+		flow = flows_take(tag, 0, clock);
 	if (!flow)
 		return 0;
 	if (packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_SYN))
@@ -180,8 +196,7 @@ VERIFIED_ONCE int flows_adopt(struct __sk_buff *skb, const struct packet *outbou
 
 	__u64 tag = flows_tag(outbound, DIRECTION_OUT);
 
-	if (!records_find_in(&flows, FLOW_SETS, tag, clock) && connection_is_own(skb, outbound))
-		records_take_in(&flows, FLOW_SETS, tag, OWNER_NONE,
-				clock->coarse_ns + FLOW_ESTABLISHED_NS, clock);
+	if (!flows_find(tag, clock) && connection_is_own(skb, outbound))
+		flows_take(tag, clock->coarse_ns + FLOW_ESTABLISHED_NS, clock);
 	return 0;
 }

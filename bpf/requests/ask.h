@@ -70,7 +70,7 @@ VERIFIED_ONCE int ask_start(const struct question *question, struct workspace *w
 VERIFIED_ONCE int ask_give_ruling(struct question *question, const struct verdict *verdict)
 {
 	const struct refusal *refusal =
-		verdict ? array_at(&refusals, verdict->refused_counter) : NULL;
+		verdict ? row_at(&refusals, verdict->refused_counter) : NULL;
 
 	if (!question || !refusal)
 		return 0;

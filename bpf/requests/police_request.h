@@ -111,7 +111,7 @@ VERIFIED_ONCE int request_record(struct workspace *work)
 		return 0;
 
 	struct verdict *verdict = &work->verdict;
-	const struct refusal *refusal = array_at(&refusals, verdict->refused_counter);
+	const struct refusal *refusal = row_at(&refusals, verdict->refused_counter);
 
 	request_count(work, service);
 	if (verdict->refused_counter && refusal && !verdict->retry_after_s)

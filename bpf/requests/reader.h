@@ -93,7 +93,7 @@ PLAN_TABLE(protocol_plans, struct protocol_plan);
 
 static __always_inline const struct protocol_plan *protocol_at(__u32 number)
 {
-	return array_at(&protocol_plans, number - 1);
+	return row_at(&protocol_plans, number - 1);
 }
 
 static __always_inline bool sequence_before(__u32 a, __u32 b)

@@ -21,7 +21,7 @@ VERIFIED_ONCE int stream_refuse(const struct side *side, struct stream *stream,
 				const struct reader *reader, const struct verdict *verdict)
 {
 	const struct refusal *refusal =
-		verdict ? array_at(&refusals, verdict->refused_counter) : NULL;
+		verdict ? row_at(&refusals, verdict->refused_counter) : NULL;
 
 	if (!side || !stream || !reader || !refusal)
 		return 0;

@@ -52,7 +52,7 @@ VERIFIED_ONCE __u32 routes_match_block(const struct reader *reader, __u32 block,
 	__builtin_memset(&all, 0xff, sizeof(all));
 	for (__u32 i = 0; i < ROUTE_DIMENSIONS && i < opaque(set_count); i++) {
 		const struct pattern_block *set =
-			array_at(&pattern_blocks, reader->pattern_sets[i] + block);
+			row_at(&pattern_blocks, reader->pattern_sets[i] + block);
 
 		if (!set)
 			return 0;
@@ -84,7 +84,7 @@ VERIFIED_ONCE __u32 routes_find_sets(struct reader *reader, const struct protoco
 
 static __always_inline __u32 routes_take_pattern(struct request_head *request, __u32 index)
 {
-	const struct route_pattern *pattern = array_at(&route_patterns, index);
+	const struct route_pattern *pattern = row_at(&route_patterns, index);
 
 	if (!pattern)
 		return SERVICE_UNLIMITED;

@@ -69,7 +69,7 @@ static __always_inline bool side_is_relayed(const struct side *side)
 
 static __always_inline void side_note_proxy_header(const struct side *side)
 {
-	struct protocol_plan *plan = array_at(&protocol_plans, side->protocol - 1U);
+	struct protocol_plan *plan = row_at(&protocol_plans, side->protocol - 1U);
 
 	if (plan && !plan->has_seen_proxy_header)
 		plan->has_seen_proxy_header = true;

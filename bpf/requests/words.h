@@ -12,7 +12,7 @@ static __always_inline __u32 words_probe(__u32 kind, __u32 scope, __u64 text_has
 
 	for (__u32 probe = 0; settings.word_slots && probe < MAX_WORD_PROBES; probe++) {
 		const struct word_slot *slot =
-			array_at(&word_slots, set_of_hash(key, settings.word_slots) + probe);
+			row_at(&word_slots, set_of_hash(key, settings.word_slots) + probe);
 
 		if (!slot || !slot->key)
 			break;

@@ -133,6 +133,15 @@ struct record_set {
 	struct record record[SET_SLOTS];
 };
 
+// Most searches of these tables find nothing, and a flood makes each one miss the cache. So each
+// set has a summary, with a bit for each class of tags that the set lacks. Whoever writes a tag
+// then makes the summary 0, by an exchange, and the next search works it out again.
+struct set_summaries {
+	__u32 bans[RECORD_SETS];
+	__u32 flows[FLOW_SETS];
+	__u32 udp_calls[CALL_SETS];
+};
+
 // What this host has of a fleet's budget. The agent writes the shares, and the programs the counts,
 // which are in the limit's packets, bytes or connections.
 struct lease {

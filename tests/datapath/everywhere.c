@@ -173,6 +173,7 @@ Test(everywhere, lasts_until_it_is_lifted_or_its_limit_goes)
 
 	load_rules(COARSE_TICK_NS, "services:\n" SHOP("per: source"));
 	earn_ban(earned, 8000);
+	cr_expect(passes(syn(told, 8000)));
 	write_ban(told, clock_now_ns() + NS_PER_HOUR);
 	begin_reload("services:\n  new: {match: tcp/1, limits: " BANNING(
 		"per: source") "}\n" OTHERS SHOP("per: source, algorithm: fixed-window"));

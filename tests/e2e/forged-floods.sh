@@ -3,6 +3,8 @@
 # flood them; tests/bench/survival.bench has the real sizes.
 # shellcheck source=lib/floods.sh
 . "$ROOT/tests/e2e/lib/floods.sh"
+# shellcheck source=lib/pins.sh
+. "$ROOT/tests/e2e/lib/pins.sh"
 
 # flood_with_syns FAMILY-MODE
 flood_with_syns() {
@@ -118,7 +120,7 @@ test_a_reload_keeps_the_contest() {
 	flood_with_syns 4-native
 	stop flood
 	succeeds weir set web.all rate '30 connections/s'
-	prints '*"calm_from": [1-9]*' bpftool map dump pinned /sys/fs/bpf/weir/current/budgets
+	expect_budget_has calm_from
 }
 
 test_those_known_to_a_dry_run_are_known_when_it_ends() {

@@ -299,7 +299,7 @@ test_known_sources_and_contests_are_carried_on() {
 	expect_upgraded
 	prints '*tier *known: *' weir why "$CLIENT"
 	prints '*tier *a stranger: *' weir why "$OTHER"
-	prints '*"flooded_until_ns": [1-9]*' bpftool map dump pinned "$PINS/current/budgets"
+	expect_budget_has flooded_until_ns
 }
 
 test_a_diverted_connection_goes_on() {

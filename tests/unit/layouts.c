@@ -25,6 +25,7 @@ static const struct held {
 	{ "local_ports", 4, 0x9290416147d65979 },
 	{ "bans", 3, 0xbd90f444943ab7ee },
 	{ "offenders", 3, 0xbd90f444943ab7ee },
+	{ "set_summaries", 8, 0xc20a9267c9fa884e },
 	{ "handshakes", 3, 0xbd90f444943ab7ee },
 	{ "struck", 4, 0x492ab8f5fa4c9d04 },
 	{ "grants", 4, 0xbd90f444943ab7ee },
@@ -72,7 +73,7 @@ static const struct held {
 	{ "asked_names", 6, 0x63e4b2e9b680c194 },
 	{ "favour_demands", 6, 0x24ca94610d9d5943 },
 	{ "tree_nodes", 3, 0x2df2b87983a6083b },
-	{ "tree_slots", 3, 0xc23592690c8664a6 },
+	{ "tree_slots", 3, 0x5bfd8614edd90d16 },
 };
 
 // Of where each number lies and how wide it is, in bits. Names, the order of declaration and the
@@ -101,6 +102,22 @@ static uint64_t digest_of(const struct btf *btf, uint32_t id)
 	return id ? digest_at(btf, id, 0, 0) + (uint64_t)btf__resolve_size(btf, id) : 0;
 }
 
+// See PLAN_TABLE in bpf/core/arrays.h.
+static uint32_t row_type_of(const struct btf *btf, const struct bpf_map *map)
+{
+	if (!map_is_plan_table(map))
+		return bpf_map__btf_value_type_id(map);
+
+	int variable = btf__find_by_name_kind(btf, bpf_map__name(map), BTF_KIND_VAR);
+	const struct btf_type *type =
+		btf__type_by_id(btf, btf__type_by_id(btf, (uint32_t)variable)->type);
+	const struct btf_member *member = btf_members(type);
+
+	while (strcmp(btf__name_by_offset(btf, member->name_off), "max_entries") != 0)
+		member++;
+	return btf_array(btf__type_by_id(btf, btf__type_by_id(btf, member->type)->type))->type;
+}
+
 static const struct held *held_for(const struct map_spec *table)
 {
 	for_each_case(row, held)
@@ -125,8 +142,8 @@ Test(layouts, of_carried_values_are_those_that_their_versions_had)
 			continue;
 		carried++;
 
-		uint64_t digest =
-			digest_of(bpf_object__btf(skeleton->obj), bpf_map__btf_value_type_id(map));
+		const struct btf *btf = bpf_object__btf(skeleton->obj);
+		uint64_t digest = digest_of(btf, row_type_of(btf, map));
 
 		expect_between(table->layout, OLDEST_LAYOUT, LAYOUT_VERSION, "%s", table->name);
 		cr_expect(row && row->digest == digest,

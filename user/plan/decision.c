@@ -13,7 +13,7 @@ static struct {
 	const struct plan *plan;
 	struct manual_index manual;
 	struct manual_set manual_bans;
-	struct reference_pair slots;
+	uint32_t tree_slot;
 	struct shared_bucket bucket;
 } held;
 
@@ -26,16 +26,13 @@ static const void *row_of(const void *map, uint32_t index)
 	if (map == &tree_nodes)
 		return forest_node(&plan->forest, TREE_NODE | index);
 	if (map == &tree_slots) {
-		size_t count = plan->forest.inherited.slots.count + plan->forest.slots.count;
-
-		for (uint32_t i = 0; i < 2 && 2 * index + i < count; i++)
-			held.slots.reference[i] = forest_slot(&plan->forest, 2 * index + i);
-		return &held.slots;
+		held.tree_slot = forest_slot(&plan->forest, index);
+		return &held.tree_slot;
 	}
 	if (map == &host_filter)
 		return &may_be_listed;
 	if (map == &limits)
-		return plan->limits.items;
+		return &plan->limits.items[index];
 	if (map == &refusals)
 		return index < plan->refusals.count ? &plan->refusals.items[index] : NULL;
 	if (map == &manual)

@@ -13,3 +13,12 @@ pin_blob() {
 	bpftool map update pinned "$CURRENT/$1" key 0 0 0 0 \
 		value $((${#2} % 256)) $((${#2} / 256)) 0 0 0 0 0 0 "${bytes[@]}"
 }
+
+# expect_budget_has MEMBER: that member of the first struct budget is not zero.
+expect_budget_has() {
+	local -A offsets=([calm_from]=24 [flooded_until_ns]=176)
+	local bytes
+	read -ra bytes < <(bpftool map lookup pinned "$CURRENT/budgets" key 0 0 0 0 |
+		sed '1,/^value/d' | xargs)
+	[[ ${bytes[*]:offsets[$1]:8} == *[1-9a-f]* ]] || fail "the budget has no $1"
+}

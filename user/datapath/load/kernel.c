@@ -13,6 +13,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "datapath/load/specialise.h"
 
 #define EPHEMERAL_PORTS_PATH "/proc/sys/net/ipv4/ip_local_port_range"
 #define LIBBPF_EXTACK_PREFIX "libbpf: Kernel error message: "
@@ -39,6 +40,7 @@ static __attribute__((format(printf, 2, 0))) int hear_libbpf(enum libbpf_print_l
 void kernel_init(void)
 {
 	libbpf_set_print(hear_libbpf);
+	specialise_register();
 }
 
 const char *kernel_take_message(void)

@@ -5,7 +5,7 @@
 
 #include "plan/plan.h"
 
-// Silences libbpf, unless $WEIR_DEBUG is set.
+// Readies libbpf for weir's programs, and silences it unless $WEIR_DEBUG is set.
 void kernel_init(void);
 
 int kernel_check_privileges(struct error *error);

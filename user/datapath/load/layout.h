@@ -4,7 +4,7 @@
 #include "datapath/maps/map_io.h"
 
 // Raise the first whenever the meaning of anything pinned changes.
-enum { LAYOUT_VERSION = 7, OLDEST_LAYOUT = 3 };
+enum { LAYOUT_VERSION = 8, OLDEST_LAYOUT = 3 };
 
 // A table whose values one generation takes from another.
 struct carried_table {

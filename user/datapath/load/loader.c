@@ -74,14 +74,14 @@ static void size_maps(struct weir_bpf *skeleton, const struct plan *plan)
 		struct bpf_map *map = map_in(skeleton, id);
 		struct map_contents contents = map_contents_of(id, plan);
 		size_t bytes = contents.inherited_rows.bytes + contents.rows.bytes;
+		uint32_t entries = contents.entries;
 
-		if (contents.value_bytes)
-			bpf_map__set_value_size(map, contents.value_bytes);
-		if (contents.entries)
-			bpf_map__set_max_entries(map, contents.entries);
-		else if (contents.has_rows)
-			bpf_map__set_max_entries(map,
-						 (__u32)(bytes / bpf_map__value_size(map) + 1));
+		if (!entries && contents.has_rows)
+			entries = (uint32_t)(bytes / bpf_map__value_size(map) + 1);
+		if (map_is_plan_table(map))
+			bpf_map__set_value_size(map, entries * bpf_map__value_size(map));
+		else if (entries)
+			bpf_map__set_max_entries(map, entries);
 	}
 }
 
@@ -103,6 +103,9 @@ static int check_pin(const struct weir_bpf *skeleton, enum weir_map id, const ch
 
 	struct map_form found = map_form(pinned);
 
+	// Such a table is read as a run of rows, however many of them make a value.
+	if (map_is_plan_table(map) && found.value_bytes % wanted.value_bytes == 0)
+		found.value_bytes = wanted.value_bytes;
 	return layout_check_table(&table, &wanted, &found, layout, error);
 }
 

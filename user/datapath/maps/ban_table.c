@@ -1,5 +1,6 @@
 #include "datapath/maps/ban_table.h"
 
+#include "datapath/store/store.h"
 #include "weir/records.h"
 
 enum { BAN_SLOTS = RECORD_SETS * SET_SLOTS };
@@ -14,6 +15,7 @@ static void leave_generation(struct ban_table *table)
 	shared_drop(table->identities);
 	free((void *)table->identity_by_id.items);
 	mapping_close(&table->records);
+	mapping_close(&table->summaries);
 	*table = (struct ban_table){ .seen = table->seen };
 }
 
@@ -132,6 +134,11 @@ int ban_table_follow(struct ban_table *table, struct state state,
 	leave_generation(table);
 	if (open_generation(table, state, identities, true, error))
 		return -1;
+	// Layouts before 8 have none.
+	if (slot_count(table) &&
+	    (!state.dir || pin_exists(state.dir, map_pin_name(MAP_SET_SUMMARIES))) &&
+	    state_map(state, MAP_SET_SUMMARIES, true, &table->summaries, error))
+		return -1;
 	if (!table->seen)
 		ban_table_forget_seen(table);
 	return slot_count(table) && !is_same;
@@ -215,9 +222,13 @@ void ban_table_write(struct ban_table *table, const struct automatic_ban *ban)
 
 	uint64_t tag = tag_of(identity, ban->prefix.family, key);
 	struct record *record = record_for(table, tag);
+	struct set_summaries *summaries = table->summaries.data;
 
 	if (!ban->ends_ns && record->tag != tag)
 		return;
 	*record = (struct record){ .tag = tag, .lapses_ns = ban->ends_ns, .ban = key };
+	if (summaries)
+		__atomic_exchange_n(&summaries->bans[set_of_hash(tag, RECORD_SETS)], 0,
+				    __ATOMIC_SEQ_CST);
 	table->seen[record - record_at(table, 0)] = (struct seen_ban){ ban->prefix, ban->ends_ns };
 }

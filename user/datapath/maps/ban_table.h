@@ -27,6 +27,7 @@ struct ban_table {
 	struct identities *identities;
 	VECTOR(const struct ban_identity *) identity_by_id;
 	struct mapping records;
+	struct mapping summaries;
 	struct seen_ban *seen; // in each slot, when its changes were last listed
 };
 

@@ -55,7 +55,7 @@ int budgets_read(struct state state, struct budget_rows *budgets, struct error *
 
 	if (map < 0)
 		return -1;
-	if (map_form(map).value_bytes != row_bytes)
+	if (map_form(map).value_bytes % row_bytes)
 		return fail(error, DAMAGED_STATE);
 	if (mapping_open(&mapping, map, false, error))
 		return -1;

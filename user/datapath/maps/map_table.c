@@ -52,13 +52,10 @@ static struct map_contents with_entries(bool is_used, size_t entries)
 		.has_rows = true, .inherited_rows = SPAN_OF(plan->forest.inherited.part), \
 		.rows = SPAN_OF(plan->forest.part) \
 	}
-#define ONE_VALUE_OF(vector, spare_rows) \
+#define ROWS_WITH_ROOM(vector, count) \
 	(struct map_contents) \
 	{ \
-		.entries = 1, \
-		.value_bytes = \
-			(uses->limit_rows + (spare_rows)) * (uint32_t)sizeof(*(vector).items), \
-		.has_rows = true, .rows = SPAN_OF(vector) \
+		.entries = (count), .has_rows = true, .rows = SPAN_OF(vector) \
 	}
 
 struct map_contents map_contents_of(enum weir_map map, const struct plan *plan)
@@ -84,4 +81,10 @@ struct bpf_map *map_in(const struct weir_bpf *skeleton, enum weir_map map)
 	_Static_assert(sizeof(skeleton->maps) == (WEIR_MAP_COUNT + 1) * sizeof(*maps),
 		       "every map has a row in WEIR_MAPS");
 	return maps[map];
+}
+
+bool map_is_plan_table(const struct bpf_map *map)
+{
+	return bpf_map__type(map) == BPF_MAP_TYPE_ARRAY && !bpf_map__is_internal(map) &&
+	       !bpf_map__btf_value_type_id(map);
 }

@@ -19,7 +19,8 @@ enum map_scope {
 	MAP(GLOBALS, bss, PINNED, 0, AS_DECLARED) \
 	MAP(TREE_NODES, tree_nodes, PINNED, 3, FOREST_ROWS(nodes)) \
 	MAP(TREE_SLOTS, tree_slots, PINNED, 3, FOREST_ROWS(slots)) \
-	MAP(LIMITS, limits, PINNED, 0, ONE_VALUE_OF(plan->limits, MAX_PACKET_LIMITS)) \
+	MAP(LIMITS, limits, PINNED, 0, \
+	    ROWS_WITH_ROOM(plan->limits, uses->limit_rows + MAX_PACKET_LIMITS)) \
 	MAP(LIMIT_BY_ID, limit_by_id, PINNED, 0, ROWS(plan->limit_by_id)) \
 	MAP(REFUSALS, refusals, PINNED, 0, ROWS(plan->refusals)) \
 	MAP(HOST_FILTER, host_filter, PRIVATE, 0, ROWS(plan->host_filter)) \
@@ -58,6 +59,7 @@ enum map_scope {
 	MAP(BANS, bans, SHARED, 3, IF(uses->has_bans, RECORD_SETS)) \
 	MAP(EVERYWHERE_BANS, everywhere_bans, PRIVATE, 0, ROWS(plan->everywhere_bans)) \
 	MAP(OFFENDERS, offenders, SHARED, 3, IF(uses->has_bans, RECORD_SETS)) \
+	MAP(SET_SUMMARIES, set_summaries, SHARED, 8, AS_DECLARED) \
 	MAP(STRUCK, struck, SHARED, 4, IF(uses->has_bans, STRUCK_SETS)) \
 	MAP(MANUAL, manual, SHARED, 5, ENTRIES(1)) \
 	MAP(MANUAL_TABLES, manual_tables, SHARED, 5, ENTRIES(MANUAL_ORDER_COUNT)) \
@@ -117,7 +119,6 @@ enum map_scope {
 	MAP(SOURCES, sources, PINNED, 3, AS_DECLARED) \
 	MAP(HOT_KEYS, hot_keys, PINNED, 6, \
 	    IF(HAS_FEATURE(TEXT_KEY) || uses->has_dns, HOT_KEY_SETS)) \
-	MAP(PACES, paces, PRIVATE, 0, AS_DECLARED) \
 	MAP(AGENT, agent, SHARED, 3, AS_DECLARED) \
 	MAP(JOURNAL, journal, SHARED, 3, AS_DECLARED)
 
@@ -145,8 +146,7 @@ struct span_of_bytes {
 
 // What a plan makes of a map.
 struct map_contents {
-	uint32_t entries;     // or 0, for as many as the rows need or the programs declare
-	uint32_t value_bytes; // or 0, for what the programs declare
+	uint32_t entries; // or 0, for as many as the rows need or the programs declare
 	bool has_rows;
 	struct span_of_bytes inherited_rows; // which come first
 	struct span_of_bytes rows;
@@ -157,3 +157,5 @@ struct map_contents map_contents_of(enum weir_map map, const struct plan *plan);
 struct weir_bpf;
 
 struct bpf_map *map_in(const struct weir_bpf *skeleton, enum weir_map map);
+// Whether its entries are the rows of one value, as PLAN_TABLE in bpf/core/arrays.h has them.
+bool map_is_plan_table(const struct bpf_map *map);
