@@ -30,9 +30,8 @@ struct {
 static __always_inline struct connection_tags *connection_tags_at(__u32 set_index)
 {
 	_Static_assert(offsetof(struct grown_connections, tags) == 0, "either is found alike");
-	return likely(set_index < settings.connection_sets)
-		       ? array_at(&connection_tags, set_index)
-		       : array_at(&grown_connections, set_index);
+	return likely(set_index < settings.connection_sets) ? map_at(&connection_tags, set_index)
+							    : map_at(&grown_connections, set_index);
 }
 
 static __always_inline __u64 *connection_tag_at(__u64 index)
@@ -72,7 +71,7 @@ VERIFIED_ONCE __u32 connections_search_grown(__u64 tag, __u64 wanted)
 {
 	for (__u32 level = 1; settings.connection_sets && level <= MAX_GROWTH_LEVELS; level++) {
 		__u32 set_index = growth_set_of(tag, settings.connection_sets, level);
-		const struct connection_tags *set = array_at(&grown_connections, set_index);
+		const struct connection_tags *set = map_at(&grown_connections, set_index);
 		__u32 index = connections_search_set(set, set_index, wanted);
 
 		if (!set || index != NO_CONNECTION)

@@ -36,13 +36,16 @@
 
 // The verifier takes a slot of the stack to be overwritten only by a store of all eight bytes. With
 // a key of four, paths would stay apart for what the slot held before.
-static __always_inline void *array_at(void *map, __u32 index)
+static __always_inline void *map_at(void *map, __u32 index)
 {
 	__u64 key = index;
 
 	_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the index comes first");
 	return bpf_map_lookup_elem(map, &key);
 }
+
+// A PLAN_TABLE has no `value`, so it does not compile here.
+#define array_at(array, index) ((typeof((array)->value))map_at(array, index))
 
 #ifdef __bpf__
 // The loader takes a map that is added to for the address of its value, and one that is divided for
@@ -65,7 +68,7 @@ static __always_inline void *array_at(void *map, __u32 index)
 		rows; \
 	})
 #else
-#define ITEM_IN(map, type, index) ((typeof(type) *)array_at(map, (__u32)(index)))
+#define ITEM_IN(map, type, index) ((typeof(type) *)map_at(map, (__u32)(index)))
 #define ROW_COUNT(table) (1ULL << 32)
 #endif
 

@@ -43,8 +43,8 @@ static __always_inline bool growth_make_set(void *table, __u64 *levels, __u64 ta
 
 	if ((__u64)sets << level > MAX_SETS_OF_LEVEL)
 		return false;
-	if (!array_at(table, index) &&
-	    bpf_map_update_elem(table, &index, &empty_set, BPF_NOEXIST) && !array_at(table, index))
+	if (!map_at(table, index) && bpf_map_update_elem(table, &index, &empty_set, BPF_NOEXIST) &&
+	    !map_at(table, index))
 		return false;
 	if (!(*levels >> (level - 1) & 1))
 		__sync_fetch_and_or(levels, 1ULL << (level - 1));

@@ -16,7 +16,7 @@ static __always_inline struct record *record_in_set(struct record_set *set, __u6
 static __always_inline struct record *records_find_in(void *table, __u32 sets, __u64 tag,
 						      const struct clock *clock)
 {
-	struct record_set *set = array_at(table, set_of_hash(tag, sets));
+	struct record_set *set = map_at(table, set_of_hash(tag, sets));
 
 	if (unlikely(!set))
 		return NULL;
@@ -38,7 +38,7 @@ static __always_inline bool records_may_hold(void *table, __u32 sets, __u32 *sum
 	if (likely(summary_rules_out(summary, tag)))
 		return false;
 	if (unlikely(!*summary))
-		records_summarise(summary, array_at(table, set_of_hash(tag, sets)));
+		records_summarise(summary, map_at(table, set_of_hash(tag, sets)));
 	return true;
 }
 
@@ -88,7 +88,7 @@ static __always_inline struct record *records_place_for(void *table, __u32 sets,
 							enum record_owner owner,
 							const struct clock *clock)
 {
-	struct record_set *set = array_at(table, set_of_hash(tag, sets));
+	struct record_set *set = map_at(table, set_of_hash(tag, sets));
 
 	if (unlikely(!set))
 		return NULL;

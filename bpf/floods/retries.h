@@ -23,8 +23,8 @@ ARRAY(dry_retries, __u64, 0);
 
 static __always_inline __u64 *retry_word(const struct rank *rank)
 {
-	return array_at(rank_has_own_tables(rank) ? (void *)&dry_retries : &retries,
-			set_of_hash(rank->hash, RETRY_WORDS));
+	return map_at(rank_has_own_tables(rank) ? (void *)&dry_retries : &retries,
+		      set_of_hash(rank->hash, RETRY_WORDS));
 }
 
 static __always_inline __u64 retry_entry(__u64 trust_hash, __u64 source_port,

@@ -64,8 +64,8 @@ static __always_inline __u64 trust_hash(const struct packet *packet, bool is_tra
 
 static __always_inline struct trust_set *trust_set_of(const struct rank *rank, __u64 hash)
 {
-	return array_at(rank_has_own_tables(rank) ? (void *)&dry_trust : &trust,
-			set_of_hash(hash, settings.trust_sets));
+	return map_at(rank_has_own_tables(rank) ? (void *)&dry_trust : &trust,
+		      set_of_hash(hash, settings.trust_sets));
 }
 
 static __always_inline __u32 trust_second(const struct clock *clock)

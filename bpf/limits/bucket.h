@@ -135,8 +135,9 @@ static __always_inline bool bucket_check(const struct limit_plan *limit, __u32 f
 static __always_inline __u64 *bucket_word(const struct limit_plan *limit, __u32 features,
 					  const struct charge *charge)
 {
+	_Static_assert(offsetof(struct shared_bucket, word) == 0, "a null bucket has a null word");
 	if (features & FEATURE_SHARED)
-		return array_at(&shared_buckets, limit->id);
+		return (__u64 *)array_at(&shared_buckets, limit->id);
 
 	struct slot_set *set = table_set(charge);
 

@@ -114,8 +114,8 @@ VERIFIED_ONCE __u64 manual_probe(const struct workspace *work, __u64 length, __u
 	struct ban prefix = packet_source_prefix(&work->packet, length);
 	__u64 high = prefix.source_high, low = prefix.source_low;
 	__u64 hash = manual_hash(index->salt, key, high, low);
-	void *table = array_at(&manual_tables, (__u32)order);
-	const struct manual_set *set = table ? array_at(table, manual_set_of(hash, order)) : NULL;
+	void *table = map_at(&manual_tables, (__u32)order);
+	const struct manual_set *set = table ? map_at(table, manual_set_of(hash, order)) : NULL;
 
 	for (__u64 i = 0; set && i < MANUAL_SET_SLOTS; i++) {
 		__u64 place = manual_first_slot(hash) + i;

@@ -83,7 +83,7 @@ VERIFIED_ONCE int queue_finds_socket(struct __sk_buff *skb, const struct packet 
 	if (!socket)
 		return false;
 
-	const struct agent_state *state = array_at(&agent, 0);
+	const struct agent_state *state = only_value(&agent);
 	bool is_connected = socket->state == BPF_TCP_ESTABLISHED;
 
 	bpf_sk_release(socket);

@@ -127,7 +127,7 @@ static __always_inline void stream_lose_requests(struct message *request, const 
 // first read. Their time runs from the first call.
 static __always_inline struct older_connections *side_older_connections(const struct side *side)
 {
-	struct protocol_plan *plan = array_at(&protocol_plans, side->protocol - 1U);
+	struct protocol_plan *plan = row_at(&protocol_plans, side->protocol - 1U);
 	struct stream *marker = plan ? stream_find(plan->stream_salt) : NULL;
 
 	if (plan && !plan->has_seen_connection)

@@ -55,13 +55,13 @@ struct answer_plan {
 	uint16_t status;
 };
 
-// It refers to its rules, and to the lists of its inputs.
 // Of a service whose HTTP is read.
 struct http_streams {
 	uint64_t salt;
 	bool is_fresh; // it was not read before
 };
 
+// It refers to its rules, and to the lists of its inputs.
 struct plan {
 	const struct rules *rules;
 	struct list_summary lists;
