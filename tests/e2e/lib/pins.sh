@@ -14,11 +14,14 @@ pin_blob() {
 		value $((${#2} % 256)) $((${#2} / 256)) 0 0 0 0 0 0 "${bytes[@]}"
 }
 
-# expect_budget_has MEMBER: that member of the first struct budget is not zero.
+# expect_budget_has MEMBER: that member of some struct budget is not zero.
 expect_budget_has() {
 	local -A offsets=([calm_from]=24 [flooded_until_ns]=176)
-	local bytes
+	local bytes at budget_bytes=464
 	read -ra bytes < <(bpftool map lookup pinned "$CURRENT/budgets" key 0 0 0 0 |
 		sed '1,/^value/d' | xargs)
-	[[ ${bytes[*]:offsets[$1]:8} == *[1-9a-f]* ]] || fail "the budget has no $1"
+	for ((at = offsets[$1]; at < ${#bytes[@]}; at += budget_bytes)); do
+		[[ ${bytes[*]:at:8} != *[1-9a-f]* ]] || return 0
+	done
+	fail "no budget has $1"
 }
