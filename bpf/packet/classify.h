@@ -93,7 +93,9 @@ static __always_inline enum listing classify_listing(struct packet *packet,
 		packet->traits |= TRAIT_ALLOWED;
 		return LISTING_ALLOW;
 	}
-	if (!settings.host_filter_shift || likely(!classify_may_be_listed(packet, direction)) ||
+	if (!settings.host_filter_shift ||
+	    (!settings.has_allow_list && direction == DIRECTION_OUT) ||
+	    likely(!classify_may_be_listed(packet, direction)) ||
 	    unlikely(packet->traits & TRAIT_NO_ADDRESSES))
 		return LISTING_NONE;
 

@@ -348,6 +348,7 @@ struct settings {
 	bool simulated;	      // time and frame length come from struct simulation
 	bool looks_up_peers;  // by the host filter, for Redis or for replies
 	bool lists_networks;
+	bool has_allow_list;
 	bool shares_ports; // some port leads to a tree
 	// What some service is narrowed by. The third is either of the first two.
 	bool names_interfaces;

@@ -105,6 +105,25 @@ Test(list_files, deny_nobody_who_is_allowed_or_a_proxy)
 
 #define CLOSED "limits: {none: {rate: 0 packets/s}}"
 
+Test(list_files, that_allow_spare_what_this_host_sends_too)
+{
+	struct packet packet = packet_from("198.18.9.1", 53);
+
+	packet_swap_addresses(&packet);
+	scratch_write("hosts", "198.18.9.1\n");
+	for (int allows = 0; allows < 2; allows++) {
+		AUTO_FREE char *yaml = format_text(
+			"%s-files: [hosts]\nservices: {out: {direction: out, match: udp/53, " CLOSED
+			"}}",
+			allows ? "allow" : "deny");
+		AUTO_RULES rules = rules_of(yaml);
+		AUTO_PLAN plan = plan_of(&rules, NULL);
+
+		expect_number(plan_shuts_out(&plan, &packet, DIRECTION_OUT, (struct by_hand){ 0 }),
+			      !allows);
+	}
+}
+
 Test(list_files, narrow_a_service_together_with_what_is_typed)
 {
 	scratch_write("one", "198.18.9.0/24\n198.18.1.0/24\n198.18.2.0/24\n198.18.1.7\n");

@@ -148,6 +148,17 @@ static bool lists_anyone(const struct rules *rules)
 	return rules->inline_entries.count > 0;
 }
 
+static bool has_allow_list(const struct rules *rules)
+{
+	vector_for_each(entry, &rules->inline_entries)
+		if (entry->listing == LISTING_ALLOW)
+			return true;
+	vector_for_each(file, &rules->list_files)
+		if (file->listing == LISTING_ALLOW)
+			return true;
+	return false;
+}
+
 void plan_lists(const struct list_tables *previous, struct plan *plan)
 {
 	const struct rules *rules = plan->rules;
@@ -166,6 +177,7 @@ void plan_lists(const struct list_tables *previous, struct plan *plan)
 	else
 		make_list_trees(plan);
 	settings->lists_networks = lists->network_depth > 0;
+	settings->has_allow_list = has_allow_list(rules);
 	plan_note_depth(plan, MAX(lists->list_depth, lists->network_depth));
 	for (enum family family = 0; family < FAMILY_COUNT; family++) {
 		settings->list_root[family] = lists->list_root[family];
