@@ -2,7 +2,7 @@
 //
 // The kernel inlines a look-up in an array, but it still takes a dozen instructions and six of the
 // ten registers. An array with one value needs no look-up, since the kernel can give its address.
-// user/datapath/load/constants.c asks for that.
+// user/datapath/load/specialise.c asks for that.
 #pragma once
 
 #include "core/verifier.h"
@@ -18,9 +18,9 @@
 		__type(value, value_type); \
 	} name SEC(".maps")
 
-// An array whose one value has as many rows as the plan needs. The verifier lets a program reach
-// 512 MiB of a value, which is too little for the tables that `capacity` sizes. libbpf reads only
-// the length from `max_entries`, so that can carry the type of a row.
+// An array whose one value has as many rows as the plan needs, up to MAX_PLAN_TABLE_BYTES. That is
+// too little for the tables that `capacity` sizes. libbpf reads only the length from `max_entries`,
+// so that can carry the type of a row.
 // NOLINTBEGIN(bugprone-macro-parentheses): a type
 #define PLAN_TABLE(name, row_type) \
 	struct { \

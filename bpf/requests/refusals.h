@@ -12,6 +12,7 @@
 // For so long the rest of an upload is acknowledged, so that its client comes to read the answer.
 #define LINGER_S 30
 // Where nothing else tells, a server that has sent nothing for so long has nothing more to send.
+// It counts whole seconds of the clock, so the silence may be up to one shorter.
 #define SERVER_SILENCE_S 3
 #define MAX_ANSWER_BYTES (sizeof(struct http_answer) + MAX_RETRY_DIGITS + BLANK_LINE_BYTES)
 

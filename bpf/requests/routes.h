@@ -5,7 +5,8 @@
 
 #include "requests/words.h"
 
-PLAN_TABLE(pattern_blocks, struct pattern_block);
+// It can be too large for a PLAN_TABLE.
+ARRAY(pattern_blocks, struct pattern_block, 0);
 PLAN_TABLE(route_patterns, struct route_pattern);
 
 // Returns the first block of the set of patterns that the request fits in that dimension.
@@ -52,7 +53,7 @@ VERIFIED_ONCE __u32 routes_match_block(const struct reader *reader, __u32 block,
 	__builtin_memset(&all, 0xff, sizeof(all));
 	for (__u32 i = 0; i < ROUTE_DIMENSIONS && i < opaque(set_count); i++) {
 		const struct pattern_block *set =
-			row_at(&pattern_blocks, reader->pattern_sets[i] + block);
+			array_at(&pattern_blocks, reader->pattern_sets[i] + block);
 
 		if (!set)
 			return 0;

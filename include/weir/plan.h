@@ -23,6 +23,9 @@ enum {
 	MAX_CONNLIMITS = MAX_SERVICE_CONNLIMITS + MAX_TOP_CONNLIMITS,
 };
 
+// As far as the verifier lets a program reach into one value.
+enum { MAX_PLAN_TABLE_BYTES = 512 << 20 };
+
 // An interface of weir's that is a port of a bridge.
 struct bridge_port {
 	__u32 index;

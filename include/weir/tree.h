@@ -2,7 +2,7 @@
 //
 // Each node cuts the span between its lowest and highest boundary into equal slots, about as many
 // as it has boundaries. The depth therefore follows how clustered the entries are rather than how
-// many there are, and a step is two array reads, both of which the kernel inlines.
+// many there are, and a step is two array reads.
 #pragma once
 
 #include <linux/types.h>

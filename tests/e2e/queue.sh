@@ -209,7 +209,9 @@ port_that_answers() {
 		sed -n 's/.*received packet.*:\([0-9]*\)$/\1/p'
 }
 
+variants test_loopback_lets_by_unconnected_udp_once_there_is_nat dnat redirect
 test_loopback_lets_by_unconnected_udp_once_there_is_nat() {
+	local -A targets=([dnat]=$SERVER:80 [redirect]=:80)
 	arrange in-4-lo
 	listen 80 --echo
 	guard udp/80 'rate: 100 packets/s, queue: 10s'
@@ -218,7 +220,7 @@ test_loopback_lets_by_unconnected_udp_once_there_is_nat() {
 	expect_status events.unheld=0
 	nft "add table ip weir_test
 		add chain ip weir_test out { type nat hook output priority -100; }
-		add rule ip weir_test out udp dport 81 dnat to $SERVER:80"
+		add rule ip weir_test out udp dport 81 $1 to ${targets[$1]}"
 	await shows 81 port_that_answers 81
 }
 

@@ -63,6 +63,9 @@ static const struct held {
 	{ "budgets", 4, 0x8824f0ecc9966e31 },
 	{ "flood_samples", 3, 0x478414207c272266 },
 	{ "sources", 3, 0xae04d039eefd49ba },
+	// Members were moved within layout 7, to places where an earlier weir left 0. A stream of
+	// that one has no time of last activity, and its service's older connections get their time
+	// again.
 	{ "streams", 6, 0x02858aa6ec1a122f },
 	{ "copies", 7, 0x5a9cb24e8a5f6565 },
 	{ "cgroups", 7, 0x5bfd8614edd90d16 },

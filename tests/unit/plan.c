@@ -175,3 +175,14 @@ Test(plan, gives_each_refusal_its_action_and_its_time_to_retry)
 		expect_number(refusal->retry_after_s, given->retry_after_s, "%s", given->yaml);
 	}
 }
+
+Test(plan, is_refused_if_the_programs_could_not_reach_all_of_a_table)
+{
+	struct plan plan = { .forest.slots.count = MAX_PLAN_TABLE_BYTES / sizeof(uint32_t) - 2 };
+	struct error error;
+
+	assert_succeeds(plan_check_sizes(&plan, &error), error);
+	plan.forest.inherited.slots.count = 1;
+	cr_assert(plan_check_sizes(&plan, &error));
+	expect_text_has(error.text, "the addresses in these rules need a table of over 512 MiB");
+}

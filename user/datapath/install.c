@@ -226,6 +226,9 @@ static int replace_programs(struct installation *job)
 	if (attach_points_attach(&job->points, job->store, &job->plan, &job->program, job->error) ||
 	    carry_counters(job))
 		return -1;
+	if (job->previous && job->previous->layout < map_specs[MAP_SET_SUMMARIES].layout &&
+	    upgrade_forget_summaries(&job->program, job->error))
+		return -1;
 	next->layout = LAYOUT_VERSION;
 	next->counting_since_ns = job->previous ? job->previous->counting_since_ns : monotonic_ns();
 	next->interfaces = attach_points_list(&job->points, &job->plan, &next->arena);

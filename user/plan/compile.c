@@ -86,7 +86,7 @@ int plan_outline(const struct rules *rules, const struct plan_inputs *inputs, st
 	plan_tier_places(plan);
 	plan_open_diversions(inputs->diversions, &plan->settings);
 	plan_hooks(rules, plan);
-	if (plan_port_tables(rules, plan, error))
+	if (plan_port_tables(rules, plan, error) || plan_check_sizes(plan, error))
 		return -1;
 	plan_host_filter(plan);
 	plan->settings.looks_up_peers = plan->settings.host_filter_shift ||

@@ -99,6 +99,30 @@ static uint64_t add_forest(uint64_t hash, const struct plan *plan)
 			  (forest->slots.count - list_slots) * sizeof(*forest->slots.items));
 }
 
+// The size limits of the rules keep the other tables small. Each is loaded with a spare row.
+int plan_check_sizes(const struct plan *plan, struct error *error)
+{
+	const struct forest *forest = &plan->forest;
+	const struct {
+		size_t rows, row_bytes;
+		const char *contents;
+	} tables[] = {
+		{ forest->inherited.nodes.count + forest->nodes.count, sizeof(struct tree_node),
+		  "addresses" },
+		{ forest->inherited.slots.count + forest->slots.count, sizeof(uint32_t),
+		  "addresses" },
+		{ plan->words.count, sizeof(struct word_slot), "paths, hosts and values" },
+	};
+
+	for (size_t i = 0; i < ARRAY_LENGTH(tables); i++)
+		if ((tables[i].rows + 1) * tables[i].row_bytes >= MAX_PLAN_TABLE_BYTES)
+			return fail_invalid(error,
+					    "the %s in these rules need a table of over %d MiB; "
+					    "name fewer of them",
+					    tables[i].contents, MAX_PLAN_TABLE_BYTES >> 20);
+	return 0;
+}
+
 uint64_t plan_shape(const struct plan *plan)
 {
 	const size_t sizes[] = { plan->limit_by_id.count, plan->bucket_sets };

@@ -118,6 +118,9 @@ static inline uint32_t plan_row_of(const struct plan *plan, const struct service
 // that services and the top level have, and so can run on the same programs and maps.
 uint64_t plan_shape(const struct plan *plan);
 
+// Fails if the programs could not reach all of some table.
+int plan_check_sizes(const struct plan *plan, struct error *error);
+
 // The features that need the agent.
 enum agent_need {
 	NEEDS_QUEUE = 1 << 0,

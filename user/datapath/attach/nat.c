@@ -132,15 +132,19 @@ static int on_expression(const struct nlattr *expression, void *context)
 	bool is_nat = attribute_is(name, "nat");
 	bool is_dnat = is_nat ? nested_number(data, NFTA_NAT_TYPE) == NFT_NAT_DNAT
 			      : attribute_is(target, "DNAT");
+	bool is_snat = (is_nat && !is_dnat) || attribute_is(name, "masq") ||
+		       attribute_is(target, "MASQUERADE") || attribute_is(target, "SNAT");
+	bool is_redirect = attribute_is(name, "redir") || attribute_is(target, "REDIRECT");
 
 	read_condition(rule, name, data);
 	if (is_dnat)
 		note_families(rule, rule->survey->rewrites_destinations);
-	else if (is_nat || attribute_is(name, "masq") || attribute_is(target, "MASQUERADE") ||
-		 attribute_is(target, "SNAT"))
+	if (is_snat)
 		note_families(rule, rule->survey->rewrites_sources);
-	if (is_dnat || attribute_is(name, "redir") || attribute_is(target, "REDIRECT"))
+	if (is_dnat || is_redirect)
 		note_ports(rule);
+	rule->survey->has_rules |=
+		is_dnat || is_snat || is_redirect || attribute_is(target, "NETMAP");
 	return MNL_CB_OK;
 }
 
@@ -164,7 +168,7 @@ struct nat_survey nat_survey_take(void)
 	struct nat_survey survey = { 0 };
 
 	mnl_nlmsg_put_extra_header(header, sizeof(struct nfgenmsg));
-	netlink_exchange(NETLINK_NETFILTER, header, on_rule, &survey);
+	survey.is_whole = !netlink_exchange(NETLINK_NETFILTER, header, on_rule, &survey);
 	return survey;
 }
 
@@ -184,18 +188,18 @@ void nat_watch_update(struct nat_watch *watch)
 	struct netlink_request request = { 0 };
 	struct nlmsghdr *header =
 		netlink_start(&request, NFNL_SUBSYS_NFTABLES << 8 | NFT_MSG_GETGEN, 0);
-	uint32_t surveyed = watch->generation;
+	uint32_t generation = watch->generation;
 
 	mnl_nlmsg_put_extra_header(header, sizeof(struct nfgenmsg));
-	netlink_exchange(NETLINK_NETFILTER, header, on_generation, &watch->generation);
-	if (watch->generation == surveyed)
+	netlink_exchange(NETLINK_NETFILTER, header, on_generation, &generation);
+	if (generation == watch->generation)
 		return;
 
 	struct nat_survey survey = nat_survey_take();
 
-	for (int family = 0; family < FAMILY_COUNT; family++)
-		watch->has_rules |=
-			survey.rewrites_sources[family] || survey.rewrites_destinations[family];
+	watch->has_rules = survey.has_rules;
+	if (survey.is_whole)
+		watch->generation = generation;
 }
 
 bool nat_may_publish_tcp(const struct nat_survey *survey, uint16_t first_port, uint16_t last_port)

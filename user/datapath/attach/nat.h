@@ -7,6 +7,8 @@
 
 // It takes CAP_NET_ADMIN to see any rule.
 struct nat_survey {
+	bool is_whole; // every rule was read
+	bool has_rules;
 	bool rewrites_sources[FAMILY_COUNT];
 	bool rewrites_destinations[FAMILY_COUNT];
 	// A bit for each that a rule may send elsewhere. A rule that names none has them all.

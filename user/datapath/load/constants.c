@@ -256,39 +256,22 @@ static bool rewrite(const struct folding *folding, struct instruction *instructi
 	return insn_falls_through(insn);
 }
 
-// See ITEM_IN() and ROW_COUNT() in bpf/core/arrays.h. No other arithmetic on a map is allowed.
-static void address_directly(struct bpf_insn *map, const struct bpf_insn *use)
+// The map of the read-only variables, or 0.
+static int find_constants_map(const struct code *code)
 {
-	if (BPF_CLASS(use->code) != BPF_ALU64 || use->dst_reg != map->dst_reg)
-		return;
-	if (BPF_OP(use->code) == BPF_ADD)
-		map->src_reg = BPF_PSEUDO_MAP_VALUE;
-	if (BPF_OP(use->code) == BPF_DIV)
-		*map = (struct bpf_insn){ map->code, map->dst_reg,
-					  .imm = (int32_t)map_form(map->imm).value_bytes };
-}
+	for (uint32_t i = 0; i < code->count; i++) {
+		const struct bpf_insn *insn = &code->items[i].insn;
 
-// Returns the map of the read-only variables, or 0.
-static int resolve_maps(struct code *code)
-{
-	int constants_map = 0;
-
-	for (struct instruction *instruction = code->items; instruction < code->items + code->count;
-	     instruction++) {
-		struct bpf_insn *insn = &instruction->insn;
-
-		if (insn_is_wide(insn) && insn->src_reg == BPF_PSEUDO_MAP_FD)
-			address_directly(insn, &instruction[2].insn);
-		else if (insn_is_wide(insn) && insn->src_reg == BPF_PSEUDO_MAP_VALUE &&
-			 !constants_map && (map_form(insn->imm).flags & BPF_F_RDONLY_PROG))
-			constants_map = insn->imm;
+		if (insn_is_wide(insn) && insn->src_reg == BPF_PSEUDO_MAP_VALUE &&
+		    (map_form(insn->imm).flags & BPF_F_RDONLY_PROG))
+			return insn->imm;
 	}
-	return constants_map;
+	return 0;
 }
 
 int constants_fold(struct code *code)
 {
-	struct folding folding = { code, .constants_map = resolve_maps(code) };
+	struct folding folding = { code, .constants_map = find_constants_map(code) };
 
 	if (folding.constants_map &&
 	    mapping_open(&folding.constants, folding.constants_map, false, &(struct error){ 0 }))

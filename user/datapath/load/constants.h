@@ -1,4 +1,4 @@
-// Works out all that follows from the read-only variables and from the sizes of maps.
+// Works out all that follows from the read-only variables and from other numbers.
 #pragma once
 
 #include "datapath/load/code.h"

@@ -2,11 +2,35 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <errno.h>
 #include <pthread.h>
 #include <string.h>
 
 #include "datapath/load/constants.h"
 #include "datapath/load/dead_code.h"
+#include "datapath/maps/map_io.h"
+
+// See ITEM_IN() and ROW_COUNT() in bpf/core/arrays.h. No other arithmetic on a map is allowed.
+static int address_maps_directly(struct code *code)
+{
+	for (uint32_t i = 0; i + 2 < code->count; i++) {
+		struct bpf_insn *map = &code->items[i].insn;
+		const struct bpf_insn *use = &code->items[i + 2].insn;
+
+		if (!insn_is_wide(map) || map->src_reg != BPF_PSEUDO_MAP_FD ||
+		    BPF_CLASS(use->code) != BPF_ALU64 || use->dst_reg != map->dst_reg)
+			continue;
+		if (BPF_OP(use->code) == BPF_ADD)
+			map->src_reg = BPF_PSEUDO_MAP_VALUE;
+		if (BPF_OP(use->code) != BPF_DIV)
+			continue;
+		*map = (struct bpf_insn){ map->code, map->dst_reg,
+					  .imm = (int32_t)map_form(map->imm).value_bytes };
+		if (!map->imm)
+			return -EBADF;
+	}
+	return 0;
+}
 
 // Moves records of functions or of lines to where their instructions now are. Of those that come to
 // one place, all but the last were of code that is gone. Returns how many are left.
@@ -32,9 +56,11 @@ static int specialise(struct bpf_program *program, struct bpf_prog_load_opts *op
 {
 	CLEANUP(code_free)
 	struct code code = code_decode(bpf_program__insns(program), bpf_program__insn_cnt(program));
-	int result = constants_fold(&code);
+	int result = address_maps_directly(&code);
 
 	(void)cookie;
+	if (!result)
+		result = constants_fold(&code);
 	if (result)
 		return result;
 	dead_code_remove(&code);

@@ -52,6 +52,17 @@ bool upgrade_is_half_retuned(const struct store *store, uint64_t layout)
 	return false;
 }
 
+int upgrade_forget_summaries(const struct program *program, struct error *error)
+{
+	CLEANUP(mapping_close) struct mapping summaries = { 0 };
+
+	if (mapping_open(&summaries, program_map(program, MAP_SET_SUMMARIES), true, error))
+		return -1;
+	for (size_t i = 0; i < summaries.bytes / sizeof(uint32_t); i++)
+		__atomic_store_n((uint32_t *)summaries.data + i, 0, __ATOMIC_RELAXED);
+	return 0;
+}
+
 // The form of layouts 3 and 4:
 //
 //   {"switches": {SERVICE: "off" or "on"}, "bans": {PREFIX: {"ends_ns": N}},

@@ -12,3 +12,7 @@ bool upgrade_is_half_retuned(const struct store *store, uint64_t layout);
 // Layouts 3 and 4 kept their bans by hand and their switches in the manifest's "overrides". Of two
 // ops on the same prefix or service, the one that is listed later stands.
 void upgrade_list_ops(const json_t *overrides, struct ops *ops);
+
+// For new programs, once those of a layout without summaries have stopped. The two ran side by side
+// for a moment, in which the old added records to sets that the new had summarised.
+int upgrade_forget_summaries(const struct program *program, struct error *error);
