@@ -25,6 +25,13 @@ static __always_inline void stream_switch(const struct side *side, struct stream
 		stream->request.state = (__u8)client_state;
 }
 
+// Whether the server has had bytes that went round weir, as they do while its hooks are taken off
+// one by one. A FIN takes a number too.
+static __always_inline bool stream_was_bypassed(const struct stream *stream)
+{
+	return sequence_before(stream->request.next + 1, stream->confirmed);
+}
+
 // Returns false if the server has answered a request that weir never saw, which it has found where
 // weir saw a body. One error may come before the end of a head, or with no request at all.
 static __always_inline bool stream_note_answer(struct side *side, struct stream *stream,
@@ -35,7 +42,8 @@ static __always_inline bool stream_note_answer(struct side *side, struct stream 
 	bool has_framing = message->flags & (MESSAGE_HAS_LENGTH | MESSAGE_IS_CHUNKED);
 
 	if (!stream_outstanding(stream) && stream->request.state != HTTP_LOST) {
-		if (stream->has_missed_answers || !side_may_lie(side))
+		if (stream->has_missed_answers || !side_may_lie(side) ||
+		    stream_was_bypassed(stream))
 			stream->has_unasked_answer = true;
 		else if (status < STATUS_MALFORMED || stream->has_unasked_error)
 			return false;

@@ -53,7 +53,7 @@ VERIFIED_ONCE int stream_guess_start(struct __sk_buff *skb, const struct side *s
 	stream->has_unasked_answer = false;
 	if (http_starts_request(skb, reader)) {
 		stream->has_missed_answers = true;
-		message->flags = MESSAGE_IS_GUESSED;
+		message->flags = MESSAGE_IS_GUESSED | MESSAGE_IS_UNPROVEN;
 		message_restart(message, HTTP_START);
 	} else if (side_may_lie(side)) {
 		message_doubt(message, message->next);
@@ -68,8 +68,11 @@ static __always_inline void stream_check_guess(const struct side *side, struct s
 {
 	struct message *request = &stream->request;
 
-	if (likely(!(request->flags & MESSAGE_IS_GUESSED)) || !stream->has_unasked_answer ||
-	    stream->refusal.stage)
+	if (likely(!(request->flags & MESSAGE_IS_GUESSED)) || stream->refusal.stage)
+		return;
+	if (!stream_outstanding(stream) && !message_is_in_head(request))
+		request->flags &= (__u16)~MESSAGE_IS_UNPROVEN;
+	if (!stream->has_unasked_answer)
 		return;
 	if (request->flags & MESSAGE_IN_BODY)
 		stream_lose_requests(request, side,

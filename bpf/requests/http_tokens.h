@@ -123,8 +123,10 @@ enum message_flag {
 	MESSAGE_IS_GUESSED = 1 << 13,
 	// An outstanding HEAD has lost its bit to a later request.
 	MESSAGE_FORGETS_HEADS = 1 << 14,
-	MESSAGE_STREAM_FLAGS =
-		MESSAGE_IS_UNSURE | MESSAGE_IS_HTTP2 | MESSAGE_IS_GUESSED | MESSAGE_FORGETS_HEADS,
+	// The server has yet to answer all that was read since that guess.
+	MESSAGE_IS_UNPROVEN = 1 << 15,
+	MESSAGE_STREAM_FLAGS = MESSAGE_IS_UNSURE | MESSAGE_IS_HTTP2 | MESSAGE_IS_GUESSED |
+			       MESSAGE_FORGETS_HEADS | MESSAGE_IS_UNPROVEN,
 
 	MESSAGE_IN_FIELDS = 1 << 3, // past its first line
 	MESSAGE_IN_TRAILERS = 1 << 4,

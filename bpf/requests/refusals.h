@@ -65,11 +65,12 @@ VERIFIED_ONCE enum action stream_pass_before(struct __sk_buff *skb, struct side 
 		       : ACTION_DROP;
 }
 
-// An unsure stream may have counted requests that were none.
+// An unsure stream may have counted requests that were none, and so may a wrong guess.
 static __always_inline bool http_is_answered(const struct stream *stream)
 {
 	return !stream_outstanding(stream) ||
-	       ((stream->request.flags & MESSAGE_IS_UNSURE) && stream->answer.state == HTTP_START);
+	       ((stream->request.flags & (MESSAGE_IS_UNSURE | MESSAGE_IS_UNPROVEN)) &&
+		stream->answer.state == HTTP_START);
 }
 
 // For a client's segment. The time for which its window is shut is no silence of the server's.

@@ -563,3 +563,19 @@ Test(http_framing, holds_with_a_server_that_lags_or_reads_otherwise)
 	expect_unasked_errors_end_it();
 	expect_nothing_before_the_start();
 }
+
+// The hook for arrivals may be the first to be taken off, or be put back a moment later.
+Test(http_framing, an_answer_to_a_request_that_went_round_weir_passes)
+{
+	load_http_rules("services: {web: {match: tcp/80, protocol: http, limits: "
+			"{all: {rate: 100 requests/s}}}}");
+
+	struct http_ends ends = http_connect(client(FAMILY_V4, 1, 1), 80);
+
+	expect_number(http_exchange(&ends, GET("/")), ADMITTED);
+	for (int i = 0; i < 3; i++) {
+		ends.client_next += strlen(GET("/"));
+		expect_number(server_says(&ends, OK_ANSWER).status, ADMITTED);
+	}
+	expect_number(http_exchange(&ends, GET("/")), ADMITTED);
+}

@@ -64,6 +64,21 @@ static void expect_quotes_passed(struct prefix source, const char *first)
 	expect_number(status_after_silence(&ends, SHUT), STATUS_TOO_MANY, "After %s", first);
 }
 
+Test(http_older, a_refusal_waits_for_a_slow_answer_but_not_for_one_to_a_quoted_request)
+{
+	load_framing_rules();
+	for (int is_quoted = 0; is_quoted < 2; is_quoted++) {
+		struct http_ends ends = http_unseen_connection(newcomer(), PORT);
+
+		// The server answers an upload before its body has come.
+		http_exchange(&ends, is_quoted ? POST("Content-Length: 19") : GET("/a"));
+		if (!is_quoted)
+			http_exchange(&ends, GET("/a"));
+		expect_number(client_says(&ends, GET("/a")).status, ADMITTED);
+		expect_number(status_after_silence(&ends, SHUT) == STATUS_TOO_MANY, is_quoted);
+	}
+}
+
 // Returns how many times the server has got it.
 static unsigned repeat_on_older_connection(const char *first, const char *text)
 {

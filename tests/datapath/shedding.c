@@ -88,6 +88,18 @@ Test(shedding, takes_its_share_of_new_work_and_nothing_else)
 	}
 }
 
+Test(shedding, spares_an_answered_flow_after_the_agent_restarts)
+{
+	struct tcp_connection flow = next_to(FAMILY_V4, LOW, 2);
+
+	start(SERVICES "system: {cpu: 80%}");
+	cr_assert(passes(datagram_of(flow, "a")) && passes(reply_of(flow, "a")));
+	agent_start();
+	agent_shed((double[]){ 1, 1, 1, 1 });
+	cr_expect(passes(datagram_of(flow, "b")));
+	cr_expect(!passes(datagram_of(next_to(FAMILY_V4, LOW, 2), "a")));
+}
+
 // Offers each port 200 connections a second, and returns how many were admitted to each.
 static void offer_evenly(unsigned seconds, unsigned admitted[HIGH + 1])
 {

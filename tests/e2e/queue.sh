@@ -209,9 +209,7 @@ port_that_answers() {
 		sed -n 's/.*received packet.*:\([0-9]*\)$/\1/p'
 }
 
-variants test_loopback_lets_by_unconnected_udp_once_there_is_nat dnat redirect
 test_loopback_lets_by_unconnected_udp_once_there_is_nat() {
-	local -A targets=([dnat]=$SERVER:80 [redirect]=:80)
 	arrange in-4-lo
 	listen 80 --echo
 	guard udp/80 'rate: 100 packets/s, queue: 10s'
@@ -220,8 +218,26 @@ test_loopback_lets_by_unconnected_udp_once_there_is_nat() {
 	expect_status events.unheld=0
 	nft "add table ip weir_test
 		add chain ip weir_test out { type nat hook output priority -100; }
-		add rule ip weir_test out udp dport 81 $1 to ${targets[$1]}"
+		add rule ip weir_test out udp dport 81 dnat to $SERVER:80"
 	await shows 81 port_that_answers 81
+}
+
+has_let_by() {
+	port_that_answers 80 >/dev/null
+	status_has 'events.unheld>0'
+}
+
+test_a_redirect_counts_as_nat() {
+	arrange in-4-lo
+	listen 80 --echo
+	guard udp/80 'rate: 1 packet/s, queue: 30s'
+	start_agent
+	port_that_answers 80 >/dev/null
+	! has_let_by || fail "a datagram passed unheld without NAT"
+	nft 'add table ip weir_test
+		add chain ip weir_test out { type nat hook output priority -100; }
+		add rule ip weir_test out udp dport 81 redirect to :80'
+	await has_let_by
 }
 
 test_loopback_lets_by_udp_for_a_socket_that_is_bound_elsewhere() {

@@ -13,6 +13,7 @@
 #include "datapath/load/kernel.h"
 #include "datapath/load/loader.h"
 #include "datapath/load/retune.h"
+#include "datapath/load/upgrade.h"
 #include "datapath/maps/carry.h"
 #include "datapath/maps/connections.h"
 #include "datapath/maps/hot_keys.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "datapath/load/program.h"
 #include "datapath/store/store.h"
 #include "plan/ops.h"
 

@@ -72,11 +72,24 @@ void call_tables_close(struct call_tables *tables)
 	free(tables);
 }
 
+// A UDP flow that was forgotten would be new work, and so could be shed.
+static void forget_wait(struct call *call)
+{
+	if (!(call->flags & CALL_FLAG_ANSWERED)) {
+		*call = (struct call){ 0 };
+		return;
+	}
+	__atomic_store_n(&call->state, 0, __ATOMIC_SEQ_CST);
+	call->probe = 0;
+	call->flags &= (uint16_t)~(CALL_FLAG_GRANTED | CALL_FLAG_PROVISIONAL);
+}
+
 void call_tables_clear(struct call_tables *tables)
 {
 	call_event_handler *on_event = tables->on_event;
 
-	memset(tables->calls.data, 0, tables->calls.bytes);
+	for (size_t i = 0; i < tables->calls.bytes / sizeof(struct call); i++)
+		forget_wait((struct call *)tables->calls.data + i);
 	memset(tables->breakers.data, 0, tables->breakers.bytes);
 	memset(tables->peer_breakers.data, 0, tables->peer_breakers.bytes);
 	tables->on_event = NULL;

@@ -42,7 +42,8 @@ struct call_tables *call_tables_open(struct state state, uint64_t salt,
 // Takes null.
 void call_tables_close(struct call_tables *tables);
 
-// Forgets the calls and verdicts that an earlier agent left.
+// Forgets the calls and verdicts that an earlier agent left, but not which flows have been
+// answered.
 void call_tables_clear(struct call_tables *tables);
 
 void call_tables_drain_events(struct call_tables *tables);
