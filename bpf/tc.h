@@ -11,6 +11,7 @@
 
 #include "answers/cut.h"
 #include "answers/reset.h"
+#include "answers/rewritten.h"
 #include "calls/observe.h"
 #include "conntrack/conntrack.h"
 #include "decide.h"
@@ -77,9 +78,11 @@ static __always_inline int tc_carry_out(struct __sk_buff *skb, const struct pack
 	// queued.
 	if (action == ACTION_SWALLOW)
 		return env_has_interfaces() ? (int)bpf_redirect(0, 0) : TC_ACT_SHOT;
+	if (action == ACTION_SEND_BACK && skb_is_rewritten(skb))
+		return rewritten_send_back(skb);
 	if (action == ACTION_SEND_BACK)
 		skb->tc_index = ANSWER_INDEX;
-	// On loopback an answer needs only to go on, and a redirect would take its route from it.
+	// On loopback any other answer needs only to go on, and a redirect would take its route.
 	if (action == ACTION_PASS || action == ACTION_GO_ON || skb_is_on_loopback(skb))
 		return TC_CONTINUE;
 	if (action == ACTION_SEND_BACK)
@@ -158,10 +161,15 @@ static __always_inline enum action tc_reassemble(struct __sk_buff *skb, struct p
 
 static __always_inline int on_tc_ingress(struct __sk_buff *skb, enum link link)
 {
+	if (rules_may_answer() && unlikely(skb->tc_index == UNROUTED_ANSWER_INDEX))
+		return skb_loop_back(skb, LOOPED_ANSWER_INDEX);
+
 	struct workspace *work = tc_read(skb, WORKSPACE_INGRESS, link);
 
 	if (!work)
 		return TC_CONTINUE;
+	if (rules_may_answer() && unlikely(rewritten_is_answer_of_xdp(skb, &work->packet)))
+		return rewritten_send_back(skb);
 
 	if (tc_mode.is_used)
 		work->is_in_tc_mode = skb_is_in_tc_mode(skb);
@@ -236,8 +244,7 @@ static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 		return TC_CONTINUE;
 	if (settings.cuts_calls && unlikely(skb->tc_index == UNROUTED_ANSWER_INDEX))
 		return skb_loop_back(skb, LOOPED_ANSWER_INDEX);
-	if ((settings.cuts_calls || settings.has_streams) &&
-	    unlikely(skb->tc_index == LOOPED_ANSWER_INDEX)) {
+	if (rules_may_answer() && unlikely(skb->tc_index == LOOPED_ANSWER_INDEX)) {
 		skb->tc_index = ANSWER_INDEX;
 		return TC_CONTINUE;
 	}
@@ -246,6 +253,8 @@ static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 
 	if (!work)
 		return TC_CONTINUE;
+	if (rules_may_answer() && skb_is_on_loopback(skb))
+		rewritten_note(skb, &work->packet);
 	tc_note_forwarded(skb, work);
 	if (settings.only_watches_egress && env_has_sockets())
 		return TC_CONTINUE;

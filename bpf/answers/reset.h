@@ -2,6 +2,7 @@
 #pragma once
 
 #include "answers/refuse.h"
+#include "answers/rewritten.h"
 #include "conntrack/connections.h"
 #include "conntrack/sides.h"
 
@@ -31,15 +32,20 @@ VERIFIED_ONCE int reset_turn_frame(struct __sk_buff *skb, const struct side *sid
 	     turns_back = is_out && !skb_is_on_loopback(skb);
 
 	packet_reverse(&reset);
-	// Seen again as it arrives, an HTTP answer would be taken for the server's.
-	if (is_out && !turns_back)
+	if (skb_is_rewritten(skb)) {
+		skb->tc_index = UNROUTED_ANSWER_INDEX;
+		turns_back = true;
+	} else if (is_out && !turns_back) {
+		// Seen again as it arrives, an HTTP answer would be taken for the server's.
 		skb->tc_index = side->protocol || side->cut ? LOOPED_ANSWER_INDEX : ANSWER_INDEX;
-	else if (side->protocol)
+	} else if (side->protocol) {
 		skb->tc_index = ANSWER_INDEX;
+	}
 	if (tells_initiator)
 		bpf_clone_redirect(skb, skb->ifindex, turns_back ? BPF_F_INGRESS : 0);
 	skb_take_tc_index(skb, ANSWER_INDEX);
 	skb_take_tc_index(skb, LOOPED_ANSWER_INDEX);
+	skb_take_tc_index(skb, UNROUTED_ANSWER_INDEX);
 	return reply_tcp(&frame, &reset, (struct segment){ TCP_BIT_RST, sequence, 0 });
 }
 

@@ -231,7 +231,8 @@ static __always_inline bool skb_is_on_loopback(const struct __sk_buff *skb)
 // Marks that one tc hook leaves for the next in tc_index, which nothing on the way reads or clears:
 // the packet has been decided and queued or mirrored, is an answer of weir's own, found the agent's
 // memory for queues full, or was queued on arrival at loopback and has to leave by it again. The
-// last two are of answers that have both of loopback's hooks to pass, and may need a route first.
+// next two are of answers that have both of loopback's hooks to pass, and may need a route first.
+// The last two are of packets on loopback that NAT has changed, bound for a higher port or not.
 enum {
 	RELEASED_INDEX = 0x7765,
 	ANSWER_INDEX,
@@ -239,6 +240,8 @@ enum {
 	LOOPED_BACK_INDEX,
 	LOOPED_ANSWER_INDEX,
 	UNROUTED_ANSWER_INDEX,
+	REWRITTEN_UP_INDEX,
+	REWRITTEN_DOWN_INDEX,
 };
 
 static __always_inline bool skb_take_tc_index(struct __sk_buff *skb, __u32 tc_index)
