@@ -253,7 +253,7 @@ static __always_inline int on_tc_egress(struct __sk_buff *skb, enum link link)
 
 	if (!work)
 		return TC_CONTINUE;
-	if (rules_may_answer() && skb_is_on_loopback(skb))
+	if ((rules_may_answer() || settings.observes) && skb_is_on_loopback(skb))
 		rewritten_note(skb, &work->packet);
 	tc_note_forwarded(skb, work);
 	if (settings.only_watches_egress && env_has_sockets())

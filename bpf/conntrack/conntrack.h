@@ -1,6 +1,7 @@
 // The stage that finds the service of each side of a packet, and follows its connection.
 #pragma once
 
+#include "answers/rewritten.h"
 #include "calls/calls.h"
 #include "conntrack/handshakes.h"
 #include "packet/origin.h"
@@ -44,8 +45,10 @@ static __always_inline void conntrack_side(struct __sk_buff *skb, struct side *s
 	    packet->transport == TRANSPORT_TCP)
 		ct_follow(skb, side, service);
 	// What ends a call is noted even while the agent stalls, or it would find that timed out.
+	// Where NAT hides the replies, an outbound call would seem never to connect.
 	side->is_observed =
 		service->breaker_id && settings.observes &&
+		!(side->direction == DIRECTION_OUT && skb_is_rewritten(skb)) &&
 		(!side->from_initiator || (packet->tcp_bits & (TCP_BIT_FIN | TCP_BIT_RST)) ||
 		 agent_if_alive(&side->clock));
 }

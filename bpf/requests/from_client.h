@@ -103,7 +103,8 @@ static __always_inline void stream_add_request(struct side *side, struct stream 
 	if (message->flags & MESSAGE_IS_CONNECT)
 		stream->connect_end = stream->requests;
 	http_begin_body(reader);
-	if (side->is_observed && is_first && !work->verdict.refused_counter)
+	// An answer that goes round weir would seem never to come.
+	if (side->is_observed && stream->sees_server && is_first && !work->verdict.refused_counter)
 		request_begin_call(side, stream, work, message->flags & MESSAGE_IN_BODY);
 	if (work->verdict.wait_ns > side->verdict.wait_ns)
 		side->verdict.wait_ns = work->verdict.wait_ns;

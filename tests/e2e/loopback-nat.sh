@@ -70,23 +70,28 @@ test_a_challenge_is_answered() {
 	expect_status 'events.challenged>0'
 }
 
-variants test_a_call_is_cut in-4-port in-6-address
-test_a_call_is_cut() {
-	translate "$1"
-	respond 80
-	supervise <<-END
-		services:
-		  web:
-		    {direction: $DIRECTION, match: tcp/80, protocol: http,
-		     breaker: {error-ratio: 50%, timeout: 300ms, cut: true}}
-	END
-	prints '504 Gateway Timeout*' fetch "$URL/200/60000"
-}
-
 variants test_a_bound_caller_is_answered_without_nat in-4 out-6
 test_a_bound_caller_is_answered_without_nat() {
 	arrange "$1-lo"
 	respond 80
 	guard tcp/80 'rate: 0 requests/s' 'protocol: http'
 	prints '429 Too Many Requests*' fetch --interface 'if!server0' "$URL/200/0"
+}
+
+# weir cannot tell their answers from another connection's, and must not take them to hang.
+variants test_answered_calls_open_no_breaker {in,out}-{4-port,6-address}{,+http}
+test_answered_calls_open_no_breaker() {
+	local protocol=
+	[[ $1 != *+http ]] || protocol='protocol: http,'
+	translate "${1%+http}"
+	respond 80
+	supervise <<-END
+		services:
+		  web:
+		    {direction: $DIRECTION, match: tcp/80, $protocol
+		     breaker: {error-ratio: 50%, min-calls: 3, timeout: 300ms, cut: true}}
+	END
+	prints 200200200200200 fetch --rate 2/s --write-out '%{http_code}' "$URL"/200/0{,,,,}
+	prints 200 fetch --write-out '%{http_code}' "$URL/200/0"
+	status_has services.web.refused=0 || fail "$mismatch"
 }
